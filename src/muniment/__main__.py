@@ -1,0 +1,3 @@
+from muniment.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Ways in: each turns a publication into stored bytes and a capture."""

@@ -1,0 +1,141 @@
+"""Questions. `as_of` asks about the world on a date; `known_at` asks what was said at a time or run."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from muniment.api.base import Base, Day, StrPath, When
+from muniment.errors import InputError
+from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
+from muniment.model.reports import Log, Pending, Rows, RunInfo, Written
+from muniment.model.state import State
+from muniment.resolve.moment import Moment
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Asking(Base):
+    def why(self, subject: str, field: str | None = None, *, as_of: Day = None, known_at: When = None) -> Why:
+        """Explain an entity's field, or a token."""
+        from muniment.explain.why import why, why_token
+
+        moment = self._moment(as_of, known_at)
+        if field is not None:
+            return why(moment, subject, field)
+        if not subject.strip().lower().startswith("lin:"):
+            raise InputError(
+                f'"{subject}" is not a token.', "Name a field too, or use `muniment show` to see them all."
+            )
+        return why_token(moment, subject)
+
+    def show(self, entity: str, *, as_of: Day = None, known_at: When = None) -> Shown:
+        from muniment.explain.why import show
+
+        return show(self._moment(as_of, known_at), entity)
+
+    def history(self, entity: str, field: str | None = None, *, known_at: When = None) -> History:
+        from muniment.explain.history import history
+
+        return history(self._moment(None, known_at), entity, field)
+
+    def quarantine(
+        self, source: str | None = None, field: str | None = None, *, limit: int | None = None
+    ) -> Quarantine:
+        from muniment.explain.quarantine import quarantine
+
+        return quarantine(self._moment(), source, field, limit)
+
+    def conflicts(
+        self,
+        field: str | None = None,
+        *,
+        tolerance: str | float | None = None,
+        limit: int | None = None,
+        as_of: Day = None,
+        known_at: When = None,
+    ) -> Conflicts:
+        """`tolerance` is an amount in the field's unit, or a share such as "2%"."""
+        from muniment.explain.conflicts import conflicts
+
+        return conflicts(self._moment(as_of, known_at), field, None if tolerance is None else str(tolerance), limit)
+
+    def diff(self, before: When = None, after: When = None, *, limit: int | None = None) -> Diff:
+        """Between two runs; with one, what that run changed; with none, the last run that changed a value or token."""
+        from muniment.explain.diff import diff
+
+        if before is not None and after is not None:
+            return diff(self._moment(None, before), self._moment(None, after), limit)
+        later = self._moment(None, before if after is None else after)
+        while True:
+            store, position = later.store, later.position
+            later = Moment.of(store, store.ledger.entry(position).run)
+            earlier = (
+                Moment.of(store, store.ledger.entry(position - 1).run)
+                if position > 1
+                else Moment(store, State(), 0, later.as_of)
+            )
+            found = diff(earlier, later, limit)
+            if found.by_field or position == 1 or (before, after) != (None, None):
+                return found
+            later = earlier
+
+    def impact(self, target: str, *, limit: int | None = None) -> Impact:
+        """Everything that rests on a rule, a table, a capture or a source."""
+        from muniment.explain.impact import impact
+
+        return impact(self._moment(), target, limit)
+
+    def review(self) -> Pending:
+        from muniment.explain.pending import pending
+
+        return pending(self._moment())
+
+    def log(self, *, limit: int | None = None) -> Log:
+        """Newest first."""
+        from muniment.explain.describe import describe_decision
+
+        moment = self._moment()
+        store, runs = moment.store, []
+        for entry in map(store.ledger.entry, islice(range(moment.position, 0, -1), limit)):
+            run = entry.run
+            decisions = [describe_decision(moment, store.decision(address)) for address in run.decisions]
+            runs.append(
+                RunInfo(
+                    run.position,
+                    run.id,
+                    run.kind,
+                    run.actor,
+                    run.time,
+                    list(run.sources),
+                    list(run.captures),
+                    list(run.rules),
+                    decisions,
+                    run.software,
+                    entry.root,
+                )
+            )
+        return Log(runs)
+
+    def sql(self, query: str, *, as_of: Day = None, known_at: When = None) -> "pa.Table":
+        """One read-only query over entities, claims, captures, field_map and audit_log."""
+        from muniment.deliver import views
+
+        return views.query(self._moment(as_of, known_at), query)
+
+    def sql_rows(self, query: str, *, as_of: Day = None, known_at: When = None) -> Rows:
+        """The same as plain rows, in which a column named after a field holds canonical text."""
+        from muniment.deliver import views
+
+        moment = self._moment(as_of, known_at)
+        return views.as_rows(moment, views.query(moment, query))
+
+    def export(self, file: StrPath, *, fields: Sequence[str] = (), as_of: Day = None, known_at: When = None) -> Written:
+        """Preferred values with their tokens, as .csv, .parquet, .jsonl or .xlsx."""
+        from muniment.deliver.export import export
+
+        moment, path = self._moment(as_of, known_at), self._output(file)
+        rows = export(
+            moment, path, list(dict.fromkeys(moment.field(name).name for name in fields)) or list(moment.fields)
+        )
+        return Written(str(path), size=path.stat().st_size, rows=rows)

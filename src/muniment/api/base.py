@@ -1,0 +1,58 @@
+"""What every part of `Project` shares. Heavy libraries are imported by the methods that need them."""
+
+from datetime import date, datetime
+from os import PathLike
+from pathlib import Path
+
+from muniment.errors import InputError, MunimentError
+from muniment.model import clock
+from muniment.model.canonical import address_of
+from muniment.model.rules import Code
+from muniment.project import load, settings
+from muniment.resolve.moment import Moment
+from muniment.store import Store
+from muniment.work import Progress, quietly
+
+StrPath = str | PathLike[str]
+Day = str | date | None
+When = str | int | date | datetime | None
+
+
+class Base:
+    def __init__(self, folder: StrPath = ".", *, actor: str | None = None, progress: Progress = quietly) -> None:
+        """`actor` labels the runs; by default it is $MUNIMENT_ACTOR, or else the login name."""
+        self.folder = Path(folder).absolute()
+        self._actor, self._progress = actor, progress
+
+    def _store(self) -> Store:
+        return Store(load.store_path(self.folder))
+
+    def _moment(self, as_of: Day = None, known_at: When = None) -> Moment:
+        when = known_at.isoformat() if isinstance(known_at, date) else None if known_at is None else str(known_at)
+        return Moment.at(self._store(), None if as_of is None else clock.parse_day(as_of), when)
+
+    def _trusts(self, trust: bool, code: Code) -> bool:
+        """Stored Python runs only if it is what the project holds now, or the caller vouches for it."""
+        modules = {self.folder / name: address for name, address in code.files.items()}
+        return trust or all(
+            path.is_file() and address_of(path.read_bytes()) == address for path, address in modules.items()
+        )
+
+    def _output(self, file: StrPath) -> Path:
+        """Refuse to write over the project's own inputs, or into its store."""
+        path, inputs = Path(file), [load.FILE]
+        try:
+            for source in load.load(self.folder).sources.values():
+                inputs += [name for _, name in source.files]
+                inputs += [
+                    item.lookup.table if item.lookup else str(item.python).rpartition(":")[0]
+                    for item in source.fields.values()
+                ]
+        except MunimentError:
+            pass  # the store answers even while the project file is being mended
+        own = path.is_file() and path.resolve() in {settings.resolve(self.folder, name).resolve() for name in inputs}
+        if own or path.resolve().is_relative_to(load.store_path(self.folder).resolve()):
+            raise InputError(
+                f"{path} is one of the project's inputs, or is inside its store.", "Write to another file."
+            )
+        return path

@@ -1,0 +1,147 @@
+"""Decisions. Each takes a reason, records its actor, and can be reverted."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from muniment.api.base import Base, Day, StrPath
+from muniment.errors import InputError, UncheckedError
+from muniment.model import clock
+from muniment.model.decisions import Decision
+from muniment.model.reports import Decided
+from muniment.model.state import Source
+from muniment.project import load
+from muniment.resolve.moment import Moment
+from muniment.store.transaction import Transaction, transact
+
+
+class Deciding(Base):
+    def accept(self, source: str, *, reason: str, partial: bool = False, trust: bool = False) -> Decided:
+        """Let a held publication in. A partial one ends no claims."""
+        from muniment.build.decide import accept
+
+        return self._decide(lambda moment: accept(moment, source, reason, partial), trust=trust)
+
+    def withdraw(self, target: str, *, reason: str, trust: bool = False) -> Decided:
+        """Stop a source or a capture from contributing. Its evidence stays."""
+        from muniment.build.decide import withdraw
+
+        return self._decide(lambda moment: withdraw(moment, target, reason), trust=trust)
+
+    def correct(
+        self,
+        entity: str,
+        field: str,
+        value: str,
+        *,
+        reason: str,
+        evidence: StrPath | None = None,
+        expect: str | None = None,
+    ) -> Decided:
+        from muniment.build.correct import Request, correct, store_evidence
+
+        files = [store_evidence(self._store().blobs, Path(evidence))] if evidence else []
+        return self._decide(
+            lambda moment: correct(moment, [Request(entity, field, str(value), expect)], reason, files)[0]
+        )
+
+    def correct_table(
+        self,
+        table: StrPath,
+        *,
+        reason: str,
+        key: str | None = None,
+        evidence: StrPath | None = None,
+        skip_stale: bool = False,
+    ) -> Decided:
+        """From a table with the columns entity, field, value and expected."""
+        from muniment.build.correct import correct, read_requests, store_evidence
+
+        blobs, skipped = self._store().blobs, []
+        files = [store_evidence(blobs, Path(file)) for file in (table, evidence) if file]
+        requests = read_requests(blobs, files[0], key)
+
+        def make(moment: Moment) -> Decision:
+            decision, skipped[:] = correct(moment, requests, reason, files, skip_stale=skip_stale)
+            return decision
+
+        decided = self._decide(make)
+        return replace(decided, warnings=[*(f"Skipped {problem}." for problem in skipped), *decided.warnings])
+
+    def match(self, record: str, entity: str, *, reason: str) -> Decided:
+        """Attach the record SOURCE:KEY to an entity, whatever its match rule says."""
+        from muniment.build.decide import match
+
+        return self._decide(lambda moment: match(moment, record, entity, reason))
+
+    def unmatch(self, record: str, entity: str | None = None, *, reason: str) -> Decided:
+        from muniment.build.decide import unmatch
+
+        return self._decide(lambda moment: unmatch(moment, record, entity, reason))
+
+    def merge(self, retired: str, survivor: str, *, reason: str, effective: Day = None) -> Decided:
+        """Without a date, the two were always one."""
+        from muniment.build.decide import merge
+
+        day = None if effective is None else clock.parse_day(effective)
+        return self._decide(lambda moment: merge(moment, retired, survivor, reason, day))
+
+    def split(self, parent: str, children: Sequence[str], *, reason: str, effective: Day = None) -> Decided:
+        """From a date, by default today. Records stay with the parent until they are matched to a child."""
+        from muniment.build.decide import split
+
+        return self._decide(
+            lambda moment: split(moment, parent, children, reason, clock.parse_day(effective or moment.as_of))
+        )
+
+    def revert(self, run: str | int, *, reason: str, trust: bool = False) -> Decided:
+        from muniment.build.decide import revert
+
+        return self._decide(lambda moment: revert(moment, str(run), reason), trust=trust)
+
+    def retain(self, *, reason: str) -> Decided:
+        """Agree to the shorter `retain_years` that the project file now has."""
+        years = load.load(self.folder).retain_years
+
+        def make(moment: Moment) -> Decision:
+            if (moment.state.retain_years or 0) <= (years or 0):
+                raise InputError(f"{load.FILE} does not shorten `retain_years`.", "A longer time needs only a build.")
+            return Decision("retain", reason, years=years)
+
+        return self._decide(make)
+
+    def _decide(self, make: Callable[[Moment], Decision], *, trust: bool = False) -> Decided:
+        from muniment.api.report import lapses
+        from muniment.build.decide import record
+        from muniment.build.project import moment_of
+        from muniment.explain import pending
+        from muniment.explain.describe import describe_decision
+
+        def permit(source: Source) -> None:
+            for code in (mapping.rule.code for mapping in source.definition.mappings):
+                if code and not self._trusts(trust, code):
+                    problem = f"This would run the stored {code.file}, which is not the project's."
+                    raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
+
+        def attempt(run: Transaction) -> Decided:
+            committed = record(run, make(moment_of(run, run.before)), permit, self._progress)
+            moment, decision = Moment.of(run.store, committed), run.store.decision(committed.decisions[0])
+            warnings = lapses(moment)
+            if decision.kind == "split":
+                parent = f"{decision.jurisdiction}/{decision.entity}"
+                left = [
+                    f"{r.source}:{r.key}"
+                    for r in pending.unassigned(moment.on(clock.END_OF_TIME))
+                    if r.entity == parent
+                ]
+                warnings += [f"Still with {parent}, until matched to a child: {', '.join(left)}."] if left else []
+            warnings += [
+                f"{held.name} is held: {'; '.join(held.reasons)}."
+                for held in pending.held(moment)
+                if held.source in committed.sources
+            ]
+            tokens = [decision.token(number + 1) for number in range(len(decision.corrections))]
+            return Decided(committed.id, committed.position, describe_decision(moment, decision), tokens, warnings)
+
+        return transact(self._moment().store, self._actor, attempt)

@@ -1,0 +1,91 @@
+"""Proof, from the store alone."""
+
+import secrets
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from muniment.api.base import Base, StrPath
+from muniment.model.reports import Audited, Mended, Replayed, Verified, Written
+from muniment.work import scratch
+
+
+class Proving(Base):
+    def verify(self) -> Verified:
+        """Check the ledger and every blob that it names."""
+        from muniment.proof.verify import verify
+
+        return verify(self._store())
+
+    def mend(self, files: Sequence[StrPath] = (), *, trust: bool = False) -> Mended:
+        """Restore damaged blobs from these files, and damaged tables from their captures."""
+        from muniment.proof.mend import mend
+
+        return mend(self._store(), [Path(file) for file in files], partial(self._trusts, trust), self._progress)
+
+    def replay(self, token: str, *, trust: bool = False) -> Replayed:
+        """Read the record again, run the rule again, and compare value and token."""
+        from muniment.proof.replay_claims import replay_claims
+        from muniment.resolve.find import find_claim
+
+        moment = self._moment()
+        claim = find_claim(moment, token).claim
+        return replay_claims(moment.blobs, [claim], partial(self._trusts, trust)).report(claim.token, claim.value)
+
+    def replay_sample(self, size: int, *, seed: int | None = None, trust: bool = False) -> Replayed:
+        from muniment.proof.replay_claims import replay_claims, sample_claims
+
+        moment = self._moment()
+        return replay_claims(moment.blobs, sample_claims(moment, size, seed), partial(self._trusts, trust)).report()
+
+    def replay_all(self, *, trust: bool = False) -> Replayed:
+        """Every claim ever made from a record, under the rule that made it."""
+        from muniment.proof.replay_tables import TableReplay
+
+        moment = self._moment()
+        with scratch() as folder:
+            replay = TableReplay(moment, folder, partial(self._trusts, trust), self._progress)
+            replay.run()
+        replay.findings.attested = sum(len(decision.corrections) for decision in moment.decisions.all)
+        return replay.findings.report()
+
+    def audit(
+        self,
+        file: StrPath | None = None,
+        *,
+        sample: int | None = None,
+        seed: int | None = None,
+        minimum: float = 1.0,
+        fields: Sequence[str] = (),
+        trust: bool = False,
+    ) -> Audited:
+        """Follow the required fields (or `fields`) of the store, or of an exported file, all the way to the bytes."""
+        from muniment.api.auditing import audit
+
+        moment = self._moment()
+        names = [moment.field(name).name for name in fields] or [
+            field.name for field in moment.state.fields if field.required
+        ]
+        seed = secrets.randbelow(10**6) if seed is None and sample is not None else seed
+        path = None if file is None else Path(file)
+        return audit(
+            moment,
+            path,
+            list(dict.fromkeys(names)),
+            sample,
+            seed,
+            minimum,
+            partial(self._trusts, trust),
+            self._progress,
+        )
+
+    def evidence(self, subject: str, file: StrPath) -> Written:
+        """Write the original bytes behind a token, or those of a capture, table or module by its address."""
+        from muniment.deliver.files import replacing
+        from muniment.explain.evidence import find_evidence
+
+        moment, path = self._moment(), self._output(file)
+        address, licence = find_evidence(moment, subject)
+        with replacing(path) as draft:
+            moment.blobs.copy(address, draft)
+        return Written(str(path), address, path.stat().st_size, licence=licence)

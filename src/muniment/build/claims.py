@@ -1,0 +1,125 @@
+"""The steps from a table's records to its claims: values, then origins, then a tally."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import NO_TEXT, Cells, filled, whole
+from muniment.engine import Database
+from muniment.errors import MunimentError
+from muniment.model.state import TABLE_SPAN, Definition, Source, Tally
+from muniment.resolve.live import live_rows, stored_rows
+from muniment.rules.evaluate import Evaluator
+from muniment.sql import quoted
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Shape, get_table, put_table, raw_name, stands_for_raw
+from muniment.work import in_parallel
+
+
+def raw_columns(definition: Definition, field: str) -> list[str]:
+    return [raw_name(definition.attributes.index(attribute)) for attribute in definition.fields[field].rule.attributes]
+
+
+def evaluate(
+    definition: Definition, evaluators: Mapping[str, Evaluator], conventions: Mapping[str, str | None], rows: pa.Table
+) -> dict[str, Cells]:
+    """Run the rules of the fields in `conventions`. Any other input's value must be among the rows' columns."""
+    done: dict[str, Cells] = {}
+    for field, mapping in definition.fields.items():
+        if field in conventions:
+            columns = [whole(rows[name]) for name in raw_columns(definition, field)]
+            for item in mapping.rule.inputs:
+                columns.append(done[item.field].values if item.field in done else whole(rows[f"{item.field}.value"]))
+            try:
+                done[field] = evaluators[field].run(columns, len(rows), conventions[field])
+            except MunimentError as error:
+                raise error.at(f"the rule for {definition.name}.{field}") from None
+    return done
+
+
+def write_values(blobs: Blobs, definition: Definition, rows: pa.Table, done: Mapping[str, Cells]) -> str:
+    columns = {}
+    for field, (values, reasons) in done.items():
+        if raw := stands_for_raw(definition, field):
+            values = pc.if_else(pc.and_(pc.equal(values, whole(rows[raw])), filled(values)), NO_TEXT, values)
+        columns |= {f"{field}.value": values, f"{field}.reason": reasons}
+    return put_table(blobs, pa.table(columns))
+
+
+def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> tuple[str, ...]:
+    """Where each claim of the source's last table was first stated; nothing if each was in its own row.
+
+    Rows of one key that have the same raw inputs and values hold one claim, and its origin is the least of theirs.
+    """
+    t, definition = len(earlier.tables), source.definition
+    table, shape = source.tables[t], Shape.of(definition, *fields)
+    if not table.parts or not (t or table.counts.repeated):
+        return ()
+    with Database() as db:
+        keys = db.table(
+            f"SELECT key, count(*) AS times FROM {stored_rows(db, blobs, source, [t], Shape())} GROUP BY key"
+        )
+        keys = keys if t else keys.filter(pc.greater(keys["times"], 1))
+        own = stored_rows(db, blobs, source, [t], shape._replace(origins=False))
+        origins = [f"t * {TABLE_SPAN} + position AS {quoted(f'{field}.origin')}" for field in shape.fields]
+        same_reader = [index for index, other in enumerate(earlier.tables) if other.reader == table.reader]
+        before = (
+            f"SELECT * FROM {live_rows(db, blobs, earlier, shape)} WHERE t IN (SELECT unnest({same_reader}::BIGINT[]))"
+        )
+        rows = f"(SELECT *, {', '.join(origins)} FROM {own} UNION ALL BY NAME {before}) SEMI JOIN {db.name(keys)} USING (key)"
+        db.rows(f"CREATE TEMP TABLE touched AS SELECT * FROM {rows}")
+        db.rows(f"CREATE TEMP TABLE crowded AS SELECT key FROM touched GROUP BY key, t = {t} HAVING count(*) > 1")
+        moved = db.table(_origins(definition, fields, t))
+    if not len(moved):
+        return ()
+    moved = moved.combine_chunks()
+
+    def align(address: str) -> str:
+        positions = whole(get_table(blobs, address, ["position"])["position"])
+        inside = pc.and_(
+            pc.greater_equal(moved["position"], positions[0]), pc.less_equal(moved["position"], positions[-1])
+        )
+        near = moved.filter(inside)
+        return put_table(blobs, near.drop_columns(["position"]).take(pc.index_in(positions, whole(near["position"]))))
+
+    return tuple(in_parallel(align, [part.records for part in table.parts]))
+
+
+def _origins(definition: Definition, fields: Sequence[str], t: int) -> str:
+    """A join serves the keys with one row on each side; windows, which cost a sort per field, serve the rest."""
+    paired, windowed = [], []
+    for field in fields:
+        origin = quoted(f"{field}.origin")
+        inputs = [*map(raw_name, definition.slots(field)), *(f"{name}.value" for name in definition.closure(field))]
+        same = " AND ".join(f"a.{quoted(name)} = b.{quoted(name)}" for name in inputs)
+        paired.append(f"CASE WHEN {same} THEN a.{origin} END AS {origin}")
+        least = f"min({origin}) OVER (PARTITION BY key, {', '.join(map(quoted, inputs))})"
+        windowed.append(f"nullif({least}, {origin}) AS {origin}")
+    return f"""
+        SELECT b.position, {", ".join(paired)} FROM touched a JOIN touched b USING (key) ANTI JOIN crowded USING (key)
+        WHERE a.t < {t} AND b.t = {t}
+        UNION ALL
+        SELECT * EXCLUDE (t) FROM (SELECT t, position, {", ".join(windowed)} FROM touched SEMI JOIN crowded USING (key))
+        WHERE t = {t}"""
+
+
+def tally(db: Database, rows: str, fields: Sequence[str], *, repeats: bool) -> dict[str, Tally]:
+    """Rows that agree make one claim, and they share an origin."""
+    counts = []
+    for field in fields:
+        value, reason, origin = (quoted(f"{field}.{name}") for name in ("value", "reason", "origin"))
+        claims = f"count({f'DISTINCT {origin}' if repeats else '*'}) FILTER ({value} IS DISTINCT FROM '')"
+        counts.append(f"[{claims}, count(*) FILTER ({value} = '') - count({reason}), count({reason})]")
+    found = db.rows(f"SELECT {', '.join(counts)} FROM {rows}")[0] if fields else ()
+    return {field: Tally(*numbers) for field, numbers in zip(fields, found, strict=True)}
+
+
+def tally_last(blobs: Blobs, source: Source, fields: Sequence[str]) -> dict[str, Tally]:
+    """Of the whole of the source's last capture."""
+    t = len(source.tables) - 1
+    table = source.tables[t]
+    shape = Shape(fields, origins=bool(table.counts.repeated))
+    with Database() as db:
+        rows = stored_rows(db, blobs, source, [t], shape) if table.full else live_rows(db, blobs, source, shape)
+        return tally(db, rows, fields, repeats=bool(table.counts.repeated))

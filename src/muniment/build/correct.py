@@ -1,0 +1,166 @@
+"""Corrections: a person's value for a field, tied to what the sources said when it was made."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muniment.acquire.file import acquire
+from muniment.build.reviews import said_of
+from muniment.columns import texts, trimmed
+from muniment.errors import InputError, MunimentError, NotFoundError, StaleError, suggest
+from muniment.model.decisions import Correction, Decision
+from muniment.model.names import find_column
+from muniment.model.rules import ENGINE, Rule
+from muniment.model.runs import Named
+from muniment.model.state import MEMBER_SPAN, Field, Mapping, ReadOptions
+from muniment.read.reading import open_reading
+from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.find import candidates
+from muniment.resolve.moment import Moment
+from muniment.rules.convention import AmbiguousError
+from muniment.rules.evaluate import Evaluator
+from muniment.store.blobs import Blobs
+from muniment.work import scratch
+
+_COLUMNS = {
+    "entity": ("entity", "id"),
+    "field": ("field",),
+    "value": ("value", "new_value", "new"),
+    "expected": ("expected", "old_value", "old"),
+}
+_SHOWN = 10
+
+
+class Request(NamedTuple):
+    entity: str
+    field: str
+    value: str
+    expected: str | None = None
+    """The value to be replaced: blank for none, and None for whatever it is."""
+    line: int | None = None
+
+
+def store_evidence(blobs: Blobs, path: Path) -> Named:
+    offer = acquire(blobs, path, path.name, None)
+    if not offer.address:
+        raise InputError(f"There is no file {path}.", "Check the path.")
+    return Named(offer.name, offer.address)
+
+
+def read_requests(blobs: Blobs, table: Named, key: str | None) -> list[Request]:
+    wanted = _COLUMNS | ({"entity": (key,)} if key else {})
+    requests = []
+    with scratch() as folder:
+        hints = [name for names in wanted.values() for name in names]
+        reading = open_reading(blobs.copy(table.address, folder / "table"), table.name, ReadOptions(), hints, folder)
+        found = [find_column(names, reading.columns) for names in (*wanted.values(), ("jurisdiction",))]
+        for names, index in zip(wanted.values(), found, strict=False):
+            if index is None:
+                advice = "It needs entity (or name that column with --key), field, value and expected. "
+                raise InputError(
+                    f'{table.name} has no column "{names[0]}".', advice + suggest(names[0], reading.columns)
+                )
+        for batch in reading.batches([reading.columns[index] for index in found if index is not None]):
+            columns = (batch.positions, batch.faults, *map(trimmed, batch.cells))
+            for position, fault, entity, field, value, expected, *place in zip(
+                *(c.to_pylist() for c in columns), strict=True
+            ):
+                if fault:
+                    raise InputError(f"{table.name}, line {position % MEMBER_SPAN}: {fault}.", "Mend that row.")
+                requests.append(
+                    Request("/".join(filter(None, [*place, entity])), field, value, expected, position % MEMBER_SPAN)
+                )
+    if not requests:
+        raise InputError(f"{table.name} holds no corrections.", "Give it a row for each.")
+    return requests
+
+
+def correct(
+    moment: Moment, requests: Sequence[Request], reason: str, evidence: Sequence[Named], *, skip_stale: bool = False
+) -> tuple[Decision, list[str]]:
+    """The decision, and what was skipped. Unless stale rows may be skipped, all are made or none."""
+    table = evidence[0].name if requests[0].line else ""
+    requests = _canonical(moment, requests, table)
+    ids: dict[str, set[str]] = {}
+    for entity in (entity for request in requests for entity in candidates(moment, request.entity)):
+        ids.setdefault(entity.jurisdiction, set()).add(entity.id)
+    fields = {request.field for request in requests}
+    dossiers = {here: Dossier(moment, here, names, fields) for here, names in ids.items()}
+    corrections: dict[tuple[Entity, str], Correction] = {}
+    stale = []
+    for request in requests:
+        place = _place(table, request)
+        known = [
+            entity for entity in candidates(moment, request.entity) if dossiers[entity.jurisdiction].knows(entity.id)
+        ]
+        if len(known) != 1:
+            problem = (
+                f'{place}{"several jurisdictions have" if known else "no record names"} the entity "{request.entity}"'
+            )
+            if not table:
+                raise (InputError if known else NotFoundError)(f"{problem}.", "Write it as JURISDICTION/ID.")
+            stale.append(problem)
+            continue
+        entity, dossier = known[0]._replace(id=moment.decisions.survivor(*known[0])), dossiers[known[0].jurisdiction]
+        now = next((claim.value for claim in dossier.claims(entity.id, request.field)), "")
+        if request.expected not in (None, now):
+            stale.append(f'{place}{request.field} of {entity} is "{now}", not "{request.expected}"')
+            continue
+        new = Correction(
+            *entity, request.field, request.value, said_of(dossier, entity.id, request.field), request.line
+        )
+        if (earlier := corrections.setdefault((entity, request.field), new)).value != new.value:
+            raise InputError(
+                f"{place}line {earlier.line} gives {request.field} of {entity} another value.", "Keep one of them."
+            )
+    if stale and not (skip_stale and corrections):
+        listed = "".join(f"\n  {problem}" for problem in stale[:_SHOWN])
+        advice = "\nNothing was recorded. Mend those rows, or leave them out with --skip-stale." if table else ""
+        raise StaleError(
+            f"{len(stale):,} of {len(requests):,} corrections do not find what they expect:{listed}{advice}"
+        )
+    decision = Decision("correct", reason, corrections=tuple(corrections.values()), evidence=tuple(evidence))
+    act = decision.measure_act()
+    return replace(decision, act=act, occurrence=sum(earlier.act == act for earlier in moment.decisions.all)), stale
+
+
+def _place(table: str, request: Request) -> str:
+    return f"{table}, line {request.line}: " if table else ""
+
+
+def _canonical(moment: Moment, requests: Sequence[Request], table: str) -> list[Request]:
+    """Values pass the field's own type, places and check, as a source's would."""
+    groups: dict[str, list[Request]] = {}
+    for request in requests:
+        try:
+            groups.setdefault(moment.field(request.field).name, []).append(request)
+        except MunimentError as error:
+            raise error.at(_place(table, request).rstrip(": ")) if table else error from None
+    done = []
+    for name, group in groups.items():
+        written = [text for request in group for text in (request.value, request.expected or "")]
+        values, reasons = _parse(moment, moment.fields[name], written)
+        for request, value, reason, expected in zip(group, values[::2], reasons[::2], values[1::2], strict=True):
+            if not value:
+                problem = (
+                    f'{_place(table, request)}"{request.value}" is no value for {name}: {reason or "it is blank"}.'
+                )
+                raise InputError(problem, "Give it in the field's own type and unit.")
+            done.append(request._replace(field=name, value=value, expected=expected or request.expected))
+    return sorted(done, key=lambda request: request.line or 0)
+
+
+def _parse(moment: Moment, field: Field, written: Sequence[str]) -> tuple[list[str], list[str | None]]:
+    rule = Rule(ENGINE, "from", field.name, field.type, unit=field.unit, places=field.places, check=field.check)
+    evaluator, column = Evaluator(moment.blobs, Mapping(rule, "")), texts(written)
+    try:
+        # A point that a person types is a decimal point, as it is in every answer.
+        convention = evaluator.convention(
+            lambda vote: [vote([column], len(column))], not any("," in text for text in written)
+        )
+    except AmbiguousError as error:
+        raise InputError(f'"{error.example}" can be read two ways.', "Write it like 1234.5 or 2024-03-14.") from None
+    values, reasons = evaluator.run([column], len(column), convention)
+    return values.to_pylist(), reasons.to_pylist()

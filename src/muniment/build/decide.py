@@ -1,0 +1,158 @@
+"""Decisions about sources, records and entities: each is checked against the store, then recorded as a run."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from muniment.build.project import moment_of
+from muniment.build.reviews import reviewed
+from muniment.build.series import Verdicts, advance
+from muniment.errors import InputError, NotFoundError
+from muniment.model.clock import END_OF_TIME
+from muniment.model.decisions import Decision
+from muniment.model.runs import Run
+from muniment.model.state import Capture, Source
+from muniment.resolve.dossier import Entity
+from muniment.resolve.find import find_captures, find_entity
+from muniment.resolve.moment import Moment, find_run
+from muniment.resolve.records import Trail
+from muniment.store.transaction import Transaction
+from muniment.work import Progress
+
+
+def record(run: Transaction, decision: Decision, permit: Callable[[Source], None], progress: Progress) -> Run:
+    """`permit` is asked before a source's stored rules are run."""
+    if not decision.reason.strip():
+        raise InputError("A decision needs a reason.", "Say why, with --reason.")
+    decision = replace(decision, run=run.position, run_id=run.id, actor=run.actor, time=run.started)
+    state = replace(run.before, decisions=(*run.before.decisions, run.store.blobs.put_json(decision)))
+    state = replace(state, retain_years=decision.years) if decision.kind == "retain" else state
+    before, after = (moment_of(run, side).decisions.standing for side in (run.before, state))
+    sources = []
+    for source in run.sources.values():
+        was, now = Verdicts.of(source.name, before), Verdicts.of(source.name, after)
+        if (was.accepted, was.withdrawn) != (now.accepted, now.withdrawn):
+            permit(source)
+            source = advance(run.store.blobs, source.definition, source.captures, source, now, progress)
+        sources.append(replace(source, withdrawn=now.source_withdrawn))
+    return run.commit(decision.kind, reviewed(moment_of(run, replace(state, sources=run.refer(sources)))))
+
+
+def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:
+    """The oldest held capture. Any later one is then judged against it."""
+    source, captures = _source_or_captures(moment, given)
+    held = [capture for capture in captures or source.captures if capture.status == "held"]
+    if not held:
+        advice = "A source or release that is missing from muniment.toml is put back or withdrawn, not accepted."
+        raise NotFoundError(f"No publication of {given} is held.", advice)
+    capture = min(held, key=lambda capture: (not (capture.hold and capture.hold.readable), capture.order))
+    if capture.hold and not capture.hold.readable:
+        advice = (
+            f"Supply a sound file, or set this one aside with `muniment withdraw {source.name}#{capture.number + 1}`."
+        )
+        raise InputError(f"{capture.name} cannot be accepted: {capture.hold.reasons[0]}.", advice)
+    return Decision("accept", reason, source=source.name, captures=(capture.number,), partial=partial)
+
+
+def withdraw(moment: Moment, given: str, reason: str) -> Decision:
+    source, captures = _source_or_captures(moment, given)
+    live = [capture for capture in captures if capture.status in ("accepted", "held")] or [
+        capture for capture in captures if capture.status == "replaced"
+    ]
+    if len(live) > 1:
+        choices = ", ".join(
+            f"{source.name}#{capture.number + 1} ({capture.date}, {capture.status})" for capture in live
+        )
+        raise InputError(f'"{given}" could mean several captures.', f"Say which: {choices}.")
+    if (captures and not live) or (not captures and source.withdrawn):
+        raise InputError(f"{given} already contributes nothing.", "See `muniment log`.")
+    return Decision("withdraw", reason, source=source.name, captures=tuple(capture.number for capture in live))
+
+
+def _source_or_captures(moment: Moment, given: str) -> tuple[Source, list[Capture]]:
+    found = [] if any(ref.name == given for ref in moment.state.sources) else find_captures(moment, given)
+    if len({source.name for source, _ in found}) > 1:
+        choices = ", ".join(f"{source.name}#{capture.number + 1}" for source, capture in found)
+        raise InputError(f'Several sources have the capture "{given}".', f"Say which: {choices}.")
+    return (found[0][0], [capture for _, capture in found]) if found else (moment.source(given), [])
+
+
+def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
+    source, key, _ = _record(moment, given)
+    target = _unretired(moment, entity, source.definition.jurisdiction)
+    return Decision("match", reason, source=source.name, key=key, jurisdiction=target.jurisdiction, entity=target.id)
+
+
+def unmatch(moment: Moment, given: str, entity: str | None, reason: str) -> Decision:
+    source, key, named = _record(moment, given)
+    here = source.definition.jurisdiction
+    attached = sorted({target for name in named if (target := moment.decisions.attach(source.name, here, key, name))})
+    chosen = [name for name in attached if entity in (None, name, f"{here}/{name}")]
+    if len(chosen) != 1:
+        advice = "Name one of them." if attached else "Attach it with `muniment match`."
+        raise InputError(f"{given} is attached to {', '.join(attached) or 'no entity'}.", advice)
+    return Decision("unmatch", reason, source=source.name, key=key, jurisdiction=here, entity=chosen[0])
+
+
+def _record(moment: Moment, given: str) -> tuple[Source, str, set[str]]:
+    """The source, the key, and the entities that its latest rows name."""
+    name, colon, key = given.partition(":")
+    if not colon:
+        raise InputError(f'"{given}" is not a record.', "Write SOURCE:KEY, as `muniment show` lists it.")
+    source = moment.source(name)
+    versions = [rows for rows in Trail(moment.blobs, source, [key], []).versions.get(key, {}).values() if rows]
+    if not versions:
+        raise NotFoundError(
+            f'{name} has no record with the key "{key}".', "`muniment show ENTITY` lists an entity's records."
+        )
+    return source, key, {row.entity for row in versions[-1]}
+
+
+def merge(moment: Moment, retired: str, survivor: str, reason: str, effective: str | None) -> Decision:
+    first = _unretired(moment, retired)
+    second = _unretired(moment, survivor, first.jurisdiction)
+    if first == second:
+        raise InputError(f"{first} cannot be merged into itself.", "Name two entities.")
+    return Decision(
+        "merge", reason, jurisdiction=first.jurisdiction, entity=first.id, successors=(second.id,), effective=effective
+    )
+
+
+def split(moment: Moment, parent: str, children: Sequence[str], reason: str, effective: str) -> Decision:
+    here, name = _unretired(moment, parent)
+    ids = tuple(dict.fromkeys(child.strip().removeprefix(f"{here}/") for child in children))
+    if not all(ids) or not set(ids) - {name}:
+        raise InputError("A split needs a child other than its parent.", "Name the new ids.")
+    decisions = moment.on(END_OF_TIME).decisions
+    for child in ids:
+        if decisions.retirement(here, child) and decisions.survivor(here, child) != name:
+            raise InputError(
+                f"{here}/{child} is retired.", "Revert the decision that retired it, or choose another id."
+            )
+    return Decision("split", reason, jurisdiction=here, entity=name, successors=ids, effective=effective)
+
+
+def _unretired(moment: Moment, given: str, jurisdiction: str | None = None) -> Entity:
+    qualified = (
+        given if jurisdiction is None or given.partition("/")[0] in moment.jurisdictions else f"{jurisdiction}/{given}"
+    )
+    entity, _ = find_entity(moment, qualified, [])
+    if jurisdiction not in (None, entity.jurisdiction):
+        raise InputError(
+            f"{entity} is not in {jurisdiction}.", "Records and entities are joined within one jurisdiction."
+        )
+    if decision := moment.on(END_OF_TIME).decisions.retirement(*entity):
+        raise InputError(f"{entity} was retired in run {decision.run}.", f"Use {' or '.join(decision.successors)}.")
+    return entity
+
+
+def revert(moment: Moment, given: str, reason: str) -> Decision:
+    run = find_run(moment.store, given)
+    if not run.decisions:
+        advice = "To undo a build, restore the rule and build again, or withdraw the capture."
+        raise InputError(f"Run {run.position} is a {run.kind}, not a decision.", advice)
+    if run.kind == "retain":
+        raise InputError(f"Run {run.position} shortened `retain_years`.", "Raise it in muniment.toml, and build.")
+    if undone := moment.decisions.undone.get(run.position):
+        raise InputError(f"Run {run.position} was already reverted.", f"To restore it, revert run {undone.run}.")
+    return Decision("revert", reason, reverts=run.position)

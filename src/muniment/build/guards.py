@@ -1,0 +1,64 @@
+"""What holds a new publication for a person. Each guard gives its numbers."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from muniment.errors import nearest
+from muniment.model.names import fold
+from muniment.model.state import Definition, Guards, Table
+
+
+def objections(definition: Definition, table: Table, before: Table | None) -> list[str]:
+    counts = table.counts
+    if not counts.records + counts.rejected + counts.filtered:
+        return ["it holds no records"]
+    if before is None:
+        return []
+    gone = [slot for slot, name in enumerate(table.found) if name is None and before.found[slot] is not None]
+    return [
+        *(_gone(str(before.found[slot]), table, before) for slot in gone),
+        *_vanished(definition.guards, table, before),
+        *_blanked(definition, table, before, gone),
+    ]
+
+
+def _gone(name: str, table: Table, before: Table) -> str:
+    known = set(map(fold, before.header))
+    new = [column for column in table.unmapped if fold(column) not in known]
+    place = before.header.index(name)
+    in_its_place = [column for column in table.header[place : place + 1] if column in new]
+    likely = nearest(name, new) or next(iter(in_its_place or (new if len(new) == 1 else [])), None)
+    hint = f'; if "{likely}" is its new name, write from = ["{likely}", "{name}"]' if likely else ""
+    return f'the mapped column "{name}" is gone{hint}'
+
+
+def _enough(guards: Guards, affected: Fraction | int, total: int) -> bool:
+    return affected >= guards.min_records or affected * 2 > total
+
+
+def _vanished(guards: Guards, table: Table, before: Table) -> Iterator[str]:
+    vanished = table.counts.vanished
+    keys = max(before.counts.keys, vanished)
+    if vanished > Fraction(str(guards.vanished)) * keys and _enough(guards, vanished, keys):
+        rejected = f", with {table.counts.rejected:,} rows in quarantine" if table.counts.rejected else ""
+        yield f"{vanished:,} of {keys:,} keys vanish ({vanished / keys:.1%}, limit {guards.vanished:.0%}){rejected}"
+
+
+def _blanked(definition: Definition, table: Table, before: Table, gone: list[int]) -> Iterator[str]:
+    records = table.counts.records
+    if not records or not before.counts.records:
+        return
+    for field, mapping in definition.fields.items():
+        if mapping.rule.derived or set(gone).intersection(definition.slots(field)):
+            continue
+        now, then = (
+            Fraction(side.columns[field].tally.blank + side.columns[field].tally.quarantined, side.counts.records)
+            for side in (table, before)
+        )
+        if now - then >= Fraction(str(definition.guards.blank_rise)) and _enough(
+            definition.guards, (now - then) * records, records
+        ):
+            yield (
+                f"{field} is blank or quarantined in {int(now * records):,} of {records:,} records "
+                f"({float(now):.1%}, up from {float(then):.1%})"
+            )

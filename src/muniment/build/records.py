@@ -1,0 +1,96 @@
+"""The step from a spool to a table's records: the rows of the keys that differ from what stood before."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from muniment.build.spool import Spool
+from muniment.columns import in_parts
+from muniment.engine import Database
+from muniment.model.clock import END_OF_TIME
+from muniment.model.state import Counts, Part, Source
+from muniment.resolve.live import live_rows, tables_in_play
+from muniment.sql import quoted
+from muniment.store.blobs import Blobs
+from muniment.store.tables import RECORDS, Shape, put_table, raw_name
+from muniment.work import in_parallel
+
+_HEAVY_CHURN = 0.5
+"""Once the changes since the last full table pass this share of the records, a full table is cheaper to read."""
+
+
+class Records(NamedTuple):
+    rows: list[pa.Table]
+    parts: tuple[Part, ...]
+    full: bool
+    counts: Counts
+    vanished: str | None
+    rejects: str | None
+
+
+def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool, full: bool | None) -> Records:
+    """`full` says whether to keep every row; with None, the churn decides."""
+    total = sum(map(len, spool.parts))
+    shape = Shape(slots=range(len(earlier.definition.attributes)))
+    rows, gone = spool.parts, None
+    with Database() as db:
+        new = db.name(pa.concat_tables([shape.schema.remove(0).empty_table(), *rows]))
+        [(keys,)] = db.rows(f"SELECT count(DISTINCT key) FROM {new}")
+        repeated = len(db.table(_repeated(new))) if keys < total else 0
+        if complete and earlier.tables:
+            old = live_rows(db, blobs, earlier, Shape() if full else shape)
+            repeats = bool(repeated or earlier.tables[-1].counts.repeated)
+            moves = db.table(_vanished(old, new) if full else _moves(old, new, shape, repeats))
+            gone, changed = moves.filter(moves["gone"]).select(["key"]).sort_by("key"), db.name(moves)
+            since_full = sum(
+                part.rows for t in tables_in_play(earlier, END_OF_TIME)[1:] for part in earlier.tables[t].parts
+            )
+            if full is None:
+                full = since_full + len(moves) > total * _HEAVY_CHURN
+            if not full:
+                rows = list(
+                    in_parts(db.batches(f"SELECT * FROM {new} SEMI JOIN {changed} USING (key) ORDER BY position"))
+                )
+    return Records(
+        rows,
+        tuple(in_parallel(lambda part: _put_part(blobs, part), rows)),
+        rows is spool.parts,
+        Counts(total, keys, repeated, len(spool.rejects), spool.filtered, len(gone or ())),
+        put_table(blobs, gone.combine_chunks()) if gone else None,
+        put_table(blobs, spool.rejects.combine_chunks()) if len(spool.rejects) else None,
+    )
+
+
+def _put_part(blobs: Blobs, part: pa.Table) -> Part:
+    # A Parquet file needs a column, and a source may map none.
+    raw = part.drop_columns(RECORDS.names) if part.num_columns > len(RECORDS) else part.select(["position"])
+    return Part(len(part), put_table(blobs, part.select(RECORDS.names)), put_table(blobs, raw))
+
+
+def _repeated(rows: str) -> str:
+    return f"SELECT key FROM {rows} GROUP BY key HAVING count(*) > 1"
+
+
+def _vanished(old: str, new: str) -> str:
+    return f"SELECT DISTINCT key, true AS gone FROM {old} ANTI JOIN {new} USING (key)"
+
+
+def _moves(old: str, new: str, shape: Shape, repeats: bool) -> str:
+    """Each key whose rows differ, and whether it is gone. The rows of a repeated key are compared as a multiset."""
+    columns = ["entity", "effective", "confidence", *(quoted(raw_name(slot)) for slot in shape.slots)]
+    new = f"(SELECT * REPLACE (coalesce(entity, key) AS entity) FROM {new})"
+    several = f"({_repeated(old)} UNION {_repeated(new)})"
+    before, after = (
+        f"(SELECT * FROM {side} ANTI JOIN {several} USING (key))" if repeats else side for side in (old, new)
+    )
+    differ = " OR ".join(f"a.{column} IS DISTINCT FROM b.{column}" for column in columns)
+    single = f"SELECT key, b.position IS NULL AS gone FROM {before} a FULL JOIN {after} b USING (key) WHERE {differ}"
+    if not repeats:
+        return single
+    listed = ", ".join(columns)
+    signed = " UNION ALL ".join(
+        f"SELECT key, {listed}, {sign} AS sign FROM {side} SEMI JOIN {several} USING (key)"
+        for side, sign in ((old, -1), (new, 1))
+    )
+    balances = f"SELECT key, sum(sign) AS balance, max(sign) AS sign FROM ({signed}) GROUP BY key, {listed}"
+    return f"{single} UNION ALL SELECT key, max(sign) < 0 FROM ({balances}) GROUP BY key HAVING bool_or(balance <> 0)"

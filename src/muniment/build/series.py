@@ -1,0 +1,175 @@
+"""A source's series: which of its captures are accepted, in what order, and a table for each."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from muniment.build import claims, guards
+from muniment.build.tabulate import Tabulator
+from muniment.engine import Database
+from muniment.errors import InputError, UnreadableError, suggest
+from muniment.model.canonical import version_of
+from muniment.model.decisions import Decision
+from muniment.model.state import Capture, Definition, Hold, Source, Summary, Table, occurrences
+from muniment.read import versions
+from muniment.resolve.live import live_rows
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Shape
+from muniment.work import Progress, scratch
+
+REISSUE = "it is a reissue: other bytes were accepted under this date"
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What people have decided about a source, with its captures by number."""
+
+    accepted: Mapping[int, bool] = field(default_factory=dict)
+    """True where it was accepted as partial."""
+    withdrawn: frozenset[int] = frozenset()
+    source_withdrawn: bool = False
+    obstacle: str | None = None
+    """A reason to hold every capture that has not yet passed."""
+
+    @classmethod
+    def of(cls, source: str, standing: Iterable[Decision], obstacle: str | None = None) -> "Verdicts":
+        own = [decision for decision in standing if decision.source == source]
+        accepted = {number: d.partial for d in own if d.kind == "accept" for number in d.captures}
+        withdrawals = [decision for decision in own if decision.kind == "withdraw"]
+        withdrawn = frozenset(number for decision in withdrawals for number in decision.captures)
+        return cls(accepted, withdrawn, any(not decision.captures for decision in withdrawals), obstacle)
+
+
+def advance(
+    blobs: Blobs,
+    definition: Definition,
+    captures: Sequence[Capture],
+    before: Source | None,
+    verdicts: Verdicts,
+    progress: Progress,
+) -> Source:
+    """Bring a source up to date with its definition, its captures and the decisions about them."""
+    counts = occurrences(captures)
+    captures = [
+        replace(capture, occurrence=counts[capture.number], complete=not verdicts.accepted.get(capture.number))
+        for capture in captures
+    ]
+    with scratch() as folder:
+        series = _Series(Tabulator(blobs, definition, folder, progress), captures, before, verdicts)
+        for capture in sorted(captures, key=lambda capture: capture.order):
+            series.take(capture)
+    source = replace(series.source, withdrawn=verdicts.source_withdrawn)
+    if not source.tables and series.errors and not (before and before.tables):
+        raise series.errors[0]
+    _require_columns(source, before)
+    return replace(
+        source, summary=before.summary if before and before.tables == source.tables else _summary(blobs, source)
+    )
+
+
+class _Series:
+    def __init__(
+        self, tabulator: Tabulator, captures: Sequence[Capture], before: Source | None, verdicts: Verdicts
+    ) -> None:
+        self._tabulator, self._verdicts = tabulator, verdicts
+        self.source = Source(tabulator.definition, tuple(captures))
+        self.errors: list[InputError] = []
+        # A damaged table is made again, which mends it.
+        self._done = {
+            table.capture: table
+            for table in (before.tables if before else ())
+            if not any(map(tabulator.blobs.problem, set(table.blobs())))
+        }
+
+    def take(self, capture: Capture) -> None:
+        rivals = [
+            other
+            for other in self.source.captures
+            if self._admitted(other) and capture.published and other.published == capture.published
+        ]
+        if capture.number in self._verdicts.withdrawn:
+            self._mark(replace(capture, status="withdrawn"))
+        elif capture.status == "dropped":
+            return
+        elif not self._admitted(capture):
+            self._judge(capture, REISSUE if rivals else self._verdicts.obstacle)
+        elif rivals and rivals[-1].number != capture.number:
+            self._mark(replace(capture, status="replaced"))
+        else:
+            self._accept(capture, self._tabulator.table(self.source, capture, self._done.get(capture.number)))
+
+    def _admitted(self, capture: Capture) -> bool:
+        allowed = capture.passed or capture.number in self._verdicts.accepted
+        return allowed and capture.number not in self._verdicts.withdrawn and capture.status != "dropped"
+
+    def _judge(self, capture: Capture, obstacle: str | None) -> None:
+        source = self.source
+        last = source.tables[-1] if source.tables else None
+        basis = version_of(repr(source.definition), last.step if last else None, obstacle, versions.VERSIONS)
+        if capture.hold and capture.hold.basis == basis:
+            return self._mark(replace(capture, status="held"))
+        try:
+            table = self._tabulator.table(source, capture, None)
+        except UnreadableError as error:
+            self.errors.append(error)
+            reason = str(error).removeprefix(f"{capture.name}: ").rstrip(".")
+            return self._mark(replace(capture, status="held", hold=Hold((reason,), basis, readable=False)))
+        if reasons := [*filter(None, [obstacle]), *guards.objections(source.definition, table, last)]:
+            self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
+            return self._mark(replace(capture, status="held", hold=Hold(tuple(reasons), basis)))
+        return self._accept(replace(capture, passed=True, hold=None), table)
+
+    def _accept(self, capture: Capture, table: Table) -> None:
+        self._mark(replace(capture, status="accepted"))
+        self.source = replace(self.source, tables=(*self.source.tables, table))
+
+    def _mark(self, capture: Capture) -> None:
+        captures = tuple(capture if other.number == capture.number else other for other in self.source.captures)
+        self.source = replace(self.source, captures=captures)
+
+
+def _require_columns(source: Source, before: Source | None) -> None:
+    """An edit to the field map must not quietly blank a field, today or in an earlier release."""
+    definition = source.definition
+    earlier = {table.capture: table for table in before.tables} if before else {}
+    for t, table in enumerate(source.tables):
+        for slot in (slot for slot, name in enumerate(table.found) if name is None):
+            attribute, was = definition.attributes[slot], earlier.get(table.capture)
+            if before and attribute in before.definition.attributes:
+                continue
+            fields = [name for name, mapping in definition.fields.items() if attribute in mapping.rule.attributes]
+            place = f"sources.{source.name}.{f'fields.{fields[0]}' if fields else 'link'}"
+            problem = (
+                f'{place}: {source.capture_of(t).name} ({source.capture_of(t).date}) has no column "{attribute[0]}".'
+            )
+            if source.tables[-1].found[slot] is None:
+                if t == len(source.tables) - 1:
+                    raise InputError(problem, suggest(attribute[0], table.header))
+            elif before and was and fields and fields[0] in before.definition.fields:
+                if old := next(filter(None, (was.found[index] for index in before.definition.slots(fields[0]))), None):
+                    raise InputError(
+                        problem, f'To read old and new releases both, write from = ["{attribute[0]}", "{old}"].'
+                    )
+
+
+def _summary(blobs: Blobs, source: Source) -> Summary:
+    if not source.tables:
+        return Summary()
+    last, fields = source.tables[-1], list(source.definition.fields)
+    records, repeated, tallies = (
+        last.counts.records,
+        last.counts.repeated,
+        [last.columns[name].tally for name in fields],
+    )
+    rejected = sum(source.tables[t].counts.rejected for t in source.standing)
+    if len(source.standing) > 1:
+        with Database() as db:
+            keys = f"SELECT count(*) AS times FROM {live_rows(db, blobs, source, Shape())} GROUP BY key"
+            [(records, repeated)] = db.rows(
+                f"SELECT coalesce(sum(times), 0), count(*) FILTER (times > 1) FROM ({keys})"
+            )
+            rows = live_rows(db, blobs, source, Shape(fields, origins=bool(repeated)))
+            tallies = list(claims.tally(db, rows, fields, repeats=bool(repeated)).values())
+    quarantined = rejected + sum(tally.quarantined for tally in tallies)
+    return Summary(records + rejected, sum(tally.claims for tally in tallies), quarantined, repeated)

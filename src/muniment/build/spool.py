@@ -1,0 +1,187 @@
+"""A whole capture, read from its stored bytes and matched: the input of the steps that follow."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import blanks, in_parts, whole
+from muniment.errors import MunimentError, UnreadableError, suggest
+from muniment.model.names import Attribute, find_column
+from muniment.model.rules import Type
+from muniment.model.state import MEMBER_SPAN, Capture, Definition, Table
+from muniment.read.header import is_unnamed
+from muniment.read.reading import Reading, open_reading, reopen_reading
+from muniment.rules import match, types
+from muniment.rules.convention import AmbiguousError
+from muniment.store.blobs import Blobs
+from muniment.store.tables import RECORDS, REJECTS, raw_name
+from muniment.work import in_parallel
+
+_IN_MEMORY = 512 << 20
+
+
+@dataclass(frozen=True)
+class Spool:
+    reading: Reading
+    found: tuple[str | None, ...]
+    unmapped: tuple[str, ...]
+    parts: list[pa.Table]
+    """Sound records: the columns of RECORDS, then the raw columns."""
+    rejects: pa.Table
+    filtered: int
+
+    def place_of(self, text: str, columns: Sequence[str]) -> str:
+        return _place_of(self.reading, self.parts, text, columns)
+
+
+def make_spool(
+    blobs: Blobs,
+    definition: Definition,
+    capture: Capture,
+    folder: Path,
+    *,
+    recorded: Table | None = None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Spool:
+    """With `recorded`, read as that table was read."""
+    path = blobs.copy(capture.address, folder / secrets.token_hex(8))
+    wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
+    hints = [name for attribute in wanted for name in attribute]
+    if recorded:
+        reading = reopen_reading(path, capture.name, recorded.reader, recorded.layouts, hints, folder)
+    else:
+        reading = open_reading(path, capture.name, definition.options, hints, folder)
+    columns = _columns(reading, wanted, definition)
+    keep = _Keeper(folder)
+    parts, rows = [], 0
+    for part in in_parts(_batches(reading, columns, definition)):
+        parts.append(keep(part))
+        progress(rows := rows + len(part))
+    path.unlink()
+    parts = in_parallel(lambda part: _identify(part, wanted, definition), parts)
+    conventions = _conventions(reading, parts, definition, columns)
+    finished = in_parallel(lambda part: _finish(part, definition, conventions), parts)
+    return Spool(
+        reading,
+        tuple(columns[attribute] for attribute in definition.attributes),
+        tuple(name for name in reading.columns if name not in columns.values() and not is_unnamed(name)),
+        [
+            sound if len(sound) == len(part) else keep(sound)
+            for part, (sound, _) in zip(parts, finished, strict=True)
+            if len(sound)
+        ],
+        pa.concat_tables([REJECTS.empty_table(), *(rejects for _, rejects in finished)]),
+        rows - sum(len(sound) + len(rejects) for sound, rejects in finished),
+    )
+
+
+def _columns(reading: Reading, wanted: Sequence[Attribute], definition: Definition) -> dict[Attribute, str | None]:
+    columns = {}
+    for attribute in wanted:
+        try:
+            index = find_column(attribute, reading.columns)
+        except MunimentError as error:
+            raise error.at(reading.name) from None
+        # JSON leaves out an attribute that is null, so a list without records has no columns to miss.
+        if index is None and attribute in definition.match.attributes and reading.columns:
+            raise UnreadableError(
+                f'{reading.name} has no column "{attribute[0]}".', suggest(attribute[0], reading.columns)
+            )
+        columns[attribute] = None if index is None else reading.columns[index]
+    return columns
+
+
+def _batches(reading: Reading, columns: dict[Attribute, str | None], definition: Definition) -> Iterator[pa.Table]:
+    keyless = [] if definition.match.key else reading.own_columns
+    names = list(dict.fromkeys([*filter(None, columns.values()), *keyless]))
+    for batch in reading.batches(names):
+        cells, rows = dict(zip(names, batch.cells, strict=True)), len(batch.positions)
+        table = {"position": batch.positions, "fault": _with_repeated_headers(batch.faults, cells)}
+        if not definition.match.key:
+            table["content"] = match.content_keys(keyless, [cells[name] for name in keyless], rows)
+        yield pa.table(
+            table | {str(index): cells[name] if name else blanks(rows) for index, name in enumerate(columns.values())}
+        )
+
+
+def _with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Array:
+    """Files joined end to end keep their headers."""
+    repeated = None
+    for name, column in cells.items():
+        same = pc.equal(column, name)
+        repeated = same if repeated is None else pc.and_(repeated, same)
+        if not repeated.true_count:
+            return faults
+    return faults if repeated is None else pc.if_else(repeated, "the header again, not a record", faults)
+
+
+def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: Definition) -> pa.Table:
+    cells = {attribute: whole(part[str(index)]) for index, attribute in enumerate(wanted)}
+    content = None if definition.match.key else whole(part["content"])
+    found = match.identify(definition.match, cells, whole(part["fault"]), content)
+    raw = {raw_name(slot): cells[attribute] for slot, attribute in enumerate(definition.attributes)}
+    table = pa.table({"position": part["position"]} | found | raw)
+    return table.filter(found["kept"]) if found["kept"].false_count else table
+
+
+def _conventions(
+    reading: Reading, parts: list[pa.Table], definition: Definition, columns: dict[Attribute, str | None]
+) -> dict[str, str | None]:
+    rule = definition.match
+    conventions: dict[str, str | None] = {"effective": None, "confidence": "point"}
+    kinds: dict[str, Type] = {"effective": "date"} if rule.effective and not rule.effective_format else {}
+    if (
+        rule.confidence
+        and not rule.confidence.expression
+        and not reading.is_numeric(str(columns[rule.confidence.attributes[0]]))
+    ):
+        kinds["confidence"] = "float"
+    for name, kind in kinds.items():
+        try:
+            conventions[name] = types.settle([types.survey(whole(part[name]), kind, None) for part in parts], kind)
+        except AmbiguousError as error:
+            shape = '{ from = "COLUMN", format = "…" }' if name == "effective" else '{ sql = "COLUMN::DOUBLE" }'
+            error.advice += f" For `{name}`, write {shape}."
+            raise error.at(f"{_place_of(reading, parts, error.example, [name])}, `{name}`") from None
+    return conventions
+
+
+def _finish(part: pa.Table, definition: Definition, conventions: dict[str, str | None]) -> tuple[pa.Table, pa.Table]:
+    done = pa.table(
+        match.finish(definition.match, {name: whole(part[name]) for name in part.column_names}, conventions)
+    )
+    sound = done.select([*RECORDS.names, *map(raw_name, range(len(definition.attributes)))])
+    if done["reason"].null_count == len(done):
+        return sound, REJECTS.empty_table()
+    return sound.filter(done["reason"].is_null()), done.select(REJECTS.names).filter(done["reason"].is_valid())
+
+
+def _place_of(reading: Reading, parts: Sequence[pa.Table], text: str, columns: Sequence[str]) -> str:
+    """The file, and the first line at which one of these columns holds the text."""
+    for part in parts:
+        for column in columns:
+            if len(positions := part["position"].filter(pc.match_substring(part[column], text))):
+                member, number = divmod(positions[0].as_py(), MEMBER_SPAN)
+                layout = reading.layouts[member]
+                return " ".join(filter(None, (reading.name, layout.member, layout.counts, str(number))))
+    return reading.name
+
+
+class _Keeper:
+    """Keeps parts in memory up to a budget, and the rest in files that are mapped back in."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._room = folder, _IN_MEMORY
+
+    def __call__(self, part: pa.Table) -> pa.Table:
+        self._room -= part.nbytes
+        if self._room >= 0:
+            return part
+        path = str(self._folder / secrets.token_hex(8))
+        with pa.ipc.new_file(path, part.schema) as writer:
+            writer.write_table(part)
+        return pa.ipc.open_file(pa.memory_map(path)).read_all()

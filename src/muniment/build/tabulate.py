@@ -1,0 +1,175 @@
+"""From one capture to its table. Each step is named by the hash of its inputs, and skipped if it has been done.
+
+Steps write blobs and never the ledger, so a plan, a build and a replay all run this same code.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from muniment.build import claims
+from muniment.build.records import write_records
+from muniment.build.spool import Spool, make_spool
+from muniment.columns import whole
+from muniment.errors import MunimentError
+from muniment.model.canonical import version_of
+from muniment.model.state import Capture, Column, Definition, Source, Table
+from muniment.read import versions
+from muniment.rules.convention import AmbiguousError, Votes
+from muniment.rules.evaluate import Evaluator
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Shape, read_part
+from muniment.work import Progress, in_parallel, quietly
+
+
+class Tabulator:
+    def __init__(self, blobs: Blobs, definition: Definition, scratch: Path, progress: Progress = quietly) -> None:
+        self.blobs, self.definition, self.scratch, self.progress = blobs, definition, scratch, progress
+        self.evaluators = {field: Evaluator(blobs, mapping) for field, mapping in definition.fields.items()}
+
+    def table(self, earlier: Source, capture: Capture, done: Table | None, recorded: Table | None = None) -> Table:
+        """The table that follows `earlier`'s. Steps are reused from `done`; `recorded` is the table being replayed."""
+        return _Steps(self, earlier, capture, done, recorded).run()
+
+
+class _Steps:
+    def __init__(
+        self, shared: Tabulator, earlier: Source, capture: Capture, done: Table | None, recorded: Table | None
+    ) -> None:
+        self._shared, self._blobs, self._definition = shared, shared.blobs, shared.definition
+        self._earlier, self._capture, self._recorded = earlier, capture, recorded
+        self._done = done if done and done.reading == self._reading_step(self._label(done.reader)) else None
+        self._task = f"{self._definition.name}: {capture.name}"
+        self._fresh: list[pa.Table] | None = None
+
+    def run(self) -> Table:
+        reader = self._label(self._done.reader if self._done else self._spool.reading.reader)
+        reading = self._reading_step(reader)
+        surveys = {field: self._survey(field, reading) for field in self._definition.fields}
+        table = self._records(reader, reading, {field: convention for field, (_, convention) in surveys.items()})
+        table = self._values(table, surveys)
+        return self._origins(table)
+
+    def _label(self, reader: str) -> str:
+        return self._recorded.reader if self._recorded else versions.current(reader)
+
+    def _reading_step(self, reader: str) -> str:
+        definition = self._definition
+        return version_of(
+            self._capture.address, reader, definition.options, definition.match_version, definition.attributes
+        )
+
+    @cached_property
+    def _spool(self) -> Spool:
+        return make_spool(
+            self._blobs,
+            self._definition,
+            self._capture,
+            self._shared.scratch,
+            recorded=self._recorded,
+            progress=lambda rows: self._shared.progress(f"{self._task}, reading", rows, None),
+        )
+
+    def _survey(self, field: str, reading: str) -> tuple[str, str | None]:
+        """The step's name, and the convention of the field's column."""
+        evaluator, names = self._shared.evaluators[field], claims.raw_columns(self._definition, field)
+        step = version_of(reading, replace(evaluator.rule, check=None, places=None, factor=None))
+        if self._done and (column := self._done.columns.get(field)) and column.survey == step:
+            return step, column.convention
+
+        def survey(vote: Callable[[Sequence[pa.Array], int], Votes]) -> list[Votes]:
+            return in_parallel(lambda part: vote([whole(part[name]) for name in names], len(part)), self._spool.parts)
+
+        numeric = False
+        if evaluator.surveys_capture and evaluator.rule.kind == "from":
+            found = self._spool.found[self._definition.attributes.index(evaluator.rule.attributes[0])]
+            numeric = found is not None and self._spool.reading.is_numeric(found)
+        try:
+            return step, evaluator.convention(survey, numeric)
+        except MunimentError as error:
+            if isinstance(error, AmbiguousError):
+                table = self._definition.fields[field].table_name
+                error.at(table or self._spool.place_of(error.example, names))
+            raise error.at(f"sources.{self._definition.name}.fields.{field}") from None
+
+    def _records(self, reader: str, reading: str, conventions: dict[str, str | None]) -> Table:
+        tables = self._earlier.tables
+        complete = self._capture.complete and self._definition.mode == "snapshot"
+        # An unchanged row can stay in an earlier table only if it is read and understood there as it is here.
+        last = tables[-1] if tables and complete else None
+        alike = last and last.complete and last.reader == reader
+        alike = alike and last and all(last.columns[field].convention == given for field, given in conventions.items())
+        step = version_of(
+            reading, complete, bool(alike), [tables[t].reading for t in self._earlier.standing if complete]
+        )
+        step = self._recorded.step if self._recorded else step
+        if self._done and self._done.step == step:
+            return self._done
+        spool = self._spool
+        self._shared.progress(f"{self._task}, comparing and storing", 0, None)
+        full = True if not alike else self._recorded.full if self._recorded else None
+        records = write_records(self._blobs, spool, self._earlier, complete=complete, full=full)
+        self._fresh = records.rows
+        return Table(
+            self._capture.number,
+            reading,
+            step,
+            reader,
+            spool.reading.layouts,
+            tuple(spool.reading.columns),
+            spool.found,
+            spool.unmapped,
+            complete,
+            records.full,
+            records.counts,
+            records.parts,
+            records.vanished,
+            records.rejects,
+        )
+
+    def _values(self, table: Table, surveys: dict[str, tuple[str, str | None]]) -> Table:
+        definition = self._definition
+        steps: dict[str, str] = {}
+        for field, mapping in definition.fields.items():
+            inputs = [steps[item.field] for item in mapping.rule.inputs]
+            steps[field] = version_of(table.step, mapping.version, surveys[field][1], inputs)
+        kept = {field: column for field, column in table.columns.items() if steps.get(field) == column.step}
+        todo = {field: convention for field, (_, convention) in surveys.items() if field not in kept}
+        known = [field for field in definition.closure(*todo) if field in kept]
+        shape, finished = Shape(known, definition.slots(*todo), origins=False), []
+
+        def work(part: int) -> str:
+            rows = self._fresh[part] if self._fresh else read_part(self._blobs, definition, table, 0, part, shape)
+            done = claims.evaluate(definition, self._shared.evaluators, todo, rows)
+            finished.append(part)
+            self._shared.progress(f"{self._task}, applying rules", len(finished), len(table.parts))
+            return claims.write_values(self._blobs, definition, rows, done)
+
+        values = tuple(in_parallel(work, range(len(table.parts)))) if todo else ()
+        new = {field: Column(surveys[field][0], steps[field], values, todo[field]) for field in todo}
+        return replace(table, columns=kept | new)
+
+    def _origins(self, table: Table) -> Table:
+        last = self._earlier.tables[-1] if self._earlier.tables else None
+        chains = {
+            field: version_of(column.step, last.columns[field].chain if last else None)
+            for field, column in table.columns.items()
+        }
+        todo = [field for field, chain in chains.items() if table.columns[field].chain != chain]
+        if not todo:
+            return table
+
+        def source_with(table: Table) -> Source:
+            return replace(self._earlier, tables=(*self._earlier.tables, table))
+
+        origins = claims.write_origins(self._blobs, source_with(table), self._earlier, todo)
+        columns = table.columns | {
+            field: replace(table.columns[field], chain=chains[field], origins=origins) for field in todo
+        }
+        tallies = claims.tally_last(self._blobs, source_with(replace(table, columns=columns)), todo)
+        return replace(
+            table, columns=columns | {field: replace(columns[field], tally=tallies[field]) for field in todo}
+        )

@@ -1,0 +1,169 @@
+"""Reports of work and checks, as lines of text."""
+
+from collections.abc import Iterator, Sequence
+
+from muniment.cli import show_claims
+from muniment.cli.shell import SCREENFUL, grid
+from muniment.model import reports as r
+from muniment.model.canonical import short
+
+_NAMED = 6
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+
+
+def _held(held: Sequence[r.Held]) -> Iterator[str]:
+    for item in held:
+        yield ""
+        yield f"HELD  {item.source}" + (
+            f": {item.name}. Its bytes are kept; nothing has changed for readers." if item.name else ""
+        )
+        yield from (f"  - {reason}" for reason in item.reasons)
+        yield f"  {item.advice}"
+
+
+def _problems(problems: Sequence[r.Problem], label: str) -> Iterator[str]:
+    yield from (f"  {label}  {item.what}: {item.problem}" for item in problems[:SCREENFUL])
+    if problems[SCREENFUL:]:
+        yield "  … and more; --json lists them."
+
+
+def built(result: r.Built) -> Iterator[str]:
+    rows = [
+        [
+            name,
+            source.records,
+            source.claims,
+            source.quarantined,
+            source.repeated_keys,
+            len(source.unmapped_columns),
+            "withdrawn" if source.withdrawn else source.read_as,
+        ]
+        for name, source in result.sources.items()
+    ]
+    yield from grid([["source", "records", "claims", "quarantined", "repeated keys", "unmapped", "read as"], *rows])
+    changed = {name: source for name, source in result.sources.items() if source.changed}
+    notes = [
+        f"{name} leaves unmapped: {_some(source.unmapped_columns)}"
+        for name, source in changed.items()
+        if source.unmapped_columns
+    ]
+    notes += ["`muniment quarantine` says what was set aside, and why."] * any(
+        source.quarantined for source in changed.values()
+    )
+    notes += [f"warning: {warning}" for warning in result.warnings]
+    yield from ["", *notes] if notes else ()
+    yield from _held(result.held)
+    yield ""
+    if result.plan:
+        yield from show_claims.diff(result.plan, plan=True)
+        yield from ("", "Nothing was written.")
+    else:
+        yield f"Recorded as run {result.position} ({result.run})." if result.run else "Nothing to do."
+
+
+def decided(result: r.Decided) -> Iterator[str]:
+    yield f"Recorded as run {result.position} ({result.run}): {result.decision.summary}."
+    yield from result.tokens if len(result.tokens) == 1 else ()
+    yield from (f"warning: {warning}" for warning in result.warnings[:SCREENFUL])
+    yield from ["… and more warnings; --json lists them."] * bool(result.warnings[SCREENFUL:])
+
+
+def pending(result: r.Pending) -> Iterator[str]:
+    yield f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
+    yield from _held(result.held)
+    for item in result.lapsed:
+        yield ""
+        yield "LAPSED  " + (f"{item.entity} {item.field} = {item.value}: " if item.entity else "") + item.why
+        yield f"  {show_claims.decision(item.decision)}"
+    yield from [""] * bool(result.unassigned)
+    for record in result.unassigned:
+        where = f"is still with {record.entity}, which was split" if record.entity else "is attached to no entity"
+        yield f"UNASSIGNED  {record.source}:{record.key} {where}"
+
+
+def log(result: r.Log) -> Iterator[str]:
+    for run in result.runs:
+        yield f"{run.position}  {run.id}  {run.kind}  {show_claims.time(run.time)}  {run.actor}"
+        yield from (f"     captured  {capture.name}  sha256:{short(capture.address)}…" for capture in run.captures)
+        yield from [f"     rules     {_some([rule.name for rule in run.rules])}"] * bool(run.rules)
+        yield from (f"     decided   {show_claims.decision(decision)}" for decision in run.decisions)
+
+
+def written(result: r.Written) -> Iterator[str]:
+    what = f"{result.rows:,} entities" if result.rows is not None else f"{result.size:,} bytes, {result.address},"
+    yield f"Wrote {what} to {result.path}."
+    yield from [f"Licence: {result.licence}"] * bool(result.licence)
+
+
+def rows(result: r.Rows) -> Iterator[str]:
+    return grid([result.columns, *(list(row.values()) for row in result.rows)])
+
+
+def verified(result: r.Verified) -> Iterator[str]:
+    counts = f"{result.runs:,} runs and {result.blobs:,} blobs"
+    if result.ok:
+        yield f"Verified {counts}. Merkle root: {result.root}"
+        yield from ("", "This does not prove:", *(f"  - {limit}" for limit in result.not_proven))
+    else:
+        yield f"FAILED: {len(result.problems):,} problems in {counts}."
+        yield from _problems(result.problems, "-")
+        yield "`muniment mend FILE...` restores a capture from its original file, and makes tables again."
+
+
+def mended(result: r.Mended) -> Iterator[str]:
+    yield f"Mended {len(result.mended):,}; {len(result.remaining):,} problems remain."
+    yield from (f"  mended  {item.what}" for item in result.mended[:SCREENFUL])
+    yield from _problems(result.remaining, "remains")
+
+
+def replayed(result: r.Replayed) -> Iterator[str]:
+    if result.token and result.result == "reproduced":
+        yield f"Reproduced from the stored bytes and rules: {show_claims.clipped(result.value)}, with the same token."
+    elif result.token and result.result == "attested":
+        yield f"Not replayed: {show_claims.clipped(result.value)} rests on a correction, which a person attested. Its record is whole."
+    else:
+        attested = f" {result.attested:,} corrections are attested, not replayed." if result.attested else ""
+        verdict = {
+            "failed": "FAILED. ",
+            "unchecked": "COULD NOT CHECK everything. ",
+            "nothing to replay": "Nothing to replay. ",
+        }
+        yield f"{verdict.get(result.result, '')}{result.reproduced:,} claims reproduced from the stored bytes and rules.{attested}"
+    yield from _problems(result.failures, "failed")
+    yield from _problems(result.unchecked, "unchecked")
+    yield from result.notes
+
+
+def audited(result: r.Audited) -> Iterator[str]:
+    if not result.populated:
+        yield "Nothing was audited: no required field has a value. Mark fields `required`, or name them with --field."
+        return
+    drawn = (
+        f"{result.sampled:,} of {result.population:,} cells, seed {result.seed}"
+        if result.sampled < result.population
+        else f"all {result.sampled:,} cells"
+    )
+    yield f"{'Passed' if result.ok else 'FAILED'}: {result.with_path:,} of {result.populated:,} values reach their evidence ({drawn})."
+    yield ""
+    groups = [
+        ("all", result),
+        *result.by_field.items(),
+        *((f"from {name}", item) for name, item in result.by_source.items()),
+    ]
+    header = ["", "field completeness", "lineage completeness", "95% interval"]
+    yield from grid([header, *([name, *_shares(item)] for name, item in groups)], "  ")
+    yield from [f"{result.attested:,} of them are corrections: attested, not replayed."] * bool(result.attested)
+    yield from _problems(result.failures, "failed")
+    yield from _problems(result.unchecked, "unchecked")
+
+
+def _shares(item: r.Completeness) -> list[str]:
+    def share(part: int, total: int) -> str:
+        # Rounded down, so that only the whole is ever 100%.
+        return f"{part * 10_000 // total / 100:6.2f}%  {part:,}/{total:,}" if total else "      —"
+
+    interval = f"{item.interval[0]:.2%} to {item.interval[1]:.2%}" if item.interval else ""
+    return [share(item.populated, item.sampled), share(item.with_path, item.populated), interval]

@@ -1,0 +1,117 @@
+"""Small operations on Arrow columns of text, in which a blank is the empty string."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+NO_TEXT = pa.scalar(None, pa.string())
+PART_ROWS = 131_072
+_PART_BYTES = 128 << 20
+
+
+class Cells(NamedTuple):
+    """Values as canonical text. Where one is blank, a reason means quarantined."""
+
+    values: pa.Array
+    reasons: pa.Array
+
+    @classmethod
+    def of(cls, values: pa.Array) -> "Cells":
+        return cls(values, pa.nulls(len(values), pa.string()))
+
+    def then(self, step: Callable[[pa.Array], "Cells"]) -> "Cells":
+        """Apply a step that keeps blanks blank. The first reason stands."""
+        values, reasons = step(self.values)
+        return Cells(values, reasons if self.reasons.null_count == len(reasons) else pc.coalesce(self.reasons, reasons))
+
+    def refuse(self, where: pa.Array, reason: str | pa.Array) -> "Cells":
+        if not where.true_count:
+            return self
+        reasons = pc.coalesce(self.reasons, pc.if_else(where, reason, NO_TEXT))
+        return Cells(pc.if_else(where, "", self.values), reasons)
+
+    def patch(self, where: pa.Array, cells: "Cells") -> "Cells":
+        """Put `cells` in the places marked."""
+        if where.true_count == len(where):
+            return cells
+        return Cells(*(pc.replace_with_mask(old, where, new) for old, new in zip(self, cells, strict=True)))
+
+
+class RefusedError(Exception):
+    """One cell cannot become a value. The message is its reason in quarantine."""
+
+
+def each_distinct(columns: Sequence[pa.Array], convert: Callable[..., str]) -> Cells:
+    """Call Python once for each distinct row of the columns."""
+    rows, places = distinct_rows(columns)
+    values: list[str] = []
+    reasons: list[str | None] = []
+    for row in rows:
+        try:
+            values.append(convert(*row))
+            reasons.append(None)
+        except RefusedError as refusal:
+            values.append("")
+            reasons.append(str(refusal))
+    return Cells(texts(values).take(places), texts(reasons).take(places))
+
+
+def distinct_rows(columns: Sequence[pa.Array]) -> tuple[list[tuple[str, ...]], pa.Array]:
+    """The distinct rows, and for each given row its place among them."""
+    if len(columns) == 1:
+        coded = pc.dictionary_encode(columns[0])
+        return [(text,) for text in coded.dictionary.to_pylist()], coded.indices
+    seen: dict[tuple[str, ...], int] = {}
+    places = [seen.setdefault(row, len(seen)) for row in zip(*(column.to_pylist() for column in columns), strict=True)]
+    return list(seen), pa.array(places, pa.int32())
+
+
+def texts(values: Iterable[str | None]) -> pa.Array:
+    return pa.array(values, pa.string())
+
+
+def blanks(rows: int) -> pa.Array:
+    return pa.repeat("", rows)
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def trimmed(column: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(column)
+
+
+def filled(column: pa.Array) -> pa.Array:
+    return pc.greater(pc.binary_length(column), 0)
+
+
+def null_if_blank(column: pa.Array) -> pa.Array:
+    present = filled(column)
+    return pc.if_else(present, column, NO_TEXT) if present.false_count else column
+
+
+def may_hold(column: pa.Array, *needles: bytes) -> bool:
+    """False only if no cell holds any of these. Far quicker than asking cell by cell."""
+    data = column.buffers()[2]
+    return data is not None and any(map(data.to_pybytes().__contains__, needles))
+
+
+def joined(*pieces: str | pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def in_parts(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows, regrouped into parts of bounded size."""
+    waiting = None
+    for table in tables:
+        waiting = table if waiting is None else pa.concat_tables([waiting, table])
+        while len(waiting) >= PART_ROWS or (len(waiting) and waiting.nbytes >= _PART_BYTES):
+            yield waiting.slice(0, PART_ROWS).combine_chunks()
+            waiting = waiting.slice(PART_ROWS)
+    if waiting is not None and len(waiting):
+        yield waiting.combine_chunks()

@@ -1,0 +1,133 @@
+"""Exports. Each format is one function and one line of WRITERS."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+import pyarrow.parquet as pq
+
+from muniment.columns import whole
+from muniment.deliver.files import replacing
+from muniment.deliver.typed import delivered, text_schema, typed_schema
+from muniment.engine import compute
+from muniment.errors import InputError
+from muniment.model.rules import NUMERIC
+from muniment.resolve.moment import Moment
+from muniment.sql import literal, quoted
+from muniment.work import in_order
+
+_FORMULA = r"'*[=+\-@\t\r]"
+_HARMLESS = r"^[-+]?[0-9]*\.?[0-9]*$"
+_SHEET_ROWS, _SHEET_TEXT, _SHEET_DIGITS = 1_048_575, 32_767, 15
+
+
+def export(moment: Moment, path: Path, fields: Sequence[str]) -> int:
+    """Returns the number of entities."""
+    writer = WRITERS.get(path.suffix.lower())
+    if not writer:
+        raise InputError(
+            f"{path.name} names no format that export writes.", f"End it with one of {', '.join(WRITERS)}."
+        )
+    with replacing(path) as draft:
+        return writer(moment, fields, draft)
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An apostrophe before whatever a spreadsheet would run. `as_written` undoes it."""
+    risky = pc.match_substring_regex(column, f"^{_FORMULA}")
+    if not pc.any(risky).as_py():
+        return column
+    risky = pc.and_not(risky, pc.match_substring_regex(column, _HARMLESS))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
+
+
+def as_written(column: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
+
+
+def _csv(moment: Moment, fields: Sequence[str], path: Path) -> int:
+    schema, rows = text_schema(fields), 0
+    texts = {"jurisdiction", "entity", *(name for name in fields if moment.fields[name].type == "text")}
+    with arrow_csv.CSVWriter(str(path), schema) as writer:
+        for batch in delivered(moment, fields, schema):
+            writer.write_table(
+                pa.table(
+                    [as_text(batch[name]) if name in texts else batch[name] for name in schema.names], schema=schema
+                )
+            )
+            rows += len(batch)
+    return rows
+
+
+def _parquet(moment: Moment, fields: Sequence[str], path: Path) -> int:
+    schema, rows = typed_schema(moment, fields), 0
+    with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=["jurisdiction", *fields]) as writer:
+        for batch in delivered(moment, fields, schema):
+            writer.write_table(batch)
+            rows += len(batch)
+    return rows
+
+
+def _json_lines(moment: Moment, fields: Sequence[str], path: Path) -> int:
+    schema, rows = text_schema(fields), 0
+    query = f"SELECT json_object({', '.join(f'{literal(name)}, {quoted(name)}' for name in schema.names)})::VARCHAR FROM given"
+
+    def lines(batch: pa.Table) -> list[bytes]:
+        written: list[bytes] = (
+            compute({name: whole(batch[name]) for name in schema.names}, query).column(0).cast(pa.binary()).to_pylist()
+        )
+        return written
+
+    with path.open("wb") as file:
+        for batch in in_order(lines, delivered(moment, fields, schema)):
+            file.write(b"\n".join(batch) + b"\n")
+            rows += len(batch)
+    return rows
+
+
+def _workbook(moment: Moment, fields: Sequence[str], path: Path) -> int:
+    import xlsxwriter
+
+    schema, rows = text_schema(fields), 0
+    kinds = [moment.fields[name].type if name in fields else "text" for name in schema.names]
+    with xlsxwriter.Workbook(str(path), {"constant_memory": True, "use_zip64": True}) as book:
+        sheet, dated = book.add_worksheet("entities"), book.add_format({"num_format": "yyyy-mm-dd"})
+        sheet.write_row(0, 0, schema.names, book.add_format({"bold": True}))
+        sheet.freeze_panes(1, 2)
+        sheet.set_column(0, len(kinds) - 1, 16)
+        for batch in delivered(moment, fields, schema):
+            if rows + len(batch) > _SHEET_ROWS:
+                raise InputError(f"A sheet holds at most {_SHEET_ROWS:,} entities.", "Export as .csv or .parquet.")
+            for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                rows += 1
+                for index, (kind, text) in enumerate(zip(kinds, cells, strict=True)):
+                    if text is None:
+                        continue
+                    # What a spreadsheet's numbers and dates cannot hold exactly stays text.
+                    if kind in NUMERIC and len(text.replace(".", "").lstrip("-")) <= _SHEET_DIGITS:
+                        sheet.write_number(rows, index, float(text))
+                    elif kind == "date" and text >= "1900-03-01":
+                        sheet.write_datetime(rows, index, date.fromisoformat(text), dated)
+                    elif kind == "boolean":
+                        sheet.write_boolean(rows, index, text == "true")
+                    elif len(text) > _SHEET_TEXT:
+                        problem = (
+                            f"{schema.names[index]} of {cells[1]} is longer than a cell's {_SHEET_TEXT:,} characters."
+                        )
+                        raise InputError(problem, "Export as .csv or .parquet, or leave that field out.")
+                    elif text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup
+                        sheet.write_rich_string(rows, index, text[:1], text[1:2], text[2:])
+                    else:
+                        sheet.write_string(rows, index, text)
+    return rows
+
+
+WRITERS: dict[str, Callable[[Moment, Sequence[str], Path], int]] = {
+    ".csv": _csv,
+    ".parquet": _parquet,
+    ".jsonl": _json_lines,
+    ".xlsx": _workbook,
+}

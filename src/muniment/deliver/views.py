@@ -1,0 +1,171 @@
+"""SQL over the store. The views are computed when asked for, and a query can reach nothing but them."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from datetime import date
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from muniment.deliver.typed import delivered, typed_schema
+from muniment.engine import Database, first_line
+from muniment.errors import InputError
+from muniment.model.canonical import canonical
+from muniment.model.reports import Rows
+from muniment.model.state import Field
+from muniment.read.header import name_columns
+from muniment.resolve.claim_sql import claims_ever, listed, standing_claims, union
+from muniment.resolve.moment import Moment
+from muniment.sql import literal
+
+_CAPTURES = {
+    **{"source": "VARCHAR", "number": "BIGINT", "address": "VARCHAR", "name": "VARCHAR", "size": "BIGINT"},
+    **{
+        "published": "DATE",
+        "collected": "TIMESTAMP",
+        "status": "VARCHAR",
+        "complete": "BOOLEAN",
+        "occurrence": "BIGINT",
+    },
+    **{
+        "run": "BIGINT",
+        "records": "BIGINT",
+        "reader": "VARCHAR",
+        "encoding": "VARCHAR",
+        "separator": "VARCHAR",
+        "licence": "VARCHAR",
+    },
+}
+_FIELD_MAP = {
+    **{"source": "VARCHAR", "field": "VARCHAR", "attributes": "VARCHAR[]", "inputs": "VARCHAR[]", "rule": "VARCHAR"},
+    **{"version": "VARCHAR", "table_versions": "VARCHAR[]", "definition": "VARCHAR", "notes": "VARCHAR"},
+}
+
+
+def as_rows(moment: Moment, table: pa.Table) -> Rows:
+    names = name_columns(table.column_names)
+    columns = [
+        [_plain(cell, moment.fields.get(name)) for cell in column.to_pylist(maps_as_pydicts="lossy")]
+        for name, column in zip(names, table.columns, strict=True)
+    ]
+    return Rows(names, [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
+
+
+def _plain(cell: object, field: Field | None) -> object:
+    if isinstance(cell, Decimal) and not field and cell.as_tuple().exponent == 0:
+        return int(cell)
+    if isinstance(cell, date):
+        return cell.isoformat()
+    if isinstance(cell, Decimal) or (field and type(cell) in (int, float)):
+        text = f"{Decimal(str(cell)):f}"
+        return text.rstrip("0").rstrip(".") if "." in text and not (field and field.places) else text
+    return str(cell).lower() if field and isinstance(cell, bool) else cell
+
+
+def query(moment: Moment, text: str) -> pa.Table:
+    try:
+        with Database() as db:
+            statements = db.connection.extract_statements(text)
+            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+                raise InputError("`sql` runs one query, and only reads.", f"Select from {', '.join(VIEWS)}.")
+            named = [name for name in VIEWS if name in text.lower()]
+            for name in named or VIEWS:
+                db.rows(f"CREATE VIEW {name} AS FROM {VIEWS[name](db, moment, text)}")
+            return db.table(text)
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"The query failed. {first_line(error)}", f"The views are {', '.join(VIEWS)}; try DESCRIBE."
+        ) from None
+
+
+def _entities(db: Database, moment: Moment, text: str) -> str:
+    # Tokens are most of the cost, so a query that plainly names its columns gets only those.
+    used = _columns_named(db, text)
+    fields = [name for name in moment.fields if used is None or {name.lower(), f"{name.lower()}_token"} & used]
+    tokens = used is None or any(name.endswith("_token") for name in used)
+    schema = typed_schema(moment, fields)
+    return db.stream(schema, partial(delivered, moment, fields, schema, tokens=tokens))
+
+
+def _columns_named(db: Database, text: str) -> set[str] | None:
+    """Every word of the query, unless it might reach a column that it does not name."""
+    [(parsed,)] = db.rows(f"SELECT json_serialize_sql({literal(text)})")
+    nodes = list(_nodes(json.loads(parsed)))
+    tables = {
+        str(node.get(key)).lower()
+        for node in nodes
+        if node.get("type") == "BASE_TABLE"
+        for key in ("table_name", "alias")
+    }
+    for node in nodes:
+        whole_row = node.get("class") == "COLUMN_REF" and node["column_names"][-1].lower() in tables
+        implicit = node.get("class") in ("STAR", "POSITIONAL_REFERENCE") or node.get("ref_type") == "NATURAL"
+        if (
+            node.get("error")
+            or whole_row
+            or implicit
+            or node.get("type") in ("PIVOT", "SHOW_REF")
+            or node.get("column_name_alias")
+        ):
+            return None
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(child)
+
+
+def _captures(db: Database, moment: Moment, text: str) -> str:
+    rows: list[dict[str, object]] = []
+    for source in moment.sources(withdrawn=True):
+        tables = {table.capture: table for table in source.tables}
+        for capture in source.captures:
+            table = tables.get(capture.number)
+            row = {name: getattr(capture, name, None) for name in _CAPTURES}
+            row |= {"source": source.name, "number": capture.number + 1, "licence": source.definition.licence}
+            row |= {"status": "withdrawn"} if source.withdrawn else {}
+            if table:
+                layout = table.layouts[0]
+                row |= {
+                    "records": table.counts.records,
+                    "reader": table.reader,
+                    "encoding": layout.encoding,
+                    "separator": layout.separator,
+                }
+            rows.append(row)
+    return union(_CAPTURES, listed(db, rows, _CAPTURES))
+
+
+def _field_map(db: Database, moment: Moment, text: str) -> str:
+    mappings = [(source.name, mapping) for source in moment.sources() for mapping in source.definition.mappings]
+    rows: list[dict[str, object]] = [
+        {
+            "source": source,
+            "field": item.rule.field,
+            "attributes": [name for attribute in item.rule.attributes for name in attribute],
+            "inputs": [given.field for given in item.rule.inputs],
+            "rule": item.rule.name,
+            "version": item.version,
+            "table_versions": item.rule.evidence,
+            "definition": canonical(item.rule).decode(),
+            "notes": item.notes,
+        }
+        for source, item in [*mappings, *((None, field.across) for field in moment.state.fields if field.across)]
+    ]
+    return union(_FIELD_MAP, listed(db, rows, _FIELD_MAP))
+
+
+VIEWS: dict[str, Callable[[Database, Moment, str], str]] = {
+    "entities": _entities,
+    "claims": lambda db, moment, _: standing_claims(db, moment, list(moment.fields)),
+    "captures": _captures,
+    "field_map": _field_map,
+    "audit_log": lambda db, moment, _: claims_ever(db, moment),
+}

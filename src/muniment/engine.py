@@ -1,0 +1,128 @@
+"""DuckDB, shut in: it sees the Arrow data that it is handed, and no file, network or extension."""
+
+import atexit
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+import pyarrow as pa
+
+from muniment.errors import MunimentError, StoreError
+from muniment.sql import literal
+
+_BATCH_ROWS = 32_768
+_MEMORY = "2GB"
+
+
+def first_line(error: Exception) -> str:
+    """DuckDB's own words, without the statement that it appends."""
+    return str(error).split("\n\nLINE")[0].split("\n")[0].rstrip(".") + "."
+
+
+class _Stream:
+    """Tables that are made only if, and each time, a query scans them."""
+
+    def __init__(self, schema: pa.Schema, tables: Callable[[], Iterable[pa.Table]], failures: list[Exception]) -> None:
+        self._schema, self._tables, self._failures = schema, tables, failures
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        try:
+            for table in self._tables():
+                yield from table.to_batches(_BATCH_ROWS)
+        except MunimentError as error:
+            self._failures.append(error)
+            raise
+
+
+class Database:
+    def __init__(self, *, threads: int | None = None, writes: Path | None = None) -> None:
+        self._spill = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "ieee_floating_point_ops": False,
+                "memory_limit": _MEMORY,
+                "temp_directory": self._spill.name,
+                **({"threads": threads} if threads else {}),
+            }
+        )
+        self.connection.execute(
+            f"SET allowed_paths = [{literal(str(writes)) if writes else ''}]; SET GLOBAL TimeZone = 'UTC';"
+            "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
+        )
+        self._numbers = count()
+        self._failures: list[Exception] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+        self._spill.cleanup()
+
+    def name(self, table: pa.Table) -> str:
+        """Make a table visible to SQL, under the name returned."""
+        name = f"_given_{next(self._numbers)}"
+        self.connection.register(name, table)
+        return name
+
+    def stream(self, schema: pa.Schema, tables: Callable[[], Iterable[pa.Table]]) -> str:
+        return self.name(_Stream(schema, tables, self._failures))
+
+    def table(self, query: str) -> pa.Table:
+        with self._own_errors():
+            return self.connection.sql(query).to_arrow_table()
+
+    def batches(self, query: str) -> Iterator[pa.Table]:
+        """At least one table, so that the columns of an empty result are known."""
+        with self._own_errors():
+            reader = self.connection.sql(query).to_arrow_reader(_BATCH_ROWS)
+            yield reader.schema.empty_table()
+            for batch in reader:
+                yield pa.Table.from_batches([batch])
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self._own_errors():
+            return self.connection.execute(query).fetchall()
+
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if self._failures:
+                raise self._failures.pop() from None
+            if isinstance(error, duckdb.OutOfMemoryException | duckdb.IOException):
+                advice = "Free some disk space, or point TMPDIR at a larger disk, and try again."
+                raise StoreError(first_line(error), advice) from None
+            raise
+
+
+def compute(columns: dict[str, pa.Array], query: str) -> pa.Table:
+    """A query on some columns, which it knows as `given`. It runs on the caller's thread; any thread may call."""
+    with _shared().connection.cursor() as cursor:
+        cursor.register("given", pa.table(columns))
+        return cursor.sql(query).to_arrow_table()
+
+
+@cache
+def _shared() -> Database:
+    database = Database(threads=1)
+    atexit.register(database.close)
+    return database

@@ -1,0 +1,77 @@
+"""Every error says what happened, where, and what to do next. They are grouped by the exit status they earn."""
+
+from collections.abc import Iterable
+
+
+class MunimentError(Exception):
+    """Base of every error that Muniment raises on purpose."""
+
+    exit_status = 2
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(problem, advice)
+        self.problem = problem
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}".strip()
+
+    def at(self, place: str) -> "MunimentError":
+        """Say where it happened, for callers that know more of the place than the raiser did."""
+        self.problem = f"{place}: {self.problem}"
+        return self
+
+
+class InputError(MunimentError):
+    """A project file, an argument or a rule is wrong."""
+
+
+class UnreadableError(InputError):
+    """A publication is not the table that it should be."""
+
+
+class StoreError(MunimentError):
+    """The store cannot be opened or written."""
+
+
+class NotFoundError(MunimentError):
+    """The store holds no such entity, token, capture or run."""
+
+    exit_status = 1
+
+
+class DamageError(MunimentError):
+    """An object of the store is missing, or is not what its address says."""
+
+    exit_status = 1
+
+
+class StaleError(MunimentError):
+    """A correction expects a value that the store no longer has."""
+
+    exit_status = 1
+
+
+class UncheckedError(MunimentError):
+    """A check could not be made, which is never a pass."""
+
+    exit_status = 3
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that a mistyped one most resembles."""
+    from difflib import get_close_matches
+
+    folded = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), folded, n=1, cutoff=0.6)
+    return folded[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Advice for a mistyped name: the nearest known one, or else the choices."""
+    names = list(known)
+    if close := nearest(word, names):
+        return f'Did you mean "{close}"?'
+    if not names:
+        return "There are none yet."
+    return f"The choices are: {', '.join(name[:40] for name in names[:30])}{', …' if len(names) > 30 else ''}."

@@ -1,0 +1,190 @@
+"""What differs between two moments, and so where a preferred value can have changed, and why."""
+
+from functools import cache, cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import texts, whole
+from muniment.model.state import Source
+from muniment.resolve.moment import Moment
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Shape, among, get_table, read_table
+
+ORDER = ("source", "reader", "rule", "selection", "match", "decision")
+OF_SERIES = {"source", "decision"}
+"""The causes that bear only on the keys that the differing captures mention."""
+
+
+class SourceDifference:
+    def __init__(self, before: Moment, old: Source | None, after: Moment, new: Source | None) -> None:
+        self._blobs: Blobs = after.blobs
+        self.old, self.new = old, new
+        self._dates = sorted((before.as_of, after.as_of))
+        self.confirmed_anew = bool(
+            old and new and old.last_confirmation(before.as_of) != new.last_confirmation(after.as_of)
+        )
+        self.causes = cache(self._causes)
+
+    @property
+    def sides(self) -> list[Source]:
+        return [side for side in (self.old, self.new) if side]
+
+    def states(self, field: str) -> bool:
+        return any(field in side.definition.fields for side in self.sides)
+
+    def _causes(self, field: str) -> set[str]:
+        old, new = self.old, self.new
+        if not (old and new):
+            return {"source"}
+        readers = {table.capture: table.reader for table in old.tables}
+        differs = {
+            "reader": old.definition.options != new.definition.options
+            or any(readers.get(table.capture, table.reader) != table.reader for table in new.tables),
+            "rule": old.definition.versions(field) != new.definition.versions(field),
+            "match": old.definition.matching != new.definition.matching,
+        }
+        return {cause for cause, yes in differs.items() if yes} | self._series
+
+    @cached_property
+    def _series(self) -> set[str]:
+        assert self.old and self.new
+        first, last = sorted(self.sides, key=lambda side: len(side.captures))
+        causes = {"decision"} if self.old.withdrawn != self.new.withdrawn else set()
+        for capture in last.captures:
+            was = first.captures[capture.number] if capture.number < len(first.captures) else None
+            statuses = (was.status if was else "new", capture.status)
+            if statuses.count("accepted") == 1:
+                undone = "withdrawn" in statuses or statuses == ("accepted", "held")
+                causes.add("decision" if undone else "source")
+        # A capture that steps aside or back because of a withdrawal is not the source's doing.
+        if "decision" in causes and len(first.captures) == len(last.captures):
+            causes.discard("source")
+        return causes | ({"source"} if len(self._come_due) or self._tables_come_due else set())
+
+    @cached_property
+    def _tables_come_due(self) -> list[int]:
+        """Of the new side, if the two moments are on different days."""
+        start, end = self._dates
+        shared = min(len(side.captures) for side in self.sides)
+        side = self.sides[-1]
+        return [
+            t
+            for t, table in enumerate(side.tables)
+            if table.capture < shared and start < side.capture_of(t).date <= end
+        ]
+
+    @cached_property
+    def _come_due(self) -> pa.Array:
+        (start, end), side = self._dates, self.sides[-1]
+        keys = [texts([])]
+        for t, table in enumerate(side.tables if side.definition.match.effective and start < end else ()):
+            due = read_table(
+                self._blobs,
+                side.definition,
+                table,
+                t,
+                Shape(),
+                lambda rows: pc.and_(pc.greater(rows["effective"], start), pc.less_equal(rows["effective"], end)),
+            )
+            keys += [whole(part["key"]) for part in due]
+        return pa.concat_arrays(keys)
+
+    @cached_property
+    def keys(self) -> pa.Array:
+        """Those that the captures which differ, or that have come due, say anything about."""
+        series = [
+            [(table.capture, table.complete, side.capture_of(t).occurrence) for t, table in enumerate(side.tables)]
+            for side in self.sides
+        ]
+        shared = 0
+        if self.old and self.new and self.old.withdrawn == self.new.withdrawn:
+            shared = next((t for t, (a, b) in enumerate(zip(*series, strict=False)) if a != b), min(map(len, series)))
+        keys = [self._come_due]
+        for side in self.sides:
+            for table in side.tables[min([shared, *self._tables_come_due]) :]:
+                addresses = [*(part.records for part in table.parts), *filter(None, [table.vanished])]
+                keys += [whole(get_table(self._blobs, address, ["key"])["key"]) for address in addresses]
+        return pc.unique(pa.concat_arrays(keys))
+
+    def entities(self, keys: pa.Array) -> pa.Array:
+        """Those that these keys' records have named."""
+        found = [texts([])]
+        for side in self.sides if len(keys) else ():
+            if not side.definition.match.entity:
+                found.append(keys)
+                continue
+            for t, table in enumerate(side.tables):
+                found += [
+                    whole(part["entity"])
+                    for part in read_table(self._blobs, side.definition, table, t, Shape(), among("key", keys))
+                ]
+        return pa.concat_arrays(found)
+
+
+class Difference:
+    """For one jurisdiction."""
+
+    def __init__(self, before: Moment, after: Moment, jurisdiction: str) -> None:
+        self.before, self.after, self.jurisdiction = before, after, jurisdiction
+        old, new = (
+            {source.name: source for source in side.sources(jurisdiction, withdrawn=True)} for side in (before, after)
+        )
+        self._orders = list(old), list(new)
+        self.sources = {name: SourceDifference(before, old.get(name), after, new.get(name)) for name in old | new}
+        self.manual = {
+            (str(d.source), d.key)
+            for side in (before, after)
+            for d in side.decisions.all
+            if d.key and d.source in self.sources
+        }
+
+    def selection_changed(self, field: str) -> bool:
+        if field not in self.before.fields or field not in self.after.fields:
+            return False
+        stating = [name for name, source in self.sources.items() if source.states(field) and source.old and source.new]
+        old, new = ([name for name in order if name in stating] for order in self._orders)
+        prefer = self.after.fields[field].prefer
+        return self.before.fields[field].prefer != prefer or (old != new and not isinstance(prefer, str))
+
+    def across_changed(self, field: str) -> bool:
+        old, new = (side.fields[field].across if field in side.fields else None for side in (self.before, self.after))
+        return old != new
+
+    def reaches_everywhere(self, field: str) -> bool:
+        """Whether the field may have changed for entities that no differing capture or decision mentions."""
+        for name in {
+            name for side in (self.before, self.after) if field in side.fields for name in side.closure(field)
+        }:
+            stating = [source for source in self.sources.values() if source.states(name)]
+            by_date = len(stating) > 1 and any(
+                isinstance(side.fields[name].prefer, str) for side in (self.before, self.after) if name in side.fields
+            )
+            if (
+                self.selection_changed(name)
+                or self.across_changed(name)
+                or any(s.causes(name) - OF_SERIES for s in stating)
+            ):
+                return True
+            for source in (source for source in stating if source.confirmed_anew):
+                match, decided = source.sides[-1].definition.match, bool(self.manual or self.after.decisions.merged)
+                if by_date or match.entity or match.effective or decided:
+                    return True
+        return False
+
+    @cached_property
+    def decided(self) -> pa.Array:
+        """The entities that any decision bears on."""
+        named = texts({name for side in (self.before, self.after) for name in side.decisions.named(self.jurisdiction)})
+        own = [
+            source.entities(texts(key for at, key in self.manual if at == name))
+            for name, source in self.sources.items()
+        ]
+        return pa.concat_arrays([named, *own])
+
+    @cached_property
+    def entities(self) -> pa.Array:
+        """Where any other field may have changed."""
+        return pc.unique(
+            pa.concat_arrays([self.decided, *(source.entities(source.keys) for source in self.sources.values())])
+        )

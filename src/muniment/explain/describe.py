@@ -1,0 +1,209 @@
+"""A claim, a capture, a rule or a decision, in the words of an answer."""
+
+from urllib.parse import quote
+
+from muniment.columns import texts
+from muniment.model.answers import CaptureInfo, DecisionInfo, MatchInfo, RuleInfo, TableInfo, Why
+from muniment.model.decisions import Decision
+from muniment.model.names import PLACEHOLDER
+from muniment.model.rules import MatchRule, Rule
+from muniment.model.state import TABLE_SPAN, Mapping, Source
+from muniment.resolve.claims import Claim
+from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.moment import Moment
+from muniment.resolve.records import Record, Trail
+
+
+def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
+    moment, source, record = dossier.moment, claim.source, claim.record
+    field = moment.fields.get(claim.field)
+    unit = claim.mapping.rule.unit if claim.mapping else field.unit if field else None
+    inputs = [describe(dossier, entity, item) for item in claim.inputs]
+    inherited = {decision.run: decision for item in inputs for decision in item.decisions}
+    if not (source and record and claim.mapping):
+        attested = claim.decision or any(item.basis == "attested" for item in inputs)
+        own = [describe_decision(moment, claim.decision)] if claim.decision else []
+        return Why(
+            str(entity),
+            claim.field,
+            claim.value,
+            unit,
+            token=claim.token,
+            basis="attested" if attested else "replayable",
+            effective=claim.date,
+            rule=describe_rule(claim.mapping)
+            if claim.mapping
+            else RuleInfo("correction", str(claim.decision and claim.decision.act), []),
+            inputs=inputs,
+            decisions=[*own, *inherited.values()],
+        )
+    trail, origin = dossier.trails[source.name], record.origin(claim.field)
+    t = origin // TABLE_SPAN
+    capture, definition = source.capture_of(t), source.definition
+    locators = [
+        source.locator(t, row.position) for row in trail.versions[record.key][t] if row.origin(claim.field) == origin
+    ]
+    behind = moment.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
+    captures = {source.tables[index].capture for index in (t, record.t)}
+    accepted = [
+        d
+        for d in moment.decisions.standing
+        if d.kind == "accept" and d.source == source.name and captures & set(d.captures)
+    ]
+    manual = bool(behind) and behind[0].kind == "match"
+    return Why(
+        str(entity),
+        claim.field,
+        claim.value,
+        unit,
+        token=claim.token,
+        basis="replayable",
+        source=source.name,
+        link=_link(source, record),
+        licence=definition.licence,
+        capture=describe_capture(source, t),
+        locator=locators[0],
+        locators=locators,
+        raw=raw_of(source, record, claim.field, t),
+        effective=record.effective or capture.date,
+        effective_from="record" if record.effective else "published" if capture.published else "collected",
+        confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
+        rule=describe_rule(claim.mapping, _table_used(moment, claim.mapping, claim.raw)),
+        inputs=inputs,
+        match=MatchInfo(
+            "a decision" if manual else _matched_by(definition.match),
+            record.key,
+            definition.match_version,
+            record.confidence or "1",
+        ),
+        decisions=[describe_decision(moment, decision) for decision in (*accepted, *behind)],
+    )
+
+
+def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]:
+    return {source.column_name(t, slot): record.raw(slot) for slot in source.definition.slots(field)}
+
+
+def stretch_end(trail: Trail, record: Record, field: str) -> int | None:
+    """The first table in which the record's key no longer makes this claim."""
+    origin = record.origin(field)
+    later = ((t, rows) for t, rows in trail.versions[record.key].items() if t > record.t)
+    return next((t for t, rows in later if all(row.origin(field) != origin for row in rows)), None)
+
+
+def last_confirmed(trail: Trail, record: Record, field: str, as_of: str) -> str:
+    source = trail.source
+    tables = range(record.t, stretch_end(trail, record, field) or len(source.tables))
+    dates = [source.capture_of(t).date for t in tables if source.tables[t].complete or t in trail.versions[record.key]]
+    return max((date for date in dates if date <= as_of), default=dates[0])
+
+
+def describe_capture(source: Source, t: int) -> CaptureInfo:
+    capture, table = source.capture_of(t), source.tables[t]
+    layout = table.layouts[0]
+    return CaptureInfo(
+        capture.address,
+        capture.name,
+        capture.published,
+        capture.collected,
+        capture.occurrence,
+        capture.run,
+        table.reader,
+        layout.encoding,
+        layout.separator,
+    )
+
+
+def describe_rule(mapping: Mapping, table: TableInfo | None = None) -> RuleInfo:
+    return RuleInfo(mapping.rule.name, mapping.version, _steps(mapping.rule, mapping.table_name), table, mapping.notes)
+
+
+def _steps(rule: Rule, table: str | None) -> list[str]:
+    converted = f"{rule.source_unit} to {rule.unit}" if rule.source_unit else f"in {rule.unit}"
+    steps = [
+        rule.expression,
+        rule.code and f"{rule.code.file}:{rule.code.function}",
+        rule.null and f"blank if {', '.join(rule.null)}",
+        rule.lookup and f"{rule.lookup.match} to {rule.lookup.take} in {table}",
+        rule.format and f"format {rule.format}",
+        rule.factor and f"{converted} (× {rule.factor})",
+        rule.places is not None and f"{rule.places} places",
+        rule.check and f"check {rule.check}",
+    ]
+    return [step for step in steps if isinstance(step, str)]
+
+
+def _table_used(moment: Moment, mapping: Mapping, raw: list[str]) -> TableInfo | None:
+    rule = mapping.rule
+    if not rule.lookup:
+        return None
+    from muniment.rules.lookup import LookupTable
+
+    table = LookupTable(moment.blobs, rule.lookup, str(mapping.table_name))
+    # Explaining never runs stored Python, so the row that such a rule chose is left to replay.
+    code = raw[0].strip() if rule.kind == "from" else None
+    if rule.kind == "sql":
+        from muniment.rules.evaluate import Evaluator
+
+        code = Evaluator(moment.blobs, mapping).stated([texts([text]) for text in raw], 1).values[0].as_py()
+    row = table.rows.get(code or "")
+    return TableInfo(str(mapping.table_name), rule.lookup.table, None if row is None else table.table.locator(row))
+
+
+def _matched_by(match: MatchRule) -> str:
+    term = match.entity or match.key
+    assert term
+    return (
+        f"{'entity' if match.entity else 'key'} {term.expression or ', '.join(names[0] for names in term.attributes)}"
+    )
+
+
+def _link(source: Source, record: Record) -> str | None:
+    definition = source.definition
+
+    def cell(name: str) -> str:
+        own = {"key": record.key, "entity": record.entity}
+        return own[name] if name in own else record.raw(definition.attributes.index((name,))).strip()
+
+    return definition.link and PLACEHOLDER.sub(lambda found: quote(cell(found[1]), safe=""), definition.link)
+
+
+def describe_decision(moment: Moment, decision: Decision) -> DecisionInfo:
+    undone = moment.decisions.undone.get(decision.run)
+    return DecisionInfo(
+        decision.run,
+        decision.run_id,
+        decision.kind,
+        _summary(moment, decision),
+        decision.reason,
+        decision.actor,
+        decision.time,
+        [TableInfo(file.name, file.address) for file in decision.evidence],
+        undone.run if undone else None,
+    )
+
+
+def _summary(moment: Moment, decision: Decision) -> str:
+    record, entity = f"{decision.source}:{decision.key}", f"{decision.jurisdiction}/{decision.entity}"
+    captures = [moment.source(str(decision.source)).captures[number] for number in decision.captures]
+    subject = (
+        ", ".join(f"{capture.name} ({capture.date}) of {decision.source}" for capture in captures) or decision.source
+    )
+    first = decision.corrections[0] if len(decision.corrections) == 1 else None
+    corrected = (
+        f"{first.field} of {first.jurisdiction}/{first.entity} to {first.value}"
+        if first
+        else f"{len(decision.corrections):,} values"
+    )
+    since = f" from {decision.effective}" if decision.effective else ""
+    return {
+        "accept": f"accepted {subject}{' as partial' if decision.partial else ''}",
+        "withdraw": f"withdrew {subject}",
+        "correct": f"corrected {corrected}",
+        "match": f"matched {record} to {entity}",
+        "unmatch": f"unmatched {record} from {entity}",
+        "merge": f"merged {entity} into {''.join(decision.successors)}{since}",
+        "split": f"split {entity} into {', '.join(decision.successors)}{since}",
+        "revert": f"reverted run {decision.reverts}",
+        "retain": "shortened the time for which evidence is kept",
+    }[decision.kind]

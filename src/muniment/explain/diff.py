@@ -1,0 +1,213 @@
+"""Every preferred value that differs between two moments, with its cause."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from muniment.columns import texts
+from muniment.engine import Database
+from muniment.explain.causes import OF_SERIES, ORDER, Difference
+from muniment.model.answers import Change, Diff, FieldChanges, Side
+from muniment.model.state import TABLE_SPAN
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import DETAILS, preferred_batches, schema_of
+from muniment.sql import literal, quoted
+from muniment.store.tables import among
+
+
+class _Case(NamedTuple):
+    """All that the cause of a change depends on. A million changes are a handful of cases."""
+
+    field: str
+    old_source: str | None
+    new_source: str | None
+    old_table: int | None
+    new_table: int | None
+    same_record: bool
+    old_mentioned: bool
+    new_mentioned: bool
+    moved: bool
+    corrected: bool
+    """A correction was made, replaced or reverted."""
+    lapsed: bool
+
+
+def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: int | None = None) -> Diff:
+    """Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted."""
+    fields = list(dict.fromkeys([*after.fields, *before.fields]))
+    order = f"kind DESC, list_position([{', '.join(map(literal, fields))}]::VARCHAR[], field), jurisdiction, entity"
+    with Database() as db:
+        db.rows(
+            f"CREATE TEMP TABLE changes (jurisdiction VARCHAR, entity VARCHAR, field VARCHAR, kind VARCHAR, causes VARCHAR[], old {_SIDE}, new {_SIDE})"
+        )
+        for jurisdiction in sorted({*before.jurisdictions, *after.jurisdictions}):
+            _compare(db, Difference(before, after, jurisdiction), fields)
+        counts = db.rows("SELECT field, kind, causes, count(*) FROM changes GROUP BY ALL")
+        some = f"QUALIFY row_number() OVER (PARTITION BY field ORDER BY {order}) <= {per_field}" if per_field else ""
+        rows = db.rows(f"FROM changes {some} ORDER BY {order} LIMIT {'NULL' if limit is None else int(limit)}")
+    by_cause, by_field = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for field, kind, causes, count in counts:
+        by_field[field, kind] += count
+        by_cause.update({(cause, kind): count for cause in causes})
+    changed = [field for field in fields if by_field[field, "value"] or by_field[field, "token"]]
+    return Diff(
+        before.position,
+        after.position,
+        sum(by_field[field, "value"] for field in changed),
+        sum(by_field[field, "token"] for field in changed),
+        {cause: count for cause in ORDER if (count := by_cause[cause, "value"] + by_cause[cause, "token"])},
+        {cause: count for cause in ORDER if (count := by_cause[cause, "value"])},
+        {
+            field: FieldChanges(
+                by_field[field, "value"],
+                by_field[field, "token"],
+                [name for name in _inputs(after, field) if name in changed],
+            )
+            for field in changed
+        },
+        [
+            Change(f"{jurisdiction}/{entity}", field, kind, causes, _side(before, old), _side(after, new))
+            for jurisdiction, entity, field, kind, causes, old, new in rows
+        ],
+    )
+
+
+_SIDE = "STRUCT(value VARCHAR, token VARCHAR, source VARCHAR, key VARCHAR, origin BIGINT)"
+
+
+def _inputs(moment: Moment, field: str) -> list[str]:
+    mappings = [source.definition.fields.get(field) for source in moment.sources()]
+    mappings.append(moment.fields[field].across if field in moment.fields else None)
+    return sorted({item.field for mapping in mappings if mapping for item in mapping.rule.inputs})
+
+
+def _side(moment: Moment, found: dict[str, Any]) -> Side:
+    capture = moment.source(found["source"]).capture_of(found["origin"] // TABLE_SPAN) if found["source"] else None
+    return Side(found["value"], found["token"], found["source"], capture and capture.address, capture and capture.date)
+
+
+def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> None:
+    everywhere = [field for field in fields if difference.reaches_everywhere(field)]
+    elsewhere = [field for field in fields if field not in everywhere] if len(difference.entities) else []
+    groups = [
+        _changed(db, difference, group, narrow) for group, narrow in ((everywhere, False), (elsewhere, True)) if group
+    ]
+    if not groups:
+        return
+    mentioned = pa.concat_tables(
+        pa.table({"source": pa.repeat(name, len(source.keys)), "key": source.keys})
+        for name, source in difference.sources.items()
+    )
+    after = difference.after.decisions
+    standing = texts(d.token(number) for d in after.standing for number in range(1, len(d.corrections) + 1))
+    corrects = "coalesce({}.token LIKE 'lin:%-%c-%', false)".format
+    db.rows(
+        f"""CREATE OR REPLACE TEMP TABLE found AS SELECT c.*, old.source AS old_source, new.source AS new_source,
+            old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
+            coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
+            a.key IS NOT NULL AS old_mentioned, b.key IS NOT NULL AS new_mentioned,
+            entity IN (FROM {db.name(pa.table({"entity": texts(_moved(difference))}))}) AS moved,
+            {corrects("old")} AND NOT {corrects("new")} AND old.token IN (FROM {db.name(pa.table({"token": standing}))}) AS lapsed,
+            ({corrects("old")} OR {corrects("new")}) AND NOT lapsed AS corrected
+        FROM ({" UNION ALL ".join(groups)}) c
+        LEFT JOIN {db.name(mentioned)} a ON a.source = old.source AND a.key = old.key
+        LEFT JOIN {db.name(mentioned)} b ON b.source = new.source AND b.key = new.key"""
+    )
+    cases = db.table(f"SELECT DISTINCT {', '.join(_Case._fields)} FROM found")
+    causes = [sorted(_causes(difference, _Case(**case)), key=ORDER.index) for case in cases.to_pylist()]
+    same = " AND ".join(f"f.{name} IS NOT DISTINCT FROM k.{name}" for name in _Case._fields)
+    here = literal(difference.jurisdiction)
+    db.rows(
+        f"""INSERT INTO changes SELECT {here}, entity, f.field, if(old.value = new.value, 'token', 'value'), causes, old, new
+        FROM found f JOIN {db.name(cases.append_column("causes", pa.array(causes, pa.list_(pa.string()))))} k ON {same}"""
+    )
+    for side in (difference.after, difference.before):
+        for field in (side.fields[name] for name in side.closure(*side.fields) if side.fields[name].across):
+            inputs = ", ".join(map(literal, side.closure(field.name)[:-1]))
+            db.rows(
+                f"""UPDATE changes c SET causes = list_filter({list(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes)
+                FROM (SELECT entity, flatten(list(causes)) AS causes FROM changes WHERE jurisdiction = {here} AND field IN ({inputs}) GROUP BY entity) i
+                WHERE c.jurisdiction = {here} AND c.field = {literal(field.name)} AND c.entity = i.entity"""
+            )
+
+
+def _changed(db: Database, difference: Difference, fields: Sequence[str], narrow: bool) -> str:
+    """A row for each entity and field whose token differs."""
+    only = dict.fromkeys(difference.sources, among("entity", difference.entities)) if narrow else None
+    streams, sides = [], []
+    for name, moment in (("a", difference.before), ("b", difference.after)):
+        own = [field for field in fields if field in moment.fields]
+        streams.append(
+            db.stream(schema_of(own), partial(preferred_batches, moment, own, [difference.jurisdiction], only))
+        )
+        sides.append(
+            {
+                field: {part: f"{name}.{quoted(f'{field}.{part}')}" if field in own else "NULL" for part in DETAILS}
+                for field in fields
+            }
+        )
+    differs = {field: f"{sides[0][field]['token']} IS DISTINCT FROM {sides[1][field]['token']}" for field in fields}
+
+    def both(field: str) -> str:
+        old, new = (
+            "{" + ", ".join(f"'{part}': {column}" for part, column in side[field].items()) + f"}}::{_SIDE}"
+            for side in sides
+        )
+        return f"CASE WHEN {differs[field]} THEN {{'field': {literal(field)}, 'old': {old}, 'new': {new}}} END"
+
+    return f"""SELECT entity, change.field, change.old, change.new FROM (
+        SELECT entity, unnest([{", ".join(map(both, fields))}]) AS change FROM {streams[0]} a FULL JOIN {streams[1]} b USING (entity)
+        WHERE {" OR ".join(differs.values())}) WHERE change IS NOT NULL"""
+
+
+def _moved(difference: Difference) -> set[str]:
+    """The entities that gained or lost a record, or their id, by a decision."""
+    sides, here = (difference.before.decisions, difference.after.decisions), difference.jurisdiction
+    old, new = (
+        {
+            d.run: d
+            for d in (
+                *side.matched.values(),
+                *side.merged.values(),
+                *side.split.values(),
+                *(d for ids in side.unmatched.values() for d in ids.values()),
+            )
+        }
+        for side in sides
+    )
+    ids: set[str] = set()
+    for decision in (d for run, d in (old | new).items() if (run in old) != (run in new) and d.jurisdiction == here):
+        ids |= {str(decision.entity), *decision.successors}
+        if decision.key:
+            ids |= set(difference.sources[str(decision.source)].entities(texts([decision.key])).to_pylist())
+    return ids | {side.survivor(here, name) for side in sides for name in ids}
+
+
+def _causes(difference: Difference, case: _Case) -> set[str]:
+    field = case.field
+    if case.corrected:
+        return {"decision"}
+    causes = {"rule"} if difference.across_changed(field) else set()
+    if any(side.fields[field].across for side in (difference.before, difference.after) if field in side.fields):
+        return causes
+    for name, mentioned in ((case.old_source, case.old_mentioned), (case.new_source, case.new_mentioned)):
+        if name:
+            source = difference.sources[name]
+            if case.same_record and source.old and source.new:
+                mentioned = (
+                    source.old.tables[case.old_table or 0].capture != source.new.tables[case.new_table or 0].capture
+                )
+            causes |= (
+                source.causes(field) - (set() if mentioned else OF_SERIES) - ({"match"} if case.same_record else set())
+            )
+    if not case.same_record:
+        causes |= (
+            {"selection"} if case.old_source and case.new_source and difference.selection_changed(field) else set()
+        )
+        causes |= {"match", "decision"} if case.moved else set()
+    # Otherwise a record that won on neither side changed, or a later confirmation made another claim the newest.
+    stating = [source.causes(field) for source in difference.sources.values() if source.states(field)]
+    return causes or set[str]().union(*stating) or {"selection" if difference.selection_changed(field) else "decision"}

@@ -1,0 +1,180 @@
+"""Every claim that was ever made about an entity: when it was first stated, last confirmed, and why it ended."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from muniment.explain.describe import last_confirmed, stretch_end
+from muniment.model.answers import Ending, History, Span
+from muniment.model.clock import day_of
+from muniment.model.state import TABLE_SPAN
+from muniment.resolve.claims import Claim, claim_corrected, claim_of
+from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.find import find_entity
+from muniment.resolve.moment import Moment
+from muniment.resolve.records import Record, Trail
+
+
+def history(moment: Moment, given: str, field: str | None) -> History:
+    fields = None if field is None else [moment.field(field).name]
+    asked, dossier = find_entity(moment, given, fields)
+    entity = asked._replace(id=moment.decisions.survivor(*asked))
+    order = {name: index for index, name in enumerate(moment.fields)}
+    found = spans(dossier, entity, fields)
+    return History(
+        str(entity),
+        sorted(
+            found,
+            key=lambda span: (
+                order.get(span.field, len(order)),
+                span.field,
+                span.first_stated,
+                span.effective,
+                not span.ended,
+            ),
+        ),
+    )
+
+
+def spans(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> list[Span]:
+    """What today's rules make of every release, then whatever earlier runs said that today's do not."""
+    moment = dossier.moment
+    found = {span.token: span for _, span in (*_stated(dossier, entity, fields), *_corrections(moment, entity, fields))}
+    for past in list(moment.revisions())[1:]:
+        later = moment.earlier(past.position + 1)
+        while later.state == past.state:
+            later = moment.earlier(later.position + 1)
+        earlier = Dossier(past, entity.jurisdiction, {entity.id, *dossier.ids}, fields)
+        for name in {
+            past.decisions.survivor(*entity),
+            *(n for n in earlier.ids if moment.decisions.survivor(entity.jurisdiction, n) == entity.id),
+        }:
+            for claim, span in _stated(earlier, entity._replace(id=name), fields):
+                found.setdefault(span.token, replace(span, ended=span.ended or _revised(claim, past, later)))
+    names = [name for name in moment.fields if fields is None or name in fields]
+    preferred = {claim.token for name in names for claim in dossier.claims(entity.id, name)[:1]}
+    return [replace(span, preferred=token in preferred) for token, span in found.items()]
+
+
+def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
+    as_of = dossier.moment.as_of
+    for name, key in dossier.keys(entity.id):
+        trail = dossier.trails[name]
+        source = trail.source
+        for record in trail.records(key) if not source.withdrawn else ():
+            for field in source.definition.fields:
+                if (
+                    (fields is None or field in fields)
+                    and record.value(field)
+                    and dossier.attached(source, record) == entity.id
+                ):
+                    claim = claim_of(source, record, field)
+                    first = source.capture_of(record.origin(field) // TABLE_SPAN).date
+                    confirmed, ended = (
+                        last_confirmed(trail, record, field, as_of),
+                        _ended(dossier, entity, trail, record, field),
+                    )
+                    yield (
+                        claim,
+                        Span(
+                            field,
+                            claim.value,
+                            claim.token,
+                            name,
+                            record.effective or first,
+                            first,
+                            confirmed,
+                            ended=ended,
+                        ),
+                    )
+    for field in (f.name for f in dossier.moment.state.fields if f.across and (fields is None or f.name in fields)):
+        ending = None
+        for then in dossier.through_time():
+            date = then.moment.as_of
+            if date <= as_of:
+                claims = then.stated(entity.id, field)
+                if not ending or ending[0] != [claim.token for claim in claims]:
+                    ended = Ending("replaced", "an input's preferred value changed", ending[1]) if ending else None
+                    confirmed = date
+                for claim in claims:
+                    yield claim, Span(field, claim.value, claim.token, None, date, date, confirmed, ended=ended)
+                ending = [claim.token for claim in claims], date
+
+
+def _ended(dossier: Dossier, entity: Entity, trail: Trail, record: Record, field: str) -> Ending | None:
+    """None while it stands, or has yet to."""
+    source, origin = trail.source, record.origin(field)
+    current, rows = trail.in_force(record.key, dossier.moment.as_of) or (-1, [])
+    if current <= record.t or any(
+        row.origin(field) == origin and dossier.attached(source, row) == entity.id for row in rows
+    ):
+        return None
+    t = min(stretch_end(trail, record, field) or current, current)
+    capture, rows = source.capture_of(t), trail.versions[record.key][t]
+    date = min((row.effective or capture.date for row in rows), default=capture.date)
+    if not rows:
+        return Ending("vanished", f"{capture.name} no longer has {record.key}", date, capture.run)
+    if rows[0].entity != record.entity:
+        return Ending("vanished", f"in {capture.name}, {record.key} names {rows[0].entity}", date, capture.run)
+    if said := next((row.value(field) for row in rows if row.value(field)), None):
+        return Ending("replaced", f"{capture.name} says {said}", date, capture.run)
+    if reason := rows[0].reason(field):
+        return Ending("quarantined", f"in {capture.name}: {reason}", date, capture.run)
+    return Ending("blank", f"{capture.name} leaves it blank", date, capture.run)
+
+
+def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
+    """Why the run after `past` stopped making a claim."""
+    run = later.store.ledger.entry(later.position).run
+
+    def ending(reason: str, detail: str) -> Ending:
+        return Ending(reason, detail, day_of(run.time), run.position)
+
+    for decision in map(later.store.decision, run.decisions):
+        if decision.kind != "retain" and not (decision.kind == "accept" and claim.source):
+            reason = {"withdraw": "withdrawn", "match": "match", "unmatch": "match"}.get(decision.kind, "decision")
+            return ending(reason, f"{decision.kind} by {decision.actor}: {decision.reason}")
+    if not (claim.source and claim.record):
+        field = later.fields.get(claim.field)
+        same = field and field.across == claim.mapping
+        return (
+            ending("replaced", "an input's preferred value changed") if same else ending("rule", "its rule was changed")
+        )
+    was, now = claim.source, later.source(claim.source.name)
+    t = claim.record.origin(claim.field) // TABLE_SPAN
+    if was.definition.versions(claim.field) != now.definition.versions(claim.field):
+        return ending("rule", "its rule was changed")
+    if now.captures[was.tables[t].capture].status != "accepted":
+        return ending("reissued", "another capture took its capture's place")
+    if was.definition.options != now.definition.options or was.tables[t].reader not in {
+        table.reader for table in now.tables
+    }:
+        return ending("reader", "its capture is read differently")
+    if was.definition.matching != now.definition.matching:
+        return ending("match", "the match rule was changed")
+    if past.state.reviews != later.state.reviews and now.extends(was):
+        return ending("match", "a manual match lapsed")
+    return ending("restated", "a late release moved the start of its stretch, and so its token")
+
+
+def _corrections(moment: Moment, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
+    decisions = moment.decisions
+    for decision in decisions.all:
+        for number, item in enumerate(decision.corrections, 1):
+            if (item.jurisdiction, decisions.survivor(item.jurisdiction, item.entity)) != entity or (
+                fields and item.field not in fields
+            ):
+                continue
+            review, current = (
+                decisions.reviews.get((decision.run, number)),
+                decisions.corrected.get((*entity, item.field)),
+            )
+            ended = None
+            if undo := decisions.undone.get(decision.run):
+                ended = Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
+            elif review and review.lapsed:
+                ended = Ending("lapsed", review.lapsed, review.date, review.run)
+            elif current and current.decision is not decision:
+                ended = Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)
+            claim, day = claim_corrected(decision, number), day_of(decision.time)
+            yield claim, Span(item.field, item.value, claim.token, None, day, day, day, ended=ended)

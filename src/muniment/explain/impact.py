@@ -1,0 +1,109 @@
+"""Everything that rests on a rule, a table, a capture or a source."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import PurePath
+
+from muniment.engine import Database
+from muniment.errors import NotFoundError, suggest
+from muniment.model.answers import FieldImpact, Impact, Resting
+from muniment.model.state import TABLE_SPAN, Mapping, Source
+from muniment.resolve.claim_sql import Narrowing, claims_ever
+from muniment.resolve.find import find_captures
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches, schema_of
+from muniment.sql import literal, quoted
+
+_Test = Callable[[str | None, Mapping], bool]
+"""Whether a rule, of a source or of none, is the one meant or reads the table meant."""
+
+
+def impact(moment: Moment, target: str, limit: int | None) -> Impact:
+    kind, narrow, test = _target(moment, target)
+    with Database() as db:
+        db.rows(f"CREATE TEMP TABLE resting AS SELECT DISTINCT field, token FROM {claims_ever(db, moment, narrow)}")
+        claims = dict(db.rows("SELECT field, count(*) FROM resting GROUP BY field"))
+        db.rows(
+            "CREATE TEMP TABLE preferred (n INT, jurisdiction VARCHAR, entity VARCHAR, field VARCHAR, value VARCHAR, token VARCHAR)"
+        )
+        reached: list[str] = []
+        for n, name in enumerate(moment.closure(*moment.fields)):
+            across, token = moment.fields[name].across, quoted(f"{name}.token")
+            inputs = [item.field for item in across.rule.inputs if item.field in reached] if across else []
+            if across and test(None, across):
+                condition = f"{token} IS NOT NULL"
+            elif inputs:
+                used = (
+                    f"SELECT (jurisdiction, entity) FROM preferred WHERE field IN ({', '.join(map(literal, inputs))})"
+                )
+                condition = f"{token} LIKE '%x-%' AND (jurisdiction, entity) IN ({used})"
+            elif name in claims:
+                condition = f"{token} IN (SELECT token FROM resting WHERE field = {literal(name)})"
+            else:
+                continue
+            reached.append(name)
+            rows = db.stream(schema_of([name]), partial(preferred_batches, moment, [name]))
+            db.rows(
+                f"INSERT INTO preferred SELECT {n}, jurisdiction, entity, {literal(name)}, {quoted(f'{name}.value')}, {token} FROM {rows} WHERE {condition}"
+            )
+        preferred = dict(db.rows("SELECT field, count(*) FROM preferred GROUP BY field"))
+        [(entities,)] = db.rows("SELECT count(DISTINCT (jurisdiction, entity)) FROM preferred")
+        values = db.rows(
+            f"SELECT jurisdiction || '/' || entity, field, value, token FROM preferred ORDER BY jurisdiction, entity, n LIMIT {'NULL' if limit is None else int(limit)}"
+        )
+    by_field = {
+        name: FieldImpact(claims.get(name, preferred.get(name, 0)), preferred.get(name, 0))
+        for name in dict.fromkeys([*reached, *sorted(claims)])
+    }
+    total = sum(field.claims for field in by_field.values())
+    return Impact(target, kind, total, sum(preferred.values()), entities, by_field, [Resting(*row) for row in values])
+
+
+def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
+    def never(source: str | None, mapping: Mapping) -> bool:
+        return False
+
+    if any(ref.name == target for ref in moment.state.sources):
+        return "source", lambda source, _: "true" if source.name == target else None, never
+    digits = target.lstrip("#").removeprefix("sha256:").lower()
+
+    def by_address(address: str) -> bool:
+        return len(digits) >= 4 and address.startswith(f"sha256:{digits}")
+
+    def is_rule(source: str | None, mapping: Mapping) -> bool:
+        return target in (mapping.rule.field, f"{source}.{mapping.rule.field}") or by_address(mapping.version)
+
+    def is_table(source: str | None, mapping: Mapping) -> bool:
+        names = [*filter(None, [mapping.table_name]), *(mapping.rule.code.files if mapping.rule.code else ())]
+        return any(target in (name, PurePath(name).name) for name in names) or any(
+            map(by_address, mapping.rule.evidence)
+        )
+
+    known: list[tuple[str | None, Mapping]] = []
+    for past in moment.revisions():
+        known += [
+            (source.name, mapping) for source in past.sources(withdrawn=True) for mapping in source.definition.mappings
+        ]
+        known += [(None, field.across) for field in past.state.fields if field.across]
+    for kind, test in (("rule", is_rule), ("table", is_table)):
+        if any(test(*pair) for pair in known):
+            return kind, partial(_by_rule, test), test
+    if captures := {(source.name, capture.number) for source, capture in find_captures(moment, target)}:
+        return "capture", partial(_by_capture, captures), never
+    names = [
+        name for source, item in known for name in (source, item.table_name, f"{source}.{item.rule.field}") if name
+    ]
+    raise NotFoundError(
+        f'There is no rule, table, capture or source "{target}".', suggest(target, dict.fromkeys(names))
+    )
+
+
+def _by_rule(test: _Test, source: Source, field: str) -> str | None:
+    mappings = source.definition.fields
+    return "true" if any(test(source.name, mappings[name]) for name in source.definition.closure(field)) else None
+
+
+def _by_capture(captures: set[tuple[str, int]], source: Source, field: str) -> str | None:
+    tables = [t for t, table in enumerate(source.tables) if (source.name, table.capture) in captures]
+    origins = (f"{quoted(f'{name}.origin')} // {TABLE_SPAN} IN {tables}" for name in source.definition.closure(field))
+    return f"({' OR '.join(origins)})" if tables else None

@@ -1,0 +1,62 @@
+"""What waits for a person: held publications, lapsed decisions, and records that a split left behind."""
+
+from collections.abc import Iterator
+
+from muniment.explain.describe import describe_decision
+from muniment.model.answers import RecordInfo
+from muniment.model.reports import Held, Lapsed, Pending
+from muniment.resolve.dossier import Dossier
+from muniment.resolve.moment import Moment
+from muniment.resolve.records import Trail
+
+
+def pending(moment: Moment) -> Pending:
+    return Pending(list(held(moment)), list(lapsed(moment)), list(unassigned(moment)))
+
+
+def held(moment: Moment) -> Iterator[Held]:
+    for source in moment.sources():
+        for capture in source.captures:
+            if capture.status == "held" and capture.hold:
+                advice = "Supply a sound file and build again"
+                if capture.hold.readable:
+                    advice = f'If it is right, run `muniment accept {source.name} --reason "…"`, with --partial if it is only a part'
+                yield Held(source.name, list(capture.hold.reasons), advice + ".", capture.address, capture.name)
+
+
+def lapsed(moment: Moment, run: int | None = None) -> Iterator[Lapsed]:
+    """Until it is reverted or decided afresh. With `run`, only those that lapsed in that run."""
+    decisions = moment.decisions
+    latest: dict[tuple[str | None, ...], int] = {}
+    for decision in decisions.standing:
+        latest |= {(item.jurisdiction, item.entity, item.field): decision.run for item in decision.corrections}
+        latest[decision.source, decision.key] = decision.run
+    for decision in decisions.standing:
+        for number in range(len(decision.corrections) + 1):
+            review = decisions.reviews.get((decision.run, number))
+            if review and review.lapsed and run in (None, review.run):
+                item = decision.corrections[number - 1] if number else None
+                if (
+                    latest[(item.jurisdiction, item.entity, item.field) if item else (decision.source, decision.key)]
+                    == decision.run
+                ):
+                    subject = (f"{item.jurisdiction}/{item.entity}", item.field, item.value) if item else ()
+                    yield Lapsed(review.lapsed, describe_decision(moment, decision), *subject)
+
+
+def unassigned(moment: Moment) -> Iterator[RecordInfo]:
+    decisions = moment.decisions
+    for jurisdiction in {place for place, _ in decisions.split}:
+        parents = [entity for place, entity in decisions.split if place == jurisdiction]
+        dossier = Dossier(moment, jurisdiction, parents, [])
+        for parent in parents:
+            for source, key in dict.fromkeys((source.name, record.key) for source, record in dossier.records(parent)):
+                yield RecordInfo(source, key, f"{jurisdiction}/{parent}")
+    for name, key in decisions.unmatched:
+        source = moment.source(name)
+        trail = Trail(moment.blobs, source, [key], [])
+        found = trail.in_force(key, moment.as_of) if key in trail.versions and not source.withdrawn else None
+        if found and any(
+            not decisions.attach(name, source.definition.jurisdiction, key, row.entity) for row in found[1]
+        ):
+            yield RecordInfo(name, key, None)

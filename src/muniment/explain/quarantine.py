@@ -1,0 +1,91 @@
+"""What stands in quarantine: rows that are not records, and cells that failed their rule."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import texts, whole
+from muniment.engine import Database
+from muniment.model.answers import Quarantine, QuarantineCount, Quarantined
+from muniment.model.state import Field, Source
+from muniment.resolve.live import live_rows
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches
+from muniment.rules.evaluate import Evaluator
+from muniment.sql import quoted
+from muniment.store.tables import Shape, get_table, raw_name
+
+_Group = tuple[Source | None, str | None, pa.Table]
+
+
+def quarantine(moment: Moment, source: str | None, field: str | None, limit: int | None) -> Quarantine:
+    wanted = field and moment.field(field).name
+    groups = [
+        group
+        for one in ([moment.source(source)] if source else moment.sources())
+        for group in _of_source(moment, one, wanted)
+    ]
+    groups += [
+        _across(moment, one) for one in moment.state.fields if one.across and not source and wanted in (None, one.name)
+    ]
+    counts = [
+        QuarantineCount(one and one.name, name, pair["values"], pair["counts"])
+        for one, name, rows in groups
+        for pair in pc.value_counts(rows["reason"]).to_pylist()
+    ]
+    items = (_item(one, name, row) for one, name, rows in groups for row in rows.slice(0, limit).to_pylist())
+    return Quarantine(sum(count.count for count in counts), counts, list(islice(items, limit)))
+
+
+def _of_source(moment: Moment, source: Source, wanted: str | None) -> Iterator[_Group]:
+    tables = [(t, source.tables[t].rejects) for t in source.until(moment.as_of).standing]
+    rejects = [(t, get_table(moment.blobs, address)) for t, address in tables if address and not wanted]
+    if rejects:
+        yield source, None, pa.concat_tables(rows.append_column("t", pa.repeat(t, len(rows))) for t, rows in rejects)
+    with Database() as db:
+        for field in source.definition.fields:
+            if wanted in (None, field) and any(table.columns[field].tally.quarantined for table in source.tables):
+                shape = Shape([field], source.definition.slots(field), origins=False)
+                rows, reason = live_rows(db, moment.blobs, source, shape, moment.as_of), quoted(f"{field}.reason")
+                yield (
+                    source,
+                    field,
+                    db.table(
+                        f"SELECT *, {reason} AS reason FROM {rows} WHERE {reason} IS NOT NULL ORDER BY t, position"
+                    ),
+                )
+
+
+def _across(moment: Moment, field: Field) -> _Group:
+    assert field.across
+    names, found = (
+        [item.field for item in field.across.rule.inputs],
+        [pa.table({"entity": texts([]), "reason": texts([])})],
+    )
+    for batch in preferred_batches(moment, names, tokens=False):
+        inputs = [pc.fill_null(whole(batch[f"{name}.value"]), "") for name in names]
+        reasons = Evaluator(moment.blobs, field.across).run(inputs, len(batch)).reasons
+        entities = pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/")
+        found.append(pa.table({"entity": entities, "reason": reasons}).filter(reasons.is_valid()))
+    return None, field.name, pa.concat_tables(found)
+
+
+def _item(source: Source | None, field: str | None, row: dict[str, str]) -> Quarantined:
+    if source is None:
+        return Quarantined(None, field, row["reason"], row["entity"])
+    t, definition = int(row["t"]), source.definition
+    entity = row["entity"] if definition.match.entity else row["key"]
+    capture = source.capture_of(t)
+    return Quarantined(
+        source.name,
+        field,
+        row["reason"],
+        f"{definition.jurisdiction}/{entity}" if entity else None,
+        row["key"] or None,
+        capture.address,
+        capture.name,
+        source.locator(t, int(row["position"])),
+        {source.column_name(t, slot): row[raw_name(slot)] for slot in (definition.slots(field) if field else ())},
+    )

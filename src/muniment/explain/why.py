@@ -1,0 +1,209 @@
+"""Why a field has its value, why it has none, and what a token names."""
+
+from collections.abc import Iterator
+from typing import get_args, get_type_hints
+
+from msgspec.structs import replace
+
+from muniment.explain.describe import describe, describe_capture, describe_decision, raw_of
+from muniment.explain.history import spans
+from muniment.model.answers import RecordInfo, Retirement, Selection, Shown, Silence, Why
+from muniment.model.decisions import Decision
+from muniment.model.state import TABLE_SPAN, Source
+from muniment.resolve import selection
+from muniment.resolve.claims import Claim
+from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.find import find_claim, find_entity
+from muniment.resolve.moment import Moment
+from muniment.resolve.records import Record, Trail, rejects
+
+_MOST_TELLING_FIRST = get_args(get_type_hints(Silence)["reason"])
+
+
+def why(moment: Moment, given: str, field: str) -> Why:
+    name = moment.field(field).name
+    entity, dossier = find_entity(moment, given)
+    return _why(dossier, entity, name)
+
+
+def show(moment: Moment, given: str) -> Shown:
+    asked, dossier = find_entity(moment, given)
+    entity = asked._replace(id=moment.decisions.survivor(*asked))
+    keys = dict.fromkeys((source.name, record.key) for source, record in dossier.records(entity.id))
+    fields = {field: _why(dossier, asked, field) for field in moment.fields}
+    return Shown(str(entity), fields, [RecordInfo(*key, str(entity)) for key in keys], _retirement(moment, asked))
+
+
+def why_token(moment: Moment, token: str) -> Why:
+    found = find_claim(moment, token)
+    claim, field = found.claim, found.claim.field
+    dossier = Dossier(found.moment, found.entity.jurisdiction, [found.entity.id])
+    entity = found.entity
+    if claim.source and claim.record:
+        # The key may have moved to another entity since, and kept its claim.
+        trail, origin = Trail(moment.blobs, claim.source, [claim.record.key], [field]), claim.record.origin(field)
+        last = [record for record in trail.records() if record.origin(field) == origin][-1]
+        entity = entity._replace(id=dossier.attached(claim.source, last) or last.entity)
+    entity = entity._replace(id=moment.decisions.survivor(*entity))
+    same = found.moment is moment and entity == found.entity
+    today = dossier if same else Dossier(moment, entity.jurisdiction, [entity.id])
+    standing = _why(today, entity, field) if field in moment.fields else Why(str(entity), field, None)
+    answers = [replace(standing, competing=[], silent=[]), *standing.competing] if standing.token else []
+    others = [answer for answer in answers if answer.token != claim.token]
+    for answer in answers:
+        if answer.token == claim.token:
+            return replace(answer, competing=others, silent=standing.silent, retired=standing.retired)
+    ended = next((span.ended for span in spans(today, entity, [field]) if span.token == claim.token), None)
+    return replace(
+        describe(dossier, entity, claim),
+        status="ended" if ended else "not-yet-effective",
+        ended=ended,
+        competing=others,
+    )
+
+
+def explain_selection(dossier: Dossier, winner: Claim, loser: Claim | None) -> Selection:
+    if winner.decision:
+        return Selection("correction", "a correction beats every source")
+    if loser is None:
+        return Selection("only", "the only claim")
+    criterion = selection.deciding(winner, loser, dossier.criteria(winner.field))
+    return Selection(criterion.name, criterion.said)
+
+
+def _why(dossier: Dossier, asked: Entity, field: str) -> Why:
+    moment = dossier.moment
+    entity = asked._replace(id=moment.decisions.survivor(*asked))
+    claims = dossier.claims(entity.id, field)
+    found = list(_silences(dossier, entity, field, {claim.source.name for claim in claims if claim.source}))
+    silent = sorted((silence for silence, _ in found), key=lambda silence: _MOST_TELLING_FIRST.index(silence.reason))
+    if claims:
+        winner = claims[0]
+        answer = replace(
+            describe(dossier, entity, winner),
+            status="preferred",
+            selection=explain_selection(dossier, winner, claims[1] if claims[1:] else None),
+            competing=[
+                replace(
+                    describe(dossier, entity, claim),
+                    status="competing",
+                    selection=explain_selection(dossier, winner, claim),
+                )
+                for claim in claims[1:]
+            ],
+        )
+    else:
+        answer = Why(
+            str(entity), field, None, moment.fields[field].unit, silent[0].reason if silent else "never-stated"
+        )
+    decisions = {info.run: info for info in answer.decisions}
+    bearing = [
+        *(decision for _, decision in found),
+        moment.decisions.children.get(entity),
+        *_inherited(dossier, entity, field),
+    ]
+    decisions |= {decision.run: describe_decision(moment, decision) for decision in bearing if decision}
+    return replace(answer, silent=silent, decisions=list(decisions.values()), retired=_retirement(moment, asked))
+
+
+def _inherited(dossier: Dossier, entity: Entity, field: str) -> Iterator[Decision | None]:
+    """A value derived across records depends on whatever silenced a source of its inputs."""
+    for name in dossier.moment.closure(field)[:-1]:
+        yield from (decision for _, decision in _silences(dossier, entity, name, set()))
+
+
+def _retirement(moment: Moment, entity: Entity) -> Retirement | None:
+    decision = moment.decisions.retirement(*entity)
+    if not decision:
+        return None
+    successors = [
+        str(entity._replace(id=moment.decisions.survivor(entity.jurisdiction, name))) for name in decision.successors
+    ]
+    return Retirement(successors, describe_decision(moment, decision))
+
+
+def _silences(
+    dossier: Dossier, entity: Entity, field: str, heard: set[str]
+) -> Iterator[tuple[Silence, Decision | None]]:
+    moment = dossier.moment
+    if mapping := moment.fields[field].across:
+        claim, reason = dossier.across(entity.id, mapping)
+        if not claim:
+            yield Silence("", "quarantined" if reason else "blank", reason or "an input has no value"), None
+        return
+    for name, trail in dossier.trails.items():
+        source = trail.source
+        if field not in source.definition.fields:
+            continue
+        yield from _withdrawals(dossier, entity, field, source)
+        if source.withdrawn or name in heard:
+            continue
+        for reject in rejects(moment.blobs, source, entity.id):
+            if reject.t in source.until(moment.as_of).standing:
+                capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
+                yield Silence(name, "quarantined", reject.reason, capture, locator), None
+        for key in trail.versions:
+            own = [
+                record
+                for record in trail.records(key)
+                if entity.id in (record.entity, dossier.attached(source, record))
+            ]
+            yield from _key_silences(dossier, entity, field, trail, own)
+
+
+def _key_silences(
+    dossier: Dossier, entity: Entity, field: str, trail: Trail, own: list[Record]
+) -> Iterator[tuple[Silence, Decision | None]]:
+    if not own:
+        return
+    source, key, decisions = trail.source, own[0].key, dossier.moment.decisions
+    found = trail.in_force(key, dossier.moment.as_of)
+    stated = any(record.value(field) for record in own)
+    if found is None:
+        if stated:
+            date = min(record.effective or source.capture_of(record.t).date for record in own)
+            yield Silence(source.name, "not-yet-effective", f"its record takes effect on {date}"), None
+        return
+    t, records = found
+    here = [record for record in records if record in own]
+    if not here and stated:
+        detail = f"{key} now names {records[0].entity}" if records else f"{key} is not in it"
+        yield Silence(source.name, "vanished", detail, describe_capture(source, t)), None
+    for record in here:
+        reason, target = record.reason(field), dossier.attached(source, record)
+        if target != entity.id:
+            barred = list(decisions.unmatched.get((source.name, key), {}).values())
+            moved = decisions.behind(source.name, entity.jurisdiction, key, record.entity) if target else barred
+            yield Silence(source.name, "unmatched", f"{key} is attached to {target or 'no entity'}"), moved[-1]
+        else:
+            detail = reason or ("an input has no value" if source.definition.fields[field].rule.derived else "")
+            where = describe_capture(source, t), source.locator(t, record.position), raw_of(source, record, field, t)
+            yield Silence(source.name, "quarantined" if reason else "blank", detail, *where), None
+
+
+def _withdrawals(dossier: Dossier, entity: Entity, field: str, source: Source) -> Iterator[tuple[Silence, Decision]]:
+    """Those that changed what this source says of the field, judged from the run before each."""
+    moment = dossier.moment
+    for decision in moment.decisions.standing:
+        if (
+            decision.kind == "withdraw"
+            and decision.source == source.name
+            and field in (past := moment.earlier(decision.run - 1)).fields
+        ):
+            before, after = (
+                {
+                    claim.token: claim
+                    for claim in Dossier(state, entity.jurisdiction, [entity.id], [field]).stated(entity.id, field)
+                }
+                if field in state.fields
+                else {}
+                for state in (past, moment.earlier(decision.run))
+            )
+            for claim in (before[token] for token in before.keys() - after.keys()):
+                if claim.source and claim.record and claim.source.name == source.name:
+                    capture = describe_capture(claim.source, claim.record.origin(field) // TABLE_SPAN)
+                    yield Silence(source.name, "withdrawn", f'it said "{claim.value}"', capture), decision
+                    break
+            else:
+                if after.keys() - before.keys():
+                    yield Silence(source.name, "withdrawn", "a capture without this claim"), decision

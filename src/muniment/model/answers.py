@@ -1,0 +1,248 @@
+"""What the API returns about values. `--json` prints these as they are; a value is always its canonical text."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Locator = dict[str, int | str]
+"""`line`, `row` or `feature`, and `member` or `sheet` where they apply."""
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class CaptureInfo(Answer, frozen=True):
+    address: str
+    name: str
+    published: str | None
+    collected: str
+    occurrence: int
+    run: int
+    reader: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+
+
+class TableInfo(Answer, frozen=True):
+    name: str
+    address: str
+    locator: Locator | None = None
+
+
+class RuleInfo(Answer, frozen=True):
+    name: str
+    version: str
+    steps: list[str]
+    table: TableInfo | None = None
+    notes: str | None = None
+
+
+class DecisionInfo(Answer, frozen=True):
+    run: int
+    run_id: str
+    kind: str
+    summary: str
+    reason: str
+    actor: str
+    time: str
+    evidence: list[TableInfo] = []
+    reverted_by: int | None = None
+
+
+class MatchInfo(Answer, frozen=True):
+    by: str
+    key: str
+    version: str
+    confidence: str
+
+
+class Selection(Answer, frozen=True):
+    criterion: str
+    explanation: str
+
+
+class Ending(Answer, frozen=True):
+    reason: str
+    detail: str
+    date: str | None = None
+    run: int | None = None
+
+
+class Silence(Answer, frozen=True):
+    """Why one source has no claim."""
+
+    source: str
+    reason: Literal["quarantined", "blank", "vanished", "withdrawn", "unmatched", "not-yet-effective"]
+    detail: str
+    capture: CaptureInfo | None = None
+    locator: Locator | None = None
+    raw: dict[str, str] = {}
+
+
+class Retirement(Answer, frozen=True):
+    successors: list[str]
+    decision: DecisionInfo
+
+
+class Why(Answer, frozen=True):
+    entity: str
+    field: str
+    value: str | None
+    unit: str | None = None
+    reason: str | None = None
+    token: str | None = None
+    status: Literal["preferred", "competing", "ended", "not-yet-effective"] | None = None
+    basis: Literal["replayable", "attested"] | None = None
+    source: str | None = None
+    link: str | None = None
+    licence: str | None = None
+    capture: CaptureInfo | None = None
+    locator: Locator | None = None
+    locators: list[Locator] = []
+    raw: dict[str, str] = {}
+    effective: str | None = None
+    effective_from: Literal["record", "published", "collected"] | None = None
+    confirmed: str | None = None
+    rule: RuleInfo | None = None
+    inputs: list["Why"] = []
+    competing: list["Why"] = []
+    silent: list[Silence] = []
+    match: MatchInfo | None = None
+    selection: Selection | None = None
+    decisions: list[DecisionInfo] = []
+    ended: Ending | None = None
+    retired: Retirement | None = None
+
+
+class RecordInfo(Answer, frozen=True):
+    source: str
+    key: str
+    entity: str | None
+
+
+class Shown(Answer, frozen=True):
+    entity: str
+    fields: dict[str, Why]
+    records: list[RecordInfo]
+    retired: Retirement | None = None
+
+
+class Span(Answer, frozen=True):
+    field: str
+    value: str
+    token: str
+    source: str | None
+    effective: str
+    first_stated: str
+    last_confirmed: str
+    preferred: bool = False
+    ended: Ending | None = None
+
+
+class History(Answer, frozen=True):
+    entity: str
+    history: list[Span]
+
+
+class Quarantined(Answer, frozen=True):
+    source: str | None
+    field: str | None
+    reason: str
+    entity: str | None = None
+    key: str | None = None
+    capture: str | None = None
+    file: str | None = None
+    locator: Locator | None = None
+    raw: dict[str, str] = {}
+
+
+class QuarantineCount(Answer, frozen=True):
+    source: str | None
+    field: str | None
+    reason: str
+    count: int
+
+
+class Quarantine(Answer, frozen=True):
+    count: int
+    by_reason: list[QuarantineCount]
+    items: list[Quarantined]
+
+
+class Rival(Answer, frozen=True):
+    value: str
+    token: str
+    source: str | None
+    effective: str
+
+
+class Conflict(Answer, frozen=True):
+    entity: str
+    field: str
+    winner: Rival
+    selection: Selection
+    losers: list[Rival]
+
+
+class Conflicts(Answer, frozen=True):
+    count: int
+    by_field: dict[str, int]
+    conflicts: list[Conflict]
+
+
+class Side(Answer, frozen=True):
+    value: str | None
+    token: str | None
+    source: str | None
+    capture: str | None
+    published: str | None
+
+
+class Change(Answer, frozen=True):
+    entity: str
+    field: str
+    kind: Literal["value", "token"]
+    causes: list[str]
+    before: Side
+    after: Side
+
+
+class FieldChanges(Answer, frozen=True):
+    values: int
+    tokens_only: int
+    derived_from: list[str]
+
+
+class Diff(Answer, frozen=True):
+    before: int
+    after: int
+    values: int
+    tokens_only: int
+    by_cause: dict[str, int]
+    values_by_cause: dict[str, int]
+    by_field: dict[str, FieldChanges]
+    changes: list[Change]
+
+
+class Resting(Answer, frozen=True):
+    entity: str
+    field: str
+    value: str
+    token: str
+
+
+class FieldImpact(Answer, frozen=True):
+    claims: int
+    preferred: int
+
+
+class Impact(Answer, frozen=True):
+    target: str
+    kind: str
+    claims: int
+    """Every claim ever made that rests on it, ended ones too."""
+    preferred: int
+    entities: int
+    by_field: dict[str, FieldImpact]
+    values: list[Resting]

@@ -1,0 +1,30 @@
+"""Addresses and canonical JSON (RFC 8785): how anything gets a name that depends on its content alone."""
+
+import hashlib
+import re
+
+import msgspec
+import rfc8785
+
+ADDRESS = re.compile(r"sha256:[0-9a-f]{64}")
+
+
+class Frozen(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A stored type. Defaults are left out, so that a field added later changes no earlier hash."""
+
+
+def canonical(value: object) -> bytes:
+    return rfc8785.dumps(msgspec.to_builtins(value))
+
+
+def address_of(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def version_of(*definition: object) -> str:
+    """The address of a definition, or of the list of a step's inputs."""
+    return address_of(canonical(definition[0] if len(definition) == 1 else definition))
+
+
+def short(address: str, length: int = 12) -> str:
+    return address.removeprefix("sha256:")[:length]

@@ -1,0 +1,39 @@
+"""Times are UTC text with a fixed width, so that text order is time order."""
+
+from datetime import UTC, date, datetime, time
+
+from muniment.errors import InputError
+
+END_OF_TIME = "9999-12-31"
+
+
+def stamp(moment: datetime) -> str:
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return aware.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def now() -> str:
+    return stamp(datetime.now(UTC))
+
+
+def day_of(moment: str) -> str:
+    return moment[:10]
+
+
+def parse_day(given: str | date) -> str:
+    try:
+        return (date.fromisoformat(given) if isinstance(given, str) else given).isoformat()[:10]
+    except ValueError:
+        raise InputError(f'"{given}" is not a date.', "Write it as 2024-03-14.") from None
+
+
+def parse_moment(given: str) -> str | None:
+    """A time, or None if the text is not one. A bare date means the end of that day."""
+    if given[4:5] != "-":
+        return None
+    try:
+        if len(given) == len("2024-03-14"):
+            return stamp(datetime.combine(date.fromisoformat(given), time.max))
+        return stamp(datetime.fromisoformat(given))
+    except (ValueError, OverflowError):
+        return None

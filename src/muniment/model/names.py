@@ -1,0 +1,29 @@
+"""Column names match whatever their letter case and spacing, unless that is ambiguous."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from muniment.errors import InputError
+
+Attribute = tuple[str, ...]
+"""The names under which a source has published one column, the preferred one first."""
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+"""A column's name in a link template."""
+
+
+def fold(name: str) -> str:
+    return "".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def find_column(attribute: Attribute, columns: Sequence[str]) -> int | None:
+    for name in attribute:
+        if name in columns:
+            return columns.index(name)
+        alike = [index for index, column in enumerate(columns) if fold(column) == fold(name)]
+        if len(alike) > 1:
+            choices = " or ".join(f'"{columns[index]}"' for index in alike)
+            raise InputError(f'column "{name}" could mean {choices}.', "Write it exactly as one of them.")
+        if alike:
+            return alike[0]
+    return None

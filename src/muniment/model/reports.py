@@ -1,0 +1,144 @@
+"""What the API returns about work done and checks made."""
+
+from typing import Any, Literal
+
+from muniment.model.answers import Answer, DecisionInfo, Diff, RecordInfo
+from muniment.model.runs import Named
+
+
+class Held(Answer, frozen=True):
+    source: str
+    reasons: list[str]
+    advice: str
+    capture: str | None = None
+    name: str | None = None
+
+
+class SourceReport(Answer, frozen=True):
+    records: int
+    claims: int
+    quarantined: int
+    repeated_keys: int
+    unmapped_columns: list[str]
+    filtered: int
+    captures: int
+    changed: bool
+    withdrawn: bool
+    read_as: str | None
+
+
+class Built(Answer, frozen=True):
+    run: str | None
+    position: int | None
+    sources: dict[str, SourceReport]
+    held: list[Held]
+    warnings: list[str]
+    plan: Diff | None = None
+
+
+class Decided(Answer, frozen=True):
+    run: str
+    position: int
+    decision: DecisionInfo
+    tokens: list[str]
+    warnings: list[str]
+
+
+class Lapsed(Answer, frozen=True):
+    why: str
+    decision: DecisionInfo
+    entity: str | None = None
+    field: str | None = None
+    value: str | None = None
+
+
+class Pending(Answer, frozen=True):
+    """Everything that waits for a person."""
+
+    held: list[Held]
+    lapsed: list[Lapsed]
+    unassigned: list[RecordInfo]
+
+
+class RunInfo(Answer, frozen=True):
+    position: int
+    id: str
+    kind: str
+    actor: str
+    time: str
+    sources: list[str]
+    captures: list[Named]
+    rules: list[Named]
+    decisions: list[DecisionInfo]
+    software: dict[str, str]
+    root: str
+
+
+class Log(Answer, frozen=True):
+    runs: list[RunInfo]
+
+
+class Written(Answer, frozen=True):
+    path: str
+    address: str | None = None
+    size: int | None = None
+    rows: int | None = None
+    licence: str | None = None
+
+
+class Rows(Answer, frozen=True):
+    columns: list[str]
+    rows: list[dict[str, Any]]
+
+
+class Problem(Answer, frozen=True):
+    what: str
+    problem: str
+
+
+class Verified(Answer, frozen=True):
+    ok: bool
+    runs: int
+    blobs: int
+    root: str | None
+    problems: list[Problem]
+    not_proven: list[str]
+
+
+class Mended(Answer, frozen=True):
+    mended: list[Problem]
+    remaining: list[Problem]
+
+
+class Replayed(Answer, frozen=True):
+    result: Literal["reproduced", "failed", "unchecked", "attested", "nothing to replay"]
+    ok: bool
+    reproduced: int
+    attested: int
+    failures: list[Problem]
+    unchecked: list[Problem]
+    notes: list[str]
+    token: str | None = None
+    value: str | None = None
+
+
+class Completeness(Answer, frozen=True):
+    sampled: int
+    populated: int
+    """The denominator of lineage completeness."""
+    with_path: int
+    field_completeness: float | None
+    lineage_completeness: float | None
+    interval: tuple[float, float] | None
+    """Wilson's 95% interval for lineage completeness."""
+
+
+class Audited(Completeness, frozen=True):
+    ok: bool
+    population: int
+    seed: int | None
+    attested: int
+    by_field: dict[str, Completeness]
+    by_source: dict[str, Completeness]
+    failures: list[Problem]
+    unchecked: list[Problem]

@@ -1,0 +1,91 @@
+"""Definitions of rules. A definition's hash is its version, so it names tables and code by address, never by path."""
+
+from typing import Literal
+
+from muniment.model.canonical import Frozen
+from muniment.model.names import Attribute
+
+ENGINE = 1
+"""Version of the built-in rules. It must rise whenever one of them gives any input a different result."""
+
+Type = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp"]
+NUMERIC = ("integer", "decimal", "float")
+
+
+class Lookup(Frozen, frozen=True):
+    table: str
+    reader: str
+    match: str
+    take: str
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+class Code(Frozen, frozen=True):
+    """A Python function, with the project's modules and files that it reads (relative name to address)."""
+
+    file: str
+    function: str
+    files: dict[str, str]
+    keys: tuple[str, ...] | None = None
+    """The keys that it reads, when it takes the record as one mapping rather than a parameter per column."""
+
+
+class Input(Frozen, frozen=True):
+    field: str
+    type: Type
+    unit: str | None = None
+
+
+class Rule(Frozen, frozen=True):
+    engine: int
+    kind: Literal["from", "sql", "python", "derive", "across"]
+    field: str
+    type: Type
+    attributes: tuple[Attribute, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    expression: str | None = None
+    code: Code | None = None
+    null: tuple[str, ...] = ()
+    lookup: Lookup | None = None
+    format: str | None = None
+    source_unit: str | None = None
+    unit: str | None = None
+    factor: str | None = None
+    places: int | None = None
+    check: str | None = None
+
+    @property
+    def derived(self) -> bool:
+        return self.kind in ("derive", "across")
+
+    @property
+    def name(self) -> str:
+        return "lookup" if self.lookup else self.type if self.kind == "from" else self.kind
+
+    @property
+    def evidence(self) -> list[str]:
+        """Addresses of the tables and code that it reads."""
+        return [*([self.lookup.table] if self.lookup else []), *(self.code.files.values() if self.code else [])]
+
+
+class Term(Frozen, frozen=True):
+    """Part of a match rule: columns, or an expression over them."""
+
+    attributes: tuple[Attribute, ...]
+    expression: str | None = None
+
+
+class MatchRule(Frozen, frozen=True):
+    engine: int
+    where: Term | None = None
+    key: Term | None = None
+    entity: Term | None = None
+    effective: Term | None = None
+    effective_format: str | None = None
+    confidence: Term | None = None
+
+    @property
+    def attributes(self) -> list[Attribute]:
+        terms = (self.where, self.key, self.entity, self.effective, self.confidence)
+        return list(dict.fromkeys(attribute for term in terms if term for attribute in term.attributes))

@@ -1,0 +1,307 @@
+"""The state that a run leaves: fields, sources, their captures, and the tables made from them.
+
+It holds names, counts and addresses. Values stay in the blobs that it names. docs/store.md is the specification.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+from msgspec.structs import replace
+
+from muniment.model.canonical import Frozen
+from muniment.model.clock import day_of
+from muniment.model.names import Attribute
+from muniment.model.rules import MatchRule, Rule, Type
+
+MEMBER_SPAN = 10**9
+"""A position is `member * MEMBER_SPAN + line`, counting a capture's members from 0."""
+TABLE_SPAN = 10**14
+"""An origin is `table * TABLE_SPAN + position`, counting a source's tables from 0."""
+
+
+class ReadOptions(Frozen, frozen=True):
+    """What a user may settle when a file is ambiguous."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    quote: str | None = None
+    sheet: str | None = None
+    layer: str | None = None
+    member: str | None = None
+
+
+class Layout(ReadOptions, frozen=True):
+    """What a reader chose for one member of a capture. Replay reads with the same choices."""
+
+    counts: Literal["line", "row", "feature"] = "line"
+    header: int | None = None
+    width: int | None = None
+    padded: bool = False
+
+
+class Guards(Frozen, frozen=True):
+    """How far a new publication may differ from its predecessor before it is held."""
+
+    vanished: float = 0.1
+    blank_rise: float = 0.2
+    min_records: int = 10
+
+
+class Hold(Frozen, frozen=True):
+    reasons: tuple[str, ...]
+    basis: str
+    """What it was judged against. It is judged again when that changes."""
+    readable: bool = True
+
+
+class Capture(Frozen, frozen=True):
+    number: int
+    """Its place among its source's captures in the order of recording, from 0."""
+    address: str
+    name: str
+    size: int
+    collected: str
+    acquirer: str
+    run: int
+    published: str | None = None
+    occurrence: int = 0
+    complete: bool = True
+    status: Literal["new", "accepted", "held", "replaced", "dropped", "withdrawn"] = "new"
+    """`replaced` by a reissue; `dropped` when the project stopped offering it before it was accepted."""
+    passed: bool = False
+    """It has passed the guards, and is not put to them again."""
+    hold: Hold | None = None
+
+    @property
+    def date(self) -> str:
+        return self.published or day_of(self.collected)
+
+    @property
+    def order(self) -> tuple[str, int]:
+        """Its place in the series."""
+        return self.date, self.number
+
+
+def occurrences(captures: Sequence[Capture]) -> dict[int, int]:
+    """For each capture's number, how many before it in the series have its address."""
+    seen, found = Counter[str](), {}
+    for capture in sorted(captures, key=lambda capture: capture.order):
+        found[capture.number] = seen[capture.address]
+        seen[capture.address] += 1
+    return found
+
+
+class Tally(Frozen, frozen=True):
+    claims: int = 0
+    blank: int = 0
+    quarantined: int = 0
+
+
+class Counts(Frozen, frozen=True):
+    """Of a whole capture, whatever share of it its table holds."""
+
+    records: int = 0
+    keys: int = 0
+    repeated: int = 0
+    rejected: int = 0
+    filtered: int = 0
+    vanished: int = 0
+
+
+class Part(Frozen, frozen=True):
+    rows: int
+    records: str
+    raw: str
+
+
+class Column(Frozen, frozen=True):
+    """One field's claims in one table: a blob per part, aligned with it row for row."""
+
+    survey: str
+    step: str
+    values: tuple[str, ...]
+    convention: str | None = None
+    chain: str = ""
+    origins: tuple[str, ...] = ()
+    tally: Tally = Tally()
+
+
+class Table(Frozen, frozen=True):
+    """The records of one capture: all of them if `full`, else those of the keys that differ from its predecessor."""
+
+    capture: int
+    reading: str
+    step: str
+    reader: str
+    layouts: tuple[Layout, ...]
+    header: tuple[str, ...]
+    found: tuple[str | None, ...]
+    """The column that gave each of the source's attributes."""
+    unmapped: tuple[str, ...]
+    complete: bool
+    """Whether keys that the capture lacks end with it."""
+    full: bool
+    counts: Counts
+    parts: tuple[Part, ...]
+    vanished: str | None = None
+    rejects: str | None = None
+    columns: dict[str, Column] = {}
+
+    def blobs(self) -> Iterator[str]:
+        yield from filter(None, (self.vanished, self.rejects))
+        for part in self.parts:
+            yield from (part.records, part.raw)
+        for column in self.columns.values():
+            yield from (*column.values, *column.origins)
+
+
+class Mapping(Frozen, frozen=True):
+    """A line of a field map: the rule, and what is said about it outside its version."""
+
+    rule: Rule
+    version: str
+    table_name: str | None = None
+    notes: str | None = None
+
+
+class Definition(Frozen, frozen=True, dict=True):
+    """Everything that the project file says of a source, apart from where its files are."""
+
+    name: str
+    jurisdiction: str
+    mode: Literal["snapshot", "updates"]
+    match: MatchRule
+    match_version: str
+    attributes: tuple[Attribute, ...]
+    """The raw columns that its tables keep."""
+    mappings: tuple[Mapping, ...]
+    """Inputs come before the fields that are derived from them."""
+    options: ReadOptions = ReadOptions()
+    link: str | None = None
+    licence: str | None = None
+    guards: Guards = Guards()
+
+    @cached_property
+    def fields(self) -> dict[str, Mapping]:
+        return {mapping.rule.field: mapping for mapping in self.mappings}
+
+    def closure(self, *fields: str) -> list[str]:
+        """These fields and all that they are derived from, inputs first."""
+        wanted = set(fields)
+        for mapping in reversed(self.mappings):
+            if mapping.rule.field in wanted:
+                wanted.update(item.field for item in mapping.rule.inputs)
+        return [field for field in self.fields if field in wanted]
+
+    def versions(self, field: str) -> dict[str, str]:
+        """Of every rule that a field's claims pass through."""
+        return {name: self.fields[name].version for name in self.closure(field)}
+
+    @property
+    def matching(self) -> tuple[str, str, str]:
+        """All that decides which records stand, and for which entities."""
+        return self.match_version, self.jurisdiction, self.mode
+
+    def slots(self, *fields: str) -> list[int]:
+        """Which of the attributes these fields rest on."""
+        mappings = self.fields
+        used = (attribute for field in self.closure(*fields) for attribute in mappings[field].rule.attributes)
+        return list(dict.fromkeys(self.attributes.index(attribute) for attribute in used))
+
+
+class Summary(Frozen, frozen=True):
+    """Of the records that stand once every accepted capture has spoken."""
+
+    records: int = 0
+    claims: int = 0
+    quarantined: int = 0
+    repeated_keys: int = 0
+
+
+class Source(Frozen, frozen=True):
+    definition: Definition
+    captures: tuple[Capture, ...] = ()
+    """Every capture, by number."""
+    tables: tuple[Table, ...] = ()
+    """One for each capture of the series, oldest first."""
+    summary: Summary = Summary()
+    withdrawn: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def standing(self) -> range:
+        """The tables of the captures that still speak: the last complete one, and any since."""
+        return range(max((t for t, table in enumerate(self.tables) if table.complete), default=0), len(self.tables))
+
+    def last_confirmation(self, as_of: str) -> str:
+        """The date of the last complete capture by then, which confirmed every row that stood."""
+        dates = (self.capture_of(t).date for t, table in enumerate(self.tables) if table.complete)
+        return max((date for date in dates if date <= as_of), default="")
+
+    def extends(self, earlier: "Source") -> bool:
+        """Whether it makes every claim that an earlier state of it made, with the same tokens."""
+        return (
+            self.definition == earlier.definition
+            and self.tables[: len(earlier.tables)] == earlier.tables
+            and all(
+                self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(len(earlier.tables))
+            )
+        )
+
+    def locator(self, t: int, position: int) -> dict[str, int | str]:
+        member, number = divmod(position, MEMBER_SPAN)
+        layout = self.tables[t].layouts[member]
+        where = {"member": layout.member, "sheet": layout.sheet}
+        return {layout.counts: number, **{name: given for name, given in where.items() if given}}
+
+    def column_name(self, t: int, slot: int) -> str:
+        return self.tables[t].found[slot] or self.definition.attributes[slot][0]
+
+    def until(self, date: str) -> "Source":
+        return replace(self, tables=tuple(table for table in self.tables if self.captures[table.capture].date <= date))
+
+    def capture_of(self, table: int) -> Capture:
+        return self.captures[self.tables[table].capture]
+
+    def blobs(self) -> Iterator[tuple[str, str]]:
+        """Every address that it names, with what the blob is."""
+        for capture in self.captures:
+            yield capture.address, f"{capture.name}, a capture of {self.name}"
+        for mapping in self.definition.mappings:
+            for address in mapping.rule.evidence:
+                yield address, f"{mapping.table_name or 'code'}, read by the rule for {self.name}.{mapping.rule.field}"
+        for table in self.tables:
+            for address in table.blobs():
+                yield address, f"a table made from {self.captures[table.capture].name}, a capture of {self.name}"
+
+
+class Field(Frozen, frozen=True):
+    name: str
+    type: Type
+    unit: str | None = None
+    places: int | None = None
+    required: bool = False
+    prefer: Literal["newest", "confidence"] | tuple[str, ...] = ()
+    across: Mapping | None = None
+    check: str | None = None
+
+
+class SourceRef(Frozen, frozen=True):
+    name: str
+    jurisdiction: str
+    address: str
+
+
+class State(Frozen, frozen=True):
+    fields: tuple[Field, ...] = ()
+    sources: tuple[SourceRef, ...] = ()
+    """In the order of the project file, which is the default order of preference."""
+    retain_years: int | None = None
+    decisions: tuple[str, ...] = ()
+    """Addresses, oldest first."""
+    reviews: str | None = None

@@ -1,0 +1,66 @@
+"""Tokens: `lin:`, a locator, and a SHA-256 over everything that made the claim. docs/tokens.md is the specification.
+
+The hash has two levels. What a whole column shares is hashed once, as the context; a value then costs one short hash.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from muniment.errors import NotFoundError
+
+PREFIX_LENGTH = 8
+Mark = Literal["", "x", "c"]
+"""What the locator leads to: a claim of that record, a claim derived across its entity, or a correction."""
+
+_TOKEN = re.compile(rf"lin:([0-9a-f]{{{PREFIX_LENGTH}}})-([1-9][0-9]{{0,14}})([xc]?)-([0-9a-f]{{64}})")
+
+
+class Token(NamedTuple):
+    prefix: str
+    position: int
+    mark: str
+    digest: str
+
+    def __str__(self) -> str:
+        return f"lin:{self.prefix}-{self.position}{self.mark}-{self.digest}"
+
+
+def parse(text: str) -> Token:
+    found = _TOKEN.fullmatch(text.strip())
+    if not found:
+        raise NotFoundError(
+            f'"{text[:120]}" is not a token.', "A token is lin:, a locator and 64 hex digits; copy it whole."
+        )
+    return Token(found[1], int(found[2]), found[3], found[4])
+
+
+def prefix_of(address: str) -> str:
+    return address.removeprefix("sha256:")[:PREFIX_LENGTH]
+
+
+def encode(items: Iterable[str]) -> bytes:
+    """Each item as its length in UTF-8 bytes, a colon and its bytes: no two lists encode alike."""
+    return b"".join(b"%d:%b" % (len(data), data) for data in map(str.encode, items))
+
+
+def _context(*items: str) -> str:
+    return hashlib.sha256(encode(items)).hexdigest()
+
+
+def claim_context(source: str, address: str, occurrence: int, reader: str, rule: str, field: str) -> str:
+    return _context("muniment claim 1", source, address, str(occurrence), reader, rule, field)
+
+
+def derived_context(rule: str, field: str) -> str:
+    return _context("muniment derived 1", rule, field)
+
+
+def correction_context(address: str, occurrence: int, field: str) -> str:
+    return _context("muniment correction 1", address, str(occurrence), field)
+
+
+def make(prefix: str, position: int, context: str, items: Iterable[str], mark: Mark = "") -> str:
+    digest = hashlib.sha256(context.encode() + encode(items)).hexdigest()
+    return str(Token(prefix, position, mark, digest))

@@ -1,0 +1,1 @@
+"""muniment.toml, as typed settings."""

@@ -1,0 +1,177 @@
+"""Reading muniment.toml, and refusing what cannot be meant before anything runs."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from muniment.errors import InputError, MunimentError, suggest
+from muniment.model.rules import NUMERIC, Type
+from muniment.project import settings as s
+
+FILE = "muniment.toml"
+NAME = re.compile(r"[^\W\d]\w{0,127}")
+SOURCE_NAME = re.compile(r"\w[\w-]{0,127}")
+RESERVED = ("entity", "jurisdiction")
+_NESTED = {"lookup": s.LookupSettings, "effective": s.DateSettings, "guards": s.GuardSettings} | dict.fromkeys(
+    ("key", "entity", "confidence"), s.TermSettings
+)
+_CHOICES = {"type": get_args(Type), "mode": ("snapshot", "updates")}
+S = TypeVar("S", bound=s.Settings)
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Errors raised inside name this place in the project file."""
+    try:
+        yield
+    except MunimentError as error:
+        raise error.at(f"{FILE}, {place}") from None
+
+
+def read_text(folder: Path) -> str:
+    path = folder / FILE
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        advice = "Go to the project's folder, name it with -C, or start one with `muniment add FILE`."
+        raise InputError(f"There is no {FILE} in {folder}.", advice) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8.", "Save it again as UTF-8.") from None
+
+
+def _document(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        advice = "Texts need straight quotes; write a path with / or in 'single quotes'."
+        raise InputError(f"{FILE} is not valid TOML: {error}.", advice) from None
+
+
+def store_path(folder: Path) -> Path:
+    """Where the store is. Questions are answered from the store alone, so nothing else in the file need be right."""
+    default = s.ProjectSettings().store
+    if not (folder / FILE).exists() and (folder / default).is_dir():
+        return folder / default
+    written = _table(
+        {"store": _document(read_text(folder)).get("store", default)}, s.ProjectSettings, "top level"
+    ).store
+    if "://" in written:
+        raise InputError(f"{FILE}: the store must be a folder.", "Give `store` a path.")
+    return s.resolve(folder, written)
+
+
+def load(folder: Path) -> s.ProjectSettings:
+    return parse(read_text(folder))
+
+
+def parse(text: str) -> s.ProjectSettings:
+    document = _document(text)
+    fields = {
+        name: _table({"type": given} if isinstance(given, str) else given, s.FieldSettings, f"fields.{name}")
+        for name, given in _entries(document, "fields", "fields")
+    }
+    sources = {name: _source(name, given) for name, given in _entries(document, "sources", "sources")}
+    project = _table(document | {"fields": fields, "sources": sources}, s.ProjectSettings, "top level")
+    for name, field in fields.items():
+        with within(f"fields.{name}"):
+            _check_field(name, field, project)
+    for name, source in sources.items():
+        with within(f"sources.{name}"):
+            _check_source(name, source)
+        for field_name, mapping in source.fields.items():
+            with within(f"sources.{name}.fields.{field_name}"):
+                _check_mapping(field_name, mapping, project)
+    return project
+
+
+def _entries(table: Any, key: str, place: str) -> list[tuple[str, Any]]:
+    entries = table.get(key, {}) if isinstance(table, dict) else {}
+    if not isinstance(entries, dict):
+        raise InputError(f"{FILE}, {place}: this must be a table.", f"Start it with [{place}], in single brackets.")
+    return list(entries.items())
+
+
+def _source(name: str, given: Any) -> s.SourceSettings:
+    place = f"sources.{name}.fields"
+    fields = {
+        field: _table({"from": item} if isinstance(item, str | list) else item, s.MappingSettings, f"{place}.{field}")
+        for field, item in _entries(given, "fields", place)
+    }
+    return _table(given | {"fields": fields} if fields else given, s.SourceSettings, f"sources.{name}")
+
+
+def _table(given: Any, kind: type[S], place: str) -> S:
+    known = kind.__struct_encode_fields__
+    for key, value in given.items() if isinstance(given, dict) else ():
+        if key not in known:
+            raise InputError(f'{FILE}, {place}: unknown key "{key}".', suggest(key, known))
+        if key in _NESTED and isinstance(value, dict):
+            _table(value, _NESTED[key], f"{place}.{key}")
+        if key in _CHOICES and value not in _CHOICES[key]:
+            raise InputError(f'{FILE}, {place}: unknown {key} "{value}".', suggest(str(value), _CHOICES[key]))
+    try:
+        return msgspec.convert(given, kind)
+    except msgspec.ValidationError as error:
+        problem = (
+            str(error).replace("Object missing required field", "it needs").replace("`$.", "`").replace(" | null", "")
+        )
+        advice = (
+            'Write `releases = { 2024-03-14 = "file.csv" }`.' if "`releases" in problem else "Correct that setting."
+        )
+        raise InputError(f"{FILE}, {place}: {problem}.", advice) from None
+
+
+def _check_field(name: str, field: s.FieldSettings, project: s.ProjectSettings) -> None:
+    if not NAME.fullmatch(name):
+        raise InputError("a field's name is letters, digits and _, and starts with a letter.", "Rename it.")
+    others = [other.lower() for other in project.fields if other != name]
+    if name.lower() in (*RESERVED, *others, *(f"{other}_token" for other in others)):
+        raise InputError("an export would have two columns of this name.", "Rename the field.")
+    if field.type not in NUMERIC and (field.unit or field.places is not None):
+        raise InputError(f"a {field.type} has no `unit` or `places`.", 'Use `type = "decimal"`, or remove them.')
+    if field.across and not field.derive:
+        raise InputError("`across` needs `derive`.", "Give the expression, or remove `across`.")
+    if isinstance(field.prefer, str) and field.prefer not in ("newest", "confidence"):
+        raise InputError(f'unknown preference "{field.prefer}".', 'Write "newest", "confidence" or a list of sources.')
+    for source in [] if isinstance(field.prefer, str) else field.prefer:
+        if source not in project.sources:
+            raise InputError(f'`prefer` names "{source}", which is not a source.', suggest(source, project.sources))
+
+
+def _check_source(name: str, source: s.SourceSettings) -> None:
+    if not SOURCE_NAME.fullmatch(name):
+        raise InputError("a source's name is letters, digits, _ and -.", "Rename it.")
+    if "/" in source.jurisdiction or source.jurisdiction != source.jurisdiction.strip():
+        raise InputError("a jurisdiction has no / in it and no space around it.", 'Write it like "us-nc-wake".')
+    if bool(source.path) == bool(source.releases):
+        raise InputError("it needs either `path` or `releases`.", "Give exactly one of them.")
+    if not source.key and not source.entity:
+        raise InputError("nothing says which entity a record is about.", "Give `key`, `entity` or both.")
+    for term in (source.key, source.entity, source.effective, source.confidence):
+        if isinstance(term, s.TermSettings) and bool(term.column) == bool(term.sql):
+            raise InputError(
+                "a table for a key, entity, date or confidence needs `from` or `sql`.", "Give exactly one."
+            )
+    if source.separator and source.separator == ('"' if source.quote is None else source.quote):
+        raise InputError("`separator` and `quote` are the same character.", "Change one of them.")
+    for encoding in (source.encoding, *(item.lookup.encoding for item in source.fields.values() if item.lookup)):
+        try:
+            " ".encode(encoding or "utf-8")
+        except LookupError:
+            raise InputError(f'unknown encoding "{encoding}".', 'Name one such as "utf-8" or "cp1252".') from None
+
+
+def _check_mapping(name: str, mapping: s.MappingSettings, project: s.ProjectSettings) -> None:
+    if name not in project.fields:
+        raise InputError(f'"{name}" is not declared under [fields].', suggest(name, project.fields))
+    if sum(map(bool, (mapping.column, mapping.sql, mapping.python))) != 1:
+        raise InputError("it needs one of `from`, `sql` and `python`.", "Give exactly one.")
+    if project.fields[name].across:
+        raise InputError("this field is derived across records, so no source states it.", "Map another field.")
+    if mapping.unit and not project.fields[name].unit:
+        raise InputError("it has a `unit`, but the field has none to convert to.", f"Give fields.{name} a `unit`.")

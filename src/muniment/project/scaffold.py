@@ -1,0 +1,47 @@
+"""Writing a new source into muniment.toml, keeping whatever the user wrote there."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from itertools import chain, count
+from pathlib import PurePosixPath
+
+import tomlkit
+
+from muniment.project.load import RESERVED, parse
+
+
+def name_for(text: str, taken: Collection[str], fallback: str) -> str:
+    """A free name in snake case."""
+    words = re.findall(
+        r"[^\W_]+", unicodedata.normalize("NFKC", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)).lower()
+    )
+    base = "_".join(words)[:100] or fallback
+    base = f"{fallback}_{base}" if base[0].isdigit() or base in RESERVED else base
+    clashes = {name.lower() for name in taken}
+    clashes |= {f"{name}_token" for name in clashes} | {name.removesuffix("_token") for name in clashes}
+    return next(name for name in chain([base], (f"{base}_{number}" for number in count(2))) if name not in clashes)
+
+
+def source_name(path: str, taken: Collection[str]) -> str:
+    return name_for(PurePosixPath(path).name.partition(".")[0], taken, "source")
+
+
+def with_source(text: str, name: str, settings: dict[str, object], columns: Sequence[str]) -> str:
+    """Each column becomes a text field, or joins the field that already has its name."""
+    document, declared = tomlkit.parse(text), parse(text).fields
+    fields = document.setdefault("fields", tomlkit.table())
+    mapping = tomlkit.table()
+    for column in columns:
+        field = name_for(column, list(mapping), "column")
+        field = next((known for known in declared if known.lower() == field), field)
+        # Joining a field that has a unit would be a guess at this file's unit.
+        if field not in declared or declared[field].derive or declared[field].unit:
+            field = name_for(column, list(fields), "column")
+            fields[field] = "text"
+        mapping[field] = column
+    source = tomlkit.table()
+    source.update(settings)
+    source["fields"] = mapping
+    document.setdefault("sources", tomlkit.table(is_super_table=True))[name] = source
+    return tomlkit.dumps(document)

@@ -1,0 +1,105 @@
+"""The settings of muniment.toml. docs/project.md describes each."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from muniment.model.rules import Type
+from muniment.model.state import Guards
+
+Text = Annotated[str, Meta(min_length=1)]
+Columns = Text | Annotated[list[Text], Meta(min_length=1)]
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class FieldSettings(Settings, frozen=True, kw_only=True):
+    type: Type
+    unit: Text | None = None
+    places: Annotated[int, Meta(ge=0, le=30)] | None = None
+    check: Text | None = None
+    required: bool = False
+    derive: Text | None = None
+    across: bool = False
+    prefer: str | list[str] = []
+
+
+class LookupSettings(Settings, frozen=True, kw_only=True):
+    table: Text
+    match: Text
+    take: Text
+    encoding: Text | None = None
+    sheet: Text | None = None
+
+
+class MappingSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
+    column: Columns | None = None
+    sql: Text | None = None
+    python: Text | None = None
+    null: str | int | list[str | int] = []
+    unit: Text | None = None
+    format: Text | None = None
+    lookup: LookupSettings | None = None
+    notes: str | None = None
+
+
+class TermSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
+    column: Columns | None = None
+    sql: Text | None = None
+
+
+class DateSettings(TermSettings, frozen=True, kw_only=True):
+    format: Text | None = None
+
+
+class GuardSettings(Settings, frozen=True, kw_only=True):
+    vanished: Annotated[float, Meta(ge=0, le=1)] = Guards().vanished
+    blank_rise: Annotated[float, Meta(gt=0)] = Guards().blank_rise
+    min_records: Annotated[int, Meta(ge=1, le=10**12)] = Guards().min_records
+
+
+class SourceSettings(Settings, frozen=True, kw_only=True):
+    jurisdiction: Text
+    path: Text | None = None
+    releases: dict[date, Text] = {}
+    key: Columns | TermSettings | None = None
+    entity: Columns | TermSettings | None = None
+    mode: Literal["snapshot", "updates"] = "snapshot"
+    effective: Text | DateSettings | None = None
+    confidence: Text | TermSettings | None = None
+    where: Text | None = None
+    link: Text | None = None
+    licence: str | None = None
+    encoding: Text | None = None
+    separator: Annotated[str, Meta(pattern=r"^[\t -~]$")] | None = None
+    quote: Annotated[str, Meta(pattern=r"^[!-~]?$")] | None = None
+    sheet: Text | None = None
+    layer: Text | None = None
+    member: Text | None = None
+    guards: GuardSettings = GuardSettings()
+    fields: dict[str, MappingSettings] = {}
+
+    @property
+    def files(self) -> list[tuple[str | None, str]]:
+        """Each publication date, or None, with its path; oldest first."""
+        return (
+            [(None, self.path)]
+            if self.path
+            else [(day.isoformat(), self.releases[day]) for day in sorted(self.releases)]
+        )
+
+
+class ProjectSettings(Settings, frozen=True, kw_only=True):
+    store: Text = ".muniment"
+    retain_years: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    fields: dict[str, FieldSettings] = {}
+    sources: dict[str, SourceSettings] = {}
+
+
+def resolve(folder: Path, written: str) -> Path:
+    """A path from the project file, which may have been written on Windows."""
+    return folder / Path(written.replace("\\", "/")).expanduser()

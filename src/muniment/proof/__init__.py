@@ -1,0 +1,1 @@
+"""Checks that trust nothing but the stored bytes."""

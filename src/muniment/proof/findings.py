@@ -1,0 +1,49 @@
+"""What a replay has found so far. "Could not check" is kept apart from both success and failure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from muniment.model.reports import Problem, Replayed
+from muniment.model.rules import ENGINE, Code
+from muniment.model.state import Source
+from muniment.read import versions
+
+Trust = Callable[[Code], bool]
+"""Whether stored Python may run."""
+
+
+@dataclass
+class Findings:
+    reproduced: int = 0
+    attested: int = 0
+    failures: list[Problem] = field(default_factory=list)
+    unchecked: list[Problem] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def untrusted(self, source: Source, trust: Trust, fields: list[str]) -> set[str]:
+        """The fields that rest on Python that may not run, which are noted as unchecked."""
+        definition, blocked = source.definition, set()
+        for name in fields:
+            for code in (definition.fields[used].rule.code for used in definition.closure(name)):
+                if code and not trust(code):
+                    blocked.add(name)
+                    advice = "Read it with `muniment evidence`, then pass --trust."
+                    problem = Problem(
+                        f"{source.name}.{name}",
+                        f"The stored {code.file} ({code.files[code.file]}) is not the project's. {advice}",
+                    )
+                    self.unchecked += [problem] * (problem not in self.unchecked)
+        return blocked
+
+    def note_retired(self, source: Source, t: int) -> None:
+        reader = source.tables[t].reader
+        if reader != versions.current(reader):
+            self.notes[f"Reader {reader} is retired, so {versions.current(reader)} was used."] = None
+        for engine in {mapping.rule.engine for mapping in source.definition.mappings} - {ENGINE}:
+            self.notes[f"Version {engine} of the built-in rules is retired, so version {ENGINE} was used."] = None
+
+    def report(self, token: str | None = None, value: str | None = None) -> Replayed:
+        done = "reproduced" if self.reproduced else "attested" if self.attested else "nothing to replay"
+        result = "failed" if self.failures else "unchecked" if self.unchecked else done
+        counts = self.reproduced, self.attested, self.failures, self.unchecked, list(self.notes)
+        return Replayed(result, result == "reproduced", *counts, token, value)  # type: ignore[arg-type]

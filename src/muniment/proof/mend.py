@@ -1,0 +1,44 @@
+"""Mending: an address says exactly what a blob must hold, so the right bytes from anywhere put it right."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from muniment.acquire.file import acquire
+from muniment.errors import DamageError, InputError
+from muniment.model.reports import Mended
+from muniment.proof.findings import Trust
+from muniment.proof.replay_tables import TableReplay
+from muniment.proof.verify import Inventory
+from muniment.resolve.moment import Moment
+from muniment.store import Store
+from muniment.store.blobs import Blobs
+from muniment.work import Progress, scratch
+
+
+def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) -> Mended:
+    """From the files given, and then, for tables, by making them again from their captures."""
+    damaged = Inventory(store).damaged()
+
+    def take(blobs: Blobs, *, compress: bool) -> None:
+        for address in damaged:
+            if store.blobs.problem(address) and not blobs.problem(address):
+                store.blobs.put_chunks(blobs.chunks(address), compress=compress)
+
+    with scratch() as folder:
+        offered = Store(store.root, scratch=folder).blobs
+        for path in files:
+            if not acquire(offered, path, str(path), None).address:
+                raise InputError(f"There is no file {path}.", "Check the path.")
+        take(offered, compress=True)
+    if any(map(store.blobs.problem, damaged)):
+        with scratch() as folder, suppress(DamageError):
+            replay = TableReplay(Moment.at(store), folder, trust, progress)
+            replay.run()
+            take(replay.blobs, compress=False)
+    after = Inventory(store)
+    remaining = after.damaged()
+    return Mended(
+        [problem for address, problem in damaged.items() if address not in remaining],
+        [*after.problems, *remaining.values()],
+    )

@@ -1,0 +1,131 @@
+"""Replaying single claims: read the record again from the stored bytes, run the stored rule, and make the token anew."""
+
+import random
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.build.claims import raw_columns
+from muniment.build.spool import make_spool
+from muniment.columns import texts, whole
+from muniment.errors import MunimentError
+from muniment.model import tokens
+from muniment.model.reports import Problem
+from muniment.model.state import TABLE_SPAN, Source
+from muniment.proof.findings import Findings, Trust
+from muniment.proof.replay_tables import first_claims
+from muniment.proof.verify import misdescribed, mismeasured
+from muniment.resolve.claims import Claim, claim_of, context_of
+from muniment.resolve.moment import Moment
+from muniment.resolve.records import record_of
+from muniment.rules.evaluate import Evaluator
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Shape, among, read_part
+from muniment.work import scratch
+
+
+def sample_claims(moment: Moment, size: int, seed: int | None) -> list[Claim]:
+    """Drawn evenly from all that today's rules make of every accepted capture."""
+    pools = [
+        (source, t, part, field, positions)
+        for source in moment.sources()
+        for t, table in enumerate(source.tables)
+        for part in range(len(table.parts))
+        for field, positions in first_claims(moment.blobs, source, t, part, list(source.definition.fields)).items()
+    ]
+    starts = [0, *accumulate(len(pool[-1]) for pool in pools)]
+    drawn: dict[tuple[str, int, int], list[tuple[str, int]]] = {}
+    for number in random.Random(seed).sample(range(starts[-1]), min(size, starts[-1])):
+        index = bisect_right(starts, number) - 1
+        source, t, part, field, positions = pools[index]
+        drawn.setdefault((source.name, t, part), []).append((field, positions[number - starts[index]].as_py()))
+    claims = []
+    for (name, t, part), wanted in drawn.items():
+        source, where = moment.source(name), among("position", pa.array([position for _, position in wanted]))
+        rows = read_part(
+            moment.blobs, source.definition, source.tables[t], t, part, Shape.whole(source.definition), where
+        )
+        records = {row["position"]: record_of(row) for row in rows.to_pylist()}
+        claims += [claim_of(source, records[position], field) for field, position in wanted]
+    return claims
+
+
+def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust) -> Findings:
+    """The claims must come from one moment. A claim is reproduced only if all of its inputs are."""
+    findings = Findings()
+    every = {claim.token: claim for top in claims for claim in _with_inputs(top)}
+    groups: dict[tuple[str, int], list[Claim]] = {}
+    skipped: set[str] = set()
+    for claim in every.values():
+        if claim.source and findings.untrusted(claim.source, trust, [claim.field]):
+            skipped.add(claim.token)
+        elif claim.source and claim.record and not claim.inputs:
+            groups.setdefault((claim.source.name, claim.record.origin(claim.field) // TABLE_SPAN), []).append(claim)
+    wrong: dict[str, str] = {}
+    for (_, t), group in groups.items():
+        assert group[0].source
+        findings.note_retired(group[0].source, t)
+        findings.failures += misdescribed(group[0].source)
+        try:
+            wrong |= dict(_from_bytes(blobs, group[0].source, t, group))
+        except MunimentError as error:
+            wrong |= dict.fromkeys((claim.token for claim in group), error.problem)
+    for claim in every.values():
+        if (claim.inputs or claim.decision) and (problem := _from_inputs(blobs, claim)):
+            wrong[claim.token] = problem
+    for top in claims:
+        chain = list(_with_inputs(top))
+        if problem := next((wrong[claim.token] for claim in chain if claim.token in wrong), None):
+            findings.failures.append(Problem(top.token, problem))
+        elif any(claim.decision for claim in chain):
+            findings.attested += 1
+        elif not skipped.intersection(claim.token for claim in chain):
+            findings.reproduced += 1
+    return findings
+
+
+def _with_inputs(claim: Claim) -> Iterator[Claim]:
+    for item in claim.inputs:
+        yield from _with_inputs(item)
+    yield claim
+
+
+def _from_bytes(blobs: Blobs, source: Source, t: int, claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:
+    definition, capture, table = source.definition, source.capture_of(t), source.tables[t]
+    positions = pa.array([tokens.parse(claim.token).position for claim in claims])
+    with scratch() as folder:
+        parts = make_spool(blobs, definition, capture, folder, recorded=table).parts
+        found = [part.filter(pc.is_in(part["position"], positions)) for part in parts]
+    rows = pa.concat_tables(found) if found else None
+    for field in {claim.field for claim in claims}:
+        made: dict[int, tuple[str, str]] = {}
+        if rows:
+            raw = [whole(rows[name]) for name in raw_columns(definition, field)]
+            values = (
+                Evaluator(blobs, definition.fields[field]).run(raw, len(rows), table.columns[field].convention).values
+            )
+            prefix, context = tokens.prefix_of(capture.address), context_of(source, t, field)
+            for position, *items in zip(
+                *(column.to_pylist() for column in (rows["position"], rows["key"], *raw, values)), strict=True
+            ):
+                made[position] = items[-1], tokens.make(prefix, position, context, items)
+        for claim in (claim for claim in claims if claim.field == field):
+            value, token = made.get(tokens.parse(claim.token).position, ("", ""))
+            if token != claim.token:
+                other = f'"{value}", not "{claim.value}"' if value != claim.value else "another key or raw text"
+                yield claim.token, f"For {field}, the bytes of {capture.name} give {other}."
+
+
+def _from_inputs(blobs: Blobs, claim: Claim) -> str | None:
+    """Its token was made from its value and its inputs' tokens, so the value is what is left to check."""
+    if claim.decision:
+        damaged = [file.name for file in claim.decision.evidence if blobs.problem(file.address)]
+        return f"Its evidence, {damaged[0]}, is damaged or missing." if damaged else None
+    assert claim.mapping
+    value = Evaluator(blobs, claim.mapping).run([texts([item.value]) for item in claim.inputs], 1).values[0].as_py()
+    if value != claim.value:
+        return f'For {claim.field}, its inputs give "{value}", not "{claim.value}".'
+    return next((problem.problem for problem in mismeasured([claim.mapping])), None)

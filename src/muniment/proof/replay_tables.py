@@ -1,0 +1,135 @@
+"""Replaying whole tables: every step of the build runs again from the stored bytes and rules, and is compared.
+
+That covers every input of every token's hash (key, raw text, value, and the capture that first stated it), and also
+that each later capture really confirms what its table leaves out.
+"""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from muniment.build.tabulate import Tabulator
+from muniment.errors import MunimentError
+from muniment.model.reports import Problem
+from muniment.model.state import TABLE_SPAN, Source, Table
+from muniment.proof.findings import Findings, Trust
+from muniment.proof.verify import misdescribed
+from muniment.resolve.moment import Moment
+from muniment.store import Store
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Shape, get_table, read_part, read_table
+from muniment.work import Progress, in_parallel
+
+
+class Unproven(NamedTuple):
+    source: str
+    capture: str
+    field: str
+
+
+class TableReplay:
+    def __init__(self, moment: Moment, scratch: Path, trust: Trust, progress: Progress) -> None:
+        self._moment, self._scratch, self._trust, self._progress = moment, scratch, trust, progress
+        self.blobs = Store(moment.store.root, scratch=scratch).blobs
+        """The store's blobs, and over them those that the replay made."""
+        self.findings = Findings()
+        self.unproven: set[Unproven] = set()
+        self._seen: set[tuple[object, ...]] = set()
+
+    def run(self, wanted: Callable[[Source], list[str]] = lambda source: list(source.definition.fields)) -> None:
+        """Every state that the ledger has had, old rules included. `wanted` names a source's fields."""
+        for past in self._moment.revisions():
+            for source in past.sources(withdrawn=True):
+                if fields := source.definition.closure(*wanted(source)):
+                    self._source(source, fields)
+
+    def _source(self, source: Source, fields: list[str]) -> None:
+        self.findings.failures += [problem for problem in misdescribed(source) if problem not in self.findings.failures]
+        blocked = self.findings.untrusted(source, self._trust, fields)
+        self.unproven |= {
+            Unproven(source.name, capture.address, field) for capture in source.captures for field in blocked
+        }
+        kept = tuple(source.definition.fields[field] for field in fields if field not in blocked)
+        tabulator = Tabulator(self.blobs, replace(source.definition, mappings=kept), self._scratch, self._progress)
+        for t, table in enumerate(source.tables):
+            steps = {field: (source.name, table.parts, table.columns[field]) for field in tabulator.definition.fields}
+            todo = [field for field, step in steps.items() if step not in self._seen]
+            records = (source.name, table.step, table.parts)
+            if todo or records not in self._seen:
+                done = replace(table, columns={field: table.columns[field] for field in steps if field not in todo})
+                self._table(tabulator, source, t, todo, done if records in self._seen else None)
+                self._seen |= {records, *steps.values()}
+
+    def _table(self, tabulator: Tabulator, source: Source, t: int, fields: list[str], done: Table | None) -> None:
+        stored, capture = source.tables[t], source.capture_of(t)
+        self.findings.note_retired(source, t)
+        try:
+            again = tabulator.table(replace(source, tables=source.tables[:t]), capture, done, stored)
+            differences = dict(_differences(self.blobs, source, t, again, fields))
+            counts = in_parallel(
+                lambda part: first_claims(self._moment.blobs, source, t, part, fields), range(len(stored.parts))
+            )
+            for part in stored.parts:
+                self._moment.blobs.get(part.raw)
+        except MunimentError as error:
+            differences, counts = {"": error.problem}, []
+        failed = [
+            field for field in fields if "" in differences or differences.keys() & set(source.definition.closure(field))
+        ]
+        self.unproven |= {Unproven(source.name, capture.address, field) for field in failed}
+        self.findings.failures += [
+            Problem(f"{source.name}, {capture.name} ({capture.date})", text) for text in differences.values()
+        ]
+        self.findings.reproduced += sum(len(part[field]) for part in counts for field in fields if field not in failed)
+
+
+def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
+    """For each field, the positions in one part at which a claim is first stated."""
+    rows = read_part(blobs, source.definition, source.tables[t], t, part, Shape(fields))
+    own = pc.add(rows["position"], t * TABLE_SPAN)
+    stated = {field: pc.fill_null(pc.not_equal(rows[f"{field}.value"], ""), True) for field in fields}
+    return {
+        field: rows["position"].filter(pc.and_(stated[field], pc.equal(rows[f"{field}.origin"], own)))
+        for field in fields
+    }
+
+
+def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: list[str]) -> Iterator[tuple[str, str]]:
+    """By field, or under "" for the records themselves. Parquet's bytes may vary, so unequal addresses prove nothing."""
+    stored, definition = source.tables[t], source.definition
+
+    def first(shape: Shape, columns: list[str]) -> str | None:
+        old, new = (
+            pa.concat_tables([shape.schema.empty_table(), *read_table(blobs, definition, side, t, shape)])
+            for side in (stored, again)
+        )
+        if len(old) != len(new):
+            return f"The store holds {len(old):,} records of it, and its bytes give {len(new):,}."
+        for name in (name for name in columns if not old[name].equals(new[name])):
+            row = pc.index(
+                pc.not_equal(*(pc.fill_null(side[name].cast(pa.string()), "") for side in (old, new))), True
+            ).as_py()
+            place = " ".join(
+                f"{word} {number}" for word, number in source.locator(t, new["position"][row].as_py()).items()
+            )
+            label = source.column_name(t, int(name[4:])) if name[4:].isdigit() else name
+            return f"At {place}, {label} is stored as {old[name][row].as_py()!r} and replays as {new[name][row].as_py()!r}."
+        return None
+
+    for old, new, column in ((stored.vanished, again.vanished, "key"), (stored.rejects, again.rejects, "position")):
+        if old != new and not (old and new and get_table(blobs, old, [column]).equals(get_table(blobs, new, [column]))):
+            yield "", "Other keys vanish with it, or other rows go to quarantine, than the store says."
+    if stored.parts != again.parts:
+        raw = Shape(slots=range(len(definition.attributes)))
+        if problem := first(raw, raw.schema.names):
+            yield "", problem
+            return
+    for field in fields:
+        old_column, new_column = stored.columns[field], again.columns[field]
+        if (old_column.values, old_column.origins) != (new_column.values, new_column.origins):
+            if problem := first(Shape([field], definition.slots(field)), [f"{field}.value", f"{field}.origin"]):
+                yield field, problem

@@ -1,0 +1,211 @@
+"""Delimited text. A position is the line on which a record starts, as an editor shows it.
+
+Arrow parses every block that is well formed. Any other block is read a record at a time, so that a ragged row or a stray
+quote costs one line and not its neighbours. Both ways give the same cells.
+"""
+
+import csv
+import io
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from itertools import islice
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+from msgspec.structs import replace
+
+from muniment.columns import filled, may_hold, trimmed, whole
+from muniment.errors import UnreadableError
+from muniment.model.state import Layout, ReadOptions
+from muniment.read.header import SAMPLE_ROWS, filled_count, find_header, name_columns
+from muniment.read.protocol import Batch, Member, Row, Sheet, batches_of, hits
+from muniment.read.text import detect_encoding, open_text
+
+MAX_LINE = 16 << 20
+BLOCK = 2 << 20
+_SEPARATORS = ",;\t|"
+_STRAY_QUOTE = 'a quote is not closed or not doubled (if this file never quotes cells, set `quote = ""`)'
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+
+
+def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    layout = options if isinstance(options, Layout) else _detect(member, options, hints)
+    with open_text(member.path, str(layout.encoding)) as file:
+        header = _Lines(file, layout).skip_to_records()
+    columns = name_columns([*header, *[""] * ((layout.width or 0) - len(header))][: layout.width])
+    return Sheet(layout, columns, partial(_batches, member, layout))
+
+
+def _detect(member: Member, options: ReadOptions, hints: Sequence[str]) -> Layout:
+    encoding = options.encoding or detect_encoding(member.path)
+    with open_text(member.path, encoding) as file:
+        start = file.read(1 << 20)
+    if re.match(r"\s*<(!doctype|html|head|body|\?xml|!--)", start, re.IGNORECASE):
+        raise UnreadableError("it is a web page or XML, not a table.", "It may be an error page: download it again.")
+    plain = Layout(encoding=encoding, quote='"' if options.quote is None else options.quote)
+    trials = [_try(start, replace(plain, separator=separator), hints) for separator in options.separator or _SEPARATORS]
+    return max(trials, key=lambda trial: trial[0])[1]
+
+
+def _try(start: str, layout: Layout, hints: Sequence[str]) -> tuple[tuple[int, int, int], Layout]:
+    """How well one separator explains the start of the file, and the layout that goes with it."""
+    rows = _Lines(io.StringIO(start, newline=""), replace(layout, padded=True)).rows(to_the_end=True)
+    sample = list(islice(rows, SAMPLE_ROWS))
+    header = find_header(sample, hints)
+    below = [row.cells for row in sample if row.position > header.position]
+    width = len(header.cells)
+    if below:
+        # A separator at the end of the header alone, or of every row but the header, is not raggedness.
+        usual = Counter(map(len, below)).most_common(1)[0][0]
+        spare = [header.cells[usual:], *(cells[width:] for cells in below if len(cells) == usual)]
+        width = width if any(map(filled_count, spare)) else usual
+    line = next(islice(io.StringIO(start, newline=""), header.position - 1, None))
+    padded = line.count(f"{layout.separator} ") >= len(header.cells) - 1 > 0
+    fit = sum(len(cells) == width for cells in below) if width > 1 else 0
+    return (hits(header.cells, hints), fit, width), replace(layout, header=header.position, width=width, padded=padded)
+
+
+def _batches(member: Member, layout: Layout, wanted: Sequence[int]) -> Iterator[Batch]:
+    with open_text(member.path, str(layout.encoding)) as file:
+        lines = _Lines(file, layout)
+        lines.skip_to_records()
+        while block := lines.block():
+            if parsed := _parse_whole(block, layout, lines.number):
+                batch, lines.number = parsed
+                yield Batch(batch.positions, [batch.cells[index] for index in wanted], batch.faults)
+            else:
+                lines.waiting.extend(io.StringIO(block, newline=""))
+                yield from batches_of((_check_width(row, layout) for row in lines.rows()), wanted)
+
+
+def _check_width(row: Row, layout: Layout) -> Row:
+    if row.fault or len(row.cells) == layout.width:
+        return row
+    return row._replace(fault=f"a ragged row: {len(row.cells)} cells where the header has {layout.width}")
+
+
+def _grammar(layout: Layout) -> str:
+    """Whole records, every quote closed, in a form that both RE2 and Python match in linear time."""
+    mark, separator = (f"\\x{ord(str(character)):02x}" for character in (layout.quote, layout.separator))
+    space = " " if layout.padded else ""
+    quoted = f"{mark}[^{mark}]*(?:{mark}{mark}[^{mark}]*)*{mark} *"
+    bare = f"[^{space}{mark}{separator}\\r\\n][^{separator}\\r\\n]*"
+    return f"^(?:{space and ' *'}(?:{quoted}|{bare})?[{separator}\\r\\n])*$"
+
+
+def _parse_whole(block: str, layout: Layout, first: int) -> tuple[Batch, int] | None:
+    """The records of a well-formed block and the number of the line after it; None for any other block."""
+    quoted = bool(layout.quote) and str(layout.quote) in block
+    if layout.padded or block.startswith("\ufeff"):
+        return None
+    data = block.encode()
+    if quoted and not pc.match_substring_regex(pa.array([data], pa.binary()), _grammar(layout))[0].as_py():
+        return None
+    names = [str(index) for index in range(layout.width or 0)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator, quote_char=layout.quote or False, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    cells = [whole(column) for column in table.columns]
+    positions, after = pa.arange(first, first + len(table)), first + len(table)
+    if breaks := [_line_breaks(column) for column in cells if quoted and may_hold(column, b"\n", b"\r")]:
+        inner = reduce(pc.add, breaks).cast(pa.int64())
+        positions = pc.add(positions, pc.subtract(pc.cumulative_sum(inner), inner))
+        after += pc.sum(inner).as_py()
+    kept = filled(trimmed(cells[0]))
+    for column in cells[1:]:
+        kept = pc.or_(kept, filled(trimmed(column))) if kept.false_count else kept
+    if kept.false_count:
+        positions, cells = positions.filter(kept), [column.filter(kept) for column in cells]
+    return Batch(positions, cells, pa.nulls(len(positions), pa.string())), after
+
+
+def _line_breaks(column: pa.Array) -> pa.Array:
+    feeds, returns, pairs = (pc.count_substring(column, end) for end in ("\n", "\r", "\r\n"))
+    return pc.subtract(pc.add(feeds, returns), pairs)
+
+
+class _Lines:
+    """A file's lines, numbered, with room to put some back."""
+
+    def __init__(self, file: TextIO, layout: Layout) -> None:
+        self._file, self._layout = file, layout
+        self._sound = re.compile(_grammar(layout)) if layout.quote else None
+        self.waiting: deque[str] = deque()
+        self.number = 1
+
+    def skip_to_records(self) -> Sequence[str]:
+        """Pass the titles and the header, and return the header's cells."""
+        for self.number in range(2, (self._layout.header or 1) + 1):  # noqa: B020
+            self._line()
+        return next((row.cells for row in self.rows(to_the_end=True)), [])
+
+    def block(self) -> str:
+        """Whole lines, ending outside quotes if a count of them is any guide."""
+        text = "".join(self.waiting) + self._file.read(BLOCK)
+        self.waiting.clear()
+        pieces = [text, self._line()]
+        mark = self._layout.quote
+        marks = sum(piece.count(mark) for piece in pieces if mark in piece) if mark else 0
+        while mark and marks % 2 and len(pieces) < 1000 and (more := self._line()):
+            pieces.append(more)
+            marks += more.count(mark)
+        return _ended("".join(pieces))
+
+    def rows(self, *, to_the_end: bool = False) -> Iterator[Row]:
+        """The records that start in the waiting lines. Empty rows are passed over."""
+        taken: list[str] = []
+
+        def take() -> str:
+            taken.append(self._line())
+            return _ended(taken[-1])
+
+        while self.waiting or to_the_end:
+            taken.clear()
+            try:
+                cells = next(self._reader(iter(take, "")), None)
+            except csv.Error:
+                cells = []
+            if cells is None:
+                return
+            text, fault = _ended("".join(taken)), None
+            if self._sound and str(self._layout.quote) in text and not self._sound.match(text):
+                self.waiting.extendleft(filter(None, reversed(taken[1:])))
+                del taken[1:]
+                cells, fault = taken[0].rstrip("\r\n").split(self._layout.separator), _STRAY_QUOTE
+            position, self.number = self.number, self.number + len(taken)
+            if filled_count(cells):
+                yield Row(position, cells, fault)
+
+    def _reader(self, lines: Iterator[str]) -> Iterator[list[str]]:
+        layout = self._layout
+        return csv.reader(
+            lines,
+            delimiter=str(layout.separator),
+            quotechar=layout.quote or None,
+            quoting=csv.QUOTE_MINIMAL if layout.quote else csv.QUOTE_NONE,
+            skipinitialspace=layout.padded,
+        )
+
+    def _line(self) -> str:
+        line = self.waiting.popleft() if self.waiting else self._file.readline(MAX_LINE)
+        if len(line) >= MAX_LINE:
+            problem = f"a line at or after line {self.number} is longer than the limit of {MAX_LINE >> 20} MiB."
+            raise UnreadableError(problem, "Check that the file is delimited text.")
+        return line
+
+
+def _ended(text: str) -> str:
+    return text if not text or text.endswith(("\n", "\r")) else text + "\n"

@@ -1,0 +1,82 @@
+"""What a reader is given and what it gives back. Every cell is text, exactly as published; a missing one is empty."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from muniment.columns import texts
+from muniment.errors import UnreadableError
+from muniment.model.names import fold
+from muniment.model.state import Layout, ReadOptions
+
+_BATCH_ROWS = 32_768
+
+
+class Member(NamedTuple):
+    """A file to read: the capture itself, or one that was packed inside it."""
+
+    name: str
+    path: Path
+
+
+class Batch(NamedTuple):
+    positions: pa.Array
+    cells: list[pa.Array]
+    faults: pa.Array
+    """Why a row is not a sound record, or null."""
+
+
+class Row(NamedTuple):
+    position: int
+    cells: Sequence[str]
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    layout: Layout
+    columns: list[str]
+    batches: Callable[[Sequence[int]], Iterator[Batch]]
+    """The records, with the columns at these indexes."""
+    numeric: frozenset[int] = frozenset()
+    """Columns in which the format itself holds fractions as numbers, so that their point is beyond doubt."""
+    virtual: int = 0
+    """How many of the last columns exist only because they were asked for."""
+
+
+class Reader(Protocol):
+    """A module of this package. `options` is a whole `Layout` when an earlier reading is replayed."""
+
+    def read(self, member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet: ...
+
+
+def batches_of(rows: Iterable[Row], wanted: Sequence[int]) -> Iterator[Batch]:
+    source = iter(rows)
+    while some := list(islice(source, _BATCH_ROWS)):
+        yield Batch(
+            pa.array([row.position for row in some], pa.int64()),
+            [texts([row.cells[index] if index < len(row.cells) else "" for row in some]) for index in wanted],
+            texts([row.fault for row in some]),
+        )
+
+
+def hits(names: Iterable[str], hints: Sequence[str]) -> int:
+    """How many of the columns that the project asks for are among these."""
+    return len({fold(name[:500]) for name in names} & {fold(hint) for hint in hints})
+
+
+def choose(candidates: dict[str, Sequence[str]], hints: Sequence[str], setting: str) -> str:
+    """The one candidate (a sheet, a member, a list) that has the wanted columns. A close rival is an ambiguity."""
+    scores = {name: hits(columns, hints) for name, columns in candidates.items()}
+    best = max(scores.values())
+    rivals = [name for name, score in scores.items() if score * 2 > best or not best]
+    if len(rivals) > 1:
+        listed = ", ".join(f'"{name}"' for name in rivals[:12])
+        raise UnreadableError(
+            f"it holds several tables that could be meant: {listed}.", f'Name one with `{setting} = "{rivals[0]}"`.'
+        )
+    return rivals[0]

@@ -1,0 +1,11 @@
+"""The readers. A version must rise whenever its reader gives any file different records."""
+
+VERSIONS = {"delimited": 1, "workbook": 1, "json": 1, "parquet": 1}
+MODULES = {"json": "json_records"}
+"""Where a reader's module is not named after it."""
+
+
+def current(reader: str) -> str:
+    """Today's version of a reader that is given by name, or by name and an earlier version."""
+    name = reader.partition("/")[0]
+    return f"{name}/{VERSIONS[name]}"

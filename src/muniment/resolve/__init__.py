@@ -1,0 +1,1 @@
+"""What the store says at one point of the ledger: records, claims and preferred values."""

@@ -1,0 +1,110 @@
+"""What the decisions add up to on one date: which are in force, where records attach, and what is corrected."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from muniment.model.decisions import Correction, Decision, Review, Said
+
+Key = tuple[str, str]
+"""A source and a record's key, or a jurisdiction and an entity's id."""
+
+
+class Corrected(NamedTuple):
+    decision: Decision
+    number: int
+    said: Said
+
+    @property
+    def correction(self) -> Correction:
+        return self.decision.corrections[self.number - 1]
+
+
+def reverted(decisions: Sequence[Decision]) -> dict[int, Decision]:
+    """The runs whose decisions are undone, with what undid them. A revert can itself be reverted."""
+    undone: dict[int, Decision] = {}
+    for decision in reversed(decisions):
+        if decision.reverts and decision.run not in undone:
+            undone[decision.reverts] = decision
+    return undone
+
+
+class Decisions:
+    def __init__(self, decisions: Sequence[Decision], reviews: Sequence[Review], as_of: str) -> None:
+        self.all = list(decisions)
+        self.undone = reverted(decisions)
+        self.standing = [decision for decision in decisions if decision.run not in self.undone]
+        # What a decision caused goes when it does.
+        self.reviews = {(review.decision, review.number): review for review in reviews if review.run not in self.undone}
+        self.matched: dict[Key, Decision] = {}
+        self.unmatched: dict[Key, dict[str, Decision]] = {}
+        self.merged: dict[Key, Decision] = {}
+        self.split: dict[Key, Decision] = {}
+        self.children: dict[Key, Decision] = {}
+        self.corrected: dict[tuple[str, str, str], Corrected] = {}
+        self._as_of = as_of
+        for decision in self.standing:
+            if (decision.effective or "") <= as_of and not self._lapsed(decision, 0):
+                self._apply(decision)
+        for decision in self.standing:
+            for number, item in enumerate(decision.corrections, 1):
+                if not self._lapsed(decision, number):
+                    review = self.reviews.get((decision.run, number))
+                    place = (item.jurisdiction, self.survivor(item.jurisdiction, item.entity), item.field)
+                    self.corrected[place] = Corrected(decision, number, (review and review.said) or item.said)
+
+    def survivor(self, jurisdiction: str, entity: str) -> str:
+        """The id that answers for an entity once merges are followed."""
+        while merge := self.merged.get((jurisdiction, entity)):
+            entity = merge.successors[0]
+        return entity
+
+    def attach(self, source: str, jurisdiction: str, key: str, entity: str) -> str | None:
+        """Where a record belongs, given the entity that its match rule names."""
+        manual = self.matched.get((source, key))
+        target = self.survivor(jurisdiction, str(manual.entity) if manual else entity)
+        barred = self.unmatched.get((source, key), ())
+        return None if any(self.survivor(jurisdiction, other) == target for other in barred) else target
+
+    def behind(self, source: str, jurisdiction: str, key: str, entity: str) -> list[Decision]:
+        """The decisions that bring a record to where it is attached."""
+        manual = self.matched.get((source, key))
+        found, entity = ([manual], str(manual.entity)) if manual else ([], entity)
+        while merge := self.merged.get((jurisdiction, entity)):
+            found.append(merge)
+            entity = merge.successors[0]
+        return found
+
+    def retirement(self, jurisdiction: str, entity: str) -> Decision | None:
+        return self.merged.get((jurisdiction, entity)) or self.split.get((jurisdiction, entity))
+
+    def named(self, jurisdiction: str) -> set[str]:
+        """Every entity that any decision speaks of."""
+        ids = {name for d in self.all if d.jurisdiction == jurisdiction for name in (d.entity, *d.successors) if name}
+        return ids | {item.entity for d in self.all for item in d.corrections if item.jurisdiction == jurisdiction}
+
+    def _lapsed(self, decision: Decision, number: int) -> bool:
+        review = self.reviews.get((decision.run, number))
+        return bool(review and review.lapsed and str(review.date) <= self._as_of)
+
+    def _apply(self, decision: Decision) -> None:
+        jurisdiction, entity, record = (
+            str(decision.jurisdiction),
+            str(decision.entity),
+            (str(decision.source), str(decision.key)),
+        )
+        if decision.kind == "match":
+            self.matched[record] = decision
+            self.unmatched.pop(record, None)
+        elif decision.kind == "unmatch":
+            self.unmatched.setdefault(record, {})[entity] = decision
+        elif decision.kind == "merge":
+            # Reverting a split can leave two merges that would chase each other.
+            if self.survivor(jurisdiction, decision.successors[0]) != self.survivor(jurisdiction, entity):
+                self.merged[jurisdiction, entity] = decision
+        elif decision.kind == "split":
+            for child in decision.successors:
+                self.children[jurisdiction, child] = decision
+                if self.survivor(jurisdiction, child) == entity:
+                    self.merged.pop((jurisdiction, child), None)
+            if entity not in decision.successors:
+                self.split[jurisdiction, entity] = decision

@@ -1,0 +1,126 @@
+"""From what a user types (an entity, a token, a capture) to the thing itself."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from muniment.errors import InputError, NotFoundError
+from muniment.model import tokens
+from muniment.model.state import Capture, Source
+from muniment.resolve.claims import Claim, claim_corrected, claim_of
+from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.moment import Moment
+from muniment.resolve.records import Record, Trail, record_of, rejects
+from muniment.store.tables import Shape, read_table
+
+
+class Found(NamedTuple):
+    moment: Moment
+    """The latest that holds the claim."""
+    entity: Entity
+    claim: Claim
+
+
+def candidates(moment: Moment, given: str) -> list[Entity]:
+    jurisdiction, slash, rest = given.strip().partition("/")
+    if slash and jurisdiction in moment.jurisdictions:
+        return [Entity(jurisdiction, rest)]
+    return [Entity(jurisdiction, given.strip()) for jurisdiction in moment.jurisdictions]
+
+
+def find_entity(moment: Moment, given: str, fields: list[str] | None = None) -> tuple[Entity, Dossier]:
+    """An entity exists once a record or a decision has named it, even if that record has since gone."""
+    dossiers = {
+        entity: Dossier(moment, entity.jurisdiction, [entity.id], fields) for entity in candidates(moment, given)
+    }
+    found = [entity for entity, dossier in dossiers.items() if dossier.knows(entity.id)] or [
+        entity for entity in dossiers if _once_named(moment, entity)
+    ]
+    if len(found) > 1:
+        raise InputError(f'Several jurisdictions have "{given}".', f"Say which: {', '.join(map(str, found))}.")
+    if not found:
+        advice = f"Write ID or JURISDICTION/ID, with any leading zeros. Jurisdictions: {', '.join(moment.jurisdictions[:10])}."
+        raise NotFoundError(f'No record names the entity "{given}".', advice)
+    return found[0], dossiers[found[0]]
+
+
+def _once_named(moment: Moment, entity: Entity) -> bool:
+    if any(rejects(moment.blobs, source, entity.id) for source in moment.sources(entity.jurisdiction)):
+        return True
+    return any(Dossier(past, entity.jurisdiction, [entity.id], []).knows(entity.id) for past in moment.revisions())
+
+
+def find_claim(moment: Moment, text: str) -> Found:
+    """The locator narrows the search to a row. The whole token must then be made again from what is stored."""
+    token = tokens.parse(text)
+    moments: dict[str, Iterable[Moment]] = {"": moment.revisions(), "c": [moment], "x": moment.past()}
+    for past in moments[token.mark]:
+        for found in {"": _of_record, "c": _of_correction, "x": _across}[token.mark](past, token):
+            if found.claim.token == str(token):
+                return found
+    advice = "It is mistyped, forged, or from another store or a later run."
+    raise NotFoundError(f"No claim in this store has the token {token}.", advice)
+
+
+def _located(moment: Moment, token: tokens.Token) -> Iterator[tuple[Source, Record]]:
+    for source in moment.sources(withdrawn=True):
+        for t, table in enumerate(source.tables):
+            if tokens.prefix_of(source.capture_of(t).address) == token.prefix:
+                shape = Shape.whole(source.definition)
+                for part in read_table(
+                    moment.blobs,
+                    source.definition,
+                    table,
+                    t,
+                    shape,
+                    lambda rows: pc.equal(rows["position"], token.position),
+                ):
+                    yield from ((source, record_of(row)) for row in part.to_pylist())
+
+
+def _of_record(moment: Moment, token: tokens.Token) -> Iterator[Found]:
+    for source, record in _located(moment, token):
+        entity = Entity(source.definition.jurisdiction, record.entity)
+        for field in filter(record.value, source.definition.fields):
+            yield Found(moment, entity, claim_of(source, record, field))
+
+
+def _of_correction(moment: Moment, token: tokens.Token) -> Iterator[Found]:
+    for decision in moment.decisions.all:
+        if (
+            decision.act
+            and tokens.prefix_of(decision.act) == token.prefix
+            and token.position <= len(decision.corrections)
+        ):
+            item = decision.corrections[token.position - 1]
+            yield Found(moment, Entity(item.jurisdiction, item.entity), claim_corrected(decision, token.position))
+
+
+def _across(moment: Moment, token: tokens.Token) -> Iterator[Found]:
+    """Such a claim depends on what was preferred, so every date on which that could change is tried."""
+    fields = [field.name for field in moment.state.fields if field.across]
+    entities = {found.entity for found in _of_correction(moment, token)}
+    for source, located in _located(moment, token) if fields else ():
+        ids = {record.entity for record in Trail(moment.blobs, source, [located.key], []).records()}
+        ids |= {str(d.entity) for d in moment.decisions.all if (d.source, d.key) == (source.name, located.key)}
+        entities |= {Entity(source.definition.jurisdiction, name) for name in ids}
+    for entity in sorted(entities) if fields else ():
+        for dossier in Dossier(moment, entity.jurisdiction, [entity.id], fields).through_time():
+            name = dossier.moment.decisions.survivor(*entity)
+            for field in fields:
+                yield from (
+                    Found(dossier.moment, entity._replace(id=name), claim) for claim in dossier.stated(name, field)
+                )
+
+
+def find_captures(moment: Moment, given: str) -> list[tuple[Source, Capture]]:
+    """By address or its start, by SOURCE@DATE, by SOURCE#NUMBER or by file name."""
+    digits = given.removeprefix("sha256:").lower()
+    return [
+        (source, capture)
+        for source in moment.sources(withdrawn=True)
+        for capture in source.captures
+        if given in (f"{source.name}@{capture.date}", f"{source.name}#{capture.number + 1}", capture.name)
+        or (len(digits) >= 6 and capture.address.startswith(f"sha256:{digits}"))
+    ]

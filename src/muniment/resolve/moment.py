@@ -1,0 +1,116 @@
+"""The store as one run left it, asked about one date."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+from muniment.errors import InputError, NotFoundError, suggest
+from muniment.model import clock
+from muniment.model.runs import Run
+from muniment.model.state import Field, Source, State
+from muniment.resolve.decisions import Decisions
+from muniment.store import Store
+
+
+class Moment:
+    def __init__(self, store: Store, state: State, position: int, as_of: str) -> None:
+        self.store, self.blobs, self.state, self.position, self.as_of = store, store.blobs, state, position, as_of
+        self.fields = {field.name: field for field in state.fields}
+
+    @classmethod
+    def of(cls, store: Store, run: Run, as_of: str | None = None) -> Self:
+        """By default, on the day of that run."""
+        return cls(store, store.state(run.state), run.position, as_of or clock.day_of(run.time))
+
+    @classmethod
+    def at(cls, store: Store, as_of: str | None = None, known_at: str | None = None) -> Self:
+        """By default, what is known now about today. With `known_at` alone, about the day of `known_at`."""
+        run = find_run(store, known_at)
+        today = (clock.parse_moment(known_at) or run.time) if known_at else max(clock.now(), run.time)
+        return cls.of(store, run, as_of or clock.day_of(today))
+
+    def on(self, as_of: str) -> "Moment":
+        return self if as_of == self.as_of else Moment(self.store, self.state, self.position, as_of)
+
+    def earlier(self, position: int) -> "Moment":
+        return Moment.of(self.store, self.store.ledger.entry(position).run, self.as_of)
+
+    def past(self) -> Iterator["Moment"]:
+        """This moment, then each different earlier state, newest first."""
+        yield (last := self)
+        for run in self.store.ledger.runs(self.position - 1):
+            if (moment := Moment.of(self.store, run, self.as_of)).state != last.state:
+                yield (last := moment)
+
+    def revisions(self) -> Iterator["Moment"]:
+        """This moment, then each earlier one that holds a claim or a match which the next one lacks."""
+        yield self
+        for later, earlier in pairwise(self.past()):
+            if not later._extends(earlier):
+                yield earlier
+
+    def _extends(self, earlier: "Moment") -> bool:
+        """Whether nothing has happened since but that sources and releases were added at the end."""
+        if (self.state.fields, self.state.decisions, self.state.reviews) != (
+            earlier.state.fields,
+            earlier.state.decisions,
+            earlier.state.reviews,
+        ):
+            return False
+        changed = (earlier.store.source(ref.address) for ref in earlier.state.sources if ref not in self.state.sources)
+        return all(self.source(source.name).extends(source) for source in changed)
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        decisions = [self.store.decision(address) for address in self.state.decisions]
+        return Decisions(decisions, self.store.reviews(self.state.reviews), self.as_of)
+
+    @cached_property
+    def jurisdictions(self) -> list[str]:
+        return sorted({ref.jurisdiction for ref in self.state.sources})
+
+    def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
+        refs = (ref for ref in self.state.sources if jurisdiction in (None, ref.jurisdiction))
+        return [source for ref in refs if not (source := self.store.source(ref.address)).withdrawn or withdrawn]
+
+    def source(self, name: str) -> Source:
+        for ref in self.state.sources:
+            if ref.name == name:
+                return self.store.source(ref.address)
+        raise NotFoundError(f'There is no source "{name}".', suggest(name, (ref.name for ref in self.state.sources)))
+
+    def field(self, name: str) -> Field:
+        for field in self.state.fields:
+            if field.name.lower() == name.lower():
+                return field
+        raise InputError(f'There is no field "{name}".', suggest(name, self.fields))
+
+    def closure(self, *names: str) -> list[str]:
+        """These fields, each after those whose preferred values it is derived from."""
+        found: dict[str, None] = {}
+        for name in names:
+            if across := self.fields[name].across:
+                found |= dict.fromkeys(self.closure(*(item.field for item in across.rule.inputs)))
+            found[name] = None
+        return list(found)
+
+
+def find_run(store: Store, given: str | None) -> Run:
+    """By number, by id or its start, or the last one by a time. With nothing given, the latest."""
+    size = store.ledger.size()
+    if not size:
+        raise NotFoundError("Nothing has been built yet.", "Run `muniment build`.")
+    if given is None:
+        return store.ledger.entry(size).run
+    if given.isascii() and given.isdigit() and len(given) < 16 and 1 <= int(given) <= size:
+        return store.ledger.entry(int(given)).run
+    if time := clock.parse_moment(given):
+        if found := next((run for run in store.ledger.runs() if run.time <= time), None):
+            return found
+        raise NotFoundError(f"Nothing was known at {given}.", f"The first run was at {store.ledger.entry(1).run.time}.")
+    runs = [run for run in store.ledger.runs() if len(given) >= 4 and run.id.startswith(given)]
+    if len(runs) != 1:
+        problem = f'{"Several runs match" if runs else "There is no run or time"} "{given}".'
+        raise NotFoundError(problem, "Give a number or id from `muniment log`, or a time such as 2024-03-14T09:00Z.")
+    return runs[0]

@@ -1,0 +1,110 @@
+"""Every record that a source ever had for a few keys. `resolve.live` answers for a whole source at once."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from muniment.columns import texts
+from muniment.model.state import Source
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Shape, among, get_table, raw_name, read_table
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    t: int
+    position: int
+    key: str
+    entity: str
+    effective: str | None
+    confidence: str | None
+    cells: dict[str, Any]
+
+    def raw(self, slot: int) -> str:
+        return str(self.cells[raw_name(slot)])
+
+    def value(self, field: str) -> str:
+        return str(self.cells[f"{field}.value"])
+
+    def reason(self, field: str) -> str | None:
+        reason: str | None = self.cells[f"{field}.reason"]
+        return reason
+
+    def origin(self, field: str) -> int:
+        return int(self.cells[f"{field}.origin"])
+
+
+def record_of(row: dict[str, Any]) -> Record:
+    return Record(row["t"], row["position"], row["key"], row["entity"], row["effective"], row["confidence"], row)
+
+
+class Reject(NamedTuple):
+    t: int
+    position: int
+    key: str | None
+    entity: str | None
+    reason: str
+
+
+class Trail:
+    """For each key, its rows in each table that mentions it. No rows means that it vanished there."""
+
+    def __init__(
+        self, blobs: Blobs, source: Source, keys: Collection[str], fields: Collection[str] | None = None
+    ) -> None:
+        self.source = source
+        self.versions: dict[str, dict[int, list[Record]]] = {}
+        definition, wanted = source.definition, among("key", texts(keys))
+        shape = Shape.whole(definition) if fields is None else Shape.of(definition, *fields)
+        for t, table in enumerate(source.tables if keys else ()):
+            for part in read_table(blobs, definition, table, t, shape, wanted):
+                for row in part.to_pylist():
+                    record = record_of(row)
+                    self.versions.setdefault(record.key, {}).setdefault(t, []).append(record)
+            if table.vanished:
+                gone = get_table(blobs, table.vanished)
+                for key in gone["key"].filter(wanted(gone)).to_pylist():
+                    self.versions.setdefault(key, {})[t] = []
+
+    def in_force(self, key: str, as_of: str) -> tuple[int, list[Record]] | None:
+        """The last table in force for a key, and its rows whose date has come."""
+        for t, records in reversed(self.versions[key].items()):
+            date = self.source.capture_of(t).date
+            due = [record for record in records if (record.effective or date) <= as_of]
+            if due or (not records and date <= as_of):
+                return t, due
+        return None
+
+    def records(self, key: str | None = None) -> Iterator[Record]:
+        for versions in self.versions.values() if key is None else [self.versions[key]]:
+            for records in versions.values():
+                yield from records
+
+
+def keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set[str]:
+    """The keys whose records ever named one of these entities. For a source matched by key, the ids themselves."""
+    if not source.definition.match.entity:
+        return set(entities)
+    return column_where(blobs, source, "key", "entity", texts(entities))
+
+
+def column_where(blobs: Blobs, source: Source, wanted: str, column: str, values: pa.Array) -> set[str]:
+    parts = (
+        part
+        for t, table in enumerate(source.tables)
+        for part in read_table(blobs, source.definition, table, t, Shape(), among(column, values))
+    )
+    return {value for part in parts for value in part[wanted].to_pylist()}
+
+
+def rejects(blobs: Blobs, source: Source, entity: str) -> list[Reject]:
+    """Rows that seem to be about this entity, and went to quarantine whole."""
+    found = []
+    wanted = among("entity" if source.definition.match.entity else "key", texts([entity]))
+    for t, table in enumerate(source.tables):
+        if table.rejects:
+            rows = get_table(blobs, table.rejects)
+            found += [Reject(t, **row) for row in rows.filter(wanted(rows)).to_pylist()]
+    return found

@@ -1,0 +1,181 @@
+"""Exact arithmetic on decimal text, rounded once, half to even.
+
+A result is a fraction of two whole numbers. DuckDB computes it when a bound shows that they fit its integers, and
+Python's `Fraction` otherwise. The answer is unique, so which of them gave it never shows.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import reduce
+from math import gcd
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import Cells, RefusedError, blanks, each_distinct, filled, joined, whole
+from muniment.engine import compute
+
+QUOTIENT_PLACES = 18
+"""Where a quotient that may never end is cut, unless the field sets `places`."""
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_INT64_DIGITS = 18
+_BY_ZERO = "division by zero"
+
+
+class Node(NamedTuple):
+    """`column`, `constant` or an operator. Units also use `same` (its children share one unit) and `other`."""
+
+    kind: str
+    children: tuple["Node", ...] = ()
+    number: Fraction = Fraction(0)
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @property
+    def is_arithmetic(self) -> bool:
+        return all(node.kind not in ("same", "other") for node in self.walk())
+
+    def times(self, factor: Fraction) -> "Node":
+        return self if factor == 1 else Node("*", (self, Node("constant", number=factor)))
+
+
+def calculate(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cells:
+    """Canonical text for each row. A blank input gives a blank."""
+    cut = places if places is not None else None if _ends(tree) else QUOTIENT_PLACES
+    present = reduce(pc.and_, map(filled, columns))
+    quick = reduce(pc.and_, (pc.less_equal(pc.binary_length(column), _INT64_DIGITS) for column in columns), present)
+    cells = Cells.of(blanks(len(present)))
+    if quick.true_count and (done := _in_sql(tree, [only(column, quick) for column in columns], cut)):
+        cells, present = cells.patch(quick, done), pc.and_not(present, quick)
+    if present.true_count:
+        rest = [only(column, present) for column in columns]
+        cells = cells.patch(present, each_distinct(rest, lambda *row: _in_python(tree, row, cut)))
+    return cells if places is not None else cells._replace(values=without_trailing_zeros(cells.values))
+
+
+def only(column: pa.Array, where: pa.Array) -> pa.Array:
+    return column.filter(where) if where.false_count else column
+
+
+def without_trailing_zeros(numbers: pa.Array) -> pa.Array:
+    padded = pc.and_(pc.ends_with(numbers, "0"), pc.match_substring(numbers, "."))
+    return (
+        pc.if_else(padded, pc.ascii_rtrim(pc.ascii_rtrim(numbers, "0"), "."), numbers) if padded.true_count else numbers
+    )
+
+
+def _places_of(denominator: int) -> int | None:
+    return next((places for places in range(denominator.bit_length()) if 10**places % denominator == 0), None)
+
+
+def _ends(tree: Node) -> bool:
+    """Whether the result has finitely many places whatever the inputs."""
+    for node in tree.walk():
+        divisor = node.children[1] if node.kind == "/" else None
+        if divisor and (divisor.kind != "constant" or _places_of(abs(divisor.number.numerator)) is None):
+            return False
+        if _places_of(node.number.denominator) is None:
+            return False
+    return True
+
+
+def _in_python(tree: Node, row: Sequence[str], places: int | None) -> str:
+    def value(node: Node) -> Fraction:
+        if node.kind in _OPERATORS:
+            return Fraction(_OPERATORS[node.kind](*map(value, node.children)))
+        return Fraction(row[int(node.number)]) if node.kind == "column" else node.number
+
+    try:
+        result = value(tree)
+    except ZeroDivisionError:
+        raise RefusedError(_BY_ZERO) from None
+    places = _places_of(result.denominator) or 0 if places is None else places
+    scaled = round(result * 10**places)
+    units, fraction = divmod(abs(scaled), 10**places)
+    return f"{'-' * (scaled < 0)}{units}" + (f".{fraction:0{places}d}" if places else "")
+
+
+class _Whole(NamedTuple):
+    """A whole number in SQL, as a constant factor and the rest, with a bound on the rest's size."""
+
+    factor: int
+    sql: str = ""
+    bound: int = 1
+
+    def by(self, other: "_Whole") -> "_Whole":
+        sql = " * ".join(filter(None, (self.sql, other.sql)))
+        return _Whole(self.factor * other.factor, sql, self.bound * other.bound)
+
+    @property
+    def size(self) -> int:
+        return max(abs(self.factor), 1) * self.bound
+
+    def __str__(self) -> str:
+        factor = f"({self.factor})::WHOLE" if self.factor != 1 or not self.sql else ""
+        return "(" + " * ".join(filter(None, (factor, self.sql))) + ")"
+
+
+def _in_sql(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cells | None:
+    given: dict[str, pa.Array] = {}
+    leaves = [_leaf(column, f"c{index}", given) for index, column in enumerate(columns)]
+    divisors: list[_Whole] = []
+    top, bottom = _fraction(tree, leaves, divisors)
+    if not bottom.factor:
+        return None
+    places = _places_of(abs(bottom.factor)) or 0 if places is None else places
+    top, bottom = _reduced(top.by(_Whole(10**places)), bottom)
+    largest = 2 * max(whole.size for whole in (top, bottom, *divisors))
+    if largest >= 2**126:
+        return None
+    sound = " AND ".join(["true", *(f"{divisor} <> 0" for divisor in divisors)])
+    query = f"""
+        SELECT (q + (2 * (n - q * d) > d - (q & 1))::INT)::VARCHAR, negative FROM (
+            SELECT *, n // d AS q FROM (
+                SELECT abs(t) AS n, abs(b) AS d, (t < 0) <> (b < 0) AS negative
+                FROM (SELECT {top} AS t, CASE WHEN {sound} THEN {bottom} END AS b FROM given)))"""
+    result = compute(given, query.replace("WHOLE", "BIGINT" if largest < 2**63 else "HUGEINT"))
+    digits, negative = map(whole, result.columns)
+    text = pc.binary_replace_slice(pc.ascii_lpad(digits, places + 1, "0"), -places, -places, ".") if places else digits
+    if negative.true_count:
+        text = joined(pc.if_else(pc.and_(negative, pc.not_equal(digits, "0")), "-", ""), text)
+    return Cells.of(pc.fill_null(text, "")).refuse(digits.is_null(), _BY_ZERO)
+
+
+def _leaf(column: pa.Array, name: str, given: dict[str, pa.Array]) -> tuple[_Whole, _Whole]:
+    """A column as whole numbers over one power of ten."""
+    point, length = pc.find_substring(column, "."), pc.binary_length(column)
+    if pc.max(point).as_py() < 0:
+        given[name] = column.cast(pa.int64())
+        return _Whole(1, f"{name}::WHOLE", 10 ** pc.max(length).as_py()), _Whole(1)
+    before = pc.if_else(pc.less(point, 0), length, point)
+    after = pc.max_element_wise(pc.subtract(pc.subtract(length, before), 1), 0)
+    scale = pc.max(after).as_py()
+    given[name] = pc.replace_substring(column, ".", "").cast(pa.int64())
+    given[f"{name}_pad"] = pa.array([10 ** (scale - places) for places in range(scale + 1)]).take(after)
+    return _Whole(1, f"{name}::WHOLE * {name}_pad", 10 ** (pc.max(before).as_py() + scale)), _Whole(10**scale)
+
+
+def _fraction(node: Node, leaves: Sequence[tuple[_Whole, _Whole]], divisors: list[_Whole]) -> tuple[_Whole, _Whole]:
+    if node.kind == "column":
+        return leaves[int(node.number)]
+    if node.kind == "constant":
+        return _Whole(node.number.numerator), _Whole(node.number.denominator)
+    (a, b), (c, d) = (_fraction(child, leaves, divisors) for child in node.children)
+    if node.kind == "*":
+        return _reduced(a.by(c), b.by(d))
+    if node.kind == "/":
+        divisors.append(c)
+        return _reduced(a.by(d), b.by(c))
+    small_b, small_d = _reduced(b, d)
+    left, right = a.by(small_d), c.by(small_b)
+    return _Whole(1, f"({left} {node.kind} {right})", left.size + right.size), b.by(small_d)
+
+
+def _reduced(top: _Whole, bottom: _Whole) -> tuple[_Whole, _Whole]:
+    shared = gcd(top.factor, bottom.factor) or 1
+    return top._replace(factor=top.factor // shared), bottom._replace(factor=bottom.factor // shared)

@@ -1,0 +1,122 @@
+"""Dates and times as people write them, to ISO 8601. A time with a zone becomes UTC; one without stays without."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import Cells, RefusedError, each_distinct
+from muniment.errors import InputError
+from muniment.model.rules import Type
+from muniment.rules.convention import Choice, Votes
+
+CHOICE = Choice(
+    "month first",
+    "day first",
+    'Say which with `format = "%m/%d/%Y"` (month first) or `format = "%d/%m/%Y"` (day first).',
+)
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {"sept": 9} | {
+    spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3])
+}
+_TIME = (
+    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)? ?(?P<half>[AP]M)?"
+    r" ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?[0-5]\d)?)?)?"
+)
+_DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4})"
+_SHAPES = [
+    re.compile(shape + _TIME, re.ASCII | re.IGNORECASE)
+    for shape in (
+        rf"{_YEAR}(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark){_YEAR}",
+        r"(?P<year>(?:1[6-9]|2[01])\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+        rf"{_DAY}[- ]{_NAME},?[- ]{_YEAR}",
+        rf"{_NAME} {_DAY},? {_YEAR}",
+        rf"{_YEAR}[- ]{_NAME}[- ]{_DAY}",
+    )
+]
+_ISO = _SHAPES[:1]
+
+
+def pattern_of(format_: str) -> str:
+    """A strptime pattern, from one or from a spelling such as MM/DD/YYYY."""
+    pattern = format_
+    if "%" not in pattern:
+        for word, code in (("YYYY", "%Y"), ("YY", "%y"), ("MMM", "%b"), ("MM?", "%m"), ("DD?", "%d")):
+            pattern = re.sub(f"(?<!%){word}", code, pattern, flags=re.IGNORECASE)
+    sample = datetime(2003, 11, 25, tzinfo=UTC)
+    with suppress(ValueError, re.error):
+        if datetime.strptime(sample.strftime(pattern), pattern).year == sample.year:
+            return pattern
+    raise InputError(f'format "{format_}" is not a date format with a year.', CHOICE.advice)
+
+
+def survey(column: pa.Array) -> Votes:
+    days = pc.unique(pc.utf8_slice_codeunits(pc.unique(column), 0, 10))
+    usual = other = 0
+    doubtful = []
+    for text in days.filter(pc.match_substring_regex(days, r"^\d\d?[-/.]\d\d?[-/.]\d{4}")).to_pylist():
+        first, second = map(int, re.split(r"[-/.]", text)[:2])
+        usual += 1 <= first <= 12 < second <= 31
+        other += 1 <= second <= 12 < first <= 31
+        if first != second and 1 <= first <= 12 and 1 <= second <= 12:
+            doubtful.append(text.split()[0])
+    return Votes(usual, other, len(doubtful), min(doubtful, default=None))
+
+
+def parse(column: pa.Array, kind: Type, convention: str | None, format_: str | None) -> Cells:
+    pattern = pattern_of(format_) if format_ else None
+    return each_distinct([column], lambda text: text and _parse_one(text, kind, convention, pattern))
+
+
+@lru_cache(maxsize=1 << 17)
+def _parse_one(text: str, kind: Type, convention: str | None, pattern: str | None) -> str:
+    try:
+        moment = _moment(" ".join(text.split()), convention, pattern)
+        if kind == "date":
+            return moment.date().isoformat()
+        written = (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
+    except (ValueError, OverflowError, KeyError):
+        order = f", read {convention} like the rest of its column" if convention and _SHAPES[1].match(text) else ""
+        raise RefusedError(f"no such date or time{order}") from None
+    return (written.rstrip("0") if "." in written else written) + ("Z" if moment.tzinfo else "")
+
+
+def _moment(text: str, convention: str | None, pattern: str | None) -> datetime:
+    if pattern:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
+    found = next(filter(None, (shape.fullmatch(text) for shape in (_ISO if pattern else _SHAPES))), None)
+    if not found:
+        raise RefusedError(_why_not(text, pattern))
+    parts = found.groupdict()
+    if "first" in parts:
+        order = ("day", "month") if convention == CHOICE.other else ("month", "day")
+        parts.update(zip(order, (parts["first"], parts["next"]), strict=True))
+    month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS[parts["month"].lower()]
+    hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
+    if parts["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
+    micro = int((parts["fraction"] or "").ljust(6, "0")[:6])
+    moment = datetime(int(parts["year"]), month, int(parts["day"]), hour, minute, second, micro)
+    return moment.replace(tzinfo=_zone(parts["zone"])) if parts["zone"] else moment
+
+
+def _zone(text: str) -> timezone:
+    if text[0] not in "+-":
+        return UTC
+    offset = timedelta(hours=int(text[1:3]), minutes=int(text[3:].lstrip(":") or 0))
+    return timezone(-offset if text[0] == "-" else offset)
+
+
+def _why_not(text: str, pattern: str | None) -> str:
+    if pattern:
+        return f"not a date in the format {pattern}"
+    if re.match(r"\d\d?[-/. ]\w+[-/. ]\d\d\b", text):
+        return "a two-digit year leaves the century open; set `format`, with %y"
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):
+        return "not a date: it may be a spreadsheet's serial number; save the column as dates"
+    return "not a date"

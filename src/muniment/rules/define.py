@@ -1,0 +1,206 @@
+"""From settings to definitions. Versions are measured here, and every table and file that a rule reads is stored."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from muniment.errors import InputError, suggest
+from muniment.model.canonical import version_of
+from muniment.model.names import PLACEHOLDER, Attribute
+from muniment.model.rules import ENGINE, NUMERIC, Input, Lookup, MatchRule, Rule, Term, Type
+from muniment.model.state import Definition, Field, Guards, Mapping, ReadOptions
+from muniment.project import settings as s
+from muniment.project.load import within
+from muniment.rules import dates, expressions, lookup, numbers, python_code, types, units
+from muniment.store.blobs import Blobs
+from muniment.work import scratch
+
+
+class Definer:
+    def __init__(self, project: s.ProjectSettings, folder: Path, blobs: Blobs, earlier: Iterable[Mapping]) -> None:
+        self._project, self._folder, self._blobs = project, folder, blobs
+        # Loading pint takes longer than a build with nothing to do, and a factor once measured does not change.
+        self._factors = {version_of(replace(item.rule, factor=None)): item.rule.factor for item in earlier}
+        self._derived = self._derived_rules()
+
+    def fields(self, sources: Iterable[Definition]) -> tuple[Field, ...]:
+        stated = {field for source in sources for field in source.fields}
+        for name, mapping in self._derived.items():
+            inputs = [item.field for item in mapping.rule.inputs]
+            if mapping.rule.kind == "derive" and name not in stated and stated.issuperset(inputs):
+                with within(f"fields.{name}"):
+                    raise InputError(
+                        f"no one source states all of {', '.join(inputs)}.",
+                        "To mix preferred values from different records, set `across = true`.",
+                    )
+        return tuple(
+            Field(
+                name,
+                field.type,
+                field.unit,
+                field.places,
+                field.required,
+                field.prefer if isinstance(field.prefer, str) else tuple(field.prefer),  # type: ignore[arg-type]
+                self._derived[name] if field.across else None,
+                field.check,
+            )
+            for name, field in self._project.fields.items()
+        )
+
+    def source(self, name: str) -> Definition:
+        source = self._project.sources[name]
+        mappings = {}
+        for field, given in source.fields.items():
+            with within(f"sources.{name}.fields.{field}"):
+                mappings[field] = self._mapping(field, given)
+        for field, mapping in self._derived.items():
+            if mapping.rule.kind == "derive" and all(item.field in mappings for item in mapping.rule.inputs):
+                mappings.setdefault(field, mapping)
+        with within(f"sources.{name}"):
+            match = _match_rule(source)
+        linked = [(column,) for column in PLACEHOLDER.findall(source.link or "") if column not in ("key", "entity")]
+        attributes = {*linked, *(attribute for mapping in mappings.values() for attribute in mapping.rule.attributes)}
+        return Definition(
+            name,
+            source.jurisdiction,
+            source.mode,
+            match,
+            version_of(match),
+            tuple(sorted(attributes)),
+            tuple(mappings.values()),
+            ReadOptions(**{option: getattr(source, option) for option in ReadOptions.__struct_fields__}),
+            source.link,
+            source.licence,
+            Guards(**asdict(source.guards)),
+        )
+
+    def _rule(self, name: str) -> Rule:
+        field = self._project.fields[name]
+        if field.check:
+            check = expressions.parse(field.check)
+            if [used.lower() for used in check.names] != ["value"]:
+                raise InputError(
+                    f"`{field.check}` must speak of `value`, and of nothing else.", 'Write it like "value > 0".'
+                )
+            _require_condition(check, [field.type])
+        return Rule(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
+
+    def _mapping(self, name: str, given: s.MappingSettings) -> Mapping:
+        nulls = given.null if isinstance(given.null, list) else [given.null]
+        rule = replace(
+            self._rule(name),
+            null=tuple(sorted({str(text).strip() for text in nulls})),
+            format=given.format,
+            source_unit=given.unit,
+            lookup=self._lookup(given.lookup) if given.lookup else None,
+        )
+        if given.format:
+            if not types.has_convention(rule.type):
+                raise InputError(f"a {rule.type} has no `format`.", "Remove it, or change the field's type.")
+            (numbers.convention_of if rule.type in NUMERIC else dates.pattern_of)(given.format)
+        if given.python:
+            code, attributes = python_code.measure(given.python, self._folder, self._blobs)
+            rule = replace(rule, kind="python", code=code, attributes=attributes)
+        elif given.sql:
+            term = _expression(given.sql)
+            rule = replace(rule, kind="sql", expression=term.expression, attributes=term.attributes)
+        else:
+            rule = replace(rule, attributes=(_attribute(given.column or ""),))
+        return self._measured(rule, given.lookup.table if given.lookup else None, given.notes)
+
+    def _lookup(self, given: s.LookupSettings) -> Lookup:
+        path = s.resolve(self._folder, given.table)
+        if not path.is_file():
+            raise InputError(f"there is no table {given.table}.", f"Paths start at {self._folder}.")
+        found = Lookup(self._blobs.put(path.read_bytes()), "", given.match, given.take, given.encoding, given.sheet)
+        with scratch() as folder:
+            reading, _ = lookup.open_table(
+                path, given.table, lookup.options_of(found), (given.match, given.take), folder
+            )
+        return replace(found, reader=reading.reader)
+
+    def _derived_rules(self) -> dict[str, Mapping]:
+        """Each after those that it reads."""
+        rules = {}
+        for name, field in self._project.fields.items():
+            if field.derive:
+                with within(f"fields.{name}"):
+                    rules[name] = self._measured(self._derivation(name, field.derive.strip(), field.across))
+        graph = {name: [item.field for item in mapping.rule.inputs] for name, mapping in rules.items()}
+        try:
+            return {name: rules[name] for name in TopologicalSorter(graph).static_order() if name in rules}
+        except CycleError as error:
+            with within("fields"):
+                raise InputError(
+                    f"{' → '.join(error.args[1])} are derived from each other.", "Break the circle."
+                ) from None
+
+    def _derivation(self, name: str, text: str, across: bool) -> Rule:
+        expression = expressions.parse(text)
+        inputs = self._inputs(expression)
+        if not inputs:
+            raise InputError(f"`{text}` reads no field, so it would have no evidence.", "Derive it from other fields.")
+        if not across and any(self._project.fields[item.field].across for item in inputs):
+            raise InputError("it reads a field that is derived across records.", "Set `across = true` here too.")
+        expression.result_type([item.type for item in inputs])
+        ordered = tuple(sorted(set(inputs), key=lambda item: item.field))
+        return replace(self._rule(name), kind="across" if across else "derive", expression=text, inputs=ordered)
+
+    def _inputs(self, expression: expressions.Expression) -> list[Input]:
+        known = {name.lower(): Input(name, field.type, field.unit) for name, field in self._project.fields.items()}
+        for used in expression.names:
+            if used.lower() not in known:
+                raise InputError(
+                    f'`{expression.text}` reads "{used}", which is no field.', suggest(used, self._project.fields)
+                )
+        return [known[used.lower()] for used in expression.names]
+
+    def _measured(self, rule: Rule, table_name: str | None = None, notes: str | None = None) -> Mapping:
+        unmeasured = version_of(rule)
+        if unmeasured not in self._factors:
+            factor = Fraction(1)
+            if rule.derived:
+                expression = expressions.parse(str(rule.expression))
+                factor = units.derived_factor(
+                    expression.tree, [item.unit for item in self._inputs(expression)], rule.unit
+                )
+            elif rule.unit:
+                factor = units.factor(rule.source_unit or rule.unit, rule.unit)
+            self._factors[unmeasured] = None if factor == 1 else str(factor)
+        rule = replace(rule, factor=self._factors[unmeasured])
+        return Mapping(rule, version_of(rule), table_name, notes)
+
+
+def _attribute(names: str | list[str]) -> Attribute:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _expression(text: str) -> Term:
+    expression = expressions.parse(text.strip())
+    expression.result_type(["text"] * len(expression.names))
+    return Term(tuple((name,) for name in expression.names), expression.text)
+
+
+def _require_condition(expression: expressions.Expression, kinds: list[Type]) -> None:
+    if expression.result_type(kinds) != "BOOLEAN":
+        raise InputError(f"`{expression.text}` is not a condition.", "It must be true or false, as a comparison is.")
+
+
+def _term(given: str | list[str] | s.TermSettings | None) -> Term | None:
+    if isinstance(given, s.TermSettings):
+        return _expression(given.sql) if given.sql else Term((_attribute(given.column or ""),))
+    return None if given is None else Term(tuple((name,) for name in _attribute(given)))
+
+
+def _match_rule(source: s.SourceSettings) -> MatchRule:
+    where = _expression(source.where) if source.where else None
+    if where:
+        _require_condition(expressions.parse(str(where.expression)), ["text"] * len(where.attributes))
+    format_ = source.effective.format if isinstance(source.effective, s.DateSettings) else None
+    if format_:
+        dates.pattern_of(format_)
+    key, entity, effective, confidence = map(_term, (source.key, source.entity, source.effective, source.confidence))
+    return MatchRule(ENGINE, where, key, entity, effective, format_, confidence)

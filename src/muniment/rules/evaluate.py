@@ -1,0 +1,130 @@
+"""Running a rule on columns. The order is: trim, null, lookup, trim and null again, parse, unit, places, check."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cached_property, partial, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import Cells, blanks, filled, texts, trimmed
+from muniment.model.rules import NUMERIC, Rule, Type
+from muniment.model.state import Mapping
+from muniment.rules import arithmetic, expressions, types
+from muniment.rules.convention import Votes
+from muniment.rules.lookup import LookupTable
+from muniment.rules.python_rule import PythonRule
+from muniment.store.blobs import Blobs
+
+Survey = Callable[[Callable[[Sequence[pa.Array], int], Votes]], Sequence[Votes]]
+"""Applies a function to the rule's raw columns in every part of a capture."""
+
+
+class Evaluator:
+    """A rule, ready to run. Its tables and code come from the store, never from the project."""
+
+    def __init__(self, blobs: Blobs, mapping: Mapping) -> None:
+        self.rule, self._blobs, self._table_name = mapping.rule, blobs, mapping.table_name
+        self._python = PythonRule(blobs, self.rule.code) if self.rule.code else None
+
+    @cached_property
+    def lookup(self) -> LookupTable | None:
+        return LookupTable(self._blobs, self.rule.lookup, str(self._table_name)) if self.rule.lookup else None
+
+    @property
+    def surveys_capture(self) -> bool:
+        """Whether its convention depends on what the capture holds."""
+        return types.has_convention(self.rule.type) and not (self.rule.derived or self.rule.lookup)
+
+    def convention(self, survey: Survey, numeric: bool) -> str | None:
+        """How its column writes numbers or dates. `numeric` says that the format itself held numbers."""
+        rule = self.rule
+        if not types.has_convention(rule.type) or rule.derived:
+            return None
+        if self.lookup:
+            numeric = self.lookup.table.numeric
+        elif rule.kind == "sql":
+            numeric = self._expression.result_type(["text"] * len(rule.attributes)) != "VARCHAR"
+        votes = []
+        if self.lookup:
+            votes.append(self._votes(self._blanked(self.lookup.taken)))
+        elif self._python or not (rule.format or (numeric and rule.type in NUMERIC)):
+            votes += survey(lambda columns, rows: self._votes(self.text(columns, rows).values))
+            numeric = self._python.gave_numbers if self._python else numeric
+        if numeric and rule.type in NUMERIC:
+            return "point"
+        return None if rule.format else types.settle(votes, rule.type)
+
+    def stated(self, columns: Sequence[pa.Array], rows: int) -> Cells:
+        """What is about to be looked up."""
+        given = [trimmed(column) for column in columns]
+        if self._python:
+            cells = self._python.run(given)
+        elif self.rule.kind == "sql":
+            cells = self._expression.run(given, ["text"] * len(given), rows, exact_floats=self.rule.type == "float")
+        else:
+            cells = Cells.of(given[0])
+        return cells._replace(values=self._blanked(cells.values if self.rule.kind == "from" else trimmed(cells.values)))
+
+    def text(self, columns: Sequence[pa.Array], rows: int) -> Cells:
+        """What is about to be parsed."""
+        cells = self.stated(columns, rows)
+        if self.lookup:
+            cells = cells.then(self.lookup.take)
+            cells = cells._replace(values=self._blanked(cells.values))
+        return cells
+
+    def run(self, columns: Sequence[pa.Array], rows: int, convention: str | None = None) -> Cells:
+        """From raw attributes, or for a derived rule from its inputs' values."""
+        rule = self.rule
+        cells = self._derive(columns) if rule.derived else self._convert(self.text(columns, rows), convention)
+        return cells.then(self._check) if rule.check else cells
+
+    @property
+    def _expression(self) -> expressions.Expression:
+        return expressions.parse(str(self.rule.expression))
+
+    def _votes(self, column: pa.Array) -> Votes:
+        return types.survey(column, self.rule.type, self.rule.source_unit or self.rule.unit)
+
+    def _blanked(self, column: pa.Array) -> pa.Array:
+        return pc.if_else(pc.is_in(column, texts(self.rule.null)), "", column) if self.rule.null else column
+
+    def _convert(self, cells: Cells, convention: str | None) -> Cells:
+        rule = self.rule
+        rounded = rule.factor or rule.places is not None
+        parse = partial(types.parse, convention=convention, format_=rule.format, unit=rule.source_unit or rule.unit)
+        cells = cells.then(partial(parse, kind="decimal" if rounded else rule.type))
+        return cells.then(lambda column: self._calculate(arithmetic.Node("column"), [column])) if rounded else cells
+
+    def _calculate(self, tree: arithmetic.Node, columns: Sequence[pa.Array]) -> Cells:
+        rule = self.rule
+        cells = arithmetic.calculate(tree.times(Fraction(rule.factor or 1)), columns, rule.places)
+        return cells if rule.type == "decimal" else cells.then(partial(types.parse, kind=rule.type))
+
+    def _derive(self, columns: Sequence[pa.Array]) -> Cells:
+        rule, expression = self.rule, self._expression
+        ordered, kinds = _in_order_of_use(rule, expression.names, columns)
+        exact = ("integer", "decimal")
+        if expression.tree.is_arithmetic and rule.type in exact and all(kind in exact for kind in kinds):
+            return self._calculate(expression.tree, ordered)
+        present = reduce(pc.and_, map(filled, columns))
+        given = [arithmetic.only(column, present) for column in ordered]
+        cells = expression.run(given, kinds, present.true_count, exact_floats=rule.type == "float")
+        cells = self._convert(cells._replace(values=trimmed(cells.values)), None)
+        return Cells.of(blanks(len(present))).patch(present, cells)
+
+    def _check(self, values: pa.Array) -> Cells:
+        check = expressions.parse(str(self.rule.check))
+        # Values repeat far more often than not, and a condition costs far more than finding them.
+        coded = pc.dictionary_encode(values)
+        passed = check.run([coded.dictionary], [self.rule.type], len(coded.dictionary)).values
+        failed = pc.and_(pc.not_equal(passed, "true"), filled(coded.dictionary)).take(coded.indices)
+        return Cells.of(values).refuse(failed, f"fails the check: {self.rule.check}")
+
+
+def _in_order_of_use(
+    rule: Rule, names: Sequence[str], columns: Sequence[pa.Array]
+) -> tuple[list[pa.Array], list[Type]]:
+    places = [[item.field.lower() for item in rule.inputs].index(name.lower()) for name in names]
+    return [columns[place] for place in places], [rule.inputs[place].type for place in places]

@@ -1,0 +1,206 @@
+"""SQL expressions: one deterministic expression over the columns of one record, and nothing else.
+
+DuckDB parses it. Only listed kinds of node and listed functions pass, and what runs is rebuilt from the checked tree.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import Cells, null_if_blank, texts, whole
+from muniment.engine import compute, first_line
+from muniment.errors import InputError, nearest
+from muniment.model.rules import Type
+from muniment.rules.arithmetic import Node
+
+MAX_LENGTH = 20_000
+_NODES = {
+    "BETWEEN",
+    "CASE",
+    "CAST",
+    "COLUMN_REF",
+    "COMPARISON",
+    "CONJUNCTION",
+    "CONSTANT",
+    "FUNCTION",
+    "OPERATOR",
+    "TYPE",
+}
+FUNCTIONS = frozenset(
+    """
+    + - * / // % ** ^ || ~~ !~~ ~~* !~~* ~~~ ^@ abs ceil ceiling exp floor greatest isfinite isnan least ln log log10 log2
+    mod pow power round round_even sign sqrt trunc decimal_division pi sin cos tan asin acos atan atan2 degrees radians
+    ascii chr concat concat_ws contains ends_with format ilike_escape instr lcase left len length like_escape lower lpad
+    ltrim md5 nfc_normalize position prefix printf regexp_extract regexp_extract_all regexp_full_match regexp_matches
+    regexp_replace regexp_split_to_array replace reverse right rpad rtrim sha256 split split_part starts_with str_split
+    string_split string_split_regex strip_accents strpos substr substring suffix translate trim ucase upper url_decode
+    url_encode if ifnull nullif array_to_string list_contains list_distinct list_extract list_sort list_value
+    json_array_length json_extract json_extract_string json_valid ->> date_add date_diff date_part date_sub date_trunc
+    datediff datepart day dayofweek dayofyear epoch epoch_ms hour last_day make_date make_timestamp minute month
+    quarter second strftime strptime timezone to_days to_hours to_minutes to_months to_seconds to_timestamp to_weeks
+    to_years try_strptime week year
+    """.split()
+)
+_KEYWORDS = {"localtime", "localtimestamp", "session_user"} | {
+    f"current_{word}" for word in ("date", "time", "timestamp", "user", "role", "schema", "catalog")
+}
+_SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN", "date": "DATE"}
+_DECIMAL_SCALES = (6, 20)
+_ONE_UNIT = {"abs", "greatest", "least", "ifnull", "nullif", "OPERATOR_COALESCE"}
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    names: tuple[str, ...]
+    """The columns that it reads, in order of first use. `sql` knows them as c0, c1 and so on."""
+    sql: str
+    tree: Node
+
+    def result_type(self, types: Sequence[Type]) -> str:
+        """Its SQL type for inputs of these types. This is also where a mistyped expression is refused."""
+        return _bind(self, tuple(types), _DECIMAL_SCALES[0])
+
+    def run(
+        self, columns: Sequence[pa.Array], types: Sequence[Type], rows: int, *, exact_floats: bool = False
+    ) -> Cells:
+        """The result as text. A blank input is NULL, and a NULL result is blank."""
+        result_type = self.result_type(types)
+        given = {f"c{index}": null_if_blank(column) for index, column in enumerate(columns)} or {"c": pa.nulls(rows)}
+        # A double holds 15 digits for certain; the rest is noise of the binary arithmetic.
+        noisy = result_type in ("DOUBLE", "FLOAT") and not exact_floats
+        text = f"format('{{:.15g}}', ({self.sql}))" if noisy else f"({self.sql})::VARCHAR"
+        result = pa.nulls(rows, pa.string())
+        for scale in _DECIMAL_SCALES if "decimal" in types else _DECIMAL_SCALES[:1]:
+            if not result.null_count:
+                break
+            fits = [f"coalesce(length(split_part(c{index}, '.', 2)), 0) <= {scale}" for index in _decimals(types)]
+            query = f"SELECT CASE WHEN fits THEN TRY(coalesce({text}, '')) END FROM ({_typed(types, scale, fits)})"
+            try:
+                result = pc.coalesce(result, whole(compute(given, query).column(0)))
+            except duckdb.Error as error:
+                if scale == _DECIMAL_SCALES[0]:
+                    raise self._fault(error) from None
+        failed = f"{self.text} cannot be computed: a failed cast, a division by zero or too many digits"
+        return Cells.of(pc.fill_null(result, "")).refuse(result.is_null(), failed)
+
+    def _fault(self, error: Exception) -> InputError:
+        message = first_line(error)
+        for index, name in reversed(list(enumerate(self.names))):
+            message = message.replace(f"c{index}", name)
+        return InputError(
+            f"`{self.text}` cannot run. {message}", "Raw columns are text: cast one to compute with it, as in x::INT."
+        )
+
+
+def _decimals(types: Sequence[Type]) -> list[int]:
+    return [index for index, kind in enumerate(types) if kind == "decimal"]
+
+
+def _typed(types: Sequence[Type], scale: int, fits: Sequence[str] = ()) -> str:
+    names = _SQL_TYPES | {"decimal": f"DECIMAL(38, {scale})", "timestamp": "TIMESTAMP"}
+    casts = [f"TRY_CAST(c{index} AS {names[kind]}) AS c{index}" for index, kind in enumerate(types)]
+    widths = [f"coalesce(length(split_part(c{index}, '.', 1)), 0) <= {38 - scale}" for index in _decimals(types)]
+    columns = ", ".join(["(" + " AND ".join(["true", *fits, *widths]) + ") AS fits", *casts])
+    return f"SELECT {columns} FROM given"
+
+
+@cache
+def _bind(expression: Expression, types: tuple[Type, ...], scale: int) -> str:
+    given = {f"c{index}": texts([None]) for index in range(len(types) or 1)}
+    try:
+        query = f"SELECT typeof({expression.sql}) FROM ({_typed(types, scale)})"
+        return str(compute(given, query).column(0)[0].as_py())
+    except duckdb.Error as error:
+        raise expression._fault(error) from None
+
+
+@cache
+def parse(text: str) -> Expression:
+    if len(text) > MAX_LENGTH:
+        raise InputError(
+            f"the expression is longer than the limit of {MAX_LENGTH:,} characters.", "Use a lookup table."
+        )
+    try:
+        parsed = _parsed(f"SELECT {text}\n")
+        if parsed["error"]:
+            advice = "Put a column name with spaces in \"double quotes\", and a text in 'single quotes'."
+            raise InputError(f"`{text}` is not SQL: {parsed['error_message']}.", advice)
+        shell = _parsed("SELECT 1")
+        node = parsed["statements"][0]["node"] if len(parsed["statements"]) == 1 else {}
+        selected = shell["statements"][0]["node"]["select_list"] = node.get("select_list", [])[:1]
+        if node != shell["statements"][0]["node"] or selected[0]["alias"]:
+            raise InputError(f"`{text}` is more than one expression.", "Write only what would follow SELECT.")
+        names: list[str] = []
+        _check(selected[0], text, names)
+        return Expression(text, tuple(names), _call("json_deserialize_sql", json.dumps(shell))[7:], _tree(selected[0]))
+    except RecursionError:
+        raise InputError("the expression nests too deeply.", "Split it, or use a lookup table.") from None
+
+
+def _call(function: str, argument: str) -> str:
+    return str(compute({"text": texts([argument])}, f"SELECT {function}(text) FROM given").column(0)[0].as_py())
+
+
+def _parsed(statement: str) -> Any:
+    return json.loads(_call("json_serialize_sql", statement))
+
+
+def _check(node: Any, text: str, names: list[str]) -> None:
+    """Refuse what is not allowed, collect the columns, and rename each to its number."""
+    kind = node.get("class") if isinstance(node, dict) else None
+    if kind and kind not in _NODES:
+        raise InputError(
+            f"`{text}` uses a {kind.lower()}, which a rule may not.", "A rule sees one record and no table."
+        )
+    if kind == "FUNCTION":
+        function = node["function_name"].lower()
+        if node["schema"] not in ("", "main", "pg_catalog"):
+            raise InputError(f"`{text}` calls a function with a dot.", f"Write {function}({node['schema']}) instead.")
+        if function not in FUNCTIONS:
+            close = nearest(function, FUNCTIONS)
+            advice = f"Did you mean {close}()?" if close else "A rule must give the same result on every run."
+            raise InputError(
+                f"`{text}` calls {function}(), which is not among the functions allowed in a rule.", advice
+            )
+    if kind == "COLUMN_REF":
+        name = ".".join(node["column_names"])
+        if name.lower() in _KEYWORDS:
+            raise InputError(f"`{text}` uses {name}.", "A rule must give the same result on every run.")
+        if name not in names:
+            names.append(name)
+        node["column_names"] = [f"c{names.index(name)}"]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _check(child, text, names)
+
+
+def _tree(node: Any) -> Node:
+    kind, name = node["class"], node.get("function_name", node["type"])
+    if kind == "COLUMN_REF":
+        return Node("column", number=Fraction(node["column_names"][0][1:]))
+    if kind == "CONSTANT" and node["literal"]["kind"] in ("INTEGER", "NUMERIC") and len(node["literal"]["text"]) < 60:
+        written = node["literal"]["text"].lower()
+        if "x" not in written and "b" not in written and len(written.partition("e")[2]) < 4:
+            return Node("constant", number=Fraction(written))
+    children = tuple(map(_tree, _children(node)))
+    if name in ("+", "-", "*", "/"):
+        return Node(name, children if len(children) == 2 else (Node("constant"), *children))
+    if name in ("round", "round_even", "trunc", "floor", "ceil") or kind == "CAST":
+        return Node("same", children[:1])
+    if kind in ("COMPARISON", "BETWEEN"):
+        return Node("other", (Node("same", children),))
+    return Node("same" if name in _ONE_UNIT or kind == "CASE" else "other", children)
+
+
+def _children(node: Any) -> list[Any]:
+    found = []
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        found += [child] if isinstance(child, dict) and "class" in child else _children(child)
+    return found

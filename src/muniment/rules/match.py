@@ -1,0 +1,97 @@
+"""The match rule: which records count, and each one's key, entity, date and confidence."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import NO_TEXT, Cells, blanks, filled, joined, may_hold, null_if_blank, texts, trimmed
+from muniment.model.names import Attribute, fold
+from muniment.model.rules import MatchRule, Term
+from muniment.rules import expressions, types
+
+Attributes = Mapping[Attribute, pa.Array]
+_TOTALS = texts(
+    spelling(word + colon)
+    for word in ("total", "totals", "grand total", "subtotal")
+    for colon in ("", ":")
+    for spelling in (str.lower, str.upper, str.title, str.capitalize)
+)
+
+
+def identify(rule: MatchRule, cells: Attributes, faults: pa.Array, content: pa.Array | None) -> dict[str, pa.Array]:
+    """First pass over a part. `effective` and `confidence` are still as written, and `kept` is what `where` says.
+
+    `content` is the key of a record that has none. `entity` is null where it is the key.
+    """
+    rows = len(faults)
+    none = pa.nulls(rows, pa.string())
+    found = {"key": content, "entity": none, "effective": none, "confidence": none, "kept": pa.repeat(True, rows)}
+    reasons = [faults]
+    if rule.where:
+        passed = _evaluate(rule.where, cells, rows)
+        found["kept"] = pc.or_(pc.equal(passed.values, "true"), pc.or_(passed.reasons.is_valid(), faults.is_valid()))
+        reasons.append(passed.reasons)
+    for name, term in (("key", rule.key), ("entity", rule.entity)):
+        if term:
+            ids = _identifier(term, cells, rows)
+            ids = ids.refuse(pc.invert(filled(ids.values)), f"its {name} is blank")
+            ids = ids.refuse(pc.is_in(ids.values, _TOTALS), "a row of totals, not a record")
+            found[name] = ids.values
+            reasons.append(ids.reasons)
+    for name, term in (("effective", rule.effective), ("confidence", rule.confidence)):
+        if term:
+            found[name], reason = _evaluate(term, cells, rows)
+            reasons.append(reason)
+    return found | {"reason": _first(reasons)}
+
+
+def finish(rule: MatchRule, found: dict[str, pa.Array], conventions: Mapping[str, str | None]) -> dict[str, pa.Array]:
+    """Second pass, once the whole capture has shown how it writes dates and numbers."""
+    done, reasons = dict(found), [found["reason"]]
+    if rule.effective:
+        dates = types.parse(found["effective"], "date", conventions["effective"], rule.effective_format)
+        done["effective"] = null_if_blank(dates.values)
+        reasons.append(joined("its effective date is unusable: ", dates.reasons))
+    if rule.confidence:
+        numbers = types.parse(found["confidence"], "float", conventions["confidence"])
+        done["confidence"] = pc.fill_null(null_if_blank(numbers.values), "0")
+        reasons.append(joined("its confidence is unusable: ", numbers.reasons))
+    return done | {"reason": _first(reasons)}
+
+
+def content_keys(columns: Sequence[str], cells: Sequence[pa.Array], rows: int) -> pa.Array:
+    """A key from all of a record's attributes, whatever their order, case, padding, and blank columns beside them."""
+    pieces = [blanks(rows)]
+    for name, column in sorted(zip(map(fold, columns), map(trimmed, cells), strict=True), key=lambda pair: pair[0]):
+        piece = joined(f"{len(name.encode())}:{name}", pc.binary_length(column).cast(pa.string()), ":", column)
+        pieces.append(pc.if_else(filled(column), piece, ""))
+    return texts("#" + hashlib.sha256(data).hexdigest()[:32] for data in joined(*pieces).cast(pa.binary()).to_pylist())
+
+
+def _first(reasons: Sequence[pa.Array]) -> pa.Array:
+    return reduce(pc.coalesce, (reason for reason in reasons if reason.null_count < len(reason)), reasons[0])
+
+
+def _evaluate(term: Term, cells: Attributes, rows: int) -> Cells:
+    columns = [trimmed(cells[attribute]) for attribute in term.attributes]
+    if term.expression is None:
+        return Cells.of(columns[0])
+    result = expressions.parse(term.expression).run(columns, ["text"] * len(columns), rows, exact_floats=True)
+    return result._replace(values=trimmed(result.values))
+
+
+def _identifier(term: Term, cells: Attributes, rows: int) -> Cells:
+    if term.expression is not None or len(term.attributes) == 1:
+        result = _evaluate(term, cells, rows)
+        return result._replace(values=_without_zero_fraction(result.values))
+    parts = [_without_zero_fraction(trimmed(cells[attribute])) for attribute in term.attributes]
+    escaped = [pc.replace_substring(pc.replace_substring(part, "%", "%25"), ":", "%3A") for part in parts]
+    usable = reduce(pc.or_, map(filled, parts))
+    return Cells.of(pc.fill_null(pc.if_else(usable, pc.binary_join_element_wise(*escaped, ":"), NO_TEXT), ""))
+
+
+def _without_zero_fraction(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(ids, r"^(-?[0-9]+)\.0+$", r"\1") if may_hold(ids, b".0") else ids

@@ -1,0 +1,136 @@
+"""Numbers as people write them, to canonical text: plain digits, a point, no needless zeros."""
+
+import re
+from decimal import Decimal
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import Cells, RefusedError, each_distinct, filled, may_hold
+from muniment.errors import InputError
+from muniment.model.rules import Type
+from muniment.rules.arithmetic import only, without_trailing_zeros
+from muniment.rules.convention import Choice, Votes
+
+MAX_DIGITS = 400
+CHOICE = Choice(
+    "point", "comma", 'Say which with `format = "1,234.5"` (decimal point) or `format = "1.234,5"` (decimal comma).'
+)
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_SYMBOLS = {"$": "USD CAD AUD NZD MXN SGD HKD", "US$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY CNY"}
+_PLAIN = str.maketrans({code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}) | str.maketrans(
+    "\u00a0\u202f\u2009\u2212\u2019", "   -'"
+)
+_SAFE_LENGTH = 15
+"""Text this short is within range of every numeric type, and is its own shortest form as a float."""
+
+
+def convention_of(format_: str) -> str:
+    """Which convention an example such as `1.234,5` shows."""
+    marks = re.findall(r"[.,]", format_)
+    if not marks or (len(set(marks)) == 1 and re.search(r"[.,][0-9#]{3}$", format_)) or "%" in format_:
+        raise InputError(f'format "{format_}" does not show a decimal mark.', CHOICE.advice)
+    return "point" if marks[-1] == "." else "comma"
+
+
+def _digits(convention: str) -> str:
+    mark, group = map(re.escape, _MARKS[convention])
+    return rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '’\xa0{chr(0x202F)}][0-9]{{3}})+)(?:{mark}[0-9]*)?|{mark}[0-9]+"
+
+
+def survey(column: pa.Array, kind: Type, unit: str | None) -> Votes:
+    if not may_hold(column, b".", b","):
+        return Votes(leaning=_hundreds(column))
+    marked = only(column, pc.or_(pc.match_substring(column, "."), pc.match_substring(column, ",")))
+    by_comma = _valid(marked, "comma")
+    by_point = _valid(marked, "point")
+    both = pc.and_(by_point, by_comma)
+    doubtful = marked.filter(both)
+    # Nobody gives dollars or a whole number three places after a decimal comma.
+    grouped = pc.match_substring_regex(doubtful, "," if kind == "integer" or unit == "USD" else r"[$£].*,")
+    doubtful = doubtful.filter(pc.invert(grouped))
+    return Votes(
+        usual=by_point.true_count - len(doubtful),
+        other=by_comma.true_count - both.true_count,
+        doubtful=len(doubtful),
+        example=pc.min(doubtful).as_py(),
+        leaning=0 if pc.match_substring(doubtful, ".").true_count else _hundreds(column),
+    )
+
+
+def _hundreds(column: pa.Array) -> int:
+    """950 beside 1,477 shows that the comma groups thousands."""
+    return int(pc.and_(pc.ascii_is_decimal(column), pc.equal(pc.binary_length(column), 3)).true_count)
+
+
+def _valid(column: pa.Array, convention: str) -> pa.Array:
+    around = "[^0-9.,]{0,6}"
+    return pc.match_substring_regex(column, f"^{around}(?:{_digits(convention)})(?:[eE][-+]?[0-9]+)?{around}$")
+
+
+def parse(column: pa.Array, kind: Type, convention: str, unit: str | None) -> Cells:
+    """The commonest shapes are done a column at a time. `parse_one` is the definition, and takes the rest."""
+    length = pc.binary_length(column)
+    brief = pc.less_equal(length, _SAFE_LENGTH if kind != "decimal" else MAX_DIGITS)
+    unpadded = pc.or_(pc.invert(pc.starts_with(column, "0")), pc.equal(length, 1))
+    rest = pc.and_not(filled(column), pc.and_(pc.and_(pc.ascii_is_decimal(column), unpadded), brief))
+    if not rest.true_count:
+        return Cells.of(column)
+    written = only(column, rest)
+    mark, group = _MARKS[convention]
+    dollar = r"\$?" if _may_be("$", unit) else ""
+    fraction = rf"(?:\{mark}{'0' if kind == 'integer' else '[0-9]'}+)?"
+    shape = rf"^(?:-?{dollar}(?:[1-9][0-9]{{0,2}}(?:\{group}[0-9]{{3}})+|[1-9][0-9]*)|{dollar}0){fraction}$"
+    odd = pc.invert(pc.and_(pc.match_substring_regex(written, shape), only(brief, rest)))
+    plain = written
+    for old, new in (("$", ""), (group, ""), (",", ".")):
+        plain = pc.replace_substring(plain, old, new) if may_hold(plain, old.encode()) else plain
+    cells = Cells.of(without_trailing_zeros(plain))
+    if odd.true_count:
+        cells = cells.patch(odd, each_distinct([written.filter(odd)], lambda t: parse_one(t, kind, convention, unit)))
+    return Cells.of(column).patch(rest, cells)
+
+
+@cache
+def _pattern(convention: str) -> re.Pattern[str]:
+    money = r"US\$|[$€£¥]|[A-Z]{3}"
+    return re.compile(
+        rf"(?P<sign>[-+])? ?(?P<before>{money})? ?(?(sign)|(?P<inner>[-+])?)(?P<digits>{_digits(convention)})"
+        rf"(?:[eE](?P<exponent>[-+]?[0-9]{{1,3}}))? ?(?(before)|(?P<after>{money})?)"
+    )
+
+
+def _may_be(symbol: str, unit: str | None) -> bool:
+    if unit is None:
+        return symbol in _SYMBOLS
+    return any(code in unit for code in _SYMBOLS.get(symbol, symbol).split())
+
+
+def parse_one(text: str, kind: Type, convention: str, unit: str | None) -> str:
+    text = text.translate(_PLAIN)
+    owed = re.fullmatch(r"(\$?) ?\(([^-+]*)\)", text)
+    found = (
+        _pattern(convention).fullmatch(f"-{owed[1]}{owed[2]}" if owed else text) if len(text) <= MAX_DIGITS else None
+    )
+    if not found:
+        other = _pattern("comma" if convention == "point" else "point").fullmatch(text[:MAX_DIGITS])
+        raise RefusedError(f"not a number{f' with a decimal {convention}, as its column has' if other else ''}")
+    if (symbol := found["before"] or found["after"]) and not _may_be(symbol, unit):
+        raise RefusedError(f"marked {symbol}, but the field is {f'in {unit}' if unit else 'a plain number'}")
+    digits = re.sub(f"[^0-9{_MARKS[convention][0]}]", "", found["digits"]).replace(",", ".")
+    number = Decimal(f"{found['sign'] or found['inner'] or ''}{digits}E{found['exponent'] or 0}")
+    if kind == "float":
+        number = Decimal(repr(float(number)))
+    if not number.is_finite() or abs(number.adjusted()) > MAX_DIGITS:
+        raise RefusedError(f"beyond the range of a {kind}")
+    plain = f"{number:f}"
+    plain = "0" if not number else plain.rstrip("0").rstrip(".") if "." in plain else plain
+    if kind == "integer":
+        if "." in plain:
+            raise RefusedError("not a whole number")
+        if int(found["exponent"] or 0) > len(digits.partition(".")[2]):
+            raise RefusedError("written with an exponent that hides its last digits")
+        if not -(2**63) <= int(plain) < 2**63:
+            raise RefusedError("beyond the range of an integer; use a decimal or text")
+    return plain

@@ -1,0 +1,113 @@
+"""Units, through pint, as exact factors. Each currency is a dimension of its own, so that two never mix."""
+
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
+from typing import Any, NamedTuple
+
+from muniment.errors import InputError
+from muniment.rules.arithmetic import Node
+
+_CURRENCY = re.compile(r"\b[A-Z]{3}\b")
+# pint's acre is the retired US survey acre, which is not 43,560 square feet. It stays available as survey_acre.
+_SPELLINGS = {
+    r"acres?|ac": "(43560*ft**2)",
+    r"survey_acres?": "acre",
+    r"sq\.? ?f(?:ee)?t\.?|sf|ft2": "(ft**2)",
+    r"sq\.? ?m|m2": "(m**2)",
+}
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry(non_int_type=Fraction)
+
+
+def _quantity(unit: str) -> Any:
+    registry = _registry()
+    for code in _CURRENCY.findall(unit):
+        if code not in registry:
+            registry.define(f"{code} = [currency_{code}]")
+    spellings = list(_SPELLINGS.values())
+    pattern = "|".join(rf"\b({spelling})(?!\w)" for spelling in _SPELLINGS)
+    spelled = re.sub(pattern, lambda found: spellings[(found.lastindex or 1) - 1], unit, flags=re.IGNORECASE)
+    try:
+        if len(unit) > 60 or re.search(r"(\^|\*\*)(?!\s*-?[0-9](?![0-9.]|\s*(\^|\*\*)))", unit):
+            raise ValueError
+        quantity = registry.Quantity(Fraction(1)) * registry.parse_expression(spelled)
+        if (quantity * 0).to_root_units().magnitude or not quantity.magnitude:
+            raise ValueError
+    except Exception:  # pint evaluates the text, and passes on whatever its parser or Python raises
+        advice = 'Write it like "m^2", "ft^2", "acre", "USD" or "USD/m^2".'
+        raise InputError(f'"{unit}" is not a unit that converts by a factor.', advice) from None
+    return quantity.to_root_units()
+
+
+def factor(source: str, target: str) -> Fraction:
+    return _ratio(_quantity(source), _quantity(target), source, target)
+
+
+def _ratio(source: Any, target: Any, source_name: str, target_name: str) -> Fraction:
+    if source.dimensionality != target.dimensionality:
+        money = _CURRENCY.search(source_name) and _CURRENCY.search(target_name)
+        advice = "Currencies convert only through `rates`." if money else "Check both units."
+        raise InputError(f"{source_name} cannot be converted to {target_name}.", advice)
+    return Fraction(source.magnitude) / Fraction(target.magnitude)
+
+
+class _Measure(NamedTuple):
+    quantity: Any
+    name: str
+    scaled: bool = False
+    """Multiplied by a constant, which may be a rate or a conversion of the user's own."""
+
+
+def derived_factor(tree: Node, inputs: Sequence[str | None], target: str | None) -> Fraction:
+    """Check that an expression combines its inputs' units soundly, and convert its result to the field's."""
+    wanted = _quantity(target) if target else None
+    result = _measure(tree, inputs) if any(inputs) else None
+    if target is None or result is None or (result.scaled and result.quantity.dimensionality != wanted.dimensionality):  # type: ignore[union-attr]
+        return Fraction(1)
+    try:
+        ratio = _ratio(result.quantity, wanted, result.name, target)
+    except InputError:
+        advice = "Give every input its `unit`, or correct this field's."
+        raise InputError(f"the result is in {result.name}, which is not {target}.", advice) from None
+    if result.scaled and ratio != 1:
+        advice = "Leave out a constant that converts, as that is done for you, or give the inputs this field's unit."
+        raise InputError(f"the result is in {result.name} times a constant, and the field is in {target}.", advice)
+    return ratio
+
+
+_UNKNOWN = _Measure(None, "")
+
+
+def _measure(tree: Node, inputs: Sequence[str | None]) -> _Measure | None:
+    found = _walk(tree, inputs)
+    return None if found is _UNKNOWN else found
+
+
+def _walk(node: Node, inputs: Sequence[str | None]) -> _Measure | None:
+    """None for a plain number; _UNKNOWN for the result of a function that may change the unit."""
+    if node.kind == "column":
+        unit = inputs[int(node.number)]
+        return _Measure(_quantity(unit), unit) if unit else None
+    children = [_walk(child, inputs) for child in node.children]
+    known = [child for child in children if child and child is not _UNKNOWN]
+    if node.kind in ("+", "-", "same") and known:
+        for other in known[1:]:
+            if other.quantity != known[0].quantity and not (other.scaled or known[0].scaled):
+                advice = "Convert them to one unit in their own fields first."
+                raise InputError(f"it adds, subtracts or compares {known[0].name} and {other.name}.", advice)
+        return known[0]._replace(scaled=any(child.scaled for child in known))
+    if node.kind == "other" or any(child is _UNKNOWN for child in children):
+        return _UNKNOWN if any(children) else None
+    if not known:
+        return None
+    left, right = (child or _Measure(1, "a plain number") for child in children)
+    quantity = left.quantity * right.quantity if node.kind == "*" else left.quantity / right.quantity
+    scaled = left.scaled or right.scaled or any(child.kind == "constant" for child in node.children)
+    return _Measure(quantity, f"{left.name} {node.kind} {right.name}", scaled)

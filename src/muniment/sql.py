@@ -1,0 +1,20 @@
+"""Pieces of SQL. Whatever a user wrote stays a name or a text."""
+
+from collections.abc import Sequence
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: str | None) -> str:
+    if value is None:
+        return "NULL::VARCHAR"
+    return "('" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
+
+
+def pick(choices: Sequence[str | None], index: str) -> str:
+    """The choice at an index that counts from 0."""
+    if len(set(choices)) <= 1:
+        return literal(choices[0] if choices else None)
+    return f"[{', '.join(map(literal, choices))}][{index} + 1]"

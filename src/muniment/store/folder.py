@@ -1,0 +1,116 @@
+"""Immutable objects in a folder. Create-if-absent is the one primitive that commits and concurrent writers need."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from muniment.errors import StoreError
+
+_ABANDONED_AFTER = 24 * 3600
+
+
+class Draft:
+    """An object being written. Readers see it whole, after `publish`, or never."""
+
+    def __init__(self, root: Path, path: Path, file: BinaryIO) -> None:
+        self._root, self._path, self.file = root, path, file
+
+    def publish(self, key: str, *, mend: bool = False) -> bool:
+        """Give it its key, durably. False if the key is taken, unless `mend` replaces a damaged object."""
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        target = self._root / key
+        _make_folder(target.parent)
+        try:
+            if mend:
+                self._path.replace(target)
+            else:
+                os.link(self._path, target)
+        except FileExistsError:
+            return False
+        finally:
+            _sync_folder(target.parent)
+        return True
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def open(self, key: str) -> BinaryIO:
+        return (self.root / key).open("rb")
+
+    def exists(self, key: str) -> bool:
+        return (self.root / key).is_file()
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return [entry.name for entry in os.scandir(self.root / folder)]
+        except FileNotFoundError:
+            return []
+
+    @contextmanager
+    def draft(self) -> Iterator[Draft]:
+        path = self.root / "drafts" / secrets.token_hex(12)
+        try:
+            _make_folder(path.parent)
+            with path.open("xb") as file:
+                yield Draft(self.root, path, file)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot write to the store {self.root}: {error.strerror or error}.",
+                "Nothing was recorded. Free space or mend the permissions, then try again.",
+            ) from error
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+    def create(self, key: str, data: bytes) -> bool:
+        with self.draft() as draft:
+            draft.file.write(data)
+            return draft.publish(key)
+
+    def sweep(self) -> None:
+        """Remove drafts that a killed writer left. Young ones may belong to a living writer."""
+        for name in self.names("drafts"):
+            path = self.root / "drafts" / name
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                    path.unlink()
+
+
+class Overlay(Folder):
+    """Reads through to a store, and keeps what is written in a scratch folder: for work that must leave no trace."""
+
+    def __init__(self, scratch: Path, base: Folder) -> None:
+        super().__init__(scratch)
+        self._base = base
+
+    def open(self, key: str) -> BinaryIO:
+        return super().open(key) if super().exists(key) else self._base.open(key)
+
+    def exists(self, key: str) -> bool:
+        return super().exists(key) or self._base.exists(key)
+
+    def names(self, folder: str) -> list[str]:
+        return sorted({*super().names(folder), *self._base.names(folder)})
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

@@ -1,0 +1,96 @@
+"""The Merkle tree of RFC 6962. No I/O. Each `prove_` has its `check_`."""
+
+import hashlib
+from collections.abc import Sequence
+
+
+def leaf_hash(data: bytes) -> bytes:
+    return hashlib.sha256(b"\x00" + data).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return hashlib.sha256(b"\x01" + left + right).digest()
+
+
+def grow(peaks: Sequence[bytes], size: int, leaf: bytes) -> list[bytes]:
+    """Add a leaf to a tree of `size` leaves, given as the roots of its perfect subtrees from left to right."""
+    grown = list(peaks)
+    while size & 1:
+        leaf = node_hash(grown.pop(), leaf)
+        size >>= 1
+    return [*grown, leaf]
+
+
+def root_of_peaks(peaks: Sequence[bytes]) -> bytes:
+    if not peaks:
+        return hashlib.sha256().digest()
+    return peaks[0] if len(peaks) == 1 else node_hash(peaks[0], root_of_peaks(peaks[1:]))
+
+
+def root(leaves: Sequence[bytes]) -> bytes:
+    peaks: list[bytes] = []
+    for size, leaf in enumerate(leaves):
+        peaks = grow(peaks, size, leaf)
+    return root_of_peaks(peaks)
+
+
+def _split(size: int) -> int:
+    return 1 << (size - 1).bit_length() - 1
+
+
+def prove_inclusion(leaves: Sequence[bytes], index: int) -> list[bytes]:
+    if len(leaves) == 1:
+        return []
+    left = _split(len(leaves))
+    if index < left:
+        return [*prove_inclusion(leaves[:left], index), root(leaves[left:])]
+    return [*prove_inclusion(leaves[left:], index - left), root(leaves[:left])]
+
+
+def check_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes], expected: bytes) -> bool:
+    if not 0 <= index < size or len(leaf) != hashlib.sha256().digest_size:
+        return False
+    sides = _sides(index, size - 1)
+    if len(sides) != len(proof):
+        return False
+    for on_left, sibling in zip(sides, proof, strict=True):
+        leaf = node_hash(sibling, leaf) if on_left else node_hash(leaf, sibling)
+    return leaf == expected
+
+
+def prove_consistency(leaves: Sequence[bytes], old_size: int, known: bool = True) -> list[bytes]:
+    if old_size == len(leaves):
+        return [] if known else [root(leaves)]
+    left = _split(len(leaves))
+    if old_size <= left:
+        return [*prove_consistency(leaves[:left], old_size, known), root(leaves[left:])]
+    return [*prove_consistency(leaves[left:], old_size - left, known=False), root(leaves[:left])]
+
+
+def check_consistency(old_size: int, size: int, proof: Sequence[bytes], old_root: bytes, new_root: bytes) -> bool:
+    if not 0 < old_size <= size:
+        return False
+    if old_size == size:
+        return not proof and old_root == new_root
+    path = [old_root, *proof] if old_size.bit_count() == 1 else list(proof)
+    shared = (old_size & -old_size).bit_length() - 1
+    sides = _sides((old_size - 1) >> shared, (size - 1) >> shared)
+    if len(path) != len(sides) + 1:
+        return False
+    old = new = path[0]
+    for on_left, sibling in zip(sides, path[1:], strict=True):
+        if on_left:
+            old, new = node_hash(sibling, old), node_hash(sibling, new)
+        else:
+            new = node_hash(new, sibling)
+    return old == old_root and new == new_root
+
+
+def _sides(node: int, last: int) -> list[bool]:
+    """For each sibling on the way from a node to the root, whether it stands on the left."""
+    sides = []
+    while last:
+        if node & 1 or node < last:
+            sides.append(bool(node & 1))
+        node, last = node >> 1, last >> 1
+    return sides

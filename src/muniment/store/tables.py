@@ -1,0 +1,136 @@
+"""Tables as Parquet blobs, and a part's aligned blobs read side by side as rows.
+
+Rows have `t` (the table's index), the columns of RECORDS, `raw.N` for attribute N, and `FIELD.value`, `FIELD.reason`
+and `FIELD.origin`. On disk a value is null where it is the raw text, and an origin is null where it is the row itself.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from muniment.model.state import TABLE_SPAN, Definition, Table
+from muniment.store.blobs import Blobs
+
+RECORDS = pa.schema(
+    [("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "effective", "confidence"))]
+)
+REJECTS = pa.schema([("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "reason"))])
+_GROUP_ROWS = 32_768
+Filter = Callable[[pa.Table], pa.Array]
+
+
+def put_table(blobs: Blobs, table: pa.Table) -> str:
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        row_group_size=_GROUP_ROWS,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=False,
+        column_encoding={
+            field.name: "DELTA_BINARY_PACKED" if field.type == pa.int64() else "DELTA_LENGTH_BYTE_ARRAY"
+            for field in table.schema
+        },
+        write_statistics=False,
+        store_schema=False,
+    )
+    return blobs.put(sink.getvalue().to_pybytes(), compress=False)
+
+
+def get_table(
+    blobs: Blobs, address: str, columns: Sequence[str] | None = None, rows: pa.Array | None = None
+) -> pa.Table:
+    """`rows` are ascending indexes. Only the row groups from the first of them to the last are unpacked."""
+    file = pq.ParquetFile(pa.BufferReader(blobs.get(address)))
+    if rows is None:
+        return file.read(columns, use_threads=False)
+    size = file.metadata.row_group(0).num_rows
+    first, last = rows[0].as_py() // size, rows[-1].as_py() // size
+    return file.read_row_groups(range(first, last + 1), columns, use_threads=False).take(
+        pc.subtract(rows, first * size)
+    )
+
+
+def raw_name(slot: int) -> str:
+    return f"raw.{slot}"
+
+
+def stands_for_raw(definition: Definition, field: str) -> str | None:
+    """The raw column that gives this field's value wherever none is stored."""
+    rule = definition.fields[field].rule
+    return raw_name(definition.attributes.index(rule.attributes[0])) if rule.kind == "from" else None
+
+
+class Shape(NamedTuple):
+    """Which columns to read. Without its raw column, a value that equals it stays null."""
+
+    fields: Sequence[str] = ()
+    slots: Sequence[int] = ()
+    origins: bool = True
+
+    @classmethod
+    def of(cls, definition: Definition, *fields: str) -> "Shape":
+        """All that these fields' tokens need."""
+        return cls(definition.closure(*fields), definition.slots(*fields))
+
+    @classmethod
+    def whole(cls, definition: Definition) -> "Shape":
+        return cls(list(definition.fields), range(len(definition.attributes)))
+
+    @property
+    def schema(self) -> pa.Schema:
+        kinds = {"value": pa.string(), "reason": pa.string()} | ({"origin": pa.int64()} if self.origins else {})
+        raw = [(raw_name(slot), pa.string()) for slot in self.slots]
+        claims = [(f"{field}.{name}", kind) for field in self.fields for name, kind in kinds.items()]
+        return pa.schema([("t", pa.int64()), *RECORDS, *raw, *claims])
+
+
+def read_records(blobs: Blobs, address: str) -> pa.Table:
+    records = get_table(blobs, address)
+    entity = records["entity"]
+    whole = records["key"] if entity.null_count == len(entity) else pc.coalesce(entity, records["key"])
+    return records.set_column(RECORDS.get_field_index("entity"), "entity", whole)
+
+
+def read_part(
+    blobs: Blobs, definition: Definition, table: Table, t: int, part: int, shape: Shape, where: Filter | None = None
+) -> pa.Table:
+    records, rows = read_records(blobs, table.parts[part].records), None
+    if where:
+        rows = pc.indices_nonzero(where(records)).cast(pa.int64())
+        if not len(rows):
+            return shape.schema.empty_table()
+        records = records.take(rows)
+    wanted: dict[str, list[str]] = {}
+    for slot in shape.slots:
+        wanted.setdefault(table.parts[part].raw, []).append(raw_name(slot))
+    for field in shape.fields:
+        column = table.columns[field]
+        wanted.setdefault(column.values[part], []).extend((f"{field}.value", f"{field}.reason"))
+        if column.origins and shape.origins:
+            wanted.setdefault(column.origins[part], []).append(f"{field}.origin")
+    found = {"t": pa.repeat(t, len(records))}
+    for read in (records, *(get_table(blobs, address, names, rows) for address, names in wanted.items())):
+        found.update(zip(read.column_names, read.columns, strict=True))
+    own = pc.add(records["position"], t * TABLE_SPAN)
+    for field in shape.fields:
+        if (raw := stands_for_raw(definition, field)) in found:
+            found[f"{field}.value"] = pc.coalesce(found[f"{field}.value"], found[raw])
+        found[f"{field}.origin"] = pc.coalesce(found[f"{field}.origin"], own) if f"{field}.origin" in found else own
+    return pa.table([found[name] for name in shape.schema.names], schema=shape.schema)
+
+
+def read_table(
+    blobs: Blobs, definition: Definition, table: Table, t: int, shape: Shape, where: Filter | None = None
+) -> Iterator[pa.Table]:
+    return (read_part(blobs, definition, table, t, part, shape, where) for part in range(len(table.parts)))
+
+
+def among(column: str, values: pa.Array) -> Filter:
+    if len(values) == 1:
+        return lambda records: pc.equal(records[column], values[0])
+    return lambda records: pc.is_in(records[column], values)
