@@ -1,6 +1,6 @@
 """Pieces of SQL. Whatever a user wrote stays a name or a text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def quoted(name: str) -> str:
@@ -11,6 +11,14 @@ def literal(value: str | None) -> str:
     if value is None:
         return "NULL::VARCHAR"
     return "('" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
+
+
+def literals(values: Iterable[str]) -> str:
+    return f"([{', '.join(map(literal, values))}]::VARCHAR[])"
+
+
+def limited(limit: int | None) -> str:
+    return "" if limit is None else f"LIMIT {int(limit)}"
 
 
 def pick(choices: Sequence[str | None], index: str) -> str:

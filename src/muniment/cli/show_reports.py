@@ -99,11 +99,11 @@ def written(result: r.Written) -> Iterator[str]:
 
 
 def rows(result: r.Rows) -> Iterator[str]:
-    return grid([result.columns, *(list(row.values()) for row in result.rows)])
+    return grid([result.columns, *([cell if cell is None else str(cell) for cell in row.values()] for row in result.rows)])
 
 
 def verified(result: r.Verified) -> Iterator[str]:
-    counts = f"{result.runs:,} runs and {result.blobs:,} blobs"
+    counts = f"{result.runs:,} run{'s' * (result.runs != 1)} and {result.blobs:,} blobs"
     if result.ok:
         yield f"Verified {counts}. Merkle root: {result.root}"
         yield from ("", "This does not prove:", *(f"  - {limit}" for limit in result.not_proven))
@@ -138,15 +138,12 @@ def replayed(result: r.Replayed) -> Iterator[str]:
 
 
 def audited(result: r.Audited) -> Iterator[str]:
-    if not result.populated:
-        yield "Nothing was audited: no required field has a value. Mark fields `required`, or name them with --field."
+    if not result.sampled:
+        yield "Nothing was audited, which is not a pass. Mark fields `required`, or name them with --field."
         return
-    drawn = (
-        f"{result.sampled:,} of {result.population:,} cells, seed {result.seed}"
-        if result.sampled < result.population
-        else f"all {result.sampled:,} cells"
-    )
-    yield f"{'Passed' if result.ok else 'FAILED'}: {result.with_path:,} of {result.populated:,} values reach their evidence ({drawn})."
+    drawn = f", drawn from {result.populated:,} with seed {result.seed}" if result.sampled < result.populated else ""
+    verdict = "Passed" if result.ok else "COULD NOT CHECK" if result.unchecked else "FAILED"
+    yield f"{verdict}: {result.with_path:,} of {result.sampled:,} values reach their evidence{drawn}."
     yield ""
     groups = [
         ("all", result),
@@ -166,4 +163,4 @@ def _shares(item: r.Completeness) -> list[str]:
         return f"{part * 10_000 // total / 100:6.2f}%  {part:,}/{total:,}" if total else "      —"
 
     interval = f"{item.interval[0]:.2%} to {item.interval[1]:.2%}" if item.interval else ""
-    return [share(item.populated, item.sampled), share(item.with_path, item.populated), interval]
+    return [share(item.populated, item.cells), share(item.with_path, item.sampled), interval]

@@ -31,8 +31,7 @@ class _Case(NamedTuple):
     new_mentioned: bool
     moved: bool
     corrected: bool
-    """A correction was made, replaced or reverted."""
-    lapsed: bool
+    """A correction was made, replaced or reverted. One that lapsed is the doing of whatever made it lapse."""
 
 
 def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: int | None = None) -> Diff:
@@ -102,16 +101,16 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
         for name, source in difference.sources.items()
     )
     after = difference.after.decisions
-    standing = texts(d.token(number) for d in after.standing for number in range(1, len(d.corrections) + 1))
+    tokens = texts(d.token(number + 1) for d in after.standing for number in range(len(d.corrections)))
+    standing, moved = (db.name(pa.table({"text": column})) for column in (tokens, texts(_moved(difference))))
     corrects = "coalesce({}.token LIKE 'lin:%-%c-%', false)".format
     db.rows(
         f"""CREATE OR REPLACE TEMP TABLE found AS SELECT c.*, old.source AS old_source, new.source AS new_source,
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
             a.key IS NOT NULL AS old_mentioned, b.key IS NOT NULL AS new_mentioned,
-            entity IN (FROM {db.name(pa.table({"entity": texts(_moved(difference))}))}) AS moved,
-            {corrects("old")} AND NOT {corrects("new")} AND old.token IN (FROM {db.name(pa.table({"token": standing}))}) AS lapsed,
-            ({corrects("old")} OR {corrects("new")}) AND NOT lapsed AS corrected
+            entity IN (FROM {moved}) AS moved,
+            {corrects("new")} OR {corrects("old")} AND old.token NOT IN (FROM {standing}) AS corrected
         FROM ({" UNION ALL ".join(groups)}) c
         LEFT JOIN {db.name(mentioned)} a ON a.source = old.source AND a.key = old.key
         LEFT JOIN {db.name(mentioned)} b ON b.source = new.source AND b.key = new.key"""

@@ -123,9 +123,10 @@ class Replayed(Answer, frozen=True):
 
 
 class Completeness(Answer, frozen=True):
-    sampled: int
+    cells: int
     populated: int
-    """The denominator of lineage completeness."""
+    sampled: int
+    """How many of the populated cells were followed: the denominator of lineage completeness."""
     with_path: int
     field_completeness: float | None
     lineage_completeness: float | None
@@ -135,7 +136,6 @@ class Completeness(Answer, frozen=True):
 
 class Audited(Completeness, frozen=True):
     ok: bool
-    population: int
     seed: int | None
     attested: int
     by_field: dict[str, Completeness]

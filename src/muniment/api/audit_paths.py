@@ -1,0 +1,110 @@
+"""Following delivered values to their evidence.
+
+A value has a path if its token names a claim of that field, with that value, about that entity, and the claim replays
+from the stored bytes. `follow` reads the table `drawn` and makes `cells`, which adds `source` and `problem`.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+import pyarrow as pa
+
+from muniment.engine import Database
+from muniment.errors import NotFoundError
+from muniment.model.rules import NUMERIC
+from muniment.proof.findings import Trust
+from muniment.proof.replay_claims import replay_claims
+from muniment.proof.replay_tables import TableReplay
+from muniment.resolve.claim_sql import claims_ever, listed, union
+from muniment.resolve.find import find_claim
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches, schema_of
+from muniment.sql import literal, literals, quoted
+
+CORRECTIONS, ACROSS = "(corrections)", "(across records)"
+_KNOWN = dict.fromkeys(("token", "field", "value", "jurisdiction", "entity", "source", "key", "capture"), "VARCHAR")
+_SOURCELESS = f"if(token LIKE '%x-%', '{ACROSS}', '{CORRECTIONS}')"
+_Row = dict[str, object]
+
+
+def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableReplay, trust: Trust) -> None:
+    claims = claims_ever(db, moment, lambda _, field: "true" if field in fields else None, every_row=True)
+    db.rows(f"CREATE TEMP TABLE known AS SELECT {', '.join(_KNOWN)} FROM {claims} SEMI JOIN drawn USING (token)")
+    unstored = "FROM drawn ANTI JOIN known USING (token) WHERE token SIMILAR TO 'lin:\\w+-\\d+[xc]-\\w+'"
+    others = [field for (field,) in db.rows(f"SELECT DISTINCT field {unstored}")]
+    sources = {source for (source,) in db.rows("SELECT DISTINCT source FROM known")}
+    pasts = list(moment.revisions())
+    needed = [name for past in pasts for name in past.closure(*(field for field in fields if field in past.fields))]
+    replay.run(lambda source: needed if others or source.name in sources else [])
+
+    # Corrections and values derived across records are in no table. If all that they could rest on is sound, today's
+    # are matched in bulk. Any others are followed one by one.
+    evidence = (file.address for decision in moment.decisions.all for file in decision.evidence)
+    for field in others if not replay.unproven and not any(map(moment.blobs.problem, evidence)) else ():
+        today = db.stream(schema_of([field]), partial(preferred_batches, moment, [field]))
+        value, token = quoted(f"{field}.value"), quoted(f"{field}.token")
+        db.rows(
+            f"""INSERT INTO known BY NAME SELECT {token} AS token, {literal(field)} AS field, {value} AS value,
+                jurisdiction, entity, {_SOURCELESS} AS source
+            FROM {today} WHERE {token} IN (SELECT token {unstored})"""
+        )
+    tokens = [token for (token,) in db.rows(f"SELECT DISTINCT token {unstored}")]
+    _add(db, [row for token in tokens for row in _singly(moment, token, trust)])
+    _add(db, list(_reattached(db, pasts)))
+
+    failed = db.name(_unproven(replay, pasts))
+    same = f"{_plain(moment, 'k.value')} = {_plain(moment, 'd.value')}"
+    db.rows(
+        f"""CREATE TEMP TABLE cells AS SELECT d.*, any_value(k.source) AS source, CASE
+            WHEN count(k.token) = 0 THEN 'its token leads to no claim of this field'
+            WHEN NOT bool_or({same}) THEN 'its token says "' || any_value(k.value) || '"'
+            WHEN NOT bool_or((k.jurisdiction, k.entity) = (d.jurisdiction, d.entity))
+                THEN 'its token belongs to ' || any_value(k.jurisdiction || '/' || k.entity)
+            WHEN count(f.field) > 0 THEN 'its claim does not replay from the stored bytes' END AS problem
+        FROM drawn d LEFT JOIN known k ON (k.token, k.field) = (d.token, d.field)
+        LEFT JOIN {failed} f ON (f.source, f.field, f.capture) = (k.source, k.field, k.capture)
+        GROUP BY d.n, d.jurisdiction, d.entity, d.field, d.value, d.token"""
+    )
+
+
+def _add(db: Database, rows: list[_Row]) -> None:
+    db.rows(f"INSERT INTO known BY NAME FROM {union(_KNOWN, listed(db, rows, _KNOWN))}")
+
+
+def _singly(moment: Moment, token: str, trust: Trust) -> Iterator[_Row]:
+    with suppress(NotFoundError):
+        _, entity, claim = find_claim(moment, token)
+        findings = replay_claims(moment.blobs, [claim], trust)
+        if findings.reproduced or findings.attested:
+            row = (token, claim.field, claim.value, *entity, CORRECTIONS if claim.decision else ACROSS)
+            yield dict(zip(_KNOWN, row, strict=False))
+
+
+def _reattached(db: Database, pasts: Sequence[Moment]) -> Iterator[_Row]:
+    """A claim is also about any entity that a match or a merge ever attached it to."""
+    dates = {pasts[0].as_of, "0001-01-01", *(d.effective for d in pasts[0].decisions.all if d.effective)}
+    views = [past.on(date).decisions for past in pasts if past.state.decisions for date in dates]
+    strays = "SELECT k.* FROM known k JOIN drawn d USING (token) WHERE k.entity <> d.entity"
+    for row in db.table(strays).to_pylist() if views else ():
+        attached = {view.attach(row["source"], row["jurisdiction"], row["key"], row["entity"]) for view in views}
+        yield from (row | {"entity": entity} for entity in attached if entity)
+
+
+def _unproven(replay: TableReplay, pasts: Sequence[Moment]) -> pa.Table:
+    """A derived claim's inputs may come from earlier captures, so a failure in any of them counts against it."""
+    found = {tuple(item) for item in replay.unproven}
+    for source in (source for past in pasts for source in past.sources(withdrawn=True)):
+        failed = {item.field for item in replay.unproven if item.source == source.name}
+        derived = [name for name in source.definition.fields if failed & set(source.definition.closure(name)[:-1])]
+        found |= {(source.name, capture.address, name) for capture in source.captures for name in derived}
+    schema = pa.schema([(name, pa.string()) for name in ("source", "capture", "field")])
+    return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in found], schema)
+
+
+def _plain(moment: Moment, value: str) -> str:
+    """Typed formats keep a number's value but not its trailing zeros, and a time but not its Z."""
+    numbers = literals(field.name for field in moment.state.fields if field.type in NUMERIC)
+    times = literals(field.name for field in moment.state.fields if field.type == "timestamp")
+    return f"""CASE WHEN list_contains({numbers}, d.field) AND '.' IN {value} THEN rtrim(rtrim({value}, '0'), '.')
+        WHEN list_contains({times}, d.field) THEN rtrim({value}, 'Z') ELSE {value} END"""

@@ -1,0 +1,43 @@
+"""An export, read back as the text that was delivered."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import blanks
+from muniment.deliver.export import as_written
+from muniment.deliver.typed import text_schema
+from muniment.errors import InputError, suggest
+from muniment.model.names import find_column
+from muniment.model.rules import NUMERIC
+from muniment.model.state import Field, ReadOptions
+from muniment.read.reading import open_reading
+from muniment.rules import types
+
+
+def reread(path: Path, fields: Sequence[Field], scratch: Path) -> Iterator[pa.Table]:
+    """A column that the file lacks is blank."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.", "Name a file that `muniment export` wrote.")
+    schema = text_schema([field.name for field in fields])
+    reading = open_reading(path, path.name, ReadOptions(), schema.names, scratch)
+    indexes = {name: find_column((name,), reading.columns) for name in schema.names}
+    found = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
+    for name in ("jurisdiction", "entity"):
+        if name not in found and reading.columns:
+            raise InputError(f'{path.name} is not an export: it has no "{name}".', suggest(name, reading.columns))
+    for batch in reading.batches(list(found.values())):
+        given = map(as_written, batch.cells) if reading.reader.startswith("delimited") else batch.cells
+        cells = dict.fromkeys(schema.names, blanks(len(batch.positions))) | dict(zip(found, given, strict=True))
+        cells |= {field.name: _canonical(cells[field.name], field) for field in fields}
+        yield pa.table(cells, schema=schema)
+
+
+def _canonical(column: pa.Array, field: Field) -> pa.Array:
+    """A spreadsheet may write true as TRUE. A cell that is no value of its type is kept as it is, and so fails."""
+    if field.type == "text":
+        return column
+    parsed = types.parse(column, field.type, format_="1.5" if field.type in NUMERIC else "%Y-%m-%d", unit=field.unit)
+    return pc.if_else(parsed.reasons.is_valid(), column, parsed.values)
