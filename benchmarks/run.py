@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import roll
@@ -41,6 +42,7 @@ class Timer:
 
     def __call__(self, name, *command):
         with tempfile.TemporaryFile() as output:
+            os.sync()  # or this process would wait for the last one's writes
             start = time.perf_counter()
             process = subprocess.Popen(command, stdout=output)
             _, status, usage = os.wait4(process.pid, 0)
@@ -83,7 +85,9 @@ def one_round(timer, work, files, rows):
         before = set((folder / ".muniment").rglob("*.zst"))
         muniment(f"refresh, {label}", folder, "build")
         capture = max(path.stat().st_size for path in set((folder / ".muniment").rglob("*.zst")) - before)
-        sizes[f"{label}, beyond its compressed bytes"] = (size(folder) - size(clean) - capture) / files[name].stat().st_size
+        sizes[f"{label}, beyond its compressed bytes"] = (size(folder) - size(clean) - capture) / files[
+            name
+        ].stat().st_size
     assert muniment("diff of that refresh", folder, "diff")["values"]
     assert muniment("replay --all", clean, "replay", "--all")["ok"]
     assert muniment("export as CSV", clean, "export", work / "export.csv")["rows"] == rows
@@ -98,7 +102,10 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         kinds = {"clean": {}, "dirty": {"dirty": True}, "changed": {"changed": True}}
         kinds["shuffled"] = {"changed": True, "shuffled": True}
-        files = {name: roll.write(Path(scratch, f"{name}.csv"), options.rows, **how) for name, how in kinds.items()}
+        files = {name: Path(scratch, f"{name}.csv") for name in kinds}
+        with ProcessPoolExecutor(1) as pool:  # a child's peak memory would otherwise count this process's
+            for name, how in kinds.items():
+                pool.submit(roll.write, files[name], options.rows, **how).result()
         megabytes = files["clean"].stat().st_size / 1e6
         for _ in range(options.rounds):
             with tempfile.TemporaryDirectory() as work:

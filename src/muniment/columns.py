@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NO_TEXT = pa.scalar(None, pa.string())
+_ZERO = pa.scalar(0, pa.int32())
 PART_ROWS = 131_072
 _PART_BYTES = 128 << 20
 
@@ -87,7 +88,11 @@ def trimmed(column: pa.Array) -> pa.Array:
 
 
 def filled(column: pa.Array) -> pa.Array:
-    return pc.greater(pc.binary_length(column), 0)
+    return pc.greater(pc.binary_length(column), _ZERO)
+
+
+def at_most(column: pa.Array, length: int) -> pa.Array:
+    return pc.less_equal(pc.binary_length(column), pa.scalar(length, pa.int32()))
 
 
 def null_if_blank(column: pa.Array) -> pa.Array:
@@ -111,7 +116,7 @@ def in_parts(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     for table in tables:
         waiting = table if waiting is None else pa.concat_tables([waiting, table])
         while len(waiting) >= PART_ROWS or (len(waiting) and waiting.nbytes >= _PART_BYTES):
-            yield waiting.slice(0, PART_ROWS).combine_chunks()
+            yield waiting.slice(0, PART_ROWS)
             waiting = waiting.slice(PART_ROWS)
     if waiting is not None and len(waiting):
-        yield waiting.combine_chunks()
+        yield waiting

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-_THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.cpu_count() or 1, 8)
 Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how much of it is done, and how much there is if that is known."""
 
@@ -22,12 +22,12 @@ def quietly(task: str, done: int, total: int | None) -> None:
 
 def in_order(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Results in the items' order, worked on in parallel and only a little ahead of the caller."""
-    pool = ThreadPoolExecutor(_THREADS)
+    pool = ThreadPoolExecutor(THREADS)
     running: deque[Future[R]] = deque()
     try:
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) > 2 * _THREADS:
+            if len(running) > 2 * THREADS:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

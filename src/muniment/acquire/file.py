@@ -1,11 +1,11 @@
 """A publication that is a file on this machine."""
 
-import hashlib
 from pathlib import Path
+from stat import S_ISREG
 from typing import NamedTuple
 
 from muniment.errors import InputError
-from muniment.store.blobs import Blobs, chunks_of
+from muniment.store.blobs import Blobs
 
 ACQUIRER = "file/1"
 
@@ -19,18 +19,13 @@ class Offer(NamedTuple):
     size: int = 0
 
 
-def acquire(blobs: Blobs, path: Path, name: str, published: str | None) -> Offer:
-    """Store the file's bytes, unless the store already holds them whole."""
+def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surely_new: bool = False) -> Offer:
     try:
-        with path.open("rb") as file:
-            before = path.stat()
-            address = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
-            if blobs.problem(address):
-                file.seek(0)
-                if blobs.put_chunks(chunks_of(file)) != address or file.tell() != before.st_size:
-                    raise InputError(f"{name} changed while it was being read.", "Build again once it is complete.")
+        status = path.stat()
+        if not S_ISREG(status.st_mode):
+            raise InputError(f"{name} is not a regular file.", "Name one file; put several in a zip archive.")
+        return Offer(published, name, blobs.put_file(path, surely_new=surely_new), status.st_size)
     except (FileNotFoundError, NotADirectoryError):
         return Offer(published, name)
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.", "Name a file that you may read.") from None
-    return Offer(published, name, address, before.st_size)

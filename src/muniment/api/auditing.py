@@ -38,7 +38,11 @@ def audit(
 ) -> Audited:
     schema = text_schema(fields)
     with Database() as db, scratch() as folder:
-        rows = reread(file, [moment.fields[name] for name in fields], folder) if file else delivered(moment, fields, schema)
+        rows = (
+            reread(file, [moment.fields[name] for name in fields], folder)
+            if file
+            else delivered(moment, fields, schema)
+        )
         db.rows(f"CREATE TEMP TABLE delivery AS FROM {db.stream(schema, lambda: rows)}")
         [(entities,)] = db.rows("SELECT count(*) FROM delivery")
         populated = _draw(db, fields, sample, seed)
@@ -53,13 +57,17 @@ def audit(
         )
     stated = {source.name: _stated(source, fields) for source in moment.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
-    total = _completeness(entities * len(fields), sum(populated.values()), *map(sum, zip((0, 0), *of_field.values(), strict=True)))
+    total = _completeness(
+        entities * len(fields), sum(populated.values()), *map(sum, zip((0, 0), *of_field.values(), strict=True))
+    )
     return Audited(
         **asdict(total),
         ok=total.lineage_completeness is not None and total.lineage_completeness >= minimum,
         seed=seed,
         attested=of_source.get(CORRECTIONS, (0, 0))[1],
-        by_field={name: _completeness(entities, populated.get(name, 0), *of_field.get(name, (0, 0))) for name in fields},
+        by_field={
+            name: _completeness(entities, populated.get(name, 0), *of_field.get(name, (0, 0))) for name in fields
+        },
         by_source={name: _completeness(*stated.get(name, (0, 0)), *of_source.get(name, (0, 0))) for name in sources},
         failures=[*replay.findings.failures, *(Problem(*row) for row in failures)],
         unchecked=replay.findings.unchecked,
@@ -86,7 +94,12 @@ def _draw(db: Database, fields: Sequence[str], sample: int | None, seed: int | N
 def _stated(source: Source, fields: Sequence[str]) -> tuple[int, int]:
     """How many cells of these fields its standing captures have, and how many of them hold a value."""
     tables = [source.tables[t] for t in source.standing]
-    columns = [(table.counts.records, table.columns[name].tally) for table in tables for name in fields if name in table.columns]
+    columns = [
+        (table.counts.records, table.columns[name].tally)
+        for table in tables
+        for name in fields
+        if name in table.columns
+    ]
     return sum(rows for rows, _ in columns), sum(rows - tally.blank - tally.quarantined for rows, tally in columns)
 
 

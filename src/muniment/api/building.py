@@ -72,9 +72,11 @@ class Building(Base):
             return self._build(project, Store(settings.resolve(self.folder, project.store), create=True), plan=False)
 
     def _build(self, project: settings.ProjectSettings, store: Store, plan: bool) -> Built:
+        first = not store.ledger.size()
+
         def fetch(name: str, published: str | None, path: str) -> Offer:
             self._progress(f"{name}: {path}, storing", 0, None)
-            return acquire(store.blobs, settings.resolve(self.folder, path), path, published)
+            return acquire(store.blobs, settings.resolve(self.folder, path), path, published, surely_new=first)
 
         # Files are stored while the libraries load and the rules are measured.
         with ThreadPoolExecutor(2) as pool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, Cells, filled, whole
+from muniment.columns import NO_TEXT, PART_ROWS, Cells, filled, whole
 from muniment.engine import Database
 from muniment.errors import MunimentError
 from muniment.model.state import TABLE_SPAN, Definition, Source, Tally
@@ -13,7 +13,7 @@ from muniment.resolve.live import live_rows, stored_rows
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, get_table, put_table, raw_name, stands_for_raw
+from muniment.store.tables import Shape, among, get_table, put_table, raw_name, stands_for_raw
 from muniment.work import in_parallel
 
 
@@ -41,10 +41,17 @@ def evaluate(
 def write_values(blobs: Blobs, definition: Definition, rows: pa.Table, done: Mapping[str, Cells]) -> str:
     columns = {}
     for field, (values, reasons) in done.items():
-        if raw := stands_for_raw(definition, field):
-            values = pc.if_else(pc.and_(pc.equal(values, whole(rows[raw])), filled(values)), NO_TEXT, values)
+        if name := stands_for_raw(definition, field):
+            same = pc.and_(pc.equal(values, whole(rows[name])), filled(values))
+            values = pc.if_else(same, NO_TEXT, values) if same.false_count else pa.nulls(len(same), pa.string())
         columns |= {f"{field}.value": values, f"{field}.reason": reasons}
-    return put_table(blobs, pa.table(columns))
+    return put_table(blobs, pa.table(columns), sparse=True)
+
+
+def tally_cells(cells: Cells) -> Tally:
+    """For records whose keys all differ."""
+    claims, quarantined = filled(cells.values).true_count, cells.reasons.is_valid().true_count
+    return Tally(claims, len(cells.values) - claims - quarantined, quarantined)
 
 
 def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> tuple[str, ...]:
@@ -57,18 +64,18 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
     if not table.parts or not (t or table.counts.repeated):
         return ()
     with Database() as db:
-        keys = db.table(
-            f"SELECT key, count(*) AS times FROM {stored_rows(db, blobs, source, [t], Shape())} GROUP BY key"
-        )
-        keys = keys if t else keys.filter(pc.greater(keys["times"], 1))
-        own = stored_rows(db, blobs, source, [t], shape._replace(origins=False))
+        listed = stored_rows(db, blobs, source, [t], Shape())
+        keys = whole(db.table(f"SELECT key FROM {listed} GROUP BY key HAVING count(*) > {0 if t else 1}")["key"])
+        where = among("key", keys) if len(keys) <= PART_ROWS else None
         origins = [f"t * {TABLE_SPAN} + position AS {quoted(f'{field}.origin')}" for field in shape.fields]
+        own = stored_rows(db, blobs, source, [t], shape._replace(origins=False), where)
         same_reader = [index for index, other in enumerate(earlier.tables) if other.reader == table.reader]
-        before = (
-            f"SELECT * FROM {live_rows(db, blobs, earlier, shape)} WHERE t IN (SELECT unnest({same_reader}::BIGINT[]))"
+        db.rows(
+            f"""CREATE TEMP TABLE touched AS FROM (
+                SELECT *, {", ".join(origins)} FROM {own} UNION ALL BY NAME
+                FROM {live_rows(db, blobs, earlier, shape, where=where)} WHERE t IN {same_reader}::BIGINT[]
+            ) SEMI JOIN {db.name(pa.table({"key": keys}))} USING (key)"""
         )
-        rows = f"(SELECT *, {', '.join(origins)} FROM {own} UNION ALL BY NAME {before}) SEMI JOIN {db.name(keys)} USING (key)"
-        db.rows(f"CREATE TEMP TABLE touched AS SELECT * FROM {rows}")
         db.rows(f"CREATE TEMP TABLE crowded AS SELECT key FROM touched GROUP BY key, t = {t} HAVING count(*) > 1")
         moved = db.table(_origins(definition, fields, t))
     if not len(moved):

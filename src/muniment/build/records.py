@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from muniment.build.spool import Spool
 from muniment.columns import in_parts
@@ -30,27 +31,21 @@ class Records(NamedTuple):
 
 def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool, full: bool | None) -> Records:
     """`full` says whether to keep every row; with None, the churn decides."""
-    total = sum(map(len, spool.parts))
     shape = Shape(slots=range(len(earlier.definition.attributes)))
+    everything = pa.concat_tables([shape.schema.remove(0).empty_table(), *spool.parts])
+    total, (keys, repeated) = len(everything), _count_keys(everything["key"])
     rows, gone = spool.parts, None
-    with Database() as db:
-        new = db.name(pa.concat_tables([shape.schema.remove(0).empty_table(), *rows]))
-        [(keys,)] = db.rows(f"SELECT count(DISTINCT key) FROM {new}")
-        repeated = len(db.table(_repeated(new))) if keys < total else 0
-        if complete and earlier.tables:
-            old = live_rows(db, blobs, earlier, Shape() if full else shape)
+    if complete and earlier.tables:
+        with Database() as db:
+            new, old = db.name(everything), live_rows(db, blobs, earlier, Shape() if full else shape)
             repeats = bool(repeated or earlier.tables[-1].counts.repeated)
             moves = db.table(_vanished(old, new) if full else _moves(old, new, shape, repeats))
-            gone, changed = moves.filter(moves["gone"]).select(["key"]).sort_by("key"), db.name(moves)
-            since_full = sum(
-                part.rows for t in tables_in_play(earlier, END_OF_TIME)[1:] for part in earlier.tables[t].parts
-            )
-            if full is None:
-                full = since_full + len(moves) > total * _HEAVY_CHURN
-            if not full:
-                rows = list(
-                    in_parts(db.batches(f"SELECT * FROM {new} SEMI JOIN {changed} USING (key) ORDER BY position"))
-                )
+            gone = moves.filter(moves["gone"]).select(["key"]).sort_by("key")
+            deltas = (earlier.tables[t] for t in tables_in_play(earlier, END_OF_TIME)[1:])
+            churn = len(moves) + sum(part.rows for table in deltas for part in table.parts)
+            if full is False or (full is None and churn <= total * _HEAVY_CHURN):
+                changed = f"FROM {new} SEMI JOIN {db.name(moves)} USING (key) ORDER BY position"
+                rows = list(in_parts(db.batches(changed)))
     return Records(
         rows,
         tuple(in_parallel(lambda part: _put_part(blobs, part), rows)),
@@ -59,6 +54,16 @@ def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool
         put_table(blobs, gone.combine_chunks()) if gone else None,
         put_table(blobs, spool.rejects.combine_chunks()) if len(spool.rejects) else None,
     )
+
+
+def _count_keys(keys: pa.ChunkedArray) -> tuple[int, int]:
+    """How many there are, and how many of those are repeated. Most rolls are in key order, which settles it."""
+    if pc.all(pc.less(keys[:-1], keys[1:]), min_count=0).as_py():
+        return len(keys), 0
+    with Database() as db:
+        counts = f"SELECT count(*) AS times FROM {db.name(pa.table({'key': keys}))} GROUP BY key"
+        [(distinct, repeated)] = db.rows(f"SELECT count(*), count(*) FILTER (times > 1) FROM ({counts})")
+    return distinct, repeated
 
 
 def _put_part(blobs: Blobs, part: pa.Table) -> Part:

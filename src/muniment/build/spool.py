@@ -3,7 +3,9 @@
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,8 +21,9 @@ from muniment.rules import match, types
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, REJECTS, raw_name
-from muniment.work import in_parallel
+from muniment.work import in_order, in_parallel
 
+T = TypeVar("T")
 _IN_MEMORY = 512 << 20
 
 
@@ -48,21 +51,19 @@ def make_spool(
     progress: Callable[[int], None] = lambda _: None,
 ) -> Spool:
     """With `recorded`, read as that table was read."""
-    path = blobs.copy(capture.address, folder / secrets.token_hex(8))
     wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
     hints = [name for attribute in wanted for name in attribute]
-    if recorded:
-        reading = reopen_reading(path, capture.name, recorded.reader, recorded.layouts, hints, folder)
-    else:
-        reading = open_reading(path, capture.name, definition.options, hints, folder)
-    columns = _columns(reading, wanted, definition)
-    keep = _Keeper(folder)
-    parts, rows = [], 0
-    for part in in_parts(_batches(reading, columns, definition)):
-        parts.append(keep(part))
-        progress(rows := rows + len(part))
-    path.unlink()
-    parts = in_parallel(lambda part: _identify(part, wanted, definition), parts)
+    keep, parts, rows = _Keeper(folder), [], 0
+    with blobs.as_file(capture.address, folder) as path:
+        if recorded:
+            reading = reopen_reading(path, capture.name, recorded.reader, recorded.layouts, hints, folder)
+        else:
+            reading = open_reading(path, capture.name, definition.options, hints, folder)
+        columns = _columns(reading, wanted, definition)
+        read = in_parts(_batches(reading, columns, definition))
+        for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition)), read):
+            parts.append(keep(part))
+            progress(rows := rows + count)
     conventions = _conventions(reading, parts, definition, columns)
     finished = in_parallel(lambda part: _finish(part, definition, conventions), parts)
     return Spool(
@@ -112,7 +113,7 @@ def _with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.A
     """Files joined end to end keep their headers."""
     repeated = None
     for name, column in cells.items():
-        same = pc.equal(column, name)
+        same = pc.equal(column, pa.scalar(name, pa.string()))
         repeated = same if repeated is None else pc.and_(repeated, same)
         if not repeated.true_count:
             return faults
@@ -124,7 +125,7 @@ def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: Definitio
     content = None if definition.match.key else whole(part["content"])
     found = match.identify(definition.match, cells, whole(part["fault"]), content)
     raw = {raw_name(slot): cells[attribute] for slot, attribute in enumerate(definition.attributes)}
-    table = pa.table({"position": part["position"]} | found | raw)
+    table = pa.table({"position": whole(part["position"])} | found | raw)
     return table.filter(found["kept"]) if found["kept"].false_count else table
 
 
@@ -140,9 +141,13 @@ def _conventions(
         and not reading.is_numeric(str(columns[rule.confidence.attributes[0]]))
     ):
         kinds["confidence"] = "float"
+
+    def over_column(name: str, look: Callable[[pa.Array], T]) -> list[T]:
+        return [look(whole(part[name])) for part in parts]
+
     for name, kind in kinds.items():
         try:
-            conventions[name] = types.settle([types.survey(whole(part[name]), kind, None) for part in parts], kind)
+            conventions[name] = types.settle(partial(over_column, name), kind)
         except AmbiguousError as error:
             shape = '{ from = "COLUMN", format = "…" }' if name == "effective" else '{ sql = "COLUMN::DOUBLE" }'
             error.advice += f" For `{name}`, write {shape}."

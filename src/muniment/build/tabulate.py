@@ -3,9 +3,11 @@
 Steps write blobs and never the ledger, so a plan, a build and a replay all run this same code.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -16,13 +18,15 @@ from muniment.build.spool import Spool, make_spool
 from muniment.columns import whole
 from muniment.errors import MunimentError
 from muniment.model.canonical import version_of
-from muniment.model.state import Capture, Column, Definition, Source, Table
+from muniment.model.state import Capture, Column, Definition, Source, Table, Tally
 from muniment.read import versions
-from muniment.rules.convention import AmbiguousError, Votes
+from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, read_part
-from muniment.work import Progress, in_parallel, quietly
+from muniment.work import Progress, in_order, in_parallel, quietly
+
+T = TypeVar("T")
 
 
 class Tabulator:
@@ -80,8 +84,8 @@ class _Steps:
         if self._done and (column := self._done.columns.get(field)) and column.survey == step:
             return step, column.convention
 
-        def survey(vote: Callable[[Sequence[pa.Array], int], Votes]) -> list[Votes]:
-            return in_parallel(lambda part: vote([whole(part[name]) for name in names], len(part)), self._spool.parts)
+        def survey(look: Callable[[Sequence[pa.Array], int], T]) -> Iterator[T]:
+            return in_order(lambda part: look([whole(part[name]) for name in names], len(part)), self._spool.parts)
 
         numeric = False
         if evaluator.surveys_capture and evaluator.rule.kind == "from":
@@ -139,18 +143,21 @@ class _Steps:
         kept = {field: column for field, column in table.columns.items() if steps.get(field) == column.step}
         todo = {field: convention for field, (_, convention) in surveys.items() if field not in kept}
         known = [field for field in definition.closure(*todo) if field in kept]
-        shape, finished = Shape(known, definition.slots(*todo), origins=False), []
+        shape, finished = Shape(known, definition.slots(*todo), origins=False), count(1)
 
-        def work(part: int) -> str:
+        def work(part: int) -> tuple[str, dict[str, Tally]]:
             rows = self._fresh[part] if self._fresh else read_part(self._blobs, definition, table, 0, part, shape)
             done = claims.evaluate(definition, self._shared.evaluators, todo, rows)
-            finished.append(part)
-            self._shared.progress(f"{self._task}, applying rules", len(finished), len(table.parts))
-            return claims.write_values(self._blobs, definition, rows, done)
+            self._shared.progress(f"{self._task}, applying rules", next(finished), len(table.parts))
+            tallies = {field: claims.tally_cells(cells) for field, cells in done.items()}
+            return claims.write_values(self._blobs, definition, rows, done), tallies
 
-        values = tuple(in_parallel(work, range(len(table.parts)))) if todo else ()
-        new = {field: Column(surveys[field][0], steps[field], values, todo[field]) for field in todo}
-        return replace(table, columns=kept | new)
+        results = in_parallel(work, range(len(table.parts))) if todo else []
+        columns = dict(kept)
+        for field, convention in todo.items():
+            values, tally = tuple(blob for blob, _ in results), sum((part[field] for _, part in results), Tally())
+            columns[field] = Column(surveys[field][0], steps[field], values, convention, tally=tally)
+        return replace(table, columns=columns)
 
     def _origins(self, table: Table) -> Table:
         last = self._earlier.tables[-1] if self._earlier.tables else None
@@ -169,7 +176,7 @@ class _Steps:
         columns = table.columns | {
             field: replace(table.columns[field], chain=chains[field], origins=origins) for field in todo
         }
-        tallies = claims.tally_last(self._blobs, source_with(replace(table, columns=columns)), todo)
-        return replace(
-            table, columns=columns | {field: replace(columns[field], tally=tallies[field]) for field in todo}
-        )
+        if not table.full or table.counts.repeated:
+            tallies = claims.tally_last(self._blobs, source_with(replace(table, columns=columns)), todo)
+            columns |= {field: replace(columns[field], tally=tallies[field]) for field in todo}
+        return replace(table, columns=columns)

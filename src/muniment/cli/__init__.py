@@ -1,18 +1,16 @@
 """The command line: parse, call the API, show."""
 
+import gc
 import io
 import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from muniment import InputError, __version__
 from muniment.cli import ask, build, decide, prove
-from muniment.cli.shell import Defaults, Folder, Json, fail
+from muniment.cli.shell import fail, folder_option, json_option
 
-COMMANDS: dict[str, list[Callable[..., None]]] = {
+COMMANDS = {
     "Build and deliver": [build.add, build.build, build.export, build.sql],
     "Explain": [
         ask.why,
@@ -27,54 +25,46 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
     ],
     "Prove": [prove.verify, prove.replay, prove.audit, prove.evidence, prove.mend],
     "Decide": [
-        decide.accept,
-        decide.withdraw,
-        decide.correct,
-        decide.match,
-        decide.unmatch,
-        decide.merge,
-        decide.split,
-        decide.revert,
-        decide.retain,
+        *(decide.accept, decide.withdraw, decide.correct, decide.match, decide.unmatch),
+        *(decide.merge, decide.split, decide.revert, decide.retain),
     ],
 }
-app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+
+
+class _ByTask(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for task, commands in COMMANDS.items():
+            with formatter.section(task):
+                formatter.write_dl([(f"{command.name:10}", command.get_short_help_str(80)) for command in commands])
+
+
+@click.group(
+    cls=_ByTask,
+    commands=[command for commands in COMMANDS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group, commands in COMMANDS.items():
-    for command in commands:
-        app.command(rich_help_panel=group)(command)
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"muniment {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    folder: Folder = None,
-    json: Json = False,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@folder_option
+@json_option
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def app(folder: str | None, json: bool) -> None:
     """For any value: which published bytes said it, when, through which rule, and who disagreed.
 
-    Start with: muniment add parcels.csv --key PIN --jurisdiction us-nc-wake
+    \b
+      muniment add parcels.csv --key PIN --jurisdiction us-nc-wake
+      muniment why 0785-14 zoning
     """
-    Defaults.folder, Defaults.json = folder or Path(), json
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # most of a short command is imports, which make objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         "".join(sys.argv).encode()
     except UnicodeEncodeError:
-        sys.exit(
-            fail(InputError("An argument is not valid text.", "Use a UTF-8 terminal and file names."), False).exit_code
-        )
-    app(prog_name="muniment")
+        fail(InputError("An argument is not valid text.", "Use a UTF-8 terminal and file names."), "--json" in sys.argv)
+    try:
+        app(prog_name="muniment")
+    finally:
+        gc.freeze()  # nor is there any worth collecting on the way out

@@ -1,103 +1,98 @@
 """Commands that explain."""
 
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
+from muniment import Project
 from muniment.cli import show_claims, show_reports
-from muniment.cli.shell import AsOf, Entity, Folder, Json, KnownAt, Limit, OptionalField, listing, run
-
-Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's number or id, or a time.")]
-
-
-def why(
-    subject: Annotated[str, typer.Argument(metavar="ENTITY|TOKEN")],
-    field: OptionalField = None,
-    as_of: AsOf = None,
-    known_at: KnownAt = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Which published bytes said this, when, through which rule, and who disagreed."""
-    run(
-        folder,
-        json,
-        lambda project: project.why(subject, field, as_of=as_of, known_at=known_at),
-        show_claims.why,
-        lambda answer: int(answer.value is None),
-    )
+from muniment.cli.shell import as_of, command, known_at, limit
+from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
+from muniment.model.reports import Log, Pending
 
 
-def show(
-    entity: Entity, as_of: AsOf = None, known_at: KnownAt = None, folder: Folder = None, json: Json = False
-) -> None:
+@command(show_claims.why, lambda answer: int(answer.value is None))
+@click.argument("subject", metavar="ENTITY|TOKEN")
+@click.argument("field", required=False)
+@as_of
+@known_at
+def why(project: Project, **options: Any) -> Why:
+    """Which bytes said this, when, by which rule, and who disagreed.
+
+    ENTITY is JURISDICTION/ID, or the id alone where only one jurisdiction has it.
+    """
+    return project.why(**options)
+
+
+@command(show_claims.show)
+@click.argument("entity")
+@as_of
+@known_at
+def show(project: Project, **options: Any) -> Shown:
     """Every field of one entity."""
-    run(folder, json, lambda project: project.show(entity, as_of=as_of, known_at=known_at), show_claims.show)
+    return project.show(**options)
 
 
-def history(
-    entity: Entity, field: OptionalField = None, known_at: KnownAt = None, folder: Folder = None, json: Json = False
-) -> None:
-    """Each value an entity has had: when first stated, when last confirmed, and why it ended."""
-    run(folder, json, lambda project: project.history(entity, field, known_at=known_at), show_claims.history)
+@command(show_claims.history)
+@click.argument("entity")
+@click.argument("field", required=False)
+@known_at
+def history(project: Project, **options: Any) -> History:
+    """Each value: when first stated, last confirmed, and why it ended."""
+    return project.history(**options)
 
 
-def diff(before: Run = None, after: Run = None, limit: Limit = None, folder: Folder = None, json: Json = False) -> None:
-    """What changed between two runs, or in one, and whether a source or a rule did it."""
-    run(folder, json, lambda project: project.diff(before, after, limit=listing(limit, json)), show_claims.diff)
+@command(show_claims.diff)
+@click.argument("before", metavar="[RUN", required=False)
+@click.argument("after", metavar="[RUN]]", required=False)
+@limit
+def diff(project: Project, **options: Any) -> Diff:
+    """What changed, and whether a source or a rule did it.
+
+    Between two runs; in one run; or by default in the last run that changed a value or a token.
+    """
+    return project.diff(**options)
 
 
-def conflicts(
-    field: OptionalField = None,
-    tolerance: Annotated[str | None, typer.Option(metavar="AMOUNT|N%", help="Numbers this close agree.")] = None,
-    limit: Limit = None,
-    as_of: AsOf = None,
-    known_at: KnownAt = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
+@command(show_claims.conflicts)
+@click.argument("field", required=False)
+@click.option("--tolerance", metavar="AMOUNT|N%", help="Numbers this close agree.")
+@limit
+@as_of
+@known_at
+def conflicts(project: Project, **options: Any) -> Conflicts:
     """Where sources disagree, who won, and by what criterion."""
-    run(
-        folder,
-        json,
-        lambda project: project.conflicts(
-            field, tolerance=tolerance, limit=listing(limit, json), as_of=as_of, known_at=known_at
-        ),
-        show_claims.conflicts,
-    )
+    return project.conflicts(**options)
 
 
-def quarantine(
-    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]")] = None,
-    field: Annotated[str | None, typer.Option(help="Only this field.")] = None,
-    limit: Limit = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Rows and cells that were set aside, with their place and reason."""
-    run(
-        folder,
-        json,
-        lambda project: project.quarantine(source, field, limit=listing(limit, json)),
-        show_claims.quarantine,
-    )
+@command(show_claims.quarantine)
+@click.argument("source", required=False)
+@click.option("--field", help="Only this field.")
+@limit
+def quarantine(project: Project, **options: Any) -> Quarantine:
+    """Rows and cells that were set aside, with place and reason."""
+    return project.quarantine(**options)
 
 
-def impact(
-    target: Annotated[str, typer.Argument(metavar="RULE|TABLE|CAPTURE|SOURCE")],
-    limit: Limit = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Everything that rests on a rule, a table, a capture or a source."""
-    run(folder, json, lambda project: project.impact(target, limit=listing(limit, json)), show_claims.impact)
+@command(show_claims.impact)
+@click.argument("target", metavar="RULE|TABLE|CAPTURE|SOURCE")
+@limit
+def impact(project: Project, **options: Any) -> Impact:
+    """Everything that rests on a rule, table, capture or source.
+
+    A rule is SOURCE.FIELD or a version; a table is a file name or an address; a capture is an address or SOURCE@DATE.
+    """
+    return project.impact(**options)
 
 
-def review(folder: Folder = None, json: Json = False) -> None:
-    """What waits for a person: held publications, lapsed decisions, unassigned records."""
-    run(folder, json, lambda project: project.review(), show_reports.pending)
+@command(show_reports.pending)
+def review(project: Project) -> Pending:
+    """Held publications, lapsed decisions and unassigned records."""
+    return project.review()
 
 
-def log(limit: Limit = None, folder: Folder = None, json: Json = False) -> None:
+@command(show_reports.log)
+@limit
+def log(project: Project, **options: Any) -> Log:
     """The runs of the ledger, newest first."""
-    run(folder, json, lambda project: project.log(limit=listing(limit, json)), show_reports.log)
+    return project.log(**options)

@@ -1,74 +1,57 @@
 """Commands that get publications in, and values out."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from muniment import Project
 from muniment.cli import show_reports
-from muniment.cli.shell import AsOf, Fields, Folder, Json, KnownAt, run
-from muniment.model.reports import Built
-
-Setting = Annotated[str | None, typer.Option(help="Needed only if the file is ambiguous.")]
+from muniment.cli.shell import FILE, as_of, command, fields, known_at
+from muniment.model.reports import Built, Rows, Written
 
 
 def _status(result: Built) -> int:
     return 3 if result.held else 0
 
 
-def add(
-    file: Path,
-    key: Annotated[
-        list[str], typer.Option(metavar="COLUMN", help="The column that identifies a record. Repeat for more.")
-    ],
-    jurisdiction: Annotated[str, typer.Option(metavar="J", help="Whose ids these are, such as us-nc-wake.")],
-    name: Annotated[str | None, typer.Option(help="The source's name. Default: from the file's.")] = None,
-    published: Annotated[str | None, typer.Option(metavar="DATE", help="When the file was published.")] = None,
-    sheet: Setting = None,
-    member: Setting = None,
-    layer: Setting = None,
-    encoding: Setting = None,
-    separator: Setting = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
+@command(show_reports.built, _status)
+@click.argument("file", type=FILE)
+@click.option("--key", metavar="COLUMN", multiple=True, required=True, help="What identifies a record. Repeatable.")
+@click.option("--jurisdiction", metavar="J", required=True, help="Whose ids these are, such as us-nc-wake.")
+@click.option("--name", help="The source's name. Default: from the file's.")
+@click.option("--published", metavar="DATE", help="When the file was published.")
+@click.option("--sheet", help="Which sheet of a workbook, if several could be meant.")
+@click.option("--member", help="Which file of an archive, if several could be meant.")
+@click.option("--layer", help="Which list of a JSON document, if several could be meant.")
+@click.option("--encoding", help="If it is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--separator", help="If it is not a comma, semicolon, tab or bar.")
+def add(project: Project, file: str, key: tuple[str, ...], **options: Any) -> Built:
     """Add a file to muniment.toml, each column a text field, and build."""
-    options = {"sheet": sheet, "member": member, "layer": layer, "encoding": encoding, "separator": separator}
-
-    def call(project: Project) -> Built:
-        path = file if (project.folder / file).exists() else file.absolute()
-        return project.add(path, key=key, jurisdiction=jurisdiction, name=name, published=published, **options)
-
-    run(folder, json, call, show_reports.built, _status)
+    return project.add(file if (project.folder / file).exists() else Path(file).absolute(), key=list(key), **options)
 
 
-def build(
-    plan: Annotated[bool, typer.Option("--plan", help="Show what would change, and write nothing.")] = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
+@command(show_reports.built, _status)
+@click.option("--plan", is_flag=True, help="Show what would change, and write nothing.")
+def build(project: Project, plan: bool) -> Built:
     """Store new publications, and do whatever is out of date."""
-    run(folder, json, lambda project: project.build(plan=plan), show_reports.built, _status)
+    return project.build(plan=plan)
 
 
-def export(
-    file: Path,
-    field: Fields = None,
-    as_of: AsOf = None,
-    known_at: KnownAt = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Write preferred values and their tokens as .csv, .parquet, .jsonl or .xlsx."""
-    run(
-        folder,
-        json,
-        lambda project: project.export(file, fields=field or (), as_of=as_of, known_at=known_at),
-        show_reports.written,
-    )
+@command(show_reports.written)
+@click.argument("file", type=FILE)
+@fields
+@as_of
+@known_at
+def export(project: Project, file: str, **options: Any) -> Written:
+    """Write values and their tokens as .csv, .parquet, .jsonl or .xlsx."""
+    return project.export(file, **options)
 
 
-def sql(query: str, as_of: AsOf = None, known_at: KnownAt = None, folder: Folder = None, json: Json = False) -> None:
-    """Query the views entities, claims, captures, field_map and audit_log."""
-    run(folder, json, lambda project: project.sql_rows(query, as_of=as_of, known_at=known_at), show_reports.rows)
+@command(show_reports.rows)
+@click.argument("query")
+@as_of
+@known_at
+def sql(project: Project, query: str, **options: Any) -> Rows:
+    """Query entities, claims, captures, field_map and audit_log."""
+    return project.sql_rows(query, **options)

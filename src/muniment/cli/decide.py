@@ -1,121 +1,117 @@
 """Commands that record a person's decision."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from muniment import InputError, Project
-from muniment.cli.shell import Entity, Folder, Json, OptionalField, Trust, run
+from muniment.cli.shell import FILE, command, trust
 from muniment.cli.show_reports import decided
 from muniment.model.reports import Decided
 
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded, with your name.")]
-Record = Annotated[str, typer.Argument(metavar="SOURCE:KEY", help="A record, as `show` lists it.")]
-OptionalEntity = Annotated[str | None, typer.Argument(metavar="[ENTITY]")]
+reason = click.option("--reason", required=True, help="Why. It is recorded, with your name.")
+record = click.argument("record", metavar="SOURCE:KEY")
 
 
-def accept(
-    source: str,
-    reason: Reason,
-    partial: Annotated[
-        bool, typer.Option("--partial", help="It is only a part: keys that it lacks do not end.")
-    ] = False,
-    trust: Trust = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
+@command(decided)
+@click.argument("source")
+@reason
+@click.option("--partial", is_flag=True, help="It is only a part: keys that it lacks do not end.")
+@trust
+def accept(project: Project, **options: Any) -> Decided:
     """Let a held publication in."""
-    run(folder, json, lambda project: project.accept(source, reason=reason, partial=partial, trust=trust), decided)
+    return project.accept(**options)
 
 
-def withdraw(
-    target: Annotated[str, typer.Argument(metavar="SOURCE|CAPTURE", help="A capture is an address, or SOURCE@DATE.")],
-    reason: Reason,
-    trust: Trust = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Stop a source or a capture from contributing. Its evidence stays."""
-    run(folder, json, lambda project: project.withdraw(target, reason=reason, trust=trust), decided)
+@command(decided)
+@click.argument("target", metavar="SOURCE|CAPTURE")
+@reason
+@trust
+def withdraw(project: Project, **options: Any) -> Decided:
+    """Stop a source or a capture from contributing.
+
+    Its evidence stays. A capture is an address, SOURCE@DATE or SOURCE#NUMBER.
+    """
+    return project.withdraw(**options)
 
 
+@command(decided, ignore_unknown_options=True)  # a value may be negative
+@click.argument("words", metavar="[ENTITY FIELD VALUE]", nargs=-1)
+@reason
+@click.option("--evidence", type=FILE, help="A document to keep with it.")
+@click.option("--expect", metavar="VALUE", help="Only if this is the value now.")
+@click.option("--table", type=FILE, help="Many at once, in the columns entity, field, value and expected.")
+@click.option("--key", metavar="COLUMN", help="The table's column of entities, if it has another name.")
+@click.option("--skip-stale", is_flag=True, help="Leave out rows that do not find what they expect.")
 def correct(
-    reason: Reason,
-    entity: OptionalEntity = None,
-    field: OptionalField = None,
-    value: Annotated[str | None, typer.Argument(metavar="[VALUE]", help="In the field's own unit.")] = None,
-    evidence: Annotated[Path | None, typer.Option(metavar="FILE", help="A document to keep with it.")] = None,
-    expect: Annotated[str | None, typer.Option(metavar="VALUE", help="Only if this is the value now.")] = None,
-    table: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Many at once: entity, field, value, expected.")
-    ] = None,
-    key: Annotated[str | None, typer.Option(metavar="COLUMN", help="The table's column of entities.")] = None,
-    skip_stale: Annotated[
-        bool, typer.Option("--skip-stale", help="Leave out rows that do not find what they expect.")
-    ] = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Overrule the sources, for as long as they keep saying what they say now."""
-
-    def call(project: Project) -> Decided:
-        if table and entity is None:
-            return project.correct_table(table, reason=reason, key=key, evidence=evidence, skip_stale=skip_stale)
-        if table or entity is None or field is None or value is None:
-            raise InputError("`correct` takes ENTITY FIELD VALUE, or --table FILE.", "Give one or the other.")
-        return project.correct(entity, field, value, reason=reason, evidence=evidence, expect=expect)
-
-    run(folder, json, call, decided)
+    project: Project,
+    words: tuple[str, ...],
+    expect: str | None,
+    table: str | None,
+    key: str | None,
+    skip_stale: bool,
+    **options: Any,
+) -> Decided:
+    """Overrule the sources, for as long as they say what they say now."""
+    if table and not words:
+        return project.correct_table(table, key=key, skip_stale=skip_stale, **options)
+    if table or len(words) != 3 or words[2].startswith("--"):
+        raise InputError("`correct` takes ENTITY FIELD VALUE, or --table FILE.", "Give one or the other.")
+    return project.correct(*words, expect=expect, **options)
 
 
-def match(record: Record, entity: Entity, reason: Reason, folder: Folder = None, json: Json = False) -> None:
+@command(decided)
+@record
+@click.argument("entity")
+@reason
+def match(project: Project, **options: Any) -> Decided:
     """Attach a record to an entity, whatever its match rule says."""
-    run(folder, json, lambda project: project.match(record, entity, reason=reason), decided)
+    return project.match(**options)
 
 
-def unmatch(
-    record: Record, reason: Reason, entity: OptionalEntity = None, folder: Folder = None, json: Json = False
-) -> None:
+@command(decided)
+@record
+@click.argument("entity", required=False)
+@reason
+def unmatch(project: Project, **options: Any) -> Decided:
     """Detach a record from its entity, and keep it from going back."""
-    run(folder, json, lambda project: project.unmatch(record, entity, reason=reason), decided)
+    return project.unmatch(**options)
 
 
-def merge(
-    retired: str,
-    survivor: str,
-    reason: Reason,
-    effective: Annotated[str | None, typer.Option(metavar="DATE", help="Default: they were always one.")] = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Merge the first entity into the second. The retired id still answers."""
-    run(folder, json, lambda project: project.merge(retired, survivor, reason=reason, effective=effective), decided)
+@command(decided)
+@click.argument("retired")
+@click.argument("survivor")
+@reason
+@click.option("--effective", metavar="DATE", help="Default: they were always one.")
+def merge(project: Project, **options: Any) -> Decided:
+    """Merge one entity into another. The retired id still answers."""
+    return project.merge(**options)
 
 
-def split(
-    parent: str,
-    children: list[str],
-    reason: Reason,
-    effective: Annotated[str | None, typer.Option(metavar="DATE", help="Default: today.")] = None,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Split an entity into children. No value is copied: match each record to its child."""
-    run(folder, json, lambda project: project.split(parent, children, reason=reason, effective=effective), decided)
+@command(decided)
+@click.argument("parent")
+@click.argument("children", metavar="CHILD...", nargs=-1, required=True)
+@reason
+@click.option("--effective", metavar="DATE", help="Default: today.")
+def split(project: Project, **options: Any) -> Decided:
+    """Split an entity into children.
+
+    No value is copied: match each record to its child.
+    """
+    return project.split(**options)
 
 
-def revert(
-    target: Annotated[str, typer.Argument(metavar="RUN")],
-    reason: Reason,
-    trust: Trust = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
+@command(decided)
+@click.argument("run")
+@reason
+@trust
+def revert(project: Project, **options: Any) -> Decided:
     """Undo a decision, by a new one."""
-    run(folder, json, lambda project: project.revert(target, reason=reason, trust=trust), decided)
+    return project.revert(**options)
 
 
-def retain(reason: Reason, folder: Folder = None, json: Json = False) -> None:
-    """Agree to the shorter retain_years in muniment.toml."""
-    run(folder, json, lambda project: project.retain(reason=reason), decided)
+@command(decided)
+@reason
+def retain(project: Project, **options: Any) -> Decided:
+    """Agree to a shorter retain_years in muniment.toml."""
+    return project.retain(**options)

@@ -1,89 +1,68 @@
 """Commands that prove."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from muniment import InputError, Project
 from muniment.cli import show_reports
-from muniment.cli.shell import Fields, Folder, Json, Trust, run
-from muniment.model.reports import Audited, Replayed
+from muniment.cli.shell import FILE, command, fields, trust
+from muniment.model.reports import Audited, Mended, Replayed, Verified, Written
 
-Sample = Annotated[int | None, typer.Option(min=0, metavar="N", help="Draw this many at random.")]
-Seed = Annotated[int | None, typer.Option(metavar="S", help="Draw the same sample again.")]
+sample = click.option("--sample", type=click.IntRange(0), metavar="N", help="Draw this many at random.")
+seed = click.option("--seed", type=int, metavar="S", help="Draw the same sample again.")
 _REPLAY_STATUS = {"reproduced": 0, "failed": 1, "nothing to replay": 1, "unchecked": 3, "attested": 3}
 
 
-def verify(folder: Folder = None, json: Json = False) -> None:
+@command(show_reports.verified, lambda result: int(not result.ok))
+def verify(project: Project) -> Verified:
     """Check the ledger and every blob that it names."""
-    run(folder, json, lambda project: project.verify(), show_reports.verified, lambda result: int(not result.ok))
+    return project.verify()
 
 
+@command(show_reports.replayed, lambda result: _REPLAY_STATUS[result.result])
+@click.argument("token", required=False)
+@sample
+@click.option("--all", "everything", is_flag=True, help="Every claim ever made.")
+@seed
+@trust
 def replay(
-    token: Annotated[str | None, typer.Argument(metavar="[TOKEN]")] = None,
-    sample: Sample = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every claim ever made.")] = False,
-    seed: Seed = None,
-    trust: Trust = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Make claims again from the stored bytes and rules alone, and compare."""
-
-    def call(project: Project) -> Replayed:
-        if (token is not None) + (sample is not None) + everything != 1:
-            raise InputError("`replay` takes a TOKEN, --sample N or --all.", "Give exactly one.")
-        if token is not None:
-            return project.replay(token, trust=trust)
-        return (
-            project.replay_all(trust=trust) if sample is None else project.replay_sample(sample, seed=seed, trust=trust)
-        )
-
-    run(folder, json, call, show_reports.replayed, lambda result: _REPLAY_STATUS[result.result])
+    project: Project, token: str | None, sample: int | None, everything: bool, seed: int | None, trust: bool
+) -> Replayed:
+    """Make claims again from the stored bytes and rules, and compare."""
+    if (token is not None) + (sample is not None) + everything != 1:
+        raise InputError("`replay` takes a TOKEN, --sample N or --all.", "Give exactly one.")
+    if token is not None:
+        return project.replay(token, trust=trust)
+    return project.replay_all(trust=trust) if sample is None else project.replay_sample(sample, seed=seed, trust=trust)
 
 
-def audit(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export. Default: the store.")] = None,
-    sample: Sample = None,
-    seed: Seed = None,
-    minimum: Annotated[
-        float, typer.Option("--min", min=0, max=1, help="The least lineage completeness that passes.")
-    ] = 1.0,
-    field: Fields = None,
-    trust: Trust = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Follow required fields all the way to the bytes, and report completeness."""
+@command(show_reports.audited, lambda result: 0 if result.ok else 3 if result.unchecked else 1)
+@click.argument("file", type=FILE, required=False)
+@sample
+@seed
+@click.option("--min", "minimum", type=click.FloatRange(0, 1), default=1.0, help="Least lineage completeness to pass.")
+@fields
+@trust
+def audit(project: Project, **options: Any) -> Audited:
+    """Follow required fields to the bytes, and report completeness.
 
-    def call(project: Project) -> Audited:
-        return project.audit(file, sample=sample, seed=seed, minimum=minimum, fields=field or (), trust=trust)
-
-    run(folder, json, call, show_reports.audited, lambda result: 0 if result.ok else 3 if result.unchecked else 1)
+    Of the store, or of FILE, an export.
+    """
+    return project.audit(**options)
 
 
-def evidence(
-    subject: Annotated[str, typer.Argument(metavar="ADDRESS|TOKEN")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")],
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
+@command(show_reports.written)
+@click.argument("subject", metavar="ADDRESS|TOKEN")
+@click.option("-o", "--output", "file", type=FILE, required=True, help="Where to write.")
+def evidence(project: Project, **options: Any) -> Written:
     """Write the original bytes."""
-    run(folder, json, lambda project: project.evidence(subject, output), show_reports.written)
+    return project.evidence(**options)
 
 
-def mend(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...")] = None,
-    trust: Trust = False,
-    folder: Folder = None,
-    json: Json = False,
-) -> None:
-    """Restore damaged blobs from the right bytes, and damaged tables from their captures."""
-    run(
-        folder,
-        json,
-        lambda project: project.mend(files or (), trust=trust),
-        show_reports.mended,
-        lambda result: int(bool(result.remaining)),
-    )
+@command(show_reports.mended, lambda result: int(bool(result.remaining)))
+@click.argument("files", type=FILE, nargs=-1)
+@trust
+def mend(project: Project, **options: Any) -> Mended:
+    """Restore damaged blobs from the right bytes, and make tables again."""
+    return project.mend(**options)

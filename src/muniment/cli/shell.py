@@ -4,77 +4,73 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Annotated, TypeVar
+from functools import wraps
+from typing import Any, NoReturn, TypeVar
 
+import click
 import msgspec
-import typer
 
 from muniment import MunimentError, Project
 from muniment.work import Progress, quietly
 
 T = TypeVar("T")
 SCREENFUL = 20
-Folder = Annotated[Path | None, typer.Option("-C", metavar="DIR", help="The project's folder.", show_default=False)]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Ask about the world on this date, with today's rules.")]
-KnownAt = Annotated[str | None, typer.Option(metavar="TIME|RUN", help="Ask what was said at this time or run.")]
-Limit = Annotated[
-    int | None, typer.Option(min=0, metavar="N", help=f"List at most N. Default: {SCREENFUL}, or all with --json.")
-]
-Trust = Annotated[bool, typer.Option("--trust", help="Run stored Python that differs from the project's files.")]
-Fields = Annotated[list[str] | None, typer.Option("--field", metavar="FIELD", help="Only this field. Repeat for more.")]
-Entity = Annotated[str, typer.Argument(metavar="ENTITY", help="JURISDICTION/ID, or the id alone.")]
-OptionalField = Annotated[str | None, typer.Argument(metavar="[FIELD]")]
+FILE = click.Path(readable=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
-
-class Defaults:
-    """Options given before the command's name."""
-
-    folder = Path()
-    json = False
-
-
-def run(
-    folder: Path | None,
-    json: bool,
-    call: Callable[[Project], T],
-    render: Callable[[T], Iterable[str]],
-    status: Callable[[T], int] = lambda _: 0,
-) -> None:
-    json = json or Defaults.json
-    try:
-        with _progress_bars() as progress:
-            result = call(Project(folder or Defaults.folder, progress=progress))
-    except OSError as error:
-        raise fail(
-            MunimentError(f"{error.filename or 'A file'}: {error.strerror or error}.", "Mend that and try again."), json
-        ) from None
-    except MunimentError as error:
-        raise fail(error, json) from None
-    if json:
-        print_json(result)
-    else:
-        sys.stdout.writelines(f"{plain(line).rstrip()}\n" for line in render(result))
-    raise typer.Exit(status(result))
+folder_option = click.option("-C", "folder", metavar="DIR", type=FILE, help="The project's folder.")
+json_option = click.option("--json", is_flag=True, help="Print one JSON document.")
+as_of = click.option("--as-of", metavar="DATE", help="Ask about the world on this date, with today's rules.")
+known_at = click.option("--known-at", metavar="TIME|RUN", help="Ask what was said at this time or run.")
+limit = click.option(
+    "--limit", type=click.IntRange(0, 2**62), metavar="N", help=f"Default: {SCREENFUL}; all with --json."
+)
+trust = click.option("--trust", is_flag=True, help="Run stored Python that differs from the project's files.")
+fields = click.option("--field", "fields", metavar="FIELD", multiple=True, help="Only this field. Repeat for more.")
 
 
-def fail(error: MunimentError, json: bool) -> typer.Exit:
+def command(
+    render: Callable[[T], Iterable[str]], status: Callable[[T], int] = lambda _: 0, **settings: Any
+) -> Callable[[Callable[..., T]], click.Command]:
+    """Make a command of a function that takes the project and returns a result."""
+
+    def decorate(function: Callable[..., T]) -> click.Command:
+        @wraps(function)
+        def run(folder: str | None, json: bool, **given: Any) -> None:
+            before = click.get_current_context().find_root().params
+            json = json or before["json"]
+            if given.get("limit", 0) is None and not json:
+                given["limit"] = SCREENFUL
+            try:
+                with _progress_bars() as progress:
+                    result = function(Project(folder or before["folder"] or ".", progress=progress), **given)
+            except OSError as error:
+                problem = f"{error.filename or 'A file'}: {error.strerror or error}."
+                fail(MunimentError(problem, "Mend that and try again."), json)
+            except MunimentError as error:
+                fail(error, json)
+            if json:
+                print_json(result)
+            else:
+                sys.stdout.writelines(f"{plain(line).rstrip()}\n" for line in render(result))
+            sys.stdout.flush()
+            sys.exit(status(result))
+
+        return json_option(folder_option(click.command(context_settings=settings)(run)))
+
+    return decorate
+
+
+def fail(error: MunimentError, json: bool) -> NoReturn:
     lines = [*f"error: {error.problem}".split("\n"), *filter(None, [error.advice])]
     sys.stderr.writelines(f"{plain(line)}\n" for line in lines)
     if json:
         print_json({"error": error.problem, "advice": error.advice})
-    return typer.Exit(error.exit_status)
+    sys.exit(error.exit_status)
 
 
 def print_json(result: object) -> None:
-    sys.stdout.flush()
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result, enc_hook=str), indent=2) + b"\n")
-
-
-def listing(limit: int | None, json: bool) -> int | None:
-    return limit if limit is not None or json or Defaults.json else SCREENFUL
 
 
 def plain(text: str) -> str:

@@ -99,7 +99,9 @@ def written(result: r.Written) -> Iterator[str]:
 
 
 def rows(result: r.Rows) -> Iterator[str]:
-    return grid([result.columns, *([cell if cell is None else str(cell) for cell in row.values()] for row in result.rows)])
+    return grid(
+        [result.columns, *([cell if cell is None else str(cell) for cell in row.values()] for row in result.rows)]
+    )
 
 
 def verified(result: r.Verified) -> Iterator[str]:

@@ -33,6 +33,10 @@ class SourceDifference:
     def states(self, field: str) -> bool:
         return any(field in side.definition.fields for side in self.sides)
 
+    def rereads(self, field: str) -> bool:
+        """Whether the field's claims may differ even where the captures do not."""
+        return bool(self.causes(field) - OF_SERIES)
+
     def _causes(self, field: str) -> set[str]:
         old, new = self.old, self.new
         if not (old and new):
@@ -91,18 +95,22 @@ class SourceDifference:
         return pa.concat_arrays(keys)
 
     @cached_property
-    def keys(self) -> pa.Array:
-        """Those that the captures which differ, or that have come due, say anything about."""
-        series = [
+    def shared(self) -> int:
+        """How many of the first tables come from the same captures on both sides."""
+        if not (self.old and self.new) or self.old.withdrawn != self.new.withdrawn:
+            return 0
+        old, new = (
             [(table.capture, table.complete, side.capture_of(t).occurrence) for t, table in enumerate(side.tables)]
             for side in self.sides
-        ]
-        shared = 0
-        if self.old and self.new and self.old.withdrawn == self.new.withdrawn:
-            shared = next((t for t, (a, b) in enumerate(zip(*series, strict=False)) if a != b), min(map(len, series)))
+        )
+        return next((t for t, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+
+    @cached_property
+    def keys(self) -> pa.Array:
+        """Those that the captures which differ, or that have come due, say anything about."""
         keys = [self._come_due]
         for side in self.sides:
-            for table in side.tables[min([shared, *self._tables_come_due]) :]:
+            for table in side.tables[min([self.shared, *self._tables_come_due]) :]:
                 addresses = [*(part.records for part in table.parts), *filter(None, [table.vanished])]
                 keys += [whole(get_table(self._blobs, address, ["key"])["key"]) for address in addresses]
         return pc.unique(pa.concat_arrays(keys))
@@ -160,11 +168,7 @@ class Difference:
             by_date = len(stating) > 1 and any(
                 isinstance(side.fields[name].prefer, str) for side in (self.before, self.after) if name in side.fields
             )
-            if (
-                self.selection_changed(name)
-                or self.across_changed(name)
-                or any(s.causes(name) - OF_SERIES for s in stating)
-            ):
+            if self.selection_changed(name) or self.across_changed(name) or any(s.rereads(name) for s in stating):
                 return True
             for source in (source for source in stating if source.confirmed_anew):
                 match, decided = source.sides[-1].definition.match, bool(self.manual or self.after.decisions.merged)

@@ -1,21 +1,19 @@
 """Every preferred value that differs between two moments, with its cause."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from muniment.columns import texts
 from muniment.engine import Database
 from muniment.explain.causes import OF_SERIES, ORDER, Difference
+from muniment.explain.changes import CHANGES, changes
 from muniment.model.answers import Change, Diff, FieldChanges, Side
 from muniment.model.state import TABLE_SPAN
 from muniment.resolve.moment import Moment
-from muniment.resolve.preferred import DETAILS, preferred_batches, schema_of
-from muniment.sql import literal, quoted
-from muniment.store.tables import among
+from muniment.sql import limited, literal, literals
 
 
 class _Case(NamedTuple):
@@ -37,16 +35,25 @@ class _Case(NamedTuple):
 def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: int | None = None) -> Diff:
     """Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted."""
     fields = list(dict.fromkeys([*after.fields, *before.fields]))
-    order = f"kind DESC, list_position([{', '.join(map(literal, fields))}]::VARCHAR[], field), jurisdiction, entity"
+    order = f"kind DESC, list_position({literals(fields)}, field), jurisdiction, entity"
     with Database() as db:
         db.rows(
-            f"CREATE TEMP TABLE changes (jurisdiction VARCHAR, entity VARCHAR, field VARCHAR, kind VARCHAR, causes VARCHAR[], old {_SIDE}, new {_SIDE})"
+            f"""CREATE TEMP TABLE changes AS SELECT '' AS jurisdiction, '' AS kind, []::VARCHAR[] AS causes, *
+            FROM {db.name(CHANGES.empty_table())}"""
         )
         for jurisdiction in sorted({*before.jurisdictions, *after.jurisdictions}):
             _compare(db, Difference(before, after, jurisdiction), fields)
         counts = db.rows("SELECT field, kind, causes, count(*) FROM changes GROUP BY ALL")
         some = f"QUALIFY row_number() OVER (PARTITION BY field ORDER BY {order}) <= {per_field}" if per_field else ""
-        rows = db.rows(f"FROM changes {some} ORDER BY {order} LIMIT {'NULL' if limit is None else int(limit)}")
+        sides = ", ".join(
+            f"{side}.{name}" for side in ("old", "new") for name in ("value", "token", "source", "origin")
+        )
+        listed = db.table(
+            f"""SELECT jurisdiction || '/' || entity, field, kind, causes, {sides}
+            FROM changes {some} ORDER BY {order} {limited(limit)}"""
+        )
+    old, new = _sides(before), _sides(after)
+    rows = zip(*(column.to_pylist() for column in listed.columns), strict=True)
     by_cause, by_field = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for field, kind, causes, count in counts:
         by_field[field, kind] += count
@@ -67,14 +74,8 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
             )
             for field in changed
         },
-        [
-            Change(f"{jurisdiction}/{entity}", field, kind, causes, _side(before, old), _side(after, new))
-            for jurisdiction, entity, field, kind, causes, old, new in rows
-        ],
+        [Change(*row[:4], old(*row[4:8]), new(*row[8:])) for row in rows],
     )
-
-
-_SIDE = "STRUCT(value VARCHAR, token VARCHAR, source VARCHAR, key VARCHAR, origin BIGINT)"
 
 
 def _inputs(moment: Moment, field: str) -> list[str]:
@@ -83,83 +84,61 @@ def _inputs(moment: Moment, field: str) -> list[str]:
     return sorted({item.field for mapping in mappings if mapping for item in mapping.rule.inputs})
 
 
-def _side(moment: Moment, found: dict[str, Any]) -> Side:
-    capture = moment.source(found["source"]).capture_of(found["origin"] // TABLE_SPAN) if found["source"] else None
-    return Side(found["value"], found["token"], found["source"], capture and capture.address, capture and capture.date)
+def _sides(moment: Moment) -> Callable[[str | None, str | None, str | None, int], Side]:
+    captures = {
+        (source.name, t): (source.capture_of(t).address, source.capture_of(t).date)
+        for source in moment.sources()
+        for t in range(len(source.tables))
+    }
+
+    def side(value: str | None, token: str | None, source: str | None, origin: int) -> Side:
+        return Side(value, token, source, *(captures[source, origin // TABLE_SPAN] if source else (None, None)))
+
+    return side
 
 
 def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> None:
-    everywhere = [field for field in fields if difference.reaches_everywhere(field)]
-    elsewhere = [field for field in fields if field not in everywhere] if len(difference.entities) else []
-    groups = [
-        _changed(db, difference, group, narrow) for group, narrow in ((everywhere, False), (elsewhere, True)) if group
-    ]
-    if not groups:
-        return
-    mentioned = pa.concat_tables(
-        pa.table({"source": pa.repeat(name, len(source.keys)), "key": source.keys})
-        for name, source in difference.sources.items()
+    """Add one jurisdiction's changes to the table."""
+    mentioned = db.name(
+        pa.concat_tables(
+            pa.table({"source": pa.repeat(name, len(source.keys)), "key": source.keys})
+            for name, source in difference.sources.items()
+        )
     )
-    after = difference.after.decisions
-    tokens = texts(d.token(number + 1) for d in after.standing for number in range(len(d.corrections)))
+    tokens = texts(d.token(n + 1) for d in difference.after.decisions.standing for n in range(len(d.corrections)))
     standing, moved = (db.name(pa.table({"text": column})) for column in (tokens, texts(_moved(difference))))
-    corrects = "coalesce({}.token LIKE 'lin:%-%c-%', false)".format
+    was_correction, is_correction = (
+        f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
+    )
     db.rows(
         f"""CREATE OR REPLACE TEMP TABLE found AS SELECT c.*, old.source AS old_source, new.source AS new_source,
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
-            a.key IS NOT NULL AS old_mentioned, b.key IS NOT NULL AS new_mentioned,
-            entity IN (FROM {moved}) AS moved,
-            {corrects("new")} OR {corrects("old")} AND old.token NOT IN (FROM {standing}) AS corrected
-        FROM ({" UNION ALL ".join(groups)}) c
-        LEFT JOIN {db.name(mentioned)} a ON a.source = old.source AND a.key = old.key
-        LEFT JOIN {db.name(mentioned)} b ON b.source = new.source AND b.key = new.key"""
+            a.key IS NOT NULL AS old_mentioned, b.key IS NOT NULL AS new_mentioned, entity IN (FROM {moved}) AS moved,
+            {is_correction} OR {was_correction} AND old.token NOT IN (FROM {standing}) AS corrected
+        FROM {db.stream(CHANGES, lambda: changes(difference, fields))} c
+        LEFT JOIN {mentioned} a ON a.source = old.source AND a.key = old.key
+        LEFT JOIN {mentioned} b ON b.source = new.source AND b.key = new.key"""
     )
     cases = db.table(f"SELECT DISTINCT {', '.join(_Case._fields)} FROM found")
     causes = [sorted(_causes(difference, _Case(**case)), key=ORDER.index) for case in cases.to_pylist()]
-    same = " AND ".join(f"f.{name} IS NOT DISTINCT FROM k.{name}" for name in _Case._fields)
+    explained = db.name(cases.append_column("causes", pa.array(causes, pa.list_(pa.string()))))
     here = literal(difference.jurisdiction)
     db.rows(
-        f"""INSERT INTO changes SELECT {here}, entity, f.field, if(old.value = new.value, 'token', 'value'), causes, old, new
-        FROM found f JOIN {db.name(cases.append_column("causes", pa.array(causes, pa.list_(pa.string()))))} k ON {same}"""
+        f"""INSERT INTO changes
+        SELECT {here}, if(old.value = new.value, 'token', 'value'), causes, entity, f.field, old, new FROM found f
+        JOIN {explained} k ON {" AND ".join(f"f.{name} IS NOT DISTINCT FROM k.{name}" for name in _Case._fields)}"""
     )
+    # A value derived across records takes on the causes of its inputs' changes.
     for side in (difference.after, difference.before):
-        for field in (side.fields[name] for name in side.closure(*side.fields) if side.fields[name].across):
-            inputs = ", ".join(map(literal, side.closure(field.name)[:-1]))
+        for name in (name for name in side.closure(*side.fields) if side.fields[name].across):
             db.rows(
-                f"""UPDATE changes c SET causes = list_filter({list(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes)
-                FROM (SELECT entity, flatten(list(causes)) AS causes FROM changes WHERE jurisdiction = {here} AND field IN ({inputs}) GROUP BY entity) i
-                WHERE c.jurisdiction = {here} AND c.field = {literal(field.name)} AND c.entity = i.entity"""
+                f"""UPDATE changes c
+                SET causes = list_filter({literals(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes)
+                FROM (SELECT entity, flatten(list(causes)) AS causes FROM changes
+                    WHERE jurisdiction = {here} AND field IN {literals(side.closure(name)[:-1])} GROUP BY entity) i
+                WHERE c.jurisdiction = {here} AND c.field = {literal(name)} AND c.entity = i.entity"""
             )
-
-
-def _changed(db: Database, difference: Difference, fields: Sequence[str], narrow: bool) -> str:
-    """A row for each entity and field whose token differs."""
-    only = dict.fromkeys(difference.sources, among("entity", difference.entities)) if narrow else None
-    streams, sides = [], []
-    for name, moment in (("a", difference.before), ("b", difference.after)):
-        own = [field for field in fields if field in moment.fields]
-        streams.append(
-            db.stream(schema_of(own), partial(preferred_batches, moment, own, [difference.jurisdiction], only))
-        )
-        sides.append(
-            {
-                field: {part: f"{name}.{quoted(f'{field}.{part}')}" if field in own else "NULL" for part in DETAILS}
-                for field in fields
-            }
-        )
-    differs = {field: f"{sides[0][field]['token']} IS DISTINCT FROM {sides[1][field]['token']}" for field in fields}
-
-    def both(field: str) -> str:
-        old, new = (
-            "{" + ", ".join(f"'{part}': {column}" for part, column in side[field].items()) + f"}}::{_SIDE}"
-            for side in sides
-        )
-        return f"CASE WHEN {differs[field]} THEN {{'field': {literal(field)}, 'old': {old}, 'new': {new}}} END"
-
-    return f"""SELECT entity, change.field, change.old, change.new FROM (
-        SELECT entity, unnest([{", ".join(map(both, fields))}]) AS change FROM {streams[0]} a FULL JOIN {streams[1]} b USING (entity)
-        WHERE {" OR ".join(differs.values())}) WHERE change IS NOT NULL"""
 
 
 def _moved(difference: Difference) -> set[str]:

@@ -98,6 +98,9 @@ class Tally(Frozen, frozen=True):
     blank: int = 0
     quarantined: int = 0
 
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.claims + other.claims, self.blank + other.blank, self.quarantined + other.quarantined)
+
 
 class Counts(Frozen, frozen=True):
     """Of a whole capture, whatever share of it its table holds."""

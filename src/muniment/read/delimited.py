@@ -1,7 +1,7 @@
 """Delimited text. A position is the line on which a record starts, as an editor shows it.
 
-Arrow parses every block that is well formed. Any other block is read a record at a time, so that a ragged row or a stray
-quote costs one line and not its neighbours. Both ways give the same cells.
+Arrow parses every block that is well formed. Any other block is read a record at a time, so that a ragged row or a
+stray quote costs one line and not its neighbours. Both ways give the same cells.
 """
 
 import csv
@@ -9,6 +9,7 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial, reduce
 from itertools import islice
 from typing import TextIO
@@ -24,9 +25,11 @@ from muniment.model.state import Layout, ReadOptions
 from muniment.read.header import SAMPLE_ROWS, filled_count, find_header, name_columns
 from muniment.read.protocol import Batch, Member, Row, Sheet, batches_of, hits
 from muniment.read.text import detect_encoding, open_text
+from muniment.work import THREADS
 
 MAX_LINE = 16 << 20
 BLOCK = 2 << 20
+_Parsed = tuple[Batch, int] | None
 _SEPARATORS = ",;\t|"
 _STRAY_QUOTE = 'a quote is not closed or not doubled (if this file never quotes cells, set `quote = ""`)'
 
@@ -71,13 +74,20 @@ def _try(start: str, layout: Layout, hints: Sequence[str]) -> tuple[tuple[int, i
 
 
 def _batches(member: Member, layout: Layout, wanted: Sequence[int]) -> Iterator[Batch]:
-    with open_text(member.path, str(layout.encoding)) as file:
+    with open_text(member.path, str(layout.encoding)) as file, ThreadPoolExecutor(THREADS) as pool:
         lines = _Lines(file, layout)
         lines.skip_to_records()
-        while block := lines.block():
-            if parsed := _parse_whole(block, layout, lines.number):
-                batch, lines.number = parsed
-                yield Batch(batch.positions, [batch.cells[index] for index in wanted], batch.faults)
+        yield from batches_of((_check_width(row, layout) for row in lines.rows()), wanted)
+        while True:
+            while len(lines.ahead) < 2 * THREADS and (block := lines.block()):
+                lines.ahead.append((block, pool.submit(_parse_whole, block, layout)))
+            if not lines.ahead:
+                return
+            block, future = lines.ahead.popleft()
+            if parsed := future.result():
+                (positions, cells, faults), length = parsed
+                yield Batch(pc.add(positions, lines.number), [cells[index] for index in wanted], faults)
+                lines.number += length
             else:
                 lines.waiting.extend(io.StringIO(block, newline=""))
                 yield from batches_of((_check_width(row, layout) for row in lines.rows()), wanted)
@@ -98,8 +108,8 @@ def _grammar(layout: Layout) -> str:
     return f"^(?:{space and ' *'}(?:{quoted}|{bare})?[{separator}\\r\\n])*$"
 
 
-def _parse_whole(block: str, layout: Layout, first: int) -> tuple[Batch, int] | None:
-    """The records of a well-formed block and the number of the line after it; None for any other block."""
+def _parse_whole(block: str, layout: Layout) -> _Parsed:
+    """The records of a well-formed block, its lines counted from 0, and how many it has. None for any other block."""
     quoted = bool(layout.quote) and str(layout.quote) in block
     if layout.padded or block.startswith("\ufeff"):
         return None
@@ -112,27 +122,32 @@ def _parse_whole(block: str, layout: Layout, first: int) -> tuple[Batch, int] | 
             pa.BufferReader(data),
             arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
             arrow_csv.ParseOptions(
-                delimiter=layout.separator, quote_char=layout.quote or False, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=layout.separator,
+                quote_char=layout.quote or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
     cells = [whole(column) for column in table.columns]
-    positions, after = pa.arange(first, first + len(table)), first + len(table)
+    positions, length = pa.arange(0, len(table)), len(table)
     if breaks := [_line_breaks(column) for column in cells if quoted and may_hold(column, b"\n", b"\r")]:
         inner = reduce(pc.add, breaks).cast(pa.int64())
         positions = pc.add(positions, pc.subtract(pc.cumulative_sum(inner), inner))
-        after += pc.sum(inner).as_py()
+        length += pc.sum(inner).as_py()
     kept = filled(trimmed(cells[0]))
     for column in cells[1:]:
         kept = pc.or_(kept, filled(trimmed(column))) if kept.false_count else kept
     if kept.false_count:
         positions, cells = positions.filter(kept), [column.filter(kept) for column in cells]
-    return Batch(positions, cells, pa.nulls(len(positions), pa.string())), after
+    return Batch(positions, cells, pa.nulls(len(positions), pa.string())), length
 
 
 def _line_breaks(column: pa.Array) -> pa.Array:
+    if not may_hold(column, b"\r"):
+        return pc.count_substring(column, "\n")
     feeds, returns, pairs = (pc.count_substring(column, end) for end in ("\n", "\r", "\r\n"))
     return pc.subtract(pc.add(feeds, returns), pairs)
 
@@ -144,6 +159,7 @@ class _Lines:
         self._file, self._layout = file, layout
         self._sound = re.compile(_grammar(layout)) if layout.quote else None
         self.waiting: deque[str] = deque()
+        self.ahead: deque[tuple[str, Future[_Parsed]]] = deque()
         self.number = 1
 
     def skip_to_records(self) -> Sequence[str]:
@@ -154,12 +170,10 @@ class _Lines:
 
     def block(self) -> str:
         """Whole lines, ending outside quotes if a count of them is any guide."""
-        text = "".join(self.waiting) + self._file.read(BLOCK)
-        self.waiting.clear()
-        pieces = [text, self._line()]
+        pieces = [self._file.read(BLOCK), self._read_line()]
         mark = self._layout.quote
         marks = sum(piece.count(mark) for piece in pieces if mark in piece) if mark else 0
-        while mark and marks % 2 and len(pieces) < 1000 and (more := self._line()):
+        while mark and marks % 2 and len(pieces) < 1000 and (more := self._read_line()):
             pieces.append(more)
             marks += more.count(mark)
         return _ended("".join(pieces))
@@ -200,7 +214,12 @@ class _Lines:
         )
 
     def _line(self) -> str:
-        line = self.waiting.popleft() if self.waiting else self._file.readline(MAX_LINE)
+        if not self.waiting and self.ahead:
+            self.waiting.extend(io.StringIO(self.ahead.popleft()[0], newline=""))
+        return self.waiting.popleft() if self.waiting else self._read_line()
+
+    def _read_line(self) -> str:
+        line = self._file.readline(MAX_LINE)
         if len(line) >= MAX_LINE:
             problem = f"a line at or after line {self.number} is longer than the limit of {MAX_LINE >> 20} MiB."
             raise UnreadableError(problem, "Check that the file is delimited text.")

@@ -7,7 +7,9 @@ of its rows for that key, or, if the key vanished with it, from its capture's da
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from muniment.columns import whole
 from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Source
@@ -40,7 +42,7 @@ def live_rows(
 ) -> str:
     """The rows that stand. Their `date` is the record's effective date, or else that of its latest confirmation."""
     tables = tables_in_play(source, as_of)
-    rows = stored_rows(db, blobs, source, tables, shape, where)
+    rows = db.stream(shape.schema, lambda: _candidates(blobs, source, tables, shape, where))
     date = pick([source.capture_of(t).date for t in range(len(source.tables))], "t")
     in_force = f"coalesce(effective, {date}) <= {literal(as_of)}"
     effective = f"coalesce(effective, greatest({date}, {literal(source.last_confirmation(as_of))}))"
@@ -51,6 +53,25 @@ def live_rows(
             f"(SELECT * EXCLUDE (latest) FROM {rows} LEFT JOIN ({latest}) USING (key) WHERE t >= coalesce(latest, 0))"
         )
     return f"(SELECT *, {effective} AS date FROM {rows} WHERE {in_force})"
+
+
+def _candidates(blobs: Blobs, source: Source, tables: range, shape: Shape, where: Filter | None) -> Iterator[pa.Table]:
+    """When few rows are wanted, most of the cost is unpacking parts whose wanted rows have since been replaced."""
+    replaced = None
+    if where and len(tables) > 1 and not source.definition.match.effective:
+        replaced = pa.concat_tables([_MOVES.empty_table(), *_moves(blobs, source, tables[1:])])
+    for t in tables:
+        wanted = _without(where, replaced["key"].filter(pc.greater(replaced["t"], t))) if where and replaced else where
+        yield from read_table(blobs, source.definition, source.tables[t], t, shape, wanted)
+
+
+def _without(where: Filter, keys: pa.ChunkedArray) -> Filter:
+    def both(records: pa.Table) -> pa.Array:
+        wanted = whole(where(records))
+        later = pc.is_in(whole(records["key"]).filter(wanted), keys)
+        return pc.replace_with_mask(wanted, wanted, pc.invert(later))
+
+    return both
 
 
 def _moves(blobs: Blobs, source: Source, tables: Sequence[int]) -> Iterator[pa.Table]:

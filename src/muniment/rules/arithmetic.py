@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, blanks, each_distinct, filled, joined, whole
+from muniment.columns import Cells, RefusedError, at_most, blanks, each_distinct, filled, joined, whole
 from muniment.engine import compute
 
 QUOTIENT_PLACES = 18
@@ -48,7 +48,7 @@ def calculate(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Ce
     """Canonical text for each row. A blank input gives a blank."""
     cut = places if places is not None else None if _ends(tree) else QUOTIENT_PLACES
     present = reduce(pc.and_, map(filled, columns))
-    quick = reduce(pc.and_, (pc.less_equal(pc.binary_length(column), _INT64_DIGITS) for column in columns), present)
+    quick = reduce(pc.and_, (at_most(column, _INT64_DIGITS) for column in columns), present)
     cells = Cells.of(blanks(len(present)))
     if quick.true_count and (done := _in_sql(tree, [only(column, quick) for column in columns], cut)):
         cells, present = cells.patch(quick, done), pc.and_not(present, quick)

@@ -1,6 +1,6 @@
 """A column's convention (decimal point or comma, month or day first) is settled by its own cells, or not at all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from muniment.errors import InputError
@@ -33,7 +33,8 @@ class AmbiguousError(InputError):
         self.example = example
 
 
-def decide(parts: Sequence[Votes], choice: Choice) -> str:
+def decide(ballots: Iterable[Votes], choice: Choice) -> str:
+    parts = list(ballots)
     usual, other = sum(votes.usual for votes in parts), sum(votes.other for votes in parts)
     doubtful, most, least = sum(votes.doubtful for votes in parts), max(usual, other), min(usual, other)
     if doubtful and (most * _LEAST_SHARE < doubtful or least * _MOST_DISSENT > most):

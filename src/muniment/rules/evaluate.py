@@ -1,8 +1,9 @@
 """Running a rule on columns. The order is: trim, null, lookup, trim and null again, parse, unit, places, check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cached_property, partial, reduce
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,13 +12,16 @@ from muniment.columns import Cells, blanks, filled, texts, trimmed
 from muniment.model.rules import NUMERIC, Rule, Type
 from muniment.model.state import Mapping
 from muniment.rules import arithmetic, expressions, types
-from muniment.rules.convention import Votes
 from muniment.rules.lookup import LookupTable
 from muniment.rules.python_rule import PythonRule
 from muniment.store.blobs import Blobs
 
-Survey = Callable[[Callable[[Sequence[pa.Array], int], Votes]], Sequence[Votes]]
-"""Applies a function to the rule's raw columns in every part of a capture."""
+T = TypeVar("T")
+
+
+class Survey(Protocol):
+    def __call__(self, look: Callable[[Sequence[pa.Array], int], T], /) -> Iterable[T]:
+        """Apply a function to the rule's raw columns, and their length, in every part of a capture."""
 
 
 class Evaluator:
@@ -45,15 +49,18 @@ class Evaluator:
             numeric = self.lookup.table.numeric
         elif rule.kind == "sql":
             numeric = self._expression.result_type(["text"] * len(rule.attributes)) != "VARCHAR"
-        votes = []
-        if self.lookup:
-            votes.append(self._votes(self._blanked(self.lookup.taken)))
-        elif self._python or not (rule.format or (numeric and rule.type in NUMERIC)):
-            votes += survey(lambda columns, rows: self._votes(self.text(columns, rows).values))
-            numeric = self._python.gave_numbers if self._python else numeric
+
+        def over_column(look: Callable[[pa.Array], T]) -> Iterable[T]:
+            if self.lookup:
+                return [look(self._blanked(self.lookup.taken))]
+            return survey(lambda columns, rows: look(self.text(columns, rows).values))
+
+        if self._python and not self.lookup:
+            list(over_column(len))
+            numeric = self._python.gave_numbers
         if numeric and rule.type in NUMERIC:
             return "point"
-        return None if rule.format else types.settle(votes, rule.type)
+        return None if rule.format else types.settle(over_column, rule.type, rule.source_unit or rule.unit)
 
     def stated(self, columns: Sequence[pa.Array], rows: int) -> Cells:
         """What is about to be looked up."""
@@ -83,9 +90,6 @@ class Evaluator:
     @property
     def _expression(self) -> expressions.Expression:
         return expressions.parse(str(self.rule.expression))
-
-    def _votes(self, column: pa.Array) -> Votes:
-        return types.survey(column, self.rule.type, self.rule.source_unit or self.rule.unit)
 
     def _blanked(self, column: pa.Array) -> pa.Array:
         return pc.if_else(pc.is_in(column, texts(self.rule.null)), "", column) if self.rule.null else column

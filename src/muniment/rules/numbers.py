@@ -7,7 +7,7 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, each_distinct, filled, may_hold
+from muniment.columns import Cells, RefusedError, at_most, each_distinct, filled, may_hold
 from muniment.errors import InputError
 from muniment.model.rules import Type
 from muniment.rules.arithmetic import only, without_trailing_zeros
@@ -22,6 +22,7 @@ _SYMBOLS = {"$": "USD CAD AUD NZD MXN SGD HKD", "US$": "USD", "€": "EUR", "£"
 _PLAIN = str.maketrans({code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}) | str.maketrans(
     "\u00a0\u202f\u2009\u2212\u2019", "   -'"
 )
+_SPACES = "[ '\u2019\u00a0\u202f\u2009]"
 _SAFE_LENGTH = 15
 """Text this short is within range of every numeric type, and is its own shortest form as a float."""
 
@@ -36,20 +37,32 @@ def convention_of(format_: str) -> str:
 
 def _digits(convention: str) -> str:
     mark, group = map(re.escape, _MARKS[convention])
-    return rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '’\xa0{chr(0x202F)}][0-9]{{3}})+)(?:{mark}[0-9]*)?|{mark}[0-9]+"
+    groups = "|".join(f"(?:{between}[0-9]{{3}})+" for between in (group, _SPACES))
+    return f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{groups}))(?:{mark}[0-9]*)?|{mark}[0-9]+"
+
+
+def _grouped(kind: Type, unit: str | None) -> bool:
+    """Nobody gives dollars or a whole number three places after a decimal comma."""
+    return kind == "integer" or unit == "USD"
+
+
+def may_dissent(column: pa.Array, kind: Type, unit: str | None) -> bool:
+    """False only if `survey` would find no cell in doubt and none for a decimal comma. It is much quicker."""
+    signs = [r"\.[0-9]{3}(?:[^0-9]|$)"] * may_hold(column, b".")
+    if may_hold(column, b","):
+        signs += [r",(?:[0-9]{0,2}(?:[^0-9]|$)|[0-9]{4})", f"(?:^[^0-9]*(?:0[0-9]*)?|[0-9]{{4}}|{_SPACES}[0-9]{{3}}),"]
+        signs += ["^[^$£]*,"] * (not _grouped(kind, unit))
+    return bool(signs and pc.match_substring_regex(column, "|".join(signs)).true_count)
 
 
 def survey(column: pa.Array, kind: Type, unit: str | None) -> Votes:
-    if not may_hold(column, b".", b","):
-        return Votes(leaning=_hundreds(column))
     marked = only(column, pc.or_(pc.match_substring(column, "."), pc.match_substring(column, ",")))
-    by_comma = _valid(marked, "comma")
-    by_point = _valid(marked, "point")
+    by_comma, by_point = _valid(marked, "comma"), _valid(marked, "point")
     both = pc.and_(by_point, by_comma)
     doubtful = marked.filter(both)
-    # Nobody gives dollars or a whole number three places after a decimal comma.
-    grouped = pc.match_substring_regex(doubtful, "," if kind == "integer" or unit == "USD" else r"[$£].*,")
-    doubtful = doubtful.filter(pc.invert(grouped))
+    doubtful = doubtful.filter(
+        pc.invert(pc.match_substring_regex(doubtful, "," if _grouped(kind, unit) else "[$£].*,"))
+    )
     return Votes(
         usual=by_point.true_count - len(doubtful),
         other=by_comma.true_count - both.true_count,
@@ -71,9 +84,8 @@ def _valid(column: pa.Array, convention: str) -> pa.Array:
 
 def parse(column: pa.Array, kind: Type, convention: str, unit: str | None) -> Cells:
     """The commonest shapes are done a column at a time. `parse_one` is the definition, and takes the rest."""
-    length = pc.binary_length(column)
-    brief = pc.less_equal(length, _SAFE_LENGTH if kind != "decimal" else MAX_DIGITS)
-    unpadded = pc.or_(pc.invert(pc.starts_with(column, "0")), pc.equal(length, 1))
+    brief = at_most(column, _SAFE_LENGTH if kind != "decimal" else MAX_DIGITS)
+    unpadded = pc.or_(pc.invert(pc.starts_with(column, "0")), at_most(column, 1))
     rest = pc.and_not(filled(column), pc.and_(pc.and_(pc.ascii_is_decimal(column), unpadded), brief))
     if not rest.true_count:
         return Cells.of(column)

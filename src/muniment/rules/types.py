@@ -1,19 +1,19 @@
 """Trimmed text to the canonical text of a type."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
 from muniment.columns import Cells, RefusedError, each_distinct
 from muniment.model.rules import NUMERIC, Type
 from muniment.rules import dates, numbers
-from muniment.rules.convention import Votes, decide
+from muniment.rules.convention import decide
 
-_BOOLEANS = (
-    {"": ""}
-    | dict.fromkeys("true t yes y 1 1.0".split(), "true")
-    | dict.fromkeys("false f no n 0 0.0".split(), "false")
-)
+_TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+_BOOLEANS = {"": ""} | dict.fromkeys(_TRUE, "true") | dict.fromkeys(_FALSE, "false")
+T = TypeVar("T")
 DATED = ("date", "timestamp")
 
 
@@ -21,12 +21,17 @@ def has_convention(kind: Type) -> bool:
     return kind in NUMERIC or kind in DATED
 
 
-def survey(column: pa.Array, kind: Type, unit: str | None) -> Votes:
-    return dates.survey(column) if kind in DATED else numbers.survey(column, kind, unit)
+class OverColumn(Protocol):
+    def __call__(self, look: Callable[[pa.Array], T], /) -> Iterable[T]:
+        """Apply a function to every part of a column."""
 
 
-def settle(votes: Sequence[Votes], kind: Type) -> str:
-    return decide(votes, dates.CHOICE if kind in DATED else numbers.CHOICE)
+def settle(over_column: OverColumn, kind: Type, unit: str | None = None) -> str:
+    if kind in DATED:
+        return decide(over_column(dates.survey), dates.CHOICE)
+    if not any(over_column(partial(numbers.may_dissent, kind=kind, unit=unit))):
+        return numbers.CHOICE.usual
+    return decide(over_column(partial(numbers.survey, kind=kind, unit=unit)), numbers.CHOICE)
 
 
 def parse(

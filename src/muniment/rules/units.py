@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from muniment.errors import InputError
@@ -23,7 +24,10 @@ _SPELLINGS = {
 def _registry() -> Any:
     import pint
 
-    return pint.UnitRegistry(non_int_type=Fraction)
+    # Loaded this way, pint does not work out all of its thousand units in advance.
+    registry: Any = pint.UnitRegistry(None, non_int_type=Fraction)
+    registry.load_definitions(Path(pint.__file__).with_name("default_en.txt"))
+    return registry
 
 
 def _quantity(unit: str) -> Any:

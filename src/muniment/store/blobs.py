@@ -1,20 +1,26 @@
 """Blobs, addressed by the SHA-256 of their content. Every read checks it."""
 
 import hashlib
+import os
+import secrets
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
 import zstandard
 
-from muniment.errors import DamageError
+from muniment.errors import DamageError, InputError
 from muniment.model.canonical import address_of, canonical
 from muniment.store.folder import Folder
 
 T = TypeVar("T")
 CHUNK = 4 << 20
-_ZSTD_LEVEL = 1
+# A hash table that fits the processor's first cache nearly doubles the speed, for 2% more bytes.
+_ZSTD = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12)
+_TIMESTAMP_GRAIN = 3
 _MEND = "Run `muniment verify` to see all damage, and `muniment mend` with the right bytes."
 
 
@@ -22,9 +28,36 @@ def chunks_of(file: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: file.read(CHUNK), b"")
 
 
+def _address(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return "sha256:" + digest.hexdigest()
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 class Blobs:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
+        self._originals: dict[str, tuple[Path, tuple[int, ...]]] = {}
+
+    def put_file(self, path: Path, *, surely_new: bool = False) -> str:
+        """Store a file, unless the store already holds it whole. Finding that out costs a pass over it."""
+        seen, started = path.stat(), time.time()
+        with path.open("rb") as file:
+            address = None if surely_new else _address(chunks_of(file))
+            if address is None or self.problem(address):
+                file.seek(0)
+                address = self.put_chunks(chunks_of(file))
+                # Reading the file itself saves unpacking its blob, but only an old timestamp is sure to show a change.
+                if started - seen.st_mtime > _TIMESTAMP_GRAIN:
+                    self._originals[address] = path, _signature(seen)
+        if _signature(path.stat()) != _signature(seen):
+            raise InputError(f"{path} changed while it was being read.", "Try again once it is complete.")
+        return address
 
     def put(self, data: bytes, *, compress: bool = True) -> str:
         address = address_of(data)
@@ -38,7 +71,7 @@ class Blobs:
     def put_chunks(self, chunks: Iterable[bytes], *, compress: bool = True) -> str:
         """Store content under its address, replacing a damaged blob of that address."""
         digest = hashlib.sha256()
-        packer = zstandard.ZstdCompressor(level=_ZSTD_LEVEL).compressobj() if compress else None
+        packer = zstandard.ZstdCompressor(compression_params=_ZSTD).compressobj() if compress else None
         with self._folder.draft() as draft:
             for chunk in chunks:
                 digest.update(chunk)
@@ -62,8 +95,21 @@ class Blobs:
             file.writelines(self.chunks(address))
         return target
 
+    @contextmanager
+    def as_file(self, address: str, scratch: Path) -> Iterator[Path]:
+        """A path at which the content can be read until the block ends."""
+        original, seen = self._originals.get(address, (None, None))
+        if original and _signature(original.stat()) == seen:
+            yield original
+            if _signature(original.stat()) != seen:
+                raise InputError(f"{original} changed while it was being read.", "Try again once it is complete.")
+        else:
+            path = self.copy(address, scratch / secrets.token_hex(8))
+            yield path
+            path.unlink()
+
     def problem(self, address: str) -> str | None:
-        """ "missing", "damaged", or None when the blob is whole."""
+        """Whether the blob is "missing" or "damaged"; None when it is whole."""
         if not self.exists(address):
             return "missing"
         try:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from muniment.model.state import TABLE_SPAN, Definition, Table
 from muniment.store.blobs import Blobs
+from muniment.work import in_order
 
 RECORDS = pa.schema(
     [("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "effective", "confidence"))]
@@ -22,7 +23,10 @@ _GROUP_ROWS = 32_768
 Filter = Callable[[pa.Table], pa.Array]
 
 
-def put_table(blobs: Blobs, table: pa.Table) -> str:
+def put_table(blobs: Blobs, table: pa.Table, *, sparse: bool = False) -> str:
+    """A `sparse` table leaves out its columns of nothing but nulls, except that Parquet needs one column."""
+    if sparse:
+        table = table.select([name for name in table.column_names if table[name].null_count < len(table)] or [0])
     sink = pa.BufferOutputStream()
     pq.write_table(
         table,
@@ -30,11 +34,9 @@ def put_table(blobs: Blobs, table: pa.Table) -> str:
         row_group_size=_GROUP_ROWS,
         compression="zstd",
         compression_level=1,
-        use_dictionary=False,
-        column_encoding={
-            field.name: "DELTA_BINARY_PACKED" if field.type == pa.int64() else "DELTA_LENGTH_BYTE_ARRAY"
-            for field in table.schema
-        },
+        use_dictionary=[field.name for field in table.schema if field.type == pa.string()],
+        dictionary_pagesize_limit=4096,
+        column_encoding={field.name: "DELTA_BINARY_PACKED" for field in table.schema if field.type == pa.int64()},
         write_statistics=False,
         store_schema=False,
     )
@@ -46,6 +48,8 @@ def get_table(
 ) -> pa.Table:
     """`rows` are ascending indexes. Only the row groups from the first of them to the last are unpacked."""
     file = pq.ParquetFile(pa.BufferReader(blobs.get(address)))
+    if columns and not set(columns).intersection(file.schema.names):
+        return pa.table({})
     if rows is None:
         return file.read(columns, use_threads=False)
     size = file.metadata.row_group(0).num_rows
@@ -116,6 +120,8 @@ def read_part(
     found = {"t": pa.repeat(t, len(records))}
     for read in (records, *(get_table(blobs, address, names, rows) for address, names in wanted.items())):
         found.update(zip(read.column_names, read.columns, strict=True))
+    for name in (f"{field}.{kind}" for field in shape.fields for kind in ("value", "reason")):
+        found.setdefault(name, pa.nulls(len(records), pa.string()))
     own = pc.add(records["position"], t * TABLE_SPAN)
     for field in shape.fields:
         if (raw := stands_for_raw(definition, field)) in found:
@@ -127,7 +133,10 @@ def read_part(
 def read_table(
     blobs: Blobs, definition: Definition, table: Table, t: int, shape: Shape, where: Filter | None = None
 ) -> Iterator[pa.Table]:
-    return (read_part(blobs, definition, table, t, part, shape, where) for part in range(len(table.parts)))
+    parts = range(len(table.parts))
+    return (in_order if len(parts) > 1 else map)(
+        lambda part: read_part(blobs, definition, table, t, part, shape, where), parts
+    )
 
 
 def among(column: str, values: pa.Array) -> Filter:

@@ -1,0 +1,83 @@
+"""Where two moments prefer different claims: a row for each entity and field whose token differs."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import texts
+from muniment.explain.causes import Difference
+from muniment.model.state import TABLE_SPAN
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import contenders
+from muniment.resolve.settle import DETAILS, Contest, Settled
+from muniment.store.tables import Filter, among
+from muniment.work import in_parallel
+
+_SIDE = pa.struct(DETAILS)
+CHANGES = pa.schema([("entity", pa.string()), ("field", pa.string()), ("old", _SIDE), ("new", _SIDE)])
+
+
+def changes(difference: Difference, fields: Sequence[str]) -> Iterator[pa.Table]:
+    everywhere = [field for field in fields if difference.reaches_everywhere(field)]
+    if everywhere:
+        yield from _between(difference, everywhere, {})
+    if (elsewhere := [field for field in fields if field not in everywhere]) and len(difference.entities):
+        only = dict.fromkeys(difference.sources, among("entity", difference.entities))
+        yield from _between(difference, elsewhere, only)
+
+
+def _between(difference: Difference, fields: Sequence[str], only: dict[str, Filter]) -> Iterator[pa.Table]:
+    """Both sides come in entity order, so they are merged a batch at a time."""
+    sides = [_Side(moment, difference.jurisdiction, fields, only) for moment in (difference.before, difference.after)]
+    while any(in_parallel(_Side.fill, sides)):
+        last = min(side.waiting[-1].as_py() for side in sides if len(side.waiting))
+        entities = pc.unique(pa.concat_arrays([side.take(last) for side in sides]))
+        places = [side.places(entities) for side in sides]
+        yield from filter(None, in_parallel(partial(_changed, difference, sides, entities, places), fields))
+
+
+def _changed(
+    difference: Difference, sides: Sequence["_Side"], entities: pa.Array, places: Sequence[pa.Array], field: str
+) -> pa.Table:
+    old, new = (side.details(field, at, tokens=False) for side, at in zip(sides, places, strict=True))
+    # The same row of the same capture, under the same rule, has the same token without being hashed.
+    limits = [source.shared * TABLE_SPAN * (not source.rereads(field)) for source in difference.sources.values()]
+    limit = pa.array(limits, pa.int64()).take(pc.index_in(old.field("source"), texts(difference.sources)))
+    alike = [pc.equal(old.field(name), new.field(name)) for name in ("source", "origin")]
+    same = pc.fill_null(reduce(pc.and_, alike, pc.less(old.field("origin"), limit)), False)
+    doubtful = pc.and_not(pc.or_(old.field("value").is_valid(), new.field("value").is_valid()), same)
+    if not doubtful.true_count:
+        return CHANGES.empty_table()
+    old, new = (side.details(field, at.filter(doubtful)) for side, at in zip(sides, places, strict=True))
+    table = pa.table([entities.filter(doubtful), pa.repeat(field, len(old)), old, new], schema=CHANGES)
+    return table.filter(pc.not_equal(*(pc.fill_null(side.field("token"), "") for side in (old, new))))
+
+
+class _Side:
+    def __init__(self, moment: Moment, jurisdiction: str, fields: Sequence[str], only: dict[str, Filter]) -> None:
+        self._fields = [field for field in fields if field in moment.fields]
+        contest = Contest(moment, jurisdiction, self._fields)
+        self._batches = (Settled(contest, rows) for rows in contenders(contest, only))
+        self._settled: Settled | None = None
+        self.waiting = texts([])
+
+    def fill(self) -> bool:
+        if not len(self.waiting):
+            self._settled = next(self._batches, None)
+            self.waiting = self._settled.entities if self._settled else self.waiting
+        return bool(len(self.waiting))
+
+    def take(self, last: str) -> pa.Array:
+        count = pc.less_equal(self.waiting, last).true_count
+        taken, self.waiting = self.waiting[:count], self.waiting[count:]
+        return taken
+
+    def places(self, entities: pa.Array) -> pa.Array:
+        return pc.index_in(entities, self._settled.entities if self._settled else texts([]))
+
+    def details(self, field: str, at: pa.Array, *, tokens: bool = True) -> pa.StructArray:
+        if self._settled and field in self._fields:
+            return self._settled.details(field, at, tokens=tokens)
+        return pa.StructArray.from_arrays([pa.nulls(len(at), kind) for kind in DETAILS.values()], list(DETAILS))

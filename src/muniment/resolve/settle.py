@@ -1,0 +1,137 @@
+"""Settling a batch of entities: which row wins each field, then derivations across records, then corrections.
+
+Hashing is most of the cost, so a token is made only for a winner, and only when it is asked for.
+"""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import null_if_blank, texts, whole
+from muniment.engine import compute
+from muniment.model.state import Mapping
+from muniment.resolve import selection
+from muniment.resolve.moment import Moment
+from muniment.resolve.token_sql import token_across, token_of
+from muniment.rules.evaluate import Evaluator
+from muniment.sql import quoted
+from muniment.store.tables import Shape
+
+DETAILS = {"value": pa.string(), "token": pa.string(), "source": pa.string(), "key": pa.string(), "origin": pa.int64()}
+"""All are null where there is no value; the last three also for a correction or a value derived across records."""
+
+
+class Contest:
+    """What is the same for every batch of one jurisdiction."""
+
+    def __init__(self, moment: Moment, jurisdiction: str, fields: Sequence[str], overruled: str | None = None) -> None:
+        self.moment, self.jurisdiction = moment, jurisdiction
+        self.fields = [moment.fields[name] for name in moment.closure(*fields)]
+        self.sources = moment.sources(jurisdiction)
+        self.stating = {
+            field.name: indexes
+            for field in self.fields
+            if (
+                indexes := [
+                    s for s, one in enumerate(self.sources) if field.name in one.definition.fields and one.tables
+                ]
+            )
+        }
+        self.corrections: dict[str, list[tuple[str, str, str, str]]] = {}
+        for (place, entity, name), found in moment.decisions.corrected.items():
+            if place == jurisdiction and name != overruled:
+                row = (entity, found.said.value or "", found.correction.value, found.decision.token(found.number))
+                self.corrections.setdefault(name, []).append(row)
+
+
+class Settled:
+    def __init__(self, contest: Contest, batch: pa.Table) -> None:
+        """The batch is in entity order, and its column `s` is each row's source."""
+        self._contest = contest
+        self._rows = {name: whole(batch[name]) for name in batch.column_names}
+        self.entities, self._winners = self._select()
+        self._values: dict[str, pa.Array] = {}
+        self._corrected: dict[str, pa.Array] = {}
+        for field in contest.fields:
+            values = pa.nulls(len(self.entities), pa.string())
+            if field.across:
+                inputs = [pc.fill_null(self._values[item.field], "") for item in field.across.rule.inputs]
+                values = Evaluator(contest.moment.blobs, field.across).run(inputs, len(values)).values
+            elif field.name in contest.stating:
+                values = self._won(field.name, f"{field.name}.value")
+            self._values[field.name] = self._correct(field.name, null_if_blank(values))
+
+    def details(self, field: str, at: pa.Array | None = None, *, tokens: bool = True) -> pa.StructArray:
+        """Of every entity, or of those at these indexes; a null index gives nulls."""
+        value = _take(self._values[field], at)
+        found = {name: pa.nulls(len(value), kind) for name, kind in DETAILS.items()} | {"value": value}
+        if tokens:
+            found["token"] = self._tokens(field, at)
+        if field in self._contest.stating:
+            stated = value.is_valid()
+            if field in self._corrected:
+                stated = pc.and_(stated, _take(self._corrected[field], at).is_null())
+            source = texts(source.name for source in self._contest.sources).take(self._won(field, "s", at))
+            own = {
+                "source": source,
+                "key": self._won(field, "key", at),
+                "origin": self._won(field, f"{field}.origin", at),
+            }
+            found |= {
+                name: pc.if_else(stated, cells, None) if stated.false_count else cells for name, cells in own.items()
+            }
+        return pa.StructArray.from_arrays(list(found.values()), list(found))
+
+    def _select(self) -> tuple[pa.Array, dict[str, pa.Array]]:
+        """The entities, and for each field the rows that win it. No rows are named if each entity has just one."""
+        contest, entity = self._contest, self._rows["entity"]
+        same = pc.equal(entity[1:], entity[:-1])
+        if not same.true_count:
+            return entity, {}
+        edge = pa.array([False])
+        contested = pc.or_(pa.concat_arrays([edge, same]), pa.concat_arrays([same, edge]))
+        picks = ["entity"]
+        for name in contest.stating:
+            key = selection.sort_key(selection.criteria(contest.moment.fields[name], contest.sources))
+            picks.append(f"arg_min(n, if(contested, {key}, ''::BLOB)) FILTER ({quoted(f'{name}.value')} <> '')")
+        given = self._rows | {"n": pa.arange(0, len(entity)), "contested": contested}
+        best = compute(given, f"SELECT {', '.join(picks)} FROM given GROUP BY entity ORDER BY min(n)")
+        entities, *rows = map(whole, best.columns)
+        return entities, dict(zip(contest.stating, rows, strict=True))
+
+    def _won(self, field: str, column: str, at: pa.Array | None = None) -> pa.Array:
+        """A column of the rows that win a field."""
+        return _take(self._rows[column], _take(self._winners[field], at) if self._winners else at)
+
+    def _correct(self, field: str, values: pa.Array) -> pa.Array:
+        if field not in self._contest.corrections:
+            return values
+        ids, *columns = map(texts, zip(*self._contest.corrections[field], strict=True))
+        said, value, token = (column.take(pc.index_in(self.entities, ids)) for column in columns)
+        applies = pc.fill_null(pc.equal(said, pc.fill_null(values, "")), False)
+        self._corrected[field] = pc.if_else(applies, token, None)
+        return pc.if_else(applies, value, values)
+
+    def _tokens(self, field: str, at: pa.Array | None) -> pa.Array:
+        contest, value = self._contest, _take(self._values[field], at)
+        made = pa.nulls(len(value), pa.string())
+        if across := contest.moment.fields[field].across:
+            made = self._across(across, value, at)
+        elif field in contest.stating:
+            sources = {s: contest.sources[s] for s in contest.stating[field]}
+            names = {name for source in sources.values() for name in Shape.of(source.definition, field).schema.names}
+            given = {name: self._won(field, name, at) for name in ("s", *names) if name in self._rows}
+            stated = f"{quoted(f'{field}.value')} <> ''"
+            cases = " ".join(f"WHEN s = {s} AND {stated} THEN {token_of(one, field)}" for s, one in sources.items())
+            made = whole(compute(given, f"SELECT CASE {cases} END FROM given").column(0))
+        return pc.coalesce(_take(self._corrected[field], at), made) if field in self._corrected else made
+
+    def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None) -> pa.Array:
+        given = {f"c{index}": self._tokens(item.field, at) for index, item in enumerate(mapping.rule.inputs)}
+        query = f"SELECT CASE WHEN value IS NOT NULL THEN {token_across(mapping, 'value', list(given))} END FROM given"
+        return whole(compute(given | {"value": value}, query).column(0))
+
+
+def _take(column: pa.Array, at: pa.Array | None) -> pa.Array:
+    return column if at is None else column.take(at)
