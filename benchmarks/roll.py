@@ -66,10 +66,10 @@ def write(path: Path, rows: int, *, dirty: bool = False, changed: bool = False, 
     revalued = "(hash(i, 0) % 100 = 0)::INT * 1000" if changed else "0"
     sold = "DATE '1990-01-01' + (hash(i, 13) % 12000)::INT"
     second_line = "if(hash(i, 20) % 20 = 0, chr(10) || 'Unit ' || i % 90, '')" if dirty else "''"
-    streets = "['Oak', 'Elm', 'Main', 'Harbor', 'Mill', 'Church']"
+    street = "['Oak', 'Elm', 'Main', 'Harbor', 'Mill', 'Church'][(hash(i, 2) % 6 + 1)::INT]"
     columns = {
         "parcel": "lpad((i * 7 + 1000)::VARCHAR, 10, '0')",
-        "address": f"hash(i, 1) % 9000 + 1 || ' ' || {streets}[(hash(i, 2) % 6 + 1)::INT] || ' Street' || {second_line}",
+        "address": f"hash(i, 1) % 9000 + 1 || ' ' || {street} || ' Street' || {second_line}",
         "owner": "'Holding company ' || hash(i, 3) % 900000",
         "zone": "'R' || hash(i, 4) % 40",
         "land_use": "lpad((hash(i, 5) % 11)::VARCHAR, 2, '0')",

@@ -35,7 +35,7 @@ class Building(Base):
         published: Day = None,
         **options: str | None,
     ) -> Built:
-        """Add a file as a source, each column a text field, and build. `options` are sheet, member, encoding and so on."""
+        """Add a file as a source, each column a text field, and build. `options` are settings such as sheet."""
         from muniment.deliver.files import replacing
         from muniment.project import scaffold
         from muniment.read.header import is_unnamed
@@ -52,7 +52,9 @@ class Building(Base):
                     f"{load.FILE} already has it, as sources.{other}.", "Run `muniment build`, or give a new --name."
                 )
         name = name or scaffold.source_name(written, sources)
-        where = {"path": written} if published is None else {"releases": {clock.parse_day(published): written}}
+        where: dict[str, object] = (
+            {"path": written} if published is None else {"releases": {clock.parse_day(published): written}}
+        )
         given = {option: value for option, value in options.items() if value is not None}
         entry: dict[str, object] = (
             where | {"jurisdiction": jurisdiction, "key": keys[0] if len(keys) == 1 else keys} | given

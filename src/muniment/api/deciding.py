@@ -58,7 +58,8 @@ class Deciding(Base):
         """From a table with the columns entity, field, value and expected."""
         from muniment.build.correct import correct, read_requests, store_evidence
 
-        blobs, skipped = self._store().blobs, []
+        blobs = self._store().blobs
+        skipped: list[str] = []
         files = [store_evidence(blobs, Path(file)) for file in (table, evidence) if file]
         requests = read_requests(blobs, files[0], key)
 

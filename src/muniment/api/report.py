@@ -78,7 +78,8 @@ def _warnings(source: Source) -> Iterator[str]:
     for slot, attribute in enumerate(source.definition.attributes):
         lacking = [source.capture_of(t).date for t, table in enumerate(source.tables) if table.found[slot] is None]
         if lacking:
-            yield f'{source.name}: there is no column "{attribute[0]}" in the capture of {", ".join(lacking[-5:])}, so it is blank there.'
+            dates = ", ".join(lacking[-5:])
+            yield f'{source.name}: the capture of {dates} has no column "{attribute[0]}", so it is blank there.'
 
 
 def _missing(outcome: Outcome, project: ProjectSettings) -> Iterator[Held]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from muniment.columns import NO_TEXT, PART_ROWS, Cells, filled, whole
 from muniment.engine import Database
 from muniment.errors import MunimentError
-from muniment.model.state import TABLE_SPAN, Definition, Source, Tally
+from muniment.model.state import TABLE_SPAN, Convention, Definition, Source, Tally
 from muniment.resolve.live import live_rows, stored_rows
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
@@ -22,7 +22,7 @@ def raw_columns(definition: Definition, field: str) -> list[str]:
 
 
 def evaluate(
-    definition: Definition, evaluators: Mapping[str, Evaluator], conventions: Mapping[str, str | None], rows: pa.Table
+    definition: Definition, evaluators: Mapping[str, Evaluator], conventions: Mapping[str, Convention], rows: pa.Table
 ) -> dict[str, Cells]:
     """Run the rules of the fields in `conventions`. Any other input's value must be among the rows' columns."""
     done: dict[str, Cells] = {}
@@ -39,7 +39,7 @@ def evaluate(
 
 
 def write_values(blobs: Blobs, definition: Definition, rows: pa.Table, done: Mapping[str, Cells]) -> str:
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for field, (values, reasons) in done.items():
         if name := stands_for_raw(definition, field):
             same = pc.and_(pc.equal(values, whole(rows[name])), filled(values))

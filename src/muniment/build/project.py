@@ -141,12 +141,12 @@ def _unlisted(
 
 
 def _fields_kept(source: Source, earlier: Sequence[Field], fields: Sequence[Field]) -> list[Field]:
-    now = {field.name: field for field in fields}
-    for field in earlier:
-        if field.name in source.definition.fields and field.name in now:
-            if (now[field.name].type, now[field.name].unit, now[field.name].across) != (field.type, field.unit, None):
-                raise InputError(
-                    f"fields.{field.name} has changed, but {source.name}, which states it, is missing from {FILE}.",
-                    f"Put the source back, or run `muniment withdraw {source.name}`.",
-                )
-    return [field for field in earlier if field.name in source.definition.fields and field.name not in now]
+    now = {field.name: (field.type, field.unit, field.across) for field in fields}
+    stated = [field for field in earlier if field.name in source.definition.fields]
+    for field in stated:
+        if now.get(field.name) not in (None, (field.type, field.unit, None)):
+            raise InputError(
+                f"fields.{field.name} has changed, but {source.name}, which states it, is missing from {FILE}.",
+                f"Put the source back, or run `muniment withdraw {source.name}`.",
+            )
+    return [field for field in stated if field.name not in now]

@@ -131,26 +131,32 @@ class _Series:
 
 def _require_columns(source: Source, before: Source | None) -> None:
     """An edit to the field map must not quietly blank a field, today or in an earlier release."""
-    definition = source.definition
-    earlier = {table.capture: table for table in before.tables} if before else {}
-    for t, table in enumerate(source.tables):
-        for slot in (slot for slot, name in enumerate(table.found) if name is None):
-            attribute, was = definition.attributes[slot], earlier.get(table.capture)
-            if before and attribute in before.definition.attributes:
-                continue
-            fields = [name for name, mapping in definition.fields.items() if attribute in mapping.rule.attributes]
-            place = f"sources.{source.name}.{f'fields.{fields[0]}' if fields else 'link'}"
-            problem = (
-                f'{place}: {source.capture_of(t).name} ({source.capture_of(t).date}) has no column "{attribute[0]}".'
+    definition, known = source.definition, before.definition.attributes if before else ()
+    for slot, attribute in enumerate(definition.attributes):
+        lacking = [t for t, table in enumerate(source.tables) if table.found[slot] is None and attribute not in known]
+        fields = [name for name, mapping in definition.fields.items() if attribute in mapping.rule.attributes]
+        place = f"sources.{source.name}.{f'fields.{fields[0]}' if fields else 'link'}"
+        for t in reversed(lacking):
+            capture = source.capture_of(t)
+            problem = f'{place}: {capture.name} ({capture.date}) has no column "{attribute[0]}".'
+            if t == len(source.tables) - 1:
+                raise InputError(problem, suggest(attribute[0], source.tables[t].header))
+            if old := _column_once_read(before, capture.number, fields, definition):
+                raise InputError(
+                    problem, f'To read old and new releases both, write from = ["{attribute[0]}", "{old}"].'
+                )
+
+
+def _column_once_read(before: Source | None, capture: int, fields: list[str], now: Definition) -> str | None:
+    """A column of that capture which these fields used to read, and no longer do."""
+    for table in before.tables if before else ():
+        if before and table.capture == capture:
+            kept = {now.attributes[slot] for slot in now.slots(*fields)}
+            slots = (
+                slot for slot in before.definition.slots(*fields) if before.definition.attributes[slot] not in kept
             )
-            if source.tables[-1].found[slot] is None:
-                if t == len(source.tables) - 1:
-                    raise InputError(problem, suggest(attribute[0], table.header))
-            elif before and was and fields and fields[0] in before.definition.fields:
-                if old := next(filter(None, (was.found[index] for index in before.definition.slots(fields[0]))), None):
-                    raise InputError(
-                        problem, f'To read old and new releases both, write from = ["{attribute[0]}", "{old}"].'
-                    )
+            return next(filter(None, (table.found[slot] for slot in slots)), None)
+    return None
 
 
 def _summary(blobs: Blobs, source: Source) -> Summary:

@@ -18,7 +18,7 @@ from muniment.build.spool import Spool, make_spool
 from muniment.columns import whole
 from muniment.errors import MunimentError
 from muniment.model.canonical import version_of
-from muniment.model.state import Capture, Column, Definition, Source, Table, Tally
+from muniment.model.state import Capture, Column, Convention, Definition, Source, Table, Tally
 from muniment.read import versions
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
@@ -77,7 +77,7 @@ class _Steps:
             progress=lambda rows: self._shared.progress(f"{self._task}, reading", rows, None),
         )
 
-    def _survey(self, field: str, reading: str) -> tuple[str, str | None]:
+    def _survey(self, field: str, reading: str) -> tuple[str, Convention]:
         """The step's name, and the convention of the field's column."""
         evaluator, names = self._shared.evaluators[field], claims.raw_columns(self._definition, field)
         step = version_of(reading, replace(evaluator.rule, check=None, places=None, factor=None))
@@ -92,14 +92,15 @@ class _Steps:
             found = self._spool.found[self._definition.attributes.index(evaluator.rule.attributes[0])]
             numeric = found is not None and self._spool.reading.is_numeric(found)
         try:
-            return step, evaluator.convention(survey, numeric)
+            return step, evaluator.convention(survey, numeric, self._capture.published)
         except MunimentError as error:
             if isinstance(error, AmbiguousError):
-                table = self._definition.fields[field].table_name
+                lookup = evaluator.rule.lookup
+                table = self._definition.fields[field].names[lookup.table] if lookup else None
                 error.at(table or self._spool.place_of(error.example, names))
             raise error.at(f"sources.{self._definition.name}.fields.{field}") from None
 
-    def _records(self, reader: str, reading: str, conventions: dict[str, str | None]) -> Table:
+    def _records(self, reader: str, reading: str, conventions: dict[str, Convention]) -> Table:
         tables = self._earlier.tables
         complete = self._capture.complete and self._definition.mode == "snapshot"
         # An unchanged row can stay in an earlier table only if it is read and understood there as it is here.
@@ -134,7 +135,7 @@ class _Steps:
             records.rejects,
         )
 
-    def _values(self, table: Table, surveys: dict[str, tuple[str, str | None]]) -> Table:
+    def _values(self, table: Table, surveys: dict[str, tuple[str, Convention]]) -> Table:
         definition = self._definition
         steps: dict[str, str] = {}
         for field, mapping in definition.fields.items():

@@ -48,8 +48,14 @@ def _amount(answer: a.Why) -> str:
 
 def _origin(answer: a.Why) -> list[str | None]:
     if answer.capture:
-        return [answer.source, answer.effective, place(answer.capture.name, answer.locator)]
-    return [answer.rule and answer.rule.name, answer.effective, None]
+        confirmed = answer.effective_from != "record" and answer.confirmed != answer.effective
+        dates = f"{answer.effective} to {answer.confirmed}" if confirmed else answer.effective
+        return [answer.source, dates, place(answer.capture.name, answer.locator)]
+    return [answer.rule.name if answer.rule else None, answer.effective, None]
+
+
+def _dated(capture: a.CaptureInfo) -> str:
+    return capture.published or capture.collected[:10]
 
 
 def _retired(retired: a.Retirement | None) -> list[str]:
@@ -62,34 +68,24 @@ def why(answer: a.Why) -> Iterator[str]:
     else:
         yield f"{answer.entity}  {answer.field} = {_amount(answer)}"
     yield ""
-    rivals = {"agree": [], "disagree": []} if answer.status in ("preferred", "competing") else {"now": answer.competing}
-    for rival in answer.competing if "now" not in rivals else ():
-        rivals["agree" if rival.value == answer.value else "disagree"].append(rival)
     ended, selection, match = answer.ended, answer.selection, answer.match
+    stands = answer.status in ("preferred", "competing")
     sections: dict[str, Iterable[str | None]] = {
         "retired": _retired(answer.retired),
-        "ended": [ended and f"{ended.date}, {ended.reason}: {ended.detail}"],
+        "ended": [f"{ended.date}, {ended.reason}: {ended.detail}"] if ended else [],
         "said by": _said(answer),
-        "effective": [
-            answer.effective_from
-            and f"{answer.effective}, {_EFFECTIVE[answer.effective_from]}"
-            + (", still to come" if answer.status == "not-yet-effective" else "")
-        ],
+        "effective": _effective(answer),
         "rule": _rule(answer),
         "inputs": grid(
             [[f"{item.field} = {_amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]
         ),
-        "matched": [
-            match and f"by {match.by}" + (f", confidence {match.confidence}" if match.confidence != "1" else "")
-        ],
-        "preferred" if answer.status == "preferred" else "lost": [selection and selection.explanation],
-        **{label: _rivals(found) for label, found in rivals.items()},
+        "matched": [f"by {match.by}, confidence {match.confidence}".removesuffix(", confidence 1")] if match else [],
+        "preferred" if answer.status == "preferred" else "lost": [selection.explanation] if selection else [],
+        "agree": _rivals([rival for rival in answer.competing if stands and rival.value == answer.value]),
+        "disagree": _rivals([rival for rival in answer.competing if stands and rival.value != answer.value]),
+        "now": _rivals([] if stands else answer.competing),
         "silent": map(_silence, answer.silent),
-        "decided": (
-            line
-            for info in answer.decisions
-            for line in (decision(info), *(f"with {file.name}  {file.address}" for file in info.evidence))
-        ),
+        "decided": (line for info in answer.decisions for line in _decided(info)),
         "link": [answer.link],
         "licence": [answer.licence],
         "token": [answer.token],
@@ -97,6 +93,17 @@ def why(answer: a.Why) -> Iterator[str]:
     for label, lines in sections.items():
         for index, line in enumerate(filter(None, lines)):
             yield f"  {'' if index else label:<10} {line}"
+
+
+def _effective(answer: a.Why) -> Iterator[str]:
+    if answer.effective_from:
+        waiting = ", still to come" if answer.status == "not-yet-effective" else ""
+        yield f"{answer.effective}, {_EFFECTIVE[answer.effective_from]}{waiting}"
+
+
+def _decided(info: a.DecisionInfo) -> Iterator[str]:
+    yield decision(info)
+    yield from (f"with {file.name}   sha256:{short(file.address)}…" for file in info.evidence)
 
 
 def _said(answer: a.Why) -> Iterator[str]:
@@ -112,7 +119,7 @@ def _said(answer: a.Why) -> Iterator[str]:
                 + ", ".join(place(None, locator) for locator in others[:_RIVALS])
                 + (", …" if others[_RIVALS:] else "")
             )
-        if answer.confirmed != (capture.published or capture.collected[:10]):
+        if answer.confirmed != _dated(capture):
             yield f"last confirmed {answer.confirmed}"
     elif answer.basis == "attested":
         yield (
@@ -125,8 +132,9 @@ def _said(answer: a.Why) -> Iterator[str]:
 def _rule(answer: a.Why) -> Iterator[str]:
     if (rule := answer.rule) and rule.name != "correction":
         yield f"{rule.name}  #{short(rule.version, 8)}…  {'; '.join(rule.steps)}"
-        if rule.table:
-            yield f"{place(rule.table.name, rule.table.locator)}   sha256:{short(rule.table.address)}…"
+        for table in filter(None, (rule.table, rule.rate)):
+            detail = f", {table.detail}" if table.detail else ""
+            yield f"{place(table.name, table.locator)}{detail}   sha256:{short(table.address)}…"
         if rule.notes:
             yield rule.notes
 
@@ -138,15 +146,9 @@ def _rivals(rivals: list[a.Why]) -> Iterator[str]:
 
 
 def _silence(silence: a.Silence) -> str:
-    where = (
-        silence.capture
-        and f"{place(silence.capture.name, silence.locator)} ({silence.capture.published or silence.capture.collected[:10]})"
-    )
-    return "  ".join(
-        filter(
-            None, (silence.source, silence.reason, ", ".join(filter(None, (where, cells(silence.raw), silence.detail))))
-        )
-    )
+    where = f"{place(silence.capture.name, silence.locator)} ({_dated(silence.capture)})" if silence.capture else ""
+    details = ", ".join(filter(None, (where, cells(silence.raw), silence.detail)))
+    return "  ".join(filter(None, (silence.source, silence.reason, details)))
 
 
 def show(shown: a.Shown) -> Iterator[str]:
@@ -178,7 +180,8 @@ def history(found: a.History) -> Iterator[str]:
             yield f"{found.entity}  {(field := span.field)}"
         yield f"  {clipped(span.value)}" + ("   (preferred)" if span.preferred else "")
         dated = f", effective {span.effective}" if span.effective != span.first_stated else ""
-        yield f"    {span.source or 'no source'}: first stated {span.first_stated}, last confirmed {span.last_confirmed}{dated}"
+        source = f"{span.source}: " if span.source else ""
+        yield f"    {source}first stated {span.first_stated}, last confirmed {span.last_confirmed}{dated}"
         if span.ended:
             yield f"    ended {span.ended.date}, {span.ended.reason}: {span.ended.detail}"
         yield f"    {span.token}"
@@ -229,42 +232,36 @@ def _rival(rival: a.Rival) -> str:
 
 def diff(found: a.Diff, *, plan: bool = False) -> Iterator[str]:
     counts = f"{found.values:,} values, and the token alone of {found.tokens_only:,} more"
-    yield (
-        f"This would change {counts}." if plan else f"From run {found.before} to run {found.after}: {counts}, changed."
-    )
+    yield f"This would change {counts}." if plan else f"Changed from run {found.before} to run {found.after}: {counts}."
     if not found.by_field:
         return
-    yield ""
-    causes = [
-        [cause, (values := found.values_by_cause.get(cause, 0)), count - values]
-        for cause, count in found.by_cause.items()
-    ]
-    yield from grid([["cause", "values", "token only"], *causes], "  ")
-    yield ""
+    moved = {cause: found.values_by_cause.get(cause, 0) for cause in found.by_cause}
+    causes = [[cause, moved[cause], count - moved[cause]] for cause, count in found.by_cause.items()]
     fields = [
-        [name, item.values, item.tokens_only, item.derived_from and f"follows {', '.join(item.derived_from)}" or None]
+        [name, item.values, item.tokens_only, f"follows {', '.join(item.derived_from)}" if item.derived_from else None]
         for name, item in found.by_field.items()
     ]
-    yield from grid([["field", "values", "token only", None], *fields], "  ")
+    yield from ("", *grid([["cause", "values", "token only"], *causes], "  "))
+    yield from ("", *grid([["field", "values", "token only", None], *fields], "  "))
+    if plan:
+        samples = [[c.entity, c.field, _moved(c)] for c in found.changes if c.kind == "value"]
+        yield from ("", *grid(samples, "  ")) if samples else ()
+        return
     for change in found.changes:
-        if plan and change.kind == "token":
-            continue
-        values = (
-            f"{clipped(change.before.value)} → {clipped(change.after.value)}"
-            if change.kind == "value"
-            else f"{clipped(change.after.value)}, token only"
-        )
-        yield ""
-        yield f"{change.entity}  {change.field}  {values}  ({', '.join(change.causes)})"
+        yield from ("", f"{change.entity}  {change.field}  {_moved(change)}  ({', '.join(change.causes)})")
         sides = (("was", change.before), ("now", change.after))
-        yield from grid(
-            [[label, side.source, side.published, side.token] for label, side in sides if side.token and not plan], "  "
-        )
-    yield from () if plan else more(len(found.changes), found.values + found.tokens_only)
+        yield from grid([[label, side.source, side.published, side.token] for label, side in sides if side.token], "  ")
+    yield from more(len(found.changes), found.values + found.tokens_only)
+
+
+def _moved(change: a.Change) -> str:
+    before, after = clipped(change.before.value), clipped(change.after.value)
+    return f"{before} → {after}" if change.kind == "value" else f"{after}, token only"
 
 
 def impact(found: a.Impact) -> Iterator[str]:
-    yield f"On the {found.kind} {found.target} rest {found.claims:,} claims, and {found.preferred:,} preferred values of {found.entities:,} entities."
+    preferred = f"{found.preferred:,} preferred values of {found.entities:,} entities"
+    yield f"On the {found.kind} {found.target} rest {found.claims:,} claims, and {preferred}."
     if found.by_field:
         yield ""
         yield from grid(

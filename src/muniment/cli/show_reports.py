@@ -125,7 +125,7 @@ def replayed(result: r.Replayed) -> Iterator[str]:
     if result.token and result.result == "reproduced":
         yield f"Reproduced from the stored bytes and rules: {show_claims.clipped(result.value)}, with the same token."
     elif result.token and result.result == "attested":
-        yield f"Not replayed: {show_claims.clipped(result.value)} rests on a correction, which a person attested. Its record is whole."
+        yield f"Not replayed: {show_claims.clipped(result.value)} rests on a correction, which a person attested."
     else:
         attested = f" {result.attested:,} corrections are attested, not replayed." if result.attested else ""
         verdict = {
@@ -133,7 +133,8 @@ def replayed(result: r.Replayed) -> Iterator[str]:
             "unchecked": "COULD NOT CHECK everything. ",
             "nothing to replay": "Nothing to replay. ",
         }
-        yield f"{verdict.get(result.result, '')}{result.reproduced:,} claims reproduced from the stored bytes and rules.{attested}"
+        reproduced = f"{result.reproduced:,} claims reproduced from the stored bytes and rules."
+        yield verdict.get(result.result, "") + reproduced + attested
     yield from _problems(result.failures, "failed")
     yield from _problems(result.unchecked, "unchecked")
     yield from result.notes

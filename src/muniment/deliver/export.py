@@ -73,7 +73,8 @@ def _parquet(moment: Moment, fields: Sequence[str], path: Path) -> int:
 
 def _json_lines(moment: Moment, fields: Sequence[str], path: Path) -> int:
     schema, rows = text_schema(fields), 0
-    query = f"SELECT json_object({', '.join(f'{literal(name)}, {quoted(name)}' for name in schema.names)})::VARCHAR FROM given"
+    members = ", ".join(f"{literal(name)}, {quoted(name)}" for name in schema.names)
+    query = f"SELECT json_object({members})::VARCHAR FROM given"
 
     def lines(batch: pa.Table) -> list[bytes]:
         written: list[bytes] = (

@@ -18,7 +18,7 @@ from muniment.resolve.claims import Claim
 from muniment.resolve.dossier import Dossier
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.sql import literal, quoted
+from muniment.sql import quoted
 
 
 class Tolerance(NamedTuple):
@@ -57,7 +57,8 @@ def conflicts(moment: Moment, field: str | None, tolerance: str | None, limit: i
             losers = db.table(
                 f"""SELECT jurisdiction, entity, list(c.value) AS "values"
                 FROM {standing_claims(db, moment, [name])} c JOIN {winners} w USING (jurisdiction, entity)
-                WHERE c.value <> {value} AND c.rule <> {literal("correction")} AND (c.source IS DISTINCT FROM {source} OR c.key = {key})
+                WHERE c.value <> {value} AND c.rule <> 'correction'
+                AND (c.source IS DISTINCT FROM {source} OR c.key = {key})
                 AND {margin.exceeded(value, "c.value") if margin and moment.fields[name].type in NUMERIC else "true"}
                 GROUP BY ALL ORDER BY jurisdiction, entity"""
             )

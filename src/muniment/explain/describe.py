@@ -1,13 +1,14 @@
 """A claim, a capture, a rule or a decision, in the words of an answer."""
 
+from decimal import Decimal
 from urllib.parse import quote
 
-from muniment.columns import texts
+from muniment.columns import texts, trimmed
 from muniment.model.answers import CaptureInfo, DecisionInfo, MatchInfo, RuleInfo, TableInfo, Why
 from muniment.model.decisions import Decision
 from muniment.model.names import PLACEHOLDER
-from muniment.model.rules import MatchRule, Rule
-from muniment.model.state import TABLE_SPAN, Mapping, Source
+from muniment.model.rules import MatchRule
+from muniment.model.state import TABLE_SPAN, Mapping, Source, Table
 from muniment.resolve.claims import Claim
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.moment import Moment
@@ -31,7 +32,7 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
             token=claim.token,
             basis="attested" if attested else "replayable",
             effective=claim.date,
-            rule=describe_rule(claim.mapping)
+            rule=describe_rule(moment, claim.mapping, claim)
             if claim.mapping
             else RuleInfo("correction", str(claim.decision and claim.decision.act), []),
             inputs=inputs,
@@ -68,7 +69,7 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
         effective=record.effective or capture.date,
         effective_from="record" if record.effective else "published" if capture.published else "collected",
         confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
-        rule=describe_rule(claim.mapping, _table_used(moment, claim.mapping, claim.raw)),
+        rule=describe_rule(moment, claim.mapping, claim),
         inputs=inputs,
         match=MatchInfo(
             "a decision" if manual else _matched_by(definition.match),
@@ -114,40 +115,65 @@ def describe_capture(source: Source, t: int) -> CaptureInfo:
     )
 
 
-def describe_rule(mapping: Mapping, table: TableInfo | None = None) -> RuleInfo:
-    return RuleInfo(mapping.rule.name, mapping.version, _steps(mapping.rule, mapping.table_name), table, mapping.notes)
+def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
+    rule, table, rate = mapping.rule, None, None
+    if claim.source and claim.record:
+        attributes = claim.source.definition.attributes
+        raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
+        first = claim.source.tables[claim.record.origin(rule.field) // TABLE_SPAN]
+        table, rate = _row_taken(moment, mapping, raw), _rate_used(moment, mapping, raw, first)
+    return RuleInfo(rule.name, mapping.version, _steps(mapping), table, rate, mapping.notes)
 
 
-def _steps(rule: Rule, table: str | None) -> list[str]:
-    converted = f"{rule.source_unit} to {rule.unit}" if rule.source_unit else f"in {rule.unit}"
-    steps = [
-        rule.expression,
-        rule.code and f"{rule.code.file}:{rule.code.function}",
-        rule.null and f"blank if {', '.join(rule.null)}",
-        rule.lookup and f"{rule.lookup.match} to {rule.lookup.take} in {table}",
-        rule.format and f"format {rule.format}",
-        rule.factor and f"{converted} (× {rule.factor})",
-        rule.places is not None and f"{rule.places} places",
-        rule.check and f"check {rule.check}",
-    ]
-    return [step for step in steps if isinstance(step, str)]
-
-
-def _table_used(moment: Moment, mapping: Mapping, raw: list[str]) -> TableInfo | None:
+def _row_taken(moment: Moment, mapping: Mapping, raw: list[str]) -> TableInfo | None:
     rule = mapping.rule
     if not rule.lookup:
         return None
     from muniment.rules.lookup import LookupTable
 
-    table = LookupTable(moment.blobs, rule.lookup, str(mapping.table_name))
+    lookup = LookupTable(moment.blobs, rule.lookup, mapping.names[rule.lookup.table])
     # Explaining never runs stored Python, so the row that such a rule chose is left to replay.
-    code = raw[0].strip() if rule.kind == "from" else None
+    code = trimmed(texts(raw))[0].as_py() if rule.kind == "from" else None
     if rule.kind == "sql":
         from muniment.rules.evaluate import Evaluator
 
         code = Evaluator(moment.blobs, mapping).stated([texts([text]) for text in raw], 1).values[0].as_py()
-    row = table.rows.get(code or "")
-    return TableInfo(str(mapping.table_name), rule.lookup.table, None if row is None else table.table.locator(row))
+    row = lookup.rows.get(code or "")
+    return TableInfo(lookup.table.name, rule.lookup.table, None if row is None else lookup.table.locator(row))
+
+
+def _rate_used(moment: Moment, mapping: Mapping, raw: list[str], table: Table) -> TableInfo | None:
+    if not (rule := mapping.rule).rates:
+        return None
+    from muniment.rules.convert import Converter
+
+    converter = Converter(moment.blobs, mapping)
+    used = converter.rate_used([texts([text]) for text in raw], table.columns[rule.field].convention)
+    if not (used and converter.rates):
+        return None
+    (currency, found), rows = used, converter.rates.table
+    return TableInfo(
+        rows.name, rule.rates.table, rows.locator(found.row), f"1 {currency} = {found.rate} on {found.date}"
+    )
+
+
+def _steps(mapping: Mapping) -> list[str]:
+    rule = mapping.rule
+    given = (
+        rule.source_unit if rule.unit_attribute is None else f"the unit in {rule.attributes[rule.unit_attribute][0]}"
+    )
+    converted = f"{given} to {rule.unit}" if given else rule.factor and f"in {rule.unit}"
+    steps = [
+        rule.expression,
+        rule.code and f"{rule.code.file}:{rule.code.function}",
+        rule.null and f"blank if {', '.join(rule.null)}",
+        rule.lookup and f"{rule.lookup.match} to {rule.lookup.take}",
+        rule.format and f"format {rule.format}",
+        converted and converted + (f" (× {rule.factor})" if rule.factor else ""),
+        rule.places is not None and f"rounded to {Decimal(1).scaleb(-rule.places):f}",
+        rule.check and f"check {rule.check}",
+    ]
+    return [step for step in steps if isinstance(step, str)]
 
 
 def _matched_by(match: MatchRule) -> str:

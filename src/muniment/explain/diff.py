@@ -74,7 +74,10 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
             )
             for field in changed
         },
-        [Change(*row[:4], old(*row[4:8]), new(*row[8:])) for row in rows],
+        [
+            Change(entity, name, kind, causes, old(*rest[:4]), new(*rest[4:]))
+            for entity, name, kind, causes, *rest in rows
+        ],
     )
 
 

@@ -1,6 +1,7 @@
 """Every claim that was ever made about an entity: when it was first stated, last confirmed, and why it ended."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby, zip_longest
 
 from msgspec.structs import replace
 
@@ -87,18 +88,21 @@ def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> I
                             ended=ended,
                         ),
                     )
-    for field in (f.name for f in dossier.moment.state.fields if f.across and (fields is None or f.name in fields)):
-        ending = None
-        for then in dossier.through_time():
-            date = then.moment.as_of
-            if date <= as_of:
-                claims = then.stated(entity.id, field)
-                if not ending or ending[0] != [claim.token for claim in claims]:
-                    ended = Ending("replaced", "an input's preferred value changed", ending[1]) if ending else None
-                    confirmed = date
-                for claim in claims:
-                    yield claim, Span(field, claim.value, claim.token, None, date, date, confirmed, ended=ended)
-                ending = [claim.token for claim in claims], date
+    for field in dossier.moment.state.fields:
+        if field.across and (fields is None or field.name in fields):
+            yield from _across(dossier, entity, field.name)
+
+
+def _across(dossier: Dossier, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
+    """Such a claim stands for as long as its inputs are the preferred ones."""
+    dated = {then.moment.as_of: then for then in dossier.through_time() if then.moment.as_of <= dossier.moment.as_of}
+    claims = [(date, next(iter(dated[date].stated(entity.id, field)), None)) for date in sorted(dated)]
+    stretches = [list(group) for _, group in groupby(claims, lambda pair: pair[1].token if pair[1] else None)]
+    for stretch, following in zip_longest(stretches, stretches[1:]):
+        first, claim = stretch[0][0], stretch[-1][1]
+        if claim:
+            ended = Ending("replaced", "an input's preferred value changed", following[0][0]) if following else None
+            yield claim, Span(field, claim.value, claim.token, None, first, first, claim.date, ended=ended)
 
 
 def _ended(dossier: Dossier, entity: Entity, trail: Trail, record: Record, field: str) -> Ending | None:

@@ -12,7 +12,7 @@ from muniment.resolve.claim_sql import Narrowing, claims_ever
 from muniment.resolve.find import find_captures
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.sql import literal, quoted
+from muniment.sql import limited, literal, quoted
 
 _Test = Callable[[str | None, Mapping], bool]
 """Whether a rule, of a source or of none, is the one meant or reads the table meant."""
@@ -22,9 +22,9 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
     kind, narrow, test = _target(moment, target)
     with Database() as db:
         db.rows(f"CREATE TEMP TABLE resting AS SELECT DISTINCT field, token FROM {claims_ever(db, moment, narrow)}")
-        claims = dict(db.rows("SELECT field, count(*) FROM resting GROUP BY field"))
+        claims: dict[str, int] = dict(db.rows("SELECT field, count(*) FROM resting GROUP BY field"))
         db.rows(
-            "CREATE TEMP TABLE preferred (n INT, jurisdiction VARCHAR, entity VARCHAR, field VARCHAR, value VARCHAR, token VARCHAR)"
+            "CREATE TEMP TABLE preferred (n INT, jurisdiction TEXT, entity TEXT, field TEXT, value TEXT, token TEXT)"
         )
         reached: list[str] = []
         for n, name in enumerate(moment.closure(*moment.fields)):
@@ -44,12 +44,14 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
             reached.append(name)
             rows = db.stream(schema_of([name]), partial(preferred_batches, moment, [name]))
             db.rows(
-                f"INSERT INTO preferred SELECT {n}, jurisdiction, entity, {literal(name)}, {quoted(f'{name}.value')}, {token} FROM {rows} WHERE {condition}"
+                f"""INSERT INTO preferred SELECT {n}, jurisdiction, entity, {literal(name)}, {quoted(f"{name}.value")},
+                {token} FROM {rows} WHERE {condition}"""
             )
-        preferred = dict(db.rows("SELECT field, count(*) FROM preferred GROUP BY field"))
+        preferred: dict[str, int] = dict(db.rows("SELECT field, count(*) FROM preferred GROUP BY field"))
         [(entities,)] = db.rows("SELECT count(DISTINCT (jurisdiction, entity)) FROM preferred")
         values = db.rows(
-            f"SELECT jurisdiction || '/' || entity, field, value, token FROM preferred ORDER BY jurisdiction, entity, n LIMIT {'NULL' if limit is None else int(limit)}"
+            f"""SELECT jurisdiction || '/' || entity, field, value, token FROM preferred
+            ORDER BY jurisdiction, entity, n {limited(limit)}"""
         )
     by_field = {
         name: FieldImpact(claims.get(name, preferred.get(name, 0)), preferred.get(name, 0))
@@ -74,7 +76,7 @@ def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
         return target in (mapping.rule.field, f"{source}.{mapping.rule.field}") or by_address(mapping.version)
 
     def is_table(source: str | None, mapping: Mapping) -> bool:
-        names = [*filter(None, [mapping.table_name]), *(mapping.rule.code.files if mapping.rule.code else ())]
+        names = mapping.names.values()
         return any(target in (name, PurePath(name).name) for name in names) or any(
             map(by_address, mapping.rule.evidence)
         )
@@ -91,7 +93,7 @@ def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
     if captures := {(source.name, capture.number) for source, capture in find_captures(moment, target)}:
         return "capture", partial(_by_capture, captures), never
     names = [
-        name for source, item in known for name in (source, item.table_name, f"{source}.{item.rule.field}") if name
+        name for source, item in known for name in (source, *item.names.values(), f"{source}.{item.rule.field}") if name
     ]
     raise NotFoundError(
         f'There is no rule, table, capture or source "{target}".', suggest(target, dict.fromkeys(names))

@@ -20,7 +20,8 @@ def held(moment: Moment) -> Iterator[Held]:
             if capture.status == "held" and capture.hold:
                 advice = "Supply a sound file and build again"
                 if capture.hold.readable:
-                    advice = f'If it is right, run `muniment accept {source.name} --reason "…"`, with --partial if it is only a part'
+                    command = f'muniment accept {source.name} --reason "…"'
+                    advice = f"If it is right, run `{command}`, with --partial if it is only a part"
                 yield Held(source.name, list(capture.hold.reasons), advice + ".", capture.address, capture.name)
 
 
@@ -50,8 +51,8 @@ def unassigned(moment: Moment) -> Iterator[RecordInfo]:
         parents = [entity for place, entity in decisions.split if place == jurisdiction]
         dossier = Dossier(moment, jurisdiction, parents, [])
         for parent in parents:
-            for source, key in dict.fromkeys((source.name, record.key) for source, record in dossier.records(parent)):
-                yield RecordInfo(source, key, f"{jurisdiction}/{parent}")
+            for name, key in dict.fromkeys((source.name, record.key) for source, record in dossier.records(parent)):
+                yield RecordInfo(name, key, f"{jurisdiction}/{parent}")
     for name, key in decisions.unmatched:
         source = moment.source(name)
         trail = Trail(moment.blobs, source, [key], [])

@@ -31,7 +31,7 @@ def quarantine(moment: Moment, source: str | None, field: str | None, limit: int
         _across(moment, one) for one in moment.state.fields if one.across and not source and wanted in (None, one.name)
     ]
     counts = [
-        QuarantineCount(one and one.name, name, pair["values"], pair["counts"])
+        QuarantineCount(one.name if one else None, name, pair["values"], pair["counts"])
         for one, name, rows in groups
         for pair in pc.value_counts(rows["reason"]).to_pylist()
     ]

@@ -28,6 +28,7 @@ class TableInfo(Answer, frozen=True):
     name: str
     address: str
     locator: Locator | None = None
+    detail: str | None = None
 
 
 class RuleInfo(Answer, frozen=True):
@@ -35,6 +36,7 @@ class RuleInfo(Answer, frozen=True):
     version: str
     steps: list[str]
     table: TableInfo | None = None
+    rate: TableInfo | None = None
     notes: str | None = None
 
 

@@ -21,6 +21,15 @@ class Lookup(Frozen, frozen=True):
     sheet: str | None = None
 
 
+class Rates(Frozen, frozen=True):
+    table: str
+    reader: str
+    max_age_days: int
+    on: int | None = None
+    """Which of the rule's attributes dates the amount. Without one, its capture's publication date does."""
+    format: str | None = None
+
+
 class Code(Frozen, frozen=True):
     """A Python function, with the project's modules and files that it reads (relative name to address)."""
 
@@ -52,6 +61,9 @@ class Rule(Frozen, frozen=True):
     source_unit: str | None = None
     unit: str | None = None
     factor: str | None = None
+    unit_attribute: int | None = None
+    """Which attribute holds each record's own unit."""
+    rates: Rates | None = None
     places: int | None = None
     check: str | None = None
 
@@ -60,13 +72,19 @@ class Rule(Frozen, frozen=True):
         return self.kind in ("derive", "across")
 
     @property
+    def arity(self) -> int:
+        """How many attributes make the value. Those of its unit and its rate's date come after them."""
+        return len(self.attributes) - (self.unit_attribute is not None) - bool(self.rates and self.rates.on is not None)
+
+    @property
     def name(self) -> str:
         return "lookup" if self.lookup else self.type if self.kind == "from" else self.kind
 
     @property
     def evidence(self) -> list[str]:
         """Addresses of the tables and code that it reads."""
-        return [*([self.lookup.table] if self.lookup else []), *(self.code.files.values() if self.code else [])]
+        tables = [reference.table for reference in (self.lookup, self.rates) if reference]
+        return [*tables, *(self.code.files.values() if self.code else [])]
 
 
 class Term(Frozen, frozen=True):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from muniment.model.canonical import Frozen
@@ -119,13 +120,22 @@ class Part(Frozen, frozen=True):
     raw: str
 
 
+class Convention(Frozen, frozen=True):
+    """What a rule takes from a capture as a whole. Where two captures differ in it, equal text may differ in value."""
+
+    values: str | None = None
+    """`point`, `comma`, `month first` or `day first`; None where a `format` or the type leaves no doubt."""
+    rate_dates: str | None = None
+    published: str | None = None
+
+
 class Column(Frozen, frozen=True):
     """One field's claims in one table: a blob per part, aligned with it row for row."""
 
     survey: str
     step: str
     values: tuple[str, ...]
-    convention: str | None = None
+    convention: Convention
     chain: str = ""
     origins: tuple[str, ...] = ()
     tally: Tally = Tally()
@@ -150,7 +160,7 @@ class Table(Frozen, frozen=True):
     parts: tuple[Part, ...]
     vanished: str | None = None
     rejects: str | None = None
-    columns: dict[str, Column] = {}
+    columns: dict[str, Column] = msgspec.field(default_factory=dict)
 
     def blobs(self) -> Iterator[str]:
         yield from filter(None, (self.vanished, self.rejects))
@@ -165,7 +175,8 @@ class Mapping(Frozen, frozen=True):
 
     rule: Rule
     version: str
-    table_name: str | None = None
+    names: dict[str, str] = msgspec.field(default_factory=dict)
+    """The file name of each address that the rule reads."""
     notes: str | None = None
 
 
@@ -276,8 +287,8 @@ class Source(Frozen, frozen=True):
         for capture in self.captures:
             yield capture.address, f"{capture.name}, a capture of {self.name}"
         for mapping in self.definition.mappings:
-            for address in mapping.rule.evidence:
-                yield address, f"{mapping.table_name or 'code'}, read by the rule for {self.name}.{mapping.rule.field}"
+            for address, name in mapping.names.items():
+                yield address, f"{name}, read by the rule for {self.name}.{mapping.rule.field}"
         for table in self.tables:
             for address in table.blobs():
                 yield address, f"a table made from {self.captures[table.capture].name}, a capture of {self.name}"

@@ -17,9 +17,11 @@ FILE = "muniment.toml"
 NAME = re.compile(r"[^\W\d]\w{0,127}")
 SOURCE_NAME = re.compile(r"\w[\w-]{0,127}")
 RESERVED = ("entity", "jurisdiction")
-_NESTED = {"lookup": s.LookupSettings, "effective": s.DateSettings, "guards": s.GuardSettings} | dict.fromkeys(
-    ("key", "entity", "confidence"), s.TermSettings
-)
+_NESTED: dict[str, type[s.Settings]] = {
+    **dict.fromkeys(("key", "entity", "confidence"), s.TermSettings),
+    **{"effective": s.DateSettings, "guards": s.GuardSettings},
+    **{"lookup": s.LookupSettings, "rates": s.RatesSettings, "unit": s.UnitSettings},
+}
 _CHOICES = {"type": get_args(Type), "mode": ("snapshot", "updates")}
 S = TypeVar("S", bound=s.Settings)
 

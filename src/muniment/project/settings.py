@@ -36,15 +36,32 @@ class LookupSettings(Settings, frozen=True, kw_only=True):
     sheet: Text | None = None
 
 
+class UnitSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
+    column: Columns
+
+
+class RatesSettings(Settings, frozen=True, kw_only=True):
+    table: Text
+    on: Columns | None = None
+    format: Text | None = None
+    max_age_days: Annotated[int, Meta(ge=0, le=10**6)] = 35
+
+
 class MappingSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
     column: Columns | None = None
     sql: Text | None = None
     python: Text | None = None
     null: str | int | list[str | int] = []
-    unit: Text | None = None
+    unit: Text | UnitSettings | None = None
+    rates: RatesSettings | None = None
     format: Text | None = None
     lookup: LookupSettings | None = None
     notes: str | None = None
+
+    @property
+    def files(self) -> list[str]:
+        tables = [reference.table for reference in (self.lookup, self.rates) if reference]
+        return [*tables, *([self.python.rpartition(":")[0]] if self.python else [])]
 
 
 class TermSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):

@@ -1,4 +1,4 @@
-"""Replaying single claims: read the record again from the stored bytes, run the stored rule, and make the token anew."""
+"""Replaying single claims: read the record from the stored bytes, run the stored rule, and make the token anew."""
 
 import random
 from bisect import bisect_right

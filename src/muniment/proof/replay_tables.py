@@ -99,7 +99,7 @@ def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[s
 
 
 def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: list[str]) -> Iterator[tuple[str, str]]:
-    """By field, or under "" for the records themselves. Parquet's bytes may vary, so unequal addresses prove nothing."""
+    """By field, or under "" for the records. Parquet's bytes may vary, so unequal addresses prove nothing."""
     stored, definition = source.tables[t], source.definition
 
     def first(shape: Shape, columns: list[str]) -> str | None:
@@ -117,7 +117,8 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
                 f"{word} {number}" for word, number in source.locator(t, new["position"][row].as_py()).items()
             )
             label = source.column_name(t, int(name[4:])) if name[4:].isdigit() else name
-            return f"At {place}, {label} is stored as {old[name][row].as_py()!r} and replays as {new[name][row].as_py()!r}."
+            was, now = old[name][row].as_py(), new[name][row].as_py()
+            return f"At {place}, {label} is stored as {was!r} and replays as {now!r}."
         return None
 
     for old, new, column in ((stored.vanished, again.vanished, "key"), (stored.rejects, again.rejects, "position")):
@@ -130,6 +131,7 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
             return
     for field in fields:
         old_column, new_column = stored.columns[field], again.columns[field]
-        if (old_column.values, old_column.origins) != (new_column.values, new_column.origins):
-            if problem := first(Shape([field], definition.slots(field)), [f"{field}.value", f"{field}.origin"]):
-                yield field, problem
+        if (old_column.values, old_column.origins) == (new_column.values, new_column.origins):
+            continue
+        if problem := first(Shape([field], definition.slots(field)), [f"{field}.value", f"{field}.origin"]):
+            yield field, problem

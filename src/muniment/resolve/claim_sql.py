@@ -47,8 +47,9 @@ def _of_record(source: Source, field: str) -> str:
         {literal(field)} AS field, {quoted(f"{field}.value")} AS value, {literal(source.name)} AS source, key,
         {pick([source.capture_of(i).address for i in tables], t)} AS capture,
         {pick([source.capture_of(i).published for i in tables], t)}::DATE AS published,
-        coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {member} END AS member, {origin} % {MEMBER_SPAN} AS line,
-        MAP {{{raw}}}::{CLAIM["raw"]} AS raw, {literal(mapping.rule.name)} AS rule, {literal(mapping.version)} AS rule_version,
+        coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {member} END AS member,
+        {origin} % {MEMBER_SPAN} AS line, MAP {{{raw}}}::{CLAIM["raw"]} AS raw,
+        {literal(mapping.rule.name)} AS rule, {literal(mapping.version)} AS rule_version,
         [{", ".join(map(literal, dict.fromkeys(evidence)))}]::VARCHAR[] AS table_versions"""
 
 
@@ -57,8 +58,9 @@ def _of_entity(db: Database, moment: Moment, field: Field) -> str:
     assert field.across
     name, value = field.name, quoted(f"{field.name}.value")
     rows = db.stream(schema_of([name]), partial(preferred_batches, moment, [name], overruled=name))
-    return f"""SELECT {quoted(f"{name}.token")} AS token, jurisdiction, entity, {literal(name)} AS field, {value} AS value,
-        'across' AS rule, {literal(field.across.version)} AS rule_version FROM {rows} WHERE {value} IS NOT NULL"""
+    return f"""SELECT {quoted(f"{name}.token")} AS token, jurisdiction, entity, {literal(name)} AS field,
+        {value} AS value, 'across' AS rule, {literal(field.across.version)} AS rule_version
+        FROM {rows} WHERE {value} IS NOT NULL"""
 
 
 def listed(db: Database, rows: list[dict[str, object]], kinds: dict[str, str]) -> list[str]:
@@ -72,7 +74,9 @@ def standing_claims(db: Database, moment: Moment, fields: Sequence[str]) -> str:
     for source in moment.sources():
         for field in (name for name in fields if name in source.definition.fields and source.tables):
             rows = attached_rows(db, moment, source, Shape.of(source.definition, field))
-            agreeing = f"QUALIFY row_number() OVER (PARTITION BY entity, {quoted(f'{field}.origin')} ORDER BY date DESC, position) = 1"
+            claim = f"entity, {quoted(f'{field}.origin')}"
+            best = "date DESC, coalesce(confidence::DOUBLE, 1) DESC"
+            agreeing = f"QUALIFY row_number() OVER (PARTITION BY {claim} ORDER BY {best}) = 1"
             selects.append(
                 f"""SELECT {_of_record(source, field)}, date::DATE AS effective FROM {rows}
                 WHERE {quoted(f"{field}.value")} <> '' AND entity IS NOT NULL
@@ -102,8 +106,9 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
             rows = stored_rows(db, moment.blobs, source, [t], Shape.of(source.definition, field))
             first = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
             groups.setdefault((source.name, field, source.capture_of(t).address), []).append(
-                f"""SELECT {_of_record(source, field)}, coalesce(effective, {literal(source.capture_of(t).date)})::DATE AS effective,
-                {stamp} FROM {rows} WHERE {quoted(f"{field}.value")} <> '' AND {first} AND {condition}"""
+                f"""SELECT {_of_record(source, field)}, {stamp},
+                coalesce(effective, {literal(source.capture_of(t).date)})::DATE AS effective
+                FROM {rows} WHERE {quoted(f"{field}.value")} <> '' AND {first} AND {condition}"""
             )
         elif not source and not narrow and field:
             groups.setdefault((None, field), []).append(

@@ -40,7 +40,8 @@ def find_entity(moment: Moment, given: str, fields: list[str] | None = None) -> 
     if len(found) > 1:
         raise InputError(f'Several jurisdictions have "{given}".', f"Say which: {', '.join(map(str, found))}.")
     if not found:
-        advice = f"Write ID or JURISDICTION/ID, with any leading zeros. Jurisdictions: {', '.join(moment.jurisdictions[:10])}."
+        known = ", ".join(moment.jurisdictions[:10])
+        advice = f"Write ID or JURISDICTION/ID, with any leading zeros. Jurisdictions: {known}."
         raise NotFoundError(f'No record names the entity "{given}".', advice)
     return found[0], dossiers[found[0]]
 

@@ -43,11 +43,8 @@ def criteria(field: Field, sources: Sequence[Source]) -> list[Criterion]:
         "coalesce(confidence::DOUBLE, 1)",
         True,
     )
-    raws = " ".join(
-        f"WHEN {index} THEN [{', '.join(quoted(raw_name(slot)) for slot in source.definition.slots(field.name))}]::VARCHAR[]"
-        for index, source in enumerate(sources)
-        if source.name in stating
-    )
+    slots = {s: source.definition.slots(field.name) for s, source in enumerate(sources) if source.name in stating}
+    raws = " ".join(f"WHEN {s} THEN [{', '.join(map(quoted, map(raw_name, slots[s])))}]::VARCHAR[]" for s in slots)
     first = {"newest": [], "confidence": [confidence]}[field.prefer] if isinstance(field.prefer, str) else [by_source]
     by_number = Criterion(
         TIE, "a tie, broken by the lower value", lambda c: float(c.value), f"TRY_CAST({value} AS DOUBLE)"

@@ -1,6 +1,6 @@
 """From settings to definitions. Versions are measured here, and every table and file that a rule reads is stored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -10,11 +10,11 @@ from msgspec.structs import asdict, replace
 from muniment.errors import InputError, suggest
 from muniment.model.canonical import version_of
 from muniment.model.names import PLACEHOLDER, Attribute
-from muniment.model.rules import ENGINE, NUMERIC, Input, Lookup, MatchRule, Rule, Term, Type
+from muniment.model.rules import ENGINE, NUMERIC, Input, Lookup, MatchRule, Rates, Rule, Term, Type
 from muniment.model.state import Definition, Field, Guards, Mapping, ReadOptions
 from muniment.project import settings as s
 from muniment.project.load import within
-from muniment.rules import dates, expressions, lookup, numbers, python_code, types, units
+from muniment.rules import dates, expressions, lookup, numbers, python_code, rates, types, units
 from muniment.store.blobs import Blobs
 from muniment.work import scratch
 
@@ -55,7 +55,7 @@ class Definer:
         mappings = {}
         for field, given in source.fields.items():
             with within(f"sources.{name}.fields.{field}"):
-                mappings[field] = self._mapping(field, given)
+                mappings[field] = self._mapping(field, given, source)
         for field, mapping in self._derived.items():
             if mapping.rule.kind == "derive" and all(item.field in mappings for item in mapping.rule.inputs):
                 mappings.setdefault(field, mapping)
@@ -88,15 +88,10 @@ class Definer:
             _require_condition(check, [field.type])
         return Rule(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
 
-    def _mapping(self, name: str, given: s.MappingSettings) -> Mapping:
+    def _mapping(self, name: str, given: s.MappingSettings, source: s.SourceSettings) -> Mapping:
         nulls = given.null if isinstance(given.null, list) else [given.null]
-        rule = replace(
-            self._rule(name),
-            null=tuple(sorted({str(text).strip() for text in nulls})),
-            format=given.format,
-            source_unit=given.unit,
-            lookup=self._lookup(given.lookup) if given.lookup else None,
-        )
+        rule = replace(self._rule(name), null=tuple(sorted({str(text).strip() for text in nulls})), format=given.format)
+        names: dict[str, str] = {}
         if given.format:
             if not types.has_convention(rule.type):
                 raise InputError(f"a {rule.type} has no `format`.", "Remove it, or change the field's type.")
@@ -104,23 +99,54 @@ class Definer:
         if given.python:
             code, attributes = python_code.measure(given.python, self._folder, self._blobs)
             rule = replace(rule, kind="python", code=code, attributes=attributes)
+            names = {address: file for file, address in code.files.items()}
         elif given.sql:
             term = _expression(given.sql)
             rule = replace(rule, kind="sql", expression=term.expression, attributes=term.attributes)
         else:
             rule = replace(rule, attributes=(_attribute(given.column or ""),))
-        return self._measured(rule, given.lookup.table if given.lookup else None, given.notes)
+        if table := given.lookup:
+            options = ReadOptions(encoding=table.encoding, sheet=table.sheet)
+            stored = self._table(table.table, options, [(table.match,), (table.take,)], names)
+            rule = replace(rule, lookup=Lookup(*stored, table.match, table.take, table.encoding, table.sheet))
+        if isinstance(given.unit, s.UnitSettings):
+            attributes = (*rule.attributes, _attribute(given.unit.column))
+            rule = replace(rule, attributes=attributes, unit_attribute=len(rule.attributes))
+        else:
+            rule = replace(rule, source_unit=given.unit)
+        return self._measured(self._with_rates(rule, given, source, names), names, given.notes)
 
-    def _lookup(self, given: s.LookupSettings) -> Lookup:
-        path = s.resolve(self._folder, given.table)
+    def _with_rates(
+        self, rule: Rule, given: s.MappingSettings, source: s.SourceSettings, names: dict[str, str]
+    ) -> Rule:
+        if not given.rates:
+            return rule
+        if not (given.unit and units.currency_of(rule.unit or "")):
+            advice = 'Give the field a `unit` such as "USD", and this rule the `unit` that the source uses.'
+            raise InputError("`rates` converts from one currency to another.", advice)
+        on, format_, effective = given.rates.on, given.rates.format, source.effective
+        if not on and effective:
+            on, format_ = (effective, None) if isinstance(effective, str) else (effective.column, effective.format)
+        if not on and (effective or not source.releases):
+            advice = 'Name a column of dates with `on = "COLUMN"`, or give the source dated `releases`.'
+            raise InputError("nothing says on which date to convert.", advice)
+        if format_ and on:
+            dates.pattern_of(format_)
+        stored = self._table(given.rates.table, ReadOptions(), rates.COLUMNS, names)
+        found = Rates(*stored, given.rates.max_age_days, *((len(rule.attributes), format_) if on else (None, None)))
+        return replace(rule, rates=found, attributes=(*rule.attributes, _attribute(on)) if on else rule.attributes)
+
+    def _table(
+        self, name: str, options: ReadOptions, columns: Sequence[Attribute], names: dict[str, str]
+    ) -> tuple[str, str]:
+        """Store a table, and give its address and its reader."""
+        path = s.resolve(self._folder, name)
         if not path.is_file():
-            raise InputError(f"there is no table {given.table}.", f"Paths start at {self._folder}.")
-        found = Lookup(self._blobs.put(path.read_bytes()), "", given.match, given.take, given.encoding, given.sheet)
+            raise InputError(f"there is no table {name}.", f"Paths start at {self._folder}.")
+        address = self._blobs.put(path.read_bytes())
+        names[address] = name
         with scratch() as folder:
-            reading, _ = lookup.open_table(
-                path, given.table, lookup.options_of(found), (given.match, given.take), folder
-            )
-        return replace(found, reader=reading.reader)
+            return address, lookup.open_table(path, name, options, columns, folder).reader
 
     def _derived_rules(self) -> dict[str, Mapping]:
         """Each after those that it reads."""
@@ -158,7 +184,7 @@ class Definer:
                 )
         return [known[used.lower()] for used in expression.names]
 
-    def _measured(self, rule: Rule, table_name: str | None = None, notes: str | None = None) -> Mapping:
+    def _measured(self, rule: Rule, names: dict[str, str] | None = None, notes: str | None = None) -> Mapping:
         unmeasured = version_of(rule)
         if unmeasured not in self._factors:
             factor = Fraction(1)
@@ -168,10 +194,12 @@ class Definer:
                     expression.tree, [item.unit for item in self._inputs(expression)], rule.unit
                 )
             elif rule.unit:
-                factor = units.factor(rule.source_unit or rule.unit, rule.unit)
+                # With `rates` this only checks the units: the factor is found with each record's rate.
+                factor = units.factor(rule.source_unit or rule.unit, rule.unit, exchanged=bool(rule.rates))
+                factor = Fraction(1) if rule.rates else factor
             self._factors[unmeasured] = None if factor == 1 else str(factor)
         rule = replace(rule, factor=self._factors[unmeasured])
-        return Mapping(rule, version_of(rule), table_name, notes)
+        return Mapping(rule, version_of(rule), names or {}, notes)
 
 
 def _attribute(names: str | list[str]) -> Attribute:

@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 
 from muniment.columns import Cells, blanks, filled, texts, trimmed
 from muniment.model.rules import NUMERIC, Rule, Type
-from muniment.model.state import Mapping
+from muniment.model.state import Convention, Mapping
 from muniment.rules import arithmetic, expressions, types
+from muniment.rules.convert import Converter
 from muniment.rules.lookup import LookupTable
 from muniment.rules.python_rule import PythonRule
 from muniment.store.blobs import Blobs
 
 T = TypeVar("T")
+NO_CONVENTION = Convention()
 
 
 class Survey(Protocol):
@@ -28,43 +30,58 @@ class Evaluator:
     """A rule, ready to run. Its tables and code come from the store, never from the project."""
 
     def __init__(self, blobs: Blobs, mapping: Mapping) -> None:
-        self.rule, self._blobs, self._table_name = mapping.rule, blobs, mapping.table_name
+        self.rule, self._blobs, self._names = mapping.rule, blobs, mapping.names
         self._python = PythonRule(blobs, self.rule.code) if self.rule.code else None
+        self.converter = Converter(blobs, mapping) if self.rule.rates or self.rule.unit_attribute is not None else None
 
     @cached_property
     def lookup(self) -> LookupTable | None:
-        return LookupTable(self._blobs, self.rule.lookup, str(self._table_name)) if self.rule.lookup else None
+        lookup = self.rule.lookup
+        return LookupTable(self._blobs, lookup, self._names[lookup.table]) if lookup else None
 
     @property
     def surveys_capture(self) -> bool:
         """Whether its convention depends on what the capture holds."""
         return types.has_convention(self.rule.type) and not (self.rule.derived or self.rule.lookup)
 
-    def convention(self, survey: Survey, numeric: bool) -> str | None:
-        """How its column writes numbers or dates. `numeric` says that the format itself held numbers."""
+    def convention(self, survey: Survey, numeric: bool, published: str | None = None) -> Convention:
+        """`numeric` says that the capture's format held the column's numbers as numbers."""
+        rates, values = self.rule.rates, self._convention_of_values(survey, numeric)
+        if not rates or rates.format:
+            return Convention(values)
+        if (on := rates.on) is None:
+            return Convention(values, published=published)
+
+        def over_dates(look: Callable[[pa.Array], T]) -> Iterable[T]:
+            return survey(lambda columns, _: look(trimmed(columns[on])))
+
+        return Convention(values, types.settle(over_dates, "date"))
+
+    def _convention_of_values(self, survey: Survey, numeric: bool) -> str | None:
         rule = self.rule
         if not types.has_convention(rule.type) or rule.derived:
             return None
-        if self.lookup:
-            numeric = self.lookup.table.numeric
-        elif rule.kind == "sql":
-            numeric = self._expression.result_type(["text"] * len(rule.attributes)) != "VARCHAR"
 
         def over_column(look: Callable[[pa.Array], T]) -> Iterable[T]:
             if self.lookup:
                 return [look(self._blanked(self.lookup.taken))]
             return survey(lambda columns, rows: look(self.text(columns, rows).values))
 
-        if self._python and not self.lookup:
+        if self.lookup:
+            numeric = self.lookup.table.numeric[-1]
+        elif self._python:
             list(over_column(len))
             numeric = self._python.gave_numbers
+        elif rule.kind == "sql":
+            numeric = self._expression.result_type(["text"] * rule.arity) != "VARCHAR"
         if numeric and rule.type in NUMERIC:
             return "point"
-        return None if rule.format else types.settle(over_column, rule.type, rule.source_unit or rule.unit)
+        unit = None if rule.unit_attribute is not None else rule.source_unit or rule.unit
+        return None if rule.format else types.settle(over_column, rule.type, unit)
 
     def stated(self, columns: Sequence[pa.Array], rows: int) -> Cells:
         """What is about to be looked up."""
-        given = [trimmed(column) for column in columns]
+        given = [trimmed(column) for column in columns[: self.rule.arity]]
         if self._python:
             cells = self._python.run(given)
         elif self.rule.kind == "sql":
@@ -81,10 +98,19 @@ class Evaluator:
             cells = cells._replace(values=self._blanked(cells.values))
         return cells
 
-    def run(self, columns: Sequence[pa.Array], rows: int, convention: str | None = None) -> Cells:
+    def run(self, columns: Sequence[pa.Array], rows: int, convention: Convention = NO_CONVENTION) -> Cells:
         """From raw attributes, or for a derived rule from its inputs' values."""
         rule = self.rule
-        cells = self._derive(columns) if rule.derived else self._convert(self.text(columns, rows), convention)
+        if rule.derived:
+            cells = self._derive(columns)
+        elif self.converter:
+
+            def parse(column: pa.Array, unit: str) -> Cells:
+                return types.parse(column, "decimal", convention.values, rule.format, unit)
+
+            cells = self._typed(self.converter.run(self.text(columns, rows), columns, convention, parse))
+        else:
+            cells = self._convert(self.text(columns, rows), convention.values)
         return cells.then(self._check) if rule.check else cells
 
     @property
@@ -102,9 +128,11 @@ class Evaluator:
         return cells.then(lambda column: self._calculate(arithmetic.Node("column"), [column])) if rounded else cells
 
     def _calculate(self, tree: arithmetic.Node, columns: Sequence[pa.Array]) -> Cells:
-        rule = self.rule
-        cells = arithmetic.calculate(tree.times(Fraction(rule.factor or 1)), columns, rule.places)
-        return cells if rule.type == "decimal" else cells.then(partial(types.parse, kind=rule.type))
+        factor = Fraction(self.rule.factor or 1)
+        return self._typed(arithmetic.calculate(tree.times(factor), columns, self.rule.places))
+
+    def _typed(self, decimals: Cells) -> Cells:
+        return decimals if self.rule.type == "decimal" else decimals.then(partial(types.parse, kind=self.rule.type))
 
     def _derive(self, columns: Sequence[pa.Array]) -> Cells:
         rule, expression = self.rule, self._expression

@@ -33,21 +33,20 @@ _NODES = {
     "OPERATOR",
     "TYPE",
 }
-FUNCTIONS = frozenset(
-    """
-    + - * / // % ** ^ || ~~ !~~ ~~* !~~* ~~~ ^@ abs ceil ceiling exp floor greatest isfinite isnan least ln log log10 log2
-    mod pow power round round_even sign sqrt trunc decimal_division pi sin cos tan asin acos atan atan2 degrees radians
-    ascii chr concat concat_ws contains ends_with format ilike_escape instr lcase left len length like_escape lower lpad
-    ltrim md5 nfc_normalize position prefix printf regexp_extract regexp_extract_all regexp_full_match regexp_matches
-    regexp_replace regexp_split_to_array replace reverse right rpad rtrim sha256 split split_part starts_with str_split
-    string_split string_split_regex strip_accents strpos substr substring suffix translate trim ucase upper url_decode
-    url_encode if ifnull nullif array_to_string list_contains list_distinct list_extract list_sort list_value
-    json_array_length json_extract json_extract_string json_valid ->> date_add date_diff date_part date_sub date_trunc
-    datediff datepart day dayofweek dayofyear epoch epoch_ms hour last_day make_date make_timestamp minute month
-    quarter second strftime strptime timezone to_days to_hours to_minutes to_months to_seconds to_timestamp to_weeks
-    to_years try_strptime week year
-    """.split()
-)
+_ALLOWED = """
+    + - * / // % ** ^ || ~~ !~~ ~~* !~~* ~~~ ^@ abs ceil ceiling exp floor greatest isfinite isnan least ln log log10
+    log2 mod pow power round round_even sign sqrt trunc decimal_division pi sin cos tan asin acos atan atan2 degrees
+    radians ascii chr concat concat_ws contains ends_with format ilike_escape instr lcase left len length like_escape
+    lower lpad ltrim md5 nfc_normalize position prefix printf regexp_extract regexp_extract_all regexp_full_match
+    regexp_matches regexp_replace regexp_split_to_array replace reverse right rpad rtrim sha256 split split_part
+    starts_with str_split string_split string_split_regex strip_accents strpos substr substring suffix translate trim
+    ucase upper url_decode url_encode if ifnull nullif array_to_string list_contains list_distinct list_extract
+    list_sort list_value json_array_length json_extract json_extract_string json_valid ->> date_add date_diff date_part
+    date_sub date_trunc datediff datepart day dayofweek dayofyear epoch epoch_ms hour last_day make_date make_timestamp
+    minute month quarter second strftime strptime timezone to_days to_hours to_minutes to_months to_seconds
+    to_timestamp to_weeks to_years try_strptime week year
+"""
+FUNCTIONS = frozenset(_ALLOWED.split())
 _KEYWORDS = {"localtime", "localtimestamp", "session_user"} | {
     f"current_{word}" for word in ("date", "time", "timestamp", "user", "role", "schema", "catalog")
 }
@@ -200,7 +199,7 @@ def _tree(node: Any) -> Node:
 
 
 def _children(node: Any) -> list[Any]:
-    found = []
+    found: list[Any] = []
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         found += [child] if isinstance(child, dict) and "class" in child else _children(child)
     return found

@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, filled, texts, trimmed
+from muniment.columns import Cells, blanks, filled, texts, trimmed
 from muniment.errors import InputError, suggest
-from muniment.model.names import find_column
+from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Lookup
 from muniment.model.state import MEMBER_SPAN, ReadOptions
 from muniment.read.reading import Reading, open_reading
@@ -25,8 +25,8 @@ class TableRows:
     counts: str
     positions: list[int]
     rows: list[tuple[str, ...]]
-    numeric: bool
-    """Whether the last column holds numbers as numbers."""
+    numeric: list[bool]
+    """For each column, whether the format holds its numbers as numbers."""
 
     def locator(self, row: int) -> dict[str, int | str]:
         return {self.counts: self.positions[row] % MEMBER_SPAN}
@@ -35,30 +35,38 @@ class TableRows:
         return f"{self.counts} {self.positions[row] % MEMBER_SPAN}"
 
 
-def open_table(
-    path: Path, name: str, options: ReadOptions, columns: Sequence[str], folder: Path
-) -> tuple[Reading, list[str]]:
-    reading = open_reading(path, name, options, columns, folder)
-    found = []
+def open_table(path: Path, name: str, options: ReadOptions, columns: Sequence[Attribute], folder: Path) -> Reading:
+    reading = open_reading(path, name, options, [spelling for column in columns for spelling in column], folder)
     for column in columns:
-        if (index := find_column((column,), reading.columns)) is None:
-            raise InputError(f'{name} has no column "{column}".', suggest(column, reading.columns))
-        found.append(reading.columns[index])
-    return reading, found
+        if find_column(column, reading.columns) is None:
+            raise InputError(f'{name} has no column "{column[0]}".', suggest(column[0], reading.columns))
+    return reading
 
 
-def read_table(blobs: Blobs, address: str, name: str, options: ReadOptions, columns: Sequence[str]) -> TableRows:
-    positions, rows = [], []
+def read_table(
+    blobs: Blobs,
+    address: str,
+    name: str,
+    options: ReadOptions,
+    columns: Sequence[Attribute],
+    optional: Sequence[Attribute] = (),
+) -> TableRows:
+    """An optional column that the table lacks is blank."""
+    positions: list[int] = []
+    rows: list[tuple[str, ...]] = []
     with scratch() as folder:
-        reading, found = open_table(blobs.copy(address, folder / "table"), name, options, columns, folder)
-        counts = reading.layouts[0].counts
+        reading = open_table(blobs.copy(address, folder / "table"), name, options, columns, folder)
+        indexes = [find_column(column, reading.columns) for column in (*columns, *optional)]
+        found, counts = [reading.columns[index] for index in indexes if index is not None], reading.layouts[0].counts
         for batch in reading.batches(found):
             for position, fault in zip(batch.positions.to_pylist(), batch.faults.to_pylist(), strict=True):
                 if fault:
                     raise InputError(f"{name}, {counts} {position % MEMBER_SPAN}: {fault}.", "Mend that row.")
                 positions.append(position)
-            rows += zip(*(trimmed(cells).to_pylist() for cells in batch.cells), strict=True)
-    return TableRows(name, counts, positions, rows, reading.is_numeric(found[-1]))
+            read = map(trimmed, batch.cells)
+            cells = [blanks(len(batch.positions)) if index is None else next(read) for index in indexes]
+            rows += zip(*(column.to_pylist() for column in cells), strict=True)
+    return TableRows(name, counts, positions, rows, list(map(reading.is_numeric, found)))
 
 
 def options_of(lookup: Lookup) -> ReadOptions:
@@ -67,7 +75,7 @@ def options_of(lookup: Lookup) -> ReadOptions:
 
 class LookupTable:
     def __init__(self, blobs: Blobs, lookup: Lookup, name: str) -> None:
-        self.table = read_table(blobs, lookup.table, name, options_of(lookup), (lookup.match, lookup.take))
+        self.table = read_table(blobs, lookup.table, name, options_of(lookup), [(lookup.match,), (lookup.take,)])
         self.rows: dict[str, int] = {}
         for index, (code, taken) in enumerate(self.table.rows):
             first = self.rows.setdefault(code, index) if code else index

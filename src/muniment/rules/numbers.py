@@ -12,13 +12,13 @@ from muniment.errors import InputError
 from muniment.model.rules import Type
 from muniment.rules.arithmetic import only, without_trailing_zeros
 from muniment.rules.convention import Choice, Votes
+from muniment.rules.units import SYMBOLS
 
 MAX_DIGITS = 400
 CHOICE = Choice(
     "point", "comma", 'Say which with `format = "1,234.5"` (decimal point) or `format = "1.234,5"` (decimal comma).'
 )
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
-_SYMBOLS = {"$": "USD CAD AUD NZD MXN SGD HKD", "US$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY CNY"}
 _PLAIN = str.maketrans({code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}) | str.maketrans(
     "\u00a0\u202f\u2009\u2212\u2019", "   -'"
 )
@@ -115,8 +115,8 @@ def _pattern(convention: str) -> re.Pattern[str]:
 
 def _may_be(symbol: str, unit: str | None) -> bool:
     if unit is None:
-        return symbol in _SYMBOLS
-    return any(code in unit for code in _SYMBOLS.get(symbol, symbol).split())
+        return symbol in SYMBOLS
+    return any(code in unit for code in SYMBOLS.get(symbol, (symbol,)))
 
 
 def parse_one(text: str, kind: Type, convention: str, unit: str | None) -> str:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ from muniment.store.blobs import Blobs
 from muniment.work import scratch
 
 _Result = tuple[str, bool, str | None]
+_DIED = '{"error": "its process died"}'
 _REMEMBERED = 2_000_000
 
 
@@ -57,10 +59,10 @@ class PythonRule:
                 env={**os.environ, "PYTHONHASHSEED": "0", "TZ": "UTC"},
                 check=False,
             )
-        answer = json.loads(done.stdout) if done.stdout and not done.returncode else {"error": "its process died"}
+        answer: dict[str, Any] = json.loads(done.stdout if done.stdout and not done.returncode else _DIED)
         if "error" in answer:
             raise InputError(
                 f"{code.file}:{code.function} failed: {answer['error']}.",
                 "Mend the function. It may import the project's modules, and open project files that it names in full.",
             )
-        return [tuple(result) for result in answer["results"]]
+        return [(text, is_number, reason) for text, is_number, reason in answer["results"]]

@@ -5,18 +5,28 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
+from muniment.columns import RefusedError
 from muniment.errors import InputError
 from muniment.rules.arithmetic import Node
 
 _CURRENCY = re.compile(r"\b[A-Z]{3}\b")
+SYMBOLS = {
+    "$": ("USD", "CAD", "AUD", "NZD", "MXN", "SGD", "HKD"),
+    "US$": ("USD",),
+    "€": ("EUR",),
+    "£": ("GBP",),
+    "¥": ("JPY", "CNY"),
+}
+_REGISTRY_IN_USE = Lock()
 # pint's acre is the retired US survey acre, which is not 43,560 square feet. It stays available as survey_acre.
 _SPELLINGS = {
-    r"acres?|ac": "(43560*ft**2)",
+    r"acres?|ac|acr": "(43560*ft**2)",
     r"survey_acres?": "acre",
-    r"sq\.? ?f(?:ee)?t\.?|sf|ft2": "(ft**2)",
-    r"sq\.? ?m|m2": "(m**2)",
+    r"sq\.? ?f(?:ee)?t\.?|sf|ft2|ftk": "(ft**2)",
+    r"sq\.? ?m|m2|mtk": "(m**2)",
 }
 
 
@@ -31,15 +41,49 @@ def _registry() -> Any:
 
 
 def _quantity(unit: str) -> Any:
-    registry = _registry()
-    for code in _CURRENCY.findall(unit):
-        if code not in registry:
-            registry.define(f"{code} = [currency_{code}]")
+    with _REGISTRY_IN_USE:
+        return _parse(unit)
+
+
+def _spelled(unit: str) -> str:
     spellings = list(_SPELLINGS.values())
     pattern = "|".join(rf"\b({spelling})(?!\w)" for spelling in _SPELLINGS)
-    spelled = re.sub(pattern, lambda found: spellings[(found.lastindex or 1) - 1], unit, flags=re.IGNORECASE)
+    return re.sub(pattern, lambda found: spellings[(found.lastindex or 1) - 1], unit, flags=re.IGNORECASE)
+
+
+def currency_of(unit: str) -> str | None:
+    found = _CURRENCY.search(_spelled(unit))
+    return found[0] if found else None
+
+
+def from_cell(text: str, target: str) -> str:
+    """The unit that a record's own cell names."""
+    if not text:
+        raise RefusedError("its unit is blank")
+    if _CURRENCY.fullmatch(target):
+        text = next((codes[0] for symbol, codes in SYMBOLS.items() if symbol == text and len(codes) == 1), text.upper())
+        text = target if target in SYMBOLS.get(text, ()) else text
+    if not re.fullmatch(r"(?:[^\W\d_]|[ ./_²]|\^?2(?!\d))+", text) or text[0] == "2":
+        raise RefusedError("its unit is not one that converts")
+    return text if _CURRENCY.search(text) and currency_of(target) else text.lower()
+
+
+def factor_or_refuse(source: str, target: str) -> Fraction:
     try:
-        if len(unit) > 60 or re.search(r"(\^|\*\*)(?!\s*-?[0-9](?![0-9.]|\s*(\^|\*\*)))", unit):
+        return factor(source, target, exchanged=True)
+    except InputError:
+        raise RefusedError(f"its unit is not one that converts to {target}") from None
+
+
+def _parse(unit: str) -> Any:
+    registry, spelled = _registry(), _spelled(unit)
+    for code in _CURRENCY.findall(spelled):
+        if code not in registry:
+            registry.define(f"{code} = [currency_{code}]")
+    try:
+        if len(unit) > 60 or len(re.findall(r"\^|\*\*", unit)) > 3 or re.search("[0-9][eE]", unit):
+            raise ValueError
+        if re.search(r"(\^|\*\*)(?!\s*-?[0-9](?![0-9.]|\s*(\^|\*\*)))", unit):
             raise ValueError
         quantity = registry.Quantity(Fraction(1)) * registry.parse_expression(spelled)
         if (quantity * 0).to_root_units().magnitude or not quantity.magnitude:
@@ -50,7 +94,10 @@ def _quantity(unit: str) -> Any:
     return quantity.to_root_units()
 
 
-def factor(source: str, target: str) -> Fraction:
+def factor(source: str, target: str, *, exchanged: bool = False) -> Fraction:
+    """With `exchanged`, what is left to convert once a rate has changed the currency."""
+    if exchanged and (foreign := currency_of(source)) and (own := currency_of(target)):
+        source = source.replace(foreign, own)
     return _ratio(_quantity(source), _quantity(target), source, target)
 
 
@@ -73,7 +120,9 @@ def derived_factor(tree: Node, inputs: Sequence[str | None], target: str | None)
     """Check that an expression combines its inputs' units soundly, and convert its result to the field's."""
     wanted = _quantity(target) if target else None
     result = _measure(tree, inputs) if any(inputs) else None
-    if target is None or result is None or (result.scaled and result.quantity.dimensionality != wanted.dimensionality):  # type: ignore[union-attr]
+    if target is None or wanted is None or result is None:
+        return Fraction(1)
+    if result.scaled and result.quantity.dimensionality != wanted.dimensionality:
         return Fraction(1)
     try:
         ratio = _ratio(result.quantity, wanted, result.name, target)

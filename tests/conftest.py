@@ -1,0 +1,108 @@
+import json
+import os
+import shutil
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from muniment import Project
+from muniment.cli import app
+from muniment.model.state import ReadOptions
+from muniment.read.reading import open_reading
+
+ROOT = Path(__file__).resolve().parent.parent
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+class Town(Project):
+    """A project in a scratch folder, with short ways to write its files and to ask about it."""
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(dedent(content).encode() if isinstance(content, str) else content)
+        return path
+
+    def edit(self, old, new, name="muniment.toml"):
+        text = (self.folder / name).read_text()
+        assert old in text
+        self.write(name, text.replace(old, new))
+
+    def roll(self, content, fields='zone = "text"', mapping='zone = "zone"', settings="", name="roll.csv"):
+        """One source, `roll`, keyed by its column `id`."""
+        self.write(name, content)
+        source = f'[sources.roll]\npath = "{name}"\njurisdiction = "j"\nkey = "id"\n{settings}'
+        self.write("muniment.toml", f"[fields]\n{fields}\n{source}\n[sources.roll.fields]\n{mapping}\n")
+        return self
+
+    def column(self, field, **when):
+        """Each entity's preferred value."""
+        rows = self.sql_rows(f'SELECT entity, "{field}" FROM entities', **when).rows
+        return {row["entity"]: row[field] for row in rows}
+
+    def tokens(self, field, **when):
+        rows = self.sql_rows(f'SELECT entity, "{field}_token" AS token FROM entities', **when).rows
+        return {row["entity"]: row["token"] for row in rows}
+
+    def reasons(self):
+        return {item.key: item.reason for item in self.quarantine().items}
+
+    def cli(self, *arguments, status=0):
+        result = CliRunner().invoke(app, ["-C", str(self.folder), *map(str, arguments)], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.cli(*arguments, "--json", status=status).stdout)
+
+    def files(self):
+        return sorted(path for path in (self.folder / ".muniment").rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def town(tmp_path):
+    return Town(tmp_path / "town", actor="tester")
+
+
+@pytest.fixture
+def example(tmp_path):
+    town = Town(shutil.copytree(ROOT / "examples", tmp_path / "example", ignore=shutil.ignore_patterns(".muniment")))
+    town.build()
+    return town
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public data and test vectors are not in ../shared")
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"A skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def read(tmp_path_factory):
+    """Position to cells, or to the fault of a row that is not a record."""
+    folder = tmp_path_factory.mktemp("read")
+
+    def read(data, name="file", hints=("id",), **options):
+        path = folder / "file"
+        path.write_bytes(data)
+        reading, found = open_reading(path, name, ReadOptions(**options), hints, folder), {}
+        for batch in reading.batches(reading.columns):
+            for position, fault, *cells in zip(*(c.to_pylist() for c in (batch[0], batch[2], *batch[1])), strict=True):
+                found[position] = fault or dict(zip(reading.columns, cells, strict=True))
+        return found
+
+    return read

@@ -1,0 +1,187 @@
+import gzip
+import hashlib
+import json
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+import samples
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import RECORDS, ROWS, delimited, xlsx, zipped
+
+from muniment import InputError
+from muniment.read import containers, versions
+from muniment.read import delimited as delimited_reader
+
+
+@pytest.mark.parametrize("packing", samples.PACKINGS)
+@pytest.mark.parametrize("suffix", samples.FORMATS)
+def test_every_format_gives_the_same_text_and_replays(town, suffix, packing):
+    town.write("roll.dat", samples.PACKINGS[packing](suffix, samples.FORMATS[suffix]))
+    town.add("roll.dat", key="id", jurisdiction="j")
+    assert town.sql("SELECT id, zone, note FROM entities").to_pylist() == RECORDS
+    (town.folder / "roll.dat").unlink()
+    assert town.replay_all().reproduced == 6
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(delimited(encoding=name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *(delimited(delimiter=mark) for mark in ";\t|"),
+        *(delimited(lineterminator=end) for end in ("\n", "\r")),
+        delimited(quoting=1),
+        delimited().rstrip(),
+        b"sep=;\r\n" + delimited(delimiter=";"),
+        delimited([["Roll of 2024"], ["Exported", "2024-03-14"], [], *ROWS]),
+        delimited([ROWS[0], [], ROWS[1], [" "], ROWS[2], ["", "", ""]]),
+        delimited([[*ROWS[0], ""], *ROWS[1:]]),
+        'id, zone, note\n001, 12E3, NA\n002, Café; €5, "a ""b"", c"\n'.encode(),
+    ],
+)
+def test_text_as_people_save_it(read, data):
+    assert list(read(data).values()) == RECORDS
+
+
+def test_the_first_accent_may_come_late(read):
+    rows = [ROWS[0], *([str(number), "R1", "plain"] for number in range(40_000)), ROWS[2]]
+    assert read(delimited(rows, "cp1252"))[40_002] == RECORDS[1]
+
+
+def test_positions_are_the_lines_that_an_editor_shows(read):
+    found = read(b'Title\n\nid,a\r\n1,"two\nlines"\n\n2,x\r#3,y\n4\n5,x,y\n6,z')
+    assert {line: cells if isinstance(cells, str) else cells["id"] for line, cells in found.items()} == {
+        4: "1",
+        7: "2",
+        8: "#3",
+        9: "a ragged row: 1 cells where the header has 2",
+        10: "a ragged row: 3 cells where the header has 2",
+        11: "6",
+    }
+
+
+def test_a_stray_quote_costs_one_line(read):
+    found = read(b'id,a\n1,"Big Tom\n2,12" pipe\n3,"ok"\n4,"a "b" c"\n5,"never closed\n6,x\n')
+    assert [line for line, cells in found.items() if isinstance(cells, str)] == [2, 5, 6]
+    assert [found[line]["a"] for line in (3, 4, 7)] == ['12" pipe', "ok", "x"]
+    assert read(b'id\ta\n1\t"Big" Tom\n', quote="")[2]["a"] == '"Big" Tom'
+
+
+@given(
+    st.lists(st.lists(st.text('ab,"\n\r é', max_size=5), min_size=1, max_size=3), max_size=12),
+    st.sampled_from([7, 40, 10_000]),
+)
+def test_blocks_of_any_size_give_the_same_records(read, rows, block):
+    rows = [["a", "b"]] * len(rows) + [["a", "b"], *rows]
+    expected, line = {}, 2
+    for row in rows:
+        if any(cell.strip() for cell in row):
+            expected[line] = dict(zip(("id", "x"), row, strict=True)) if len(row) == 2 else "ragged"
+        line += len(delimited([row]).splitlines())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited_reader, "BLOCK", block)
+        found = read(delimited([["id", "x"], *rows]))
+    assert {line: "ragged" if "ragged" in cells else cells for line, cells in found.items()} == expected
+
+
+def test_workbook_cells_and_rows(read):
+    cells = [1010070061.0, 0.1, 1e-7, date(2024, 3, 14), datetime(2024, 3, 14, 9, 30), True, "#N/A"]
+    found = read(xlsx(notes=[["About"]], roll=[["Title"], [], ["id", *"abcdef"], [], cells]))
+    expected = ["1010070061", "0.1", "0.0000001", "2024-03-14", "2024-03-14T09:30:00", "true", "#N/A"]
+    assert {row: list(cells.values()) for row, cells in found.items()} == {5: expected}
+
+
+def test_json_keeps_numbers_as_written_and_names_nested_attributes(read):
+    data = b'[{"id": 1.50, "a": {"b": 12E3, "c": null}, "owners": [{"n": "X"}, {"n": 1.0}]}, 7, {"id": 1, "id": 2}]'
+    assert read(data, hints=["id", "owners.1.n"]) == {
+        1: {"id": "1.50", "a.b": "12E3", "a.c": "", "owners": '[{"n":"X"},{"n":1.0}]', "owners.1.n": "1.0"},
+        2: "not a JSON object",
+        3: "an object gives the same key twice",
+    }
+
+
+def test_a_broken_json_line_costs_one_line(read):
+    found = read(b'{"id": "a"}\n\n{"id": \n{"id": "b"}\n')
+    assert (found[1], found[4]) == ({"id": "a"}, {"id": "b"})
+    assert found[3].startswith("not valid JSON")
+
+
+def test_parquet_types_become_plain_text(read):
+    columns = {
+        "id": [12345678901.0],
+        "d": [Decimal("1.50")],
+        "s": [{"x": 1}],
+        "l": [[1, 2]],
+        "day": [date(2024, 3, 14)],
+    }
+    expected = {"id": "12345678901", "d": "1.50", "s.x": "1", "l": "[1,2]", "day": "2024-03-14"}
+    assert read(samples.parquet(columns)) == {1: expected}
+
+
+def test_members_with_the_same_columns_are_read_as_one(town):
+    town.roll(zipped({"b.csv": b"ZONE,ID\nR2,2\n", "a.csv": b"id,zone\n1,R1\n", "__MACOSX/._a.csv": b"\0"})).build()
+    assert town.column("zone") == {"1": "R1", "2": "R2"}
+    answer = town.why("2", "zone")
+    assert answer.locator == {"line": 2, "member": "b.csv"}
+    assert town.replay(answer.token).ok
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "message"),
+    [
+        (b"", "a.csv", "it is empty"),
+        (b"<!DOCTYPE html><html>Not found</html>", "a.csv", "a web page"),
+        (b"<html>Not found</html>", "a.json", "a web page"),
+        (b'[{"id": 1},\n]', "a.json", "line 2, column 1 is not valid JSON"),
+        (b'{"id":' * 5000, "a.json", "nests deeper"),
+        (b'{"a": [{"id": 1}], "b": [{"id": 2}]}', "a.json", "`layer"),
+        (xlsx(a=ROWS, b=ROWS), "a.xlsx", "`sheet"),
+        (xlsx()[:-40], "a.xlsx", "cannot be unpacked"),
+        (zipped({"a.csv": b"id,x\n1,2", "b.csv": b"id,y\n1,2"}), "a.zip", "`member"),
+        (zipped({"a.pdf": b"%PDF"}), "a.zip", "holds no table"),
+        (gzip.compress(delimited())[:-6], "a.gz", "cannot be unpacked"),
+        (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"id\n1")))), "a.gz", "nest deeper"),
+        (b"PAR1 but not really", "a.parquet", "not sound Parquet"),
+        (bytes(range(256)) * 9, "a.bin", "not text"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_not_a_table_is_refused_by_name(read, data, name, message):
+    with pytest.raises(InputError, match=f"^{name}: .*{message}"):
+        read(data, name)
+
+
+def test_a_wrong_encoding_names_its_line(read):
+    with pytest.raises(InputError, match="line 3 is not valid utf-8"):
+        read(delimited(encoding="cp1252"), encoding="utf-8")
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped({"a.csv": data})])
+def test_an_archive_that_unpacks_too_far_is_refused(read, monkeypatch, pack):
+    monkeypatch.setattr(containers, "ALWAYS_ALLOWED", 1000)
+    with pytest.raises(InputError, match="unpacks to more than the limit"):
+        read(pack(b"id\n" + b"0" * 2_000_000))
+
+
+OUTPUTS = {
+    "delimited/1": ("e94ca80144fa521a", 'T\n\nid; a;;a\r001;" x\ny ";;é\n\n2;"q\n3;4\n'.encode("cp1252")),
+    "workbook/1": (
+        "5ea654b82801fc76",
+        xlsx(s=[["T"], ["id", "a"], [1.0, 2.5], [" x", date(2024, 1, 2)], [1e21, False]]),
+    ),
+    "json/1": (
+        "2fd794b6824b43e8",
+        b'{"r": [{"id": 1.0, "a": {"b": [1e2, {}], "c": true}}, {"id": null, "\\u00e9": " x"}]}',
+    ),
+    "parquet/1": (
+        "4381011047590d7c",
+        samples.parquet({"id": [1e21, None], "t": [datetime(2024, 1, 2), None], "b": [b"\1", b""]}),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", versions.VERSIONS)
+def test_a_reader_whose_output_changes_has_a_new_version(read, name):
+    expected, data = OUTPUTS[versions.current(name)]
+    assert hashlib.sha256(json.dumps(read(data)).encode()).hexdigest()[:16] == expected
