@@ -268,7 +268,7 @@ def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
                 for (lot, name), _ in old.items() ^ new.items()
             }
             assert {(c.entity, c.field, c.before.token, c.after.token) for c in diff.changes} == changed
-            assert all(change.causes and possible.issuperset(change.causes) for change in diff.changes), step
+            assert all(change.causes and possible.issuperset(change.causes) for change in diff.changes), diff.by_cause
             before = after
     identities, issued = {}, {}
     for run, model in driver.past.items():

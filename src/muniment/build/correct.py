@@ -153,7 +153,16 @@ def _canonical(moment: Moment, requests: Sequence[Request], table: str) -> list[
 
 
 def _parse(moment: Moment, field: Field, written: Sequence[str]) -> tuple[list[str], list[str | None]]:
-    rule = Rule(ENGINE, "from", field.name, field.type, unit=field.unit, places=field.places, check=field.check)
+    rule = Rule(
+        ENGINE,
+        "from",
+        field.name,
+        field.type,
+        ((field.name,),),
+        unit=field.unit,
+        places=field.places,
+        check=field.check,
+    )
     evaluator, column = Evaluator(moment.blobs, Mapping(rule, "")), texts(written)
     try:
         # A point that a person types is a decimal point, as it is in every answer.

@@ -1,12 +1,13 @@
 """What differs between two moments, and so where a preferred value can have changed, and why."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.columns import texts, whole
-from muniment.model.state import Source
+from muniment.model.state import TABLE_SPAN, Source
 from muniment.resolve.moment import Moment
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, read_table
@@ -14,6 +15,13 @@ from muniment.store.tables import Shape, among, get_table, read_table
 ORDER = ("source", "reader", "rule", "selection", "match", "decision")
 OF_SERIES = {"source", "decision"}
 """The causes that bear only on the keys that the differing captures mention."""
+
+
+RESTATED = pa.schema([("field", pa.string()), ("key", pa.string())])
+
+
+def _restated(field: str, keys: pa.Array) -> pa.Table:
+    return pa.table([pa.repeat(field, len(keys)), keys], schema=RESTATED)
 
 
 class SourceDifference:
@@ -42,11 +50,14 @@ class SourceDifference:
         if not (old and new):
             return {"source"}
         readers = {table.capture: table.reader for table in old.tables}
+        was, now = old.definition, new.definition
+        rewritten = was.rules(field) != now.rules(field)
         differs = {
-            "reader": old.definition.options != new.definition.options
-            or any(readers.get(table.capture, table.reader) != table.reader for table in new.tables),
-            "rule": old.definition.versions(field) != new.definition.versions(field),
-            "match": old.definition.matching != new.definition.matching,
+            "reader": was.options != now.options
+            or any(readers.get(table.capture, table.reader) != table.reader for table in new.tables)
+            or (was.versions(field) != now.versions(field) and not rewritten),
+            "rule": rewritten,
+            "match": was.matching != now.matching,
         }
         return {cause for cause, yes in differs.items() if yes} | self._series
 
@@ -114,6 +125,24 @@ class SourceDifference:
                 addresses = [*(part.records for part in table.parts), *filter(None, [table.vanished])]
                 keys += [whole(get_table(self._blobs, address, ["key"])["key"]) for address in addresses]
         return pc.unique(pa.concat_arrays(keys))
+
+    def restated(self, fields: Sequence[str]) -> Iterator[pa.Table]:
+        """The fields and keys of which the differing captures say something new: not merely a neighbouring cell."""
+        for side in self.sides:
+            match, own = side.definition.match, [field for field in fields if field in side.definition.fields]
+            for t in range(min([self.shared, *self._tables_come_due]), len(side.tables)):
+                table = side.tables[t]
+                # Where a record can move, be redated or lose a twin, any change to it may change the winner.
+                any_change = match.entity or match.effective or match.confidence or not table.complete
+                any_change = any_change or any(other.counts.repeated for other in side.tables)
+                for rows in read_table(self._blobs, side.definition, table, t, Shape(() if any_change else own)):
+                    for field in own:
+                        fresh = None if any_change else pc.greater_equal(rows[f"{field}.origin"], t * TABLE_SPAN)
+                        yield _restated(field, rows["key"] if fresh is None else rows["key"].filter(fresh))
+                if table.vanished:
+                    gone = get_table(self._blobs, table.vanished)["key"]
+                    yield from (_restated(field, gone) for field in own)
+        yield from (_restated(field, self._come_due) for field in fields)
 
     def entities(self, keys: pa.Array) -> pa.Array:
         """Those that these keys' records have named."""

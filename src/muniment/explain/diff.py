@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from muniment.columns import texts
 from muniment.engine import Database
-from muniment.explain.causes import OF_SERIES, ORDER, Difference
+from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference
 from muniment.explain.changes import CHANGES, changes
 from muniment.model.answers import Change, Diff, FieldChanges, Side
 from muniment.model.state import TABLE_SPAN
@@ -25,8 +26,8 @@ class _Case(NamedTuple):
     old_table: int | None
     new_table: int | None
     same_record: bool
-    old_mentioned: bool
-    new_mentioned: bool
+    old_restated: bool
+    new_restated: bool
     moved: bool
     corrected: bool
     """A correction was made, replaced or reverted. One that lapsed is the doing of whatever made it lapse."""
@@ -102,11 +103,9 @@ def _sides(moment: Moment) -> Callable[[str | None, str | None, str | None, int]
 
 def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> None:
     """Add one jurisdiction's changes to the table."""
-    mentioned = db.name(
-        pa.concat_tables(
-            pa.table({"source": pa.repeat(name, len(source.keys)), "key": source.keys})
-            for name, source in difference.sources.items()
-        )
+    restated = " UNION ALL ".join(
+        f"SELECT {literal(name)} AS source, * FROM {db.stream(RESTATED, partial(source.restated, fields))}"
+        for name, source in difference.sources.items()
     )
     tokens = texts(d.token(n + 1) for d in difference.after.decisions.standing for n in range(len(d.corrections)))
     standing, moved = (db.name(pa.table({"text": column})) for column in (tokens, texts(_moved(difference))))
@@ -114,14 +113,15 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
         f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
     )
     db.rows(
-        f"""CREATE OR REPLACE TEMP TABLE found AS SELECT c.*, old.source AS old_source, new.source AS new_source,
+        f"""CREATE OR REPLACE TEMP TABLE found AS WITH restated AS (SELECT DISTINCT * FROM ({restated}))
+        SELECT c.*, old.source AS old_source, new.source AS new_source,
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
-            a.key IS NOT NULL AS old_mentioned, b.key IS NOT NULL AS new_mentioned, entity IN (FROM {moved}) AS moved,
+            a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
             {is_correction} OR {was_correction} AND old.token NOT IN (FROM {standing}) AS corrected
         FROM {db.stream(CHANGES, lambda: changes(difference, fields))} c
-        LEFT JOIN {mentioned} a ON a.source = old.source AND a.key = old.key
-        LEFT JOIN {mentioned} b ON b.source = new.source AND b.key = new.key"""
+        LEFT JOIN restated a ON a.source = old.source AND a.key = old.key AND a.field = c.field
+        LEFT JOIN restated b ON b.source = new.source AND b.key = new.key AND b.field = c.field"""
     )
     cases = db.table(f"SELECT DISTINCT {', '.join(_Case._fields)} FROM found")
     causes = [sorted(_causes(difference, _Case(**case)), key=ORDER.index) for case in cases.to_pylist()]
@@ -139,7 +139,8 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
                 f"""UPDATE changes c
                 SET causes = list_filter({literals(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes)
                 FROM (SELECT entity, flatten(list(causes)) AS causes FROM changes
-                    WHERE jurisdiction = {here} AND field IN {literals(side.closure(name)[:-1])} GROUP BY entity) i
+                    WHERE jurisdiction = {here} AND list_contains({literals(side.closure(name)[:-1])}, field)
+                    GROUP BY entity) i
                 WHERE c.jurisdiction = {here} AND c.field = {literal(name)} AND c.entity = i.entity"""
             )
 
@@ -174,15 +175,15 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
     causes = {"rule"} if difference.across_changed(field) else set()
     if any(side.fields[field].across for side in (difference.before, difference.after) if field in side.fields):
         return causes
-    for name, mentioned in ((case.old_source, case.old_mentioned), (case.new_source, case.new_mentioned)):
+    for name, restated in ((case.old_source, case.old_restated), (case.new_source, case.new_restated)):
         if name:
             source = difference.sources[name]
             if case.same_record and source.old and source.new:
-                mentioned = (
+                restated = (
                     source.old.tables[case.old_table or 0].capture != source.new.tables[case.new_table or 0].capture
                 )
             causes |= (
-                source.causes(field) - (set() if mentioned else OF_SERIES) - ({"match"} if case.same_record else set())
+                source.causes(field) - (set() if restated else OF_SERIES) - ({"match"} if case.same_record else set())
             )
     if not case.same_record:
         causes |= (

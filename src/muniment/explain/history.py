@@ -147,7 +147,10 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
     was, now = claim.source, later.source(claim.source.name)
     t = claim.record.origin(claim.field) // TABLE_SPAN
     if was.definition.versions(claim.field) != now.definition.versions(claim.field):
-        return ending("rule", "its rule was changed")
+        rewritten = was.definition.rules(claim.field) != now.definition.rules(claim.field)
+        return (
+            ending("rule", "its rule was changed") if rewritten else ending("reader", "its table is read differently")
+        )
     if now.captures[was.tables[t].capture].status != "accepted":
         return ending("reissued", "another capture took its capture's place")
     if was.definition.options != now.definition.options or was.tables[t].reader not in {

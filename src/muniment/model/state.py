@@ -209,9 +209,19 @@ class Definition(Frozen, frozen=True, dict=True):
                 wanted.update(item.field for item in mapping.rule.inputs)
         return [field for field in self.fields if field in wanted]
 
-    def versions(self, field: str) -> dict[str, str]:
-        """Of every rule that a field's claims pass through."""
-        return {name: self.fields[name].version for name in self.closure(field)}
+    def rules(self, field: str) -> list[Rule]:
+        """Every rule that a field's claims pass through, as written: without the readers of their tables."""
+        return [
+            replace(
+                rule,
+                lookup=rule.lookup and replace(rule.lookup, reader=""),
+                rates=rule.rates and replace(rule.rates, reader=""),
+            )
+            for rule in (self.fields[name].rule for name in self.closure(field))
+        ]
+
+    def versions(self, field: str) -> list[str]:
+        return [self.fields[name].version for name in self.closure(field)]
 
     @property
     def matching(self) -> tuple[str, str, str]:

@@ -10,7 +10,7 @@ from muniment.model.state import Mapping, Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, keys_naming
+from muniment.resolve.records import Record, Trail, trail_of
 
 
 class Entity(NamedTuple):
@@ -36,13 +36,8 @@ class Dossier:
         self.trails: dict[str, Trail] = {}
         for source in moment.sources(jurisdiction, withdrawn=True):
             manual = {d.key for d in decisions if d.source == source.name and d.key and d.entity in ids}
-            keys = keys_naming(moment.blobs, source, ids) | manual
-            self.trails[source.name] = Trail(
-                moment.blobs,
-                source,
-                keys,
-                fields and moment.closure(*(name for name in fields if name in moment.fields)),
-            )
+            wanted = fields and moment.closure(*(name for name in fields if name in moment.fields))
+            self.trails[source.name] = trail_of(moment.blobs, source, ids, manual, wanted)
         self._index()
 
     def on(self, as_of: str) -> "Dossier":

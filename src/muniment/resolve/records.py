@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
@@ -10,6 +11,8 @@ from muniment.columns import texts
 from muniment.model.state import Source
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, raw_name, read_table
+
+_FEW = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,20 +86,28 @@ class Trail:
                 yield from records
 
 
-def keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set[str]:
+_TRAILS: WeakKeyDictionary[Blobs, dict[tuple[object, ...], Trail]] = WeakKeyDictionary()
+
+
+def trail_of(
+    blobs: Blobs, source: Source, entities: Collection[str], keys: Collection[str], fields: Collection[str] | None
+) -> Trail:
+    """Of these keys, and of any that named these entities. A walk through past runs meets the same source often."""
+    known = _TRAILS.setdefault(blobs, {}) if len(entities) <= _FEW else {}
+    # The trail keeps its source alive, so the id cannot come to mean another.
+    asked = id(source), frozenset(entities), frozenset(keys), None if fields is None else frozenset(fields)
+    if asked not in known:
+        known[asked] = Trail(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields)
+    return known[asked]
+
+
+def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set[str]:
     """The keys whose records ever named one of these entities. For a source matched by key, the ids themselves."""
     if not source.definition.match.entity:
         return set(entities)
-    return column_where(blobs, source, "key", "entity", texts(entities))
-
-
-def column_where(blobs: Blobs, source: Source, wanted: str, column: str, values: pa.Array) -> set[str]:
-    parts = (
-        part
-        for t, table in enumerate(source.tables)
-        for part in read_table(blobs, source.definition, table, t, Shape(), among(column, values))
-    )
-    return {value for part in parts for value in part[wanted].to_pylist()}
+    naming, tables = among("entity", texts(entities)), enumerate(source.tables)
+    parts = (part for t, table in tables for part in read_table(blobs, source.definition, table, t, Shape(), naming))
+    return {key for part in parts for key in part["key"].to_pylist()}
 
 
 def rejects(blobs: Blobs, source: Source, entity: str) -> list[Reject]:

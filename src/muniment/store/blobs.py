@@ -88,7 +88,10 @@ class Blobs:
         return b"".join(self.chunks(address))
 
     def get_json(self, address: str, kind: type[T]) -> T:
-        return msgspec.json.decode(self.get(address), type=kind)
+        try:
+            return msgspec.json.decode(self.get(address), type=kind)
+        except msgspec.MsgspecError as error:
+            raise DamageError(f"Blob {address} is not what the ledger takes it for: {error}.", _MEND) from None
 
     def copy(self, address: str, target: Path) -> Path:
         with target.open("wb") as file:
