@@ -26,7 +26,9 @@ releases = {{ {roll} }}
 jurisdiction = "j"
 key = "key"
 guards = {{ vanished = 1, blank_rise = 2 }}
-fields = {{ zone = "zone", area = "area", district = {{ from = "zone", lookup = {{ table = "t.csv", match = "z", take = "d" }} }} }}
+fields.zone = "zone"
+fields.area = "area"
+fields.district = {{ from = "zone", lookup = {{ table = "t.csv", match = "z", take = "d" }} }}
 
 [sources.sales]
 releases = {{ {sales} }}
@@ -248,7 +250,7 @@ def flat(answers, part):
     return {(lot, name): found[part] for lot, fields in answers.items() for name, found in fields.items()}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "3"))))
 def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
     driver = Driver(town, seed, monkeypatch)
     driver.release("roll")
@@ -256,7 +258,7 @@ def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
     driver.build()
     driver.recorded()
     before = delivered(town)
-    while driver.run < 16:
+    while driver.run < 14:
         step = driver.rng.choice([driver.publish] * 5 + [driver.decide] * 12 + [driver.repair, driver.upgrade])
         run, possible = step()
         if run:

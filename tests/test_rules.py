@@ -91,6 +91,7 @@ def test_a_column_settles_its_own_convention(town, field, cells, expected):
     [
         ('"date"', ["01/02/2024", "03/04/2024"], "%d/%m/%Y", "2024-02-01"),
         ('"date"', ["01/02/2024", "13/01/2024", "01/13/2024"], "MM/DD/YYYY", "2024-01-02"),
+        ('"date"', ["01/02/2024"], "DD/MM/YYYY", "2024-02-01"),
         ('"decimal"', ["132.500", "7.250"], "1.234,5", "132500"),
         ('"decimal"', ["1,477", "2,300"], "1,234.5", "1477"),
         ('"decimal"', [*["1,477"] * 30, "12,5"], "1,234.5", "1477"),
@@ -100,6 +101,13 @@ def test_a_column_that_can_be_read_two_ways_stops_until_it_has_a_format(town, fi
     with pytest.raises(InputError, match=r"roll\.fields\.x: roll\.csv line 2: .* two ways.*`format"):
         values(town, field, cells)
     assert values(town, field, cells, f'format = "{format_}"')[0] == expected
+
+
+def test_a_column_of_serial_dates_is_reported_and_can_be_read(town):
+    assert 'format = "serial"' in values(town, '"timestamp"', ["45365.5"])[0]
+    town.write("roll.csv", "id,x\n000,45366\n")
+    assert "most of what it says of x is in quarantine" in town.build().warnings[0]
+    assert values(town, '"timestamp"', ["45365.5"], 'format = "serial"') == ["2024-03-14T12:00:00"]
 
 
 @pytest.mark.parametrize("data", [xlsx(a=[["id", "x"], [1, 1.125]]), b'[{"id": 1, "x": 1.125}]'])

@@ -17,7 +17,7 @@ from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import claims_ever, listed, union
-from muniment.resolve.find import find_claim
+from muniment.resolve.find import claims_named
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.sql import literal, literals, quoted
@@ -31,7 +31,7 @@ _Row = dict[str, object]
 def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableReplay, trust: Trust) -> None:
     claims = claims_ever(db, moment, lambda _, field: "true" if field in fields else None, every_row=True)
     db.rows(f"CREATE TEMP TABLE known AS SELECT {', '.join(_KNOWN)} FROM {claims} SEMI JOIN drawn USING (token)")
-    unstored = "FROM drawn ANTI JOIN known USING (token) WHERE token SIMILAR TO 'lin:\\w+-\\d+[xc]-\\w+'"
+    unstored = "FROM drawn ANTI JOIN known USING (token, entity) WHERE token SIMILAR TO 'lin:\\w+-\\d+[xc]-\\w+'"
     others = [field for (field,) in db.rows(f"SELECT DISTINCT field {unstored}")]
     sources = {source for (source,) in db.rows("SELECT DISTINCT source FROM known")}
     pasts = list(moment.revisions())
@@ -49,8 +49,8 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
                 jurisdiction, entity, {_SOURCELESS} AS source
             FROM {today} WHERE {token} IN (SELECT token {unstored})"""
         )
-    tokens = [token for (token,) in db.rows(f"SELECT DISTINCT token {unstored}")]
-    _add(db, [row for token in tokens for row in _singly(moment, token, trust)])
+    left = db.rows(f"SELECT DISTINCT token, entity {unstored}")
+    _add(db, [row for token, entity in left for row in _singly(moment, token, entity, trust)])
     _add(db, list(_reattached(db, pasts)))
 
     failed = db.name(_unproven(replay, pasts))
@@ -72,13 +72,18 @@ def _add(db: Database, rows: list[_Row]) -> None:
     db.rows(f"INSERT INTO known BY NAME FROM {union(_KNOWN, listed(db, rows, _KNOWN))}")
 
 
-def _singly(moment: Moment, token: str, trust: Trust) -> Iterator[_Row]:
+def _singly(moment: Moment, token: str, entity: str, trust: Trust) -> Iterator[_Row]:
+    """Records move between entities, and take what is derived from them along, so the search goes on for `entity`."""
     with suppress(NotFoundError):
-        _, entity, claim = find_claim(moment, token)
-        findings = replay_claims(moment.blobs, [claim], trust)
-        if findings.reproduced or findings.attested:
-            row = (token, claim.field, claim.value, *entity, CORRECTIONS if claim.decision else ACROSS)
+        for index, (_, owner, claim) in enumerate(claims_named(moment, token)):
+            if not index:
+                findings = replay_claims(moment.blobs, [claim], trust)
+                if not (findings.reproduced or findings.attested):
+                    return
+            row = (token, claim.field, claim.value, *owner, CORRECTIONS if claim.decision else ACROSS)
             yield dict(zip(_KNOWN, row, strict=False))
+            if owner.id == entity:
+                return
 
 
 def _reattached(db: Database, pasts: Sequence[Moment]) -> Iterator[_Row]:

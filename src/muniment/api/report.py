@@ -75,6 +75,12 @@ def _source(source: Source, changed: bool) -> SourceReport:
 def _warnings(source: Source) -> Iterator[str]:
     if source.tables and not source.summary.records and source.tables[-1].counts.filtered:
         yield f"{source.name}: `where` keeps none of its {source.tables[-1].counts.filtered:,} records."
+    for table in source.tables[-1:]:
+        if table.counts.rejected > table.counts.records:
+            yield f"{source.name}: most of its rows are in quarantine."
+        for field, column in table.columns.items():
+            if column.tally.quarantined > column.tally.claims:
+                yield f"{source.name}: most of what it says of {field} is in quarantine."
     for slot, attribute in enumerate(source.definition.attributes):
         lacking = [source.capture_of(t).date for t, table in enumerate(source.tables) if table.found[slot] is None]
         if lacking:

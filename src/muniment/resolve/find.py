@@ -53,15 +53,21 @@ def _once_named(moment: Moment, entity: Entity) -> bool:
 
 
 def find_claim(moment: Moment, text: str) -> Found:
-    """The locator narrows the search to a row. The whole token must then be made again from what is stored."""
+    for found in claims_named(moment, text):
+        return found
+    advice = "It is mistyped, forged, or from another store or a later run."
+    raise NotFoundError(f"No claim in this store has the token {text.strip()}.", advice)
+
+
+def claims_named(moment: Moment, text: str) -> Iterator[Found]:
+    """The one claim, at each moment that holds it, newest first.
+
+    The locator narrows the search to a row. The whole token must then be made again from what is stored.
+    """
     token = tokens.parse(text)
     moments: dict[str, Iterable[Moment]] = {"": moment.revisions(), "c": [moment], "x": moment.past()}
-    for past in moments[token.mark]:
-        for found in {"": _of_record, "c": _of_correction, "x": _across}[token.mark](past, token):
-            if found.claim.token == str(token):
-                return found
-    advice = "It is mistyped, forged, or from another store or a later run."
-    raise NotFoundError(f"No claim in this store has the token {token}.", advice)
+    search = {"": _of_record, "c": _of_correction, "x": _across}[token.mark]
+    return (found for past in moments[token.mark] for found in search(past, token) if found.claim.token == str(token))
 
 
 def _located(moment: Moment, token: tokens.Token) -> Iterator[tuple[Source, Record]]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-import pyarrow as pa
-
 from muniment.columns import texts
 from muniment.model.state import Source
 from muniment.store.blobs import Blobs

@@ -18,6 +18,7 @@ CHOICE = Choice(
     "day first",
     'Say which with `format = "%m/%d/%Y"` (month first) or `format = "%d/%m/%Y"` (day first).',
 )
+SERIAL = "serial"
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {"sept": 9} | {
     spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3])
@@ -43,6 +44,8 @@ _ISO = _SHAPES[:1]
 
 def pattern_of(format_: str) -> str:
     """A strptime pattern, from one or from a spelling such as MM/DD/YYYY."""
+    if format_ == SERIAL:
+        return format_
     pattern = format_
     if "%" not in pattern:
         for word, code in (("YYYY", "%Y"), ("YY", "%y"), ("MMM", "%b"), ("MM?", "%m"), ("DD?", "%d")):
@@ -86,6 +89,9 @@ def _parse_one(text: str, kind: Type, convention: str | None, pattern: str | Non
 
 
 def _moment(text: str, convention: str | None, pattern: str | None) -> datetime:
+    # Spreadsheets count a 29 February 1900 that never was, so earlier numbers are a day out.
+    if pattern == SERIAL and re.fullmatch(r"[0-9]{2,7}(\.[0-9]+)?", text) and float(text) >= 61:
+        return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
     if pattern:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
@@ -118,5 +124,5 @@ def _why_not(text: str, pattern: str | None) -> str:
     if re.match(r"\d\d?[-/. ]\w+[-/. ]\d\d\b", text):
         return "a two-digit year leaves the century open; set `format`, with %y"
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
-        return "not a date: it may be a spreadsheet's serial number; save the column as dates"
+        return f'not a date; for the day numbers of a spreadsheet, set `format = "{SERIAL}"`'
     return "not a date"

@@ -1,0 +1,155 @@
+"""The command line, and the docs that describe it."""
+
+import ast
+import os
+import pty
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+
+from muniment import Project
+from muniment.cli import app
+from muniment.project import settings
+
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").iterdir())]
+MUNIMENT = [sys.executable, "-m", "muniment"]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in DOCS if blocks(page, "sh")], ids=lambda page: page.name)
+def test_the_commands_in_the_docs_run(page, example, monkeypatch):
+    monkeypatch.chdir(example.folder)
+    if page.name == "README.md":
+        (example.folder / "muniment.toml").unlink()
+        shutil.rmtree(example.folder / ".muniment")
+    for line in "".join(blocks(page, "sh")).splitlines():
+        assert example.cli(*shlex.split(line)[1:]).stdout
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+def test_the_readme_shows_what_the_demo_prints(example):
+    def timeless(text):
+        return re.sub(r"collected .* UTC", "", text)
+
+    assert timeless(example.cli("why", "01-014", "year_built").stdout) in timeless(DOCS[0].read_text())
+
+
+def test_every_command_is_documented_and_is_a_method():
+    text = (ROOT / "docs/commands.md").read_text()
+    for name in app.commands:
+        assert re.search(f"`{name}[ `]", text), name
+        assert callable(getattr(Project, name))
+
+
+def test_every_setting_is_documented():
+    text = (ROOT / "docs/project.md").read_text()
+    for kind in vars(settings).values():
+        for key in (
+            kind.__struct_encode_fields__ if isinstance(kind, type) and issubclass(kind, settings.Settings) else ()
+        ):
+            assert re.search(rf"`[^`\n]*\b{key}\b[^`\n]*`", text), key
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in DOCS:
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / (target or page.name)).read_text()
+            headings = [
+                re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text, re.M)
+            ]
+            assert not anchor or anchor in headings, (page.name, target, anchor)
+
+
+def test_imports_run_one_way():
+    table = (ROOT / "docs/development.md").read_text().split("| Part of")[1].split("\n\n")[0]
+    order = re.findall(r"`(\w+)`", "".join(row.split("|")[1] for row in table.splitlines()[2:]))
+    for path in (ROOT / "src/muniment").rglob("*.py"):
+        part = path.relative_to(ROOT / "src/muniment").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())) if not part.startswith("__") else ():
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("muniment."):
+                assert order.index(node.module.split(".")[1]) <= order.index(part), (path, node.module)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "show 01-014",
+        "history 01-014",
+        "quarantine",
+        "log",
+        "review",
+        "conflicts",
+        "diff",
+        "verify",
+        "mend",
+        "audit",
+        "impact survey",
+        "replay --all",
+        "why 01-014 coverage",
+        "build",
+    ],
+)
+def test_every_answer_has_a_screen_and_a_document(example, command):
+    assert example.cli(*command.split()).stdout.strip()
+    assert isinstance(example.json(*command.split()), dict)
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "advice"),
+    [
+        ("why 01-014 zonning", 2, 'Did you mean "zoning"'),
+        ("why 1-14 zoning", 1, "leading zeros"),
+        ("why 01-014", 2, "muniment show"),
+        ("why lin:abc", 1, "copy it whole"),
+        ("show 01-014 --as-of March", 2, "2024-03-14"),
+        ("show 01-014 --known-at 99", 1, "muniment log"),
+        ("replay", 2, "exactly one"),
+        ("evidence sha256:000000 -o x", 1, "address"),
+        ("withdraw surveys --reason x", 1, 'Did you mean "survey"'),
+        ("conflicts --tolerance lots", 2, "2%"),
+        ("impact district.csv", 1, "districts.csv"),
+    ],
+)
+def test_errors_give_a_next_step(example, command, status, advice):
+    assert advice in example.cli(*command.split(), status=status).stderr
+    assert advice in example.json(*command.split(), status=status)["advice"]
+
+
+def test_outside_a_project_and_before_a_build(town):
+    assert "muniment add" in town.cli("why", "1", "zone", status=2).stderr
+    assert "muniment build" in town.roll("id,zone\n1,R1\n").cli("why", "1", "zone", status=1).stderr
+
+
+def test_published_text_cannot_steer_the_terminal_or_break_an_ascii_one(town):
+    town.roll("id,zone\n1,\x1b[2J[bold]é\n", settings='encoding = "utf-8"').build()
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(
+        [*MUNIMENT, "-C", town.folder, "why", "1", "zone"], capture_output=True, env=environment, check=True
+    )
+    assert rb"zone = \x1b[2J[bold]\xe9" in done.stdout
+
+
+def test_progress_goes_to_a_terminal_and_never_into_the_json(town):
+    town.roll("id,zone\n1,R1\n")
+    screen, terminal = pty.openpty()
+    command = [*MUNIMENT, "-C", town.folder, "build", "--json"]
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True
+    )
+    assert b"roll: roll.csv" in os.read(screen, 1 << 16)
+    assert done.stdout.startswith(b"{") and done.stdout.endswith(b"}\n")
+
+
+def test_why_loads_no_database(example):
+    check = "import sys, muniment; muniment.Project(sys.argv[1]).why('01-014', 'district'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", check, example.folder], capture_output=True, text=True, check=True)
+    assert not {"duckdb", "pint", "rich"} & set(loaded.stdout.split())
