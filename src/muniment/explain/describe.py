@@ -3,6 +3,8 @@
 from decimal import Decimal
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from muniment.columns import texts, trimmed
 from muniment.model.answers import CaptureInfo, DecisionInfo, MatchInfo, RuleInfo, TableInfo, Why
 from muniment.model.decisions import Decision
@@ -20,45 +22,31 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
     field = moment.fields.get(claim.field)
     unit = claim.mapping.rule.unit if claim.mapping else field.unit if field else None
     inputs = [describe(dossier, entity, item) for item in claim.inputs]
-    inherited = {decision.run: decision for item in inputs for decision in item.decisions}
-    if not (source and record and claim.mapping):
-        attested = claim.decision or any(item.basis == "attested" for item in inputs)
-        own = [describe_decision(moment, claim.decision)] if claim.decision else []
-        return Why(
-            str(entity),
-            claim.field,
-            claim.value,
-            unit,
-            token=claim.token,
-            basis="attested" if attested else "replayable",
-            effective=claim.date,
-            rule=describe_rule(moment, claim.mapping, claim)
-            if claim.mapping
-            else RuleInfo("correction", str(claim.decision and claim.decision.act), []),
-            inputs=inputs,
-            decisions=[*own, *inherited.values()],
+    common = Why(str(entity), claim.field, claim.value, unit, token=claim.token, basis="replayable", inputs=inputs)
+    if claim.mapping:
+        common = replace(common, rule=describe_rule(moment, claim.mapping, claim))
+    if claim.decision:
+        rule, decisions = (
+            RuleInfo("correction", str(claim.decision.act), []),
+            [describe_decision(moment, claim.decision)],
         )
+        return replace(common, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
+    if not (source and record):
+        basis = "attested" if any(item.basis == "attested" for item in inputs) else "replayable"
+        inherited = {decision.run: decision for item in inputs for decision in item.decisions}
+        return replace(common, basis=basis, effective=claim.date, decisions=list(inherited.values()))
     trail, origin = dossier.trails[source.name], record.origin(claim.field)
     t = origin // TABLE_SPAN
     capture, definition = source.capture_of(t), source.definition
-    locators = [
-        source.locator(t, row.position) for row in trail.versions[record.key][t] if row.origin(claim.field) == origin
-    ]
+    rows = [row for row in trail.versions[record.key][t] if row.origin(claim.field) == origin]
+    locators = [source.locator(t, row.position) for row in rows]
     behind = moment.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
     captures = {source.tables[index].capture for index in (t, record.t)}
-    accepted = [
-        d
-        for d in moment.decisions.standing
-        if d.kind == "accept" and d.source == source.name and captures & set(d.captures)
-    ]
-    manual = bool(behind) and behind[0].kind == "match"
-    return Why(
-        str(entity),
-        claim.field,
-        claim.value,
-        unit,
-        token=claim.token,
-        basis="replayable",
+    accepts = (d for d in moment.decisions.standing if d.kind == "accept" and d.source == source.name)
+    decided = [*(decision for decision in accepts if captures.intersection(decision.captures)), *behind]
+    by = "a decision" if behind and behind[0].kind == "match" else _matched_by(definition.match)
+    return replace(
+        common,
         source=source.name,
         link=_link(source, record),
         licence=definition.licence,
@@ -69,15 +57,8 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
         effective=record.effective or capture.date,
         effective_from="record" if record.effective else "published" if capture.published else "collected",
         confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
-        rule=describe_rule(moment, claim.mapping, claim),
-        inputs=inputs,
-        match=MatchInfo(
-            "a decision" if manual else _matched_by(definition.match),
-            record.key,
-            definition.match_version,
-            record.confidence or "1",
-        ),
-        decisions=[describe_decision(moment, decision) for decision in (*accepted, *behind)],
+        match=MatchInfo(by, record.key, definition.match_version, record.confidence or "1"),
+        decisions=[describe_decision(moment, decision) for decision in decided],
     )
 
 

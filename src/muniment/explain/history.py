@@ -88,9 +88,9 @@ def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> I
                             ended=ended,
                         ),
                     )
-    for field in dossier.moment.state.fields:
-        if field.across and (fields is None or field.name in fields):
-            yield from _across(dossier, entity, field.name)
+    for field, declared in dossier.moment.fields.items():
+        if declared.across and (fields is None or field in fields):
+            yield from _across(dossier, entity, field)
 
 
 def _across(dossier: Dossier, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
