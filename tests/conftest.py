@@ -1,12 +1,14 @@
 import json
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from standin import Server
 
 from muniment import Project
 from muniment.cli import app
@@ -97,8 +99,9 @@ def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("read")
 
     def read(data, name="file", hints=("id",), **options):
-        path = folder / "file"
-        path.write_bytes(data)
+        path = folder / "file" if isinstance(data, bytes) else data
+        if isinstance(data, bytes):
+            path.write_bytes(data)
         reading, found = open_reading(path, name, ReadOptions(**options), hints, folder), {}
         for batch in reading.batches(reading.columns):
             for position, fault, *cells in zip(*(c.to_pylist() for c in (batch[0], batch[2], *batch[1])), strict=True):
@@ -106,3 +109,9 @@ def read(tmp_path_factory):
         return found
 
     return read
+
+
+@pytest.fixture
+def server():
+    with closing(Server()) as server:
+        yield server

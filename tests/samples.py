@@ -9,8 +9,11 @@ import zipfile
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyogrio
+import shapely
 import xlwt
 from odf import opendocument, table, text
+from reportlab.pdfgen import canvas
 
 ROWS = [["id", "zone", "note"], ["001", "12E3", "NA"], ["002", "Café; €5", 'a "b", c']]
 RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
@@ -85,3 +88,30 @@ PACKINGS = {
     "gzip": lambda suffix, data: gzip.compress(data),
     "zip": lambda suffix, data: zipped({"README.txt": b"About this, briefly.", f"data/roll.{suffix}": data}),
 }
+
+
+def layer(path, shapes, crs, **columns):
+    """Write a GIS file, in the format of its ending."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = pa.table(columns | {"geometry": pa.array(shapely.to_wkb(shapes).tolist(), pa.binary())})
+    driver = "OpenFileGDB" if path.suffix == ".gdb" else None
+    kind = "Unknown" if path.suffix in (".gpkg", ".geojson") else "Polygon"
+    pyogrio.write_arrow(table, path, driver=driver, geometry_name="geometry", geometry_type=kind, crs=crs)
+    return path
+
+
+def pdf(*pages):
+    def save(out):
+        document = canvas.Canvas(out, invariant=True)
+        for lines in pages:
+            for number, line in enumerate(lines):
+                document.drawString(72, 700 - 20 * number, line)
+            document.showPage()
+        document.save()
+
+    return saved(save)
+
+
+def listing(*documents):
+    scripts = "".join(f'<script type="application/ld+json">{json.dumps(document)}</script>\n' for document in documents)
+    return f'<!doctype html><link rel="canonical" href="https://homes.example/1">\n{scripts}<![x]><p>Home'.encode()

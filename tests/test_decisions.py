@@ -51,7 +51,7 @@ def test_a_correction_survives_refreshes_and_repairs_until_the_source_changes(lo
     assert lots.column("price")["C"] == lots.why("C", "price").value == "600"
     assert "lapsed" in publish(lots, "C,300", "C,350").warnings[0]
     assert (lots.column("price")["C"], lots.diff().by_cause) == ("351", {"source": 2})
-    assert 'it corrected "301", and the sources now say "351"' in lots.cli("review").stdout
+    assert 'the sources said "351"' in lots.cli("review").stdout
     publish(lots, "C,350", "C,300")
     assert lots.column("price")["C"] == "301"
     assert lots.why("C", "price", known_at=2).value == "600"
@@ -156,3 +156,41 @@ def test_only_decisions_are_reverted_and_only_once(lots):
     for run, message in ((1, "not a decision"), (2, "already reverted")):
         with pytest.raises(InputError, match=message):
             lots.revert(run, reason="x")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        ('area = { type = "decimal",', 'area = { type = "decimal", unit = "m^2",', "is now in m^2"),
+        ('area = { type = "decimal",', 'area = { type = "integer",', "no longer fits"),
+        ("value > 0", "value > 5", "no longer fits"),
+        ('area = "area"', 'area = "price"', 'the rules now give "300"'),
+    ],
+)
+def test_a_correction_lapses_with_our_own_edit_and_stands_again_without_it(lots, old, new, why):
+    token = lots.correct("C", "area", "2.5", reason="surveyed").tokens[0]
+    lots.edit(old, new)
+    lots.build()
+    assert lots.why("C", "area").token != token
+    assert why in lots.cli("review").stdout
+    lots.edit(new, old)
+    lots.build()
+    assert (lots.why("C", "area").token, lots.review().lapsed) == (token, [])
+
+
+def test_a_correction_stands_again_if_the_publication_that_ended_it_is_withdrawn(lots):
+    lots.correct("C", "price", "600", reason="the deed")
+    publish(lots, "C,300", "C,350")
+    assert lots.column("price")["C"] == "350"
+    lots.withdraw("roll#2", reason="a test file")
+    assert lots.column("price")["C"] == "600"
+
+
+def test_a_record_reaches_a_child_only_from_the_split_which_then_cannot_be_reverted(town):
+    town.roll("id,zone\nA,R1\n").edit('path = "roll.csv"', 'releases = { 2020-01-01 = "roll.csv" }')
+    town.build()
+    split = town.split("A", ["7.0", "8"], effective="2022-01-01", reason="plat")
+    town.match("roll:A", "7", reason="the house")
+    assert (town.column("zone", as_of="2021-01-01"), town.column("zone")) == ({"A": "R1"}, {"7": "R1", "8": None})
+    with pytest.raises(InputError, match="3"):
+        town.revert(split.run, reason="no plat")

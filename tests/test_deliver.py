@@ -135,3 +135,14 @@ def test_the_views(example):
 def test_sql_only_reads_the_views(example, query, monkeypatch):
     monkeypatch.chdir(example.folder)
     assert example.cli("sql", query, status=2).stderr.startswith("error: ")
+
+
+@pytest.mark.parametrize(
+    ("second", "kind"), [("2024-03-14T10:00:00Z", "timestamp[us, tz=UTC]"), ("2024-03-14 10:00", "string")]
+)
+def test_a_timestamp_keeps_its_zone(town, second, kind):
+    town.roll(f"id,at\n1,2024-03-14T09:30:00-05:00\n2,{second}\n", 'at = "timestamp"', 'at = "at"').build()
+    town.export(town.folder / "out.parquet")
+    column = pq.read_table(town.folder / "out.parquet")["at"]
+    assert (str(column.type), str(column[0])[11:16]) == (kind, "14:30")
+    assert town.audit(town.folder / "out.parquet", fields=["at"]).with_path == 2

@@ -134,3 +134,24 @@ def test_a_source_that_goes_missing_is_held_until_it_is_withdrawn(dated):
     assert dated.column("zone") == {"1": "R2"}
     dated.withdraw("roll", reason="gone")
     assert (dated.build().held, dated.sql("FROM entities").num_rows) == ([], 0)
+
+
+def test_a_refresh_that_can_be_read_two_ways_is_held(town):
+    town.roll("id,sold\n1,03/14/2024\n", 'sold = "date"', 'sold = "sold"').build()
+    town.write("roll.csv", "id,sold\n1,01/02/2024\n")
+    assert "format" in town.cli("build", status=3).stdout
+    assert town.column("sold") == {"1": "2024-03-14"}
+
+
+def test_a_stray_byte_does_not_garble_the_rest(town):
+    town.roll("id,zone\n1,Peña\n2,Muñoz\n").build()
+    town.write("roll.csv", "id,zone\n1,Peña\n2,Muñoz\n".encode() + b"3,Pe\xf1a\n")
+    assert "line 4 is not valid utf-8" in town.build().held[0].reasons[0]
+    assert town.column("zone") == {"1": "Peña", "2": "Muñoz"}
+
+
+def test_a_match_rule_that_leaves_no_record_is_an_error(town):
+    town.roll("id,zone\n1,R1\n").build()
+    town.edit('key = "id"', 'key = "id"\nwhere = "zone = \'none\'"')
+    assert "where" in town.cli("build", status=2).stderr
+    assert town.column("zone") == {"1": "R1"}

@@ -235,3 +235,37 @@ def test_samples_are_seeded_and_nothing_sampled_is_not_a_pass(example):
     example.edit(", required = true", "")
     example.build()
     assert "not a pass" in example.cli("audit", status=1).stdout
+
+
+def test_dating_a_file_keeps_the_undated_ones_before_it(town):
+    town.roll("id,zone\nA,R1\nB,R1\n").build()
+    town.write("roll.csv", "id,zone\nA,C2\nB,R1\n")
+    town.build()
+    tokens = town.tokens("zone")
+    town.edit('path = "roll.csv"', 'releases = { 2020-01-01 = "roll.csv" }')
+    town.build()
+    assert (town.column("zone"), town.tokens("zone")) == ({"A": "C2", "B": "R1"}, tokens)
+
+
+def test_a_source_can_move_to_another_jurisdiction(town):
+    town.roll("id,zone\nA,R1\n").build()
+    token = town.why("A", "zone").token
+    town.edit('jurisdiction = "j"', 'jurisdiction = "k"')
+    town.build()
+    assert {(change.entity, *change.causes) for change in town.diff().changes} == {("j/A", "match"), ("k/A", "match")}
+    assert [span.value for span in town.history("j/A", "zone").history] == ["R1"]
+    assert town.why(token).value == "R1"
+
+
+def test_a_row_that_turns_ragged_ends_its_claims_in_quarantine(town):
+    town.roll("id,zone\nA,R1\nB,R1\nC,R1\n").build()
+    token = town.why("A", "zone").token
+    town.write("roll.csv", "id,zone\nA,R1,x\nB,R1\nC,R1\n")
+    town.build()
+    assert (town.why("A", "zone").reason, town.why(token).ended.reason) == ("quarantined", "quarantined")
+
+
+def test_questions_are_answered_while_the_project_file_is_broken(town):
+    town.roll("id,zone\nA,R1\n").build()
+    town.edit("[fields]", "[fields")
+    assert town.json("why", "A", "zone")["value"] == "R1"

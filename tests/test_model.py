@@ -71,7 +71,7 @@ class Model:
 
     def lapse_date(self, run):
         cause, day = self.lapsed.get(run, (None, None))
-        return None if cause in self.undone() else day
+        return None if cause in self.undone() or ("withdraw", f"roll@{day}") in self.standing().values() else day
 
     def review(self, now):
         for run, (kind, record, *_) in self.standing().items():
@@ -121,7 +121,7 @@ class Model:
         for run, (kind, first, *rest) in standing.items():
             if (self.lapse_date(run) or "9999") <= as_of:
                 continue
-            if kind == "match":
+            if kind == "match" and rest[1] <= as_of:
                 matched[first], barred[first] = rest[0], set()
             elif kind == "unmatch":
                 barred.setdefault(first, set()).add(rest[0])
@@ -229,11 +229,13 @@ class Driver:
         )
         arguments, options = (given[:2], {"effective": given[2]}) if kind == "split" else (given, {})
         try:
-            run = getattr(town, kind)(*arguments, reason="at random", **options).run
+            decided = getattr(town, kind)(*arguments, reason="at random", **options)
         except (InputError, NotFoundError):
             return None, set()
-        model.decisions[self.run + 1] = (kind, *given)
-        return run, {"match", "decision"}
+        model.decisions[self.run + 1] = (
+            (kind, *given, decided.decision.effective or "") if kind == "match" else (kind, *given)
+        )
+        return decided.run, {"match", "decision"}
 
     def recorded(self):
         self.run += 1

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 import samples
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import RECORDS, ROWS, delimited, xlsx, zipped
@@ -13,6 +14,7 @@ from samples import RECORDS, ROWS, delimited, xlsx, zipped
 from muniment import InputError
 from muniment.read import containers, versions
 from muniment.read import delimited as delimited_reader
+from muniment.read.protocol import Member
 
 
 @pytest.mark.parametrize("packing", samples.PACKINGS)
@@ -164,24 +166,53 @@ def test_an_archive_that_unpacks_too_far_is_refused(read, monkeypatch, pack):
         read(pack(b"id\n" + b"0" * 2_000_000))
 
 
+SERVICES = {
+    "arcgis": (
+        b'{"fields": [{"name": "id"}, {"name": "n"}], "geometryType": "point"}',
+        b'{"features": [{"attributes": {"ID": " a\\n", "n": 1.50}, "geometry": {"x": 1.0, "y": NaN}}, {}]}',
+    ),
+    "socrata": (
+        b'{"columns": [{"fieldName": "id"}, {"fieldName": "n"}]}',
+        b'[{"id": "1.0", "n": {"a": 1e2}}, {"n": true}]',
+    ),
+}
+SAMPLES = {
+    "delimited": ('T\n\nid; a;;a\r001;" x\ny ";;é\n\n2;"q\n3;4\n'.encode("cp1252"), {}),
+    "fixed": (b"T\n1 a  b\n\n2", {"spans": (("id", 1, 2), ("a", 3, 9)), "skip_lines": 1}),
+    "workbook": (xlsx(s=[["T"], ["id", "a"], [1.0, 2.5], [" x", date(2024, 1, 2)], [1e21, False]]), {}),
+    "json": (b'{"r": [{"id": 1.0, "a": {"b": [1e2, {}], "c": true}}, {"id": null, "\\u00e9": " x"}]}', {}),
+    "parquet": (samples.parquet({"id": [1e21, None], "t": [datetime(2024, 1, 2), None], "b": [b"\1", b""]}), {}),
+    "pdf": (samples.pdf(["Lot  1", "is R1"], ["Lot 2 is"]), {"pattern": r"Lot (?P<id>\d) is ?(?P<zone>R1)?"}),
+    "listing": (
+        samples.listing({"@type": "Offer", "price": 1.50, "itemOffered": {"address": "A", "floorSize": 9}}),
+        {},
+    ),
+}
 OUTPUTS = {
-    "delimited/1": ("e94ca80144fa521a", 'T\n\nid; a;;a\r001;" x\ny ";;é\n\n2;"q\n3;4\n'.encode("cp1252")),
-    "workbook/1": (
-        "5ea654b82801fc76",
-        xlsx(s=[["T"], ["id", "a"], [1.0, 2.5], [" x", date(2024, 1, 2)], [1e21, False]]),
-    ),
-    "json/1": (
-        "2fd794b6824b43e8",
-        b'{"r": [{"id": 1.0, "a": {"b": [1e2, {}], "c": true}}, {"id": null, "\\u00e9": " x"}]}',
-    ),
-    "parquet/1": (
-        "4381011047590d7c",
-        samples.parquet({"id": [1e21, None], "t": [datetime(2024, 1, 2), None], "b": [b"\1", b""]}),
-    ),
+    "delimited/1": "e94ca80144fa521a",
+    "workbook/1": "5ea654b82801fc76",
+    "json/1": "2fd794b6824b43e8",
+    "parquet/1": "4381011047590d7c",
+    "fixed/1": "4682306f9a6ff346",
+    "gis/1": "25ce53bb1c8c2a04",
+    "pdf/1": "9a58963f95aca0d5",
+    "listing/1": "24c2bb041215e575",
+    "arcgis/1": "5449be0178efdf7e",
+    "socrata/1": "844289753fddd772",
 }
 
 
 @pytest.mark.parametrize("name", versions.VERSIONS)
-def test_a_reader_whose_output_changes_has_a_new_version(read, name):
-    expected, data = OUTPUTS[versions.current(name)]
-    assert hashlib.sha256(json.dumps(read(data)).encode()).hexdigest()[:16] == expected
+def test_a_reader_whose_output_changes_has_a_new_version(read, name, tmp_path):
+    if name in SERVICES:
+        for number, data in enumerate(SERVICES[name]):
+            (tmp_path / str(number)).write_bytes(data)
+        found = read([Member("", tmp_path, name)])
+    elif name == "gis":
+        columns = {"id": [1e10, 0.5], "day": [date(2024, 1, 2), None]}
+        found = read(
+            samples.layer(tmp_path / "a.gpkg", [shapely.box(0, 0, 1, 1), None], "EPSG:4326", **columns).read_bytes()
+        )
+    else:
+        found = read(SAMPLES[name][0], **SAMPLES[name][1])
+    assert hashlib.sha256(json.dumps(found).encode()).hexdigest()[:16] == OUTPUTS.get(versions.current(name)), found

@@ -236,6 +236,12 @@ def test_derivation_stays_within_one_record_unless_asked(town):
     [
         ("EUR", "USD", 'derive = "a - b"', "subtracts or compares EUR and USD"),
         ("EUR", "USD", 'derive = "greatest(a, b)"', "subtracts or compares EUR and USD"),
+        ("EUR", "USD", 'derive = "a - b * 1.2"', "subtracts or compares EUR and USD"),
+        ("m", "ft", 'derive = "a + b / 2"', "subtracts or compares m and ft"),
+        ("m", "ft", 'derive = "if(a > 0, a, b)"', "subtracts or compares m and ft"),
+        ("m", "ft", 'derive = "a % b"', "subtracts or compares m and ft"),
+        ("ft", "ft", 'derive = "sqrt(a * a)", unit = "m"', 3.048),
+        ("ft", "ft", 'derive = "pow(a, 2)", unit = "m^2"', 9.290304),
         ("USD", None, 'derive = "a / b", unit = "USD/m^2"', "USD / a plain number, which is not USD/m"),
         ("ft", "ft", 'derive = "a * b * 0.0929", unit = "m^2"', "times a constant"),
         ("ft", "ft", 'derive = "a * b", unit = "m^2"', 1.8580608),

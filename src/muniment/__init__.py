@@ -3,6 +3,7 @@
 from muniment.api import Project
 from muniment.errors import (
     DamageError,
+    FetchError,
     InputError,
     MunimentError,
     NotFoundError,
@@ -14,6 +15,7 @@ from muniment.version import __version__
 
 __all__ = [
     "DamageError",
+    "FetchError",
     "InputError",
     "MunimentError",
     "NotFoundError",

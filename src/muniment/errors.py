@@ -30,6 +30,12 @@ class UnreadableError(InputError):
     """A publication is not the table that it should be."""
 
 
+class FetchError(MunimentError):
+    """A service did not give what was asked for."""
+
+    exit_status = 3
+
+
 class StoreError(MunimentError):
     """The store cannot be opened or written."""
 

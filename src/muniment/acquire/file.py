@@ -1,31 +1,47 @@
-"""A publication that is a file on this machine."""
+"""A publication on this machine: a file, a shapefile with its sidecars, or a folder."""
 
 from pathlib import Path
-from stat import S_ISREG
-from typing import NamedTuple
+from stat import S_ISDIR, S_ISREG
 
+from muniment.acquire.offer import Offer, put_list
 from muniment.errors import InputError
 from muniment.store.blobs import Blobs
 
-ACQUIRER = "file/1"
-
-
-class Offer(NamedTuple):
-    """What the project offers for one release. Without an address, the file is not there."""
-
-    published: str | None
-    name: str
-    address: str | None = None
-    size: int = 0
+MAX_FILES = 10_000
+_SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sbx", ".shp.xml", ".qmd"}
 
 
 def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surely_new: bool = False) -> Offer:
     try:
         status = path.stat()
-        if not S_ISREG(status.st_mode):
-            raise InputError(f"{name} is not a regular file.", "Name one file; put several in a zip archive.")
-        return Offer(published, name, blobs.put_file(path, surely_new=surely_new), status.st_size)
+        if S_ISREG(status.st_mode) and path.suffix.lower() != ".shp":
+            return Offer(published, name, blobs.put_file(path, surely_new=surely_new), status.st_size)
+        files = _in_folder(path, name) if S_ISDIR(status.st_mode) else _sidecars(path)
+        if not files:
+            raise InputError(f"{name} is not a regular file, or a folder with files.", "Check the path.")
+        address = put_list(blobs, ((inner, blobs.put_file(file)) for inner, file in sorted(files.items())))
+        return Offer(published, name, address, sum(file.stat().st_size for file in files.values()), listed=True)
     except (FileNotFoundError, NotADirectoryError):
         return Offer(published, name)
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.", "Name a file that you may read.") from None
+
+
+def _sidecars(path: Path) -> dict[str, Path]:
+    """Listed without the shapefile's own name, so that renaming it changes no token."""
+    beside = (file for file in path.parent.iterdir() if file.name.startswith(path.stem) and file.is_file())
+    endings = {file.name[len(path.stem) :].lower(): file for file in beside}
+    return {f"layer{ending}": file for ending, file in endings.items() if ending in _SIDECARS}
+
+
+def _in_folder(folder: Path, name: str) -> dict[str, Path]:
+    if (folder / "muniment.toml").exists():
+        raise InputError(f"{name} is not a regular file, but a project's folder.", "Name a file, or a folder of data.")
+    prefix, files = "layers.gdb/" if folder.suffix.lower() == ".gdb" else "", {}
+    for file in folder.rglob("*"):
+        inner = file.relative_to(folder)
+        if file.is_file() and file.suffix != ".lock" and not any(part.startswith((".", "~$")) for part in inner.parts):
+            files[prefix + inner.as_posix()] = file
+        if len(files) > MAX_FILES:
+            raise InputError(f"{name} has more than the limit of {MAX_FILES:,} files.", "Name a smaller folder.")
+    return files

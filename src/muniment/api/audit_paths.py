@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from muniment.engine import Database
 from muniment.errors import NotFoundError
+from muniment.model.clock import START_OF_TIME
 from muniment.model.rules import NUMERIC
 from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims
@@ -23,6 +24,7 @@ from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.sql import literal, literals, quoted
 
 CORRECTIONS, ACROSS = "(corrections)", "(across records)"
+UNCHECKED = "its rule was not run"
 _KNOWN = dict.fromkeys(("token", "field", "value", "jurisdiction", "entity", "source", "key", "capture"), "VARCHAR")
 _SOURCELESS = f"if(token LIKE '%x-%', '{ACROSS}', '{CORRECTIONS}')"
 _Row = dict[str, object]
@@ -61,7 +63,8 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
             WHEN NOT bool_or({same}) THEN 'its token says "' || any_value(k.value) || '"'
             WHEN NOT bool_or((k.jurisdiction, k.entity) = (d.jurisdiction, d.entity))
                 THEN 'its token belongs to ' || any_value(k.jurisdiction || '/' || k.entity)
-            WHEN count(f.field) > 0 THEN 'its claim does not replay from the stored bytes' END AS problem
+            WHEN bool_or(f.tried) THEN 'its claim does not replay from the stored bytes'
+            WHEN count(f.field) > 0 THEN '{UNCHECKED}' END AS problem
         FROM drawn d LEFT JOIN known k ON (k.token, k.field) = (d.token, d.field)
         LEFT JOIN {failed} f ON (f.source, f.field, f.capture) = (k.source, k.field, k.capture)
         GROUP BY d.n, d.jurisdiction, d.entity, d.field, d.value, d.token"""
@@ -88,7 +91,7 @@ def _singly(moment: Moment, token: str, entity: str, trust: Trust) -> Iterator[_
 
 def _reattached(db: Database, pasts: Sequence[Moment]) -> Iterator[_Row]:
     """A claim is also about any entity that a match or a merge ever attached it to."""
-    dates = {pasts[0].as_of, "0001-01-01", *(d.effective for d in pasts[0].decisions.all if d.effective)}
+    dates = {pasts[0].as_of, START_OF_TIME, *(d.effective for d in pasts[0].decisions.all if d.effective)}
     views = [past.on(date).decisions for past in pasts if past.state.decisions for date in dates]
     strays = "SELECT k.* FROM known k JOIN drawn d USING (token) WHERE k.entity <> d.entity"
     for row in db.table(strays).to_pylist() if views else ():
@@ -100,16 +103,16 @@ def _unproven(replay: TableReplay, pasts: Sequence[Moment]) -> pa.Table:
     """A derived claim's inputs may come from earlier captures, so a failure in any of them counts against it."""
     found = {tuple(item) for item in replay.unproven}
     for source in (source for past in pasts for source in past.sources(withdrawn=True)):
-        failed = {item.field for item in replay.unproven if item.source == source.name}
+        failed = {item.field for item in replay.unproven if item.source == source.name and item.tried}
         derived = [name for name in source.definition.fields if failed & set(source.definition.closure(name)[:-1])]
-        found |= {(source.name, capture.address, name) for capture in source.captures for name in derived}
-    schema = pa.schema([(name, pa.string()) for name in ("source", "capture", "field")])
+        found |= {(source.name, capture.address, name, True) for capture in source.captures for name in derived}
+    schema = pa.schema([(name, pa.string()) for name in ("source", "capture", "field")]).append(
+        pa.field("tried", pa.bool_())
+    )
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in found], schema)
 
 
 def _plain(moment: Moment, value: str) -> str:
-    """Typed formats keep a number's value but not its trailing zeros, and a time but not its Z."""
+    """Typed formats keep a number's value, but not its trailing zeros."""
     numbers = literals(field.name for field in moment.state.fields if field.type in NUMERIC)
-    times = literals(field.name for field in moment.state.fields if field.type == "timestamp")
-    return f"""CASE WHEN list_contains({numbers}, d.field) AND '.' IN {value} THEN rtrim(rtrim({value}, '0'), '.')
-        WHEN list_contains({times}, d.field) THEN rtrim({value}, 'Z') ELSE {value} END"""
+    return f"if(list_contains({numbers}, d.field) AND '.' IN {value}, rtrim(rtrim({value}, '0'), '.'), {value})"

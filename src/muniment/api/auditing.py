@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from muniment.api.audit_paths import CORRECTIONS, follow
+from muniment.api.audit_paths import CORRECTIONS, UNCHECKED, follow
 from muniment.deliver.reread import reread
 from muniment.deliver.typed import delivered, text_schema
 from muniment.engine import Database
@@ -53,7 +53,7 @@ def audit(
         of_source = {name: counts for name, *counts in db.rows(f"SELECT coalesce(source, '(unknown)'), {paths}")}
         failures = db.rows(
             f"""SELECT concat(jurisdiction, '/', entity, ' ', field), problem FROM cells
-            WHERE problem IS NOT NULL ORDER BY n LIMIT {_LISTED}"""
+            WHERE problem <> '{UNCHECKED}' ORDER BY n LIMIT {_LISTED}"""
         )
     stated = {source.name: _stated(source, fields) for source in moment.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]

@@ -44,7 +44,7 @@ class Base:
         try:
             for source in load.load(self.folder).sources.values():
                 inputs += [name for _, name in source.files]
-                inputs += [name for mapping in source.fields.values() for name in mapping.files]
+                inputs += [name for mapping in source.rules for name in mapping.files]
         except MunimentError:
             pass  # the store answers even while the project file is being mended
         own = path.is_file() and path.resolve() in {settings.resolve(self.folder, name).resolve() for name in inputs}

@@ -82,10 +82,10 @@ class Proving(Base):
     def evidence(self, subject: str, file: StrPath) -> Written:
         """Write the original bytes behind a token, or those of a capture, table or module by its address."""
         from muniment.deliver.files import replacing
-        from muniment.explain.evidence import find_evidence
+        from muniment.explain.evidence import find_evidence, write_evidence
 
         moment, path = self._moment(), self._output(file)
-        address, licence = find_evidence(moment, subject)
+        found = find_evidence(moment, subject)
         with replacing(path) as draft:
-            moment.blobs.copy(address, draft)
-        return Written(str(path), address, path.stat().st_size, licence=licence)
+            write_evidence(moment.blobs, found, draft)
+        return Written(str(path), found.address, path.stat().st_size, licence=found.licence)

@@ -1,21 +1,27 @@
 """The report of a build."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from muniment.build.project import Outcome, moment_of
+from muniment.engine import Database
 from muniment.explain import pending
-from muniment.model.reports import Built, Held, SourceReport
+from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
-from muniment.model.state import Source
+from muniment.model.state import TRUNCATED, Source
 from muniment.project.load import FILE
 from muniment.project.settings import ProjectSettings
+from muniment.resolve.live import stored_rows
 from muniment.resolve.moment import Moment
+from muniment.store.tables import Shape
 from muniment.store.transaction import Transaction
 
 _PLAN_SAMPLES = 5
 
 
-def report(run: Transaction, project: ProjectSettings, outcome: Outcome, committed: Run | None, plan: bool) -> Built:
+def report(
+    run: Transaction, project: ProjectSettings, outcome: Outcome, committed: Run | None, failed: list[Held], plan: bool
+) -> Built:
     moment = moment_of(run, outcome.state)
     sources = [
         source for source in moment.sources(withdrawn=True) if source.name in project.sources or not source.withdrawn
@@ -23,7 +29,10 @@ def report(run: Transaction, project: ProjectSettings, outcome: Outcome, committ
     changed = committed.sources if committed else ()
     warnings = [
         *outcome.warnings,
-        *(text for source in sources if source.name in changed for text in _warnings(source)),
+        *(text for source in sources if source.name in changed for text in _warnings(moment, source)),
+    ]
+    warnings += [
+        f"{s.name}: its last capture is partial ({why}), so it ends no claim." for s in sources if (why := _partial(s))
     ]
     preview = None
     if plan:
@@ -34,7 +43,7 @@ def report(run: Transaction, project: ProjectSettings, outcome: Outcome, committ
         committed.id if committed and not plan else None,
         committed.position if committed and not plan else None,
         {source.name: _source(source, source.name in changed) for source in sources},
-        [*pending.held(moment), *_missing(outcome, project)],
+        [*failed, *pending.held(moment), *_missing(outcome, project)],
         [*warnings, *lapses(moment)],
         preview,
     )
@@ -47,7 +56,7 @@ def lapses(moment: Moment) -> list[str]:
 
 def _source(source: Source, changed: bool) -> SourceReport:
     summary, last = source.summary, source.tables[-1] if source.tables else None
-    layout = last.layouts[0] if last else None
+    layout, via, links = last.layouts[0] if last else None, source.definition.match.via, source.links
     details = (
         [
             last.reader,
@@ -69,10 +78,53 @@ def _source(source: Source, changed: bool) -> SourceReport:
         changed,
         source.withdrawn,
         ", ".join(filter(None, details)) or None,
+        _partial(source),
+        Matches(via.by, links.matched, links.unmatched, links.ambiguous) if via and links else None,
     )
 
 
-def _warnings(source: Source) -> Iterator[str]:
+def _partial(source: Source) -> str | None:
+    return (
+        source.capture_of(-1).shortfall or (TRUNCATED if source.tables[-1].truncated else None)
+        if source.tables
+        else None
+    )
+
+
+def _strangers(moment: Moment, source: Source) -> Iterator[str]:
+    """Ids that are written differently join nothing, and nothing else would show it."""
+    own = [
+        one
+        for one in moment.sources(source.definition.jurisdiction)
+        if one.summary.records and not one.definition.match.via
+    ]
+    if source not in own or len(own) < 2:
+        return
+    with Database() as db:
+        ids = {
+            one.name: f"SELECT entity FROM {stored_rows(db, moment.blobs, one, range(len(one.tables)), Shape())}"
+            for one in own
+        }
+        mine, others = ids.pop(source.name), " UNION ALL ".join(ids.values())
+        if not db.rows(f"FROM ({mine}) SEMI JOIN ({others}) USING (entity) LIMIT 1"):
+            [(one,)], [(other,)] = (db.rows(f"{rows} LIMIT 1") for rows in (mine, others))
+            examples = f'Its ids are like "{one}", and theirs like "{other}".'
+            yield f"{source.name} shares no entity with any other source. {examples}"
+
+
+def _warnings(moment: Moment, source: Source) -> Iterator[str]:
+    yield from _strangers(moment, source)
+    if (via := source.definition.match.via) and source.links and source.tables and not source.links.matched:
+        yield f"{source.name}: its match by {via.by} attaches no record to any entity's {via.to}."
+    if source.links and source.links.ambiguous:
+        yield f"{source.name}: some records could be of several entities. `muniment review` lists them."
+    for earlier, later in pairwise(source.tables[-2:]):
+        for field, column in later.columns.items():
+            was, now = earlier.columns[field].convention.values, column.convention.values
+            if was and now and was != now:
+                yield f'{source.name}: {field} is written "{now}" in its last capture, and "{was}" in the one before.'
+    notes = {layout.note for table in source.tables[-1:] for layout in table.layouts}
+    yield from (f"{source.name}: {note}." for note in sorted(filter(None, notes)))
     if source.tables and not source.summary.records and source.tables[-1].counts.filtered:
         yield f"{source.name}: `where` keeps none of its {source.tables[-1].counts.filtered:,} records."
     for table in source.tables[-1:]:

@@ -8,19 +8,17 @@ from msgspec.structs import replace
 
 from muniment.acquire.file import acquire
 from muniment.build.reviews import said_of
-from muniment.columns import texts, trimmed
+from muniment.columns import trimmed
 from muniment.errors import InputError, MunimentError, NotFoundError, StaleError, suggest
 from muniment.model.decisions import Correction, Decision
 from muniment.model.names import find_column
-from muniment.model.rules import ENGINE, Rule
 from muniment.model.runs import Named
-from muniment.model.state import MEMBER_SPAN, Field, Mapping, ReadOptions
+from muniment.model.state import MEMBER_SPAN, ReadOptions
 from muniment.read.reading import open_reading
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import candidates
 from muniment.resolve.moment import Moment
-from muniment.rules.convention import AmbiguousError
-from muniment.rules.evaluate import Evaluator
+from muniment.rules.typed_in import parse_typed
 from muniment.store.blobs import Blobs
 from muniment.work import scratch
 
@@ -43,9 +41,9 @@ class Request(NamedTuple):
 
 
 def store_evidence(blobs: Blobs, path: Path) -> Named:
-    offer = acquire(blobs, path, path.name, None)
-    if not offer.address:
-        raise InputError(f"There is no file {path}.", "Check the path.")
+    offer = acquire(blobs, path, path.name, None) if path.is_file() else None
+    if not offer or not offer.address or offer.listed:
+        raise InputError(f"{path} is not a file.", "Name one file; put several in a zip archive.")
     return Named(offer.name, offer.address)
 
 
@@ -109,7 +107,12 @@ def correct(
             stale.append(f'{place}{request.field} of {entity} is "{now}", not "{request.expected}"')
             continue
         new = Correction(
-            *entity, request.field, request.value, said_of(dossier, entity.id, request.field), request.line
+            *entity,
+            request.field,
+            request.value,
+            said_of(dossier, entity.id, request.field),
+            request.line,
+            moment.fields[request.field].unit,
         )
         if (earlier := corrections.setdefault((entity, request.field), new)).value != new.value:
             raise InputError(
@@ -131,7 +134,6 @@ def _place(table: str, request: Request) -> str:
 
 
 def _canonical(moment: Moment, requests: Sequence[Request], table: str) -> list[Request]:
-    """Values pass the field's own type, places and check, as a source's would."""
     groups: dict[str, list[Request]] = {}
     for request in requests:
         try:
@@ -141,7 +143,7 @@ def _canonical(moment: Moment, requests: Sequence[Request], table: str) -> list[
     done = []
     for name, group in groups.items():
         written = [text for request in group for text in (request.value, request.expected or "")]
-        values, reasons = _parse(moment, moment.fields[name], written)
+        values, reasons = parse_typed(moment.blobs, moment.fields[name], written)
         for request, value, reason, expected in zip(group, values[::2], reasons[::2], values[1::2], strict=True):
             if not value:
                 problem = (
@@ -150,26 +152,3 @@ def _canonical(moment: Moment, requests: Sequence[Request], table: str) -> list[
                 raise InputError(problem, "Give it in the field's own type and unit.")
             done.append(request._replace(field=name, value=value, expected=expected or request.expected))
     return sorted(done, key=lambda request: request.line or 0)
-
-
-def _parse(moment: Moment, field: Field, written: Sequence[str]) -> tuple[list[str], list[str | None]]:
-    rule = Rule(
-        ENGINE,
-        "from",
-        field.name,
-        field.type,
-        ((field.name,),),
-        unit=field.unit,
-        places=field.places,
-        check=field.check,
-    )
-    evaluator, column = Evaluator(moment.blobs, Mapping(rule, "")), texts(written)
-    try:
-        # A point that a person types is a decimal point, as it is in every answer.
-        convention = evaluator.convention(
-            lambda vote: [vote([column], len(column))], not any("," in text for text in written)
-        )
-    except AmbiguousError as error:
-        raise InputError(f'"{error.example}" can be read two ways.', "Write it like 1234.5 or 2024-03-14.") from None
-    values, reasons = evaluator.run([column], len(column), convention)
-    return values.to_pylist(), reasons.to_pylist()

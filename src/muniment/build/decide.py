@@ -1,11 +1,11 @@
 """Decisions about sources, records and entities: each is checked against the store, then recorded as a run."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from muniment.build.project import moment_of
-from muniment.build.reviews import reviewed
+from muniment.build.project import moment_of, settled
 from muniment.build.series import Verdicts, advance
 from muniment.errors import InputError, NotFoundError
 from muniment.model.clock import END_OF_TIME
@@ -35,7 +35,7 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
             permit(source)
             source = advance(run.store.blobs, source.definition, source.captures, source, now, progress)
         sources.append(replace(source, withdrawn=now.source_withdrawn))
-    return run.commit(decision.kind, reviewed(moment_of(run, replace(state, sources=run.refer(sources)))))
+    return run.commit(decision.kind, settled(run, state, sources, progress))
 
 
 def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:
@@ -78,9 +78,22 @@ def _source_or_captures(moment: Moment, given: str) -> tuple[Source, list[Captur
 
 
 def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
-    source, key, _ = _record(moment, given)
+    source, key, named = _record(moment, given)
     target = _unretired(moment, entity, source.definition.jurisdiction)
-    return Decision("match", reason, source=source.name, key=key, jurisdiction=target.jurisdiction, entity=target.id)
+    # A record that goes from a split's parent to its child does so when the child comes to exist.
+    decisions = moment.on(END_OF_TIME).decisions
+    split = decisions.children.get(target)
+    attached = {decisions.attach(source.name, target.jurisdiction, key, name) for name in named}
+    since = split.effective if split and split.entity in attached - {target.id} else None
+    return Decision(
+        "match",
+        reason,
+        source=source.name,
+        key=key,
+        jurisdiction=target.jurisdiction,
+        entity=target.id,
+        effective=since,
+    )
 
 
 def unmatch(moment: Moment, given: str, entity: str | None, reason: str) -> Decision:
@@ -120,7 +133,9 @@ def merge(moment: Moment, retired: str, survivor: str, reason: str, effective: s
 
 def split(moment: Moment, parent: str, children: Sequence[str], reason: str, effective: str) -> Decision:
     here, name = _unretired(moment, parent)
-    ids = tuple(dict.fromkeys(child.strip().removeprefix(f"{here}/") for child in children))
+    ids = tuple(
+        dict.fromkeys(re.sub(r"^(-?[0-9]+)\.0+$", r"\1", child.strip().removeprefix(f"{here}/")) for child in children)
+    )
     if not all(ids) or not set(ids) - {name}:
         raise InputError("A split needs a child other than its parent.", "Name the new ids.")
     decisions = moment.on(END_OF_TIME).decisions
@@ -142,7 +157,10 @@ def _unretired(moment: Moment, given: str, jurisdiction: str | None = None) -> E
             f"{entity} is not in {jurisdiction}.", "Records and entities are joined within one jurisdiction."
         )
     if decision := moment.on(END_OF_TIME).decisions.retirement(*entity):
-        raise InputError(f"{entity} was retired in run {decision.run}.", f"Use {' or '.join(decision.successors)}.")
+        raise InputError(
+            f"{entity} was retired{f' from {decision.effective}' * bool(decision.effective)} by run {decision.run}.",
+            f"Use {' or '.join(decision.successors)}.",
+        )
     return entity
 
 
@@ -155,4 +173,12 @@ def revert(moment: Moment, given: str, reason: str) -> Decision:
         raise InputError(f"Run {run.position} shortened `retain_years`.", "Raise it in muniment.toml, and build.")
     if undone := moment.decisions.undone.get(run.position):
         raise InputError(f"Run {run.position} was already reverted.", f"To restore it, revert run {undone.run}.")
+    undoing = moment.store.decision(run.decisions[0])
+    children = {(undoing.jurisdiction, name) for name in undoing.successors if name != undoing.entity}
+    for later in moment.decisions.standing if undoing.kind == "split" else ():
+        named = {(later.jurisdiction, name) for name in (later.entity, *later.successors)}
+        if later.run > run.position and children & (
+            named | {(item.jurisdiction, item.entity) for item in later.corrections}
+        ):
+            raise InputError(f"Run {later.run} rests on a child of that split.", f"Revert run {later.run} first.")
     return Decision("revert", reason, reverts=run.position)

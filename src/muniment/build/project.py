@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muniment.acquire.file import ACQUIRER, Offer
+from muniment.acquire.offer import Offer
+from muniment.acquire.replies import Permit
+from muniment.build.links import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
 from muniment.errors import InputError
@@ -51,6 +53,8 @@ def next_state(
     definitions: Definitions,
     offers: dict[str, list[Offer]],
     progress: Progress,
+    *,
+    geocode: bool,
 ) -> Outcome:
     standing = moment_of(run, run.before).decisions.standing
     outcome, sources = Outcome(run.before, [], []), []
@@ -59,9 +63,11 @@ def next_state(
         captures = _captures(run, name, before.captures if before else (), offers[name], outcome.warnings)
         missing = list(_unlisted(name, captures, offers[name], Verdicts.of(name, standing)))
         obstacle = f"an earlier release is missing from {FILE}" if missing else None
-        sources.append(
-            advance(run.store.blobs, definition, captures, before, Verdicts.of(name, standing, obstacle), progress)
-        )
+        rates = {
+            rule.geocode.url: rule.geocode.requests_per_second for rule in project.sources[name].rules if rule.geocode
+        }
+        permit, verdicts = Permit(run.store.folder, rates) if geocode else None, Verdicts.of(name, standing, obstacle)
+        sources.append(advance(run.store.blobs, definition, captures, before, verdicts, progress, permit))
         outcome.missing.extend(missing)
     fields = list(definitions.fields)
     for index, source in enumerate(run.sources.values()):
@@ -82,8 +88,20 @@ def next_state(
         fields = [replace(field, prefer=earlier.get(field.name, field.prefer)) for field in fields]
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
-    state = replace(run.before, fields=tuple(fields), sources=run.refer(sources), retain_years=years)
-    return outcome._replace(state=reviewed(moment_of(run, state)))
+    state = replace(run.before, fields=tuple(fields), retain_years=years)
+    return outcome._replace(state=settled(run, state, sources, progress))
+
+
+def settled(run: Transaction, state: State, sources: Sequence[Source], progress: Progress) -> State:
+    """The state with these sources, their matches by place and address made, and its decisions checked."""
+    if any(source.definition.match.via for source in sources):
+        own = run.refer(source for source in sources if not source.definition.match.via)
+        moment = moment_of(run, replace(state, sources=own))
+        done = {name: source.links for name, source in run.sources.items()}
+        sources = [linked(moment, source, done.get(source.name), progress) for source in sources]
+    known = {(name, table.capture) for name, source in run.sources.items() for table in source.tables}
+    entered = {(source.name, table.capture) for source in sources for table in source.tables} - known
+    return reviewed(moment_of(run, replace(state, sources=run.refer(sources))), entered)
 
 
 def moment_of(run: Transaction, state: State) -> Moment:
@@ -94,41 +112,41 @@ def _captures(
     run: Transaction, source: str, earlier: Sequence[Capture], offers: Sequence[Offer], warnings: list[str]
 ) -> list[Capture]:
     """The source's captures with any new ones. Bytes that it already has in that place are a retry."""
-    captures, offered = list(earlier), set()
+    captures, offered = _dated(earlier, offers), set[int]()
     for offer in offers:
         own = [capture for capture in captures if capture.published == offer.published and capture.status != "dropped"]
         if offer.address is None:
-            if not own:
-                raise InputError(
-                    f"sources.{source}: there is no file {offer.name}.", f"Paths start at the folder of {FILE}."
-                )
-            warnings.append(f"{source}: {offer.name} is missing, so its stored capture is used.")
-            offered.add(own[-1].number)
+            if not (own or offer.origin):
+                problem = f"sources.{source}: there is no file {offer.name}."
+                raise InputError(problem, f"Paths start at the folder of {FILE}.")
+            if not offer.origin:
+                warnings.append(f"{source}: {offer.name} is missing, so its stored capture is used.")
+            offered.update(capture.number for capture in own[-1:])
             continue
         known = [*own[-1:], *(capture for capture in own if offer.published and capture.status == "accepted")]
-        retried = next((capture for capture in known if capture.address == offer.address), None)
+        same = (
+            c for c in known if (c.address, c.shortfall, c.origin) == (offer.address, offer.shortfall, offer.origin)
+        )
+        retried = next(same, None)
         offered.add(retried.number if retried else len(captures))
         if not retried:
-            captures.append(
-                Capture(
-                    len(captures),
-                    offer.address,
-                    offer.name,
-                    offer.size,
-                    run.started,
-                    ACQUIRER,
-                    run.position,
-                    offer.published,
-                )
-            )
-    dated = {offer.address for offer in offers if offer.published}
+            captures.append(Capture(len(captures), collected=run.started, run=run.position, **offer._asdict()))
     return [
-        replace(capture, status="dropped")
-        if (capture.status == "held" and capture.number not in offered)
-        or (not capture.published and capture.address in dated)
-        else capture
+        replace(capture, status="dropped") if capture.status == "held" and capture.number not in offered else capture
         for capture in captures
     ]
+
+
+def _dated(captures: Sequence[Capture], offers: Sequence[Offer]) -> list[Capture]:
+    """A file that moves from `path` to `releases` is the same capture, and those before it stay before it."""
+    found = list(captures)
+    for offer in reversed(offers):
+        undated = [c for c in found if not c.published and c.address == offer.address and c.status == "accepted"]
+        if undated and offer.published and all(capture.published != offer.published for capture in found):
+            number = undated[-1].number
+            found[number] = replace(found[number], published=offer.published, by=None)
+            found[:number] = [c if c.published else replace(c, by=offer.published) for c in found[:number]]
+    return found
 
 
 def _unlisted(
@@ -136,8 +154,8 @@ def _unlisted(
 ) -> Iterator[Missing]:
     listed = {offer.published for offer in offers}
     if None not in listed and not verdicts.source_withdrawn:
-        accepted = (capture for capture in captures if capture.status == "accepted" and capture.published not in listed)
-        yield from dict.fromkeys(Missing(source, capture.date) for capture in accepted)
+        accepted = (capture for capture in captures if capture.status == "accepted" and not capture.by)
+        yield from dict.fromkeys(Missing(source, c.date) for c in accepted if c.published not in listed)
 
 
 def _fields_kept(source: Source, earlier: Sequence[Field], fields: Sequence[Field]) -> list[Field]:

@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards
 from muniment.build.tabulate import Tabulator
 from muniment.engine import Database
 from muniment.errors import InputError, UnreadableError, suggest
 from muniment.model.canonical import version_of
 from muniment.model.decisions import Decision
+from muniment.model.rules import MATCHED
 from muniment.model.state import Capture, Definition, Hold, Source, Summary, Table, occurrences
 from muniment.read import versions
 from muniment.resolve.live import live_rows
+from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape
 from muniment.work import Progress, scratch
@@ -48,21 +51,30 @@ def advance(
     before: Source | None,
     verdicts: Verdicts,
     progress: Progress,
+    permit: Permit | None = None,
 ) -> Source:
     """Bring a source up to date with its definition, its captures and the decisions about them."""
     counts = occurrences(captures)
     captures = [
-        replace(capture, occurrence=counts[capture.number], complete=not verdicts.accepted.get(capture.number))
+        replace(
+            capture,
+            occurrence=counts[capture.number],
+            complete=not (capture.shortfall or verdicts.accepted.get(capture.number)),
+        )
         for capture in captures
     ]
+    replies = Replies(blobs, before.replies if before else {}, permit)
     with scratch() as folder:
-        series = _Series(Tabulator(blobs, definition, folder, progress), captures, before, verdicts)
+        series = _Series(Tabulator(blobs, definition, replies, folder, progress), captures, before, verdicts)
         for capture in sorted(captures, key=lambda capture: capture.order):
             series.take(capture)
-    source = replace(series.source, withdrawn=verdicts.source_withdrawn)
+    source = replace(series.source, withdrawn=verdicts.source_withdrawn, replies=replies.save())
     if not source.tables and series.errors and not (before and before.tables):
         raise series.errors[0]
     _require_columns(source, before)
+    if before and before.definition.match != definition.match and _records(before) and not _records(source):
+        advice = "Look for a slip in `where`, `key` or `entity`. To stop using the source, withdraw it."
+        raise InputError(f"sources.{source.name}: its new match rule leaves it without a single record.", advice)
     return replace(
         source, summary=before.summary if before and before.tables == source.tables else _summary(blobs, source)
     )
@@ -111,11 +123,11 @@ class _Series:
             return self._mark(replace(capture, status="held"))
         try:
             table = self._tabulator.table(source, capture, None)
-        except UnreadableError as error:
+        except (UnreadableError, AmbiguousError) as error:
             self.errors.append(error)
             reason = str(error).removeprefix(f"{capture.name}: ").rstrip(".")
             return self._mark(replace(capture, status="held", hold=Hold((reason,), basis, readable=False)))
-        if reasons := [*filter(None, [obstacle]), *guards.objections(source.definition, table, last)]:
+        if reasons := [*filter(None, [obstacle]), *guards.objections(source.definition, table, _comparable(source))]:
             self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
             return self._mark(replace(capture, status="held", hold=Hold(tuple(reasons), basis)))
         return self._accept(replace(capture, passed=True, hold=None), table)
@@ -127,6 +139,16 @@ class _Series:
     def _mark(self, capture: Capture) -> None:
         captures = tuple(capture if other.number == capture.number else other for other in self.source.captures)
         self.source = replace(self.source, captures=captures)
+
+
+def _records(source: Source) -> int:
+    return sum(source.tables[t].counts.records for t in source.standing)
+
+
+def _comparable(source: Source) -> Table | None:
+    """What the guards compare a new capture with. A trial, or any other part of a snapshot, is no measure."""
+    whole = [table for table in source.tables if table.complete or source.definition.mode == "updates"]
+    return whole[-1] if whole else None
 
 
 def _require_columns(source: Source, before: Source | None) -> None:
@@ -162,7 +184,7 @@ def _column_once_read(before: Source | None, capture: int, fields: list[str], no
 def _summary(blobs: Blobs, source: Source) -> Summary:
     if not source.tables:
         return Summary()
-    last, fields = source.tables[-1], list(source.definition.fields)
+    last, fields = source.tables[-1], source.definition.stated
     records, repeated, tallies = (
         last.counts.records,
         last.counts.repeated,
@@ -177,5 +199,8 @@ def _summary(blobs: Blobs, source: Source) -> Summary:
             )
             rows = live_rows(db, blobs, source, Shape(fields, origins=bool(repeated)))
             tallies = list(claims.tally(db, rows, fields, repeats=bool(repeated)).values())
-    quarantined = rejected + sum(tally.quarantined for tally in tallies)
+    unplaced = sum(
+        source.tables[t].columns[MATCHED].tally.quarantined for t in source.standing if source.definition.match.via
+    )
+    quarantined = rejected + unplaced + sum(tally.quarantined for tally in tallies)
     return Summary(records + rejected, sum(tally.claims for tally in tallies), quarantined, repeated)

@@ -13,11 +13,13 @@ import pyarrow.compute as pc
 from muniment.columns import blanks, in_parts, whole
 from muniment.errors import MunimentError, UnreadableError, suggest
 from muniment.model.names import Attribute, find_column
-from muniment.model.rules import Type
-from muniment.model.state import MEMBER_SPAN, Capture, Definition, Table
+from muniment.model.rules import Term, Type
+from muniment.model.state import Capture, Definition, Table, locate
 from muniment.read.header import is_unnamed
+from muniment.read.members import files_of
+from muniment.read.protocol import Nature
 from muniment.read.reading import Reading, open_reading, reopen_reading
-from muniment.rules import match, types
+from muniment.rules import dates, match, types
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, REJECTS, raw_name
@@ -54,11 +56,11 @@ def make_spool(
     wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
     hints = [name for attribute in wanted for name in attribute]
     keep, parts, rows = _Keeper(folder), [], 0
-    with blobs.as_file(capture.address, folder) as path:
+    with files_of(blobs, capture, folder) as files:
         if recorded:
-            reading = reopen_reading(path, capture.name, recorded.reader, recorded.layouts, hints, folder)
+            reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
         else:
-            reading = open_reading(path, capture.name, definition.options, hints, folder)
+            reading = open_reading(files, capture.name, definition.options, hints, folder)
         columns = _columns(reading, wanted, definition)
         read = in_parts(_batches(reading, columns, definition))
         for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition)), read):
@@ -134,12 +136,16 @@ def _conventions(
 ) -> dict[str, str | None]:
     rule = definition.match
     conventions: dict[str, str | None] = {"effective": None, "confidence": "point"}
-    kinds: dict[str, Type] = {"effective": "date"} if rule.effective and not rule.effective_format else {}
-    if (
-        rule.confidence
-        and not rule.confidence.expression
-        and not reading.is_numeric(str(columns[rule.confidence.attributes[0]]))
-    ):
+
+    def nature(term: Term) -> Nature:
+        return Nature() if term.expression else reading.nature(str(columns[term.attributes[0]]))
+
+    kinds: dict[str, Type] = {}
+    if rule.effective and nature(rule.effective).epoch:
+        conventions["effective"] = dates.EPOCH
+    elif rule.effective and not rule.effective_format:
+        kinds["effective"] = "date"
+    if rule.confidence and not rule.confidence.expression and not nature(rule.confidence).numeric:
         kinds["confidence"] = "float"
 
     def over_column(name: str, look: Callable[[pa.Array], T]) -> list[T]:
@@ -170,9 +176,10 @@ def _place_of(reading: Reading, parts: Sequence[pa.Table], text: str, columns: S
     for part in parts:
         for column in columns:
             if len(positions := part["position"].filter(pc.match_substring(part[column], text))):
-                member, number = divmod(positions[0].as_py(), MEMBER_SPAN)
-                layout = reading.layouts[member]
-                return " ".join(filter(None, (reading.name, layout.member, layout.counts, str(number))))
+                place = locate(reading.layouts, positions[0].as_py())
+                return " ".join(
+                    [reading.name, *(f"{word} {given}" for word, given in place.items() if word != "sheet")]
+                )
     return reading.name
 
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 import pyarrow as pa
 from msgspec.structs import replace
 
+from muniment.acquire.replies import Replies
 from muniment.build import claims
 from muniment.build.records import write_records
 from muniment.build.spool import Spool, make_spool
@@ -20,19 +21,22 @@ from muniment.errors import MunimentError
 from muniment.model.canonical import version_of
 from muniment.model.state import Capture, Column, Convention, Definition, Source, Table, Tally
 from muniment.read import versions
+from muniment.read.protocol import Nature
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, read_part
-from muniment.work import Progress, in_order, in_parallel, quietly
+from muniment.work import Progress, in_order, in_parallel
 
 T = TypeVar("T")
 
 
 class Tabulator:
-    def __init__(self, blobs: Blobs, definition: Definition, scratch: Path, progress: Progress = quietly) -> None:
+    def __init__(
+        self, blobs: Blobs, definition: Definition, replies: Replies, scratch: Path, progress: Progress
+    ) -> None:
         self.blobs, self.definition, self.scratch, self.progress = blobs, definition, scratch, progress
-        self.evaluators = {field: Evaluator(blobs, mapping) for field, mapping in definition.fields.items()}
+        self.evaluators = {field: Evaluator(blobs, mapping, replies) for field, mapping in definition.fields.items()}
 
     def table(self, earlier: Source, capture: Capture, done: Table | None, recorded: Table | None = None) -> Table:
         """The table that follows `earlier`'s. Steps are reused from `done`; `recorded` is the table being replayed."""
@@ -80,19 +84,21 @@ class _Steps:
     def _survey(self, field: str, reading: str) -> tuple[str, Convention]:
         """The step's name, and the convention of the field's column."""
         evaluator, names = self._shared.evaluators[field], claims.raw_columns(self._definition, field)
-        step = version_of(reading, replace(evaluator.rule, check=None, places=None, factor=None))
+        step = version_of(
+            reading, replace(evaluator.rule, check=None, places=None, factor=None), self._capture.published
+        )
         if self._done and (column := self._done.columns.get(field)) and column.survey == step:
             return step, column.convention
 
         def survey(look: Callable[[Sequence[pa.Array], int], T]) -> Iterator[T]:
             return in_order(lambda part: look([whole(part[name]) for name in names], len(part)), self._spool.parts)
 
-        numeric = False
-        if evaluator.surveys_capture and evaluator.rule.kind == "from":
-            found = self._spool.found[self._definition.attributes.index(evaluator.rule.attributes[0])]
-            numeric = found is not None and self._spool.reading.is_numeric(found)
+        def nature(attribute: int) -> Nature:
+            found = self._spool.found[self._definition.attributes.index(evaluator.rule.attributes[attribute])]
+            return Nature() if found is None else self._spool.reading.nature(found)
+
         try:
-            return step, evaluator.convention(survey, numeric, self._capture.published)
+            return step, evaluator.convention(survey, nature, self._capture.published)
         except MunimentError as error:
             if isinstance(error, AmbiguousError):
                 lookup = evaluator.rule.lookup
@@ -102,7 +108,8 @@ class _Steps:
 
     def _records(self, reader: str, reading: str, conventions: dict[str, Convention]) -> Table:
         tables = self._earlier.tables
-        complete = self._capture.complete and self._definition.mode == "snapshot"
+        truncated = self._done.truncated if self._done else self._spool.reading.truncated
+        complete = self._capture.complete and not truncated and self._definition.mode == "snapshot"
         # An unchanged row can stay in an earlier table only if it is read and understood there as it is here.
         last = tables[-1] if tables and complete else None
         alike = last and last.complete and last.reader == reader
@@ -133,6 +140,7 @@ class _Steps:
             records.parts,
             records.vanished,
             records.rejects,
+            truncated,
         )
 
     def _values(self, table: Table, surveys: dict[str, tuple[str, Convention]]) -> Table:
@@ -141,7 +149,11 @@ class _Steps:
         for field, mapping in definition.fields.items():
             inputs = [steps[item.field] for item in mapping.rule.inputs]
             steps[field] = version_of(table.step, mapping.version, surveys[field][1], inputs)
-        kept = {field: column for field, column in table.columns.items() if steps.get(field) == column.step}
+        kept = {
+            field: replace(column, survey=surveys[field][0])
+            for field, column in table.columns.items()
+            if steps.get(field) == column.step
+        }
         todo = {field: convention for field, (_, convention) in surveys.items() if field not in kept}
         known = [field for field in definition.closure(*todo) if field in kept]
         shape, finished = Shape(known, definition.slots(*todo), origins=False), count(1)

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 
 import click
@@ -11,7 +12,7 @@ from muniment.cli import ask, build, decide, prove
 from muniment.cli.shell import fail, folder_option, json_option
 
 COMMANDS = {
-    "Build and deliver": [build.add, build.build, build.export, build.sql],
+    "Build and deliver": [build.add, build.build, build.export, build.sql, build.sources, build.recipes],
     "Explain": [
         ask.why,
         ask.show,
@@ -56,6 +57,7 @@ def app(folder: str | None, json: bool) -> None:
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
     gc.set_threshold(100_000)  # most of a short command is imports, which make objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

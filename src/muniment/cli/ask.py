@@ -11,7 +11,7 @@ from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine,
 from muniment.model.reports import Log, Pending
 
 
-@command(show_claims.why, lambda answer: int(answer.value is None))
+@command(show_claims.why, lambda answer: int(answer.value is None), quick=True)
 @click.argument("subject", metavar="ENTITY|TOKEN")
 @click.argument("field", required=False)
 @as_of
@@ -24,7 +24,7 @@ def why(project: Project, **options: Any) -> Why:
     return project.why(**options)
 
 
-@command(show_claims.show)
+@command(show_claims.show, quick=True)
 @click.argument("entity")
 @as_of
 @known_at
@@ -42,7 +42,7 @@ def history(project: Project, **options: Any) -> History:
     return project.history(**options)
 
 
-@command(show_claims.diff)
+@command(show_claims.diff, quick=True)
 @click.argument("before", metavar="[RUN", required=False)
 @click.argument("after", metavar="[RUN]]", required=False)
 @limit

@@ -5,37 +5,83 @@ from typing import Any
 
 import click
 
-from muniment import Project
+from muniment import InputError, Project
 from muniment.cli import show_reports
-from muniment.cli.shell import FILE, as_of, command, fields, known_at
-from muniment.model.reports import Built, Rows, Written
+from muniment.cli.shell import FILE, as_of, command, fields, known_at, trust
+from muniment.model.reports import Built, Recipe, Recipes, Rows, Sources, Written
+
+trial = click.option("--limit", "trial", type=click.IntRange(1), metavar="N", help="Fetch only N records, as a trial.")
 
 
 def _status(result: Built) -> int:
     return 3 if result.held else 0
 
 
-@command(show_reports.built, _status)
-@click.argument("file", type=FILE)
-@click.option("--key", metavar="COLUMN", multiple=True, required=True, help="What identifies a record. Repeatable.")
-@click.option("--jurisdiction", metavar="J", required=True, help="Whose ids these are, such as us-nc-wake.")
+@command(show_reports.added, lambda result: _status(result) if isinstance(result, Built) else 0)
+@click.argument("file", metavar="FILE|URL", required=False)
+@click.option("--key", metavar="COLUMN", multiple=True, help="What identifies a record. Repeatable.")
+@click.option("--jurisdiction", metavar="J", help="Whose ids these are, such as us-nc-wake.")
+@click.option("--recipe", metavar="NAME", help="Write a ready definition instead, and fetch nothing yet.")
+@click.option("--mirror", metavar="URL", help="With --recipe: use this host in place of the publisher's.")
+@trial
+@click.option("--token-env", metavar="VARIABLE", help="The environment variable that holds the service's token.")
+@click.option("--pattern", metavar="REGEX", help="For a PDF: its named groups are the columns.")
 @click.option("--name", help="The source's name. Default: from the file's.")
 @click.option("--published", metavar="DATE", help="When the file was published.")
 @click.option("--sheet", help="Which sheet of a workbook, if several could be meant.")
 @click.option("--member", help="Which file of an archive, if several could be meant.")
-@click.option("--layer", help="Which list of a JSON document, if several could be meant.")
+@click.option("--layer", help="Which layer, or list of a JSON document, if several could be meant.")
 @click.option("--encoding", help="If it is not UTF-8, UTF-16 or Windows-1252.")
 @click.option("--separator", help="If it is not a comma, semicolon, tab or bar.")
-def add(project: Project, file: str, key: tuple[str, ...], **options: Any) -> Built:
-    """Add a file to muniment.toml, each column a text field, and build."""
-    return project.add(file if (project.folder / file).exists() else Path(file).absolute(), key=list(key), **options)
+def add(
+    project: Project,
+    file: str | None,
+    key: tuple[str, ...],
+    recipe: str | None,
+    mirror: str | None,
+    trial: int | None,
+    **options: Any,
+) -> Built | Recipe:
+    """Add a file, a URL or a recipe to muniment.toml.
+
+    For a file or URL, each column becomes a field, and the project is built.
+    """
+    if recipe:
+        return project.add_recipe(recipe, url=file, jurisdiction=options["jurisdiction"], mirror=mirror)
+    if not (file and key and options["jurisdiction"]):
+        raise InputError(
+            "`add` needs FILE or URL, --key and --jurisdiction.", "Or give --recipe; `muniment recipes` lists them."
+        )
+    given = file if "://" in file or (project.folder / file).exists() else Path(file).absolute()
+    return project.add(given, key=list(key), limit=trial, **options)
 
 
 @command(show_reports.built, _status)
 @click.option("--plan", is_flag=True, help="Show what would change, and write nothing.")
-def build(project: Project, plan: bool) -> Built:
+@click.option("--refresh", is_flag=True, help="Fetch the network sources again.")
+@trial
+def build(project: Project, trial: int | None, **options: Any) -> Built:
     """Store new publications, and do whatever is out of date."""
-    return project.build(plan=plan)
+    return project.build(limit=trial, **options)
+
+
+def _worst(result: Sources) -> int:
+    checks = {source.check for source in result.sources}
+    return 1 if "failed" in checks else 3 if "unchecked" in checks else 0
+
+
+@command(show_reports.sources, _worst)
+@click.option("--check", is_flag=True, help="Compare each field map with what its source offers, and trace a value.")
+@trust
+def sources(project: Project, **options: Any) -> Sources:
+    """Each source, with its link, its fields and its last capture."""
+    return project.sources(**options)
+
+
+@command(show_reports.recipes)
+def recipes(project: Project) -> Recipes:
+    """Ready definitions of county sources, for `add --recipe`."""
+    return project.recipes()
 
 
 @command(show_reports.written)
@@ -44,7 +90,10 @@ def build(project: Project, plan: bool) -> Built:
 @as_of
 @known_at
 def export(project: Project, file: str, **options: Any) -> Written:
-    """Write values and their tokens as .csv, .parquet, .jsonl or .xlsx."""
+    """Write values and their tokens to a file.
+
+    Its ending gives the format: .csv, .parquet, .jsonl, .xlsx, .geoparquet, .gpkg or .geojson.
+    """
     return project.export(file, **options)
 
 

@@ -37,7 +37,7 @@ def replay(
     return project.replay_all(trust=trust) if sample is None else project.replay_sample(sample, seed=seed, trust=trust)
 
 
-@command(show_reports.audited, lambda result: 0 if result.ok else 3 if result.unchecked else 1)
+@command(show_reports.audited, lambda result: 0 if result.ok else 3 if result.unchecked and not result.failures else 1)
 @click.argument("file", type=FILE, required=False)
 @sample
 @seed

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from importlib import import_module
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -30,7 +31,11 @@ fields = click.option("--field", "fields", metavar="FIELD", multiple=True, help=
 
 
 def command(
-    render: Callable[[T], Iterable[str]], status: Callable[[T], int] = lambda _: 0, **settings: Any
+    render: Callable[[T], Iterable[str]],
+    status: Callable[[T], int] = lambda _: 0,
+    *,
+    quick: bool = False,
+    **settings: Any,
 ) -> Callable[[Callable[..., T]], click.Command]:
     """Make a command of a function that takes the project and returns a result."""
 
@@ -41,6 +46,8 @@ def command(
             json = json or before["json"]
             if given.get("limit", 0) is None and not json:
                 given["limit"] = SCREENFUL
+            if quick:
+                _load_arrow_alone()
             try:
                 with _progress_bars() as progress:
                     result = function(Project(folder or before["folder"] or ".", progress=progress), **given)
@@ -59,6 +66,17 @@ def command(
         return json_option(folder_option(click.command(context_settings=settings)(run)))
 
     return decorate
+
+
+def _load_arrow_alone() -> None:
+    """pyarrow loads NumPy if it can, which is a quarter of a `why`. A command that touches no shape does without."""
+    if "numpy" not in sys.modules and "pyarrow" not in sys.modules:
+        sys.modules["numpy"] = None  # type: ignore[assignment]
+        try:
+            import_module("pyarrow.compute")
+            import_module("pyarrow.parquet")
+        finally:
+            del sys.modules["numpy"]
 
 
 def fail(error: MunimentError, json: bool) -> NoReturn:

@@ -66,7 +66,7 @@ def why(answer: a.Why) -> Iterator[str]:
     if answer.value is None:
         yield f"{answer.entity}  {answer.field} has no value: {answer.reason}"
     else:
-        yield f"{answer.entity}  {answer.field} = {_amount(answer)}"
+        yield f"{answer.entity or 'no entity'}  {answer.field} = {_amount(answer)}"
     yield ""
     ended, selection, match = answer.ended, answer.selection, answer.match
     stands = answer.status in ("preferred", "competing")
@@ -79,7 +79,7 @@ def why(answer: a.Why) -> Iterator[str]:
         "inputs": grid(
             [[f"{item.field} = {_amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]
         ),
-        "matched": [f"by {match.by}, confidence {match.confidence}".removesuffix(", confidence 1")] if match else [],
+        "matched": _match(match) if match else [],
         "preferred" if answer.status == "preferred" else "lost": [selection.explanation] if selection else [],
         "agree": _rivals([rival for rival in answer.competing if stands and rival.value == answer.value]),
         "disagree": _rivals([rival for rival in answer.competing if stands and rival.value != answer.value]),
@@ -93,6 +93,13 @@ def why(answer: a.Why) -> Iterator[str]:
     for label, lines in sections.items():
         for index, line in enumerate(filter(None, lines)):
             yield f"  {'' if index else label:<10} {line}"
+
+
+def _match(match: a.MatchInfo) -> Iterator[str]:
+    yield f"by {match.by}, confidence {match.confidence}".removesuffix(
+        ", confidence 1" * (not match.claims)
+    ) + f"  #{short(match.version, 8)}…" * bool(match.claims)
+    yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
 
 
 def _effective(answer: a.Why) -> Iterator[str]:
@@ -111,8 +118,10 @@ def _said(answer: a.Why) -> Iterator[str]:
     if capture:
         published = f", published {capture.published}" if capture.published else ""
         yield f"{answer.source}{published}, collected {time(capture.collected)}"
+        address = answer.file.address if answer.file else capture.address
         raw = "" if answer.inputs or not answer.raw else f", {cells(answer.raw)}"
-        yield f"{place(capture.name, answer.locator)}{raw}   sha256:{short(capture.address)}…"
+        yield f"{place(capture.name, answer.locator)}{raw}   sha256:{short(address)}…"
+        yield from [f"a partial capture: {capture.partial}"] * bool(capture.partial)
         if others := answer.locators[1:]:
             yield (
                 "and also at "
@@ -132,7 +141,7 @@ def _said(answer: a.Why) -> Iterator[str]:
 def _rule(answer: a.Why) -> Iterator[str]:
     if (rule := answer.rule) and rule.name != "correction":
         yield f"{rule.name}  #{short(rule.version, 8)}…  {'; '.join(rule.steps)}"
-        for table in filter(None, (rule.table, rule.rate)):
+        for table in filter(None, (rule.table, rule.rate, rule.reply)):
             detail = f", {table.detail}" if table.detail else ""
             yield f"{place(table.name, table.locator)}{detail}   sha256:{short(table.address)}…"
         if rule.notes:

@@ -53,6 +53,11 @@ def built(result: r.Built) -> Iterator[str]:
     notes += ["`muniment quarantine` says what was set aside, and why."] * any(
         source.quarantined for source in changed.values()
     )
+    notes += [
+        f"{name}, by {links.by}: {links.matched:,} matched, {links.unmatched:,} not, {links.ambiguous:,} ambiguous"
+        for name, source in changed.items()
+        if (links := source.matches)
+    ]
     notes += [f"warning: {warning}" for warning in result.warnings]
     yield from ["", *notes] if notes else ()
     yield from _held(result.held)
@@ -62,6 +67,36 @@ def built(result: r.Built) -> Iterator[str]:
         yield from ("", "Nothing was written.")
     else:
         yield f"Recorded as run {result.position} ({result.run})." if result.run else "Nothing to do."
+
+
+def added(result: r.Built | r.Recipe) -> Iterator[str]:
+    if isinstance(result, r.Built):
+        yield from built(result)
+        return
+    yield f"Wrote {_some(result.sources)} to muniment.toml."
+    yield "Recipes have not been run against the live servers. Next: `muniment sources --check`, then `muniment build`."
+
+
+def recipes(result: r.Recipes) -> Iterator[str]:
+    return grid(
+        [["recipe", "fields", None], *([item.name, len(item.fields), item.description] for item in result.recipes)]
+    )
+
+
+def sources(result: r.Sources) -> Iterator[str]:
+    rows = [
+        [item.source, len(item.fields), item.records, item.last_capture or "never", item.link]
+        for item in result.sources
+    ]
+    yield from grid([["source", "fields mapped", "records", "last capture", "link"], *rows])
+    for item in (item for item in result.sources if item.check):
+        yield from ("", f"{item.source}: {'could not check' if item.check == 'unchecked' else item.check}")
+        yield from (f'  missing   "{column.what}". {column.problem}' for column in item.missing)
+        yield from [f"  unmapped  {', '.join(item.unmapped)}"] * bool(item.unmapped)
+        if traced := item.traced:
+            value = show_claims.clipped(traced.value, 40)
+            yield f"  traced    {traced.entity} {traced.field} = {value}  {traced.token}"
+        yield from [f"  {item.problem}"] * bool(item.problem)
 
 
 def decided(result: r.Decided) -> Iterator[str]:
@@ -81,6 +116,7 @@ def pending(result: r.Pending) -> Iterator[str]:
     yield from [""] * bool(result.unassigned)
     for record in result.unassigned:
         where = f"is still with {record.entity}, which was split" if record.entity else "is attached to no entity"
+        where = f"could be {_some(record.candidates)}" if record.candidates else where
         yield f"UNASSIGNED  {record.source}:{record.key} {where}"
 
 
@@ -142,10 +178,17 @@ def replayed(result: r.Replayed) -> Iterator[str]:
 
 def audited(result: r.Audited) -> Iterator[str]:
     if not result.sampled:
-        yield "Nothing was audited, which is not a pass. Mark fields `required`, or name them with --field."
+        yield "Nothing was audited, which is not a pass."
+        if not result.populated:
+            missing = (
+                f"No cell of {', '.join(result.by_field)} has a value."
+                if result.by_field
+                else "No field is `required`."
+            )
+            yield f"{missing} Name others with --field."
         return
     drawn = f", drawn from {result.populated:,} with seed {result.seed}" if result.sampled < result.populated else ""
-    verdict = "Passed" if result.ok else "COULD NOT CHECK" if result.unchecked else "FAILED"
+    verdict = "Passed" if result.ok else "FAILED" if result.failures else "COULD NOT CHECK"
     yield f"{verdict}: {result.with_path:,} of {result.sampled:,} values reach their evidence{drawn}."
     yield ""
     groups = [

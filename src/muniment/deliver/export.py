@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -62,13 +63,26 @@ def _csv(moment: Moment, fields: Sequence[str], path: Path) -> int:
     return rows
 
 
-def _parquet(moment: Moment, fields: Sequence[str], path: Path) -> int:
+def _parquet(moment: Moment, fields: Sequence[str], path: Path, *, shapes: bool = False) -> int:
     schema, rows = typed_schema(moment, fields), 0
-    with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=["jurisdiction", *fields]) as writer:
-        for batch in delivered(moment, fields, schema):
+    batches, written = delivered(moment, fields, schema), schema
+    if shapes or any(moment.fields[name].type == "geometry" for name in fields):
+        from muniment.deliver import geo
+
+        names = geo.shapes_among(moment, fields)
+        written = geo.with_wkb(schema.empty_table(), names).schema.with_metadata(geo.geoparquet_metadata(names))
+        batches = (geo.with_wkb(batch, names) for batch in batches)
+    with pq.ParquetWriter(path, written, compression="zstd", use_dictionary=["jurisdiction", *fields]) as writer:
+        for batch in batches:
             writer.write_table(batch)
             rows += len(batch)
     return rows
+
+
+def _layer(driver: str, suffix: str, moment: Moment, fields: Sequence[str], path: Path) -> int:
+    from muniment.deliver import geo
+
+    return geo.write_layer(moment, fields, path, driver, suffix)
 
 
 def _json_lines(moment: Moment, fields: Sequence[str], path: Path) -> int:
@@ -131,4 +145,7 @@ WRITERS: dict[str, Callable[[Moment, Sequence[str], Path], int]] = {
     ".parquet": _parquet,
     ".jsonl": _json_lines,
     ".xlsx": _workbook,
+    ".geoparquet": partial(_parquet, shapes=True),
+    ".gpkg": partial(_layer, "GPKG", ".gpkg"),
+    ".geojson": partial(_layer, "GeoJSON", ".geojson"),
 }

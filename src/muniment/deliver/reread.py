@@ -13,6 +13,7 @@ from muniment.errors import InputError, suggest
 from muniment.model.names import find_column
 from muniment.model.rules import NUMERIC
 from muniment.model.state import Field, ReadOptions
+from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import open_reading
 from muniment.rules import types
 
@@ -24,6 +25,8 @@ def reread(path: Path, fields: Sequence[Field], scratch: Path) -> Iterator[pa.Ta
     schema = text_schema([field.name for field in fields])
     reading = open_reading(path, path.name, ReadOptions(), schema.names, scratch)
     indexes = {name: find_column((name,), reading.columns) for name in schema.names}
+    for shape in [field.name for field in fields if field.type == "geometry" and indexes[field.name] is None][:1]:
+        indexes[shape] = find_column((GEOMETRY,), reading.columns)
     found = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
     for name in ("jurisdiction", "entity"):
         if name not in found and reading.columns:
@@ -39,5 +42,10 @@ def _canonical(column: pa.Array, field: Field) -> pa.Array:
     """A spreadsheet may write true as TRUE. A cell that is no value of its type is kept as it is, and so fails."""
     if field.type == "text":
         return column
+    if field.type == "geometry":
+        from muniment.rules import geometry
+
+        shapes = geometry.parse(column, geometry.DEGREES)
+        return pc.if_else(shapes.reasons.is_valid(), column, shapes.values)
     parsed = types.parse(column, field.type, format_="1.5" if field.type in NUMERIC else "%Y-%m-%d", unit=field.unit)
     return pc.if_else(parsed.reasons.is_valid(), column, parsed.values)

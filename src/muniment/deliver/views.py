@@ -59,7 +59,7 @@ def _plain(cell: object, field: Field | None) -> object:
     if isinstance(cell, Decimal) and not field and cell.as_tuple().exponent == 0:
         return int(cell)
     if isinstance(cell, date):
-        return cell.isoformat()
+        return re.sub(r"(\.\d*?[1-9])0+(?!\d)", r"\1", cell.isoformat().replace("+00:00", "Z"))
     if isinstance(cell, Decimal) or (field and type(cell) in (int, float)):
         text = f"{Decimal(str(cell)):f}"
         return text.rstrip("0").rstrip(".") if "." in text and not (field and field.places) else text

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from muniment.columns import texts, whole
 from muniment.model.state import TABLE_SPAN, Source
+from muniment.resolve.links import read_links
 from muniment.resolve.moment import Moment
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, read_table
@@ -28,6 +29,8 @@ class SourceDifference:
     def __init__(self, before: Moment, old: Source | None, after: Moment, new: Source | None) -> None:
         self._blobs: Blobs = after.blobs
         self.old, self.new = old, new
+        self._moved = all(any(ref.name == self.sides[0].name for ref in side.state.sources) for side in (before, after))
+        """If it is on one side only, whether that is because its jurisdiction changed."""
         self._dates = sorted((before.as_of, after.as_of))
         self.confirmed_anew = bool(
             old and new and old.last_confirmation(before.as_of) != new.last_confirmation(after.as_of)
@@ -48,7 +51,7 @@ class SourceDifference:
     def _causes(self, field: str) -> set[str]:
         old, new = self.old, self.new
         if not (old and new):
-            return {"source"}
+            return {"match" if self._moved else "source"}
         readers = {table.capture: table.reader for table in old.tables}
         was, now = old.definition, new.definition
         rewritten = was.rules(field) != now.rules(field)
@@ -57,7 +60,8 @@ class SourceDifference:
             or any(readers.get(table.capture, table.reader) != table.reader for table in new.tables)
             or (was.versions(field) != now.versions(field) and not rewritten),
             "rule": rewritten,
-            "match": was.matching != now.matching,
+            "match": was.matching != now.matching
+            or len({side.links and side.links.targets for side in self.sides}) > 1,
         }
         return {cause for cause, yes in differs.items() if yes} | self._series
 
@@ -133,7 +137,7 @@ class SourceDifference:
             for t in range(min([self.shared, *self._tables_come_due]), len(side.tables)):
                 table = side.tables[t]
                 # Where a record can move, be redated or lose a twin, any change to it may change the winner.
-                any_change = match.entity or match.effective or match.confidence or not table.complete
+                any_change = not match.by_key or match.effective or match.confidence or not table.complete
                 any_change = any_change or any(other.counts.repeated for other in side.tables)
                 for rows in read_table(self._blobs, side.definition, table, t, Shape(() if any_change else own)):
                     for field in own:
@@ -148,7 +152,11 @@ class SourceDifference:
         """Those that these keys' records have named."""
         found = [texts([])]
         for side in self.sides if len(keys) else ():
-            if not side.definition.match.entity:
+            if side.definition.match.via:
+                links = read_links(self._blobs, side)
+                found.append(whole(links["entity"].filter(among("key", keys)(links))))
+                continue
+            if side.definition.match.by_key:
                 found.append(keys)
                 continue
             for t, table in enumerate(side.tables):
@@ -194,6 +202,8 @@ class Difference:
             name for side in (self.before, self.after) if field in side.fields for name in side.closure(field)
         }:
             stating = [source for source in self.sources.values() if source.states(name)]
+            if any(side.definition.match.via for source in stating for side in source.sides) and len(self.entities):
+                return True
             by_date = len(stating) > 1 and any(
                 isinstance(side.fields[name].prefer, str) for side in (self.before, self.after) if name in side.fields
             )
@@ -201,7 +211,7 @@ class Difference:
                 return True
             for source in (source for source in stating if source.confirmed_anew):
                 match, decided = source.sides[-1].definition.match, bool(self.manual or self.after.decisions.merged)
-                if by_date or match.entity or match.effective or decided:
+                if by_date or not match.by_key or match.effective or decided:
                     return True
         return False
 

@@ -1,28 +1,39 @@
 """A claim, a capture, a rule or a decision, in the words of an answer."""
 
 from decimal import Decimal
-from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from muniment.acquire.replies import read_index
 from muniment.columns import texts, trimmed
-from muniment.model.answers import CaptureInfo, DecisionInfo, MatchInfo, RuleInfo, TableInfo, Why
+from muniment.explain.record_url import link_of
+from muniment.model.answers import CaptureInfo, DecisionInfo, FileInfo, Locator, MatchInfo, RuleInfo, TableInfo, Why
 from muniment.model.decisions import Decision
-from muniment.model.names import PLACEHOLDER
-from muniment.model.rules import MatchRule
-from muniment.model.state import TABLE_SPAN, Mapping, Source, Table
-from muniment.resolve.claims import Claim
+from muniment.model.names import BOX
+from muniment.model.rules import MATCHED
+from muniment.model.state import TABLE_SPAN, TRUNCATED, Convention, Exchange, File, Mapping, Source, Table
+from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.links import targets
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import Record, Trail
 
 
-def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
+def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = False) -> Why:
+    """`plain` leaves out the match, for a claim that is itself part of one."""
     moment, source, record = dossier.moment, claim.source, claim.record
     field = moment.fields.get(claim.field)
     unit = claim.mapping.rule.unit if claim.mapping else field.unit if field else None
     inputs = [describe(dossier, entity, item) for item in claim.inputs]
-    common = Why(str(entity), claim.field, claim.value, unit, token=claim.token, basis="replayable", inputs=inputs)
+    common = Why(
+        str(entity) if entity.id else "",
+        claim.field,
+        claim.value,
+        unit,
+        token=claim.token,
+        basis="replayable",
+        inputs=inputs,
+    )
     if claim.mapping:
         common = replace(common, rule=describe_rule(moment, claim.mapping, claim))
     if claim.decision:
@@ -39,16 +50,18 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
     t = origin // TABLE_SPAN
     capture, definition = source.capture_of(t), source.definition
     rows = [row for row in trail.versions[record.key][t] if row.origin(claim.field) == origin]
-    locators = [source.locator(t, row.position) for row in rows]
+    locators = [_locator(source, row) for row in {row.position: row for row in rows}.values()]
+    file = file_of(moment, source, t, locators[0])
     behind = moment.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
     captures = {source.tables[index].capture for index in (t, record.t)}
     accepts = (d for d in moment.decisions.standing if d.kind == "accept" and d.source == source.name)
     decided = [*(decision for decision in accepts if captures.intersection(decision.captures)), *behind]
-    by = "a decision" if behind and behind[0].kind == "match" else _matched_by(definition.match)
+    manual = bool(behind) and behind[0].kind == "match"
     return replace(
         common,
         source=source.name,
-        link=_link(source, record),
+        link=link_of(source, record) or (file and (file.canonical_url or file.loaded_url)) or None,
+        file=file,
         licence=definition.licence,
         capture=describe_capture(source, t),
         locator=locators[0],
@@ -57,7 +70,7 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim) -> Why:
         effective=record.effective or capture.date,
         effective_from="record" if record.effective else "published" if capture.published else "collected",
         confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
-        match=MatchInfo(by, record.key, definition.match_version, record.confidence or "1"),
+        match=None if plain else _match(dossier, entity, source, record, manual),
         decisions=[describe_decision(moment, decision) for decision in decided],
     )
 
@@ -93,17 +106,35 @@ def describe_capture(source: Source, t: int) -> CaptureInfo:
         table.reader,
         layout.encoding,
         layout.separator,
+        capture.shortfall or (TRUNCATED if table.truncated else None),
     )
 
 
 def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
-    rule, table, rate = mapping.rule, None, None
+    rule, table, rate, reply, convention = mapping.rule, None, None, None, Convention()
     if claim.source and claim.record:
         attributes = claim.source.definition.attributes
         raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
         first = claim.source.tables[claim.record.origin(rule.field) // TABLE_SPAN]
         table, rate = _row_taken(moment, mapping, raw), _rate_used(moment, mapping, raw, first)
-    return RuleInfo(rule.name, mapping.version, _steps(mapping), table, rate, mapping.notes)
+        reply, convention = _reply_used(moment, claim.source, mapping, raw), first.columns[rule.field].convention
+    read = (
+        [f"from {convention.crs[:40]}"]
+        if convention.crs
+        else ["milliseconds from 1970"] * (convention.values == "epoch")
+    )
+    return RuleInfo(rule.name, mapping.version, [*read, *_steps(mapping)], table, rate, reply, mapping.notes)
+
+
+def _reply_used(moment: Moment, source: Source, mapping: Mapping, raw: list[str]) -> TableInfo | None:
+    service = mapping.rule.geocode
+    if not service or mapping.rule.code:
+        return None
+    from muniment.rules.evaluate import Evaluator
+
+    query = Evaluator(moment.blobs, mapping).looked_up([texts([text]) for text in raw], 1).values[0].as_py()
+    reply = read_index(moment.blobs, source.replies.get(service.url)).get(query)
+    return TableInfo(reply.url, reply.address, None, f"answered {reply.time[:10]}") if reply else None
 
 
 def _row_taken(moment: Moment, mapping: Mapping, raw: list[str]) -> TableInfo | None:
@@ -157,22 +188,58 @@ def _steps(mapping: Mapping) -> list[str]:
     return [step for step in steps if isinstance(step, str)]
 
 
-def _matched_by(match: MatchRule) -> str:
-    term = match.entity or match.key
+def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, manual: bool) -> MatchInfo:
+    definition, rule = source.definition, source.definition.match
+    found = MatchInfo("a decision", record.key, definition.match_version, record.confidence or "1")
+    if manual:
+        return found
+    if via := rule.via:
+        against = Dossier(targets(dossier.moment, entity.jurisdiction), entity.jurisdiction, [entity.id], [via.to])
+        theirs = against.claims(entity.id, via.to)[:1] if via.to in against.moment.fields else []
+        own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
+        claims = [
+            *(describe(dossier, entity, c, plain=True) for c in own),
+            *(describe(against, entity, c) for c in theirs),
+        ]
+        least = f", overlapping at least {via.min_overlap:g}" if via.min_overlap and record.confidence else ""
+        return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims)
+    term = rule.entity or rule.key
     assert term
-    return (
-        f"{'entity' if match.entity else 'key'} {term.expression or ', '.join(names[0] for names in term.attributes)}"
+    columns = term.expression or ", ".join(names[0] for names in term.attributes)
+    return replace(found, by=f"{'key' if rule.by_key else 'entity'} {columns}")
+
+
+def _locator(source: Source, record: Record) -> Locator:
+    attributes, found = source.definition.attributes, source.locator(record.t, record.position)
+    return found | {"box": record.raw(attributes.index((BOX,)))} if (BOX,) in attributes else found
+
+
+def file_of(moment: Moment, source: Source, t: int, locator: Locator) -> FileInfo | None:
+    """The page or file of a capture that holds a record, if that is more than the capture itself."""
+    capture = source.capture_of(t)
+    if not (capture.envelope or capture.listed):
+        return None
+    paged = capture.origin and capture.origin.kind != "url"
+    name = f"page-{locator['page']:05}.json" if paged else locator.get("member") if capture.listed else capture.name
+    if capture.envelope:
+        for sent in moment.blobs.get_json(capture.envelope, list[Exchange]):
+            if f"{name}/".startswith(f"{sent.name}/"):
+                return FileInfo(
+                    sent.name,
+                    sent.address,
+                    sent.method,
+                    sent.url,
+                    sent.body,
+                    sent.loaded_url,
+                    sent.canonical_url,
+                    sent.time,
+                    sent.headers,
+                )
+    # A shapefile's record is spread over its files, so none of them is enough.
+    files = (
+        moment.blobs.get_json(capture.address, list[File]) if source.tables[t].reader.partition("/")[0] != "gis" else []
     )
-
-
-def _link(source: Source, record: Record) -> str | None:
-    definition = source.definition
-
-    def cell(name: str) -> str:
-        own = {"key": record.key, "entity": record.entity}
-        return own[name] if name in own else record.raw(definition.attributes.index((name,))).strip()
-
-    return definition.link and PLACEHOLDER.sub(lambda found: quote(cell(found[1]), safe=""), definition.link)
+    return next((FileInfo(file.name, file.address) for file in files if file.name == name), None)
 
 
 def describe_decision(moment: Moment, decision: Decision) -> DecisionInfo:
@@ -187,6 +254,7 @@ def describe_decision(moment: Moment, decision: Decision) -> DecisionInfo:
         decision.time,
         [TableInfo(file.name, file.address) for file in decision.evidence],
         undone.run if undone else None,
+        decision.effective,
     )
 
 
@@ -207,7 +275,7 @@ def _summary(moment: Moment, decision: Decision) -> str:
         "accept": f"accepted {subject}{' as partial' if decision.partial else ''}",
         "withdraw": f"withdrew {subject}",
         "correct": f"corrected {corrected}",
-        "match": f"matched {record} to {entity}",
+        "match": f"matched {record} to {entity}{since}",
         "unmatch": f"unmatched {record} from {entity}",
         "merge": f"merged {entity} into {''.join(decision.successors)}{since}",
         "split": f"split {entity} into {', '.join(decision.successors)}{since}",

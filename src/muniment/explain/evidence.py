@@ -1,46 +1,75 @@
 """Which stored bytes a token or an address stands for."""
 
+import zipfile
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
+from muniment.acquire.replies import read_index
 from muniment.errors import InputError, NotFoundError
-from muniment.model.state import TABLE_SPAN
+from muniment.explain.describe import file_of
+from muniment.model.state import TABLE_SPAN, File
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_captures, find_claim
 from muniment.resolve.moment import Moment
+from muniment.store.blobs import Blobs
 
 
-def find_evidence(moment: Moment, given: str) -> tuple[str, str | None]:
-    """The address, and the licence of the source that it came from."""
+class Evidence(NamedTuple):
+    address: str
+    licence: str | None = None
+    listed: bool = False
+
+
+def find_evidence(moment: Moment, given: str) -> Evidence:
     if given.strip().startswith("lin:"):
-        found = dict(_behind(find_claim(moment, given).claim))
+        found = set(_behind(moment, find_claim(moment, given).claim))
         if not found:
             raise NotFoundError("That is a correction, and no file came with it.", "`muniment why` gives its reason.")
     else:
-        found = {capture.address: source.definition.licence for source, capture in find_captures(moment, given)}
+        found = {Evidence(c.address, source.definition.licence, c.listed) for source, c in find_captures(moment, given)}
         digits = given.removeprefix("sha256:").lower()
         if not found and len(digits) >= 6:
-            found = {address: None for address in _other_evidence(moment) if address.startswith(f"sha256:{digits}")}
+            found = {Evidence(address) for address in _other_evidence(moment) if address.startswith(f"sha256:{digits}")}
         if not found:
             raise NotFoundError(
                 f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it."
             )
-    if len(found) > 1:
-        raise InputError("That leads to several files.", f"Ask for each by its address: {', '.join(found)}.")
-    return next(iter(found.items()))
+    if len(addresses := sorted({item.address for item in found})) > 1:
+        raise InputError("That leads to several files.", f"Ask for each by its address: {', '.join(addresses)}.")
+    return max(found, key=lambda item: item.licence or "")
 
 
-def _behind(claim: Claim) -> Iterator[tuple[str, str | None]]:
-    if claim.source and claim.record:
-        capture = claim.source.capture_of(claim.record.origin(claim.field) // TABLE_SPAN)
-        yield capture.address, claim.source.definition.licence
+def write_evidence(blobs: Blobs, evidence: Evidence, path: Path) -> None:
+    """A capture of several files becomes a zip of them, with the list whose hash is its address."""
+    if not evidence.listed:
+        blobs.copy(evidence.address, path)
+        return
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in (File(".capture.json", evidence.address), *blobs.get_json(evidence.address, list[File])):
+            with archive.open(file.name, "w", force_zip64=True) as member:
+                member.writelines(blobs.chunks(file.address))
+
+
+def _behind(moment: Moment, claim: Claim) -> Iterator[Evidence]:
+    if (source := claim.source) and claim.record:
+        t, position = divmod(claim.record.origin(claim.field), TABLE_SPAN)
+        capture, licence = source.capture_of(t), source.definition.licence
+        file = file_of(moment, source, t, source.locator(t, position))
+        yield Evidence(file.address, licence) if file else Evidence(capture.address, licence, capture.listed)
     elif claim.decision:
-        yield from ((file.address, None) for file in claim.decision.evidence)
+        yield from (Evidence(file.address) for file in claim.decision.evidence)
     else:
-        yield from (found for item in claim.inputs for found in _behind(item))
+        yield from (found for item in claim.inputs for found in _behind(moment, item))
 
 
 def _other_evidence(moment: Moment) -> Iterator[str]:
     yield from (file.address for decision in moment.decisions.all for file in decision.evidence)
+    for source in moment.sources(withdrawn=True):
+        for address in (a for c in source.captures for a in (c.envelope, c.address if c.listed else None) if a):
+            yield from (address, *(file.address for file in moment.blobs.get_json(address, list[File])))
+        for address in source.replies.values():
+            yield from (reply.address for reply in read_index(moment.blobs, address).values())
     for past in moment.revisions():
         for source in past.sources(withdrawn=True):
             yield from (address for mapping in source.definition.mappings for address in mapping.rule.evidence)

@@ -13,7 +13,7 @@ from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import find_entity
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail
+from muniment.resolve.records import Record, Trail, rejects
 
 
 def history(moment: Moment, given: str, field: str | None) -> History:
@@ -63,7 +63,7 @@ def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> I
         trail = dossier.trails[name]
         source = trail.source
         for record in trail.records(key) if not source.withdrawn else ():
-            for field in source.definition.fields:
+            for field in source.definition.stated:
                 if (
                     (fields is None or field in fields)
                     and record.value(field)
@@ -117,9 +117,13 @@ def _ended(dossier: Dossier, entity: Entity, trail: Trail, record: Record, field
     capture, rows = source.capture_of(t), trail.versions[record.key][t]
     date = min((row.effective or capture.date for row in rows), default=capture.date)
     if not rows:
+        if set_aside := [row.reason for row in rejects(dossier.moment.blobs, source, entity.id) if row.t == t]:
+            return Ending("quarantined", f"in {capture.name}: {set_aside[0]}", date, capture.run)
         return Ending("vanished", f"{capture.name} no longer has {record.key}", date, capture.run)
     if rows[0].entity != record.entity:
-        return Ending("vanished", f"in {capture.name}, {record.key} names {rows[0].entity}", date, capture.run)
+        return Ending(
+            "vanished", f"in {capture.name}, {record.key} names {rows[0].entity or 'another'}", date, capture.run
+        )
     if said := next((row.value(field) for row in rows if row.value(field)), None):
         return Ending("replaced", f"{capture.name} says {said}", date, capture.run)
     if reason := rows[0].reason(field):
@@ -159,6 +163,8 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
         return ending("reader", "its capture is read differently")
     if was.definition.matching != now.definition.matching:
         return ending("match", "the match rule was changed")
+    if was.links and now.links and was.links.targets != now.links.targets:
+        return ending("match", "the entity's own place or address changed")
     if past.state.reviews != later.state.reviews and now.extends(was):
         return ending("match", "a manual match lapsed")
     return ending("restated", "a late release moved the start of its stretch, and so its token")
@@ -174,13 +180,15 @@ def _corrections(moment: Moment, entity: Entity, fields: Sequence[str] | None) -
                 continue
             review, current = (
                 decisions.reviews.get((decision.run, number)),
-                decisions.corrected.get((*entity, item.field)),
+                decisions.latest.get((*entity, item.field)),
             )
             ended = None
             if undo := decisions.undone.get(decision.run):
                 ended = Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
             elif review and review.lapsed:
-                ended = Ending("lapsed", review.lapsed, review.date, review.run)
+                ended = Ending(
+                    "lapsed", review.lapsed, day_of(moment.store.ledger.entry(review.run).run.time), review.run
+                )
             elif current and current.decision is not decision:
                 ended = Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)
             claim, day = claim_corrected(decision, number), day_of(decision.time)

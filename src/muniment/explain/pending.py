@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from muniment.explain.describe import describe_decision
 from muniment.model.answers import RecordInfo
 from muniment.model.reports import Held, Lapsed, Pending
+from muniment.model.rules import MATCHED
+from muniment.model.state import Source
 from muniment.resolve.dossier import Dossier
+from muniment.resolve.links import read_links
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import Trail
 
@@ -18,7 +21,7 @@ def held(moment: Moment) -> Iterator[Held]:
     for source in moment.sources():
         for capture in source.captures:
             if capture.status == "held" and capture.hold:
-                advice = "Supply a sound file and build again"
+                advice = "Mend that, and build again"
                 if capture.hold.readable:
                     command = f'muniment accept {source.name} --reason "…"'
                     advice = f"If it is right, run `{command}`, with --partial if it is only a part"
@@ -53,6 +56,8 @@ def unassigned(moment: Moment) -> Iterator[RecordInfo]:
         for parent in parents:
             for name, key in dict.fromkeys((source.name, record.key) for source, record in dossier.records(parent)):
                 yield RecordInfo(name, key, f"{jurisdiction}/{parent}")
+    for source in moment.sources():
+        yield from _ambiguous(moment, source)
     for name, key in decisions.unmatched:
         source = moment.source(name)
         trail = Trail(moment.blobs, source, [key], [])
@@ -61,3 +66,17 @@ def unassigned(moment: Moment) -> Iterator[RecordInfo]:
             not decisions.attach(name, source.definition.jurisdiction, key, row.entity) for row in found[1]
         ):
             yield RecordInfo(name, key, None)
+
+
+def _ambiguous(moment: Moment, source: Source) -> Iterator[RecordInfo]:
+    """Until a person matches the record."""
+    found: dict[tuple[str, int], list[str]] = {}
+    for link in read_links(moment.blobs, source, ambiguous=True).to_pylist():
+        if (source.name, link["key"]) not in moment.decisions.matched:
+            found.setdefault((link["key"], link["origin"]), []).append(
+                f"{source.definition.jurisdiction}/{link['entity']}"
+            )
+    trail = Trail(moment.blobs, source, {key for key, _ in found}, [], [])
+    for (key, origin), entities in sorted(found.items()):
+        if any(record.origin(MATCHED) == origin for record in (trail.in_force(key, moment.as_of) or (0, []))[1]):
+            yield RecordInfo(source.name, key, None, entities)

@@ -76,7 +76,7 @@ def _item(source: Source | None, field: str | None, row: dict[str, str]) -> Quar
     if source is None:
         return Quarantined(None, field, row["reason"], row["entity"])
     t, definition = int(row["t"]), source.definition
-    entity = row["entity"] if definition.match.entity else row["key"]
+    entity = row["key"] if definition.match.by_key else None if definition.match.via else row["entity"]
     capture = source.capture_of(t)
     return Quarantined(
         source.name,

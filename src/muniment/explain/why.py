@@ -9,6 +9,7 @@ from muniment.explain.describe import describe, describe_capture, describe_decis
 from muniment.explain.history import spans
 from muniment.model.answers import RecordInfo, Retirement, Selection, Shown, Silence, Why
 from muniment.model.decisions import Decision
+from muniment.model.rules import MATCHED
 from muniment.model.state import TABLE_SPAN, Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim
@@ -23,7 +24,13 @@ _MOST_TELLING_FIRST = get_args(get_type_hints(Silence)["reason"])
 def why(moment: Moment, given: str, field: str) -> Why:
     name = moment.field(field).name
     entity, dossier = find_entity(moment, given)
-    return _why(dossier, entity, name)
+    answer = _why(dossier, entity, name)
+    # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
+    for span in spans(dossier, entity, [name])[-1:] if answer.reason == "never-stated" and moment.position > 1 else ():
+        if span.ended:
+            detail = f'it gave "{span.value}" until run {span.ended.run}: {span.ended.detail}'
+            return replace(answer, reason="vanished", silent=[Silence(span.source or "", "vanished", detail)])
+    return answer
 
 
 def show(moment: Moment, given: str) -> Shown:
@@ -42,9 +49,14 @@ def why_token(moment: Moment, token: str) -> Why:
     if claim.source and claim.record:
         # The key may have moved to another entity since, and kept its claim.
         trail, origin = Trail(moment.blobs, claim.source, [claim.record.key], [field]), claim.record.origin(field)
-        last = [record for record in trail.records() if record.origin(field) == origin][-1]
+        holding = [record for record in trail.records() if record.origin(field) == origin]
+        last = next(record for record in holding if record.t == holding[-1].t)
         entity = entity._replace(id=dossier.attached(claim.source, last) or last.entity)
     entity = entity._replace(id=moment.decisions.survivor(*entity))
+    if not entity.id or field == MATCHED:  # a place or address that was matched by, or that met no entity
+        assert claim.source and claim.record
+        dossier.trails[claim.source.name] = Trail(moment.blobs, claim.source, [claim.record.key])
+        return describe(dossier, entity, claim)
     same = found.moment is moment and entity == found.entity
     today = dossier if same else Dossier(moment, entity.jurisdiction, [entity.id])
     standing = _why(today, entity, field) if field in moment.fields else Why(str(entity), field, None)
@@ -138,11 +150,13 @@ def _silences(
         yield from _withdrawals(dossier, entity, field, source)
         if source.withdrawn or name in heard:
             continue
-        for reject in rejects(moment.blobs, source, entity.id):
-            if reject.t in source.until(moment.as_of).standing:
-                capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
-                yield Silence(name, "quarantined", reject.reason, capture, locator), None
-        for key in trail.versions:
+        set_aside = [
+            row for row in rejects(moment.blobs, source, entity.id) if row.t in source.until(moment.as_of).standing
+        ]
+        for reject in set_aside:
+            capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
+            yield Silence(name, "quarantined", reject.reason, capture, locator), None
+        for key in (key for key in trail.versions if all(reject.key != key for reject in set_aside)):
             own = [
                 record
                 for record in trail.records(key)
@@ -167,7 +181,7 @@ def _key_silences(
     t, records = found
     here = [record for record in records if record in own]
     if not here and stated:
-        detail = f"{key} now names {records[0].entity}" if records else f"{key} is not in it"
+        detail = f"{key} now names {records[0].entity or 'another entity'}" if records else f"{key} is not in it"
         yield Silence(source.name, "vanished", detail, describe_capture(source, t)), None
     for record in here:
         reason, target = record.reason(field), dossier.attached(source, record)

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 Locator = dict[str, int | str]
-"""`line`, `row` or `feature`, and `member` or `sheet` where they apply."""
+"""`line`, `row`, `feature` or `match`, and `page`, `box`, `member` or `sheet` where they apply."""
 
 
 class Answer(Struct, frozen=True, kw_only=True):
@@ -22,6 +22,22 @@ class CaptureInfo(Answer, frozen=True):
     reader: str | None = None
     encoding: str | None = None
     separator: str | None = None
+    partial: str | None = None
+    """Why it is not the whole of its source."""
+
+
+class FileInfo(Answer, frozen=True):
+    """The page or file that holds a record, and how it was fetched."""
+
+    name: str
+    address: str
+    method: str | None = None
+    url: str | None = None
+    body: str | None = None
+    loaded_url: str | None = None
+    canonical_url: str | None = None
+    fetched: str | None = None
+    headers: dict[str, str] = {}
 
 
 class TableInfo(Answer, frozen=True):
@@ -37,6 +53,7 @@ class RuleInfo(Answer, frozen=True):
     steps: list[str]
     table: TableInfo | None = None
     rate: TableInfo | None = None
+    reply: TableInfo | None = None
     notes: str | None = None
 
 
@@ -50,6 +67,7 @@ class DecisionInfo(Answer, frozen=True):
     time: str
     evidence: list[TableInfo] = []
     reverted_by: int | None = None
+    effective: str | None = None
 
 
 class MatchInfo(Answer, frozen=True):
@@ -57,6 +75,8 @@ class MatchInfo(Answer, frozen=True):
     key: str
     version: str
     confidence: str
+    claims: list["Why"] = []
+    """For a match by place or address: the record's, then the entity's."""
 
 
 class Selection(Answer, frozen=True):
@@ -100,6 +120,7 @@ class Why(Answer, frozen=True):
     link: str | None = None
     licence: str | None = None
     capture: CaptureInfo | None = None
+    file: FileInfo | None = None
     locator: Locator | None = None
     locators: list[Locator] = []
     raw: dict[str, str] = {}
@@ -121,6 +142,8 @@ class RecordInfo(Answer, frozen=True):
     source: str
     key: str
     entity: str | None
+    candidates: list[str] = []
+    """The entities that its address or point could mean."""
 
 
 class Shown(Answer, frozen=True):

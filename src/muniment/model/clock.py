@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time
 
 from muniment.errors import InputError
 
-END_OF_TIME = "9999-12-31"
+START_OF_TIME, END_OF_TIME = "0001-01-01", "9999-12-31"
 
 
 def stamp(moment: datetime) -> str:

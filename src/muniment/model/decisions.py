@@ -26,6 +26,7 @@ class Correction(Frozen, frozen=True):
     value: str
     said: Said
     line: int | None = None
+    unit: str | None = None
     """Its line in the table of corrections that it came from."""
 
 
@@ -72,5 +73,7 @@ class Review(Frozen, frozen=True):
     lapsed: str | None = None
     """Why it lapsed. It still applies to dates before `date`."""
     date: str | None = None
+    capture: tuple[str, int] | None = None
+    """The capture that made it lapse, for good unless that is withdrawn. Any other lapse ends with its cause."""
     said: Said | None = None
     """The same raw text, as a repaired rule now reads it."""

@@ -8,6 +8,10 @@ from muniment.errors import InputError
 
 Attribute = tuple[str, ...]
 """The names under which a source has published one column, the preferred one first."""
+BOX = "(box)"
+"""The attribute in which a PDF's reader gives a passage's place on its page."""
+LABEL = " (label)"
+"""After a coded column's name, the attribute that holds its code's label."""
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 """A column's name in a link template."""
 

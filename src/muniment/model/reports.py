@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from muniment.model.answers import Answer, DecisionInfo, Diff, RecordInfo
+from muniment.model.answers import Answer, DecisionInfo, Diff, RecordInfo, Resting
 from muniment.model.runs import Named
 
 
@@ -12,6 +12,13 @@ class Held(Answer, frozen=True):
     advice: str
     capture: str | None = None
     name: str | None = None
+
+
+class Matches(Answer, frozen=True):
+    by: str
+    matched: int
+    unmatched: int
+    ambiguous: int
 
 
 class SourceReport(Answer, frozen=True):
@@ -25,6 +32,8 @@ class SourceReport(Answer, frozen=True):
     changed: bool
     withdrawn: bool
     read_as: str | None
+    partial: str | None
+    matches: Matches | None
 
 
 class Built(Answer, frozen=True):
@@ -142,3 +151,33 @@ class Audited(Completeness, frozen=True):
     by_source: dict[str, Completeness]
     failures: list[Problem]
     unchecked: list[Problem]
+
+
+class Recipe(Answer, frozen=True):
+    name: str
+    description: str
+    sources: list[str]
+    fields: list[str]
+
+
+class Recipes(Answer, frozen=True):
+    recipes: list[Recipe]
+
+
+class Coverage(Answer, frozen=True):
+    source: str
+    jurisdiction: str
+    link: str | None
+    fields: list[str]
+    last_capture: str | None
+    records: int
+    missing: list[Problem] = []
+    """With a check: the mapped columns that the source no longer offers."""
+    unmapped: list[str] = []
+    traced: Resting | None = None
+    check: Literal["passed", "failed", "unchecked"] | None = None
+    problem: str | None = None
+
+
+class Sources(Answer, frozen=True):
+    sources: list[Coverage]

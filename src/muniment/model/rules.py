@@ -8,7 +8,9 @@ from muniment.model.names import Attribute
 ENGINE = 1
 """Version of the built-in rules. It must rise whenever one of them gives any input a different result."""
 
-Type = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp"]
+Type = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "geometry"]
+MATCHED = "(match)"
+"""The field that holds the place or address by which a source's records are matched."""
 NUMERIC = ("integer", "decimal", "float")
 
 
@@ -28,6 +30,12 @@ class Rates(Frozen, frozen=True):
     on: int | None = None
     """Which of the rule's attributes dates the amount. Without one, its capture's publication date does."""
     format: str | None = None
+
+
+class Geocode(Frozen, frozen=True):
+    url: str
+    x: str
+    y: str
 
 
 class Code(Frozen, frozen=True):
@@ -64,6 +72,11 @@ class Rule(Frozen, frozen=True):
     unit_attribute: int | None = None
     """Which attribute holds each record's own unit."""
     rates: Rates | None = None
+    domain: bool = False
+    """Its first attribute is a code's label from the layer's metadata, and its second the code."""
+    crs: str | None = None
+    measure: Literal["area"] | None = None
+    geocode: Geocode | None = None
     places: int | None = None
     check: str | None = None
 
@@ -74,11 +87,17 @@ class Rule(Frozen, frozen=True):
     @property
     def arity(self) -> int:
         """How many attributes make the value. Those of its unit and its rate's date come after them."""
-        return len(self.attributes) - (self.unit_attribute is not None) - bool(self.rates and self.rates.on is not None)
+        dated = self.rates is not None and self.rates.on is not None
+        return len(self.attributes) - (self.unit_attribute is not None) - dated - self.domain
+
+    @property
+    def spatial(self) -> bool:
+        return self.type == "geometry" or self.measure is not None
 
     @property
     def name(self) -> str:
-        return "lookup" if self.lookup else self.type if self.kind == "from" else self.kind
+        steps = {"geocode": self.geocode, "lookup": self.lookup, "domain": self.domain, "area": self.measure}
+        return next((name for name, used in steps.items() if used), self.type if self.kind == "from" else self.kind)
 
     @property
     def evidence(self) -> list[str]:
@@ -94,6 +113,16 @@ class Term(Frozen, frozen=True):
     expression: str | None = None
 
 
+class Via(Frozen, frozen=True):
+    """Records attach to the entities whose preferred value of `to` their own place or address meets."""
+
+    by: Literal["place", "address"]
+    to: str
+    rule: str
+    """The version of the rule that gives each record its place or address."""
+    min_overlap: float | None = None
+
+
 class MatchRule(Frozen, frozen=True):
     engine: int
     where: Term | None = None
@@ -102,6 +131,18 @@ class MatchRule(Frozen, frozen=True):
     effective: Term | None = None
     effective_format: str | None = None
     confidence: Term | None = None
+    via: Via | None = None
+
+    @property
+    def identifying(self) -> tuple[Attribute, ...]:
+        """The attributes by which its publisher would find a record."""
+        term = self.key or self.entity
+        return term.attributes if term else ()
+
+    @property
+    def by_key(self) -> bool:
+        """Whether a record's key is also its entity."""
+        return not (self.entity or self.via)
 
     @property
     def attributes(self) -> list[Attribute]:

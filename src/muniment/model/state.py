@@ -12,14 +12,17 @@ import msgspec
 from msgspec.structs import replace
 
 from muniment.model.canonical import Frozen
-from muniment.model.clock import day_of
+from muniment.model.clock import END_OF_TIME, day_of
 from muniment.model.names import Attribute
-from muniment.model.rules import MatchRule, Rule, Type
+from muniment.model.rules import MATCHED, MatchRule, Rule, Type
 
 MEMBER_SPAN = 10**9
 """A position is `member * MEMBER_SPAN + line`, counting a capture's members from 0."""
 TABLE_SPAN = 10**14
 """An origin is `table * TABLE_SPAN + position`, counting a source's tables from 0."""
+
+
+TRUNCATED = "the file says that the server had more"
 
 
 class ReadOptions(Frozen, frozen=True):
@@ -31,15 +34,65 @@ class ReadOptions(Frozen, frozen=True):
     sheet: str | None = None
     layer: str | None = None
     member: str | None = None
+    pattern: str | None = None
+    """For a PDF: a regular expression whose named groups are the columns."""
+    spans: tuple[tuple[str, int, int], ...] = ()
+    """For fixed-width text: each column's name, and its first and last character, from 1."""
+    skip_lines: int | None = None
 
 
 class Layout(ReadOptions, frozen=True):
     """What a reader chose for one member of a capture. Replay reads with the same choices."""
 
-    counts: Literal["line", "row", "feature"] = "line"
+    counts: Literal["line", "row", "feature", "match"] = "line"
     header: int | None = None
     width: int | None = None
     padded: bool = False
+    paged: bool = False
+    """Its positions count pages, where others count members."""
+    note: str | None = None
+    """Why a choice was made, where the file gave reason to doubt it."""
+    numbers: tuple[str, ...] = ()
+    """The columns that a service compares as numbers."""
+
+
+def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:
+    index, number = divmod(position, MEMBER_SPAN)
+    layout = layouts[0 if layouts[0].paged else index]
+    where: dict[str, int | str | None] = {"member": layout.member, "sheet": layout.sheet}
+    found = {"page": index + 1 if layout.paged else None, layout.counts: number} | where
+    return {name: given for name, given in found.items() if given}
+
+
+class Origin(Frozen, frozen=True):
+    """Where a network source is fetched from. Credentials are named, never held."""
+
+    kind: Literal["url", "arcgis", "socrata"]
+    urls: tuple[str, ...]
+    filter: str | None = None
+    query: tuple[tuple[str, str], ...] = ()
+
+
+class File(Frozen, frozen=True):
+    """One of the files or pages of a capture that has several. The capture's own blob is the list of these."""
+
+    name: str
+    address: str
+
+
+class Exchange(Frozen, frozen=True):
+    """One request and its reply. A capture's envelope is the list of these."""
+
+    name: str
+    address: str
+    size: int
+    time: str
+    method: str
+    url: str
+    loaded_url: str
+    headers: dict[str, str]
+    body: str | None = None
+    canonical_url: str | None = None
 
 
 class Guards(Frozen, frozen=True):
@@ -74,10 +127,18 @@ class Capture(Frozen, frozen=True):
     passed: bool = False
     """It has passed the guards, and is not put to them again."""
     hold: Hold | None = None
+    by: str | None = None
+    """For one without a date, that of a later capture which was given its own afterwards."""
+    listed: bool = False
+    """Its blob lists several files."""
+    origin: Origin | None = None
+    envelope: str | None = None
+    shortfall: str | None = None
+    """Why what was fetched is not the whole."""
 
     @property
     def date(self) -> str:
-        return self.published or day_of(self.collected)
+        return self.published or min(day_of(self.collected), self.by or END_OF_TIME)
 
     @property
     def order(self) -> tuple[str, int]:
@@ -124,9 +185,10 @@ class Convention(Frozen, frozen=True):
     """What a rule takes from a capture as a whole. Where two captures differ in it, equal text may differ in value."""
 
     values: str | None = None
-    """`point`, `comma`, `month first` or `day first`; None where a `format` or the type leaves no doubt."""
+    """`point`, `comma`, `month first`, `day first` or `epoch`; None where a `format` or the type leaves no doubt."""
     rate_dates: str | None = None
     published: str | None = None
+    crs: str | None = None
 
 
 class Column(Frozen, frozen=True):
@@ -160,6 +222,8 @@ class Table(Frozen, frozen=True):
     parts: tuple[Part, ...]
     vanished: str | None = None
     rejects: str | None = None
+    truncated: bool = False
+    """The file says that it is only the first part of a longer answer."""
     columns: dict[str, Column] = msgspec.field(default_factory=dict)
 
     def blobs(self) -> Iterator[str]:
@@ -196,6 +260,12 @@ class Definition(Frozen, frozen=True, dict=True):
     link: str | None = None
     licence: str | None = None
     guards: Guards = Guards()
+    origin: Origin | None = None
+
+    @property
+    def stated(self) -> list[str]:
+        """Its fields, without the one that it has only to be matched by."""
+        return [field for field in self.fields if field != MATCHED]
 
     @cached_property
     def fields(self) -> dict[str, Mapping]:
@@ -244,6 +314,18 @@ class Summary(Frozen, frozen=True):
     repeated_keys: int = 0
 
 
+class Links(Frozen, frozen=True):
+    """Which entities the records are attached to, when that is found by place or address."""
+
+    step: str
+    targets: str
+    """Names the claims that the records were matched against."""
+    address: str
+    matched: int
+    unmatched: int
+    ambiguous: int
+
+
 class Source(Frozen, frozen=True):
     definition: Definition
     captures: tuple[Capture, ...] = ()
@@ -252,6 +334,9 @@ class Source(Frozen, frozen=True):
     """One for each capture of the series, oldest first."""
     summary: Summary = Summary()
     withdrawn: bool = False
+    links: Links | None = None
+    replies: dict[str, str] = msgspec.field(default_factory=dict)
+    """For each geocoding service, the address of its index from query to reply."""
 
     @property
     def name(self) -> str:
@@ -270,7 +355,7 @@ class Source(Frozen, frozen=True):
     def extends(self, earlier: "Source") -> bool:
         """Whether it makes every claim that an earlier state of it made, with the same tokens."""
         return (
-            self.definition == earlier.definition
+            (self.definition, self.links) == (earlier.definition, earlier.links)
             and self.tables[: len(earlier.tables)] == earlier.tables
             and all(
                 self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(len(earlier.tables))
@@ -278,10 +363,7 @@ class Source(Frozen, frozen=True):
         )
 
     def locator(self, t: int, position: int) -> dict[str, int | str]:
-        member, number = divmod(position, MEMBER_SPAN)
-        layout = self.tables[t].layouts[member]
-        where = {"member": layout.member, "sheet": layout.sheet}
-        return {layout.counts: number, **{name: given for name, given in where.items() if given}}
+        return locate(self.tables[t].layouts, position)
 
     def column_name(self, t: int, slot: int) -> str:
         return self.tables[t].found[slot] or self.definition.attributes[slot][0]
@@ -293,9 +375,11 @@ class Source(Frozen, frozen=True):
         return self.captures[self.tables[table].capture]
 
     def blobs(self) -> Iterator[tuple[str, str]]:
-        """Every address that it names, with what the blob is."""
+        """Every address of a capture, a table or a rule's evidence, with what the blob is."""
         for capture in self.captures:
             yield capture.address, f"{capture.name}, a capture of {self.name}"
+        if self.links:
+            yield self.links.address, f"the table of matches of {self.name}"
         for mapping in self.definition.mappings:
             for address, name in mapping.names.items():
                 yield address, f"{name}, read by the rule for {self.name}.{mapping.rule.field}"

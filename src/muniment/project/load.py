@@ -12,6 +12,7 @@ import msgspec
 from muniment.errors import InputError, MunimentError, suggest
 from muniment.model.rules import NUMERIC, Type
 from muniment.project import settings as s
+from muniment.project.urls import check_origin, check_url
 
 FILE = "muniment.toml"
 NAME = re.compile(r"[^\W\d]\w{0,127}")
@@ -21,6 +22,7 @@ _NESTED: dict[str, type[s.Settings]] = {
     **dict.fromkeys(("key", "entity", "confidence"), s.TermSettings),
     **{"effective": s.DateSettings, "guards": s.GuardSettings},
     **{"lookup": s.LookupSettings, "rates": s.RatesSettings, "unit": s.UnitSettings},
+    **{"geocode": s.GeocodeSettings, "place": s.ViaSettings, "address": s.ViaSettings},
 }
 _CHOICES = {"type": get_args(Type), "mode": ("snapshot", "updates")}
 S = TypeVar("S", bound=s.Settings)
@@ -57,7 +59,8 @@ def _document(text: str) -> dict[str, Any]:
 def store_path(folder: Path) -> Path:
     """Where the store is. Questions are answered from the store alone, so nothing else in the file need be right."""
     default = s.ProjectSettings().store
-    if not (folder / FILE).exists() and (folder / default).is_dir():
+    named = (folder / FILE).exists() and re.search(r"^\W*store\W*=", read_text(folder), re.MULTILINE)
+    if not named and (folder / default).is_dir():
         return folder / default
     written = _table(
         {"store": _document(read_text(folder)).get("store", default)}, s.ProjectSettings, "top level"
@@ -104,6 +107,8 @@ def _source(name: str, given: Any) -> s.SourceSettings:
         field: _table({"from": item} if isinstance(item, str | list) else item, s.MappingSettings, f"{place}.{field}")
         for field, item in _entries(given, "fields", place)
     }
+    if isinstance(given, dict):
+        given = given | {key: {"from": given[key]} for key in ("place", "address") if isinstance(given.get(key), str)}
     return _table(given | {"fields": fields} if fields else given, s.SourceSettings, f"sources.{name}")
 
 
@@ -136,6 +141,8 @@ def _check_field(name: str, field: s.FieldSettings, project: s.ProjectSettings) 
         raise InputError("an export would have two columns of this name.", "Rename the field.")
     if field.type not in NUMERIC and (field.unit or field.places is not None):
         raise InputError(f"a {field.type} has no `unit` or `places`.", 'Use `type = "decimal"`, or remove them.')
+    if field.type == "geometry" and (field.check or field.derive):
+        raise InputError("a geometry has no `check` or `derive`.", 'For its area, map a field with `measure = "area"`.')
     if field.across and not field.derive:
         raise InputError("`across` needs `derive`.", "Give the expression, or remove `across`.")
     if isinstance(field.prefer, str) and field.prefer not in ("newest", "confidence"):
@@ -150,10 +157,23 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
         raise InputError("a source's name is letters, digits, _ and -.", "Rename it.")
     if "/" in source.jurisdiction or source.jurisdiction != source.jurisdiction.strip():
         raise InputError("a jurisdiction has no / in it and no space around it.", 'Write it like "us-nc-wake".')
-    if bool(source.path) == bool(source.releases):
-        raise InputError("it needs either `path` or `releases`.", "Give exactly one of them.")
-    if not source.key and not source.entity:
-        raise InputError("nothing says which entity a record is about.", "Give `key`, `entity` or both.")
+    if sum(map(bool, (source.path, source.releases, source.url, source.arcgis, source.socrata))) != 1:
+        raise InputError("it needs `path`, `releases`, `url`, `arcgis` or `socrata`.", "Give exactly one of them.")
+    if (source.filter or source.query) and not (source.arcgis or source.socrata):
+        raise InputError("`filter` and `query` are sent to an ArcGIS or Socrata service.", "For a file, use `where`.")
+    matches = sum(map(bool, (source.entity, source.place, source.address)))
+    if not (source.key or matches) or matches > 1:
+        advice = "Give `key`, or one of `entity`, `place` and `address`, or both."
+        raise InputError("it must say in one way which entity a record is about.", advice)
+    if origin := source.origin:
+        check_origin(origin, source.token_env)
+    if source.pattern:
+        _check_pattern(source.pattern)
+    for column, (first, last) in source.layout.items():
+        if last < first:
+            raise InputError(f"`layout.{column}` ends before it starts.", "Give its first and last character, from 1.")
+    for rule in source.rules:
+        _check_rule(rule)
     for term in (source.key, source.entity, source.effective, source.confidence):
         if isinstance(term, s.TermSettings) and bool(term.column) == bool(term.sql):
             raise InputError(
@@ -168,11 +188,28 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
             raise InputError(f'unknown encoding "{encoding}".', 'Name one such as "utf-8" or "cp1252".') from None
 
 
+def _check_pattern(pattern: str) -> None:
+    try:
+        if not re.compile(pattern).groupindex:
+            raise re.error("it has no named group")
+    except (re.error, RecursionError) as error:
+        raise InputError(f"`pattern` cannot be used: {error}.", "Write each column as (?P<name>…).") from None
+
+
+def _check_rule(rule: s.MappingSettings) -> None:
+    if sum(map(bool, (rule.column, rule.sql, rule.python))) != 1:
+        raise InputError("each rule needs one of `from`, `sql` and `python`.", "Give exactly one.")
+    if rule.domain and not rule.column:
+        raise InputError("`domain` decodes one column.", "Name it with `from`.")
+    if rule.geocode:
+        check_url(rule.geocode.url)
+        if "{query}" not in rule.geocode.url.partition("//")[2].partition("/")[2]:
+            raise InputError("`geocode.url` has no {query} after its host.", "Put it where the address goes.")
+
+
 def _check_mapping(name: str, mapping: s.MappingSettings, project: s.ProjectSettings) -> None:
     if name not in project.fields:
         raise InputError(f'"{name}" is not declared under [fields].', suggest(name, project.fields))
-    if sum(map(bool, (mapping.column, mapping.sql, mapping.python))) != 1:
-        raise InputError("it needs one of `from`, `sql` and `python`.", "Give exactly one.")
     if project.fields[name].across:
         raise InputError("this field is derived across records, so no source states it.", "Map another field.")
     if mapping.unit and not project.fields[name].unit:

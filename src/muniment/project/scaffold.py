@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import chain, count
 from pathlib import PurePosixPath
 
@@ -27,18 +27,23 @@ def source_name(path: str, taken: Collection[str]) -> str:
     return name_for(PurePosixPath(path).name.partition(".")[0], taken, "source")
 
 
-def with_source(text: str, name: str, settings: dict[str, object], columns: Sequence[str]) -> str:
-    """Each column becomes a text field, or joins the field that already has its name."""
+def with_source(text: str, name: str, settings: dict[str, object], columns: dict[str, str]) -> str:
+    """Each column becomes a field of the type given, or joins the field that already has its name."""
     document, declared = tomlkit.parse(text), parse(text).fields
     fields = document.setdefault("fields", tomlkit.table())
     mapping = tomlkit.table()
-    for column in columns:
+    for column, kind in columns.items():
         field = name_for(column, list(mapping), "column")
         field = next((known for known in declared if known.lower() == field), field)
         # Joining a field that has a unit would be a guess at this file's unit.
-        if field not in declared or declared[field].derive or declared[field].unit:
+        if (
+            field not in declared
+            or declared[field].derive
+            or declared[field].unit
+            or kind not in ("text", declared[field].type)
+        ):
             field = name_for(column, list(fields), "column")
-            fields[field] = "text"
+            fields[field] = kind
         mapping[field] = column
     source = tomlkit.table()
     source.update(settings)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from muniment.model.rules import Type
-from muniment.model.state import Guards
+from muniment.model.state import Guards, Origin, ReadOptions
 
 Text = Annotated[str, Meta(min_length=1)]
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
@@ -47,6 +47,13 @@ class RatesSettings(Settings, frozen=True, kw_only=True):
     max_age_days: Annotated[int, Meta(ge=0, le=10**6)] = 35
 
 
+class GeocodeSettings(Settings, frozen=True, kw_only=True):
+    url: Text
+    x: Text
+    y: Text
+    requests_per_second: Annotated[float, Meta(gt=0)] = 1
+
+
 class MappingSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
     column: Columns | None = None
     sql: Text | None = None
@@ -56,12 +63,21 @@ class MappingSettings(Settings, frozen=True, kw_only=True, rename={"column": "fr
     rates: RatesSettings | None = None
     format: Text | None = None
     lookup: LookupSettings | None = None
+    domain: bool = False
+    crs: Text | None = None
+    measure: Literal["area"] | None = None
+    geocode: GeocodeSettings | None = None
     notes: str | None = None
 
     @property
     def files(self) -> list[str]:
         tables = [reference.table for reference in (self.lookup, self.rates) if reference]
         return [*tables, *([self.python.rpartition(":")[0]] if self.python else [])]
+
+
+class ViaSettings(MappingSettings, frozen=True, kw_only=True):
+    to: Text | None = None
+    min_overlap: Annotated[float, Meta(ge=0, le=1)] = 0.05
 
 
 class TermSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
@@ -82,6 +98,20 @@ class GuardSettings(Settings, frozen=True, kw_only=True):
 class SourceSettings(Settings, frozen=True, kw_only=True):
     jurisdiction: Text
     path: Text | None = None
+    url: Columns | None = None
+    arcgis: Text | None = None
+    socrata: Text | None = None
+    filter: Text | None = None
+    query: dict[str, str | int] = {}
+    token_env: Text | None = None
+    page_size: Annotated[int, Meta(ge=1, le=10**6)] | None = None
+    requests_per_second: Annotated[float, Meta(gt=0)] = 5
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+    place: ViaSettings | None = None
+    address: ViaSettings | None = None
+    pattern: Text | None = None
+    layout: dict[str, tuple[Annotated[int, Meta(ge=1)], Annotated[int, Meta(le=10**6)]]] = {}
+    skip_lines: Annotated[int, Meta(ge=0, le=10**6)] | None = None
     releases: dict[date, Text] = {}
     key: Columns | TermSettings | None = None
     entity: Columns | TermSettings | None = None
@@ -99,6 +129,25 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     member: Text | None = None
     guards: GuardSettings = GuardSettings()
     fields: dict[str, MappingSettings] = {}
+
+    @property
+    def origin(self) -> Origin | None:
+        query = tuple(sorted((name, str(value)) for name, value in self.query.items()))
+        if self.url:
+            return Origin("url", (self.url,) if isinstance(self.url, str) else tuple(self.url))
+        if self.arcgis:
+            return Origin("arcgis", (self.arcgis.rstrip("/"),), self.filter, query)
+        return Origin("socrata", (self.socrata,), self.filter, query) if self.socrata else None
+
+    @property
+    def options(self) -> ReadOptions:
+        spans = tuple((name, *span) for name, span in self.layout.items())
+        named = {name: getattr(self, name) for name in ReadOptions.__struct_fields__ if name != "spans"}
+        return ReadOptions(**named, spans=spans)
+
+    @property
+    def rules(self) -> list[MappingSettings]:
+        return [*self.fields.values(), *filter(None, (self.place, self.address))]
 
     @property
     def files(self) -> list[tuple[str | None, str]]:

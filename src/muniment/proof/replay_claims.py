@@ -8,6 +8,7 @@ from itertools import accumulate
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.acquire.replies import Replies
 from muniment.build.claims import raw_columns
 from muniment.build.spool import make_spool
 from muniment.columns import texts, whole
@@ -27,14 +28,14 @@ from muniment.store.tables import Shape, among, read_part
 from muniment.work import scratch
 
 
-def sample_claims(moment: Moment, size: int, seed: int | None) -> list[Claim]:
+def sample_claims(moment: Moment, size: int, seed: int | None, sources: Sequence[Source] = ()) -> list[Claim]:
     """Drawn evenly from all that today's rules make of every accepted capture."""
     pools = [
         (source, t, part, field, positions)
-        for source in moment.sources()
+        for source in sources or moment.sources()
         for t, table in enumerate(source.tables)
         for part in range(len(table.parts))
-        for field, positions in first_claims(moment.blobs, source, t, part, list(source.definition.fields)).items()
+        for field, positions in first_claims(moment.blobs, source, t, part, source.definition.stated).items()
     ]
     starts = [0, *accumulate(len(pool[-1]) for pool in pools)]
     drawn: dict[tuple[str, int, int], list[tuple[str, int]]] = {}
@@ -105,7 +106,9 @@ def _from_bytes(blobs: Blobs, source: Source, t: int, claims: Sequence[Claim]) -
         if rows:
             raw = [whole(rows[name]) for name in raw_columns(definition, field)]
             values = (
-                Evaluator(blobs, definition.fields[field]).run(raw, len(rows), table.columns[field].convention).values
+                Evaluator(blobs, definition.fields[field], Replies(blobs, source.replies))
+                .run(raw, len(rows), table.columns[field].convention)
+                .values
             )
             prefix, context = tokens.prefix_of(capture.address), context_of(source, t, field)
             for position, *items in zip(

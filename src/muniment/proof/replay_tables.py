@@ -12,12 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from muniment.acquire.replies import Replies
+from muniment.build.links import find_links
 from muniment.build.tabulate import Tabulator
 from muniment.errors import MunimentError
 from muniment.model.reports import Problem
+from muniment.model.rules import MATCHED
 from muniment.model.state import TABLE_SPAN, Source, Table
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.verify import misdescribed
+from muniment.resolve.links import targets
 from muniment.resolve.moment import Moment
 from muniment.store import Store
 from muniment.store.blobs import Blobs
@@ -29,6 +33,7 @@ class Unproven(NamedTuple):
     source: str
     capture: str
     field: str
+    tried: bool = True
 
 
 class TableReplay:
@@ -45,16 +50,41 @@ class TableReplay:
         for past in self._moment.revisions():
             for source in past.sources(withdrawn=True):
                 if fields := source.definition.closure(*wanted(source)):
-                    self._source(source, fields)
+                    self._source(source, source.definition.closure(MATCHED, *fields))
+                    self._links(past, source, fields)
+
+    def _links(self, past: Moment, source: Source, fields: list[str]) -> None:
+        links, via = source.links, source.definition.match.via
+        if not (links and via) or source.withdrawn or (links,) in self._seen or via.to not in past.fields:
+            return
+        self._seen.add((links,))
+        try:
+            again = find_links(targets(past, source.definition.jurisdiction), source, via)
+            problem = None if again.equals(get_table(past.blobs, links.address)) else "They do not come out as stored."
+        except MunimentError as error:
+            problem = error.problem
+        if problem:
+            self.findings.failures.append(Problem(f"{source.name}, its matches by {via.by}", problem))
+            self.unproven |= {
+                Unproven(source.name, capture.address, field) for capture in source.captures for field in fields
+            }
 
     def _source(self, source: Source, fields: list[str]) -> None:
         self.findings.failures += [problem for problem in misdescribed(source) if problem not in self.findings.failures]
         blocked = self.findings.untrusted(source, self._trust, fields)
         self.unproven |= {
-            Unproven(source.name, capture.address, field) for capture in source.captures for field in blocked
+            Unproven(source.name, capture.address, field, tried=False)
+            for capture in source.captures
+            for field in blocked
         }
         kept = tuple(source.definition.fields[field] for field in fields if field not in blocked)
-        tabulator = Tabulator(self.blobs, replace(source.definition, mappings=kept), self._scratch, self._progress)
+        tabulator = Tabulator(
+            self.blobs,
+            replace(source.definition, mappings=kept),
+            Replies(self.blobs, source.replies),
+            self._scratch,
+            self._progress,
+        )
         for t, table in enumerate(source.tables):
             steps = {field: (source.name, table.parts, table.columns[field]) for field in tabulator.definition.fields}
             todo = [field for field, step in steps.items() if step not in self._seen]

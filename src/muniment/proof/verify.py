@@ -9,12 +9,14 @@ The store has no cache, so nothing else is ever drawn on for an answer.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
+from muniment.acquire.replies import read_index
 from muniment.errors import DamageError
 from muniment.model.canonical import version_of
 from muniment.model.reports import Problem, Verified
-from muniment.model.state import Mapping, Source, occurrences
+from muniment.model.state import File, Mapping, Source, occurrences
 from muniment.store import MARKER, Store
 from muniment.work import in_parallel
 
@@ -79,8 +81,26 @@ class Inventory:
                     ref.address, f"the description of {ref.name} after run {position}", self._store.source
                 ):
                     self.problems += misdescribed(source)
-                    for named, what in source.blobs():
-                        self.blobs.setdefault(named, what)
+                    self._source(source)
+
+    def _source(self, source: Source) -> None:
+        blobs = self._store.blobs
+        for capture in source.captures:
+            what = f"{capture.name}, a capture of {source.name}"
+            lists = [*[capture.address] * capture.listed, *filter(None, [capture.envelope])]
+            for files in (
+                files
+                for address in lists
+                for files in self._first(address, what, partial(blobs.get_json, kind=list[File]))
+            ):
+                self.blobs |= {
+                    file.address: f"{file.name} of {what}" for file in files if file.address not in self.blobs
+                }
+        for address in source.replies.values():
+            for index in self._first(address, f"the geocoded addresses of {source.name}", partial(read_index, blobs)):
+                self.blobs |= {reply.address: f"a geocoder's reply to {source.name}" for reply in index.values()}
+        for address, what in source.blobs():
+            self.blobs.setdefault(address, what)
 
 
 def mismeasured(mappings: list[Mapping]) -> list[Problem]:

@@ -24,7 +24,7 @@ from muniment.errors import UnreadableError
 from muniment.model.state import Layout, ReadOptions
 from muniment.read.header import SAMPLE_ROWS, filled_count, find_header, name_columns
 from muniment.read.protocol import Batch, Member, Row, Sheet, batches_of, hits
-from muniment.read.text import detect_encoding, open_text
+from muniment.read.text import detect_encoding, open_text, refuse_markup
 from muniment.work import THREADS
 
 MAX_LINE = 16 << 20
@@ -48,8 +48,7 @@ def _detect(member: Member, options: ReadOptions, hints: Sequence[str]) -> Layou
     encoding = options.encoding or detect_encoding(member.path)
     with open_text(member.path, encoding) as file:
         start = file.read(1 << 20)
-    if re.match(r"\s*<(!doctype|html|head|body|\?xml|!--)", start, re.IGNORECASE):
-        raise UnreadableError("it is a web page or XML, not a table.", "It may be an error page: download it again.")
+    refuse_markup(start)
     plain = Layout(encoding=encoding, quote='"' if options.quote is None else options.quote)
     trials = [_try(start, replace(plain, separator=separator), hints) for separator in options.separator or _SEPARATORS]
     return max(trials, key=lambda trial: trial[0])[1]

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines. Nested attributes are named by dotted path, and numbers are kept as written.
+"""JSON, JSON Lines and GeoJSON. Nested attributes are named by dotted path, and numbers are kept as written.
 
 A position is the line in JSON Lines, and otherwise the record's place in its list, from 1.
 """
@@ -6,6 +6,7 @@ A position is the line in JSON Lines, and otherwise the record's place in its li
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TextIO
 
@@ -17,12 +18,13 @@ from muniment.errors import UnreadableError, suggest
 from muniment.model.names import fold
 from muniment.model.state import Layout, ReadOptions
 from muniment.read.header import MAX_COLUMNS
-from muniment.read.protocol import Batch, Member, Sheet, choose
+from muniment.read.protocol import GEOMETRY, NUMBERS, Batch, Member, Nature, Sheet, choose
 from muniment.read.text import detect_encoding, open_text
 
 MAX_DEPTH = 100
 MAX_DOCUMENT = 2 << 30
 _TOP = "."
+_MORE = "exceededTransferLimit"
 _BATCH_ROWS = 32_768
 _Record = tuple[int, object]
 
@@ -36,7 +38,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return plain if len(plain) == len(pairs) else _Repeated(plain)
 
 
-_decode = json.JSONDecoder(
+decode_as_written = json.JSONDecoder(
     parse_float=msgspec.Raw, parse_int=msgspec.Raw, parse_constant=msgspec.Raw, object_pairs_hook=_object, strict=False
 ).decode
 
@@ -52,11 +54,63 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             if member.path.stat().st_size > MAX_DOCUMENT:
                 problem = f"it is larger than the limit of {MAX_DOCUMENT >> 30} GiB for one JSON document."
                 raise UnreadableError(problem, "Save it as JSON Lines, which has no limit.")
-            layer, records = _find_records(_document(file.read()), options.layer, hints)
-            return _sheet(Layout(encoding=encoding, layer=layer, counts="feature"), enumerate(records, 1), hints)
+            text = file.read()
+            if '"FeatureCollection"' in text[:4096] + text[-4096:] and (collection := _collection(text)):
+                return _features(collection, Layout(encoding=encoding, counts="feature"), hints)
+            document = _document(text)
+            layer, records = _find_records(document, options.layer, hints)
+            sheet = _sheet(Layout(encoding=encoding, layer=layer, counts="feature"), enumerate(records, 1), hints)
+            return replace(sheet, truncated=isinstance(document, dict) and document.get(_MORE) is True)
     except RecursionError:
         problem = f"it nests deeper than the limit of {MAX_DEPTH} levels."
         raise UnreadableError(problem, "Check that it is the right file.") from None
+
+
+class _Feature(msgspec.Struct):
+    properties: msgspec.Raw = msgspec.Raw(b"null")
+    geometry: msgspec.Raw = msgspec.Raw(b"null")
+    id: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _Collection(msgspec.Struct, rename={"more": _MORE}):
+    features: list[_Feature]
+    properties: dict[str, Any] | None = None
+    crs: dict[str, Any] | None = None
+    more: bool = False
+
+
+def _collection(text: str) -> _Collection | None:
+    """None if it is not sound GeoJSON, which the plain reading then explains."""
+    try:
+        return msgspec.json.decode(text, type=_Collection)
+    except msgspec.MsgspecError:
+        return None
+
+
+def compact(raw: msgspec.Raw) -> str:
+    """JSON without its spacing, and with its numbers as written. Null is blank."""
+    return msgspec.json.format(bytes(raw), indent=-1).decode().removeprefix("null")
+
+
+def _features(collection: _Collection, layout: Layout, hints: Sequence[str]) -> Sheet:
+    """GeoJSON: a feature's properties are its attributes, beside `geometry` and, if it has one, `id`."""
+
+    def record(feature: _Feature) -> object:
+        properties = decode_as_written(str(feature.properties, "utf-8")) or {}
+        if isinstance(properties, dict):
+            if feature.id != _Feature().id and not any(name.lower() == "id" for name in properties):
+                properties["id"] = decode_as_written(str(feature.id, "utf-8"))
+            if GEOMETRY in properties:
+                properties["properties.geometry"] = properties[GEOMETRY]
+            properties[GEOMETRY] = compact(feature.geometry)
+        return properties
+
+    sheet = _sheet(layout, enumerate(map(record, collection.features), 1), hints)
+    named = (collection.crs or {}).get("properties")
+    crs = str(named.get("name", "EPSG:4326")) if isinstance(named, dict) else "EPSG:4326"
+    shapes = {index: Nature(crs=crs) for index, name in enumerate(sheet.columns) if name == GEOMETRY}
+    more = collection.more or (collection.properties or {}).get(_MORE) is True
+    return replace(sheet, natures={**sheet.natures, **shapes}, truncated=more)
 
 
 def _has_lines(file: TextIO) -> bool:
@@ -67,7 +121,7 @@ def _has_lines(file: TextIO) -> bool:
 
 def _line(text: str) -> object:
     try:
-        return _decode(text)
+        return decode_as_written(text)
     except json.JSONDecodeError as error:
         return error
 
@@ -82,7 +136,7 @@ def _document(text: str) -> object:
     if text.lstrip().startswith("<"):
         raise UnreadableError("it is a web page or XML, not JSON.", "It may be an error page: download it again.")
     try:
-        return _decode(text)
+        return decode_as_written(text)
     except json.JSONDecodeError as error:
         near = text[error.pos : error.pos + 20].partition("\n")[0]
         raise UnreadableError(
@@ -127,7 +181,7 @@ def _sheet(layout: Layout, records: Iterable[_Record], hints: Sequence[str]) -> 
         for positions, cells, faults in chunks:
             yield Batch(positions, [cells.get(columns[index], blanks(len(positions))) for index in wanted], faults)
 
-    numeric = frozenset(index for index, name in enumerate(columns) if name in flattener.numeric)
+    numeric = {index: NUMBERS for index, name in enumerate(columns) if name in flattener.numeric}
     return Sheet(layout, columns, batches, numeric, virtual=len(flattener.items))
 
 

@@ -1,7 +1,7 @@
 """What a reader is given and what it gives back. Every cell is text, exactly as published; a missing one is empty."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -13,6 +13,8 @@ from muniment.errors import UnreadableError
 from muniment.model.names import fold
 from muniment.model.state import Layout, ReadOptions
 
+GEOMETRY = "geometry"
+"""What a layer's shapes are called, whatever its format calls them."""
 _BATCH_ROWS = 32_768
 
 
@@ -21,6 +23,8 @@ class Member(NamedTuple):
 
     name: str
     path: Path
+    reader: str | None = None
+    """If that is already known."""
 
 
 class Batch(NamedTuple):
@@ -36,16 +40,29 @@ class Row(NamedTuple):
     fault: str | None = None
 
 
+class Nature(NamedTuple):
+    """What the format itself says of a column, which its text alone would not."""
+
+    numeric: bool = False
+    """It holds fractions as numbers, so their point is beyond doubt."""
+    epoch: bool = False
+    """It holds times, as milliseconds from 1970."""
+    crs: str | None = None
+
+
+NUMBERS = Nature(numeric=True)
+
+
 @dataclass(frozen=True)
 class Sheet:
     layout: Layout
     columns: list[str]
     batches: Callable[[Sequence[int]], Iterator[Batch]]
     """The records, with the columns at these indexes."""
-    numeric: frozenset[int] = frozenset()
-    """Columns in which the format itself holds fractions as numbers, so that their point is beyond doubt."""
+    natures: Mapping[int, Nature] = field(default_factory=dict)
     virtual: int = 0
     """How many of the last columns exist only because they were asked for."""
+    truncated: bool = False
 
 
 class Reader(Protocol):
@@ -62,6 +79,12 @@ def batches_of(rows: Iterable[Row], wanted: Sequence[int]) -> Iterator[Batch]:
             [texts([row.cells[index] if index < len(row.cells) else "" for row in some]) for index in wanted],
             texts([row.fault for row in some]),
         )
+
+
+def asked_for(hints: Sequence[str], offered: Iterable[str]) -> list[str]:
+    """Of the columns that a reader makes only on request, those that were requested."""
+    wanted = set(map(fold, hints))
+    return [name for name in offered if fold(name) in wanted]
 
 
 def hits(names: Iterable[str], hints: Sequence[str]) -> int:

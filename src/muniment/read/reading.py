@@ -1,11 +1,9 @@
 """One capture, opened: containers unpacked, a reader chosen, and members with the same columns read as one."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatch
 from importlib import import_module
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import cast
 
 import msgspec
@@ -15,14 +13,9 @@ from muniment.errors import MunimentError, UnreadableError
 from muniment.model.names import find_column, fold
 from muniment.model.state import MEMBER_SPAN, Layout, ReadOptions
 from muniment.read import versions
-from muniment.read.containers import Unpacker
-from muniment.read.protocol import Batch, Member, Reader, Sheet, choose
-
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
-_DATA_SUFFIXES = _JSON_SUFFIXES | {
-    *("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".gz")
-}
-_MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+from muniment.read.formats import recognise
+from muniment.read.members import Files, find_members, unpack
+from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet, choose
 
 
 @dataclass(frozen=True)
@@ -43,8 +36,16 @@ class Reading:
     def layouts(self) -> tuple[Layout, ...]:
         return tuple(sheet.layout for sheet in self.sheets)
 
-    def is_numeric(self, column: str) -> bool:
-        return any(find_column((column,), sheet.columns) in sheet.numeric for sheet in self.sheets)
+    @property
+    def truncated(self) -> bool:
+        return any(sheet.truncated for sheet in self.sheets)
+
+    def nature(self, column: str) -> Nature:
+        found = [sheet.natures.get(find_column((column,), sheet.columns) or 0, Nature()) for sheet in self.sheets]
+        if len({nature.crs for nature in found}) > 1:
+            problem = f"{self.name}: its members are in different coordinate systems."
+            raise UnreadableError(problem, "Make each a source of its own, with `member`.")
+        return max(found, key=lambda nature: nature.numeric)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         for number, sheet in enumerate(self.sheets):
@@ -56,15 +57,15 @@ class Reading:
                 raise error.at(_place(self.name, sheet.layout.member)) from None
 
 
-def open_reading(path: Path, name: str, options: ReadOptions, hints: Sequence[str], scratch: Path) -> Reading:
-    """Work out how to read a file. `hints` are the columns that the project asks for."""
+def open_reading(files: Files, name: str, options: ReadOptions, hints: Sequence[str], scratch: Path) -> Reading:
+    """Work out how to read a file, or several. `hints` are the columns that the project asks for."""
     try:
-        members = _members(path, scratch, options.member)
+        members = find_members(files, options, scratch)
     except MunimentError as error:
         raise error.at(name) from None
     groups: dict[tuple[str, frozenset[str]], list[Sheet]] = {}
     for member in members:
-        reader = _recognise(member, member.name or name)
+        reader = versions.current(recognise(member, member.name or name, options))
         try:
             sheet = _read(reader, member, options, hints, name)
         except UnreadableError:
@@ -83,34 +84,13 @@ def open_reading(path: Path, name: str, options: ReadOptions, hints: Sequence[st
 
 
 def reopen_reading(
-    path: Path, name: str, reader: str, layouts: Sequence[Layout], hints: Sequence[str], scratch: Path
+    files: Files, name: str, reader: str, layouts: Sequence[Layout], hints: Sequence[str], scratch: Path
 ) -> Reading:
     """Read a file again with the choices that were recorded, and today's version of the reader."""
     names = {layout.member or "" for layout in layouts}
-    whole = Member("", path)
-    members = {member.name: member for member in Unpacker(whole, scratch).members(whole, names.__contains__)}
+    members = {member.name: member for member in unpack(files, names.__contains__, scratch)}
     today = versions.current(reader)
     return Reading(name, today, [_read(today, members[layout.member or ""], layout, hints, name) for layout in layouts])
-
-
-def _members(path: Path, scratch: Path, pattern: str | None) -> list[Member]:
-    def wanted(name: str) -> bool:
-        if pattern is None:
-            return PurePosixPath(name).suffix.lower() in _DATA_SUFFIXES
-        return any(spelling == pattern or fnmatch(spelling, pattern) for spelling in (name, PurePosixPath(name).name))
-
-    whole = Member("", path)
-    return list(Unpacker(whole, scratch).members(whole, wanted))
-
-
-def _recognise(member: Member, name: str) -> str:
-    with member.path.open("rb") as file:
-        start = file.read(4096)
-    if start[:4] in _MAGIC:
-        return versions.current(_MAGIC[start[:4]])
-    suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
-    like_json = re.match(rb"[\xef\xbb\xbf\xfe\xff\s]*(\[\s*)?(\{\s*\"|\]\s*$)", start.replace(b"\0", b""))
-    return versions.current("json" if like_json or suffix in _JSON_SUFFIXES else "delimited")
 
 
 def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Sheet:

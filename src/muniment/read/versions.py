@@ -1,6 +1,9 @@
 """The readers. A version must rise whenever its reader gives any file different records."""
 
-VERSIONS = {"delimited": 1, "workbook": 1, "json": 1, "parquet": 1}
+VERSIONS = {
+    **{"delimited": 1, "fixed": 1, "workbook": 1, "json": 1, "parquet": 1},
+    **{"gis": 1, "pdf": 1, "listing": 1, "arcgis": 1, "socrata": 1},
+}
 MODULES = {"json": "json_records"}
 """Where a reader's module is not named after it."""
 

@@ -11,7 +11,7 @@ import python_calamine as calamine
 from muniment.errors import UnreadableError, suggest
 from muniment.model.state import Layout, ReadOptions
 from muniment.read.header import SAMPLE_ROWS, filled_count, find_header, name_columns
-from muniment.read.protocol import Member, Row, Sheet, batches_of, choose
+from muniment.read.protocol import NUMBERS, Member, Row, Sheet, batches_of, choose
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
@@ -25,12 +25,12 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     rows = _rows(grid)
     first = options.header if isinstance(options, Layout) else None
     header = next((row for row in rows if row.position == first), None) or find_header(rows[:SAMPLE_ROWS], hints)
-    numeric = frozenset(
-        index
+    numeric = {
+        index: NUMBERS
         for cells in islice(grid, header.position, None)
         for index, cell in enumerate(cells)
         if isinstance(cell, float) and not cell.is_integer()
-    )
+    }
     records = [row for row in rows if row.position > header.position]
     layout = Layout(sheet=name, counts="row", header=header.position)
     return Sheet(layout, name_columns(header.cells), partial(batches_of, records), numeric)

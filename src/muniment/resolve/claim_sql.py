@@ -10,7 +10,7 @@ from muniment.model.runs import Run
 from muniment.model.state import MEMBER_SPAN, TABLE_SPAN, Field, Source
 from muniment.resolve.live import stored_rows
 from muniment.resolve.moment import Moment
-from muniment.resolve.preferred import attached_rows, preferred_batches, schema_of
+from muniment.resolve.preferred import attached_rows, linked_rows, preferred_batches, schema_of, with_links
 from muniment.resolve.token_sql import token_of
 from muniment.sql import literal, pick, quoted
 from muniment.store.tables import Shape, raw_name
@@ -75,12 +75,13 @@ def standing_claims(db: Database, moment: Moment, fields: Sequence[str]) -> str:
         for field in (name for name in fields if name in source.definition.fields and source.tables):
             rows = attached_rows(db, moment, source, Shape.of(source.definition, field))
             claim = f"entity, {quoted(f'{field}.origin')}"
+            several = source.links or any(table.counts.repeated for table in source.tables)
             best = "date DESC, coalesce(confidence::DOUBLE, 1) DESC"
             agreeing = f"QUALIFY row_number() OVER (PARTITION BY {claim} ORDER BY {best}) = 1"
             selects.append(
                 f"""SELECT {_of_record(source, field)}, date::DATE AS effective FROM {rows}
                 WHERE {quoted(f"{field}.value")} <> '' AND entity IS NOT NULL
-                {agreeing if any(table.counts.repeated for table in source.tables) else ""}"""
+                {agreeing if several else ""}"""
             )
     selects += [_of_entity(db, moment, moment.fields[name]) for name in fields if moment.fields[name].across]
     corrections: list[dict[str, object]] = [
@@ -99,11 +100,14 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
     """
     groups: dict[tuple[str | None, ...], list[str]] = {}
     corrections: list[dict[str, object]] = []
-    for run, state, source, t, field in _steps(moment):
+    for run, state, source, t, field in _steps(moment, every_row):
         made = {"run": run.position, "run_id": run.id, "actor": run.actor, "time": run.time.removesuffix("Z")}
         stamp = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
         if source and (condition := narrow(source, field) if narrow else "true"):
-            rows = stored_rows(db, moment.blobs, source, [t], Shape.of(source.definition, field))
+            rows = stored_rows(db, moment.blobs, source, [t], with_links(source, Shape.of(source.definition, field)))
+            if source.definition.match.via:
+                unattached = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
+                rows = linked_rows(db, moment.blobs, source, rows) if every_row else unattached
             first = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
             groups.setdefault((source.name, field, source.capture_of(t).address), []).append(
                 f"""SELECT {_of_record(source, field)}, {stamp},
@@ -129,7 +133,7 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
     return union(CLAIM | MADE, [*selects, *listed(db, corrections, CLAIM | MADE)])
 
 
-def _steps(moment: Moment) -> Iterator[tuple[Run, Moment, Source | None, int, str]]:
+def _steps(moment: Moment, by_links: bool) -> Iterator[tuple[Run, Moment, Source | None, int, str]]:
     """Oldest first: a run's decisions (no field), its fields derived across records (no source), its new columns."""
     seen: set[tuple[object, ...]] = set()
     for run in reversed(list(moment.store.ledger.runs(moment.position))):
@@ -141,7 +145,13 @@ def _steps(moment: Moment) -> Iterator[tuple[Run, Moment, Source | None, int, st
             for t, table in enumerate(source.tables):
                 counts += (source.capture_of(t).occurrence,)
                 for field, column in table.columns.items():
-                    step = (source.name, source.definition.jurisdiction, column.chain, counts)
+                    step = (
+                        source.name,
+                        source.definition.jurisdiction,
+                        column.chain,
+                        counts,
+                        source.links if by_links else None,
+                    )
                     if step not in seen:
                         seen.add(step)
                         yield run, state, source, t, field

@@ -33,24 +33,29 @@ class Decisions:
         self.all = list(decisions)
         self.undone = reverted(decisions)
         self.standing = [decision for decision in decisions if decision.run not in self.undone]
-        # What a decision caused goes when it does.
-        self.reviews = {(review.decision, review.number): review for review in reviews if review.run not in self.undone}
+        # What a decision or a capture caused goes when it does.
+        withdrawn = {(d.source, number) for d in self.standing if d.kind == "withdraw" for number in d.captures}
+        kept = (review for review in reviews if review.run not in self.undone and review.capture not in withdrawn)
+        self.reviews = {(review.decision, review.number): review for review in kept}
         self.matched: dict[Key, Decision] = {}
         self.unmatched: dict[Key, dict[str, Decision]] = {}
         self.merged: dict[Key, Decision] = {}
         self.split: dict[Key, Decision] = {}
         self.children: dict[Key, Decision] = {}
-        self.corrected: dict[tuple[str, str, str], Corrected] = {}
         self._as_of = as_of
         for decision in self.standing:
             if (decision.effective or "") <= as_of and not self._lapsed(decision, 0):
                 self._apply(decision)
+        self.latest: dict[tuple[str, str, str], Corrected] = {}
+        """The last correction of each jurisdiction, entity and field, lapsed or not."""
         for decision in self.standing:
             for number, item in enumerate(decision.corrections, 1):
-                if not self._lapsed(decision, number):
-                    review = self.reviews.get((decision.run, number))
-                    place = (item.jurisdiction, self.survivor(item.jurisdiction, item.entity), item.field)
-                    self.corrected[place] = Corrected(decision, number, (review and review.said) or item.said)
+                review = self.reviews.get((decision.run, number))
+                place = (item.jurisdiction, self.survivor(item.jurisdiction, item.entity), item.field)
+                self.latest[place] = Corrected(decision, number, (review and review.said) or item.said)
+        self.corrected = {
+            place: one for place, one in self.latest.items() if not self._lapsed(one.decision, one.number)
+        }
 
     def survivor(self, jurisdiction: str, entity: str) -> str:
         """The id that answers for an entity once merges are followed."""

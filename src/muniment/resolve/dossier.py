@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from muniment.columns import texts
+from muniment.model.clock import START_OF_TIME
 from muniment.model.state import Mapping, Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
@@ -53,7 +54,7 @@ class Dossier:
         dates |= {decision.effective for decision in self.moment.decisions.all if decision.effective}
         dates |= {review.date for review in self.moment.decisions.reviews.values() if review.date}
         yield self
-        yield from map(self.on, [*sorted(dates, reverse=True), "0001-01-01"])
+        yield from map(self.on, [*sorted(dates, reverse=True), START_OF_TIME])
 
     def knows(self, entity: str) -> bool:
         return entity in self._named

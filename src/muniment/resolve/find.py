@@ -34,22 +34,27 @@ def find_entity(moment: Moment, given: str, fields: list[str] | None = None) -> 
     dossiers = {
         entity: Dossier(moment, entity.jurisdiction, [entity.id], fields) for entity in candidates(moment, given)
     }
-    found = [entity for entity, dossier in dossiers.items() if dossier.knows(entity.id)] or [
-        entity for entity in dossiers if _once_named(moment, entity)
-    ]
+    found = [entity for entity, dossier in dossiers.items() if dossier.knows(entity.id)] or _once_named(moment, given)
     if len(found) > 1:
         raise InputError(f'Several jurisdictions have "{given}".', f"Say which: {', '.join(map(str, found))}.")
     if not found:
         known = ", ".join(moment.jurisdictions[:10])
         advice = f"Write ID or JURISDICTION/ID, with any leading zeros. Jurisdictions: {known}."
         raise NotFoundError(f'No record names the entity "{given}".', advice)
-    return found[0], dossiers[found[0]]
+    return found[0], dossiers.get(found[0]) or Dossier(moment, found[0].jurisdiction, [found[0].id], fields)
 
 
-def _once_named(moment: Moment, entity: Entity) -> bool:
-    if any(rejects(moment.blobs, source, entity.id) for source in moment.sources(entity.jurisdiction)):
-        return True
-    return any(Dossier(past, entity.jurisdiction, [entity.id], []).knows(entity.id) for past in moment.revisions())
+def _once_named(moment: Moment, given: str) -> list[Entity]:
+    """By a row that is in quarantine, or under earlier rules."""
+    for past in moment.revisions():
+        if found := [entity for entity in candidates(past, given) if _names(past, entity)]:
+            return found
+    return []
+
+
+def _names(moment: Moment, entity: Entity) -> bool:
+    set_aside = any(rejects(moment.blobs, source, entity.id) for source in moment.sources(entity.jurisdiction))
+    return set_aside or Dossier(moment, entity.jurisdiction, [entity.id], []).knows(entity.id)
 
 
 def find_claim(moment: Moment, text: str) -> Found:
@@ -88,6 +93,9 @@ def _located(moment: Moment, token: tokens.Token) -> Iterator[tuple[Source, Reco
 
 def _of_record(moment: Moment, token: tokens.Token) -> Iterator[Found]:
     for source, record in _located(moment, token):
+        if source.definition.match.via:  # it names no entity itself, so any that it is linked to stands in
+            trail = Trail(moment.blobs, source, [record.key])
+            record = next(row for row in trail.versions[record.key][record.t] if row.position == record.position)
         entity = Entity(source.definition.jurisdiction, record.entity)
         for field in filter(record.value, source.definition.fields):
             yield Found(moment, entity, claim_of(source, record, field))
@@ -112,13 +120,12 @@ def _across(moment: Moment, token: tokens.Token) -> Iterator[Found]:
         ids = {record.entity for record in Trail(moment.blobs, source, [located.key], []).records()}
         ids |= {str(d.entity) for d in moment.decisions.all if (d.source, d.key) == (source.name, located.key)}
         entities |= {Entity(source.definition.jurisdiction, name) for name in ids}
-    for entity in sorted(entities) if fields else ():
-        for dossier in Dossier(moment, entity.jurisdiction, [entity.id], fields).through_time():
-            name = dossier.moment.decisions.survivor(*entity)
-            for field in fields:
-                yield from (
-                    Found(dossier.moment, entity._replace(id=name), claim) for claim in dossier.stated(name, field)
-                )
+    for here in sorted({entity.jurisdiction for entity in entities}) if fields else ():
+        names = sorted(entity.id for entity in entities if entity.jurisdiction == here and entity.id)
+        for dossier in Dossier(moment, here, names, fields).through_time():
+            for name in dict.fromkeys(dossier.moment.decisions.survivor(here, name) for name in names):
+                claims = (claim for field in fields for claim in dossier.stated(name, field))
+                yield from (Found(dossier.moment, Entity(here, name), claim) for claim in claims)
 
 
 def find_captures(moment: Moment, given: str) -> list[tuple[Source, Capture]]:

@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 
 from muniment.columns import texts
 from muniment.engine import Database
+from muniment.model.rules import MATCHED
 from muniment.model.state import Source
+from muniment.resolve.links import read_links
 from muniment.resolve.live import live_rows
 from muniment.resolve.moment import Moment
 from muniment.resolve.settle import DETAILS, Contest, Settled
 from muniment.sql import quoted
+from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, raw_name
 from muniment.work import in_order
 
@@ -27,9 +30,31 @@ def schema_of(fields: Iterable[str]) -> pa.Schema:
     return pa.schema([("jurisdiction", pa.string()), ("entity", pa.string()), *details])
 
 
+def with_links(source: Source, shape: Shape) -> Shape:
+    return (
+        shape._replace(fields=[*shape.fields, MATCHED])
+        if source.definition.match.via and MATCHED not in shape.fields
+        else shape
+    )
+
+
+def linked_rows(db: Database, blobs: Blobs, source: Source, rows: str) -> str:
+    """A row once for each entity that it is linked to, or with a null entity."""
+    links = f"SELECT origin, entity AS linked, share FROM {db.name(read_links(blobs, source))}"
+    return f"""(SELECT * EXCLUDE (origin, linked, share)
+        REPLACE (linked AS entity, coalesce(share, confidence) AS confidence)
+        FROM {rows} LEFT JOIN ({links}) ON origin = {quoted(f"{MATCHED}.origin")})"""
+
+
 def attached_rows(db: Database, moment: Moment, source: Source, shape: Shape, where: Filter | None = None) -> str:
     """The rows that stand, with `entity` as decisions have it: null for a record that is attached to none."""
-    rows = live_rows(db, moment.blobs, source, shape, moment.as_of, where)
+    if source.definition.match.via:
+        # Its stored rows name no entity, so no filter on entities could narrow them.
+        rows = linked_rows(
+            db, moment.blobs, source, live_rows(db, moment.blobs, source, with_links(source, shape), moment.as_of)
+        )
+    else:
+        rows = live_rows(db, moment.blobs, source, shape, moment.as_of, where)
     decisions, jurisdiction = moment.decisions, source.definition.jurisdiction
     survivor = partial(decisions.survivor, jurisdiction)
     matched = [
@@ -83,6 +108,8 @@ def contenders(contest: Contest, only: Mapping[str, Filter] | None = None) -> It
     with Database() as db:
         selects = [f"SELECT NULL::INT AS s, entity FROM {db.name(pa.table({'entity': texts(decided)}))}"]
         for s, source in enumerate(contest.sources):
+            if only and source.definition.match.via and not any(s in stating for stating in contest.stating.values()):
+                continue
             shape = Shape.of(source.definition, *contest.stating)
             claims = [f"{field}.{name}" for field in shape.fields for name in ("value", "origin")]
             columns = map(quoted, ["key", "entity", "date", "confidence", *map(raw_name, shape.slots), *claims])

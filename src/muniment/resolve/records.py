@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from muniment.columns import texts
+from muniment.model.rules import MATCHED
 from muniment.model.state import Source
+from muniment.resolve.links import read_links
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, among, get_table, raw_name, read_table
+from muniment.store.tables import Filter, Shape, among, get_table, raw_name, read_table
 
 _FEW = 100
+_ORIGIN = f"{MATCHED}.origin"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +40,19 @@ class Record:
         return int(self.cells[f"{field}.origin"])
 
 
-def record_of(row: dict[str, Any]) -> Record:
-    return Record(row["t"], row["position"], row["key"], row["entity"], row["effective"], row["confidence"], row)
+def record_of(row: dict[str, Any], entity: str | None = None, share: str | None = None) -> Record:
+    named = row["entity"] if entity is None else entity
+    return Record(row["t"], row["position"], row["key"], named, row["effective"], share or row["confidence"], row)
+
+
+def _links(
+    blobs: Blobs, source: Source, keys: Filter, entities: Collection[str] | None
+) -> dict[int, list[tuple[str, str | None]]]:
+    links, found = read_links(blobs, source), dict[int, list[tuple[str, str | None]]]()
+    links = links if entities is None else links.filter(among("entity", texts(entities))(links))
+    for link in links.filter(keys(links)).to_pylist():
+        found.setdefault(link["origin"], []).append((link["entity"], link["share"]))
+    return found
 
 
 class Reject(NamedTuple):
@@ -53,17 +67,27 @@ class Trail:
     """For each key, its rows in each table that mentions it. No rows means that it vanished there."""
 
     def __init__(
-        self, blobs: Blobs, source: Source, keys: Collection[str], fields: Collection[str] | None = None
+        self,
+        blobs: Blobs,
+        source: Source,
+        keys: Collection[str],
+        fields: Collection[str] | None = None,
+        entities: Collection[str] | None = None,
     ) -> None:
+        """A record matched by place or address comes once for each of `entities` that it is linked to, or with none."""
         self.source = source
         self.versions: dict[str, dict[int, list[Record]]] = {}
         definition, wanted = source.definition, among("key", texts(keys))
-        shape = Shape.whole(definition) if fields is None else Shape.of(definition, *fields)
+        shape = Shape.whole(definition) if fields is None else Shape.of(definition, MATCHED, *fields)
+        links = _links(blobs, source, wanted, entities) if source.links and keys else {}
         for t, table in enumerate(source.tables if keys else ()):
             for part in read_table(blobs, definition, table, t, shape, wanted):
                 for row in part.to_pylist():
-                    record = record_of(row)
-                    self.versions.setdefault(record.key, {}).setdefault(t, []).append(record)
+                    records = self.versions.setdefault(row["key"], {}).setdefault(t, [])
+                    for entity, share in (
+                        links.get(row[_ORIGIN], [("", None)]) if definition.match.via else [(row["entity"], None)]
+                    ):
+                        records.append(record_of(row, entity, share))
             if table.vanished:
                 gone = get_table(blobs, table.vanished)
                 for key in gone["key"].filter(wanted(gone)).to_pylist():
@@ -95,14 +119,17 @@ def trail_of(
     # The trail keeps its source alive, so the id cannot come to mean another.
     asked = id(source), frozenset(entities), frozenset(keys), None if fields is None else frozenset(fields)
     if asked not in known:
-        known[asked] = Trail(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields)
+        known[asked] = Trail(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields, entities)
     return known[asked]
 
 
 def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set[str]:
     """The keys whose records ever named one of these entities. For a source matched by key, the ids themselves."""
-    if not source.definition.match.entity:
+    if source.definition.match.by_key:
         return set(entities)
+    if source.definition.match.via:
+        links = read_links(blobs, source)
+        return set(links["key"].filter(among("entity", texts(entities))(links)).to_pylist())
     naming, tables = among("entity", texts(entities)), enumerate(source.tables)
     parts = (part for t, table in tables for part in read_table(blobs, source.definition, table, t, Shape(), naming))
     return {key for part in parts for key in part["key"].to_pylist()}
@@ -111,7 +138,7 @@ def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set
 def rejects(blobs: Blobs, source: Source, entity: str) -> list[Reject]:
     """Rows that seem to be about this entity, and went to quarantine whole."""
     found = []
-    wanted = among("entity" if source.definition.match.entity else "key", texts([entity]))
+    wanted = among("key" if source.definition.match.by_key else "entity", texts([entity]))
     for t, table in enumerate(source.tables):
         if table.rejects:
             rows = get_table(blobs, table.rejects)

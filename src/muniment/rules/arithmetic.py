@@ -25,7 +25,7 @@ _BY_ZERO = "division by zero"
 
 
 class Node(NamedTuple):
-    """`column`, `constant` or an operator. Units also use `same` (its children share one unit) and `other`."""
+    """`column`, `constant` or an operator. For units there are also `same`, `power`, `unitless` and `other`."""
 
     kind: str
     children: tuple["Node", ...] = ()
@@ -38,7 +38,7 @@ class Node(NamedTuple):
 
     @property
     def is_arithmetic(self) -> bool:
-        return all(node.kind not in ("same", "other") for node in self.walk())
+        return all(node.kind in ("column", "constant", *_OPERATORS) for node in self.walk())
 
     def times(self, factor: Fraction) -> "Node":
         return self if factor == 1 else Node("*", (self, Node("constant", number=factor)))

@@ -18,7 +18,7 @@ CHOICE = Choice(
     "day first",
     'Say which with `format = "%m/%d/%Y"` (month first) or `format = "%d/%m/%Y"` (day first).',
 )
-SERIAL = "serial"
+SERIAL, EPOCH = "serial", "epoch"
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {"sept": 9} | {
     spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3])
@@ -44,7 +44,7 @@ _ISO = _SHAPES[:1]
 
 def pattern_of(format_: str) -> str:
     """A strptime pattern, from one or from a spelling such as MM/DD/YYYY."""
-    if format_ == SERIAL:
+    if format_ in (SERIAL, EPOCH):
         return format_
     pattern = format_
     if "%" not in pattern:
@@ -89,6 +89,8 @@ def _parse_one(text: str, kind: Type, convention: str | None, pattern: str | Non
 
 
 def _moment(text: str, convention: str | None, pattern: str | None) -> datetime:
+    if EPOCH in (convention, pattern) and re.fullmatch(r"-?[0-9]{1,15}", text):
+        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=int(text))
     # Spreadsheets count a 29 February 1900 that never was, so earlier numbers are a day out.
     if pattern == SERIAL and re.fullmatch(r"[0-9]{2,7}(\.[0-9]+)?", text) and float(text) >= 61:
         return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))

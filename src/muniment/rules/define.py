@@ -9,8 +9,21 @@ from msgspec.structs import asdict, replace
 
 from muniment.errors import InputError, suggest
 from muniment.model.canonical import version_of
-from muniment.model.names import PLACEHOLDER, Attribute
-from muniment.model.rules import ENGINE, NUMERIC, Input, Lookup, MatchRule, Rates, Rule, Term, Type
+from muniment.model.names import BOX, LABEL, PLACEHOLDER, Attribute
+from muniment.model.rules import (
+    ENGINE,
+    MATCHED,
+    NUMERIC,
+    Geocode,
+    Input,
+    Lookup,
+    MatchRule,
+    Rates,
+    Rule,
+    Term,
+    Type,
+    Via,
+)
 from muniment.model.state import Definition, Field, Guards, Mapping, ReadOptions
 from muniment.project import settings as s
 from muniment.project.load import within
@@ -61,8 +74,14 @@ class Definer:
                 mappings.setdefault(field, mapping)
         with within(f"sources.{name}"):
             match = _match_rule(source)
+            if via := source.place or source.address:
+                mappings[MATCHED] = self._mapping(MATCHED, via, source)
+                match = replace(match, via=self._via(source, via, mappings[MATCHED].version))
         linked = [(column,) for column in PLACEHOLDER.findall(source.link or "") if column not in ("key", "entity")]
         attributes = {*linked, *(attribute for mapping in mappings.values() for attribute in mapping.rule.attributes)}
+        attributes.update(
+            match.identifying if source.arcgis or source.socrata else (), [(BOX,)] if source.pattern else ()
+        )
         return Definition(
             name,
             source.jurisdiction,
@@ -71,11 +90,23 @@ class Definer:
             version_of(match),
             tuple(sorted(attributes)),
             tuple(mappings.values()),
-            ReadOptions(**{option: getattr(source, option) for option in ReadOptions.__struct_fields__}),
+            source.options,
             source.link,
             source.licence,
             Guards(**asdict(source.guards)),
+            source.origin,
         )
+
+    def _via(self, source: s.SourceSettings, given: s.ViaSettings, version: str) -> Via:
+        kind = "geometry" if source.place else "text"
+        fitting = [name for name, field in self._project.fields.items() if field.type == kind]
+        to = given.to or (fitting[0] if source.place and len(fitting) == 1 else "address")
+        if to not in fitting:
+            problem = (
+                f"`to` must name the {kind} field that holds each entity's {'shape' if source.place else 'address'}."
+            )
+            raise InputError(problem, suggest(to, fitting))
+        return Via("place", to, version, given.min_overlap) if source.place else Via("address", to, version)
 
     def _rule(self, name: str) -> Rule:
         field = self._project.fields[name]
@@ -90,7 +121,10 @@ class Definer:
 
     def _mapping(self, name: str, given: s.MappingSettings, source: s.SourceSettings) -> Mapping:
         nulls = given.null if isinstance(given.null, list) else [given.null]
-        rule = replace(self._rule(name), null=tuple(sorted({str(text).strip() for text in nulls})), format=given.format)
+        base = (
+            Rule(ENGINE, "from", name, "geometry" if source.place else "text") if name == MATCHED else self._rule(name)
+        )
+        rule = replace(base, null=tuple(sorted({str(text).strip() for text in nulls})), format=given.format)
         names: dict[str, str] = {}
         if given.format:
             if not types.has_convention(rule.type):
@@ -104,7 +138,10 @@ class Definer:
             term = _expression(given.sql)
             rule = replace(rule, kind="sql", expression=term.expression, attributes=term.attributes)
         else:
-            rule = replace(rule, attributes=(_attribute(given.column or ""),))
+            column = _attribute(given.column or "")
+            labels = [tuple(spelling + LABEL for spelling in column)] * given.domain
+            rule = replace(rule, attributes=(*labels, column), domain=given.domain)
+        rule = _with_shapes(rule, given)
         if table := given.lookup:
             options = ReadOptions(encoding=table.encoding, sheet=table.sheet)
             stored = self._table(table.table, options, [(table.match,), (table.take,)], names)
@@ -113,7 +150,7 @@ class Definer:
             attributes = (*rule.attributes, _attribute(given.unit.column))
             rule = replace(rule, attributes=attributes, unit_attribute=len(rule.attributes))
         else:
-            rule = replace(rule, source_unit=given.unit)
+            rule = replace(rule, source_unit="m^2" if given.measure else given.unit)
         return self._measured(self._with_rates(rule, given, source, names), names, given.notes)
 
     def _with_rates(
@@ -167,6 +204,8 @@ class Definer:
     def _derivation(self, name: str, text: str, across: bool) -> Rule:
         expression = expressions.parse(text)
         inputs = self._inputs(expression)
+        if any(item.type == "geometry" for item in inputs):
+            raise InputError(f"`{text}` reads a geometry.", 'For its area, map a field with `measure = "area"`.')
         if not inputs:
             raise InputError(f"`{text}` reads no field, so it would have no evidence.", "Derive it from other fields.")
         if not across and any(self._project.fields[item.field].across for item in inputs):
@@ -200,6 +239,17 @@ class Definer:
             self._factors[unmeasured] = None if factor == 1 else str(factor)
         rule = replace(rule, factor=self._factors[unmeasured])
         return Mapping(rule, version_of(rule), names or {}, notes)
+
+
+def _with_shapes(rule: Rule, given: s.MappingSettings) -> Rule:
+    if given.measure and (not rule.unit or given.unit or given.geocode):
+        raise InputError(
+            "`measure` gives an area in the field's own `unit`.", "Give the field one, and this rule none."
+        )
+    if (given.geocode and rule.type != "geometry") or (given.crs and rule.type != "geometry" and not given.measure):
+        raise InputError("`crs` and `geocode` are for shapes.", 'Give the field `type = "geometry"`, or remove them.')
+    service = Geocode(given.geocode.url, given.geocode.x, given.geocode.y) if given.geocode else None
+    return replace(rule, crs=given.crs, measure=given.measure, geocode=service)
 
 
 def _attribute(names: str | list[str]) -> Attribute:

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from functools import cached_property, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.acquire.replies import Replies
 from muniment.columns import Cells, blanks, filled, texts, trimmed
 from muniment.model.rules import NUMERIC, Rule, Type
 from muniment.model.state import Convention, Mapping
-from muniment.rules import arithmetic, expressions, types
+from muniment.read.protocol import Nature
+from muniment.rules import arithmetic, dates, expressions, types
 from muniment.rules.convert import Converter
+from muniment.rules.geocode import geocode
 from muniment.rules.lookup import LookupTable
 from muniment.rules.python_rule import PythonRule
 from muniment.store.blobs import Blobs
@@ -29,8 +32,9 @@ class Survey(Protocol):
 class Evaluator:
     """A rule, ready to run. Its tables and code come from the store, never from the project."""
 
-    def __init__(self, blobs: Blobs, mapping: Mapping) -> None:
+    def __init__(self, blobs: Blobs, mapping: Mapping, replies: Replies | None = None) -> None:
         self.rule, self._blobs, self._names = mapping.rule, blobs, mapping.names
+        self._replies = replies or Replies(blobs, {})
         self._python = PythonRule(blobs, self.rule.code) if self.rule.code else None
         self.converter = Converter(blobs, mapping) if self.rule.rates or self.rule.unit_attribute is not None else None
 
@@ -39,14 +43,15 @@ class Evaluator:
         lookup = self.rule.lookup
         return LookupTable(self._blobs, lookup, self._names[lookup.table]) if lookup else None
 
-    @property
-    def surveys_capture(self) -> bool:
-        """Whether its convention depends on what the capture holds."""
-        return types.has_convention(self.rule.type) and not (self.rule.derived or self.rule.lookup)
-
-    def convention(self, survey: Survey, numeric: bool, published: str | None = None) -> Convention:
-        """`numeric` says that the capture's format held the column's numbers as numbers."""
-        rates, values = self.rule.rates, self._convention_of_values(survey, numeric)
+    def convention(self, survey: Survey, nature: Callable[[int], Nature], published: str | None = None) -> Convention:
+        """`nature` gives what the capture's format says of one of the rule's attributes."""
+        rule, rates = self.rule, self.rule.rates
+        own = cache(lambda: nature(0) if rule.kind == "from" and not (rule.lookup or rule.domain) else Nature())
+        if rule.spatial:
+            return Convention(crs=rule.crs or ("EPSG:4326" if rule.geocode else own().crs))
+        if rule.type in types.DATED and not rule.format and own().epoch:
+            return Convention(dates.EPOCH)
+        values = self._convention_of_values(survey, rule.type in NUMERIC and own().numeric)
         if not rates or rates.format:
             return Convention(values)
         if (on := rates.on) is None:
@@ -55,7 +60,7 @@ class Evaluator:
         def over_dates(look: Callable[[pa.Array], T]) -> Iterable[T]:
             return survey(lambda columns, _: look(trimmed(columns[on])))
 
-        return Convention(values, types.settle(over_dates, "date"))
+        return Convention(values, dates.EPOCH if nature(on).epoch else types.settle(over_dates, "date"))
 
     def _convention_of_values(self, survey: Survey, numeric: bool) -> str | None:
         rule = self.rule
@@ -86,23 +91,32 @@ class Evaluator:
             cells = self._python.run(given)
         elif self.rule.kind == "sql":
             cells = self._expression.run(given, ["text"] * len(given), rows, exact_floats=self.rule.type == "float")
+        elif self.rule.domain:
+            unlisted = pc.and_not(filled(self._blanked(trimmed(columns[1]))), filled(given[0]))
+            cells = Cells.of(given[0]).refuse(unlisted, "its code is not in the layer's domain")
         else:
             cells = Cells.of(given[0])
         return cells._replace(values=self._blanked(cells.values if self.rule.kind == "from" else trimmed(cells.values)))
 
-    def text(self, columns: Sequence[pa.Array], rows: int) -> Cells:
-        """What is about to be parsed."""
+    def looked_up(self, columns: Sequence[pa.Array], rows: int) -> Cells:
         cells = self.stated(columns, rows)
         if self.lookup:
             cells = cells.then(self.lookup.take)
             cells = cells._replace(values=self._blanked(cells.values))
         return cells
 
+    def text(self, columns: Sequence[pa.Array], rows: int) -> Cells:
+        """What is about to be parsed."""
+        cells, service = self.looked_up(columns, rows), self.rule.geocode
+        return cells.then(partial(geocode, self._blobs, self._replies, service)) if service else cells
+
     def run(self, columns: Sequence[pa.Array], rows: int, convention: Convention = NO_CONVENTION) -> Cells:
         """From raw attributes, or for a derived rule from its inputs' values."""
         rule = self.rule
         if rule.derived:
             cells = self._derive(columns)
+        elif rule.spatial:
+            cells = self._spatial(self.text(columns, rows), convention.crs)
         elif self.converter:
 
             def parse(column: pa.Array, unit: str) -> Cells:
@@ -126,6 +140,13 @@ class Evaluator:
         parse = partial(types.parse, convention=convention, format_=rule.format, unit=rule.source_unit or rule.unit)
         cells = cells.then(partial(parse, kind="decimal" if rounded else rule.type))
         return cells.then(lambda column: self._calculate(arithmetic.Node("column"), [column])) if rounded else cells
+
+    def _spatial(self, cells: Cells, crs: str | None) -> Cells:
+        from muniment.rules import geometry
+
+        if self.rule.measure:
+            return self._convert(cells.then(partial(geometry.area, crs=crs)), "point")
+        return cells.then(partial(geometry.parse, crs=crs))
 
     def _calculate(self, tree: arithmetic.Node, columns: Sequence[pa.Array]) -> Cells:
         factor = Fraction(self.rule.factor or 1)

@@ -52,7 +52,18 @@ _KEYWORDS = {"localtime", "localtimestamp", "session_user"} | {
 }
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN", "date": "DATE"}
 _DECIMAL_SCALES = (6, 20)
-_ONE_UNIT = {"abs", "greatest", "least", "ifnull", "nullif", "OPERATOR_COALESCE"}
+_ONE_UNIT = {"abs", "greatest", "least", "ifnull", "nullif", "OPERATOR_COALESCE", "if", "%", "mod"}
+_UNITLESS = {
+    "||",
+    "concat",
+    "concat_ws",
+    "format",
+    "printf",
+    "sign",
+    "OPERATOR_NOT",
+    "OPERATOR_IS_NULL",
+    "OPERATOR_IS_NOT_NULL",
+}
 
 
 @dataclass(frozen=True)
@@ -191,10 +202,16 @@ def _tree(node: Any) -> Node:
     children = tuple(map(_tree, _children(node)))
     if name in ("+", "-", "*", "/"):
         return Node(name, children if len(children) == 2 else (Node("constant"), *children))
-    if name in ("round", "round_even", "trunc", "floor", "ceil") or kind == "CAST":
+    if name in ("round", "round_even", "trunc", "floor", "ceil", "ceiling") or kind == "CAST":
         return Node("same", children[:1])
+    if name == "sqrt" or (
+        name in ("pow", "power", "**", "^") and children[1].kind == "constant" and abs(children[1].number) < 5
+    ):
+        return Node("power", children[:1], children[1].number if children[1:] else Fraction(1, 2))
     if kind in ("COMPARISON", "BETWEEN"):
-        return Node("other", (Node("same", children),))
+        return Node("unitless", (Node("same", children),))
+    if kind == "CONJUNCTION" or name in _UNITLESS:
+        return Node("unitless", children)
     return Node("same" if name in _ONE_UNIT or kind == "CASE" else "other", children)
 
 

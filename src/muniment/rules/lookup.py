@@ -66,7 +66,7 @@ def read_table(
             read = map(trimmed, batch.cells)
             cells = [blanks(len(batch.positions)) if index is None else next(read) for index in indexes]
             rows += zip(*(column.to_pylist() for column in cells), strict=True)
-    return TableRows(name, counts, positions, rows, list(map(reading.is_numeric, found)))
+    return TableRows(name, counts, positions, rows, [reading.nature(name).numeric for name in found])
 
 
 def options_of(lookup: Lookup) -> ReadOptions:

@@ -113,7 +113,7 @@ class _Measure(NamedTuple):
     quantity: Any
     name: str
     scaled: bool = False
-    """Multiplied by a constant, which may be a rate or a conversion of the user's own."""
+    """Changed by a constant or a function, which may be a rate or a conversion of the user's own."""
 
 
 def derived_factor(tree: Node, inputs: Sequence[str | None], target: str | None) -> Fraction:
@@ -135,32 +135,27 @@ def derived_factor(tree: Node, inputs: Sequence[str | None], target: str | None)
     return ratio
 
 
-_UNKNOWN = _Measure(None, "")
-
-
-def _measure(tree: Node, inputs: Sequence[str | None]) -> _Measure | None:
-    found = _walk(tree, inputs)
-    return None if found is _UNKNOWN else found
-
-
-def _walk(node: Node, inputs: Sequence[str | None]) -> _Measure | None:
-    """None for a plain number; _UNKNOWN for the result of a function that may change the unit."""
+def _measure(node: Node, inputs: Sequence[str | None]) -> _Measure | None:
+    """None for a plain number, a text or a condition."""
     if node.kind == "column":
         unit = inputs[int(node.number)]
         return _Measure(_quantity(unit), unit) if unit else None
-    children = [_walk(child, inputs) for child in node.children]
-    known = [child for child in children if child and child is not _UNKNOWN]
-    if node.kind in ("+", "-", "same") and known:
-        for other in known[1:]:
-            if other.quantity != known[0].quantity and not (other.scaled or known[0].scaled):
-                advice = "Convert them to one unit in their own fields first."
-                raise InputError(f"it adds, subtracts or compares {known[0].name} and {other.name}.", advice)
-        return known[0]._replace(scaled=any(child.scaled for child in known))
-    if node.kind == "other" or any(child is _UNKNOWN for child in children):
-        return _UNKNOWN if any(children) else None
-    if not known:
+    children = [_measure(child, inputs) for child in node.children]
+    known = [child for child in children if child]
+    if not known or node.kind == "unitless":
         return None
-    left, right = (child or _Measure(1, "a plain number") for child in children)
-    quantity = left.quantity * right.quantity if node.kind == "*" else left.quantity / right.quantity
-    scaled = left.scaled or right.scaled or any(child.kind == "constant" for child in node.children)
-    return _Measure(quantity, f"{left.name} {node.kind} {right.name}", scaled)
+    if node.kind in ("*", "/"):
+        left, right = (child or _Measure(1, "a plain number") for child in children)
+        quantity = left.quantity * right.quantity if node.kind == "*" else left.quantity / right.quantity
+        scaled = left.scaled or right.scaled or any(child.kind == "constant" for child in node.children)
+        return _Measure(quantity, f"{left.name} {node.kind} {right.name}", scaled)
+    first = known[0]
+    for other in known[1:]:
+        if other.quantity != first.quantity:
+            advice = "Convert them to one unit in their own fields first."
+            raise InputError(f"it adds, subtracts or compares {first.name} and {other.name}.", advice)
+    if node.kind == "power":
+        exact = first.quantity**node.number
+        magnitude = Fraction(exact.magnitude).limit_denominator(10**12)  # a root comes back as a float
+        return _Measure(_registry().Quantity(magnitude, exact.units), f"({first.name})^{node.number}", first.scaled)
+    return first._replace(scaled=node.kind == "other" or any(child.scaled for child in known))

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from muniment.errors import StoreError
 
-_ABANDONED_AFTER = 24 * 3600
+ABANDONED_AFTER = 24 * 3600
 
 
 class Draft:
@@ -79,7 +79,7 @@ class Folder:
         for name in self.names("drafts"):
             path = self.root / "drafts" / name
             with suppress(OSError):
-                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                if time.time() - path.stat().st_mtime > ABANDONED_AFTER:
                     path.unlink()
 
 

@@ -1,0 +1,63 @@
+"""Credentials. They come from the environment, and must reach only the service that they are for."""
+
+import ipaddress
+import os
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus, unquote
+
+from muniment.errors import FetchError, InputError
+from muniment.project.urls import SECRET_NAME, VARIABLE
+
+_HIDDEN = "[hidden]"
+_SHORTEST = 8
+"""A shorter text could stand in a reply by chance."""
+
+
+class Credentials:
+    def __init__(self) -> None:
+        self._spellings: set[str] = set()
+
+    def read(self, variable: str) -> str:
+        value = os.environ.get(variable, "").strip()
+        if not (value and value.isascii() and value.isprintable()):
+            raise InputError(f"The environment variable {variable} is not set to a token.", "Set it, and try again.")
+        self._spellings |= {value, quote(value, safe=""), quote_plus(value), value.replace("/", "\\/")}
+        return value
+
+    def fill(self, template: str) -> str:
+        return VARIABLE.sub(lambda found: quote(self.read(found[1]), safe=""), template)
+
+    def within(self, text: str) -> bool:
+        return any(secret in text or secret in unquote(text) for secret in self._spellings)
+
+    def hide(self, text: str) -> str:
+        """Also hides what a server put in a URL to sign it."""
+        for secret in sorted(self._spellings, key=len, reverse=True):
+            text = text.replace(secret, _HIDDEN)
+        text = re.sub(r"(?<=://)[^/@\s]+@", "", text)
+        return re.sub(
+            r"(?<=[?&])([^=&\s]+)=[^&\s>]+",
+            lambda found: f"{found[1]}={_HIDDEN}" if SECRET_NAME.search(unquote(found[1])) else found[0],
+            text,
+        )
+
+    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """A reply is stored verbatim or not at all, so one that repeats a credential is refused."""
+        secrets = [secret.encode() for secret in self._spellings if len(secret) >= _SHORTEST]
+        tail = b""
+        for chunk in chunks:
+            if secrets:
+                window = tail + chunk
+                if any(secret in window for secret in secrets):
+                    raise FetchError("its reply repeats the credential, so it was not stored.", "Tell the publisher.")
+                tail = window[-max(map(len, secrets)) :]
+            yield chunk
+
+    def require_private(self, scheme: str, host: str) -> None:
+        try:
+            local = host == "localhost" or ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            local = False
+        if self._spellings and scheme != "https" and not local:
+            raise InputError(f"A credential would go to {host} unencrypted.", "Use its https address.")

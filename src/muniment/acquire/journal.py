@@ -1,0 +1,36 @@
+"""The replies of a fetch that has not yet been committed, so that a failure does not cost them.
+
+A journal lives among the store's drafts: no reader sees it, and it is swept away after a day.
+"""
+
+import time
+from contextlib import suppress
+
+import msgspec
+
+from muniment.model.canonical import short, version_of
+from muniment.model.state import Exchange
+from muniment.store.folder import ABANDONED_AFTER, Folder
+
+
+class Journal:
+    def __init__(self, folder: Folder, *subject: object) -> None:
+        """`subject` is whatever must be the same for earlier replies to be still good."""
+        self._path = folder.root / "drafts" / f"journal-{short(version_of(*subject), 32)}"
+        self._known: dict[str, Exchange] = {}
+        with suppress(OSError):
+            if time.time() - self._path.stat().st_mtime > ABANDONED_AFTER:
+                self.discard()
+            for line in self._path.read_bytes().splitlines():
+                with suppress(msgspec.MsgspecError):  # the last line of a killed writer
+                    request, self._known[request] = msgspec.json.decode(line, type=tuple[str, Exchange])
+
+    def get(self, request: str) -> Exchange | None:
+        return self._known.get(request)
+
+    def add(self, request: str, exchange: Exchange) -> None:
+        with self._path.open("ab") as file:
+            file.write(b"\n" + msgspec.json.encode((request, exchange)))
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)

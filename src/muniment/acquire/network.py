@@ -1,0 +1,55 @@
+"""Fetching a network source into one capture. Each kind of origin is a module with `authorise` and `fetch`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urljoin
+
+from msgspec.structs import replace
+
+from muniment.acquire import arcgis, socrata, url
+from muniment.acquire.http import Client, Manners
+from muniment.acquire.offer import Offer, put_list
+from muniment.acquire.plan import Plan
+from muniment.markup import parse_page
+from muniment.model.state import Exchange
+from muniment.project.settings import SourceSettings
+from muniment.store import Store
+
+WAYS = {"url": url, "arcgis": arcgis, "socrata": socrata}
+VERSION = 1
+_LARGEST_PAGE = 32 << 20
+
+
+@contextmanager
+def client_for(store: Store, source: SourceSettings) -> Iterator[Client]:
+    assert source.origin
+    with Client(store.blobs, Manners(source.requests_per_second, source.timeout)) as client:
+        if source.token_env:
+            client.headers = WAYS[source.origin.kind].authorise(client.credentials.read(source.token_env))
+        yield client
+
+
+def fetch(store: Store, source: SourceSettings, plan: Plan) -> Offer:
+    origin = plan.origin
+    with client_for(store, source) as client:
+        files, checks, shortfall = WAYS[origin.kind].fetch(client, plan)
+        files = [_with_canonical(store, client, file) for file in files]
+    listed = origin.kind != "url" or len(origin.urls) > 1
+    return Offer(
+        None,
+        origin.urls[0] if listed else files[0].name,
+        put_list(store.blobs, ((file.name, file.address) for file in files)) if listed else files[0].address,
+        sum(file.size for file in files),
+        f"{origin.kind}/{VERSION}",
+        listed,
+        origin,
+        store.blobs.put_json([*files, *checks]),
+        shortfall,
+    )
+
+
+def _with_canonical(store: Store, client: Client, file: Exchange) -> Exchange:
+    if file.canonical_url or "html" not in file.headers.get("content-type", "") or file.size > _LARGEST_PAGE:
+        return file
+    given = parse_page(store.blobs.get(file.address).decode(errors="replace")).canonical
+    return replace(file, canonical_url=client.credentials.hide(urljoin(file.loaded_url, given))) if given else file

@@ -1,0 +1,26 @@
+"""What a way in hands to a build."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from muniment.model.state import File, Origin
+from muniment.store.blobs import Blobs
+
+
+class Offer(NamedTuple):
+    """A publication, stored. Without an address, there was nothing to take: the last capture stands."""
+
+    published: str | None
+    name: str
+    address: str | None = None
+    size: int = 0
+    acquirer: str = "file/1"
+    listed: bool = False
+    origin: Origin | None = None
+    envelope: str | None = None
+    shortfall: str | None = None
+
+
+def put_list(blobs: Blobs, files: Iterable[tuple[str, str]]) -> str:
+    """The address of several files is that of their canonical list."""
+    return blobs.put_json([File(name, address) for name, address in files])

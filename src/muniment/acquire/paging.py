@@ -1,0 +1,57 @@
+"""What ArcGIS and Socrata have in common: pages, and a count of the distinct ids in them."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from muniment.model.state import MEMBER_SPAN, TABLE_SPAN, Exchange
+from muniment.work import Progress
+
+MAX_PAGES = TABLE_SPAN // MEMBER_SPAN
+
+
+class Pages:
+    def __init__(self, task: str, count: int, limit: int | None, progress: Progress) -> None:
+        self.count, self._limit, self._task, self._progress = count, limit, task, progress
+        self.exchanges: list[Exchange] = []
+        self.distinct = 0
+        # On disk, so that memory does not grow with the layer.
+        self._ids = sqlite3.connect("")
+        self._ids.execute("CREATE TABLE ids (id PRIMARY KEY) WITHOUT ROWID")
+
+    def close(self) -> None:
+        self._ids.close()
+
+    def size(self, most: int) -> int:
+        """How many to ask for next; none once the limit is reached."""
+        left = most if self._limit is None else self._limit - self.distinct
+        return max(0, min(most, left)) if len(self.exchanges) < MAX_PAGES else 0
+
+    def add(self, exchange: Exchange, ids: Sequence[Any]) -> int:
+        """Keep a page if it brings a new id, and say how many it brought."""
+        rows = ((name if isinstance(name, str) else repr(name),) for name in ids if name is not None)
+        new = self._ids.executemany("INSERT OR IGNORE INTO ids VALUES (?)", rows).rowcount
+        if new > 0:
+            self.distinct += new
+            self.exchanges.append(replace(exchange, name=f"page-{len(self.exchanges) + 1:05d}.json"))
+            self._progress(self._task, self.distinct, min(self.count, self._limit or self.count))
+        return max(new, 0)
+
+    def missing(self, ids: Iterable[int]) -> list[int]:
+        return [
+            name for name in ids if not self._ids.execute("SELECT 1 FROM ids WHERE id = ?", (repr(name),)).fetchone()
+        ]
+
+    def shortfall(self, count_after: int) -> str | None:
+        """Complete means that the distinct ids are as many as the server counts, both before and after."""
+        if self._limit is not None:
+            return f"a trial of {self.distinct:,} of {self.count:,} records"
+        if self.count != count_after:
+            return f"the server counted {self.count:,} records before the fetch and {count_after:,} after it"
+        return (
+            None
+            if self.distinct == self.count
+            else f"{self.distinct:,} distinct ids came, of the server's {self.count:,}"
+        )

@@ -1,0 +1,34 @@
+"""What a fetch is asked to do, and what it brings."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from muniment.acquire.http import Client
+from muniment.acquire.journal import Journal
+from muniment.model.state import Exchange, Origin
+from muniment.store.folder import Folder
+from muniment.work import Progress, quietly
+
+
+class Fetched(NamedTuple):
+    files: list[Exchange]
+    """What the capture is made of."""
+    checks: list[Exchange]
+    """What was asked only to know whether it is complete."""
+    shortfall: str | None = None
+
+
+@dataclass
+class Plan:
+    origin: Origin
+    folder: Folder
+    task: str = ""
+    page_size: int | None = None
+    limit: int | None = None
+    progress: Progress = quietly
+    journals: list[Journal] = field(default_factory=list)
+
+    def resume(self, client: Client, *version: object) -> None:
+        """Take up an unfinished fetch, if the service shows no sign of having changed since."""
+        client.journal = Journal(self.folder, self.origin, repr(version))
+        self.journals.append(client.journal)

@@ -1,0 +1,64 @@
+"""A geocoding service's replies. Each query is asked once; ever after, its stored reply answers."""
+
+from threading import Lock
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from muniment.model.state import Exchange
+from muniment.store.blobs import Blobs
+from muniment.store.folder import Folder
+
+
+class Permit(NamedTuple):
+    """Leave to call services, at these rates. The folder keeps the replies of a build that fails."""
+
+    folder: Folder
+    requests_per_second: dict[str, float]
+
+
+def read_index(blobs: Blobs, address: str | None) -> dict[str, Exchange]:
+    return blobs.get_json(address, dict[str, Exchange]) if address else {}
+
+
+class Replies:
+    """Of one source. Without `permit`, it never calls a service."""
+
+    def __init__(self, blobs: Blobs, indexes: dict[str, str], permit: Permit | None = None) -> None:
+        self._blobs, self._addresses, self._permit = blobs, indexes, permit
+        self._indexes: dict[str, dict[str, Exchange]] = {}
+        self._grown: set[str] = set()
+        self._lock = Lock()
+
+    def find(self, service: str, queries: list[str]) -> dict[str, Exchange]:
+        """The service's index, with these queries in it if they may be asked."""
+        with self._lock:
+            if service not in self._indexes:
+                self._indexes[service] = read_index(self._blobs, self._addresses.get(service))
+            index = self._indexes[service]
+            if self._permit and (new := [query for query in queries if query not in index]):
+                self._ask(service, new, self._permit)
+            return index
+
+    def save(self) -> dict[str, str]:
+        return self._addresses | {service: self._blobs.put_json(self._indexes[service]) for service in self._grown}
+
+    def _ask(self, service: str, queries: list[str], permit: Permit) -> None:
+        from muniment.acquire.http import Client, Manners, failure
+        from muniment.acquire.journal import Journal
+
+        def check(document: Any) -> None:
+            # An error that came with status 200 must not be kept as "not found".
+            said = (
+                [document.get(key) for key in ("error", "error_message", "errors")]
+                if isinstance(document, dict)
+                else []
+            )
+            if any(said):
+                raise failure(400, str(next(filter(None, said))))
+
+        self._grown.add(service)
+        manners = Manners(permit.requests_per_second[service])
+        with Client(self._blobs, manners, Journal(permit.folder, service)) as client:
+            for query in queries:
+                url = service.replace("{query}", quote(query, safe=""))
+                self._indexes[service][query] = client.json(url, check=check, resumable=True)[0]

@@ -1,0 +1,94 @@
+"""A Socrata dataset, by SODA 2.1 or SODA 3. Rows have no order of their own, so every page is ordered by `:id`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from msgspec.structs import replace
+
+from muniment.acquire.http import Client, RefusalError, failure
+from muniment.acquire.paging import Pages
+from muniment.acquire.plan import Fetched, Plan
+from muniment.model.state import Exchange
+from muniment.project.urls import DATASET
+
+_DEFAULT_PAGE = 10_000
+_TRUTH, _LAGGING = "x-soda2-truth-last-modified", "x-soda2-data-out-of-date"
+
+
+def authorise(token: str) -> dict[str, str]:
+    return {"X-App-Token": token}
+
+
+def describe(client: Client, plan: Plan) -> list[str]:
+    dataset = _Dataset(client, plan)
+    return [str(column.get("fieldName")) for column in dataset.metadata["columns"] if isinstance(column, dict)]
+
+
+def fetch(client: Client, plan: Plan) -> Fetched:
+    dataset = _Dataset(client, plan)
+    before, count = dataset.count()
+    plan.resume(client, dataset.metadata.get("rowsUpdatedAt"), count)
+    with closing(Pages(plan.task, count, plan.limit, plan.progress)) as pages:
+        size, received = pages.size(plan.page_size or _DEFAULT_PAGE), 0
+        # SODA 3 counts in pages, so its page size must stay the same throughout.
+        while (wanted := pages.size(size)) and pages.distinct < count:
+            exchange, rows = dataset.page(received, size if dataset.third else wanted)
+            if not pages.add(exchange, [row.get(":id") for row in rows]):
+                break
+            size = min(size, len(rows)) if not received else size
+            received += size if dataset.third else len(rows)
+        after, count_after = dataset.count()
+        shortfall = pages.shortfall(count_after)
+        if len({page.headers.get(_TRUTH) for page in pages.exchanges} - {None}) > 1:
+            shortfall = shortfall or "its pages came from different versions of the dataset"
+        if any(page.headers.get(_LAGGING) == "true" for page in pages.exchanges):
+            shortfall = shortfall or "a replica that is out of date gave some of its pages"
+        counts = [replace(before, name="count"), replace(after, name="count again")]
+        return Fetched([replace(dataset.exchange, name="metadata.json"), *pages.exchanges], counts, shortfall)
+
+
+def _expecting(sound: Callable[[Any], bool], what: str) -> Callable[[Any], None]:
+    def check(document: Any) -> None:
+        if isinstance(document, dict) and document.get("error"):
+            raise failure(403 if "auth" in str(document.get("code")) else 400, str(document.get("message")))
+        if not sound(document):
+            raise RefusalError(f"its reply is not {what}.", "Check that the address is a dataset with rows.")
+
+    return check
+
+
+_ROWS = _expecting(lambda rows: isinstance(rows, list) and all(isinstance(row, dict) for row in rows), "a list of rows")
+_METADATA = _expecting(
+    lambda view: isinstance(view, dict) and isinstance(view.get("columns"), list), "a list of columns"
+)
+
+
+class _Dataset:
+    def __init__(self, client: Client, plan: Plan) -> None:
+        found = DATASET.fullmatch(plan.origin.urls[0])
+        assert found, "the project file was checked"
+        self._client, self._origin, self.third = client, plan.origin, found["api"] != "resource"
+        self._url = f"{found['site']}/{found['api']}/{found['id']}" + ("/query.json" if self.third else ".json")
+        self.exchange, self.metadata = client.json(f"{found['site']}/api/views/{found['id']}.json", check=_METADATA)
+
+    def count(self) -> tuple[Exchange, int]:
+        exchange, rows = self._query("count(*) AS count", {}, {})
+        if not rows or not str(rows[0].get("count")).isdigit():
+            raise RefusalError(f"{self._url}: the server gave no count.", "Check the address and any `filter`.")
+        return exchange, int(rows[0]["count"])
+
+    def page(self, offset: int, size: int) -> tuple[Exchange, list[dict[str, Any]]]:
+        columns = dict(self._origin.query).get("$select")
+        select = f":id, {columns}" if columns else ":id, *"
+        paging = {"$order": ":id", "$limit": size, "$offset": offset}
+        return self._query(select, paging, {"page": {"pageNumber": offset // size + 1, "pageSize": size}})
+
+    def _query(self, select: str, paging: dict[str, object], page: dict[str, object]) -> tuple[Exchange, Any]:
+        where = self._origin.filter
+        if self.third:
+            text = f"SELECT {select}" + (f" WHERE {where}" if where else "") + (" ORDER BY :id" if page else "")
+            payload = {"query": text, "includeSynthetic": False, **page}
+            return self._client.json(self._url, check=_ROWS, payload=payload, resumable=bool(page))
+        parameters = {**dict(self._origin.query), "$select": select, **({"$where": where} if where else {}), **paging}
+        return self._client.json(self._url, parameters, check=_ROWS, resumable=bool(page))

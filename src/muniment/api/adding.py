@@ -1,0 +1,114 @@
+"""Writing new sources into the project file."""
+
+import re
+from os.path import relpath
+from pathlib import Path
+from typing import Any
+
+from muniment.acquire.offer import Offer
+from muniment.api.base import Day, StrPath
+from muniment.api.building import Building
+from muniment.api.offers import Offers
+from muniment.errors import FetchError, InputError, suggest
+from muniment.model import clock
+from muniment.model.names import find_column
+from muniment.model.reports import Built, Recipe, Recipes
+from muniment.project import load, settings, urls
+from muniment.store import Store
+
+
+class Adding(Building):
+    def add(
+        self,
+        file: StrPath,
+        *,
+        key: str | list[str],
+        jurisdiction: str,
+        name: str | None = None,
+        published: Day = None,
+        limit: int | None = None,
+        **options: str | None,
+    ) -> Built:
+        """Add a file or URL as a source, a field for each column, and build. `options` are settings such as sheet."""
+        from muniment.api.coverage import natures_offered
+        from muniment.deliver.files import replacing
+        from muniment.project import scaffold
+
+        keys, text = [key] if isinstance(key, str) else key, self._text()
+        where, label = self._where(file, published)
+        entry = where | {"jurisdiction": jurisdiction, "key": keys[0] if len(keys) == 1 else keys}
+        entry |= {option: value for option, value in options.items() if value is not None}
+        sources = load.parse(text).sources
+        chosen = name or scaffold.source_name(label, sources)
+        if chosen in sources:
+            raise InputError(f"{load.FILE} already has a source {chosen}.", "Give another --name.")
+        bare = load.parse(scaffold.with_source(text, chosen, entry, {}))
+        for other, source in sources.items() if name is None else ():
+            if label in dict(source.files).values() or (source.origin and source.origin == bare.sources[chosen].origin):
+                raise InputError(f"{load.FILE} already has it, as sources.{other}.", "Build, or give a new --name.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        store = Store(settings.resolve(self.folder, bare.store), create=True)
+        with Offers(store, bare, self.folder, self._progress) as offers:
+            known = (
+                {source.name: source for source in self._moment().sources(withdrawn=True)}
+                if store.ledger.size()
+                else {}
+            )
+            offer: Offer = offers.collect(known, first=True, refresh=False, limit=limit)[chosen][0]
+            if failure := offers.failed.get(chosen):
+                raise FetchError(f"{chosen}: {failure.reasons[0]}.", failure.advice)
+            natures = natures_offered(store.blobs, offer, bare.sources[chosen].options, keys)
+            for column in keys:
+                if find_column((column,), list(natures)) is None:
+                    raise InputError(f'{offer.name} has no column "{column}".', suggest(column, natures))
+            kinds = {
+                column: "geometry" if nature.crs else "timestamp" if nature.epoch else "text"
+                for column, nature in natures.items()
+            }
+            text = scaffold.with_source(text, chosen, entry, kinds)
+            # The project file changes only if the build that it describes succeeds.
+            with replacing(self.folder / load.FILE) as draft:
+                draft.write_text(text, encoding="utf-8", newline="")
+                return self._build(load.parse(text), store, offers, limit=limit)
+
+    def recipes(self) -> Recipes:
+        from muniment.project import recipes
+
+        return Recipes([recipes.describe(name) for name in recipes.names()])
+
+    def add_recipe(
+        self, recipe: str, *, url: str | None = None, jurisdiction: str | None = None, mirror: str | None = None
+    ) -> Recipe:
+        """Write a recipe into the project file. Nothing is fetched until the next build.
+
+        A template needs `url` and `jurisdiction`. `mirror` takes the place of every address's scheme and host.
+        """
+        from muniment.deliver.files import replacing
+        from muniment.project import recipes
+
+        text = recipes.with_recipe(self._text(), recipe, url, jurisdiction, mirror)
+        load.parse(text)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / load.FILE) as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+        return recipes.describe(recipe)
+
+    def _text(self) -> str:
+        return load.read_text(self.folder) if (self.folder / load.FILE).exists() else ""
+
+    def _where(self, file: StrPath, published: Day) -> tuple[dict[str, Any], str]:
+        """The settings that say where a source is, and something to name it after."""
+        if isinstance(file, str) and re.match(r"https?://", file, re.IGNORECASE):
+            if published:
+                raise InputError("A network source is dated by when it is fetched.", "Leave out --published.")
+            words = [
+                word
+                for word in file.partition("?")[0].split("/")
+                if word and not re.fullmatch(r"\d+|query|(Feature|Map)Server", word)
+            ]
+            return urls.recognise(file), words[-1]
+        path = self.folder / file
+        if not path.exists():
+            raise InputError(f"There is no file {path}.", "Check the path.")
+        written = Path(relpath(path, self.folder)).as_posix()
+        return {"path": written} if published is None else {"releases": {clock.parse_day(published): written}}, written

@@ -1,0 +1,107 @@
+"""What each source covers, and whether its field map still fits what it offers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from muniment.acquire.file import acquire
+from muniment.acquire.offer import Offer
+from muniment.errors import FetchError, InputError, MunimentError, suggest
+from muniment.model.answers import Resting
+from muniment.model.names import BOX, LABEL, find_column
+from muniment.model.reports import Coverage, Problem, Sources
+from muniment.model.state import Capture, Definition, ReadOptions, Source
+from muniment.project import load
+from muniment.project.settings import ProjectSettings, SourceSettings, resolve
+from muniment.proof.findings import Trust
+from muniment.proof.replay_claims import replay_claims, sample_claims
+from muniment.read.header import is_unnamed
+from muniment.read.members import files_of
+from muniment.read.protocol import Nature
+from muniment.read.reading import open_reading
+from muniment.resolve.moment import Moment
+from muniment.rules.define import Definer
+from muniment.store import Store
+from muniment.store.blobs import Blobs
+from muniment.work import scratch
+
+
+def natures_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str]) -> dict[str, Nature]:
+    if offer.address is None:
+        raise InputError(f"There is no file {offer.name}.", "Check the path.")
+    capture = Capture(0, offer.address, offer.name, offer.size, "", "", 0, listed=offer.listed, origin=offer.origin)
+    with scratch() as folder, files_of(blobs, capture, folder) as files:
+        reading = open_reading(files, offer.name, options, hints, folder)
+        return {name: reading.nature(name) for name in reading.columns if not is_unnamed(name) and name != BOX}
+
+
+def coverage(folder: Path, project: ProjectSettings, check: bool, trust: Trust) -> Sources:
+    """Whatever a check fetches is looked at and thrown away."""
+    with scratch() as overlay:
+        store = Store(load.store_path(folder), create=True, scratch=overlay)
+        moment = Moment.at(store) if store.ledger.size() else None
+        built = {source.name: source for source in moment.sources(withdrawn=True)} if moment else {}
+        definer, rows = Definer(project, folder, store.blobs, ()) if check else None, []
+        for name, given in project.sources.items():
+            source = built.get(name)
+            link = given.link or (given.origin.urls[0] if given.origin else given.files[-1][1])
+            last = source.capture_of(-1).date if source and source.tables else None
+            row = Coverage(
+                name, given.jurisdiction, link, list(given.fields), last, source.summary.records if source else 0
+            )
+            if definer:
+                row = _compared(row, store, folder, given, definer.source(name))
+                row = _traced(row, moment, source, trust)
+            rows.append(row)
+    return Sources(rows)
+
+
+def _compared(row: Coverage, store: Store, folder: Path, given: SourceSettings, definition: Definition) -> Coverage:
+    wanted = [name for name in dict.fromkeys([*definition.match.attributes, *definition.attributes]) if name != (BOX,)]
+    try:
+        offered = _columns(store, folder, given, [spelling for name in wanted for spelling in name])
+    except MunimentError as error:
+        return replace(
+            row,
+            check="unchecked" if isinstance(error, FetchError) or "no file" in error.problem else "failed",
+            problem=str(error),
+        )
+    found = {name: find_column(name, offered) for name in wanted if not name[0].endswith(LABEL)}
+    unmapped = [column for index, column in enumerate(offered) if index not in found.values()]
+    missing = [Problem(name[0], suggest(name[0], unmapped)) for name, index in found.items() if index is None]
+    return replace(row, missing=missing, unmapped=unmapped, check="failed" if missing else "passed")
+
+
+def _columns(store: Store, folder: Path, given: SourceSettings, hints: Sequence[str]) -> list[str]:
+    if not (origin := given.origin):
+        published, path = given.files[-1]
+        return list(
+            natures_offered(
+                store.blobs, acquire(store.blobs, resolve(folder, path), path, published), given.options, hints
+            )
+        )
+    from muniment.acquire import network
+    from muniment.acquire.plan import Plan
+
+    plan = Plan(origin, store.folder)
+    if origin.kind == "url":
+        return list(natures_offered(store.blobs, network.fetch(store, given, plan), given.options, hints))
+    with network.client_for(store, given) as client:
+        columns: list[str] = network.WAYS[origin.kind].describe(client, plan)
+        return columns
+
+
+def _traced(row: Coverage, moment: Moment | None, source: Source | None, trust: Trust) -> Coverage:
+    claims = sample_claims(moment, 1, 0, [source]) if moment and source else []
+    if not (moment and claims and claims[0].record):
+        return replace(
+            row,
+            check="failed" if row.check == "failed" else "unchecked",
+            problem=row.problem or "It has no value to trace yet.",
+        )
+    claim, findings = claims[0], replay_claims(moment.blobs, claims, trust)
+    traced = Resting(f"{row.source}:{claims[0].record.key}", claim.field, claim.value, claim.token)
+    problems = [*findings.failures, *findings.unchecked]
+    verdict = "failed" if findings.failures or row.check == "failed" else "unchecked" if problems else row.check
+    return replace(row, traced=traced, check=verdict, problem=problems[0].problem if problems else row.problem)

@@ -1,0 +1,81 @@
+"""What each source offers to a build. Files are always looked at; the network only on a first build or a refresh."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from muniment.acquire.file import acquire
+from muniment.acquire.offer import Offer
+from muniment.errors import FetchError
+from muniment.model.reports import Held
+from muniment.model.state import Origin, Source
+from muniment.project.settings import ProjectSettings, SourceSettings, resolve
+from muniment.store import Store
+from muniment.work import Progress
+
+if TYPE_CHECKING:
+    from muniment.acquire.plan import Plan
+
+
+class Offers:
+    def __init__(self, store: Store, project: ProjectSettings, folder: Path, progress: Progress) -> None:
+        self._store, self._project, self._progress = store, project, progress
+        self._fetched: dict[Origin, Offer | FetchError] = {}
+        self._plans: list[Plan] = []
+        self.failed: dict[str, Held] = {}
+        first = not store.ledger.size()
+
+        def take(name: str, published: str | None, path: str) -> Offer:
+            progress(f"{name}: {path}, storing", 0, None)
+            return acquire(store.blobs, resolve(folder, path), path, published, surely_new=first)
+
+        # Files are stored while the libraries load and the rules are measured.
+        self._pool = ThreadPoolExecutor(2)
+        self._files: dict[str, list[Future[Offer]]] = {
+            name: [self._pool.submit(take, name, *file) for file in source.files]
+            for name, source in project.sources.items()
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def collect(
+        self, known: dict[str, Source], *, first: bool, refresh: bool, limit: int | None
+    ) -> dict[str, list[Offer]]:
+        """`first` lets a source be fetched that has never been."""
+        offers = {name: [future.result() for future in futures] for name, futures in self._files.items()}
+        for name, source in self._project.sources.items():
+            if origin := source.origin:
+                before = known.get(name)
+                never = not (before and before.captures and before.captures[-1].origin == origin)
+                wanted = (refresh or (first and never)) and not (before and before.withdrawn)
+                offers[name] = [
+                    (self._fetch(name, source, origin, limit) if wanted else None) or Offer(None, name, origin=origin)
+                ]
+        return offers
+
+    def committed(self) -> None:
+        for plan in self._plans:
+            for journal in plan.journals:
+                journal.discard()
+
+    def _fetch(self, name: str, source: SourceSettings, origin: Origin, limit: int | None) -> Offer | None:
+        """Sources with the same origin share one fetch."""
+        from muniment.acquire.network import fetch
+        from muniment.acquire.plan import Plan
+
+        if origin not in self._fetched:
+            plan = Plan(origin, self._store.folder, f"{name}: fetching", source.page_size, limit, self._progress)
+            try:
+                self._fetched[origin] = fetch(self._store, source, plan)
+                self._plans.append(plan)
+            except FetchError as error:
+                self._fetched[origin] = error
+        found = self._fetched[origin]
+        if isinstance(found, FetchError):
+            self.failed[name] = Held(name, [f"it could not be fetched. {found.problem.rstrip('.')}"], found.advice)
+            return None
+        return found

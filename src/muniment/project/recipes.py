@@ -1,0 +1,66 @@
+"""Recipes: ready source definitions, as TOML in the folder `recipes`. They share the fields of fields.toml."""
+
+import re
+from importlib.resources import files
+from typing import Any
+
+import tomlkit
+
+from muniment.errors import InputError, suggest
+from muniment.model.reports import Recipe
+from muniment.project.load import FILE, parse
+from muniment.project.urls import check_url
+
+_FOLDER, _COMMON = files("muniment") / "recipes", "fields"
+_HOST = re.compile(r"^https?://[^/]+")
+
+
+def names() -> list[str]:
+    return sorted(
+        {file.name.removesuffix(".toml") for file in _FOLDER.iterdir() if file.name.endswith(".toml")} - {_COMMON}
+    )
+
+
+def _read(name: str) -> Any:
+    return tomlkit.parse((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def describe(name: str) -> Recipe:
+    if name not in names():
+        raise InputError(f'There is no recipe "{name}".', suggest(name, names()))
+    recipe = _read(name).unwrap()
+    mapped = {field for source in recipe["sources"].values() for field in source["fields"]}
+    return Recipe(
+        name, recipe["description"], list(recipe["sources"]), [field for field in _read(_COMMON) if field in mapped]
+    )
+
+
+def with_recipe(text: str, name: str, url: str | None, jurisdiction: str | None, mirror: str | None) -> str:
+    """The project file with the recipe's sources, and those of its fields that the file does not have."""
+    document, project, common = tomlkit.parse(text), parse(text), _read(_COMMON)
+    fields = document.setdefault("fields", tomlkit.table())
+    for field in describe(name).fields:
+        given, wanted = project.fields.get(field), common[field].unwrap()
+        if given is None:
+            fields[field] = common[field]
+        elif (given.type, given.unit) != (wanted["type"], wanted.get("unit")):
+            advice = f"Rename that field, or make it {common[field].as_string().strip()}."
+            raise InputError(f"{FILE} has a field {field} of another type or unit than the recipe's.", advice)
+    for key, source in _read(name)["sources"].items():
+        if key in project.sources:
+            raise InputError(f"{FILE} already has a source {key}.", "Rename it, to add the recipe again.")
+        _aim(source, url, jurisdiction, mirror)
+        document.setdefault("sources", tomlkit.table(is_super_table=True))[key] = source
+    return tomlkit.dumps(document)
+
+
+def _aim(source: Any, url: str | None, jurisdiction: str | None, mirror: str | None) -> None:
+    for given in filter(None, (url, mirror)):
+        check_url(given)
+    source["jurisdiction"] = jurisdiction or source["jurisdiction"]
+    for way in ("arcgis", "socrata", "url"):
+        if way in source:
+            address = url or str(source[way])
+            source[way] = _HOST.sub(lambda _: mirror.rstrip("/"), address) if mirror else address
+            if not (source[way] and source["jurisdiction"]):
+                raise InputError("This recipe is a template.", "Give the layer's URL, and --jurisdiction.")

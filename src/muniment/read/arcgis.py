@@ -1,0 +1,136 @@
+"""The stored pages of an ArcGIS layer. Its metadata names the columns, says which are dates, and labels coded ones.
+
+Cells stay as the server wrote them: a date is its milliseconds, and `geometry` its Esri JSON.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from muniment.model.names import LABEL
+from muniment.model.state import Layout, ReadOptions
+from muniment.read.header import name_columns
+from muniment.read.pages import decode, metadata_and_pages, page_batches, text_of
+from muniment.read.protocol import GEOMETRY, NUMBERS, Batch, Member, Nature, Sheet, asked_for
+
+_WHOLE = {f"esriFieldType{name}" for name in ("OID", "SmallInteger", "Integer", "BigInteger")}
+_FRACTIONAL = {"esriFieldTypeSingle", "esriFieldTypeDouble"}
+
+
+class _Code(msgspec.Struct):
+    code: Any = None
+    name: Any = None
+
+
+class _Domain(msgspec.Struct, rename="camel"):
+    coded_values: list[_Code] | None = None
+
+
+class _Field(msgspec.Struct):
+    name: str
+    type: str = ""
+    domain: _Domain | None = None
+
+
+class _Subtype(msgspec.Struct):
+    id: Any = None
+    code: Any = None
+    name: Any = None
+    domains: dict[str, _Domain | None] | None = None
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    fields: list[_Field] | None = None
+    geometry_type: str | None = None
+    extent: dict[str, Any] | None = None
+    type_id_field: str | None = None
+    subtype_field: str | None = None
+    types: list[_Subtype] | None = None
+    subtypes: list[_Subtype] | None = None
+
+
+class _Feature(msgspec.Struct):
+    attributes: dict[str, msgspec.Raw] = {}
+    geometry: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _Page(msgspec.Struct, rename="camel"):
+    features: list[_Feature]
+    spatial_reference: dict[str, Any] | None = None
+
+
+def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    path, pages = metadata_and_pages(member.path)
+    metadata = decode(path, _Metadata)
+    first = decode(pages[0], _Page) if pages else _Page([])
+    fields = [field for field in metadata.fields or () if field.type != "esriFieldTypeGeometry"]
+    # A request for some fields only leaves the others out of every feature.
+    sent = {name.lower(): name for feature in first.features for name in feature.attributes}
+    fields = [field for field in fields if field.name.lower() in sent or not sent]
+    keys = {field.name: sent.get(field.name.lower(), field.name) for field in fields}
+    getters: list[Callable[[_Feature], str]] = [_cell(keys[field.name]) for field in fields]
+    names = [field.name for field in fields]
+    natures = {index: NUMBERS for index, field in enumerate(fields) if field.type in _FRACTIONAL}
+    natures |= {index: Nature(epoch=True) for index, field in enumerate(fields) if field.type == "esriFieldTypeDate"}
+    if metadata.geometry_type:
+        natures[len(names)] = Nature(
+            crs=_crs(first.spatial_reference or (metadata.extent or {}).get("spatialReference"))
+        )
+        names, getters = [*names, GEOMETRY], [*getters, lambda feature: text_of(feature.geometry)]
+    labellers = {field.name + LABEL: labeller for field in fields if (labeller := _labeller(metadata, field, keys))}
+    labels = asked_for(hints, labellers)
+    getters += [labellers[name] for name in labels]
+
+    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+        def columns(page: Path) -> tuple[int, list[list[str]]]:
+            features = decode(page, _Page).features
+            return len(features), [list(map(getters[index], features)) for index in wanted]
+
+        return page_batches(pages, columns)
+
+    numbers = tuple(field.name for field in fields if field.type in _WHOLE | _FRACTIONAL)
+    layout = Layout(counts="feature", paged=True, numbers=numbers)
+    return Sheet(layout, name_columns([*names, *labels]), batches, natures, virtual=len(labels))
+
+
+def _cell(key: str) -> Callable[[_Feature], str]:
+    return lambda feature: text_of(feature.attributes.get(key))
+
+
+def _crs(reference: dict[str, Any] | None) -> str | None:
+    given = reference or {}
+    code = given.get("latestWkid") or given.get("wkid")
+    if isinstance(code, int):
+        return f"{'ESRI' if code >= 53_000 else 'EPSG'}:{code}"
+    return str(given["wkt"]) if given.get("wkt") else None
+
+
+def _labeller(metadata: _Metadata, field: _Field, keys: dict[str, str]) -> Callable[[_Feature], str] | None:
+    """A subtype's own domain for a field comes before the field's."""
+
+    def labels(domain: _Domain | None) -> dict[str, str] | None:
+        return (
+            {_plain(item.code): str(item.name) for item in domain.coded_values}
+            if domain and domain.coded_values
+            else None
+        )
+
+    kinds = {
+        _plain(kind.code if kind.id is None else kind.id): kind for kind in metadata.subtypes or metadata.types or ()
+    }
+    named = (metadata.subtype_field or metadata.type_id_field or "").lower()
+    kind_key = next((key for name, key in keys.items() if name.lower() == named), "")
+    own = labels(field.domain) or (
+        {code: str(kind.name) for code, kind in kinds.items()} if field.name.lower() == named else {}
+    )
+    special = {code: found for code, kind in kinds.items() if (found := labels((kind.domains or {}).get(field.name)))}
+    code_of, kind_of = _cell(keys[field.name]), _cell(kind_key)
+    if not (own or special):
+        return None
+    return lambda feature: special.get(_plain(kind_of(feature)), own).get(_plain(code_of(feature)), "")
+
+
+def _plain(code: object) -> str:
+    return str(code).strip().removesuffix(".0")

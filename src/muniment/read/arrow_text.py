@@ -1,0 +1,45 @@
+"""Typed Arrow columns as text, for the formats that have types."""
+
+from decimal import Decimal
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import Cells, each_distinct, texts, whole
+from muniment.read.protocol import NUMBERS, Nature
+
+
+def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return pc.fill_null(_as_text(whole(column)), "")
+
+
+def natures_of(schema: pa.Schema) -> dict[int, Nature]:
+    return {index: NUMBERS for index, kind in enumerate(schema.types) if _has_fractions(kind)}
+
+
+def _has_fractions(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _as_text(column.dictionary_decode())
+    if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
+        return _as_text(column.storage)
+    if pa.types.is_nested(kind) or "binary" in str(kind) or kind == pa.uuid():
+        return texts(map(_written, column.to_pylist()))
+    written = pc.fill_null(column.cast(pa.string()), "")
+    if not _has_fractions(kind):
+        return written
+    # Arrow writes large and small numbers with an exponent, which would spoil an id that was stored as a float.
+    exponent = pc.match_substring(written, "e", ignore_case=True)
+    plain = each_distinct([written.filter(exponent)], lambda text: f"{Decimal(text):f}")
+    return Cells.of(written).patch(exponent, plain).values
+
+
+def _written(value: object) -> str | None:
+    if isinstance(value, list | dict):
+        return msgspec.json.encode(value).decode()
+    return value.hex() if isinstance(value, bytes) else None if value is None else str(value)

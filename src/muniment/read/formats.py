@@ -1,0 +1,32 @@
+"""Which reader a file is for. Content decides, and the name only where content cannot."""
+
+import re
+from pathlib import PurePosixPath
+
+from muniment.model.state import ReadOptions
+from muniment.read.protocol import Member
+
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
+_MAGIC = {
+    **{b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook", b"%PDF-": "pdf"},
+}
+_PAGE_SAMPLE = 32 << 20
+
+
+def recognise(member: Member, name: str, options: ReadOptions) -> str:
+    if member.reader:
+        return member.reader
+    with member.path.open("rb") as file:
+        start = file.read(4096)
+        if reader := next((reader for magic, reader in _MAGIC.items() if start.startswith(magic)), None):
+            return reader
+        text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
+        if (
+            text.startswith(b"<")
+            and b"application/ld+json" in (start + file.read(_PAGE_SAMPLE)).replace(b"\0", b"").lower()
+        ):
+            return "listing"
+    suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
+    if options.spans:
+        return "fixed"
+    return "json" if re.match(rb"(\[\s*)?(\{\s*\"|\]\s*$)", text) or suffix in JSON_SUFFIXES else "delimited"

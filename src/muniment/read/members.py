@@ -1,0 +1,125 @@
+"""From a capture's files to the things to read: archives unpacked, and a layer's several files put together."""
+
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+
+from muniment.model.state import Capture, File, ReadOptions
+from muniment.read.containers import Unpacker
+from muniment.read.formats import JSON_SUFFIXES
+from muniment.read.protocol import Member
+from muniment.store.blobs import Blobs
+
+Files = Path | Sequence[Member]
+_PAGES = {".html", ".htm"}
+_SHAPEFILE = {".shp", ".shx", ".dbf", ".prj", ".cpg"}
+_DATA = JSON_SUFFIXES | {
+    *("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".gz", ".parquet", ".geoparquet"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".shp", ".dbf", ".gdb", ".gpkg", ".fgb"),
+}
+_LAYER_FILES = {
+    b"SQLite format 3\0": ".gpkg",
+    b"fgb\x03": ".fgb",
+    b"\0\0'\n": ".shp",
+    b"\x03.[\x01-\x0c][\x01-\x1f]": ".dbf",
+}
+_LOOSE = ("layer.shp", "layers.gdb")
+"""What a shapefile or geodatabase is called in a capture of nothing else."""
+
+
+@contextmanager
+def files_of(blobs: Blobs, capture: Capture, scratch: Path) -> Iterator[Files]:
+    if not capture.listed:
+        with blobs.as_file(capture.address, scratch) as path:
+            yield path
+        return
+    folder = _new_folder(scratch)
+    files = blobs.get_json(capture.address, list[File])
+    members = [Member(file.name, blobs.copy(file.address, folder / f"{n:06d}")) for n, file in enumerate(files)]
+    service = capture.origin.kind if capture.origin and capture.origin.kind != "url" else None
+    # A service's reader is given the folder: its metadata first, then its pages.
+    yield [Member("", folder, service)] if service else members
+    shutil.rmtree(folder)
+
+
+def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Member]:
+    def wanted(name: str) -> bool:
+        if options.member is None:
+            return _suffix(name) in ({".pdf"} if options.pattern else _DATA | _PAGES)
+        spellings = (name, PurePosixPath(name).name)
+        return any(spelling == options.member or fnmatch(spelling, options.member) for spelling in spellings)
+
+    members = unpack(files, wanted, scratch)
+    return [member for member in members if _suffix(member.name) not in _PAGES] or members
+
+
+def unpack(files: Files, wanted: Callable[[str], bool], scratch: Path) -> list[Member]:
+    def needed(name: str) -> bool:
+        return wanted(name) or _layer_of(name) is not None
+
+    found: list[Member] = []
+    for given in [Member("", files)] if isinstance(files, Path) else files:
+        if given.reader:
+            found.append(given)
+        elif not given.name or needed(given.name) or _suffix(given.name) == ".zip":
+            found += Unpacker(given, scratch).members(given, needed)
+    layers: dict[str, list[Member]] = {}
+    for member in found:
+        if layer := _layer_of(member.name):
+            layers.setdefault(layer, []).append(member)
+    gathered = [whole for layer, parts in layers.items() if (whole := _gather(layer, parts, scratch))]
+    members = sorted([*(_named_for_gdal(one, scratch) for one in found if not _layer_of(one.name)), *gathered])
+    return [member for member in members if not member.name or wanted(member.name)]
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def _layer_of(name: str) -> str | None:
+    """The geodatabase, or the shapefile without its ending, that a file is part of."""
+    path = PurePosixPath(name)
+    if path.parent.suffix.lower() == ".gdb":
+        return str(path.parent)
+    return str(path.with_suffix("")) if _suffix(name) in _SHAPEFILE else None
+
+
+def _gather(layer: str, parts: list[Member], scratch: Path) -> Member | None:
+    """GDAL finds a layer's files by their names, in one folder."""
+    folder = _new_folder(scratch)
+    if _suffix(layer) == ".gdb":
+        (path := folder / "layers.gdb").mkdir()
+        name, targets = layer, [path / PurePosixPath(part.name).name.replace("\\", "_") for part in parts]
+    else:
+        main = next((part.name for suffix in (".shp", ".dbf") for part in parts if _suffix(part.name) == suffix), None)
+        if main is None:
+            return None
+        name, path, targets = (
+            main,
+            folder / f"layer{_suffix(main)}",
+            [folder / f"layer{_suffix(p.name)}" for p in parts],
+        )
+    for part, target in zip(parts, targets, strict=True):
+        shutil.copyfile(part.path, target)
+    return Member("" if name in _LOOSE else name, path, "gis")
+
+
+def _named_for_gdal(member: Member, scratch: Path) -> Member:
+    """GDAL picks a driver by a file's name, and must never pick one that follows references to other files."""
+    if member.reader:
+        return member
+    with member.path.open("rb") as file:
+        start = file.read(16)
+    suffix = next((suffix for magic, suffix in _LAYER_FILES.items() if re.match(magic, start, re.DOTALL)), None)
+    if suffix is None:
+        return member
+    return Member(member.name, shutil.copyfile(member.path, _new_folder(scratch) / f"layer{suffix}"), "gis")
+
+
+def _new_folder(scratch: Path) -> Path:
+    (folder := scratch / secrets.token_hex(8)).mkdir()
+    return folder

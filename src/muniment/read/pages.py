@@ -1,0 +1,60 @@
+"""What the readers of a service's stored pages share. A position counts pages, then the features on one."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import pyarrow as pa
+
+from muniment.columns import texts
+from muniment.errors import UnreadableError
+from muniment.model.state import MEMBER_SPAN
+from muniment.read.json_records import compact
+from muniment.read.protocol import Batch
+
+T = TypeVar("T")
+_string = msgspec.json.Decoder(str).decode
+
+
+def metadata_and_pages(folder: Path) -> tuple[Path, list[Path]]:
+    metadata, *pages = sorted(folder.iterdir())
+    return metadata, pages
+
+
+def decode(path: Path, kind: type[T]) -> T:
+    """Esri's servers write NaN, which is not JSON, for a coordinate that is missing."""
+    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except msgspec.DecodeError:
+            return msgspec.json.decode(
+                re.sub(rb'("(?:[^"\\]|\\.)*")|NaN', lambda found: found[1] or b'"NaN"', data), type=kind
+            )
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise UnreadableError(
+            f"a stored reply is not what the service should give: {error}.", "Fetch it again."
+        ) from None
+
+
+def text_of(raw: msgspec.Raw | None) -> str:
+    """A string's content, and anything else as written."""
+    if raw is None:
+        return ""
+    data = bytes(raw)
+    return _string(data) if data[0] == 0x22 else compact(raw) if data[0] in b"[{n" else data.decode()
+
+
+def page_batches(pages: Sequence[Path], columns: Callable[[Path], tuple[int, list[list[str]]]]) -> Iterator[Batch]:
+    """`columns` gives a page's number of features, and their cells."""
+    for index, page in enumerate(pages):
+        try:
+            rows, cells = columns(page)
+        except msgspec.MsgspecError as error:
+            raise UnreadableError(
+                f"page {index + 1} holds text that is not valid: {error}.", "Tell the publisher."
+            ) from None
+        first = index * MEMBER_SPAN + 1
+        yield Batch(pa.arange(first, first + rows), [texts(column) for column in cells], pa.nulls(rows, pa.string()))

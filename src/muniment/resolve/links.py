@@ -1,0 +1,37 @@
+"""The stored matches of a source that is matched by place or address.
+
+A link joins one claim of a record's place or address, named by its origin, to one entity.
+"""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from muniment.model.clock import END_OF_TIME
+from muniment.model.state import Source
+from muniment.resolve.moment import Moment
+from muniment.store.blobs import Blobs
+from muniment.store.tables import get_table
+
+LINKS = pa.schema(
+    [
+        ("origin", pa.int64()),
+        ("key", pa.string()),
+        ("entity", pa.string()),
+        ("share", pa.string()),
+        ("ambiguous", pa.bool_()),
+    ]
+)
+
+
+def read_links(blobs: Blobs, source: Source, *, ambiguous: bool = False) -> pa.Table:
+    """Those that attach; or, with `ambiguous`, the candidates that were left for a person."""
+    links = get_table(blobs, source.links.address) if source.links else LINKS.empty_table()
+    return links.filter(pc.equal(links["ambiguous"], ambiguous))
+
+
+def targets(moment: Moment, jurisdiction: str) -> Moment:
+    """What records are matched against: the latest values of the sources that name their entities themselves."""
+    refs = (ref for ref in moment.state.sources if ref.jurisdiction == jurisdiction)
+    own = tuple(ref for ref in refs if not moment.store.source(ref.address).definition.match.via)
+    return Moment(moment.store, replace(moment.state, sources=own), moment.position, END_OF_TIME)

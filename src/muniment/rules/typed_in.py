@@ -1,0 +1,36 @@
+"""Values that a person types. They pass a field's own type, places and check, as a source's would."""
+
+from collections.abc import Sequence
+
+from muniment.columns import texts
+from muniment.errors import InputError
+from muniment.model.rules import ENGINE, Rule
+from muniment.model.state import Field, Mapping
+from muniment.read.protocol import Nature
+from muniment.rules.convention import AmbiguousError
+from muniment.rules.evaluate import Evaluator
+from muniment.store.blobs import Blobs
+
+
+def parse_typed(blobs: Blobs, field: Field, written: Sequence[str]) -> tuple[list[str], list[str | None]]:
+    rule = Rule(
+        ENGINE,
+        "from",
+        field.name,
+        field.type,
+        ((field.name,),),
+        unit=field.unit,
+        places=field.places,
+        check=field.check,
+    )
+    evaluator, column = Evaluator(blobs, Mapping(rule, "")), texts(written)
+    # A point that a person types is a decimal point, as it is in every answer.
+    plain = not any("," in text for text in written)
+    try:
+        convention = evaluator.convention(
+            lambda look: [look([column], len(column))], lambda _: Nature(plain, crs="EPSG:4326")
+        )
+    except AmbiguousError as error:
+        raise InputError(f'"{error.example}" can be read two ways.', "Write it like 1234.5 or 2024-03-14.") from None
+    values, reasons = evaluator.run([column], len(column), convention)
+    return values.to_pylist(), reasons.to_pylist()

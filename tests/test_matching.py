@@ -1,0 +1,221 @@
+"""Matching by place and by address, and geocoding."""
+
+import pyogrio
+import pyproj
+import pytest
+import shapely
+from samples import delimited, layer
+from shapely import Point, box
+from standin import Reply
+
+PARCELS = """
+[fields]
+shape = "geometry"
+address = "text"
+zone = { type = "text", required = true }
+price = "integer"
+label = { type = "text", derive = "zone || address", across = true }
+
+[sources.lots]
+path = "lots.csv"
+jurisdiction = "j"
+key = "id"
+fields = { shape = { from = "wkt", crs = "EPSG:4326" }, address = "address" }
+"""
+LOTS = [
+    ("a", box(0, 0, 1, 1), "110 South Street"),
+    ("b", box(1, 0, 2, 1), "347 EAST 4 STREET"),
+    ("c", box(2, 0, 3, 1), "9 Oak Ave Unit 1"),
+    ("d", box(2, 0, 3, 1), "9 Oak Ave Unit 2"),
+    ("e", box(8, 0, 9, 1), "1 Main St, Springfield, IL 62701"),
+]
+
+
+def parcels(town, source, lots=LOTS):
+    town.write(
+        "lots.csv",
+        delimited([("id", "wkt", "address"), *((name, shape.wkt, address) for name, shape, address in lots)]),
+    )
+    town.write("muniment.toml", f'{PARCELS}\n[sources.other]\njurisdiction = "j"\n{source}')
+    return town
+
+
+def zoned(town, edge=1.7, name="zones.geojson", zones=("R1", "C2")):
+    (town.folder / name).unlink(missing_ok=True)
+    layer(town.folder / name, [box(-1, -1, edge, 2), box(edge, -1, 3.5, 2)], "EPSG:4326", zone=list(zones))
+
+
+@pytest.fixture
+def mapped(town):
+    releases = 'releases = { 2020-01-01 = "zones.geojson" }\nguards = { vanished = 1 }'
+    parcels(town, f'{releases}\nplace = "geometry"\nfields.zone = "zone"')
+    zoned(town)
+    town.build()
+    return town
+
+
+def test_a_split_lot_shows_both_claims_and_what_its_match_rests_on(mapped):
+    assert mapped.column("zone") == {"a": "R1", "b": "R1", "c": "C2", "d": "C2", "e": None}
+    answer = mapped.why("b", "zone")
+    assert [(claim.value, claim.match.confidence) for claim in (answer, *answer.competing)] == [
+        ("R1", "0.7"),
+        ("C2", "0.3"),
+    ]
+    assert (answer.selection.criterion, answer.match.by) == ("confidence", "place, to shape, overlapping at least 0.05")
+    district, lot = answer.match.claims
+    assert (district.source, lot.token) == ("other", mapped.why("b", "shape").token)
+    assert all(
+        mapped.replay(claim.token).ok and mapped.why(claim.token).value == claim.value
+        for claim in (answer, district, lot)
+    )
+    assert "confidence 0.7" in mapped.cli("why", "b", "zone").stdout
+    assert mapped.why(mapped.tokens("label")["b"]).entity == "j/b"
+    assert (mapped.conflicts().count, mapped.audit().with_path, mapped.replay_all().ok) == (0, 4, True)
+    assert mapped.build().run is None
+
+
+@pytest.mark.parametrize(("settings", "claims"), [('"geometry"', 1), ('{ from = "geometry", min_overlap = 0.01 }', 2)])
+def test_slivers_are_ignored_by_a_recorded_threshold(mapped, settings, claims):
+    version = mapped.why("b", "zone").match.version
+    zoned(mapped, 1.98, "later.geojson")
+    mapped.edit('"zones.geojson"', '"zones.geojson", 2021-01-01 = "later.geojson"')
+    mapped.edit('place = "geometry"', f"place = {settings}")
+    mapped.build()
+    answer = mapped.why("b", "zone")
+    assert (1 + len(answer.competing), answer.match.version == version) == (claims, claims == 1)
+    assert mapped.why("b", "zone", as_of="2020-06-01").match.confidence == "0.7"
+
+
+def test_diff_tells_a_new_map_from_a_redrawn_lot(mapped):
+    token = mapped.why("b", "zone").token
+    zoned(mapped, 1.2, "later.geojson")
+    mapped.edit('"zones.geojson"', '"zones.geojson", 2021-01-01 = "later.geojson"')
+    mapped.build()
+    assert [(c.entity, c.causes) for c in mapped.diff().changes if c.kind == "value" and c.field == "zone"] == [
+        ("j/b", ["source"])
+    ]
+    mapped.edit(box(8, 0, 9, 1).wkt, box(0, 1, 1, 2).wkt, "lots.csv")
+    mapped.build()
+    assert {(c.field, *c.causes) for c in mapped.diff().changes} == {
+        ("shape", "source"),
+        ("zone", "match"),
+        ("label", "match"),
+    }
+    assert (mapped.why("e", "zone", known_at=2).value, mapped.why("e", "zone").value) == (None, "R1")
+    assert [span.value for span in mapped.history("b", "zone").history if span.preferred] == ["C2"]
+    assert (mapped.why(token).status, mapped.replay_all().ok) == ("ended", True)
+
+
+def test_a_person_can_overrule_a_match_by_place(mapped):
+    mapped.unmatch(f"other:{mapped.why('b', 'zone').match.key}", "b", reason="the map is drawn too wide")
+    assert (mapped.column("zone")["a"], mapped.column("zone")["b"], mapped.why("b", "zone").value) == ("R1", "C2", "C2")
+    mapped.correct("e", "shape", box(3, 0, 3.4, 1).wkt, reason="surveyed")
+    assert mapped.why("e", "zone").match.claims[1].basis == "attested"
+    assert mapped.audit().with_path == 5
+
+
+def test_points_attach_to_the_one_parcel_that_contains_them(town):
+    parcels(town, 'path = "p.csv"\nkey = "id"\nplace = { from = "at", crs = "EPSG:4326" }\nfields.price = "price"')
+    points = [("p", Point(0.5, 0.5).wkt, 1), ("q", Point(2.5, 0.5).wkt, 2), ("r", Point(5, 5).wkt, 3), ("s", "?", 4)]
+    town.write("p.csv", delimited([("id", "at", "price"), *points]))
+    report = town.json("build")["sources"]["other"]
+    assert (report["matches"], report["quarantined"]) == (
+        {"by": "place", "matched": 1, "unmatched": 2, "ambiguous": 1},
+        1,
+    )
+    assert town.column("price") == dict.fromkeys("abcde") | {"a": "1"}
+    assert [(record.key, record.candidates) for record in town.review().unassigned] == [("q", ["j/c", "j/d"])]
+    assert town.why(town.sql("FROM audit_log WHERE value = '3'")["token"][0].as_py()).value == "3"
+
+
+ADDRESSES = {
+    "110 SOUTH ST.": "a",
+    "347 E. Fourth St #2B, New York, NY": "b",
+    "9 Oak Avenue, Apt 2": "d",
+    "9 Oak Avenue": "ambiguous",
+    "9 Oak Avenue #7": None,
+    "1 Main Street, Springfield, MA 01103": None,
+    "111 South St": None,
+    "PO Box 5": None,
+}
+
+
+def test_addresses_match_once_normalised_and_are_never_guessed(town):
+    parcels(town, 'path = "l.csv"\nkey = "id"\naddress = "street"\nfields.price = "id"')
+    town.write("l.csv", delimited([("id", "street"), *enumerate(ADDRESSES)]))
+    assert "`muniment review` lists them" in town.build().warnings[0]
+    assert {int(price): lot for lot, price in town.column("price").items() if price} == {0: "a", 1: "b", 2: "d"}
+    assert [claim.value for claim in town.why("a", "price").match.claims] == ["110 SOUTH ST.", "110 South Street"]
+    assert "other:3 could be j/c, j/d" in town.cli("review").stdout
+    town.match("other:3", "c", reason="the agent says so")
+    assert (town.column("price")["c"], town.why("c", "price").match.by, town.review().unassigned) == (
+        "3",
+        "a decision",
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("match", "warning"),
+    [
+        ('address = "id"', "attaches no record to any entity's address"),
+        ("", 'shares no entity with any other source. Its ids are like "A"'),
+    ],
+)
+def test_a_rule_that_matches_nothing_says_so(town, match, warning):
+    parcels(town, f'path = "l.csv"\nkey = "id"\n{match}').write("l.csv", "id\nA\n")
+    assert any(warning in text for text in town.build().warnings)
+
+
+def test_a_geocoders_replies_are_evidence_and_are_never_asked_for_again(town, server, monkeypatch):
+    monkeypatch.setenv("GEO_KEY", "s3cr3t-s3cr3t")
+    server.routes["/search"] = lambda request: Reply([{"lon": "0.5", "lat": 0.25}] if "&" in request.query["q"] else [])
+    url = server.url + "/search?q={query}&key=${GEO_KEY}"
+    service = f'url = "{url}", x = "0.lon", y = "0.lat", requests_per_second = 2000'
+    parcels(
+        town, f'path = "l.csv"\nkey = "id"\nplace = {{ from = "at", geocode = {{ {service} }} }}\nfields.price = "id"'
+    )
+    town.write("l.csv", "id,at\n1,Mill & Oak\n2,Mill & Oak\n3,${GEO_KEY}\n")
+    town.build(plan=True)
+    assert server.requests == []
+    server.interfere = lambda request: {"error": "over quota"} if len(server.requests) == 2 else None
+    assert "over quota" in town.cli("build", status=3).stderr
+    town.build()
+    assert [request.query["q"] for request in server.requests] == ["Mill & Oak", "${GEO_KEY}", "${GEO_KEY}"]
+    point = town.why("a", "price").match.claims[0]
+    assert (point.value, town.reasons()) == ("POINT (0.5 0.25)", {"3": "the geocoder's reply has nothing at 0.lon"})
+    town.evidence(point.rule.reply.address, town.folder / "reply")
+    assert (town.folder / "reply").read_text() == '[{"lon": "0.5", "lat": 0.25}]'
+    town.write("l.csv", "id,at\n1,Mill & Oak\n2,Mill & Oak\n3,${GEO_KEY}\n4,Mill & Oak\n")
+    town.build()
+    assert (town.replay(point.token).ok, town.replay_all().ok, town.verify().ok, len(server.requests)) == (
+        True,
+        True,
+        True,
+        3,
+    )
+    digits = point.rule.reply.address[7:]
+    (town.folder / ".muniment/blobs" / digits[:2] / f"{digits}.zst").unlink()
+    assert (town.replay(point.token).ok, town.verify().ok) == (False, False)
+
+
+def test_districts_dissolved_from_real_lots_give_each_lot_its_own_zone(town, shared):
+    lots = shared / "data/nyc/lots.shp"
+    table = pyogrio.read_arrow(lots)[1].to_pylist()
+    names = sorted({row["ZoneDist1"] for row in table} - {None})
+    dissolved = [
+        shapely.union_all(
+            [shapely.make_valid(shapely.from_wkb(row["wkb_geometry"])) for row in table if row["ZoneDist1"] == name]
+        )
+        for name in names
+    ]
+    to_degrees = pyproj.Transformer.from_crs(2263, 4326, always_xy=True).transform
+    layer(
+        town.folder / "zones.gpkg", shapely.transform(dissolved, to_degrees, interleaved=False), "EPSG:4326", zone=names
+    )
+    parcels(town, 'path = "zones.gpkg"\nplace = "geometry"\nfields.zone = "zone"')
+    town.edit('"lots.csv"\njurisdiction = "j"\nkey = "id"', f'\'{lots}\'\njurisdiction = "j"\nkey = "BBL"')
+    town.edit('{ from = "wkt", crs = "EPSG:4326" }', '"geometry"')
+    town.build()
+    assert town.column("zone") == {str(int(row["BBL"])): row["ZoneDist1"] for row in table}
+    assert town.replay_all().ok
