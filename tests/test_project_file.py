@@ -79,3 +79,9 @@ def test_shortening_retention_takes_a_decision(town):
     assert town.json("build", status=3)["held"][0]["source"] == "retain_years"
     town.cli("retain", "--reason", "new policy")
     assert town.json("build")["run"] is None
+
+
+def test_add_without_a_key_lists_the_columns_and_writes_nothing(town):
+    town.write("roll.csv", "PIN,Zone\n1,R1\n")
+    assert "The choices are: PIN, Zone." in town.cli("add", "roll.csv", "--jurisdiction", "j", status=2).stderr
+    assert not (town.folder / "muniment.toml").exists()

@@ -216,3 +216,18 @@ def test_a_reader_whose_output_changes_has_a_new_version(read, name, tmp_path):
     else:
         found = read(SAMPLES[name][0], **SAMPLES[name][1])
     assert hashlib.sha256(json.dumps(found).encode()).hexdigest()[:16] == OUTPUTS.get(versions.current(name)), found
+
+
+COLLECTION = """{"type": "FeatureCollection", "features": [\
+{"id": 7, "properties": {"n": 1.50}, "geometry": {"type": "Point", "coordinates": [1.50, 2]}}]}"""
+
+
+def test_geojson_with_pythons_nan_has_the_same_columns(read):
+    [clean] = read(COLLECTION.encode()).values()
+    assert read(COLLECTION.replace('"n": 1.50', '"n": NaN').encode()) == {1: clean | {"n": "NaN"}}
+
+
+@pytest.mark.parametrize("wrapping", ["// exported\n{}\n", "```json\n{}\n```\n"])
+def test_a_document_under_a_comment_or_a_fence_names_that(read, wrapping):
+    with pytest.raises(InputError, match="line 1, column 1 is not valid JSON"):
+        read(wrapping.format(COLLECTION).encode(), "zones.geojson")

@@ -21,7 +21,7 @@ _MEMORY = "2GB"
 
 def first_line(error: Exception) -> str:
     """DuckDB's own words, without the statement that it appends."""
-    return str(error).split("\n\nLINE")[0].split("\n")[0].rstrip(".") + "."
+    return str(error).split("\n\nLINE")[0].split("\n")[0].rstrip(".!") + "."
 
 
 class _Stream:

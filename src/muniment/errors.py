@@ -77,8 +77,10 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 def suggest(word: str, known: Iterable[str]) -> str:
     """Advice for a mistyped name: the nearest known one, or else the choices."""
     names = list(known)
-    if close := nearest(word, names):
-        return f'Did you mean "{close}"?'
-    if not names:
+    return f'Did you mean "{close}"?' if (close := nearest(word, names)) else choices(names)
+
+
+def choices(known: Iterable[str]) -> str:
+    if not (names := list(known)):
         return "There are none yet."
     return f"The choices are: {', '.join(name[:40] for name in names[:30])}{', …' if len(names) > 30 else ''}."

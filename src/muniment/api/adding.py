@@ -9,7 +9,7 @@ from muniment.acquire.offer import Offer
 from muniment.api.base import Day, StrPath
 from muniment.api.building import Building
 from muniment.api.offers import Offers
-from muniment.errors import FetchError, InputError, suggest
+from muniment.errors import FetchError, InputError, choices, suggest
 from muniment.model import clock
 from muniment.model.names import find_column
 from muniment.model.reports import Built, Recipe, Recipes
@@ -36,7 +36,7 @@ class Adding(Building):
 
         keys, text = [key] if isinstance(key, str) else key, self._text()
         where, label = self._where(file, published)
-        entry = where | {"jurisdiction": jurisdiction, "key": keys[0] if len(keys) == 1 else keys}
+        entry = where | {"jurisdiction": jurisdiction, "key": keys[0] if len(keys) == 1 else keys or "key"}
         entry |= {option: value for option, value in options.items() if value is not None}
         sources = load.parse(text).sources
         chosen = name or scaffold.source_name(label, sources)
@@ -54,10 +54,12 @@ class Adding(Building):
                 if store.ledger.size()
                 else {}
             )
-            offer: Offer = offers.collect(known, first=True, refresh=False, limit=limit)[chosen][0]
+            offer: Offer = offers.collect(known, first=True, refresh=False, limit=limit if keys else 1)[chosen][0]
             if failure := offers.failed.get(chosen):
                 raise FetchError(f"{chosen}: {failure.reasons[0]}.", failure.advice)
             natures = natures_offered(store.blobs, offer, bare.sources[chosen].options, keys)
+            if not keys:
+                raise InputError(f"Say with --key which column identifies a record of {offer.name}.", choices(natures))
             for column in keys:
                 if find_column((column,), list(natures)) is None:
                     raise InputError(f'{offer.name} has no column "{column}".', suggest(column, natures))

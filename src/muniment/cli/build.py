@@ -48,9 +48,9 @@ def add(
     """
     if recipe:
         return project.add_recipe(recipe, url=file, jurisdiction=options["jurisdiction"], mirror=mirror)
-    if not (file and key and options["jurisdiction"]):
+    if not (file and options["jurisdiction"]):
         raise InputError(
-            "`add` needs FILE or URL, --key and --jurisdiction.", "Or give --recipe; `muniment recipes` lists them."
+            "`add` needs FILE or URL, and --jurisdiction.", "Or give --recipe; `muniment recipes` lists them."
         )
     given = file if "://" in file or (project.folder / file).exists() else Path(file).absolute()
     return project.add(given, key=list(key), limit=trial, **options)

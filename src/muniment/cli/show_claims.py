@@ -164,8 +164,8 @@ def show(shown: a.Shown) -> Iterator[str]:
     yield shown.entity
     yield from (f"  {line}" for line in _retired(shown.retired))
     yield ""
-    rows = []
-    for name, answer in shown.fields.items():
+    rows, unstated = [], [name for name, answer in shown.fields.items() if answer.reason == "never-stated"]
+    for name, answer in (item for item in shown.fields.items() if item[0] not in unstated):
         against = sum(rival.value != answer.value for rival in answer.competing)
         said = _origin(answer)[:2] if answer.token else [answer.reason, None]
         rows.append(
@@ -178,6 +178,8 @@ def show(shown: a.Shown) -> Iterator[str]:
         )
     yield from grid(rows, "  ")
     yield ""
+    if unstated:
+        yield f"  never stated  {clipped(', '.join(unstated), 100)}"
     yield "  records  " + (", ".join(f"{record.source}:{record.key}" for record in shown.records) or "none")
 
 

@@ -17,30 +17,16 @@ from muniment.columns import blanks, texts
 from muniment.errors import UnreadableError, suggest
 from muniment.model.names import fold
 from muniment.model.state import Layout, ReadOptions
+from muniment.read.geojson import features_of
 from muniment.read.header import MAX_COLUMNS
+from muniment.read.json_text import MAX_DEPTH, TRUNCATION_FLAG, Repeated, decode_as_written, decode_document
 from muniment.read.protocol import GEOMETRY, NUMBERS, Batch, Member, Nature, Sheet, choose
 from muniment.read.text import detect_encoding, open_text
 
-MAX_DEPTH = 100
 MAX_DOCUMENT = 2 << 30
 _TOP = "."
-_MORE = "exceededTransferLimit"
 _BATCH_ROWS = 32_768
 _Record = tuple[int, object]
-
-
-class _Repeated(dict[str, Any]):
-    """An object that gave one key twice, so that either value could be meant."""
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    plain = dict(pairs)
-    return plain if len(plain) == len(pairs) else _Repeated(plain)
-
-
-decode_as_written = json.JSONDecoder(
-    parse_float=msgspec.Raw, parse_int=msgspec.Raw, parse_constant=msgspec.Raw, object_pairs_hook=_object, strict=False
-).decode
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
@@ -55,67 +41,24 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
                 problem = f"it is larger than the limit of {MAX_DOCUMENT >> 30} GiB for one JSON document."
                 raise UnreadableError(problem, "Save it as JSON Lines, which has no limit.")
             text = file.read()
-            if '"FeatureCollection"' in text[:4096] + text[-4096:] and (collection := _collection(text)):
-                return _features(collection, Layout(encoding=encoding, counts="feature"), hints)
-            document = _document(text)
+            if found := features_of(text):
+                sheet = _sheet(Layout(encoding=encoding, counts="feature"), enumerate(found.records, 1), hints)
+                shapes = {index: Nature(crs=found.crs) for index, name in enumerate(sheet.columns) if name == GEOMETRY}
+                return replace(sheet, natures={**sheet.natures, **shapes}, truncated=found.truncated)
+            document = decode_document(text)
             layer, records = _find_records(document, options.layer, hints)
             sheet = _sheet(Layout(encoding=encoding, layer=layer, counts="feature"), enumerate(records, 1), hints)
-            return replace(sheet, truncated=isinstance(document, dict) and document.get(_MORE) is True)
+            return replace(sheet, truncated=isinstance(document, dict) and document.get(TRUNCATION_FLAG) is True)
     except RecursionError:
         problem = f"it nests deeper than the limit of {MAX_DEPTH} levels."
         raise UnreadableError(problem, "Check that it is the right file.") from None
 
 
-class _Feature(msgspec.Struct):
-    properties: msgspec.Raw = msgspec.Raw(b"null")
-    geometry: msgspec.Raw = msgspec.Raw(b"null")
-    id: msgspec.Raw = msgspec.Raw(b"null")
-
-
-class _Collection(msgspec.Struct, rename={"more": _MORE}):
-    features: list[_Feature]
-    properties: dict[str, Any] | None = None
-    crs: dict[str, Any] | None = None
-    more: bool = False
-
-
-def _collection(text: str) -> _Collection | None:
-    """None if it is not sound GeoJSON, which the plain reading then explains."""
-    try:
-        return msgspec.json.decode(text, type=_Collection)
-    except msgspec.MsgspecError:
-        return None
-
-
-def compact(raw: msgspec.Raw) -> str:
-    """JSON without its spacing, and with its numbers as written. Null is blank."""
-    return msgspec.json.format(bytes(raw), indent=-1).decode().removeprefix("null")
-
-
-def _features(collection: _Collection, layout: Layout, hints: Sequence[str]) -> Sheet:
-    """GeoJSON: a feature's properties are its attributes, beside `geometry` and, if it has one, `id`."""
-
-    def record(feature: _Feature) -> object:
-        properties = decode_as_written(str(feature.properties, "utf-8")) or {}
-        if isinstance(properties, dict):
-            if feature.id != _Feature().id and not any(name.lower() == "id" for name in properties):
-                properties["id"] = decode_as_written(str(feature.id, "utf-8"))
-            if GEOMETRY in properties:
-                properties["properties.geometry"] = properties[GEOMETRY]
-            properties[GEOMETRY] = compact(feature.geometry)
-        return properties
-
-    sheet = _sheet(layout, enumerate(map(record, collection.features), 1), hints)
-    named = (collection.crs or {}).get("properties")
-    crs = str(named.get("name", "EPSG:4326")) if isinstance(named, dict) else "EPSG:4326"
-    shapes = {index: Nature(crs=crs) for index, name in enumerate(sheet.columns) if name == GEOMETRY}
-    more = collection.more or (collection.properties or {}).get(_MORE) is True
-    return replace(sheet, natures={**sheet.natures, **shapes}, truncated=more)
-
-
 def _has_lines(file: TextIO) -> bool:
     start = list(islice(filter(str.strip, file), 3))
     whole_lines = [line for line in start if line.startswith("{") and isinstance(_line(line), dict)]
+    if len(whole_lines) == 1 and start[0].startswith(("//", "#", "`")):
+        return False  # one document under a comment or a code fence, which its error will name
     return len(start) > 1 and bool(whole_lines) and not start[0].lstrip().startswith("[") and start[0].strip() != "{"
 
 
@@ -128,21 +71,6 @@ def _line(text: str) -> object:
 
 def _lines(file: TextIO) -> Iterator[_Record]:
     return ((number, _line(text)) for number, text in enumerate(file, 1) if text.strip())
-
-
-def _document(text: str) -> object:
-    if not text.strip():
-        raise UnreadableError("it is empty.", "Export or download it again.")
-    if text.lstrip().startswith("<"):
-        raise UnreadableError("it is a web page or XML, not JSON.", "It may be an error page: download it again.")
-    try:
-        return decode_as_written(text)
-    except json.JSONDecodeError as error:
-        near = text[error.pos : error.pos + 20].partition("\n")[0]
-        raise UnreadableError(
-            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}, at {near!r}.",
-            "Look there for a comment, a trailing comma, a code fence or a download that was cut short.",
-        ) from None
 
 
 def _find_records(document: object, layer: str | None, hints: Sequence[str]) -> tuple[str, list[Any]]:
@@ -213,7 +141,7 @@ class _Flattener:
         if depth > MAX_DEPTH:
             raise RecursionError
         if isinstance(value, dict):
-            if isinstance(value, _Repeated):
+            if isinstance(value, Repeated):
                 self._fault = "an object gives the same key twice"
             for name, item in value.items():
                 self._walk(item, f"{path}.{name}" if depth else name, cells, names, depth + 1)

@@ -1,0 +1,45 @@
+"""JSON text, decoded so that numbers stay as they were written."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from muniment.errors import UnreadableError
+
+MAX_DEPTH = 100
+TRUNCATION_FLAG = "exceededTransferLimit"
+
+
+class Repeated(dict[str, Any]):
+    """An object that gave one key twice, so that either value could be meant."""
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    plain = dict(pairs)
+    return plain if len(plain) == len(pairs) else Repeated(plain)
+
+
+decode_as_written = json.JSONDecoder(
+    parse_float=msgspec.Raw, parse_int=msgspec.Raw, parse_constant=msgspec.Raw, object_pairs_hook=_object, strict=False
+).decode
+
+
+def decode_document(text: str) -> object:
+    if not text.strip():
+        raise UnreadableError("it is empty.", "Export or download it again.")
+    if text.lstrip().startswith("<"):
+        raise UnreadableError("it is a web page or XML, not JSON.", "It may be an error page: download it again.")
+    try:
+        return decode_as_written(text)
+    except json.JSONDecodeError as error:
+        near = text[error.pos : error.pos + 20].partition("\n")[0]
+        raise UnreadableError(
+            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}, at {near!r}.",
+            "Look there for a comment, a trailing comma, a code fence or a download that was cut short.",
+        ) from None
+
+
+def compact(raw: msgspec.Raw) -> str:
+    """JSON without its spacing, and with its numbers as written. Null is blank."""
+    return msgspec.json.format(bytes(raw), indent=-1).decode().removeprefix("null")
