@@ -19,6 +19,8 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/overlay.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 
 # Needs uv.
 lock:

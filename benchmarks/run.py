@@ -4,22 +4,17 @@ Usage: python benchmarks/run.py [--rows N] [--rounds N]
 """
 
 import argparse
-import json
 import os
 import platform
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import roll
+from timing import Timer
 
-MUNIMENT = str(Path(sys.executable).with_name("muniment"))
 FLOOR = "import duckdb, sys; duckdb.connect().read_csv(sys.argv[1]).write_parquet(sys.argv[2])"
 RATIOS = [
     ("first build", "floor"),
@@ -36,35 +31,12 @@ RATIOS = [
 ]
 
 
-class Timer:
-    def __init__(self):
-        self.seconds, self.megabytes = defaultdict(list), defaultdict(list)
-
-    def __call__(self, name, *command):
-        with tempfile.TemporaryFile() as output:
-            os.sync()  # or this process would wait for the last one's writes
-            start = time.perf_counter()
-            process = subprocess.Popen(command, stdout=output)
-            _, status, usage = os.wait4(process.pid, 0)
-            self.seconds[name].append(time.perf_counter() - start)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
-                sys.exit(f"{name} failed with status {process.returncode}")
-            self.megabytes[name].append(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
-            output.seek(0)
-            return output.read()
-
-    def median(self, name):
-        return statistics.median(self.seconds[name])
-
-
 def size(folder, pattern="*"):
     return sum(path.stat().st_size for path in (folder / ".muniment").rglob(pattern) if path.is_file())
 
 
 def one_round(timer, work, files, rows):
-    def muniment(name, folder, *arguments):
-        return json.loads(timer(name, MUNIMENT, "-C", folder, "--json", *arguments))
+    muniment = timer.muniment
 
     def copy(name):
         return shutil.copytree(clean, work / name)
@@ -112,10 +84,7 @@ def main():
                 sizes = one_round(timer, Path(work), files, options.rows)
     print(f"{options.rows:,} rows, {megabytes:.0f} MB, median of {options.rounds} rounds")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| Work | Seconds | Ratio | Peak MB |\n|---|--:|---|--:|")
-    for name, base in [("floor", None), ("floor, dirty", None), *RATIOS]:
-        ratio = f"{timer.median(name) / timer.median(base):.2f} × {base}" if base else ""
-        print(f"| {name} | {timer.median(name):.2f} | {ratio} | {max(timer.megabytes[name]):.0f} |")
+    timer.table([("floor", None), ("floor, dirty", None), *RATIOS])
     print("\n| Size | Share of the CSV |\n|---|--:|")
     for name, share in sizes.items():
         print(f"| {name} | {share:.1%} |")

@@ -1,0 +1,45 @@
+"""Times whole processes, and notes their peak memory."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+MUNIMENT = str(Path(sys.executable).with_name("muniment"))
+PER_MEGABYTE = 1e6 if sys.platform == "darwin" else 1e3
+
+
+class Timer:
+    def __init__(self):
+        self.seconds, self.megabytes = defaultdict(list), defaultdict(list)
+
+    def __call__(self, name, *command):
+        with tempfile.TemporaryFile() as output:
+            os.sync()  # or this process would wait for the last one's writes
+            start = time.perf_counter()
+            process = subprocess.Popen(command, stdout=output)
+            _, status, usage = os.wait4(process.pid, 0)
+            self.seconds[name].append(time.perf_counter() - start)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            if process.returncode:
+                sys.exit(f"{name} failed with status {process.returncode}")
+            self.megabytes[name].append(usage.ru_maxrss / PER_MEGABYTE)
+            output.seek(0)
+            return output.read()
+
+    def median(self, name):
+        return statistics.median(self.seconds[name])
+
+    def muniment(self, name, folder, *arguments):
+        return json.loads(self(name, MUNIMENT, "-C", folder, "--json", *arguments))
+
+    def table(self, ratios):
+        print("| Work | Seconds | Ratio | Peak MB |\n|---|--:|---|--:|")
+        for name, base in ratios:
+            ratio = f"{self.median(name) / self.median(base):.2f} × {base}" if base else ""
+            print(f"| {name} | {self.median(name):.2f} | {ratio} | {max(self.megabytes[name]):.0f} |")
