@@ -106,6 +106,14 @@ def test_diff_tells_a_new_map_from_a_redrawn_lot(mapped):
     assert (mapped.why(token).status, mapped.replay_all().ok) == ("ended", True)
 
 
+def test_the_audit_refuses_a_districts_token_on_a_lot_outside_it(mapped):
+    delivery = mapped.folder / "delivery.csv"
+    mapped.export(delivery, fields=["zone"])
+    tokens = mapped.tokens("zone")
+    mapped.edit(f'"a","R1","{tokens["a"]}', f'"a","C2","{tokens["c"]}', delivery.name)
+    assert "its token belongs to j/b" in mapped.cli("audit", delivery, status=1).stdout
+
+
 def test_a_person_can_overrule_a_match_by_place(mapped):
     mapped.unmatch(f"other:{mapped.why('b', 'zone').match.key}", "b", reason="the map is drawn too wide")
     assert (mapped.column("zone")["a"], mapped.column("zone")["b"], mapped.why("b", "zone").value) == ("R1", "C2", "C2")

@@ -57,17 +57,22 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
 
     failed = db.name(_unproven(replay, pasts))
     same = f"{_plain(moment, 'k.value')} = {_plain(moment, 'd.value')}"
+    # One claim of a district has thousands of owners, so they are looked up apart from the claim.
+    claim = """SELECT token, field, any_value(value) AS value, any_value(source) AS source,
+        any_value(capture) AS capture, min(jurisdiction || '/' || entity) AS owner FROM known GROUP BY token, field"""
+    owners = "SELECT DISTINCT token, field, jurisdiction, entity, true AS owned FROM known"
+    unproven = f"SELECT source, field, capture, bool_or(tried) AS tried FROM {failed} GROUP BY ALL"
     db.rows(
-        f"""CREATE TEMP TABLE cells AS SELECT d.*, any_value(k.source) AS source, CASE
-            WHEN count(k.token) = 0 THEN 'its token leads to no claim of this field'
-            WHEN NOT bool_or({same}) THEN 'its token says "' || any_value(k.value) || '"'
-            WHEN NOT bool_or((k.jurisdiction, k.entity) = (d.jurisdiction, d.entity))
-                THEN 'its token belongs to ' || any_value(k.jurisdiction || '/' || k.entity)
-            WHEN bool_or(f.tried) THEN 'its claim does not replay from the stored bytes'
-            WHEN count(f.field) > 0 THEN '{UNCHECKED}' END AS problem
-        FROM drawn d LEFT JOIN known k ON (k.token, k.field) = (d.token, d.field)
-        LEFT JOIN {failed} f ON (f.source, f.field, f.capture) = (k.source, k.field, k.capture)
-        GROUP BY d.n, d.jurisdiction, d.entity, d.field, d.value, d.token"""
+        f"""CREATE TEMP TABLE cells AS SELECT d.*, k.source, CASE
+            WHEN k.token IS NULL THEN 'its token leads to no claim of this field'
+            WHEN NOT ({same}) THEN 'its token says "' || k.value || '"'
+            WHEN owned IS NULL THEN 'its token belongs to ' || coalesce(k.owner, 'no entity')
+            WHEN f.tried THEN 'its claim does not replay from the stored bytes'
+            WHEN NOT f.tried THEN '{UNCHECKED}' END AS problem
+        FROM drawn d LEFT JOIN ({claim}) k ON (k.token, k.field) = (d.token, d.field)
+        LEFT JOIN ({owners}) o
+            ON (o.token, o.field, o.jurisdiction, o.entity) = (d.token, d.field, d.jurisdiction, d.entity)
+        LEFT JOIN ({unproven}) f ON (f.source, f.field, f.capture) = (k.source, k.field, k.capture)"""
     )
 
 
@@ -93,7 +98,7 @@ def _reattached(db: Database, pasts: Sequence[Moment]) -> Iterator[_Row]:
     """A claim is also about any entity that a match or a merge ever attached it to."""
     dates = {pasts[0].as_of, START_OF_TIME, *(d.effective for d in pasts[0].decisions.all if d.effective)}
     views = [past.on(date).decisions for past in pasts if past.state.decisions for date in dates]
-    strays = "SELECT k.* FROM known k JOIN drawn d USING (token) WHERE k.entity <> d.entity"
+    strays = "SELECT * FROM known WHERE token IN (SELECT token FROM drawn ANTI JOIN known USING (token, entity))"
     for row in db.table(strays).to_pylist() if views else ():
         attached = {view.attach(row["source"], row["jurisdiction"], row["key"], row["entity"]) for view in views}
         yield from (row | {"entity": entity} for entity in attached if entity)

@@ -23,6 +23,8 @@ from muniment.work import Progress
 
 _Link = tuple[int, str, str | None]
 """A record's index, an entity, and the share of it that is overlapped."""
+_SHAPES = 16_384
+"""How many entities' shapes are in memory at once."""
 _VALUE, _ORIGIN = quoted(f"{MATCHED}.value"), quoted(f"{MATCHED}.origin")
 
 
@@ -75,7 +77,7 @@ def find_links(against: Moment, source: Source, via: Via) -> pa.Table:
     )
     # A point or an address is of one entity. If several could be meant, a person must say which.
     several = Counter(record for record, _, share in found if share is None)
-    own = records.take(pa.array([link[0] for link in found], pa.int64()))
+    own = records.drop_columns("value").take(pa.array([link[0] for link in found], pa.int64()))
     columns = [
         texts(link[1] for link in found),
         texts(link[2] for link in found),
@@ -89,7 +91,8 @@ def _by_place(shapes: pa.Array, batches: Iterable[tuple[pa.Array, pa.Array]], vi
     from muniment.rules.overlay import Overlay
 
     overlay = Overlay(shapes, via.min_overlap or 0)
-    for ids, values in batches:
+    pieces = ((i[n : n + _SHAPES], v[n : n + _SHAPES]) for i, v in batches for n in range(0, len(i), _SHAPES))
+    for ids, values in pieces:
         records, entities, shares = overlay.meet(values)
         written = (None if share is None else f"{share:g}" for share in shares)
         yield from zip(records, ids.take(pa.array(entities, pa.int64())).to_pylist(), written, strict=True)
