@@ -106,6 +106,12 @@ def test_diff_tells_a_new_map_from_a_redrawn_lot(mapped):
     assert (mapped.why(token).status, mapped.replay_all().ok) == ("ended", True)
 
 
+def test_a_districts_token_is_explained_for_a_lot_that_it_covers(mapped):
+    answer = mapped.why(mapped.tokens("zone")["d"])
+    assert (answer.entity, answer.status, answer.match.entities) == ("j/c", "preferred", 3)
+    assert "one of the 3 entities" in mapped.cli("why", answer.token).stdout
+
+
 def test_the_audit_refuses_a_districts_token_on_a_lot_outside_it(mapped):
     delivery = mapped.folder / "delivery.csv"
     mapped.export(delivery, fields=["zone"])

@@ -14,7 +14,7 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import TABLE_SPAN, TRUNCATED, Convention, Exchange, File, Mapping, Source, Table
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
-from muniment.resolve.links import targets
+from muniment.resolve.links import count_links, targets
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import Record, Trail
 
@@ -202,7 +202,8 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
             *(describe(against, entity, c) for c in theirs),
         ]
         least = f", overlapping at least {via.min_overlap:g}" if via.min_overlap and record.confidence else ""
-        return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims)
+        shared = count_links(dossier.moment.blobs, source, record.origin(MATCHED))
+        return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims, entities=shared)
     term = rule.entity or rule.key
     assert term
     columns = term.expression or ", ".join(names[0] for names in term.attributes)

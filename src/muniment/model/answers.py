@@ -77,6 +77,8 @@ class MatchInfo(Answer, frozen=True):
     confidence: str
     claims: list["Why"] = []
     """For a match by place or address: the record's, then the entity's."""
+    entities: int | None = None
+    """For such a match, how many entities the record attaches to. They share its tokens."""
 
 
 class Selection(Answer, frozen=True):

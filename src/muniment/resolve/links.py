@@ -30,6 +30,11 @@ def read_links(blobs: Blobs, source: Source, *, ambiguous: bool = False) -> pa.T
     return links.filter(pc.equal(links["ambiguous"], ambiguous))
 
 
+def count_links(blobs: Blobs, source: Source, origin: int) -> int:
+    links = read_links(blobs, source)
+    return len(links.filter(pc.equal(links["origin"], origin)))
+
+
 def targets(moment: Moment, jurisdiction: str) -> Moment:
     """What records are matched against: the latest values of the sources that name their entities themselves."""
     refs = (ref for ref in moment.state.sources if ref.jurisdiction == jurisdiction)

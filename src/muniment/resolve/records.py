@@ -50,7 +50,8 @@ def _links(
 ) -> dict[int, list[tuple[str, str | None]]]:
     links, found = read_links(blobs, source), dict[int, list[tuple[str, str | None]]]()
     links = links if entities is None else links.filter(among("entity", texts(entities))(links))
-    for link in links.filter(keys(links)).to_pylist():
+    # The largest share first, since the first stands in for all where only a token is given.
+    for link in sorted(links.filter(keys(links)).to_pylist(), key=lambda link: -float(link["share"] or 1)):
         found.setdefault(link["origin"], []).append((link["entity"], link["share"]))
     return found
 
