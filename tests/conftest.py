@@ -12,7 +12,7 @@ from standin import Server
 
 from muniment import Project
 from muniment.cli import app
-from muniment.model.state import ReadOptions
+from muniment.model.layout import ReadOptions
 from muniment.read.reading import open_reading
 
 ROOT = Path(__file__).resolve().parent.parent

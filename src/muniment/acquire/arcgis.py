@@ -15,7 +15,7 @@ from muniment.acquire.http import BusyError, Client, RefusalError, failure
 from muniment.acquire.paging import Pages
 from muniment.acquire.plan import Fetched, Plan
 from muniment.errors import FetchError
-from muniment.model.state import Exchange
+from muniment.model.captures import Exchange
 
 _DEFAULT_PAGE, _SMALLEST_PAGE, _MOST_RANGES = 1000, 50, 200_000
 

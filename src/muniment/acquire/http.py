@@ -17,7 +17,7 @@ from muniment.acquire.journal import Journal
 from muniment.errors import FetchError, MunimentError
 from muniment.model import clock
 from muniment.model.canonical import version_of
-from muniment.model.state import Exchange
+from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
 from muniment.version import __version__
 

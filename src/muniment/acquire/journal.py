@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from muniment.model.canonical import short, version_of
-from muniment.model.state import Exchange
+from muniment.model.captures import Exchange
 from muniment.store.folder import ABANDONED_AFTER, Folder
 
 

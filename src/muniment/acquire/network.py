@@ -11,7 +11,7 @@ from muniment.acquire.http import Client, Manners
 from muniment.acquire.offer import Offer, put_list
 from muniment.acquire.plan import Plan
 from muniment.markup import parse_page
-from muniment.model.state import Exchange
+from muniment.model.captures import Exchange
 from muniment.project.settings import SourceSettings
 from muniment.store import Store
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from muniment.model.state import File, Origin
+from muniment.model.captures import File, Origin
 from muniment.store.blobs import Blobs
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from muniment.model.state import MEMBER_SPAN, TABLE_SPAN, Exchange
+from muniment.model.captures import Exchange
+from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.work import Progress
 
 MAX_PAGES = TABLE_SPAN // MEMBER_SPAN

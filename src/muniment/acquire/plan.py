@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from muniment.acquire.http import Client
 from muniment.acquire.journal import Journal
-from muniment.model.state import Exchange, Origin
+from muniment.model.captures import Exchange, Origin
 from muniment.store.folder import Folder
 from muniment.work import Progress, quietly
 

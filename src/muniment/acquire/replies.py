@@ -4,7 +4,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from muniment.model.state import Exchange
+from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from muniment.acquire.http import Client, RefusalError, failure
 from muniment.acquire.paging import Pages
 from muniment.acquire.plan import Fetched, Plan
-from muniment.model.state import Exchange
+from muniment.model.captures import Exchange
 from muniment.project.urls import DATASET
 
 _DEFAULT_PAGE = 10_000

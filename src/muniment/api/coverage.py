@@ -9,9 +9,11 @@ from muniment.acquire.file import acquire
 from muniment.acquire.offer import Offer
 from muniment.errors import FetchError, InputError, MunimentError, suggest
 from muniment.model.answers import Resting
+from muniment.model.captures import Capture
+from muniment.model.layout import ReadOptions
 from muniment.model.names import BOX, LABEL, find_column
 from muniment.model.reports import Coverage, Problem, Sources
-from muniment.model.state import Capture, Definition, ReadOptions, Source
+from muniment.model.state import Definition, Source
 from muniment.project import load
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.proof.findings import Trust

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Self
 from muniment.acquire.file import acquire
 from muniment.acquire.offer import Offer
 from muniment.errors import FetchError
+from muniment.model.captures import Origin
 from muniment.model.reports import Held
-from muniment.model.state import Origin, Source
+from muniment.model.state import Source
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.store import Store
 from muniment.work import Progress

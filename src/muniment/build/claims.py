@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from muniment.columns import NO_TEXT, PART_ROWS, Cells, filled, whole
 from muniment.engine import Database
 from muniment.errors import MunimentError
-from muniment.model.state import TABLE_SPAN, Convention, Definition, Source, Tally
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Convention, Definition, Source, Tally
 from muniment.resolve.live import live_rows, stored_rows
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted

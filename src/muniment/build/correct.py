@@ -11,9 +11,9 @@ from muniment.build.reviews import said_of
 from muniment.columns import trimmed
 from muniment.errors import InputError, MunimentError, NotFoundError, StaleError, suggest
 from muniment.model.decisions import Correction, Decision
+from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import find_column
 from muniment.model.runs import Named
-from muniment.model.state import MEMBER_SPAN, ReadOptions
 from muniment.read.reading import open_reading
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import candidates

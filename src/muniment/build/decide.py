@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from muniment.build.project import moment_of, settled
 from muniment.build.series import Verdicts, advance
 from muniment.errors import InputError, NotFoundError
+from muniment.model.captures import Capture
 from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.model.runs import Run
-from muniment.model.state import Capture, Source
+from muniment.model.state import Source
 from muniment.resolve.dossier import Entity
 from muniment.resolve.find import find_captures, find_entity
 from muniment.resolve.moment import Moment, find_run

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from muniment.errors import nearest
+from muniment.model.captures import Guards
 from muniment.model.names import fold
-from muniment.model.state import Definition, Guards, Table
+from muniment.model.state import Definition, Table
 
 
 def objections(definition: Definition, table: Table, before: Table | None) -> list[str]:

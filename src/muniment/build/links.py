@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from muniment.columns import texts, whole
 from muniment.engine import Database
 from muniment.model.canonical import version_of
+from muniment.model.layout import TABLE_SPAN
 from muniment.model.rules import MATCHED, Via
-from muniment.model.state import TABLE_SPAN, Links, Source
+from muniment.model.state import Links, Source
 from muniment.resolve.links import LINKS, targets
 from muniment.resolve.live import live_rows, stored_rows
 from muniment.resolve.moment import Moment

@@ -13,7 +13,8 @@ from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
 from muniment.errors import InputError
 from muniment.model import clock
-from muniment.model.state import Capture, Definition, Field, Source, State
+from muniment.model.captures import Capture
+from muniment.model.state import Definition, Field, Source, State
 from muniment.project.load import FILE
 from muniment.project.settings import ProjectSettings
 from muniment.resolve.moment import Moment

@@ -7,9 +7,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from muniment.errors import InputError
+from muniment.model.captures import Capture
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions import Correction, Decision, Review, Said
-from muniment.model.state import Capture, State
+from muniment.model.state import State
 from muniment.resolve.decisions import Corrected
 from muniment.resolve.dossier import Dossier
 from muniment.resolve.moment import Moment

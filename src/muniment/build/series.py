@@ -11,9 +11,10 @@ from muniment.build.tabulate import Tabulator
 from muniment.engine import Database
 from muniment.errors import InputError, UnreadableError, suggest
 from muniment.model.canonical import version_of
+from muniment.model.captures import Capture, Hold, occurrences
 from muniment.model.decisions import Decision
 from muniment.model.rules import MATCHED
-from muniment.model.state import Capture, Definition, Hold, Source, Summary, Table, occurrences
+from muniment.model.state import Definition, Source, Summary, Table
 from muniment.read import versions
 from muniment.resolve.live import live_rows
 from muniment.rules.convention import AmbiguousError

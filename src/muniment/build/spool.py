@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 
 from muniment.columns import blanks, in_parts, whole
 from muniment.errors import MunimentError, UnreadableError, suggest
+from muniment.model.captures import Capture
+from muniment.model.layout import locate
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Term, Type
-from muniment.model.state import Capture, Definition, Table, locate
+from muniment.model.state import Definition, Table
 from muniment.read.header import is_unnamed
 from muniment.read.members import files_of
 from muniment.read.protocol import Nature

@@ -19,7 +19,8 @@ from muniment.build.spool import Spool, make_spool
 from muniment.columns import whole
 from muniment.errors import MunimentError
 from muniment.model.canonical import version_of
-from muniment.model.state import Capture, Column, Convention, Definition, Source, Table, Tally
+from muniment.model.captures import Capture
+from muniment.model.state import Column, Convention, Definition, Source, Table, Tally
 from muniment.read import versions
 from muniment.read.protocol import Nature
 from muniment.rules.convention import AmbiguousError

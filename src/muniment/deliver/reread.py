@@ -10,9 +10,10 @@ from muniment.columns import blanks
 from muniment.deliver.export import as_written
 from muniment.deliver.typed import text_schema
 from muniment.errors import InputError, suggest
+from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
 from muniment.model.rules import NUMERIC
-from muniment.model.state import Field, ReadOptions
+from muniment.model.state import Field
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import open_reading
 from muniment.rules import types

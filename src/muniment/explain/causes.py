@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.columns import texts, whole
-from muniment.model.state import TABLE_SPAN, Source
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Source
 from muniment.resolve.links import read_links
 from muniment.resolve.moment import Moment
 from muniment.store.blobs import Blobs

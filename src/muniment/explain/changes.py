@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from muniment.columns import texts
 from muniment.explain.causes import Difference
-from muniment.model.state import TABLE_SPAN
+from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import contenders
 from muniment.resolve.settle import DETAILS, Contest, Settled

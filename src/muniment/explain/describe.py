@@ -8,10 +8,12 @@ from muniment.acquire.replies import read_index
 from muniment.columns import texts, trimmed
 from muniment.explain.record_url import link_of
 from muniment.model.answers import CaptureInfo, DecisionInfo, FileInfo, Locator, MatchInfo, RuleInfo, TableInfo, Why
+from muniment.model.captures import Exchange, File
 from muniment.model.decisions import Decision
+from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import BOX
 from muniment.model.rules import MATCHED
-from muniment.model.state import TABLE_SPAN, TRUNCATED, Convention, Exchange, File, Mapping, Source, Table
+from muniment.model.state import TRUNCATED, Convention, Mapping, Source, Table
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.links import count_links, targets

@@ -12,7 +12,7 @@ from muniment.engine import Database
 from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference
 from muniment.explain.changes import CHANGES, changes
 from muniment.model.answers import Change, Diff, FieldChanges, Side
-from muniment.model.state import TABLE_SPAN
+from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.moment import Moment
 from muniment.sql import limited, literal, literals
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from muniment.acquire.replies import read_index
 from muniment.errors import InputError, NotFoundError
 from muniment.explain.describe import file_of
-from muniment.model.state import TABLE_SPAN, File
+from muniment.model.captures import File
+from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_captures, find_claim
 from muniment.resolve.moment import Moment

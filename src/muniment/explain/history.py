@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from muniment.explain.describe import last_confirmed, stretch_end
 from muniment.model.answers import Ending, History, Span
 from muniment.model.clock import day_of
-from muniment.model.state import TABLE_SPAN
+from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import find_entity

@@ -7,7 +7,8 @@ from pathlib import PurePath
 from muniment.engine import Database
 from muniment.errors import NotFoundError, suggest
 from muniment.model.answers import FieldImpact, Impact, Resting
-from muniment.model.state import TABLE_SPAN, Mapping, Source
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Mapping, Source
 from muniment.resolve.claim_sql import Narrowing, claims_ever
 from muniment.resolve.find import find_captures
 from muniment.resolve.moment import Moment

@@ -9,8 +9,9 @@ from muniment.explain.describe import describe, describe_capture, describe_decis
 from muniment.explain.history import spans
 from muniment.model.answers import RecordInfo, Retirement, Selection, Shown, Silence, Why
 from muniment.model.decisions import Decision
+from muniment.model.layout import TABLE_SPAN
 from muniment.model.rules import MATCHED
-from muniment.model.state import TABLE_SPAN, Source
+from muniment.model.state import Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim
 from muniment.resolve.dossier import Dossier, Entity

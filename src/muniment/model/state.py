@@ -3,8 +3,7 @@
 It holds names, counts and addresses. Values stay in the blobs that it names. docs/store.md is the specification.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -12,147 +11,12 @@ import msgspec
 from msgspec.structs import replace
 
 from muniment.model.canonical import Frozen
-from muniment.model.clock import END_OF_TIME, day_of
+from muniment.model.captures import Capture, Guards, Origin
+from muniment.model.layout import Layout, ReadOptions, locate
 from muniment.model.names import Attribute
 from muniment.model.rules import MATCHED, MatchRule, Rule, Type
 
-MEMBER_SPAN = 10**9
-"""A position is `member * MEMBER_SPAN + line`, counting a capture's members from 0."""
-TABLE_SPAN = 10**14
-"""An origin is `table * TABLE_SPAN + position`, counting a source's tables from 0."""
-
-
 TRUNCATED = "the file says that the server had more"
-
-
-class ReadOptions(Frozen, frozen=True):
-    """What a user may settle when a file is ambiguous."""
-
-    encoding: str | None = None
-    separator: str | None = None
-    quote: str | None = None
-    sheet: str | None = None
-    layer: str | None = None
-    member: str | None = None
-    pattern: str | None = None
-    """For a PDF: a regular expression whose named groups are the columns."""
-    spans: tuple[tuple[str, int, int], ...] = ()
-    """For fixed-width text: each column's name, and its first and last character, from 1."""
-    skip_lines: int | None = None
-
-
-class Layout(ReadOptions, frozen=True):
-    """What a reader chose for one member of a capture. Replay reads with the same choices."""
-
-    counts: Literal["line", "row", "feature", "match"] = "line"
-    header: int | None = None
-    width: int | None = None
-    padded: bool = False
-    paged: bool = False
-    """Its positions count pages, where others count members."""
-    note: str | None = None
-    """Why a choice was made, where the file gave reason to doubt it."""
-    numbers: tuple[str, ...] = ()
-    """The columns that a service compares as numbers."""
-
-
-def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:
-    index, number = divmod(position, MEMBER_SPAN)
-    layout = layouts[0 if layouts[0].paged else index]
-    where: dict[str, int | str | None] = {"member": layout.member, "sheet": layout.sheet}
-    found = {"page": index + 1 if layout.paged else None, layout.counts: number} | where
-    return {name: given for name, given in found.items() if given}
-
-
-class Origin(Frozen, frozen=True):
-    """Where a network source is fetched from. Credentials are named, never held."""
-
-    kind: Literal["url", "arcgis", "socrata"]
-    urls: tuple[str, ...]
-    filter: str | None = None
-    query: tuple[tuple[str, str], ...] = ()
-
-
-class File(Frozen, frozen=True):
-    """One of the files or pages of a capture that has several. The capture's own blob is the list of these."""
-
-    name: str
-    address: str
-
-
-class Exchange(Frozen, frozen=True):
-    """One request and its reply. A capture's envelope is the list of these."""
-
-    name: str
-    address: str
-    size: int
-    time: str
-    method: str
-    url: str
-    loaded_url: str
-    headers: dict[str, str]
-    body: str | None = None
-    canonical_url: str | None = None
-
-
-class Guards(Frozen, frozen=True):
-    """How far a new publication may differ from its predecessor before it is held."""
-
-    vanished: float = 0.1
-    blank_rise: float = 0.2
-    min_records: int = 10
-
-
-class Hold(Frozen, frozen=True):
-    reasons: tuple[str, ...]
-    basis: str
-    """What it was judged against. It is judged again when that changes."""
-    readable: bool = True
-
-
-class Capture(Frozen, frozen=True):
-    number: int
-    """Its place among its source's captures in the order of recording, from 0."""
-    address: str
-    name: str
-    size: int
-    collected: str
-    acquirer: str
-    run: int
-    published: str | None = None
-    occurrence: int = 0
-    complete: bool = True
-    status: Literal["new", "accepted", "held", "replaced", "dropped", "withdrawn"] = "new"
-    """`replaced` by a reissue; `dropped` when the project stopped offering it before it was accepted."""
-    passed: bool = False
-    """It has passed the guards, and is not put to them again."""
-    hold: Hold | None = None
-    by: str | None = None
-    """For one without a date, that of a later capture which was given its own afterwards."""
-    listed: bool = False
-    """Its blob lists several files."""
-    origin: Origin | None = None
-    envelope: str | None = None
-    shortfall: str | None = None
-    """Why what was fetched is not the whole."""
-
-    @property
-    def date(self) -> str:
-        return self.published or min(day_of(self.collected), self.by or END_OF_TIME)
-
-    @property
-    def order(self) -> tuple[str, int]:
-        """Its place in the series."""
-        return self.date, self.number
-
-
-def occurrences(captures: Sequence[Capture]) -> dict[int, int]:
-    """For each capture's number, how many before it in the series have its address."""
-    seen, found = Counter[str](), {}
-    for capture in sorted(captures, key=lambda capture: capture.order):
-        found[capture.number] = seen[capture.address]
-        seen[capture.address] += 1
-    return found
 
 
 class Tally(Frozen, frozen=True):

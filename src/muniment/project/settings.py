@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from muniment.model.captures import Guards, Origin
+from muniment.model.layout import ReadOptions
 from muniment.model.rules import Type
-from muniment.model.state import Guards, Origin, ReadOptions
 
 Text = Annotated[str, Meta(min_length=1)]
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]

@@ -14,8 +14,9 @@ from muniment.build.spool import make_spool
 from muniment.columns import texts, whole
 from muniment.errors import MunimentError
 from muniment.model import tokens
+from muniment.model.layout import TABLE_SPAN
 from muniment.model.reports import Problem
-from muniment.model.state import TABLE_SPAN, Source
+from muniment.model.state import Source
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.replay_tables import first_claims
 from muniment.proof.verify import misdescribed, mismeasured

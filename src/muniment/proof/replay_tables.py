@@ -16,9 +16,10 @@ from muniment.acquire.replies import Replies
 from muniment.build.links import find_links
 from muniment.build.tabulate import Tabulator
 from muniment.errors import MunimentError
+from muniment.model.layout import TABLE_SPAN
 from muniment.model.reports import Problem
 from muniment.model.rules import MATCHED
-from muniment.model.state import TABLE_SPAN, Source, Table
+from muniment.model.state import Source, Table
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.verify import misdescribed
 from muniment.resolve.links import targets

@@ -15,8 +15,9 @@ from typing import TypeVar
 from muniment.acquire.replies import read_index
 from muniment.errors import DamageError
 from muniment.model.canonical import version_of
+from muniment.model.captures import File, occurrences
 from muniment.model.reports import Problem, Verified
-from muniment.model.state import File, Mapping, Source, occurrences
+from muniment.model.state import Mapping, Source
 from muniment.store import MARKER, Store
 from muniment.work import in_parallel
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
+from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import LABEL
-from muniment.model.state import Layout, ReadOptions
 from muniment.read.header import name_columns
 from muniment.read.pages import decode, metadata_and_pages, page_batches, text_of
 from muniment.read.protocol import GEOMETRY, NUMBERS, Batch, Member, Nature, Sheet, asked_for

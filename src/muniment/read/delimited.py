@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from muniment.columns import filled, may_hold, trimmed, whole
 from muniment.errors import UnreadableError
-from muniment.model.state import Layout, ReadOptions
+from muniment.model.layout import Layout, ReadOptions
 from muniment.read.header import SAMPLE_ROWS, filled_count, find_header, name_columns
 from muniment.read.protocol import Batch, Member, Row, Sheet, batches_of, hits
 from muniment.read.text import detect_encoding, open_text, refuse_markup

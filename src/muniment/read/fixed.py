@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.columns import NO_TEXT, filled, texts
-from muniment.model.state import Layout, ReadOptions
+from muniment.model.layout import Layout, ReadOptions
 from muniment.read.protocol import Batch, Member, Sheet
 from muniment.read.text import detect_encoding, open_text, refuse_markup
 

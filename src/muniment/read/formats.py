@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from muniment.model.state import ReadOptions
+from muniment.model.layout import ReadOptions
 from muniment.read.protocol import Member
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}

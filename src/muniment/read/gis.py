@@ -16,7 +16,7 @@ import pyogrio
 import pyogrio.errors
 
 from muniment.errors import UnreadableError, suggest
-from muniment.model.state import Layout, ReadOptions
+from muniment.model.layout import Layout, ReadOptions
 from muniment.read.arrow_text import as_text, natures_of
 from muniment.read.header import name_columns
 from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, choose

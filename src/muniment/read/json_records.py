@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from muniment.columns import blanks, texts
 from muniment.errors import UnreadableError, suggest
+from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
-from muniment.model.state import Layout, ReadOptions
 from muniment.read.geojson import features_of
 from muniment.read.header import MAX_COLUMNS
 from muniment.read.json_text import MAX_DEPTH, TRUNCATION_FLAG, Repeated, decode_as_written, decode_document

@@ -9,7 +9,7 @@ import msgspec
 
 from muniment.errors import UnreadableError
 from muniment.markup import parse_page
-from muniment.model.state import Layout, ReadOptions
+from muniment.model.layout import Layout, ReadOptions
 from muniment.read.json_text import MAX_DEPTH, decode_as_written
 from muniment.read.protocol import NUMBERS, Member, Row, Sheet, batches_of
 from muniment.read.text import detect_encoding, open_text

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
-from muniment.model.state import Capture, File, ReadOptions
+from muniment.model.captures import Capture, File
+from muniment.model.layout import ReadOptions
 from muniment.read.containers import Unpacker
 from muniment.read.formats import JSON_SUFFIXES
 from muniment.read.protocol import Member

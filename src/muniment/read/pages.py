@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from muniment.columns import texts
 from muniment.errors import UnreadableError
-from muniment.model.state import MEMBER_SPAN
+from muniment.model.layout import MEMBER_SPAN
 from muniment.read.json_text import compact
 from muniment.read.protocol import Batch
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from muniment.errors import UnreadableError
-from muniment.model.state import Layout, ReadOptions
+from muniment.model.layout import Layout, ReadOptions
 from muniment.read.arrow_text import as_text, natures_of
 from muniment.read.header import name_columns
 from muniment.read.protocol import Batch, Member, Nature, Sheet

@@ -13,8 +13,8 @@ from typing import Any
 import pypdfium2
 
 from muniment.errors import InputError, UnreadableError
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import BOX
-from muniment.model.state import MEMBER_SPAN, Layout, ReadOptions
 from muniment.read.protocol import Member, Row, Sheet, batches_of
 
 MAX_PAGES = 10_000

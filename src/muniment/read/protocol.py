@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from muniment.columns import texts
 from muniment.errors import UnreadableError
+from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
-from muniment.model.state import Layout, ReadOptions
 
 GEOMETRY = "geometry"
 """What a layer's shapes are called, whatever its format calls them."""

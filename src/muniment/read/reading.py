@@ -10,8 +10,8 @@ import msgspec
 import pyarrow.compute as pc
 
 from muniment.errors import MunimentError, UnreadableError
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column, fold
-from muniment.model.state import MEMBER_SPAN, Layout, ReadOptions
 from muniment.read import versions
 from muniment.read.formats import recognise
 from muniment.read.members import Files, find_members, unpack

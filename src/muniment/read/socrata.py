@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from muniment.model.state import Layout, ReadOptions
+from muniment.model.layout import Layout, ReadOptions
 from muniment.read.pages import decode, metadata_and_pages, page_batches, text_of
 from muniment.read.protocol import NUMBERS, Batch, Member, Nature, Sheet
 

@@ -9,7 +9,7 @@ from itertools import islice
 import python_calamine as calamine
 
 from muniment.errors import UnreadableError, suggest
-from muniment.model.state import Layout, ReadOptions
+from muniment.model.layout import Layout, ReadOptions
 from muniment.read.header import SAMPLE_ROWS, filled_count, find_header, name_columns
 from muniment.read.protocol import NUMBERS, Member, Row, Sheet, batches_of, choose
 

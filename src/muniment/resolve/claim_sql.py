@@ -6,8 +6,9 @@ from functools import partial
 import pyarrow as pa
 
 from muniment.engine import Database
+from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.runs import Run
-from muniment.model.state import MEMBER_SPAN, TABLE_SPAN, Field, Source
+from muniment.model.state import Field, Source
 from muniment.resolve.live import stored_rows
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import attached_rows, linked_rows, preferred_batches, schema_of, with_links

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from muniment.model import tokens
 from muniment.model.decisions import Decision
-from muniment.model.state import TABLE_SPAN, Mapping, Source
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Mapping, Source
 from muniment.resolve.records import Record
 
 

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 
 from muniment.errors import InputError, NotFoundError
 from muniment.model import tokens
-from muniment.model.state import Capture, Source
+from muniment.model.captures import Capture
+from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.moment import Moment

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from muniment.model import tokens
-from muniment.model.state import TABLE_SPAN, Mapping, Source
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Mapping, Source
 from muniment.resolve.claims import context_of
 from muniment.sql import literal, pick, quoted
 from muniment.store.tables import raw_name

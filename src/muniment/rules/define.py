@@ -9,6 +9,8 @@ from msgspec.structs import asdict, replace
 
 from muniment.errors import InputError, suggest
 from muniment.model.canonical import version_of
+from muniment.model.captures import Guards
+from muniment.model.layout import ReadOptions
 from muniment.model.names import BOX, LABEL, PLACEHOLDER, Attribute
 from muniment.model.rules import (
     ENGINE,
@@ -24,7 +26,7 @@ from muniment.model.rules import (
     Type,
     Via,
 )
-from muniment.model.state import Definition, Field, Guards, Mapping, ReadOptions
+from muniment.model.state import Definition, Field, Mapping
 from muniment.project import settings as s
 from muniment.project.load import within
 from muniment.rules import dates, expressions, lookup, numbers, python_code, rates, types, units

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from muniment.columns import Cells, blanks, filled, texts, trimmed
 from muniment.errors import InputError, suggest
+from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Lookup
-from muniment.model.state import MEMBER_SPAN, ReadOptions
 from muniment.read.reading import Reading, open_reading
 from muniment.store.blobs import Blobs
 from muniment.work import scratch

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from muniment.columns import RefusedError, texts
 from muniment.errors import InputError, MunimentError
+from muniment.model.layout import ReadOptions
 from muniment.model.names import Attribute
 from muniment.model.rules import Rates, Type
-from muniment.model.state import ReadOptions
 from muniment.rules import types
 from muniment.rules.lookup import TableRows, read_table
 from muniment.store.blobs import Blobs

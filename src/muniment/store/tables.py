@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from muniment.model.state import TABLE_SPAN, Definition, Table
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Definition, Table
 from muniment.store.blobs import Blobs
 from muniment.work import in_order
 

@@ -1,0 +1,99 @@
+"""A capture: where it came from, what it is made of, and whether it was let in."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from muniment.model.canonical import Frozen
+from muniment.model.clock import END_OF_TIME, day_of
+
+
+class Origin(Frozen, frozen=True):
+    """Where a network source is fetched from. Credentials are named, never held."""
+
+    kind: Literal["url", "arcgis", "socrata"]
+    urls: tuple[str, ...]
+    filter: str | None = None
+    query: tuple[tuple[str, str], ...] = ()
+
+
+class File(Frozen, frozen=True):
+    """One of the files or pages of a capture that has several. The capture's own blob is the list of these."""
+
+    name: str
+    address: str
+
+
+class Exchange(Frozen, frozen=True):
+    """One request and its reply. A capture's envelope is the list of these."""
+
+    name: str
+    address: str
+    size: int
+    time: str
+    method: str
+    url: str
+    loaded_url: str
+    headers: dict[str, str]
+    body: str | None = None
+    canonical_url: str | None = None
+
+
+class Guards(Frozen, frozen=True):
+    """How far a new publication may differ from its predecessor before it is held."""
+
+    vanished: float = 0.1
+    blank_rise: float = 0.2
+    min_records: int = 10
+
+
+class Hold(Frozen, frozen=True):
+    reasons: tuple[str, ...]
+    basis: str
+    """What it was judged against. It is judged again when that changes."""
+    readable: bool = True
+
+
+class Capture(Frozen, frozen=True):
+    number: int
+    """Its place among its source's captures in the order of recording, from 0."""
+    address: str
+    name: str
+    size: int
+    collected: str
+    acquirer: str
+    run: int
+    published: str | None = None
+    occurrence: int = 0
+    complete: bool = True
+    status: Literal["new", "accepted", "held", "replaced", "dropped", "withdrawn"] = "new"
+    """`replaced` by a reissue; `dropped` when the project stopped offering it before it was accepted."""
+    passed: bool = False
+    """It has passed the guards, and is not put to them again."""
+    hold: Hold | None = None
+    by: str | None = None
+    """For one without a date, that of a later capture which was given its own afterwards."""
+    listed: bool = False
+    """Its blob lists several files."""
+    origin: Origin | None = None
+    envelope: str | None = None
+    shortfall: str | None = None
+    """Why what was fetched is not the whole."""
+
+    @property
+    def date(self) -> str:
+        return self.published or min(day_of(self.collected), self.by or END_OF_TIME)
+
+    @property
+    def order(self) -> tuple[str, int]:
+        """Its place in the series."""
+        return self.date, self.number
+
+
+def occurrences(captures: Sequence[Capture]) -> dict[int, int]:
+    """For each capture's number, how many before it in the series have its address."""
+    seen, found = Counter[str](), {}
+    for capture in sorted(captures, key=lambda capture: capture.order):
+        found[capture.number] = seen[capture.address]
+        seen[capture.address] += 1
+    return found

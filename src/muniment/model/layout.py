@@ -1,0 +1,50 @@
+"""How a capture is read, and where in it a record is."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from muniment.model.canonical import Frozen
+
+MEMBER_SPAN = 10**9
+"""A position is `member * MEMBER_SPAN + line`, counting a capture's members from 0."""
+TABLE_SPAN = 10**14
+"""An origin is `table * TABLE_SPAN + position`, counting a source's tables from 0."""
+
+
+class ReadOptions(Frozen, frozen=True):
+    """What a user may settle when a file is ambiguous."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    quote: str | None = None
+    sheet: str | None = None
+    layer: str | None = None
+    member: str | None = None
+    pattern: str | None = None
+    """For a PDF: a regular expression whose named groups are the columns."""
+    spans: tuple[tuple[str, int, int], ...] = ()
+    """For fixed-width text: each column's name, and its first and last character, from 1."""
+    skip_lines: int | None = None
+
+
+class Layout(ReadOptions, frozen=True):
+    """What a reader chose for one member of a capture. Replay reads with the same choices."""
+
+    counts: Literal["line", "row", "feature", "match"] = "line"
+    header: int | None = None
+    width: int | None = None
+    padded: bool = False
+    paged: bool = False
+    """Its positions count pages, where others count members."""
+    note: str | None = None
+    """Why a choice was made, where the file gave reason to doubt it."""
+    numbers: tuple[str, ...] = ()
+    """The columns that a service compares as numbers."""
+
+
+def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:
+    index, number = divmod(position, MEMBER_SPAN)
+    layout = layouts[0 if layouts[0].paged else index]
+    where: dict[str, int | str | None] = {"member": layout.member, "sheet": layout.sheet}
+    found = {"page": index + 1 if layout.paged else None, layout.counts: number} | where
+    return {name: given for name, given in found.items() if given}
