@@ -120,7 +120,11 @@ def test_pages_in_a_folder_or_at_addresses_are_one_capture(town, server):
     town.build(refresh=True)
     assert town.why("b", "price").file.canonical_url == "https://homes.example/1"
     server.routes["/homes/b"] = Reply(listing(AGENT), headers={"Content-Type": "text/html"})
-    assert "without a schema.org offer" in town.build(refresh=True).held[0].reasons[0]
+    town.build(refresh=True)
+    assert (town.column("price"), town.replay_all().ok) == ({"a": "1"}, True)
+    server.routes["/homes/b"] = Reply(b"<html>Gone</html>", headers={"Content-Type": "text/html"})
+    town.build(refresh=True)
+    assert [item.reason for item in town.quarantine().items] == ["it is a web page without a schema.org offer"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

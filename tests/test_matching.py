@@ -112,6 +112,37 @@ def test_a_districts_token_is_explained_for_a_lot_that_it_covers(mapped):
     assert "one of the 3 entities" in mapped.cli("why", answer.token).stdout
 
 
+def test_a_redrawn_district_speaks_of_a_lot_from_when_it_meets_it(town):
+    releases = 'releases = { 2020-01-01 = "zones.geojson", 2022-01-01 = "later.geojson" }'
+    parcels(town, f'{releases}\nkey = "zone"\nplace = "geometry"\nfields.zone = "zone"')
+    zoned(town, 2)
+    zoned(town, 1, "later.geojson")
+    town.build()
+    assert [town.why(lot, "zone").effective for lot in "abc"] == ["2020-01-01", "2022-01-01", "2020-01-01"]
+    was, now = town.history("b", "zone").history
+    assert (was.value, was.last_confirmed, was.ended.date) == ("R1", "2020-01-01", "2022-01-01")
+    assert (now.value, now.first_stated, now.ended) == ("C2", "2022-01-01", None)
+
+
+def test_a_dated_merge_or_split_leaves_earlier_zoning_alone(mapped):
+    mapped.edit('path = "lots.csv"', 'releases = { 2019-01-01 = "lots.csv" }')
+    mapped.build()
+    before = mapped.column("zone", as_of="2024-01-01")
+    mapped.merge("a", "c", effective="2025-01-01", reason="a deed")
+    mapped.split("d", ["d1", "d2"], effective="2025-01-01", reason="a plat")
+    mapped.match("lots:d", "d1", reason="the house")
+    assert mapped.column("zone", as_of="2024-01-01") == before
+    assert before == {"a": "R1", "b": "R1", "c": "C2", "d": "C2", "e": None}
+    answer = mapped.why("c", "zone")
+    met = {claim.value: claim.match.claims[1].entity for claim in (answer, *answer.competing)}
+    assert (met, mapped.replay_all().ok, mapped.audit().ok) == ({"R1": "j/a", "C2": "j/c"}, True, True)
+
+
+def test_a_match_cannot_take_a_district_from_its_other_lots(mapped):
+    record = f"other:{mapped.why('a', 'zone').match.key}"
+    assert "lies over 2 entities" in mapped.cli("match", record, "e", "--reason", "x", status=2).stderr
+
+
 def test_the_audit_refuses_a_districts_token_on_a_lot_outside_it(mapped):
     delivery = mapped.folder / "delivery.csv"
     mapped.export(delivery, fields=["zone"])
@@ -193,9 +224,13 @@ def test_a_geocoders_replies_are_evidence_and_are_never_asked_for_again(town, se
     town.build(plan=True)
     assert server.requests == []
     server.interfere = lambda request: {"error": "over quota"} if len(server.requests) == 2 else None
-    assert "over quota" in town.cli("build", status=3).stderr
+    assert "over quota" in town.cli("build", status=3).stdout
+    assert town.why("a", "address").value == "110 South Street"
+    server.interfere = lambda request: {"status": "OVER_QUERY_LIMIT"} if len(server.requests) == 3 else None
+    assert "OVER_QUERY_LIMIT" in town.build().held[0].reasons[0]
     town.build()
-    assert [request.query["q"] for request in server.requests] == ["Mill & Oak", "${GEO_KEY}", "${GEO_KEY}"]
+    assert [request.query["q"] for request in server.requests] == ["Mill & Oak", *["${GEO_KEY}"] * 3]
+    assert "/search" in town.cli("why", "a", "price").stdout
     point = town.why("a", "price").match.claims[0]
     assert (point.value, town.reasons()) == ("POINT (0.5 0.25)", {"3": "the geocoder's reply has nothing at 0.lon"})
     town.evidence(point.rule.reply.address, town.folder / "reply")
@@ -206,7 +241,7 @@ def test_a_geocoders_replies_are_evidence_and_are_never_asked_for_again(town, se
         True,
         True,
         True,
-        3,
+        4,
     )
     digits = point.rule.reply.address[7:]
     (town.folder / ".muniment/blobs" / digits[:2] / f"{digits}.zst").unlink()

@@ -137,8 +137,31 @@ def test_a_lasting_failure_is_bounded_invisible_and_resumed(town, server):
     server.requests.clear()
     server.interfere = lambda request: None
     town.cli("build")
-    assert (len(server.pages()), town.column("zone")) == (2, ZONES | {"q": None})
+    assert (len(server.pages()), town.column("zone")) == (1 + 2, ZONES | {"q": None})
     assert not list((town.folder / ".muniment/drafts").iterdir())
+
+
+def test_a_fetch_starts_again_if_the_layer_changed_since_it_failed(town, server):
+    arcgis(town, server, layer := Layer(ROWS, cap=2))
+    nth_page(server, range(4, 99), Reply(status=404))
+    town.cli("build", status=3)
+    server.interfere = lambda request: None
+    layer.run("UPDATE t SET zone = 'new'")
+    town.build()
+    assert set(town.column("zone").values()) == {"new"}
+
+
+def test_add_takes_a_named_token_out_of_a_layers_url(town, server, monkeypatch):
+    monkeypatch.setenv("COUNTY", SECRET)
+    server.routes[LAYER] = Layer(ROWS)
+    town.add(server.url + LAYER + "?token=${COUNTY}", key="id", jurisdiction="j")
+    assert {request.headers["x-esri-authorization"] for request in server.requests} == {f"Bearer {SECRET}"}
+
+
+def test_a_build_says_when_it_leaves_the_network_alone(town, server):
+    assert "yet to be fetched" in arcgis(town, server, Layer(ROWS)).build(plan=True).warnings[0]
+    town.build()
+    assert "without --refresh" in town.build(limit=2).warnings[0]
 
 
 def test_a_fetch_is_not_resumed_once_the_layer_has_changed(town, server):

@@ -30,7 +30,7 @@ _LONGEST_GET = 2000
 _TELLING = ("etag", "last-modified", "date", "age", "link", "content-type", "content-disposition", "content-location")
 _TELLING_PREFIXES = ("x-soda2-", "x-socrata-requestid")
 _Take = Callable[[Iterator[bytes]], tuple[str, Any]]
-_AGAIN = "Nothing is lost: build again to carry on from here."
+_AGAIN = "Nothing is lost: run the same command again to carry on from here."
 
 
 class Manners(NamedTuple):
@@ -101,7 +101,7 @@ class Client:
             url = f"{url}?{query}"
         request = version_of(url, body)
         known = self.journal.get(request) if self.journal and resumable else None
-        if known and not self._blobs.problem(known.address):
+        if known and self.journal and self.journal.trusted and not self._blobs.problem(known.address):
             return known, _decode(self._blobs.get(known.address))
 
         def take(chunks: Iterator[bytes]) -> tuple[str, Any]:

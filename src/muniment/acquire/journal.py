@@ -14,8 +14,12 @@ from muniment.store.folder import ABANDONED_AFTER, Folder
 
 
 class Journal:
-    def __init__(self, folder: Folder, *subject: object) -> None:
-        """`subject` is whatever must be the same for earlier replies to be still good."""
+    def __init__(self, folder: Folder, *subject: object, trusted: bool = False) -> None:
+        """`subject` is whatever must be the same for earlier replies to be still good.
+
+        Many services give no sign of an edit, so until it is `trusted` a request is made again and compared.
+        """
+        self.trusted = trusted
         self._path = folder.root / "drafts" / f"journal-{short(version_of(*subject), 32)}"
         self._known: dict[str, Exchange] = {}
         with suppress(OSError):
@@ -29,8 +33,13 @@ class Journal:
         return self._known.get(request)
 
     def add(self, request: str, exchange: Exchange) -> None:
+        if known := self._known.get(request):
+            self.trusted = True
+            if known.address != exchange.address:
+                self.discard()
         with self._path.open("ab") as file:
             file.write(b"\n" + msgspec.json.encode((request, exchange)))
 
     def discard(self) -> None:
+        self._known.clear()
         self._path.unlink(missing_ok=True)

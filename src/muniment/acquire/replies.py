@@ -1,9 +1,11 @@
 """A geocoding service's replies. Each query is asked once; ever after, its stored reply answers."""
 
+import re
 from threading import Lock
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from muniment.errors import FetchError
 from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder
@@ -43,22 +45,25 @@ class Replies:
         return self._addresses | {service: self._blobs.put_json(self._indexes[service]) for service in self._grown}
 
     def _ask(self, service: str, queries: list[str], permit: Permit) -> None:
-        from muniment.acquire.http import Client, Manners, failure
+        from muniment.acquire.http import Client, Manners
         from muniment.acquire.journal import Journal
 
-        def check(document: Any) -> None:
-            # An error that came with status 200 must not be kept as "not found".
-            said = (
-                [document.get(key) for key in ("error", "error_message", "errors")]
-                if isinstance(document, dict)
-                else []
-            )
-            if any(said):
-                raise failure(400, str(next(filter(None, said))))
-
-        self._grown.add(service)
         manners = Manners(permit.requests_per_second[service])
-        with Client(self._blobs, manners, Journal(permit.folder, service)) as client:
+        with Client(self._blobs, manners, Journal(permit.folder, service, trusted=True)) as client:
             for query in queries:
                 url = service.replace("{query}", quote(query, safe=""))
-                self._indexes[service][query] = client.json(url, check=check, resumable=True)[0]
+                try:
+                    self._indexes[service][query] = client.json(url, check=_refuse_error, resumable=True)[0]
+                except FetchError as error:
+                    advice = "Check the service's key and quota, or list that text under `null`."
+                    raise FetchError(f'"{query[:80]}" could not be geocoded. {error.problem}', advice) from None
+                self._grown.add(service)
+
+
+def _refuse_error(document: Any) -> None:
+    """An error that came with status 200 must not be kept as "not found"."""
+    given = document if isinstance(document, dict) else {}
+    said = [given.get(key) for key in ("error", "error_message", "errors")]
+    said += re.findall(r".*(?:LIMIT|DENIED|ERROR|INVALID).*", str(given.get("status", "")).upper())
+    if any(said):
+        raise FetchError(f"it answered: {str(next(filter(None, said)))[:200].rstrip('.')}.", "")

@@ -23,10 +23,10 @@ def name_of(url: str) -> str:
 
 def fetch(client: Client, plan: Plan) -> Fetched:
     urls, files = plan.origin.urls, []
-    for number, url in enumerate(urls[: plan.limit] if len(urls) > 1 else urls, 1):
+    for number, url in enumerate(urls[: plan.limit], 1):
         plan.progress(plan.task, number - 1, len(urls))
         exchange = client.file(url)
         html = "html" in exchange.headers.get("content-type", "")
         name = name_of(url) if len(urls) == 1 else f"{number:04d}-{name_of(url)}{'.html' * html}"
         files.append(replace(exchange, name=name))
-    return Fetched(files, [], None if plan.limit is None else f"a trial of {len(files)} of {len(urls)} files")
+    return Fetched(files, [], None if len(files) == len(urls) else f"a trial of {len(files)} of {len(urls)} files")

@@ -47,6 +47,7 @@ class Building(Base):
             definitions = define(run, project, self.folder)
             offered = offers.collect(run.sources, first=not plan, refresh=refresh, limit=limit)
             outcome = next_state(run, project, definitions, offered, self._progress, geocode=not plan)
+            outcome.warnings.extend(offers.notes)
             committed = run.commit("build", outcome.state) if outcome.state != run.before else None
             offers.committed()
             return report(run, project, outcome, committed, list(offers.failed.values()), plan)

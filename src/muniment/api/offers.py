@@ -24,6 +24,7 @@ class Offers:
         self._fetched: dict[Origin, Offer | FetchError] = {}
         self._plans: list[Plan] = []
         self.failed: dict[str, Held] = {}
+        self.notes: list[str] = []
         first = not store.ledger.size()
 
         def take(name: str, published: str | None, path: str) -> Offer:
@@ -48,11 +49,18 @@ class Offers:
     ) -> dict[str, list[Offer]]:
         """`first` lets a source be fetched that has never been."""
         offers = {name: [future.result() for future in futures] for name, futures in self._files.items()}
+        self.notes.clear()
         for name, source in self._project.sources.items():
+            if not first and any(rule.geocode for rule in source.rules):
+                self.notes.append(f"{name}: a plan asks no geocoder, so it takes new addresses to be in quarantine.")
             if origin := source.origin:
                 before = known.get(name)
                 never = not (before and before.captures and before.captures[-1].origin == origin)
                 wanted = (refresh or (first and never)) and not (before and before.withdrawn)
+                if not wanted and never:
+                    self.notes.append(f"{name}: it has yet to be fetched, which a plan does only with --refresh.")
+                elif not wanted and limit:
+                    self.notes.append(f"{name}: it is already fetched, so --limit does nothing without --refresh.")
                 offers[name] = [
                     (self._fetch(name, source, origin, limit) if wanted else None) or Offer(None, name, origin=origin)
                 ]

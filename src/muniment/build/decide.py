@@ -81,6 +81,11 @@ def _source_or_captures(moment: Moment, given: str) -> tuple[Source, list[Captur
 def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
     source, key, named = _record(moment, given)
     target = _unretired(moment, entity, source.definition.jurisdiction)
+    if source.links and len(named) > 1:
+        raise InputError(
+            f"{given} lies over {len(named):,} entities, and a match would take it from all but one.",
+            "Give that one its value with `muniment correct`, or revert the `unmatch` that detached it.",
+        )
     # A record that goes from a split's parent to its child does so when the child comes to exist.
     decisions = moment.on(END_OF_TIME).decisions
     split = decisions.children.get(target)

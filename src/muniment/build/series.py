@@ -9,7 +9,7 @@ from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards
 from muniment.build.tabulate import Tabulator
 from muniment.engine import Database
-from muniment.errors import InputError, UnreadableError, suggest
+from muniment.errors import FetchError, InputError, UnreadableError, suggest
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture, Hold, occurrences
 from muniment.model.decisions import Decision
@@ -124,6 +124,8 @@ class _Series:
             return self._mark(replace(capture, status="held"))
         try:
             table = self._tabulator.table(source, capture, None)
+        except FetchError as error:  # a geocoder's; without a basis, the next build tries again
+            return self._mark(replace(capture, status="held", hold=Hold((str(error).rstrip("."),), "", readable=False)))
         except (UnreadableError, AmbiguousError) as error:
             self.errors.append(error)
             reason = str(error).removeprefix(f"{capture.name}: ").rstrip(".")

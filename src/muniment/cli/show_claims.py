@@ -100,6 +100,8 @@ def _match(match: a.MatchInfo) -> Iterator[str]:
         ", confidence 1" * (not match.claims)
     ) + f"  #{short(match.version, 8)}…" * bool(match.claims)
     yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
+    for reply in filter(None, (claim.rule.reply for claim in match.claims if claim.rule)):
+        yield f"geocoded by {clipped(reply.name, 80)}   sha256:{short(reply.address)}…"
     if match.entities and match.entities > 1:
         yield f"one of the {match.entities:,} entities that this record attaches to, which share its token"
 

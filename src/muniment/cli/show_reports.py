@@ -74,7 +74,8 @@ def added(result: r.Built | r.Recipe) -> Iterator[str]:
         yield from built(result)
         return
     yield f"Wrote {_some(result.sources)} to muniment.toml."
-    yield "Recipes have not been run against the live servers. Next: `muniment sources --check`, then `muniment build`."
+    yield "Recipes have not been run against the live servers, so start with a trial:"
+    yield "`muniment build --limit 200`, `muniment sources --check`, and then `muniment build --refresh`."
 
 
 def recipes(result: r.Recipes) -> Iterator[str]:

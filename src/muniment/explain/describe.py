@@ -1,6 +1,7 @@
 """A claim, a capture, a rule or a decision, in the words of an answer."""
 
 from decimal import Decimal
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -69,7 +70,7 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
         locator=locators[0],
         locators=locators,
         raw=raw_of(source, record, claim.field, t),
-        effective=record.effective or capture.date,
+        effective=record.effective or first_stated(trail, record, claim.field),
         effective_from="record" if record.effective else "published" if capture.published else "collected",
         confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
         match=None if plain else _match(dossier, entity, source, record, manual),
@@ -83,9 +84,23 @@ def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]
 
 def stretch_end(trail: Trail, record: Record, field: str) -> int | None:
     """The first table in which the record's key no longer makes this claim."""
-    origin = record.origin(field)
     later = ((t, rows) for t, rows in trail.versions[record.key].items() if t > record.t)
-    return next((t for t, rows in later if all(row.origin(field) != origin for row in rows)), None)
+    return next((t for t, rows in later if not _restates(trail, rows, record, field)), None)
+
+
+def first_stated(trail: Trail, record: Record, field: str) -> str:
+    """A district that is redrawn keeps its claims, but says them of a lot only from when it meets that lot."""
+    start = record.origin(field) // TABLE_SPAN
+    if trail.source.links:
+        earlier = (item for item in reversed(trail.versions[record.key].items()) if item[0] <= record.t)
+        unbroken = takewhile(lambda item: _restates(trail, item[1], record, field), earlier)
+        start = min((t for t, _ in unbroken), default=start)
+    return trail.source.capture_of(start).date
+
+
+def _restates(trail: Trail, rows: list[Record], record: Record, field: str) -> bool:
+    own = [row for row in rows if row.entity == record.entity] if trail.source.links else rows
+    return any(row.origin(field) == record.origin(field) for row in own)
 
 
 def last_confirmed(trail: Trail, record: Record, field: str, as_of: str) -> str:
@@ -196,12 +211,13 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
     if manual:
         return found
     if via := rule.via:
-        against = Dossier(targets(dossier.moment, entity.jurisdiction), entity.jurisdiction, [entity.id], [via.to])
-        theirs = against.claims(entity.id, via.to)[:1] if via.to in against.moment.fields else []
+        met = entity._replace(id=record.entity)  # which may since have been merged
+        against = Dossier(targets(dossier.moment, met.jurisdiction), met.jurisdiction, [met.id], [via.to])
+        theirs = against.claims(met.id, via.to)[:1] if via.to in against.moment.fields else []
         own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
         claims = [
             *(describe(dossier, entity, c, plain=True) for c in own),
-            *(describe(against, entity, c) for c in theirs),
+            *(describe(against, met, c) for c in theirs),
         ]
         least = f", overlapping at least {via.min_overlap:g}" if via.min_overlap and record.confidence else ""
         shared = count_links(dossier.moment.blobs, source, record.origin(MATCHED))

@@ -5,7 +5,7 @@ from itertools import groupby, zip_longest
 
 from msgspec.structs import replace
 
-from muniment.explain.describe import last_confirmed, stretch_end
+from muniment.explain.describe import first_stated, last_confirmed, stretch_end
 from muniment.model.answers import Ending, History, Span
 from muniment.model.clock import day_of
 from muniment.model.layout import TABLE_SPAN
@@ -70,7 +70,7 @@ def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> I
                     and dossier.attached(source, record) == entity.id
                 ):
                     claim = claim_of(source, record, field)
-                    first = source.capture_of(record.origin(field) // TABLE_SPAN).date
+                    first = first_stated(trail, record, field)
                     confirmed, ended = (
                         last_confirmed(trail, record, field, as_of),
                         _ended(dossier, entity, trail, record, field),
@@ -120,7 +120,9 @@ def _ended(dossier: Dossier, entity: Entity, trail: Trail, record: Record, field
         if set_aside := [row.reason for row in rejects(dossier.moment.blobs, source, entity.id) if row.t == t]:
             return Ending("quarantined", f"in {capture.name}: {set_aside[0]}", date, capture.run)
         return Ending("vanished", f"{capture.name} no longer has {record.key}", date, capture.run)
-    if rows[0].entity != record.entity:
+    if source.links and all(row.entity != record.entity for row in rows):
+        return Ending("vanished", f"in {capture.name}, {record.key} no longer meets it", date, capture.run)
+    if not source.links and rows[0].entity != record.entity:
         return Ending(
             "vanished", f"in {capture.name}, {record.key} names {rows[0].entity or 'another'}", date, capture.run
         )

@@ -21,7 +21,7 @@ def held(moment: Moment) -> Iterator[Held]:
     for source in moment.sources():
         for capture in source.captures:
             if capture.status == "held" and capture.hold:
-                advice = "Mend that, and build again"
+                advice = "Mend that, and build again" + " with --refresh" * bool(capture.origin and capture.hold.basis)
                 if capture.hold.readable:
                     command = f'muniment accept {source.name} --reason "…"'
                     advice = f"If it is right, run `{command}`, with --partial if it is only a part"

@@ -189,7 +189,8 @@ def _key_silences(
         if target != entity.id:
             barred = list(decisions.unmatched.get((source.name, key), {}).values())
             moved = decisions.behind(source.name, entity.jurisdiction, key, record.entity) if target else barred
-            yield Silence(source.name, "unmatched", f"{key} is attached to {target or 'no entity'}"), moved[-1]
+            detail = f"{key} is attached to {target}" if target else f"{key} was detached from it"
+            yield Silence(source.name, "unmatched", detail), moved[-1]
         else:
             detail = reason or ("an input has no value" if source.definition.fields[field].rule.derived else "")
             where = describe_capture(source, t), source.locator(t, record.position), raw_of(source, record, field, t)

@@ -29,11 +29,7 @@ def check_url(url: str) -> None:
         raise InputError(
             "its URL holds a user name or password.", "Put a token in the environment, and set `token_env`."
         )
-    _check_parameters(parse_qsl(parts.query))
-
-
-def _check_parameters(parameters: list[tuple[str, str]]) -> None:
-    for name, value in parameters:
+    for name, value in parse_qsl(parts.query):
         if SECRET_NAME.search(name) and not VARIABLE.fullmatch(value):
             advice = f"Put it in the environment, and write {name}=${{VARIABLE}} or set `token_env`."
             raise InputError(f'"{name}" looks like a credential, which would be recorded with the URL.', advice)
@@ -42,7 +38,8 @@ def _check_parameters(parameters: list[tuple[str, str]]) -> None:
 def check_origin(origin: Origin, token_env: str | None) -> None:
     for url in origin.urls:
         check_url(url)
-    _check_parameters(list(origin.query))
+    for name in (name for name, _ in origin.query if SECRET_NAME.search(name)):
+        raise InputError(f'"{name}" in `query` looks like a credential.', "Name its variable with `token_env` instead.")
     if token_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", token_env):
         raise InputError(
             "`token_env` is not the name of a variable.", 'Write a name such as "COUNTY_TOKEN", not the token.'
@@ -58,8 +55,12 @@ def recognise(url: str) -> dict[str, object]:
     check_url(url)
     parts = urlsplit(url)
     bare, given = parts._replace(query="", fragment="").geturl(), dict(parse_qsl(parts.query))
+    secrets = [given.pop(name) for name in list(given) if SECRET_NAME.search(name)]
+    token = {"token_env": secrets[0][2:-1]} if secrets else {}
     if layer := LAYER.fullmatch(bare):
-        return {"arcgis": layer["layer"]} | ({"filter": given["where"]} if given.get("where", "1=1") != "1=1" else {})
+        return {"arcgis": layer["layer"], **token} | (
+            {"filter": given["where"]} if given.get("where", "1=1") != "1=1" else {}
+        )
     if re.search(r"/(Feature|Map)Server/?$", bare, re.IGNORECASE):
         raise InputError("That is a whole ArcGIS service.", "Add a layer's number, as in /FeatureServer/0.")
     if DATASET.fullmatch(bare):
@@ -67,7 +68,7 @@ def recognise(url: str) -> dict[str, object]:
         conditions += [
             f"{name} = '{value.replace(chr(39), chr(39) * 2)}'" for name, value in given.items() if name[0] != "$"
         ]
-        return {"socrata": bare} | ({"filter": " AND ".join(conditions)} if conditions else {})
+        return {"socrata": bare, **token} | ({"filter": " AND ".join(conditions)} if conditions else {})
     page = re.fullmatch(r"(https?://[^/]+)/(?:d|[^/]+/[^/]+)/([a-z0-9]{4}-[a-z0-9]{4})(?:/about_data|/data)?/?", bare)
     if page and not page[2].replace("-", "").isdigit():
         return {"socrata": f"{page[1]}/resource/{page[2]}.json"}

@@ -7,6 +7,7 @@ from muniment.model.layout import ReadOptions
 from muniment.read.protocol import Member
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
+PAGE_SUFFIXES = {".html", ".htm"}
 _MAGIC = {
     **{b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook", b"%PDF-": "pdf"},
 }
@@ -27,6 +28,8 @@ def recognise(member: Member, name: str, options: ReadOptions) -> str:
         ):
             return "listing"
     suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
+    if member.name and suffix in PAGE_SUFFIXES and text.startswith(b"<"):
+        return "listing"
     if options.spans:
         return "fixed"
     return "json" if re.match(rb"(\[\s*)?(\{\s*\"|\]\s*$)", text) or suffix in JSON_SUFFIXES else "delimited"

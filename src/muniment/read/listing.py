@@ -66,7 +66,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     offers = [cells | {"url": cells["url"] or page.canonical or ""} for cells in _Graph(documents).offers()]
     if not offers:
         problem = faults[0] if faults else "it is a web page without a schema.org offer"
-        raise UnreadableError(f"{problem}.", "It may be an error page: save it again.")
+        if not member.name:
+            raise UnreadableError(f"{problem}.", "It may be an error page: save it again.")
+        faults = faults or [problem]  # one page of several goes to quarantine
     rows = [Row(number, [offer[name] for name in COLUMNS]) for number, offer in enumerate(offers, 1)]
     rows += [Row(number, [], fault) for number, fault in enumerate(faults, len(rows) + 1)]
     # schema.org prescribes a decimal point.

@@ -11,12 +11,11 @@ from pathlib import Path, PurePosixPath
 from muniment.model.captures import Capture, File
 from muniment.model.layout import ReadOptions
 from muniment.read.containers import Unpacker
-from muniment.read.formats import JSON_SUFFIXES
+from muniment.read.formats import JSON_SUFFIXES, PAGE_SUFFIXES
 from muniment.read.protocol import Member
 from muniment.store.blobs import Blobs
 
 Files = Path | Sequence[Member]
-_PAGES = {".html", ".htm"}
 _SHAPEFILE = {".shp", ".shx", ".dbf", ".prj", ".cpg"}
 _DATA = JSON_SUFFIXES | {
     *("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".gz", ".parquet", ".geoparquet"),
@@ -50,12 +49,12 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path) -> Iterator[Files]:
 def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Member]:
     def wanted(name: str) -> bool:
         if options.member is None:
-            return _suffix(name) in ({".pdf"} if options.pattern else _DATA | _PAGES)
+            return _suffix(name) in ({".pdf"} if options.pattern else _DATA | PAGE_SUFFIXES)
         spellings = (name, PurePosixPath(name).name)
         return any(spelling == options.member or fnmatch(spelling, options.member) for spelling in spellings)
 
     members = unpack(files, wanted, scratch)
-    return [member for member in members if _suffix(member.name) not in _PAGES] or members
+    return [member for member in members if _suffix(member.name) not in PAGE_SUFFIXES] or members
 
 
 def unpack(files: Files, wanted: Callable[[str], bool], scratch: Path) -> list[Member]:
