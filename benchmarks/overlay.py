@@ -38,6 +38,7 @@ key = "id"
 place = { from = "geometry", min_overlap = 0.06 }
 fields = { zone = "id" }
 """
+AGAIN = "matching them again, with another threshold"
 LOT = 0.0003
 """Degrees between the centres of neighbouring lots."""
 
@@ -80,7 +81,7 @@ def main():
             (project / "muniment.toml").write_text(PARCELS + DISTRICTS)
             timer.muniment("first build of parcels and districts, matched", project, "build")
             (project / "muniment.toml").write_text(PARCELS + DISTRICTS.replace("0.06", "0.05"))
-            timer.muniment("matching them again", project, "build")
+            timer.muniment(AGAIN, project, "build")
         query = "SELECT count(*) AS n FROM claims WHERE field = 'zone'"
         [[claims]] = (row.values() for row in timer.muniment("count", project, "sql", query)["rows"])
     print(f"{options.parcels:,} parcels, {options.districts:,} districts, median of {options.rounds} rounds")
@@ -89,7 +90,7 @@ def main():
         [
             ("bare overlay", None),
             ("first build of parcels and districts, matched", "bare overlay"),
-            ("matching them again", "bare overlay"),
+            (AGAIN, "bare overlay"),
         ]
     )
 
