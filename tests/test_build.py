@@ -123,3 +123,8 @@ def test_parts_and_spilling_change_no_token(town, tmp_path, monkeypatch):
     monkeypatch.setattr("muniment.engine._BATCH_ROWS", 5)
     monkeypatch.setattr("muniment.resolve.preferred._BATCH_ROWS", 5)
     assert tokens(type(town)(tmp_path / "parts")) == whole
+
+
+def test_a_source_with_nothing_but_quarantined_rows_is_reported(town):
+    town.add(town.write("a.csv", "PIN,x\n1,a\n"), key="PIN", jurisdiction="j")
+    assert town.add(town.write("b.csv", "PIN,y\nTotal,b\n"), key="PIN", jurisdiction="j").sources["b"].quarantined == 1

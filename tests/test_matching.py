@@ -138,6 +138,30 @@ def test_a_dated_merge_or_split_leaves_earlier_zoning_alone(mapped):
     assert (met, mapped.replay_all().ok, mapped.audit().ok) == ({"R1": "j/a", "C2": "j/c"}, True, True)
 
 
+def test_a_merge_keeps_the_matches_of_both_parts_and_settles_a_doubt_between_them(mapped):
+    mapped.write("p.csv", "id,at\n7,POINT (2.5 0.5)\n")
+    points = 'path = "p.csv"\nkey = "id"\nplace = { from = "at", crs = "EPSG:4326" }\nfields.price = "id"'
+    mapped.edit("[sources.other]", f'[sources.p]\njurisdiction = "j"\n{points}\n[sources.other]')
+    mapped.build()
+    mapped.merge("a", "c", reason="one lot")
+    answer = mapped.why("c", "zone")
+    assert ({answer.value, answer.competing[0].value}, mapped.column("price")["c"]) == ({"R1", "C2"}, None)
+    mapped.merge("d", "c", reason="one lot")
+    assert (mapped.column("price")["c"], mapped.review().unassigned, mapped.replay_all().ok) == ("7", [], True)
+
+
+def test_a_splits_child_has_no_zoning_before_it_exists(mapped):
+    mapped.edit('path = "lots.csv"', 'releases = { 2019-01-01 = "lots.csv" }')
+    mapped.build()
+    mapped.split("b", ["b", "b2"], effective="2025-01-01", reason="a plat")
+    mapped.write("new.csv", delimited([("id", "wkt", "address"), *((n, s.wkt, a) for n, s, a in LOTS)]))
+    mapped.edit("\nb,", f'\nb2,"{box(1.8, 0, 2, 1).wkt}",\nb,', "new.csv")
+    mapped.edit('"lots.csv"', '"lots.csv", 2025-02-01 = "new.csv"')
+    mapped.build()
+    assert (mapped.column("zone")["b2"], "b2" in mapped.column("zone", as_of="2024-01-01")) == ("C2", False)
+    assert mapped.why("b2", "zone", as_of="2024-01-01").reason == "not-yet-effective"
+
+
 def test_a_match_cannot_take_a_district_from_its_other_lots(mapped):
     record = f"other:{mapped.why('a', 'zone').match.key}"
     assert "lies over 2 entities" in mapped.cli("match", record, "e", "--reason", "x", status=2).stderr
@@ -198,6 +222,41 @@ def test_addresses_match_once_normalised_and_are_never_guessed(town):
         "a decision",
         [],
     )
+
+
+LOOKALIKES = {
+    "117 Elm St Ext": "117 Elm St",
+    "12 Oak St": "12 Oak St Ext",
+    "13 Oak St": "13 Oak St Connector",
+    "39 Oak St": "39 Oak St 1/2",
+    "28 Park Ave": "28 Park Ave South New York NY",
+    "23 Oak St": "23 Oak St, West",
+    "7 S St NW": "7 South St NW",
+    "140 Avenue E": "140 Avenue East",
+    "116 Elm St Rear": "116 Elm St Front",
+    "4 Elm St Apt 1": "4 Elm St Bsmt",
+    "5 Elm St Apt 1": "5 Elm St",
+    "112 Elm St Fl 2": "112 Elm St Apt 2",
+    "9 Oak St, Kansas City, MO": "9 Oak St, Kansas City, KS",
+    "0 Oak St": "0 Oak St",
+}
+RESPELT = {
+    "8 OLD MILL RD": "8 Old Mill Road",
+    "10 N MAIN ST": "10 North Main Street, Springfield, IL",
+    "11 MAIN ST": "11 Main St Springfield IL 62701",
+    "14 WEST ST": "14 West Street",
+    "15 Elm St Ext": "15 ELM STREET EXT",
+    "16 Elm St #4": "16 Elm Street Suite 4",
+}
+
+
+def test_an_address_that_only_looks_like_another_is_not_taken_for_it(town):
+    pairs = LOOKALIKES | RESPELT
+    lots = [(address, box(0, 0, 1, 1), address) for address in pairs]
+    parcels(town, 'path = "l.csv"\nkey = "id"\naddress = "street"\nfields.zone = "street"', lots)
+    town.write("l.csv", delimited([("id", "street"), *enumerate(pairs.values())]))
+    town.build()
+    assert town.column("zone") == dict.fromkeys(LOOKALIKES) | RESPELT
 
 
 @pytest.mark.parametrize(

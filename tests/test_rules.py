@@ -258,3 +258,7 @@ def test_derivations_respect_units(town, a, b, derived, outcome):
     else:
         town.build()
         assert town.column("c") == {"1": str(outcome)}
+
+
+def test_a_null_number_is_blank_however_many_zeros_follow_it(town):
+    assert values(town, '"decimal"', ["0", "0.0", "0.00", "0.5"], 'null = ["0"]') == [None, None, None, "0.5"]

@@ -2,9 +2,12 @@
 
 import json
 import shutil
+import struct
 import subprocess
 import sys
+from datetime import datetime
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pyogrio
 import pytest
@@ -103,7 +106,10 @@ def test_shapes_written_in_a_column(town):
         "POLYGON EMPTY": None,
         "POLYGON ((0 0, 1 1, 2 2, 0 0))": "nothing is left of it once repaired",
         "POINT (1000000 200000)": "its coordinates are not on the earth; check `crs`",
-        **dict.fromkeys(("see map", "0102", "{}", '{"type": "Blob"}'), "not a shape in WKT, WKB, GeoJSON or Esri JSON"),
+        **dict.fromkeys(
+            ("see map", "0102", "{}", '{"type": "Blob"}'),
+            "not a shape of straight lines in WKT, WKB, GeoJSON or Esri JSON",
+        ),
     }
     town.roll(
         delimited([["id", "x"], *([f"{n:02d}", cell] for n, cell in enumerate(cells))]),
@@ -155,3 +161,35 @@ def test_real_layers_build_and_replay(town, shared, name):
 def test_a_geodatabase_with_two_fitting_layers_asks_which(town, shared):
     with pytest.raises(InputError, match='`layer = "mappluto_one_row"`'):
         town.add(shared / "data/nyc/mappluto.gdb.zip", key="BBL", jurisdiction="j")
+
+
+def test_curves_in_a_layer_are_straightened_and_null_shapes_are_blank(town):
+    surface = struct.pack("<BII", 1, 12, 1) + SQUARE.wkb
+    for name, first in (("lots.gpkg", surface), ("lots.fgb", SQUARE.wkb)):
+        table = pa.table({"id": ["1", "2", "3"], "name": ["a", "b", "c"], "geometry": [first, None, SQUARE.wkb]})
+        at(town, name)
+        options = {"geometry_name": "geometry", "geometry_type": "Unknown", "layer_options": {"SPATIAL_INDEX": "NO"}}
+        pyogrio.write_arrow(table, town.folder / name, crs="EPSG:2263", **options)
+        assert not town.build().held
+        assert (town.column("area"), town.replay_all().ok) == ({"1": "10000", "2": None, "3": "10000"}, True)
+
+
+def test_shapes_that_cannot_be_measured_go_to_quarantine(town):
+    cells = [
+        "CURVEPOLYGON(CIRCULARSTRING(0 0,1 0,0 0))",
+        "POLYGON((179.9 52,-179.9 52,-179.9 53,179.9 53,179.9 52))",
+        "\\x" + shapely.Point(1, 2).wkb_hex,
+        "POINT (3 4)",
+    ]
+    town.roll(delimited([("id", "g"), *enumerate(cells)]), 'g = "geometry"', 'g = { from = "g", crs = "EPSG:4326" }')
+    town.build()
+    assert town.column("g") == {"0": None, "1": None, "2": "POINT (1 2)", "3": "POINT (3 4)"}
+    assert ("straight lines" in town.reasons()["0"], "180th meridian" in town.reasons()["1"]) == (True, True)
+
+
+def test_a_layer_keeps_a_time_without_a_zone_and_says_if_it_has_no_system(town):
+    layer(town.folder / "bare.shp", [SQUARE], "EPSG:2263", id=["1"]).with_suffix(".prj").unlink()
+    assert "no coordinate system" in town.add("bare.shp", key="id", jurisdiction="j").warnings[0]
+    layer(town.folder / "lots.gpkg", [SQUARE], "EPSG:2263", id=["1"], at=[datetime(2020, 1, 2, 3, 4, 5)])
+    town.add("lots.gpkg", key="id", jurisdiction="j")
+    assert town.column("at") == {"1": "2020-01-02T03:04:05"}

@@ -106,8 +106,9 @@ def _strangers(moment: Moment, source: Source) -> Iterator[str]:
             for one in own
         }
         mine, others = ids.pop(source.name), " UNION ALL ".join(ids.values())
-        if not db.rows(f"FROM ({mine}) SEMI JOIN ({others}) USING (entity) LIMIT 1"):
-            [(one,)], [(other,)] = (db.rows(f"{rows} LIMIT 1") for rows in (mine, others))
+        if db.rows(f"FROM ({mine}) SEMI JOIN ({others}) USING (entity) LIMIT 1"):
+            return
+        for one, other in db.rows(f"FROM ({mine} LIMIT 1) a, ({others} LIMIT 1) b"):
             examples = f'Its ids are like "{one}", and theirs like "{other}".'
             yield f"{source.name} shares no entity with any other source. {examples}"
 

@@ -89,7 +89,8 @@ def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
     # A record that goes from a split's parent to its child does so when the child comes to exist.
     decisions = moment.on(END_OF_TIME).decisions
     split = decisions.children.get(target)
-    attached = {decisions.attach(source.name, target.jurisdiction, key, name) for name in named}
+    ever = (record.entity for record in Trail(moment.blobs, source, [key], []).records())
+    attached = {decisions.attach(source.name, target.jurisdiction, key, name) for name in ever}
     since = split.effective if split and split.entity in attached - {target.id} else None
     return Decision(
         "match",

@@ -1,8 +1,8 @@
 """The step that matches a source's records to entities by place or address. It follows every source's tables."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from muniment.columns import texts, whole
 from muniment.engine import Database
 from muniment.model.canonical import version_of
+from muniment.model.clock import START_OF_TIME
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.rules import MATCHED, Via
 from muniment.model.state import Links, Source
+from muniment.resolve.decisions import Decisions
 from muniment.resolve.links import LINKS, targets
 from muniment.resolve.live import live_rows, stored_rows
 from muniment.resolve.moment import Moment
@@ -22,8 +24,14 @@ from muniment.sql import quoted
 from muniment.store.tables import Shape, put_table
 from muniment.work import Progress
 
-_Link = tuple[int, str, str | None]
-"""A record's index, an entity, and the share of it that is overlapped."""
+
+class _Link(NamedTuple):
+    record: int
+    entity: str
+    share: str | None = None
+    sure: bool = True
+
+
 _SHAPES = 16_384
 """How many entities' shapes are in memory at once."""
 _VALUE, _ORIGIN = quoted(f"{MATCHED}.value"), quoted(f"{MATCHED}.origin")
@@ -34,12 +42,12 @@ def linked(moment: Moment, source: Source, done: Links | None, progress: Progres
     if not via or source.withdrawn or via.to not in moment.fields:
         return replace(source, links=done if via else None)
     against = targets(moment, source.definition.jurisdiction)
-    named = _name_targets(against, via.to)
+    named = version_of(_name_targets(against, via.to), sorted(d.run for d in _always(moment).merged.values()))
     step = version_of(via, named, [table.columns[MATCHED].chain for table in source.tables])
     if done and done.step == step and not moment.blobs.problem(done.address):
         return replace(source, links=done)
     progress(f"{source.name}: matching by {via.by}", 0, None)
-    links = find_links(against, source, via)
+    links = find_links(moment, source, via)
     return replace(source, links=Links(step, named, put_table(moment.blobs, links), *_counts(moment, source, links)))
 
 
@@ -63,7 +71,14 @@ def _name_targets(against: Moment, field: str) -> str:
     return version_of(claims, [repr(against.fields[name]) for name in fields], bearing, lapsed)
 
 
-def find_links(against: Moment, source: Source, via: Via) -> pa.Table:
+def _always(moment: Moment) -> Decisions:
+    """Those that hold on every date."""
+    return moment.on(START_OF_TIME).decisions
+
+
+def find_links(moment: Moment, source: Source, via: Via) -> pa.Table:
+    here = source.definition.jurisdiction
+    against, always = targets(moment, here), _always(moment)
     with Database() as db:
         rows = stored_rows(db, against.blobs, source, range(len(source.tables)), Shape.of(source.definition, MATCHED))
         first = f"{_VALUE} <> '' AND {_ORIGIN} = t * {TABLE_SPAN} + position"
@@ -77,12 +92,14 @@ def find_links(against: Moment, source: Source, via: Via) -> pa.Table:
         list(_by_place(values, batches, via) if via.by == "place" else _by_address(values, batches)) if records else []
     )
     # A point or an address is of one entity. If several could be meant, a person must say which.
-    several = Counter(record for record, _, share in found if share is None)
-    own = records.drop_columns("value").take(pa.array([link[0] for link in found], pa.int64()))
+    meant: dict[int, set[str]] = {}
+    for link in (link for link in found if link.share is None):
+        meant.setdefault(link.record, set()).add(always.survivor(here, link.entity))
+    own = records.drop_columns("value").take(pa.array([link.record for link in found], pa.int64()))
     columns = [
-        texts(link[1] for link in found),
-        texts(link[2] for link in found),
-        pa.array([several[link[0]] > 1 for link in found], pa.bool_()),
+        texts(link.entity for link in found),
+        texts(link.share for link in found),
+        pa.array([not link.sure or len(meant.get(link.record, ())) > 1 for link in found], pa.bool_()),
     ]
     table = pa.table([own["origin"], own["key"], *columns], schema=LINKS)
     return table.sort_by([("entity", "ascending"), ("origin", "ascending")]).combine_chunks()
@@ -96,7 +113,7 @@ def _by_place(shapes: pa.Array, batches: Iterable[tuple[pa.Array, pa.Array]], vi
     for ids, values in pieces:
         records, entities, shares = overlay.meet(values)
         written = (None if share is None else f"{share:g}" for share in shares)
-        yield from zip(records, ids.take(pa.array(entities, pa.int64())).to_pylist(), written, strict=True)
+        yield from map(_Link, records, ids.take(pa.array(entities, pa.int64())).to_pylist(), written)
 
 
 def _by_address(written: pa.Array, batches: Iterable[tuple[pa.Array, pa.Array]]) -> Iterator[_Link]:
@@ -113,7 +130,8 @@ def _by_address(written: pa.Array, batches: Iterable[tuple[pa.Array, pa.Array]])
             if address and address.street in known:
                 known[address.street].append((address, entity))
     for index, address in enumerate(addresses):
-        yield from ((index, entity, None) for entity in (candidates(address, known[address.street]) if address else ()))
+        for entity, sure in candidates(address, known[address.street]) if address else ():
+            yield _Link(index, entity, None, sure)
 
 
 def _counts(moment: Moment, source: Source, links: pa.Table) -> tuple[int, int, int]:

@@ -54,7 +54,9 @@ def unassigned(moment: Moment) -> Iterator[RecordInfo]:
         parents = [entity for place, entity in decisions.split if place == jurisdiction]
         dossier = Dossier(moment, jurisdiction, parents, [])
         for parent in parents:
-            for name, key in dict.fromkeys((source.name, record.key) for source, record in dossier.records(parent)):
+            # A polygon finds the children by itself, once they have shapes.
+            own = ((s, r) for s, r in dossier.records(parent) if not (s.links and "POLYGON" in r.value(MATCHED)))
+            for name, key in dict.fromkeys((source.name, record.key) for source, record in own):
                 yield RecordInfo(name, key, f"{jurisdiction}/{parent}")
     for source in moment.sources():
         yield from _ambiguous(moment, source)
@@ -62,9 +64,9 @@ def unassigned(moment: Moment) -> Iterator[RecordInfo]:
         source = moment.source(name)
         trail = Trail(moment.blobs, source, [key], [])
         found = trail.in_force(key, moment.as_of) if key in trail.versions and not source.withdrawn else None
-        if found and any(
-            not decisions.attach(name, source.definition.jurisdiction, key, row.entity) for row in found[1]
-        ):
+        here = source.definition.jurisdiction
+        detached = [not decisions.attach(name, here, key, row.entity) for row in found[1]] if found else []
+        if any(detached) and (all(detached) or not source.links):
             yield RecordInfo(name, key, None)
 
 

@@ -27,11 +27,14 @@ def why(moment: Moment, given: str, field: str) -> Why:
     entity, dossier = find_entity(moment, given)
     answer = _why(dossier, entity, name)
     # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
-    for span in spans(dossier, entity, [name])[-1:] if answer.reason == "never-stated" and moment.position > 1 else ():
-        if span.ended:
-            detail = f'it gave "{span.value}" until run {span.ended.run}: {span.ended.detail}'
-            return replace(answer, reason="vanished", silent=[Silence(span.source or "", "vanished", detail)])
-    return answer
+    past = spans(dossier, entity, [name]) if answer.reason == "never-stated" and moment.position > 1 else []
+    last = max((span.ended.run or 0 for span in past if span.ended), default=None)
+    silent = [
+        Silence(span.source or "", "vanished", f'it gave "{span.value}" until run {last}: {span.ended.detail}')
+        for span in past
+        if span.ended and span.ended.run == last
+    ]
+    return replace(answer, reason="vanished", silent=silent) if silent else answer
 
 
 def show(moment: Moment, given: str) -> Shown:
@@ -181,7 +184,10 @@ def _key_silences(
         return
     t, records = found
     here = [record for record in records if record in own]
-    if not here and stated:
+    if not here and stated and min(record.t for record in own) > t:
+        date = min(record.effective or source.capture_of(record.t).date for record in own)
+        yield Silence(source.name, "not-yet-effective", f"its record takes effect on {date}"), None
+    elif not here and stated:
         detail = f"{key} now names {records[0].entity or 'another entity'}" if records else f"{key} is not in it"
         yield Silence(source.name, "vanished", detail, describe_capture(source, t)), None
     for record in here:
@@ -189,6 +195,9 @@ def _key_silences(
         if target != entity.id:
             barred = list(decisions.unmatched.get((source.name, key), {}).values())
             moved = decisions.behind(source.name, entity.jurisdiction, key, record.entity) if target else barred
+            if not moved:
+                yield Silence(source.name, "not-yet-effective", "the split that makes it is still to come"), None
+                continue
             detail = f"{key} is attached to {target}" if target else f"{key} was detached from it"
             yield Silence(source.name, "unmatched", detail), moved[-1]
         else:

@@ -22,7 +22,6 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import Source, Table
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.verify import misdescribed
-from muniment.resolve.links import targets
 from muniment.resolve.moment import Moment
 from muniment.store import Store
 from muniment.store.blobs import Blobs
@@ -60,7 +59,7 @@ class TableReplay:
             return
         self._seen.add((links,))
         try:
-            again = find_links(targets(past, source.definition.jurisdiction), source, via)
+            again = find_links(past, source, via)
             problem = None if again.equals(get_table(past.blobs, links.address)) else "They do not come out as stored."
         except MunimentError as error:
             problem = error.problem

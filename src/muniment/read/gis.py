@@ -8,12 +8,15 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyogrio
 import pyogrio.errors
+import pyogrio.raw
 
 from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
@@ -31,6 +34,8 @@ _FAULTS = (
     ValueError,
 )
 _BATCH_ROWS = 16_384
+_CURVED = "|".join(f"^01{(k + n).to_bytes(4, 'little').hex()}" for k in range(0, 4000, 1000) for n in range(8, 13))
+"""The hex WKB of circular strings, compound curves, curve polygons, multicurves and multisurfaces."""
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
@@ -49,13 +54,32 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
                 {columns.index(GEOMETRY): Nature(crs=crs)} if GEOMETRY in columns else {}
             )
 
+        if GEOMETRY in columns and not crs:
+            advice = "it names no coordinate system, so its shapes need a field of type geometry with `crs`"
+            note = "; ".join(dict.fromkeys(filter(None, (*(note or "").split("; "), advice))))
+
+    @cache
+    def straightened() -> Any:
+        return pyogrio.raw.read(path, layer=layer, encoding=encoding, columns=[])[2]
+
+    def cells_of(batch: pa.RecordBatch, index: int, start: int) -> pa.Array:
+        """GDAL's fast reader keeps curves, and garbles a FlatGeobuf's null shapes. Its slow one does neither."""
+        if columns[index] != GEOMETRY:
+            batch.column(index).validate(full=True)
+            return as_text(batch.column(index))
+        if path.suffix == ".fgb":
+            return as_text(pa.array(straightened()[start : start + len(batch)], pa.binary()))
+        cells = as_text(batch.column(index))
+        if (curved := pc.match_substring_regex(cells, _CURVED)).true_count:
+            return pc.if_else(curved, as_text(pa.array(straightened()[start : start + len(batch)], pa.binary())), cells)
+        return cells
+
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         first = 1
         with _faults(), _open(path, layer, encoding) as (_, _, reader):
             expected = pyogrio.read_info(path, layer=layer, encoding=encoding)["features"]
             for batch in reader:
-                batch.validate(full=True)
-                rows, cells = len(batch), [as_text(batch.column(index)) for index in wanted]
+                rows, cells = len(batch), [cells_of(batch, index, first - 1) for index in wanted]
                 yield Batch(pa.arange(first, first + rows), cells, pa.nulls(rows, pa.string()))
                 first += rows
         if first - 1 < expected and path.suffix not in (".shp", ".dbf"):  # a dbf counts its deleted rows
@@ -81,7 +105,10 @@ def _faults() -> Iterator[None]:
 
 @contextmanager
 def _open(path: Path, layer: str, encoding: str | None) -> Iterator[tuple[list[str], str | None, Any]]:
-    opened = pyogrio.open_arrow(path, layer=layer, encoding=encoding, batch_size=_BATCH_ROWS, use_pyarrow=True)
+    # As text, or a time without a zone would be called UTC.
+    opened = pyogrio.open_arrow(
+        path, layer=layer, encoding=encoding, batch_size=_BATCH_ROWS, use_pyarrow=True, datetime_as_string=True
+    )
     with opened as (meta, reader):
         shapes = (meta["geometry_name"] or "wkb_geometry") if meta["geometry_type"] else None
         names = [

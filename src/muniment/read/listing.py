@@ -1,6 +1,8 @@
 """Listing pages, by their schema.org JSON-LD. Each offer is a record, and its position is its place on the page."""
 
+import html
 import json
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -127,7 +129,9 @@ class _Graph:
         )
         if isinstance(value, msgspec.Raw):
             return str(value, "utf-8")
-        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+        text = value.encode(errors="replace").decode() if isinstance(value, str) else ""
+        # Sites often escape JSON-LD as if it were HTML. Only whole entities, so that a URL's "&copy=1" survives.
+        return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
 
     def _linked(self, node: _Node, *keys: str) -> list[_Node]:
         return [self._resolved(item) for key in keys for item in _items(node.get(key)) if isinstance(item, dict)]

@@ -46,6 +46,9 @@ class Decisions:
         for decision in self.standing:
             if (decision.effective or "") <= as_of and not self._lapsed(decision, 0):
                 self._apply(decision)
+        coming = (d for d in self.standing if d.kind == "split" and (d.effective or "") > as_of)
+        self.unborn = {(str(d.jurisdiction), child) for d in coming for child in d.successors if child != d.entity}
+        """The children of splits that are still to come. Nothing attaches to them by place or address."""
         self.latest: dict[tuple[str, str, str], Corrected] = {}
         """The last correction of each jurisdiction, entity and field, lapsed or not."""
         for decision in self.standing:

@@ -72,7 +72,9 @@ class Dossier:
                 self._keys.setdefault(self.attached(trail.source, record), {})[name, record.key] = None
 
     def attached(self, source: Source, record: Record) -> str | None:
-        return self.moment.decisions.attach(source.name, self.jurisdiction, record.key, record.entity)
+        decisions = self.moment.decisions
+        target = decisions.attach(source.name, self.jurisdiction, record.key, record.entity)
+        return None if source.links and (self.jurisdiction, target) in decisions.unborn else target
 
     def keys(self, entity: str) -> list[tuple[str, str]]:
         """Each source and key that ever had a record attached to the entity."""

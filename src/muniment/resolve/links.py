@@ -39,10 +39,7 @@ def targets(moment: Moment, jurisdiction: str) -> Moment:
     """What records are matched against: the latest values of the sources that name their entities themselves."""
     refs = (ref for ref in moment.state.sources if ref.jurisdiction == jurisdiction)
     own = tuple(ref for ref in refs if not moment.store.source(ref.address).definition.match.via)
-    # Links serve every date, so they name entities as they are without whatever takes effect on one.
-    decisions = {address: moment.store.decision(address) for address in moment.state.decisions}
-    children = {name for d in moment.decisions.standing if d.kind == "split" for name in d.successors}
-    timeless = tuple(
-        address for address, d in decisions.items() if not (d.effective or (d.kind == "merge" and d.entity in children))
-    )
+    # Links serve every date, and follow merges as keys do, so they name entities as they are before either.
+    decisions = ((address, moment.store.decision(address)) for address in moment.state.decisions)
+    timeless = tuple(address for address, decision in decisions if not decision.effective and decision.kind != "merge")
     return Moment(moment.store, replace(moment.state, sources=own, decisions=timeless), moment.position, END_OF_TIME)

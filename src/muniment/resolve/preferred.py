@@ -67,10 +67,13 @@ def attached_rows(db: Database, moment: Moment, source: Source, shape: Shape, wh
         if name == source.name
         for entity in ids
     }
+    unborn = [(child, child) for place, child in sorted(decisions.unborn) if place == jurisdiction and source.links]
+    detached = "CASE WHEN given IS NULL THEN entity END"
     for pairs, condition, entity in (
         (matched, "key = given", "coalesce(target, entity)"),
         (merged, "entity = given", "coalesce(target, entity)"),
-        (sorted(barred), "key = given AND entity = target", "CASE WHEN given IS NULL THEN entity END"),
+        (sorted(barred), "key = given AND entity = target", detached),
+        (unborn, "entity = given", detached),
     ):
         if pairs:
             given, target = map(texts, zip(*pairs, strict=True))

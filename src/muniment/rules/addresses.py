@@ -4,8 +4,13 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+import usaddress
 from scourgify import normalize_address_record
-from scourgify.address_constants import DIRECTIONAL_REPLACEMENTS, OCCUPANCY_TYPE_ABBREVIATIONS
+from scourgify.address_constants import (
+    DIRECTIONAL_REPLACEMENTS,
+    OCCUPANCY_TYPE_ABBREVIATIONS,
+    STREET_TYPE_ABBREVIATIONS,
+)
 from scourgify.exceptions import AddressNormalizationError
 
 _ORDINALS = (
@@ -23,39 +28,72 @@ _ORDINALS = (
     "TWELFTH",
 )
 _WORDS = {word: str(number) for number, word in enumerate(_ORDINALS, 1)} | DIRECTIONAL_REPLACEMENTS
-_UNIT_WORDS = {*OCCUPANCY_TYPE_ABBREVIATIONS.values(), "#"}
+_DIRECTIONS = set(DIRECTIONAL_REPLACEMENTS.values())
+_STREET_TYPES = set(STREET_TYPE_ABBREVIATIONS.values())
+_ANY_UNIT = {"APT", "UNIT", "STE", "#"}
+_NO_CITY = {*_WORDS, *_DIRECTIONS, *OCCUPANCY_TYPE_ABBREVIATIONS, *OCCUPANCY_TYPE_ABBREVIATIONS.values()}
+_KEPT = re.compile("AddressNumber|StreetName(Pre|Post|$)(?!Modifier)|Occupancy|Subaddress|Place|State|Zip|Country")
+"""The parser's labels for what the standard form keeps, or can do without."""
 
 
 class Address(NamedTuple):
     street: str
     unit: str
     city: str
+    state: str
     postal_code: str
+    doubtful: bool
+    """What was taken for its city may be the end of its street, or a unit."""
 
     def may_be(self, other: "Address") -> bool:
         """On the same street and number, nothing that both state tells them apart."""
         if self.postal_code and other.postal_code:
             return self.postal_code == other.postal_code
-        return not (self.city and other.city) or self.city == other.city
+        return all(not (a and b) or a == b for a, b in ((self.city, other.city), (self.state, other.state)))
 
 
 @lru_cache(maxsize=1 << 16)
 def normalise(text: str) -> Address | None:
+    text = text[:300].replace(".", " ")
     try:
-        parts = normalize_address_record(text[:300].replace(".", " "))
+        parts = {name: part or "" for name, part in normalize_address_record(text).items()}
     except (AddressNormalizationError, ValueError, LookupError):
         return None
-    words = (
-        _WORDS.get(word, re.sub(r"^([0-9]+)(ST|ND|RD|TH)$", r"\1", word))
-        for word in (parts["address_line_1"] or "").split()
-    )
-    unit = "".join(word for word in (parts["address_line_2"] or "").split() if word not in _UNIT_WORDS).strip("#")
-    street = " ".join(words)
-    return Address(street, unit, parts["city"] or "", (parts["postal_code"] or "")[:5]) if street else None
+    words = [
+        _WORDS.get(word, re.sub(r"^([0-9]+)(ST|ND|RD|TH)$", r"\1", word)) for word in parts["address_line_1"].split()
+    ]
+    written = re.findall(r"[^\s,]+", text.upper())
+    if not words or not words[0].strip("0"):  # rolls give the number 0 to any vacant lot
+        return None
+    # Where a direction is the whole of a name, "E Street" is not "East Street".
+    if (place := _lone_direction(words)) and place < len(written):
+        words[place] = written[place]
+    others = [word.upper().strip(",") for word, label in usaddress.parse(text) if not _KEPT.match(label)]
+    words += [word for word in others if word not in words]
+    unit = "".join(word for word in parts["address_line_2"].split() if word not in _ANY_UNIT).strip("#")
+    city, state = parts["city"], parts["state"]
+    set_off = bool(re.search(rf",\s*{re.escape(city)}", text.upper()))
+    doubtful = bool(city) and (city in _NO_CITY or (not set_off and (not state or city.split()[0] in _NO_CITY)))
+    return Address(" ".join(words), unit, city, state, parts["postal_code"][:5], doubtful)
 
 
-def candidates(address: Address, known: list[tuple[Address, str]]) -> list[str]:
-    """Of the entities on its street and number: those with its unit, else the building, else every unit there."""
-    near = [(other.unit, entity) for other, entity in known if address.may_be(other)]
-    exact = [entity for unit, entity in near if unit == address.unit] or [entity for unit, entity in near if not unit]
-    return exact or ([] if address.unit else [entity for _, entity in near])
+def _lone_direction(words: list[str]) -> int | None:
+    kinds = "".join("d" if word in _DIRECTIONS else "t" if word in _STREET_TYPES else "-" for word in words[1:])
+    return {"dt": 1, "dtd": 1, "td": 2}.get(kinds)
+
+
+def candidates(address: Address, known: list[tuple[Address, str]]) -> list[tuple[str, bool]]:
+    """Of the entities on its street and number: those with its unit, else the building, else every unit there.
+
+    Each comes with whether it is sure enough to be taken without asking.
+    """
+    near = [(other, entity) for other, entity in known if address.may_be(other)]
+    same = [pair for pair in near if pair[0].unit == address.unit]
+    building = [pair for pair in near if not pair[0].unit]
+    if found := same or building:
+        half = not same and "/" in address.unit  # "39 Oak St 1/2" may be the next house
+        return [
+            (entity, not half and (other.city == address.city or not (other.doubtful or address.doubtful)))
+            for other, entity in found
+        ]
+    return [] if address.unit else [(entity, False) for _, entity in near]

@@ -132,7 +132,12 @@ class Evaluator:
         return expressions.parse(str(self.rule.expression))
 
     def _blanked(self, column: pa.Array) -> pa.Array:
-        return pc.if_else(pc.is_in(column, texts(self.rule.null)), "", column) if self.rule.null else column
+        if not self.rule.null:
+            return column
+        # A service writes the same 0 as 0.0 in a column of doubles.
+        whole = pc.replace_substring_regex(column, r"^(-?[0-9]+)\.0+$", r"\1") if self.rule.type != "text" else column
+        marks = texts(self.rule.null)
+        return pc.if_else(pc.or_(pc.is_in(column, marks), pc.is_in(whole, marks)), "", column)
 
     def _convert(self, cells: Cells, convention: str | None) -> Cells:
         rule = self.rule

@@ -75,6 +75,9 @@ def _shapes(column: pa.Array, crs: str | None) -> tuple[Any, Cells]:
     points, owners = shapely.get_coordinates(shapes, return_index=True)
     astray = np.unique(owners[~((np.abs(points[:, 0]) <= 180) & (np.abs(points[:, 1]) <= 90))])
     shapes[astray], reasons[astray] = None, "its coordinates are not on the earth; check `crs`"
+    for index in np.flatnonzero(_widths(shapes) > 180).tolist():
+        if (_widths(shapely.get_parts(shapes[index])) > 180).any():
+            shapes[index], reasons[index] = None, "it crosses the 180th meridian, and must be cut there"
     shapes = shapely.transform(shapes, lambda points: np.round(points, PLACES) + 0.0)
     broken = shapely.is_geometry(shapes) & ~shapely.is_valid(shapes)
     repaired = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
@@ -87,17 +90,23 @@ def _shapes(column: pa.Array, crs: str | None) -> tuple[Any, Cells]:
     return shapely.normalize(shapes), Cells(blanks(len(column)), texts(reasons.tolist()))
 
 
+def _widths(shapes: Any) -> Any:
+    bounds = shapely.bounds(shapes)
+    return bounds[:, 2] - bounds[:, 0]
+
+
 def _written(cells: list[str], crs: str | None) -> tuple[Any, Any, Any]:
     """Each cell's shape, coordinate system and reason for having no shape."""
+    cells = [cell[2:] if cell.startswith(("\\x", "0x")) else cell for cell in cells]  # as databases print bytes
     given = np.array(cells, dtype=object)
     shapes, reasons = np.full(len(cells), None), np.full(len(cells), None)
     systems = np.full(len(cells), crs, dtype=object)
     starts = np.array([cell[:1] for cell in cells], dtype="U1")
     with np.errstate(invalid="ignore"):
         binary = starts == "0"
-        shapes[binary] = shapely.from_wkb(given[binary], on_invalid="ignore")
+        shapes[binary] = _decoded(shapely.from_wkb, given[binary])
         plain = ~np.isin(starts, ["", "0", "{", "S", "s"])
-        shapes[plain] = shapely.from_wkt(given[plain], on_invalid="ignore")
+        shapes[plain] = _decoded(shapely.from_wkt, given[plain])
     for index in np.flatnonzero(np.isin(starts, ["{", "S", "s"])).tolist():
         try:
             shapes[index], systems[index] = _one(cells[index], crs)
@@ -107,9 +116,18 @@ def _written(cells: list[str], crs: str | None) -> tuple[Any, Any, Any]:
     for code in set(codes[codes > 0].tolist()):
         systems[codes == code] = f"EPSG:{code}"
     reasons[(starts != "") & ~shapely.is_geometry(shapes) & np.equal(reasons, np.array(None))] = (
-        "not a shape in WKT, WKB, GeoJSON or Esri JSON"
+        "not a shape of straight lines in WKT, WKB, GeoJSON or Esri JSON"
     )
     return shapes, systems, reasons
+
+
+def _decoded(decode: Any, cells: Any) -> Any:
+    try:
+        return decode(cells, on_invalid="ignore")
+    except NotImplementedError:  # a curve, for which shapely has no type
+        if len(cells) == 1:
+            return np.full(1, None)
+        return np.concatenate([_decoded(decode, half) for half in np.array_split(cells, 2)])
 
 
 def _one(text: str, crs: str | None) -> tuple[Any, str | None]:
@@ -119,5 +137,5 @@ def _one(text: str, crs: str | None) -> tuple[Any, str | None]:
         if '"type"' in text:
             return shapely.geometry.shape(json.loads(text)), crs or DEGREES
         return esri.shape_of(json.loads(text)), crs
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, shapely.errors.ShapelyError):
+    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, shapely.errors.ShapelyError):
         return None, crs
