@@ -1,5 +1,10 @@
 """Matching by place and by address, and geocoding."""
 
+import os
+from contextlib import suppress
+from functools import partial
+from random import Random
+
 import pyogrio
 import pyproj
 import pytest
@@ -7,6 +12,8 @@ import shapely
 from samples import delimited, layer
 from shapely import Point, box
 from standin import Reply
+
+from muniment import InputError, NotFoundError
 
 PARCELS = """
 [fields]
@@ -160,6 +167,40 @@ def test_a_splits_child_has_no_zoning_before_it_exists(mapped):
     mapped.build()
     assert (mapped.column("zone")["b2"], "b2" in mapped.column("zone", as_of="2024-01-01")) == ("C2", False)
     assert mapped.why("b2", "zone", as_of="2024-01-01").reason == "not-yet-effective"
+
+
+def test_the_impact_of_a_shape_reaches_what_was_matched_by_it(mapped):
+    found = mapped.impact("lots.shape").by_field
+    assert {field: counts.preferred for field, counts in found.items()} == {"shape": 5, "zone": 4, "label": 4}
+
+
+@pytest.mark.parametrize("seed", range(7, 7 + int(os.environ.get("MODEL_SEEDS", 2))))
+def test_why_and_the_export_agree_after_any_decisions(mapped, seed):
+    mapped.edit('path = "lots.csv"', 'releases = { 2019-01-01 = "lots.csv" }')
+    mapped.build()
+    random, dates = Random(seed), ["2019-06-01", "2021-06-01", "2023-06-01", None]
+    districts = [f"other:{mapped.why(lot, 'zone').match.key}" for lot in "ac"]
+    for _ in range(6):
+        one, other = random.sample("abcdef", 2)
+        day = random.choice(["2021-01-01", "2023-01-01"])
+        decide = random.choice(
+            [
+                partial(mapped.merge, one, other, effective=random.choice([day, None])),
+                partial(mapped.split, one, [other, "f"], effective=day),
+                partial(mapped.unmatch, random.choice(districts), one),
+                partial(mapped.match, f"lots:{one}", other),
+                partial(mapped.correct, one, "shape", box(1.5, 0, 2.5, 1).wkt),
+                partial(mapped.revert, random.randint(3, 6)),
+            ]
+        )
+        with suppress(InputError, NotFoundError):
+            decide(reason="at random")
+    for date in dates:
+        for lot, token in mapped.tokens("zone", as_of=date).items():
+            assert mapped.why(lot, "zone", as_of=date).token == token
+            assert not token or mapped.why(token).value == mapped.column("zone", as_of=date)[lot]
+    assert (mapped.replay_all().ok, mapped.audit().ok, mapped.build().run) == (True, True, None)
+    assert all(change.causes for change in mapped.diff(2, len(mapped.log().runs)).changes)
 
 
 def test_a_match_cannot_take_a_district_from_its_other_lots(mapped):

@@ -114,3 +114,20 @@ def test_sources_check_finds_a_renamed_column_and_writes_nothing(town, server):
     )
     screen = town.cli("sources", "--check", status=1).stdout
     assert ('"HEATEDAREA". Did you mean "HEATED_AREA"' in screen, "lin:" in screen, town.files()) == (True, True, files)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "layer", "change", "field", "value"),
+    [
+        ("sandiego_ca", "Hosted/Parcels", "docdate = '061567'", "deed_date", "1967-06-15"),
+        ("sandiego_ca", "Hosted/Parcels", "docdate = '11205'", "deed_date", "2005-01-12"),
+        ("sandiego_ca", "Hosted/Parcels", "docdate = '000000'", "deed_date", None),
+        ("sandiego_ca", "Hosted/Parcels", "acreage = 0.0", "lot_area", None),
+        ("miami_dade", "MD_ComparableSales", "DOS_2 = DOS_1, DOS_3 = '00000000', PRICE_1 = 900", "sale_price", "900"),
+    ],
+)
+def test_recipes_read_the_placeholders_and_short_forms_of_rolls(town, server, recipe, layer, change, field, value):
+    county(town, server, recipe)
+    server.routes[layer].run(f"UPDATE t SET {change}")
+    town.build()
+    assert (list(town.column(field).values()), town.quarantine().count) == ([value], 0)

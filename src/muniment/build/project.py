@@ -1,6 +1,6 @@
 """A build: from the project's settings and files to the next state of the store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,14 +95,19 @@ def next_state(
 
 def settled(run: Transaction, state: State, sources: Sequence[Source], progress: Progress) -> State:
     """The state with these sources, their matches by place and address made, and its decisions checked."""
-    if any(source.definition.match.via for source in sources):
-        own = run.refer(source for source in sources if not source.definition.match.via)
-        moment = moment_of(run, replace(state, sources=own))
-        done = {name: source.links for name, source in run.sources.items()}
-        sources = [linked(moment, source, done.get(source.name), progress) for source in sources]
     known = {(name, table.capture) for name, source in run.sources.items() for table in source.tables}
     entered = {(source.name, table.capture) for source in sources for table in source.tables} - known
-    return reviewed(moment_of(run, replace(state, sources=run.refer(sources))), entered)
+    if not any(source.definition.match.via for source in sources):
+        return reviewed(moment_of(run, replace(state, sources=run.refer(sources))), entered)
+
+    def matched(state: State, done: Mapping[str, Source]) -> dict[str, Source]:
+        moment = moment_of(run, replace(state, sources=run.refer(s for s in sources if not s.definition.match.via)))
+        return {s.name: linked(moment, s, done.get(s.name, s).links, progress) for s in sources}
+
+    first = matched(state, run.sources)
+    state = reviewed(moment_of(run, replace(state, sources=run.refer(first.values()))), entered)
+    # A corrected shape or address may just have lapsed. If none has, this finds every match already made.
+    return replace(state, sources=run.refer(matched(state, first).values()))
 
 
 def moment_of(run: Transaction, state: State) -> Moment:

@@ -15,6 +15,7 @@ from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.sql import limited, literal, quoted
 
+_OWNERS = "SELECT (jurisdiction, entity) FROM preferred"
 _Test = Callable[[str | None, Mapping], bool]
 """Whether a rule, of a source or of none, is the one meant or reads the table meant."""
 
@@ -28,17 +29,24 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
             "CREATE TEMP TABLE preferred (n INT, jurisdiction TEXT, entity TEXT, field TEXT, value TEXT, token TEXT)"
         )
         reached: list[str] = []
-        for n, name in enumerate(moment.closure(*moment.fields)):
+        matched = [(s, via.to) for s in moment.sources() if (via := s.definition.match.via) and via.to in moment.fields]
+        order = dict.fromkeys([*moment.closure(*(to for _, to in matched)), *moment.closure(*moment.fields)])
+        for n, name in enumerate(order):
             across, token = moment.fields[name].across, quoted(f"{name}.token")
             inputs = [item.field for item in across.rule.inputs if item.field in reached] if across else []
+            # What is matched by place or address rests on the entity's own too.
+            through = [
+                f"""{quoted(f"{name}.source")} = {literal(source.name)}
+                AND (jurisdiction, entity) IN ({_OWNERS} WHERE field = {literal(to)})"""
+                for source, to in matched
+                if to in reached and name in source.definition.fields
+            ]
             if across and test(None, across):
                 condition = f"{token} IS NOT NULL"
             elif inputs:
-                used = (
-                    f"SELECT (jurisdiction, entity) FROM preferred WHERE field IN ({', '.join(map(literal, inputs))})"
-                )
+                used = f"{_OWNERS} WHERE field IN ({', '.join(map(literal, inputs))})"
                 condition = f"{token} LIKE '%x-%' AND (jurisdiction, entity) IN ({used})"
-            elif name in claims:
+            elif name in claims or through:
                 condition = f"{token} IN (SELECT token FROM resting WHERE field = {literal(name)})"
             else:
                 continue
@@ -46,7 +54,7 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
             rows = db.stream(schema_of([name]), partial(preferred_batches, moment, [name]))
             db.rows(
                 f"""INSERT INTO preferred SELECT {n}, jurisdiction, entity, {literal(name)}, {quoted(f"{name}.value")},
-                {token} FROM {rows} WHERE {condition}"""
+                {token} FROM {rows} WHERE {" OR ".join([condition, *through])}"""
             )
         preferred: dict[str, int] = dict(db.rows("SELECT field, count(*) FROM preferred GROUP BY field"))
         [(entities,)] = db.rows("SELECT count(DISTINCT (jurisdiction, entity)) FROM preferred")
