@@ -95,6 +95,11 @@ def at_most(column: pa.Array, length: int) -> pa.Array:
     return pc.less_equal(pc.binary_length(column), pa.scalar(length, pa.int32()))
 
 
+def without_zero_fraction(column: pa.Array) -> pa.Array:
+    """A whole number that passed through a double: 12.00 is 12."""
+    return pc.replace_substring_regex(column, r"^(-?[0-9]+)\.0+$", r"\1") if may_hold(column, b".0") else column
+
+
 def null_if_blank(column: pa.Array) -> pa.Array:
     present = filled(column)
     return pc.if_else(present, column, NO_TEXT) if present.false_count else column

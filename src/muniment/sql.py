@@ -7,10 +7,15 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def single_quoted(text: str) -> str:
+    """Also for the SQL of ArcGIS and Socrata."""
+    return "'" + text.replace("'", "''") + "'"
+
+
 def literal(value: str | None) -> str:
     if value is None:
         return "NULL::VARCHAR"
-    return "('" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
+    return "(" + single_quoted(value).replace("\0", "' || chr(0) || '") + ")"
 
 
 def literals(values: Iterable[str]) -> str:

@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from msgspec.structs import replace
-
 from muniment.acquire.http import BusyError, Client, RefusalError, failure
 from muniment.acquire.paging import Pages
 from muniment.acquire.plan import Fetched, Plan
@@ -40,20 +38,17 @@ def fetch(client: Client, plan: Plan) -> Fetched:
         if pages.distinct < count and pages.size(1) and layer.numbered:
             layer.by_ranges(pages)
         after, count_after = layer.count()
-        counts = [replace(before, name="count"), replace(after, name="count again")]
-        return Fetched(
-            [replace(layer.exchange, name="metadata.json"), *pages.exchanges], counts, pages.shortfall(count_after)
-        )
+        return pages.fetched(layer.exchange, before, after, pages.shortfall(count_after))
 
 
-def _expecting(*keys: str) -> Callable[[Any], None]:
+def _expecting(key: str) -> Callable[[Any], None]:
     def check(document: Any) -> None:
         if isinstance(document, dict) and isinstance(error := document.get("error"), dict):
             code, details = error.get("code"), error.get("details")
             words = [error.get("message"), *(details if isinstance(details, list) else ())]
             raise failure(code if isinstance(code, int) else 400, " ".join(map(str, filter(None, words))))
-        if not isinstance(document, dict) or not any(key in document for key in keys):
-            raise RefusalError(f"its reply has no {keys[0]}.", "Check that the address is a layer with features.")
+        if not isinstance(document, dict) or key not in document:
+            raise RefusalError(f"its reply has no {key}.", "Check that the address is a layer with features.")
 
     return check
 

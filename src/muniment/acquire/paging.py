@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from muniment.model.captures import Exchange
+from muniment.acquire.plan import Fetched
+from muniment.model.captures import Exchange, page_name
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.work import Progress
 
@@ -36,7 +37,7 @@ class Pages:
         new = self._ids.executemany("INSERT OR IGNORE INTO ids VALUES (?)", rows).rowcount
         if new > 0:
             self.distinct += new
-            self.exchanges.append(replace(exchange, name=f"page-{len(self.exchanges) + 1:05d}.json"))
+            self.exchanges.append(replace(exchange, name=page_name(len(self.exchanges) + 1)))
             self._progress(self._task, self.distinct, min(self.count, self._limit or self.count))
         return max(new, 0)
 
@@ -44,6 +45,10 @@ class Pages:
         return [
             name for name in ids if not self._ids.execute("SELECT 1 FROM ids WHERE id = ?", (repr(name),)).fetchone()
         ]
+
+    def fetched(self, metadata: Exchange, before: Exchange, after: Exchange, shortfall: str | None) -> Fetched:
+        counts = [replace(before, name="count"), replace(after, name="count again")]
+        return Fetched([replace(metadata, name="metadata.json"), *self.exchanges], counts, shortfall)
 
     def shortfall(self, count_after: int) -> str | None:
         """Complete means that the distinct ids are as many as the server counts, both before and after."""

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from msgspec.structs import replace
-
 from muniment.acquire.http import Client, RefusalError, failure
 from muniment.acquire.paging import Pages
 from muniment.acquire.plan import Fetched, Plan
@@ -44,8 +42,7 @@ def fetch(client: Client, plan: Plan) -> Fetched:
             shortfall = shortfall or "its pages came from different versions of the dataset"
         if any(page.headers.get(_LAGGING) == "true" for page in pages.exchanges):
             shortfall = shortfall or "a replica that is out of date gave some of its pages"
-        counts = [replace(before, name="count"), replace(after, name="count again")]
-        return Fetched([replace(dataset.exchange, name="metadata.json"), *pages.exchanges], counts, shortfall)
+        return pages.fetched(dataset.exchange, before, after, shortfall)
 
 
 def _expecting(sound: Callable[[Any], bool], what: str) -> Callable[[Any], None]:

@@ -8,7 +8,7 @@ from muniment.engine import Database
 from muniment.explain import pending
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
-from muniment.model.state import TRUNCATED, Source
+from muniment.model.state import Source
 from muniment.project.load import FILE
 from muniment.project.settings import ProjectSettings
 from muniment.resolve.live import stored_rows
@@ -84,11 +84,7 @@ def _source(source: Source, changed: bool) -> SourceReport:
 
 
 def _partial(source: Source) -> str | None:
-    return (
-        source.capture_of(-1).shortfall or (TRUNCATED if source.tables[-1].truncated else None)
-        if source.tables
-        else None
-    )
+    return source.shortfall(-1) if source.tables else None
 
 
 def _strangers(moment: Moment, source: Source) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """Decisions about sources, records and entities: each is checked against the store, then recorded as a run."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from muniment.build.project import moment_of, settled
 from muniment.build.series import Verdicts, advance
+from muniment.columns import texts, without_zero_fraction
 from muniment.errors import InputError, NotFoundError
 from muniment.model.captures import Capture
 from muniment.model.clock import END_OF_TIME
@@ -140,9 +140,8 @@ def merge(moment: Moment, retired: str, survivor: str, reason: str, effective: s
 
 def split(moment: Moment, parent: str, children: Sequence[str], reason: str, effective: str) -> Decision:
     here, name = _unretired(moment, parent)
-    ids = tuple(
-        dict.fromkeys(re.sub(r"^(-?[0-9]+)\.0+$", r"\1", child.strip().removeprefix(f"{here}/")) for child in children)
-    )
+    written = texts(child.strip().removeprefix(f"{here}/") for child in children)
+    ids = tuple(dict.fromkeys(without_zero_fraction(written).to_pylist()))
     if not all(ids) or not set(ids) - {name}:
         raise InputError("A split needs a child other than its parent.", "Name the new ids.")
     decisions = moment.on(END_OF_TIME).decisions

@@ -105,9 +105,11 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], progress:
         return {s.name: linked(moment, s, done.get(s.name, s).links, progress) for s in sources}
 
     first = matched(state, run.sources)
-    state = reviewed(moment_of(run, replace(state, sources=run.refer(first.values()))), entered)
-    # A corrected shape or address may just have lapsed. If none has, this finds every match already made.
-    return replace(state, sources=run.refer(matched(state, first).values()))
+    checked = reviewed(moment_of(run, replace(state, sources=run.refer(first.values()))), entered)
+    if checked.reviews == state.reviews:
+        return checked
+    # A corrected shape or address may just have lapsed.
+    return replace(checked, sources=run.refer(matched(checked, first).values()))
 
 
 def moment_of(run: Transaction, state: State) -> Moment:

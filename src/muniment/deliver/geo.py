@@ -52,10 +52,10 @@ def write_layer(moment: Moment, fields: Sequence[str], path: Path, driver: str, 
         except Exception as error:  # GDAL would report it as its own
             failures.append(error)
 
-    own = (
+    options = (
         {"FID": "muniment_fid", "GEOMETRY_NAME": main}
         if driver == "GPKG"
-        else {"COORDINATE_PRECISION": geometry.PLACES}
+        else {"COORDINATE_PRECISION": geometry.PLACES, "RFC7946": "YES"}
     )
     with scratch() as folder:
         pyogrio.write_arrow(
@@ -66,7 +66,7 @@ def write_layer(moment: Moment, fields: Sequence[str], path: Path, driver: str, 
             geometry_name=main,
             geometry_type="Unknown",
             crs=geometry.DEGREES,
-            layer_options=own | ({} if driver == "GPKG" else {"RFC7946": "YES"}),
+            layer_options=options,
         )
         if failures:
             raise failures[0]

@@ -9,12 +9,12 @@ from muniment.acquire.replies import read_index
 from muniment.columns import texts, trimmed
 from muniment.explain.record_url import link_of
 from muniment.model.answers import CaptureInfo, DecisionInfo, FileInfo, Locator, MatchInfo, RuleInfo, TableInfo, Why
-from muniment.model.captures import Exchange, File
+from muniment.model.captures import Exchange, File, page_name
 from muniment.model.decisions import Decision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import BOX
 from muniment.model.rules import MATCHED
-from muniment.model.state import TRUNCATED, Convention, Mapping, Source, Table
+from muniment.model.state import Convention, Mapping, Source, Table
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.links import count_links, targets
@@ -123,7 +123,7 @@ def describe_capture(source: Source, t: int) -> CaptureInfo:
         table.reader,
         layout.encoding,
         layout.separator,
-        capture.shortfall or (TRUNCATED if table.truncated else None),
+        source.shortfall(t),
     )
 
 
@@ -239,7 +239,7 @@ def file_of(moment: Moment, source: Source, t: int, locator: Locator) -> FileInf
     if not (capture.envelope or capture.listed):
         return None
     paged = capture.origin and capture.origin.kind != "url"
-    name = f"page-{locator['page']:05}.json" if paged else locator.get("member") if capture.listed else capture.name
+    name = page_name(int(locator["page"])) if paged else locator.get("member") if capture.listed else capture.name
     if capture.envelope:
         for sent in moment.blobs.get_json(capture.envelope, list[Exchange]):
             if f"{name}/".startswith(f"{sent.name}/"):

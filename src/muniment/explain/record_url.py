@@ -6,6 +6,7 @@ from muniment.model.names import PLACEHOLDER
 from muniment.model.state import Source
 from muniment.project.urls import DATASET
 from muniment.resolve.records import Record
+from muniment.sql import single_quoted
 
 
 def link_of(source: Source, record: Record) -> str | None:
@@ -38,4 +39,4 @@ def link_of(source: Source, record: Record) -> str | None:
 def _equals(name: str, text: str, number: bool) -> str:
     if not text:
         return f"{name} IS NULL" if number else f"({name} IS NULL OR {name}='')"
-    return f"{name}={text}" if number else f"{name}='{text.replace(chr(39), chr(39) * 2)}'"
+    return f"{name}={text if number else single_quoted(text)}"

@@ -24,6 +24,11 @@ class File(Frozen, frozen=True):
     address: str
 
 
+def page_name(number: int) -> str:
+    """What a service's page is called in its capture, from 1."""
+    return f"page-{number:05d}.json"
+
+
 class Exchange(Frozen, frozen=True):
     """One request and its reply. A capture's envelope is the list of these."""
 

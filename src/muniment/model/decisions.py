@@ -26,8 +26,8 @@ class Correction(Frozen, frozen=True):
     value: str
     said: Said
     line: int | None = None
-    unit: str | None = None
     """Its line in the table of corrections that it came from."""
+    unit: str | None = None
 
 
 class Decision(Frozen, frozen=True):

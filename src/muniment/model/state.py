@@ -16,8 +16,6 @@ from muniment.model.layout import Layout, ReadOptions, locate
 from muniment.model.names import Attribute
 from muniment.model.rules import MATCHED, MatchRule, Rule, Type
 
-TRUNCATED = "the file says that the server had more"
-
 
 class Tally(Frozen, frozen=True):
     claims: int = 0
@@ -225,6 +223,11 @@ class Source(Frozen, frozen=True):
                 self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(len(earlier.tables))
             )
         )
+
+    def shortfall(self, t: int) -> str | None:
+        """Why a table's capture is known not to be the whole of its source."""
+        truncated = "the file says that the server had more" if self.tables[t].truncated else None
+        return self.capture_of(t).shortfall or truncated
 
     def locator(self, t: int, position: int) -> dict[str, int | str]:
         return locate(self.tables[t].layouts, position)

@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from muniment.errors import InputError
 from muniment.model.captures import Origin
+from muniment.sql import single_quoted
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 SECRET_NAME = re.compile(
@@ -65,9 +66,7 @@ def recognise(url: str) -> dict[str, object]:
         raise InputError("That is a whole ArcGIS service.", "Add a layer's number, as in /FeatureServer/0.")
     if DATASET.fullmatch(bare):
         conditions = [f"({given['$where']})"] if "$where" in given else []
-        conditions += [
-            f"{name} = '{value.replace(chr(39), chr(39) * 2)}'" for name, value in given.items() if name[0] != "$"
-        ]
+        conditions += [f"{name} = {single_quoted(value)}" for name, value in given.items() if name[0] != "$"]
         return {"socrata": bare, **token} | ({"filter": " AND ".join(conditions)} if conditions else {})
     page = re.fullmatch(r"(https?://[^/]+)/(?:d|[^/]+/[^/]+)/([a-z0-9]{4}-[a-z0-9]{4})(?:/about_data|/data)?/?", bare)
     if page and not page[2].replace("-", "").isdigit():

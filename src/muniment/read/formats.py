@@ -8,9 +8,7 @@ from muniment.read.protocol import Member
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
 PAGE_SUFFIXES = {".html", ".htm"}
-_MAGIC = {
-    **{b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook", b"%PDF-": "pdf"},
-}
+_MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook", b"%PDF-": "pdf"}
 _PAGE_SAMPLE = 32 << 20
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.acquire.replies import Replies
-from muniment.columns import Cells, blanks, filled, texts, trimmed
+from muniment.columns import Cells, blanks, filled, texts, trimmed, without_zero_fraction
 from muniment.model.rules import NUMERIC, Rule, Type
 from muniment.model.state import Convention, Mapping
 from muniment.read.protocol import Nature
@@ -135,7 +135,7 @@ class Evaluator:
         if not self.rule.null:
             return column
         # A service writes the same 0 as 0.0 in a column of doubles.
-        whole = pc.replace_substring_regex(column, r"^(-?[0-9]+)\.0+$", r"\1") if self.rule.type != "text" else column
+        whole = without_zero_fraction(column) if self.rule.type != "text" else column
         marks = texts(self.rule.null)
         return pc.if_else(pc.or_(pc.is_in(column, marks), pc.is_in(whole, marks)), "", column)
 

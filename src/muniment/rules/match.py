@@ -7,7 +7,17 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, Cells, blanks, filled, joined, may_hold, null_if_blank, texts, trimmed
+from muniment.columns import (
+    NO_TEXT,
+    Cells,
+    blanks,
+    filled,
+    joined,
+    null_if_blank,
+    texts,
+    trimmed,
+    without_zero_fraction,
+)
 from muniment.model.names import Attribute, fold
 from muniment.model.rules import MatchRule, Term
 from muniment.rules import expressions, types
@@ -86,12 +96,8 @@ def _evaluate(term: Term, cells: Attributes, rows: int) -> Cells:
 def _identifier(term: Term, cells: Attributes, rows: int) -> Cells:
     if term.expression is not None or len(term.attributes) == 1:
         result = _evaluate(term, cells, rows)
-        return result._replace(values=_without_zero_fraction(result.values))
-    parts = [_without_zero_fraction(trimmed(cells[attribute])) for attribute in term.attributes]
+        return result._replace(values=without_zero_fraction(result.values))
+    parts = [without_zero_fraction(trimmed(cells[attribute])) for attribute in term.attributes]
     escaped = [pc.replace_substring(pc.replace_substring(part, "%", "%25"), ":", "%3A") for part in parts]
     usable = reduce(pc.or_, map(filled, parts))
     return Cells.of(pc.fill_null(pc.if_else(usable, pc.binary_join_element_wise(*escaped, ":"), NO_TEXT), ""))
-
-
-def _without_zero_fraction(ids: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(ids, r"^(-?[0-9]+)\.0+$", r"\1") if may_hold(ids, b".0") else ids
