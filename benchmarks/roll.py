@@ -44,11 +44,21 @@ latitude = "lat"
 exempt = "exempt"
 """
 
+LEGACY = """CREATE UNLOGGED TABLE loaded (
+    parcel text, address text, owner text, zone text, land_use text, lot_sqft int, floor_sqft int, land numeric,
+    total numeric, year int, units int, sold date, lat float8, exempt bool, batch text)"""
+LEGACY_TABLE = """CREATE TABLE parcel AS SELECT parcel, address, owner, zone AS zoning,
+    'Residential ' || substr(zone, 2) AS district, land_use, round(lot_sqft * 0.09290304, 2) AS lot_area,
+    floor_sqft AS floor_area, land AS land_value, total AS total_value, total - land AS improvement_value,
+    year AS year_built, units, sold AS sale_date, lat AS latitude, exempt FROM loaded;
+    DROP TABLE loaded; ALTER TABLE parcel ADD PRIMARY KEY (parcel); ANALYZE parcel"""
 
-def project(folder: Path, *releases: Path) -> None:
+
+def project(folder: Path, *releases: Path, link: bool = False) -> None:
     folder.mkdir(exist_ok=True)
     listed = ", ".join(f"2024-{month:02d}-01 = '{path}'" for month, path in enumerate(releases, 1))
-    (folder / "muniment.toml").write_text(PROJECT.replace("RELEASES", listed))
+    linked = 'key = "parcel"' + '\nlink = "https://assessor.example/parcel/{key}"' * link
+    (folder / "muniment.toml").write_text(PROJECT.replace("RELEASES", listed).replace('key = "parcel"', linked))
     districts(folder, "Residential")
 
 

@@ -9,11 +9,10 @@ import platform
 import shutil
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import roll
-from timing import Timer
+from timing import Timer, apart
 
 FLOOR = "import duckdb, sys; duckdb.connect().read_csv(sys.argv[1]).write_parquet(sys.argv[2])"
 RATIOS = [
@@ -75,9 +74,8 @@ def main():
         kinds = {"clean": {}, "dirty": {"dirty": True}, "changed": {"changed": True}}
         kinds["shuffled"] = {"changed": True, "shuffled": True}
         files = {name: Path(scratch, f"{name}.csv") for name in kinds}
-        with ProcessPoolExecutor(1) as pool:  # a child's peak memory would otherwise count this process's
-            for name, how in kinds.items():
-                pool.submit(roll.write, files[name], options.rows, **how).result()
+        for name, how in kinds.items():
+            apart(roll.write, files[name], options.rows, **how)
         megabytes = files["clean"].stat().st_size / 1e6
         for _ in range(options.rounds):
             with tempfile.TemporaryDirectory() as work:

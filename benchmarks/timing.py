@@ -8,10 +8,17 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 MUNIMENT = str(Path(sys.executable).with_name("muniment"))
 PER_MEGABYTE = 1e6 if sys.platform == "darwin" else 1e3
+
+
+def apart(function, *arguments, **options):
+    """In another process, since a child's peak memory would otherwise count this one's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments, **options).result()
 
 
 class Timer:

@@ -5,7 +5,10 @@ from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
 
+import postgres
+import pyarrow.parquet as pq
 import pytest
+import zstandard
 from click.testing import CliRunner
 from hypothesis import settings
 from standin import Server
@@ -61,6 +64,16 @@ class Town(Project):
     def json(self, *arguments, status=0):
         return json.loads(self.cli(*arguments, "--json", status=status).stdout)
 
+    def unpacked(self):
+        """Every file of the store, as a search would have to see it."""
+        found = []
+        for path in self.files():
+            data = zstandard.open(path).read() if path.suffix == ".zst" else path.read_bytes()
+            found.append(
+                str(pq.read_table(path).to_pydict()).encode() if data.startswith(b"PAR1") and not path.suffix else data
+            )
+        return b"\n".join(found)
+
     def files(self):
         return sorted(path for path in (self.folder / ".muniment").rglob("*") if path.is_file())
 
@@ -109,6 +122,20 @@ def read(tmp_path_factory):
         return found
 
     return read
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if not (programs := postgres.programs()):
+        pytest.skip("PostgreSQL with PostGIS is not installed")
+    with postgres.Cluster(programs) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def db(cluster):
+    with closing(cluster.database()) as database:
+        yield database
 
 
 @pytest.fixture

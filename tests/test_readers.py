@@ -202,7 +202,7 @@ OUTPUTS = {
 }
 
 
-@pytest.mark.parametrize("name", versions.VERSIONS)
+@pytest.mark.parametrize("name", [name for name in versions.VERSIONS if name != "stamps"])
 def test_a_reader_whose_output_changes_has_a_new_version(read, name, tmp_path):
     if name in SERVICES:
         for number, data in enumerate(SERVICES[name]):

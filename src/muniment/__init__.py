@@ -3,25 +3,34 @@
 from muniment.api import Project
 from muniment.errors import (
     DamageError,
+    DatabaseError,
     FetchError,
     InputError,
+    LockedError,
     MunimentError,
     NotFoundError,
     StaleError,
     StoreError,
+    UnapprovedError,
     UncheckedError,
 )
+from muniment.stamp.terms import Field, Rule
 from muniment.version import __version__
 
 __all__ = [
     "DamageError",
+    "DatabaseError",
     "FetchError",
+    "Field",
     "InputError",
+    "LockedError",
     "MunimentError",
     "NotFoundError",
     "Project",
+    "Rule",
     "StaleError",
     "StoreError",
+    "UnapprovedError",
     "UncheckedError",
     "__version__",
 ]

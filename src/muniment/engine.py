@@ -46,7 +46,7 @@ class _Stream:
 
 
 class Database:
-    def __init__(self, *, threads: int | None = None, writes: Path | None = None) -> None:
+    def __init__(self, *, threads: int | None = None, writes: Path | None = None, memory: str = _MEMORY) -> None:
         self._spill = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
         self.connection = duckdb.connect(
             config={
@@ -54,7 +54,7 @@ class Database:
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
                 "ieee_floating_point_ops": False,
-                "memory_limit": _MEMORY,
+                "memory_limit": memory,
                 "temp_directory": self._spill.name,
                 **({"threads": threads} if threads else {}),
             }

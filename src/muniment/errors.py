@@ -1,6 +1,16 @@
 """Every error says what happened, where, and what to do next. They are grouped by the exit status they earn."""
 
+import re
 from collections.abc import Iterable
+
+_PASSWORD = re.compile(
+    r"(\bpostgres[\w+]*:/+[^:/@\s]*:).*(?=@)|(\bpassword\s*=\s*)(?:'(?:[^'\\]|\\.)*'|[^\s&]+)", re.IGNORECASE
+)
+
+
+def without_passwords(text: str) -> str:
+    """A connection string that is given in the wrong place ends up in a message about something else."""
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}[hidden]", text)
 
 
 class MunimentError(Exception):
@@ -9,6 +19,7 @@ class MunimentError(Exception):
     exit_status = 2
 
     def __init__(self, problem: str, advice: str = "") -> None:
+        problem, advice = without_passwords(problem), without_passwords(advice)
         super().__init__(problem, advice)
         self.problem = problem
         self.advice = advice
@@ -38,6 +49,22 @@ class FetchError(MunimentError):
 
 class StoreError(MunimentError):
     """The store cannot be opened or written."""
+
+
+class DatabaseError(MunimentError):
+    """PostgreSQL cannot be reached, or refused a statement."""
+
+
+class LockedError(DatabaseError):
+    """Another transaction held a lock for too long."""
+
+    exit_status = 3
+
+
+class UnapprovedError(MunimentError):
+    """It waits for a person's approval."""
+
+    exit_status = 3
 
 
 class NotFoundError(MunimentError):

@@ -3,13 +3,15 @@
 import ipaddress
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 from muniment.errors import FetchError, InputError
 from muniment.project.urls import SECRET_NAME, VARIABLE
 
 _HIDDEN = "[hidden]"
+_TELLING = ("etag", "last-modified", "date", "age", "link", "content-type", "content-disposition", "content-location")
+_TELLING_PREFIXES = ("x-soda2-", "x-socrata-requestid")
 _SHORTEST = 8
 """A shorter text could stand in a reply by chance."""
 
@@ -41,6 +43,19 @@ class Credentials:
             lambda found: f"{found[1]}={_HIDDEN}" if SECRET_NAME.search(unquote(found[1])) else found[0],
             text,
         )
+
+    def hide_in_body(self, body: str) -> str:
+        """Of a form, or of JSON."""
+        return re.sub(
+            r'"([^"\\]+)"(\s*:\s*)"(?:[^"\\]|\\.)*"',
+            lambda found: f'"{found[1]}"{found[2]}"{_HIDDEN}"' if SECRET_NAME.search(found[1]) else found[0],
+            self.hide(f"?{body}")[1:],
+        )
+
+    def telling(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """The headers that say something of a publication. Any other may hold a cookie or a key."""
+        named = ((name.lower(), text) for name, text in headers.items())
+        return {name: self.hide(text) for name, text in named if name in _TELLING or name.startswith(_TELLING_PREFIXES)}
 
     def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """A reply is stored verbatim or not at all, so one that repeats a credential is refused."""

@@ -27,8 +27,6 @@ MAX_PAGE = 256 << 20
 MAX_FILE = 32 << 30
 MAX_WAIT = 120
 _LONGEST_GET = 2000
-_TELLING = ("etag", "last-modified", "date", "age", "link", "content-type", "content-disposition", "content-location")
-_TELLING_PREFIXES = ("x-soda2-", "x-socrata-requestid")
 _Take = Callable[[Iterator[bytes]], tuple[str, Any]]
 _AGAIN = "Nothing is lost: run the same command again to carry on from here."
 
@@ -157,11 +155,7 @@ class Client:
                 start = hide(next(response.iter_bytes(), b"").decode(errors="replace"))
                 raise failure(response.status_code, _message(start) or response.reason_phrase, _wait(response))
             address, document = take(self.credentials.watch(chunks()))
-        headers = {
-            name: hide(text)
-            for name, text in response.headers.items()
-            if name in _TELLING or name.startswith(_TELLING_PREFIXES)
-        }
+        headers = self.credentials.telling(response.headers)
         canonical = response.links.get("canonical", {}).get("url")
         canonical = canonical and hide(str(response.url.join(canonical)))
         return Exchange(

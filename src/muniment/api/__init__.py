@@ -2,9 +2,10 @@
 
 from muniment.api.adding import Adding
 from muniment.api.asking import Asking
-from muniment.api.deciding import Deciding
+from muniment.api.delivering import Delivering
+from muniment.api.grading import Grading
 from muniment.api.proving import Proving
 
 
-class Project(Adding, Asking, Deciding, Proving):
+class Project(Adding, Asking, Delivering, Grading, Proving):
     """A folder with muniment.toml, and its store. Every call sees the latest run."""

@@ -47,7 +47,7 @@ class Adding(Building):
             if label in dict(source.files).values() or (source.origin and source.origin == bare.sources[chosen].origin):
                 raise InputError(f"{load.FILE} already has it, as sources.{other}.", "Build, or give a new --name.")
         self.folder.mkdir(parents=True, exist_ok=True)
-        store = Store(settings.resolve(self.folder, bare.store), create=True)
+        store = Store(self._given_store or settings.resolve(self.folder, bare.store), create=True)
         with Offers(store, bare, self.folder, self._progress) as offers:
             known = (
                 {source.name: source for source in self._moment().sources(withdrawn=True)}

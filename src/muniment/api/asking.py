@@ -1,13 +1,13 @@
 """Questions. `as_of` asks about the world on a date; `known_at` asks what was said at a time or run."""
 
-from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from muniment.api.base import Base, Day, StrPath, When
+from muniment.api.base import Base, Day, When
 from muniment.errors import InputError
 from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
-from muniment.model.reports import Log, Pending, Rows, RunInfo, Written
+from muniment.model.reports import Log, Pending, Rows, RunInfo
+from muniment.model.runs import STATE
 from muniment.model.state import State
 from muniment.resolve.moment import Moment
 
@@ -67,18 +67,20 @@ class Asking(Base):
         if before is not None and after is not None:
             return diff(self._moment(None, before), self._moment(None, after), limit)
         later = self._moment(None, before if after is None else after)
+        store, position = later.store, later.position
         while True:
-            store, position = later.store, later.position
-            later = Moment.of(store, store.ledger.entry(position).run)
-            earlier = (
-                Moment.of(store, store.ledger.entry(position - 1).run)
-                if position > 1
-                else Moment(store, State(), 0, later.as_of)
+            run = store.ledger.entry(position).run
+            if (before, after) == (None, None) and run.topic != STATE and STATE in run.previous:
+                position = run.previous[STATE]
+                continue
+            later = Moment.of(store, run)
+            first = Moment(store, State(), 0, later.as_of)
+            found = diff(
+                Moment.of(store, store.ledger.entry(position - 1).run) if position > 1 else first, later, limit
             )
-            found = diff(earlier, later, limit)
             if found.by_field or position == 1 or (before, after) != (None, None):
                 return found
-            later = earlier
+            position -= 1
 
     def impact(self, target: str, *, limit: int | None = None) -> Impact:
         """Everything that rests on a rule, a table, a capture or a source."""
@@ -93,7 +95,7 @@ class Asking(Base):
 
     def log(self, *, limit: int | None = None) -> Log:
         """Newest first."""
-        from muniment.explain.describe import describe_decision
+        from muniment.explain.describe import describe_decision, describe_subject
 
         moment = self._moment()
         store, runs = moment.store, []
@@ -113,6 +115,7 @@ class Asking(Base):
                     decisions,
                     run.software,
                     entry.root,
+                    describe_subject(moment, run),
                 )
             )
         return Log(runs)
@@ -129,13 +132,3 @@ class Asking(Base):
 
         moment = self._moment(as_of, known_at)
         return views.as_rows(moment, views.query(moment, query))
-
-    def export(self, file: StrPath, *, fields: Sequence[str] = (), as_of: Day = None, known_at: When = None) -> Written:
-        """Preferred values with their tokens, as .csv, .parquet, .jsonl or .xlsx."""
-        from muniment.deliver.export import export
-
-        moment, path = self._moment(as_of, known_at), self._output(file)
-        rows = export(
-            moment, path, list(dict.fromkeys(moment.field(name).name for name in fields)) or list(moment.fields)
-        )
-        return Written(str(path), size=path.stat().st_size, rows=rows)

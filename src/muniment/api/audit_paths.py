@@ -23,10 +23,9 @@ from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.sql import literal, literals, quoted
 
-CORRECTIONS, ACROSS = "(corrections)", "(across records)"
+CORRECTIONS, ACROSS, DECLARED = "(corrections)", "(across records)", "(across declared values)"
 UNCHECKED = "its rule was not run"
 _KNOWN = dict.fromkeys(("token", "field", "value", "jurisdiction", "entity", "source", "key", "capture"), "VARCHAR")
-_SOURCELESS = f"if(token LIKE '%x-%', '{ACROSS}', '{CORRECTIONS}')"
 _Row = dict[str, object]
 
 
@@ -44,11 +43,15 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
     # are matched in bulk. Any others are followed one by one.
     evidence = (file.address for decision in moment.decisions.all for file in decision.evidence)
     for field in others if not replay.unproven and not any(map(moment.blobs.problem, evidence)) else ():
-        today = db.stream(schema_of([field]), partial(preferred_batches, moment, [field]))
+        used = moment.closure(field)
+        today = db.stream(schema_of(used), partial(preferred_batches, moment, used))
+        stamped = literals(source.name for source in moment.sources() if source.definition.stamped)
+        declared = f"list_has_any({stamped}, [{', '.join(quoted(f'{name}.source') for name in used)}])"
         value, token = quoted(f"{field}.value"), quoted(f"{field}.token")
         db.rows(
             f"""INSERT INTO known BY NAME SELECT {token} AS token, {literal(field)} AS field, {value} AS value,
-                jurisdiction, entity, {_SOURCELESS} AS source
+                jurisdiction, entity,
+                if({token} LIKE '%x-%', if({declared}, '{DECLARED}', '{ACROSS}'), '{CORRECTIONS}') AS source
             FROM {today} WHERE {token} IN (SELECT token {unstored})"""
         )
     left = db.rows(f"SELECT DISTINCT token, entity {unstored}")
@@ -86,9 +89,15 @@ def _singly(moment: Moment, token: str, entity: str, trust: Trust) -> Iterator[_
         for index, (_, owner, claim) in enumerate(claims_named(moment, token)):
             if not index:
                 findings = replay_claims(moment.blobs, [claim], trust)
-                if not (findings.reproduced or findings.attested):
+                if not (findings.reproduced or findings.declared or findings.attested):
                     return
-            row = (token, claim.field, claim.value, *owner, CORRECTIONS if claim.decision else ACROSS)
+            row = (
+                token,
+                claim.field,
+                claim.value,
+                *owner,
+                CORRECTIONS if claim.decision else DECLARED if claim.declared else ACROSS,
+            )
             yield dict(zip(_KNOWN, row, strict=False))
             if owner.id == entity:
                 return

@@ -1,15 +1,14 @@
 """The audit. Field completeness is counted over every cell; lineage completeness over the values drawn."""
 
 import random
-from collections.abc import Sequence
+import secrets
+from collections.abc import Iterable, Sequence
 from math import sqrt
-from pathlib import Path
 
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from muniment.api.audit_paths import CORRECTIONS, UNCHECKED, follow
-from muniment.deliver.reread import reread
+from muniment.api.audit_paths import CORRECTIONS, DECLARED, UNCHECKED, follow
 from muniment.deliver.typed import delivered, text_schema
 from muniment.engine import Database
 from muniment.model.reports import Audited, Completeness, Problem
@@ -28,7 +27,7 @@ _CELL = {"n": "BIGINT"} | dict.fromkeys(("jurisdiction", "entity", "field", "val
 
 def audit(
     moment: Moment,
-    file: Path | None,
+    rows: Iterable[pa.Table] | None,
     fields: Sequence[str],
     sample: int | None,
     seed: int | None,
@@ -36,14 +35,10 @@ def audit(
     trust: Trust,
     progress: Progress,
 ) -> Audited:
-    schema = text_schema(fields)
+    schema, seed = text_schema(fields), secrets.randbelow(10**6) if seed is None and sample is not None else seed
+    given = delivered(moment, fields, schema) if rows is None else rows
     with Database() as db, scratch() as folder:
-        rows = (
-            reread(file, [moment.fields[name] for name in fields], folder)
-            if file
-            else delivered(moment, fields, schema)
-        )
-        db.rows(f"CREATE TEMP TABLE delivery AS FROM {db.stream(schema, lambda: rows)}")
+        db.rows(f"CREATE TEMP TABLE delivery AS FROM {db.stream(schema, lambda: given)}")
         [(entities,)] = db.rows("SELECT count(*) FROM delivery")
         populated = _draw(db, fields, sample, seed)
         replay = TableReplay(moment, folder, trust, progress)
@@ -57,6 +52,7 @@ def audit(
         )
     stated = {source.name: _stated(source, fields) for source in moment.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
+    stamped = [source.name for source in moment.sources(withdrawn=True) if source.definition.stamped]
     total = _completeness(
         entities * len(fields), sum(populated.values()), *map(sum, zip((0, 0), *of_field.values(), strict=True))
     )
@@ -64,6 +60,7 @@ def audit(
         **asdict(total),
         ok=total.lineage_completeness is not None and total.lineage_completeness >= minimum,
         seed=seed,
+        declared=sum(of_source.get(name, (0, 0))[1] for name in (DECLARED, *stamped)),
         attested=of_source.get(CORRECTIONS, (0, 0))[1],
         by_field={
             name: _completeness(entities, populated.get(name, 0), *of_field.get(name, (0, 0))) for name in fields

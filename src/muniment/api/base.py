@@ -4,13 +4,14 @@ from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 
-from muniment.errors import InputError, MunimentError
+from muniment.errors import InputError, MunimentError, StoreError
 from muniment.model import clock
 from muniment.model.canonical import address_of
 from muniment.model.rules import Code
 from muniment.project import load, settings
 from muniment.resolve.moment import Moment
 from muniment.store import Store
+from muniment.store.transaction import transact
 from muniment.work import Progress, quietly
 
 StrPath = str | PathLike[str]
@@ -19,17 +20,37 @@ When = str | int | date | datetime | None
 
 
 class Base:
-    def __init__(self, folder: StrPath = ".", *, actor: str | None = None, progress: Progress = quietly) -> None:
-        """`actor` labels the runs; by default it is $MUNIMENT_ACTOR, or else the login name."""
+    def __init__(
+        self,
+        folder: StrPath = ".",
+        *,
+        store: StrPath | None = None,
+        actor: str | None = None,
+        progress: Progress = quietly,
+    ) -> None:
+        """With `store`, no project file is needed. `actor` labels the runs: by default, $MUNIMENT_ACTOR."""
+        self._given_store = None if store is None else Path(store).absolute()
         self.folder = Path(folder).absolute()
         self._actor, self._progress = actor, progress
 
-    def _store(self) -> Store:
-        return Store(load.store_path(self.folder))
+    def _store_path(self) -> Path:
+        return self._given_store or load.store_path(self.folder)
+
+    def _store(self, *, create: bool = False, scratch: Path | None = None) -> Store:
+        return Store(self._store_path(), create=create, scratch=scratch)
 
     def _moment(self, as_of: Day = None, known_at: When = None) -> Moment:
         when = known_at.isoformat() if isinstance(known_at, date) else None if known_at is None else str(known_at)
         return Moment.at(self._store(), None if as_of is None else clock.parse_day(as_of), when)
+
+    def _note(
+        self, moment: Moment, topic: str, kind: str, subject: object, id: str | None = None
+    ) -> tuple[int | None, list[str]]:
+        """For work that is of use even where the store cannot be written: its run, or else a warning."""
+        try:
+            return transact(moment.store, self._actor, lambda run: run.note(topic, kind, subject), id).position, []
+        except StoreError as error:
+            return None, [f"This {topic} went unrecorded. {error.problem}"]
 
     def _trusts(self, trust: bool, code: Code) -> bool:
         """Stored Python runs only if it is what the project holds now, or the caller vouches for it."""
@@ -48,7 +69,7 @@ class Base:
         except MunimentError:
             pass  # the store answers even while the project file is being mended
         own = path.is_file() and path.resolve() in {settings.resolve(self.folder, name).resolve() for name in inputs}
-        if own or path.resolve().is_relative_to(load.store_path(self.folder).resolve()):
+        if own or path.resolve().is_relative_to(self._store_path().resolve()):
             raise InputError(
                 f"{path} is one of the project's inputs, or is inside its store.", "Write to another file."
             )

@@ -1,6 +1,7 @@
 """Getting publications in."""
 
 from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 from muniment.api.base import Base
 from muniment.api.offers import Offers
@@ -11,6 +12,9 @@ from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
 from muniment.work import scratch
 
+if TYPE_CHECKING:
+    from muniment.stamp.run import Run
+
 
 class Building(Base):
     def build(self, *, plan: bool = False, refresh: bool = False, limit: int | None = None) -> Built:
@@ -20,7 +24,7 @@ class Building(Base):
         """
         project = load.load(self.folder)
         with scratch() if plan else nullcontext() as folder:
-            store = Store(load.store_path(self.folder), create=True, scratch=folder)
+            store = self._store(create=True, scratch=folder)
             with Offers(store, project, self.folder, self._progress) as offers:
                 return self._build(project, store, offers, plan=plan, refresh=refresh, limit=limit)
 
@@ -28,7 +32,16 @@ class Building(Base):
         """What each source covers. `check` compares its field map with what it offers now, and traces one value."""
         from muniment.api.coverage import coverage
 
-        return coverage(self.folder, load.load(self.folder), check, lambda code: self._trusts(trust, code))
+        project = load.load(self.folder)
+        with scratch() as overlay:
+            store = self._store(create=True, scratch=overlay)
+            return coverage(store, self.folder, project, check, lambda code: self._trusts(trust, code))
+
+    def run(self) -> "Run":
+        """For a worker: `with project.run() as run`, capture bytes and stamp the values that it makes of them."""
+        from muniment.stamp.run import Run
+
+        return Run(self._store(create=True), self._actor, self._progress)
 
     def _build(
         self,

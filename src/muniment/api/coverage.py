@@ -14,7 +14,6 @@ from muniment.model.layout import ReadOptions
 from muniment.model.names import BOX, LABEL, find_column
 from muniment.model.reports import Coverage, Problem, Sources
 from muniment.model.state import Definition, Source
-from muniment.project import load
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims, sample_claims
@@ -38,24 +37,22 @@ def natures_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Seq
         return {name: reading.nature(name) for name in reading.columns if not is_unnamed(name) and name != BOX}
 
 
-def coverage(folder: Path, project: ProjectSettings, check: bool, trust: Trust) -> Sources:
-    """Whatever a check fetches is looked at and thrown away."""
-    with scratch() as overlay:
-        store = Store(load.store_path(folder), create=True, scratch=overlay)
-        moment = Moment.at(store) if store.ledger.size() else None
-        built = {source.name: source for source in moment.sources(withdrawn=True)} if moment else {}
-        definer, rows = Definer(project, folder, store.blobs, ()) if check else None, []
-        for name, given in project.sources.items():
-            source = built.get(name)
-            link = given.link or (given.origin.urls[0] if given.origin else given.files[-1][1])
-            last = source.capture_of(-1).date if source and source.tables else None
-            row = Coverage(
-                name, given.jurisdiction, link, list(given.fields), last, source.summary.records if source else 0
-            )
-            if definer:
-                row = _compared(row, store, folder, given, definer.source(name))
-                row = _traced(row, moment, source, trust)
-            rows.append(row)
+def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, trust: Trust) -> Sources:
+    """Whatever a check fetches is looked at and thrown away, so the store should be an overlay."""
+    moment = Moment.at(store) if store.ledger.size() else None
+    built = {source.name: source for source in moment.sources(withdrawn=True)} if moment else {}
+    definer, rows = Definer(project, folder, store.blobs, ()) if check else None, []
+    for name, given in project.sources.items():
+        source = built.get(name)
+        link = given.link or (given.origin.urls[0] if given.origin else given.files[-1][1])
+        last = source.capture_of(-1).date if source and source.tables else None
+        row = Coverage(
+            name, given.jurisdiction, link, list(given.fields), last, source.summary.records if source else 0
+        )
+        if definer:
+            row = _compared(row, store, folder, given, definer.source(name))
+            row = _traced(row, moment, source, trust)
+        rows.append(row)
     return Sources(rows)
 
 

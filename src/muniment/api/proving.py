@@ -1,7 +1,6 @@
 """Proof, from the store alone."""
 
-import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -61,22 +60,54 @@ class Proving(Base):
     ) -> Audited:
         """Follow the required fields (or `fields`) of the store, or of an exported file, all the way to the bytes."""
         from muniment.api.auditing import audit
+        from muniment.deliver.reread import reread
 
         moment = self._moment()
         names = [moment.field(name).name for name in fields] or [
             field.name for field in moment.state.fields if field.required
         ]
-        seed = secrets.randbelow(10**6) if seed is None and sample is not None else seed
-        path = None if file is None else Path(file)
-        return audit(
+        names = list(dict.fromkeys(names))
+        with scratch() as folder:
+            rows = None if file is None else reread(Path(file), [moment.fields[name] for name in names], folder)
+            return audit(moment, rows, names, sample, seed, minimum, partial(self._trusts, trust), self._progress)
+
+    def audit_table(
+        self,
+        dsn: str,
+        table: str,
+        *,
+        key: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        jurisdiction: str | None = None,
+        jurisdiction_column: str | None = None,
+        sample: int | None = None,
+        seed: int | None = None,
+        minimum: float = 1.0,
+        fields: Sequence[str] = (),
+        trust: bool = False,
+    ) -> Audited:
+        """Find what was edited in a PostgreSQL table, and follow its values to the bytes. It only reads.
+
+        `key` and the three after it are for a table that was neither published nor backfilled.
+        """
+        from muniment.api.audit_database import audit_table
+        from muniment.api.auditing import audit
+        from muniment.backfill.plan import reading_of
+
+        moment, trusts = self._moment(), partial(self._trusts, trust)
+        how = {
+            "renamed": columns or {},
+            "only": fields,
+            "jurisdiction": jurisdiction,
+            "jurisdiction_column": jurisdiction_column,
+        }
+        return audit_table(
             moment,
-            path,
-            list(dict.fromkeys(names)),
-            sample,
-            seed,
-            minimum,
-            partial(self._trusts, trust),
-            self._progress,
+            dsn,
+            table,
+            [moment.field(name).name for name in fields],
+            partial(reading_of, moment, key=key, written=None, **how) if key else None,  # type: ignore[arg-type]
+            lambda rows, names: audit(moment, rows, names, sample, seed, minimum, trusts, self._progress),
         )
 
     def evidence(self, subject: str, file: StrPath) -> Written:

@@ -34,11 +34,14 @@ def report(
     warnings += [
         f"{s.name}: its last capture is partial ({why}), so it ends no claim." for s in sources if (why := _partial(s))
     ]
-    preview = None
+    preview, delivered = None, []
     if plan:
+        from muniment.explain.deliveries import deliveries
         from muniment.explain.diff import diff
 
         preview = diff(Moment(run.store, run.before, run.position - 1, moment.as_of), moment, per_field=_PLAN_SAMPLES)
+        with Database() as db:
+            delivered = [one for one in deliveries(moment, db) if one.repaired]
     return Built(
         committed.id if committed and not plan else None,
         committed.position if committed and not plan else None,
@@ -46,6 +49,7 @@ def report(
         [*failed, *pending.held(moment), *_missing(outcome, project)],
         [*warnings, *lapses(moment)],
         preview,
+        delivered,
     )
 
 

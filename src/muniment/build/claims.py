@@ -61,7 +61,7 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
     Rows of one key that have the same raw inputs and values hold one claim, and its origin is the least of theirs.
     """
     t, definition = len(earlier.tables), source.definition
-    table, shape = source.tables[t], Shape.of(definition, *fields)
+    table, shape = source.tables[t], Shape.of(definition, *fields)._replace(contexts=False)
     if not table.parts or not (t or table.counts.repeated):
         return ()
     with Database() as db:
@@ -70,11 +70,15 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
         where = among("key", keys) if len(keys) <= PART_ROWS else None
         origins = [f"t * {TABLE_SPAN} + position AS {quoted(f'{field}.origin')}" for field in shape.fields]
         own = stored_rows(db, blobs, source, [t], shape._replace(origins=False), where)
-        same_reader = [index for index, other in enumerate(earlier.tables) if other.reader == table.reader]
+        confirmable = [
+            index
+            for index, other in enumerate(earlier.tables)
+            if other.reader == table.reader and source.capture_of(t).could_confirm(other.capture)
+        ]
         db.rows(
             f"""CREATE TEMP TABLE touched AS FROM (
                 SELECT *, {", ".join(origins)} FROM {own} UNION ALL BY NAME
-                FROM {live_rows(db, blobs, earlier, shape, where=where)} WHERE t IN {same_reader}::BIGINT[]
+                FROM {live_rows(db, blobs, earlier, shape, where=where)} WHERE t IN {confirmable}::BIGINT[]
             ) SEMI JOIN {db.name(pa.table({"key": keys}))} USING (key)"""
         )
         db.rows(f"CREATE TEMP TABLE crowded AS SELECT key FROM touched GROUP BY key, t = {t} HAVING count(*) > 1")

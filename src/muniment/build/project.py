@@ -11,11 +11,11 @@ from muniment.acquire.replies import Permit
 from muniment.build.links import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
-from muniment.errors import InputError
+from muniment.errors import InputError, suggest
 from muniment.model import clock
 from muniment.model.captures import Capture
 from muniment.model.state import Definition, Field, Source, State
-from muniment.project.load import FILE
+from muniment.project.load import FILE, within
 from muniment.project.settings import ProjectSettings
 from muniment.resolve.moment import Moment
 from muniment.rules.define import Definer
@@ -42,6 +42,13 @@ class Definitions(NamedTuple):
 
 
 def define(run: Transaction, project: ProjectSettings, folder: Path) -> Definitions:
+    for name, field in project.fields.items():
+        for source in [] if isinstance(field.prefer, str) else field.prefer:
+            if source not in project.sources and not (source in run.sources and run.sources[source].definition.stamped):
+                with within(f"fields.{name}"):
+                    raise InputError(
+                        f'`prefer` names "{source}", which is not a source.', suggest(source, project.sources)
+                    )
     earlier = [mapping for source in run.sources.values() for mapping in source.definition.mappings]
     definer = Definer(project, folder, run.store.blobs, [*earlier, *(f.across for f in run.before.fields if f.across)])
     sources = [definer.source(name) for name in project.sources]
@@ -61,6 +68,8 @@ def next_state(
     outcome, sources = Outcome(run.before, [], []), []
     for definition in definitions.sources:
         name, before = definition.name, run.sources.get(definition.name)
+        if before and before.definition.stamped:
+            raise InputError(f"{FILE}, sources.{name}: a worker stamps a source of that name.", "Rename this one.")
         captures = _captures(run, name, before.captures if before else (), offers[name], outcome.warnings)
         missing = list(_unlisted(name, captures, offers[name], Verdicts.of(name, standing)))
         obstacle = f"an earlier release is missing from {FILE}" if missing else None
@@ -73,9 +82,10 @@ def next_state(
     fields = list(definitions.fields)
     for index, source in enumerate(run.sources.values()):
         if source.name not in project.sources:
-            sources.insert(index, source)
-            if source.tables and not source.withdrawn:
-                outcome.missing.append(Missing(source.name))
+            # A worker's source is in no project file, so it follows those that are, unless `prefer` names it.
+            sources.insert(len(sources) if source.definition.stamped else index, source)
+            if (source.tables or source.definition.stamped) and not source.withdrawn:
+                outcome.missing.extend([] if source.definition.stamped else [Missing(source.name)])
                 fields += _fields_kept(source, run.before.fields, fields)
     if any(not item.published for item in outcome.missing):
         # The missing source may have been written out of a preference too, and nothing may change while it is held.
@@ -171,8 +181,10 @@ def _fields_kept(source: Source, earlier: Sequence[Field], fields: Sequence[Fiel
     stated = [field for field in earlier if field.name in source.definition.fields]
     for field in stated:
         if now.get(field.name) not in (None, (field.type, field.unit, None)):
+            why = "is stamped by a worker" if source.definition.stamped else f"is missing from {FILE}"
             raise InputError(
-                f"fields.{field.name} has changed, but {source.name}, which states it, is missing from {FILE}.",
-                f"Put the source back, or run `muniment withdraw {source.name}`.",
+                f"fields.{field.name} differs in type or unit from what {source.name} states, which {why}.",
+                f"Make it a {field.type} again{f' in {field.unit}' * bool(field.unit)}, rename it, "
+                f"or run `muniment withdraw {source.name}`.",
             )
     return [field for field in stated if field.name not in now]

@@ -3,23 +3,24 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards
 from muniment.build.tabulate import Tabulator
+from muniment.columns import whole
 from muniment.engine import Database
 from muniment.errors import FetchError, InputError, UnreadableError, suggest
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture, Hold, occurrences
 from muniment.model.decisions import Decision
 from muniment.model.rules import MATCHED
-from muniment.model.state import Definition, Source, Summary, Table
+from muniment.model.state import Definition, Source, Summary, Table, Tally
 from muniment.read import versions
 from muniment.resolve.live import live_rows
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape
+from muniment.store.tables import Filter, Shape, among, get_table
 from muniment.work import Progress, scratch
 
 REISSUE = "it is a reissue: other bytes were accepted under this date"
@@ -60,7 +61,9 @@ def advance(
         replace(
             capture,
             occurrence=counts[capture.number],
-            complete=not (capture.shortfall or verdicts.accepted.get(capture.number)),
+            complete=capture.stamps.whole
+            if capture.stamps
+            else not (capture.shortfall or verdicts.accepted.get(capture.number)),
         )
         for capture in captures
     ]
@@ -81,6 +84,20 @@ def advance(
     )
 
 
+def append(blobs: Blobs, before: Source, definition: Definition, capture: Capture, progress: Progress) -> Source:
+    """What `advance` gives for a capture that has passed and comes last, without going over the earlier ones."""
+    captures = (*before.captures, replace(capture, status="accepted"))
+    earlier = replace(before, definition=definition, captures=captures)
+    with scratch() as folder:
+        table = Tabulator(blobs, definition, Replies(blobs, {}), folder, progress).table(earlier, captures[-1], None)
+    source = replace(earlier, tables=(*before.tables, table))
+    if table.complete or len(table.parts) != 1:
+        return replace(source, summary=_summary(blobs, source))
+    own = among("key", whole(get_table(blobs, table.parts[0].records, ["key"])["key"]))
+    sums = (astuple(side) for side in (before.summary, _standing(blobs, earlier, own), _standing(blobs, source, own)))
+    return replace(source, summary=Summary(*(total - old + new for total, old, new in zip(*sums, strict=True))))
+
+
 class _Series:
     def __init__(
         self, tabulator: Tabulator, captures: Sequence[Capture], before: Source | None, verdicts: Verdicts
@@ -99,7 +116,7 @@ class _Series:
         rivals = [
             other
             for other in self.source.captures
-            if self._admitted(other) and capture.published and other.published == capture.published
+            if capture.published and other.published == capture.published and self._admitted(other) and not other.stamps
         ]
         if capture.number in self._verdicts.withdrawn:
             self._mark(replace(capture, status="withdrawn"))
@@ -150,8 +167,8 @@ def _records(source: Source) -> int:
 
 def _comparable(source: Source) -> Table | None:
     """What the guards compare a new capture with. A trial, or any other part of a snapshot, is no measure."""
-    whole = [table for table in source.tables if table.complete or source.definition.mode == "updates"]
-    return whole[-1] if whole else None
+    sound = [table for table in source.tables if table.complete or source.definition.mode == "updates"]
+    return sound[-1] if sound else None
 
 
 def _require_columns(source: Source, before: Source | None) -> None:
@@ -187,23 +204,19 @@ def _column_once_read(before: Source | None, capture: int, fields: list[str], no
 def _summary(blobs: Blobs, source: Source) -> Summary:
     if not source.tables:
         return Summary()
-    last, fields = source.tables[-1], source.definition.stated
-    records, repeated, tallies = (
-        last.counts.records,
-        last.counts.repeated,
-        [last.columns[name].tally for name in fields],
-    )
-    rejected = sum(source.tables[t].counts.rejected for t in source.standing)
-    if len(source.standing) > 1:
-        with Database() as db:
-            keys = f"SELECT count(*) AS times FROM {live_rows(db, blobs, source, Shape())} GROUP BY key"
-            [(records, repeated)] = db.rows(
-                f"SELECT coalesce(sum(times), 0), count(*) FILTER (times > 1) FROM ({keys})"
-            )
-            rows = live_rows(db, blobs, source, Shape(fields, origins=bool(repeated)))
-            tallies = list(claims.tally(db, rows, fields, repeats=bool(repeated)).values())
-    unplaced = sum(
-        source.tables[t].columns[MATCHED].tally.quarantined for t in source.standing if source.definition.match.via
-    )
-    quarantined = rejected + unplaced + sum(tally.quarantined for tally in tallies)
-    return Summary(records + rejected, sum(tally.claims for tally in tallies), quarantined, repeated)
+    last, tables = source.tables[-1], [source.tables[t] for t in source.standing]
+    tally = sum((last.columns[name].tally for name in source.definition.stated), Tally())
+    alone = Summary(last.counts.records, tally.claims, tally.quarantined, last.counts.repeated)
+    found, rejected = alone if len(tables) == 1 else _standing(blobs, source), sum(t.counts.rejected for t in tables)
+    unplaced = sum(table.columns[MATCHED].tally.quarantined for table in tables if source.definition.match.via)
+    return replace(found, records=found.records + rejected, quarantined=found.quarantined + rejected + unplaced)
+
+
+def _standing(blobs: Blobs, source: Source, where: Filter | None = None) -> Summary:
+    fields = source.definition.stated
+    with Database() as db:
+        keys = f"SELECT count(*) AS times FROM {live_rows(db, blobs, source, Shape(), where=where)} GROUP BY key"
+        [(records, repeated)] = db.rows(f"SELECT coalesce(sum(times), 0), count(*) FILTER (times > 1) FROM ({keys})")
+        rows = live_rows(db, blobs, source, Shape(fields, origins=bool(repeated)), where=where)
+        tally = sum(claims.tally(db, rows, fields, repeats=bool(repeated)).values(), Tally())
+    return Summary(records, tally.claims, tally.quarantined, repeated)

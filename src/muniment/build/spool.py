@@ -57,7 +57,7 @@ def make_spool(
     """With `recorded`, read as that table was read."""
     wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
     hints = [name for attribute in wanted for name in attribute]
-    keep, parts, rows = _Keeper(folder), [], 0
+    keep, parts, rows = Keeper(folder), [], 0
     with files_of(blobs, capture, folder) as files:
         if recorded:
             reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
@@ -185,7 +185,7 @@ def _place_of(reading: Reading, parts: Sequence[pa.Table], text: str, columns: S
     return reading.name
 
 
-class _Keeper:
+class Keeper:
     """Keeps parts in memory up to a budget, and the rest in files that are mapped back in."""
 
     def __init__(self, folder: Path) -> None:

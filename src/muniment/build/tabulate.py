@@ -16,6 +16,7 @@ from muniment.acquire.replies import Replies
 from muniment.build import claims
 from muniment.build.records import write_records
 from muniment.build.spool import Spool, make_spool
+from muniment.build.stamped import stamped_spool, with_contexts
 from muniment.columns import whole
 from muniment.errors import MunimentError
 from muniment.model.canonical import version_of
@@ -67,12 +68,13 @@ class _Steps:
 
     def _reading_step(self, reader: str) -> str:
         definition = self._definition
-        return version_of(
-            self._capture.address, reader, definition.options, definition.match_version, definition.attributes
-        )
+        given = self._capture.stamps or self._capture.address
+        return version_of(given, reader, definition.options, definition.match_version, definition.attributes)
 
     @cached_property
     def _spool(self) -> Spool:
+        if self._capture.stamps:
+            return stamped_spool(self._blobs, self._definition, self._capture.stamps, self._shared.scratch)
         return make_spool(
             self._blobs,
             self._definition,
@@ -115,6 +117,7 @@ class _Steps:
         last = tables[-1] if tables and complete else None
         alike = last and last.complete and last.reader == reader
         alike = alike and last and all(last.columns[field].convention == given for field, given in conventions.items())
+        alike = alike and all(self._capture.could_confirm(tables[t].capture) for t in self._earlier.standing)
         step = version_of(
             reading, complete, bool(alike), [tables[t].reading for t in self._earlier.standing if complete]
         )
@@ -187,6 +190,8 @@ class _Steps:
             return replace(self._earlier, tables=(*self._earlier.tables, table))
 
         origins = claims.write_origins(self._blobs, source_with(table), self._earlier, todo)
+        if self._definition.stamped:
+            origins = with_contexts(self._blobs, source_with(table), todo, origins)
         columns = table.columns | {
             field: replace(table.columns[field], chain=chains[field], origins=origins) for field in todo
         }

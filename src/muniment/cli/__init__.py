@@ -8,11 +8,13 @@ import sys
 import click
 
 from muniment import InputError, __version__
-from muniment.cli import ask, build, decide, prove
-from muniment.cli.shell import fail, folder_option, json_option
+from muniment.cli import ask, build, decide, deliver, prove
+from muniment.cli.shell import fail, folder_option, json_option, store_option
+from muniment.errors import without_passwords
 
 COMMANDS = {
-    "Build and deliver": [build.add, build.build, build.export, build.sql, build.sources, build.recipes],
+    "Build": [build.add, build.build, build.sources, build.recipes],
+    "Deliver": [deliver.export, deliver.publish, deliver.deliveries, deliver.sql, deliver.attest, deliver.backfill],
     "Explain": [
         ask.why,
         ask.show,
@@ -33,6 +35,15 @@ COMMANDS = {
 
 
 class _ByTask(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:  # it repeats a misplaced argument, which may be a connection string
+            said = error.format_message()
+            raise (
+                error if without_passwords(said) == said else click.UsageError(without_passwords(said), error.ctx)
+            ) from None
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for task, commands in COMMANDS.items():
             with formatter.section(task):
@@ -45,9 +56,10 @@ class _ByTask(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @folder_option
+@store_option
 @json_option
 @click.version_option(__version__, message="%(prog)s %(version)s")
-def app(folder: str | None, json: bool) -> None:
+def app(folder: str | None, store: str | None, json: bool) -> None:
     """For any value: which published bytes said it, when, through which rule, and who disagreed.
 
     \b

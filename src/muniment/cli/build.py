@@ -7,8 +7,8 @@ import click
 
 from muniment import InputError, Project
 from muniment.cli import show_reports
-from muniment.cli.shell import FILE, as_of, command, fields, known_at, trust
-from muniment.model.reports import Built, Recipe, Recipes, Rows, Sources, Written
+from muniment.cli.shell import command, trust
+from muniment.model.reports import Built, Recipe, Recipes, Sources
 
 trial = click.option("--limit", "trial", type=click.IntRange(1), metavar="N", help="Fetch only N records, as a trial.")
 
@@ -82,25 +82,3 @@ def sources(project: Project, **options: Any) -> Sources:
 def recipes(project: Project) -> Recipes:
     """Ready definitions of county sources, for `add --recipe`."""
     return project.recipes()
-
-
-@command(show_reports.written)
-@click.argument("file", type=FILE)
-@fields
-@as_of
-@known_at
-def export(project: Project, file: str, **options: Any) -> Written:
-    """Write values and their tokens to a file.
-
-    Its ending gives the format: .csv, .parquet, .jsonl, .xlsx, .geoparquet, .gpkg or .geojson.
-    """
-    return project.export(file, **options)
-
-
-@command(show_reports.rows)
-@click.argument("query")
-@as_of
-@known_at
-def sql(project: Project, query: str, **options: Any) -> Rows:
-    """Query entities, claims, captures, field_map and audit_log."""
-    return project.sql_rows(query, **options)

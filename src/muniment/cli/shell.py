@@ -20,6 +20,7 @@ FILE = click.Path(readable=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 folder_option = click.option("-C", "folder", metavar="DIR", type=FILE, help="The project's folder.")
+store_option = click.option("--store", metavar="DIR", help="A store that has no project file.")
 json_option = click.option("--json", is_flag=True, help="Print one JSON document.")
 as_of = click.option("--as-of", metavar="DATE", help="Ask about the world on this date, with today's rules.")
 known_at = click.option("--known-at", metavar="TIME|RUN", help="Ask what was said at this time or run.")
@@ -41,7 +42,7 @@ def command(
 
     def decorate(function: Callable[..., T]) -> click.Command:
         @wraps(function)
-        def run(folder: str | None, json: bool, **given: Any) -> None:
+        def run(folder: str | None, store: str | None, json: bool, **given: Any) -> None:
             before = click.get_current_context().find_root().params
             json = json or before["json"]
             if given.get("limit", 0) is None and not json:
@@ -50,7 +51,10 @@ def command(
                 _load_arrow_alone()
             try:
                 with _progress_bars() as progress:
-                    result = function(Project(folder or before["folder"] or ".", progress=progress), **given)
+                    result = function(
+                        Project(folder or before["folder"] or ".", store=store or before["store"], progress=progress),
+                        **given,
+                    )
             except OSError as error:
                 problem = f"{error.filename or 'A file'}: {error.strerror or error}."
                 fail(MunimentError(problem, "Mend that and try again."), json)
@@ -63,7 +67,7 @@ def command(
             sys.stdout.flush()
             sys.exit(status(result))
 
-        return json_option(folder_option(click.command(context_settings=settings)(run)))
+        return json_option(folder_option(store_option(click.command(context_settings=settings)(run))))
 
     return decorate
 
@@ -94,6 +98,14 @@ def print_json(result: object) -> None:
 def plain(text: str) -> str:
     """Published text must not steer the terminal."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def time(moment: str) -> str:
+    return f"{moment[:10]} {moment[11:16]} UTC"
+
+
+def clipped(text: str | None, length: int = 80) -> str:
+    return "—" if text is None else text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def grid(rows: Sequence[Sequence[object]], indent: str = "") -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from muniment.cli.shell import grid, more
+from muniment.cli.shell import clipped, grid, more, time
+from muniment.cli.show_deliveries import affected
 from muniment.model import answers as a
 from muniment.model.canonical import short
 
@@ -12,10 +13,6 @@ _EFFECTIVE = {
     "published": "its publication date",
     "collected": "when it was collected",
 }
-
-
-def time(moment: str) -> str:
-    return f"{moment[:10]} {moment[11:16]} UTC"
 
 
 def place(file: str | None, locator: a.Locator | None) -> str:
@@ -33,10 +30,6 @@ def cells(raw: dict[str, str]) -> str:
     return ", ".join(f'column {name} = "{clipped(text)}"' for name, text in raw.items())
 
 
-def clipped(text: str | None, length: int = 80) -> str:
-    return "—" if text is None else text if len(text) <= length else f"{text[: length - 1]}…"
-
-
 def decision(info: a.DecisionInfo) -> str:
     undone = f" (reverted in run {info.reverted_by})" if info.reverted_by else ""
     return f'{info.actor} {info.summary}, run {info.run}, {time(info.time)}: "{info.reason}"{undone}'
@@ -50,8 +43,18 @@ def _origin(answer: a.Why) -> list[str | None]:
     if answer.capture:
         confirmed = answer.effective_from != "record" and answer.confirmed != answer.effective
         dates = f"{answer.effective} to {answer.confirmed}" if confirmed else answer.effective
-        return [answer.source, dates, place(answer.capture.name, answer.locator)]
+        return [answer.source, dates, place(_file(answer), answer.locator)]
     return [answer.rule.name if answer.rule else None, answer.effective, None]
+
+
+def _file(answer: a.Why) -> str | None:
+    return (
+        answer.file.name
+        if answer.file and answer.basis == "declared"
+        else answer.capture.name
+        if answer.capture
+        else None
+    )
 
 
 def _dated(capture: a.CaptureInfo) -> str:
@@ -73,6 +76,7 @@ def why(answer: a.Why) -> Iterator[str]:
     sections: dict[str, Iterable[str | None]] = {
         "retired": _retired(answer.retired),
         "ended": [f"{ended.date}, {ended.reason}: {ended.detail}"] if ended else [],
+        "interim": ["a later step of the same record replaced it"] * (answer.status == "interim"),
         "said by": _said(answer),
         "effective": _effective(answer),
         "rule": _rule(answer),
@@ -124,7 +128,9 @@ def _said(answer: a.Why) -> Iterator[str]:
         yield f"{answer.source}{published}, collected {time(capture.collected)}"
         address = answer.file.address if answer.file else capture.address
         raw = "" if answer.inputs or not answer.raw else f", {cells(answer.raw)}"
-        yield f"{place(capture.name, answer.locator)}{raw}   sha256:{short(address)}…"
+        yield f"{place(_file(answer), answer.locator)}{raw}   sha256:{short(address)}…"
+        if answer.file and not answer.file.verbatim:
+            yield "not verbatim: the worker gave parsed data, which is kept as canonical JSON"
         yield from [f"a partial capture: {capture.partial}"] * bool(capture.partial)
         if others := answer.locators[1:]:
             yield (
@@ -134,6 +140,8 @@ def _said(answer: a.Why) -> Iterator[str]:
             )
         if answer.confirmed != _dated(capture):
             yield f"last confirmed {answer.confirmed}"
+    elif answer.basis == "declared":
+        yield "its inputs, one of them declared by a worker"
     elif answer.basis == "attested":
         yield (
             "a correction: attested by a person, not replayed from a publication"
@@ -148,6 +156,9 @@ def _rule(answer: a.Why) -> Iterator[str]:
         for table in filter(None, (rule.table, rule.rate, rule.reply)):
             detail = f", {table.detail}" if table.detail else ""
             yield f"{place(table.name, table.locator)}{detail}   sha256:{short(table.address)}…"
+        yield from (f"{file.name}   sha256:{short(file.address)}…" for file in rule.evidence)
+        if answer.basis == "declared" and answer.source:
+            yield "declared by a worker: its code is kept, and is not replayed"
         if rule.notes:
             yield rule.notes
 
@@ -289,3 +300,4 @@ def impact(found: a.Impact) -> Iterator[str]:
         yield ""
         yield from grid([[item.entity, item.field, clipped(item.value, 40), item.token] for item in found.values], "  ")
         yield from more(len(found.values), found.preferred)
+    yield from affected(found.deliveries)

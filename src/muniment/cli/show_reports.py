@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from muniment.cli import show_claims
-from muniment.cli.shell import SCREENFUL, grid
+from muniment.cli.shell import SCREENFUL, clipped, grid, time
+from muniment.cli.show_deliveries import affected, recorded
 from muniment.model import reports as r
 from muniment.model.canonical import short
 
@@ -64,6 +65,7 @@ def built(result: r.Built) -> Iterator[str]:
     yield ""
     if result.plan:
         yield from show_claims.diff(result.plan, plan=True)
+        yield from affected(result.deliveries)
         yield from ("", "Nothing was written.")
     else:
         yield f"Recorded as run {result.position} ({result.run})." if result.run else "Nothing to do."
@@ -95,7 +97,7 @@ def sources(result: r.Sources) -> Iterator[str]:
         yield from (f'  missing   "{column.what}". {column.problem}' for column in item.missing)
         yield from [f"  unmapped  {', '.join(item.unmapped)}"] * bool(item.unmapped)
         if traced := item.traced:
-            value = show_claims.clipped(traced.value, 40)
+            value = clipped(traced.value, 40)
             yield f"  traced    {traced.entity} {traced.field} = {value}  {traced.token}"
         yield from [f"  {item.problem}"] * bool(item.problem)
 
@@ -123,16 +125,20 @@ def pending(result: r.Pending) -> Iterator[str]:
 
 def log(result: r.Log) -> Iterator[str]:
     for run in result.runs:
-        yield f"{run.position}  {run.id}  {run.kind}  {show_claims.time(run.time)}  {run.actor}"
+        yield f"{run.position}  {run.id}  {run.kind}  {time(run.time)}  {run.actor}"
         yield from (f"     captured  {capture.name}  sha256:{short(capture.address)}…" for capture in run.captures)
         yield from [f"     rules     {_some([rule.name for rule in run.rules])}"] * bool(run.rules)
+        yield from [f"     of        {run.about}"] * bool(run.about)
         yield from (f"     decided   {show_claims.decision(decision)}" for decision in run.decisions)
 
 
 def written(result: r.Written) -> Iterator[str]:
-    what = f"{result.rows:,} entities" if result.rows is not None else f"{result.size:,} bytes, {result.address},"
+    amounts = {"entities": result.rows, "events": result.events, "bytes": result.size}
+    what = next(f"{amount:,} {unit}" for unit, amount in amounts.items() if amount is not None)
+    what += f", {result.address}," if result.address and result.rows is None else ""
     yield f"Wrote {what} to {result.path}."
     yield from [f"Licence: {result.licence}"] * bool(result.licence)
+    yield from recorded(result.delivery, result.warnings)
 
 
 def rows(result: r.Rows) -> Iterator[str]:
@@ -160,11 +166,14 @@ def mended(result: r.Mended) -> Iterator[str]:
 
 def replayed(result: r.Replayed) -> Iterator[str]:
     if result.token and result.result == "reproduced":
-        yield f"Reproduced from the stored bytes and rules: {show_claims.clipped(result.value)}, with the same token."
+        yield f"Reproduced from the stored bytes and rules: {clipped(result.value)}, with the same token."
+    elif result.token and result.result == "declared":
+        yield f"Not replayed: a worker declared {clipped(result.value)}. Its record and bytes are whole."
     elif result.token and result.result == "attested":
-        yield f"Not replayed: {show_claims.clipped(result.value)} rests on a correction, which a person attested."
+        yield f"Not replayed: {clipped(result.value)} rests on a correction, which a person attested."
     else:
         attested = f" {result.attested:,} corrections are attested, not replayed." if result.attested else ""
+        attested += f" {result.declared:,} claims were declared by a worker, not replayed." * bool(result.declared)
         verdict = {
             "failed": "FAILED. ",
             "unchecked": "COULD NOT CHECK everything. ",
@@ -178,6 +187,12 @@ def replayed(result: r.Replayed) -> Iterator[str]:
 
 
 def audited(result: r.Audited) -> Iterator[str]:
+    if result.edited is not None:
+        yield (
+            f"FAILED: {result.edited:,} rows are not as they were published."
+            if result.edited
+            else "Every row is as it was published."
+        )
     if not result.sampled:
         yield "Nothing was audited, which is not a pass."
         if not result.populated:
@@ -187,9 +202,18 @@ def audited(result: r.Audited) -> Iterator[str]:
                 else "No field is `required`."
             )
             yield f"{missing} Name others with --field."
+        yield from _problems(result.failures, "failed")
         return
     drawn = f", drawn from {result.populated:,} with seed {result.seed}" if result.sampled < result.populated else ""
-    verdict = "Passed" if result.ok else "FAILED" if result.failures else "COULD NOT CHECK"
+    verdict = (
+        "Passed"
+        if result.ok
+        else "Of what is there"
+        if result.edited
+        else "FAILED"
+        if result.failures
+        else "COULD NOT CHECK"
+    )
     yield f"{verdict}: {result.with_path:,} of {result.sampled:,} values reach their evidence{drawn}."
     yield ""
     groups = [
@@ -199,6 +223,7 @@ def audited(result: r.Audited) -> Iterator[str]:
     ]
     header = ["", "field completeness", "lineage completeness", "95% interval"]
     yield from grid([header, *([name, *_shares(item)] for name, item in groups)], "  ")
+    yield from [f"{result.declared:,} of them were declared by a worker, not replayed."] * bool(result.declared)
     yield from [f"{result.attested:,} of them are corrections: attested, not replayed."] * bool(result.attested)
     yield from _problems(result.failures, "failed")
     yield from _problems(result.unchecked, "unchecked")

@@ -49,6 +49,18 @@ def as_written(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
 
 
+def write_graded(table: pa.Table, grades: pa.Table, path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{path.name} names no format for a graded table.", "End it with .csv or .parquet.")
+    columns = {name: side[name] for side in (table, grades) for name in side.column_names}
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".parquet":
+            pq.write_table(pa.table(columns), draft, compression="zstd")
+        else:
+            names = as_text(pa.chunked_array([list(columns)])).to_pylist()
+            arrow_csv.write_csv(pa.table(list(map(as_text, columns.values())), names), str(draft))
+
+
 def _csv(moment: Moment, fields: Sequence[str], path: Path) -> int:
     schema, rows = text_schema(fields), 0
     texts = {"jurisdiction", "entity", *(name for name in fields if moment.fields[name].type == "text")}

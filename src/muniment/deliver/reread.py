@@ -4,19 +4,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from muniment.columns import blanks
+from muniment.deliver.columns_of import as_canonical
 from muniment.deliver.export import as_written
 from muniment.deliver.typed import text_schema
 from muniment.errors import InputError, suggest
 from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
-from muniment.model.rules import NUMERIC
 from muniment.model.state import Field
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import open_reading
-from muniment.rules import types
 
 
 def reread(path: Path, fields: Sequence[Field], scratch: Path) -> Iterator[pa.Table]:
@@ -35,18 +33,5 @@ def reread(path: Path, fields: Sequence[Field], scratch: Path) -> Iterator[pa.Ta
     for batch in reading.batches(list(found.values())):
         given = map(as_written, batch.cells) if reading.reader.startswith("delimited") else batch.cells
         cells = dict.fromkeys(schema.names, blanks(len(batch.positions))) | dict(zip(found, given, strict=True))
-        cells |= {field.name: _canonical(cells[field.name], field) for field in fields}
+        cells |= {field.name: as_canonical(cells[field.name], field) for field in fields}
         yield pa.table(cells, schema=schema)
-
-
-def _canonical(column: pa.Array, field: Field) -> pa.Array:
-    """A spreadsheet may write true as TRUE. A cell that is no value of its type is kept as it is, and so fails."""
-    if field.type == "text":
-        return column
-    if field.type == "geometry":
-        from muniment.rules import geometry
-
-        shapes = geometry.parse(column, geometry.DEGREES)
-        return pc.if_else(shapes.reasons.is_valid(), column, shapes.values)
-    parsed = types.parse(column, field.type, format_="1.5" if field.type in NUMERIC else "%Y-%m-%d", unit=field.unit)
-    return pc.if_else(parsed.reasons.is_valid(), column, parsed.values)

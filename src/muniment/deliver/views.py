@@ -144,7 +144,7 @@ def _captures(db: Database, moment: Moment, text: str) -> str:
 
 
 def _field_map(db: Database, moment: Moment, text: str) -> str:
-    mappings = [(source.name, mapping) for source in moment.sources() for mapping in source.definition.mappings]
+    mappings = [(source.name, mapping) for source in moment.sources() for mapping in source.definition.applied]
     rows: list[dict[str, object]] = [
         {
             "source": source,

@@ -5,6 +5,7 @@ from functools import cache, cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from muniment.columns import texts, whole
 from muniment.model.layout import TABLE_SPAN
@@ -55,6 +56,8 @@ class SourceDifference:
             return {"match" if self._moved else "source"}
         readers = {table.capture: table.reader for table in old.tables}
         was, now = old.definition, new.definition
+        if now.stamped:  # whatever its definition becomes, a value stays as it was declared
+            return self._series
         rewritten = was.rules(field) != now.rules(field)
         differs = {
             "reader": was.options != now.options
@@ -65,6 +68,15 @@ class SourceDifference:
             or len({side.links and side.links.targets for side in self.sides}) > 1,
         }
         return {cause for cause, yes in differs.items() if yes} | self._series
+
+    def restamped(self, field: str, old_table: int | None, new_table: int | None) -> set[str]:
+        """A worker repairs by stamping again, so a capture of its source can bring a new rule, new bytes or both."""
+        if not (self.old and self.new and self.new.definition.stamped and "source" in self._series):
+            return set()
+        was, now = self.old.capture_of(old_table or 0), self.new.capture_of(new_table or 0)
+        own = {step.version for side in self.sides for step in side.definition.steps if step.rule.field == field}
+        old, new = (own.intersection(capture.stamps.steps if capture.stamps else ()) for capture in (was, now))
+        return {"rule"} if was.address == now.address else {"source"} | ({"rule"} if old - new else set())
 
     @cached_property
     def _series(self) -> set[str]:
@@ -184,6 +196,12 @@ class Difference:
             for d in side.decisions.all
             if d.key and d.source in self.sources
         }
+
+    @property
+    def possible(self) -> bool:
+        before, after = self.before, self.after
+        same = (before.as_of, replace(before.state, sources=())) == (after.as_of, replace(after.state, sources=()))
+        return not (same and self._orders[0] == self._orders[1] and all(s.old is s.new for s in self.sources.values()))
 
     def selection_changed(self, field: str) -> bool:
         if field not in self.before.fields or field not in self.after.fields:

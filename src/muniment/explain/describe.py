@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from itertools import takewhile
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,32 +10,40 @@ from muniment.acquire.replies import read_index
 from muniment.columns import texts, trimmed
 from muniment.explain.record_url import link_of
 from muniment.model.answers import CaptureInfo, DecisionInfo, FileInfo, Locator, MatchInfo, RuleInfo, TableInfo, Why
-from muniment.model.captures import Exchange, File, page_name
+from muniment.model.canonical import short
+from muniment.model.captures import File, page_name
 from muniment.model.decisions import Decision
+from muniment.model.deliveries import BACKFILL
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import BOX
 from muniment.model.rules import MATCHED
+from muniment.model.runs import Run
+from muniment.model.stamps import PLACE
 from muniment.model.state import Convention, Mapping, Source, Table
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.find import find_claim
 from muniment.resolve.links import count_links, targets
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import Record, Trail
 
+_CITED_DEPTH = 8
 
-def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = False) -> Why:
+
+def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = False, depth: int = 0) -> Why:
     """`plain` leaves out the match, for a claim that is itself part of one."""
     moment, source, record = dossier.moment, claim.source, claim.record
     field = moment.fields.get(claim.field)
     unit = claim.mapping.rule.unit if claim.mapping else field.unit if field else None
-    inputs = [describe(dossier, entity, item) for item in claim.inputs]
+    inputs = [describe(dossier, entity, item, depth=depth) for item in claim.inputs]
+    inputs += [_cited(moment, token, depth + 1) for token in claim.cited if depth < _CITED_DEPTH]
     common = Why(
         str(entity) if entity.id else "",
         claim.field,
         claim.value,
         unit,
         token=claim.token,
-        basis="replayable",
+        basis="declared" if claim.declared else "replayable",
         inputs=inputs,
     )
     if claim.mapping:
@@ -46,13 +55,14 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
         )
         return replace(common, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
     if not (source and record):
-        basis = "attested" if any(item.basis == "attested" for item in inputs) else "replayable"
+        basis = "attested" if any(item.basis == "attested" for item in inputs) else common.basis
         inherited = {decision.run: decision for item in inputs for decision in item.decisions}
         return replace(common, basis=basis, effective=claim.date, decisions=list(inherited.values()))
     trail, origin = dossier.trails[source.name], record.origin(claim.field)
     t = origin // TABLE_SPAN
     capture, definition = source.capture_of(t), source.definition
     rows = [row for row in trail.versions[record.key][t] if row.origin(claim.field) == origin]
+    rows = [record] if claim.interim else rows
     locators = [_locator(source, row) for row in {row.position: row for row in rows}.values()]
     file = file_of(moment, source, t, locators[0])
     behind = moment.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
@@ -69,7 +79,7 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
         capture=describe_capture(source, t),
         locator=locators[0],
         locators=locators,
-        raw=raw_of(source, record, claim.field, t),
+        raw=_declared_raw(claim) if definition.stamped else raw_of(source, record, claim.field, t),
         effective=record.effective or first_stated(trail, record, claim.field),
         effective_from="record" if record.effective else "published" if capture.published else "collected",
         confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
@@ -78,8 +88,22 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
     )
 
 
+def _cited(moment: Moment, token: str, depth: int) -> Why:
+    past, entity, claim = find_claim(moment, token)
+    dossier = Dossier(past, entity.jurisdiction, [entity.id])
+    if claim.source and claim.record:
+        dossier.trails[claim.source.name] = Trail(moment.blobs, claim.source, [claim.record.key])
+    return describe(dossier, entity, claim, plain=not entity.id, depth=depth)
+
+
+def _declared_raw(claim: Claim) -> dict[str, str]:
+    """Under the names that the field map had then."""
+    assert claim.mapping
+    return {name[0]: text for name, text in zip(claim.mapping.rule.attributes, claim.raw[2:], strict=False)}
+
+
 def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]:
-    return {source.column_name(t, slot): record.raw(slot) for slot in source.definition.slots(field)}
+    return {source.column_name(t, slot): record.raw(slot) for slot in source.definition.quoted(field)}
 
 
 def stretch_end(trail: Trail, record: Record, field: str) -> int | None:
@@ -129,6 +153,9 @@ def describe_capture(source: Source, t: int) -> CaptureInfo:
 
 def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
     rule, table, rate, reply, convention = mapping.rule, None, None, None, Convention()
+    if rule.step:
+        files = [TableInfo(mapping.names[address], address) for address in rule.evidence]
+        return RuleInfo(rule.name, mapping.version, [], notes=mapping.notes, evidence=files)
     if claim.source and claim.record:
         attributes = claim.source.definition.attributes
         raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
@@ -222,6 +249,8 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
         least = f", overlapping at least {via.min_overlap:g}" if via.min_overlap and record.confidence else ""
         shared = count_links(dossier.moment.blobs, source, record.origin(MATCHED))
         return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims, entities=shared)
+    if definition.stamped:
+        return replace(found, by="the worker's word")
     term = rule.entity or rule.key
     assert term
     columns = term.expression or ", ".join(names[0] for names in term.attributes)
@@ -230,6 +259,8 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
 
 def _locator(source: Source, record: Record) -> Locator:
     attributes, found = source.definition.attributes, source.locator(record.t, record.position)
+    if source.definition.stamped and (place := record.raw(attributes.index(PLACE))):
+        return found | {"place": place}
     return found | {"box": record.raw(attributes.index((BOX,)))} if (BOX,) in attributes else found
 
 
@@ -241,18 +272,19 @@ def file_of(moment: Moment, source: Source, t: int, locator: Locator) -> FileInf
     paged = capture.origin and capture.origin.kind != "url"
     name = page_name(int(locator["page"])) if paged else locator.get("member") if capture.listed else capture.name
     if capture.envelope:
-        for sent in moment.blobs.get_json(capture.envelope, list[Exchange]):
-            if f"{name}/".startswith(f"{sent.name}/"):
+        for number, sent in enumerate(moment.store.envelope(capture.envelope), 1):
+            if number == locator.get("page", 1) if capture.stamps else f"{name}/".startswith(f"{sent.name}/"):
                 return FileInfo(
                     sent.name,
                     sent.address,
-                    sent.method,
-                    sent.url,
+                    sent.method or None,
+                    sent.url or None,
                     sent.body,
-                    sent.loaded_url,
+                    sent.loaded_url or None,
                     sent.canonical_url,
                     sent.time,
                     sent.headers,
+                    sent.verbatim,
                 )
     # A shapefile's record is spread over its files, so none of them is enough.
     files = (
@@ -299,5 +331,16 @@ def _summary(moment: Moment, decision: Decision) -> str:
         "merge": f"merged {entity} into {''.join(decision.successors)}{since}",
         "split": f"split {entity} into {', '.join(decision.successors)}{since}",
         "revert": f"reverted run {decision.reverts}",
+        "approve": f"approved backfill plan {short(str(decision.plan))} for {decision.target}",
         "retain": "shortened the time for which evidence is kept",
     }[decision.kind]
+
+
+def describe_subject(moment: Moment, run: Run) -> str | None:
+    """A few words on what a run recorded, if that was not a new state."""
+    if not run.subject:
+        return None
+    subject = moment.blobs.get_json(run.subject, dict[str, Any])
+    if run.topic == BACKFILL:
+        return f"plan {short(subject.get('plan', run.subject))}"
+    return " for ".join(str(subject[name]) for name in ("name", "target", "recipient") if name in subject)

@@ -38,12 +38,7 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
     fields = list(dict.fromkeys([*after.fields, *before.fields]))
     order = f"kind DESC, list_position({literals(fields)}, field), jurisdiction, entity"
     with Database() as db:
-        db.rows(
-            f"""CREATE TEMP TABLE changes AS SELECT '' AS jurisdiction, '' AS kind, []::VARCHAR[] AS causes, *
-            FROM {db.name(CHANGES.empty_table())}"""
-        )
-        for jurisdiction in sorted({*before.jurisdictions, *after.jurisdictions}):
-            _compare(db, Difference(before, after, jurisdiction), fields)
+        find_changes(db, before, after, fields)
         counts = db.rows("SELECT field, kind, causes, count(*) FROM changes GROUP BY ALL")
         some = f"QUALIFY row_number() OVER (PARTITION BY field ORDER BY {order}) <= {per_field}" if per_field else ""
         sides = ", ".join(
@@ -80,6 +75,18 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
             for entity, name, kind, causes, *rest in rows
         ],
     )
+
+
+def find_changes(db: Database, before: Moment, after: Moment, fields: Sequence[str]) -> None:
+    """Make the table `changes`, of these fields and those that they are derived from across records."""
+    db.rows(
+        f"""CREATE OR REPLACE TEMP TABLE changes AS SELECT '' AS jurisdiction, '' AS kind, []::VARCHAR[] AS causes, *
+        FROM {db.name(CHANGES.empty_table())}"""
+    )
+    used = [name for side in (after, before) for name in side.closure(*(f for f in fields if f in side.fields))]
+    for jurisdiction in sorted({*before.jurisdictions, *after.jurisdictions}):
+        if (difference := Difference(before, after, jurisdiction)).possible:
+            _compare(db, difference, list(dict.fromkeys(used)))
 
 
 def _inputs(moment: Moment, field: str) -> list[str]:
@@ -185,6 +192,10 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
             causes |= (
                 source.causes(field) - (set() if restated else OF_SERIES) - ({"match"} if case.same_record else set())
             )
+    if case.same_record and (
+        reworked := difference.sources[str(case.new_source)].restamped(field, case.old_table, case.new_table)
+    ):
+        causes = (causes - {"source"}) | reworked
     if not case.same_record:
         causes |= (
             {"selection"} if case.old_source and case.new_source and difference.selection_changed(field) else set()

@@ -73,4 +73,4 @@ def _other_evidence(moment: Moment) -> Iterator[str]:
             yield from (reply.address for reply in read_index(moment.blobs, address).values())
     for past in moment.revisions():
         for source in past.sources(withdrawn=True):
-            yield from (address for mapping in source.definition.mappings for address in mapping.rule.evidence)
+            yield from (address for mapping in source.definition.applied for address in mapping.rule.evidence)

@@ -141,7 +141,7 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
         return Ending(reason, detail, day_of(run.time), run.position)
 
     for decision in map(later.store.decision, run.decisions):
-        if decision.kind != "retain" and not (decision.kind == "accept" and claim.source):
+        if decision.kind not in ("retain", "approve") and not (decision.kind == "accept" and claim.source):
             reason = {"withdraw": "withdrawn", "match": "match", "unmatch": "match"}.get(decision.kind, "decision")
             return ending(reason, f"{decision.kind} by {decision.actor}: {decision.reason}")
     if not (claim.source and claim.record):

@@ -6,14 +6,17 @@ from pathlib import PurePath
 
 from muniment.engine import Database
 from muniment.errors import NotFoundError, suggest
+from muniment.explain.deliveries import deliveries
+from muniment.model import stamps
 from muniment.model.answers import FieldImpact, Impact, Resting
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Mapping, Source
-from muniment.resolve.claim_sql import Narrowing, claims_ever
+from muniment.resolve.claim_sql import Narrowing, claims_ever, step_column
 from muniment.resolve.find import find_captures
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.sql import limited, literal, quoted
+from muniment.sql import limited, literal, literals, quoted
+from muniment.store.tables import raw_name
 
 _OWNERS = "SELECT (jurisdiction, entity) FROM preferred"
 _Test = Callable[[str | None, Mapping], bool]
@@ -24,6 +27,7 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
     kind, narrow, test = _target(moment, target)
     with Database() as db:
         db.rows(f"CREATE TEMP TABLE resting AS SELECT DISTINCT field, token FROM {claims_ever(db, moment, narrow)}")
+        _follow_citations(db, moment)
         claims: dict[str, int] = dict(db.rows("SELECT field, count(*) FROM resting GROUP BY field"))
         db.rows(
             "CREATE TEMP TABLE preferred (n INT, jurisdiction TEXT, entity TEXT, field TEXT, value TEXT, token TEXT)"
@@ -62,12 +66,30 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
             f"""SELECT jurisdiction || '/' || entity, field, value, token FROM preferred
             ORDER BY jurisdiction, entity, n {limited(limit)}"""
         )
+        indirect = [name for name in reached if moment.fields[name].across or name not in claims]
+        carried = f"(old.token IN (SELECT token FROM resting) OR list_contains({literals(indirect)}, field))"
+        delivered = [one for one in deliveries(moment, db, carried) if one.repaired]
     by_field = {
         name: FieldImpact(claims.get(name, preferred.get(name, 0)), preferred.get(name, 0))
         for name in dict.fromkeys([*reached, *sorted(claims)])
     }
     total = sum(field.claims for field in by_field.values())
-    return Impact(target, kind, total, sum(preferred.values()), entities, by_field, [Resting(*row) for row in values])
+    listed = [Resting(*row) for row in values]
+    return Impact(target, kind, total, sum(preferred.values()), entities, by_field, listed, delivered)
+
+
+def _follow_citations(db: Database, moment: Moment) -> None:
+    """A worker's claim rests on whatever it gave as inputs, to any depth."""
+
+    def citing(source: Source, field: str) -> str | None:
+        return f"contains({step_column(source.definition, field)}, 'lin:')" if source.definition.stamped else None
+
+    if any(source.definition.stamped for source in moment.sources(withdrawn=True)):
+        claims = claims_ever(db, moment, citing)
+        db.rows(f"CREATE TEMP TABLE citing AS SELECT field, token, unnest(cited) AS cited FROM {claims}")
+        more = "SELECT field, token FROM citing WHERE cited IN (SELECT token FROM resting) EXCEPT FROM resting"
+        while db.rows(f"INSERT INTO resting {more}")[0][0]:
+            pass
 
 
 def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
@@ -82,7 +104,8 @@ def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
         return len(digits) >= 4 and address.startswith(f"sha256:{digits}")
 
     def is_rule(source: str | None, mapping: Mapping) -> bool:
-        return target in (mapping.rule.field, f"{source}.{mapping.rule.field}") or by_address(mapping.version)
+        step = mapping.rule.step and mapping.rule.step.name
+        return target in (mapping.rule.field, f"{source}.{mapping.rule.field}", step) or by_address(mapping.version)
 
     def is_table(source: str | None, mapping: Mapping) -> bool:
         names = mapping.names.values()
@@ -93,7 +116,7 @@ def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
     known: list[tuple[str | None, Mapping]] = []
     for past in moment.revisions():
         known += [
-            (source.name, mapping) for source in past.sources(withdrawn=True) for mapping in source.definition.mappings
+            (source.name, mapping) for source in past.sources(withdrawn=True) for mapping in source.definition.applied
         ]
         known += [(None, field.across) for field in past.state.fields if field.across]
     for kind, test in (("rule", is_rule), ("table", is_table)):
@@ -111,6 +134,16 @@ def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
 
 def _by_rule(test: _Test, source: Source, field: str) -> str | None:
     mappings = source.definition.fields
+    if source.definition.stamped:
+        # A value that replaced an interim one is taken to rest on it.
+        ids = [
+            stamps.step_id(s.version) for s in source.definition.steps if s.rule.field == field and test(source.name, s)
+        ]
+        interim = quoted(raw_name(source.definition.attributes.index(stamps.INTERIM)))
+        tests = (
+            f"starts_with({step_column(source.definition, field)}, '{n}') OR contains({interim}, '\"{n}')" for n in ids
+        )
+        return f"({' OR '.join(tests)})" if ids else None
     return "true" if any(test(source.name, mappings[name]) for name in source.definition.closure(field)) else None
 
 

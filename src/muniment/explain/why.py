@@ -50,6 +50,8 @@ def why_token(moment: Moment, token: str) -> Why:
     claim, field = found.claim, found.claim.field
     dossier = Dossier(found.moment, found.entity.jurisdiction, [found.entity.id])
     entity = found.entity
+    if claim.interim:
+        return replace(describe(dossier, entity, claim), status="interim")
     if claim.source and claim.record:
         # The key may have moved to another entity since, and kept its claim.
         trail, origin = Trail(moment.blobs, claim.source, [claim.record.key], [field]), claim.record.origin(field)

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 Locator = dict[str, int | str]
-"""`line`, `row`, `feature` or `match`, and `page`, `box`, `member` or `sheet` where they apply."""
+"""`line`, `row`, `feature`, `match` or `record`, and `page`, `box`, `place`, `member` or `sheet` where they apply."""
 
 
 class Answer(Struct, frozen=True, kw_only=True):
@@ -38,6 +38,8 @@ class FileInfo(Answer, frozen=True):
     canonical_url: str | None = None
     fetched: str | None = None
     headers: dict[str, str] = {}
+    verbatim: bool = True
+    """False where a worker gave parsed data in place of the published bytes."""
 
 
 class TableInfo(Answer, frozen=True):
@@ -55,6 +57,8 @@ class RuleInfo(Answer, frozen=True):
     rate: TableInfo | None = None
     reply: TableInfo | None = None
     notes: str | None = None
+    evidence: list[TableInfo] = []
+    """The code and tables that a worker named."""
 
 
 class DecisionInfo(Answer, frozen=True):
@@ -116,8 +120,8 @@ class Why(Answer, frozen=True):
     unit: str | None = None
     reason: str | None = None
     token: str | None = None
-    status: Literal["preferred", "competing", "ended", "not-yet-effective"] | None = None
-    basis: Literal["replayable", "attested"] | None = None
+    status: Literal["preferred", "competing", "ended", "not-yet-effective", "interim"] | None = None
+    basis: Literal["replayable", "declared", "attested"] | None = None
     source: str | None = None
     link: str | None = None
     licence: str | None = None
@@ -259,6 +263,37 @@ class Resting(Answer, frozen=True):
     token: str
 
 
+class Repaired(Answer, frozen=True):
+    entity: str
+    field: str
+    was: str
+    now: str | None
+    token: str
+    """As it was delivered."""
+    causes: list[str]
+
+
+class Delivered(Answer, frozen=True):
+    run: int
+    run_id: str
+    actor: str
+    time: str
+    kind: str
+    target: str
+    recipient: str | None
+    address: str | None
+    rows: int
+    fields: list[str]
+    known_at: int
+    as_of: str
+    repaired: int
+    samples: list[Repaired]
+
+
+class Deliveries(Answer, frozen=True):
+    deliveries: list[Delivered]
+
+
 class FieldImpact(Answer, frozen=True):
     claims: int
     preferred: int
@@ -273,3 +308,5 @@ class Impact(Answer, frozen=True):
     entities: int
     by_field: dict[str, FieldImpact]
     values: list[Resting]
+    deliveries: list[Delivered]
+    """Those that carried a value which rested on it, and has since been repaired."""

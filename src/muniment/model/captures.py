@@ -6,6 +6,8 @@ from typing import Literal
 
 from muniment.model.canonical import Frozen
 from muniment.model.clock import END_OF_TIME, day_of
+from muniment.model.layout import Layout
+from muniment.model.tokens import prefix_of
 
 
 class Origin(Frozen, frozen=True):
@@ -42,6 +44,24 @@ class Exchange(Frozen, frozen=True):
     headers: dict[str, str]
     body: str | None = None
     canonical_url: str | None = None
+    verbatim: bool = True
+    """False where a worker gave parsed data, which is kept as canonical JSON."""
+
+
+class Stamps(Frozen, frozen=True):
+    """What a worker declared of a capture."""
+
+    parts: tuple[str, ...]
+    layout: Layout
+    first: str
+    """The address of its first page. Tokens are handed out before the last one is known."""
+    occurrence: int
+    """How many of the captures that the worker saw began with that page."""
+    seen: int
+    """How many of the source's captures the worker saw. It can confirm no claim of a later one."""
+    whole: bool
+    steps: tuple[str, ...]
+    """The versions of the rules that it names."""
 
 
 class Guards(Frozen, frozen=True):
@@ -84,6 +104,15 @@ class Capture(Frozen, frozen=True):
     envelope: str | None = None
     shortfall: str | None = None
     """Why what was fetched is not the whole."""
+    stamps: Stamps | None = None
+
+    @property
+    def prefix(self) -> str:
+        """How the tokens of its claims begin."""
+        return prefix_of(self.stamps.first if self.stamps else self.address)
+
+    def could_confirm(self, earlier: int) -> bool:
+        return not self.stamps or earlier < self.stamps.seen
 
     @property
     def date(self) -> str:

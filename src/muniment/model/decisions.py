@@ -6,7 +6,7 @@ from muniment.model import tokens
 from muniment.model.canonical import Frozen, version_of
 from muniment.model.runs import Named
 
-Kind = Literal["accept", "withdraw", "correct", "match", "unmatch", "merge", "split", "revert", "retain"]
+Kind = Literal["accept", "withdraw", "correct", "match", "unmatch", "merge", "split", "revert", "retain", "approve"]
 
 
 class Said(Frozen, frozen=True):
@@ -52,6 +52,8 @@ class Decision(Frozen, frozen=True):
     act: str | None = None
     """For corrections, the hash of what was decided, without who or when."""
     occurrence: int = 0
+    plan: str | None = None
+    target: str | None = None
 
     def measure_act(self) -> str:
         rows = [(item.jurisdiction, item.entity, item.field, item.value) for item in self.corrections]

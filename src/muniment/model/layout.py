@@ -30,7 +30,7 @@ class ReadOptions(Frozen, frozen=True):
 class Layout(ReadOptions, frozen=True):
     """What a reader chose for one member of a capture. Replay reads with the same choices."""
 
-    counts: Literal["line", "row", "feature", "match"] = "line"
+    counts: Literal["line", "row", "feature", "match", "record"] = "line"
     header: int | None = None
     width: int | None = None
     padded: bool = False

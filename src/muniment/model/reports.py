@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from muniment.model.answers import Answer, DecisionInfo, Diff, RecordInfo, Resting
+from muniment.model.answers import Answer, DecisionInfo, Delivered, Diff, RecordInfo, Resting
+from muniment.model.deliveries import Cell, Grades, RowCounts
 from muniment.model.runs import Named
 
 
@@ -43,6 +44,16 @@ class Built(Answer, frozen=True):
     held: list[Held]
     warnings: list[str]
     plan: Diff | None = None
+    deliveries: list[Delivered] = []
+    """With a plan: those that carried a value which it repairs, or which was repaired before."""
+
+
+class Stamped(Answer, frozen=True):
+    run: str | None
+    """None if it was a retry, which records nothing."""
+    position: int | None
+    records: dict[str, int]
+    warnings: list[str]
 
 
 class Decided(Answer, frozen=True):
@@ -81,6 +92,7 @@ class RunInfo(Answer, frozen=True):
     decisions: list[DecisionInfo]
     software: dict[str, str]
     root: str
+    about: str | None = None
 
 
 class Log(Answer, frozen=True):
@@ -93,6 +105,65 @@ class Written(Answer, frozen=True):
     size: int | None = None
     rows: int | None = None
     licence: str | None = None
+    events: int | None = None
+    delivery: int | None = None
+    """The run that records it."""
+    warnings: list[str] = []
+
+
+class Published(Answer, frozen=True):
+    target: str
+    rows: int
+    inserted: int
+    updated: int
+    deleted: int
+    delivery: int | None
+    warnings: list[str]
+
+
+class FieldMaps(Answer, frozen=True):
+    schema: str
+    versions: dict[str, int]
+
+
+class Attested(Answer, frozen=True):
+    ok: bool
+    rows: int
+    reproduced: int
+    declared: int
+    contradicted: int
+    blank: int
+    by_column: dict[str, Grades]
+    cells: list[Cell]
+    """The contradicted ones, and three of each other grade."""
+    ungraded: list[str]
+    run: int | None
+    warnings: list[str]
+
+
+class Planned(Answer, frozen=True):
+    plan: str
+    digest: str
+    target: str
+    key: str
+    columns: dict[str, str]
+    planner: str
+    time: str
+    counts: RowCounts
+    by_column: dict[str, Grades]
+    samples: list[Cell]
+    ddl: list[str]
+    warnings: list[str]
+    approval: DecisionInfo | None
+
+
+class Applied(Answer, frozen=True):
+    plan: str
+    target: str
+    filled: int
+    already: int
+    skipped: int
+    run: int
 
 
 class Rows(Answer, frozen=True):
@@ -120,9 +191,11 @@ class Mended(Answer, frozen=True):
 
 
 class Replayed(Answer, frozen=True):
-    result: Literal["reproduced", "failed", "unchecked", "attested", "nothing to replay"]
+    result: Literal["reproduced", "failed", "unchecked", "declared", "attested", "nothing to replay"]
     ok: bool
     reproduced: int
+    declared: int
+    """Claims that rest on a worker's word. They are never counted as reproduced."""
     attested: int
     failures: list[Problem]
     unchecked: list[Problem]
@@ -146,11 +219,14 @@ class Completeness(Answer, frozen=True):
 class Audited(Completeness, frozen=True):
     ok: bool
     seed: int | None
+    declared: int
     attested: int
     by_field: dict[str, Completeness]
     by_source: dict[str, Completeness]
     failures: list[Problem]
     unchecked: list[Problem]
+    edited: int | None = None
+    """Of a published table: how many rows are not as they were published."""
 
 
 class Recipe(Answer, frozen=True):

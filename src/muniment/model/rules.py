@@ -48,6 +48,13 @@ class Code(Frozen, frozen=True):
     """The keys that it reads, when it takes the record as one mapping rather than a parameter per column."""
 
 
+class Step(Frozen, frozen=True):
+    """What a worker says that it ran. Its code and tables are kept to be read, and are never run."""
+
+    name: str
+    evidence: tuple[str, ...] = ()
+
+
 class Input(Frozen, frozen=True):
     field: str
     type: Type
@@ -56,7 +63,7 @@ class Input(Frozen, frozen=True):
 
 class Rule(Frozen, frozen=True):
     engine: int
-    kind: Literal["from", "sql", "python", "derive", "across"]
+    kind: Literal["from", "sql", "python", "derive", "across", "stamp"]
     field: str
     type: Type
     attributes: tuple[Attribute, ...] = ()
@@ -79,6 +86,7 @@ class Rule(Frozen, frozen=True):
     geocode: Geocode | None = None
     places: int | None = None
     check: str | None = None
+    step: Step | None = None
 
     @property
     def derived(self) -> bool:
@@ -96,6 +104,8 @@ class Rule(Frozen, frozen=True):
 
     @property
     def name(self) -> str:
+        if self.step:
+            return self.step.name
         steps = {"geocode": self.geocode, "lookup": self.lookup, "domain": self.domain, "area": self.measure}
         return next((name for name, used in steps.items() if used), self.type if self.kind == "from" else self.kind)
 
@@ -103,7 +113,7 @@ class Rule(Frozen, frozen=True):
     def evidence(self) -> list[str]:
         """Addresses of the tables and code that it reads."""
         tables = [reference.table for reference in (self.lookup, self.rates) if reference]
-        return [*tables, *(self.code.files.values() if self.code else [])]
+        return [*tables, *(self.code.files.values() if self.code else []), *(self.step.evidence if self.step else [])]
 
 
 class Term(Frozen, frozen=True):

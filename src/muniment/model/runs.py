@@ -1,11 +1,23 @@
 """A run: one entry of the ledger. It holds names and digests only, so that evidence can be destroyed without it."""
 
+import msgspec
+
 from muniment.model.canonical import Frozen
+
+STATE = "state"
+"""The topic of the runs that change what the store says."""
 
 
 class Named(Frozen, frozen=True):
     name: str
     address: str
+
+
+class Subject(Frozen, frozen=True, kw_only=True):
+    """What a run records, if not a new state."""
+
+    blobs: tuple[str, ...] = ()
+    """Whatever else it keeps in the store."""
 
 
 class Run(Frozen, frozen=True):
@@ -24,3 +36,12 @@ class Run(Frozen, frozen=True):
     captures: tuple[Named, ...] = ()
     rules: tuple[Named, ...] = ()
     decisions: tuple[str, ...] = ()
+    topic: str = STATE
+    subject: str | None = None
+    """For any other topic, the address of what the run records: a delivery, a plan."""
+    previous: dict[str, int] = msgspec.field(default_factory=dict)
+    """The last earlier run of each topic, so that a reader can step over all the others."""
+
+    @property
+    def latest(self) -> dict[str, int]:
+        return self.previous | {self.topic: self.position}

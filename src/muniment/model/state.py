@@ -10,10 +10,11 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from muniment.model import stamps
 from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
 from muniment.model.layout import Layout, ReadOptions, locate
-from muniment.model.names import Attribute
+from muniment.model.names import PLACEHOLDER, Attribute
 from muniment.model.rules import MATCHED, MatchRule, Rule, Type
 
 
@@ -123,6 +124,29 @@ class Definition(Frozen, frozen=True, dict=True):
     licence: str | None = None
     guards: Guards = Guards()
     origin: Origin | None = None
+    stamped: bool = False
+    """A worker declares its values. Then `mappings` only say where those are kept."""
+    steps: tuple[Mapping, ...] = ()
+    """Every rule that a worker has named."""
+
+    @property
+    def applied(self) -> tuple[Mapping, ...]:
+        """The rules that its claims name."""
+        return self.steps if self.stamped else self.mappings
+
+    @cached_property
+    def steps_by_id(self) -> dict[str, Mapping]:
+        return {stamps.step_id(step.version): step for step in self.steps}
+
+    @property
+    def linking(self) -> list[int]:
+        """The attributes that a record's link is made from."""
+        names = [*((name,) for name in PLACEHOLDER.findall(self.link or "")), *self.match.identifying]
+        return [slot for slot, name in enumerate(self.attributes) if name in names]
+
+    def quoted(self, *fields: str) -> list[int]:
+        """Of `slots`, those that hold published text."""
+        return [slot for slot in self.slots(*fields) if not (self.stamped and stamps.is_own(self.attributes[slot]))]
 
     @property
     def stated(self) -> list[str]:
@@ -217,7 +241,8 @@ class Source(Frozen, frozen=True):
     def extends(self, earlier: "Source") -> bool:
         """Whether it makes every claim that an earlier state of it made, with the same tokens."""
         return (
-            (self.definition, self.links) == (earlier.definition, earlier.links)
+            (replace(self.definition, steps=earlier.definition.steps), self.links)
+            == (earlier.definition, earlier.links)
             and self.tables[: len(earlier.tables)] == earlier.tables
             and all(
                 self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(len(earlier.tables))
@@ -233,7 +258,7 @@ class Source(Frozen, frozen=True):
         return locate(self.tables[t].layouts, position)
 
     def column_name(self, t: int, slot: int) -> str:
-        return self.tables[t].found[slot] or self.definition.attributes[slot][0]
+        return (not self.definition.stamped and self.tables[t].found[slot]) or self.definition.attributes[slot][0]
 
     def until(self, date: str) -> "Source":
         return replace(self, tables=tuple(table for table in self.tables if self.captures[table.capture].date <= date))
@@ -245,9 +270,11 @@ class Source(Frozen, frozen=True):
         """Every address of a capture, a table or a rule's evidence, with what the blob is."""
         for capture in self.captures:
             yield capture.address, f"{capture.name}, a capture of {self.name}"
+            for address in capture.stamps.parts if capture.stamps else ():
+                yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
         if self.links:
             yield self.links.address, f"the table of matches of {self.name}"
-        for mapping in self.definition.mappings:
+        for mapping in self.definition.applied:
             for address, name in mapping.names.items():
                 yield address, f"{name}, read by the rule for {self.name}.{mapping.rule.field}"
         for table in self.tables:

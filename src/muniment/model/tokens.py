@@ -36,6 +36,10 @@ def parse(text: str) -> Token:
     return Token(found[1], int(found[2]), found[3], found[4])
 
 
+def is_token(text: str) -> bool:
+    return bool(_TOKEN.fullmatch(text))
+
+
 def prefix_of(address: str) -> str:
     return address.removeprefix("sha256:")[:PREFIX_LENGTH]
 
@@ -55,6 +59,10 @@ def claim_context(source: str, address: str, occurrence: int, reader: str, rule:
 
 def derived_context(rule: str, field: str) -> str:
     return _context("muniment derived 1", rule, field)
+
+
+def stamp_context(source: str, page: str, occurrence: int, rule: str, field: str) -> str:
+    return _context("muniment stamp 1", source, page, str(occurrence), rule, field)
 
 
 def correction_context(address: str, occurrence: int, field: str) -> str:

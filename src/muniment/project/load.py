@@ -59,6 +59,8 @@ def _document(text: str) -> dict[str, Any]:
 def store_path(folder: Path) -> Path:
     """Where the store is. Questions are answered from the store alone, so nothing else in the file need be right."""
     default = s.ProjectSettings().store
+    if not (folder / FILE).exists() and (folder / "store.json").is_file():
+        return folder
     named = (folder / FILE).exists() and re.search(r"^\W*store\W*=", read_text(folder), re.MULTILINE)
     if not named and (folder / default).is_dir():
         return folder / default
@@ -84,7 +86,7 @@ def parse(text: str) -> s.ProjectSettings:
     project = _table(document | {"fields": fields, "sources": sources}, s.ProjectSettings, "top level")
     for name, field in fields.items():
         with within(f"fields.{name}"):
-            _check_field(name, field, project)
+            check_field(name, field, project)
     for name, source in sources.items():
         with within(f"sources.{name}"):
             _check_source(name, source)
@@ -133,7 +135,7 @@ def _table(given: Any, kind: type[S], place: str) -> S:
         raise InputError(f"{FILE}, {place}: {problem}.", advice) from None
 
 
-def _check_field(name: str, field: s.FieldSettings, project: s.ProjectSettings) -> None:
+def check_field(name: str, field: s.FieldSettings, project: s.ProjectSettings) -> None:
     if not NAME.fullmatch(name):
         raise InputError("a field's name is letters, digits and _, and starts with a letter.", "Rename it.")
     others = [other.lower() for other in project.fields if other != name]
@@ -147,16 +149,17 @@ def _check_field(name: str, field: s.FieldSettings, project: s.ProjectSettings) 
         raise InputError("`across` needs `derive`.", "Give the expression, or remove `across`.")
     if isinstance(field.prefer, str) and field.prefer not in ("newest", "confidence"):
         raise InputError(f'unknown preference "{field.prefer}".', 'Write "newest", "confidence" or a list of sources.')
-    for source in [] if isinstance(field.prefer, str) else field.prefer:
-        if source not in project.sources:
-            raise InputError(f'`prefer` names "{source}", which is not a source.', suggest(source, project.sources))
+
+
+def check_jurisdiction(name: str) -> None:
+    if "/" in name or name != name.strip():
+        raise InputError("a jurisdiction has no / in it and no space around it.", 'Write it like "us-nc-wake".')
 
 
 def _check_source(name: str, source: s.SourceSettings) -> None:
     if not SOURCE_NAME.fullmatch(name):
         raise InputError("a source's name is letters, digits, _ and -.", "Rename it.")
-    if "/" in source.jurisdiction or source.jurisdiction != source.jurisdiction.strip():
-        raise InputError("a jurisdiction has no / in it and no space around it.", 'Write it like "us-nc-wake".')
+    check_jurisdiction(source.jurisdiction)
     if sum(map(bool, (source.path, source.releases, source.url, source.arcgis, source.socrata))) != 1:
         raise InputError("it needs `path`, `releases`, `url`, `arcgis` or `socrata`.", "Give exactly one of them.")
     if (source.filter or source.query) and not (source.arcgis or source.socrata):

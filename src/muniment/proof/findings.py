@@ -16,6 +16,7 @@ Trust = Callable[[Code], bool]
 class Findings:
     reproduced: int = 0
     attested: int = 0
+    declared: int = 0
     failures: list[Problem] = field(default_factory=list)
     unchecked: list[Problem] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
@@ -43,7 +44,8 @@ class Findings:
             self.notes[f"Version {engine} of the built-in rules is retired, so version {ENGINE} was used."] = None
 
     def report(self, token: str | None = None, value: str | None = None) -> Replayed:
-        done = "reproduced" if self.reproduced else "attested" if self.attested else "nothing to replay"
+        tallies = {"reproduced": self.reproduced, "declared": self.declared, "attested": self.attested}
+        done = next((name for name, count in tallies.items() if count), "nothing to replay")
         result = "failed" if self.failures else "unchecked" if self.unchecked else done
-        counts = self.reproduced, self.attested, self.failures, self.unchecked, list(self.notes)
+        counts = self.reproduced, self.declared, self.attested, self.failures, self.unchecked, list(self.notes)
         return Replayed(result, result == "reproduced", *counts, token, value)  # type: ignore[arg-type]

@@ -11,21 +11,25 @@ import pyarrow.compute as pc
 from muniment.acquire.replies import Replies
 from muniment.build.claims import raw_columns
 from muniment.build.spool import make_spool
+from muniment.build.stamped import stamped_spool
 from muniment.columns import texts, whole
 from muniment.errors import MunimentError
 from muniment.model import tokens
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.reports import Problem
+from muniment.model.stamps import INTERIM
 from muniment.model.state import Source
 from muniment.proof.findings import Findings, Trust
+from muniment.proof.quotes import misquotes
 from muniment.proof.replay_tables import first_claims
 from muniment.proof.verify import misdescribed, mismeasured
 from muniment.resolve.claims import Claim, claim_of, context_of
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import record_of
+from muniment.resolve.stamped import Pages
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, among, read_part
+from muniment.store.tables import Shape, among, raw_name, read_part
 from muniment.work import scratch
 
 
@@ -72,7 +76,10 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust) -> Findin
         findings.note_retired(group[0].source, t)
         findings.failures += misdescribed(group[0].source)
         try:
-            wrong |= dict(_from_bytes(blobs, group[0].source, t, group))
+            if group[0].source.definition.stamped:
+                wrong |= dict(_from_declarations(blobs, group[0].source, t, group, findings))
+            else:
+                wrong |= dict(_from_bytes(blobs, group[0].source, t, group))
         except MunimentError as error:
             wrong |= dict.fromkeys((claim.token for claim in group), error.problem)
     for claim in every.values():
@@ -84,6 +91,8 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust) -> Findin
             findings.failures.append(Problem(top.token, problem))
         elif any(claim.decision for claim in chain):
             findings.attested += 1
+        elif top.declared:
+            findings.declared += 1
         elif not skipped.intersection(claim.token for claim in chain):
             findings.reproduced += 1
     return findings
@@ -121,6 +130,33 @@ def _from_bytes(blobs: Blobs, source: Source, t: int, claims: Sequence[Claim]) -
             if token != claim.token:
                 other = f'"{value}", not "{claim.value}"' if value != claim.value else "another key or raw text"
                 yield claim.token, f"For {field}, the bytes of {capture.name} give {other}."
+
+
+def _from_declarations(
+    blobs: Blobs, source: Source, t: int, claims: Sequence[Claim], findings: Findings
+) -> Iterator[tuple[str, str]]:
+    """A worker's code is never run. That leaves whether it said this, and whether the bytes say what it quoted."""
+    declared, definition = source.capture_of(t).stamps, source.definition
+    assert declared
+    positions = pa.array([tokens.parse(claim.token).position for claim in claims])
+    with scratch() as folder:
+        parts = stamped_spool(blobs, definition, declared, folder).parts
+        rows = pa.concat_tables(part.filter(pc.is_in(part["position"], positions)) for part in parts)
+    said, pages = {row["position"]: row for row in rows.to_pylist()}, Pages(blobs, source)
+    misquoted = misquotes(blobs, source, t, rows, sorted({claim.field for claim in claims}), findings)
+    for claim, position in zip(claims, positions.to_pylist(), strict=True):
+        assert claim.mapping and claim.record
+        row, cells = said.get(position), raw_columns(definition, claim.field)
+        cells = [raw_name(definition.attributes.index(INTERIM)), *cells[2:]] if claim.interim else cells
+        context = pages.context(t * TABLE_SPAN + position, claim.mapping)
+        if (
+            not row
+            or claim.record.cells[f"{claim.field}.context"] != context
+            or any(row[name] != claim.record.cells[name] for name in ("key", *cells))
+        ):
+            yield claim.token, f"For {claim.field}, the worker declared something else."
+        elif problem := misquoted.get((claim.field, position)):
+            yield claim.token, problem
 
 
 def _from_inputs(blobs: Blobs, claim: Claim) -> str | None:

@@ -21,6 +21,7 @@ from muniment.model.reports import Problem
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source, Table
 from muniment.proof.findings import Findings, Trust
+from muniment.proof.quotes import misquotes
 from muniment.proof.verify import misdescribed
 from muniment.resolve.moment import Moment
 from muniment.store import Store
@@ -45,13 +46,18 @@ class TableReplay:
         self.unproven: set[Unproven] = set()
         self._seen: set[tuple[object, ...]] = set()
 
-    def run(self, wanted: Callable[[Source], list[str]] = lambda source: list(source.definition.fields)) -> None:
-        """Every state that the ledger has had, old rules included. `wanted` names a source's fields."""
-        for past in self._moment.revisions():
-            for source in past.sources(withdrawn=True):
+    def run(
+        self,
+        wanted: Callable[[Source], list[str]] = lambda source: list(source.definition.fields),
+        *,
+        past: bool = True,
+    ) -> None:
+        """With `past`, every state that the ledger has had, old rules included. `wanted` names a source's fields."""
+        for moment in self._moment.revisions() if past else [self._moment]:
+            for source in moment.sources(withdrawn=True):
                 if fields := source.definition.closure(*wanted(source)):
                     self._source(source, source.definition.closure(MATCHED, *fields))
-                    self._links(past, source, fields)
+                    self._links(moment, source, fields)
 
     def _links(self, past: Moment, source: Source, fields: list[str]) -> None:
         links, via = source.links, source.definition.match.via
@@ -103,6 +109,8 @@ class TableReplay:
             counts = in_parallel(
                 lambda part: first_claims(self._moment.blobs, source, t, part, fields), range(len(stored.parts))
             )
+            if source.definition.stamped:
+                differences = self._misquoted(source, t, fields) | differences
             for part in stored.parts:
                 self._moment.blobs.get(part.raw)
         except MunimentError as error:
@@ -114,7 +122,16 @@ class TableReplay:
         self.findings.failures += [
             Problem(f"{source.name}, {capture.name} ({capture.date})", text) for text in differences.values()
         ]
-        self.findings.reproduced += sum(len(part[field]) for part in counts for field in fields if field not in failed)
+        count = sum(len(part[field]) for part in counts for field in fields if field not in failed)
+        self.findings.declared += count * source.definition.stamped
+        self.findings.reproduced += count * (not source.definition.stamped)
+
+    def _misquoted(self, source: Source, t: int, fields: list[str]) -> dict[str, str]:
+        shape = Shape(slots=source.definition.slots(*fields))
+        parts = read_table(self.blobs, source.definition, source.tables[t], t, shape)
+        rows = pa.concat_tables([shape.schema.empty_table(), *parts])
+        found = misquotes(self.blobs, source, t, rows, fields, self.findings, most=1)
+        return {field: problem for (field, _), problem in found.items()}
 
 
 def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
@@ -163,5 +180,6 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
         old_column, new_column = stored.columns[field], again.columns[field]
         if (old_column.values, old_column.origins) == (new_column.values, new_column.origins):
             continue
-        if problem := first(Shape([field], definition.slots(field)), [f"{field}.value", f"{field}.origin"]):
+        names = [f"{field}.{name}" for name in ("value", "origin", *["context"] * definition.stamped)]
+        if problem := first(Shape([field], definition.slots(field), contexts=definition.stamped), names):
             yield field, problem

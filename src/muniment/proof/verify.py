@@ -17,6 +17,7 @@ from muniment.errors import DamageError
 from muniment.model.canonical import version_of
 from muniment.model.captures import File, occurrences
 from muniment.model.reports import Problem, Verified
+from muniment.model.runs import STATE, Run, Subject
 from muniment.model.state import Mapping, Source
 from muniment.store import MARKER, Store
 from muniment.work import in_parallel
@@ -38,6 +39,8 @@ class Inventory:
         self.problems: list[Problem] = []
         self.runs, self.root = store.ledger.size(), None
         before: list[bytes] | None = []
+        latest: dict[str, int] = {}
+        state = None
         for position in range(1, self.runs + 1):
             try:
                 entry = store.ledger.entry(position)
@@ -49,7 +52,12 @@ class Inventory:
                 self.problems.append(Problem(f"run {position}", "It does not extend the runs before it."))
             if entry.run.store != store.id or (position == 1 and entry.run.format != store.format):
                 self.problems.append(Problem(f"run {position}", f"It and {MARKER} name different stores or formats."))
-            before, self.root = entry.after, entry.root
+            if before is not None and (
+                entry.run.previous != latest or (entry.run.topic != STATE and state not in (None, entry.run.state))
+            ):
+                self.problems.append(Problem(f"run {position}", "It misstates which runs came before it."))
+            before, self.root, latest, state = entry.after, entry.root, entry.run.latest, entry.run.state
+            self._subject(entry.run)
             self._state(entry.run.state, position)
 
     def damaged(self) -> dict[str, Problem]:
@@ -62,6 +70,13 @@ class Inventory:
             self.blobs[address] = what
             if not self._store.blobs.problem(address):
                 yield load(address)
+
+    def _subject(self, run: Run) -> None:
+        what = f"the {run.kind} of run {run.position}"
+        for subject in (
+            self._first(run.subject, what, partial(self._store.blobs.get_json, kind=Subject)) if run.subject else ()
+        ):
+            self.blobs |= {address: f"evidence for {what}" for address in subject.blobs if address not in self.blobs}
 
     def _state(self, address: str, position: int) -> None:
         for state in self._first(address, f"the state after run {position}", self._store.state):
@@ -114,7 +129,7 @@ def mismeasured(mappings: list[Mapping]) -> list[Problem]:
 
 def misdescribed(source: Source) -> list[Problem]:
     definition = source.definition
-    problems = mismeasured(list(definition.mappings))
+    problems = mismeasured([*definition.mappings, *definition.steps])
     if version_of(definition.match) != definition.match_version:
         problems.append(Problem(f"the match rule of {source.name}", "Its version is not the hash of its definition."))
     if occurrences(source.captures) != {capture.number: capture.occurrence for capture in source.captures}:

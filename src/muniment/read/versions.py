@@ -3,6 +3,7 @@
 VERSIONS = {
     **{"delimited": 1, "fixed": 1, "workbook": 1, "json": 1, "parquet": 1},
     **{"gis": 1, "pdf": 1, "listing": 1, "arcgis": 1, "socrata": 1},
+    "stamps": 1,  # what a worker declared
 }
 MODULES = {"json": "json_records"}
 """Where a reader's module is not named after it."""

@@ -6,20 +6,22 @@ from functools import partial
 import pyarrow as pa
 
 from muniment.engine import Database
+from muniment.model import stamps
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
-from muniment.model.runs import Run
-from muniment.model.state import Field, Source
+from muniment.model.runs import STATE, Run
+from muniment.model.state import Definition, Field, Source
 from muniment.resolve.live import stored_rows
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import attached_rows, linked_rows, preferred_batches, schema_of, with_links
 from muniment.resolve.token_sql import token_of
-from muniment.sql import literal, pick, quoted
+from muniment.sql import literal, literals, pick, quoted
 from muniment.store.tables import Shape, raw_name
 
 CLAIM = {
     **dict.fromkeys(("token", "jurisdiction", "entity", "field", "value", "source", "key", "capture"), "VARCHAR"),
     **{"published": "DATE", "effective": "DATE", "confidence": "DOUBLE", "member": "VARCHAR", "line": "BIGINT"},
     **{"raw": "MAP(VARCHAR, VARCHAR)", "rule": "VARCHAR", "rule_version": "VARCHAR", "table_versions": "VARCHAR[]"},
+    **{"basis": "VARCHAR", "cited": "VARCHAR[]"},
 }
 MADE = {"run": "BIGINT", "run_id": "VARCHAR", "actor": "VARCHAR", "time": "TIMESTAMP"}
 Narrowing = Callable[[Source, str], str | None]
@@ -33,8 +35,8 @@ def union(columns: dict[str, str], selects: Sequence[str]) -> str:
 
 def _of_record(source: Source, field: str) -> str:
     definition, origin = source.definition, quoted(f"{field}.origin")
-    mapping, t, tables = definition.fields[field], f"({origin} // {TABLE_SPAN})", range(len(source.tables))
-    slots = definition.slots(field)
+    t, tables = f"({origin} // {TABLE_SPAN})", range(len(source.tables))
+    slots = definition.quoted(field)
     members = [[layout.member for layout in table.layouts] for table in source.tables]
     member = " ".join(
         f"WHEN {i} THEN {pick(names, f'{origin} % {TABLE_SPAN} // {MEMBER_SPAN}')}" for i, names in enumerate(members)
@@ -43,15 +45,31 @@ def _of_record(source: Source, field: str) -> str:
     raw = ", ".join(
         f"{literal(name)}: {quoted(raw_name(slot))}" for name, slot in {v: k for k, v in names.items()}.items()
     )
-    evidence = [address for name in definition.closure(field) for address in definition.fields[name].rule.evidence]
     return f"""{token_of(source, field)} AS token, {literal(definition.jurisdiction)} AS jurisdiction, entity,
         {literal(field)} AS field, {quoted(f"{field}.value")} AS value, {literal(source.name)} AS source, key,
         {pick([source.capture_of(i).address for i in tables], t)} AS capture,
         {pick([source.capture_of(i).published for i in tables], t)}::DATE AS published,
         coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {member} END AS member,
         {origin} % {MEMBER_SPAN} AS line, MAP {{{raw}}}::{CLAIM["raw"]} AS raw,
-        {literal(mapping.rule.name)} AS rule, {literal(mapping.version)} AS rule_version,
-        [{", ".join(map(literal, dict.fromkeys(evidence)))}]::VARCHAR[] AS table_versions"""
+        {_rule_of(definition, field)}"""
+
+
+def step_column(definition: Definition, field: str) -> str:
+    return quoted(raw_name(definition.attributes.index(stamps.step_cell(field))))
+
+
+def _rule_of(definition: Definition, field: str) -> str:
+    if not definition.stamped:
+        mapping, used = definition.fields[field], definition.closure(field)
+        evidence = dict.fromkeys(address for name in used for address in definition.fields[name].rule.evidence)
+        return f"""{literal(mapping.rule.name)} AS rule, {literal(mapping.version)} AS rule_version,
+            {literals(evidence)} AS table_versions, 'replayable' AS basis"""
+    steps, cell = [step for step in definition.steps if step.rule.field == field], step_column(definition, field)
+    at = f"list_position({literals(stamps.step_id(step.version) for step in steps)}, {cell}[:{stamps.STEP_ID}])"
+    return f"""{literals(step.rule.name for step in steps)}[{at}] AS rule,
+        {literals(step.version for step in steps)}[{at}] AS rule_version,
+        ([{", ".join(literals(step.rule.evidence) for step in steps)}]::VARCHAR[][])[{at}] AS table_versions,
+        'declared' AS basis, regexp_extract_all({cell}, 'lin:[^ ]+') AS cited"""
 
 
 def _of_entity(db: Database, moment: Moment, field: Field) -> str:
@@ -87,7 +105,7 @@ def standing_claims(db: Database, moment: Moment, fields: Sequence[str]) -> str:
     selects += [_of_entity(db, moment, moment.fields[name]) for name in fields if moment.fields[name].across]
     corrections: list[dict[str, object]] = [
         {"token": found.decision.token(found.number), "jurisdiction": place, "entity": entity, "field": field}
-        | {"value": found.correction.value, "rule": "correction"}
+        | {"value": found.correction.value, "rule": "correction", "basis": "attested"}
         for (place, entity, field), found in moment.decisions.corrected.items()
         if field in fields
     ]
@@ -105,7 +123,13 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
         made = {"run": run.position, "run_id": run.id, "actor": run.actor, "time": run.time.removesuffix("Z")}
         stamp = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
         if source and (condition := narrow(source, field) if narrow else "true"):
-            rows = stored_rows(db, moment.blobs, source, [t], with_links(source, Shape.of(source.definition, field)))
+            shape = with_links(source, Shape.of(source.definition, field))
+            shape = (
+                shape._replace(slots=[*shape.slots, source.definition.attributes.index(stamps.INTERIM)])
+                if source.definition.stamped
+                else shape
+            )
+            rows = stored_rows(db, moment.blobs, source, [t], shape)
             if source.definition.match.via:
                 unattached = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
                 rows = linked_rows(db, moment.blobs, source, rows) if every_row else unattached
@@ -123,7 +147,7 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
             for decision in map(moment.store.decision, run.decisions):
                 corrections += [
                     {"token": decision.token(number), "jurisdiction": item.jurisdiction, "entity": item.entity}
-                    | {"field": item.field, "value": item.value, "rule": "correction", **made}
+                    | {"field": item.field, "value": item.value, "rule": "correction", "basis": "attested", **made}
                     for number, item in enumerate(decision.corrections, 1)
                 ]
     # A late release or a repair makes some steps again, and some of their claims are the same as before.
@@ -137,7 +161,7 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
 def _steps(moment: Moment, by_links: bool) -> Iterator[tuple[Run, Moment, Source | None, int, str]]:
     """Oldest first: a run's decisions (no field), its fields derived across records (no source), its new columns."""
     seen: set[tuple[object, ...]] = set()
-    for run in reversed(list(moment.store.ledger.runs(moment.position))):
+    for run in reversed(list(moment.store.ledger.about(STATE, moment.position))):
         state = Moment.of(moment.store, run)
         yield run, state, None, 0, ""
         yield from ((run, state, None, 0, field.name) for field in state.state.fields if field.across)

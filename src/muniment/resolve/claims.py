@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from muniment.model import tokens
+from muniment.model import stamps, tokens
 from muniment.model.decisions import Decision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Mapping, Source
@@ -24,6 +24,15 @@ class Claim:
     date: str = ""
     """Its effective date, counting its latest confirmation."""
     decision: Decision | None = None
+    cited: Sequence[str] = ()
+    """For a stamped claim, the tokens that its worker gave as inputs."""
+    interim: bool = False
+    """A later step of the same record replaced it."""
+
+    @property
+    def declared(self) -> bool:
+        """Whether it rests on a worker's word."""
+        return bool(self.source and self.source.definition.stamped) or any(item.declared for item in self.inputs)
 
     @property
     def source_name(self) -> str | None:
@@ -52,10 +61,14 @@ def claim_of(source: Source, record: Record, name: str, confirmed: str = "") -> 
     mapping = definition.fields[name]
     inputs = [claim_of(source, record, item.field, confirmed) for item in mapping.rule.inputs]
     raw = [record.raw(definition.attributes.index(attribute)) for attribute in mapping.rule.attributes]
-    items = [value, *(claim.token for claim in inputs)] if inputs else [record.key, *raw, value]
     t, position = divmod(record.origin(name), TABLE_SPAN)
-    token = tokens.make(tokens.prefix_of(source.capture_of(t).address), position, context_of(source, t, name), items)
-    date = record.effective or max(source.capture_of(record.t).date, confirmed)
+    date, prefix = record.effective or max(source.capture_of(record.t).date, confirmed), source.capture_of(t).prefix
+    if definition.stamped:
+        token = tokens.make(prefix, position, record.cells[f"{name}.context"], stamps.items(record.key, *raw))
+        step = definition.steps_by_id[raw[1][: stamps.STEP_ID]]
+        return Claim(name, value, token, step, (), source, record, date, cited=stamps.inputs_of(raw[1]))
+    items = [value, *(claim.token for claim in inputs)] if inputs else [record.key, *raw, value]
+    token = tokens.make(prefix, position, context_of(source, t, name), items)
     return Claim(name, value, token, mapping, inputs, source, record, date)
 
 

@@ -13,6 +13,7 @@ from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import Record, Trail, record_of, rejects
+from muniment.resolve.stamped import interim_claims
 from muniment.store.tables import Shape, read_table
 
 
@@ -79,7 +80,7 @@ def claims_named(moment: Moment, text: str) -> Iterator[Found]:
 def _located(moment: Moment, token: tokens.Token) -> Iterator[tuple[Source, Record]]:
     for source in moment.sources(withdrawn=True):
         for t, table in enumerate(source.tables):
-            if tokens.prefix_of(source.capture_of(t).address) == token.prefix:
+            if source.capture_of(t).prefix == token.prefix:
                 shape = Shape.whole(source.definition)
                 for part in read_table(
                     moment.blobs,
@@ -100,6 +101,8 @@ def _of_record(moment: Moment, token: tokens.Token) -> Iterator[Found]:
         entity = Entity(source.definition.jurisdiction, record.entity)
         for field in filter(record.value, source.definition.fields):
             yield Found(moment, entity, claim_of(source, record, field))
+        if source.definition.stamped:
+            yield from (Found(moment, entity, claim) for claim in interim_claims(moment.blobs, source, record))
 
 
 def _of_correction(moment: Moment, token: tokens.Token) -> Iterator[Found]:

@@ -55,6 +55,19 @@ def live_rows(
     return f"(SELECT *, {effective} AS date FROM {rows} WHERE {in_force})"
 
 
+def ended_rows(
+    db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str, where: Filter | None = None
+) -> str:
+    """The rows whose date has come, and whose key a later table speaks of. `date` is when each was stated."""
+    tables = range(sum(source.capture_of(t).date <= as_of for t in range(len(source.tables))))
+    moves = db.stream(_MOVES, lambda: _moves(blobs, source, tables[1:]))
+    date = f"coalesce(effective, {pick([source.capture_of(t).date for t in range(len(source.tables))], 't')})"
+    return f"""(SELECT * EXCLUDE (latest), {date} AS date
+        FROM {stored_rows(db, blobs, source, tables[:-1], shape, where)}
+        JOIN (SELECT key, max(t) AS latest FROM {moves} GROUP BY key) USING (key)
+        WHERE t < latest AND {date} <= {literal(as_of)})"""
+
+
 def _candidates(blobs: Blobs, source: Source, tables: range, shape: Shape, where: Filter | None) -> Iterator[pa.Table]:
     """When few rows are wanted, most of the cost is unpacking parts whose wanted rows have since been replaced."""
     replaced = None

@@ -1,5 +1,6 @@
 """The store as one run left it, asked about one date."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -7,7 +8,7 @@ from typing import Self
 
 from muniment.errors import InputError, NotFoundError, suggest
 from muniment.model import clock
-from muniment.model.runs import Run
+from muniment.model.runs import STATE, Run
 from muniment.model.state import Field, Source, State
 from muniment.resolve.decisions import Decisions
 from muniment.store import Store
@@ -39,9 +40,12 @@ class Moment:
     def past(self) -> Iterator["Moment"]:
         """This moment, then each different earlier state, newest first."""
         yield (last := self)
-        for run in self.store.ledger.runs(self.position - 1):
+        position = self.position - 1
+        while position > 0:
+            run = self.store.ledger.entry(position).run
             if (moment := Moment.of(self.store, run, self.as_of)).state != last.state:
                 yield (last := moment)
+            position = min(position, run.latest.get(STATE, 0)) - 1
 
     def revisions(self) -> Iterator["Moment"]:
         """This moment, then each earlier one that holds a claim or a match which the next one lacks."""
@@ -106,8 +110,8 @@ def find_run(store: Store, given: str | None) -> Run:
     if given.isascii() and given.isdigit() and len(given) < 16 and 1 <= int(given) <= size:
         return store.ledger.entry(int(given)).run
     if time := clock.parse_moment(given):
-        if found := next((run for run in store.ledger.runs() if run.time <= time), None):
-            return found
+        if position := bisect_right(range(1, size + 1), time, key=lambda n: store.ledger.entry(n).run.time):
+            return store.ledger.entry(position).run
         raise NotFoundError(f"Nothing was known at {given}.", f"The first run was at {store.ledger.entry(1).run.time}.")
     runs = [run for run in store.ledger.runs() if len(given) >= 4 and run.id.startswith(given)]
     if len(runs) != 1:

@@ -14,7 +14,7 @@ from muniment.engine import Database
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.links import read_links
-from muniment.resolve.live import live_rows
+from muniment.resolve.live import ended_rows, live_rows
 from muniment.resolve.moment import Moment
 from muniment.resolve.settle import DETAILS, Contest, Settled
 from muniment.sql import quoted
@@ -46,15 +46,17 @@ def linked_rows(db: Database, blobs: Blobs, source: Source, rows: str) -> str:
         FROM {rows} LEFT JOIN ({links}) ON origin = {quoted(f"{MATCHED}.origin")})"""
 
 
-def attached_rows(db: Database, moment: Moment, source: Source, shape: Shape, where: Filter | None = None) -> str:
-    """The rows that stand, with `entity` as decisions have it: null for a record that is attached to none."""
-    if source.definition.match.via:
-        # Its stored rows name no entity, so no filter on entities could narrow them.
-        rows = linked_rows(
-            db, moment.blobs, source, live_rows(db, moment.blobs, source, with_links(source, shape), moment.as_of)
-        )
-    else:
-        rows = live_rows(db, moment.blobs, source, shape, moment.as_of, where)
+def attached_rows(
+    db: Database, moment: Moment, source: Source, shape: Shape, where: Filter | None = None, *, ended: bool = False
+) -> str:
+    """The rows that stand, with `entity` as decisions have it: null for a record that is attached to none.
+
+    `named` is the entity before any decision. With `ended`, they are instead the rows that a later capture replaced.
+    """
+    # The stored rows of a source that is matched by place or address name no entity, so no filter could narrow them.
+    via, read = source.definition.match.via, ended_rows if ended else live_rows
+    rows = read(db, moment.blobs, source, with_links(source, shape), moment.as_of, None if via else where)
+    rows = f"(SELECT *, entity AS named FROM {linked_rows(db, moment.blobs, source, rows) if via else rows})"
     decisions, jurisdiction = moment.decisions, source.definition.jurisdiction
     survivor = partial(decisions.survivor, jurisdiction)
     matched = [
@@ -99,8 +101,25 @@ def preferred_batches(
         yield from in_order(partial(settle, contest), contenders(contest))
 
 
-def contenders(contest: Contest, only: Mapping[str, Filter] | None = None) -> Iterator[pa.Table]:
+def contenders(
+    contest: Contest, only: Mapping[str, Filter] | None = None, *, links: bool = False, size: int | None = None
+) -> Iterator[pa.Table]:
     """The rows to settle. `only` narrows a source's rows, and must keep all or none of each entity's."""
+    with Database() as db:
+        rows = contending_rows(db, contest, only, links=links)
+        yield from whole_entities(db.batches(f"FROM {rows} ORDER BY entity"), size or _BATCH_ROWS)
+
+
+def contending_rows(
+    db: Database,
+    contest: Contest,
+    only: Mapping[str, Filter] | None = None,
+    *,
+    links: bool = False,
+    ended: bool = False,
+    by_key: bool = False,
+) -> str:
+    """With `links`, also what a record's link is made from. With `by_key`, each key is taken for an entity."""
     moment, here = contest.moment, contest.jurisdiction
     decisions = moment.decisions
     # A split's children and corrected entities exist with or without a record.
@@ -108,27 +127,28 @@ def contenders(contest: Contest, only: Mapping[str, Filter] | None = None) -> It
     decided |= {
         name for (place, name, _), found in decisions.corrected.items() if place == here and not found.said.value
     }
-    with Database() as db:
-        selects = [f"SELECT NULL::INT AS s, entity FROM {db.name(pa.table({'entity': texts(decided)}))}"]
-        for s, source in enumerate(contest.sources):
-            if only and source.definition.match.via and not any(s in stating for stating in contest.stating.values()):
-                continue
-            shape = Shape.of(source.definition, *contest.stating)
-            claims = [f"{field}.{name}" for field in shape.fields for name in ("value", "origin")]
-            columns = map(quoted, ["key", "entity", "date", "confidence", *map(raw_name, shape.slots), *claims])
-            rows = attached_rows(db, moment, source, shape, (only or {}).get(source.name))
-            selects.append(f"SELECT {s} AS s, {', '.join(columns)} FROM {rows}")
-        rows = f"({' UNION ALL BY NAME '.join(selects)})"
-        if retired := [entity for place, entity in decisions.split if place == here]:
-            rows += f" ANTI JOIN {db.name(pa.table({'entity': texts(retired)}))} USING (entity)"
-        yield from _whole_entities(db.batches(f"FROM {rows} WHERE entity IS NOT NULL ORDER BY entity"))
+    selects = [f"SELECT NULL::INT AS s, entity FROM {db.name(pa.table({'entity': texts(decided)}))}"]
+    for s, source in enumerate(contest.sources):
+        if only and source.definition.match.via and not any(s in stating for stating in contest.stating.values()):
+            continue
+        shape = Shape.of(source.definition, *contest.stating)
+        shape = shape._replace(slots=list(dict.fromkeys([*shape.slots, *source.definition.linking * links])))
+        kinds = ["value", "origin", *["context"] * shape.contexts]
+        claims = [f"{field}.{name}" for field in shape.fields for name in kinds]
+        columns = map(quoted, ["key", "date", "confidence", *["named"] * links, *map(raw_name, shape.slots), *claims])
+        rows = attached_rows(db, moment, source, shape, (only or {}).get(source.name), ended=ended)
+        selects.append(f"SELECT {s} AS s, {'key' if by_key else 'entity'} AS entity, {', '.join(columns)} FROM {rows}")
+    rows = f"({' UNION ALL BY NAME '.join(selects)})"
+    if retired := [entity for place, entity in decisions.split if place == here and not by_key]:
+        rows += f" ANTI JOIN {db.name(pa.table({'entity': texts(retired)}))} USING (entity)"
+    return f"(FROM {rows} WHERE entity IS NOT NULL)"
 
 
-def _whole_entities(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def whole_entities(batches: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
     waiting = None
     for batch in batches:
         waiting = batch if waiting is None else pa.concat_tables([waiting, batch])
-        if len(waiting) >= _BATCH_ROWS and (cut := pc.index(waiting["entity"], waiting["entity"][-1]).as_py()):
+        if len(waiting) >= size and (cut := pc.index(waiting["entity"], waiting["entity"][-1]).as_py()):
             yield waiting.slice(0, cut)
             waiting = waiting.slice(cut)
     if waiting is not None and len(waiting):

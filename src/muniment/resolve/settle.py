@@ -4,13 +4,15 @@ Hashing is most of the cost, so a token is made only for a winner, and only when
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from muniment.columns import null_if_blank, texts, whole
 from muniment.engine import compute
-from muniment.model.state import Mapping
+from muniment.model.state import Mapping, Source
 from muniment.resolve import selection
 from muniment.resolve.moment import Moment
 from muniment.resolve.token_sql import token_across, token_of
@@ -25,10 +27,23 @@ DETAILS = {"value": pa.string(), "token": pa.string(), "source": pa.string(), "k
 class Contest:
     """What is the same for every batch of one jurisdiction."""
 
-    def __init__(self, moment: Moment, jurisdiction: str, fields: Sequence[str], overruled: str | None = None) -> None:
-        self.moment, self.jurisdiction = moment, jurisdiction
-        self.fields = [moment.fields[name] for name in moment.closure(*fields)]
-        self.sources = moment.sources(jurisdiction)
+    def __init__(
+        self,
+        moment: Moment,
+        jurisdiction: str,
+        fields: Sequence[str],
+        overruled: str | None = None,
+        *,
+        only: Source | None = None,
+    ) -> None:
+        """With `only`, it is what that source alone says: nothing is corrected, or derived across records."""
+        self.moment, self.jurisdiction, self.alone = moment, jurisdiction, bool(only)
+        self.fields = [
+            replace(moment.fields[name], across=None) if only else moment.fields[name]
+            for name in moment.closure(*fields)
+        ]
+        self.across = {field.name: field.across for field in self.fields if field.across}
+        self.sources = [only] if only else moment.sources(jurisdiction)
         self.stating = {
             field.name: indexes
             for field in self.fields
@@ -40,7 +55,7 @@ class Contest:
         }
         self.corrections: dict[str, list[tuple[str, str, str, str]]] = {}
         for (place, entity, name), found in moment.decisions.corrected.items():
-            if place == jurisdiction and name != overruled:
+            if place == jurisdiction and name != overruled and not only:
                 row = (entity, found.said.value or "", found.correction.value, found.decision.token(found.number))
                 self.corrections.setdefault(name, []).append(row)
 
@@ -49,7 +64,7 @@ class Settled:
     def __init__(self, contest: Contest, batch: pa.Table) -> None:
         """The batch is in entity order, and its column `s` is each row's source."""
         self._contest = contest
-        self._rows = {name: whole(batch[name]) for name in batch.column_names}
+        self.columns = {name: whole(batch[name]) for name in batch.column_names}
         self.entities, self._winners = self._select()
         self._values: dict[str, pa.Array] = {}
         self._corrected: dict[str, pa.Array] = {}
@@ -69,9 +84,7 @@ class Settled:
         if tokens:
             found["token"] = self._tokens(field, at)
         if field in self._contest.stating:
-            stated = value.is_valid()
-            if field in self._corrected:
-                stated = pc.and_(stated, _take(self._corrected[field], at).is_null())
+            stated = self._stated(field, at)
             source = texts(source.name for source in self._contest.sources).take(self._won(field, "s", at))
             own = {
                 "source": source,
@@ -83,9 +96,35 @@ class Settled:
             }
         return pa.StructArray.from_arrays(list(found.values()), list(found))
 
+    def rows(self, field: str, at: pa.Array | None = None) -> pa.Array:
+        """The row of the batch that supplies each value; null if there is none, or no record does."""
+        if field not in self._contest.stating:
+            return pa.nulls(len(self.entities if at is None else at), pa.int64())
+        return pc.if_else(self._stated(field, at), self._winning(field, at), None)
+
+    def rests_on_a_word(self, field: str, at: pa.Array) -> pa.Array:
+        """Whether a worker or a correction, and no stored rule, gave each value or one of its inputs."""
+        contest = self._contest
+        stamped = pa.array([source.definition.stamped for source in contest.sources], pa.bool_())
+        found = [pc.fill_null(stamped.take(self.columns["s"].take(self.rows(field, at))), False)]
+        found += [_take(self._corrected[field], at).is_valid()] if field in self._corrected else []
+        found += (
+            [self.rests_on_a_word(item.field, at) for item in contest.across[field].rule.inputs]
+            if field in contest.across
+            else []
+        )
+        return reduce(pc.or_, found)
+
+    def _stated(self, field: str, at: pa.Array | None) -> pa.Array:
+        stated = _take(self._values[field], at).is_valid()
+        return pc.and_(stated, _take(self._corrected[field], at).is_null()) if field in self._corrected else stated
+
+    def _winning(self, field: str, at: pa.Array | None) -> pa.Array:
+        return _take(self._winners[field] if self._winners else pa.arange(0, len(self.entities)), at)
+
     def _select(self) -> tuple[pa.Array, dict[str, pa.Array]]:
         """The entities, and for each field the rows that win it. No rows are named if each entity has just one."""
-        contest, entity = self._contest, self._rows["entity"]
+        contest, entity = self._contest, self.columns["entity"]
         same = pc.equal(entity[1:], entity[:-1])
         if not same.true_count:
             return entity, {}
@@ -95,14 +134,14 @@ class Settled:
         for name in contest.stating:
             key = selection.sort_key(selection.criteria(contest.moment.fields[name], contest.sources))
             picks.append(f"arg_min(n, if(contested, {key}, ''::BLOB)) FILTER ({quoted(f'{name}.value')} <> '')")
-        given = self._rows | {"n": pa.arange(0, len(entity)), "contested": contested}
+        given = self.columns | {"n": pa.arange(0, len(entity)), "contested": contested}
         best = compute(given, f"SELECT {', '.join(picks)} FROM given GROUP BY entity ORDER BY min(n)")
         entities, *rows = map(whole, best.columns)
         return entities, dict(zip(contest.stating, rows, strict=True))
 
     def _won(self, field: str, column: str, at: pa.Array | None = None) -> pa.Array:
         """A column of the rows that win a field."""
-        return _take(self._rows[column], _take(self._winners[field], at) if self._winners else at)
+        return _take(self.columns[column], _take(self._winners[field], at) if self._winners else at)
 
     def _correct(self, field: str, values: pa.Array) -> pa.Array:
         if field not in self._contest.corrections:
@@ -116,21 +155,25 @@ class Settled:
     def _tokens(self, field: str, at: pa.Array | None) -> pa.Array:
         contest, value = self._contest, _take(self._values[field], at)
         made = pa.nulls(len(value), pa.string())
-        if across := contest.moment.fields[field].across:
+        if across := contest.across.get(field):
             made = self._across(across, value, at)
         elif field in contest.stating:
-            sources = {s: contest.sources[s] for s in contest.stating[field]}
-            names = {name for source in sources.values() for name in Shape.of(source.definition, field).schema.names}
-            given = {name: self._won(field, name, at) for name in ("s", *names) if name in self._rows}
-            stated = f"{quoted(f'{field}.value')} <> ''"
-            cases = " ".join(f"WHEN s = {s} AND {stated} THEN {token_of(one, field)}" for s, one in sources.items())
-            made = whole(compute(given, f"SELECT CASE {cases} END FROM given").column(0))
+            made = stated_tokens(contest, self.columns, field, self._winning(field, at) if self._winners else at)
         return pc.coalesce(_take(self._corrected[field], at), made) if field in self._corrected else made
 
     def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None) -> pa.Array:
         given = {f"c{index}": self._tokens(item.field, at) for index, item in enumerate(mapping.rule.inputs)}
         query = f"SELECT CASE WHEN value IS NOT NULL THEN {token_across(mapping, 'value', list(given))} END FROM given"
         return whole(compute(given | {"value": value}, query).column(0))
+
+
+def stated_tokens(contest: Contest, rows: dict[str, pa.Array], field: str, at: pa.Array | None) -> pa.Array:
+    sources = {s: contest.sources[s] for s in contest.stating[field]}
+    names = {name for source in sources.values() for name in Shape.of(source.definition, field).schema.names}
+    given = {name: _take(rows[name], at) for name in ("s", *names) if name in rows}
+    stated = f"{quoted(f'{field}.value')} <> ''"
+    cases = " ".join(f"WHEN s = {s} AND {stated} THEN {token_of(one, field)}" for s, one in sources.items())
+    return whole(compute(given, f"SELECT CASE {cases} END FROM given").column(0))
 
 
 def _take(column: pa.Array, at: pa.Array | None) -> pa.Array:

@@ -4,28 +4,44 @@ from collections.abc import Sequence
 
 from muniment.model import tokens
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Mapping, Source
+from muniment.model.state import Definition, Mapping, Source
 from muniment.resolve.claims import context_of
 from muniment.sql import literal, pick, quoted
 from muniment.store.tables import raw_name
 
 
+def _encoded(items: Sequence[str]) -> str:
+    return ", ".join(f"strlen({item}), ':', {item}" for item in items)
+
+
 def _digest(context: str, items: Sequence[str]) -> str:
-    encoded = ", ".join(f"strlen({item}), ':', {item}" for item in items)
-    return f"sha256(concat({context}, {encoded}))"
+    return f"sha256(concat({context}, {_encoded(items)}))"
+
+
+def _cells(definition: Definition, field: str) -> list[str]:
+    return [quoted(raw_name(definition.attributes.index(name))) for name in definition.fields[field].rule.attributes]
+
+
+def stamped_items(definition: Definition, field: str) -> str:
+    """Encoded, without the key."""
+    value, step, *raw = _cells(definition, field)
+    kept = (f"if(concat({', '.join(raw[n:])}) = '', '', concat({_encoded([cell])}))" for n, cell in enumerate(raw))
+    return f"concat({', '.join([_encoded([value, step]), *kept])})"
 
 
 def token_of(source: Source, field: str) -> str:
     definition, tables = source.definition, range(len(source.tables))
     rule, value, origin = definition.fields[field].rule, quoted(f"{field}.value"), quoted(f"{field}.origin")
-    if rule.derived:
-        items = [value, *(token_of(source, item.field) for item in rule.inputs)]
-    else:
-        items = ["key", *(quoted(raw_name(definition.attributes.index(name))) for name in rule.attributes), value]
     t = f"({origin} // {TABLE_SPAN})"
-    start = pick([f"lin:{tokens.prefix_of(source.capture_of(index).address)}-" for index in tables], t)
-    context = pick([context_of(source, index, field) for index in tables], t)
-    return f"concat({start}, {origin} % {TABLE_SPAN}, '-', {_digest(context, items)})"
+    if definition.stamped:
+        context = quoted(f"{field}.context")
+        digest = f"sha256(concat({context}, {_encoded(['key'])}, {stamped_items(definition, field)}))"
+    else:
+        inputs = [token_of(source, item.field) for item in rule.inputs]
+        items = [value, *inputs] if rule.derived else ["key", *_cells(definition, field), value]
+        digest = _digest(pick([context_of(source, index, field) for index in tables], t), items)
+    start = pick([f"lin:{source.capture_of(index).prefix}-" for index in tables], t)
+    return f"concat({start}, {origin} % {TABLE_SPAN}, '-', {digest})"
 
 
 def token_across(mapping: Mapping, value: str, inputs: Sequence[str]) -> str:

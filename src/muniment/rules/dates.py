@@ -72,11 +72,11 @@ def survey(column: pa.Array) -> Votes:
 
 def parse(column: pa.Array, kind: Type, convention: str | None, format_: str | None) -> Cells:
     pattern = pattern_of(format_) if format_ else None
-    return each_distinct([column], lambda text: text and _parse_one(text, kind, convention, pattern))
+    return each_distinct([column], lambda text: text and parse_one(text, kind, convention, pattern))
 
 
 @lru_cache(maxsize=1 << 17)
-def _parse_one(text: str, kind: Type, convention: str | None, pattern: str | None) -> str:
+def parse_one(text: str, kind: Type, convention: str | None, pattern: str | None) -> str:
     try:
         moment = _moment(" ".join(text.split()), convention, pattern)
         if kind == "date":

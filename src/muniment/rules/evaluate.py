@@ -46,6 +46,8 @@ class Evaluator:
     def convention(self, survey: Survey, nature: Callable[[int], Nature], published: str | None = None) -> Convention:
         """`nature` gives what the capture's format says of one of the rule's attributes."""
         rule, rates = self.rule, self.rule.rates
+        if rule.kind == "stamp":
+            return NO_CONVENTION
         own = cache(lambda: nature(0) if rule.kind == "from" and not (rule.lookup or rule.domain) else Nature())
         if rule.spatial:
             return Convention(crs=rule.crs or ("EPSG:4326" if rule.geocode else own().crs))
@@ -113,7 +115,9 @@ class Evaluator:
     def run(self, columns: Sequence[pa.Array], rows: int, convention: Convention = NO_CONVENTION) -> Cells:
         """From raw attributes, or for a derived rule from its inputs' values."""
         rule = self.rule
-        if rule.derived:
+        if rule.kind == "stamp":
+            cells = Cells.of(columns[0])
+        elif rule.derived:
             cells = self._derive(columns)
         elif rule.spatial:
             cells = self._spatial(self.text(columns, rows), convention.crs)

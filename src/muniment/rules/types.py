@@ -44,6 +44,11 @@ def parse(
     return each_distinct([column], _boolean) if kind == "boolean" else Cells.of(column)
 
 
+def parse_one(text: str, kind: Type) -> str:
+    """A boolean, or a date or time in ISO order."""
+    return _boolean(text) if kind == "boolean" else text and dates.parse_one(text, kind, None, "%Y-%m-%d")
+
+
 def _boolean(text: str) -> str:
     if text.lower() not in _BOOLEANS:
         raise RefusedError("not true or false")

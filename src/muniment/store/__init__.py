@@ -8,8 +8,9 @@ import msgspec
 
 from muniment.errors import DamageError, NotFoundError, StoreError
 from muniment.model.canonical import canonical
+from muniment.model.captures import Exchange
 from muniment.model.decisions import Decision, Review
-from muniment.model.state import Source, State
+from muniment.model.state import Source, SourceRef, State
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder, Overlay
 from muniment.store.ledger import FORMAT, Ledger, refuse_newer
@@ -53,6 +54,18 @@ class Store:
 
     def reviews(self, address: str | None) -> tuple[Review, ...]:
         return self._decode(address, tuple[Review, ...]) if address else ()
+
+    def envelope(self, address: str) -> list[Exchange]:
+        return self._decode(address, list[Exchange])
+
+    def imagine(self, source: Source) -> SourceRef:
+        """For a state that no run had, and that is only asked about. Nothing is stored."""
+        self._decoded[name := f"imagined:{id(source)}"] = source
+        return SourceRef(source.name, source.definition.jurisdiction, name)
+
+    def imagine_reviews(self, reviews: tuple[Review, ...]) -> str:
+        self._decoded[name := f"imagined:{id(reviews)}"] = reviews
+        return name
 
     def _decode(self, address: str, kind: type[T]) -> T:
         if address not in self._decoded:

@@ -47,11 +47,18 @@ def refuse_newer(version: int, where: str) -> None:
 class Ledger:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
+        self._size: int | None = None
 
     def size(self) -> int:
-        return max(
-            (int(found[1]) for name in self._folder.names("ledger") if (found := _NAME.fullmatch(name))), default=0
-        )
+        """Listed once, so that a gap is never taken for the end. After that, only the next name can appear."""
+        if self._size is None:
+            names = map(_NAME.fullmatch, self._folder.names("ledger"))
+            self._size = max((int(found[1]) for found in names if found), default=0)
+        size = self._size
+        while self._folder.exists(_key(size + 1)):
+            size += 1
+        self._size = size
+        return size
 
     def head(self) -> Entry | None:
         size = self.size()
@@ -61,6 +68,14 @@ class Ledger:
         """Newest first."""
         for position in range(self.size() if last is None else last, 0, -1):
             yield self.entry(position).run
+
+    def about(self, topic: str, last: int | None = None) -> Iterator[Run]:
+        """The runs of one topic, newest first."""
+        last = self.size() if last is None else last
+        position = self.entry(last).run.latest.get(topic) if last else None
+        while position:
+            yield (run := self.entry(position).run)
+            position = earlier if (earlier := run.previous.get(topic, 0)) < position else None
 
     def entry(self, position: int) -> Entry:
         key = _key(position)

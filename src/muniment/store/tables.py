@@ -67,7 +67,7 @@ def raw_name(slot: int) -> str:
 def stands_for_raw(definition: Definition, field: str) -> str | None:
     """The raw column that gives this field's value wherever none is stored."""
     rule = definition.fields[field].rule
-    return raw_name(definition.attributes.index(rule.attributes[0])) if rule.kind == "from" else None
+    return raw_name(definition.attributes.index(rule.attributes[0])) if rule.kind in ("from", "stamp") else None
 
 
 class Shape(NamedTuple):
@@ -76,19 +76,22 @@ class Shape(NamedTuple):
     fields: Sequence[str] = ()
     slots: Sequence[int] = ()
     origins: bool = True
+    contexts: bool = False
+    """`FIELD.context`, which a stamped claim has for itself, since it names its own page and rule."""
 
     @classmethod
     def of(cls, definition: Definition, *fields: str) -> "Shape":
         """All that these fields' tokens need."""
-        return cls(definition.closure(*fields), definition.slots(*fields))
+        return cls(definition.closure(*fields), definition.slots(*fields), contexts=definition.stamped)
 
     @classmethod
     def whole(cls, definition: Definition) -> "Shape":
-        return cls(list(definition.fields), range(len(definition.attributes)))
+        return cls(list(definition.fields), range(len(definition.attributes)), contexts=definition.stamped)
 
     @property
     def schema(self) -> pa.Schema:
         kinds = {"value": pa.string(), "reason": pa.string()} | ({"origin": pa.int64()} if self.origins else {})
+        kinds |= {"context": pa.string()} if self.origins and self.contexts else {}
         raw = [(raw_name(slot), pa.string()) for slot in self.slots]
         claims = [(f"{field}.{name}", kind) for field in self.fields for name, kind in kinds.items()]
         return pa.schema([("t", pa.int64()), *RECORDS, *raw, *claims])
@@ -117,7 +120,8 @@ def read_part(
         column = table.columns[field]
         wanted.setdefault(column.values[part], []).extend((f"{field}.value", f"{field}.reason"))
         if column.origins and shape.origins:
-            wanted.setdefault(column.origins[part], []).append(f"{field}.origin")
+            names = [f"{field}.origin", *[f"{field}.context"] * shape.contexts]
+            wanted.setdefault(column.origins[part], []).extend(names)
     found = {"t": pa.repeat(t, len(records))}
     for read in (records, *(get_table(blobs, address, names, rows) for address, names in wanted.items())):
         found.update(zip(read.column_names, read.columns, strict=True))

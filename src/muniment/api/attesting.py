@@ -1,0 +1,139 @@
+"""`attest`: a table from a file or a dataframe, graded against the evidence."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import texts, trimmed, whole
+from muniment.deliver.columns_of import as_canonical, as_ids, column_named, convention_of, fields_of
+from muniment.deliver.grade import Tally, Theirs, graded
+from muniment.engine import Database
+from muniment.errors import DamageError, InputError, UncheckedError, suggest
+from muniment.model.layout import ReadOptions, locate
+from muniment.model.state import Source
+from muniment.proof.findings import Trust
+from muniment.proof.replay_tables import TableReplay
+from muniment.read.arrow_text import as_text
+from muniment.read.reading import open_reading
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import attached_rows
+from muniment.resolve.settle import Contest
+from muniment.rules.convention import AmbiguousError
+from muniment.store.tables import Shape
+from muniment.work import Progress, scratch
+
+
+class Given(NamedTuple):
+    name: str
+    names: list[str]
+    cells: pa.Table
+    """As text, with `(n)` for the place of each row."""
+    plain: set[str]
+    """The columns whose format leaves no doubt how numbers and dates are written."""
+    locate: Any
+
+
+def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.", "Check the path.")
+    with scratch() as folder:
+        reading = open_reading(path, path.name, options, hints, folder)
+        schema, parts = pa.schema([("(n)", pa.int64()), *((name, pa.string()) for name in reading.columns)]), []
+
+        def place(position: int) -> str:
+            return " ".join(f"{word} {number}" for word, number in locate(reading.layouts, position).items())
+
+        for batch in reading.batches(reading.columns):
+            if batch.faults.null_count < len(batch.faults):
+                row = pc.index(batch.faults.is_valid(), True).as_py()
+                problem = f"{path.name} {place(batch.positions[row].as_py())}: {batch.faults[row].as_py()}."
+                raise InputError(problem, "Mend that row, since it cannot be graded.")
+            parts.append(pa.table([batch.positions, *batch.cells], schema=schema))
+        plain = {name for name in reading.columns if reading.nature(name).numeric}
+    return Given(path.name, reading.columns, pa.concat_tables([schema.empty_table(), *parts]), plain, place)
+
+
+def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
+    from muniment import frames
+
+    table = frames.to_arrow(frame, wanted)
+    cells = {name: as_text(whole(table[name])) for name in wanted}
+    for name in (name for name in wanted if pa.types.is_floating(table[name].type)):
+        cells[name] = pc.if_else(pc.fill_null(pc.is_nan(whole(table[name])), False), "", cells[name])
+    plain = {name for name in wanted if pa.types.is_floating(table[name].type) or pa.types.is_decimal(table[name].type)}
+    rows = pa.table({"(n)": pa.arange(0, len(table))} | cells)
+    return Given("the table", frames.names_of(frame), rows, plain, lambda n: f"row {n + 1}")
+
+
+def require_replay(
+    moment: Moment, sources: Sequence[Source], fields: Sequence[str], trust: Trust, progress: Progress
+) -> None:
+    """A cell is called reproduced only if its claim has just been made again from the stored bytes."""
+    names, needed = {source.name for source in sources}, moment.closure(*fields)
+    with scratch() as folder:
+        replay = TableReplay(moment, folder, trust, progress)
+        replay.run(lambda source: needed if source.name in names else [], past=False)
+    for problem in replay.findings.failures:
+        raise DamageError(
+            f"The evidence does not replay. {problem.what}: {problem.problem}", "See `muniment replay --all`."
+        )
+    for problem in replay.findings.unchecked:
+        raise UncheckedError(f"{problem.what}: {problem.problem}")
+
+
+def contest_of(moment: Moment, source: str | None, jurisdiction: str | None, fields: Sequence[str]) -> Contest:
+    if source:
+        one = moment.source(source)
+        if one.withdrawn:
+            raise InputError(f"{source} was withdrawn, so it is evidence of nothing.", "Name another source.")
+        return Contest(moment, one.definition.jurisdiction, fields, only=one)
+    known = moment.jurisdictions
+    if jurisdiction not in known and (jurisdiction or len(known) != 1):
+        raise InputError("Give --source, or a --jurisdiction that the store has.", suggest(jurisdiction or "", known))
+    return Contest(moment, jurisdiction or known[0], fields)
+
+
+def columns_of(
+    moment: Moment, name: str, names: Sequence[str], key: str, renamed: Mapping[str, str], only: Sequence[str]
+) -> tuple[str, dict[str, str]]:
+    key = column_named(key, names, name)
+    return key, fields_of(moment, name, names, renamed, only, [key])
+
+
+def grade(
+    contest: Contest, given: Given, key: str, columns: dict[str, str], limit: int | None
+) -> tuple[Tally, pa.Table]:
+    """The counts, and each column's token and grade in the order of the rows."""
+    cells = {"n": given.cells["(n)"], "id": as_ids(given.cells[key])}
+    for index, (column, name) in enumerate(columns.items()):
+        field, parts = contest.moment.fields[name], given.cells[column].chunks
+        try:
+            convention = None if column in given.plain else convention_of(field, parts)
+        except AmbiguousError as error:
+            error.advice = "Write it like 1234.5 or 2024-03-14."
+            raise error.at(f"{given.name}, column {column}") from None
+        cells[str(index)] = pa.chunked_array(
+            [as_canonical(trimmed(part), field, convention) for part in parts], pa.string()
+        )
+    table, tally = pa.table(cells), Tally(list(columns), limit)
+    names = {f"{n}.{part}": f"{column}_{part}" for n, column in enumerate(columns) for part in ("token", "grade")}
+    done = [pa.table({"n": pa.array([], pa.int64())} | dict.fromkeys(names, texts([])))]
+    for batch in graded(contest, Theirs(table.schema, lambda: [table], columns), by_key=_by_key(contest, table)):
+        tally.add(batch, "n", given.locate)
+        done.append(batch.select(["n", *names]))
+    return tally, pa.concat_tables(done).sort_by("n").select(list(names)).rename_columns(list(names.values()))
+
+
+def _by_key(contest: Contest, table: pa.Table) -> bool:
+    """A table about one source may name its listings, or the parcels that they are about."""
+    if not contest.alone or contest.sources[0].definition.match.by_key:
+        return False
+    with Database() as db:
+        rows, ids = attached_rows(db, contest.moment, contest.sources[0], Shape()), db.name(table.select(["id"]))
+        keys, entities = (
+            db.rows(f"SELECT count(*) FROM {ids} SEMI JOIN {rows} ON id = {name}")[0][0] for name in ("key", "entity")
+        )
+    return bool(keys > entities)

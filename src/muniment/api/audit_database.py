@@ -1,0 +1,67 @@
+"""Auditing a table in PostgreSQL: one that was published, or one that a worker or a backfill gave tokens."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from muniment.backfill.approval import plans
+from muniment.backfill.rows import target_of
+from muniment.errors import DamageError, InputError
+from muniment.model.deliveries import Plan, Reading
+from muniment.model.reports import Audited
+from muniment.postgres.catalogue import MARK, last_publish
+from muniment.postgres.connection import Connection, Relation, Table, connect
+from muniment.postgres.publish import require_own
+from muniment.postgres.reread import cell, delivered_rows, edits
+from muniment.resolve.moment import Moment
+from muniment.sql import single_quoted
+
+Follow = Callable[[Iterable[pa.Table], Sequence[str]], Audited]
+
+
+def audit_table(
+    moment: Moment,
+    dsn: str,
+    name: str,
+    fields: Sequence[str],
+    read: Callable[[Table, Relation], Reading] | None,
+    follow: Follow,
+) -> Audited:
+    with connect(dsn) as db, db.transaction(read_only=True):
+        table = db.table(name, existing=True)
+        relation, last = db.relation(table), last_publish(db, table)
+        assert relation
+        if not (last and MARK in relation.comment):
+            reading = read(table, relation) if read else _as_planned(moment, db, table, relation)
+            columns = {
+                f: c
+                for c, f in reading.columns.items()
+                if f"{c}_token" in relation.columns and (not fields or f in fields)
+            }
+            where = reading.jurisdiction_column
+            place = (
+                cell(db, relation, where) if where else single_quoted(str(reading.jurisdiction)),
+                cell(db, relation, reading.key),
+            )
+            return follow(delivered_rows(db, table, relation, moment, place, columns), list(columns))
+        require_own(table, relation, last, moment.store.id)
+        if last.known_at > moment.position or moment.store.ledger.entry(last.known_at).root != last.root:
+            problem = f"{table} was published from a run {last.known_at} that this ledger does not have."
+            raise DamageError(problem, "Use an up-to-date copy of the store, and run `muniment verify`.")
+        count, problems = edits(db, table, relation, moment.earlier(last.known_at).on(last.as_of), last.fields)
+        columns = {field: field for field in fields or last.fields if field in moment.fields}
+        result = follow(
+            delivered_rows(db, table, relation, moment, ("t.jurisdiction", "t.entity"), columns), list(columns)
+        )
+    named = {problem.what for problem in problems}
+    failures = [*problems, *(problem for problem in result.failures if problem.what not in named)]
+    return replace(result, ok=result.ok and not count, edited=count, failures=failures)
+
+
+def _as_planned(moment: Moment, db: Connection, table: Table, relation: Relation) -> Reading:
+    for run in plans(moment):
+        plan = moment.blobs.get_json(str(run.subject), Plan)
+        if plan.target == target_of(db, table, relation) and set(plan.reading.row) <= set(relation.columns):
+            return plan.reading
+    raise InputError(f"Muniment did not publish {table}.", "Say with --key which column holds the entity's id.")

@@ -1,0 +1,149 @@
+"""Values on their way out. Each export and publish is recorded, so a later repair can say who has the old value."""
+
+import re
+from collections.abc import Sequence
+from hashlib import file_digest
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from muniment.api.base import Base, Day, StrPath, When
+from muniment.errors import InputError
+from muniment.model.answers import Deliveries
+from muniment.model.deliveries import DELIVERY, Delivery
+from muniment.model.reports import FieldMaps, Published, Written
+from muniment.resolve.moment import Moment, find_run
+from muniment.store.transaction import actor_named, new_id
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Delivering(Base):
+    def export(
+        self,
+        file: StrPath,
+        *,
+        fields: Sequence[str] = (),
+        recipient: str | None = None,
+        as_of: Day = None,
+        known_at: When = None,
+    ) -> Written:
+        """Preferred values with their tokens, in the format that the file's name ends with."""
+        from muniment.deliver.export import export
+
+        moment, path = self._moment(as_of, known_at), self._output(file)
+        names = _names(moment, fields)
+        rows = export(moment, path, names)
+        with path.open("rb") as written:
+            address = f"sha256:{file_digest(written, 'sha256').hexdigest()}"
+        delivery = Delivery("export", path.name, moment.position, moment.as_of, tuple(names), rows, recipient, address)
+        run, warnings = self._note(moment, DELIVERY, "export", delivery)
+        return Written(str(path), address, path.stat().st_size, rows, delivery=run, warnings=warnings)
+
+    def table(self, *, fields: Sequence[str] = (), as_of: Day = None, known_at: When = None) -> "pa.Table":
+        """The columns of a Parquet export, in memory. It is not a delivery."""
+        import pyarrow as pa
+
+        from muniment.deliver.typed import delivered, typed_schema
+
+        moment = self._moment(as_of, known_at)
+        schema = typed_schema(moment, names := _names(moment, fields))
+        return pa.concat_tables([schema.empty_table(), *delivered(moment, names, schema)])
+
+    def export_prov(
+        self, file: StrPath, subject: str, *, fields: Sequence[str] = (), as_of: Day = None, known_at: When = None
+    ) -> Written:
+        """The graph of a token, or of an entity's fields, as W3C PROV-JSON."""
+        from muniment.deliver.prov import document
+        from muniment.explain.why import show, why_token
+
+        moment = self._moment(as_of, known_at)
+        if subject.strip().lower().startswith("lin:"):
+            answers = [why_token(moment, subject)]
+        else:
+            answers = list(map(show(moment, subject).fields.__getitem__, _names(moment, fields)))
+        return self._write(file, [msgspec.json.format(msgspec.json.encode(document(moment.store.id, answers)))])
+
+    def export_openlineage(self, target: StrPath, *, since: When = None) -> Written:
+        """The runs after `since` as OpenLineage events: to a URL, or to a file with one on each line."""
+        from muniment.deliver import openlineage
+
+        moment = self._moment()
+        events = openlineage.events(moment, 0 if since is None else find_run(moment.store, str(since)).position)
+        if isinstance(target, str) and re.match("https?://", target, re.IGNORECASE):
+            return Written(target.partition("?")[0], events=openlineage.send(target, events))
+        lines = list(map(msgspec.json.encode, events))
+        return msgspec.structs.replace(self._write(target, lines), events=len(lines))
+
+    def publish(
+        self,
+        dsn: str,
+        table: str,
+        *,
+        fields: Sequence[str] = (),
+        recipient: str | None = None,
+        as_of: Day = None,
+        known_at: When = None,
+    ) -> Published:
+        """Make a PostgreSQL table hold the preferred values with their provenance, in one transaction."""
+        from muniment.postgres import catalogue
+        from muniment.postgres.connection import connect
+        from muniment.postgres.publish import Publisher, require_own
+
+        _names(self._moment(as_of, known_at), fields)
+        with connect(dsn) as db, db.transaction():
+            place = db.table(table)
+            catalogue.prepare(db, place.schema)
+            # Only now that it is this publish's turn, or an older state could land on top of a newer one.
+            moment, relation, id = self._moment(as_of, known_at), db.relation(place), new_id()
+            last = (
+                require_own(place, relation, catalogue.last_publish(db, place), moment.store.id) if relation else None
+            )
+            chosen = fields or (
+                [] if not last or last.all_fields else [n for n in last.fields if n in moment.fields] or last.fields
+            )
+            publisher = Publisher(db, place, moment, names := _names(moment, chosen), self._progress)
+            counts = publisher.update(relation, last) if relation and last else publisher.create()
+            catalogue.write_field_maps(db, place.schema, moment)
+            about = {"run_id": id, "actor": actor_named(self._actor), "recipient": recipient, "all_fields": not chosen}
+            catalogue.add_publish(db, place, moment, names, **about, **counts._asdict())
+            # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
+            target = f"postgresql://{db.server}/{db.database} {place}"
+            delivery = Delivery("publish", target, moment.position, moment.as_of, tuple(names), counts.rows, recipient)
+            return Published(target, *counts, *self._note(moment, DELIVERY, "publish", delivery, id))
+
+    def publish_field_map(self, dsn: str, *, schema: str | None = None) -> FieldMaps:
+        """Write `source_field_map` alone, for a table that a worker fills."""
+        from muniment.postgres import catalogue
+        from muniment.postgres.connection import checked_name, connect
+
+        moment = self._moment()
+        with connect(dsn) as db, db.transaction():
+            schema = checked_name(schema, "The schema") if schema else db.default_schema()
+            catalogue.prepare(db, schema)
+            return FieldMaps(schema, catalogue.write_field_maps(db, schema, moment))
+
+    def deliveries(self, *, limit: int | None = None) -> Deliveries:
+        """Newest first, each with the values that it carried and that have since been repaired."""
+        from muniment.engine import Database
+        from muniment.explain.deliveries import deliveries
+
+        with Database() as db:
+            return Deliveries(list(islice(deliveries(self._moment(), db), limit)))
+
+    def _write(self, file: StrPath, lines: Sequence[bytes]) -> Written:
+        from muniment.deliver.files import replacing
+
+        path: Path = self._output(file)
+        with replacing(path) as draft:
+            draft.write_bytes(b"".join(line + b"\n" for line in lines))
+        return Written(str(path), size=path.stat().st_size)
+
+
+def _names(moment: Moment, fields: Sequence[str]) -> list[str]:
+    if isinstance(fields, str):
+        raise InputError("`fields` is a list of names.", f'Write fields=["{fields}"].')
+    return list(dict.fromkeys(moment.field(name).name for name in fields)) or list(moment.fields)

@@ -1,0 +1,134 @@
+"""Applying an approved plan: nullable columns, then short batches that fill nothing but NULLs.
+
+A row is filled only while its fingerprint is one of the plan's, so a changed row is skipped. A filled row is no longer
+NULL, so an apply that was killed carries on where it stopped.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from psycopg.errors import DeadlockDetected, LockNotAvailable
+
+from muniment.backfill.plan import triggers
+from muniment.backfill.rows import Rows, added_columns, has_provenance, row_fingerprint, target_of
+from muniment.columns import whole
+from muniment.errors import InputError, UnapprovedError
+from muniment.model.deliveries import Plan
+from muniment.postgres.connection import Connection, Relation, Table, as_csv
+from muniment.postgres.rows import Fingerprints
+from muniment.resolve.moment import Moment
+from muniment.sql import quoted
+from muniment.store.tables import get_table
+from muniment.work import Progress, scratch
+
+T = TypeVar("T")
+ATTEMPTS = 5
+_SCANS = ("enable_seqscan", "enable_nestloop", "jit")
+
+
+class Pace(NamedTuple):
+    batch: int
+    lock_timeout: float
+
+
+class Applier:
+    def __init__(self, db: Connection, moment: Moment, plan: Plan, pace: Pace, progress: Progress) -> None:
+        self._db, self._moment, self._plan, self._pace, self._progress = db, moment, plan, pace, progress
+        self._table, self._added = Table(plan.target.schema, plan.target.table), added_columns(plan.reading.columns)
+        self.filled = self.already = 0
+
+    def check_target(self) -> Relation:
+        db, plan = self._db, self._plan
+        relation = db.relation(self._table)
+        if not relation or target_of(db, self._table, relation) != plan.target:
+            same = relation and str(target_of(db, self._table, relation)) == str(plan.target)
+            raise UnapprovedError(
+                f"The plan was approved for {plan.target}, and this is "
+                + (
+                    "another table of that name."
+                    if same
+                    else f"{db.server}/{db.database}{'' if relation else ', which lacks that table'}."
+                ),
+                "Nothing was touched. Connect as the plan did, or make a new plan.",
+            )
+        if lost := [name for name in plan.reading.row if name not in relation.columns]:
+            raise UnapprovedError(f"{self._table} has lost {', '.join(lost)} since the plan.", "Make a new plan.")
+        return relation
+
+    def run(self) -> None:
+        db, plan = self._db, self._plan
+        parts = [get_table(self._moment.blobs, address)["print"].to_numpy() for address in plan.blobs]
+        planned = Fingerprints(np.concatenate([np.empty(0, np.int64), *parts]))
+        if not self._added.keys() <= self.check_target().columns.keys():
+            self._patiently(lambda: [db.run(statement) for statement in plan.ddl])
+        relation = self.check_target()
+        if lost := [name for name in self._added if name not in relation.columns]:
+            raise UnapprovedError(f"{self._table} has lost {', '.join(lost)} since the plan.", "Make a new plan.")
+
+        def waiting(rows: pa.Table) -> pa.Array:
+            unchanged, done = planned.have(rows["print"].to_numpy()), whole(rows["done"])
+            self.already += pc.and_(unchanged, done).true_count
+            return pc.and_not(unchanged, done)
+
+        with scratch() as folder:
+            rows = Rows(
+                self._moment,
+                plan.reading,
+                folder,
+                lambda task, *counts: None if task == "grading" else self._progress(task, *counts),
+            )
+            with db.transaction(read_only=True):
+                rows.read(db, self._table, relation, waiting)
+            watched, names = triggers(db, relation), ["ctid", "print", *(f"new {name}" for name in self._added)]
+            for batch in rows.graded():
+                cells = batch.select(names).filter(batch["supported"])
+                for start in range(0, len(cells), self._pace.batch):
+                    self.filled += self._patiently(
+                        partial(self._fill, relation, cells.slice(start, self._pace.batch), watched)
+                    )
+                    self._progress(f"{self._table}: filling", self.already + self.filled, plan.rows.supported)
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        """A statement that waits for a lock makes everyone else wait behind it, so it gives up soon and comes back."""
+        for attempt in range(1, ATTEMPTS):
+            try:
+                with self._db.transaction(lock_timeout=self._pace.lock_timeout):
+                    return work()
+            except (LockNotAvailable, DeadlockDetected):
+                time.sleep(self._pace.lock_timeout * attempt)
+        with self._db.transaction(lock_timeout=self._pace.lock_timeout):
+            return work()
+
+    def _fill(self, relation: Relation, cells: pa.Table, watched: list[str]) -> int:
+        db, table, reading = self._db, self._table.sql, self._plan.reading
+        staged = {"place": "tid", "print": "bigint"} | {f"c{n}": kind for n, kind in enumerate(self._added.values())}
+        columns = ", ".join(f"{name} {kind}" for name, kind in staged.items())
+        db.run(f"CREATE TEMP TABLE IF NOT EXISTS muniment_batch ({columns}) ON COMMIT DELETE ROWS")
+        db.copy_in("pg_temp.muniment_batch", list(staged), [as_csv(cells)])
+        # Each row is fetched by its place. Any other plan would scan the whole table for every batch.
+        db.run("; ".join(f"SET LOCAL {name} = off" for name in _SCANS))
+        same = "t.ctid = ANY (ARRAY(SELECT place FROM pg_temp.muniment_batch)) AND t.ctid = b.place"
+        same += f" AND {row_fingerprint(reading)} = b.print"
+        update = f"""UPDATE {table} t SET {", ".join(f"{quoted(name)} = b.c{n}" for n, name in enumerate(self._added))}
+            FROM pg_temp.muniment_batch b
+            WHERE {same} AND NOT {has_provenance(reading, relation)}"""
+        if not watched:
+            return db.run(update).rowcount
+        db.run("SET CONSTRAINTS ALL IMMEDIATE")
+        done = db.run(f"{update} RETURNING t.ctid::text, b.print").fetchall()
+        db.run("DELETE FROM pg_temp.muniment_batch")
+        db.copy_in("pg_temp.muniment_batch", ["place", "print"], ["".join(f'"{p}",{n}\n' for p, n in done).encode()])
+        # Partitions share places, so rows are counted by their fingerprints too.
+        kept = f"SELECT count(DISTINCT (b.place, b.print)) FROM {table} t, pg_temp.muniment_batch b WHERE {same}"
+        if db.one(kept) != len(set(done)):
+            raise InputError(
+                f"A trigger of {self._table} ({', '.join(watched)}) changes rows, so that batch was undone.",
+                "Have the trigger pass over these updates, with WHEN (OLD.provenance_basis IS NOT DISTINCT FROM "
+                "NEW.provenance_basis), and apply again.",
+            )
+        return len(done)

@@ -1,0 +1,63 @@
+"""The gate. A plan needs a standing approval of its digest and target, by someone who did not plan it."""
+
+from typing import NamedTuple
+
+from muniment.errors import InputError, NotFoundError, UnapprovedError
+from muniment.model.canonical import short
+from muniment.model.decisions import Decision
+from muniment.model.deliveries import BACKFILL, Plan
+from muniment.model.names import fold
+from muniment.model.runs import Run
+from muniment.resolve.moment import Moment
+
+PLANNED = "backfill plan"
+
+
+class Stored(NamedTuple):
+    run: Run
+    address: str
+    plan: Plan
+
+    @property
+    def id(self) -> str:
+        return short(self.address)
+
+
+def plans(moment: Moment) -> list[Run]:
+    """Newest first."""
+    return [run for run in moment.store.ledger.about(BACKFILL, moment.position) if run.kind == PLANNED]
+
+
+def find_plan(moment: Moment, given: str) -> Stored:
+    digits, known = given.strip().removeprefix("sha256:").lower(), plans(moment)
+    found = [run for run in known if len(digits) >= 6 and str(run.subject).startswith(f"sha256:{digits}")]
+    if len(found) != 1:
+        ids = ", ".join(short(str(run.subject)) for run in known[:5])
+        raise NotFoundError(
+            f'There is no plan "{given}".', f"The latest are: {ids}." if ids else "Run `muniment backfill plan`."
+        )
+    return Stored(found[0], str(found[0].subject), moment.blobs.get_json(str(found[0].subject), Plan))
+
+
+def approval_of(moment: Moment, stored: Stored) -> Decision | None:
+    bound = ("approve", stored.address, str(stored.plan.target))
+    standing = (decision for decision in moment.decisions.standing if fold(decision.actor) != fold(stored.run.actor))
+    return next((decision for decision in standing if (decision.kind, decision.plan, decision.target) == bound), None)
+
+
+def approve(moment: Moment, stored: Stored, actor: str, reason: str) -> Decision:
+    if fold(actor) == fold(stored.run.actor):
+        raise UnapprovedError(f"{actor} made plan {stored.id}, and so cannot approve it.", "Ask someone else to.")
+    if earlier := approval_of(moment, stored):
+        raise InputError(f"{earlier.actor} already approved plan {stored.id}, in run {earlier.run}.", "Apply it.")
+    return Decision("approve", reason, plan=stored.address, target=str(stored.plan.target))
+
+
+def require_approval(moment: Moment, stored: Stored) -> Decision:
+    if approval := approval_of(moment, stored):
+        return approval
+    raise UnapprovedError(
+        f"Plan {stored.id} is not approved, so nothing was touched.",
+        f"Someone other than {stored.run.actor} reads `muniment backfill show {stored.id}`, "
+        f"and then runs `muniment backfill approve {stored.id}`.",
+    )

@@ -1,0 +1,113 @@
+"""A target table's rows, read and graded. The plan and the apply both do it, by this same code."""
+
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import NO_TEXT, trimmed, whole
+from muniment.deliver.columns_of import as_canonical, as_ids
+from muniment.deliver.grade import CONTRADICTED, Theirs, graded
+from muniment.deliver.provenance import COLUMNS
+from muniment.model.deliveries import Reading, Target
+from muniment.postgres.connection import Connection, Relation, Table, fingerprint
+from muniment.postgres.reread import cell
+from muniment.resolve.moment import Moment
+from muniment.resolve.settle import Contest
+from muniment.sql import quoted
+from muniment.work import Progress, in_order
+
+BASIS = "provenance_basis"
+_TIME = """to_char({}::timestamptz, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
+
+
+def added_columns(columns: dict[str, str]) -> dict[str, str]:
+    return {f"{column}_token": "text" for column in columns} | COLUMNS | {BASIS: "text"}
+
+
+def target_of(db: Connection, table: Table, relation: Relation) -> Target:
+    allowed = db.one("SELECT has_function_privilege('pg_control_system()', 'execute')")
+    system = db.one("SELECT system_identifier::text FROM pg_control_system()") if allowed else ""
+    return Target(db.server, db.database, *table, system, relation.oid)
+
+
+def row_fingerprint(reading: Reading) -> str:
+    return fingerprint(f"t.{quoted(name)}::text" for name in reading.row)
+
+
+def has_provenance(reading: Reading, relation: Relation) -> str:
+    present = [f"t.{quoted(name)} IS NOT NULL" for name in added_columns(reading.columns) if name in relation.columns]
+    return f"({' OR '.join(present) or 'false'})"
+
+
+class Rows:
+    """Read once into a scratch file, so that the table's snapshot is held no longer than the reading takes."""
+
+    def __init__(self, moment: Moment, reading: Reading, scratch: Path, progress: Progress) -> None:
+        self._moment, self._reading, self._path, self._progress = moment, reading, str(scratch / "rows"), progress
+        values = [(str(index), pa.string()) for index in range(len(reading.columns))]
+        names = [(name, pa.string()) for name in ("ctid", "here", "id", "written")]
+        self._schema = pa.schema([*names, ("print", pa.int64()), ("done", pa.bool_()), *values])
+        self._parts: dict[str, list[int]] = {}
+        self.total = 0
+
+    def read(self, db: Connection, table: Table, relation: Relation, keep: Callable[[pa.Table], pa.Array]) -> None:
+        reading = self._reading
+        cells = [
+            "t.ctid::text",
+            cell(db, relation, reading.jurisdiction_column) if reading.jurisdiction_column else "NULL",
+            cell(db, relation, reading.key),
+            _TIME.format(f"t.{quoted(reading.written)}") if reading.written else "NULL",
+            row_fingerprint(reading),
+            has_provenance(reading, relation),
+            *(cell(db, relation, column) for column in reading.columns),
+        ]
+        chunks, written = db.copy_out(f"SELECT {', '.join(cells)} FROM {table.sql} t", self._schema), 0
+
+        def kept() -> Iterator[pa.Table]:
+            for rows in chunks:
+                self.total += len(rows)
+                self._progress(f"{table}: reading", self.total, None)
+                yield rows.filter(keep(rows))
+
+        with pa.ipc.new_file(self._path, self._schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as file:
+            for rows in filter(None, in_order(self._canonical, kept())):
+                for here in pc.unique(rows["here"]).to_pylist():
+                    file.write_batch(rows.filter(pc.equal(rows["here"], here)).combine_chunks().to_batches()[0])
+                    self._parts.setdefault(here, []).append(written)
+                    written += 1
+
+    def graded(self) -> Iterator[pa.Table]:
+        """With `supported`, and the cells of `added_columns` under their names."""
+        fields, done = list(dict.fromkeys(self._reading.columns.values())), 0
+        for here in self._parts:
+            theirs = Theirs(self._schema, partial(self._of, here), self._reading.columns)
+            for rows in graded(Contest(self._moment, here, fields), theirs, ended=True, provenance=True):
+                self._progress("grading", done := done + len(rows), None)
+                yield self._filled(rows)
+
+    def _of(self, here: str) -> Iterator[pa.Table]:
+        with pa.OSFile(self._path) as file:
+            reader = pa.ipc.open_file(file)
+            yield from (pa.Table.from_batches([reader.get_batch(part)]) for part in self._parts[here])
+
+    def _canonical(self, rows: pa.Table) -> pa.Table:
+        cells, reading = {name: whole(rows[name]) for name in self._schema.names}, self._reading
+        cells |= {"id": as_ids(cells["id"]), "here": pc.fill_null(cells["here"], reading.jurisdiction or "")}
+        for index, field in enumerate(reading.columns.values()):
+            cells[str(index)] = as_canonical(trimmed(pc.fill_null(cells[str(index)], "")), self._moment.fields[field])
+        return pa.table(cells, schema=self._schema)
+
+    def _filled(self, rows: pa.Table) -> pa.Table:
+        cells, indexes = dict(zip(rows.column_names, rows.columns, strict=True)), range(len(self._reading.columns))
+        supported = reduce(pc.or_, (rows[f"{index}.token"].is_valid() for index in indexes))
+        # The row as a whole is not said to come from a record that disagrees with part of it.
+        disputed = reduce(pc.or_, (pc.fill_null(pc.equal(rows[f"{i}.grade"], CONTRADICTED), False) for i in indexes))
+        earlier = pc.fill_null(pc.less_equal(rows["collected"], rows["written"]), False)
+        added = [rows[f"{index}.token"] for index in indexes]
+        added += [pc.if_else(disputed, NO_TEXT, rows[name]) for name in COLUMNS]
+        added += [pc.if_else(supported, pc.if_else(earlier, "origin", "corroboration"), NO_TEXT)]
+        names = (f"new {name}" for name in added_columns(self._reading.columns))
+        return pa.table(cells | dict(zip(names, added, strict=True)) | {"supported": supported})

@@ -1,0 +1,70 @@
+"""The steps that differ for a stamped source: its records come from a worker's declarations, not from a reader."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.build.spool import Keeper, Spool
+from muniment.columns import blanks, each_distinct, in_parts, whole
+from muniment.model import stamps
+from muniment.model.captures import Stamps
+from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.state import Definition, Source
+from muniment.read.protocol import Sheet
+from muniment.read.reading import Reading
+from muniment.resolve.stamped import Pages
+from muniment.store.blobs import Blobs
+from muniment.store.tables import RECORDS, REJECTS, Shape, get_table, put_table, raw_name, read_part
+from muniment.work import in_order, in_parallel
+
+
+def stamped_spool(blobs: Blobs, definition: Definition, declared: Stamps, folder: Path) -> Spool:
+    names = [attribute[-1] for attribute in definition.attributes]
+
+    def read(address: str) -> pa.Table:
+        part = get_table(blobs, address)
+        cells = dict(zip(part.column_names, part.columns, strict=True))
+        # On disk a value is null where it is the text of the raw cell before it.
+        for before, name in pairwise(part.column_names[len(RECORDS) :]):
+            cells[name] = pc.coalesce(cells[name], cells[before]) if cells[name].null_count else cells[name]
+        raws = {raw_name(slot): cells.get(name, blanks(len(part))) for slot, name in enumerate(names)}
+        return pa.table({name: cells[name] for name in RECORDS.names} | raws)
+
+    keep = Keeper(folder)
+    parts = [keep(part.combine_chunks()) for part in in_parts(in_order(read, declared.parts))]
+    positions = pa.chunked_array([whole(part["position"]) for part in parts], pa.int64())
+    if not pc.all(pc.less(positions[:-1], positions[1:]), min_count=0).as_py():
+        parts = list(in_parts([pa.concat_tables(parts).sort_by("position")]))
+
+    def nothing(_: Sequence[int]) -> Iterator[pa.Table]:
+        return iter(())
+
+    reading = Reading("", stamps.READER, [Sheet(declared.layout, [], nothing)])
+    return Spool(reading, tuple(names), (), parts, REJECTS.empty_table(), 0)
+
+
+def with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:
+    """The origins of the source's last table, and beside each the context of the page that it leads to."""
+    definition, t, pages = source.definition, len(source.tables) - 1, Pages(blobs, source)
+    table = source.tables[t]
+    slots = [definition.attributes.index(stamps.step_cell(field)) for field in fields]
+
+    def context(place: str) -> str:
+        step, page = place.split(" ")
+        return step and pages.context(int(page) * MEMBER_SPAN, definition.steps_by_id[step])
+
+    def write(part: int) -> str:
+        rows, columns = read_part(blobs, definition, table, t, part, Shape(slots=slots)), dict[str, pa.Array]()
+        moved, own = get_table(blobs, origins[part]) if origins else None, pc.add(rows["position"], t * TABLE_SPAN)
+        for field, slot in zip(fields, slots, strict=True):
+            origin = pc.coalesce(moved[f"{field}.origin"], own) if moved else own
+            step = pc.utf8_slice_codeunits(rows[raw_name(slot)], 0, stamps.STEP_ID)
+            place = pc.binary_join_element_wise(step, pc.divide(origin, MEMBER_SPAN).cast(pa.string()), " ")
+            columns |= {f"{field}.origin": moved[f"{field}.origin"]} if moved else {}
+            columns[f"{field}.context"] = each_distinct([whole(place)], context).values
+        return put_table(blobs, pa.table(columns))
+
+    return tuple(in_parallel(write, range(len(table.parts))))

@@ -1,0 +1,118 @@
+"""An answer's lineage as W3C PROV-JSON. A token and an address are qualified names already."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+from muniment.model.answers import DecisionInfo, RuleInfo, Why
+from muniment.model.canonical import short, version_of
+from muniment.version import __version__
+
+
+def document(store: str, answers: Iterable[Why]) -> dict[str, Any]:
+    graph = _Graph(store)
+    for answer in answers:
+        if answer.token:
+            graph.claim(answer)
+            for rival in answer.competing:
+                graph.relate("alternateOf", alternate1=answer.token, alternate2=graph.claim(rival))
+    return graph.members
+
+
+def _kind(name: str) -> dict[str, str]:
+    return {"$": name, "type": "xsd:QName"}
+
+
+class _Graph:
+    def __init__(self, store: str) -> None:
+        prefixes = {"muniment": "urn:muniment:term:", "lin": "urn:muniment:lin:", "sha256": "urn:sha256:"}
+        self.members: dict[str, Any] = {"prefix": prefixes | {"store": f"urn:muniment:store:{store}:"}}
+
+    def add(self, group: str, name: str, kind: str, label: str | None = None, **about: object) -> str:
+        given = {f"muniment:{key}": value for key, value in about.items() if value not in (None, "")}
+        member = {"prov:type": _kind(kind)} | ({"prov:label": label} if label else {}) | given
+        self.members.setdefault(group, {}).setdefault(name, member)
+        return name
+
+    def relate(self, relation: str, **ends: str) -> None:
+        name = f"_:{short(version_of(relation, ends), 16)}"
+        self.members.setdefault(relation, {})[name] = {f"prov:{role}": end for role, end in ends.items()}
+
+    def claim(self, answer: Why) -> str:
+        token = str(answer.token)
+        about = {"field": answer.field, "unit": answer.unit, "status": answer.status, "basis": answer.basis}
+        about |= {
+            "effective": answer.effective,
+            "selection": answer.selection.explanation if answer.selection else None,
+        }
+        self.add("entity", token, "muniment:Claim", f"{answer.entity} {answer.field}", **about)
+        self.members["entity"][token]["prov:value"] = answer.value
+        if answer.entity:
+            subject = self.add("entity", f"store:entity/{quote(answer.entity)}", "muniment:Entity", answer.entity)
+            self.relate("hadMember", collection=subject, entity=token)
+        making = self.add("activity", f"store:making/{token.removeprefix('lin:')}", "muniment:Making")
+        self.relate("wasGeneratedBy", entity=token, activity=making)
+        used = [*map(self.claim, answer.inputs), *([self._record(answer)] if answer.capture else [])]
+        for name in used:
+            self.relate("wasDerivedFrom", generatedEntity=token, usedEntity=name, activity=making)
+        for name in [*used, *map(self.claim, answer.match.claims if answer.match else ())]:
+            self.relate("used", activity=making, entity=name)
+        if answer.rule and answer.rule.name != "correction":
+            by = "a worker" if answer.basis == "declared" and answer.source else f"Muniment {__version__}"
+            agent = self.add("agent", f"store:software/{quote(by)}", "prov:SoftwareAgent", by)
+            self.relate("wasAssociatedWith", activity=making, agent=agent, plan=self._rule(answer.rule))
+        for decision in answer.decisions:
+            self.relate("used", activity=making, entity=self._decision(decision))
+        return token
+
+    def _record(self, answer: Why) -> str:
+        capture, file = answer.capture, answer.file
+        assert capture
+        dates = {"published": capture.published, "collected": capture.collected, "licence": answer.licence}
+        whole = self.add("entity", capture.address, "muniment:Capture", capture.name, **dates)
+        publisher = self.add("agent", f"store:source/{quote(str(answer.source))}", "prov:Organization", answer.source)
+        self.relate("wasAttributedTo", entity=whole, agent=publisher)
+        page = self.add("entity", file.address, "muniment:Page", file.name) if file else whole
+        if file:
+            self.members["entity"][page] |= {"muniment:verbatim": file.verbatim} | (
+                {"prov:location": file.url} if file.url else {}
+            )
+        if page != whole:
+            self.relate("hadMember", collection=whole, entity=page)
+        place = ", ".join(f"{word} {given}" for word, given in (answer.locator or {}).items())
+        raw = [f"{name} = {text}" for name, text in answer.raw.items()] or None
+        name = f"store:record/{short(version_of(page, place, answer.raw), 32)}"
+        self.add(
+            "entity",
+            name,
+            "muniment:Record",
+            place,
+            key=answer.match.key if answer.match else None,
+            raw=raw,
+            link=answer.link,
+        )
+        self.relate("wasDerivedFrom", generatedEntity=name, usedEntity=page)
+        return name
+
+    def _rule(self, rule: RuleInfo) -> str:
+        self.add("entity", rule.version, "prov:Plan", rule.name, steps="; ".join(rule.steps), notes=rule.notes)
+        for table in filter(None, (rule.table, rule.rate, rule.reply, *rule.evidence)):
+            self.add("entity", table.address, "muniment:Table", table.name)
+            self.relate("wasDerivedFrom", generatedEntity=rule.version, usedEntity=table.address)
+        return rule.version
+
+    def _decision(self, info: DecisionInfo) -> str:
+        name = self.add(
+            "entity",
+            f"store:decision/{info.run_id}",
+            "muniment:Decision",
+            info.summary,
+            reason=info.reason,
+            time=info.time,
+        )
+        person = self.add("agent", f"store:actor/{quote(info.actor, safe='')}", "prov:Person", info.actor)
+        self.relate("wasAttributedTo", entity=name, agent=person)
+        for file in info.evidence:
+            self.add("entity", file.address, "muniment:Evidence", file.name)
+            self.relate("wasDerivedFrom", generatedEntity=name, usedEntity=file.address)
+        return name

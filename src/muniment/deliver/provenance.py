@@ -1,0 +1,151 @@
+"""The columns that say where a row came from: those of its main record, and of any field that came from another."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import accumulate, chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import NO_TEXT, joined, texts, whole
+from muniment.engine import compute
+from muniment.explain.describe import file_of
+from muniment.explain.record_url import link_sql, service_link
+from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.state import Definition
+from muniment.resolve.settle import Contest
+from muniment.sql import literal, quoted
+from muniment.store.tables import raw_name
+
+COLUMNS = {"source_key": "text", "source_url": "text", "fetched_at": "timestamp with time zone", "raw_source": "jsonb"}
+OTHERS = "other_sources"
+Rows = Mapping[str, pa.Array]
+
+
+def attributes_of(definition: Definition, fields: Sequence[str]) -> dict[str, int]:
+    """The published attributes that these fields rest on, by name."""
+    return {definition.attributes[slot][0]: slot for slot in reversed(definition.quoted(*fields))}
+
+
+def _as_jsonb_prints(names: Sequence[str]) -> list[str]:
+    """So that a row's text is the same here and in the database, and an unchanged one need not be sent."""
+    return sorted(names, key=lambda name: (len(name.encode()), name.encode()))
+
+
+def _object(members: Mapping[str, str]) -> str:
+    """JSON text from SQL for each member's JSON. A member that is null is left out."""
+    pairs = (
+        f"to_json({literal(name)})::VARCHAR || ': ' || {members[name]}" for name in _as_jsonb_prints(list(members))
+    )
+    return f"'{{' || concat_ws(', ', NULL, {', '.join(pairs)}) || '}}'" if members else "'{}'"
+
+
+def _text(column: str) -> str:
+    return f"to_json({column})::VARCHAR"
+
+
+class Provenance:
+    def __init__(self, contest: Contest, fields: Sequence[str]) -> None:
+        self._contest, self._fields = contest, fields
+        self._page = cache(self._describe_page)
+
+    def of(
+        self,
+        rows: Rows,
+        won: Mapping[str, pa.Array],
+        sourceless: Mapping[str, pa.Array],
+        size: int,
+        *,
+        others: bool = True,
+    ) -> dict[str, pa.Array]:
+        """`won` is the row that supplies each field. `sourceless` labels the values that no record supplies."""
+        main = _main(list(won.values()), size)
+        apart_from_main: dict[str, pa.Array] = {}
+        for field in self._fields if others else ():
+            entry = pa.nulls(size, pa.string())
+            apart = pc.fill_null(pc.not_equal(won[field], main), False) if field in won else pa.repeat(False, size)
+            if apart.true_count:
+                record = self._records(rows, won[field].filter(apart), [field])
+                members = {name: name if name == "raw_source" else _text(name) for name in COLUMNS}
+                entry = pc.replace_with_mask(entry, apart, _one(record, _object(members)))
+            if field in sourceless:
+                entry = pc.coalesce(entry, joined('{"source_key": "', sourceless[field], '"}'))
+            apart_from_main |= {field: entry} if entry.null_count < size else {}
+        listed = f"nullif({_object({field: quoted(field) for field in apart_from_main})}, '{{}}')"
+        rest = _one(apart_from_main, listed) if apart_from_main else pa.nulls(size, pa.string())
+        return self._records(rows, main, self._fields) | {OTHERS: rest}
+
+    def collected(self, rows: Rows, field: str, at: pa.Array) -> pa.Array:
+        """When the capture that first stated each claim was collected."""
+        if field not in self._contest.stating:
+            return pa.nulls(len(at), pa.string())
+        times = [
+            [source.capture_of(t).collected for t in range(len(source.tables))] for source in self._contest.sources
+        ]
+        starts = pa.array([0, *accumulate(map(len, times))]).take(rows["s"].take(at))
+        return texts(chain(*times)).take(pc.add(starts, pc.divide(rows[f"{field}.origin"].take(at), TABLE_SPAN)))
+
+    def _records(self, rows: Rows, at: pa.Array, fields: Sequence[str]) -> dict[str, pa.Array]:
+        found = dict.fromkeys(COLUMNS, pa.nulls(len(at), pa.string()))
+        sources = rows["s"].take(at)
+        for s in pc.unique(sources.drop_null()).to_pylist():
+            own = pc.fill_null(pc.equal(sources, s), False)
+            cells = self._of_source(s, rows, at.filter(own), fields)
+            found = (
+                {name: pc.replace_with_mask(found[name], own, cells[name]) for name in COLUMNS}
+                if own.false_count
+                else cells
+            )
+        return found
+
+    def _of_source(self, s: int, rows: Rows, at: pa.Array, fields: Sequence[str]) -> dict[str, pa.Array]:
+        source = self._contest.sources[s]
+        definition = source.definition
+        stated = [field for field in fields if field in definition.fields]
+        attributes = attributes_of(definition, stated)
+        slots = {*attributes.values(), *definition.linking}
+        given = {name: rows[name].take(at) for name in ("key", "named", *map(raw_name, slots))}
+        # The latest of its origins is the first capture that had the record as it is now.
+        origins = pc.max_element_wise(*(rows[f"{field}.origin"].take(at) for field in stated))
+        pages = pc.dictionary_encode(pc.divide(origins, MEMBER_SPAN))
+        described = [self._page(s, page) for page in pages.dictionary.to_pylist()]
+        url, fetched = (texts(column).take(pages.indices) for column in zip(*described, strict=True))
+        # JSONB cannot hold NUL.
+        members = {name: _text(f"replace({quoted(raw_name(slot))}, chr(0), '␀')") for name, slot in attributes.items()}
+        raw, link = map(whole, compute(given, f"SELECT {_object(members)}, {link_sql(definition)} FROM given").columns)
+        if not definition.link and any(c.origin and c.origin.kind != "url" for c in source.captures):
+            cells = pa.table(given).to_pylist()
+            tables = pc.divide(origins, TABLE_SPAN).to_pylist()
+            link = texts(service_link(source, t, row) for t, row in zip(tables, cells, strict=True))
+        return dict(zip(COLUMNS, (pa.repeat(source.name, len(at)), pc.coalesce(link, url), fetched, raw), strict=True))
+
+    def _describe_page(self, s: int, page: int) -> tuple[str | None, str]:
+        source = self._contest.sources[s]
+        t, position = divmod(page * MEMBER_SPAN, TABLE_SPAN)
+        file = file_of(self._contest.moment, source, t, source.locator(t, position + 1))
+        time = (file.fetched if file else None) or source.capture_of(t).collected
+        return (file.canonical_url or file.loaded_url) if file else None, time[:-1].rstrip("0").rstrip(".") + "Z"
+
+
+def _one(columns: Mapping[str, pa.Array], expression: str) -> pa.Array:
+    return whole(compute(dict(columns), f"SELECT {expression} FROM given").column(0))
+
+
+def _main(won: Sequence[pa.Array], size: int) -> pa.Array:
+    """The row that supplies most values; of equals, the one that supplies the earliest field."""
+    if not won:
+        return pa.nulls(size, pa.int64())
+    if pc.all(pc.equal(pc.min_element_wise(*won), pc.max_element_wise(*won)), min_count=0).as_py():
+        return pc.min_element_wise(*won)
+    rows = np.stack([pc.fill_null(column, -1).to_numpy() for column in won])
+    votes = np.stack([(rows == row).sum(axis=0) * (row >= 0) for row in rows])
+    best = rows[votes.argmax(axis=0), np.arange(size)]
+    return pa.array(best, pa.int64(), mask=best < 0)
+
+
+def sourceless_label(tokens: pa.Array) -> pa.Array:
+    across = pc.match_substring(tokens, "x-")
+    return pc.if_else(
+        across, "(across records)", pc.if_else(pc.match_substring_regex(tokens, r"-\d+c-"), "(correction)", NO_TEXT)
+    )

@@ -1,0 +1,112 @@
+"""What is recorded of values that left the store, and of tables that were graded against it."""
+
+from typing import Literal
+
+from muniment.model.canonical import Frozen
+from muniment.model.runs import Subject
+
+DELIVERY, ATTESTATION, BACKFILL = "delivery", "attestation", "backfill"
+
+
+class Delivery(Subject, frozen=True):
+    """Its values are not kept: they are those that run `position` prefers on `as_of`."""
+
+    kind: Literal["export", "publish"]
+    target: str
+    position: int
+    as_of: str
+    fields: tuple[str, ...]
+    rows: int
+    recipient: str | None = None
+    address: str | None = None
+    """Of an exported file."""
+
+
+class Grades(Frozen, frozen=True, omit_defaults=False):
+    reproduced: int = 0
+    declared: int = 0
+    """Only somebody's word supports them: the table's own, a worker's, or that of a correction."""
+    contradicted: int = 0
+    blank: int = 0
+
+
+class Cell(Frozen, frozen=True, omit_defaults=False):
+    key: str
+    column: str
+    value: str
+    grade: str
+    evidence: str | None = None
+    """What the evidence says instead."""
+    token: str | None = None
+    """Of the claim that supports it, or that contradicts it."""
+    locator: str | None = None
+
+
+class Attestation(Subject, frozen=True):
+    name: str
+    position: int
+    as_of: str
+    sources: tuple[str, ...]
+    by_column: dict[str, Grades]
+    address: str | None = None
+
+
+class Target(Frozen, frozen=True):
+    server: str
+    database: str
+    schema: str
+    table: str
+    system: str
+    oid: int
+    """With `system`, it tells this table from one that was given the same name."""
+
+    def __str__(self) -> str:
+        return f"postgresql://{self.server}/{self.database} {self.schema}.{self.table}"
+
+
+class RowCounts(Frozen, frozen=True, omit_defaults=False):
+    total: int = 0
+    supported: int = 0
+    """They would get a token for at least one value."""
+    unsupported: int = 0
+    with_provenance: int = 0
+    """They have some already, and are left alone."""
+    origin: int = 0
+    """Of the supported, those whose evidence was collected before they were written."""
+
+
+class Reading(Frozen, frozen=True):
+    """How a table's rows are read and graded."""
+
+    key: str
+    columns: dict[str, str]
+    """Each graded column's field."""
+    jurisdiction: str | None
+    jurisdiction_column: str | None
+    written: str | None
+    row: tuple[str, ...]
+    """The columns whose change makes a row a changed one."""
+
+
+class Plan(Subject, frozen=True):
+    """Its `blobs` hold a fingerprint of each row to be filled."""
+
+    target: Target
+    reading: Reading
+    position: int
+    as_of: str
+    sources: tuple[str, ...]
+    ddl: tuple[str, ...]
+    rows: RowCounts
+    by_column: dict[str, Grades]
+    samples: tuple[Cell, ...]
+    warnings: tuple[str, ...]
+    planner: str
+    time: str
+
+
+class Application(Subject, frozen=True):
+    plan: str
+    approval: int
+    filled: int | None = None
+    """None in the run that comes before the first write."""

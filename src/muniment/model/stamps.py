@@ -1,0 +1,63 @@
+"""How a worker's declarations sit among a source's attributes. docs/tokens.md says how they are hashed.
+
+Each field has a cell for its value, one for its step, and one for each raw input. So a declared claim is confirmed,
+replaced and ended by the same comparison of cells as any other.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from muniment.model.canonical import short
+from muniment.model.names import Attribute
+
+READER = "stamps/1"
+INTERIM: Attribute = ("(interim)",)
+"""A record's values that a later step replaced, as a JSON list of `Interim`."""
+PLACE: Attribute = ("(place)",)
+"""Where a record is, in the worker's own words, if no number says it."""
+STEP_ID = 16
+
+
+class Interim(NamedTuple):
+    field: str
+    value: str
+    step: str
+    token: str
+
+
+def value_cell(field: str) -> Attribute:
+    return (f"({field} value)",)
+
+
+def step_cell(field: str) -> Attribute:
+    return (f"({field} step)",)
+
+
+def raw_cell(field: str, index: int, name: str | None = None) -> Attribute:
+    """Known by its place, so that an attribute may be renamed. It has no name once the field map drops it."""
+    return (*([name] if name else []), f"({field} raw {index})")
+
+
+def is_own(attribute: Attribute) -> bool:
+    return len(attribute) == 1
+
+
+def step_id(version: str) -> str:
+    return short(version, STEP_ID)
+
+
+def write_step(version: str, repeat: int, inputs: Sequence[str]) -> str:
+    """`repeat` counts the run's earlier records with the same key: each was handed tokens of its own."""
+    return " ".join([step_id(version), *[f"#{repeat}"] * bool(repeat), *inputs])
+
+
+def inputs_of(step: str) -> list[str]:
+    return [word for word in step.split(" ") if word.startswith("lin:")]
+
+
+def items(key: str, value: str, step: str, *raw: str) -> list[str]:
+    """Blanks at the end are left out, so that a field map can grow without changing earlier tokens."""
+    kept = list(raw)
+    while kept and not kept[-1]:
+        kept.pop()
+    return [key, value, step, *kept]

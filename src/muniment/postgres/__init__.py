@@ -1,0 +1,1 @@
+"""Delivery to PostgreSQL, and reading back what is there."""

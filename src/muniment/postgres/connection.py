@@ -1,0 +1,203 @@
+"""A connection to PostgreSQL. Its string is never stored or repeated, and whatever a user named stays a name."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import psycopg
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+from psycopg.conninfo import conninfo_to_dict
+
+from muniment.errors import DatabaseError, InputError, LockedError, NotFoundError, suggest
+from muniment.sql import quoted
+
+MAX_NAME = 63
+_CHUNK = 4 << 20
+_SETTINGS = {
+    **{"TimeZone": "'UTC'", "DateStyle": "'ISO, YMD'", "extra_float_digits": 1, "standard_conforming_strings": "on"},
+    "row_security": "off",  # an error, where a policy would quietly hide rows
+}
+
+
+def checked_name(name: str, what: str) -> str:
+    """PostgreSQL would cut a long name short, without a word."""
+    if not name or "\0" in name or len(name.encode()) > MAX_NAME:
+        advice = f"A name there has 1 to {MAX_NAME} bytes, and no NUL."
+        raise InputError(f"{what} {name!r} cannot be a name in PostgreSQL.", advice)
+    return name
+
+
+class Table(NamedTuple):
+    schema: str
+    name: str
+
+    @property
+    def sql(self) -> str:
+        return f"{quoted(self.schema)}.{quoted(self.name)}"
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+class Relation(NamedTuple):
+    oid: int
+    kind: str
+    comment: str
+    columns: dict[str, str]
+    """Each column's type, without its schema, length or precision."""
+
+
+class Connection:
+    def __init__(self, raw: psycopg.Connection[Any]) -> None:
+        self._raw = raw
+        self.server, self.database = f"{raw.info.host}:{raw.info.port}", raw.info.dbname
+
+    @contextmanager
+    def transaction(self, *, read_only: bool = False, lock_timeout: float = 30) -> Iterator[None]:
+        with self._raw.transaction():
+            mode = "REPEATABLE READ, READ ONLY" if read_only else "READ COMMITTED"
+            settings = (_SETTINGS | {"lock_timeout": int(lock_timeout * 1000)}).items()
+            self.run(f"SET TRANSACTION ISOLATION LEVEL {mode}" + "".join(f"; SET LOCAL {n} = {v}" for n, v in settings))
+            yield
+
+    def run(self, query: str, *parameters: object) -> psycopg.RawCursor[Any]:
+        """Parameters are $1, $2, so that a % in a name means nothing."""
+        return psycopg.RawCursor(self._raw).execute(query.encode(), parameters or None, prepare=False)
+
+    def one(self, query: str, *parameters: object) -> Any:
+        row = self.run(query, *parameters).fetchone()
+        return row[0] if row else None
+
+    def table(self, given: str, *, existing: bool = False) -> Table:
+        """NAME or SCHEMA.NAME, exactly as written. Without a schema, the search path decides."""
+        schema, dot, name = given.partition(".")
+        checked_name(name if dot else given, "The table")
+        if dot:
+            table = Table(checked_name(schema, "The schema"), name)
+        else:
+            seen = """SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                WHERE c.oid = to_regclass($1)"""
+            table = Table(self.one(seen, quoted(given)) or self.default_schema(), given)
+        if existing and not self.relation(table):
+            names = self.run("SELECT tablename FROM pg_tables WHERE schemaname = $1 ORDER BY 1", table.schema)
+            raise NotFoundError(f'{self.database} has no table "{table}".', suggest(table.name, (n for (n,) in names)))
+        return table
+
+    def default_schema(self) -> str:
+        if not (schema := self.one("SELECT current_schema()")):
+            raise InputError("The search path names no schema that exists.", "Write the table as SCHEMA.NAME.")
+        return str(schema)
+
+    def relation(self, table: Table) -> Relation | None:
+        about = "SELECT oid::bigint, relkind::text, coalesce(obj_description(oid, 'pg_class'), '') FROM pg_class"
+        if not (found := self.run(f"{about} WHERE oid = to_regclass($1)", table.sql).fetchone()):
+            return None
+        columns = self.run(
+            """SELECT attname, regexp_replace(format_type(atttypid, NULL), '^.*\\.', '') FROM pg_attribute
+            WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum""",
+            found[0],
+        )
+        return Relation(*found, dict(columns.fetchall()))  # type: ignore[call-arg]
+
+    def postgis(self) -> str | None:
+        """The schema that it is installed in."""
+        schema = self.one("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'")
+        return str(schema) if schema else None
+
+    def copy_in(
+        self, table: str, names: Sequence[str], chunks: Iterable[bytes | memoryview], *, freeze: bool = False
+    ) -> None:
+        statement = f"COPY {table} ({', '.join(map(quoted, names))}) FROM STDIN (FORMAT csv{', FREEZE' * freeze})"
+        with self._raw.cursor().copy(statement.encode()) as copy:
+            for chunk in chunks:
+                copy.write(chunk)
+
+    def copy_out(self, query: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        waiting = bytearray()
+        with self._raw.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT csv)".encode()) as copy:
+            for row in copy:
+                waiting += row
+                if len(waiting) >= _CHUNK:
+                    yield _parse(waiting, schema)
+                    waiting = bytearray()
+        if waiting:
+            yield _parse(waiting, schema)
+
+
+def as_csv(table: pa.Table) -> memoryview:
+    sink = pa.BufferOutputStream()
+    arrow_csv.write_csv(table, sink, arrow_csv.WriteOptions(include_header=False))
+    return memoryview(sink.getvalue()).cast("B")
+
+
+def _parse(data: bytearray, schema: pa.Schema) -> pa.Table:
+    return arrow_csv.read_csv(
+        io.BytesIO(data),
+        arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=schema.names),
+        arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(
+            column_types=schema,
+            null_values=[""],
+            true_values=["t"],
+            false_values=["f"],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+
+
+def _options(dsn: str) -> dict[str, Any]:
+    """A password with a bare @ or / spills into the host or the database's name, which libpq's errors would repeat."""
+    try:
+        options: dict[str, Any] = conninfo_to_dict(re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", dsn))
+        spilt = any("@" in str(options.get(name, "")) for name in ("host", "dbname"))
+        if "\0" not in dsn and not spilt and re.fullmatch("[0-9,]*", str(options.get("port", ""))):
+            return {"connect_timeout": 20, "application_name": "muniment"} | options | {"client_encoding": "UTF8"}
+    except (psycopg.Error, UnicodeError):
+        pass
+    raise InputError(
+        "That is not a PostgreSQL connection string.",
+        "Write postgresql://USER@HOST/DATABASE, and put the password in PGPASSWORD or percent-encode it.",
+    )
+
+
+@contextmanager
+def connect(dsn: str) -> Iterator[Connection]:
+    options = _options(dsn)
+
+    def said(error: psycopg.Error) -> str:
+        text = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")
+        return text.replace(options["password"], "[hidden]") if len(options.get("password", "")) > 3 else text
+
+    try:
+        raw = psycopg.connect(autocommit=True, **options)
+    except psycopg.Error as error:
+        advice = "Check the host, the database, the user and the password."
+        raise DatabaseError(f"Cannot connect to PostgreSQL: {said(error)}.", advice) from None
+    try:
+        yield Connection(raw)
+    except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected) as error:
+        advice = "Nothing is half done. Run the same command again when that transaction has ended."
+        raise LockedError(f"Another transaction holds what is needed: {said(error)}.", advice) from None
+    except psycopg.Error as error:
+        raise DatabaseError(
+            f"PostgreSQL refused: {said(error)}.", "That transaction changed nothing. Mend it, and try again."
+        ) from None
+    finally:
+        raw.close()
+
+
+def as_text(column: str, kind: str) -> str:
+    """SQL for a cell as near to canonical text as PostgreSQL comes."""
+    return (
+        f"replace(to_json({column}) #>> '{{}}', '+00:00', 'Z')" if kind.startswith("timestamp") else f"{column}::text"
+    )
+
+
+def fingerprint(cells: Iterable[str]) -> str:
+    """SQL for 64 bits of a hash over some texts. `rows.fingerprints` gives the same."""
+    joined = f"array_to_string(ARRAY[{', '.join(cells)}], chr(31), chr(30))"
+    return f"('x' || encode(substr(sha256(convert_to({joined}, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint"

@@ -1,0 +1,132 @@
+"""The rows of a published table, as text, and which of them the database already has."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import may_hold, texts, whole
+from muniment.deliver.provenance import COLUMNS, OTHERS, Provenance, sourceless_label
+from muniment.deliver.typed import typed_schema
+from muniment.engine import compute
+from muniment.errors import InputError
+from muniment.postgres.connection import Connection, Table, as_text, checked_name, fingerprint
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import contenders
+from muniment.resolve.settle import Contest, Settled
+from muniment.sql import quoted
+from muniment.work import in_order
+
+T = TypeVar("T")
+KEY = ["jurisdiction", "entity"]
+_TYPES = {"integer": "bigint", "decimal": "numeric", "float": "double precision", "boolean": "boolean", "date": "date"}
+_BATCH_ROWS = 16_384
+
+
+def column_types(moment: Moment, fields: Sequence[str], *, postgis: bool) -> dict[str, str]:
+    types, own = dict.fromkeys(KEY, "text"), COLUMNS | {OTHERS: "jsonb"}
+    times = typed_schema(moment, [name for name in fields if moment.fields[name].type == "timestamp"])
+    for name in fields:
+        if name in own:
+            raise InputError(
+                f"A published table has a column {name} of its own.", "Rename that field, or leave it out."
+            )
+        kind = moment.fields[name].type
+        types[checked_name(name, "The field")] = (
+            "geometry" if kind == "geometry" and postgis else _TYPES.get(kind, "text")
+        )
+        if kind == "timestamp" and pa.types.is_timestamp(time := times.field(name).type):
+            types[name] = f"timestamp with{'' if time.tz else 'out'} time zone"
+        types[checked_name(f"{name}_token", "The column")] = "text"
+    return types | own
+
+
+def published_rows(
+    moment: Moment, fields: Sequence[str], types: Mapping[str, str], then: Callable[[pa.Table], T]
+) -> Iterator[T]:
+    """`then` is applied to each batch, on the thread that made it."""
+
+    def settle(contest: Contest, provenance: Provenance, batch: pa.Table) -> T:
+        settled = Settled(contest, batch)
+        size = len(settled.entities)
+        cells, sourceless = {"jurisdiction": pa.repeat(contest.jurisdiction, size), "entity": settled.entities}, {}
+        for field in fields:
+            details = settled.details(field)
+            value, token = details.field("value"), details.field("token")
+            cells |= {field: _wkb(value) if types[field] == "geometry" else value, f"{field}_token": token}
+            if details.field("source").null_count > value.null_count:
+                sourceless[field] = sourceless_label(token)
+        _refuse_nul(cells, [*KEY, *fields])
+        won = {field: settled.rows(field) for field in fields if field in contest.stating}
+        return then(pa.table(cells | provenance.of(settled.columns, won, sourceless, size)))
+
+    for jurisdiction in moment.jurisdictions:
+        contest = Contest(moment, jurisdiction, fields)
+        batches = contenders(contest, links=True, size=_BATCH_ROWS)
+        yield from in_order(partial(settle, contest, Provenance(contest, fields)), batches)
+
+
+def _wkb(column: pa.Array) -> pa.Array:
+    import shapely
+
+    from muniment.rules import geometry
+
+    shapes = shapely.set_srid(geometry.read(column), 4326)
+    return texts(shapely.to_wkb(shapes, hex=True, include_srid=True, byte_order=1, output_dimension=2).tolist())
+
+
+def _refuse_nul(cells: Mapping[str, pa.Array], names: Sequence[str]) -> None:
+    for name in (name for name in names if may_hold(cells[name], b"\0")):
+        if (row := pc.index(pc.match_substring(cells[name], "\0"), True).as_py()) >= 0:
+            entity = "/".join(cells[part][row].as_py() for part in KEY)
+            raise InputError(
+                f"The {name} of {entity!r} holds a NUL, which PostgreSQL cannot store.",
+                "Nothing was published. Remove it with a rule or a correction, or leave the field out.",
+            )
+
+
+def server_fingerprint(types: Mapping[str, str], alias: str) -> str:
+    return fingerprint(as_text(f"{alias}.{quoted(name)}", kind) for name, kind in types.items())
+
+
+def fingerprints(rows: pa.Table) -> np.ndarray:
+    joined = pc.binary_join_element_wise(*rows.columns, "\x1f", null_handling="replace", null_replacement="\x1e")
+    digests = compute({"row": whole(joined)}, "SELECT ('0x' || sha256(row)[:16])::UBIGINT FROM given")
+    return np.asarray(whole(digests.column(0))).view(np.int64)
+
+
+class Fingerprints:
+    """A set of them, which remembers the ones that were asked for."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._order = np.argsort(values)
+        self._sorted = values[self._order]
+        self.met = np.zeros(len(values), bool)
+
+    def have(self, values: np.ndarray) -> pa.Array:
+        if not len(self._sorted):
+            return pa.repeat(False, len(values))
+        places = np.searchsorted(self._sorted, values).clip(max=len(self._sorted) - 1)
+        found = self._sorted[places] == values
+        self.met[self._order[places[found]]] = True
+        return pa.array(found)
+
+
+class Present:
+    """What a table holds now. The fingerprints are taken from its cells, so an edit there cannot hide."""
+
+    def __init__(self, db: Connection, table: Table, types: Mapping[str, str]) -> None:
+        schema = pa.schema([*((name, pa.string()) for name in KEY), ("print", pa.int64())])
+        query = f"SELECT jurisdiction, entity, {server_fingerprint(types, 't')} FROM {table.sql} t"
+        self._rows = pa.concat_tables([schema.empty_table(), *db.copy_out(query, schema)])
+        self._prints = Fingerprints(self._rows["print"].to_numpy())
+
+    def lacking(self, rows: pa.Table) -> pa.Table:
+        return rows.filter(pc.invert(self._prints.have(fingerprints(rows))))
+
+    def unmatched(self) -> pa.Table:
+        """The keys of its rows that were like none of those given."""
+        return self._rows.select(KEY).filter(pa.array(~self._prints.met))

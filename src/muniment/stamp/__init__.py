@@ -1,0 +1,1 @@
+"""Provenance for values that a worker or a dataframe job computes by itself."""

@@ -1,0 +1,123 @@
+"""A run that a worker holds open. It commits whole when its `with` block ends well, and otherwise not at all."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from datetime import date, datetime
+from threading import Lock
+from typing import Any, Self
+
+from muniment.errors import InputError
+from muniment.model import clock
+from muniment.model.reports import Stamped
+from muniment.stamp import commit
+from muniment.stamp.given import store_page
+from muniment.stamp.page import Page
+from muniment.stamp.pending import Pending
+from muniment.stamp.register import FieldMap, fields_with, register
+from muniment.store import Store
+from muniment.store.transaction import Transaction, transact
+from muniment.work import Progress, scratch
+
+
+class Source:
+    """One source's capture in this run."""
+
+    def __init__(self, pending: Pending) -> None:
+        self._pending, self.name = pending, pending.name
+
+    def capture(
+        self,
+        data: Any,
+        *,
+        url: str | None = None,
+        loaded_url: str | None = None,
+        canonical_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        fetched_at: datetime | str | None = None,
+        name: str | None = None,
+    ) -> Page:
+        """Store one file, or the next page: bytes, a path, or a response of requests or httpx.
+
+        Anything else is taken for parsed data, kept as canonical JSON, and labelled as not verbatim.
+        """
+        pending = self._pending
+        pending.require_open()
+        urls = {"url": url, "loaded_url": loaded_url, "canonical_url": canonical_url}
+        page = store_page(pending.blobs, data, name=name, headers=headers, fetched_at=fetched_at, **urls)
+        with pending.lock:
+            return Page(pending, page, pending.add_page(page))
+
+    def complete(self) -> None:
+        """Say that this run has all of the source's records, so that the claims of any others end."""
+        self._pending.require_open()
+        if not self._pending.sheet.records:
+            raise InputError(
+                f"{self.name} has no records, so all of its claims would end.", "Call this after the last."
+            )
+        self._pending.whole = True
+
+
+class Run:
+    def __init__(self, store: Store, actor: str | None, progress: Progress) -> None:
+        self._store, self._actor, self._progress = store, actor, progress
+        self._begun = Transaction(store, actor)
+        self._fields = self._begun.before.fields
+        self._pending: dict[str, Pending] = {}
+        self._cleanup: ExitStack | None = None
+        self._lock = Lock()
+        self.id = self._begun.id
+        self.result: Stamped | None = None
+        """What was recorded, once the block has ended."""
+
+    def __enter__(self) -> Self:
+        if self._pending or self._cleanup or self.result:
+            raise InputError("That run was already used.", "Start another with `run()`.")
+        self._cleanup = ExitStack()
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        assert self._cleanup
+        with self._cleanup:
+            self._cleanup, pending = None, list(self._pending.values())
+            for one in pending:
+                one.close()
+            if failure is None:
+                for one in pending:
+                    one.sheet.close()
+                self.result = transact(self._store, self._actor, lambda run: self._commit(run, pending), self.id)
+
+    def source(
+        self,
+        name: str,
+        *,
+        jurisdiction: str | None = None,
+        fields: FieldMap | None = None,
+        published: date | str | None = None,
+        link: str | None = None,
+        licence: str | None = None,
+    ) -> Source:
+        """A source to capture and stamp. Its jurisdiction and field map are needed only the first time."""
+        if not self._cleanup:
+            raise InputError("That run is not open.", "Write `with project.run() as run:`.")
+        with self._lock:
+            begun, known = self._begun, {field.name: field for field in self._fields}
+            before = next((self._store.source(ref.address) for ref in begun.before.sources if ref.name == name), None)
+            day = None if published is None else clock.parse_day(published)
+            if (pending := self._pending.get(name)) and not any((jurisdiction, fields, link, licence, day)):
+                return Source(pending)
+            registered = register(name, before, known, jurisdiction, fields, link, licence)
+            if pending and (pending.registered, pending.published) != (registered, day):
+                raise InputError(f"{name} is already in this run, described otherwise.", "Use one run for each.")
+            if not pending:
+                self._fields = fields_with(registered, before, self._fields)
+                known, folder = {field.name: field for field in self._fields}, self._cleanup.enter_context(scratch())
+                pending = Pending(self._store.blobs, registered, known, before, day, begun.started, folder)
+            return Source(self._pending.setdefault(name, pending))
+
+    def _commit(self, run: Transaction, pending: list[Pending]) -> Stamped:
+        state = commit.next_state(run, pending, self._progress)
+        done = run.commit("stamp", state) if state != run.before else None
+        records = {one.name: one.sheet.records for one in pending}
+        return Stamped(
+            done.id if done else None, done.position if done else None, records, list(commit.warnings_of(pending))
+        )

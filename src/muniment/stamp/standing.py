@@ -1,0 +1,90 @@
+"""What a source already says of a key, so that an unchanged value is handed the token that it has."""
+
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+
+from muniment.build.spool import Keeper
+from muniment.columns import texts, whole
+from muniment.engine import Database
+from muniment.model import stamps, tokens
+from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.state import Source
+from muniment.resolve.live import live_rows
+from muniment.resolve.stamped import Pages, read_interim
+from muniment.resolve.token_sql import stamped_items
+from muniment.sql import quoted
+from muniment.store.blobs import Blobs
+from muniment.store.tables import Filter, Shape, among, raw_name
+
+Known = dict[str, int | str]
+"""From a claim's encoded items, without its key, to its origin; or for an interim one, to its token."""
+_ROWS_PER_LOOKUP = 20_000
+"""Reading one key costs about as much as loading this many."""
+_decode = msgspec.json.Decoder(list[tuple[list[str], list[int], str]]).decode
+
+
+class Standing:
+    def __init__(self, blobs: Blobs, source: Source, scratch: Path) -> None:
+        self._blobs, self._source, self._keep = blobs, source, Keeper(scratch)
+        self._lookups = min(source.summary.records // _ROWS_PER_LOOKUP, 50)
+        self._places: dict[str, int] | None = None
+        self._rows = pa.chunked_array([], pa.string())
+        pages = Pages(blobs, source)
+        self._start = cache(
+            lambda page, step: (
+                f"lin:{source.capture_of(page * MEMBER_SPAN // TABLE_SPAN).prefix}-",
+                pages.context(page * MEMBER_SPAN, source.definition.steps_by_id[step]),
+            )
+        )
+
+    def of(self, key: str) -> Known:
+        if self._places is None and self._lookups:
+            self._lookups -= 1
+            rows = self._load(among("key", texts([key])))["rows"]
+            return self._known(rows[0].as_py()) if len(rows) else {}
+        if self._places is None:
+            table = self._load(None)
+            self._rows, self._places = table["rows"], {key: n for n, key in enumerate(table["key"].to_pylist())}
+        return {} if (place := self._places.get(key)) is None else self._known(self._rows[place].as_py())
+
+    def start(self, origin: int, step: str) -> tuple[str, str]:
+        """How the token of a claim that was first stated there begins, and its context."""
+        prefix, context = self._start(origin // MEMBER_SPAN, step[: stamps.STEP_ID])
+        return f"{prefix}{origin % TABLE_SPAN}-", context
+
+    def _known(self, rows: str) -> Known:
+        known: Known = {}
+        for items, origins, interim in _decode(rows):
+            known.update(zip(items, origins, strict=True))
+            for field, value, step, token in read_interim(interim):
+                # Its raw text is that of the value that replaced it.
+                final = items[list(self._source.definition.fields).index(field)]
+                known.setdefault(tokens.encode([value, step]).decode() + _after_two(final), token)
+        return known
+
+    def _load(self, where: Filter | None) -> pa.Table:
+        definition = self._source.definition
+        items = ", ".join(stamped_items(definition, field) for field in definition.fields)
+        origins = ", ".join(quoted(f"{field}.origin") for field in definition.fields)
+        row = f"json_array([{items}], [{origins}], {quoted(raw_name(definition.attributes.index(stamps.INTERIM)))})"
+        with Database() as db:
+            rows = live_rows(
+                db, self._blobs, self._source, Shape.whole(definition)._replace(contexts=False), where=where
+            )
+            query = f"SELECT key, '[' || {row}::VARCHAR || ']' AS rows FROM {rows}"
+            if self._source.summary.repeated_keys or any(table.counts.repeated for table in self._source.tables):
+                query = f"SELECT key, '[' || string_agg({row}::VARCHAR, ',') || ']' AS rows FROM {rows} GROUP BY key"
+            return pa.concat_tables(
+                self._keep(pa.table({n: whole(b[n]) for n in b.column_names})) for b in db.batches(query)
+            )
+
+
+def _after_two(encoded: str) -> str:
+    data = encoded.encode()
+    for _ in range(2):
+        length, _, rest = data.partition(b":")
+        data = rest[int(length) :]
+    return data.decode()
