@@ -21,6 +21,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/overlay.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
 
 # Needs uv.
 lock:

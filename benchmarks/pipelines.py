@@ -26,7 +26,7 @@ with psycopg.connect(sys.argv[1]) as db, open(sys.argv[2], "rb") as file:
 
 
 def stamp(work, scale, rounds):
-    timer, rows = Timer(), int(300_000 * scale)
+    timer, rows = Timer(), int(500_000 * scale)
     file, changed = apart(roll.write, work / "a.csv", rows), apart(roll.write, work / "b.csv", rows, changed=True)
     for _ in range(rounds):
         for name, how, given, folder in (
@@ -38,13 +38,10 @@ def stamp(work, scale, rounds):
             assert int(timer(name, sys.executable, WORKER, how, given, work / folder)) == rows * 15
         shutil.rmtree(work / "store")
     print(f"\n{rows * 15:,} values, median of {rounds} rounds\n")
-    timer.table(
-        [
-            ("the worker alone", None),
-            ("stamping", None),
-            ("stamping again, 1% changed", None),
-            ("usual design", "stamping"),
-        ]
+    timer.table([(name, "the worker alone") for name in timer.seconds])
+    usual, ours = (timer.median(name) - timer.median("the worker alone") for name in ("usual design", "stamping"))
+    print(
+        f"\nProvenance adds {ours / rows / 15 * 1e6:.2f} µs a value; the usual design, {usual / ours:.2f} times that."
     )
 
 

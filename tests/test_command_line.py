@@ -4,13 +4,14 @@ import ast
 import os
 import pty
 import re
-import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from conftest import ROOT
+from standin import Layer
 
 from muniment import Project
 from muniment.cli import app
@@ -25,15 +26,26 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in DOCS if blocks(page, "sh")], ids=lambda page: page.name)
-def test_the_commands_in_the_docs_run(page, example, monkeypatch):
+def test_the_code_in_the_docs_runs(page, example, monkeypatch, request, server):
     monkeypatch.chdir(example.folder)
     if page.name == "README.md":
         (example.folder / "muniment.toml").unlink()
         shutil.rmtree(example.folder / ".muniment")
-    for line in "".join(blocks(page, "sh")).splitlines():
-        assert example.cli(*shlex.split(line)[1:]).stdout
-    for code in blocks(page, "python"):
-        exec(code, {})
+    if "$DATABASE_URL" in page.read_text():
+        monkeypatch.setenv("DATABASE_URL", (db := request.getfixturevalue("db")).dsn)
+    parcels = [{"PIN": f"0785-{number}", "ZONE": "r-4", "DEED_ACRES": number / 50} for number in range(10, 15)]
+    server.routes["/FeatureServer/0"] = Layer(parcels, cap=2)
+    monkeypatch.setenv("COUNTY_URL", f"{server.url}/FeatureServer/0")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    names = {"__name__": "docs"}
+    for number, (language, code) in enumerate(re.findall(r"```(sh|python|sql)\n(.*?)```", page.read_text(), re.DOTALL)):
+        if language == "python":
+            exec(compile(code, example.write(f"block{number}.py", code), "exec"), names)
+        elif language == "sql":
+            assert db(code) != []
+        else:
+            done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True, check=False)
+            assert (done.returncode, bool(done.stdout)) == (0, True), done.stdout + done.stderr
 
 
 def test_the_readme_shows_what_the_demo_prints(example):
@@ -45,9 +57,10 @@ def test_the_readme_shows_what_the_demo_prints(example):
 
 def test_every_command_is_documented_and_is_a_method():
     text = (ROOT / "docs/commands.md").read_text()
-    for name in app.commands:
+    for name, command in app.commands.items():
         assert re.search(f"`{name}[ `]", text), name
-        assert callable(getattr(Project, name))
+        steps = [f"{name}_{step}" for step in getattr(command, "commands", ())]
+        assert all(callable(getattr(Project, method)) for method in steps or [name])
 
 
 def test_every_setting_is_documented():

@@ -98,3 +98,14 @@ def test_openlineage_events_and_each_of_their_facets_are_valid(example, shared, 
     assert events[5]["outputs"][0]["name"].endswith(".public.parcel")
     with pytest.raises(ValidationError):
         validate(lineage | {"fields": {"x": {}}}, lineage["_schemaURL"])
+
+
+def test_openlineage_events_go_to_an_endpoint(example, server, monkeypatch):
+    monkeypatch.setenv("OPENLINEAGE_API_KEY", "lineage-key")
+    example.correct("01-014", "zoning", "R2", reason="deed")
+    server.routes["/api/v1/lineage"], site = {}, server.url
+    assert example.json("export", site, "--format", "openlineage", "--since", 1)["events"] == 2
+    assert [(sent.body["eventType"], sent.headers["authorization"]) for sent in server.requests] == [
+        (kind, "Bearer lineage-key") for kind in ("START", "COMPLETE")
+    ]
+    assert "answered 404" in example.cli("export", f"{site}/other", "--format", "openlineage", status=3).stderr

@@ -21,7 +21,7 @@ from muniment import Field, InputError, NotFoundError, Rule
 from muniment.columns import texts
 from muniment.model import state
 from muniment.rules import types
-from muniment.stamp.values import converter
+from muniment.stamp.values import converters
 
 FIELDS = {"zone": "ZONE", "acres": Field("ACRES", "decimal", "acre")}
 NAMES = {"R1": "Residential"}
@@ -75,7 +75,7 @@ def test_a_stamp_gives_the_columns_of_an_upsert_and_a_token_that_explains_itself
 
 
 def test_the_token_is_the_hash_that_the_docs_describe(store):
-    [row] = load(store, [("1", "é", 1)])
+    [row] = load(store, [("1", "é\x1fé", 1)])
     answer = store.why(row["zone_token"])
 
     def encode(*items):
@@ -84,7 +84,7 @@ def test_the_token_is_the_hash_that_the_docs_describe(store):
     context = hashlib.sha256(
         encode("muniment stamp 1", "county", answer.file.address, "0", answer.rule.version, "zone")
     )
-    digest = hashlib.sha256(context.hexdigest().encode() + encode("1", "É", answer.rule.version[7:23], "é"))
+    digest = hashlib.sha256(context.hexdigest().encode() + encode("1", "É\x1fÉ", answer.rule.version[7:23], "é\x1fé"))
     assert answer.token == f"lin:{answer.file.address[7:15]}-1-{digest.hexdigest()}"
 
 
@@ -258,6 +258,7 @@ def test_every_token_that_was_handed_out_resolves(store, seed, monkeypatch):
 
 def test_records_may_be_kept_and_stamped_late_from_several_threads(store, monkeypatch):
     monkeypatch.setattr("muniment.stamp.sheet._PART_ROWS", 7)
+    monkeypatch.setattr("muniment.stamp.sheet._HELD_ROWS", 3)
     with store.run() as run, ThreadPoolExecutor(4) as pool:
         source = run.source("county", jurisdiction="j", fields=FIELDS)
 
@@ -313,7 +314,8 @@ def test_a_number_is_stamped_as_a_rule_would_write_it(number):
     for kind in ("integer", "decimal", "float"):
         expected = types.parse(texts([f"{Decimal(str(number)):f}"]), kind, "point").values[0].as_py()
         if expected:
-            assert converter(state.Field("x", kind))(number) == expected
+            quickest, general = converters(state.Field("x", kind))
+            assert quickest.get(type(number), general)(number) == general(number) == expected
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table], ids=["pandas", "polars", "arrow"])

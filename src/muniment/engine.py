@@ -89,10 +89,10 @@ class Database:
         with self._own_errors():
             return self.connection.sql(query).to_arrow_table()
 
-    def batches(self, query: str) -> Iterator[pa.Table]:
+    def batches(self, query: str, size: int = _BATCH_ROWS) -> Iterator[pa.Table]:
         """At least one table, so that the columns of an empty result are known."""
         with self._own_errors():
-            reader = self.connection.sql(query).to_arrow_reader(_BATCH_ROWS)
+            reader = self.connection.sql(query).to_arrow_reader(size)
             yield reader.schema.empty_table()
             for batch in reader:
                 yield pa.Table.from_batches([batch])

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.build.spool import Keeper, Spool
-from muniment.columns import blanks, each_distinct, in_parts, whole
+from muniment.columns import blanks, in_parts, texts, whole
 from muniment.model import stamps
 from muniment.model.captures import Stamps
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
@@ -52,19 +52,22 @@ def with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: 
     table = source.tables[t]
     slots = [definition.attributes.index(stamps.step_cell(field)) for field in fields]
 
-    def context(place: str) -> str:
-        step, page = place.split(" ")
-        return step and pages.context(int(page) * MEMBER_SPAN, definition.steps_by_id[step])
+    def contexts(origins: pa.Array, cells: pa.Array) -> pa.Array:
+        places, steps = (pc.dictionary_encode(column) for column in (pc.divide(origins, MEMBER_SPAN), cells))
+        ids = pc.dictionary_encode(pc.utf8_slice_codeunits(steps.dictionary, 0, stamps.STEP_ID))
+        names, starts = ids.dictionary.to_pylist(), places.dictionary.to_pylist()
+        pairs = pc.dictionary_encode(pc.add(pc.multiply(places.indices, len(names)), ids.indices.take(steps.indices)))
+        found = ((starts[pair // len(names)], names[pair % len(names)]) for pair in pairs.dictionary.to_pylist())
+        made = (step and pages.context(page * MEMBER_SPAN, definition.steps_by_id[step]) for page, step in found)
+        return pa.DictionaryArray.from_arrays(pairs.indices, texts(made))
 
     def write(part: int) -> str:
         rows, columns = read_part(blobs, definition, table, t, part, Shape(slots=slots)), dict[str, pa.Array]()
         moved, own = get_table(blobs, origins[part]) if origins else None, pc.add(rows["position"], t * TABLE_SPAN)
         for field, slot in zip(fields, slots, strict=True):
             origin = pc.coalesce(moved[f"{field}.origin"], own) if moved else own
-            step = pc.utf8_slice_codeunits(rows[raw_name(slot)], 0, stamps.STEP_ID)
-            place = pc.binary_join_element_wise(step, pc.divide(origin, MEMBER_SPAN).cast(pa.string()), " ")
             columns |= {f"{field}.origin": moved[f"{field}.origin"]} if moved else {}
-            columns[f"{field}.context"] = each_distinct([whole(place)], context).values
+            columns[f"{field}.context"] = contexts(whole(origin), whole(rows[raw_name(slot)]))
         return put_table(blobs, pa.table(columns))
 
     return tuple(in_parallel(write, range(len(table.parts))))

@@ -70,6 +70,7 @@ def app(folder: str | None, store: str | None, json: bool) -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # pyarrow would load it, which doubles a `why`
     gc.set_threshold(100_000)  # most of a short command is imports, which make objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -24,7 +24,7 @@ from muniment.sql import quoted
 from muniment.work import in_order
 
 REPRODUCED, DECLARED, CONTRADICTED = "reproduced", "declared", "contradicted"
-_MEMORY, _BATCH_ROWS, _SAMPLES = "600MB", 16_384, 20
+_MEMORY, _BATCH_ROWS, _SAMPLES = "500MB", 8_192, 20
 
 
 class Theirs(NamedTuple):
@@ -58,7 +58,7 @@ def graded(
             rows = contending_rows(db, contest, links=provenance, ended=not standing, by_key=by_key)
             sides.append(f"SELECT *, false AS theirs, {standing} AS standing FROM {rows}")
         union = " UNION ALL BY NAME ".join(f"({side})" for side in sides)
-        batches = whole_entities(db.batches(f"FROM ({union}) ORDER BY entity"), _BATCH_ROWS)
+        batches = whole_entities(db.batches(f"FROM ({union}) ORDER BY entity", _BATCH_ROWS), _BATCH_ROWS)
         tracer = Provenance(contest, list(dict.fromkeys(theirs.columns.values()))) if provenance else None
         yield from filter(None, in_order(partial(_grade, contest, theirs, tracer), batches))
 

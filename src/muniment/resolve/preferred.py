@@ -107,7 +107,7 @@ def contenders(
     """The rows to settle. `only` narrows a source's rows, and must keep all or none of each entity's."""
     with Database() as db:
         rows = contending_rows(db, contest, only, links=links)
-        yield from whole_entities(db.batches(f"FROM {rows} ORDER BY entity"), size or _BATCH_ROWS)
+        yield from whole_entities(db.batches(f"FROM {rows} ORDER BY entity", size := size or _BATCH_ROWS), size)
 
 
 def contending_rows(

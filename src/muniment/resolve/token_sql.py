@@ -23,10 +23,9 @@ def _cells(definition: Definition, field: str) -> list[str]:
 
 
 def stamped_items(definition: Definition, field: str) -> str:
-    """Encoded, without the key."""
     value, step, *raw = _cells(definition, field)
     kept = (f"if(concat({', '.join(raw[n:])}) = '', '', concat({_encoded([cell])}))" for n, cell in enumerate(raw))
-    return f"concat({', '.join([_encoded([value, step]), *kept])})"
+    return f"concat({', '.join([_encoded(['key', value, step]), *kept])})"
 
 
 def token_of(source: Source, field: str) -> str:
@@ -35,7 +34,7 @@ def token_of(source: Source, field: str) -> str:
     t = f"({origin} // {TABLE_SPAN})"
     if definition.stamped:
         context = quoted(f"{field}.context")
-        digest = f"sha256(concat({context}, {_encoded(['key'])}, {stamped_items(definition, field)}))"
+        digest = f"sha256(concat({context}, {stamped_items(definition, field)}))"
     else:
         inputs = [token_of(source, item.field) for item in rule.inputs]
         items = [value, *inputs] if rule.derived else ["key", *_cells(definition, field), value]

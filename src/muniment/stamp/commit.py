@@ -52,7 +52,7 @@ def _capture(run: Transaction, one: Pending, captures: Sequence[Capture]) -> Cap
     # A withdrawal since the run began brings back claims that the worker could not know it was confirming.
     seen = len(known) if all(a.status == b.status for a, b in zip(known, captures, strict=False)) else 0
     steps = tuple(sorted({step.version for step in one.steps.values()}))
-    declared = Stamps(tuple(one.sheet.parts), one.layout, pages[0].address, one.occurrence, seen, one.whole, steps)
+    declared = Stamps(one.parts, one.layout, pages[0].address, one.occurrence, seen, one.whole, steps)
     listed = len(pages) > 1
     address = (
         put_list(blobs, ((page_name(n), p.address) for n, p in enumerate(pages, 1))) if listed else pages[0].address

@@ -4,6 +4,8 @@ import re
 import weakref
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime
+from hashlib import sha256
+from operator import itemgetter
 from typing import Any
 from urllib.parse import quote
 
@@ -14,9 +16,9 @@ from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN
 from muniment.model.names import PLACEHOLDER, find_column
 from muniment.stamp.pending import Pending
-from muniment.stamp.record import Plan, Record
+from muniment.stamp.record import Hasher, Plan, Record
 from muniment.stamp.terms import RuleLike
-from muniment.stamp.values import converter, text_of
+from muniment.stamp.values import converters, text_of
 
 _ZERO_FRACTION = re.compile(r"(-?[0-9]+)\.0+")
 _ABSENT = object()
@@ -28,7 +30,11 @@ class Page:
         self.address, self.name = exchange.address, exchange.name
         self.source_key, self.attributes = source.name, source.sheet.attributes
         self.fetched_at = datetime.fromisoformat(exchange.time)
-        self.plans: dict[tuple[str, RuleLike], Plan] = {}
+        self.plans: dict[str, Plan] = {}
+        """Each field's latest."""
+        self._plans: dict[tuple[str, RuleLike], Plan] = {}
+        self.raws = source.sheet.raws
+        self._pick = itemgetter(*self.attributes) if len(self.attributes) > 1 else None
         self._taken: set[int] = set()
         source.on_close.append(self.plans.clear)
 
@@ -53,17 +59,17 @@ class Page:
         counts, number = (
             ("line", line) if line is not None else ("row", row) if row is not None else ("feature", feature)
         )
-        if (line is None) + (row is None) + (feature is None) + (not place) != 3:
+        if (line, row, feature, place or None).count(None) != 3:
             raise InputError(f"A record of {self.name} needs one locator.", "Give line, row, feature or place.")
         try:
             entity = _identifier(entity, "entity")
             key = entity if key is None else _identifier(key, "key")
             cells = self._cells(raw)
-            "".join([key, entity, place or "", *cells]).encode()
+            f"{key}{entity}{place}".encode()
         except (RefusedError, UnicodeEncodeError) as error:
             why = error if isinstance(error, RefusedError) else "it holds half of a surrogate pair"
             raise InputError(f"{self.name} {place or f'{counts} {number}'}: {why}.", "Mend it, or skip it.") from None
-        day = None if effective is None or not text_of(effective) else clock.parse_day(effective)
+        day = "" if effective is None or not text_of(effective) else clock.parse_day(effective)
         with source.lock:
             counts, number = ("record", len(self._taken) + 1) if place else (counts, number)
             if (
@@ -77,11 +83,11 @@ class Page:
             source.keyed, source.dated = source.keyed or key != entity, source.dated or bool(day)
             repeat = source.repeats[key] = source.repeats.get(key, -1) + 1
             position, sheet = self._first + number, source.sheet
-            cells = [position, key, None if key == entity else entity, day, None, "", place or "", *cells, *sheet.blank]  # type: ignore[list-item]
+            cells = [key, "" if key == entity else entity, day, "", "", place or "", *cells, *sheet.blank]
             record = Record(
                 self, cells, f"{source.start}{position}-", repeat, source.standing.of(key) if source.standing else None
             )
-            sheet.add(cells, weakref.ref(record))
+            sheet.add(position, cells, weakref.ref(record))
         return record
 
     def stamp_table(
@@ -112,11 +118,21 @@ class Page:
         source = self._source
         with source.lock:
             step = source.step(field, rule)
-            cell = stamps.step_id(step.version)
-            context = tokens.stamp_context(source.name, self.address, source.occurrence, step.version, field)
-            at, raws, convert = source.sheet.values[field], source.sheet.raws[field], converter(source.fields[field])
-            self.plans[field, rule] = Plan(at, raws, convert, cell, f"{len(cell)}:{cell}", context)
-        return self.plans[field, rule]
+            if (field, rule) not in self._plans:
+                cell, raws = stamps.step_id(step.version), self.raws[field]
+                context = tokens.stamp_context(source.name, self.address, source.occurrence, step.version, field)
+                places = source.sheet.values[field], raws[0] if len(raws) == 1 else source.sheet.width
+                hasher = sha256(context.encode()).copy
+                self._plans[field, rule] = (
+                    rule,
+                    *places,
+                    *converters(source.fields[field]),
+                    cell,
+                    f"{len(cell)}:{cell}",
+                    hasher,
+                )
+            self.plans[field] = plan = self._plans[field, rule]
+        return plan
 
     def cite(self, cited: Iterable[str]) -> None:
         for token in cited:
@@ -124,7 +140,7 @@ class Page:
                 raise InputError(f"The input {str(token)[:100]!r} is not a token.", "Give what `stamp` returned.")
             self._source.cited.add(token)
 
-    def start(self, origin: int, step: str) -> tuple[str, str]:
+    def start(self, origin: int, step: str) -> tuple[str, Hasher]:
         assert self._source.standing
         return self._source.standing.start(origin, step)
 
@@ -135,15 +151,23 @@ class Page:
         return self._exchange.canonical_url or self._exchange.loaded_url or None
 
     def _cells(self, raw: Mapping[str, Any]) -> list[str]:
+        if self._pick and self._source.met_all and type(raw) is dict:
+            try:
+                "".join(cells := list(self._pick(raw))).encode()
+                return cells
+            except (KeyError, TypeError):  # some cell is absent, or is not text
+                pass
         if not hasattr(raw, "get"):
             raise RefusedError(f"its attributes are a {type(raw).__name__}, not a mapping")
         cells = [raw.get(name, _ABSENT) for name in self.attributes]
         if not self._source.met_all:
             self._source.meet(name for name in self.attributes if _attribute(raw, name) is not _ABSENT)
-        return [
+        cells = [
             cell if type(cell) is str else _text(_attribute(raw, name) if cell is _ABSENT else cell)
             for name, cell in zip(self.attributes, cells, strict=True)
         ]
+        "".join(cells).encode()
+        return cells
 
     def _checked(self, counts: str, number: Any) -> int:
         source = self._source

@@ -48,6 +48,7 @@ class Pending:
         self.on_close: list[Callable[[], None]] = []
         self.counts: Any = None
         self.layout = Layout()
+        self.parts: tuple[str, ...] = ()
         self.start, self.occurrence = "", 0
         self.keyed = self.dated = self.whole = self.closed = False
         self.unmet = set(self.sheet.attributes)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from hashlib import sha256
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -14,30 +13,28 @@ from muniment.resolve.stamped import read_interim
 from muniment.stamp.sheet import INTERIM, RAW, Row
 from muniment.stamp.standing import Known
 from muniment.stamp.terms import RuleLike
+from muniment.stamp.values import Convert
 
-
-class Plan(NamedTuple):
-    """What is the same for every stamp of one field, by one rule, on one page."""
-
-    at: int
-    raws: list[int]
-    convert: Callable[[Any], str]
-    step: str
-    encoded_step: str
-    context: str
+_LENGTHS = [f"{length}:" for length in range(1000)]
+Hasher = Callable[[], Any]
+"""Gives a SHA-256 that has taken in a context."""
+Plan = tuple[RuleLike, int, int, dict[type, Convert], Convert, str, str, Hasher]
+"""For every stamp of one field, by one rule, on one page: the rule, where the value and its only raw cell are in a row,
+the converters, the step's cell plain and encoded, and the context. Unpacking a plain tuple is quickest."""
 
 
 class Home(Protocol):
     """What a record needs of its page."""
 
-    plans: dict[tuple[str, RuleLike], Plan]
+    plans: dict[str, Plan]
+    raws: dict[str, list[int]]
     source_key: str
     fetched_at: datetime
     attributes: list[str]
 
     def plan(self, field: str, rule: RuleLike) -> Plan: ...
     def cite(self, cited: Iterable[str]) -> None: ...
-    def start(self, origin: int, step: str) -> tuple[str, str]: ...
+    def start(self, origin: int, step: str) -> tuple[str, Hasher]: ...
     def link(self, key: str, entity: str) -> str | None: ...
 
 
@@ -53,7 +50,7 @@ class Record:
             repeat,
             known,
         )
-        self._key = f"{len(row[1].encode())}:{row[1]}"
+        self._key = f"{len(row[0].encode())}:{row[0]}"
         self.tokens: dict[str, str | None] = {}
         """The token of each field that was stamped."""
 
@@ -62,23 +59,25 @@ class Record:
 
         `inputs` are the tokens that it was made from. A field may be stamped again: the last value stands.
         """
-        at, raws, convert, step, encoded_step, context = self._plans.get((field, rule)) or self._page.plan(field, rule)
+        # This is `tokens.make` over `stamps.items`, written out: here a function call is a tenth of the whole cost.
+        plan = self._plans.get(field)
+        if plan is None or plan[0] is not rule:
+            plan = self._page.plan(field, rule)
+        _, at, raw_at, quickest, convert, step, encoded_step, hasher = plan
         row, made = self._row, self.tokens
         try:
-            text = convert(value)
+            text = quickest.get(type(value), convert)(value)
+            raw = row[raw_at]
+            items = f"{self._key}{_LENGTHS[len(text)]}{text}{encoded_step}{_LENGTHS[len(raw)]}{raw}"
+        except IndexError:
+            raw = ""
         except RefusedError as refusal:
-            problem = f"{self.source_key}:{row[1]}: {str(value)[:80]!r} is no value for {field}: {refusal}."
+            problem = f"{self.source_key}:{row[0]}: {str(value)[:80]!r} is no value for {field}: {refusal}."
             raise InputError(problem, "Give it in the field's own type, or None for no value.") from None
-        if text and (inputs or self._repeat or not raws):
-            step = self._step(field, step, inputs, bool(raws))
-            encoded_step = f"{len(step)}:{step}"
-        # The same as `tokens.make(…, stamps.items(…))`, which would triple the cost of a stamp.
-        raw = row[raws[0]] if len(raws) == 1 else None
-        items = f"{len(text)}:{text}{encoded_step}{len(raw)}:{raw}" if raw else ""
-        if not (items and items.isascii()):
-            items = self._encoded(field, text, step, raws)
-        if field in made and (replaced := made[field]):
-            kept = stamps.Interim(field, row[at], row[at + 1], replaced)
+        if inputs or self._repeat or not raw or not items.isascii():
+            step, items = self._in_full(field, text, step, inputs) if text else ("", "")
+        if row[at]:
+            kept = stamps.Interim(field, row[at], row[at + 1], str(made[field]))
             row[INTERIM] = msgspec.json.encode([*read_interim(row[INTERIM]), kept]).decode()
         if not text:
             row[at] = row[at + 1] = ""
@@ -89,8 +88,11 @@ class Record:
             if isinstance(origin, str):
                 made[field] = origin
                 return origin
-            start, context = self._page.start(origin, step)
-        made[field] = token = start + sha256(f"{context}{self._key}{items}".encode()).hexdigest()
+            start, hasher = self._page.start(origin, step)
+        digest = hasher()
+        digest.update(items.encode())
+        token: str = start + digest.hexdigest()
+        made[field] = token
         return token
 
     @property
@@ -99,7 +101,7 @@ class Record:
 
     @property
     def source_url(self) -> str | None:
-        return self._page.link(self._row[1], self._row[2] or self._row[1])
+        return self._page.link(self._row[0], self._row[1] or self._row[0])
 
     @property
     def fetched_at(self) -> datetime:
@@ -120,19 +122,17 @@ class Record:
     def _raw(self) -> dict[str, str]:
         return dict(zip(self._page.attributes, self._row[RAW:], strict=False))
 
-    def _step(self, field: str, step: str, inputs: Iterable[str | None], quotes: bool) -> str:
+    def _in_full(self, field: str, text: str, step: str, inputs: Iterable[str | None]) -> tuple[str, str]:
+        """The step's cell and the encoded items, for any stamp."""
+        place, raws = f"{self.source_key}:{self._row[0]}", [self._row[index] for index in self._page.raws[field]]
         cited = [inputs] if isinstance(inputs, str) else [token for token in inputs if token is not None]
-        if not (cited or quotes):
+        if not (cited or raws):
             advice = "Give the tokens that it was made from as `inputs`, or its attribute in the field map."
-            raise InputError(f"{self.source_key}:{self._row[1]}: {field} would rest on no evidence.", advice)
-        own = self.tokens.values()
-        if others := [token for token in cited if token not in own]:
-            self._page.cite(others)
-        return stamps.write_step(step, self._repeat, cited)
-
-    def _encoded(self, field: str, text: str, step: str, raws: list[int]) -> str:
+            raise InputError(f"{place}: {field} would rest on no evidence.", advice)
+        self._page.cite([token for token in cited if token not in self.tokens.values()])
+        step = stamps.write_step(step, self._repeat, cited)
         try:
-            return tokens.encode(stamps.items("", text, step, *(self._row[index] for index in raws))[1:]).decode()
+            return step, tokens.encode(stamps.items(self._row[0], text, step, *raws)).decode()
         except UnicodeEncodeError:
-            problem = f"{self.source_key}:{self._row[1]}: {field} holds half of a surrogate pair."
-            raise InputError(problem, "Decode the source's bytes with the right encoding.") from None
+            advice = "Decode the source's bytes with the right encoding."
+            raise InputError(f"{place}: {field} holds half of a surrogate pair.", advice) from None

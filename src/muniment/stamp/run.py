@@ -83,7 +83,7 @@ class Run:
                 one.close()
             if failure is None:
                 for one in pending:
-                    one.sheet.close()
+                    one.parts = one.sheet.close()
                 self.result = transact(self._store, self._actor, lambda run: self._commit(run, pending), self.id)
 
     def source(

@@ -1,21 +1,26 @@
 """A source's declarations in one run: rows in memory, written to the store a part at a time."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, compress, groupby
+from operator import not_
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, texts
+from muniment.columns import NO_TEXT, null_if_blank, texts
 from muniment.model import stamps
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, put_table
 
-Row = list[Any]
-"""The columns of RECORDS, the interim values, the place, each attribute's text, then each field's value and step."""
-INTERIM = len(RECORDS)
+Row = list[str]
+"""Key, entity, date, confidence, interim values, place, each attribute's text, then each field's value and step."""
+INTERIM = len(RECORDS) - 1
 RAW = INTERIM + 2
+_BETWEEN = "\x1f"
 _PART_ROWS = 16_384
+_HELD_ROWS = 256
+"""Rows are packed while they are still in the processor's cache, and before the garbage collector meets them."""
 
 
 class Sheet:
@@ -25,38 +30,69 @@ class Sheet:
         self.raws = {field: [RAW + self.attributes.index(name) for name in names] for field, names in fields.items()}
         self.values = {field: RAW + len(self.attributes) + 2 * n for n, field in enumerate(fields)}
         self.blank = [""] * 2 * len(fields)
-        self.parts: list[str] = []
+        self.width = RAW + len(self.attributes) + len(self.blank)
+        self._pool, self._parts = ThreadPoolExecutor(1), list[Future[str]]()
         self.records = 0
-        self._rows: list[Row] = []
-        self._holders: list[Callable[[], object]] = []
-        self._due = _PART_ROWS
+        self._rows: list[tuple[int, Row, Callable[[], object]]] = []
+        self._due, self._positions, self._pieces = _HELD_ROWS, list[int](), list[bytes | pa.Array]()
 
-    def add(self, row: Row, holder: Callable[[], object]) -> None:
+    def add(self, position: int, row: Row, holder: Callable[[], object]) -> None:
         """A row can change for as long as its holder is alive, so it is written only after that, or at the end."""
         self.records += 1
-        self._rows.append(row)
-        self._holders.append(holder)
+        self._rows.append((position, row, holder))
         if len(self._rows) >= self._due:
-            pairs = [(row, holder, holder() is not None) for row, holder in zip(self._rows, self._holders, strict=True)]
-            self._write([row for row, _, held in pairs if not held])
-            self._rows = [row for row, _, held in pairs if held]
-            self._holders = [holder for _, holder, held in pairs if held]
-            self._due = 2 * len(self._rows) + _PART_ROWS
+            alive = [holder() is not None for _, _, holder in self._rows]
+            self._take(list(compress(self._rows, map(not_, alive))))
+            self._rows = list(compress(self._rows, alive))
+            self._due = 2 * len(self._rows) + _HELD_ROWS
 
-    def close(self) -> None:
-        self._write(self._rows)
-        self._rows, self._holders = [], []
+    def close(self) -> tuple[str, ...]:
+        """The addresses of its parts."""
+        with self._pool:
+            self._take(self._rows, last=True)
+            return tuple(part.result() for part in self._parts)
 
-    def _write(self, rows: list[Row]) -> None:
-        for start in range(0, len(rows), _PART_ROWS):
-            positions, *rest = zip(*rows[start : start + _PART_ROWS], strict=True)
-            cells = [pa.array(positions, pa.int64()), *map(texts, rest)]
-            columns = dict(zip([*RECORDS.names, *stamps.INTERIM, *stamps.PLACE], cells, strict=False))
-            for field, at in self.values.items():
-                raws, value = [cells[index] for index in self.raws[field]], cells[at]
-                columns |= {stamps.raw_cell(field, n)[0]: raw for n, raw in enumerate(raws)}
-                columns[stamps.value_cell(field)[0]] = (
-                    pc.if_else(pc.equal(value, raws[-1]), NO_TEXT, value) if raws else value
-                )
-                columns[stamps.step_cell(field)[0]] = cells[at + 1]
-            self.parts.append(put_table(self._blobs, pa.table(columns)))
+    def _take(self, rows: list[tuple[int, Row, Callable[[], object]]], *, last: bool = False) -> None:
+        for start in range(0, len(rows), _HELD_ROWS):
+            positions, cells, _ = zip(*rows[start : start + _HELD_ROWS], strict=True)
+            self._positions += positions
+            self._pieces.append(_pack(cells))
+            if len(self._positions) >= _PART_ROWS:
+                self._flush()
+        if last and self._pieces:
+            self._flush()
+
+    def _flush(self) -> None:
+        for earlier in self._parts[-1:]:
+            earlier.result()
+        self._parts.append(self._pool.submit(self._write, self._positions, self._pieces))
+        self._positions, self._pieces = [], []
+
+    def _write(self, positions: list[int], pieces: list[bytes | pa.Array]) -> str:
+        flat = pa.concat_arrays(
+            [
+                _unpack(list(group)) if packed else pa.concat_arrays(group)
+                for packed, group in groupby(pieces, lambda piece: isinstance(piece, bytes))
+            ]
+        )
+        cells = [flat.take(pa.arange(index, len(flat), self.width)) for index in range(self.width)]
+        own = [pa.array(positions, pa.int64()), *map(null_if_blank, cells[:INTERIM]), *cells[INTERIM:RAW]]
+        columns = dict(zip([*RECORDS.names, *stamps.INTERIM, *stamps.PLACE], own, strict=True))
+        for field, at in self.values.items():
+            raws, value = [cells[index] for index in self.raws[field]], cells[at]
+            columns |= {stamps.raw_cell(field, n)[0]: raw for n, raw in enumerate(raws)}
+            columns[stamps.value_cell(field)[0]] = (
+                pc.if_else(pc.equal(value, raws[-1]), NO_TEXT, value) if raws else value
+            )
+            columns[stamps.step_cell(field)[0]] = cells[at + 1]
+        return put_table(self._blobs, pa.table(columns))
+
+
+def _pack(rows: Sequence[Row]) -> bytes | pa.Array:
+    """Joining cells and having Arrow split them is far quicker than handing it each, unless one holds the mark."""
+    joined = _BETWEEN.join(map(_BETWEEN.join, rows)).encode()
+    return joined if joined.count(_BETWEEN.encode()) == len(rows) * len(rows[0]) - 1 else texts(list(chain(*rows)))
+
+
+def _unpack(pieces: list[bytes]) -> pa.Array:
+    return pc.split_pattern(pa.array(pieces, pa.string()), _BETWEEN).flatten()

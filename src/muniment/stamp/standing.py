@@ -1,7 +1,10 @@
 """What a source already says of a key, so that an unchanged value is handed the token that it has."""
 
+from collections.abc import Callable
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -20,7 +23,7 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, raw_name
 
 Known = dict[str, int | str]
-"""From a claim's encoded items, without its key, to its origin; or for an interim one, to its token."""
+"""From a claim's encoded items to its origin; or for an interim one, to its token."""
 _ROWS_PER_LOOKUP = 20_000
 """Reading one key costs about as much as loading this many."""
 _decode = msgspec.json.Decoder(list[tuple[list[str], list[int], str]]).decode
@@ -36,7 +39,7 @@ class Standing:
         self._start = cache(
             lambda page, step: (
                 f"lin:{source.capture_of(page * MEMBER_SPAN // TABLE_SPAN).prefix}-",
-                pages.context(page * MEMBER_SPAN, source.definition.steps_by_id[step]),
+                sha256(pages.context(page * MEMBER_SPAN, source.definition.steps_by_id[step]).encode()).copy,
             )
         )
 
@@ -44,25 +47,25 @@ class Standing:
         if self._places is None and self._lookups:
             self._lookups -= 1
             rows = self._load(among("key", texts([key])))["rows"]
-            return self._known(rows[0].as_py()) if len(rows) else {}
+            return self._known(key, rows[0].as_py()) if len(rows) else {}
         if self._places is None:
             table = self._load(None)
             self._rows, self._places = table["rows"], {key: n for n, key in enumerate(table["key"].to_pylist())}
-        return {} if (place := self._places.get(key)) is None else self._known(self._rows[place].as_py())
+        return {} if (place := self._places.get(key)) is None else self._known(key, self._rows[place].as_py())
 
-    def start(self, origin: int, step: str) -> tuple[str, str]:
-        """How the token of a claim that was first stated there begins, and its context."""
-        prefix, context = self._start(origin // MEMBER_SPAN, step[: stamps.STEP_ID])
-        return f"{prefix}{origin % TABLE_SPAN}-", context
+    def start(self, origin: int, step: str) -> tuple[str, Callable[[], Any]]:
+        """How the token of a claim that was first stated there begins, and a hash that has taken in its context."""
+        prefix, hasher = self._start(origin // MEMBER_SPAN, step[: stamps.STEP_ID])
+        return f"{prefix}{origin % TABLE_SPAN}-", hasher
 
-    def _known(self, rows: str) -> Known:
+    def _known(self, key: str, rows: str) -> Known:
         known: Known = {}
         for items, origins, interim in _decode(rows):
             known.update(zip(items, origins, strict=True))
             for field, value, step, token in read_interim(interim):
                 # Its raw text is that of the value that replaced it.
                 final = items[list(self._source.definition.fields).index(field)]
-                known.setdefault(tokens.encode([value, step]).decode() + _after_two(final), token)
+                known.setdefault(tokens.encode([key, value, step]).decode() + _raw_of(final), token)
         return known
 
     def _load(self, where: Filter | None) -> pa.Table:
@@ -82,9 +85,9 @@ class Standing:
             )
 
 
-def _after_two(encoded: str) -> str:
+def _raw_of(encoded: str) -> str:
     data = encoded.encode()
-    for _ in range(2):
+    for _ in range(3):
         length, _, rest = data.partition(b":")
         data = rest[int(length) :]
     return data.decode()

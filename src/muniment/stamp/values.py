@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from muniment.columns import RefusedError, texts
-from muniment.model.rules import NUMERIC
 from muniment.model.state import Field
 from muniment.rules import numbers, types
 
+Convert = Callable[[Any], str]
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
 _DECIMAL = re.compile(r"0|-?(?:[1-9][0-9]{0,99}(?:\.[0-9]{0,99}[1-9])?|0\.[0-9]{0,99}[1-9])").fullmatch
 _WIDE = Context(2 * numbers.MAX_DIGITS + 40, ROUND_HALF_EVEN)
@@ -46,18 +46,23 @@ def text_of(value: Any) -> str:
     raise RefusedError(f"a {kind.__name__} is not a value")
 
 
-def converter(field: Field) -> Callable[[Any], str]:
-    """It gives "" for a blank, and raises RefusedError for what is no value of the field's type."""
-    if field.type == "text":
-        return _text
-    if field.type in NUMERIC:
-        plain = _integer if field.type == "integer" else _float if field.type == "float" else _decimal
-        return plain if field.places is None or field.type == "integer" else partial(_rounded, field)
-    return partial(_other, field.type)
+def converters(field: Field) -> tuple[dict[type, Convert], Convert]:
+    """The quickest for each common type of value, and one for any. A blank gives "", and a non-value is refused."""
+    kind, plain = field.type, field.places is None or field.type == "integer"
+    quickest: dict[str, dict[type, Convert]] = {
+        "text": {str: str.strip},
+        "decimal": {int: _whole, float: _float},
+        "boolean": {bool: {True: "true", False: "false"}.__getitem__},
+        "date": {date: date.isoformat, str: _date},
+    }
+    general = {"text": _text, "integer": _integer, "float": _float, "decimal": _decimal}.get(
+        kind, partial(_other, kind)
+    )
+    return (quickest.get(kind, {}), general) if plain else ({}, partial(_rounded, field))
 
 
 def _text(value: Any) -> str:
-    return (value if type(value) is str else text_of(value)).strip()
+    return text_of(value).strip()
 
 
 def _number(value: Any, kind: Any) -> str:
@@ -71,8 +76,12 @@ def _number(value: Any, kind: Any) -> str:
 
 def _integer(value: Any) -> str:
     if type(value) is int and -(2**63) <= value < 2**63:
-        return str(value)
+        return f"{value}"
     return value if type(value) is str and _INTEGER(value) else _number(value, "integer")
+
+
+def _whole(value: int) -> str:
+    return f"{value}" if -(2**63) <= value < 2**63 else _number(value, "decimal")
 
 
 def _decimal(value: Any) -> str:
@@ -96,19 +105,15 @@ def _rounded(field: Field, value: Any) -> str:
 
 
 def _other(kind: Any, value: Any) -> str:
-    if kind == "date" and type(value) is date:
-        return value.isoformat()
-    if kind == "boolean" and type(value) is bool:
-        return "true" if value else "false"
     if kind == "geometry":
         return _shape(value.hex() if isinstance(value, bytes) else text_of(value).strip())
     text = value.date().isoformat() if kind == "date" and type(value) is datetime else text_of(value)
-    return _parsed(text.strip(), kind)
+    return types.parse_one(text.strip(), kind)
 
 
 @lru_cache(maxsize=1 << 16)
-def _parsed(text: str, kind: Any) -> str:
-    return types.parse_one(text, kind)
+def _date(text: str) -> str:
+    return _other("date", text)
 
 
 def _shape(text: str) -> str:

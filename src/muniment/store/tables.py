@@ -35,7 +35,9 @@ def put_table(blobs: Blobs, table: pa.Table, *, sparse: bool = False) -> str:
         row_group_size=_GROUP_ROWS,
         compression="zstd",
         compression_level=1,
-        use_dictionary=[field.name for field in table.schema if field.type == pa.string()],
+        use_dictionary=[
+            field.name for field in table.schema if field.type == pa.string() or pa.types.is_dictionary(field.type)
+        ],
         dictionary_pagesize_limit=4096,
         column_encoding={field.name: "DELTA_BINARY_PACKED" for field in table.schema if field.type == pa.int64()},
         write_statistics=False,
