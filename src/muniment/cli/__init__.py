@@ -68,9 +68,17 @@ def app(folder: str | None, store: str | None, json: bool) -> None:
     """
 
 
+class _WithoutPandas:
+    """pyarrow loads pandas wherever it is installed, which doubles a `why`. No command uses it."""
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError(name=fullname)
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # pyarrow would load it, which doubles a `why`
+    sys.meta_path.insert(0, _WithoutPandas())
     gc.set_threshold(100_000)  # most of a short command is imports, which make objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
