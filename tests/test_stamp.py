@@ -189,7 +189,9 @@ def test_parsed_data_is_canonical_and_labelled(store):
 
 def test_no_credential_reaches_the_store(store):
     request = httpx.Request(
-        "POST", "https://me:pw1@county.example/q?token=pw2&f=json", data={"password": "pw3", "where": "1=1"}
+        "POST",
+        "https://me:pw1@county.example/proxy;jsessionid=pw5?https://gis.example/q?token=pw2&f=json",
+        data={"password": "pw3", "where": "1=1"},
     )
     response = httpx.Response(200, content=b"[]", headers={"Set-Cookie": "pw4", "ETag": "7"}, request=request)
 
@@ -203,7 +205,9 @@ def test_no_credential_reaches_the_store(store):
         token = record.stamp("zone", "R", connected)
     file = store.why(token).file
     assert (file.method, file.headers, file.body) == ("POST", {"etag": "7"}, "password=[hidden]&where=1%3D1")
-    assert not [secret for secret in (b"pw1", b"pw2", b"pw3", b"pw4", b"not-for-the") if secret in store.unpacked()]
+    assert not [
+        secret for secret in (b"pw1", b"pw2", b"pw3", b"pw4", b"pw5", b"not-for-the") if secret in store.unpacked()
+    ]
 
 
 def test_a_rules_version_follows_its_code_its_helpers_and_its_data(monkeypatch, tmp_path):
@@ -345,3 +349,29 @@ def test_a_row_that_cannot_be_placed_in_the_bytes_is_refused(store, pins, messag
             b"PIN,ZONE\n007,a\n008,b\n008,c\n"
         )
         page.stamp_table(pa.table({"pin": pins, "zone": ["A"] * len(pins)}), key="pin")
+
+
+def test_a_repair_of_old_bytes_stays_in_their_place_and_one_with_news_is_still_found(store):
+    def stamp(zones, rule, fetched_at=None):
+        with store.run() as run:
+            page = run.source("county", jurisdiction="j", fields={"zone": "Z"}).capture(zones, fetched_at=fetched_at)
+            for key, zone in zones.items():
+                page.record(key, {"Z": zone}, place=key).stamp("zone", rule(zone), rule)
+
+    stamp({"1": "a", "2": "b"}, str.strip, "2024-01-01T08:00Z")
+    stamp({"1": "c", "2": "b"}, str.strip, "2024-01-01T09:00Z")
+    store.export(store.folder / "out.csv")
+    stamp({"1": "a", "2": "b"}, tidy, "2024-01-01T08:00Z")
+    assert store.column("zone") == {"1": "c", "2": "b"}
+    stamp({"1": "d", "2": "b", "3": "e"}, tidy)
+    assert [(cell.was, cell.now) for cell in store.deliveries().deliveries[0].samples] == [("b", "B")]
+
+
+def test_a_workers_table_is_audited_by_its_tokens(store, db):
+    db("CREATE TABLE lot (pin text, acres numeric, acres_token text)")
+    for pin, acres in enumerate((1 / 3, 0.5, 2)):
+        db("INSERT INTO lot VALUES (%s, %s, %s)", str(pin), acres, load(store, [(pin, "r", acres)])[0]["acres_token"])
+    load(store, [(2, "r", 3)])
+    db("UPDATE lot SET acres = 0.6 WHERE pin = '1'")
+    result = store.audit_table(db.dsn, "lot", key="pin")
+    assert ([problem.what for problem in result.failures], result.outdated) == (["j/1 acres"], 1)

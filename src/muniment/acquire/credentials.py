@@ -39,7 +39,7 @@ class Credentials:
             text = text.replace(secret, _HIDDEN)
         text = re.sub(r"(?<=://)[^/@\s]+@", "", text)
         return re.sub(
-            r"(?<=[?&])([^=&\s]+)=[^&\s>]+",
+            r"(?<=[?&;#])([^=&?;#\s]+)=[^&?\s>]+",
             lambda found: f"{found[1]}={_HIDDEN}" if SECRET_NAME.search(unquote(found[1])) else found[0],
             text,
         )

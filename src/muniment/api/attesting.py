@@ -25,6 +25,9 @@ from muniment.rules.convention import AmbiguousError
 from muniment.store.tables import Shape
 from muniment.work import Progress, scratch
 
+_NULLS = ("\\N", "NULL", "#N/A")
+"""What database dumps and spreadsheets write for no value."""
+
 
 class Given(NamedTuple):
     name: str
@@ -110,6 +113,8 @@ def grade(
     cells = {"n": given.cells["(n)"], "id": as_ids(given.cells[key])}
     for index, (column, name) in enumerate(columns.items()):
         field, parts = contest.moment.fields[name], given.cells[column].chunks
+        nulls = texts(_NULLS if field.type == "text" else (*_NULLS, "NA", "N/A", "NaN", "nan", "null", "None"))
+        parts = [pc.if_else(pc.is_in(part, nulls), "", part) for part in parts]
         try:
             convention = None if column in given.plain else convention_of(field, parts)
         except AmbiguousError as error:

@@ -59,16 +59,22 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
     _add(db, list(_reattached(db, pasts)))
 
     failed = db.name(_unproven(replay, pasts))
-    same = f"{_plain(moment, 'k.value')} = {_plain(moment, 'd.value')}"
+    same = f"{plain_value(moment, 'k.value')} = {plain_value(moment, 'd.value')}"
+    # PostgreSQL keeps 15 digits of a double that goes into a numeric column.
+    numbers = literals(field.name for field in moment.state.fields if field.type in NUMERIC)
+    cut = "TRY_CAST(printf('%.15g', TRY_CAST(k.value AS DOUBLE)) AS DOUBLE) = TRY_CAST(d.value AS DOUBLE)"
+    same += f""" OR list_contains({numbers}, d.field) AND '.' IN k.value AND length(k.value) > 16
+        AND length(d.value) < length(k.value) AND coalesce({cut}, false)"""
     # One claim of a district has thousands of owners, so they are looked up apart from the claim.
     claim = """SELECT token, field, any_value(value) AS value, any_value(source) AS source,
         any_value(capture) AS capture, min(jurisdiction || '/' || entity) AS owner FROM known GROUP BY token, field"""
     owners = "SELECT DISTINCT token, field, jurisdiction, entity, true AS owned FROM known"
     unproven = f"SELECT source, field, capture, bool_or(tried) AS tried FROM {failed} GROUP BY ALL"
     db.rows(
-        f"""CREATE TEMP TABLE cells AS SELECT d.*, k.source, CASE
+        f"""CREATE TEMP TABLE cells AS SELECT d.*, k.source, k.value AS said, CASE
+            WHEN coalesce(d.token, '') = '' THEN 'it has no token'
             WHEN k.token IS NULL THEN 'its token leads to no claim of this field'
-            WHEN NOT ({same}) THEN 'its token says "' || k.value || '"'
+            WHEN NOT ({same}) THEN 'it is "' || d.value[:80] || '", and its token says "' || k.value[:80] || '"'
             WHEN owned IS NULL THEN 'its token belongs to ' || coalesce(k.owner, 'no entity')
             WHEN f.tried THEN 'its claim does not replay from the stored bytes'
             WHEN NOT f.tried THEN '{UNCHECKED}' END AS problem
@@ -126,7 +132,7 @@ def _unproven(replay: TableReplay, pasts: Sequence[Moment]) -> pa.Table:
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in found], schema)
 
 
-def _plain(moment: Moment, value: str) -> str:
+def plain_value(moment: Moment, value: str) -> str:
     """Typed formats keep a number's value, but not its trailing zeros."""
     numbers = literals(field.name for field in moment.state.fields if field.type in NUMERIC)
     return f"if(list_contains({numbers}, d.field) AND '.' IN {value}, rtrim(rtrim({value}, '0'), '.'), {value})"

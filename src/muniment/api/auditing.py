@@ -3,12 +3,13 @@
 import random
 import secrets
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import sqrt
 
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from muniment.api.audit_paths import CORRECTIONS, DECLARED, UNCHECKED, follow
+from muniment.api.audit_paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value
 from muniment.deliver.typed import delivered, text_schema
 from muniment.engine import Database
 from muniment.model.reports import Audited, Completeness, Problem
@@ -17,6 +18,7 @@ from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import union
 from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.sql import literal, quoted
 from muniment.work import Progress, scratch
 
@@ -34,7 +36,10 @@ def audit(
     minimum: float,
     trust: Trust,
     progress: Progress,
+    *,
+    compare: bool = False,
 ) -> Audited:
+    """With `compare`, also count the values that have a path, but are not what the store prefers today."""
     schema, seed = text_schema(fields), secrets.randbelow(10**6) if seed is None and sample is not None else seed
     given = delivered(moment, fields, schema) if rows is None else rows
     with Database() as db, scratch() as folder:
@@ -50,6 +55,7 @@ def audit(
             f"""SELECT concat(jurisdiction, '/', entity, ' ', field), problem FROM cells
             WHERE problem <> '{UNCHECKED}' ORDER BY n LIMIT {_LISTED}"""
         )
+        outdated = _outdated(db, moment, fields) if compare and fields else None
     stated = {source.name: _stated(source, fields) for source in moment.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
     stamped = [source.name for source in moment.sources(withdrawn=True) if source.definition.stamped]
@@ -60,6 +66,7 @@ def audit(
         **asdict(total),
         ok=total.lineage_completeness is not None and total.lineage_completeness >= minimum,
         seed=seed,
+        outdated=outdated,
         declared=sum(of_source.get(name, (0, 0))[1] for name in (DECLARED, *stamped)),
         attested=of_source.get(CORRECTIONS, (0, 0))[1],
         by_field={
@@ -69,6 +76,14 @@ def audit(
         failures=[*replay.findings.failures, *(Problem(*row) for row in failures)],
         unchecked=replay.findings.unchecked,
     )
+
+
+def _outdated(db: Database, moment: Moment, fields: Sequence[str]) -> int:
+    today = db.stream(schema_of(fields), partial(preferred_batches, moment, fields, tokens=False))
+    value = f"CASE d.field {' '.join(f'WHEN {literal(name)} THEN t.' + quoted(f'{name}.value') for name in fields)} END"
+    query = f"""SELECT count(*) FROM cells d LEFT JOIN {today} t USING (jurisdiction, entity)
+        WHERE problem IS NULL AND {plain_value(moment, "d.said")} IS DISTINCT FROM {plain_value(moment, value)}"""
+    return int(db.rows(query)[0][0])
 
 
 def _draw(db: Database, fields: Sequence[str], sample: int | None, seed: int | None) -> dict[str, int]:

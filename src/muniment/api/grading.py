@@ -84,6 +84,8 @@ class Grading(Deciding):
         run, warnings = self._note(moment, ATTESTATION, "attest", subject)
         if tally.rows and not tally.known:
             warnings.append(f"No id in {key} is known to {', '.join(names)}. Look for lost leading zeros.")
+        if tally.outranked:
+            warnings.append(f"{tally.outranked:,} values have a claim that loses to another, or to a correction.")
         total = Grades(*map(sum, zip(*map(msgspec.structs.astuple, tally.by_column.values()), strict=True)))
         ungraded = [name for name in given.names if name != key and name not in graded]
         ok = bool(total.reproduced) and not (total.declared or total.contradicted)

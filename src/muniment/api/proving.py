@@ -107,7 +107,7 @@ class Proving(Base):
             table,
             [moment.field(name).name for name in fields],
             partial(reading_of, moment, key=key, written=None, **how) if key else None,  # type: ignore[arg-type]
-            lambda rows, names: audit(moment, rows, names, sample, seed, minimum, trusts, self._progress),
+            lambda rows, names: audit(moment, rows, names, sample, seed, minimum, trusts, self._progress, compare=True),
         )
 
     def evidence(self, subject: str, file: StrPath) -> Written:

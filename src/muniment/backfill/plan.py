@@ -81,6 +81,8 @@ def make_plan(
     if tally.rows and not tally.known:
         like = f', such as "{tally.samples[0].key}",' if tally.samples else ""
         warnings.append(f"No id in {reading.key}{like} names an entity. Look for lost leading zeros.")
+    if tally.outranked:
+        warnings.append(f"{tally.outranked:,} values would get the token of a claim that has lost or ended.")
     counts = RowCounts(rows.total, supported, tally.rows - supported, rows.total - tally.rows, origin)
     sources = tuple(
         source.name

@@ -26,6 +26,7 @@ def published(result: r.Published | r.FieldMaps) -> Iterator[str]:
 def _delivered(one: Delivered) -> Iterator[str]:
     to = f" for {one.recipient}" if one.recipient else ""
     yield f"run {one.run}  {time(one.time)}  {one.kind} {one.target}{to}, {one.rows:,} entities"
+    yield from [f"  superseded by run {one.superseded_by}"] * bool(one.superseded_by)
     if one.repaired:
         yield f"  {one.repaired:,} of its values need repair:"
         rows = [

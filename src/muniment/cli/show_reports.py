@@ -223,6 +223,7 @@ def audited(result: r.Audited) -> Iterator[str]:
     ]
     header = ["", "field completeness", "lineage completeness", "95% interval"]
     yield from grid([header, *([name, *_shares(item)] for name, item in groups)], "  ")
+    yield from [f"{result.outdated or 0:,} of them are not what the store prefers today."] * bool(result.outdated)
     yield from [f"{result.declared:,} of them were declared by a worker, not replayed."] * bool(result.declared)
     yield from [f"{result.attested:,} of them are corrections: attested, not replayed."] * bool(result.attested)
     yield from _problems(result.failures, "failed")

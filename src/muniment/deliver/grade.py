@@ -132,7 +132,7 @@ class Tally:
         self._columns, self._most = columns, samples
         self._counts = {name: Counter[str]() for name in columns}
         self._samples: dict[str, list[tuple[object, int, Cell]]] = {CONTRADICTED: [], DECLARED: [], REPRODUCED: []}
-        self.rows = self.known = 0
+        self.rows = self.known = self.outranked = 0
 
     def add(self, table: pa.Table, order: str = "id", locate: Callable[[object], str | None] = lambda _: None) -> None:
         self.rows, self.known = self.rows + len(table), self.known + whole(table["known"]).true_count
@@ -141,6 +141,8 @@ class Tally:
             self._counts[name].update(
                 {row["values"] or "blank": row["counts"] for row in pc.value_counts(grades).to_pylist()}
             )
+            token, preferred = table[f"{index}.token"], pc.fill_null(table[f"{index}.against"], "")
+            self.outranked += whole(pc.not_equal(token, preferred)).true_count
             for grade, cells in self._samples.items():
                 most = self._most if grade == CONTRADICTED else 3
                 names = list(

@@ -69,15 +69,6 @@ class SourceDifference:
         }
         return {cause for cause, yes in differs.items() if yes} | self._series
 
-    def restamped(self, field: str, old_table: int | None, new_table: int | None) -> set[str]:
-        """A worker repairs by stamping again, so a capture of its source can bring a new rule, new bytes or both."""
-        if not (self.old and self.new and self.new.definition.stamped and "source" in self._series):
-            return set()
-        was, now = self.old.capture_of(old_table or 0), self.new.capture_of(new_table or 0)
-        own = {step.version for side in self.sides for step in side.definition.steps if step.rule.field == field}
-        old, new = (own.intersection(capture.stamps.steps if capture.stamps else ()) for capture in (was, now))
-        return {"rule"} if was.address == now.address else {"source"} | ({"rule"} if old - new else set())
-
     @cached_property
     def _series(self) -> set[str]:
         assert self.old and self.new

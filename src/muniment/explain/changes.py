@@ -11,11 +11,11 @@ from muniment.explain.causes import Difference
 from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import contenders
-from muniment.resolve.settle import DETAILS, Contest, Settled
+from muniment.resolve.settle import DETAILS, STAMP, Contest, Settled
 from muniment.store.tables import Filter, among
 from muniment.work import in_parallel
 
-_SIDE = pa.struct(DETAILS)
+_SIDE = pa.struct(DETAILS | STAMP)
 CHANGES = pa.schema([("entity", pa.string()), ("field", pa.string()), ("old", _SIDE), ("new", _SIDE)])
 
 
@@ -79,5 +79,10 @@ class _Side:
 
     def details(self, field: str, at: pa.Array, *, tokens: bool = True) -> pa.StructArray:
         if self._settled and field in self._fields:
-            return self._settled.details(field, at, tokens=tokens)
-        return pa.StructArray.from_arrays([pa.nulls(len(at), kind) for kind in DETAILS.values()], list(DETAILS))
+            found = self._settled.details(field, at, tokens=tokens)
+            return (
+                pa.StructArray.from_arrays([*found.flatten(), *self._settled.stamp(field, at).values()], fields=_SIDE)
+                if tokens
+                else found
+            )
+        return pa.StructArray.from_arrays([pa.nulls(len(at), kind.type) for kind in _SIDE], fields=_SIDE)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from muniment.engine import Database
 from muniment.explain.diff import find_changes
 from muniment.model.answers import Delivered, Repaired
+from muniment.model.clock import day_of
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -44,16 +45,27 @@ def deliveries(moment: Moment, db: Database, condition: str = "true") -> Iterato
             return 0, []
         find_changes(db, then, now, fields)
         rows = f"""FROM changes WHERE kind = 'value' AND old.value IS NOT NULL AND causes <> ['source']
+            AND NOT (old.step IS NOT NULL AND 'source' IN causes)
             AND list_contains({literals(fields)}, field) AND {condition}"""
         columns = "jurisdiction || '/' || entity, field, old.value, new.value, old.token, causes"
         samples = db.rows(f"SELECT {columns} {rows} ORDER BY ALL LIMIT {_SAMPLES}")
         return db.rows(f"SELECT count(*) {rows}")[0][0], [Repaired(*row) for row in samples]
 
+    later: dict[str, int] = {}
     for run, one in recorded(moment):
+        superseded, later[one.target] = later.get(one.target) if one.kind == "publish" else None, run.position
         key = moment.store.ledger.entry(one.position).run.state, one.as_of
         moments.setdefault(key, moment_delivered(moment, one))
         about = one.kind, one.target, one.recipient, one.address, one.rows, list(one.fields), one.position, one.as_of
-        yield Delivered(run.position, run.id, run.actor, run.time, *about, *repaired(key, one.fields))
+        yield Delivered(
+            run.position,
+            run.id,
+            run.actor,
+            run.time,
+            *about,
+            superseded,
+            *((0, []) if superseded else repaired(key, one.fields)),
+        )
 
 
 def _in_hindsight(then: Moment, now: Moment) -> Moment:
@@ -68,21 +80,18 @@ def _in_hindsight(then: Moment, now: Moment) -> Moment:
     reviews = tuple(r for r in store.reviews(now.state.reviews) if r.run <= then.position or not r.capture)
     same = reviews == store.reviews(then.state.reviews)
     state = replace(now.state, sources=refs, reviews=then.state.reviews if same else store.imagine_reviews(reviews))
-    return Moment(store, state, now.position, then.as_of)
+    # A worker's repair bears the date on which it was stamped.
+    current = then.as_of >= day_of(store.ledger.entry(then.position).run.time)
+    stamped = any(source.definition.stamped for source in then.sources())
+    return Moment(store, state, now.position, now.as_of if stamped and current else then.as_of)
 
 
 def _without_news(old: Source, new: Source) -> Source:
-    """A worker's repair is a capture of bytes that were known already."""
-    known = {
-        old.capture_of(t).address if old.definition.stamped else table.capture for t, table in enumerate(old.tables)
-    }
-    last = max((old.capture_of(t).order for t in range(len(old.tables))), default=("", 0))
-    kept = [
-        t
-        for t in range(len(new.tables))
-        if (capture := new.capture_of(t)).order <= last or (capture.address in known and capture.stamps)
-    ]
-    tables = new.tables[: max(kept, default=-1) + 1]
+    """A worker's repairs come with its news, and are told from it value by value."""
+    if new.definition.stamped:
+        return new
+    last = max((new.captures[table.capture].order for table in old.tables), default=("", "", 0))
+    tables = tuple(table for table in new.tables if new.captures[table.capture].order <= last)
     same_match = (old.definition.match, old.definition.attributes) == (new.definition.match, new.definition.attributes)
     same_match = same_match and [table.capture for table in tables] == [table.capture for table in old.tables]
     return replace(new, tables=tables, links=old.links if same_match else new.links)

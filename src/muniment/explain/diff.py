@@ -28,6 +28,8 @@ class _Case(NamedTuple):
     same_record: bool
     old_restated: bool
     new_restated: bool
+    restamped: bool
+    requoted: bool
     moved: bool
     corrected: bool
     """A correction was made, replaced or reverted. One that lapsed is the doing of whatever made it lapse."""
@@ -124,6 +126,8 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
         SELECT c.*, old.source AS old_source, new.source AS new_source,
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
+            coalesce(same_record AND old.step <> new.step, false) AS restamped,
+            old.quoted IS DISTINCT FROM new.quoted AS requoted,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
             {is_correction} OR {was_correction} AND old.token NOT IN (FROM {standing}) AS corrected
         FROM {db.stream(CHANGES, lambda: changes(difference, fields))} c
@@ -192,10 +196,9 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
             causes |= (
                 source.causes(field) - (set() if restated else OF_SERIES) - ({"match"} if case.same_record else set())
             )
-    if case.same_record and (
-        reworked := difference.sources[str(case.new_source)].restamped(field, case.old_table, case.new_table)
-    ):
-        causes = (causes - {"source"}) | reworked
+    # A worker repairs by stamping again, so a capture of its source can bring a new rule, new raw text or both.
+    if case.restamped and "source" in causes:
+        causes = (causes - (set() if case.requoted else {"source"})) | {"rule"}
     if not case.same_record:
         causes |= (
             {"selection"} if case.old_source and case.new_source and difference.selection_changed(field) else set()

@@ -286,6 +286,8 @@ class Delivered(Answer, frozen=True):
     fields: list[str]
     known_at: int
     as_of: str
+    superseded_by: int | None
+    """The next publish to the same table, which replaced its values."""
     repaired: int
     samples: list[Repaired]
 

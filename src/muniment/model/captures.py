@@ -119,9 +119,9 @@ class Capture(Frozen, frozen=True):
         return self.published or min(day_of(self.collected), self.by or END_OF_TIME)
 
     @property
-    def order(self) -> tuple[str, int]:
-        """Its place in the series."""
-        return self.date, self.number
+    def order(self) -> tuple[str, str, int]:
+        """Its place in the series. A worker may stamp again what it collected long ago."""
+        return self.date, self.collected if self.stamps else "", self.number
 
 
 def occurrences(captures: Sequence[Capture]) -> dict[int, int]:

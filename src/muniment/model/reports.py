@@ -225,6 +225,8 @@ class Audited(Completeness, frozen=True):
     by_source: dict[str, Completeness]
     failures: list[Problem]
     unchecked: list[Problem]
+    outdated: int | None = None
+    """Of a table in PostgreSQL: the values that have a path, but are not those preferred today."""
     edited: int | None = None
     """Of a published table: how many rows are not as they were published."""
 

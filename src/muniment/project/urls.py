@@ -9,7 +9,8 @@ from muniment.sql import single_quoted
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 SECRET_NAME = re.compile(
-    r"(^|[-_$]|api|app|access|subscription)(token|key|secret|password|pwd|sig|signature|credential)$", re.I
+    r"(^|[-_$]|api|app|access|subscription)(token|key|secret|pass(wd|word)?|pwd|sig|signature|credential|j?sessionid)$",
+    re.I,
 )
 LAYER = re.compile(r"(?P<layer>.*/(?:Feature|Map)Server/\d+)(?:/query)?/?", re.IGNORECASE)
 DATASET = re.compile(

@@ -12,16 +12,21 @@ from msgspec.structs import replace
 
 from muniment.columns import null_if_blank, texts, whole
 from muniment.engine import compute
+from muniment.model.stamps import STEP_ID
 from muniment.model.state import Mapping, Source
 from muniment.resolve import selection
 from muniment.resolve.moment import Moment
 from muniment.resolve.token_sql import token_across, token_of
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
-from muniment.store.tables import Shape
+from muniment.store.tables import Shape, raw_name
 
 DETAILS = {"value": pa.string(), "token": pa.string(), "source": pa.string(), "key": pa.string(), "origin": pa.int64()}
 """All are null where there is no value; the last three also for a correction or a value derived across records."""
+
+
+STAMP = {"step": pa.string(), "quoted": pa.string()}
+"""Of a worker's claim: its rule, and its raw text."""
 
 
 class Contest:
@@ -95,6 +100,20 @@ class Settled:
                 name: pc.if_else(stated, cells, None) if stated.false_count else cells for name, cells in own.items()
             }
         return pa.StructArray.from_arrays(list(found.values()), list(found))
+
+    def stamp(self, field: str, at: pa.Array) -> dict[str, pa.Array]:
+        found = dict.fromkeys(STAMP, pa.nulls(len(at), pa.string()))
+        for s in self._contest.stating.get(field, ()):
+            if (definition := self._contest.sources[s].definition).stamped:
+                rows = self.rows(field, at)
+                _, step, *raw = (self.columns[raw_name(slot)].take(rows) for slot in definition.slots(field))
+                cells = (
+                    pc.utf8_slice_codeunits(step, 0, STEP_ID),
+                    pc.binary_join_element_wise(*raw, "\x1f") if raw else step,
+                )
+                own = pc.fill_null(pc.equal(self.columns["s"].take(rows), s), False)
+                found = {name: pc.if_else(own, new, found[name]) for name, new in zip(STAMP, cells, strict=True)}
+        return found
 
     def rows(self, field: str, at: pa.Array | None = None) -> pa.Array:
         """The row of the batch that supplies each value; null if there is none, or no record does."""

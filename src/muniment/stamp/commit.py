@@ -60,7 +60,7 @@ def _capture(run: Transaction, one: Pending, captures: Sequence[Capture]) -> Cap
     for last in captures[-1:] if seen == len(captures) else ():
         assert last.stamps
         same = (last.address, last.published, last.status) == (address, one.published, "accepted")
-        last_of_all = all(other.order <= last.order for other in captures)
+        last_of_all = all(other.order <= last.order for other in captures) and last.collected <= pages[0].time
         if same and last_of_all and replace(last.stamps, seen=seen, occurrence=one.occurrence) == declared:
             return None
     capture = Capture(
@@ -68,7 +68,7 @@ def _capture(run: Transaction, one: Pending, captures: Sequence[Capture]) -> Cap
         address,
         pages[0].name,
         sum(page.size for page in pages),
-        one.collected,
+        pages[0].time,
         "worker/1",
         run.position,
         one.published,
@@ -83,5 +83,7 @@ def _capture(run: Transaction, one: Pending, captures: Sequence[Capture]) -> Cap
 
 def warnings_of(pending: Sequence[Pending]) -> Iterator[str]:
     for one in pending:
+        if repeated := [key for key, times in one.repeats.items() if times]:
+            yield f'{one.name}: {len(repeated):,} keys came twice, such as "{repeated[0]}". Their records compete.'
         if one.sheet.records and one.unmet:
             yield f"{one.name}: no record had the mapped attribute {', '.join(sorted(one.unmet))}."

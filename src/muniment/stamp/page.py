@@ -95,7 +95,7 @@ class Page:
         table: Any,
         *,
         key: str,
-        rules: Mapping[str, RuleLike] | None = None,
+        rules: Mapping[str, RuleLike] | RuleLike = None,
         inputs: Mapping[str, Iterable[str]] | None = None,
         attribute: str | None = None,
         locator: str | None = None,

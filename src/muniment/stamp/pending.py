@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from muniment.errors import InputError, suggest
-from muniment.model import state, tokens
+from muniment.model import clock, state, tokens
 from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN, Layout
@@ -32,13 +32,11 @@ class Pending:
         fields: Mapping[str, state.Field],
         before: state.Source | None,
         published: str | None,
-        collected: str,
         scratch: Path,
     ) -> None:
         self.blobs, self.registered, self.name, self.fields = blobs, registered, registered.name, fields
-        self.before, self.published, self.collected = before, published, collected
-        earlier = before.until(published or collected[:10]) if before else None
-        self.standing = Standing(blobs, earlier, scratch) if earlier and earlier.tables else None
+        self.before, self.published, self._scratch = before, published, scratch
+        self.standing: Standing | None = None
         self.sheet = Sheet(blobs, {name: tuple(line.attribute) for name, line in registered.fields.items()})
         self.lock = RLock()
         self.pages: list[Exchange] = []
@@ -66,6 +64,10 @@ class Pending:
         if not self.pages:
             earlier = (capture.stamps for capture in (self.before.captures if self.before else ()))
             self.occurrence = sum(bool(other and other.first == page.address) for other in earlier)
+            place = (self.published or clock.day_of(page.time), page.time)
+            if before := self.before:
+                tables = tuple(table for table in before.tables if before.captures[table.capture].order[:2] <= place)
+                self.standing = Standing(self.blobs, replace(before, tables=tables), self._scratch) if tables else None
             self.start = f"lin:{tokens.prefix_of(page.address)}-"
         self.pages.append(page)
         return len(self.pages) - 1

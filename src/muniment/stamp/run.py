@@ -1,5 +1,6 @@
 """A run that a worker holds open. It commits whole when its `with` block ends well, and otherwise not at all."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import date, datetime
@@ -85,6 +86,8 @@ class Run:
                 for one in pending:
                     one.parts = one.sheet.close()
                 self.result = transact(self._store, self._actor, lambda run: self._commit(run, pending), self.id)
+                for warning in self.result.warnings:
+                    logging.getLogger("muniment").warning(warning)
 
     def source(
         self,
@@ -111,7 +114,7 @@ class Run:
             if not pending:
                 self._fields = fields_with(registered, before, self._fields)
                 known, folder = {field.name: field for field in self._fields}, self._cleanup.enter_context(scratch())
-                pending = Pending(self._store.blobs, registered, known, before, day, begun.started, folder)
+                pending = Pending(self._store.blobs, registered, known, before, day, folder)
             return Source(self._pending.setdefault(name, pending))
 
     def _commit(self, run: Transaction, pending: list[Pending]) -> Stamped:

@@ -44,11 +44,15 @@ def stamp_table(
     source: Pending,
     frame: Any,
     columns: Columns,
-    rules: Mapping[str, RuleLike],
+    rules: Mapping[str, RuleLike] | RuleLike,
     inputs: Mapping[str, Iterable[str]],
     options: Mapping[str, Any],
 ) -> Any:
     cited = {field: [names] if isinstance(names, str) else list(names) for field, names in inputs.items()}
+    for name in (name for name in frames.names_of(frame) if name in _OWN):
+        raise InputError(f'The table already has a column "{name}", which stamping adds.', "Rename or drop yours.")
+    if not isinstance(rules, Mapping):
+        rules = {field: rules for field in source.registered.fields if field in frames.names_of(frame)}
     fields = _fields(source, frames.names_of(frame), rules, cited)
     others = [name for names in cited.values() for name in names if name not in fields]
     named = filter(None, (columns.key, columns.locator, columns.entity, columns.effective))
@@ -82,7 +86,9 @@ def stamp_table(
 
 def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     names = table.column_names
-    return (dict(zip(names, row, strict=True)) for row in zip(*(c.to_pylist() for c in table.columns), strict=True))
+    # Widened as it is, a single-precision 0.1 would gain ten digits.
+    columns = (c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in table.columns)
+    return (dict(zip(names, row, strict=True)) for row in zip(*(c.to_pylist() for c in columns), strict=True))
 
 
 def _fields(source: Pending, names: list[str], rules: Mapping[str, RuleLike], cited: dict[str, list[str]]) -> list[str]:

@@ -34,6 +34,8 @@ def text_of(value: Any) -> str:
         return value.isoformat()
     if isinstance(value, str):
         return str.__str__(value)
+    if kind.__name__ == "float32":
+        return text_of(float(str(value)))
     if kind.__module__ == "numpy":
         return text_of(value.astype("datetime64[us]").item() if kind.__name__ == "datetime64" else value.tolist())
     if kind.__module__.startswith("shapely"):
