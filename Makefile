@@ -22,6 +22,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/overlay.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
+	$(BIN)/python benchmarks/ledger.py
 
 # Needs uv.
 lock:

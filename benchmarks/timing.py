@@ -12,6 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 MUNIMENT = str(Path(sys.executable).with_name("muniment"))
+HOME = tempfile.TemporaryDirectory(prefix="muniment-home-")
+os.environ["MUNIMENT_HOME"] = HOME.name  # so that no key or checkpoint is left behind
 PER_MEGABYTE = 1e6 if sys.platform == "darwin" else 1e3
 
 

@@ -1,14 +1,14 @@
 import json
 import os
 import shutil
+import tempfile
 from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
 
+import buckets
 import postgres
-import pyarrow.parquet as pq
 import pytest
-import zstandard
 from click.testing import CliRunner
 from hypothesis import settings
 from standin import Server
@@ -21,6 +21,11 @@ from muniment.read.reading import open_reading
 ROOT = Path(__file__).resolve().parent.parent
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+# Keys and checkpoints go to a scratch home, and AWS's libraries look for nothing beyond the environment.
+HOME = tempfile.TemporaryDirectory(prefix="muniment-home-")
+os.environ.pop("MUNIMENT_SIGNING_KEY", None)
+os.environ.update(MUNIMENT_HOME=HOME.name, AWS_EC2_METADATA_DISABLED="true", AWS_DEFAULT_REGION="us-east-1")
+os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_CONFIG_FILE=os.devnull)
 
 
 class Town(Project):
@@ -44,6 +49,10 @@ class Town(Project):
         self.write("muniment.toml", f"[fields]\n{fields}\n{source}\n[sources.roll.fields]\n{mapping}\n")
         return self
 
+    def at(self, place):
+        self.write("muniment.toml", f"store = '{place.url}'\n" + (self.folder / "muniment.toml").read_text())
+        return self
+
     def column(self, field, **when):
         """Each entity's preferred value."""
         rows = self.sql_rows(f'SELECT entity, "{field}" FROM entities', **when).rows
@@ -65,14 +74,7 @@ class Town(Project):
         return json.loads(self.cli(*arguments, "--json", status=status).stdout)
 
     def unpacked(self):
-        """Every file of the store, as a search would have to see it."""
-        found = []
-        for path in self.files():
-            data = zstandard.open(path).read() if path.suffix == ".zst" else path.read_bytes()
-            found.append(
-                str(pq.read_table(path).to_pydict()).encode() if data.startswith(b"PAR1") and not path.suffix else data
-            )
-        return b"\n".join(found)
+        return buckets.Directory(self.folder / ".muniment").unpacked()
 
     def files(self):
         return sorted(path for path in (self.folder / ".muniment").rglob("*") if path.is_file())
@@ -136,6 +138,28 @@ def cluster():
 def db(cluster):
     with closing(cluster.database()) as database:
         yield database
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with buckets.serve() as client:
+        yield client
+
+
+@pytest.fixture(params=["folder", "s3"])
+def place(request, tmp_path):
+    """Where a store can be kept, with raw access to its objects."""
+    return (
+        buckets.Directory(tmp_path / "store")
+        if request.param == "folder"
+        else buckets.Prefix(request.getfixturevalue("s3"))
+    )
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """Switches to another user's home."""
+    return lambda name: monkeypatch.setenv("MUNIMENT_HOME", str(tmp_path / "homes" / name))
 
 
 @pytest.fixture

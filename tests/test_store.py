@@ -2,33 +2,23 @@ import hashlib
 import json
 import os
 import random
+import shutil
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import zstandard
+from buckets import Directory, Prefix
+from conftest import ROOT, Town
 
 from muniment import MunimentError, StoreError
 from muniment.store import merkle
 from muniment.store.ledger import Ledger
 
 MUNIMENT = [sys.executable, "-m", "muniment"]
-KILLED_AT = """
-import itertools, os, signal, sys
-from muniment.cli import main
-
-calls, last = itertools.count(1), int(sys.argv.pop())
-def deadly(function):
-    def call(*arguments):
-        if next(calls) == last:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return function(*arguments)
-    return call
-os.fsync, os.link = deadly(os.fsync), deadly(os.link)
-main()
-"""
 
 
 def test_the_store_is_private_ignored_by_git_and_holds_the_bytes_verbatim(town):
@@ -95,7 +85,7 @@ def test_verify_names_what_is_missing_or_out_of_place(example):
     (ledger / "000000000003.json").replace(ledger / "000000000002.json")
     problems = example.json("verify", status=1)["problems"]
     assert [problem["what"] for problem in problems] == ["run 2", "run 3"]
-    assert "it holds run 3" in problems[0]["problem"] or "Merkle root" in problems[0]["problem"]
+    assert "it holds run 3" in problems[0]["problem"]
     assert "missing" in problems[1]["problem"]
 
 
@@ -122,40 +112,40 @@ def test_the_right_bytes_mend_captures_and_their_tables(example, command, monkey
     assert len(example.log().runs) == 1
 
 
-def test_a_build_killed_at_any_write_leaves_a_store_that_verifies_and_is_completed(tmp_path, town):
-    town.roll("id,zone\n1,R1\n2,R2\n").build()
-    expected = town.tokens("zone")
-
-    def killed(moment):
-        victim = type(town)(tmp_path / str(moment)).roll("id,zone\n1,R1\n2,R2\n")
-        command = [sys.executable, "-c", KILLED_AT, "-C", victim.folder, "build", str(moment)]
-        return victim, subprocess.run(command, capture_output=True, check=False).returncode
-
-    with ThreadPoolExecutor(2) as pool:
-        outcomes = list(pool.map(killed, range(1, 46)))
-    assert {status for _, status in outcomes} == {-9, 0}, "the last kills must come after the last write"
-    for victim, _ in outcomes:
-        if (victim.folder / ".muniment/store.json").exists():
-            assert victim.verify().ok
-        victim.build()
-        assert (victim.tokens("zone"), victim.verify().ok, len(victim.log().runs)) == (expected, True, 1)
+def test_builds_killed_at_random_points_lose_no_run_and_fork_nothing(town, place):
+    """A build is killed at one of its writes, or after a random time. What it had reported as done must stay."""
+    kills = 200 if isinstance(place, Directory) else int(os.environ.get("S3_KILLS", 15))
+    town.roll("id,zone\n1,R0\n").at(place)
+    command = [sys.executable, Path(__file__).with_name("killer.py"), town.folder, str(kills)]
+    outcome = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert outcome["killed"] == kills and outcome["done"]
+    town.build()
+    runs, verified = {run.id: run.position for run in town.log().runs}, town.verify()
+    assert all(runs[id] == position for id, position in outcome["done"])
+    assert (verified.ok, verified.runs, len(verified.compared)) == (True, len(runs), 1)
+    assert town.column("zone") == {"1": (town.folder / "roll.csv").read_text().split(",")[-1].strip()}
 
 
-def test_a_full_disk_records_nothing(town, monkeypatch):
-    town.roll("id,zone\n1,R1\n").build()
+@pytest.mark.parametrize("writes", [0, 3, 6])
+def test_a_full_disk_records_nothing(town, place, monkeypatch, writes):
+    town.roll("id,zone\n1,R1\n").at(place).build()
     town.write("roll.csv", "id,zone\n1,R2\n")
+    left, sync = iter(range(writes)), os.fsync
 
-    def full(_):
-        raise OSError(28, "No space left on device")
+    def full(handle):
+        if next(left, None) is None:
+            raise OSError(28, "No space left on device")
+        sync(handle)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         assert "No space left" in town.cli("build", status=2).stderr
     assert (town.column("zone"), town.verify().ok) == ({"1": "R1"}, True)
+    assert town.build().position == 2
 
 
-def test_a_writer_that_is_overtaken_plans_again(town, monkeypatch):
-    town.roll("id,zone\n1,R1\n2,R2\n").build()
+def test_a_writer_that_is_overtaken_plans_again(town, place, monkeypatch):
+    town.roll("id,zone\n1,R1\n2,R2\n").at(place).build()
     town.write("roll.csv", "id,zone\n1,R1\n2,C2\n")
     append = Ledger.append
 
@@ -169,13 +159,82 @@ def test_a_writer_that_is_overtaken_plans_again(town, monkeypatch):
     assert town.column("zone") == {"1": "M1", "2": "C2"}
 
 
-def test_builds_at_once_lose_nothing(tmp_path, town):
-    towns = [type(town)(tmp_path / name).roll(f"id,zone\n1,{name}\n") for name in "abcd"]
+def test_four_writers_at_once_lose_nothing(tmp_path, town, place):
+    towns = [type(town)(tmp_path / name).roll(f"id,zone\n1,{name}\n").at(place) for name in "abcd"]
     for other in towns:
-        other.edit("[fields]", f"store = '{tmp_path / 'store'}'\n[fields]")
         other.edit("sources.roll", f"sources.{other.folder.name}")
     builds = [subprocess.Popen([*MUNIMENT, "-C", other.folder, "build"], stdout=subprocess.DEVNULL) for other in towns]
     assert sorted(build.wait() for build in builds) == [0, 3, 3, 3], "the others find sources that their file lacks"
     assert sorted(towns[0].sql("FROM claims")["value"].to_pylist()) == list("abcd")
-    assert towns[0].verify().runs == 4
-    assert towns[0].verify().ok
+    with ThreadPoolExecutor(4) as pool:
+        written = list(pool.map(lambda n: towns[n % 4].hold("1", reason=f"case {n}").position, range(8)))
+    assert (sorted(written), towns[0].verify().ok) == (list(range(5, 13)), True)
+
+
+def test_every_command_works_wherever_the_store_is(tmp_path, place, machine):
+    town = Town(shutil.copytree(ROOT / "examples", tmp_path / "town", ignore=shutil.ignore_patterns(".muniment"))).at(
+        place
+    )
+    town.cli("build", "--plan")
+    town.cli("build")
+    key, token = town.key_show().key, town.why("01-014", "year_built").token
+    machine("another")
+    for command in (
+        *(
+            ["why", token],
+            ["history", "01-014"],
+            ["diff"],
+            ["replay", "--all"],
+            ["audit"],
+            ["mend"],
+            ["sources", "--check"],
+        ),
+        *(["verify", "--key", key], ["export", tmp_path / "a.csv"], ["bundle", token, "-o", tmp_path / "a.zip"]),
+    ):
+        town.cli(*command)
+    assert not (town.folder / ".muniment").exists()
+    assert Town(tmp_path, store=place.url).why(token).value == "1874"
+
+
+def test_a_store_is_copied_in_either_direction_a_little_at_a_time(example, place, tmp_path):
+    assert example.json("store", "copy", place.url)["verified"]["ok"]
+    example.correct("01-014", "zoning", "R2", reason="deed")
+    again = example.json("store", "copy", place.url)
+    assert (again["runs"], again["blobs"]) == (1, 2)
+    copy = Town(tmp_path, store=place.url)
+    copy.hold("survey", reason="case 7")
+    assert "Copy the other way" in example.cli("store", "copy", place.url, status=2).stderr
+    example.cli("store", "copy", place.url, example.folder / ".muniment")
+    assert example.log() == copy.log()
+    example.hold("listings", reason="here")
+    copy.hold("assessor", reason="there")
+    assert "history of its own" in example.cli("store", "copy", place.url, status=2).stderr
+
+
+def test_under_object_lock_a_later_version_or_a_delete_marker_is_found_and_the_original_read(town, s3, machine):
+    place = Prefix(s3, days=1)
+    town.roll("id,zone\n1,R1\n").at(place).build()
+    town.correct("1", "zone", "R2", reason="deed")
+    key, capture = town.key_show().key, town.why("1", "zone").competing[0].capture.address[7:]
+    place.put(f"blobs/{capture[:2]}/{capture}.zst", zstandard.compress(b"id,zone\n1,XX\n"))
+    place.put("ledger/000000000001.json", b"{}")
+    place.delete("ledger/000000000002.json")
+    machine("without a cache")
+    assert (town.why("1", "zone").value, town.replay_all().ok) == ("R2", True)
+    problems = town.json("verify", "--key", key, status=1)["problems"]
+    assert sorted(problem["problem"].split()[1] for problem in problems) == ["delete", "later", "later"]
+    assert town.hold("1", reason="case").position == 3
+
+
+def test_store_check_reports_what_is_really_enforced(town, s3):
+    def results(place, status):
+        found = Town(town.folder, store=place.url).json("--store", place.url, "store", "check", status=status)
+        return [probe["result"] for probe in found["probes"]]
+
+    assert results(Directory(town.folder / "new"), 0) == results(Prefix(s3), 0) == ["enforced", "absent"]
+    # This server accepts a shorter compliance lock, which S3 itself refuses.
+    assert results(Prefix(s3, days=1), 1) == ["enforced", "enforced", "failed", "enforced"]
+
+
+def test_a_bucket_that_is_not_there_is_named(town, s3):
+    assert "NoSuchBucket" in town.cli("--store", "s3://nowhere/land", "log", status=2).stderr

@@ -67,10 +67,20 @@ class UnapprovedError(MunimentError):
     exit_status = 3
 
 
+class ProtectedError(MunimentError):
+    """Evidence may not be destroyed yet."""
+
+    exit_status = 3
+
+
 class NotFoundError(MunimentError):
     """The store holds no such entity, token, capture or run."""
 
     exit_status = 1
+
+
+class PurgedError(NotFoundError):
+    """What was asked about rested on evidence that has been destroyed."""
 
 
 class DamageError(MunimentError):

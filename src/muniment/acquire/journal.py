@@ -10,17 +10,18 @@ import msgspec
 
 from muniment.model.canonical import short, version_of
 from muniment.model.captures import Exchange
-from muniment.store.folder import ABANDONED_AFTER, Folder
+from muniment.store.folder import ABANDONED_AFTER
+from muniment.store.objects import Objects
 
 
 class Journal:
-    def __init__(self, folder: Folder, *subject: object, trusted: bool = False) -> None:
+    def __init__(self, objects: Objects, *subject: object, trusted: bool = False) -> None:
         """`subject` is whatever must be the same for earlier replies to be still good.
 
         Many services give no sign of an edit, so until it is `trusted` a request is made again and compared.
         """
         self.trusted = trusted
-        self._path = folder.root / "drafts" / f"journal-{short(version_of(*subject), 32)}"
+        self._path = objects.drafts / f"journal-{short(version_of(*subject), 32)}"
         self._known: dict[str, Exchange] = {}
         with suppress(OSError):
             if time.time() - self._path.stat().st_mtime > ABANDONED_AFTER:
@@ -37,6 +38,7 @@ class Journal:
             self.trusted = True
             if known.address != exchange.address:
                 self.discard()
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
             file.write(b"\n" + msgspec.json.encode((request, exchange)))
 

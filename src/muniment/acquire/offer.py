@@ -6,6 +6,9 @@ from typing import NamedTuple
 from muniment.model.captures import File, Origin
 from muniment.store.blobs import Blobs
 
+PURGED = "purged"
+"""In place of an acquirer, for a file whose bytes must not come back."""
+
 
 class Offer(NamedTuple):
     """A publication, stored. Without an address, there was nothing to take: the last capture stands."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from muniment.acquire.http import Client
 from muniment.acquire.journal import Journal
 from muniment.model.captures import Exchange, Origin
-from muniment.store.folder import Folder
+from muniment.store.objects import Objects
 from muniment.work import Progress, quietly
 
 
@@ -21,7 +21,7 @@ class Fetched(NamedTuple):
 @dataclass
 class Plan:
     origin: Origin
-    folder: Folder
+    objects: Objects
     task: str = ""
     page_size: int | None = None
     limit: int | None = None
@@ -30,5 +30,5 @@ class Plan:
 
     def resume(self, client: Client, *version: object) -> None:
         """Take up an unfinished fetch, if the service shows no sign of having changed since."""
-        client.journal = Journal(self.folder, self.origin, repr(version))
+        client.journal = Journal(self.objects, self.origin, repr(version))
         self.journals.append(client.journal)

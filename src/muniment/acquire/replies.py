@@ -8,13 +8,13 @@ from urllib.parse import quote
 from muniment.errors import FetchError
 from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
-from muniment.store.folder import Folder
+from muniment.store.objects import Objects
 
 
 class Permit(NamedTuple):
-    """Leave to call services, at these rates. The folder keeps the replies of a build that fails."""
+    """Leave to call services, at these rates. The replies of a build that fails are kept among the store's drafts."""
 
-    folder: Folder
+    objects: Objects
     requests_per_second: dict[str, float]
 
 
@@ -29,6 +29,7 @@ class Replies:
         self._blobs, self._addresses, self._permit = blobs, indexes, permit
         self._indexes: dict[str, dict[str, Exchange]] = {}
         self._grown: set[str] = set()
+        self._asked: set[tuple[str, str]] = set()
         self._lock = Lock()
 
     def find(self, service: str, queries: list[str]) -> dict[str, Exchange]:
@@ -37,11 +38,18 @@ class Replies:
             if service not in self._indexes:
                 self._indexes[service] = read_index(self._blobs, self._addresses.get(service))
             index = self._indexes[service]
+            self._asked.update((service, query) for query in queries)
             if self._permit and (new := [query for query in queries if query not in index]):
                 self._ask(service, new, self._permit)
             return index
 
-    def save(self) -> dict[str, str]:
+    def save(self, *, only_asked: bool = False) -> dict[str, str]:
+        if only_asked:
+            kept = {
+                s: {q: reply for q, reply in index.items() if (s, q) in self._asked}
+                for s, index in self._indexes.items()
+            }
+            return {service: self._blobs.put_json(index) for service, index in kept.items()}
         return self._addresses | {service: self._blobs.put_json(self._indexes[service]) for service in self._grown}
 
     def _ask(self, service: str, queries: list[str], permit: Permit) -> None:
@@ -49,7 +57,7 @@ class Replies:
         from muniment.acquire.journal import Journal
 
         manners = Manners(permit.requests_per_second[service])
-        with Client(self._blobs, manners, Journal(permit.folder, service, trusted=True)) as client:
+        with Client(self._blobs, manners, Journal(permit.objects, service, trusted=True)) as client:
             for query in queries:
                 url = service.replace("{query}", quote(query, safe=""))
                 try:

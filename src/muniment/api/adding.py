@@ -13,8 +13,8 @@ from muniment.errors import FetchError, InputError, choices, suggest
 from muniment.model import clock
 from muniment.model.names import find_column
 from muniment.model.reports import Built, Recipe, Recipes
-from muniment.project import load, settings, urls
-from muniment.store import Store
+from muniment.project import load, urls
+from muniment.store import Store, objects_at
 
 
 class Adding(Building):
@@ -47,7 +47,7 @@ class Adding(Building):
             if label in dict(source.files).values() or (source.origin and source.origin == bare.sources[chosen].origin):
                 raise InputError(f"{load.FILE} already has it, as sources.{other}.", "Build, or give a new --name.")
         self.folder.mkdir(parents=True, exist_ok=True)
-        store = Store(self._given_store or settings.resolve(self.folder, bare.store), create=True)
+        store = Store(objects_at(self._given_store or load.location(self.folder, bare.store)), create=True)
         with Offers(store, bare, self.folder, self._progress) as offers:
             known = (
                 {source.name: source for source in self._moment().sources(withdrawn=True)}

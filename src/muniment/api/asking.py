@@ -73,11 +73,9 @@ class Asking(Base):
             if (before, after) == (None, None) and run.topic != STATE and STATE in run.previous:
                 position = run.previous[STATE]
                 continue
-            later = Moment.of(store, run)
+            later = Moment.at(store, None, str(position))
             first = Moment(store, State(), 0, later.as_of)
-            found = diff(
-                Moment.of(store, store.ledger.entry(position - 1).run) if position > 1 else first, later, limit
-            )
+            found = diff(Moment.at(store, None, str(position - 1)) if position > 1 else first, later, limit)
             if found.by_field or position == 1 or (before, after) != (None, None):
                 return found
             position -= 1

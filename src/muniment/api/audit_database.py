@@ -49,7 +49,9 @@ def audit_table(
         if last.known_at > moment.position or moment.store.ledger.entry(last.known_at).root != last.root:
             problem = f"{table} was published from a run {last.known_at} that this ledger does not have."
             raise DamageError(problem, "Use an up-to-date copy of the store, and run `muniment verify`.")
-        count, problems = edits(db, table, relation, moment.earlier(last.known_at).on(last.as_of), last.fields)
+        count, problems = edits(
+            db, table, relation, Moment.at(moment.store, last.as_of, str(last.known_at)), last.fields
+        )
         columns = {field: field for field in fields or last.fields if field in moment.fields}
         result = follow(
             delivered_rows(db, table, relation, moment, ("t.jurisdiction", "t.entity"), columns), list(columns)

@@ -83,7 +83,7 @@ def _columns(store: Store, folder: Path, given: SourceSettings, hints: Sequence[
     from muniment.acquire import network
     from muniment.acquire.plan import Plan
 
-    plan = Plan(origin, store.folder)
+    plan = Plan(origin, store.objects)
     if origin.kind == "url":
         return list(natures_offered(store.blobs, network.fetch(store, given, plan), given.options, hints))
     with network.client_for(store, given) as client:

@@ -1,6 +1,7 @@
 """Decisions. Each takes a reason, records its actor, and can be reverted."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -112,6 +113,18 @@ class Deciding(Base):
 
         return self._decide(make)
 
+    def hold(self, target: str, *, reason: str) -> Decided:
+        """Keep all the evidence of an entity or a source from being purged, until this is reverted."""
+        from muniment.retain.holds import hold
+
+        return self._decide(lambda moment: hold(moment, target, reason))
+
+    def _permit(self, trust: bool, source: Source) -> None:
+        for code in (mapping.rule.code for mapping in source.definition.mappings):
+            if code and not self._trusts(trust, code):
+                problem = f"This would run the stored {code.file}, which is not the project's."
+                raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
+
     def _decide(self, make: Callable[[Moment], Decision], *, trust: bool = False) -> Decided:
         from muniment.api.report import lapses
         from muniment.build.decide import record
@@ -119,14 +132,8 @@ class Deciding(Base):
         from muniment.explain import pending
         from muniment.explain.describe import describe_decision
 
-        def permit(source: Source) -> None:
-            for code in (mapping.rule.code for mapping in source.definition.mappings):
-                if code and not self._trusts(trust, code):
-                    problem = f"This would run the stored {code.file}, which is not the project's."
-                    raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
-
         def attempt(run: Transaction) -> Decided:
-            committed = record(run, make(moment_of(run, run.before)), permit, self._progress)
+            committed = record(run, make(moment_of(run, run.before)), partial(self._permit, trust), self._progress)
             moment, decision = Moment.of(run.store, committed), run.store.decision(committed.decisions[0])
             warnings = lapses(moment)
             if decision.kind == "split":

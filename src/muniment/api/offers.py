@@ -1,18 +1,20 @@
 """What each source offers to a build. Files are always looked at; the network only on a first build or a refresh."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from muniment.acquire.file import acquire
-from muniment.acquire.offer import Offer
+from muniment.acquire.offer import PURGED, Offer
 from muniment.errors import FetchError
 from muniment.model.captures import Origin
 from muniment.model.reports import Held
 from muniment.model.state import Source
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
+from muniment.resolve.moment import Moment
 from muniment.store import Store
-from muniment.work import Progress
+from muniment.work import Progress, scratch
 
 if TYPE_CHECKING:
     from muniment.acquire.plan import Plan
@@ -26,9 +28,23 @@ class Offers:
         self.failed: dict[str, Held] = {}
         self.notes: list[str] = []
         first = not store.ledger.size()
+        self._purged: list[str] = []
+        gone = {
+            name: {c.address for c in Moment.at(store).source(name).captures if c.status == "purged"}
+            for _, purge in store.purges
+            for name, _ in purge.captures
+        }
 
         def take(name: str, published: str | None, path: str) -> Offer:
             progress(f"{name}: {path}, storing", 0, None)
+            with scratch() if name in gone else nullcontext() as trial:
+                if (
+                    trial
+                    and acquire(store.overlaid(trial).blobs, resolve(folder, path), path, published).address
+                    in gone[name]
+                ):
+                    self._purged.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
+                    return Offer(published, path, acquirer=PURGED)
             return acquire(store.blobs, resolve(folder, path), path, published, surely_new=first)
 
         # Files are stored while the libraries load and the rules are measured.
@@ -49,7 +65,7 @@ class Offers:
     ) -> dict[str, list[Offer]]:
         """`first` lets a source be fetched that has never been."""
         offers = {name: [future.result() for future in futures] for name, futures in self._files.items()}
-        self.notes.clear()
+        self.notes[:] = self._purged
         for name, source in self._project.sources.items():
             if not first and any(rule.geocode for rule in source.rules):
                 self.notes.append(f"{name}: a plan asks no geocoder, so it takes new addresses to be in quarantine.")
@@ -77,7 +93,7 @@ class Offers:
         from muniment.acquire.plan import Plan
 
         if origin not in self._fetched:
-            plan = Plan(origin, self._store.folder, f"{name}: fetching", source.page_size, limit, self._progress)
+            plan = Plan(origin, self._store.objects, f"{name}: fetching", source.page_size, limit, self._progress)
             try:
                 self._fetched[origin] = fetch(self._store, source, plan)
                 self._plans.append(plan)

@@ -2,25 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 from muniment.api.base import Base, StrPath
+from muniment.api.keeping import parse_key
 from muniment.model.reports import Audited, Mended, Replayed, Verified, Written
 from muniment.work import scratch
 
 
 class Proving(Base):
-    def verify(self) -> Verified:
-        """Check the ledger and every blob that it names."""
+    def verify(
+        self, *, against: StrPath | Sequence[StrPath] = (), keys: Sequence[str] = (), authority: StrPath | None = None
+    ) -> Verified:
+        """Check the ledger, its signatures and every blob that it names, and that it extends the kept checkpoints.
+
+        `keys` are the only signers to start from. `authority` is the root certificate for a checkpoint's timestamp.
+        """
         from muniment.proof.verify import verify
 
-        return verify(self._store())
+        kept = map(Path, [against] if isinstance(against, str | PathLike) else against)
+        return verify(
+            self._store(cached=False), list(kept), list(map(parse_key, keys)), Path(authority) if authority else None
+        )
 
     def mend(self, files: Sequence[StrPath] = (), *, trust: bool = False) -> Mended:
         """Restore damaged blobs from these files, and damaged tables from their captures."""
         from muniment.proof.mend import mend
 
-        return mend(self._store(), [Path(file) for file in files], partial(self._trusts, trust), self._progress)
+        return mend(
+            self._store(cached=False), [Path(file) for file in files], partial(self._trusts, trust), self._progress
+        )
 
     def replay(self, token: str, *, trust: bool = False) -> Replayed:
         """Read the record again, run the rule again, and compare value and token."""

@@ -34,6 +34,8 @@ def report(
     warnings += [
         f"{s.name}: its last capture is partial ({why}), so it ends no claim." for s in sources if (why := _partial(s))
     ]
+    if run.store.diverged:
+        warnings.append("This ledger does not extend what this machine last saw of the store. Run `muniment verify`.")
     preview, delivered = None, []
     if plan:
         from muniment.explain.deliveries import deliveries

@@ -25,7 +25,12 @@ class Stored(NamedTuple):
 
 def plans(moment: Moment) -> list[Run]:
     """Newest first."""
-    return [run for run in moment.store.ledger.about(BACKFILL, moment.position) if run.kind == PLANNED]
+    gone = {address for _, purge in moment.store.purges for address in purge.subjects}
+    return [
+        run
+        for run in moment.store.ledger.about(BACKFILL, moment.position)
+        if run.kind == PLANNED and run.subject not in gone
+    ]
 
 
 def find_plan(moment: Moment, given: str) -> Stored:

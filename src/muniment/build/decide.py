@@ -32,7 +32,7 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
     sources = []
     for source in run.sources.values():
         was, now = Verdicts.of(source.name, before), Verdicts.of(source.name, after)
-        if (was.accepted, was.withdrawn) != (now.accepted, now.withdrawn):
+        if (was.accepted, was.withdrawn) != (now.accepted, now.withdrawn) or any(table.lost for table in source.tables):
             permit(source)
             source = advance(run.store.blobs, source.definition, source.captures, source, now, progress)
         sources.append(replace(source, withdrawn=now.source_withdrawn))
@@ -51,7 +51,9 @@ def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:
         advice = (
             f"Supply a sound file, or set this one aside with `muniment withdraw {source.name}#{capture.number + 1}`."
         )
-        raise InputError(f"{capture.name} cannot be accepted: {capture.hold.reasons[0]}.", advice)
+        raise InputError(
+            f"{capture.name} cannot be accepted: {moment.blobs.get_json(capture.hold.reasons, list[str])[0]}.", advice
+        )
     return Decision("accept", reason, source=source.name, captures=(capture.number,), partial=partial)
 
 
@@ -180,6 +182,10 @@ def revert(moment: Moment, given: str, reason: str) -> Decision:
     if undone := moment.decisions.undone.get(run.position):
         raise InputError(f"Run {run.position} was already reverted.", f"To restore it, revert run {undone.run}.")
     undoing = moment.store.decision(run.decisions[0])
+    if undoing.kind == "withdraw":
+        captures = moment.source(str(undoing.source)).captures
+        if any(captures[number].status == "purged" for number in undoing.captures):
+            raise InputError(f"What run {run.position} withdrew has been purged.", "Add it again as a new publication.")
     children = {(undoing.jurisdiction, name) for name in undoing.successors if name != undoing.entity}
     for later in moment.decisions.standing if undoing.kind == "split" else ():
         named = {(later.jurisdiction, name) for name in (later.entity, *later.successors)}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muniment.acquire.offer import Offer
+from muniment.acquire.offer import PURGED, Offer
 from muniment.acquire.replies import Permit
 from muniment.build.links import linked
 from muniment.build.reviews import reviewed
@@ -76,7 +76,7 @@ def next_state(
         rates = {
             rule.geocode.url: rule.geocode.requests_per_second for rule in project.sources[name].rules if rule.geocode
         }
-        permit, verdicts = Permit(run.store.folder, rates) if geocode else None, Verdicts.of(name, standing, obstacle)
+        permit, verdicts = Permit(run.store.objects, rates) if geocode else None, Verdicts.of(name, standing, obstacle)
         sources.append(advance(run.store.blobs, definition, captures, before, verdicts, progress, permit))
         outcome.missing.extend(missing)
     fields = list(definitions.fields)
@@ -134,14 +134,17 @@ def _captures(
     for offer in offers:
         own = [capture for capture in captures if capture.published == offer.published and capture.status != "dropped"]
         if offer.address is None:
-            if not (own or offer.origin):
+            if not (own or offer.origin or offer.acquirer == PURGED):
                 problem = f"sources.{source}: there is no file {offer.name}."
                 raise InputError(problem, f"Paths start at the folder of {FILE}.")
-            if not offer.origin:
+            if not (offer.origin or offer.acquirer == PURGED or own[-1].status == "purged"):
                 warnings.append(f"{source}: {offer.name} is missing, so its stored capture is used.")
             offered.update(capture.number for capture in own[-1:])
             continue
-        known = [*own[-1:], *(capture for capture in own if offer.published and capture.status == "accepted")]
+        known = [
+            *(c for c in own[-1:] if c.status != "purged"),
+            *(capture for capture in own if offer.published and capture.status == "accepted"),
+        ]
         same = (
             c for c in known if (c.address, c.shortfall, c.origin) == (offer.address, offer.shortfall, offer.origin)
         )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from muniment.errors import InputError
 from muniment.model.captures import Capture
 from muniment.model.clock import START_OF_TIME
-from muniment.model.decisions import Correction, Decision, Review, Said
+from muniment.model.decisions import NOW, WAS, Correction, Decision, Review, Said, digest
 from muniment.model.state import State
 from muniment.resolve.decisions import Corrected
 from muniment.resolve.dossier import Dossier
@@ -21,7 +21,7 @@ RECYCLED = "its key vanished and came back, so it may now name something else"
 
 
 def said_of(dossier: Dossier, entity: str, field: str) -> Said:
-    keys = tuple(sorted({(source.name, record.key) for source, record in dossier.records(entity)}))
+    keys = tuple(sorted({(source.name, digest(record.key)) for source, record in dossier.records(entity)}))
     for claim in dossier.stated(entity, field)[:1]:
         leaves = [claim]
         while any(leaf.inputs and not leaf.source for leaf in leaves):
@@ -29,7 +29,7 @@ def said_of(dossier: Dossier, entity: str, field: str) -> Said:
                 inner for leaf in leaves for inner in (leaf.inputs if leaf.inputs and not leaf.source else [leaf])
             ]
         raw = tuple(text for leaf in leaves for text in (leaf.raw if leaf.source else [leaf.value]))
-        return Said(claim.value, claim.source_name, raw, keys=keys)
+        return Said(digest(claim.value), claim.source_name, digest(*raw), keys=keys)
     return Said(keys=keys)
 
 
@@ -111,15 +111,14 @@ def _against_sources(
     dossier: Dossier, entity: str, field: str, found: Corrected, review: Review, entered: Collection[tuple[str, int]]
 ) -> Review:
     was = found.said
-    for name, key in was.keys:
-        if name in dossier.trails and (capture := _returned(dossier.trails[name], key, found.decision)):
+    for name, key in dossier.keys(entity):
+        if (name, digest(key)) in was.keys and (capture := _returned(dossier.trails[name], key, found.decision)):
             return replace(review, lapsed=RECYCLED, date=capture.date, capture=(name, capture.number))
     now = said_of(dossier, entity, field)
     if now.value == was.value and dossier.sources:
         return review
     if now.value and (now.source, now.raw) == (was.source, was.raw):
         return replace(review, said=replace(now, keys=was.keys))
-    said, says = (f'"{value}"' if value else "nothing" for value in (was.value, now.value))
     trails = [(dossier.trails[name], key) for name, key in dossier.keys(entity)]
     mentions = [(trail.source.capture_of(t), trail.source.name) for trail, key in trails for t in trail.versions[key]]
     causes = [
@@ -128,8 +127,8 @@ def _against_sources(
         if (name, c.number) in entered and c.date <= dossier.moment.as_of
     ]
     if not causes:
-        return replace(review, lapsed=f"it corrected {said}, and the rules now give {says}", date=START_OF_TIME)
+        return replace(review, lapsed=f"it corrected {WAS}, and the rules now give {NOW}", date=START_OF_TIME)
     date, name, number = max(causes)
     return replace(
-        review, lapsed=f"it corrected {said}, and on {date} the sources said {says}", date=date, capture=(name, number)
+        review, lapsed=f"it corrected {WAS}, and on {date} the sources said {NOW}", date=date, capture=(name, number)
     )

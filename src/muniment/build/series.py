@@ -76,7 +76,13 @@ def advance(
     if not source.tables and series.errors and not (before and before.tables):
         raise series.errors[0]
     _require_columns(source, before)
-    if before and before.definition.match != definition.match and _records(before) and not _records(source):
+    if (
+        before
+        and not before.withdrawn
+        and before.definition.match != definition.match
+        and _records(before)
+        and not _records(source)
+    ):
         advice = "Look for a slip in `where`, `key` or `entity`. To stop using the source, withdraw it."
         raise InputError(f"sources.{source.name}: its new match rule leaves it without a single record.", advice)
     return replace(
@@ -118,6 +124,8 @@ class _Series:
             for other in self.source.captures
             if capture.published and other.published == capture.published and self._admitted(other) and not other.stamps
         ]
+        if capture.status == "purged":
+            return
         if capture.number in self._verdicts.withdrawn:
             self._mark(replace(capture, status="withdrawn"))
         elif capture.status == "dropped":
@@ -131,7 +139,9 @@ class _Series:
 
     def _admitted(self, capture: Capture) -> bool:
         allowed = capture.passed or capture.number in self._verdicts.accepted
-        return allowed and capture.number not in self._verdicts.withdrawn and capture.status != "dropped"
+        return (
+            allowed and capture.number not in self._verdicts.withdrawn and capture.status not in ("dropped", "purged")
+        )
 
     def _judge(self, capture: Capture, obstacle: str | None) -> None:
         source = self.source
@@ -142,15 +152,19 @@ class _Series:
         try:
             table = self._tabulator.table(source, capture, None)
         except FetchError as error:  # a geocoder's; without a basis, the next build tries again
-            return self._mark(replace(capture, status="held", hold=Hold((str(error).rstrip("."),), "", readable=False)))
+            return self._hold(capture, [str(error).rstrip(".")], "", readable=False)
         except (UnreadableError, AmbiguousError) as error:
             self.errors.append(error)
             reason = str(error).removeprefix(f"{capture.name}: ").rstrip(".")
-            return self._mark(replace(capture, status="held", hold=Hold((reason,), basis, readable=False)))
+            return self._hold(capture, [reason], basis, readable=False)
         if reasons := [*filter(None, [obstacle]), *guards.objections(source.definition, table, _comparable(source))]:
             self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
-            return self._mark(replace(capture, status="held", hold=Hold(tuple(reasons), basis)))
+            return self._hold(capture, reasons, basis, readable=True)
         return self._accept(replace(capture, passed=True, hold=None), table)
+
+    def _hold(self, capture: Capture, reasons: list[str], basis: str, *, readable: bool) -> None:
+        hold = Hold(self._tabulator.blobs.put_json(reasons), basis, readable)
+        self._mark(replace(capture, status="held", hold=hold))
 
     def _accept(self, capture: Capture, table: Table) -> None:
         self._mark(replace(capture, status="accepted"))

@@ -1,7 +1,7 @@
 """A whole capture, read from its stored bytes and matched: the input of the steps that follow."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -52,13 +52,14 @@ def make_spool(
     folder: Path,
     *,
     recorded: Table | None = None,
+    only: Container[str] | None = None,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Spool:
-    """With `recorded`, read as that table was read."""
+    """With `recorded`, read as that table was read. With `only`, just the files or pages of these addresses."""
     wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
     hints = [name for attribute in wanted for name in attribute]
     keep, parts, rows = Keeper(folder), [], 0
-    with files_of(blobs, capture, folder) as files:
+    with files_of(blobs, capture, folder, only) as files:
         if recorded:
             reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
         else:

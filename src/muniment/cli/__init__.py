@@ -8,7 +8,7 @@ import sys
 import click
 
 from muniment import InputError, __version__
-from muniment.cli import ask, build, decide, deliver, prove
+from muniment.cli import ask, build, decide, deliver, keep, prove
 from muniment.cli.shell import fail, folder_option, json_option, store_option
 from muniment.errors import without_passwords
 
@@ -26,11 +26,12 @@ COMMANDS = {
         ask.review,
         ask.log,
     ],
-    "Prove": [prove.verify, prove.replay, prove.audit, prove.evidence, prove.mend],
+    "Prove": [prove.verify, prove.replay, prove.audit, prove.bundle, prove.evidence, keep.checkpoint],
     "Decide": [
         *(decide.accept, decide.withdraw, decide.correct, decide.match, decide.unmatch),
         *(decide.merge, decide.split, decide.revert, decide.retain),
     ],
+    "Keep": [keep.store, keep.key, keep.hold, keep.purge, prove.mend],
 }
 
 

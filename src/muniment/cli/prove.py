@@ -1,39 +1,78 @@
 """Commands that prove."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import click
 
 from muniment import InputError, Project
-from muniment.cli import show_reports
-from muniment.cli.deliver import columns, jurisdiction, jurisdiction_column
-from muniment.cli.shell import FILE, command, fields, trust
-from muniment.model.reports import Audited, Mended, Replayed, Verified, Written
+from muniment.cli import show_proofs, show_reports
+from muniment.cli.deliver import columns, jurisdiction, jurisdiction_column, recipient
+from muniment.cli.keep import keys
+from muniment.cli.shell import FILE, as_of, command, fields, known_at, trust
+from muniment.model.reports import Audited, Bundled, Mended, Replayed, Verified, Written
 
 sample = click.option("--sample", type=click.IntRange(0), metavar="N", help="Draw this many at random.")
 seed = click.option("--seed", type=int, metavar="S", help="Draw the same sample again.")
 _REPLAY_STATUS = {"reproduced": 0, "failed": 1, "nothing to replay": 1, "unchecked": 3, "declared": 3, "attested": 3}
 
 
-@command(show_reports.verified, lambda result: int(not result.ok))
-def verify(project: Project) -> Verified:
-    """Check the ledger and every blob that it names."""
-    return project.verify()
+@command(show_proofs.verified, show_proofs.status)
+@click.argument("bundle", metavar="[BUNDLE]", type=FILE, required=False)
+@click.option(
+    "--against", metavar="FILE", type=FILE, multiple=True, help="A kept checkpoint that the ledger must extend."
+)
+@click.option("--authority", metavar="PEM", type=FILE, help="The root certificate of a checkpoint's timestamp.")
+@keys
+@trust
+def verify(project: Project, bundle: str | None, keys: tuple[str, ...], trust: bool, **options: Any) -> Verified:
+    """Check the ledger, its signatures and every blob; or a bundle."""
+    if bundle and any(options.values()):
+        raise InputError("A bundle is not compared with a checkpoint.", "Pin its signer with --key.")
+    return project.verify_bundle(bundle, keys=keys, trust=trust) if bundle else project.verify(keys=keys, **options)
+
+
+@command(show_proofs.bundled)
+@click.argument("subject", metavar="TOKEN|ENTITY", required=False)
+@click.argument("field", required=False)
+@click.option("-o", "--output", "file", type=FILE, required=True, help="The zip file to write.")
+@click.option("--delivery", metavar="RUN", help="Every value of an export or a publish.")
+@recipient
+@as_of
+@known_at
+def bundle(project: Project, **options: Any) -> Bundled:
+    """Evidence for an outsider: a report, the files, and a script that checks them.
+
+    \b
+      muniment bundle 01-014 year_built -o evidence.zip
+    """
+    return project.bundle(**options)
 
 
 @command(show_reports.replayed, lambda result: _REPLAY_STATUS[result.result])
-@click.argument("token", required=False)
+@click.argument("token", metavar="[TOKEN|BUNDLE]", required=False)
 @sample
 @click.option("--all", "everything", is_flag=True, help="Every claim ever made.")
 @seed
+@keys
 @trust
 def replay(
-    project: Project, token: str | None, sample: int | None, everything: bool, seed: int | None, trust: bool
+    project: Project,
+    token: str | None,
+    sample: int | None,
+    everything: bool,
+    seed: int | None,
+    keys: tuple[str, ...],
+    trust: bool,
 ) -> Replayed:
     """Make claims again from the stored bytes and rules, and compare."""
     if (token is not None) + (sample is not None) + everything != 1:
-        raise InputError("`replay` takes a TOKEN, --sample N or --all.", "Give exactly one.")
+        raise InputError("`replay` takes a TOKEN, a bundle, --sample N or --all.", "Give exactly one.")
+    if token is not None and (
+        token.lower().endswith(".zip") or (not token.startswith("lin:") and Path(token).exists())
+    ):
+        return project.replay_bundle(token, keys=keys, trust=trust)
     if token is not None:
         return project.replay(token, trust=trust)
     return project.replay_all(trust=trust) if sample is None else project.replay_sample(sample, seed=seed, trust=trust)

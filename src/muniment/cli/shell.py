@@ -12,6 +12,7 @@ import click
 import msgspec
 
 from muniment import MunimentError, Project
+from muniment.model.reports import Problem
 from muniment.work import Progress, quietly
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ FILE = click.Path(readable=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 folder_option = click.option("-C", "folder", metavar="DIR", type=FILE, help="The project's folder.")
-store_option = click.option("--store", metavar="DIR", help="A store that has no project file.")
+store_option = click.option("--store", metavar="DIR|URL", help="A store that has no project file.")
 json_option = click.option("--json", is_flag=True, help="Print one JSON document.")
 as_of = click.option("--as-of", metavar="DATE", help="Ask about the world on this date, with today's rules.")
 known_at = click.option("--known-at", metavar="TIME|RUN", help="Ask what was said at this time or run.")
@@ -104,8 +105,10 @@ def time(moment: str) -> str:
     return f"{moment[:10]} {moment[11:16]} UTC"
 
 
-def clipped(text: str | None, length: int = 80) -> str:
-    return "—" if text is None else text if len(text) <= length else f"{text[: length - 1]}…"
+def problems(found: Sequence[Problem], label: str) -> Iterator[str]:
+    yield from (f"  {label}  {item.what}: {item.problem}" for item in found[:SCREENFUL])
+    if found[SCREENFUL:]:
+        yield "  … and more; --json lists them."
 
 
 def grid(rows: Sequence[Sequence[object]], indent: str = "") -> Iterator[str]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from muniment.cli.shell import clipped, grid, more, time
+from muniment.cli.shell import grid, more, time
 from muniment.cli.show_deliveries import affected
+from muniment.explain import words
+from muniment.explain.words import clipped
 from muniment.model import answers as a
 from muniment.model.canonical import short
 
@@ -43,18 +45,8 @@ def _origin(answer: a.Why) -> list[str | None]:
     if answer.capture:
         confirmed = answer.effective_from != "record" and answer.confirmed != answer.effective
         dates = f"{answer.effective} to {answer.confirmed}" if confirmed else answer.effective
-        return [answer.source, dates, place(_file(answer), answer.locator)]
+        return [answer.source, dates, place(words.file(answer), answer.locator)]
     return [answer.rule.name if answer.rule else None, answer.effective, None]
-
-
-def _file(answer: a.Why) -> str | None:
-    return (
-        answer.file.name
-        if answer.file and answer.basis == "declared"
-        else answer.capture.name
-        if answer.capture
-        else None
-    )
 
 
 def _dated(capture: a.CaptureInfo) -> str:
@@ -66,7 +58,9 @@ def _retired(retired: a.Retirement | None) -> list[str]:
 
 
 def why(answer: a.Why) -> Iterator[str]:
-    if answer.value is None:
+    if answer.reason == "purged" and answer.token:
+        yield "The evidence that this token points at was purged, so its value is no longer known."
+    elif answer.value is None:
         yield f"{answer.entity}  {answer.field} has no value: {answer.reason}"
     else:
         yield f"{answer.entity or 'no entity'}  {answer.field} = {_amount(answer)}"
@@ -128,7 +122,7 @@ def _said(answer: a.Why) -> Iterator[str]:
         yield f"{answer.source}{published}, collected {time(capture.collected)}"
         address = answer.file.address if answer.file else capture.address
         raw = "" if answer.inputs or not answer.raw else f", {cells(answer.raw)}"
-        yield f"{place(_file(answer), answer.locator)}{raw}   sha256:{short(address)}…"
+        yield f"{place(words.file(answer), answer.locator)}{raw}   sha256:{short(address)}…"
         if answer.file and not answer.file.verbatim:
             yield "not verbatim: the worker gave parsed data, which is kept as canonical JSON"
         yield from [f"a partial capture: {capture.partial}"] * bool(capture.partial)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from muniment.cli.shell import clipped, grid, time
+from muniment.cli.shell import grid, time
+from muniment.explain.words import clipped
 from muniment.model import reports as r
 from muniment.model.answers import Delivered, Deliveries
 from muniment.model.deliveries import Cell, Grades
@@ -27,6 +28,7 @@ def _delivered(one: Delivered) -> Iterator[str]:
     to = f" for {one.recipient}" if one.recipient else ""
     yield f"run {one.run}  {time(one.time)}  {one.kind} {one.target}{to}, {one.rows:,} entities"
     yield from [f"  superseded by run {one.superseded_by}"] * bool(one.superseded_by)
+    yield from ["  it rested on evidence that has since been purged"] * (one.repaired is None)
     if one.repaired:
         yield f"  {one.repaired:,} of its values need repair:"
         rows = [

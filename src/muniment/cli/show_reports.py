@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from muniment.cli import show_claims
-from muniment.cli.shell import SCREENFUL, clipped, grid, time
+from muniment.cli.shell import SCREENFUL, grid, problems, time
 from muniment.cli.show_deliveries import affected, recorded
+from muniment.explain.words import clipped
 from muniment.model import reports as r
 from muniment.model.canonical import short
 
@@ -23,12 +24,6 @@ def _held(held: Sequence[r.Held]) -> Iterator[str]:
         )
         yield from (f"  - {reason}" for reason in item.reasons)
         yield f"  {item.advice}"
-
-
-def _problems(problems: Sequence[r.Problem], label: str) -> Iterator[str]:
-    yield from (f"  {label}  {item.what}: {item.problem}" for item in problems[:SCREENFUL])
-    if problems[SCREENFUL:]:
-        yield "  … and more; --json lists them."
 
 
 def built(result: r.Built) -> Iterator[str]:
@@ -147,21 +142,10 @@ def rows(result: r.Rows) -> Iterator[str]:
     )
 
 
-def verified(result: r.Verified) -> Iterator[str]:
-    counts = f"{result.runs:,} run{'s' * (result.runs != 1)} and {result.blobs:,} blobs"
-    if result.ok:
-        yield f"Verified {counts}. Merkle root: {result.root}"
-        yield from ("", "This does not prove:", *(f"  - {limit}" for limit in result.not_proven))
-    else:
-        yield f"FAILED: {len(result.problems):,} problems in {counts}."
-        yield from _problems(result.problems, "-")
-        yield "`muniment mend FILE...` restores a capture from its original file, and makes tables again."
-
-
 def mended(result: r.Mended) -> Iterator[str]:
     yield f"Mended {len(result.mended):,}; {len(result.remaining):,} problems remain."
     yield from (f"  mended  {item.what}" for item in result.mended[:SCREENFUL])
-    yield from _problems(result.remaining, "remains")
+    yield from problems(result.remaining, "remains")
 
 
 def replayed(result: r.Replayed) -> Iterator[str]:
@@ -181,8 +165,8 @@ def replayed(result: r.Replayed) -> Iterator[str]:
         }
         reproduced = f"{result.reproduced:,} claims reproduced from the stored bytes and rules."
         yield verdict.get(result.result, "") + reproduced + attested
-    yield from _problems(result.failures, "failed")
-    yield from _problems(result.unchecked, "unchecked")
+    yield from problems(result.failures, "failed")
+    yield from problems(result.unchecked, "unchecked")
     yield from result.notes
 
 
@@ -202,7 +186,7 @@ def audited(result: r.Audited) -> Iterator[str]:
                 else "No field is `required`."
             )
             yield f"{missing} Name others with --field."
-        yield from _problems(result.failures, "failed")
+        yield from problems(result.failures, "failed")
         return
     drawn = f", drawn from {result.populated:,} with seed {result.seed}" if result.sampled < result.populated else ""
     verdict = (
@@ -226,8 +210,8 @@ def audited(result: r.Audited) -> Iterator[str]:
     yield from [f"{result.outdated or 0:,} of them are not what the store prefers today."] * bool(result.outdated)
     yield from [f"{result.declared:,} of them were declared by a worker, not replayed."] * bool(result.declared)
     yield from [f"{result.attested:,} of them are corrections: attested, not replayed."] * bool(result.attested)
-    yield from _problems(result.failures, "failed")
-    yield from _problems(result.unchecked, "unchecked")
+    yield from problems(result.failures, "failed")
+    yield from problems(result.unchecked, "unchecked")
 
 
 def _shares(item: r.Completeness) -> list[str]:

@@ -38,8 +38,10 @@ def deliveries(moment: Moment, db: Database, condition: str = "true") -> Iterato
     moments: dict[tuple[str, str], Moment] = {}
 
     @cache
-    def repaired(key: tuple[str, str], fields: tuple[str, ...]) -> tuple[int, list[Repaired]]:
+    def repaired(key: tuple[str, str], fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
         then = moments[key]
+        if any(source.gutted for source in then.sources()):
+            return None, []
         now = _in_hindsight(then, moment)
         if now.state == then.state:
             return 0, []

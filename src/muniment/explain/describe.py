@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import read_index
 from muniment.columns import texts, trimmed
+from muniment.errors import PurgedError
 from muniment.explain.record_url import link_of
+from muniment.model import tokens
 from muniment.model.answers import CaptureInfo, DecisionInfo, FileInfo, Locator, MatchInfo, RuleInfo, TableInfo, Why
 from muniment.model.canonical import short
 from muniment.model.captures import File, page_name
@@ -22,7 +24,7 @@ from muniment.model.stamps import PLACE
 from muniment.model.state import Convention, Mapping, Source, Table
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
-from muniment.resolve.find import find_claim
+from muniment.resolve.find import find_claim, purged_at
 from muniment.resolve.links import count_links, targets
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import Record, Trail
@@ -65,11 +67,8 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
     rows = [record] if claim.interim else rows
     locators = [_locator(source, row) for row in {row.position: row for row in rows}.values()]
     file = file_of(moment, source, t, locators[0])
-    behind = moment.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
-    captures = {source.tables[index].capture for index in (t, record.t)}
-    accepts = (d for d in moment.decisions.standing if d.kind == "accept" and d.source == source.name)
-    decided = [*(decision for decision in accepts if captures.intersection(decision.captures)), *behind]
-    manual = bool(behind) and behind[0].kind == "match"
+    decided = decisions_behind(moment, entity, claim)
+    manual = any(decision.kind == "match" for decision in decided)
     return replace(
         common,
         source=source.name,
@@ -88,12 +87,32 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
     )
 
 
+def decisions_behind(moment: Moment, entity: Entity, claim: Claim) -> list[Decision]:
+    """Those that let a record's captures in, and that attach it to its entity."""
+    source, record = claim.source, claim.record
+    assert source and record
+    captures = {source.tables[index].capture for index in (claim.first_stated[0], record.t)}
+    accepts = (d for d in moment.decisions.standing if d.kind == "accept" and d.source == source.name)
+    behind = moment.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
+    return [*(decision for decision in accepts if captures.intersection(decision.captures)), *behind]
+
+
 def _cited(moment: Moment, token: str, depth: int) -> Why:
-    past, entity, claim = find_claim(moment, token)
+    try:
+        past, entity, claim = find_claim(moment, token)
+    except PurgedError:
+        return describe_purged(moment, token)
     dossier = Dossier(past, entity.jurisdiction, [entity.id])
     if claim.source and claim.record:
         dossier.trails[claim.source.name] = Trail(moment.blobs, claim.source, [claim.record.key])
     return describe(dossier, entity, claim, plain=not entity.id, depth=depth)
+
+
+def describe_purged(moment: Moment, token: str) -> Why:
+    run, purge, source, capture = next(purged_at(moment, tokens.parse(token)))
+    summary = f"purged {capture.name} ({capture.date}) of {source.name}"
+    decision = DecisionInfo(run.position, run.id, "purge", summary, purge.reason, run.actor, run.time)
+    return Why("", "", None, reason="purged", token=token.strip(), source=source.name, decisions=[decision])
 
 
 def _declared_raw(claim: Claim) -> dict[str, str]:
@@ -161,7 +180,7 @@ def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
         raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
         first = claim.source.tables[claim.record.origin(rule.field) // TABLE_SPAN]
         table, rate = _row_taken(moment, mapping, raw), _rate_used(moment, mapping, raw, first)
-        reply, convention = _reply_used(moment, claim.source, mapping, raw), first.columns[rule.field].convention
+        reply, convention = reply_used(moment, claim.source, mapping, raw), first.columns[rule.field].convention
     read = (
         [f"from {convention.crs[:40]}"]
         if convention.crs
@@ -170,7 +189,7 @@ def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
     return RuleInfo(rule.name, mapping.version, [*read, *_steps(mapping)], table, rate, reply, mapping.notes)
 
 
-def _reply_used(moment: Moment, source: Source, mapping: Mapping, raw: list[str]) -> TableInfo | None:
+def reply_used(moment: Moment, source: Source, mapping: Mapping, raw: list[str]) -> TableInfo | None:
     service = mapping.rule.geocode
     if not service or mapping.rule.code:
         return None
@@ -290,7 +309,7 @@ def file_of(moment: Moment, source: Source, t: int, locator: Locator) -> FileInf
     files = (
         moment.blobs.get_json(capture.address, list[File]) if source.tables[t].reader.partition("/")[0] != "gis" else []
     )
-    return next((FileInfo(file.name, file.address) for file in files if file.name == name), None)
+    return next((FileInfo(file.name, file.address) for file in files if f"{name}/".startswith(f"{file.name}/")), None)
 
 
 def describe_decision(moment: Moment, decision: Decision) -> DecisionInfo:
@@ -332,6 +351,7 @@ def _summary(moment: Moment, decision: Decision) -> str:
         "split": f"split {entity} into {', '.join(decision.successors)}{since}",
         "revert": f"reverted run {decision.reverts}",
         "approve": f"approved backfill plan {short(str(decision.plan))} for {decision.target}",
+        "hold": f"put a hold on {decision.source or entity}",
         "retain": "shortened the time for which evidence is kept",
     }[decision.kind]
 
@@ -340,7 +360,12 @@ def describe_subject(moment: Moment, run: Run) -> str | None:
     """A few words on what a run recorded, if that was not a new state."""
     if not run.subject:
         return None
+    if any(run.subject in purge.subjects for _, purge in moment.store.purges):
+        return "(purged)"
     subject = moment.blobs.get_json(run.subject, dict[str, Any])
+    if "reason" in subject:
+        named = subject.get("key") or ", ".join(f"{name}#{number + 1}" for name, number in subject["captures"])
+        return f'{named}: "{subject["reason"]}"'
     if run.topic == BACKFILL:
         return f"plan {short(subject.get('plan', run.subject))}"
     return " for ".join(str(subject[name]) for name in ("name", "target", "recipient") if name in subject)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muniment.acquire.replies import read_index
-from muniment.errors import InputError, NotFoundError
+from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.explain.describe import file_of
 from muniment.model.captures import File
 from muniment.model.layout import TABLE_SPAN
@@ -28,7 +28,14 @@ def find_evidence(moment: Moment, given: str) -> Evidence:
         if not found:
             raise NotFoundError("That is a correction, and no file came with it.", "`muniment why` gives its reason.")
     else:
-        found = {Evidence(c.address, source.definition.licence, c.listed) for source, c in find_captures(moment, given)}
+        named = find_captures(moment, given)
+        if named and all(capture.status == "purged" for _, capture in named):
+            raise PurgedError(
+                f"{named[0][1].name} of {named[0][0].name} was purged.", "`muniment log` says by whom and why."
+            )
+        found = {
+            Evidence(c.address, source.definition.licence, c.listed) for source, c in named if c.status != "purged"
+        }
         digits = given.removeprefix("sha256:").lower()
         if not found and len(digits) >= 6:
             found = {Evidence(address) for address in _other_evidence(moment) if address.startswith(f"sha256:{digits}")}
@@ -67,7 +74,13 @@ def _behind(moment: Moment, claim: Claim) -> Iterator[Evidence]:
 def _other_evidence(moment: Moment) -> Iterator[str]:
     yield from (file.address for decision in moment.decisions.all for file in decision.evidence)
     for source in moment.sources(withdrawn=True):
-        for address in (a for c in source.captures for a in (c.envelope, c.address if c.listed else None) if a):
+        for address in (
+            a
+            for c in source.captures
+            if c.status != "purged"
+            for a in (c.envelope, c.address if c.listed else None)
+            if a
+        ):
             yield from (address, *(file.address for file in moment.blobs.get_json(address, list[File])))
         for address in source.replies.values():
             yield from (reply.address for reply in read_index(moment.blobs, address).values())

@@ -6,6 +6,7 @@ from itertools import groupby, zip_longest
 from msgspec.structs import replace
 
 from muniment.explain.describe import first_stated, last_confirmed, stretch_end
+from muniment.explain.lapses import Wording
 from muniment.model.answers import Ending, History, Span
 from muniment.model.clock import day_of
 from muniment.model.layout import TABLE_SPAN
@@ -41,10 +42,8 @@ def spans(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> lis
     """What today's rules make of every release, then whatever earlier runs said that today's do not."""
     moment = dossier.moment
     found = {span.token: span for _, span in (*_stated(dossier, entity, fields), *_corrections(moment, entity, fields))}
-    for past in list(moment.revisions())[1:]:
+    for past in list(moment.revisions(entity.jurisdiction))[1:]:
         later = moment.earlier(past.position + 1)
-        while later.state == past.state:
-            later = moment.earlier(later.position + 1)
         earlier = Dossier(past, entity.jurisdiction, {entity.id, *dossier.ids}, fields)
         for name in {
             past.decisions.survivor(*entity),
@@ -141,7 +140,7 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
         return Ending(reason, detail, day_of(run.time), run.position)
 
     for decision in map(later.store.decision, run.decisions):
-        if decision.kind not in ("retain", "approve") and not (decision.kind == "accept" and claim.source):
+        if decision.kind not in ("retain", "approve", "hold") and not (decision.kind == "accept" and claim.source):
             reason = {"withdraw": "withdrawn", "match": "match", "unmatch": "match"}.get(decision.kind, "decision")
             return ending(reason, f"{decision.kind} by {decision.actor}: {decision.reason}")
     if not (claim.source and claim.record):
@@ -189,7 +188,10 @@ def _corrections(moment: Moment, entity: Entity, fields: Sequence[str] | None) -
                 ended = Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
             elif review and review.lapsed:
                 ended = Ending(
-                    "lapsed", review.lapsed, day_of(moment.store.ledger.entry(review.run).run.time), review.run
+                    "lapsed",
+                    Wording(moment).of(decision, review),
+                    day_of(moment.store.ledger.entry(review.run).run.time),
+                    review.run,
                 )
             elif current and current.decision is not decision:
                 ended = Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)

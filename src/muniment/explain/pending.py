@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from muniment.explain.describe import describe_decision
+from muniment.explain.lapses import Wording
 from muniment.model.answers import RecordInfo
 from muniment.model.reports import Held, Lapsed, Pending
 from muniment.model.rules import MATCHED
@@ -25,12 +26,18 @@ def held(moment: Moment) -> Iterator[Held]:
                 if capture.hold.readable:
                     command = f'muniment accept {source.name} --reason "…"'
                     advice = f"If it is right, run `{command}`, with --partial if it is only a part"
-                yield Held(source.name, list(capture.hold.reasons), advice + ".", capture.address, capture.name)
+                yield Held(
+                    source.name,
+                    moment.blobs.get_json(capture.hold.reasons, list[str]),
+                    advice + ".",
+                    capture.address,
+                    capture.name,
+                )
 
 
 def lapsed(moment: Moment, run: int | None = None) -> Iterator[Lapsed]:
     """Until it is reverted or decided afresh. With `run`, only those that lapsed in that run."""
-    decisions = moment.decisions
+    decisions, wording = moment.decisions, Wording(moment)
     latest: dict[tuple[str | None, ...], int] = {}
     for decision in decisions.standing:
         latest |= {(item.jurisdiction, item.entity, item.field): decision.run for item in decision.corrections}
@@ -45,7 +52,11 @@ def lapsed(moment: Moment, run: int | None = None) -> Iterator[Lapsed]:
                     == decision.run
                 ):
                     subject = (f"{item.jurisdiction}/{item.entity}", item.field, item.value) if item else ()
-                    yield Lapsed(review.lapsed, describe_decision(moment, decision), *subject)
+                    yield Lapsed(
+                        review.lapsed if run else wording.of(decision, review),
+                        describe_decision(moment, decision),
+                        *subject,
+                    )
 
 
 def unassigned(moment: Moment) -> Iterator[RecordInfo]:

@@ -5,7 +5,8 @@ from typing import get_args, get_type_hints
 
 from msgspec.structs import replace
 
-from muniment.explain.describe import describe, describe_capture, describe_decision, raw_of
+from muniment.errors import PurgedError
+from muniment.explain.describe import describe, describe_capture, describe_decision, describe_purged, raw_of
 from muniment.explain.history import spans
 from muniment.model.answers import RecordInfo, Retirement, Selection, Shown, Silence, Why
 from muniment.model.decisions import Decision
@@ -46,7 +47,10 @@ def show(moment: Moment, given: str) -> Shown:
 
 
 def why_token(moment: Moment, token: str) -> Why:
-    found = find_claim(moment, token)
+    try:
+        found = find_claim(moment, token)
+    except PurgedError:
+        return describe_purged(moment, token)
     claim, field = found.claim, found.claim.field
     dossier = Dossier(found.moment, found.entity.jurisdiction, [found.entity.id])
     entity = found.entity
@@ -153,6 +157,8 @@ def _silences(
         source = trail.source
         if field not in source.definition.fields:
             continue
+        if name not in heard and any(capture.status == "purged" for capture in source.captures):
+            yield Silence(name, "purged", "whatever a purged capture of it said is no longer known"), None
         yield from _withdrawals(dossier, entity, field, source)
         if source.withdrawn or name in heard:
             continue

@@ -101,7 +101,7 @@ class Silence(Answer, frozen=True):
     """Why one source has no claim."""
 
     source: str
-    reason: Literal["quarantined", "blank", "vanished", "withdrawn", "unmatched", "not-yet-effective"]
+    reason: Literal["quarantined", "blank", "vanished", "withdrawn", "unmatched", "not-yet-effective", "purged"]
     detail: str
     capture: CaptureInfo | None = None
     locator: Locator | None = None
@@ -288,7 +288,8 @@ class Delivered(Answer, frozen=True):
     as_of: str
     superseded_by: int | None
     """The next publish to the same table, which replaced its values."""
-    repaired: int
+    repaired: int | None
+    """None if what it carried can no longer be told, since evidence that it rested on was purged."""
     samples: list[Repaired]
 
 

@@ -73,7 +73,8 @@ class Guards(Frozen, frozen=True):
 
 
 class Hold(Frozen, frozen=True):
-    reasons: tuple[str, ...]
+    reasons: str
+    """The address of their list, since one may quote a cell."""
     basis: str
     """What it was judged against. It is judged again when that changes."""
     readable: bool = True
@@ -91,7 +92,7 @@ class Capture(Frozen, frozen=True):
     published: str | None = None
     occurrence: int = 0
     complete: bool = True
-    status: Literal["new", "accepted", "held", "replaced", "dropped", "withdrawn"] = "new"
+    status: Literal["new", "accepted", "held", "replaced", "dropped", "withdrawn", "purged"] = "new"
     """`replaced` by a reissue; `dropped` when the project stopped offering it before it was accepted."""
     passed: bool = False
     """It has passed the guards, and is not put to them again."""

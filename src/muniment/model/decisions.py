@@ -1,20 +1,31 @@
 """Decisions: a person's recorded acts. Each is a blob, so that its reason and values stay out of the ledger."""
 
+from hashlib import sha256
 from typing import Literal
 
 from muniment.model import tokens
 from muniment.model.canonical import Frozen, version_of
 from muniment.model.runs import Named
 
-Kind = Literal["accept", "withdraw", "correct", "match", "unmatch", "merge", "split", "revert", "retain", "approve"]
+Kind = Literal[
+    "accept", "withdraw", "correct", "match", "unmatch", "merge", "split", "revert", "retain", "approve", "hold"
+]
+
+
+WAS, NOW = "\0was", "\0now"
+"""In the reason for a lapse, where the value that was corrected goes, and the one that took its place."""
+
+
+def digest(*texts: str) -> str:
+    return sha256(tokens.encode(texts)).hexdigest()[:32]
 
 
 class Said(Frozen, frozen=True):
-    """What the sources said of a field when it was corrected."""
+    """What the sources said of a field when it was corrected. It holds digests, since a decision outlives a purge."""
 
     value: str | None = None
     source: str | None = None
-    raw: tuple[str, ...] = ()
+    raw: str | None = None
     keys: tuple[tuple[str, str], ...] = ()
     """Each source and key whose record named the entity."""
 

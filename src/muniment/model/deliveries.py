@@ -5,7 +5,7 @@ from typing import Literal
 from muniment.model.canonical import Frozen
 from muniment.model.runs import Subject
 
-DELIVERY, ATTESTATION, BACKFILL = "delivery", "attestation", "backfill"
+DELIVERY, BUNDLE, ATTESTATION, BACKFILL = "delivery", "bundle", "attestation", "backfill"
 
 
 class Delivery(Subject, frozen=True):
@@ -20,6 +20,14 @@ class Delivery(Subject, frozen=True):
     recipient: str | None = None
     address: str | None = None
     """Of an exported file."""
+
+
+class Disclosure(Subject, frozen=True):
+    """A bundle, and the captures that it holds all or part of."""
+
+    target: str
+    captures: tuple[tuple[str, int], ...]
+    recipient: str | None = None
 
 
 class Grades(Frozen, frozen=True, omit_defaults=False):

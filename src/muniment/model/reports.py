@@ -176,13 +176,109 @@ class Problem(Answer, frozen=True):
     problem: str
 
 
+class SignerInfo(Answer, frozen=True):
+    key: str
+    runs: int
+    known: bool
+    retired: int | None
+
+
+class Compared(Answer, frozen=True):
+    """A checkpoint that the ledger was shown to extend."""
+
+    name: str
+    size: int
+    timestamp: str | None
+
+
+class Kept(Answer, frozen=True):
+    checkpoint: str
+    size: int
+    key: str
+    path: str | None
+    timestamp: str | None
+
+
+class KeyInfo(Answer, frozen=True):
+    key: str
+    kept: str | None = None
+    runs: list[int] = []
+    """Those that recorded the change."""
+
+
+class Probe(Answer, frozen=True):
+    promise: str
+    result: Literal["enforced", "failed", "absent", "unchecked"]
+    """`absent` where the place does not claim it."""
+    detail: str
+
+
+class Probed(Answer, frozen=True):
+    store: str
+    probes: list[Probe]
+
+
+class Doomed(Answer, frozen=True):
+    source: str
+    number: int
+    name: str
+    date: str
+    address: str
+    size: int
+
+
+class Purged(Answer, frozen=True):
+    captures: list[Doomed]
+    blobs: int
+    shared_pages: int
+    """Those that stay, since a surviving capture has the same bytes."""
+    deliveries: list[str]
+    """Those that were made while the captures spoke. Their recipients may hold copies."""
+    run: int | None = None
+    """None for a plan."""
+    remaining: list[str] = []
+
+
 class Verified(Answer, frozen=True):
     ok: bool
     runs: int
     blobs: int
     root: str | None
     problems: list[Problem]
+    unchecked: list[Problem]
+    signers: list[SignerInfo]
+    compared: list[Compared]
     not_proven: list[str]
+
+
+class Copied(Answer, frozen=True):
+    source: str
+    target: str
+    runs: int
+    blobs: int
+    removed: int
+    """Blobs that were purged from the source."""
+    remaining: list[str]
+    verified: Verified
+
+
+class Disclosed(Answer, frozen=True):
+    source: str
+    file: str
+    other_records: int
+    licence: str | None
+
+
+class Bundled(Answer, frozen=True):
+    path: str
+    address: str
+    size: int
+    values: int
+    claims: int
+    key: str
+    discloses: list[Disclosed]
+    delivery: int | None
+    warnings: list[str]
 
 
 class Mended(Answer, frozen=True):

@@ -6,6 +6,8 @@ from muniment.model.canonical import Frozen
 
 STATE = "state"
 """The topic of the runs that change what the store says."""
+REVISION, EVERYWHERE = "revision", "*"
+"""What `previous` calls a run that has `revised`, and what that holds if the change is not of one jurisdiction."""
 
 
 class Named(Frozen, frozen=True):
@@ -31,11 +33,15 @@ class Run(Frozen, frozen=True):
     time: str
     software: dict[str, str]
     state: str
+    signer: str
+    """The verifier key that signs its checkpoint."""
     sources: tuple[str, ...] = ()
     """The sources that it changed."""
     captures: tuple[Named, ...] = ()
     rules: tuple[Named, ...] = ()
     decisions: tuple[str, ...] = ()
+    revised: tuple[str, ...] = ()
+    """The jurisdictions in which the state before it holds a claim or a match that its own lacks."""
     topic: str = STATE
     subject: str | None = None
     """For any other topic, the address of what the run records: a delivery, a plan."""
@@ -44,4 +50,4 @@ class Run(Frozen, frozen=True):
 
     @property
     def latest(self) -> dict[str, int]:
-        return self.previous | {self.topic: self.position}
+        return self.previous | dict.fromkeys([self.topic, *[REVISION] * bool(self.revised)], self.position)

@@ -3,7 +3,7 @@
 It holds names, counts and addresses. Values stay in the blobs that it names. docs/store.md is the specification.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -16,6 +16,7 @@ from muniment.model.captures import Capture, Guards, Origin
 from muniment.model.layout import Layout, ReadOptions, locate
 from muniment.model.names import PLACEHOLDER, Attribute
 from muniment.model.rules import MATCHED, MatchRule, Rule, Type
+from muniment.model.runs import EVERYWHERE
 
 
 class Tally(Frozen, frozen=True):
@@ -87,6 +88,8 @@ class Table(Frozen, frozen=True):
     rejects: str | None = None
     truncated: bool = False
     """The file says that it is only the first part of a longer answer."""
+    lost: tuple[int, ...] = ()
+    """The tables up to this one, in a past state, whose captures have since been purged."""
     columns: dict[str, Column] = msgspec.field(default_factory=dict)
 
     def blobs(self) -> Iterator[str]:
@@ -238,6 +241,11 @@ class Source(Frozen, frozen=True):
         dates = (self.capture_of(t).date for t, table in enumerate(self.tables) if table.complete)
         return max((date for date in dates if date <= as_of), default="")
 
+    @property
+    def gutted(self) -> bool:
+        """Whether it rested on a capture that has since been purged. Then only single claims can be asked of it."""
+        return bool(self.tables and self.tables[-1].lost and not self.withdrawn)
+
     def extends(self, earlier: "Source") -> bool:
         """Whether it makes every claim that an earlier state of it made, with the same tokens."""
         return (
@@ -268,8 +276,10 @@ class Source(Frozen, frozen=True):
 
     def blobs(self) -> Iterator[tuple[str, str]]:
         """Every address of a capture, a table or a rule's evidence, with what the blob is."""
-        for capture in self.captures:
+        for capture in (capture for capture in self.captures if capture.status != "purged"):
             yield capture.address, f"{capture.name}, a capture of {self.name}"
+            if capture.hold:
+                yield capture.hold.reasons, f"why {capture.name}, a capture of {self.name}, was held"
             for address in capture.stamps.parts if capture.stamps else ():
                 yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
         if self.links:
@@ -297,6 +307,13 @@ class SourceRef(Frozen, frozen=True):
     name: str
     jurisdiction: str
     address: str
+    prefixes: str = ""
+    """Of its captures, so that a token leads to its source without every source being read."""
+
+    @classmethod
+    def of(cls, source: Source, address: str) -> "SourceRef":
+        prefixes = " ".join(dict.fromkeys(capture.prefix for capture in source.captures))
+        return cls(source.name, source.definition.jurisdiction, address, prefixes)
 
 
 class State(Frozen, frozen=True):
@@ -307,3 +324,18 @@ class State(Frozen, frozen=True):
     decisions: tuple[str, ...] = ()
     """Addresses, oldest first."""
     reviews: str | None = None
+
+    def revises(self, earlier: "State", load: Callable[[str], Source]) -> tuple[str, ...]:
+        """Where more has happened since an earlier state than that sources and releases were added at the end."""
+        if earlier.sources and (self.fields, self.decisions, self.reviews) != (
+            earlier.fields,
+            earlier.decisions,
+            earlier.reviews,
+        ):
+            return (EVERYWHERE,)
+        now = {ref.name: ref for ref in self.sources}
+        changed = ((ref, now.get(ref.name)) for ref in earlier.sources if ref != now.get(ref.name))
+        revised = (
+            (old, new or old) for old, new in changed if not (new and load(new.address).extends(load(old.address)))
+        )
+        return tuple(sorted({ref.jurisdiction for pair in revised for ref in pair}))

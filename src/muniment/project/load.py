@@ -56,20 +56,24 @@ def _document(text: str) -> dict[str, Any]:
         raise InputError(f"{FILE} is not valid TOML: {error}.", advice) from None
 
 
-def store_path(folder: Path) -> Path:
+def store_location(folder: Path) -> str:
     """Where the store is. Questions are answered from the store alone, so nothing else in the file need be right."""
     default = s.ProjectSettings().store
     if not (folder / FILE).exists() and (folder / "store.json").is_file():
-        return folder
+        return str(folder)
     named = (folder / FILE).exists() and re.search(r"^\W*store\W*=", read_text(folder), re.MULTILINE)
     if not named and (folder / default).is_dir():
-        return folder / default
+        return str(folder / default)
     written = _table(
         {"store": _document(read_text(folder)).get("store", default)}, s.ProjectSettings, "top level"
     ).store
-    if "://" in written:
-        raise InputError(f"{FILE}: the store must be a folder.", "Give `store` a path.")
-    return s.resolve(folder, written)
+    return location(folder, written)
+
+
+def location(folder: Path, written: str) -> str:
+    if "://" in written and not written.startswith("s3://"):
+        raise InputError("A store is a folder, or s3://BUCKET/PREFIX.", "Correct its address.")
+    return written if "://" in written else str(s.resolve(folder, written))
 
 
 def load(folder: Path) -> s.ProjectSettings:

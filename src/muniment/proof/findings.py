@@ -21,6 +21,14 @@ class Findings:
     unchecked: list[Problem] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
 
+    def add(self, other: "Findings") -> None:
+        self.reproduced += other.reproduced
+        self.attested += other.attested
+        self.declared += other.declared
+        self.failures += other.failures
+        self.unchecked += [problem for problem in other.unchecked if problem not in self.unchecked]
+        self.notes |= other.notes
+
     def untrusted(self, source: Source, trust: Trust, fields: list[str]) -> set[str]:
         """The fields that rest on Python that may not run, which are noted as unchecked."""
         definition, blocked = source.definition, set()

@@ -8,8 +8,8 @@ from muniment.acquire.file import acquire
 from muniment.errors import DamageError, InputError
 from muniment.model.reports import Mended
 from muniment.proof.findings import Trust
+from muniment.proof.inventory import Inventory
 from muniment.proof.replay_tables import TableReplay
-from muniment.proof.verify import Inventory
 from muniment.resolve.moment import Moment
 from muniment.store import Store
 from muniment.store.blobs import Blobs
@@ -26,7 +26,7 @@ def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) 
                 store.blobs.put_chunks(blobs.chunks(address), compress=compress)
 
     with scratch() as folder:
-        offered = Store(store.root, scratch=folder).blobs
+        offered = store.overlaid(folder).blobs
         for path in files:
             if not acquire(offered, path, str(path), None).address:
                 raise InputError(f"There is no file {path}.", "Check the path.")

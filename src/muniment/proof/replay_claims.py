@@ -7,6 +7,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build.claims import raw_columns
@@ -15,14 +16,14 @@ from muniment.build.stamped import stamped_spool
 from muniment.columns import texts, whole
 from muniment.errors import MunimentError
 from muniment.model import tokens
+from muniment.model.captures import File
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.reports import Problem
 from muniment.model.stamps import INTERIM
 from muniment.model.state import Source
 from muniment.proof.findings import Findings, Trust
+from muniment.proof.inventory import misdescribed, mismeasured
 from muniment.proof.quotes import misquotes
-from muniment.proof.replay_tables import first_claims
-from muniment.proof.verify import misdescribed, mismeasured
 from muniment.resolve.claims import Claim, claim_of, context_of
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import record_of
@@ -31,6 +32,17 @@ from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, raw_name, read_part
 from muniment.work import scratch
+
+
+def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
+    """For each field, the positions in one part at which a claim is first stated."""
+    rows = read_part(blobs, source.definition, source.tables[t], t, part, Shape(fields))
+    own = pc.add(rows["position"], t * TABLE_SPAN)
+    stated = {field: pc.fill_null(pc.not_equal(rows[f"{field}.value"], ""), True) for field in fields}
+    return {
+        field: rows["position"].filter(pc.and_(stated[field], pc.equal(rows[f"{field}.origin"], own)))
+        for field in fields
+    }
 
 
 def sample_claims(moment: Moment, size: int, seed: int | None, sources: Sequence[Source] = ()) -> list[Claim]:
@@ -59,17 +71,20 @@ def sample_claims(moment: Moment, size: int, seed: int | None, sources: Sequence
     return claims
 
 
-def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust) -> Findings:
-    """The claims must come from one moment. A claim is reproduced only if all of its inputs are."""
+def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse: bool = False) -> Findings:
+    """A claim is reproduced only if all of its inputs are.
+
+    `sparse` blobs are a bundle's: they have only the pages that these claims are on, and no tables.
+    """
     findings = Findings()
     every = {claim.token: claim for top in claims for claim in _with_inputs(top)}
-    groups: dict[tuple[str, int], list[Claim]] = {}
+    groups: dict[tuple[int, int], list[Claim]] = {}
     skipped: set[str] = set()
     for claim in every.values():
         if claim.source and findings.untrusted(claim.source, trust, [claim.field]):
             skipped.add(claim.token)
         elif claim.source and claim.record and not claim.inputs:
-            groups.setdefault((claim.source.name, claim.record.origin(claim.field) // TABLE_SPAN), []).append(claim)
+            groups.setdefault((id(claim.source), claim.first_stated[0]), []).append(claim)
     wrong: dict[str, str] = {}
     for (_, t), group in groups.items():
         assert group[0].source
@@ -77,9 +92,9 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust) -> Findin
         findings.failures += misdescribed(group[0].source)
         try:
             if group[0].source.definition.stamped:
-                wrong |= dict(_from_declarations(blobs, group[0].source, t, group, findings))
+                wrong |= dict(_from_declarations(blobs, group[0].source, t, group, findings, sparse))
             else:
-                wrong |= dict(_from_bytes(blobs, group[0].source, t, group))
+                wrong |= dict(_from_bytes(blobs, group[0].source, t, group, sparse))
         except MunimentError as error:
             wrong |= dict.fromkeys((claim.token for claim in group), error.problem)
     for claim in every.values():
@@ -104,13 +119,24 @@ def _with_inputs(claim: Claim) -> Iterator[Claim]:
     yield claim
 
 
-def _from_bytes(blobs: Blobs, source: Source, t: int, claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:
+def _from_bytes(
+    blobs: Blobs, source: Source, t: int, claims: Sequence[Claim], sparse: bool
+) -> Iterator[tuple[str, str]]:
     definition, capture, table = source.definition, source.capture_of(t), source.tables[t]
     positions = pa.array([tokens.parse(claim.token).position for claim in claims])
     with scratch() as folder:
-        parts = make_spool(blobs, definition, capture, folder, recorded=table).parts
+        listed = blobs.get_json(capture.address, list[File]) if sparse and capture.listed else []
+        only = {file.address for file in listed if blobs.exists(file.address)}
+        if len(only) < len(listed):  # how a source writes its dates shows only in the whole of it
+            definition = replace(definition, match=replace(definition.match, effective=None, confidence=None))
+        parts = make_spool(blobs, definition, capture, folder, recorded=table, only=only or None).parts
         found = [part.filter(pc.is_in(part["position"], positions)) for part in parts]
     rows = pa.concat_tables(found) if found else None
+    named = (
+        dict(zip(rows["position"].to_pylist(), pc.coalesce(rows["entity"], rows["key"]).to_pylist(), strict=True))
+        if rows
+        else {}
+    )
     for field in {claim.field for claim in claims}:
         made: dict[int, tuple[str, str]] = {}
         if rows:
@@ -130,15 +156,35 @@ def _from_bytes(blobs: Blobs, source: Source, t: int, claims: Sequence[Claim]) -
             if token != claim.token:
                 other = f'"{value}", not "{claim.value}"' if value != claim.value else "another key or raw text"
                 yield claim.token, f"For {field}, the bytes of {capture.name} give {other}."
+            elif (
+                claim.record
+                and claim.record.t == t
+                and not definition.match.via
+                and claim.record.entity != named.get(claim.record.position, claim.record.entity)
+            ):
+                yield (
+                    claim.token,
+                    f"In the bytes of {capture.name}, its record is about {named[claim.record.position]}.",
+                )
 
 
 def _from_declarations(
-    blobs: Blobs, source: Source, t: int, claims: Sequence[Claim], findings: Findings
+    blobs: Blobs, source: Source, t: int, claims: Sequence[Claim], findings: Findings, sparse: bool
 ) -> Iterator[tuple[str, str]]:
     """A worker's code is never run. That leaves whether it said this, and whether the bytes say what it quoted."""
     declared, definition = source.capture_of(t).stamps, source.definition
     assert declared
     positions = pa.array([tokens.parse(claim.token).position for claim in claims])
+    for claim, position in zip(claims, positions.to_pylist(), strict=True) if sparse else ():
+        cells = (
+            {name: [text] for name, text in claim.record.cells.items() if name.startswith("raw.")}
+            if claim.record
+            else {}
+        )
+        problems = misquotes(blobs, source, t, pa.table({"position": [position]} | cells), [claim.field], findings)
+        yield from ((claim.token, problem) for problem in problems.values())
+    if sparse:
+        return
     with scratch() as folder:
         parts = stamped_spool(blobs, definition, declared, folder).parts
         rows = pa.concat_tables(part.filter(pc.is_in(part["position"], positions)) for part in parts)
@@ -146,13 +192,13 @@ def _from_declarations(
     misquoted = misquotes(blobs, source, t, rows, sorted({claim.field for claim in claims}), findings)
     for claim, position in zip(claims, positions.to_pylist(), strict=True):
         assert claim.mapping and claim.record
-        row, cells = said.get(position), raw_columns(definition, claim.field)
-        cells = [raw_name(definition.attributes.index(INTERIM)), *cells[2:]] if claim.interim else cells
+        row, names = said.get(position), raw_columns(definition, claim.field)
+        names = [raw_name(definition.attributes.index(INTERIM)), *names[2:]] if claim.interim else names
         context = pages.context(t * TABLE_SPAN + position, claim.mapping)
         if (
             not row
             or claim.record.cells[f"{claim.field}.context"] != context
-            or any(row[name] != claim.record.cells[name] for name in ("key", *cells))
+            or any(row[name] != claim.record.cells[name] for name in ("key", *names))
         ):
             yield claim.token, f"For {claim.field}, the worker declared something else."
         elif problem := misquoted.get((claim.field, position)):

@@ -21,12 +21,14 @@ from muniment.model.reports import Problem
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source, Table
 from muniment.proof.findings import Findings, Trust
+from muniment.proof.inventory import misdescribed
 from muniment.proof.quotes import misquotes
-from muniment.proof.verify import misdescribed
+from muniment.proof.replay_claims import first_claims, replay_claims
+from muniment.resolve.claims import claim_of
 from muniment.resolve.moment import Moment
-from muniment.store import Store
+from muniment.resolve.records import record_of
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, get_table, read_part, read_table
+from muniment.store.tables import Shape, get_table, read_table
 from muniment.work import Progress, in_parallel
 
 
@@ -40,7 +42,7 @@ class Unproven(NamedTuple):
 class TableReplay:
     def __init__(self, moment: Moment, scratch: Path, trust: Trust, progress: Progress) -> None:
         self._moment, self._scratch, self._trust, self._progress = moment, scratch, trust, progress
-        self.blobs = Store(moment.store.root, scratch=scratch).blobs
+        self.blobs = moment.store.overlaid(scratch).blobs
         """The store's blobs, and over them those that the replay made."""
         self.findings = Findings()
         self.unproven: set[Unproven] = set()
@@ -61,7 +63,13 @@ class TableReplay:
 
     def _links(self, past: Moment, source: Source, fields: list[str]) -> None:
         links, via = source.links, source.definition.match.via
-        if not (links and via) or source.withdrawn or (links,) in self._seen or via.to not in past.fields:
+        if (
+            not (links and via)
+            or source.withdrawn
+            or any(other.gutted for other in past.sources(source.definition.jurisdiction))
+            or (links,) in self._seen
+            or via.to not in past.fields
+        ):
             return
         self._seen.add((links,))
         try:
@@ -92,6 +100,9 @@ class TableReplay:
             self._progress,
         )
         for t, table in enumerate(source.tables):
+            if table.lost:
+                self._remains(source, t, [field for field in fields if field not in blocked])
+                continue
             steps = {field: (source.name, table.parts, table.columns[field]) for field in tabulator.definition.fields}
             todo = [field for field, step in steps.items() if step not in self._seen]
             records = (source.name, table.step, table.parts)
@@ -126,23 +137,30 @@ class TableReplay:
         self.findings.declared += count * source.definition.stamped
         self.findings.reproduced += count * (not source.definition.stamped)
 
+    def _remains(self, source: Source, t: int, fields: list[str]) -> None:
+        """A table that was compared with a purged one cannot be made again, but the claims that it first stated can."""
+        table = source.tables[t]
+        if not table.parts or (step := (source.name, table.parts, *map(table.columns.get, fields))) in self._seen:
+            return
+        self._seen.add(step)
+        for part in read_table(self.blobs, source.definition, table, t, Shape.of(source.definition, *fields)):
+            records = map(record_of, part.to_pylist())
+            own = [
+                (r, field)
+                for r in records
+                for field in fields
+                if r.value(field) and r.origin(field) == t * TABLE_SPAN + r.position
+            ]
+            found = replay_claims(self.blobs, [claim_of(source, *pair) for pair in own], self._trust)
+            self.findings.add(found)
+            self.unproven |= {Unproven(source.name, source.capture_of(t).address, f) for f in fields if found.failures}
+
     def _misquoted(self, source: Source, t: int, fields: list[str]) -> dict[str, str]:
         shape = Shape(slots=source.definition.slots(*fields))
         parts = read_table(self.blobs, source.definition, source.tables[t], t, shape)
         rows = pa.concat_tables([shape.schema.empty_table(), *parts])
         found = misquotes(self.blobs, source, t, rows, fields, self.findings, most=1)
         return {field: problem for (field, _), problem in found.items()}
-
-
-def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
-    """For each field, the positions in one part at which a claim is first stated."""
-    rows = read_part(blobs, source.definition, source.tables[t], t, part, Shape(fields))
-    own = pc.add(rows["position"], t * TABLE_SPAN)
-    stated = {field: pc.fill_null(pc.not_equal(rows[f"{field}.value"], ""), True) for field in fields}
-    return {
-        field: rows["position"].filter(pc.and_(stated[field], pc.equal(rows[f"{field}.origin"], own)))
-        for field in fields
-    }
 
 
 def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: list[str]) -> Iterator[tuple[str, str]]:

@@ -1,143 +1,163 @@
 """Verifying a store. The checks, in order:
 
-1. Every run from 1 to the last is present, canonical, of this store, and extends the Merkle tree of the one before.
-2. Every state, source and decision that a run names is present and has its address.
-3. Every version and occurrence in them is what its definition gives.
-4. Every capture, table, lookup table, module and piece of evidence that they name is present and has its address.
+1. Every run from 1 to the last is present, of this store, and extends the Merkle tree of the one before.
+2. Every run's checkpoint is signed by the key that the run names, and that key is known (see `signers`).
+3. The ledger extends each checkpoint that was kept, and the last one that this machine has seen.
+4. Every state, source and decision that a run names has its address, and versions that its definitions give.
+5. Every capture, table, module and piece of evidence that they name is present and has its address, unless purged.
+6. Nobody has put another version or a delete marker over any object, and no purge was left unfinished.
 
-The store has no cache, so nothing else is ever drawn on for an answer.
+No cache is read.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import TypeVar
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from muniment.acquire.replies import read_index
-from muniment.errors import DamageError
-from muniment.model.canonical import version_of
-from muniment.model.captures import File, occurrences
-from muniment.model.reports import Problem, Verified
-from muniment.model.runs import STATE, Run, Subject
-from muniment.model.state import Mapping, Source
-from muniment.store import MARKER, Store
-from muniment.work import in_parallel
+from muniment.errors import DamageError, InputError, UncheckedError
+from muniment.model.reports import Compared, Problem, SignerInfo, Verified
+from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange, Swept
+from muniment.proof.inventory import Inventory
+from muniment.proof.signers import Change, signers
+from muniment.store import Store, home
+from muniment.store.checkpoints import Checkpoint, Key, check_note, origin_of
+from muniment.store.ledger import Entry
 
-T = TypeVar("T")
-NOT_PROVEN = [
-    "who published the bytes, or when: a hash shows neither, and an actor's name is a label",
-    "that the newest runs were not cut off, or the whole ledger rewritten: compare the root with one kept elsewhere",
-    "that the rules give the stored values: `muniment replay --all` shows that",
-]
+_MAX_CHECKPOINT = 1 << 20
+SEEN = "the last checkpoint that this machine has seen"
 
 
-class Inventory:
-    """Every blob that the ledger names, and what is wrong on the way to them."""
+def verify(
+    store: Store, against: Sequence[Path] = (), keys: Collection[Key] = (), authority: Path | None = None
+) -> Verified:
+    kept = [(path, _read(path)) for path in against]
+    checks = _Checks(store)
+    inventory = Inventory(store, checks.signature)
+    trusted = {key.public for key in keys} or home.own_keys()
+    for path, note in kept:
+        # It came by another way than the store did, so whoever signed it is vouched for as a pinned key would be.
+        if (signer := checks.extends(path.name, note, checks.timestamp(path, note, authority))) and not keys:
+            trusted.add(signer.public)
+    if note_seen := home.seen(store.id):
+        checks.extends(SEEN, note_seen, None)
+    known = checks.signers(trusted)
+    checks.storage()
+    problems = [*inventory.problems, *checks.problems, *inventory.damaged().values()]
+    if not problems and inventory.runs:
+        home.see(store.id, store.ledger.entry(inventory.runs).checkpoint)
+    limits = [
+        "who published the bytes: a hash does not show it, and an actor's name is a label",
+        *["when anything happened: the times are the writer's own"] * (not any(c.timestamp for c in checks.compared)),
+        "that nothing was cut off or rewritten by a key's holder"
+        + (
+            f" after run {max(c.size for c in checks.compared)}"
+            if checks.compared
+            else ": keep a `checkpoint` elsewhere"
+        ),
+        "that the rules give the stored values: `muniment replay --all` shows that",
+    ]
+    ok = not (problems or checks.unchecked)
+    counts = inventory.runs, len(inventory.blobs), inventory.root
+    return Verified(ok, *counts, problems, checks.unchecked, known, checks.compared, limits)
 
+
+def _read(path: Path) -> str:
+    """An editor or a mail program may have changed its line ends."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            note = file.read(_MAX_CHECKPOINT).strip() + "\n"
+        Checkpoint.parse(note)
+    except ValueError:
+        raise InputError(f"{path} is not a checkpoint.", "Give a file that `muniment checkpoint` wrote.") from None
+    return note
+
+
+class _Checks:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.blobs: dict[str, str] = {}
+        self._runs: dict[Key, list[int]] = {}
+        self._changes: list[Change] = []
         self.problems: list[Problem] = []
-        self.runs, self.root = store.ledger.size(), None
-        before: list[bytes] | None = []
-        latest: dict[str, int] = {}
-        state = None
-        for position in range(1, self.runs + 1):
-            try:
-                entry = store.ledger.entry(position)
-            except DamageError as error:
-                self.problems.append(Problem(f"run {position}", error.problem))
-                before = None
-                continue
-            if before not in (None, entry.before):
-                self.problems.append(Problem(f"run {position}", "It does not extend the runs before it."))
-            if entry.run.store != store.id or (position == 1 and entry.run.format != store.format):
-                self.problems.append(Problem(f"run {position}", f"It and {MARKER} name different stores or formats."))
-            if before is not None and (
-                entry.run.previous != latest or (entry.run.topic != STATE and state not in (None, entry.run.state))
-            ):
-                self.problems.append(Problem(f"run {position}", "It misstates which runs came before it."))
-            before, self.root, latest, state = entry.after, entry.root, entry.run.latest, entry.run.state
-            self._subject(entry.run)
-            self._state(entry.run.state, position)
+        self.unchecked: list[Problem] = []
+        self.compared: list[Compared] = []
 
-    def damaged(self) -> dict[str, Problem]:
-        found = zip(self.blobs.items(), in_parallel(self._store.blobs.problem, self.blobs), strict=True)
-        return {address: Problem(what, f"{address} is {problem}.") for (address, what), problem in found if problem}
+    def signature(self, entry: Entry) -> None:
+        run = entry.run
+        with suppress(ValueError):
+            if (key := Key.parse(run.signer)).name == origin_of(run.store) and check_note(entry.checkpoint, key):
+                self._runs.setdefault(key, []).append(run.position)
+                with suppress(DamageError):  # which the inventory names
+                    for change in (
+                        [self._store.blobs.get_json(str(run.subject), KeyChange)] if run.topic == KEYS else ()
+                    ):
+                        named = Key.parse(change.key).public
+                        self._changes.append(Change(run.position, key.public, change.change == "retire", named))
+                return
+        self.problems.append(Problem(f"run {run.position}", "Its checkpoint is not signed by the key that it names."))
 
-    def _first(self, address: str, what: str, load: Callable[[str], T]) -> Iterator[T]:
-        """The blob's content, the first time that it is named, if it is whole."""
-        if address not in self.blobs:
-            self.blobs[address] = what
-            if not self._store.blobs.problem(address):
-                yield load(address)
+    def signers(self, trusted: Collection[bytes]) -> list[SignerInfo]:
+        known, retired = signers(trusted, self._changes)
+        for key, runs in self._runs.items():
+            if late := [position for position in runs if position > retired.get(key.public, position)]:
+                problem = f"It was signed by {key}, which run {retired[key.public]} had retired."
+                self.problems += [Problem(f"run {position}", problem) for position in late]
+            elif key.public not in known:
+                advice = "If you know whose it is, pass it with --key, or record that with `muniment key add`."
+                which = f"run {runs[0]}" if len(runs) == 1 else f"{len(runs):,} runs from {runs[0]} to {runs[-1]}"
+                self.unchecked.append(Problem(which, f"The signer {key} is unknown. {advice}"))
+        return [
+            SignerInfo(str(key), len(runs), key.public in known, retired.get(key.public))
+            for key, runs in self._runs.items()
+        ]
 
-    def _subject(self, run: Run) -> None:
-        what = f"the {run.kind} of run {run.position}"
-        for subject in (
-            self._first(run.subject, what, partial(self._store.blobs.get_json, kind=Subject)) if run.subject else ()
-        ):
-            self.blobs |= {address: f"evidence for {what}" for address in subject.blobs if address not in self.blobs}
+    def extends(self, name: str, note: str, timestamp: str | None) -> Key | None:
+        """Its signer, if today's ledger has exactly its tree as its first runs."""
+        ledger, advice = self._store.ledger, " If that is meant, run `muniment checkpoint --reset`." * (name == SEEN)
+        try:
+            checkpoint = Checkpoint.parse(note)
+            if checkpoint.origin != origin_of(self._store.id):
+                raise ValueError(f"It is of another store, {checkpoint.origin}.")
+            if checkpoint.size > ledger.size():
+                raise ValueError(
+                    f"It has {checkpoint.size:,} runs, and the ledger only {ledger.size():,}: the rest were cut off."
+                )
+            entry = ledger.entry(checkpoint.size)
+            if entry.root != checkpoint.root.hex():
+                raise ValueError(
+                    f"It signs other runs than the ledger's first {checkpoint.size:,}: history was rewritten."
+                )
+            if not check_note(note, key := Key.parse(entry.run.signer)):
+                raise ValueError("Its signature is not that of its run's signer.")
+        except (ValueError, DamageError) as error:
+            self.problems.append(Problem(name, str(error) + advice))
+            return None
+        self.compared.append(Compared(name, checkpoint.size, timestamp))
+        return key
 
-    def _state(self, address: str, position: int) -> None:
-        for state in self._first(address, f"the state after run {position}", self._store.state):
-            self.problems += mismeasured([field.across for field in state.fields if field.across])
-            if state.reviews:
-                self.blobs.setdefault(state.reviews, f"the lapsed decisions after run {position}")
-            for named in state.decisions:
-                for decision in self._first(named, f"the decision of run {position}", self._store.decision):
-                    self.blobs |= {
-                        file.address: f"{file.name}, evidence for run {position}" for file in decision.evidence
-                    }
-                    if decision.act not in (None, decision.measure_act()):
-                        self.problems.append(
-                            Problem(f"the decision of run {position}", "Its hash is not that of its content.")
-                        )
-            for ref in state.sources:
-                for source in self._first(
-                    ref.address, f"the description of {ref.name} after run {position}", self._store.source
-                ):
-                    self.problems += misdescribed(source)
-                    self._source(source)
+    def timestamp(self, path: Path, note: str, authority: Path | None) -> str | None:
+        if not (beside := path.with_name(f"{path.name}.tsr")).is_file():
+            self.unchecked += [Problem(beside.name, "There is no such timestamp beside the checkpoint.")] * bool(
+                authority
+            )
+            return None
+        from muniment.proof.timestamps import check_timestamp
 
-    def _source(self, source: Source) -> None:
-        blobs = self._store.blobs
-        for capture in source.captures:
-            what = f"{capture.name}, a capture of {source.name}"
-            lists = [*[capture.address] * capture.listed, *filter(None, [capture.envelope])]
-            for files in (
-                files
-                for address in lists
-                for files in self._first(address, what, partial(blobs.get_json, kind=list[File]))
-            ):
-                self.blobs |= {
-                    file.address: f"{file.name} of {what}" for file in files if file.address not in self.blobs
-                }
-        for address in source.replies.values():
-            for index in self._first(address, f"the geocoded addresses of {source.name}", partial(read_index, blobs)):
-                self.blobs |= {reply.address: f"a geocoder's reply to {source.name}" for reply in index.values()}
-        for address, what in source.blobs():
-            self.blobs.setdefault(address, what)
+        try:
+            return check_timestamp(beside.read_bytes(), note.encode(), authority)
+        except (DamageError, UncheckedError) as error:
+            (self.problems if isinstance(error, DamageError) else self.unchecked).append(
+                Problem(beside.name, str(error))
+            )
+            return None
 
+    def storage(self) -> None:
+        found = self._store.objects.anomalies()
+        self.problems += [Problem(key, f"{problem} The original is what was read.") for key, problem in found]
+        self.unchecked += self._unfinished()
 
-def mismeasured(mappings: list[Mapping]) -> list[Problem]:
-    wrong = (mapping for mapping in mappings if version_of(mapping.rule) != mapping.version)
-    return [
-        Problem(f"the rule for {mapping.rule.field}", "Its version is not the hash of its definition.")
-        for mapping in wrong
-    ]
-
-
-def misdescribed(source: Source) -> list[Problem]:
-    definition = source.definition
-    problems = mismeasured([*definition.mappings, *definition.steps])
-    if version_of(definition.match) != definition.match_version:
-        problems.append(Problem(f"the match rule of {source.name}", "Its version is not the hash of its definition."))
-    if occurrences(source.captures) != {capture.number: capture.occurrence for capture in source.captures}:
-        problems.append(Problem(f"the captures of {source.name}", "Their occurrences are miscounted."))
-    return problems
-
-
-def verify(store: Store) -> Verified:
-    inventory = Inventory(store)
-    problems = [*inventory.problems, *inventory.damaged().values()]
-    return Verified(not problems, inventory.runs, len(inventory.blobs), inventory.root, problems, NOT_PROVEN)
+    def _unfinished(self) -> Iterator[Problem]:
+        with suppress(DamageError):
+            for run in self._store.ledger.about(PURGE):
+                if run.kind != PURGE_DONE or self._store.blobs.get_json(str(run.subject), Swept).remaining:
+                    yield Problem(f"run {run.position}", "A purge has not removed everything. Run it again.")
+                return

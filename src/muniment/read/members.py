@@ -3,7 +3,7 @@
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
@@ -27,20 +27,25 @@ _LAYER_FILES = {
     b"\0\0'\n": ".shp",
     b"\x03.[\x01-\x0c][\x01-\x1f]": ".dbf",
 }
+_EMPTY_PAGES = {"arcgis": b'{"features":[]}', "socrata": b"[]"}
 _LOOSE = ("layer.shp", "layers.gdb")
 """What a shapefile or geodatabase is called in a capture of nothing else."""
 
 
 @contextmanager
-def files_of(blobs: Blobs, capture: Capture, scratch: Path) -> Iterator[Files]:
+def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str] | None = None) -> Iterator[Files]:
+    """With `only`, the files or pages that have other addresses are left out, and no record's position changes."""
     if not capture.listed:
         with blobs.as_file(capture.address, scratch) as path:
             yield path
         return
-    folder = _new_folder(scratch)
-    files = blobs.get_json(capture.address, list[File])
-    members = [Member(file.name, blobs.copy(file.address, folder / f"{n:06d}")) for n, file in enumerate(files)]
+    folder, members = _new_folder(scratch), []
     service = capture.origin.kind if capture.origin and capture.origin.kind != "url" else None
+    for n, file in enumerate(blobs.get_json(capture.address, list[File])):
+        if only is None or file.address in only or (service and not n):
+            members.append(Member(file.name, blobs.copy(file.address, folder / f"{n:06d}")))
+        elif service:
+            (folder / f"{n:06d}").write_bytes(_EMPTY_PAGES[service])
     # A service's reader is given the folder: its metadata first, then its pages.
     yield [Member("", folder, service)] if service else members
     shutil.rmtree(folder)

@@ -18,7 +18,7 @@ from muniment.model.names import BOX
 from muniment.read.protocol import Member, Row, Sheet, batches_of
 
 MAX_PAGES = 10_000
-_PDFIUM_IN_USE = Lock()
+PDFIUM_IN_USE = Lock()
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
@@ -26,7 +26,7 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
         raise InputError("a PDF has no columns.", "Give the source a `pattern` whose named groups are its columns.")
     pattern, rows, scans = re.compile(options.pattern), list[Row](), []
     try:
-        with _PDFIUM_IN_USE, closing(pypdfium2.PdfDocument(member.path)) as document:
+        with PDFIUM_IN_USE, closing(pypdfium2.PdfDocument(member.path)) as document:
             pages = len(document)
             if pages > MAX_PAGES:
                 raise UnreadableError(f"it has more than the limit of {MAX_PAGES:,} pages.", "Split it.")

@@ -90,7 +90,16 @@ def reopen_reading(
     names = {layout.member or "" for layout in layouts}
     members = {member.name: member for member in unpack(files, names.__contains__, scratch)}
     today = versions.current(reader)
-    return Reading(name, today, [_read(today, members[layout.member or ""], layout, hints, name) for layout in layouts])
+    sheets = {
+        n: _read(today, members[at], layout, hints, name)
+        for n, layout in enumerate(layouts)
+        if (at := layout.member or "") in members
+    }
+    if not sheets:
+        raise UnreadableError(f"{name} no longer has the members that were read.", "Run `muniment verify`.")
+    # A member that was left out has no records, and the others keep their numbers.
+    absent = replace(next(iter(sheets.values())), batches=lambda _: iter(()))
+    return Reading(name, today, [sheets.get(n, absent) for n in range(len(layouts))])
 
 
 def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Sheet:

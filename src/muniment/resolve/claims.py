@@ -30,6 +30,12 @@ class Claim:
     """A later step of the same record replaced it."""
 
     @property
+    def first_stated(self) -> tuple[int, int]:
+        """The table and the position."""
+        assert self.record
+        return divmod(self.record.origin(self.field), TABLE_SPAN)
+
+    @property
     def declared(self) -> bool:
         """Whether it rests on a worker's word."""
         return bool(self.source and self.source.definition.stamped) or any(item.declared for item in self.inputs)

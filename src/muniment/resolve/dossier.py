@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from muniment.columns import texts
 from muniment.model.clock import START_OF_TIME
+from muniment.model.decisions import digest
 from muniment.model.state import Mapping, Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
@@ -110,7 +111,7 @@ class Dossier:
         """Best first. A correction leads while the sources still say what it corrected."""
         stated = self.stated(entity, field)
         corrected = self.moment.decisions.corrected.get((self.jurisdiction, entity, field))
-        if corrected and corrected.said.value == (stated[0].value if stated else None):
+        if corrected and corrected.said.value == (digest(stated[0].value) if stated else None):
             return [claim_corrected(corrected.decision, corrected.number), *stated]
         return stated
 

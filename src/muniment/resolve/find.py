@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from muniment.errors import InputError, NotFoundError
+from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.model import tokens
 from muniment.model.captures import Capture
+from muniment.model.retention import Purge
+from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.dossier import Dossier, Entity
@@ -48,7 +50,7 @@ def find_entity(moment: Moment, given: str, fields: list[str] | None = None) -> 
 
 def _once_named(moment: Moment, given: str) -> list[Entity]:
     """By a row that is in quarantine, or under earlier rules."""
-    for past in moment.revisions():
+    for past in moment.revisions(*(entity.jurisdiction for entity in candidates(moment, given))):
         if found := [entity for entity in candidates(past, given) if _names(past, entity)]:
             return found
     return []
@@ -62,8 +64,23 @@ def _names(moment: Moment, entity: Entity) -> bool:
 def find_claim(moment: Moment, text: str) -> Found:
     for found in claims_named(moment, text):
         return found
+    for run, purge, source, capture in purged_at(moment, tokens.parse(text)):
+        raise PurgedError(
+            f"That token points at {capture.name} of {source.name}, "
+            f'which {run.actor} purged on {run.time[:10]}: "{purge.reason}".'
+        )
     advice = "It is mistyped, forged, or from another store or a later run."
     raise NotFoundError(f"No claim in this store has the token {text.strip()}.", advice)
+
+
+def purged_at(moment: Moment, token: tokens.Token) -> Iterator[tuple[Run, Purge, Source, Capture]]:
+    """Without the bytes, only where a token points can be told; not whether it was genuine."""
+    sources = {source.name: source for source in moment.located(token.prefix)}
+    for run, purge in moment.store.purges:
+        for name, number in purge.captures:
+            captures = sources[name].captures if name in sources else ()
+            if run and number < len(captures) and captures[number].prefix == token.prefix:
+                yield run, purge, sources[name], captures[number]
 
 
 def claims_named(moment: Moment, text: str) -> Iterator[Found]:
@@ -72,13 +89,18 @@ def claims_named(moment: Moment, text: str) -> Iterator[Found]:
     The locator narrows the search to a row. The whole token must then be made again from what is stored.
     """
     token = tokens.parse(text)
-    moments: dict[str, Iterable[Moment]] = {"": moment.revisions(), "c": [moment], "x": moment.past()}
+    places = {source.definition.jurisdiction for source in moment.located(token.prefix)}
+    moments: dict[str, Iterable[Moment]] = {
+        "": moment.revisions(*places) if places else (),
+        "c": [moment],
+        "x": moment.past(),
+    }
     search = {"": _of_record, "c": _of_correction, "x": _across}[token.mark]
     return (found for past in moments[token.mark] for found in search(past, token) if found.claim.token == str(token))
 
 
 def _located(moment: Moment, token: tokens.Token) -> Iterator[tuple[Source, Record]]:
-    for source in moment.sources(withdrawn=True):
+    for source in moment.located(token.prefix):
         for t, table in enumerate(source.tables):
             if source.capture_of(t).prefix == token.prefix:
                 shape = Shape.whole(source.definition)

@@ -1,14 +1,13 @@
 """The store as one run left it, asked about one date."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
-from muniment.errors import InputError, NotFoundError, suggest
+from muniment.errors import InputError, NotFoundError, PurgedError, suggest
 from muniment.model import clock
-from muniment.model.runs import STATE, Run
+from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
 from muniment.model.state import Field, Source, State
 from muniment.resolve.decisions import Decisions
 from muniment.store import Store
@@ -17,6 +16,8 @@ from muniment.store import Store
 class Moment:
     def __init__(self, store: Store, state: State, position: int, as_of: str) -> None:
         self.store, self.blobs, self.state, self.position, self.as_of = store, store.blobs, state, position, as_of
+        self.exact = False
+        """Its answers will be given as what was said then, so none may come from what a purge left of a source."""
         self.fields = {field.name: field for field in state.fields}
 
     @classmethod
@@ -29,10 +30,16 @@ class Moment:
         """By default, what is known now about today. With `known_at` alone, about the day of `known_at`."""
         run = find_run(store, known_at)
         today = (clock.parse_moment(known_at) or run.time) if known_at else max(clock.now(), run.time)
-        return cls.of(store, run, as_of or clock.day_of(today))
+        moment = cls.of(store, run, as_of or clock.day_of(today))
+        moment.exact = True
+        return moment
 
     def on(self, as_of: str) -> "Moment":
-        return self if as_of == self.as_of else Moment(self.store, self.state, self.position, as_of)
+        if as_of == self.as_of:
+            return self
+        other = Moment(self.store, self.state, self.position, as_of)
+        other.exact = self.exact
+        return other
 
     def earlier(self, position: int) -> "Moment":
         return Moment.of(self.store, self.store.ledger.entry(position).run, self.as_of)
@@ -47,23 +54,20 @@ class Moment:
                 yield (last := moment)
             position = min(position, run.latest.get(STATE, 0)) - 1
 
-    def revisions(self) -> Iterator["Moment"]:
-        """This moment, then each earlier one that holds a claim or a match which the next one lacks."""
-        yield self
-        for later, earlier in pairwise(self.past()):
-            if not later._extends(earlier):
-                yield earlier
+    def revisions(self, *jurisdictions: str) -> Iterator["Moment"]:
+        """This moment, then each earlier one that holds a claim or a match which the next one lacks: anywhere, or there."""
 
-    def _extends(self, earlier: "Moment") -> bool:
-        """Whether nothing has happened since but that sources and releases were added at the end."""
-        if (self.state.fields, self.state.decisions, self.state.reviews) != (
-            earlier.state.fields,
-            earlier.state.decisions,
-            earlier.state.reviews,
-        ):
-            return False
-        changed = (earlier.store.source(ref.address) for ref in earlier.state.sources if ref not in self.state.sources)
-        return all(self.source(source.name).extends(source) for source in changed)
+        def bears(revised: Sequence[str]) -> bool:
+            return bool({EVERYWHERE, *jurisdictions}.intersection(revised) if jurisdictions else revised)
+
+        yield self
+        if self.position > 1:
+            # This state may be one that no run has yet.
+            if bears(self.state.revises((last := self.earlier(self.position - 1)).state, self.store.source)):
+                yield last
+            for run in self.store.ledger.about(REVISION, self.position - 1):
+                if bears(run.revised):
+                    yield self.earlier(run.position - 1)
 
     @cached_property
     def decisions(self) -> Decisions:
@@ -76,7 +80,15 @@ class Moment:
 
     def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
         refs = (ref for ref in self.state.sources if jurisdiction in (None, ref.jurisdiction))
-        return [source for ref in refs if not (source := self.store.source(ref.address)).withdrawn or withdrawn]
+        found = [source for ref in refs if not (source := self.store.source(ref.address)).withdrawn or withdrawn]
+        for source in (source for source in found if self.exact and source.gutted):
+            problem = f"What run {self.position} said rested on evidence of {source.name} that has since been purged."
+            raise PurgedError(problem, "Ask about a later run, or about a token. `muniment log` has the purge.")
+        return found
+
+    def located(self, prefix: str) -> list[Source]:
+        """The sources that have a capture with this prefix."""
+        return [self.store.source(ref.address) for ref in self.state.sources if prefix in ref.prefixes]
 
     def source(self, name: str) -> Source:
         for ref in self.state.sources:

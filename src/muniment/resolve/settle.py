@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from muniment.columns import null_if_blank, texts, whole
 from muniment.engine import compute
+from muniment.model.decisions import digest
 from muniment.model.stamps import STEP_ID
 from muniment.model.state import Mapping, Source
 from muniment.resolve import selection
@@ -167,7 +168,8 @@ class Settled:
             return values
         ids, *columns = map(texts, zip(*self._contest.corrections[field], strict=True))
         said, value, token = (column.take(pc.index_in(self.entities, ids)) for column in columns)
-        applies = pc.fill_null(pc.equal(said, pc.fill_null(values, "")), False)
+        now = texts(digest(text) if text else "" for text in values.filter(said.is_valid()).to_pylist())
+        applies = pc.replace_with_mask(said.is_valid(), said.is_valid(), pc.equal(said.drop_null(), now))
         self._corrected[field] = pc.if_else(applies, token, None)
         return pc.if_else(applies, value, values)
 

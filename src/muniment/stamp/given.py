@@ -69,7 +69,11 @@ def store_page(
         address, size = blobs.put(content), len(content)
     credentials = Credentials()
     hide = credentials.hide
-    name = name or (PurePosixPath(urlsplit(str(url or "")).path.partition(";")[0]).name if verbatim else "data.json") or "page"
+    name = (
+        name
+        or (PurePosixPath(urlsplit(str(url or "")).path.partition(";")[0]).name if verbatim else "data.json")
+        or "page"
+    )
     return Exchange(
         name,
         address,

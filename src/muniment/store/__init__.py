@@ -1,6 +1,10 @@
 """The store: content-addressed blobs and the ledger, and nothing that is ever rewritten."""
 
+import re
 import secrets
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -10,14 +14,19 @@ from muniment.errors import DamageError, NotFoundError, StoreError
 from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
 from muniment.model.decisions import Decision, Review
+from muniment.model.retention import PURGE, PURGE_BEGUN, Purge
+from muniment.model.runs import Run
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder, Overlay
 from muniment.store.ledger import FORMAT, Ledger, refuse_newer
+from muniment.store.objects import Objects
+from muniment.store.purged import without_purged
+from muniment.work import in_parallel
 
 T = TypeVar("T")
 MARKER = "store.json"
-_OWN = {MARKER, ".gitignore", "drafts", "blobs", "ledger", "lost+found"}
+_OWN = {MARKER, ".gitignore", "drafts", "blobs", "ledger", "probes", "lost+found"}
 
 
 class _Marker(msgspec.Struct):
@@ -25,28 +34,84 @@ class _Marker(msgspec.Struct):
     id: str = ""
 
 
+def objects_at(location: str | Path, *, cached: bool = True) -> Objects:
+    if not str(location).startswith("s3://"):
+        return Folder(Path(location))
+    from muniment.store.bucket import Bucket
+
+    return Bucket(str(location), cached=cached)
+
+
 class Store:
-    def __init__(self, root: Path, *, create: bool = False, scratch: Path | None = None) -> None:
-        """With `scratch`, whatever is written goes there, and the store stays as it is."""
-        self.root = root
-        self.folder = Overlay(scratch, Folder(root)) if scratch else Folder(root)
-        self.blobs = Blobs(self.folder)
-        self.ledger = Ledger(self.folder)
-        if not self.folder.exists(MARKER):
+    def __init__(self, objects: Objects, *, create: bool | str = False) -> None:
+        """`create` may be the id that a new store is to have."""
+        self.objects, self.location = objects, objects.location
+        self.blobs, self.ledger = Blobs(objects), Ledger(objects)
+        if not objects.exists(MARKER):
             self._create(create)
         try:
-            with self.folder.open(MARKER) as file:
+            with objects.open(MARKER) as file:
                 marker = msgspec.json.decode(file.read(), type=_Marker)
+            refuse_newer(marker.format, f"The store {self.location}")
+            if not re.fullmatch("[0-9a-f]{32}", marker.id):
+                raise ValueError("it has no id")
         except (msgspec.MsgspecError, ValueError) as error:
-            raise DamageError(f"{root / MARKER} is damaged: {error}.", "Restore it from a copy of the store.") from None
-        refuse_newer(marker.format, f"The store {root}")
+            raise DamageError(
+                f"{self.location}/{MARKER} is damaged: {error}.", "Restore it from a copy of the store."
+            ) from None
         self.id, self.format = marker.id, marker.format
+        self.opened = self.ledger.size()
+        """How many runs it had then. A writer's blobs are safe from a purge only if none has begun since."""
+        self.trial = isinstance(objects, Overlay)
+        """Whatever is written goes to a scratch folder, and the store stays as it is."""
+        self.diverged = False
+        """A run was added to a ledger that does not extend what this machine had seen of it."""
         self._decoded: dict[str, Any] = {}
+
+    def overlaid(self, scratch: Path) -> "Store":
+        return Store(Overlay(scratch, self.objects))
+
+    def reopened(self, *, supposing: Purge | None = None) -> "Store":
+        store = Store(self.objects)
+        if supposing:
+            store.purges = [(None, supposing), *store.purges]
+        return store
+
+    @cached_property
+    def purges(self) -> list[tuple[Run | None, Purge]]:
+        """Newest first."""
+        found: list[tuple[Run | None, Purge]] = []
+        with suppress(DamageError):  # then what they removed counts as missing
+            found += (
+                (r, self.blobs.get_json(str(r.subject), Purge))
+                for r in self.ledger.about(PURGE, self.opened)
+                if r.kind == PURGE_BEGUN
+            )
+        if found and (last := found[0][0]):
+            self.objects.forget_once(last.id)
+        return found
+
+    def remove_all_but(self, needed: Container[str], keys: Iterable[str] | None = None) -> tuple[int, list[str]]:
+        """How many blobs were removed, and why each of the others was not."""
+        doomed = [
+            key
+            for key in (self.objects.walk("blobs") if keys is None else keys)
+            if self.blobs.address_at(key) not in needed
+        ]
+        refusals = [
+            f"{key}: {why}" for key, why in zip(doomed, in_parallel(self.objects.remove, doomed), strict=True) if why
+        ]
+        self.objects.forget()
+        return len(doomed) - len(refusals), refusals
 
     def state(self, address: str) -> State:
         return self._decode(address, State)
 
     def source(self, address: str) -> Source:
+        if address not in self._decoded:
+            self._decoded[address] = without_purged(
+                self.blobs.get_json(address, Source), [purge for _, purge in self.purges]
+            )
         return self._decode(address, Source)
 
     def decision(self, address: str) -> Decision:
@@ -61,7 +126,7 @@ class Store:
     def imagine(self, source: Source) -> SourceRef:
         """For a state that no run had, and that is only asked about. Nothing is stored."""
         self._decoded[name := f"imagined:{id(source)}"] = source
-        return SourceRef(source.name, source.definition.jurisdiction, name)
+        return SourceRef.of(source, name)
 
     def imagine_reviews(self, reviews: tuple[Review, ...]) -> str:
         self._decoded[name := f"imagined:{id(reviews)}"] = reviews
@@ -72,18 +137,20 @@ class Store:
             self._decoded[address] = self.blobs.get_json(address, kind)
         return cast(T, self._decoded[address])
 
-    def _create(self, allowed: bool) -> None:
+    def _create(self, allowed: bool | str) -> None:
+        objects = self.objects
         # A rival writer creates the marker before its first run, so look again once a run is seen.
-        if self.ledger.size() and not self.folder.exists(MARKER):
-            raise DamageError(f"{self.root / MARKER} is missing.", "Restore it from a copy of the store.")
+        if self.ledger.size() and not objects.exists(MARKER):
+            raise DamageError(f"{self.location}/{MARKER} is missing.", "Restore it from a copy of the store.")
         if not allowed:
             raise NotFoundError(
-                f"Nothing has been built yet: there is no store at {self.root}.", "Run `muniment build`."
+                f"Nothing has been built yet: there is no store at {self.location}.", "Run `muniment build`."
             )
-        if set(self.folder.names(".")) - _OWN:
+        if set(objects.names(".")) - _OWN:
             raise StoreError(
-                f"{self.root} holds other files and is not a store.", "Set `store` to a new or empty folder."
+                f"{self.location} holds other files and is not a store.", "Set `store` to a new or empty place."
             )
-        self.folder.create(".gitignore", b"*\n")
-        self.folder.root.chmod(0o700)
-        self.folder.create(MARKER, canonical({"format": FORMAT, "id": secrets.token_hex(16)}))
+        objects.prepare()
+        objects.create(
+            MARKER, canonical({"format": FORMAT, "id": secrets.token_hex(16) if allowed is True else allowed})
+        )

@@ -14,7 +14,7 @@ import zstandard
 
 from muniment.errors import DamageError, InputError
 from muniment.model.canonical import address_of, canonical
-from muniment.store.folder import Folder
+from muniment.store.objects import Objects
 
 T = TypeVar("T")
 CHUNK = 4 << 20
@@ -40,8 +40,8 @@ def _signature(status: os.stat_result) -> tuple[int, ...]:
 
 
 class Blobs:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
         self._originals: dict[str, tuple[Path, tuple[int, ...]]] = {}
 
     def put_file(self, path: Path, *, surely_new: bool = False) -> str:
@@ -49,7 +49,7 @@ class Blobs:
         seen, started = path.stat(), time.time()
         with path.open("rb") as file:
             address = None if surely_new else _address(chunks_of(file))
-            if address is None or self.problem(address):
+            if address is None or not self._has(address):
                 file.seek(0)
                 address = self.put_chunks(chunks_of(file))
                 # Reading the file itself saves unpacking its blob, but only an old timestamp is sure to show a change.
@@ -61,7 +61,7 @@ class Blobs:
 
     def put(self, data: bytes, *, compress: bool = True) -> str:
         address = address_of(data)
-        if self.problem(address):
+        if not self._has(address):
             self.put_chunks([data], compress=compress)
         return address
 
@@ -72,15 +72,15 @@ class Blobs:
         """Store content under its address, replacing a damaged blob of that address."""
         digest = hashlib.sha256()
         packer = zstandard.ZstdCompressor(compression_params=_ZSTD).compressobj() if compress else None
-        with self._folder.draft() as draft:
+        with self._objects.draft() as draft:
             for chunk in chunks:
                 digest.update(chunk)
                 draft.file.write(packer.compress(chunk) if packer else chunk)
             if packer:
                 draft.file.write(packer.flush())
             address = "sha256:" + digest.hexdigest()
-            key = _key(address) + (".zst" if compress else "")
-            if not draft.publish(key) and self.problem(address):
+            key = key_of(address) + (".zst" if compress else "")
+            if not draft.publish(key) and not self._has(address):
                 draft.publish(key, mend=True)
         return address
 
@@ -123,25 +123,38 @@ class Blobs:
         return None
 
     def exists(self, address: str) -> bool:
-        return self._folder.exists(_key(address) + ".zst") or self._folder.exists(_key(address))
+        return self.stored_as(address) is not None
+
+    def stored_as(self, address: str) -> str | None:
+        return self._objects.first(key_of(address) + ".zst", key_of(address))
+
+    def address_at(self, key: str) -> str:
+        return "sha256:" + key.rpartition("/")[2].removesuffix(".zst")
+
+    def _has(self, address: str) -> bool:
+        key = self.stored_as(address)
+        return key is not None and self._objects.rely_on(key) and not self.problem(address)
 
     def chunks(self, address: str) -> Iterator[bytes]:
         """The content. The hash is checked after the last chunk, so trust nothing before the end."""
         digest = hashlib.sha256()
-        packed = self._folder.exists(_key(address) + ".zst")
+        key = self.stored_as(address) or key_of(address)
+        packed = key.endswith(".zst")
         try:
-            with self._folder.open(_key(address) + (".zst" if packed else "")) as file:
+            with self._objects.open(key) as file:
                 for chunk in chunks_of(zstandard.ZstdDecompressor().stream_reader(file) if packed else file):
                     digest.update(chunk)
                     yield chunk
         except FileNotFoundError:
             raise DamageError(f"Blob {address} is missing from the store.", _MEND) from None
         except zstandard.ZstdError:
+            self._objects.forget(key)
             raise DamageError(f"Blob {address} is damaged: it cannot be unpacked.", _MEND) from None
         if "sha256:" + digest.hexdigest() != address:
+            self._objects.forget(key)
             raise DamageError(f"Blob {address} is damaged: its content has another hash.", _MEND)
 
 
-def _key(address: str) -> str:
+def key_of(address: str) -> str:
     digits = address.removeprefix("sha256:")
     return f"blobs/{digits[:2]}/{digits}"

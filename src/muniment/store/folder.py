@@ -1,6 +1,7 @@
 """Immutable objects in a folder. Create-if-absent is the one primitive that commits and concurrent writers need."""
 
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from muniment.errors import StoreError
+from muniment.store.objects import Objects
 
+ENTRY = re.compile(r"[0-9]{12}\.json")
 ABANDONED_AFTER = 24 * 3600
 
 
@@ -17,19 +20,18 @@ class Draft:
     """An object being written. Readers see it whole, after `publish`, or never."""
 
     def __init__(self, root: Path, path: Path, file: BinaryIO) -> None:
-        self._root, self._path, self.file = root, path, file
+        self._root, self.path, self.file = root, path, file
 
     def publish(self, key: str, *, mend: bool = False) -> bool:
-        """Give it its key, durably. False if the key is taken, unless `mend` replaces a damaged object."""
         self.file.flush()
         os.fsync(self.file.fileno())
         target = self._root / key
         _make_folder(target.parent)
         try:
             if mend:
-                self._path.replace(target)
+                self.path.replace(target)
             else:
-                os.link(self._path, target)
+                os.link(self.path, target)
         except FileExistsError:
             return False
         finally:
@@ -39,7 +41,7 @@ class Draft:
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.location, self.drafts = root, str(root), root / "drafts"
 
     def open(self, key: str) -> BinaryIO:
         return (self.root / key).open("rb")
@@ -47,18 +49,53 @@ class Folder:
     def exists(self, key: str) -> bool:
         return (self.root / key).is_file()
 
+    def first(self, *keys: str) -> str | None:
+        return next(filter(self.exists, keys), None)
+
+    def rely_on(self, key: str) -> bool:
+        return self.exists(key)
+
+    def last(self, folder: str) -> str | None:
+        return max(filter(ENTRY.fullmatch, self.names(folder)), default=None)
+
+    def walk(self, folder: str) -> Iterator[str]:
+        return (
+            path.relative_to(self.root).as_posix() for path in list((self.root / folder).rglob("*")) if path.is_file()
+        )
+
+    def remove(self, key: str) -> str | None:
+        try:
+            (self.root / key).unlink(missing_ok=True)
+        except OSError as error:
+            return error.strerror
+        return None
+
+    def anomalies(self) -> Iterator[tuple[str, str]]:
+        return iter(())
+
+    def prepare(self) -> None:
+        self.create(".gitignore", b"*\n")
+        self.root.chmod(0o700)
+
+    def forget_once(self, event: str) -> None:
+        pass
+
+    def forget(self, key: str | None = None) -> None:
+        for name in () if key else self.walk("drafts"):
+            self.remove(name)
+
     def names(self, folder: str) -> list[str]:
         try:
-            return [entry.name for entry in os.scandir(self.root / folder)]
+            return os.listdir(self.root / folder)  # noqa: PTH208 (a ledger may have a million names)
         except FileNotFoundError:
             return []
 
     @contextmanager
-    def draft(self) -> Iterator[Draft]:
+    def draft(self, mode: int = 0o666) -> Iterator[Draft]:
         path = self.root / "drafts" / secrets.token_hex(12)
         try:
             _make_folder(path.parent)
-            with path.open("xb") as file:
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 yield Draft(self.root, path, file)
         except OSError as error:
             raise StoreError(
@@ -86,15 +123,21 @@ class Folder:
 class Overlay(Folder):
     """Reads through to a store, and keeps what is written in a scratch folder: for work that must leave no trace."""
 
-    def __init__(self, scratch: Path, base: Folder) -> None:
+    def __init__(self, scratch: Path, base: Objects) -> None:
         super().__init__(scratch)
-        self._base = base
+        self._base, self.location = base, base.location
 
     def open(self, key: str) -> BinaryIO:
         return super().open(key) if super().exists(key) else self._base.open(key)
 
     def exists(self, key: str) -> bool:
         return super().exists(key) or self._base.exists(key)
+
+    def first(self, *keys: str) -> str | None:
+        return next(filter(super().exists, keys), None) or self._base.first(*keys)
+
+    def last(self, folder: str) -> str | None:
+        return max(filter(None, (*super().names(folder), self._base.last(folder))), default=None)
 
     def names(self, folder: str) -> list[str]:
         return sorted({*super().names(folder), *self._base.names(folder)})

@@ -1,12 +1,11 @@
 """The ledger: numbered entries, each written once, that are the leaves of a Merkle log.
 
-An entry's envelope carries the tree as it stood before it and the root after it. So an append reads one entry, and a
-reader can tell a damaged entry without reading the others.
+An entry's envelope carries the tree as it stood before it, and the signed checkpoint of the tree after it. So an append
+reads one entry, a reader can tell a damaged entry without reading the others, and a proof takes one entry per hash.
 """
 
-import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,26 +13,33 @@ from muniment.errors import DamageError, StoreError
 from muniment.model.canonical import canonical
 from muniment.model.runs import Run
 from muniment.store import merkle
-from muniment.store.folder import Folder
+from muniment.store.checkpoints import Checkpoint, origin_of, text_of
+from muniment.store.objects import Objects
 
 FORMAT = 1
-_NAME = re.compile(r"([0-9]{12})\.json")
 
 
 class Entry(NamedTuple):
     run: Run
+    leaf: bytes
     before: list[bytes]
     after: list[bytes]
+    checkpoint: str
+    """It signs `after`. Whether the signature is good is for `verify` to say."""
 
     @property
     def root(self) -> str:
         return merkle.root_of_peaks(self.after).hex()
 
 
-class _Envelope(msgspec.Struct):
-    run: dict[str, Any]
+class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
     before: list[str]
-    root: str
+    checkpoint: str
+    run: msgspec.Raw
+
+
+class _Format(msgspec.Struct):
+    format: int
 
 
 def refuse_newer(version: int, where: str) -> None:
@@ -45,17 +51,17 @@ def refuse_newer(version: int, where: str) -> None:
 
 
 class Ledger:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
         self._size: int | None = None
 
     def size(self) -> int:
         """Listed once, so that a gap is never taken for the end. After that, only the next name can appear."""
         if self._size is None:
-            names = map(_NAME.fullmatch, self._folder.names("ledger"))
-            self._size = max((int(found[1]) for found in names if found), default=0)
+            self._size = int((self._objects.last("ledger") or "0").removesuffix(".json"))
+            return self._size
         size = self._size
-        while self._folder.exists(_key(size + 1)):
+        while self._objects.exists(_key(size + 1)):
             size += 1
         self._size = size
         return size
@@ -78,36 +84,66 @@ class Ledger:
             position = earlier if (earlier := run.previous.get(topic, 0)) < position else None
 
     def entry(self, position: int) -> Entry:
-        key = _key(position)
-        advice = "Restore that file from a copy of the store."
+        key, advice = _key(position), "Restore that file from a copy of the store."
         try:
-            with self._folder.open(key) as file:
-                data = file.read()
-            envelope = msgspec.json.decode(data, type=_Envelope)
-            before = [bytes.fromhex(peak) for peak in envelope.before]
-            sealed, after = _seal(envelope.run, position, before)
-            if sealed != data:
-                raise ValueError("it does not match its own Merkle root")
-            refuse_newer(envelope.run["format"], f"Run {position} of the store {self._folder.root}")
-            run = msgspec.convert(envelope.run, Run)
-            if run.position != position:
-                raise ValueError(f"it holds run {run.position}")
+            envelope = msgspec.json.decode(data := self._read(position), type=_Envelope)
+            leaf, before = bytes(envelope.run), [bytes.fromhex(peak) for peak in envelope.before]
+            signed = Checkpoint.parse(envelope.checkpoint)
+            if signed.size != position:
+                raise ValueError(f"it holds run {signed.size}")
+            after = merkle.grow(before, position - 1, merkle.leaf_hash(leaf))
+            if signed.root != merkle.root_of_peaks(after) or data != _sealed(before, envelope.checkpoint, leaf):
+                raise ValueError("it does not match the Merkle root of its own checkpoint")
+            refuse_newer(msgspec.json.decode(leaf, type=_Format).format, f"Run {position} of {self._objects.location}")
+            run = msgspec.json.decode(leaf, type=Run)
+            if (run.position, len(before), text_of(envelope.checkpoint)) != (
+                position,
+                (position - 1).bit_count(),
+                signed._replace(origin=origin_of(run.store)).text,
+            ):
+                raise ValueError("its checkpoint is of another run")
         except FileNotFoundError:
             raise DamageError(f"Run {position} ({key}) is missing from the ledger.", advice) from None
         except (ValueError, LookupError, msgspec.MsgspecError) as error:
             raise DamageError(f"Run {position} ({key}) is damaged: {error}.", advice) from None
-        return Entry(run, before, after)
+        return Entry(run, leaf, before, after, envelope.checkpoint)
 
-    def append(self, run: Run, head: Entry | None) -> bool:
-        """False if another writer took the position first."""
-        data, _ = _seal(run, run.position, head.after if head else [])
-        return self._folder.create(_key(run.position), data)
+    def append(self, run: Run, head: Entry | None, sign: Callable[[str], str]) -> Entry | None:
+        """None if another writer took the position first."""
+        leaf, before = canonical(run), head.after if head else []
+        after = merkle.grow(before, run.position - 1, merkle.leaf_hash(leaf))
+        note = sign(Checkpoint(origin_of(run.store), run.position, merkle.root_of_peaks(after)).text)
+        made = self._objects.create(_key(run.position), _sealed(before, note, leaf))
+        return Entry(run, leaf, before, after, note) if made else None
+
+    def adopt(self, other: "Ledger", position: int) -> None:
+        """Take another copy's entry as it is."""
+        data = other._read(position)
+        if not self._objects.create(_key(position), data) and self._read(position) != data:
+            raise StoreError(
+                f"{self._objects.location} was given another run {position} meanwhile.",
+                "Write to only one copy of a store.",
+            )
+
+    def subtree(self, start: int, end: int) -> bytes:
+        entry = self.entry(end)
+        peaks = entry.before[len(entry.before) - (end - 1 - start).bit_count() :]
+        return merkle.root_of_peaks([*peaks, merkle.leaf_hash(entry.leaf)])
+
+    def extends(self, earlier: Checkpoint, head: Entry) -> bool:
+        size = head.run.position
+        if not 0 < earlier.size <= size:
+            return False
+        proof = merkle.prove_consistency(self.subtree, earlier.size, size)
+        return merkle.check_consistency(earlier.size, size, proof, earlier.root, bytes.fromhex(head.root))
+
+    def _read(self, position: int) -> bytes:
+        with self._objects.open(_key(position)) as file:
+            return file.read()
 
 
-def _seal(run: object, position: int, before: list[bytes]) -> tuple[bytes, list[bytes]]:
-    after = merkle.grow(before, position - 1, merkle.leaf_hash(canonical(run)))
-    envelope = {"run": run, "before": [peak.hex() for peak in before], "root": merkle.root_of_peaks(after).hex()}
-    return canonical(envelope), after
+def _sealed(before: list[bytes], checkpoint: str, leaf: bytes) -> bytes:
+    return msgspec.json.encode(_Envelope([peak.hex() for peak in before], checkpoint, msgspec.Raw(leaf)))
 
 
 def _key(position: int) -> str:

@@ -1,7 +1,10 @@
 """The Merkle tree of RFC 6962. No I/O. Each `prove_` has its `check_`."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+Subtree = Callable[[int, int], bytes]
+"""The root of the leaves from a start up to an end, for any range that is a node of the tree."""
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -38,13 +41,17 @@ def _split(size: int) -> int:
     return 1 << (size - 1).bit_length() - 1
 
 
-def prove_inclusion(leaves: Sequence[bytes], index: int) -> list[bytes]:
-    if len(leaves) == 1:
+def subtrees(leaves: Sequence[bytes]) -> Subtree:
+    return lambda start, end: root(leaves[start:end])
+
+
+def prove_inclusion(subtree: Subtree, index: int, size: int, start: int = 0) -> list[bytes]:
+    if size - start == 1:
         return []
-    left = _split(len(leaves))
-    if index < left:
-        return [*prove_inclusion(leaves[:left], index), root(leaves[left:])]
-    return [*prove_inclusion(leaves[left:], index - left), root(leaves[:left])]
+    middle = start + _split(size - start)
+    if index < middle:
+        return [*prove_inclusion(subtree, index, middle, start), subtree(middle, size)]
+    return [*prove_inclusion(subtree, index, size, middle), subtree(start, middle)]
 
 
 def check_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes], expected: bytes) -> bool:
@@ -58,13 +65,13 @@ def check_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes], 
     return leaf == expected
 
 
-def prove_consistency(leaves: Sequence[bytes], old_size: int, known: bool = True) -> list[bytes]:
-    if old_size == len(leaves):
-        return [] if known else [root(leaves)]
-    left = _split(len(leaves))
-    if old_size <= left:
-        return [*prove_consistency(leaves[:left], old_size, known), root(leaves[left:])]
-    return [*prove_consistency(leaves[left:], old_size - left, known=False), root(leaves[:left])]
+def prove_consistency(subtree: Subtree, old_size: int, size: int, start: int = 0) -> list[bytes]:
+    if old_size == size:
+        return [subtree(start, size)] if start else []
+    middle = start + _split(size - start)
+    if old_size <= middle:
+        return [*prove_consistency(subtree, old_size, middle, start), subtree(middle, size)]
+    return [*prove_consistency(subtree, old_size, size, middle), subtree(start, middle)]
 
 
 def check_consistency(old_size: int, size: int, proof: Sequence[bytes], old_root: bytes, new_root: bytes) -> bool:

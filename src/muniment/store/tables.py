@@ -134,6 +134,15 @@ def read_part(
         if (raw := stands_for_raw(definition, field)) in found:
             found[f"{field}.value"] = pc.coalesce(found[f"{field}.value"], found[raw])
         found[f"{field}.origin"] = pc.coalesce(found[f"{field}.origin"], own) if f"{field}.origin" in found else own
+        if table.lost and shape.origins:
+            gone = pc.is_in(pc.divide(found[f"{field}.origin"], TABLE_SPAN), pa.array(table.lost))
+            for item in definition.fields[field].rule.inputs if field in definition.fields else ():
+                gone = (
+                    pc.or_(gone, pc.fill_null(pc.equal(found[f"{item.field}.value"], ""), False))
+                    if item.field in shape.fields
+                    else gone
+                )
+            found[f"{field}.value"] = pc.if_else(gone, "", found[f"{field}.value"])
     return pa.table([found[name] for name in shape.schema.names], schema=shape.schema)
 
 

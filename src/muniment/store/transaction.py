@@ -6,14 +6,18 @@ import platform
 import secrets
 import sys
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
+from muniment.errors import DamageError, StoreError
 from muniment.model import clock
-from muniment.model.runs import Named, Run
+from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange
+from muniment.model.runs import Named, Run, Subject
 from muniment.model.state import Source, SourceRef, State
-from muniment.store import Store
-from muniment.store.ledger import FORMAT
+from muniment.store import Store, home
+from muniment.store.checkpoints import Checkpoint
+from muniment.store.ledger import FORMAT, Entry
 from muniment.version import __version__
 
 T = TypeVar("T")
@@ -33,6 +37,7 @@ class Transaction:
         self.position = self._head.run.position + 1 if self._head else 1
         self.before = store.state(self._head.run.state) if self._head else State()
         self.started = self._now()
+        self.signer: home.Signer | None = None
 
     @cached_property
     def sources(self) -> dict[str, Source]:
@@ -44,7 +49,7 @@ class Transaction:
         return tuple(
             earlier[source.name]
             if source == self.sources.get(source.name)
-            else SourceRef(source.name, source.definition.jurisdiction, self.store.blobs.put_json(source))
+            else SourceRef.of(source, self.store.blobs.put_json(source))
             for source in sources
         )
 
@@ -58,19 +63,25 @@ class Transaction:
             sources=tuple(source.name for source in changed),
             captures=tuple(Named(s.name, c.address) for s in changed for c in s.captures if c.run == self.position),
             rules=tuple(rule for rule in _rules(state, changed) if rule not in known),
+            revised=state.revises(self.before, self.store.source),
             decisions=state.decisions[len(self.before.decisions) :],
         )
 
-    def note(self, topic: str, kind: str, subject: object) -> Run:
+    def note(self, topic: str, kind: str, subject: Subject) -> Run:
         """Record something that was done, and leave the state as it is."""
         blobs = self.store.blobs
         state = self._head.run.state if self._head else blobs.put_json(self.before)
-        return self._append(kind, state=state, topic=topic, subject=blobs.put_json(subject))
+        return self._append(kind, bool(subject.blobs), state=state, topic=topic, subject=blobs.put_json(subject))
 
-    def _append(self, kind: str, **members: Any) -> Run:
+    def _append(self, kind: str, relies: bool = False, **members: Any) -> Run:
         software = {"muniment": __version__, "python": platform.python_version()}
         software |= {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-        previous = self._head.run.latest if self._head else {}
+        previous, store = self._head.run.latest if self._head else {}, self.store
+        # A trial is no part of the log, so the real key must not sign it.
+        signer = self.signer or (home.signer_of(home.new_key(), "") if store.trial else home.signer())
+        self._refuse_out_of_turn(
+            str(members.get("topic")), previous, str(signer.key(store.id)), "subject" not in members or relies
+        )
         run = Run(
             FORMAT,
             self.store.id,
@@ -80,13 +91,43 @@ class Transaction:
             self.actor,
             self._now(),
             software,
+            signer=str(signer.key(store.id)),
             previous=previous,
             **members,
         )
-        if not self.store.ledger.append(run, self._head):
+        if not (entry := store.ledger.append(run, self._head, partial(signer.note, store.id))):
             raise _OvertakenError
-        self.store.folder.sweep()
+        if not store.trial:
+            self._see(entry)
+        store.objects.sweep()
         return run
+
+    def _refuse_out_of_turn(self, topic: str, previous: dict[str, int], key: str, relies: bool) -> None:
+        """`relies` says that the run names blobs that were stored before this attempt."""
+        store = self.store
+        if topic != PURGE and (last := previous.get(PURGE)):
+            if store.ledger.entry(last).run.kind != PURGE_DONE:
+                raise StoreError(
+                    f"The purge of run {last} is under way, or was cut short.", "Wait, or run that purge again."
+                )
+            if relies and last > store.opened:
+                raise StoreError("A purge ran meanwhile, so nothing was recorded.", "Run the same command again.")
+        for run in store.ledger.about(KEYS, previous[KEYS]) if KEYS in previous else ():
+            change = store.blobs.get_json(str(run.subject), KeyChange)
+            if (change.change, change.key) == ("retire", key):
+                raise StoreError(
+                    f"Run {run.position} retired your signing key.", "Make another with `muniment key rotate`."
+                )
+
+    def _see(self, entry: Entry) -> None:
+        """What this machine has seen is replaced only by what extends it, so `verify` keeps its evidence."""
+        store = self.store
+        with suppress(ValueError, DamageError):
+            seen = Checkpoint.parse(note) if (note := home.seen(store.id)) else None
+            if not seen or store.ledger.extends(seen, entry):
+                home.see(store.id, entry.checkpoint)
+            else:  # unless a rival writer has just got further
+                store.diverged = not store.ledger.extends(seen, store.ledger.head() or entry)
 
     def _now(self) -> str:
         # A clock that steps back must not put a new capture, or run, before an old one.

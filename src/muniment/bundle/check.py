@@ -1,0 +1,160 @@
+"""Checking a bundle with Muniment: all that `verify.py` does, and then every claim made again by its reader and rule.
+
+It runs the package's own copy of that script, never the bundle's; and a rule's Python only if the caller trusts it.
+"""
+
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from muniment.bundle import verify
+from muniment.bundle.format import CLAIMS, INDEX, Index, Line, Stated
+from muniment.columns import texts
+from muniment.errors import InputError, MunimentError
+from muniment.model import stamps
+from muniment.model.canonical import version_of
+from muniment.model.decisions import Decision
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.reports import Problem
+from muniment.model.state import Mapping, Source, State
+from muniment.proof.findings import Findings
+from muniment.proof.replay_claims import replay_claims
+from muniment.resolve import selection
+from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
+from muniment.resolve.records import Record
+from muniment.resolve.stamped import Pages
+from muniment.store.blobs import Blobs
+from muniment.store.folder import Folder
+from muniment.store.tables import raw_name
+from muniment.work import scratch
+
+MAX_UNPACKED = 64 << 30
+MAX_RATIO = 500
+_LINES = 20_000
+
+
+class Checked(NamedTuple):
+    script: verify.Bundle
+    status: int
+    findings: Findings
+
+
+def check_bundle(path: Path, keys: Sequence[str], trust: bool) -> Checked:
+    with scratch() as folder:
+        script = verify.Bundle(path if path.is_dir() else _unpacked(path, folder / "bag"))
+        script.check()
+        status, findings = script.status(list(keys)), Findings()
+        findings.failures += [Problem(what, problem[0].upper() + problem[1:]) for what, problem in script.problems]
+        if status != 1:
+            try:
+                _Replay(script, Blobs(Folder(folder / "blobs")), trust, findings).run()
+            except (MunimentError, msgspec.MsgspecError, LookupError) as error:
+                findings.failures.append(Problem("its claims", f"They cannot be made again: {error}"))
+        if status == 3:
+            findings.unchecked.append(Problem("seal.txt", f"Another key than the ledger's sealed it: {script.sealer}"))
+        return Checked(script, status, findings)
+
+
+def _unpacked(path: Path, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(info.file_size for info in archive.infolist())
+            if size > min(
+                MAX_UNPACKED, max(1 << 28, MAX_RATIO * path.stat().st_size), shutil.disk_usage(folder.parent).free
+            ):
+                raise InputError(
+                    f"{path.name} unpacks to {size >> 20:,} MiB, which is too much.",
+                    "Unpack it yourself, and name the folder.",
+                )
+            if len(set(archive.namelist())) < len(archive.namelist()):
+                raise zipfile.BadZipFile("it has two files of one name")
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, NotImplementedError, RuntimeError, EOFError, ValueError, zlib.error) as error:
+        raise InputError(f"{path} cannot be unpacked: {error}.", "Ask for the bundle again.") from None
+    # Someone may have unpacked it, and packed its folder again.
+    return next((seal.parent for seal in (folder / "seal.txt", *folder.glob("*/seal.txt")) if seal.is_file()), folder)
+
+
+class _Replay:
+    def __init__(self, script: verify.Bundle, blobs: Blobs, trust: bool, findings: Findings) -> None:
+        self._script, self._blobs, self._trust, self._findings = script, blobs, trust, findings
+        self._index = msgspec.json.decode(script.text(INDEX), type=Index)
+        self._sources: dict[str, Source] = {}
+        for path in self._index.files.values():
+            if path in script.hashes:
+                blobs.put_file(script.root / path)
+        self._state = blobs.get_json(script.runs[self._index.known_at]["state"], State)
+
+    def run(self) -> None:
+        with (self._script.root / CLAIMS).open("rb") as file:
+            while lines := [msgspec.json.decode(line, type=Line) for line in islice(file, _LINES)]:
+                made = {token: claim for line in lines for token, claim in self._claims(line).items()}
+                found = replay_claims(self._blobs, list(made.values()), lambda _: self._trust, sparse=True)
+                self._findings.add(found)
+
+    def _claims(self, line: Line) -> dict[str, Claim]:
+        made: dict[str, Claim] = {}
+        for stated in line.claims:
+            claim = made[stated.token] = self._claim(stated, made)
+            problems = [f"It is the token of another claim than {stated.field}."] * (claim.token != stated.token)
+            self._findings.failures += [
+                Problem(stated.token, text) for text in (*problems, *_unmatched(claim, stated, made))
+            ]
+        for value in line.values:
+            claims = [made[token] for token in filter(None, (value.token, *value.competing))]
+            if value.preferred and value.competing and all(claim.source for claim in claims):
+                named = {claim.source.name: claim.source for claim in claims if claim.source}
+                sources = [named[ref.name] for ref in self._state.sources if ref.name in named]
+                order = selection.criteria(next(f for f in self._state.fields if f.name == value.field), sources)
+                if selection.ranked(claims, order)[0] is not claims[0]:
+                    self._findings.failures.append(
+                        Problem(str(value.token), "The rule of selection prefers another claim.")
+                    )
+        return made
+
+    def _claim(self, stated: Stated, made: dict[str, Claim]) -> Claim:
+        inputs = [made[token] for token in stated.inputs]
+        if stated.decision:
+            return claim_corrected(self._blobs.get_json(stated.decision, Decision), stated.number or 0)
+        if stated.rule:
+            return claim_across(Mapping(stated.rule, version_of(stated.rule)), stated.value, inputs)
+        address, field, t, position = str(stated.source), stated.field, stated.table or 0, stated.position or 0
+        source = self._sources.get(address) or self._sources.setdefault(address, self._blobs.get_json(address, Source))
+        definition, origin = source.definition, t * TABLE_SPAN + position
+        cells = (
+            {} if definition.stamped else {k: v for item in inputs if item.record for k, v in item.record.cells.items()}
+        )
+        cells |= {f"{field}.value": stated.value, f"{field}.origin": origin}
+        given, attributes = list(stated.raw or ()), definition.fields[field].rule.attributes
+        if definition.stamped:
+            given = [stated.value, str(stated.step), *given, *[""] * len(attributes)]
+            cells[f"{field}.context"] = Pages(self._blobs, source).context(
+                origin, definition.steps_by_id[given[1][: stamps.STEP_ID]]
+            )
+        cells |= {
+            raw_name(definition.attributes.index(name)): text for name, text in zip(attributes, given, strict=False)
+        }
+        record = Record(t, position, str(stated.key), stated.named or "", stated.date, stated.confidence, cells)
+        return claim_of(source, record, field)
+
+
+def _unmatched(claim: Claim, stated: Stated, made: dict[str, Claim]) -> Iterator[str]:
+    via = claim.source.definition.match.via if claim.source else None
+    if via and len(stated.matched) == 2:
+        own, theirs = (made[token].value for token in stated.matched)
+        if via.by == "place":
+            from muniment.rules.overlay import Overlay
+
+            met = len(Overlay(texts([own]), via.min_overlap or 0).meet(texts([theirs]))[0])
+        else:
+            from muniment.rules.addresses import candidates, normalise
+
+            one, other = normalise(own), normalise(theirs)
+            met = len(list(candidates(one, [(other, "")]))) if one and other and one.street == other.street else 0
+        yield from [f"Its record's {via.by} does not meet the entity's."] * (not met)

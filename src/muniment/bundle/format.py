@@ -1,0 +1,65 @@
+"""What a bundle says that it proves. docs/bundles.md is the specification, and `verify.py` reads it independently."""
+
+from muniment.model.canonical import Frozen
+from muniment.model.layout import Layout
+from muniment.model.rules import Rule
+
+INDEX, CLAIMS, CHECKPOINT, DELIVERED = (
+    "data/bundle.json",
+    "data/claims.jsonl",
+    "data/checkpoint.txt",
+    "data/delivered.csv",
+)
+
+
+class Stated(Frozen, frozen=True):
+    """A claim: of a record (`source`), of a correction (`decision`), or derived across records (`rule`)."""
+
+    token: str
+    entity: str
+    field: str
+    value: str
+    inputs: tuple[str, ...] = ()
+    source: str | None = None
+    table: int | None = None
+    position: int | None = None
+    key: str | None = None
+    named: str | None = None
+    """The entity that the record itself names, or is matched to."""
+    raw: tuple[str, ...] | None = None
+    step: str | None = None
+    date: str | None = None
+    confidence: str | None = None
+    matched: tuple[str, ...] = ()
+    """The claims of the record's place or address, and of the entity's."""
+    decision: str | None = None
+    number: int | None = None
+    rule: Rule | None = None
+
+
+class Value(Frozen, frozen=True):
+    field: str
+    token: str | None
+    competing: tuple[str, ...]
+    preferred: bool
+
+
+class Line(Frozen, frozen=True):
+    entity: str
+    values: tuple[Value, ...]
+    claims: tuple[Stated, ...]
+    """Each after those that it rests on."""
+
+
+class Index(Frozen, frozen=True):
+    known_at: int
+    as_of: str
+    runs: tuple[int, ...]
+    decisions: tuple[str, ...]
+    files: dict[str, str]
+    """The path of each address."""
+    tables: dict[str, Layout]
+    """How each lookup table is laid out."""
+    reported: int
+    """How many of the first lines the report sets out."""
+    delivery: int | None

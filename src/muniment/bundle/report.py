@@ -1,0 +1,69 @@
+"""report.html. Whatever `verify.py` can prove is marked in it as a fact, and compared."""
+
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from muniment.bundle.format import Index, Line
+from muniment.explain import words
+from muniment.explain.excerpt import Excerpts
+from muniment.model import clock
+from muniment.model.answers import Why
+from muniment.model.deliveries import Delivery
+from muniment.model.reports import Disclosed
+from muniment.model.runs import Run
+from muniment.resolve.moment import Moment
+from muniment.store.ledger import Entry
+
+_LONGEST = 240
+
+
+def claims_in(answer: Why) -> Iterator[Why]:
+    yield answer
+    for other in (*answer.inputs, *answer.competing, *(answer.match.claims if answer.match else ())):
+        yield from claims_in(other)
+
+
+def decisions_in(answer: Why) -> set[int]:
+    found = [decision for claim in claims_in(answer) for decision in claim.decisions]
+    return {decision.run for decision in (*found, *([answer.retired.decision] if answer.retired else []))}
+
+
+def _fact(name: str, text: object) -> Markup:
+    shown = str(text) if len(str(text)) <= _LONGEST else str(text)[: _LONGEST - 1] + "…"
+    return Markup('<span data-fact="{}">{}</span>').format(name, shown)
+
+
+def render(
+    moment: Moment,
+    head: Entry,
+    index: Index,
+    lines: Sequence[Line],
+    answers: Sequence[Why],
+    discloses: Sequence[Disclosed],
+    delivery: tuple[Run, Delivery] | None,
+    excerpts: Excerpts,
+) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    stated = {claim.token: claim for line in lines for claim in line.claims}
+    told = {claim.token for answer in answers for claim in claims_in(answer)}
+    return template.render(
+        entity=lines[0].entity if lines else None,
+        answers=answers,
+        stated=stated,
+        untold=[claim for token, claim in stated.items() if token not in told],
+        index=index,
+        head=head,
+        root=b64encode(bytes.fromhex(head.root)).decode(),
+        discloses=discloses,
+        delivery=delivery,
+        made=clock.now(),
+        fact=_fact,
+        words=words,
+        excerpt=lambda answer: excerpts.of(moment, answer),
+        base64=lambda data: b64encode(data).decode(),
+    )

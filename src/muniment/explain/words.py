@@ -1,0 +1,130 @@
+"""Answers in plain language, for readers who have never seen a terminal."""
+
+from datetime import date
+
+from muniment.model.answers import Locator, Why
+from muniment.model.rules import MATCHED
+
+_REASONS = {
+    "quarantined": "what was published could not be used",
+    "blank": "it was left blank",
+    "vanished": "a later publication no longer has it",
+    "withdrawn": "the publication that gave it was withdrawn",
+    "unmatched": "a person decided that the record is not about this property",
+    "not-yet-effective": "it takes effect on a later date",
+    "never-stated": "no source has given one",
+    "purged": "evidence was destroyed, on a recorded order",
+}
+_READ = {
+    **{
+        "text": "taken as it stands",
+        "integer": "read as a whole number",
+        "decimal": "read as a number",
+        "float": "read as a number",
+    },
+    **{
+        "boolean": "read as yes or no",
+        "date": "read as a date",
+        "timestamp": "read as a time",
+        "geometry": "read as a shape",
+    },
+    **{
+        "domain": "replaced by its label in the publisher’s list of codes",
+        "area": "read as a shape, and its area measured",
+    },
+    **{
+        "geocode": "sent to a service that finds addresses",
+        "python": "put through a program",
+        "sql": "put through a formula",
+    },
+}
+_LOST = {
+    "source": "its source ranks lower for this item",
+    "newest": "it is older",
+    "confidence": "it is less certain, or covers less of the property",
+    "correction": "a person’s correction comes first",
+    "tie": "nothing told the two apart, so the choice was arbitrary",
+}
+
+
+def label(field: str) -> str:
+    return "Location" if field == MATCHED else field.replace("_", " ").strip().capitalize()
+
+
+def unit(text: str) -> str:
+    return text.replace("^2", "²").replace("^3", "³")
+
+
+def day(moment: str) -> str:
+    found = date.fromisoformat(moment[:10])
+    return f"{found.day} {found:%B} {found.year}"
+
+
+def clipped(text: str | None, length: int = 80) -> str:
+    return "—" if text is None else text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def reason(name: str | None) -> str:
+    return _REASONS[name or "never-stated"]
+
+
+def file(answer: Why) -> str:
+    assert answer.capture
+    return answer.file.name if answer.file and answer.basis == "declared" else answer.capture.name
+
+
+def within(locator: Locator) -> str:
+    """All of a locator but its last number."""
+    outer = [f"{word} {locator[word]}" for word in ("member", "sheet", "page") if word in locator]
+    word = next(word for word in ("line", "row", "feature", "match", "record") if word in locator)
+    return ", ".join([*outer, "passage" if word == "match" else word]).removeprefix("member ")
+
+
+def place(locator: Locator) -> str:
+    number = next(locator[word] for word in ("line", "row", "feature", "match", "record") if word in locator)
+    return str(locator.get("place") or f"{within(locator)} {number}")
+
+
+def match(answer: Why) -> str:
+    assert answer.match
+    by, key = answer.match.by, answer.match.key
+    if by.startswith("place"):
+        share = f", and covers {float(answer.match.confidence):.0%} of it" if answer.match.confidence != "1" else ""
+        return f"That record’s place on the map meets this property{share}."
+    if by.startswith("address"):
+        return "That record has this property’s address."
+    if by in ("a decision", "the worker's word"):
+        who = "a person" if by == "a decision" else "the program that read it"
+        return f"That record, {key}, was assigned to this property by {who}."
+    return f"That record names this property, by {by.partition(' ')[2]}."
+
+
+def rule(answer: Why) -> str:
+    found = answer.rule
+    assert found
+    steps = unit("; ".join(found.steps))
+    if answer.basis == "declared" and answer.source:
+        return (
+            f"A program applied its own step, “{found.name}”. That is its word: its code is kept, but is not run again."
+        )
+    if answer.inputs:
+        return f"It is calculated as {steps}."
+    how = _READ.get(found.name, "")
+    if table := found.table:
+        how = f"looked up in the table {table.name}" + (f", at {place(table.locator)}" if table.locator else "")
+    rate = f" The rate is {found.rate.detail}, from {found.rate.name}." if found.rate else ""
+    return f"That text is {how}{f' ({steps})' if steps else ''}.{rate}"
+
+
+def standing(answer: Why) -> str:
+    if answer.ended:
+        return f"This is no longer the value. It ended on {day(str(answer.ended.date))}: {answer.ended.detail}."
+    if answer.status == "competing":
+        return f"This is not the value in use. {outcome(answer)}"
+    return "This was a step toward another value." if answer.status == "interim" else "This has yet to take effect."
+
+
+def outcome(answer: Why) -> str:
+    if answer.status == "preferred":
+        return "It is the one in use."
+    return f"It was not chosen, because {_LOST[answer.selection.criterion]}." if answer.selection else ""

@@ -1,0 +1,35 @@
+"""What is recorded of purges, and of the keys that sign the ledger."""
+
+from typing import Literal
+
+import msgspec
+
+from muniment.model.runs import Subject
+
+PURGE, KEYS = "purge", "key"
+PURGE_BEGUN, PURGE_DONE = "purge", "purge done"
+
+
+class Purge(Subject, frozen=True):
+    captures: tuple[tuple[str, int], ...]
+    """Each one's source and number."""
+    reason: str
+    links: tuple[str, ...] = ()
+    """The tables of matches that were made against them."""
+    subjects: tuple[str, ...] = ()
+    """The subjects of earlier runs that quote them."""
+    replies: dict[str, dict[str, str]] = msgspec.field(default_factory=dict)
+    """For each source, its geocoders' replies without those that only these captures asked for."""
+
+
+class Swept(Subject, frozen=True):
+    removed: int
+    remaining: int
+
+
+class KeyChange(Subject, frozen=True):
+    """Its signer vouches for the key, and so for the runs that it has signed. A retired key may sign no more."""
+
+    change: Literal["add", "retire"]
+    key: str
+    reason: str

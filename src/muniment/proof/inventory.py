@@ -1,0 +1,134 @@
+"""Every blob that the ledger names, and whatever is wrong on the way to them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from muniment.acquire.replies import read_index
+from muniment.errors import DamageError
+from muniment.model.canonical import version_of
+from muniment.model.captures import File, occurrences
+from muniment.model.reports import Problem
+from muniment.model.runs import STATE, Run, Subject
+from muniment.model.state import Mapping, Source
+from muniment.store import MARKER, Store
+from muniment.store.ledger import Entry
+from muniment.work import in_parallel
+
+T = TypeVar("T")
+
+
+class Inventory:
+    def __init__(self, store: Store, visit: Callable[[Entry], None] = lambda _: None) -> None:
+        """`visit` is given each entry that can be read, in order."""
+        self._store = store
+        self.blobs: dict[str, str] = {}
+        self.problems: list[Problem] = []
+        self.unreadable: list[Problem] = []
+        """The damaged blobs that would have named others."""
+        self.runs, self.root = store.ledger.size(), None
+        self._gone = {address for _, purge in store.purges for address in purge.subjects}
+        earlier: Entry | None = None
+        for position in range(1, self.runs + 1):
+            try:
+                entry = store.ledger.entry(position)
+            except DamageError as error:
+                self.problems.append(Problem(f"run {position}", error.problem))
+                earlier = None
+                continue
+            self.problems += [Problem(f"run {position}", problem) for problem in self._misplaced(entry, earlier)][:1]
+            earlier, self.root = entry, entry.root
+            visit(entry)
+            self._subject(entry.run)
+            self._state(entry.run.state, position)
+
+    def damaged(self) -> dict[str, Problem]:
+        found = zip(self.blobs.items(), in_parallel(self._store.blobs.problem, self.blobs), strict=True)
+        return {address: Problem(what, f"{address} is {problem}.") for (address, what), problem in found if problem}
+
+    def _misplaced(self, entry: Entry, earlier: Entry | None) -> Iterator[str]:
+        run = entry.run
+        if run.store != self._store.id or (run.position == 1 and run.format != self._store.format):
+            yield f"It and {MARKER} name different stores or formats."
+        if earlier and entry.before != earlier.after:
+            yield "It does not extend the runs before it: it, or the one before, was replaced or inserted."
+        if earlier and (run.previous != earlier.run.latest or (run.topic != STATE and run.state != earlier.run.state)):
+            yield "It misstates what came before it."
+        if earlier and run.time < earlier.run.time:
+            yield "It is dated before the run that it follows."
+
+    def _first(self, address: str, what: str, load: Callable[[str], T]) -> Iterator[T]:
+        """The blob's content, the first time that it is named, if it is whole."""
+        if address not in self.blobs:
+            self.blobs[address] = what
+            try:
+                content = load(address)
+            except DamageError as error:
+                whole = not self._store.blobs.problem(address)
+                (self.problems if whole else self.unreadable).append(Problem(what, error.problem))
+            else:
+                yield content
+
+    def _name(self, address: str, what: str) -> None:
+        self.blobs.setdefault(address, what)
+
+    def _subject(self, run: Run) -> None:
+        if run.subject and run.subject not in self._gone:
+            what = f"the {run.kind} of run {run.position}"
+            for subject in self._first(run.subject, what, partial(self._store.blobs.get_json, kind=Subject)):
+                for address in subject.blobs:
+                    self._name(address, f"evidence for {what}")
+
+    def _state(self, address: str, position: int) -> None:
+        store = self._store
+        for state in self._first(address, f"the state after run {position}", store.state):
+            self.problems += mismeasured([field.across for field in state.fields if field.across])
+            if state.reviews:
+                self._name(state.reviews, f"the lapsed decisions after run {position}")
+            for named in state.decisions:
+                for decision in self._first(named, f"the decision of run {position}", store.decision):
+                    for file in decision.evidence:
+                        self._name(file.address, f"{file.name}, evidence for run {position}")
+                    if decision.act not in (None, decision.measure_act()):
+                        self.problems.append(
+                            Problem(f"the decision of run {position}", "Its hash is not that of its content.")
+                        )
+            for ref in (ref for ref in state.sources if ref.address not in self.blobs):
+                for source in self._first(
+                    ref.address, f"the description of {ref.name} after run {position}", store.source
+                ):
+                    self.problems += misdescribed(source)
+                    self._source(source)
+
+    def _source(self, source: Source) -> None:
+        blobs = self._store.blobs
+        for capture in (capture for capture in source.captures if capture.status != "purged"):
+            what = f"{capture.name}, a capture of {source.name}"
+            for address in (*[capture.address] * capture.listed, *filter(None, [capture.envelope])):
+                for files in self._first(address, what, partial(blobs.get_json, kind=list[File])):
+                    for file in files:
+                        self._name(file.address, f"{file.name} of {what}" if capture.listed else what)
+        for address in source.replies.values():
+            for index in self._first(address, f"the geocoded addresses of {source.name}", partial(read_index, blobs)):
+                for reply in index.values():
+                    self._name(reply.address, f"a geocoder's reply to {source.name}")
+        for address, what in source.blobs():
+            self._name(address, what)
+
+
+def mismeasured(mappings: list[Mapping]) -> list[Problem]:
+    wrong = (mapping for mapping in mappings if version_of(mapping.rule) != mapping.version)
+    return [
+        Problem(f"the rule for {mapping.rule.field}", "Its version is not the hash of its definition.")
+        for mapping in wrong
+    ]
+
+
+def misdescribed(source: Source) -> list[Problem]:
+    definition = source.definition
+    problems = mismeasured([*definition.mappings, *definition.steps])
+    if version_of(definition.match) != definition.match_version:
+        problems.append(Problem(f"the match rule of {source.name}", "Its version is not the hash of its definition."))
+    if occurrences(source.captures) != {capture.number: capture.occurrence for capture in source.captures}:
+        problems.append(Problem(f"the captures of {source.name}", "Their occurrences are miscounted."))
+    return problems

@@ -1,0 +1,72 @@
+"""RFC 3161 timestamps. One shows that some bytes existed by its time, and nothing else."""
+
+import hashlib
+import warnings
+from pathlib import Path
+
+import certifi
+import httpx
+from cryptography import x509
+from rfc3161_client import (
+    HashAlgorithm,
+    TimestampRequestBuilder,
+    VerificationError,
+    VerifierBuilder,
+    decode_timestamp_response,
+)
+
+from muniment.errors import DamageError, FetchError, InputError, UncheckedError
+from muniment.model import clock
+from muniment.project.urls import check_url
+
+
+def request_timestamp(url: str, data: bytes) -> tuple[bytes, str]:
+    """The authority's whole reply, and its time."""
+    check_url(url)
+    request = (
+        TimestampRequestBuilder()
+        .data(data)
+        .hash_algorithm(HashAlgorithm.SHA256)
+        .cert_request(cert_request=True)
+        .build()
+    )
+    try:
+        headers = {"Content-Type": "application/timestamp-query"}
+        reply = httpx.post(url, content=request.as_bytes(), headers=headers, timeout=30).raise_for_status().content
+        response = decode_timestamp_response(reply)
+        if response.status != 0:
+            raise ValueError(f"it refused: {' '.join(response.status_string)}")
+        info = response.tst_info
+        if (info.nonce, info.message_imprint.message) != (request.nonce, hashlib.sha256(data).digest()):
+            raise ValueError("it answered another request")
+    except (httpx.HTTPError, ValueError) as error:
+        problem = f"{url} gave no timestamp: {str(error).splitlines()[0].rstrip('.')}."
+        raise FetchError(problem, "Nothing was written. Check the address, and try again.") from None
+    return reply, clock.stamp(info.gen_time)
+
+
+def check_timestamp(reply: bytes, data: bytes, roots: Path | None) -> str:
+    """Its time. Certificates are judged as of that time, so a timestamp outlives its authority's certificate."""
+    try:
+        response = decode_timestamp_response(reply)
+        info = response.tst_info
+    except ValueError:
+        raise DamageError("It is not a timestamp.") from None
+    if info.message_imprint.message != hashlib.sha256(data).digest():
+        raise DamageError("It is a timestamp of other bytes.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # some public roots break the rules for serial numbers
+            certificates = x509.load_pem_x509_certificates(Path(roots or certifi.where()).read_bytes())
+    except ValueError:
+        raise InputError(
+            f"{roots} holds no certificate in PEM.", "Give the root certificate of the authority."
+        ) from None
+    try:
+        VerifierBuilder(roots=certificates).build().verify_message(response, data)
+    except VerificationError as error:
+        if roots:
+            raise DamageError(f"It was not signed under {roots.name}: {str(error)[:200].rstrip('.')}.") from None
+        raise UncheckedError(
+            "Its authority is not a public one.", "Give its root certificate with --authority."
+        ) from None
+    return clock.stamp(info.gen_time)

@@ -1,0 +1,1 @@
+"""Holds, and the one way in which evidence is ever destroyed."""

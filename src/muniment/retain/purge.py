@@ -1,0 +1,154 @@
+"""Purging. One run names the captures; then whatever the ledger no longer names is removed; then a run says so.
+
+No other run can commit between the two, so nothing that a writer is about to name can be removed under it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muniment.acquire.replies import Replies
+from muniment.build.tabulate import Tabulator
+from muniment.errors import DamageError, InputError, ProtectedError
+from muniment.model.captures import Capture
+from muniment.model.clock import day_of
+from muniment.model.deliveries import BACKFILL
+from muniment.model.retention import Purge
+from muniment.model.runs import Subject
+from muniment.model.state import Source
+from muniment.proof.inventory import Inventory
+from muniment.resolve.find import find_captures
+from muniment.resolve.moment import Moment
+from muniment.retain.holds import protected
+from muniment.store import Store
+from muniment.work import quietly, scratch
+
+Chosen = list[tuple[Source, Capture]]
+
+
+class Survey(NamedTuple):
+    purge: Purge
+    captures: Chosen
+    blobs: list[str]
+    """What would be removed."""
+    shared: int
+    """How many of their pages stay, since a surviving capture has the same."""
+
+
+def choose(moment: Moment, targets: Sequence[str]) -> Chosen:
+    found: dict[tuple[str, int], tuple[Source, Capture]] = {}
+    for given in targets:
+        named = [] if any(ref.name == given for ref in moment.state.sources) else find_captures(moment, given)
+        if len({capture.address for _, capture in named}) > 1:
+            choices = ", ".join(f"{source.name}#{capture.number + 1} ({capture.date})" for source, capture in named)
+            raise InputError(f'"{given}" could mean several captures.', f"Say which: {choices}.")
+        for source, capture in named or [(moment.source(given), c) for c in moment.source(given).captures]:
+            found[source.name, capture.number] = source, capture
+    return list(found.values())
+
+
+def refuse_protected(moment: Moment, chosen: Chosen) -> None:
+    live = [(source, capture) for source, capture in chosen if capture.status != "purged"]
+    for source, capture in live:
+        if not (source.withdrawn or capture.status in ("withdrawn", "dropped")):
+            whole = len([one for one, _ in chosen if one is source]) == len(source.captures)
+            name = source.name if whole else f"{source.name}#{capture.number + 1}"
+            raise ProtectedError(
+                f"{name} has not been withdrawn.", f'First run `muniment withdraw {name} --reason "…"`.'
+            )
+        if years := moment.state.retain_years:
+            collected = date.fromisoformat(day_of(moment.store.ledger.entry(capture.run).run.time))
+            until = f"{min(collected.year + years, 9999):04d}{collected.isoformat()[4:]}"
+            if moment.as_of < until:
+                problem = f"{capture.name} of {source.name} is kept until {until}, by retain_years = {years}."
+                raise ProtectedError(problem, "Wait, or shorten that time with `muniment retain`.")
+    for decision in (decision for decision in moment.decisions.standing if decision.kind == "hold"):
+        under = protected(moment, decision)
+        for source, capture in ((s, c) for s, c in live if (s.name, c.number) in under):
+            held = decision.source or f"{decision.jurisdiction}/{decision.entity}"
+            raise ProtectedError(
+                f"{capture.name} of {source.name} is under the hold on {held}, "
+                f'by {decision.actor}: "{decision.reason}".',
+                f"If that hold has ended, run `muniment revert {decision.run}`.",
+            )
+
+
+def survey(moment: Moment, chosen: Chosen, reason: str, permit: Callable[[Source], None]) -> Survey:
+    live = [(source, capture) for source, capture in chosen if capture.status != "purged"]
+    named = {(source.name, capture.number) for source, capture in live}
+    sources = {source.name: source for source, _ in live}
+    replies = {
+        name: _replies_needed(moment, source, named, permit) for name, source in sources.items() if source.replies
+    }
+    purge = Purge(
+        tuple(sorted(named)), reason, tuple(_links(moment, named)), tuple(_plans(moment, set(sources))), replies
+    )
+    after = needed(moment.store.reopened(supposing=purge))
+    for source, capture in live:
+        if capture.address in after.blobs:
+            problem = f"The bytes of {capture.name} ({source.name}) are also {after.blobs[capture.address]}."
+            raise ProtectedError(problem, "They cannot go while that stays. Withdraw it, and purge both at once.")
+    pages = {
+        page.address for _, capture in live if capture.envelope for page in moment.store.envelope(capture.envelope)
+    }
+    doomed = [
+        key for key in moment.store.objects.walk("blobs") if moment.store.blobs.address_at(key) not in after.blobs
+    ]
+    return Survey(purge, chosen, doomed, len(pages & after.blobs.keys()))
+
+
+def needed(store: Store) -> Inventory:
+    """Nothing is removed on the word of a ledger that cannot be followed to its every blob."""
+    inventory = Inventory(store)
+    for problem in (*inventory.problems, *inventory.unreadable):
+        raise DamageError(
+            f"The store does not verify. {problem.what}: {problem.problem}", "Mend it first. Nothing was removed."
+        )
+    return inventory
+
+
+def _links(moment: Moment, named: set[tuple[str, int]]) -> set[str]:
+    """Matches name the entities of the captures that they were made against."""
+    found, today = set(), {source.links.address for source in moment.sources() if source.links}
+    for past in moment.past():
+        places = {s.definition.jurisdiction for s in past.sources() for t in s.tables if (s.name, t.capture) in named}
+        found |= {
+            s.links.address for s in past.sources(withdrawn=True) if s.links and s.definition.jurisdiction in places
+        }
+    return found - today
+
+
+def _plans(moment: Moment, sources: set[str]) -> Iterator[str]:
+    """The samples of a backfill's plan quote the evidence."""
+    for run in moment.store.ledger.about(BACKFILL):
+        if (
+            run.subject
+            and moment.blobs.exists(run.subject)
+            and moment.blobs.get_json(run.subject, _Quoting).quotes(sources)
+        ):
+            yield run.subject
+
+
+class _Quoting(Subject, frozen=True):
+    sources: tuple[str, ...] = ()
+
+    def quotes(self, sources: set[str]) -> bool:
+        return bool(sources.intersection(self.sources))
+
+
+def _replies_needed(
+    moment: Moment, source: Source, named: set[tuple[str, int]], permit: Callable[[Source], None]
+) -> dict[str, str]:
+    """The surviving captures are read again, to see which of the geocoder's replies they ask for."""
+    replies, surviving = (
+        Replies(moment.blobs, source.replies),
+        [t for t in source.tables if (source.name, t.capture) not in named],
+    )
+    with scratch() as folder:
+        tabulator = Tabulator(moment.store.overlaid(folder).blobs, source.definition, replies, folder, quietly)
+        for table in surviving:
+            permit(source)
+            tabulator.table(replace(source, tables=()), source.captures[table.capture], None)
+    return replies.save(only_asked=True)

@@ -1,0 +1,287 @@
+"""Immutable objects in an S3 bucket, with a cache of blobs on this machine.
+
+In a versioned bucket an object is its *first* version. A later one, or a delete marker, changes nothing that is read.
+"""
+
+import hashlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any, BinaryIO
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from muniment.errors import InputError, StoreError
+from muniment.store import home
+from muniment.store.folder import ENTRY, Draft, Folder
+
+_ONE_PUT = 4 << 30
+_CONFLICTS = 8
+_UNUSED_DAYS = 30
+_CURRENT = "(current)"
+"""In place of a version, where those are not listed."""
+
+
+def code_of(error: ClientError) -> str:
+    return str(error.response.get("Error", {}).get("Code"))
+
+
+class _Draft:
+    def __init__(self, bucket: "Bucket", local: Draft) -> None:
+        self._bucket, self._local, self.file = bucket, local, local.file
+
+    def publish(self, key: str, *, mend: bool = False) -> bool:
+        self.file.flush()
+        if mend and (refusal := self._bucket.remove(key)):
+            raise StoreError(f"The damaged {key} cannot be replaced: {refusal}.", "Copy the store to another prefix.")
+        with self._local.path.open("rb") as file:
+            made = self._bucket.put(key, file)
+        if made and self._bucket.caches(key):
+            self._local.publish(key, mend=True)
+        return made
+
+
+class Bucket:
+    def __init__(self, url: str, *, cached: bool = True) -> None:
+        self.name, _, prefix = url[len("s3://") :].partition("/")
+        if not self.name or "@" in self.name or "?" in url:
+            raise InputError(
+                "The store is not written s3://BUCKET/PREFIX.", "Give credentials as the AWS tools take them."
+            )
+        self.prefix = f"{prefix.strip('/')}/".lstrip("/")
+        self.location, self._cached, self._versioned = f"s3://{self.name}/{self.prefix}".rstrip("/"), cached, True
+        with self.errors():
+            config = Config(
+                retries={"mode": "standard", "max_attempts": 4}, connect_timeout=10, max_pool_connections=32
+            )
+            self.client: Any = boto3.session.Session().client("s3", config=config)
+        place = hashlib.sha256(f"{self.client.meta.endpoint_url} {self.location}".encode()).hexdigest()[:32]
+        self._cache = Folder(home.cache() / "s3" / place)
+        self.drafts = self._cache.drafts
+
+    def caches(self, key: str) -> bool:
+        """A blob is checked against its address wherever it comes from. The ledger is always read from the bucket."""
+        return self._cached and key.startswith("blobs/")
+
+    def open(self, key: str) -> BinaryIO:
+        if self.caches(key):
+            with suppress(FileNotFoundError):
+                os.utime(self._cache.root / key)
+                return self._cache.open(key)
+        if not (version := self._originals(key).get(key)):
+            raise FileNotFoundError(key)
+        with self.errors(), self._cache.draft() as draft:
+            body = self.client.get_object(**self.at(key, version))["Body"]
+            shutil.copyfileobj(body, draft.file, 4 << 20)
+            draft.file.flush()
+            file = draft.path.open("rb")
+            if self.caches(key):
+                draft.publish(key, mend=True)
+            return file
+
+    def exists(self, key: str) -> bool:
+        return self.first(key) is not None
+
+    def first(self, *keys: str) -> str | None:
+        if self.caches(keys[0]) and (key := self._cache.first(*keys)):
+            return key
+        found = self._originals(keys[-1])
+        return next((key for key in keys if key in found), None)
+
+    def rely_on(self, key: str) -> bool:
+        if not (version := self._originals(key).get(key)):
+            return False
+        # The new run that names it must not outlive its lock.
+        if rule := self.default_lock:
+            until = datetime.now(UTC) + rule[1] - timedelta(days=1)
+            with suppress(ClientError):
+                held = self.client.head_object(**self.at(key, version))
+                if held.get("ObjectLockRetainUntilDate", datetime.min.replace(tzinfo=UTC)) < until:
+                    retention = {
+                        "Mode": held.get("ObjectLockMode", rule[0]),
+                        "RetainUntilDate": until + timedelta(days=1),
+                    }
+                    self.client.put_object_retention(**self.at(key, version), Retention=retention)
+        return True
+
+    @cached_property
+    def lock(self) -> dict[str, Any] | None:
+        """The bucket's Object Lock configuration, if it has one and may be asked."""
+        with self.errors(), suppress(ClientError):
+            found: dict[str, Any] = self.client.get_object_lock_configuration(Bucket=self.name)[
+                "ObjectLockConfiguration"
+            ]
+            return found if found.get("ObjectLockEnabled") == "Enabled" else None
+        return None
+
+    @property
+    def default_lock(self) -> tuple[str, timedelta] | None:
+        rule = (self.lock or {}).get("Rule", {}).get("DefaultRetention", {})
+        return (rule["Mode"], timedelta(rule.get("Days") or 365 * rule.get("Years", 0))) if rule.get("Mode") else None
+
+    def names(self, folder: str) -> list[str]:
+        start = "" if folder == "." else f"{folder}/"
+        return sorted({key.removeprefix(start).partition("/")[0] for key, _, live in self._versions(start) if live})
+
+    def last(self, folder: str) -> str | None:
+        """A listing gives a thousand names a request, so it starts from the last one that was seen here."""
+        hint, known = self._cache.root / "last", ""
+        with suppress(OSError):
+            known = hint.read_text() if self._cached else ""
+        names = [key for key, _, live in self._versions(f"{folder}/", known.removesuffix(".json")) if live]
+        names = names or [key for key, _, live in self._versions(f"{folder}/") if live and known]
+        found = max((key for key in names if ENTRY.fullmatch(key.rpartition("/")[2])), default="")
+        if found != known and self._cached:
+            with suppress(StoreError), self._cache.draft() as draft:
+                draft.file.write(found.encode())
+                draft.publish("last", mend=True)
+        return found.rpartition("/")[2] or None
+
+    def walk(self, folder: str) -> Iterator[str]:
+        return iter(dict.fromkeys(key for key, _, _ in self._versions(f"{folder}/")))
+
+    @contextmanager
+    def draft(self) -> Iterator[_Draft]:
+        with self._cache.draft() as local:
+            yield _Draft(self, local)
+
+    def create(self, key: str, data: bytes) -> bool:
+        with self.draft() as draft:
+            draft.file.write(data)
+            if draft.publish(key):
+                return True
+        # A request that is tried again after its answer was lost finds its own object there.
+        with self.open(key) as file:
+            return file.read() == data
+
+    def put(self, key: str, file: BinaryIO) -> bool:
+        if self._originals(key).get(key):  # a delete marker would let the conditional put through
+            return False
+        with self.errors():
+            if (
+                os.fstat(file.fileno()).st_size > _ONE_PUT
+            ):  # only a blob, which any rival would fill with the same bytes
+                self.client.upload_fileobj(file, self.name, self.prefix + key)
+                return True
+            for attempt in range(_CONFLICTS):
+                try:
+                    file.seek(0)
+                    made = self.client.put_object(**self.at(key), Body=file, IfNoneMatch="*").get("VersionId")
+                except ClientError as error:
+                    if code_of(error) == "PreconditionFailed":
+                        return False
+                    if code_of(error) != "ConditionalRequestConflict" or attempt == _CONFLICTS - 1:
+                        raise
+                    time.sleep(0.05 * 2**attempt)
+                else:
+                    break
+        return self.caches(key) or not (made and self._versioned) or self._originals(key).get(key) == made
+
+    def remove(self, key: str) -> str | None:
+        self._cache.remove(key)
+        with self.errors():
+            own = [(version, live) for name, version, live in self._versions(key) if name == key]
+            for version, _ in sorted(own, key=lambda one: not one[1]):
+                try:
+                    self.client.delete_object(**self.at(key, version))
+                except ClientError as error:
+                    return f"the bucket refuses ({code_of(error)})"
+            # Without the right to list versions, a delete only hides them.
+            if not self._versioned and own and self._keeps_versions():
+                return "its versions cannot be listed"
+            return "the bucket still has it" if self._originals(key).get(key) else None
+
+    def anomalies(self) -> Iterator[tuple[str, str]]:
+        seen: dict[str, str] = {}
+        for key, item in self._listing(""):
+            if key.startswith("probes/"):
+                continue
+            if "ETag" not in item:
+                yield key, "A delete marker hides it from other tools."
+            elif seen.setdefault(key, item["ETag"]) != item["ETag"]:
+                yield key, "A later version was put over it."
+
+    def sweep(self) -> None:
+        self._cache.sweep()
+        stamp = self._cache.root / "swept"
+        with suppress(OSError):
+            if not stamp.exists() or time.time() - stamp.stat().st_mtime > 86_400:
+                stamp.touch()
+                for key in self._cache.walk("blobs"):
+                    if time.time() - (self._cache.root / key).stat().st_mtime > _UNUSED_DAYS * 86_400:
+                        self._cache.remove(key)
+
+    def forget(self, key: str | None = None) -> None:
+        for name in [key] if key else [*self._cache.walk("blobs"), *self._cache.walk("drafts")]:
+            self._cache.remove(name)
+
+    def forget_once(self, event: str) -> None:
+        if not self._cache.exists(f"heard/{event}"):
+            for key in self._cache.walk("blobs"):
+                self._cache.remove(key)
+            self._cache.create(f"heard/{event}", b"")
+
+    def prepare(self) -> None:
+        """A server that ignores the condition would let two writers fork the ledger."""
+        key = f"probes/{secrets.token_hex(8)}"
+        with self.errors():
+            self.client.put_object(**self.at(key), Body=b"1", IfNoneMatch="*")
+            try:
+                self.client.put_object(**self.at(key), Body=b"2", IfNoneMatch="*")
+            except ClientError:
+                return
+            finally:
+                self.remove(key)
+        raise StoreError(
+            f"The server of {self.location} ignores conditional puts.", "Use one that honours If-None-Match."
+        )
+
+    def at(self, key: str, version: str | None = None) -> dict[str, str]:
+        named = {"VersionId": version} if version and version != _CURRENT else {}
+        return {"Bucket": self.name, "Key": self.prefix + key, **named}
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (BotoCoreError, ClientError, ValueError) as error:
+            advice = "Check the bucket's name, your AWS credentials and $AWS_ENDPOINT_URL, then try again."
+            raise StoreError(f"Cannot use the store {self.location}: {str(error).rstrip('.')}.", advice) from None
+
+    def _keeps_versions(self) -> bool:
+        with suppress(ClientError):
+            return "Status" in self.client.get_bucket_versioning(Bucket=self.name)
+        return True
+
+    def _originals(self, start: str) -> dict[str, str]:
+        """A key's versions are listed newest first."""
+        return {key: version for key, version, live in self._versions(start) if live}
+
+    def _versions(self, start: str, after: str = "") -> Iterator[tuple[str, str, bool]]:
+        return ((key, item.get("VersionId") or _CURRENT, "ETag" in item) for key, item in self._listing(start, after))
+
+    def _listing(self, start: str, after: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+        with self.errors():
+            operation, marker = (
+                ("list_object_versions", "KeyMarker") if self._versioned else ("list_objects_v2", "StartAfter")
+            )
+            asked = {"Bucket": self.name, "Prefix": self.prefix + start} | (
+                {marker: self.prefix + after} if after else {}
+            )
+            try:
+                for page in self.client.get_paginator(operation).paginate(**asked):
+                    for item in (*page.get("Versions", ()), *page.get("DeleteMarkers", ()), *page.get("Contents", ())):
+                        yield item["Key"].removeprefix(self.prefix), item
+            except ClientError as error:
+                # Some servers have no versions, and some roles may not list them.
+                if not self._versioned or code_of(error) not in ("AccessDenied", "NotImplemented"):
+                    raise
+                self._versioned = False
+                yield from self._listing(start, after)

@@ -1,0 +1,56 @@
+"""What a store needs of the place where it is kept: immutable objects, and create-if-absent."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+
+class Draft(Protocol):
+    file: BinaryIO
+
+    def publish(self, key: str, *, mend: bool = False) -> bool:
+        """Give it its key, durably. False if the key is taken, unless `mend` replaces a damaged object."""
+
+
+class Objects(Protocol):
+    location: str
+    drafts: Path
+    """A folder on this machine, for unfinished work."""
+
+    def open(self, key: str) -> BinaryIO: ...
+    def exists(self, key: str) -> bool: ...
+    def draft(self) -> AbstractContextManager[Draft]: ...
+    def create(self, key: str, data: bytes) -> bool: ...
+
+    def first(self, *keys: str) -> str | None:
+        """The first of these that exists. The last is how all of them begin."""
+
+    def rely_on(self, key: str) -> bool:
+        """Whether a new run may name this object without storing it again. No cache answers this."""
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def last(self, folder: str) -> str | None:
+        """The greatest name of the form that the ledger uses."""
+
+    def walk(self, folder: str) -> Iterator[str]:
+        """Every key below a folder."""
+
+    def remove(self, key: str) -> str | None:
+        """Every version of it. Returns why that could not be done."""
+
+    def anomalies(self) -> Iterator[tuple[str, str]]:
+        """Objects that somebody tried to replace or hide, and how."""
+
+    def sweep(self) -> None:
+        """Remove what killed writers left."""
+
+    def forget(self, key: str | None = None) -> None:
+        """Drop any copy on this machine: of one object, or of all, and of unfinished work too."""
+
+    def forget_once(self, event: str) -> None:
+        """Drop every copy on this machine, the first time that it hears of an event."""
+
+    def prepare(self) -> None:
+        """Make an empty place fit for a store."""

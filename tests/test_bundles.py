@@ -1,0 +1,240 @@
+"""Bundles: what an outsider can check with nothing but Python, and what Muniment adds."""
+
+import ast
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import bagit
+import pytest
+from conftest import ROOT, Town
+from standin import Dataset, Layer
+
+from muniment.bundle import verify
+from muniment.store import home
+from muniment.store.checkpoints import Key, sign_note
+
+
+def unpacked(town, *arguments):
+    result, folder = town.json("bundle", *arguments, "-o", town.folder / "b.zip"), town.folder / "bag"
+    shutil.rmtree(folder, ignore_errors=True)
+    with zipfile.ZipFile(town.folder / "b.zip") as archive:
+        archive.extractall(folder)
+    return result, folder
+
+
+def outsider(folder, *arguments, status=0):
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "verify.py", *arguments], cwd=folder, capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, done.stderr) == (status, ""), done.stdout
+    return done.stdout
+
+
+def both_pass(town, *arguments):
+    result, folder = unpacked(town, *arguments)
+    assert Town(town.folder / "nowhere").json("verify", town.folder / "b.zip")["ok"]
+    return result, folder, outsider(folder)
+
+
+def problems(folder):
+    bundle = verify.Bundle(folder)
+    bundle.check()
+    return " ".join(f"{what}: {problem}" for what, problem in bundle.problems)
+
+
+def mend_manifests(folder):
+    """Returns their lines."""
+    paths = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    lines = {
+        p: f"{hashlib.sha256((folder / p).read_bytes()).hexdigest()}  {p}\n"
+        for p in paths
+        if p not in ("seal.txt", *verify.MANIFESTS)
+    }
+    for name, inside in zip(verify.MANIFESTS, (True, False), strict=True):
+        (folder / name).write_text("".join(line for path, line in lines.items() if path.startswith("data/") == inside))
+    return "".join(lines.values())
+
+
+def reseal(folder):
+    """As the key's own holder could."""
+    signer = home.signer()
+    key = Key((folder / "data/checkpoint.txt").read_text().split("\n")[0], signer.public)
+    (folder / "seal.txt").write_text(sign_note(f"muniment bundle 1\n{key}\n{mend_manifests(folder)}", key, signer.sign))
+
+
+def test_a_lot_in_new_york_is_proven_with_nothing_installed(shared, tmp_path):
+    town = Town(shutil.copytree(shared / "data/nyc", tmp_path / "nyc"))
+    town.build()
+    result, folder, said = both_pass(town, "1000970006")
+    assert f"Signed by {town.key_show().key}" in said and "cannot read workbook files" in said
+    assert {one["file"]: one["other_records"] > 100 for one in result["discloses"]}["pluto_15v1.csv"]
+    assert (folder / "data/evidence/corrections/2020-03-01/corrections.csv").read_bytes() == (
+        town.folder / "corrections.csv"
+    ).read_bytes()
+    assert '<td class="used">1819</td>' in (folder / "report.html").read_text()
+    assert town.json("replay", town.folder / "b.zip")["reproduced"] == result["claims"]
+    bagit.Bag(str(folder)).validate()
+
+
+def test_the_script_uses_only_the_standard_library_of_an_old_python():
+    tree = ast.parse((ROOT / "src/muniment/bundle/verify.py").read_text(), feature_version=(3, 9))
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    assert {
+        (getattr(node, "module", None) or node.names[0].name).split(".")[0] for node in imports
+    } <= sys.stdlib_module_names
+
+
+def test_every_file_altered_in_turn_is_named_even_with_the_manifests_mended(example):
+    example.correct("01-014", "zoning", "R2", reason="deed", evidence=example.write("deed.txt", "R2"))
+    _, folder, _ = both_pass(example, "01-014")
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert len(files) > 20
+    for path in files:
+        data, name = path.read_bytes(), path.relative_to(folder).as_posix()
+        for altered in (data + b"\n", None):
+            path.write_bytes(altered) if altered else path.unlink()
+            if name not in verify.MANIFESTS:
+                mend_manifests(folder)
+            assert name in problems(folder)
+        path.write_bytes(data)
+        mend_manifests(folder)
+    (folder / "data/extra.txt").write_text("x")
+    assert "FAILED  data/extra.txt" in outsider(folder, status=1)
+    assert example.json("verify", folder, status=1)["problems"][0]["what"] == "data/extra.txt"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "problem"),
+    [
+        ("report.html", ">1874<", ">1875<", "which is not what was proven"),
+        ("report.html", 'data-fact="alder', 'data-note="alder', "it leaves out alder-creek/01-014 year_built value"),
+        ("data/claims.jsonl", '"value":"1874"', '"value":"1875"', "its rule gives another number"),
+        ("data/claims.jsonl", '"1874"', '"1875"', 'the published file does not say "1875" there'),
+        ("data/claims.jsonl", "01-014", "01-011", "its record has another key"),
+        ("data/evidence/survey/2024-06-30/survey.csv", "1874", "1875", "its published file is not here"),
+        ("data/ledger/run-1.json", '"build"', '"built"', "run 1 is not in the ledger"),
+        ("data/checkpoint.txt", "\n2\n", "\n3\n", "the proof of run 1 is of something else"),
+    ],
+)
+def test_not_even_the_keys_holder_can_seal_a_falsehood(example, name, old, new, problem):
+    _, folder = unpacked(example, "01-014", "year_built")
+    text = (folder / name).read_text()
+    assert old in text
+    (folder / name).write_text(text.replace(old, new))
+    reseal(folder)
+    assert problem in problems(folder)
+
+
+def test_a_key_can_be_pinned_and_a_strangers_seal_is_no_pass(example, machine):
+    result, folder = unpacked(example, "01-014", "zoning")
+    assert "You gave that key" in outsider(folder, "--key", result["key"])
+    machine("stranger")
+    other = example.key_show().key
+    assert "not the key that was given" in outsider(folder, "--key", other, status=1)
+    example.cli("verify", example.folder / "b.zip", "--key", other, status=1)
+    reseal(folder)
+    assert "COULD NOT CHECK" in outsider(folder, status=3)
+
+
+def test_a_token_that_has_ended_is_still_proven_and_says_so(example):
+    token = example.why("01-014", "district").token
+    example.edit("Village", "Town", "districts.csv")
+    example.build()
+    _, folder, said = both_pass(example, token)
+    assert "This is no longer the value" in (folder / "report.html").read_text() and "by their rules: 2" in said
+
+
+def test_a_whole_delivery(example):
+    example.merge("01-015", "01-014", reason="one lot")
+    run = example.export(example.folder / "out.csv", recipient="First Bank").delivery
+    example.correct("01-011", "zoning", "R2", reason="afterwards")
+    result, folder, said = both_pass(example, "--delivery", run)
+    assert (folder / "data/delivered.csv").read_bytes() == (
+        example.folder / "out.csv"
+    ).read_bytes() and "out.csv" not in said
+    assert result["values"] == (example.folder / "out.csv").read_text().count("lin:")
+    (folder / "data/delivered.csv").write_text((example.folder / "out.csv").read_text().replace("1987", "1988"))
+    reseal(folder)
+    assert "the delivered row of alder-creek/03-020 is not what is proven" in problems(folder)
+
+
+@pytest.mark.parametrize("kind", ["arcgis", "socrata"])
+def test_only_the_pages_that_are_needed_are_disclosed(town, server, kind):
+    rows = [{"id": str(n), "zone": f"ZONE-{n}"} for n in range(6)]
+    path = "/FeatureServer/0" if kind == "arcgis" else "/resource/abcd-1234.json"
+    server.routes.update({path: Layer(rows, cap=2)} if kind == "arcgis" else {"abcd-1234": Dataset(rows)})
+    town.roll("", settings='page_size = 2\nrequests_per_second = 1000\nlicence = "CC0"')
+    town.edit('path = "roll.csv"', f'{kind} = "{server.url}{path}"')
+    town.build()
+    result, folder, said = both_pass(town, "3", "zone")
+    everything = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert [n for n in range(6) if b"ZONE-%d" % n in everything] == [2, 3] and "Cells read again: 1" in said
+    assert [(one["other_records"], one["licence"]) for one in result["discloses"]] == [(1, "CC0")]
+
+
+def test_python_from_a_bundle_runs_only_when_it_is_trusted(town, monkeypatch):
+    town.write("rules.py", "def tidy(zone):\n    return zone.upper()\n")
+    town.roll("id,zone\n1,r1\n", mapping='zone = { python = "rules.py:tidy" }').build()
+    unpacked(town, "1")
+    with monkeypatch.context() as patch:
+        patch.delattr("muniment.rules.python_rule.PythonRule.run")
+        for command in ("verify", "replay"):
+            assert "--trust" in town.cli(command, town.folder / "b.zip", status=3).stdout
+    assert town.json("replay", town.folder / "b.zip", "--trust")["reproduced"] == 1
+
+
+def test_published_text_stays_text_and_names_stay_inside_the_bag(town):
+    town.write(
+        "in.jsonl", "\n".join(json.dumps({"id": n, "o": {"z": "<script>é</script>\r\n" + "x" * 300}}) for n in (1, 2))
+    )
+    with zipfile.ZipFile(town.folder / "a%b.zip", "w") as archive:
+        archive.write(town.folder / "in.jsonl", "é/con.jsonl")
+    town.roll((town.folder / "a%b.zip").read_bytes(), mapping='zone = "o.z"', name="a%b.zip").build()
+    _, folder, said = both_pass(town, "1")
+    assert "<script" not in (folder / "report.html").read_text() and "Cells read again: 1" in said
+
+
+def test_a_workers_steps_are_bundled_as_its_word(town):
+    with Town(town.folder, store=town.folder / ".muniment").run() as run:
+        source = run.source("county", jurisdiction="j", fields={"zone": "Z"})
+        source.capture(b"Z\nunrelated\n")
+        record = source.capture(b"Z\nr1\n").record("1", {"Z": "r1"}, line=2)
+        token = record.stamp("zone", "Residential", "name", [record.stamp("zone", "R1", "tidy")])
+    assert "what county declared" in both_pass(town, token)[2]
+    assert town.json("replay", town.folder / "b.zip", status=3)["declared"] == 2
+
+
+def test_a_match_by_place_and_a_passage_of_a_pdf(town):
+    from reportlab.pdfgen.canvas import Canvas
+
+    town.write("lots.csv", 'id,shape\n1,"POLYGON((0 0,0 1,1 1,1 0,0 0))"\n')
+    town.write("zones.csv", 'code,shape\nR1,"POLYGON((0 0,0 2,2 2,2 0,0 0))"\n')
+    page = Canvas(str(town.folder / "law.pdf"))
+    page.drawString(72, 700, "Lot 1 is zoned C2.")
+    page.save()
+    town.write(
+        "muniment.toml",
+        """
+        fields = { shape = "geometry", zone = "text" }
+        [sources]
+        lots = { path = "lots.csv", jurisdiction = "j", key = "id", fields.shape = { from = "shape", crs = "EPSG:4326" } }
+        zones = { path = "zones.csv", jurisdiction = "j", place = { from = "shape", crs = "EPSG:4326" }, fields.zone = "code" }
+        law = { path = "law.pdf", jurisdiction = "j", key = "lot", pattern = 'Lot (?P<lot>\\d) is zoned (?P<zone>\\w+)', fields.zone = "zone" }
+        """,
+    )
+    town.build()
+    result, folder, _ = both_pass(town, "1", "zone")
+    report = (folder / "report.html").read_text()
+    assert result["claims"] == 4 and "data:image/png;base64," in report and "meets this property" in report
+
+
+def test_what_is_not_a_bundle_is_named(town):
+    town.write("a.zip", b"PK\x03\x04 cut short")
+    assert "cannot be unpacked" in town.cli("verify", town.folder / "a.zip", status=2).stderr
+    with zipfile.ZipFile(town.folder / "a.zip", "w") as archive:
+        archive.writestr("../outside.txt", "x")
+    assert "seal.txt" in town.cli("verify", town.folder / "a.zip", status=1).stdout
