@@ -5,9 +5,9 @@ INSTALLED := .venv/.installed
 .PHONY: demo test lint benchmark lock
 
 demo: $(INSTALLED)
-	$(BIN)/muniment -C examples build
+	test -d demo || $(BIN)/muniment demo demo
 	@echo
-	$(BIN)/muniment -C examples why 01-014 year_built
+	$(BIN)/muniment -C demo why 01-014 year_built
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto
@@ -23,6 +23,8 @@ benchmark: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
 	$(BIN)/python benchmarks/ledger.py
+	$(BIN)/python benchmarks/tiles.py
+	$(BIN)/python benchmarks/explorer.py
 
 # Needs uv.
 lock:

@@ -100,3 +100,12 @@ def write(path: Path, rows: int, *, dirty: bool = False, changed: bool = False, 
     order = "hash(i, 99)" if shuffled else "i"
     duckdb.connect().sql(f"SELECT {selected} FROM range({rows}) AS t(i) ORDER BY {order}").write_csv(str(path))
     return path
+
+
+def rivals(folder: Path, *files: Path) -> None:
+    """A source for each file, all with the same field map and the same parcels."""
+    project(folder, files[0])
+    text = (folder / "muniment.toml").read_text()
+    source = text[text.index("[sources.roll]") :]
+    others = (source.replace("s.roll", f"s.{file.stem}").replace(str(files[0]), str(file)) for file in files[1:])
+    (folder / "muniment.toml").write_text("\n".join([text, *others]))

@@ -87,9 +87,23 @@ def town(tmp_path):
 
 @pytest.fixture
 def example(tmp_path):
-    town = Town(shutil.copytree(ROOT / "examples", tmp_path / "example", ignore=shutil.ignore_patterns(".muniment")))
+    town = Town(shutil.copytree(ROOT / "tests/town", tmp_path / "example", ignore=shutil.ignore_patterns(".muniment")))
     town.build()
     return town
+
+
+@pytest.fixture(scope="session")
+def built_demo(tmp_path_factory):
+    Town(folder := tmp_path_factory.mktemp("demo")).cli("demo", "town")
+    return Town(folder / "town")
+
+
+@pytest.fixture
+def demo(built_demo, tmp_path, machine):
+    """Each copy has its own history, and so needs its own memory of checkpoints."""
+    shutil.copytree(HOME.name, tmp_path / "homes/own")
+    machine("own")
+    return Town(shutil.copytree(built_demo.folder, tmp_path / "demo"))
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ from muniment import Project
 from muniment.cli import app
 from muniment.project import settings
 
-DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").iterdir())]
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MUNIMENT = [sys.executable, "-m", "muniment"]
 
 
@@ -26,11 +26,11 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in DOCS if blocks(page, "sh")], ids=lambda page: page.name)
-def test_the_code_in_the_docs_runs(page, example, monkeypatch, request, server):
-    monkeypatch.chdir(example.folder)
+def test_the_code_in_the_docs_runs(page, demo, monkeypatch, request, server):
+    monkeypatch.chdir(demo.folder)
     if page.name == "README.md":
-        (example.folder / "muniment.toml").unlink()
-        shutil.rmtree(example.folder / ".muniment")
+        (demo.folder / "muniment.toml").unlink()
+        shutil.rmtree(demo.folder / ".muniment")
     if "$DATABASE_URL" in page.read_text():
         monkeypatch.setenv("DATABASE_URL", (db := request.getfixturevalue("db")).dsn)
     parcels = [{"PIN": f"0785-{number}", "ZONE": "r-4", "DEED_ACRES": number / 50} for number in range(10, 15)]
@@ -40,7 +40,7 @@ def test_the_code_in_the_docs_runs(page, example, monkeypatch, request, server):
     names = {"__name__": "docs"}
     for number, (language, code) in enumerate(re.findall(r"```(sh|python|sql)\n(.*?)```", page.read_text(), re.DOTALL)):
         if language == "python":
-            exec(compile(code, example.write(f"block{number}.py", code), "exec"), names)
+            exec(compile(code, demo.write(f"block{number}.py", code), "exec"), names)
         elif language == "sql":
             assert db(code) != []
         else:
@@ -48,11 +48,11 @@ def test_the_code_in_the_docs_runs(page, example, monkeypatch, request, server):
             assert (done.returncode, bool(done.stdout)) == (0, True), done.stdout + done.stderr
 
 
-def test_the_readme_shows_what_the_demo_prints(example):
+def test_the_readme_shows_what_the_demo_prints(demo):
     def timeless(text):
         return re.sub(r"collected .* UTC", "", text)
 
-    assert timeless(example.cli("why", "01-014", "year_built").stdout) in timeless(DOCS[0].read_text())
+    assert timeless(demo.cli("why", "01-014", "year_built").stdout) in timeless(DOCS[0].read_text())
 
 
 def test_every_command_is_documented_and_is_a_method():
@@ -60,7 +60,7 @@ def test_every_command_is_documented_and_is_a_method():
     for name, command in app.commands.items():
         assert re.search(f"`{name}[ `]", text), name
         steps = [f"{name}_{step}" for step in getattr(command, "commands", ())]
-        assert all(callable(getattr(Project, method)) for method in steps or [name])
+        assert all(callable(getattr(Project, method)) for method in steps or [name] if not method.endswith("serve"))
 
 
 def test_every_setting_is_documented():
@@ -74,8 +74,8 @@ def test_every_setting_is_documented():
 
 def test_links_in_the_docs_lead_somewhere():
     for page in DOCS:
-        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / (target or page.name)).read_text()
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / (target or page.name)).read_text(errors="replace")
             headings = [
                 re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text, re.M)
             ]

@@ -190,7 +190,7 @@ def tampered(town, change):
         (lambda rows: rows[0].update(zoning="R9"), 'its token says "VC"'),
         (lambda rows: rows[0].update(zoning_token=rows[1]["zoning_token"]), "belongs to alder-creek/01-012"),
         (lambda rows: rows[0].update(zoning_token=rows[0]["address_token"], zoning=rows[0]["address"]), "no claim"),
-        (lambda rows: rows[0].update(zoning_token=""), "no claim"),
+        (lambda rows: rows[0].update(zoning_token=""), "no token"),
         (lambda rows: rows[0].update(lot_area="728.5"), 'its token says "728.4"'),
     ],
 )

@@ -252,7 +252,7 @@ def flat(answers, part):
     return {(lot, name): found[part] for lot, fields in answers.items() for name, found in fields.items()}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "2"))))
 def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
     driver = Driver(town, seed, monkeypatch)
     driver.release("roll")

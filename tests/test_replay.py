@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from muniment.read import versions
-from muniment.store import Store
+from muniment.store import Store, objects_at
 from muniment.store.tables import get_table, put_table
 from muniment.store.transaction import transact
 
@@ -16,7 +16,7 @@ def forge(town, change):
         tables = (*source.tables[:-1], change(run.store.blobs, source.tables[-1]))
         run.commit("build", replace(run.before, sources=run.refer([replace(source, tables=tables)])))
 
-    transact(Store(town.folder / ".muniment"), "forger", work)
+    transact(Store(objects_at(town.folder / ".muniment")), "forger", work)
     assert town.verify().ok
 
 

@@ -172,7 +172,7 @@ def test_four_writers_at_once_lose_nothing(tmp_path, town, place):
 
 
 def test_every_command_works_wherever_the_store_is(tmp_path, place, machine):
-    town = Town(shutil.copytree(ROOT / "examples", tmp_path / "town", ignore=shutil.ignore_patterns(".muniment"))).at(
+    town = Town(shutil.copytree(ROOT / "tests/town", tmp_path / "town", ignore=shutil.ignore_patterns(".muniment"))).at(
         place
     )
     town.cli("build", "--plan")

@@ -13,18 +13,24 @@ _SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".s
 
 def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surely_new: bool = False) -> Offer:
     try:
-        status = path.stat()
-        if S_ISREG(status.st_mode) and path.suffix.lower() != ".shp":
-            return Offer(published, name, blobs.put_file(path, surely_new=surely_new), status.st_size)
-        files = _in_folder(path, name) if S_ISDIR(status.st_mode) else _sidecars(path)
-        if not files:
-            raise InputError(f"{name} is not a regular file, or a folder with files.", "Check the path.")
+        if (files := files_at(path, name)) is None:
+            return Offer(published, name, blobs.put_file(path, surely_new=surely_new), path.stat().st_size)
         address = put_list(blobs, ((inner, blobs.put_file(file)) for inner, file in sorted(files.items())))
         return Offer(published, name, address, sum(file.stat().st_size for file in files.values()), listed=True)
     except (FileNotFoundError, NotADirectoryError):
         return Offer(published, name)
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.", "Name a file that you may read.") from None
+
+
+def files_at(path: Path, name: str) -> dict[str, Path] | None:
+    """None where it is one file."""
+    mode = path.stat().st_mode
+    if S_ISREG(mode) and path.suffix.lower() != ".shp":
+        return None
+    if not (files := _in_folder(path, name) if S_ISDIR(mode) else _sidecars(path)):
+        raise InputError(f"{name} is not a regular file, or a folder with files.", "Check the path.")
+    return files
 
 
 def _sidecars(path: Path) -> dict[str, Path]:

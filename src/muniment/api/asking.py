@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from muniment.api.base import Base, Day, When
 from muniment.errors import InputError
 from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
+from muniment.model.overviews import Excerpts, Health, Hits
 from muniment.model.reports import Log, Pending, Rows, RunInfo
 from muniment.model.runs import STATE
 from muniment.model.state import State
@@ -38,6 +39,26 @@ class Asking(Base):
         from muniment.explain.history import history
 
         return history(self._moment(None, known_at), entity, field)
+
+    def search(self, text: str, *, limit: int | None = None) -> Hits:
+        """Entities, by the start of an id, by the words of an address, or by a token."""
+        from muniment.explain.search import search
+
+        return search(self._moment(), text, limit)
+
+    def excerpts(self, answer: Why) -> Excerpts:
+        """The record behind an answer as it was published, and the row of a lookup table that its rule took."""
+        from muniment.explain.excerpt import excerpt_of, row_looked_up
+
+        moment = self._moment()
+        return Excerpts(excerpt_of(moment, answer), row_looked_up(moment, answer))
+
+    def health(self) -> Health:
+        """Completeness by field and source, and all that is held, in quarantine or in conflict."""
+        from muniment.explain.health import health
+
+        moment = self._moment()
+        return moment.recent("health", lambda: health(moment))
 
     def quarantine(
         self, source: str | None = None, field: str | None = None, *, limit: int | None = None
@@ -91,11 +112,11 @@ class Asking(Base):
 
         return pending(self._moment())
 
-    def log(self, *, limit: int | None = None) -> Log:
+    def log(self, *, limit: int | None = None, known_at: When = None) -> Log:
         """Newest first."""
         from muniment.explain.describe import describe_decision, describe_subject
 
-        moment = self._moment()
+        moment = self._moment(None, known_at)
         store, runs = moment.store, []
         for entry in map(store.ledger.entry, islice(range(moment.position, 0, -1), limit)):
             run = entry.run

@@ -13,7 +13,6 @@ from muniment.api.audit_paths import CORRECTIONS, DECLARED, UNCHECKED, follow, p
 from muniment.deliver.typed import delivered, text_schema
 from muniment.engine import Database
 from muniment.model.reports import Audited, Completeness, Problem
-from muniment.model.state import Source
 from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import union
@@ -56,7 +55,7 @@ def audit(
             WHERE problem <> '{UNCHECKED}' ORDER BY n LIMIT {_LISTED}"""
         )
         outdated = _outdated(db, moment, fields) if compare and fields else None
-    stated = {source.name: _stated(source, fields) for source in moment.sources()}
+    stated = {source.name: source.populated(fields) for source in moment.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
     stamped = [source.name for source in moment.sources(withdrawn=True) if source.definition.stamped]
     total = _completeness(
@@ -101,18 +100,6 @@ def _draw(db: Database, fields: Sequence[str], sample: int | None, seed: int | N
         values += f" SEMI JOIN {db.name(numbers)} USING (n)"
     db.rows(f"CREATE TEMP TABLE drawn AS FROM {values}")
     return populated
-
-
-def _stated(source: Source, fields: Sequence[str]) -> tuple[int, int]:
-    """How many cells of these fields its standing captures have, and how many of them hold a value."""
-    tables = [source.tables[t] for t in source.standing]
-    columns = [
-        (table.counts.records, table.columns[name].tally)
-        for table in tables
-        for name in fields
-        if name in table.columns
-    ]
-    return sum(rows for rows, _ in columns), sum(rows - tally.blank - tally.quarantined for rows, tally in columns)
 
 
 def _completeness(cells: int, populated: int, sampled: int, with_path: int) -> Completeness:

@@ -1,6 +1,7 @@
 """What every part of `Project` shares. Heavy libraries are imported by the methods that need them."""
 
 import os
+from contextlib import suppress
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from muniment.model.rules import Code
 from muniment.model.runs import Subject
 from muniment.project import load, settings
 from muniment.resolve.moment import Moment
-from muniment.store import Store, objects_at
+from muniment.store import MARKER, Store, objects_at
 from muniment.store.folder import Overlay
 from muniment.store.transaction import transact
 from muniment.work import Progress, quietly
@@ -35,17 +36,45 @@ class Base:
         self._given_store = None if store is None else load.location(Path.cwd(), os.fspath(store))
         self.folder = Path(folder).absolute()
         self._actor, self._progress = actor, progress
+        self._opened: tuple[str, Store | None] = "", None
 
     def _location(self) -> str:
         return self._given_store or load.store_location(self.folder)
 
     def _store(self, *, create: bool = False, scratch: Path | None = None, cached: bool = True) -> Store:
-        objects = objects_at(self._location(), cached=cached)
-        return Store(Overlay(scratch, objects) if scratch else objects, create=create)
+        # Tiles and stamps need no project file, so their first run makes the usual store.
+        bare = create and not (
+            self._given_store or (self.folder / load.FILE).exists() or (self.folder / MARKER).exists()
+        )
+        objects = objects_at(
+            self.folder / settings.ProjectSettings().store if bare else self._location(), cached=cached
+        )
+        return self._recovered(Store(Overlay(scratch, objects) if scratch else objects, create=create))
+
+    def _open(self) -> Store:
+        """For a question. The store stays open from one to the next, which is most of what makes the next quick."""
+        location, (known, store) = self._location(), self._opened
+        if not (store and known == location and store.is_current()):
+            self._opened = location, (store := self._store())
+            return store
+        return self._recovered(store)
+
+    def _recovered(self, store: Store) -> Store:
+        """A run of tiles that was killed is committed by whoever comes next."""
+        with suppress(OSError):
+            if not store.trial and set(os.listdir(store.journals)) - {"drafts"}:  # noqa: PTH208
+                from muniment.tiles.journal import recover
+
+                recover(store)
+        return store
 
     def _moment(self, as_of: Day = None, known_at: When = None) -> Moment:
         when = known_at.isoformat() if isinstance(known_at, date) else None if known_at is None else str(known_at)
-        return Moment.at(self._store(), None if as_of is None else clock.parse_day(as_of), when)
+        return Moment.at(self._open(), None if as_of is None else clock.parse_day(as_of), when)
+
+    def _afresh(self) -> Moment:
+        """For a proof, which must read every blob itself."""
+        return Moment.at(self._store())
 
     def _note(
         self, moment: Moment, topic: str, kind: str, subject: Subject, id: str | None = None

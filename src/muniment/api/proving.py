@@ -39,21 +39,21 @@ class Proving(Base):
         from muniment.proof.replay_claims import replay_claims
         from muniment.resolve.find import find_claim
 
-        moment = self._moment()
+        moment = self._afresh()
         claim = find_claim(moment, token).claim
         return replay_claims(moment.blobs, [claim], partial(self._trusts, trust)).report(claim.token, claim.value)
 
     def replay_sample(self, size: int, *, seed: int | None = None, trust: bool = False) -> Replayed:
         from muniment.proof.replay_claims import replay_claims, sample_claims
 
-        moment = self._moment()
+        moment = self._afresh()
         return replay_claims(moment.blobs, sample_claims(moment, size, seed), partial(self._trusts, trust)).report()
 
     def replay_all(self, *, trust: bool = False) -> Replayed:
         """Every claim ever made from a record, under the rule that made it."""
         from muniment.proof.replay_tables import TableReplay
 
-        moment = self._moment()
+        moment = self._afresh()
         with scratch() as folder:
             replay = TableReplay(moment, folder, partial(self._trusts, trust), self._progress)
             replay.run()
@@ -74,7 +74,7 @@ class Proving(Base):
         from muniment.api.auditing import audit
         from muniment.deliver.reread import reread
 
-        moment = self._moment()
+        moment = self._afresh()
         names = [moment.field(name).name for name in fields] or [
             field.name for field in moment.state.fields if field.required
         ]
@@ -106,7 +106,7 @@ class Proving(Base):
         from muniment.api.auditing import audit
         from muniment.backfill.plan import reading_of
 
-        moment, trusts = self._moment(), partial(self._trusts, trust)
+        moment, trusts = self._afresh(), partial(self._trusts, trust)
         how = {
             "renamed": columns or {},
             "only": fields,
@@ -127,7 +127,7 @@ class Proving(Base):
         from muniment.deliver.files import replacing
         from muniment.explain.evidence import find_evidence, write_evidence
 
-        moment, path = self._moment(), self._output(file)
+        moment, path = self._afresh(), self._output(file)
         found = find_evidence(moment, subject)
         with replacing(path) as draft:
             write_evidence(moment.blobs, found, draft)

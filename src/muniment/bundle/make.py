@@ -14,7 +14,7 @@ from muniment.bundle.bag import Bag
 from muniment.bundle.contents import Contents
 from muniment.bundle.format import CHECKPOINT, CLAIMS, DELIVERED, INDEX, Index, Line
 from muniment.deliver.export import export
-from muniment.explain.excerpt import Excerpts
+from muniment.explain.excerpt import count_records
 from muniment.explain.why import show, why_token
 from muniment.model.answers import Why
 from muniment.model.deliveries import Delivery
@@ -42,11 +42,9 @@ class Wanted(NamedTuple):
 class Maker:
     """Everything is gathered before anything is recorded or written, so that a mistake leaves no trace."""
 
-    def __init__(
-        self, moment: Moment, wanted: Wanted, scratch: Path, progress: Progress, excerpts: Excerpts | None = None
-    ) -> None:
+    def __init__(self, moment: Moment, wanted: Wanted, scratch: Path, progress: Progress) -> None:
         self._moment, self._wanted, self._scratch, self._progress = moment, wanted, scratch, progress
-        self._excerpts, self.contents = excerpts or Excerpts(), Contents(moment)
+        self.contents = Contents(moment)
         self._first: list[Line] = []
         self._answers: list[Why] = []
         self.entities = 0
@@ -95,9 +93,7 @@ class Maker:
             for name, made in ((CLAIMS, "claims"), *([(DELIVERED, "delivered.csv")] if delivery else [])):
                 with (self._scratch / made).open("rb") as file:
                     bag.write(name, chunks_of(file))
-            page = report.render(
-                self._moment, head, index, self._first, self._answers, self.discloses, delivery, self._excerpts
-            )
+            page = report.render(self._moment, head, index, self._first, self._answers, self.discloses, delivery)
             bag.write("report.html", [page.encode()])
             bag.write("verify.py", [files(__package__).joinpath("verify.py").read_bytes()])
             bag.seal(key := str(signer.key(store.id)), lambda text: signer.note(store.id, text))
@@ -140,7 +136,7 @@ class Maker:
             read = (
                 None
                 if whole and not source.definition.stamped
-                else self._excerpts.count(self._moment, source, t, min(positions))
+                else count_records(self._moment, source, t, min(positions))
             )
             yield Disclosed(
                 source.name,

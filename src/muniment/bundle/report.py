@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
@@ -9,7 +10,7 @@ from markupsafe import Markup
 
 from muniment.bundle.format import Index, Line
 from muniment.explain import words
-from muniment.explain.excerpt import Excerpts
+from muniment.explain.excerpt import excerpt_of, page_of
 from muniment.model import clock
 from muniment.model.answers import Why
 from muniment.model.deliveries import Delivery
@@ -45,7 +46,6 @@ def render(
     answers: Sequence[Why],
     discloses: Sequence[Disclosed],
     delivery: tuple[Run, Delivery] | None,
-    excerpts: Excerpts,
 ) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
@@ -64,6 +64,6 @@ def render(
         made=clock.now(),
         fact=_fact,
         words=words,
-        excerpt=lambda answer: excerpts.of(moment, answer),
-        base64=lambda data: b64encode(data).decode(),
+        excerpt=partial(excerpt_of, moment),
+        page=lambda answer: b64encode(page_of(moment, answer) or b"").decode(),
     )

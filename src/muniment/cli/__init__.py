@@ -8,16 +8,17 @@ import sys
 import click
 
 from muniment import InputError, __version__
-from muniment.cli import ask, build, decide, deliver, keep, prove
+from muniment.cli import ask, build, decide, deliver, keep, prove, serve, tiles
 from muniment.cli.shell import fail, folder_option, json_option, store_option
 from muniment.errors import without_passwords
 
-COMMANDS = {
-    "Build": [build.add, build.build, build.sources, build.recipes],
+COMMANDS: dict[str, list[click.Command]] = {
+    "Build": [build.demo, build.add, build.build, build.sources, build.recipes],
     "Deliver": [deliver.export, deliver.publish, deliver.deliveries, deliver.sql, deliver.attest, deliver.backfill],
     "Explain": [
         ask.why,
         ask.show,
+        ask.search,
         ask.history,
         ask.diff,
         ask.conflicts,
@@ -25,12 +26,14 @@ COMMANDS = {
         ask.impact,
         ask.review,
         ask.log,
+        serve.serve,
     ],
     "Prove": [prove.verify, prove.replay, prove.audit, prove.bundle, prove.evidence, keep.checkpoint],
     "Decide": [
         *(decide.accept, decide.withdraw, decide.correct, decide.match, decide.unmatch),
         *(decide.merge, decide.split, decide.revert, decide.retain),
     ],
+    "Map": [tiles.tiles],
     "Keep": [keep.store, keep.key, keep.hold, keep.purge, prove.mend],
 }
 

@@ -8,6 +8,7 @@ from muniment import Project
 from muniment.cli import show_claims, show_reports
 from muniment.cli.shell import as_of, command, known_at, limit
 from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
+from muniment.model.overviews import Hits
 from muniment.model.reports import Log, Pending
 
 
@@ -31,6 +32,14 @@ def why(project: Project, **options: Any) -> Why:
 def show(project: Project, **options: Any) -> Shown:
     """Every field of one entity."""
     return project.show(**options)
+
+
+@command(show_reports.hits, lambda found: int(not found.count))
+@click.argument("text")
+@limit
+def search(project: Project, **options: Any) -> Hits:
+    """Find entities by address, by the start of an id, or by token."""
+    return project.search(**options)
 
 
 @command(show_claims.history)

@@ -7,8 +7,8 @@ import click
 
 from muniment import InputError, Project
 from muniment.cli import show_reports
-from muniment.cli.shell import command, trust
-from muniment.model.reports import Built, Recipe, Recipes, Sources
+from muniment.cli.shell import FILE, command, trust
+from muniment.model.reports import Built, Recipe, Recipes, Sources, Written
 
 trial = click.option("--limit", "trial", type=click.IntRange(1), metavar="N", help="Fetch only N records, as a trial.")
 
@@ -82,3 +82,10 @@ def sources(project: Project, **options: Any) -> Sources:
 def recipes(project: Project) -> Recipes:
     """Ready definitions of county sources, for `add --recipe`."""
     return project.recipes()
+
+
+@command(show_reports.demo)
+@click.argument("target", metavar="DIR", type=FILE)
+def demo(project: Project, target: str) -> Written:
+    """Make an invented town to try things on."""
+    return Project(project.folder / target, actor="demo").demo()

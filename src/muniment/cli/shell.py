@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from importlib import import_module
@@ -123,6 +123,12 @@ def grid(rows: Sequence[Sequence[object]], indent: str = "") -> Iterator[str]:
             cell.rjust(width) if right else cell.ljust(width)
             for cell, width, right in zip(row, widths, numeric, strict=True)
         )
+
+
+def sections(parts: Mapping[str, Iterable[str | None]]) -> Iterator[str]:
+    for label, lines in parts.items():
+        for index, line in enumerate(filter(None, lines)):
+            yield f"  {'' if index else label:<10} {line}"
 
 
 def more(shown: int, total: int) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from muniment.cli.shell import grid, more, time
+from muniment.cli.shell import grid, more, sections, time
 from muniment.cli.show_deliveries import affected
 from muniment.explain import words
 from muniment.explain.words import clipped
@@ -37,7 +37,7 @@ def decision(info: a.DecisionInfo) -> str:
     return f'{info.actor} {info.summary}, run {info.run}, {time(info.time)}: "{info.reason}"{undone}'
 
 
-def _amount(answer: a.Why) -> str:
+def amount(answer: a.Why) -> str:
     return " ".join(filter(None, (clipped(answer.value, 200), answer.unit)))
 
 
@@ -63,20 +63,18 @@ def why(answer: a.Why) -> Iterator[str]:
     elif answer.value is None:
         yield f"{answer.entity}  {answer.field} has no value: {answer.reason}"
     else:
-        yield f"{answer.entity or 'no entity'}  {answer.field} = {_amount(answer)}"
+        yield f"{answer.entity or 'no entity'}  {answer.field} = {amount(answer)}"
     yield ""
     ended, selection, match = answer.ended, answer.selection, answer.match
     stands = answer.status in ("preferred", "competing")
-    sections: dict[str, Iterable[str | None]] = {
+    parts: dict[str, Iterable[str | None]] = {
         "retired": _retired(answer.retired),
         "ended": [f"{ended.date}, {ended.reason}: {ended.detail}"] if ended else [],
         "interim": ["a later step of the same record replaced it"] * (answer.status == "interim"),
         "said by": _said(answer),
         "effective": _effective(answer),
         "rule": _rule(answer),
-        "inputs": grid(
-            [[f"{item.field} = {_amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]
-        ),
+        "inputs": grid([[f"{item.field} = {amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]),
         "matched": _match(match) if match else [],
         "preferred" if answer.status == "preferred" else "lost": [selection.explanation] if selection else [],
         "agree": _rivals([rival for rival in answer.competing if stands and rival.value == answer.value]),
@@ -88,9 +86,7 @@ def why(answer: a.Why) -> Iterator[str]:
         "licence": [answer.licence],
         "token": [answer.token],
     }
-    for label, lines in sections.items():
-        for index, line in enumerate(filter(None, lines)):
-            yield f"  {'' if index else label:<10} {line}"
+    yield from sections(parts)
 
 
 def _match(match: a.MatchInfo) -> Iterator[str]:
@@ -180,7 +176,7 @@ def show(shown: a.Shown) -> Iterator[str]:
         rows.append(
             [
                 name,
-                clipped(_amount(answer), 50) if answer.token else "—",
+                clipped(amount(answer), 50) if answer.token else "—",
                 *said,
                 f"{against} disagree" if against else None,
             ]

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from muniment.cli import show_claims
-from muniment.cli.shell import SCREENFUL, grid, problems, time
+from muniment.cli.shell import SCREENFUL, grid, more, problems, time
 from muniment.cli.show_deliveries import affected, recorded
 from muniment.explain.words import clipped
 from muniment.model import reports as r
 from muniment.model.canonical import short
+from muniment.model.overviews import Hits
 
 _NAMED = 6
 
@@ -221,3 +222,14 @@ def _shares(item: r.Completeness) -> list[str]:
 
     interval = f"{item.interval[0]:.2%} to {item.interval[1]:.2%}" if item.interval else ""
     return [share(item.populated, item.cells), share(item.with_path, item.sampled), interval]
+
+
+def hits(found: Hits) -> Iterator[str]:
+    yield from grid([[hit.entity, hit.address] for hit in found.hits]) if found.count else ["Nothing matches."]
+    yield from more(len(found.hits), found.count)
+
+
+def demo(made: r.Written) -> Iterator[str]:
+    yield from (f"warning: {warning}" for warning in made.warnings)
+    yield from (f"The invented town of Alder Creek is in {made.path}. There, try:", "")
+    yield from ("  muniment why 01-014 year_built", "  muniment serve")

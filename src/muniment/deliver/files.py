@@ -1,6 +1,7 @@
 """Writing a file for the user: whole, or not at all."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +10,14 @@ from muniment.errors import InputError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only if all goes well."""
     path = path.resolve() if path.is_symlink() and path.is_file() else path
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file.", "Name a file to write.")
     draft = path.with_name(f".{secrets.token_hex(6)}.part")
     try:
-        draft.touch()
+        draft.mkdir() if folder else draft.touch()
         if path.exists():
             draft.chmod(path.stat().st_mode)
         yield draft
@@ -26,4 +27,4 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.", advice) from None
     finally:
         if draft.exists():
-            draft.unlink()
+            shutil.rmtree(draft) if folder else draft.unlink()

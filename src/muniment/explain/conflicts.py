@@ -8,10 +8,13 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from muniment.columns import texts
 from muniment.engine import Database
 from muniment.errors import InputError
 from muniment.explain.why import explain_selection
-from muniment.model.answers import Conflict, Conflicts, Rival
+from muniment.model.answers import Conflict, Conflicts, Rival, Why
 from muniment.model.rules import NUMERIC
 from muniment.resolve.claim_sql import standing_claims
 from muniment.resolve.claims import Claim
@@ -51,17 +54,7 @@ def conflicts(moment: Moment, field: str | None, tolerance: str | None, limit: i
     counts: dict[str, int] = {}
     found: list[Conflict] = []
     for name in [moment.field(field).name] if field else moment.fields:
-        value, source, key = (f"w.{quoted(f'{name}.{part}')}" for part in ("value", "source", "key"))
-        with Database() as db:
-            winners = db.stream(schema_of([name]), partial(preferred_batches, moment, [name], tokens=False))
-            losers = db.table(
-                f"""SELECT jurisdiction, entity, list(c.value) AS "values"
-                FROM {standing_claims(db, moment, [name])} c JOIN {winners} w USING (jurisdiction, entity)
-                WHERE c.value <> {value} AND c.rule <> 'correction'
-                AND (c.source IS DISTINCT FROM {source} OR c.key = {key})
-                AND {margin.exceeded(value, "c.value") if margin and moment.fields[name].type in NUMERIC else "true"}
-                GROUP BY ALL ORDER BY jurisdiction, entity"""
-            )
+        losers = disputed(moment, name, margin)
         if len(losers):
             counts[name] = len(losers)
         shown = losers.slice(0, None if limit is None else limit - len(found)).to_pylist()
@@ -76,6 +69,39 @@ def conflicts(moment: Moment, field: str | None, tolerance: str | None, limit: i
                     Conflict(f"{jurisdiction}/{entity}", name, _rival(winner), selection, list(map(_rival, rivals)))
                 )
     return Conflicts(sum(counts.values()), counts, found)
+
+
+def disputed(moment: Moment, field: str, margin: Tolerance | None = None) -> pa.Table:
+    """The `jurisdiction` and `entity` of each conflict, and the `values` that lost."""
+    if not _could_conflict(moment, field):
+        return pa.table({name: texts([]) for name in ("jurisdiction", "entity", "values")})
+    value, source, key = (f"w.{quoted(f'{field}.{part}')}" for part in ("value", "source", "key"))
+    with Database() as db:
+        winners = db.stream(schema_of([field]), partial(preferred_batches, moment, [field], tokens=False))
+        return db.table(
+            f"""SELECT jurisdiction, entity, list(c.value) AS "values"
+            FROM {standing_claims(db, moment, [field])} c JOIN {winners} w USING (jurisdiction, entity)
+            WHERE c.value <> {value} AND c.rule <> 'correction'
+            AND (c.source IS DISTINCT FROM {source} OR c.key = {key})
+            AND {margin.exceeded(value, "c.value") if margin and moment.fields[field].type in NUMERIC else "true"}
+            GROUP BY ALL ORDER BY jurisdiction, entity"""
+        )
+
+
+def dissenters(answer: Why) -> list[Why]:
+    """The same, for one value."""
+    key = answer.match and answer.match.key
+    others = (rival for rival in answer.competing if rival.value != answer.value)
+    return [rival for rival in others if rival.source != answer.source or (rival.match and rival.match.key) == key]
+
+
+def _could_conflict(moment: Moment, field: str) -> bool:
+    stating = [source for source in moment.sources() if field in source.definition.fields]
+    return (
+        len({source.definition.jurisdiction for source in stating}) < len(stating)
+        or any(table.counts.repeated for source in stating for table in source.tables)
+        or any(name == field for _, _, name in moment.decisions.corrected)
+    )
 
 
 def _rival(claim: Claim) -> Rival:

@@ -1,6 +1,7 @@
 """A claim, a capture, a rule or a decision, in the words of an answer."""
 
 from decimal import Decimal
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -22,6 +23,7 @@ from muniment.model.rules import MATCHED
 from muniment.model.runs import Run
 from muniment.model.stamps import PLACE
 from muniment.model.state import Convention, Mapping, Source, Table
+from muniment.model.tiles import TILES
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import find_claim, purged_at
@@ -206,7 +208,8 @@ def _row_taken(moment: Moment, mapping: Mapping, raw: list[str]) -> TableInfo | 
         return None
     from muniment.rules.lookup import LookupTable
 
-    lookup = LookupTable(moment.blobs, rule.lookup, mapping.names[rule.lookup.table])
+    name = mapping.names[rule.lookup.table]
+    lookup = moment.blobs.recent((rule.lookup, name), partial(LookupTable, moment.blobs, rule.lookup, name))
     # Explaining never runs stored Python, so the row that such a rule chose is left to replay.
     code = trimmed(texts(raw))[0].as_py() if rule.kind == "from" else None
     if rule.kind == "sql":
@@ -363,6 +366,8 @@ def describe_subject(moment: Moment, run: Run) -> str | None:
     if any(run.subject in purge.subjects for _, purge in moment.store.purges):
         return "(purged)"
     subject = moment.blobs.get_json(run.subject, dict[str, Any])
+    if run.topic == TILES:
+        return f"{subject['making']['tileset']}, {subject['tiles']:,} tiles"
     if "reason" in subject:
         named = subject.get("key") or ", ".join(f"{name}#{number + 1}" for name, number in subject["captures"])
         return f'{named}: "{subject["reason"]}"'

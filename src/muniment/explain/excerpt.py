@@ -1,107 +1,115 @@
 """The evidence itself, to be shown: a record as it was published with the cells that were used, or a PDF's page."""
 
 import io
-from collections import OrderedDict
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from muniment.errors import InputError
 from muniment.explain.describe import file_of
-from muniment.model.answers import Answer, Why
+from muniment.model.answers import Why
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import BOX, fold
+from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
+from muniment.model.rules import Lookup
 from muniment.model.state import Source
 from muniment.read.header import is_unnamed
 from muniment.read.members import files_of, unpack
-from muniment.read.reading import open_reading, reopen_reading
+from muniment.read.reading import Reading, open_reading, reopen_reading
 from muniment.resolve.find import find_claim
 from muniment.resolve.moment import Moment
 from muniment.work import scratch
 
-_KEPT_BYTES = 1 << 30
-_NEAR, _SCALE, _MARGIN = 7, 1.6, 3
-
-
-class ExcerptCell(Answer, frozen=True):
-    column: str
-    text: str
-    used: bool
-
-
-class Excerpt(Answer, frozen=True):
-    reader: str
-    cells: list[ExcerptCell]
-    image: bytes | None = None
-    """A PNG of the page, with the passage boxed."""
-
-    @property
-    def near(self) -> list[ExcerptCell]:
-        """The cells that were used, the first, and as many beside them as fit a page."""
-        used = [n for n, cell in enumerate(self.cells) if cell.used] or [0]
-        order = sorted(range(len(self.cells)), key=lambda n: min(abs(n - other) for other in used) if n else 0)
-        return [self.cells[n] for n in sorted(order[: max(_NEAR, len(used) + 1)])]
+_SCALE, _MARGIN = 1.6, 3
 
 
 class _Read(NamedTuple):
+    """A file with all of its columns, after one of positions."""
+
     reader: str
     rows: pa.Table
 
+    @property
+    def nbytes(self) -> int:
+        return int(self.rows.nbytes)
 
-class Excerpts:
-    """A file is read once, with all of its columns, and then kept for a while."""
-
-    def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[object, ...], _Read | None] = OrderedDict()
-        self._lock = Lock()
-
-    def of(self, moment: Moment, answer: Why) -> Excerpt | None:
-        """None where no reader understands a worker's page."""
-        _, _, claim = find_claim(moment, str(answer.token))
-        if not (claim.source and claim.record):
+    def at(self, position: int, used: set[str], key: str) -> Excerpt | None:
+        if (index := pc.index(self.rows.column(0), position).as_py()) < 0:
             return None
-        t, position = claim.first_stated
-        if not (read := self._read(moment, claim.source, t, position)):
-            return None
-        own = position % MEMBER_SPAN if claim.source.definition.stamped else position
-        used = {fold(wrapper + name) for name in answer.raw for wrapper in ("", "attributes.", "properties.")}
-        for row in read.rows.filter(pc.equal(read.rows.column(0), own)).drop_columns("(position)").to_pylist():
-            cells = [
-                ExcerptCell(name, text, fold(name) in used)
-                for name, text in row.items()
-                if name != BOX and (text or not is_unnamed(name))
-            ]
-            return Excerpt(
-                read.reader, cells, self._page(moment, claim.source, t, position, row[BOX]) if BOX in row else None
-            )
+        around = self.rows.slice(max(index - 1, 0), 2 + bool(index)).to_pylist()
+        rows = {row.pop("(position)"): row for row in around}
+        own = {name: text for name, text in rows.pop(position).items() if text or not is_unnamed(name)}
+        box = own.pop(BOX, None)
+        cells = [ExcerptCell(name, text, fold(name) in used, text.strip() == key) for name, text in own.items()]
+        beside = [
+            Neighbour(other % MEMBER_SPAN, [row[name] for name in own])
+            for other, row in rows.items()
+            if other // MEMBER_SPAN == position // MEMBER_SPAN
+        ]
+        return Excerpt(self.reader, position % MEMBER_SPAN, cells, beside, box)
+
+
+def excerpt_of(moment: Moment, answer: Why) -> Excerpt | None:
+    """None where it rests on no record, or no reader understands a worker's page."""
+    claim = find_claim(moment, str(answer.token)).claim
+    if not (claim.source and claim.record and (read := _kept(moment, claim.source, *claim.first_stated))):
         return None
+    position = claim.first_stated[1] % MEMBER_SPAN if claim.source.definition.stamped else claim.first_stated[1]
+    used = {fold(wrapper + name) for name in answer.raw for wrapper in ("", "attributes.", "properties.")}
+    return read.at(position, used, claim.record.key)
 
-    def count(self, moment: Moment, source: Source, t: int, position: int) -> int | None:
-        """How many records the file or page of this one has."""
-        read = self._read(moment, source, t, position)
-        return len(read.rows) if read else None
 
-    def _read(self, moment: Moment, source: Source, t: int, position: int) -> _Read | None:
-        file, table = file_of(moment, source, t, source.locator(t, position)), source.tables[t]
-        key = source.capture_of(t).address, file and file.address, table.reading
-        with self._lock:
-            if key not in self._kept:
-                self._kept[key] = _read(moment, source, t, position)
-                while (
-                    len(self._kept) > 1 and sum(read.rows.nbytes for read in self._kept.values() if read) > _KEPT_BYTES
-                ):
-                    self._kept.popitem(last=False)
-            self._kept.move_to_end(key)
-            return self._kept[key]
+def row_looked_up(moment: Moment, answer: Why) -> Excerpt | None:
+    table = answer.rule and answer.rule.table
+    mapping = find_claim(moment, str(answer.token)).claim.mapping if table and table.locator else None
+    if not (table and table.locator and mapping and (lookup := mapping.rule.lookup)):
+        return None
+    read = moment.blobs.recent(("rows", lookup), partial(_read_table, moment, lookup, table.name))
+    found = read and read.at(int(*table.locator.values()), {fold(lookup.take)}, "")
+    cells = [replace(cell, key=fold(cell.column) == fold(lookup.match)) for cell in found.cells] if found else []
+    return replace(found, cells=cells) if found else None
 
-    def _page(self, moment: Moment, source: Source, t: int, position: int, box: str) -> bytes:
-        member = source.tables[t].layouts[0].member or ""
-        with scratch() as folder, files_of(moment.blobs, source.capture_of(t), folder) as files:
-            return _boxed(unpack(files, member.__eq__, folder)[0].path, position // MEMBER_SPAN, box)
+
+def page_of(moment: Moment, answer: Why) -> bytes | None:
+    """A PNG of a PDF's page, with the passage boxed."""
+    claim, found = find_claim(moment, str(answer.token)).claim, excerpt_of(moment, answer)
+    if not (claim.source and found and found.box):
+        return None
+    t, position = claim.first_stated
+    member = claim.source.tables[t].layouts[0].member or ""
+    with scratch() as folder, files_of(moment.blobs, claim.source.capture_of(t), folder) as files:
+        return _boxed(unpack(files, member.__eq__, folder)[0].path, position // MEMBER_SPAN, found.box)
+
+
+def count_records(moment: Moment, source: Source, t: int, position: int) -> int | None:
+    """How many the file or page of this one has."""
+    read = _kept(moment, source, t, position)
+    return len(read.rows) if read else None
+
+
+def _kept(moment: Moment, source: Source, t: int, position: int) -> _Read | None:
+    file = file_of(moment, source, t, source.locator(t, position))
+    name = "rows", source.capture_of(t).address, file and file.address, source.tables[t].reading
+    return moment.blobs.recent(name, partial(_read, moment, source, t, position))
+
+
+def _read_table(moment: Moment, lookup: Lookup, name: str) -> _Read | None:
+    from muniment.rules.lookup import open_table, options_of
+
+    with scratch() as folder:
+        path = moment.blobs.copy(lookup.table, folder / "table")
+        return _whole(open_table(path, name, options_of(lookup), [(lookup.match,), (lookup.take,)], folder))
+
+
+def _whole(reading: Reading) -> _Read | None:
+    names = ["(position)", *reading.columns]
+    rows = [pa.table([batch.positions, *batch.cells], names) for batch in reading.batches(reading.columns)]
+    return _Read(reading.reader.partition("/")[0], pa.concat_tables(rows)) if rows else None
 
 
 def _read(moment: Moment, source: Source, t: int, position: int) -> _Read | None:
@@ -115,18 +123,11 @@ def _read(moment: Moment, source: Source, t: int, position: int) -> _Read | None
                 reading = open_reading(
                     path, file.name, ReadOptions(), [*hints, *(f"attributes.{n}" for n in hints)], folder
                 )
-                if reading.layouts[0].counts != layout.counts:
-                    return None
-                batches = list(reading.batches(reading.columns))
+                return _whole(reading) if reading.layouts[0].counts == layout.counts else None
             except InputError:
                 return None
-        else:
-            with files_of(moment.blobs, capture, folder, {file.address} if file else None) as files:
-                reading = reopen_reading(files, capture.name, table.reader, table.layouts, hints, folder)
-                batches = list(reading.batches(reading.columns))
-    names = ["(position)", *reading.columns]
-    rows = [pa.table([batch.positions, *batch.cells], names) for batch in batches]
-    return _Read(reading.reader.partition("/")[0], pa.concat_tables(rows)) if rows else None
+        with files_of(moment.blobs, capture, folder, {file.address} if file else None) as files:
+            return _whole(reopen_reading(files, capture.name, table.reader, table.layouts, hints, folder))
 
 
 def _boxed(path: Path, index: int, box: str) -> bytes:

@@ -1,5 +1,6 @@
 """Answers in plain language, for readers who have never seen a terminal."""
 
+import re
 from datetime import date
 
 from muniment.model.answers import Locator, Why
@@ -45,10 +46,28 @@ _LOST = {
     "correction": "a person’s correction comes first",
     "tie": "nothing told the two apart, so the choice was arbitrary",
 }
+_WON = {
+    "only": "nobody else gives one",
+    "source": "its source ranks highest",
+    "newest": "it is the newest",
+    "confidence": "it is the most certain",
+    "correction": "a correction comes first",
+    "tie": "an arbitrary choice in a tie",
+}
+CAUSES = {
+    "source": "a source said something new",
+    "reader": "a file is read differently",
+    "rule": "a rule was changed",
+    "selection": "the order of preference was changed",
+    "match": "a record was matched differently",
+    "decision": "a person decided",
+}
 
 
 def label(field: str) -> str:
-    return "Location" if field == MATCHED else field.replace("_", " ").strip().capitalize()
+    return (
+        "Location" if field == MATCHED else re.sub(r"\b(m|ft)2$", r"\1²", field.replace("_", " ").strip()).capitalize()
+    )
 
 
 def unit(text: str) -> str:
@@ -122,6 +141,10 @@ def standing(answer: Why) -> str:
     if answer.status == "competing":
         return f"This is not the value in use. {outcome(answer)}"
     return "This was a step toward another value." if answer.status == "interim" else "This has yet to take effect."
+
+
+def chosen(answer: Why) -> str:
+    return _WON[answer.selection.criterion] if answer.selection else ""
 
 
 def outcome(answer: Why) -> str:

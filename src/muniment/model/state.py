@@ -3,7 +3,7 @@
 It holds names, counts and addresses. Values stay in the blobs that it names. docs/store.md is the specification.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -235,6 +235,13 @@ class Source(Frozen, frozen=True):
     def standing(self) -> range:
         """The tables of the captures that still speak: the last complete one, and any since."""
         return range(max((t for t, table in enumerate(self.tables) if table.complete), default=0), len(self.tables))
+
+    def populated(self, fields: Sequence[str]) -> tuple[int, int]:
+        """How many cells of these fields its standing captures have, and how many of them hold a value."""
+        tables = [self.tables[t] for t in self.standing]
+        columns = [(t.counts.records, t.columns[name].tally) for t in tables for name in fields if name in t.columns]
+        cells = sum(rows for rows, _ in columns)
+        return cells, cells - sum(tally.blank + tally.quarantined for _, tally in columns)
 
     def last_confirmation(self, as_of: str) -> str:
         """The date of the last complete capture by then, which confirmed every row that stood."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import pyarrow.compute as pc
+import pyarrow as pa
 
 from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.model import tokens
@@ -16,7 +16,7 @@ from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import Record, Trail, record_of, rejects
 from muniment.resolve.stamped import interim_claims
-from muniment.store.tables import Shape, read_table
+from muniment.store.tables import Shape, among, read_table
 
 
 class Found(NamedTuple):
@@ -103,15 +103,8 @@ def _located(moment: Moment, token: tokens.Token) -> Iterator[tuple[Source, Reco
     for source in moment.located(token.prefix):
         for t, table in enumerate(source.tables):
             if source.capture_of(t).prefix == token.prefix:
-                shape = Shape.whole(source.definition)
-                for part in read_table(
-                    moment.blobs,
-                    source.definition,
-                    table,
-                    t,
-                    shape,
-                    lambda rows: pc.equal(rows["position"], token.position),
-                ):
+                shape, line = Shape.whole(source.definition), among("position", pa.array([token.position]))
+                for part in read_table(moment.blobs, source.definition, table, t, shape, line):
                     yield from ((source, record_of(row)) for row in part.to_pylist())
 
 

@@ -26,8 +26,14 @@ LINKS = pa.schema(
 
 def read_links(blobs: Blobs, source: Source, *, ambiguous: bool = False) -> pa.Table:
     """Those that attach; or, with `ambiguous`, the candidates that were left for a person."""
-    links = get_table(blobs, source.links.address) if source.links else LINKS.empty_table()
-    return links.filter(pc.equal(links["ambiguous"], ambiguous))
+    if not (links := source.links):
+        return LINKS.empty_table()
+
+    def read() -> pa.Table:
+        rows = get_table(blobs, links.address)
+        return rows.filter(pc.equal(rows["ambiguous"], ambiguous))
+
+    return blobs.recent((links.address, ambiguous), read)
 
 
 def count_links(blobs: Blobs, source: Source, origin: int) -> int:

@@ -1,9 +1,10 @@
 """The store as one run left it, asked about one date."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Self
+from itertools import islice
+from typing import Self, TypeVar
 
 from muniment.errors import InputError, NotFoundError, PurgedError, suggest
 from muniment.model import clock
@@ -11,6 +12,8 @@ from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
 from muniment.model.state import Field, Source, State
 from muniment.resolve.decisions import Decisions
 from muniment.store import Store
+
+T = TypeVar("T")
 
 
 class Moment:
@@ -41,6 +44,11 @@ class Moment:
         other.exact = self.exact
         return other
 
+    def recent(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Something that is costly, and that depends only on the state and the date."""
+        # The store keeps every state that it has read, so the id cannot come to mean another.
+        return self.blobs.recent((id(self.state), self.as_of, name), make)
+
     def earlier(self, position: int) -> "Moment":
         return Moment.of(self.store, self.store.ledger.entry(position).run, self.as_of)
 
@@ -55,7 +63,7 @@ class Moment:
             position = min(position, run.latest.get(STATE, 0)) - 1
 
     def revisions(self, *jurisdictions: str) -> Iterator["Moment"]:
-        """This moment, then each earlier one that holds a claim or a match which the next one lacks: anywhere, or there."""
+        """This moment, then each earlier one that holds a claim or a match which the next lacks, anywhere or there."""
 
         def bears(revised: Sequence[str]) -> bool:
             return bool({EVERYWHERE, *jurisdictions}.intersection(revised) if jurisdictions else revised)
@@ -125,7 +133,8 @@ def find_run(store: Store, given: str | None) -> Run:
         if position := bisect_right(range(1, size + 1), time, key=lambda n: store.ledger.entry(n).run.time):
             return store.ledger.entry(position).run
         raise NotFoundError(f"Nothing was known at {given}.", f"The first run was at {store.ledger.entry(1).run.time}.")
-    runs = [run for run in store.ledger.runs() if len(given) >= 4 and run.id.startswith(given)]
+    named = (run for run in store.ledger.runs() if len(given) >= 4 and run.id.startswith(given))
+    runs = list(islice(named, 1 if len(given) == 16 else 2))
     if len(runs) != 1:
         problem = f'{"Several runs match" if runs else "There is no run or time"} "{given}".'
         raise NotFoundError(problem, "Give a number or id from `muniment log`, or a time such as 2024-03-14T09:00Z.")

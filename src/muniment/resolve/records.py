@@ -3,14 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from muniment.columns import texts
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.links import read_links
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Filter, Shape, among, get_table, raw_name, read_table
+from muniment.store.tables import Filter, Shape, among, kept_table, raw_name, read_table
 
 _FEW = 100
 _ORIGIN = f"{MATCHED}.origin"
@@ -90,7 +89,7 @@ class Trail:
                     ):
                         records.append(record_of(row, entity, share))
             if table.vanished:
-                gone = get_table(blobs, table.vanished)
+                gone = kept_table(blobs, table.vanished)
                 for key in gone["key"].filter(wanted(gone)).to_pylist():
                     self.versions.setdefault(key, {})[t] = []
 
@@ -109,19 +108,17 @@ class Trail:
                 yield from records
 
 
-_TRAILS: WeakKeyDictionary[Blobs, dict[tuple[object, ...], Trail]] = WeakKeyDictionary()
-
-
 def trail_of(
     blobs: Blobs, source: Source, entities: Collection[str], keys: Collection[str], fields: Collection[str] | None
 ) -> Trail:
     """Of these keys, and of any that named these entities. A walk through past runs meets the same source often."""
-    known = _TRAILS.setdefault(blobs, {}) if len(entities) <= _FEW else {}
+
+    def read() -> Trail:
+        return Trail(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields, entities)
+
     # The trail keeps its source alive, so the id cannot come to mean another.
     asked = id(source), frozenset(entities), frozenset(keys), None if fields is None else frozenset(fields)
-    if asked not in known:
-        known[asked] = Trail(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields, entities)
-    return known[asked]
+    return blobs.recent(asked, read) if len(entities) <= _FEW else read()
 
 
 def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set[str]:
@@ -142,6 +139,6 @@ def rejects(blobs: Blobs, source: Source, entity: str) -> list[Reject]:
     wanted = among("key" if source.definition.match.by_key else "entity", texts([entity]))
     for t, table in enumerate(source.tables):
         if table.rejects:
-            rows = get_table(blobs, table.rejects)
+            rows = kept_table(blobs, table.rejects)
             found += [Reject(t, **row) for row in rows.filter(wanted(rows)).to_pylist()]
     return found

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,14 +19,15 @@ from muniment.model.runs import Run
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder, Overlay
-from muniment.store.ledger import FORMAT, Ledger, refuse_newer
+from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
 from muniment.store.objects import Objects
 from muniment.store.purged import without_purged
 from muniment.work import in_parallel
 
 T = TypeVar("T")
 MARKER = "store.json"
-_OWN = {MARKER, ".gitignore", "drafts", "blobs", "ledger", "probes", "lost+found"}
+_MOST_KEPT = 20_000
+_OWN = {MARKER, ".gitignore", "drafts", "blobs", "ledger", "probes", "journals", "lost+found"}
 
 
 class _Marker(msgspec.Struct):
@@ -67,6 +68,29 @@ class Store:
         self.diverged = False
         """A run was added to a ledger that does not extend what this machine had seen of it."""
         self._decoded: dict[str, Any] = {}
+        self._kept: dict[Hashable, Any] = {}
+        self._head: Entry | None = None
+        with suppress(DamageError):
+            self._head = self.ledger.entry(self.opened) if self.opened else None
+
+    @property
+    def journals(self) -> Path:
+        """Where this machine's tile runs note their progress."""
+        return self.objects.drafts.with_name("journals") / self.id
+
+    def is_current(self) -> bool:
+        """Whether all that it has read and kept still holds: nothing was purged, and it is the same ledger."""
+        with suppress(DamageError):
+            if len(self._decoded) < _MOST_KEPT and self._head and self.ledger.unchanged(self._head):
+                if self.ledger.size() == self._head.run.position:
+                    return True
+                self._head = self.ledger.head()
+                return bool(self._head and self._head.run.latest.get(PURGE, 0) <= self.opened)
+        return False
+
+    def kept(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Something that is worked out from the store, for as long as this object lives."""
+        return cast(T, self._kept[name] if name in self._kept else self._kept.setdefault(name, make()))
 
     def overlaid(self, scratch: Path) -> "Store":
         return Store(Overlay(scratch, self.objects))

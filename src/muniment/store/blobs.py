@@ -14,6 +14,7 @@ import zstandard
 
 from muniment.errors import DamageError, InputError
 from muniment.model.canonical import address_of, canonical
+from muniment.recent import Recent
 from muniment.store.objects import Objects
 
 T = TypeVar("T")
@@ -42,6 +43,8 @@ def _signature(status: os.stat_result) -> tuple[int, ...]:
 class Blobs:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
+        self.recent = Recent()
+        """Made from blobs whose hashes were checked. A proof opens the store afresh, and so starts without any."""
         self._originals: dict[str, tuple[Path, tuple[int, ...]]] = {}
 
     def put_file(self, path: Path, *, surely_new: bool = False) -> str:

@@ -108,6 +108,12 @@ class Ledger:
             raise DamageError(f"Run {position} ({key}) is damaged: {error}.", advice) from None
         return Entry(run, leaf, before, after, envelope.checkpoint)
 
+    def unchanged(self, entry: Entry) -> bool:
+        try:
+            return self._read(entry.run.position) == _sealed(entry.before, entry.checkpoint, entry.leaf)
+        except FileNotFoundError:
+            return False
+
     def append(self, run: Run, head: Entry | None, sign: Callable[[str], str]) -> Entry | None:
         """None if another writer took the position first."""
         leaf, before = canonical(run), head.after if head else []

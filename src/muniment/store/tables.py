@@ -5,6 +5,7 @@ and `FIELD.origin`. On disk a value is null where it is the raw text, and an ori
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -20,7 +21,7 @@ RECORDS = pa.schema(
     [("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "effective", "confidence"))]
 )
 REJECTS = pa.schema([("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "reason"))])
-_GROUP_ROWS = 32_768
+_GROUP_ROWS, _FEW = 32_768, 100
 Filter = Callable[[pa.Table], pa.Array]
 
 
@@ -50,16 +51,27 @@ def get_table(
     blobs: Blobs, address: str, columns: Sequence[str] | None = None, rows: pa.Array | None = None
 ) -> pa.Table:
     """`rows` are ascending indexes. Only the row groups from the first of them to the last are unpacked."""
-    file = pq.ParquetFile(pa.BufferReader(blobs.get(address)))
-    if columns and not set(columns).intersection(file.schema.names):
-        return pa.table({})
+
+    def read(groups: range | None = None) -> pa.Table:
+        file = pq.ParquetFile(pa.BufferReader(blobs.get(address)))
+        if columns and not set(columns).intersection(file.schema.names):
+            return pa.table({})
+        if groups is None:
+            return file.read(columns, use_threads=False)
+        return file.read_row_groups(groups, columns, use_threads=False)
+
     if rows is None:
-        return file.read(columns, use_threads=False)
-    size = file.metadata.row_group(0).num_rows
-    first, last = rows[0].as_py() // size, rows[-1].as_py() // size
-    return file.read_row_groups(range(first, last + 1), columns, use_threads=False).take(
-        pc.subtract(rows, first * size)
+        return read()
+    groups = range(rows[0].as_py() // _GROUP_ROWS, rows[-1].as_py() // _GROUP_ROWS + 1)
+    found = (
+        blobs.recent((address, groups, *(columns or ())), lambda: read(groups)) if len(rows) < _FEW else read(groups)
     )
+    return found.take(pc.subtract(rows, groups.start * _GROUP_ROWS)) if found.num_columns else found
+
+
+def kept_table(blobs: Blobs, address: str) -> pa.Table:
+    """For one that is searched again and again."""
+    return blobs.recent(address, lambda: get_table(blobs, address))
 
 
 def raw_name(slot: int) -> str:
@@ -99,8 +111,8 @@ class Shape(NamedTuple):
         return pa.schema([("t", pa.int64()), *RECORDS, *raw, *claims])
 
 
-def read_records(blobs: Blobs, address: str) -> pa.Table:
-    records = get_table(blobs, address)
+def read_records(blobs: Blobs, address: str, *, keep: bool = False) -> pa.Table:
+    records = (kept_table if keep else get_table)(blobs, address)
     entity = records["entity"]
     whole = records["key"] if entity.null_count == len(entity) else pc.coalesce(entity, records["key"])
     return records.set_column(RECORDS.get_field_index("entity"), "entity", whole)
@@ -109,7 +121,7 @@ def read_records(blobs: Blobs, address: str) -> pa.Table:
 def read_part(
     blobs: Blobs, definition: Definition, table: Table, t: int, part: int, shape: Shape, where: Filter | None = None
 ) -> pa.Table:
-    records, rows = read_records(blobs, table.parts[part].records), None
+    records, rows = read_records(blobs, table.parts[part].records, keep=isinstance(where, Few)), None
     if where:
         rows = pc.indices_nonzero(where(records)).cast(pa.int64())
         if not len(rows):
@@ -155,7 +167,19 @@ def read_table(
     )
 
 
+@dataclass(frozen=True)
+class Few:
+    """The filter of a question about an entity or a token. Another such question is likely to follow."""
+
+    column: str
+    values: pa.Array
+
+    def __call__(self, records: pa.Table) -> pa.Array:
+        cells = records[self.column]
+        return pc.equal(cells, self.values[0]) if len(self.values) == 1 else pc.is_in(cells, self.values)
+
+
 def among(column: str, values: pa.Array) -> Filter:
-    if len(values) == 1:
-        return lambda records: pc.equal(records[column], values[0])
+    if len(values) < _FEW:
+        return Few(column, values)
     return lambda records: pc.is_in(records[column], values)

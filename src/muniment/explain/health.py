@@ -1,0 +1,40 @@
+"""The state of the whole store at a glance. It counts; `audit` is what proves."""
+
+from collections import Counter
+
+from muniment.explain.conflicts import conflicts
+from muniment.explain.pending import pending
+from muniment.explain.quarantine import quarantine
+from muniment.model.overviews import FieldHealth, Health, SourceHealth
+from muniment.model.state import Source
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches
+
+_EXAMPLES = 8
+
+
+def health(moment: Moment) -> Health:
+    entities, populated = 0, Counter[str]()
+    for batch in preferred_batches(moment, list(moment.fields), tokens=False):
+        entities += len(batch)
+        populated.update({name: len(batch) - batch[f"{name}.value"].null_count for name in moment.fields})
+    return Health(
+        entities,
+        [FieldHealth(name, field.required, populated[name]) for name, field in moment.fields.items()],
+        list(map(_of_source, moment.sources())),
+        pending(moment),
+        quarantine(moment, None, None, _EXAMPLES),
+        conflicts(moment, None, None, _EXAMPLES),
+    )
+
+
+def _of_source(source: Source) -> SourceHealth:
+    counted = {name: source.populated([name]) for name in source.definition.stated}
+    return SourceHealth(
+        source.name,
+        source.definition.jurisdiction,
+        source.summary.records,
+        len(source.tables),
+        source.capture_of(-1).date if source.tables else None,
+        {name: populated / cells if cells else None for name, (cells, populated) in counted.items()},
+    )

@@ -1,0 +1,92 @@
+"""Finding entities by part of an id, by the words of an address, or by a token."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.errors import InputError, NotFoundError
+from muniment.explain.why import why_token
+from muniment.model.overviews import Hit, Hits
+from muniment.model.state import Field
+from muniment.resolve.find import find_entity
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches
+
+LONGEST = 300
+_ADDRESS = re.compile("address|situs|^addr", re.IGNORECASE)
+_MAIL = re.compile("mail|owner", re.IGNORECASE)
+_GAP = r"[^\pL\pN]+"
+_INDEX = pa.schema([(name, pa.string()) for name in ("entity", "id", "address", "words")])
+
+
+def address_field(fields: Mapping[str, Field]) -> str | None:
+    names = [name for name, field in fields.items() if field.type == "text" and _ADDRESS.search(name)]
+    return min((name for name in names if not _MAIL.search(name)), key=len, default=None)
+
+
+def search(moment: Moment, text: str, limit: int | None) -> Hits:
+    if len(text) > LONGEST:
+        raise InputError(f"A search may have at most {LONGEST} characters.", "Give an id, an address or a token.")
+    if token := re.search(r"\blin(?::|%3A)([\w-]*)", text, re.IGNORECASE):
+        answer = why_token(moment, f"lin:{token[1]}")
+        return Hits(1, [Hit(answer.entity, None)], True, answer.token)
+    index, text = moment.recent("search", partial(_index, moment)), text.strip()
+    jurisdiction, slash, rest = text.partition("/")
+    if slash and jurisdiction in moment.jurisdictions:
+        index = index.filter(pc.starts_with(index["entity"], f"{jurisdiction}/"))
+    id = _bare(pa.array([rest if slash and jurisdiction in moment.jurisdictions else text]))[0].as_py()
+    by_id = index.filter(pc.starts_with(index["id"], id)) if id or not text else index.slice(0, 0)
+    by_id = by_id.take(pc.sort_indices(pc.not_equal(by_id["id"], id)))
+    # A roll seldom has the town and postal code that people paste.
+    by_address = _addressed(index, text) or _addressed(index, text.partition(",")[0])
+    by_address = by_address.filter(pc.invert(pc.is_in(by_address["entity"], by_id["entity"])))
+    found = pa.concat_tables([by_id, by_address])
+    hits = [Hit(row["entity"], row["address"]) for row in found.slice(0, limit).to_pylist()]
+    try:  # it also knows those that have ended
+        named = str(find_entity(moment, text, [])[0])
+    except (InputError, NotFoundError):
+        return Hits(len(found), hits)
+    own, others = (found.filter(test(found["entity"], named)) for test in (pc.equal, pc.not_equal))
+    first = Hit(named, own["address"][0].as_py() if own else None)
+    return Hits(len(others) + 1, [first, *(hit for hit in hits if hit.entity != named)][:limit], True)
+
+
+def _addressed(index: pa.Table, text: str) -> pa.Table:
+    """Every word must be there, in any of its spellings. The last may be unfinished, unless it is a number."""
+    words = _spaced(pa.array([text]))[0].as_py().split()
+    for number, word in enumerate(words, 1):
+        spellings = [f" {one} " for one in _spellings().get(word, {word})]
+        spellings += [f" {word}"] * (number == len(words) and not word.isdigit())
+        index = index.filter(pc.match_substring_regex(index["words"], "|".join(spellings)))
+    return index.take(pc.sort_indices(pc.utf8_length(index["words"]))) if words else index.slice(0, 0)
+
+
+@cache
+def _spellings() -> dict[str, set[str]]:
+    from muniment.rules.addresses import ABBREVIATIONS
+
+    groups: dict[str, set[str]] = {}
+    for word, usual in ABBREVIATIONS.items():
+        groups.setdefault(usual, {usual}).add(word)
+    return {word: group for group in groups.values() for word in group}
+
+
+def _bare(ids: pa.Array) -> pa.Array:
+    return pc.utf8_ltrim(pc.replace_substring_regex(pc.utf8_upper(ids), _GAP, ""), "0")
+
+
+def _spaced(addresses: pa.Array) -> pa.Array:
+    words = pc.replace_substring_regex(pc.utf8_upper(addresses), _GAP, " ")
+    return pc.binary_join_element_wise("", pc.replace_substring_regex(words, r"(\d)(ST|ND|RD|TH)\b", r"\1"), "", " ")
+
+
+def _index(moment: Moment) -> pa.Table:
+    field, parts = address_field(moment.fields), [_INDEX.empty_table()]
+    for batch in preferred_batches(moment, [field] if field else [], tokens=False):
+        address = batch[f"{field}.value"] if field else pa.nulls(len(batch), pa.string())
+        entity = pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/")
+        parts.append(pa.table([entity, _bare(batch["entity"]), address, _spaced(address)], schema=_INDEX))
+    return pa.concat_tables(parts)

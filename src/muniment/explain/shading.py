@@ -1,0 +1,85 @@
+"""Sorting the entities that have a shape into a few shades, for a map: by value, by source or by disagreement."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import texts
+from muniment.engine import Database
+from muniment.errors import InputError, NotFoundError
+from muniment.explain.conflicts import disputed
+from muniment.model.overviews import Legend, Shade, ShadeBy
+from muniment.model.rules import NUMERIC
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches, schema_of
+from muniment.sql import quoted
+
+KINDS, STEPS = 10, 6
+DISPUTED, UNDISPUTED = "Sources disagree", "No disagreement"
+
+
+class Shading(NamedTuple):
+    legend: Legend
+    shades: pa.Table
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.shades.nbytes)
+
+    def of(self, entities: Sequence[str]) -> dict[str, int]:
+        own = self.shades.filter(pc.is_in(self.shades["id"], texts(entities)))
+        return dict(zip(own["id"].to_pylist(), own["shade"].to_pylist(), strict=True))
+
+
+def shape_field(moment: Moment) -> str:
+    for name in (name for name, field in moment.fields.items() if field.type == "geometry"):
+        return name
+    raise NotFoundError("No field holds shapes, so there is nothing to draw.", "Map a field of type geometry.")
+
+
+def shading(moment: Moment, field: str, by: ShadeBy) -> Shading:
+    kind, names = moment.fields[field].type, list(dict.fromkeys([field, shape := shape_field(moment)]))
+    if (kind, by) == ("geometry", "value"):
+        raise InputError(f"{field} is a shape, which has no colour.", "Colour it by source, or choose another field.")
+    with Database() as db:
+        preferred = db.stream(schema_of(names), lambda: preferred_batches(moment, names, tokens=False))
+        value, source, lost = quoted(f"{field}.value"), quoted(f"{field}.source"), ""
+        label = value if by == "value" else f"coalesce({source}, 'A correction or a calculation')"
+        if by == "disagreement":
+            lost = f"LEFT JOIN {db.name(disputed(moment, field))} USING (jurisdiction, entity)"
+            label = f"""if("values" IS NULL, '{UNDISPUTED}', '{DISPUTED}')"""
+        db.rows(
+            f"""CREATE TEMP TABLE drawn AS SELECT jurisdiction || '/' || entity AS id,
+            CASE WHEN {value} IS NOT NULL THEN {label} END AS label
+            FROM {preferred} {lost} WHERE {quoted(f"{shape}.value")} IS NOT NULL"""
+        )
+        ordered = by == "value" and kind in (*NUMERIC, "date", "timestamp")
+        db.rows(f"CREATE TEMP TABLE classes AS {_steps(kind in NUMERIC) if ordered else _kinds(by)}")
+        rows = db.rows(
+            """SELECT arg_min(label, place), arg_max(label, place), sum(entities) FROM classes
+            GROUP BY shade ORDER BY shade"""
+        )
+        [(without,)] = db.rows("SELECT count(*) FROM drawn WHERE label IS NULL")
+        dense = "SELECT label, dense_rank() OVER (ORDER BY shade) - 1 AS shade FROM classes"
+        shades = db.table(f"SELECT id, shade::TINYINT AS shade FROM drawn JOIN ({dense}) USING (label)")
+    labels = [
+        Shade(low if low == high else f"{low} to {high}" if ordered else "Others", count) for low, high, count in rows
+    ]
+    return Shading(Legend(field, by, ordered, labels, without), shades)
+
+
+_COUNTED = "(SELECT label, count(*) AS entities FROM drawn WHERE label IS NOT NULL GROUP BY label)"
+
+
+def _steps(numeric: bool) -> str:
+    """About as many entities in each, and equal values always in the same one."""
+    place = "label::DOUBLE" if numeric else "label"
+    before = f"sum(entities) OVER (ORDER BY {place}, label) - entities"
+    return f"SELECT *, {place} AS place, ({before}) * {STEPS} // sum(entities) OVER () AS shade FROM {_COUNTED}"
+
+
+def _kinds(by: ShadeBy) -> str:
+    place = f"row_number() OVER (ORDER BY {'label' if by == 'disagreement' else 'entities DESC, label'})"
+    return f"SELECT *, {place} AS place, least({place}, {KINDS}) AS shade FROM {_COUNTED}"

@@ -1,0 +1,99 @@
+"""What the API returns to someone who is looking around: search, evidence, health and maps."""
+
+from typing import Literal
+
+from muniment.model.answers import Answer, Conflicts, Quarantine
+from muniment.model.reports import Pending
+
+ShadeBy = Literal["value", "source", "disagreement"]
+_NEAR = 6
+
+
+class Hit(Answer, frozen=True):
+    entity: str
+    address: str | None
+
+
+class Hits(Answer, frozen=True):
+    count: int
+    hits: list[Hit]
+    exact: bool = False
+    """The text is the whole id or token of the first, and of no other."""
+    token: str | None = None
+
+
+class ExcerptCell(Answer, frozen=True):
+    column: str
+    text: str
+    used: bool
+    key: bool
+
+
+class Neighbour(Answer, frozen=True):
+    number: int
+    cells: list[str]
+
+
+class Excerpt(Answer, frozen=True):
+    """A record as it was published."""
+
+    reader: str
+    number: int
+    cells: list[ExcerptCell]
+    neighbours: list[Neighbour]
+    box: str | None
+    """For a passage of a PDF."""
+
+    @property
+    def near(self) -> dict[int, ExcerptCell]:
+        """The cells that were used, the key, and as many beside them as fit a page."""
+        used = [n for n, cell in enumerate(self.cells) if cell.used] or [0]
+        order = sorted(
+            range(len(self.cells)), key=lambda n: min(abs(n - other) for other in used) * (not self.cells[n].key)
+        )
+        return {n: self.cells[n] for n in sorted(order[: max(_NEAR, len(used) + 1)])}
+
+
+class Excerpts(Answer, frozen=True):
+    record: Excerpt | None
+    looked_up: Excerpt | None
+
+
+class FieldHealth(Answer, frozen=True):
+    field: str
+    required: bool
+    populated: int
+
+
+class SourceHealth(Answer, frozen=True):
+    source: str
+    jurisdiction: str
+    records: int
+    captures: int
+    latest: str | None
+    completeness: dict[str, float | None]
+    """For each of its fields, the share of the records in its standing captures that give a value."""
+
+
+class Health(Answer, frozen=True):
+    entities: int
+    fields: list[FieldHealth]
+    sources: list[SourceHealth]
+    pending: Pending
+    quarantine: Quarantine
+    conflicts: Conflicts
+
+
+class Shade(Answer, frozen=True):
+    label: str
+    entities: int
+
+
+class Legend(Answer, frozen=True):
+    field: str
+    by: ShadeBy
+    ordered: bool
+    shades: list[Shade]
+    """An entity's shade is its place in this list."""
+    without: int
+    """How many have a shape and no value."""

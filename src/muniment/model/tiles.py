@@ -1,0 +1,182 @@
+"""What is recorded of a run that made tiles, and what the API says about tiles."""
+
+from typing import Any, Literal
+
+from muniment.model.answers import Answer, Why
+from muniment.model.canonical import Frozen
+from muniment.model.runs import Subject
+
+TILES = "tiles"
+WEB_MERCATOR = "WebMercatorQuad"
+ZOOMS = 12, 16
+Box = tuple[int, int, int, int, int]
+"""A zoom, and the first and last column and row: z, x0, y0, x1, y1."""
+
+
+class TileSource(Frozen, frozen=True, omit_defaults=False):
+    name: str
+    version: str
+    kind: Literal["data", "style"] = "data"
+    path: str | None = None
+    """Where it was hashed, from the project's folder."""
+    captured: bool = False
+    """It is a source of the project, and its version is the address of a capture."""
+
+
+class Drawing(Frozen, frozen=True):
+    """How entities become tiles."""
+
+    geometry: str
+    fields: tuple[str, ...]
+    minzoom: int
+    maxzoom: int
+
+
+class Drawn(Frozen, frozen=True):
+    drawing: Drawing
+    path: str
+    position: int
+    as_of: str
+
+
+class Making(Frozen, frozen=True):
+    """All of a run but its coverage. A journal starts with this."""
+
+    tileset: str
+    sources: tuple[TileSource, ...]
+    renderer: str
+    started: str
+    grid: str = WEB_MERCATOR
+    """A name that morecantile knows, or a TileMatrixSet as JSON."""
+
+
+class TileRun(Subject, frozen=True):
+    """Its only blob holds the intervals of its listed tiles."""
+
+    making: Making
+    boxes: tuple[Box, ...]
+    tiles: int
+    """How many were made."""
+    covered: dict[str, int]
+    """How many its coverage has at each zoom: more than were made, if it was rolled up."""
+    partial: str | None = None
+    """Why it stopped early."""
+    drawn: Drawn | None = None
+
+
+class TileRunInfo(Answer, frozen=True):
+    run: str
+    position: int
+    tileset: str
+    actor: str
+    started: str
+    time: str
+    sources: list[TileSource]
+    renderer: str
+    tiles: int
+    zooms: list[int]
+    exact: bool
+    over_coverage: float
+    """The tiles that its coverage has and that it did not make, over those that it made."""
+    partial: str | None
+    known_at: int | None
+    """For tiles drawn from entities, the run and the date whose values they show."""
+    as_of: str | None
+
+
+class Recorded(TileRunInfo, frozen=True):
+    warnings: list[str] = []
+    status: int | None = None
+    """The exit status of a command."""
+
+
+class Changed(Answer, frozen=True):
+    kind: Literal["data", "style", "renderer"]
+    name: str
+    before: str | None
+    after: str | None
+
+
+class TileDiff(Answer, frozen=True):
+    before: str
+    after: str
+    causes: list[str]
+    changes: list[Changed]
+
+
+class Served(Answer, frozen=True):
+    """What a user received, beside the latest run."""
+
+    run: TileRunInfo
+    runs_behind: int
+    seconds_behind: int
+    changes: list[Changed]
+
+
+class TileWhy(TileRunInfo, frozen=True):
+    tile: str
+    served: Served | None = None
+    values: list[Why] = []
+    """Of the entities at a pixel, as that run drew them."""
+
+
+class Stale(Answer, frozen=True):
+    tileset: str
+    count: int
+    by_zoom: dict[int, int]
+    outdated: list[Changed]
+    entities: int | None
+    """For tiles drawn from entities, how many have changed."""
+    tiles: list[str]
+    path: str | None
+    warnings: list[str]
+
+
+class RolledUp(Answer, frozen=True):
+    run: str
+    tiles: int
+    covered: int
+    over_coverage: float
+    count: int
+    prefixes: dict[int, list[str]]
+    """The quadkeys of each zoom; for a grid that has none, `intervals`."""
+    intervals: dict[int, list[tuple[int, int, int]]]
+    """Each a row, and its first and last column."""
+
+
+class StampedTiles(Answer, frozen=True):
+    path: str
+    tiles: int
+    stamped: int
+    kept: int
+    """They had a stamp, and keep their bytes."""
+    uncovered: int
+    unstampable: int
+
+
+class TilesBuilt(Answer, frozen=True):
+    path: str
+    run: str | None
+    """None if no tile was stale."""
+    position: int | None
+    tiles: int
+    kept: int
+    entities: int
+    fields: list[str]
+    whole: str | None
+    """Why every tile was built."""
+
+
+class Tileset(Answer, frozen=True):
+    name: str
+    runs: int
+    last: TileRunInfo
+    path: str | None
+    """For one that is drawn from entities, its archive."""
+
+
+class Tilesets(Answer, frozen=True):
+    tilesets: list[Tileset]
+
+
+GeoJSON = dict[str, Any]

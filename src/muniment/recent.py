@@ -1,0 +1,25 @@
+"""What a running process has worked out lately, kept up to a size."""
+
+from collections.abc import Callable, Hashable
+from threading import Condition
+from typing import Any, TypeVar, cast
+
+from cachetools import LRUCache, cached
+
+T = TypeVar("T")
+_LIMIT, _LEAST = 1 << 30, 1 << 16
+
+
+class Recent:
+    """Threads that want the same thing wait for the one that makes it."""
+
+    def __init__(self) -> None:
+        self._cache = LRUCache[Hashable, Any](_LIMIT, _weight)
+        self._get = cached(self._cache, lambda name, _: name, condition=Condition())(lambda _, make: make())
+
+    def __call__(self, name: Hashable, make: Callable[[], T]) -> T:
+        return cast(T, self._get(name, make))
+
+
+def _weight(value: object) -> int:
+    return min(max(getattr(value, "nbytes", 0), _LEAST), _LIMIT * 3 // 4)

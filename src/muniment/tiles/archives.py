@@ -1,0 +1,261 @@
+"""Reading tiles from MBTiles, PMTiles and folders. Rows are counted from the north everywhere but inside an MBTiles."""
+
+import gzip
+import json
+import mmap
+import re
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any, Protocol
+
+import numpy as np
+from pmtiles import tile as pm
+
+from muniment.errors import InputError
+from muniment.tiles import intervals
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import Grid, Tile
+from muniment.tiles.intervals import Numbers
+from muniment.tiles.marks import MAX_TILE, packed
+
+_FILE = re.compile(r"(-?[0-9]{1,2})/([0-9]{1,10})/([0-9]{1,10})\.(?:pbf|mvt|png|jpe?g|webp|avif)")
+_DEPTH = 4
+BAD = (
+    sqlite3.Error,
+    ValueError,
+    EOFError,
+    LookupError,
+    TypeError,
+    gzip.BadGzipFile,
+    zlib.error,
+    pm.SpecVersionUnsupported,
+)
+
+
+class Archive(Protocol):
+    metadata: dict[str, Any]
+    """As TileJSON has it, with `vector_layers` at the top."""
+
+    def get(self, tile: Tile) -> bytes | None: ...
+    def tiles(self) -> Iterator[tuple[Tile, bytes]]: ...
+    def coverage(self, grid: Grid, since: float) -> Coverage: ...
+
+
+def kind_of(path: Path) -> str:
+    if path.is_dir():
+        return "folder"
+    if not path.is_file():
+        raise InputError(f"There is no file or folder {path}.", "Check the path.")
+    with path.open("rb") as file:
+        start = file.read(16)
+    return "pmtiles" if start.startswith(b"PMTiles") else "mbtiles" if start == b"SQLite format 3\0" else "tile"
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    kind = kind_of(path)
+    if kind == "tile":
+        raise InputError(
+            f"{path} is not an MBTiles, a PMTiles of version 3, or a folder of tiles.", "For a list, use --list."
+        )
+    with ExitStack() as stack:
+        try:
+            yield (
+                _Folder(path)
+                if kind == "folder"
+                else _MBTiles(path, stack)
+                if kind == "mbtiles"
+                else _PMTiles(path, stack)
+            )
+        except _BrokenError as error:
+            raise InputError(f"{path} is damaged or cut short: {error}.", "Copy or make it again.") from None
+
+
+class _BrokenError(Exception):
+    pass
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except BAD as error:
+        raise _BrokenError(str(error) or type(error).__name__) from None
+
+
+def _covered(grid: Grid, tiles: Numbers, where: Path) -> Coverage:
+    for zoom in np.unique(tiles[:, 0]).tolist():
+        own = tiles[tiles[:, 0] == zoom]
+        for outside in own[~grid.has(zoom, own[:, 1], own[:, 2])][:1].tolist():
+            raise InputError(f"{where} has a tile {'/'.join(map(str, outside))}, outside its grid.", grid.extent(zoom))
+    return Coverage.of_tiles(grid, tiles)
+
+
+def _with_layers(metadata: dict[str, Any]) -> dict[str, Any]:
+    inner = json.loads(metadata.pop("json", None) or "{}")
+    return metadata | inner if isinstance(inner, dict) else metadata
+
+
+class _Folder:
+    def __init__(self, root: Path) -> None:
+        self._root, self.metadata = root, {}
+        with suppress(FileNotFoundError), _reading():
+            self.metadata = _with_layers(dict(json.loads((root / "metadata.json").read_bytes())))
+        if self.metadata.get("scheme") == "tms" or (root / "tilemapresource.xml").exists():
+            raise InputError(
+                f"{root} counts its rows from the south.", "Write it with XYZ rows, as gdal2tiles --xyz does."
+            )
+
+    def get(self, tile: Tile) -> bytes | None:
+        found = (path for path in (self._root / f"{tile[0]}/{tile[1]}").glob(f"{tile[2]}.*") if self._tile(path))
+        return next((path.read_bytes() for path in found), None)
+
+    def tiles(self) -> Iterator[tuple[Tile, bytes]]:
+        return ((tile, path.read_bytes()) for tile, path in self._files())
+
+    def coverage(self, grid: Grid, since: float) -> Coverage:
+        tiles = [tile for tile, path in self._files() if not since or path.stat().st_ctime >= since]
+        return _covered(grid, np.array(tiles, np.int64).reshape(-1, 3), self._root)
+
+    def _files(self) -> Iterator[tuple[Tile, Path]]:
+        return ((tile, path) for path in self._root.glob("*/*/*") if (tile := self._tile(path)))
+
+    def _tile(self, path: Path) -> Tile | None:
+        found = _FILE.fullmatch("/".join(path.parts[-3:]))
+        return (int(found[1]), int(found[2]), int(found[3])) if found else None
+
+
+class _MBTiles:
+    _PLACE = "zoom_level, tile_column, (1 << zoom_level) - 1 - tile_row"
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._path, self._lock = path, Lock()
+        with _reading():
+            self._db = stack.enter_context(
+                closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, check_same_thread=False))
+            )
+            self._db.execute("SELECT zoom_level FROM tiles LIMIT 1")
+            self.metadata = _with_layers(dict(self._db.execute("SELECT name, value FROM metadata")))
+
+    def get(self, tile: Tile) -> bytes | None:
+        query = "SELECT CAST(tile_data AS BLOB) FROM tiles WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?"
+        with self._lock, _reading():
+            row = self._db.execute(query, (*tile[:2], (1 << tile[0]) - 1 - tile[2])).fetchone()
+        return row[0] if row else None
+
+    def tiles(self) -> Iterator[tuple[Tile, bytes]]:
+        with _reading():
+            for zoom, x, y, data in self._db.execute(f"SELECT {self._PLACE}, CAST(tile_data AS BLOB) FROM tiles"):
+                yield (zoom, x, y), data or b""
+
+    def coverage(self, grid: Grid, since: float) -> Coverage:
+        with _reading():
+            rows = self._db.execute(f"SELECT {self._PLACE} FROM tiles")
+            chunks = iter(lambda: rows.fetchmany(1 << 18), [])
+            return Coverage.union(grid, [_covered(grid, np.array(chunk, np.int64), self._path) for chunk in chunks])
+
+
+class _PMTiles:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        with path.open("rb") as file, _reading():
+            self._data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            self._header = pm.deserialize_header(self._bytes(0, 127))
+            header: Any = self._header
+            self._bytes(header["tile_data_offset"] + header["tile_data_length"], 0)
+            text = _decoded(
+                self._bytes(header["metadata_offset"], header["metadata_length"]), header["internal_compression"]
+            )
+            corners = (header[f"{end}_{axis}_e7"] / 1e7 for end in ("min", "max") for axis in ("lon", "lat"))
+            centre = f"{header['center_lon_e7'] / 1e7},{header['center_lat_e7'] / 1e7},{header['center_zoom']}"
+            self.metadata = _with_layers(dict(json.loads(text or "{}"))) | {
+                "bounds": ",".join(map(str, corners)),
+                "center": centre,
+            }
+            self.metadata |= {"minzoom": header["min_zoom"], "maxzoom": header["max_zoom"]}
+        self._directory = lru_cache(64)(self._read_directory)
+
+    def get(self, tile: Tile) -> bytes | None:
+        wanted, place = pm.zxy_to_tileid(*tile), (self._header["root_offset"], self._header["root_length"])
+        with _reading():
+            for _ in range(_DEPTH):
+                if not (entry := pm.find_tile(self._directory(*place), wanted)):
+                    break
+                if entry.run_length:
+                    return self._tile(entry)
+                place = self._header["leaf_directory_offset"] + entry.offset, entry.length
+        return None
+
+    def tiles(self) -> Iterator[tuple[Tile, bytes]]:
+        with _reading():
+            for entry in self._entries():
+                data = self._tile(entry)
+                yield from ((pm.tileid_to_zxy(entry.tile_id + n), data) for n in range(entry.run_length))
+
+    def coverage(self, grid: Grid, since: float) -> Coverage:
+        """An aligned stretch of the Hilbert curve is a square, so an ocean of equal tiles is never listed."""
+        if not grid.quadtree:
+            raise InputError("A PMTiles archive holds a quadtree, and that grid is none.", "Leave out --grid.")
+        with _reading():
+            runs = np.fromiter(((e.tile_id, e.tile_id + e.run_length) for e in self._entries()), (np.int64, 2))
+        ids, found = intervals.of_ranges(*runs.T), {}
+        for zoom in grid.sizes:
+            first = (4**zoom - 1) // 3
+            starts, levels = intervals.blocks(
+                intervals.combine(ids, np.array([first, first + 4**zoom]), np.logical_and) - first
+            )
+            codes = intervals.interleave(*_from_hilbert(zoom, starts)) >> 2 * levels << 2 * levels
+            found[zoom] = intervals.of_ranges(codes, codes + (1 << 2 * levels))
+        return Coverage(grid, found)
+
+    def _entries(self, place: tuple[int, int] | None = None, depth: int = 0) -> Iterator[pm.Entry]:
+        if depth == _DEPTH:
+            raise ValueError("its directories nest too deep")
+        for entry in self._read_directory(*place or (self._header["root_offset"], self._header["root_length"])):
+            leaf = self._header["leaf_directory_offset"] + entry.offset, entry.length
+            yield from [entry] if entry.run_length else self._entries(leaf, depth + 1)
+
+    def _read_directory(self, offset: int, length: int) -> list[pm.Entry]:
+        plain = _decoded(self._bytes(offset, length), self._header["internal_compression"])
+        return pm.deserialize_directory(gzip.compress(plain, 0))  # it takes nothing but gzip
+
+    def _tile(self, entry: pm.Entry) -> bytes:
+        data, how = (
+            self._bytes(self._header["tile_data_offset"] + entry.offset, entry.length),
+            self._header["tile_compression"],
+        )
+        return packed(_decoded(data, how)) if how in (pm.Compression.BROTLI, pm.Compression.ZSTD) else data
+
+    def _bytes(self, offset: int, length: int) -> bytes:
+        if offset + length > len(self._data):
+            raise ValueError("it names bytes beyond its end")
+        return self._data[offset : offset + length]
+
+
+def _decoded(data: bytes, how: pm.Compression) -> bytes:
+    if how in (pm.Compression.NONE, pm.Compression.UNKNOWN) or not data:
+        return data
+    import pyarrow as pa
+
+    try:
+        found: bytes = pa.CompressedInputStream(pa.BufferReader(data), how.name.lower()).read(MAX_TILE + 1)
+    except OSError as error:
+        raise ValueError(str(error)) from None
+    if len(found) > MAX_TILE:
+        raise ValueError(f"a part of it unpacks to more than the limit of {MAX_TILE >> 20} MiB")
+    return found
+
+
+def _from_hilbert(zoom: int, distance: Numbers) -> tuple[Numbers, Numbers]:
+    x, y = np.zeros_like(distance), np.zeros_like(distance)
+    for level in range(zoom if len(distance) else 0):
+        side, quarter = 1 << level, distance >> 2 * level & 3
+        x, y = (
+            np.choose(quarter, [y, x, x + side, 2 * side - 1 - y]),
+            np.choose(quarter, [x, y + side, y + side, side - 1 - x]),
+        )
+    return x, y

@@ -1,0 +1,85 @@
+"""Tiles that are drawn from entities: which tiles a shape touches, and so which ones a change makes stale."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+
+from muniment.columns import whole
+from muniment.engine import Database
+from muniment.explain.diff import find_changes
+from muniment.model.tiles import WEB_MERCATOR, Drawing
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import preferred_batches
+from muniment.rules import geometry
+from muniment.sql import literals
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import grid_of, mercator
+from muniment.tiles.intervals import Numbers
+
+BUFFER = 4
+"""A tile also holds what lies within so many of its 256 pixels outside it, so that no line shows a seam."""
+_MARGIN = BUFFER / 256 + 2 / 4096  # and whatever rounding could move there
+
+
+def drawn_batches(moment: Moment, drawing: Drawing, fields: Sequence[str]) -> Iterator[pa.Table]:
+    """The entities that have a shape, with `id` and `shape` and these fields."""
+    for batch in preferred_batches(moment, list(dict.fromkeys([drawing.geometry, *fields])), tokens=False):
+        batch = batch.filter(batch[f"{drawing.geometry}.value"].is_valid())
+        own = {
+            "id": pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/"),
+            "shape": batch[f"{drawing.geometry}.value"],
+        }
+        if len(batch):
+            yield pa.table(own | {f"{field}.value": batch[f"{field}.value"] for field in fields})
+
+
+def touched(shapes: Any, drawing: Drawing) -> Iterator[tuple[int, Numbers, Numbers, Numbers]]:
+    """At each zoom, every shape's index with each column and row whose tile, with its buffer, it meets."""
+    flat = shapely.transform(shapes, lambda points: np.column_stack(mercator(*points.T)))
+    west, north, east, south = shapely.bounds(flat).T
+    index = np.arange(len(shapes))
+    x = y = np.zeros(len(shapes), np.int64)
+    for zoom in range(drawing.maxzoom + 1):
+        side = 1 / (1 << zoom)
+        left, top, right, bottom = (
+            (x - _MARGIN) * side,
+            (y - _MARGIN) * side,
+            (x + 1 + _MARGIN) * side,
+            (y + 1 + _MARGIN) * side,
+        )
+        meets = (west[index] <= right) & (east[index] >= left) & (north[index] <= bottom) & (south[index] >= top)
+        within = (west[index] >= left) & (east[index] <= right) & (north[index] >= top) & (south[index] <= bottom)
+        if (unsure := meets & ~within).any():
+            meets[unsure] = shapely.intersects(
+                flat[index[unsure]], shapely.box(left[unsure], top[unsure], right[unsure], bottom[unsure])
+            )
+        index, x, y = index[meets], x[meets], y[meets]
+        if zoom >= drawing.minzoom:
+            yield zoom, index, x, y
+        index, x, y = (
+            np.repeat(index, 4),
+            (2 * x[:, None] + [0, 1, 0, 1]).ravel(),
+            (2 * y[:, None] + [0, 0, 1, 1]).ravel(),
+        )
+
+
+def changed_tiles(then: Moment, now: Moment, drawing: Drawing) -> tuple[Coverage, int]:
+    """Those that the old or new shape of a changed entity touches, and how many such entities there are."""
+    grid, names, parts, entities = grid_of(WEB_MERCATOR), [drawing.geometry, *drawing.fields], [], set[str]()
+    with Database() as db:
+        find_changes(db, then, now, names)
+        drawn = f"kind = 'value' AND list_contains({literals(names)}, field)"
+        changed = whole(
+            db.table(f"SELECT DISTINCT jurisdiction || '/' || entity AS id FROM changes WHERE {drawn}")["id"]
+        )
+    for moment in (then, now) if len(changed) else ():
+        for batch in drawn_batches(moment, drawing, []):
+            own = batch.filter(pc.is_in(batch["id"], changed))
+            entities.update(own["id"].to_pylist())
+            for zoom, _, x, y in touched(geometry.read(whole(own["shape"])), drawing) if len(own) else ():
+                parts.append(Coverage.of_tiles(grid, np.column_stack([np.full(len(x), zoom), x, y])))
+    return Coverage.union(grid, parts), len(entities)

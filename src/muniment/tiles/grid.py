@@ -1,0 +1,171 @@
+"""Tile grids. Web Mercator is worked out here, and any other TileMatrixSet by morecantile, which is slow to load."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from muniment.errors import InputError, suggest
+from muniment.model.tiles import WEB_MERCATOR, Box
+from muniment.tiles import intervals
+from muniment.tiles.intervals import Numbers
+
+MAX_ZOOM = 30
+MAX_OUTLINE = 1 << 23
+_LATITUDE = 85.0511287798066
+_SAMPLES = 33
+Bounds = tuple[float, float, float, float]
+Tile = tuple[int, int, int]
+
+
+def mercator(longitude: Any, latitude: Any) -> tuple[Any, Any]:
+    """As shares of the world's width and height, from its north-west corner."""
+    sine = np.arcsinh(np.tan(np.radians(np.clip(latitude, -_LATITUDE, _LATITUDE))))
+    return (longitude + 180) / 360, (1 - sine / math.pi) / 2
+
+
+def degrees(x: float, y: float) -> tuple[float, float]:
+    return x * 360 - 180, math.degrees(math.atan(math.sinh(math.pi * (1 - 2 * y))))
+
+
+class Grid:
+    def __init__(self, definition: str) -> None:
+        self.definition, self.usual = definition, definition == WEB_MERCATOR
+
+    @cached_property
+    def _set(self) -> Any:
+        import morecantile
+
+        if self.definition.startswith("{"):
+            return morecantile.TileMatrixSet.model_validate_json(self.definition)
+        return morecantile.tms.get(self.definition)
+
+    @cached_property
+    def sizes(self) -> dict[int, tuple[int, int]]:
+        if self.usual:
+            return {zoom: (1 << zoom, 1 << zoom) for zoom in range(MAX_ZOOM + 1)}
+        return {int(matrix.id): (matrix.matrixWidth, matrix.matrixHeight) for matrix in self._set.tileMatrices}
+
+    @cached_property
+    def quadtree(self) -> bool:
+        return all(zoom >= 0 and size == (1 << zoom, 1 << zoom) for zoom, size in self.sizes.items())
+
+    def has(self, zoom: int, x: Any = 0, y: Any = 0) -> Any:
+        width, height = self.sizes.get(zoom, (0, 0))
+        return (x >= 0) & (x < width) & (y >= 0) & (y < height)
+
+    def extent(self, zoom: int) -> str:
+        if zoom not in self.sizes:
+            return f"Zooms go from {min(self.sizes)} to {max(self.sizes)}."
+        return "Zoom {} has {:,} columns and {:,} rows, from 0.".format(zoom, *self.sizes[zoom])
+
+    def tile(self, given: str | Tile) -> Tile:
+        found = (
+            re.fullmatch(r"/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?", given.strip())
+            if isinstance(given, str)
+            else None
+        )
+        if isinstance(given, str) and not found:
+            raise InputError(f'"{given[:60]}" is not a tile.', "Write Z/X/Y, with rows counted from the north.")
+        zoom, x, y = map(int, found.groups() if found else given)
+        if not self.has(zoom, x, y):
+            raise InputError(f"There is no tile {zoom}/{x}/{y}.", self.extent(zoom))
+        return zoom, x, y
+
+    def code(self, zoom: int, x: Any, y: Any) -> Any:
+        return intervals.interleave(x, y) if self.quadtree else y * self.sizes[zoom][0] + x
+
+    def place(self, zoom: int, code: Any) -> tuple[Any, Any]:
+        return intervals.separate(code) if self.quadtree else divmod(code, self.sizes[zoom][0])[::-1]
+
+    def codes_in(self, box: Box) -> Numbers:
+        zoom, x0, y0, x1, y1 = box
+        if not self.quadtree:
+            _limit(box, y1 - y0)
+            rows = np.arange(y0, y1 + 1)
+            return intervals.of_ranges(self.code(zoom, x0, rows), self.code(zoom, x1, rows) + 1)
+        # Down the tree, opening only the squares that the outline crosses.
+        x: Any = np.zeros(1, np.int64)
+        y, starts, ends = x, [], []
+        for shift in range(zoom, -1, -1):
+            left, top, last = x << shift, y << shift, (1 << shift) - 1
+            inside = (left >= x0) & (left + last <= x1) & (top >= y0) & (top + last <= y1)
+            crossed = (left <= x1) & (left + last >= x0) & (top <= y1) & (top + last >= y0) & ~inside
+            starts.append(intervals.interleave(left[inside], top[inside]))
+            ends.append(starts[-1] + (1 << 2 * shift))
+            _limit(box, 4 * int(crossed.sum()))
+            x, y = (2 * x[crossed, None] + [0, 1, 0, 1]).ravel(), (2 * y[crossed, None] + [0, 0, 1, 1]).ravel()
+        return intervals.of_ranges(np.concatenate(starts), np.concatenate(ends))
+
+    def boxes(self, bounds: Bounds, zoom: int) -> Iterator[Box]:
+        """West, south, east and north in degrees. West beyond east crosses the antimeridian."""
+        west, south, east, north = bounds
+        if not (abs(west) <= 180 and abs(east) <= 180 and -90 <= south <= north <= 90):
+            raise InputError(
+                f"{','.join(f'{n:g}' for n in bounds)} is not a box.", "Write WEST,SOUTH,EAST,NORTH in degrees."
+            )
+        if not self.has(zoom):
+            raise InputError(f"There is no zoom {zoom}.", self.extent(zoom))
+        for left, right in [(west, east)] if west <= east else [(west, 180), (-180, east)]:
+            if self.usual:
+                # A box that ends on a tile's edge does not reach the tile beyond it.
+                (x0, y0), (x1, y1) = (
+                    np.array(mercator(*corner)) * (1 << zoom) for corner in ((left, north), (right, south))
+                )
+                first = np.clip(np.floor(np.array([x0, y0]) + 1e-6), 0, (1 << zoom) - 1)
+                last = np.clip(np.ceil(np.array([x1, y1]) - 1e-6) - 1, first, (1 << zoom) - 1)
+            else:
+                inward = 1e-9
+                points = (
+                    (lon, lat)
+                    for lon in np.linspace(left + inward, right - inward, _SAMPLES)
+                    for lat in np.linspace(south + inward, north - inward, _SAMPLES)
+                )
+                tiles = np.array(
+                    [self._set.tile(*point, zoom, truncate=True, ignore_coalescence=True)[:2] for point in points]
+                )
+                first, last = tiles.min(axis=0), np.minimum(tiles.max(axis=0), np.array(self.sizes[zoom]) - 1)
+            yield zoom, int(first[0]), int(first[1]), int(last[0]), int(last[1])
+
+    def outline(self, zoom: int, x: int, y: int, side: int = 1) -> list[tuple[float, float]]:
+        """Anticlockwise, in degrees, of a square of tiles."""
+        if self.usual:
+            (west, north), (east, south) = (degrees((x + n) / (1 << zoom), (y + n) / (1 << zoom)) for n in (0, side))
+        else:
+            first, last = (self._set.bounds(x + n, y + n, zoom) for n in (0, side - 1))
+            west, north, east, south = first.left, first.top, last.right, last.bottom
+        return [(west, south), (east, south), (east, north), (west, north), (west, south)]
+
+
+def _limit(box: Box, outline: int) -> None:
+    if outline > MAX_OUTLINE:
+        raise InputError(
+            f"At zoom {box[0]}, that box's outline passes the limit of {MAX_OUTLINE:,} tiles.", "Use a lower zoom."
+        )
+
+
+grid_of = cache(Grid)
+
+
+def grid_named(given: str, folder: Path) -> Grid:
+    """By its name, or from a JSON file."""
+    if given == WEB_MERCATOR:
+        return grid_of(given)
+    import morecantile
+
+    if given in morecantile.tms.list():
+        return grid_of(given)
+    if not (folder / given).is_file():
+        raise InputError(f'There is no grid or file "{given}".', suggest(given, morecantile.tms.list()))
+    try:
+        found = morecantile.TileMatrixSet.model_validate_json((folder / given).read_text(encoding="utf-8-sig"))
+        grid = grid_of(found.model_dump_json(exclude_none=True))
+        return grid_of(WEB_MERCATOR) if grid.quadtree and found.id == WEB_MERCATOR else grid
+    except (ValueError, morecantile.errors.MorecantileError) as error:
+        raise InputError(
+            f"{given} is not a TileMatrixSet: {' '.join(str(error).split())[:200]}.", "Give version 2.0, as JSON."
+        ) from None

@@ -1,0 +1,98 @@
+"""Sets of whole numbers, as the ascending edges of their intervals: start, end, start, end. Ends are exclusive.
+
+A set costs what its outline does, not its area. Tiles are numbered along a Morton curve, so a quadkey is an interval.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.int64]
+NOTHING: Numbers = np.empty(0, np.int64)
+_SPREADS = [
+    (16, 0x0000FFFF0000FFFF),
+    (8, 0x00FF00FF00FF00FF),
+    (4, 0x0F0F0F0F0F0F0F0F),
+    (2, 0x3333333333333333),
+    (1, 0x5555555555555555),
+]
+
+
+def of_ranges(starts: Numbers, ends: Numbers) -> Numbers:
+    """They may overlap, and come in any order."""
+    if not len(starts):
+        return NOTHING
+    order = np.argsort(starts, kind="stable")
+    starts, reach = starts[order], np.maximum.accumulate(ends[order])
+    first = np.concatenate([[True], starts[1:] > reach[:-1]])
+    return np.column_stack([starts[first], reach[np.concatenate([first[1:], [True]])]]).ravel()
+
+
+def size(edges: Numbers) -> int:
+    return int((edges[1::2] - edges[::2]).sum())
+
+
+def contains(edges: Numbers, numbers: Any) -> Any:
+    return edges.searchsorted(numbers, side="right") % 2 == 1
+
+
+def union(sets: Sequence[Numbers]) -> Numbers:
+    edges = np.concatenate([NOTHING, *sets])
+    return of_ranges(edges[::2], edges[1::2])
+
+
+def combine(one: Numbers, other: Numbers, keep: Callable[[Any, Any], Any]) -> Numbers:
+    edges = merged(one, other)
+    inside = keep(contains(one, edges), contains(other, edges))
+    return np.extract(np.diff(inside, prepend=False), edges)
+
+
+def merged(one: Numbers, other: Numbers) -> Numbers:
+    both = np.sort(np.concatenate([one, other]), kind="stable")
+    return np.extract(np.diff(both, prepend=-1), both)
+
+
+def members(edges: Numbers, most: int = 1 << 20) -> Iterator[Numbers]:
+    """Every number, in pieces of bounded size."""
+    lengths = edges[1::2] - edges[::2]
+    before = np.cumsum(lengths) - lengths
+    for start in range(0, total := int(lengths.sum()), most):
+        ranks = np.arange(start, min(start + most, total))
+        within = before.searchsorted(ranks, side="right") - 1
+        yield edges[::2][within] + ranks - before[within]
+
+
+def blocks(edges: Numbers) -> tuple[Numbers, Numbers]:
+    """The fewest aligned blocks of 4ⁿ numbers that make up the set, in order: their starts, and each n."""
+    starts, ends, found, level = edges[::2].copy(), edges[1::2].copy(), [(NOTHING, NOTHING)], 0
+    while len(starts):
+        step = 1 << 2 * level
+        for _ in range(3):
+            loose = (starts & 3 * step != 0) & (starts < ends)
+            found.append((starts[loose], np.full(loose.sum(), level)))
+            starts[loose] += step
+            loose = (ends & 3 * step != 0) & (starts < ends)
+            ends[loose] -= step
+            found.append((ends[loose], np.full(loose.sum(), level)))
+        starts, ends, level = starts[starts < ends], ends[starts < ends], level + 1
+    first, levels = (np.concatenate(column) for column in zip(*found, strict=True))
+    order = np.argsort(first)
+    return first[order], levels[order]
+
+
+def interleave(x: Any, y: Any) -> Any:
+    """The Morton code, whose digits in base 4 are the quadkey."""
+    for shift, mask in _SPREADS:
+        x, y = (x | x << shift) & mask, (y | y << shift) & mask
+    return x | y << 1
+
+
+def separate(code: Any) -> tuple[Any, Any]:
+    x, y = code & _SPREADS[-1][1], code >> 1 & _SPREADS[-1][1]
+    for (shift, _), mask in zip(
+        reversed(_SPREADS), [*(mask for _, mask in reversed(_SPREADS[:-1])), 0xFFFFFFFF], strict=True
+    ):
+        x, y = (x | x >> shift) & mask, (y | y >> shift) & mask
+    return x, y

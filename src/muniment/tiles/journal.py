@@ -1,0 +1,158 @@
+"""A run that is under way. Each finished tile is a line in its journal, so a run that dies still records those.
+
+Its process holds a lock on the journal. One that nobody holds was abandoned, and whoever finds it commits it.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from muniment.errors import InputError, MunimentError
+from muniment.model.tiles import Making, Recorded, TileSource
+from muniment.store import Store
+from muniment.store.folder import Folder
+from muniment.store.transaction import actor_named, new_id
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import Grid, Tile, grid_of
+from muniment.tiles.lists import parse_list
+from muniment.tiles.marks import with_stamp
+from muniment.tiles.rollup import rolled_up
+from muniment.tiles.runs import record, runs_of
+from muniment.tiles.sources import distinct
+
+
+class _Head(msgspec.Struct):
+    making: Making
+    actor: str
+    after: int
+    budget: float | None
+
+
+class TileRun:
+    """For `with project.tiles(…) as run`. However the block ends, the tiles that were done are recorded."""
+
+    def __init__(
+        self,
+        store: Store,
+        actor: str | None,
+        making: Making,
+        budget: float | None,
+        resolve: Callable[[str, bool], TileSource],
+    ) -> None:
+        self._store, self._resolve, self._grid = store, resolve, grid_of(making.grid)
+        self._head = _Head(making, actor_named(actor), store.ledger.size(), budget)
+        self.id = new_id()
+        self._folder = store.journals / self.id
+        self.journal = self._folder / "done"
+        """Another process may append Z/X/Y lines to it."""
+        self._lock, self._file, self._more = FileLock(self._folder / "lock", thread_local=False), -1, list[Coverage]()
+        self.failure: str | None = None
+        self.result: Recorded | None = None
+        if budget is not None:
+            rolled_up(Coverage(self._grid), budget)  # so that a wrong one is refused before the work, not after
+
+    def __enter__(self) -> Self:
+        Folder(self._store.journals).create(f"{self.id}/done", b"")
+        self._lock.acquire()
+        self._file = os.open(self.journal, os.O_WRONLY | os.O_APPEND)
+        self._save()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        os.close(self._file)
+        self._file = -1
+        try:
+            partial = f"it raised {failure.__name__}" if failure else self.failure
+            if self.journal.exists():
+                self.result = _commit(self._store, self._folder, self._head, partial, self._more)
+        finally:
+            self._lock.release()
+
+    @property
+    def making(self) -> Making:
+        return self._head.making
+
+    def abandon(self) -> None:
+        """For work that never began: nothing is recorded."""
+        shutil.rmtree(self._folder)
+
+    def source(self, given: str, path: str | os.PathLike[str] | None = None, *, style: bool = False) -> TileSource:
+        """Name one more source, just before reading it."""
+        found, making = self._resolve(given if path is None else f"{given}={os.fspath(path)}", style), self._head.making
+        self._head.making = replace(making, sources=distinct([*making.sources, found]))
+        self._save()
+        return found
+
+    def done(self, zoom: int, x: int, y: int) -> None:
+        """Say that a tile has been written. Any thread may."""
+        self.done_all([(zoom, x, y)])
+
+    def done_all(self, tiles: Iterable[Tile | str]) -> None:
+        if self._file < 0:
+            raise InputError("That run is not open.", "Call `done` inside its `with` block.")
+        data = "".join("{}/{}/{}\n".format(*self._grid.tile(tile)) for tile in tiles).encode()
+        while data:
+            data = data[os.write(self._file, data) :]
+
+    def stamp(self, data: bytes) -> bytes:
+        """A vector tile or a PNG with this run's id in it. Other images come back as they are."""
+        return with_stamp(data, self.id) or data
+
+    def cover(self, coverage: Coverage) -> None:
+        self._more.append(coverage)
+
+    def _save(self) -> None:
+        with Folder(self._store.journals).draft() as draft:
+            draft.file.write(msgspec.json.encode(self._head))
+            draft.publish(f"{self.id}/head", mend=True)
+
+
+def recover(store: Store) -> None:
+    """Where the store cannot be written, the journals wait."""
+    for head in sorted(store.journals.glob("*/head"), key=lambda path: path.stat().st_mtime if path.exists() else 0):
+        with (
+            suppress(Timeout, OSError, MunimentError, msgspec.MsgspecError),
+            FileLock(head.with_name("lock"), timeout=0),
+        ):
+            found = msgspec.json.decode(head.read_bytes(), type=_Head)
+            if any(entered.run.id == head.parent.name for entered in runs_of(store, after=found.after)):
+                shutil.rmtree(head.parent)
+            else:
+                _commit(store, head.parent, found, "it was killed", [])
+
+
+def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: list[Coverage]) -> Recorded:
+    grid = grid_of(head.making.grid)
+    text = (folder / "done").read_text(errors="replace")
+    # A last line that was cut short could name another tile.
+    listed, warnings = _sound(text[: text.rfind("\n") + 1] if partial else text, grid)
+    coverage = Coverage.union(grid, [listed, *more])
+    try:
+        entered = record(store, head.actor, head.making, coverage, id=folder.name, budget=head.budget, partial=partial)
+    except InputError as error:  # too large to roll up, and the work is done
+        entered, warnings = (
+            record(store, head.actor, head.making, coverage, id=folder.name, partial=partial),
+            [*warnings, error.problem],
+        )
+    shutil.rmtree(folder, ignore_errors=True)
+    return Recorded(**entered.about, warnings=warnings)
+
+
+def _sound(text: str, grid: Grid) -> tuple[Coverage, list[str]]:
+    try:
+        return parse_list(text, grid), []
+    except InputError as error:
+        kept = []
+        for line in text.split("\n"):
+            with suppress(InputError):
+                kept.append("{}/{}/{}\n".format(*grid.tile(line)))
+        return parse_list("".join(kept), grid), [
+            f"Lines of the journal that name no tile were left out: {error.problem}"
+        ]

@@ -1,0 +1,129 @@
+"""The ways to say which tiles: lists, boxes, quadkeys and archives."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from muniment.errors import InputError, MunimentError
+from muniment.tiles import intervals
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import Bounds, Grid, Tile
+
+IMPOSM_ZOOM = 14
+Zooms = int | str | Iterable[int] | None
+_LINE = re.compile(r"^[ \t]*/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?[ \t]*$", re.MULTILINE)
+_SAID = re.compile(r"^[ \t]*[^\s#\x1a].*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Which:
+    """All that are given count."""
+
+    tiles: Iterable[Tile | str] = ()
+    lists: Sequence[str | PathLike[str]] = ()
+    meaning: Literal["osm2pgsql", "imposm"] | None = None
+    bbox: Bounds | str | None = None
+    zoom: Zooms = None
+    quadkeys: Sequence[str] = ()
+    archive: str | PathLike[str] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.tiles or self.lists or self.bbox or self.quadkeys or self.archive)
+
+    def coverage(self, grid: Grid, since: float = 0) -> Coverage:
+        """Of a folder, only the files that were written `since`."""
+        zooms, parts = (
+            parse_zooms(self.zoom),
+            [Coverage.of_tiles(grid, np.array(list(map(grid.tile, self.tiles)), np.int64).reshape(-1, 3))],
+        )
+        if (self.bbox or self.quadkeys) and not zooms:
+            raise InputError(
+                "A box or a quadkey says nothing of which zooms were made.", "Give --zoom, as 14 or 10-16."
+            )
+        parts += [_listed(Path(path), grid, self.meaning, zooms) for path in self.lists]
+        parts += [_prefix(grid, quadkey, zooms) for quadkey in self.quadkeys]
+        if self.bbox:
+            parts.append(Coverage(grid, boxes=(box for zoom in zooms for box in grid.boxes(_bounds(self.bbox), zoom))))
+        if self.archive:
+            from muniment.tiles.archives import open_archive
+
+            with open_archive(Path(self.archive)) as archive:
+                parts.append(_only(archive.coverage(grid, since), zooms))
+        return Coverage.union(grid, parts)
+
+
+def parse_zooms(given: Zooms) -> list[int]:
+    if not isinstance(given, str):
+        return [] if given is None else [given] if isinstance(given, int) else sorted(set(given))
+    spans = [re.fullmatch(r"\s*(-?[0-9]{1,2})(?:-(-?[0-9]{1,2}))?\s*", part) for part in given.split(",")]
+    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
+        raise InputError(f'"{given}" is not a zoom.', "Write 14, or 10-16, or 8,10-12.")
+    return sorted({zoom for span in spans if span for zoom in range(int(span[1]), int(span[2] or span[1]) + 1)})
+
+
+def parse_list(text: str, grid: Grid) -> Coverage:
+    tiles = np.array(_LINE.findall(text), np.int64).reshape(-1, 3)
+    if len(tiles) < len(_SAID.findall(text)) or not all(
+        grid.has(int(zoom), *tiles[tiles[:, 0] == zoom, 1:].T).all() for zoom in np.unique(tiles[:, 0])
+    ):
+        for number, line in enumerate(text.split("\n"), 1):
+            try:
+                grid.tile(line) if _SAID.match(line) else None
+            except MunimentError as error:
+                raise error.at(f"line {number}") from None
+    return Coverage.of_tiles(grid, tiles)
+
+
+def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Coverage:
+    from muniment.read.text import detect_encoding, open_text
+
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.", "Check the path.")
+    if path.name.endswith("~"):
+        raise InputError(f"{path} is a list that imposm has not finished.", "Wait until it has lost its ~.")
+    try:
+        with open_text(path, detect_encoding(path)) as file:
+            found = parse_list(file.read().replace("\r\n", "\n").replace("\r", "\n"), grid)
+    except MunimentError as error:
+        raise error.at(str(path)) from None
+    if meaning != "imposm" and (meaning or not re.fullmatch(r"[0-9]{6}\.[0-9]{3}\.tiles", path.name)):
+        return _only(found, zooms)
+    # imposm lists a large shape at a lower zoom, and that line stands for every tile below it.
+    _require_quadtree(grid)
+    deepest = max(zooms or [IMPOSM_ZOOM, *found.zooms])
+    below = {
+        z: intervals.union([found[up] << 2 * (z - up) for up in found.zooms if up <= z]) for z in range(deepest + 1)
+    }
+    return _only(Coverage(grid, below), zooms)
+
+
+def _only(coverage: Coverage, zooms: list[int]) -> Coverage:
+    return Coverage(coverage.grid, {zoom: coverage[zoom] for zoom in zooms}) if zooms else coverage
+
+
+def _prefix(grid: Grid, quadkey: str, zooms: list[int]) -> Coverage:
+    _require_quadtree(grid)
+    if not re.fullmatch("[0-3]*", quadkey) or len(quadkey) > zooms[-1] or not all(map(grid.has, zooms)):
+        raise InputError(
+            f'"{quadkey}" is no quadkey prefix at zoom {zooms[-1]}.', "It has a digit from 0 to 3 for each zoom."
+        )
+    code = np.array([0, 1]) + int(quadkey or "0", 4)
+    return Coverage(grid, {zoom: code << 2 * (zoom - len(quadkey)) for zoom in zooms if zoom >= len(quadkey)})
+
+
+def _require_quadtree(grid: Grid) -> None:
+    if not grid.quadtree:
+        raise InputError("That grid is not a quadtree, so a tile has no children.", "List the tiles, or give a box.")
+
+
+def _bounds(given: Bounds | str) -> Bounds:
+    try:
+        west, south, east, north = map(float, given.split(",") if isinstance(given, str) else given)
+    except ValueError:
+        raise InputError(f'"{given}" is not a box.', "Write WEST,SOUTH,EAST,NORTH in degrees.") from None
+    return west, south, east, north

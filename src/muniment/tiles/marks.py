@@ -1,0 +1,140 @@
+"""A run's id inside a tile: a layer of a vector tile, or a text chunk of a PNG.
+
+It never holds the tile's address, so equal tiles of one run stay equal, and an archive can go on sharing them.
+"""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+from muniment.errors import InputError
+
+LAYER = KEYWORD = "muniment"
+MAX_TILE = 64 << 20
+_PNG, _GZIP = b"\x89PNG\r\n\x1a\n", b"\x1f\x8b"
+_IMAGES = {"png": _PNG, "jpg": b"\xff\xd8\xff", "webp": b"RIFF", "avif": b"\0\0\0"}
+_LAYERS, _NAME, _VALUES = 3, 1, 4
+
+
+def format_of(data: bytes) -> str:
+    return next((name for name, start in _IMAGES.items() if data.startswith(start)), "pbf")
+
+
+def is_gzip(data: bytes) -> bool:
+    return data.startswith(_GZIP)
+
+
+def packed(data: bytes) -> bytes:
+    """As one gzip member: a browser may read only the first of several."""
+    return gzip.compress(data, 6, mtime=0)
+
+
+def unpacked(data: bytes) -> bytes:
+    try:
+        if is_gzip(data):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TILE + 1)
+        elif data[:1] == b"\x78" and int.from_bytes(data[:2]) % 31 == 0:
+            data = zlib.decompressobj().decompress(data, MAX_TILE + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"it cannot be unpacked: {error}.", "Make that tile again.") from None
+    if len(data) > MAX_TILE:
+        raise InputError(f"it unpacks to more than the limit of {MAX_TILE >> 20} MiB.", "Check that it is a tile.")
+    return data
+
+
+def read_stamp(data: bytes) -> str | None:
+    found: bytes | None = None
+    with suppress(InputError):
+        if format_of(data) == "png":
+            found = next((chunk[9 + len(KEYWORD) : -4] for chunk in _chunks(data) if _is_own(chunk)), None)
+        elif format_of(data) == "pbf":
+            layers = (
+                content for number, content, _ in _fields(unpacked(data)) if number == _LAYERS and _is_stamp(content)
+            )
+            found = next(
+                (value[2:] for layer in layers for number, value, _ in _fields(layer) if number == _VALUES), None
+            )
+    # It goes into a header, so nothing but an id is believed.
+    return found.decode() if found and re.fullmatch(rb"[0-9a-f]{16}", found) else None
+
+
+def with_stamp(data: bytes, run: str) -> bytes | None:
+    """An earlier stamp is replaced. None for a format that has no place for one."""
+    if format_of(data) == "png":
+        header, *rest = (chunk for chunk in _chunks(data) if not _is_own(chunk))
+        text = b"tEXt%s\0%s" % (KEYWORD.encode(), run.encode())
+        # Straight after the header, since readers stop looking at the image's data.
+        return b"".join([_PNG, header, (len(text) - 4).to_bytes(4), text, zlib.crc32(text).to_bytes(4), *rest])
+    if format_of(data) != "pbf":
+        return None
+    plain = unpacked(data)
+    kept = b"".join(whole for number, content, whole in _fields(plain) if number != _LAYERS or not _is_stamp(content))
+    point = _field(2, b"\0\0") + b"\x18\x01" + _field(4, b"\x09\0\0")  # a layer should have a feature, with a shape
+    layer = (
+        b"\x78\x02"
+        + _field(_NAME, LAYER.encode())
+        + _field(2, point)
+        + _field(3, b"run")
+        + _field(_VALUES, _field(1, run.encode()))
+        + b"\x28\x80\x20"
+    )
+    stamped = kept + _field(_LAYERS, layer)
+    return stamped if plain is data else packed(stamped)
+
+
+def texts_in(data: bytes) -> list[str]:
+    """Every text that a feature of a vector tile has as a property."""
+    layers = (content for number, content, _ in _fields(unpacked(data)) if number == _LAYERS)
+    values = (value for layer in layers for number, value, _ in _fields(layer) if number == _VALUES)
+    return [text.decode(errors="replace") for value in values for number, text, _ in _fields(value) if number == 1]
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return bytes([number << 3 | 2, len(content)]) + content
+
+
+def _is_stamp(layer: bytes) -> bool:
+    return len(layer) < 200 and any(
+        (number, content) == (_NAME, LAYER.encode()) for number, content, _ in _fields(layer)
+    )
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each field of a protocol buffer: its number, its content, and all of its bytes."""
+    at = 0
+
+    def varint() -> int:
+        nonlocal at
+        value = 0
+        for shift, byte in enumerate(message[at : at + 10]):
+            value |= (byte & 0x7F) << 7 * shift
+            if byte < 0x80:
+                at += shift + 1
+                return value
+        return -1
+
+    while (start := at) < len(message):
+        number, kind = divmod(varint(), 8)
+        length = varint() if kind == 2 else min(varint(), 0) if kind == 0 else {1: 8, 5: 4}.get(kind, -1)
+        if number < 1 or not 0 <= length <= len(message) - at:
+            raise InputError("it is neither a vector tile nor an image.", "Make that tile again.")
+        at += length
+        yield number, message[at - length : at], message[start:at]
+
+
+def _chunks(data: bytes) -> Iterator[bytes]:
+    at = len(_PNG)
+    while data[at + 4 : at + 8] != b"IEND":
+        end = at + 12 + int.from_bytes(data[at : at + 4])
+        if end > len(data) or (at == len(_PNG)) != (data[at + 4 : at + 8] == b"IHDR"):
+            raise InputError("it is a PNG that was cut short.", "Make that tile again.")
+        yield data[at:end]
+        at = end
+    yield data[at:]
+
+
+def _is_own(chunk: bytes) -> bool:
+    return chunk[4:].startswith(b"tEXt%s\0" % KEYWORD.encode())

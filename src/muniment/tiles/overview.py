@@ -1,0 +1,59 @@
+"""Tilesets as a map shows them: which there are, where they lie, and which run made each tile in view."""
+
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+
+from muniment.model.tiles import GeoJSON, TileRunInfo, Tileset
+from muniment.store import Store
+from muniment.tiles import intervals
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import Bounds
+from muniment.tiles.index import Index
+from muniment.tiles.runs import Entered, runs_of
+
+MOST_FEATURES, _SINGLY = 20_000, 2_000
+
+
+def tilesets(store: Store) -> list[Tileset]:
+    last, runs = dict[str, Entered](), Counter[str]()
+    for entered in runs_of(store):
+        last.setdefault(entered.made.making.tileset, entered)
+        runs[entered.made.making.tileset] += 1
+    return [
+        Tileset(name, runs[name], TileRunInfo(**one.about), one.made.drawn.path if one.made.drawn else None)
+        for name, one in last.items()
+    ]
+
+
+def extent(index: Index, zoom: int) -> Bounds:
+    grid, painting = index.grid, index.zooms[zoom]
+    edges = painting.where(painting.runs > 0)
+    if grid.quadtree:
+        starts, levels = intervals.blocks(edges)
+        x, y = grid.place(zoom, np.concatenate([starts, starts + (1 << 2 * levels) - 1]))
+    else:
+        x, y = grid.place(zoom, np.concatenate([edges[::2], edges[1::2] - 1]))
+    corners = [*grid.outline(zoom, int(x.min()), int(y.min())), *grid.outline(zoom, int(x.max()), int(y.max()))]
+    (west, south), (east, north) = np.min(corners, axis=0).tolist(), np.max(corners, axis=0).tolist()
+    return west, south, east, north
+
+
+def in_view(index: Index, stale: Coverage, zoom: int, bounds: Bounds) -> GeoJSON:
+    """Each feature has the position of its `run`, and whether it is `stale`."""
+    grid, painting, features = index.grid, index.zooms[zoom], list[GeoJSON]()
+    view = Coverage(grid, boxes=grid.boxes(bounds, zoom))[zoom]
+    first, last = painting.edges.searchsorted(view[[0, -1]], side="right")
+    near = painting._replace(edges=painting.edges[first:last], runs=painting.runs[first : last + 1])
+    for run in np.unique(near.runs[near.runs > 0]).tolist():
+        own = np.concatenate([view[:1][: int(near.runs[0] == run)], near.where(near.runs == run)])
+        own = intervals.combine(np.append(own, view[-1:][: len(own) % 2]), view, np.logical_and)
+        for old in (False, True):
+            part = intervals.combine(own, stale[zoom], np.logical_and if old else np.greater)
+            singly = intervals.size(view) <= _SINGLY
+            found = Coverage(grid, {zoom: part}).features(singly=singly, run=run, stale=old)
+            features += islice(found, MOST_FEATURES + 1 - len(features))
+        if len(features) > MOST_FEATURES:
+            break
+    return {"type": "FeatureCollection", "features": features, "truncated": len(features) > MOST_FEATURES}

@@ -1,0 +1,93 @@
+"""What tiles were made from. A source is resolved to a version when it is read: a name can come to mean another."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from os.path import relpath
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from muniment.errors import InputError
+from muniment.model.canonical import version_of
+from muniment.model.captures import File
+from muniment.model.tiles import Changed, Making, TileSource
+from muniment.resolve.moment import Moment
+
+_NAME = re.compile(r"\w[\w.-]{0,127}")
+_MOVING = ("", "latest", "current", "newest", "head", "main", "master")
+_STYLE = re.compile(r"style|font|label|sprite|glyph|\.(mss|mml|sld|qml|ttf|otf)$", re.IGNORECASE)
+
+
+def checked_name(name: str, what: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InputError(f'"{name[:60]}" is no name for a {what}.', "Use letters, digits, _, . and -.")
+    return name
+
+
+def renderer_of(given: str) -> str:
+    name, _, version = given.rpartition("@")
+    if not name.strip() or not given.isprintable() or version.strip().lower() in _MOVING:
+        raise InputError(f'The renderer "{given}" has no fixed version.', "Write NAME@VERSION, as mapnik@4.0.2.")
+    return given
+
+
+def resolve(given: str, folder: Path, moment: Moment | None, *, style: bool = False) -> TileSource:
+    """NAME=PATH, NAME@VERSION, or the name of a source of the project."""
+    name, mark, rest = (re.split("([=@])", given, maxsplit=1) + ["", ""])[:3]  # noqa: RUF005
+    source = TileSource(checked_name(name, "source"), rest, "style" if style or _STYLE.search(name) else "data")
+    if mark == "=":
+        path = Path(rest).absolute()
+        if not rest or not path.exists():
+            raise InputError(f"The source {name}: there is no file or folder {rest}.", "Check the path.")
+        kind = "style" if _STYLE.fullmatch(path.suffix) else source.kind
+        return replace(source, version=hashed(path), kind=kind, path=Path(relpath(path, folder)).as_posix())
+    if not mark and moment and (version := capture_of(moment, name)):
+        return replace(source, version=version, kind="style" if style else "data", captured=True)
+    if rest.strip().lower() in _MOVING or not rest.isprintable():
+        advice = f"Write {name}=PATH or {name}@VERSION. Only a source of the project may be named alone."
+        raise InputError(f'The source "{given}" is not a version: tomorrow it could mean other data.', advice)
+    return source
+
+
+def distinct(sources: Iterable[TileSource]) -> tuple[TileSource, ...]:
+    found: dict[str, TileSource] = {}
+    for source in sources:
+        if found.setdefault(source.name, source).version != source.version:
+            raise InputError(
+                f"The source {source.name} is given at two versions.", "Give each its own name, or its own run."
+            )
+    return tuple(found.values())
+
+
+def capture_of(moment: Moment, name: str) -> str | None:
+    """The address of a source's latest capture."""
+    if all(ref.name != name for ref in moment.state.sources):
+        return None
+    source = moment.source(name).until(moment.as_of)
+    return source.capture_of(-1).address if source.tables and not source.withdrawn else None
+
+
+def hashed(path: Path) -> str:
+    """As its capture would be addressed. A shapefile counts with its sidecars."""
+    from muniment.acquire.file import files_at
+
+    def address(file: Path) -> str:
+        with file.open("rb") as opened:
+            return f"sha256:{hashlib.file_digest(opened, 'sha256').hexdigest()}"
+
+    files = files_at(path, path.name)
+    return (
+        address(path)
+        if files is None
+        else version_of([File(name, address(file)) for name, file in sorted(files.items())])
+    )
+
+
+def differences(before: Making, after: Making) -> list[Changed]:
+    old, new = ({source.name: source for source in side.sources} for side in (before, after))
+    versions = {name: [side[name].version if name in side else None for side in (old, new)] for name in old | new}
+    found = [Changed((old | new)[name].kind, name, was, now) for name, (was, now) in versions.items() if was != now]
+    return found + [Changed("renderer", "renderer", before.renderer, after.renderer)] * (
+        before.renderer != after.renderer
+    )

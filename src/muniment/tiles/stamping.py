@@ -1,0 +1,81 @@
+"""Stamping tiles that something else made, always into a new file."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from muniment.deliver.files import replacing
+from muniment.errors import InputError, MunimentError
+from muniment.model.tiles import StampedTiles
+from muniment.tiles.archives import kind_of, open_archive
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import Tile
+from muniment.tiles.index import Index
+from muniment.tiles.marks import LAYER, format_of, read_stamp, with_stamp
+from muniment.tiles.runs import Entered
+from muniment.tiles.writing import write_archive
+from muniment.work import Progress
+
+STORE, TILESET, RUN = "muniment_store", "muniment_tileset", "muniment_run"
+
+
+def stamped_metadata(
+    metadata: dict[str, Any], store: str, tileset: str, run: str, *, vector: bool = True
+) -> dict[str, Any]:
+    layers = [layer for layer in metadata.get("vector_layers", ()) if layer.get("id") != LAYER]
+    listed = {"vector_layers": [*layers, {"id": LAYER, "fields": {"run": "String"}}]} if vector else {}
+    return metadata | listed | {STORE: store, TILESET: tileset, RUN: run}
+
+
+def stamp(index: Index, source: Path, target: Path, run: Entered | None, progress: Progress) -> StampedTiles:
+    """Each tile gets the latest run that covers it, unless it has a stamp; or else `run`, if that covers it."""
+    counts, last, grid = Counter[str](), run or index.last, index.grid
+    if target.exists():
+        raise InputError(f"{target} exists.", "Stamping writes a new file, so name one that does not.")
+    if kind_of(source) == "tile":
+        try:
+            stamped = with_stamp(source.read_bytes(), last.run.id)
+        except MunimentError as error:
+            raise error.at(str(source)) from None
+        if stamped is None:
+            raise InputError(f"{source} is an image with no place for a stamp.", "Only vector tiles and PNGs have one.")
+        with replacing(target) as draft:
+            draft.write_bytes(stamped)
+        return StampedTiles(str(target), 1, 1, 0, 0, 0)
+    only, remembered = Coverage.of_run(index.store.blobs, run.made) if run else None, lru_cache(256)(with_stamp)
+
+    def one(tile: Tile, data: bytes) -> tuple[str, bytes]:
+        covering = (run if only.has(*tile) else None) if only else index.at(tile[0], grid.code(*grid.tile(tile)))
+        if (has := read_stamp(data)) and not (run and covering and covering.exact and has != run.run.id):
+            return "kept", data
+        if not covering:
+            return "uncovered", data
+        return ("stamped", new) if (new := remembered(data, covering.run.id)) else ("unstampable", data)
+
+    with open_archive(source) as archive:
+        metadata = dict(archive.metadata)
+
+        def tiles() -> Iterator[tuple[Tile, bytes]]:
+            for done, (tile, data) in enumerate(archive.tiles()):
+                try:
+                    outcome, new = one(tile, data)
+                except MunimentError as error:
+                    raise error.at(f"{source}, tile {'/'.join(map(str, tile))}") from None
+                counts.update((outcome, format_of(data)))
+                progress(f"{source.name}: stamping", done, None)
+                yield tile, new
+            metadata.update(
+                stamped_metadata(metadata, index.store.id, index.tileset, last.run.id, vector="pbf" in counts)
+            )
+
+        kind = target.suffix.lower()[1:] if target.suffix.lower() in (".mbtiles", ".pmtiles") else "folder"
+        if kind == "folder" and source.is_dir():
+            metadata["ending"] = next(
+                (path.suffix[1:] for path in source.glob("*/*/*") if path.suffix in (".mvt", ".jpeg")), None
+            )
+        with replacing(target, folder=kind == "folder") as draft:
+            write_archive(draft, kind, tiles(), metadata)
+    found = [counts[name] for name in ("stamped", "kept", "uncovered", "unstampable")]
+    return StampedTiles(str(target), sum(found), *found)

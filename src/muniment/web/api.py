@@ -1,0 +1,199 @@
+"""The JSON API. Each answer is what `--json` prints for the command of the same name."""
+
+import re
+import tempfile
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import msgspec
+from fastapi import APIRouter, Query, Request
+from starlette.background import BackgroundTask
+from starlette.responses import FileResponse, Response
+
+from muniment.model import answers as a
+from muniment.model import overviews as o
+from muniment.model import reports as r
+from muniment.model import tiles as t
+from muniment.tiles.grid import grid_of
+from muniment.tiles.marks import texts_in
+from muniment.web.viewer import Viewing, When
+
+F = TypeVar("F", bound=Callable[..., Any])
+Limit = Annotated[int, Query(ge=0, le=1000)]
+REFERENCE = "#/components/schemas/{name}"
+router, answer_types = APIRouter(prefix="/api"), list[type]()
+
+
+def as_json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def _get(path: str) -> Callable[[F], F]:
+    def route(function: F) -> F:
+        answer_types.append(kind := get_type_hints(function)["return"])
+        [schema], _ = msgspec.json.schema_components([kind], ref_template=REFERENCE)
+        described: Any = {200: {"content": {"application/json": {"schema": schema}}}}
+        endpoint = wraps(function)(lambda **given: as_json(function(**given)))
+        router.get(path, response_model=None, responses=described)(endpoint)
+        return function
+
+    return route
+
+
+@_get("/search")
+def search(project: Viewing, q: str, limit: Limit = 20) -> o.Hits:
+    """Entities, by the start of an id, the words of an address, or a token."""
+    return project.search(q, limit=limit)
+
+
+@_get("/show")
+def show(project: Viewing, entity: str, when: When) -> a.Shown:
+    """Every field of an entity."""
+    return project.show(entity, **when)
+
+
+@_get("/why")
+def why(project: Viewing, subject: str, when: When, field: str | None = None) -> a.Why:
+    """Explains a token, or an entity with a field."""
+    return project.why(subject, field, **when)
+
+
+@_get("/excerpts")
+def excerpts(project: Viewing, token: str) -> o.Excerpts:
+    """The record as it was published, and the row of the lookup table that was used."""
+    answer = project.why(token)
+    return project.excerpts(answer) if answer.capture else o.Excerpts(None, None)
+
+
+@_get("/history")
+def history(project: Viewing, entity: str, field: str | None = None, known_at: str | None = None) -> a.History:
+    """Every claim ever made about an entity, and why each ended."""
+    return project.history(entity, field, known_at=known_at)
+
+
+@_get("/replay")
+def replay(project: Viewing, token: str) -> r.Replayed:
+    """Makes a claim again from the stored bytes. A rule in Python is left unchecked."""
+    with project.heavy:
+        return project.replay(token)
+
+
+@_get("/health")
+def health(project: Viewing) -> o.Health:
+    """Completeness, and what is held, lapsed, in quarantine or in conflict."""
+    return project.health()
+
+
+@_get("/conflicts")
+def conflicts(project: Viewing, when: When, field: str | None = None, limit: Limit = 100) -> a.Conflicts:
+    """Where a claim disagrees with the preferred value."""
+    with project.heavy:
+        return project.conflicts(field, limit=limit, **when)
+
+
+@_get("/quarantine")
+def quarantine(
+    project: Viewing, source: str | None = None, field: str | None = None, limit: Limit = 100
+) -> a.Quarantine:
+    """The rows and cells that were set aside."""
+    with project.heavy:
+        return project.quarantine(source, field, limit=limit)
+
+
+@_get("/log")
+def log(project: Viewing, limit: Limit = 50, known_at: str | None = None) -> r.Log:
+    """The runs, newest first."""
+    return project.log(limit=limit, known_at=known_at)
+
+
+@_get("/diff")
+def diff(project: Viewing, before: str | None = None, after: str | None = None, limit: Limit = 100) -> a.Diff:
+    """What changed between two runs, or in one."""
+    with project.heavy:
+        return project.diff(before, after, limit=limit)
+
+
+@_get("/legend")
+def legend(project: Viewing, field: str, by: o.ShadeBy = "value") -> o.Legend:
+    """The shades into which a map sorts the entities."""
+    return project.shading(field, by).legend
+
+
+@_get("/tiles")
+def tilesets(project: Viewing) -> t.Tilesets:
+    """The tilesets."""
+    return project.tiles_list()
+
+
+@_get("/tiles/{tileset}/runs")
+def runs_in_view(
+    project: Viewing, tileset: str, zoom: int, west: float, south: float, east: float, north: float
+) -> t.GeoJSON:
+    """The tiles in a box, each with the number of its run and whether it is stale."""
+    return project.runs_in_view(tileset, zoom, (west, south, east, north))
+
+
+@_get("/tiles/{tileset}/{z}/{x}/{y}/why")
+def tile_why(project: Viewing, tileset: str, z: int, x: int, y: int) -> t.TileWhy:
+    """The latest run that covers a tile."""
+    return project.tiles_why(tileset, (z, x, y))
+
+
+@_get("/tiles/{tileset}/{z}/{x}/{y}/shades")
+def shades(project: Viewing, tileset: str, z: int, x: int, y: int, field: str, by: o.ShadeBy) -> dict[str, int]:
+    """For each entity of a tile that has a value, its place in the legend."""
+    data = project.tile_server(tileset).get(grid_of(t.WEB_MERCATOR).tile((z, x, y)))
+    return project.shading(field, by).of(texts_in(data)) if data else {}
+
+
+@router.get("/tiles/{tileset}/{z}/{x}/{y}", response_class=Response)
+def tile(project: Viewing, request: Request, tileset: str, z: int, x: int, y: int) -> Response:
+    """A vector tile, with X-Tile-Run."""
+    return project.tile_server(tileset).answer(request)
+
+
+@router.get("/page", response_class=Response)
+def page(project: Viewing, token: str) -> Response:
+    """A PNG of the PDF's page, with the passage boxed."""
+    with project.heavy:
+        return Response(project.pdf_page(token), media_type="image/png")
+
+
+@router.get("/evidence", response_class=Response)
+def evidence(project: Viewing, token: str) -> Response:
+    """The published bytes behind a token, as a download."""
+    answer = project.why(token)
+    file = answer.file or answer.capture
+
+    def write(path: Path) -> str:
+        project.evidence(token, path)
+        with path.open("rb") as written:
+            packed = file and file.name.lower().endswith((".shp", ".gdb")) and written.read(2) == b"PK"
+        return (file.name if file else "evidence") + ".zip" * bool(packed)
+
+    return _download(project, write, "application/octet-stream")
+
+
+@router.get("/bundle", response_class=Response)
+def bundle(project: Viewing, subject: str, when: When, field: str | None = None) -> Response:
+    """A bundle for a token, or for an entity with or without a field."""
+
+    def write(path: Path) -> str:
+        project.bundle(subject, field, file=path, as_of=when.get("as_of"), known_at=when.get("known_at"))
+        return f"evidence-{subject.rpartition('/')[2][:24]}{f'-{field}' if field else ''}.zip"
+
+    return _download(project, write, "application/zip")
+
+
+def _download(project: Viewing, write: Callable[[Path], str], kind: str) -> Response:
+    folder = tempfile.TemporaryDirectory(prefix="muniment-")
+    try:
+        with project.heavy:
+            name = write(path := Path(folder.name, "download"))
+    except BaseException:
+        folder.cleanup()
+        raise
+    plain = re.sub(r"[^\w.-]+", "-", name.rpartition("/")[2])
+    return FileResponse(path, media_type=kind, filename=plain, background=BackgroundTask(folder.cleanup))

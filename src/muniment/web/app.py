@@ -1,0 +1,80 @@
+"""The explorer as an ASGI application."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from muniment.api import Project
+from muniment.errors import InputError, MunimentError, NotFoundError, PurgedError
+from muniment.version import __version__
+from muniment.web import api, maps, pages
+from muniment.web.render import render
+from muniment.web.viewer import Viewer
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; "
+    "connect-src 'self'; worker-src blob:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "private, no-cache",
+}
+_STATUS = {PurgedError: 410, NotFoundError: 404, InputError: 400, MunimentError: 503}
+
+
+def explorer(project: Project) -> ASGIApp:
+    """It does not ask who is there. `listen` puts a `Gate` before it, and so should any other server."""
+    app = FastAPI(title="Muniment", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
+    app.state.viewer = viewer = Viewer(project)
+    viewer.log(limit=1)  # so that a missing store is said now, and not on every page
+    for router in (api.router, pages.router, maps.router):
+        app.include_router(router)
+    library = find_spec("maplibre")
+    assert library and library.origin
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.mount("/maplibre", StaticFiles(directory=Path(library.origin).with_name("srcjs")))
+    for kind in (MunimentError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _problem)
+    _, schemas = msgspec.json.schema_components(api.answer_types, ref_template=api.REFERENCE)
+    described: dict[str, Any] = app.openapi()
+    described["components"]["schemas"] |= schemas
+    app.openapi = lambda: described  # type: ignore[method-assign]
+    return _Guarded(GZipMiddleware(app, 100_000, 1))
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, MunimentError):
+        status, said = next(code for kind, code in _STATUS.items() if isinstance(error, kind)), error
+    elif isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        status, said = 400, InputError(f"{first['loc'][-1]}: {first['msg']}.", "Check the link.")
+    else:
+        status = error.status_code if isinstance(error, HTTPException) else 500
+        said = InputError("The explorer only reads." if status == 405 else "There is no such page.", "Check the link.")
+    if request.url.path.startswith("/api/"):
+        return api.as_json({"error": said.problem, "advice": said.advice}, status)
+    return render("problem", status, error=said)
+
+
+class _Guarded:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        # Mail programs try a link with HEAD. The server leaves out the body.
+        await self._app({**scope, "method": "GET"} if scope.get("method") == "HEAD" else scope, receive, with_headers)

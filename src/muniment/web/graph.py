@@ -1,0 +1,50 @@
+"""A value's lineage as a tree of steps, from published bytes to the value in use."""
+
+from typing import NamedTuple
+
+from muniment.explain import words
+from muniment.model.answers import Why
+from muniment.web.render import amount, is_shape, speaker
+
+RIVALS = 4
+
+
+class Step(NamedTuple):
+    kind: str
+    caption: str
+    title: str
+    detail: str = ""
+    before: tuple["Step", ...] = ()
+    link: str | None = None
+    lost: bool = False
+
+    @property
+    def depth(self) -> int:
+        return 1 + max((step.depth for step in self.before), default=0)
+
+
+def lineage(answer: Why) -> Step:
+    claims = [answer, *answer.competing[:RIVALS]]
+    if not (winner := next((claim for claim in claims if claim.status == "preferred"), None)):
+        return _claim(answer)
+    branches = tuple(_claim(claim)._replace(lost=claim is not winner) for claim in claims)
+    return Step("preferred", "In use", amount(winner.value, winner.unit, 40), words.chosen(winner), branches)
+
+
+def _claim(answer: Why) -> Step:
+    before = tuple(map(_claim, answer.inputs))
+    if answer.capture and answer.locator and (answer.basis == "declared" or not before):
+        published = answer.capture.published
+        dated = words.day(published) if published else f"collected {words.day(answer.capture.collected)}"
+        file = Step("file", speaker(answer), words.file(answer), dated)
+        said = ", ".join(words.clipped(text, 28) or "(blank)" for text in answer.raw.values())
+        said = "Its shape" if is_shape(answer.value) else said
+        before = (*before, Step("cell", words.place(answer.locator), said, ", ".join(answer.raw), (file,)))
+    if answer.rule and answer.rule.name == "correction":
+        decision = answer.decisions[0]
+        before = (Step("decision", "Correction", decision.actor, words.day(decision.time)),)
+    elif rule := answer.rule:
+        detail = rule.table.name if rule.table else words.clipped(words.unit("; ".join(rule.steps)), 56)
+        before = (Step("rule", "Rule", rule.name, detail, before),)
+    title = amount(answer.value, answer.unit, 40)
+    return Step("claim", words.label(answer.field), title, f"by {speaker(answer)}", before, f"/t/{answer.token}")

@@ -1,0 +1,145 @@
+"""The pages that need no JavaScript."""
+
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
+
+from fastapi import APIRouter, Query, Request
+from starlette.responses import RedirectResponse, Response
+
+from muniment.errors import MunimentError, NotFoundError
+from muniment.explain.search import address_field
+from muniment.model.answers import Span, Why
+from muniment.model.overviews import Excerpts
+from muniment.web import api
+from muniment.web.graph import lineage
+from muniment.web.outline import outline
+from muniment.web.render import entity_url, is_shape, render
+from muniment.web.viewer import Viewer, Viewing, When
+
+router = APIRouter(include_in_schema=False)
+Page = Annotated[int, Query(ge=1, le=200)]
+LISTED = 50
+
+
+@router.get("/")
+def search(project: Viewing, q: str = "", page: Page = 1) -> Response:
+    try:
+        found = project.search(q, limit=page * LISTED if q.strip() else 6)
+    except MunimentError as error:
+        return render("search", 404 if isinstance(error, NotFoundError) else 400, q=q, found=None, error=error)
+    if found.token:
+        return RedirectResponse(f"/t/{found.token}", 303)
+    if q.strip() and (found.exact or found.count == 1):
+        return RedirectResponse(entity_url(found.hits[0].entity), 303)
+    return render("search", q=q.strip(), found=found, page=page, listed=LISTED, error=None)
+
+
+@router.get("/e/{entity:path}")
+def entity(project: Viewing, entity: str, when: When) -> Response:
+    shown, fields = project.show(entity, **when), project.fields_at(when.get("known_at"))
+    shapes = (answer for name, answer in shown.fields.items() if fields[name].type == "geometry")
+    shape, address = (
+        next((answer for answer in shapes if answer.value), None),
+        shown.fields.get(address_field(fields) or ""),
+    )
+    drawn = outline(shape.value) if shape and shape.value else None
+    given = {"shape": shape, "outline": drawn, "address": address and address.value}
+    return render("entity", shown=shown, when=when, runs=project.log(limit=20).runs, **given)
+
+
+@router.get("/v/{field}/{entity:path}")
+def value(project: Viewing, field: str, entity: str, when: When, replay: bool = False) -> Response:
+    answer = project.why(entity, field, **when)
+    return _value(project, answer, when, replay, subject={"subject": answer.entity, "field": answer.field})
+
+
+@router.get("/t/{token}")
+def token(project: Viewing, token: str, when: When, replay: bool = False) -> Response:
+    answer = project.why(token if ":" in token else f"lin:{token}", **when)
+    if answer.reason == "purged":
+        return render("purged", 410, answer=answer)
+    return _value(project, answer, when, replay, subject={"subject": answer.token})
+
+
+def _value(project: Viewer, answer: Why, when: When, replay: bool, **given: object) -> Response:
+    field = project.fields_at(known_at := when.get("known_at")).get(answer.field)
+    spans = project.history(answer.entity, answer.field, known_at=known_at).history if field and answer.entity else []
+    shape = answer.value if field and field.type == "geometry" and is_shape(answer.value) else None
+    return render(
+        "value",
+        answer=answer,
+        when=when,
+        graph=lineage(answer) if answer.token else None,
+        evidence=[(claim, _excerpts(project, claim)) for claim in _quoted(answer)],
+        outline=outline(shape) if shape else None,
+        events=_events(spans),
+        replayed=api.replay(project, answer.token) if replay and answer.token else None,
+        **given,
+    )
+
+
+def _quoted(answer: Why) -> Iterator[Why]:
+    """The claims under it that quote a record, or that a person made."""
+    if (
+        answer.token
+        and answer.reason != "purged"
+        and (not answer.inputs or (answer.basis == "declared" and answer.raw))
+    ):
+        yield answer
+    for item in answer.inputs:
+        yield from _quoted(item)
+
+
+def _excerpts(project: Viewer, claim: Why) -> Excerpts:
+    return project.excerpts(claim) if claim.capture else Excerpts(None, None)
+
+
+class Event(NamedTuple):
+    date: str
+    ends: bool
+    span: Span
+
+
+def _events(spans: list[Span]) -> list[Event]:
+    """Newest first. On one day, what ended comes before what took its place."""
+    events = [Event(span.effective, False, span) for span in spans]
+    events += [Event(span.ended.date or span.last_confirmed, True, span) for span in spans if span.ended]
+    return sorted(events, key=lambda one: (one.date, one.span.effective, one.ends), reverse=True)
+
+
+@router.get("/health")
+def health(project: Viewing) -> Response:
+    return render("health", health=project.health(), runs=project.log(limit=6).runs, fields=project.fields)
+
+
+@router.get("/health/conflicts")
+def conflicts(project: Viewing, field: str | None = None, page: Page = 1) -> Response:
+    found = api.conflicts(project, {}, field, page * LISTED)
+    return render("conflicts", found=found, field=field, page=page, listed=LISTED, fields=project.fields)
+
+
+@router.get("/health/quarantine")
+def quarantine(project: Viewing, source: str | None = None, field: str | None = None, page: Page = 1) -> Response:
+    found = api.quarantine(project, source, field, page * LISTED)
+    return render("quarantine", found=found, source=source, field=field, page=page, listed=LISTED)
+
+
+@router.get("/runs")
+def runs(project: Viewing, known_at: str | None = None) -> Response:
+    return render("runs", runs=project.log(limit=LISTED, known_at=known_at).runs)
+
+
+@router.get("/runs/{run}")
+def run(project: Viewing, run: str, page: Page = 1) -> Response:
+    [found] = project.log(limit=1, known_at=run).runs
+    made = project.tiles_of_run(found.position) if found.kind.startswith("tiles") else None
+    try:
+        diff, error = None if found.about else api.diff(project, str(found.position), None, page * LISTED), None
+    except NotFoundError as purged:
+        diff, error = None, purged
+    return render("run", run=found, made=made, diff=diff, error=error, page=page, listed=LISTED, fields=project.fields)
+
+
+@router.get("/api")
+def reference(request: Request) -> Response:
+    return render("reference", paths=request.app.openapi()["paths"])

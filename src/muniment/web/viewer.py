@@ -1,0 +1,122 @@
+"""The project as the explorer has it: the same API, which here records nothing and runs no stored Python."""
+
+import tempfile
+import time
+from pathlib import Path
+from threading import Semaphore
+from typing import Annotated, NamedTuple
+
+from fastapi import Depends, Request
+
+from muniment.api import Project
+from muniment.errors import InputError, NotFoundError, suggest
+from muniment.explain.excerpt import page_of
+from muniment.explain.shading import Shading, shading, shape_field
+from muniment.model.overviews import ShadeBy
+from muniment.model.rules import Code
+from muniment.model.runs import Subject
+from muniment.model.state import Field
+from muniment.model.tiles import ZOOMS, Drawing, GeoJSON, Tileset
+from muniment.resolve.moment import Moment
+from muniment.store import Store
+from muniment.tiles import overview
+from muniment.tiles.build import sketch
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import Bounds
+from muniment.web.tiles import TileServer
+
+SKETCH, MOST_SKETCHED = "-", 250_000
+_STALE_SECONDS = 60
+
+
+class _Sketch(NamedTuple):
+    server: TileServer
+    folder: object
+    """It is removed when this is forgotten."""
+
+
+class Viewer(Project):
+    def __init__(self, project: Project) -> None:
+        super().__init__(project.folder, store=project._given_store)
+        self.heavy = Semaphore(2)
+        """For work that reads whole files or tables, so that many visitors cannot exhaust the memory."""
+
+    def _recovered(self, store: Store) -> Store:
+        return store
+
+    def _trusts(self, trust: bool, code: Code) -> bool:
+        return False
+
+    def _note(
+        self, moment: Moment, topic: str, kind: str, subject: Subject, id: str | None = None
+    ) -> tuple[int | None, list[str]]:
+        return None, []
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return self._moment().fields
+
+    def fields_at(self, known_at: str | None) -> dict[str, Field]:
+        return self._moment(None, known_at).fields
+
+    def pdf_page(self, token: str) -> bytes:
+        if not (found := page_of(self._moment(), self.why(token))):
+            raise NotFoundError("That value did not come from a PDF.")
+        return found
+
+    def shading(self, field: str, by: ShadeBy) -> Shading:
+        moment = self._moment()
+        name = moment.field(field).name
+        return moment.recent(("shading", name, by), lambda: shading(moment, name, by))
+
+    def drawn(self) -> list[Tileset]:
+        """The tilesets of entities whose archives are on this machine."""
+        return [one for one in self.tiles_list().tilesets if one.path and (self.folder / one.path).is_file()]
+
+    def tile_server(self, tileset: str) -> TileServer:
+        moment, paths = self._moment(), {one.name: self.folder / str(one.path) for one in self.drawn()}
+        if tileset == SKETCH:
+            return moment.recent("sketch", lambda: _sketch(moment)).server
+        if tileset not in paths:
+            raise NotFoundError(f'No archive of "{tileset}" is here.', suggest(tileset, paths))
+        return moment.blobs.recent(paths[tileset], lambda: TileServer(paths[tileset]))
+
+    def stale_coverage(self, tileset: str) -> Coverage:
+        """Finding it may mean hashing a planet, so a source's file is looked at only once in a while."""
+        store = self._open()
+        name = "stale", tileset, store.ledger.size(), time.monotonic() // _STALE_SECONDS
+        return store.blobs.recent(name, lambda: self._stale(tileset).coverage)
+
+    def extents(self, tileset: str) -> dict[int, Bounds]:
+        index = self._index(tileset)
+        name = "extents", index.last.run.id
+        return index.store.blobs.recent(name, lambda: {z: overview.extent(index, z) for z in sorted(index.zooms)})
+
+    def runs_in_view(self, tileset: str, zoom: int, bounds: Bounds) -> GeoJSON:
+        if zoom not in self.extents(tileset):
+            raise NotFoundError(f"No run of {tileset} made tiles at zoom {zoom}.")
+        return overview.in_view(self._index(tileset), self.stale_coverage(tileset), zoom, bounds)
+
+
+def _sketch(moment: Moment) -> _Sketch:
+    """So that there is a map before any tileset has been built."""
+    shape, folder = shape_field(moment), tempfile.TemporaryDirectory(prefix="muniment-")
+    if sum(source.populated([shape])[1] for source in moment.sources()) > MOST_SKETCHED:
+        raise InputError("There are too many shapes to draw on request.", "Run `muniment tiles build parcels`.")
+    if not (path := sketch(moment, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1]), Path(folder.name))):
+        raise NotFoundError("No entity has a shape, so there is nothing to draw.")
+    return _Sketch(TileServer(path), folder)
+
+
+async def _viewer(request: Request) -> Viewer:
+    viewer: Viewer = request.app.state.viewer
+    return viewer
+
+
+async def _when(as_of: str = "", known_at: str = "") -> dict[str, str]:
+    """A date in the world, and a time or run of the ledger. Both default to now."""
+    return {name: given for name, given in (("as_of", as_of), ("known_at", known_at)) if given.strip()}
+
+
+Viewing = Annotated[Viewer, Depends(_viewer)]
+When = Annotated[dict[str, str], Depends(_when)]
