@@ -15,6 +15,7 @@ from muniment.model.names import find_column
 from muniment.model.reports import Built, Recipe, Recipes
 from muniment.project import load, urls
 from muniment.store import Store, objects_at
+from muniment.workers import Workers
 
 
 class Adding(Building):
@@ -49,12 +50,11 @@ class Adding(Building):
         self.folder.mkdir(parents=True, exist_ok=True)
         store = Store(objects_at(self._given_store or load.location(self.folder, bare.store)), create=True)
         with Offers(store, bare, self.folder, self._progress) as offers:
-            known = (
-                {source.name: source for source in self._moment().sources(withdrawn=True)}
-                if store.ledger.size()
-                else {}
-            )
-            offer: Offer = offers.collect(known, first=True, refresh=False, limit=limit if keys else 1)[chosen][0]
+            stored = self._moment().state.sources if store.ledger.size() else ()
+            known = {
+                ref.name: store.source(ref.address) for ref in stored if ref.jurisdiction not in offers.scope.passed
+            }
+            offer: Offer = offers.collect(known, first=True, limit=limit if keys else 1)[chosen][0]
             if failure := offers.failed.get(chosen):
                 raise FetchError(f"{chosen}: {failure.reasons[0]}.", failure.advice)
             natures = natures_offered(store.blobs, offer, bare.sources[chosen].options, keys)
@@ -71,7 +71,7 @@ class Adding(Building):
             # The project file changes only if the build that it describes succeeds.
             with replacing(self.folder / load.FILE) as draft:
                 draft.write_text(text, encoding="utf-8", newline="")
-                return self._build(load.parse(text), store, offers, limit=limit)
+                return self._build(load.parse(text), store, offers, Workers(self._progress), limit=limit)
 
     def recipes(self) -> Recipes:
         from muniment.project import recipes

@@ -5,28 +5,40 @@ from typing import TYPE_CHECKING
 
 from muniment.api.base import Base
 from muniment.api.offers import Offers
+from muniment.errors import InputError
 from muniment.model.reports import Built, Sources
 from muniment.project import load
 from muniment.project.settings import ProjectSettings
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
 from muniment.work import scratch
+from muniment.workers import Workers, workers_at
 
 if TYPE_CHECKING:
     from muniment.stamp.run import Run
 
 
 class Building(Base):
-    def build(self, *, plan: bool = False, refresh: bool = False, limit: int | None = None) -> Built:
-        """Do what is out of date. With `plan`, say what would change and write nothing.
+    def build(
+        self,
+        *names: str,
+        plan: bool = False,
+        refresh: bool = False,
+        limit: int | None = None,
+        cluster: str | None = None,
+    ) -> Built:
+        """Do what is out of date: everywhere, or in the jurisdictions of the named sources or jurisdictions.
 
-        A network source is fetched by its first build and with `refresh`. With `limit`, that is only a trial.
+        With `plan`, say what would change and write nothing. A network source is fetched by its first build and with
+        `refresh`; with `limit`, that is only a trial. `cluster` is the address of a Dask scheduler.
         """
+        if plan and cluster is not None:
+            raise InputError("A plan writes nothing to the store, so workers could not share it.", "Leave out one.")
         project = load.load(self.folder)
-        with scratch() if plan else nullcontext() as folder:
+        with scratch() if plan else nullcontext() as folder, workers_at(cluster, self._progress) as workers:
             store = self._store(create=True, scratch=folder)
-            with Offers(store, project, self.folder, self._progress) as offers:
-                return self._build(project, store, offers, plan=plan, refresh=refresh, limit=limit)
+            with Offers(store, project, self.folder, self._progress, names, refresh=refresh) as offers:
+                return self._build(project, store, offers, workers, plan=plan, limit=limit)
 
     def sources(self, *, check: bool = False, trust: bool = False) -> Sources:
         """What each source covers. `check` compares its field map with what it offers now, and traces one value."""
@@ -45,24 +57,30 @@ class Building(Base):
 
     def _build(
         self,
-        project: ProjectSettings,
+        whole: ProjectSettings,
         store: Store,
         offers: Offers,
+        workers: Workers,
         *,
         plan: bool = False,
-        refresh: bool = False,
         limit: int | None = None,
     ) -> Built:
         from muniment.api.report import report
         from muniment.build.project import define, next_state
 
+        scope, project = offers.scope, offers.scope.narrowed(whole)
+
         def attempt(run: Transaction) -> Built:
-            definitions = define(run, project, self.folder)
-            offered = offers.collect(run.sources, first=not plan, refresh=refresh, limit=limit)
-            outcome = next_state(run, project, definitions, offered, self._progress, geocode=not plan)
+            run.passed = scope.passed
+            definitions = define(run, project, self.folder, scope.elsewhere)
+            offered = offers.collect(run.sources, first=not plan, limit=limit)
+            outcome = next_state(run, project, definitions, offered, workers, geocode=not plan)
             outcome.warnings.extend(offers.notes)
             committed = run.commit("build", outcome.state) if outcome.state != run.before else None
             offers.committed()
-            return report(run, project, outcome, committed, list(offers.failed.values()), plan)
+            built = report(run, project, outcome, committed, list(offers.failed.values()), plan)
+            if not plan:
+                scope.remember(whole, outcome.state, {held.source for held in built.held})
+            return built
 
         return transact(store, self._actor, attempt)

@@ -7,6 +7,7 @@ from muniment.api.building import Building
 from muniment.api.deciding import Deciding
 from muniment.api.tiling import Tiling
 from muniment.errors import InputError
+from muniment.extras import MissingExtraError
 from muniment.model.reports import Written
 from muniment.project import load
 
@@ -33,6 +34,4 @@ class Demo(Building, Deciding, Tiling):
         if draws:
             self.tiles_build("parcels")
         self.correct("03-022", "zoning", "R1", reason="The roll copied this from the next lot")
-        return Written(
-            str(self.folder), warnings=['No tiles were built. They need: pip install ".[tiles]"'] * (not draws)
-        )
+        return Written(str(self.folder), warnings=[] if draws else [str(MissingExtraError("tiles"))])

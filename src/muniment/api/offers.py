@@ -1,5 +1,6 @@
 """What each source offers to a build. Files are always looked at; the network only on a first build or a refresh."""
 
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from muniment.acquire.file import acquire
 from muniment.acquire.offer import PURGED, Offer
+from muniment.build.scope import Scope
 from muniment.errors import FetchError
 from muniment.model.captures import Origin
 from muniment.model.reports import Held
@@ -21,8 +23,23 @@ if TYPE_CHECKING:
 
 
 class Offers:
-    def __init__(self, store: Store, project: ProjectSettings, folder: Path, progress: Progress) -> None:
-        self._store, self._project, self._progress = store, project, progress
+    def __init__(
+        self,
+        store: Store,
+        project: ProjectSettings,
+        folder: Path,
+        progress: Progress,
+        names: Collection[str] = (),
+        *,
+        refresh: bool = False,
+    ) -> None:
+        self.scope = Scope(store, project, folder, names, refresh=refresh)
+        self._store, self._project, self._progress, self._refresh = (
+            store,
+            self.scope.narrowed(project),
+            progress,
+            refresh,
+        )
         self._fetched: dict[Origin, Offer | FetchError] = {}
         self._plans: list[Plan] = []
         self.failed: dict[str, Held] = {}
@@ -51,7 +68,7 @@ class Offers:
         self._pool = ThreadPoolExecutor(2)
         self._files: dict[str, list[Future[Offer]]] = {
             name: [self._pool.submit(take, name, *file) for file in source.files]
-            for name, source in project.sources.items()
+            for name, source in self._project.sources.items()
         }
 
     def __enter__(self) -> Self:
@@ -60,9 +77,7 @@ class Offers:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def collect(
-        self, known: dict[str, Source], *, first: bool, refresh: bool, limit: int | None
-    ) -> dict[str, list[Offer]]:
+    def collect(self, known: dict[str, Source], *, first: bool, limit: int | None) -> dict[str, list[Offer]]:
         """`first` lets a source be fetched that has never been."""
         offers = {name: [future.result() for future in futures] for name, futures in self._files.items()}
         self.notes[:] = self._purged
@@ -72,6 +87,7 @@ class Offers:
             if origin := source.origin:
                 before = known.get(name)
                 never = not (before and before.captures and before.captures[-1].origin == origin)
+                refresh = self._refresh and name in self.scope.asked
                 wanted = (refresh or (first and never)) and not (before and before.withdrawn)
                 if not wanted and never:
                     self.notes.append(f"{name}: it has yet to be fetched, which a plan does only with --refresh.")

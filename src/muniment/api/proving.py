@@ -9,11 +9,17 @@ from muniment.api.base import Base, StrPath
 from muniment.api.keeping import parse_key
 from muniment.model.reports import Audited, Mended, Replayed, Verified, Written
 from muniment.work import scratch
+from muniment.workers import workers_at
 
 
 class Proving(Base):
     def verify(
-        self, *, against: StrPath | Sequence[StrPath] = (), keys: Sequence[str] = (), authority: StrPath | None = None
+        self,
+        *,
+        against: StrPath | Sequence[StrPath] = (),
+        keys: Sequence[str] = (),
+        authority: StrPath | None = None,
+        cluster: str | None = None,
     ) -> Verified:
         """Check the ledger, its signatures and every blob that it names, and that it extends the kept checkpoints.
 
@@ -22,9 +28,9 @@ class Proving(Base):
         from muniment.proof.verify import verify
 
         kept = map(Path, [against] if isinstance(against, str | PathLike) else against)
-        return verify(
-            self._store(cached=False), list(kept), list(map(parse_key, keys)), Path(authority) if authority else None
-        )
+        store, root = self._store(cached=False), Path(authority) if authority else None
+        with workers_at(cluster, self._progress, cached=False) as workers:
+            return verify(store, list(kept), list(map(parse_key, keys)), root, workers)
 
     def mend(self, files: Sequence[StrPath] = (), *, trust: bool = False) -> Mended:
         """Restore damaged blobs from these files, and damaged tables from their captures."""
@@ -49,16 +55,12 @@ class Proving(Base):
         moment = self._afresh()
         return replay_claims(moment.blobs, sample_claims(moment, size, seed), partial(self._trusts, trust)).report()
 
-    def replay_all(self, *, trust: bool = False) -> Replayed:
+    def replay_all(self, *, trust: bool = False, cluster: str | None = None) -> Replayed:
         """Every claim ever made from a record, under the rule that made it."""
-        from muniment.proof.replay_tables import TableReplay
+        from muniment.proof.replay_all import replay_all
 
-        moment = self._afresh()
-        with scratch() as folder:
-            replay = TableReplay(moment, folder, partial(self._trusts, trust), self._progress)
-            replay.run()
-        replay.findings.attested = sum(len(decision.corrections) for decision in moment.decisions.all)
-        return replay.findings.report()
+        with workers_at(cluster, self._progress) as workers:
+            return replay_all(self._afresh(), partial(self._trusts, trust), workers).report()
 
     def audit(
         self,

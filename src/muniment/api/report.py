@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from muniment.build.project import Outcome, moment_of
 from muniment.engine import Database
 from muniment.explain import pending
@@ -23,10 +25,10 @@ def report(
     run: Transaction, project: ProjectSettings, outcome: Outcome, committed: Run | None, failed: list[Held], plan: bool
 ) -> Built:
     moment = moment_of(run, outcome.state)
-    sources = [
-        source for source in moment.sources(withdrawn=True) if source.name in project.sources or not source.withdrawn
-    ]
-    changed = committed.sources if committed else ()
+    refs = tuple(ref for ref in outcome.state.sources if ref.jurisdiction not in run.passed)
+    here = moment_of(run, replace(outcome.state, sources=refs))
+    sources = [one for one in here.sources(withdrawn=True) if one.name in project.sources or not one.withdrawn]
+    changed = set(committed.sources if committed else ())
     warnings = [
         *outcome.warnings,
         *(text for source in sources if source.name in changed for text in _warnings(moment, source)),
@@ -48,10 +50,11 @@ def report(
         committed.id if committed and not plan else None,
         committed.position if committed and not plan else None,
         {source.name: _source(source, source.name in changed) for source in sources},
-        [*failed, *pending.held(moment), *_missing(outcome, project)],
+        [*failed, *pending.held(here), *_missing(outcome, project)],
         [*warnings, *lapses(moment)],
         preview,
         delivered,
+        len(run.passed),
     )
 
 

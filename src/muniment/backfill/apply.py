@@ -12,12 +12,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 from muniment.backfill.plan import triggers
 from muniment.backfill.rows import Rows, added_columns, has_provenance, row_fingerprint, target_of
 from muniment.columns import whole
 from muniment.errors import InputError, UnapprovedError
+from muniment.extras import needs
 from muniment.model.deliveries import Plan
 from muniment.postgres.connection import Connection, Relation, Table, as_csv
 from muniment.postgres.rows import Fingerprints
@@ -25,6 +25,9 @@ from muniment.resolve.moment import Moment
 from muniment.sql import quoted
 from muniment.store.tables import get_table
 from muniment.work import Progress, scratch
+
+with needs("postgres"):
+    from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 T = TypeVar("T")
 ATTEMPTS = 5

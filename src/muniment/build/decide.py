@@ -19,6 +19,7 @@ from muniment.resolve.moment import Moment, find_run
 from muniment.resolve.records import Trail
 from muniment.store.transaction import Transaction
 from muniment.work import Progress
+from muniment.workers import Workers
 
 
 def record(run: Transaction, decision: Decision, permit: Callable[[Source], None], progress: Progress) -> Run:
@@ -36,7 +37,7 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
             permit(source)
             source = advance(run.store.blobs, source.definition, source.captures, source, now, progress)
         sources.append(replace(source, withdrawn=now.source_withdrawn))
-    return run.commit(decision.kind, settled(run, state, sources, progress))
+    return run.commit(decision.kind, settled(run, state, sources, Workers(progress)))
 
 
 def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:

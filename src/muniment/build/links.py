@@ -40,7 +40,7 @@ _VALUE, _ORIGIN = quoted(f"{MATCHED}.value"), quoted(f"{MATCHED}.origin")
 def linked(moment: Moment, source: Source, done: Links | None, progress: Progress) -> Source:
     via = source.definition.match.via
     if not via or source.withdrawn or via.to not in moment.fields:
-        return replace(source, links=done if via else None)
+        return replace(source, links=done)
     against = targets(moment, source.definition.jurisdiction)
     named = version_of(_name_targets(against, via.to), sorted(d.run for d in _always(moment).merged.values()))
     step = version_of(via, named, [table.columns[MATCHED].chain for table in source.tables])

@@ -1,6 +1,6 @@
 """A build: from the project's settings and files to the next state of the store."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,13 +14,15 @@ from muniment.build.series import Verdicts, advance
 from muniment.errors import InputError, suggest
 from muniment.model import clock
 from muniment.model.captures import Capture
-from muniment.model.state import Definition, Field, Source, State
+from muniment.model.state import Definition, Field, Links, Source, State
 from muniment.project.load import FILE, within
 from muniment.project.settings import ProjectSettings
 from muniment.resolve.moment import Moment
 from muniment.rules.define import Definer
+from muniment.store import Store
 from muniment.store.transaction import Transaction
 from muniment.work import Progress
+from muniment.workers import Workers
 
 
 class Missing(NamedTuple):
@@ -41,10 +43,38 @@ class Definitions(NamedTuple):
     sources: list[Definition]
 
 
-def define(run: Transaction, project: ProjectSettings, folder: Path) -> Definitions:
+class _Advance(NamedTuple):
+    definition: Definition
+    captures: list[Capture]
+    before: Source | None
+    verdicts: Verdicts
+    rates: dict[str, float]
+    """Of the geocoders that it may ask."""
+
+
+class _Link(NamedTuple):
+    state: State
+    position: int
+    as_of: str
+    source: Source
+    done: Links | None
+
+
+def _advance(store: Store, task: _Advance, progress: Progress) -> Source:
+    return advance(store.blobs, *task[:4], progress, Permit(store.objects, task.rates) if task.rates else None)
+
+
+def _link(store: Store, task: _Link, progress: Progress) -> Source:
+    return linked(Moment(store, *task[:3]), task.source, task.done, progress)
+
+
+def define(run: Transaction, project: ProjectSettings, folder: Path, elsewhere: Collection[str]) -> Definitions:
+    """`elsewhere` names the project's sources in the jurisdictions that this build passes over."""
+    elsewhere = {*elsewhere, *(ref.name for ref in run.before.sources if ref.jurisdiction in run.passed)}
     for name, field in project.fields.items():
         for source in [] if isinstance(field.prefer, str) else field.prefer:
-            if source not in project.sources and not (source in run.sources and run.sources[source].definition.stamped):
+            stamped = source in run.sources and run.sources[source].definition.stamped
+            if not (source in project.sources or source in elsewhere or stamped):
                 with within(f"fields.{name}"):
                     raise InputError(
                         f'`prefer` names "{source}", which is not a source.', suggest(source, project.sources)
@@ -52,7 +82,7 @@ def define(run: Transaction, project: ProjectSettings, folder: Path) -> Definiti
     earlier = [mapping for source in run.sources.values() for mapping in source.definition.mappings]
     definer = Definer(project, folder, run.store.blobs, [*earlier, *(f.across for f in run.before.fields if f.across)])
     sources = [definer.source(name) for name in project.sources]
-    return Definitions(definer.fields(sources), sources)
+    return Definitions(definer.fields([] if run.passed else sources), sources)
 
 
 def next_state(
@@ -60,12 +90,12 @@ def next_state(
     project: ProjectSettings,
     definitions: Definitions,
     offers: dict[str, list[Offer]],
-    progress: Progress,
+    workers: Workers,
     *,
     geocode: bool,
 ) -> Outcome:
     standing = moment_of(run, run.before).decisions.standing
-    outcome, sources = Outcome(run.before, [], []), []
+    outcome, tasks = Outcome(run.before, [], []), []
     for definition in definitions.sources:
         name, before = definition.name, run.sources.get(definition.name)
         if before and before.definition.stamped:
@@ -76,10 +106,16 @@ def next_state(
         rates = {
             rule.geocode.url: rule.geocode.requests_per_second for rule in project.sources[name].rules if rule.geocode
         }
-        permit, verdicts = Permit(run.store.objects, rates) if geocode else None, Verdicts.of(name, standing, obstacle)
-        sources.append(advance(run.store.blobs, definition, captures, before, verdicts, progress, permit))
+        tasks.append(
+            _Advance(definition, captures, before, Verdicts.of(name, standing, obstacle), rates if geocode else {})
+        )
         outcome.missing.extend(missing)
+    # A geocoder's key and its rate limit are this machine's.
+    advanced = Workers(workers.progress).map(_advance, run.store, [task for task in tasks if task.rates])
+    advanced += workers.map(_advance, run.store, [task for task in tasks if not task.rates])
+    sources = list(map({source.name: source for source in advanced}.__getitem__, project.sources))
     fields = list(definitions.fields)
+    fields += _fields_passed(run.before.fields, fields) if run.passed else []
     for index, source in enumerate(run.sources.values()):
         if source.name not in project.sources:
             # A worker's source is in no project file, so it follows those that are, unless `prefer` names it.
@@ -100,10 +136,10 @@ def next_state(
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
     state = replace(run.before, fields=tuple(fields), retain_years=years)
-    return outcome._replace(state=settled(run, state, sources, progress))
+    return outcome._replace(state=settled(run, state, sources, workers))
 
 
-def settled(run: Transaction, state: State, sources: Sequence[Source], progress: Progress) -> State:
+def settled(run: Transaction, state: State, sources: Sequence[Source], workers: Workers) -> State:
     """The state with these sources, their matches by place and address made, and its decisions checked."""
     known = {(name, table.capture) for name, source in run.sources.items() for table in source.tables}
     entered = {(source.name, table.capture) for source in sources for table in source.tables} - known
@@ -111,8 +147,15 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], progress:
         return reviewed(moment_of(run, replace(state, sources=run.refer(sources))), entered)
 
     def matched(state: State, done: Mapping[str, Source]) -> dict[str, Source]:
-        moment = moment_of(run, replace(state, sources=run.refer(s for s in sources if not s.definition.match.via)))
-        return {s.name: linked(moment, s, done.get(s.name, s).links, progress) for s in sources}
+        named, tasks = run.refer(s for s in sources if not s.definition.match.via), []
+        for source in (source for source in sources if source.definition.match.via):
+            own = replace(
+                state, sources=tuple(ref for ref in named if ref.jurisdiction == source.definition.jurisdiction)
+            )
+            tasks.append(
+                _Link(own, run.position, clock.day_of(run.started), source, done.get(source.name, source).links)
+            )
+        return {source.name: source for source in (*sources, *workers.map(_link, run.store, tasks))}
 
     first = matched(state, run.sources)
     checked = reviewed(moment_of(run, replace(state, sources=run.refer(first.values()))), entered)
@@ -177,6 +220,15 @@ def _unlisted(
     if None not in listed and not verdicts.source_withdrawn:
         accepted = (capture for capture in captures if capture.status == "accepted" and not capture.by)
         yield from dict.fromkeys(Missing(source, c.date) for c in accepted if c.published not in listed)
+
+
+def _fields_passed(earlier: Sequence[Field], fields: Sequence[Field]) -> list[Field]:
+    """The jurisdictions that are passed over may state any field that the store has."""
+    now = {field.name: (field.type, field.unit, bool(field.across)) for field in fields}
+    for field in earlier:
+        if now.get(field.name) not in (None, (field.type, field.unit, bool(field.across))):
+            raise InputError(f"fields.{field.name} has changed in type or unit.", "Build once without naming a source.")
+    return [field for field in earlier if field.name not in now]
 
 
 def _fields_kept(source: Source, earlier: Sequence[Field], fields: Sequence[Field]) -> list[Field]:

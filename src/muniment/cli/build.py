@@ -7,7 +7,7 @@ import click
 
 from muniment import InputError, Project
 from muniment.cli import show_reports
-from muniment.cli.shell import FILE, command, trust
+from muniment.cli.shell import FILE, cluster, command, trust
 from muniment.model.reports import Built, Recipe, Recipes, Sources, Written
 
 trial = click.option("--limit", "trial", type=click.IntRange(1), metavar="N", help="Fetch only N records, as a trial.")
@@ -57,12 +57,17 @@ def add(
 
 
 @command(show_reports.built, _status)
+@click.argument("names", metavar="[SOURCE|JURISDICTION]...", nargs=-1)
 @click.option("--plan", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--refresh", is_flag=True, help="Fetch the network sources again.")
 @trial
-def build(project: Project, trial: int | None, **options: Any) -> Built:
-    """Store new publications, and do whatever is out of date."""
-    return project.build(limit=trial, **options)
+@cluster
+def build(project: Project, names: tuple[str, ...], trial: int | None, **options: Any) -> Built:
+    """Store new publications, and do whatever is out of date.
+
+    With names, only in their jurisdictions; and only they are refreshed.
+    """
+    return project.build(*names, limit=trial, **options)
 
 
 def _worst(result: Sources) -> int:

@@ -10,7 +10,7 @@ from muniment import InputError, Project
 from muniment.cli import show_proofs, show_reports
 from muniment.cli.deliver import columns, jurisdiction, jurisdiction_column, recipient
 from muniment.cli.keep import keys
-from muniment.cli.shell import FILE, as_of, command, fields, known_at, trust
+from muniment.cli.shell import FILE, as_of, cluster, command, fields, known_at, trust
 from muniment.model.reports import Audited, Bundled, Mended, Replayed, Verified, Written
 
 sample = click.option("--sample", type=click.IntRange(0), metavar="N", help="Draw this many at random.")
@@ -26,10 +26,11 @@ _REPLAY_STATUS = {"reproduced": 0, "failed": 1, "nothing to replay": 1, "uncheck
 @click.option("--authority", metavar="PEM", type=FILE, help="The root certificate of a checkpoint's timestamp.")
 @keys
 @trust
+@cluster
 def verify(project: Project, bundle: str | None, keys: tuple[str, ...], trust: bool, **options: Any) -> Verified:
     """Check the ledger, its signatures and every blob; or a bundle."""
     if bundle and any(options.values()):
-        raise InputError("A bundle is not compared with a checkpoint.", "Pin its signer with --key.")
+        raise InputError("A bundle is checked by itself, with no checkpoint or cluster.", "Pin its signer with --key.")
     return project.verify_bundle(bundle, keys=keys, trust=trust) if bundle else project.verify(keys=keys, **options)
 
 
@@ -57,6 +58,7 @@ def bundle(project: Project, **options: Any) -> Bundled:
 @seed
 @keys
 @trust
+@cluster
 def replay(
     project: Project,
     token: str | None,
@@ -65,8 +67,11 @@ def replay(
     seed: int | None,
     keys: tuple[str, ...],
     trust: bool,
+    cluster: str | None,
 ) -> Replayed:
     """Make claims again from the stored bytes and rules, and compare."""
+    if cluster is not None and not everything:
+        raise InputError("Only `replay --all` runs on a cluster.", "Add --all, or leave out --cluster.")
     if (token is not None) + (sample is not None) + everything != 1:
         raise InputError("`replay` takes a TOKEN, a bundle, --sample N or --all.", "Give exactly one.")
     if token is not None and (
@@ -75,7 +80,11 @@ def replay(
         return project.replay_bundle(token, keys=keys, trust=trust)
     if token is not None:
         return project.replay(token, trust=trust)
-    return project.replay_all(trust=trust) if sample is None else project.replay_sample(sample, seed=seed, trust=trust)
+    return (
+        project.replay_all(trust=trust, cluster=cluster)
+        if sample is None
+        else project.replay_sample(sample, seed=seed, trust=trust)
+    )
 
 
 @command(show_reports.audited, lambda result: 0 if result.ok else 3 if result.unchecked and not result.failures else 1)

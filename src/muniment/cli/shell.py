@@ -12,6 +12,7 @@ import click
 import msgspec
 
 from muniment import MunimentError, Project
+from muniment.extras import MissingExtraError
 from muniment.model.reports import Problem
 from muniment.work import Progress, quietly
 
@@ -28,6 +29,7 @@ known_at = click.option("--known-at", metavar="TIME|RUN", help="Ask what was sai
 limit = click.option(
     "--limit", type=click.IntRange(0, 2**62), metavar="N", help=f"Default: {SCREENFUL}; all with --json."
 )
+cluster = click.option("--cluster", metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
 trust = click.option("--trust", is_flag=True, help="Run stored Python that differs from the project's files.")
 fields = click.option("--field", "fields", metavar="FIELD", multiple=True, help="Only this field. Repeat for more.")
 
@@ -59,6 +61,8 @@ def command(
             except OSError as error:
                 problem = f"{error.filename or 'A file'}: {error.strerror or error}."
                 fail(MunimentError(problem, "Mend that and try again."), json)
+            except MissingExtraError as error:
+                fail(MunimentError(error.problem, error.advice), json)
             except MunimentError as error:
                 fail(error, json)
             if json:

@@ -40,7 +40,9 @@ def built(result: r.Built) -> Iterator[str]:
         ]
         for name, source in result.sources.items()
     ]
-    yield from grid([["source", "records", "claims", "quarantined", "repeated keys", "unmapped", "read as"], *rows])
+    header = ["source", "records", "claims", "quarantined", "repeated keys", "unmapped", "read as"]
+    yield from grid([header, *rows]) if rows or not result.passed else ()
+    yield from [f"It passed over {result.passed:,} jurisdictions, which stay as they were."] * bool(result.passed)
     changed = {name: source for name, source in result.sources.items() if source.changed}
     notes = [
         f"{name} leaves unmapped: {_some(source.unmapped_columns)}"

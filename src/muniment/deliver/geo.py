@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-import pyogrio
 import shapely
 
 from muniment.columns import whole
 from muniment.deliver.typed import delivered, typed_schema
 from muniment.errors import InputError
+from muniment.extras import needs
 from muniment.resolve.moment import Moment
 from muniment.rules import geometry
 from muniment.work import scratch
@@ -38,6 +38,8 @@ def geoparquet_metadata(names: Sequence[str]) -> dict[str, str]:
 
 def write_layer(moment: Moment, fields: Sequence[str], path: Path, driver: str, suffix: str) -> int:
     """The first geometry field is the layer's shape, and any other is WKT."""
+    with needs("gis"):
+        import pyogrio
     main, counts = shapes_among(moment, fields)[0], []
     # These formats have only doubles, so a decimal that one would change stays text, as does a time with its zone.
     typed = typed_schema(moment, fields, doubles=True)

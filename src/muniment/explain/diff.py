@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from muniment.columns import texts
 from muniment.engine import Database
@@ -56,6 +57,7 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
     for field, kind, causes, count in counts:
         by_field[field, kind] += count
         by_cause.update({(cause, kind): count for cause in causes})
+    places = _touched(before, after)
     changed = [field for field in fields if by_field[field, "value"] or by_field[field, "token"]]
     return Diff(
         before.position,
@@ -68,7 +70,7 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
             field: FieldChanges(
                 by_field[field, "value"],
                 by_field[field, "token"],
-                [name for name in _inputs(after, field) if name in changed],
+                [name for name in _inputs(after, field, places) if name in changed],
             )
             for field in changed
         },
@@ -86,26 +88,30 @@ def find_changes(db: Database, before: Moment, after: Moment, fields: Sequence[s
         FROM {db.name(CHANGES.empty_table())}"""
     )
     used = [name for side in (after, before) for name in side.closure(*(f for f in fields if f in side.fields))]
-    for jurisdiction in sorted({*before.jurisdictions, *after.jurisdictions}):
+    for jurisdiction in _touched(before, after):
         if (difference := Difference(before, after, jurisdiction)).possible:
             _compare(db, difference, list(dict.fromkeys(used)))
 
 
-def _inputs(moment: Moment, field: str) -> list[str]:
-    mappings = [source.definition.fields.get(field) for source in moment.sources()]
+def _touched(before: Moment, after: Moment) -> list[str]:
+    """The jurisdictions in which anything could differ, found without reading a source."""
+    old, new = ((replace(side.state, sources=()), side.as_of) for side in (before, after))
+    places = sorted({*before.jurisdictions, *after.jurisdictions})
+    return [place for place in places if old != new or before.refs.get(place) != after.refs.get(place)]
+
+
+def _inputs(moment: Moment, field: str, places: Sequence[str]) -> list[str]:
+    mappings = [source.definition.fields.get(field) for place in places for source in moment.sources(place)]
     mappings.append(moment.fields[field].across if field in moment.fields else None)
     return sorted({item.field for mapping in mappings if mapping for item in mapping.rule.inputs})
 
 
 def _sides(moment: Moment) -> Callable[[str | None, str | None, str | None, int], Side]:
-    captures = {
-        (source.name, t): (source.capture_of(t).address, source.capture_of(t).date)
-        for source in moment.sources()
-        for t in range(len(source.tables))
-    }
+    named = cache(moment.source)
 
     def side(value: str | None, token: str | None, source: str | None, origin: int) -> Side:
-        return Side(value, token, source, *(captures[source, origin // TABLE_SPAN] if source else (None, None)))
+        capture = named(source).capture_of(origin // TABLE_SPAN) if source else None
+        return Side(value, token, source, *((capture.address, capture.date) if capture else (None, None)))
 
     return side
 

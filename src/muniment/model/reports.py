@@ -46,6 +46,8 @@ class Built(Answer, frozen=True):
     plan: Diff | None = None
     deliveries: list[Delivered] = []
     """With a plan: those that carried a value which it repairs, or which was repaired before."""
+    passed: int = 0
+    """How many jurisdictions it passed over. Their sources are not listed."""
 
 
 class Stamped(Answer, frozen=True):

@@ -326,11 +326,17 @@ class SourceRef(Frozen, frozen=True):
 class State(Frozen, frozen=True):
     fields: tuple[Field, ...] = ()
     sources: tuple[SourceRef, ...] = ()
-    """In the order of the project file, which is the default order of preference."""
+    """By jurisdiction, and then in the order of the project file, which is the default order of preference."""
     retain_years: int | None = None
     decisions: tuple[str, ...] = ()
     """Addresses, oldest first."""
     reviews: str | None = None
+
+    def by_jurisdiction(self) -> dict[str, list[SourceRef]]:
+        found: dict[str, list[SourceRef]] = {}
+        for ref in self.sources:
+            found.setdefault(ref.jurisdiction, []).append(ref)
+        return found
 
     def revises(self, earlier: "State", load: Callable[[str], Source]) -> tuple[str, ...]:
         """Where more has happened since an earlier state than that sources and releases were added at the end."""

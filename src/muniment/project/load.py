@@ -1,13 +1,13 @@
 """Reading muniment.toml, and refusing what cannot be meant before anything runs."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import msgspec
+import tomli
 
 from muniment.errors import InputError, MunimentError, suggest
 from muniment.model.rules import NUMERIC, Type
@@ -50,8 +50,8 @@ def read_text(folder: Path) -> str:
 
 def _document(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomli.loads(text)
+    except (tomli.TOMLDecodeError, RecursionError) as error:
         advice = "Texts need straight quotes; write a path with / or in 'single quotes'."
         raise InputError(f"{FILE} is not valid TOML: {error}.", advice) from None
 
@@ -64,10 +64,10 @@ def store_location(folder: Path) -> str:
     named = (folder / FILE).exists() and re.search(r"^\W*store\W*=", read_text(folder), re.MULTILINE)
     if not named and (folder / default).is_dir():
         return str(folder / default)
-    written = _table(
-        {"store": _document(read_text(folder)).get("store", default)}, s.ProjectSettings, "top level"
-    ).store
-    return location(folder, written)
+    top = re.split(r"^\s*\[", read_text(folder), maxsplit=1, flags=re.MULTILINE)[0]
+    return location(
+        folder, _table({"store": _document(top).get("store", default)}, s.ProjectSettings, "top level").store
+    )
 
 
 def location(folder: Path, written: str) -> str:

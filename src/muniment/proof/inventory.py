@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from muniment.acquire.replies import read_index
@@ -13,9 +14,11 @@ from muniment.model.runs import STATE, Run, Subject
 from muniment.model.state import Mapping, Source
 from muniment.store import MARKER, Store
 from muniment.store.ledger import Entry
-from muniment.work import in_parallel
+from muniment.work import Progress, in_parallel, quietly
+from muniment.workers import Workers
 
 T = TypeVar("T")
+_BATCH = 200
 
 
 class Inventory:
@@ -42,8 +45,11 @@ class Inventory:
             self._subject(entry.run)
             self._state(entry.run.state, position)
 
-    def damaged(self) -> dict[str, Problem]:
-        found = zip(self.blobs.items(), in_parallel(self._store.blobs.problem, self.blobs), strict=True)
+    def damaged(self, workers: Workers | None = None) -> dict[str, Problem]:
+        addresses = list(self.blobs)
+        batches = [addresses[start : start + _BATCH] for start in range(0, len(addresses), _BATCH)]
+        problems = chain.from_iterable((workers or Workers(quietly)).map(_problems, self._store, batches))
+        found = zip(self.blobs.items(), problems, strict=True)
         return {address: Problem(what, f"{address} is {problem}.") for (address, what), problem in found if problem}
 
     def _misplaced(self, entry: Entry, earlier: Entry | None) -> Iterator[str]:
@@ -114,6 +120,10 @@ class Inventory:
                     self._name(reply.address, f"a geocoder's reply to {source.name}")
         for address, what in source.blobs():
             self._name(address, what)
+
+
+def _problems(store: Store, addresses: list[str], progress: Progress) -> list[str | None]:
+    return in_parallel(store.blobs.problem, addresses)
 
 
 def mismeasured(mappings: list[Mapping]) -> list[Problem]:

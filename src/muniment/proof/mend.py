@@ -34,7 +34,7 @@ def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) 
     if any(map(store.blobs.problem, damaged)):
         with scratch() as folder, suppress(DamageError):
             replay = TableReplay(Moment.at(store), folder, trust, progress)
-            replay.run()
+            replay.run(lambda source: list(source.definition.fields))
             take(replay.blobs, compress=False)
     after = Inventory(store)
     remaining = after.damaged()

@@ -4,7 +4,7 @@ That covers every input of every token's hash (key, raw text, value, and the cap
 that each later capture really confirms what its table leaves out.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,18 +48,16 @@ class TableReplay:
         self.unproven: set[Unproven] = set()
         self._seen: set[tuple[object, ...]] = set()
 
-    def run(
-        self,
-        wanted: Callable[[Source], list[str]] = lambda source: list(source.definition.fields),
-        *,
-        past: bool = True,
-    ) -> None:
+    def run(self, wanted: Callable[[Source], list[str]], *, past: bool = True) -> None:
         """With `past`, every state that the ledger has had, old rules included. `wanted` names a source's fields."""
         for moment in self._moment.revisions() if past else [self._moment]:
             for source in moment.sources(withdrawn=True):
-                if fields := source.definition.closure(*wanted(source)):
-                    self._source(source, source.definition.closure(MATCHED, *fields))
-                    self._links(moment, source, fields)
+                self.one(moment, source, wanted(source))
+
+    def one(self, moment: Moment, source: Source, wanted: Iterable[str]) -> None:
+        if fields := source.definition.closure(*wanted):
+            self._source(source, source.definition.closure(MATCHED, *fields))
+            self._links(moment, source, fields)
 
     def _links(self, past: Moment, source: Source, fields: list[str]) -> None:
         links, via = source.links, source.definition.match.via

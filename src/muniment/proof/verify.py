@@ -22,13 +22,18 @@ from muniment.proof.signers import Change, signers
 from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint, Key, check_note, origin_of
 from muniment.store.ledger import Entry
+from muniment.workers import Workers
 
 _MAX_CHECKPOINT = 1 << 20
 SEEN = "the last checkpoint that this machine has seen"
 
 
 def verify(
-    store: Store, against: Sequence[Path] = (), keys: Collection[Key] = (), authority: Path | None = None
+    store: Store,
+    against: Sequence[Path] = (),
+    keys: Collection[Key] = (),
+    authority: Path | None = None,
+    workers: Workers | None = None,
 ) -> Verified:
     kept = [(path, _read(path)) for path in against]
     checks = _Checks(store)
@@ -42,7 +47,7 @@ def verify(
         checks.extends(SEEN, note_seen, None)
     known = checks.signers(trusted)
     checks.storage()
-    problems = [*inventory.problems, *checks.problems, *inventory.damaged().values()]
+    problems = [*inventory.problems, *checks.problems, *inventory.damaged(workers).values()]
     if not problems and inventory.runs:
         home.see(store.id, store.ledger.entry(inventory.runs).checkpoint)
     limits = [

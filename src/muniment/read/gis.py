@@ -14,16 +14,19 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyogrio
-import pyogrio.errors
-import pyogrio.raw
 
 from muniment.errors import UnreadableError, suggest
+from muniment.extras import needs
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read.arrow_text import as_text, natures_of
 from muniment.read.header import name_columns
 from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, choose
 from muniment.read.text import encoding_of
+
+with needs("gis"):
+    import pyogrio
+    import pyogrio.errors
+    import pyogrio.raw
 
 _FAULTS = (
     pyogrio.errors.DataSourceError,

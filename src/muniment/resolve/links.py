@@ -43,7 +43,7 @@ def count_links(blobs: Blobs, source: Source, origin: int) -> int:
 
 def targets(moment: Moment, jurisdiction: str) -> Moment:
     """What records are matched against: the latest values of the sources that name their entities themselves."""
-    refs = (ref for ref in moment.state.sources if ref.jurisdiction == jurisdiction)
+    refs = moment.refs.get(jurisdiction, ())
     own = tuple(ref for ref in refs if not moment.store.source(ref.address).definition.match.via)
     # Links serve every date, and follow merges as keys do, so they name entities as they are before either.
     decisions = ((address, moment.store.decision(address)) for address in moment.state.decisions)

@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 from muniment.errors import InputError, NotFoundError, PurgedError, suggest
 from muniment.model import clock
 from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
-from muniment.model.state import Field, Source, State
+from muniment.model.state import Field, Source, SourceRef, State
 from muniment.resolve.decisions import Decisions
 from muniment.store import Store
 
@@ -83,11 +83,15 @@ class Moment:
         return Decisions(decisions, self.store.reviews(self.state.reviews), self.as_of)
 
     @cached_property
+    def refs(self) -> dict[str, list[SourceRef]]:
+        return self.state.by_jurisdiction()
+
+    @cached_property
     def jurisdictions(self) -> list[str]:
-        return sorted({ref.jurisdiction for ref in self.state.sources})
+        return sorted(self.refs)
 
     def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
-        refs = (ref for ref in self.state.sources if jurisdiction in (None, ref.jurisdiction))
+        refs = self.state.sources if jurisdiction is None else self.refs.get(jurisdiction, ())
         found = [source for ref in refs if not (source := self.store.source(ref.address)).withdrawn or withdrawn]
         for source in (source for source in found if self.exact and source.gutted):
             problem = f"What run {self.position} said rested on evidence of {source.name} that has since been purged."

@@ -15,6 +15,7 @@ from muniment.stamp.pending import Pending
 from muniment.stamp.register import definition_of, fields_with
 from muniment.store.transaction import Transaction
 from muniment.work import Progress
+from muniment.workers import Workers
 
 
 def next_state(run: Transaction, pending: Sequence[Pending], progress: Progress) -> State:
@@ -34,7 +35,7 @@ def next_state(run: Transaction, pending: Sequence[Pending], progress: Progress)
         else:
             captures += (capture,) if capture else ()
             sources[one.name] = advance(blobs, definition, captures, before, Verdicts.of(one.name, standing), progress)
-    state = settled(run, replace(run.before, fields=fields), list(sources.values()), progress)
+    state = settled(run, replace(run.before, fields=fields), list(sources.values()), Workers(progress))
     if unknown := unresolved(moment_of(run, state), {token for one in pending for token in one.cited}):
         problem = f"{len(unknown):,} of the tokens given as inputs name no claim in this store, such as {min(unknown)}."
         raise InputError(problem, "Nothing was recorded. Use tokens of this store, from runs that committed.")

@@ -21,7 +21,7 @@ T = TypeVar("T")
 CHUNK = 4 << 20
 # A hash table that fits the processor's first cache nearly doubles the speed, for 2% more bytes.
 _ZSTD = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12)
-_TIMESTAMP_GRAIN = 3
+TIMESTAMP_GRAIN = 3
 _MEND = "Run `muniment verify` to see all damage, and `muniment mend` with the right bytes."
 
 
@@ -36,7 +36,7 @@ def _address(chunks: Iterable[bytes]) -> str:
     return "sha256:" + digest.hexdigest()
 
 
-def _signature(status: os.stat_result) -> tuple[int, ...]:
+def signature(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -56,9 +56,9 @@ class Blobs:
                 file.seek(0)
                 address = self.put_chunks(chunks_of(file))
                 # Reading the file itself saves unpacking its blob, but only an old timestamp is sure to show a change.
-                if started - seen.st_mtime > _TIMESTAMP_GRAIN:
-                    self._originals[address] = path, _signature(seen)
-        if _signature(path.stat()) != _signature(seen):
+                if started - seen.st_mtime > TIMESTAMP_GRAIN:
+                    self._originals[address] = path, signature(seen)
+        if signature(path.stat()) != signature(seen):
             raise InputError(f"{path} changed while it was being read.", "Try again once it is complete.")
         return address
 
@@ -105,9 +105,9 @@ class Blobs:
     def as_file(self, address: str, scratch: Path) -> Iterator[Path]:
         """A path at which the content can be read until the block ends."""
         original, seen = self._originals.get(address, (None, None))
-        if original and _signature(original.stat()) == seen:
+        if original and signature(original.stat()) == seen:
             yield original
-            if _signature(original.stat()) != seen:
+            if signature(original.stat()) != seen:
                 raise InputError(f"{original} changed while it was being read.", "Try again once it is complete.")
         else:
             path = self.copy(address, scratch / secrets.token_hex(8))

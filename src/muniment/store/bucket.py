@@ -14,13 +14,15 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, BinaryIO
 
-import boto3
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
-
 from muniment.errors import InputError, StoreError
+from muniment.extras import needs
 from muniment.store import home
 from muniment.store.folder import ENTRY, Draft, Folder
+
+with needs("s3"):
+    import boto3
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError, ClientError
 
 _ONE_PUT = 4 << 30
 _CONFLICTS = 8

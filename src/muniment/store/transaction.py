@@ -5,7 +5,7 @@ import os
 import platform
 import secrets
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -38,20 +38,28 @@ class Transaction:
         self.before = store.state(self._head.run.state) if self._head else State()
         self.started = self._now()
         self.signer: home.Signer | None = None
+        self.passed: Collection[str] = ()
+        """The jurisdictions whose sources stay as they are, unread. Set it before using `sources`."""
 
     @cached_property
     def sources(self) -> dict[str, Source]:
-        return {ref.name: self.store.source(ref.address) for ref in self.before.sources}
+        return {
+            ref.name: self.store.source(ref.address)
+            for ref in self.before.sources
+            if ref.jurisdiction not in self.passed
+        }
 
     def refer(self, sources: Iterable[Source]) -> tuple[SourceRef, ...]:
         """Store the sources that changed. The others keep their addresses."""
         earlier = {ref.name: ref for ref in self.before.sources}
-        return tuple(
+        refs = [ref for ref in self.before.sources if ref.jurisdiction in self.passed]
+        refs += (
             earlier[source.name]
             if source == self.sources.get(source.name)
             else SourceRef.of(source, self.store.blobs.put_json(source))
             for source in sources
         )
+        return tuple(sorted(refs, key=lambda ref: ref.jurisdiction))
 
     def commit(self, kind: str, state: State) -> Run:
         same = set(self.before.sources)

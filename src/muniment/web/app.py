@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from muniment.api import Project
 from muniment.errors import InputError, MunimentError, NotFoundError, PurgedError
+from muniment.extras import MissingExtraError
 from muniment.version import __version__
 from muniment.web import api, maps, pages
 from muniment.web.render import render
@@ -43,7 +44,7 @@ def explorer(project: Project) -> ASGIApp:
     assert library and library.origin
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.mount("/maplibre", StaticFiles(directory=Path(library.origin).with_name("srcjs")))
-    for kind in (MunimentError, HTTPException, RequestValidationError):
+    for kind in (MunimentError, MissingExtraError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _problem)
     _, schemas = msgspec.json.schema_components(api.answer_types, ref_template=api.REFERENCE)
     described: dict[str, Any] = app.openapi()
@@ -53,7 +54,9 @@ def explorer(project: Project) -> ASGIApp:
 
 
 def _problem(request: Request, error: Exception) -> Response:
-    if isinstance(error, MunimentError):
+    if isinstance(error, MissingExtraError):
+        status, said = 501, MunimentError(error.problem, error.advice)
+    elif isinstance(error, MunimentError):
         status, said = next(code for kind, code in _STATUS.items() if isinstance(error, kind)), error
     elif isinstance(error, RequestValidationError):
         first = error.errors()[0]

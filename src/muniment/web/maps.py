@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from muniment.errors import MunimentError, NotFoundError
+from muniment.extras import MissingExtraError
 from muniment.model.overviews import ShadeBy
 from muniment.web.render import render
 from muniment.web.viewer import SKETCH, Viewing
@@ -19,7 +20,7 @@ def entities(project: Viewing, tileset: str = "", field: str = "", by: ShadeBy =
     plain = [one for one in fields.values() if one.type != "geometry"] or list(fields.values())
     try:
         about = project.tile_server(tileset).describe("")
-    except MunimentError as error:
+    except (MunimentError, MissingExtraError) as error:
         return render("no_map", error=error, view="entities")
     field = field or max(plain, key=lambda one: ("zon" in one.name.lower(), one.required)).name
     by = "source" if by == "value" and field in fields and fields[field].type == "geometry" else by

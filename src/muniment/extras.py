@@ -1,0 +1,32 @@
+"""The heavy libraries that only some people need."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_NEEDED_FOR = {
+    "gis": "Shapefiles, GeoPackages and geodatabases need",
+    "postgres": "PostgreSQL needs",
+    "s3": "A store on S3 needs",
+    "tiles": "Drawing tiles needs",
+    "cluster": "A cluster needs",
+}
+
+
+class MissingExtraError(ImportError):
+    """No `MunimentError`, so that it is never taken for a fault of the evidence."""
+
+    def __init__(self, extra: str) -> None:
+        super().__init__(extra)
+        self.problem = f'{_NEEDED_FOR[extra]} the extra "{extra}", which is not installed.'
+        self.advice = f'Run: pip install "muniment[{extra}]"'
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}"
+
+
+@contextmanager
+def needs(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(extra) from error
