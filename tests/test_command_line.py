@@ -4,13 +4,16 @@ import ast
 import os
 import pty
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import shapely
 from conftest import ROOT
+from samples import layer
 from standin import Layer
 
 from muniment import Project
@@ -166,3 +169,44 @@ def test_why_loads_no_database(example):
     check = "import sys, muniment; muniment.Project(sys.argv[1]).why('01-014', 'district'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check, example.folder], capture_output=True, text=True, check=True)
     assert not {"duckdb", "pint", "rich"} & set(loaded.stdout.split())
+
+
+def test_every_command_has_an_example_that_it_understands(town):
+    def leaves(command, words=()):
+        inner = getattr(command, "commands", {})
+        return [leaf for name in inner for leaf in leaves(inner[name], (*words, name))] or [(words, command)]
+
+    for words, command in leaves(app):
+        examples = re.findall(r"^ +muniment (.*)", town.cli(*words, "--help").stdout, re.MULTILINE)
+        assert examples, words
+        for example in examples:
+            command.make_context("", shlex.split(example)[len(words) :])
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("ti", ["tiles"]), ("tiles st", ["stale", "stamp"]), ("why 01-014 ye", ["year_built"]), ("build su", ["survey"])],
+)
+def test_the_shell_completes_commands_and_the_projects_names(example, typed, offered):
+    script = f"""eval "$(_MUNIMENT_COMPLETE=bash_source muniment)"
+        COMP_WORDS=(muniment {typed}) COMP_CWORD={len(typed.split())}
+        _muniment_completion muniment; echo "${{COMPREPLY[@]}}\""""
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-c", script], cwd=example.folder, env=environment, capture_output=True, check=True)
+    assert done.stdout.decode().split() == offered
+
+
+@pytest.mark.parametrize(
+    ("module", "command", "extra"),
+    [
+        ("boto3", "log --store s3://land/evidence", "s3"),
+        ("psycopg", "publish dbname=x --table t", "postgres"),
+        ("distributed", "verify --cluster x", "cluster"),
+        ("pyogrio", "add lots.gpkg --key id --jurisdiction j", "gis"),
+    ],
+)
+def test_a_missing_extra_is_named_with_its_install_command(example, module, command, extra):
+    layer(example.folder / "lots.gpkg", [shapely.Point(0, 0)], "EPSG:4326", id=["1"])
+    script = f"import sys; sys.modules['{module}'] = None; from muniment.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, *command.split()], cwd=example.folder, capture_output=True)
+    assert (done.returncode, done.stderr.decode().splitlines()[1:]) == (2, [f'Run: pip install "muniment[{extra}]"'])

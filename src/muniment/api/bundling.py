@@ -1,7 +1,6 @@
 """Bundles: making one, and checking one that someone else made."""
 
 from collections.abc import Sequence
-from hashlib import file_digest
 from pathlib import Path
 
 from muniment.api.base import Base, Day, StrPath, When
@@ -27,7 +26,7 @@ class Bundling(Base):
     ) -> Bundled:
         """Write a zip that proves a token, an entity's fields or a whole delivery to someone without Muniment."""
         from muniment.bundle.make import Maker, Wanted
-        from muniment.deliver.files import replacing
+        from muniment.deliver.files import address_of_file, replacing
 
         moment, path = self._moment(as_of, known_at), self._output(file)
         if (
@@ -54,10 +53,8 @@ class Bundling(Base):
             # First, so that the checkpoint in the bundle is signed by the key that seals it.
             recorded, warnings = self._note(moment, BUNDLE, "bundle", Disclosure(path.name, captures, recipient))
             key = maker.write(draft)
-        with path.open("rb") as written:
-            address = f"sha256:{file_digest(written, 'sha256').hexdigest()}"
         counts = path.stat().st_size, maker.contents.values, maker.contents.claims
-        return Bundled(str(path), address, *counts, key, maker.discloses, recorded, warnings)
+        return Bundled(str(path), address_of_file(path), *counts, key, maker.discloses, recorded, warnings)
 
     def verify_bundle(self, file: StrPath, *, keys: Sequence[str] = (), trust: bool = False) -> Verified:
         """Check a bundle's seal, proofs and report, and make its claims again. It needs no project."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from hashlib import file_digest
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,9 +35,7 @@ class Delivering(Base):
 
         moment, path = self._moment(as_of, known_at), self._output(file)
         names = _names(moment, fields)
-        rows = export(moment, path, names)
-        with path.open("rb") as written:
-            address = f"sha256:{file_digest(written, 'sha256').hexdigest()}"
+        rows, address = export(moment, path, names)
         delivery = Delivery("export", path.name, moment.position, moment.as_of, tuple(names), rows, recipient, address)
         run, warnings = self._note(moment, DELIVERY, "export", delivery)
         return Written(str(path), address, path.stat().st_size, rows, delivery=run, warnings=warnings)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from hashlib import file_digest
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,6 +57,7 @@ class Grading(Deciding):
         from muniment import frames
         from muniment.api import attesting
         from muniment.deliver.export import write_graded
+        from muniment.deliver.files import address_of_file
 
         moment, renamed, address = self._moment(as_of), columns or {}, None
         target = None if output is None else self._output(output)
@@ -65,8 +65,7 @@ class Grading(Deciding):
             hints = [key, *renamed, *moment.fields]
             given = attesting.from_file(Path(table), hints, ReadOptions(**options))  # type: ignore[arg-type]
             key, graded = attesting.columns_of(moment, given.name, given.names, key, renamed, fields)
-            with Path(table).open("rb") as file:
-                address = f"sha256:{file_digest(file, 'sha256').hexdigest()}"
+            address = address_of_file(Path(table))
         else:
             key, graded = attesting.columns_of(moment, "The table", frames.names_of(table), key, renamed, fields)
             given = attesting.from_frame(

@@ -8,7 +8,7 @@ import sys
 import click
 
 from muniment import InputError, __version__
-from muniment.cli import ask, build, decide, deliver, keep, prove, serve, tiles
+from muniment.cli import ask, build, decide, deliver, examples, keep, prove, serve, tiles
 from muniment.cli.shell import fail, folder_option, json_option, store_option
 from muniment.errors import without_passwords
 
@@ -70,6 +70,9 @@ def app(folder: str | None, store: str | None, json: bool) -> None:
       muniment add parcels.csv --key PIN --jurisdiction us-nc-wake
       muniment why 0785-14 zoning
     """
+
+
+examples.attach(app)
 
 
 class _WithoutPandas:

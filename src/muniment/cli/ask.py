@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from muniment import Project
-from muniment.cli import show_claims, show_reports
+from muniment.cli import complete, show_claims, show_reports
 from muniment.cli.shell import as_of, command, known_at, limit
 from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
 from muniment.model.overviews import Hits
@@ -14,7 +14,7 @@ from muniment.model.reports import Log, Pending
 
 @command(show_claims.why, lambda answer: int(answer.value is None), quick=True)
 @click.argument("subject", metavar="ENTITY|TOKEN")
-@click.argument("field", required=False)
+@click.argument("field", required=False, shell_complete=complete.fields)
 @as_of
 @known_at
 def why(project: Project, **options: Any) -> Why:
@@ -44,7 +44,7 @@ def search(project: Project, **options: Any) -> Hits:
 
 @command(show_claims.history)
 @click.argument("entity")
-@click.argument("field", required=False)
+@click.argument("field", required=False, shell_complete=complete.fields)
 @known_at
 def history(project: Project, **options: Any) -> History:
     """Each value: when first stated, last confirmed, and why it ended."""
@@ -64,7 +64,7 @@ def diff(project: Project, **options: Any) -> Diff:
 
 
 @command(show_claims.conflicts)
-@click.argument("field", required=False)
+@click.argument("field", required=False, shell_complete=complete.fields)
 @click.option("--tolerance", metavar="AMOUNT|N%", help="Numbers this close agree.")
 @limit
 @as_of
@@ -75,7 +75,7 @@ def conflicts(project: Project, **options: Any) -> Conflicts:
 
 
 @command(show_claims.quarantine)
-@click.argument("source", required=False)
+@click.argument("source", required=False, shell_complete=complete.sources)
 @click.option("--field", help="Only this field.")
 @limit
 def quarantine(project: Project, **options: Any) -> Quarantine:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from muniment import InputError, Project
-from muniment.cli import show_reports
+from muniment.cli import complete, show_reports
 from muniment.cli.shell import FILE, cluster, command, trust
 from muniment.model.reports import Built, Recipe, Recipes, Sources, Written
 
@@ -57,7 +57,7 @@ def add(
 
 
 @command(show_reports.built, _status)
-@click.argument("names", metavar="[SOURCE|JURISDICTION]...", nargs=-1)
+@click.argument("names", metavar="[SOURCE|JURISDICTION]...", nargs=-1, shell_complete=complete.sources)
 @click.option("--plan", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--refresh", is_flag=True, help="Fetch the network sources again.")
 @trial

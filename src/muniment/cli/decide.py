@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from muniment import InputError, Project
+from muniment.cli import complete
 from muniment.cli.shell import FILE, command, trust
 from muniment.cli.show_reports import decided
 from muniment.model.reports import Decided
@@ -14,7 +15,7 @@ record = click.argument("record", metavar="SOURCE:KEY")
 
 
 @command(decided)
-@click.argument("source")
+@click.argument("source", shell_complete=complete.sources)
 @reason
 @click.option("--partial", is_flag=True, help="It is only a part: keys that it lacks do not end.")
 @trust

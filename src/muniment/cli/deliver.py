@@ -57,11 +57,6 @@ def export(
     """Write values and their tokens to a file, or lineage for a catalogue.
 
     The ending gives the format: .csv, .parquet, .jsonl, .xlsx, .geoparquet, .gpkg or .geojson.
-
-    \b
-      muniment export parcels.parquet --recipient "First Bank"
-      muniment export lot.json --format prov --of 01-014
-      muniment export https://marquez.example --format openlineage
     """
     kind = kind or next(
         (kind for ending, kind in _ENDINGS.items() if file.lower().endswith(ending)), "prov" if subject else None
@@ -99,11 +94,7 @@ def sql(project: Project, query: str, **options: Any) -> Rows:
 def publish(
     project: Project, dsn: str, table: str | None, field_map: str | None, **options: Any
 ) -> Published | FieldMaps:
-    """Deliver values, tokens and sources to a PostgreSQL table.
-
-    \b
-      muniment publish postgresql://app@db/land --table parcel
-    """
+    """Deliver values, tokens and sources to a PostgreSQL table."""
     if (table is None) == (field_map is None):
         raise InputError("`publish` takes --table NAME, or --field-map.", "Give one or the other.")
     return project.publish_field_map(dsn, schema=field_map) if table is None else project.publish(dsn, table, **options)
@@ -132,11 +123,7 @@ def deliveries(project: Project, **options: Any) -> Deliveries:
 @limit
 @trust
 def attest(project: Project, file: str, **options: Any) -> Attested:
-    """Grade a table made elsewhere: reproduced, only declared, or contradicted.
-
-    \b
-      muniment attest model_input.csv --source assessor --key parcel
-    """
+    """Grade a table made elsewhere: reproduced, only declared, or contradicted."""
     return project.attest(file, **options)
 
 

@@ -19,12 +19,7 @@ keys = click.option("--key", "keys", metavar="KEY", multiple=True, help="Trust t
 @click.option("--timestamp", metavar="URL", help="Ask this RFC 3161 authority to date it, in FILE.tsr.")
 @click.option("--reset", is_flag=True, help="Forget what this machine saw of the store before.")
 def checkpoint(project: Project, **options: Any) -> Kept:
-    """The signed head of the ledger, to keep elsewhere.
-
-    \b
-      muniment checkpoint -o 2025-q1.checkpoint
-      muniment verify --against 2025-q1.checkpoint
-    """
+    """The signed head of the ledger, to keep elsewhere."""
     return project.checkpoint(**options)
 
 

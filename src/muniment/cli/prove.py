@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from muniment import InputError, Project
-from muniment.cli import show_proofs, show_reports
+from muniment.cli import complete, show_proofs, show_reports
 from muniment.cli.deliver import columns, jurisdiction, jurisdiction_column, recipient
 from muniment.cli.keep import keys
 from muniment.cli.shell import FILE, as_of, cluster, command, fields, known_at, trust
@@ -36,18 +36,14 @@ def verify(project: Project, bundle: str | None, keys: tuple[str, ...], trust: b
 
 @command(show_proofs.bundled)
 @click.argument("subject", metavar="TOKEN|ENTITY", required=False)
-@click.argument("field", required=False)
+@click.argument("field", required=False, shell_complete=complete.fields)
 @click.option("-o", "--output", "file", type=FILE, required=True, help="The zip file to write.")
 @click.option("--delivery", metavar="RUN", help="Every value of an export or a publish.")
 @recipient
 @as_of
 @known_at
 def bundle(project: Project, **options: Any) -> Bundled:
-    """Evidence for an outsider: a report, the files, and a script that checks them.
-
-    \b
-      muniment bundle 01-014 year_built -o evidence.zip
-    """
+    """Evidence for an outsider: a report, the files, and a script that checks them."""
     return project.bundle(**options)
 
 

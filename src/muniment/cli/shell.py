@@ -12,6 +12,7 @@ import click
 import msgspec
 
 from muniment import MunimentError, Project
+from muniment.cli import complete
 from muniment.extras import MissingExtraError
 from muniment.model.reports import Problem
 from muniment.work import Progress, quietly
@@ -31,7 +32,14 @@ limit = click.option(
 )
 cluster = click.option("--cluster", metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
 trust = click.option("--trust", is_flag=True, help="Run stored Python that differs from the project's files.")
-fields = click.option("--field", "fields", metavar="FIELD", multiple=True, help="Only this field. Repeat for more.")
+fields = click.option(
+    "--field",
+    "fields",
+    metavar="FIELD",
+    multiple=True,
+    shell_complete=complete.fields,
+    help="Only this field. Repeatable.",
+)
 
 
 def command(

@@ -60,11 +60,7 @@ def tiles() -> None:
 @click.argument("path", metavar="[ARCHIVE]", type=FILE, required=False)
 @made
 def record(project: Project, path: str | None, archive: str | None, **options: Any) -> Recorded:
-    """Record tiles that any pipeline has made.
-
-    \b
-      muniment tiles record base --list expired.txt --source osm=planet.pbf --renderer mapnik@4.0.2
-    """
+    """Record tiles that any pipeline has made."""
     return project.tiles_record(archive=path or archive, **options)
 
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from muniment.columns import whole
-from muniment.deliver.files import replacing
+from muniment.columns import joined, may_hold, whole
+from muniment.deliver.files import Output, replacing
 from muniment.deliver.typed import delivered, text_schema, typed_schema
 from muniment.engine import compute
 from muniment.errors import InputError
@@ -22,18 +22,19 @@ from muniment.work import in_order
 
 _FORMULA = r"'*[=+\-@\t\r]"
 _HARMLESS = r"^[-+]?[0-9]*\.?[0-9]*$"
+_NOTHING, _COMMA, _END = (pa.scalar(text, pa.large_string()) for text in ("", ",", "\n"))
 _SHEET_ROWS, _SHEET_TEXT, _SHEET_DIGITS = 1_048_575, 32_767, 15
 
 
-def export(moment: Moment, path: Path, fields: Sequence[str]) -> int:
-    """Returns the number of entities."""
+def export(moment: Moment, path: Path, fields: Sequence[str]) -> tuple[int, str]:
+    """Returns the number of entities, and the file's address."""
     writer = WRITERS.get(path.suffix.lower())
     if not writer:
         raise InputError(
             f"{path.name} names no format that export writes.", f"End it with one of {', '.join(WRITERS)}."
         )
     with replacing(path) as draft:
-        return writer(moment, fields, draft)
+        return writer(moment, fields, output := Output(draft)), output.address
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -61,21 +62,33 @@ def write_graded(table: pa.Table, grades: pa.Table, path: Path) -> None:
             arrow_csv.write_csv(pa.table(list(map(as_text, columns.values())), names), str(draft))
 
 
-def _csv(moment: Moment, fields: Sequence[str], path: Path) -> int:
+def _csv(moment: Moment, fields: Sequence[str], output: Output) -> int:
     schema, rows = text_schema(fields), 0
     texts = {"jurisdiction", "entity", *(name for name in fields if moment.fields[name].type == "text")}
-    with arrow_csv.CSVWriter(str(path), schema) as writer:
-        for batch in delivered(moment, fields, schema):
-            writer.write_table(
-                pa.table(
-                    [as_text(batch[name]) if name in texts else batch[name] for name in schema.names], schema=schema
-                )
-            )
-            rows += len(batch)
+    shapes = {name for name in fields if moment.fields[name].type == "geometry"}
+
+    def cell(name: str, column: pa.Array) -> pa.Array:
+        if name in texts:
+            column = as_text(column)
+            column = pc.replace_substring(column, '"', '""') if may_hold(column, b'"') else column
+        return (joined('"', column, '"') if name in texts or name in shapes else column).cast(pa.large_string())
+
+    def lines(batch: pa.Table) -> tuple[int, pa.Buffer]:
+        """Arrow's own writer would search every token for quotes, and take three times as long."""
+        *cells, last = (cell(name, whole(batch[name])) for name in schema.names)
+        ended = pc.binary_join_element_wise(last, _NOTHING, _END, null_handling="replace")
+        made = pc.binary_join_element_wise(*cells, ended, _COMMA, null_handling="replace")
+        return len(batch), made.buffers()[2][: pc.sum(pc.binary_length(made)).as_py()]
+
+    with output.open() as file:
+        file.write(",".join(schema.names).encode() + b"\n")
+        for count, data in map(lines, delivered(moment, fields, schema)):
+            file.write(data)
+            rows += count
     return rows
 
 
-def _parquet(moment: Moment, fields: Sequence[str], path: Path, *, shapes: bool = False) -> int:
+def _parquet(moment: Moment, fields: Sequence[str], output: Output, *, shapes: bool = False) -> int:
     schema, rows = typed_schema(moment, fields), 0
     batches, written = delivered(moment, fields, schema), schema
     if shapes or any(moment.fields[name].type == "geometry" for name in fields):
@@ -84,20 +97,22 @@ def _parquet(moment: Moment, fields: Sequence[str], path: Path, *, shapes: bool 
         names = geo.shapes_among(moment, fields)
         written = geo.with_wkb(schema.empty_table(), names).schema.with_metadata(geo.geoparquet_metadata(names))
         batches = (geo.with_wkb(batch, names) for batch in batches)
-    with pq.ParquetWriter(path, written, compression="zstd", use_dictionary=["jurisdiction", *fields]) as writer:
+    plain = ["jurisdiction", *fields]
+    packing = {"compression": "zstd", "use_dictionary": plain, "write_statistics": [*plain, "entity"]}
+    with output.open() as file, pq.ParquetWriter(file, written, dictionary_pagesize_limit=1 << 16, **packing) as writer:
         for batch in batches:
             writer.write_table(batch)
             rows += len(batch)
     return rows
 
 
-def _layer(driver: str, suffix: str, moment: Moment, fields: Sequence[str], path: Path) -> int:
+def _layer(driver: str, suffix: str, moment: Moment, fields: Sequence[str], output: Output) -> int:
     from muniment.deliver import geo
 
-    return geo.write_layer(moment, fields, path, driver, suffix)
+    return geo.write_layer(moment, fields, output.path, driver, suffix)
 
 
-def _json_lines(moment: Moment, fields: Sequence[str], path: Path) -> int:
+def _json_lines(moment: Moment, fields: Sequence[str], output: Output) -> int:
     schema, rows = text_schema(fields), 0
     members = ", ".join(f"{literal(name)}, {quoted(name)}" for name in schema.names)
     query = f"SELECT json_object({members})::VARCHAR FROM given"
@@ -108,19 +123,19 @@ def _json_lines(moment: Moment, fields: Sequence[str], path: Path) -> int:
         )
         return written
 
-    with path.open("wb") as file:
+    with output.open() as file:
         for batch in in_order(lines, delivered(moment, fields, schema)):
             file.write(b"\n".join(batch) + b"\n")
             rows += len(batch)
     return rows
 
 
-def _workbook(moment: Moment, fields: Sequence[str], path: Path) -> int:
+def _workbook(moment: Moment, fields: Sequence[str], output: Output) -> int:
     import xlsxwriter
 
     schema, rows = text_schema(fields), 0
     kinds = [moment.fields[name].type if name in fields else "text" for name in schema.names]
-    with xlsxwriter.Workbook(str(path), {"constant_memory": True, "use_zip64": True}) as book:
+    with xlsxwriter.Workbook(str(output.path), {"constant_memory": True, "use_zip64": True}) as book:
         sheet, dated = book.add_worksheet("entities"), book.add_format({"num_format": "yyyy-mm-dd"})
         sheet.write_row(0, 0, schema.names, book.add_format({"bold": True}))
         sheet.freeze_panes(1, 2)
@@ -152,7 +167,7 @@ def _workbook(moment: Moment, fields: Sequence[str], path: Path) -> int:
     return rows
 
 
-WRITERS: dict[str, Callable[[Moment, Sequence[str], Path], int]] = {
+WRITERS: dict[str, Callable[[Moment, Sequence[str], Output], int]] = {
     ".csv": _csv,
     ".parquet": _parquet,
     ".jsonl": _json_lines,

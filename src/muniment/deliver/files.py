@@ -1,10 +1,13 @@
 """Writing a file for the user: whole, or not at all."""
 
+import hashlib
+import io
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from muniment.errors import InputError
 
@@ -28,3 +31,34 @@ def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
     finally:
         if draft.exists():
             shutil.rmtree(draft) if folder else draft.unlink()
+
+
+class Output:
+    """A file to write, and then its address. What goes through `open` is hashed on the way, and not read again."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._written: _Hashing | None = None
+
+    def open(self) -> BinaryIO:
+        self._written = _Hashing(io.FileIO(self.path, "w"))
+        return self._written
+
+    @property
+    def address(self) -> str:
+        return f"sha256:{self._written.digest.hexdigest()}" if self._written else address_of_file(self.path)
+
+
+class _Hashing(io.BufferedWriter):
+    def __init__(self, file: io.FileIO) -> None:
+        super().__init__(file)
+        self.digest = hashlib.sha256()
+
+    def write(self, data: Any, /) -> int:
+        self.digest.update(data)
+        return super().write(data)
+
+
+def address_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"

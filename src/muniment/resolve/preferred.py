@@ -98,7 +98,7 @@ def preferred_batches(
 
     for jurisdiction in moment.jurisdictions:
         contest = Contest(moment, jurisdiction, fields, overruled)
-        yield from in_order(partial(settle, contest), contenders(contest))
+        yield from in_order(partial(settle, contest), contenders(contest, size=_BATCH_ROWS // 2 if tokens else None))
 
 
 def contenders(

@@ -179,7 +179,10 @@ class Settled:
         if across := contest.across.get(field):
             made = self._across(across, value, at)
         elif field in contest.stating:
-            made = stated_tokens(contest, self.columns, field, self._winning(field, at) if self._winners else at)
+            rows = self._winning(field, at) if self._winners else at
+            made = stated_tokens(contest, self.columns, field, rows)
+            if rows is None:  # they are of every row, so a field that is derived from this one can use them
+                self.columns[f"{field}.token"] = made
         return pc.coalesce(_take(self._corrected[field], at), made) if field in self._corrected else made
 
     def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None) -> pa.Array:
@@ -191,9 +194,11 @@ class Settled:
 def stated_tokens(contest: Contest, rows: dict[str, pa.Array], field: str, at: pa.Array | None) -> pa.Array:
     sources = {s: contest.sources[s] for s in contest.stating[field]}
     names = {name for source in sources.values() for name in Shape.of(source.definition, field).schema.names}
-    given = {name: _take(rows[name], at) for name in ("s", *names) if name in rows}
+    inputs = {item.field for source in sources.values() for item in source.definition.fields[field].rule.inputs}
+    known = [name for name in inputs if f"{name}.token" in rows]
+    given = {name: _take(rows[name], at) for name in ("s", *names, *(f"{n}.token" for n in known)) if name in rows}
     stated = f"{quoted(f'{field}.value')} <> ''"
-    cases = " ".join(f"WHEN s = {s} AND {stated} THEN {token_of(one, field)}" for s, one in sources.items())
+    cases = " ".join(f"WHEN s = {s} AND {stated} THEN {token_of(one, field, known)}" for s, one in sources.items())
     return whole(compute(given, f"SELECT CASE {cases} END FROM given").column(0))
 
 

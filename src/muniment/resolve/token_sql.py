@@ -1,6 +1,6 @@
 """Tokens as SQL over rows of the shape that `store.tables` reads."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from muniment.model import tokens
 from muniment.model.layout import TABLE_SPAN
@@ -28,7 +28,8 @@ def stamped_items(definition: Definition, field: str) -> str:
     return f"concat({', '.join([_encoded(['key', value, step]), *kept])})"
 
 
-def token_of(source: Source, field: str) -> str:
+def token_of(source: Source, field: str, known: Container[str] = ()) -> str:
+    """`known` are the inputs whose tokens the rows already have, as `FIELD.token`."""
     definition, tables = source.definition, range(len(source.tables))
     rule, value, origin = definition.fields[field].rule, quoted(f"{field}.value"), quoted(f"{field}.origin")
     t = f"({origin} // {TABLE_SPAN})"
@@ -36,7 +37,9 @@ def token_of(source: Source, field: str) -> str:
         context = quoted(f"{field}.context")
         digest = f"sha256(concat({context}, {stamped_items(definition, field)}))"
     else:
-        inputs = [token_of(source, item.field) for item in rule.inputs]
+        inputs = [
+            quoted(f"{one.field}.token") if one.field in known else token_of(source, one.field) for one in rule.inputs
+        ]
         items = [value, *inputs] if rule.derived else ["key", *_cells(definition, field), value]
         digest = _digest(pick([context_of(source, index, field) for index in tables], t), items)
     start = pick([f"lin:{source.capture_of(index).prefix}-" for index in tables], t)

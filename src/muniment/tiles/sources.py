@@ -1,6 +1,5 @@
 """What tiles were made from. A source is resolved to a version when it is read: a name can come to mean another."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from os.path import relpath
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from muniment.deliver.files import address_of_file
 from muniment.errors import InputError
 from muniment.model.canonical import version_of
 from muniment.model.captures import File
@@ -72,15 +72,11 @@ def hashed(path: Path) -> str:
     """As its capture would be addressed. A shapefile counts with its sidecars."""
     from muniment.acquire.file import files_at
 
-    def address(file: Path) -> str:
-        with file.open("rb") as opened:
-            return f"sha256:{hashlib.file_digest(opened, 'sha256').hexdigest()}"
-
     files = files_at(path, path.name)
     return (
-        address(path)
+        address_of_file(path)
         if files is None
-        else version_of([File(name, address(file)) for name, file in sorted(files.items())])
+        else version_of([File(name, address_of_file(file)) for name, file in sorted(files.items())])
     )
 
 
