@@ -238,3 +238,47 @@ def test_what_is_not_a_bundle_is_named(town):
     with zipfile.ZipFile(town.folder / "a.zip", "w") as archive:
         archive.writestr("../outside.txt", "x")
     assert "seal.txt" in town.cli("verify", town.folder / "a.zip", status=1).stdout
+
+
+def passes(town, *subject):
+    town.cli("bundle", *subject, "-o", path := town.folder / "checked.zip")
+    town.cli("verify", path)
+    return zipfile.ZipFile(path).read("report.html").decode()
+
+
+def test_a_merged_lot_that_is_zoned_by_place_is_proven(demo):
+    demo.merge("01-015", "01-014", reason="combined")
+    assert "merged alder-creek/01-015" in passes(demo, "01-014")
+
+
+def test_an_old_derived_token_is_proven_after_its_source_has_lost_a_column(example):
+    token = example.why("01-014", "price_per_m2").token
+    example.edit('places = 2, derive = "price', 'places = 1, derive = "price')
+    example.edit('year_built = "home.year"', "")
+    example.build()
+    assert "no longer the value" in passes(example, token)
+
+
+def test_a_record_that_matched_nothing_is_proven(example):
+    example.write("offers.csv", "id,at,asked\n1,99 Far Street,5\n")
+    with (example.folder / "muniment.toml").open("a") as file:
+        file.write(
+            '[sources.offers]\npath = "offers.csv"\njurisdiction = "alder-creek"\nkey = "id"\naddress = "at"\nfields.price = "asked"'
+        )
+    example.build()
+    [row] = example.sql_rows("SELECT token FROM audit_log WHERE source = 'offers' AND field = 'price'").rows
+    assert "could not be matched" in passes(example, row["token"])
+
+
+def test_a_purged_input_and_a_false_quote_are_told(example):
+    with example.run() as run:
+        page = run.source("worker", jurisdiction="alder-creek", fields={"note": "N"}).capture(
+            b"P,N\n01-014,a\n01-015,b\n"
+        )
+        page.record("01-014", {"N": "a"}, line=2).stamp("note", "A", inputs=[example.why("01-014", "price").token])
+        page.record("01-015", {"N": "c"}, line=3).stamp("note", "C")
+    example.withdraw("listings", reason="ended")
+    example.purge("listings", reason="ended", confirm=True)
+    assert "whose evidence was destroyed" in passes(example, "01-014", "note")
+    example.bundle("01-015", "note", file=(path := example.folder / "false.zip"))
+    assert b"does not bear that out" in zipfile.ZipFile(path).read("report.html")

@@ -120,9 +120,9 @@ def test_it_sees_new_runs_and_a_permanent_link_outlives_its_value_and_its_eviden
     assert (reply.status_code, "a court said so" in reply.text, "R1" in reply.text) == (410, True, False)
 
 
-@pytest.mark.parametrize("id", ["a/b", "a b?c#d%", "..", "é<i>", "https://homes.example/1"])
+@pytest.mark.parametrize("id", ["a/b", "a b?c#d%", "..", "a\nb", "é<i>", "https://homes.example/1"])
 def test_any_id_has_a_link(town, id):
-    town.roll(f"id,zone\n{id},R1\n".encode()).build()
+    town.roll(f'id,zone\n"{id}",R1\n'.encode()).build()
     client = visit(town)
     page = client.get("/", params={"q": id}).text
     assert "<mark>R1</mark>" in client.get(unescape(re.search(r'class="value" href="([^"]*)', page)[1])).text
@@ -182,3 +182,20 @@ def test_many_visitors_at_once(built_demo):
     with visit(built_demo) as client, ThreadPoolExecutor(20) as pool:
         together = [reply.text for reply in pool.map(client.get, [*paths, "/health"] * 3)]
         assert together == [client.get(path).raise_for_status().text for path in [*paths, "/health"]] * 3
+
+
+def test_an_old_value_keeps_its_unit_and_purged_values_leave_the_map(demo):
+    client, tile = visit(demo), "/api/tiles/parcels/14/4885/5963"
+    demo.edit(
+        'lot_area = { type = "decimal", unit = "m^2", places = 1',
+        'lot_area = { type = "decimal", unit = "acre", places = 2',
+    )
+    demo.edit(', derive = "floor_area / lot_area", across = true', "")
+    demo.build()
+    assert all("1,254.5\u00a0m²" in client.get(path).text for path in ("/v/lot_area/01-014", "/runs/7"))
+    assert b"assessed_value" in client.get(tile).content
+    demo.withdraw("assessor", reason="ended")
+    assert "parcels.pmtiles" in demo.cli("purge", "assessor", "--reason", "ended", "--yes").stdout
+    assert (client.get(tile).status_code, client.get("/map").status_code) == (404, 200)
+    demo.tiles_build("parcels")
+    assert b"assessed_value" not in client.get(tile).raise_for_status().content

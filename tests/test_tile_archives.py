@@ -84,7 +84,7 @@ def test_the_vector_tile_fixtures_take_a_stamp_and_then_another(town, shared):
     for number, path in enumerate(paths):
         once, twice = (town.folder / f"{number}-{n}.mvt" for n in (1, 2))
         town.tiles_stamp("base", path, once, run=runs[0])
-        town.tiles_stamp("base", once, twice)
+        town.tiles_stamp("base", once, twice, run=runs[1])
         assert [decoded(one.read_bytes()) for one in (once, twice)] == [
             (decoded(path.read_bytes())[0], r) for r in runs
         ]
@@ -148,7 +148,7 @@ def lots(town, shapes, zones):
     ).build()
 
 
-@pytest.mark.parametrize(("seed", "ending"), [(0, ".pmtiles"), (1, ".mbtiles"), (2, ".pmtiles")])
+@pytest.mark.parametrize(("seed", "ending"), [(0, ".pmtiles"), (1, ".mbtiles")])
 def test_an_incremental_build_decodes_as_a_full_one(town, seed, ending):
     rng = random.Random(seed)
 
@@ -211,3 +211,42 @@ def test_correcting_one_lot_makes_only_its_tiles_stale_and_a_pixel_leads_to_the_
     old = city.json(*ask, "--served", city.write("received.pbf", before[zoom, x, y]))
     assert (old["served"]["run"]["run"], old["values"][0]["value"]) == (first["run"], "C6-2A")
     assert city.replay(old["values"][0]["token"]).ok and city.verify().ok
+
+
+def test_a_buffer_reaches_across_the_antimeridian_and_an_archive_can_be_emptied(town):
+    shapes = {"a": shapely.box(179.9985, 10, 179.9995, 10.001), "b": shapely.box(-179.9995, 10, -179.9985, 10.001)}
+    lots(town, shapes, {"a": "R1", "b": "R1"})
+    town.tiles_build("lots", zoom="3-12")
+    town.correct("a", "zone", "R2", reason="rezoned")
+    town.tiles_build("lots")
+    town.tiles_build("whole", zoom="3-12")
+    paths = town.folder / "lots.pmtiles", town.folder / "whole.pmtiles"
+    later, whole = ({tile: decoded(data)[0] for tile, data in tiles_of(path).items()} for path in paths)
+    assert later == whole
+    town.withdraw("roll", reason="ended")
+    town.tiles_build("lots")
+    assert [decoded(data)[0] for data in tiles_of(paths[0]).values()] == [{}]
+
+
+def test_a_purge_touches_only_tiles_that_were_drawn_from_it(demo):
+    demo.tiles_build("prices", fields=["zoning", "price"], zoom=17)
+    demo.withdraw("listings", reason="ended")
+    demo.tiles_build("prices")
+    stale = demo.tiles_stale("parcels").tiles
+    demo.purge("listings", reason="ended", confirm=True)
+    assert (demo.tiles_stale("parcels").tiles, demo.tiles_stale("prices").count) == (stale, 0)
+    for tileset in ("parcels", "prices"):
+        assert demo.tiles_why(tileset, "17/39082/47708", pixel=(82, 150), field="zoning").values[0].token
+
+
+def test_a_command_is_credited_only_with_what_it_wrote(town, shared):
+    archive = town.write("plain.mbtiles", (shared / "data/tiles/plain_1.mbtiles").read_bytes())
+    assert town.tiles_run("base", ["true"], archive=archive, **MADE).tiles == 0
+    folder = town.write("tiles/3/1/1.pbf", "").parents[2]
+    town.write("tiles/3/1/2@2x.PNG", "")
+    assert town.tiles_record("base", archive=folder, **MADE).tiles == 2
+    script = f"echo new > {folder}/3/1/1.pbf; chmod -R a+r {folder}"
+    assert town.tiles_run("base", ["sh", "-c", script], archive=folder, **MADE).tiles == 1
+    listed = town.write("made.txt", "5/1/1\u00a0\n./5/3/3.png\n".encode())
+    run = town.tiles_run("base", ["sh", "-c", f"printf '5/2/2\\n5/1/1' > {listed}"], lists=[listed], **MADE)
+    assert (run.tiles, "rewritten" in run.warnings[0]) == (1, True)

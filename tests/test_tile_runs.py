@@ -10,6 +10,7 @@ import sys
 
 import morecantile
 import pytest
+import shapely
 from conftest import Town
 
 from muniment import InputError, NotFoundError
@@ -238,3 +239,21 @@ def test_the_cached_index_follows_the_ledger(town):
     assert run_at(town, "6/54/0") == 55
     town.tiles_record("base", tiles=["6/3/0"], **MADE)
     assert [run_at(one, f"6/{x}/0") for one in (town, Town(town.folder)) for x in (2, 3)] == [3, 56] * 2
+
+
+def test_a_box_in_a_projected_grid_is_where_it_should_be_or_is_refused(town):
+    run = town.tiles_record("base", bbox="174,-37,175,-36", zoom=8, grid="NZTM2000Quad", **MADE)
+    assert (run.tiles, run_at(town, "8/128/115")) == (9, 1)
+    with pytest.raises(InputError, match="no tile at all"):
+        town.tiles_record("eu", bbox="-74,40,-73,41", zoom=5, grid="EuropeanETRS89_LAEAQuad", **MADE)
+    town.tiles_record("ca", bbox="-130,55,-129.9,55.1", zoom=6, grid="CanadianNAD83_LCC", **MADE)
+    town.tiles_stale("ca", path := town.folder / "stale.geojson", sources=["osm@2"])
+    assert shapely.union_all(shapely.from_geojson(path.read_text())).contains(shapely.box(-130, 55, -129.9, 55.1))
+
+
+def test_the_present_version_is_that_of_the_last_run_to_start_and_make_a_tile(town):
+    with town.tiles("base", **MADE) as slow:
+        slow.done(1, 0, 0)
+        town.tiles_record("base", tiles=["1/0/0", "1/1/1"], renderer="mapnik@4", sources=["osm@2"])
+    town.tiles_run("base", ["false"], renderer="mapnik@4", sources=["osm@typo"])
+    assert stale(town) == {"1/0/0"}

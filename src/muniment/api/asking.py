@@ -48,10 +48,10 @@ class Asking(Base):
 
     def excerpts(self, answer: Why) -> Excerpts:
         """The record behind an answer as it was published, and the row of a lookup table that its rule took."""
-        from muniment.explain.excerpt import excerpt_of, row_looked_up
+        from muniment.explain.excerpt import excerpt_of, misquoted, row_looked_up
 
         moment = self._moment()
-        return Excerpts(excerpt_of(moment, answer), row_looked_up(moment, answer))
+        return Excerpts(excerpt_of(moment, answer), row_looked_up(moment, answer), misquoted(moment, answer))
 
     def health(self) -> Health:
         """Completeness by field and source, and all that is held, in quarantine or in conflict."""

@@ -123,6 +123,7 @@ class Keeping(Deciding):
 
         from muniment.explain.deliveries import moment_delivered, recorded
         from muniment.retain import purge
+        from muniment.tiles.runs import drawn_from, runs_of
 
         if not reason.strip():
             raise InputError("A purge needs a reason.", "Say why, with --reason.")
@@ -147,6 +148,13 @@ class Keeping(Deciding):
                 for made, one in shared
                 if named.intersection(one.captures)
             ]
+            drawn = {
+                one.made.making.tileset: f"run {one.run.position}: tiles in {one.made.drawn.path}, until `tiles build`"
+                for one in reversed(list(runs_of(moment.store)))
+                if one.made.drawn
+                and any((s.name, t.capture) in named for s in drawn_from(moment, one) for t in s.tables)
+            }
+            carried += drawn.values()
             captures = [Doomed(s.name, c.number + 1, c.name, c.date, c.address, c.size) for s, c in chosen]
             begun = run.note(PURGE, PURGE_BEGUN, found.purge).position if confirm else None
             return Purged(captures, len(found.blobs), found.shared, carried, begun)

@@ -1,8 +1,6 @@
 """Map tiles: recording what made them, asking about them, stamping and building them."""
 
 import os
-import subprocess
-import time
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -39,7 +37,6 @@ if TYPE_CHECKING:
 
 Sources = Sequence[str] | Mapping[str, StrPath]
 """Each is NAME=PATH, NAME@VERSION or a source of the project; or a mapping from names to paths."""
-JOURNAL, RUN = "MUNIMENT_TILES_DONE", "MUNIMENT_RUN"
 MAX_LISTED = 1_000_000
 
 
@@ -90,7 +87,9 @@ class Tiling(Base):
         store = self._store(create=True)
         making = self._making(store, tileset, renderer, sources, styles, grid)
         if not (coverage := given.coverage(grid_of(making.grid))).zooms:
-            raise InputError("That names no tile at all.", "Nothing was recorded. Check the list and the zooms.")
+            raise InputError(
+                "That names no tile at all.", "Nothing was recorded. Check the list, the zooms and the grid."
+            )
         return Recorded(**record(store, self._actor, making, coverage, budget=budget).about)
 
     def tiles_run(
@@ -107,44 +106,17 @@ class Tiling(Base):
         **which: Any,
     ) -> Recorded:
         """Run a command. What it lists in $MUNIMENT_TILES_DONE is recorded, and if it succeeds so is `which`."""
-        from dataclasses import replace
-
-        from muniment.tiles.grid import grid_of
+        from muniment.tiles.command import run_command
         from muniment.tiles.lists import Which
 
         if not (sources or styles):
             raise InputError("Nothing says what those tiles are made from.", "Give --source NAME=PATH or NAME@VERSION.")
-        run, given = (
-            self.tiles(tileset, renderer=renderer, sources=sources, styles=styles, grid=grid, budget=budget),
-            Which(**which),
-        )
-        # An expiry list grows while the command runs, so one that is there already is read now.
-        early = [path for path in given.lists if Path(path).exists()]
-        tiling, started = grid_of(run.making.grid), time.time()
-        planned = replace(given, lists=early, archive=None).coverage(tiling)
-        with run:
-            try:
-                environment = os.environ | {JOURNAL: str(run.journal), RUN: run.id}
-                status = subprocess.run(command, env=environment, stdout=output, check=False).returncode
-            except (OSError, IndexError) as error:
-                run.abandon()
-                raise InputError(f"The command cannot be started: {error}.", "Give it after --.") from None
-            if status:
-                run.failure = f"its command ended with status {status}"
-            else:
-                late = Which(
-                    lists=[p for p in given.lists if p not in early],
-                    meaning=given.meaning,
-                    zoom=given.zoom,
-                    archive=given.archive,
-                )
-                run.cover(planned)
-                run.cover(late.coverage(tiling, started - 0.02))
+        run = self.tiles(tileset, renderer=renderer, sources=sources, styles=styles, grid=grid, budget=budget)
+        status, warnings = run_command(run, command, Which(**which), output)
         assert run.result
         now = self._resolve(self._store(), sources) + self._resolve(self._store(), styles) if not status else []
         moved = [one.name for one in now if one.version not in (was.version for was in run.making.sources)]
-        warnings = [f"{name} changed while the command ran, so its tiles are stale already." for name in moved]
-        warnings += [f"It named no tile. Have it list them in ${JOURNAL}, or give --list."] * (not run.result.tiles)
+        warnings += [f"{name} changed while the command ran, so its tiles are stale already." for name in moved]
         return msgspec.structs.replace(run.result, warnings=[*run.result.warnings, *warnings], status=status)
 
     def tiles_list(self) -> Tilesets:
@@ -207,6 +179,8 @@ class Tiling(Base):
         from muniment.tiles.coverage import Coverage
         from muniment.tiles.lists import parse_zooms
 
+        if file is not None and Path(file).suffix.lower() in (".mbtiles", ".pmtiles"):
+            raise InputError(f"{file} is named as an archive, and this writes a list.", "Name a .txt or a .geojson.")
         found = self._stale(tileset, sources, renderer)
         coverage = Coverage(
             found.coverage.grid, {z: found.coverage[z] for z in parse_zooms(zoom) or found.coverage.zooms}
@@ -320,11 +294,10 @@ class Tiling(Base):
             name for name in (was.fields if was else moment.fields) if name in moment.fields
         ]
         zooms = parse_zooms(zoom) or ([was.minzoom, was.maxzoom] if was else ZOOMS)
-        if shape not in shapes or not 0 <= zooms[0] <= zooms[-1] <= 20:
-            raise InputError(
-                "Tiles need a field of type geometry, and zooms from 0 to 20.",
-                "Map the shapes in muniment.toml, and build.",
-            )
+        if shape not in shapes:
+            raise InputError("Tiles need a field of type geometry.", "Map the shapes in muniment.toml, and build.")
+        if not 0 <= zooms[0] <= zooms[-1] <= 20 or (zoom is not None and zooms[-1] - zooms[0] >= len(zooms)):
+            raise InputError("Tiles are drawn at one unbroken range of zooms, within 0 to 20.", "Write it as 12-16.")
         drawing = Drawing(
             str(shape), tuple(dict.fromkeys(name for name in names if name not in shapes)), zooms[0], zooms[-1]
         )
@@ -355,9 +328,10 @@ class Tiling(Base):
                 "Leave out --source and --renderer.",
             )
         work = due(moment, in_archive(moment, tileset, self.folder / drawn.path) or index.last, drawn.drawing)
+        absent = [] if (self.folder / drawn.path).exists() else [f"{drawn.path} is not here, so a build draws it all."]
         every = Coverage(index.grid, {zoom: one.where(one.runs > 0) for zoom, one in index.zooms.items()})
         return (
-            Found(work.stale, [], [], work.entities)
+            Found(work.stale, [], absent, work.entities)
             if work.stale
             else Found(every, [], [f"Every tile is stale: {work.why}."])
         )

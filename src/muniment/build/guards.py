@@ -17,7 +17,7 @@ def objections(definition: Definition, table: Table, before: Table | None) -> li
         return []
     gone = [slot for slot, name in enumerate(table.found) if name is None and before.found[slot] is not None]
     return [
-        *(_gone(str(before.found[slot]), table, before) for slot in gone),
+        *dict.fromkeys(_gone(str(before.found[slot]), table, before) for slot in gone),
         *_vanished(definition.guards, table, before),
         *_blanked(definition, table, before, gone),
     ]

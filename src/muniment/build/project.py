@@ -79,7 +79,8 @@ def define(run: Transaction, project: ProjectSettings, folder: Path, elsewhere: 
                     raise InputError(
                         f'`prefer` names "{source}", which is not a source.', suggest(source, project.sources)
                     )
-    earlier = [mapping for source in run.sources.values() for mapping in source.definition.mappings]
+    known = run.sources.values() or [run.store.source(ref.address) for ref in run.before.sources[:1]]
+    earlier = [mapping for source in known for mapping in source.definition.mappings]
     definer = Definer(project, folder, run.store.blobs, [*earlier, *(f.across for f in run.before.fields if f.across)])
     sources = [definer.source(name) for name in project.sources]
     return Definitions(definer.fields([] if run.passed else sources), sources)

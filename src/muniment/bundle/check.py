@@ -54,7 +54,7 @@ def check_bundle(path: Path, keys: Sequence[str], trust: bool) -> Checked:
         if status != 1:
             try:
                 _Replay(script, Blobs(Folder(folder / "blobs")), trust, findings).run()
-            except (MunimentError, msgspec.MsgspecError, LookupError) as error:
+            except (MunimentError, msgspec.MsgspecError, LookupError, ValueError) as error:
                 findings.failures.append(Problem("its claims", f"They cannot be made again: {error}"))
         if status == 3:
             findings.unchecked.append(Problem("seal.txt", f"Another key than the ledger's sealed it: {script.sealer}"))
@@ -127,9 +127,7 @@ class _Replay:
         address, field, t, position = str(stated.source), stated.field, stated.table or 0, stated.position or 0
         source = self._sources.get(address) or self._sources.setdefault(address, self._blobs.get_json(address, Source))
         definition, origin = source.definition, t * TABLE_SPAN + position
-        cells = (
-            {} if definition.stamped else {k: v for item in inputs if item.record for k, v in item.record.cells.items()}
-        )
+        cells = {} if definition.stamped else dict(cell for item in inputs for cell in _cells_in(source, item))
         cells |= {f"{field}.value": stated.value, f"{field}.origin": origin}
         given, attributes = list(stated.raw or ()), definition.fields[field].rule.attributes
         if definition.stamped:
@@ -142,6 +140,18 @@ class _Replay:
         }
         record = Record(t, position, str(stated.key), stated.named or "", stated.date, stated.confidence, cells)
         return claim_of(source, record, field)
+
+
+def _cells_in(source: Source, claim: Claim) -> Iterator[tuple[str, object]]:
+    """An input may be given under another state of its source, which numbers its tables and columns otherwise."""
+    assert claim.source and claim.record
+    theirs, (t, position) = claim.source.definition, claim.first_stated
+    own = [table.capture for table in source.tables].index(claim.source.tables[t].capture)
+    yield from ((f"{claim.field}.value", claim.value), (f"{claim.field}.origin", own * TABLE_SPAN + position))
+    for name in theirs.fields[claim.field].rule.attributes:
+        yield raw_name(source.definition.attributes.index(name)), claim.record.raw(theirs.attributes.index(name))
+    for item in claim.inputs:
+        yield from _cells_in(source, item)
 
 
 def _unmatched(claim: Claim, stated: Stated, made: dict[str, Claim]) -> Iterator[str]:

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muniment.bundle.format import Line, Stated, Value
+from muniment.errors import PurgedError
 from muniment.explain.describe import decisions_behind, file_of, reply_used
 from muniment.model.canonical import short
 from muniment.model.captures import File
@@ -63,6 +66,10 @@ class Contents:
             claims = dossier.claims(entity.id, field) if field in dossier.moment.fields else []
             tokens = [self._claim(dossier, entity, claim) for claim in claims]
             first = self._claim(asked[0], entity, asked[1]) if asked else next(iter(tokens), None)
+            for claim in claims:  # it may have come up already, under a part that was since merged into this entity
+                self._stated[claim.token] = replace(self._stated[claim.token], entity=str(entity))
+                for decision in decisions_behind(dossier.moment, entity, claim) if claim.source else ():
+                    self.decide(decision.run)
             values.append(Value(field, first, tuple(token for token in tokens if token != first), first in tokens[:1]))
         self.values += sum(bool(value.token) for value in values)
         self.claims += len(self._stated)
@@ -82,9 +89,7 @@ class Contents:
     def _claim(self, dossier: Dossier, entity: Entity, claim: Claim) -> str:
         if claim.token not in self._stated:
             self._state(dossier.moment)
-            inputs = tuple(self._claim(dossier, entity, item) for item in claim.inputs) + tuple(
-                map(self._cited, claim.cited)
-            )
+            inputs = (*(self._claim(dossier, entity, item) for item in claim.inputs), *filter(self._cited, claim.cited))
             about = claim.token, str(entity), claim.field, claim.value, inputs
             if claim.decision:
                 self._stated[claim.token] = self._correction(about, claim.decision)
@@ -94,8 +99,11 @@ class Contents:
                 self._stated[claim.token] = Stated(*about, rule=claim.mapping.rule if claim.mapping else None)
         return claim.token
 
-    def _cited(self, token: str) -> str:
-        past, entity, claim = find_claim(self._moment, token)
+    def _cited(self, token: str) -> str | None:
+        try:
+            past, entity, claim = find_claim(self._moment, token)
+        except PurgedError:
+            return None
         return self._claim(Dossier(past, entity.jurisdiction, [entity.id]), entity, claim)
 
     def _correction(self, about: tuple[str, str, str, str, tuple[str, ...]], decision: Decision) -> Stated:
@@ -120,12 +128,12 @@ class Contents:
         if reply := reply_used(moment, source, mapping, cells):
             self.files[reply.address] = f"rules/{source.name}/geocoder-{short(reply.address, 8)}.json"
         matched: list[str] = []
-        if (via := definition.match.via) and claim.field != MATCHED and record.value(MATCHED) and record.entity:
+        if (via := definition.match.via) and claim.field != MATCHED and record.value(MATCHED):
             against, met = self._against(dossier, via.to), entity._replace(id=record.entity)
             matched.append(self._claim(dossier, entity, claim_of(source, record, MATCHED)))
             matched += [
                 self._claim(against, met, theirs)
-                for theirs in (against.claims(met.id, via.to)[:1] if via.to in moment.fields else [])
+                for theirs in (against.claims(met.id, via.to)[:1] if met.id and via.to in moment.fields else [])
             ]
         raw, step = (cells[2 : 2 + len(mapping.rule.attributes)], cells[1]) if definition.stamped else (cells, None)
         return Stated(

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from muniment.bundle.format import Index, Line
 from muniment.explain import words
-from muniment.explain.excerpt import excerpt_of, page_of
+from muniment.explain.excerpt import excerpt_of, misquoted, page_of
 from muniment.model import clock
 from muniment.model.answers import Why
 from muniment.model.deliveries import Delivery
@@ -23,7 +23,7 @@ _LONGEST = 240
 
 
 def claims_in(answer: Why) -> Iterator[Why]:
-    yield answer
+    yield from [answer] * (answer.reason != "purged")
     for other in (*answer.inputs, *answer.competing, *(answer.match.claims if answer.match else ())):
         yield from claims_in(other)
 
@@ -64,6 +64,7 @@ def render(
         made=clock.now(),
         fact=_fact,
         words=words,
+        misquoted=partial(misquoted, moment),
         excerpt=partial(excerpt_of, moment),
         page=lambda answer: b64encode(page_of(moment, answer) or b"").decode(),
     )

@@ -475,9 +475,13 @@ class Bundle:
         facts.update({f"{token} raw {n}": text for n, text in enumerate(raw)})
         start = f"lin:{(stamps['first'] if stamps else capture['address'])[7:15]}-{claim['position']}"
         if stamps:
-            require(
-                [word for word in claim["step"].split() if word.startswith("lin:")] == claim.get("inputs", []),
-                "its inputs are others",
+            cited, enclosed = (
+                [word for word in claim["step"].split() if word.startswith("lin:")],
+                claim.get("inputs", []),
+            )
+            require([used for used in cited if used in enclosed] == enclosed, "its inputs are others")
+            self.unchecked.update(
+                {f"the input {used}, said to be purged": None for used in cited if used not in enclosed}
             )
             self.unchecked[
                 f"what {name} declared: a program that is not run here read the file, and gave the values"

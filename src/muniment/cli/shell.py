@@ -113,6 +113,10 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def time(moment: str) -> str:
     return f"{moment[:10]} {moment[11:16]} UTC"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from muniment.cli.shell import grid, more, sections, time
+from muniment.cli.shell import counted, grid, more, sections, time
 from muniment.cli.show_deliveries import affected
 from muniment.explain import words
 from muniment.explain.words import clipped
@@ -247,7 +247,7 @@ def _rival(rival: a.Rival) -> str:
 
 
 def diff(found: a.Diff, *, plan: bool = False) -> Iterator[str]:
-    counts = f"{found.values:,} values, and the token alone of {found.tokens_only:,} more"
+    counts = f"{counted(found.values, 'value')}, and the token alone of {found.tokens_only:,} more"
     yield f"This would change {counts}." if plan else f"Changed from run {found.before} to run {found.after}: {counts}."
     if not found.by_field:
         return
@@ -277,7 +277,7 @@ def _moved(change: a.Change) -> str:
 
 def impact(found: a.Impact) -> Iterator[str]:
     preferred = f"{found.preferred:,} preferred values of {found.entities:,} entities"
-    yield f"On the {found.kind} {found.target} rest {found.claims:,} claims, and {preferred}."
+    yield f"On the {found.kind} {found.target} rest {counted(found.claims, 'claim')}, and {preferred}."
     if found.by_field:
         yield ""
         yield from grid(

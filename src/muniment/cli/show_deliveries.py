@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from muniment.cli.shell import grid, time
+from muniment.cli.shell import counted, grid, time
 from muniment.explain.words import clipped
 from muniment.model import reports as r
 from muniment.model.answers import Delivered, Deliveries
@@ -79,7 +79,7 @@ def attested(result: r.Attested) -> Iterator[str]:
     counts = (
         f"{result.reproduced:,} reproduced, {result.declared:,} only declared, {result.contradicted:,} contradicted"
     )
-    yield f"{verdict}: {counts}, in {result.rows:,} rows."
+    yield f"{verdict}: {counts}, in {counted(result.rows, 'row')}."
     yield from _grades(result.by_column, [cell for cell in result.cells if cell.grade != "reproduced"])
     yield ""
     yield from [f"Not graded, since no field has their names: {clipped(', '.join(result.ungraded), 200)}"] * bool(
@@ -116,7 +116,7 @@ def planned(result: r.Planned) -> Iterator[str]:
 
 
 def applied(result: r.Applied) -> Iterator[str]:
-    yield f"Filled {result.filled:,} rows of {result.target}."
+    yield f"Filled {counted(result.filled, 'row')} of {result.target}."
     yield from [f"{result.already:,} were filled already."] * bool(result.already)
     yield from [f"{result.skipped:,} have changed or gone since the plan, and were skipped."] * bool(result.skipped)
     yield from recorded(result.run, [])

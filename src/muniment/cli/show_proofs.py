@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from muniment.cli.shell import SCREENFUL, grid, problems, time
+from muniment.cli.shell import SCREENFUL, counted, grid, problems, time
 from muniment.cli.show_deliveries import recorded
 from muniment.model import reports as r
 from muniment.model.canonical import short
@@ -13,7 +13,7 @@ def status(result: r.Verified) -> int:
 
 
 def verified(result: r.Verified) -> Iterator[str]:
-    counts = f"{result.runs:,} run{'s' * (result.runs != 1)} and {result.blobs:,} {'blobs' if result.root else 'files'}"
+    counts = f"{counted(result.runs, 'run')} and {result.blobs:,} {'blobs' if result.root else 'files'}"
     if result.problems:
         yield f"FAILED: {len(result.problems):,} problem{'s' * (len(result.problems) > 1)} in {counts}."
     else:
@@ -60,14 +60,15 @@ def probed(result: r.Probed) -> Iterator[str]:
 
 
 def copied(result: r.Copied) -> Iterator[str]:
-    yield f"Copied {result.runs:,} runs and {result.blobs:,} blobs from {result.source} to {result.target}."
-    yield from [f"Removed {result.removed:,} blobs that had been purged."] * bool(result.removed)
+    counts = f"{counted(result.runs, 'run')} and {counted(result.blobs, 'blob')}"
+    yield f"Copied {counts} from {result.source} to {result.target}."
+    yield from [f"Removed {counted(result.removed, 'blob')} that had been purged."] * bool(result.removed)
     yield from (f"  not removed  {what}" for what in result.remaining[:SCREENFUL])
     yield from verified(result.verified)
 
 
 def bundled(result: r.Bundled) -> Iterator[str]:
-    yield f"Wrote {result.values:,} values and their evidence to {result.path} ({result.size / 1e6:,.1f} MB)."
+    yield f"Wrote {counted(result.values, 'value')} and their evidence to {result.path} ({result.size / 1e6:,.1f} MB)."
     if result.discloses:
         yield from (
             "",
@@ -85,13 +86,13 @@ def bundled(result: r.Bundled) -> Iterator[str]:
 
 
 def purge_plan(result: r.Purged) -> Iterator[str]:
-    yield f"{'Purged' if result.run else 'This would destroy'} {len(result.captures):,} captures:"
+    yield f"{'Purged' if result.run else 'This would destroy'} {counted(len(result.captures), 'capture')}:"
     rows = [
         [f"{one.source}#{one.number}", one.date, one.name, one.size, f"sha256:{short(one.address)}…"]
         for one in result.captures
     ]
     yield from grid(rows, "  ")
-    yield f"In all {result.blobs:,} blobs: their bytes, the tables made from them, and whatever no run names."
+    yield f"In all {counted(result.blobs, 'blob')}: their bytes, the tables made from them, and whatever no run names."
     yield from [f"{result.shared_pages:,} pages stay, since surviving captures have the same bytes."] * bool(
         result.shared_pages
     )
@@ -102,5 +103,5 @@ def purged(result: r.Purged) -> Iterator[str]:
     yield from (*purge_plan(result), "")
     yield f"Recorded as run {result.run}." if result.run else "Nothing was removed. To go ahead, add --yes."
     if result.remaining:
-        yield f"NOT REMOVED: {len(result.remaining):,} blobs. Run this again when their locks have ended."
+        yield f"NOT REMOVED: {counted(len(result.remaining), 'blob')}. Run this again when their locks have ended."
         yield from (f"  {what}" for what in result.remaining[:SCREENFUL])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from muniment.cli import show_claims
-from muniment.cli.shell import SCREENFUL, grid, more, problems, time
+from muniment.cli.shell import SCREENFUL, counted, grid, more, problems, time
 from muniment.cli.show_deliveries import affected, recorded
 from muniment.explain.words import clipped
 from muniment.model import reports as r
@@ -42,7 +42,7 @@ def built(result: r.Built) -> Iterator[str]:
     ]
     header = ["source", "records", "claims", "quarantined", "repeated keys", "unmapped", "read as"]
     yield from grid([header, *rows]) if rows or not result.passed else ()
-    yield from [f"It passed over {result.passed:,} jurisdictions, which stay as they were."] * bool(result.passed)
+    yield from [f"It passed over {counted(result.passed, 'jurisdiction')}."] * bool(result.passed)
     changed = {name: source for name, source in result.sources.items() if source.changed}
     notes = [
         f"{name} leaves unmapped: {_some(source.unmapped_columns)}"
@@ -166,7 +166,7 @@ def replayed(result: r.Replayed) -> Iterator[str]:
             "unchecked": "COULD NOT CHECK everything. ",
             "nothing to replay": "Nothing to replay. ",
         }
-        reproduced = f"{result.reproduced:,} claims reproduced from the stored bytes and rules."
+        reproduced = f"{counted(result.reproduced, 'claim')} reproduced from the stored bytes and rules."
         yield verdict.get(result.result, "") + reproduced + attested
     yield from problems(result.failures, "failed")
     yield from problems(result.unchecked, "unchecked")
@@ -201,7 +201,7 @@ def audited(result: r.Audited) -> Iterator[str]:
         if result.failures
         else "COULD NOT CHECK"
     )
-    yield f"{verdict}: {result.with_path:,} of {result.sampled:,} values reach their evidence{drawn}."
+    yield f"{verdict}: {result.with_path:,} of {counted(result.sampled, 'value')} reach their evidence{drawn}."
     yield ""
     groups = [
         ("all", result),

@@ -5,7 +5,7 @@ from datetime import timedelta
 from itertools import islice
 
 from muniment.cli import show_claims
-from muniment.cli.shell import SCREENFUL, grid, more, sections, time
+from muniment.cli.shell import SCREENFUL, counted, grid, more, sections, time
 from muniment.model import tiles as t
 from muniment.model.canonical import short
 
@@ -17,7 +17,7 @@ def _version(version: str | None) -> str:
 def _coverage(run: t.TileRunInfo) -> str:
     zooms = f" at zoom {', '.join(map(str, run.zooms))}" * bool(run.zooms)
     extent = "exact" if run.exact else f"rolled up, with {run.over_coverage:.2%} over-coverage"
-    return f"{run.tiles:,} tile{'s' * (run.tiles != 1)}{zooms}, {extent}"
+    return f"{counted(run.tiles, 'tile')}{zooms}, {extent}"
 
 
 def _changes(changes: Sequence[t.Changed]) -> Iterator[str]:
@@ -36,7 +36,7 @@ def why(answer: t.TileWhy) -> Iterator[str]:
     served, received = answer.served, list[str]()
     if served:
         lag = (
-            f"{served.runs_behind:,} runs and {timedelta(seconds=served.seconds_behind)} behind"
+            f"{counted(served.runs_behind, 'run')} and {timedelta(seconds=served.seconds_behind)} behind"
             if served.runs_behind
             else "the latest"
         )
@@ -82,7 +82,7 @@ def diff(result: t.TileDiff) -> Iterator[str]:
 def coverage(result: t.RolledUp) -> Iterator[str]:
     what = "intervals" if result.intervals else "prefixes"
     made = f"of which {result.tiles:,} were made: {result.over_coverage:.2%} over-coverage"
-    yield f"{result.count:,} {what} cover {result.covered:,} tiles, {made}."
+    yield f"{result.count:,} {what} cover {counted(result.covered, 'tile')}, {made}."
     rows = [[f"zoom {zoom}", prefix or "(all)"] for zoom, own in result.prefixes.items() for prefix in own]
     rows += [
         [f"zoom {zoom}", "row {}, columns {} to {}".format(*row)]
@@ -94,7 +94,8 @@ def coverage(result: t.RolledUp) -> Iterator[str]:
 
 
 def stamped(result: t.StampedTiles) -> Iterator[str]:
-    yield f"Wrote {result.tiles:,} tiles to {result.path}: {result.stamped:,} stamped, {result.kept:,} as before."
+    counts = f"{result.stamped:,} stamped, {result.kept:,} as before"
+    yield f"Wrote {counted(result.tiles, 'tile')} to {result.path}: {counts}."
     yield from [f"warning: no run covers {result.uncovered:,}, so they have no stamp."] * bool(result.uncovered)
     yield from [f"warning: {result.unstampable:,} are images with no place for a stamp."] * bool(result.unstampable)
 
@@ -104,7 +105,7 @@ def built(result: t.TilesBuilt) -> Iterator[str]:
         yield f"No tile of {result.path} is stale."
         return
     rest = f"All were drawn, since {result.whole}." if result.whole else f"The other {result.kept:,} keep their bytes."
-    yield f"Drew {result.tiles:,} tiles of {result.path}, from {result.entities:,} entities. {rest}"
+    yield f"Drew {counted(result.tiles, 'tile')} of {result.path}, from {result.entities:,} entities. {rest}"
     yield f"Whoever gets them can read: {', '.join(['entity', *result.fields])}."
     yield f"Recorded as run {result.position} ({result.run})."
 

@@ -1,5 +1,6 @@
 """Commands about map tiles."""
 
+import signal
 import sys
 from collections.abc import Callable
 from functools import reduce
@@ -27,7 +28,7 @@ _MADE = [
         "--style", "styles", metavar="NAME=PATH|NAME@VERSION", multiple=True, help="A source that is not data."
     ),
     click.option("--renderer", metavar="NAME@VERSION", required=True),
-    click.option("--list", "lists", type=FILE, multiple=True, help="A file of Z/X/Y lines. Repeatable."),
+    click.option("--list", "lists", type=FILE, multiple=True, help="A file of Z/X/Y lines, or -. Repeatable."),
     click.option(
         "--meaning",
         type=click.Choice(["osm2pgsql", "imposm"]),
@@ -73,7 +74,11 @@ def run(project: Project, **options: Any) -> Recorded:
 
     It may append Z/X/Y lines to the file $MUNIMENT_TILES_DONE. If it fails or is killed, only those are recorded.
     """
-    return project.tiles_run(output=sys.__stderr__, **options)
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and so the command ends too
+    try:
+        return project.tiles_run(output=sys.__stderr__, **options)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @command(show_tiles.tilesets)

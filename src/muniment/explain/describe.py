@@ -37,15 +37,13 @@ _CITED_DEPTH = 8
 def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = False, depth: int = 0) -> Why:
     """`plain` leaves out the match, for a claim that is itself part of one."""
     moment, source, record = dossier.moment, claim.source, claim.record
-    field = moment.fields.get(claim.field)
-    unit = claim.mapping.rule.unit if claim.mapping else field.unit if field else None
     inputs = [describe(dossier, entity, item, depth=depth) for item in claim.inputs]
     inputs += [_cited(moment, token, depth + 1) for token in claim.cited if depth < _CITED_DEPTH]
     common = Why(
         str(entity) if entity.id else "",
         claim.field,
         claim.value,
-        unit,
+        claim.unit(moment.fields),
         token=claim.token,
         basis="declared" if claim.declared else "replayable",
         inputs=inputs,
@@ -259,7 +257,11 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
     found = MatchInfo("a decision", record.key, definition.match_version, record.confidence or "1")
     if manual:
         return found
-    if via := rule.via:
+    if (via := rule.via) and not record.entity:
+        own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
+        claims = [describe(dossier, entity, claim, plain=True) for claim in own]
+        return replace(found, by=f"nothing: its {via.by} leads to no one entity", claims=claims, entities=0)
+    if via:
         met = entity._replace(id=record.entity)  # which may since have been merged
         against = Dossier(targets(dossier.moment, met.jurisdiction), met.jurisdiction, [met.id], [via.to])
         theirs = against.claims(met.id, via.to)[:1] if via.to in against.moment.fields else []

@@ -75,7 +75,7 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
             for field in changed
         },
         [
-            Change(entity, name, kind, causes, old(*rest[:4]), new(*rest[4:]))
+            Change(entity, name, kind, causes, old(name, *rest[:4]), new(name, *rest[4:]))
             for entity, name, kind, causes, *rest in rows
         ],
     )
@@ -106,12 +106,14 @@ def _inputs(moment: Moment, field: str, places: Sequence[str]) -> list[str]:
     return sorted({item.field for mapping in mappings if mapping for item in mapping.rule.inputs})
 
 
-def _sides(moment: Moment) -> Callable[[str | None, str | None, str | None, int], Side]:
+def _sides(moment: Moment) -> Callable[[str, str | None, str | None, str | None, int], Side]:
     named = cache(moment.source)
 
-    def side(value: str | None, token: str | None, source: str | None, origin: int) -> Side:
+    def side(field: str, value: str | None, token: str | None, source: str | None, origin: int) -> Side:
         capture = named(source).capture_of(origin // TABLE_SPAN) if source else None
-        return Side(value, token, source, *((capture.address, capture.date) if capture else (None, None)))
+        unit = moment.fields[field].unit if field in moment.fields else None
+        address, date = (capture.address, capture.date) if capture else (None, None)
+        return Side(value, token, source, address, date, unit)
 
     return side
 

@@ -64,6 +64,17 @@ def excerpt_of(moment: Moment, answer: Why) -> Excerpt | None:
     return read.at(position, used, claim.record.key)
 
 
+def misquoted(moment: Moment, answer: Why) -> list[str]:
+    """Where a worker's page does not hold the raw text that it quoted."""
+    from muniment.proof.replay_claims import replay_claims
+
+    def check() -> list[str]:
+        claim = find_claim(moment, str(answer.token)).claim
+        return [failure.problem for failure in replay_claims(moment.blobs, [claim], lambda _: False).failures]
+
+    return moment.blobs.recent(("misquoted", answer.token), check) if answer.basis == "declared" and answer.raw else []
+
+
 def row_looked_up(moment: Moment, answer: Why) -> Excerpt | None:
     table = answer.rule and answer.rule.table
     mapping = find_claim(moment, str(answer.token)).claim.mapping if table and table.locator else None

@@ -41,7 +41,8 @@ def history(moment: Moment, given: str, field: str | None) -> History:
 def spans(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> list[Span]:
     """What today's rules make of every release, then whatever earlier runs said that today's do not."""
     moment = dossier.moment
-    found = {span.token: span for _, span in (*_stated(dossier, entity, fields), *_corrections(moment, entity, fields))}
+    today = *_stated(dossier, entity, fields), *_corrections(moment, entity, fields)
+    found = {span.token: replace(span, unit=claim.unit(moment.fields)) for claim, span in today}
     for past in list(moment.revisions(entity.jurisdiction))[1:]:
         later = moment.earlier(past.position + 1)
         earlier = Dossier(past, entity.jurisdiction, {entity.id, *dossier.ids}, fields)
@@ -50,7 +51,8 @@ def spans(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> lis
             *(n for n in earlier.ids if moment.decisions.survivor(entity.jurisdiction, n) == entity.id),
         }:
             for claim, span in _stated(earlier, entity._replace(id=name), fields):
-                found.setdefault(span.token, replace(span, ended=span.ended or _revised(claim, past, later)))
+                ended = span.ended or _revised(claim, past, later)
+                found.setdefault(span.token, replace(span, ended=ended, unit=claim.unit(past.fields)))
     names = [name for name in moment.fields if fields is None or name in fields]
     preferred = {claim.token for name in names for claim in dossier.claims(entity.id, name)[:1]}
     return [replace(span, preferred=token in preferred) for token, span in found.items()]
@@ -142,7 +144,8 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
     for decision in map(later.store.decision, run.decisions):
         if decision.kind not in ("retain", "approve", "hold") and not (decision.kind == "accept" and claim.source):
             reason = {"withdraw": "withdrawn", "match": "match", "unmatch": "match"}.get(decision.kind, "decision")
-            return ending(reason, f"{decision.kind} by {decision.actor}: {decision.reason}")
+            said = ending(reason, f"{decision.kind} by {decision.actor}: {decision.reason}")
+            return replace(said, date=decision.effective or said.date)
     if not (claim.source and claim.record):
         field = later.fields.get(claim.field)
         same = field and field.across == claim.mapping

@@ -14,7 +14,7 @@ _REASONS = {
     "unmatched": "a person decided that the record is not about this property",
     "not-yet-effective": "it takes effect on a later date",
     "never-stated": "no source has given one",
-    "purged": "evidence was destroyed, on a recorded order",
+    "purged": "evidence that may have given one was destroyed, on a recorded order",
 }
 _READ = {
     **{
@@ -107,6 +107,8 @@ def place(locator: Locator) -> str:
 def match(answer: Why) -> str:
     assert answer.match
     by, key = answer.match.by, answer.match.key
+    if by.startswith("nothing"):
+        return "That record could not be matched to any one property."
     if by.startswith("place"):
         share = f", and covers {float(answer.match.confidence):.0%} of it" if answer.match.confidence != "1" else ""
         return f"That record’s place on the map meets this property{share}."

@@ -101,7 +101,7 @@ class Silence(Answer, frozen=True):
     """Why one source has no claim."""
 
     source: str
-    reason: Literal["quarantined", "blank", "vanished", "withdrawn", "unmatched", "not-yet-effective", "purged"]
+    reason: Literal["quarantined", "blank", "vanished", "withdrawn", "unmatched", "purged", "not-yet-effective"]
     detail: str
     capture: CaptureInfo | None = None
     locator: Locator | None = None
@@ -169,6 +169,7 @@ class Span(Answer, frozen=True):
     last_confirmed: str
     preferred: bool = False
     ended: Ending | None = None
+    unit: str | None = None
 
 
 class History(Answer, frozen=True):
@@ -228,6 +229,7 @@ class Side(Answer, frozen=True):
     source: str | None
     capture: str | None
     published: str | None
+    unit: str | None = None
 
 
 class Change(Answer, frozen=True):

@@ -57,6 +57,7 @@ class Excerpt(Answer, frozen=True):
 class Excerpts(Answer, frozen=True):
     record: Excerpt | None
     looked_up: Excerpt | None
+    misquoted: list[str] = []
 
 
 class FieldHealth(Answer, frozen=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from muniment.model import stamps, tokens
 from muniment.model.decisions import Decision
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Mapping, Source
+from muniment.model.state import Field, Mapping, Source
 from muniment.resolve.records import Record
 
 
@@ -39,6 +39,10 @@ class Claim:
     def declared(self) -> bool:
         """Whether it rests on a worker's word."""
         return bool(self.source and self.source.definition.stamped) or any(item.declared for item in self.inputs)
+
+    def unit(self, fields: dict[str, Field]) -> str | None:
+        """A correction has no rule, and so takes its field's."""
+        return self.mapping.rule.unit if self.mapping else fields[self.field].unit if self.field in fields else None
 
     @property
     def source_name(self) -> str | None:

@@ -54,6 +54,7 @@ class Ledger:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._size: int | None = None
+        self._last: tuple[bytes, Entry] | None = None
 
     def size(self) -> int:
         """Listed once, so that a gap is never taken for the end. After that, only the next name can appear."""
@@ -86,7 +87,10 @@ class Ledger:
     def entry(self, position: int) -> Entry:
         key, advice = _key(position), "Restore that file from a copy of the store."
         try:
-            envelope = msgspec.json.decode(data := self._read(position), type=_Envelope)
+            data = self._read(position)
+            if (last := self._last) and last[0] == data and last[1].run.position == position:
+                return last[1]  # a run over a nation names 50,000 rules, and the head is asked for often
+            envelope = msgspec.json.decode(data, type=_Envelope)
             leaf, before = bytes(envelope.run), [bytes.fromhex(peak) for peak in envelope.before]
             signed = Checkpoint.parse(envelope.checkpoint)
             if signed.size != position:
@@ -106,7 +110,8 @@ class Ledger:
             raise DamageError(f"Run {position} ({key}) is missing from the ledger.", advice) from None
         except (ValueError, LookupError, msgspec.MsgspecError) as error:
             raise DamageError(f"Run {position} ({key}) is damaged: {error}.", advice) from None
-        return Entry(run, leaf, before, after, envelope.checkpoint)
+        self._last = data, (entry := Entry(run, leaf, before, after, envelope.checkpoint))
+        return entry
 
     def unchanged(self, entry: Entry) -> bool:
         try:

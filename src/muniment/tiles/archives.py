@@ -23,7 +23,7 @@ from muniment.tiles.grid import Grid, Tile
 from muniment.tiles.intervals import Numbers
 from muniment.tiles.marks import MAX_TILE, packed
 
-_FILE = re.compile(r"(-?[0-9]{1,2})/([0-9]{1,10})/([0-9]{1,10})\.(?:pbf|mvt|png|jpe?g|webp|avif)")
+_FILE = re.compile(r"(-?[0-9]{1,2})/([0-9]{1,10})/([0-9]{1,10})(?:@\w+)?(?:\.\w+)+(?<!\.tmp)(?<!\.part)(?<!\.aux\.xml)")
 _DEPTH = 4
 BAD = (
     sqlite3.Error,
@@ -43,7 +43,7 @@ class Archive(Protocol):
 
     def get(self, tile: Tile) -> bytes | None: ...
     def tiles(self) -> Iterator[tuple[Tile, bytes]]: ...
-    def coverage(self, grid: Grid, since: float) -> Coverage: ...
+    def coverage(self, grid: Grid) -> Coverage: ...
 
 
 def kind_of(path: Path) -> str:
@@ -74,6 +74,23 @@ def open_archive(path: Path) -> Iterator[Archive]:
             )
         except _BrokenError as error:
             raise InputError(f"{path} is damaged or cut short: {error}.", "Copy or make it again.") from None
+
+
+def fingerprints(path: Path) -> Numbers:
+    """Rows of zoom, column, row, and a number that changes when that tile does. A file does when it is written."""
+    if not path.exists():
+        return np.empty((0, 4), np.int64)
+    with open_archive(path) as archive:
+        tiles = archive.statuses() if isinstance(archive, _Folder) else archive.tiles()
+        return np.fromiter(((*tile, hash(mark)) for tile, mark in tiles), (np.int64, 4))
+
+
+def written_since(before: Numbers, path: Path, grid: Grid) -> Coverage:
+    if not len(before):
+        with open_archive(path) as archive:
+            return archive.coverage(grid)
+    now = fingerprints(path)
+    return _covered(grid, now[~np.isin(now.view("V32").ravel(), before.view("V32").ravel())][:, :3], path)
 
 
 class _BrokenError(Exception):
@@ -116,10 +133,16 @@ class _Folder:
         return next((path.read_bytes() for path in found), None)
 
     def tiles(self) -> Iterator[tuple[Tile, bytes]]:
-        return ((tile, path.read_bytes()) for tile, path in self._files())
+        for tile, path in self._files():
+            if path.name.count(".") > 1 or "@" in path.name:
+                raise InputError(f"{path} could not keep its name in a copy.", "Name each tile Z/X/Y.EXT.")
+            yield tile, path.read_bytes()
 
-    def coverage(self, grid: Grid, since: float) -> Coverage:
-        tiles = [tile for tile, path in self._files() if not since or path.stat().st_ctime >= since]
+    def statuses(self) -> Iterator[tuple[Tile, object]]:
+        return ((tile, ((seen := path.stat()).st_ino, seen.st_mtime_ns, seen.st_size)) for tile, path in self._files())
+
+    def coverage(self, grid: Grid) -> Coverage:
+        tiles = [tile for tile, _ in self._files()]
         return _covered(grid, np.array(tiles, np.int64).reshape(-1, 3), self._root)
 
     def _files(self) -> Iterator[tuple[Tile, Path]]:
@@ -153,7 +176,7 @@ class _MBTiles:
             for zoom, x, y, data in self._db.execute(f"SELECT {self._PLACE}, CAST(tile_data AS BLOB) FROM tiles"):
                 yield (zoom, x, y), data or b""
 
-    def coverage(self, grid: Grid, since: float) -> Coverage:
+    def coverage(self, grid: Grid) -> Coverage:
         with _reading():
             rows = self._db.execute(f"SELECT {self._PLACE} FROM tiles")
             chunks = iter(lambda: rows.fetchmany(1 << 18), [])
@@ -196,7 +219,7 @@ class _PMTiles:
                 data = self._tile(entry)
                 yield from ((pm.tileid_to_zxy(entry.tile_id + n), data) for n in range(entry.run_length))
 
-    def coverage(self, grid: Grid, since: float) -> Coverage:
+    def coverage(self, grid: Grid) -> Coverage:
         """An aligned stretch of the Hilbert curve is a square, so an ocean of equal tiles is never listed."""
         if not grid.quadtree:
             raise InputError("A PMTiles archive holds a quadtree, and that grid is none.", "Leave out --grid.")

@@ -29,7 +29,7 @@ from muniment.tiles.coverage import Coverage
 from muniment.tiles.drawn import changed_tiles, drawn_batches, touched
 from muniment.tiles.grid import Tile, grid_of
 from muniment.tiles.marks import with_stamp
-from muniment.tiles.runs import Entered, record, runs_of
+from muniment.tiles.runs import Entered, record, rests_on_purged, runs_of
 from muniment.tiles.sources import capture_of
 from muniment.tiles.stamping import RUN, STORE, TILESET, stamped_metadata
 from muniment.tiles.writing import write_archive
@@ -59,7 +59,7 @@ def due(moment: Moment, base: Entered | None, drawing: Drawing) -> Due:
         name not in moment.fields or then.fields[name].type != moment.fields[name].type for name in names
     ):
         return Due(None, why="its fields or zooms have changed")
-    if any(source.gutted for source in then.sources()):
+    if rests_on_purged(moment, base):
         return Due(None, why="evidence that it was drawn from has been purged")
     return Due(*changed_tiles(then, moment, drawing))
 
@@ -97,11 +97,11 @@ def build(
 
         fresh = ((tile, data) for tile, data in (new.tiles() if new else ()) if not work.stale or work.stale.has(*tile))
         stamped = in_order(lambda pair: (pair[0], with_stamp(pair[1], id) or b""), fresh)
-        write_archive(
-            draft, path.suffix.lower()[1:], chain(unchanged(), stamped), _metadata(moment, tileset, drawing, id)
-        )
+        tiles = chain(unchanged(), stamped)
+        first = next(tiles, ((drawing.minzoom, 0, 0), with_stamp(b"", id) or b""))  # a PMTiles cannot be empty
+        write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(moment, tileset, drawing, id))
         # A tile that is gone was this run's doing too.
-        coverage = work.stale or Coverage.union(grid, [side.coverage(grid, 0) for side in (new, old) if side])
+        coverage = work.stale or Coverage.union(grid, [side.coverage(grid) for side in (new, old) if side])
         drawn = Drawn(drawing, Path(relpath(path, folder)).as_posix(), moment.position, moment.as_of)
         making = Making(tileset, _sources(moment, drawing), renderer, started)
         entered = record(moment.store, actor, making, coverage, id=id, drawn=drawn)
@@ -156,7 +156,7 @@ def _metadata(moment: Moment, tileset: str, drawing: Drawing, id: str) -> dict[s
         "minzoom": drawing.minzoom,
         "maxzoom": drawing.maxzoom,
     }
-    return stamped_metadata({"name": tileset, "vector_layers": [layer]}, moment.store.id, tileset, id)
+    return stamped_metadata({"vector_layers": [layer]}, moment.store.id, tileset, id)
 
 
 class _Features:
@@ -176,9 +176,12 @@ class _Features:
             deepest[index[intervals.contains(self._stale[zoom], intervals.interleave(x, y))]] = zoom  # type: ignore[index]
         wanted, members = deepest >= 0, ["""'"entity":' || to_json(id)::VARCHAR"""]
         for name in drawing.fields:
-            value, bare = quoted(f"{name}.value"), self._moment.fields[name].type in (*NUMERIC, "boolean")
+            value, kind = quoted(f"{name}.value"), self._moment.fields[name].type
+            # A tile's numbers are doubles, and tippecanoe would end a text at a NUL.
+            text = f"to_json(replace({value}, chr(0), chr(65533)))::VARCHAR"
+            exact = f"if(length(translate({value}, '-.', '')) <= 15, {value}, {text})" if kind != "float" else value
             members.append(
-                f"to_json({literal(name)})::VARCHAR || ':' || {value if bare else f'to_json({value})::VARCHAR'}"
+                f"to_json({literal(name)})::VARCHAR || ':' || {exact if kind in (*NUMERIC, 'boolean') else text}"
             )
         own = batch.drop_columns("shape").filter(pa.array(wanted))
         given = {name: whole(own[name]) for name in own.column_names}

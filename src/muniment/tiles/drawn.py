@@ -1,6 +1,7 @@
 """Tiles that are drawn from entities: which tiles a shape touches, and so which ones a change makes stale."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,14 @@ def drawn_batches(moment: Moment, drawing: Drawing, fields: Sequence[str]) -> It
 def touched(shapes: Any, drawing: Drawing) -> Iterator[tuple[int, Numbers, Numbers, Numbers]]:
     """At each zoom, every shape's index with each column and row whose tile, with its buffer, it meets."""
     flat = shapely.transform(shapes, lambda points: np.column_stack(mercator(*points.T)))
+    west, _, east, _ = shapely.bounds(flat).T
+    # A buffer reaches across the antimeridian, so a shape near it is also on the other side.
+    eastern, western = np.flatnonzero(east >= 1 - _MARGIN), np.flatnonzero(west <= _MARGIN)
+    wrapped = (shapely.transform(flat[own], partial(np.add, (n, 0))) for own, n in ((eastern, -1), (western, 1)))
+    given, flat = np.concatenate([np.arange(len(flat)), eastern, western]), np.concatenate([flat, *wrapped])
     west, north, east, south = shapely.bounds(flat).T
-    index = np.arange(len(shapes))
-    x = y = np.zeros(len(shapes), np.int64)
+    index = np.arange(len(flat))
+    x = y = np.zeros(len(flat), np.int64)
     for zoom in range(drawing.maxzoom + 1):
         side = 1 / (1 << zoom)
         left, top, right, bottom = (
@@ -59,7 +65,7 @@ def touched(shapes: Any, drawing: Drawing) -> Iterator[tuple[int, Numbers, Numbe
             )
         index, x, y = index[meets], x[meets], y[meets]
         if zoom >= drawing.minzoom:
-            yield zoom, index, x, y
+            yield zoom, given[index], x, y
         index, x, y = (
             np.repeat(index, 4),
             (2 * x[:, None] + [0, 1, 0, 1]).ravel(),

@@ -2,8 +2,10 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +67,7 @@ class Grid:
 
     def tile(self, given: str | Tile) -> Tile:
         found = (
-            re.fullmatch(r"/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?", given.strip())
+            re.fullmatch(r"\.?/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?", given.strip())
             if isinstance(given, str)
             else None
         )
@@ -119,26 +121,43 @@ class Grid:
                 first = np.clip(np.floor(np.array([x0, y0]) + 1e-6), 0, (1 << zoom) - 1)
                 last = np.clip(np.ceil(np.array([x1, y1]) - 1e-6) - 1, first, (1 << zoom) - 1)
             else:
-                inward = 1e-9
-                points = (
-                    (lon, lat)
-                    for lon in np.linspace(left + inward, right - inward, _SAMPLES)
-                    for lat in np.linspace(south + inward, north - inward, _SAMPLES)
-                )
-                tiles = np.array(
-                    [self._set.tile(*point, zoom, truncate=True, ignore_coalescence=True)[:2] for point in points]
-                )
+                tiles = np.array(list(self._sampled((left, south, right, north), zoom)))
+                if not len(tiles):
+                    continue
                 first, last = tiles.min(axis=0), np.minimum(tiles.max(axis=0), np.array(self.sizes[zoom]) - 1)
             yield zoom, int(first[0]), int(first[1]), int(last[0]), int(last[1])
+
+    def _sampled(self, bounds: Bounds, zoom: int) -> Iterator[tuple[int, int]]:
+        """The tiles at those points across the box, and across the grid, that lie in both."""
+        (west, south, east, north), grid = bounds, self._set
+        left, bottom, right, top = grid.xy_bbox
+        with warnings.catch_warnings(action="ignore"):
+            for lon, lat in (*_lattice(bounds), *(grid.lnglat(*point) for point in _lattice(grid.xy_bbox))):
+                if west <= lon <= east and south <= lat <= north:
+                    x, y = grid.xy(lon, lat)
+                    if left <= x <= right and bottom <= y <= top and math.dist(grid.lnglat(x, y), (lon, lat)) < 1e-3:
+                        yield grid.tile(lon, lat, zoom, ignore_coalescence=True)[:2]
 
     def outline(self, zoom: int, x: int, y: int, side: int = 1) -> list[tuple[float, float]]:
         """Anticlockwise, in degrees, of a square of tiles."""
         if self.usual:
             (west, north), (east, south) = (degrees((x + n) / (1 << zoom), (y + n) / (1 << zoom)) for n in (0, side))
         else:
-            first, last = (self._set.bounds(x + n, y + n, zoom) for n in (0, side - 1))
+            first, last = (self._set.xy_bounds(x + n, y + n, zoom) for n in (0, side - 1))
             west, north, east, south = first.left, first.top, last.right, last.bottom
-        return [(west, south), (east, south), (east, north), (west, north), (west, south)]
+        corners = [(west, south), (east, south), (east, north), (west, north), (west, south)]
+        if self.usual:
+            return corners
+        with warnings.catch_warnings(action="ignore"):
+            sides = (point for one, other in pairwise(corners) for point in np.linspace(one, other, 4, endpoint=False))
+            return [tuple(self._set.lnglat(*point)) for point in (*sides, corners[0])]
+
+
+def _lattice(bounds: Bounds) -> Iterator[tuple[float, float]]:
+    """Just inside, since a box that ends on a tile's edge does not reach the tile beyond."""
+    west, south, east, north = bounds
+    shares = np.linspace(1e-9, 1 - 1e-9, _SAMPLES).tolist()
+    return ((west + (east - west) * x, south + (north - south) * y) for x in shares for y in shares)
 
 
 def _limit(box: Box, outline: int) -> None:

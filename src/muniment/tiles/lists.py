@@ -1,6 +1,7 @@
 """The ways to say which tiles: lists, boxes, quadkeys and archives."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -13,11 +14,12 @@ from muniment.errors import InputError, MunimentError
 from muniment.tiles import intervals
 from muniment.tiles.coverage import Coverage
 from muniment.tiles.grid import Bounds, Grid, Tile
+from muniment.work import scratch
 
 IMPOSM_ZOOM = 14
 Zooms = int | str | Iterable[int] | None
-_LINE = re.compile(r"^[ \t]*/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?[ \t]*$", re.MULTILINE)
-_SAID = re.compile(r"^[ \t]*[^\s#\x1a].*", re.MULTILINE)
+_LINE = re.compile(r"^[^\S\n]*\.?/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?[^\S\n]*$", re.MULTILINE)
+_SAID = re.compile(r"^[^\S\n]*[^\s#\x1a].*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ class Which:
     def __bool__(self) -> bool:
         return bool(self.tiles or self.lists or self.bbox or self.quadkeys or self.archive)
 
-    def coverage(self, grid: Grid, since: float = 0) -> Coverage:
-        """Of a folder, only the files that were written `since`."""
+    def coverage(self, grid: Grid) -> Coverage:
         zooms, parts = (
             parse_zooms(self.zoom),
             [Coverage.of_tiles(grid, np.array(list(map(grid.tile, self.tiles)), np.int64).reshape(-1, 3))],
@@ -53,7 +54,7 @@ class Which:
             from muniment.tiles.archives import open_archive
 
             with open_archive(Path(self.archive)) as archive:
-                parts.append(_only(archive.coverage(grid, since), zooms))
+                parts.append(only(archive.coverage(grid), zooms))
         return Coverage.union(grid, parts)
 
 
@@ -82,6 +83,10 @@ def parse_list(text: str, grid: Grid) -> Coverage:
 def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Coverage:
     from muniment.read.text import detect_encoding, open_text
 
+    if str(path) == "-" or path.is_fifo():
+        with scratch() as folder:
+            (folder / path.name).write_bytes(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes())
+            return _listed(folder / path.name, grid, meaning, zooms)
     if not path.is_file():
         raise InputError(f"There is no file {path}.", "Check the path.")
     if path.name.endswith("~"):
@@ -92,17 +97,17 @@ def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Co
     except MunimentError as error:
         raise error.at(str(path)) from None
     if meaning != "imposm" and (meaning or not re.fullmatch(r"[0-9]{6}\.[0-9]{3}\.tiles", path.name)):
-        return _only(found, zooms)
+        return only(found, zooms)
     # imposm lists a large shape at a lower zoom, and that line stands for every tile below it.
     _require_quadtree(grid)
     deepest = max(zooms or [IMPOSM_ZOOM, *found.zooms])
     below = {
         z: intervals.union([found[up] << 2 * (z - up) for up in found.zooms if up <= z]) for z in range(deepest + 1)
     }
-    return _only(Coverage(grid, below), zooms)
+    return only(Coverage(grid, below), zooms)
 
 
-def _only(coverage: Coverage, zooms: list[int]) -> Coverage:
+def only(coverage: Coverage, zooms: list[int]) -> Coverage:
     return Coverage(coverage.grid, {zoom: coverage[zoom] for zoom in zooms}) if zooms else coverage
 
 

@@ -44,6 +44,8 @@ def in_view(index: Index, stale: Coverage, zoom: int, bounds: Bounds) -> GeoJSON
     """Each feature has the position of its `run`, and whether it is `stale`."""
     grid, painting, features = index.grid, index.zooms[zoom], list[GeoJSON]()
     view = Coverage(grid, boxes=grid.boxes(bounds, zoom))[zoom]
+    if not len(view):
+        return {"type": "FeatureCollection", "features": [], "truncated": False}
     first, last = painting.edges.searchsorted(view[[0, -1]], side="right")
     near = painting._replace(edges=painting.edges[first:last], runs=painting.runs[first : last + 1])
     for run in np.unique(near.runs[near.runs > 0]).tolist():

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from muniment.errors import InputError
 from muniment.model.runs import Run
+from muniment.model.state import Source
 from muniment.model.tiles import TILES, Drawn, Making, TileRun
-from muniment.resolve.moment import find_run
+from muniment.resolve.moment import Moment, find_run
 from muniment.store import Store
 from muniment.store.transaction import transact
 from muniment.tiles.coverage import Coverage
@@ -55,6 +56,19 @@ def runs_of(store: Store, tileset: str | None = None, after: int = 0, last: int 
             return
         if (entered := Entered.of(store, run)).made.making.tileset == tileset or tileset is None:
             yield entered
+
+
+def drawn_from(moment: Moment, entered: Entered) -> list[Source]:
+    """The sources of the values and shapes that it drew, as they then were."""
+    if not (drawn := entered.made.drawn):
+        return []
+    then = moment.earlier(drawn.position)
+    names = set(then.closure(drawn.drawing.geometry, *drawn.drawing.fields))
+    return [source for source in then.sources() if names.intersection(source.definition.fields)]
+
+
+def rests_on_purged(moment: Moment, entered: Entered) -> bool:
+    return any(source.gutted for source in drawn_from(moment, entered))
 
 
 def find_tile_run(store: Store, given: str) -> Entered:

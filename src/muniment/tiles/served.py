@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
-from muniment.errors import InputError, NotFoundError
+from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.model.answers import Why
 from muniment.model.tiles import Served, TileRunInfo
 from muniment.resolve.moment import Moment
@@ -11,7 +11,7 @@ from muniment.tiles.coverage import Coverage
 from muniment.tiles.grid import Tile, degrees
 from muniment.tiles.index import Index
 from muniment.tiles.marks import MAX_TILE, read_stamp
-from muniment.tiles.runs import Entered, find_tile_run, runs_of
+from muniment.tiles.runs import Entered, find_tile_run, rests_on_purged, runs_of
 from muniment.tiles.sources import differences
 
 _REACH = 2
@@ -75,7 +75,14 @@ def values_at(
                 f"The archive no longer has that tile as run {run.run.id} drew it.",
                 "Give --served the tile's own file.",
             )
-    (zoom, x, y), moment = tile, Moment.at(index.store, drawn.as_of, str(drawn.position))
+    now, (zoom, x, y) = Moment.at(index.store), tile
+    # A tile that no later run drew again shows the last run's values too.
+    same = [run, *[index.last] * (index.at(zoom, index.grid.code(*tile)) == run)]
+    if not (drawn := next((one.made.drawn for one in same if not rests_on_purged(now, one)), None)):
+        raise PurgedError(
+            f"Run {run.run.position} drew that tile from evidence that has been purged.", "Build it again."
+        )
+    moment = now.earlier(drawn.position).on(drawn.as_of)
     point = shapely.Point(degrees((x + pixel[0] / 256) / (1 << zoom), (y + pixel[1] / 256) / (1 << zoom)))
     shapes = [
         (feature["properties"]["entity"], shape(feature["geometry"])) for feature in features_in(tile, data or b"")

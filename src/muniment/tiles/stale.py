@@ -49,8 +49,9 @@ def stale(index: Index, moment: Moment, folder: Path, given: Sequence[TileSource
 def _current(
     runs: Sequence[Entered], moment: Moment, folder: Path, given: Sequence[TileSource]
 ) -> tuple[dict[str, str], list[str]]:
-    """Each source is looked at again in the way that its last run named it."""
-    last = {source.name: source for _, made in reversed(runs) for source in made.making.sources}
+    """Each source is looked at again in the way that it was named by the last run to start that made a tile."""
+    started = sorted(runs, key=lambda one: (bool(one.made.tiles), one.made.making.started))
+    last = {source.name: source for _, made in started for source in made.making.sources}
     current, warnings = {source.name: source.version for source in given}, []
     for name in (name for name in current if name not in last):
         raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, last))

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from muniment.tiles.coverage import Coverage
 from muniment.tiles.grid import Tile
 from muniment.tiles.index import Index
 from muniment.tiles.marks import LAYER, format_of, read_stamp, with_stamp
-from muniment.tiles.runs import Entered
+from muniment.tiles.runs import Entered, runs_of
 from muniment.tiles.writing import write_archive
 from muniment.work import Progress
 
@@ -26,7 +28,17 @@ def stamped_metadata(
 ) -> dict[str, Any]:
     layers = [layer for layer in metadata.get("vector_layers", ()) if layer.get("id") != LAYER]
     listed = {"vector_layers": [*layers, {"id": LAYER, "fields": {"run": "String"}}]} if vector else {}
-    return metadata | listed | {STORE: store, TILESET: tileset, RUN: run}
+    return {"name": tileset} | metadata | listed | {STORE: store, TILESET: tileset, RUN: run}
+
+
+def _maker_of(index: Index, file: Path) -> Entered:
+    with suppress(InputError):
+        tile = index.grid.tile("/".join(file.absolute().parts[-3:]))
+        if found := index.at(tile[0], index.grid.code(*tile)):
+            return found
+    if len(list(islice(runs_of(index.store, index.tileset), 2))) > 1:
+        raise InputError("its path is no Z/X/Y that a run covers.", "Say with --run which run made it.")
+    return index.last
 
 
 def stamp(index: Index, source: Path, target: Path, run: Entered | None, progress: Progress) -> StampedTiles:
@@ -36,7 +48,7 @@ def stamp(index: Index, source: Path, target: Path, run: Entered | None, progres
         raise InputError(f"{target} exists.", "Stamping writes a new file, so name one that does not.")
     if kind_of(source) == "tile":
         try:
-            stamped = with_stamp(source.read_bytes(), last.run.id)
+            stamped = with_stamp(source.read_bytes(), (run or _maker_of(index, source)).run.id)
         except MunimentError as error:
             raise error.at(str(source)) from None
         if stamped is None:

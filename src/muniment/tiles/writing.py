@@ -77,7 +77,6 @@ def _mbtiles(path: Path, tiles: Tiles, metadata: dict[str, Any]) -> dict[str, An
         left, top, right, bottom = ((edge or 0) / (1 << high) for edge in db.execute(extent, (high,)).fetchone())
         (west, north), (east, south) = degrees(left, 1 - top), degrees(right, 1 - bottom)
         whole = {
-            "name": path.stem,
             "bounds": f"{west},{south},{east},{north}",
             "center": f"{(west + east) / 2},{(south + north) / 2},{low}",
         }

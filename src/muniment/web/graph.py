@@ -28,10 +28,13 @@ def lineage(answer: Why) -> Step:
     if not (winner := next((claim for claim in claims if claim.status == "preferred"), None)):
         return _claim(answer)
     branches = tuple(_claim(claim)._replace(lost=claim is not winner) for claim in claims)
-    return Step("preferred", "In use", amount(winner.value, winner.unit, 40), words.chosen(winner), branches)
+    caption = "Before the split" if answer.retired and answer.retired.decision.kind == "split" else "In use"
+    return Step("preferred", caption, amount(winner.value, winner.unit, 40), words.chosen(winner), branches)
 
 
 def _claim(answer: Why) -> Step:
+    if answer.reason == "purged":
+        return Step("file", speaker(answer), "Purged", words.day(answer.decisions[0].time), link=f"/t/{answer.token}")
     before = tuple(map(_claim, answer.inputs))
     if answer.capture and answer.locator and (answer.basis == "declared" or not before):
         published = answer.capture.published

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
 from muniment.errors import MunimentError, NotFoundError
@@ -16,6 +17,12 @@ from muniment.web.outline import outline
 from muniment.web.render import entity_url, is_shape, render
 from muniment.web.viewer import Viewer, Viewing, When
 
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]*"  # an id may hold a line break
+
+
+register_url_convertor("text", _AnyText())
 router = APIRouter(include_in_schema=False)
 Page = Annotated[int, Query(ge=1, le=200)]
 LISTED = 50
@@ -34,7 +41,7 @@ def search(project: Viewing, q: str = "", page: Page = 1) -> Response:
     return render("search", q=q.strip(), found=found, page=page, listed=LISTED, error=None)
 
 
-@router.get("/e/{entity:path}")
+@router.get("/e/{entity:text}")
 def entity(project: Viewing, entity: str, when: When) -> Response:
     shown, fields = project.show(entity, **when), project.fields_at(when.get("known_at"))
     shapes = (answer for name, answer in shown.fields.items() if fields[name].type == "geometry")
@@ -47,7 +54,7 @@ def entity(project: Viewing, entity: str, when: When) -> Response:
     return render("entity", shown=shown, when=when, runs=project.log(limit=20).runs, **given)
 
 
-@router.get("/v/{field}/{entity:path}")
+@router.get("/v/{field}/{entity:text}")
 def value(project: Viewing, field: str, entity: str, when: When, replay: bool = False) -> Response:
     answer = project.why(entity, field, **when)
     return _value(project, answer, when, replay, subject={"subject": answer.entity, "field": answer.field})
@@ -137,7 +144,7 @@ def run(project: Viewing, run: str, page: Page = 1) -> Response:
         diff, error = None if found.about else api.diff(project, str(found.position), None, page * LISTED), None
     except NotFoundError as purged:
         diff, error = None, purged
-    return render("run", run=found, made=made, diff=diff, error=error, page=page, listed=LISTED, fields=project.fields)
+    return render("run", run=found, made=made, diff=diff, error=error, page=page, listed=LISTED)
 
 
 @router.get("/api")

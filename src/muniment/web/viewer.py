@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from threading import Semaphore
 from typing import Annotated, NamedTuple
@@ -23,6 +24,7 @@ from muniment.tiles import overview
 from muniment.tiles.build import sketch
 from muniment.tiles.coverage import Coverage
 from muniment.tiles.grid import Bounds
+from muniment.tiles.runs import find_tile_run, rests_on_purged
 from muniment.web.tiles import TileServer
 
 SKETCH, MOST_SKETCHED = "-", 250_000
@@ -70,8 +72,14 @@ class Viewer(Project):
         return moment.recent(("shading", name, by), lambda: shading(moment, name, by))
 
     def drawn(self) -> list[Tileset]:
-        """The tilesets of entities whose archives are on this machine."""
-        return [one for one in self.tiles_list().tilesets if one.path and (self.folder / one.path).is_file()]
+        """The tilesets of entities whose archives are on this machine, and hold nothing that has been purged."""
+        moment = self._moment()
+
+        def sound(run: int) -> bool:
+            return not rests_on_purged(moment, find_tile_run(moment.store, str(run)))
+
+        here = (one for one in self.tiles_list().tilesets if one.path and (self.folder / one.path).is_file())
+        return [one for one in here if moment.recent(("sound", one.last.run), partial(sound, one.last.position))]
 
     def tile_server(self, tileset: str) -> TileServer:
         moment, paths = self._moment(), {one.name: self.folder / str(one.path) for one in self.drawn()}

@@ -1,0 +1,60 @@
+"""A run of tiles around another program."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from muniment.errors import InputError
+from muniment.tiles import intervals
+from muniment.tiles.archives import fingerprints, written_since
+from muniment.tiles.coverage import Coverage
+from muniment.tiles.grid import grid_of
+from muniment.tiles.journal import TileRun
+from muniment.tiles.lists import Which, only, parse_zooms
+
+JOURNAL, RUN = "MUNIMENT_TILES_DONE", "MUNIMENT_RUN"
+
+
+def run_command(run: TileRun, command: Sequence[str], given: Which, output: IO[Any] | None) -> tuple[int, list[str]]:
+    """Its exit status, and warnings. Where it is unclear whether it made a tile, it is taken not to have."""
+    grid, warnings = grid_of(run.making.grid), []
+
+    def listed(path: str | os.PathLike[str]) -> Coverage:
+        return Which(lists=[path], meaning=given.meaning, zoom=given.zoom).coverage(grid)
+
+    # An expiry list grows while the command runs, so one that is there already is read now.
+    early = {path: listed(path) for path in given.lists if path == "-" or Path(path).exists()}
+    planned = replace(given, lists=(), archive=None).coverage(grid)
+    archive = Path(given.archive) if given.archive else None
+    before = fingerprints(archive) if archive else None
+    with run:
+        try:
+            environment = os.environ | {JOURNAL: str(run.journal), RUN: run.id}
+            status = subprocess.run(command, env=environment, stdout=output, check=False).returncode
+        except (OSError, IndexError) as error:
+            run.abandon()
+            raise InputError(f"The command cannot be started: {error}.", "Give it after --.") from None
+        if status:
+            run.failure = f"its command ended with status {status}"
+            return status, []
+        run.cover(planned)
+        for path in given.lists:
+            was = early.get(path) or listed(path)
+            now = listed(path) if path in early and Path(path).is_file() else was
+            both = Coverage(grid, {z: intervals.combine(was[z], now[z], np.logical_and) for z in was.zooms})
+            rewritten = now.zooms and both.counts != was.counts
+            run.cover(both if rewritten else was)
+            warnings += [f"{path} was rewritten, so only tiles in both versions count. Remove it first."] * bool(
+                rewritten
+            )
+        if archive and before is not None:
+            run.cover(only(written_since(before, archive, grid), parse_zooms(given.zoom)))
+            warnings += [f"Of {archive}, only the tiles that changed count."] * bool(len(before) and archive.is_file())
+    if run.result and not (run.result.tiles or given):
+        warnings.append(f"It named no tile. Have it list them in ${JOURNAL}, or give --list.")
+    return 0, warnings
