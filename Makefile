@@ -17,14 +17,21 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(INSTALLED)
-	$(BIN)/python benchmarks/run.py
+benchmark: $(INSTALLED) .rivals
+	$(BIN)/python benchmarks/run.py --rivals .rivals/bin/python
+	$(BIN)/python benchmarks/nation.py
 	$(BIN)/python benchmarks/overlay.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
 	$(BIN)/python benchmarks/ledger.py
 	$(BIN)/python benchmarks/tiles.py
 	$(BIN)/python benchmarks/explorer.py
+
+# followthemoney compiles PyICU, which needs a C++ compiler and libicu-dev.
+.rivals: benchmarks/rivals.txt
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet --requirement $< || (rm -r $@; false)
+	touch $@
 
 # Needs uv.
 lock:

@@ -56,7 +56,7 @@ LEGACY_TABLE = """CREATE TABLE parcel AS SELECT parcel, address, owner, zone AS 
 
 def project(folder: Path, *releases: Path, link: bool = False) -> None:
     folder.mkdir(exist_ok=True)
-    listed = ", ".join(f"2024-{month:02d}-01 = '{path}'" for month, path in enumerate(releases, 1))
+    listed = ", ".join(f"{2024 + n // 12}-{n % 12 + 1:02d}-01 = '{path}'" for n, path in enumerate(releases))
     linked = 'key = "parcel"' + '\nlink = "https://assessor.example/parcel/{key}"' * link
     (folder / "muniment.toml").write_text(PROJECT.replace("RELEASES", listed).replace('key = "parcel"', linked))
     districts(folder, "Residential")
@@ -67,13 +67,13 @@ def districts(folder: Path, first: str) -> None:
     (folder / "districts.csv").write_text("zone,name\n" + "".join(rows))
 
 
-def write(path: Path, rows: int, *, dirty: bool = False, changed: bool = False, shuffled: bool = False) -> Path:
-    """`changed` revalues 1% of the parcels. `shuffled` also reorders the rows and alters every row's `batch`."""
+def write(path: Path, rows: int, *, dirty: bool = False, changed: int = 0, shuffled: bool = False) -> Path:
+    """`changed` percent are revalued. `shuffled` also reorders the rows and alters every row's `batch`."""
 
     def money(amount: str, places: int) -> str:
         return f"'$' || format('{{:,.{places}f}}', ({amount})::DOUBLE)" if dirty else amount
 
-    revalued = "(hash(i, 0) % 100 = 0)::INT * 1000" if changed else "0"
+    revalued = f"(hash(i, 0) % 100 < {changed:d})::INT * 1000"
     sold = "DATE '1990-01-01' + (hash(i, 13) % 12000)::INT"
     second_line = "if(hash(i, 20) % 20 = 0, chr(10) || 'Unit ' || i % 90, '')" if dirty else "''"
     street = "['Oak', 'Elm', 'Main', 'Harbor', 'Mill', 'Church'][(hash(i, 2) % 6 + 1)::INT]"
@@ -98,7 +98,8 @@ def write(path: Path, rows: int, *, dirty: bool = False, changed: bool = False, 
         columns[name] = f"if(hash(i, '{name}') % 100 = 0, 'see file', ({columns[name]})::VARCHAR)"
     selected = ", ".join(f'{expression} AS "{name}"' for name, expression in columns.items())
     order = "hash(i, 99)" if shuffled else "i"
-    duckdb.connect().sql(f"SELECT {selected} FROM range({rows}) AS t(i) ORDER BY {order}").write_csv(str(path))
+    db = duckdb.connect().execute("SET enable_progress_bar = false")
+    db.sql(f"SELECT {selected} FROM range({rows}) AS t(i) ORDER BY {order}").write_csv(str(path))
     return path
 
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Self
 
 from muniment.acquire.file import acquire
 from muniment.acquire.offer import PURGED, Offer
+from muniment.acquire.unchanged import remembered, remembering
 from muniment.build.scope import Scope
 from muniment.errors import FetchError
 from muniment.model.captures import Origin
 from muniment.model.reports import Held
-from muniment.model.state import Source
+from muniment.model.state import Source, State
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.resolve.moment import Moment
 from muniment.store import Store
@@ -44,7 +45,8 @@ class Offers:
         self._plans: list[Plan] = []
         self.failed: dict[str, Held] = {}
         self.notes: list[str] = []
-        first = not store.ledger.size()
+        state = store.state(head.run.state) if (head := store.ledger.head()) else State()
+        stored = {ref.name: ref.address for ref in state.sources}
         self._purged: list[str] = []
         gone = {
             name: {c.address for c in Moment.at(store).source(name).captures if c.status == "purged"}
@@ -62,7 +64,12 @@ class Offers:
                 ):
                     self._purged.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
                     return Offer(published, path, acquirer=PURGED)
-            return acquire(store.blobs, resolve(folder, path), path, published, surely_new=first)
+            file, captures = resolve(folder, path), store.source(stored[name]).captures if name in stored else ()
+            address = remembered(file) if published != project.sources[name].files[-1][0] else None
+            for capture in (c for c in captures if c.address == address and store.blobs.exists(c.address)):
+                return Offer(published, path, capture.address, capture.size)
+            new = not any(capture.published == published for capture in captures) and (published or not head)
+            return remembering(file, lambda: acquire(store.blobs, file, path, published, surely_new=bool(new)))
 
         # Files are stored while the libraries load and the rules are measured.
         self._pool = ThreadPoolExecutor(2)

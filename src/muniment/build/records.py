@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.build.spool import Spool
-from muniment.columns import in_parts
+from muniment.columns import in_parts, whole
 from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Counts, Part, Source
@@ -44,8 +44,8 @@ def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool
             deltas = (earlier.tables[t] for t in tables_in_play(earlier, END_OF_TIME)[1:])
             churn = len(moves) + sum(part.rows for table in deltas for part in table.parts)
             if full is False or (full is None and churn <= total * _HEAVY_CHURN):
-                changed = f"FROM {new} SEMI JOIN {db.name(moves)} USING (key) ORDER BY position"
-                rows = list(in_parts(db.batches(changed)))
+                changed = everything.filter(pc.is_in(everything["key"], whole(moves["key"])))
+                rows = [part.combine_chunks() for part in in_parts([changed])]
     return Records(
         rows,
         tuple(in_parallel(lambda part: _put_part(blobs, part), rows)),

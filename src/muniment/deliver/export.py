@@ -39,6 +39,8 @@ def export(moment: Moment, path: Path, fields: Sequence[str]) -> tuple[int, str]
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """An apostrophe before whatever a spreadsheet would run. `as_written` undoes it."""
+    if not may_hold(whole(column), b"=", b"+", b"-", b"@", b"\t", b"\r"):
+        return column
     risky = pc.match_substring_regex(column, f"^{_FORMULA}")
     if not pc.any(risky).as_py():
         return column

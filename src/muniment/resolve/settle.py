@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from muniment.columns import null_if_blank, texts, whole
+from muniment.columns import filled, null_if_blank, texts, whole
 from muniment.engine import compute
 from muniment.model.decisions import digest
 from muniment.model.stamps import STEP_ID
@@ -198,8 +198,12 @@ def stated_tokens(contest: Contest, rows: dict[str, pa.Array], field: str, at: p
     known = [name for name in inputs if f"{name}.token" in rows]
     given = {name: _take(rows[name], at) for name in ("s", *names, *(f"{n}.token" for n in known)) if name in rows}
     stated = f"{quoted(f'{field}.value')} <> ''"
+    present = filled(given[f"{field}.value"])
     cases = " ".join(f"WHEN s = {s} AND {stated} THEN {token_of(one, field, known)}" for s, one in sources.items())
-    return whole(compute(given, f"SELECT CASE {cases} END FROM given").column(0))
+    # Where one source states every value, the CASE would only cost a copy.
+    sole = (one for s, one in sources.items() if pc.and_(pc.equal(given["s"], s), present).true_count == len(present))
+    token = next((token_of(one, field, known) for one in sole), f"CASE {cases} END")
+    return whole(compute(given, f"SELECT {token} FROM given").column(0))
 
 
 def _take(column: pa.Array, at: pa.Array | None) -> pa.Array:

@@ -16,11 +16,13 @@ from muniment.errors import DamageError, InputError
 from muniment.model.canonical import address_of, canonical
 from muniment.recent import Recent
 from muniment.store.objects import Objects
+from muniment.work import THREADS
 
 T = TypeVar("T")
 CHUNK = 4 << 20
 # A hash table that fits the processor's first cache nearly doubles the speed, for 2% more bytes.
-_ZSTD = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12)
+_ZSTD, _ZSTD_LARGE = (zstandard.ZstdCompressionParameters.from_level(1, hash_log=12, threads=n) for n in (0, THREADS))
+LARGE = 8 << 20
 TIMESTAMP_GRAIN = 3
 _MEND = "Run `muniment verify` to see all damage, and `muniment mend` with the right bytes."
 
@@ -54,7 +56,7 @@ class Blobs:
             address = None if surely_new else _address(chunks_of(file))
             if address is None or not self._has(address):
                 file.seek(0)
-                address = self.put_chunks(chunks_of(file))
+                address = self.put_chunks(chunks_of(file), large=seen.st_size > LARGE)
                 # Reading the file itself saves unpacking its blob, but only an old timestamp is sure to show a change.
                 if started - seen.st_mtime > TIMESTAMP_GRAIN:
                     self._originals[address] = path, signature(seen)
@@ -71,10 +73,14 @@ class Blobs:
     def put_json(self, value: object) -> str:
         return self.put(canonical(value))
 
-    def put_chunks(self, chunks: Iterable[bytes], *, compress: bool = True) -> str:
+    def put_chunks(self, chunks: Iterable[bytes], *, compress: bool = True, large: bool = False) -> str:
         """Store content under its address, replacing a damaged blob of that address."""
         digest = hashlib.sha256()
-        packer = zstandard.ZstdCompressor(compression_params=_ZSTD).compressobj() if compress else None
+        packer = (
+            zstandard.ZstdCompressor(compression_params=_ZSTD_LARGE if large else _ZSTD).compressobj()
+            if compress
+            else None
+        )
         with self._objects.draft() as draft:
             for chunk in chunks:
                 digest.update(chunk)

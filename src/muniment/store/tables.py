@@ -125,7 +125,7 @@ def read_part(
     if where:
         rows = pc.indices_nonzero(where(records)).cast(pa.int64())
         if not len(rows):
-            return shape.schema.empty_table()
+            return pa.Table.from_batches([], shape.schema)
         records = records.take(rows)
     wanted: dict[str, list[str]] = {}
     for slot in shape.slots:

@@ -1,0 +1,37 @@
+"""What this machine remembers of a large file, so that a source's old releases are not all hashed by every build."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from muniment.acquire.offer import Offer
+from muniment.errors import MunimentError
+from muniment.model.canonical import short, version_of
+from muniment.store import home
+from muniment.store.blobs import LARGE, TIMESTAMP_GRAIN, signature
+from muniment.store.folder import Folder
+
+
+def _key(path: Path) -> str | None:
+    """Only a time from well before now is sure to differ after the file's next change."""
+    with suppress(OSError):
+        status = path.stat()
+        if path.is_file() and status.st_size > LARGE and status.st_ctime < time.time() - TIMESTAMP_GRAIN:
+            return f"files/{short(version_of(str(path), str(signature(status))), 32)}"
+    return None
+
+
+def remembered(path: Path) -> str | None:
+    """Its address, if its inode, size and times are as they were when it was last read."""
+    with suppress(OSError, ValueError):
+        return (home.cache() / key).read_text() if (key := _key(path)) else None
+    return None
+
+
+def remembering(path: Path, acquire: Callable[[], Offer]) -> Offer:
+    key, offer = _key(path), acquire()
+    if key and offer.address and not offer.listed and key == _key(path):
+        with suppress(MunimentError):
+            Folder(home.cache()).create(key, offer.address.encode())
+    return offer
