@@ -212,7 +212,7 @@ def test_the_audit_refuses_a_districts_token_on_a_lot_outside_it(mapped):
     delivery = mapped.folder / "delivery.csv"
     mapped.export(delivery, fields=["zone"])
     tokens = mapped.tokens("zone")
-    mapped.edit(f'"a","R1","{tokens["a"]}', f'"a","C2","{tokens["c"]}', delivery.name)
+    mapped.edit(f'"a","R1",{tokens["a"]}', f'"a","C2",{tokens["c"]}', delivery.name)
     assert "its token belongs to j/b" in mapped.cli("audit", delivery, status=1).stdout
 
 

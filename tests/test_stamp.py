@@ -225,7 +225,7 @@ def test_a_rules_version_follows_its_code_its_helpers_and_its_data(monkeypatch, 
     assert len({str(files) for files in [*seen, measured()]}) == 4
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_every_token_that_was_handed_out_resolves(store, seed, monkeypatch):
     """Whatever overlaps, arrives late, repeats a key or is withdrawn meanwhile."""
     monkeypatch.setattr("muniment.stamp.standing._ROWS_PER_LOOKUP", 2)

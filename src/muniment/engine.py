@@ -2,21 +2,21 @@
 
 import atexit
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import count
-from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
 
 from muniment.errors import MunimentError, StoreError
-from muniment.sql import literal
 
 _BATCH_ROWS = 32_768
-_MEMORY = "2GB"
+_MEMORY, _MOST_IDLE = "2GB", 4
 
 
 def first_line(error: Exception) -> str:
@@ -37,16 +37,21 @@ class _Stream:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
+        # On DuckDB's threads Python's thread-local data dies after every batch, and pyproj then uses freed memory.
+        own = ThreadPoolExecutor(1)
         try:
-            for table in self._tables():
+            tables = own.submit(lambda: iter(self._tables())).result()
+            while (table := own.submit(next, tables, None).result()) is not None:
                 yield from table.to_batches(_BATCH_ROWS)
         except MunimentError as error:
             self._failures.append(error)
             raise
+        finally:
+            own.shutdown(wait=False)
 
 
-class Database:
-    def __init__(self, *, threads: int | None = None, writes: Path | None = None, memory: str = _MEMORY) -> None:
+class _Instance:
+    def __init__(self, memory: str, threads: int | None = None) -> None:
         self._spill = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
         self.connection = duckdb.connect(
             config={
@@ -60,21 +65,42 @@ class Database:
             }
         )
         self.connection.execute(
-            f"SET allowed_paths = [{literal(str(writes)) if writes else ''}]; SET GLOBAL TimeZone = 'UTC';"
-            "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
+            "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
         )
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self.connection.close()
+        self._spill.cleanup()
+
+
+_IDLE = defaultdict[str, list[_Instance]](list)
+"""Starting an instance takes longer than most queries. What a `Database` makes is temporary, and goes with it."""
+
+
+class Database:
+    """It has an instance to itself, and so its own memory."""
+
+    def __init__(self, *, memory: str = _MEMORY) -> None:
+        self._idle = _IDLE[memory]
+        try:
+            self._instance = self._idle.pop()
+        except IndexError:
+            self._instance = _Instance(memory)
+        self.connection = self._instance.connection.cursor()
         self._numbers = count()
         self._failures: list[Exception] = []
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self.connection.close()
-        self._spill.cleanup()
+        if failure or len(self._idle) >= _MOST_IDLE:
+            self._instance.close()
+        else:
+            self._idle.append(self._instance)
 
     def name(self, table: pa.Table) -> str:
         """Make a table visible to SQL, under the name returned."""
@@ -122,7 +148,5 @@ def compute(columns: dict[str, pa.Array], query: str) -> pa.Table:
 
 
 @cache
-def _shared() -> Database:
-    database = Database(threads=1)
-    atexit.register(database.close)
-    return database
+def _shared() -> _Instance:
+    return _Instance(_MEMORY, threads=1)

@@ -74,7 +74,7 @@ def query(moment: Moment, text: str) -> pa.Table:
                 raise InputError("`sql` runs one query, and only reads.", f"Select from {', '.join(VIEWS)}.")
             named = [name for name in VIEWS if name in text.lower()]
             for name in named or VIEWS:
-                db.rows(f"CREATE VIEW {name} AS FROM {VIEWS[name](db, moment, text)}")
+                db.rows(f"CREATE TEMP VIEW {name} AS FROM {VIEWS[name](db, moment, text)}")
             return db.table(text)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise InputError(
