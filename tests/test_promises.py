@@ -135,3 +135,20 @@ def test_selection_is_total_and_ignores_row_and_load_order(tmp_path, seed):
     for name in rows:
         rng.shuffle(rows[name])
     assert winners(Town(tmp_path / "two"), ["c", "cb", "cba"]) == found
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_counts_after_small_changes_are_those_of_the_last_file_alone(tmp_path, seed):
+    rng, rows = random.Random(seed), {str(key): "1" for key in range(60)}
+
+    def built(name):
+        town = Town(tmp_path / name).roll(
+            delimited([["id", "zone"], *rows.items()]), 'zone = "integer"', settings=LOOSE
+        )
+        report = town.build().sources["roll"]
+        return report.records, report.claims, report.quarantined, town.health().sources[0].completeness
+
+    for step in range(5):
+        assert built("series") == built(f"alone{step}")
+        rows |= {str(rng.randrange(66)): rng.choice(["", "x", "2", "3"]) for _ in range(4)}
+        del rows[rng.choice(sorted(rows))]

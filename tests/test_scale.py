@@ -129,3 +129,10 @@ def test_a_worker_that_is_killed_loses_nothing(dask, place, town):
 def test_a_cluster_that_cannot_be_used_says_why(example, dask):
     assert "No Dask scheduler" in example.cli("build", "--cluster", "", status=2).stderr
     assert "Leave out" in example.cli("build", "--plan", "--cluster", dask.scheduler.address, status=2).stderr
+
+
+def test_a_field_that_was_removed_goes_with_the_next_whole_build(nation):
+    nation.edit('zone = "text"', 'zone = "text"\nspare = "text"')
+    nation.build()
+    nation.edit('\nspare = "text"', "")
+    assert [(nation.build(*names) and "spare" in nation.show("c0").fields) for names in (["c0"], [])] == [True, False]

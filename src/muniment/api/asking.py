@@ -114,7 +114,7 @@ class Asking(Base):
 
     def log(self, *, limit: int | None = None, known_at: When = None) -> Log:
         """Newest first."""
-        from muniment.explain.describe import describe_decision, describe_subject
+        from muniment.explain.describe_runs import describe_decision, describe_subject
 
         moment = self._moment(None, known_at)
         store, runs = moment.store, []

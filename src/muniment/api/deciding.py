@@ -130,7 +130,7 @@ class Deciding(Base):
         from muniment.build.decide import record
         from muniment.build.project import moment_of
         from muniment.explain import pending
-        from muniment.explain.describe import describe_decision
+        from muniment.explain.describe_runs import describe_decision
 
         def attempt(run: Transaction) -> Decided:
             committed = record(run, make(moment_of(run, run.before)), partial(self._permit, trust), self._progress)

@@ -175,7 +175,7 @@ class Grading(Deciding):
 
 def _planned(moment: Moment, stored: "Stored") -> Planned:
     from muniment.backfill.approval import approval_of
-    from muniment.explain.describe import describe_decision
+    from muniment.explain.describe_runs import describe_decision
 
     plan, approval = stored.plan, approval_of(moment, stored)
     about = (

@@ -1,6 +1,7 @@
 """The steps from a table's records to its claims: values, then origins, then a tally."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,18 +56,28 @@ def tally_cells(cells: Cells) -> Tally:
     return Tally(claims, len(cells.values) - claims - quarantined, quarantined)
 
 
-def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> tuple[str, ...]:
-    """Where each claim of the source's last table was first stated; nothing if each was in its own row.
+class Origins(NamedTuple):
+    blobs: tuple[str, ...] = ()
+    """None if each claim was first stated in its own row."""
+    tallies: dict[str, Tally] | None = None
+    """Of the whole capture, where they follow from the last one's and from the rows that were read anyway."""
+
+
+def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> Origins:
+    """Where each claim of the source's last table was first stated.
 
     Rows of one key that have the same raw inputs and values hold one claim, and its origin is the least of theirs.
     """
     t, definition = len(earlier.tables), source.definition
     table, shape = source.tables[t], Shape.of(definition, *fields)._replace(contexts=False)
     if not table.parts or not (t or table.counts.repeated):
-        return ()
+        return Origins()
+    follows = not (table.full or table.counts.repeated or earlier.tables[-1].counts.repeated or definition.stamped)
     with Database() as db:
         listed = stored_rows(db, blobs, source, [t], Shape())
         keys = whole(db.table(f"SELECT key FROM {listed} GROUP BY key HAVING count(*) > {0 if t else 1}")["key"])
+        if follows and table.vanished:
+            keys = pa.concat_arrays([keys, whole(get_table(blobs, table.vanished)["key"])])
         where = among("key", keys) if len(keys) <= PART_ROWS else None
         origins = [f"t * {TABLE_SPAN} + position AS {quoted(f'{field}.origin')}" for field in shape.fields]
         own = stored_rows(db, blobs, source, [t], shape._replace(origins=False), where)
@@ -82,9 +93,12 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
             ) SEMI JOIN {db.name(pa.table({"key": keys}))} USING (key)"""
         )
         db.rows(f"CREATE TEMP TABLE crowded AS SELECT key FROM touched GROUP BY key, t = {t} HAVING count(*) > 1")
-        moved = db.table(_origins(definition, fields, t))
+        moved, tallies = db.table(_origins(definition, fields, t)), None
+        if follows:
+            old, new = (tally(db, f"touched WHERE t {side} {t}", fields, repeats=False) for side in "<=")
+            tallies = {field: earlier.tables[-1].columns[field].tally - old[field] + new[field] for field in fields}
     if not len(moved):
-        return ()
+        return Origins((), tallies)
     moved = moved.combine_chunks()
 
     def align(address: str) -> str:
@@ -95,7 +109,7 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
         near = moved.filter(inside)
         return put_table(blobs, near.drop_columns(["position"]).take(pc.index_in(positions, whole(near["position"]))))
 
-    return tuple(in_parallel(align, [part.records for part in table.parts]))
+    return Origins(tuple(in_parallel(align, [part.records for part in table.parts])), tallies)
 
 
 def _origins(definition: Definition, fields: Sequence[str], t: int) -> str:

@@ -40,6 +40,7 @@ class Scope:
         self, store: Store, project: ProjectSettings, folder: Path, named: Collection[str], *, refresh: bool
     ) -> None:
         self._store, self._whole, self._folder, self._started = store, project, folder, time.time()
+        self._named = bool(named)
         self._sources = defaultdict[str, list[str]](list)
         for name, source in project.sources.items():
             self._sources[source.jurisdiction].append(name)
@@ -69,7 +70,13 @@ class Scope:
 
     def remember(self, built: ProjectSettings, state: State, held: Collection[str]) -> None:
         """`held` names the sources that the next build must look at again."""
-        if len(self._sources) <= LARGE or self.passed >= self._sources.keys() or built is not self._whole:
+        # After a build of named sources, the store may keep fields that only a whole build would drop.
+        if (
+            len(self._sources) <= LARGE
+            or self.passed >= self._sources.keys()
+            or built is not self._whole
+            or self._named
+        ):
             return
         refs = state.by_jurisdiction()
         for place in self._sources.keys() - self.passed:

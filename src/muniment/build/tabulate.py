@@ -189,13 +189,13 @@ class _Steps:
         def source_with(table: Table) -> Source:
             return replace(self._earlier, tables=(*self._earlier.tables, table))
 
-        origins = claims.write_origins(self._blobs, source_with(table), self._earlier, todo)
+        origins, tallies = claims.write_origins(self._blobs, source_with(table), self._earlier, todo)
         if self._definition.stamped:
             origins = with_contexts(self._blobs, source_with(table), todo, origins)
         columns = table.columns | {
             field: replace(table.columns[field], chain=chains[field], origins=origins) for field in todo
         }
         if not table.full or table.counts.repeated:
-            tallies = claims.tally_last(self._blobs, source_with(replace(table, columns=columns)), todo)
+            tallies = tallies or claims.tally_last(self._blobs, source_with(replace(table, columns=columns)), todo)
             columns |= {field: replace(columns[field], tally=tallies[field]) for field in todo}
         return replace(table, columns=columns)

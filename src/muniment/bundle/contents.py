@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from muniment.bundle.format import Line, Stated, Value
 from muniment.errors import PurgedError
-from muniment.explain.describe import decisions_behind, file_of, reply_used
+from muniment.explain.describe import decisions_behind, file_of
+from muniment.explain.describe_rules import reply_used
 from muniment.model.canonical import short
 from muniment.model.captures import File
 from muniment.model.decisions import Decision

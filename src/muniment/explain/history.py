@@ -5,8 +5,8 @@ from itertools import groupby, zip_longest
 
 from msgspec.structs import replace
 
-from muniment.explain.describe import first_stated, last_confirmed, stretch_end
 from muniment.explain.lapses import Wording
+from muniment.explain.stretches import first_stated, last_confirmed, stretch_end
 from muniment.model.answers import Ending, History, Span
 from muniment.model.clock import day_of
 from muniment.model.layout import TABLE_SPAN

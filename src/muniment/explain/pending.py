@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from muniment.explain.describe import describe_decision
+from muniment.explain.describe_runs import describe_decision
 from muniment.explain.lapses import Wording
 from muniment.model.answers import RecordInfo
 from muniment.model.reports import Held, Lapsed, Pending

@@ -6,7 +6,8 @@ from typing import get_args, get_type_hints
 from msgspec.structs import replace
 
 from muniment.errors import PurgedError
-from muniment.explain.describe import describe, describe_capture, describe_decision, describe_purged, raw_of
+from muniment.explain.describe import describe, describe_capture, describe_purged, raw_of
+from muniment.explain.describe_runs import describe_decision
 from muniment.explain.history import spans
 from muniment.model.answers import RecordInfo, Retirement, Selection, Shown, Silence, Why
 from muniment.model.decisions import Decision

@@ -27,6 +27,9 @@ class Tally(Frozen, frozen=True):
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.claims + other.claims, self.blank + other.blank, self.quarantined + other.quarantined)
 
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(self.claims - other.claims, self.blank - other.blank, self.quarantined - other.quarantined)
+
 
 class Counts(Frozen, frozen=True):
     """Of a whole capture, whatever share of it its table holds."""

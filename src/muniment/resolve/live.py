@@ -81,7 +81,10 @@ def _candidates(blobs: Blobs, source: Source, tables: range, shape: Shape, where
 def _without(where: Filter, keys: pa.ChunkedArray) -> Filter:
     def both(records: pa.Table) -> pa.Array:
         wanted = whole(where(records))
-        later = pc.is_in(whole(records["key"]).filter(wanted), keys)
+        if not wanted.true_count:
+            return wanted
+        own = whole(records["key"]).filter(wanted)
+        later = pc.is_in(own, keys.filter(pc.is_in(keys, own)))  # so that only the few are hashed
         return pc.replace_with_mask(wanted, wanted, pc.invert(later))
 
     return both

@@ -1,0 +1,72 @@
+"""A decision, or whatever else a run recorded, in the words of an answer."""
+
+from typing import Any
+
+from muniment.model.answers import DecisionInfo, TableInfo
+from muniment.model.canonical import short
+from muniment.model.decisions import Decision
+from muniment.model.deliveries import BACKFILL
+from muniment.model.runs import Run
+from muniment.model.tiles import TILES
+from muniment.resolve.moment import Moment
+
+
+def describe_decision(moment: Moment, decision: Decision) -> DecisionInfo:
+    undone = moment.decisions.undone.get(decision.run)
+    return DecisionInfo(
+        decision.run,
+        decision.run_id,
+        decision.kind,
+        _summary(moment, decision),
+        decision.reason,
+        decision.actor,
+        decision.time,
+        [TableInfo(file.name, file.address) for file in decision.evidence],
+        undone.run if undone else None,
+        decision.effective,
+    )
+
+
+def _summary(moment: Moment, decision: Decision) -> str:
+    record, entity = f"{decision.source}:{decision.key}", f"{decision.jurisdiction}/{decision.entity}"
+    captures = [moment.source(str(decision.source)).captures[number] for number in decision.captures]
+    subject = (
+        ", ".join(f"{capture.name} ({capture.date}) of {decision.source}" for capture in captures) or decision.source
+    )
+    first = decision.corrections[0] if len(decision.corrections) == 1 else None
+    corrected = (
+        f"{first.field} of {first.jurisdiction}/{first.entity} to {first.value}"
+        if first
+        else f"{len(decision.corrections):,} values"
+    )
+    since = f" from {decision.effective}" if decision.effective else ""
+    return {
+        "accept": f"accepted {subject}{' as partial' if decision.partial else ''}",
+        "withdraw": f"withdrew {subject}",
+        "correct": f"corrected {corrected}",
+        "match": f"matched {record} to {entity}{since}",
+        "unmatch": f"unmatched {record} from {entity}",
+        "merge": f"merged {entity} into {''.join(decision.successors)}{since}",
+        "split": f"split {entity} into {', '.join(decision.successors)}{since}",
+        "revert": f"reverted run {decision.reverts}",
+        "approve": f"approved backfill plan {short(str(decision.plan))} for {decision.target}",
+        "hold": f"put a hold on {decision.source or entity}",
+        "retain": "shortened the time for which evidence is kept",
+    }[decision.kind]
+
+
+def describe_subject(moment: Moment, run: Run) -> str | None:
+    """A few words on what a run recorded, if that was not a new state."""
+    if not run.subject:
+        return None
+    if any(run.subject in purge.subjects for _, purge in moment.store.purges):
+        return "(purged)"
+    subject = moment.blobs.get_json(run.subject, dict[str, Any])
+    if run.topic == TILES:
+        return f"{subject['making']['tileset']}, {subject['tiles']:,} tiles"
+    if "reason" in subject:
+        named = subject.get("key") or ", ".join(f"{name}#{number + 1}" for name, number in subject["captures"])
+        return f'{named}: "{subject["reason"]}"'
+    if run.topic == BACKFILL:
+        return f"plan {short(subject.get('plan', run.subject))}"
+    return " for ".join(str(subject[name]) for name in ("name", "target", "recipient") if name in subject)

@@ -1,0 +1,34 @@
+"""The unbroken stretch of captures through which a claim stands."""
+
+from itertools import takewhile
+
+from muniment.model.layout import TABLE_SPAN
+from muniment.resolve.records import Record, Trail
+
+
+def stretch_end(trail: Trail, record: Record, field: str) -> int | None:
+    """The first table in which the record's key no longer makes this claim."""
+    later = ((t, rows) for t, rows in trail.versions[record.key].items() if t > record.t)
+    return next((t for t, rows in later if not _restates(trail, rows, record, field)), None)
+
+
+def first_stated(trail: Trail, record: Record, field: str) -> str:
+    """A district that is redrawn keeps its claims, but says them of a lot only from when it meets that lot."""
+    start = record.origin(field) // TABLE_SPAN
+    if trail.source.links:
+        earlier = (item for item in reversed(trail.versions[record.key].items()) if item[0] <= record.t)
+        unbroken = takewhile(lambda item: _restates(trail, item[1], record, field), earlier)
+        start = min((t for t, _ in unbroken), default=start)
+    return trail.source.capture_of(start).date
+
+
+def _restates(trail: Trail, rows: list[Record], record: Record, field: str) -> bool:
+    own = [row for row in rows if row.entity == record.entity] if trail.source.links else rows
+    return any(row.origin(field) == record.origin(field) for row in own)
+
+
+def last_confirmed(trail: Trail, record: Record, field: str, as_of: str) -> str:
+    source = trail.source
+    tables = range(record.t, stretch_end(trail, record, field) or len(source.tables))
+    dates = [source.capture_of(t).date for t in tables if source.tables[t].complete or t in trail.versions[record.key]]
+    return max((date for date in dates if date <= as_of), default=dates[0])
