@@ -131,8 +131,26 @@ def test_a_cluster_that_cannot_be_used_says_why(example, dask):
     assert "Leave out" in example.cli("build", "--plan", "--cluster", dask.scheduler.address, status=2).stderr
 
 
-def test_a_field_that_was_removed_goes_with_the_next_whole_build(nation):
-    nation.edit('zone = "text"', 'zone = "text"\nspare = "text"')
-    nation.build()
-    nation.edit('\nspare = "text"', "")
-    assert [(nation.build(*names) and "spare" in nation.show("c0").fields) for names in (["c0"], [])] == [True, False]
+def test_a_field_is_never_left_half_changed(nation):
+    spare = '\nspare = { type = "text", derive = "zone", across = true }'
+    nation.edit('zone = "text"', 'zone = "text"' + spare)
+    nation.build("c0")
+    nation.edit(spare, "")
+    assert "without naming" in nation.cli("build", "c0", status=2).stderr
+    assert (nation.build().passed, list(nation.show("c1").fields)) == (0, ["zone"])
+
+
+def test_a_new_file_that_a_rule_would_read_and_a_rename_in_a_folder_are_seen(nation):
+    nation.write("helper.py", "NAME = 'module'")
+    nation.write("rule.py", "import helper\ndef zone(row):\n    return row['zone'] + helper.NAME")
+    nation.write("data/a/now/1.csv", "id,zone\n9,old\n")
+    nation.write("data/a/soon/1.csv", "id,zone\n9,new\n")
+    with (nation.folder / "muniment.toml").open("a") as file:
+        file.write('[sources.more]\npath = "data"\nmember = "a/now/*"\njurisdiction = "more"\nkey = "id"\n')
+        file.write('fields.zone.python = "rule.py:zone"')
+    assert [nation.build().passed for _ in range(2)] == [4, 5]
+    nation.write("helper/__init__.py", "NAME = 'package'")
+    assert (nation.build().passed, nation.why("9", "zone").value) == (4, "oldpackage")
+    (nation.folder / "data/a/now").rename(nation.folder / "data/a/gone")
+    (nation.folder / "data/a/soon").rename(nation.folder / "data/a/now")
+    assert (nation.build().passed, nation.why("9", "zone").value) == (4, "newpackage")

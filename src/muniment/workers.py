@@ -5,6 +5,7 @@ that runs twice, does no harm.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 Step = Callable[[Store, T, Progress], R]
 SOFTWARE = __version__, ENGINE, VERSIONS
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS, _WORKER_SECONDS = 10, 15
 
 
 class Workers:
@@ -52,6 +53,8 @@ class _Cluster(Workers):
             return list(self._client.gather(futures))
         except MunimentError:
             raise
+        except CancelledError:
+            raise StoreError("The connection to the scheduler was lost.", "Nothing was recorded. Try again.") from None
         except Exception as error:
             cause = "a step killed every worker that tried it" if isinstance(error, KilledWorker) else repr(error)
             advice = "Nothing was recorded. Check the workers' memory and their installation, and try again."
@@ -99,4 +102,9 @@ def workers_at(address: str | None, progress: Progress, *, cached: bool = True) 
         advice = "Give the address that `dask scheduler` prints, as tcp://HOST:8786."
         raise InputError(f'No Dask scheduler answers at "{address}": {error}.', advice) from None
     with client:
+        try:
+            client.wait_for_workers(1, _WORKER_SECONDS)
+        except TimeoutError:
+            problem = f"The scheduler at {address} had no workers for {_WORKER_SECONDS} seconds."
+            raise StoreError(problem, f"Start one with `dask worker {address}`.") from None
         yield _Cluster(client, progress, cached)

@@ -66,13 +66,15 @@ class Building(Base):
         limit: int | None = None,
     ) -> Built:
         from muniment.api.report import report
-        from muniment.build.project import define, next_state
+        from muniment.build.project import define, next_state, refuse_half_changed
 
         scope, project = offers.scope, offers.scope.narrowed(whole)
 
         def attempt(run: Transaction) -> Built:
             run.passed = scope.passed
             definitions = define(run, project, self.folder, scope.elsewhere)
+            if scope.named and scope.passed:
+                refuse_half_changed(run, definitions)
             offered = offers.collect(run.sources, first=not plan, limit=limit)
             outcome = next_state(run, project, definitions, offered, workers, geocode=not plan)
             outcome.warnings.extend(offers.notes)

@@ -14,6 +14,7 @@ from muniment.build.series import Verdicts, advance
 from muniment.errors import InputError, suggest
 from muniment.model import clock
 from muniment.model.captures import Capture
+from muniment.model.rules import MATCHED
 from muniment.model.state import Definition, Field, Links, Source, State
 from muniment.project.load import FILE, within
 from muniment.project.settings import ProjectSettings
@@ -116,7 +117,8 @@ def next_state(
     advanced += workers.map(_advance, run.store, [task for task in tasks if not task.rates])
     sources = list(map({source.name: source for source in advanced}.__getitem__, project.sources))
     fields = list(definitions.fields)
-    fields += _fields_passed(run.before.fields, fields) if run.passed else []
+    # Only a worker, or a jurisdiction that is passed over, states these.
+    fields += [field for field in run.before.fields if run.passed and all(field.name != one.name for one in fields)]
     for index, source in enumerate(run.sources.values()):
         if source.name not in project.sources:
             # A worker's source is in no project file, so it follows those that are, unless `prefer` names it.
@@ -223,13 +225,25 @@ def _unlisted(
         yield from dict.fromkeys(Missing(source, c.date) for c in accepted if c.published not in listed)
 
 
-def _fields_passed(earlier: Sequence[Field], fields: Sequence[Field]) -> list[Field]:
-    """The jurisdictions that are passed over may state any field that the store has."""
-    now = {field.name: (field.type, field.unit, bool(field.across)) for field in fields}
-    for field in earlier:
-        if now.get(field.name) not in (None, (field.type, field.unit, bool(field.across))):
-            raise InputError(f"fields.{field.name} has changed in type or unit.", "Build once without naming a source.")
-    return [field for field in earlier if field.name not in now]
+def refuse_half_changed(run: Transaction, definitions: Definitions) -> None:
+    """For a build of some jurisdictions only."""
+    now = {field.name: field for field in definitions.fields}
+    rebuilt = (run.sources[one.name] for one in definitions.sources if one.name in run.sources)
+    earlier = [mapping.rule for source in rebuilt for mapping in source.definition.mappings]
+    derived = {m.rule.field: m.rule.expression for d in definitions.sources for m in d.mappings if m.rule.derived}
+    changed = [
+        rule.field
+        for rule in earlier
+        if rule.field != MATCHED
+        if rule.field not in now or (rule.derived and derived.get(rule.field, rule.expression) != rule.expression)
+    ]
+    for field in run.before.fields:
+        new = now.get(field.name)
+        same = replace(new, prefer=field.prefer, required=field.required) == field if new else not field.across
+        changed += [] if same else [field.name]
+    if changed:
+        problem = f"fields.{changed[0]} has changed, and every jurisdiction shares it."
+        raise InputError(problem, "Build once without naming a source.")
 
 
 def _fields_kept(source: Source, earlier: Sequence[Field], fields: Sequence[Field]) -> list[Field]:

@@ -45,7 +45,7 @@ accept assessor --reason "The town really did shrink"
 withdraw assessor@2025-01-14 --reason "Published by mistake"
 correct 01-014 year_built 1876 --reason "The deed says so" --evidence deed.pdf
 match listings:L-2207 01-015 --reason "It is the house next door"
-unmatch listings:L-2207 01-014 --reason "It is another town's Mill Street"
+unmatch listings:L-2231 03-020 --reason "It is in another town"
 merge 01-012 01-011 --reason "Lots combined" --effective 2025-06-01
 split 03-020 03-020A 03-020B --reason "Subdivided"
 revert 6 --reason "It was the wrong lot"

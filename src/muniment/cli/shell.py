@@ -30,7 +30,20 @@ known_at = click.option("--known-at", metavar="TIME|RUN", help="Ask what was sai
 limit = click.option(
     "--limit", type=click.IntRange(0, 2**62), metavar="N", help=f"Default: {SCREENFUL}; all with --json."
 )
-cluster = click.option("--cluster", metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
+
+
+def _without_dasks_log(context: click.Context, option: click.Parameter, address: str | None) -> str | None:
+    """It prints tracebacks for what is then reported in a line."""
+    if address is not None:
+        import logging
+
+        logging.disable()
+    return address
+
+
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", callback=_without_dasks_log, help="Do the work on this Dask scheduler's workers."
+)
 trust = click.option("--trust", is_flag=True, help="Run stored Python that differs from the project's files.")
 fields = click.option(
     "--field",
