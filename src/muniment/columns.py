@@ -84,6 +84,10 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def trimmed(column: pa.Array) -> pa.Array:
+    data = column.buffers()[2]
+    # As signed bytes, all white space is at most 32, and a column of numbers has none.
+    if data and pc.min(pa.Array.from_buffers(pa.int8(), data.size, [None, data])).as_py() > 32:
+        return column
     return pc.utf8_trim_whitespace(column)
 
 

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +22,9 @@ def quietly(task: str, done: int, total: int | None) -> None:
 
 def in_order(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Results in the items' order, worked on in parallel and only a little ahead of the caller."""
+    if isinstance(items, Sized) and len(items) < 2:
+        yield from map(work, items)
+        return
     pool = ThreadPoolExecutor(THREADS)
     running: deque[Future[R]] = deque()
     try:

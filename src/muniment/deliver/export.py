@@ -23,6 +23,8 @@ from muniment.work import in_order
 _FORMULA = r"'*[=+\-@\t\r]"
 _HARMLESS = r"^[-+]?[0-9]*\.?[0-9]*$"
 _NOTHING, _COMMA, _END = (pa.scalar(text, pa.large_string()) for text in ("", ",", "\n"))
+_CACHED_ROWS = 2048
+"""Lines are joined, hashed and written while they are still in the processor's cache."""
 _SHEET_ROWS, _SHEET_TEXT, _SHEET_DIGITS = 1_048_575, 32_767, 15
 
 
@@ -75,19 +77,22 @@ def _csv(moment: Moment, fields: Sequence[str], output: Output) -> int:
             column = pc.replace_substring(column, '"', '""') if may_hold(column, b'"') else column
         return (joined('"', column, '"') if name in texts or name in shapes else column).cast(pa.large_string())
 
-    def lines(batch: pa.Table) -> tuple[int, pa.Buffer]:
-        """Arrow's own writer would search every token for quotes, and take three times as long."""
-        *cells, last = (cell(name, whole(batch[name])) for name in schema.names)
-        ended = pc.binary_join_element_wise(last, _NOTHING, _END, null_handling="replace")
-        made = pc.binary_join_element_wise(*cells, ended, _COMMA, null_handling="replace")
-        return len(batch), made.buffers()[2][: pc.sum(pc.binary_length(made)).as_py()]
-
     with output.open() as file:
         file.write(",".join(schema.names).encode() + b"\n")
-        for count, data in map(lines, delivered(moment, fields, schema)):
-            file.write(data)
-            rows += count
+        for batch in delivered(moment, fields, schema):
+            cells = pa.record_batch([cell(name, whole(batch[name])) for name in schema.names], schema.names)
+            for start in range(0, len(cells), _CACHED_ROWS):
+                file.write(_lines(cells.slice(start, _CACHED_ROWS)))
+            rows += len(batch)
     return rows
+
+
+def _lines(batch: pa.RecordBatch) -> pa.Buffer:
+    """Arrow's own writer would search every token for quotes, and take three times as long."""
+    *cells, last = batch.columns
+    ended = pc.binary_join_element_wise(last, _NOTHING, _END, null_handling="replace")
+    made = pc.binary_join_element_wise(*cells, ended, _COMMA, null_handling="replace")
+    return made.buffers()[2][: pc.sum(pc.binary_length(made)).as_py()]
 
 
 def _parquet(moment: Moment, fields: Sequence[str], output: Output, *, shapes: bool = False) -> int:
@@ -101,7 +106,8 @@ def _parquet(moment: Moment, fields: Sequence[str], output: Output, *, shapes: b
         batches = (geo.with_wkb(batch, names) for batch in batches)
     plain = ["jurisdiction", *fields]
     packing = {"compression": "zstd", "use_dictionary": plain, "write_statistics": [*plain, "entity"]}
-    with output.open() as file, pq.ParquetWriter(file, written, dictionary_pagesize_limit=1 << 16, **packing) as writer:
+    pages = {"dictionary_pagesize_limit": 1 << 16, "data_page_size": 1 << 16}
+    with output.open() as file, pq.ParquetWriter(file, written, **packing, **pages) as writer:
         for batch in batches:
             writer.write_table(batch)
             rows += len(batch)

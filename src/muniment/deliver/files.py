@@ -41,7 +41,8 @@ class Output:
         self._written: _Hashing | None = None
 
     def open(self) -> BinaryIO:
-        self._written = _Hashing(io.FileIO(self.path, "w"))
+        # The file is empty. Truncating it would make ext4 write all of it out before it closes.
+        self._written = _Hashing(io.FileIO(self.path, "a"))
         return self._written
 
     @property

@@ -93,7 +93,10 @@ def _grade(contest: Contest, theirs: Theirs, tracer: Provenance | None, batch: p
         if field in contest.stating and pc.and_not(filled(value), agrees).true_count:
             stated = plain(pc.fill_null(rows[f"{field}.value"], ""))
             other = pc.if_else(agrees, None, _first_agreeing(pairs, value, stated))
-            row, token = pc.coalesce(row, other), pc.coalesce(token, stated_tokens(contest, rows, field, other))
+            row, token = (
+                pc.coalesce(row, other),
+                pc.coalesce(token, stated_tokens(contest, rows, [field], other)[field]),
+            )
         word = pc.if_else(row.is_valid(), stamped.take(rows["s"].take(row)), settled.rests_on_a_word(field, at))
         unsupported = pc.if_else(preferred.is_valid(), CONTRADICTED, DECLARED)
         grade = pc.if_else(token.is_valid(), pc.if_else(word, DECLARED, REPRODUCED), unsupported)

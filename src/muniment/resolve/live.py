@@ -15,7 +15,7 @@ from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Source
 from muniment.sql import literal, pick
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Filter, Shape, get_table, read_table
+from muniment.store.tables import Filter, Shape, get_table, read_tables
 
 _MOVES = pa.schema([("t", pa.int64()), ("key", pa.string()), ("effective", pa.string())])
 
@@ -30,11 +30,7 @@ def tables_in_play(source: Source, as_of: str) -> range:
 def stored_rows(
     db: Database, blobs: Blobs, source: Source, tables: Sequence[int], shape: Shape, where: Filter | None = None
 ) -> str:
-    def parts() -> Iterator[pa.Table]:
-        for t in tables:
-            yield from read_table(blobs, source.definition, source.tables[t], t, shape, where)
-
-    return db.stream(shape.schema, parts)
+    return db.stream(shape.schema, lambda: read_tables(blobs, source, dict.fromkeys(tables, where), shape))
 
 
 def live_rows(
@@ -70,12 +66,11 @@ def ended_rows(
 
 def _candidates(blobs: Blobs, source: Source, tables: range, shape: Shape, where: Filter | None) -> Iterator[pa.Table]:
     """When few rows are wanted, most of the cost is unpacking parts whose wanted rows have since been replaced."""
-    replaced = None
+    wanted = dict.fromkeys(tables, where)
     if where and len(tables) > 1 and not source.definition.match.effective:
         replaced = pa.concat_tables([_MOVES.empty_table(), *_moves(blobs, source, tables[1:])])
-    for t in tables:
-        wanted = _without(where, replaced["key"].filter(pc.greater(replaced["t"], t))) if where and replaced else where
-        yield from read_table(blobs, source.definition, source.tables[t], t, shape, wanted)
+        wanted = {t: _without(where, replaced["key"].filter(pc.greater(replaced["t"], t))) for t in tables}
+    return read_tables(blobs, source, wanted, shape)
 
 
 def _without(where: Filter, keys: pa.ChunkedArray) -> Filter:

@@ -17,7 +17,7 @@ from muniment.model.stamps import STEP_ID
 from muniment.model.state import Mapping, Source
 from muniment.resolve import selection
 from muniment.resolve.moment import Moment
-from muniment.resolve.token_sql import token_across, token_of
+from muniment.resolve.token_sql import ENCODED_KEY, token_across, token_of
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
 from muniment.store.tables import Shape, raw_name
@@ -74,6 +74,7 @@ class Settled:
         self.entities, self._winners = self._select()
         self._values: dict[str, pa.Array] = {}
         self._corrected: dict[str, pa.Array] = {}
+        self._all_tokens: dict[str, pa.Array] = {}
         for field in contest.fields:
             values = pa.nulls(len(self.entities), pa.string())
             if field.across:
@@ -179,11 +180,16 @@ class Settled:
         if across := contest.across.get(field):
             made = self._across(across, value, at)
         elif field in contest.stating:
-            rows = self._winning(field, at) if self._winners else at
-            made = stated_tokens(contest, self.columns, field, rows)
-            if rows is None:  # they are of every row, so a field that is derived from this one can use them
-                self.columns[f"{field}.token"] = made
+            made = self._stated_tokens(field, at)
         return pc.coalesce(_take(self._corrected[field], at), made) if field in self._corrected else made
+
+    def _stated_tokens(self, field: str, at: pa.Array | None) -> pa.Array:
+        if self._winners or at is not None:
+            return stated_tokens(self._contest, self.columns, [field], self._winning(field, at))[field]
+        self._all_tokens = self._all_tokens or stated_tokens(
+            self._contest, self.columns, list(self._contest.stating), None
+        )
+        return self._all_tokens[field]
 
     def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None) -> pa.Array:
         given = {f"c{index}": self._tokens(item.field, at) for index, item in enumerate(mapping.rule.inputs)}
@@ -191,19 +197,31 @@ class Settled:
         return whole(compute(given | {"value": value}, query).column(0))
 
 
-def stated_tokens(contest: Contest, rows: dict[str, pa.Array], field: str, at: pa.Array | None) -> pa.Array:
-    sources = {s: contest.sources[s] for s in contest.stating[field]}
-    names = {name for source in sources.values() for name in Shape.of(source.definition, field).schema.names}
-    inputs = {item.field for source in sources.values() for item in source.definition.fields[field].rule.inputs}
-    known = [name for name in inputs if f"{name}.token" in rows]
-    given = {name: _take(rows[name], at) for name in ("s", *names, *(f"{n}.token" for n in known)) if name in rows}
-    stated = f"{quoted(f'{field}.value')} <> ''"
-    present = filled(given[f"{field}.value"])
-    cases = " ".join(f"WHEN s = {s} AND {stated} THEN {token_of(one, field, known)}" for s, one in sources.items())
-    # Where one source states every value, the CASE would only cost a copy.
-    sole = (one for s, one in sources.items() if pc.and_(pc.equal(given["s"], s), present).true_count == len(present))
-    token = next((token_of(one, field, known) for one in sole), f"CASE {cases} END")
-    return whole(compute(given, f"SELECT {token} FROM given").column(0))
+def stated_tokens(
+    contest: Contest, rows: dict[str, pa.Array], fields: Sequence[str], at: pa.Array | None
+) -> dict[str, pa.Array]:
+    """In one query, so that the fields share the encoded key, and a derived field finds its inputs' tokens made."""
+    shapes = (Shape.of(contest.sources[s].definition, field) for field in fields for s in contest.stating[field])
+    names = {"s", *(name for shape in shapes for name in shape.schema.names)}
+    given = {name: _take(rows[name], at) for name in names & rows.keys()}
+
+    def token(field: str, known: Sequence[str] = ()) -> str:
+        made = {s: token_of(contest.sources[s], field, known, "encoded_key") for s in contest.stating[field]}
+        stated, present = f"{quoted(f'{field}.value')} <> ''", filled(given[f"{field}.value"])
+        cases = " ".join(f"WHEN s = {s} AND {stated} THEN {one}" for s, one in made.items())
+        # Where one source states every value, the CASE would only cost a copy.
+        sole = (made[s] for s in made if pc.and_(pc.equal(given["s"], s), present).true_count == len(present))
+        return next(sole, f"CASE {cases} END")
+
+    plain = [
+        f for f in fields if not any(contest.sources[s].definition.fields[f].rule.derived for s in contest.stating[f])
+    ]
+    first = ", ".join(["*", *(f"{token(field)} AS {quoted(f'{field}.token')}" for field in plain)])
+    second = ", ".join(quoted(f"{field}.token") if field in plain else token(field, plain) for field in fields)
+    found = compute(
+        given, f"SELECT {second} FROM (SELECT {first} FROM (SELECT *, {ENCODED_KEY} AS encoded_key FROM given))"
+    )
+    return dict(zip(fields, map(whole, found.columns), strict=True))
 
 
 def _take(column: pa.Array, at: pa.Array | None) -> pa.Array:

@@ -14,8 +14,11 @@ def _encoded(items: Sequence[str]) -> str:
     return ", ".join(f"strlen({item}), ':', {item}" for item in items)
 
 
-def _digest(context: str, items: Sequence[str]) -> str:
-    return f"sha256(concat({context}, {_encoded(items)}))"
+ENCODED_KEY = f"concat({_encoded(['key'])})"
+
+
+def _digest(start: str, items: Sequence[str]) -> str:
+    return f"sha256(concat({start}, {_encoded(items)}))"
 
 
 def _cells(definition: Definition, field: str) -> list[str]:
@@ -28,7 +31,7 @@ def stamped_items(definition: Definition, field: str) -> str:
     return f"concat({', '.join([_encoded(['key', value, step]), *kept])})"
 
 
-def token_of(source: Source, field: str, known: Container[str] = ()) -> str:
+def token_of(source: Source, field: str, known: Container[str] = (), key: str = ENCODED_KEY) -> str:
     """`known` are the inputs whose tokens the rows already have, as `FIELD.token`."""
     definition, tables = source.definition, range(len(source.tables))
     rule, value, origin = definition.fields[field].rule, quoted(f"{field}.value"), quoted(f"{field}.origin")
@@ -40,8 +43,12 @@ def token_of(source: Source, field: str, known: Container[str] = ()) -> str:
         inputs = [
             quoted(f"{one.field}.token") if one.field in known else token_of(source, one.field) for one in rule.inputs
         ]
-        items = [value, *inputs] if rule.derived else ["key", *_cells(definition, field), value]
-        digest = _digest(pick([context_of(source, index, field) for index in tables], t), items)
+        context = pick([context_of(source, index, field) for index in tables], t)
+        digest = (
+            _digest(context, [value, *inputs])
+            if rule.derived
+            else _digest(f"{context}, {key}", [*_cells(definition, field), value])
+        )
     start = pick([f"lin:{source.capture_of(index).prefix}-" for index in tables], t)
     return f"concat({start}, {origin} % {TABLE_SPAN}, '-', {digest})"
 

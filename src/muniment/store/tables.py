@@ -4,7 +4,7 @@ Rows have `t` (the table's index), the columns of RECORDS, `raw.N` for attribute
 and `FIELD.origin`. On disk a value is null where it is the raw text, and an origin is null where it is the row itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Definition, Table
+from muniment.model.state import Definition, Source, Table
 from muniment.store.blobs import Blobs
 from muniment.work import in_order
 
@@ -161,10 +161,17 @@ def read_part(
 def read_table(
     blobs: Blobs, definition: Definition, table: Table, t: int, shape: Shape, where: Filter | None = None
 ) -> Iterator[pa.Table]:
-    parts = range(len(table.parts))
-    return (in_order if len(parts) > 1 else map)(
-        lambda part: read_part(blobs, definition, table, t, part, shape, where), parts
-    )
+    return in_order(lambda part: read_part(blobs, definition, table, t, part, shape, where), range(len(table.parts)))
+
+
+def read_tables(blobs: Blobs, source: Source, wanted: Mapping[int, Filter | None], shape: Shape) -> Iterator[pa.Table]:
+    """Each table by its index, through its own filter. Small ones are read side by side."""
+
+    def read(place: tuple[int, int]) -> pa.Table:
+        t, part = place
+        return read_part(blobs, source.definition, source.tables[t], t, part, shape, wanted[t])
+
+    return in_order(read, [(t, part) for t in wanted for part in range(len(source.tables[t].parts))])
 
 
 @dataclass(frozen=True)
