@@ -85,6 +85,13 @@ def test_links_in_the_docs_lead_somewhere():
             assert not anchor or anchor in headings, (page.name, target, anchor)
 
 
+def test_why_starts_without_the_heavy_libraries(example):
+    command = [sys.executable, "-X", "importtime", "-m", "muniment", "why", "01-014", "year_built"]
+    loaded = subprocess.run(command, cwd=example.folder, capture_output=True, text=True, check=True).stderr
+    assert "pyarrow.lib" in loaded
+    assert not re.findall(r"numpy\._core|duckdb|pint|shapely|httpx|cryptography", loaded)
+
+
 def test_imports_run_one_way():
     table = (ROOT / "docs/development.md").read_text().split("| Part of")[1].split("\n\n")[0]
     order = re.findall(r"`(\w+)`", "".join(row.split("|")[1] for row in table.splitlines()[2:]))

@@ -2,6 +2,8 @@
 
 from html.parser import HTMLParser
 
+MAX_HTML = 32 << 20
+
 
 class Page(HTMLParser):
     def __init__(self) -> None:

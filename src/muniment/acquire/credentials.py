@@ -1,13 +1,12 @@
 """Credentials. They come from the environment, and must reach only the service that they are for."""
 
-import ipaddress
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 from muniment.errors import FetchError, InputError
-from muniment.project.urls import SECRET_NAME, VARIABLE
+from muniment.project.urls import SECRET_NAME, VARIABLE, is_loopback
 
 _HIDDEN = "[hidden]"
 _TELLING = ("etag", "last-modified", "date", "age", "link", "content-type", "content-disposition", "content-location")
@@ -70,9 +69,5 @@ class Credentials:
             yield chunk
 
     def require_private(self, scheme: str, host: str) -> None:
-        try:
-            local = host == "localhost" or ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            local = False
-        if self._spellings and scheme != "https" and not local:
+        if self._spellings and scheme != "https" and not is_loopback(host):
             raise InputError(f"A credential would go to {host} unencrypted.", "Use its https address.")

@@ -10,14 +10,13 @@ from muniment.acquire import arcgis, socrata, url
 from muniment.acquire.http import Client, Manners
 from muniment.acquire.offer import Offer, put_list
 from muniment.acquire.plan import Plan
-from muniment.markup import parse_page
+from muniment.markup import MAX_HTML, parse_page
 from muniment.model.captures import Exchange
 from muniment.project.settings import SourceSettings
 from muniment.store import Store
 
 WAYS = {"url": url, "arcgis": arcgis, "socrata": socrata}
 VERSION = 1
-_LARGEST_PAGE = 32 << 20
 
 
 @contextmanager
@@ -49,7 +48,7 @@ def fetch(store: Store, source: SourceSettings, plan: Plan) -> Offer:
 
 
 def _with_canonical(store: Store, client: Client, file: Exchange) -> Exchange:
-    if file.canonical_url or "html" not in file.headers.get("content-type", "") or file.size > _LARGEST_PAGE:
+    if file.canonical_url or "html" not in file.headers.get("content-type", "") or file.size > MAX_HTML:
         return file
     given = parse_page(store.blobs.get(file.address).decode(errors="replace")).canonical
     return replace(file, canonical_url=client.credentials.hide(urljoin(file.loaded_url, given))) if given else file

@@ -8,10 +8,8 @@ from msgspec.structs import replace
 
 from muniment.acquire.plan import Fetched
 from muniment.model.captures import Exchange, page_name
-from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.layout import MAX_PAGES
 from muniment.work import Progress
-
-MAX_PAGES = TABLE_SPAN // MEMBER_SPAN
 
 
 class Pages:

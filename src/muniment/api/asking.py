@@ -10,6 +10,7 @@ from muniment.model.overviews import Excerpts, Health, Hits
 from muniment.model.reports import Log, Pending, Rows, RunInfo
 from muniment.model.runs import STATE
 from muniment.model.state import State
+from muniment.model.tokens import meant_as_token
 from muniment.resolve.moment import Moment
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Asking(Base):
         moment = self._moment(as_of, known_at)
         if field is not None:
             return why(moment, subject, field)
-        if not subject.strip().lower().startswith("lin:"):
+        if not meant_as_token(subject):
             raise InputError(
                 f'"{subject}" is not a token.', "Name a field too, or use `muniment show` to see them all."
             )

@@ -12,7 +12,7 @@ from muniment.deliver.columns_of import as_canonical, as_ids, column_named, conv
 from muniment.deliver.grade import Tally, Theirs, graded
 from muniment.engine import Database
 from muniment.errors import DamageError, InputError, UncheckedError, suggest
-from muniment.model.layout import ReadOptions, locate
+from muniment.model.layout import ReadOptions, in_words, locate
 from muniment.model.state import Source
 from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
@@ -47,7 +47,7 @@ def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
         schema, parts = pa.schema([("(n)", pa.int64()), *((name, pa.string()) for name in reading.columns)]), []
 
         def place(position: int) -> str:
-            return " ".join(f"{word} {number}" for word, number in locate(reading.layouts, position).items())
+            return in_words(locate(reading.layouts, position))
 
         for batch in reading.batches(reading.columns):
             if batch.faults.null_count < len(batch.faults):

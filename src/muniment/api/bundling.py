@@ -8,6 +8,7 @@ from muniment.api.keeping import parse_key
 from muniment.errors import InputError
 from muniment.model.deliveries import BUNDLE, DELIVERY, Delivery, Disclosure
 from muniment.model.reports import Bundled, Problem, Replayed, SignerInfo, Verified
+from muniment.model.tokens import meant_as_token
 from muniment.resolve.moment import Moment, find_run
 from muniment.work import scratch
 
@@ -32,7 +33,7 @@ class Bundling(Base):
         if (
             (subject is None) == (delivery is None)
             or (delivery and (as_of or known_at))
-            or (field and str(subject).startswith("lin:"))
+            or (field and meant_as_token(str(subject)))
         ):
             raise InputError(
                 "`bundle` takes a TOKEN, an ENTITY with or without a FIELD, or --delivery RUN.", "Give one."
@@ -67,9 +68,8 @@ class Bundling(Base):
             *verify.NEVER_SHOWN,
             *["whose key that is: ask its holder for it, and pass it with --key"] * (not keys),
         ]
-        limits += [f"{findings.declared + findings.attested:,} claims that are a worker's or a person's word"] * bool(
-            findings.declared or findings.attested
-        )
+        if findings.declared or findings.attested:
+            limits.append(f"{findings.declared + findings.attested:,} claims that are a worker's or a person's word")
         problems: list[Problem] = findings.failures
         counts = len(script.runs), len(script.hashes), None
         return Verified(

@@ -143,7 +143,8 @@ class Deciding(Base):
                     for r in pending.unassigned(moment.on(clock.END_OF_TIME))
                     if r.entity == parent
                 ]
-                warnings += [f"Still with {parent}, until matched to a child: {', '.join(left)}."] if left else []
+                if left:
+                    warnings.append(f"Still with {parent}, until matched to a child: {', '.join(left)}.")
             warnings += [
                 f"{held.name} is held: {'; '.join(held.reasons)}."
                 for held in pending.held(moment)

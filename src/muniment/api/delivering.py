@@ -13,6 +13,7 @@ from muniment.errors import InputError
 from muniment.model.answers import Deliveries
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.reports import FieldMaps, Published, Written
+from muniment.model.tokens import meant_as_token
 from muniment.resolve.moment import Moment, find_run
 from muniment.store.transaction import actor_named, new_id
 
@@ -58,7 +59,7 @@ class Delivering(Base):
         from muniment.explain.why import show, why_token
 
         moment = self._moment(as_of, known_at)
-        if subject.strip().lower().startswith("lin:"):
+        if meant_as_token(subject):
             answers = [why_token(moment, subject)]
         else:
             answers = list(map(show(moment, subject).fields.__getitem__, _names(moment, fields)))

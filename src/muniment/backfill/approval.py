@@ -25,7 +25,7 @@ class Stored(NamedTuple):
 
 def plans(moment: Moment) -> list[Run]:
     """Newest first."""
-    gone = {address for _, purge in moment.store.purges for address in purge.subjects}
+    gone = moment.store.purged_subjects
     return [
         run
         for run in moment.store.ledger.about(BACKFILL, moment.position)

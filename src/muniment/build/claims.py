@@ -15,12 +15,8 @@ from muniment.resolve.live import live_rows, stored_rows
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, among, get_table, put_table, raw_name, stands_for_raw
+from muniment.store.tables import Shape, among, get_table, put_table, raw_columns, raw_name, stands_for_raw
 from muniment.work import in_parallel
-
-
-def raw_columns(definition: Definition, field: str) -> list[str]:
-    return [raw_name(definition.attributes.index(attribute)) for attribute in definition.fields[field].rule.attributes]
 
 
 def evaluate(
@@ -58,7 +54,7 @@ def tally_cells(cells: Cells) -> Tally:
 
 class Origins(NamedTuple):
     blobs: tuple[str, ...] = ()
-    """None if each claim was first stated in its own row."""
+    """Empty if each claim was first stated in its own row."""
     tallies: dict[str, Tally] | None = None
     """Of the whole capture, where they follow from the last one's and from the rows that were read anyway."""
 

@@ -42,11 +42,12 @@ class Scope:
         self._sources = defaultdict[str, list[str]](list)
         for name, source in project.sources.items():
             self._sources[source.jurisdiction].append(name)
-        for name in (name for name in named if name not in project.sources and name not in self._sources):
-            raise InputError(
-                f'The project has no source or jurisdiction "{name}".',
-                suggest(name, [*project.sources, *self._sources]),
-            )
+        for name in named:
+            if name not in project.sources and name not in self._sources:
+                raise InputError(
+                    f'The project has no source or jurisdiction "{name}".',
+                    suggest(name, [*project.sources, *self._sources]),
+                )
         self.asked = {name for name, one in project.sources.items() if not named or {name, one.jurisdiction} & {*named}}
         head = store.ledger.head()
         state = store.state(head.run.state) if head else State()

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from muniment.columns import blanks, in_parts, whole
 from muniment.errors import MunimentError, UnreadableError, suggest
 from muniment.model.captures import Capture
-from muniment.model.layout import locate
+from muniment.model.layout import in_words, locate
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Term, Type
 from muniment.model.state import Definition, Table
@@ -180,9 +180,8 @@ def _place_of(reading: Reading, parts: Sequence[pa.Table], text: str, columns: S
         for column in columns:
             if len(positions := part["position"].filter(pc.match_substring(part[column], text))):
                 place = locate(reading.layouts, positions[0].as_py())
-                return " ".join(
-                    [reading.name, *(f"{word} {given}" for word, given in place.items() if word != "sheet")]
-                )
+                place.pop("sheet", None)
+                return f"{reading.name} {in_words(place)}"
     return reading.name
 
 

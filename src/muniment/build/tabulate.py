@@ -27,7 +27,7 @@ from muniment.read.protocol import Nature
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, read_part
+from muniment.store.tables import Shape, raw_columns, read_part
 from muniment.work import Progress, in_order, in_parallel
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class _Steps:
 
     def _survey(self, field: str, reading: str) -> tuple[str, Convention]:
         """The step's name, and the convention of the field's column."""
-        evaluator, names = self._shared.evaluators[field], claims.raw_columns(self._definition, field)
+        evaluator, names = self._shared.evaluators[field], raw_columns(self._definition, field)
         step = version_of(
             reading, replace(evaluator.rule, check=None, places=None, factor=None), self._capture.published
         )

@@ -167,4 +167,5 @@ def _unmatched(claim: Claim, stated: Stated, made: dict[str, Claim]) -> Iterator
 
             one, other = normalise(own), normalise(theirs)
             met = len(list(candidates(one, [(other, "")]))) if one and other and one.street == other.street else 0
-        yield from [f"Its record's {via.by} does not meet the entity's."] * (not met)
+        if not met:
+            yield f"Its record's {via.by} does not meet the entity's."

@@ -20,6 +20,7 @@ from muniment.model.answers import Why
 from muniment.model.deliveries import Delivery
 from muniment.model.reports import Disclosed
 from muniment.model.runs import Run
+from muniment.model.tokens import meant_as_token
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import find_claim, find_entity
 from muniment.resolve.moment import Moment
@@ -50,7 +51,8 @@ class Maker:
         self.entities = 0
         with (scratch / "claims").open("wb") as file:
             for line in self._of_delivery() if wanted.delivery else [self._of_subject(str(wanted.subject))]:
-                self._first += [line] * (len(self._first) < _REPORTED)
+                if len(self._first) < _REPORTED:
+                    self._first.append(line)
                 self.entities += 1
                 file.write(msgspec.json.encode(line) + b"\n")
         for answer in self._answers:
@@ -101,7 +103,7 @@ class Maker:
 
     def _of_subject(self, subject: str) -> Line:
         moment = self._moment
-        if subject.strip().lower().startswith("lin:"):
+        if meant_as_token(subject):
             found, answer = find_claim(moment, subject), why_token(moment, subject)
             entity = Entity(*answer.entity.split("/", 1)) if answer.entity else found.entity
             dossier, self._answers = Dossier(moment, entity.jurisdiction, [entity.id]), [answer]

@@ -23,7 +23,8 @@ _LONGEST = 240
 
 
 def claims_in(answer: Why) -> Iterator[Why]:
-    yield from [answer] * (answer.reason != "purged")
+    if answer.reason != "purged":
+        yield answer
     for other in (*answer.inputs, *answer.competing, *(answer.match.claims if answer.match else ())):
         yield from claims_in(other)
 

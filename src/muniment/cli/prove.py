@@ -12,6 +12,7 @@ from muniment.cli.deliver import columns, jurisdiction, jurisdiction_column, rec
 from muniment.cli.keep import keys
 from muniment.cli.shell import FILE, as_of, cluster, command, fields, known_at, trust
 from muniment.model.reports import Audited, Bundled, Mended, Replayed, Verified, Written
+from muniment.model.tokens import meant_as_token
 
 sample = click.option("--sample", type=click.IntRange(0), metavar="N", help="Draw this many at random.")
 seed = click.option("--seed", type=int, metavar="S", help="Draw the same sample again.")
@@ -70,9 +71,7 @@ def replay(
         raise InputError("Only `replay --all` runs on a cluster.", "Add --all, or leave out --cluster.")
     if (token is not None) + (sample is not None) + everything != 1:
         raise InputError("`replay` takes a TOKEN, a bundle, --sample N or --all.", "Give exactly one.")
-    if token is not None and (
-        token.lower().endswith(".zip") or (not token.startswith("lin:") and Path(token).exists())
-    ):
+    if token is not None and (token.lower().endswith(".zip") or (not meant_as_token(token) and Path(token).exists())):
         return project.replay_bundle(token, keys=keys, trust=trust)
     if token is not None:
         return project.replay(token, trust=trust)

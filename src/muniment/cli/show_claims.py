@@ -8,6 +8,7 @@ from muniment.explain import words
 from muniment.explain.words import clipped
 from muniment.model import answers as a
 from muniment.model.canonical import short
+from muniment.model.layout import in_words
 
 _RIVALS = 8
 _EFFECTIVE = {
@@ -21,11 +22,7 @@ def place(file: str | None, locator: a.Locator | None) -> str:
     found = dict(locator or {})
     member = found.pop("member", None)
     found.pop("sheet", None)
-    return " ".join(
-        map(
-            str, filter(None, (file, member and f"({member})", *(f"{word} {number}" for word, number in found.items())))
-        )
-    )
+    return " ".join(filter(None, (file, f"({member})" if member else None, in_words(found))))
 
 
 def cells(raw: dict[str, str]) -> str:
@@ -121,7 +118,8 @@ def _said(answer: a.Why) -> Iterator[str]:
         yield f"{place(words.file(answer), answer.locator)}{raw}   sha256:{short(address)}…"
         if answer.file and not answer.file.verbatim:
             yield "not verbatim: the worker gave parsed data, which is kept as canonical JSON"
-        yield from [f"a partial capture: {capture.partial}"] * bool(capture.partial)
+        if capture.partial:
+            yield f"a partial capture: {capture.partial}"
         if others := answer.locators[1:]:
             yield (
                 "and also at "
@@ -192,7 +190,8 @@ def history(found: a.History) -> Iterator[str]:
     field = None
     for span in found.history:
         if span.field != field:
-            yield from [""] * (field is not None)
+            if field is not None:
+                yield ""
             yield f"{found.entity}  {(field := span.field)}"
         yield f"  {clipped(span.value)}" + ("   (preferred)" if span.preferred else "")
         dated = f", effective {span.effective}" if span.effective != span.first_stated else ""
@@ -261,7 +260,8 @@ def diff(found: a.Diff, *, plan: bool = False) -> Iterator[str]:
     yield from ("", *grid([["field", "values", "token only", None], *fields], "  "))
     if plan:
         samples = [[c.entity, c.field, _moved(c)] for c in found.changes if c.kind == "value"]
-        yield from ("", *grid(samples, "  ")) if samples else ()
+        if samples:
+            yield from ("", *grid(samples, "  "))
         return
     for change in found.changes:
         yield from ("", f"{change.entity}  {change.field}  {_moved(change)}  ({', '.join(change.causes)})")

@@ -10,7 +10,8 @@ from muniment.model.deliveries import Cell, Grades
 
 
 def recorded(run: int | None, warnings: Sequence[str]) -> Iterator[str]:
-    yield from [f"Recorded as run {run}."] * bool(run)
+    if run:
+        yield f"Recorded as run {run}."
     yield from (f"warning: {warning}" for warning in warnings)
 
 
@@ -27,8 +28,10 @@ def published(result: r.Published | r.FieldMaps) -> Iterator[str]:
 def _delivered(one: Delivered) -> Iterator[str]:
     to = f" for {one.recipient}" if one.recipient else ""
     yield f"run {one.run}  {time(one.time)}  {one.kind} {one.target}{to}, {one.rows:,} entities"
-    yield from [f"  superseded by run {one.superseded_by}"] * bool(one.superseded_by)
-    yield from ["  it rested on evidence that has since been purged"] * (one.repaired is None)
+    if one.superseded_by:
+        yield f"  superseded by run {one.superseded_by}"
+    if one.repaired is None:
+        yield "  it rested on evidence that has since been purged"
     if one.repaired:
         yield f"  {one.repaired:,} of its values need repair:"
         rows = [
@@ -39,7 +42,8 @@ def _delivered(one: Delivered) -> Iterator[str]:
 
 
 def deliveries(result: Deliveries) -> Iterator[str]:
-    yield from ["Nothing has been delivered."] * (not result.deliveries)
+    if not result.deliveries:
+        yield "Nothing has been delivered."
     yield from (line for one in result.deliveries for line in _delivered(one))
 
 
@@ -63,7 +67,8 @@ def _grades(by_column: Mapping[str, Grades], samples: Sequence[Cell]) -> Iterato
         ]
         for cell in samples
     ]
-    yield from ("", *grid(cells, "  ")) if cells else ()
+    if cells:
+        yield from ("", *grid(cells, "  "))
 
 
 def attested(result: r.Attested) -> Iterator[str]:
@@ -82,9 +87,8 @@ def attested(result: r.Attested) -> Iterator[str]:
     yield f"{verdict}: {counts}, in {counted(result.rows, 'row')}."
     yield from _grades(result.by_column, [cell for cell in result.cells if cell.grade != "reproduced"])
     yield ""
-    yield from [f"Not graded, since no field has their names: {clipped(', '.join(result.ungraded), 200)}"] * bool(
-        result.ungraded
-    )
+    if result.ungraded:
+        yield f"Not graded, since no field has their names: {clipped(', '.join(result.ungraded), 200)}"
     yield from recorded(result.run, result.warnings)
 
 
@@ -117,6 +121,8 @@ def planned(result: r.Planned) -> Iterator[str]:
 
 def applied(result: r.Applied) -> Iterator[str]:
     yield f"Filled {counted(result.filled, 'row')} of {result.target}."
-    yield from [f"{result.already:,} were filled already."] * bool(result.already)
-    yield from [f"{result.skipped:,} have changed or gone since the plan, and were skipped."] * bool(result.skipped)
+    if result.already:
+        yield f"{result.already:,} were filled already."
+    if result.skipped:
+        yield f"{result.skipped:,} have changed or gone since the plan, and were skipped."
     yield from recorded(result.run, [])

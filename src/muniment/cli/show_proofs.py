@@ -30,9 +30,8 @@ def verified(result: r.Verified) -> Iterator[str]:
         ]
         dated = ((one, f", timestamped {time(one.timestamp)}" if one.timestamp else "") for one in result.compared)
         rows += [["extends", f"{one.name}, of run {one.size}{stamp}"] for one, stamp in dated]
-        rows += [["extends", "nothing: no checkpoint was given, and this machine had seen none"]] * bool(
-            result.root and not result.compared
-        )
+        if result.root and not result.compared:
+            rows.append(["extends", "nothing: no checkpoint was given, and this machine had seen none"])
         yield from ("", *grid(rows, "  "), "", "This does not prove:", *(f"  - {limit}" for limit in result.not_proven))
 
 
@@ -41,7 +40,8 @@ def kept(result: r.Kept) -> Iterator[str]:
         yield from result.checkpoint.splitlines()
         return
     yield f"Wrote the checkpoint of run {result.size} to {result.path}. Keep it out of the writers' reach."
-    yield from [f"Its timestamp, of {time(result.timestamp or '')}, is {result.path}.tsr."] * bool(result.timestamp)
+    if result.timestamp:
+        yield f"Its timestamp, of {time(result.timestamp)}, is {result.path}.tsr."
     yield f"Signed by {result.key}"
 
 
@@ -62,7 +62,8 @@ def probed(result: r.Probed) -> Iterator[str]:
 def copied(result: r.Copied) -> Iterator[str]:
     counts = f"{counted(result.runs, 'run')} and {counted(result.blobs, 'blob')}"
     yield f"Copied {counts} from {result.source} to {result.target}."
-    yield from [f"Removed {counted(result.removed, 'blob')} that had been purged."] * bool(result.removed)
+    if result.removed:
+        yield f"Removed {counted(result.removed, 'blob')} that had been purged."
     yield from (f"  not removed  {what}" for what in result.remaining[:SCREENFUL])
     yield from verified(result.verified)
 
@@ -93,10 +94,10 @@ def purge_plan(result: r.Purged) -> Iterator[str]:
     ]
     yield from grid(rows, "  ")
     yield f"In all {counted(result.blobs, 'blob')}: their bytes, the tables made from them, and whatever no run names."
-    yield from [f"{result.shared_pages:,} pages stay, since surviving captures have the same bytes."] * bool(
-        result.shared_pages
-    )
-    yield from ["", "Others may hold copies:", *(f"  {one}" for one in result.deliveries)] * bool(result.deliveries)
+    if result.shared_pages:
+        yield f"{result.shared_pages:,} pages stay, since surviving captures have the same bytes."
+    if result.deliveries:
+        yield from ["", "Others may hold copies:", *(f"  {one}" for one in result.deliveries)]
 
 
 def purged(result: r.Purged) -> Iterator[str]:

@@ -41,24 +41,26 @@ def built(result: r.Built) -> Iterator[str]:
         for name, source in result.sources.items()
     ]
     header = ["source", "records", "claims", "quarantined", "repeated keys", "unmapped", "read as"]
-    yield from grid([header, *rows]) if rows or not result.passed else ()
-    yield from [f"It passed over {counted(result.passed, 'jurisdiction')}."] * bool(result.passed)
+    if rows or not result.passed:
+        yield from grid([header, *rows])
+    if result.passed:
+        yield f"It passed over {counted(result.passed, 'jurisdiction')}."
     changed = {name: source for name, source in result.sources.items() if source.changed}
     notes = [
         f"{name} leaves unmapped: {_some(source.unmapped_columns)}"
         for name, source in changed.items()
         if source.unmapped_columns
     ]
-    notes += ["`muniment quarantine` says what was set aside, and why."] * any(
-        source.quarantined for source in changed.values()
-    )
+    if any(source.quarantined for source in changed.values()):
+        notes.append("`muniment quarantine` says what was set aside, and why.")
     notes += [
         f"{name}, by {links.by}: {links.matched:,} matched, {links.unmatched:,} not, {links.ambiguous:,} ambiguous"
         for name, source in changed.items()
         if (links := source.matches)
     ]
     notes += [f"warning: {warning}" for warning in result.warnings]
-    yield from ["", *notes] if notes else ()
+    if notes:
+        yield from ["", *notes]
     yield from _held(result.held)
     yield ""
     if result.plan:
@@ -93,18 +95,22 @@ def sources(result: r.Sources) -> Iterator[str]:
     for item in (item for item in result.sources if item.check):
         yield from ("", f"{item.source}: {'could not check' if item.check == 'unchecked' else item.check}")
         yield from (f'  missing   "{column.what}". {column.problem}' for column in item.missing)
-        yield from [f"  unmapped  {', '.join(item.unmapped)}"] * bool(item.unmapped)
+        if item.unmapped:
+            yield f"  unmapped  {', '.join(item.unmapped)}"
         if traced := item.traced:
             value = clipped(traced.value, 40)
             yield f"  traced    {traced.entity} {traced.field} = {value}  {traced.token}"
-        yield from [f"  {item.problem}"] * bool(item.problem)
+        if item.problem:
+            yield f"  {item.problem}"
 
 
 def decided(result: r.Decided) -> Iterator[str]:
     yield f"Recorded as run {result.position} ({result.run}): {result.decision.summary}."
-    yield from result.tokens if len(result.tokens) == 1 else ()
+    if len(result.tokens) == 1:
+        yield from result.tokens
     yield from (f"warning: {warning}" for warning in result.warnings[:SCREENFUL])
-    yield from ["… and more warnings; --json lists them."] * bool(result.warnings[SCREENFUL:])
+    if result.warnings[SCREENFUL:]:
+        yield "… and more warnings; --json lists them."
 
 
 def pending(result: r.Pending) -> Iterator[str]:
@@ -114,7 +120,8 @@ def pending(result: r.Pending) -> Iterator[str]:
         yield ""
         yield "LAPSED  " + (f"{item.entity} {item.field} = {item.value}: " if item.entity else "") + item.why
         yield f"  {show_claims.decision(item.decision)}"
-    yield from [""] * bool(result.unassigned)
+    if result.unassigned:
+        yield ""
     for record in result.unassigned:
         where = f"is still with {record.entity}, which was split" if record.entity else "is attached to no entity"
         where = f"could be {_some(record.candidates)}" if record.candidates else where
@@ -125,8 +132,10 @@ def log(result: r.Log) -> Iterator[str]:
     for run in result.runs:
         yield f"{run.position}  {run.id}  {run.kind}  {time(run.time)}  {run.actor}"
         yield from (f"     captured  {capture.name}  sha256:{short(capture.address)}…" for capture in run.captures)
-        yield from [f"     rules     {_some([rule.name for rule in run.rules])}"] * bool(run.rules)
-        yield from [f"     of        {run.about}"] * bool(run.about)
+        if run.rules:
+            yield f"     rules     {_some([rule.name for rule in run.rules])}"
+        if run.about:
+            yield f"     of        {run.about}"
         yield from (f"     decided   {show_claims.decision(decision)}" for decision in run.decisions)
 
 
@@ -135,7 +144,8 @@ def written(result: r.Written) -> Iterator[str]:
     what = next(f"{amount:,} {unit}" for unit, amount in amounts.items() if amount is not None)
     what += f", {result.address}," if result.address and result.rows is None else ""
     yield f"Wrote {what} to {result.path}."
-    yield from [f"Licence: {result.licence}"] * bool(result.licence)
+    if result.licence:
+        yield f"Licence: {result.licence}"
     yield from recorded(result.delivery, result.warnings)
 
 
@@ -210,9 +220,12 @@ def audited(result: r.Audited) -> Iterator[str]:
     ]
     header = ["", "field completeness", "lineage completeness", "95% interval"]
     yield from grid([header, *([name, *_shares(item)] for name, item in groups)], "  ")
-    yield from [f"{result.outdated or 0:,} of them are not what the store prefers today."] * bool(result.outdated)
-    yield from [f"{result.declared:,} of them were declared by a worker, not replayed."] * bool(result.declared)
-    yield from [f"{result.attested:,} of them are corrections: attested, not replayed."] * bool(result.attested)
+    if result.outdated:
+        yield f"{result.outdated:,} of them are not what the store prefers today."
+    if result.declared:
+        yield f"{result.declared:,} of them were declared by a worker, not replayed."
+    if result.attested:
+        yield f"{result.attested:,} of them are corrections: attested, not replayed."
     yield from problems(result.failures, "failed")
     yield from problems(result.unchecked, "unchecked")
 

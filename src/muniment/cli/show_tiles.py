@@ -26,7 +26,8 @@ def _changes(changes: Sequence[t.Changed]) -> Iterator[str]:
 
 def recorded(result: t.Recorded) -> Iterator[str]:
     yield f"Recorded as run {result.position} ({result.run}): {_coverage(result)}."
-    yield from [f"It is partial: {result.partial}."] * bool(result.partial)
+    if result.partial:
+        yield f"It is partial: {result.partial}."
     yield from (f"warning: {warning}" for warning in result.warnings)
 
 
@@ -90,14 +91,17 @@ def coverage(result: t.RolledUp) -> Iterator[str]:
         for row in own
     ]
     yield from grid(rows[:SCREENFUL], "  ")
-    yield from ["… and more; --json lists them."] * bool(rows[SCREENFUL:])
+    if rows[SCREENFUL:]:
+        yield "… and more; --json lists them."
 
 
 def stamped(result: t.StampedTiles) -> Iterator[str]:
     counts = f"{result.stamped:,} stamped, {result.kept:,} as before"
     yield f"Wrote {counted(result.tiles, 'tile')} to {result.path}: {counts}."
-    yield from [f"warning: no run covers {result.uncovered:,}, so they have no stamp."] * bool(result.uncovered)
-    yield from [f"warning: {result.unstampable:,} are images with no place for a stamp."] * bool(result.unstampable)
+    if result.uncovered:
+        yield f"warning: no run covers {result.uncovered:,}, so they have no stamp."
+    if result.unstampable:
+        yield f"warning: {result.unstampable:,} are images with no place for a stamp."
 
 
 def built(result: t.TilesBuilt) -> Iterator[str]:

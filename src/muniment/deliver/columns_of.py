@@ -38,8 +38,9 @@ def fields_of(
         if index is not None and field not in found.values() and columns[index] not in taken:
             found.setdefault(columns[index], field)
     wanted = [moment.field(name).name for name in only]
-    for field in (field for field in wanted if field not in found.values()):
-        raise InputError(f"{table} has no column for {field}.", f"Name it with --column COLUMN={field}.")
+    for field in wanted:
+        if field not in found.values():
+            raise InputError(f"{table} has no column for {field}.", f"Name it with --column COLUMN={field}.")
     if not found:
         advice = f"Say which column holds which with --column COLUMN=FIELD. The fields are: {', '.join(moment.fields)}."
         raise InputError(f"No column of {table} is named after a field.", advice)

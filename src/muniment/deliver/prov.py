@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from muniment.model.answers import DecisionInfo, RuleInfo, Why
 from muniment.model.canonical import short, version_of
+from muniment.model.layout import in_words
 from muniment.version import __version__
 
 
@@ -79,7 +80,7 @@ class _Graph:
             )
         if page != whole:
             self.relate("hadMember", collection=whole, entity=page)
-        place = ", ".join(f"{word} {given}" for word, given in (answer.locator or {}).items())
+        place = in_words(answer.locator or {}, ", ")
         raw = [f"{name} = {text}" for name, text in answer.raw.items()] or None
         name = f"store:record/{short(version_of(page, place, answer.raw), 32)}"
         self.add(

@@ -59,7 +59,7 @@ def describe_subject(moment: Moment, run: Run) -> str | None:
     """A few words on what a run recorded, if that was not a new state."""
     if not run.subject:
         return None
-    if any(run.subject in purge.subjects for _, purge in moment.store.purges):
+    if run.subject in moment.store.purged_subjects:
         return "(purged)"
     subject = moment.blobs.get_json(run.subject, dict[str, Any])
     if run.topic == TILES:

@@ -10,6 +10,7 @@ from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.explain.describe import file_of
 from muniment.model.captures import File
 from muniment.model.layout import TABLE_SPAN
+from muniment.model.tokens import meant_as_token
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_captures, find_claim
 from muniment.resolve.moment import Moment
@@ -23,7 +24,7 @@ class Evidence(NamedTuple):
 
 
 def find_evidence(moment: Moment, given: str) -> Evidence:
-    if given.strip().startswith("lin:"):
+    if meant_as_token(given):
         found = set(_behind(moment, find_claim(moment, given).claim))
         if not found:
             raise NotFoundError("That is a correction, and no file came with it.", "`muniment why` gives its reason.")

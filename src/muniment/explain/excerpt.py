@@ -17,6 +17,7 @@ from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import BOX, fold
 from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
 from muniment.model.rules import Lookup
+from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
 from muniment.read.header import is_unnamed
 from muniment.read.members import files_of, unpack
@@ -60,7 +61,7 @@ def excerpt_of(moment: Moment, answer: Why) -> Excerpt | None:
     if not (claim.source and claim.record and (read := _kept(moment, claim.source, *claim.first_stated))):
         return None
     position = claim.first_stated[1] % MEMBER_SPAN if claim.source.definition.stamped else claim.first_stated[1]
-    used = {fold(wrapper + name) for name in answer.raw for wrapper in ("", "attributes.", "properties.")}
+    used = {fold(wrapper + name) for name in answer.raw for wrapper in WRAPPERS}
     return read.at(position, used, claim.record.key)
 
 
@@ -132,7 +133,7 @@ def _read(moment: Moment, source: Source, t: int, position: int) -> _Read | None
             try:
                 path, layout = moment.blobs.copy(file.address, folder / "page"), table.layouts[0]
                 reading = open_reading(
-                    path, file.name, ReadOptions(), [*hints, *(f"attributes.{n}" for n in hints)], folder
+                    path, file.name, ReadOptions(), [wrapper + name for name in hints for wrapper in WRAPPERS], folder
                 )
                 return _whole(reading) if reading.layouts[0].counts == layout.counts else None
             except InputError:

@@ -1,6 +1,6 @@
 """How a capture is read, and where in it a record is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from muniment.model.canonical import Frozen
@@ -9,6 +9,7 @@ MEMBER_SPAN = 10**9
 """A position is `member * MEMBER_SPAN + line`, counting a capture's members from 0."""
 TABLE_SPAN = 10**14
 """An origin is `table * TABLE_SPAN + position`, counting a source's tables from 0."""
+MAX_PAGES = TABLE_SPAN // MEMBER_SPAN
 
 
 class ReadOptions(Frozen, frozen=True):
@@ -48,3 +49,7 @@ def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:
     where: dict[str, int | str | None] = {"member": layout.member, "sheet": layout.sheet}
     found = {"page": index + 1 if layout.paged else None, layout.counts: number} | where
     return {name: given for name, given in found.items() if given}
+
+
+def in_words(locator: Mapping[str, int | str], between: str = " ") -> str:
+    return between.join(f"{word} {given}" for word, given in locator.items())

@@ -16,6 +16,8 @@ INTERIM: Attribute = ("(interim)",)
 PLACE: Attribute = ("(place)",)
 """Where a record is, in the worker's own words, if no number says it."""
 STEP_ID = 16
+WRAPPERS = ("", "attributes.", "properties.")
+"""A worker names a feature's attribute without the object that ArcGIS and GeoJSON put it in."""
 
 
 class Interim(NamedTuple):

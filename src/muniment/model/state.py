@@ -150,6 +150,11 @@ class Definition(Frozen, frozen=True, dict=True):
         names = [*((name,) for name in PLACEHOLDER.findall(self.link or "")), *self.match.identifying]
         return [slot for slot, name in enumerate(self.attributes) if name in names]
 
+    @property
+    def step_slots(self) -> list[int]:
+        """Where a stamped source keeps each field's step, and so the tokens that it cites."""
+        return [self.attributes.index(stamps.step_cell(field)) for field in self.fields if self.stamped]
+
     def quoted(self, *fields: str) -> list[int]:
         """Of `slots`, those that hold published text."""
         return [slot for slot in self.slots(*fields) if not (self.stamped and stamps.is_own(self.attributes[slot]))]

@@ -40,6 +40,11 @@ def is_token(text: str) -> bool:
     return bool(_TOKEN.fullmatch(text))
 
 
+def meant_as_token(text: str) -> bool:
+    """It may still be mistyped, which `parse` will say."""
+    return text.strip().lower().startswith("lin:")
+
+
 def prefix_of(address: str) -> str:
     return address.removeprefix("sha256:")[:PREFIX_LENGTH]
 

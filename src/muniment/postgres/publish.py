@@ -101,8 +101,9 @@ class Publisher:
                 f"Nothing was published. If nothing reads them, first run: ALTER TABLE {table.sql} {drop};",
             )
         new = [name for field in self._fields for name in (field, f"{field}_token") if name not in ours]
-        for name in (name for name in new if name in present):
-            raise InputError(f"{table} has a column {name} that Muniment did not make.", "Rename it, or the field.")
+        for name in new:
+            if name in present:
+                raise InputError(f"{table} has a column {name} that Muniment did not make.", "Rename it, or the field.")
         if missing := [name for name in self._types if name not in present]:
             self._db.run(f"ALTER TABLE {table.sql} {', '.join(f'ADD COLUMN {self._declaration(n)}' for n in missing)}")
             self._index(missing)

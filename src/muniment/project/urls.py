@@ -1,6 +1,8 @@
 """Addresses of services. They are recorded in the store, so they may name a credential but never hold one."""
 
+import ipaddress
 import re
+from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
 from muniment.errors import InputError
@@ -16,6 +18,12 @@ LAYER = re.compile(r"(?P<layer>.*/(?:Feature|Map)Server/\d+)(?:/query)?/?", re.I
 DATASET = re.compile(
     r"(?P<site>https?://[^/]+(?:/[^?]*?)??)/(?P<api>resource|api/v3/views)/(?P<id>\w{4}-\w{4})(?:\.\w+|/query\.json)?/?"
 )
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    return host.lower() == "localhost"
 
 
 def check_url(url: str) -> None:

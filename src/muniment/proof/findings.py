@@ -41,7 +41,8 @@ class Findings:
                         f"{source.name}.{name}",
                         f"The stored {code.file} ({code.files[code.file]}) is not the project's. {advice}",
                     )
-                    self.unchecked += [problem] * (problem not in self.unchecked)
+                    if problem not in self.unchecked:
+                        self.unchecked.append(problem)
         return blocked
 
     def note_retired(self, source: Source, t: int) -> None:

@@ -30,7 +30,7 @@ class Inventory:
         self.unreadable: list[Problem] = []
         """The damaged blobs that would have named others."""
         self.runs, self.root = store.ledger.size(), None
-        self._gone = {address for _, purge in store.purges for address in purge.subjects}
+        self._gone = store.purged_subjects
         earlier: Entry | None = None
         for position in range(1, self.runs + 1):
             try:

@@ -14,6 +14,7 @@ from muniment.errors import InputError
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column, fold
+from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
 from muniment.proof.findings import Findings
 from muniment.read.reading import open_reading
@@ -24,8 +25,6 @@ from muniment.work import scratch
 
 _Quote = tuple[str, str, int]
 """A field, the name of one of its attributes, and that attribute's slot."""
-_WRAPPERS = ("", "attributes.", "properties.")
-"""A worker names a feature's attribute without the object that ArcGIS and GeoJSON put it in."""
 
 
 def misquotes(
@@ -73,7 +72,7 @@ def _published(
     path: Path, page: Exchange, layout: Layout, rows: pa.Table, names: set[str], folder: Path
 ) -> dict[str, pa.Array]:
     """Each attribute that a reader finds, aligned with the rows."""
-    hints = [wrapper + name for name in names for wrapper in _WRAPPERS]
+    hints = [wrapper + name for name in names for wrapper in WRAPPERS]
     # Where Muniment read the page for the worker, its choices were recorded. They may not suit the other pages.
     options = (
         ReadOptions() if layout.paged else ReadOptions(*(getattr(layout, n) for n in ReadOptions.__struct_fields__))
@@ -81,7 +80,7 @@ def _published(
     reading = open_reading(path, page.name, options, hints, folder)
     if len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
         return {}
-    indexes = {name: find_column(tuple(wrapper + name for wrapper in _WRAPPERS), reading.columns) for name in names}
+    indexes = {name: find_column(tuple(wrapper + name for wrapper in WRAPPERS), reading.columns) for name in names}
     columns = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
     batches = [[batch.positions, *batch.cells] for batch in reading.batches(list(columns.values()))]
     if not batches:

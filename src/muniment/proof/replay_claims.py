@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
-from muniment.build.claims import raw_columns
 from muniment.build.spool import make_spool
 from muniment.build.stamped import stamped_spool
 from muniment.columns import texts, whole
@@ -30,7 +29,7 @@ from muniment.resolve.records import record_of
 from muniment.resolve.stamped import Pages
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, among, raw_name, read_part
+from muniment.store.tables import Shape, among, raw_columns, raw_name, read_part
 from muniment.work import scratch
 
 

@@ -16,7 +16,7 @@ from muniment.acquire.replies import Replies
 from muniment.build.links import find_links
 from muniment.build.tabulate import Tabulator
 from muniment.errors import MunimentError
-from muniment.model.layout import TABLE_SPAN
+from muniment.model.layout import TABLE_SPAN, in_words
 from muniment.model.reports import Problem
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source, Table
@@ -176,9 +176,7 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
             row = pc.index(
                 pc.not_equal(*(pc.fill_null(side[name].cast(pa.string()), "") for side in (old, new))), True
             ).as_py()
-            place = " ".join(
-                f"{word} {number}" for word, number in source.locator(t, new["position"][row].as_py()).items()
-            )
+            place = in_words(source.locator(t, new["position"][row].as_py()))
             label = source.column_name(t, int(name[4:])) if name[4:].isdigit() else name
             was, now = old[name][row].as_py(), new[name][row].as_py()
             return f"At {place}, {label} is stored as {was!r} and replays as {now!r}."

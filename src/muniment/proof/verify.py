@@ -141,9 +141,8 @@ class _Checks:
 
     def timestamp(self, path: Path, note: str, authority: Path | None) -> str | None:
         if not (beside := path.with_name(f"{path.name}.tsr")).is_file():
-            self.unchecked += [Problem(beside.name, "There is no such timestamp beside the checkpoint.")] * bool(
-                authority
-            )
+            if authority:
+                self.unchecked.append(Problem(beside.name, "There is no such timestamp beside the checkpoint."))
             return None
         from muniment.proof.timestamps import check_timestamp
 

@@ -3,13 +3,13 @@
 import re
 from pathlib import PurePosixPath
 
+from muniment.markup import MAX_HTML
 from muniment.model.layout import ReadOptions
 from muniment.read.protocol import Member
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
 PAGE_SUFFIXES = {".html", ".htm"}
 _MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook", b"%PDF-": "pdf"}
-_PAGE_SAMPLE = 32 << 20
 
 
 def recognise(member: Member, name: str, options: ReadOptions) -> str:
@@ -22,7 +22,7 @@ def recognise(member: Member, name: str, options: ReadOptions) -> str:
         text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
         if (
             text.startswith(b"<")
-            and b"application/ld+json" in (start + file.read(_PAGE_SAMPLE)).replace(b"\0", b"").lower()
+            and b"application/ld+json" in (start + file.read(MAX_HTML)).replace(b"\0", b"").lower()
         ):
             return "listing"
     suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix

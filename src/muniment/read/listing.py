@@ -10,13 +10,12 @@ from typing import Any
 import msgspec
 
 from muniment.errors import UnreadableError
-from muniment.markup import parse_page
+from muniment.markup import MAX_HTML, parse_page
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read.json_text import MAX_DEPTH, decode_as_written
 from muniment.read.protocol import NUMBERS, Member, Row, Sheet, batches_of
 from muniment.read.text import detect_encoding, open_text
 
-MAX_PAGE = 32 << 20
 _Node = dict[str, Any]
 _OF_OFFER = {
     "price": ("price", "priceSpecification.price"),
@@ -52,9 +51,9 @@ _AGENTS = {"RealEstateAgent", "Organization", "Person", "LocalBusiness"}
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
-    if member.path.stat().st_size > MAX_PAGE:
+    if member.path.stat().st_size > MAX_HTML:
         raise UnreadableError(
-            f"it is larger than the limit of {MAX_PAGE >> 20} MiB for a page.", "Save the page alone."
+            f"it is larger than the limit of {MAX_HTML >> 20} MiB for a page.", "Save the page alone."
         )
     encoding = options.encoding or detect_encoding(member.path)
     with open_text(member.path, encoding) as file:

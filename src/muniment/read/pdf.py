@@ -33,7 +33,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             for index in range(pages):
                 text = document[index].get_textpage()
                 rows += _matches(pattern, text, index)
-                scans += [index + 1] * (not text.get_text_range().strip())
+                if not text.get_text_range().strip():
+                    scans.append(index + 1)
     except pypdfium2.PdfiumError as error:
         raise UnreadableError(
             f"the PDF cannot be opened: {error}", "Download it again, or remove its password."

@@ -93,9 +93,12 @@ class Moment:
     def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
         refs = self.state.sources if jurisdiction is None else self.refs.get(jurisdiction, ())
         found = [source for ref in refs if not (source := self.store.source(ref.address)).withdrawn or withdrawn]
-        for source in (source for source in found if self.exact and source.gutted):
-            problem = f"What run {self.position} said rested on evidence of {source.name} that has since been purged."
-            raise PurgedError(problem, "Ask about a later run, or about a token. `muniment log` has the purge.")
+        for source in found:
+            if self.exact and source.gutted:
+                problem = (
+                    f"What run {self.position} said rested on evidence of {source.name} that has since been purged."
+                )
+                raise PurgedError(problem, "Ask about a later run, or about a token. `muniment log` has the purge.")
         return found
 
     def located(self, prefix: str) -> list[Source]:

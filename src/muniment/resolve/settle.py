@@ -128,7 +128,8 @@ class Settled:
         contest = self._contest
         stamped = pa.array([source.definition.stamped for source in contest.sources], pa.bool_())
         found = [pc.fill_null(stamped.take(self.columns["s"].take(self.rows(field, at))), False)]
-        found += [_take(self._corrected[field], at).is_valid()] if field in self._corrected else []
+        if field in self._corrected:
+            found.append(_take(self._corrected[field], at).is_valid())
         found += (
             [self.rests_on_a_word(item.field, at) for item in contest.across[field].rule.inputs]
             if field in contest.across

@@ -7,7 +7,7 @@ from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Definition, Mapping, Source
 from muniment.resolve.claims import context_of
 from muniment.sql import literal, pick, quoted
-from muniment.store.tables import raw_name
+from muniment.store.tables import raw_columns
 
 
 def _encoded(items: Sequence[str]) -> str:
@@ -22,7 +22,7 @@ def _digest(start: str, items: Sequence[str]) -> str:
 
 
 def _cells(definition: Definition, field: str) -> list[str]:
-    return [quoted(raw_name(definition.attributes.index(name))) for name in definition.fields[field].rule.attributes]
+    return list(map(quoted, raw_columns(definition, field)))
 
 
 def stamped_items(definition: Definition, field: str) -> str:

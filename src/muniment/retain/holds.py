@@ -55,12 +55,7 @@ def _bearing(past: Moment, trail: Trail, latest: Source, entity: Entity) -> Iter
 
 
 def _cited_entities(moment: Moment, trail: Trail) -> Iterator[Entity]:
-    definition = trail.source.definition
-    slots = (
-        [definition.attributes.index(stamps.step_cell(field)) for field in definition.fields]
-        if definition.stamped
-        else []
-    )
+    slots = trail.source.definition.step_slots
     for token in {
         token for record in trail.records() for slot in slots for token in stamps.inputs_of(record.raw(slot))
     }:
@@ -83,12 +78,7 @@ def _sources(moment: Moment, name: str) -> list[Source]:
 
 
 def _cited_prefixes(moment: Moment, source: Source) -> Iterator[str]:
-    definition = source.definition
-    slots = (
-        [definition.attributes.index(stamps.step_cell(field)) for field in definition.fields]
-        if definition.stamped
-        else []
-    )
+    definition, slots = source.definition, source.definition.step_slots
     for t, table in enumerate(source.tables if slots else ()):
         for part in read_table(moment.blobs, definition, table, t, Shape(slots=slots)):
             cells = (cell for slot in slots for cell in part[raw_name(slot)].unique().to_pylist())

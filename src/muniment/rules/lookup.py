@@ -43,7 +43,7 @@ def open_table(path: Path, name: str, options: ReadOptions, columns: Sequence[At
     return reading
 
 
-def read_table(
+def read_rows(
     blobs: Blobs,
     address: str,
     name: str,
@@ -75,7 +75,7 @@ def options_of(lookup: Lookup) -> ReadOptions:
 
 class LookupTable:
     def __init__(self, blobs: Blobs, lookup: Lookup, name: str) -> None:
-        self.table = read_table(blobs, lookup.table, name, options_of(lookup), [(lookup.match,), (lookup.take,)])
+        self.table = read_rows(blobs, lookup.table, name, options_of(lookup), [(lookup.match,), (lookup.take,)])
         self.rows: dict[str, int] = {}
         for index, (code, taken) in enumerate(self.table.rows):
             first = self.rows.setdefault(code, index) if code else index

@@ -51,7 +51,8 @@ def may_dissent(column: pa.Array, kind: Type, unit: str | None) -> bool:
     signs = [r"\.[0-9]{3}(?:[^0-9]|$)"] * may_hold(column, b".")
     if may_hold(column, b","):
         signs += [r",(?:[0-9]{0,2}(?:[^0-9]|$)|[0-9]{4})", f"(?:^[^0-9]*(?:0[0-9]*)?|[0-9]{{4}}|{_SPACES}[0-9]{{3}}),"]
-        signs += ["^[^$£]*,"] * (not _grouped(kind, unit))
+        if not _grouped(kind, unit):
+            signs.append("^[^$£]*,")
     return bool(signs and pc.match_substring_regex(column, "|".join(signs)).true_count)
 
 

@@ -10,7 +10,7 @@ from muniment.model.layout import ReadOptions
 from muniment.model.names import Attribute
 from muniment.model.rules import Rates, Type
 from muniment.rules import types
-from muniment.rules.lookup import TableRows, read_table
+from muniment.rules.lookup import TableRows, read_rows
 from muniment.store.blobs import Blobs
 
 COLUMNS: tuple[Attribute, ...] = (("date",), ("currency", "from"), ("rate",))
@@ -25,7 +25,7 @@ class Rate(NamedTuple):
 
 class RatesTable:
     def __init__(self, blobs: Blobs, rates: Rates, name: str, target: str) -> None:
-        self.table = table = read_table(blobs, rates.table, name, ReadOptions(), COLUMNS, optional=[_TO])
+        self.table = table = read_rows(blobs, rates.table, name, ReadOptions(), COLUMNS, optional=[_TO])
         self._max_age, self._target = rates.max_age_days, target
         found: dict[str, dict[str, Rate]] = {}
         parsed = zip(table.rows, _parsed(table, 0, "date"), _parsed(table, 2, "decimal"), strict=True)

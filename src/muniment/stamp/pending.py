@@ -11,7 +11,7 @@ from muniment.errors import InputError, suggest
 from muniment.model import clock, state, tokens
 from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
-from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN, Layout
+from muniment.model.layout import MAX_PAGES, Layout
 from muniment.model.rules import ENGINE, Step
 from muniment.model.rules import Rule as Definition
 from muniment.stamp.code import name_of
@@ -20,8 +20,6 @@ from muniment.stamp.sheet import Sheet
 from muniment.stamp.standing import Standing
 from muniment.stamp.terms import Rule, RuleLike
 from muniment.store.blobs import Blobs
-
-MAX_PAGES = TABLE_SPAN // MEMBER_SPAN
 
 
 class Pending:

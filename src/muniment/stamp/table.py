@@ -49,8 +49,9 @@ def stamp_table(
     options: Mapping[str, Any],
 ) -> Any:
     cited = {field: [names] if isinstance(names, str) else list(names) for field, names in inputs.items()}
-    for name in (name for name in frames.names_of(frame) if name in _OWN):
-        raise InputError(f'The table already has a column "{name}", which stamping adds.', "Rename or drop yours.")
+    for name in frames.names_of(frame):
+        if name in _OWN:
+            raise InputError(f'The table already has a column "{name}", which stamping adds.', "Rename or drop yours.")
     if not isinstance(rules, Mapping):
         rules = {field: rules for field in source.registered.fields if field in frames.names_of(frame)}
     fields = _fields(source, frames.names_of(frame), rules, cited)
@@ -108,8 +109,9 @@ def _fields(source: Pending, names: list[str], rules: Mapping[str, RuleLike], ci
 
 def _published(page: "Page", source: Pending, columns: Columns, options: Mapping[str, Any]) -> tuple[str, pa.Table]:
     """The word for its positions, and the page's sound records."""
-    for name in (name for name in options if name not in ReadOptions.__struct_fields__):
-        raise InputError(f'`stamp_table` has no setting "{name}".', suggest(name, ReadOptions.__struct_fields__))
+    for name in options:
+        if name not in ReadOptions.__struct_fields__:
+            raise InputError(f'`stamp_table` has no setting "{name}".', suggest(name, ReadOptions.__struct_fields__))
     wanted = list(dict.fromkeys([*[columns.attribute] * (not columns.locator), *page.attributes]))
     with scratch() as folder, source.blobs.as_file(page.address, folder) as path:
         reading = open_reading(path, page.name, msgspec.convert(options, ReadOptions), wanted, folder)

@@ -115,6 +115,10 @@ class Store:
             self.objects.forget_once(last.id)
         return found
 
+    @property
+    def purged_subjects(self) -> set[str]:
+        return {address for _, purge in self.purges for address in purge.subjects}
+
     def remove_all_but(self, needed: Container[str], keys: Iterable[str] | None = None) -> tuple[int, list[str]]:
         """How many blobs were removed, and why each of the others was not."""
         doomed = [

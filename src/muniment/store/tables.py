@@ -78,10 +78,13 @@ def raw_name(slot: int) -> str:
     return f"raw.{slot}"
 
 
+def raw_columns(definition: Definition, field: str) -> list[str]:
+    return [raw_name(definition.attributes.index(attribute)) for attribute in definition.fields[field].rule.attributes]
+
+
 def stands_for_raw(definition: Definition, field: str) -> str | None:
     """The raw column that gives this field's value wherever none is stored."""
-    rule = definition.fields[field].rule
-    return raw_name(definition.attributes.index(rule.attributes[0])) if rule.kind in ("from", "stamp") else None
+    return raw_columns(definition, field)[0] if definition.fields[field].rule.kind in ("from", "stamp") else None
 
 
 class Shape(NamedTuple):

@@ -49,12 +49,12 @@ def run_command(run: TileRun, command: Sequence[str], given: Which, output: IO[A
             both = Coverage(grid, {z: intervals.combine(was[z], now[z], np.logical_and) for z in was.zooms})
             rewritten = now.zooms and both.counts != was.counts
             run.cover(both if rewritten else was)
-            warnings += [f"{path} was rewritten, so only tiles in both versions count. Remove it first."] * bool(
-                rewritten
-            )
+            if rewritten:
+                warnings.append(f"{path} was rewritten, so only tiles in both versions count. Remove it first.")
         if archive and before is not None:
             run.cover(only(written_since(before, archive, grid), parse_zooms(given.zoom)))
-            warnings += [f"Of {archive}, only the tiles that changed count."] * bool(len(before) and archive.is_file())
+            if len(before) and archive.is_file():
+                warnings.append(f"Of {archive}, only the tiles that changed count.")
     if run.result and not (run.result.tiles or given):
         warnings.append(f"It named no tile. Have it list them in ${JOURNAL}, or give --list.")
     return 0, warnings

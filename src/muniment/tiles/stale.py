@@ -53,8 +53,9 @@ def _current(
     started = sorted(runs, key=lambda one: (bool(one.made.tiles), one.made.making.started))
     last = {source.name: source for _, made in started for source in made.making.sources}
     current, warnings = {source.name: source.version for source in given}, []
-    for name in (name for name in current if name not in last):
-        raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, last))
+    for name in current:
+        if name not in last:
+            raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, last))
     for name, source in (item for item in last.items() if item[0] not in current):
         if source.captured:
             current[name] = capture_of(moment, name) or "withdrawn"
@@ -62,9 +63,8 @@ def _current(
             current[name] = hashed(folder / source.path)
         else:
             current[name] = source.version
-            warnings += [f"{source.path} is not here, so {name} is taken to be as its last run saw it."] * bool(
-                source.path
-            )
+            if source.path:
+                warnings.append(f"{source.path} is not here, so {name} is taken to be as its last run saw it.")
     return current, warnings
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import ipaddress
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,14 +12,9 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from muniment.errors import InputError
+from muniment.project.urls import is_loopback
 
 SHORTEST_TOKEN = 16
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    return host.lower() == "localhost"
 
 
 class Gate:
