@@ -288,6 +288,10 @@ RESPELT = {
     "14 WEST ST": "14 West Street",
     "15 Elm St Ext": "15 ELM STREET EXT",
     "16 Elm St #4": "16 Elm Street Suite 4",
+    "17 O'Neil Ct": "17 ONEIL COURT",
+    "18 Peña Blvd": "18 Pena Boulevard",
+    "19 W. 43rd St": "19 West 43 Street",
+    "20 Fifth Avenue": "20 5th Ave",
 }
 
 

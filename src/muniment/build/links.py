@@ -1,6 +1,5 @@
 """The step that matches a source's records to entities by place or address. It follows every source's tables."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -117,16 +116,14 @@ def _by_place(shapes: pa.Array, batches: Iterable[tuple[pa.Array, pa.Array]], vi
 
 
 def _by_address(written: pa.Array, batches: Iterable[tuple[pa.Array, pa.Array]]) -> Iterator[_Link]:
-    from muniment.rules.addresses import Address, candidates, normalise
+    from muniment.rules.addresses import Address, Sieve, candidates, normalise
 
     addresses = list(map(normalise, written.to_pylist()))
     known: dict[str, list[tuple[Address, str]]] = {address.street: [] for address in addresses if address}
-    # Parsing is slow, and an entity whose house number no record has cannot match.
-    numbers = {found[0] for text in written.to_pylist() for found in re.finditer("[0-9]+", text)} | {""}
+    sieve = Sieve(written.to_pylist(), addresses)
     for ids, values in batches:
         for entity, text in zip(ids.to_pylist(), values.to_pylist(), strict=True):
-            number = re.search("[0-9]+|$", text)
-            address = normalise(text) if text and number and number[0] in numbers else None
+            address = normalise(text) if sieve.passes(text) else None
             if address and address.street in known:
                 known[address.street].append((address, entity))
     for index, address in enumerate(addresses):

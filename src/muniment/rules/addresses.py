@@ -1,6 +1,8 @@
 """US street addresses, in the postal service's standard form, for comparing."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -29,6 +31,8 @@ _ORDINALS = (
 )
 _WORDS = {word: str(number) for number, word in enumerate(_ORDINALS, 1)} | DIRECTIONAL_REPLACEMENTS
 ABBREVIATIONS: dict[str, str] = OCCUPANCY_TYPE_ABBREVIATIONS | STREET_TYPE_ABBREVIATIONS | _WORDS
+_RESPELT = {*ABBREVIATIONS, *ABBREVIATIONS.values()}
+_NUMBER, _PLAIN = re.compile("[0-9]+"), re.compile("[A-Z]+|[0-9]+")
 _DIRECTIONS = set(DIRECTIONAL_REPLACEMENTS.values())
 _STREET_TYPES = set(STREET_TYPE_ABBREVIATIONS.values())
 _ANY_UNIT = {"APT", "UNIT", "STE", "#"}
@@ -81,6 +85,27 @@ def normalise(text: str) -> Address | None:
 def _lone_direction(words: list[str]) -> int | None:
     kinds = "".join("d" if word in _DIRECTIONS else "t" if word in _STREET_TYPES else "-" for word in words[1:])
     return {"dt": 1, "dtd": 1, "td": 2}.get(kinds)
+
+
+class Sieve:
+    """Parsing is slow, and an entity's address cannot match unless it has a record's number and its street's name."""
+
+    def __init__(self, written: Sequence[str], addresses: Sequence[Address | None]) -> None:
+        self._names = {"": {""}}
+        for text, address in zip(written, addresses, strict=True):
+            if address:
+                # Any other word may have been written in full, or in another way.
+                own = (word for word in address.street.split()[1:] if _PLAIN.fullmatch(word) and word not in _RESPELT)
+                name = max(own, key=len, default="")
+                for number in _NUMBER.findall(text):
+                    self._names.setdefault(number, set()).add(name)
+
+    def passes(self, text: str) -> bool:
+        number = _NUMBER.search(text)
+        if not (text and (names := self._names.get(number[0] if number else ""))):
+            return False
+        bare = re.sub("[^A-Z0-9]+", "", unicodedata.normalize("NFKD", text).upper())
+        return any(name in bare for name in names)
 
 
 def candidates(address: Address, known: list[tuple[Address, str]]) -> list[tuple[str, bool]]:
