@@ -282,3 +282,8 @@ def test_a_purged_input_and_a_false_quote_are_told(example):
     assert "whose evidence was destroyed" in passes(example, "01-014", "note")
     example.bundle("01-015", "note", file=(path := example.folder / "false.zip"))
     assert b"does not bear that out" in zipfile.ZipFile(path).read("report.html")
+
+
+def test_a_bundle_names_the_unmapped_columns_that_it_discloses(town):
+    town.roll("id,zone,OWNER\n1,R1,Ann\n").build()
+    assert "unmapped columns: OWNER" in town.cli("bundle", "1", "-o", town.folder / "one.zip").stdout

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import zstandard
+from conftest import Town
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -240,3 +241,14 @@ def test_a_timestamp_verifies_also_after_its_certificate_has_expired(example, au
     example.checkpoint(tmp_path / "later")
     (tmp_path / "later.tsr").write_bytes(reply)
     assert "of other bytes" in caught(example, "--against", tmp_path / "later", *root)
+
+
+def test_a_kept_checkpoint_is_replaced_only_by_one_that_extends_it(demo, tmp_path):
+    fork = Town(shutil.copytree(demo.folder, tmp_path / "fork"))
+    demo.checkpoint(kept := tmp_path / "kept.checkpoint")
+    demo.hold("01-014", reason="one")
+    demo.checkpoint(kept)
+    before = kept.read_bytes()
+    fork.hold("01-014", reason="another")
+    assert "does not extend" in fork.cli("checkpoint", "-o", kept, status=2).stderr
+    assert kept.read_bytes() == before

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -104,7 +105,7 @@ def test_a_whole_source_goes_with_its_held_files_corrections_plans_and_orphans(t
         "purged",
         True,
     )
-    assert "it corrected a purged value" in town.cli("review").stdout
+    assert "it corrected a value that a purge has left unknown" in town.cli("review").stdout
     town.build()
     assert b"SECRET" not in town.unpacked() and town.verify().ok
 
@@ -219,3 +220,61 @@ def test_at_a_terminal_it_asks(town, typed, status):
         == status
     )
     assert (b"SECRET" in town.unpacked()) == bool(status)
+
+
+def test_a_purge_stops_questions_about_the_past_only_for_the_fields_that_rested_on_it(demo):
+    delivery = demo.export(demo.folder / "bank.csv", fields=["zoning", "district"]).delivery
+    said, corrected = demo.why("02-002", "zoning", known_at=1), demo.diff(2)
+    demo.withdraw("listings", reason="x")
+    assert purge(demo, "listings")["unanswered"] == ["coverage", "floor_area", "price", "price_per_m2", "year_built"]
+    assert demo.why("02-002", "zoning", known_at=1) == said
+    assert demo.why(said.token, known_at=1).value == demo.history("02-002", "zoning", known_at=1).history[0].value
+    assert (demo.diff(2), demo.deliveries().deliveries[0].repaired) == (corrected, 0)
+    assert demo.verify_bundle(demo.bundle(file=demo.folder / "all.zip", delivery=delivery).path).ok
+    assert demo.verify_bundle(demo.bundle("02-002", "zoning", file=demo.folder / "one.zip", known_at=1).path).ok
+    for question in (
+        "why 02-002 year_built --known-at 1",
+        "why 02-002 coverage --known-at 1",
+        "show 02-002 --known-at 1",
+        "diff 1",
+    ):
+        assert "evidence of listings, since purged" in demo.cli(*question.split(), status=1).stderr
+
+
+def test_a_purge_keeps_the_old_matches_that_were_not_made_against_it(demo):
+    said = demo.why("01-014", "zoning", known_at=1)
+    demo.edit('place = "geometry"', 'place = "geometry"\nwhere = "DISTRICT <> \'R1\'"')
+    demo.build()
+    demo.withdraw("survey", reason="x")
+    purge(demo, "survey")
+    assert "zoning_map" in [claim.source for claim in (said, *said.competing)]
+    assert demo.why("01-014", "zoning", known_at=1) == said
+    demo.withdraw("lots", reason="x")
+    purge(demo, "lots")
+    with pytest.raises(PurgedError):
+        demo.why("01-014", "zoning", known_at=1)
+
+
+def test_a_lapse_keeps_the_values_that_a_purge_did_not_touch(town):
+    town.roll("id,zone\n1,R1\n").write("other.csv", "id,zone\n9,C9\n")
+    town.add("other.csv", key="id", jurisdiction="j")
+    town.correct("1", "zone", "R2", reason="deed")
+    town.write("roll.csv", "id,zone\n1,R3\n")
+    town.build()
+    town.withdraw("other", reason="x")
+    purge(town, "other")
+    assert re.fullmatch('it corrected "R1", and on .* the sources said "R3"', town.review().lapsed[0].why)
+
+
+def test_a_withdrawal_is_told_of_the_capture_that_was_withdrawn(town):
+    series(town).build()
+    town.withdraw("roll@2022-01-01", reason="x")
+    ended = {span.value: span.ended and span.ended.reason for span in town.history("1", "zone").history}
+    assert ended["SECRET-ZONE"] == "withdrawn"
+    town.write("d.csv", RELEASES["c.csv"].replace("R1", "R7"))
+    assert "says nothing until then" in town.add("d.csv", name="roll", published="2962-01-01").warnings[0]
+    town.edit("2962", "2024")
+    town.build()
+    town.withdraw("roll@2962-01-01", reason="typo")
+    answer = town.why("1", "zone")
+    assert (answer.value, [info.reason for info in answer.decisions if info.reason == "typo"]) == ("R7", [])

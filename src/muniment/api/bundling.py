@@ -39,13 +39,15 @@ class Bundling(Base):
                 "`bundle` takes a TOKEN, an ENTITY with or without a FIELD, or --delivery RUN.", "Give one."
             )
         wanted = Wanted(subject, [moment.field(field).name] if field else list(moment.fields))
+        moment = moment.about(*wanted.fields)
         if delivery is not None:
             if (run := find_run(moment.store, str(delivery))).topic != DELIVERY:
                 raise InputError(
                     f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them."
                 )
             made = moment.blobs.get_json(str(run.subject), Delivery)
-            moment, wanted = Moment.at(moment.store, made.as_of, str(made.position)), Wanted(delivery=(run, made))
+            moment = Moment.at(moment.store, made.as_of, str(made.position)).about(*made.fields)
+            wanted = Wanted(fields=made.fields, delivery=(run, made))
         with scratch() as folder, replacing(path) as draft:
             maker = Maker(moment, wanted, folder, self._progress)
             captures = tuple(

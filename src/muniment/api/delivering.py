@@ -39,6 +39,8 @@ class Delivering(Base):
         rows, address = export(moment, path, names)
         delivery = Delivery("export", path.name, moment.position, moment.as_of, tuple(names), rows, recipient, address)
         run, warnings = self._note(moment, DELIVERY, "export", delivery)
+        if not rows:
+            warnings.append(f"No record was in force on {moment.as_of}, so the file has no entities.")
         return Written(str(path), address, path.stat().st_size, rows, delivery=run, warnings=warnings)
 
     def table(self, *, fields: Sequence[str] = (), as_of: Day = None, known_at: When = None) -> "pa.Table":
@@ -62,7 +64,7 @@ class Delivering(Base):
         if meant_as_token(subject):
             answers = [why_token(moment, subject)]
         else:
-            answers = list(map(show(moment, subject).fields.__getitem__, _names(moment, fields)))
+            answers = list(show(moment, subject, _names(moment, fields)).fields.values())
         return self._write(file, [msgspec.json.format(msgspec.json.encode(document(moment.store.id, answers)))])
 
     def export_openlineage(self, target: StrPath, *, since: When = None) -> Written:

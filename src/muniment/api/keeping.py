@@ -1,6 +1,7 @@
 """Looking after a store: its keys and checkpoints, its copies, and the destruction of evidence."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from os import environ, fspath
 from pathlib import Path
@@ -15,7 +16,8 @@ from muniment.model.retention import KEYS, PURGE, PURGE_BEGUN, PURGE_DONE, KeyCh
 from muniment.project import load
 from muniment.resolve.moment import Moment
 from muniment.store import Store, home, objects_at
-from muniment.store.checkpoints import Key
+from muniment.store.checkpoints import Checkpoint, Key, origin_of
+from muniment.store.ledger import Entry
 from muniment.store.transaction import Transaction, transact
 
 
@@ -31,6 +33,15 @@ def _sent(kind: str, one: Delivery | Disclosure) -> str:
     return f"{kind} {one.target}" + (f" for {one.recipient}" if one.recipient else "")
 
 
+def _refuse_to_replace(path: Path, store: Store, head: Entry) -> None:
+    """A checkpoint that the ledger does not extend is the only evidence of that."""
+    with suppress(FileNotFoundError, ValueError):
+        kept = Checkpoint.parse(path.read_text(encoding="utf-8-sig").strip() + "\n")
+        if kept.origin != origin_of(store.id) or not store.ledger.extends(kept, head):
+            advice = f"Keep it, and write to another file. `muniment verify --against {path}` says how they differ."
+            raise InputError(f"{path} holds a checkpoint that this ledger does not extend.", advice)
+
+
 class Keeping(Deciding):
     def checkpoint(self, file: StrPath | None = None, *, timestamp: str | None = None, reset: bool = False) -> Kept:
         """The signed head of the ledger, to keep elsewhere. With `timestamp`, an authority's token goes to FILE.tsr.
@@ -44,6 +55,7 @@ class Keeping(Deciding):
         if timestamp and not path:
             raise InputError("A timestamp is written beside its checkpoint.", "Name that file with -o.")
         if path:
+            _refuse_to_replace(path, moment.store, entry)
             stamp = path.with_name(f"{path.name}.tsr")
             with replacing(path) as draft:
                 draft.write_bytes(entry.checkpoint.encode())
@@ -157,7 +169,7 @@ class Keeping(Deciding):
             carried += drawn.values()
             captures = [Doomed(s.name, c.number + 1, c.name, c.date, c.address, c.size) for s, c in chosen]
             begun = run.note(PURGE, PURGE_BEGUN, found.purge).position if confirm else None
-            return Purged(captures, len(found.blobs), found.shared, carried, begun)
+            return Purged(captures, len(found.blobs), found.shared, carried, found.unanswered, begun)
 
         plan = transact(self._store(), self._actor, attempt)
         if not confirm:

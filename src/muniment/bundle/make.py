@@ -14,6 +14,7 @@ from muniment.bundle.bag import Bag
 from muniment.bundle.contents import Contents
 from muniment.bundle.format import CHECKPOINT, CLAIMS, DELIVERED, INDEX, Index, Line
 from muniment.deliver.export import export
+from muniment.errors import PurgedError
 from muniment.explain.excerpt import count_records
 from muniment.explain.why import show, why_token
 from muniment.model.answers import Why
@@ -113,14 +114,17 @@ class Maker:
         return self._reported(dossier, asked._replace(id=moment.decisions.survivor(*asked)), self._wanted.fields)
 
     def _reported(self, dossier: Dossier, entity: Entity, fields: Sequence[str]) -> Line:
-        self._answers = list(map(show(self._moment, str(entity)).fields.__getitem__, fields))
+        self._answers = list(show(self._moment, str(entity), fields).fields.values())
         return self.contents.line(dossier, entity, fields)
 
     def _of_delivery(self) -> Iterator[Line]:
         assert self._wanted.delivery
         (run, delivery), moment = self._wanted.delivery, self._moment
         self.contents.files[str(run.subject)] = f"ledger/delivery-{run.position}.json"
-        export(moment, self._scratch / "delivered.csv", delivery.fields)
+        rows, _ = export(moment, self._scratch / "delivered.csv", delivery.fields)
+        if rows != delivery.rows and moment.lost():
+            problem = f"Some entities of the delivery of run {run.position} were known only from purged evidence."
+            raise PurgedError(problem, "Bundle single entities, with a field and --known-at.")
         for batch in preferred_batches(moment, [], tokens=False):
             here = batch["jurisdiction"][0].as_py()
             for start in range(0, len(batch), _ENTITIES):
@@ -145,4 +149,5 @@ class Maker:
                 name,
                 max(0, (records if read is None else read) - len(positions)),
                 source.definition.licence,
+                list(source.tables[t].unmapped),
             )

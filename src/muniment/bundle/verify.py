@@ -26,6 +26,7 @@ import hashlib
 import io
 import json
 import re
+import signal
 import sys
 import unicodedata
 import zipfile
@@ -663,6 +664,8 @@ def main() -> int:
     )
     parser.add_argument("--key", type=key, action="append", default=[], help="the signer's key; may be repeated")
     given = parser.parse_args()
+    if given.folder.is_file():
+        parser.error(f"{given.folder} is a file. Unpack the bundle, and name its folder.")
     bundle = Bundle(given.folder)
     bundle.check()
     status = bundle.status(given.key)
@@ -687,4 +690,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    if hasattr(signal, "SIGPIPE"):  # so that `| head` ends it quietly
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     sys.exit(main())

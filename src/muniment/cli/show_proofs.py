@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from muniment.cli.shell import SCREENFUL, counted, grid, problems, time
 from muniment.cli.show_deliveries import recorded
+from muniment.explain.words import clipped
 from muniment.model import reports as r
 from muniment.model.canonical import short
 
@@ -69,19 +70,15 @@ def copied(result: r.Copied) -> Iterator[str]:
 
 
 def bundled(result: r.Bundled) -> Iterator[str]:
-    yield f"Wrote {counted(result.values, 'value')} and their evidence to {result.path} ({result.size / 1e6:,.1f} MB)."
+    yield f"Wrote the evidence for {counted(result.values, 'value')} to {result.path} ({result.size / 1e6:,.1f} MB)."
     if result.discloses:
-        yield from (
-            "",
-            f"Its source files also disclose {sum(one.other_records for one in result.discloses):,} other records:",
-        )
-        yield from grid(
-            [
-                [one.source, one.file, one.other_records, one.licence or "no licence is stated"]
-                for one in result.discloses
-            ],
-            "  ",
-        )
+        others = counted(sum(one.other_records for one in result.discloses), "other record")
+        rows = [
+            [one.source, one.file, one.other_records, one.licence or "no licence is stated"] for one in result.discloses
+        ]
+        yield from ("", f"Its source files also disclose {others}:", *grid(rows, "  "))
+    if unmapped := list(dict.fromkeys(name for one in result.discloses for name in one.unmapped_columns)):
+        yield f"And these unmapped columns: {clipped(', '.join(unmapped), 400)}"
     yield from ("", "Its reader opens report.html, and checks it with:", f"  python3 verify.py --key {result.key}")
     yield from recorded(result.delivery, result.warnings)
 
@@ -96,6 +93,8 @@ def purge_plan(result: r.Purged) -> Iterator[str]:
     yield f"In all {counted(result.blobs, 'blob')}: their bytes, the tables made from them, and whatever no run names."
     if result.shared_pages:
         yield f"{result.shared_pages:,} pages stay, since surviving captures have the same bytes."
+    if result.unanswered:
+        yield f"What earlier runs said of these can no longer be asked or bundled: {', '.join(result.unanswered)}."
     if result.deliveries:
         yield from ["", "Others may hold copies:", *(f"  {one}" for one in result.deliveries)]
 

@@ -39,6 +39,9 @@ class _Case(NamedTuple):
 def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: int | None = None) -> Diff:
     """Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted."""
     fields = list(dict.fromkeys([*after.fields, *before.fields]))
+    if before.store.purges and (lost := _lost_and_alike(before, after)):
+        fields = [field for field in fields if field not in lost]
+        before, after = before.about(*fields), after.about(*fields)
     order = f"kind DESC, list_position({literals(fields)}, field), jurisdiction, entity"
     with Database() as db:
         find_changes(db, before, after, fields)
@@ -98,6 +101,25 @@ def _touched(before: Moment, after: Moment) -> list[str]:
     old, new = ((replace(side.state, sources=()), side.as_of) for side in (before, after))
     places = sorted({*before.jurisdictions, *after.jurisdictions})
     return [place for place in places if old != new or before.refs.get(place) != after.refs.get(place)]
+
+
+def _lost_and_alike(before: Moment, after: Moment) -> set[str]:
+    """The fields that a purge has left unknown, if nothing that bears on them differs. Else there is no answer."""
+    lost: set[str] = set()
+    for place in _touched(before, after):
+        own, difference = {*before.lost(place), *after.lost(place)}, Difference(before.about(), after.about(), place)
+        names = {name for side in (before, after) for f in own & side.fields.keys() for name in side.bearing(f, place)}
+        old, new = ({k: v for k, v in side.decisions.corrected.items() if k[2] in names} for side in (before, after))
+        if names and (old != new or _moved(difference)):
+            return set()
+        for name in names:
+            stating = [source for source in difference.sources.values() if source.states(name)]
+            if difference.selection_changed(name) or difference.across_changed(name):
+                return set()
+            if any(source.causes(name) for source in stating):
+                return set()
+        lost |= own
+    return lost
 
 
 def _inputs(moment: Moment, field: str, places: Sequence[str]) -> list[str]:

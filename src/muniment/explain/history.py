@@ -19,7 +19,7 @@ from muniment.resolve.records import Record, Trail, rejects
 
 def history(moment: Moment, given: str, field: str | None) -> History:
     fields = None if field is None else [moment.field(field).name]
-    asked, dossier = find_entity(moment, given, fields)
+    asked, dossier = find_entity(moment if fields is None else moment.about(*fields), given, fields)
     entity = asked._replace(id=moment.decisions.survivor(*asked))
     order = {name: index for index, name in enumerate(moment.fields)}
     found = spans(dossier, entity, fields)
@@ -51,7 +51,8 @@ def spans(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> lis
             *(n for n in earlier.ids if moment.decisions.survivor(entity.jurisdiction, n) == entity.id),
         }:
             for claim, span in _stated(earlier, entity._replace(id=name), fields):
-                ended = span.ended or _revised(claim, past, later)
+                revised = _revised(claim, past, later)
+                ended = revised if revised.reason == "withdrawn" else span.ended or revised
                 found.setdefault(span.token, replace(span, ended=ended, unit=claim.unit(past.fields)))
     names = [name for name in moment.fields if fields is None or name in fields]
     preferred = {claim.token for name in names for claim in dossier.claims(entity.id, name)[:1]}
@@ -154,6 +155,8 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
         )
     was, now = claim.source, later.source(claim.source.name)
     t = claim.record.origin(claim.field) // TABLE_SPAN
+    if now.gutted or claim.field in later.lost(was.definition.jurisdiction):
+        return ending("purged", "what became of it rested on evidence that has been purged")
     if was.definition.versions(claim.field) != now.definition.versions(claim.field):
         rewritten = was.definition.rules(claim.field) != now.definition.rules(claim.field)
         return (

@@ -1,6 +1,6 @@
 """Why a field has its value, why it has none, and what a token names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args, get_type_hints
 
 from msgspec.structs import replace
@@ -11,7 +11,6 @@ from muniment.explain.describe_runs import describe_decision
 from muniment.explain.history import spans
 from muniment.model.answers import RecordInfo, Retirement, Selection, Shown, Silence, Why
 from muniment.model.decisions import Decision
-from muniment.model.layout import TABLE_SPAN
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve import selection
@@ -26,25 +25,34 @@ _MOST_TELLING_FIRST = get_args(get_type_hints(Silence)["reason"])
 
 def why(moment: Moment, given: str, field: str) -> Why:
     name = moment.field(field).name
-    entity, dossier = find_entity(moment, given)
-    answer = _why(dossier, entity, name)
-    # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
-    past = spans(dossier, entity, [name]) if answer.reason == "never-stated" and moment.position > 1 else []
-    last = max((span.ended.run or 0 for span in past if span.ended), default=None)
-    silent = [
-        Silence(span.source or "", "vanished", f'it gave "{span.value}" until run {last}: {span.ended.detail}')
-        for span in past
-        if span.ended and span.ended.run == last
-    ]
-    return replace(answer, reason="vanished", silent=silent) if silent else answer
+    entity, dossier = find_entity(moment.about(name), given)
+    return _answers(dossier, entity, [name])[name]
 
 
-def show(moment: Moment, given: str) -> Shown:
-    asked, dossier = find_entity(moment, given)
+def show(moment: Moment, given: str, fields: Sequence[str] | None = None) -> Shown:
+    asked, dossier = find_entity(moment if fields is None else moment.about(*fields), given)
     entity = asked._replace(id=moment.decisions.survivor(*asked))
     keys = dict.fromkeys((source.name, record.key) for source, record in dossier.records(entity.id))
-    fields = {field: _why(dossier, asked, field) for field in moment.fields}
-    return Shown(str(entity), fields, [RecordInfo(*key, str(entity)) for key in keys], _retirement(moment, asked))
+    answers = _answers(dossier, asked, list(moment.fields) if fields is None else fields)
+    return Shown(str(entity), answers, [RecordInfo(*key, str(entity)) for key in keys], _retirement(moment, asked))
+
+
+def _answers(dossier: Dossier, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
+    answers = {field: _why(dossier, entity, field) for field in fields}
+    # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
+    unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
+    past = spans(dossier, entity, unstated) if unstated and dossier.moment.position > 1 else []
+    for field in unstated:
+        ended = [(span, span.ended) for span in past if span.ended and span.field == field]
+        last = max((ending.run or 0 for _, ending in ended), default=None)
+        silent = [
+            Silence(span.source or "", "vanished", f'it gave "{span.value}" until run {last}: {ending.detail}')
+            for span, ending in ended
+            if ending.run == last
+        ]
+        if silent:
+            answers[field] = replace(answers[field], reason="vanished", silent=silent)
+    return answers
 
 
 def why_token(moment: Moment, token: str) -> Why:
@@ -53,7 +61,8 @@ def why_token(moment: Moment, token: str) -> Why:
     except PurgedError:
         return describe_purged(moment, token)
     claim, field = found.claim, found.claim.field
-    dossier = Dossier(found.moment, found.entity.jurisdiction, [found.entity.id])
+    same, moment = found.moment is moment, moment.about(field)
+    dossier = Dossier(moment if same else found.moment, found.entity.jurisdiction, [found.entity.id])
     entity = found.entity
     if claim.interim:
         return replace(describe(dossier, entity, claim), status="interim")
@@ -68,8 +77,7 @@ def why_token(moment: Moment, token: str) -> Why:
         assert claim.source and claim.record
         dossier.trails[claim.source.name] = Trail(moment.blobs, claim.source, [claim.record.key])
         return describe(dossier, entity, claim)
-    same = found.moment is moment and entity == found.entity
-    today = dossier if same else Dossier(moment, entity.jurisdiction, [entity.id])
+    today = dossier if same and entity == found.entity else Dossier(moment, entity.jurisdiction, [entity.id])
     standing = _why(today, entity, field) if field in moment.fields else Why(str(entity), field, None)
     answers = [replace(standing, competing=[], silent=[]), *standing.competing] if standing.token else []
     others = [answer for answer in answers if answer.token != claim.token]
@@ -218,26 +226,25 @@ def _key_silences(
 def _withdrawals(dossier: Dossier, entity: Entity, field: str, source: Source) -> Iterator[tuple[Silence, Decision]]:
     """Those that changed what this source says of the field, judged from the run before each."""
     moment = dossier.moment
+
+    def said(position: int) -> dict[str, Claim]:
+        state = moment.earlier(position)
+        if field not in state.fields:
+            return {}
+        claims = Dossier(state, entity.jurisdiction, [entity.id], [field]).stated(entity.id, field)
+        return {claim.token: claim for claim in claims if claim.source_name == source.name}
+
     for decision in moment.decisions.standing:
-        if (
-            decision.kind == "withdraw"
-            and decision.source == source.name
-            and field in (past := moment.earlier(decision.run - 1)).fields
-        ):
-            before, after = (
-                {
-                    claim.token: claim
-                    for claim in Dossier(state, entity.jurisdiction, [entity.id], [field]).stated(entity.id, field)
-                }
-                if field in state.fields
-                else {}
-                for state in (past, moment.earlier(decision.run))
-            )
-            for claim in (before[token] for token in before.keys() - after.keys()):
-                if claim.source and claim.record and claim.source.name == source.name:
-                    capture = describe_capture(claim.source, claim.record.origin(field) // TABLE_SPAN)
-                    yield Silence(source.name, "withdrawn", f'it said "{claim.value}"', capture), decision
-                    break
-            else:
-                if after.keys() - before.keys():
-                    yield Silence(source.name, "withdrawn", "a capture without this claim"), decision
+        if decision.kind != "withdraw" or decision.source != source.name:
+            continue
+        was = moment.earlier(decision.run - 1).source(source.name)
+        # One that was held, or had yet to take effect, was saying nothing.
+        spoke = not decision.captures or any(t.capture in decision.captures for t in was.until(moment.as_of).tables)
+        if was.gutted or not spoke:
+            continue
+        before, after = said(decision.run - 1), said(decision.run)
+        if ended := next((claim for token, claim in before.items() if token not in after), None):
+            capture = describe_capture(was, ended.first_stated[0])
+            yield Silence(source.name, "withdrawn", f'it said "{ended.value}"', capture), decision
+        elif after.keys() - before.keys():
+            yield Silence(source.name, "withdrawn", "the capture that had ended this claim"), decision

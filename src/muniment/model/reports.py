@@ -236,6 +236,8 @@ class Purged(Answer, frozen=True):
     """Those that stay, since a surviving capture has the same bytes."""
     deliveries: list[str]
     """Those that were made while the captures spoke. Their recipients may hold copies."""
+    unanswered: list[str]
+    """The fields of which some earlier runs can no longer be asked."""
     run: int | None = None
     """None for a plan."""
     remaining: list[str] = []
@@ -269,6 +271,7 @@ class Disclosed(Answer, frozen=True):
     file: str
     other_records: int
     licence: str | None
+    unmapped_columns: list[str]
 
 
 class Bundled(Answer, frozen=True):

@@ -124,7 +124,8 @@ class _Checks:
                 raise ValueError(f"It is of another store, {checkpoint.origin}.")
             if checkpoint.size > ledger.size():
                 raise ValueError(
-                    f"It has {checkpoint.size:,} runs, and the ledger only {ledger.size():,}: the rest were cut off."
+                    f"It has {checkpoint.size:,} runs, and the ledger only {ledger.size():,}: the rest were cut off, "
+                    "or this is a copy that `muniment store copy` has yet to bring up to date."
                 )
             entry = ledger.entry(checkpoint.size)
             if entry.root != checkpoint.root.hex():

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import islice
 from typing import Self, TypeVar
@@ -21,6 +22,7 @@ class Moment:
         self.store, self.blobs, self.state, self.position, self.as_of = store, store.blobs, state, position, as_of
         self.exact = False
         """Its answers will be given as what was said then, so none may come from what a purge left of a source."""
+        self._asked: frozenset[str] | None = None
         self.fields = {field.name: field for field in state.fields}
 
     @classmethod
@@ -41,7 +43,15 @@ class Moment:
         if as_of == self.as_of:
             return self
         other = Moment(self.store, self.state, self.position, as_of)
-        other.exact = self.exact
+        other.exact, other._asked = self.exact, self._asked
+        return other
+
+    def about(self, *fields: str) -> "Moment":
+        """For a question about these fields alone, which a purge of evidence for others does not stop."""
+        if not self.store.purges:
+            return self
+        other = copy(self)
+        other._asked = frozenset(fields)
         return other
 
     def recent(self, name: Hashable, make: Callable[[], T]) -> T:
@@ -91,15 +101,36 @@ class Moment:
         return sorted(self.refs)
 
     def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
+        if self.exact and self.store.purges:
+            for field, source in self.lost(jurisdiction).items():
+                if self._asked is None or field in self._asked:
+                    problem = f"What run {self.position} said of {field} rested on evidence of {source}, since purged."
+                    raise PurgedError(problem, "Ask about a later run, another field or a token.")
+        return [source for source in self._stored(jurisdiction) if withdrawn or not source.withdrawn]
+
+    def _stored(self, jurisdiction: str | None) -> list[Source]:
         refs = self.state.sources if jurisdiction is None else self.refs.get(jurisdiction, ())
-        found = [source for ref in refs if not (source := self.store.source(ref.address)).withdrawn or withdrawn]
-        for source in found:
-            if self.exact and source.gutted:
-                problem = (
-                    f"What run {self.position} said rested on evidence of {source.name} that has since been purged."
-                )
-                raise PurgedError(problem, "Ask about a later run, or about a token. `muniment log` has the purge.")
+        return [self.store.source(ref.address) for ref in refs]
+
+    def lost(self, jurisdiction: str | None = None) -> dict[str, str]:
+        """The fields whose preferred values cannot be told since a purge, each with a source that is to blame."""
+        found: dict[str, str] = {}
+        for source in self._stored(jurisdiction):
+            via, here = source.definition.match.via, source.definition.jurisdiction
+            unlinked = via and via.to in self.fields and source.tables and not (source.links or source.withdrawn)
+            if source.gutted or unlinked:
+                own = source.definition.fields.keys()
+                found |= {field: source.name for field in self.fields if own & self.bearing(field, here)}
         return found
+
+    def bearing(self, field: str, jurisdiction: str) -> set[str]:
+        """The fields that decide one's preferred value: itself, its inputs, and those that records are matched to."""
+        names = set(self.closure(field))
+        stating = (
+            source.definition for source in self._stored(jurisdiction) if names & source.definition.fields.keys()
+        )
+        met = [one.match.via.to for one in stating if one.match.via and one.match.via.to in self.fields]
+        return names.union(self.closure(*met))
 
     def located(self, prefix: str) -> list[Source]:
         """The sources that have a capture with this prefix."""

@@ -35,6 +35,7 @@ class Survey(NamedTuple):
     """What would be removed."""
     shared: int
     """How many of their pages stay, since a surviving capture has the same."""
+    unanswered: list[str]
 
 
 def choose(moment: Moment, targets: Sequence[str]) -> Chosen:
@@ -85,7 +86,7 @@ def survey(moment: Moment, chosen: Chosen, reason: str, permit: Callable[[Source
     purge = Purge(
         tuple(sorted(named)), reason, tuple(_links(moment, named)), tuple(_plans(moment, set(sources))), replies
     )
-    after = needed(moment.store.reopened(supposing=purge))
+    after = needed(supposed := moment.store.reopened(supposing=purge))
     for source, capture in live:
         if capture.address in after.blobs:
             problem = f"The bytes of {capture.name} ({source.name}) are also {after.blobs[capture.address]}."
@@ -96,7 +97,9 @@ def survey(moment: Moment, chosen: Chosen, reason: str, permit: Callable[[Source
     doomed = [
         key for key in moment.store.objects.walk("blobs") if moment.store.blobs.address_at(key) not in after.blobs
     ]
-    return Survey(purge, chosen, doomed, len(pages & after.blobs.keys()))
+    places = {source.definition.jurisdiction for source in sources.values()}
+    lost = {field for past in Moment.at(supposed).past() for place in places for field in past.lost(place)}
+    return Survey(purge, chosen, doomed, len(pages & after.blobs.keys()), sorted(lost))
 
 
 def needed(store: Store) -> Inventory:
@@ -113,10 +116,15 @@ def _links(moment: Moment, named: set[tuple[str, int]]) -> set[str]:
     """Matches name the entities of the captures that they were made against."""
     found, today = set(), {source.links.address for source in moment.sources() if source.links}
     for past in moment.past():
-        places = {s.definition.jurisdiction for s in past.sources() for t in s.tables if (s.name, t.capture) in named}
-        found |= {
-            s.links.address for s in past.sources(withdrawn=True) if s.links and s.definition.jurisdiction in places
-        }
+        every = past.sources(withdrawn=True)
+        purged = [source for source in every if any((source.name, table.capture) in named for table in source.tables)]
+        targets = [one.definition for one in purged if not (one.withdrawn or one.definition.match.via)]
+        for source in every:
+            via, here = source.definition.match.via, source.definition.jurisdiction
+            if via and source.links:
+                met = past.closure(via.to) if via.to in past.fields else [via.to]
+                if source in purged or any(one.jurisdiction == here and one.fields.keys() & met for one in targets):
+                    found.add(source.links.address)
     return found - today
 
 
