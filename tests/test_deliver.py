@@ -4,7 +4,9 @@ from datetime import date
 from decimal import Decimal
 
 import openpyxl
+import pyarrow as pa
 import pyarrow.parquet as pq
+import pyogrio
 import pytest
 from samples import delimited
 
@@ -146,3 +148,23 @@ def test_a_timestamp_keeps_its_zone(town, second, kind):
     column = pq.read_table(town.folder / "out.parquet")["at"]
     assert (str(column.type), str(column[0])[11:16]) == (kind, "14:30")
     assert town.audit(town.folder / "out.parquet", fields=["at"]).with_path == 2
+
+
+def test_an_export_replaces_an_earlier_one_but_not_the_users_own_layers_or_sheets(demo):
+    sheets, layers = demo.folder / "out.xlsx", demo.folder / "out.gpkg"
+    for path in (sheets, layers, sheets, layers):
+        demo.export(path)
+    book = openpyxl.load_workbook(sheets)
+    book.create_sheet("mine")
+    book.save(sheets)
+    pyogrio.write_arrow(pa.table({"a": [1]}), layers, layer="mine")
+    for path in (sheets, layers):
+        before = path.read_bytes()
+        assert '"mine"' in demo.cli("export", path, status=2).stderr
+        assert path.read_bytes() == before
+
+
+def test_a_delivery_or_a_correction_that_reaches_nobody_is_warned_of(demo):
+    assert "no entities" in demo.export(demo.folder / "early.csv", as_of="1990-01-01").warnings[0]
+    demo.split("03-020", ["03-020A", "03-020B"], reason="x", effective="2025-06-01")
+    assert "only its past" in demo.correct("03-020", "zoning", "R9", reason="x").warnings[0]

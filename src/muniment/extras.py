@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _NEEDED_FOR = {
-    "gis": "Shapefiles, GeoPackages and geodatabases need",
+    "gis": "Shapefiles, GeoPackages, geodatabases and exports as GeoJSON need",
     "postgres": "PostgreSQL needs",
     "s3": "A store on S3 needs",
     "tiles": "Drawing tiles needs",

@@ -136,6 +136,11 @@ class Deciding(Base):
             committed = record(run, make(moment_of(run, run.before)), partial(self._permit, trust), self._progress)
             moment, decision = Moment.of(run.store, committed), run.store.decision(committed.decisions[0])
             warnings = lapses(moment)
+            warnings += [
+                f"{item.jurisdiction}/{item.entity} was split, so this corrects only its past."
+                for item in decision.corrections
+                if (item.jurisdiction, item.entity) in moment.decisions.split
+            ]
             if decision.kind == "split":
                 parent = f"{decision.jurisdiction}/{decision.entity}"
                 left = [

@@ -60,7 +60,7 @@ def report(
 
 def lapses(moment: Moment) -> list[str]:
     count = len(list(pending.lapsed(moment, moment.position)))
-    return [f"{count:,} corrections or manual matches lapsed. `muniment review` lists them."] if count else []
+    return [f"{count:,} of the corrections and manual matches lapsed. `muniment review` lists them."] if count else []
 
 
 def _source(source: Source, changed: bool) -> SourceReport:
@@ -120,6 +120,8 @@ def _strangers(moment: Moment, source: Source) -> Iterator[str]:
 
 def _warnings(moment: Moment, source: Source) -> Iterator[str]:
     yield from _strangers(moment, source)
+    if source.tables and (last := source.capture_of(-1)).date > moment.as_of:
+        yield f"{source.name}: {last.name} is dated {last.date}, and says nothing until then."
     if (via := source.definition.match.via) and source.links and source.tables and not source.links.matched:
         yield f"{source.name}: its match by {via.by} attaches no record to any entity's {via.to}."
     if source.links and source.links.ambiguous:

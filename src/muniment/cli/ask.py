@@ -84,7 +84,7 @@ def quarantine(project: Project, **options: Any) -> Quarantine:
 
 
 @command(show_claims.impact)
-@click.argument("target", metavar="RULE|TABLE|CAPTURE|SOURCE")
+@click.argument("target", metavar="RULE|TABLE|CAPTURE|SOURCE", shell_complete=complete.sources)
 @limit
 def impact(project: Project, **options: Any) -> Impact:
     """Everything that rests on a rule, table, capture or source.

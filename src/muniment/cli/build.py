@@ -21,12 +21,21 @@ def _status(result: Built) -> int:
 @click.argument("file", metavar="FILE|URL", required=False)
 @click.option("--key", metavar="COLUMN", multiple=True, help="What identifies a record. Repeatable.")
 @click.option("--jurisdiction", metavar="J", help="Whose ids these are, such as us-nc-wake.")
-@click.option("--recipe", metavar="NAME", help="Write a ready definition instead, and fetch nothing yet.")
+@click.option(
+    "--recipe",
+    metavar="NAME",
+    shell_complete=complete.recipes,
+    help="Write a ready definition instead, and fetch nothing yet.",
+)
 @click.option("--mirror", metavar="URL", help="With --recipe: use this host in place of the publisher's.")
 @trial
 @click.option("--token-env", metavar="VARIABLE", help="The environment variable that holds the service's token.")
 @click.option("--pattern", metavar="REGEX", help="For a PDF: its named groups are the columns.")
-@click.option("--name", help="The source's name. Default: from the file's.")
+@click.option(
+    "--name",
+    shell_complete=complete.sources,
+    help="The source's name; default: from the file's. An existing one gets a new release.",
+)
 @click.option("--published", metavar="DATE", help="When the file was published.")
 @click.option("--sheet", help="Which sheet of a workbook, if several could be meant.")
 @click.option("--member", help="Which file of an archive, if several could be meant.")
@@ -48,10 +57,8 @@ def add(
     """
     if recipe:
         return project.add_recipe(recipe, url=file, jurisdiction=options["jurisdiction"], mirror=mirror)
-    if not (file and options["jurisdiction"]):
-        raise InputError(
-            "`add` needs FILE or URL, and --jurisdiction.", "Or give --recipe; `muniment recipes` lists them."
-        )
+    if not file:
+        raise InputError("`add` needs FILE or URL.", "Or give --recipe; `muniment recipes` lists them.")
     given = file if "://" in file or (project.folder / file).exists() else Path(file).absolute()
     return project.add(given, key=list(key), limit=trial, **options)
 

@@ -22,3 +22,9 @@ def fields(context: click.Context, parameter: click.Parameter, start: str) -> li
 
 def sources(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     return [name for name in _project(context).sources if name.startswith(start)]
+
+
+def recipes(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from muniment.project.recipes import names
+
+    return [name for name in names() if name.startswith(start)]

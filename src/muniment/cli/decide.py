@@ -25,7 +25,7 @@ def accept(project: Project, **options: Any) -> Decided:
 
 
 @command(decided)
-@click.argument("target", metavar="SOURCE|CAPTURE")
+@click.argument("target", metavar="SOURCE|CAPTURE", shell_complete=complete.sources)
 @reason
 @trust
 def withdraw(project: Project, **options: Any) -> Decided:

@@ -5,6 +5,7 @@ import click
 EXAMPLES = """
 demo town
 add parcels.csv --key PIN --jurisdiction us-nc-wake
+add parcels_june.csv --name parcels --published 2026-06-01
 add --recipe wake_nc
 build --plan
 build wake_nc --refresh

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from muniment import Project
-from muniment.cli import show_proofs, show_reports
+from muniment.cli import complete, show_proofs, show_reports
 from muniment.cli.decide import reason
 from muniment.cli.shell import FILE, command, plain, trust
 from muniment.model.reports import Copied, Decided, Kept, KeyInfo, Probed, Purged
@@ -84,7 +84,7 @@ def copy(project: Project, places: tuple[str, ...], **options: Any) -> Copied:
 
 
 @command(show_reports.decided)
-@click.argument("target", metavar="ENTITY|SOURCE")
+@click.argument("target", metavar="ENTITY|SOURCE", shell_complete=complete.sources)
 @reason
 def hold(project: Project, **options: Any) -> Decided:
     """Keep evidence from being purged, until this is reverted."""
@@ -92,7 +92,7 @@ def hold(project: Project, **options: Any) -> Decided:
 
 
 @command(show_proofs.purged, lambda result: 0 if result.run and not result.remaining else 3)
-@click.argument("targets", metavar="SOURCE|CAPTURE...", nargs=-1, required=True)
+@click.argument("targets", metavar="SOURCE|CAPTURE...", nargs=-1, required=True, shell_complete=complete.sources)
 @reason
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @trust

@@ -169,7 +169,7 @@ def replayed(result: r.Replayed) -> Iterator[str]:
     elif result.token and result.result == "attested":
         yield f"Not replayed: {clipped(result.value)} rests on a correction, which a person attested."
     else:
-        attested = f" {result.attested:,} corrections are attested, not replayed." if result.attested else ""
+        attested = f" Attested, not replayed: {counted(result.attested, 'correction')}." if result.attested else ""
         attested += f" {result.declared:,} claims were declared by a worker, not replayed." * bool(result.declared)
         verdict = {
             "failed": "FAILED. ",

@@ -1,6 +1,8 @@
 """Exports. Each format is one function and one line of WRITERS."""
 
+import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -12,7 +14,7 @@ import pyarrow.parquet as pq
 
 from muniment.columns import joined, may_hold, whole
 from muniment.deliver.files import Output, replacing
-from muniment.deliver.typed import delivered, text_schema, typed_schema
+from muniment.deliver.typed import TABLE, delivered, text_schema, typed_schema
 from muniment.engine import compute
 from muniment.errors import InputError
 from muniment.model.rules import NUMERIC
@@ -35,8 +37,24 @@ def export(moment: Moment, path: Path, fields: Sequence[str]) -> tuple[int, str]
         raise InputError(
             f"{path.name} names no format that export writes.", f"End it with one of {', '.join(WRITERS)}."
         )
+    if others := [name for name in _tables_in(path) if name != TABLE]:
+        problem = f'{path} also holds "{others[0]}", which an export over it would destroy.'
+        raise InputError(problem, "Export to another file.")
     with replacing(path) as draft:
         return writer(moment, fields, output := Output(draft)), output.address
+
+
+def _tables_in(path: Path) -> list[str]:
+    """People keep their own layers and sheets beside an export."""
+    if path.is_file() and path.suffix.lower() == ".gpkg":
+        with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            return [name for (name,) in db.execute("SELECT table_name FROM gpkg_contents")]
+    if path.is_file() and path.suffix.lower() == ".xlsx":
+        import python_calamine as calamine
+
+        with suppress(calamine.CalamineError), calamine.CalamineWorkbook.from_path(path) as book:
+            return book.sheet_names
+    return []
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -144,7 +162,7 @@ def _workbook(moment: Moment, fields: Sequence[str], output: Output) -> int:
     schema, rows = text_schema(fields), 0
     kinds = [moment.fields[name].type if name in fields else "text" for name in schema.names]
     with xlsxwriter.Workbook(str(output.path), {"constant_memory": True, "use_zip64": True}) as book:
-        sheet, dated = book.add_worksheet("entities"), book.add_format({"num_format": "yyyy-mm-dd"})
+        sheet, dated = book.add_worksheet(TABLE), book.add_format({"num_format": "yyyy-mm-dd"})
         sheet.write_row(0, 0, schema.names, book.add_format({"bold": True}))
         sheet.freeze_panes(1, 2)
         sheet.set_column(0, len(kinds) - 1, 16)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import shapely
 
 from muniment.columns import whole
-from muniment.deliver.typed import delivered, typed_schema
+from muniment.deliver.typed import TABLE, delivered, typed_schema
 from muniment.errors import InputError
 from muniment.extras import needs
 from muniment.resolve.moment import Moment
@@ -63,7 +63,7 @@ def write_layer(moment: Moment, fields: Sequence[str], path: Path, driver: str, 
         pyogrio.write_arrow(
             pa.RecordBatchReader.from_batches(with_wkb(schema.empty_table(), [main]).schema, batches()),
             folder / f"entities{suffix}",
-            layer="entities",
+            layer=TABLE,
             driver=driver,
             geometry_name=main,
             geometry_type="Unknown",

@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches
 
+TABLE = "entities"
+"""Its name as a layer or a sheet."""
 _TYPES = {
     "integer": pa.int64(),
     "float": pa.float64(),

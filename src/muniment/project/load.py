@@ -91,9 +91,16 @@ def parse(text: str) -> s.ProjectSettings:
     for name, field in fields.items():
         with within(f"fields.{name}"):
             check_field(name, field, project)
+    spellings: dict[str, str] = {}
     for name, source in sources.items():
         with within(f"sources.{name}"):
             _check_source(name, source)
+            if (
+                usual := spellings.setdefault(source.jurisdiction.casefold(), source.jurisdiction)
+            ) != source.jurisdiction:
+                raise InputError(
+                    f'the jurisdiction "{source.jurisdiction}" is elsewhere "{usual}".', "Write it one way."
+                )
         for field_name, mapping in source.fields.items():
             with within(f"sources.{name}.fields.{field_name}"):
                 _check_mapping(field_name, mapping, project)

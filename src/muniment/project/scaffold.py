@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import chain, count
 from pathlib import PurePosixPath
+from typing import Any
 
 import tomlkit
 
-from muniment.project.load import RESERVED, parse
+from muniment.errors import InputError
+from muniment.project.load import FILE, RESERVED, parse
 
 
 def name_for(text: str, taken: Collection[str], fallback: str) -> str:
@@ -49,4 +51,26 @@ def with_source(text: str, name: str, settings: dict[str, object], columns: dict
     source.update(settings)
     source["fields"] = mapping
     document.setdefault("sources", tomlkit.table(is_super_table=True))[name] = source
+    return tomlkit.dumps(document)
+
+
+def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:
+    """`given` are the settings that a new source would get. They name one file, and must not contradict this one's."""
+    document, old = tomlkit.parse(text), parse(text).sources[name]
+    source: Any = document["sources"][name]
+    differing = [
+        key for key, value in given.items() if key not in ("path", "releases") and value not in (None, source.get(key))
+    ]
+    if differing or old.origin:
+        raise InputError(f"{FILE} already has a source {name}, with other settings.", "Give another --name.")
+    if bool(old.path) != ("path" in given):
+        advice = f"Leave out --published, or date its present file under `releases` in {FILE}."
+        raise InputError(
+            f"The releases of {name} are {'not ' if old.path else ''}dated.",
+            advice if old.path else "Give --published DATE.",
+        )
+    if old.path:
+        source["path"] = given["path"]
+    else:
+        source["releases"].update(given["releases"])
     return tomlkit.dumps(document)
