@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from muniment.columns import texts, trimmed, whole
 from muniment.deliver.columns_of import as_canonical, as_ids, column_named, convention_of, fields_of
-from muniment.deliver.grade import Tally, Theirs, graded
+from muniment.deliver.grade import Theirs, graded
+from muniment.deliver.gradebook import Gradebook
 from muniment.engine import Database
 from muniment.errors import DamageError, InputError, UncheckedError, suggest
 from muniment.model.layout import ReadOptions, in_words, locate
@@ -18,9 +19,9 @@ from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
 from muniment.read.arrow_text import as_text
 from muniment.read.reading import open_reading
+from muniment.resolve.contest import Contest
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import attached_rows
-from muniment.resolve.settle import Contest
 from muniment.rules.convention import AmbiguousError
 from muniment.store.tables import Shape
 from muniment.work import Progress, scratch
@@ -108,7 +109,7 @@ def columns_of(
 
 def grade(
     contest: Contest, given: Given, key: str, columns: dict[str, str], limit: int | None
-) -> tuple[Tally, pa.Table]:
+) -> tuple[Gradebook, pa.Table]:
     """The counts, and each column's token and grade in the order of the rows."""
     cells = {"n": given.cells["(n)"], "id": as_ids(given.cells[key])}
     for index, (column, name) in enumerate(columns.items()):
@@ -123,7 +124,7 @@ def grade(
         cells[str(index)] = pa.chunked_array(
             [as_canonical(trimmed(part), field, convention) for part in parts], pa.string()
         )
-    table, tally = pa.table(cells), Tally(list(columns), limit)
+    table, tally = pa.table(cells), Gradebook(list(columns), limit)
     names = {f"{n}.{part}": f"{column}_{part}" for n, column in enumerate(columns) for part in ("token", "grade")}
     done = [pa.table({"n": pa.array([], pa.int64())} | dict.fromkeys(names, texts([])))]
     for batch in graded(contest, Theirs(table.schema, lambda: [table], columns), by_key=_by_key(contest, table)):

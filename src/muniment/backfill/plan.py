@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from muniment.backfill.rows import BASIS, Rows, added_columns, target_of
 from muniment.columns import in_parts, whole
 from muniment.deliver.columns_of import column_named, fields_of
-from muniment.deliver.grade import Tally
+from muniment.deliver.gradebook import Gradebook
 from muniment.errors import InputError, suggest
 from muniment.model import clock
 from muniment.model.deliveries import Plan, Reading, RowCounts
@@ -67,7 +67,7 @@ def make_plan(
             ddl, warnings = _ddl(table, relation, reading), list(_warnings(db, table, relation, reading))
             rows = Rows(moment, reading, folder, progress)
             rows.read(db, table, relation, lambda chunk: pc.invert(chunk["done"]))
-        tally, supported, origin = Tally(list(reading.columns)), 0, 0
+        tally, supported, origin = Gradebook(list(reading.columns)), 0, 0
 
         def prints() -> Iterator[pa.Table]:
             nonlocal supported, origin

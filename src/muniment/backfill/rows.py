@@ -14,8 +14,8 @@ from muniment.deliver.provenance import COLUMNS
 from muniment.model.deliveries import Reading, Target
 from muniment.postgres.connection import Connection, Relation, Table, fingerprint
 from muniment.postgres.reread import cell
+from muniment.resolve.contest import Contest
 from muniment.resolve.moment import Moment
-from muniment.resolve.settle import Contest
 from muniment.sql import quoted
 from muniment.work import Progress, in_order
 

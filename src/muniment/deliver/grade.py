@@ -4,8 +4,7 @@ Its rows are sorted in among the records that speak of the same entities. A valu
 made from stored bytes has it, *contradicted* if the evidence has another, and otherwise only *declared*.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -16,15 +15,15 @@ import pyarrow.compute as pc
 from muniment.columns import NO_TEXT, filled, texts, whole
 from muniment.deliver.provenance import COLUMNS, Provenance
 from muniment.engine import Database
-from muniment.model.deliveries import Cell, Grades
+from muniment.resolve.contest import Contest
 from muniment.resolve.preferred import contending_rows, whole_entities
-from muniment.resolve.settle import Contest, Settled, stated_tokens
+from muniment.resolve.settle import Settled, stated_tokens
 from muniment.rules.arithmetic import without_trailing_zeros
 from muniment.sql import quoted
 from muniment.work import in_order
 
 REPRODUCED, DECLARED, CONTRADICTED = "reproduced", "declared", "contradicted"
-_MEMORY, _BATCH_ROWS, _SAMPLES = "500MB", 8_192, 20
+_MEMORY, _BATCH_ROWS = "500MB", 8_192
 
 
 class Theirs(NamedTuple):
@@ -126,60 +125,3 @@ def _first_agreeing(pairs: tuple[pa.Array, pa.Array], theirs: pa.Array, ours: pa
     same = pc.and_(pc.equal(given, ours.take(pairs[1])), filled(given))
     rows = pa.array(np.arange(len(theirs)))
     return pairs[1].filter(same).take(pc.index_in(rows, pairs[0].filter(same)))
-
-
-class Tally:
-    """The counts of graded tables, and a few cells of each grade."""
-
-    def __init__(self, columns: Sequence[str], samples: int | None = _SAMPLES) -> None:
-        self._columns, self._most = columns, samples
-        self._counts = {name: Counter[str]() for name in columns}
-        self._samples: dict[str, list[tuple[object, int, Cell]]] = {CONTRADICTED: [], DECLARED: [], REPRODUCED: []}
-        self.rows = self.known = self.outranked = 0
-
-    def add(self, table: pa.Table, order: str = "id", locate: Callable[[object], str | None] = lambda _: None) -> None:
-        self.rows, self.known = self.rows + len(table), self.known + whole(table["known"]).true_count
-        for index, name in enumerate(self._columns):
-            grades = table[f"{index}.grade"]
-            self._counts[name].update(
-                {row["values"] or "blank": row["counts"] for row in pc.value_counts(grades).to_pylist()}
-            )
-            token, preferred = table[f"{index}.token"], pc.fill_null(table[f"{index}.against"], "")
-            self.outranked += whole(pc.not_equal(token, preferred)).true_count
-            for grade, cells in self._samples.items():
-                most = self._most if grade == CONTRADICTED else 3
-                names = list(
-                    dict.fromkeys(["id", order, str(index), *(f"{index}.{n}" for n in ("token", "said", "against"))])
-                )
-                own = table.select(names).filter(pc.equal(grades, grade))
-                for row in own.sort_by(order).slice(0, most).to_pylist() if len(own) else ():
-                    against = (
-                        (row[f"{index}.said"], row[f"{index}.against"])
-                        if grade == CONTRADICTED
-                        else (None, row[f"{index}.token"])
-                    )
-                    cells.append(
-                        (
-                            row[order],
-                            index,
-                            Cell(
-                                row["id"],
-                                name,
-                                row[str(index)][:200],
-                                grade,
-                                against[0] and against[0][:200],
-                                against[1],
-                                locate(row[order]),
-                            ),
-                        )
-                    )
-                cells.sort(key=lambda cell: cell[:2])
-                del cells[len(cells) if most is None else most :]
-
-    @property
-    def by_column(self) -> dict[str, Grades]:
-        return {name: Grades(**counts) for name, counts in self._counts.items()}
-
-    @property
-    def samples(self) -> list[Cell]:
-        return [cell for cells in self._samples.values() for *_, cell in cells]

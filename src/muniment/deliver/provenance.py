@@ -14,7 +14,7 @@ from muniment.explain.describe import file_of
 from muniment.explain.record_url import link_sql, service_link
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import Definition
-from muniment.resolve.settle import Contest
+from muniment.resolve.contest import Contest
 from muniment.sql import literal, quoted
 from muniment.store.tables import raw_name
 

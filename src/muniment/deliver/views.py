@@ -23,22 +23,22 @@ from muniment.resolve.moment import Moment
 from muniment.sql import literal
 
 _CAPTURES = {
-    **{"source": "VARCHAR", "number": "BIGINT", "address": "VARCHAR", "name": "VARCHAR", "size": "BIGINT"},
-    **{
-        "published": "DATE",
-        "collected": "TIMESTAMP",
-        "status": "VARCHAR",
-        "complete": "BOOLEAN",
-        "occurrence": "BIGINT",
-    },
-    **{
-        "run": "BIGINT",
-        "records": "BIGINT",
-        "reader": "VARCHAR",
-        "encoding": "VARCHAR",
-        "separator": "VARCHAR",
-        "licence": "VARCHAR",
-    },
+    "source": "VARCHAR",
+    "number": "BIGINT",
+    "address": "VARCHAR",
+    "name": "VARCHAR",
+    "size": "BIGINT",
+    "published": "DATE",
+    "collected": "TIMESTAMP",
+    "status": "VARCHAR",
+    "complete": "BOOLEAN",
+    "occurrence": "BIGINT",
+    "run": "BIGINT",
+    "records": "BIGINT",
+    "reader": "VARCHAR",
+    "encoding": "VARCHAR",
+    "separator": "VARCHAR",
+    "licence": "VARCHAR",
 }
 _FIELD_MAP = {
     **{"source": "VARCHAR", "field": "VARCHAR", "attributes": "VARCHAR[]", "inputs": "VARCHAR[]", "rule": "VARCHAR"},

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from muniment.columns import texts
 from muniment.explain.causes import Difference
 from muniment.model.layout import TABLE_SPAN
+from muniment.resolve.contest import Contest
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import contenders
-from muniment.resolve.settle import DETAILS, STAMP, Contest, Settled
+from muniment.resolve.settle import DETAILS, STAMP, Settled
 from muniment.store.tables import Filter, among
 from muniment.work import in_parallel
 

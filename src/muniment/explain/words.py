@@ -17,27 +17,19 @@ _REASONS = {
     "purged": "evidence that may have given one was destroyed, on a recorded order",
 }
 _READ = {
-    **{
-        "text": "taken as it stands",
-        "integer": "read as a whole number",
-        "decimal": "read as a number",
-        "float": "read as a number",
-    },
-    **{
-        "boolean": "read as yes or no",
-        "date": "read as a date",
-        "timestamp": "read as a time",
-        "geometry": "read as a shape",
-    },
-    **{
-        "domain": "replaced by its label in the publisher’s list of codes",
-        "area": "read as a shape, and its area measured",
-    },
-    **{
-        "geocode": "sent to a service that finds addresses",
-        "python": "put through a program",
-        "sql": "put through a formula",
-    },
+    "text": "taken as it stands",
+    "integer": "read as a whole number",
+    "decimal": "read as a number",
+    "float": "read as a number",
+    "boolean": "read as yes or no",
+    "date": "read as a date",
+    "timestamp": "read as a time",
+    "geometry": "read as a shape",
+    "domain": "replaced by its label in the publisher’s list of codes",
+    "area": "read as a shape, and its area measured",
+    "geocode": "sent to a service that finds addresses",
+    "python": "put through a program",
+    "sql": "put through a formula",
 }
 _LOST = {
     "source": "its source ranks lower for this item",

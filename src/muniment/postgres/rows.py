@@ -14,9 +14,10 @@ from muniment.deliver.typed import typed_schema
 from muniment.engine import compute
 from muniment.errors import InputError
 from muniment.postgres.connection import Connection, Table, as_text, checked_name, fingerprint
+from muniment.resolve.contest import Contest
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import contenders
-from muniment.resolve.settle import Contest, Settled
+from muniment.resolve.settle import Settled
 from muniment.sql import quoted
 from muniment.work import in_order
 

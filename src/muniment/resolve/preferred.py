@@ -13,10 +13,11 @@ from muniment.columns import texts
 from muniment.engine import Database
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
+from muniment.resolve.contest import Contest
 from muniment.resolve.links import read_links
 from muniment.resolve.live import ended_rows, live_rows
 from muniment.resolve.moment import Moment
-from muniment.resolve.settle import DETAILS, Contest, Settled
+from muniment.resolve.settle import DETAILS, Settled
 from muniment.sql import quoted
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, raw_name

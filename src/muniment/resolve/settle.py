@@ -8,15 +8,14 @@ from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
 from muniment.columns import filled, null_if_blank, texts, whole
 from muniment.engine import compute
 from muniment.model.decisions import digest
 from muniment.model.stamps import STEP_ID
-from muniment.model.state import Mapping, Source
+from muniment.model.state import Mapping
 from muniment.resolve import selection
-from muniment.resolve.moment import Moment
+from muniment.resolve.contest import Contest
 from muniment.resolve.token_sql import ENCODED_KEY, token_across, token_of
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
@@ -28,42 +27,6 @@ DETAILS = {"value": pa.string(), "token": pa.string(), "source": pa.string(), "k
 
 STAMP = {"step": pa.string(), "quoted": pa.string()}
 """Of a worker's claim: its rule, and its raw text."""
-
-
-class Contest:
-    """What is the same for every batch of one jurisdiction."""
-
-    def __init__(
-        self,
-        moment: Moment,
-        jurisdiction: str,
-        fields: Sequence[str],
-        overruled: str | None = None,
-        *,
-        only: Source | None = None,
-    ) -> None:
-        """With `only`, it is what that source alone says: nothing is corrected, or derived across records."""
-        self.moment, self.jurisdiction, self.alone = moment, jurisdiction, bool(only)
-        self.fields = [
-            replace(moment.fields[name], across=None) if only else moment.fields[name]
-            for name in moment.closure(*fields)
-        ]
-        self.across = {field.name: field.across for field in self.fields if field.across}
-        self.sources = [only] if only else moment.sources(jurisdiction)
-        self.stating = {
-            field.name: indexes
-            for field in self.fields
-            if (
-                indexes := [
-                    s for s, one in enumerate(self.sources) if field.name in one.definition.fields and one.tables
-                ]
-            )
-        }
-        self.corrections: dict[str, list[tuple[str, str, str, str]]] = {}
-        for (place, entity, name), found in moment.decisions.corrected.items():
-            if place == jurisdiction and name != overruled and not only:
-                row = (entity, found.said.value or "", found.correction.value, found.decision.token(found.number))
-                self.corrections.setdefault(name, []).append(row)
 
 
 class Settled:

@@ -31,21 +31,21 @@ class Entered(NamedTuple):
         """The members of a `TileRunInfo`."""
         run, made, making, drawn = self.run, self.made, self.made.making, self.made.drawn
         return {
-            **{"run": run.id, "position": run.position, "tileset": making.tileset, "actor": run.actor},
-            **{
-                "started": making.started,
-                "time": run.time,
-                "sources": list(making.sources),
-                "renderer": making.renderer,
-            },
-            **{
-                "tiles": made.tiles,
-                "zooms": sorted(map(int, made.covered)),
-                "exact": self.exact,
-                "partial": made.partial,
-            },
+            "run": run.id,
+            "position": run.position,
+            "tileset": making.tileset,
+            "actor": run.actor,
+            "started": making.started,
+            "time": run.time,
+            "sources": list(making.sources),
+            "renderer": making.renderer,
+            "tiles": made.tiles,
+            "zooms": sorted(map(int, made.covered)),
+            "exact": self.exact,
+            "partial": made.partial,
             "over_coverage": (sum(made.covered.values()) - made.tiles) / (made.tiles or 1),
-            **{"known_at": drawn.position if drawn else None, "as_of": drawn.as_of if drawn else None},
+            "known_at": drawn.position if drawn else None,
+            "as_of": drawn.as_of if drawn else None,
         }
 
 

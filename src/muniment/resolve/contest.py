@@ -1,0 +1,44 @@
+"""Who competes for some fields in one jurisdiction: its sources and its corrections."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from muniment.model.state import Source
+from muniment.resolve.moment import Moment
+
+
+class Contest:
+    """What is the same for every batch of one jurisdiction."""
+
+    def __init__(
+        self,
+        moment: Moment,
+        jurisdiction: str,
+        fields: Sequence[str],
+        overruled: str | None = None,
+        *,
+        only: Source | None = None,
+    ) -> None:
+        """With `only`, it is what that source alone says: nothing is corrected, or derived across records."""
+        self.moment, self.jurisdiction, self.alone = moment, jurisdiction, bool(only)
+        self.fields = [
+            replace(moment.fields[name], across=None) if only else moment.fields[name]
+            for name in moment.closure(*fields)
+        ]
+        self.across = {field.name: field.across for field in self.fields if field.across}
+        self.sources = [only] if only else moment.sources(jurisdiction)
+        self.stating = {
+            field.name: indexes
+            for field in self.fields
+            if (
+                indexes := [
+                    s for s, one in enumerate(self.sources) if field.name in one.definition.fields and one.tables
+                ]
+            )
+        }
+        self.corrections: dict[str, list[tuple[str, str, str, str]]] = {}
+        for (place, entity, name), found in moment.decisions.corrected.items():
+            if place == jurisdiction and name != overruled and not only:
+                row = (entity, found.said.value or "", found.correction.value, found.decision.token(found.number))
+                self.corrections.setdefault(name, []).append(row)
