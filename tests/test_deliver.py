@@ -162,6 +162,8 @@ def test_an_export_replaces_an_earlier_one_but_not_the_users_own_layers_or_sheet
         before = path.read_bytes()
         assert '"mine"' in demo.cli("export", path, status=2).stderr
         assert path.read_bytes() == before
+    layers.write_bytes(before[:100])
+    assert "cannot be seen" in demo.cli("export", layers, status=2).stderr
 
 
 def test_a_delivery_or_a_correction_that_reaches_nobody_is_warned_of(demo):

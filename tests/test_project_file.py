@@ -90,19 +90,22 @@ def test_add_without_a_key_lists_the_columns_and_writes_nothing(town):
 @pytest.mark.parametrize("dates", [([], []), (["--published", "2024-01-15"], ["--published", "2024-06-15"])])
 def test_the_next_release_joins_its_source_and_does_not_lose_to_it(town, dates):
     town.write("jan.csv", "PIN,Zone\n1,I1\n2,R1\n")
-    town.write("june.csv", "PIN,Zone\n1,MX\n2,R1\n")
+    town.write("june.csv", "PIN,Zone,Note\n1,MX,\n2,R1,\n")
     town.cli("add", "jan.csv", "--key", "PIN", "--jurisdiction", "oak", *dates[0])
     before, kept = (town.folder / "muniment.toml").read_text(), town.why("2", "zone").token
     for more, said in (
         (["--key", "PIN", "--jurisdiction", "oak"], "--name jan"),
         (["--key", "PIN", "--jurisdiction", "Oak"], 'is elsewhere "oak"'),
-        (["--key", "Zone", "--name", "jan"], "other settings"),
+        (["--key", "Zone", "--name", "jan"], "another `key`"),
+        (["--name", "Jan"], 'a source "jan"'),
         (["--key", "PIN"], "needs --jurisdiction"),
     ):
         assert said in town.cli("add", "june.csv", *more, *dates[1], status=2).stderr
     assert (town.folder / "muniment.toml").read_text() == before
     town.cli("add", "june.csv", "--name", "jan", *dates[1])
     assert (town.why("1", "zone").value, town.why("2", "zone").token, town.build().run) == ("MX", kept, None)
+    refused = town.cli("add", "june.csv", "--name", "jan", "--published", "2025-01-01", status=2).stderr
+    assert ("already the release of 2024-06-15" if dates[0] else "are not dated") in refused
 
 
 def test_show_tells_a_value_that_an_edit_removed_as_why_does(town):

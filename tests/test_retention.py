@@ -238,7 +238,7 @@ def test_a_purge_stops_questions_about_the_past_only_for_the_fields_that_rested_
         "show 02-002 --known-at 1",
         "diff 1",
     ):
-        assert "evidence of listings, since purged" in demo.cli(*question.split(), status=1).stderr
+        assert "since been purged" in demo.cli(*question.split(), status=1).stderr
 
 
 def test_a_purge_keeps_the_old_matches_that_were_not_made_against_it(demo):
@@ -278,3 +278,23 @@ def test_a_withdrawal_is_told_of_the_capture_that_was_withdrawn(town):
     town.withdraw("roll@2962-01-01", reason="typo")
     answer = town.why("1", "zone")
     assert (answer.value, [info.reason for info in answer.decisions if info.reason == "typo"]) == ("R7", [])
+
+
+def test_after_a_purge_nothing_that_was_said_is_denied(demo):
+    claims = demo.sql_rows("SELECT token FROM audit_log WHERE field IN ('coverage', 'price_per_m2')").rows
+    for target in ("assessor@2024-01-15", "listings"):
+        withdrawal = demo.withdraw(target, reason="x")
+        purge(demo, target)
+        assert "has been purged" in demo.cli("revert", withdrawal.position, "--reason", "x", status=2).stderr
+        assert {demo.why(row["token"]).reason for row in claims[::8]} - {None} == {"purged"}
+    assert "missing from: price." in demo.cli("history", "01-014", "price").stdout
+    assert demo.history("01-014", "shape").purged == []
+
+
+def test_a_token_derived_from_a_purged_claim_is_not_called_forged(town):
+    series(town).edit("[sources.roll]", 'both = { type = "text", derive = "zone || owner" }\n[sources.roll]')
+    town.build()
+    token = town.why("2", "both").token
+    town.withdraw("roll@2022-01-01", reason="x")
+    purge(town, "b.csv")
+    assert (town.why(token).reason, town.why("2", "both").value) == ("purged", "C2Bea")

@@ -191,5 +191,5 @@ def test_a_layer_keeps_a_time_without_a_zone_and_says_if_it_has_no_system(town):
     layer(town.folder / "bare.shp", [SQUARE], "EPSG:2263", id=["1"]).with_suffix(".prj").unlink()
     assert "no coordinate system" in town.add("bare.shp", key="id", jurisdiction="j").warnings[0]
     layer(town.folder / "lots.gpkg", [SQUARE], "EPSG:2263", id=["1"], at=[datetime(2020, 1, 2, 3, 4, 5)])
-    town.add("lots.gpkg", key="id", jurisdiction="j")
+    town.add("lots.gpkg", key="id", jurisdiction="j", name="lots")
     assert town.column("at") == {"1": "2020-01-02T03:04:05"}

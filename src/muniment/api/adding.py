@@ -47,6 +47,8 @@ class Adding(Building):
         entry |= {option: value for option, value in options.items() if value is not None}
         if name in sources:
             return self._add_release(text, name, entry)
+        if usual := next((other for other in sources if name and fold(other) == fold(name)), None):
+            raise InputError(f'There is a source "{usual}", and no "{name}".', "Write it so, or give another --name.")
         if not jurisdiction:
             raise InputError("A new source needs --jurisdiction.", "For the next release of one, give its --name.")
         chosen = name or scaffold.source_name(label, sources)
@@ -146,12 +148,14 @@ def _refuse_lookalike(
     written: Mapping[str, SourceSettings],
 ) -> None:
     """As a source of its own, next month's roll would lose to this month's in every field."""
+    from muniment.read.protocol import hits
+
     for name, old in written.items():
         alike = old.files and (old.jurisdiction, old.key) == (new.jurisdiction, new.key)
         header = built[name].tables[-1].header if alike and name in built and built[name].tables else ()
-        if set(map(fold, header)) >= set(map(fold, columns)):
+        if 2 * hits(header, columns) > max(len(header), len(columns)):
             dated = " --published DATE" if old.releases else ""
             raise InputError(
-                f"{file} has the columns of the source {name}.",
+                f"{file} has most of the columns of the source {name}.",
                 f"If it is the next release of that, add it with --name {name}{dated}. If not, give a new --name.",
             )

@@ -185,7 +185,7 @@ def revert(moment: Moment, given: str, reason: str) -> Decision:
     undoing = moment.store.decision(run.decisions[0])
     if undoing.kind == "withdraw":
         captures = moment.source(str(undoing.source)).captures
-        if any(captures[number].status == "purged" for number in undoing.captures):
+        if captures and all(captures[number].status == "purged" for number in undoing.captures or range(len(captures))):
             raise InputError(f"What run {run.position} withdrew has been purged.", "Add it again as a new publication.")
     children = {(undoing.jurisdiction, name) for name in undoing.successors if name != undoing.entity}
     for later in moment.decisions.standing if undoing.kind == "split" else ():

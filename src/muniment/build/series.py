@@ -23,8 +23,6 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, get_table
 from muniment.work import Progress, scratch
 
-REISSUE = "it is a reissue: other bytes were accepted under this date"
-
 
 @dataclass(frozen=True)
 class Verdicts:
@@ -131,7 +129,8 @@ class _Series:
         elif capture.status == "dropped":
             return
         elif not self._admitted(capture):
-            self._judge(capture, REISSUE if rivals else self._verdicts.obstacle)
+            reissue = f"it is a reissue: other bytes were accepted under the date {capture.published}"
+            self._judge(capture, reissue if rivals else self._verdicts.obstacle)
         elif rivals and rivals[-1].number != capture.number:
             self._mark(replace(capture, status="replaced"))
         else:

@@ -18,7 +18,7 @@ def _status(result: Built) -> int:
 
 
 @command(show_reports.added, lambda result: _status(result) if isinstance(result, Built) else 0)
-@click.argument("file", metavar="FILE|URL", required=False)
+@click.argument("file", metavar="FILE|URL", type=FILE, required=False)
 @click.option("--key", metavar="COLUMN", multiple=True, help="What identifies a record. Repeatable.")
 @click.option("--jurisdiction", metavar="J", help="Whose ids these are, such as us-nc-wake.")
 @click.option(

@@ -56,7 +56,7 @@ def _retired(retired: a.Retirement | None) -> list[str]:
 
 def why(answer: a.Why) -> Iterator[str]:
     if answer.reason == "purged" and answer.token:
-        yield "The evidence that this token points at was purged, so its value is no longer known."
+        yield "Evidence that this token may rest on was purged, so its value is no longer known."
     elif answer.value is None:
         yield f"{answer.entity}  {answer.field} has no value: {answer.reason}"
     else:
@@ -200,7 +200,9 @@ def history(found: a.History) -> Iterator[str]:
         if span.ended:
             yield f"    ended {span.ended.date}, {span.ended.reason}: {span.ended.detail}"
         yield f"    {span.token}"
-    if not found.history:
+    if found.purged:
+        yield f"Any claims that rested on purged evidence are missing from: {', '.join(found.purged)}."
+    elif not found.history:
         yield f"{found.entity}: nothing was ever claimed."
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -46,15 +46,21 @@ def export(moment: Moment, path: Path, fields: Sequence[str]) -> tuple[int, str]
 
 def _tables_in(path: Path) -> list[str]:
     """People keep their own layers and sheets beside an export."""
-    if path.is_file() and path.suffix.lower() == ".gpkg":
-        with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-            return [name for (name,) in db.execute("SELECT table_name FROM gpkg_contents")]
-    if path.is_file() and path.suffix.lower() == ".xlsx":
-        import python_calamine as calamine
+    if not (path.suffix.lower() in (".gpkg", ".xlsx") and path.is_file() and path.stat().st_size):
+        return []
+    import python_calamine as calamine
 
-        with suppress(calamine.CalamineError), calamine.CalamineWorkbook.from_path(path) as book:
-            return book.sheet_names
-    return []
+    try:
+        if path.suffix.lower() == ".xlsx":
+            with calamine.CalamineWorkbook.from_path(path) as book:
+                return book.sheet_names
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            names = db.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")
+            return [name for (name,) in names if not name.startswith(("gpkg_", "rtree_", "sqlite_"))]
+    except (sqlite3.Error, calamine.CalamineError) as error:
+        raise InputError(
+            f"What {path} holds cannot be seen: {error}.", "Close it, or export to another file."
+        ) from None
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -40,7 +40,7 @@ def deliveries(moment: Moment, db: Database, condition: str = "true") -> Iterato
     @cache
     def repaired(key: tuple[str, str], fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
         then = moments[key]
-        if then.lost().keys() & set(fields):
+        if then.lost().intersection(fields):
             return None, []
         now = _in_hindsight(then, moment)
         if now.state == then.state:

@@ -101,7 +101,7 @@ def _cited(moment: Moment, token: str, depth: int) -> Why:
 
 
 def describe_purged(moment: Moment, token: str) -> Why:
-    run, purge, source, capture = next(purged_at(moment, tokens.parse(token)))
+    run, purge, source, capture = purged_at(moment, tokens.parse(token))[0]
     summary = f"purged {capture.name} ({capture.date}) of {source.name}"
     decision = DecisionInfo(run.position, run.id, "purge", summary, purge.reason, run.actor, run.time)
     return Why("", "", None, reason="purged", token=token.strip(), source=source.name, decisions=[decision])

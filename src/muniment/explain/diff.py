@@ -107,7 +107,7 @@ def _lost_and_alike(before: Moment, after: Moment) -> set[str]:
     """The fields that a purge has left unknown, if nothing that bears on them differs. Else there is no answer."""
     lost: set[str] = set()
     for place in _touched(before, after):
-        own, difference = {*before.lost(place), *after.lost(place)}, Difference(before.about(), after.about(), place)
+        own, difference = before.lost(place) | after.lost(place), Difference(before.about(), after.about(), place)
         names = {name for side in (before, after) for f in own & side.fields.keys() for name in side.bearing(f, place)}
         old, new = ({k: v for k, v in side.decisions.corrected.items() if k[2] in names} for side in (before, after))
         if names and (old != new or _moved(difference)):

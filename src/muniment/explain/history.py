@@ -22,20 +22,18 @@ def history(moment: Moment, given: str, field: str | None) -> History:
     asked, dossier = find_entity(moment if fields is None else moment.about(*fields), given, fields)
     entity = asked._replace(id=moment.decisions.survivor(*asked))
     order = {name: index for index, name in enumerate(moment.fields)}
-    found = spans(dossier, entity, fields)
-    return History(
-        str(entity),
-        sorted(
-            found,
-            key=lambda span: (
-                order.get(span.field, len(order)),
-                span.field,
-                span.first_stated,
-                span.effective,
-                not span.ended,
-            ),
+    found = sorted(
+        spans(dossier, entity, fields),
+        key=lambda span: (
+            order.get(span.field, len(order)),
+            span.field,
+            span.first_stated,
+            span.effective,
+            not span.ended,
         ),
     )
+    lost = moment.ever_lost(entity.jurisdiction)
+    return History(str(entity), found, sorted(lost.intersection(fields) if fields else lost))
 
 
 def spans(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> list[Span]:

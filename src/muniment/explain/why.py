@@ -42,6 +42,7 @@ def _answers(dossier: Dossier, entity: Entity, fields: Sequence[str]) -> dict[st
     # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
     unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
     past = spans(dossier, entity, unstated) if unstated and dossier.moment.position > 1 else []
+    lost = dossier.moment.ever_lost(entity.jurisdiction) if unstated else set()
     for field in unstated:
         ended = [(span, span.ended) for span in past if span.ended and span.field == field]
         last = max((ending.run or 0 for _, ending in ended), default=None)
@@ -52,6 +53,9 @@ def _answers(dossier: Dossier, entity: Entity, fields: Sequence[str]) -> dict[st
         ]
         if silent:
             answers[field] = replace(answers[field], reason="vanished", silent=silent)
+        elif field in lost:
+            unknown = Silence("", "purged", "whether purged evidence gave it one is no longer known")
+            answers[field] = replace(answers[field], reason="purged", silent=[unknown])
     return answers
 
 

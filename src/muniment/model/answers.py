@@ -175,6 +175,8 @@ class Span(Answer, frozen=True):
 class History(Answer, frozen=True):
     entity: str
     history: list[Span]
+    purged: list[str] = []
+    """The fields that may have had other claims, of which a purge has left no trace."""
 
 
 class Quarantined(Answer, frozen=True):

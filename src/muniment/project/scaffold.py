@@ -58,11 +58,12 @@ def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:
     """`given` are the settings that a new source would get. They name one file, and must not contradict this one's."""
     document, old = tomlkit.parse(text), parse(text).sources[name]
     source: Any = document["sources"][name]
-    differing = [
-        key for key, value in given.items() if key not in ("path", "releases") and value not in (None, source.get(key))
-    ]
-    if differing or old.origin:
-        raise InputError(f"{FILE} already has a source {name}, with other settings.", "Give another --name.")
+    if old.origin:
+        raise InputError(f"{FILE} already has a source {name}, which is fetched.", "Run `muniment build --refresh`.")
+    for key, value in given.items():
+        if key not in ("path", "releases") and value not in (None, source.get(key)):
+            advice = f"For its next release, leave that option out, and make any change in {FILE}."
+            raise InputError(f"The source {name} has another `{key}`.", advice)
     if bool(old.path) != ("path" in given):
         advice = f"Leave out --published, or date its present file under `releases` in {FILE}."
         raise InputError(
@@ -71,6 +72,11 @@ def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:
         )
     if old.path:
         source["path"] = given["path"]
-    else:
-        source["releases"].update(given["releases"])
+        return tomlkit.dumps(document)
+    [(day, path)] = given["releases"].items()
+    for other, written in old.files:
+        if written == path and other != day:
+            advice = "Rename the new file. The store keeps the old one's bytes, even if they were overwritten."
+            raise InputError(f"{path} is already the release of {other}.", advice)
+    source["releases"][day] = path
     return tomlkit.dumps(document)

@@ -44,6 +44,8 @@ def find_entity(moment: Moment, given: str, fields: list[str] | None = None) -> 
     if not found:
         known = ", ".join(moment.jurisdictions[:10])
         advice = f"Write ID or JURISDICTION/ID, with any leading zeros. Jurisdictions: {known}."
+        if moment.store.purges:
+            advice += " Or only evidence that has been purged named it."
         raise NotFoundError(f'No record names the entity "{given}".', advice)
     return found[0], dossiers.get(found[0]) or Dossier(moment, found[0].jurisdiction, [found[0].id], fields)
 
@@ -66,21 +68,33 @@ def find_claim(moment: Moment, text: str) -> Found:
         return found
     for run, purge, source, capture in purged_at(moment, tokens.parse(text)):
         raise PurgedError(
-            f"That token points at {capture.name} of {source.name}, "
+            f"That token may rest on {capture.name} of {source.name}, "
             f'which {run.actor} purged on {run.time[:10]}: "{purge.reason}".'
         )
     advice = "It is mistyped, forged, or from another store or a later run."
     raise NotFoundError(f"No claim in this store has the token {text.strip()}.", advice)
 
 
-def purged_at(moment: Moment, token: tokens.Token) -> Iterator[tuple[Run, Purge, Source, Capture]]:
-    """Without the bytes, only where a token points can be told; not whether it was genuine."""
-    sources = {source.name: source for source in moment.located(token.prefix)}
-    for run, purge in moment.store.purges:
-        for name, number in purge.captures:
-            captures = sources[name].captures if name in sources else ()
-            if run and number < len(captures) and captures[number].prefix == token.prefix:
-                yield run, purge, sources[name], captures[number]
+def purged_at(moment: Moment, token: tokens.Token) -> list[tuple[Run, Purge, Source, Capture]]:
+    """The capture that it points at; or else, if it may be a derived claim's, those that its inputs could have had.
+
+    Without the bytes, it cannot be told whether the token was genuine.
+    """
+    located = moment.located(token.prefix)
+    acts = (d for d in moment.decisions.all if d.act and tokens.prefix_of(d.act) == token.prefix)
+    places = {s.definition.jurisdiction for s in located} | {item.jurisdiction for d in acts for item in d.corrections}
+    near = {ref.name: ref.address for place in places for ref in moment.refs.get(place, ())}
+    purged = [
+        (run, purge, source, source.captures[number])
+        for run, purge in moment.store.purges
+        for name, number in purge.captures
+        if run and name in near and number < len((source := moment.store.source(near[name])).captures)
+    ]
+    direct = [found for found in purged if found[3].prefix == token.prefix]
+    if direct or token.mark:
+        return direct or (purged if token.mark == "x" else [])
+    deriving = [source.name for source in located if any(item.rule.derived for item in source.definition.mappings)]
+    return [found for found in purged if found[2].name in deriving]
 
 
 def claims_named(moment: Moment, text: str) -> Iterator[Found]:

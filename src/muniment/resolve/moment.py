@@ -102,26 +102,31 @@ class Moment:
 
     def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
         if self.exact and self.store.purges:
-            for field, source in self.lost(jurisdiction).items():
-                if self._asked is None or field in self._asked:
-                    problem = f"What run {self.position} said of {field} rested on evidence of {source}, since purged."
-                    raise PurgedError(problem, "Ask about a later run, another field or a token.")
+            lost = self.lost(jurisdiction)
+            if asked := sorted(lost if self._asked is None else lost & self._asked):
+                problem = f"What run {self.position} said of {asked[0]} rested on evidence that has since been purged."
+                raise PurgedError(problem, "Ask about a later run or another field. `muniment log` has the purge.")
         return [source for source in self._stored(jurisdiction) if withdrawn or not source.withdrawn]
 
     def _stored(self, jurisdiction: str | None) -> list[Source]:
         refs = self.state.sources if jurisdiction is None else self.refs.get(jurisdiction, ())
         return [self.store.source(ref.address) for ref in refs]
 
-    def lost(self, jurisdiction: str | None = None) -> dict[str, str]:
-        """The fields whose preferred values cannot be told since a purge, each with a source that is to blame."""
-        found: dict[str, str] = {}
+    def lost(self, jurisdiction: str | None = None) -> set[str]:
+        """The fields whose preferred values cannot be told since a purge."""
+        found: set[str] = set()
         for source in self._stored(jurisdiction):
             via, here = source.definition.match.via, source.definition.jurisdiction
             unlinked = via and via.to in self.fields and source.tables and not (source.links or source.withdrawn)
             if source.gutted or unlinked:
                 own = source.definition.fields.keys()
-                found |= {field: source.name for field in self.fields if own & self.bearing(field, here)}
+                found |= {field for field in self.fields if own & self.bearing(field, here)}
         return found
+
+    def ever_lost(self, jurisdiction: str) -> set[str]:
+        """The fields that have had claims or matches which a purge removed."""
+        pasts = self.revisions(jurisdiction) if self.store.purges else ()
+        return {field for past in pasts for field in past.lost(jurisdiction)}
 
     def bearing(self, field: str, jurisdiction: str) -> set[str]:
         """The fields that decide one's preferred value: itself, its inputs, and those that records are matched to."""

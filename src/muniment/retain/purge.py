@@ -98,7 +98,7 @@ def survey(moment: Moment, chosen: Chosen, reason: str, permit: Callable[[Source
         key for key in moment.store.objects.walk("blobs") if moment.store.blobs.address_at(key) not in after.blobs
     ]
     places = {source.definition.jurisdiction for source in sources.values()}
-    lost = {field for past in Moment.at(supposed).past() for place in places for field in past.lost(place)}
+    lost = {field for place in places for field in Moment.at(supposed).ever_lost(place)}
     return Survey(purge, chosen, doomed, len(pages & after.blobs.keys()), sorted(lost))
 
 

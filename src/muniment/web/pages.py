@@ -70,7 +70,7 @@ def token(project: Viewing, token: str, when: When, replay: bool = False) -> Res
 
 def _value(project: Viewer, answer: Why, when: When, replay: bool, **given: object) -> Response:
     field = project.fields_at(known_at := when.get("known_at")).get(answer.field)
-    spans = project.history(answer.entity, answer.field, known_at=known_at).history if field and answer.entity else []
+    past = project.history(answer.entity, answer.field, known_at=known_at) if field and answer.entity else None
     shape = answer.value if field and field.type == "geometry" and is_shape(answer.value) else None
     return render(
         "value",
@@ -79,7 +79,8 @@ def _value(project: Viewer, answer: Why, when: When, replay: bool, **given: obje
         graph=lineage(answer) if answer.token else None,
         evidence=[(claim, _excerpts(project, claim)) for claim in _quoted(answer)],
         outline=outline(shape) if shape else None,
-        events=_events(spans),
+        events=_events(past.history if past else []),
+        incomplete=bool(past and past.purged),
         replayed=api.replay(project, answer.token) if replay and answer.token else None,
         **given,
     )
