@@ -152,3 +152,22 @@ def test_the_counts_after_small_changes_are_those_of_the_last_file_alone(tmp_pat
         assert built("series") == built(f"alone{step}")
         rows |= {str(rng.randrange(66)): rng.choice(["", "x", "2", "3"]) for _ in range(4)}
         del rows[rng.choice(sorted(rows))]
+
+
+LIVES = {"k00": "-a-b-a-", "k10": "a-a--a-", "k11": "aa----a", "k50": "ab-bba2", "k51": "a2a--_a", "k99": "aaa----"}
+"""What each release says of a key: nothing, a zone, a blank, or two rows."""
+
+
+def test_a_roll_in_key_order_changes_just_as_one_in_any_other_order(tmp_path):
+    zones, answers = {"-": [], "_": [""], "2": ["a", "b"], "a": ["a"], "b": ["b"]}, []
+    for reverse in (False, True):
+        town = Town(tmp_path / str(reverse)).roll("", settings="guards = { vanished = 0.04, min_records = 1 }")
+        answers.append(steps := [])
+        for release in range(7):
+            roll = {f"k{n}": ["a"] for n in range(10, 90)} | {key: zones[life[release]] for key, life in LIVES.items()}
+            rows = sorted(((key, zone) for key in roll for zone in roll[key]), reverse=reverse)
+            town.write("roll.csv", delimited([("id", "zone"), *rows]))
+            steps.append(town.diff(town.build().position).by_field)
+            assert town.column("zone") == {key: min(own) or None for key, own in roll.items() if own}
+        assert town.replay_all().ok
+    assert answers[0] == answers[1]

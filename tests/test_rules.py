@@ -103,6 +103,12 @@ def test_a_column_that_can_be_read_two_ways_stops_until_it_has_a_format(town, fi
     assert values(town, field, cells, f'format = "{format_}"')[0] == expected
 
 
+@pytest.mark.parametrize("odd", ["0000-01-01", "2023-02-29", "2024-13-01"])
+def test_one_impossible_day_among_iso_dates_is_quarantined(town, odd):
+    town.roll(f"id,day\n1,2024-02-29\n2,{odd}\n3,\n", 'day = "date"', 'day = "day"').build()
+    assert (town.column("day"), list(town.reasons())) == ({"1": "2024-02-29", "2": None, "3": None}, ["2"])
+
+
 def test_a_column_of_serial_dates_is_reported_and_can_be_read(town):
     assert 'format = "serial"' in values(town, '"timestamp"', ["45365.5"])[0]
     town.write("roll.csv", "id,x\n000,45366\n")

@@ -86,6 +86,8 @@ class _WithoutPandas:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
     sys.meta_path.insert(0, _WithoutPandas())
+    if not any(word.startswith("--cluster") for word in sys.argv):
+        sys.modules["dask"] = None  # type: ignore[assignment]  # or pint would load it
     gc.set_threshold(100_000)  # most of a short command is imports, which make objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -8,7 +8,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, each_distinct
+from muniment.columns import Cells, RefusedError, each_distinct, null_if_blank
 from muniment.errors import InputError
 from muniment.model.rules import Type
 from muniment.rules.convention import Choice, Votes
@@ -39,6 +39,7 @@ _SHAPES = [
         rf"{_YEAR}[- ]{_NAME}[- ]{_DAY}",
     )
 ]
+_YEAR_ONE = (datetime.min - datetime(1970, 1, 1)).days
 _ISO = _SHAPES[:1]
 
 
@@ -72,7 +73,17 @@ def survey(column: pa.Array) -> Votes:
 
 def parse(column: pa.Array, kind: Type, convention: str | None, format_: str | None) -> Cells:
     pattern = pattern_of(format_) if format_ else None
+    if kind == "date" and not pattern and _already_canonical(column):
+        return Cells.of(column)
     return each_distinct([column], lambda text: text and parse_one(text, kind, convention, pattern))
+
+
+def _already_canonical(column: pa.Array) -> bool:
+    try:
+        days = pc.drop_null(null_if_blank(pc.unique(column))).cast(pa.date32())
+    except pa.ArrowInvalid:
+        return False
+    return not len(days) or pc.min(days.cast(pa.int32())).as_py() >= _YEAR_ONE
 
 
 @lru_cache(maxsize=1 << 17)
