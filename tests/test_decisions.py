@@ -83,7 +83,13 @@ def test_corrections_in_bulk_are_all_or_nothing(lots):
     assert (lots.column("rate")["A"], lots.column("price")["C"], lots.column("price")["D"]) == ("20", "301", "400")
 
 
+def combine(town):
+    town.edit('key = "id"', 'key = "id"\ncombine = true')
+    town.build()
+
+
 def test_a_merge_unites_evidence_and_a_split_returns_it(lots):
+    combine(lots)
     tokens = lots.why("A", "price").token, lots.why("B", "area").token
     lots.cli("merge", "A", "B", "--reason", "one lot")
     shown = lots.show("A")
@@ -113,6 +119,7 @@ def test_a_split_copies_nothing_and_orphans_nothing(lots):
 
 
 def test_manual_matches_outlast_automatic_ones(lots):
+    combine(lots)
     lots.match("roll:B", "A", reason="same lot")
     lots.cli("unmatch", "roll:D", "--reason", "a duplicate")
     publish(lots, "B,,10\nC,300,30\nD,400", "B,,20\nC,300,30\nD,450")

@@ -113,6 +113,60 @@ def test_diff_tells_a_new_map_from_a_redrawn_lot(mapped):
     assert (mapped.why(token).status, mapped.replay_all().ok) == ("ended", True)
 
 
+def districts(town, *stretches, settings=""):
+    """Polygons that each cover a stretch of the lots' row."""
+    shapes = [(n, zone, box(start, -1, end, 2).wkt) for n, (zone, start, end) in enumerate(stretches)]
+    town.write("zones.csv", delimited([("id", "zone", "wkt"), *shapes]))
+    place = 'place = { from = "wkt", crs = "EPSG:4326" }'
+    parcels(town, f'releases = {{ 2020-01-01 = "zones.csv" }}\nkey = "id"\n{place}\nfields.zone = "zone"\n{settings}')
+    return town
+
+
+@pytest.mark.parametrize(
+    ("stretches", "zone", "share"),
+    [
+        ([("C2", 0, 0.4), ("R1", 0.4, 0.7), ("R1", 0.7, 1)], "R1", "0.6"),
+        ([("R1", 0, 0.6), ("C2", 0.6, 1), ("C2", 0.6, 1), ("C2", 0.7, 1)], "R1", "0.6"),  # ground counts once
+        ([("C2", 0, 0.1), *(("R1", 0.1 + n * 0.03, 0.13 + n * 0.03) for n in range(30))], "R1", "0.9"),
+    ],
+)
+def test_polygons_with_the_same_values_add_their_shares(town, stretches, zone, share):
+    districts(town, *stretches).build()
+    answer = town.why("a", "zone")
+    assert (town.column("zone")["a"], answer.value, answer.match.confidence) == (zone, zone, share)
+    assert all(rival.other_record for rival in answer.competing) and not town.conflicts().count
+    assert town.verify_bundle(town.bundle("a", "zone", file=town.folder / "b.zip").path).ok and town.replay_all().ok
+
+
+def test_a_polygon_that_is_unmatched_takes_its_share_along(town):
+    districts(town, ("C2", 0, 0.4), ("R1", 0.4, 0.7), ("R1", 0.7, 1)).build()
+    assert "it covers 0.3 alone" in town.cli("why", "a", "zone").stdout
+    town.unmatch("other:1", "a", reason="drawn too wide")
+    assert town.column("zone")["a"] == town.why("a", "zone").value == "C2"
+
+
+def test_the_map_of_a_date_is_laid_over_the_lots_of_that_date(town):
+    districts(town, ("R1", 0, 1), ("C2", 1, 9))
+    later = [("a", box(1, 0, 2, 1).wkt, ""), ("new", box(0, 0, 1, 1).wkt, "")]
+    town.write("later.csv", delimited([("id", "wkt", "address"), *later]))
+    releases = (
+        'releases = { 2019-01-01 = "lots.csv", 2025-01-01 = "later.csv" }\nguards.vanished = 1\nguards.blank_rise = 2'
+    )
+    town.edit('path = "lots.csv"', releases)
+    town.build()
+    assert town.column("zone", as_of="2024-12-31") == {"a": "R1", **dict.fromkeys("bcde", "C2")}
+    assert town.column("zone", as_of="2025-01-01") == {"a": "C2", "new": "R1"}
+    then = town.why("a", "zone", as_of="2024-12-31")
+    assert (then.value, then.match.claims[1].token) == ("R1", town.why("a", "shape", as_of="2024-12-31").token)
+    assert town.verify_bundle(town.bundle("a", file=town.folder / "b.zip", as_of="2024-12-31").path).ok
+    spans = [(s.value, s.first_stated, s.ended and s.ended.date) for s in town.history("a", "zone").history]
+    assert spans == [("R1", "2020-01-01", "2025-01-01"), ("C2", "2025-01-01", None)]
+    assert (town.why("b", "zone").reason, town.why("new", "zone", as_of="2024-01-01").reason) == (
+        "vanished",
+        "not-yet-effective",
+    )
+
+
 def test_a_districts_token_is_explained_for_a_lot_that_it_covers(mapped):
     answer = mapped.why(mapped.tokens("zone")["d"])
     assert (answer.entity, answer.status, answer.match.entities) == ("j/c", "preferred", 3)
@@ -254,15 +308,73 @@ def test_addresses_match_once_normalised_and_are_never_guessed(town):
     parcels(town, 'path = "l.csv"\nkey = "id"\naddress = "street"\nfields.price = "id"')
     town.write("l.csv", delimited([("id", "street"), *enumerate(ADDRESSES)]))
     assert "`muniment review` lists them" in town.build().warnings[0]
-    assert {int(price): lot for lot, price in town.column("price").items() if price} == {0: "a", 1: "b", 2: "d"}
+    assert {int(price): lot for lot, price in town.column("price").items() if price} == {0: "a", 2: "d"}
     assert [claim.value for claim in town.why("a", "price").match.claims] == ["110 SOUTH ST.", "110 South Street"]
     assert "other:3 could be j/c, j/d" in town.cli("review").stdout
     town.match("other:3", "c", reason="the agent says so")
-    assert (town.column("price")["c"], town.why("c", "price").match.by, town.review().unassigned) == (
-        "3",
-        "a decision",
-        [],
+    assert (town.column("price")["c"], town.why("c", "price").match.by) == ("3", "a decision")
+    assert [(record.key, record.reason) for record in town.review().unassigned] == [("1", "unit")]
+
+
+def listed(town, addresses, lots=LOTS, setting='"street"'):
+    parcels(town, f'path = "l.csv"\nkey = "id"\naddress = {setting}\nfields.zone = "street"', lots)
+    town.write("l.csv", delimited([("id", "street"), *enumerate(addresses)]))
+    town.build()
+    return town
+
+
+@pytest.mark.parametrize("opted_in", [False, True])
+def test_a_flat_does_not_speak_for_its_building_unless_the_source_opts_in(town, opted_in):
+    listed(
+        town, ["110 South St Apt 4B"], setting=f'{{ from = "street", unit_matches_building = {str(opted_in).lower()} }}'
     )
+    waiting = [(record.reason, record.candidates) for record in town.review().unassigned]
+    assert (bool(town.column("zone")["a"]), waiting) == (opted_in, [] if opted_in else [("unit", ["j/a"])])
+
+
+def test_every_unmatched_record_is_listed_with_its_reason(town):
+    listed(town, ["110 South St", "9 Oak Ave", "110 South St #1", "1 Nowhere Rd", "", "347 E 4th St"])
+    town.unmatch("other:5", reason="another town")
+    reasons = {"1": "ambiguous", "2": "unit", "3": "not-found", "4": "blank", "5": "detached"}
+    assert {row["key"]: row["reason"] for row in town.sql_rows("FROM unmatched").rows} == reasons
+    pending = town.review()
+    assert {record.key: record.reason for record in (*pending.unassigned, *pending.unmatched)} == reasons
+    assert "other:3 meets no entity  (1 Nowhere Rd)" in town.cli("review").stdout
+
+
+def test_a_match_by_hand_lapses_when_the_listing_is_of_another_address(town):
+    listed(town, ["9 Oak Ave"]).match("other:0", "c", reason="the agent says so")
+    for address, lot in (("9 OAK AVENUE", "c"), ("110 South St", "a")):
+        town.write("l.csv", f"id,street\n0,{address}\n")
+        town.build()
+        assert {lot: zone for lot, zone in town.column("zone").items() if zone} == {lot: address}
+
+
+ELSEWHERE = {
+    "Kerkstraat 12-1, 1017 GA Amsterdam": "KERKSTRAAT 12 1  1017GA AMSTERDAM",
+    "'s-Gravendijkwal 58 B": "s Gravendijkwal 58b",
+    "Hauptstraße 5, 10827 Berlin": "HAUPTSTRASSE 5 10827 BERLIN",
+    "12 bis, rue de l'Église, 75015 Paris": "12 BIS RUE DE L’ÉGLISE 75015 PARIS",
+    "ул. Тверская, д. 7": "УЛ ТВЕРСКАЯ Д7",
+    "東京都千代田区丸の内1-9-1": "東京都 千代田区 丸の内１－９－１",
+    "Rose Cottage, Mill Lane": "ROSE COTTAGE MILL LANE",
+}
+ELSEWHERE_UNLIKE = {
+    "Dorpsweg 12-1": "Dorpsweg 121",
+    "Kerkstraat 4, Delft": "Kerkstraat 4, Gouda",
+    "Molenweg 3 A": "Molenweg 3 B",
+    "Spui 21, 2511 BT": "Spui 21, 2511 BL",
+    "14 rue Haute": "14 bis rue Haute",
+    "N/A": "n/a",
+    "High Street": "HIGH STREET",
+}
+
+
+def test_addresses_that_are_written_alike_match_in_any_country(town):
+    pairs = ELSEWHERE | ELSEWHERE_UNLIKE
+    listed(town, pairs.values(), [(address, box(0, 0, 1, 1), address) for address in pairs])
+    assert town.column("zone") == ELSEWHERE | dict.fromkeys(ELSEWHERE_UNLIKE)
+    assert town.verify_bundle(town.bundle(next(iter(pairs)), file=town.folder / "b.zip").path).ok
 
 
 LOOKALIKES = {

@@ -124,13 +124,19 @@ def test_selection_is_total_and_ignores_row_and_load_order(tmp_path, seed):
             if a.token
         }
 
+    def lead(row):
+        key, _, day, confidence, value = row
+        return -int(day[:4]), -float(confidence), key, float(value or "inf"), value
+
     def rank(name, key, _, day, confidence, value):
         first = [0, -float(confidence), "cba".index(name)][seed % 3]
         return first, -int(day[:4]), -float(confidence), key, float(value), name, value
 
     found = winners(Town(tmp_path / "one"), ["abc"])
     for entity, winner in found.items():
-        best = min(rank(name, *row) for name in rows for row in rows[name] if row[1] == entity and row[4])
+        own = {name: [row for row in rows[name] if row[1] == entity] for name in rows}
+        leads = {name: min(own[name], key=lead) for name in rows if own[name]}
+        best = min(rank(name, *row) for name, row in leads.items() if row[4])
         assert winner[:3] == (best[5], best[3], best[6])
     for name in rows:
         rng.shuffle(rows[name])

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 from conftest import Town
 
-from muniment.store.ledger import FORMAT
+RELEASED = Path(__file__).with_name("released")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [1])
 def test_it_opens_verifies_replays_and_goes_on(version, tmp_path, machine):
     machine("a stranger")
-    shutil.unpack_archive(Path(__file__).with_name("released") / f"format-{version}.zip", tmp_path)
+    shutil.unpack_archive(RELEASED / f"format-{version}.zip", tmp_path)
     said, town = json.loads((tmp_path / "said.json").read_text()), Town(tmp_path, store=tmp_path / "store")
     assert town.verify(keys=[said["key"]]).ok
     replayed = town.replay_all(trust=True)
@@ -24,3 +24,46 @@ def test_it_opens_verifies_replays_and_goes_on(version, tmp_path, machine):
     assert [one.recipient for one in town.deliveries().deliveries] == ["A lender"]
     town.correct("01-014", "zoning", "R2", reason="later")
     assert town.why("01-014", "zoning").value == "R2"
+    assert town.store_copy(tmp_path / "copy", keys=[said["key"], town.key_show().key]).verified.ok
+
+
+@pytest.fixture
+def with_false_rows(tmp_path, machine):
+    machine("a stranger")
+    shutil.unpack_archive(RELEASED / "format-1-rows.zip", tmp_path / "town")
+    return Town(tmp_path / "town")
+
+
+def test_what_format_1_said_is_still_what_it_said(with_false_rows):
+    town = with_false_rows
+    town.correct("2", "area", "4", reason="before the first build")
+    assert town.diff().by_cause == {"decision": 1}
+    town.build()
+    for run, day, rows in json.loads((town.folder / "said.json").read_text()):
+        assert town.sql_rows("FROM entities", known_at=run, as_of=day).rows == rows
+        for row in rows:
+            for field, answer in town.show(row["entity"], known_at=run, as_of=day).fields.items():
+                assert (answer.value, answer.token) == (row[field], row[f"{field}_token"])
+                assert not answer.token or town.why(answer.token).value == answer.value
+    assert not town.replay_all().failures
+    assert town.verify_bundle(town.bundle("1", file=town.folder / "then.zip", known_at=4).path).ok
+
+
+def test_the_first_build_mends_false_rows_and_says_who_got_them(with_false_rows):
+    town = with_false_rows
+    assert "muniment build" in town.export(town.folder / "before.csv").warnings[0]
+    planned = town.build(plan=True).plan
+    town.build()
+    assert {(c.entity, c.field): (c.before.value, c.after.value, *c.causes) for c in town.diff().changes} == {
+        ("j/1", "price"): ("260000", None, "selection"),
+        ("j/1", "area"): ("100", None, "selection"),
+        ("j/1", "rate"): ("2600", None, "selection"),
+        ("j/1", "use"): ("house", "shop", "selection"),
+        ("j/1", "kind"): ("roof", None, "selection"),
+        ("j/1", "zone"): ("C2", "R1", "match"),
+        ("j/1", "asking"): ("300", None, "match"),
+    }
+    assert planned.by_cause == town.diff().by_cause
+    assert (town.column("zone", as_of="2024-03-01")["2"], town.column("price")["2"]) == ("R1", "10")
+    assert [(one.recipient, one.repaired) for one in town.deliveries().deliveries] == [(None, 7), ("A lender", 7)]
+    assert (town.build().run, town.export(town.folder / "after.csv").warnings) == (None, [])

@@ -224,7 +224,9 @@ band = { type = "text", derive = "CASE WHEN mixed > 15 THEN 'high' ELSE 'low' EN
 
 def test_derivation_stays_within_one_record_unless_asked(town):
     rows = "id,lot,day,price,area\na,1,2020-01-01,100,10\nb,1,2021-01-01,200,\nc,2,2021-01-01,5,0\n"
-    town.roll(rows, SALES, 'price = "price"\narea = "area"', 'entity = "lot"\neffective = "day"').build()
+    town.roll(
+        rows, SALES, 'price = "price"\narea = "area"', 'entity = "lot"\neffective = "day"\ncombine = true'
+    ).build()
     assert town.column("rate") == {"1": "10.00", "2": None}
     assert {item.match.key for item in town.why("1", "rate").inputs} == {"a"}
     assert (town.column("mixed")["1"], town.column("band")["1"]) == ("20.00", "high")

@@ -16,7 +16,7 @@ from conftest import ROOT, Town
 
 from muniment import MunimentError, StoreError
 from muniment.store import merkle
-from muniment.store.ledger import Ledger
+from muniment.store.ledger import FORMAT, Ledger
 
 MUNIMENT = [sys.executable, "-m", "muniment"]
 
@@ -45,7 +45,7 @@ def test_the_ledger_is_a_merkle_log_that_holds_no_values(example):
 
 def test_a_newer_format_is_refused(town):
     town.roll("id,zone\n1,R1\n").build()
-    town.edit('"format":1', '"format":2', ".muniment/store.json")
+    town.edit(f'"format":{FORMAT}', f'"format":{FORMAT + 1}', ".muniment/store.json")
     for command in (["build"], ["why", "1", "zone"], ["verify"]):
         assert "Upgrade Muniment" in town.cli(*command, status=2).stderr
 

@@ -73,14 +73,19 @@ class Asking(Base):
         field: str | None = None,
         *,
         tolerance: str | float | None = None,
+        other_records: bool = False,
         limit: int | None = None,
         as_of: Day = None,
         known_at: When = None,
     ) -> Conflicts:
-        """`tolerance` is an amount in the field's unit, or a share such as "2%"."""
+        """`tolerance` is an amount in the field's unit, or a share such as "2%".
+
+        With `other_records`, a source's earlier records are listed too, such as an older offer that is still live.
+        """
         from muniment.explain.conflicts import conflicts
 
-        return conflicts(self._moment(as_of, known_at), field, None if tolerance is None else str(tolerance), limit)
+        margin = None if tolerance is None else str(tolerance)
+        return conflicts(self._moment(as_of, known_at), field, margin, limit, other_records=other_records)
 
     def diff(self, before: When = None, after: When = None, *, limit: int | None = None) -> Diff:
         """Between two runs; with one, what that run changed; with none, the last run that changed a value or token."""
@@ -108,10 +113,11 @@ class Asking(Base):
 
         return impact(self._moment(), target, limit)
 
-    def review(self) -> Pending:
+    def review(self, *, limit: int | None = None) -> Pending:
+        """What waits for a person, and the records that meet no entity. `limit` bounds the list of the last."""
         from muniment.explain.pending import pending
 
-        return pending(self._moment())
+        return pending(self._moment(), limit)
 
     def log(self, *, limit: int | None = None, known_at: When = None) -> Log:
         """Newest first."""
@@ -141,7 +147,7 @@ class Asking(Base):
         return Log(runs)
 
     def sql(self, query: str, *, as_of: Day = None, known_at: When = None) -> "pa.Table":
-        """One read-only query over entities, claims, captures, field_map and audit_log."""
+        """One read-only query over entities, claims, captures, field_map, audit_log and unmatched."""
         from muniment.deliver import views
 
         return views.query(self._moment(as_of, known_at), query)

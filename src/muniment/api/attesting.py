@@ -19,9 +19,9 @@ from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
 from muniment.read.arrow_text import as_text
 from muniment.read.reading import open_reading
+from muniment.resolve.attached import attached_rows
 from muniment.resolve.contest import Contest
 from muniment.resolve.moment import Moment
-from muniment.resolve.preferred import attached_rows
 from muniment.rules.convention import AmbiguousError
 from muniment.store.tables import Shape
 from muniment.work import Progress, scratch

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from muniment.engine import Database
 from muniment.errors import NotFoundError
-from muniment.model.clock import START_OF_TIME
 from muniment.model.rules import NUMERIC
 from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims
@@ -111,11 +110,16 @@ def _singly(moment: Moment, token: str, entity: str, trust: Trust) -> Iterator[_
 
 def _reattached(db: Database, pasts: Sequence[Moment]) -> Iterator[_Row]:
     """A claim is also about any entity that a match or a merge ever attached it to."""
-    dates = {pasts[0].as_of, START_OF_TIME, *(d.effective for d in pasts[0].decisions.all if d.effective)}
-    views = [past.on(date).decisions for past in pasts if past.state.decisions for date in dates]
+    views = [view for past in pasts if past.state.decisions for view in past.decisions_by_day.every_sum()]
     strays = "SELECT * FROM known WHERE token IN (SELECT token FROM drawn ANTI JOIN known USING (token, entity))"
+    definitions = {
+        (source.name, source.definition.jurisdiction): source.definition
+        for past in (pasts if views else ())
+        for source in past.sources(withdrawn=True)
+    }
     for row in db.table(strays).to_pylist() if views else ():
-        attached = {view.attach(row["source"], row["jurisdiction"], row["key"], row["entity"]) for view in views}
+        definition = definitions.get((row["source"], row["jurisdiction"]))
+        attached = {view.attach(definition, row["key"], row["entity"] or "") for view in views if definition}
         yield from (row | {"entity": entity} for entity in attached if entity)
 
 

@@ -24,10 +24,18 @@ class Deciding(Base):
 
         return self._decide(lambda moment: accept(moment, source, reason, partial), trust=trust)
 
-    def withdraw(self, target: str, *, reason: str, trust: bool = False) -> Decided:
-        """Stop a source or a capture from contributing. Its evidence stays."""
-        from muniment.build.decide import withdraw
+    def withdraw(self, target: str, *, reason: str, plan: bool = False, trust: bool = False) -> Decided:
+        """Stop a source or a capture from contributing. Its evidence stays.
 
+        With `plan`, nothing is recorded, and the warnings name any capture that would come back.
+        """
+        from muniment.build.decide import withdraw
+        from muniment.explain.consequences import foreseen
+        from muniment.explain.describe_runs import describe_decision
+
+        if plan:
+            decision = withdraw(moment := self._moment(), target, reason)
+            return Decided(None, None, describe_decision(moment, decision), [], list(foreseen(moment, decision)))
         return self._decide(lambda moment: withdraw(moment, target, reason), trust=trust)
 
     def correct(
@@ -126,35 +134,15 @@ class Deciding(Base):
                 raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
 
     def _decide(self, make: Callable[[Moment], Decision], *, trust: bool = False) -> Decided:
-        from muniment.api.report import lapses
         from muniment.build.decide import record
         from muniment.build.project import moment_of
-        from muniment.explain import pending
+        from muniment.explain.consequences import consequences
         from muniment.explain.describe_runs import describe_decision
 
         def attempt(run: Transaction) -> Decided:
             committed = record(run, make(moment_of(run, run.before)), partial(self._permit, trust), self._progress)
             moment, decision = Moment.of(run.store, committed), run.store.decision(committed.decisions[0])
-            warnings = lapses(moment)
-            warnings += [
-                f"{item.jurisdiction}/{item.entity} was split, so this corrects only its past."
-                for item in decision.corrections
-                if (item.jurisdiction, item.entity) in moment.decisions.split
-            ]
-            if decision.kind == "split":
-                parent = f"{decision.jurisdiction}/{decision.entity}"
-                left = [
-                    f"{r.source}:{r.key}"
-                    for r in pending.unassigned(moment.on(clock.END_OF_TIME))
-                    if r.entity == parent
-                ]
-                if left:
-                    warnings.append(f"Still with {parent}, until matched to a child: {', '.join(left)}.")
-            warnings += [
-                f"{held.name} is held: {'; '.join(held.reasons)}."
-                for held in pending.held(moment)
-                if held.source in committed.sources
-            ]
+            warnings = list(consequences(moment, committed, decision))
             tokens = [decision.token(number + 1) for number in range(len(decision.corrections))]
             return Decided(committed.id, committed.position, describe_decision(moment, decision), tokens, warnings)
 

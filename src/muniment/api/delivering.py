@@ -13,6 +13,7 @@ from muniment.errors import InputError
 from muniment.model.answers import Deliveries
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.reports import FieldMaps, Published, Written
+from muniment.model.rules import SELECTION
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.moment import Moment, find_run
 from muniment.store.transaction import actor_named, new_id
@@ -39,6 +40,8 @@ class Delivering(Base):
         rows, address = export(moment, path, names)
         delivery = Delivery("export", path.name, moment.position, moment.as_of, tuple(names), rows, recipient, address)
         run, warnings = self._note(moment, DELIVERY, "export", delivery)
+        if known_at is None:
+            warnings += _not_yet_rebuilt(moment)
         if not rows:
             warnings.append(f"No record was in force on {moment.as_of}, so the file has no entities.")
         return Written(str(path), address, path.stat().st_size, rows, delivery=run, warnings=warnings)
@@ -113,7 +116,10 @@ class Delivering(Base):
             # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
             target = f"postgresql://{db.server}/{db.database} {place}"
             delivery = Delivery("publish", target, moment.position, moment.as_of, tuple(names), counts.rows, recipient)
-            return Published(target, *counts, *self._note(moment, DELIVERY, "publish", delivery, id))
+            run, warnings = self._note(moment, DELIVERY, "publish", delivery, id)
+            if known_at is None:
+                warnings += _not_yet_rebuilt(moment)
+            return Published(target, *counts, run, warnings)
 
     def publish_field_map(self, dsn: str, *, schema: str | None = None) -> FieldMaps:
         """Write `source_field_map` alone, for a table that a worker fills."""
@@ -141,6 +147,17 @@ class Delivering(Base):
         with replacing(path) as draft:
             draft.write_bytes(b"".join(line + b"\n" for line in lines))
         return Written(str(path), size=path.stat().st_size)
+
+
+def _not_yet_rebuilt(moment: Moment) -> list[str]:
+    """A state answers as the release that made it did, until the next build."""
+    stale = [source.name for source in moment.sources() if source.definition.selection < SELECTION]
+    if not stale:
+        return []
+    return [
+        f"An earlier release last built {', '.join(stale[:5])}, so a row may mix the values of several records. "
+        "Run `muniment build`, or the source's worker, and deliver again."
+    ]
 
 
 def _names(moment: Moment, fields: Sequence[str]) -> list[str]:

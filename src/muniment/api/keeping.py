@@ -125,7 +125,7 @@ class Keeping(Deciding):
 
         pinned, place = list(map(parse_key, keys)), partial(load.location, Path.cwd())
         origin = self._store() if source is None else Store(objects_at(place(fspath(source))))
-        copy = Store(objects_at(place(fspath(target)), cached=False), create=origin.id)
+        copy = Store(objects_at(place(fspath(target)), cached=False), create=origin)
         counts = replicate(origin, copy, self._progress)
         return Copied(origin.location, copy.location, *counts, verify(copy.reopened(), keys=pinned))
 

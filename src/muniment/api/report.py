@@ -13,6 +13,7 @@ from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.project.load import FILE
 from muniment.project.settings import ProjectSettings
+from muniment.resolve.attached import attached_rows
 from muniment.resolve.live import stored_rows
 from muniment.resolve.moment import Moment
 from muniment.store.tables import Shape
@@ -49,21 +50,28 @@ def report(
     return Built(
         committed.id if committed and not plan else None,
         committed.position if committed and not plan else None,
-        {source.name: _source(source, source.name in changed) for source in sources},
+        {source.name: _source(moment, source, source.name in changed) for source in sources},
         [*failed, *pending.held(here), *_missing(outcome, project)],
-        [*warnings, *lapses(moment)],
+        [*warnings, *pending.newly_lapsed(moment)],
         preview,
         delivered,
         len(run.passed),
     )
 
 
-def lapses(moment: Moment) -> list[str]:
-    count = len(list(pending.lapsed(moment, moment.position)))
-    return [f"{count:,} of the corrections and manual matches lapsed. `muniment review` lists them."] if count else []
+def _several_records(moment: Moment, source: Source) -> int:
+    """How many entities have more than one of its records today."""
+    keys, entities = moment.decisions.movable(source.definition)
+    one_each = source.definition.match.by_key and not (source.repeats_keys or keys or entities)
+    if one_each or source.withdrawn or not source.tables:
+        return 0
+    with Database() as db:
+        rows = attached_rows(db, moment, source, Shape())
+        crowded = f"SELECT entity FROM {rows} WHERE entity IS NOT NULL GROUP BY entity HAVING count(*) > 1"
+        return int(db.rows(f"SELECT count(*) FROM ({crowded})")[0][0])
 
 
-def _source(source: Source, changed: bool) -> SourceReport:
+def _source(moment: Moment, source: Source, changed: bool) -> SourceReport:
     summary, last = source.summary, source.tables[-1] if source.tables else None
     layout, via, links = last.layouts[0] if last else None, source.definition.match.via, source.links
     details = (
@@ -89,6 +97,8 @@ def _source(source: Source, changed: bool) -> SourceReport:
         ", ".join(filter(None, details)) or None,
         _partial(source),
         Matches(via.by, links.matched, links.unmatched, links.ambiguous) if via and links else None,
+        several_records=_several_records(moment, source) if changed else None,
+        combines=source.definition.combines,
     )
 
 
@@ -125,7 +135,7 @@ def _warnings(moment: Moment, source: Source) -> Iterator[str]:
     if (via := source.definition.match.via) and source.links and source.tables and not source.links.matched:
         yield f"{source.name}: its match by {via.by} attaches no record to any entity's {via.to}."
     if source.links and source.links.ambiguous:
-        yield f"{source.name}: some records could be of several entities. `muniment review` lists them."
+        yield f"{source.name}: the entity of some records is in doubt. `muniment review` lists them."
     for earlier, later in pairwise(source.tables[-2:]):
         for field, column in later.columns.items():
             was, now = earlier.columns[field].convention.values, column.convention.values

@@ -11,7 +11,7 @@ from muniment.engine import Database
 from muniment.errors import MunimentError
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Convention, Definition, Source, Tally
-from muniment.resolve.live import live_rows, stored_rows
+from muniment.resolve.live import latest_rows, stored_rows
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
 from muniment.store.blobs import Blobs
@@ -85,7 +85,7 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
         db.rows(
             f"""CREATE TEMP TABLE touched AS FROM (
                 SELECT *, {", ".join(origins)} FROM {own} UNION ALL BY NAME
-                FROM {live_rows(db, blobs, earlier, shape, where=where)} WHERE t IN {confirmable}::BIGINT[]
+                FROM {latest_rows(db, blobs, earlier, shape, where=where)} WHERE t IN {confirmable}::BIGINT[]
             ) SEMI JOIN {db.name(pa.table({"key": keys}))} USING (key)"""
         )
         db.rows(f"CREATE TEMP TABLE crowded AS SELECT key FROM touched GROUP BY key, t = {t} HAVING count(*) > 1")
@@ -143,5 +143,5 @@ def tally_last(blobs: Blobs, source: Source, fields: Sequence[str]) -> dict[str,
     table = source.tables[t]
     shape = Shape(fields, origins=bool(table.counts.repeated))
     with Database() as db:
-        rows = stored_rows(db, blobs, source, [t], shape) if table.full else live_rows(db, blobs, source, shape)
+        rows = stored_rows(db, blobs, source, [t], shape) if table.full else latest_rows(db, blobs, source, shape)
         return tally(db, rows, fields, repeats=bool(table.counts.repeated))

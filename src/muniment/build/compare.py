@@ -8,7 +8,7 @@ from muniment.columns import in_parts, whole
 from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Source
-from muniment.resolve.live import live_rows, tables_in_play
+from muniment.resolve.live import latest_rows, tables_in_play
 from muniment.sql import quoted
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, get_table, raw_name, read_tables
@@ -17,7 +17,7 @@ from muniment.work import in_order
 
 def vanished(blobs: Blobs, earlier: Source, new: pa.Table) -> pa.Table:
     with Database() as db:
-        old = live_rows(db, blobs, earlier, Shape())
+        old = latest_rows(db, blobs, earlier, Shape())
         return db.table(f"SELECT DISTINCT key, true AS gone FROM {old} ANTI JOIN {db.name(new)} USING (key)")
 
 
@@ -30,7 +30,7 @@ def differing(blobs: Blobs, earlier: Source, new: pa.Table, *, ascending: bool, 
     if ascending and len(new) and not repeats:
         return _by_search(blobs, earlier, shape, new, columns)
     with Database() as db:
-        return db.table(_by_join(live_rows(db, blobs, earlier, shape), db.name(new), columns, repeats))
+        return db.table(_by_join(latest_rows(db, blobs, earlier, shape), db.name(new), columns, repeats))
 
 
 def _by_search(blobs: Blobs, earlier: Source, shape: Shape, new: pa.Table, columns: list[str]) -> pa.Table:

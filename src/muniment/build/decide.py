@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from muniment.build.project import moment_of, settled
+from muniment.build.reverts import refuse_unsound_revert
 from muniment.build.series import Verdicts, advance
 from muniment.columns import texts, without_zero_fraction
 from muniment.errors import InputError, NotFoundError
@@ -14,7 +15,7 @@ from muniment.model.decisions import Decision
 from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.resolve.dossier import Entity
-from muniment.resolve.find import find_captures, find_entity
+from muniment.resolve.find import find_captures, find_entity, spellings
 from muniment.resolve.moment import Moment, find_run
 from muniment.resolve.records import Trail
 from muniment.store.transaction import Transaction
@@ -93,7 +94,7 @@ def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
     decisions = moment.on(END_OF_TIME).decisions
     split = decisions.children.get(target)
     ever = (record.entity for record in Trail(moment.blobs, source, [key], []).records())
-    attached = {decisions.attach(source.name, target.jurisdiction, key, name) for name in ever}
+    attached = {decisions.attach(source.definition, key, name) for name in ever}
     since = split.effective if split and split.entity in attached - {target.id} else None
     return Decision(
         "match",
@@ -109,8 +110,9 @@ def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
 def unmatch(moment: Moment, given: str, entity: str | None, reason: str) -> Decision:
     source, key, named = _record(moment, given)
     here = source.definition.jurisdiction
-    attached = sorted({target for name in named if (target := moment.decisions.attach(source.name, here, key, name))})
-    chosen = [name for name in attached if entity in (None, name, f"{here}/{name}")]
+    attached = sorted({target for name in named if (target := moment.decisions.attach(source.definition, key, name))})
+    meant = attached if entity is None else spellings(entity.strip().removeprefix(f"{here}/"))
+    chosen = [name for name in attached if name in meant]
     if len(chosen) != 1:
         advice = "Name one of them." if attached else "Attach it with `muniment match`."
         raise InputError(f"{given} is attached to {', '.join(attached) or 'no entity'}.", advice)
@@ -118,17 +120,20 @@ def unmatch(moment: Moment, given: str, entity: str | None, reason: str) -> Deci
 
 
 def _record(moment: Moment, given: str) -> tuple[Source, str, set[str]]:
-    """The source, the key, and the entities that its latest rows name."""
-    name, colon, key = given.partition(":")
+    """The source, the key, and the entities that its rows name today, or else when they last stood."""
+    name, colon, typed = given.partition(":")
     if not colon:
         raise InputError(f'"{given}" is not a record.', "Write SOURCE:KEY, as `muniment show` lists it.")
     source = moment.source(name)
-    versions = [rows for rows in Trail(moment.blobs, source, [key], []).versions.get(key, {}).values() if rows]
-    if not versions:
-        raise NotFoundError(
-            f'{name} has no record with the key "{key}".', "`muniment show ENTITY` lists an entity's records."
-        )
-    return source, key, {row.entity for row in versions[-1]}
+    trail = Trail(moment.blobs, source, spellings(typed), [])
+    for key in (key for key in spellings(typed) if key in trail.versions):
+        _, rows = trail.in_force(key, moment.as_of) or (0, [])
+        for latest in (rows, *reversed(trail.versions[key].values())):
+            if latest:
+                return source, key, {row.entity for row in latest}
+    raise NotFoundError(
+        f'{name} has no record with the key "{typed}".', "`muniment show ENTITY` lists an entity's records."
+    )
 
 
 def merge(moment: Moment, retired: str, survivor: str, reason: str, effective: str | None) -> Decision:
@@ -182,16 +187,6 @@ def revert(moment: Moment, given: str, reason: str) -> Decision:
         raise InputError(f"Run {run.position} shortened `retain_years`.", "Raise it in muniment.toml, and build.")
     if undone := moment.decisions.undone.get(run.position):
         raise InputError(f"Run {run.position} was already reverted.", f"To restore it, revert run {undone.run}.")
-    undoing = moment.store.decision(run.decisions[0])
-    if undoing.kind == "withdraw":
-        captures = moment.source(str(undoing.source)).captures
-        if captures and all(captures[number].status == "purged" for number in undoing.captures or range(len(captures))):
-            raise InputError(f"What run {run.position} withdrew has been purged.", "Add it again as a new publication.")
-    children = {(undoing.jurisdiction, name) for name in undoing.successors if name != undoing.entity}
-    for later in moment.decisions.standing if undoing.kind == "split" else ():
-        named = {(later.jurisdiction, name) for name in (later.entity, *later.successors)}
-        if later.run > run.position and children & (
-            named | {(item.jurisdiction, item.entity) for item in later.corrections}
-        ):
-            raise InputError(f"Run {later.run} rests on a child of that split.", f"Revert run {later.run} first.")
-    return Decision("revert", reason, reverts=run.position)
+    decision = Decision("revert", reason, reverts=run.position)
+    refuse_unsound_revert(moment, decision)
+    return decision

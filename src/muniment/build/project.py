@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from muniment.acquire.offer import PURGED, Offer
 from muniment.acquire.replies import Permit
-from muniment.build.links import linked
+from muniment.build.matching.step import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
 from muniment.errors import InputError, suggest
 from muniment.model import clock
 from muniment.model.captures import Capture
-from muniment.model.rules import MATCHED
+from muniment.model.rules import MATCHED, SELECTION
 from muniment.model.state import Definition, Field, Links, Source, State
 from muniment.project.load import FILE, within
 from muniment.project.settings import ProjectSettings
@@ -104,13 +104,11 @@ def next_state(
             raise InputError(f"{FILE}, sources.{name}: a worker stamps a source of that name.", "Rename this one.")
         captures = _captures(run, name, before.captures if before else (), offers[name], outcome.warnings)
         missing = list(_unlisted(name, captures, offers[name], Verdicts.of(name, standing)))
-        obstacle = f"an earlier release is missing from {FILE}" if missing else None
+        verdicts = Verdicts.of(name, standing, tuple(str(item.published) for item in missing))
         rates = {
             rule.geocode.url: rule.geocode.requests_per_second for rule in project.sources[name].rules if rule.geocode
         }
-        tasks.append(
-            _Advance(definition, captures, before, Verdicts.of(name, standing, obstacle), rates if geocode else {})
-        )
+        tasks.append(_Advance(definition, captures, before, verdicts, rates if geocode else {}))
         outcome.missing.extend(missing)
     # A geocoder's key and its rate limit are this machine's.
     advanced = Workers(workers.progress).map(_advance, run.store, [task for task in tasks if task.rates])
@@ -122,7 +120,7 @@ def next_state(
     for index, source in enumerate(run.sources.values()):
         if source.name not in project.sources:
             # A worker's source is in no project file, so it follows those that are, unless `prefer` names it.
-            sources.insert(len(sources) if source.definition.stamped else index, source)
+            sources.insert(len(sources) if source.definition.stamped else index, _with_todays_selection(source))
             if (source.tables or source.definition.stamped) and not source.withdrawn:
                 outcome.missing.extend([] if source.definition.stamped else [Missing(source.name)])
                 fields += _fields_kept(source, run.before.fields, fields)
@@ -136,18 +134,30 @@ def next_state(
         }
         earlier = {field.name: field.prefer for field in run.before.fields if field.name in held}
         fields = [replace(field, prefer=earlier.get(field.name, field.prefer)) for field in fields]
+    fields = _without_lost_partners(fields)
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
     state = replace(run.before, fields=tuple(fields), retain_years=years)
     return outcome._replace(state=settled(run, state, sources, workers))
 
 
+def _with_todays_selection(source: Source) -> Source:
+    """A worker's source has no entry in the project file that would bring it up to date."""
+    if not source.definition.stamped:
+        return source
+    return replace(source, definition=replace(source.definition, selection=SELECTION))
+
+
+def _without_lost_partners(fields: list[Field]) -> list[Field]:
+    """A field that the project file no longer declares may have gone with one that has left the store."""
+    names = {None, *(field.name for field in fields)}
+    return [field if field.partner in names else replace(field, goes_with=None, derived_with=None) for field in fields]
+
+
 def settled(run: Transaction, state: State, sources: Sequence[Source], workers: Workers) -> State:
     """The state with these sources, their matches by place and address made, and its decisions checked."""
-    known = {(name, table.capture) for name, source in run.sources.items() for table in source.tables}
-    entered = {(source.name, table.capture) for source in sources for table in source.tables} - known
     if not any(source.definition.match.via for source in sources):
-        return reviewed(moment_of(run, replace(state, sources=run.refer(sources))), entered)
+        return reviewed(moment_of(run, replace(state, sources=run.refer(sources))))
 
     def matched(state: State, done: Mapping[str, Source]) -> dict[str, Source]:
         named, tasks = run.refer(s for s in sources if not s.definition.match.via), []
@@ -161,11 +171,11 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], workers: 
         return {source.name: source for source in (*sources, *workers.map(_link, run.store, tasks))}
 
     first = matched(state, run.sources)
-    checked = reviewed(moment_of(run, replace(state, sources=run.refer(first.values()))), entered)
+    checked = reviewed(moment_of(run, replace(state, sources=run.refer(first.values()))))
     if checked.reviews == state.reviews:
         return checked
-    # A corrected shape or address may just have lapsed.
-    return replace(checked, sources=run.refer(matched(checked, first).values()))
+    # A corrected shape or address may just have lapsed, and with it what was corrected of a match by it.
+    return reviewed(moment_of(run, replace(checked, sources=run.refer(matched(checked, first).values()))))
 
 
 def moment_of(run: Transaction, state: State) -> Moment:
@@ -239,7 +249,9 @@ def refuse_half_changed(run: Transaction, definitions: Definitions) -> None:
     ]
     for field in run.before.fields:
         new = now.get(field.name)
-        same = replace(new, prefer=field.prefer, required=field.required) == field if new else not field.across
+        # How a field is chosen is no part of any source's tables, so it can change everywhere at once.
+        chosen = {name: getattr(field, name) for name in ("prefer", "goes_with", "derived_with", "required")}
+        same = replace(new, **chosen) == field if new else not field.across
         changed += [] if same else [field.name]
     if changed:
         problem = f"fields.{changed[0]} has changed, and every jurisdiction shares it."

@@ -1,89 +1,91 @@
-"""After every run, corrections and manual matches are checked against what the sources now say."""
+"""After every run, each correction and manual match is checked against all that the sources have said since.
 
-from collections.abc import Collection, Iterable, Iterator
+The outcome depends on the state alone, and not on which run brought which capture. So it is the same however loads
+were batched, it is undone by withdrawing its cause, and a lapse that is still to come already has its date.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
+from muniment.build.lapse_of_correction import CorrectionCheck
+from muniment.build.lapse_of_match import review_match
+from muniment.build.news import News
 from muniment.errors import InputError
-from muniment.model.captures import Capture
 from muniment.model.clock import START_OF_TIME
-from muniment.model.decisions import NOW, WAS, Correction, Decision, Review, Said, digest
+from muniment.model.decisions import Correction, Review
 from muniment.model.state import State
 from muniment.resolve.decisions import Corrected
 from muniment.resolve.dossier import Dossier
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Trail
 from muniment.rules.typed_in import parse_typed
 
-RECYCLED = "its key vanished and came back, so it may now name something else"
 
-
-def said_of(dossier: Dossier, entity: str, field: str) -> Said:
-    keys = tuple(sorted({(source.name, digest(record.key)) for source, record in dossier.records(entity)}))
-    for claim in dossier.stated(entity, field)[:1]:
-        leaves = [claim]
-        while any(leaf.inputs and not leaf.source for leaf in leaves):
-            leaves = [
-                inner for leaf in leaves for inner in (leaf.inputs if leaf.inputs and not leaf.source else [leaf])
-            ]
-        raw = tuple(text for leaf in leaves for text in (leaf.raw if leaf.source else [leaf.value]))
-        return Said(digest(claim.value), claim.source_name, digest(*raw), keys=keys)
-    return Said(keys=keys)
-
-
-def reviewed(moment: Moment, entered: Collection[tuple[str, int]]) -> State:
-    """The moment's state, with whatever has lapsed marked. `entered` are the captures that this run let in."""
-    for find in (_matches, partial(_corrections, entered=entered)):
-        if found := tuple(find(moment)):
-            reviews = (*moment.store.reviews(moment.state.reviews), *found)
-            state = replace(moment.state, reviews=moment.blobs.put_json(reviews))
-            moment = Moment(moment.store, state, moment.position, moment.as_of)
+def reviewed(moment: Moment) -> State:
+    """The moment's state, with whatever has lapsed marked."""
+    if not moment.state.decisions:
+        return moment.state
+    # What a field's sources say depends on the matches, and what is derived across records on other corrections.
+    across = [name for name in moment.closure(*moment.fields) if moment.fields[name].across]
+    checks: list[Callable[[Moment], Iterator[Review]]] = [
+        _of_records,
+        _of_entities,
+        partial(_of_corrections, lambda field: field not in across),
+        *(partial(_of_corrections, name.__eq__) for name in across),
+    ]
+    for check in checks:
+        moment = _with_reviews(moment, check(moment))
     return moment.state
 
 
-def _returned(trail: Trail, key: str, since: Decision) -> Capture | None:
-    """The capture with which a key came back, if it did so after a decision and after having vanished."""
-    source, vanished = trail.source, False
-    known = max((t for t in range(len(source.tables)) if source.capture_of(t).run < since.run), default=-1)
-    for t, records in trail.versions.get(key, {}).items():
-        if records and vanished and t > known:
-            return source.capture_of(t)
-        vanished = not records
-    return None
+def _with_reviews(moment: Moment, found: Iterable[Review]) -> Moment:
+    """A finding that was made before keeps the run that first made it."""
+    earlier = moment.decisions.reviews
+    reviews = dict(earlier)
+    for review in found:
+        place = review.decision, review.number
+        if not (review.lapsed or review.since or review.said):
+            reviews.pop(place, None)
+        elif place not in earlier or replace(earlier[place], run=review.run) != review:
+            reviews[place] = review
+    if reviews == earlier:
+        return moment
+    address = moment.blobs.put_json([reviews[place] for place in sorted(reviews)]) if reviews else None
+    return Moment(moment.store, replace(moment.state, reviews=address), moment.position, moment.as_of)
 
 
-def _matches(moment: Moment) -> Iterator[Review]:
-    decisions = moment.decisions
-    manual = [d for d in decisions.standing if d.kind in ("match", "unmatch") and (d.run, 0) not in decisions.reviews]
+def _of_records(moment: Moment) -> Iterator[Review]:
+    manual = [decision for decision in moment.decisions.standing if decision.key]
     for name in {str(decision.source) for decision in manual}:
-        own = [decision for decision in manual if decision.source == name]
-        trail = Trail(moment.blobs, moment.source(name), {str(decision.key) for decision in own}, ())
-        for decision in own:
-            if capture := _returned(trail, str(decision.key), decision):
-                yield Review(decision.run, 0, moment.position, RECYCLED, capture.date, (name, capture.number))
+        yield from review_match(News(moment), moment.source(name), [d for d in manual if d.source == name])
 
 
-def _corrections(moment: Moment, entered: Collection[tuple[str, int]]) -> Iterator[Review]:
-    decisions = moment.decisions
-    for jurisdiction in {place[0] for place in decisions.latest}:
-        own = {
-            (entity, field): found for (here, entity, field), found in decisions.latest.items() if here == jurisdiction
-        }
+def _of_entities(moment: Moment) -> Iterator[Review]:
+    for decision in moment.decisions.standing:
+        if decision.kind in ("merge", "split"):
+            review = Review(decision.run, 0, moment.position)
+            if decision.jurisdiction not in moment.refs:
+                why = f"there is no longer a jurisdiction {decision.jurisdiction}"
+                review = replace(review, lapsed=why, date=START_OF_TIME)
+            yield review
+
+
+def _of_corrections(wanted: Callable[[str], bool], moment: Moment) -> Iterator[Review]:
+    by_place: dict[str, dict[tuple[str, str], Corrected]] = {}
+    for (jurisdiction, entity, field), found in moment.decisions.latest.items():
+        if wanted(field):
+            by_place.setdefault(jurisdiction, {})[entity, field] = found
+    news = News(moment)
+    for jurisdiction, own in by_place.items():
         dossier = Dossier(moment, jurisdiction, {entity for entity, _ in own}, {field for _, field in own})
         misfits = _misfits(moment, own.values())
-        for (entity, field), found in own.items():
-            earlier = decisions.reviews.get((found.decision.run, found.number))
-            if earlier and earlier.capture:
-                continue
-            review = Review(found.decision.run, found.number, moment.position, said=found.said)
+        for (entity, _), found in own.items():
             if why := misfits.get(found.correction):
-                review = replace(review, lapsed=why, date=START_OF_TIME)
+                yield Review(found.decision.run, found.number, moment.position, lapsed=why, date=START_OF_TIME)
             else:
-                review = _against_sources(dossier, entity, field, found, review, entered)
-            if (review.lapsed, review.said) != (earlier.lapsed if earlier else None, found.said) or review.capture:
-                yield review
+                yield CorrectionCheck(news, dossier.about(entity), found).review()
 
 
 def _misfits(moment: Moment, corrections: Iterable[Corrected]) -> dict[Correction, str]:
@@ -98,37 +100,12 @@ def _misfits(moment: Moment, corrections: Iterable[Corrected]) -> dict[Correctio
         with suppress(InputError):
             values = parse_typed(moment.blobs, field, [item.value for item in group])[0] if field else values
         for item, value in zip(group, values, strict=True):
-            if not field:
+            if item.jurisdiction not in moment.refs:
+                misfits[item] = f"there is no longer a jurisdiction {item.jurisdiction}"
+            elif not field:
                 misfits[item] = f"there is no longer a field {name}"
             elif item.unit != field.unit:
                 misfits[item] = f"it was given in {item.unit or 'no unit'}, and {name} is now in {field.unit or 'none'}"
             elif value != item.value:
                 misfits[item] = f"it no longer fits the type, places or check of {name}"
     return misfits
-
-
-def _against_sources(
-    dossier: Dossier, entity: str, field: str, found: Corrected, review: Review, entered: Collection[tuple[str, int]]
-) -> Review:
-    was = found.said
-    for name, key in dossier.keys(entity):
-        if (name, digest(key)) in was.keys and (capture := _returned(dossier.trails[name], key, found.decision)):
-            return replace(review, lapsed=RECYCLED, date=capture.date, capture=(name, capture.number))
-    now = said_of(dossier, entity, field)
-    if now.value == was.value and dossier.sources:
-        return review
-    if now.value and (now.source, now.raw) == (was.source, was.raw):
-        return replace(review, said=replace(now, keys=was.keys))
-    trails = [(dossier.trails[name], key) for name, key in dossier.keys(entity)]
-    mentions = [(trail.source.capture_of(t), trail.source.name) for trail, key in trails for t in trail.versions[key]]
-    causes = [
-        (c.date, name, c.number)
-        for c, name in mentions
-        if (name, c.number) in entered and c.date <= dossier.moment.as_of
-    ]
-    if not causes:
-        return replace(review, lapsed=f"it corrected {WAS}, and the rules now give {NOW}", date=START_OF_TIME)
-    date, name, number = max(causes)
-    return replace(
-        review, lapsed=f"it corrected {WAS}, and on {date} the sources said {NOW}", date=date, capture=(name, number)
-    )

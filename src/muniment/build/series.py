@@ -16,12 +16,15 @@ from muniment.model.captures import Capture, Hold, occurrences
 from muniment.model.decisions import Decision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Definition, Source, Summary, Table, Tally
+from muniment.project.load import FILE
 from muniment.read import versions
-from muniment.resolve.live import live_rows
+from muniment.resolve.live import latest_rows
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, get_table
 from muniment.work import Progress, scratch
+
+_RELEASE_MISSING = f"an earlier release is missing from {FILE}"
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,16 @@ class Verdicts:
     """True where it was accepted as partial."""
     withdrawn: frozenset[int] = frozenset()
     source_withdrawn: bool = False
-    obstacle: str | None = None
-    """A reason to hold every capture that has not yet passed."""
+    missing: tuple[str, ...] | None = None
+    """The dates of the releases that the project file has dropped. None where that file was not read."""
 
     @classmethod
-    def of(cls, source: str, standing: Iterable[Decision], obstacle: str | None = None) -> "Verdicts":
+    def of(cls, source: str, standing: Iterable[Decision], missing: tuple[str, ...] | None = None) -> "Verdicts":
         own = [decision for decision in standing if decision.source == source]
         accepted = {number: d.partial for d in own if d.kind == "accept" for number in d.captures}
         withdrawals = [decision for decision in own if decision.kind == "withdraw"]
         withdrawn = frozenset(number for decision in withdrawals for number in decision.captures)
-        return cls(accepted, withdrawn, any(not decision.captures for decision in withdrawals), obstacle)
+        return cls(accepted, withdrawn, any(not decision.captures for decision in withdrawals), missing)
 
 
 def advance(
@@ -130,7 +133,7 @@ class _Series:
             return
         elif not self._admitted(capture):
             reissue = f"it is a reissue: other bytes were accepted under the date {capture.published}"
-            self._judge(capture, reissue if rivals else self._verdicts.obstacle)
+            self._judge(capture, reissue if rivals else None)
         elif rivals and rivals[-1].number != capture.number:
             self._mark(replace(capture, status="replaced"))
         else:
@@ -142,10 +145,24 @@ class _Series:
             allowed and capture.number not in self._verdicts.withdrawn and capture.status not in ("dropped", "purged")
         )
 
-    def _judge(self, capture: Capture, obstacle: str | None) -> None:
-        source = self.source
+    def _missing(self, capture: Capture) -> tuple[str, ...]:
+        """A decision does not read the project file, so it goes by what the last build found, less any withdrawal."""
+        if self._verdicts.missing is not None:
+            return self._verdicts.missing
+        if not capture.hold:
+            return ()
+        speaking = {other.date for other in self.source.captures if self._admitted(other)}
+        if capture.hold.missing:
+            return tuple(date for date in capture.hold.missing if date in speaking)
+        # Format 1 kept the reason, but not the dates.
+        reasons = self._tabulator.blobs.get_json(capture.hold.reasons, list[str])
+        return tuple(sorted(speaking)) if _RELEASE_MISSING in reasons else ()
+
+    def _judge(self, capture: Capture, reissue: str | None) -> None:
+        source, missing = self.source, self._missing(capture)
         last = source.tables[-1] if source.tables else None
-        basis = version_of(repr(source.definition), last.step if last else None, obstacle, versions.VERSIONS)
+        obstacles = [reason for reason in (reissue, _RELEASE_MISSING if missing else None) if reason]
+        basis = version_of(repr(source.definition), last.step if last else None, obstacles, missing, versions.VERSIONS)
         if capture.hold and capture.hold.basis == basis:
             return self._mark(replace(capture, status="held"))
         try:
@@ -156,13 +173,13 @@ class _Series:
             self.errors.append(error)
             reason = str(error).removeprefix(f"{capture.name}: ").rstrip(".")
             return self._hold(capture, [reason], basis, readable=False)
-        if reasons := [*filter(None, [obstacle]), *guards.objections(source.definition, table, _comparable(source))]:
+        if reasons := [*obstacles, *guards.objections(source.definition, table, _comparable(source))]:
             self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
             return self._hold(capture, reasons, basis, readable=True)
         return self._accept(replace(capture, passed=True, hold=None), table)
 
     def _hold(self, capture: Capture, reasons: list[str], basis: str, *, readable: bool) -> None:
-        hold = Hold(self._tabulator.blobs.put_json(reasons), basis, readable)
+        hold = Hold(self._tabulator.blobs.put_json(reasons), basis, readable, self._missing(capture))
         self._mark(replace(capture, status="held", hold=hold))
 
     def _accept(self, capture: Capture, table: Table) -> None:
@@ -228,8 +245,8 @@ def _summary(blobs: Blobs, source: Source) -> Summary:
 def _standing(blobs: Blobs, source: Source, where: Filter | None = None) -> Summary:
     fields = source.definition.stated
     with Database() as db:
-        keys = f"SELECT count(*) AS times FROM {live_rows(db, blobs, source, Shape(), where=where)} GROUP BY key"
+        keys = f"SELECT count(*) AS times FROM {latest_rows(db, blobs, source, Shape(), where=where)} GROUP BY key"
         [(records, repeated)] = db.rows(f"SELECT coalesce(sum(times), 0), count(*) FILTER (times > 1) FROM ({keys})")
-        rows = live_rows(db, blobs, source, Shape(fields, origins=bool(repeated)), where=where)
+        rows = latest_rows(db, blobs, source, Shape(fields, origins=bool(repeated)), where=where)
         tally = sum(claims.tally(db, rows, fields, repeats=bool(repeated)).values(), Tally())
     return Summary(records, tally.claims, tally.quarantined, repeated)

@@ -8,13 +8,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from math import isnan
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from muniment.bundle import verify
-from muniment.bundle.format import CLAIMS, INDEX, Index, Line, Stated
+from muniment.bundle.format import CLAIMS, INDEX, Index, Line, Stated, Value
 from muniment.columns import texts
 from muniment.errors import InputError, MunimentError
 from muniment.model import stamps
@@ -107,16 +108,27 @@ class _Replay:
                 Problem(stated.token, text) for text in (*problems, *_unmatched(claim, stated, made))
             ]
         for value in line.values:
-            claims = [made[token] for token in filter(None, (value.token, *value.competing))]
-            if value.preferred and value.competing and all(claim.source for claim in claims):
-                named = {claim.source.name: claim.source for claim in claims if claim.source}
-                sources = [named[ref.name] for ref in self._state.sources if ref.name in named]
-                order = selection.criteria(next(f for f in self._state.fields if f.name == value.field), sources)
-                if selection.ranked(claims, order)[0] is not claims[0]:
-                    self._findings.failures.append(
-                        Problem(str(value.token), "The rule of selection prefers another claim.")
-                    )
+            if value.token and value.preferred and (problem := self._misselected(value, made)):
+                self._findings.failures.append(Problem(value.token, problem))
+        for problem in _mixed_records(line, made, self._state):
+            self._findings.failures.append(Problem(line.entity, problem))
         return made
+
+    def _misselected(self, value: Value, made: dict[str, Claim]) -> str | None:
+        winner = made[str(value.token)]
+        if not winner.source:
+            return None
+        field = next(field for field in self._state.fields if field.name == value.field)
+        claims = [winner, *(made[token] for token in value.competing if token not in value.passed_over)]
+        named = {claim.source.name: claim.source for claim in claims if claim.source}
+        order = selection.criteria(field, [named[ref.name] for ref in self._state.sources if ref.name in named])
+        if selection.ranked(claims, order)[0] is not winner:
+            return "The rule of selection prefers another claim."
+        others = [made[token] for token in value.passed_over if made[token].source_name == winner.source_name]
+        leading = selection.best_first([winner, *others], selection.BY_DATE_CONFIDENCE_AND_KEY)[0]
+        if leading is not winner and not winner.source.definition.combines:
+            return "Another record of its source leads."
+        return None
 
     def _claim(self, stated: Stated, made: dict[str, Claim]) -> Claim:
         inputs = [made[token] for token in stated.inputs]
@@ -142,6 +154,23 @@ class _Replay:
         return claim_of(source, record, field)
 
 
+def _mixed_records(line: Line, made: dict[str, Claim], state: State) -> Iterator[str]:
+    """The values that one source gives an entity are of one record, and so are those of fields that go together."""
+    won = {value.field: made[value.token] for value in line.values if value.token and value.preferred}
+    records = {
+        field: (claim.source.name, claim.record.key) for field, claim in won.items() if claim.source and claim.record
+    }
+    first: dict[str, str] = {}
+    for field in (field for field in state.fields if field.name in records):
+        source, record = won[field.name].source, records[field.name]
+        assert source
+        other = first.setdefault(source.name, field.name)
+        if not source.definition.combines and records[other] != record:
+            yield f"Its {other} and {field.name} are of different records of {source.name}."
+        if field.follows_partner(source.definition) and records.get(str(field.partner), record) != record:
+            yield f"Its {field.name} is not of the record that gave {field.partner}."
+
+
 def _cells_in(source: Source, claim: Claim) -> Iterator[tuple[str, object]]:
     """An input may be given under another state of its source, which numbers its tables and columns otherwise."""
     assert claim.source and claim.record
@@ -161,11 +190,14 @@ def _unmatched(claim: Claim, stated: Stated, made: dict[str, Claim]) -> Iterator
         if via.by == "place":
             from muniment.rules.overlay import Overlay
 
-            met = len(Overlay(texts([own]), via.min_overlap or 0).meet(texts([theirs]))[0])
+            # Its share may reach the threshold only together with those of other polygons.
+            shares = Overlay(texts([own])).meet(texts([theirs])).shares
+            claimed = float(stated.confidence or 1)
+            met = any(isnan(share) or max(share, claimed) >= (via.min_overlap or 0) for share in shares)
         else:
-            from muniment.rules.addresses import candidates, normalise
+            from muniment.rules.address_book import AddressBook
 
-            one, other = normalise(own), normalise(theirs)
-            met = len(list(candidates(one, [(other, "")]))) if one and other and one.street == other.street else 0
+            book = AddressBook([own], via)
+            met = bool(book.records_near(theirs) and book.judge(0, [book.known("", theirs)]))
         if not met:
             yield f"Its record's {via.by} does not meet the entity's."

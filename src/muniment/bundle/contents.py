@@ -19,8 +19,9 @@ from muniment.model.state import Mapping, Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import find_claim
-from muniment.resolve.links import targets
+from muniment.resolve.links import day_met, targets
 from muniment.resolve.moment import Moment
+from muniment.resolve.records import day_linked
 from muniment.rules import lookup
 from muniment.work import scratch
 
@@ -49,9 +50,9 @@ class Contents:
         self._addresses = {
             moment.store.decision(address).run: address for address in Moment.at(moment.store).state.decisions
         }
-        self._against = lru_cache(4)(
-            lambda dossier, to: Dossier(
-                targets(dossier.moment, dossier.jurisdiction), dossier.jurisdiction, dossier.ids, [to]
+        self._against = lru_cache(8)(
+            lambda dossier, to, day: Dossier(
+                targets(dossier.moment, dossier.jurisdiction, day), dossier.jurisdiction, dossier.ids, [to]
             )
         )
         self._rules: set[str] = set()
@@ -64,14 +65,19 @@ class Contents:
         """With `asked`, that claim stands in the place of its field's preferred one, even if it has lost or ended."""
         self._stated, values = {}, []
         for field in fields:
-            claims = dossier.claims(entity.id, field) if field in dossier.moment.fields else []
+            eligible = dossier.claims(entity.id, field) if field in dossier.moment.fields else []
+            others = dossier.passed_over(entity.id, field) if field in dossier.moment.fields else []
+            claims = [*eligible, *others]
             tokens = [self._claim(dossier, entity, claim) for claim in claims]
-            first = self._claim(asked[0], entity, asked[1]) if asked else next(iter(tokens), None)
+            preferred = eligible[0].token if eligible else None
+            first = self._claim(asked[0], entity, asked[1]) if asked else preferred
             for claim in claims:  # it may have come up already, under a part that was since merged into this entity
                 self._stated[claim.token] = replace(self._stated[claim.token], entity=str(entity))
                 for decision in decisions_behind(dossier.moment, entity, claim) if claim.source else ():
                     self.decide(decision.run)
-            values.append(Value(field, first, tuple(token for token in tokens if token != first), first in tokens[:1]))
+            competing = tuple(token for token in tokens if token != first)
+            passed_over = tuple(claim.token for claim in others if claim.token != first)
+            values.append(Value(field, first, competing, bool(first) and first == preferred, passed_over))
         self.values += sum(bool(value.token) for value in values)
         self.claims += len(self._stated)
         return Line(str(entity), tuple(values), tuple(self._stated.values()))
@@ -130,7 +136,8 @@ class Contents:
             self.files[reply.address] = f"rules/{source.name}/geocoder-{short(reply.address, 8)}.json"
         matched: list[str] = []
         if (via := definition.match.via) and claim.field != MATCHED and record.value(MATCHED):
-            against, met = self._against(dossier, via.to), entity._replace(id=record.entity)
+            day = day_met(source, day_linked(record, moment.as_of))
+            against, met = self._against(dossier, via.to, day), entity._replace(id=record.entity)
             matched.append(self._claim(dossier, entity, claim_of(source, record, MATCHED)))
             matched += [
                 self._claim(against, met, theirs)

@@ -42,6 +42,8 @@ class Value(Frozen, frozen=True):
     token: str | None
     competing: tuple[str, ...]
     preferred: bool
+    passed_over: tuple[str, ...] = ()
+    """Those of `competing` that could not win: of other records, or apart from the field that this one goes with."""
 
 
 class Line(Frozen, frozen=True):

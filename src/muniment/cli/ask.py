@@ -66,6 +66,7 @@ def diff(project: Project, **options: Any) -> Diff:
 @command(show_claims.conflicts)
 @click.argument("field", required=False, shell_complete=complete.fields)
 @click.option("--tolerance", metavar="AMOUNT|N%", help="Numbers this close agree.")
+@click.option("--other-records", is_flag=True, help="Also a source's earlier records, and a lot's other districts.")
 @limit
 @as_of
 @known_at
@@ -95,9 +96,10 @@ def impact(project: Project, **options: Any) -> Impact:
 
 
 @command(show_reports.pending)
-def review(project: Project) -> Pending:
-    """Held publications, lapsed decisions and unassigned records."""
-    return project.review()
+@limit
+def review(project: Project, **options: Any) -> Pending:
+    """Held publications, lapsed decisions, and records without an entity."""
+    return project.review(**options)
 
 
 @command(show_reports.log)

@@ -1,12 +1,13 @@
 """Commands that record a person's decision."""
 
+import sys
 from typing import Any
 
 import click
 
 from muniment import InputError, Project
 from muniment.cli import complete
-from muniment.cli.shell import FILE, command, trust
+from muniment.cli.shell import FILE, command, plain, trust
 from muniment.cli.show_reports import decided
 from muniment.model.reports import Decided
 
@@ -27,12 +28,20 @@ def accept(project: Project, **options: Any) -> Decided:
 @command(decided)
 @click.argument("target", metavar="SOURCE|CAPTURE", shell_complete=complete.sources)
 @reason
+@click.option("--plan", is_flag=True, help="Only say what is meant, and whether a replaced file would come back.")
 @trust
-def withdraw(project: Project, **options: Any) -> Decided:
+def withdraw(project: Project, plan: bool, **options: Any) -> Decided:
     """Stop a source or a capture from contributing.
 
     Its evidence stays. A capture is an address, SOURCE@DATE or SOURCE#NUMBER.
     """
+    planned = project.withdraw(plan=True, **options)
+    if plan:
+        return planned
+    for warning in planned.warnings:
+        click.echo(plain(warning), err=True)
+    if planned.warnings and sys.stdin.isatty() and not click.confirm("Go ahead?", err=True):
+        return planned
     return project.withdraw(**options)
 
 
@@ -54,6 +63,10 @@ def correct(
     **options: Any,
 ) -> Decided:
     """Overrule the sources, for as long as they say what they say now."""
+    if table and expect is not None:
+        raise InputError("--expect is for one correction, not for --table.", "Give the table a column `expected`.")
+    if not table and (key or skip_stale):
+        raise InputError("--key and --skip-stale are for --table.", "Leave them out.")
     if table and not words:
         return project.correct_table(table, key=key, skip_stale=skip_stale, **options)
     if table or len(words) != 3 or words[2].startswith("--"):

@@ -1,5 +1,6 @@
 """Answers about values, as lines of text."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from muniment.cli.shell import counted, grid, more, sections, time
@@ -63,9 +64,13 @@ def why(answer: a.Why) -> Iterator[str]:
         yield f"{answer.entity or 'no entity'}  {answer.field} = {amount(answer)}"
     yield ""
     ended, selection, match = answer.ended, answer.selection, answer.match
-    stands = answer.status in ("preferred", "competing")
+    by_stance = defaultdict[str, list[a.Why]](list)
+    for rival in answer.competing:
+        stands = answer.status in (None, "preferred", "competing") or rival.other_record
+        by_stance[words.stance(rival, answer) if stands else "now"].append(rival)
     parts: dict[str, Iterable[str | None]] = {
         "retired": _retired(answer.retired),
+        "was of": [f"{one.entity} until {one.until}: {one.detail}" for one in answer.formerly],
         "ended": [f"{ended.date}, {ended.reason}: {ended.detail}"] if ended else [],
         "interim": ["a later step of the same record replaced it"] * (answer.status == "interim"),
         "said by": _said(answer),
@@ -74,9 +79,11 @@ def why(answer: a.Why) -> Iterator[str]:
         "inputs": grid([[f"{item.field} = {amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]),
         "matched": _match(match) if match else [],
         "preferred" if answer.status == "preferred" else "lost": [selection.explanation] if selection else [],
-        "agree": _rivals([rival for rival in answer.competing if stands and rival.value == answer.value]),
-        "disagree": _rivals([rival for rival in answer.competing if stands and rival.value != answer.value]),
-        "now": _rivals([] if stands else answer.competing),
+        "agree": _rivals(by_stance["agrees"]),
+        "disagree": _rivals(by_stance["disagrees"]),
+        "not used": _rivals(by_stance["not used"]),
+        "now": _rivals(by_stance["now"]),
+        "also": _other_records(by_stance["other record"]),
         "silent": map(_silence, answer.silent),
         "decided": (line for info in answer.decisions for line in _decided(info)),
         "link": [answer.link],
@@ -90,6 +97,8 @@ def _match(match: a.MatchInfo) -> Iterator[str]:
     yield f"by {match.by}, confidence {match.confidence}".removesuffix(
         ", confidence 1" * (not match.claims)
     ) + f"  #{short(match.version, 8)}…" * bool(match.claims)
+    if match.own_share:
+        yield f"it covers {match.own_share} alone, and polygons with the same values the rest"
     yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
     for reply in filter(None, (claim.rule.reply for claim in match.claims if claim.rule)):
         yield f"geocoded by {clipped(reply.name, 80)}   sha256:{short(reply.address)}…"
@@ -157,6 +166,12 @@ def _rivals(rivals: list[a.Why]) -> Iterator[str]:
         yield f"and {len(rivals) - _RIVALS:,} more; --json lists them all"
 
 
+def _other_records(rivals: list[a.Why]) -> Iterator[str]:
+    if rivals:
+        yield "in other records of " + ", ".join(dict.fromkeys(str(rival.source) for rival in rivals)) + ":"
+        yield from _rivals(rivals)
+
+
 def _silence(silence: a.Silence) -> str:
     where = f"{place(silence.capture.name, silence.locator)} ({_dated(silence.capture)})" if silence.capture else ""
     details = ", ".join(filter(None, (where, cells(silence.raw), silence.detail)))
@@ -169,7 +184,7 @@ def show(shown: a.Shown) -> Iterator[str]:
     yield ""
     rows, unstated = [], [name for name, answer in shown.fields.items() if answer.reason == "never-stated"]
     for name, answer in (item for item in shown.fields.items() if item[0] not in unstated):
-        against = sum(rival.value != answer.value for rival in answer.competing)
+        against = sum(rival.disputes for rival in answer.competing)
         said = _origin(answer)[:2] if answer.token else [answer.reason, None]
         rows.append(
             [

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from muniment.cli import show_claims
 from muniment.cli.shell import SCREENFUL, counted, grid, more, problems, time
 from muniment.cli.show_deliveries import affected, recorded
+from muniment.explain import words
 from muniment.explain.words import clipped
 from muniment.model import reports as r
+from muniment.model.answers import RecordInfo
 from muniment.model.canonical import short
 from muniment.model.overviews import Hits
 
@@ -58,6 +60,7 @@ def built(result: r.Built) -> Iterator[str]:
         for name, source in changed.items()
         if (links := source.matches)
     ]
+    notes += [line for name, source in changed.items() for line in _several_records(name, source)]
     notes += [f"warning: {warning}" for warning in result.warnings]
     if notes:
         yield from ["", *notes]
@@ -69,6 +72,17 @@ def built(result: r.Built) -> Iterator[str]:
         yield from ("", "Nothing was written.")
     else:
         yield f"Recorded as run {result.position} ({result.run})." if result.run else "Nothing to do."
+
+
+def _several_records(name: str, source: r.SourceReport) -> Iterator[str]:
+    if not source.several_records:
+        return
+    entities = "1 entity has" if source.several_records == 1 else f"{source.several_records:,} entities have"
+    if source.combines:
+        yield f"{name}: {entities} several records, and each field picks among them all."
+        return
+    yield f"{name}: {entities} several records. One speaks for each: the newest, then the surest, then the first key."
+    yield "  Date them with `effective`, leave some out with `where`, or set `combine = true` if each has some fields."
 
 
 def added(result: r.Built | r.Recipe) -> Iterator[str]:
@@ -105,7 +119,10 @@ def sources(result: r.Sources) -> Iterator[str]:
 
 
 def decided(result: r.Decided) -> Iterator[str]:
-    yield f"Recorded as run {result.position} ({result.run}): {result.decision.summary}."
+    if result.run:
+        yield f"Recorded as run {result.position} ({result.run}): {result.decision.summary}."
+    else:
+        yield f'Nothing was recorded. The log would say "{result.decision.summary}".'
     if len(result.tokens) == 1:
         yield from result.tokens
     yield from (f"warning: {warning}" for warning in result.warnings[:SCREENFUL])
@@ -123,9 +140,18 @@ def pending(result: r.Pending) -> Iterator[str]:
     if result.unassigned:
         yield ""
     for record in result.unassigned:
-        where = f"is still with {record.entity}, which was split" if record.entity else "is attached to no entity"
-        where = f"could be {_some(record.candidates)}" if record.candidates else where
-        yield f"UNASSIGNED  {record.source}:{record.key} {where}"
+        yield f"UNASSIGNED  {_without_entity(record)}"
+    if count := sum(result.unmatched_by_reason.values()):
+        reasons = ", ".join(f"{number:,} {reason}" for reason, number in result.unmatched_by_reason.items())
+        yield from ("", f"Unmatched by place or address: {reasons}")
+        yield from (f"  {_without_entity(record)}" for record in result.unmatched)
+        yield from more(len(result.unmatched), count)
+
+
+def _without_entity(record: RecordInfo) -> str:
+    said = words.UNMATCHED[str(record.reason)].format(entity=record.entity, candidates=_some(record.candidates))
+    located = f"  ({clipped(record.located, 60)})" if record.located else ""
+    return f"{record.source}:{record.key} {said}{located}"
 
 
 def log(result: r.Log) -> Iterator[str]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from muniment.deliver.typed import delivered, typed_schema
 from muniment.engine import Database, first_line
 from muniment.errors import InputError
+from muniment.explain.unmatched import unmatched_rows
 from muniment.model.canonical import canonical
 from muniment.model.reports import Rows
 from muniment.model.state import Field
@@ -168,4 +169,5 @@ VIEWS: dict[str, Callable[[Database, Moment, str], str]] = {
     "captures": _captures,
     "field_map": _field_map,
     "audit_log": lambda db, moment, _: claims_ever(db, moment),
+    "unmatched": lambda db, moment, _: unmatched_rows(db, moment),
 }

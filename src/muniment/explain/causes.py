@@ -65,9 +65,33 @@ class SourceDifference:
             or (was.versions(field) != now.versions(field) and not rewritten),
             "rule": rewritten,
             "match": was.matching != now.matching
-            or len({side.links and side.links.targets for side in self.sides}) > 1,
+            or len({side.links and side.links.targets for side in self.sides}) > 1
+            or self._links_come_due,
         }
         return {cause for cause, yes in differs.items() if yes} | self._series
+
+    @cached_property
+    def _links_come_due(self) -> bool:
+        """Whether an entity's own shape or address changes between the two days."""
+        start, end = self._dates
+        links = read_links(self._blobs, self.sides[-1])
+        days = pa.chunked_array([*links["since"].chunks, *links["until"].chunks], pa.string())
+        return start < end and bool(pc.any(pc.and_(pc.greater(days, start), pc.less_equal(days, end))).as_py())
+
+    @cached_property
+    def reordered(self) -> set[str]:
+        """The causes that may have made another of an entity's records lead, although none of them changed."""
+        if not (self.old and self.new):
+            return set()
+        was, now = self.old.definition, self.new.definition
+        if was.competing != now.competing:
+            return {"selection"}
+        if not self.new.repeats_keys or now.stamped:
+            return set()
+        # The rows of one key are ordered by their values, field by field.
+        if {item.version for item in was.mappings} != {item.version for item in now.mappings}:
+            return {"rule"}
+        return {"selection"} if was.stated != now.stated else set()
 
     @cached_property
     def _series(self) -> set[str]:
@@ -199,8 +223,15 @@ class Difference:
             return False
         stating = [name for name, source in self.sources.items() if source.states(field) and source.old and source.new]
         old, new = ([name for name in order if name in stating] for order in self._orders)
-        prefer = self.after.fields[field].prefer
-        return self.before.fields[field].prefer != prefer or (old != new and not isinstance(prefer, str))
+        was, now = self.before.fields[field], self.after.fields[field]
+        if (was.prefer, was.goes_with, was.derived_with) != (now.prefer, now.goes_with, now.derived_with):
+            return True
+        return old != new and not isinstance(now.prefer, str)
+
+    def partners(self, field: str) -> list[str]:
+        """The fields whose winners decide which record gives this one, on either side."""
+        sides = (side for side in (self.before, self.after) if field in side.fields and side.fields[field].partner)
+        return [name for side in sides for name in side.closure(field)[:-1]]
 
     def across_changed(self, field: str) -> bool:
         old, new = (side.fields[field].across if field in side.fields else None for side in (self.before, self.after))
@@ -217,7 +248,9 @@ class Difference:
             by_date = len(stating) > 1 and any(
                 isinstance(side.fields[name].prefer, str) for side in (self.before, self.after) if name in side.fields
             )
-            if self.selection_changed(name) or self.across_changed(name) or any(s.rereads(name) for s in stating):
+            if self.selection_changed(name) or self.across_changed(name):
+                return True
+            if any(source.rereads(name) or source.reordered for source in stating):
                 return True
             for source in (source for source in stating if source.confirmed_anew):
                 match, decided = source.sides[-1].definition.match, bool(self.manual or self.after.decisions.merged)

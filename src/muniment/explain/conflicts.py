@@ -1,27 +1,32 @@
-"""Where a claim disagrees with the preferred value, and comes from another source or from a row with the same key.
+"""Where a claim disputes the preferred value: it is another source's, or its own source has no later record.
 
-Two records of one source with different keys, such as two sales of a lot, compete without being in conflict.
+An earlier sale of a lot, or a second district that covers part of it, is only another record.
 """
 
+from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from muniment.columns import texts
+from muniment.columns import filled
 from muniment.engine import Database
 from muniment.errors import InputError
-from muniment.explain.why import explain_selection
+from muniment.explain.rivals import Ranking
 from muniment.model.answers import Conflict, Conflicts, Rival, Why
 from muniment.model.rules import NUMERIC
-from muniment.resolve.claim_sql import standing_claims
 from muniment.resolve.claims import Claim
+from muniment.resolve.contest import Contest
 from muniment.resolve.dossier import Dossier
 from muniment.resolve.moment import Moment
-from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.sql import quoted
+from muniment.resolve.preferred import contenders
+from muniment.resolve.settle import Settled
+from muniment.work import in_order
+
+_DISPUTES = pa.schema([(name, pa.string()) for name in ("jurisdiction", "entity", "preferred", "value")])
 
 
 class Tolerance(NamedTuple):
@@ -49,12 +54,15 @@ class Tolerance(NamedTuple):
         return f"coalesce(CASE WHEN {short} THEN {beyond('DECIMAL(38, 12)')} END, {beyond('DOUBLE')}, true)"
 
 
-def conflicts(moment: Moment, field: str | None, tolerance: str | None, limit: int | None) -> Conflicts:
+def conflicts(
+    moment: Moment, field: str | None, tolerance: str | None, limit: int | None, *, other_records: bool = False
+) -> Conflicts:
+    """With `other_records`, any record that differs is listed, even one that a later one has superseded."""
     margin = Tolerance.parse(tolerance) if tolerance is not None else None
     counts: dict[str, int] = {}
     found: list[Conflict] = []
     for name in [moment.field(field).name] if field else moment.fields:
-        losers = disputed(moment, name, margin)
+        losers = disputed(moment, name, margin, other_records=other_records)
         if len(losers):
             counts[name] = len(losers)
         shown = losers.slice(0, None if limit is None else limit - len(found)).to_pylist()
@@ -62,46 +70,68 @@ def conflicts(moment: Moment, field: str | None, tolerance: str | None, limit: i
             values = {row["entity"]: row["values"] for row in group}
             dossier = Dossier(moment, jurisdiction, values, [name])
             for entity in values:
-                winner, *rest = dossier.claims(entity, name)
-                rivals = [claim for claim in rest if claim.value in values[entity]]
-                selection = explain_selection(dossier, winner, rivals[0])
-                found.append(
-                    Conflict(f"{jurisdiction}/{entity}", name, _rival(winner), selection, list(map(_rival, rivals)))
-                )
+                ranking = Ranking(dossier, entity, name)
+                assert ranking.winner
+                listed = (loser for loser in ranking.losers if loser.disputes or other_records)
+                rivals = [loser for loser in listed if loser.claim.value in values[entity]]
+                winner, lost = _rival(ranking.winner), [_rival(loser.claim) for loser in rivals]
+                found.append(Conflict(f"{jurisdiction}/{entity}", name, winner, rivals[0].selection, lost))
     return Conflicts(sum(counts.values()), counts, found)
 
 
-def disputed(moment: Moment, field: str, margin: Tolerance | None = None) -> pa.Table:
+def disputed(moment: Moment, field: str, margin: Tolerance | None = None, *, other_records: bool = False) -> pa.Table:
     """The `jurisdiction` and `entity` of each conflict, and the `values` that lost."""
-    if not _could_conflict(moment, field):
-        return pa.table({name: texts([]) for name in ("jurisdiction", "entity", "values")})
-    value, source, key = (f"w.{quoted(f'{field}.{part}')}" for part in ("value", "source", "key"))
+
+    def batches() -> Iterator[pa.Table]:
+        for jurisdiction in moment.jurisdictions:
+            contest = Contest(moment, jurisdiction, [field])
+            if _could_conflict(contest, field):
+                yield from in_order(partial(_disputes, contest, field, other_records), contenders(contest))
+
+    beyond = margin.exceeded("preferred", "value") if margin and moment.fields[field].type in NUMERIC else "true"
     with Database() as db:
-        winners = db.stream(schema_of([field]), partial(preferred_batches, moment, [field], tokens=False))
         return db.table(
-            f"""SELECT jurisdiction, entity, list(c.value) AS "values"
-            FROM {standing_claims(db, moment, [field])} c JOIN {winners} w USING (jurisdiction, entity)
-            WHERE c.value <> {value} AND c.rule <> 'correction'
-            AND (c.source IS DISTINCT FROM {source} OR c.key = {key})
-            AND {margin.exceeded(value, "c.value") if margin and moment.fields[field].type in NUMERIC else "true"}
-            GROUP BY ALL ORDER BY jurisdiction, entity"""
+            f"""SELECT jurisdiction, entity, list(value) AS "values" FROM {db.stream(_DISPUTES, batches)}
+            WHERE {beyond} GROUP BY ALL ORDER BY jurisdiction, entity"""
         )
 
 
+def _could_conflict(contest: Contest, field: str) -> bool:
+    stating = [contest.sources[s] for s in contest.stating.get(field, ())]
+    decisions = contest.moment.decisions
+    several = any(source.repeats_keys or not source.definition.match.by_key for source in stating)
+    return len(stating) > 1 or several or field in contest.corrections or bool(decisions.matched or decisions.merged)
+
+
+def _disputes(contest: Contest, field: str, other_records: bool, rows: pa.Table) -> pa.Table:
+    settled = Settled(contest, rows)
+    entities, preferred = settled.entities, settled.details(field, tokens=False).field("value")
+    values = settled.uncorrected[field]  # which is all that a field derived across records has
+    if field in contest.stating:
+        owners = settled.winners.entity_of_row
+        entities, preferred, values = entities.take(owners), preferred.take(owners), settled.columns[f"{field}.value"]
+    kept = pc.and_(filled(values), pc.not_equal(values, preferred))
+    if field in contest.stating and not other_records:
+        kept = pc.and_(kept, _may_dispute(contest, settled, field))
+    here = pa.repeat(contest.jurisdiction, len(entities))
+    return pa.table([here, entities, preferred, values], schema=_DISPUTES).filter(kept)
+
+
+def _may_dispute(contest: Contest, settled: Settled, field: str) -> pa.Array:
+    """For each row. `explain.rivals` says the same of one entity's claims."""
+    winners, (s, key, date, share) = settled.winners, map(settled.columns.get, ("s", "key", "date", "share"))
+    assert s is not None and key is not None and date is not None
+    same_date = pc.equal(date, date.take(winners.lead_of_row))
+    if share is not None:
+        same_date = pc.and_(same_date, share.is_null())
+    won = settled.rows(field).take(winners.entity_of_row)
+    beside_winner = pc.fill_null(pc.and_(pc.equal(s, s.take(won)), pc.not_equal(key, key.take(won))), False)
+    return pc.if_else(winners.speaking, pc.invert(beside_winner), same_date)
+
+
 def dissenters(answer: Why) -> list[Why]:
-    """The same, for one value."""
-    key = answer.match and answer.match.key
-    others = (rival for rival in answer.competing if rival.value != answer.value)
-    return [rival for rival in others if rival.source != answer.source or (rival.match and rival.match.key) == key]
-
-
-def _could_conflict(moment: Moment, field: str) -> bool:
-    stating = [source for source in moment.sources() if field in source.definition.fields]
-    return (
-        len({source.definition.jurisdiction for source in stating}) < len(stating)
-        or any(table.counts.repeated for source in stating for table in source.tables)
-        or any(name == field for _, _, name in moment.decisions.corrected)
-    )
+    """The claims that dispute one value."""
+    return [rival for rival in answer.competing if rival.disputes]
 
 
 def _rival(claim: Claim) -> Rival:

@@ -13,6 +13,7 @@ from muniment.engine import Database
 from muniment.explain.diff import find_changes
 from muniment.model.answers import Delivered, Repaired
 from muniment.model.clock import day_of
+from muniment.model.decisions import Review
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -79,7 +80,7 @@ def _in_hindsight(then: Moment, now: Moment) -> Moment:
         if name in earlier
     )
     # A correction that lapsed because a publisher said something new was right when it was delivered.
-    reviews = tuple(r for r in store.reviews(now.state.reviews) if r.run <= then.position or not r.capture)
+    reviews = tuple(_as_it_stood(review, then) for review in store.reviews(now.state.reviews))
     same = reviews == store.reviews(then.state.reviews)
     state = replace(now.state, sources=refs, reviews=then.state.reviews if same else store.imagine_reviews(reviews))
     # A worker's repair bears the date on which it was stamped.
@@ -88,12 +89,22 @@ def _in_hindsight(then: Moment, now: Moment) -> Moment:
     return Moment(store, state, now.position, now.as_of if stamped and current else then.as_of)
 
 
+def _as_it_stood(review: Review, then: Moment) -> Review:
+    if not review.capture or review.run <= then.position:
+        return review
+    name, number = review.capture
+    tables = then.source(name).tables if any(ref.name == name for ref in then.state.sources) else ()
+    if any(table.capture == number for table in tables):
+        return review
+    return replace(review, lapsed=None, date=None, capture=None)
+
+
 def _without_news(old: Source, new: Source) -> Source:
     """A worker's repairs come with its news, and are told from it value by value."""
     if new.definition.stamped:
         return new
     last = max((new.captures[table.capture].order for table in old.tables), default=("", "", 0))
     tables = tuple(table for table in new.tables if new.captures[table.capture].order <= last)
-    same_match = (old.definition.match, old.definition.attributes) == (new.definition.match, new.definition.attributes)
+    same_match = (old.definition.match, old.definition.mappings) == (new.definition.match, new.definition.mappings)
     same_match = same_match and [table.capture for table in tables] == [table.capture for table in old.tables]
     return replace(new, tables=tables, links=old.links if same_match else new.links)

@@ -19,9 +19,9 @@ from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import find_claim, purged_at
-from muniment.resolve.links import count_links, targets
+from muniment.resolve.links import count_links, day_met, targets
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail
+from muniment.resolve.records import Record, Trail, day_linked
 
 _CITED_DEPTH = 8
 
@@ -145,7 +145,9 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
         return replace(found, by=f"nothing: its {via.by} leads to no one entity", claims=claims, entities=0)
     if via:
         met = entity._replace(id=record.entity)  # which may since have been merged
-        against = Dossier(targets(dossier.moment, met.jurisdiction), met.jurisdiction, [met.id], [via.to])
+        day = day_linked(record, dossier.moment.as_of)
+        then = targets(dossier.moment, met.jurisdiction, day_met(source, day))
+        against = Dossier(then, met.jurisdiction, [met.id], [via.to])
         theirs = against.claims(met.id, via.to)[:1] if via.to in against.moment.fields else []
         own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
         claims = [
@@ -153,8 +155,9 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
             *(describe(against, met, c) for c in theirs),
         ]
         least = f", overlapping at least {via.min_overlap:g}" if via.min_overlap and record.confidence else ""
-        shared = count_links(dossier.moment.blobs, source, record.origin(MATCHED))
-        return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims, entities=shared)
+        shared = count_links(dossier.moment.blobs, source, record.origin(MATCHED), day)
+        own_share = record.link.own_share if record.link else None
+        return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims, entities=shared, own_share=own_share)
     if definition.stamped:
         return replace(found, by="the worker's word")
     term = rule.entity or rule.key

@@ -42,7 +42,7 @@ def _summary(moment: Moment, decision: Decision) -> str:
     since = f" from {decision.effective}" if decision.effective else ""
     return {
         "accept": f"accepted {subject}{' as partial' if decision.partial else ''}",
-        "withdraw": f"withdrew {subject}",
+        "withdraw": f"withdrew {subject}{_brought_back(moment, decision)}",
         "correct": f"corrected {corrected}",
         "match": f"matched {record} to {entity}{since}",
         "unmatch": f"unmatched {record} from {entity}",
@@ -53,6 +53,14 @@ def _summary(moment: Moment, decision: Decision) -> str:
         "hold": f"put a hold on {decision.source or entity}",
         "retain": "shortened the time for which evidence is kept",
     }[decision.kind]
+
+
+def _brought_back(moment: Moment, decision: Decision) -> str:
+    if decision.kind != "withdraw" or not decision.captures:
+        return ""
+    before = moment.earlier(decision.run - 1) if decision.run else moment
+    earlier = before.source(str(decision.source)).replaced_by(decision.captures[0])
+    return f", which brought back {earlier.name} (#{earlier.number + 1})" if earlier else ""
 
 
 def describe_subject(moment: Moment, run: Run) -> str | None:

@@ -116,7 +116,7 @@ def _lost_and_alike(before: Moment, after: Moment) -> set[str]:
             stating = [source for source in difference.sources.values() if source.states(name)]
             if difference.selection_changed(name) or difference.across_changed(name):
                 return set()
-            if any(source.causes(name) for source in stating):
+            if any(source.causes(name) or source.reordered for source in stating):
                 return set()
         lost |= own
     return lost
@@ -229,11 +229,16 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
     # A worker repairs by stamping again, so a capture of its source can bring a new rule, new raw text or both.
     if case.restamped and "source" in causes:
         causes = (causes - (set() if case.requoted else {"source"})) | {"rule"}
-    if not case.same_record:
-        causes |= (
-            {"selection"} if case.old_source and case.new_source and difference.selection_changed(field) else set()
-        )
-        causes |= {"match", "decision"} if case.moved else set()
+    if not case.same_record and case.moved:
+        causes |= {"match", "decision"}
+    named = [difference.sources[name] for name in (case.old_source, case.new_source) if name]
+    fields = [field, *difference.partners(field)]
+    reselected = any(map(difference.selection_changed, fields))
+    if reselected and not case.same_record and (not causes or (case.old_source and case.new_source)):
+        causes.add("selection")
+    if not causes:  # its own records say what they did, so another came to lead, or to win the field that it goes with
+        causes = set[str]().union(*(source.reordered for source in named))
     # Otherwise a record that won on neither side changed, or a later confirmation made another claim the newest.
-    stating = [source.causes(field) for source in difference.sources.values() if source.states(field)]
-    return causes or set[str]().union(*stating) or {"selection" if difference.selection_changed(field) else "decision"}
+    stating = [(source, name) for source in difference.sources.values() for name in fields if source.states(name)]
+    others = [source.causes(name) | source.reordered for source, name in stating]
+    return causes or set[str]().union(*others) or {"selection" if reselected else "decision"}

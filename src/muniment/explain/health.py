@@ -22,7 +22,7 @@ def health(moment: Moment) -> Health:
         entities,
         [FieldHealth(name, field.required, populated[name]) for name, field in moment.fields.items()],
         list(map(_of_source, moment.sources())),
-        pending(moment),
+        pending(moment, _EXAMPLES),
         quarantine(moment, None, None, _EXAMPLES),
         conflicts(moment, None, None, _EXAMPLES),
     )

@@ -6,10 +6,11 @@ from itertools import groupby, zip_longest
 from msgspec.structs import replace
 
 from muniment.explain.lapses import Wording
-from muniment.explain.stretches import first_stated, last_confirmed, stretch_end
+from muniment.explain.stretches import first_stated, last_confirmed, link_end
 from muniment.model.answers import Ending, History, Span
-from muniment.model.clock import day_of
+from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.layout import TABLE_SPAN
+from muniment.model.periods import Period
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import find_entity
@@ -68,6 +69,7 @@ def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> I
                     (fields is None or field in fields)
                     and record.value(field)
                     and dossier.attached(source, record) == entity.id
+                    and _ever_met(trail, record)
                 ):
                     claim = claim_of(source, record, field)
                     first = first_stated(trail, record, field)
@@ -105,15 +107,34 @@ def _across(dossier: Dossier, entity: Entity, field: str) -> Iterator[tuple[Clai
             yield claim, Span(field, claim.value, claim.token, None, first, first, claim.date, ended=ended)
 
 
+def _ever_met(trail: Trail, record: Record) -> bool:
+    """A lot may have been redrawn into a district only after that was redrawn too, or out of it before it was drawn."""
+    if not record.link or record.link.period == Period():
+        return True
+    standing = (trail.in_force(record.key, day) for day in trail.days(record.key) if record.link.period.has(day))
+    return any(record in found[1] for found in standing if found)
+
+
 def _ended(dossier: Dossier, entity: Entity, trail: Trail, record: Record, field: str) -> Ending | None:
     """None while it stands, or has yet to."""
-    source, origin = trail.source, record.origin(field)
-    current, rows = trail.in_force(record.key, dossier.moment.as_of) or (-1, [])
-    if current <= record.t or any(
-        row.origin(field) == origin and dossier.attached(source, row) == entity.id for row in rows
-    ):
+    source, origin, as_of = trail.source, record.origin(field), dossier.moment.as_of
+
+    def holds(rows: list[Record]) -> bool:
+        return any(row.origin(field) == origin and dossier.attached(source, row) == entity.id for row in rows)
+
+    current, rows = trail.in_force(record.key, as_of) or (None, [])
+    if current is None or holds(rows):
         return None
-    t = min(stretch_end(trail, record, field) or current, current)
+    order = trail.succession(record.key)
+    following = order[order.index(record.t) + 1 : order.index(current) + 1]
+    t = next((t for t in following if not holds(trail.versions[record.key][t])), None)
+    parted = link_end(trail, record)
+    if parted and parted <= as_of and (t is None or parted < trail.start(record.key, t)):
+        assert source.definition.match.via
+        return Ending("match", f"from then on its {source.definition.match.via.to} does not meet {record.key}", parted)
+    if not following:
+        return None
+    t = current if t is None else t
     capture, rows = source.capture_of(t), trail.versions[record.key][t]
     date = min((row.effective or capture.date for row in rows), default=capture.date)
     if not rows:
@@ -168,6 +189,8 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
         return ending("reader", "its capture is read differently")
     if was.definition.matching != now.definition.matching:
         return ending("match", "the match rule was changed")
+    if was.definition.competing != now.definition.competing:
+        return ending("selection", "its source's records compete in another way")
     if was.links and now.links and was.links.targets != now.links.targets:
         return ending("match", "the entity's own place or address changed")
     if past.state.reviews != later.state.reviews and now.extends(was):
@@ -190,13 +213,10 @@ def _corrections(moment: Moment, entity: Entity, fields: Sequence[str] | None) -
             ended = None
             if undo := decisions.undone.get(decision.run):
                 ended = Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
-            elif review and review.lapsed:
-                ended = Ending(
-                    "lapsed",
-                    Wording(moment).of(decision, review),
-                    day_of(moment.store.ledger.entry(review.run).run.time),
-                    review.run,
-                )
+            elif review and review.lapsed and str(review.date) <= moment.as_of:
+                found = day_of(moment.store.ledger.entry(review.run).run.time)
+                date = found if review.date == START_OF_TIME else max(str(review.date), day_of(decision.time))
+                ended = Ending("lapsed", Wording(moment).of(decision, review), date, review.run)
             elif current and current.decision is not decision:
                 ended = Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)
             claim, day = claim_corrected(decision, number), day_of(decision.time)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions import NOW, WAS, Decision, Review, digest
 from muniment.resolve.claims import Claim
 from muniment.resolve.dossier import Dossier
@@ -17,9 +18,11 @@ class Wording:
 
     def of(self, decision: Decision, review: Review) -> str:
         text = str(review.lapsed)
-        for mark, position in ((WAS, decision.run), (NOW, review.run)) if WAS in text else ():
+        for mark in (WAS, NOW) if WAS in text else ():
             item = decision.corrections[review.number - 1]
-            dossier = self._dossier(decision.run, position, item.jurisdiction)
+            dossier = self._dossier(decision.run, decision.run if mark == WAS else review.run, item.jurisdiction)
+            if mark == NOW:
+                dossier = _at_lapse(dossier.about(item.entity), review)
             entity = dossier.moment.decisions.survivor(item.jurisdiction, item.entity)
             claims = dossier.stated(entity, item.field) if item.field in dossier.moment.fields else []
             lost = item.field in dossier.moment.lost(item.jurisdiction)
@@ -35,6 +38,17 @@ class Wording:
         own = [item for item in decision.corrections if item.jurisdiction == jurisdiction]
         then = Moment.of(store, store.ledger.entry(position).run)
         return Dossier(then, jurisdiction, {item.entity for item in own}, {item.field for item in own})
+
+
+def _at_lapse(dossier: Dossier, review: Review) -> Dossier:
+    """On the day of the lapse, and without any capture of its source that came after the one that caused it."""
+    if not review.date or review.date == START_OF_TIME:
+        return dossier
+    counts = {}
+    if review.capture:
+        name, number = review.capture
+        counts[name] = [table.capture for table in dossier.trails[name].source.tables].index(number) + 1
+    return dossier.on(review.date, counts)
 
 
 def _certain(dossier: Dossier, claims: Sequence[Claim], kept: str | None) -> bool:

@@ -1,21 +1,24 @@
-"""What waits for a person: held publications, lapsed decisions, and records that a split left behind."""
+"""What waits for a person: held publications, lapsed decisions, and records that have no entity."""
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.lapses import Wording
+from muniment.explain.unmatched import unmatched
 from muniment.model.answers import RecordInfo
+from muniment.model.decisions import Decision, Review
 from muniment.model.reports import Held, Lapsed, Pending
 from muniment.model.rules import MATCHED
-from muniment.model.state import Source
 from muniment.resolve.dossier import Dossier
-from muniment.resolve.links import read_links
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Trail
 
 
-def pending(moment: Moment) -> Pending:
-    return Pending(list(held(moment)), list(lapsed(moment)), list(unassigned(moment)))
+def pending(moment: Moment, limit: int | None = None) -> Pending:
+    """`limit` bounds only the list of the records that nothing was found for."""
+    doubtful, others, counts = unmatched(moment, limit)
+    return Pending(list(held(moment)), list(lapsed(moment)), [*left_by_splits(moment), *doubtful], others, counts)
 
 
 def held(moment: Moment) -> Iterator[Held]:
@@ -35,31 +38,51 @@ def held(moment: Moment) -> Iterator[Held]:
                 )
 
 
-def lapsed(moment: Moment, run: int | None = None) -> Iterator[Lapsed]:
-    """Until it is reverted or decided afresh. With `run`, only those that lapsed in that run."""
-    decisions, wording = moment.decisions, Wording(moment)
-    latest: dict[tuple[str | None, ...], int] = {}
-    for decision in decisions.standing:
-        latest |= {(item.jurisdiction, item.entity, item.field): decision.run for item in decision.corrections}
-        latest[decision.source, decision.key] = decision.run
+def lapses(moment: Moment) -> Iterator[tuple[Decision, Review]]:
+    """Those still to come too. Each is here until its decision is reverted or made afresh."""
+    decisions = moment.decisions
+    latest = {_subject(d, n): d.run for d in decisions.standing for n in range(len(d.corrections) + 1)}
     for decision in decisions.standing:
         for number in range(len(decision.corrections) + 1):
             review = decisions.reviews.get((decision.run, number))
-            if review and review.lapsed and run in (None, review.run):
-                item = decision.corrections[number - 1] if number else None
-                if (
-                    latest[(item.jurisdiction, item.entity, item.field) if item else (decision.source, decision.key)]
-                    == decision.run
-                ):
-                    subject = (f"{item.jurisdiction}/{item.entity}", item.field, item.value) if item else ()
-                    yield Lapsed(
-                        review.lapsed if run else wording.of(decision, review),
-                        describe_decision(moment, decision),
-                        *subject,
-                    )
+            if review and review.lapsed and latest[_subject(decision, number)] == decision.run:
+                yield decision, review
 
 
-def unassigned(moment: Moment) -> Iterator[RecordInfo]:
+def _subject(decision: Decision, number: int) -> tuple[str | int | None, ...]:
+    if number:
+        item = decision.corrections[number - 1]
+        return item.jurisdiction, item.entity, item.field
+    return (decision.source, decision.key) if decision.key else (decision.run,)
+
+
+def lapsed(moment: Moment) -> Iterator[Lapsed]:
+    """By the moment's day."""
+    wording = Wording(moment)
+    for decision, review in lapses(moment):
+        if str(review.date) <= moment.as_of:
+            found = Lapsed(wording.of(decision, review), describe_decision(moment, decision))
+            if review.number:
+                item = decision.corrections[review.number - 1]
+                found = replace(found, entity=f"{item.jurisdiction}/{item.entity}", field=item.field, value=item.value)
+            yield found
+
+
+def newly_lapsed(moment: Moment) -> list[str]:
+    """What the moment's own run found."""
+    dates = [str(review.date) for _, review in lapses(moment) if review.run == moment.position]
+    coming = [date for date in dates if date > moment.as_of]
+    said = []
+    if count := len(dates) - len(coming):
+        said.append(f"{count:,} of the decisions lapsed. `muniment review` lists them.")
+    if coming:
+        said.append(
+            f"{len(coming):,} of the decisions will lapse with what is dated later, the first on {min(coming)}."
+        )
+    return said
+
+
+def left_by_splits(moment: Moment) -> Iterator[RecordInfo]:
     decisions = moment.decisions
     for jurisdiction in {place for place, _ in decisions.split}:
         parents = [entity for place, entity in decisions.split if place == jurisdiction]
@@ -68,28 +91,4 @@ def unassigned(moment: Moment) -> Iterator[RecordInfo]:
             # A polygon finds the children by itself, once they have shapes.
             own = ((s, r) for s, r in dossier.records(parent) if not (s.links and "POLYGON" in r.value(MATCHED)))
             for name, key in dict.fromkeys((source.name, record.key) for source, record in own):
-                yield RecordInfo(name, key, f"{jurisdiction}/{parent}")
-    for source in moment.sources():
-        yield from _ambiguous(moment, source)
-    for name, key in decisions.unmatched:
-        source = moment.source(name)
-        trail = Trail(moment.blobs, source, [key], [])
-        found = trail.in_force(key, moment.as_of) if key in trail.versions and not source.withdrawn else None
-        here = source.definition.jurisdiction
-        detached = [not decisions.attach(name, here, key, row.entity) for row in found[1]] if found else []
-        if any(detached) and (all(detached) or not source.links):
-            yield RecordInfo(name, key, None)
-
-
-def _ambiguous(moment: Moment, source: Source) -> Iterator[RecordInfo]:
-    """Until a person matches the record."""
-    found: dict[tuple[str, int], list[str]] = {}
-    for link in read_links(moment.blobs, source, ambiguous=True).to_pylist():
-        if (source.name, link["key"]) not in moment.decisions.matched:
-            found.setdefault((link["key"], link["origin"]), []).append(
-                f"{source.definition.jurisdiction}/{link['entity']}"
-            )
-    trail = Trail(moment.blobs, source, {key for key, _ in found}, [], [])
-    for (key, origin), entities in sorted(found.items()):
-        if any(record.origin(MATCHED) == origin for record in (trail.in_force(key, moment.as_of) or (0, []))[1]):
-            yield RecordInfo(source.name, key, None, entities)
+                yield RecordInfo(name, key, f"{jurisdiction}/{parent}", reason="split")

@@ -19,7 +19,29 @@ def first_stated(trail: Trail, record: Record, field: str) -> str:
         earlier = (item for item in reversed(trail.versions[record.key].items()) if item[0] <= record.t)
         unbroken = takewhile(lambda item: _restates(trail, item[1], record, field), earlier)
         start = min((t for t, _ in unbroken), default=start)
-    return trail.source.capture_of(start).date
+    return max(trail.source.capture_of(start).date, _redrawn_into(trail, record))
+
+
+def _redrawn_into(trail: Trail, record: Record) -> str:
+    """The day from which an entity has met the record, if that is because its own shape or address changed."""
+    if not (record.link and trail.source.links):
+        return ""
+    rows = trail.versions[record.key][record.t]
+    starts = {row.link.period.until: row.link.period.since for row in rows if row.link and row.entity == record.entity}
+    since = record.link.period.since
+    while since in starts:
+        since = starts[since]
+    return since if since != trail.source.links.first_day else ""
+
+
+def link_end(trail: Trail, record: Record) -> str | None:
+    """The day from which an entity no longer meets the record, if it has one."""
+    rows = trail.versions[record.key][record.t]
+    ends = {row.link.period.since: row.link.period.until for row in rows if row.link and row.entity == record.entity}
+    until = record.link.period.until if record.link else None
+    while until in ends:
+        until = ends[str(until)]
+    return until
 
 
 def _restates(trail: Trail, rows: list[Record], record: Record, field: str) -> bool:

@@ -8,17 +8,18 @@ from msgspec.structs import replace
 from muniment.errors import PurgedError
 from muniment.explain.describe import describe, describe_capture, describe_purged, raw_of
 from muniment.explain.describe_runs import describe_decision
+from muniment.explain.formerly import formerly
 from muniment.explain.history import spans
-from muniment.model.answers import RecordInfo, Retirement, Selection, Shown, Silence, Why
+from muniment.explain.rivals import Ranking
+from muniment.model.answers import RecordInfo, Retirement, Shown, Silence, Why
 from muniment.model.decisions import Decision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
-from muniment.resolve import selection
 from muniment.resolve.claims import Claim
 from muniment.resolve.dossier import Dossier, Entity
-from muniment.resolve.find import find_claim, find_entity
+from muniment.resolve.find import Found, find_claim, find_entity
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, rejects
+from muniment.resolve.records import Record, Trail, date_of, rejects
 
 _MOST_TELLING_FIRST = get_args(get_type_hints(Silence)["reason"])
 
@@ -64,6 +65,14 @@ def why_token(moment: Moment, token: str) -> Why:
         found = find_claim(moment, token)
     except PurgedError:
         return describe_purged(moment, token)
+    answer = _of_claim(moment, found)
+    if answer.entity and not found.claim.interim:
+        here, _, name = answer.entity.partition("/")
+        return replace(answer, formerly=formerly(moment.about(answer.field), found.claim, Entity(here, name)))
+    return answer
+
+
+def _of_claim(moment: Moment, found: Found) -> Why:
     claim, field = found.claim, found.claim.field
     same, moment = found.moment is moment, moment.about(field)
     dossier = Dossier(moment if same else found.moment, found.entity.jurisdiction, [found.entity.id])
@@ -71,11 +80,7 @@ def why_token(moment: Moment, token: str) -> Why:
     if claim.interim:
         return replace(describe(dossier, entity, claim), status="interim")
     if claim.source and claim.record:
-        # The key may have moved to another entity since, and kept its claim.
-        trail, origin = Trail(moment.blobs, claim.source, [claim.record.key], [field]), claim.record.origin(field)
-        holding = [record for record in trail.records() if record.origin(field) == origin]
-        last = next(record for record in holding if record.t == holding[-1].t)
-        entity = entity._replace(id=dossier.attached(claim.source, last) or last.entity)
+        entity = entity._replace(id=_last_holder(dossier, claim.source, claim.record, field))
     entity = entity._replace(id=moment.decisions.survivor(*entity))
     if not entity.id or field == MATCHED:  # a place or address that was matched by, or that met no entity
         assert claim.source and claim.record
@@ -83,7 +88,8 @@ def why_token(moment: Moment, token: str) -> Why:
         return describe(dossier, entity, claim)
     today = dossier if same and entity == found.entity else Dossier(moment, entity.jurisdiction, [entity.id])
     standing = _why(today, entity, field) if field in moment.fields else Why(str(entity), field, None)
-    answers = [replace(standing, competing=[], silent=[]), *standing.competing] if standing.token else []
+    answers = [replace(standing, competing=[], silent=[])] if standing.token else []
+    answers += standing.competing
     others = [answer for answer in answers if answer.token != claim.token]
     for answer in answers:
         if answer.token == claim.token:
@@ -97,40 +103,43 @@ def why_token(moment: Moment, token: str) -> Why:
     )
 
 
-def explain_selection(dossier: Dossier, winner: Claim, loser: Claim | None) -> Selection:
-    if winner.decision:
-        return Selection("correction", "a correction beats every source")
-    if loser is None:
-        return Selection("only", "the only claim")
-    criterion = selection.deciding(winner, loser, dossier.criteria(winner.field))
-    return Selection(criterion.name, criterion.said)
+def _last_holder(dossier: Dossier, source: Source, record: Record, field: str) -> str:
+    """The entity of the rows that hold a claim today, or else that last did. A key may move, and keep its claims."""
+    trail, origin = Trail(dossier.moment.blobs, source, [record.key], [field]), record.origin(field)
+    _, standing = trail.in_force(record.key, dossier.moment.as_of) or (0, [])
+    for rows in (standing, *reversed(trail.versions[record.key].values())):
+        holding = [row for row in rows if row.origin(field) == origin]
+        names = [*(dossier.attached(source, row) for row in holding), *(row.entity for row in holding)]
+        if name := next(filter(None, names), None):
+            return name
+    return ""
 
 
 def _why(dossier: Dossier, asked: Entity, field: str) -> Why:
     moment = dossier.moment
     entity = asked._replace(id=moment.decisions.survivor(*asked))
-    claims = dossier.claims(entity.id, field)
-    found = list(_silences(dossier, entity, field, {claim.source.name for claim in claims if claim.source}))
+    ranking = Ranking(dossier, entity.id, field)
+    speaking = [ranking.winner, *(loser.claim for loser in ranking.losers if not loser.other_record)]
+    found = list(_silences(dossier, entity, field, {claim.source.name for claim in speaking if claim and claim.source}))
     silent = sorted((silence for silence, _ in found), key=lambda silence: _MOST_TELLING_FIRST.index(silence.reason))
-    if claims:
-        winner = claims[0]
-        answer = replace(
-            describe(dossier, entity, winner),
-            status="preferred",
-            selection=explain_selection(dossier, winner, claims[1] if claims[1:] else None),
-            competing=[
-                replace(
-                    describe(dossier, entity, claim),
-                    status="competing",
-                    selection=explain_selection(dossier, winner, claim),
-                )
-                for claim in claims[1:]
-            ],
+    competing = [
+        replace(
+            describe(dossier, entity, loser.claim),
+            status="competing",
+            selection=loser.selection,
+            other_record=loser.other_record,
+            disputes=loser.disputes,
         )
+        for loser in ranking.losers
+    ]
+    if ranking.winner:
+        answer = describe(dossier, entity, ranking.winner)
+        answer = replace(answer, status="preferred", selection=ranking.why_it_won(), competing=competing)
     else:
-        answer = Why(
-            str(entity), field, None, moment.fields[field].unit, silent[0].reason if silent else "never-stated"
-        )
+        if any(loser.selection.criterion == "with" for loser in ranking.losers):
+            silent.insert(0, _without_partner(dossier, entity, field))
+        reason = silent[0].reason if silent else "never-stated"
+        answer = Why(str(entity), field, None, moment.fields[field].unit, reason, competing=competing)
     decisions = {info.run: info for info in answer.decisions}
     bearing = [
         *(decision for _, decision in found),
@@ -139,6 +148,15 @@ def _why(dossier: Dossier, asked: Entity, field: str) -> Why:
     ]
     decisions |= {decision.run: describe_decision(moment, decision) for decision in bearing if decision}
     return replace(answer, silent=silent, decisions=list(decisions.values()), retired=_retirement(moment, asked))
+
+
+def _without_partner(dossier: Dossier, entity: Entity, field: str) -> Silence:
+    partner = str(dossier.moment.fields[field].partner)
+    for claim in dossier.stated(entity.id, partner)[:1]:
+        return Silence(
+            "", "blank", f"it goes with {partner}, and the record of {claim.source_name} that gave that has none"
+        )
+    return Silence("", "blank", f"it goes with {partner}, which no record gives")
 
 
 def _inherited(dossier: Dossier, entity: Entity, field: str) -> Iterator[Decision | None]:
@@ -181,6 +199,9 @@ def _silences(
         for reject in set_aside:
             capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
             yield Silence(name, "quarantined", reject.reason, capture, locator), None
+        if (records := dossier.standing(entity.id, field).get(name)) and not source.definition.combines:
+            yield _unstated(source, records[0].record, field, leads=len(records) > 1), None
+            continue
         for key in (key for key in trail.versions if all(reject.key != key for reject in set_aside)):
             own = [
                 record
@@ -198,22 +219,12 @@ def _key_silences(
     source, key, decisions = trail.source, own[0].key, dossier.moment.decisions
     found = trail.in_force(key, dossier.moment.as_of)
     stated = any(record.value(field) for record in own)
-    if found is None:
-        if stated:
-            date = min(record.effective or source.capture_of(record.t).date for record in own)
-            yield Silence(source.name, "not-yet-effective", f"its record takes effect on {date}"), None
-        return
-    t, records = found
+    t, records = found or (None, [])
     here = [record for record in records if record in own]
-    if not here and stated and min(record.t for record in own) > t:
-        date = min(record.effective or source.capture_of(record.t).date for record in own)
-        yield Silence(source.name, "not-yet-effective", f"its record takes effect on {date}"), None
-    elif not here and stated:
-        detail = f"{key} now names {records[0].entity or 'another entity'}" if records else f"{key} is not in it"
-        yield Silence(source.name, "vanished", detail, describe_capture(source, t)), None
+    if stated and not here:
+        yield _absent(trail, own, t, records, dossier.moment.as_of), None
     for record in here:
-        reason, target = record.reason(field), dossier.attached(source, record)
-        if target != entity.id:
+        if (target := dossier.attached(source, record)) != entity.id:
             barred = list(decisions.unmatched.get((source.name, key), {}).values())
             moved = decisions.behind(source.name, entity.jurisdiction, key, record.entity) if target else barred
             if not moved:
@@ -222,9 +233,31 @@ def _key_silences(
             detail = f"{key} is attached to {target}" if target else f"{key} was detached from it"
             yield Silence(source.name, "unmatched", detail), moved[-1]
         else:
-            detail = reason or ("an input has no value" if source.definition.fields[field].rule.derived else "")
-            where = describe_capture(source, t), source.locator(t, record.position), raw_of(source, record, field, t)
-            yield Silence(source.name, "quarantined" if reason else "blank", detail, *where), None
+            yield _unstated(source, record, field), None
+
+
+def _absent(trail: Trail, own: list[Record], t: int | None, instead: list[Record], as_of: str) -> Silence:
+    """Why none of a key's records for an entity stands. Table `t`, if any, has others `instead`."""
+    source, key = trail.source, own[0].key
+    begins = min(max(date_of(source, row), row.link.period.since if row.link else "") for row in own)
+    if t is None or begins > as_of:
+        return Silence(source.name, "not-yet-effective", f"its record takes effect on {begins}")
+    detail = f"{key} is not in it"
+    if instead and source.links:
+        detail = f"{key} no longer meets it"
+    elif instead:
+        detail = f"{key} now names {instead[0].entity}"
+    return Silence(source.name, "vanished", detail, describe_capture(source, t))
+
+
+def _unstated(source: Source, record: Record, field: str, *, leads: bool = False) -> Silence:
+    """For a record that stands, and has no value. If it `leads`, the source has others for the entity."""
+    reason, t = record.reason(field), record.t
+    details = [reason or ("an input has no value" if source.definition.fields[field].rule.derived else None)]
+    if leads:
+        details.append("this record leads, and only one speaks for a source")
+    where = describe_capture(source, t), source.locator(t, record.position), raw_of(source, record, field, t)
+    return Silence(source.name, "quarantined" if reason else "blank", "; ".join(filter(None, details)), *where)
 
 
 def _withdrawals(dossier: Dossier, entity: Entity, field: str, source: Source) -> Iterator[tuple[Silence, Decision]]:
@@ -235,7 +268,8 @@ def _withdrawals(dossier: Dossier, entity: Entity, field: str, source: Source) -
         state = moment.earlier(position)
         if field not in state.fields:
             return {}
-        claims = Dossier(state, entity.jurisdiction, [entity.id], [field]).stated(entity.id, field)
+        then = Dossier(state, entity.jurisdiction, [entity.id], [field])
+        claims = [*then.stated(entity.id, field), *then.passed_over(entity.id, field)]
         return {claim.token: claim for claim in claims if claim.source_name == source.name}
 
     for decision in moment.decisions.standing:

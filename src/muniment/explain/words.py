@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from muniment.model.answers import Locator, Why
+from muniment.model.answers import FormerEntity, Locator, MatchInfo, Why
 from muniment.model.rules import MATCHED
 
 _REASONS = {
@@ -36,6 +36,7 @@ _LOST = {
     "newest": "it is older",
     "confidence": "it is less certain, or covers less of the property",
     "correction": "a person’s correction comes first",
+    "with": "this item is taken from the same record as another, and its record did not give that one",
     "tie": "nothing told the two apart, so the choice was arbitrary",
 }
 _WON = {
@@ -44,13 +45,24 @@ _WON = {
     "newest": "it is the newest",
     "confidence": "it is the most certain",
     "correction": "a correction comes first",
+    "with": "it comes from the same record as the item that it goes with",
     "tie": "an arbitrary choice in a tie",
+}
+UNMATCHED = {
+    "ambiguous": "could be {candidates}",
+    "unit": "is one unit of {candidates}, which is the whole building",
+    "no-number": "has no house number, and could be {candidates}",
+    "detached": "was detached by a decision, and is attached to no entity",
+    "split": "is still with {entity}, which was split",
+    "blank": "has no place or address",
+    "quarantined": "has a place or address that is in quarantine",
+    "not-found": "meets no entity",
 }
 CAUSES = {
     "source": "a source said something new",
     "reader": "a file is read differently",
     "rule": "a rule was changed",
-    "selection": "the order of preference was changed",
+    "selection": "the way of choosing among records was changed",
     "match": "a record was matched differently",
     "decision": "a person decided",
 }
@@ -102,14 +114,20 @@ def match(answer: Why) -> str:
     if by.startswith("nothing"):
         return "That record could not be matched to any one property."
     if by.startswith("place"):
-        share = f", and covers {float(answer.match.confidence):.0%} of it" if answer.match.confidence != "1" else ""
-        return f"That record’s place on the map meets this property{share}."
+        return f"That record’s place on the map meets this property{_coverage(answer.match)}."
     if by.startswith("address"):
         return "That record has this property’s address."
     if by in ("a decision", "the worker's word"):
         who = "a person" if by == "a decision" else "the program that read it"
         return f"That record, {key}, was assigned to this property by {who}."
     return f"That record names this property, by {by.partition(' ')[2]}."
+
+
+def _coverage(match: MatchInfo) -> str:
+    share = f"{float(match.confidence):.0%}"
+    if match.own_share:
+        return f", and covers {float(match.own_share):.0%} of it: {share} with the others that say the same"
+    return f", and covers {share} of it" if match.confidence != "1" else ""
 
 
 def rule(answer: Why) -> str:
@@ -141,7 +159,22 @@ def chosen(answer: Why) -> str:
     return _WON[answer.selection.criterion] if answer.selection else ""
 
 
+def stance(rival: Why, answer: Why) -> str:
+    """How a claim stands to the one that was asked about."""
+    if rival.other_record or (answer.other_record and rival.source == answer.source):
+        return "other record"
+    if answer.value is None:
+        return "not used"
+    return "agrees" if rival.value == answer.value else "disagrees"
+
+
+def former(entity: FormerEntity) -> str:
+    return f"Until {day(entity.until)} this was said of {entity.entity} ({entity.detail})."
+
+
 def outcome(answer: Why) -> str:
     if answer.status == "preferred":
         return "It is the one in use."
+    if answer.other_record and answer.selection:
+        return f"It is not the record that speaks for its source, because {_LOST[answer.selection.criterion]}."
     return f"It was not chosen, because {_LOST[answer.selection.criterion]}." if answer.selection else ""

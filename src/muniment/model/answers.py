@@ -83,6 +83,8 @@ class MatchInfo(Answer, frozen=True):
     """For a match by place or address: the record's, then the entity's."""
     entities: int | None = None
     """For such a match, how many entities the record attaches to. They share its tokens."""
+    own_share: str | None = None
+    """What a polygon covers alone, where `confidence` adds the shares of others with the same values."""
 
 
 class Selection(Answer, frozen=True):
@@ -111,6 +113,15 @@ class Silence(Answer, frozen=True):
 class Retirement(Answer, frozen=True):
     successors: list[str]
     decision: DecisionInfo
+
+
+class FormerEntity(Answer, frozen=True):
+    """An entity that a claim was about, before its record went to another."""
+
+    entity: str
+    until: str
+    detail: str
+    run: int | None = None
 
 
 class Why(Answer, frozen=True):
@@ -142,6 +153,12 @@ class Why(Answer, frozen=True):
     decisions: list[DecisionInfo] = []
     ended: Ending | None = None
     retired: Retirement | None = None
+    other_record: bool = False
+    """It lost to another record of its own source, such as a later sale."""
+    disputes: bool = False
+    """It differs from the preferred value in a way that `conflicts` lists."""
+    formerly: list[FormerEntity] = []
+    """Of a token, the latest first."""
 
 
 class RecordInfo(Answer, frozen=True):
@@ -150,6 +167,10 @@ class RecordInfo(Answer, frozen=True):
     entity: str | None
     candidates: list[str] = []
     """The entities that its address or point could mean."""
+    reason: str | None = None
+    """Why it is attached to no entity. `explain.unmatched` lists the reasons."""
+    located: str | None = None
+    """Its address or point, if it is matched by one."""
 
 
 class Shown(Answer, frozen=True):

@@ -78,6 +78,8 @@ class Hold(Frozen, frozen=True):
     basis: str
     """What it was judged against. It is judged again when that changes."""
     readable: bool = True
+    missing: tuple[str, ...] = ()
+    """The dates of the releases that had gone from the project file, if that is a reason."""
 
 
 class Capture(Frozen, frozen=True):

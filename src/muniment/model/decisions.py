@@ -78,7 +78,7 @@ class Decision(Frozen, frozen=True):
 
 
 class Review(Frozen, frozen=True):
-    """What a later run found about a correction (`number` from 1) or a manual match (`number` 0)."""
+    """What a later run found about a correction (`number` from 1) or another decision (`number` 0)."""
 
     decision: int
     number: int
@@ -86,7 +86,10 @@ class Review(Frozen, frozen=True):
     lapsed: str | None = None
     """Why it lapsed. It still applies to dates before `date`."""
     date: str | None = None
+    """It may be still to come."""
     capture: tuple[str, int] | None = None
     """The capture that made it lapse, for good unless that is withdrawn. Any other lapse ends with its cause."""
     said: Said | None = None
     """The same raw text, as a repaired rule now reads it."""
+    since: str | None = None
+    """For a match: before this day its key named another entity, and the match does not apply."""

@@ -35,6 +35,9 @@ class SourceReport(Answer, frozen=True):
     read_as: str | None
     partial: str | None
     matches: Matches | None
+    several_records: int | None = None
+    """How many entities have more than one of its records. It is counted only by a build that changes the source."""
+    combines: bool = False
 
 
 class Built(Answer, frozen=True):
@@ -59,8 +62,9 @@ class Stamped(Answer, frozen=True):
 
 
 class Decided(Answer, frozen=True):
-    run: str
-    position: int
+    run: str | None
+    """None for a plan."""
+    position: int | None
     decision: DecisionInfo
     tokens: list[str]
     warnings: list[str]
@@ -80,6 +84,11 @@ class Pending(Answer, frozen=True):
     held: list[Held]
     lapsed: list[Lapsed]
     unassigned: list[RecordInfo]
+    """The records that a person must match."""
+    unmatched: list[RecordInfo] = []
+    """Those whose place or address leads to no entity."""
+    unmatched_by_reason: dict[str, int] = {}
+    """All of them are counted, however many are listed."""
 
 
 class RunInfo(Answer, frozen=True):

@@ -7,6 +7,17 @@ from muniment.model.names import Attribute
 
 ENGINE = 1
 """Version of the built-in rules. It must rise whenever one of them gives any input a different result."""
+SELECTION = 2
+"""Version of the way in which a source's records compete. A state keeps its own, so that its answers never change.
+
+In version 1 each field picked among all of them, and a later capture replaced a key's records whatever their dates.
+"""
+MATCHING = 2
+"""Version of matching by place and address.
+
+Version 1 met the entities' latest shapes and addresses on every date, let each polygon compete alone, knew only US
+addresses, and took a unit for its building.
+"""
 
 Type = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "geometry"]
 MATCHED = "(match)"
@@ -131,6 +142,9 @@ class Via(Frozen, frozen=True):
     rule: str
     """The version of the rule that gives each record its place or address."""
     min_overlap: float | None = None
+    unit_matches_building: bool = False
+    matching: int = 1
+    """See MATCHING."""
 
 
 class MatchRule(Frozen, frozen=True):

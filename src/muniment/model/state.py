@@ -134,6 +134,14 @@ class Definition(Frozen, frozen=True, dict=True):
     """A worker declares its values. Then `mappings` only say where those are kept."""
     steps: tuple[Mapping, ...] = ()
     """Every rule that a worker has named."""
+    combine: bool = False
+    selection: int = 1
+    """See SELECTION."""
+
+    @property
+    def combines(self) -> bool:
+        """Whether each field picks among all of its records for an entity, where otherwise one record speaks."""
+        return self.combine or self.selection == 1
 
     @property
     def applied(self) -> tuple[Mapping, ...]:
@@ -195,6 +203,11 @@ class Definition(Frozen, frozen=True, dict=True):
         """All that decides which records stand, and for which entities."""
         return self.match_version, self.jurisdiction, self.mode
 
+    @property
+    def competing(self) -> tuple[int, bool]:
+        """The settings that decide which of an entity's records speak."""
+        return self.selection, self.combine
+
     def slots(self, *fields: str) -> list[int]:
         """Which of the attributes these fields rest on."""
         mappings = self.fields
@@ -221,6 +234,8 @@ class Links(Frozen, frozen=True):
     matched: int
     unmatched: int
     ambiguous: int
+    first_day: str | None = None
+    """The first on which any entity had a shape or address."""
 
 
 class Source(Frozen, frozen=True):
@@ -243,6 +258,20 @@ class Source(Frozen, frozen=True):
     def standing(self) -> range:
         """The tables of the captures that still speak: the last complete one, and any since."""
         return range(max((t for t, table in enumerate(self.tables) if table.complete), default=0), len(self.tables))
+
+    @property
+    def repeats_keys(self) -> bool:
+        return any(table.counts.repeated for table in self.tables)
+
+    def yields_to_later_dates(self, t: int) -> bool:
+        """Whether a table only adds observations, and so cannot replace a key's record of a later date."""
+        definition = self.definition
+        if definition.selection == 1 or not definition.match.effective:
+            return False
+        if definition.stamped:
+            # A worker repairs by stamping the same bytes again, and it may be the dates that it repairs.
+            return not self.tables[t].complete and not self.capture_of(t).occurrence
+        return definition.mode == "updates"
 
     def populated(self, fields: Sequence[str]) -> tuple[int, int]:
         """How many cells of these fields its standing captures have, and how many of them hold a value."""
@@ -286,6 +315,16 @@ class Source(Frozen, frozen=True):
     def until(self, date: str) -> "Source":
         return replace(self, tables=tuple(table for table in self.tables if self.captures[table.capture].date <= date))
 
+    def replaced_by(self, number: int) -> Capture | None:
+        """The capture that a reissue took the place of, and that would speak again without it."""
+        own = self.captures[number]
+        earlier = (c for c in reversed(self.captures) if c.status == "replaced" and c.published == own.published)
+        return next(earlier, None) if own.status == "accepted" and own.published else None
+
+    def first(self, count: int) -> "Source":
+        """As if it had only so many of its first tables."""
+        return replace(self, tables=self.tables[:count])
+
     def capture_of(self, table: int) -> Capture:
         return self.captures[self.tables[table].capture]
 
@@ -316,6 +355,21 @@ class Field(Frozen, frozen=True):
     prefer: Literal["newest", "confidence"] | tuple[str, ...] = ()
     across: Mapping | None = None
     check: str | None = None
+    goes_with: str | None = None
+    """Its value comes from the record that won this other field."""
+    derived_with: str | None = None
+    """The same, but only in the sources that derive it. One that states it outright competes as usual."""
+
+    @property
+    def partner(self) -> str | None:
+        """The field that it goes with, in any source."""
+        return self.goes_with or self.derived_with
+
+    def follows_partner(self, definition: Definition) -> bool:
+        """Whether a source that states it can give it only from the record that won its partner."""
+        if self.derived_with:
+            return definition.fields[self.name].rule.derived
+        return self.goes_with is not None
 
 
 class SourceRef(Frozen, frozen=True):

@@ -160,6 +160,19 @@ def check_field(name: str, field: s.FieldSettings, project: s.ProjectSettings) -
         raise InputError("`across` needs `derive`.", "Give the expression, or remove `across`.")
     if isinstance(field.prefer, str) and field.prefer not in ("newest", "confidence"):
         raise InputError(f'unknown preference "{field.prefer}".', 'Write "newest", "confidence" or a list of sources.')
+    if field.goes_with:
+        _check_partner(field, field.goes_with, project)
+
+
+def _check_partner(field: s.FieldSettings, partner: str, project: s.ProjectSettings) -> None:
+    if partner not in project.fields:
+        raise InputError(f'`with` names "{partner}", which is no field.', suggest(partner, project.fields))
+    if field.prefer:
+        raise InputError("`with` already says which record gives it.", f"Move `prefer` to {partner}, or remove `with`.")
+    if field.across or project.fields[partner].across:
+        raise InputError(
+            "`with` joins two fields of one record, and a field derived `across` has no record.", "Remove `with`."
+        )
 
 
 def check_jurisdiction(name: str) -> None:
@@ -179,6 +192,8 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
     if not (source.key or matches) or matches > 1:
         advice = "Give `key`, or one of `entity`, `place` and `address`, or both."
         raise InputError("it must say in one way which entity a record is about.", advice)
+    if source.place and source.place.unit_matches_building:
+        raise InputError("`unit_matches_building` is for `address`, not `place`.", "Remove it.")
     if origin := source.origin:
         check_origin(origin, source.token_env)
     if source.pattern:

@@ -18,7 +18,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class FieldSettings(Settings, frozen=True, kw_only=True):
+class FieldSettings(Settings, frozen=True, kw_only=True, rename={"goes_with": "with"}):
     type: Type
     unit: Text | None = None
     places: Annotated[int, Meta(ge=0, le=30)] | None = None
@@ -27,6 +27,7 @@ class FieldSettings(Settings, frozen=True, kw_only=True):
     derive: Text | None = None
     across: bool = False
     prefer: str | list[str] = []
+    goes_with: Text | None = None
 
 
 class LookupSettings(Settings, frozen=True, kw_only=True):
@@ -79,6 +80,7 @@ class MappingSettings(Settings, frozen=True, kw_only=True, rename={"column": "fr
 class ViaSettings(MappingSettings, frozen=True, kw_only=True):
     to: Text | None = None
     min_overlap: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    unit_matches_building: bool = False
 
 
 class TermSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
@@ -117,6 +119,7 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     key: Columns | TermSettings | None = None
     entity: Columns | TermSettings | None = None
     mode: Literal["snapshot", "updates"] = "snapshot"
+    combine: bool = False
     effective: Text | DateSettings | None = None
     confidence: Text | TermSettings | None = None
     where: Text | None = None

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
-from muniment.build.links import find_links
+from muniment.build.matching.step import find_links
 from muniment.build.tabulate import Tabulator
 from muniment.errors import MunimentError
 from muniment.model.layout import TABLE_SPAN, in_words
@@ -25,6 +25,7 @@ from muniment.proof.inventory import misdescribed
 from muniment.proof.quotes import misquotes
 from muniment.proof.replay_claims import first_claims, replay_claims
 from muniment.resolve.claims import claim_of
+from muniment.resolve.links import stored_links
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import record_of
 from muniment.store.blobs import Blobs
@@ -71,8 +72,9 @@ class TableReplay:
             return
         self._seen.add((links,))
         try:
-            again = find_links(past, source, via)
-            problem = None if again.equals(get_table(past.blobs, links.address)) else "They do not come out as stored."
+            again, _ = find_links(past, source, via)
+            stored = stored_links(past.blobs, links.address)
+            problem = None if again.equals(stored) else "They do not come out as stored."
         except MunimentError as error:
             problem = error.problem
         if problem:

@@ -10,9 +10,11 @@ from muniment.model import stamps
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.runs import STATE, Run
 from muniment.model.state import Definition, Field, Source
+from muniment.resolve.attached import attached_rows, linked_rows, with_links
+from muniment.resolve.links import read_links
 from muniment.resolve.live import stored_rows
 from muniment.resolve.moment import Moment
-from muniment.resolve.preferred import attached_rows, linked_rows, preferred_batches, schema_of, with_links
+from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.token_sql import token_of
 from muniment.sql import literal, literals, pick, quoted
 from muniment.store.tables import Shape, raw_name
@@ -94,7 +96,7 @@ def standing_claims(db: Database, moment: Moment, fields: Sequence[str]) -> str:
         for field in (name for name in fields if name in source.definition.fields and source.tables):
             rows = attached_rows(db, moment, source, Shape.of(source.definition, field))
             claim = f"entity, {quoted(f'{field}.origin')}"
-            several = source.links or any(table.counts.repeated for table in source.tables)
+            several = source.links or source.repeats_keys
             best = "date DESC, coalesce(confidence::DOUBLE, 1) DESC"
             agreeing = f"QUALIFY row_number() OVER (PARTITION BY {claim} ORDER BY {best}) = 1"
             selects.append(
@@ -132,7 +134,7 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
             rows = stored_rows(db, moment.blobs, source, [t], shape)
             if source.definition.match.via:
                 unattached = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
-                rows = linked_rows(db, moment.blobs, source, rows) if every_row else unattached
+                rows = linked_rows(db, read_links(moment.blobs, source), rows) if every_row else unattached
             first = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
             groups.setdefault((source.name, field, source.capture_of(t).address), []).append(
                 f"""SELECT {_of_record(source, field)}, {stamp},

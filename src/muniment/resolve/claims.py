@@ -7,7 +7,7 @@ from muniment.model import stamps, tokens
 from muniment.model.decisions import Decision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Field, Mapping, Source
-from muniment.resolve.records import Record
+from muniment.resolve.records import Record, date_of
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def claim_of(source: Source, record: Record, name: str, confirmed: str = "") -> 
     inputs = [claim_of(source, record, item.field, confirmed) for item in mapping.rule.inputs]
     raw = [record.raw(definition.attributes.index(attribute)) for attribute in mapping.rule.attributes]
     t, position = divmod(record.origin(name), TABLE_SPAN)
-    date, prefix = record.effective or max(source.capture_of(record.t).date, confirmed), source.capture_of(t).prefix
+    date, prefix = date_of(source, record, confirmed), source.capture_of(t).prefix
     if definition.stamped:
         token = tokens.make(prefix, position, record.cells[f"{name}.context"], stamps.items(record.key, *raw))
         step = definition.steps_by_id[raw[1][: stamps.STEP_ID]]

@@ -22,10 +22,9 @@ class Contest:
     ) -> None:
         """With `only`, it is what that source alone says: nothing is corrected, or derived across records."""
         self.moment, self.jurisdiction, self.alone = moment, jurisdiction, bool(only)
-        self.fields = [
-            replace(moment.fields[name], across=None) if only else moment.fields[name]
-            for name in moment.closure(*fields)
-        ]
+        self.fields = [moment.fields[name] for name in moment.closure(*fields)]
+        if only:
+            self.fields = [replace(field, across=None, goes_with=None, derived_with=None) for field in self.fields]
         self.across = {field.name: field.across for field in self.fields if field.across}
         self.sources = [only] if only else moment.sources(jurisdiction)
         self.stating = {

@@ -1,18 +1,21 @@
 """All that is claimed about a few entities of one jurisdiction, ranked."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
 from muniment.columns import texts
+from muniment.model import state
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions import digest
-from muniment.model.state import Mapping, Source
+from muniment.model.state import Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, trail_of
+from muniment.resolve.records import Record, Trail, date_of, trail_of
+from muniment.resolve.selection import StandingRecord
+from muniment.store.blobs import Blobs
 
 
 class Entity(NamedTuple):
@@ -29,53 +32,94 @@ class Dossier:
     ) -> None:
         self.moment, self.jurisdiction = moment, jurisdiction
         self.sources = moment.sources(jurisdiction)
-        decisions = [decision for decision in moment.decisions.all if decision.jurisdiction == jurisdiction]
-        # Whatever was ever merged with them comes along, so that one dossier serves every date.
-        ids, links = set(entities), [{str(d.entity), *d.successors} for d in decisions if d.kind == "merge"]
-        while more := {name for link in links if link & ids for name in link} - ids:
-            ids |= more
-        self.ids = ids
+        self._merged_with: dict[str, set[str]] = {}
+        self._decided_keys: dict[str, set[tuple[str, str]]] = {}
+        for decision in moment.decisions.all:
+            if decision.jurisdiction == jurisdiction and decision.kind == "merge":
+                pair = {str(decision.entity), *decision.successors}
+                for name in pair:
+                    self._merged_with.setdefault(name, set()).update(pair)
+            elif decision.jurisdiction == jurisdiction and decision.key:
+                self._decided_keys.setdefault(str(decision.entity), set()).add((str(decision.source), decision.key))
+        self.ids = self._with_merged(entities)
+        decided = {record for name in self.ids for record in self._decided_keys.get(name, ())}
+        wanted = fields and moment.closure(*(name for name in fields if name in moment.fields))
         self.trails: dict[str, Trail] = {}
         for source in moment.sources(jurisdiction, withdrawn=True):
-            manual = {d.key for d in decisions if d.source == source.name and d.key and d.entity in ids}
-            wanted = fields and moment.closure(*(name for name in fields if name in moment.fields))
-            self.trails[source.name] = trail_of(moment.blobs, source, ids, manual, wanted)
+            keys = {key for name, key in decided if name == source.name}
+            self.trails[source.name] = trail_of(moment.blobs, source, self.ids, keys, wanted)
+        self._criteria: dict[str, list[selection.Criterion]] = {}
         self._index()
 
-    def on(self, as_of: str) -> "Dossier":
+    def _with_merged(self, entities: Collection[str]) -> set[str]:
+        """Whatever was ever merged with them comes along, so that one dossier serves every date."""
+        ids, waiting = set(entities), list(entities)
+        while waiting:
+            more = self._merged_with.get(waiting.pop(), set()) - ids
+            ids |= more
+            waiting += more
+        return ids
+
+    def on(self, as_of: str, tables: Mapping[str, int] | None = None) -> "Dossier":
+        """On another day. With `tables`, as if each source named there had only so many of its first tables."""
         other = copy(self)
         other.moment = self.moment.on(as_of)
+        if tables:
+            other.trails = {name: one.narrowed(one.versions, tables.get(name)) for name, one in self.trails.items()}
         other._index()
         return other
 
+    def about(self, entity: str) -> "Dossier":
+        """Only what could bear on one of its entities, which is quick to ask about many days."""
+        other = copy(self)
+        other.ids = self._with_merged([entity])
+        keys = {key for name in other.ids for key in (*self._naming.get(name, ()), *self._decided_keys.get(name, ()))}
+        other.trails = {
+            name: trail.narrowed(sorted(key for source, key in keys if source == name and key in trail.versions))
+            for name, trail in self.trails.items()
+        }
+        other._index()
+        return other
+
+    def days(self) -> set[str]:
+        """Those on which any of its records, links or decisions could change."""
+        own = {day for trail in self.trails.values() for key in trail.versions for day in trail.days(key)}
+        by_day = self.moment.decisions_by_day
+        subjects = [(self.jurisdiction, name) for name in self.ids]
+        records = [(name, key) for name, trail in self.trails.items() for key in trail.versions]
+        return own.union(*map(by_day.of_entity, subjects), *map(by_day.of_record, records))
+
     def through_time(self) -> Iterator["Dossier"]:
         """This dossier, then itself on each date on which anything in it could change, newest first."""
-        dates = {source.capture_of(t).date for source in self.sources for t in range(len(source.tables))}
-        dates |= {record.effective for trail in self.trails.values() for record in trail.records() if record.effective}
-        dates |= {decision.effective for decision in self.moment.decisions.all if decision.effective}
-        dates |= {review.date for review in self.moment.decisions.reviews.values() if review.date}
+        confirmations = {source.capture_of(t).date for source in self.sources for t in range(len(source.tables))}
         yield self
-        yield from map(self.on, [*sorted(dates, reverse=True), START_OF_TIME])
+        yield from map(self.on, sorted({START_OF_TIME, *confirmations, *self.days()}, reverse=True))
 
     def knows(self, entity: str) -> bool:
-        return entity in self._named
+        return bool(entity) and (entity in self._naming or entity in self._decided)
 
     @cached_property
-    def _named(self) -> set[str]:
-        named = {record.entity for trail in self.trails.values() for record in trail.records()}
-        return named | self.moment.decisions.named(self.jurisdiction)
+    def _decided(self) -> set[str]:
+        return self.moment.decisions.named(self.jurisdiction)
+
+    @cached_property
+    def _naming(self) -> dict[str, set[tuple[str, str]]]:
+        """For each entity, the sources and keys whose records named it or were linked to it."""
+        found: dict[str, set[tuple[str, str]]] = {}
+        for name, trail in self.trails.items():
+            for record in trail.records():
+                found.setdefault(record.entity, set()).add((name, record.key))
+        return found
 
     def _index(self) -> None:
         self._keys: dict[str | None, dict[tuple[str, str], None]] = {}
-        self._criteria: dict[str, list[selection.Criterion]] = {}
+        self._standing: dict[str, dict[str, list[StandingRecord]]] = {}
         for name, trail in self.trails.items():
             for record in trail.records():
                 self._keys.setdefault(self.attached(trail.source, record), {})[name, record.key] = None
 
     def attached(self, source: Source, record: Record) -> str | None:
-        decisions = self.moment.decisions
-        target = decisions.attach(source.name, self.jurisdiction, record.key, record.entity)
-        return None if source.links and (self.jurisdiction, target) in decisions.unborn else target
+        return self.moment.decisions.attach(source.definition, record.key, record.entity)
 
     def keys(self, entity: str) -> list[tuple[str, str]]:
         """Each source and key that ever had a record attached to the entity."""
@@ -90,21 +134,53 @@ class Dossier:
                     (trail.source, record) for record in found[1] if self.attached(trail.source, record) == entity
                 )
 
+    def standing(self, entity: str, field: str) -> dict[str, list[StandingRecord]]:
+        """For each source that maps a field, its records that stand. The one that leads comes first."""
+        stating = {source.name for source in self.sources if field in source.definition.fields}
+        known = self._standing.setdefault(entity, {})
+        if missing := stating - known.keys():
+            found: dict[str, list[StandingRecord]] = {name: [] for name in missing}
+            confirmed = {name: self.trails[name].source.last_confirmation(self.moment.as_of) for name in missing}
+            for source, record in self.records(entity):
+                if source.name in missing:
+                    found[source.name].append(
+                        StandingRecord(source, record, date_of(source, record, confirmed[source.name]))
+                    )
+            for name, records in found.items():
+                if len(records) > 1:
+                    records = selection.best_first(records, selection.record_order(self.trails[name].source))
+                known[name] = records
+        return {name: known[name] for name in self.trails if name in stating and known[name]}
+
     def criteria(self, field: str) -> list[selection.Criterion]:
         if field not in self._criteria:
             self._criteria[field] = selection.criteria(self.moment.fields[field], self.sources)
         return self._criteria[field]
 
     def stated(self, entity: str, field: str) -> list[Claim]:
-        """What sources and rules say, best first."""
-        if mapping := self.moment.fields[field].across:
-            claim, _ = self.across(entity, mapping)
+        """The claims of sources and rules that could be preferred, best first. See `resolve.winners`."""
+        declared = self.moment.fields[field]
+        if declared.across:
+            claim, _ = self.across(entity, declared.across)
             return [claim] if claim else []
-        claims = [
-            claim_of(source, record, field, source.last_confirmation(self.moment.as_of))
-            for source, record in self.records(entity)
-            if field in source.definition.fields and record.value(field)
-        ]
+        partner = self.stated(entity, declared.partner)[:1] if declared.partner else []
+        eligible = []
+        for records in self.standing(entity, field).values():
+            definition = records[0].source.definition
+            if declared.follows_partner(definition):
+                eligible += [one for one in records if partner and one.record is partner[0].record]
+            else:
+                eligible += records if definition.combines else records[:1]
+        return self._ranked(eligible, field)
+
+    def passed_over(self, entity: str, field: str) -> list[Claim]:
+        """The standing claims that could not be preferred: of other records, or apart from the field's partner."""
+        eligible = {claim.token for claim in self.stated(entity, field)}
+        every = [one for records in self.standing(entity, field).values() for one in records]
+        return [claim for claim in self._ranked(every, field) if claim.token not in eligible]
+
+    def _ranked(self, records: list[StandingRecord], field: str) -> list[Claim]:
+        claims = [claim_of(source, record, field, date) for source, record, date in records if record.value(field)]
         return selection.ranked(claims, self.criteria(field))
 
     def claims(self, entity: str, field: str) -> list[Claim]:
@@ -115,14 +191,20 @@ class Dossier:
             return [claim_corrected(corrected.decision, corrected.number), *stated]
         return stated
 
-    def across(self, entity: str, mapping: Mapping) -> tuple[Claim | None, str | None]:
+    def across(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
         """The claim, or the reason for its quarantine, or neither when an input is blank."""
-        from muniment.rules.evaluate import Evaluator
-
         found = [self.claims(entity, item.field) for item in mapping.rule.inputs]
         if not all(found):
             return None, None
-        inputs = [claims[0] for claims in found]
-        cells = Evaluator(self.moment.blobs, mapping).run([texts([claim.value]) for claim in inputs], 1)
-        value, reason = (column[0].as_py() for column in cells)
+        inputs, blobs = [claims[0] for claims in found], self.moment.blobs
+        values = tuple(claim.value for claim in inputs)
+        # A walk through time meets the same inputs again and again.
+        value, reason = blobs.recent((mapping.version, values), lambda: _derived(blobs, mapping, values))
         return claim_across(mapping, value, inputs) if value else None, reason
+
+
+def _derived(blobs: Blobs, mapping: state.Mapping, values: Sequence[str]) -> tuple[str, str | None]:
+    from muniment.rules.evaluate import Evaluator
+
+    cells = Evaluator(blobs, mapping).run([texts([value]) for value in values], 1)
+    return cells.values[0].as_py(), cells.reasons[0].as_py()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from muniment.columns import texts, without_zero_fraction
 from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.model import tokens
 from muniment.model.captures import Capture
@@ -27,10 +28,21 @@ class Found(NamedTuple):
 
 
 def candidates(moment: Moment, given: str) -> list[Entity]:
+    """The entities that a user could mean, with the id as it was published or as it is kept."""
     jurisdiction, slash, rest = given.strip().partition("/")
     if slash and jurisdiction in moment.jurisdictions:
-        return [Entity(jurisdiction, rest)]
-    return [Entity(jurisdiction, given.strip()) for jurisdiction in moment.jurisdictions]
+        return [Entity(jurisdiction, name) for name in spellings(rest)]
+    return [Entity(jurisdiction, name) for jurisdiction in moment.jurisdictions for name in spellings(given)]
+
+
+def spellings(typed: str) -> list[str]:
+    """How a key or an id could be kept. A fraction of zeros is dropped from it, or from each part of a list's."""
+    whole, parts = _without_zeros(typed), ":".join(map(_without_zeros, typed.split(":")))
+    return list(dict.fromkeys([whole, parts]))
+
+
+def _without_zeros(text: str) -> str:
+    return str(without_zero_fraction(texts([text.strip()]))[0].as_py()) if ".0" in text else text.strip()
 
 
 def find_entity(moment: Moment, given: str, fields: list[str] | None = None) -> tuple[Entity, Dossier]:

@@ -1,7 +1,11 @@
-"""Which rows of a source's tables stand, as SQL. `resolve.records` answers the same question for a few entities.
+"""Which rows of a source's tables stand, as SQL. `resolve.records` answers the same question for a few keys.
 
-A key stands as the last table in force for it left it. A table is in force for a key from the earliest effective date
-of its rows for that key, or, if the key vanished with it, from its capture's date.
+A row is due from its own effective date, or else from its capture's. On a given day:
+
+- A key's rows come from the last table that has a due row for it, or in which it vanished.
+- A table of `updates` does not replace rows that are dated later than its own.
+- If that table's undated rows are not yet due, the undated rows that had been published by the day stand in for them.
+  So it makes no difference whether a later capture was stored whole or only confirmed them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +21,8 @@ from muniment.sql import literal, pick
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, get_table, read_tables
 
-_MOVES = pa.schema([("t", pa.int64()), ("key", pa.string()), ("effective", pa.string())])
+_MOVES = pa.schema([("t", pa.int64()), ("key", pa.string()), ("effective", pa.string()), ("gone", pa.bool_())])
+_STANDS = "t = chosen OR (t = undated_from AND effective IS NULL)"
 
 
 def tables_in_play(source: Source, as_of: str) -> range:
@@ -33,35 +38,90 @@ def stored_rows(
     return db.stream(shape.schema, lambda: read_tables(blobs, source, dict.fromkeys(tables, where), shape))
 
 
-def live_rows(
-    db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str = END_OF_TIME, where: Filter | None = None
-) -> str:
+def latest_rows(db: Database, blobs: Blobs, source: Source, shape: Shape, where: Filter | None = None) -> str:
+    """The rows that were last published for each key, whatever their dates. A new capture is compared with these."""
+    return _of_last_tables(db, blobs, source, shape, END_OF_TIME, where)
+
+
+def live_rows(db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str, where: Filter | None = None) -> str:
     """The rows that stand. Their `date` is the record's effective date, or else that of its latest confirmation."""
-    tables = tables_in_play(source, as_of)
-    rows = db.stream(shape.schema, lambda: _candidates(blobs, source, tables, shape, where))
-    date = pick([source.capture_of(t).date for t in range(len(source.tables))], "t")
-    in_force = f"coalesce(effective, {date}) <= {literal(as_of)}"
-    effective = f"coalesce(effective, greatest({date}, {literal(source.last_confirmation(as_of))}))"
-    if len(tables) > 1:
-        moves = db.stream(_MOVES, lambda: _moves(blobs, source, tables[1:]))
-        latest = f"SELECT key, max(t) AS latest FROM {moves} WHERE {in_force} GROUP BY key"
-        rows = (
-            f"(SELECT * EXCLUDE (latest) FROM {rows} LEFT JOIN ({latest}) USING (key) WHERE t >= coalesce(latest, 0))"
-        )
-    return f"(SELECT *, {effective} AS date FROM {rows} WHERE {in_force})"
+    if not _dates_reorder_tables(source, as_of):
+        return _of_last_tables(db, blobs, source, shape, as_of, where)
+    rows = _due_rows(db, blobs, source, shape, as_of, where)
+    return f"""(SELECT * EXCLUDE (chosen, undated_from) FROM {rows}
+        JOIN ({_chosen_tables(db, blobs, source, as_of)}) USING (key) WHERE {_STANDS})"""
 
 
 def ended_rows(
     db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str, where: Filter | None = None
 ) -> str:
-    """The rows whose date has come, and whose key a later table speaks of. `date` is when each was stated."""
-    tables = range(sum(source.capture_of(t).date <= as_of for t in range(len(source.tables))))
-    moves = db.stream(_MOVES, lambda: _moves(blobs, source, tables[1:]))
-    date = f"coalesce(effective, {pick([source.capture_of(t).date for t in range(len(source.tables))], 't')})"
-    return f"""(SELECT * EXCLUDE (latest), {date} AS date
-        FROM {stored_rows(db, blobs, source, tables[:-1], shape, where)}
-        JOIN (SELECT key, max(t) AS latest FROM {moves} GROUP BY key) USING (key)
-        WHERE t < latest AND {date} <= {literal(as_of)})"""
+    """The rows published by that day whose date has come, and which others have replaced. `date` is each one's own."""
+    source = source.until(as_of)
+    date = f"coalesce(effective, {_capture_date(source)})"
+    return f"""(SELECT * EXCLUDE (chosen, undated_from), {date} AS date
+        FROM {stored_rows(db, blobs, source, range(len(source.tables)), shape, where)}
+        JOIN ({_chosen_tables(db, blobs, source, as_of)}) USING (key)
+        WHERE t <> chosen AND {_is_due(source, as_of)})"""
+
+
+def _capture_date(source: Source) -> str:
+    return pick([source.capture_of(t).date for t in range(len(source.tables))], "t")
+
+
+def _is_due(source: Source, as_of: str) -> str:
+    return f"coalesce(effective, {_capture_date(source)}) <= {literal(as_of)}"
+
+
+def _row_date(source: Source, as_of: str) -> str:
+    return f"coalesce(effective, greatest({_capture_date(source)}, {literal(source.last_confirmation(as_of))}))"
+
+
+def _due_rows(db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str, where: Filter | None) -> str:
+    tables = range(len(source.tables))
+    rows = stored_rows(db, blobs, source, tables, shape, where)
+    return f"(SELECT *, {_row_date(source, as_of)} AS date FROM {rows} WHERE {_is_due(source, as_of)})"
+
+
+def _dates_reorder_tables(source: Source, as_of: str) -> bool:
+    """Whether anything but a key's last due table could give its rows."""
+    definition, tables = source.definition, range(len(source.tables))
+    if definition.selection == 1 or not definition.match.effective or len(tables) < 2:
+        return False
+    return any(source.yields_to_later_dates(t) or source.capture_of(t).date > as_of for t in tables)
+
+
+def _of_last_tables(db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str, where: Filter | None) -> str:
+    tables, due = tables_in_play(source, as_of), _is_due(source, as_of)
+    rows = db.stream(shape.schema, lambda: _candidates(blobs, source, tables, shape, where))
+    if len(tables) > 1:
+        latest = f"SELECT key, max(t) AS latest FROM {mentions(db, blobs, source, tables[1:])} WHERE {due} GROUP BY key"
+        rows = (
+            f"(SELECT * EXCLUDE (latest) FROM {rows} LEFT JOIN ({latest}) USING (key) WHERE t >= coalesce(latest, 0))"
+        )
+    return f"(SELECT *, {_row_date(source, as_of)} AS date FROM {rows} WHERE {due})"
+
+
+def _chosen_tables(db: Database, blobs: Blobs, source: Source, as_of: str) -> str:
+    """For each `key`, the table that is `chosen`, and any that its undated rows come from instead."""
+    tables, due = range(len(source.tables)), _is_due(source, as_of)
+    replacing = [t for t in tables if not source.yields_to_later_dates(t)]
+    by_table = f"""SELECT key, t, max(if(gone, '', {_row_date(source, as_of)})) FILTER ({due}) AS date,
+        bool_or(NOT {due} AND effective IS NULL) AS undated_wait
+        FROM {mentions(db, blobs, source, tables)} GROUP BY key, t"""
+    # Dates compete only among the tables since the last one that replaced whatever came before it.
+    fresh_start = "-1"
+    if replacing:
+        fresh_start = f"""max(if(date IS NOT NULL AND t IN {replacing}, t, -1)) OVER (PARTITION BY key ORDER BY t)"""
+    best = "(fresh_start, date, t)) FILTER (date IS NOT NULL"
+    last_published = f"max(t) FILTER ({_capture_date(source)} <= {literal(as_of)})"
+    return f"""SELECT key, arg_max(t, {best}) AS chosen,
+        if(arg_max(undated_wait, {best}), {last_published}, NULL) AS undated_from
+        FROM (SELECT *, {fresh_start} AS fresh_start FROM ({by_table})) GROUP BY key"""
+
+
+def mentions(db: Database, blobs: Blobs, source: Source, tables: Sequence[int]) -> str:
+    """`t`, `key` and `effective` of each row of these tables, and of each key that is `gone` with one."""
+    return db.stream(_MOVES, lambda: _moves(blobs, source, tables))
 
 
 def _candidates(blobs: Blobs, source: Source, tables: range, shape: Shape, where: Filter | None) -> Iterator[pa.Table]:
@@ -90,7 +150,10 @@ def _moves(blobs: Blobs, source: Source, tables: Sequence[int]) -> Iterator[pa.T
         table = source.tables[t]
         for part in table.parts:
             records = get_table(blobs, part.records, ["key", "effective"])
-            yield pa.table([pa.repeat(t, len(records)), *records.columns], schema=_MOVES)
+            yield pa.table(
+                [pa.repeat(t, len(records)), *records.columns, pa.repeat(False, len(records))], schema=_MOVES
+            )
         if table.vanished:
             keys = get_table(blobs, table.vanished)["key"]
-            yield pa.table([pa.repeat(t, len(keys)), keys, pa.nulls(len(keys), pa.string())], schema=_MOVES)
+            undated, gone = pa.nulls(len(keys), pa.string()), pa.repeat(True, len(keys))
+            yield pa.table([pa.repeat(t, len(keys)), keys, undated, gone], schema=_MOVES)

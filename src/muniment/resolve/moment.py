@@ -7,11 +7,13 @@ from functools import cached_property
 from itertools import islice
 from typing import Self, TypeVar
 
+from msgspec.structs import replace
+
 from muniment.errors import InputError, NotFoundError, PurgedError, suggest
 from muniment.model import clock
 from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
 from muniment.model.state import Field, Source, SourceRef, State
-from muniment.resolve.decisions import Decisions
+from muniment.resolve.decisions import Decisions, DecisionsByDay
 from muniment.store import Store
 
 T = TypeVar("T")
@@ -44,6 +46,7 @@ class Moment:
             return self
         other = Moment(self.store, self.state, self.position, as_of)
         other.exact, other._asked = self.exact, self._asked
+        other.decisions_by_day = self.decisions_by_day
         return other
 
     def about(self, *fields: str) -> "Moment":
@@ -89,8 +92,17 @@ class Moment:
 
     @cached_property
     def decisions(self) -> Decisions:
+        return self.decisions_by_day.on(self.as_of)
+
+    @cached_property
+    def decisions_by_day(self) -> DecisionsByDay:
         decisions = [self.store.decision(address) for address in self.state.decisions]
-        return Decisions(decisions, self.store.reviews(self.state.reviews), self.as_of)
+        # A decision about a record goes along when its source is given another jurisdiction.
+        homes = {ref.name: ref.jurisdiction for ref in self.state.sources} if decisions else {}
+        for index, decision in enumerate(decisions):
+            if decision.key and decision.source in homes:
+                decisions[index] = replace(decision, jurisdiction=homes[decision.source])
+        return DecisionsByDay(decisions, self.store.reviews(self.state.reviews))
 
     @cached_property
     def refs(self) -> dict[str, list[SourceRef]]:
@@ -154,11 +166,13 @@ class Moment:
         raise InputError(f'There is no field "{name}".', suggest(name, self.fields))
 
     def closure(self, *names: str) -> list[str]:
-        """These fields, each after those whose preferred values it is derived from."""
+        """These fields, each after those whose preferred values it is derived from, or whose record it shares."""
         found: dict[str, None] = {}
         for name in names:
             if across := self.fields[name].across:
                 found |= dict.fromkeys(self.closure(*(item.field for item in across.rule.inputs)))
+            elif partner := self.fields[name].partner:
+                found |= dict.fromkeys(self.closure(partner))
             found[name] = None
         return list(found)
 

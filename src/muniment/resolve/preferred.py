@@ -11,16 +11,13 @@ import pyarrow.compute as pc
 
 from muniment.columns import texts
 from muniment.engine import Database
-from muniment.model.rules import MATCHED
-from muniment.model.state import Source
+from muniment.resolve.attached import attached_rows
 from muniment.resolve.contest import Contest
-from muniment.resolve.links import read_links
-from muniment.resolve.live import ended_rows, live_rows
 from muniment.resolve.moment import Moment
+from muniment.resolve.records import shape_to_select
 from muniment.resolve.settle import DETAILS, Settled
 from muniment.sql import quoted
-from muniment.store.blobs import Blobs
-from muniment.store.tables import Filter, Shape, raw_name
+from muniment.store.tables import Filter, raw_name
 from muniment.work import in_order
 
 _BATCH_ROWS = 65_536
@@ -29,60 +26,6 @@ _BATCH_ROWS = 65_536
 def schema_of(fields: Iterable[str]) -> pa.Schema:
     details = [(f"{field}.{name}", kind) for field in fields for name, kind in DETAILS.items()]
     return pa.schema([("jurisdiction", pa.string()), ("entity", pa.string()), *details])
-
-
-def with_links(source: Source, shape: Shape) -> Shape:
-    return (
-        shape._replace(fields=[*shape.fields, MATCHED])
-        if source.definition.match.via and MATCHED not in shape.fields
-        else shape
-    )
-
-
-def linked_rows(db: Database, blobs: Blobs, source: Source, rows: str) -> str:
-    """A row once for each entity that it is linked to, or with a null entity."""
-    links = f"SELECT origin, entity AS linked, share FROM {db.name(read_links(blobs, source))}"
-    return f"""(SELECT * EXCLUDE (origin, linked, share)
-        REPLACE (linked AS entity, coalesce(share, confidence) AS confidence)
-        FROM {rows} LEFT JOIN ({links}) ON origin = {quoted(f"{MATCHED}.origin")})"""
-
-
-def attached_rows(
-    db: Database, moment: Moment, source: Source, shape: Shape, where: Filter | None = None, *, ended: bool = False
-) -> str:
-    """The rows that stand, with `entity` as decisions have it: null for a record that is attached to none.
-
-    `named` is the entity before any decision. With `ended`, they are instead the rows that a later capture replaced.
-    """
-    # The stored rows of a source that is matched by place or address name no entity, so no filter could narrow them.
-    via, read = source.definition.match.via, ended_rows if ended else live_rows
-    rows = read(db, moment.blobs, source, with_links(source, shape), moment.as_of, None if via else where)
-    rows = f"(SELECT *, entity AS named FROM {linked_rows(db, moment.blobs, source, rows) if via else rows})"
-    decisions, jurisdiction = moment.decisions, source.definition.jurisdiction
-    survivor = partial(decisions.survivor, jurisdiction)
-    matched = [
-        (key, str(decision.entity)) for (name, key), decision in decisions.matched.items() if name == source.name
-    ]
-    merged = [(entity, survivor(entity)) for place, entity in decisions.merged if place == jurisdiction]
-    barred = {
-        (key, survivor(entity))
-        for (name, key), ids in decisions.unmatched.items()
-        if name == source.name
-        for entity in ids
-    }
-    unborn = [(child, child) for place, child in sorted(decisions.unborn) if place == jurisdiction and source.links]
-    detached = "CASE WHEN given IS NULL THEN entity END"
-    for pairs, condition, entity in (
-        (matched, "key = given", "coalesce(target, entity)"),
-        (merged, "entity = given", "coalesce(target, entity)"),
-        (sorted(barred), "key = given AND entity = target", detached),
-        (unborn, "entity = given", detached),
-    ):
-        if pairs:
-            given, target = map(texts, zip(*pairs, strict=True))
-            joined = f"{rows} LEFT JOIN {db.name(pa.table({'given': given, 'target': target}))} ON {condition}"
-            rows = f"(SELECT * EXCLUDE (given, target) REPLACE ({entity} AS entity) FROM {joined})"
-    return rows
 
 
 def preferred_batches(
@@ -132,11 +75,12 @@ def contending_rows(
     for s, source in enumerate(contest.sources):
         if only and source.definition.match.via and not any(s in stating for stating in contest.stating.values()):
             continue
-        shape = Shape.of(source.definition, *contest.stating)
+        shape = shape_to_select(source, contest.stating)
         shape = shape._replace(slots=list(dict.fromkeys([*shape.slots, *source.definition.linking * links])))
         kinds = ["value", "origin", *["context"] * shape.contexts]
         claims = [f"{field}.{name}" for field in shape.fields for name in kinds]
-        columns = map(quoted, ["key", "date", "confidence", *["named"] * links, *map(raw_name, shape.slots), *claims])
+        own = ["key", "date", "confidence", *["named"] * links, *["share"] * bool(source.definition.match.via)]
+        columns = map(quoted, [*own, *map(raw_name, shape.slots), *claims])
         rows = attached_rows(db, moment, source, shape, (only or {}).get(source.name), ended=ended)
         selects.append(f"SELECT {s} AS s, {'key' if by_key else 'entity'} AS entity, {', '.join(columns)} FROM {rows}")
     rows = f"({' UNION ALL BY NAME '.join(selects)})"

@@ -1,10 +1,13 @@
 """Every record that a source ever had for a few keys. `resolve.live` answers for a whole source at once."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from muniment.columns import texts
+from muniment.model.clock import START_OF_TIME
+from muniment.model.periods import Period
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.links import read_links
@@ -15,15 +18,29 @@ _FEW = 100
 _ORIGIN = f"{MATCHED}.origin"
 
 
+class Link(NamedTuple):
+    """How a record that is matched by place or address meets one entity. See `resolve.links`."""
+
+    entity: str
+    share: str | None = None
+    own_share: str | None = None
+    period: Period = Period()
+
+
+_NO_LINK = Link("")
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     t: int
     position: int
     key: str
     entity: str
+    """The one that it names or is linked to, before any decision. Empty if there is none."""
     effective: str | None
     confidence: str | None
     cells: dict[str, Any]
+    link: Link | None = None
 
     def raw(self, slot: int) -> str:
         return str(self.cells[raw_name(slot)])
@@ -39,20 +56,52 @@ class Record:
         return int(self.cells[f"{field}.origin"])
 
 
-def record_of(row: dict[str, Any], entity: str | None = None, share: str | None = None) -> Record:
-    named = row["entity"] if entity is None else entity
-    return Record(row["t"], row["position"], row["key"], named, row["effective"], share or row["confidence"], row)
+def record_of(row: dict[str, Any], link: Link | None = None) -> Record:
+    record = Record(row["t"], row["position"], row["key"], row["entity"], row["effective"], row["confidence"], row)
+    if link is None:
+        return record
+    return replace(record, entity=link.entity, confidence=link.share or record.confidence, link=link)
 
 
-def _links(
-    blobs: Blobs, source: Source, keys: Filter, entities: Collection[str] | None
-) -> dict[int, list[tuple[str, str | None]]]:
-    links, found = read_links(blobs, source), dict[int, list[tuple[str, str | None]]]()
+def date_of(source: Source, record: Record, confirmed: str = "") -> str:
+    """A record's own date, or else that of its capture or of a later one that `confirmed` it."""
+    return record.effective or max(source.capture_of(record.t).date, confirmed)
+
+
+def day_linked(record: Record, as_of: str) -> str:
+    """A day on which a record's link holds: the one asked about, if it can be."""
+    return record.link.period.since if record.link and not record.link.period.has(as_of) else as_of
+
+
+def shape_to_select(source: Source, fields: Collection[str]) -> Shape:
+    """All that is needed to choose among a source's records, and to make the tokens of these fields."""
+    definition = source.definition
+    if source.repeats_keys and definition.selection > 1 and any(field in definition.stated for field in fields):
+        # Only their content tells the rows of one key apart, and the same one must lead whichever fields are asked.
+        return Shape.of(definition, *fields, *definition.stated)
+    return Shape.of(definition, *fields)
+
+
+def _links(blobs: Blobs, source: Source, keys: Filter, entities: Collection[str] | None) -> dict[int, list[Link]]:
+    links, found = read_links(blobs, source), dict[int, list[Link]]()
     links = links if entities is None else links.filter(among("entity", texts(entities))(links))
-    # The largest share first, since the first stands in for all where only a token is given.
-    for link in sorted(links.filter(keys(links)).to_pylist(), key=lambda link: -float(link["share"] or 1)):
-        found.setdefault(link["origin"], []).append((link["entity"], link["share"]))
+    rows = links.filter(keys(links)).to_pylist()
+    # The first stands in for all where only a token is given: one that still holds, and the largest share.
+    rows.sort(key=lambda row: (row["until"] is not None, -float(row["own_share"] or row["share"] or 1)))
+    for row in rows:
+        link = Link(row["entity"], row["share"], row["own_share"], Period(row["since"], row["until"]))
+        found.setdefault(row["origin"], []).append(link)
     return found
+
+
+def _as_linked_on(records: list[Record], day: str) -> list[Record]:
+    """A row comes once for each of its links that holds on the day, or once without an entity if none does."""
+    holding = [record for record in records if not record.link or record.link.period.has(day)]
+    if len(holding) == len(records):
+        return records
+    linked = {(record.t, record.position) for record in holding}
+    others = {(r.t, r.position): r.cells for r in records if (r.t, r.position) not in linked}
+    return [*holding, *(record_of(row, _NO_LINK) for row in others.values())]
 
 
 class Reject(NamedTuple):
@@ -78,29 +127,81 @@ class Trail:
         self.source = source
         self.versions: dict[str, dict[int, list[Record]]] = {}
         definition, wanted = source.definition, among("key", texts(keys))
-        shape = Shape.whole(definition) if fields is None else Shape.of(definition, MATCHED, *fields)
+        shape = Shape.whole(definition) if fields is None else shape_to_select(source, [MATCHED, *fields])
         links = _links(blobs, source, wanted, entities) if source.links and keys else {}
         for t, table in enumerate(source.tables if keys else ()):
             for part in read_table(blobs, definition, table, t, shape, wanted):
                 for row in part.to_pylist():
                     records = self.versions.setdefault(row["key"], {}).setdefault(t, [])
-                    for entity, share in (
-                        links.get(row[_ORIGIN], [("", None)]) if definition.match.via else [(row["entity"], None)]
-                    ):
-                        records.append(record_of(row, entity, share))
+                    if definition.match.via:
+                        records += (record_of(row, link) for link in links.get(row[_ORIGIN], [_NO_LINK]))
+                    else:
+                        records.append(record_of(row))
             if table.vanished:
                 gone = kept_table(blobs, table.vanished)
                 for key in gone["key"].filter(wanted(gone)).to_pylist():
                     self.versions.setdefault(key, {})[t] = []
 
     def in_force(self, key: str, as_of: str) -> tuple[int, list[Record]] | None:
-        """The last table in force for a key, and its rows whose date has come."""
-        for t, records in reversed(self.versions[key].items()):
-            date = self.source.capture_of(t).date
-            due = [record for record in records if (record.effective or date) <= as_of]
-            if due or (not records and date <= as_of):
-                return t, due
-        return None
+        """The table that speaks for a key on a day, and the rows that stand. `resolve.live` gives the rules."""
+        versions, source = self.versions[key], self.source
+        chosen: tuple[str, int, list[Record]] | None = None
+        confirmed = source.last_confirmation(as_of) if source.definition.match.effective else ""
+        for t, records in reversed(versions.items()):
+            published = source.capture_of(t).date
+            due = [record for record in records if (record.effective or published) <= as_of]
+            if not due and (records or published > as_of):
+                continue
+            date = max((date_of(source, record, confirmed) for record in due), default=START_OF_TIME)
+            if chosen is None or date > chosen[0]:
+                chosen = date, t, due
+            if not source.yields_to_later_dates(t):
+                break
+        if chosen is None:
+            return None
+        _, t, due = chosen
+        return t, _as_linked_on([*due, *self._undated_stand_ins(versions, t, as_of)], as_of)
+
+    def _undated_stand_ins(self, versions: Mapping[int, list[Record]], t: int, as_of: str) -> list[Record]:
+        source = self.source
+        waiting = source.capture_of(t).date > as_of and any(not record.effective for record in versions[t])
+        if not waiting or source.definition.selection == 1:
+            return []
+        published = [index for index in versions if source.capture_of(index).date <= as_of]
+        return [record for record in versions[published[-1]] if not record.effective] if published else []
+
+    def start(self, key: str, t: int) -> str:
+        """The first day on which a table could speak for a key."""
+        published = self.source.capture_of(t).date
+        return min((record.effective or published for record in self.versions[key][t]), default=published)
+
+    def succession(self, key: str) -> list[int]:
+        """The tables that mention a key, in the order in which each takes the place of those before it."""
+        source, places, fresh_start = self.source, {}, -1
+        for t, records in self.versions[key].items():
+            if not source.yields_to_later_dates(t):
+                fresh_start = t
+            date = max((date_of(source, record) for record in records), default=START_OF_TIME)
+            places[t] = fresh_start, date, t
+        return sorted(places, key=places.__getitem__)
+
+    def days(self, key: str) -> set[str]:
+        """Those on which the rows that stand for a key, or their links, could change."""
+        found = {self.source.capture_of(t).date for t in self.versions[key]}
+        for record in self.records(key):
+            own = (record.effective, *record.link.period) if record.link else (record.effective,)
+            found.update(day for day in own if day)
+        return found
+
+    def narrowed(self, keys: Collection[str], tables: int | None = None) -> "Trail":
+        """Only these of its keys, and perhaps only so many of the source's first tables."""
+        other = copy(self)
+        other.versions = {key: self.versions[key] for key in keys}
+        if tables is not None and tables < len(self.source.tables):
+            other.source = self.source.first(tables)
+            for key in keys:
+                other.versions[key] = {t: records for t, records in self.versions[key].items() if t < tables}
+        return other
 
     def records(self, key: str | None = None) -> Iterator[Record]:
         for versions in self.versions.values() if key is None else [self.versions[key]]:

@@ -1,81 +1,130 @@
-"""Selection: one total order on a field's claims, stated once for Python and for SQL.
+"""Selection, stated once for Python and for SQL. It has two total orders:
+
+1. `record_order` says which of one source's records for an entity leads. Only that one speaks, unless it `combines`.
+2. `criteria` ranks a field's claims from the records that speak.
 
 No criterion looks at when a capture was loaded or at where a row stands in it.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from muniment.model.rules import NUMERIC
 from muniment.model.state import Field, Source
 from muniment.resolve.claims import Claim
+from muniment.resolve.records import Record
 from muniment.sql import pick, quoted
 from muniment.store.tables import raw_name
 
+T = TypeVar("T")
 TIE = "tie"
+_LOWER_VALUE, _RAW_TEXT = "a tie, broken by the lower value", "a tie, broken by the raw text"
+
+
+class StandingRecord(NamedTuple):
+    source: Source
+    record: Record
+    date: str
+    """Its effective date, counting its latest confirmation."""
 
 
 class Criterion(NamedTuple):
     name: str
     said: str
     of: Callable[[Any], Any]
-    """Given a claim that has a source and a record."""
+    """Given a standing record, or a claim of one."""
     sql: str
     """Over rows that have `s`, their source's index."""
     descending: bool = False
 
 
+_NEWEST = Criterion("newest", "newest effective date", lambda c: c.date, "date", descending=True)
+_CONFIDENCE = Criterion(
+    "confidence",
+    "highest confidence",
+    lambda c: float(c.record.confidence or 1),
+    "coalesce(confidence::DOUBLE, 1)",
+    descending=True,
+)
+_KEY = Criterion(TIE, "a tie, broken by the record's key", lambda c: c.record.key, "key")
+BY_DATE_CONFIDENCE_AND_KEY = (_NEWEST, _CONFIDENCE, _KEY)
+
+
+def record_order(source: Source) -> list[Criterion]:
+    """Rows that share a key are told apart by their values, in the order of the field map, and then their raw text."""
+    order, definition = list(BY_DATE_CONFIDENCE_AND_KEY), source.definition
+    if source.repeats_keys and definition.selection > 1:
+        for field in definition.stated:
+            order += _by_value(field, numeric=definition.fields[field].rule.type in NUMERIC)
+        order += map(_by_raw_text, definition.slots(*definition.stated))
+    return order
+
+
+def _by_value(field: str, *, numeric: bool) -> list[Criterion]:
+    value = quoted(f"{field}.value")
+    order = [Criterion(TIE, "a tie, broken by a blank", lambda c: not c.record.value(field), f"{value} = ''")]
+    if numeric:
+        number = f"TRY_CAST({value} AS DOUBLE)"
+        order.append(Criterion(TIE, _LOWER_VALUE, lambda c: float(c.record.value(field) or 0), number))
+    return [*order, Criterion(TIE, _LOWER_VALUE, lambda c: c.record.value(field), value)]
+
+
+def _by_raw_text(slot: int) -> Criterion:
+    return Criterion(TIE, _RAW_TEXT, lambda c: c.record.raw(slot), quoted(raw_name(slot)))
+
+
 def criteria(field: Field, sources: Sequence[Source]) -> list[Criterion]:
     """`sources` are those of one jurisdiction, in the order written."""
-    names, value = [source.name for source in sources], quoted(f"{field.name}.value")
-    stating = [source.name for source in sources if field.name in source.definition.fields]
-    listed = [] if isinstance(field.prefer, str) else field.prefer
-    order = list(dict.fromkeys([*(name for name in listed if name in stating), *stating]))
-    ranks = [order.index(name) if name in order else 0 for name in names]
-    by_source = Criterion(
-        "source", f"first in: {', '.join(order)}", lambda c: order.index(c.source.name), f"{ranks}[s + 1]"
-    )
-    newest = Criterion("newest", "newest effective date", lambda c: c.date, "date", descending=True)
-    confidence = Criterion(
-        "confidence",
-        "highest confidence",
-        lambda c: float(c.record.confidence or 1),
-        "coalesce(confidence::DOUBLE, 1)",
-        True,
-    )
-    slots = {s: source.definition.slots(field.name) for s, source in enumerate(sources) if source.name in stating}
-    raws = " ".join(f"WHEN {s} THEN [{', '.join(map(quoted, map(raw_name, slots[s])))}]::VARCHAR[]" for s in slots)
-    first = {"newest": [], "confidence": [confidence]}[field.prefer] if isinstance(field.prefer, str) else [by_source]
-    by_number = Criterion(
-        TIE, "a tie, broken by the lower value", lambda c: float(c.value), f"TRY_CAST({value} AS DOUBLE)"
-    )
+    names = [source.name for source in sources]
+    stating = {s: source for s, source in enumerate(sources) if field.name in source.definition.fields}
+    first = []
+    if field.prefer == "confidence":
+        first = [_CONFIDENCE]
+    elif not isinstance(field.prefer, str):
+        first = [_by_source(field.prefer, [source.name for source in stating.values()], names)]
+    raws = []
+    for s, source in stating.items():
+        cells = ", ".join(quoted(raw_name(slot)) for slot in source.definition.slots(field.name))
+        raws.append(f"WHEN {s} THEN [{cells}]::VARCHAR[]")
     return [
         *first,
-        newest,
-        confidence,
-        Criterion(TIE, "a tie, broken by the record's key", lambda c: c.record.key, "key"),
-        *([by_number] if field.type in NUMERIC else []),
-        Criterion(TIE, "a tie, broken by the lower value", lambda c: c.value, value),
+        *BY_DATE_CONFIDENCE_AND_KEY,
+        *_by_value(field.name, numeric=field.type in NUMERIC)[1:],  # a claim is never blank
         Criterion(TIE, "a tie, broken by the source's name", lambda c: c.source.name, pick(names, "s")),
-        Criterion(TIE, "a tie, broken by the raw text", lambda c: c.raw, f"CASE s {raws} END"),
+        Criterion(TIE, _RAW_TEXT, lambda c: c.raw, f"CASE s {' '.join(raws)} END"),
     ]
+
+
+def _by_source(listed: Sequence[str], stating: Sequence[str], names: Sequence[str]) -> Criterion:
+    order = list(dict.fromkeys([*(name for name in listed if name in stating), *stating]))
+    ranks = [order.index(name) if name in order else 0 for name in names]
+    return Criterion("source", f"first in: {', '.join(order)}", lambda c: order.index(c.source.name), f"{ranks}[s + 1]")
+
+
+def best_first(items: Sequence[T], order: Sequence[Criterion]) -> list[T]:
+    """Those that no criterion tells apart stay in the order given."""
+    result = list(items)
+    for criterion in reversed(order) if len(result) > 1 else ():
+        result.sort(key=criterion.of, reverse=criterion.descending)
+    return result
 
 
 def ranked(claims: Sequence[Claim], order: Sequence[Criterion]) -> list[Claim]:
     """Best first. Rows that agree are one claim, which stands where the best of them does."""
-    result = list(claims)
-    for criterion in reversed(order) if len(result) > 1 else ():
-        result.sort(key=criterion.of, reverse=criterion.descending)
     best: dict[str, Claim] = {}
-    for claim in result:
+    for claim in best_first(claims, order):
         best.setdefault(claim.token, claim)
     return list(best.values())
 
 
-def deciding(winner: Claim, loser: Claim, order: Sequence[Criterion]) -> Criterion:
+def deciding(winner: object, loser: object, order: Sequence[Criterion]) -> Criterion:
+    """The first criterion that tells two claims, or two records, apart."""
     return next((criterion for criterion in order if criterion.of(winner) != criterion.of(loser)), order[-1])
 
 
-def sort_key(order: Sequence[Criterion]) -> str:
-    terms = (f"{criterion.sql}, '{'DESC' if criterion.descending else 'ASC'} NULLS LAST'" for criterion in order)
+def sort_key(order: Sequence[Criterion], last: str | None = None) -> str:
+    """SQL for a value that is least for the best row. The column `last` breaks any tie that remains."""
+    terms = [f"{criterion.sql}, '{'DESC' if criterion.descending else 'ASC'} NULLS LAST'" for criterion in order]
+    if last:
+        terms.append(f"{last}, 'ASC NULLS LAST'")
     return f"create_sort_key({', '.join(terms)})"

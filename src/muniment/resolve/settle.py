@@ -14,9 +14,9 @@ from muniment.engine import compute
 from muniment.model.decisions import digest
 from muniment.model.stamps import STEP_ID
 from muniment.model.state import Mapping
-from muniment.resolve import selection
 from muniment.resolve.contest import Contest
 from muniment.resolve.token_sql import ENCODED_KEY, token_across, token_of
+from muniment.resolve.winners import Winners
 from muniment.rules.evaluate import Evaluator
 from muniment.sql import quoted
 from muniment.store.tables import Shape, raw_name
@@ -34,8 +34,11 @@ class Settled:
         """The batch is in entity order, and its column `s` is each row's source."""
         self._contest = contest
         self.columns = {name: whole(batch[name]) for name in batch.column_names}
-        self.entities, self._winners = self._select()
+        self.winners = Winners(contest, self.columns)
+        self.entities = self.winners.entities
         self._values: dict[str, pa.Array] = {}
+        self.uncorrected: dict[str, pa.Array] = {}
+        """What the sources and rules make of each field."""
         self._corrected: dict[str, pa.Array] = {}
         self._all_tokens: dict[str, pa.Array] = {}
         for field in contest.fields:
@@ -45,7 +48,8 @@ class Settled:
                 values = Evaluator(contest.moment.blobs, field.across).run(inputs, len(values)).values
             elif field.name in contest.stating:
                 values = self._won(field.name, f"{field.name}.value")
-            self._values[field.name] = self._correct(field.name, null_if_blank(values))
+            self.uncorrected[field.name] = null_if_blank(values)
+            self._values[field.name] = self._correct(field.name, self.uncorrected[field.name])
 
     def details(self, field: str, at: pa.Array | None = None, *, tokens: bool = True) -> pa.StructArray:
         """Of every entity, or of those at these indexes; a null index gives nulls."""
@@ -105,28 +109,11 @@ class Settled:
         return pc.and_(stated, _take(self._corrected[field], at).is_null()) if field in self._corrected else stated
 
     def _winning(self, field: str, at: pa.Array | None) -> pa.Array:
-        return _take(self._winners[field] if self._winners else pa.arange(0, len(self.entities)), at)
-
-    def _select(self) -> tuple[pa.Array, dict[str, pa.Array]]:
-        """The entities, and for each field the rows that win it. No rows are named if each entity has just one."""
-        contest, entity = self._contest, self.columns["entity"]
-        same = pc.equal(entity[1:], entity[:-1])
-        if not same.true_count:
-            return entity, {}
-        edge = pa.array([False])
-        contested = pc.or_(pa.concat_arrays([edge, same]), pa.concat_arrays([same, edge]))
-        picks = ["entity"]
-        for name in contest.stating:
-            key = selection.sort_key(selection.criteria(contest.moment.fields[name], contest.sources))
-            picks.append(f"arg_min(n, if(contested, {key}, ''::BLOB)) FILTER ({quoted(f'{name}.value')} <> '')")
-        given = self.columns | {"n": pa.arange(0, len(entity)), "contested": contested}
-        best = compute(given, f"SELECT {', '.join(picks)} FROM given GROUP BY entity ORDER BY min(n)")
-        entities, *rows = map(whole, best.columns)
-        return entities, dict(zip(contest.stating, rows, strict=True))
+        return _take(self.winners.rows.get(field, pa.arange(0, len(self.entities))), at)
 
     def _won(self, field: str, column: str, at: pa.Array | None = None) -> pa.Array:
         """A column of the rows that win a field."""
-        return _take(self.columns[column], _take(self._winners[field], at) if self._winners else at)
+        return _take(self.columns[column], self._winning(field, at) if field in self.winners.rows else at)
 
     def _correct(self, field: str, values: pa.Array) -> pa.Array:
         if field not in self._contest.corrections:
@@ -148,7 +135,7 @@ class Settled:
         return pc.coalesce(_take(self._corrected[field], at), made) if field in self._corrected else made
 
     def _stated_tokens(self, field: str, at: pa.Array | None) -> pa.Array:
-        if self._winners or at is not None:
+        if field in self.winners.rows or at is not None:
             return stated_tokens(self._contest, self.columns, [field], self._winning(field, at))[field]
         self._all_tokens = self._all_tokens or stated_tokens(
             self._contest, self.columns, list(self._contest.stating), None

@@ -33,6 +33,7 @@ _WORDS = {word: str(number) for number, word in enumerate(_ORDINALS, 1)} | DIREC
 ABBREVIATIONS: dict[str, str] = OCCUPANCY_TYPE_ABBREVIATIONS | STREET_TYPE_ABBREVIATIONS | _WORDS
 _RESPELT = {*ABBREVIATIONS, *ABBREVIATIONS.values()}
 _NUMBER, _PLAIN = re.compile("[0-9]+"), re.compile("[A-Z]+|[0-9]+")
+_SIGNS = bytes(code for code in range(128) if not chr(code).isalnum())
 _DIRECTIONS = set(DIRECTIONAL_REPLACEMENTS.values())
 _STREET_TYPES = set(STREET_TYPE_ABBREVIATIONS.values())
 _ANY_UNIT = {"APT", "UNIT", "STE", "#"}
@@ -100,26 +101,32 @@ class Sieve:
                 for number in _NUMBER.findall(text):
                     self._names.setdefault(number, set()).add(name)
 
-    def passes(self, text: str) -> bool:
+    def passes(self, text: str, letters: str) -> bool:
+        """`letters` is the text made `bare`."""
         number = _NUMBER.search(text)
-        if not (text and (names := self._names.get(number[0] if number else ""))):
-            return False
-        bare = re.sub("[^A-Z0-9]+", "", unicodedata.normalize("NFKD", text).upper())
-        return any(name in bare for name in names)
+        return any(name in letters for name in self._names.get(number[0] if number else "", ()))
 
 
-def candidates(address: Address, known: list[tuple[Address, str]]) -> list[tuple[str, bool]]:
+def bare(text: str) -> str:
+    """Only its Latin letters, as capitals, and its digits."""
+    return unicodedata.normalize("NFKD", text).upper().encode("ascii", "ignore").translate(None, _SIGNS).decode()
+
+
+def candidates(address: Address, known: list[tuple[Address, str]]) -> list[tuple[str, str | None]]:
     """Of the entities on its street and number: those with its unit, else the building, else every unit there.
 
-    Each comes with whether it is sure enough to be taken without asking.
+    Each comes with any doubt: `ambiguous`, or `unit` if the address is of a unit and the entity is its whole building.
     """
     near = [(other, entity) for other, entity in known if address.may_be(other)]
     same = [pair for pair in near if pair[0].unit == address.unit]
     building = [pair for pair in near if not pair[0].unit]
-    if found := same or building:
-        half = not same and "/" in address.unit  # "39 Oak St 1/2" may be the next house
-        return [
-            (entity, not half and (other.city == address.city or not (other.doubtful or address.doubtful)))
-            for other, entity in found
-        ]
-    return [] if address.unit else [(entity, False) for _, entity in near]
+    if not (same or building):
+        return [] if address.unit else [(entity, "ambiguous") for _, entity in near]
+    half = not same and "/" in address.unit  # "39 Oak St 1/2" may be the next house
+    found: list[tuple[str, str | None]] = []
+    for other, entity in same or building:
+        if half or (other.city != address.city and (other.doubtful or address.doubtful)):
+            found.append((entity, "ambiguous"))
+        else:
+            found.append((entity, None if same else "unit"))
+    return found

@@ -15,7 +15,9 @@ from muniment.model.names import BOX, LABEL, PLACEHOLDER, Attribute
 from muniment.model.rules import (
     ENGINE,
     MATCHED,
+    MATCHING,
     NUMERIC,
+    SELECTION,
     Geocode,
     Input,
     Lookup,
@@ -51,18 +53,25 @@ class Definer:
                         f"no one source states all of {', '.join(inputs)}.",
                         "To mix preferred values from different records, set `across = true`.",
                     )
-        return tuple(
-            Field(
-                name,
-                field.type,
-                field.unit,
-                field.places,
-                field.required,
-                field.prefer if isinstance(field.prefer, str) else tuple(field.prefer),  # type: ignore[arg-type]
-                self._derived[name] if field.across else None,
-                field.check,
-            )
-            for name, field in self._project.fields.items()
+        fields = tuple(self._field(name, field) for name, field in self._project.fields.items())
+        _refuse_circle_of_partners(fields)
+        return fields
+
+    def _field(self, name: str, field: s.FieldSettings) -> Field:
+        derived_with = None
+        if field.derive and not (field.across or field.prefer or field.goes_with):
+            derived_with = self._inputs(expressions.parse(field.derive.strip()))[0].field
+        return Field(
+            name,
+            field.type,
+            unit=field.unit,
+            places=field.places,
+            required=field.required,
+            prefer=field.prefer if isinstance(field.prefer, str) else tuple(field.prefer),  # type: ignore[arg-type]
+            across=self._derived[name] if field.across else None,
+            check=field.check,
+            goes_with=field.goes_with,
+            derived_with=derived_with,
         )
 
     def source(self, name: str) -> Definition:
@@ -97,6 +106,8 @@ class Definer:
             source.licence,
             Guards(**asdict(source.guards)),
             source.origin,
+            combine=source.combine,
+            selection=SELECTION,
         )
 
     def _via(self, source: s.SourceSettings, given: s.ViaSettings, version: str) -> Via:
@@ -108,7 +119,9 @@ class Definer:
                 f"`to` must name the {kind} field that holds each entity's {'shape' if source.place else 'address'}."
             )
             raise InputError(problem, suggest(to, fitting))
-        return Via("place", to, version, given.min_overlap) if source.place else Via("address", to, version)
+        if source.place:
+            return Via("place", to, version, min_overlap=given.min_overlap, matching=MATCHING)
+        return Via("address", to, version, unit_matches_building=given.unit_matches_building, matching=MATCHING)
 
     def _rule(self, name: str) -> Rule:
         field = self._project.fields[name]
@@ -241,6 +254,17 @@ class Definer:
             self._factors[unmeasured] = None if factor == 1 else str(factor)
         rule = replace(rule, factor=self._factors[unmeasured])
         return Mapping(rule, version_of(rule), names or {}, notes)
+
+
+def _refuse_circle_of_partners(fields: Sequence[Field]) -> None:
+    try:
+        TopologicalSorter({field.name: [field.partner] for field in fields if field.partner}).prepare()
+    except CycleError as error:
+        with within("fields"):
+            raise InputError(
+                f"{' → '.join(error.args[1])} go with each other.",
+                "Remove a `with`. A derived field goes with the first field that it names, unless it has `prefer`.",
+            ) from None
 
 
 def _with_shapes(rule: Rule, given: s.MappingSettings) -> Rule:

@@ -85,6 +85,9 @@ def _capture(run: Transaction, one: Pending, captures: Sequence[Capture]) -> Cap
 def warnings_of(pending: Sequence[Pending]) -> Iterator[str]:
     for one in pending:
         if repeated := [key for key, times in one.repeats.items() if times]:
-            yield f'{one.name}: {len(repeated):,} keys came twice, such as "{repeated[0]}". Their records compete.'
+            outcome = "Their records compete."
+            if not one.registered.combine:
+                outcome = "One record speaks for each. If each states only some fields, register it with combine=True."
+            yield f'{one.name}: {len(repeated):,} keys came twice, such as "{repeated[0]}". {outcome}'
         if one.sheet.records and one.unmet:
             yield f"{one.name}: no record had the mapped attribute {', '.join(sorted(one.unmet))}."

@@ -9,7 +9,7 @@ from muniment.errors import InputError, MunimentError, suggest
 from muniment.model import stamps, state
 from muniment.model.canonical import version_of
 from muniment.model.names import PLACEHOLDER
-from muniment.model.rules import ENGINE, MatchRule, Rule, Term, Type
+from muniment.model.rules import ENGINE, SELECTION, MatchRule, Rule, Term, Type
 from muniment.project import load, settings
 from muniment.project.urls import check_url
 from muniment.stamp.terms import Field
@@ -24,6 +24,7 @@ class Registered(NamedTuple):
     """Each with its type, and its attributes as a tuple."""
     link: str | None
     licence: str | None
+    combine: bool
 
 
 def register(
@@ -34,6 +35,7 @@ def register(
     fields: FieldMap | None,
     link: str | None,
     licence: str | None,
+    combine: bool | None,
 ) -> Registered:
     """What is not given stays as it was registered."""
     old = before.definition if before else None
@@ -50,6 +52,7 @@ def register(
             lines,
             link or (old.link if old else None),
             licence or (old.licence if old else None),
+            bool(old and old.combine) if combine is None else combine,
         )
         load.check_jurisdiction(found.jurisdiction)
         if link:
@@ -141,4 +144,6 @@ def definition_of(
         licence=source.licence,
         stamped=True,
         steps=tuple(known.values()),
+        combine=source.combine,
+        selection=SELECTION,
     )

@@ -98,17 +98,22 @@ class Run:
         published: date | str | None = None,
         link: str | None = None,
         licence: str | None = None,
+        combine: bool | None = None,
     ) -> Source:
-        """A source to capture and stamp. Its jurisdiction and field map are needed only the first time."""
+        """A source to capture and stamp. Its jurisdiction and field map are needed only the first time.
+
+        With `combine`, each field picks among all of an entity's records, where otherwise one record speaks.
+        """
         if not self._cleanup:
             raise InputError("That run is not open.", "Write `with project.run() as run:`.")
         with self._lock:
             begun, known = self._begun, {field.name: field for field in self._fields}
             before = next((self._store.source(ref.address) for ref in begun.before.sources if ref.name == name), None)
             day = None if published is None else clock.parse_day(published)
-            if (pending := self._pending.get(name)) and not any((jurisdiction, fields, link, licence, day)):
+            described = any((jurisdiction, fields, link, licence, day)) or combine is not None
+            if (pending := self._pending.get(name)) and not described:
                 return Source(pending)
-            registered = register(name, before, known, jurisdiction, fields, link, licence)
+            registered = register(name, before, known, jurisdiction, fields, link, licence, combine)
             if pending and (pending.registered, pending.published) != (registered, day):
                 raise InputError(f"{name} is already in this run, described otherwise.", "Use one run for each.")
             if not pending:

@@ -15,7 +15,7 @@ from muniment.engine import Database
 from muniment.model import stamps, tokens
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import Source
-from muniment.resolve.live import live_rows
+from muniment.resolve.live import latest_rows
 from muniment.resolve.stamped import Pages, read_interim
 from muniment.resolve.token_sql import stamped_items
 from muniment.sql import quoted
@@ -74,11 +74,11 @@ class Standing:
         origins = ", ".join(quoted(f"{field}.origin") for field in definition.fields)
         row = f"json_array([{items}], [{origins}], {quoted(raw_name(definition.attributes.index(stamps.INTERIM)))})"
         with Database() as db:
-            rows = live_rows(
+            rows = latest_rows(
                 db, self._blobs, self._source, Shape.whole(definition)._replace(contexts=False), where=where
             )
             query = f"SELECT key, '[' || {row}::VARCHAR || ']' AS rows FROM {rows}"
-            if self._source.summary.repeated_keys or any(table.counts.repeated for table in self._source.tables):
+            if self._source.summary.repeated_keys or self._source.repeats_keys:
                 query = f"SELECT key, '[' || string_agg({row}::VARCHAR, ',') || ']' AS rows FROM {rows} GROUP BY key"
             return pa.concat_tables(
                 self._keep(pa.table({n: whole(b[n]) for n in b.column_names})) for b in db.batches(query)

@@ -44,8 +44,8 @@ def objects_at(location: str | Path, *, cached: bool = True) -> Objects:
 
 
 class Store:
-    def __init__(self, objects: Objects, *, create: bool | str = False) -> None:
-        """`create` may be the id that a new store is to have."""
+    def __init__(self, objects: Objects, *, create: "bool | Store" = False) -> None:
+        """`create` may be the store that a new one is to be a copy of."""
         self.objects, self.location = objects, objects.location
         self.blobs, self.ledger = Blobs(objects), Ledger(objects)
         if not objects.exists(MARKER):
@@ -165,7 +165,7 @@ class Store:
             self._decoded[address] = self.blobs.get_json(address, kind)
         return cast(T, self._decoded[address])
 
-    def _create(self, allowed: bool | str) -> None:
+    def _create(self, allowed: "bool | Store") -> None:
         objects = self.objects
         # A rival writer creates the marker before its first run, so look again once a run is seen.
         if self.ledger.size() and not objects.exists(MARKER):
@@ -179,6 +179,5 @@ class Store:
                 f"{self.location} holds other files and is not a store.", "Set `store` to a new or empty place."
             )
         objects.prepare()
-        objects.create(
-            MARKER, canonical({"format": FORMAT, "id": secrets.token_hex(16) if allowed is True else allowed})
-        )
+        marker = _Marker(FORMAT, secrets.token_hex(16)) if allowed is True else _Marker(allowed.format, allowed.id)
+        objects.create(MARKER, canonical(marker))

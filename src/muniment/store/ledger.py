@@ -16,7 +16,7 @@ from muniment.store import merkle
 from muniment.store.checkpoints import Checkpoint, origin_of, text_of
 from muniment.store.objects import Objects
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Entry(NamedTuple):

@@ -140,7 +140,9 @@ def _sources(moment: Moment, drawing: Drawing) -> tuple[TileSource, ...]:
 
 def _rules(moment: Moment, stating: list[str], names: set[str]) -> str:
     definitions = [moment.source(name).definition for name in stating]
-    versions = [[one.match_version, *(one.versions(name) for name in sorted(names))] for one in definitions]
+    versions = [
+        [one.match_version, one.competing, *(one.versions(name) for name in sorted(names))] for one in definitions
+    ]
     return version_of(versions, [moment.fields[name] for name in sorted(names)], moment.state.decisions)
 
 

@@ -87,10 +87,12 @@ def health(project: Viewing) -> o.Health:
 
 
 @_get("/conflicts")
-def conflicts(project: Viewing, when: When, field: str | None = None, limit: Limit = 100) -> a.Conflicts:
+def conflicts(
+    project: Viewing, when: When, field: str | None = None, other_records: bool = False, limit: Limit = 100
+) -> a.Conflicts:
     """Where a claim disagrees with the preferred value."""
     with project.heavy:
-        return project.conflicts(field, limit=limit, **when)
+        return project.conflicts(field, other_records=other_records, limit=limit, **when)
 
 
 @_get("/quarantine")

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 def lineage(answer: Why) -> Step:
-    claims = [answer, *answer.competing[:RIVALS]]
+    claims = [answer, *[rival for rival in answer.competing if not rival.other_record][:RIVALS]]
     if not (winner := next((claim for claim in claims if claim.status == "preferred"), None)):
         return _claim(answer)
     branches = tuple(_claim(claim)._replace(lost=claim is not winner) for claim in claims)

@@ -122,7 +122,7 @@ def health(project: Viewing) -> Response:
 
 @router.get("/health/conflicts")
 def conflicts(project: Viewing, field: str | None = None, page: Page = 1) -> Response:
-    found = api.conflicts(project, {}, field, page * LISTED)
+    found = api.conflicts(project, {}, field, limit=page * LISTED)
     return render("conflicts", found=found, field=field, page=page, listed=LISTED, fields=project.fields)
 
 

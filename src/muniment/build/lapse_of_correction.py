@@ -1,0 +1,187 @@
+"""When a correction lapses: at the first publication after it with which the sources say something else.
+
+The publications since the correction are let in one step at a time, by date, and the entity is resolved at each step.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muniment.build.news import RECYCLED, News, day_heard
+from muniment.model.clock import START_OF_TIME, day_of
+from muniment.model.decisions import NOW, WAS, Review, Said, digest
+from muniment.resolve.claims import Claim
+from muniment.resolve.decisions import Corrected
+from muniment.resolve.dossier import Dossier
+from muniment.resolve.records import Trail
+
+_LAST = 10**9
+
+
+class _Step(NamedTuple):
+    """A day, and how many of each source's new tables of that day have been let in."""
+
+    day: str
+    turn: int = _LAST
+
+
+def said_of(dossier: Dossier, entity: str, field: str) -> Said:
+    """What the sources say of a field, as it is kept with a correction."""
+    keys = tuple(sorted({(source.name, digest(record.key)) for source, record in dossier.records(entity)}))
+    return replace(_said(dossier.stated(entity, field)), keys=keys)
+
+
+def _said(stated: list[Claim]) -> Said:
+    if not stated:
+        return Said()
+    raw = (text for leaf in _leaves(stated[0]) for text in (leaf.raw if leaf.source else [leaf.value]))
+    return Said(digest(stated[0].value), stated[0].source_name, digest(*raw))
+
+
+def _leaves(claim: Claim) -> Iterator[Claim]:
+    """The claims of records, and the corrections, that a claim is or is derived from across records."""
+    if claim.source or not claim.inputs:
+        yield claim
+    else:
+        for item in claim.inputs:
+            yield from _leaves(item)
+
+
+def _same(one: Said, other: Said) -> bool:
+    """The same value; or the same raw text, which a repaired rule may read differently."""
+    return one.value == other.value or bool(one.value and (one.source, one.raw) == (other.source, other.raw))
+
+
+class CorrectionCheck:
+    def __init__(self, news: News, dossier: Dossier, found: Corrected) -> None:
+        """The dossier is about the corrected entity alone."""
+        self._news, self._dossier, self._decision, self._item = news, dossier, found.decision, found.correction
+        self._review = Review(found.decision.run, found.number, dossier.moment.position)
+        self._made = day_of(found.decision.time)
+        self._fields = dossier.moment.closure(self._item.field)
+        self._trails = {
+            name: trail for name, trail in dossier.trails.items() if trail.versions and not trail.source.withdrawn
+        }
+        self._known = {name: news.known_tables(trail.source, found.decision) for name, trail in self._trails.items()}
+
+    def review(self) -> Review:
+        review, returned = self._against_values(), self._key_returned()
+        if returned and not (review.capture and str(review.date) < str(returned.date)):
+            return replace(returned, said=review.said)
+        return review
+
+    def _key_returned(self) -> Review | None:
+        found = []
+        for name, trail in self._trails.items():
+            for key in trail.versions:
+                named_it = (name, digest(key)) in self._item.said.keys
+                if named_it and (capture := self._news.returned(trail, key, self._decision)):
+                    found.append((capture.date, name, capture.number))
+        if not found:
+            return None
+        date, name, number = min(found)
+        return replace(self._review, lapsed=RECYCLED, date=date, capture=(name, number))
+
+    def _against_values(self) -> Review:
+        was, today = self._item.said, self._dossier.moment.as_of
+        start, stated = self._made, self._stated(self._made, self._known)
+        floor = self._last_heard(stated)
+        if not _same(_said(stated), was):
+            # Today's rules, or a release from the archives, make something else of what was known then.
+            floor = start = max(today, start)
+            if not _same(_said(stated := self._stated(start, {})), was):
+                return self._lapsed_with_the_past()
+        corrected = _said(stated)
+        review = replace(self._review, said=corrected if corrected.value != was.value else None)
+        for step in self._steps(floor):
+            now = _said(self._stated(step.day, self._tables_at(step)))
+            if _same(now, corrected):
+                continue
+            if step.day <= start and _same(now, _said(self._stated(step.day, self._known))):
+                continue  # the person knew of that
+            return self._lapsed(review, step.day, self._cause(step))
+        return review
+
+    def _stated(self, day: str, tables: dict[str, int]) -> list[Claim]:
+        dossier = self._dossier.on(day, tables)
+        entity = dossier.moment.decisions.survivor(self._item.jurisdiction, self._item.entity)
+        return dossier.stated(entity, self._item.field)
+
+    def _last_heard(self, stated: list[Claim]) -> str:
+        """The last day on which a publication that was known at the time said what was corrected."""
+        sources = [leaf.source for claim in stated[:1] for leaf in _leaves(claim) if leaf.source]
+        days = (day_heard(source, t) for source in sources for t in range(len(source.tables)))
+        return max((day for day in days if day <= self._made), default=START_OF_TIME)
+
+    def _steps(self, floor: str) -> list[_Step]:
+        """Whatever is dated before the floor is let in at once, since the corrected value was stated after it."""
+        steps = {_Step(day) for day in self._dossier.days()}
+        for name, trail in self._bearing():
+            tables = {t for versions in trail.versions.values() for t in versions}
+            if self._confirmations_matter(trail):
+                tables = set(range(len(trail.source.tables)))
+            steps |= {self._step_of(name, t) for t in tables if t >= self._known[name]}
+        if not steps or (max(steps).day <= self._made and not self._has_news()):
+            return []
+        return sorted({step if step.day >= floor else _Step(floor, -1) for step in steps})
+
+    def _has_news(self) -> bool:
+        return any(self._known[name] < len(trail.source.tables) for name, trail in self._trails.items())
+
+    def _bearing(self) -> Iterator[tuple[str, Trail]]:
+        for name, trail in self._trails.items():
+            if any(field in trail.source.definition.fields for field in self._fields):
+                yield name, trail
+
+    def _confirmations_matter(self, trail: Trail) -> bool:
+        """A confirmation renews the date of an undated row, which may then overtake another."""
+        fields = self._dossier.moment.fields
+        rivals = len(list(self._bearing())) > 1 and any(isinstance(fields[name].prefer, str) for name in self._fields)
+        dated = {bool(record.effective) for record in trail.records()}
+        return False in dated and (rivals or True in dated)
+
+    def _step_of(self, name: str, t: int) -> _Step:
+        source = self._trails[name].source
+        day, first = day_heard(source, t), t
+        while first > self._known[name] and day_heard(source, first - 1) == day:
+            first -= 1
+        return _Step(day, t - first)
+
+    def _tables_at(self, step: _Step) -> dict[str, int]:
+        counts = {}
+        for name, trail in self._trails.items():
+            counts[name] = len(trail.source.tables)
+            while counts[name] > self._known[name] and self._step_of(name, counts[name] - 1) > step:
+                counts[name] -= 1
+        return counts
+
+    def _cause(self, step: _Step) -> tuple[str, int] | None:
+        """The source and table that spoke of the entity last by then. A source of the field goes before any other."""
+        counts, bearing, found = self._tables_at(step), dict(self._bearing()), []
+        for name, trail in self._trails.items():
+            for key, versions in trail.versions.items():
+                for t in (t for t in versions if t < counts[name]):
+                    day = max(day_heard(trail.source, t), trail.start(key, t))
+                    if day == step.day or (day < step.day and t >= self._known[name]):
+                        found.append((day, name in bearing, name, t))
+        return max(found)[2:] if found else None
+
+    def _lapsed_with_the_past(self) -> Review:
+        """By a publication that the person had not seen, if one now gives the value; or else by our own doing."""
+        for leaf in (leaf for claim in self._stated(self._made, self._known)[:1] for leaf in _leaves(claim)):
+            if leaf.source and leaf.record:
+                name, t = leaf.source.name, leaf.first_stated[0]
+                capture, seen = leaf.source.capture_of(t), self._news.seen_by(self._decision.run, name)
+                if capture.number not in seen:
+                    return self._lapsed(self._review, capture.date, (name, t))
+        # Links know only days, so they cannot show the entity as it was before it was redrawn later that same day.
+        linked = any(trail.source.links for _, trail in self._bearing())
+        if linked and (cause := self._cause(_Step(self._made))) and cause[1] >= self._known[cause[0]]:
+            return self._lapsed(self._review, self._made, cause)
+        return replace(self._review, lapsed=f"it corrected {WAS}, and the rules now give {NOW}", date=START_OF_TIME)
+
+    def _lapsed(self, review: Review, day: str, cause: tuple[str, int] | None) -> Review:
+        capture = (cause[0], self._trails[cause[0]].source.tables[cause[1]].capture) if cause else None
+        why = f"it corrected {WAS}, and on {day} the sources said {NOW}"
+        return replace(review, lapsed=why, date=day, capture=capture)

@@ -1,0 +1,168 @@
+"""Each entity's preferred shape or address through time.
+
+Asking the resolver about every day would take too long. So an entity's history is cut at the days on which its value
+could change, and the resolver is asked about as few days as leave no such period out.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import filled, texts, whole
+from muniment.engine import Database
+from muniment.model.clock import END_OF_TIME, START_OF_TIME
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Source
+from muniment.resolve.contest import Contest
+from muniment.resolve.live import mentions, stored_rows
+from muniment.resolve.moment import Moment
+from muniment.resolve.preferred import contenders
+from muniment.resolve.records import Trail
+from muniment.resolve.settle import Settled
+from muniment.sql import literals, pick, quoted
+from muniment.store.tables import Shape, among
+
+
+class Targets(NamedTuple):
+    """Columns, with a row for each entity and each period in which it had one value."""
+
+    entity: pa.Array
+    value: pa.Array
+    since: pa.Array
+    until: pa.Array
+
+
+class TargetHistory:
+    def __init__(self, against: Moment, jurisdiction: str, field: str, *, dated: bool) -> None:
+        """Unless it is `dated`, the latest values are taken to have held on every day."""
+        self._against, self._jurisdiction, self._field = against, jurisdiction, field
+        self._fields = against.closure(field)
+        self._sources = [
+            source
+            for source in against.sources(jurisdiction)
+            if source.tables and any(name in source.definition.fields for name in self._fields)
+        ]
+        self._periods: pa.Table | None = None
+        self.first_day: str | None = None
+        """The first on which a source gave any entity a value."""
+        if dated and self._sources:
+            self._find_periods()
+
+    def _find_periods(self) -> None:
+        sources = self._sources
+        days = {source.capture_of(t).date for source in sources for t in range(len(source.tables))}
+        decided = self._decided_days()
+        if len(days) == 1 and not decided and not any(source.definition.match.effective for source in sources):
+            [self.first_day] = days
+            return
+        with Database() as db:
+            stated = " UNION ALL ".join(self._stated_days(db, source) for source in sources)
+            db.rows(f"CREATE TEMP TABLE stated AS SELECT DISTINCT entity, day FROM ({stated})")
+            [(self.first_day,)] = db.rows("SELECT min(day) FROM stated")
+            given = pa.table({"entity": texts(name for name, _ in decided), "day": texts(day for _, day in decided)})
+            self._periods = db.table(
+                f"""SELECT entity, day AS since, lead(day) OVER (PARTITION BY entity ORDER BY day) AS until
+                FROM (FROM stated UNION FROM {db.name(given)})"""
+            )
+
+    def _stated_days(self, db: Database, source: Source) -> str:
+        """SQL for each `entity` and `day` on which one source may change what it says."""
+        blobs, match, tables = self._against.blobs, source.definition.match, range(len(source.tables))
+        day = f"coalesce(effective, {pick([source.capture_of(t).date for t in tables], 't')})"
+        every = mentions(db, blobs, source, tables)
+        changes = f"SELECT key, {day} AS day FROM {every}"
+        if len(tables) > 1 and self._changes_only_with_its_cells(source):
+            own = [name for name in self._fields if name in source.definition.fields]
+            fresh = " OR ".join(f"{quoted(f'{name}.origin')} >= t * {TABLE_SPAN}" for name in own)
+            rows = stored_rows(db, blobs, source, tables, Shape(own))
+            changes = f"{changes} WHERE gone UNION ALL SELECT key, {day} FROM {rows} WHERE {fresh}"
+        # A confirmation renews the date of an undated row, which may then overtake another.
+        if match.effective or self._dates_decide():
+            confirmations = literals(source.capture_of(t).date for t in tables if source.tables[t].complete)
+            undated = f"SELECT DISTINCT key FROM {every} WHERE effective IS NULL AND NOT gone"
+            changes += f" UNION ALL SELECT key, unnest({confirmations}) FROM ({undated})"
+        matched = [d for d in self._against.decisions.standing if d.kind == "match" and d.source == source.name]
+        manual = pa.table({"key": texts(d.key for d in matched), "entity": texts(d.entity for d in matched)})
+        naming = (
+            f"SELECT key, entity FROM {stored_rows(db, blobs, source, tables, Shape())} UNION FROM {db.name(manual)}"
+        )
+        return f"(SELECT entity, day FROM ({changes}) JOIN ({naming}) USING (key))"
+
+    def _changes_only_with_its_cells(self, source: Source) -> bool:
+        match = source.definition.match
+        has_more = not match.by_key or match.effective or match.confidence or source.repeats_keys
+        return not has_more and not self._dates_decide() and not self._against.decisions.matched
+
+    def _dates_decide(self) -> bool:
+        by_date = any(isinstance(self._against.fields[name].prefer, str) for name in self._fields)
+        return by_date and len(self._sources) > 1
+
+    def _decided_days(self) -> list[tuple[str, str]]:
+        """Each entity and day on which a correction or a manual match begins or lapses."""
+        against, here = self._against, self._jurisdiction
+        by_day, found = against.decisions_by_day, []
+        for place, entity, field in against.decisions.latest:
+            if place == here and field in self._fields:
+                found += [(entity, day) for day in (START_OF_TIME, *by_day.of_entity((here, entity)))]
+        for source in self._sources:
+            own = [d for d in against.decisions.standing if d.key and d.source == source.name]
+            trail = Trail(against.blobs, source, {str(d.key) for d in own}, ())
+            for decision in (d for d in own if d.key in trail.versions):
+                key = str(decision.key)
+                entities = {str(decision.entity), *(record.entity for record in trail.records(key))}
+                days = {START_OF_TIME, *by_day.of_record((source.name, key))}
+                found += [(entity, day) for entity in entities for day in days]
+        return found
+
+    def batches(self) -> Iterator[Targets]:
+        if self._periods is None:
+            for entities, values in self._values_on(END_OF_TIME):
+                since = pa.repeat(self.first_day or START_OF_TIME, len(entities))
+                yield self._targets(entities, values, since, pa.nulls(len(entities), pa.string()))
+            return
+        for day, periods in _by_day_to_ask(self._periods):
+            wanted = whole(periods["entity"])
+            for entities, values in self._values_on(day, None if day == END_OF_TIME else wanted):
+                own = periods.take(pc.index_in(entities, wanted))
+                yield self._targets(entities, values, whole(own["since"]), whole(own["until"]))
+
+    def _values_on(self, day: str, entities: pa.Array | None = None) -> Iterator[tuple[pa.Array, pa.Array]]:
+        contest = Contest(self._against.on(day), self._jurisdiction, [self._field])
+        only = None
+        if entities is not None and not contest.moment.decisions.matched:  # a manual match brings in other rows
+            only = {source.name: among("entity", entities) for source in contest.sources}
+        for rows in contenders(contest, only):
+            settled = Settled(contest, rows)
+            yield settled.entities, pc.fill_null(settled.details(self._field, tokens=False).field("value"), "")
+
+    def _targets(self, entities: pa.Array, values: pa.Array, since: pa.Array, until: pa.Array) -> Targets:
+        # Nothing says from when a first file without a date holds, so it also serves for the days before it came.
+        firsts = (source.capture_of(0) for source in self._sources)
+        if any(not first.published and first.date == self.first_day for first in firsts):
+            since = pc.if_else(pc.equal(since, self.first_day), START_OF_TIME, since)
+        kept = pc.and_(filled(values), since.is_valid())
+        columns = entities, values, since, until
+        return Targets(*(column.filter(kept) if kept.false_count else column for column in columns))
+
+
+def _by_day_to_ask(periods: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    """The periods in groups, each with one day that all of them have."""
+    ended = periods["until"].is_valid()
+    yield END_OF_TIME, periods.filter(pc.invert(ended))
+    closed = periods.filter(ended)
+    days = _fewest_days(closed.group_by(["since", "until"]).aggregate([]).to_pylist())
+    asked = pc.search_sorted(texts(days), whole(closed["since"])) if days else None
+    for index, day in enumerate(days):
+        yield day, closed.filter(pc.equal(asked, index))
+
+
+def _fewest_days(periods: Sequence[dict[str, str]]) -> list[str]:
+    """Ascending. The last day of the period that ends first serves every period that has begun by then."""
+    days: list[str] = []
+    for period in sorted(periods, key=lambda period: period["until"]):
+        if not days or days[-1] < period["since"]:
+            days.append((date.fromisoformat(period["until"]) - timedelta(days=1)).isoformat())
+    return days

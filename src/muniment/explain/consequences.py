@@ -1,0 +1,55 @@
+"""What a decision does that its maker may not expect."""
+
+from collections.abc import Iterator
+
+from muniment.explain import pending
+from muniment.model.captures import Capture
+from muniment.model.clock import END_OF_TIME
+from muniment.model.decisions import Decision
+from muniment.model.runs import Run
+from muniment.model.state import Source
+from muniment.resolve.moment import Moment
+
+
+def foreseen(moment: Moment, withdrawal: Decision) -> Iterator[str]:
+    """Before a withdrawal is recorded."""
+    source = moment.source(str(withdrawal.source))
+    for number in withdrawal.captures:
+        if earlier := source.replaced_by(number):
+            yield (
+                f"{_named(source, source.captures[number])} is a reissue. Withdrawing it brings back "
+                f"{_named(source, earlier)}, which it replaced."
+            )
+
+
+def consequences(moment: Moment, run: Run, decision: Decision) -> Iterator[str]:
+    """Once it is recorded. The moment is that of its run."""
+    yield from pending.newly_lapsed(moment)
+    for item in decision.corrections:
+        if (item.jurisdiction, item.entity) in moment.decisions.split:
+            yield f"{item.jurisdiction}/{item.entity} was split, so this corrects only its past."
+    if decision.kind == "split":
+        parent = f"{decision.jurisdiction}/{decision.entity}"
+        left = [f"{r.source}:{r.key}" for r in pending.left_by_splits(moment.on(END_OF_TIME)) if r.entity == parent]
+        if left:
+            yield f"Still with {parent}, until matched to a child: {', '.join(left)}."
+    for name in run.sources:
+        yield from _of_captures(moment.earlier(run.position - 1).source(name), moment.source(name), decision)
+    for held in pending.held(moment):
+        if held.source in run.sources:
+            yield f"{held.name} is held: {'; '.join(held.reasons)}."
+
+
+def _of_captures(before: Source, after: Source, decision: Decision) -> Iterator[str]:
+    for was, now in zip(before.captures, after.captures, strict=True):
+        change, command = (was.status, now.status), f"muniment withdraw {after.name}#{now.number + 1}"
+        if change == ("replaced", "accepted"):
+            yield f"{_named(after, now)} had been replaced, and now speaks again. To end that too, run `{command}`."
+        elif change == ("accepted", "replaced"):
+            yield f"{_named(after, now)} is replaced. It comes back if the reissue is ever withdrawn."
+        elif change == ("held", "accepted") and now.number not in decision.captures:
+            yield f"{_named(after, now)} was held, and now speaks."
+
+
+def _named(source: Source, capture: Capture) -> str:
+    return f"{capture.name} ({source.name}#{capture.number + 1}, of {capture.date})"

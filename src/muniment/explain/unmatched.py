@@ -1,0 +1,62 @@
+"""The records that stand and are attached to no entity, each with its reason."""
+
+from muniment.engine import Database
+from muniment.model.answers import RecordInfo
+from muniment.model.rules import MATCHED
+from muniment.model.state import Source
+from muniment.resolve.attached import attached_rows
+from muniment.resolve.claim_sql import union
+from muniment.resolve.links import on_day, read_links
+from muniment.resolve.moment import Moment
+from muniment.sql import limited, literal, literals, quoted
+from muniment.store.tables import Shape
+
+COLUMNS = dict.fromkeys(("source", "jurisdiction", "key", "reason", "located"), "VARCHAR") | {"candidates": "VARCHAR[]"}
+FOR_A_PERSON = ("ambiguous", "unit", "no-number", "detached")
+"""The reasons that a `match` is expected to settle. `explain.words` has each reason in words."""
+_LONGEST = 200
+
+
+def unmatched_rows(db: Database, moment: Moment) -> str:
+    """SQL with the columns of COLUMNS."""
+    selects = [
+        _of_source(db, moment, source)
+        for source in moment.sources()
+        if source.tables and (source.definition.match.via or moment.decisions.movable(source.definition)[0])
+    ]
+    return union(COLUMNS, selects)
+
+
+def _of_source(db: Database, moment: Moment, source: Source) -> str:
+    definition = source.definition
+    about = f"{literal(source.name)} AS source, {literal(definition.jurisdiction)} AS jurisdiction, key"
+    if not definition.match.via:
+        rows = attached_rows(db, moment, source, Shape())
+        return f"SELECT DISTINCT {about}, 'detached' AS reason FROM {rows} WHERE entity IS NULL"
+    value, reason, origin = (quoted(f"{MATCHED}.{name}") for name in ("value", "reason", "origin"))
+    rows = attached_rows(db, moment, source, Shape.of(definition, MATCHED))
+    doubts = f"""SELECT origin, min(doubt) AS doubt,
+        list({literal(f"{definition.jurisdiction}/")} || entity ORDER BY entity) AS candidates
+        FROM {db.name(on_day(read_links(moment.blobs, source, doubtful=True), moment.as_of))} GROUP BY origin"""
+    barred = literals(key for name, key in moment.decisions.unmatched if name == source.name)
+    alone = f"""SELECT key, {origin} AS origin, any_value({value}) AS located, any_value({reason}) AS refusal
+        FROM {rows} GROUP BY key, {origin} HAVING count(entity) = 0"""
+    return f"""SELECT {about}, nullif(located[:{_LONGEST}], '') AS located, coalesce(candidates, []) AS candidates,
+        CASE WHEN list_contains({barred}, key) THEN 'detached'
+            WHEN doubt IS NOT NULL THEN doubt
+            WHEN refusal IS NOT NULL THEN 'quarantined'
+            WHEN located = '' THEN 'blank'
+            ELSE 'not-found' END AS reason
+        FROM ({alone}) LEFT JOIN ({doubts}) USING (origin)"""
+
+
+def unmatched(moment: Moment, limit: int | None) -> tuple[list[RecordInfo], list[RecordInfo], dict[str, int]]:
+    """All that wait for a person; at most `limit` of the others; and how many of those there are, by reason."""
+    with Database() as db:
+        db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, moment)}")
+        listed = "SELECT source, key, NULL, coalesce(candidates, []), reason, located FROM unmatched"
+        waits, order = f"list_contains({literals(FOR_A_PERSON)}, reason)", "ORDER BY source, key, located"
+        waiting = db.rows(f"{listed} WHERE {waits} {order}")
+        others = db.rows(f"{listed} WHERE NOT {waits} {order} {limited(limit)}")
+        counts = db.rows(f"SELECT reason, count(*) FROM unmatched WHERE NOT {waits} GROUP BY reason ORDER BY reason")
+    return [RecordInfo(*row) for row in waiting], [RecordInfo(*row) for row in others], dict(counts)

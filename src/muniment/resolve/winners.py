@@ -1,0 +1,138 @@
+"""Which row of a batch wins each field of each entity. `resolve.dossier` takes the same steps for one entity.
+
+1. Of each source's rows for an entity one leads, and only that one speaks, unless the source combines its records.
+2. A field takes the best claim of the rows that speak.
+3. A field that goes with another takes its value from the row that won that one.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import filled, whole
+from muniment.engine import compute
+from muniment.model.state import Field
+from muniment.resolve import selection
+from muniment.resolve.contest import Contest
+from muniment.sql import quoted
+
+_NO = pa.array([False])
+
+
+class Winners:
+    def __init__(self, contest: Contest, columns: Mapping[str, pa.Array]) -> None:
+        """The columns are of a batch in entity order, and `s` is each row's source."""
+        self._contest, self._columns = contest, columns
+        entity = columns["entity"]
+        self._repeats = _same_as_previous(entity)
+        self.uncontested = not self._repeats.true_count
+        """Each entity has just one row."""
+        self.entities = entity if self.uncontested else entity.filter(pc.invert(self._repeats))
+        self.rows: dict[str, pa.Array] = {}
+        """For each field and entity, the row that wins, or null. A field is absent if each row wins for its entity."""
+        stated = [field for field in contest.fields if field.name in contest.stating]
+        if not self.uncontested:
+            self.rows = self._best([field for field in stated if not field.partner], self.speaking)
+        for field in stated:
+            if field.partner:
+                self._follow(field, field.partner)
+
+    @cached_property
+    def entity_of_row(self) -> pa.Array:
+        """Each row's entity, as an index into `entities`."""
+        return pc.subtract(pc.cumulative_sum(pc.invert(self._repeats).cast(pa.int64())), 1)
+
+    @cached_property
+    def lead_of_row(self) -> pa.Array:
+        """For each row, the one that leads among its source's rows for its entity."""
+        leads = pa.arange(0, len(self._repeats))
+        for ordered in self._ordered_by_source.values():
+            first = pc.invert(_same_as_previous(self._columns["entity"].take(ordered)))
+            leads = _placed(leads, ordered, pc.fill_null_forward(pc.if_else(first, ordered, None)))
+        return leads
+
+    @cached_property
+    def speaking(self) -> pa.Array:
+        """Which rows may give a preferred value."""
+        combining = [s for s, source in enumerate(self._contest.sources) if source.definition.combines]
+        leading = pc.equal(self.lead_of_row, pa.arange(0, len(self._repeats)))
+        return pc.or_(leading, self._of_sources(combining))
+
+    @cached_property
+    def _ordered_by_source(self) -> dict[int, pa.Array]:
+        """For each source, its rows for the entities of which it has several: entity by entity, the best first."""
+        found = {}
+        for s in sorted({s for stating in self._contest.stating.values() for s in stating}):
+            own = pc.indices_nonzero(self._of_sources([s])).cast(pa.int64())
+            several = own.filter(_has_a_twin(self.entity_of_row.take(own)))
+            if len(several):
+                key = selection.sort_key(selection.record_order(self._contest.sources[s]))
+                found[s] = whole(compute(self._given(several), f"SELECT n FROM given ORDER BY e, {key}")["n"])
+        return found
+
+    @cached_property
+    def _rank(self) -> pa.Array:
+        """Lower for the better of two rows of one source and entity."""
+        rank = pa.repeat(0, len(self._repeats))
+        for ordered in self._ordered_by_source.values():
+            rank = _placed(rank, ordered, pa.arange(0, len(ordered)))
+        return rank
+
+    def _best(self, fields: Sequence[Field], eligible: pa.Array) -> dict[str, pa.Array]:
+        if not fields:
+            return {}
+        rows = pc.indices_nonzero(eligible).cast(pa.int64())
+        given = self._given(rows)
+        given |= {"contested": _has_a_twin(given["e"]), "rank": self._rank.take(rows)}
+        picks = []
+        for field in fields:
+            key = selection.sort_key(selection.criteria(field, self._contest.sources), last="rank")
+            picks.append(f"arg_min(n, if(contested, {key}, ''::BLOB)) FILTER ({quoted(f'{field.name}.value')} <> '')")
+        best = compute(given, f"SELECT e, {', '.join(picks)} FROM given GROUP BY e")
+        places = pc.index_in(pa.arange(0, len(self.entities)), whole(best["e"]))
+        return {field.name: whole(won).take(places) for field, won in zip(fields, best.columns[1:], strict=True)}
+
+    def _follow(self, field: Field, partner: str) -> None:
+        contest, everyone = self._contest, pa.arange(0, len(self._repeats))
+        shared = pa.nulls(len(self.entities), pa.int64())
+        if partner in contest.stating:
+            shared = self._stating(partner, self.rows.get(partner, everyone))
+        outright = [s for s in contest.stating[field.name] if not field.follows_partner(contest.sources[s].definition)]
+        if outright:
+            eligible = pc.or_(pc.is_in(everyone, shared), pc.and_(self.speaking, self._of_sources(outright)))
+            self.rows |= self._best([field], eligible)
+            return
+        rows = self._stating(field.name, shared)
+        if not self.uncontested or rows.null_count > self._stating(field.name, everyone).null_count:
+            self.rows[field.name] = rows
+
+    def _stating(self, field: str, rows: pa.Array) -> pa.Array:
+        """These rows, with a null for each that has no value for the field."""
+        return pc.if_else(filled(self._columns[f"{field}.value"]).take(rows), rows, None)
+
+    def _of_sources(self, indexes: Sequence[int]) -> pa.Array:
+        return pc.is_in(self._columns["s"], pa.array(indexes, self._columns["s"].type))
+
+    def _given(self, rows: pa.Array) -> dict[str, pa.Array]:
+        """Some rows for a query, each with `n`, its place in the batch, and `e`, its entity's."""
+        given = {**self._columns, "e": self.entity_of_row}
+        if len(rows) < len(self._repeats):
+            given = {name: column.take(rows) for name, column in given.items()}
+        return given | {"n": rows}
+
+
+def _same_as_previous(column: pa.Array) -> pa.Array:
+    return pa.concat_arrays([_NO, pc.equal(column[1:], column[:-1])])[: len(column)]
+
+
+def _has_a_twin(column: pa.Array) -> pa.Array:
+    """Of a sorted column, the cells that equal a neighbour."""
+    repeats = _same_as_previous(column)
+    return pc.or_(repeats, pa.concat_arrays([repeats[1:], _NO])[: len(column)])
+
+
+def _placed(column: pa.Array, rows: pa.Array, cells: pa.Array) -> pa.Array:
+    """The column, with these cells in these rows."""
+    return pc.coalesce(pc.scatter(cells, rows, max_index=len(column) - 1), column)

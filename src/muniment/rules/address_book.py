@@ -1,0 +1,87 @@
+"""Which entities a record's address means: in any country if it is written alike, and in the US in any usual form."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from muniment.model.rules import Via
+from muniment.rules import addresses
+from muniment.rules.addresses import Address
+
+_PIECES = re.compile(r"\d+|\D")
+_NUMBER = re.compile(r"\d+")
+_NAMING_WORDS = 3
+"""Without a number, fewer words than this name only a street, or say that there is no address."""
+
+
+def folded(text: str) -> str:
+    """Without case, spacing and punctuation, except that numbers stay apart: `12-1` is not `121`."""
+    kept: list[str] = []
+    for piece in _PIECES.findall(unicodedata.normalize("NFKC", text).casefold()):
+        if piece.isdecimal():
+            kept.append(f" {piece}" if kept and kept[-1][-1].isdecimal() else piece)
+        elif unicodedata.category(piece)[0] in "LMN":
+            kept.append(piece)
+    return "".join(kept)
+
+
+class Known(NamedTuple):
+    """An entity's address."""
+
+    entity: str
+    folded: str
+    parsed: Address | None
+
+
+class AddressBook:
+    def __init__(self, written: Sequence[str], via: Via) -> None:
+        """`written` are the records' addresses, and a record is known by its place among them."""
+        self._written, self._via = written, via
+        self._parsed = list(map(addresses.normalise, written))
+        self._sieve = addresses.Sieve(written, self._parsed)
+        self._by_street, self._by_folded = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+        self._bare: set[str] = set()
+        for record, (text, parsed) in enumerate(zip(written, self._parsed, strict=True)):
+            if parsed:
+                self._by_street[parsed.street].append(record)
+            if via.matching > 1 and _could_be_an_address(text):
+                self._by_folded[folded(text)].append(record)
+                self._bare.add(addresses.bare(text))
+
+    def records_near(self, text: str) -> set[int]:
+        """The records that could mean an entity with this address. Most have none, which is quick to see."""
+        found: set[int] = set()
+        bare = addresses.bare(text)
+        if bare in self._bare:
+            found.update(self._by_folded.get(folded(text), ()))
+        if self._sieve.passes(text, bare) and (parsed := addresses.normalise(text)):
+            found.update(self._by_street.get(parsed.street, ()))
+        return found
+
+    def known(self, entity: str, text: str) -> Known:
+        return Known(entity, folded(text), addresses.normalise(text))
+
+    def judge(self, record: int, near: list[Known]) -> list[tuple[str, str | None]]:
+        """The entities that a record could mean, each with the doubt, if any, that keeps it from attaching there."""
+        text, parsed = self._written[record], self._parsed[record]
+        meant: dict[str, str | None] = {}
+        if parsed:
+            on_street = [(one.parsed, one.entity) for one in near if one.parsed and one.parsed.street == parsed.street]
+            meant = dict(addresses.candidates(parsed, on_street))
+        own = folded(text) if self._via.matching > 1 else None
+        if alike := [one.entity for one in near if one.folded == own]:
+            named = _NUMBER.search(text) or len(re.findall(r"\w\w+", text)) >= _NAMING_WORDS
+            # Another entity may have the same address in another form.
+            respelt = {entity: None for entity, doubt in meant.items() if doubt is None}
+            return list((respelt | dict.fromkeys(alike, None if named else "no-number")).items())
+        if self._via.unit_matches_building or self._via.matching == 1:
+            return [(entity, None if doubt == "unit" else doubt) for entity, doubt in meant.items()]
+        return list(meant.items())
+
+
+def _could_be_an_address(text: str) -> bool:
+    """Rolls give the number 0 to any vacant lot."""
+    number = _NUMBER.search(text)
+    return bool(int(number[0][:20])) if number else bool(folded(text))
