@@ -4,6 +4,7 @@ Shapes are stretches of a line, and a lot is always four long, so that shares ar
 """
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 SOURCES = ("roll", "sales", "map", "worker")
@@ -53,9 +54,20 @@ class Said(NamedTuple):
     raw: str | None = None
     identity: tuple = ()
     """All that its token should depend on."""
+    leads: dict = {}
+    """For the sources of sales that give the value, or that could: the key and the values of the one that leads."""
+
+    def same_value(self, other):
+        return self.value == other.value or bool(self.value and self[1:3] == other[1:3])
+
+    def same_sales(self, other):
+        if self.value and self.source != other.source:
+            return True
+        pairs = (zip(lead, other.leads[source], strict=True) for source, lead in self.leads.items())
+        return self.leads.keys() == other.leads.keys() and all(any(a == b for a, b in pair) for pair in pairs)
 
     def same(self, other):
-        return self.value == other.value or bool(self.value and self[1:3] == other[1:3])
+        return self.same_value(other) and self.same_sales(other)
 
 
 @dataclass
@@ -239,7 +251,10 @@ class Model:
         for run, (kind, *rest) in self.standing().items():
             if kind == "correct":
                 corrections[survivor(rest[0]), rest[1]] = run, rest[2]
-        corrections = {place: one for place, one in corrections.items() if day < self.periods[one[0]][1]}
+        for place, (run, _) in list(corrections.items()):
+            since, until = self.periods[run]
+            if not since <= day < until:
+                del corrections[place]
         for (lot, _), (run, _) in corrections.items():
             if not self.rebased[run].value:
                 entities.setdefault(lot, [])
@@ -277,7 +292,14 @@ class Model:
 
     def said_on(self, day, view, lot, name):
         survivor = self.attachment(day)[1]
-        return self.said(self.by_entity(day, view).get(survivor(lot), []), name, view)
+        records = self.by_entity(day, view).get(survivor(lot), [])
+        said, leads = self.said(records, name, view), {}
+        for record in sorted(records, key=self.record_order, reverse=True):
+            source, values = record.source, self.values(record.row)
+            bears = source == said.source or (not said.value and name in STATED[source])
+            if bears and source in {"sales", "worker"} - self.combine:
+                leads[source] = record.row.key, [values[name] for name in STATED[source]]
+        return said._replace(leads=leads)
 
     def review(self):
         self.periods, self.vague = {}, set()
@@ -293,7 +315,8 @@ class Model:
             if kind == "correct":
                 lot, name, _, was, keys = rest
                 returns = [day for source, key in keys if self.speaks(source) for day in self.returns(source, key, run)]
-                self.periods[run] = FIRST_DAY, min(self.lapse(run, lot, name, was), *returns, NEVER)
+                until = min(self.lapse(run, lot, name, was), *returns, NEVER)
+                self.periods[run] = self.since_its_sale_led(run, lot, name), until
 
     def while_it_names_the_same(self, source, key, target, run):
         versions, fresh_start = [], 0
@@ -313,6 +336,15 @@ class Model:
         until = [min(days) for days in others[seen + 1 :] if days]
         return since[-1] if since else FIRST_DAY, until[0] if until else NEVER
 
+    def since_its_sale_led(self, run, lot, name):
+        known, corrected = {source: self.known(source, run) for source in SOURCES}, self.rebased[run]
+        days = sorted({FIRST_DAY, *(day for day in self.days if day <= self.today)}, reverse=True)
+        for since, day_before in pairwise(days):
+            earlier = self.said_on(day_before, known, lot, name)
+            if corrected.same_value(earlier) and not corrected.same_sales(earlier):
+                return since
+        return FIRST_DAY
+
     def lapse(self, run, lot, name, was):
         """Each day's publications are let in as that day comes."""
         known = {source: self.known(source, run) for source in SOURCES}
@@ -321,10 +353,10 @@ class Model:
             return min(release.day, self.today) if source in ("sales", "worker") else release.day
 
         corrected = self.rebased[run] = self.said_on(self.today, known, lot, name)
-        if not corrected.same(was):
+        if not corrected.same_value(was):
             self.vague.add(run)
             corrected = self.rebased[run] = self.said_on(self.today, self.everything(), lot, name)
-            if not corrected.same(was):
+            if not corrected.same_value(was):
                 self.rebased[run] = was
                 return FIRST_DAY
         days = [heard(corrected.source, release) for release in known.get(corrected.source, ())]
@@ -332,7 +364,7 @@ class Model:
         for day in sorted(day for day in self.days if day >= (self.today if run in self.vague else floor)):
             view = {s: [r for r in self.series(s) if r in known[s] or heard(s, r) <= day] for s in SOURCES}
             now = self.said_on(day, view, lot, name)
-            if not (now.same(corrected) or (day <= self.today and now.same(self.said_on(day, known, lot, name)))):
+            if not (corrected.same(now) or (day <= self.today and now.same(self.said_on(day, known, lot, name)))):
                 return day
         return NEVER
 

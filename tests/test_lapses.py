@@ -156,3 +156,29 @@ def test_no_chain_of_reverts_brings_back_what_was_purged(feed):
 @pytest.mark.parametrize("words", ["--table f.csv --expect X", "P1 zone X --skip-stale", "P1 zone X --key id"])
 def test_an_option_that_correct_would_ignore_is_refused(feed, words):
     assert "--table" in feed.cli("correct", *words.split(), "--reason", "x", status=2).stderr
+
+
+@pytest.mark.parametrize("price", ["", "9"])
+def test_a_correction_stays_with_the_sale_that_it_corrected(town, price):
+    deeds = f"id,lot,price,sold\na,1,{price},2001-01-01\nb,1,{price},2017-01-01\n"
+    fields, mapping = 'price = "integer"\nsold = "date"', 'price = "price"\nsold = "sold"'
+    town.roll(deeds, fields, mapping, 'entity = "lot"\neffective = "sold"').build()
+    town.correct("1", "price", "450000", reason="the deed of 2017")
+    assert row(town, "1", "price", "sold") == ("450000", "2017-01-01")
+    assert row(town, "1", "price", "sold", as_of="2005-01-01") == (price or None, "2001-01-01")
+    assert town.column("price", as_of="1950-01-01") == {}
+    town.write("roll.csv", f"{deeds}c,1,{price},2025-01-01\n")
+    assert "The correction of price of j/1 to 450000, in run 2, would lapse." in town.build(plan=True).warnings
+    town.build()
+    assert row(town, "1", "price", "sold") == (price or None, "2025-01-01")
+    assert row(town, "1", "price", "sold", as_of="2020-01-01") == ("450000", "2017-01-01")
+    assert "another record leads" in town.review().lapsed[0].why
+
+
+def test_a_correction_outlasts_next_years_row_if_that_says_all_the_same(town):
+    settings = 'entity = "lot"\neffective = "year"'
+    town.roll("id,lot,year,zone\n1:20,1,2020-01-01,R1\n", settings=settings).build()
+    town.correct("1", "zone", "R2", reason="the map")
+    town.write("roll.csv", "id,lot,year,zone\n1:20,1,2020-01-01,R1\n1:21,1,2021-01-01,R1\n")
+    town.build()
+    assert (row(town, "1", "zone"), town.review().lapsed) == (("R2",), [])

@@ -138,6 +138,19 @@ def test_polygons_with_the_same_values_add_their_shares(town, stretches, zone, s
     assert town.verify_bundle(town.bundle("a", "zone", file=town.folder / "b.zip").path).ok and town.replay_all().ok
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "zone", "share"),
+    [((0, 0.94), (0.94, 1), "old", "0.94"), ((0, 1), (0.7, 1), "old", "0.7"), ((0, 1), (0.3, 1), "new", "0.7")],
+)
+def test_a_newer_polygon_takes_only_the_ground_that_it_covers(town, old, new, zone, share):
+    districts(town, ("old", *old), ("new", *new), settings="effective = { sql = \"'201' || id || '-01-01'\" }")
+    assert "`effective`" not in town.cli("build").stdout
+    answer = town.why("a", "zone")
+    assert (town.column("zone")["a"], answer.value, answer.match.confidence) == (zone, zone, share)
+    assert town.why("a", "zone", as_of="2010-06-01").match.confidence == f"{old[1]}"
+    assert town.verify_bundle(town.bundle("a", "zone", file=town.folder / "b.zip").path).ok and town.replay_all().ok
+
+
 def test_a_polygon_that_is_unmatched_takes_its_share_along(town):
     districts(town, ("C2", 0, 0.4), ("R1", 0.4, 0.7), ("R1", 0.7, 1)).build()
     assert "it covers 0.3 alone" in town.cli("why", "a", "zone").stdout
@@ -392,6 +405,11 @@ LOOKALIKES = {
     "112 Elm St Fl 2": "112 Elm St Apt 2",
     "9 Oak St, Kansas City, MO": "9 Oak St, Kansas City, KS",
     "0 Oak St": "0 Oak St",
+    "31 Elm St, Boston, MA 02110": "31 Elm St, Second Floor, Boston, MA 02110",
+    "32 Elm St, Boston, MA 02110": "32 Elm St, B, Boston, MA 02110",
+    "33 High Street": "33 High Street, Ground Floor Flat",
+    "34 High Street, Garden Flat": "34 High Street",
+    "1-3 Smith Street, Fitzroy": "1/3 Smith Street, Fitzroy",
 }
 RESPELT = {
     "8 OLD MILL RD": "8 Old Mill Road",
@@ -404,6 +422,7 @@ RESPELT = {
     "18 Peña Blvd": "18 Pena Boulevard",
     "19 W. 43rd St": "19 West 43 Street",
     "20 Fifth Avenue": "20 5th Ave",
+    "21 Elm St": "21 Elm Street, Garden City",
 }
 
 

@@ -71,7 +71,7 @@ class Driver:
     def __init__(self, town, seed, monkeypatch):
         self.town, self.rng, self.patch = town, random.Random(seed), monkeypatch
         self.sales_mode = ["updates", "snapshot"][seed % 2]
-        past = [f"20{year}-0{month}-01" for year in range(10, 20) for month in (1, 4, 7)]
+        past = [f"20{year}-0{month}-01" for year in range(10, 20) for month in (1, 3, 5, 7, 9)]
         self.dates = self.rng.sample(past, 5)
         self.unused = sorted([*past, *(f"209{year}-01-01" for year in range(4))])
         today = clock.day_of(clock.now())
@@ -112,9 +112,9 @@ class Driver:
         rng.shuffle(rows)
         return rows
 
-    def release(self, source):
+    def release(self, source, rows=None):
         day, complete = self.day(), source != "sales" or self.sales_mode == "snapshot"
-        rows = self.rows(source, complete)
+        rows = rows or self.rows(source, complete)
         self.model.releases[source].append(Release(day, self.run + 1, rows, complete))
         cells = [(*row[:-1], wkt(row.shape), day) for row in rows]
         self.town.write(f"{day}.csv", delimited([(*Row._fields, "noise"), *cells]))
@@ -135,6 +135,13 @@ class Driver:
         """One to three releases in one build. The model does not know which came together."""
         for _ in range(self.rng.randint(1, 3)):
             self.release(self.rng.choice(["roll", "roll", "sales", "sales", "map"]))
+        return self.build(), {"source", "match"}
+
+    def there_and_back(self):
+        """The roll says something else of every lot, and then what it said before, in one build."""
+        for last in self.model.series("roll")[-1:]:
+            self.release("roll", [row._replace(zone="C1", area="12") for row in last.rows])
+            self.release("roll", last.rows)
         return self.build(), {"source", "match"}
 
     def stamp(self):
@@ -252,8 +259,12 @@ def live(driver):
     driver.recorded()
     before = in_bulk(driver.town)
     steps = [driver.publish] * 8 + [driver.decide] * 9 + [driver.correct] * 5 + [driver.stamp] * 3
+    steps += [driver.repair, driver.upgrade, driver.combine]
+    step = None
     while driver.run < RUNS:
-        run, possible = driver.rng.choice([*steps, driver.repair, driver.upgrade, driver.combine])()
+        tempt_a_lapse = step == driver.correct and driver.rng.random() < 0.5
+        step = driver.there_and_back if tempt_a_lapse else driver.rng.choice(steps)
+        run, possible = step()
         if run:
             driver.recorded()
             check_diff(driver, before, before := in_bulk(driver.town), possible)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from muniment.resolve.moment import Moment
 from muniment.store.tables import Shape
 from muniment.store.transaction import Transaction
 
-_PLAN_SAMPLES = 5
+_PLAN_SAMPLES, _PLAN_LAPSES = 5, 20
 
 
 def report(
@@ -52,11 +53,24 @@ def report(
         committed.position if committed and not plan else None,
         {source.name: _source(moment, source, source.name in changed) for source in sources},
         [*failed, *pending.held(here), *_missing(outcome, project)],
-        [*warnings, *pending.newly_lapsed(moment)],
+        [*warnings, *(_would_lapse(moment) if plan else pending.newly_lapsed(moment))],
         preview,
         delivered,
         len(run.passed),
     )
+
+
+def _would_lapse(moment: Moment) -> Iterator[str]:
+    """`review` cannot list them, since a plan records nothing."""
+    found = [(decision, review) for decision, review in pending.lapses(moment) if review.run == moment.position]
+    for decision, review in found[:_PLAN_LAPSES]:
+        what = f"The {decision.kind}"
+        if review.number:
+            item = decision.corrections[review.number - 1]
+            what = f"The correction of {item.field} of {item.jurisdiction}/{item.entity} to {item.value}"
+        yield f"{what}, in run {decision.run}, would lapse."
+    if more := len(found[_PLAN_LAPSES:]):
+        yield f"{more:,} more decisions would lapse. After the build, `muniment review` lists them."
 
 
 def _several_records(moment: Moment, source: Source) -> int:
@@ -98,8 +112,16 @@ def _source(moment: Moment, source: Source, changed: bool) -> SourceReport:
         _partial(source),
         Matches(via.by, links.matched, links.unmatched, links.ambiguous) if via and links else None,
         several_records=_several_records(moment, source) if changed else None,
-        combines=source.definition.combines,
+        chosen_by=_chosen_by(source),
     )
+
+
+def _chosen_by(source: Source) -> Literal["key", "date", "share", "field"]:
+    if source.definition.combines:
+        return "field"
+    if source.links and source.links.has_shares:
+        return "share"
+    return "date" if source.definition.match.effective else "key"
 
 
 def _partial(source: Source) -> str | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.acquire.file import acquire
-from muniment.build.lapse_of_correction import said_of
+from muniment.build.corrected_row import said_of
 from muniment.columns import trimmed
 from muniment.errors import InputError, MunimentError, NotFoundError, StaleError, suggest
 from muniment.model.decisions import Correction, Decision

@@ -4,13 +4,15 @@ The publications since the correction are let in one step at a time, by date, an
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from muniment.build.corrected_row import Row, leaves, row_of, same_value
 from muniment.build.news import RECYCLED, News, day_heard
 from muniment.model.clock import START_OF_TIME, day_of
-from muniment.model.decisions import NOW, WAS, Review, Said, digest
+from muniment.model.decisions import NOW, WAS, Review, digest
 from muniment.resolve.claims import Claim
 from muniment.resolve.decisions import Corrected
 from muniment.resolve.dossier import Dossier
@@ -24,33 +26,6 @@ class _Step(NamedTuple):
 
     day: str
     turn: int = _LAST
-
-
-def said_of(dossier: Dossier, entity: str, field: str) -> Said:
-    """What the sources say of a field, as it is kept with a correction."""
-    keys = tuple(sorted({(source.name, digest(record.key)) for source, record in dossier.records(entity)}))
-    return replace(_said(dossier.stated(entity, field)), keys=keys)
-
-
-def _said(stated: list[Claim]) -> Said:
-    if not stated:
-        return Said()
-    raw = (text for leaf in _leaves(stated[0]) for text in (leaf.raw if leaf.source else [leaf.value]))
-    return Said(digest(stated[0].value), stated[0].source_name, digest(*raw))
-
-
-def _leaves(claim: Claim) -> Iterator[Claim]:
-    """The claims of records, and the corrections, that a claim is or is derived from across records."""
-    if claim.source or not claim.inputs:
-        yield claim
-    else:
-        for item in claim.inputs:
-            yield from _leaves(item)
-
-
-def _same(one: Said, other: Said) -> bool:
-    """The same value; or the same raw text, which a repaired rule may read differently."""
-    return one.value == other.value or bool(one.value and (one.source, one.raw) == (other.source, other.raw))
 
 
 class CorrectionCheck:
@@ -68,7 +43,7 @@ class CorrectionCheck:
     def review(self) -> Review:
         review, returned = self._against_values(), self._key_returned()
         if returned and not (review.capture and str(review.date) < str(returned.date)):
-            return replace(returned, said=review.said)
+            return replace(returned, said=review.said, since=review.since)
         return review
 
     def _key_returned(self) -> Review | None:
@@ -84,50 +59,64 @@ class CorrectionCheck:
         return replace(self._review, lapsed=RECYCLED, date=date, capture=(name, number))
 
     def _against_values(self) -> Review:
-        was, today = self._item.said, self._dossier.moment.as_of
-        start, stated = self._made, self._stated(self._made, self._known)
-        floor = self._last_heard(stated)
-        if not _same(_said(stated), was):
+        was, start = self._item.said, self._made
+        corrected = self._row(start, self._known)
+        floor = self._last_heard(corrected.stated)
+        if not same_value(corrected.said, was):
             # Today's rules, or a release from the archives, make something else of what was known then.
-            floor = start = max(today, start)
-            if not _same(_said(stated := self._stated(start, {})), was):
+            floor = start = max(self._dossier.moment.as_of, start)
+            corrected = self._row(start, {})
+            if not same_value(corrected.said, was):
                 return self._lapsed_with_the_past()
-        corrected = _said(stated)
-        review = replace(self._review, said=corrected if corrected.value != was.value else None)
+        rebased = corrected.said if corrected.said.value != was.value else None
+        review = replace(self._review, said=rebased, since=self._first_day(corrected))
         for step in self._steps(floor):
-            now = _said(self._stated(step.day, self._tables_at(step)))
-            if _same(now, corrected):
+            now = self._row(step.day, self._tables_at(step))
+            if corrected.same_as(now):
                 continue
-            if step.day <= start and _same(now, _said(self._stated(step.day, self._known))):
+            if step.day <= start and now.same_as(self._row(step.day, self._known)):
                 continue  # the person knew of that
-            return self._lapsed(review, step.day, self._cause(step))
+            lapsed = self._lapsed(review, step.day, self._cause(step))
+            if same_value(now.said, corrected.said):
+                return replace(lapsed, lapsed=f"from {step.day} another record leads than the one that it corrected")
+            return lapsed
         return review
 
-    def _stated(self, day: str, tables: dict[str, int]) -> list[Claim]:
-        dossier = self._dossier.on(day, tables)
+    def _first_day(self, corrected: Row) -> str | None:
+        """The day from which the records that it stood beside have led, if others did before."""
+        if not any(trail.source.has_events for _, trail in self._bearing()):
+            return None
+        days = sorted({START_OF_TIME, *(day for day in self._dossier.days() if day <= self._made)}, reverse=True)
+        for since, day_before in pairwise(days):
+            earlier = self._row(day_before, self._known)
+            if same_value(earlier.said, corrected.said) and not corrected.same_records(earlier):
+                return since
+        return None
+
+    def _row(self, day: str, tables: dict[str, int]) -> Row:
+        shorter = {name: count for name, count in tables.items() if count < len(self._trails[name].source.tables)}
+        dossier = self._dossier.on(day, shorter) if shorter or day != self._dossier.moment.as_of else self._dossier
         entity = dossier.moment.decisions.survivor(self._item.jurisdiction, self._item.entity)
-        return dossier.stated(entity, self._item.field)
+        return row_of(dossier, entity, self._item.field)
 
     def _last_heard(self, stated: list[Claim]) -> str:
         """The last day on which a publication that was known at the time said what was corrected."""
-        sources = [leaf.source for claim in stated[:1] for leaf in _leaves(claim) if leaf.source]
+        sources = [leaf.source for claim in stated[:1] for leaf in leaves(claim) if leaf.source]
         days = (day_heard(source, t) for source in sources for t in range(len(source.tables)))
         return max((day for day in days if day <= self._made), default=START_OF_TIME)
 
     def _steps(self, floor: str) -> list[_Step]:
         """Whatever is dated before the floor is let in at once, since the corrected value was stated after it."""
-        steps = {_Step(day) for day in self._dossier.days()}
+        news = set()
         for name, trail in self._bearing():
             tables = {t for versions in trail.versions.values() for t in versions}
             if self._confirmations_matter(trail):
                 tables = set(range(len(trail.source.tables)))
-            steps |= {self._step_of(name, t) for t in tables if t >= self._known[name]}
-        if not steps or (max(steps).day <= self._made and not self._has_news()):
-            return []
-        return sorted({step if step.day >= floor else _Step(floor, -1) for step in steps})
-
-    def _has_news(self) -> bool:
-        return any(self._known[name] < len(trail.source.tables) for name, trail in self._trails.items())
+            news |= {self._step_of(name, t) for t in tables if t >= self._known[name]}
+        # Until the first news, the person knew all that happened up to the day of the correction.
+        first = min([self._made, *(step.day for step in news)])
+        days = [day for day in self._dossier.days() if day > self._made or (news and day >= first)]
+        return sorted({step if step.day >= floor else _Step(floor, -1) for step in (*news, *map(_Step, days))})
 
     def _bearing(self) -> Iterator[tuple[str, Trail]]:
         for name, trail in self._trails.items():
@@ -137,9 +126,9 @@ class CorrectionCheck:
     def _confirmations_matter(self, trail: Trail) -> bool:
         """A confirmation renews the date of an undated row, which may then overtake another."""
         fields = self._dossier.moment.fields
-        rivals = len(list(self._bearing())) > 1 and any(isinstance(fields[name].prefer, str) for name in self._fields)
-        dated = {bool(record.effective) for record in trail.records()}
-        return False in dated and (rivals or True in dated)
+        if trail.source.definition.match.effective:
+            return not all(record.effective for record in trail.records())
+        return any(isinstance(fields[name].prefer, str) for name in self._fields) and len(list(self._bearing())) > 1
 
     def _step_of(self, name: str, t: int) -> _Step:
         source = self._trails[name].source
@@ -169,7 +158,7 @@ class CorrectionCheck:
 
     def _lapsed_with_the_past(self) -> Review:
         """By a publication that the person had not seen, if one now gives the value; or else by our own doing."""
-        for leaf in (leaf for claim in self._stated(self._made, self._known)[:1] for leaf in _leaves(claim)):
+        for leaf in (leaf for claim in self._row(self._made, self._known).stated[:1] for leaf in leaves(claim)):
             if leaf.source and leaf.record:
                 name, t = leaf.source.name, leaf.first_stated[0]
                 capture, seen = leaf.source.capture_of(t), self._news.seen_by(self._decision.run, name)

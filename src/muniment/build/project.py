@@ -1,6 +1,6 @@
 """A build: from the project's settings and files to the next state of the store."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -156,8 +156,13 @@ def _without_lost_partners(fields: list[Field]) -> list[Field]:
 
 def settled(run: Transaction, state: State, sources: Sequence[Source], workers: Workers) -> State:
     """The state with these sources, their matches by place and address made, and its decisions checked."""
+
+    def checked(state: State, sources: Iterable[Source]) -> State:
+        state = replace(state, sources=run.refer(sources))
+        return state if state == run.before else reviewed(moment_of(run, state))
+
     if not any(source.definition.match.via for source in sources):
-        return reviewed(moment_of(run, replace(state, sources=run.refer(sources))))
+        return checked(state, sources)
 
     def matched(state: State, done: Mapping[str, Source]) -> dict[str, Source]:
         named, tasks = run.refer(s for s in sources if not s.definition.match.via), []
@@ -171,11 +176,11 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], workers: 
         return {source.name: source for source in (*sources, *workers.map(_link, run.store, tasks))}
 
     first = matched(state, run.sources)
-    checked = reviewed(moment_of(run, replace(state, sources=run.refer(first.values()))))
-    if checked.reviews == state.reviews:
-        return checked
+    once = checked(state, first.values())
+    if once.reviews == state.reviews:
+        return once
     # A corrected shape or address may just have lapsed, and with it what was corrected of a match by it.
-    return reviewed(moment_of(run, replace(checked, sources=run.refer(matched(checked, first).values()))))
+    return checked(once, matched(once, first).values())
 
 
 def moment_of(run: Transaction, state: State) -> Moment:

@@ -79,7 +79,9 @@ def _of_corrections(wanted: Callable[[str], bool], moment: Moment) -> Iterator[R
             by_place.setdefault(jurisdiction, {})[entity, field] = found
     news = News(moment)
     for jurisdiction, own in by_place.items():
-        dossier = Dossier(moment, jurisdiction, {entity for entity, _ in own}, {field for _, field in own})
+        fields = {field for _, field in own}
+        fields.update(*(source.definition.stated for source in moment.sources(jurisdiction) if source.has_events))
+        dossier = Dossier(moment, jurisdiction, {entity for entity, _ in own}, fields)
         misfits = _misfits(moment, own.values())
         for (entity, _), found in own.items():
             if why := misfits.get(found.correction):

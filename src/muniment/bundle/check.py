@@ -125,7 +125,7 @@ class _Replay:
         if selection.ranked(claims, order)[0] is not winner:
             return "The rule of selection prefers another claim."
         others = [made[token] for token in value.passed_over if made[token].source_name == winner.source_name]
-        leading = selection.best_first([winner, *others], selection.BY_DATE_CONFIDENCE_AND_KEY)[0]
+        leading = selection.best_first([winner, *others], selection.outward_order(winner.source))[0]
         if leading is not winner and not winner.source.definition.combines:
             return "Another record of its source leads."
         return None

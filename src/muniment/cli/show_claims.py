@@ -8,6 +8,7 @@ from muniment.cli.show_deliveries import affected
 from muniment.explain import words
 from muniment.explain.words import clipped
 from muniment.model import answers as a
+from muniment.model import tokens
 from muniment.model.canonical import short
 from muniment.model.layout import in_words
 
@@ -98,7 +99,9 @@ def _match(match: a.MatchInfo) -> Iterator[str]:
         ", confidence 1" * (not match.claims)
     ) + f"  #{short(match.version, 8)}…" * bool(match.claims)
     if match.own_share:
-        yield f"it covers {match.own_share} alone, and polygons with the same values the rest"
+        grown = float(match.confidence) > float(match.own_share)
+        others = "others with the same values add to that" if grown else "newer ones take some of that"
+        yield f"it covers {match.own_share} alone; {others}"
     yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
     for reply in filter(None, (claim.rule.reply for claim in match.claims if claim.rule)):
         yield f"geocoded by {clipped(reply.name, 80)}   sha256:{short(reply.address)}…"
@@ -170,6 +173,8 @@ def _other_records(rivals: list[a.Why]) -> Iterator[str]:
     if rivals:
         yield "in other records of " + ", ".join(dict.fromkeys(str(rival.source) for rival in rivals)) + ":"
         yield from _rivals(rivals)
+        if any(rival.selection and rival.selection.criterion == "tie" for rival in rivals):
+            yield "nothing but a tie-break put one of these behind the record that leads"
 
 
 def _silence(silence: a.Silence) -> str:
@@ -259,7 +264,8 @@ def conflicts(found: a.Conflicts) -> Iterator[str]:
 
 
 def _rival(rival: a.Rival) -> str:
-    return f"{clipped(rival.value, 30)} ({rival.source or 'no source'})"
+    sourceless = "a correction" if tokens.parse(rival.token).mark == "c" else "derived"
+    return f"{clipped(rival.value, 30)} ({rival.source or sourceless})"
 
 
 def diff(found: a.Diff, *, plan: bool = False) -> Iterator[str]:

@@ -13,6 +13,18 @@ from muniment.model.canonical import short
 from muniment.model.overviews import Hits
 
 _NAMED = 6
+_AMONG_SEVERAL = {
+    "key": (
+        "Only one speaks for each, and nothing dates them, so which is arbitrary.",
+        "Date them with `effective`, leave some out with `where`, or set `combine = true` if each has some fields.",
+    ),
+    "date": (
+        "Only the newest speaks for each, even where it is blank.",
+        "Leave some out with `where`, such as deeds without a price, or set `combine = true` if each has some fields.",
+    ),
+    "share": ("The one that covers most of each speaks for it.",),
+    "field": ("Each field picks among them all, as `combine` asks.",),
+}
 
 
 def _some(names: Sequence[str]) -> str:
@@ -78,11 +90,9 @@ def _several_records(name: str, source: r.SourceReport) -> Iterator[str]:
     if not source.several_records:
         return
     entities = "1 entity has" if source.several_records == 1 else f"{source.several_records:,} entities have"
-    if source.combines:
-        yield f"{name}: {entities} several records, and each field picks among them all."
-        return
-    yield f"{name}: {entities} several records. One speaks for each: the newest, then the surest, then the first key."
-    yield "  Date them with `effective`, leave some out with `where`, or set `combine = true` if each has some fields."
+    outcome, *advice = _AMONG_SEVERAL[source.chosen_by]
+    yield f"{name}: {entities} several records. {outcome}"
+    yield from (f"  {line}" for line in advice)
 
 
 def added(result: r.Built | r.Recipe) -> Iterator[str]:

@@ -34,7 +34,7 @@ class Ranking:
             return Selection("correction", "a correction beats every source")
         if self._eligible[1:]:
             return self.losers[0].selection
-        for loser in self.losers:
+        for loser in sorted(self.losers, key=lambda loser: not self._differs(loser.claim)):
             if loser.selection.criterion == "with":
                 return Selection("with", f"its record gave {self._field.partner}, which it goes with")
             if loser.claim.source_name == self.winner.source_name:

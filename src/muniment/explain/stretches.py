@@ -53,4 +53,4 @@ def last_confirmed(trail: Trail, record: Record, field: str, as_of: str) -> str:
     source = trail.source
     tables = range(record.t, stretch_end(trail, record, field) or len(source.tables))
     dates = [source.capture_of(t).date for t in tables if source.tables[t].complete or t in trail.versions[record.key]]
-    return max((date for date in dates if date <= as_of), default=dates[0])
+    return max(max((date for date in dates if date <= as_of), default=dates[0]), _redrawn_into(trail, record))

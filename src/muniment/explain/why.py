@@ -15,7 +15,7 @@ from muniment.model.answers import RecordInfo, Retirement, Shown, Silence, Why
 from muniment.model.decisions import Decision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
-from muniment.resolve.claims import Claim
+from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.dossier import Dossier, Entity
 from muniment.resolve.find import Found, find_claim, find_entity
 from muniment.resolve.moment import Moment
@@ -75,18 +75,19 @@ def why_token(moment: Moment, token: str) -> Why:
 def _of_claim(moment: Moment, found: Found) -> Why:
     claim, field = found.claim, found.claim.field
     same, moment = found.moment is moment, moment.about(field)
-    dossier = Dossier(moment if same else found.moment, found.entity.jurisdiction, [found.entity.id])
-    entity = found.entity
+    then, entity = moment if same else found.moment, found.entity
+    if claim.source and claim.record and not claim.interim:
+        name, record = _last_holder(then, claim.source, claim.record, field)
+        entity, claim = entity._replace(id=name), claim_of(claim.source, record, field)
+    dossier = Dossier(then, entity.jurisdiction, [entity.id])
     if claim.interim:
         return replace(describe(dossier, entity, claim), status="interim")
-    if claim.source and claim.record:
-        entity = entity._replace(id=_last_holder(dossier, claim.source, claim.record, field))
     entity = entity._replace(id=moment.decisions.survivor(*entity))
     if not entity.id or field == MATCHED:  # a place or address that was matched by, or that met no entity
         assert claim.source and claim.record
         dossier.trails[claim.source.name] = Trail(moment.blobs, claim.source, [claim.record.key])
         return describe(dossier, entity, claim)
-    today = dossier if same and entity == found.entity else Dossier(moment, entity.jurisdiction, [entity.id])
+    today = dossier if same and entity.id in dossier.ids else Dossier(moment, entity.jurisdiction, [entity.id])
     standing = _why(today, entity, field) if field in moment.fields else Why(str(entity), field, None)
     answers = [replace(standing, competing=[], silent=[])] if standing.token else []
     answers += standing.competing
@@ -103,16 +104,17 @@ def _of_claim(moment: Moment, found: Found) -> Why:
     )
 
 
-def _last_holder(dossier: Dossier, source: Source, record: Record, field: str) -> str:
-    """The entity of the rows that hold a claim today, or else that last did. A key may move, and keep its claims."""
-    trail, origin = Trail(dossier.moment.blobs, source, [record.key], [field]), record.origin(field)
-    _, standing = trail.in_force(record.key, dossier.moment.as_of) or (0, [])
+def _last_holder(moment: Moment, source: Source, record: Record, field: str) -> tuple[str, Record]:
+    """The entity and row that hold a claim today, or else that last did. A key may move, and keep its claims."""
+    trail, origin = Trail(moment.blobs, source, [record.key]), record.origin(field)
+    _, standing = trail.in_force(record.key, moment.as_of) or (0, [])
     for rows in (standing, *reversed(trail.versions[record.key].values())):
         holding = [row for row in rows if row.origin(field) == origin]
-        names = [*(dossier.attached(source, row) for row in holding), *(row.entity for row in holding)]
-        if name := next(filter(None, names), None):
-            return name
-    return ""
+        attached = [(moment.decisions.attach(source.definition, row.key, row.entity), row) for row in holding]
+        for name, row in (*attached, *((row.entity, row) for row in holding)):
+            if name:
+                return name, row
+    return "", record
 
 
 def _why(dossier: Dossier, asked: Entity, field: str) -> Why:
@@ -121,7 +123,8 @@ def _why(dossier: Dossier, asked: Entity, field: str) -> Why:
     ranking = Ranking(dossier, entity.id, field)
     speaking = [ranking.winner, *(loser.claim for loser in ranking.losers if not loser.other_record)]
     found = list(_silences(dossier, entity, field, {claim.source.name for claim in speaking if claim and claim.source}))
-    silent = sorted((silence for silence, _ in found), key=lambda silence: _MOST_TELLING_FIRST.index(silence.reason))
+    distinct = {repr(silence): silence for silence, _ in found}.values()  # each polygon of a map may say the same
+    silent = sorted(distinct, key=lambda silence: _MOST_TELLING_FIRST.index(silence.reason))
     competing = [
         replace(
             describe(dossier, entity, loser.claim),
@@ -191,7 +194,7 @@ def _silences(
         if name not in heard and any(capture.status == "purged" for capture in source.captures):
             yield Silence(name, "purged", "whatever a purged capture of it said is no longer known"), None
         yield from _withdrawals(dossier, entity, field, source)
-        if source.withdrawn or name in heard:
+        if source.withdrawn:
             continue
         set_aside = [
             row for row in rejects(moment.blobs, source, entity.id) if row.t in source.until(moment.as_of).standing
@@ -199,6 +202,8 @@ def _silences(
         for reject in set_aside:
             capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
             yield Silence(name, "quarantined", reject.reason, capture, locator), None
+        if name in heard:
+            continue
         if (records := dossier.standing(entity.id, field).get(name)) and not source.definition.combines:
             yield _unstated(source, records[0].record, field, leads=len(records) > 1), None
             continue
@@ -240,6 +245,9 @@ def _absent(trail: Trail, own: list[Record], t: int | None, instead: list[Record
     """Why none of a key's records for an entity stands. Table `t`, if any, has others `instead`."""
     source, key = trail.source, own[0].key
     begins = min(max(date_of(source, row), row.link.period.since if row.link else "") for row in own)
+    if source.definition.match.via and t is not None and min(row.link.period.since for row in own if row.link) > as_of:
+        met = f"the entity's own {source.definition.match.via.to} meets it only from {begins}"
+        return Silence(source.name, "not-yet-effective", met)
     if t is None or begins > as_of:
         return Silence(source.name, "not-yet-effective", f"its record takes effect on {begins}")
     detail = f"{key} is not in it"

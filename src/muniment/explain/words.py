@@ -125,6 +125,8 @@ def match(answer: Why) -> str:
 
 def _coverage(match: MatchInfo) -> str:
     share = f"{float(match.confidence):.0%}"
+    if match.own_share and float(match.own_share) > float(match.confidence):
+        return f", and covers {share} of it once the ground of newer records is left out"
     if match.own_share:
         return f", and covers {float(match.own_share):.0%} of it: {share} with the others that say the same"
     return f", and covers {share} of it" if match.confidence != "1" else ""

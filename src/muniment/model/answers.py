@@ -84,7 +84,7 @@ class MatchInfo(Answer, frozen=True):
     entities: int | None = None
     """For such a match, how many entities the record attaches to. They share its tokens."""
     own_share: str | None = None
-    """What a polygon covers alone, where `confidence` adds the shares of others with the same values."""
+    """What a polygon covers by itself, where others with the same values add to that, or newer ones take from it."""
 
 
 class Selection(Answer, frozen=True):

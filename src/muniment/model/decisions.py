@@ -92,4 +92,4 @@ class Review(Frozen, frozen=True):
     said: Said | None = None
     """The same raw text, as a repaired rule now reads it."""
     since: str | None = None
-    """For a match: before this day its key named another entity, and the match does not apply."""
+    """It does not apply before this day, when a matched key named another entity or another record led."""

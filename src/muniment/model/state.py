@@ -236,6 +236,8 @@ class Links(Frozen, frozen=True):
     ambiguous: int
     first_day: str | None = None
     """The first on which any entity had a shape or address."""
+    has_shares: bool = False
+    """The records are polygons, and the largest share leads. In format 1 the newest did."""
 
 
 class Source(Frozen, frozen=True):
@@ -262,6 +264,16 @@ class Source(Frozen, frozen=True):
     @property
     def repeats_keys(self) -> bool:
         return any(table.counts.repeated for table in self.tables)
+
+    @property
+    def has_events(self) -> bool:
+        """Whether an entity's records may be different things, such as sales, and not one thing described anew."""
+        definition, match = self.definition, self.definition.match
+        if definition.combines or (self.links and self.links.has_shares):
+            return False
+        if match.key and not match.by_key:
+            return True
+        return bool(match.effective) and (not match.key or definition.mode == "updates" or self.repeats_keys)
 
     def yields_to_later_dates(self, t: int) -> bool:
         """Whether a table only adds observations, and so cannot replace a key's record of a later date."""

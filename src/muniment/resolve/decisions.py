@@ -48,7 +48,7 @@ class Decisions:
         self.children: dict[Key, Decision] = {}
         self._as_of = as_of
         for decision in self.standing:
-            if self._begun(decision) and not self._lapsed(decision, 0):
+            if (decision.effective or "") <= as_of and self._holds(decision, 0):
                 self.apply(decision)
         coming = (d for d in self.standing if d.kind == "split" and (d.effective or "") > as_of)
         self.unborn = {(str(d.jurisdiction), child) for d in coming for child in d.successors if child != d.entity}
@@ -60,9 +60,7 @@ class Decisions:
                 review = self.reviews.get((decision.run, number))
                 place = (item.jurisdiction, self.survivor(item.jurisdiction, item.entity), item.field)
                 self.latest[place] = Corrected(decision, number, (review and review.said) or item.said)
-        self.corrected = {
-            place: one for place, one in self.latest.items() if not self._lapsed(one.decision, one.number)
-        }
+        self.corrected = {place: one for place, one in self.latest.items() if self._holds(one.decision, one.number)}
 
     def survivor(self, jurisdiction: str, entity: str) -> str:
         """The id that answers for an entity once merges are followed."""
@@ -106,13 +104,11 @@ class Decisions:
         ids = {name for d in self.all if d.jurisdiction == jurisdiction for name in (d.entity, *d.successors) if name}
         return ids | {item.entity for d in self.all for item in d.corrections if item.jurisdiction == jurisdiction}
 
-    def _begun(self, decision: Decision) -> bool:
-        review = self.reviews.get((decision.run, 0))
-        return max(decision.effective or "", (review and review.since) or "") <= self._as_of
-
-    def _lapsed(self, decision: Decision, number: int) -> bool:
+    def _holds(self, decision: Decision, number: int) -> bool:
         review = self.reviews.get((decision.run, number))
-        return bool(review and review.lapsed and str(review.date) <= self._as_of)
+        if review and review.lapsed and str(review.date) <= self._as_of:
+            return False
+        return not (review and review.since and review.since > self._as_of)
 
     def apply(self, decision: Decision) -> None:
         """Add a match, unmatch, merge or split to those that are in force."""

@@ -1,8 +1,9 @@
 """The stored matches of a source that is matched by place or address.
 
 A link joins one claim of a record's place or address, named by its origin, to one entity, from the day `since` up to
-the day before `until`. `share` is what the record covers together with the polygons that say the same, and `own_share`
-what it covers alone, if that is less. A link with a `doubt` attaches nothing: it is a candidate, left for a person.
+the day before `until`. `share` is what the record covers together with the polygons that say the same, less what newer
+ones took; `own_share` is what it covers by itself, if that differs. A link with a `doubt` attaches nothing: it is a
+candidate, left for a person.
 """
 
 import pyarrow as pa

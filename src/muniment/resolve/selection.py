@@ -47,12 +47,21 @@ _CONFIDENCE = Criterion(
     descending=True,
 )
 _KEY = Criterion(TIE, "a tie, broken by the record's key", lambda c: c.record.key, "key")
-BY_DATE_CONFIDENCE_AND_KEY = (_NEWEST, _CONFIDENCE, _KEY)
+
+
+def outward_order(source: Source) -> list[Criterion]:
+    """The start of `record_order`, which needs none of a record's values.
+
+    A polygon's share leaves out the ground that newer ones took from it, so among polygons the share comes first.
+    """
+    if source.links and source.links.has_shares:
+        return [_CONFIDENCE, _NEWEST, _KEY]
+    return [_NEWEST, _CONFIDENCE, _KEY]
 
 
 def record_order(source: Source) -> list[Criterion]:
     """Rows that share a key are told apart by their values, in the order of the field map, and then their raw text."""
-    order, definition = list(BY_DATE_CONFIDENCE_AND_KEY), source.definition
+    order, definition = outward_order(source), source.definition
     if source.repeats_keys and definition.selection > 1:
         for field in definition.stated:
             order += _by_value(field, numeric=definition.fields[field].rule.type in NUMERIC)
@@ -88,7 +97,9 @@ def criteria(field: Field, sources: Sequence[Source]) -> list[Criterion]:
         raws.append(f"WHEN {s} THEN [{cells}]::VARCHAR[]")
     return [
         *first,
-        *BY_DATE_CONFIDENCE_AND_KEY,
+        _NEWEST,
+        _CONFIDENCE,
+        _KEY,
         *_by_value(field.name, numeric=field.type in NUMERIC)[1:],  # a claim is never blank
         Criterion(TIE, "a tie, broken by the source's name", lambda c: c.source.name, pick(names, "s")),
         Criterion(TIE, _RAW_TEXT, lambda c: c.raw, f"CASE s {' '.join(raws)} END"),

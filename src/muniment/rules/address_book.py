@@ -31,6 +31,7 @@ class Known(NamedTuple):
     """An entity's address."""
 
     entity: str
+    text: str
     folded: str
     parsed: Address | None
 
@@ -61,7 +62,7 @@ class AddressBook:
         return found
 
     def known(self, entity: str, text: str) -> Known:
-        return Known(entity, folded(text), addresses.normalise(text))
+        return Known(entity, text, folded(text), addresses.normalise(text))
 
     def judge(self, record: int, near: list[Known]) -> list[tuple[str, str | None]]:
         """The entities that a record could mean, each with the doubt, if any, that keeps it from attaching there."""
@@ -70,15 +71,31 @@ class AddressBook:
         if parsed:
             on_street = [(one.parsed, one.entity) for one in near if one.parsed and one.parsed.street == parsed.street]
             meant = dict(addresses.candidates(parsed, on_street))
-        own = folded(text) if self._via.matching > 1 else None
-        if alike := [one.entity for one in near if one.folded == own]:
-            named = _NUMBER.search(text) or len(re.findall(r"\w\w+", text)) >= _NAMING_WORDS
-            # Another entity may have the same address in another form.
-            respelt = {entity: None for entity, doubt in meant.items() if doubt is None}
-            return list((respelt | dict.fromkeys(alike, None if named else "no-number")).items())
-        if self._via.unit_matches_building or self._via.matching == 1:
+        if self._via.matching == 1:
+            return [(entity, None if doubt == "unit" else doubt) for entity, doubt in meant.items()]
+        if alike := {one.entity: _doubt_of_alike(text, one.text) for one in near if one.folded == folded(text)}:
+            # Another entity may have the very same address in another form.
+            return list(({one.entity: None for one in near if parsed and one.parsed == parsed} | alike).items())
+        for one in near:
+            if one.entity in meant and parsed and one.parsed:
+                meant[one.entity] = meant[one.entity] or addresses.part_in_words(parsed, one.parsed)
+        if self._via.unit_matches_building:
             return [(entity, None if doubt == "unit" else doubt) for entity, doubt in meant.items()]
         return list(meant.items())
+
+
+def _doubt_of_alike(one: str, other: str) -> str | None:
+    if not _NUMBER.search(one) and len(re.findall(r"\w\w+", one)) < _NAMING_WORDS:
+        return "no-number"
+    # In many countries 1/3 is a flat, and 1-3 a building.
+    if {_between_numbers(one), _between_numbers(other)} == {"/", "-"}:
+        return "ambiguous"
+    return None
+
+
+def _between_numbers(text: str) -> str:
+    found = re.search(r"\d ?([-/]) ?\d", text)
+    return found[1] if found else ""
 
 
 def _could_be_an_address(text: str) -> bool:

@@ -38,6 +38,10 @@ _DIRECTIONS = set(DIRECTIONAL_REPLACEMENTS.values())
 _STREET_TYPES = set(STREET_TYPE_ABBREVIATIONS.values())
 _ANY_UNIT = {"APT", "UNIT", "STE", "#"}
 _NO_CITY = {*_WORDS, *_DIRECTIONS, *OCCUPANCY_TYPE_ABBREVIATIONS, *OCCUPANCY_TYPE_ABBREVIATIONS.values()}
+_PART_OF_BUILDING = re.compile(
+    r"\b(FLAT|FLOOR|LEVEL|PENTHOUSE|BASEMENT|LOFT|STUDIO|MAISONETTE|ANNEXE?|GARAGE|PARKING|SPACE"
+    r"|(GUEST|CARRIAGE|COACH) HOUSE)(,|$)"
+)
 _KEPT = re.compile("AddressNumber|StreetName(Pre|Post|$)(?!Modifier)|Occupancy|Subaddress|Place|State|Zip|Country")
 """The parser's labels for what the standard form keeps, or can do without."""
 
@@ -130,3 +134,18 @@ def candidates(address: Address, known: list[tuple[Address, str]]) -> list[tuple
         else:
             found.append((entity, None if same else "unit"))
     return found
+
+
+def part_in_words(address: Address, other: Address) -> str | None:
+    """The parser takes "Second Floor" or "Garden Flat" for a city. Gives the doubt, as `candidates` does."""
+    if address.city == other.city:
+        return None
+    if _names_a_part(other.city):
+        return "ambiguous"
+    if _names_a_part(address.city):
+        return "unit" if _PART_OF_BUILDING.search(address.city) else "ambiguous"
+    return None
+
+
+def _names_a_part(city: str) -> bool:
+    return "," in city or bool(_PART_OF_BUILDING.search(city))

@@ -44,15 +44,20 @@ class Overlay:
         kept = ~polygon | (shares > 0)
         return Meetings(record[kept], entity[kept], shares[kept], parcels[entity[kept]])
 
-    def shares_together(self, parcels: Sequence[Any], groups: Sequence[Sequence[int]]) -> list[float]:
-        """How much of each parcel a group of records covers. Ground that two of them cover counts once."""
-        flat = shapely.make_valid(geometry.flattened(np.array(parcels, dtype=object)))
-        owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-        pieces = _common(flat[owners], self._flat[np.concatenate(groups)])
-        starts = np.flatnonzero(np.diff(owners)) + 1
-        covered = [shapely.union_all(own) for own in np.split(pieces, starts)]
-        shares: list[float] = np.round(shapely.area(covered) / shapely.area(flat), 4).tolist()
-        return shares
+    def overlap(self, one: int, other: int) -> bool:
+        """Whether two of the records have ground in common."""
+        return bool(shapely.relate_pattern(self._shapes[one], self._shapes[other], "2********"))
+
+    def share(self, parcel: Any, records: Sequence[tuple[int, Sequence[int]]]) -> float:
+        """How much of a parcel some records cover, each without the ground of the others that come with it.
+
+        Ground that two of them cover counts once.
+        """
+        flat, pieces = geometry.flattened(np.array([parcel])), []
+        for record, over_it in records:
+            own, *taken = _common(flat, self._flat[[record, *over_it]])
+            pieces.append(shapely.difference(own, shapely.union_all(taken)) if taken else own)
+        return float(np.round(shapely.union_all(pieces).area / flat[0].area, 4))
 
 
 def _shares(parcels: Any, districts: Any) -> Any:

@@ -1,11 +1,13 @@
 """Links by place. A point is of the one entity that contains it, and a polygon of each that it covers enough of.
 
-Polygons that stand together and have the same mapped values add their shares, as if the map had been dissolved.
+Polygons that stand together and have the same mapped values add their shares, as if the map had been dissolved. Where
+a polygon lies over an older one with other values, as a rezoning does, that ground is no longer the older one's.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,57 +18,111 @@ from msgspec.structs import replace
 from muniment.build.matching.found import FOUND, Found, Survivor, as_table, of_one_entity
 from muniment.build.matching.targets import Targets
 from muniment.columns import texts
+from muniment.model.clock import END_OF_TIME
 from muniment.model.periods import Period, joined
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail
+from muniment.resolve.records import Record, Trail, date_of
 from muniment.rules.overlay import Meetings, Overlay
 
 _SHAPES = 16_384
 """How many entities' shapes are in memory at once."""
 
 
-class _Pool(NamedTuple):
-    """Polygons that cover parts of one entity for a period, and say the same of it. Most are alone."""
+class _Parcel(NamedTuple):
+    """An entity's shape for a period, and the polygons that meet it."""
 
     entity: str
-    parcel: Any
+    shape: Any
     period: Period
     shares: dict[int, float]
     """Each record's own."""
 
 
+class _Saying(NamedTuple):
+    """What a polygon says on a day."""
+
+    values: frozenset[tuple[str, ...]]
+    date: str
+
+
 class _Map:
     """What each of a source's polygons says, and when."""
 
-    def __init__(self, moment: Moment, source: Source, records: pa.Table) -> None:
-        self._moment, self._definition = moment, source.definition
+    def __init__(self, moment: Moment, source: Source, records: pa.Table, overlay: Overlay) -> None:
+        self._moment, self._source, self._overlay = moment, source, overlay
         self._keys, self._origins = records["key"].to_pylist(), records["origin"].to_pylist()
         self._trail = Trail(moment.blobs, replace(source, links=None), set(self._keys), source.definition.stated)
         self._unmatched = {d.key for d in moment.decisions.standing if d.kind == "unmatch" and d.source == source.name}
-        self.days, self.says = cache(self._days), cache(self._says)
-        self.ever_says = cache(lambda record: {self.says(record, day) for day in self.days(record)} - {None})
+        self._days, self._says = cache(self._find_days), cache(self._find_saying)
+        self._ever_says, self._overlap = cache(self._find_all_values), cache(overlay.overlap)
+        self._dates_differ = source.definition.match.effective or not all(table.complete for table in source.tables)
 
-    def _days(self, record: int) -> set[str]:
+    def _find_days(self, record: int) -> set[str]:
         return self._trail.days(self._keys[record])
 
-    def _says(self, record: int, day: str) -> frozenset[tuple[str, ...]] | None:
-        """The values of the rows that have this shape, or None if it does not stand on that day."""
-        _, rows = self._trail.in_force(self._keys[record], day) or (0, [])
-        return frozenset(self._values(row) for row in rows if row.origin(MATCHED) == self._origins[record]) or None
+    def _find_saying(self, record: int, day: str) -> _Saying | None:
+        """Of the rows that have this shape. None if it does not stand on that day."""
+        _, standing = self._trail.in_force(self._keys[record], day) or (0, [])
+        if not (rows := [row for row in standing if row.origin(MATCHED) == self._origins[record]]):
+            return None
+        confirmed = self._source.last_confirmation(day)
+        return _Saying(frozenset(map(self._values, rows)), max(date_of(self._source, row, confirmed) for row in rows))
+
+    def _find_all_values(self, record: int) -> set[object]:
+        return {saying.values for day in self._days(record) if (saying := self._says(record, day))}
 
     def _values(self, row: Record) -> tuple[str, ...]:
         """Two cells in quarantine are the same only if their raw text is."""
-        values = []
-        for field in self._definition.stated:
-            raw = map(row.raw, self._definition.slots(field)) if row.reason(field) else ()
+        definition, values = self._source.definition, []
+        for field in definition.stated:
+            raw = map(row.raw, definition.slots(field)) if row.reason(field) else ()
             values.append("\0".join([row.value(field), *raw]))
         return tuple(values)
 
-    def is_detached(self, record: int, entity: str, day: str) -> bool:
-        key = self._keys[record]
-        return key in self._unmatched and not self._moment.on(day).decisions.attach(self._definition, key, entity)
+    def bear_on_each_other(self, shares: dict[int, float]) -> bool:
+        """Whether some of the polygons over one entity could ever add to each other's shares, or take from them."""
+        said = [values for record, share in shares.items() if share < 1 for values in self._ever_says(record)]
+        if len(set(said)) < len(said):
+            return True
+        return bool(self._dates_differ) and any(self._overlap(*pair) for pair in combinations(sorted(shares), 2))
+
+    def links(self, parcel: _Parcel, least: float) -> Iterator[tuple[Found, Period]]:
+        for period in parcel.period.cut_at(day for record in parcel.shares for day in self._days(record)):
+            sayings = self._standing(parcel, period.since)
+            groups = defaultdict[object, list[int]](list)
+            for record in parcel.shares:
+                groups[sayings[record].values if record in sayings else record].append(record)
+            for group in groups.values():
+                total, largest = self._share(parcel, group, sayings), max(parcel.shares[record] for record in group)
+                for record in group:
+                    own = parcel.shares[record]
+                    # A sliver adds its share, but attaches only where it takes slivers to reach the threshold.
+                    if own >= least or largest < least <= total:
+                        alone = _written(own) if own != total else None
+                        yield Found(record, parcel.entity, _written(total), alone), period
+
+    def _standing(self, parcel: _Parcel, day: str) -> dict[int, _Saying]:
+        """Without any that a person has taken from this entity."""
+        found = {}
+        for record in parcel.shares:
+            key, saying = self._keys[record], self._says(record, day)
+            decisions = self._moment.on(day).decisions if key in self._unmatched else None
+            if saying and not (decisions and decisions.attach(self._source.definition, key, parcel.entity) is None):
+                found[record] = saying
+        return found
+
+    def _share(self, parcel: _Parcel, group: list[int], sayings: dict[int, _Saying]) -> float:
+        covered = []
+        for record in group:
+            date = sayings[record].date if record in sayings else END_OF_TIME
+            newer = (other for other, saying in sayings.items() if other not in group and saying.date > date)
+            covered.append((record, [other for other in newer if self._overlap(*sorted((record, other)))]))
+        whole = [parcel.shares[record] for record, over_it in covered if not over_it]
+        if 1 in whole or (whole and len(group) == 1):
+            return max(whole)
+        return self._overlay.share(parcel.shape, covered) if parcel.shape.area else float(bool(whole))
 
 
 def by_place(
@@ -76,7 +132,7 @@ def by_place(
     via = source.definition.match.via
     assert via
     overlay, least = Overlay(records["value"]), via.min_overlap or 0
-    polygons = cache(lambda: _Map(moment, source, records))
+    polygons = cache(lambda: _Map(moment, source, records, overlay))
     points = defaultdict[int, list[tuple[str, Period]]](list)
     found = [FOUND.empty_table()]
     for batch in _in_pieces(batches):
@@ -86,9 +142,11 @@ def by_place(
             points[record].append((batch.entity[row].as_py(), _period_of(batch, row)))
         alone = ~is_point
         if via.matching > 1:
-            pools, pooled = _pools(polygons, batch, met)
-            found.append(as_table(joined(_pooled_links(overlay, pools, least))))
-            alone[pooled] = False
+            links: list[tuple[Found, Period]] = []
+            for indexes, parcel in _met_by_several(batch, met, polygons):
+                links += joined(polygons().links(parcel, least))
+                alone[indexes] = False
+            found.append(as_table(links))
         found.append(_lone_links(batch, met, alone & (met.shares >= least)))
     of_points = (link for item in points.items() for link in of_one_entity(*item, _all_are_meant, survivor))
     return pa.concat_tables([*found, as_table(of_points)])
@@ -120,43 +178,16 @@ def _lone_links(batch: Targets, met: Meetings, chosen: Any) -> pa.Table:
     return pa.table([pa.array(met.records[chosen]), entity, written, nothing, nothing, since, until], schema=FOUND)
 
 
-def _pools(polygons: Callable[[], _Map], batch: Targets, met: Meetings) -> tuple[list[_Pool], list[int]]:
-    """For the entities that two polygons with the same values cover parts of; and which meetings those stand for."""
-    partial = np.flatnonzero(met.shares < 1)
-    records, by_row = met.records.tolist(), defaultdict[int, list[int]](list)
-    for index, row in zip(partial.tolist(), met.entities[partial].tolist(), strict=True):
+def _met_by_several(batch: Targets, met: Meetings, polygons: Callable[[], _Map]) -> Iterator[tuple[list[int], _Parcel]]:
+    """The entities whose polygons bear on each other's shares, each with the indexes of those meetings."""
+    is_polygon = ~np.isnan(met.shares)
+    crowded = np.bincount(met.entities[is_polygon], minlength=len(batch.entity)) > 1
+    chosen = np.flatnonzero(is_polygon & crowded[met.entities])
+    by_row = defaultdict[int, list[int]](list)
+    for index, row in zip(chosen.tolist(), met.entities[chosen].tolist(), strict=True):
         by_row[row].append(index)
-    pools: list[_Pool] = []
-    pooled: list[int] = []
+    records, own_shares = met.records.tolist(), met.shares.tolist()
     for row, indexes in by_row.items():
-        said = [values for index in indexes for values in polygons().ever_says(records[index])] if indexes[1:] else []
-        if len(set(said)) < len(said):
-            shares = {records[index]: float(met.shares[index]) for index in indexes}
-            whole = _Pool(batch.entity[row].as_py(), met.parcels[indexes[0]], _period_of(batch, row), shares)
-            pools += _through_time(polygons(), whole)
-            pooled += indexes
-    return pools, pooled
-
-
-def _through_time(polygons: _Map, whole: _Pool) -> Iterator[_Pool]:
-    for period in whole.period.cut_at(day for record in whole.shares for day in polygons.days(record)):
-        groups = defaultdict[object, dict[int, float]](dict)
-        for record, share in whole.shares.items():
-            said = polygons.says(record, period.since)
-            joins = said and not polygons.is_detached(record, whole.entity, period.since)
-            groups[said if joins else record][record] = share
-        yield from (whole._replace(period=period, shares=shares) for shares in groups.values())
-
-
-def _pooled_links(overlay: Overlay, pools: list[_Pool], least: float) -> Iterator[tuple[Found, Period]]:
-    several = [pool for pool in pools if len(pool.shares) > 1]
-    parcels, groups = [pool.parcel for pool in several], [list(pool.shares) for pool in several]
-    totals = iter(overlay.shares_together(parcels, groups) if several else ())
-    for pool in pools:
-        largest = max(pool.shares.values())
-        total = next(totals) if len(pool.shares) > 1 else largest
-        for record, share in pool.shares.items():
-            # A sliver adds its share, but attaches only where it takes slivers to reach the threshold.
-            if share >= least or largest < least <= total:
-                own = _written(share) if share != total else None
-                yield Found(record, pool.entity, _written(total), own), pool.period
+        shares = {records[index]: own_shares[index] for index in indexes}
+        if polygons().bear_on_each_other(shares):
+            yield indexes, _Parcel(batch.entity[row].as_py(), met.parcels[indexes[0]], _period_of(batch, row), shares)

@@ -37,7 +37,8 @@ def linked(moment: Moment, source: Source, done: Links | None, progress: Progres
     progress(f"{source.name}: matching by {via.by}", 0, None)
     links, first_day = find_links(moment, source, via)
     address, counts = put_table(moment.blobs, links), _counts(moment, source, links)
-    return replace(source, links=Links(step, named, address, *counts, first_day=first_day))
+    has_shares = via.matching > 1 and links["share"].null_count < len(links)
+    return replace(source, links=Links(step, named, address, *counts, first_day=first_day, has_shares=has_shares))
 
 
 def _name_records(moment: Moment, source: Source, via: Via) -> object:
