@@ -55,16 +55,15 @@ class Said(NamedTuple):
     identity: tuple = ()
     """All that its token should depend on."""
     leads: dict = {}
-    """For the sources of sales that give the value, or that could: the key and the values of the one that leads."""
+    """The sales that a correction would stay with: a key and values for each source, and under "" for `sold`."""
 
     def same_value(self, other):
         return self.value == other.value or bool(self.value and self[1:3] == other[1:3])
 
     def same_sales(self, other):
-        if self.value and self.source != other.source:
-            return True
-        pairs = (zip(lead, other.leads[source], strict=True) for source, lead in self.leads.items())
-        return self.leads.keys() == other.leads.keys() and all(any(a == b for a, b in pair) for pair in pairs)
+        names = {*self.leads, *other.leads} & ({""} if self.value else {"", *SOURCES})
+        pairs = [(self.leads.get(name), other.leads.get(name)) for name in names]
+        return all(a and b and (a[1] == b[1] or (a[0] and a[0] == b[0])) for a, b in pairs)
 
     def same(self, other):
         return self.same_value(other) and self.same_sales(other)
@@ -296,9 +295,10 @@ class Model:
         said, leads = self.said(records, name, view), {}
         for record in sorted(records, key=self.record_order, reverse=True):
             source, values = record.source, self.values(record.row)
-            bears = source == said.source or (not said.value and name in STATED[source])
-            if bears and source in {"sales", "worker"} - self.combine:
+            if not said.value and name in STATED[source] and source in {"sales", "worker"} - self.combine:
                 leads[source] = record.row.key, [values[name] for name in STATED[source]]
+        if name == "price":
+            leads[""] = said.identity[1:3], self.said(records, "sold", view).value
         return said._replace(leads=leads)
 
     def review(self):
@@ -315,8 +315,10 @@ class Model:
             if kind == "correct":
                 lot, name, _, was, keys = rest
                 returns = [day for source, key in keys if self.speaks(source) for day in self.returns(source, key, run)]
-                until = min(self.lapse(run, lot, name, was), *returns, NEVER)
-                self.periods[run] = self.since_its_sale_led(run, lot, name), until
+                until = self.lapse(run, lot, name, was)
+                since, led_until = self.while_its_sale_leads(run, lot, name)
+                until = min(until, led_until if until != NEVER else NEVER, *returns)
+                self.periods[run] = since, until
 
     def while_it_names_the_same(self, source, key, target, run):
         versions, fresh_start = [], 0
@@ -336,14 +338,13 @@ class Model:
         until = [min(days) for days in others[seen + 1 :] if days]
         return since[-1] if since else FIRST_DAY, until[0] if until else NEVER
 
-    def since_its_sale_led(self, run, lot, name):
-        known, corrected = {source: self.known(source, run) for source in SOURCES}, self.rebased[run]
-        days = sorted({FIRST_DAY, *(day for day in self.days if day <= self.today)}, reverse=True)
-        for since, day_before in pairwise(days):
-            earlier = self.said_on(day_before, known, lot, name)
-            if corrected.same_value(earlier) and not corrected.same_sales(earlier):
-                return since
-        return FIRST_DAY
+    def while_its_sale_leads(self, run, lot, name):
+        corrected, days = self.rebased[run], sorted({FIRST_DAY, *(day for day in self.days if day <= self.today)})
+        said = {day: self.said_on(day, self.everything(), lot, name) for day in days}
+        own = max((day for day in days if corrected.same(said[day])), default="")
+        others = [day for day in days if corrected.same_value(said[day]) and not corrected.same(said[day])]
+        since = max((following for day, following in pairwise(days) if day in others and day < own), default=FIRST_DAY)
+        return since, min((day for day in others if day > own), default=NEVER)
 
     def lapse(self, run, lot, name, was):
         """Each day's publications are let in as that day comes."""

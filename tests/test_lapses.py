@@ -172,13 +172,39 @@ def test_a_correction_stays_with_the_sale_that_it_corrected(town, price):
     town.build()
     assert row(town, "1", "price", "sold") == (price or None, "2025-01-01")
     assert row(town, "1", "price", "sold", as_of="2020-01-01") == ("450000", "2017-01-01")
-    assert "another record leads" in town.review().lapsed[0].why
+    assert row(town, "1", "price", "sold", as_of="2025-06-01") == (price or None, "2025-01-01")
+    assert "from 2025-01-01 another record leads" in town.review().lapsed[0].why
+    town.correct("1", "price", "500000", reason="the deed of 2025")
+    assert [row(town, "1", "price", as_of=day)[0] for day in ("2020-01-01", "2026-01-01")] == ["450000", "500000"]
 
 
-def test_a_correction_outlasts_next_years_row_if_that_says_all_the_same(town):
-    settings = 'entity = "lot"\neffective = "year"'
-    town.roll("id,lot,year,zone\n1:20,1,2020-01-01,R1\n", settings=settings).build()
-    town.correct("1", "zone", "R2", reason="the map")
-    town.write("roll.csv", "id,lot,year,zone\n1:20,1,2020-01-01,R1\n1:21,1,2021-01-01,R1\n")
+def test_a_correction_does_not_reach_an_earlier_sale_that_is_loaded_later(town):
+    deeds, fields = "id,lot,price,sold\nb,1,200,2020-01-01\n", 'price = "integer"\nsold = "date"'
+    town.roll(deeds, fields, 'price = "price"\nsold = "sold"', 'entity = "lot"\neffective = "sold"').build()
+    town.correct("1", "price", "250", reason="the deed")
+    town.write("roll.csv", f"{deeds}z,1,200,2015-01-01\n")
     town.build()
-    assert (row(town, "1", "zone"), town.review().lapsed) == (("R2",), [])
+    assert [row(town, "1", "price", as_of=day)[0] for day in ("2016-01-01", "2021-01-01")] == ["200", "250"]
+
+
+@pytest.mark.parametrize(("sold", "price"), [('"date"', "250"), ('{ type = "date", with = "price" }', "200")])
+def test_a_correction_of_a_roll_stays_with_the_fields_that_go_with_it(town, sold, price):
+    town.roll(
+        "id,price,sold\n1,200,2020-01-01\n", f'price = "integer"\nsold = {sold}', 'price = "price"\nsold = "sold"'
+    ).build()
+    town.correct("1", "price", "250", reason="the deed")
+    town.edit("2020", "2025", "roll.csv")
+    town.build()
+    assert row(town, "1", "price") == (price,)
+
+
+@pytest.mark.parametrize(("settings", "keys"), [('entity = "lot"', ("1:20", "1:21")), ('mode = "updates"', "11")])
+def test_a_correction_outlasts_next_years_row_of_a_roll(town, settings, keys):
+    fields, mapping = 'zone = "text"\nowner = "text"', 'zone = "zone"\nowner = "owner"'
+    town.roll(
+        f"id,lot,year,zone,owner\n{keys[0]},1,2020-01-01,R1,X\n", fields, mapping, f'{settings}\neffective = "year"'
+    ).build()
+    town.correct("1", "zone", "R2", reason="the map")
+    town.edit("R1,X\n", f"R1,X\n{keys[1]},1,2021-01-01,R1,Y\n", "roll.csv")
+    town.build()
+    assert (row(town, "1", "zone", "owner"), town.review().lapsed) == (("R2", "Y"), [])

@@ -144,6 +144,12 @@ class Driver:
             self.release("roll", last.rows)
         return self.build(), {"source", "match"}
 
+    def reuse_keys(self):
+        """The feed gives its keys to other lots: in observations of today, or in some that are older than any."""
+        effective = self.rng.choice(["", "", min(self.dates)])
+        self.release("sales", [self.row("sales", key)._replace(effective=effective, price="99") for key in "pqrs"])
+        return self.build(), {"source", "match"}
+
     def stamp(self):
         day, complete = self.day(), self.rng.random() < 0.3
         rows = self.rows("worker", complete)
@@ -182,6 +188,8 @@ class Driver:
         view, value = model.everything(), str(100 + self.run)
         records = model.by_entity(model.today, view)
         lot = self.rng.choice(sorted(records) or LOTS)
+        if any(one[0] == "correct" and one[2] == name for one in model.decisions.values()):
+            return None, set()  # the model leaves out corrections that are made afresh
         try:
             decided = self.town.correct(lot, name, value, reason="at random")
         except NotFoundError:
@@ -194,7 +202,7 @@ class Driver:
     def decide(self):
         rng, model = self.rng, self.model
         lot, other = rng.sample([*LOTS, "X"], 2)
-        record = rng.choice([f"roll:{rng.choice(LOTS)}", f"sales:{rng.choice('pqr')}"])
+        record = rng.choice([f"roll:{rng.choice(LOTS)}", *(f"sales:{key}" for key in "pq")])
         source = rng.choice([name for name in model.releases if model.releases[name]])
         kind, *given = rng.choice(
             [
@@ -259,18 +267,18 @@ def live(driver):
     driver.recorded()
     before = in_bulk(driver.town)
     steps = [driver.publish] * 8 + [driver.decide] * 9 + [driver.correct] * 5 + [driver.stamp] * 3
-    steps += [driver.repair, driver.upgrade, driver.combine]
-    step = None
+    steps += [driver.reuse_keys, driver.repair, driver.upgrade, driver.combine]
     while driver.run < RUNS:
-        tempt_a_lapse = step == driver.correct and driver.rng.random() < 0.5
-        step = driver.there_and_back if tempt_a_lapse else driver.rng.choice(steps)
+        last = driver.model.decisions.get(driver.run, [None])[0]
+        tempt_a_lapse = {"correct": driver.there_and_back, "match": driver.reuse_keys}.get(last)
+        step = tempt_a_lapse if tempt_a_lapse and driver.rng.random() < 0.6 else driver.rng.choice(steps)
         run, possible = step()
         if run:
             driver.recorded()
             check_diff(driver, before, before := in_bulk(driver.town), possible)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "6"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "8"))))
 def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
     live(driver := Driver(town, seed, monkeypatch))
     identities, issued = {}, {}
@@ -292,7 +300,7 @@ def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
         for lot in in_bulk(town)
         for answer in town.show(lot).fields.values()
     )
-    if seed % 4 == 0:
+    if seed % 8 < 2:
         check_proofs(driver, issued)
 
 

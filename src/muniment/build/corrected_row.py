@@ -1,7 +1,14 @@
-"""What a correction was made to: a value, and the records that it stood beside.
+"""What a correction was made to: a value, and the record that it stood in.
 
 Say the last deed of a lot has no price, and someone fills it in. That is no price for the unpriced deed before it, nor
-for the next. So a correction holds only while the same record leads, or one that states all the same values.
+for the next. But next year's roll is the same lot described anew, and a correction should outlast it. So a correction
+stays with its record only where a row would show that the record is another thing:
+
+- the source maps the column that dates its records;
+- the field was blank, in a source whose records have keys of their own;
+- the field goes with others.
+
+A record that states all the same values counts as the same one.
 """
 
 from collections.abc import Iterator
@@ -10,14 +17,20 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.model.decisions import Said, digest
+from muniment.model.state import Definition, Source
 from muniment.resolve.claims import Claim
 from muniment.resolve.dossier import Dossier
-from muniment.resolve.selection import StandingRecord
+from muniment.resolve.moment import Moment
+
+_COMPANIONS = ""
 
 
 class _Lead(NamedTuple):
-    identity: str | None
-    values: tuple[str, ...]
+    identity: object
+    values: tuple[str | None, ...]
+
+    def same_as(self, other: "_Lead") -> bool:
+        return self.values == other.values or (self.identity is not None and self.identity == other.identity)
 
 
 class Row(NamedTuple):
@@ -26,36 +39,66 @@ class Row(NamedTuple):
     stated: list[Claim]
     said: Said
     leads: dict[str, _Lead]
-    """Of the sources of events that give the value or, if there is none, that could."""
+    """By source, the records that a correction would stay with."""
 
     def same_records(self, other: "Row") -> bool:
+        names = self.leads.keys() | other.leads.keys()
         if self.stated and self.said.source != other.said.source:
-            return True  # another source says the same, beside its own record
-        return self.leads.keys() == other.leads.keys() and all(
-            lead.identity == other.leads[name].identity or lead.values == other.leads[name].values
-            for name, lead in self.leads.items()
-        )
+            names &= {_COMPANIONS}  # another source says the same, in a record of its own
+        return all(n in self.leads and n in other.leads and self.leads[n].same_as(other.leads[n]) for n in names)
 
     def same_as(self, other: "Row") -> bool:
         return same_value(self.said, other.said) and self.same_records(other)
 
 
+def fields_to_compare(moment: Moment, jurisdiction: str, field: str) -> set[str]:
+    """Those beside a field that `row_of` reads. Where there is none, a correction stays with no record."""
+    closure, found = moment.closure(field), set(_companions(moment, field))
+    for source in moment.sources(jurisdiction):
+        if _tells_records_apart(source, blank=True) and any(name in source.definition.fields for name in closure):
+            found.update(source.definition.stated)
+    return found
+
+
 def row_of(dossier: Dossier, entity: str, field: str) -> Row:
-    """The dossier must have every field of any source that `has_events`."""
     stated = dossier.stated(entity, field)
-    leads: dict[str, _Lead] = {}
     giving = {leaf.source_name for claim in stated[:1] for leaf in leaves(claim)}
-    wanted = {source.name for source in dossier.sources if source.has_events and (source.name in giving or not stated)}
-    for name in dossier.moment.closure(field) if wanted else ():
-        standing = dossier.standing(entity, name)
-        leads |= {source: _lead(standing[source][0]) for source in wanted & standing.keys()}
+    leads: dict[str, _Lead] = {}
+    for name in dossier.moment.closure(field):
+        for source, records in dossier.standing(entity, name).items():
+            if (source in giving or not stated) and _tells_records_apart(records[0].source, blank=not stated):
+                definition, record = records[0].source.definition, records[0].record
+                identity = record.key if _has_own_keys(definition) else record.effective or ""
+                leads[source] = _Lead(identity, tuple(map(record.value, definition.stated)))
+    if companions := _companions(dossier.moment, field):
+        values = tuple(next((claim.value for claim in dossier.stated(entity, name)), None) for name in companions)
+        leads[_COMPANIONS] = _Lead(_own_key(stated[0]) if stated else None, values)
     return Row(stated, _said(stated), leads)
 
 
-def _lead(standing: StandingRecord) -> _Lead:
-    definition, record = standing.source.definition, standing.record
-    has_own_key = definition.match.key and not definition.match.by_key
-    return _Lead(record.key if has_own_key else record.effective, tuple(map(record.value, definition.stated)))
+def _tells_records_apart(source: Source, *, blank: bool) -> bool:
+    definition, dated_by = source.definition, source.definition.match.effective
+    if definition.combines or (source.links and source.links.has_shares):
+        return False
+    if dated_by and any(name in dated_by.attributes for item in definition.mappings for name in item.rule.attributes):
+        return True
+    return blank and _has_own_keys(definition)
+
+
+def _has_own_keys(definition: Definition) -> bool:
+    return bool(definition.match.key) and not definition.match.by_key
+
+
+def _own_key(claim: Claim) -> tuple[str, str] | None:
+    if claim.source and claim.record and _has_own_keys(claim.source.definition):
+        return claim.source.name, claim.record.key
+    return None
+
+
+def _companions(moment: Moment, field: str) -> list[str]:
+    """The field that it goes `with`, and those that go with it."""
+    own = moment.fields[field].goes_with
+    return [name for name, other in moment.fields.items() if name == own or other.goes_with == field]
 
 
 def said_of(dossier: Dossier, entity: str, field: str) -> Said:

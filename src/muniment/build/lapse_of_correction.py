@@ -4,7 +4,6 @@ The publications since the correction are let in one step at a time, by date, an
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from muniment.build.corrected_row import Row, leaves, row_of, same_value
 from muniment.build.news import RECYCLED, News, day_heard
 from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions import NOW, WAS, Review, digest
+from muniment.model.periods import Period
 from muniment.resolve.claims import Claim
 from muniment.resolve.decisions import Corrected
 from muniment.resolve.dossier import Dossier
@@ -29,8 +29,9 @@ class _Step(NamedTuple):
 
 
 class CorrectionCheck:
-    def __init__(self, news: News, dossier: Dossier, found: Corrected) -> None:
-        """The dossier is about the corrected entity alone."""
+    def __init__(self, news: News, dossier: Dossier, found: Corrected, by_record: bool) -> None:
+        """The dossier is about the corrected entity alone. `by_record` says whether it may stay with a record."""
+        self._by_record = by_record
         self._news, self._dossier, self._decision, self._item = news, dossier, found.decision, found.correction
         self._review = Review(found.decision.run, found.number, dossier.moment.position)
         self._made = day_of(found.decision.time)
@@ -69,29 +70,31 @@ class CorrectionCheck:
             if not same_value(corrected.said, was):
                 return self._lapsed_with_the_past()
         rebased = corrected.said if corrected.said.value != was.value else None
-        review = replace(self._review, said=rebased, since=self._first_day(corrected))
+        led = self._while_its_record_leads(corrected) if self._by_record else Period()
+        review = replace(self._review, said=rebased, since=led.since if led.since != START_OF_TIME else None)
         for step in self._steps(floor):
             now = self._row(step.day, self._tables_at(step))
             if corrected.same_as(now):
                 continue
             if step.day <= start and now.same_as(self._row(step.day, self._known)):
                 continue  # the person knew of that
-            lapsed = self._lapsed(review, step.day, self._cause(step))
-            if same_value(now.said, corrected.said):
-                return replace(lapsed, lapsed=f"from {step.day} another record leads than the one that it corrected")
+            day = min(step.day, led.until or step.day)  # a sale is dated before the file that brings it
+            lapsed = self._lapsed(review, day, self._cause(step))
+            if day < step.day or same_value(now.said, corrected.said):
+                return replace(lapsed, lapsed=f"from {day} another record leads than the one that it corrected")
             return lapsed
         return review
 
-    def _first_day(self, corrected: Row) -> str | None:
-        """The day from which the records that it stood beside have led, if others did before."""
-        if not any(trail.source.has_events for _, trail in self._bearing()):
-            return None
-        days = sorted({START_OF_TIME, *(day for day in self._dossier.days() if day <= self._made)}, reverse=True)
-        for since, day_before in pairwise(days):
-            earlier = self._row(day_before, self._known)
-            if same_value(earlier.said, corrected.said) and not corrected.same_records(earlier):
-                return since
-        return None
+    def _while_its_record_leads(self, corrected: Row) -> Period:
+        """From after the last other record with the same value that led before it, up to the first that leads after."""
+        days = sorted({START_OF_TIME, *(day for day in self._dossier.days() if day <= self._made)})
+        rows = [self._row(day, {}) for day in days]
+        own = max((n for n, row in enumerate(rows) if corrected.same_as(row)), default=-1)
+        others = [
+            n for n, row in enumerate(rows) if same_value(row.said, corrected.said) and not corrected.same_as(row)
+        ]
+        since = max((days[n + 1] for n in others if n < own), default=START_OF_TIME)
+        return Period(since, min((days[n] for n in others if n > own), default=None))
 
     def _row(self, day: str, tables: dict[str, int]) -> Row:
         shorter = {name: count for name, count in tables.items() if count < len(self._trails[name].source.tables)}

@@ -10,11 +10,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from muniment.build.corrected_row import fields_to_compare
 from muniment.build.lapse_of_correction import CorrectionCheck
 from muniment.build.lapse_of_match import review_match
 from muniment.build.news import News
 from muniment.errors import InputError
-from muniment.model.clock import START_OF_TIME
+from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions import Correction, Review
 from muniment.model.state import State
 from muniment.resolve.decisions import Corrected
@@ -80,14 +81,24 @@ def _of_corrections(wanted: Callable[[str], bool], moment: Moment) -> Iterator[R
     news = News(moment)
     for jurisdiction, own in by_place.items():
         fields = {field for _, field in own}
-        fields.update(*(source.definition.stated for source in moment.sources(jurisdiction) if source.has_events))
-        dossier = Dossier(moment, jurisdiction, {entity for entity, _ in own}, fields)
+        beside = {field: fields_to_compare(moment, jurisdiction, field) for field in fields & moment.fields.keys()}
+        dossier = Dossier(moment, jurisdiction, {entity for entity, _ in own}, fields.union(*beside.values()))
         misfits = _misfits(moment, own.values())
-        for (entity, _), found in own.items():
+        for (entity, field), found in own.items():
             if why := misfits.get(found.correction):
                 yield Review(found.decision.run, found.number, moment.position, lapsed=why, date=START_OF_TIME)
             else:
-                yield CorrectionCheck(news, dossier.about(entity), found).review()
+                review = CorrectionCheck(news, dossier.about(entity), found, bool(beside[field])).review()
+                yield _after_the_last_lapse(moment, review, found, (jurisdiction, entity, field))
+
+
+def _after_the_last_lapse(moment: Moment, review: Review, found: Corrected, place: tuple[str, str, str]) -> Review:
+    """A correction that is made afresh leaves the days before the lapse to the one that held then."""
+    for earlier in moment.decisions.every[place][-2:-1]:
+        ended = moment.decisions.reviews.get((earlier.decision.run, earlier.number))
+        if ended and ended.capture and ended.date and ended.date <= day_of(found.decision.time):
+            return replace(review, since=max(review.since or "", ended.date))
+    return review
 
 
 def _misfits(moment: Moment, corrections: Iterable[Corrected]) -> dict[Correction, str]:

@@ -17,6 +17,7 @@ _EFFECTIVE = {
     "record": "the record's own date",
     "published": "its publication date",
     "collected": "when it was collected",
+    "matched": "when the entity's own shape or address came to meet it",
 }
 
 

@@ -1,5 +1,7 @@
 """A claim and its capture, in the words of an answer."""
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from muniment.errors import PurgedError
@@ -54,7 +56,7 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
         return replace(common, basis=basis, effective=claim.date, decisions=list(inherited.values()))
     trail, origin = dossier.trails[source.name], record.origin(claim.field)
     t = origin // TABLE_SPAN
-    capture, definition = source.capture_of(t), source.definition
+    definition = source.definition
     rows = [row for row in trail.versions[record.key][t] if row.origin(claim.field) == origin]
     rows = [record] if claim.interim else rows
     locators = [_locator(source, row) for row in {row.position: row for row in rows}.values()]
@@ -72,11 +74,20 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
         locators=locators,
         raw=_declared_raw(claim) if definition.stamped else raw_of(source, record, claim.field, t),
         effective=record.effective or first_stated(trail, record, claim.field),
-        effective_from="record" if record.effective else "published" if capture.published else "collected",
+        effective_from=_dated_by(trail, record, claim.field),
         confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
         match=None if plain else _match(dossier, entity, source, record, manual),
         decisions=[describe_decision(moment, decision) for decision in decided],
     )
+
+
+def _dated_by(trail: Trail, record: Record, field: str) -> Literal["record", "published", "collected", "matched"]:
+    if record.effective:
+        return "record"
+    source = trail.source
+    if source.links and all(first_stated(trail, record, field) != capture.date for capture in source.captures):
+        return "matched"
+    return "published" if source.capture_of(record.origin(field) // TABLE_SPAN).published else "collected"
 
 
 def decisions_behind(moment: Moment, entity: Entity, claim: Claim) -> list[Decision]:

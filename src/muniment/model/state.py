@@ -265,16 +265,6 @@ class Source(Frozen, frozen=True):
     def repeats_keys(self) -> bool:
         return any(table.counts.repeated for table in self.tables)
 
-    @property
-    def has_events(self) -> bool:
-        """Whether an entity's records may be different things, such as sales, and not one thing described anew."""
-        definition, match = self.definition, self.definition.match
-        if definition.combines or (self.links and self.links.has_shares):
-            return False
-        if match.key and not match.by_key:
-            return True
-        return bool(match.effective) and (not match.key or definition.mode == "updates" or self.repeats_keys)
-
     def yields_to_later_dates(self, t: int) -> bool:
         """Whether a table only adds observations, and so cannot replace a key's record of a later date."""
         definition = self.definition

@@ -48,19 +48,28 @@ class Decisions:
         self.children: dict[Key, Decision] = {}
         self._as_of = as_of
         for decision in self.standing:
-            if (decision.effective or "") <= as_of and self._holds(decision, 0):
+            if self._begun(decision, 0) and not self._lapsed(decision, 0):
                 self.apply(decision)
         coming = (d for d in self.standing if d.kind == "split" and (d.effective or "") > as_of)
         self.unborn = {(str(d.jurisdiction), child) for d in coming for child in d.successors if child != d.entity}
         """The children of splits that are still to come. Nothing attaches to them by place or address."""
-        self.latest: dict[tuple[str, str, str], Corrected] = {}
-        """The last correction of each jurisdiction, entity and field, lapsed or not."""
+        self.every: dict[tuple[str, str, str], list[Corrected]] = {}
+        """The corrections of each jurisdiction, entity and field, oldest first."""
         for decision in self.standing:
             for number, item in enumerate(decision.corrections, 1):
                 review = self.reviews.get((decision.run, number))
                 place = (item.jurisdiction, self.survivor(item.jurisdiction, item.entity), item.field)
-                self.latest[place] = Corrected(decision, number, (review and review.said) or item.said)
-        self.corrected = {place: one for place, one in self.latest.items() if self._holds(one.decision, one.number)}
+                self.every.setdefault(place, []).append(
+                    Corrected(decision, number, (review and review.said) or item.said)
+                )
+        self.latest = {place: made[-1] for place, made in self.every.items()}
+        """The last of each, lapsed or not."""
+        self.corrected: dict[tuple[str, str, str], Corrected] = {}
+        """The last of each that has begun, unless it has lapsed."""
+        for place, made in self.every.items():
+            begun = [one for one in made if self._begun(one.decision, one.number)]
+            if begun and not self._lapsed(begun[-1].decision, begun[-1].number):
+                self.corrected[place] = begun[-1]
 
     def survivor(self, jurisdiction: str, entity: str) -> str:
         """The id that answers for an entity once merges are followed."""
@@ -104,11 +113,13 @@ class Decisions:
         ids = {name for d in self.all if d.jurisdiction == jurisdiction for name in (d.entity, *d.successors) if name}
         return ids | {item.entity for d in self.all for item in d.corrections if item.jurisdiction == jurisdiction}
 
-    def _holds(self, decision: Decision, number: int) -> bool:
+    def _begun(self, decision: Decision, number: int) -> bool:
         review = self.reviews.get((decision.run, number))
-        if review and review.lapsed and str(review.date) <= self._as_of:
-            return False
-        return not (review and review.since and review.since > self._as_of)
+        return max(decision.effective or "", (review and review.since) or "") <= self._as_of
+
+    def _lapsed(self, decision: Decision, number: int) -> bool:
+        review = self.reviews.get((decision.run, number))
+        return bool(review and review.lapsed and str(review.date) <= self._as_of)
 
     def apply(self, decision: Decision) -> None:
         """Add a match, unmatch, merge or split to those that are in force."""
