@@ -189,15 +189,15 @@ SAMPLES = {
     ),
 }
 OUTPUTS = {
-    "delimited/1": "e94ca80144fa521a",
-    "workbook/1": "5ea654b82801fc76",
-    "json/1": "2fd794b6824b43e8",
-    "parquet/1": "4381011047590d7c",
-    "fixed/1": "4682306f9a6ff346",
-    "gis/1": "25ce53bb1c8c2a04",
+    "delimited/2": "e94ca80144fa521a",
+    "workbook/2": "5ea654b82801fc76",
+    "json/2": "2fd794b6824b43e8",
+    "parquet/2": "4381011047590d7c",
+    "fixed/2": "4682306f9a6ff346",
+    "gis/2": "25ce53bb1c8c2a04",
     "pdf/1": "9a58963f95aca0d5",
     "listing/1": "24c2bb041215e575",
-    "arcgis/1": "5449be0178efdf7e",
+    "arcgis/2": "5449be0178efdf7e",
     "socrata/1": "844289753fddd772",
 }
 

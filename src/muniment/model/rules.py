@@ -5,8 +5,13 @@ from typing import Literal
 from muniment.model.canonical import Frozen
 from muniment.model.names import Attribute
 
-ENGINE = 1
-"""Version of the built-in rules. It must rise whenever one of them gives any input a different result."""
+ENGINE = 2
+"""Version of the built-in rules. It must rise whenever one of them gives any input a different result.
+
+A rule keeps the version that it was defined under, and is replayed as that version read its inputs.
+"""
+STAMP_ENGINE = 1
+"""The version in a worker's rules. A worker converts its own values, so the built-in rules do not change its tokens."""
 SELECTION = 2
 """Version of the way in which a source's records compete. A state keeps its own, so that its answers never change.
 

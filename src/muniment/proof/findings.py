@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from muniment.model.reports import Problem, Replayed
-from muniment.model.rules import ENGINE, Code
+from muniment.model.rules import Code
 from muniment.model.state import Source
 from muniment.read import versions
 
@@ -49,8 +49,6 @@ class Findings:
         reader = source.tables[t].reader
         if reader != versions.current(reader):
             self.notes[f"Reader {reader} is retired, so {versions.current(reader)} was used."] = None
-        for engine in {mapping.rule.engine for mapping in source.definition.mappings} - {ENGINE}:
-            self.notes[f"Version {engine} of the built-in rules is retired, so version {ENGINE} was used."] = None
 
     def report(self, token: str | None = None, value: str | None = None) -> Replayed:
         tallies = {"reproduced": self.reproduced, "declared": self.declared, "attested": self.attested}

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.columns import Cells, each_distinct, texts, whole
-from muniment.read.protocol import NUMBERS, Nature
+from muniment.model.rules import Type
+from muniment.read.protocol import Nature
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -15,7 +16,28 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def natures_of(schema: pa.Schema) -> dict[int, Nature]:
-    return {index: NUMBERS for index, kind in enumerate(schema.types) if _has_fractions(kind)}
+    """What each column's type says of it, by the column's index."""
+    return {
+        index: Nature(numeric=_has_fractions(kind), declared=_declared(kind)) for index, kind in enumerate(schema.types)
+    }
+
+
+def _declared(kind: pa.DataType) -> Type:
+    if pa.types.is_dictionary(kind):
+        return _declared(kind.value_type)
+    if pa.types.is_integer(kind):
+        return "integer"
+    if pa.types.is_decimal(kind):
+        return "decimal"
+    if pa.types.is_floating(kind):
+        return "float"
+    if pa.types.is_boolean(kind):
+        return "boolean"
+    if pa.types.is_date(kind):
+        return "date"
+    if pa.types.is_timestamp(kind):
+        return "timestamp"
+    return "text"
 
 
 def _has_fractions(kind: pa.DataType) -> bool:

@@ -12,6 +12,7 @@ from muniment.columns import texts
 from muniment.errors import UnreadableError
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
+from muniment.model.rules import Type
 
 GEOMETRY = "geometry"
 """What a layer's shapes are called, whatever its format calls them."""
@@ -48,6 +49,12 @@ class Nature(NamedTuple):
     epoch: bool = False
     """It holds times, as milliseconds from 1970."""
     crs: str | None = None
+    declared: Type | None = None
+    """The type that the file or service gives it. None where the format has no types."""
+    zone: str | None = None
+    """With `epoch`: the IANA time zone in which its publisher counts days. None means UTC."""
+    wall_clock: bool = False
+    """With `epoch`: the times are local ones, counted as if they were UTC, and their zone is unknown."""
 
 
 NUMBERS = Nature(numeric=True)

@@ -1,8 +1,16 @@
 """The readers. A version must rise whenever its reader gives any file different records."""
 
 VERSIONS = {
-    **{"delimited": 1, "fixed": 1, "workbook": 1, "json": 1, "parquet": 1},
-    **{"gis": 1, "pdf": 1, "listing": 1, "arcgis": 1, "socrata": 1},
+    "delimited": 2,
+    "fixed": 2,
+    "workbook": 2,
+    "json": 2,
+    "parquet": 2,
+    "gis": 2,
+    "pdf": 1,
+    "listing": 1,
+    "arcgis": 2,
+    "socrata": 1,
     "stamps": 1,  # what a worker declared
 }
 MODULES = {"json": "json_records"}

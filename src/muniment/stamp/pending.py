@@ -12,7 +12,7 @@ from muniment.model import clock, state, tokens
 from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
 from muniment.model.layout import MAX_PAGES, Layout
-from muniment.model.rules import ENGINE, Step
+from muniment.model.rules import STAMP_ENGINE, Step
 from muniment.model.rules import Rule as Definition
 from muniment.stamp.code import name_of
 from muniment.stamp.register import Registered
@@ -86,7 +86,7 @@ class Pending:
             attributes = tuple((name,) for name in line.attribute)
             kind, step = self.fields[field], Step(rule.name, tuple(names))
             measured = Definition(
-                ENGINE, "stamp", field, kind.type, attributes, unit=kind.unit, places=kind.places, step=step
+                STAMP_ENGINE, "stamp", field, kind.type, attributes, unit=kind.unit, places=kind.places, step=step
             )
             self.steps[field, given] = state.Mapping(measured, version_of(measured), names, line.notes)
         return self.steps[field, given]

@@ -9,7 +9,7 @@ from muniment.errors import InputError, MunimentError, suggest
 from muniment.model import stamps, state
 from muniment.model.canonical import version_of
 from muniment.model.names import PLACEHOLDER
-from muniment.model.rules import ENGINE, SELECTION, MatchRule, Rule, Term, Type
+from muniment.model.rules import SELECTION, STAMP_ENGINE, MatchRule, Rule, Term, Type
 from muniment.project import load, settings
 from muniment.project.urls import check_url
 from muniment.stamp.terms import Field
@@ -126,9 +126,9 @@ def definition_of(
         names = [*line.attribute, *[None] * width]
         raws = (stamps.raw_cell(field, index, names[index]) for index in range(width))
         cells = (stamps.value_cell(field), stamps.step_cell(field), *raws)
-        rule = Rule(ENGINE, "stamp", field, line.type, cells, unit=line.unit)
+        rule = Rule(STAMP_ENGINE, "stamp", field, line.type, cells, unit=line.unit)
         mappings[field] = state.Mapping(rule, version_of(rule), notes=line.notes)
-    match = old.match if old else MatchRule(ENGINE, key=Term((("(key)",),)))
+    match = old.match if old else MatchRule(STAMP_ENGINE, key=Term((("(key)",),)))
     match = replace(match, entity=Term((("(entity)",),))) if keyed else match
     match = replace(match, effective=Term((("(effective)",),))) if dated else match
     known = {step.version: step for step in (*(old.steps if old else ()), *steps)}
