@@ -54,7 +54,9 @@ def test_the_first_build_mends_false_rows_and_says_who_got_them(with_false_rows)
     assert "muniment build" in town.export(town.folder / "before.csv").warnings[0]
     planned = town.build(plan=True).plan
     town.build()
-    assert {(c.entity, c.field): (c.before.value, c.after.value, *c.causes) for c in town.diff().changes} == {
+    changes = town.diff().changes
+    assert {tuple(c.causes) for c in changes if c.kind == "token"} == {("reader",)}
+    assert {(c.entity, c.field): (c.before.value, c.after.value, *c.causes) for c in changes if c.kind == "value"} == {
         ("j/1", "price"): ("260000", None, "selection"),
         ("j/1", "area"): ("100", None, "selection"),
         ("j/1", "rate"): ("2600", None, "selection"),

@@ -83,10 +83,10 @@ def test_replaying_nothing_is_not_a_pass(example):
 
 def test_a_reader_upgrade_is_a_repair_and_old_tokens_still_replay(refreshed, monkeypatch):
     token = refreshed.why("2", "year").token
-    monkeypatch.setitem(versions.VERSIONS, "delimited", 2)
+    monkeypatch.setitem(versions.VERSIONS, "delimited", 3)
     assert refreshed.build(plan=True).plan.by_cause == {"reader": 6}
     refreshed.build()
     assert (refreshed.diff().values, refreshed.why(token).ended.reason) == (0, "reader")
     replayed = refreshed.replay(token)
-    assert (replayed.ok, replayed.notes) == (True, ["Reader delimited/1 is retired, so delimited/2 was used."])
+    assert (replayed.ok, replayed.notes) == (True, ["Reader delimited/2 is retired, so delimited/3 was used."])
     assert refreshed.replay_all().ok

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from muniment.acquire.file import acquire
 from muniment.acquire.offer import Offer
-from muniment.errors import FetchError, InputError, MunimentError, suggest
+from muniment.errors import FetchError, MunimentError, suggest
+from muniment.infer.source import opened
+from muniment.infer.table import natures_of
 from muniment.model.answers import Resting
-from muniment.model.captures import Capture
 from muniment.model.layout import ReadOptions
 from muniment.model.names import BOX, LABEL, find_column
 from muniment.model.reports import Coverage, Problem, Sources
@@ -17,24 +18,15 @@ from muniment.model.state import Definition, Source
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims, sample_claims
-from muniment.read.header import is_unnamed
-from muniment.read.members import files_of
-from muniment.read.protocol import Nature
-from muniment.read.reading import open_reading
 from muniment.resolve.moment import Moment
 from muniment.rules.define import Definer
 from muniment.store import Store
 from muniment.store.blobs import Blobs
-from muniment.work import scratch
 
 
-def natures_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str]) -> dict[str, Nature]:
-    if offer.address is None:
-        raise InputError(f"There is no file {offer.name}.", "Check the path.")
-    capture = Capture(0, offer.address, offer.name, offer.size, "", "", 0, listed=offer.listed, origin=offer.origin)
-    with scratch() as folder, files_of(blobs, capture, folder) as files:
-        reading = open_reading(files, offer.name, options, hints, folder)
-        return {name: reading.nature(name) for name in reading.columns if not is_unnamed(name) and name != BOX}
+def _columns_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str]) -> list[str]:
+    with opened(blobs, offer, options, hints) as (reading, _):
+        return list(natures_of(reading))
 
 
 def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, trust: Trust) -> Sources:
@@ -75,17 +67,14 @@ def _compared(row: Coverage, store: Store, folder: Path, given: SourceSettings, 
 def _columns(store: Store, folder: Path, given: SourceSettings, hints: Sequence[str]) -> list[str]:
     if not (origin := given.origin):
         published, path = given.files[-1]
-        return list(
-            natures_offered(
-                store.blobs, acquire(store.blobs, resolve(folder, path), path, published), given.options, hints
-            )
-        )
+        offer = acquire(store.blobs, resolve(folder, path), path, published)
+        return _columns_offered(store.blobs, offer, given.options, hints)
     from muniment.acquire import network
     from muniment.acquire.plan import Plan
 
     plan = Plan(origin, store.objects)
     if origin.kind == "url":
-        return list(natures_offered(store.blobs, network.fetch(store, given, plan), given.options, hints))
+        return _columns_offered(store.blobs, network.fetch(store, given, plan), given.options, hints)
     with network.client_for(store, given) as client:
         columns: list[str] = network.WAYS[origin.kind].describe(client, plan)
         return columns

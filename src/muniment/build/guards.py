@@ -1,15 +1,14 @@
 """What holds a new publication for a person. Each guard gives its numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
-from muniment.errors import nearest
 from muniment.model.captures import Guards
-from muniment.model.names import fold
 from muniment.model.state import Definition, Table
 
 
-def objections(definition: Definition, table: Table, before: Table | None) -> list[str]:
+def objections(definition: Definition, table: Table, before: Table | None, renamed: Mapping[str, str]) -> list[str]:
+    """`renamed` gives the likely new name of a column that is gone."""
     counts = table.counts
     if not counts.records + counts.rejected + counts.filtered:
         return ["it holds no records"]
@@ -17,18 +16,14 @@ def objections(definition: Definition, table: Table, before: Table | None) -> li
         return []
     gone = [slot for slot, name in enumerate(table.found) if name is None and before.found[slot] is not None]
     return [
-        *dict.fromkeys(_gone(str(before.found[slot]), table, before) for slot in gone),
+        *dict.fromkeys(_gone(str(before.found[slot]), renamed) for slot in gone),
         *_vanished(definition.guards, table, before),
         *_blanked(definition, table, before, gone),
     ]
 
 
-def _gone(name: str, table: Table, before: Table) -> str:
-    known = set(map(fold, before.header))
-    new = [column for column in table.unmapped if fold(column) not in known]
-    place = before.header.index(name)
-    in_its_place = [column for column in table.header[place : place + 1] if column in new]
-    likely = nearest(name, new) or next(iter(in_its_place or (new if len(new) == 1 else [])), None)
+def _gone(name: str, renamed: Mapping[str, str]) -> str:
+    likely = renamed.get(name)
     hint = f'; if "{likely}" is its new name, write from = ["{likely}", "{name}"]' if likely else ""
     return f'the mapped column "{name}" is gone{hint}'
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import astuple, replace
 
 from muniment.acquire.replies import Permit, Replies
-from muniment.build import claims, guards
+from muniment.build import claims, guards, renames
 from muniment.build.tabulate import Tabulator
 from muniment.columns import whole
 from muniment.engine import Database
@@ -173,7 +173,9 @@ class _Series:
             self.errors.append(error)
             reason = str(error).removeprefix(f"{capture.name}: ").rstrip(".")
             return self._hold(capture, [reason], basis, readable=False)
-        if reasons := [*obstacles, *guards.objections(source.definition, table, _comparable(source))]:
+        before, steps = _comparable(source), self._tabulator
+        renamed = renames.new_names(steps.blobs, source, capture, table, before, steps.scratch) if before else {}
+        if reasons := [*obstacles, *guards.objections(source.definition, table, before, renamed)]:
             self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
             return self._hold(capture, reasons, basis, readable=True)
         return self._accept(replace(capture, passed=True, hold=None), table)
@@ -202,7 +204,7 @@ def _comparable(source: Source) -> Table | None:
 
 
 def _require_columns(source: Source, before: Source | None) -> None:
-    """An edit to the field map must not quietly blank a field, today or in an earlier release."""
+    """An edit to the field map must not quietly blank a field. A column that only some releases have may be mapped."""
     definition, known = source.definition, before.definition.attributes if before else ()
     for slot, attribute in enumerate(definition.attributes):
         lacking = [t for t, table in enumerate(source.tables) if table.found[slot] is None and attribute not in known]
@@ -211,7 +213,7 @@ def _require_columns(source: Source, before: Source | None) -> None:
         for t in reversed(lacking):
             capture = source.capture_of(t)
             problem = f'{place}: {capture.name} ({capture.date}) has no column "{attribute[0]}".'
-            if t == len(source.tables) - 1:
+            if len(lacking) == len(source.tables):
                 raise InputError(problem, suggest(attribute[0], source.tables[t].header))
             if old := _column_once_read(before, capture.number, fields, definition):
                 raise InputError(

@@ -67,7 +67,7 @@ def app(folder: str | None, store: str | None, json: bool) -> None:
     """For any value: which published bytes said it, when, through which rule, and who disagreed.
 
     \b
-      muniment add parcels.csv --key PIN --jurisdiction us-nc-wake
+      muniment add parcels.csv
       muniment why 0785-14 zoning
     """
 

@@ -1,12 +1,13 @@
 """Commands that get publications in, and values out."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import click
 
 from muniment import InputError, Project
-from muniment.cli import complete, show_reports
+from muniment.cli import complete, show_added, show_reports
 from muniment.cli.shell import FILE, cluster, command, trust
 from muniment.model.reports import Built, Recipe, Recipes, Sources, Written
 
@@ -17,10 +18,18 @@ def _status(result: Built) -> int:
     return 3 if result.held else 0
 
 
-@command(show_reports.added, lambda result: _status(result) if isinstance(result, Built) else 0)
+@command(show_added.added, lambda result: _status(result) if isinstance(result, Built) else 0)
 @click.argument("file", metavar="FILE|URL", type=FILE, required=False)
-@click.option("--key", metavar="COLUMN", multiple=True, help="What identifies a record. Repeatable.")
-@click.option("--jurisdiction", metavar="J", help="Whose ids these are, such as us-nc-wake.")
+@click.option(
+    "--key", metavar="COLUMN", multiple=True, help="What identifies a record. Repeatable. Default: the obvious one."
+)
+@click.option("--no-key", is_flag=True, help="Identify a record by all of its cells.")
+@click.option(
+    "--jurisdiction",
+    metavar="J",
+    help="Whose ids these are, such as us-nc-wake. Default: the project's only one, or `local`.",
+)
+@click.option("--text", is_flag=True, help="Make every field text, whatever its column holds.")
 @click.option(
     "--recipe",
     metavar="NAME",
@@ -53,14 +62,21 @@ def add(
 ) -> Built | Recipe:
     """Add a file, a URL or a recipe to muniment.toml.
 
-    For a file or URL, each column becomes a field, and the project is built.
+    For a file or URL, each column becomes a field of its own type, and the project is built.
     """
     if recipe:
         return project.add_recipe(recipe, url=file, jurisdiction=options["jurisdiction"], mirror=mirror)
     if not file:
         raise InputError("`add` needs FILE or URL.", "Or give --recipe; `muniment recipes` lists them.")
     given = file if "://" in file or (project.folder / file).exists() else Path(file).absolute()
-    return project.add(given, key=list(key), limit=trial, **options)
+    try:
+        return project.add(given, key=list(key), limit=trial, **options)
+    except InputError as error:
+        # A reader's advice names settings of the project file, which a failed `add` has not written.
+        named = [name for name in options if re.search(f"`{name}[` ]", error.advice)]
+        if named:
+            error.advice += f" With `add`, give {' or '.join('--' + name.replace('_', '-') for name in named)}."
+        raise
 
 
 @command(show_reports.built, _status)

@@ -135,6 +135,7 @@ def _captures(db: Database, moment: Moment, text: str) -> str:
             if table:
                 layout = table.layouts[0]
                 row |= {
+                    "complete": capture.complete and not table.truncated,
                     "records": table.counts.records,
                     "reader": table.reader,
                     "encoding": layout.encoding,

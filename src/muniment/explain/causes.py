@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from muniment.columns import texts, whole
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Source
+from muniment.model.state import Definition, Source, Table
 from muniment.resolve.links import read_links
 from muniment.resolve.moment import Moment
 from muniment.store.blobs import Blobs
@@ -25,6 +25,13 @@ RESTATED = pa.schema([("field", pa.string()), ("key", pa.string())])
 
 def _restated(field: str, keys: pa.Array) -> pa.Table:
     return pa.table([pa.repeat(field, len(keys)), keys], schema=RESTATED)
+
+
+def _stated(blobs: Blobs, definition: Definition, table: Table, field: str) -> pa.Table:
+    """What a table's records say of a field, and of whom."""
+    shape = Shape([field] if field in definition.fields else [], origins=False)
+    rows = pa.concat_tables([shape.schema.empty_table(), *read_table(blobs, definition, table, 0, shape)])
+    return rows.select(["key", "entity", "effective", *(f"{name}.value" for name in shape.fields)])
 
 
 class SourceDifference:
@@ -48,27 +55,51 @@ class SourceDifference:
 
     def rereads(self, field: str) -> bool:
         """Whether the field's claims may differ even where the captures do not."""
-        return bool(self.causes(field) - OF_SERIES)
+        return self.upgraded or bool(self.causes(field) - OF_SERIES)
+
+    @cached_property
+    def upgraded(self) -> bool:
+        """Whether other versions of the readers or built-in rules read it. That alone changes its tokens."""
+        if not (self.old and self.new) or self.new.definition.stamped:
+            return False
+        if self.old.definition.match.engine != self.new.definition.match.engine:
+            return True
+        return any(was.reader != now.reader for was, now in self._of_same_captures)
+
+    @cached_property
+    def _of_same_captures(self) -> list[tuple[Table, Table]]:
+        assert self.old and self.new
+        old = {table.capture: table for table in self.old.tables}
+        return [(old[table.capture], table) for table in self.new.tables if table.capture in old]
+
+    def _misread(self, field: str) -> bool:
+        """Whether an upgrade found other records, or other values of the field, in the same bytes."""
+        assert self.old and self.new
+        for was, now in self._of_same_captures if self.upgraded else ():
+            sides = ((self.old, was), (self.new, now))
+            old, new = (_stated(self._blobs, source.definition, table, field) for source, table in sides)
+            if not old.equals(new):
+                return True
+        return False
 
     def _causes(self, field: str) -> set[str]:
         old, new = self.old, self.new
         if not (old and new):
             return {"match" if self._moved else "source"}
-        readers = {table.capture: table.reader for table in old.tables}
         was, now = old.definition, new.definition
         if now.stamped:  # whatever its definition becomes, a value stays as it was declared
             return self._series
-        rewritten = was.rules(field) != now.rules(field)
-        differs = {
-            "reader": was.options != now.options
-            or any(readers.get(table.capture, table.reader) != table.reader for table in new.tables)
-            or (was.versions(field) != now.versions(field) and not rewritten),
-            "rule": rewritten,
-            "match": was.matching != now.matching
-            or len({side.links and side.links.targets for side in self.sides}) > 1
-            or self._links_come_due,
-        }
-        return {cause for cause, yes in differs.items() if yes} | self._series
+        causes = set(self._series)
+        if was.rules(field) != now.rules(field):
+            causes.add("rule")
+        elif self._misread(field) or (was.versions(field) != now.versions(field) and not self.upgraded):
+            causes.add("reader")
+        if was.options != now.options:
+            causes.add("reader")
+        other_targets = len({side.links and side.links.targets for side in self.sides}) > 1
+        if not was.matches_as(now) or other_targets or self._links_come_due:
+            causes.add("match")
+        return causes
 
     @cached_property
     def _links_come_due(self) -> bool:
@@ -89,7 +120,7 @@ class SourceDifference:
         if not self.new.repeats_keys or now.stamped:
             return set()
         # The rows of one key are ordered by their values, field by field.
-        if {item.version for item in was.mappings} != {item.version for item in now.mappings}:
+        if any(was.rules(field) != now.rules(field) for field in was.fields | now.fields):
             return {"rule"}
         return {"selection"} if was.stated != now.stated else set()
 

@@ -27,6 +27,7 @@ class _Case(NamedTuple):
     old_table: int | None
     new_table: int | None
     same_record: bool
+    same_value: bool
     old_restated: bool
     new_restated: bool
     restamped: bool
@@ -156,6 +157,7 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
         SELECT c.*, old.source AS old_source, new.source AS new_source,
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
+            coalesce(old.value = new.value, false) AS same_value,
             coalesce(same_record AND old.step <> new.step, false) AS restamped,
             old.quoted IS DISTINCT FROM new.quoted AS requoted,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
@@ -232,13 +234,19 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
     if not case.same_record and case.moved:
         causes |= {"match", "decision"}
     named = [difference.sources[name] for name in (case.old_source, case.new_source) if name]
+    if case.same_record and case.same_value and any(source.upgraded for source in named):
+        causes.add("reader")
     fields = [field, *difference.partners(field)]
     reselected = any(map(difference.selection_changed, fields))
     if reselected and not case.same_record and (not causes or (case.old_source and case.new_source)):
         causes.add("selection")
+    if causes == {"reader"} and not case.same_record:  # an upgrade may also have changed which record leads
+        causes |= {"selection"}.intersection(cause for source in named for cause in source.reordered)
     if not causes:  # its own records say what they did, so another came to lead, or to win the field that it goes with
         causes = set[str]().union(*(source.reordered for source in named))
     # Otherwise a record that won on neither side changed, or a later confirmation made another claim the newest.
     stating = [(source, name) for source in difference.sources.values() for name in fields if source.states(name)]
     others = [source.causes(name) | source.reordered for source, name in stating]
+    if not any(others) and any(source.upgraded for source, _ in stating):
+        others = [{"reader"}]
     return causes or set[str]().union(*others) or {"selection" if reselected else "decision"}

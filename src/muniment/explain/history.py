@@ -177,17 +177,18 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
     if now.gutted or claim.field in later.lost(was.definition.jurisdiction):
         return ending("purged", "what became of it rested on evidence that has been purged")
     if was.definition.versions(claim.field) != now.definition.versions(claim.field):
-        rewritten = was.definition.rules(claim.field) != now.definition.rules(claim.field)
-        return (
-            ending("rule", "its rule was changed") if rewritten else ending("reader", "its table is read differently")
-        )
+        if was.definition.rules(claim.field) != now.definition.rules(claim.field):
+            return ending("rule", "its rule was changed")
+        if was.definition.match.engine != now.definition.match.engine:
+            return ending("reader", "a newer release of Muniment read its capture again")
+        return ending("reader", "its table is read differently")
     if now.captures[was.tables[t].capture].status != "accepted":
         return ending("reissued", "another capture took its capture's place")
     if was.definition.options != now.definition.options or was.tables[t].reader not in {
         table.reader for table in now.tables
     }:
         return ending("reader", "its capture is read differently")
-    if was.definition.matching != now.definition.matching:
+    if not was.definition.matches_as(now.definition):
         return ending("match", "the match rule was changed")
     if was.definition.competing != now.definition.competing:
         return ending("selection", "its source's records compete in another way")

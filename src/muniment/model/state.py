@@ -185,10 +185,11 @@ class Definition(Frozen, frozen=True, dict=True):
         return [field for field in self.fields if field in wanted]
 
     def rules(self, field: str) -> list[Rule]:
-        """Every rule that a field's claims pass through, as written: without the readers of their tables."""
+        """Every rule that a field's claims pass through, as written: without the versions of the software."""
         return [
             replace(
                 rule,
+                engine=0,
                 lookup=rule.lookup and replace(rule.lookup, reader=""),
                 rates=rule.rates and replace(rule.rates, reader=""),
             )
@@ -202,6 +203,14 @@ class Definition(Frozen, frozen=True, dict=True):
     def matching(self) -> tuple[str, str, str]:
         """All that decides which records stand, and for which entities."""
         return self.match_version, self.jurisdiction, self.mode
+
+    def matches_as(self, other: "Definition") -> bool:
+        """Whether `matching` is the same, apart from the version of the built-in rules."""
+        was, now = (
+            (replace(side.match, engine=0, via=via and replace(via, rule="")), side.jurisdiction, side.mode)
+            for side, via in ((self, self.match.via), (other, other.match.via))
+        )
+        return was == now and self.rules(MATCHED) == other.rules(MATCHED)
 
     @property
     def competing(self) -> tuple[int, bool]:

@@ -2,15 +2,32 @@
 
 import re
 import unicodedata
+from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
 from itertools import chain, count
 from pathlib import PurePosixPath
 from typing import Any
 
 import tomlkit
+from tomlkit.items import Item
 
 from muniment.errors import InputError
+from muniment.model.added import AddedField, ColumnChoice
+from muniment.model.rules import Type
 from muniment.project.load import FILE, RESERVED, parse
+from muniment.project.settings import FieldSettings
+
+_HELD_BY: dict[Type, tuple[Type, ...]] = {
+    "text": (),
+    "integer": ("integer", "decimal", "float"),
+    "decimal": ("decimal", "float"),
+    "float": ("decimal", "float"),
+    "boolean": ("boolean",),
+    "date": ("date", "timestamp"),
+    "timestamp": ("date", "timestamp"),
+    "geometry": ("geometry",),
+}
+"""The types of field, other than text, that a column of each type can join."""
 
 
 def name_for(text: str, taken: Collection[str], fallback: str) -> str:
@@ -29,29 +46,62 @@ def source_name(path: str, taken: Collection[str]) -> str:
     return name_for(PurePosixPath(path).name.partition(".")[0], taken, "source")
 
 
-def with_source(text: str, name: str, settings: dict[str, object], columns: dict[str, str]) -> str:
-    """Each column becomes a field of the type given, or joins the field that already has its name."""
+def with_source(
+    text: str, name: str, settings: Mapping[str, object], columns: Mapping[str, ColumnChoice]
+) -> tuple[str, dict[str, AddedField]]:
+    """The project file with one more source, and that source's fields by name.
+
+    Each column joins the field that already has its name, if it fits there, and otherwise becomes a new field.
+    """
     document, declared = tomlkit.parse(text), parse(text).fields
     fields = document.setdefault("fields", tomlkit.table())
-    mapping = tomlkit.table()
-    for column, kind in columns.items():
+    mapping, added = tomlkit.table(), {}
+    for column, choice in columns.items():
         field = name_for(column, list(mapping), "column")
         field = next((known for known in declared if known.lower() == field), field)
-        # Joining a field that has a unit would be a guess at this file's unit.
-        if (
-            field not in declared
-            or declared[field].derive
-            or declared[field].unit
-            or kind not in ("text", declared[field].type)
-        ):
+        if field in declared and _fits(choice, declared[field]):
+            added[field] = AddedField(column, declared[field].type, joined=True)
+        else:
             field = name_for(column, list(fields), "column")
-            fields[field] = kind
-        mapping[field] = column
+            fields[field] = _commented(choice.type, choice.comment)
+            added[field] = AddedField(column, choice.type, False, choice.comment, choice.doubtful)
+        mapping[field] = _rule(column, choice)
     source = tomlkit.table()
-    source.update(settings)
+    source.update({key: value for key, value in settings.items() if value is not None})
     source["fields"] = mapping
     document.setdefault("sources", tomlkit.table(is_super_table=True))[name] = source
-    return tomlkit.dumps(document)
+    return tomlkit.dumps(document), added
+
+
+def _fits(choice: ColumnChoice, field: FieldSettings) -> bool:
+    # Joining a field that has a unit would be a guess at this file's unit.
+    if field.derive or field.unit:
+        return False
+    if choice.unexamined:
+        return choice.type in ("text", field.type)
+    if field.type == "text":
+        return choice.type != "geometry"
+    return field.type in _HELD_BY[choice.nearly or choice.type]
+
+
+def _commented(kind: str, comment: str | None) -> Item:
+    item = tomlkit.string(kind)
+    return item.comment(comment) if comment else item
+
+
+def _rule(column: str, choice: ColumnChoice) -> object:
+    if not choice.null:
+        return column
+    rule = tomlkit.inline_table()
+    rule.update({"from": column, "null": list(choice.null)})
+    return rule
+
+
+def saved_like(original: bytes, text: str) -> bytes:
+    """New text for a file, with the line ends and the byte-order mark that its editor gave it."""
+    if original.count(b"\r\n") * 2 > original.count(b"\n"):
+        text = text.replace("\n", "\r\n")
+    return text.encode("utf-8-sig" if original.startswith(BOM_UTF8) else "utf-8")
 
 
 def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:

@@ -1,0 +1,30 @@
+"""Something to try `why` on, once a new source is built."""
+
+from collections.abc import Mapping, Sequence
+
+from muniment.columns import filled, whole
+from muniment.model.added import AddedField
+from muniment.model.rules import NUMERIC
+from muniment.resolve.moment import Moment
+from muniment.store.tables import Shape, read_part
+
+
+def example(moment: Moment, name: str, fields: Mapping[str, AddedField], key: Sequence[str]) -> tuple[str, str] | None:
+    """An entity and a field for which the new source states a value. A number makes the best example."""
+    source = moment.source(name)
+    if not source.tables:
+        return None
+    t, table = len(source.tables) - 1, source.tables[-1]
+    stated = [field for field in fields if table.columns[field].tally.claims]
+    if not stated:
+        return None
+
+    def dullness(field: str) -> tuple[bool, bool, bool]:
+        return fields[field].type == "geometry", fields[field].column in key, fields[field].type not in NUMERIC
+
+    field = min(stated, key=dullness)
+    for part in range(len(table.parts)):
+        rows = read_part(moment.blobs, source.definition, table, t, part, Shape.of(source.definition, field))
+        for entity in rows["entity"].filter(filled(whole(rows[f"{field}.value"])))[:1].to_pylist():
+            return f"{source.definition.jurisdiction}/{entity}", field
+    return None

@@ -1,0 +1,110 @@
+"""Which column identifies a record. A wrong key mixes up parcels, so only an obvious one is taken."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import filled, without_zero_fraction
+from muniment.errors import InputError
+from muniment.infer import names
+from muniment.infer.names import KeyRank
+from muniment.infer.table import TextTable
+from muniment.model.names import fold
+from muniment.work import in_parallel
+
+_LONGEST_KEY = 200
+_LISTED = 5
+_FRACTION_OR_DAY = r"^-?[0-9]*[.,][0-9]+$|^[0-9]{4}-[0-9]{2}-[0-9]{2}|^[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{4}"
+
+
+class Candidate(NamedTuple):
+    column: str
+    rank: KeyRank
+    distinct: int
+    blank: int
+    all_digits: bool
+
+
+def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None) -> str:
+    """The one obvious key. Raises InputError, which lists the likely ones, if there is none.
+
+    `neighbours` are the key columns of the jurisdiction's other sources, or None if it has no others.
+    """
+    if not table.rows:
+        raise InputError(f"{file} holds no records.", "Export or download it again.")
+    named = [column for column in table.parts[0].column_names if names.key_rank(column) != KeyRank.NONE]
+    # Counting distinct cells is the costly part, so the other columns wait until the names have failed.
+    likely = _likely(table, named)
+    if not likely:
+        likely = _likely(table, [column for column in table.parts[0].column_names if column not in named])
+    obvious = _obvious(likely, table.rows)
+    if obvious and (neighbours is None or _can_join(obvious, neighbours)):
+        return obvious.column
+    raise _no_obvious_key(file, likely, table.rows, collides=obvious is not None)
+
+
+def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:
+    """Those that tell at least half of the rows apart, the best first."""
+    measured = in_parallel(lambda column: _measure(table, column), columns)
+    likely = [candidate for candidate in measured if candidate and candidate.distinct * 2 >= table.rows]
+    return sorted(likely, key=lambda candidate: (candidate.rank, -candidate.distinct))
+
+
+def _measure(table: TextTable, column: str) -> Candidate | None:
+    rank, nature = names.key_rank(column), table.natures[column]
+    if rank == KeyRank.NONE and (nature.epoch or (names.names_a_quantity(column) and not names.names_a_code(column))):
+        return None
+    cells = pa.chunked_array([without_zero_fraction(part) for part in table.cells(column)])
+    stated = cells.filter(filled(cells))
+    if not len(stated) or pc.max(pc.binary_length(stated)).as_py() > _LONGEST_KEY:
+        return None
+    if rank == KeyRank.NONE and pc.any(pc.match_substring_regex(stated, _FRACTION_OR_DAY)).as_py():
+        return None
+    all_digits = pc.all(pc.ascii_is_decimal(stated)).as_py()
+    return Candidate(column, rank, pc.count_distinct(stated).as_py(), len(cells) - len(stated), all_digits)
+
+
+def _obvious(likely: Sequence[Candidate], rows: int) -> Candidate | None:
+    """The only unique column among the best named.
+
+    So a row number does not win over a parcel number that sometimes repeats: a person must choose between those.
+    """
+    unique = [candidate for candidate in likely if candidate.rank == likely[0].rank and candidate.distinct == rows]
+    if len(unique) == 1 or (unique and unique[0].rank == KeyRank.ROW_NUMBER):
+        return unique[0]
+    return None
+
+
+def _can_join(candidate: Candidate, neighbours: Collection[str]) -> bool:
+    """Sources of one jurisdiction share their ids, and district 7 must not be taken for parcel 7."""
+    if candidate.rank <= KeyRank.RELATED_PARCEL_ID or not candidate.all_digits:
+        return True
+    return candidate.rank != KeyRank.ROW_NUMBER and fold(candidate.column) in map(fold, neighbours)
+
+
+def _no_obvious_key(file: str, likely: Sequence[Candidate], rows: int, *, collides: bool) -> InputError:
+    if likely:
+        lines = [f"{file} has no one obvious key. Of its {rows:,} rows:"]
+        lines += [f"  {_describe(candidate, rows)}" for candidate in likely[:_LISTED]]
+    else:
+        lines = [f"No one column tells the {rows:,} rows of {file} apart."]
+    if collides:
+        lines.append("Its numbers might be taken for the ids of other sources in the same jurisdiction.")
+    advice = (
+        "Name the key with --key COLUMN, and repeat that for a key of several columns. "
+        "Or go without, with --no-key: a record is then identified by all of its cells."
+    )
+    return InputError("\n".join(lines), advice)
+
+
+def _describe(candidate: Candidate, rows: int) -> str:
+    # Rounded down, so that only a unique column shows 100%.
+    share = f"{candidate.distinct * 1000 // rows / 10:g}%"
+    text = f"{candidate.column}: {candidate.distinct:,} distinct ({share})"
+    if candidate.blank:
+        text += f", {candidate.blank:,} blank"
+    if candidate.rank == KeyRank.ROW_NUMBER:
+        text += "; a row number, which may change in the next release"
+    return text

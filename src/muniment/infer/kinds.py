@@ -1,0 +1,221 @@
+"""A column's type: the one that its format declares, or else one that every cell fits without loss.
+
+The cells are tried with the very rule that a build will use, so a type that is chosen here quarantines nothing.
+"""
+
+import json
+from collections.abc import Collection
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.columns import Cells, at_most, filled, texts
+from muniment.infer import names
+from muniment.infer.table import TextTable
+from muniment.model.added import ColumnChoice
+from muniment.model.rules import ENGINE, NUMERIC, Rule, Type
+from muniment.model.state import Mapping
+from muniment.read.protocol import Nature
+from muniment.rules.convention import AmbiguousError
+from muniment.rules.evaluate import Evaluator
+from muniment.store.blobs import Blobs
+from muniment.work import in_parallel
+
+# Narrower than what the rules accept. `12E3`, `(4)`, `+44` and `114 550` are as likely to be codes as numbers.
+_NUMBER = r"^-?[$€£¥]? ?-?(?:[0-9][0-9.,\x{a0}\x{202f}\x{2019}']*|\.[0-9]+)(?:[eE]-[0-9]+)?(?: ?€)?$"
+_LEADING_ZERO = r"^\D*0[0-9]"
+_DAY = (
+    r"^(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}"
+    r"|[0-9]{1,4}[- ]\pL{3,9}[-., ]+[0-9]|\pL{3,9}\.? [0-9]{1,2}\w*,? [0-9]{4})"
+)
+_SHAPE = r"^(?i)(?:SRID=[0-9]+;)?(?:(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?Z?M? ?\(|0[01][0-9A-F]{40,}$)"
+_PLACEHOLDERS = texts(["-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null", "<null>", "unknown"])
+_LONGEST_VALUE = 60
+_CODE_WIDTH = 5
+"""Numbers that all have the same width, and at least this one, are codes. Years are shorter."""
+
+
+def choose_types(blobs: Blobs, table: TextTable, key: Collection[str]) -> dict[str, ColumnChoice]:
+    """What each column should be. The key's columns stay text."""
+
+    def choose(name: str) -> ColumnChoice:
+        if name in key or table.natures[name].crs or table.natures[name].epoch:
+            return as_published(table.natures[name])
+        return _Column(blobs, table, name).choose()
+
+    return dict(zip(table.natures, in_parallel(choose, list(table.natures)), strict=True))
+
+
+def as_published(nature: Nature) -> ColumnChoice:
+    """Text, unless the column's text would mean nothing to a person."""
+    if nature.crs:
+        return ColumnChoice("geometry", unexamined=True)
+    return ColumnChoice("timestamp" if nature.epoch else "text", unexamined=True)
+
+
+class _Column:
+    def __init__(self, blobs: Blobs, table: TextTable, name: str) -> None:
+        self._blobs, self._name, self._nature = blobs, name, table.natures[name]
+        self._parts = table.cells(name)
+
+    def choose(self) -> ColumnChoice:
+        declared = self._nature.declared
+        if declared is None:
+            return self._undeclared()
+        if declared != "text":
+            return self._as_declared(declared, self._distinct())
+        found = self._undeclared()
+        if found.type == "text":
+            return ColumnChoice("text", nearly=found.nearly, unexamined=found.unexamined)
+        return ColumnChoice("text", f'declared text, though every cell fits "{found.type}"', nearly=found.type)
+
+    def _distinct(self) -> pa.Array:
+        distinct = pc.unique(pa.chunked_array(self._parts, pa.string()))
+        return distinct.filter(filled(distinct))
+
+    def _undeclared(self) -> ColumnChoice:
+        if any(at_most(part, _LONGEST_VALUE).false_count for part in self._parts):
+            return self._long_text()
+        distinct = self._distinct()
+        if not len(distinct):
+            return ColumnChoice("text", unexamined=True)
+        is_placeholder = pc.is_in(pc.ascii_lower(distinct), _PLACEHOLDERS)
+        choice = self._from_cells(distinct.filter(pc.invert(is_placeholder)))
+        if choice.type == "text" or not is_placeholder.true_count:
+            return choice
+        # Only a person can say that "-" is a blank, and not a zero or "does not apply".
+        null = json.dumps(sorted(distinct.filter(is_placeholder).to_pylist()))
+        return ColumnChoice("text", f'to make it "{choice.type}", give its rule null = {null}', nearly=choice.type)
+
+    def _long_text(self) -> ColumnChoice:
+        first = next(part.filter(filled(part))[:1] for part in self._parts if filled(part).true_count)
+        if _all_match(first, _SHAPE):
+            return ColumnChoice("text", 'it holds shapes: "geometry", with `crs` unless they name their own')
+        return ColumnChoice("text")
+
+    def _as_declared(self, kind: Type, distinct: pa.Array) -> ColumnChoice:
+        if kind in NUMERIC and self._is_code(distinct):
+            return ColumnChoice("text", "a code", nearly="integer")
+        # NaN is how many programs write a missing fraction.
+        null = ("nan",) if kind == "float" and _any_match(distinct, "^nan$") else ()
+        cells = self._convert(distinct, kind, null)
+        if refused := _first_refused(distinct, cells):
+            return ColumnChoice("text", f'declared "{kind}", but holds {refused}', nearly=kind)
+        return ColumnChoice(kind, null=null)
+
+    def _from_cells(self, distinct: pa.Array) -> ColumnChoice:
+        if not len(distinct):
+            return ColumnChoice("text")
+        if len(distinct) <= 6 and _are_booleans(distinct):
+            return ColumnChoice("boolean")
+        is_code = names.names_a_code(self._name)
+        if not is_code and names.names_a_date(self._name) and _all_match(distinct, "^[12][0-9]{7}$"):
+            return self._as_dates(distinct)
+        if _all_match(distinct, _DAY):
+            return ColumnChoice("text") if is_code else self._as_dates(distinct)
+        if _all_match(distinct, _NUMBER):
+            return self._as_numbers(distinct)
+        return ColumnChoice("text")
+
+    def _is_code(self, distinct: pa.Array) -> bool:
+        """By its name. `school_dist` holds codes, but long fractions show that `road_dist` holds distances."""
+        if names.key_rank(self._name) != names.KeyRank.NONE:
+            return True
+        return names.names_a_code(self._name) and not _any_match(distinct, r"\.[0-9]{2,}[1-9]")
+
+    def _as_numbers(self, distinct: pa.Array) -> ColumnChoice:
+        if _any_match(distinct, _LEADING_ZERO):
+            return ColumnChoice("text", "a code")
+        if self._is_code(distinct):
+            return ColumnChoice("text", "a code", nearly="integer")
+        is_quantity = names.names_a_quantity(self._name)
+        if not is_quantity and _look_like_codes(distinct):
+            return ColumnChoice("text", 'probably a code; if it is a quantity: "integer"', nearly="integer")
+        signs = [sign for sign in "$€£¥" if pc.any(pc.match_substring(distinct, sign)).as_py()]
+        try:
+            cells = self._convert(distinct, "decimal")
+        except AmbiguousError as error:
+            ways = 'format = "1,234.5" or format = "1.234,5"'
+            return _in_doubt(f'{_quoted(error.example)} reads two ways: "decimal", with {ways}')
+        if len(signs) > 1 or _first_refused(distinct, cells):
+            return ColumnChoice("text")
+        fractions = cells.values.filter(pc.match_substring(cells.values, "."))
+        if not is_quantity and len(pc.unique(fractions)) < len(fractions):
+            return ColumnChoice("text", 'as "decimal", cells such as 1.1 and 1.10 would be the same', nearly="decimal")
+        comment = f"written with {signs[0]}: give it a `unit` to keep the currency" if signs else None
+        # `12.0` is whole, but its column may hold 12.5 next time.
+        written_whole = not len(fractions) and not _any_match(distinct, r"[.,][0-9]{0,2}\D*$|[.,][0-9]{4}")
+        if written_whole and self._convert(distinct, "integer").values.equals(cells.values):
+            return ColumnChoice("integer", comment)
+        return ColumnChoice("decimal", comment)
+
+    def _as_dates(self, distinct: pa.Array) -> ColumnChoice:
+        if _all_match(distinct, r"^[0-9]{1,2}[-/.]\w+[-/.][0-9]{2}\b"):
+            example = _quoted(distinct[0].as_py())
+            return _in_doubt(f'{example} leaves the century open: "date", with a format such as "%m/%d/%y"')
+        try:
+            cells = self._convert(distinct, "timestamp")
+        except AmbiguousError as error:
+            ways = 'format = "%m/%d/%Y" or format = "%d/%m/%Y"'
+            return _in_doubt(f'{_quoted(error.example)} reads two ways: "date", with {ways}')
+        if refused := _first_refused(distinct, cells):
+            if cells.reasons.null_count * 2 < len(distinct):
+                return ColumnChoice("text")
+            return ColumnChoice("text", f'"date" would put cells such as {refused} in quarantine', nearly="date")
+        # Parcel numbers such as 12-03-1004 have the form of dates. Years 1 and 9999 stand for "always".
+        if not _all_match(cells.values, "^(?:1[5-9]|2[01]|0001|9999)"):
+            return ColumnChoice("text")
+        if _all_match(cells.values, "T00:00:00$"):
+            return ColumnChoice("date")
+        zoned = pc.ends_with(cells.values, "Z")
+        if (zoned.true_count and zoned.false_count) or _any_match(distinct, r"[.,][0-9]{6}0*[1-9]"):
+            return ColumnChoice("text", nearly="timestamp")
+        return ColumnChoice("timestamp")
+
+    def _convert(self, distinct: pa.Array, kind: Type, null: tuple[str, ...] = ()) -> Cells:
+        """As a build would, which settles the decimal mark or the order of day and month over all the rows."""
+        rule = Rule(ENGINE, "from", "column", kind, attributes=((self._name,),), null=null)
+        evaluator = Evaluator(self._blobs, Mapping(rule, ""))
+        convention = evaluator.convention(
+            lambda look: [look([part], len(part)) for part in self._parts], lambda _: self._nature
+        )
+        return evaluator.run([distinct], len(distinct), convention)
+
+
+def _in_doubt(what_to_write: str) -> ColumnChoice:
+    return ColumnChoice("text", what_to_write, doubtful=True)
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    # Most columns that fail do so at once.
+    return not any(pc.match_substring_regex(some, pattern).false_count for some in (cells[:50], cells[50:]))
+
+
+def _any_match(cells: pa.Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(cells, pattern).true_count)
+
+
+def _are_booleans(distinct: pa.Array) -> bool:
+    """Y and N are left alone, as they may be two of many codes."""
+    words = set(pc.ascii_lower(distinct).to_pylist())
+    return words <= {"true", "false"} or words == {"yes", "no"}
+
+
+def _look_like_codes(distinct: pa.Array) -> bool:
+    """Long runs of digits, all of one width. A lone 0 for "none" does not count against that."""
+    stated = distinct.filter(pc.not_equal(distinct, "0"))
+    if not len(stated) or pc.ascii_is_decimal(stated).false_count:
+        return False
+    widths = pc.min_max(pc.binary_length(stated)).as_py()
+    all_round = _all_match(stated, "00$")
+    return bool(widths["max"] > 15 or (widths["min"] == widths["max"] >= _CODE_WIDTH and not all_round))
+
+
+def _first_refused(distinct: pa.Array, cells: Cells) -> str | None:
+    refused = distinct.filter(cells.reasons.is_valid())
+    return _quoted(refused[0].as_py()) if len(refused) else None
+
+
+def _quoted(cell: str) -> str:
+    """Fit for a comment, whatever characters it holds."""
+    return json.dumps(cell[:40])

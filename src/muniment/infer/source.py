@@ -1,0 +1,63 @@
+"""All that `add` needs to know of a new source's first capture."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from muniment.acquire.offer import Offer
+from muniment.errors import InputError, suggest
+from muniment.infer import keys, kinds
+from muniment.infer.table import TextTable, natures_of
+from muniment.model.added import ColumnChoice
+from muniment.model.captures import Capture
+from muniment.model.layout import ReadOptions
+from muniment.model.names import find_column
+from muniment.read.members import files_of
+from muniment.read.reading import Reading, open_reading
+from muniment.store.blobs import Blobs
+from muniment.work import scratch
+
+
+class Inferred(NamedTuple):
+    key: list[str]
+    columns: dict[str, ColumnChoice]
+
+
+@contextmanager
+def opened(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str]) -> Iterator[tuple[Reading, Path]]:
+    """What is offered, read as a build would read it, and a scratch folder that lasts as long."""
+    if offer.address is None:
+        raise InputError(f"There is no file {offer.name}.", "Check the path.")
+    capture = Capture(0, offer.address, offer.name, offer.size, "", "", 0, listed=offer.listed, origin=offer.origin)
+    with scratch() as folder, files_of(blobs, capture, folder) as files:
+        yield open_reading(files, offer.name, options, hints, folder), folder
+
+
+def infer(
+    blobs: Blobs,
+    reading: Reading,
+    folder: Path,
+    key: Sequence[str] | None,
+    neighbours: Collection[str] | None,
+    *,
+    text: bool,
+) -> Inferred:
+    """The key, if it is None, and each column's type, unless `text`. See `choose_key` for `neighbours`."""
+    key_columns = [_spelled_as_in(reading, column) for column in key or ()]
+    as_text = {name: kinds.as_published(nature) for name, nature in natures_of(reading).items()}
+    if text and key is not None:
+        return Inferred(list(key), as_text)
+    table = TextTable.read(reading, folder)
+    if key is None:
+        key = key_columns = [keys.choose_key(table, reading.name, neighbours)]
+    if text:
+        return Inferred(list(key), as_text)
+    return Inferred(list(key), kinds.choose_types(blobs, table.with_usable(key_columns), key_columns))
+
+
+def _spelled_as_in(reading: Reading, column: str) -> str:
+    index = find_column((column,), reading.columns)
+    if index is None:
+        raise InputError(f'{reading.name} has no column "{column}".', suggest(column, reading.columns))
+    return reading.columns[index]

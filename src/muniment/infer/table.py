@@ -1,0 +1,61 @@
+"""A whole table as trimmed text, ready to be looked at column by column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from muniment.build.spool import Keeper
+from muniment.build.spool import _with_repeated_headers as with_repeated_headers
+from muniment.columns import trimmed, whole
+from muniment.model.names import BOX
+from muniment.model.rules import ENGINE, MatchRule, Term
+from muniment.read.header import is_unnamed
+from muniment.read.protocol import Nature
+from muniment.read.reading import Reading
+from muniment.rules import match
+
+
+@dataclass(frozen=True)
+class TextTable:
+    natures: dict[str, Nature]
+    """For each column that has a name, in the file's order."""
+    parts: list[pa.Table]
+    """The cells of those columns, apart from a layer's shapes."""
+
+    @classmethod
+    def read(cls, reading: Reading, scratch: Path) -> "TextTable":
+        """Rows that the reader finds unsound are left out, and so is a header that comes again."""
+        natures = natures_of(reading)
+        names = [name for name, nature in natures.items() if not nature.crs]
+        keep, parts = Keeper(scratch), []
+        for batch in reading.batches(names) if names else ():
+            part = pa.table([trimmed(column) for column in batch.cells], names=names)
+            sound = with_repeated_headers(batch.faults, dict(zip(names, batch.cells, strict=True))).is_null()
+            parts.append(keep(part.filter(sound) if sound.false_count else part))
+        return cls(natures, parts)
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self.parts))
+
+    def cells(self, column: str) -> list[pa.Array]:
+        return [whole(part[column]) for part in self.parts]
+
+    def with_usable(self, key: Sequence[str]) -> "TextTable":
+        """Only the rows that would be records under this key. A row of totals should not decide a column's type."""
+        if not (key and self.parts and set(key).issubset(self.parts[0].column_names)):
+            return self
+        rule = MatchRule(ENGINE, key=Term(tuple((column,) for column in key)))
+        parts = []
+        for part in self.parts:
+            cells: match.Attributes = {(column,): whole(part[column]) for column in key}
+            usable = match.identify(rule, cells, pa.nulls(len(part), pa.string()), None)["reason"].is_null()
+            parts.append(part.filter(usable) if usable.false_count else part)
+        return TextTable(self.natures, parts)
+
+
+def natures_of(reading: Reading) -> dict[str, Nature]:
+    """The columns that could become fields."""
+    return {name: reading.nature(name) for name in reading.columns if not is_unnamed(name) and name != BOX}

@@ -1,0 +1,46 @@
+"""What `add` chooses for a new source."""
+
+from typing import NamedTuple
+
+from muniment.model.answers import Answer
+from muniment.model.reports import Built
+from muniment.model.rules import Type
+
+
+class ColumnChoice(NamedTuple):
+    type: Type
+    comment: str | None = None
+    """For the project file: why it is text, or what to write to make it something else."""
+    null: tuple[str, ...] = ()
+    nearly: Type | None = None
+    """For text: the type that it may well be meant to have."""
+    doubtful: bool = False
+    """Its cells could be read two ways."""
+    unexamined: bool = False
+    """Its cells were not looked at, or are all blank, so nothing speaks against any type."""
+
+
+class AddedField(Answer, frozen=True):
+    column: str
+    type: Type
+    joined: bool
+    """The field was there already."""
+    comment: str | None = None
+    doubtful: bool = False
+    """It is text because its cells could be read two ways."""
+
+
+class Choices(Answer, frozen=True):
+    source: str
+    key: list[str]
+    """Empty if its records are identified by all of their cells."""
+    jurisdiction: str
+    chosen: list[str]
+    """Which of `key` and `jurisdiction` were not given."""
+    fields: dict[str, AddedField]
+    example: tuple[str, str] | None = None
+    """An entity and a field that have a value, to try `why` on."""
+
+
+class Added(Built, frozen=True, kw_only=True):
+    choices: Choices
