@@ -4,12 +4,13 @@ The cells are tried with the very rule that a build will use, so a type that is 
 """
 
 import json
+import re
 from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, at_most, filled, texts
+from muniment.columns import Cells, at_most, filled, may_hold, texts
 from muniment.infer import names
 from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
@@ -22,15 +23,17 @@ from muniment.store.blobs import Blobs
 from muniment.work import in_parallel
 
 # Narrower than what the rules accept. `12E3`, `(4)`, `+44` and `114 550` are as likely to be codes as numbers.
-_NUMBER = r"^-?[$€£¥]? ?-?(?:[0-9][0-9.,\x{a0}\x{202f}\x{2019}']*|\.[0-9]+)(?:[eE]-[0-9]+)?(?: ?€)?$"
+_NUMBER = "^-?[$€£¥]? ?-?(?:[0-9][0-9.,\u00a0\u202f\u2019']*|[.][0-9]+)(?:[eE]-[0-9]+)?(?: ?€)?$"
 _LEADING_ZERO = r"^\D*0[0-9]"
 _DAY = (
     r"^(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}"
-    r"|[0-9]{1,4}[- ]\pL{3,9}[-., ]+[0-9]|\pL{3,9}\.? [0-9]{1,2}\w*,? [0-9]{4})"
+    r"|[0-9]{1,4}[- ][A-Za-z]{3,9}[-., ]+[0-9]|[A-Za-z]{3,9}\.? [0-9]{1,2}\w*,? [0-9]{4})"
 )
-_SHAPE = r"^(?i)(?:SRID=[0-9]+;)?(?:(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?Z?M? ?\(|0[01][0-9A-F]{40,}$)"
-_PLACEHOLDERS = texts(["-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null", "<null>", "unknown"])
+_SHAPE = r"(?i)^(?:SRID=[0-9]+;)?(?:(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?Z?M? ?\(|0[01][0-9A-F]{40,}$)"
+_PLACEHOLDERS = ("-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null", "<null>", "unknown")
+_BOOLEANS = ("true", "false", "yes", "no")
 _LONGEST_VALUE = 60
+_FEW = 50
 _CODE_WIDTH = 5
 """Numbers that all have the same width, and at least this one, are codes. Years are shorter."""
 
@@ -76,10 +79,12 @@ class _Column:
     def _undeclared(self) -> ColumnChoice:
         if any(at_most(part, _LONGEST_VALUE).false_count for part in self._parts):
             return self._long_text()
+        if self._parts and any(map(_is_wordy, self._parts[0][:_FEW].to_pylist())):
+            return ColumnChoice("text")
         distinct = self._distinct()
         if not len(distinct):
             return ColumnChoice("text", unexamined=True)
-        is_placeholder = pc.is_in(pc.ascii_lower(distinct), _PLACEHOLDERS)
+        is_placeholder = pc.is_in(pc.ascii_lower(distinct), texts(_PLACEHOLDERS))
         choice = self._from_cells(distinct.filter(pc.invert(is_placeholder)))
         if choice.type == "text" or not is_placeholder.true_count:
             return choice
@@ -131,7 +136,9 @@ class _Column:
         is_quantity = names.names_a_quantity(self._name)
         if not is_quantity and _look_like_codes(distinct):
             return ColumnChoice("text", 'probably a code; if it is a quantity: "integer"', nearly="integer")
-        signs = [sign for sign in "$€£¥" if pc.any(pc.match_substring(distinct, sign)).as_py()]
+        signs = [sign for sign in "$€£¥" if may_hold(distinct, sign.encode()) and _any_match(distinct, f"[{sign}]")]
+        if _are_plain_integers(distinct):
+            return ColumnChoice("integer")
         try:
             cells = self._convert(distinct, "decimal")
         except AmbiguousError as error:
@@ -187,18 +194,31 @@ def _in_doubt(what_to_write: str) -> ColumnChoice:
 
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:
-    # Most columns that fail do so at once.
-    return not any(pc.match_substring_regex(some, pattern).false_count for some in (cells[:50], cells[50:]))
+    # Arrow compiles a pattern at each call. Most columns are short, or fail at once, and are spared that.
+    if not all(re.search(pattern, cell, re.ASCII) for cell in cells[:_FEW].to_pylist()):
+        return False
+    return len(cells) <= _FEW or not pc.match_substring_regex(cells, pattern).false_count
 
 
 def _any_match(cells: pa.Array, pattern: str) -> bool:
     return bool(pc.match_substring_regex(cells, pattern).true_count)
 
 
+def _is_wordy(cell: str) -> bool:
+    """One such cell settles that its column is text, without the cost of finding all of its distinct cells."""
+    if not cell or cell.lower() in (*_PLACEHOLDERS, *_BOOLEANS):
+        return False
+    return not re.search(f"{_NUMBER}|{_DAY}", cell, re.ASCII)
+
+
 def _are_booleans(distinct: pa.Array) -> bool:
     """Y and N are left alone, as they may be two of many codes."""
     words = set(pc.ascii_lower(distinct).to_pylist())
     return words <= {"true", "false"} or words == {"yes", "no"}
+
+
+def _are_plain_integers(distinct: pa.Array) -> bool:
+    return not (pc.ascii_is_decimal(distinct).false_count or at_most(distinct, 18).false_count)
 
 
 def _look_like_codes(distinct: pa.Array) -> bool:
