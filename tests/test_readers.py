@@ -57,7 +57,7 @@ def test_positions_are_the_lines_that_an_editor_shows(read):
         4: "1",
         7: "2",
         8: "#3",
-        9: "a ragged row: 1 cells where the header has 2",
+        9: 'a ragged row: 1 cells where the header has 2 (if its last cells are blank, set `short_rows = "pad"`)',
         10: "a ragged row: 3 cells where the header has 2",
         11: "6",
     }
@@ -83,7 +83,7 @@ def test_blocks_of_any_size_give_the_same_records(read, rows, block):
         line += len(delimited([row]).splitlines())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited_reader, "BLOCK", block)
-        found = read(delimited([["id", "x"], *rows]))
+        found = read(delimited([["id", "x"], *rows]), quote='"')
     assert {line: "ragged" if "ragged" in cells else cells for line, cells in found.items()} == expected
 
 
@@ -189,7 +189,7 @@ SAMPLES = {
     ),
 }
 OUTPUTS = {
-    "delimited/2": "e94ca80144fa521a",
+    "delimited/2": "f4bb2f1927376a11",
     "workbook/2": "5ea654b82801fc76",
     "json/2": "2fd794b6824b43e8",
     "parquet/2": "4381011047590d7c",

@@ -23,7 +23,7 @@ def values(town, field, cells, mapping=""):
 
 
 CASES = {
-    '"text"': {"001": "001", " \ta  b\u00a0": "a  b", "NA": "NA", "  ": None},
+    '"text"': {"001": "001", " \ta  b\u00a0": "a  b", "NA": "NA", "  ": None, '="007"': "007"},
     '"integer"': {
         **{"$1,477": "1477", "1010070061.0": "1010070061", "-5": "-5", "007": "7", "(12)": "-12", "-0": "0"},
         **{"1.477E+03": "1477", "１２": "12", "1 477": "1477", "1.5": "!not a whole number", "0x1F": "!not a number"},
@@ -66,7 +66,7 @@ def test_values_as_people_write_them(town, field):
 
 def test_built_in_rules_whose_output_changes_have_a_new_version():
     """The cases above pin the output, so changing one means a new version."""
-    assert hashlib.sha256(json.dumps(CASES).encode()).hexdigest()[:16] == {1: "f9697398883e2ca1"}[ENGINE]
+    assert hashlib.sha256(json.dumps(CASES).encode()).hexdigest()[:16] == {2: "d836d472fbfcc02c"}[ENGINE]
 
 
 @pytest.mark.parametrize(

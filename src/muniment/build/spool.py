@@ -16,7 +16,7 @@ from muniment.model.captures import Capture
 from muniment.model.layout import in_words, locate
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Term, Type
-from muniment.model.state import Definition, Table
+from muniment.model.state import Convention, Definition, Table
 from muniment.read.header import is_unnamed
 from muniment.read.members import files_of
 from muniment.read.protocol import Nature
@@ -136,16 +136,16 @@ def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: Definitio
 
 def _conventions(
     reading: Reading, parts: list[pa.Table], definition: Definition, columns: dict[Attribute, str | None]
-) -> dict[str, str | None]:
+) -> dict[str, Convention]:
     rule = definition.match
-    conventions: dict[str, str | None] = {"effective": None, "confidence": "point"}
+    conventions = {"effective": Convention(), "confidence": Convention("point")}
 
     def nature(term: Term) -> Nature:
         return Nature() if term.expression else reading.nature(str(columns[term.attributes[0]]))
 
     kinds: dict[str, Type] = {}
-    if rule.effective and nature(rule.effective).epoch:
-        conventions["effective"] = dates.EPOCH
+    if rule.effective and (clock := nature(rule.effective)).epoch:
+        conventions["effective"] = Convention(dates.EPOCH, zone=clock.zone, wall_clock=clock.wall_clock)
     elif rule.effective and not rule.effective_format:
         kinds["effective"] = "date"
     if rule.confidence and not rule.confidence.expression and not nature(rule.confidence).numeric:
@@ -156,7 +156,7 @@ def _conventions(
 
     for name, kind in kinds.items():
         try:
-            conventions[name] = types.settle(partial(over_column, name), kind)
+            conventions[name] = Convention(types.settle(partial(over_column, name), kind))
         except AmbiguousError as error:
             shape = '{ from = "COLUMN", format = "…" }' if name == "effective" else '{ sql = "COLUMN::DOUBLE" }'
             error.advice += f" For `{name}`, write {shape}."
@@ -164,7 +164,7 @@ def _conventions(
     return conventions
 
 
-def _finish(part: pa.Table, definition: Definition, conventions: dict[str, str | None]) -> tuple[pa.Table, pa.Table]:
+def _finish(part: pa.Table, definition: Definition, conventions: dict[str, Convention]) -> tuple[pa.Table, pa.Table]:
     done = pa.table(
         match.finish(definition.match, {name: whole(part[name]) for name in part.column_names}, conventions)
     )

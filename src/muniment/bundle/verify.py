@@ -171,20 +171,29 @@ def text_in(data: bytes, layout: Json) -> str:
             names = [name for name in archive.namelist() if f"/{layout.get('member')}".endswith(f"/{name}")]
             if len(names) != 1:
                 raise UnreadError("a nested archive")
+            if archive.getinfo(names[0]).compress_type == 9:
+                raise UnreadError("an archive packed with Deflate64")
             data = archive.read(names[0])
     data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     return data.decode(layout.get("encoding", "utf-8")).lstrip("\ufeff")
 
 
+def trimmed(cell: str, rule: Json) -> str:
+    """From version 2 of the rules, ="00123" says 00123."""
+    formula = re.fullmatch(r'="([^"]*)"', cell.strip())
+    return formula[1].strip() if formula and rule["engine"] > 1 else cell.strip()
+
+
 def delimited_records(text: str, layout: Json) -> dict[int, Json]:
     """By the line on which each starts."""
-    lines, first = io.StringIO(text, newline="").readlines(), layout["header"]
+    lines = io.StringIO(text.replace("\0", ""), newline="").readlines()
+    first = layout.get("header") or layout.get("skip_lines", 0) + 1
     quoting: Any = {"quotechar": layout["quote"]} if layout["quote"] else {"quoting": csv.QUOTE_NONE}
     csv.field_size_limit(1 << 24)
     reader = csv.reader(
         lines[first - 1 :], delimiter=layout["separator"], skipinitialspace=layout.get("padded", False), **quoting
     )
-    header = [cell.strip() or f"(column {n})" for n, cell in enumerate(next(reader), 1)]
+    header = [cell.strip() or f"(column {n})" for n, cell in enumerate(layout.get("columns") or next(reader), 1)]
     names = [
         f"{name} ({header[: n + 1].count(name)})" if header.count(name) > 1 else name for n, name in enumerate(header)
     ]
@@ -567,7 +576,8 @@ class Bundle:
             if term and "expression" not in term and len(term["attributes"]) == 1:
                 cell = next(filter(None, (member_at(record, column) for column in term["attributes"][0])), "")
                 require(
-                    re.sub(r"^(-?[0-9]+)\.0+$", r"\1", str(cell).strip()) == stated, f"its record has another {name}"
+                    re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match)) == stated,
+                    f"its record has another {name}",
                 )
             elif name == "entity":
                 self.unchecked[f"that the records of {definition['name']} are about the entities named"] = None
@@ -592,7 +602,7 @@ class Bundle:
         }
         if rule["kind"] != "from" or set(rule) - plain:
             raise UnreadError
-        text = claim["raw"][0].strip()
+        text = trimmed(claim["raw"][0], rule)
         require(text not in rule.get("null", ()), "its rule takes that text for a blank")
         if "lookup" in rule:
             lookup = rule["lookup"]

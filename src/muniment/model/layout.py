@@ -26,6 +26,10 @@ class ReadOptions(Frozen, frozen=True):
     spans: tuple[tuple[str, int, int], ...] = ()
     """For fixed-width text: each column's name, and its first and last character, from 1."""
     skip_lines: int | None = None
+    """How many lines or rows come before the header or, where there is none, before the records."""
+    columns: tuple[str, ...] = ()
+    """The names of the columns of a table that has no header."""
+    short_rows: Literal["pad"] | None = None
 
 
 class Layout(ReadOptions, frozen=True):
@@ -41,6 +45,12 @@ class Layout(ReadOptions, frozen=True):
     """Why a choice was made, where the file gave reason to doubt it."""
     numbers: tuple[str, ...] = ()
     """The columns that a service compares as numbers."""
+    extra_headers: int = 0
+    """How many rows under the header name the columns again, as in another language."""
+    quote_assumed: bool = False
+    """No setting gave `quote`, so a quoted cell that looks like several rows is in doubt."""
+    zeros: bool = False
+    """A workbook's numbers have the leading zeros that it shows."""
 
 
 def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:

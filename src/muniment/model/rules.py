@@ -9,6 +9,9 @@ ENGINE = 2
 """Version of the built-in rules. It must rise whenever one of them gives any input a different result.
 
 A rule keeps the version that it was defined under, and is replayed as that version read its inputs.
+
+Version 1 read two-digit years as 1969 to 2068, counted a service's days in UTC, compared `null` with a number's text
+alone, took 1,250 beside 120 for thousands in any file, and took ="00123", 1.70413E+13 and TOTAL PINS as they stood.
 """
 STAMP_ENGINE = 1
 """The version in a worker's rules. A worker converts its own values, so the built-in rules do not change its tokens."""
@@ -37,6 +40,7 @@ class Lookup(Frozen, frozen=True):
     take: str
     encoding: str | None = None
     sheet: str | None = None
+    quote: str | None = None
 
 
 class Rates(Frozen, frozen=True):
@@ -103,6 +107,8 @@ class Rule(Frozen, frozen=True):
     places: int | None = None
     check: str | None = None
     step: Step | None = None
+    pivot_year: int | None = None
+    """The earliest year that two digits can mean, in its value or in its rate's date."""
 
     @property
     def derived(self) -> bool:
@@ -161,6 +167,8 @@ class MatchRule(Frozen, frozen=True):
     effective_format: str | None = None
     confidence: Term | None = None
     via: Via | None = None
+    pivot_year: int | None = None
+    """The earliest year that two digits can mean in `effective`."""
 
     @property
     def identifying(self) -> tuple[Attribute, ...]:

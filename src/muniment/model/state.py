@@ -56,6 +56,10 @@ class Convention(Frozen, frozen=True):
     rate_dates: str | None = None
     published: str | None = None
     crs: str | None = None
+    zone: str | None = None
+    """With `epoch`: the time zone in which days are counted. None means UTC."""
+    wall_clock: bool = False
+    """With `epoch`: the times are local ones, and their zone is unknown."""
 
 
 class Column(Frozen, frozen=True):

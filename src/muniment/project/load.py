@@ -24,7 +24,7 @@ _NESTED: dict[str, type[s.Settings]] = {
     **{"lookup": s.LookupSettings, "rates": s.RatesSettings, "unit": s.UnitSettings},
     **{"geocode": s.GeocodeSettings, "place": s.ViaSettings, "address": s.ViaSettings},
 }
-_CHOICES = {"type": get_args(Type), "mode": ("snapshot", "updates")}
+_CHOICES = {"type": get_args(Type), "mode": ("snapshot", "updates"), "short_rows": ("pad",)}
 S = TypeVar("S", bound=s.Settings)
 
 
@@ -198,6 +198,8 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
         check_origin(origin, source.token_env)
     if source.pattern:
         _check_pattern(source.pattern)
+    if source.columns and (source.layout or source.pattern):
+        raise InputError("`layout` or `pattern` already names the columns.", "Remove `columns`.")
     for column, (first, last) in source.layout.items():
         if last < first:
             raise InputError(f"`layout.{column}` ends before it starts.", "Give its first and last character, from 1.")

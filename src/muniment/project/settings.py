@@ -12,6 +12,8 @@ from muniment.model.rules import Type
 
 Text = Annotated[str, Meta(min_length=1)]
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
+Quote = Annotated[str, Meta(pattern=r"^[!-~]?$")]
+PivotYear = Annotated[int, Meta(ge=1000, le=9000)]
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -36,6 +38,7 @@ class LookupSettings(Settings, frozen=True, kw_only=True):
     take: Text
     encoding: Text | None = None
     sheet: Text | None = None
+    quote: Quote | None = None
 
 
 class UnitSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
@@ -64,6 +67,7 @@ class MappingSettings(Settings, frozen=True, kw_only=True, rename={"column": "fr
     unit: Text | UnitSettings | None = None
     rates: RatesSettings | None = None
     format: Text | None = None
+    pivot_year: PivotYear | None = None
     lookup: LookupSettings | None = None
     domain: bool = False
     crs: Text | None = None
@@ -90,6 +94,7 @@ class TermSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"
 
 class DateSettings(TermSettings, frozen=True, kw_only=True):
     format: Text | None = None
+    pivot_year: PivotYear | None = None
 
 
 class GuardSettings(Settings, frozen=True, kw_only=True):
@@ -127,7 +132,9 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     licence: str | None = None
     encoding: Text | None = None
     separator: Annotated[str, Meta(pattern=r"^[\t -~]$")] | None = None
-    quote: Annotated[str, Meta(pattern=r"^[!-~]?$")] | None = None
+    quote: Quote | None = None
+    columns: tuple[Text, ...] = ()
+    short_rows: Literal["pad"] | None = None
     sheet: Text | None = None
     layer: Text | None = None
     member: Text | None = None

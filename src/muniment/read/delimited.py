@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial, reduce
 from itertools import islice
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,8 +22,8 @@ from msgspec.structs import replace
 from muniment.columns import filled, may_hold, trimmed, whole
 from muniment.errors import UnreadableError
 from muniment.model.layout import Layout, ReadOptions
-from muniment.read.header import SAMPLE_ROWS, filled_count, find_header, name_columns
-from muniment.read.protocol import Batch, Member, Row, Sheet, batches_of, hits
+from muniment.read.header import EXTRA_HEADER, SAMPLE_ROWS, count_extra_headers, filled_count, find_header, name_columns
+from muniment.read.protocol import Batch, Member, Nature, Row, Sheet, batches_of, hits, without_header
 from muniment.read.text import detect_encoding, open_text, refuse_markup
 from muniment.work import THREADS
 
@@ -31,51 +31,103 @@ MAX_LINE = 16 << 20
 BLOCK = 2 << 20
 _Parsed = tuple[Batch, int] | None
 _SEPARATORS = ",;\t|"
+_DOS_END = "\x1a"
 _STRAY_QUOTE = 'a quote is not closed or not doubled (if this file never quotes cells, set `quote = ""`)'
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    """The file's table. Raises UnreadableError if it is not delimited text, or its columns have no names."""
     layout = options if isinstance(options, Layout) else _detect(member, options, hints)
+    if not (layout.header or layout.columns):
+        return without_header(member, layout)
     with open_text(member.path, str(layout.encoding)) as file:
         header = _Lines(file, layout).skip_to_records()
     columns = name_columns([*header, *[""] * ((layout.width or 0) - len(header))][: layout.width])
-    return Sheet(layout, columns, partial(_batches, member, layout))
+    natures = dict.fromkeys(range(len(columns)), Nature(semicolons=layout.separator == ";"))
+    return Sheet(layout, columns, partial(_batches, member, layout), natures)
+
+
+class _Trial(NamedTuple):
+    """How well one separator explains the start of a file, and the layout that goes with it."""
+
+    score: tuple[int, ...]
+    layout: Layout
+    sample: list[Row]
+    header: Row | None
 
 
 def _detect(member: Member, options: ReadOptions, hints: Sequence[str]) -> Layout:
     encoding = options.encoding or detect_encoding(member.path)
     with open_text(member.path, encoding) as file:
-        start = file.read(1 << 20)
+        skipped = "\n" * sum(1 for _ in islice(file, options.skip_lines or 0))
+        start = skipped + _without_nuls(file.read(1 << 20))
     refuse_markup(start)
-    plain = Layout(encoding=encoding, quote='"' if options.quote is None else options.quote)
+    plain = Layout(
+        encoding=encoding,
+        quote='"' if options.quote is None else options.quote,
+        skip_lines=options.skip_lines,
+        columns=options.columns,
+        short_rows=options.short_rows,
+    )
     trials = [_try(start, replace(plain, separator=separator), hints) for separator in options.separator or _SEPARATORS]
-    return max(trials, key=lambda trial: trial[0])[1]
+    _, layout, sample, header = max(trials, key=lambda trial: trial.score)
+    if options.columns and not any(_fits(row.cells, layout) for row in sample):
+        raise UnreadableError(
+            f"`columns` names {len(options.columns)}, but line {sample[0].position} has {len(sample[0].cells)} cells.",
+            "Name every column, in order.",
+        )
+    if header and options.skip_lines is None:
+        layout = replace(layout, extra_headers=count_extra_headers(sample, header))
+    return replace(layout, quote_assumed=options.quote is None)
 
 
-def _try(start: str, layout: Layout, hints: Sequence[str]) -> tuple[tuple[int, int, int], Layout]:
-    """How well one separator explains the start of the file, and the layout that goes with it."""
+def _try(start: str, layout: Layout, hints: Sequence[str]) -> _Trial:
     rows = _Lines(io.StringIO(start, newline=""), replace(layout, padded=True)).rows(to_the_end=True)
     sample = list(islice(rows, SAMPLE_ROWS))
-    header = find_header(sample, hints)
-    below = [row.cells for row in sample if row.position > header.position]
-    width = len(header.cells)
-    if below:
-        # A separator at the end of the header alone, or of every row but the header, is not raggedness.
-        usual = Counter(map(len, below)).most_common(1)[0][0]
-        spare = [header.cells[usual:], *(cells[width:] for cells in below if len(cells) == usual)]
-        width = width if any(map(filled_count, spare)) else usual
-    line = next(islice(io.StringIO(start, newline=""), header.position - 1, None))
-    padded = line.count(f"{layout.separator} ") >= len(header.cells) - 1 > 0
-    fit = sum(len(cells) == width for cells in below) if width > 1 else 0
-    return (hits(header.cells, hints), fit, width), replace(layout, header=header.position, width=width, padded=padded)
+    # With `columns` there is no header to look for, and the first row shows how cells are spaced.
+    header = find_header(sample, hints, 0 if layout.columns else layout.skip_lines)
+    first = header or max(sample, key=lambda row: len(row.cells))
+    if layout.columns:
+        header = None
+    names = layout.columns or first.cells
+    below = [row.cells for row in sample if not header or row.position > header.position]
+    line = next(islice(io.StringIO(start, newline=""), first.position - 1, None))
+    layout = replace(
+        layout,
+        header=header.position if header else None,
+        width=_width(names, below),
+        padded=line.count(f"{layout.separator} ") >= len(first.cells) - 1 > 0,
+    )
+    width = layout.width or 0
+    fit = bool(header) + sum(len(cells) > 1 and _fits(cells, layout) for cells in below) if width > 1 else 0
+    # In "T1;1,5" both marks give two cells, and it is the comma that also turns up inside cells.
+    rare_mark = not header and fit > 0 and layout.separator != ","
+    return _Trial((hits(header.cells, hints) if header else 0, fit, width, rare_mark), layout, sample, header)
+
+
+def _width(names: Sequence[str], below: Sequence[Sequence[str]]) -> int:
+    """A separator at the end of the header alone, or of every row but the header, is not raggedness."""
+    if not below:
+        return len(names)
+    usual = Counter(map(len, below)).most_common(1)[0][0]
+    spare = [names[usual:], *(cells[len(names) :] for cells in below if len(cells) == usual)]
+    return len(names) if any(map(filled_count, spare)) else usual
+
+
+def _fits(cells: Sequence[str], layout: Layout) -> bool:
+    if layout.short_rows == "pad" and list(cells) != [_DOS_END]:
+        return len(cells) <= (layout.width or 0)
+    return len(cells) == layout.width
 
 
 def _batches(member: Member, layout: Layout, wanted: Sequence[int]) -> Iterator[Batch]:
     with open_text(member.path, str(layout.encoding)) as file, ThreadPoolExecutor(THREADS) as pool:
         lines = _Lines(file, layout)
         lines.skip_to_records()
+        labels = islice(lines.rows(to_the_end=True), layout.extra_headers)
+        yield from batches_of((row._replace(fault=EXTRA_HEADER) for row in labels), wanted)
         yield from batches_of((_check_width(row, layout) for row in lines.rows()), wanted)
         while True:
             while len(lines.ahead) < 2 * THREADS and (block := lines.block()):
@@ -93,9 +145,36 @@ def _batches(member: Member, layout: Layout, wanted: Sequence[int]) -> Iterator[
 
 
 def _check_width(row: Row, layout: Layout) -> Row:
-    if row.fault or len(row.cells) == layout.width:
+    if row.fault or _fits(row.cells, layout):
         return row
-    return row._replace(fault=f"a ragged row: {len(row.cells)} cells where the header has {layout.width}")
+    fault = f"a ragged row: {len(row.cells)} cells where the header has {layout.width}"
+    if len(row.cells) < (layout.width or 0) and not layout.short_rows:
+        fault += ' (if its last cells are blank, set `short_rows = "pad"`)'
+    return row._replace(fault=fault)
+
+
+def _refuse_swallowed_rows(lines: Sequence[str], first: int, layout: Layout) -> None:
+    """Two stray quotes, such as an inch mark after an unclosed one, make one cell of all the rows between them."""
+    separator, width = str(layout.separator), layout.width or 0
+    split = [line.split(separator) for line in lines if line.strip()]
+    rows = [cells for cells in split if len(cells) == width and filled_count(cells) > 1]
+    if len(rows) < 2 or 2 * len(rows) <= len(split):
+        return
+    # An address or a remark has a space after each of its commas.
+    as_prose = all(cells[1].startswith(" ") for cells in rows[1:])
+    if as_prose and separator in ",;" and not layout.padded:
+        return
+    raise UnreadableError(
+        f"lines {first} to {first + len(lines) - 1} look like {len(rows)} rows, but quotes make them one.",
+        """If this file never quotes cells, set `quote = ""`. If they are one row, set `quote = '"'`.""",
+    )
+
+
+def _may_swallow_rows(cells: Sequence[pa.Array], breaks: pa.Array, layout: Layout) -> bool:
+    """False only if `_refuse_swallowed_rows` would pass every record: none holds a row's worth of separators."""
+    tall = pc.greater(breaks, 0)
+    inside = reduce(pc.add, (pc.count_substring(column.filter(tall), layout.separator) for column in cells))
+    return bool(pc.greater_equal(inside, len(cells) - 1).true_count)
 
 
 def _grammar(layout: Layout) -> str:
@@ -134,6 +213,8 @@ def _parse_whole(block: str, layout: Layout) -> _Parsed:
     positions, length = pa.arange(0, len(table)), len(table)
     if breaks := [_line_breaks(column) for column in cells if quoted and may_hold(column, b"\n", b"\r")]:
         inner = reduce(pc.add, breaks).cast(pa.int64())
+        if layout.quote_assumed and _may_swallow_rows(cells, inner, layout):
+            return None
         positions = pc.add(positions, pc.subtract(pc.cumulative_sum(inner), inner))
         length += pc.sum(inner).as_py()
     kept = filled(trimmed(cells[0]))
@@ -162,14 +243,18 @@ class _Lines:
         self.number = 1
 
     def skip_to_records(self) -> Sequence[str]:
-        """Pass the titles and the header, and return the header's cells."""
-        for self.number in range(2, (self._layout.header or 1) + 1):  # noqa: B020
+        """Pass the titles and the header, and return the columns' names."""
+        layout = self._layout
+        for _ in range(layout.header - 1 if layout.header else layout.skip_lines or 0):
             self._line()
+            self.number += 1
+        if layout.columns:
+            return layout.columns
         return next((row.cells for row in self.rows(to_the_end=True)), [])
 
     def block(self) -> str:
         """Whole lines, ending outside quotes if a count of them is any guide."""
-        pieces = [self._file.read(BLOCK), self._read_line()]
+        pieces = [_without_nuls(self._file.read(BLOCK)), self._read_line()]
         mark = self._layout.quote
         marks = sum(piece.count(mark) for piece in pieces if mark in piece) if mark else 0
         while mark and marks % 2 and len(pieces) < 1000 and (more := self._read_line()):
@@ -198,6 +283,8 @@ class _Lines:
                 self.waiting.extendleft(filter(None, reversed(taken[1:])))
                 del taken[1:]
                 cells, fault = taken[0].rstrip("\r\n").split(self._layout.separator), _STRAY_QUOTE
+            if len(taken) > 1 and self._layout.quote_assumed:
+                _refuse_swallowed_rows(taken, self.number, self._layout)
             position, self.number = self.number, self.number + len(taken)
             if filled_count(cells):
                 yield Row(position, cells, fault)
@@ -222,7 +309,12 @@ class _Lines:
         if len(line) >= MAX_LINE:
             problem = f"a line at or after line {self.number} is longer than the limit of {MAX_LINE >> 20} MiB."
             raise UnreadableError(problem, "Check that the file is delimited text.")
-        return line
+        return _without_nuls(line)
+
+
+def _without_nuls(text: str) -> str:
+    """Databases pad cells with NULs. Text of nothing else keeps a space, so as not to pass for the file's end."""
+    return text and (text.replace("\0", "") or " ")
 
 
 def _ended(text: str) -> str:

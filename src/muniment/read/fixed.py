@@ -6,7 +6,7 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, filled, texts
+from muniment.columns import NO_TEXT, filled, may_hold, texts
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read.protocol import Batch, Member, Sheet
 from muniment.read.text import detect_encoding, open_text, refuse_markup
@@ -24,7 +24,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
         with open_text(member.path, encoding) as file:
             rest, first = islice(file, skipped, None), skipped + 1
             while some := list(islice(rest, _BATCH_ROWS)):
-                lines = pc.utf8_rtrim(texts(some), " \r\n\x1a")
+                lines = texts(some)
+                if may_hold(lines, b"\0"):  # padding, which takes up a column as a space does
+                    lines = pc.replace_substring(lines, "\0", " ")
+                lines = pc.utf8_rtrim(lines, " \r\n\x1a")
                 kept = filled(lines)
                 positions, lines = pa.arange(first, first + len(some)).filter(kept), lines.filter(kept)
                 spans = (options.spans[index] for index in wanted)

@@ -1,24 +1,166 @@
-"""Finding the header among the first rows of a grid, below any titles."""
+"""Finding the header among the first rows of a grid, below any titles.
 
+The columns that the project asks for settle it. Without them, a header shows by contrast: it has words where the rows
+below have numbers, dates or codes.
+"""
+
+import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
+from statistics import median_high
 
 from muniment.errors import UnreadableError
+from muniment.model.names import fold
 from muniment.read.protocol import Row, hits
 
 SAMPLE_ROWS = 100
 MAX_COLUMNS = 16_384
+EXTRA_HEADER = "a second row of column names, not a record (if it is one, say where the header is with `skip_lines`)"
+_FIGURE = re.compile(r"""[-+($€£="]*\.?\d[-+\d.,:/' TZE]*(?:[AP]M)?[)%€"]*""")
+_PERIOD = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}")
+_NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "unknown", "tbd"}
 
 
 def filled_count(cells: Sequence[str]) -> int:
+    """How many of the cells are not blank."""
     return sum(1 for cell in cells if cell.strip())
 
 
-def find_header(sample: Sequence[Row], hints: Sequence[str]) -> Row:
-    """The row that names the most wanted columns; among equals the fullest, then the first."""
-    if not any(filled_count(row.cells) for row in sample):
+def find_header(sample: Sequence[Row], hints: Sequence[str], skip_lines: int | None = None) -> Row | None:
+    """The header, or None if the table starts with a record. With `skip_lines`, the sample starts after them."""
+    if not sample:
         raise UnreadableError("it is empty.", "Export or download it again.")
-    return max(sample, key=lambda row: (hits(row.cells, hints), filled_count(row.cells), -row.position))
+    if skip_lines is not None:
+        return sample[0]
+    named = max(sample, key=lambda row: (hits(row.cells, hints), filled_count(row.cells)))
+    if hits(named.cells, hints):
+        return named
+    return _Grid(sample).header()
+
+
+def count_extra_headers(sample: Sequence[Row], header: Row) -> int:
+    """How many rows straight under the header name the columns again, in another language or as labels."""
+    below = [row for row in sample if row.position > header.position]
+    grid = _Grid(below)
+    return len(list(takewhile(lambda row: grid.names_again(row, header), below[:3])))
+
+
+class _Grid:
+    """A table's first rows, and which of their cells are values: figures, or codes shaped like their column's."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
+        self._columns: dict[int, list[str]] = {}
+        counts = [filled_count(row.cells) for row in rows]
+        several = [count for count in counts if count > 1]
+        self._usual_count = median_high(several) if 10 * len(several) > len(rows) else 1
+        self._wide = [row for row, count in zip(rows, counts, strict=True) if self._is_wide(count)]
+        for row in self._wide:
+            for index, cell in _filled(row):
+                self._columns.setdefault(index, []).append(cell)
+        self._code_shapes = {index: _code_shapes(cells) for index, cells in self._columns.items()}
+        self._of_values = {
+            index
+            for index, cells in self._columns.items()
+            if 2 * sum(self._is_value(index, cell) for cell in cells) >= len(cells)
+        }
+
+    def header(self) -> Row | None:
+        records = {row.position for row in self._wide if self._is_record(row)}
+        candidates = [row for row in self._wide if row.position not in records]
+        if not candidates:
+            return None
+        best = max(candidates, key=lambda row: (len(self._words_over_values(row)), filled_count(row.cells)))
+        if not self._words_over_values(best):
+            best = next(row for row in candidates if row is best or self._lacks_a_few_names(row, best))
+        # A line such as "Exported, 2024-03-14" may stand above a header. Whole records may not.
+        full = min(self._usual_count, filled_count(best.cells))
+        above = [
+            row.position
+            for row in self._wide
+            if row.position < best.position and row.position in records and filled_count(row.cells) >= full
+        ]
+        below = sum(row.position > best.position for row in self._wide)
+        if best.position - 1 in above or len(above) > min(5, below):
+            return None
+        return best
+
+    def names_again(self, row: Row, header: Row) -> bool:
+        cells = dict(_filled(row))
+        if row.fault or row is self._rows[-1] or 2 * len(cells) <= filled_count(header.cells):
+            return False
+        for index, cell in cells.items():
+            if self._is_value(index, cell) or self._columns.get(index, []).count(cell) > 1:
+                return False
+        words = {index for index in self._words_over_values(row) if self._others_are_values(index, row)}
+        if len({cells[index] for index in words}) > 1:
+            return True
+        # One word among figures may be a remark, unless it stands where a table has its ids.
+        return 0 in words and len(cells) > 1 and len(self._rows) > 2
+
+    def _is_wide(self, count: int) -> bool:
+        return count >= min(2, self._usual_count) and 2 * count >= self._usual_count
+
+    def _is_value(self, index: int, cell: str) -> bool:
+        return bool(_FIGURE.fullmatch(cell)) or _shape(cell) in self._code_shapes.get(index, ())
+
+    def _others_are_values(self, index: int, row: Row) -> bool:
+        """Whether a column has nothing but values, once any rows of names are past."""
+        later = [other for other in self._wide if other.position > row.position and index < len(other.cells)]
+        cells = [other.cells[index].strip() for other in later if other.cells[index].strip()]
+        kinds = [self._is_value(index, cell) for cell in cells]
+        return any(kinds) and kinds == sorted(kinds)
+
+    def _words_over_values(self, row: Row) -> list[int]:
+        return [
+            index
+            for index, cell in _filled(row)
+            if index in self._of_values and _could_be_name(cell) and not self._is_value(index, cell)
+        ]
+
+    def _is_record(self, row: Row) -> bool:
+        values = [cell for index, cell in _filled(row) if self._is_value(index, cell)]
+        if _are_periods(values) and row.position == self._first_with_values():
+            return False
+        return bool(values) and len(values) >= len(self._words_over_values(row))
+
+    def _first_with_values(self) -> int:
+        return next(row.position for row in self._wide if any(self._is_value(*cell) for cell in _filled(row)))
+
+    def _lacks_a_few_names(self, row: Row, fullest: Row) -> bool:
+        """Whether a row reaches across the table, as a header with blank cells does and a title does not."""
+        most = filled_count(fullest.cells)
+        reach = median_high(_filled(other)[-1][0] for other in self._wide)
+        return _filled(row)[-1][0] >= reach and filled_count(row.cells) >= most - max(1, most // 4)
+
+
+def _filled(row: Row) -> list[tuple[int, str]]:
+    return [(index, cell.strip()[:200]) for index, cell in enumerate(row.cells) if cell.strip()]
+
+
+def _shape(cell: str) -> str:
+    """R10-2 and C4-1 are both a9-9."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
+
+
+def _code_shapes(cells: Sequence[str]) -> set[str]:
+    """The shapes with digits that recur in a column."""
+    counts = Counter(map(_shape, cells))
+    return {shape for shape, count in counts.items() if "9" in shape and count > max(1, len(cells) // 10)}
+
+
+def _could_be_name(cell: str) -> bool:
+    return fold(cell) not in _NO_VALUE and any(map(str.isalpha, cell))
+
+
+def _are_periods(cells: Sequence[str]) -> bool:
+    """Whether they are a run of years or dates, which may well name columns."""
+    if len(cells) < 2 or not all(map(_PERIOD.fullmatch, cells)):
+        return False
+    if all(map(str.isdigit, cells)) and {int(b) - int(a) for a, b in pairwise(cells)} in ({1}, {-1}):
+        return True
+    return len(cells) > 3 and list(cells) in (sorted(set(cells)), sorted(set(cells), reverse=True))
 
 
 def name_columns(header: Sequence[str]) -> list[str]:
@@ -35,8 +177,10 @@ def name_columns(header: Sequence[str]) -> list[str]:
 
 
 def unnamed(index: int) -> str:
+    """What a column without a name is called."""
     return f"(column {index + 1})"
 
 
 def is_unnamed(name: str) -> bool:
+    """Whether `unnamed` gave this name."""
     return name.startswith("(column ")

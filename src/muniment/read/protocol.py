@@ -16,6 +16,7 @@ from muniment.model.rules import Type
 
 GEOMETRY = "geometry"
 """What a layer's shapes are called, whatever its format calls them."""
+_NO_HEADER = "(no header)"
 _BATCH_ROWS = 32_768
 
 
@@ -55,6 +56,8 @@ class Nature(NamedTuple):
     """With `epoch`: the IANA time zone in which its publisher counts days. None means UTC."""
     wall_clock: bool = False
     """With `epoch`: the times are local ones, counted as if they were UTC, and their zone is unknown."""
+    semicolons: bool = False
+    """Semicolons separate its file's cells, as they do where the comma marks decimals."""
 
 
 NUMBERS = Nature(numeric=True)
@@ -76,6 +79,25 @@ class Reader(Protocol):
     """A module of this package. `options` is a whole `Layout` when an earlier reading is replayed."""
 
     def read(self, member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet: ...
+
+
+def without_header(member: Member, layout: Layout) -> Sheet:
+    """Refuse a table that has no header. One of an archive's is refused only if it is chosen or read."""
+    if not member.name:
+        raise _no_header()
+
+    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+        raise _no_header()
+
+    return Sheet(layout, [_NO_HEADER], batches)
+
+
+def _no_header() -> UnreadableError:
+    return UnreadableError(
+        "it seems to have no header: its first row looks like a record.",
+        'Name its columns in order, with `columns = ["id", "price", …]`. '
+        "If it has a header, say how many lines come before it, as with `skip_lines = 0`.",
+    )
 
 
 def batches_of(rows: Iterable[Row], wanted: Sequence[int]) -> Iterator[Batch]:
@@ -109,4 +131,6 @@ def choose(candidates: dict[str, Sequence[str]], hints: Sequence[str], setting: 
         raise UnreadableError(
             f"it holds several tables that could be meant: {listed}.", f'Name one with `{setting} = "{rivals[0]}"`.'
         )
+    if _NO_HEADER in candidates[rivals[0]]:
+        raise _no_header()
     return rivals[0]

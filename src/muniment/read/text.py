@@ -1,58 +1,89 @@
 """Bytes as text."""
 
+import io
+import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from muniment.errors import UnreadableError
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_UTF8_LETTER = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]")
-_BLOCK = 1 << 18
+_BLOCK = 1 << 20
 
 
 def detect_encoding(path: Path) -> str:
-    # Only bytes beyond plain ASCII tell encodings apart, and the first of them may come late.
+    """A form of Unicode, or else Windows-1252. Raises UnreadableError for a file that is not text."""
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_BLOCK), b"")
-        sample = next((block + file.read(_BLOCK) for block in blocks if not block.isascii() or b"\0" in block), None)
-    if sample is None:
-        return "utf-8"
-    found = encoding_of(sample.rstrip(b"\x1a"))  # DOS ends a file with Ctrl-Z
-    if found == "windows-1252" and _UTF8_LETTER.search(sample):
-        return "utf-8"  # with a stray byte, which the reading will name, rather than garble all the rest
-    return found
+        start = file.read(4096)
+        encoding = json.detect_encoding(start)  # tells the forms of Unicode apart, with or without a byte-order mark
+        file.seek(0)
+        if encoding == "utf-8" and not _is_meant_as_utf8(file):
+            encoding = "windows-1252"
+    _refuse_binary(start.decode(encoding, "ignore"))
+    return encoding
 
 
-def encoding_of(sample: bytes) -> str:
-    import chardet
+def _is_meant_as_utf8(file: BinaryIO) -> bool:
+    """True also of UTF-8 with stray bytes. Reading that names their line, where Windows-1252 would garble the rest."""
+    letters = strays = 0
+    while block := file.read(_BLOCK) + file.readline(_BLOCK):
+        if block.isascii():
+            continue
+        text = block.decode("utf-8", "ignore")
+        plain = len(text.encode("ascii", "ignore"))
+        letters += len(text) - plain
+        strays += len(block) - len(text.encode())
+        # Windows-1252 can spell a UTF-8 letter by chance, as with é before », but seldom, and never a Western one.
+        if 10 * letters >= strays or len(text.encode("cp1252", "ignore")) > plain:
+            return True
+    return not strays
 
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
-    if found is None:
+
+def _refuse_binary(start: str) -> None:
+    controls = sum(not (letter.isprintable() or letter.isspace() or letter in "\0\x1a\ufeff") for letter in start)
+    if controls > 1 + len(start) // 20:
         raise UnreadableError(
             "it is not text, nor any other format that can be read.",
             "Check that it is the right file. If it is text with control characters, set `encoding`.",
         )
-    return "utf-8" if found == "ascii" else found.lower()
+
+
+def encoding_of(sample: bytes) -> str:
+    """UTF-8 or Windows-1252, for bytes that are not a file of their own."""
+    return "utf-8" if _is_meant_as_utf8(io.BytesIO(sample)) else "windows-1252"
 
 
 def refuse_markup(start: str) -> None:
+    """Raises UnreadableError if a file that starts so is a web page or XML."""
     if re.match(r"\s*<(!doctype|html|head|body|\?xml|!--)", start, re.IGNORECASE):
         raise UnreadableError("it is a web page or XML, not a table.", "It may be an error page: download it again.")
 
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """The file after any byte-order mark, with its own line ends. Raises UnreadableError, naming a line in error."""
     try:
         with path.open(encoding=encoding, newline="") as file:
             if file.read(1) != "\ufeff":
                 file.seek(0)
             yield file
     except UnicodeError:
-        with path.open(encoding=encoding, errors="replace", newline="") as file:
-            line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), 1)
         raise UnreadableError(
-            f"line {line} is not valid {encoding}.", 'Mend that line, or set `encoding`, as to "cp1252" or "latin-1".'
+            f"line {_first_invalid_line(path, encoding)} is not valid {encoding}.",
+            'Mend that line, or set `encoding`, as to "cp1252" or "latin-1".',
         ) from None
+
+
+def _first_invalid_line(path: Path, encoding: str) -> int:
+    # A file may hold the replacement character itself, so that alone does not mark the line.
+    with (
+        suppress(UnicodeError),
+        path.open(encoding=encoding, errors="replace") as marked,
+        path.open(encoding=encoding, errors="ignore") as cleaned,
+    ):
+        for number, line in enumerate(marked, 1):
+            if line != cleaned.readline():
+                return number
+    return 1

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from muniment.columns import Cells, RefusedError, each_distinct, filled, trimmed
 from muniment.model.state import Convention, Mapping
-from muniment.rules import types, units
+from muniment.rules import dates, types, units
 from muniment.rules.arithmetic import Node, calculate
 from muniment.rules.rates import Rate, RatesTable
 from muniment.store.blobs import Blobs
@@ -32,12 +32,12 @@ class Converter:
         self, text: Cells, columns: Sequence[pa.Array], convention: Convention, parse: Callable[[pa.Array, str], Cells]
     ) -> Cells:
         """`parse` reads amounts, given the unit that they are in."""
-        written, dates = self._units(columns, len(text.values)), self._dates(columns, convention, len(text.values))
+        written, days = self._units(columns, len(text.values)), self._dates(columns, convention, len(text.values))
         cells, present = text, filled(text.values)
         for unit in pc.unique(written.filter(present)).to_pylist():
             where = pc.and_(present, pc.equal(written, unit))
             try:
-                converted = self._convert(unit, text.values.filter(where), dates.filter(where), parse)
+                converted = self._convert(unit, text.values.filter(where), days.filter(where), parse)
             except RefusedError as refusal:
                 cells = cells.refuse(where, str(refusal))
             else:
@@ -59,7 +59,9 @@ class Converter:
         rates = self._rule.rates
         if not rates or rates.on is None:
             return pa.repeat(convention.published or "", rows)
-        return types.parse(trimmed(columns[rates.on]), "date", convention.rate_dates, rates.format).values
+        calendar = dates.calendar_of(self._rule.engine, self._rule.pivot_year, convention.zone, convention.wall_clock)
+        written = trimmed(columns[rates.on])
+        return types.parse(written, "date", convention.rate_dates, rates.format, calendar=calendar).values
 
     def _unit(self, written: str) -> str:
         return written if self._rule.unit_attribute is None else units.from_cell(written, self._target)
@@ -68,7 +70,7 @@ class Converter:
         currency, own = units.currency_of(unit), units.currency_of(self._target)
         return currency if own and currency != own else None
 
-    def _convert(self, written: str, text: pa.Array, dates: pa.Array, parse: Callable[[pa.Array, str], Cells]) -> Cells:
+    def _convert(self, written: str, text: pa.Array, days: pa.Array, parse: Callable[[pa.Array, str], Cells]) -> Cells:
         unit = self._unit(written)
         currency, rates, places = self._foreign(unit), self.rates, self._rule.places
         if currency and not rates:
@@ -77,7 +79,7 @@ class Converter:
         amounts = parse(text, unit)
         if not (currency and rates):
             return amounts.then(lambda column: calculate(_AMOUNT.times(factor), [column], places))
-        rate = each_distinct([dates], lambda day: rates.find(currency, day).rate)
+        rate = each_distinct([days], lambda day: rates.find(currency, day).rate)
         cells = amounts._replace(reasons=pc.coalesce(amounts.reasons, rate.reasons))
         return cells.then(
             lambda column: calculate(Node("*", (_AMOUNT, _RATE)).times(factor), [column, rate.values], places)

@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,6 +43,31 @@ _SHAPES = [
 ]
 _YEAR_ONE = (datetime.min - datetime(1970, 1, 1)).days
 _ISO = _SHAPES[:1]
+_STRPTIME_PIVOT = 1969
+_FIRST_DOUBTFUL_YEAR = 2040
+
+
+class Calendar(NamedTuple):
+    """What a date's text leaves open: the century of a two-digit year, and whose clock an epoch counts by."""
+
+    pivot_year: int | None = None
+    zone: str | None = None
+    wall_clock: bool = False
+
+
+PLAIN = Calendar()
+
+
+def calendar_of(engine: int, pivot_year: int | None, zone: str | None, wall_clock: bool) -> Calendar:
+    """The calendar by which a rule of this version reads dates."""
+    if engine == 1:
+        return Calendar(_STRPTIME_PIVOT)
+    return Calendar(pivot_year, zone, wall_clock)
+
+
+def has_short_year(pattern: str) -> bool:
+    """Whether a strptime pattern writes the year in two digits."""
+    return "%y" in pattern or "%x" in pattern
 
 
 def pattern_of(format_: str) -> str:
@@ -71,11 +98,13 @@ def survey(column: pa.Array) -> Votes:
     return Votes(usual, other, len(doubtful), min(doubtful, default=None))
 
 
-def parse(column: pa.Array, kind: Type, convention: str | None, format_: str | None) -> Cells:
+def parse(
+    column: pa.Array, kind: Type, convention: str | None, format_: str | None, calendar: Calendar = PLAIN
+) -> Cells:
     pattern = pattern_of(format_) if format_ else None
     if kind == "date" and not pattern and _already_canonical(column):
         return Cells.of(column)
-    return each_distinct([column], lambda text: text and parse_one(text, kind, convention, pattern))
+    return each_distinct([column], lambda text: text and parse_one(text, kind, convention, pattern, calendar))
 
 
 def _already_canonical(column: pa.Array) -> bool:
@@ -87,9 +116,9 @@ def _already_canonical(column: pa.Array) -> bool:
 
 
 @lru_cache(maxsize=1 << 17)
-def parse_one(text: str, kind: Type, convention: str | None, pattern: str | None) -> str:
+def parse_one(text: str, kind: Type, convention: str | None, pattern: str | None, calendar: Calendar = PLAIN) -> str:
     try:
-        moment = _moment(" ".join(text.split()), convention, pattern)
+        moment = _moment(" ".join(text.split()), convention, pattern, calendar)
         if kind == "date":
             return moment.date().isoformat()
         written = (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
@@ -99,15 +128,16 @@ def parse_one(text: str, kind: Type, convention: str | None, pattern: str | None
     return (written.rstrip("0") if "." in written else written) + ("Z" if moment.tzinfo else "")
 
 
-def _moment(text: str, convention: str | None, pattern: str | None) -> datetime:
+def _moment(text: str, convention: str | None, pattern: str | None, calendar: Calendar) -> datetime:
     if EPOCH in (convention, pattern) and re.fullmatch(r"-?[0-9]{1,15}", text):
-        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=int(text))
+        return _from_epoch(int(text), calendar)
     # Spreadsheets count a 29 February 1900 that never was, so earlier numbers are a day out.
     if pattern == SERIAL and re.fullmatch(r"[0-9]{2,7}(\.[0-9]+)?", text) and float(text) >= 61:
         return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
     if pattern:
         with suppress(ValueError):
-            return datetime.strptime(text, pattern)
+            moment = datetime.strptime(text, pattern)
+            return _in_its_century(moment, calendar.pivot_year) if has_short_year(pattern) else moment
     found = next(filter(None, (shape.fullmatch(text) for shape in (_ISO if pattern else _SHAPES))), None)
     if not found:
         raise RefusedError(_why_not(text, pattern))
@@ -122,6 +152,24 @@ def _moment(text: str, convention: str | None, pattern: str | None) -> datetime:
     micro = int((parts["fraction"] or "").ljust(6, "0")[:6])
     moment = datetime(int(parts["year"]), month, int(parts["day"]), hour, minute, second, micro)
     return moment.replace(tzinfo=_zone(parts["zone"])) if parts["zone"] else moment
+
+
+def _from_epoch(milliseconds: int, calendar: Calendar) -> datetime:
+    moment = datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds)
+    if calendar.wall_clock:
+        return moment
+    moment = moment.replace(tzinfo=UTC)
+    return moment.astimezone(ZoneInfo(calendar.zone)) if calendar.zone else moment
+
+
+def _in_its_century(moment: datetime, pivot_year: int | None) -> datetime:
+    if pivot_year is not None:
+        return moment.replace(year=pivot_year + (moment.year - pivot_year) % 100)
+    if moment.year >= _FIRST_DOUBTFUL_YEAR:
+        raise RefusedError(
+            "a year from 40 to 68 may be in either century; give the earliest year meant, as in `pivot_year = 1940`"
+        )
+    return moment
 
 
 def _zone(text: str) -> timezone:

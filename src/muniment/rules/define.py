@@ -158,15 +158,21 @@ class Definer:
             rule = replace(rule, attributes=(*labels, column), domain=given.domain)
         rule = _with_shapes(rule, given)
         if table := given.lookup:
-            options = ReadOptions(encoding=table.encoding, sheet=table.sheet)
+            options = ReadOptions(encoding=table.encoding, sheet=table.sheet, quote=table.quote)
             stored = self._table(table.table, options, [(table.match,), (table.take,)], names)
-            rule = replace(rule, lookup=Lookup(*stored, table.match, table.take, table.encoding, table.sheet))
+            found = Lookup(
+                *stored, table.match, table.take, encoding=table.encoding, sheet=table.sheet, quote=table.quote
+            )
+            rule = replace(rule, lookup=found)
         if isinstance(given.unit, s.UnitSettings):
             attributes = (*rule.attributes, _attribute(given.unit.column))
             rule = replace(rule, attributes=attributes, unit_attribute=len(rule.attributes))
         else:
             rule = replace(rule, source_unit="m^2" if given.measure else given.unit)
-        return self._measured(self._with_rates(rule, given, source, names), names, given.notes)
+        rule = self._with_rates(replace(rule, pivot_year=given.pivot_year), given, source, names)
+        date_format = rule.format if rule.type in types.DATED else None
+        _check_pivot(given.pivot_year, rule.rates.format if rule.rates else date_format)
+        return self._measured(rule, names, given.notes)
 
     def _with_rates(
         self, rule: Rule, given: s.MappingSettings, source: s.SourceSettings, names: dict[str, str]
@@ -179,6 +185,8 @@ class Definer:
         on, format_, effective = given.rates.on, given.rates.format, source.effective
         if not on and effective:
             on, format_ = (effective, None) if isinstance(effective, str) else (effective.column, effective.format)
+            if isinstance(effective, s.DateSettings):
+                rule = replace(rule, pivot_year=rule.pivot_year or effective.pivot_year)
         if not on and (effective or not source.releases):
             advice = 'Name a column of dates with `on = "COLUMN"`, or give the source dated `releases`.'
             raise InputError("nothing says on which date to convert.", advice)
@@ -267,6 +275,11 @@ def _refuse_circle_of_partners(fields: Sequence[Field]) -> None:
             ) from None
 
 
+def _check_pivot(pivot_year: int | None, date_format: str | None) -> None:
+    if pivot_year and not (date_format and dates.has_short_year(dates.pattern_of(date_format))):
+        raise InputError("`pivot_year` is for two-digit years.", 'Give a `format` such as "%m/%d/%y", or remove it.')
+
+
 def _with_shapes(rule: Rule, given: s.MappingSettings) -> Rule:
     if given.measure and (not rule.unit or given.unit or given.geocode):
         raise InputError(
@@ -303,8 +316,9 @@ def _match_rule(source: s.SourceSettings) -> MatchRule:
     where = _expression(source.where) if source.where else None
     if where:
         _require_condition(expressions.parse(str(where.expression)), ["text"] * len(where.attributes))
-    format_ = source.effective.format if isinstance(source.effective, s.DateSettings) else None
-    if format_:
-        dates.pattern_of(format_)
+    dated = source.effective if isinstance(source.effective, s.DateSettings) else s.DateSettings()
+    if dated.format:
+        dates.pattern_of(dated.format)
+    _check_pivot(dated.pivot_year, dated.format)
     key, entity, effective, confidence = map(_term, (source.key, source.entity, source.effective, source.confidence))
-    return MatchRule(ENGINE, where, key, entity, effective, format_, confidence)
+    return MatchRule(ENGINE, where, key, entity, effective, dated.format, confidence, pivot_year=dated.pivot_year)

@@ -7,13 +7,14 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.columns import Cells, blanks, filled, texts, trimmed, without_zero_fraction
 from muniment.model.rules import NUMERIC, Rule, Type
 from muniment.model.state import Convention, Mapping
 from muniment.read.protocol import Nature
-from muniment.rules import arithmetic, dates, expressions, types
+from muniment.rules import arithmetic, dates, expressions, keys, types
 from muniment.rules.convert import Converter
 from muniment.rules.geocode import geocode
 from muniment.rules.lookup import LookupTable
@@ -51,20 +52,34 @@ class Evaluator:
         own = cache(lambda: nature(0) if rule.kind == "from" and not (rule.lookup or rule.domain) else Nature())
         if rule.spatial:
             return Convention(crs=rule.crs or ("EPSG:4326" if rule.geocode else own().crs))
-        if rule.type in types.DATED and not rule.format and own().epoch:
-            return Convention(dates.EPOCH)
-        values = self._convention_of_values(survey, rule.type in NUMERIC and own().numeric)
-        if not rates or rates.format:
+        if rule.type in types.DATED and self._counts_epoch(rule.format) and own().epoch:
+            return self._by_clock(Convention(dates.EPOCH), own())
+        semicolons = rule.type in NUMERIC and bool(rule.attributes) and nature(0).semicolons
+        values = self._convention_of_values(survey, rule.type in NUMERIC and own().numeric, semicolons)
+        if not rates:
             return Convention(values)
         if (on := rates.on) is None:
             return Convention(values, published=published)
+        if self._counts_epoch(rates.format) and nature(on).epoch:
+            return self._by_clock(Convention(values, dates.EPOCH), nature(on))
+        if rates.format:
+            return Convention(values)
 
         def over_dates(look: Callable[[pa.Array], T]) -> Iterable[T]:
             return survey(lambda columns, _: look(trimmed(columns[on])))
 
-        return Convention(values, dates.EPOCH if nature(on).epoch else types.settle(over_dates, "date"))
+        return Convention(values, types.settle(over_dates, "date"))
 
-    def _convention_of_values(self, survey: Survey, numeric: bool) -> str | None:
+    def _counts_epoch(self, format_: str | None) -> bool:
+        """Whether a format leaves a column of epochs to be read as its service describes it."""
+        return not format_ or (format_ == dates.EPOCH and self.rule.engine > 1)
+
+    def _by_clock(self, convention: Convention, nature: Nature) -> Convention:
+        if self.rule.engine == 1:
+            return convention
+        return replace(convention, zone=nature.zone, wall_clock=nature.wall_clock)
+
+    def _convention_of_values(self, survey: Survey, numeric: bool, semicolons: bool) -> str | None:
         rule = self.rule
         if not types.has_convention(rule.type) or rule.derived:
             return None
@@ -75,7 +90,7 @@ class Evaluator:
             return survey(lambda columns, rows: look(self.text(columns, rows).values))
 
         if self.lookup:
-            numeric = self.lookup.table.numeric[-1]
+            numeric, semicolons = self.lookup.table.numeric[-1], self.lookup.table.semicolons
         elif self._python:
             list(over_column(len))
             numeric = self._python.gave_numbers
@@ -84,11 +99,15 @@ class Evaluator:
         if numeric and rule.type in NUMERIC:
             return "point"
         unit = None if rule.unit_attribute is not None else rule.source_unit or rule.unit
-        return None if rule.format else types.settle(over_column, rule.type, unit)
+        if rule.format:
+            return None
+        return types.settle(over_column, rule.type, unit, semicolons=semicolons and rule.engine > 1)
 
     def stated(self, columns: Sequence[pa.Array], rows: int) -> Cells:
         """What is about to be looked up."""
         given = [trimmed(column) for column in columns[: self.rule.arity]]
+        if self.rule.engine > 1 and self.rule.kind == "from":
+            given = [keys.without_formula(column) for column in given]
         if self._python:
             cells = self._python.run(given)
         elif self.rule.kind == "sql":
@@ -124,11 +143,11 @@ class Evaluator:
         elif self.converter:
 
             def parse(column: pa.Array, unit: str) -> Cells:
-                return types.parse(column, "decimal", convention.values, rule.format, unit)
+                return self._blanked_numbers(types.parse(column, "decimal", convention.values, rule.format, unit))
 
             cells = self._typed(self.converter.run(self.text(columns, rows), columns, convention, parse))
         else:
-            cells = self._convert(self.text(columns, rows), convention.values)
+            cells = self._convert(self.text(columns, rows), convention)
         return cells.then(self._check) if rule.check else cells
 
     @property
@@ -141,20 +160,37 @@ class Evaluator:
         # A service writes the same 0 as 0.0 in a column of doubles.
         whole = without_zero_fraction(column) if self.rule.type != "text" else column
         marks = texts(self.rule.null)
-        return pc.if_else(pc.or_(pc.is_in(column, marks), pc.is_in(whole, marks)), "", column)
+        blank = pc.or_(pc.is_in(column, marks), pc.is_in(whole, marks))
+        if self.rule.engine > 1 and self.rule.type in types.DATED and "0" in self.rule.null and not self.rule.lookup:
+            blank = pc.or_(blank, pc.match_substring_regex(column, "^0[-0/.: ]*$"))
+        return pc.if_else(blank, "", column)
 
-    def _convert(self, cells: Cells, convention: str | None) -> Cells:
+    def _blanked_numbers(self, parsed: Cells) -> Cells:
+        """A number under `null` is blank however it is written: 0000 and $0.00 are both 0."""
+        rule = self.rule
+        if rule.engine == 1 or not rule.null or rule.type not in NUMERIC:
+            return parsed
+        return parsed._replace(values=pc.if_else(pc.is_in(parsed.values, texts(rule.null)), "", parsed.values))
+
+    def _convert(self, cells: Cells, convention: Convention) -> Cells:
         rule = self.rule
         rounded = rule.factor or rule.places is not None
-        parse = partial(types.parse, convention=convention, format_=rule.format, unit=rule.source_unit or rule.unit)
-        cells = cells.then(partial(parse, kind="decimal" if rounded else rule.type))
+        parse = partial(
+            types.parse,
+            kind="decimal" if rounded else rule.type,
+            convention=convention.values,
+            format_=rule.format,
+            unit=rule.source_unit or rule.unit,
+            calendar=dates.calendar_of(rule.engine, rule.pivot_year, convention.zone, convention.wall_clock),
+        )
+        cells = self._blanked_numbers(cells.then(parse))
         return cells.then(lambda column: self._calculate(arithmetic.Node("column"), [column])) if rounded else cells
 
     def _spatial(self, cells: Cells, crs: str | None) -> Cells:
         from muniment.rules import geometry
 
         if self.rule.measure:
-            return self._convert(cells.then(partial(geometry.area, crs=crs)), "point")
+            return self._convert(cells.then(partial(geometry.area, crs=crs)), Convention("point"))
         return cells.then(partial(geometry.parse, crs=crs))
 
     def _calculate(self, tree: arithmetic.Node, columns: Sequence[pa.Array]) -> Cells:
@@ -173,7 +209,7 @@ class Evaluator:
         present = reduce(pc.and_, map(filled, columns))
         given = [arithmetic.only(column, present) for column in ordered]
         cells = expression.run(given, kinds, present.true_count, exact_floats=rule.type == "float")
-        cells = self._convert(cells._replace(values=trimmed(cells.values)), None)
+        cells = self._convert(cells._replace(values=trimmed(cells.values)), NO_CONVENTION)
         return Cells.of(blanks(len(present))).patch(present, cells)
 
     def _check(self, values: pa.Array) -> Cells:

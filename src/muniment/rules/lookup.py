@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from muniment.columns import Cells, blanks, filled, texts, trimmed
 from muniment.errors import InputError, suggest
-from muniment.model.layout import MEMBER_SPAN, ReadOptions
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Lookup
+from muniment.read.header import EXTRA_HEADER
 from muniment.read.reading import Reading, open_reading
 from muniment.store.blobs import Blobs
 from muniment.work import scratch
@@ -27,6 +28,8 @@ class TableRows:
     rows: list[tuple[str, ...]]
     numeric: list[bool]
     """For each column, whether the format holds its numbers as numbers."""
+    semicolons: bool = False
+    """Whether they separate its cells."""
 
     def locator(self, row: int) -> dict[str, int | str]:
         return {self.counts: self.positions[row] % MEMBER_SPAN}
@@ -60,17 +63,22 @@ def read_rows(
         found, counts = [reading.columns[index] for index in indexes if index is not None], reading.layouts[0].counts
         for batch in reading.batches(found):
             for position, fault in zip(batch.positions.to_pylist(), batch.faults.to_pylist(), strict=True):
-                if fault:
+                if fault and fault != EXTRA_HEADER:  # a row of labels is a code that nothing looks up
                     raise InputError(f"{name}, {counts} {position % MEMBER_SPAN}: {fault}.", "Mend that row.")
                 positions.append(position)
             read = map(trimmed, batch.cells)
             cells = [blanks(len(batch.positions)) if index is None else next(read) for index in indexes]
             rows += zip(*(column.to_pylist() for column in cells), strict=True)
-    return TableRows(name, counts, positions, rows, [reading.nature(name).numeric for name in found])
+    natures = [reading.nature(column) for column in found]
+    return TableRows(name, counts, positions, rows, [nature.numeric for nature in natures], natures[0].semicolons)
 
 
 def options_of(lookup: Lookup) -> ReadOptions:
-    return ReadOptions(encoding=lookup.encoding, sheet=lookup.sheet)
+    """How to read a lookup's table so that it says what it said when the rule was defined."""
+    if lookup.reader == "workbook/1":
+        return Layout(sheet=lookup.sheet, zeros=False)
+    quote = '"' if lookup.reader == "delimited/1" else lookup.quote
+    return ReadOptions(encoding=lookup.encoding, sheet=lookup.sheet, quote=quote)
 
 
 class LookupTable:

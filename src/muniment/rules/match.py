@@ -20,7 +20,8 @@ from muniment.columns import (
 )
 from muniment.model.names import Attribute, fold
 from muniment.model.rules import MatchRule, Term
-from muniment.rules import expressions, types
+from muniment.model.state import Convention
+from muniment.rules import dates, expressions, keys, types
 
 Attributes = Mapping[Attribute, pa.Array]
 _TOTALS = texts(
@@ -46,9 +47,11 @@ def identify(rule: MatchRule, cells: Attributes, faults: pa.Array, content: pa.A
         reasons.append(passed.reasons)
     for name, term in (("key", rule.key), ("entity", rule.entity)):
         if term:
-            ids = _identifier(term, cells, rows)
+            ids = _identifier(term, cells, rows, rule.engine)
             ids = ids.refuse(pc.invert(filled(ids.values)), f"its {name} is blank")
-            ids = ids.refuse(pc.is_in(ids.values, _TOTALS), "a row of totals, not a record")
+            ids = ids.refuse(pc.is_in(ids.values, _TOTALS), keys.TOTALS)
+            if rule.engine > 1:
+                ids = keys.refuse_totals(ids)
             found[name] = ids.values
             reasons.append(ids.reasons)
     for name, term in (("effective", rule.effective), ("confidence", rule.confidence)):
@@ -58,15 +61,17 @@ def identify(rule: MatchRule, cells: Attributes, faults: pa.Array, content: pa.A
     return found | {"reason": _first(reasons)}
 
 
-def finish(rule: MatchRule, found: dict[str, pa.Array], conventions: Mapping[str, str | None]) -> dict[str, pa.Array]:
+def finish(rule: MatchRule, found: dict[str, pa.Array], conventions: Mapping[str, Convention]) -> dict[str, pa.Array]:
     """Second pass, once the whole capture has shown how it writes dates and numbers."""
     done, reasons = dict(found), [found["reason"]]
     if rule.effective:
-        dates = types.parse(found["effective"], "date", conventions["effective"], rule.effective_format)
-        done["effective"] = null_if_blank(dates.values)
-        reasons.append(joined("its effective date is unusable: ", dates.reasons))
+        convention = conventions["effective"]
+        calendar = dates.calendar_of(rule.engine, rule.pivot_year, convention.zone, convention.wall_clock)
+        days = types.parse(found["effective"], "date", convention.values, rule.effective_format, calendar=calendar)
+        done["effective"] = null_if_blank(days.values)
+        reasons.append(joined("its effective date is unusable: ", days.reasons))
     if rule.confidence:
-        numbers = types.parse(found["confidence"], "float", conventions["confidence"])
+        numbers = types.parse(found["confidence"], "float", conventions["confidence"].values)
         done["confidence"] = pc.fill_null(null_if_blank(numbers.values), "0")
         reasons.append(joined("its confidence is unusable: ", numbers.reasons))
     return done | {"reason": _first(reasons)}
@@ -93,7 +98,20 @@ def _evaluate(term: Term, cells: Attributes, rows: int) -> Cells:
     return result._replace(values=trimmed(result.values))
 
 
-def _identifier(term: Term, cells: Attributes, rows: int) -> Cells:
+def _identifier(term: Term, cells: Attributes, rows: int, engine: int) -> Cells:
+    if engine == 1:
+        return _as_written(term, cells, rows)
+    if term.expression is None:
+        cells = {attribute: keys.without_formula(trimmed(cells[attribute])) for attribute in term.attributes}
+    ids = _as_written(term, cells, rows)
+    # An expression may mend a rounded id, or choose another column, so only its result is judged.
+    for part in cells.values() if term.expression is None else [ids.values]:
+        reasons = keys.refuse_rounded(part).reasons
+        ids = ids.refuse(reasons.is_valid(), reasons)
+    return ids
+
+
+def _as_written(term: Term, cells: Attributes, rows: int) -> Cells:
     if term.expression is not None or len(term.attributes) == 1:
         result = _evaluate(term, cells, rows)
         return result._replace(values=without_zero_fraction(result.values))

@@ -26,21 +26,34 @@ class OverColumn(Protocol):
         """Apply a function to every part of a column."""
 
 
-def settle(over_column: OverColumn, kind: Type, unit: str | None = None) -> str:
+def settle(over_column: OverColumn, kind: Type, unit: str | None = None, *, semicolons: bool = False) -> str:
+    """The convention that a column's cells show. Raises AmbiguousError if they leave it open.
+
+    `semicolons` says that they separate the cells of its file, where 1,250 may well be one and a quarter.
+    """
     if kind in DATED:
         return decide(over_column(dates.survey), dates.CHOICE)
     if not any(over_column(partial(numbers.may_dissent, kind=kind, unit=unit))):
         return numbers.CHOICE.usual
-    return decide(over_column(partial(numbers.survey, kind=kind, unit=unit)), numbers.CHOICE)
+    ballots = over_column(partial(numbers.survey, kind=kind, unit=unit))
+    if semicolons:
+        ballots = [votes._replace(leaning=0) for votes in ballots]
+    return decide(ballots, numbers.CHOICE)
 
 
 def parse(
-    column: pa.Array, kind: Type, convention: str | None = None, format_: str | None = None, unit: str | None = None
+    column: pa.Array,
+    kind: Type,
+    convention: str | None = None,
+    format_: str | None = None,
+    unit: str | None = None,
+    calendar: dates.Calendar = dates.PLAIN,
 ) -> Cells:
+    """Each cell as its type's canonical text, or the reason why it has none."""
     if kind in NUMERIC:
         return numbers.parse(column, kind, convention or numbers.convention_of(format_ or "1.5"), unit)
     if kind in DATED:
-        return dates.parse(column, kind, convention, format_)
+        return dates.parse(column, kind, convention, format_, calendar)
     return each_distinct([column], _boolean) if kind == "boolean" else Cells.of(column)
 
 
