@@ -1,8 +1,5 @@
 """What a cell's text leaves open is settled by a setting or by its format, and never guessed."""
 
-from datetime import date
-from decimal import Decimal
-
 import pytest
 
 from muniment import InputError
@@ -28,14 +25,14 @@ def build(town, rows, kind, more="", settings=""):
 
 def test_a_year_in_either_century_is_quarantined_with_advice(town):
     days = build(town, SALES, '"date"', ', format = "%m/%d/%y"')
-    assert days == {"1": None, "2": date(1999, 3, 20), "3": date(2024, 1, 2)}
+    assert days == {"1": None, "2": "1999-03-20", "3": "2024-01-02"}
     assert "`pivot_year" in town.reasons()["1"]
 
 
 @pytest.mark.parametrize(("pivot", "years"), [(1940, [1965, 1999, 2024]), (1900, [1965, 1999, 1924])])
 def test_the_pivot_year_settles_the_century(town, pivot, years):
     days = build(town, SALES, '"date"', f', format = "MM/DD/YY", pivot_year = {pivot}')
-    assert [days[key].year for key in "123"] == years
+    assert [int(days[key][:4]) for key in "123"] == years
 
 
 def test_an_effective_date_has_a_pivot_year_too(town):
@@ -54,14 +51,14 @@ def test_a_comma_in_a_semicolon_file_is_in_doubt(town):
     rows = "id;x\n1;1,250\n2;120\n"
     with pytest.raises(InputError, match=r'line 2: "1,250" can be read two ways.*`format'):
         build(town, rows, '"decimal"')
-    assert build(town, rows, '"decimal"', ', format = "1.234,5"')["1"] == Decimal("1.25")
-    assert build(town, rows + "3;7,5\n", '"decimal"')["1"] == Decimal("1.25")
+    assert build(town, rows, '"decimal"', ', format = "1.234,5"')["1"] == "1.25"
+    assert build(town, rows + "3;7,5\n", '"decimal"')["1"] == "1.25"
 
 
 @pytest.mark.parametrize("kind", ['"integer"', '"decimal"', '{ type = "decimal", places = 0 }'])
 def test_a_number_under_null_is_blank_however_it_is_written(town, kind):
     found = build(town, 'id,x\n1,0000\n2,$0.00\n3,"9,999"\n4,010\n5,2.0\n', kind, ', null = ["0", "9999"]')
-    assert found == {"1": None, "2": None, "3": None, "4": 10, "5": 2}
+    assert found == {"1": None, "2": None, "3": None, "4": "10", "5": "2"}
     assert town.reasons() == {}
 
 
@@ -92,12 +89,12 @@ def test_epochs_are_read_by_their_publishers_clock(town, monkeypatch, engine, cl
 @pytest.mark.parametrize(
     ("rows", "kind", "more", "first", "second"),
     [
-        ("id,x\n1,06/15/65\n", '"date"', ', format = "%m/%d/%y"', {"1": date(2065, 6, 15)}, {"1": None}),
-        ("id,x\n1,0000\n", '"integer"', ', null = "0"', {"1": 0}, {"1": None}),
+        ("id,x\n1,06/15/65\n", '"date"', ', format = "%m/%d/%y"', {"1": "2065-06-15"}, {"1": None}),
+        ("id,x\n1,0000\n", '"integer"', ', null = "0"', {"1": "0"}, {"1": None}),
         ('id,x\n="01",="02"\n', '"text"', "", {'="01"': '="02"'}, {"01": "02"}),
         ("id,x\n1,5\nTOTAL PINS,5\n", '"text"', "", {"1": "5", "TOTAL PINS": "5"}, {"1": "5"}),
     ],
 )
 def test_a_rule_replays_as_its_own_version_read(town, engine, rows, kind, more, first, second):
     assert build(town, rows, kind, more) == {1: first, 2: second}[engine]
-    assert town.replay_all().ok
+    assert town.replay_all().failures == []

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-import inflate64
-
 from muniment.errors import UnreadableError
 from muniment.read.protocol import Member
 
@@ -91,6 +89,8 @@ def _chunks_of(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[byt
 
 def _inflate64(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
     """Windows packs large files with Deflate64. zipfile lacks it, but hands over the bytes of a "stored" member."""
+    import inflate64  # slow to load, and seldom needed
+
     stored = copy.copy(entry)
     stored.compress_type, stored.file_size = zipfile.ZIP_STORED, entry.compress_size
     del stored.CRC  # it is that of the unpacked bytes
