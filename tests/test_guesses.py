@@ -52,7 +52,10 @@ def test_a_comma_in_a_semicolon_file_is_in_doubt(town):
     with pytest.raises(InputError, match=r'line 2: "1,250" can be read two ways.*`format'):
         build(town, rows, '"decimal"')
     assert build(town, rows, '"decimal"', ', format = "1.234,5"')["1"] == "1.25"
-    assert build(town, rows + "3;7,5\n", '"decimal"')["1"] == "1.25"
+
+
+def test_another_cell_settles_the_comma_of_a_semicolon_file(town):
+    assert build(town, "id;x\n1;1,250\n2;120\n3;7,5\n", '"decimal"')["1"] == "1.25"
 
 
 @pytest.mark.parametrize("kind", ['"integer"', '"decimal"', '{ type = "decimal", places = 0 }'])
@@ -98,3 +101,9 @@ def test_epochs_are_read_by_their_publishers_clock(town, monkeypatch, engine, cl
 def test_a_rule_replays_as_its_own_version_read(town, engine, rows, kind, more, first, second):
     assert build(town, rows, kind, more) == {1: first, 2: second}[engine]
     assert town.replay_all().failures == []
+
+
+def test_a_code_in_a_formula_is_found_in_a_table_that_writes_it_so(town):
+    town.write("uses.csv", 'code,name\n="01",farm\n02,shop\n')
+    lookup = ', lookup = { table = "uses.csv", match = "code", take = "name" }'
+    assert build(town, 'id,x\n1,="01"\n2,="02"\n', '"text"', lookup) == {"1": "farm", "2": "shop"}

@@ -1,6 +1,7 @@
 """Text tables, workbooks and archives with the faults that published ones have."""
 
 import io
+import shutil
 import struct
 import zipfile
 import zlib
@@ -14,6 +15,7 @@ from odf import number, opendocument, style, table, text
 from samples import delimited, saved, xlsx, zipped
 
 from muniment import InputError
+from muniment.bundle import verify
 from muniment.read import delimited as delimited_reader
 
 STRAY_QUOTES = b'id|legal|value\n1|"OAK HILL|100\n2|LOT 2|200\n3|EAST 6"|300\n4|LOT 4|400\n'
@@ -108,6 +110,7 @@ def test_a_member_without_a_header_does_not_spoil_its_archive(read):
         ([["town", 2023, 2024], ["Rye", 5, 6], ["Ely", 7, 8]], ["town", "2023", "2024"]),
         ([["pin", "addr1", "addr2"], [1, "9 Elm St", "Flat 2"], [2, "3 Oak St", "Flat 3"]], ["pin", "addr1", "addr2"]),
         ([["pin", "v"], [1, 5], [2, 6], ["Source", "the assessor"]], ["pin", "v"]),
+        ([["town", 2024], ["Rye", "R1"], ["Ely", "C2"]], ["town", "2024"]),
         ([["pin"], [1], [2]], ["pin"]),
     ],
 )
@@ -283,3 +286,20 @@ def test_deflate64_is_unpacked_and_checked(read):
     assert read(deflate64_zip(data, zlib.crc32(data)))[20_001] == {"id": "19999", "square": "399960001"}
     with pytest.raises(InputError, match=r"cannot be unpacked: roll\.csv is damaged"):
         read(deflate64_zip(data, 1))
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"),
+    [
+        (b'Title\n="01",="R1",a\n', 'columns = ["id", "zone", "note"]\nskip_lines = 1'),
+        (b"id,zone,note\n01\0,R1\0\n", 'short_rows = "pad"'),
+    ],
+)
+def test_a_bundles_own_verifier_reads_these_files_too(town, data, settings):
+    town.roll(data, settings=settings).build()
+    bundle = town.folder / "proof.zip"
+    town.cli("bundle", town.why("01", "zone").token, "-o", bundle)
+    shutil.unpack_archive(bundle, town.folder / "bag")
+    checked = verify.Bundle(town.folder / "bag")
+    checked.check()
+    assert (checked.problems, checked.counts["cells"], checked.counts["rules"]) == ([], 1, 1)

@@ -7,6 +7,7 @@ below have numbers, dates or codes.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise, takewhile
 from statistics import median_high
 
@@ -42,6 +43,8 @@ def find_header(sample: Sequence[Row], hints: Sequence[str], skip_lines: int | N
 def count_extra_headers(sample: Sequence[Row], header: Row) -> int:
     """How many rows straight under the header name the columns again, in another language or as labels."""
     below = [row for row in sample if row.position > header.position]
+    if not below or any(_FIGURE.fullmatch(cell) for _, cell in _filled(below[0])):
+        return 0  # as in nearly every table, which is spared the closer look
     grid = _Grid(below)
     return len(list(takewhile(lambda row: grid.names_again(row, header), below[:3])))
 
@@ -120,10 +123,19 @@ class _Grid:
         ]
 
     def _is_record(self, row: Row) -> bool:
-        values = [cell for index, cell in _filled(row) if self._is_value(index, cell)]
+        values = [
+            cell for index, cell in _filled(row) if self._is_value(index, cell) and not self._is_lone_year(index, cell)
+        ]
         if _are_periods(values) and row.position == self._first_with_values():
             return False
         return bool(values) and len(values) >= len(self._words_over_values(row))
+
+    def _is_lone_year(self, index: int, cell: str) -> bool:
+        """Whether a year stands over a column of codes, which it names."""
+        if index not in self._of_values or not _PERIOD.fullmatch(cell):
+            return False
+        others = self._columns[index][1:]
+        return bool(others) and not any(map(_FIGURE.fullmatch, others))
 
     def _first_with_values(self) -> int:
         return next(row.position for row in self._wide if any(self._is_value(*cell) for cell in _filled(row)))
@@ -139,6 +151,7 @@ def _filled(row: Row) -> list[tuple[int, str]]:
     return [(index, cell.strip()[:200]) for index, cell in enumerate(row.cells) if cell.strip()]
 
 
+@lru_cache(maxsize=4096)
 def _shape(cell: str) -> str:
     """R10-2 and C4-1 are both a9-9."""
     return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
@@ -155,12 +168,12 @@ def _could_be_name(cell: str) -> bool:
 
 
 def _are_periods(cells: Sequence[str]) -> bool:
-    """Whether they are a run of years or dates, which may well name columns."""
-    if len(cells) < 2 or not all(map(_PERIOD.fullmatch, cells)):
-        return False
-    if all(map(str.isdigit, cells)) and {int(b) - int(a) for a, b in pairwise(cells)} in ({1}, {-1}):
-        return True
-    return len(cells) > 3 and list(cells) in (sorted(set(cells)), sorted(set(cells), reverse=True))
+    """Whether they are a run of years, dates or ordinals, which may well name columns."""
+    counting = all(map(str.isdecimal, cells)) and {int(b) - int(a) for a, b in pairwise(cells)} in ({1}, {-1})
+    if not all(map(_PERIOD.fullmatch, cells)):
+        return counting and len(cells) > 5
+    in_order = list(cells) in (sorted(set(cells)), sorted(set(cells), reverse=True))
+    return counting or (in_order and len(cells) > 3)
 
 
 def name_columns(header: Sequence[str]) -> list[str]:

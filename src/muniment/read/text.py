@@ -17,7 +17,8 @@ def detect_encoding(path: Path) -> str:
     """A form of Unicode, or else Windows-1252. Raises UnreadableError for a file that is not text."""
     with path.open("rb") as file:
         start = file.read(4096)
-        encoding = json.detect_encoding(start)  # tells the forms of Unicode apart, with or without a byte-order mark
+        # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
+        encoding: str = json.detect_encoding(start)
         file.seek(0)
         if encoding == "utf-8" and not _is_meant_as_utf8(file):
             encoding = "windows-1252"

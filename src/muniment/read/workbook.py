@@ -120,12 +120,12 @@ def _grid(book: calamine.CalamineWorkbook, path: Path, name: str, limit: int | N
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = sheet.to_python(skip_empty_area=False, nrows=limit, preserve_errors=True)
     numbered = enumerate(islice(rows, limit), 1)
-    return {number: cells for number, cells in numbered if cells and cells.count("") < len(cells)}
+    return {number: cells for number, cells in numbered if any(cell != "" for cell in cells)}
 
 
 def _streamed(path: Path, name: str) -> Iterator[Sequence[object]]:
     """calamine lays out every cell up to the farthest. openpyxl is slower for each cell, but passes over the gaps."""
-    import openpyxl  # slow to load, and seldom needed
+    import openpyxl  # type: ignore[import-untyped]  # slow to load, and seldom needed
 
     try:
         with (

@@ -12,8 +12,6 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-import xlrd
-
 from muniment.read import xlsx_parts
 
 Shown = dict[tuple[int, int], Callable[[str], str]]
@@ -81,6 +79,8 @@ def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Shown:
 
 
 def _of_xls(path: Path, sheet: str) -> Shown:
+    import xlrd  # type: ignore[import-untyped]  # only the old format needs it
+
     options = {"formatting_info": True, "on_demand": True, "ragged_rows": True, "ignore_workbook_corruption": True}
     with xlrd.open_workbook(file_contents=path.read_bytes(), logfile=io.StringIO(), **options) as book:
         codes = {key: number_format.format_str or "" for key, number_format in book.format_map.items()}

@@ -14,6 +14,7 @@ from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Lookup
 from muniment.read.header import EXTRA_HEADER
 from muniment.read.reading import Reading, open_reading
+from muniment.rules.keys import without_formula
 from muniment.store.blobs import Blobs
 from muniment.work import scratch
 
@@ -93,6 +94,10 @@ class LookupTable:
                     f'"{taken}" at {self.table.place(index)}.',
                     "Remove one of those rows.",
                 )
+        if lookup.reader != "delimited/1":
+            # A source's ="007" is looked up as 007, which its table may well write in the same way.
+            bare = without_formula(texts(self.rows)).to_pylist()
+            self.rows = dict(zip(bare, self.rows.values(), strict=True)) | self.rows
         self._codes = texts(self.rows)
         self.taken = texts(self.table.rows[index][1] for index in self.rows.values())
 
