@@ -144,6 +144,11 @@ def test_rounded_keys_and_totals_are_quarantined_and_real_keys_stay(town):
     assert len(town.quarantine().items) == 5
 
 
+def test_rows_without_a_usable_key_do_not_hide_a_total(town):
+    town.roll("id,zone\n1.70413E+13,R1\n,R1\n5,R2\nTotal for Rye,R3\n").build()
+    assert town.column("zone") == {"5": "R2"}
+
+
 def test_a_rounded_part_spoils_a_key_of_several_columns(town):
     town.roll("id,zone\n1.70413E+13,R1\n5,R2\n").edit('key = "id"', 'key = ["id", "zone"]')
     town.build()
@@ -151,7 +156,7 @@ def test_a_rounded_part_spoils_a_key_of_several_columns(town):
 
 
 def test_among_names_a_firm_may_be_called_total(town):
-    town.roll("id,zone\nAcme,R1\nTotal Wine,R2\nTotal,R3\n").build()
+    town.roll("id,zone\nAcme,R1\nTotal Wine,R2\nTotal,R3\nTOTAL PINS,R4\n").build()
     assert town.column("zone") == {"Acme": "R1", "Total Wine": "R2"}
 
 

@@ -7,7 +7,7 @@ below have numbers, dates or codes.
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 from statistics import median_high
 
@@ -143,8 +143,13 @@ class _Grid:
     def _lacks_a_few_names(self, row: Row, fullest: Row) -> bool:
         """Whether a row reaches across the table, as a header with blank cells does and a title does not."""
         most = filled_count(fullest.cells)
-        reach = median_high(_filled(other)[-1][0] for other in self._wide)
-        return _filled(row)[-1][0] >= reach and filled_count(row.cells) >= most - max(1, most // 4)
+        if filled_count(row.cells) < most - max(1, most // 4):
+            return False
+        return _filled(row)[-1][0] >= self._usual_reach
+
+    @cached_property
+    def _usual_reach(self) -> int:
+        return median_high(_filled(row)[-1][0] for row in self._wide)
 
 
 def _filled(row: Row) -> list[tuple[int, str]]:

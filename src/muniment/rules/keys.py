@@ -5,11 +5,12 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, each_distinct, may_hold
+from muniment.columns import Cells, RefusedError, each_distinct, filled, may_hold
 
 TOTALS = "a row of totals, not a record"
 _WORD = "(?:grand |sub-? ?)?(?:totals?|totales?|totaux|totaal|totalt|summe|gesamt|gesamtsumme|insgesamt)"
-_ONLY_TOTAL = f"(?i)^{_WORD}[ :]*$"
+_COUNTED = "accounts|count|lots|parcels|pins|properties|records|rows|sales"
+_ONLY_TOTAL = f"(?i)^{_WORD}(?: (?:{_COUNTED}))?[ :]*$"
 _TOTAL_IN_PHRASE = f"(?i)^[*= -]*{_WORD}(?:[ :]|$)| {_WORD}[ :*]*$"
 _EXPONENT = r"^[1-9](?:(?:\.[0-9]+)?[eE]\+[0-9]{1,3}|\.[0-9]+[eE][0-9]{2})$"
 
@@ -22,13 +23,13 @@ def without_formula(column: pa.Array) -> pa.Array:
 
 
 def refuse_totals(ids: Cells) -> Cells:
-    """Refuse "Total". Among ids that have digits, refuse "TOTAL PINS" too; among names, it may be a firm's."""
+    """Refuse "Total PINs". Among ids with digits, refuse any phrase with "total"; among names, it may be a firm."""
     if not may_hold(ids.values, b"t", b"T", b"m", b"M"):
         return ids
     totals = pc.match_substring_regex(ids.values, _TOTAL_IN_PHRASE)
     if not totals.true_count:
         return ids
-    others = ids.values.filter(pc.invert(totals))
+    others = ids.values.filter(pc.and_not(filled(ids.values), totals))
     if 2 * pc.match_substring_regex(others, "[0-9]").true_count < len(others):
         totals = pc.match_substring_regex(ids.values, _ONLY_TOTAL)
     return ids.refuse(totals, TOTALS)
