@@ -104,7 +104,7 @@ def test_a_trial_or_a_short_delivery_is_partial_and_ends_no_claim(town, server):
     server.interfere = lambda request: layer.run("DELETE FROM t WHERE id = 'p8'") if request in server.pages() else None
     assert "9 records before the fetch and 8 after" in town.build(refresh=True).sources["roll"].partial
     server.interfere = lambda request: {"count": 12} if "returnCountOnly" in request.query else None
-    assert "8 distinct ids came, of the server's 12" in town.build(refresh=True).sources["roll"].partial
+    assert "8 distinct records came, of the server's 12" in town.build(refresh=True).sources["roll"].partial
     assert (complete(town), town.column("zone")) == ([False, True, False, False, False], ZONES)
 
 

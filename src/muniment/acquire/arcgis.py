@@ -1,167 +1,180 @@
 """An ArcGIS feature or map layer.
 
-Pages are asked for in id order, each after the last id seen, so that neither a silent cap nor a deletion can shift
-them. Whatever is then still missing, or everything on a server that cannot page, is asked for by ranges of ids.
+There are several ways to get a whole layer, and each fails on some servers. They are tried in turn until one brings as
+many features as the server counts. Each starts from nothing, so that a capture never holds a feature twice.
 """
 
-import json
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any
 
-from muniment.acquire.http import BusyError, Client, RefusalError, failure
+import msgspec
+
+from muniment.acquire.arcgis_layer import Layer, Page
+from muniment.acquire.failures import BusyError, RefusalError
+from muniment.acquire.http import Client
 from muniment.acquire.paging import Pages
 from muniment.acquire.plan import Fetched, Plan
-from muniment.errors import FetchError
-from muniment.model.captures import Exchange
 
-_DEFAULT_PAGE, _SMALLEST_PAGE, _MOST_RANGES = 1000, 50, 200_000
+_SMALLEST_PAGE, _MOST_RANGES = 50, 200_000
 
 
 def authorise(token: str) -> dict[str, str]:
+    """The headers that carry a token."""
     return {"X-Esri-Authorization": f"Bearer {token}"}
 
 
 def describe(client: Client, plan: Plan) -> list[str]:
-    layer = _Layer(client, plan)
+    """The layer's columns."""
+    layer = Layer(client, plan)
     return [field["name"] for field in layer.fields] + ["geometry"] * bool(layer.metadata.get("geometryType"))
 
 
 def fetch(client: Client, plan: Plan) -> Fetched:
-    layer = _Layer(client, plan)
+    """The whole layer, or else the most that any way brought. Raises FetchError if every way is refused."""
+    layer = Layer(client, plan)
     before, count = layer.count()
     plan.resume(client, layer.exchange.address, count)
-    with closing(Pages(plan.task, count, plan.limit, plan.progress)) as pages:
-        if layer.can("supportsPagination"):
-            with suppress(RefusalError):  # some layers claim paging, and their database then refuses it
-                layer.in_order(pages)
-        if pages.distinct < count and pages.size(1) and layer.numbered:
-            layer.by_ranges(pages)
-        after, count_after = layer.count()
-        return pages.fetched(layer.exchange, before, after, pages.shortfall(count_after))
-
-
-def _expecting(key: str) -> Callable[[Any], None]:
-    def check(document: Any) -> None:
-        if isinstance(document, dict) and isinstance(error := document.get("error"), dict):
-            code, details = error.get("code"), error.get("details")
-            words = [error.get("message"), *(details if isinstance(details, list) else ())]
-            raise failure(code if isinstance(code, int) else 400, " ".join(map(str, filter(None, words))))
-        if not isinstance(document, dict) or key not in document:
-            raise RefusalError(f"its reply has no {key}.", "Check that the address is a layer with features.")
-
-    return check
-
-
-def _objects(document: Any, key: str) -> list[dict[str, Any]]:
-    found = document.get(key) if isinstance(document, dict) else None
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
-
-
-class _Layer:
-    def __init__(self, client: Client, plan: Plan) -> None:
-        self._client, self._plan, self._url = client, plan, plan.origin.urls[0].removesuffix("/query")
-        self.exchange, self.metadata = client.json(self._url, {"f": "json"}, check=_expecting("fields"))
-        self.fields = [field for field in _objects(self.metadata, "fields") if isinstance(field.get("name"), str)]
-        numbers = [field["name"] for field in self.fields if field.get("type") == "esriFieldTypeOID"]
-        texts = (self.metadata.get("uniqueIdInfo") or {}).get("fields") or []
-        self._id = next(filter(None, (self.metadata.get("objectIdField"), *numbers, *texts)), None)
-        if not self._id:
-            raise FetchError(
-                f"{self._url}: the layer has no id field, so it cannot be counted.", "Export it as a file."
-            )
-        self.numbered = self._id not in texts or self._id in numbers
-        cap = self.metadata.get("maxRecordCount")
-        self._size = min(
-            plan.page_size or 2 * _DEFAULT_PAGE, cap if isinstance(cap, int) and cap > 0 else _DEFAULT_PAGE
-        )
-
-    def can(self, ability: str) -> bool:
-        return bool((self.metadata.get("advancedQueryCapabilities") or {}).get(ability) or self.metadata.get(ability))
-
-    def count(self) -> tuple[Exchange, int]:
-        with suppress(RefusalError):
-            exchange, document = self._query({"returnCountOnly": "true"}, "count")
-            if isinstance(document["count"], int):
-                return exchange, document["count"]
-        exchange, ids = self._ids()
-        return exchange, len(ids)
-
-    def in_order(self, pages: Pages) -> None:
-        last, received = None, 0
-        while size := pages.size(self._size):
-            place = {} if self.numbered else {"resultOffset": received}
-            after = f"{self._id} > {last}" if self.numbered and last is not None else None
+    results: list[tuple[int, Fetched]] = []
+    refusals: list[RefusalError] = []
+    for way in _ways(layer):
+        with closing(Pages(plan.task, count, plan.limit, plan.progress)) as pages:
             try:
-                exchange, ids, more = self._page(
-                    after, {"orderByFields": f"{self._id} ASC", "resultRecordCount": size, **place}
-                )
-            except BusyError:
-                if size <= _SMALLEST_PAGE:
-                    raise
-                self._size = size // 4  # a page of large shapes can be too much for a server
+                way(layer, pages)
+            except RefusalError as refusal:  # some layers claim an ability, and their database then refuses it
+                refusals.append(refusal)
                 continue
-            if not pages.add(exchange, ids) or (pages.distinct >= pages.count and not more):
-                return
-            received += len(ids)
-            last = max((name for name in ids if isinstance(name, int)), default=None)
+            after, count_after = layer.count()
+            fetched = pages.fetched(layer.exchange, before, after, pages.shortfall(count_after))
+            # No other way would bring all of a layer that is being edited, unless this one gave up.
+            if pages.distinct >= count or not pages.size(1) or (count_after != count and pages.distinct >= count_after):
+                return fetched
+            results.append((pages.distinct, fetched))
+    if refusals and not any(received for received, _ in results):
+        raise refusals[0]
+    return max(results, key=lambda result: result[0])[1]
 
-    def by_ranges(self, pages: Pages) -> None:
-        known: Sequence[int]
-        try:
-            known = self._ids()[1]
-        except RefusalError:
-            known = self._bounds()
-        # Without a list, `known` has ids that no feature has, and an empty reply is the only way to learn that.
-        starts = range(0, len(known), self._size)[:_MOST_RANGES]
-        for start in starts:
-            waiting = [pages.missing(known[start : start + self._size])]
-            while waiting and pages.distinct < pages.count and (size := pages.size(self._size)):
-                if wanted := waiting.pop():
-                    asked = wanted[:size]
-                    exchange, ids, _ = self._page(f"{self._id} >= {asked[0]} AND {self._id} <= {asked[-1]}", {})
-                    if pages.add(exchange, ids) and (left := pages.missing(wanted)) != wanted:
-                        waiting.append(left)
-                    elif ids and len(wanted) > 1:
-                        waiting += [wanted[len(wanted) // 2 :], wanted[: len(wanted) // 2]]
-                    else:
-                        waiting.append(wanted[size:])
 
-    def _ids(self) -> tuple[Exchange, list[int]]:
-        exchange, document = self._query({"returnIdsOnly": "true"}, "objectIds")
-        return exchange, sorted({name for name in document["objectIds"] or () if isinstance(name, int)})
+def _ways(layer: Layer) -> Iterator[Callable[[Layer, Pages], None]]:
+    if layer.can("supportsPagination"):
+        if layer.numbered:
+            yield _after_the_last_id
+        fields = layer.sortable_fields()
+        yield partial(_by_offset, order=fields)
+        if len(fields) > 1 and not layer.numbered:
+            yield partial(_by_offset, order=fields[:1])
+    yield _by_ranges if layer.numbered else _at_once
 
-    def _bounds(self) -> range:
-        wanted = [
-            {"statisticType": kind, "onStatisticField": self._id, "outStatisticFieldName": f"the_{kind}"}
-            for kind in ("min", "max")
-        ]
-        _, document = self._query({"outStatistics": json.dumps(wanted)}, "features")
-        # Some servers rename the outputs.
-        found = [
-            n
-            for row in _objects(document, "features")
-            for n in (row.get("attributes") or {}).values()
-            if isinstance(n, int | float)
-        ]
-        return range(int(min(found)), int(max(found)) + 1) if found else range(0)
 
-    def _page(self, condition: str | None, paging: dict[str, object]) -> tuple[Exchange, list[Any], bool]:
-        wanted: dict[str, object] = {"outFields": "*", "returnGeometry": "true", **dict(self._plan.origin.query)}
-        if wanted["outFields"] != "*":
-            wanted["outFields"] = ",".join(dict.fromkeys([str(self._id), *str(wanted["outFields"]).split(",")]))
-        exchange, document = self._query(wanted | paging, "features", condition, resumable=True)
-        rows = (feature.get("attributes") or {} for feature in _objects(document, "features"))
-        ids = [
-            row[self._id] if self._id in row else {k.lower(): v for k, v in row.items()}.get(str(self._id).lower())
-            for row in rows
-        ]
-        return exchange, ids, bool(document.get("exceededTransferLimit"))
+def _after_the_last_id(layer: Layer, pages: Pages) -> None:
+    """The best way, since neither a silent cap nor a deletion can shift a page. It needs unique ids, in order."""
+    after = None
+    while size := pages.size(layer.page_size):
+        page = _unless_too_large(layer, size, after, orderByFields=f"{layer.id} ASC", resultRecordCount=size)
+        if page is None:
+            continue
+        if not all(isinstance(name, int) for name in page.ids) or page.ids != sorted(set(page.ids)):
+            return
+        if not pages.add(page.exchange, page.ids) or (pages.distinct >= pages.count and not page.more):
+            return
+        after = f"{layer.id} > {page.ids[-1]}"
 
-    def _query(
-        self, parameters: dict[str, Any], key: str, condition: str | None = None, *, resumable: bool = False
-    ) -> tuple[Exchange, Any]:
-        where = " AND ".join(f"({part})" for part in (self._plan.origin.filter, condition) if part) or "1=1"
-        zoneless = {"timeReferenceUnknownClient": "true"} if self.metadata.get("datesInUnknownTimezone") else {}
-        given = parameters | zoneless | {"where": where, "f": "json"}
-        return self._client.json(f"{self._url}/query", given, check=_expecting(key), resumable=resumable)
+
+def _by_offset(layer: Layer, pages: Pages, order: Sequence[str]) -> None:
+    """For ids that are repeated, text or absent. A feature is known by its content.
+
+    A feature that comes again on a later page means that the order is not steady, and so that another was missed.
+    The exception is a run of identical rows that goes over the end of a page, which a request across it confirms.
+    """
+    has_unsorted_shapes = layer.id is None and layer.metadata.get("geometryType")
+    keeps_twins_together = order == layer.sortable_fields() and not has_unsorted_shapes
+    ordering, received, first_page = ",".join(order), 0, None
+    last, occurrences = "", 0
+    while pages.distinct < pages.count and (size := pages.size(layer.page_size)):
+        page = _unless_too_large(
+            layer, size, None, orderByFields=ordering, resultOffset=received, resultRecordCount=size
+        )
+        if page is None:
+            continue
+        # A server that ignores the offset gives the first page for ever.
+        if not page.features or page.exchange.address == first_page:
+            return
+        digests, seen = [_digest(feature) for feature in page.features], Counter[str]()
+        if keeps_twins_together and digests[0] == last:
+            across = layer.page(None, orderByFields=ordering, resultOffset=received - 1, resultRecordCount=2)
+            if [_digest(feature) for feature in across.features] == [last, last]:
+                seen[last] = occurrences
+        names = _told_apart(digests, seen)
+        if pages.holds_any(names):
+            return
+        pages.add(page.exchange, names)
+        last, occurrences = digests[-1], seen[digests[-1]]
+        received, first_page = received + len(names), first_page or page.exchange.address
+
+
+def _by_ranges(layer: Layer, pages: Pages) -> None:
+    """For a layer that cannot page or sort. A range that comes cut short is not kept, but asked for in halves."""
+    known: Sequence[int]
+    try:
+        listed = layer.ids()[1]
+        known, unique = sorted(set(listed)), len(set(listed)) == pages.count
+    except RefusalError:
+        # This has ids that no feature has, and an empty reply is the only way to learn that.
+        known, unique = layer.bounds()[: _MOST_RANGES * layer.page_size], False
+    waiting = [known[start : start + layer.page_size] for start in reversed(range(0, len(known), layer.page_size))]
+    while waiting and pages.distinct < pages.count and (size := pages.size(layer.page_size)):
+        wanted = waiting.pop()
+        if len(wanted) > size:
+            waiting += [wanted[size:], wanted[:size]]
+            continue
+        condition = f"{layer.id} >= {wanted[0]} AND {layer.id} <= {wanted[-1]}"
+        page = _unless_too_large(layer, len(wanted), condition)
+        if page is None:
+            waiting.append(wanted)
+            continue
+        # The flag for more features is not to be trusted either way, so a doubtful range is counted.
+        certain = len(page.ids) >= len(wanted) if unique else not page.ids and not page.more
+        if certain or len(wanted) == 1 or len(page.ids) >= layer.count(condition)[1]:
+            pages.add(page.exchange, _names(page))
+        else:
+            half = len(wanted) // 2
+            waiting += [wanted[half:], wanted[:half]]
+
+
+def _at_once(layer: Layer, pages: Pages) -> None:
+    """All that can be done for a layer that has no ids and cannot page."""
+    page = layer.page(None)
+    pages.add(page.exchange, _names(page))
+
+
+def _unless_too_large(layer: Layer, size: int, condition: str | None, **paging: object) -> Page | None:
+    """None if the server kept failing at this size, as it may on large shapes. Pages are then smaller."""
+    try:
+        return layer.page(condition, **paging)
+    except BusyError:
+        if size <= _SMALLEST_PAGE:
+            raise
+        layer.page_size = size // 4
+        return None
+
+
+def _names(page: Page) -> list[str]:
+    """A name for each feature of a page that holds every row of the ids in it."""
+    pairs = zip(page.ids, page.features, strict=True)
+    return _told_apart([_digest(feature) if name is None else str(name) for name, feature in pairs], Counter())
+
+
+def _told_apart(names: Sequence[str], seen: Counter[str]) -> list[str]:
+    """Each name with the number of its occurrence, counting on in `seen`."""
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(f"{name}/{seen[name]}")
+    return numbered
+
+
+def _digest(feature: dict[str, Any]) -> str:
+    return hashlib.sha256(msgspec.json.encode(feature)).hexdigest()[:32]

@@ -3,32 +3,38 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import urlencode
 
 import httpx
 import msgspec
 
+from muniment.acquire.body import content_of
+from muniment.acquire.connection import TRANSPORT_ERRORS, broken, connect
 from muniment.acquire.credentials import Credentials
+from muniment.acquire.download import Download
+from muniment.acquire.failures import BusyError, NotYetError, RefusalError, failure
 from muniment.acquire.journal import Journal
-from muniment.errors import FetchError, MunimentError
+from muniment.errors import FetchError
 from muniment.model import clock
 from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
-from muniment.version import __version__
 
+T = TypeVar("T")
 ATTEMPTS = 6
 MAX_REDIRECTS = 10
 MAX_PAGE = 256 << 20
 MAX_FILE = 32 << 30
-MAX_WAIT = 120
+MAX_WAIT = 300
+"""Seconds in all, for one request, of waiting for a server that says to come back later."""
+_LONGEST_PAUSE, _NOTICEABLE_PAUSE = 30, 2
 _LONGEST_GET = 2000
-_Take = Callable[[Iterator[bytes]], tuple[str, Any]]
-_AGAIN = "Nothing is lost: run the same command again to carry on from here."
+_log = logging.getLogger("muniment")
 
 
 class Manners(NamedTuple):
@@ -36,35 +42,27 @@ class Manners(NamedTuple):
     timeout: float = 60
 
 
-class BusyError(FetchError):
-    """A failure that may pass."""
-
-    def __init__(self, problem: str, wait: float = 0) -> None:
-        super().__init__(problem, _AGAIN)
-        self.wait = wait
-
-
-class RefusalError(FetchError):
-    """The service understood, and will not answer this request."""
+class Downloaded(NamedTuple):
+    exchange: Exchange
+    location: str
+    """Where redirects led. Unlike the exchange's addresses, it may hold a credential, and so may `next_link`."""
+    next_link: str | None
+    """From the Link header."""
 
 
-def failure(code: int, message: str, wait: float = 0) -> FetchError:
-    """For an HTTP status, or for the code of an error that came with status 200."""
-    problem = f"the server answered {code}: {' '.join(message.split())[:200].rstrip('.')}."
-    if code in (202, 408, 429) or 500 <= code < 600:
-        return BusyError(problem, wait)
-    if code in (401, 403, 498, 499):
-        return FetchError(problem, "Put a valid token in an environment variable, and name that with `token_env`.")
-    return RefusalError(problem, "Check the address and any `filter`.")
+class _Request(NamedTuple):
+    method: str
+    url: str
+    body: str | None = None
 
 
 class Client:
     def __init__(self, blobs: Blobs, manners: Manners, journal: Journal | None = None) -> None:
-        self._blobs, self._manners, self.journal = blobs, manners, journal
+        self.blobs, self._manners, self.journal = blobs, manners, journal
         self.credentials = Credentials()
         self.headers: dict[str, str] = {}
         """Sent only to the origin that was asked."""
-        self._http = httpx.Client(timeout=manners.timeout, headers={"User-Agent": f"muniment/{__version__}"})
+        self._http = connect(manners.timeout)
         self._next = 0.0
         logging.getLogger("httpx").addFilter(self._quiet)
 
@@ -78,8 +76,11 @@ class Client:
         logging.getLogger("httpx").removeFilter(self._quiet)
         self._http.close()
 
-    def file(self, url: str) -> Exchange:
-        return self._retried("GET", url, None, lambda chunks: (self._blobs.put_chunks(chunks), None), MAX_FILE)[0]
+    def file(self, url: str, drafts: Path, earlier: Exchange | None = None) -> Downloaded:
+        """Download and store a file. `earlier` is given back if the server says that its ETag still holds."""
+        request = _Request("GET", url)
+        with closing(Download(drafts, url)) as download:
+            return self._retried(url, lambda: self._file_once(request, download, earlier), lambda: download.size)
 
     def json(
         self,
@@ -89,93 +90,154 @@ class Client:
         check: Callable[[Any], None],
         payload: object = None,
         resumable: bool = False,
+        no_answer: Container[int] = (),
     ) -> tuple[Exchange, Any]:
-        """`check` raises for a document that is an error. A `resumable` request is not made twice after a failure."""
+        """Ask for a JSON document, store it, and return it decoded.
+
+        `check` raises for a document that is an error. A `resumable` request is not made twice after a failure.
+        A reply whose status is in `no_answer` is stored too, and its document is None.
+        """
         query = urlencode(parameters or {}, safe="${}*:")
-        method, body = ("GET", None) if payload is None else ("POST", msgspec.json.encode(payload).decode())
-        if len(url) + len(query) > _LONGEST_GET and "/query" in url:
-            method, body = "POST", query
-        elif query:
-            url = f"{url}?{query}"
-        request = version_of(url, body)
-        known = self.journal.get(request) if self.journal and resumable else None
-        if known and self.journal and self.journal.trusted and not self._blobs.problem(known.address):
-            return known, _decode(self._blobs.get(known.address))
-
-        def take(chunks: Iterator[bytes]) -> tuple[str, Any]:
-            data = b"".join(chunks)
-            check(document := _decode(data))
-            return self._blobs.put(data), document
-
-        exchange, document = self._retried(method, url, body, take, MAX_PAGE)
-        if self.journal and resumable:
-            self.journal.add(request, exchange)
+        if payload is not None:
+            request = _Request("POST", url, msgspec.json.encode(payload).decode())
+        elif query and len(url) + len(query) > _LONGEST_GET and "/query" in url:
+            request = _Request("POST", url, query)
+        else:
+            request = _Request("GET", f"{url}?{query}" if query else url)
+        name = version_of(request.url, request.body)
+        journal = self.journal if resumable else None
+        known = journal.get(name) if journal and journal.trusted else None
+        if known and not self.blobs.problem(known.address):
+            return known, _decode(self.blobs.get(known.address)) if known.status == 200 else None
+        exchange, document = self._retried(url, lambda: self._json_once(request, check, no_answer))
+        if journal:
+            journal.add(name, exchange)
         return exchange, document
 
-    def _retried(self, method: str, url: str, body: str | None, take: _Take, limit: int) -> tuple[Exchange, Any]:
-        pause, attempt = 1 / self._manners.requests_per_second, 0
+    def _retried(self, url: str, attempt: Callable[[], T], received: Callable[[], int] = lambda: 0) -> T:
+        """A failed attempt does not count if it brought a download further than it has ever been."""
+        pause = 1 / self._manners.requests_per_second
+        failures, delays, waited, furthest = 0, 0, 0.0, received()
         while True:
-            attempt += 1
             time.sleep(max(0.0, self._next - time.monotonic()))
             self._next = time.monotonic() + pause
             try:
-                try:
-                    return self._once(method, url, body, take, limit)
-                except (httpx.TransportError, httpx.DecodingError) as error:
-                    raise BusyError(f"{type(error).__name__}: {str(error).rstrip('.') or 'no answer'}.") from None
-                except (httpx.InvalidURL, httpx.HTTPError, UnicodeError) as error:
-                    raise RefusalError(f"{error}.", "Check the address.") from None
-            except MunimentError as error:
-                if isinstance(error, BusyError) and attempt < ATTEMPTS and error.wait <= MAX_WAIT:
-                    self._next = time.monotonic() + max(error.wait, min(pause * 2**attempt, MAX_WAIT))
-                    continue
-                if isinstance(error, FetchError):
-                    error.problem = self.credentials.hide(f"{url.partition('?')[0]}: {error.problem}")
-                    error.args = error.problem, error.advice
-                raise error from None
+                return _translating_errors(url, attempt)
+            except FetchError as error:
+                error.problem = self.credentials.hide(f"{url.partition('?')[0]}: {error.problem}")
+                error.args = error.problem, error.advice
+                if isinstance(error, NotYetError):
+                    delays += 1
+                    wait = max(error.wait, min(pause * 2**delays, _LONGEST_PAUSE))
+                    waited += wait
+                    if waited > MAX_WAIT:
+                        error.problem += f" Waiting {wait:,.0f} s more would pass the limit of {MAX_WAIT} s."
+                        raise
+                elif isinstance(error, BusyError):
+                    failures = 0 if received() > furthest else failures + 1
+                    furthest = max(furthest, received())
+                    wait = min(pause * 2**failures, _LONGEST_PAUSE)
+                    if failures == ATTEMPTS:
+                        raise
+                else:
+                    raise
+                if wait >= _NOTICEABLE_PAUSE:
+                    _log.warning("%s Waiting %.0f s.", error.problem, wait)
+                self._next = time.monotonic() + wait
 
-    def _once(self, method: str, url: str, body: str | None, take: _Take, limit: int) -> tuple[Exchange, Any]:
-        started, size, hide = clock.now(), 0, self.credentials.hide
-        with closing(self._open(method, url, body)) as response:
-            deadline = time.monotonic() + self._manners.timeout * (10 if limit == MAX_PAGE else 1000)
+    def _json_once(
+        self, request: _Request, check: Callable[[Any], None], no_answer: Container[int]
+    ) -> tuple[Exchange, Any]:
+        started, document = clock.now(), None
+        with closing(self._open(request, lambda target: {})) as response:
+            if response.status_code != 200 and response.status_code not in no_answer:
+                raise self._failure(response)
+            data = b"".join(self._content(response, MAX_PAGE))
+        if response.status_code == 200:
+            document = _decode(data)
+            check(document)
+        return self._exchange(request, response, started, self.blobs.put(data), len(data)), document
 
-            def chunks() -> Iterator[bytes]:
-                nonlocal size
-                declared = response.headers.get("content-length", "")
-                for chunk in response.iter_bytes():
-                    size += len(chunk)
-                    if max(size, int(declared) if declared.isdigit() else 0) > limit:
-                        advice = "Lower `page_size`, or download the file and use `path`."
-                        raise RefusalError(f"its reply is larger than the limit of {limit >> 20:,} MiB.", advice)
-                    if time.monotonic() > deadline:
-                        raise BusyError("its reply is too slow.")
-                    yield chunk
+    def _file_once(self, request: _Request, download: Download, earlier: Exchange | None) -> Downloaded:
+        started, size = clock.now(), 0
 
-            if response.status_code != 200:
-                start = hide(next(response.iter_bytes(), b"").decode(errors="replace"))
-                raise failure(response.status_code, _message(start) or response.reason_phrase, _wait(response))
-            address, document = take(self.credentials.watch(chunks()))
-        headers = self.credentials.telling(response.headers)
-        canonical = response.links.get("canonical", {}).get("url")
-        canonical = canonical and hide(str(response.url.join(canonical)))
+        def conditions(target: httpx.URL) -> dict[str, str]:
+            # An ETag says something only of the address that gave it, and a redirect may now lead to another.
+            if earlier and earlier.loaded_url == self.credentials.hide(str(target)):
+                return download.headers() or {"If-None-Match": earlier.headers["etag"]}
+            return download.headers()
+
+        def counted(chunks: Iterator[bytes]) -> Iterator[bytes]:
+            nonlocal size
+            for chunk in chunks:
+                size += len(chunk)
+                yield chunk
+
+        with closing(self._open(request, conditions)) as response:
+            if earlier and response.status_code == 304 and "if-none-match" in response.request.headers:
+                exchange = earlier
+            elif response.status_code == 416 and download.size:
+                download.discard()
+                raise BusyError("it would not send the rest of the file.")
+            elif response.status_code in (200, 206):
+                chunks = download.whole(response, self._content(response, MAX_FILE))
+                # Watched once more, since a credential could lie across the place where a download broke.
+                address = self.blobs.put_chunks(counted(self.credentials.watch(chunks)))
+                exchange = self._exchange(request, response, started, address, size)
+            else:
+                raise self._failure(response)
+        return Downloaded(exchange, str(response.url), _link(response, "next"))
+
+    def _content(self, response: httpx.Response, limit: int) -> Iterator[bytes]:
+        deadline = time.monotonic() + self._manners.timeout * (10 if limit == MAX_PAGE else 1000)
+        declared, size = response.headers.get("content-length", ""), 0
+        for chunk in self.credentials.watch(content_of(response)):
+            size += len(chunk)
+            if size > limit or (declared.isdigit() and int(declared) > limit):
+                advice = "Lower `page_size`, or download the file and use `path`."
+                raise RefusalError(f"its reply is larger than the limit of {limit >> 20:,} MiB.", advice)
+            if time.monotonic() > deadline:
+                raise BusyError("its reply is too slow.")
+            yield chunk
+
+    def _failure(self, response: httpx.Response) -> FetchError:
+        start = b""
+        with suppress(FetchError):  # the status matters more than a body that cannot be unpacked
+            start = next(content_of(response), b"")
+        message = _message(self.credentials.hide(start.decode(errors="replace")))
+        return failure(response.status_code, message or response.reason_phrase, _wait(response))
+
+    def _exchange(self, request: _Request, response: httpx.Response, started: str, address: str, size: int) -> Exchange:
+        canonical = _link(response, "canonical")
         return Exchange(
-            "", address, size, started, method, url, hide(str(response.url)), headers, body, canonical
-        ), document
+            name="",
+            address=address,
+            size=size,
+            time=started,
+            method=request.method,
+            url=request.url,
+            body=request.body,
+            loaded_url=self.credentials.hide(str(response.url)),
+            canonical_url=canonical and self.credentials.hide(str(response.url.join(canonical))),
+            headers=self.credentials.telling(response.headers),
+            status=200 if response.status_code == 206 else response.status_code,
+        )
 
-    def _open(self, method: str, url: str, body: str | None) -> httpx.Response:
+    def _open(self, request: _Request, conditions: Callable[[httpx.URL], dict[str, str]]) -> httpx.Response:
         """Redirects are followed here, because httpx would carry a service's own token header to another host."""
+        method, url, body = request
         first = httpx.URL(self.credentials.fill(url))
         self.credentials.require_private(first.scheme, first.host)
         form = body is not None and not body.startswith("{")
         kind = {"Content-Type": "application/x-www-form-urlencoded" if form else "application/json"}
         target, content = first, self.credentials.fill(body) if form and body else body
         for _ in range(MAX_REDIRECTS + 1):
-            home = (target.scheme, target.host, target.port) == (first.scheme, first.host, first.port)
+            home = same_origin(target, first)
             if not home and self.credentials.within(f"{target} {content}"):
                 raise RefusalError(
                     f"it redirects to {target.host}, with the credential.", "Use that address, if you trust it."
                 )
-            headers = (self.headers if home else {}) | (kind if content else {})
+            headers = (self.headers if home else {}) | (kind if content else {}) | conditions(target)
             response = self._http.send(
                 self._http.build_request(method, target, content=content, headers=headers), stream=True
             )
@@ -196,6 +258,27 @@ class Client:
         return True
 
 
+def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
+    """Whether two addresses have the same scheme, host and port."""
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+
+
+def _translating_errors(url: str, attempt: Callable[[], T]) -> T:
+    try:
+        return attempt()
+    except TRANSPORT_ERRORS as error:
+        raise broken(error, url) from None
+    except (httpx.InvalidURL, httpx.HTTPError, UnicodeError) as error:
+        raise RefusalError(f"{error}.", "Check the address.") from None
+
+
+def _link(response: httpx.Response, relation: str) -> str | None:
+    for link in response.links.values():
+        if relation in link.get("rel", "").lower().split():
+            return link["url"]
+    return None
+
+
 def _decode(data: bytes) -> Any:
     try:
         return json.loads(data)
@@ -206,8 +289,16 @@ def _decode(data: bytes) -> Any:
 
 def _message(body: str) -> str | None:
     with suppress(ValueError, AttributeError, RecursionError):
-        return str(json.loads(body).get("message") or "")
+        document = json.loads(body)
+        return error_words(document["error"] if isinstance(document.get("error"), dict) else document)
     return None
+
+
+def error_words(error: Mapping[str, Any]) -> str:
+    """The message of a service's JSON error, and its details."""
+    details = error.get("details")
+    words = [error.get("message"), *(details if isinstance(details, list) else ())]
+    return " ".join(str(word) for word in words if word)
 
 
 def _wait(response: httpx.Response) -> float:

@@ -33,7 +33,7 @@ def fetch(store: Store, source: SourceSettings, plan: Plan) -> Offer:
     with client_for(store, source) as client:
         files, checks, shortfall = WAYS[origin.kind].fetch(client, plan)
         files = [_with_canonical(store, client, file) for file in files]
-    listed = origin.kind != "url" or len(origin.urls) > 1
+    listed = origin.kind != "url" or len(origin.urls) > 1 or len(files) > 1
     return Offer(
         None,
         origin.urls[0] if listed else files[0].name,

@@ -1,4 +1,4 @@
-"""What ArcGIS and Socrata have in common: pages, and a count of the distinct ids in them."""
+"""What ArcGIS and Socrata have in common: pages, and a count of the distinct records in them."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -39,23 +39,20 @@ class Pages:
             self._progress(self._task, self.distinct, min(self.count, self._limit or self.count))
         return max(new, 0)
 
-    def missing(self, ids: Iterable[int]) -> list[int]:
-        return [
-            name for name in ids if not self._ids.execute("SELECT 1 FROM ids WHERE id = ?", (repr(name),)).fetchone()
-        ]
+    def holds_any(self, ids: Iterable[str]) -> bool:
+        """Whether one of these came on a page that was kept."""
+        return any(self._ids.execute("SELECT 1 FROM ids WHERE id = ?", (name,)).fetchone() for name in ids)
 
     def fetched(self, metadata: Exchange, before: Exchange, after: Exchange, shortfall: str | None) -> Fetched:
         counts = [replace(before, name="count"), replace(after, name="count again")]
         return Fetched([replace(metadata, name="metadata.json"), *self.exchanges], counts, shortfall)
 
     def shortfall(self, count_after: int) -> str | None:
-        """Complete means that the distinct ids are as many as the server counts, both before and after."""
+        """Complete means that the distinct records are as many as the server counts, both before and after."""
         if self._limit is not None:
             return f"a trial of {self.distinct:,} of {self.count:,} records"
         if self.count != count_after:
             return f"the server counted {self.count:,} records before the fetch and {count_after:,} after it"
-        return (
-            None
-            if self.distinct == self.count
-            else f"{self.distinct:,} distinct ids came, of the server's {self.count:,}"
-        )
+        if self.distinct != self.count:
+            return f"{self.distinct:,} distinct records came, of the server's {self.count:,}"
+        return None

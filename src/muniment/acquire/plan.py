@@ -1,6 +1,8 @@
 """What a fetch is asked to do, and what it brings."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from muniment.acquire.http import Client
@@ -26,6 +28,10 @@ class Plan:
     page_size: int | None = None
     limit: int | None = None
     progress: Progress = quietly
+    next_link: Callable[[Path], str | None] = lambda path: None
+    """Finds in a file the address of its next page. That takes a reader, and readers are above this package."""
+    earlier: Sequence[Exchange] = ()
+    """The replies of the source's last capture."""
     journals: list[Journal] = field(default_factory=list)
 
     def resume(self, client: Client, *version: object) -> None:

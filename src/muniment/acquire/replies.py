@@ -10,6 +10,9 @@ from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
 from muniment.store.objects import Objects
 
+_NO_MATCH = (204, 404, 422)
+"""The statuses by which geocoders say that they do not know an address."""
+
 
 class Permit(NamedTuple):
     """Leave to call services, at these rates. The replies of a build that fails are kept among the store's drafts."""
@@ -61,10 +64,11 @@ class Replies:
             for query in queries:
                 url = service.replace("{query}", quote(query, safe=""))
                 try:
-                    self._indexes[service][query] = client.json(url, check=_refuse_error, resumable=True)[0]
+                    reply, _ = client.json(url, check=_refuse_error, resumable=True, no_answer=_NO_MATCH)
                 except FetchError as error:
                     advice = "Check the service's key and quota, or list that text under `null`."
                     raise FetchError(f'"{query[:80]}" could not be geocoded. {error.problem}', advice) from None
+                self._indexes[service][query] = reply
                 self._grown.add(service)
 
 

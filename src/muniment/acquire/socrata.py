@@ -4,26 +4,33 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from muniment.acquire.http import Client, RefusalError, failure
+from muniment.acquire.failures import RefusalError, failure
+from muniment.acquire.http import Client
 from muniment.acquire.paging import Pages
 from muniment.acquire.plan import Fetched, Plan
 from muniment.model.captures import Exchange
-from muniment.project.urls import DATASET
+from muniment.project.urls import DATASET, soql_equals
+from muniment.sql import single_quoted
 
 _DEFAULT_PAGE = 10_000
+_OURS = ("$select", "$where", "$order", "$limit", "$offset")
+"""The parameters of a source's `query` that are not passed on as they are."""
 _TRUTH, _LAGGING = "x-soda2-truth-last-modified", "x-soda2-data-out-of-date"
 
 
 def authorise(token: str) -> dict[str, str]:
+    """The headers that carry a token."""
     return {"X-App-Token": token}
 
 
 def describe(client: Client, plan: Plan) -> list[str]:
+    """The dataset's columns."""
     dataset = _Dataset(client, plan)
     return [str(column.get("fieldName")) for column in dataset.metadata["columns"] if isinstance(column, dict)]
 
 
 def fetch(client: Client, plan: Plan) -> Fetched:
+    """Every row, and what shows whether they are all of one version of the dataset."""
     dataset = _Dataset(client, plan)
     before, count = dataset.count()
     plan.resume(client, dataset.metadata.get("rowsUpdatedAt"), count)
@@ -38,7 +45,9 @@ def fetch(client: Client, plan: Plan) -> Fetched:
             received += size if dataset.third else len(rows)
         after, count_after = dataset.count()
         shortfall = pages.shortfall(count_after)
-        if len({page.headers.get(_TRUTH) for page in pages.exchanges} - {None}) > 1:
+        # An edit can shift the offsets of later pages and leave the count as it was.
+        versions = {page.headers.get(_TRUTH) for page in pages.exchanges} - {None}
+        if len(versions) > 1 or (len(pages.exchanges) > 1 and dataset.was_edited()):
             shortfall = shortfall or "its pages came from different versions of the dataset"
         if any(page.headers.get(_LAGGING) == "true" for page in pages.exchanges):
             shortfall = shortfall or "a replica that is out of date gave some of its pages"
@@ -65,9 +74,18 @@ class _Dataset:
     def __init__(self, client: Client, plan: Plan) -> None:
         found = DATASET.fullmatch(plan.origin.urls[0])
         assert found, "the project file was checked"
-        self._client, self._origin, self.third = client, plan.origin, found["api"] != "resource"
+        self._client, self.third = client, found["api"] != "resource"
+        self._given = dict(plan.origin.query)
+        conditions = [plan.origin.filter, self._given.get("$where")]
+        conditions += [soql_equals(name, value) for name, value in self._given.items() if not name.startswith("$")]
+        self._where = " AND ".join(f"({condition})" for condition in conditions if condition)
         self._url = f"{found['site']}/{found['api']}/{found['id']}" + ("/query.json" if self.third else ".json")
-        self.exchange, self.metadata = client.json(f"{found['site']}/api/views/{found['id']}.json", check=_METADATA)
+        self._view = f"{found['site']}/api/views/{found['id']}.json"
+        self.exchange, self.metadata = client.json(self._view, check=_METADATA)
+
+    def was_edited(self) -> bool:
+        _, now = self._client.json(self._view, check=_METADATA)
+        return bool(now.get("rowsUpdatedAt") != self.metadata.get("rowsUpdatedAt"))
 
     def count(self) -> tuple[Exchange, int]:
         exchange, rows = self._query("count(*) AS count", {}, {})
@@ -76,16 +94,27 @@ class _Dataset:
         return exchange, int(rows[0]["count"])
 
     def page(self, offset: int, size: int) -> tuple[Exchange, list[dict[str, Any]]]:
-        columns = dict(self._origin.query).get("$select")
-        select = f":id, {columns}" if columns else ":id, *"
+        select = self._given.get("$select") or "*"
+        # SoQL wants its stars before any other selection, and no column twice.
+        if not {":id", ":*"} & {part.strip(" `").lower() for part in select.split(",")}:
+            select += ", :id"
         paging = {"$order": ":id", "$limit": size, "$offset": offset}
         return self._query(select, paging, {"page": {"pageNumber": offset // size + 1, "pageSize": size}})
 
     def _query(self, select: str, paging: dict[str, object], page: dict[str, object]) -> tuple[Exchange, Any]:
-        where = self._origin.filter
+        """`paging` is for SODA 2.1, and `page` for SODA 3. A count has neither."""
         if self.third:
-            text = f"SELECT {select}" + (f" WHERE {where}" if where else "") + (" ORDER BY :id" if page else "")
+            text = f"SELECT {select}"
+            if self._where:
+                text += f" WHERE {self._where}"
+            if self._given.get("$q"):
+                text += f" SEARCH {single_quoted(self._given['$q'])}"
+            if page:
+                text += " ORDER BY :id"
             payload = {"query": text, "includeSynthetic": False, **page}
             return self._client.json(self._url, check=_ROWS, payload=payload, resumable=bool(page))
-        parameters = {**dict(self._origin.query), "$select": select, **({"$where": where} if where else {}), **paging}
-        return self._client.json(self._url, parameters, check=_ROWS, resumable=bool(page))
+        others = {name: value for name, value in self._given.items() if name.startswith("$") and name not in _OURS}
+        parameters: dict[str, object] = {**others, "$select": select}
+        if self._where:
+            parameters["$where"] = self._where
+        return self._client.json(self._url, parameters | paging, check=_ROWS, resumable=bool(page))

@@ -46,6 +46,8 @@ class Exchange(Frozen, frozen=True):
     canonical_url: str | None = None
     verbatim: bool = True
     """False where a worker gave parsed data, which is kept as canonical JSON."""
+    status: int = 200
+    """Other than 200 only for a geocoder's way of saying that it found nothing."""
 
 
 class Stamps(Frozen, frozen=True):

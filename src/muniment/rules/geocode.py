@@ -18,6 +18,8 @@ def geocode(blobs: Blobs, replies: Replies, service: Geocode, queries: pa.Array)
     def point(query: str) -> str:
         if query not in index:
             raise RefusedError("it has not been geocoded yet")
+        if index[query].status != 200:
+            raise RefusedError(f"the geocoder found no match: it answered {index[query].status}")
         reply = json.loads(blobs.get(index[query].address), parse_float=str, parse_int=str)
         return f"POINT ({_at(reply, service.x)} {_at(reply, service.y)})"
 
