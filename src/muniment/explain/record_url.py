@@ -1,12 +1,17 @@
 """A record's own address at its publisher."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote, urlencode
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from muniment.model.layout import Layout
 from muniment.model.names import PLACEHOLDER
 from muniment.model.state import Definition, Source
-from muniment.project.urls import DATASET
+from muniment.project.urls import DATASET, soql_equals, soql_name
 from muniment.resolve.records import Record
 from muniment.sql import literal, quoted, single_quoted
 from muniment.store.tables import raw_name
@@ -40,6 +45,7 @@ def link_sql(definition: Definition) -> str:
 
 
 def service_link(source: Source, t: int, raw: Mapping[str, Any]) -> str | None:
+    """The query that finds a record of table `t` at its service, by the raw cells of its key."""
     definition, origin = source.definition, source.capture_of(t).origin
     if not origin or origin.kind == "url":
         return None
@@ -47,18 +53,66 @@ def service_link(source: Source, t: int, raw: Mapping[str, Any]) -> str | None:
         definition.attributes.index(name) for name in definition.match.identifying if name in definition.attributes
     ]
     cells = {source.column_name(t, slot): raw[raw_name(slot)] for slot in slots}
-    numbers = source.tables[t].layouts[0].numbers
-    where = " AND ".join(_equals(name, text, name in numbers) for name, text in cells.items())
-    if origin.kind == "arcgis":
-        query = urlencode({"where": where, "outFields": "*", "f": "html"}, quote_via=quote, safe="*")
-        return f"{origin.urls[0].removesuffix('/query')}/query?{query}" if cells else origin.urls[0]
-    dataset = DATASET.fullmatch(origin.urls[0])
+    if origin.kind == "socrata":
+        return _socrata_link(origin.urls[0], cells)
+    return _arcgis_link(origin.urls[0], cells, source.tables[t].layouts[0]) if cells else origin.urls[0]
+
+
+def _socrata_link(url: str, cells: Mapping[str, str]) -> str:
+    dataset = DATASET.fullmatch(url)
     assert dataset, "the project file was checked"
-    query = urlencode(cells if all(cells.values()) else {"$where": where}, quote_via=quote, safe="$")
+    # As a parameter of its own, a value is read in its column's type. A blank or a system column needs SQL.
+    parameters, conditions = {}, []
+    for name, text in cells.items():
+        if not text:
+            conditions.append(f"{soql_name(name)} IS NULL")
+        elif name.startswith(":"):
+            conditions.append(soql_equals(name, text))
+        else:
+            parameters[name] = text
+    if conditions:
+        parameters["$where"] = " AND ".join(conditions)
+    query = urlencode(parameters, quote_via=quote, safe="$")
     return f"{dataset['site']}/resource/{dataset['id']}.json?{query}".rstrip("?")
 
 
-def _equals(name: str, text: str, number: bool) -> str:
+def _arcgis_link(url: str, cells: Mapping[str, str], layout: Layout) -> str:
+    where = " AND ".join(_arcgis_condition(name, text, layout) for name, text in cells.items())
+    parameters = {"where": where, "outFields": "*", "f": "html"}
+    if layout.zoneless:
+        parameters["timeReferenceUnknownClient"] = "true"
+    layer = url.removesuffix("/").removesuffix("/query")
+    return f"{layer}/query?{urlencode(parameters, quote_via=quote, safe='*')}"
+
+
+def _arcgis_condition(name: str, text: str, layout: Layout) -> str:
+    """The server refuses a literal that is not of its column's type."""
+    kind, zone = next(((kind, zone) for column, kind, zone in layout.times if column == name), (None, "UTC"))
     if not text:
-        return f"{name} IS NULL" if number else f"({name} IS NULL OR {name}='')"
-    return f"{name}={text if number else single_quoted(text)}"
+        return f"{name} IS NULL" if kind or name in layout.numbers else f"({name} IS NULL OR {name}='')"
+    if name in layout.numbers:
+        return f"{name}={text}"
+    if kind == "Date":
+        with suppress(ValueError, OverflowError, OSError, ZoneInfoNotFoundError):
+            return _at_time(name, int(text), ZoneInfo(zone))
+    if kind == "DateOnly":
+        return f"{name}=DATE {single_quoted(text)}"
+    if kind == "TimeOnly":
+        return f"{name}=TIME {single_quoted(text)}"
+    if kind == "TimestampOffset":
+        spaced = re.sub(r"(?=[-+]\d\d:\d\d$)", " ", text.replace("T", " ").replace("Z", "+00:00"))
+        return f"{name}=TIMESTAMP {single_quoted(spaced)}"
+    return f"{name}={single_quoted(text)}"
+
+
+def _at_time(name: str, milliseconds: int, zone: ZoneInfo) -> str:
+    """A literal is read in the zone in which the layer keeps its dates, and has whole seconds."""
+
+    def timestamp(seconds: int) -> str:
+        local = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)).astimezone(zone)
+        return f"TIMESTAMP '{local.replace(tzinfo=None)}'"
+
+    seconds, fraction = divmod(milliseconds, 1000)
+    if fraction:
+        return f"{name}>={timestamp(seconds)} AND {name}<{timestamp(seconds + 1)}"
+    return f"{name}={timestamp(seconds)}"

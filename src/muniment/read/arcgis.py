@@ -11,12 +11,18 @@ import msgspec
 
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import LABEL
+from muniment.model.rules import Type
+from muniment.read.esri_zones import TimeSettings, date_nature
 from muniment.read.header import name_columns
 from muniment.read.pages import decode, metadata_and_pages, page_batches, text_of
-from muniment.read.protocol import GEOMETRY, NUMBERS, Batch, Member, Nature, Sheet, asked_for
+from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, asked_for
 
 _WHOLE = {f"esriFieldType{name}" for name in ("OID", "SmallInteger", "Integer", "BigInteger")}
 _FRACTIONAL = {"esriFieldTypeSingle", "esriFieldTypeDouble"}
+_DATE = "esriFieldTypeDate"
+_ISO_TIMES = {f"esriFieldType{name}" for name in ("DateOnly", "TimeOnly", "TimestampOffset")}
+_DECLARED: dict[str, Type] = {"esriFieldTypeDateOnly": "date", "esriFieldTypeTimestampOffset": "timestamp"}
+_GOOGLE_MERCATOR, _LAST_EPSG_CODE = 900_913, 32_767
 
 
 class _Code(msgspec.Struct):
@@ -41,7 +47,7 @@ class _Subtype(msgspec.Struct):
     domains: dict[str, _Domain | None] | None = None
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
+class _Metadata(TimeSettings, rename="camel"):
     fields: list[_Field] | None = None
     geometry_type: str | None = None
     extent: dict[str, Any] | None = None
@@ -62,6 +68,7 @@ class _Page(msgspec.Struct, rename="camel"):
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    """Read a folder that holds the metadata and then the pages."""
     path, pages = metadata_and_pages(member.path)
     metadata = decode(path, _Metadata)
     first = decode(pages[0], _Page) if pages else _Page([])
@@ -72,12 +79,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     keys = {field.name: sent.get(field.name.lower(), field.name) for field in fields}
     getters: list[Callable[[_Feature], str]] = [_cell(keys[field.name]) for field in fields]
     names = [field.name for field in fields]
-    natures = {index: NUMBERS for index, field in enumerate(fields) if field.type in _FRACTIONAL}
-    natures |= {index: Nature(epoch=True) for index, field in enumerate(fields) if field.type == "esriFieldTypeDate"}
+    natures = {index: _nature(metadata, field) for index, field in enumerate(fields)}
     if metadata.geometry_type:
-        natures[len(names)] = Nature(
-            crs=_crs(first.spatial_reference or (metadata.extent or {}).get("spatialReference"))
-        )
+        reference = first.spatial_reference or (metadata.extent or {}).get("spatialReference")
+        natures[len(names)] = Nature(crs=_crs(reference), declared="geometry")
         names, getters = [*names, GEOMETRY], [*getters, lambda feature: text_of(feature.geometry)]
     labellers = {field.name + LABEL: labeller for field in fields if (labeller := _labeller(metadata, field, keys))}
     labels = asked_for(hints, labellers)
@@ -91,8 +96,24 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
         return page_batches(pages, columns)
 
     numbers = tuple(field.name for field in fields if field.type in _WHOLE | _FRACTIONAL)
-    layout = Layout(counts="feature", paged=True, numbers=numbers)
+    times = tuple(
+        (field.name, field.type.removeprefix("esriFieldType"), natures[index].zone or "UTC")
+        for index, field in enumerate(fields)
+        if field.type == _DATE or field.type in _ISO_TIMES
+    )
+    zoneless = bool(metadata.dates_in_unknown_timezone)
+    layout = Layout(counts="feature", paged=True, numbers=numbers, times=times, zoneless=zoneless)
     return Sheet(layout, name_columns([*names, *labels]), batches, natures, virtual=len(labels))
+
+
+def _nature(metadata: _Metadata, field: _Field) -> Nature:
+    if field.type == _DATE:
+        return date_nature(metadata, field.name)
+    if field.type in _FRACTIONAL:
+        return Nature(numeric=True, declared="float")
+    if field.type in _WHOLE:
+        return Nature(declared="integer")
+    return Nature(declared=_DECLARED.get(field.type, "text"))
 
 
 def _cell(key: str) -> Callable[[_Feature], str]:
@@ -102,9 +123,12 @@ def _cell(key: str) -> Callable[[_Feature], str]:
 def _crs(reference: dict[str, Any] | None) -> str | None:
     given = reference or {}
     code = given.get("latestWkid") or given.get("wkid")
+    if code == _GOOGLE_MERCATOR:  # no authority ever gave out this code
+        return "EPSG:3857"
     if isinstance(code, int):
-        return f"{'ESRI' if code >= 53_000 else 'EPSG'}:{code}"
-    return str(given["wkt"]) if given.get("wkt") else None
+        return f"{'ESRI' if code > _LAST_EPSG_CODE else 'EPSG'}:{code}"
+    text = given.get("wkt") or given.get("wkt2")
+    return str(text) if text else None
 
 
 def _labeller(metadata: _Metadata, field: _Field, keys: dict[str, str]) -> Callable[[_Feature], str] | None:
