@@ -100,9 +100,8 @@ class Offers:
                     self.notes.append(f"{name}: it has yet to be fetched, which a plan does only with --refresh.")
                 elif not wanted and limit:
                     self.notes.append(f"{name}: it is already fetched, so --limit does nothing without --refresh.")
-                offers[name] = [
-                    (self._fetch(name, source, origin, limit) if wanted else None) or Offer(None, name, origin=origin)
-                ]
+                fetched = self._fetch(name, source, origin, limit, before) if wanted else None
+                offers[name] = [fetched or Offer(None, name, origin=origin)]
         return offers
 
     def committed(self) -> None:
@@ -110,13 +109,20 @@ class Offers:
             for journal in plan.journals:
                 journal.discard()
 
-    def _fetch(self, name: str, source: SourceSettings, origin: Origin, limit: int | None) -> Offer | None:
+    def _fetch(
+        self, name: str, source: SourceSettings, origin: Origin, limit: int | None, before: Source | None
+    ) -> Offer | None:
         """Sources with the same origin share one fetch."""
         from muniment.acquire.network import fetch
         from muniment.acquire.plan import Plan
+        from muniment.read.next_page import next_link
 
         if origin not in self._fetched:
             plan = Plan(origin, self._store.objects, f"{name}: fetching", source.page_size, limit, self._progress)
+            plan.next_link = next_link
+            last = before.captures[-1] if before and before.captures else None
+            if origin.kind == "url" and last and last.envelope and not self._store.blobs.problem(last.envelope):
+                plan.earlier = self._store.envelope(last.envelope)
             try:
                 self._fetched[origin] = fetch(self._store, source, plan)
                 self._plans.append(plan)

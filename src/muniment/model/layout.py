@@ -41,6 +41,10 @@ class Layout(ReadOptions, frozen=True):
     padded: bool = False
     paged: bool = False
     """Its positions count pages, where others count members."""
+    times: tuple[tuple[str, str, str], ...] = ()
+    """The columns that ArcGIS compares as times: each one's name, Esri's name for its type, and its IANA zone."""
+    zoneless: bool = False
+    """The layer answers only a query that admits that the zone of its dates is unknown."""
     note: str | None = None
     """Why a choice was made, where the file gave reason to doubt it."""
     numbers: tuple[str, ...] = ()
