@@ -308,3 +308,11 @@ def test_a_bundles_own_verifier_reads_these_files_too(town, data, settings):
     checked = verify.Bundle(town.folder / "bag")
     checked.check()
     assert (checked.problems, checked.counts["cells"], checked.counts["rules"]) == ([], 1, 1)
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Иванов", "cp1251"), ("Αθήνα", "cp1253"), ("北京市朝阳区", "gb18030")])
+def test_another_script_is_not_taken_for_western_letters(town, name, encoding):
+    town.write("roll.csv", f"pin,owner\n1,{name}\n".encode(encoding))
+    assert "--encoding" in town.cli("add", "roll.csv", status=2).stderr
+    town.cli("add", "roll.csv", "--encoding", encoding)
+    assert town.why("1", "owner").value == name

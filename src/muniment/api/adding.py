@@ -43,12 +43,14 @@ class Adding(Building):
         name: str | None = None,
         published: Day = None,
         limit: int | None = None,
-        **options: str | Sequence[str] | None,
+        crs: str | None = None,
+        **options: str | int | Sequence[str] | None,
     ) -> Built:
         """Add a file or URL as a source, with a field for each column, and build. The result has `choices`.
 
         Without `key` or `no_key`, the one obvious key is taken, and InputError lists the likely ones if there is none.
-        Each field gets the type of its column, unless `text`. `options` are settings such as `sheet`.
+        Each field gets the type of its column, unless `text`. `crs` is that of its shapes, and `options` are
+        settings of the source, such as `sheet`.
         If `name` is a source already, the file is its next release, and the result has no `choices`.
         """
         keys = [key] if isinstance(key, str) else list(key)
@@ -58,17 +60,19 @@ class Adding(Building):
         entry = where | {"jurisdiction": jurisdiction, "key": [] if no_key else _key_setting(keys) or None}
         entry |= {option: value for option, value in options.items() if value is not None}
         sources = load.parse(self._text()).sources
+        if name in sources and crs:
+            raise InputError(f"The source {name} already has its rules.", f"Leave out --crs, or set it in {load.FILE}.")
         if name in sources:
             return self._add_release(name, entry)
         if usual := next((other for other in sources if name and fold(other) == fold(name)), None):
             raise InputError(f'There is a source "{usual}", and no "{name}".', "Write it so, or give another --name.")
-        return self._add_source(name, label, entry, text=text, limit=limit)
+        return self._add_source(name, label, entry, text=text, crs=crs, limit=limit)
 
     def _add_source(
-        self, name: str | None, label: str, given: dict[str, Any], *, text: bool, limit: int | None
+        self, name: str | None, label: str, given: dict[str, Any], *, text: bool, crs: str | None, limit: int | None
     ) -> Added:
         from muniment.infer.example import example
-        from muniment.infer.source import infer, opened
+        from muniment.infer.source import infer, opened, with_crs
         from muniment.project import scaffold
 
         before = self._text()
@@ -94,7 +98,7 @@ class Adding(Building):
                     _refuse_lookalike(reading, given["jurisdiction"], keys, known, sources)
                 found = infer(store.blobs, reading, folder, keys, _neighbours(new.jurisdiction, sources), text=text)
             entry["key"] = _key_setting(found.key)
-            after, fields = scaffold.with_source(before, chosen, entry, found.columns)
+            after, fields = scaffold.with_source(before, chosen, entry, with_crs(found.columns, crs))
             built = self._build_as(after, store, offers, limit)
         defaults = [setting for setting in ("key", "jurisdiction") if given[setting] is None]
         to_try = example(Moment.at(store), chosen, fields, found.key)

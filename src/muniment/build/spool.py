@@ -106,7 +106,7 @@ def _batches(reading: Reading, columns: dict[Attribute, str | None], definition:
     names = list(dict.fromkeys([*filter(None, columns.values()), *keyless]))
     for batch in reading.batches(names):
         cells, rows = dict(zip(names, batch.cells, strict=True)), len(batch.positions)
-        table = {"position": batch.positions, "fault": _with_repeated_headers(batch.faults, cells)}
+        table = {"position": batch.positions, "fault": with_repeated_headers(batch.faults, cells)}
         if not definition.match.key:
             table["content"] = match.content_keys(keyless, [cells[name] for name in keyless], rows)
         yield pa.table(
@@ -114,7 +114,7 @@ def _batches(reading: Reading, columns: dict[Attribute, str | None], definition:
         )
 
 
-def _with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Array:
+def with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Array:
     """Files joined end to end keep their headers."""
     repeated = None
     for name, column in cells.items():

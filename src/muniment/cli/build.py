@@ -51,6 +51,11 @@ def _status(result: Built) -> int:
 @click.option("--layer", help="Which layer, or list of a JSON document, if several could be meant.")
 @click.option("--encoding", help="If it is not UTF-8, UTF-16 or Windows-1252.")
 @click.option("--separator", help="If it is not a comma, semicolon, tab or bar.")
+@click.option("--quote", help="The character around cells that hold a separator; '' if the file never quotes.")
+@click.option("--columns", metavar="NAME,NAME,...", help="The columns' names, for a file without a header.")
+@click.option("--skip-lines", type=click.IntRange(0, 10**6), metavar="N", help="How many lines come before the table.")
+@click.option("--short-rows", type=click.Choice(["pad"]), help="Take the missing last cells of a row to be blank.")
+@click.option("--crs", help="The coordinate system of its shapes, such as EPSG:2264, if it does not say or is wrong.")
 def add(
     project: Project,
     file: str | None,
@@ -69,6 +74,8 @@ def add(
     if not file:
         raise InputError("`add` needs FILE or URL.", "Or give --recipe; `muniment recipes` lists them.")
     given = file if "://" in file or (project.folder / file).exists() else Path(file).absolute()
+    if options["columns"]:
+        options["columns"] = [name.strip() for name in options["columns"].split(",")]
     try:
         return project.add(given, key=list(key), limit=trial, **options)
     except InputError as error:

@@ -77,13 +77,16 @@ class _Column:
         return distinct.filter(filled(distinct))
 
     def _undeclared(self) -> ColumnChoice:
-        if any(at_most(part, _LONGEST_VALUE).false_count for part in self._parts):
-            return self._long_text()
-        if self._parts and any(map(_is_wordy, self._parts[0][:_FEW].to_pylist())):
+        first = next((part.filter(filled(part))[:_FEW] for part in self._parts if filled(part).true_count), None)
+        if first is None:
+            return ColumnChoice("text", unexamined=True)
+        if _all_match(first[:1], _SHAPE):
+            what_to_write = 'it holds shapes: "geometry", with `crs` unless they name their own'
+            return ColumnChoice("text", what_to_write, nearly="geometry")
+        too_long = (at_most(part, _LONGEST_VALUE).false_count for part in self._parts)
+        if any(too_long) or any(map(_is_wordy, first.to_pylist())):
             return ColumnChoice("text")
         distinct = self._distinct()
-        if not len(distinct):
-            return ColumnChoice("text", unexamined=True)
         is_placeholder = pc.is_in(pc.ascii_lower(distinct), texts(_PLACEHOLDERS))
         choice = self._from_cells(distinct.filter(pc.invert(is_placeholder)))
         if choice.type == "text" or not is_placeholder.true_count:
@@ -91,12 +94,6 @@ class _Column:
         # Only a person can say that "-" is a blank, and not a zero or "does not apply".
         null = json.dumps(sorted(distinct.filter(is_placeholder).to_pylist()))
         return ColumnChoice("text", f'to make it "{choice.type}", give its rule null = {null}', nearly=choice.type)
-
-    def _long_text(self) -> ColumnChoice:
-        first = next(part.filter(filled(part))[:1] for part in self._parts if filled(part).true_count)
-        if _all_match(first, _SHAPE):
-            return ColumnChoice("text", 'it holds shapes: "geometry", with `crs` unless they name their own')
-        return ColumnChoice("text")
 
     def _as_declared(self, kind: Type, distinct: pa.Array) -> ColumnChoice:
         if kind in NUMERIC and self._is_code(distinct):
@@ -206,7 +203,7 @@ def _any_match(cells: pa.Array, pattern: str) -> bool:
 
 def _is_wordy(cell: str) -> bool:
     """One such cell settles that its column is text, without the cost of finding all of its distinct cells."""
-    if not cell or cell.lower() in (*_PLACEHOLDERS, *_BOOLEANS):
+    if cell.lower() in (*_PLACEHOLDERS, *_BOOLEANS):
         return False
     return not re.search(f"{_NUMBER}|{_DAY}", cell, re.ASCII)
 

@@ -14,6 +14,7 @@ from muniment.model.captures import Capture
 from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
 from muniment.read.members import files_of
+from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import Reading, open_reading
 from muniment.store.blobs import Blobs
 from muniment.work import scratch
@@ -54,6 +55,18 @@ def infer(
     if text:
         return Inferred(list(key), as_text)
     return Inferred(list(key), kinds.choose_types(blobs, table.with_usable(key_columns), key_columns))
+
+
+def with_crs(columns: dict[str, ColumnChoice], crs: str | None) -> dict[str, ColumnChoice]:
+    """With a coordinate system that the user gave, every column of shapes becomes a geometry in it."""
+    if not crs:
+        return columns
+    shapes = [
+        name for name, choice in columns.items() if "geometry" in (choice.type, choice.nearly) or name == GEOMETRY
+    ]
+    if not shapes:
+        raise InputError("--crs is for shapes, and no column holds any.", "Leave it out.")
+    return columns | dict.fromkeys(shapes, ColumnChoice("geometry", crs=crs))
 
 
 def _spelled_as_in(reading: Reading, column: str) -> str:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from muniment.build.spool import Keeper
-from muniment.build.spool import _with_repeated_headers as with_repeated_headers
+from muniment.build.spool import Keeper, with_repeated_headers
 from muniment.columns import trimmed, whole
 from muniment.model.names import BOX
 from muniment.model.rules import ENGINE, MatchRule, Term

@@ -12,6 +12,7 @@ class ColumnChoice(NamedTuple):
     comment: str | None = None
     """For the project file: why it is text, or what to write to make it something else."""
     null: tuple[str, ...] = ()
+    crs: str | None = None
     nearly: Type | None = None
     """For text: the type that it may well be meant to have."""
     doubtful: bool = False

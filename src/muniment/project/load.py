@@ -189,8 +189,8 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
     if (source.filter or source.query) and not (source.arcgis or source.socrata):
         raise InputError("`filter` and `query` are sent to an ArcGIS or Socrata service.", "For a file, use `where`.")
     matches = sum(map(bool, (source.entity, source.place, source.address)))
-    if not (source.key or matches) or matches > 1:
-        advice = "Give `key`, or one of `entity`, `place` and `address`, or both."
+    if (source.key is None and not matches) or matches > 1:
+        advice = "Give `key`, or one of `entity`, `place` and `address`, or both. For no key, write `key = []`."
         raise InputError("it must say in one way which entity a record is about.", advice)
     if source.place and source.place.unit_matches_building:
         raise InputError("`unit_matches_building` is for `address`, not `place`.", "Remove it.")

@@ -90,10 +90,11 @@ def _commented(kind: str, comment: str | None) -> Item:
 
 
 def _rule(column: str, choice: ColumnChoice) -> object:
-    if not choice.null:
+    settings = {"null": list(choice.null), "crs": choice.crs}
+    if not any(settings.values()):
         return column
     rule = tomlkit.inline_table()
-    rule.update({"from": column, "null": list(choice.null)})
+    rule.update({"from": column} | {name: value for name, value in settings.items() if value})
     return rule
 
 

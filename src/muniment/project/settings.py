@@ -121,7 +121,8 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     layout: dict[str, tuple[Annotated[int, Meta(ge=1)], Annotated[int, Meta(le=10**6)]]] = {}
     skip_lines: Annotated[int, Meta(ge=0, le=10**6)] | None = None
     releases: dict[date, Text] = {}
-    key: Columns | TermSettings | None = None
+    key: Text | list[Text] | TermSettings | None = None
+    """An empty list says that there is none, where None may be an oversight."""
     entity: Columns | TermSettings | None = None
     mode: Literal["snapshot", "updates"] = "snapshot"
     combine: bool = False

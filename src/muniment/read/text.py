@@ -14,7 +14,7 @@ _BLOCK = 1 << 20
 
 
 def detect_encoding(path: Path) -> str:
-    """A form of Unicode, or else Windows-1252. Raises UnreadableError for a file that is not text."""
+    """A form of Unicode, or else Windows-1252. Raises UnreadableError for a file that is neither, or is not text."""
     with path.open("rb") as file:
         start = file.read(4096)
         # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
@@ -22,7 +22,10 @@ def detect_encoding(path: Path) -> str:
         file.seek(0)
         if encoding == "utf-8" and not _is_meant_as_utf8(file):
             encoding = "windows-1252"
-    _refuse_binary(start.decode(encoding, "ignore"))
+        _refuse_binary(start.decode(encoding, "ignore"))
+        if encoding == "windows-1252":
+            file.seek(0)
+            _refuse_other_scripts(file)
     return encoding
 
 
@@ -40,6 +43,21 @@ def _is_meant_as_utf8(file: BinaryIO) -> bool:
         if 10 * letters >= strays or len(text.encode("cp1252", "ignore")) > plain:
             return True
     return not strays
+
+
+def _refuse_other_scripts(file: BinaryIO) -> None:
+    """Western words have an accent here and there. Russian, Greek or Chinese ones would be nothing but accents."""
+    accents = in_whole_words = 0
+    while block := file.read(_BLOCK):
+        for run in re.findall(rb"[\x80-\xff]+", block):
+            accents += len(run)
+            if len(set(run)) > 3:
+                in_whole_words += len(run)
+    if 2 * in_whole_words > accents:
+        raise UnreadableError(
+            "it is neither UTF-8 nor in a Western alphabet.",
+            'Set `encoding`, as to "cp1251" (Cyrillic), "cp1253" (Greek), "cp932" (Japanese) or "gb18030" (Chinese).',
+        )
 
 
 def _refuse_binary(start: str) -> None:

@@ -261,6 +261,10 @@ class Definer:
                 factor = Fraction(1) if rule.rates else factor
             self._factors[unmeasured] = None if factor == 1 else str(factor)
         rule = replace(rule, factor=self._factors[unmeasured])
+        # A measured or converted amount is hardly ever whole, so an integer field would quarantine all of them.
+        converted = rule.measure or rule.rates or rule.unit_attribute is not None or "/" in (rule.factor or "")
+        if rule.type == "integer" and rule.places is None and converted and not rule.derived:
+            rule = replace(rule, places=0)
         return Mapping(rule, version_of(rule), names or {}, notes)
 
 
