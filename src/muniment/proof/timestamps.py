@@ -2,10 +2,12 @@
 
 import hashlib
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import certifi
 import httpx
+from asn1crypto import tsp  # type: ignore[import-untyped]
 from cryptography import x509
 from rfc3161_client import (
     HashAlgorithm,
@@ -18,6 +20,20 @@ from rfc3161_client import (
 from muniment.errors import DamageError, FetchError, InputError, UncheckedError
 from muniment.model import clock
 from muniment.project.urls import check_url
+
+
+def _in_der_order(reply: bytes) -> bytes:
+    """A copy for the strict decoder, with the token's unsigned sets sorted. Nothing that is signed moves.
+
+    CMS lets a set come in any order, and authorities such as DigiCert list their certificates as a chain.
+    """
+    with suppress(ValueError, TypeError, KeyError):  # a refusal or no reply at all, which the decoder will name
+        signed_data = tsp.TimeStampResp.load(reply)["time_stamp_token"]["content"]
+        for name in ("digest_algorithms", "certificates", "crls"):
+            if members := signed_data[name]:
+                received = members.contents
+                reply = reply.replace(received, b"".join(sorted(member.dump() for member in members)), 1)
+    return reply
 
 
 def request_timestamp(url: str, data: bytes) -> tuple[bytes, str]:
@@ -33,7 +49,7 @@ def request_timestamp(url: str, data: bytes) -> tuple[bytes, str]:
     try:
         headers = {"Content-Type": "application/timestamp-query"}
         reply = httpx.post(url, content=request.as_bytes(), headers=headers, timeout=30).raise_for_status().content
-        response = decode_timestamp_response(reply)
+        response = decode_timestamp_response(_in_der_order(reply))
         if response.status != 0:
             raise ValueError(f"it refused: {' '.join(response.status_string)}")
         info = response.tst_info
@@ -48,7 +64,7 @@ def request_timestamp(url: str, data: bytes) -> tuple[bytes, str]:
 def check_timestamp(reply: bytes, data: bytes, roots: Path | None) -> str:
     """Its time. Certificates are judged as of that time, so a timestamp outlives its authority's certificate."""
     try:
-        response = decode_timestamp_response(reply)
+        response = decode_timestamp_response(_in_der_order(reply))
         info = response.tst_info
     except ValueError:
         raise DamageError("It is not a timestamp.") from None
