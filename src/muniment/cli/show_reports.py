@@ -100,14 +100,25 @@ def added(result: r.Built | r.Recipe) -> Iterator[str]:
         yield from built(result)
         return
     yield f"Wrote {_some(result.sources)} to muniment.toml."
+    yield from _how_checked(result)
     yield "Recipes have not been run against the live servers, so start with a trial:"
     yield "`muniment build --limit 200`, `muniment sources --check`, and then `muniment build --refresh`."
 
 
 def recipes(result: r.Recipes) -> Iterator[str]:
-    return grid(
-        [["recipe", "fields", None], *([item.name, len(item.fields), item.description] for item in result.recipes)]
-    )
+    for recipe in result.recipes:
+        yield f"{recipe.name}: {recipe.description}, {counted(len(recipe.fields), 'field')}"
+        yield from _how_checked(recipe)
+        yield ""
+    yield "Recipes were checked against public code and notes on GitHub. No live service was contacted."
+
+
+def _how_checked(recipe: r.Recipe) -> Iterator[str]:
+    rows = [["checked against", f"{one.repository}: {one.file}"] for one in recipe.checked_against]
+    rows += [
+        ["not confirmed", f"{', '.join(one.columns) or 'Every column'}: {one.doubt}"] for one in recipe.unconfirmed
+    ]
+    return grid(rows, indent="  ")
 
 
 def sources(result: r.Sources) -> Iterator[str]:

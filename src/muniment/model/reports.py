@@ -342,11 +342,28 @@ class Audited(Completeness, frozen=True):
     """Of a published table: how many rows are not as they were published."""
 
 
+class PublicFile(Answer, frozen=True):
+    repository: str
+    """On GitHub, as OWNER/NAME."""
+    file: str
+
+
+class Unconfirmed(Answer, frozen=True):
+    columns: list[str]
+    """Empty if the doubt is about all of them."""
+    doubt: str
+
+
 class Recipe(Answer, frozen=True):
     name: str
     description: str
     sources: list[str]
     fields: list[str]
+    checked_against: list[PublicFile] = []
+    """Other people's code and notes on the same source."""
+    unconfirmed: list[Unconfirmed] = []
+    checked_live: bool = False
+    """Whether it was ever run against the publisher's own service."""
 
 
 class Recipes(Answer, frozen=True):

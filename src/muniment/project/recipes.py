@@ -4,10 +4,11 @@ import re
 from importlib.resources import files
 from typing import Any
 
+import msgspec
 import tomlkit
 
 from muniment.errors import InputError, suggest
-from muniment.model.reports import Recipe
+from muniment.model.reports import PublicFile, Recipe, Unconfirmed
 from muniment.project.load import FILE, parse
 from muniment.project.urls import check_url
 
@@ -26,12 +27,18 @@ def _read(name: str) -> Any:
 
 
 def describe(name: str) -> Recipe:
+    """What a recipe maps, and how far that was checked."""
     if name not in names():
         raise InputError(f'There is no recipe "{name}".', suggest(name, names()))
     recipe = _read(name).unwrap()
     mapped = {field for source in recipe["sources"].values() for field in source["fields"]}
     return Recipe(
-        name, recipe["description"], list(recipe["sources"]), [field for field in _read(_COMMON) if field in mapped]
+        name,
+        recipe["description"],
+        sources=list(recipe["sources"]),
+        fields=[field for field in _read(_COMMON) if field in mapped],
+        checked_against=msgspec.convert(recipe.get("checked_against", []), list[PublicFile]),
+        unconfirmed=msgspec.convert(recipe.get("unconfirmed", []), list[Unconfirmed]),
     )
 
 
