@@ -1,5 +1,6 @@
 """The heavy libraries that only some people need."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,6 +20,9 @@ class MissingExtraError(ImportError):
         super().__init__(extra)
         self.problem = f'{_NEEDED_FOR[extra]} the extra "{extra}", which is not installed.'
         self.advice = f'Run: pip install "muniment[{extra}]"'
+        if extra == "tiles" and platform.system() == "Windows":
+            self.problem = "Drawing tiles needs the program tippecanoe, which is not made for Windows."
+            self.advice = 'Run this command in WSL, or on Linux or macOS, after: pip install "muniment[tiles]"'
 
     def __str__(self) -> str:
         return f"{self.problem} {self.advice}"

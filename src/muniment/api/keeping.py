@@ -17,6 +17,7 @@ from muniment.project import load
 from muniment.resolve.moment import Moment
 from muniment.store import Store, home, objects_at
 from muniment.store.checkpoints import Checkpoint, Key, origin_of
+from muniment.store.kept import read_kept
 from muniment.store.ledger import Entry
 from muniment.store.transaction import Transaction, transact
 
@@ -36,7 +37,7 @@ def _sent(kind: str, one: Delivery | Disclosure) -> str:
 def _refuse_to_replace(path: Path, store: Store, head: Entry) -> None:
     """A checkpoint that the ledger does not extend is the only evidence of that."""
     with suppress(FileNotFoundError, ValueError):
-        kept = Checkpoint.parse(path.read_text(encoding="utf-8-sig").strip() + "\n")
+        kept = Checkpoint.parse(read_kept(path))
         if kept.origin != origin_of(store.id) or not store.ledger.extends(kept, head):
             advice = f"Keep it, and write to another file. `muniment verify --against {path}` says how they differ."
             raise InputError(f"{path} holds a checkpoint that this ledger does not extend.", advice)
@@ -70,7 +71,7 @@ class Keeping(Deciding):
                         f"{stamp.name} is the timestamp of the checkpoint there now.", "Write to another file."
                     )
         if reset:
-            home.see(moment.store.id, entry.checkpoint)
+            home.remember(moment.store.id, entry.checkpoint)
         return Kept(entry.checkpoint, moment.position, entry.run.signer, str(path) if path else None, time)
 
     def key_show(self) -> KeyInfo:
@@ -91,13 +92,13 @@ class Keeping(Deciding):
         if environ.get(home.SIGNING_KEY):
             advice = "Add the new one with `muniment key add`, put it there, and retire the old."
             raise InputError(f"Your key is in ${home.SIGNING_KEY}, which cannot be changed from here.", advice)
-        store, old, pem = self._store(), home.signer(), home.new_key()
+        store, old = self._store(), home.signer()
         changes = (store.blobs.get_json(str(run.subject), KeyChange) for run in store.ledger.about(KEYS))
         if any((change.change, change.key) == ("retire", str(old.key(store.id))) for change in changes):
-            new = home.replace_key(pem)
+            new = home.replace_key()
             return KeyInfo(str(new.key(store.id)), new.kept)
-        added = self._change_key(store, "add", home.signer_of(pem, "").public, reason)
-        kept = home.replace_key(pem).kept
+        added = self._change_key(store, "add", home.next_signer().public, reason)
+        kept = home.replace_key().kept
         return KeyInfo(added.key, kept, added.runs + self._change_key(store, "retire", old.public, reason).runs)
 
     def _change_key(self, store: Store, change: Literal["add", "retire"], public: bytes, reason: str) -> KeyInfo:

@@ -14,7 +14,7 @@ from muniment.model.reports import Copied, Decided, Kept, KeyInfo, Probed, Purge
 keys = click.option("--key", "keys", metavar="KEY", multiple=True, help="Trust this signer, and no other. Repeatable.")
 
 
-@command(show_proofs.kept)
+@command(show_proofs.kept, exact=True)
 @click.option("-o", "--output", "file", type=FILE, help="Where to write it. Default: print it.")
 @click.option("--timestamp", metavar="URL", help="Ask this RFC 3161 authority to date it, in FILE.tsr.")
 @click.option("--reset", is_flag=True, help="Forget what this machine saw of the store before.")

@@ -1,11 +1,14 @@
 """What every command shares: the project, the output, the exit status."""
 
+import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from importlib import import_module
+from json import dumps
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -21,6 +24,7 @@ T = TypeVar("T")
 SCREENFUL = 20
 FILE = click.Path(readable=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 folder_option = click.option("-C", "folder", metavar="DIR", type=FILE, help="The project's folder.")
 store_option = click.option("--store", metavar="DIR|URL", help="A store that has no project file.")
@@ -60,9 +64,13 @@ def command(
     status: Callable[[T], int] = lambda _: 0,
     *,
     quick: bool = False,
+    exact: bool = False,
     **settings: Any,
 ) -> Callable[[Callable[..., T]], click.Command]:
-    """Make a command of a function that takes the project and returns a result."""
+    """Make a command of a function that takes the project and returns a result.
+
+    With `exact`, what it prints is a file format, and so is the same bytes on every system when it is redirected.
+    """
 
     def decorate(function: Callable[..., T]) -> click.Command:
         @wraps(function)
@@ -89,7 +97,7 @@ def command(
             if json:
                 print_json(result)
             else:
-                sys.stdout.writelines(f"{plain(line).rstrip()}\n" for line in render(result))
+                _print_lines(render(result), exact)
             sys.stdout.flush()
             sys.exit(status(result))
 
@@ -117,8 +125,22 @@ def fail(error: MunimentError, json: bool) -> NoReturn:
     sys.exit(error.exit_status)
 
 
+def _print_lines(lines: Iterable[str], exact: bool) -> None:
+    """A file or a pipe gets UTF-8. Windows would give it a code page, which lacks most letters."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        if exact:
+            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+        elif not os.environ.get("PYTHONIOENCODING"):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.stdout.writelines(f"{plain(line).rstrip()}\n" for line in lines)
+
+
 def print_json(result: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result, enc_hook=str), indent=2) + b"\n")
+    """In UTF-8. Where the system's encoding is another, in ASCII with escapes, which no shell can misread."""
+    document = msgspec.json.format(msgspec.json.encode(result, enc_hook=str), indent=2)
+    if sys.stdout.encoding.lower() != "utf-8":
+        document = _BEYOND_ASCII.sub(lambda found: dumps(found[0]).strip('"'), document.decode()).encode()
+    sys.stdout.buffer.write(document + b"\n")
 
 
 def plain(text: str) -> str:

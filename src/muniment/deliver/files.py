@@ -5,7 +5,7 @@ import io
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,7 +29,7 @@ def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
         advice = "Check that its folder exists, that there is room, and that no other program has it open."
         raise InputError(f"Cannot write {path}: {error.strerror or error}.", advice) from None
     finally:
-        if draft.exists():
+        with suppress(OSError):  # it is gone if all went well; and if not, the first error is the one to tell
             shutil.rmtree(draft) if folder else draft.unlink()
 
 

@@ -5,7 +5,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -118,7 +118,8 @@ class Blobs:
         else:
             path = self.copy(address, scratch / secrets.token_hex(8))
             yield path
-            path.unlink()
+            with suppress(PermissionError):  # on Windows, while a reader has it open; it goes with the scratch folder
+                path.unlink()
 
     def problem(self, address: str) -> str | None:
         """Whether the blob is "missing" or "damaged"; None when it is whole."""

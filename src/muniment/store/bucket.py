@@ -7,6 +7,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,6 +36,11 @@ def code_of(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code"))
 
 
+def _put_in_cache(draft: Draft, key: str) -> None:
+    with suppress(PermissionError):  # on Windows: it is there already, and is being read
+        draft.publish(key, mend=True)
+
+
 class _Draft:
     def __init__(self, bucket: "Bucket", local: Draft) -> None:
         self._bucket, self._local, self.file = bucket, local, local.file
@@ -46,7 +52,7 @@ class _Draft:
         with self._local.path.open("rb") as file:
             made = self._bucket.put(key, file)
         if made and self._bucket.caches(key):
-            self._local.publish(key, mend=True)
+            _put_in_cache(self._local, key)
         return made
 
 
@@ -81,11 +87,14 @@ class Bucket:
             raise FileNotFoundError(key)
         with self.errors(), self._cache.draft() as draft:
             body = self.client.get_object(**self.at(key, version))["Body"]
-            shutil.copyfileobj(body, draft.file, 4 << 20)
-            draft.file.flush()
-            file = draft.path.open("rb")
             if self.caches(key):
-                draft.publish(key, mend=True)
+                shutil.copyfileobj(body, draft.file, 4 << 20)
+                _put_in_cache(draft, key)
+                return self._cache.open(key)
+            # It outlives this block, and Windows deletes no open file but one of this kind.
+            file = tempfile.TemporaryFile(dir=self.drafts)  # noqa: SIM115
+            shutil.copyfileobj(body, file, 4 << 20)
+            file.seek(0)
             return file
 
     def exists(self, key: str) -> bool:
@@ -136,7 +145,7 @@ class Bucket:
         """A listing gives a thousand names a request, so it starts from the last one that was seen here."""
         hint, known = self._cache.root / "last", ""
         with suppress(OSError):
-            known = hint.read_text() if self._cached else ""
+            known = hint.read_text(encoding="utf-8") if self._cached else ""
         names = [key for key, _, live in self._versions(f"{folder}/", known.removesuffix(".json")) if live]
         names = names or [key for key, _, live in self._versions(f"{folder}/") if live and known]
         found = max((key for key in names if ENTRY.fullmatch(key.rpartition("/")[2])), default="")

@@ -14,6 +14,7 @@ from muniment.store.objects import Objects
 
 ENTRY = re.compile(r"[0-9]{12}\.json")
 ABANDONED_AFTER = 24 * 3600
+WINDOWS = os.name == "nt"
 
 
 class Draft:
@@ -23,13 +24,18 @@ class Draft:
         self._root, self.path, self.file = root, path, file
 
     def publish(self, key: str, *, mend: bool = False) -> bool:
-        self.file.flush()
-        os.fsync(self.file.fileno())
+        """Close it and give it its key, durably. False if the key is taken, unless `mend` replaces that object."""
+        if not self.file.closed:
+            self.file.flush()
+            os.fsync(self.file.fileno())
+            self.file.close()  # Windows renames no file that is open
         target = self._root / key
         _make_folder(target.parent)
         try:
             if mend:
                 self.path.replace(target)
+            elif WINDOWS:
+                self.path.rename(target)  # there it never replaces, and many shared drives have no links
             else:
                 os.link(self.path, target)
         except FileExistsError:
@@ -69,6 +75,11 @@ class Folder:
         except OSError as error:
             return error.strerror
         return None
+
+    def move(self, key: str, over: str) -> None:
+        """Put one object in the place of another, durably."""
+        (self.root / key).replace(self.root / over)
+        _sync_folder((self.root / over).parent)
 
     def anomalies(self) -> Iterator[tuple[str, str]]:
         return iter(())
@@ -151,7 +162,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    if os.name == "posix":
+    if not WINDOWS:
         handle = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(handle)

@@ -1,5 +1,6 @@
 """What a user keeps on this machine, outside any store: a signing key, and each store's last checkpoint."""
 
+import logging
 import os
 import secrets
 from collections.abc import Callable
@@ -12,7 +13,8 @@ from muniment.store.checkpoints import Key, origin_of, sign_note
 from muniment.store.folder import Folder
 
 HOME, SIGNING_KEY = "MUNIMENT_HOME", "MUNIMENT_SIGNING_KEY"
-_FILE = "signing-key.pem"
+_FILE, _NEXT = "signing-key.pem", "next-key.pem"
+_log = logging.getLogger("muniment")
 
 
 def home() -> Path:
@@ -72,16 +74,27 @@ def present_signer() -> Signer | None:
 def signer() -> Signer:
     """Made on first use."""
     if not (found := present_signer()):
-        _keep(_FILE, new_key())
+        _keep_key(_FILE, new_key())
     found = found or present_signer()
     assert found
     return found
 
 
-def replace_key(pem: bytes) -> Signer:
-    """The old one stays beside it, since it may still be the key of other stores."""
-    _keep(f"earlier-keys/{secrets.token_hex(4)}.pem", (home() / _FILE).read_bytes())
-    _keep(_FILE, pem, replace=True)
+def next_signer() -> Signer:
+    """The key that `replace_key` will bring in. It is on disk before any ledger names it, so that it cannot be lost."""
+    _keep_key(_NEXT, new_key())  # unless one is waiting, from a rotation that did not finish
+    return signer_of((home() / _NEXT).read_bytes(), str(home() / _NEXT))
+
+
+def replace_key() -> Signer:
+    """Sign with the next key from now on. The old one stays beside it, since other stores may still have it."""
+    present, waiting = home() / _FILE, Path(next_signer().kept)
+    _keep_key(f"earlier-keys/{secrets.token_hex(4)}.pem", present.read_bytes())
+    try:
+        Folder(home()).move(_NEXT, _FILE)
+    except OSError as error:
+        advice = f"The new key is safe in {waiting}. Close whatever has the old one open, and rotate again."
+        raise StoreError(f"Cannot replace the signing key {present}: {error.strerror}.", advice) from None
     return signer()
 
 
@@ -91,25 +104,46 @@ def own_keys() -> set[bytes]:
 
 
 def seen(store: str) -> str | None:
+    """The store's last checkpoint that this machine remembers."""
     try:
         return (home() / "seen" / f"{store}.checkpoint").read_text(encoding="utf-8")
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        _log.warning("warning: Cannot read %s: %s. The ledger is not compared with it.", error.filename, error.strerror)
         return None
 
 
-def see(store: str, note: str) -> None:
-    with suppress(StoreError):  # `verify` says when it had none
+def remember(store: str, note: str) -> None:
+    """Keep the store's checkpoint in place of the last. Raises StoreError if it cannot."""
+    try:
         _keep(f"seen/{store}.checkpoint", note.encode(), replace=True)
+    except StoreError as error:
+        advice = f"Mend that, or point ${HOME} at a private folder that lasts."
+        raise StoreError(f"Cannot remember the checkpoint in {home()}: {error.__cause__}.", advice) from None
+
+
+def see(store: str, note: str) -> None:
+    """`remember`, for after work that is done and stands either way. So a failure is a warning."""
+    try:
+        remember(store, note)
+    except StoreError as error:
+        danger = "`verify` would not notice if the newest runs were cut off."
+        _log.warning("warning: %s %s %s", error.problem, danger, error.advice)
+
+
+def _keep_key(name: str, pem: bytes) -> None:
+    try:
+        _keep(name, pem)
+    except StoreError as error:
+        advice = f"Point ${HOME} at a private folder that lasts, or put a key in ${SIGNING_KEY}."
+        raise StoreError(f"Cannot keep a signing key in {home()}: {error.__cause__}.", advice) from None
 
 
 def _keep(name: str, data: bytes, *, replace: bool = False) -> None:
     folder = Folder(home())
-    try:
-        if not folder.exists(".gitignore"):
-            folder.create(".gitignore", b"*\n")
-        with folder.draft(mode=0o600) as draft:
-            draft.file.write(data)
-            draft.publish(name, mend=replace)
-    except StoreError as error:
-        advice = f"Point ${HOME} at a private folder that lasts, or put a key in ${SIGNING_KEY}."
-        raise StoreError(f"Cannot keep a signing key in {folder.root}: {error.__cause__}.", advice) from None
+    if not folder.exists(".gitignore"):
+        folder.create(".gitignore", b"*\n")
+    with folder.draft(mode=0o600) as draft:
+        draft.file.write(data)
+        draft.publish(name, mend=replace)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
-from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from muniment.model import clock
 from muniment.model.canonical import version_of
 from muniment.model.rules import NUMERIC
 from muniment.model.tiles import WEB_MERCATOR, Drawing, Drawn, Making, TilesBuilt, TileSource
+from muniment.paths import path_from
 from muniment.resolve.moment import Moment
 from muniment.rules import geometry
 from muniment.sql import literal, quoted
@@ -102,7 +102,7 @@ def build(
         write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(moment, tileset, drawing, id))
         # A tile that is gone was this run's doing too.
         coverage = work.stale or Coverage.union(grid, [side.coverage(grid) for side in (new, old) if side])
-        drawn = Drawn(drawing, Path(relpath(path, folder)).as_posix(), moment.position, moment.as_of)
+        drawn = Drawn(drawing, path_from(folder, path), moment.position, moment.as_of)
         making = Making(tileset, _sources(moment, drawing), renderer, started)
         entered = record(moment.store, actor, making, coverage, id=id, drawn=drawn)
         stack.close()

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 from typing import Self
 
 import msgspec
@@ -52,7 +53,10 @@ class TileRun:
         self._folder = store.journals / self.id
         self.journal = self._folder / "done"
         """Another process may append Z/X/Y lines to it."""
-        self._lock, self._file, self._more = FileLock(self._folder / "lock", thread_local=False), -1, list[Coverage]()
+        self._lock = FileLock(self._folder / "lock", thread_local=False)
+        self._appending = Lock()
+        self._open = False
+        self._more: list[Coverage] = []
         self.failure: str | None = None
         self.result: Recorded | None = None
         if budget is not None:
@@ -61,19 +65,19 @@ class TileRun:
     def __enter__(self) -> Self:
         Folder(self._store.journals).create(f"{self.id}/done", b"")
         self._lock.acquire()
-        self._file = os.open(self.journal, os.O_WRONLY | os.O_APPEND)
+        self._open = True
         self._save()
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        os.close(self._file)
-        self._file = -1
+        self._open = False
         try:
             partial = f"it raised {failure.__name__}" if failure else self.failure
             if self.journal.exists():
                 self.result = _commit(self._store, self._folder, self._head, partial, self._more)
         finally:
             self._lock.release()
+            _remove_if_ended(self._folder)
 
     @property
     def making(self) -> Making:
@@ -81,7 +85,7 @@ class TileRun:
 
     def abandon(self) -> None:
         """For work that never began: nothing is recorded."""
-        shutil.rmtree(self._folder)
+        _end(self._folder)
 
     def source(self, given: str, path: str | os.PathLike[str] | None = None, *, style: bool = False) -> TileSource:
         """Name one more source, just before reading it."""
@@ -95,11 +99,12 @@ class TileRun:
         self.done_all([(zoom, x, y)])
 
     def done_all(self, tiles: Iterable[Tile | str]) -> None:
-        if self._file < 0:
+        if not self._open:
             raise InputError("That run is not open.", "Call `done` inside its `with` block.")
         data = "".join("{}/{}/{}\n".format(*self._grid.tile(tile)) for tile in tiles).encode()
-        while data:
-            data = data[os.write(self._file, data) :]
+        # It is not held open, since Windows' shells cannot append to a file that is.
+        with self._appending, self.journal.open("ab") as file:
+            file.write(data)
 
     def stamp(self, data: bytes) -> bytes:
         """A vector tile or a PNG with this run's id in it. Other images come back as they are."""
@@ -123,14 +128,27 @@ def recover(store: Store) -> None:
         ):
             found = msgspec.json.decode(head.read_bytes(), type=_Head)
             if any(entered.run.id == head.parent.name for entered in runs_of(store, after=found.after)):
-                shutil.rmtree(head.parent)
+                _end(head.parent)
             else:
                 _commit(store, head.parent, found, "it was killed", [])
+        _remove_if_ended(head.parent)
+
+
+def _end(folder: Path) -> None:
+    """Leave nothing for `recover` to commit. The lock is still held."""
+    for name in ("head", "done"):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _remove_if_ended(folder: Path) -> None:
+    """Only once its lock is released: Windows deletes no file that is open."""
+    if not (folder / "head").exists():
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: list[Coverage]) -> Recorded:
     grid = grid_of(head.making.grid)
-    text = (folder / "done").read_text(errors="replace")
+    text = (folder / "done").read_text("utf-8", errors="replace")
     # A last line that was cut short could name another tile.
     listed, warnings = _sound(text[: text.rfind("\n") + 1] if partial else text, grid)
     coverage = Coverage.union(grid, [listed, *more])
@@ -141,7 +159,8 @@ def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: 
             record(store, head.actor, head.making, coverage, id=folder.name, partial=partial),
             [*warnings, error.problem],
         )
-    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # the run is recorded, as `recover` will find
+        _end(folder)
     return Recorded(**entered.about, warnings=warnings)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from os.path import relpath
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from muniment.errors import InputError
 from muniment.model.canonical import version_of
 from muniment.model.captures import File
 from muniment.model.tiles import Changed, Making, TileSource
+from muniment.paths import path_from
 from muniment.resolve.moment import Moment
 
 _NAME = re.compile(r"\w[\w.-]{0,127}")
@@ -41,7 +41,7 @@ def resolve(given: str, folder: Path, moment: Moment | None, *, style: bool = Fa
         if not rest or not path.exists():
             raise InputError(f"The source {name}: there is no file or folder {rest}.", "Check the path.")
         kind = "style" if _STYLE.fullmatch(path.suffix) else source.kind
-        return replace(source, version=hashed(path), kind=kind, path=Path(relpath(path, folder)).as_posix())
+        return replace(source, version=hashed(path), kind=kind, path=path_from(folder, path))
     if not mark and moment and (version := capture_of(moment, name)):
         return replace(source, version=version, kind="style" if style else "data", captured=True)
     if rest.strip().lower() in _MOVING or not rest.isprintable():

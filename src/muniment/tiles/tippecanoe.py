@@ -72,9 +72,9 @@ def draw(features: Iterable[bytes], drawing: Drawing, folder: Path) -> Path | No
     if (
         process.returncode
         and sent
-        and not re.search("Did not read any valid geometries", log.read_text(errors="replace"))
+        and not re.search("Did not read any valid geometries", log.read_text("utf-8", errors="replace"))
     ):
-        problem = " ".join(log.read_text(errors="replace").split()[-40:])
+        problem = " ".join(log.read_text("utf-8", errors="replace").split()[-40:])
         raise MunimentError(
             f"tippecanoe failed with status {process.returncode}: {problem}",
             "Nothing was changed. Check the free space under $TMPDIR.",

@@ -49,7 +49,7 @@ def write_archive(path: Path, kind: str, tiles: Tiles, metadata: dict[str, Any])
             (path / f"{zoom}/{x}").mkdir(parents=True, exist_ok=True)
             (path / f"{zoom}/{x}/{y}.{metadata.get('ending') or format_of(data)}").write_bytes(data)
         (path / "metadata.json").write_text(
-            json.dumps(_rows({k: v for k, v in metadata.items() if k != "ending"}), indent=1)
+            json.dumps(_rows({k: v for k, v in metadata.items() if k != "ending"}), indent=1), encoding="utf-8"
         )
 
 
