@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -63,3 +64,11 @@ class _Hashing(io.BufferedWriter):
 def address_of_file(path: Path) -> str:
     with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """The way from the folder to the path, with slashes. For one on another drive of Windows, the whole path."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return path.absolute().as_posix()

@@ -11,14 +11,13 @@ import pyarrow as pa
 import shapely
 
 from muniment.columns import texts, whole
-from muniment.deliver.files import replacing
+from muniment.deliver.files import path_from, replacing
 from muniment.engine import compute
 from muniment.errors import InputError, MunimentError
 from muniment.model import clock
 from muniment.model.canonical import version_of
 from muniment.model.rules import NUMERIC
 from muniment.model.tiles import WEB_MERCATOR, Drawing, Drawn, Making, TilesBuilt, TileSource
-from muniment.paths import path_from
 from muniment.resolve.moment import Moment
 from muniment.rules import geometry
 from muniment.sql import literal, quoted

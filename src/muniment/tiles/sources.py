@@ -6,12 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from muniment.deliver.files import address_of_file
+from muniment.deliver.files import address_of_file, path_from
 from muniment.errors import InputError
 from muniment.model.canonical import version_of
 from muniment.model.captures import File
 from muniment.model.tiles import Changed, Making, TileSource
-from muniment.paths import path_from
 from muniment.resolve.moment import Moment
 
 _NAME = re.compile(r"\w[\w.-]{0,127}")
