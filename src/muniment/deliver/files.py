@@ -2,10 +2,11 @@
 
 import hashlib
 import io
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,7 +30,7 @@ def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
         advice = "Check that its folder exists, that there is room, and that no other program has it open."
         raise InputError(f"Cannot write {path}: {error.strerror or error}.", advice) from None
     finally:
-        if draft.exists():
+        with suppress(OSError):  # it is gone if all went well; and if not, the first error is the one to tell
             shutil.rmtree(draft) if folder else draft.unlink()
 
 
@@ -63,3 +64,11 @@ class _Hashing(io.BufferedWriter):
 def address_of_file(path: Path) -> str:
     with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """The way from the folder to the path, with slashes. For one on another drive of Windows, the whole path."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return path.absolute().as_posix()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
-from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 import shapely
 
 from muniment.columns import texts, whole
-from muniment.deliver.files import replacing
+from muniment.deliver.files import path_from, replacing
 from muniment.engine import compute
 from muniment.errors import InputError, MunimentError
 from muniment.model import clock
@@ -102,7 +101,7 @@ def build(
         write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(moment, tileset, drawing, id))
         # A tile that is gone was this run's doing too.
         coverage = work.stale or Coverage.union(grid, [side.coverage(grid) for side in (new, old) if side])
-        drawn = Drawn(drawing, Path(relpath(path, folder)).as_posix(), moment.position, moment.as_of)
+        drawn = Drawn(drawing, path_from(folder, path), moment.position, moment.as_of)
         making = Making(tileset, _sources(moment, drawing), renderer, started)
         entered = record(moment.store, actor, making, coverage, id=id, drawn=drawn)
         stack.close()
