@@ -157,7 +157,7 @@ def test_a_whole_delivery(example):
         example.folder / "out.csv"
     ).read_bytes() and "out.csv" not in said
     assert result["values"] == (example.folder / "out.csv").read_text().count("lin:")
-    (folder / "data/delivered.csv").write_text((example.folder / "out.csv").read_text().replace("1987", "1988"))
+    (folder / "data/delivered.csv").write_text((example.folder / "out.csv").read_text().replace(",1987,", ",1988,"))
     reseal(folder)
     assert "the delivered row of alder-creek/03-020 is not what is proven" in problems(folder)
 

@@ -46,7 +46,7 @@ def test_a_token_is_the_documented_hash_on_any_machine(tmp_path, seed):
                 context = ["muniment derived 1", version, field]
                 items = [answer.value, town.why(entity, "y").token, town.why(entity, "z").token]
             else:
-                context = ["muniment claim 1", "roll", address, "0", "delimited/1", version, field]
+                context = ["muniment claim 1", "roll", address, "0", "delimited/2", version, field]
                 raw = [answer.raw[names[0]] for names in json.loads(definitions[field])["attributes"]]
                 items = [entity, *raw, answer.value]
             assert token == answer.token == f"lin:{address[7:15]}-{answer.locator['line']}-{digest(context, items)}"

@@ -17,7 +17,8 @@ def _key(path: Path) -> str | None:
     """Only a time from well before now is sure to differ after the file's next change."""
     with suppress(OSError):
         status = path.stat()
-        if path.is_file() and status.st_size > LARGE and status.st_ctime < time.time() - TIMESTAMP_GRAIN:
+        changed = max(status.st_ctime, status.st_mtime)  # Windows' ctime is when the file was made
+        if path.is_file() and status.st_size > LARGE and changed < time.time() - TIMESTAMP_GRAIN:
             return f"files/{short(version_of(str(path), str(signature(status))), 32)}"
     return None
 

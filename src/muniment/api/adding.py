@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from os.path import relpath
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
@@ -12,6 +10,7 @@ from msgspec.structs import asdict
 from muniment.api.base import Day, StrPath
 from muniment.api.building import Building
 from muniment.api.offers import Offers
+from muniment.deliver.files import path_from, replacing
 from muniment.errors import FetchError, InputError
 from muniment.model import clock
 from muniment.model.added import Added, Choices
@@ -124,7 +123,6 @@ class Adding(Building):
     @contextmanager
     def _rewriting(self, text: str) -> Iterator[None]:
         """The project file becomes this text, but only if the block succeeds."""
-        from muniment.deliver.files import replacing
         from muniment.project.scaffold import saved_like
 
         path = self.folder / load.FILE
@@ -169,7 +167,7 @@ class Adding(Building):
         path = self.folder / file
         if not path.exists():
             raise InputError(f"There is no file {path}.", "Check the path.")
-        written = Path(relpath(path, self.folder)).as_posix()
+        written = path_from(self.folder, path)
         return {"path": written} if published is None else {"releases": {clock.parse_day(published): written}}, written
 
 

@@ -97,6 +97,6 @@ def main() -> None:
     except UnicodeEncodeError:
         fail(InputError("An argument is not valid text.", "Use a UTF-8 terminal and file names."), "--json" in sys.argv)
     try:
-        app(prog_name="muniment")
+        app(prog_name="muniment", windows_expand_args=False)  # or a query's * and %X% would be expanded
     finally:
         gc.freeze()  # nor is there any worth collecting on the way out

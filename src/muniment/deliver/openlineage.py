@@ -156,13 +156,16 @@ def send(url: str, given: Iterable[Event]) -> int:
     """An event has the same run id each time that it is sent, so sending again is harmless."""
     import httpx
 
+    from muniment.acquire.connection import connect
+
     check_url(url)
     credentials, count = Credentials(), 0
     headers = {"Authorization": f"Bearer {credentials.read(API_KEY)}"} if os.environ.get(API_KEY) else {}
     target = httpx.URL(credentials.fill(url))
     target = target.copy_with(path="/api/v1/lineage") if target.path == "/" else target
     credentials.require_private(target.scheme, target.host)
-    with httpx.Client(headers=headers | {"Content-Type": "application/json"}, timeout=60) as client:
+    with connect(timeout=60) as client:
+        client.headers.update(headers | {"Content-Type": "application/json"})
         for event in given:
             try:
                 response = client.post(target, content=msgspec.json.encode(event))

@@ -28,6 +28,8 @@ def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
         if convention.crs
         else ["milliseconds from 1970"] * (convention.values == "epoch")
     )
+    if convention.zone and rule.type == "date":
+        read.append(f"the day in {convention.zone}")
     return RuleInfo(rule.name, mapping.version, [*read, *_steps(mapping)], table, rate, reply, mapping.notes)
 
 
@@ -87,6 +89,7 @@ def _steps(mapping: Mapping) -> list[str]:
         rule.null and f"blank if {', '.join(rule.null)}",
         rule.lookup and f"{rule.lookup.match} to {rule.lookup.take}",
         rule.format and f"format {rule.format}",
+        rule.pivot_year and f"years from {rule.pivot_year}",
         converted and converted + (f" (× {rule.factor})" if rule.factor else ""),
         rule.places is not None and f"rounded to {Decimal(1).scaleb(-rule.places):f}",
         rule.check and f"check {rule.check}",

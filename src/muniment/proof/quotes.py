@@ -77,6 +77,8 @@ def _published(
     options = (
         ReadOptions() if layout.paged else ReadOptions(*(getattr(layout, n) for n in ReadOptions.__struct_fields__))
     )
+    if layout.sheet:  # only the whole layout says whether a workbook's cells were read with the zeros that it shows
+        options = layout
     reading = open_reading(path, page.name, options, hints, folder)
     if len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
         return {}

@@ -21,10 +21,10 @@ from muniment.proof.inventory import Inventory
 from muniment.proof.signers import Change, signers
 from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint, Key, check_note, origin_of
+from muniment.store.kept import read_kept
 from muniment.store.ledger import Entry
 from muniment.workers import Workers
 
-_MAX_CHECKPOINT = 1 << 20
 SEEN = "the last checkpoint that this machine has seen"
 
 
@@ -67,14 +67,10 @@ def verify(
 
 
 def _read(path: Path) -> str:
-    """An editor or a mail program may have changed its line ends."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            note = file.read(_MAX_CHECKPOINT).strip() + "\n"
-        Checkpoint.parse(note)
+        return read_kept(path)
     except ValueError:
         raise InputError(f"{path} is not a checkpoint.", "Give a file that `muniment checkpoint` wrote.") from None
-    return note
 
 
 class _Checks:

@@ -87,15 +87,17 @@ def pattern_of(format_: str) -> str:
 
 def survey(column: pa.Array) -> Votes:
     days = pc.unique(pc.utf8_slice_codeunits(pc.unique(column), 0, 10))
-    usual = other = 0
-    doubtful = []
-    for text in days.filter(pc.match_substring_regex(days, r"^\d\d?[-/.]\d\d?[-/.]\d{4}")).to_pylist():
-        first, second = map(int, re.split(r"[-/.]", text)[:2])
-        usual += 1 <= first <= 12 < second <= 31
-        other += 1 <= second <= 12 < first <= 31
-        if first != second and 1 <= first <= 12 and 1 <= second <= 12:
-            doubtful.append(text.split()[0])
-    return Votes(usual, other, len(doubtful), min(doubtful, default=None))
+    parts = pc.extract_regex(days, r"^(?P<day>(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]\d{4})").drop_null()
+    first, second = (parts.field(name).cast(pa.int64()) for name in ("first", "second"))
+    usual = pc.and_(_between(first, 1, 12), _between(second, 13, 31))
+    other = pc.and_(_between(first, 13, 31), _between(second, 1, 12))
+    either = pc.and_(_between(first, 1, 12), _between(second, 1, 12))
+    doubtful = parts.field("day").filter(pc.and_(either, pc.not_equal(first, second)))
+    return Votes(usual.true_count, other.true_count, len(doubtful), pc.min(doubtful).as_py())
+
+
+def _between(numbers: pa.Array, least: int, most: int) -> pa.Array:
+    return pc.and_(pc.greater_equal(numbers, least), pc.less_equal(numbers, most))
 
 
 def parse(

@@ -313,7 +313,7 @@ def _require_condition(expression: expressions.Expression, kinds: list[Type]) ->
 def _term(given: str | list[str] | s.TermSettings | None) -> Term | None:
     if isinstance(given, s.TermSettings):
         return _expression(given.sql) if given.sql else Term((_attribute(given.column or ""),))
-    return None if given is None else Term(tuple((name,) for name in _attribute(given)))
+    return None if not given else Term(tuple((name,) for name in _attribute(given)))
 
 
 def _match_rule(source: s.SourceSettings) -> MatchRule:

@@ -190,7 +190,7 @@ def bundle(project: Viewing, subject: str, when: When, field: str | None = None)
 
 
 def _download(project: Viewing, write: Callable[[Path], str], kind: str) -> Response:
-    folder = tempfile.TemporaryDirectory(prefix="muniment-")
+    folder = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
     try:
         with project.heavy:
             name = write(path := Path(folder.name, "download"))

@@ -108,7 +108,7 @@ class Viewer(Project):
 
 def _sketch(moment: Moment) -> _Sketch:
     """So that there is a map before any tileset has been built."""
-    shape, folder = shape_field(moment), tempfile.TemporaryDirectory(prefix="muniment-")
+    shape, folder = shape_field(moment), tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
     if sum(source.populated([shape])[1] for source in moment.sources()) > MOST_SKETCHED:
         raise InputError("There are too many shapes to draw on request.", "Run `muniment tiles build parcels`.")
     if not (path := sketch(moment, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1]), Path(folder.name))):
