@@ -158,6 +158,7 @@ def test_without_an_obvious_key_it_lists_the_likely_ones_and_can_go_without(town
     town.cli(*shlex.split(command))
     assert town.sql("FROM entities").num_rows == content.count("\n") - 1
     assert town.build().run is None and town.replay_all().ok
+    assert town.verify_bundle(town.bundle(shlex.split(command)[-2], file=town.folder / "one.zip").path).ok
 
 
 def test_the_jurisdiction_is_the_projects_only_one_or_a_placeholder(town):
@@ -249,3 +250,12 @@ def test_a_file_that_says_it_is_cut_short_is_not_complete(town):
     town.write("a.geojson", f'{{"type": "FeatureCollection", "exceededTransferLimit": true, "features": [{feature}]}}')
     town.add("a.geojson")
     assert town.sql("SELECT complete FROM captures").to_pylist() == [{"complete": False}]
+
+
+@pytest.mark.parametrize(
+    "fields", ["fields = { zone = 'text' }", "[fields.zone]\ntype = 'text'", "fields.zone = 'text'"]
+)
+def test_fields_may_be_declared_in_any_form(town, fields):
+    town.write("muniment.toml", fields)
+    town.add(town.write("roll.csv", "pin,zone,zip,value\n1,R1,07030,5\n"))
+    assert town.sql("SELECT zone, zip, value FROM entities").to_pylist() == [{"zone": "R1", "zip": "07030", "value": 5}]

@@ -81,12 +81,6 @@ def test_shortening_retention_takes_a_decision(town):
     assert town.json("build")["run"] is None
 
 
-def test_add_without_a_key_lists_the_columns_and_writes_nothing(town):
-    town.write("roll.csv", "PIN,Zone\n1,R1\n")
-    assert "The choices are: PIN, Zone." in town.cli("add", "roll.csv", "--jurisdiction", "j", status=2).stderr
-    assert not (town.folder / "muniment.toml").exists()
-
-
 @pytest.mark.parametrize("dates", [([], []), (["--published", "2024-01-15"], ["--published", "2024-06-15"])])
 def test_the_next_release_joins_its_source_and_does_not_lose_to_it(town, dates):
     town.write("jan.csv", "PIN,Zone\n1,I1\n2,R1\n")
@@ -98,7 +92,7 @@ def test_the_next_release_joins_its_source_and_does_not_lose_to_it(town, dates):
         (["--key", "PIN", "--jurisdiction", "Oak"], 'is elsewhere "oak"'),
         (["--key", "Zone", "--name", "jan"], "another `key`"),
         (["--name", "Jan"], 'a source "jan"'),
-        (["--key", "PIN"], "needs --jurisdiction"),
+        ([], "--name jan"),
     ):
         assert said in town.cli("add", "june.csv", *more, *dates[1], status=2).stderr
     assert (town.folder / "muniment.toml").read_text() == before

@@ -172,7 +172,8 @@ def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, man
     if definition.stamped:
         return replace(found, by="the worker's word")
     term = rule.entity or rule.key
-    assert term
+    if not term:
+        return replace(found, by="all of its cells")
     columns = term.expression or ", ".join(names[0] for names in term.attributes)
     return replace(found, by=f"{'key' if rule.by_key else 'entity'} {columns}")
 

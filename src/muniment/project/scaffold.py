@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Item
+from tomlkit.items import InlineTable, Item, Table, Whitespace
 
 from muniment.errors import InputError
 from muniment.model.added import AddedField, ColumnChoice
@@ -55,6 +55,7 @@ def with_source(
     """
     document, declared = tomlkit.parse(text), parse(text).fields
     fields = document.setdefault("fields", tomlkit.table())
+    heading_the_next = _take_last_comments(fields)
     mapping, added = tomlkit.table(), {}
     for column, choice in columns.items():
         field = name_for(column, list(mapping), "column")
@@ -63,14 +64,30 @@ def with_source(
             added[field] = AddedField(column, declared[field].type, joined=True)
         else:
             field = name_for(column, list(fields), "column")
-            fields[field] = _commented(choice.type, choice.comment)
+            fields[field] = _commented(choice.type, None if isinstance(fields, InlineTable) else choice.comment)
             added[field] = AddedField(column, choice.type, False, choice.comment, choice.doubtful)
         mapping[field] = _rule(column, choice)
-    source = tomlkit.table()
-    source.update({key: value for key, value in settings.items() if value is not None})
-    source["fields"] = mapping
-    document.setdefault("sources", tomlkit.table(is_super_table=True))[name] = source
-    return tomlkit.dumps(document), added
+    for line in heading_the_next:
+        fields.add(line)
+    source = {key: value for key, value in settings.items() if value is not None} | {"fields": mapping}
+    # At the very end, it comes between no comment and what the comment is about.
+    parts = tomlkit.dumps(document), tomlkit.dumps({"sources": {name: source}})
+    return "\n\n".join(part.rstrip("\n") for part in parts) + "\n", added
+
+
+def _take_last_comments(table: object) -> list[Item]:
+    """Remove and return the comments after a table's last blank line. They are about what follows the table."""
+    if not isinstance(table, Table):
+        return []
+    body = table.value.body
+    start = len(body)
+    while start and body[start - 1][0] is None:
+        start -= 1
+    while start < len(body) and not isinstance(body[start][1], Whitespace):
+        start += 1
+    taken = [item for _, item in body[start:]]
+    del body[start:]
+    return taken
 
 
 def _fits(choice: ColumnChoice, field: FieldSettings) -> bool:
