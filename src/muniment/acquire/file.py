@@ -13,6 +13,7 @@ _SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".s
 
 def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surely_new: bool = False) -> Offer:
     try:
+        _refuse_unsaved_edits(path, name)
         if (files := files_at(path, name)) is None:
             return Offer(published, name, blobs.put_file(path, surely_new=surely_new), path.stat().st_size)
         address = put_list(blobs, ((inner, blobs.put_file(file)) for inner, file in sorted(files.items())))
@@ -31,6 +32,17 @@ def files_at(path: Path, name: str) -> dict[str, Path] | None:
     if not (files := _in_folder(path, name) if S_ISDIR(mode) else _sidecars(path)):
         raise InputError(f"{name} is not a regular file, or a folder with files.", "Check the path.")
     return files
+
+
+def _refuse_unsaved_edits(path: Path, name: str) -> None:
+    """While a GeoPackage is open, its latest edits are in a log beside it, and the file alone is out of date."""
+    logs = path.rglob("*.gpkg-wal") if path.is_dir() else [Path(f"{path}-wal")]
+    for log in logs:
+        if log.is_file() and log.stat().st_size:
+            raise InputError(
+                f"{name} has edits that are still in {log.name}.",
+                "Close the program that has it open. If none has, open it in one and close it again.",
+            )
 
 
 def _sidecars(path: Path) -> dict[str, Path]:

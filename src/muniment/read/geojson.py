@@ -1,70 +1,57 @@
-"""GeoJSON: a feature's properties are its attributes, beside `geometry` and, if it has one, `id`."""
+"""A whole GeoJSON FeatureCollection, read without decoding its coordinates, which are most of it."""
 
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import msgspec
 
-from muniment.read.json_text import TRUNCATION_FLAG, compact, decode_as_written, decode_document
-from muniment.read.protocol import GEOMETRY
-
-
-class Features(NamedTuple):
-    records: Iterable[object]
-    crs: str
-    truncated: bool
+from muniment.model.layout import Layout
+from muniment.read.crs_names import DEGREES, named_by
+from muniment.read.features import record_of, sheet_of_features, with_system
+from muniment.read.json_text import TRUNCATION_FLAG, compact, decode_as_written
+from muniment.read.protocol import Sheet
 
 
 class _Feature(msgspec.Struct):
     properties: msgspec.Raw = msgspec.Raw(b"null")
     geometry: msgspec.Raw = msgspec.Raw(b"null")
     id: msgspec.Raw = msgspec.Raw(b"null")
+    crs: Any = None
 
 
-class _Collection(msgspec.Struct, rename={"more": TRUNCATION_FLAG}):
+class _Collection(msgspec.Struct, rename={"more": TRUNCATION_FLAG, "reference": "spatialReference"}):
+    type: str
     features: list[_Feature]
+    name: Any = None
     properties: dict[str, Any] | None = None
-    crs: dict[str, Any] | None = None
+    crs: Any = None
+    reference: Any = None
     more: bool = False
 
 
-def features_of(text: str) -> Features | None:
-    """None if it is not a FeatureCollection."""
+def collection_of(text: str, layout: Layout, layer: str | None, hints: Sequence[str]) -> Sheet | None:
+    """None if it is no FeatureCollection, or if it needs the slower decoder, as Python's NaN does."""
     if '"FeatureCollection"' not in text[:4096] + text[-4096:]:
         return None
-    with suppress(msgspec.MsgspecError):
+    try:
         found = msgspec.json.decode(text, type=_Collection)
-        return _features(
-            found, (_record(_decoded(f.properties), _decoded(f.id), compact(f.geometry)) for f in found.features)
-        )
-    # Python writes NaN for a missing number, which only the slower decoder accepts.
-    with suppress(msgspec.MsgspecError, LookupError, TypeError, AttributeError, UnicodeError):
-        document: Any = decode_document(text)
-        records = [
-            _record(f.get("properties"), f.get("id"), msgspec.json.encode(f[GEOMETRY]).decode().removeprefix("null"))
-            for f in document["features"]
-        ]
-        return _features(msgspec.convert(document | {"features": []}, _Collection), records)
-    return None
+    except msgspec.MsgspecError:
+        return None
+    if found.type != "FeatureCollection" or layer not in (None, found.name):
+        return None
+    crs = named_by(found.crs) or named_by(found.reference) or DEGREES
+    records = (_record(feature, crs) for feature in found.features)
+    sheet = sheet_of_features(layout, enumerate(records, 1), hints, crs)
+    return replace(sheet, truncated=found.more or (found.properties or {}).get(TRUNCATION_FLAG) is True)
+
+
+def _record(feature: _Feature, crs: str) -> object:
+    shape = compact(feature.geometry)
+    if feature.crs:
+        shape = with_system(shape, named_by(feature.crs), crs)
+    return record_of(_decoded(feature.properties), _decoded(feature.id), shape)
 
 
 def _decoded(raw: msgspec.Raw) -> object:
     return decode_as_written(str(raw, "utf-8"))
-
-
-def _record(given: object, identifier: object, shape: str) -> object:
-    properties = given or {}
-    if isinstance(properties, dict):
-        if identifier is not None and not any(name.lower() == "id" for name in properties):
-            properties["id"] = identifier
-        if GEOMETRY in properties:
-            properties["properties.geometry"] = properties[GEOMETRY]
-        properties[GEOMETRY] = shape
-    return properties
-
-
-def _features(collection: _Collection, records: Iterable[object]) -> Features:
-    named = (collection.crs or {}).get("properties")
-    crs = str(named.get("name", "EPSG:4326")) if isinstance(named, dict) else "EPSG:4326"
-    return Features(records, crs, collection.more or (collection.properties or {}).get(TRUNCATION_FLAG) is True)

@@ -1,182 +1,243 @@
-"""Shapefiles, GeoPackages, File Geodatabases and FlatGeobuf, through GDAL. A position is the feature's place, from 1.
+"""Layers through GDAL: shapefiles, GeoPackages, File Geodatabases, FlatGeobuf, GML and KML.
 
-A shape is given as hex WKB, in the column `geometry`.
+A position is the feature's place, from 1. A shape is given as hex WKB, in the column `geometry`. A table's primary key
+is its last column, and a virtual one: an export numbers its rows anew, so that number cannot identify a keyless record.
 """
 
-import codecs
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.columns import texts
 from muniment.errors import UnreadableError, suggest
-from muniment.extras import needs
 from muniment.model.layout import Layout, ReadOptions
+from muniment.model.names import fold
+from muniment.read import gml, kml, shapefile
 from muniment.read.arrow_text import as_text, natures_of
+from muniment.read.choice import without_helpers
+from muniment.read.crs_names import shapes_in
+from muniment.read.gdal import configured, faults, pyogrio
 from muniment.read.header import name_columns
 from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, choose
-from muniment.read.text import encoding_of
 
-with needs("gis"):
-    import pyogrio
-    import pyogrio.errors
-    import pyogrio.raw
-
-_FAULTS = (
-    pyogrio.errors.DataSourceError,
-    pyogrio.errors.DataLayerError,
-    pyogrio.errors.CRSError,
-    pa.ArrowException,
-    OSError,
-    ValueError,
-)
 _BATCH_ROWS = 16_384
+_SHAPEFILES = (".shp", ".dbf")
 _CURVED = "|".join(f"^01{(k + n).to_bytes(4, 'little').hex()}" for k in range(0, 4000, 1000) for n in range(8, 13))
 """The hex WKB of circular strings, compound curves, curve polygons, multicurves and multisurfaces."""
+_HELPER_LAYER = re.compile(
+    r"layer_styles|(qgis|gpkg|gpkgext|gdb|nga|rtree|sqlite)_.*|.*__attach(rel)?|metadata|read_?me", re.IGNORECASE
+)
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
-    with _faults():
-        path = member.path
-        encoding, note = options.encoding, options.note if isinstance(options, Layout) else None
-        if path.suffix in (".shp", ".dbf"):
-            _require_sidecars(path)
-            encoding, note = (encoding, note) if encoding else _encoding(path)
-        else:
-            encoding = None
-        layers = [str(name) for name, _ in pyogrio.list_layers(path)]
-        layer = _choose_layer(path, layers, options.layer, hints, encoding)
-        with _open(path, layer, encoding) as (columns, crs, reader):
-            natures = natures_of(reader.schema) | (
-                {columns.index(GEOMETRY): Nature(crs=crs)} if GEOMETRY in columns else {}
-            )
-
-        if GEOMETRY in columns and not crs:
-            advice = "it names no coordinate system, so its shapes need a field of type geometry with `crs`"
-            note = "; ".join(dict.fromkeys(filter(None, (*(note or "").split("; "), advice))))
-
-    @cache
-    def straightened() -> Any:
-        return pyogrio.raw.read(path, layer=layer, encoding=encoding, columns=[])[2]
-
-    def cells_of(batch: pa.RecordBatch, index: int, start: int) -> pa.Array:
-        """GDAL's fast reader keeps curves, and garbles a FlatGeobuf's null shapes. Its slow one does neither."""
-        if columns[index] != GEOMETRY:
-            batch.column(index).validate(full=True)
-            return as_text(batch.column(index))
-        if path.suffix == ".fgb":
-            return as_text(pa.array(straightened()[start : start + len(batch)], pa.binary()))
-        cells = as_text(batch.column(index))
-        if (curved := pc.match_substring_regex(cells, _CURVED)).true_count:
-            return pc.if_else(curved, as_text(pa.array(straightened()[start : start + len(batch)], pa.binary())), cells)
-        return cells
-
-    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        first = 1
-        with _faults(), _open(path, layer, encoding) as (_, _, reader):
-            expected = pyogrio.read_info(path, layer=layer, encoding=encoding)["features"]
-            for batch in reader:
-                rows, cells = len(batch), [cells_of(batch, index, first - 1) for index in wanted]
-                yield Batch(pa.arange(first, first + rows), cells, pa.nulls(rows, pa.string()))
-                first += rows
-        if first - 1 < expected and path.suffix not in (".shp", ".dbf"):  # a dbf counts its deleted rows
-            raise UnreadableError(
-                f"only {first - 1:,} of its {expected:,} features could be read.", "Download it again."
-            )
-
-    return Sheet(Layout(encoding=encoding, layer=layer, counts="feature", note=note), columns, batches, natures)
+    """One layer of a file. `member` is a scratch copy, whose ending says what format it is in."""
+    path = member.path
+    if path.suffix == ".kml":
+        return kml.read(member, options, hints)
+    with faults():
+        if path.suffix == ".gml":
+            return _read_gml(path, options, hints)
+        if path.suffix in _SHAPEFILES:
+            return _read_shapefile(path, options, hints)
+        layer = _choose_layer(_Layer(path, encoding=options.encoding), options.layer, hints)
+        return _sheet(layer, options.encoding, layer.meta["crs"], [])
 
 
-@contextmanager
-def _faults() -> Iterator[None]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # GDAL remarks on ring order, which the geometry rule repairs
-            yield
-    except _FAULTS as error:
-        said = re.sub(r"\S*muniment-\S*/", "", str(error)).split(";")[0].rstrip(".")
-        raise UnreadableError(
-            f"it cannot be read as a layer: {said}.", "Download it again, or set `encoding`."
-        ) from None
+def _read_shapefile(path: Path, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    shapefile.require_sidecars(path)
+    notes = [options.note] if isinstance(options, Layout) else []
+    if shapefile.set_aside_broken_prj(path):
+        notes.append("its .prj file is damaged")
+    encoding = options.encoding
+    if encoding is None:
+        encoding, note = shapefile.choose_encoding(path)
+        notes.append(note)
+    layer = _choose_layer(_Layer(path, encoding=encoding), options.layer, hints)
+    return _sheet(layer, encoding, layer.meta["crs"], notes)
 
 
-@contextmanager
-def _open(path: Path, layer: str, encoding: str | None) -> Iterator[tuple[list[str], str | None, Any]]:
-    # As text, or a time without a zone would be called UTC.
-    opened = pyogrio.open_arrow(
-        path, layer=layer, encoding=encoding, batch_size=_BATCH_ROWS, use_pyarrow=True, datetime_as_string=True
-    )
-    with opened as (meta, reader):
-        shapes = (meta["geometry_name"] or "wkb_geometry") if meta["geometry_type"] else None
-        names = [
-            GEOMETRY if name == shapes else f"{name}_" * (name == GEOMETRY) or name for name in reader.schema.names
-        ]
-        yield name_columns(names), meta["crs"], reader
+def _read_gml(path: Path, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    prepared = gml.prepare(path, options.encoding or gml.encoding_of_xml(path))
+    layer = _choose_layer(_Layer(prepared.path, settings=prepared.settings), options.layer, hints)
+    sheet = _sheet(layer, options.encoding, prepared.crs, [])
+    # In XML everything is text, so that says nothing of a column's type.
+    shapes = {index: sheet.natures[index] for index, name in enumerate(sheet.columns) if name == GEOMETRY}
+    return replace(sheet, natures=shapes, truncated=prepared.truncated)
 
 
-def _require_sidecars(path: Path) -> None:
-    for suffix in (".shx", ".dbf") if path.suffix == ".shp" else ():
-        if not path.with_suffix(suffix).exists():
-            raise UnreadableError(f"its {suffix} file is missing.", "Keep a shapefile's files together, or zip them.")
-    with path.with_suffix(".dbf").open("rb") as file:
-        header = file.read(12)
-    rows, start, width = (int.from_bytes(header[a:b], "little") for a, b in ((4, 8), (8, 10), (10, 12)))
-    if path.with_suffix(".dbf").stat().st_size < start + rows * width:
-        raise UnreadableError("its .dbf file is cut short.", "Download it again.")
-    if path.suffix == ".shp":
-        with path.open("rb") as file:
-            if path.stat().st_size < 2 * int.from_bytes(file.read(28)[24:], "big"):
-                raise UnreadableError("its .shp file is cut short.", "Download it again.")
+@dataclass(frozen=True)
+class _Layer:
+    path: Path
+    name: str | None = None
+    encoding: str | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def meta(self) -> dict[str, Any]:
+        with self.open() as (meta, reader):
+            return {**meta, "schema": reader.schema}
 
-def _encoding(path: Path) -> tuple[str, str | None]:
-    """A .cpg is often missing and sometimes false, and whether text is UTF-8 shows in the text itself."""
-    declared = None
-    if (page := path.with_suffix(".cpg")).exists():
-        written = re.sub(r"^(ANSI )?(?=[0-9]+$)", "cp", page.read_text("latin-1").strip()).replace("cp8859", "iso8859_")
-        try:
-            declared = codecs.lookup(written).name
-        except (LookupError, ValueError):
-            declared = None
-    with path.with_suffix(".dbf").open("rb") as file:
-        file.seek(int.from_bytes(file.read(10)[8:], "little"))
-        blocks = iter(lambda: file.read(1 << 20), b"")
-        words = next(
-            (
-                re.findall(rb"[!-~\x80-\xff]*[\x80-\xff][!-~\x80-\xff]*", b + file.read(256))
-                for b in blocks
-                if not b.isascii()
-            ),
-            [],
+    @cached_property
+    def order(self) -> list[int]:
+        """GDAL's index of each column. It gives the primary key first."""
+        indexes = list(range(len(self.meta["schema"])))
+        if not self._has_keys:
+            return indexes
+        key, *others = self.meta["schema"].names
+        # An unnamed key is only a count of rows, and a key that is a field as well is there already.
+        is_new = self.meta["fid_column"] != "OGC_FID" and fold(key) not in map(fold, others)
+        return [*indexes[1:], 0] if is_new else indexes[1:]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        names = [self.meta["schema"].names[index] for index in self.order]
+        shapes = (self.meta["geometry_name"] or "wkb_geometry") if self.meta["geometry_type"] else None
+        return name_columns(
+            [GEOMETRY if name == shapes else f"{name}_" if name == GEOMETRY else name for name in names]
         )
-    if not words:
-        return declared or "utf-8", None
-    found = encoding_of(b" ".join(words[:5000]))
-    if declared and (found == "utf-8") == (declared == "utf-8"):
-        return declared, None
-    return (
-        found,
-        f"its .cpg says {declared}, but its text is {found}"
-        if declared
-        else f"it has no .cpg, and its text looks like {found}",
-    )
+
+    @property
+    def has_primary_key(self) -> bool:
+        return self._has_keys and 0 in self.order
+
+    @cached_property
+    def stated_count(self) -> int:
+        with configured(self.settings):
+            return int(pyogrio.read_info(self.path, layer=self.name, encoding=self._recoding)["features"])
+
+    @cached_property
+    def count(self) -> int:
+        """A GeoPackage keeps a count of its rows, which programs other than GDAL leave as it was."""
+        if self.path.suffix != ".gpkg":
+            return self.stated_count
+        table = str(self.name).replace('"', '""')
+        return int(pyogrio.raw.read(self.path, sql=f'SELECT count(*) FROM "{table}" WHERE 1 = 1')[3][0][0])
+
+    @cached_property
+    def straightened(self) -> Any:
+        with configured(self.settings):
+            return pyogrio.raw.read(self.path, layer=self.name, encoding=self._recoding, columns=[])[2]
+
+    @contextmanager
+    def open(self, where: str | None = None) -> Iterator[tuple[dict[str, Any], Any]]:
+        with ExitStack() as stack:
+            with configured(self.settings):
+                opened = pyogrio.open_arrow(
+                    self.path,
+                    layer=self.name,
+                    encoding=self._recoding,
+                    where=where,
+                    return_fids=self._has_keys,
+                    batch_size=_BATCH_ROWS,
+                    use_pyarrow=True,
+                    datetime_as_string=True,  # or a time without a zone would be called UTC
+                )
+                meta, reader = stack.enter_context(opened)
+            yield meta, reader
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        first = 1
+        # GDAL's fastest reader trusts the stated count, and invents or drops rows to meet it. A filter turns it off.
+        with faults(), self.open("1 = 1" if self.count != self.stated_count else None) as (_, reader):
+            while (batch := self._next(reader)) is not None:
+                rows, cells, problems = len(batch), [], pa.nulls(len(batch), pa.string())
+                for index in wanted:
+                    column = batch.column(self.order[index])
+                    if self.columns[index] == GEOMETRY:
+                        cells.append(self._shapes(column, first - 1))
+                        continue
+                    cells.append(decoded := self._decoded(column))
+                    if decoded.null_count:
+                        problem = f'"{self.columns[index]}" is not valid {self.encoding or "utf-8"}; check `encoding`'
+                        problems = pc.if_else(decoded.is_null(), problem, problems)
+                        cells[-1] = decoded.fill_null("")
+                yield Batch(pa.arange(first, first + rows), cells, problems)
+                first += rows
+        if first - 1 < self.count and self.path.suffix not in _SHAPEFILES:  # a dbf counts its deleted rows
+            problem = f"only {first - 1:,} of its {self.count:,} features could be read."
+            raise UnreadableError(problem, "Download it again.")
+
+    @property
+    def _has_keys(self) -> bool:
+        return self.path.suffix in (".gpkg", ".gdb")
+
+    @property
+    def _recoding(self) -> str | None:
+        """GDAL recodes only shapefiles."""
+        return self.encoding if self.path.suffix in _SHAPEFILES else None
+
+    def _next(self, reader: Any) -> pa.RecordBatch | None:
+        with configured(self.settings):
+            return next(reader, None)
+
+    def _decoded(self, column: pa.Array) -> pa.Array:
+        """A column as text, with null for a cell that is not in the layer's encoding."""
+        if not pa.types.is_string(column.type):
+            column.validate(full=True)
+            return as_text(column)
+        encoding = "utf-8" if self._recoding else self.encoding or "utf-8"
+        if encoding == "utf-8":
+            try:
+                column.validate(full=True)
+                return as_text(column)
+            except pa.ArrowInvalid:
+                pass
+        return texts(_decode(cell or b"", encoding) for cell in column.view(pa.binary()).to_pylist())
+
+    def _shapes(self, column: pa.Array, start: int) -> pa.Array:
+        """GDAL's fast reader keeps curves, and garbles a FlatGeobuf's null shapes. Its slow one does neither."""
+        if self.path.suffix == ".fgb":
+            return self._straight(start, len(column))
+        cells = as_text(column)
+        curved = pc.match_substring_regex(cells, _CURVED)
+        return pc.if_else(curved, self._straight(start, len(column)), cells) if curved.true_count else cells
+
+    def _straight(self, start: int, rows: int) -> pa.Array:
+        return as_text(pa.array(self.straightened[start : start + rows], pa.binary()))
 
 
-def _choose_layer(path: Path, layers: list[str], given: str | None, hints: Sequence[str], encoding: str | None) -> str:
+def _decode(cell: bytes, encoding: str) -> str | None:
+    try:
+        return cell.decode(encoding)
+    except UnicodeDecodeError:
+        return None
+
+
+def _sheet(layer: _Layer, encoding: str | None, crs: str | None, notes: list[str | None]) -> Sheet:
+    schema, columns = layer.meta["schema"], layer.columns
+    by_type = natures_of(schema)
+    kinds = dict(zip(layer.meta["fields"], layer.meta["ogr_types"], strict=False))
+    natures = {}
+    for index, own in enumerate(layer.order):
+        is_time = kinds.get(schema.names[own]) == "OFTDateTime"  # which is read as text
+        natures[index] = Nature(declared="timestamp") if is_time else by_type[own]
+    if GEOMETRY in columns:
+        natures[columns.index(GEOMETRY)] = shapes_in(crs)
+        if not crs:
+            notes = [*notes, "it names no coordinate system, so its shapes need a field of type geometry with `crs`"]
+    said = dict.fromkeys(part for note in notes if note for part in note.split("; "))
+    layout = Layout(encoding=encoding, layer=layer.name, counts="feature", note="; ".join(said) or None)
+    return Sheet(layout, columns, layer.batches, natures, virtual=int(layer.has_primary_key))
+
+
+def _choose_layer(file: _Layer, given: str | None, hints: Sequence[str]) -> _Layer:
+    with configured(file.settings):
+        layers = {str(name): replace(file, name=str(name)) for name, _ in pyogrio.list_layers(file.path)}
     if given is not None and given not in layers:
         raise UnreadableError(f'it has no layer "{given}".', suggest(given, layers))
     if not layers:
         raise UnreadableError("it has no layers.", "Export or download it again.")
     if given is not None or len(layers) == 1:
-        return given or layers[0]
-    columns: dict[str, Sequence[str]] = {}
-    for layer in layers:
-        with _open(path, layer, encoding) as (names, _, _):
-            columns[layer] = names
-    return choose(columns, hints, "layer")
+        return layers[given or next(iter(layers))]
+    columns: dict[str, Sequence[str]] = {name: layer.columns for name, layer in layers.items()}
+    columns = without_helpers(columns, hints, filter(_HELPER_LAYER.fullmatch, layers))
+    if not hints:
+        columns = without_helpers(columns, hints, [name for name in columns if layers[name].count == 0])
+    return layers[choose(columns, hints, "layer")]

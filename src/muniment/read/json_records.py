@@ -1,164 +1,139 @@
-"""JSON, JSON Lines and GeoJSON. Nested attributes are named by dotted path, and numbers are kept as written.
+"""JSON, JSON Lines, GeoJSON, Esri JSON and TopoJSON: finding a file's records.
 
 A position is the line in JSON Lines, and otherwise the record's place in its list, from 1.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
-import msgspec
-import pyarrow as pa
-
-from muniment.columns import blanks, texts
 from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
-from muniment.model.names import fold
-from muniment.read.geojson import features_of
-from muniment.read.header import MAX_COLUMNS
-from muniment.read.json_text import MAX_DEPTH, TRUNCATION_FLAG, Repeated, decode_as_written, decode_document
-from muniment.read.protocol import GEOMETRY, NUMBERS, Batch, Member, Nature, Sheet, choose
+from muniment.read import topojson
+from muniment.read.choice import without_helpers
+from muniment.read.features import sheet_of_list
+from muniment.read.geojson import collection_of
+from muniment.read.json_text import MAX_DEPTH, TRUNCATION_FLAG, decode_as_written, decode_document
+from muniment.read.protocol import Member, Sheet, choose, hits
 from muniment.read.text import detect_encoding, open_text
 
 MAX_DOCUMENT = 2 << 30
 _TOP = "."
-_BATCH_ROWS = 32_768
-_Record = tuple[int, object]
+_SPACE = "\x1e \t\r\n"
+"""With the record separator that starts each line of a JSON text sequence."""
+_HELPER_LIST = re.compile(
+    r"(.*\.)?(_?links|fields|columns|errors|warnings|messages|facets|facet_groups)|(meta|metadata|crs)\..*",
+    re.IGNORECASE,
+)
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    """The records of one JSON document, or of JSON Lines."""
     encoding = options.encoding or detect_encoding(member.path)
     try:
         with open_text(member.path, encoding) as file:
             by_line = options.counts == "line" if isinstance(options, Layout) else _has_lines(file)
         with open_text(member.path, encoding) as file:
             if by_line:
-                return _sheet(Layout(encoding=encoding), _lines(file), hints)
+                return _read_lines(file, Layout(encoding=encoding), hints)
             if member.path.stat().st_size > MAX_DOCUMENT:
                 problem = f"it is larger than the limit of {MAX_DOCUMENT >> 30} GiB for one JSON document."
                 raise UnreadableError(problem, "Save it as JSON Lines, which has no limit.")
-            text = file.read()
-            if found := features_of(text):
-                sheet = _sheet(Layout(encoding=encoding, counts="feature"), enumerate(found.records, 1), hints)
-                shapes = {index: Nature(crs=found.crs) for index, name in enumerate(sheet.columns) if name == GEOMETRY}
-                return replace(sheet, natures={**sheet.natures, **shapes}, truncated=found.truncated)
-            document = decode_document(text)
-            layer, records = _find_records(document, options.layer, hints)
-            sheet = _sheet(Layout(encoding=encoding, layer=layer, counts="feature"), enumerate(records, 1), hints)
-            return replace(sheet, truncated=isinstance(document, dict) and document.get(TRUNCATION_FLAG) is True)
+            return _read_document(file.read(), encoding, options.layer, hints)
     except RecursionError:
         problem = f"it nests deeper than the limit of {MAX_DEPTH} levels."
         raise UnreadableError(problem, "Check that it is the right file.") from None
 
 
 def _has_lines(file: TextIO) -> bool:
-    start = list(islice(filter(str.strip, file), 3))
-    whole_lines = [line for line in start if line.startswith("{") and isinstance(_line(line), dict)]
-    if len(whole_lines) == 1 and start[0].startswith(("//", "#", "`")):
-        return False  # one document under a comment or a code fence, which its error will name
-    return len(start) > 1 and bool(whole_lines) and not start[0].lstrip().startswith("[") and start[0].strip() != "{"
+    """One document may have a record on each line too, but never two whole objects without a comma between them."""
+    start = list(islice((line for line in file if line.strip(_SPACE)), 3))
+    if len(start) < 2:
+        return bool(start) and start[0].startswith("\x1e")
+    whole = [line.lstrip(_SPACE).startswith("{") and isinstance(_line(line), dict) for line in start]
+    if whole[0]:
+        return True
+    if len(start) == 2 and start[0].startswith(("//", "#", "`")):
+        return False  # one document under a comment, which its error will name
+    return all(whole[1:]) and not start[0].rstrip().endswith("[")
 
 
 def _line(text: str) -> object:
     try:
-        return decode_as_written(text)
+        return decode_as_written(text.removeprefix("\x1e"))
     except json.JSONDecodeError as error:
         return error
 
 
-def _lines(file: TextIO) -> Iterator[_Record]:
-    return ((number, _line(text)) for number, text in enumerate(file, 1) if text.strip())
+def _read_lines(file: TextIO, layout: Layout, hints: Sequence[str]) -> Sheet:
+    records = ((number, _line(text)) for number, text in enumerate(file, 1) if text.strip(_SPACE))
+    first = list(islice(records, 10))
+    return sheet_of_list(layout, chain(first, records), [record for _, record in first], [], hints)
 
 
-def _find_records(document: object, layer: str | None, hints: Sequence[str]) -> tuple[str, list[Any]]:
-    if isinstance(document, list):
-        return _TOP, document
-    lists = dict(_lists(document, "")) | {_TOP: [document]}
+def _read_document(text: str, encoding: str, layer: str | None, hints: Sequence[str]) -> Sheet:
+    if sheet := collection_of(text, Layout(encoding=encoding, counts="feature"), layer, hints):
+        return sheet
+    document = decode_document(text)
+    lists = _lists_of(document)
     if layer is None:
-        shapes = {path: _sheet(Layout(), enumerate(items[:100]), hints).columns for path, items in lists.items()}
-        wanted = {fold(hint) for hint in hints}
-        if len(lists) > 1 and not wanted.intersection(map(fold, shapes[_TOP])):
-            del shapes[_TOP]
-        layer = choose(dict(shapes), hints, "layer")
+        layer = _choose_list(lists, hints)
+    elif f"objects.{layer}.geometries" in lists:  # a TopoJSON layer, by its own name
+        layer = f"objects.{layer}.geometries"
     if layer not in lists:
         raise UnreadableError(f'it has no list of records at "{layer}".', suggest(layer, lists))
-    return layer, lists[layer]
+    records, holders = lists[layer]
+    sheet = _sheet(Layout(encoding=encoding, layer=layer, counts="feature"), records, holders, hints)
+    envelopes = [*holders, *(holder.get("properties") for holder in holders), document]
+    truncated = any(isinstance(one, dict) and one.get(TRUNCATION_FLAG) is True for one in envelopes)
+    return replace(sheet, truncated=truncated)
 
 
-def _lists(value: object, path: str) -> Iterator[tuple[str, list[Any]]]:
-    for name, item in value.items() if isinstance(value, dict) else ():
+def _sheet(layout: Layout, records: list[Any], holders: list[dict[str, Any]], hints: Sequence[str]) -> Sheet:
+    if holders and topojson.is_topology(holders[0]):
+        records = topojson.as_features(holders[0], records)
+    return sheet_of_list(layout, enumerate(records, 1), records[:10], holders, hints)
+
+
+_Found = tuple[list[Any], list[dict[str, Any]]]
+"""A list of records, and the objects that hold it, from the outermost in."""
+
+
+def _lists_of(document: object) -> dict[str, _Found]:
+    if isinstance(document, list):
+        return {_TOP: (document, [])}
+    if topojson.is_topology(document):
+        topojson.wrap_lone_shapes(document)
+    return dict(_lists_in(document, "", [])) | {_TOP: ([document], [])}
+
+
+def _lists_in(value: object, path: str, outer: list[dict[str, Any]]) -> Iterator[tuple[str, _Found]]:
+    if not isinstance(value, dict):
+        return
+    holders = [*outer, value]
+    for name, item in value.items():
         if isinstance(item, list) and (not item or isinstance(item[0], dict)):
-            yield path + name, item
-        yield from _lists(item, f"{path}{name}.")
+            yield path + name, (item, holders)
+        yield from _lists_in(item, f"{path}{name}.", holders)
 
 
-def _sheet(layout: Layout, records: Iterable[_Record], hints: Sequence[str]) -> Sheet:
-    # Items of a list become columns only on request: a geometry would make thousands.
-    indexed = [hint for hint in dict.fromkeys(hints) if re.search(r"\.[0-9]+(\.|$)", hint)]
-    flattener, source, chunks = _Flattener(indexed), iter(records), []
-    while some := list(islice(source, _BATCH_ROWS)):
-        flat = [flattener.record(record) for _, record in some]
-        cells = {name: texts([row.get(name, "") for row, _ in flat]) for name in flattener.columns()}
-        chunks.append((pa.array([position for position, _ in some], pa.int64()), cells, texts(f for _, f in flat)))
-    columns = flattener.columns()
-
-    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        for positions, cells, faults in chunks:
-            yield Batch(positions, [cells.get(columns[index], blanks(len(positions))) for index in wanted], faults)
-
-    numeric = {index: NUMBERS for index, name in enumerate(columns) if name in flattener.numeric}
-    return Sheet(layout, columns, batches, numeric, virtual=len(flattener.items))
-
-
-class _Flattener:
-    def __init__(self, indexed: Sequence[str]) -> None:
-        self._indexed = [fold(hint) + "." for hint in indexed]
-        self._names: dict[str, None] = {}
-        self._fault: str | None = None
-        self.items: dict[str, None] = {}
-        self.numeric: set[str] = set()
-
-    def columns(self) -> list[str]:
-        if len(self._names) > MAX_COLUMNS:
-            problem = f"its records have more than the limit of {MAX_COLUMNS:,} different attributes."
-            raise UnreadableError(problem, "Records must be objects in a list, or one object on each line.")
-        return [*self._names, *self.items]
-
-    def record(self, record: object) -> tuple[dict[str, str], str | None]:
-        if isinstance(record, json.JSONDecodeError):
-            return {}, f"not valid JSON: {record.msg} at column {record.colno}"
-        if not isinstance(record, dict):
-            return {}, "not a JSON object"
-        self._fault = None
-        cells: dict[str, str] = {}
-        self._walk(record, "", cells, self._names, 0)
-        return cells, self._fault
-
-    def _walk(self, value: object, path: str, cells: dict[str, str], names: dict[str, None], depth: int) -> None:
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        if isinstance(value, dict):
-            if isinstance(value, Repeated):
-                self._fault = "an object gives the same key twice"
-            for name, item in value.items():
-                self._walk(item, f"{path}.{name}" if depth else name, cells, names, depth + 1)
-            return
-        if isinstance(value, list) and self._indexed:
-            for index, item in enumerate(value):
-                if any(hint.startswith(fold(f"{path}.{index}.")) for hint in self._indexed):
-                    self._walk(item, f"{path}.{index}", cells, self.items, depth + 1)
-        try:
-            text = value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
-            (path + text).encode()
-        except UnicodeEncodeError:
-            self._fault = "a text holds half of a surrogate pair"
-            return
-        if path in cells:
-            self._fault = f'two attributes have the path "{path}"'
-        if isinstance(value, msgspec.Raw) and "." in text:
-            self.numeric.add(path)
-        names[path] = None
-        cells[path] = text
+def _choose_list(lists: dict[str, _Found], hints: Sequence[str]) -> str:
+    if len(lists) == 1:
+        return _TOP
+    document = lists[_TOP][0][0]
+    if document.get("type") == "Feature" and not hints:
+        return _TOP
+    columns: dict[str, Sequence[str]] = {
+        path: _sheet(Layout(), records[:100], holders, hints).columns
+        for path, (records, holders) in lists.items()
+        if path != _TOP or not topojson.is_topology(document)
+    }
+    if not hits(columns.get(_TOP, ()), hints):
+        columns.pop(_TOP, None)
+    columns = without_helpers(columns, hints, filter(_HELPER_LIST.fullmatch, columns))
+    if not hints:
+        columns = without_helpers(columns, hints, [path for path in columns if not lists[path][0]])
+    return choose(columns, hints, "layer")

@@ -43,3 +43,11 @@ def decode_document(text: str) -> object:
 def compact(raw: msgspec.Raw) -> str:
     """JSON without its spacing, and with its numbers as written. Null is blank."""
     return msgspec.json.format(bytes(raw), indent=-1).decode().removeprefix("null")
+
+
+def encoded(value: object) -> str:
+    """What `decode_as_written` gave, as compact JSON again. Null is blank."""
+    try:
+        return "" if value is None else msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return "\ud800"  # half of a surrogate pair, for which its record is quarantined

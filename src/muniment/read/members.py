@@ -1,6 +1,5 @@
 """From a capture's files to the things to read: archives unpacked, and a layer's several files put together."""
 
-import re
 import secrets
 import shutil
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -11,21 +10,17 @@ from pathlib import Path, PurePosixPath
 from muniment.model.captures import Capture, File
 from muniment.model.layout import ReadOptions
 from muniment.read.containers import Unpacker
-from muniment.read.formats import JSON_SUFFIXES, PAGE_SUFFIXES
+from muniment.read.formats import JSON_SUFFIXES, PAGE_SUFFIXES, XML_SUFFIXES, layer_suffix
 from muniment.read.protocol import Member
 from muniment.store.blobs import Blobs
 
 Files = Path | Sequence[Member]
 _SHAPEFILE = {".shp", ".shx", ".dbf", ".prj", ".cpg"}
-_DATA = JSON_SUFFIXES | {
+_DATA = {
+    *JSON_SUFFIXES,
+    *XML_SUFFIXES,
     *("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".gz", ".parquet", ".geoparquet"),
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".shp", ".dbf", ".gdb", ".gpkg", ".fgb"),
-}
-_LAYER_FILES = {
-    b"SQLite format 3\0": ".gpkg",
-    b"fgb\x03": ".fgb",
-    b"\0\0'\n": ".shp",
-    b"\x03.[\x01-\x0c][\x01-\x1f]": ".dbf",
 }
 _EMPTY_PAGES = {"arcgis": b'{"features":[]}', "socrata": b"[]"}
 _LOOSE = ("layer.shp", "layers.gdb")
@@ -52,6 +47,8 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str]
 
 
 def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Member]:
+    """The members that could hold records, or those that `member` names."""
+
     def wanted(name: str) -> bool:
         if options.member is None:
             return _suffix(name) in ({".pdf"} if options.pattern else _DATA | PAGE_SUFFIXES)
@@ -59,10 +56,14 @@ def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Memb
         return any(spelling == options.member or fnmatch(spelling, options.member) for spelling in spellings)
 
     members = unpack(files, wanted, scratch)
+    if options.member is None:  # XML that is neither GML nor KML is a layer's metadata
+        members = [member for member in members if member.reader or _suffix(member.name) != ".xml"]
     return [member for member in members if _suffix(member.name) not in PAGE_SUFFIXES] or members
 
 
 def unpack(files: Files, wanted: Callable[[str], bool], scratch: Path) -> list[Member]:
+    """The wanted members, in order of name. A layer is always a copy in a folder of its own."""
+
     def needed(name: str) -> bool:
         return wanted(name) or _layer_of(name) is not None
 
@@ -117,9 +118,7 @@ def _named_for_gdal(member: Member, scratch: Path) -> Member:
     """GDAL picks a driver by a file's name, and must never pick one that follows references to other files."""
     if member.reader:
         return member
-    with member.path.open("rb") as file:
-        start = file.read(16)
-    suffix = next((suffix for magic, suffix in _LAYER_FILES.items() if re.match(magic, start, re.DOTALL)), None)
+    suffix = layer_suffix(member.path)
     if suffix is None:
         return member
     return Member(member.name, shutil.copyfile(member.path, _new_folder(scratch) / f"layer{suffix}"), "gis")

@@ -1,7 +1,9 @@
 """One capture, opened: containers unpacked, a reader chosen, and members with the same columns read as one."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import cast
@@ -9,28 +11,38 @@ from typing import cast
 import msgspec
 import pyarrow.compute as pc
 
+from muniment.columns import blanks
 from muniment.errors import MunimentError, UnreadableError
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column, fold
 from muniment.read import versions
+from muniment.read.crs_names import short_name
 from muniment.read.formats import recognise
+from muniment.read.grouping import Part, choose_table, is_note, own_columns, tables_of
 from muniment.read.members import Files, find_members, unpack
-from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet, choose
+from muniment.read.next_page import has_next_page
+from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet
 
 
 @dataclass(frozen=True)
 class Reading:
+    """One table, from a sheet for each member. A column that a member lacks is blank there."""
+
     name: str
     reader: str
     sheets: list[Sheet]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
-        return self.sheets[0].columns
+        """Every column, with the virtual ones last."""
+        first = self.sheets[0]
+        extra = [name for name in first.columns[len(own_columns(first)) :] if name not in self.own_columns]
+        return _union([self.own_columns + extra, *(sheet.columns for sheet in self.sheets)])
 
-    @property
+    @cached_property
     def own_columns(self) -> list[str]:
-        return self.columns[: len(self.columns) - self.sheets[0].virtual]
+        """The columns whose cells identify a record that has no key."""
+        return _union(map(own_columns, self.sheets))
 
     @property
     def layouts(self) -> tuple[Layout, ...]:
@@ -41,46 +53,55 @@ class Reading:
         return any(sheet.truncated for sheet in self.sheets)
 
     def nature(self, column: str) -> Nature:
-        found = [sheet.natures.get(find_column((column,), sheet.columns) or 0, Nature()) for sheet in self.sheets]
-        if len({nature.crs for nature in found}) > 1:
+        """What the members that have a column say of it. It has a declared type only if they agree."""
+        found = []
+        for sheet in self.sheets:
+            if (index := find_column((column,), sheet.columns)) is not None:
+                found.append(sheet.natures.get(index, Nature()))
+        if self.reader.startswith("json"):  # a page on which every shape is null says nothing of them
+            found = [nature for nature in found if nature.crs] or found
+        if len({short_name(nature.crs or "") for nature in found}) > 1:
             problem = f"{self.name}: its members are in different coordinate systems."
             raise UnreadableError(problem, "Make each a source of its own, with `member`.")
-        return max(found, key=lambda nature: nature.numeric)
+        merged = max(found, key=lambda nature: (nature.numeric, nature.epoch), default=Nature())
+        if len({nature.declared for nature in found}) > 1:
+            return merged._replace(declared=None)
+        return merged
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+        """The records of every member in turn, with these columns."""
         for number, sheet in enumerate(self.sheets):
-            wanted = [cast(int, find_column((column,), sheet.columns)) for column in columns]
+            indexes = [find_column((column,), sheet.columns) for column in columns]
             try:
-                for batch in sheet.batches(wanted):
-                    yield batch._replace(positions=pc.add(batch.positions, number * MEMBER_SPAN))
+                for batch in sheet.batches([index for index in indexes if index is not None]):
+                    present = iter(batch.cells)
+                    cells = [blanks(len(batch.positions)) if index is None else next(present) for index in indexes]
+                    yield batch._replace(positions=pc.add(batch.positions, number * MEMBER_SPAN), cells=cells)
             except MunimentError as error:
                 raise error.at(_place(self.name, sheet.layout.member)) from None
 
 
 def open_reading(files: Files, name: str, options: ReadOptions, hints: Sequence[str], scratch: Path) -> Reading:
-    """Work out how to read a file, or several. `hints` are the columns that the project asks for."""
+    """Work out how to read a file, or several. `hints` are the columns that the project asks for, if any."""
     try:
         members = find_members(files, options, scratch)
     except MunimentError as error:
         raise error.at(name) from None
-    groups: dict[tuple[str, frozenset[str]], list[Sheet]] = {}
+    parts: list[Part] = []
     for member in members:
-        reader = versions.current(recognise(member, member.name or name, options))
         try:
-            sheet = _read(reader, member, options, hints, name)
+            parts.append(_read_next(parts[-1] if parts else None, member, options, hints, name))
         except UnreadableError:
-            if len(members) > 1 and "readme" in member.name.lower():
-                continue
-            raise
-        groups.setdefault((reader, frozenset(map(fold, sheet.columns))), []).append(sheet)
-    readings = {str(sheets[0].layout.member): Reading(name, reader, sheets) for (reader, _), sheets in groups.items()}
+            if len(members) == 1 or not is_note(member.name):
+                raise
     try:
-        if not readings:
+        if not parts:
             wanted = f'member "{options.member}"' if options.member else "table"
             raise UnreadableError(f"the archive holds no {wanted}.", "Name the file inside it with `member`.")
-        return readings[choose({member: reading.columns for member, reading in readings.items()}, hints, "member")]
+        table = choose_table(tables_of(parts), hints)
     except MunimentError as error:
         raise error.at(name) from None
+    return Reading(name, table[0].reader, _sheets(table))
 
 
 def reopen_reading(
@@ -90,26 +111,55 @@ def reopen_reading(
     names = {layout.member or "" for layout in layouts}
     members = {member.name: member for member in unpack(files, names.__contains__, scratch)}
     today = versions.current(reader)
-    sheets = {
+    parts = {
         n: _read(today, members[at], layout, hints, name)
         for n, layout in enumerate(layouts)
         if (at := layout.member or "") in members
     }
-    if not sheets:
+    if not parts:
         raise UnreadableError(f"{name} no longer has the members that were read.", "Run `muniment verify`.")
+    if reader == "json/1":  # which took a page for the whole
+        parts = {n: part._replace(continues=False) for n, part in parts.items()}
+    sheets = dict(zip(parts, _sheets(list(parts.values())), strict=True))
     # A member that was left out has no records, and the others keep their numbers.
     absent = replace(next(iter(sheets.values())), batches=lambda _: iter(()))
     return Reading(name, today, [sheets.get(n, absent) for n in range(len(layouts))])
 
 
-def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Sheet:
+def _read_next(before: Part | None, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Part:
+    reader = versions.current(recognise(member, member.name or name, options))
+    if before and before.continues and before.reader == reader and options.layer is None:
+        # An empty page does not show which of its lists is for the records.
+        options = msgspec.structs.replace(options, layer=before.sheet.layout.layer)
+    return _read(reader, member, options, hints, name)
+
+
+def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Part:
     kind = reader.partition("/")[0]
     module = cast(Reader, import_module(f"muniment.read.{versions.MODULES.get(kind, kind)}"))
     try:
         sheet = module.read(member, options, hints)
     except MunimentError as error:
         raise error.at(_place(name, member.name)) from None
-    return replace(sheet, layout=msgspec.structs.replace(sheet.layout, member=member.name or None))
+    sheet = replace(sheet, layout=msgspec.structs.replace(sheet.layout, member=member.name or None))
+    continues = kind == "json" and sheet.layout.counts != "line" and has_next_page(member.path)
+    return Part(member.name, reader, sheet, continues)
+
+
+def _sheets(parts: list[Part]) -> list[Sheet]:
+    """Every page but the last is followed by another, so only the last one's link means that something is missing."""
+    last = max(parts, key=lambda part: re.sub("[0-9]+", lambda number: number[0].zfill(20), part.name))
+    return [replace(part.sheet, truncated=True) if part is last and part.continues else part.sheet for part in parts]
+
+
+def _union(lists: Iterable[Sequence[str]]) -> list[str]:
+    names: list[str] = []
+    seen: set[str] = set()
+    for columns in lists:
+        new = [name for name in columns if fold(name) not in seen]
+        names += new
+        seen.update(map(fold, new))
+    return names
 
 
 def _place(name: str, member: str | None) -> str:

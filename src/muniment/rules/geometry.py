@@ -5,45 +5,36 @@ The canonical text is WKT in longitude and latitude (EPSG:4326): flat, valid, to
 
 import json
 import re
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyproj
 import shapely
 
 from muniment.columns import Cells, RefusedError, blanks, texts
 from muniment.errors import InputError
-from muniment.rules import esri
+from muniment.model.rules import Rule
+from muniment.read import crs_names
+from muniment.rules import esri, nesting
+from muniment.rules.projection import to_degrees, transformer
 
-DEGREES = "EPSG:4326"
+DEGREES = crs_names.DEGREES
 PLACES = 9
 _EQUAL_AREA = "EPSG:6933"
 _MULTIPLE = (shapely.GeometryType.MULTIPOINT, shapely.GeometryType.MULTILINESTRING, shapely.GeometryType.MULTIPOLYGON)
-pyproj.network.set_network_enabled(False)  # type: ignore[attr-defined]
 
 
-@cache
-def transformer(source: str, target: str = DEGREES) -> Any:
-    try:
-        return pyproj.Transformer.from_crs(pyproj.CRS(source).to_2d(), target, always_xy=True)
-    except pyproj.exceptions.ProjError:
-        raise InputError(
-            f'"{source[:60]}" is not a known coordinate system.', 'Set `crs`, as in "EPSG:2263".'
-        ) from None
-
-
-def parse(column: pa.Array, crs: str | None) -> Cells:
-    shapes, cells = _shapes(column, crs)
+def parse(column: pa.Array, crs: str | None, rule: Rule | None = None) -> Cells:
+    """Canonical text. `crs` is the column's system, and `rule` says whether the user set it."""
+    shapes, cells = _shapes(column, crs, rule)
     written = texts(shapely.to_wkt(shapes, rounding_precision=PLACES, trim=True, output_dimension=2).tolist())
     return cells._replace(values=pc.fill_null(written, ""))
 
 
-def area(column: pa.Array, crs: str | None) -> Cells:
+def area(column: pa.Array, crs: str | None, rule: Rule | None = None) -> Cells:
     """In square metres on the ellipsoid, to the square centimetre."""
-    shapes, cells = _shapes(column, crs)
+    shapes, cells = _shapes(column, crs, rule)
     areas = shapely.area(flattened(shapes))
     cells = cells._replace(values=texts("" if area != area else f"{area:.4f}" for area in areas.tolist()))
     return cells.refuse(pa.array((areas == 0).tolist(), pa.bool_()), "it is not a polygon, so it has no area")
@@ -63,13 +54,17 @@ def _projected(shapes: Any, change: Any) -> Any:
     return shapely.transform(shapes, change.transform, interleaved=False)
 
 
-def _shapes(column: pa.Array, crs: str | None) -> tuple[Any, Cells]:
-    shapes, systems, reasons = _written(column.to_pylist(), crs)
+def _shapes(column: pa.Array, crs: str | None, rule: Rule | None) -> tuple[Any, Cells]:
+    setting = rule.crs if rule else None
+    # The first engine took any datum on trust, and overlooked a system that was declared inside a JSON shape.
+    first_engine = rule is not None and rule.engine == 1
+    shapes, systems, reasons = _written(column.to_pylist(), crs, overruled=first_engine or setting is not None)
     for system in set(systems[shapely.is_geometry(shapes)].tolist()):
         if system is None:
             raise InputError("nothing says which coordinate system its shapes are in.", 'Set `crs`, as in "EPSG:4326".')
         chosen = systems == system
-        shapes[chosen] = _projected(shapely.force_2d(shapes[chosen]), transformer(system))
+        change = transformer(system) if first_engine else to_degrees(system, chosen=system == setting)
+        shapes[chosen] = _projected(shapely.force_2d(shapes[chosen]), change)
     shapes[shapely.is_empty(shapes)] = None
     present = shapely.is_geometry(shapes)
     points, owners = shapely.get_coordinates(shapes, return_index=True)
@@ -95,13 +90,19 @@ def _widths(shapes: Any) -> Any:
     return bounds[:, 2] - bounds[:, 0]
 
 
-def _written(cells: list[str], crs: str | None) -> tuple[Any, Any, Any]:
-    """Each cell's shape, coordinate system and reason for having no shape."""
+def _written(cells: list[str], crs: str | None, *, overruled: bool) -> tuple[Any, Any, Any]:
+    """Each cell's shape, coordinate system and reason for having no shape.
+
+    With `overruled`, `crs` replaces what a JSON shape declares.
+    """
     cells = [cell[2:] if cell.startswith(("\\x", "0x")) else cell for cell in cells]  # as databases print bytes
     given = np.array(cells, dtype=object)
     shapes, reasons = np.full(len(cells), None), np.full(len(cells), None)
     systems = np.full(len(cells), crs, dtype=object)
     starts = np.array([cell[:1] for cell in cells], dtype="U1")
+    for index, cell in enumerate(cells):
+        if len(cell) > nesting.SHORTEST and nesting.is_too_deep(cell):
+            starts[index], reasons[index] = "", f"it nests deeper than the limit of {nesting.MAX_DEPTH} levels"
     with np.errstate(invalid="ignore"):
         binary = starts == "0"
         shapes[binary] = _decoded(shapely.from_wkb, given[binary])
@@ -109,7 +110,7 @@ def _written(cells: list[str], crs: str | None) -> tuple[Any, Any, Any]:
         shapes[plain] = _decoded(shapely.from_wkt, given[plain])
     for index in np.flatnonzero(np.isin(starts, ["{", "S", "s"])).tolist():
         try:
-            shapes[index], systems[index] = _one(cells[index], crs)
+            shapes[index], systems[index] = _one(cells[index], crs, overruled=overruled)
         except RefusedError as refusal:
             reasons[index] = str(refusal)
     codes = shapely.get_srid(shapes)
@@ -130,12 +131,25 @@ def _decoded(decode: Any, cells: Any) -> Any:
         return np.concatenate([_decoded(decode, half) for half in np.array_split(cells, 2)])
 
 
-def _one(text: str, crs: str | None) -> tuple[Any, str | None]:
+def _one(text: str, crs: str | None, *, overruled: bool) -> tuple[Any, str | None]:
     try:
         if tagged := re.match(r"SRID=([0-9]+);", text, re.IGNORECASE):
-            return shapely.from_wkt(text[tagged.end() :], on_invalid="ignore"), f"EPSG:{tagged[1]}"
+            system = f"EPSG:{tagged[1]}" if int(tagged[1]) else crs  # PostGIS writes 0 for none
+            return shapely.from_wkt(text[tagged.end() :], on_invalid="ignore"), system
+        given = json.loads(text)
+        system = crs if overruled else _declared_in(given) or crs
         if '"type"' in text:
-            return shapely.geometry.shape(json.loads(text)), crs or DEGREES
-        return esri.shape_of(json.loads(text)), crs
+            return shapely.geometry.shape(given), system or DEGREES
+        return esri.shape_of(given), system
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, shapely.errors.ShapelyError):
         return None, crs
+
+
+def _declared_in(shape: dict[str, Any]) -> str | None:
+    """A shape's own system, else its parts', or for a whole feature its geometry's."""
+    own = crs_names.declared_by(shape)
+    parts = shape.get("geometries") or [shape.get("geometry")]
+    systems = {_declared_in(part) or own for part in parts if part}
+    if len(systems) > 1:
+        raise RefusedError("its parts are in different coordinate systems")
+    return systems.pop() if systems else own
