@@ -5,8 +5,9 @@ is its last column, and a virtual one: an export numbers its rows anew, so that 
 """
 
 import re
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +47,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             return _read_gml(path, options, hints)
         if path.suffix in _SHAPEFILES:
             return _read_shapefile(path, options, hints)
+        if path.suffix == ".gpkg":
+            _admit_mixed_shapes(path)
         layer = _choose_layer(_Layer(path, encoding=options.encoding), options.layer, hints)
         return _sheet(layer, options.encoding, layer.meta["crs"], [])
 
@@ -72,6 +75,18 @@ def _read_gml(path: Path, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     return replace(sheet, natures=shapes, truncated=prepared.truncated)
 
 
+def _admit_mixed_shapes(path: Path) -> None:
+    """pyogrio refuses a layer of mixed shapes that must have heights. It takes one in which they are optional."""
+    try:
+        pyogrio.list_layers(path)
+    except pyogrio.errors.GeometryError:
+        with suppress(sqlite3.Error), closing(sqlite3.connect(path, isolation_level=None)) as database:
+            database.set_authorizer(lambda *call: sqlite3.SQLITE_DENY if call[-1] else sqlite3.SQLITE_OK)  # no triggers
+            database.execute(
+                "UPDATE gpkg_geometry_columns SET z = 2, m = 2 WHERE upper(geometry_type_name) = 'GEOMETRY'"
+            )
+
+
 @dataclass(frozen=True)
 class _Layer:
     path: Path
@@ -88,6 +103,8 @@ class _Layer:
     def order(self) -> list[int]:
         """GDAL's index of each column. It gives the primary key first."""
         indexes = list(range(len(self.meta["schema"])))
+        if self.path.suffix == ".gml":
+            return [index for index in indexes if not gml.MARKUP_COLUMN.fullmatch(self.meta["schema"].names[index])]
         if not self._has_keys:
             return indexes
         key, *others = self.meta["schema"].names
@@ -162,7 +179,7 @@ class _Layer:
                 first += rows
         if first - 1 < self.count and self.path.suffix not in _SHAPEFILES:  # a dbf counts its deleted rows
             problem = f"only {first - 1:,} of its {self.count:,} features could be read."
-            raise UnreadableError(problem, "Download it again.")
+            raise UnreadableError(problem, f"Download it again. If that does not help, look at feature {first:,}.")
 
     @property
     def _has_keys(self) -> bool:

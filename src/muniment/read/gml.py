@@ -1,9 +1,9 @@
 """GML, made ready for GDAL: a copy in UTF-8 that names no schema, and settings that keep GDAL to that one file."""
 
 import json
-import mmap
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
@@ -12,6 +12,8 @@ import pyproj
 
 from muniment.errors import UnreadableError
 from muniment.read.crs_names import short_name
+from muniment.read.gdal import configured, pyogrio
+from muniment.read.gml_shapes import keep_best_shapes
 from muniment.read.text import open_text
 
 _SETTINGS = {
@@ -27,8 +29,8 @@ _HEAD = 1 << 17
 _DECLARATION = re.compile(r"\A\s*<\?xml[^>]*\?>")
 _REACHES_OUT = re.compile(r"<!DOCTYPE|<OGRVRTDataSource|<OGRWFSDataSource|WFS_Capabilities", re.IGNORECASE)
 """A DTD, or the marks by which GDAL would give the file to a driver that opens others."""
-_SYSTEM = re.compile(rb"srsName\s*=\s*[\"']([^\"']+)")
-_BOUNDS = re.compile(rb"<([\w.-]+:)?(Envelope|Box)\b")
+MARKUP_COLUMN = re.compile(r"(.*_)?(srsName|srsDimension|lowerCorner|upperCorner)")
+"""What GDAL takes for an attribute, though it only describes a feature's bounds."""
 
 
 class Prepared(NamedTuple):
@@ -64,12 +66,15 @@ def prepare(path: Path, encoding: str) -> Prepared:
             raise UnreadableError(problem, "Export it again as plain GML, or as a GeoPackage.")
         target.write(re.sub(r"schemaLocation(?=\s*=)", "unusedLocation", head))
         shutil.copyfileobj(source, target)
-    _require_well_formed(copy)
-    crs, northing_first = _system(copy)
+    try:
+        crs, northing_first = _system(sorted(keep_best_shapes(copy)))
+    except expat.ExpatError as error:  # GDAL would keep the features that come before it
+        raise not_xml(error.lineno, error.code) from None
     settings = _SETTINGS | {
         "GML_SWAP_COORDINATES": "YES" if northing_first else "NO",
         "GML_REGISTRY": str(_empty_registry(path)),  # GDAL's own names schemas on the web
     }
+    _survey_layers(copy, settings)
     return Prepared(copy, settings, crs, _is_one_page(head))
 
 
@@ -80,13 +85,13 @@ def not_xml(line: int, code: int) -> UnreadableError:
     )
 
 
-def _require_well_formed(path: Path) -> None:
-    """GDAL would keep the features that come before a fault."""
-    try:
-        with path.open("rb") as file:
-            expat.ParserCreate().ParseFile(file)
-    except expat.ExpatError as error:
-        raise not_xml(error.lineno, error.code) from None
+def _survey_layers(path: Path, settings: dict[str, str]) -> None:
+    """GDAL notes a file's layers in a .gfs beside it. pyogrio refuses a layer that is noted as mixed shapes in 3D."""
+    with configured(settings), suppress(pyogrio.errors.GeometryError):
+        pyogrio.list_layers(path)
+    noted = path.with_suffix(".gfs")
+    if noted.exists():
+        noted.write_bytes(re.sub(rb"<GeometryType>-?2147483648<", b"<GeometryType>0<", noted.read_bytes()))
 
 
 def _empty_registry(beside: Path) -> Path:
@@ -95,15 +100,8 @@ def _empty_registry(beside: Path) -> Path:
     return registry
 
 
-def _system(path: Path) -> tuple[str | None, bool]:
-    """The shapes' system, else that of the bounds, and whether it puts the northing or latitude first."""
-    of_shapes: set[bytes] = set()
-    of_bounds: set[bytes] = set()
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        for found in _SYSTEM.finditer(data):
-            is_bounds = _BOUNDS.match(data, data.rfind(b"<", 0, found.start()))
-            (of_bounds if is_bounds else of_shapes).add(found[1])
-    names = sorted(name.decode().strip() for name in of_shapes or of_bounds)
+def _system(names: list[str]) -> tuple[str | None, bool]:
+    """The one system that these name, and whether it puts the northing or latitude first."""
     systems = {(short_name(name), _is_northing_first(name)) for name in names}
     if len(systems) > 1:
         raise UnreadableError(

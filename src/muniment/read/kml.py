@@ -108,6 +108,8 @@ def _shapes(placemarks: list[ET.Element]) -> list[str]:
         shape = next((child for child in placemark if child.tag in _SHAPES), None)
         if shape is None:
             continue
+        if shape.tag == "LinearRing":  # GDAL writes no WKB for a ring on its own
+            shape.tag = "LineString"
         written = [part.text or "" for part in shape.iter("coordinates")]
         if all(map(_COORDINATES.fullmatch, written)):
             sound.append(index)
@@ -118,7 +120,7 @@ def _shapes(placemarks: list[ET.Element]) -> list[str]:
         kml = b'<kml xmlns="http://www.opengis.net/kml/2.2">%s</kml>' % ET.tostring(document)
         with faults():
             for index, wkb in zip(sound, pyogrio.raw.read(kml, columns=[])[2], strict=True):
-                cells[index] = wkb.hex() if wkb else ""
+                cells[index] = wkb.hex() if wkb else "unreadable coordinates"
     return cells
 
 
