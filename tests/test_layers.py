@@ -202,7 +202,7 @@ def test_a_gml_parcel_is_its_outline_and_not_its_label(town):
 def test_gml_keeps_its_text_and_says_if_it_is_one_page(read, town):
     text = gml(("Łódź", "<a:area>1.50</a:area>"), root='numberMatched="9" numberReturned="1"')
     path = town.write("lots.gml", text.replace('"1.0"', '"1.0" encoding="ISO-8859-2"').encode("iso-8859-2"))
-    assert (read(path), opened(path).truncated) == ({1: {"id": "Łódź", "area": "1.50"}}, True)
+    assert (read(path), opened(path).truncated) == ({1: {"gml_id": "", "id": "Łódź", "area": "1.50"}}, True)
 
 
 @pytest.mark.parametrize(
