@@ -103,6 +103,15 @@ def test_every_feature_has_its_shape_however_the_lines_fall(town, pattern):
     assert shapes(town, "lots.txt") == dict.fromkeys("ab", shapely.Point(-3.7, 40.4))
 
 
+@pytest.mark.parametrize("pattern", ['{"type": "FeatureCollection", "features": [A, B]}', "A\nB\n"])
+def test_a_feature_that_nests_too_deep_costs_only_its_shape(town, pattern):
+    shape = '{"type": "GeometryCollection", "geometries": [' * 25_000 + "]}" * 25_000
+    deep = json.dumps(feature("a") | {"geometry": None}).replace("null", shape)
+    town.write("lots.json", pattern.replace("B", json.dumps(feature("b"))).replace("A", deep))
+    assert shapes(town, "lots.json") == {"a": None, "b": shapely.Point(-3.7, 40.4)}
+    assert town.reasons() == {"a": "it nests deeper than the limit of 100 levels"}
+
+
 def test_a_features_parts_can_still_be_named_by_path(read):
     found = read(json.dumps({"features": [esri("a")]}).encode(), hints=["attributes.id", "geometry.x"])
     assert (found[1]["attributes.id"], found[1]["geometry.x"]) == ("a", "-3.7")

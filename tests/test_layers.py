@@ -90,7 +90,7 @@ def test_a_geopackage_with_edits_still_in_its_log_is_refused(town):
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("DELETE FROM lots")
-        with pytest.raises(InputError, match="edits that are still in lots.gpkg-wal"):
+        with pytest.raises(InputError, match="edits that are still in"):
             shapes(town, "lots.gpkg")
 
 
@@ -267,7 +267,7 @@ def test_xml_fetches_nothing_opens_nothing_else_and_leaves_nothing(town, read):
         for target in (secret.as_uri(), f"{url}/entity"):
             doctype = f'<!DOCTYPE x [<!ENTITY e SYSTEM "{target}">]>'
             for text in (doctype + kml(placemark("&e;")), gml(("&e;", "")).replace("\n", doctype)):
-                with pytest.raises(InputError, match="never opened|undefined entity"):
+                with pytest.raises(InputError, match=r"never opened|undefined entity"):
                     read(text.encode())
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):

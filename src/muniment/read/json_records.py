@@ -16,7 +16,13 @@ from muniment.read import topojson
 from muniment.read.choice import without_helpers
 from muniment.read.features import sheet_of_list
 from muniment.read.geojson import collection_of
-from muniment.read.json_text import MAX_DEPTH, TRUNCATION_FLAG, decode_as_written, decode_document
+from muniment.read.json_text import (
+    MAX_DEPTH,
+    TRUNCATION_FLAG,
+    decode_as_written,
+    decode_document,
+    without_deepest_shapes,
+)
 from muniment.read.protocol import Member, Sheet, choose, hits
 from muniment.read.text import detect_encoding, open_text
 
@@ -42,7 +48,11 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             if member.path.stat().st_size > MAX_DOCUMENT:
                 problem = f"it is larger than the limit of {MAX_DOCUMENT >> 30} GiB for one JSON document."
                 raise UnreadableError(problem, "Save it as JSON Lines, which has no limit.")
-            return _read_document(file.read(), encoding, options.layer, hints)
+            text = file.read()
+        try:
+            return _read_document(text, encoding, options.layer, hints)
+        except RecursionError:
+            return _read_document(without_deepest_shapes(text), encoding, options.layer, hints)
     except RecursionError:
         problem = f"it nests deeper than the limit of {MAX_DEPTH} levels."
         raise UnreadableError(problem, "Check that it is the right file.") from None
@@ -63,7 +73,10 @@ def _has_lines(file: TextIO) -> bool:
 
 def _line(text: str) -> object:
     try:
-        return decode_as_written(text.removeprefix("\x1e"))
+        try:
+            return decode_as_written(text.removeprefix("\x1e"))
+        except RecursionError:
+            return decode_as_written(without_deepest_shapes(text.removeprefix("\x1e")))
     except json.JSONDecodeError as error:
         return error
 

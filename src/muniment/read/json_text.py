@@ -1,6 +1,7 @@
 """JSON text, decoded so that numbers stay as they were written."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from muniment.errors import UnreadableError
 
 MAX_DEPTH = 100
 TRUNCATION_FLAG = "exceededTransferLimit"
+_STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class Repeated(dict[str, Any]):
@@ -38,6 +40,27 @@ def decode_document(text: str) -> object:
             f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}, at {near!r}.",
             "Look there for a comment, a trailing comma, a code fence or a download that was cut short.",
         ) from None
+
+
+def without_deepest_shapes(text: str) -> str:
+    """Empty the collections of shapes that lie far beyond the limit, so that the other records can be decoded.
+
+    What is left of such a shape is still too deep, and a geometry rule quarantines it.
+    """
+    kept: list[str] = []
+    depth, kept_to, cut_depth, before = 0, 0, None, ""
+    for token in _STRUCTURE.finditer(text):
+        if token[0] in "[{":
+            depth += 1
+            if cut_depth is None and depth > 3 * MAX_DEPTH and before == '"geometries"':
+                kept.append(text[kept_to : token.start()] + '["(left out: nested too deeply)"]')
+                kept_to, cut_depth = len(text), depth
+        elif token[0] in "]}":
+            if depth == cut_depth:
+                kept_to, cut_depth = token.end(), None
+            depth -= 1
+        before = token[0]
+    return "".join(kept) + text[kept_to:]
 
 
 def compact(raw: msgspec.Raw) -> str:

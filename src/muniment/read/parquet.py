@@ -17,6 +17,8 @@ from muniment.read.header import name_columns
 from muniment.read.protocol import Batch, Member, Sheet
 
 _BYTES_A_VALUE = 8
+_SMALL_CHUNK = 1 << 18
+"""Larger chunks hold many different texts, and are four times slower to read as a dictionary."""
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
@@ -72,7 +74,7 @@ def _coded_texts(file: pq.ParquetFile) -> list[str]:
     coded = set(file.schema_arrow.names)
     for chunk in _chunks(file.metadata):
         has_deltas = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
-        if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page or has_deltas:
+        if has_deltas or not chunk.has_dictionary_page or chunk.total_compressed_size > _SMALL_CHUNK:
             coded.discard(chunk.path_in_schema)
     plain = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
     return [field.name for field in file.schema_arrow if field.name in coded and field.type in plain]
