@@ -115,6 +115,7 @@ def test_a_feature_that_nests_too_deep_costs_only_its_shape(town, pattern):
 def test_a_features_parts_can_still_be_named_by_path(read):
     found = read(json.dumps({"features": [esri("a")]}).encode(), hints=["attributes.id", "geometry.x"])
     assert (found[1]["attributes.id"], found[1]["geometry.x"]) == ("a", "-3.7")
+    assert read(json.dumps([feature("a") | {"county": "Kent"}]).encode(), hints=["county"])[1]["county"] == "Kent"
 
 
 def test_esri_json_has_the_types_of_its_fields(town):

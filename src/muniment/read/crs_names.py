@@ -50,8 +50,8 @@ def declared_by(holder: object) -> str | None:
 
 def named_by(declaration: object) -> str | None:
     """The system in a declaration. One that is not understood gives a name that PROJ refuses, and never None."""
-    if isinstance(declaration, int | msgspec.Raw):
-        return f"EPSG:{msgspec.json.encode(declaration).decode()}"
+    if isinstance(declaration, int | float | msgspec.Raw):
+        return f"EPSG:{msgspec.json.encode(declaration).decode().removesuffix('.0')}"
     if isinstance(declaration, str) and declaration.isdecimal():
         return f"EPSG:{declaration}"
     if isinstance(declaration, str) or not declaration:

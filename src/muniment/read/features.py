@@ -7,6 +7,7 @@ from typing import Any
 
 from muniment.errors import UnreadableError
 from muniment.model.layout import Layout
+from muniment.model.names import fold
 from muniment.read.crs_names import DEGREES, declared_by, shapes_in, short_name
 from muniment.read.json_columns import Record, sheet_of
 from muniment.read.json_text import decode_as_written, encoded
@@ -14,6 +15,7 @@ from muniment.read.protocol import GEOMETRY, Nature, Sheet
 
 _GEOJSON, _ESRI = "properties", "attributes"
 """The member in which each keeps a feature's attributes."""
+_ESRI_MEMBERS = {_ESRI, GEOMETRY, "centroid", "symbol", "popupInfo", "layerId", "layerName", "geometryType"}
 _ESRI_TYPES = {
     **dict.fromkeys(("OID", "SmallInteger", "Integer", "BigInteger"), Nature(declared="integer")),
     **dict.fromkeys(("Single", "Double"), Nature(numeric=True, declared="float")),
@@ -33,10 +35,8 @@ def sheet_of_list(
     """Any list of records, which may be features. `holders` are the objects around it, from the outermost in."""
     wrapper = _wrapper(sample, holders)
     crs = next(filter(None, map(declared_by, reversed(holders))), None)
-    # A project may name a feature's parts by path, as in `attributes.pin`, like those of any other JSON.
-    by_path = any(hint.lower().startswith((f"{wrapper}.", f"{GEOMETRY}.")) for hint in hints)
     is_collection = len(holders) == 1 and holders[0].get("type") == "FeatureCollection"
-    if wrapper is None or (by_path and not is_collection):
+    if wrapper is None or (not is_collection and _asked_by_path(sample, wrapper, hints)):
         return sheet_of(layout, records, hints, crs or DEGREES)
     if wrapper == _GEOJSON:
         crs = crs or DEGREES
@@ -83,12 +83,20 @@ def with_system(shape: str, own: str | None, usual: str | None) -> str:
 
 def _wrapper(sample: Sequence[object], holders: Sequence[dict[str, Any]]) -> str | None:
     first = next((record for record in sample if isinstance(record, dict)), {})
-    if _ESRI in first and (GEOMETRY in first or len(first) == 1):
+    if _ESRI in first and first.keys() <= _ESRI_MEMBERS:
         return _ESRI
     in_collection = bool(holders) and holders[-1].get("type") == "FeatureCollection"
     if (first.get("type") == "Feature" or in_collection) and (_GEOJSON in first or GEOMETRY in first):
         return _GEOJSON
-    return None
+    return _GEOJSON if first.keys() - {"type", "id"} == {_GEOJSON, GEOMETRY} else None
+
+
+def _asked_by_path(sample: Sequence[object], wrapper: str, hints: Sequence[str]) -> bool:
+    """A project may name a feature's parts as it would those of any other JSON, as in `attributes.pin`."""
+    first = next(record for record in sample if isinstance(record, dict))
+    attributes = first[wrapper] if isinstance(first.get(wrapper), dict) else {}
+    members = set(map(fold, first)) - set(map(fold, attributes)) - {"type", "id", GEOMETRY}
+    return any(hint.startswith(f"{GEOMETRY}.") or hint.partition(".")[0] in members for hint in map(fold, hints))
 
 
 def _unwrapped(feature: object, wrapper: str, crs: str | None) -> object:
