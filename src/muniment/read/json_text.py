@@ -1,6 +1,7 @@
 """JSON text, decoded so that numbers stay as they were written."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from muniment.errors import UnreadableError
 
 MAX_DEPTH = 100
 TRUNCATION_FLAG = "exceededTransferLimit"
+_STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class Repeated(dict[str, Any]):
@@ -40,6 +42,35 @@ def decode_document(text: str) -> object:
         ) from None
 
 
+def without_deepest_shapes(text: str) -> str:
+    """Empty the collections of shapes that lie far beyond the limit, so that the other records can be decoded.
+
+    What is left of such a shape is still too deep, and a geometry rule quarantines it.
+    """
+    kept: list[str] = []
+    depth, kept_to, cut_depth, before = 0, 0, None, ""
+    for token in _STRUCTURE.finditer(text):
+        if token[0] in "[{":
+            depth += 1
+            if cut_depth is None and depth > 3 * MAX_DEPTH and before == '"geometries"':
+                kept.append(text[kept_to : token.start()] + '["(left out: nested too deeply)"]')
+                kept_to, cut_depth = len(text), depth
+        elif token[0] in "]}":
+            if depth == cut_depth:
+                kept_to, cut_depth = token.end(), None
+            depth -= 1
+        before = token[0]
+    return "".join(kept) + text[kept_to:]
+
+
 def compact(raw: msgspec.Raw) -> str:
     """JSON without its spacing, and with its numbers as written. Null is blank."""
     return msgspec.json.format(bytes(raw), indent=-1).decode().removeprefix("null")
+
+
+def encoded(value: object) -> str:
+    """What `decode_as_written` gave, as compact JSON again. Null is blank."""
+    try:
+        return "" if value is None else msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return "\ud800"  # half of a surrogate pair, for which its record is quarantined
