@@ -259,3 +259,15 @@ def test_fields_may_be_declared_in_any_form(town, fields):
     town.write("muniment.toml", fields)
     town.add(town.write("roll.csv", "pin,zone,zip,value\n1,R1,07030,5\n"))
     assert town.sql("SELECT zone, zip, value FROM entities").to_pylist() == [{"zone": "R1", "zip": "07030", "value": 5}]
+
+
+def test_json_has_no_dates_so_its_strings_are_looked_at(town):
+    record = '{"pin": "1", "sold": "2024-03-14", "price": "950", "n": "7", "floors": 2, "far": 1.250}'
+    fields = town.add(town.write("roll.json", f"[{record}]")).choices.fields
+    assert [field.type for field in fields.values()] == ["text", "date", "integer", "text", "integer", "decimal"]
+
+
+def test_shapes_in_a_column_become_a_geometry_with_crs(town):
+    town.write("lots.txt", "1|POINT (122000 488000)\n2|POINT (122010 488000)\n")
+    town.cli("add", "lots.txt", "--columns", "pin, shape", "--crs", "EPSG:28992")
+    assert town.why("1", "shape").value.startswith("POINT (4.90")

@@ -194,7 +194,7 @@ OUTPUTS = {
     "json/2": "2fd794b6824b43e8",
     "parquet/2": "4381011047590d7c",
     "fixed/2": "4682306f9a6ff346",
-    "gis/2": "25ce53bb1c8c2a04",
+    "gis/2": "fd2372974a154e1c",
     "pdf/1": "9a58963f95aca0d5",
     "listing/1": "24c2bb041215e575",
     "arcgis/2": "5449be0178efdf7e",

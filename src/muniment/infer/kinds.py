@@ -63,14 +63,15 @@ class _Column:
 
     def choose(self) -> ColumnChoice:
         declared = self._nature.declared
-        if declared is None:
-            return self._undeclared()
-        if declared != "text":
+        if declared and declared not in ("text", "geometry"):
             return self._as_declared(declared, self._distinct())
         found = self._undeclared()
         if found.type == "text":
-            return ColumnChoice("text", nearly=found.nearly, unexamined=found.unexamined)
-        return ColumnChoice("text", f'declared text, though every cell fits "{found.type}"', nearly=found.type)
+            return found._replace(doubtful=False) if declared else found
+        quoted_number = self._nature.quoted and found.type in NUMERIC
+        if declared or (quoted_number and not names.names_a_quantity(self._name)):
+            return ColumnChoice("text", f'published as text, though every cell fits "{found.type}"', nearly=found.type)
+        return found
 
     def _distinct(self) -> pa.Array:
         distinct = pc.unique(pa.chunked_array(self._parts, pa.string()))

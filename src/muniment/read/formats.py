@@ -33,7 +33,7 @@ def recognise(member: Member, name: str, options: ReadOptions) -> str:
         return "parquet"
     if options.spans:
         return "fixed"
-    if options.separator or options.quote or options.skip_lines is not None:
+    if options.separator or options.quote or options.columns or options.skip_lines is not None:
         return "delimited"
     return member.reader or _by_content(member, start, PurePosixPath(name.lower().removesuffix(".gz")).suffix)
 

@@ -59,7 +59,7 @@ class _Flattener:
     def nature(self, name: str, crs: str | None) -> Nature:
         if name in self._shapes:
             return shapes_in(crs)
-        return Nature(numeric=name in self._numeric, declared=None if name in self._not_text else "text")
+        return Nature(numeric=name in self._numeric, quoted=name not in self._not_text)
 
     def columns(self) -> list[str]:
         if len(self._names) > MAX_COLUMNS:

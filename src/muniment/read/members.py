@@ -43,7 +43,7 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str]
             (folder / f"{n:06d}").write_bytes(_EMPTY_PAGES[service])
     # A service's reader is given the folder: its metadata first, then its pages.
     yield [Member("", folder, service)] if service else members
-    shutil.rmtree(folder)
+    shutil.rmtree(folder, ignore_errors=True)  # Windows keeps a file that is still mapped
 
 
 def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Member]:

@@ -52,6 +52,8 @@ class Nature(NamedTuple):
     crs: str | None = None
     declared: Type | None = None
     """The type that the file or service gives it. None where the format has no types."""
+    quoted: bool = False
+    """All of its values are JSON strings. That declares no type, since JSON has no other way to write a date."""
     zone: str | None = None
     """With `epoch`: the IANA time zone in which its publisher counts days. None means UTC."""
     wall_clock: bool = False

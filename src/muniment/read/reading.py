@@ -64,6 +64,7 @@ class Reading:
             problem = f"{self.name}: its members are in different coordinate systems."
             raise UnreadableError(problem, "Make each a source of its own, with `member`.")
         merged = max(found, key=lambda nature: (nature.numeric, nature.epoch), default=Nature())
+        merged = merged._replace(quoted=all(nature.quoted for nature in found))
         if len({nature.declared for nature in found}) > 1:
             return merged._replace(declared=None)
         return merged

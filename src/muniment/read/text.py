@@ -1,6 +1,5 @@
 """Bytes as text."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -67,11 +66,6 @@ def _refuse_binary(start: str) -> None:
             "it is not text, nor any other format that can be read.",
             "Check that it is the right file. If it is text with control characters, set `encoding`.",
         )
-
-
-def encoding_of(sample: bytes) -> str:
-    """UTF-8 or Windows-1252, for bytes that are not a file of their own."""
-    return "utf-8" if _is_meant_as_utf8(io.BytesIO(sample)) else "windows-1252"
 
 
 def refuse_markup(start: str) -> None:

@@ -190,8 +190,8 @@ class Evaluator:
         from muniment.rules import geometry
 
         if self.rule.measure:
-            return self._convert(cells.then(partial(geometry.area, crs=crs)), Convention("point"))
-        return cells.then(partial(geometry.parse, crs=crs))
+            return self._convert(cells.then(partial(geometry.area, crs=crs, rule=self.rule)), Convention("point"))
+        return cells.then(partial(geometry.parse, crs=crs, rule=self.rule))
 
     def _calculate(self, tree: arithmetic.Node, columns: Sequence[pa.Array]) -> Cells:
         factor = Fraction(self.rule.factor or 1)
