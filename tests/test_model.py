@@ -180,7 +180,7 @@ class Driver:
 
     def upgrade(self):
         self.model.reader += 1
-        self.patch.setitem(versions.VERSIONS, "delimited", self.model.reader)
+        self.patch.setitem(versions.VERSIONS, "delimited", versions.VERSIONS["delimited"] + 1)
         return self.build(), {"reader", "match"}
 
     def correct(self):

@@ -70,6 +70,7 @@ class Adding(Building):
     def _add_source(
         self, name: str | None, label: str, given: dict[str, Any], *, text: bool, crs: str | None, limit: int | None
     ) -> Added:
+        from muniment.build.spool import Opened
         from muniment.infer.example import example
         from muniment.infer.source import infer, opened, with_crs
         from muniment.project import scaffold
@@ -96,9 +97,12 @@ class Adding(Building):
                 if name is None and not offer.origin:
                     _refuse_lookalike(reading, given["jurisdiction"], keys, known, sources)
                 found = infer(store.blobs, reading, folder, keys, _neighbours(new.jurisdiction, sources), text=text)
-            entry["key"] = _key_setting(found.key)
-            after, fields = scaffold.with_source(before, chosen, entry, with_crs(found.columns, crs))
-            built = self._build_as(after, store, offers, limit)
+                entry["key"] = _key_setting(found.key)
+                after, fields = scaffold.with_source(before, chosen, entry, with_crs(found.columns, crs))
+                read = {chosen: Opened(str(offer.address), reading)}
+                with self._rewriting(after):
+                    workers = Workers(self._progress)
+                    built = self._build(load.parse(after), store, offers, workers, limit=limit, opened=read)
         defaults = [setting for setting in ("key", "jurisdiction") if given[setting] is None]
         to_try = example(Moment.at(store), chosen, fields, found.key)
         choices = Choices(chosen, found.key, new.jurisdiction, defaults, fields, to_try)
@@ -113,12 +117,9 @@ class Adding(Building):
 
         text = scaffold.with_release(self._text(), name, entry)
         store = self._store(create=True)
-        with Offers(store, load.parse(text), self.folder, self._progress) as offers:
-            return self._build_as(text, store, offers)
-
-    def _build_as(self, text: str, store: Store, offers: Offers, limit: int | None = None) -> Built:
-        with self._rewriting(text):
-            return self._build(load.parse(text), store, offers, Workers(self._progress), limit=limit)
+        project = load.parse(text)
+        with Offers(store, project, self.folder, self._progress) as offers, self._rewriting(text):
+            return self._build(project, store, offers, Workers(self._progress))
 
     @contextmanager
     def _rewriting(self, text: str) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Getting publications in."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from muniment.work import scratch
 from muniment.workers import Workers, workers_at
 
 if TYPE_CHECKING:
+    from muniment.build.spool import Opened
     from muniment.stamp.run import Run
 
 
@@ -64,6 +66,7 @@ class Building(Base):
         *,
         plan: bool = False,
         limit: int | None = None,
+        opened: "Mapping[str, Opened] | None" = None,
     ) -> Built:
         from muniment.api.report import report
         from muniment.build.project import define, next_state, refuse_half_changed
@@ -76,7 +79,7 @@ class Building(Base):
             if scope.named and scope.passed:
                 refuse_half_changed(run, definitions)
             offered = offers.collect(run.sources, first=not plan, limit=limit)
-            outcome = next_state(run, project, definitions, offered, workers, geocode=not plan)
+            outcome = next_state(run, project, definitions, offered, workers, geocode=not plan, opened=opened or {})
             outcome.warnings.extend(offers.notes)
             committed = run.commit("build", outcome.state) if outcome.state != run.before else None
             offers.committed()

@@ -11,6 +11,7 @@ from muniment.acquire.replies import Permit
 from muniment.build.matching.step import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
+from muniment.build.spool import Opened
 from muniment.errors import InputError, suggest
 from muniment.model import clock
 from muniment.model.captures import Capture
@@ -51,6 +52,7 @@ class _Advance(NamedTuple):
     verdicts: Verdicts
     rates: dict[str, float]
     """Of the geocoders that it may ask."""
+    opened: Opened | None
 
 
 class _Link(NamedTuple):
@@ -62,7 +64,8 @@ class _Link(NamedTuple):
 
 
 def _advance(store: Store, task: _Advance, progress: Progress) -> Source:
-    return advance(store.blobs, *task[:4], progress, Permit(store.objects, task.rates) if task.rates else None)
+    permit = Permit(store.objects, task.rates) if task.rates else None
+    return advance(store.blobs, *task[:4], progress, permit, task.opened)
 
 
 def _link(store: Store, task: _Link, progress: Progress) -> Source:
@@ -95,7 +98,9 @@ def next_state(
     workers: Workers,
     *,
     geocode: bool,
+    opened: Mapping[str, Opened],
 ) -> Outcome:
+    """`opened` has, by source, any capture that the caller has already opened."""
     standing = moment_of(run, run.before).decisions.standing
     outcome, tasks = Outcome(run.before, [], []), []
     for definition in definitions.sources:
@@ -108,7 +113,7 @@ def next_state(
         rates = {
             rule.geocode.url: rule.geocode.requests_per_second for rule in project.sources[name].rules if rule.geocode
         }
-        tasks.append(_Advance(definition, captures, before, verdicts, rates if geocode else {}))
+        tasks.append(_Advance(definition, captures, before, verdicts, rates if geocode else {}, opened.get(name)))
         outcome.missing.extend(missing)
     # A geocoder's key and its rate limit are this machine's.
     advanced = Workers(workers.progress).map(_advance, run.store, [task for task in tasks if task.rates])

@@ -7,6 +7,7 @@ from msgspec.structs import astuple, replace
 
 from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards, renames
+from muniment.build.spool import Opened
 from muniment.build.tabulate import Tabulator
 from muniment.columns import whole
 from muniment.engine import Database
@@ -55,6 +56,7 @@ def advance(
     verdicts: Verdicts,
     progress: Progress,
     permit: Permit | None = None,
+    opened: Opened | None = None,
 ) -> Source:
     """Bring a source up to date with its definition, its captures and the decisions about them."""
     counts = occurrences(captures)
@@ -70,7 +72,7 @@ def advance(
     ]
     replies = Replies(blobs, before.replies if before else {}, permit)
     with scratch() as folder:
-        series = _Series(Tabulator(blobs, definition, replies, folder, progress), captures, before, verdicts)
+        series = _Series(Tabulator(blobs, definition, replies, folder, progress, opened), captures, before, verdicts)
         for capture in sorted(captures, key=lambda capture: capture.order):
             series.take(capture)
     source = replace(series.source, withdrawn=verdicts.source_withdrawn, replies=replies.save())

@@ -2,10 +2,11 @@
 
 import secrets
 from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,6 +32,13 @@ T = TypeVar("T")
 _IN_MEMORY = 512 << 20
 
 
+class Opened(NamedTuple):
+    """A capture that `add` has looked at. Opening a workbook or a JSON file is most of the cost of reading it."""
+
+    address: str
+    reading: Reading
+
+
 @dataclass(frozen=True)
 class Spool:
     reading: Reading
@@ -52,6 +60,7 @@ def make_spool(
     folder: Path,
     *,
     recorded: Table | None = None,
+    opened: Opened | None = None,
     only: Container[str] | None = None,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Spool:
@@ -59,11 +68,15 @@ def make_spool(
     wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
     hints = [name for attribute in wanted for name in attribute]
     keep, parts, rows = Keeper(folder), [], 0
-    with files_of(blobs, capture, folder, only) as files:
-        if recorded:
-            reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
+    with ExitStack() as stack:
+        if opened and opened.address == capture.address:
+            reading = opened.reading
         else:
-            reading = open_reading(files, capture.name, definition.options, hints, folder)
+            files = stack.enter_context(files_of(blobs, capture, folder, only))
+            if recorded:
+                reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
+            else:
+                reading = open_reading(files, capture.name, definition.options, hints, folder)
         columns = _columns(reading, wanted, definition)
         read = in_parts(_batches(reading, columns, definition))
         for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition)), read):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build import claims
 from muniment.build.records import write_records
-from muniment.build.spool import Spool, make_spool
+from muniment.build.spool import Opened, Spool, make_spool
 from muniment.build.stamped import stamped_spool, with_contexts
 from muniment.columns import whole
 from muniment.errors import MunimentError
@@ -35,8 +35,15 @@ T = TypeVar("T")
 
 class Tabulator:
     def __init__(
-        self, blobs: Blobs, definition: Definition, replies: Replies, scratch: Path, progress: Progress
+        self,
+        blobs: Blobs,
+        definition: Definition,
+        replies: Replies,
+        scratch: Path,
+        progress: Progress,
+        opened: Opened | None = None,
     ) -> None:
+        self.opened = opened
         self.blobs, self.definition, self.scratch, self.progress = blobs, definition, scratch, progress
         self.evaluators = {field: Evaluator(blobs, mapping, replies) for field, mapping in definition.fields.items()}
 
@@ -81,6 +88,7 @@ class _Steps:
             self._capture,
             self._shared.scratch,
             recorded=self._recorded,
+            opened=self._shared.opened,
             progress=lambda rows: self._shared.progress(f"{self._task}, reading", rows, None),
         )
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from importlib import import_module
 from json import dumps
@@ -41,7 +41,10 @@ def _without_dasks_log(context: click.Context, option: click.Parameter, address:
     if address is not None:
         import logging
 
-        logging.disable()
+        with suppress(ImportError):  # the command will name the missing extra
+            import_module("distributed")  # which sets the levels of its loggers
+        for name in ("asyncio", "distributed", "distributed.client", "tornado", "tornado.application"):
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     return address
 
 
