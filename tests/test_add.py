@@ -1,6 +1,7 @@
 """`add` alone: the key, the jurisdiction and the types that it chooses, and the project file that it leaves."""
 
 import random
+import re
 import shlex
 from datetime import date, datetime
 from decimal import Decimal
@@ -147,6 +148,8 @@ def test_text_makes_every_field_text(town):
         ("OBJECTID,PIN\n1,a\n2,a\n3,b\n4,\n", ["PIN: 2 distinct (50%), 1 blank", "OBJECTID: 4 distinct (100%); a row"]),
         ("apn,pin\n1,a\n2,b\n", ["apn: 2 distinct (100%)", "pin: 2 distinct (100%)"]),
         ("pin,price\n1,5\n1.0,6\n", ["pin: 1 distinct (50%)"]),
+        ("street,n\nElm,24\nElm,16\nElm,3\n", ["n: 3 distinct (100%)"]),
+        ("owner_id,deed\n1,a\n1,b\n", ["owner_id: 1 distinct", "deed: 2 distinct (100%)"]),
         ("zone,price\nR1,5\nR1,6\nR1,7\n", ["No one column tells the 3 rows"]),
     ],
 )
@@ -271,3 +274,28 @@ def test_shapes_in_a_column_become_a_geometry_with_crs(town):
     town.write("lots.txt", "1|POINT (122000 488000)\n2|POINT (122010 488000)\n")
     town.cli("add", "lots.txt", "--columns", "pin, shape", "--crs", "EPSG:28992")
     assert town.why("1", "shape").value.startswith("POINT (4.90")
+
+
+@pytest.mark.parametrize("name", ["area_terreno", "ACRES_PARCEL", "area_lot", "price_per_unit", "ano"])
+def test_a_quantity_is_not_taken_for_a_code(town, name):
+    assert add_column(town, name, ["1957", "12.5"])[0].type == "decimal"
+
+
+@pytest.mark.parametrize("name", ["POSTNR", "TAX CLASS AT TIME OF SALE", "condono", "area_code", "nummeraanduiding"])
+def test_a_code_is_not_taken_for_a_quantity(town, name):
+    assert add_column(town, name, ["101", "2"])[0].type == "text"
+
+
+@pytest.mark.parametrize("cell", ["07.09.2007", "7-9-2007 14:30", "07/09/2007 02:30:00 PM", "07-SEP-07", "25/9/07"])
+def test_the_format_that_a_comment_offers_works(town, cell):
+    last = re.findall(r'format = "[^"]+"', add_column(town, "n", [cell])[0].comment)[-1]
+    town.edit('n = "text" #', 'n = "date" #')
+    town.edit('n = "n"', f'n = {{ from = "n", {last} }}')
+    town.build()
+    assert town.why("p0", "n").value in ("2007-09-07", "2007-09-25")
+
+
+def test_a_renamed_key_is_advised_on(town):
+    town.add(town.write("roll.csv", "pin,zone\n1,R1\n"))
+    town.write("roll.csv", "mblu,zone\n1,R1\n")
+    assert 'key = { from = ["NEW NAME", "pin"] }' in town.build().held[0].reasons[0]

@@ -208,3 +208,21 @@ def test_a_correction_outlasts_next_years_row_of_a_roll(town, settings, keys):
     town.edit("R1,X\n", f"R1,X\n{keys[1]},1,2021-01-01,R1,Y\n", "roll.csv")
     town.build()
     assert (row(town, "1", "zone", "owner"), town.review().lapsed) == (("R2", "Y"), [])
+
+
+@pytest.mark.parametrize(
+    ("later", "prices"),
+    [("b,1,200,2020-05-01\nc,1,300,2024-06-01", ["250", "350"]), ("b,1,220,2020-05-01", ["350", "350"])],
+)
+def test_a_second_correction_holds_from_its_sale_and_not_from_its_file(town, later, prices):
+    header = "id,lot,price,sold\n"
+    fields, mapping = 'price = "integer"\nsold = "date"', 'price = "price"\nsold = "sold"'
+    town.roll(f"{header}b,1,200,2020-05-01\n", fields, mapping, 'entity = "lot"\neffective = "sold"')
+    town.edit('path = "roll.csv"', 'releases = { 2024-01-15 = "roll.csv" }')
+    town.build()
+    town.correct("1", "price", "250", reason="the deed")
+    add_release(town, "2025-01-15", f"{header}{later}\n")
+    town.build()
+    town.correct("1", "price", "350", reason="the next deed")
+    assert [town.column("price", as_of=day)["1"] for day in ("2021-01-01", "2024-08-01")] == prices
+    assert "published dates" in town.correct("1", "sold", "2005-01-01", reason="a slip").warnings[0]

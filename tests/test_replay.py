@@ -1,10 +1,12 @@
 """Replay must fail on a store that was forged with care, in which every hash is right."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from msgspec.structs import replace
 
 from muniment.read import versions
+from muniment.read.reading import Reading
 from muniment.store import Store, objects_at
 from muniment.store.tables import get_table, put_table
 from muniment.store.transaction import transact
@@ -90,3 +92,29 @@ def test_a_reader_upgrade_is_a_repair_and_old_tokens_still_replay(refreshed, mon
     replayed = refreshed.replay(token)
     assert (replayed.ok, replayed.notes) == (True, ["Reader delimited/2 is retired, so delimited/3 was used."])
     assert refreshed.replay_all().ok
+
+
+def test_what_a_retired_reader_misread_is_repaired_and_the_rest_still_passes(town, monkeypatch):
+    read = Reading.batches
+
+    def misreading(self, columns):
+        for batch in read(self, columns):
+            yield batch._replace(cells=[pc.replace_substring(cells, "ñ", "¤") for cells in batch.cells])
+
+    town.roll("id,zone\n1,Peña\n2,R1\n")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(versions.VERSIONS, "delimited", 1)
+        earlier.setattr(Reading, "batches", misreading)
+        town.build()
+        old = town.export(town.folder / "old.csv").path
+    assert town.replay_all().failures
+    town.build()
+    assert [(c.after.value, c.kind, c.causes) for c in town.diff().changes] == [
+        ("Peña", "value", ["reader"]),
+        ("R1", "token", ["reader"]),
+    ]
+    replayed = town.replay_all()
+    assert (replayed.ok, replayed.reproduced) == (True, 3) and "1 did not replay" in replayed.notes[-1]
+    town.cli("audit", town.export(town.folder / "new.csv").path, "--field", "zone")
+    said = town.cli("audit", old, "--field", "zone", status=1).stdout
+    assert "1 of 2" in said and "an earlier release of Muniment misread it" in said

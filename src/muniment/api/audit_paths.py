@@ -18,9 +18,12 @@ from muniment.proof.replay_claims import replay_claims
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import claims_ever, listed, union
 from muniment.resolve.find import claims_named
+from muniment.resolve.live import stored_rows
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
+from muniment.resolve.token_sql import token_of
 from muniment.sql import literal, literals, quoted
+from muniment.store.tables import Shape
 
 CORRECTIONS, ACROSS, DECLARED = "(corrections)", "(across records)", "(across declared values)"
 UNCHECKED = "its rule was not run"
@@ -75,6 +78,7 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
             WHEN k.token IS NULL THEN 'its token leads to no claim of this field'
             WHEN NOT ({same}) THEN 'it is "' || d.value[:80] || '", and its token says "' || k.value[:80] || '"'
             WHEN owned IS NULL THEN 'its token belongs to ' || coalesce(k.owner, 'no entity')
+            WHEN d.token IN {_misread_tokens(db, replay)} THEN 'an earlier release of Muniment misread it'
             WHEN f.tried THEN 'its claim does not replay from the stored bytes'
             WHEN NOT f.tried THEN '{UNCHECKED}' END AS problem
         FROM drawn d LEFT JOIN ({claim}) k ON (k.token, k.field) = (d.token, d.field)
@@ -121,6 +125,18 @@ def _reattached(db: Database, pasts: Sequence[Moment]) -> Iterator[_Row]:
         definition = definitions.get((row["source"], row["jurisdiction"]))
         attached = {view.attach(definition, row["key"], row["entity"] or "") for view in views if definition}
         yield from (row | {"entity": entity} for entity in attached if entity)
+
+
+def _misread_tokens(db: Database, replay: TableReplay) -> str:
+    selects = []
+    for source, t, field, keys in replay.misread:
+        rows = stored_rows(db, replay.blobs, source, [t], Shape.of(source.definition, field))
+        wanted = db.name(pa.table({"key": keys}))
+        selects.append(
+            f"""SELECT {token_of(source, field)} AS token FROM {rows}
+            WHERE key IN (FROM {wanted}) AND {quoted(f"{field}.value")} <> ''"""
+        )
+    return union({"token": "VARCHAR"}, selects)
 
 
 def _unproven(replay: TableReplay, pasts: Sequence[Moment]) -> pa.Table:

@@ -154,8 +154,9 @@ def _not_yet_rebuilt(moment: Moment) -> list[str]:
     stale = [source.name for source in moment.sources() if source.definition.selection < SELECTION]
     if not stale:
         return []
+    named = ", ".join(stale[:5]) + (f" and {len(stale) - 5:,} more" if len(stale) > 5 else "")
     return [
-        f"An earlier release last built {', '.join(stale[:5])}, so a row may mix the values of several records. "
+        f"An earlier release last built {named}, so a value may be misread, or a row may mix several records. "
         "Run `muniment build`, or the source's worker, and deliver again."
     ]
 

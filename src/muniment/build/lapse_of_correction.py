@@ -47,6 +47,15 @@ class CorrectionCheck:
             return replace(returned, said=review.said, since=review.since)
         return review
 
+    def stated_since(self, day: str) -> str:
+        """The first day of the unbroken stretch, up to this day, in which the sources say what was corrected."""
+        since = day
+        for earlier in sorted((earlier for earlier in self._dossier.days() if earlier < day), reverse=True):
+            if not same_value(self._row(earlier, {}).said, self._item.said):
+                break
+            since = earlier
+        return since
+
     def _key_returned(self) -> Review | None:
         found = []
         for name, trail in self._trails.items():

@@ -17,6 +17,7 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, raw_name, read_part
 
 _SAMPLE = 5_000
+_LONG = 100
 _ALIKE = 0.6
 
 
@@ -64,7 +65,7 @@ def _cells_now(
 
 
 def _sample(column: pa.ChunkedArray) -> Counter[str]:
-    cells = (cell.strip()[:100] for cell in column[:_SAMPLE].to_pylist() if cell)
+    cells = (cell.strip()[:_LONG] for cell in column[:_SAMPLE].to_pylist() if cell)
     return Counter(filter(None, cells))
 
 
@@ -91,6 +92,8 @@ def _forms(cells: Counter[str]) -> Counter[str]:
 
 
 def _form(cell: str) -> str:
+    if len(cell) >= _LONG:
+        return "long"
     if re.fullmatch(r"-?\$?[\d,.]+", cell):
         return "9"
     return re.sub(r"[^\W\d]+(\W+[^\W\d]+)*", "a", re.sub(r"\d+", "9", cell))

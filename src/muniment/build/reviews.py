@@ -10,7 +10,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from muniment.build.corrected_row import fields_to_compare
+from muniment.build.corrected_row import fields_to_compare, same_value
 from muniment.build.lapse_of_correction import CorrectionCheck
 from muniment.build.lapse_of_match import review_match
 from muniment.build.news import News
@@ -88,16 +88,21 @@ def _of_corrections(wanted: Callable[[str], bool], moment: Moment) -> Iterator[R
             if why := misfits.get(found.correction):
                 yield Review(found.decision.run, found.number, moment.position, lapsed=why, date=START_OF_TIME)
             else:
-                review = CorrectionCheck(news, dossier.about(entity), found, bool(beside[field])).review()
-                yield _after_the_last_lapse(moment, review, found, (jurisdiction, entity, field))
+                check = CorrectionCheck(news, dossier.about(entity), found, bool(beside[field]))
+                yield _after_the_last_lapse(moment, check, found, (jurisdiction, entity, field))
 
 
-def _after_the_last_lapse(moment: Moment, review: Review, found: Corrected, place: tuple[str, str, str]) -> Review:
+def _after_the_last_lapse(
+    moment: Moment, check: CorrectionCheck, found: Corrected, place: tuple[str, str, str]
+) -> Review:
     """A correction that is made afresh leaves the days before the lapse to the one that held then."""
+    review = check.review()
     for earlier in moment.decisions.every[place][-2:-1]:
         ended = moment.decisions.reviews.get((earlier.decision.run, earlier.number))
         if ended and ended.capture and ended.date and ended.date <= day_of(found.decision.time):
-            return replace(review, since=max(review.since or "", ended.date))
+            # A sale is dated before the file that brings it, so the new value may stand from before the lapse.
+            since = ended.date if same_value(earlier.said, found.said) else check.stated_since(ended.date)
+            return replace(review, since=max(review.since or "", since))
     return review
 
 

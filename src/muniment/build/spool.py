@@ -107,9 +107,11 @@ def _columns(reading: Reading, wanted: Sequence[Attribute], definition: Definiti
             raise error.at(reading.name) from None
         # JSON leaves out an attribute that is null, so a list without records has no columns to miss.
         if index is None and attribute in definition.match.attributes and reading.columns:
-            raise UnreadableError(
-                f'{reading.name} has no column "{attribute[0]}".', suggest(attribute[0], reading.columns)
-            )
+            advice = suggest(attribute[0], reading.columns)
+            if definition.match.identifying == (attribute,):
+                setting = "key" if definition.match.key else "entity"
+                advice += f' If it was renamed, write {setting} = {{ from = ["NEW NAME", "{attribute[0]}"] }}.'
+            raise UnreadableError(f'{reading.name} has no column "{attribute[0]}".', advice)
         columns[attribute] = None if index is None else reading.columns[index]
     return columns
 

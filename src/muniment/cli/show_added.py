@@ -33,7 +33,7 @@ def _choices(choices: Choices) -> Iterator[str]:
     if "key" in choices.chosen:
         key += ", which is different in every row (--key names another)"
     if "key" in choices.chosen and key_rank(choices.key[0]) == KeyRank.ROW_NUMBER:
-        key += ". It is a row number: if the publisher renumbers, use `key = []`."
+        key += ". If it is a row number that changes with each release, use `key = []`."
     place = choices.jurisdiction
     if "jurisdiction" in choices.chosen:
         place += " (--jurisdiction names another)"

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from muniment.columns import texts, whole
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Definition, Source, Table
+from muniment.model.state import Source, Table
 from muniment.resolve.links import read_links
+from muniment.resolve.misread import Read, keys_read_otherwise
 from muniment.resolve.moment import Moment
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, read_table
@@ -25,13 +26,6 @@ RESTATED = pa.schema([("field", pa.string()), ("key", pa.string())])
 
 def _restated(field: str, keys: pa.Array) -> pa.Table:
     return pa.table([pa.repeat(field, len(keys)), keys], schema=RESTATED)
-
-
-def _stated(blobs: Blobs, definition: Definition, table: Table, field: str) -> pa.Table:
-    """What a table's records say of a field, and of whom."""
-    shape = Shape([field] if field in definition.fields else [], origins=False)
-    rows = pa.concat_tables([shape.schema.empty_table(), *read_table(blobs, definition, table, 0, shape)])
-    return rows.select(["key", "entity", "effective", *(f"{name}.value" for name in shape.fields)])
 
 
 class SourceDifference:
@@ -72,15 +66,14 @@ class SourceDifference:
         old = {table.capture: table for table in self.old.tables}
         return [(old[table.capture], table) for table in self.new.tables if table.capture in old]
 
-    def _misread(self, field: str) -> bool:
-        """Whether an upgrade found other records, or other values of the field, in the same bytes."""
-        assert self.old and self.new
-        for was, now in self._of_same_captures if self.upgraded else ():
-            sides = ((self.old, was), (self.new, now))
-            old, new = (_stated(self._blobs, source.definition, table, field) for source, table in sides)
-            if not old.equals(new):
-                return True
-        return False
+    def misread(self, fields: Sequence[str]) -> Iterator[pa.Table]:
+        """The fields and keys for which an upgrade found something else in the same bytes."""
+        if not (self.upgraded and self.old and self.new):
+            return
+        was, now = self.old.definition, self.new.definition
+        for field in (field for field in fields if field in now.fields and was.rules(field) == now.rules(field)):
+            for old, new in self._of_same_captures:
+                yield _restated(field, keys_read_otherwise(self._blobs, Read(was, old), Read(now, new), field))
 
     def _causes(self, field: str) -> set[str]:
         old, new = self.old, self.new
@@ -92,7 +85,7 @@ class SourceDifference:
         causes = set(self._series)
         if was.rules(field) != now.rules(field):
             causes.add("rule")
-        elif self._misread(field) or (was.versions(field) != now.versions(field) and not self.upgraded):
+        elif was.versions(field) != now.versions(field) and not self.upgraded:  # a lookup table's reader
             causes.add("reader")
         if was.options != now.options:
             causes.add("reader")

@@ -28,6 +28,9 @@ def consequences(moment: Moment, run: Run, decision: Decision) -> Iterator[str]:
     for item in decision.corrections:
         if (item.jurisdiction, item.entity) in moment.decisions.split:
             yield f"{item.jurisdiction}/{item.entity} was split, so this corrects only its past."
+    for place, field in sorted({(item.jurisdiction, item.field) for item in decision.corrections}):
+        for source in (source for source in moment.sources(place) if _is_dated_by(source, field)):
+            yield f"{source.name} still orders its records by their published dates, not by the corrected {field}."
     if decision.kind == "split":
         parent = f"{decision.jurisdiction}/{decision.entity}"
         left = [f"{r.source}:{r.key}" for r in pending.left_by_splits(moment.on(END_OF_TIME)) if r.entity == parent]
@@ -38,6 +41,11 @@ def consequences(moment: Moment, run: Run, decision: Decision) -> Iterator[str]:
     for held in pending.held(moment):
         if held.source in run.sources:
             yield f"{held.name} is held: {'; '.join(held.reasons)}."
+
+
+def _is_dated_by(source: Source, field: str) -> bool:
+    dated_by, mapping = source.definition.match.effective, source.definition.fields.get(field)
+    return bool(dated_by and mapping and mapping.rule.attributes == dated_by.attributes)
 
 
 def _of_captures(before: Source, after: Source, decision: Decision) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Every preferred value that differs between two moments, with its cause."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from muniment.columns import texts
 from muniment.engine import Database
-from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference
+from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference, SourceDifference
 from muniment.explain.changes import CHANGES, changes
 from muniment.model.answers import Change, Diff, FieldChanges, Side
 from muniment.model.layout import TABLE_SPAN
@@ -32,6 +32,7 @@ class _Case(NamedTuple):
     new_restated: bool
     restamped: bool
     requoted: bool
+    misread: bool
     moved: bool
     corrected: bool
     """A correction was made, replaced or reverted. One that lapsed is the doing of whatever made it lapse."""
@@ -143,28 +144,36 @@ def _sides(moment: Moment) -> Callable[[str, str | None, str | None, str | None,
 
 def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> None:
     """Add one jurisdiction's changes to the table."""
-    restated = " UNION ALL ".join(
-        f"SELECT {literal(name)} AS source, * FROM {db.stream(RESTATED, partial(source.restated, fields))}"
-        for name, source in difference.sources.items()
-    )
+
+    def of_each_source(find: Callable[[SourceDifference, Sequence[str]], Iterator[pa.Table]]) -> str:
+        return " UNION ALL ".join(
+            f"SELECT {literal(name)} AS source, * FROM {db.stream(RESTATED, partial(find, source, fields))}"
+            for name, source in difference.sources.items()
+        )
+
+    restated, misread = of_each_source(SourceDifference.restated), of_each_source(SourceDifference.misread)
     tokens = texts(d.token(n + 1) for d in difference.after.decisions.standing for n in range(len(d.corrections)))
     standing, moved = (db.name(pa.table({"text": column})) for column in (tokens, texts(_moved(difference))))
     was_correction, is_correction = (
         f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
     )
     db.rows(
-        f"""CREATE OR REPLACE TEMP TABLE found AS WITH restated AS (SELECT DISTINCT * FROM ({restated}))
+        f"""CREATE OR REPLACE TEMP TABLE found AS
+        WITH restated AS (SELECT DISTINCT * FROM ({restated})), misread AS (SELECT DISTINCT * FROM ({misread}))
         SELECT c.*, old.source AS old_source, new.source AS new_source,
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
             coalesce(old.value = new.value, false) AS same_value,
             coalesce(same_record AND old.step <> new.step, false) AS restamped,
             old.quoted IS DISTINCT FROM new.quoted AS requoted,
+            m.key IS NOT NULL OR n.key IS NOT NULL AS misread,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
             {is_correction} OR {was_correction} AND old.token NOT IN (FROM {standing}) AS corrected
         FROM {db.stream(CHANGES, lambda: changes(difference, fields))} c
         LEFT JOIN restated a ON a.source = old.source AND a.key = old.key AND a.field = c.field
-        LEFT JOIN restated b ON b.source = new.source AND b.key = new.key AND b.field = c.field"""
+        LEFT JOIN restated b ON b.source = new.source AND b.key = new.key AND b.field = c.field
+        LEFT JOIN misread m ON m.source = old.source AND m.key = old.key AND m.field = c.field
+        LEFT JOIN misread n ON n.source = new.source AND n.key = new.key AND n.field = c.field"""
     )
     cases = db.table(f"SELECT DISTINCT {', '.join(_Case._fields)} FROM found")
     causes = [sorted(_causes(difference, _Case(**case)), key=ORDER.index) for case in cases.to_pylist()]
@@ -234,14 +243,12 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
     if not case.same_record and case.moved:
         causes |= {"match", "decision"}
     named = [difference.sources[name] for name in (case.old_source, case.new_source) if name]
-    if case.same_record and case.same_value and any(source.upgraded for source in named):
+    if case.misread or (case.same_record and case.same_value and any(source.upgraded for source in named)):
         causes.add("reader")
     fields = [field, *difference.partners(field)]
     reselected = any(map(difference.selection_changed, fields))
     if reselected and not case.same_record and (not causes or (case.old_source and case.new_source)):
         causes.add("selection")
-    if causes == {"reader"} and not case.same_record:  # an upgrade may also have changed which record leads
-        causes |= {"selection"}.intersection(cause for source in named for cause in source.reordered)
     if not causes:  # its own records say what they did, so another came to lead, or to win the field that it goes with
         causes = set[str]().union(*(source.reordered for source in named))
     # Otherwise a record that won on neither side changed, or a later confirmation made another claim the newest.

@@ -15,6 +15,9 @@ from muniment.model.names import fold
 from muniment.work import in_parallel
 
 _LONGEST_KEY = 200
+_LONGEST_ROW_NUMBER = 9
+_BY_CHANCE = 50
+"""In fewer rows than this, a column of plain numbers may well be unique without being an id."""
 _LISTED = 5
 _FRACTION_OR_DAY = r"^-?[0-9]*[.,][0-9]+$|^[0-9]{4}-[0-9]{2}-[0-9]{2}|^[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{4}"
 
@@ -37,9 +40,10 @@ def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None) 
     named = [column for column in table.parts[0].column_names if names.key_rank(column) != KeyRank.NONE]
     # Counting distinct cells is the costly part, so the other columns wait until the names have failed.
     likely = _likely(table, named)
-    if not likely:
-        likely = _likely(table, [column for column in table.parts[0].column_names if column not in named])
     obvious = _obvious(likely, table.rows)
+    if not obvious:
+        likely += _likely(table, [column for column in table.parts[0].column_names if column not in named])
+        obvious = _obvious(likely, table.rows)
     if obvious and (neighbours is None or _can_join(obvious, neighbours)):
         return obvious.column
     raise _no_obvious_key(file, likely, table.rows, collides=obvious is not None)
@@ -63,6 +67,10 @@ def _measure(table: TextTable, column: str) -> Candidate | None:
     if rank == KeyRank.NONE and pc.any(pc.match_substring_regex(stated, _FRACTION_OR_DAY)).as_py():
         return None
     all_digits = pc.all(pc.ascii_is_decimal(stated)).as_py()
+    if rank == KeyRank.ROW_NUMBER and (
+        not all_digits or pc.max(pc.binary_length(stated)).as_py() > _LONGEST_ROW_NUMBER
+    ):
+        rank = KeyRank.SOME_ID
     return Candidate(column, rank, pc.count_distinct(stated).as_py(), len(cells) - len(stated), all_digits)
 
 
@@ -72,6 +80,8 @@ def _obvious(likely: Sequence[Candidate], rows: int) -> Candidate | None:
     So a row number does not win over a parcel number that sometimes repeats: a person must choose between those.
     """
     unique = [candidate for candidate in likely if candidate.rank == likely[0].rank and candidate.distinct == rows]
+    if unique and unique[0].rank == KeyRank.NONE and unique[0].all_digits and rows < _BY_CHANCE:
+        return None
     if len(unique) == 1 or (unique and unique[0].rank == KeyRank.ROW_NUMBER):
         return unique[0]
     return None

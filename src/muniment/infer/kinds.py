@@ -18,6 +18,7 @@ from muniment.model.rules import ENGINE, NUMERIC, Rule, Type
 from muniment.model.state import Mapping
 from muniment.read.protocol import Nature
 from muniment.rules.convention import AmbiguousError
+from muniment.rules.dates import formats_for
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.work import in_parallel
@@ -115,7 +116,9 @@ class _Column:
         if not is_code and names.names_a_date(self._name) and _all_match(distinct, "^[12][0-9]{7}$"):
             return self._as_dates(distinct)
         if _all_match(distinct, _DAY):
-            return ColumnChoice("text") if is_code else self._as_dates(distinct)
+            # A parcel number may have the form of a day, but hardly that of a time.
+            has_times = _all_match(distinct, "[0-9]:[0-9]")
+            return ColumnChoice("text") if is_code and not has_times else self._as_dates(distinct)
         if _all_match(distinct, _NUMBER):
             return self._as_numbers(distinct)
         return ColumnChoice("text")
@@ -124,7 +127,7 @@ class _Column:
         """By its name. `school_dist` holds codes, but long fractions show that `road_dist` holds distances."""
         if names.key_rank(self._name) != names.KeyRank.NONE:
             return True
-        return names.names_a_code(self._name) and not _any_match(distinct, r"\.[0-9]{2,}[1-9]")
+        return names.names_a_code(self._name) and not _any_match(distinct, r"\.[0-9]{2,}[1-9]|,")
 
     def _as_numbers(self, distinct: pa.Array) -> ColumnChoice:
         if _any_match(distinct, _LEADING_ZERO):
@@ -156,13 +159,14 @@ class _Column:
 
     def _as_dates(self, distinct: pa.Array) -> ColumnChoice:
         if _all_match(distinct, r"^[0-9]{1,2}[-/.]\w+[-/.][0-9]{2}\b"):
-            example = _quoted(distinct[0].as_py())
-            return _in_doubt(f'{example} leaves the century open: "date", with a format such as "%m/%d/%y"')
+            example = distinct[0].as_py()
+            ways = f"{formats_for(example)}, and a pivot_year such as 1940"
+            return _in_doubt(f'{_quoted(example)} leaves the century open: "date", with {ways}')
         try:
             cells = self._convert(distinct, "timestamp")
         except AmbiguousError as error:
-            ways = 'format = "%m/%d/%Y" or format = "%d/%m/%Y"'
-            return _in_doubt(f'{_quoted(error.example)} reads two ways: "date", with {ways}')
+            example = distinct.filter(pc.starts_with(distinct, error.example))[0].as_py()
+            return _in_doubt(f'{_quoted(example)} reads two ways: "date", with {formats_for(example)}')
         if refused := _first_refused(distinct, cells):
             if cells.reasons.null_count * 2 < len(distinct):
                 return ColumnChoice("text")

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from enum import IntEnum
+from itertools import takewhile
 
 
 def _words(listed: str) -> frozenset[str]:
@@ -24,16 +25,19 @@ _CODE_WORDS = _words(
 )
 # Names are often run together, as in "zipcode" or "policeprct".
 _CODE_ENDINGS = _words(
-    """bbl block class code dist district fips geoid landuse map nbr no num number nummer phone prct source tract type
+    """bbl block class code dist district fips geoid landuse map nbr nr num number nummer phone prct source tract type
     zip zone zoning"""
 )
-_QUANTITY_WORDS = _words("age fee ft ha lat lng lon m2 sf sq sum tax val x y yr")
+_NUMBERED = re.compile(r"(acct|apt|bldg|block|book|condo|deed|doc|house|lot|map|page|permit|plan|st|street|unit)no")
+_ALSO_THINGS = _words("block borough district lot municipality section township tract unit zone")
+"""After the name of a quantity they say whose it is, as in `area_lot`."""
+_QUANTITY_WORDS = _words("age ano fee ft ha lat lng lon m2 sf sq sum tax val x y yr")
 _QUANTITY_PARTS = _words(
     """acre amount amt area assess coord cost count depth easting exempt flaeche fläche front hectare height income
     latitude leng longitude northing oppervlak perimeter population preis price prijs prix rent size sqft superficie
     surface total valeur valor value waarde width year"""
 )
-_NOT_IDS = re.compile(r".*(paid|valid|centroid)|void|bid|grid|mid|solid|liquid")
+_NOT_IDS = re.compile(r".*(paid|valid|centroid|heid|iteit)|void|bid|grid|mid|solid|liquid")
 
 
 class KeyRank(IntEnum):
@@ -78,7 +82,9 @@ def key_rank(name: str) -> KeyRank:
     subject = re.sub(r"(?<=.)(identifier|id|number|numb|num|nbr|no|nr|key)$", "", "".join(words))
     if subject in _PARCEL_IDS or "".join(words) in _PARCEL_IDS:
         return KeyRank.PARCEL_ID
-    names_an_id = _is_id_word(words[-1]) or words[0] == "id"
+    names_an_id = _is_id_word(words[-1]) or words[0] == "id" or words[-1].startswith(("nummer", "identifi"))
+    if not names_an_id and names_a_quantity(name):  # such as `acres_parcel`
+        return KeyRank.NONE
     if words[-1] in _PARCEL_IDS or (names_an_id and _PARCEL_IDS.intersection(words)):
         return KeyRank.RELATED_PARCEL_ID
     if words == ["id"]:
@@ -93,10 +99,11 @@ def names_a_code(name: str) -> bool:
         return False
     if key_rank(name) != KeyRank.NONE:
         return True
-    # The last word says what a column is: `lot_area` is an area, and `area_code` a code.
+    # The last word says what a column is: `lot_area` is an area, and `area_code` a code. So does `class at sale`.
+    words = list(takewhile(lambda word: word not in ("at", "per"), words)) or words
     last = words[-1]
-    if last in _CODE_WORDS or last.endswith(tuple(_CODE_ENDINGS)):
-        return "per" not in words
+    if last in _CODE_WORDS or last.endswith(tuple(_CODE_ENDINGS)) or _NUMBERED.fullmatch(last):
+        return not (last in _ALSO_THINGS and names_a_quantity(name))
     starts_as_code = words[0] in ("code", "cod", "codigo", "zip", "postal", "postcode", "fips", "parcel")
     return starts_as_code and not names_a_quantity(name)
 

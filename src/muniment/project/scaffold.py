@@ -35,7 +35,8 @@ def name_for(text: str, taken: Collection[str], fallback: str) -> str:
     words = re.findall(
         r"[^\W_]+", unicodedata.normalize("NFKC", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)).lower()
     )
-    base = "_".join(words)[:100] or fallback
+    # The end of a long path of attributes is what tells it from its neighbours.
+    base = "_".join(words)[-100:].lstrip("_") or fallback
     base = f"{fallback}_{base}" if base[0].isdigit() or base in RESERVED else base
     clashes = {name.lower() for name in taken}
     clashes |= {f"{name}_token" for name in clashes} | {name.removesuffix("_token") for name in clashes}

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build.matching.step import find_links
 from muniment.build.tabulate import Tabulator
-from muniment.errors import MunimentError
+from muniment.columns import whole
+from muniment.errors import MunimentError, UnreadableError
 from muniment.model.layout import TABLE_SPAN, in_words
 from muniment.model.reports import Problem
 from muniment.model.rules import MATCHED
@@ -24,8 +25,10 @@ from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed
 from muniment.proof.quotes import misquotes
 from muniment.proof.replay_claims import first_claims, replay_claims
+from muniment.read import versions
 from muniment.resolve.claims import claim_of
 from muniment.resolve.links import stored_links
+from muniment.resolve.misread import Read, keys_read_otherwise
 from muniment.resolve.moment import Moment
 from muniment.resolve.records import record_of
 from muniment.store.blobs import Blobs
@@ -40,6 +43,15 @@ class Unproven(NamedTuple):
     tried: bool = True
 
 
+class Misread(NamedTuple):
+    """Claims of a retired reader that today's does not make, from a capture that has since been read again."""
+
+    source: Source
+    t: int
+    field: str
+    keys: pa.Array
+
+
 class TableReplay:
     def __init__(self, moment: Moment, scratch: Path, trust: Trust, progress: Progress) -> None:
         self._moment, self._scratch, self._trust, self._progress = moment, scratch, trust, progress
@@ -47,6 +59,7 @@ class TableReplay:
         """The store's blobs, and over them those that the replay made."""
         self.findings = Findings()
         self.unproven: set[Unproven] = set()
+        self.misread: list[Misread] = []
         self._seen: set[tuple[object, ...]] = set()
 
     def run(self, wanted: Callable[[Source], list[str]], *, past: bool = True) -> None:
@@ -117,6 +130,8 @@ class TableReplay:
         try:
             again = tabulator.table(replace(source, tables=source.tables[:t]), capture, done, stored)
             differences = dict(_differences(self.blobs, source, t, again, fields))
+            if differences and self._superseded(source, t):
+                return self._note_misread(source, t, fields, again)
             counts = in_parallel(
                 lambda part: first_claims(self._moment.blobs, source, t, part, fields), range(len(stored.parts))
             )
@@ -125,6 +140,8 @@ class TableReplay:
             for part in stored.parts:
                 self._moment.blobs.get(part.raw)
         except MunimentError as error:
+            if isinstance(error, UnreadableError) and self._superseded(source, t):
+                return self._note_misread(source, t, fields, replace(stored, parts=()))
             differences, counts = {"": error.problem}, []
         failed = [
             field for field in fields if "" in differences or differences.keys() & set(source.definition.closure(field))
@@ -136,6 +153,35 @@ class TableReplay:
         count = sum(len(part[field]) for part in counts for field in fields if field not in failed)
         self.findings.declared += count * source.definition.stamped
         self.findings.reproduced += count * (not source.definition.stamped)
+        return None
+
+    def _superseded(self, source: Source, t: int) -> bool:
+        """Whether a retired reader made the table, and nothing that is delivered today rests on it."""
+        table = source.tables[t]
+        if table.reader == versions.current(table.reader):
+            return False
+        today = (now for one in self._moment.sources() if one.name == source.name for now in one.tables)
+        return all((now.capture, now.reader) != (table.capture, table.reader) for now in today)
+
+    def _note_misread(self, source: Source, t: int, fields: list[str], again: Table) -> None:
+        """They are known to be wrong and have been repaired, so they neither pass nor fail. The rest are reproduced."""
+        definition, stored, wrong = source.definition, source.tables[t], 0
+        for field in fields:
+            keys = keys_read_otherwise(self.blobs, Read(definition, stored), Read(definition, again), field)
+            self.misread.append(Misread(source, t, field, keys))
+            for rows in read_table(self.blobs, definition, stored, t, Shape([field])):
+                first = pc.equal(rows[f"{field}.origin"], pc.add(rows["position"], t * TABLE_SPAN))
+                claimed = rows["key"].filter(
+                    pc.and_(first, pc.fill_null(pc.not_equal(rows[f"{field}.value"], ""), True))
+                )
+                differing = whole(pc.is_in(claimed, keys)).true_count
+                wrong += differing
+                self.findings.reproduced += len(claimed) - differing
+        if wrong:
+            self.findings.notes[
+                f"{source.name}: reader {stored.reader} misread {source.capture_of(t).name}. Of its claims, {wrong:,} "
+                "did not replay and are not counted. A later build has replaced them."
+            ] = None
 
     def _remains(self, source: Source, t: int, fields: list[str]) -> None:
         """A table that was compared with a purged one cannot be made again, but the claims that it first stated can."""

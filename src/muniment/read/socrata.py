@@ -21,6 +21,7 @@ _DECLARED: dict[str, Type] = {
     "checkbox": "boolean",
     "calendar_date": "timestamp",  # the metadata's name for a floating timestamp
     "floating_timestamp": "timestamp",
+    "date": "timestamp",  # and for a fixed one
     "fixed_timestamp": "timestamp",
 }
 

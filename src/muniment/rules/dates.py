@@ -85,6 +85,22 @@ def pattern_of(format_: str) -> str:
     raise InputError(f'format "{format_}" is not a date format with a year.', CHOICE.advice)
 
 
+def formats_for(example: str) -> str:
+    """Advice: the settings that would read a date which starts with its day or its month, and is written like this."""
+    found = re.match(r"(\d\d?)([-/.])(\w+)[-/.](\d+)(.*)", example, re.DOTALL)
+    if not found:
+        return "a `format`"
+    first, mark, second, year, time = found.groups()
+    orders = [("%d", "%b")]
+    if second.isdecimal():
+        orders = [("%m", "%d")] * (int(first) <= 12) + [("%d", "%m")] * (int(second) <= 12 or int(first) > 12)
+    clock = ":".join(["%H", "%M", "%S"][: time.count(":") + 1]) if ":" in time else ""
+    if clock and time.upper().endswith("M"):
+        clock = clock.replace("%H", "%I") + " %p"
+    formats = (f"{mark.join([*order, '%Y' if len(year) > 2 else '%y'])} {clock}".strip() for order in orders)
+    return " or ".join(f'format = "{format_}"' for format_ in formats)
+
+
 def survey(column: pa.Array) -> Votes:
     days = pc.unique(pc.utf8_slice_codeunits(pc.unique(column), 0, 10))
     parts = pc.extract_regex(days, r"^(?P<day>(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]\d{4})").drop_null()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from muniment.columns import Cells, RefusedError, each_distinct
 from muniment.model.rules import NUMERIC, Type
 from muniment.rules import dates, numbers
-from muniment.rules.convention import decide
+from muniment.rules.convention import AmbiguousError, decide
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 _BOOLEANS = {"": ""} | dict.fromkeys(_TRUE, "true") | dict.fromkeys(_FALSE, "false")
@@ -32,7 +32,11 @@ def settle(over_column: OverColumn, kind: Type, unit: str | None = None, *, semi
     `semicolons` says that they separate the cells of its file, where 1,250 may well be one and a quarter.
     """
     if kind in DATED:
-        return decide(over_column(dates.survey), dates.CHOICE)
+        try:
+            return decide(over_column(dates.survey), dates.CHOICE)
+        except AmbiguousError as error:
+            error.advice = error.advice.replace("/", error.example[-5])  # the mark before its year
+            raise
     if not any(over_column(partial(numbers.may_dissent, kind=kind, unit=unit))):
         return numbers.CHOICE.usual
     ballots = over_column(partial(numbers.survey, kind=kind, unit=unit))
