@@ -159,7 +159,7 @@ def test_real_layers_build_and_replay(town, shared, name):
 
 
 def test_a_geodatabase_with_two_fitting_layers_asks_which(town, shared):
-    with pytest.raises(InputError, match='`layer = "mappluto_one_row"`'):
+    with pytest.raises(InputError, match=r'"mappluto_one_row".*`layer`'):
         town.add(shared / "data/nyc/mappluto.gdb.zip", key="BBL", jurisdiction="j")
 
 

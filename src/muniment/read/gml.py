@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import xml.etree.ElementTree as ET
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,8 @@ import pyproj
 from muniment.errors import UnreadableError
 from muniment.read.crs_names import short_name
 from muniment.read.gdal import configured, pyogrio
-from muniment.read.gml_shapes import keep_best_shapes
+from muniment.read.gml_shapes import Findings, keep_best_shapes
+from muniment.read.protocol import listed
 from muniment.read.text import open_text
 
 _SETTINGS = {
@@ -67,14 +69,15 @@ def prepare(path: Path, encoding: str) -> Prepared:
         target.write(re.sub(r"schemaLocation(?=\s*=)", "unusedLocation", head))
         shutil.copyfileobj(source, target)
     try:
-        crs, northing_first = _system(sorted(keep_best_shapes(copy)))
+        findings = keep_best_shapes(copy)
     except expat.ExpatError as error:  # GDAL would keep the features that come before it
         raise not_xml(error.lineno, error.code) from None
+    crs, northing_first = _system(sorted(findings.systems))
     settings = _SETTINGS | {
         "GML_SWAP_COORDINATES": "YES" if northing_first else "NO",
         "GML_REGISTRY": str(_empty_registry(path)),  # GDAL's own names schemas on the web
     }
-    _survey_layers(copy, settings)
+    _survey_layers(copy, settings, findings)
     return Prepared(copy, settings, crs, _is_one_page(head))
 
 
@@ -85,13 +88,28 @@ def not_xml(line: int, code: int) -> UnreadableError:
     )
 
 
-def _survey_layers(path: Path, settings: dict[str, str]) -> None:
-    """GDAL notes a file's layers in a .gfs beside it. pyogrio refuses a layer that is noted as mixed shapes in 3D."""
+def _survey_layers(path: Path, settings: dict[str, str], findings: Findings) -> None:
+    """GDAL notes a file's layers in a .gfs beside it, and then reads by those notes, which are corrected here."""
     with configured(settings), suppress(pyogrio.errors.GeometryError):
         pyogrio.list_layers(path)
     noted = path.with_suffix(".gfs")
-    if noted.exists():
-        noted.write_bytes(re.sub(rb"<GeometryType>-?2147483648<", b"<GeometryType>0<", noted.read_bytes()))
+    if not noted.exists():
+        return
+    # pyogrio refuses a layer that is noted as mixed shapes in 3D.
+    layers = ET.fromstring(re.sub(rb"<GeometryType>-?2147483648<", b"<GeometryType>0<", noted.read_bytes()))
+    for layer in layers:
+        for column in layer.findall("PropertyDefn"):
+            if _holds_no_data(column, findings):
+                layer.remove(column)
+    noted.write_bytes(ET.tostring(layers, encoding="utf-8"))
+
+
+def _holds_no_data(column: ET.Element, findings: Findings) -> bool:
+    """GDAL makes a column of a namespace's declaration, and of a property that held only a lesser shape."""
+    path = column.findtext("ElementPath", "")
+    if path in findings.emptied:
+        return column.findtext("Width", "0") == "0"
+    return path.rpartition("|")[2] in findings.declarations
 
 
 def _empty_registry(beside: Path) -> Path:
@@ -105,7 +123,7 @@ def _system(names: list[str]) -> tuple[str | None, bool]:
     systems = {(short_name(name), _is_northing_first(name)) for name in names}
     if len(systems) > 1:
         raise UnreadableError(
-            f"its shapes are in different coordinate systems: {', '.join(names[:4])}.",
+            f"its shapes are in different coordinate systems: {listed(names)}.",
             "Export it again in one system.",
         )
     return systems.pop() if systems else (None, False)

@@ -8,6 +8,7 @@ import mmap
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from xml.parsers import expat
 
 _RANKS = {
@@ -26,13 +27,25 @@ class _Shape:
     rank: int
     depth: int
     start: int
+    holder: str
     end_tag: int = 0
     has_parts: bool = False
     system: str | None = None
 
 
-def keep_best_shapes(path: Path) -> set[str]:
-    """Edits the file, and gives the shapes' `srsName`s, or else the bounds'. Raises ExpatError if it is unsound."""
+class Findings(NamedTuple):
+    """What the pass found. Paths are spelled as in GDAL's .gfs."""
+
+    systems: set[str]
+    """The shapes' `srsName`s, or else the bounds'."""
+    emptied: set[str]
+    """The paths of the properties whose shapes were blanked out."""
+    declarations: set[str]
+    """Where a namespace is declared, as `element@prefix` or `element@xmlns`."""
+
+
+def keep_best_shapes(path: Path) -> Findings:
+    """Edits the file. Raises ExpatError if it is unsound."""
     survey = _Survey()
     with path.open("r+b") as file:
         survey.parser.ParseFile(file)
@@ -40,7 +53,8 @@ def keep_best_shapes(path: Path) -> set[str]:
             for shape in survey.lesser:
                 if shape.has_parts and (tag := _END_TAG.match(data, shape.end_tag)):
                     data[shape.start : tag.end()] = b" " * (tag.end() - shape.start)
-    return survey.of_shapes or survey.of_bounds
+    emptied = {shape.holder for shape in survey.lesser}
+    return Findings(survey.of_shapes or survey.of_bounds, emptied, survey.declarations)
 
 
 class _Survey:
@@ -48,6 +62,9 @@ class _Survey:
         self.of_shapes: set[str] = set()
         self.of_bounds: set[str] = set()
         self.lesser: list[_Shape] = []
+        self.declarations: set[str] = set()
+        self._prefixes: list[str] = []
+        """Those that the next element declares."""
         self._open: list[str] = []
         self._shape: _Shape | None = None
         self._features: list[tuple[int, list[_Shape]]] = []
@@ -55,18 +72,22 @@ class _Survey:
         self.parser = expat.ParserCreate(namespace_separator=" ")
         self.parser.StartElementHandler = self._start
         self.parser.EndElementHandler = self._end
+        self.parser.StartNamespaceDeclHandler = lambda prefix, _: self._prefixes.append(prefix or "xmlns")
 
     def _start(self, qualified: str, attributes: dict[str, str]) -> None:
         namespace, _, name = qualified.rpartition(" ")
         parent = self._open[-1] if self._open else ""
         self._open.append(name)
+        while self._prefixes:
+            self.declarations.add(f"{name}@{self._prefixes.pop()}")
         system = attributes.get("srsName", "").strip()
         if self._shape:
             self._shape.has_parts = True
             self._shape.system = self._shape.system or system
         elif name in _RANKS and namespace.startswith(_GML):
             rank = _NAMED_RANK if parent == "geometry" else _RANKS[name]
-            self._shape = _Shape(rank, len(self._open), self.parser.CurrentByteIndex, system=system)
+            holder = "|".join(self._open[self._features[-1][0] : -1]) if self._features else ""
+            self._shape = _Shape(rank, len(self._open), self.parser.CurrentByteIndex, holder, system=system)
         elif parent.lower().endswith(("member", "members")):
             self._features.append((len(self._open), []))
         elif system:

@@ -44,7 +44,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     if not rows:
         advice = "It sees each page with single spaces; a scanned page's text may have stray ones, which \\s* allows."
         raise UnreadableError("`pattern` matches nothing in it.", advice)
-    note = f"it has pages without text, which were not read: {', '.join(map(str, scans[:20]))}" if scans else None
+    unread = ", ".join(map(str, scans[:20])) + (f" and {len(scans) - 20:,} more" if len(scans) > 20 else "")
+    note = f"it has pages without text, which were not read: {unread}" if scans else None
     layout = Layout(pattern=options.pattern, counts="match", paged=True, note=note)
     return Sheet(layout, [*pattern.groupindex, BOX], partial(batches_of, rows), virtual=1)
 

@@ -18,6 +18,7 @@ GEOMETRY = "geometry"
 """What a layer's shapes are called, whatever its format calls them."""
 _NO_HEADER = "(no header)"
 _BATCH_ROWS = 32_768
+_MOST_LISTED = 100
 
 
 class Member(NamedTuple):
@@ -123,15 +124,20 @@ def hits(names: Iterable[str], hints: Sequence[str]) -> int:
     return len({fold(name[:500]) for name in names} & {fold(hint) for hint in hints})
 
 
+def listed(names: Sequence[str]) -> str:
+    """Names for a message. A list that is cut says by how many."""
+    shown = ", ".join(f'"{name}"' for name in names[:_MOST_LISTED])
+    return f"{shown} and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else shown
+
+
 def choose(candidates: dict[str, Sequence[str]], hints: Sequence[str], setting: str) -> str:
     """The one candidate (a sheet, a member, a list) that has the wanted columns. A close rival is an ambiguity."""
     scores = {name: hits(columns, hints) for name, columns in candidates.items()}
     best = max(scores.values())
     rivals = [name for name, score in scores.items() if score * 2 > best or not best]
     if len(rivals) > 1:
-        listed = ", ".join(f'"{name}"' for name in rivals[:12])
         raise UnreadableError(
-            f"it holds several tables that could be meant: {listed}.", f'Name one with `{setting} = "{rivals[0]}"`.'
+            f"it holds several tables that could be meant: {listed(rivals)}.", f"Name one with `{setting}`."
         )
     if _NO_HEADER in candidates[rivals[0]]:
         raise _no_header()
