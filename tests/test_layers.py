@@ -164,6 +164,55 @@ def test_notes_beside_a_shapefile_need_no_member(town):
     assert opened(town.write("lots.zip", zipped(files | notes))).columns == ["id", "geometry"]
 
 
+def dbf(kind, width, places, *records):
+    """A table of `id` and `v`. Each record is its mark of deletion, its id and its value."""
+    header = struct.pack("<4BIHH20x", 3, 99, 1, 1, len(records), 97, width + 2)
+    fields = struct.pack("<11sc4xBB14x", b"id", b"C", 1, 0) + struct.pack("<11sc4xBB14x", b"v", kind, width, places)
+    return header + fields + b"\r" + "".join(record[:2] + record[2:].rjust(width) for record in records).encode()
+
+
+@pytest.mark.parametrize(
+    ("field", "sound", "malformed"),
+    [
+        (
+            (b"N", 24, 15),
+            {"1.500": "1.5", "-1.5e+003": "-1500", "2.5\0\0": "2.5", "****": "", "": ""},
+            ["309,92.000000000000000", "1 000", "-", "NULL"],
+        ),
+        ((b"N", 9, 0), {"007": "7", "12.0": "12"}, ["12.5", "1e3", "x"]),
+        ((b"N", 18, 0), {"-12": "-12"}, ["12.5", "12x"]),
+        ((b"N", 20, 0), {"12": "12"}, ["12345678901234567891"]),
+        ((b"D", 8, 0), {"20200229": "2020-02-29", "00000000": "", "": ""}, ["20200230", "20201301", "2020", "unknown"]),
+        ((b"L", 1, 0), {"T": "true", "n": "false", "?": "", " ": ""}, ["1", "X"]),
+    ],
+)
+def test_a_cell_that_gdal_would_misread_is_kept_as_written(read, field, sound, malformed):
+    records = [f" a{cell}" for cell in [*sound, *malformed]]
+    found = read(dbf(*field, "*a9", *records))
+    assert [row["v"] for row in found.values()] == [*sound.values(), *malformed]
+
+
+@pytest.mark.parametrize("cell", ["309,92.000000000000000", "309,92"])
+def test_a_malformed_number_in_a_dbf_goes_to_quarantine_alone(town, cell):
+    town.write("lots.dbf", dbf(b"N", 24, 15, " a1.5", f" b{cell}"))
+    town.roll(b"", 'v = "decimal"\nname = "text"', 'v = "v"\nname = "id"').edit("roll.csv", "lots.dbf")
+    town.build()
+    assert (town.column("v"), town.column("name")) == ({"a": "1.5", "b": None}, {"a": "a", "b": "b"})
+    assert list(town.reasons()) == ["b"] and town.replay_all().ok
+
+
+def test_a_comma_that_reads_two_ways_is_not_taken_for_thousands(read):
+    found = read(dbf(b"N", 12, 3, " a1.500", " b1,500"))
+    assert found == {1: {"id": "a", "v": "1.5"}, 2: '"v" has a comma that may mark decimals or thousands'}
+
+
+@pytest.mark.parametrize("name", ["lots.shp", "lots.fgb", "lots.geojson"])
+def test_layer_does_not_apply_to_a_format_that_has_only_one(town, name):
+    layer(town.folder / name, [BOX], "EPSG:4326", id=["a"], zone=["R1"])
+    town.add(name, key="id", jurisdiction="j", layer="parcels")
+    assert town.column("zone") == {"a": "R1"} and town.replay_all().ok
+
+
 def gml(*features, root=""):
     spaces = 'xmlns:wfs="http://www.opengis.net/wfs/2.0" xmlns:gml="http://www.opengis.net/gml/3.2" xmlns:a="urn:a"'
     members = "".join(f"<wfs:member><a:Lot><a:id>{key}</a:id>{body}</a:Lot></wfs:member>" for key, body in features)
@@ -197,6 +246,17 @@ def test_a_gml_parcel_is_its_outline_and_not_its_label(town):
     outline = f'<a:edge><gml:Polygon srsName="EPSG:4326"><gml:exterior>{ring}</gml:exterior></gml:Polygon></a:edge>'
     town.write("lots.xml", gml(("a", outline + point("1 1", "EPSG:3857")), ("b", point("1 2"))))
     assert shapes(town, "lots.xml") == {"a": BOX.normalize(), "b": shapely.Point(1, 2)}
+
+
+def test_neither_a_lesser_shape_nor_a_namespace_is_a_column(read):
+    line = '<gml:LineString srsName="EPSG:4326"><gml:posList>4 50 4 51</gml:posList></gml:LineString>'
+    body = (
+        f"<a:edge>{line}</a:edge>{point('1 1')}<a:label>{point('2 2')}<a:text>7</a:text></a:label>"
+        '<code xmlns="urn:b" xmlns:c="urn:c" list="zones">R1</code>'
+    )
+    [row] = read(gml(("a", body)).replace("<a:Lot>", '<a:Lot xmlns:d="urn:d">').encode()).values()
+    assert shapely.from_wkb(row.pop("geometry")) == shapely.LineString([(4, 50), (4, 51)])
+    assert row == {"gml_id": "", "id": "a", "text": "7", "code": "R1", "code_list": "zones"}
 
 
 def test_gml_keeps_its_text_and_says_if_it_is_one_page(read, town):

@@ -56,7 +56,7 @@ def _as_text(column: pa.Array) -> pa.Array:
     if not _has_fractions(kind):
         return written
     # Arrow writes large and small numbers with an exponent, which would spoil an id that was stored as a float.
-    exponent = pc.match_substring(written, "e", ignore_case=True)
+    exponent = pc.match_substring(written, "e" if pa.types.is_floating(kind) else "E")
     plain = each_distinct([written.filter(exponent)], lambda text: f"{Decimal(text):f}")
     return Cells.of(written).patch(exponent, plain).values
 

@@ -23,14 +23,13 @@ class _Feature(msgspec.Struct):
 class _Collection(msgspec.Struct, rename={"more": TRUNCATION_FLAG, "reference": "spatialReference"}):
     type: str
     features: list[_Feature]
-    name: Any = None
     properties: dict[str, Any] | None = None
     crs: Any = None
     reference: Any = None
     more: bool = False
 
 
-def collection_of(text: str, layout: Layout, layer: str | None, hints: Sequence[str]) -> Sheet | None:
+def collection_of(text: str, layout: Layout, hints: Sequence[str]) -> Sheet | None:
     """None if it is no FeatureCollection, or if it needs the slower decoder, as Python's NaN does."""
     if '"FeatureCollection"' not in text[:4096] + text[-4096:]:
         return None
@@ -38,7 +37,7 @@ def collection_of(text: str, layout: Layout, layer: str | None, hints: Sequence[
         found = msgspec.json.decode(text, type=_Collection)
     except msgspec.MsgspecError:
         return None
-    if found.type != "FeatureCollection" or layer not in (None, found.name):
+    if found.type != "FeatureCollection":
         return None
     crs = named_by(found.crs) or named_by(found.reference) or DEGREES
     records = (_record(feature, crs) for feature in found.features)

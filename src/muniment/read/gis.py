@@ -24,6 +24,7 @@ from muniment.read import gml, kml, shapefile
 from muniment.read.arrow_text import as_text, natures_of
 from muniment.read.choice import without_helpers
 from muniment.read.crs_names import shapes_in
+from muniment.read.dbf_cells import Dbf, with_doubtful_commas
 from muniment.read.gdal import configured, faults, pyogrio
 from muniment.read.header import name_columns
 from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, choose
@@ -49,7 +50,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             return _read_shapefile(path, options, hints)
         if path.suffix == ".gpkg":
             _admit_mixed_shapes(path)
-        layer = _choose_layer(_Layer(path, encoding=options.encoding), options.layer, hints)
+        # A source's `layer` is for those of its releases that can have several.
+        given = None if path.suffix == ".fgb" else options.layer
+        layer = _choose_layer(_Layer(path, encoding=options.encoding), given, hints)
         return _sheet(layer, options.encoding, layer.meta["crs"], [])
 
 
@@ -62,7 +65,7 @@ def _read_shapefile(path: Path, options: ReadOptions, hints: Sequence[str]) -> S
     if encoding is None:
         encoding, note = shapefile.choose_encoding(path)
         notes.append(note)
-    layer = _choose_layer(_Layer(path, encoding=encoding), options.layer, hints)
+    layer = _choose_layer(_Layer(path, encoding=encoding), None, hints)
     return _sheet(layer, encoding, layer.meta["crs"], notes)
 
 
@@ -105,6 +108,8 @@ class _Layer:
         indexes = list(range(len(self.meta["schema"])))
         if self.path.suffix == ".gml":
             return [index for index in indexes if not gml.MARKUP_COLUMN.fullmatch(self.meta["schema"].names[index])]
+        if self.path.suffix in _SHAPEFILES:
+            return indexes[1:]  # the first is the record's number in the .dbf
         if not self._has_keys:
             return indexes
         key, *others = self.meta["schema"].names
@@ -151,7 +156,7 @@ class _Layer:
                     layer=self.name,
                     encoding=self._recoding,
                     where=where,
-                    return_fids=self._has_keys,
+                    return_fids=self._has_keys or self.path.suffix in _SHAPEFILES,
                     batch_size=_BATCH_ROWS,
                     use_pyarrow=True,
                     datetime_as_string=True,  # or a time without a zone would be called UTC
@@ -161,6 +166,7 @@ class _Layer:
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         first = 1
+        dbf = Dbf(self.path.with_suffix(".dbf")) if self.path.suffix in _SHAPEFILES else None
         # GDAL's fastest reader trusts the stated count, and invents or drops rows to meet it. A filter turns it off.
         with faults(), self.open("1 = 1" if self.count != self.stated_count else None) as (_, reader):
             while (batch := self._next(reader)) is not None:
@@ -169,6 +175,11 @@ class _Layer:
                     column = batch.column(self.order[index])
                     if self.columns[index] == GEOMETRY:
                         cells.append(self._shapes(column, first - 1))
+                        continue
+                    if dbf and not pa.types.is_string(column.type):
+                        cells.append(dbf.checked(as_text(column), column.type, self.order[index] - 1, batch.column(0)))
+                        if pa.types.is_floating(column.type):
+                            problems = with_doubtful_commas(problems, cells[-1], self.columns[index])
                         continue
                     cells.append(decoded := self._decoded(column))
                     if decoded.null_count:

@@ -88,11 +88,16 @@ def _read_lines(file: TextIO, layout: Layout, hints: Sequence[str]) -> Sheet:
 
 
 def _read_document(text: str, encoding: str, layer: str | None, hints: Sequence[str]) -> Sheet:
-    if sheet := collection_of(text, Layout(encoding=encoding, counts="feature"), layer, hints):
+    if sheet := collection_of(text, Layout(encoding=encoding, counts="feature"), hints):
         return sheet
     document = decode_document(text)
     lists = _lists_of(document)
-    if layer is None:
+    # A source's `layer` is for those of its releases that can have several.
+    if isinstance(document, list):
+        layer = _TOP
+    elif isinstance(document, dict) and document.get("type") == "FeatureCollection" and "features" in lists:
+        layer = "features"
+    elif layer is None:
         layer = _choose_list(lists, hints)
     elif f"objects.{layer}.geometries" in lists:  # a TopoJSON layer, by its own name
         layer = f"objects.{layer}.geometries"
