@@ -154,6 +154,49 @@ def test_what_is_not_a_table_is_refused_by_name(read, data, name, message):
         read(data, name)
 
 
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [("충청북도 청주시,전용면적 60㎡초과", "cp949"), ("北京市朝阳区,住宅用地", "gb18030"), ("Москва,улица", "cp1251")],
+)
+def test_another_script_is_refused_until_its_encoding_is_named(read, words, encoding):
+    data = f"id,a,b\n1,{words}\n".encode(encoding)
+    with pytest.raises(InputError, match=f"neither UTF-8 nor in a Western alphabet.*{encoding}"):
+        read(data)
+    assert read(data, encoding=encoding)[2]["a"] == words.partition(",")[0]
+
+
+def test_utf8_in_another_script_with_a_stray_byte_names_its_line(read):
+    with pytest.raises(InputError, match=r"line 3 is not valid utf-8.*saved in another encoding"):
+        read("id,a\n1,충청북도 청주시\n".encode() + b"2,5\xb0\n")
+
+
+@pytest.mark.parametrize("beside", [{}, {"README.txt": b"Lots, as of May.\n", "logo.png": bytes(range(256)) * 9}])
+def test_a_member_with_an_unknown_ending_is_told_from_its_content(read, beside):
+    assert read(zipped({"lots.dsv": b"id|a\n1|x\n"} | beside), hints=()) == {2: {"id": "1", "a": "x"}}
+
+
+def test_an_unreadable_member_is_not_left_out_of_its_table(read):
+    with pytest.raises(InputError, match=r"member b\.dsv: it is neither"):
+        read(zipped({"a.dsv": b"id|a\n1|x\n", "b.dsv": "id|a\n2|Москва\n".encode("cp1251")}))
+
+
+@pytest.mark.parametrize("member", [None, "c.csv"])
+def test_an_archive_with_nothing_to_read_names_its_members(read, member):
+    with pytest.raises(InputError, match=r'It has "a\.pdf", "b\.png"\.'):
+        read(zipped({"a.pdf": b"%PDF", "b.png": bytes(range(256)) * 9}), member=member)
+
+
+def test_a_list_of_choices_says_how_many_it_leaves_out_and_favours_none(read):
+    lists = ",".join(f'"t{number}": [{{"id": 1}}]' for number in range(103))
+    with pytest.raises(InputError, match=r'"t99" and 3 more\.\sName one with `layer`\.'):
+        read(f"{{{lists}}}".encode())
+
+
+@pytest.mark.parametrize("data", [b'[{"id": "1"}]', b"id\n1\n"])
+def test_a_setting_is_passed_over_where_there_is_no_such_choice(read, data):
+    assert list(read(data, layer="a", sheet="b", member="c").values()) == [{"id": "1"}]
+
+
 def test_a_wrong_encoding_names_its_line(read):
     with pytest.raises(InputError, match="line 3 is not valid utf-8"):
         read(delimited(encoding="cp1252"), encoding="utf-8")

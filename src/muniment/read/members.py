@@ -61,6 +61,24 @@ def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Memb
     return [member for member in members if _suffix(member.name) not in PAGE_SUFFIXES] or members
 
 
+def other_members(files: Files, scratch: Path) -> list[Member]:
+    """The members whose endings say nothing of their format."""
+    members = unpack(files, lambda name: _suffix(name) not in {*_DATA, *PAGE_SUFFIXES, ".pdf"}, scratch)
+    return [member for member in members if member.name]
+
+
+def member_names(files: Files, scratch: Path) -> list[str]:
+    """What an archive or folder holds, for a message."""
+    names: set[str] = set()
+
+    def note(name: str) -> bool:
+        names.add(name)
+        return False
+
+    unpack(files, note, scratch)
+    return sorted(names)
+
+
 def unpack(files: Files, wanted: Callable[[str], bool], scratch: Path) -> list[Member]:
     """The wanted members, in order of name. A layer is always a copy in a folder of its own."""
 

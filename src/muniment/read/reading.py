@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import cast
 
 import msgspec
@@ -19,9 +19,9 @@ from muniment.read import versions
 from muniment.read.crs_names import short_name
 from muniment.read.formats import recognise
 from muniment.read.grouping import Part, choose_table, is_note, own_columns, tables_of
-from muniment.read.members import Files, find_members, unpack
+from muniment.read.members import Files, find_members, member_names, other_members, unpack
 from muniment.read.next_page import has_next_page
-from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet
+from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet, listed
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,11 @@ def open_reading(files: Files, name: str, options: ReadOptions, hints: Sequence[
         except UnreadableError:
             if len(members) == 1 or not is_note(member.name):
                 raise
+    if options.member is None and all(is_note(part.name) for part in parts):
+        parts += _read_others(files, options, hints, name, scratch)
     try:
         if not parts:
-            wanted = f'member "{options.member}"' if options.member else "table"
-            raise UnreadableError(f"the archive holds no {wanted}.", "Name the file inside it with `member`.")
+            raise _nothing_to_read(options.member, member_names(files, scratch))
         table = choose_table(tables_of(parts), hints)
     except MunimentError as error:
         raise error.at(name) from None
@@ -125,6 +126,33 @@ def reopen_reading(
     # A member that was left out has no records, and the others keep their numbers.
     absent = replace(next(iter(sheets.values())), batches=lambda _: iter(()))
     return Reading(name, today, [sheets.get(n, absent) for n in range(len(layouts))])
+
+
+def _read_others(files: Files, options: ReadOptions, hints: Sequence[str], name: str, scratch: Path) -> list[Part]:
+    """The tables among members with unknown endings. If one is a table, the others with its ending must be too."""
+    try:
+        members = other_members(files, scratch)
+    except MunimentError as error:
+        raise error.at(name) from None
+    parts: list[Part] = []
+    refusals: dict[str, UnreadableError] = {}
+    for member in members:
+        try:
+            parts.append(_read_next(parts[-1] if parts else None, member, options, hints, name))
+        except UnreadableError as error:
+            if not is_note(member.name):
+                refusals.setdefault(PurePosixPath(member.name).suffix.lower(), error)
+    for part in parts:
+        if refusal := refusals.get(PurePosixPath(part.name).suffix.lower()):
+            raise refusal
+    return parts
+
+
+def _nothing_to_read(member: str | None, names: list[str]) -> UnreadableError:
+    if not names:
+        return UnreadableError("the archive holds no files.", "Download it again.")
+    wanted = f'member "{member}"' if member else "table that can be read"
+    return UnreadableError(f"the archive holds no {wanted}. It has {listed(names)}.", "Name one with `member`.")
 
 
 def _read_next(before: Part | None, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Part:

@@ -10,6 +10,7 @@ from typing import BinaryIO, TextIO
 from muniment.errors import UnreadableError
 
 _BLOCK = 1 << 20
+_ASCII_TO_SPACES = b" " * 128 + bytes(range(128, 256))
 
 
 def detect_encoding(path: Path) -> str:
@@ -17,46 +18,41 @@ def detect_encoding(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(4096)
         # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
-        encoding: str = json.detect_encoding(start)
+        encoding: str | None = json.detect_encoding(start)
         file.seek(0)
-        if encoding == "utf-8" and not _is_meant_as_utf8(file):
-            encoding = "windows-1252"
-        _refuse_binary(start.decode(encoding, "ignore"))
-        if encoding == "windows-1252":
-            file.seek(0)
-            _refuse_other_scripts(file)
+        if encoding == "utf-8":
+            encoding = _utf8_or_western(file)
+    _refuse_binary(start.decode(encoding or "windows-1252", "ignore"))
+    if encoding is None:
+        raise UnreadableError(
+            "it is neither UTF-8 nor in a Western alphabet.",
+            'Set `encoding` to the one that it was saved in, such as "cp1251" (Cyrillic), "cp1253" (Greek), '
+            '"cp932" (Japanese), "cp949" (Korean), "gb18030" or "cp950" (Chinese).',
+        )
     return encoding
 
 
-def _is_meant_as_utf8(file: BinaryIO) -> bool:
-    """True also of UTF-8 with stray bytes. Reading that names their line, where Windows-1252 would garble the rest."""
-    letters = strays = 0
+def _utf8_or_western(file: BinaryIO) -> str | None:
+    """UTF-8 even with stray bytes. Reading that names their line, where Windows-1252 would garble the rest."""
+    letters = western = strays = accents = in_whole_words = 0
     while block := file.read(_BLOCK) + file.readline(_BLOCK):
         if block.isascii():
             continue
         text = block.decode("utf-8", "ignore")
+        if len(text.encode()) == len(block):
+            return "utf-8"
         plain = len(text.encode("ascii", "ignore"))
         letters += len(text) - plain
+        western += len(text.encode("cp1252", "ignore")) - plain
         strays += len(block) - len(text.encode())
-        # Windows-1252 can spell a UTF-8 letter by chance, as with é before », but seldom, and never a Western one.
-        if 10 * letters >= strays or len(text.encode("cp1252", "ignore")) > plain:
-            return True
-    return not strays
-
-
-def _refuse_other_scripts(file: BinaryIO) -> None:
-    """Western words have an accent here and there. Russian, Greek or Chinese ones would be nothing but accents."""
-    accents = in_whole_words = 0
-    while block := file.read(_BLOCK):
-        for run in re.findall(rb"[\x80-\xff]+", block):
-            accents += len(run)
-            if len(set(run)) > 3:
-                in_whole_words += len(run)
+        accents += len(block) - plain
+        # Western words have an accent here and there. Russian or Korean ones would be nothing but accents.
+        words = (run for run in block.translate(_ASCII_TO_SPACES).split() if len(set(run)) > 3)
+        in_whole_words += sum(len(word) for word in words if word.decode("utf-8", "ignore").encode() != word)
     if 2 * in_whole_words > accents:
-        raise UnreadableError(
-            "it is neither UTF-8 nor in a Western alphabet.",
-            'Set `encoding`, as to "cp1251" (Cyrillic), "cp1253" (Greek), "cp932" (Japanese) or "gb18030" (Chinese).',
-        )
+        return None
+    # Windows-1252 can spell a UTF-8 letter by chance, as with é before », but seldom, and never a Western one.
+    return "utf-8" if western or 10 * letters >= strays else "windows-1252"
 
 
 def _refuse_binary(start: str) -> None:
@@ -85,7 +81,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     except UnicodeError:
         raise UnreadableError(
             f"line {_first_invalid_line(path, encoding)} is not valid {encoding}.",
-            'Mend that line, or set `encoding`, as to "cp1252" or "latin-1".',
+            "Mend that line. If the whole file was saved in another encoding, name that one with `encoding`.",
         ) from None
 
 
