@@ -120,4 +120,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def choices(known: Iterable[str]) -> str:
     if not (names := list(known)):
         return "There are none yet."
-    return f"The choices are: {', '.join(name[:40] for name in names[:30])}{', …' if len(names) > 30 else ''}."
+    more = f" and {len(names) - 100:,} more" if len(names) > 100 else ""
+    return f"The choices are: {', '.join(name[:100] for name in names[:100])}{more}."
