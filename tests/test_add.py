@@ -299,3 +299,17 @@ def test_a_renamed_key_is_advised_on(town):
     town.add(town.write("roll.csv", "pin,zone\n1,R1\n"))
     town.write("roll.csv", "mblu,zone\n1,R1\n")
     assert 'key = { from = ["NEW NAME", "pin"] }' in town.build().held[0].reasons[0]
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_a_column_without_a_name_is_a_field_if_it_holds_anything(town, text):
+    town.add(town.write("roll.csv", ",pin,,units\nEngland,1,,5\n,2,,6\n"), text=text)
+    assert (list(town.show("1").fields), town.why("1", "column_1").value) == (["column_1", "pin", "units"], "England")
+    assert town.replay_all().ok
+
+
+def test_shapes_alone_can_go_without_a_key_and_identical_rows_are_reported(town):
+    feature = '{"type": "Feature", "properties": {}, "geometry": {"type": "Point", "coordinates": [8, 49]}}'
+    town.write("a.geojson", f'{{"type": "FeatureCollection", "features": [{feature}, {feature}]}}')
+    assert "--no-key" in town.cli("add", "a.geojson", status=2).stderr
+    assert "They are identical rows" in town.cli("add", "a.geojson", "--no-key").stdout

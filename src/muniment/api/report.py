@@ -116,7 +116,9 @@ def _source(moment: Moment, source: Source, changed: bool) -> SourceReport:
     )
 
 
-def _chosen_by(source: Source) -> Literal["key", "date", "share", "field"]:
+def _chosen_by(source: Source) -> Literal["key", "date", "share", "field", "alike"]:
+    if source.definition.match.by_key and not source.definition.match.key:
+        return "alike"
     if source.definition.combines:
         return "field"
     if source.links and source.links.has_shares:

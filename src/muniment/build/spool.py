@@ -15,10 +15,9 @@ from muniment.columns import blanks, in_parts, whole
 from muniment.errors import MunimentError, UnreadableError, suggest
 from muniment.model.captures import Capture
 from muniment.model.layout import in_words, locate
-from muniment.model.names import Attribute, find_column
+from muniment.model.names import Attribute, find_column, is_unnamed
 from muniment.model.rules import Term, Type
 from muniment.model.state import Convention, Definition, Table
-from muniment.read.header import is_unnamed
 from muniment.read.members import files_of
 from muniment.read.protocol import Nature
 from muniment.read.reading import Reading, open_reading, reopen_reading

@@ -166,14 +166,16 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
             coalesce(old.value = new.value, false) AS same_value,
             coalesce(same_record AND old.step <> new.step, false) AS restamped,
             old.quoted IS DISTINCT FROM new.quoted AS requoted,
-            m.key IS NOT NULL OR n.key IS NOT NULL AS misread,
+            m.key IS NOT NULL OR n.key IS NOT NULL OR ({was_correction} AND e.key IS NOT NULL) AS misread,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
             {is_correction} OR {was_correction} AND old.token NOT IN (FROM {standing}) AS corrected
         FROM {db.stream(CHANGES, lambda: changes(difference, fields))} c
         LEFT JOIN restated a ON a.source = old.source AND a.key = old.key AND a.field = c.field
         LEFT JOIN restated b ON b.source = new.source AND b.key = new.key AND b.field = c.field
         LEFT JOIN misread m ON m.source = old.source AND m.key = old.key AND m.field = c.field
-        LEFT JOIN misread n ON n.source = new.source AND n.key = new.key AND n.field = c.field"""
+        LEFT JOIN misread n ON n.source = new.source AND n.key = new.key AND n.field = c.field
+        -- A correction that lapses has no record, but its entity may be named after one.
+        LEFT JOIN (SELECT DISTINCT field, key FROM misread) e ON e.key = c.entity AND e.field = c.field"""
     )
     cases = db.table(f"SELECT DISTINCT {', '.join(_Case._fields)} FROM found")
     causes = [sorted(_causes(difference, _Case(**case)), key=ORDER.index) for case in cases.to_pylist()]

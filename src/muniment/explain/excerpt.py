@@ -14,12 +14,11 @@ from muniment.errors import InputError
 from muniment.explain.describe import file_of
 from muniment.model.answers import Why
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
-from muniment.model.names import BOX, fold
+from muniment.model.names import BOX, fold, is_unnamed
 from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
 from muniment.model.rules import Lookup
 from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
-from muniment.read.header import is_unnamed
 from muniment.read.members import files_of, unpack
 from muniment.read.reading import Reading, open_reading, reopen_reading
 from muniment.resolve.find import find_claim

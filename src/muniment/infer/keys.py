@@ -11,7 +11,7 @@ from muniment.errors import InputError
 from muniment.infer import names
 from muniment.infer.names import KeyRank
 from muniment.infer.table import TextTable
-from muniment.model.names import fold
+from muniment.model.names import fold, is_unnamed
 from muniment.work import in_parallel
 
 _LONGEST_KEY = 200
@@ -35,14 +35,17 @@ def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None) 
 
     `neighbours` are the key columns of the jurisdiction's other sources, or None if it has no others.
     """
+    if table.natures and all(nature.crs for nature in table.natures.values()):
+        raise InputError(f"{file} has shapes, but no column that could be their key.", "Go without, with --no-key.")
     if not table.rows:
         raise InputError(f"{file} holds no records.", "Export or download it again.")
-    named = [column for column in table.parts[0].column_names if names.key_rank(column) != KeyRank.NONE]
+    columns = [column for column in table.parts[0].column_names if not is_unnamed(column)]
+    named = [column for column in columns if names.key_rank(column) != KeyRank.NONE]
     # Counting distinct cells is the costly part, so the other columns wait until the names have failed.
     likely = _likely(table, named)
     obvious = _obvious(likely, table.rows)
     if not obvious:
-        likely += _likely(table, [column for column in table.parts[0].column_names if column not in named])
+        likely += _likely(table, [column for column in columns if column not in named])
         obvious = _obvious(likely, table.rows)
     if obvious and (neighbours is None or _can_join(obvious, neighbours)):
         return obvious.column

@@ -47,7 +47,8 @@ def choose_types(blobs: Blobs, table: TextTable, key: Collection[str]) -> dict[s
             return as_published(table.natures[name])
         return _Column(blobs, table, name).choose()
 
-    return dict(zip(table.natures, in_parallel(choose, list(table.natures)), strict=True))
+    columns = table.fields()
+    return dict(zip(columns, in_parallel(choose, columns), strict=True))
 
 
 def as_published(nature: Nature) -> ColumnChoice:

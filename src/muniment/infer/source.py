@@ -8,7 +8,7 @@ from typing import NamedTuple
 from muniment.acquire.offer import Offer
 from muniment.errors import InputError, suggest
 from muniment.infer import keys, kinds
-from muniment.infer.table import TextTable, natures_of
+from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
 from muniment.model.captures import Capture
 from muniment.model.layout import ReadOptions
@@ -46,15 +46,13 @@ def infer(
 ) -> Inferred:
     """The key, if it is None, and each column's type, unless `text`. See `choose_key` for `neighbours`."""
     key_columns = [_spelled_as_in(reading, column) for column in key or ()]
-    as_text = {name: kinds.as_published(nature) for name, nature in natures_of(reading).items()}
-    if text and key is not None:
-        return Inferred(list(key), as_text)
     table = TextTable.read(reading, folder)
     if key is None:
         key = key_columns = [keys.choose_key(table, reading.name, neighbours)]
+    table = table.with_usable(key_columns)
     if text:
-        return Inferred(list(key), as_text)
-    return Inferred(list(key), kinds.choose_types(blobs, table.with_usable(key_columns), key_columns))
+        return Inferred(list(key), {name: kinds.as_published(table.natures[name]) for name in table.fields()})
+    return Inferred(list(key), kinds.choose_types(blobs, table, key_columns))
 
 
 def with_crs(columns: dict[str, ColumnChoice], crs: str | None) -> dict[str, ColumnChoice]:

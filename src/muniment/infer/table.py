@@ -7,26 +7,28 @@ from pathlib import Path
 import pyarrow as pa
 
 from muniment.build.spool import Keeper, with_repeated_headers
-from muniment.columns import trimmed, whole
-from muniment.model.names import BOX
+from muniment.columns import filled, trimmed, whole
+from muniment.model.names import BOX, is_unnamed
 from muniment.model.rules import ENGINE, MatchRule, Term
-from muniment.read.header import is_unnamed
 from muniment.read.protocol import Nature
 from muniment.read.reading import Reading
 from muniment.rules import match
+
+_MOST_UNNAMED = 50
+"""A stray note far to the right of a sheet leaves thousands of empty columns."""
 
 
 @dataclass(frozen=True)
 class TextTable:
     natures: dict[str, Nature]
-    """For each column that has a name, in the file's order."""
+    """For each column, in the file's order."""
     parts: list[pa.Table]
     """The cells of those columns, apart from a layer's shapes."""
 
     @classmethod
     def read(cls, reading: Reading, scratch: Path) -> "TextTable":
         """Rows that the reader finds unsound are left out, and so is a header that comes again."""
-        natures = natures_of(reading)
+        natures = {name: reading.nature(name) for name in _worth_reading(reading.columns)}
         names = [name for name, nature in natures.items() if not nature.crs]
         keep, parts = Keeper(scratch), []
         for batch in reading.batches(names) if names else ():
@@ -42,6 +44,14 @@ class TextTable:
     def cells(self, column: str) -> list[pa.Array]:
         return [whole(part[column]) for part in self.parts]
 
+    def fields(self) -> list[str]:
+        """The columns that should become fields: those with a name, and those without one that hold anything."""
+        return [
+            name
+            for name in self.natures
+            if not is_unnamed(name) or any(filled(part).true_count for part in self.cells(name))
+        ]
+
     def with_usable(self, key: Sequence[str]) -> "TextTable":
         """Only the rows that would be records under this key. A row of totals should not decide a column's type."""
         if not (key and self.parts and set(key).issubset(self.parts[0].column_names)):
@@ -55,6 +65,11 @@ class TextTable:
         return TextTable(self.natures, parts)
 
 
+def _worth_reading(columns: Sequence[str]) -> list[str]:
+    too_far = set([name for name in columns if is_unnamed(name)][_MOST_UNNAMED:])
+    return [name for name in columns if name != BOX and name not in too_far]
+
+
 def natures_of(reading: Reading) -> dict[str, Nature]:
-    """The columns that could become fields."""
+    """The columns that have a name."""
     return {name: reading.nature(name) for name in reading.columns if not is_unnamed(name) and name != BOX}

@@ -31,3 +31,13 @@ def find_column(attribute: Attribute, columns: Sequence[str]) -> int | None:
         if alike:
             return alike[0]
     return None
+
+
+def unnamed(index: int) -> str:
+    """What a column without a name is called."""
+    return f"(column {index + 1})"
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether `unnamed` gave this name."""
+    return name.startswith("(column ")

@@ -13,6 +13,7 @@ from tomlkit.items import InlineTable, Item, Table, Whitespace
 
 from muniment.errors import InputError
 from muniment.model.added import AddedField, ColumnChoice
+from muniment.model.names import is_unnamed
 from muniment.model.rules import Type
 from muniment.project.load import FILE, RESERVED, parse
 from muniment.project.settings import FieldSettings
@@ -61,7 +62,7 @@ def with_source(
     for column, choice in columns.items():
         field = name_for(column, list(mapping), "column")
         field = next((known for known in declared if known.lower() == field), field)
-        if field in declared and _fits(choice, declared[field]):
+        if field in declared and not is_unnamed(column) and _fits(choice, declared[field]):
             added[field] = AddedField(column, declared[field].type, joined=True)
         else:
             field = name_for(column, list(fields), "column")
@@ -131,8 +132,8 @@ def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:
         raise InputError(f"{FILE} already has a source {name}, which is fetched.", "Run `muniment build --refresh`.")
     for key, value in given.items():
         if key not in ("path", "releases") and value not in (None, source.get(key)):
-            advice = f"For its next release, leave that option out, and make any change in {FILE}."
-            raise InputError(f"The source {name} has another `{key}`.", advice)
+            advice = f"A setting holds for all of its releases. Make the change in {FILE}, and leave that option out."
+            raise InputError(f"The source {name} has {'another' if key in source else 'no'} `{key}`.", advice)
     if bool(old.path) != ("path" in given):
         advice = f"Leave out --published, or date its present file under `releases` in {FILE}."
         raise InputError(

@@ -143,6 +143,8 @@ class TableReplay:
             if isinstance(error, UnreadableError) and self._superseded(source, t):
                 return self._note_misread(source, t, fields, replace(stored, parts=()))
             differences, counts = {"": error.problem}, []
+        if differences and stored.reader != versions.current(stored.reader):
+            self.findings.notes["A retired reader may have misread it. `muniment build` reads it again."] = None
         failed = [
             field for field in fields if "" in differences or differences.keys() & set(source.definition.closure(field))
         ]

@@ -12,7 +12,7 @@ from itertools import pairwise, takewhile
 from statistics import median_high
 
 from muniment.errors import UnreadableError
-from muniment.model.names import fold
+from muniment.model.names import fold, unnamed
 from muniment.read.protocol import Row, hits
 
 SAMPLE_ROWS = 100
@@ -192,13 +192,3 @@ def name_columns(header: Sequence[str]) -> list[str]:
             seen[name] += 1
             names[index] = f"{name} ({seen[name]})"
     return names
-
-
-def unnamed(index: int) -> str:
-    """What a column without a name is called."""
-    return f"(column {index + 1})"
-
-
-def is_unnamed(name: str) -> bool:
-    """Whether `unnamed` gave this name."""
-    return name.startswith("(column ")
