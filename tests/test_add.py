@@ -87,6 +87,7 @@ def test_a_column_gets_the_type_that_every_cell_fits(town, name, cells, kind, va
         ("n", ["01/02/2024", "03/04/2024"], 'format = "%d/%m/%Y"'),
         ("n", ["12/29/65"], "century"),
         ("n", ["2024-03-14", "2024-02-30"], '"2024-02-30"'),
+        ("acres", ["1", "2.5", "about 3"], '"about 3"'),
         ("height", ["35", "-", "N/A"], 'null = ["-", "N/A"]'),
     ],
 )

@@ -68,6 +68,8 @@ class _Column:
         if declared and declared not in ("text", "geometry"):
             return self._as_declared(declared, self._distinct())
         found = self._undeclared()
+        if found == ColumnChoice("text") and not declared and names.names_a_quantity(self._name):
+            return self._spoilt_numbers()
         if found.type == "text":
             return found._replace(doubtful=False) if declared else found
         quoted_number = self._nature.quoted and found.type in NUMERIC
@@ -97,6 +99,15 @@ class _Column:
         # Only a person can say that "-" is a blank, and not a zero or "does not apply".
         null = json.dumps(sorted(distinct.filter(is_placeholder).to_pylist()))
         return ColumnChoice("text", f'to make it "{choice.type}", give its rule null = {null}', nearly=choice.type)
+
+    def _spoilt_numbers(self) -> ColumnChoice:
+        """Someone who expects to sum this column should learn which cell is in the way."""
+        distinct = self._distinct()
+        others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER)))
+        if not 0 < 2 * len(others) < len(distinct):
+            return ColumnChoice("text")
+        comment = f'"decimal" would put cells such as {_quoted(others[0].as_py())} in quarantine'
+        return ColumnChoice("text", comment, nearly="decimal")
 
     def _as_declared(self, kind: Type, distinct: pa.Array) -> ColumnChoice:
         if kind in NUMERIC and self._is_code(distinct):
