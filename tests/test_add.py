@@ -87,7 +87,7 @@ def test_a_column_gets_the_type_that_every_cell_fits(town, name, cells, kind, va
         ("n", ["01/02/2024", "03/04/2024"], 'format = "%d/%m/%Y"'),
         ("n", ["12/29/65"], "century"),
         ("n", ["2024-03-14", "2024-02-30"], '"2024-02-30"'),
-        ("acres", ["1", "2.5", "about 3"], '"about 3"'),
+        ("bedrooms", ["1", "2", "about 3"], '"integer" would put cells such as "about 3"'),
         ("height", ["35", "-", "N/A"], 'null = ["-", "N/A"]'),
     ],
 )
@@ -314,3 +314,9 @@ def test_shapes_alone_can_go_without_a_key_and_identical_rows_are_reported(town)
     town.write("a.geojson", f'{{"type": "FeatureCollection", "features": [{feature}, {feature}]}}')
     assert "--no-key" in town.cli("add", "a.geojson", status=2).stderr
     assert "They are identical rows" in town.cli("add", "a.geojson", "--no-key").stdout
+
+
+def test_advice_follows_a_column_without_a_name_that_has_moved(town):
+    town.add(town.write("roll.csv", "pin,,owner\nA,n1,Al\nB,n2,Bo\n"))
+    town.write("roll.csv", "pin,zone,,owner\nA,R1,n1,Al\nB,R2,n2,Bo\n")
+    assert '["(column 3)", "(column 2)"]' in town.build().held[0].reasons[0]

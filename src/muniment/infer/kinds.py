@@ -68,7 +68,7 @@ class _Column:
         if declared and declared not in ("text", "geometry"):
             return self._as_declared(declared, self._distinct())
         found = self._undeclared()
-        if found == ColumnChoice("text") and not declared and names.names_a_quantity(self._name):
+        if found == ColumnChoice("text") and not declared and not names.names_a_code(self._name):
             return self._spoilt_numbers()
         if found.type == "text":
             return found._replace(doubtful=False) if declared else found
@@ -102,12 +102,16 @@ class _Column:
 
     def _spoilt_numbers(self) -> ColumnChoice:
         """Someone who expects to sum this column should learn which cell is in the way."""
+        first = [cell for part in self._parts[:1] for cell in part[:_FEW].to_pylist() if cell]
+        if 2 * sum(map(_is_wordy, first)) > len(first):
+            return ColumnChoice("text")
         distinct = self._distinct()
         others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER)))
-        if not 0 < 2 * len(others) < len(distinct):
+        if not 0 < 2 * len(others) < len(distinct) or _any_match(distinct, _LEADING_ZERO):
             return ColumnChoice("text")
-        comment = f'"decimal" would put cells such as {_quoted(others[0].as_py())} in quarantine'
-        return ColumnChoice("text", comment, nearly="decimal")
+        kind: Type = "decimal" if _any_match(distinct, "[0-9][.,][0-9]") else "integer"
+        comment = f'"{kind}" would put cells such as {_quoted(others[0].as_py())} in quarantine'
+        return ColumnChoice("text", comment, nearly=kind)
 
     def _as_declared(self, kind: Type, distinct: pa.Array) -> ColumnChoice:
         if kind in NUMERIC and self._is_code(distinct):
