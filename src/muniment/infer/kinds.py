@@ -6,6 +6,7 @@ The cells are tried with the very rule that a build will use, so a type that is 
 import json
 import re
 from collections.abc import Collection
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -66,7 +67,7 @@ class _Column:
     def choose(self) -> ColumnChoice:
         declared = self._nature.declared
         if declared and declared not in ("text", "geometry"):
-            return self._as_declared(declared, self._distinct())
+            return self._as_declared(declared, self._distinct)
         found = self._undeclared()
         if found == ColumnChoice("text") and not declared and not names.names_a_code(self._name):
             return self._spoilt_numbers()
@@ -77,6 +78,7 @@ class _Column:
             return ColumnChoice("text", f'published as text, though every cell fits "{found.type}"', nearly=found.type)
         return found
 
+    @cached_property
     def _distinct(self) -> pa.Array:
         distinct = pc.unique(pa.chunked_array(self._parts, pa.string()))
         return distinct.filter(filled(distinct))
@@ -91,7 +93,7 @@ class _Column:
         too_long = (at_most(part, _LONGEST_VALUE).false_count for part in self._parts)
         if any(too_long) or any(map(_is_wordy, first.to_pylist())):
             return ColumnChoice("text")
-        distinct = self._distinct()
+        distinct = self._distinct
         is_placeholder = pc.is_in(pc.ascii_lower(distinct), texts(_PLACEHOLDERS))
         choice = self._from_cells(distinct.filter(pc.invert(is_placeholder)))
         if choice.type == "text" or not is_placeholder.true_count:
@@ -105,7 +107,7 @@ class _Column:
         first = [cell for part in self._parts[:1] for cell in part[:_FEW].to_pylist() if cell]
         if 2 * sum(map(_is_wordy, first)) > len(first):
             return ColumnChoice("text")
-        distinct = self._distinct()
+        distinct = self._distinct
         others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER)))
         if not 0 < 2 * len(others) < len(distinct) or _any_match(distinct, _LEADING_ZERO):
             return ColumnChoice("text")
@@ -153,7 +155,6 @@ class _Column:
         is_quantity = names.names_a_quantity(self._name)
         if not is_quantity and _look_like_codes(distinct):
             return ColumnChoice("text", 'probably a code; if it is a quantity: "integer"', nearly="integer")
-        signs = [sign for sign in "$€£¥" if may_hold(distinct, sign.encode()) and _any_match(distinct, f"[{sign}]")]
         if _are_plain_integers(distinct):
             return ColumnChoice("integer")
         try:
@@ -161,6 +162,7 @@ class _Column:
         except AmbiguousError as error:
             ways = 'format = "1,234.5" or format = "1.234,5"'
             return _in_doubt(f'{_quoted(error.example)} reads two ways: "decimal", with {ways}')
+        signs = [sign for sign in "$€£¥" if may_hold(distinct, sign.encode()) and _any_match(distinct, f"[{sign}]")]
         if len(signs) > 1 or _first_refused(distinct, cells):
             return ColumnChoice("text")
         fractions = cells.values.filter(pc.match_substring(cells.values, "."))

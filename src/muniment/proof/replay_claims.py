@@ -36,12 +36,13 @@ from muniment.work import scratch
 def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
     """For each field, the positions in one part at which a claim is first stated."""
     rows = read_part(blobs, source.definition, source.tables[t], t, part, Shape(fields))
-    own = pc.add(rows["position"], t * TABLE_SPAN)
-    stated = {field: pc.fill_null(pc.not_equal(rows[f"{field}.value"], ""), True) for field in fields}
-    return {
-        field: rows["position"].filter(pc.and_(stated[field], pc.equal(rows[f"{field}.origin"], own)))
-        for field in fields
-    }
+    return {field: rows["position"].filter(first_stated(rows, t, field)) for field in fields}
+
+
+def first_stated(rows: pa.Table, t: int, field: str) -> pa.ChunkedArray:
+    """Which of table t's rows state a claim of the field that no earlier row did."""
+    stated = pc.fill_null(pc.not_equal(rows[f"{field}.value"], ""), True)
+    return pc.and_(stated, pc.equal(rows[f"{field}.origin"], pc.add(rows["position"], t * TABLE_SPAN)))
 
 
 def sample_claims(moment: Moment, size: int, seed: int | None, sources: Sequence[Source] = ()) -> list[Claim]:

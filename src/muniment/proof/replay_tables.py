@@ -24,7 +24,7 @@ from muniment.model.state import Source, Table
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed
 from muniment.proof.quotes import misquotes
-from muniment.proof.replay_claims import first_claims, replay_claims
+from muniment.proof.replay_claims import first_claims, first_stated, replay_claims
 from muniment.read import versions
 from muniment.resolve.claims import claim_of
 from muniment.resolve.links import stored_links
@@ -172,10 +172,7 @@ class TableReplay:
             keys = keys_read_otherwise(self.blobs, Read(definition, stored), Read(definition, again), field)
             self.misread.append(Misread(source, t, field, keys))
             for rows in read_table(self.blobs, definition, stored, t, Shape([field])):
-                first = pc.equal(rows[f"{field}.origin"], pc.add(rows["position"], t * TABLE_SPAN))
-                claimed = rows["key"].filter(
-                    pc.and_(first, pc.fill_null(pc.not_equal(rows[f"{field}.value"], ""), True))
-                )
+                claimed = rows["key"].filter(first_stated(rows, t, field))
                 differing = whole(pc.is_in(claimed, keys)).true_count
                 wrong += differing
                 self.findings.reproduced += len(claimed) - differing

@@ -11,8 +11,9 @@ import msgspec
 
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import LABEL
-from muniment.model.rules import Type
+from muniment.read.crs_names import short_name
 from muniment.read.esri_zones import TimeSettings, date_nature
+from muniment.read.features import ESRI_TYPES
 from muniment.read.header import name_columns
 from muniment.read.pages import decode, metadata_and_pages, page_batches, text_of
 from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, asked_for
@@ -21,8 +22,6 @@ _WHOLE = {f"esriFieldType{name}" for name in ("OID", "SmallInteger", "Integer", 
 _FRACTIONAL = {"esriFieldTypeSingle", "esriFieldTypeDouble"}
 _DATE = "esriFieldTypeDate"
 _ISO_TIMES = {f"esriFieldType{name}" for name in ("DateOnly", "TimeOnly", "TimestampOffset")}
-_DECLARED: dict[str, Type] = {"esriFieldTypeDateOnly": "date", "esriFieldTypeTimestampOffset": "timestamp"}
-_GOOGLE_MERCATOR, _LAST_EPSG_CODE = 900_913, 32_767
 
 
 class _Code(msgspec.Struct):
@@ -109,11 +108,7 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
 def _nature(metadata: _Metadata, field: _Field) -> Nature:
     if field.type == _DATE:
         return date_nature(metadata, field.name)
-    if field.type in _FRACTIONAL:
-        return Nature(numeric=True, declared="float")
-    if field.type in _WHOLE:
-        return Nature(declared="integer")
-    return Nature(declared=_DECLARED.get(field.type, "text"))
+    return ESRI_TYPES.get(field.type.removeprefix("esriFieldType"), Nature(declared="text"))
 
 
 def _cell(key: str) -> Callable[[_Feature], str]:
@@ -123,10 +118,8 @@ def _cell(key: str) -> Callable[[_Feature], str]:
 def _crs(reference: dict[str, Any] | None) -> str | None:
     given = reference or {}
     code = given.get("latestWkid") or given.get("wkid")
-    if code == _GOOGLE_MERCATOR:  # no authority ever gave out this code
-        return "EPSG:3857"
     if isinstance(code, int):
-        return f"{'ESRI' if code > _LAST_EPSG_CODE else 'EPSG'}:{code}"
+        return short_name(str(code))
     text = given.get("wkt") or given.get("wkt2")
     return str(text) if text else None
 

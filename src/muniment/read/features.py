@@ -16,13 +16,14 @@ from muniment.read.protocol import GEOMETRY, Nature, Sheet
 _GEOJSON, _ESRI = "properties", "attributes"
 """The member in which each keeps a feature's attributes."""
 _ESRI_MEMBERS = {_ESRI, GEOMETRY, "centroid", "symbol", "popupInfo", "layerId", "layerName", "geometryType"}
-_ESRI_TYPES = {
+ESRI_TYPES = {
     **dict.fromkeys(("OID", "SmallInteger", "Integer", "BigInteger"), Nature(declared="integer")),
     **dict.fromkeys(("Single", "Double"), Nature(numeric=True, declared="float")),
     "Date": Nature(epoch=True, declared="timestamp"),
     "DateOnly": Nature(declared="date"),
     "TimestampOffset": Nature(declared="timestamp"),
 }
+"""What each of Esri's types of field says of its column, by its name after `esriFieldType`."""
 
 
 def sheet_of_list(
@@ -114,6 +115,6 @@ def _esri_natures(fields: object, columns: list[str]) -> dict[int, Nature]:
     for field in fields if isinstance(fields, list) else ():
         if isinstance(field, dict) and field.get("name") in columns:
             kind = str(field.get("type")).removeprefix("esriFieldType")
-            if kind in _ESRI_TYPES:
-                natures[columns.index(field["name"])] = _ESRI_TYPES[kind]
+            if kind in ESRI_TYPES:
+                natures[columns.index(field["name"])] = ESRI_TYPES[kind]
     return natures
