@@ -67,6 +67,12 @@ class UnapprovedError(MunimentError):
     exit_status = 3
 
 
+class BehindError(MunimentError):
+    """The project file is behind the store, so a build would undo someone's run."""
+
+    exit_status = 3
+
+
 class ProtectedError(MunimentError):
     """Evidence may not be destroyed yet."""
 

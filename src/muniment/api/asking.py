@@ -3,11 +3,13 @@
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from muniment.api.base import Base, Day, When
 from muniment.errors import InputError
 from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
 from muniment.model.overviews import Excerpts, Health, Hits
-from muniment.model.reports import Log, Pending, Rows, RunInfo
+from muniment.model.reports import Log, Pending, Rows, RunInfo, Status
 from muniment.model.runs import STATE
 from muniment.model.state import State
 from muniment.model.tokens import meant_as_token
@@ -57,9 +59,17 @@ class Asking(Base):
     def health(self) -> Health:
         """Completeness by field and source, and all that is held, in quarantine or in conflict."""
         from muniment.explain.health import health
+        from muniment.explain.standing import ailing
 
         moment = self._moment()
-        return moment.recent("health", lambda: health(moment))
+        counted = moment.recent("health", lambda: health(moment))
+        return replace(counted, pending=replace(counted.pending, ailing=ailing(moment)))
+
+    def status(self) -> Status:
+        """How each source stands, worst first, and whatever else needs a person."""
+        from muniment.explain.status import status
+
+        return status(self._moment())
 
     def quarantine(
         self, source: str | None = None, field: str | None = None, *, limit: int | None = None
@@ -116,12 +126,15 @@ class Asking(Base):
     def review(self, *, limit: int | None = None) -> Pending:
         """What waits for a person, and the records that meet no entity. `limit` bounds the list of the last."""
         from muniment.explain.pending import pending
+        from muniment.explain.standing import ailing
 
-        return pending(self._moment(), limit)
+        moment = self._moment()
+        return replace(pending(moment, limit), ailing=ailing(moment))
 
     def log(self, *, limit: int | None = None, known_at: When = None) -> Log:
         """Newest first."""
         from muniment.explain.describe_runs import describe_decision, describe_subject
+        from muniment.explain.standing import ailing
 
         moment = self._moment(None, known_at)
         store, runs = moment.store, []
@@ -144,7 +157,7 @@ class Asking(Base):
                     describe_subject(moment, run),
                 )
             )
-        return Log(runs)
+        return Log(runs, ailing(moment) if known_at is None else [])
 
     def sql(self, query: str, *, as_of: Day = None, known_at: When = None) -> "pa.Table":
         """One read-only query over entities, claims, captures, field_map, audit_log and unmatched."""

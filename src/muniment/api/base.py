@@ -15,7 +15,7 @@ from muniment.project import load, settings
 from muniment.resolve.moment import Moment
 from muniment.store import MARKER, Store, objects_at
 from muniment.store.folder import Overlay
-from muniment.store.transaction import transact
+from muniment.store.transaction import Transaction, transact
 from muniment.work import Progress, quietly
 
 StrPath = str | PathLike[str]
@@ -80,8 +80,12 @@ class Base:
         self, moment: Moment, topic: str, kind: str, subject: Subject, id: str | None = None
     ) -> tuple[int | None, list[str]]:
         """For work that is of use even where the store cannot be written: its run, or else a warning."""
+
+        def attempt(run: Transaction) -> tuple[int, list[str]]:
+            return run.note(topic, kind, subject).position, run.take_warnings()
+
         try:
-            return transact(moment.store, self._actor, lambda run: run.note(topic, kind, subject), id).position, []
+            return transact(moment.store, self._actor, attempt, id)
         except StoreError as error:
             return None, [f"This {topic} went unrecorded. {error.problem}"]
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from muniment.api import attempts
 from muniment.api.base import Base
 from muniment.api.offers import Offers
-from muniment.errors import InputError
-from muniment.model.reports import Built, Sources
+from muniment.errors import BehindError, InputError, MunimentError
+from muniment.model.reports import Built, Held, Sources
 from muniment.project import load
 from muniment.project.settings import ProjectSettings
 from muniment.store import Store
@@ -28,11 +29,13 @@ class Building(Base):
         refresh: bool = False,
         limit: int | None = None,
         cluster: str | None = None,
+        undo: int = 0,
     ) -> Built:
         """Do what is out of date: everywhere, or in the jurisdictions of the named sources or jurisdictions.
 
         With `plan`, say what would change and write nothing. A network source is fetched by its first build and with
         `refresh`; with `limit`, that is only a trial. `cluster` is the address of a Dask scheduler.
+        A project file that is behind the store is held, unless `undo` is the newest run that it is meant to undo.
         """
         if plan and cluster is not None:
             raise InputError("A plan writes nothing to the store, so workers could not share it.", "Leave out one.")
@@ -40,7 +43,16 @@ class Building(Base):
         with scratch() if plan else nullcontext() as folder, workers_at(cluster, self._progress) as workers:
             store = self._store(create=True, scratch=folder)
             with Offers(store, project, self.folder, self._progress, names, refresh=refresh) as offers:
-                return self._build(project, store, offers, workers, plan=plan, limit=limit)
+                try:
+                    return self._build(project, store, offers, workers, plan=plan, limit=limit, undo=undo)
+                except BehindError as error:
+                    held = Held(load.FILE, error.problem.splitlines(), error.advice)
+                    return Built(None, None, {}, [held], attempts.note_behind(store, self._actor, offers, held))
+                except MunimentError:
+                    # Only a nightly job's error is the team's business, and not a slip made while editing.
+                    if refresh:
+                        attempts.note_stopped(store, self._actor, offers)
+                    raise
 
     def sources(self, *, check: bool = False, trust: bool = False) -> Sources:
         """What each source covers. `check` compares its field map with what it offers now, and traces one value."""
@@ -66,26 +78,38 @@ class Building(Base):
         *,
         plan: bool = False,
         limit: int | None = None,
+        undo: int = 0,
         opened: "Mapping[str, Opened] | None" = None,
     ) -> Built:
-        from muniment.api.report import report
+        from muniment.api.report import behind, report
+        from muniment.build.checkout import Checkout
         from muniment.build.project import define, next_state, refuse_half_changed
+        from muniment.build.undoing import undone
 
         scope, project = offers.scope, offers.scope.narrowed(whole)
 
         def attempt(run: Transaction) -> Built:
             run.passed = scope.passed
             definitions = define(run, project, self.folder, scope.elsewhere)
+            checkout = Checkout(store, self.folder)
+            stale = behind(undone(run, checkout, definitions.fields, definitions.sources, allowed=undo))
+            if stale and not plan:
+                raise BehindError("\n".join(stale.reasons), stale.advice)
             if scope.named and scope.passed:
                 refuse_half_changed(run, definitions)
             offered = offers.collect(run.sources, first=not plan, limit=limit)
-            outcome = next_state(run, project, definitions, offered, workers, geocode=not plan, opened=opened or {})
+            outcome = next_state(
+                run, project, definitions, offered, workers, checkout=checkout, geocode=not plan, opened=opened or {}
+            )
             outcome.warnings.extend(offers.notes)
-            committed = run.commit("build", outcome.state) if outcome.state != run.before else None
+            changes = outcome.state != run.before
+            committed = run.commit("build", outcome.state) if changes or run.rewinds else None
             offers.committed()
-            built = report(run, project, outcome, committed, list(offers.failed.values()), plan)
+            built = report(run, project, outcome, committed, [*filter(None, [stale]), *offers.failed.values()], plan)
             if not plan:
+                checkout.remember(committed.position if committed else run.position - 1, project.sources)
                 scope.remember(whole, outcome.state, {held.source for held in built.held})
+                built.warnings.extend(attempts.note_built(run, offers, offered, built, committed, trial=bool(limit)))
             return built
 
         return transact(store, self._actor, attempt)

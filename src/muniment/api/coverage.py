@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from muniment.acquire.file import acquire
 from muniment.acquire.offer import Offer
 from muniment.errors import FetchError, MunimentError, suggest
+from muniment.explain.standing import source_statuses
 from muniment.infer.source import opened
 from muniment.infer.table import natures_of
 from muniment.model.answers import Resting
@@ -33,6 +34,7 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
     """Whatever a check fetches is looked at and thrown away, so the store should be an overlay."""
     moment = Moment.at(store) if store.ledger.size() else None
     built = {source.name: source for source in moment.sources(withdrawn=True)} if moment else {}
+    statuses = {one.name: one for one in source_statuses(moment)} if moment else {}
     definer, rows = Definer(project, folder, store.blobs, ()) if check else None, []
     for name, given in project.sources.items():
         source = built.get(name)
@@ -41,6 +43,7 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
         row = Coverage(
             name, given.jurisdiction, link, list(given.fields), last, source.summary.records if source else 0
         )
+        row = replace(row, status=statuses.get(name))
         if definer:
             row = _compared(row, store, folder, given, definer.source(name))
             row = _traced(row, moment, source, trust)

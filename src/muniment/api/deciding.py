@@ -142,7 +142,7 @@ class Deciding(Base):
         def attempt(run: Transaction) -> Decided:
             committed = record(run, make(moment_of(run, run.before)), partial(self._permit, trust), self._progress)
             moment, decision = Moment.of(run.store, committed), run.store.decision(committed.decisions[0])
-            warnings = list(consequences(moment, committed, decision))
+            warnings = [*run.take_warnings(), *consequences(moment, committed, decision)]
             tokens = [decision.token(number + 1) for number in range(len(decision.corrections))]
             return Decided(committed.id, committed.position, describe_decision(moment, decision), tokens, warnings)
 

@@ -35,6 +35,7 @@ class Offers:
         refresh: bool = False,
     ) -> None:
         self.scope = Scope(store, project, folder, names, refresh=refresh)
+        self._whole = project
         self._store, self._project, self._progress, self._refresh = (
             store,
             self.scope.narrowed(project),
@@ -45,6 +46,7 @@ class Offers:
         self._plans: list[Plan] = []
         self.failed: dict[str, Held] = {}
         self.notes: list[str] = []
+        self._captures_known: dict[str, int] = {}
         state = store.state(head.run.state) if (head := store.ledger.head()) else State()
         stored = {ref.name: ref.address for ref in state.sources}
         self._purged: list[str] = []
@@ -104,6 +106,11 @@ class Offers:
                 offers[name] = [fetched or Offer(None, name, origin=origin)]
         return offers
 
+    def due(self) -> list[str]:
+        """The sources that this build sets out to look at, even those where it can tell that nothing has changed."""
+        sources = self._whole.sources
+        return [name for name in sources if name in self.scope.asked and (self._refresh or not sources[name].origin)]
+
     def committed(self) -> None:
         for plan in self._plans:
             for journal in plan.journals:
@@ -117,6 +124,12 @@ class Offers:
         from muniment.acquire.plan import Plan
         from muniment.read.next_page import next_link
 
+        # A rival that committed a capture meanwhile may have fetched it later, and ours must not land on top of it.
+        known = len(before.captures) if before else 0
+        if self._captures_known.setdefault(name, known) != known:
+            self._captures_known[name] = known
+            self._fetched.pop(origin, None)
+            self.failed.pop(name, None)
         if origin not in self._fetched:
             plan = Plan(origin, self._store.objects, f"{name}: fetching", source.page_size, limit, self._progress)
             plan.next_link = next_link

@@ -1,12 +1,13 @@
 """The report of a build."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
 from msgspec.structs import replace
 
 from muniment.build.project import Outcome, moment_of
+from muniment.build.undoing import Undone
 from muniment.engine import Database
 from muniment.explain import pending
 from muniment.model.reports import Built, Held, Matches, SourceReport
@@ -32,6 +33,7 @@ def report(
     sources = [one for one in here.sources(withdrawn=True) if one.name in project.sources or not one.withdrawn]
     changed = set(committed.sources if committed else ())
     warnings = [
+        *run.take_warnings(),
         *outcome.warnings,
         *(text for source in sources if source.name in changed for text in _warnings(moment, source)),
     ]
@@ -58,6 +60,15 @@ def report(
         delivered,
         len(run.passed),
     )
+
+
+def behind(runs: Sequence[Undone]) -> Held | None:
+    """For a project file that would undo these runs, newest first."""
+    if not runs:
+        return None
+    reasons = [f"{', '.join(places)} would go back, which undoes {pending.whose(run)}" for run, places in runs]
+    insist = f"muniment build --undo {runs[0].run.position}"
+    return Held(FILE, reasons, f"{pending.CATCH_UP} If you mean to undo that, run `{insist}`.")
 
 
 def _would_lapse(moment: Moment) -> Iterator[str]:
@@ -185,7 +196,7 @@ def _warnings(moment: Moment, source: Source) -> Iterator[str]:
 def _missing(outcome: Outcome, project: ProjectSettings) -> Iterator[Held]:
     for source, published in outcome.missing:
         what, name = (f"its release of {published}", f"{source}@{published}") if published else ("it", source)
-        advice = f'Put it back, or run `muniment withdraw {name} --reason "…"`.'
+        advice = f'Put it back (if a colleague added it, pull), or run `muniment withdraw {name} --reason "…"`.'
         yield Held(source, [f"{what} is missing from {FILE}, and still contributes"], advice)
     if (outcome.state.retain_years or 0) > (project.retain_years or 0):
         reason = f"{FILE} shortens it from {outcome.state.retain_years}, which takes a decision"

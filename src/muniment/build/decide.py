@@ -53,8 +53,12 @@ def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:
         advice = (
             f"Supply a sound file, or set this one aside with `muniment withdraw {source.name}#{capture.number + 1}`."
         )
+        reasons = "; ".join(moment.blobs.get_json(capture.hold.reasons, list[str]))
+        raise InputError(f"{capture.name} cannot be accepted: {reasons}.", advice)
+    if partial and capture.hold and capture.hold.cut:
         raise InputError(
-            f"{capture.name} cannot be accepted: {moment.blobs.get_json(capture.hold.reasons, list[str])[0]}.", advice
+            f"If {capture.name} is only a part, then its last row may have lost its end, and give a wrong value.",
+            "Get the file again. Or remove that row, build, and accept the rest.",
         )
     return Decision("accept", reason, source=source.name, captures=(capture.number,), partial=partial)
 

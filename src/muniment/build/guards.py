@@ -1,14 +1,16 @@
 """What holds a new publication for a person. Each guard gives its numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from fractions import Fraction
 
 from muniment.model.captures import Guards
 from muniment.model.state import Definition, Table
 
 
-def objections(definition: Definition, table: Table, before: Table | None, renamed: Mapping[str, str]) -> list[str]:
-    """`renamed` gives the likely new name of a column that is gone."""
+def objections(
+    definition: Definition, table: Table, before: Table | None, renamed: Mapping[str, str], *, unread: Container[str]
+) -> list[str]:
+    """`renamed` gives the likely new name of a column that is gone. The values of `unread` fields are not judged."""
     counts = table.counts
     if not counts.records + counts.rejected + counts.filtered:
         return ["it holds no records"]
@@ -18,7 +20,7 @@ def objections(definition: Definition, table: Table, before: Table | None, renam
     return [
         *dict.fromkeys(_gone(str(before.found[slot]), renamed) for slot in gone),
         *_vanished(definition.guards, table, before),
-        *_blanked(definition, table, before, gone),
+        *_blanked(definition, table, before, gone, unread),
     ]
 
 
@@ -40,12 +42,14 @@ def _vanished(guards: Guards, table: Table, before: Table) -> Iterator[str]:
         yield f"{vanished:,} of {keys:,} keys vanish ({vanished / keys:.1%}, limit {guards.vanished:.0%}){rejected}"
 
 
-def _blanked(definition: Definition, table: Table, before: Table, gone: list[int]) -> Iterator[str]:
+def _blanked(
+    definition: Definition, table: Table, before: Table, gone: list[int], unread: Container[str]
+) -> Iterator[str]:
     records = table.counts.records
     if not records or not before.counts.records:
         return
     for field, mapping in definition.fields.items():
-        if mapping.rule.derived or set(gone).intersection(definition.slots(field)):
+        if mapping.rule.derived or field in unread or set(gone).intersection(definition.slots(field)):
             continue
         now, then = (
             Fraction(side.columns[field].tally.blank + side.columns[field].tally.quarantined, side.counts.records)

@@ -1,13 +1,15 @@
 """A build: from the project's settings and files to the next state of the store."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muniment.acquire.offer import PURGED, Offer
+from muniment.acquire.offer import Offer
 from muniment.acquire.replies import Permit
+from muniment.build.captures import Intake, Missing, unlisted
+from muniment.build.checkout import Checkout
 from muniment.build.matching.step import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
@@ -25,13 +27,6 @@ from muniment.store import Store
 from muniment.store.transaction import Transaction
 from muniment.work import Progress
 from muniment.workers import Workers
-
-
-class Missing(NamedTuple):
-    """A source or release that the store relies on and the project file no longer lists."""
-
-    source: str
-    published: str | None = None
 
 
 class Outcome(NamedTuple):
@@ -97,6 +92,7 @@ def next_state(
     offers: dict[str, list[Offer]],
     workers: Workers,
     *,
+    checkout: Checkout,
     geocode: bool,
     opened: Mapping[str, Opened],
 ) -> Outcome:
@@ -107,8 +103,10 @@ def next_state(
         name, before = definition.name, run.sources.get(definition.name)
         if before and before.definition.stamped:
             raise InputError(f"{FILE}, sources.{name}: a worker stamps a source of that name.", "Rename this one.")
-        captures = _captures(run, name, before.captures if before else (), offers[name], outcome.warnings)
-        missing = list(_unlisted(name, captures, offers[name], Verdicts.of(name, standing)))
+        intake = Intake(run, checkout, name, offers[name])
+        captures = intake.captures
+        outcome.warnings.extend(intake.warnings)
+        missing = list(unlisted(name, captures, offers[name], Verdicts.of(name, standing)))
         verdicts = Verdicts.of(name, standing, tuple(str(item.published) for item in missing))
         rates = {
             rule.geocode.url: rule.geocode.requests_per_second for rule in project.sources[name].rules if rule.geocode
@@ -190,59 +188,6 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], workers: 
 
 def moment_of(run: Transaction, state: State) -> Moment:
     return Moment(run.store, state, run.position, clock.day_of(run.started))
-
-
-def _captures(
-    run: Transaction, source: str, earlier: Sequence[Capture], offers: Sequence[Offer], warnings: list[str]
-) -> list[Capture]:
-    """The source's captures with any new ones. Bytes that it already has in that place are a retry."""
-    captures, offered = _dated(earlier, offers), set[int]()
-    for offer in offers:
-        own = [capture for capture in captures if capture.published == offer.published and capture.status != "dropped"]
-        if offer.address is None:
-            if not (own or offer.origin or offer.acquirer == PURGED):
-                problem = f"sources.{source}: there is no file {offer.name}."
-                raise InputError(problem, f"Paths start at the folder of {FILE}.")
-            if not (offer.origin or offer.acquirer == PURGED or own[-1].status == "purged"):
-                warnings.append(f"{source}: {offer.name} is missing, so its stored capture is used.")
-            offered.update(capture.number for capture in own[-1:])
-            continue
-        known = [
-            *(c for c in own[-1:] if c.status != "purged"),
-            *(capture for capture in own if offer.published and capture.status == "accepted"),
-        ]
-        same = (
-            c for c in known if (c.address, c.shortfall, c.origin) == (offer.address, offer.shortfall, offer.origin)
-        )
-        retried = next(same, None)
-        offered.add(retried.number if retried else len(captures))
-        if not retried:
-            captures.append(Capture(len(captures), collected=run.started, run=run.position, **offer._asdict()))
-    return [
-        replace(capture, status="dropped") if capture.status == "held" and capture.number not in offered else capture
-        for capture in captures
-    ]
-
-
-def _dated(captures: Sequence[Capture], offers: Sequence[Offer]) -> list[Capture]:
-    """A file that moves from `path` to `releases` is the same capture, and those before it stay before it."""
-    found = list(captures)
-    for offer in reversed(offers):
-        undated = [c for c in found if not c.published and c.address == offer.address and c.status == "accepted"]
-        if undated and offer.published and all(capture.published != offer.published for capture in found):
-            number = undated[-1].number
-            found[number] = replace(found[number], published=offer.published, by=None)
-            found[:number] = [c if c.published else replace(c, by=offer.published) for c in found[:number]]
-    return found
-
-
-def _unlisted(
-    source: str, captures: Sequence[Capture], offers: Sequence[Offer], verdicts: Verdicts
-) -> Iterator[Missing]:
-    listed = {offer.published for offer in offers}
-    if None not in listed and not verdicts.source_withdrawn:
-        accepted = (capture for capture in captures if capture.status == "accepted" and not capture.by)
-        yield from dict.fromkeys(Missing(source, c.date) for c in accepted if c.published not in listed)
 
 
 def refuse_half_changed(run: Transaction, definitions: Definitions) -> None:

@@ -7,11 +7,12 @@ from msgspec.structs import astuple, replace
 
 from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards, renames
+from muniment.build.cut import cut_short
 from muniment.build.spool import Opened
 from muniment.build.tabulate import Tabulator
 from muniment.columns import whole
 from muniment.engine import Database
-from muniment.errors import FetchError, InputError, UnreadableError, suggest
+from muniment.errors import FetchError, InputError, MunimentError, UnreadableError, suggest
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture, Hold, occurrences
 from muniment.model.decisions import Decision
@@ -163,27 +164,36 @@ class _Series:
     def _judge(self, capture: Capture, reissue: str | None) -> None:
         source, missing = self.source, self._missing(capture)
         last = source.tables[-1] if source.tables else None
-        obstacles = [reason for reason in (reissue, _RELEASE_MISSING if missing else None) if reason]
+        stale = f"it is an earlier file, and would undo run {capture.undoes}" if capture.undoes else None
+        obstacles = [reason for reason in (stale, reissue, _RELEASE_MISSING if missing else None) if reason]
         basis = version_of(repr(source.definition), last.step if last else None, obstacles, missing, versions.VERSIONS)
         if capture.hold and capture.hold.basis == basis:
             return self._mark(replace(capture, status="held"))
         try:
-            table = self._tabulator.table(source, capture, None)
+            table, doubts = self._tabulator.on_trial(source, capture)
         except FetchError as error:  # a geocoder's; without a basis, the next build tries again
-            return self._hold(capture, [str(error).rstrip(".")], "", readable=False)
+            return self._hold(capture, [_reason(capture, error), *obstacles], "", readable=False)
         except (UnreadableError, AmbiguousError) as error:
             self.errors.append(error)
-            reason = str(error).removeprefix(f"{capture.name}: ").rstrip(".")
-            return self._hold(capture, [reason], basis, readable=False)
-        before, steps = _comparable(source), self._tabulator
-        renamed = renames.new_names(steps.blobs, source, capture, table, before, steps.scratch) if before else {}
-        if reasons := [*obstacles, *guards.objections(source.definition, table, before, renamed)]:
+            return self._hold(capture, [_reason(capture, error), *obstacles], basis, readable=False)
+        before, blobs = _comparable(source), self._tabulator.blobs
+        cut, renamed = None, {}
+        if before:
+            cut = cut_short(blobs, source, before, table)
+            renamed = renames.new_names(blobs, source, capture, table, before, self._tabulator.scratch)
+        reasons = [
+            *obstacles,
+            *filter(None, [cut]),
+            *(_reason(capture, doubt) for doubt in doubts.values()),
+            *guards.objections(source.definition, table, before, renamed, unread=doubts),
+        ]
+        if reasons:
             self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
-            return self._hold(capture, reasons, basis, readable=True)
+            return self._hold(capture, reasons, basis, readable=not doubts, cut=bool(cut))
         return self._accept(replace(capture, passed=True, hold=None), table)
 
-    def _hold(self, capture: Capture, reasons: list[str], basis: str, *, readable: bool) -> None:
-        hold = Hold(self._tabulator.blobs.put_json(reasons), basis, readable, self._missing(capture))
+    def _hold(self, capture: Capture, reasons: list[str], basis: str, *, readable: bool, cut: bool = False) -> None:
+        hold = Hold(self._tabulator.blobs.put_json(reasons), basis, readable, self._missing(capture), cut=cut)
         self._mark(replace(capture, status="held", hold=hold))
 
     def _accept(self, capture: Capture, table: Table) -> None:
@@ -193,6 +203,10 @@ class _Series:
     def _mark(self, capture: Capture) -> None:
         captures = tuple(capture if other.number == capture.number else other for other in self.source.captures)
         self.source = replace(self.source, captures=captures)
+
+
+def _reason(capture: Capture, error: MunimentError) -> str:
+    return str(error).removeprefix(f"{capture.name}: ").rstrip(".")
 
 
 def _records(source: Source) -> int:

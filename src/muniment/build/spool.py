@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from muniment.columns import blanks, in_parts, whole
 from muniment.errors import MunimentError, UnreadableError, suggest
 from muniment.model.captures import Capture
-from muniment.model.layout import in_words, locate
+from muniment.model.layout import MEMBER_SPAN, in_words, locate
 from muniment.model.names import Attribute, find_column, is_unnamed
 from muniment.model.rules import Term, Type
 from muniment.model.state import Convention, Definition, Table
@@ -50,6 +50,15 @@ class Spool:
 
     def place_of(self, text: str, columns: Sequence[str]) -> str:
         return _place_of(self.reading, self.parts, text, columns)
+
+    @property
+    def unended(self) -> tuple[int, ...]:
+        """The position of the last row of each file that stops without a line end."""
+        members = [number for number, sheet in enumerate(self.reading.sheets) if sheet.unended]
+        positions = [chunk for part in (*self.parts, self.rejects) for chunk in part["position"].chunks]
+        every = pa.chunked_array(positions, pa.int64())
+        last = (pc.max(every.filter(pc.less(every, (number + 1) * MEMBER_SPAN))).as_py() for number in members)
+        return tuple(position for position in last if position is not None)
 
 
 def make_spool(

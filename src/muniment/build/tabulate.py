@@ -51,6 +51,13 @@ class Tabulator:
         """The table that follows `earlier`'s. Steps are reused from `done`; `recorded` is the table being replayed."""
         return _Steps(self, earlier, capture, done, recorded).run()
 
+    def on_trial(self, earlier: Source, capture: Capture) -> tuple[Table, dict[str, AmbiguousError]]:
+        """A new capture's table, and the fields that could be read two ways. With any, the table is only for guards."""
+        doubts: dict[str, AmbiguousError] = {}
+        steps = _Steps(self, earlier, capture, None, None)
+        steps.doubts = doubts
+        return steps.run(), doubts
+
 
 class _Steps:
     def __init__(
@@ -61,6 +68,8 @@ class _Steps:
         self._done = done if done and done.reading == self._reading_step(self._label(done.reader)) else None
         self._task = f"{self._definition.name}: {capture.name}"
         self._fresh: list[pa.Table] | None = None
+        self.doubts: dict[str, AmbiguousError] | None = None
+        """If given, an ambiguous field is noted here, and read as it was in the table before."""
 
     def run(self) -> Table:
         reader = self._label(self._done.reader if self._done else self._spool.reading.reader)
@@ -115,7 +124,11 @@ class _Steps:
                 lookup = evaluator.rule.lookup
                 table = self._definition.fields[field].names[lookup.table] if lookup else None
                 error.at(table or self._spool.place_of(error.example, names))
-            raise error.at(f"sources.{self._definition.name}.fields.{field}") from None
+            error.at(f"sources.{self._definition.name}.fields.{field}")
+            if not (isinstance(error, AmbiguousError) and self.doubts is not None and self._earlier.tables):
+                raise
+            self.doubts[field] = error
+            return step, self._earlier.tables[-1].columns[field].convention
 
     def _records(self, reader: str, reading: str, conventions: dict[str, Convention]) -> Table:
         tables = self._earlier.tables
@@ -153,6 +166,7 @@ class _Steps:
             records.vanished,
             records.rejects,
             truncated,
+            unended=spool.unended,
         )
 
     def _values(self, table: Table, surveys: dict[str, tuple[str, Convention]]) -> Table:

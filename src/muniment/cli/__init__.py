@@ -8,12 +8,12 @@ import sys
 import click
 
 from muniment import InputError, __version__
-from muniment.cli import ask, build, decide, deliver, examples, keep, prove, serve, tiles
+from muniment.cli import ask, build, decide, deliver, examples, keep, prove, serve, status, tiles
 from muniment.cli.shell import fail, folder_option, json_option, store_option
 from muniment.errors import without_passwords
 
 COMMANDS: dict[str, list[click.Command]] = {
-    "Build": [build.demo, build.add, build.build, build.sources, build.recipes],
+    "Build": [build.demo, build.add, build.build, status.status, build.sources, build.recipes],
     "Deliver": [deliver.export, deliver.publish, deliver.deliveries, deliver.sql, deliver.attest, deliver.backfill],
     "Explain": [
         ask.why,

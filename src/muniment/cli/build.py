@@ -90,6 +90,9 @@ def add(
 @click.argument("names", metavar="[SOURCE|JURISDICTION]...", nargs=-1, shell_complete=complete.sources)
 @click.option("--plan", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--refresh", is_flag=True, help="Fetch the network sources again.")
+@click.option(
+    "--undo", type=click.IntRange(0), default=0, metavar="RUN", help="Go ahead although that undoes a colleague's run."
+)
 @trial
 @cluster
 def build(project: Project, names: tuple[str, ...], trial: int | None, **options: Any) -> Built:

@@ -9,6 +9,8 @@ add parcels_june.csv --name parcels --published 2026-06-01
 add --recipe wake_nc
 build --plan
 build wake_nc --refresh
+status
+status --format prometheus
 sources --check
 recipes --json
 export parcels.parquet --recipient "First Title"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from muniment.cli import show_claims
 from muniment.cli.shell import SCREENFUL, counted, grid, more, problems, time
 from muniment.cli.show_deliveries import affected, recorded
+from muniment.cli.status import by_state, troubles
 from muniment.explain import words
 from muniment.explain.words import clipped
 from muniment.model import reports as r
@@ -43,6 +44,11 @@ def _held(held: Sequence[r.Held]) -> Iterator[str]:
 
 
 def built(result: r.Built) -> Iterator[str]:
+    if result.held and not (result.sources or result.passed or result.plan):
+        yield "Nothing was built."
+        yield from (f"warning: {warning}" for warning in result.warnings)
+        yield from _held(result.held)
+        return
     rows = [
         [
             name,
@@ -124,10 +130,18 @@ def _how_checked(recipe: r.Recipe) -> Iterator[str]:
 
 def sources(result: r.Sources) -> Iterator[str]:
     rows = [
-        [item.source, len(item.fields), item.records, item.last_capture or "never", item.link]
-        for item in result.sources
+        [
+            one.source,
+            one.status and one.status.state,
+            len(one.fields),
+            one.records,
+            one.last_capture or "never",
+            one.link,
+        ]
+        for one in result.sources
     ]
-    yield from grid([["source", "fields mapped", "records", "last capture", "link"], *rows])
+    yield from grid([["source", "state", "fields mapped", "records", "last capture", "link"], *rows])
+    yield from troubles([one.status for one in result.sources if one.status and one.status.state != "ok"])
     for item in (item for item in result.sources if item.check):
         yield from ("", f"{item.source}: {'could not check' if item.check == 'unchecked' else item.check}")
         yield from (f'  missing   "{column.what}". {column.problem}' for column in item.missing)
@@ -153,8 +167,12 @@ def decided(result: r.Decided) -> Iterator[str]:
 
 
 def pending(result: r.Pending) -> Iterator[str]:
-    yield f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
+    listed = {item.source for item in result.held}
+    others = [one for one in result.ailing if one.state != "held" or one.name not in listed]
+    counts = f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
+    yield f"{counts}; {by_state(others)}" if others else counts
     yield from _held(result.held)
+    yield from troubles(others)
     for item in result.lapsed:
         yield ""
         yield "LAPSED  " + (f"{item.entity} {item.field} = {item.value}: " if item.entity else "") + item.why
@@ -185,6 +203,7 @@ def log(result: r.Log) -> Iterator[str]:
         if run.about:
             yield f"     of        {run.about}"
         yield from (f"     decided   {show_claims.decision(decision)}" for decision in run.decisions)
+    yield from troubles(result.ailing)
 
 
 def written(result: r.Written) -> Iterator[str]:

@@ -5,7 +5,6 @@ decisions make of the captures that were known when it left.
 """
 
 from collections.abc import Iterator
-from functools import cache
 
 from msgspec.structs import replace
 
@@ -35,40 +34,95 @@ def moment_delivered(moment: Moment, delivery: Delivery) -> Moment:
 
 
 def deliveries(moment: Moment, db: Database, condition: str = "true") -> Iterator[Delivered]:
-    """`condition` narrows the repaired values, by their `field` and their `old.token`."""
-    moments: dict[tuple[str, str], Moment] = {}
+    """Newest first. `condition` narrows the repaired values, by their `field` and their `old.token`."""
+    repairs, later = _Repairs(moment, db, condition), dict[str, int]()
+    for run, one in recorded(moment):
+        superseded = later.get(one.target) if one.kind == "publish" else None
+        later[one.target] = run.position
+        yield repairs.describe(run, one, superseded)
 
-    @cache
-    def repaired(key: tuple[str, str], fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
-        then = moments[key]
-        if then.lost().intersection(fields):
+
+def needing_repair(moment: Moment, db: Database) -> list[Delivered]:
+    """Of the deliveries that no later one has replaced, those that carried a value which has since been repaired."""
+    repairs = _Repairs(moment, db, "true")
+    found = (repairs.describe(run, one, None) for run, one in unreplaced(moment))
+    return [one for one in found if one.repaired]
+
+
+def unreplaced(moment: Moment) -> list[tuple[Run, Delivery]]:
+    """The deliveries that are still the last word to someone, newest first."""
+    found: list[tuple[Run, Delivery]] = []
+    for run, one in _candidates(moment):
+        if not any(later.replaces(one) for _, later in found):
+            found.append((run, one))
+    return found
+
+
+def _candidates(moment: Moment) -> Iterator[tuple[Run, Delivery]]:
+    """Each delivery notes which of the earlier ones it found unreplaced, so a year of nights need not be read."""
+    for run, one in recorded(moment):
+        yield run, one
+        if one.unreplaced is not None:
+            for position in one.unreplaced:
+                earlier = moment.store.ledger.entry(position).run
+                yield earlier, moment.blobs.get_json(str(earlier.subject), Delivery)
+            return
+
+
+class _Repairs:
+    def __init__(self, moment: Moment, db: Database, condition: str) -> None:
+        self._moment, self._db, self._condition = moment, db, condition
+        self._found: dict[object, tuple[int | None, list[Repaired]]] = {}
+
+    def describe(self, run: Run, one: Delivery, superseded: int | None) -> Delivered:
+        repaired, samples = (0, []) if superseded else self._of(one)
+        return Delivered(
+            run=run.position,
+            run_id=run.id,
+            actor=run.actor,
+            time=run.time,
+            kind=one.kind,
+            target=one.target,
+            recipient=one.recipient,
+            address=one.address,
+            rows=one.rows,
+            fields=list(one.fields),
+            known_at=one.position,
+            as_of=one.as_of,
+            superseded_by=superseded,
+            repaired=repaired,
+            samples=samples,
+        )
+
+    def _of(self, one: Delivery) -> tuple[int | None, list[Repaired]]:
+        """How many of its values were repaired, or None if a purge hides that; and a few of them."""
+        key = self._moment.store.ledger.entry(one.position).run.state, one.as_of, one.fields
+        if key not in self._found:
+            self._found[key] = self._compare(moment_delivered(self._moment, one), one.fields)
+        return self._found[key]
+
+    def _compare(self, then: Moment, fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
+        if then.store.purges and then.lost().intersection(fields):
             return None, []
-        now = _in_hindsight(then, moment)
-        if now.state == then.state:
+        if _only_news(then, self._moment):
             return 0, []
-        find_changes(db, then, now, fields)
+        db = self._db
+        find_changes(db, then, _in_hindsight(then, self._moment), fields)
         rows = f"""FROM changes WHERE kind = 'value' AND old.value IS NOT NULL AND causes <> ['source']
             AND NOT (old.step IS NOT NULL AND 'source' IN causes)
-            AND list_contains({literals(fields)}, field) AND {condition}"""
+            AND list_contains({literals(fields)}, field) AND {self._condition}"""
         columns = "jurisdiction || '/' || entity, field, old.value, new.value, old.token, causes"
         samples = db.rows(f"SELECT {columns} {rows} ORDER BY ALL LIMIT {_SAMPLES}")
         return db.rows(f"SELECT count(*) {rows}")[0][0], [Repaired(*row) for row in samples]
 
-    later: dict[str, int] = {}
-    for run, one in recorded(moment):
-        superseded, later[one.target] = later.get(one.target) if one.kind == "publish" else None, run.position
-        key = moment.store.ledger.entry(one.position).run.state, one.as_of
-        moments.setdefault(key, moment_delivered(moment, one))
-        about = one.kind, one.target, one.recipient, one.address, one.rows, list(one.fields), one.position, one.as_of
-        yield Delivered(
-            run.position,
-            run.id,
-            run.actor,
-            run.time,
-            *about,
-            superseded,
-            *((0, []) if superseded else repaired(key, one.fields)),
-        )
+
+def _only_news(then: Moment, now: Moment) -> bool:
+    """Whether all that has happened since is that publishers brought new releases, or that sources were added."""
+    earlier = {ref.name: ref for ref in then.state.sources}
+    refs = [ref for ref in now.state.sources if ref.name in earlier]
+    if [ref.name for ref in refs] != list(earlier) or now.state.revises(then.state, now.store.source):
+        return False
+    return not any(now.store.source(ref.address).definition.stamped for ref in refs if ref != earlier[ref.name])
 
 
 def _in_hindsight(then: Moment, now: Moment) -> Moment:

@@ -66,7 +66,7 @@ def _brought_back(moment: Moment, decision: Decision) -> str:
 def describe_subject(moment: Moment, run: Run) -> str | None:
     """A few words on what a run recorded, if that was not a new state."""
     if not run.subject:
-        return None
+        return "carrying on from this clock, after a run that was dated ahead of it" if run.rewinds else None
     if run.subject in moment.store.purged_subjects:
         return "(purged)"
     subject = moment.blobs.get_json(run.subject, dict[str, Any])

@@ -46,10 +46,11 @@ class _Follower:
     def by_run(self, moment: Moment) -> Iterator[FormerEntity]:
         """As a run changed what was said of the very day on which it ran."""
         for run in self._runs(moment):
-            before = self._dossier(moment.earlier(run.position - 1).on(day_of(run.time)))
-            after = self._dossier(moment.earlier(run.position).on(day_of(run.time)))
+            day = day_of(moment.store.times.of(run))
+            before = self._dossier(moment.earlier(run.position - 1).on(day))
+            after = self._dossier(moment.earlier(run.position).on(day))
             for name in self._holders(before) - self._holders(after):
-                yield FormerEntity(name, day_of(run.time), self._detail(moment, run), run.position)
+                yield FormerEntity(name, day, self._detail(moment, run), run.position)
 
     def _runs(self, moment: Moment) -> Iterator[Run]:
         """Those that could have moved the record other than by a date, newest first."""

@@ -159,7 +159,7 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
     run = later.store.ledger.entry(later.position).run
 
     def ending(reason: str, detail: str) -> Ending:
-        return Ending(reason, detail, day_of(run.time), run.position)
+        return Ending(reason, detail, day_of(later.store.times.of(run)), run.position)
 
     for decision in map(later.store.decision, run.decisions):
         if decision.kind not in ("retain", "approve", "hold") and not (decision.kind == "accept" and claim.source):
@@ -215,7 +215,7 @@ def _corrections(moment: Moment, entity: Entity, fields: Sequence[str] | None) -
             if undo := decisions.undone.get(decision.run):
                 ended = Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
             elif review and review.lapsed and str(review.date) <= moment.as_of:
-                found = day_of(moment.store.ledger.entry(review.run).run.time)
+                found = day_of(moment.store.times.of(moment.store.ledger.entry(review.run).run))
                 date = found if review.date == START_OF_TIME else max(str(review.date), day_of(decision.time))
                 ended = Ending("lapsed", Wording(moment).of(decision, review), date, review.run)
             elif current and current.decision is not decision:

@@ -7,12 +7,18 @@ from msgspec.structs import replace
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.lapses import Wording
 from muniment.explain.unmatched import unmatched
+from muniment.model import clock
 from muniment.model.answers import RecordInfo
+from muniment.model.captures import Capture, Hold
 from muniment.model.decisions import Decision, Review
 from muniment.model.reports import Held, Lapsed, Pending
 from muniment.model.rules import MATCHED
+from muniment.model.runs import Run
+from muniment.model.state import Source
 from muniment.resolve.dossier import Dossier
 from muniment.resolve.moment import Moment
+
+CATCH_UP = "Bring this checkout up to date, as with `git pull`, and build again."
 
 
 def pending(moment: Moment, limit: int | None = None) -> Pending:
@@ -23,19 +29,33 @@ def pending(moment: Moment, limit: int | None = None) -> Pending:
 
 def held(moment: Moment) -> Iterator[Held]:
     for source in moment.sources():
-        for capture in source.captures:
-            if capture.status == "held" and capture.hold:
-                advice = "Mend that, and build again" + " with --refresh" * bool(capture.origin and capture.hold.basis)
-                if capture.hold.readable:
-                    command = f'muniment accept {source.name} --reason "…"'
-                    advice = f"If it is right, run `{command}`, with --partial if it is only a part"
-                yield Held(
-                    source.name,
-                    moment.blobs.get_json(capture.hold.reasons, list[str]),
-                    advice + ".",
-                    capture.address,
-                    capture.name,
-                )
+        yield from held_of(moment, source)
+
+
+def held_of(moment: Moment, source: Source) -> Iterator[Held]:
+    for capture in source.captures:
+        if capture.status == "held" and capture.hold:
+            reasons = moment.blobs.get_json(capture.hold.reasons, list[str])
+            advice = _way_on(moment, source, capture, capture.hold)
+            yield Held(source.name, reasons, advice, capture.address, capture.name)
+
+
+def _way_on(moment: Moment, source: Source, capture: Capture, hold: Hold) -> str:
+    accept = f'`muniment accept {source.name} --reason "…"`'
+    build = "build again with --refresh" if capture.origin and hold.basis else "build again"
+    if capture.undoes:
+        later = whose(moment.store.ledger.entry(capture.undoes).run)
+        return f"A later file came in {later}. {CATCH_UP} If the publisher really went back, run {accept}."
+    if hold.cut:
+        again = f"{build.capitalize()}." if capture.origin else f"Get the file again, and {build}."
+        return f"{again} If it is whole as it is, run {accept}." if hold.readable else again
+    if hold.readable:
+        return f"If it is right, run {accept}, with --partial if it is only a part."
+    return f"Mend that, and {build}."
+
+
+def whose(run: Run) -> str:
+    return f"run {run.position}, by {run.actor}, of {clock.in_words(run.time)}"
 
 
 def lapses(moment: Moment) -> Iterator[tuple[Decision, Review]]:

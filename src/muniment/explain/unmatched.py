@@ -1,5 +1,7 @@
 """The records that stand and are attached to no entity, each with its reason."""
 
+from collections.abc import Sequence
+
 from muniment.engine import Database
 from muniment.model.answers import RecordInfo
 from muniment.model.rules import MATCHED
@@ -17,11 +19,11 @@ FOR_A_PERSON = ("ambiguous", "unit", "no-number", "detached")
 _LONGEST = 200
 
 
-def unmatched_rows(db: Database, moment: Moment) -> str:
-    """SQL with the columns of COLUMNS."""
+def unmatched_rows(db: Database, moment: Moment, sources: Sequence[Source] | None = None) -> str:
+    """SQL with the columns of COLUMNS, for these sources or for all."""
     selects = [
         _of_source(db, moment, source)
-        for source in moment.sources()
+        for source in (moment.sources() if sources is None else sources)
         if source.tables and (source.definition.match.via or moment.decisions.movable(source.definition)[0])
     ]
     return union(COLUMNS, selects)
@@ -60,3 +62,12 @@ def unmatched(moment: Moment, limit: int | None) -> tuple[list[RecordInfo], list
         others = db.rows(f"{listed} WHERE NOT {waits} {order} {limited(limit)}")
         counts = db.rows(f"SELECT reason, count(*) FROM unmatched WHERE NOT {waits} GROUP BY reason ORDER BY reason")
     return [RecordInfo(*row) for row in waiting], [RecordInfo(*row) for row in others], dict(counts)
+
+
+def count_unmatched(moment: Moment, sources: Sequence[Source]) -> tuple[int, int]:
+    """Of these sources' records without an entity: how many wait for a person, and how many do not."""
+    with Database() as db:
+        waits = f"list_contains({literals(FOR_A_PERSON)}, reason)"
+        rows = unmatched_rows(db, moment, sources)
+        [(waiting, others)] = db.rows(f"SELECT count(*) FILTER ({waits}), count(*) FILTER (NOT {waits}) FROM {rows}")
+    return waiting, others

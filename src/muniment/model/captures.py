@@ -82,6 +82,8 @@ class Hold(Frozen, frozen=True):
     readable: bool = True
     missing: tuple[str, ...] = ()
     """The dates of the releases that had gone from the project file, if that is a reason."""
+    cut: bool = False
+    """One reason is that the file looks cut short."""
 
 
 class Capture(Frozen, frozen=True):
@@ -110,6 +112,8 @@ class Capture(Frozen, frozen=True):
     shortfall: str | None = None
     """Why what was fetched is not the whole."""
     stamps: Stamps | None = None
+    undoes: int | None = None
+    """It is an earlier file, from a checkout that never had the later one which this run brought."""
 
     @property
     def prefix(self) -> str:

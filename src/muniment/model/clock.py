@@ -1,10 +1,14 @@
 """Times are UTC text with a fixed width, so that text order is time order."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 
 from muniment.errors import InputError
 
 START_OF_TIME, END_OF_TIME = "0001-01-01", "9999-12-31"
+_SKEW = timedelta(minutes=5)
+"""How far two sound clocks may differ."""
+_FIRST_RELEASE = "2026-01-01"
+"""There was no Muniment before, so a clock that says so has been reset."""
 
 
 def stamp(moment: datetime) -> str:
@@ -16,8 +20,27 @@ def now() -> str:
     return stamp(datetime.now(UTC))
 
 
+def is_ahead(moment: str) -> bool:
+    """Whether a recorded time lies in this machine's future."""
+    return moment > stamp(datetime.fromisoformat(now()) + _SKEW)
+
+
+def is_fast(moment: str) -> bool:
+    """Whether a recorded time came from a clock that was fast, as far as this machine can tell."""
+    return is_ahead(moment) and now() >= _FIRST_RELEASE
+
+
+def now_after(moment: str) -> str:
+    """The present, but not before a recorded time that can be believed. So a little skew keeps runs in order."""
+    return now() if is_fast(moment) else max(now(), moment)
+
+
 def day_of(moment: str) -> str:
     return moment[:10]
+
+
+def in_words(moment: str) -> str:
+    return f"{moment[:10]} {moment[11:16]} UTC"
 
 
 def parse_day(given: str | date) -> str:

@@ -20,6 +20,16 @@ class Delivery(Subject, frozen=True):
     recipient: str | None = None
     address: str | None = None
     """Of an exported file."""
+    unreplaced: tuple[int, ...] | None = None
+    """The runs of the earlier deliveries that none before this one had replaced, newest first. None in format 1."""
+
+    def replaces(self, earlier: "Delivery") -> bool:
+        """Whether it gives the same table, or the same recipient of files, all of the fields that they had."""
+        if self.kind != earlier.kind:
+            return False
+        if self.kind == "publish":
+            return self.target == earlier.target
+        return self.recipient == earlier.recipient and set(earlier.fields) <= set(self.fields)
 
 
 class Disclosure(Subject, frozen=True):

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from muniment.model.answers import Answer, DecisionInfo, Delivered, Diff, RecordInfo, Resting
+from muniment.model.attempts import Outcome
 from muniment.model.deliveries import Cell, Grades, RowCounts
 from muniment.model.runs import Named
 
@@ -13,6 +14,25 @@ class Held(Answer, frozen=True):
     advice: str
     capture: str | None = None
     name: str | None = None
+
+
+SourceState = Literal["held", "failed", "late", "ok"]
+"""Worst first."""
+
+
+class SourceStatus(Answer, frozen=True, kw_only=True):
+    name: str
+    jurisdiction: str
+    state: SourceState
+    last_publication: str | None
+    """The date of the newest release that was let in, or the time at which it was collected if it has no date."""
+    expect: str | None
+    last_attempt: str | None
+    outcome: Outcome | None
+    """Of the last attempt, which `actor` made."""
+    actor: str | None
+    problems: list[str]
+    next_step: str | None
 
 
 class Matches(Answer, frozen=True):
@@ -90,6 +110,24 @@ class Pending(Answer, frozen=True):
     """Those whose place or address leads to no entity."""
     unmatched_by_reason: dict[str, int] = {}
     """All of them are counted, however many are listed."""
+    ailing: list[SourceStatus] = []
+    """The sources that are held, failing or late."""
+
+
+class Status(Answer, frozen=True, kw_only=True):
+    ok: bool
+    """Nothing needs a person."""
+    time: str
+    sources: list[SourceStatus]
+    """Worst first."""
+    lapsed: list[Lapsed]
+    unassigned: int
+    """How many records a person must match."""
+    unmatched: int
+    """How many others have no entity. They need nobody: a listing may be of a house in the next town."""
+    deliveries: list[Delivered]
+    """Those that carried a value which has since been repaired, and that no later one has replaced."""
+    warnings: list[str]
 
 
 class RunInfo(Answer, frozen=True):
@@ -109,6 +147,8 @@ class RunInfo(Answer, frozen=True):
 
 class Log(Answer, frozen=True):
     runs: list[RunInfo]
+    ailing: list[SourceStatus] = []
+    """The sources that are not well. A failed attempt is no run, so the runs would not show it."""
 
 
 class Written(Answer, frozen=True):
@@ -383,6 +423,8 @@ class Coverage(Answer, frozen=True):
     traced: Resting | None = None
     check: Literal["passed", "failed", "unchecked"] | None = None
     problem: str | None = None
+    status: SourceStatus | None = None
+    """None until it is built, and once it is withdrawn."""
 
 
 class Sources(Answer, frozen=True):

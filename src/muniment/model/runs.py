@@ -8,6 +8,8 @@ STATE = "state"
 """The topic of the runs that change what the store says."""
 REVISION, EVERYWHERE = "revision", "*"
 """What `previous` calls a run that has `revised`, and what that holds if the change is not of one jurisdiction."""
+CLOCK = "clock"
+"""What `previous` calls a run that has `rewinds`."""
 
 
 class Named(Frozen, frozen=True):
@@ -47,7 +49,15 @@ class Run(Frozen, frozen=True):
     """For any other topic, the address of what the run records: a delivery, a plan."""
     previous: dict[str, int] = msgspec.field(default_factory=dict)
     """The last earlier run of each topic, so that a reader can step over all the others."""
+    rewinds: bool = False
+    """The run before it was dated ahead of this one's clock. No earlier run is taken to be later than this one."""
 
     @property
     def latest(self) -> dict[str, int]:
-        return self.previous | dict.fromkeys([self.topic, *[REVISION] * bool(self.revised)], self.position)
+        """The `previous` of the next run."""
+        topics = [self.topic]
+        if self.revised:
+            topics.append(REVISION)
+        if self.rewinds:
+            topics.append(CLOCK)
+        return self.previous | dict.fromkeys(topics, self.position)

@@ -95,6 +95,8 @@ class Table(Frozen, frozen=True):
     rejects: str | None = None
     truncated: bool = False
     """The file says that it is only the first part of a longer answer."""
+    unended: tuple[int, ...] = ()
+    """The position of the last row of each file that stops without a line end."""
     lost: tuple[int, ...] = ()
     """The tables up to this one, in a past state, whose captures have since been purged."""
     columns: dict[str, Column] = msgspec.field(default_factory=dict)
@@ -141,6 +143,8 @@ class Definition(Frozen, frozen=True, dict=True):
     combine: bool = False
     selection: int = 1
     """See SELECTION."""
+    expect: str | None = None
+    """How often it should publish, such as "7 days"."""
 
     @property
     def combines(self) -> bool:
@@ -387,17 +391,44 @@ class Field(Frozen, frozen=True):
         return self.goes_with is not None
 
 
+class Brief(Frozen, frozen=True):
+    """What `status` needs of a source, so that it does not read thousands of them with all of their history."""
+
+    expect: str | None = None
+    published: str | None = None
+    """Of the last capture of its series, as are `collected` and `run`."""
+    collected: str | None = None
+    run: int = 0
+    held: bool = False
+    withdrawn: bool = False
+    unmatched: int = 0
+    ambiguous: int = 0
+
+    @classmethod
+    def of(cls, source: Source) -> "Brief":
+        held = any(capture.status == "held" for capture in source.captures)
+        brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn)
+        if source.tables:
+            last = source.capture_of(-1)
+            brief = replace(brief, published=last.published, collected=last.collected, run=last.run)
+        if source.links:
+            brief = replace(brief, unmatched=source.links.unmatched, ambiguous=source.links.ambiguous)
+        return brief
+
+
 class SourceRef(Frozen, frozen=True):
     name: str
     jurisdiction: str
     address: str
     prefixes: str = ""
     """Of its captures, so that a token leads to its source without every source being read."""
+    brief: Brief | None = None
+    """None in format 1."""
 
     @classmethod
     def of(cls, source: Source, address: str) -> "SourceRef":
         prefixes = " ".join(dict.fromkeys(capture.prefix for capture in source.captures))
-        return cls(source.name, source.definition.jurisdiction, address, prefixes)
+        return cls(source.name, source.definition.jurisdiction, address, prefixes, Brief.of(source))
 
 
 class State(Frozen, frozen=True):

@@ -10,6 +10,7 @@ import msgspec
 import tomli
 
 from muniment.errors import InputError, MunimentError, suggest
+from muniment.model.attempts import interval_of
 from muniment.model.rules import NUMERIC, Type
 from muniment.project import settings as s
 from muniment.project.urls import check_origin, check_url
@@ -196,6 +197,8 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
         raise InputError("`unit_matches_building` is for `address`, not `place`.", "Remove it.")
     if origin := source.origin:
         check_origin(origin, source.token_env)
+    if source.expect:
+        interval_of(source.expect)
     if source.pattern:
         _check_pattern(source.pattern)
     if source.columns and (source.layout or source.pattern):

@@ -131,6 +131,7 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     where: Text | None = None
     link: Text | None = None
     licence: str | None = None
+    expect: Text | None = None
     encoding: Text | None = None
     separator: Annotated[str, Meta(pattern=r"^[\t -~]$")] | None = None
     quote: Quote | None = None

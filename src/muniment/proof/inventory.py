@@ -60,7 +60,7 @@ class Inventory:
             yield "It does not extend the runs before it: it, or the one before, was replaced or inserted."
         if earlier and (run.previous != earlier.run.latest or (run.topic != STATE and run.state != earlier.run.state)):
             yield "It misstates what came before it."
-        if earlier and run.time < earlier.run.time:
+        if earlier and run.time < earlier.run.time and not run.rewinds:
             yield "It is dated before the run that it follows."
 
     def _first(self, address: str, what: str, load: Callable[[str], T]) -> Iterator[T]:

@@ -43,6 +43,7 @@ def replicate(source: Store, target: Store, progress: Progress) -> tuple[int, in
         progress(f"{target.location}: copying", copied, len(missing))
     for position in range(have + 1, inventory.runs + 1):
         target.ledger.adopt(source.ledger, position)
+    source.attempts.copy_to(target.attempts)
     purged = inventory.runs and source.ledger.entry(inventory.runs).run.latest.get(PURGE, 0) > have
     removed, kept = target.remove_all_but(inventory.blobs, present) if purged else (0, [])
     return inventory.runs - have, copied, removed, kept

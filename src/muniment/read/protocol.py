@@ -76,6 +76,8 @@ class Sheet:
     virtual: int = 0
     """How many of the last columns exist only because they were asked for."""
     truncated: bool = False
+    unended: bool = False
+    """Its records are lines, and the last has no line end."""
 
 
 class Reader(Protocol):

@@ -23,6 +23,8 @@ from muniment.read.members import Files, find_members, member_names, other_membe
 from muniment.read.next_page import has_next_page
 from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet, listed
 
+_TAIL = 4096
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -171,8 +173,17 @@ def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str
     except MunimentError as error:
         raise error.at(_place(name, member.name)) from None
     sheet = replace(sheet, layout=msgspec.structs.replace(sheet.layout, member=member.name or None))
+    if sheet.layout.counts == "line":
+        sheet = replace(sheet, unended=_stops_in_mid_line(member.path))
     continues = kind == "json" and sheet.layout.counts != "line" and has_next_page(member.path)
     return Part(member.name, reader, sheet, continues)
+
+
+def _stops_in_mid_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL))
+        # NULs are padding, or half of a UTF-16 line end. DOS ends a file with Ctrl-Z.
+        return not file.read().rstrip(b" \t\0\x1a").endswith((b"\n", b"\r"))
 
 
 def _sheets(parts: list[Part]) -> list[Sheet]:

@@ -30,13 +30,15 @@ class Moment:
     @classmethod
     def of(cls, store: Store, run: Run, as_of: str | None = None) -> Self:
         """By default, on the day of that run."""
-        return cls(store, store.state(run.state), run.position, as_of or clock.day_of(run.time))
+        return cls(store, store.state(run.state), run.position, as_of or clock.day_of(store.times.of(run)))
 
     @classmethod
     def at(cls, store: Store, as_of: str | None = None, known_at: str | None = None) -> Self:
         """By default, what is known now about today. With `known_at` alone, about the day of `known_at`."""
         run = find_run(store, known_at)
-        today = (clock.parse_moment(known_at) or run.time) if known_at else max(clock.now(), run.time)
+        today = clock.now_after(run.time)
+        if known_at:
+            today = clock.parse_moment(known_at) or store.times.of(run)
         moment = cls.of(store, run, as_of or clock.day_of(today))
         moment.exact = True
         return moment
@@ -187,7 +189,7 @@ def find_run(store: Store, given: str | None) -> Run:
     if given.isascii() and given.isdigit() and len(given) < 16 and 1 <= int(given) <= size:
         return store.ledger.entry(int(given)).run
     if time := clock.parse_moment(given):
-        if position := bisect_right(range(1, size + 1), time, key=lambda n: store.ledger.entry(n).run.time):
+        if position := bisect_right(range(1, size + 1), time, key=lambda n: store.times.of(store.ledger.entry(n).run)):
             return store.ledger.entry(position).run
         raise NotFoundError(f"Nothing was known at {given}.", f"The first run was at {store.ledger.entry(1).run.time}.")
     named = (run for run in store.ledger.runs() if len(given) >= 4 and run.id.startswith(given))

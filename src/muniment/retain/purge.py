@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build.tabulate import Tabulator
 from muniment.errors import DamageError, InputError, ProtectedError
+from muniment.model import clock
 from muniment.model.captures import Capture
-from muniment.model.clock import day_of
 from muniment.model.deliveries import BACKFILL
 from muniment.model.retention import Purge
 from muniment.model.runs import Subject
@@ -60,9 +60,9 @@ def refuse_protected(moment: Moment, chosen: Chosen) -> None:
                 f"{name} has not been withdrawn.", f'First run `muniment withdraw {name} --reason "…"`.'
             )
         if years := moment.state.retain_years:
-            collected = date.fromisoformat(day_of(moment.store.ledger.entry(capture.run).run.time))
+            collected = date.fromisoformat(clock.day_of(_recorded(moment.store, capture)))
             until = f"{min(collected.year + years, 9999):04d}{collected.isoformat()[4:]}"
-            if moment.as_of < until:
+            if clock.day_of(clock.now()) < until:
                 problem = f"{capture.name} of {source.name} is kept until {until}, by retain_years = {years}."
                 raise ProtectedError(problem, "Wait, or shorten that time with `muniment retain`.")
     for decision in (decision for decision in moment.decisions.standing if decision.kind == "hold"):
@@ -74,6 +74,12 @@ def refuse_protected(moment: Moment, chosen: Chosen) -> None:
                 f'by {decision.actor}: "{decision.reason}".',
                 f"If that hold has ended, run `muniment revert {decision.run}`.",
             )
+
+
+def _recorded(store: Store, capture: Capture) -> str:
+    """A later run's slow clock must not shorten retention, so only a time that is still to come is doubted."""
+    run = store.ledger.entry(capture.run).run
+    return store.times.of(run) if clock.is_ahead(run.time) else run.time
 
 
 def survey(moment: Moment, chosen: Chosen, reason: str, permit: Callable[[Source], None]) -> Survey:

@@ -108,6 +108,7 @@ class Definer:
             source.origin,
             combine=source.combine,
             selection=SELECTION,
+            expect=source.expect,
         )
 
     def _via(self, source: s.SourceSettings, given: s.ViaSettings, version: str) -> Via:

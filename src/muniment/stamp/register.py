@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from muniment.errors import InputError, MunimentError, suggest
 from muniment.model import stamps, state
+from muniment.model.attempts import interval_of
 from muniment.model.canonical import version_of
 from muniment.model.names import PLACEHOLDER
 from muniment.model.rules import SELECTION, STAMP_ENGINE, MatchRule, Rule, Term, Type
@@ -25,6 +26,7 @@ class Registered(NamedTuple):
     link: str | None
     licence: str | None
     combine: bool
+    expect: str | None
 
 
 def register(
@@ -36,6 +38,7 @@ def register(
     link: str | None,
     licence: str | None,
     combine: bool | None,
+    expect: str | None,
 ) -> Registered:
     """What is not given stays as it was registered."""
     old = before.definition if before else None
@@ -53,7 +56,10 @@ def register(
             link or (old.link if old else None),
             licence or (old.licence if old else None),
             bool(old and old.combine) if combine is None else combine,
+            expect or (old.expect if old else None),
         )
+        if expect:
+            interval_of(expect)
         load.check_jurisdiction(found.jurisdiction)
         if link:
             check_url(link)
@@ -146,4 +152,5 @@ def definition_of(
         steps=tuple(known.values()),
         combine=source.combine,
         selection=SELECTION,
+        expect=source.expect,
     )

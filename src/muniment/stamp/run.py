@@ -7,6 +7,7 @@ from datetime import date, datetime
 from threading import Lock
 from typing import Any, Self
 
+from muniment.build.tried import Tried
 from muniment.errors import InputError
 from muniment.model import clock
 from muniment.model.reports import Stamped
@@ -76,7 +77,7 @@ class Run:
         self._cleanup = ExitStack()
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         assert self._cleanup
         with self._cleanup:
             self._cleanup, pending = None, list(self._pending.values())
@@ -88,6 +89,15 @@ class Run:
                 self.result = transact(self._store, self._actor, lambda run: self._commit(run, pending), self.id)
                 for warning in self.result.warnings:
                     logging.getLogger("muniment").warning(warning)
+            else:
+                self._note_failure(failure)
+
+    def _note_failure(self, failure: type[BaseException]) -> None:
+        """The error's own words may quote a record, so only its kind is kept."""
+        tried = Tried(self._store, self._actor)
+        for name in self._pending:
+            tried.note(name, "failed", f"its worker stopped with {failure.__name__}", "See the worker's own log.")
+        tried.record()
 
     def source(
         self,
@@ -99,10 +109,12 @@ class Run:
         link: str | None = None,
         licence: str | None = None,
         combine: bool | None = None,
+        expect: str | None = None,
     ) -> Source:
         """A source to capture and stamp. Its jurisdiction and field map are needed only the first time.
 
         With `combine`, each field picks among all of an entity's records, where otherwise one record speaks.
+        `expect` says how often it should publish, such as "7 days".
         """
         if not self._cleanup:
             raise InputError("That run is not open.", "Write `with project.run() as run:`.")
@@ -110,10 +122,10 @@ class Run:
             begun, known = self._begun, {field.name: field for field in self._fields}
             before = next((self._store.source(ref.address) for ref in begun.before.sources if ref.name == name), None)
             day = None if published is None else clock.parse_day(published)
-            described = any((jurisdiction, fields, link, licence, day)) or combine is not None
+            described = any((jurisdiction, fields, link, licence, day, expect)) or combine is not None
             if (pending := self._pending.get(name)) and not described:
                 return Source(pending)
-            registered = register(name, before, known, jurisdiction, fields, link, licence, combine)
+            registered = register(name, before, known, jurisdiction, fields, link, licence, combine, expect)
             if pending and (pending.registered, pending.published) != (registered, day):
                 raise InputError(f"{name} is already in this run, described otherwise.", "Use one run for each.")
             if not pending:
@@ -126,6 +138,9 @@ class Run:
         state = commit.next_state(run, pending, self._progress)
         done = run.commit("stamp", state) if state != run.before else None
         records = {one.name: one.sheet.records for one in pending}
-        return Stamped(
-            done.id if done else None, done.position if done else None, records, list(commit.warnings_of(pending))
-        )
+        captured = {capture.name for capture in done.captures} if done else set()
+        tried = Tried(self._store, self._actor)
+        for one in (one for one in pending if one.pages):
+            tried.note(one.name, "new" if one.name in captured else "unchanged")
+        warnings = [*run.take_warnings(), *commit.warnings_of(pending), *tried.record()]
+        return Stamped(done.id if done else None, done.position if done else None, records, warnings)

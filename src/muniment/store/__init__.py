@@ -11,23 +11,26 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from muniment.errors import DamageError, NotFoundError, StoreError
+from muniment.model import clock
 from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
 from muniment.model.decisions import Decision, Review
 from muniment.model.retention import PURGE, PURGE_BEGUN, Purge
-from muniment.model.runs import Run
+from muniment.model.runs import CLOCK, Run
 from muniment.model.state import Source, SourceRef, State
+from muniment.store.attempts import Attempts
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder, Overlay
 from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
 from muniment.store.objects import Objects
 from muniment.store.purged import without_purged
+from muniment.store.times import Times
 from muniment.work import in_parallel
 
 T = TypeVar("T")
 MARKER = "store.json"
 _MOST_KEPT = 20_000
-_OWN = {MARKER, ".gitignore", "drafts", "blobs", "ledger", "probes", "journals", "lost+found"}
+_OWN = {MARKER, ".gitignore", "drafts", "blobs", "ledger", "attempts", "probes", "journals", "lost+found"}
 
 
 class _Marker(msgspec.Struct):
@@ -48,6 +51,7 @@ class Store:
         """`create` may be the store that a new one is to be a copy of."""
         self.objects, self.location = objects, objects.location
         self.blobs, self.ledger = Blobs(objects), Ledger(objects)
+        self.attempts = Attempts(objects)
         if not objects.exists(MARKER):
             self._create(create)
         try:
@@ -70,8 +74,10 @@ class Store:
         self._decoded: dict[str, Any] = {}
         self._kept: dict[Hashable, Any] = {}
         self._head: Entry | None = None
+        self.times = Times(self.ledger, None)
         with suppress(DamageError):
             self._head = self.ledger.entry(self.opened) if self.opened else None
+            self.times = Times(self.ledger, self._head.run if self._head else None)
 
     @property
     def journals(self) -> Path:
@@ -79,13 +85,15 @@ class Store:
         return self.objects.drafts.with_name("journals") / self.id
 
     def is_current(self) -> bool:
-        """Whether all that it has read and kept still holds: nothing was purged, and it is the same ledger."""
+        """Whether all that it has read and kept still holds: the same ledger, with no new purge or doubt of a time."""
         with suppress(DamageError):
             if len(self._decoded) < _MOST_KEPT and self._head and self.ledger.unchanged(self._head):
-                if self.ledger.size() == self._head.run.position:
-                    return True
-                self._head = self.ledger.head()
-                return bool(self._head and self._head.run.latest.get(PURGE, 0) <= self.opened)
+                if self.ledger.size() != self._head.run.position:
+                    self._head = self.ledger.entry(self.ledger.size())
+                head = self._head.run
+                if self.times.ahead or clock.is_fast(head.time):
+                    return False
+                return all(head.latest.get(topic, 0) <= self.opened for topic in (PURGE, CLOCK))
         return False
 
     def kept(self, name: Hashable, make: Callable[[], T]) -> T:
@@ -137,13 +145,12 @@ class Store:
 
     def source(self, address: str) -> Source:
         if address not in self._decoded:
-            self._decoded[address] = without_purged(
-                self.blobs.get_json(address, Source), [purge for _, purge in self.purges]
-            )
+            stored = self.blobs.get_json(address, Source)
+            self._decoded[address] = self.times.in_source(without_purged(stored, [purge for _, purge in self.purges]))
         return self._decode(address, Source)
 
     def decision(self, address: str) -> Decision:
-        return self._decode(address, Decision)
+        return self.times.in_decision(self._decode(address, Decision))
 
     def reviews(self, address: str | None) -> tuple[Review, ...]:
         return self._decode(address, tuple[Review, ...]) if address else ()

@@ -143,7 +143,7 @@ class Bucket:
 
     def last(self, folder: str) -> str | None:
         """A listing gives a thousand names a request, so it starts from the last one that was seen here."""
-        hint, known = self._cache.root / "last", ""
+        hint, known = self._cache.root / f"last-{folder}", ""
         with suppress(OSError):
             known = hint.read_text(encoding="utf-8") if self._cached else ""
         names = [key for key, _, live in self._versions(f"{folder}/", known.removesuffix(".json")) if live]
@@ -152,7 +152,7 @@ class Bucket:
         if found != known and self._cached:
             with suppress(StoreError), self._cache.draft() as draft:
                 draft.file.write(found.encode())
-                draft.publish("last", mend=True)
+                draft.publish(hint.name, mend=True)
         return found.rpartition("/")[2] or None
 
     def walk(self, folder: str) -> Iterator[str]:

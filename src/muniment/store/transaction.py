@@ -1,6 +1,7 @@
 """One attempt at a run: planned against the head of the ledger, and committed whole or not at all."""
 
 import getpass
+import logging
 import os
 import platform
 import secrets
@@ -13,11 +14,12 @@ from typing import Any, TypeVar
 from muniment.errors import DamageError, StoreError
 from muniment.model import clock
 from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange
-from muniment.model.runs import Named, Run, Subject
+from muniment.model.runs import STATE, Named, Run, Subject
 from muniment.model.state import Source, SourceRef, State
 from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint
 from muniment.store.ledger import FORMAT, Entry
+from muniment.store.times import clock_warning
 from muniment.version import __version__
 
 T = TypeVar("T")
@@ -40,6 +42,14 @@ class Transaction:
         self.signer: home.Signer | None = None
         self.passed: Collection[str] = ()
         """The jurisdictions whose sources stay as they are, unread. Set it before using `sources`."""
+        self.rewinds = self._head is not None and clock.is_fast(self._head.run.time)
+        """The ledger is ahead of this machine's clock, and this run would carry it on from that clock."""
+        self._warnings = list(filter(None, [clock_warning(self._head.run if self._head else None)]))
+
+    def take_warnings(self) -> list[str]:
+        """For a caller that reports them in its result. Any that nobody takes are logged."""
+        taken, self._warnings = self._warnings, []
+        return taken
 
     @cached_property
     def sources(self) -> dict[str, Source]:
@@ -87,9 +97,9 @@ class Transaction:
         previous, store = self._head.run.latest if self._head else {}, self.store
         # A trial is no part of the log, so the real key must not sign it.
         signer = self.signer or (home.signer_of(home.new_key(), "") if store.trial else home.signer())
-        self._refuse_out_of_turn(
-            str(members.get("topic")), previous, str(signer.key(store.id)), "subject" not in members or relies
-        )
+        topic, key = members.get("topic", STATE), str(signer.key(store.id))
+        self._refuse_out_of_turn(topic, previous, "subject" not in members or relies)
+        self._check_key(key, previous, quietly=store.trial or topic == KEYS)
         run = Run(
             FORMAT,
             self.store.id,
@@ -97,10 +107,11 @@ class Transaction:
             self.position,
             kind,
             self.actor,
-            self._now(),
+            max(self.started, clock.now()),
             software,
-            signer=str(signer.key(store.id)),
+            signer=key,
             previous=previous,
+            rewinds=self.rewinds,
             **members,
         )
         if not (entry := store.ledger.append(run, self._head, partial(signer.note, store.id))):
@@ -110,7 +121,7 @@ class Transaction:
         store.objects.sweep()
         return run
 
-    def _refuse_out_of_turn(self, topic: str, previous: dict[str, int], key: str, relies: bool) -> None:
+    def _refuse_out_of_turn(self, topic: str, previous: dict[str, int], relies: bool) -> None:
         """`relies` says that the run names blobs that were stored before this attempt."""
         store = self.store
         if topic != PURGE and (last := previous.get(PURGE)):
@@ -120,12 +131,30 @@ class Transaction:
                 )
             if relies and last > store.opened:
                 raise StoreError("A purge ran meanwhile, so nothing was recorded.", "Run the same command again.")
+        if relies and self.rewinds and not store.times.ahead:
+            problem = "A run that is dated ahead of this machine's clock came meanwhile, so nothing was recorded."
+            raise StoreError(problem, "Run the same command again.")
+
+    def _check_key(self, key: str, previous: dict[str, int], *, quietly: bool) -> None:
+        """Refuse a retired key, and warn of one that `verify` would not know."""
+        store = self.store
+        vouched = False
         for run in store.ledger.about(KEYS, previous[KEYS]) if KEYS in previous else ():
             change = store.blobs.get_json(str(run.subject), KeyChange)
             if (change.change, change.key) == ("retire", key):
                 raise StoreError(
                     f"Run {run.position} retired your signing key.", "Make another with `muniment key rotate`."
                 )
+            # Whoever has lost a key carries on by retiring it with a new one.
+            vouched |= change.key == key or (change.change, run.signer) == ("retire", key)
+        if quietly or vouched or not self._head:
+            return
+        if key != store.kept("first signer", lambda: store.ledger.entry(1).run.signer):
+            self._warnings.append(
+                f"This run is signed with a key that the store does not know, so `verify` will exit 3. "
+                f'Have another writer run `muniment key add {key} --reason "…"`. '
+                f"In a container or CI, give a lasting key in ${home.SIGNING_KEY}."
+            )
 
     def _see(self, entry: Entry) -> None:
         """What this machine has seen is replaced only by what extends it, so `verify` keeps its evidence."""
@@ -138,17 +167,20 @@ class Transaction:
                 store.diverged = not store.ledger.extends(seen, store.ledger.head() or entry)
 
     def _now(self) -> str:
-        # A clock that steps back must not put a new capture, or run, before an old one.
-        return max(clock.now(), self._head.run.time if self._head else "")
+        return clock.now_after(self._head.run.time if self._head else "")
 
 
 def transact(store: Store, actor: str | None, work: Callable[[Transaction], T], id: str | None = None) -> T:
     """Run `work`, and plan it afresh each time that another writer commits first."""
     while True:
+        run = Transaction(store, actor, id)
         try:
-            return work(Transaction(store, actor, id))
+            result = work(run)
         except _OvertakenError:
             continue
+        for warning in run.take_warnings():
+            logging.getLogger("muniment").warning("warning: %s", warning)
+        return result
 
 
 def _rules(state: State, sources: Iterable[Source]) -> list[Named]:

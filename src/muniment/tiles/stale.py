@@ -50,7 +50,8 @@ def _current(
     runs: Sequence[Entered], moment: Moment, folder: Path, given: Sequence[TileSource]
 ) -> tuple[dict[str, str], list[str]]:
     """Each source is looked at again in the way that it was named by the last run to start that made a tile."""
-    started = sorted(runs, key=lambda one: (bool(one.made.tiles), one.made.making.started))
+    believed = moment.store.times.believed
+    started = sorted(runs, key=lambda one: (bool(one.made.tiles), believed(one.run.position, one.made.making.started)))
     last = {source.name: source for _, made in started for source in made.making.sources}
     current, warnings = {source.name: source.version for source in given}, []
     for name in current:

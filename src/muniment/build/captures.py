@@ -1,0 +1,118 @@
+"""From what a project offers to a source's captures: which are new, which are retries, and which have gone."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muniment.acquire.offer import PURGED, Offer
+from muniment.build.checkout import Checkout
+from muniment.build.series import Verdicts
+from muniment.errors import InputError
+from muniment.model.captures import Capture
+from muniment.project.load import FILE
+from muniment.store.transaction import Transaction
+
+
+class Missing(NamedTuple):
+    """A source or release that the store relies on and the project file no longer lists."""
+
+    source: str
+    published: str | None = None
+
+
+class Intake:
+    """One source's captures, as a build takes what is offered."""
+
+    def __init__(self, run: Transaction, checkout: Checkout, source: str, offers: Sequence[Offer]) -> None:
+        self._run, self._checkout, self._source = run, checkout, source
+        before = run.sources.get(source)
+        self.captures = _dated(before.captures if before else (), offers)
+        self.warnings: list[str] = []
+        self._present: set[int] = set()
+        """The captures whose bytes are on offer."""
+        self._absent: set[int] = set()
+        """Those that stand in for a file which is missing, or for a service which was not asked."""
+        for offer in offers:
+            if offer.address is None:
+                self._keep_stored(offer)
+            else:
+                self._take(offer)
+        self._drop_replaced(fetched=any(offer.origin for offer in offers))
+        still_had = [last.number for last in self._accepted(None)[-1:] if checkout.has_had(source, last)]
+        checkout.has_now(source, {*self._present, *still_had})
+
+    def _rivals(self, offer: Offer) -> list[Capture]:
+        return [one for one in self.captures if one.published == offer.published and one.status != "dropped"]
+
+    def _accepted(self, published: str | None) -> list[Capture]:
+        """Those that a file with this date, or with none, would come after. The one that speaks is last."""
+        found = [one for one in self.captures if one.status == "accepted" and published in (None, one.published)]
+        return sorted(found, key=lambda capture: capture.order)
+
+    def _keep_stored(self, offer: Offer) -> None:
+        last = self._rivals(offer)[-1:]
+        self._absent.update(capture.number for capture in last)
+        if offer.origin or offer.acquirer == PURGED:
+            return
+        if not last:
+            problem = f"sources.{self._source}: there is no file {offer.name}."
+            raise InputError(problem, f"Paths start at the folder of {FILE}.")
+        if last[0].status != "purged":
+            self.warnings.append(f"{self._source}: {offer.name} is missing, so its stored capture is used.")
+
+    def _take(self, offer: Offer) -> None:
+        """Bytes that are the last in their place, or that speak there, are a retry."""
+        speaking = self._accepted(offer.published)[-1:]
+        last = [capture for capture in self._rivals(offer)[-1:] if capture.status != "purged"]
+        undoes = self._run_undone(offer, speaking[0]) if speaking else None
+        for capture in (*last, *speaking):
+            if (capture.address, capture.shortfall, capture.origin) == (offer.address, offer.shortfall, offer.origin):
+                self._present.add(capture.number)
+                if capture.status == "held" and capture.undoes and not undoes:
+                    self.captures[capture.number] = replace(capture, undoes=None)
+                return
+        number, run = len(self.captures), self._run
+        self._present.add(number)
+        self.captures.append(Capture(number, collected=run.started, run=run.position, undoes=undoes, **offer._asdict()))
+
+    def _run_undone(self, offer: Offer, speaking: Capture) -> int | None:
+        """A service that gives its earlier bytes again has really gone back. A file may only be old."""
+        if offer.origin or self._checkout.has_had(self._source, speaking):
+            return None
+        earlier = [one for one in self.captures if one.order < speaking.order or one.number < speaking.number]
+        if any(one.address == offer.address and offer.published in (None, one.published) for one in earlier):
+            return speaking.run
+        return None
+
+    def _drop_replaced(self, *, fetched: bool) -> None:
+        """A held file that the project no longer offers is dropped, unless it is a colleague's and has yet to come."""
+        new_dates = {capture.published for capture in self.captures if capture.run == self._run.position}
+        for capture in self.captures:
+            if capture.status != "held" or capture.number in self._present | self._absent:
+                continue
+            ours = self._checkout.is_new or self._checkout.has_had(self._source, capture)
+            if ours or fetched or capture.undoes or capture.published in new_dates:
+                self.captures[capture.number] = replace(capture, status="dropped")
+
+
+def _dated(captures: Sequence[Capture], offers: Sequence[Offer]) -> list[Capture]:
+    """A file that moves from `path` to `releases` is the same capture, and those before it stay before it."""
+    found = list(captures)
+    for offer in reversed(offers):
+        undated = [c for c in found if not c.published and c.address == offer.address and c.status == "accepted"]
+        if undated and offer.published and all(capture.published != offer.published for capture in found):
+            number = undated[-1].number
+            found[number] = replace(found[number], published=offer.published, by=None)
+            found[:number] = [c if c.published else replace(c, by=offer.published) for c in found[:number]]
+    return found
+
+
+def unlisted(
+    source: str, captures: Sequence[Capture], offers: Sequence[Offer], verdicts: Verdicts
+) -> Iterator[Missing]:
+    """The accepted releases that the project file no longer has."""
+    listed = {offer.published for offer in offers}
+    if None not in listed and not verdicts.source_withdrawn:
+        accepted = (capture for capture in captures if capture.status == "accepted" and not capture.by)
+        yield from dict.fromkeys(Missing(source, c.date) for c in accepted if c.published not in listed)

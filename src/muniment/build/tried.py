@@ -1,0 +1,33 @@
+"""Noting what came of each source that a build or a worker tried."""
+
+from collections import defaultdict
+
+from muniment.errors import StoreError
+from muniment.model import clock
+from muniment.model.attempts import Attempt, Outcome
+from muniment.store import Store
+from muniment.store.transaction import actor_named
+
+
+class Tried:
+    def __init__(self, store: Store, actor: str | None) -> None:
+        self._store, self._actor = store, actor_named(actor)
+        self._outcomes: dict[str, tuple[Outcome, str | None, str | None]] = {}
+
+    def note(self, source: str, outcome: Outcome, problem: str | None = None, advice: str | None = None) -> None:
+        """A later note on a source takes the place of an earlier one."""
+        self._outcomes[source] = outcome, problem, advice
+
+    def record(self) -> list[str]:
+        """Put the attempts where the team sees them. Returns a warning if that cannot be done: the work stands."""
+        if self._store.trial or not self._outcomes:
+            return []
+        alike = defaultdict(list)
+        for source, outcome in self._outcomes.items():
+            alike[outcome].append(source)
+        about = clock.now(), self._actor, self._store.ledger.size()
+        try:
+            self._store.attempts.add([Attempt(tuple(sources), *about, *outcome) for outcome, sources in alike.items()])
+        except StoreError as error:
+            return [f"This attempt went unrecorded, so `status` will not know of it. {error.problem}"]
+        return []

@@ -1,0 +1,147 @@
+"""Whether a project file is behind the store: whether building it would undo a run that its checkout has not seen.
+
+Say a colleague's run changed the lookup table of roll.zone. A checkout that still has the table from before that run
+would undo it, whatever else it has edited. One that has a third table has made a change of its own, and goes ahead.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import msgspec
+
+from muniment.build.checkout import FIELDS, Checkout
+from muniment.model.rules import MATCHED
+from muniment.model.runs import STATE, Run
+from muniment.model.state import Definition, Field, State
+from muniment.store import Store
+from muniment.store.transaction import Transaction
+
+_MEASURED = {"engine", "reader", "selection", "matching", "version", "match_version", "names", "mappings"}
+"""The members that follow from the software or from other members, and are nobody's edit."""
+
+
+class Undone(NamedTuple):
+    run: Run
+    places: list[str]
+    """In the project file: the settings that would go back."""
+
+
+class _Place(NamedTuple):
+    owner: str
+    """A source's name, or FIELDS."""
+    name: str
+
+
+_Settings = dict[_Place, dict[str, object]]
+"""What is set at each place, by the path of each member."""
+
+
+def undone(
+    run: Transaction, checkout: Checkout, fields: Sequence[Field], sources: Sequence[Definition], *, allowed: int
+) -> list[Undone]:
+    """The runs that these definitions would undo, newest first. Those up to `allowed` may be undone."""
+    edited = {one.name for one in sources if one.name in run.sources and run.sources[one.name].definition != one}
+    names = [one.name for one in sources if one.name in run.sources]
+    mine = _settings(fields, sources, edited, names)
+    stored = _stored(run.store, run.before, edited, names)
+    # A field that only sources state stays for as long as they state it, so it is their field maps that count.
+    kept = {f"fields.{field.name}" for field in run.before.fields if not field.across}
+    stored = {place: members for place, members in stored.items() if place in mine or place.name not in kept}
+    differing = {place for place in {*mine, *stored} if mine.get(place) != stored.get(place)}
+    if not differing:
+        return []
+    seen = {owner: checkout.last_run(owner) for owner, _ in differing}
+    found = []
+    for earlier in _redefining(run.store, max(allowed, min(last or 0 for last in seen.values()))):
+        unsure = None in seen.values()
+        touched = set(earlier.sources).intersection(names if unsure else edited)
+        before, after = (_stored(run.store, state, touched, names) for state in _around(run.store, earlier))
+        changed = [place for place in {*before, *after} if before.get(place) != after.get(place)]
+        unseen = [place for place in changed if place in differing and (seen[place.owner] or 0) < earlier.position]
+        back = [place for place in unseen if _goes_back(*(side.get(place) for side in (mine, before, after, stored)))]
+        if back:
+            found.append(Undone(earlier, sorted(place.name for place in back)))
+        elif unsure and any(place in after and place not in differing for place in changed):
+            # A fresh clone that has this run's changes has those before it too.
+            seen = {owner: earlier.position if last is None else last for owner, last in seen.items()}
+        if all((last or 0) >= earlier.position for last in seen.values()):
+            break
+    return found
+
+
+def _redefining(store: Store, after: int) -> Iterator[Run]:
+    """The builds since a position that may have changed a setting, newest first."""
+    for run in store.ledger.about(STATE):
+        if run.position <= max(after, 1):
+            return
+        if run.kind == "build" and (run.revised or run.rules or not run.captures):
+            yield run
+
+
+def _around(store: Store, run: Run) -> tuple[State, State]:
+    return store.state(store.ledger.entry(run.position - 1).run.state), store.state(run.state)
+
+
+_Members = Mapping[str, object] | None
+
+
+def _goes_back(mine: _Members, before: _Members, after: _Members, stored: _Members) -> bool:
+    """Whether anything that a run changed at one place would be again as it was before the run."""
+    if before is None or after is None:
+        return (mine is None) == (before is None) != (stored is None)
+    if mine is None or stored is None:
+        return False
+    changed = (member for member in {*before, *after} if before.get(member) != after.get(member))
+    return any(before.get(member) == mine.get(member) != stored.get(member) for member in changed)
+
+
+def _stored(store: Store, state: State, wanted: Collection[str], names: Sequence[str]) -> _Settings:
+    definitions = [store.source(ref.address).definition for ref in state.sources if ref.name in wanted]
+    order = [(ref.jurisdiction, ref.name) for ref in state.sources]
+    return _settings(state.fields, definitions, wanted, ()) | _order(order, names)
+
+
+def _settings(
+    fields: Sequence[Field], sources: Sequence[Definition], wanted: Collection[str], names: Sequence[str]
+) -> _Settings:
+    """Of the fields, of the `wanted` sources, and of the order of the sources that `names` has."""
+    found = {_Place(FIELDS, f"fields.{field.name}"): _members(field) for field in fields}
+    for source in (source for source in sources if source.name in wanted):
+        members = _members(source)
+        # These two are made from the field map.
+        members.pop("attributes")
+        members.pop("match.via.rule", None)
+        found[_Place(source.name, f"sources.{source.name}")] = members
+        for field, mapping in source.fields.items():
+            within = source.match.via.by if source.match.via and field == MATCHED else f"fields.{field}"
+            found[_Place(source.name, f"sources.{source.name}.{within}")] = _members(mapping)
+    return found | _order([(source.jurisdiction, source.name) for source in sources], names)
+
+
+def _order(sources: Sequence[tuple[str, str]], names: Sequence[str]) -> _Settings:
+    """For each two of a jurisdiction's sources, whether the first by name is written first."""
+    known, written = set(names), dict[str, list[str]]()
+    for jurisdiction, name in sources:
+        if name in known:
+            written.setdefault(jurisdiction, []).append(name)
+    found: _Settings = {}
+    for jurisdiction, own in written.items():
+        if len(own) > 1:
+            place = _Place(FIELDS, f"the order of the sources of {jurisdiction}")
+            found[place] = {" ".join(sorted(pair)): pair[0] < pair[1] for pair in combinations(own, 2)}
+    return found
+
+
+def _members(definition: object) -> dict[str, object]:
+    return dict(_flattened(msgspec.to_builtins(definition), ""))
+
+
+def _flattened(members: Mapping[str, object], path: str) -> Iterator[tuple[str, object]]:
+    for name, value in members.items():
+        if name in _MEASURED:
+            continue
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{path}{name}.")
+        else:
+            yield path + name, value

@@ -1,0 +1,109 @@
+"""How each source stands: ok, late, failed or held. Only a source with a held publication is read whole."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+from muniment.explain.pending import held_of
+from muniment.model import clock
+from muniment.model.attempts import Attempt, is_overdue
+from muniment.model.reports import SourceState, SourceStatus
+from muniment.model.state import Brief, SourceRef
+from muniment.resolve.moment import Moment
+
+_WORST_FIRST = get_args(SourceState)
+_MOST_WARNED = 10
+
+
+class _Trouble(NamedTuple):
+    state: SourceState
+    problems: list[str]
+    next_step: str | None
+
+
+def brief_of(moment: Moment, ref: SourceRef) -> Brief:
+    return ref.brief or Brief.of(moment.store.source(ref.address))
+
+
+def source_statuses(moment: Moment) -> list[SourceStatus]:
+    """Of every source that is not withdrawn, worst first."""
+    refs = [ref for ref in moment.state.sources if not brief_of(moment, ref).withdrawn]
+    attempts = moment.store.attempts.latest([ref.name for ref in refs])
+    last_decided = {decision.source: decision.run for decision in moment.decisions.all}
+    now, found = clock.now(), []
+    for ref in refs:
+        attempt = attempts.get(ref.name)
+        # A decision may have settled what held it, and only the next build can tell.
+        settled = bool(attempt and attempt.outcome == "held" and last_decided.get(ref.name, 0) > attempt.run)
+        found.append(_status(moment, ref, attempt, now, settled=settled))
+    return sorted(found, key=lambda one: (_WORST_FIRST.index(one.state), one.name))
+
+
+def ailing(moment: Moment) -> list[SourceStatus]:
+    """The sources that are not ok."""
+    return [one for one in source_statuses(moment) if one.state != "ok"]
+
+
+def warnings_for_delivery(moment: Moment, fields: list[str]) -> list[str]:
+    """A line for each source of these fields that is not ok."""
+    bearing = []
+    for one in ailing(moment):
+        definition = moment.source(one.name).definition
+        needed = {name for field in fields for name in moment.bearing(field, definition.jurisdiction)}
+        if needed.intersection(definition.fields):
+            bearing.append(one)
+    lines = [_warning(one) for one in bearing[:_MOST_WARNED]]
+    if more := len(bearing[_MOST_WARNED:]):
+        lines.append(f"{more:,} more sources are held, late or failing. `muniment status` lists them.")
+    return lines
+
+
+def _warning(one: SourceStatus) -> str:
+    state = "failing" if one.state == "failed" else one.state
+    age = f"Its values are of {clock.day_of(one.last_publication)}" if one.last_publication else "It gives no values"
+    return f"{one.name} is {state}: {one.problems[0]}. {age}. See `muniment status`."
+
+
+def _status(moment: Moment, ref: SourceRef, attempt: Attempt | None, now: str, *, settled: bool) -> SourceStatus:
+    brief, times = brief_of(moment, ref), moment.store.times
+    collected = brief.collected and times.believed(brief.run, brief.collected)
+    publication = brief.published or collected
+    # A store may be older than its record of attempts, and a capture shows that there was one.
+    tried = min(attempt.time, clock.now_after(attempt.time)) if attempt else collected
+    troubles = []
+    if attempt and attempt.problem and not settled:
+        state: SourceState = "failed" if attempt.outcome == "failed" else "held"
+        troubles.append(_Trouble(state, [attempt.problem], attempt.advice))
+    if brief.held:
+        for held in held_of(moment, moment.store.source(ref.address)):
+            problems = [f"{held.name} is held: {reason}" for reason in held.reasons]
+            troubles.append(_Trouble("held", problems, held.advice))
+    troubles += _lateness(ref.name, brief.expect, publication, tried, now)
+    first = troubles[0] if troubles else _Trouble("ok", [], None)
+    return SourceStatus(
+        name=ref.name,
+        jurisdiction=ref.jurisdiction,
+        state=first.state,
+        last_publication=publication,
+        expect=brief.expect,
+        last_attempt=tried,
+        outcome=attempt.outcome if attempt else None,
+        actor=attempt.actor if attempt else None,
+        problems=[problem for trouble in troubles for problem in trouble.problems],
+        next_step=first.next_step,
+    )
+
+
+def _lateness(
+    name: str, expect: str | None, publication: str | None, tried: str | None, now: str
+) -> Iterator[_Trouble]:
+    """A quiet publisher and a dead job both make a source late, and the last attempt tells them apart."""
+    look = f"run `muniment build {name} --refresh`, or its worker"
+    if publication is None:
+        yield _Trouble("late", ["no publication of it stands"], f"Supply one and {look}; or withdraw it.")
+    elif expect and is_overdue(publication, expect, now):
+        problem = f"it has published nothing since {clock.day_of(publication)}, and is expected every {expect}"
+        if tried and is_overdue(publication, expect, tried) and not is_overdue(tried, expect, now):
+            yield _Trouble("late", [problem], "Ask its publisher whether it has moved or stopped, or raise `expect`.")
+        else:
+            unseen = f"nobody has looked since {clock.in_words(str(tried))}"
+            yield _Trouble("late", [problem, unseen], f"Check that the nightly job is running, and {look}.")

@@ -1,0 +1,49 @@
+"""All that needs a person, on one screen."""
+
+from muniment.engine import Database
+from muniment.explain.deliveries import needing_repair
+from muniment.explain.pending import lapsed, left_by_splits
+from muniment.explain.standing import brief_of, source_statuses
+from muniment.explain.unmatched import count_unmatched
+from muniment.model import clock
+from muniment.model.reports import Status
+from muniment.resolve.moment import Moment
+from muniment.store.times import clock_warning
+
+
+def status(moment: Moment) -> Status:
+    sources, lapses = source_statuses(moment), list(lapsed(moment))
+    unassigned, unmatched = _without_entity(moment)
+    with Database() as db:
+        deliveries = needing_repair(moment, db)
+    warning = clock_warning(moment.store.ledger.entry(moment.position).run)
+    ailing = any(one.state != "ok" for one in sources)
+    return Status(
+        ok=not (ailing or lapses or unassigned or deliveries or warning),
+        time=clock.now(),
+        sources=sources,
+        lapsed=lapses,
+        unassigned=unassigned,
+        unmatched=unmatched,
+        deliveries=deliveries,
+        warnings=[warning] if warning else [],
+    )
+
+
+def _without_entity(moment: Moment) -> tuple[int, int]:
+    """How many records wait for a person, and how many others. Where no decision bears on it, the build has counted."""
+    decisions = moment.decisions
+    decided = {name for name, _ in (*decisions.matched, *decisions.unmatched)}
+    redrawn = {place for place, _ in (*decisions.merged, *decisions.split)}
+    unassigned, unmatched, recount = len(list(left_by_splits(moment))), 0, []
+    for ref in moment.state.sources:
+        brief = brief_of(moment, ref)
+        if brief.withdrawn:
+            continue
+        if ref.name in decided or (ref.jurisdiction in redrawn and (brief.ambiguous or brief.unmatched)):
+            recount.append(moment.store.source(ref.address))
+        else:
+            unassigned += brief.ambiguous
+            unmatched += brief.unmatched
+    waiting, others = count_unmatched(moment, recount)
+    return unassigned + waiting, unmatched + others

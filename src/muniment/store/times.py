@@ -1,0 +1,53 @@
+"""When things happened, in a ledger that a fast clock may have written to.
+
+Say run 5 is dated 2036, and run 6 is dated 2026. Run 5 came first, so it happened by 2026, and whatever it collected or
+decided counts from then. Until there is a run 6, this machine's clock stands in for it. The ledger keeps what it said.
+"""
+
+from msgspec.structs import replace
+
+from muniment.model import clock
+from muniment.model.decisions import Decision
+from muniment.model.runs import CLOCK, Run
+from muniment.model.state import Source
+from muniment.store.ledger import Ledger
+
+
+class Times:
+    def __init__(self, ledger: Ledger, head: Run | None) -> None:
+        self.ahead = head is not None and clock.is_fast(head.time)
+        self._bounds: dict[int, str] = {}
+        """Each position, with the time by which all runs before it had happened."""
+        if head and CLOCK in head.latest:
+            self._bounds = {run.position: run.time for run in ledger.about(CLOCK, head.position)}
+        if head and self.ahead:
+            self._bounds[head.position + 1] = clock.now()
+
+    def believed(self, position: int, time: str) -> str:
+        """A time that the run at this position recorded, or the latest that it can really have been."""
+        return min([time, *(bound for later, bound in self._bounds.items() if later > position)])
+
+    def of(self, run: Run) -> str:
+        return self.believed(run.position, run.time)
+
+    def in_source(self, source: Source) -> Source:
+        if not self._bounds:
+            return source
+        captures = (replace(one, collected=self.believed(one.run, one.collected)) for one in source.captures)
+        return replace(source, captures=tuple(captures))
+
+    def in_decision(self, decision: Decision) -> Decision:
+        return replace(decision, time=self.believed(decision.run, decision.time)) if self._bounds else decision
+
+
+def clock_warning(head: Run | None) -> str | None:
+    """What to tell a person, if the newest run is dated in this machine's future."""
+    if not (head and clock.is_ahead(head.time)):
+        return None
+    found = (
+        f"The ledger is ahead of this machine's clock: run {head.position}, by {head.actor}, is dated "
+        f"{clock.in_words(head.time)}, and here it is {clock.in_words(clock.now())}."
+    )
+    if clock.is_fast(head.time):
+        return f"{found} This clock is believed, and a build carries the ledger on from it. Set the one that is wrong."
+    return f"{found} That cannot be, so the ledger's time is used. Set this machine's clock."
