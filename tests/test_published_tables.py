@@ -1,6 +1,7 @@
 """Text tables, workbooks and archives with the faults that published ones have."""
 
 import io
+import re
 import shutil
 import struct
 import zipfile
@@ -63,8 +64,13 @@ def test_short_rows_come_in_with_the_setting_that_their_message_names(town):
         b"Sales\n\n1;2024-01-02;x\n2;2024-02-02;y\n",
         xlsx(a=[["T1", 5], ["T2", 6]]),
         zipped({"a.csv": NO_HEADER}),
+        b"Smith,farm,Rye\nLi,shop,Ely\nNg,farm,Hull\n",
+        b"Smith,Elm Street\nLi,Oak Street\nNg,Mill Lane\n",
+        b"Smith,jo@example.com\nLi,wei@example.org\n",
+        b"Smith, Jo|farm\nLi, Wei|shop\nNg, Al|mill\n".replace(b"|", b"\t"),
+        xlsx(a=[["Smith", "farm"], ["Li", "farm"]]),
     ],
-    ids=range(6),
+    ids=range(11),
 )
 @pytest.mark.parametrize("hints", [(), ("id",)])
 def test_a_table_without_a_header_asks_for_columns(read, data, hints):
@@ -112,11 +118,45 @@ def test_a_member_without_a_header_does_not_spoil_its_archive(read):
         ([["pin", "v"], [1, 5], [2, 6], ["Source", "the assessor"]], ["pin", "v"]),
         ([["town", 2024], ["Rye", "R1"], ["Ely", "C2"]], ["town", "2024"]),
         ([["pin"], [1], [2]], ["pin"]),
+        ([["Owner", "Street"], ["Li", "Elm Street"], ["Ng", "Oak Street"]], ["Owner", "Street"]),
+        ([["who", "use"], ["Li", "farm"], ["who", "use"], ["Ng", "farm"]], ["who", "use"]),
     ],
 )
 @pytest.mark.parametrize("save", [delimited, lambda rows: xlsx(a=rows)], ids=["csv", "xlsx"])
 def test_the_header_is_found_without_hints(read, save, rows, expected):
     assert columns_of(read(save(rows), hints=())) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "records"),
+    [
+        ("pin,,,,,value", ["1,Li,farm,Rye,x,5", "2,Ng,shop,Ely,y,6"]),
+        ("pin,owner,,,,", ["1,Li,farm,Rye,x,5", "2,Ng,shop,Ely,y,6"]),
+        (",owner,,use,,town", ["a,Li,c,farm,e,Rye", "b,Ng,d,shop,f,Ely"]),
+        ("owner,,,,use,", ["Li,a,c,e,farm,Rye", "Ng,b,d,f,farm,Rye"]),
+        ("owner,,use,,", ["Li,a,farm,c,Rye", "Ng,b,farm,d,Ely"]),
+        (",owner,use,,,town", ["1,Li,farm,5,6,Rye", "2,Ng,shop,7,8,Ely"]),
+    ],
+)
+@pytest.mark.parametrize("save", [delimited, lambda rows: xlsx(a=rows)], ids=["csv", "xlsx"])
+def test_a_header_with_several_blank_cells_is_the_header(read, save, header, records):
+    found = read(save([line.split(",") for line in ["Roll", header, *records]]), hints=())
+    assert [",".join(cells.values()) for cells in found.values()] == records
+    assert [name for name in found[3] if not name.startswith("(")] == header.replace(",", " ").split()
+
+
+def test_add_shows_the_names_that_it_took(town):
+    town.write("roll.csv", "Smith,farm\nLi,shop\n")
+    assert re.search(r'columns +"Smith", "farm"\n', town.cli("add", "roll.csv", "--no-key").stdout)
+
+
+@pytest.mark.parametrize("save", [delimited, lambda rows: xlsx(a=rows)], ids=["csv", "xlsx"])
+@pytest.mark.parametrize("gap", [0, 70])
+def test_a_column_without_a_name_is_unmapped_once_it_has_cells(town, save, gap):
+    for cell, expected in [(" ", []), ("new", [f"(column {gap + 3})"])]:
+        town.roll(save([["id", "zone", *[""] * gap, ""], [1, "R1", *[""] * gap, cell]]))
+        assert town.build().sources["roll"].unmapped_columns == expected
+        assert town.sources(check=True).sources[0].unmapped == expected
 
 
 def test_skip_lines_says_where_the_header_is(read):
@@ -196,7 +236,44 @@ def formatted_ods(rows):
     return saved(book.write)
 
 
-@pytest.mark.parametrize("save", [formatted_xlsx, formatted_xls, formatted_ods])
+def record(kind, body=b""):
+    """Of xlsb, and under 128 bytes."""
+    return bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128]) + bytes([len(body)]) + body
+
+
+def wide(words):
+    return struct.pack("<I", len(words)) + words.encode("utf-16-le")
+
+
+def formatted_xlsb(rows, far=None):
+    codes = ["General", *(code for row in rows for _, code in row)]
+    formats = b"".join(record(44, struct.pack("<H", 164 + n) + wide(code)) for n, code in enumerate(codes))
+    styles = b"".join(record(47, struct.pack("<HH12x", 0, 164 + n)) for n in range(len(codes)))
+    count = struct.pack("<I", len(codes))
+    named_style = record(626, struct.pack("<I", 1)) + record(47, bytes(16)) + record(627)
+    cells = record(0, bytes(17)) + record(6, bytes(8) + wide("id")) + record(6, struct.pack("<II", 1, 0) + wide("zip"))
+    for line, row in enumerate(rows, 1):
+        cells += record(0, struct.pack("<I13x", line))
+        for column, (value, code) in enumerate(row):
+            cells += record(5, struct.pack("<IId", column, codes.index(code), value))
+    last_row, last_column = far or (len(rows), 1)
+    if far:
+        cells += record(0, struct.pack("<I13x", last_row)) + record(5, struct.pack("<IId", last_column, 0, 1))
+    reach = record(148, struct.pack("<4I", 0, last_row, 0, last_column))
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = '<Relationships><Relationship Id="rId1" Type="{}/{}" Target="{}"/></Relationships>'.format
+    return zipped(
+        {
+            "_rels/.rels": link(kind, "officeDocument", "xl/workbook.bin"),
+            "xl/workbook.bin": record(156, bytes(8) + wide("rId1") + wide("roll")) + record(144) + record(132),
+            "xl/_rels/workbook.bin.rels": link(kind, "worksheet", "worksheets/sheet1.bin"),
+            "xl/styles.bin": record(615, count) + formats + named_style + record(617, count) + styles + record(618),
+            "xl/worksheets/sheet1.bin": record(129) + reach + record(145) + cells + record(146) + record(130),
+        }
+    )
+
+
+@pytest.mark.parametrize("save", [formatted_xlsx, formatted_xlsb, formatted_xls, formatted_ods])
 def test_a_key_and_a_text_have_the_zeros_that_the_sheet_shows(town, save):
     data = save([[(123, "00000"), (7030, "00000")]])
     town.roll(data, 'code = "text"\nn = "integer"', 'code = "zip"\nn = "zip"').build()
@@ -233,6 +310,39 @@ def test_a_note_in_a_far_corner_changes_no_record(town, corner):
     assert len(town.quarantine().items) == 1
 
 
+def ods_with_gaps(*rows):
+    """Each row is how many empty rows come before it, how many empty cells it starts with, and its words."""
+    book, sheet = opendocument.OpenDocumentSpreadsheet(), table.Table(name="roll & notes")
+    for above, before, *words in rows:
+        if above:
+            sheet.addElement(gap := table.TableRow(numberrowsrepeated=above))
+            gap.addElement(table.TableCell(numbercolumnsrepeated=1024))
+        sheet.addElement(line := table.TableRow())
+        if before:
+            line.addElement(table.TableCell(numbercolumnsrepeated=before))
+        for word in words:
+            line.addElement(cell := table.TableCell(valuetype="string"))
+            cell.addElement(text.P(text=word))
+    book.spreadsheet.addElement(sheet)
+    return saved(book.write)
+
+
+@pytest.mark.parametrize("column", [26, 1024])
+def test_rows_of_an_ods_keep_their_numbers_past_its_gaps(read, column):
+    data = ods_with_gaps(
+        (200, 0, "id", "zone"), (0, 0, "1", "R1"), (500, 0, "2", "R2"), (1_047_872, column - 1, "note")
+    )
+    reading = {row: [cell for cell in cells.values() if cell] for row, cells in read(data).items()}
+    assert reading == {202: ["1", "R1"], 703: ["2", "R2"], 1_048_576: ["note"]}
+
+
+def test_a_sheet_that_cannot_be_read_past_its_gaps_is_refused(read):
+    wide_ods = ods_with_gaps((0, 0, "id"), *[(50, 0, "1")] * 100, (0, 16_383, "note"))
+    for data in (wide_ods, formatted_xlsb([[(1, "General")]], far=(1_048_575, 16_383))):
+        with pytest.raises(InputError, match=r"nearly all empty\. Delete the cells .* or save the workbook as xlsx"):
+            read(data)
+
+
 def test_the_only_table_among_sheets_is_taken_without_hints(read):
     roll = [["pin", "v"], [1, 2], [3, 4]]
     others = {"a": [], "b": [["About this"], ["Source:", "assessor"], ["Year:", 2024]], "Notes": [["x", "y"]] * 3}
@@ -248,11 +358,38 @@ def test_the_only_table_among_sheets_is_taken_without_hints(read):
         (b"id,a\n1,5\xb0\n" + b"2,a plain row of some length, to fill blocks\n" * 35_000 + "3,José\n".encode(), 2),
         (b"id,a\n" + b"1,5\xb0\n" * 50 + "2,José\n".encode(), 2),
         ("id,a\n1,\ufffd\n".encode() + b"2,5\xb0\n", 3),
+        ("id,a\n1,Nguyễn\n".encode() + "2,5° José Peña\n".encode("cp1252"), 3),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_utf8_with_a_stray_byte_is_refused_by_line(read, data, line):
     with pytest.raises(InputError, match=f"line {line} is not valid utf-8"):
+        read(data)
+
+
+@pytest.mark.parametrize(
+    "cell", ["José", "MUÑOZ", "é", "ñ", "N45°10'", "12½ Elm", "O’Neil", "£250000", "30 m³", "¾", "Simões", "Þórður"]
+)
+def test_windows_1252_is_read_however_few_its_accents(read, cell):
+    assert read(delimited([["id", "a"], [1, "plain"], [2, cell]], "cp1252"))[3]["a"] == cell
+
+
+@pytest.mark.parametrize(
+    ("cell", "encoding"),
+    [
+        ("Michał Wałęsa, Łódź", "cp1250"),
+        ("Jiří Dvořák, Plzeň", "cp1250"),
+        ("Petőfi Sándor, Győr", "cp1250"),
+        ("Ayşe Yılmaz, Muğla", "cp1254"),
+        ("Jānis Bērziņš, Rīga", "cp1257"),
+        ("Krištopaitė, Kėdainiai", "cp1257"),
+        ("東京都千代田区の土地", "cp932"),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 200_000])
+def test_another_code_page_is_refused_by_its_name(read, cell, encoding, plain_rows):
+    data = b"id,a\n" + b"1,plain\n" * plain_rows + delimited([[2, cell]], encoding)
+    with pytest.raises(InputError, match=f'Set `encoding` to "{encoding}"'):
         read(data)
 
 

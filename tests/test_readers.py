@@ -160,7 +160,7 @@ def test_what_is_not_a_table_is_refused_by_name(read, data, name, message):
 )
 def test_another_script_is_refused_until_its_encoding_is_named(read, words, encoding):
     data = f"id,a,b\n1,{words}\n".encode(encoding)
-    with pytest.raises(InputError, match=f"neither UTF-8 nor in a Western alphabet.*{encoding}"):
+    with pytest.raises(InputError, match=f"seems to be {encoding}.*`encoding`"):
         read(data)
     assert read(data, encoding=encoding)[2]["a"] == words.partition(",")[0]
 
@@ -176,7 +176,7 @@ def test_a_member_with_an_unknown_ending_is_told_from_its_content(read, beside):
 
 
 def test_an_unreadable_member_is_not_left_out_of_its_table(read):
-    with pytest.raises(InputError, match=r"member b\.dsv: it is neither"):
+    with pytest.raises(InputError, match=r"member b\.dsv: its encoding seems to be cp1251"):
         read(zipped({"a.dsv": b"id|a\n1|x\n", "b.dsv": "id|a\n2|Москва\n".encode("cp1251")}))
 
 

@@ -1,7 +1,7 @@
 """Every error says what happened, where, and what to do next. They are grouped by the exit status they earn."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _PASSWORD = re.compile(
     r"(\bpostgres[\w+]*:/+[^:/@\s]*:).*(?=@)|(\bpassword\s*=\s*)(?:'(?:[^'\\]|\\.)*'|[^\s&]+)", re.IGNORECASE
@@ -120,5 +120,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def choices(known: Iterable[str]) -> str:
     if not (names := list(known)):
         return "There are none yet."
-    more = f" and {len(names) - 100:,} more" if len(names) > 100 else ""
-    return f"The choices are: {', '.join(name[:100] for name in names[:100])}{more}."
+    return f"The choices are: {listed(names, quote='')}."
+
+
+def listed(names: Sequence[str], *, most: int = 100, quote: str = '"') -> str:
+    """Names for a message. A list that is cut says by how many."""
+    shown = ", ".join(f"{quote}{name[:200]}{quote}" for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

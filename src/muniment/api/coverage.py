@@ -9,7 +9,7 @@ from muniment.acquire.file import acquire
 from muniment.acquire.offer import Offer
 from muniment.errors import FetchError, MunimentError, suggest
 from muniment.infer.source import opened
-from muniment.infer.table import natures_of
+from muniment.infer.table import offered_columns
 from muniment.model.answers import Resting
 from muniment.model.layout import ReadOptions
 from muniment.model.names import BOX, LABEL, find_column
@@ -26,7 +26,7 @@ from muniment.store.blobs import Blobs
 
 def _columns_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str]) -> list[str]:
     with opened(blobs, offer, options, hints) as (reading, _):
-        return list(natures_of(reading))
+        return offered_columns(reading)
 
 
 def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, trust: Trust) -> Sources:

@@ -17,7 +17,6 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, raw_name, read_part
 
 _SAMPLE = 5_000
-_MOST_UNNAMED = 50
 _LONG = 100
 _ALIKE = 0.6
 
@@ -30,7 +29,7 @@ def new_names(
     known = set(map(fold, before.header))
     new = [column for column in table.unmapped if fold(column) not in known]
     if any(map(is_unnamed, gone)):  # such a column is named after its place, so it is renamed by moving
-        new += [column for column in table.header if is_unnamed(column) and column not in table.found][:_MOST_UNNAMED]
+        new += [column for column in table.unmapped if is_unnamed(column) and column not in new]
     if not (gone and new):
         return {}
     old_cells, new_cells = _cells_before(blobs, source, gone), _cells_now(blobs, source, capture, table, new, scratch)

@@ -77,7 +77,8 @@ def make_spool(
             else:
                 reading = open_reading(files, capture.name, definition.options, hints, folder)
         columns = _columns(reading, wanted, definition)
-        read = in_parts(_batches(reading, columns, definition))
+        empty = set(filter(is_unnamed, reading.columns))
+        read = in_parts(_batches(reading, columns, definition, empty))
         for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition)), read):
             parts.append(keep(part))
             progress(rows := rows + count)
@@ -86,7 +87,7 @@ def make_spool(
     return Spool(
         reading,
         tuple(columns[attribute] for attribute in definition.attributes),
-        tuple(name for name in reading.columns if name not in columns.values() and not is_unnamed(name)),
+        tuple(name for name in reading.columns if name not in columns.values() and name not in empty),
         [
             sound if len(sound) == len(part) else keep(sound)
             for part, (sound, _) in zip(parts, finished, strict=True)
@@ -115,11 +116,15 @@ def _columns(reading: Reading, wanted: Sequence[Attribute], definition: Definiti
     return columns
 
 
-def _batches(reading: Reading, columns: dict[Attribute, str | None], definition: Definition) -> Iterator[pa.Table]:
+def _batches(
+    reading: Reading, columns: dict[Attribute, str | None], definition: Definition, empty: set[str]
+) -> Iterator[pa.Table]:
+    """A column without a name is taken out of `empty` once a sound row has a cell in it."""
     keyless = [] if definition.match.key else reading.own_columns
     names = list(dict.fromkeys([*filter(None, columns.values()), *keyless]))
-    for batch in reading.batches(names):
-        cells, rows = dict(zip(names, batch.cells, strict=True)), len(batch.positions)
+    for batch in reading.batches([*names, *reading.unnamed_columns]):
+        cells, rows = dict(zip(names, batch.cells[: len(names)], strict=True)), len(batch.positions)
+        empty.difference_update(batch.filled_among(reading.unnamed_columns))
         table = {"position": batch.positions, "fault": with_repeated_headers(batch.faults, cells)}
         if not definition.match.key:
             table["content"] = match.content_keys(keyless, [cells[name] for name in keyless], rows)

@@ -11,6 +11,7 @@ import click
 
 from muniment.cli import show_reports
 from muniment.cli.shell import SCREENFUL, counted, sections
+from muniment.errors import listed
 from muniment.infer.names import KeyRank, key_rank
 from muniment.model.added import Added, Choices
 from muniment.model.reports import Built, Recipe
@@ -45,6 +46,7 @@ def _choices(choices: Choices) -> Iterator[str]:
     yield f"Wrote sources.{choices.source} to muniment.toml."
     yield from sections(
         {
+            "columns": [listed([field.column for field in choices.fields.values()], most=12)],
             "key": [key],
             "ids of": [place],
             "fields": [", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())],

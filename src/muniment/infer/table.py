@@ -14,9 +14,6 @@ from muniment.read.protocol import Nature
 from muniment.read.reading import Reading
 from muniment.rules import match
 
-_MOST_UNNAMED = 50
-"""A stray note far to the right of a sheet leaves thousands of empty columns."""
-
 
 @dataclass(frozen=True)
 class TextTable:
@@ -28,7 +25,7 @@ class TextTable:
     @classmethod
     def read(cls, reading: Reading, scratch: Path) -> "TextTable":
         """Rows that the reader finds unsound are left out, and so is a header that comes again."""
-        natures = {name: reading.nature(name) for name in _worth_reading(reading.columns)}
+        natures = {name: reading.nature(name) for name in _worth_reading(reading)}
         names = [name for name, nature in natures.items() if not nature.crs]
         keep, parts = Keeper(scratch), []
         for batch in reading.batches(names) if names else ():
@@ -65,11 +62,14 @@ class TextTable:
         return TextTable(self.natures, parts)
 
 
-def _worth_reading(columns: Sequence[str]) -> list[str]:
-    too_far = set([name for name in columns if is_unnamed(name)][_MOST_UNNAMED:])
-    return [name for name in columns if name != BOX and name not in too_far]
+def _worth_reading(reading: Reading) -> list[str]:
+    unnamed = set(reading.unnamed_columns)
+    return [name for name in reading.columns if name != BOX and (name in unnamed or not is_unnamed(name))]
 
 
-def natures_of(reading: Reading) -> dict[str, Nature]:
-    """The columns that have a name."""
-    return {name: reading.nature(name) for name in reading.columns if not is_unnamed(name) and name != BOX}
+def offered_columns(reading: Reading) -> list[str]:
+    """The columns that have a name, and those without one that hold anything."""
+    unnamed, held = reading.unnamed_columns, set[str]()
+    for batch in reading.batches(unnamed) if unnamed else ():
+        held.update(batch.filled_among(unnamed))
+    return [name for name in reading.columns if name != BOX and (name in held or not is_unnamed(name))]

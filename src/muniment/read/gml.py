@@ -11,11 +11,10 @@ from xml.parsers import expat
 
 import pyproj
 
-from muniment.errors import UnreadableError
+from muniment.errors import UnreadableError, listed
 from muniment.read.crs_names import short_name
 from muniment.read.gdal import configured, pyogrio
 from muniment.read.gml_shapes import Findings, keep_best_shapes
-from muniment.read.protocol import listed
 from muniment.read.text import open_text
 
 _SETTINGS = {

@@ -1,7 +1,7 @@
 """Finding the header among the first rows of a grid, below any titles.
 
 The columns that the project asks for settle it. Without them, a header shows by contrast: it has words where the rows
-below have numbers, dates or codes.
+below have numbers, dates or codes. Among words alone, it is the first row unless that resembles the others.
 """
 
 import re
@@ -70,6 +70,9 @@ class _Grid:
         }
 
     def header(self) -> Row | None:
+        return self._full_header() or self._header_with_blanks()
+
+    def _full_header(self) -> Row | None:
         records = {row.position for row in self._wide if self._is_record(row)}
         candidates = [row for row in self._wide if row.position not in records]
         if not candidates:
@@ -77,6 +80,8 @@ class _Grid:
         best = max(candidates, key=lambda row: (len(self._words_over_values(row)), filled_count(row.cells)))
         if not self._words_over_values(best):
             best = next(row for row in candidates if row is best or self._lacks_a_few_names(row, best))
+            if self._resembles_rows_below(best):
+                return None
         # A line such as "Exported, 2024-03-14" may stand above a header. Whole records may not.
         full = min(self._usual_count, filled_count(best.cells))
         above = [
@@ -88,6 +93,34 @@ class _Grid:
         if best.position - 1 in above or len(above) > min(5, below):
             return None
         return best
+
+    def _header_with_blanks(self) -> Row | None:
+        """A row of several names straight above the first record, however many of its cells are blank."""
+        first = next((row for row in self._wide if self._is_record(row) or self._resembles_rows_below(row)), None)
+        return self._names_above(first) if first else None
+
+    def _names_above(self, row: Row) -> Row | None:
+        above = next((other for other in self._rows if other.position + 1 == row.position), None)
+        if above is None or filled_count(above.cells) < 2:
+            return None
+        if all(_could_be_name(cell) and not self._is_value(index, cell) for index, cell in _filled(above)):
+            return above
+        return None
+
+    def _resembles_rows_below(self, row: Row) -> bool:
+        """Whether a row of words is a record: its cells come again in their columns, or others are built like them."""
+        cells = _filled(row)
+        # Files that are joined end to end repeat their header.
+        below = [dict(_filled(other)) for other in self._wide if other.position > row.position]
+        below = [other for other in below if other != dict(cells)]
+        recurring = alike = 0
+        for index, cell in cells:
+            column = [other[index] for other in below if index in other]
+            recurring += cell in column
+            alike += cell in column or _is_built_like(cell, column)
+        if recurring and self._names_above(row):
+            return True
+        return 4 * recurring >= len(cells) or 2 * alike >= len(cells)
 
     def names_again(self, row: Row, header: Row) -> bool:
         cells = dict(_filled(row))
@@ -143,9 +176,13 @@ class _Grid:
     def _lacks_a_few_names(self, row: Row, fullest: Row) -> bool:
         """Whether a row reaches across the table, as a header with blank cells does and a title does not."""
         most = filled_count(fullest.cells)
-        if filled_count(row.cells) < most - max(1, most // 4):
+        spare = most // 2 if row.position + 1 == self._next_wide(row) else most // 4
+        if filled_count(row.cells) < most - max(1, spare):
             return False
         return _filled(row)[-1][0] >= self._usual_reach
+
+    def _next_wide(self, row: Row) -> int | None:
+        return next((other.position for other in self._wide if other.position > row.position), None)
 
     @cached_property
     def _usual_reach(self) -> int:
@@ -166,6 +203,15 @@ def _code_shapes(cells: Sequence[str]) -> set[str]:
     """The shapes with digits that recur in a column."""
     counts = Counter(map(_shape, cells))
     return {shape for shape, count in counts.items() if "9" in shape and count > max(1, len(cells) // 10)}
+
+
+def _is_built_like(cell: str, column: Sequence[str]) -> bool:
+    """As "Elm Street" is like "Oak Street", and "Li, Wei" or an e-mail address is like another by its marks."""
+    words, marks = cell.split(), set(cell) & set(",@")
+    if marks and 2 * sum(marks <= set(other) for other in column) > len(column):
+        return True
+    endings = [other.split()[-1] for other in column if len(other.split()) == len(words)]
+    return len(words) > 1 and words[-1] in endings
 
 
 def _could_be_name(cell: str) -> bool:

@@ -1,15 +1,16 @@
 """What a reader is given and what it gives back. Every cell is text, exactly as published; a missing one is empty."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from muniment.columns import texts
-from muniment.errors import UnreadableError
+from muniment.columns import filled, texts, trimmed
+from muniment.errors import UnreadableError, listed
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
 from muniment.model.rules import Type
@@ -18,7 +19,6 @@ GEOMETRY = "geometry"
 """What a layer's shapes are called, whatever its format calls them."""
 _NO_HEADER = "(no header)"
 _BATCH_ROWS = 32_768
-_MOST_LISTED = 100
 
 
 class Member(NamedTuple):
@@ -35,6 +35,11 @@ class Batch(NamedTuple):
     cells: list[pa.Array]
     faults: pa.Array
     """Why a row is not a sound record, or null."""
+
+    def filled_among(self, names: Sequence[str]) -> list[str]:
+        """Given the names of its last columns, those in which a sound row has a cell."""
+        columns = zip(reversed(names), reversed(self.cells), strict=False)
+        return [name for name, cells in columns if pc.and_(filled(trimmed(cells)), self.faults.is_null()).true_count]
 
 
 class Row(NamedTuple):
@@ -76,6 +81,8 @@ class Sheet:
     virtual: int = 0
     """How many of the last columns exist only because they were asked for."""
     truncated: bool = False
+    blank: Container[int] = ()
+    """The indexes of columns that are known to hold nothing. A stray note far to the right leaves thousands."""
 
 
 class Reader(Protocol):
@@ -122,12 +129,6 @@ def asked_for(hints: Sequence[str], offered: Iterable[str]) -> list[str]:
 def hits(names: Iterable[str], hints: Sequence[str]) -> int:
     """How many of the columns that the project asks for are among these."""
     return len({fold(name[:500]) for name in names} & {fold(hint) for hint in hints})
-
-
-def listed(names: Sequence[str]) -> str:
-    """Names for a message. A list that is cut says by how many."""
-    shown = ", ".join(f'"{name}"' for name in names[:_MOST_LISTED])
-    return f"{shown} and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else shown
 
 
 def choose(candidates: dict[str, Sequence[str]], hints: Sequence[str], setting: str) -> str:

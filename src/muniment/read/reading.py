@@ -12,16 +12,16 @@ import msgspec
 import pyarrow.compute as pc
 
 from muniment.columns import blanks
-from muniment.errors import MunimentError, UnreadableError
+from muniment.errors import MunimentError, UnreadableError, listed
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
-from muniment.model.names import find_column, fold
+from muniment.model.names import find_column, fold, is_unnamed
 from muniment.read import versions
 from muniment.read.crs_names import short_name
 from muniment.read.formats import recognise
 from muniment.read.grouping import Part, choose_table, is_note, own_columns, tables_of
 from muniment.read.members import Files, find_members, member_names, other_members, unpack
 from muniment.read.next_page import has_next_page
-from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet, listed
+from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,14 @@ class Reading:
     def own_columns(self) -> list[str]:
         """The columns whose cells identify a record that has no key."""
         return _union(map(own_columns, self.sheets))
+
+    @cached_property
+    def unnamed_columns(self) -> list[str]:
+        """The columns without a name that may hold something."""
+        return _union(
+            [name for index, name in enumerate(sheet.columns) if is_unnamed(name) and index not in sheet.blank]
+            for sheet in self.sheets
+        )
 
     @property
     def layouts(self) -> tuple[Layout, ...]:

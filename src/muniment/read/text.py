@@ -5,54 +5,79 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import TextIO
+
+import rs_chardet
 
 from muniment.errors import UnreadableError
 
+_WESTERN = "windows-1252"
 _BLOCK = 1 << 20
 _ASCII_TO_SPACES = b" " * 128 + bytes(range(128, 256))
+_SIGN = re.compile(rb"(?<![A-Za-z\x80-\xff])m?[\xa0-\xbf](?![A-Za-z\x80-\xff])")
+"""As in £250 or 30 m³. It says nothing of the language, but the detector would take it for the Polish Ł or ł."""
+_STARTS_LATIN = b"\xc2\xc3\xc4\xc5\xe1\xe2"
+_PYTHON_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "cp950"}
 
 
 def detect_encoding(path: Path) -> str:
     """A form of Unicode, or else Windows-1252. Raises UnreadableError for a file that is neither, or is not text."""
     with path.open("rb") as file:
         start = file.read(4096)
-        # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
-        encoding: str | None = json.detect_encoding(start)
-        file.seek(0)
-        if encoding == "utf-8":
-            encoding = _utf8_or_western(file)
-    _refuse_binary(start.decode(encoding or "windows-1252", "ignore"))
-    if encoding is None:
-        raise UnreadableError(
-            "it is neither UTF-8 nor in a Western alphabet.",
-            'Set `encoding` to the one that it was saved in, such as "cp1251" (Cyrillic), "cp1253" (Greek), '
-            '"cp932" (Japanese), "cp949" (Korean), "gb18030" or "cp950" (Chinese).',
-        )
-    return encoding
+    # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
+    encoding = json.detect_encoding(start)
+    _refuse_binary(start.decode(encoding, "replace"))
+    return _utf8_or_western(path) if encoding == "utf-8" else encoding
 
 
-def _utf8_or_western(file: BinaryIO) -> str | None:
+def _utf8_or_western(path: Path) -> str:
     """UTF-8 even with stray bytes. Reading that names their line, where Windows-1252 would garble the rest."""
-    letters = western = strays = accents = in_whole_words = 0
-    while block := file.read(_BLOCK) + file.readline(_BLOCK):
-        if block.isascii():
-            continue
-        text = block.decode("utf-8", "ignore")
-        if len(text.encode()) == len(block):
-            return "utf-8"
-        plain = len(text.encode("ascii", "ignore"))
-        letters += len(text) - plain
-        western += len(text.encode("cp1252", "ignore")) - plain
-        strays += len(block) - len(text.encode())
-        accents += len(block) - plain
-        # Western words have an accent here and there. Russian or Korean ones would be nothing but accents.
-        words = (run for run in block.translate(_ASCII_TO_SPACES).split() if len(set(run)) > 3)
-        in_whole_words += sum(len(word) for word in words if word.decode("utf-8", "ignore").encode() != word)
-    if 2 * in_whole_words > accents:
-        return None
-    # Windows-1252 can spell a UTF-8 letter by chance, as with é before », but seldom, and never a Western one.
-    return "utf-8" if western or 10 * letters >= strays else "windows-1252"
+    words, accents = bytearray(), set[bytes]()
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK) + file.readline(_BLOCK):
+            if block.isascii():
+                continue
+            if _is_utf8(block):
+                return "utf-8"
+            accents.update(block.translate(_ASCII_TO_SPACES).split())
+            if len(words) < _BLOCK:
+                words += b"".join(word + b" " for word in block.split() if not word.isascii())
+    in_utf8 = list(filter(_is_utf8, accents))
+    # Other encodings spell a UTF-8 letter by chance, as with é before », but hardly ever a Latin one.
+    latin = [letters for letters in in_utf8 if letters[0] in _STARTS_LATIN]
+    if 2 * len(in_utf8) >= len(accents) or 50 * len(latin) >= len(accents):
+        return "utf-8"
+    _refuse_other_code_pages(_SIGN.sub(b" ", words))
+    return _WESTERN
+
+
+def _is_utf8(data: bytes) -> bool:
+    return len(data.decode("utf-8", "ignore").encode()) == len(data)
+
+
+def _refuse_other_code_pages(words: bytes) -> None:
+    """A detector can confuse neighbours such as Baltic and Turkish, so its answer is offered and never used."""
+    likely = _likely_code_page(words)
+    for word in words.split():
+        there, western = word.decode(likely, "replace"), word.decode(_WESTERN, "replace")
+        if there != western:
+            raise UnreadableError(
+                f'its encoding seems to be {likely}, which gives "{there[:80]}" where cp1252 gives "{western[:80]}".',
+                f'Set `encoding` to "{likely}" or "cp1252", whichever is right, or to another that it was saved in.',
+            )
+
+
+def _likely_code_page(words: bytes) -> str:
+    name: str = rs_chardet.detect_rs_enc_name(words)
+    if name != _WESTERN:
+        return _PYTHON_NAMES.get(name, name.lower().replace("windows-", "cp"))
+    # The detector lets the Baltic š and ž pass for the Icelandic ð and þ, and the Hungarian ő for the Portuguese õ.
+    text = words.decode(_WESTERN, "replace").lower()
+    if re.search("[ðþ]", text) and not re.search("[áíóúý]", text):
+        return "cp1257"
+    if re.search("õ(?!e)", text) and re.search("[áéó]", text) and "ã" not in text:
+        return "cp1250"
+    return _WESTERN
 
 
 def _refuse_binary(start: str) -> None:

@@ -1,6 +1,7 @@
-"""xlsx, xls and ods. A position is the row number that a spreadsheet shows."""
+"""xlsx, xlsb, xls and ods. A position is the row number that a spreadsheet shows."""
 
 import re
+import struct
 import warnings
 import zipfile
 import zlib
@@ -17,6 +18,8 @@ import python_calamine as calamine
 
 from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
+from muniment.model.names import is_unnamed
+from muniment.read import ods_gaps, xlsb_parts
 from muniment.read.header import EXTRA_HEADER, SAMPLE_ROWS, count_extra_headers, filled_count, find_header, name_columns
 from muniment.read.protocol import NUMBERS, Member, Row, Sheet, batches_of, choose, hits, without_header
 from muniment.read.workbook_zeros import Shown, padded_cells
@@ -24,7 +27,7 @@ from muniment.read.xlsx_parts import is_sparse
 
 _Grid = dict[int, Sequence[object]]
 """The values of each row that has any, by its number."""
-_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ParseError)
+_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ParseError, struct.error, OSError)
 _NO_FORMATS = "its number formats cannot be read, so leading zeros that it shows are missing; save it as xlsx"
 _NOTES = re.compile(
     r"notes?|read ?me|about|info(rmation)?|metadata|cover|contents|legend|(data )?dictionary", re.IGNORECASE
@@ -35,9 +38,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     """One sheet's table. Raises UnreadableError if the workbook is damaged, or the table is in doubt."""
     zeros = options.zeros if isinstance(options, Layout) else True
     try:
-        with member.path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+        source, gaps = ods_gaps.closed_up(member.path)
+        with source, calamine.CalamineWorkbook.from_filelike(source) as book:
             name = _choose_sheet(book, member.path, options, hints)
-            grid = _grid(book, member.path, name)
+            grid = ods_gaps.reopened(_grid(book, member.path, name), gaps.get(name))
         shown = padded_cells(member.path, name) if zeros else {}
     except _DAMAGE as error:
         raise _damaged(error) from None
@@ -66,7 +70,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     }
     width = max(map(len, grid.values()))
     columns = name_columns([*names, *[""] * (width - len(names))])
-    return Sheet(layout, columns, partial(batches_of, records), numeric)
+    blank = {index for index, name in enumerate(columns) if is_unnamed(name)}
+    if blank:
+        blank -= {index for row in records for index, cell in enumerate(row.cells) if cell}
+    return Sheet(layout, columns, partial(batches_of, records), numeric, blank=blank)
 
 
 def _header(rows: Sequence[Row], options: ReadOptions, hints: Sequence[str]) -> tuple[Row | None, int]:
@@ -117,6 +124,7 @@ def _grid(book: calamine.CalamineWorkbook, path: Path, name: str, limit: int | N
     if is_sparse(path, name):
         rows = _streamed(path, name)
     else:
+        xlsb_parts.refuse_sparse(path, name)
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = sheet.to_python(skip_empty_area=False, nrows=limit, preserve_errors=True)
     numbered = enumerate(islice(rows, limit), 1)

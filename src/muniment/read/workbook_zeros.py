@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from muniment.read import xlsx_parts
+from muniment.read import xlsb_parts, xlsx_parts
 
 Shown = dict[tuple[int, int], Callable[[str], str]]
 """By row (from 1) and column (from 0): what turns a cell's plain number into the text that the sheet shows."""
@@ -31,7 +31,7 @@ def padded_cells(path: Path, sheet: str) -> Shown | None:
     with zipfile.ZipFile(path) as archive:
         if "content.xml" in archive.namelist():
             return _of_ods(archive, sheet)
-        return _of_xlsx(archive, sheet)
+        return _of_excel(archive, sheet)
 
 
 def _mask(number_format: str) -> str | None:
@@ -71,11 +71,12 @@ def _fillers(formats: dict[int, str]) -> dict[int, Callable[[str], str]]:
     return {style: partial(_fill, masks) for style, code in formats.items() if (masks := _masks(code))}
 
 
-def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Shown:
-    fillers = _fillers(xlsx_parts.number_formats(archive))
+def _of_excel(archive: zipfile.ZipFile, sheet: str) -> Shown:
+    parts = xlsb_parts if xlsb_parts.is_xlsb(archive) else xlsx_parts
+    fillers = _fillers(parts.number_formats(archive))
     if not fillers:
         return {}
-    return {(row, column): fillers[style] for row, column, style in xlsx_parts.cells_in_styles(archive, sheet, fillers)}
+    return {(row, column): fillers[style] for row, column, style in parts.cells_in_styles(archive, sheet, fillers)}
 
 
 def _of_xls(path: Path, sheet: str) -> Shown:

@@ -6,6 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
+from muniment.errors import UnreadableError
+
+MOST_CELLS = 20_000_000
+"""The largest rectangle of mostly empty cells that calamine is left to lay out, at 32 bytes for each."""
 _DENSE_CELLS = 2_000_000
 """A rectangle of this many cells costs little, however empty it is."""
 
@@ -51,18 +55,36 @@ def is_sparse(path: Path, sheet: str) -> bool:
         return _column_number(corner[1]) * int(corner[2]) > max(_DENSE_CELLS, part.file_size)
 
 
+def too_sparse(sheet: str, height: int, width: int) -> UnreadableError:
+    """For the formats that cannot be read past their gaps, as xlsx can."""
+    return UnreadableError(
+        f'sheet "{sheet}" reaches over {height:,} rows and at least {width:,} columns, which are nearly all empty.',
+        "Delete the cells that lie far from the table, or save the workbook as xlsx.",
+    )
+
+
 def _part_of(archive: zipfile.ZipFile, sheet: str) -> zipfile.ZipInfo | None:
     """The member that holds a sheet's cells. None in a workbook of another format."""
-    parts = {part.filename.lower(): part for part in archive.infolist()}
-    book, links = parts.get("xl/workbook.xml"), parts.get("xl/_rels/workbook.xml.rels")
-    if not (book and links):
+    if not (book := part_named(archive, "xl/workbook.xml")):
         return None
-    targets = {link.get("Id"): link.get("Target", "") for link in ElementTree.fromstring(archive.read(links))}
     for entry in ElementTree.fromstring(archive.read(book)).iterfind("{*}sheets/{*}sheet"):
         if entry.get("name") == sheet:
             link = next((value for name, value in entry.items() if name.endswith("}id")), None)
-            return parts.get("xl/" + targets.get(link, "").lower().lstrip("/").removeprefix("xl/"))
+            return linked_part(archive, "xl/_rels/workbook.xml.rels", link)
     return None
+
+
+def part_named(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo | None:
+    """A workbook's member, whatever the case of its name."""
+    return next((part for part in archive.infolist() if part.filename.lower() == name.lower()), None)
+
+
+def linked_part(archive: zipfile.ZipFile, links: str, link: str | None) -> zipfile.ZipInfo | None:
+    """The member to which an id leads, by the list of links in the member `links`."""
+    if not (part := part_named(archive, links)):
+        return None
+    targets = {item.get("Id"): item.get("Target", "") for item in ElementTree.fromstring(archive.read(part))}
+    return part_named(archive, "xl/" + targets.get(link, "").lower().lstrip("/").removeprefix("xl/"))
 
 
 def _column_number(letters: bytes) -> int:
