@@ -42,6 +42,8 @@ def note_built(
             tried.note(held.source, "held")
     for name, failure in offers.failed.items():
         tried.note(name, "failed", failure.reasons[0], failure.advice)
+    if not offers.refresh and tried.repeats():
+        return []
     return tried.record()
 
 

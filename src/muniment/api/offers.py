@@ -36,7 +36,7 @@ class Offers:
     ) -> None:
         self.scope = Scope(store, project, folder, names, refresh=refresh)
         self._whole = project
-        self._store, self._project, self._progress, self._refresh = (
+        self._store, self._project, self._progress, self.refresh = (
             store,
             self.scope.narrowed(project),
             progress,
@@ -96,7 +96,7 @@ class Offers:
             if origin := source.origin:
                 before = known.get(name)
                 never = not (before and before.captures and before.captures[-1].origin == origin)
-                refresh = self._refresh and name in self.scope.asked
+                refresh = self.refresh and name in self.scope.asked
                 wanted = (refresh or (first and never)) and not (before and before.withdrawn)
                 if not wanted and never:
                     self.notes.append(f"{name}: it has yet to be fetched, which a plan does only with --refresh.")
@@ -109,7 +109,7 @@ class Offers:
     def due(self) -> list[str]:
         """The sources that this build sets out to look at, even those where it can tell that nothing has changed."""
         sources = self._whole.sources
-        return [name for name in sources if name in self.scope.asked and (self._refresh or not sources[name].origin)]
+        return [name for name in sources if name in self.scope.asked and (self.refresh or not sources[name].origin)]
 
     def committed(self) -> None:
         for plan in self._plans:

@@ -1,12 +1,15 @@
 """Noting what came of each source that a build or a worker tried."""
 
 from collections import defaultdict
+from datetime import datetime, timedelta
 
 from muniment.errors import StoreError
 from muniment.model import clock
 from muniment.model.attempts import Attempt, Outcome
 from muniment.store import Store
 from muniment.store.transaction import actor_named
+
+_JUST_NOW = timedelta(minutes=10)
 
 
 class Tried:
@@ -17,6 +20,16 @@ class Tried:
     def note(self, source: str, outcome: Outcome, problem: str | None = None, advice: str | None = None) -> None:
         """A later note on a source takes the place of an earlier one."""
         self._outcomes[source] = outcome, problem, advice
+
+    def repeats(self) -> bool:
+        """Whether it found nothing new where, minutes ago, all was well. So it would tell nobody anything."""
+        if any(outcome != "unchanged" for outcome, _, _ in self._outcomes.values()):
+            return False
+        now, last = datetime.fromisoformat(clock.now()), self._store.attempts.latest(self._outcomes)
+        return len(last) == len(self._outcomes) and all(
+            one.outcome in ("new", "unchanged") and abs(now - datetime.fromisoformat(one.time)) < _JUST_NOW
+            for one in last.values()
+        )
 
     def record(self) -> list[str]:
         """Put the attempts where the team sees them. Returns a warning if that cannot be done: the work stands."""

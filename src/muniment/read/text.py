@@ -13,10 +13,8 @@ from muniment.errors import UnreadableError
 
 _WESTERN = "windows-1252"
 _BLOCK = 1 << 20
-_ASCII_TO_SPACES = b" " * 128 + bytes(range(128, 256))
-_SIGN = re.compile(rb"(?<![A-Za-z\x80-\xff])m?[\xa0-\xbf](?![A-Za-z\x80-\xff])")
-"""As in £250 or 30 m³. It says nothing of the language, but the detector would take it for the Polish Ł or ł."""
-_STARTS_LATIN = b"\xc2\xc3\xc4\xc5\xe1\xe2"
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3,}")
+_LATIN = re.compile("[\u00a0-\u017f\u1e00-\u20ff]")
 _PYTHON_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "cp950"}
 
 
@@ -24,41 +22,36 @@ def detect_encoding(path: Path) -> str:
     """A form of Unicode, or else Windows-1252. Raises UnreadableError for a file that is neither, or is not text."""
     with path.open("rb") as file:
         start = file.read(4096)
-    # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
-    encoding = json.detect_encoding(start)
-    _refuse_binary(start.decode(encoding, "replace"))
-    return _utf8_or_western(path) if encoding == "utf-8" else encoding
-
-
-def _utf8_or_western(path: Path) -> str:
-    """UTF-8 even with stray bytes. Reading that names their line, where Windows-1252 would garble the rest."""
-    words, accents = bytearray(), set[bytes]()
-    with path.open("rb") as file:
+        # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
+        encoding = json.detect_encoding(start)
+        _refuse_binary(start.decode(encoding, "replace"))
+        if encoding != "utf-8":
+            return encoding
+        file.seek(0)
+        words: set[bytes] = set()
         while block := file.read(_BLOCK) + file.readline(_BLOCK):
             if block.isascii():
                 continue
-            if _is_utf8(block):
+            if _is_meant_as_utf8(block):
                 return "utf-8"
-            accents.update(block.translate(_ASCII_TO_SPACES).split())
-            if len(words) < _BLOCK:
-                words += b"".join(word + b" " for word in block.split() if not word.isascii())
-    in_utf8 = list(filter(_is_utf8, accents))
-    # Other encodings spell a UTF-8 letter by chance, as with é before », but hardly ever a Latin one.
-    latin = [letters for letters in in_utf8 if letters[0] in _STARTS_LATIN]
-    if 2 * len(in_utf8) >= len(accents) or 50 * len(latin) >= len(accents):
-        return "utf-8"
-    _refuse_other_code_pages(_SIGN.sub(b" ", words))
-    return _WESTERN
+            encoding = _WESTERN
+            words.update(word for word in _WORD.findall(block) if not word.isascii())
+    _refuse_other_code_pages(sorted(words))
+    return encoding
 
 
-def _is_utf8(data: bytes) -> bool:
-    return len(data.decode("utf-8", "ignore").encode()) == len(data)
+def _is_meant_as_utf8(block: bytes) -> bool:
+    """Even with stray bytes. Reading then names their line, where a code page would garble all the rest."""
+    text = block.decode("utf-8", "ignore")
+    sound = len(text.encode())
+    # A code page spells a UTF-8 letter by chance, as with é before », but seldom, and hardly ever a Latin one.
+    return sound - len(text) > 2 * (len(block) - sound) or bool(_LATIN.search(text))
 
 
-def _refuse_other_code_pages(words: bytes) -> None:
-    """A detector can confuse neighbours such as Baltic and Turkish, so its answer is offered and never used."""
-    likely = _likely_code_page(words)
-    for word in words.split():
+def _refuse_other_code_pages(words: list[bytes]) -> None:
+    """The detector can confuse neighbours such as Baltic and Turkish, so its answer is offered and never used."""
+    likely = _likely_code_page(b" ".join(words) + b" ")
+    for word in words:
         there, western = word.decode(likely, "replace"), word.decode(_WESTERN, "replace")
         if there != western:
             raise UnreadableError(

@@ -142,5 +142,7 @@ class Run:
         tried = Tried(self._store, self._actor)
         for one in (one for one in pending if one.pages):
             tried.note(one.name, "new" if one.name in captured else "unchanged")
-        warnings = [*run.take_warnings(), *commit.warnings_of(pending), *tried.record()]
+        warnings = [*run.take_warnings(), *commit.warnings_of(pending)]
+        if not tried.repeats():
+            warnings += tried.record()
         return Stamped(done.id if done else None, done.position if done else None, records, warnings)
