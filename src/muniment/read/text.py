@@ -14,7 +14,7 @@ from muniment.errors import UnreadableError
 _WESTERN = "windows-1252"
 _BLOCK = 1 << 20
 _WORD = re.compile(rb"[A-Za-z\x80-\xff]{3,}")
-_LATIN = re.compile("[\u00a0-\u017f\u1e00-\u20ff]")
+_LATIN = re.compile("[\u00a0-\u017f\u1e00-\u20ff\ufffd]")
 _PYTHON_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "cp950"}
 
 
@@ -23,7 +23,7 @@ def detect_encoding(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(4096)
         # This tells the forms of Unicode apart, with or without a byte-order mark, in text of any kind.
-        encoding = json.detect_encoding(start)
+        encoding: str = json.detect_encoding(start)
         _refuse_binary(start.decode(encoding, "replace"))
         if encoding != "utf-8":
             return encoding
