@@ -65,3 +65,13 @@ def test_two_rates_for_one_day_are_an_error(town):
         town.roll(
             "id,day,price,currency,area,unit\n1,2024-03-14,1,EUR,1,m2\n", FIELDS, MAPPING, 'effective = "day"'
         ).build()
+
+
+def test_a_rate_in_a_file_of_semicolons_is_not_taken_for_thousands(town):
+    town.write("rates.csv", "date;currency;rate\n2024-03-01;GBP;1,250\n2024-03-01;XAG;125\n")
+    town.roll("id,day,price,currency,area,unit\n1,2024-03-02,100,GBP,1,m2\n", FIELDS, MAPPING, 'effective = "day"')
+    with pytest.raises(InputError, match=r'rates\.csv.*"1,250" can be read two ways'):
+        town.build()
+    town.edit("1,250", "1,2500", "rates.csv")
+    town.build()
+    assert town.column("price") == {"1": "125.00"}

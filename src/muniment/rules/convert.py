@@ -25,8 +25,10 @@ class Converter:
     @cached_property
     def rates(self) -> RatesTable | None:
         rates = self._rule.rates
-        name = self._mapping.names[rates.table] if rates else ""
-        return RatesTable(self._blobs, rates, name, str(units.currency_of(self._target))) if rates else None
+        if not rates:
+            return None
+        name, currency = self._mapping.names[rates.table], str(units.currency_of(self._target))
+        return RatesTable(self._blobs, rates, name, currency, self._rule.engine)
 
     def run(
         self, text: Cells, columns: Sequence[pa.Array], convention: Convention, parse: Callable[[pa.Array, str], Cells]

@@ -24,11 +24,12 @@ class Rate(NamedTuple):
 
 
 class RatesTable:
-    def __init__(self, blobs: Blobs, rates: Rates, name: str, target: str) -> None:
+    def __init__(self, blobs: Blobs, rates: Rates, name: str, target: str, engine: int) -> None:
         self.table = table = read_rows(blobs, rates.table, name, ReadOptions(), COLUMNS, optional=[_TO])
         self._max_age, self._target = rates.max_age_days, target
         found: dict[str, dict[str, Rate]] = {}
-        parsed = zip(table.rows, _parsed(table, 0, "date"), _parsed(table, 2, "decimal"), strict=True)
+        amounts = _parsed(table, 2, "decimal", semicolons=table.semicolons and engine > 1)
+        parsed = zip(table.rows, _parsed(table, 0, "date"), amounts, strict=True)
         for row, ((_, currency, _, to), day, rate) in enumerate(parsed):
             if not (day and currency and rate and float(rate) > 0):
                 problem = f"{name}, {table.place(row)}: a rate needs a date, a currency and a number above zero."
@@ -51,10 +52,12 @@ class RatesTable:
         return rates[index - 1]
 
 
-def _parsed(table: TableRows, index: int, kind: Type) -> list[str]:
+def _parsed(table: TableRows, index: int, kind: Type, *, semicolons: bool = False) -> list[str]:
     column = texts(row[index] for row in table.rows)
     try:
-        convention = "point" if table.numeric[index] else types.settle(lambda look: [look(column)], kind)
+        convention = "point"
+        if not table.numeric[index]:
+            convention = types.settle(lambda look: [look(column)], kind, semicolons=semicolons)
     except MunimentError as error:
         error.advice = "Write dates like 2024-03-14, and give a rate four places, like 1.0850."
         raise error.at(table.name) from None
