@@ -37,8 +37,12 @@ def write_chain(folder):
     return made[1:]
 
 
-@pytest.fixture
-def stamped(example, tmp_path, monkeypatch):
+def with_status(reply, status):
+    return reply.replace(b"\x30\x03\x02\x01\x00", b"\x30\x03\x02\x01" + bytes([status]), 1)
+
+
+@pytest.fixture(params=[0, 1], ids=["granted", "grantedWithMods"])
+def stamped(request, example, tmp_path, monkeypatch):
     """Writes the checkpoint `kept` with its timestamp, and returns what the authority sent."""
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
@@ -53,7 +57,7 @@ def stamped(example, tmp_path, monkeypatch):
             Path("query").write_bytes(self.rfile.read(int(self.headers["content-length"])))
             command = ["openssl", "ts", "-reply", "-config", "tsa.cnf", "-queryfile", "query"]
             reply = subprocess.run(command, capture_output=True, check=True).stdout
-            sent.append(reply.replace(first + second, second + first))
+            sent.append(with_status(reply.replace(first + second, second + first), request.param))
             self.send_response(200)
             self.end_headers()
             self.wfile.write(sent[-1])
@@ -61,7 +65,7 @@ def stamped(example, tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Authority) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         example.checkpoint(tmp_path / "kept", timestamp=f"http://127.0.0.1:{server.server_port}")
-    assert second + first in sent[0]
+    assert second + first in sent[0] and sent[0][8] == request.param
     return sent[0]
 
 
@@ -80,7 +84,8 @@ def test_an_altered_or_forged_one_fails(example, stamped, tmp_path):
     at = stamped.index(b"\x18\x0f" + today[:2]) + 15  # the last digit of its time
     other_time = stamped[:at] + bytes([stamped[at] ^ 1]) + stamped[at + 1 :]
     other_signature = stamped[:-1] + bytes([stamped[-1] ^ 1])
-    for reply in (other_time, other_signature, stamped[:-40], stamped + b"\0", b""):
+    rejection = stamped[:8] + b"\x02" + stamped[9:]
+    for reply in (other_time, other_signature, rejection, stamped[:-40], stamped + b"\0", b""):
         assert not verifies(reply, "root.pem")
     write_chain(tmp_path / "real")
     assert not verifies(stamped, "real/root.pem")

@@ -12,6 +12,7 @@ from cryptography import x509
 from rfc3161_client import (
     HashAlgorithm,
     TimestampRequestBuilder,
+    TimeStampResponse,
     VerificationError,
     VerifierBuilder,
     decode_timestamp_response,
@@ -20,6 +21,23 @@ from rfc3161_client import (
 from muniment.errors import DamageError, FetchError, InputError, UncheckedError
 from muniment.model import clock
 from muniment.project.urls import check_url
+
+
+def _decoded(reply: bytes) -> TimeStampResponse:
+    """Raises ValueError if it is no authority's reply."""
+    return decode_timestamp_response(_plainly_granted(_in_der_order(reply)))
+
+
+def _plainly_granted(reply: bytes) -> bytes:
+    """A copy for the verifier, which knows only `granted`. The status is not signed, and the token is checked anyway.
+
+    `grantedWithMods` also brings a token, as when the authority stamps under a policy of its own.
+    """
+    with suppress(ValueError, TypeError, KeyError):
+        status = tsp.TimeStampResp.load(reply)["status"]["status"]
+        if status.native == "granted_with_mods":
+            return reply.replace(status.dump(), tsp.PKIStatus("granted").dump(), 1)  # it is the reply's first value
+    return reply
 
 
 def _in_der_order(reply: bytes) -> bytes:
@@ -49,7 +67,7 @@ def request_timestamp(url: str, data: bytes) -> tuple[bytes, str]:
     try:
         headers = {"Content-Type": "application/timestamp-query"}
         reply = httpx.post(url, content=request.as_bytes(), headers=headers, timeout=30).raise_for_status().content
-        response = decode_timestamp_response(_in_der_order(reply))
+        response = _decoded(reply)
         if response.status != 0:
             raise ValueError(f"it refused: {' '.join(response.status_string)}")
         info = response.tst_info
@@ -64,7 +82,7 @@ def request_timestamp(url: str, data: bytes) -> tuple[bytes, str]:
 def check_timestamp(reply: bytes, data: bytes, roots: Path | None) -> str:
     """Its time. Certificates are judged as of that time, so a timestamp outlives its authority's certificate."""
     try:
-        response = decode_timestamp_response(_in_der_order(reply))
+        response = _decoded(reply)
         info = response.tst_info
     except ValueError:
         raise DamageError("It is not a timestamp.") from None
