@@ -1,6 +1,8 @@
 """TopoJSON: shapes that share their borders, as numbered arcs, made into GeoJSON features.
 
-GDAL is not asked, because it would retype the attributes, and would fetch a `crs` that is a link.
+GDAL (3.12) is not asked, because it loses records and changes values without an error. It drops every object that has no
+shape, as 410 of the 3,641 counties in a simplified map of the US have none, and every nested collection. It also
+retypes properties: an id beyond 64 bits becomes 9223372036854775807, and `true` among numbers becomes 1.
 """
 
 from functools import cache
