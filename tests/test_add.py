@@ -309,11 +309,12 @@ def test_a_column_without_a_name_is_a_field_if_it_holds_anything(town, text):
     assert town.replay_all().ok
 
 
-def test_shapes_alone_can_go_without_a_key_and_identical_rows_are_reported(town):
+def test_shapes_alone_can_go_without_a_key(town):
     feature = '{"type": "Feature", "properties": {}, "geometry": {"type": "Point", "coordinates": [8, 49]}}'
     town.write("a.geojson", f'{{"type": "FeatureCollection", "features": [{feature}, {feature}]}}')
     assert "--no-key" in town.cli("add", "a.geojson", status=2).stderr
-    assert "They are identical rows" in town.cli("add", "a.geojson", "--no-key").stdout
+    town.cli("add", "a.geojson", "--no-key")
+    assert list(town.column("geometry").values()) == ["POINT (8 49)"] * 2
 
 
 def test_advice_follows_a_column_without_a_name_that_has_moved(town):

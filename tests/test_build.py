@@ -72,6 +72,27 @@ def test_a_keyless_record_is_the_same_record_however_it_is_saved(town):
     assert (token in (answer.token, answer.competing[0].token), len(answer.competing)) == (True, 1)
 
 
+def test_identical_rows_without_a_key_are_each_an_entity_whatever_their_order(town, monkeypatch):
+    monkeypatch.setattr("muniment.columns.PART_ROWS", 2)
+    town.roll("id,zone\n1,R1\n2,R2\n").edit('key = "id"', "key = []")
+    town.build()
+    alone = town.tokens("zone")
+    [key] = [key for key, zone in town.column("zone").items() if zone == "R1"]
+
+    def publish(*rows):
+        town.write("roll.csv", "\n".join(["id,zone", *rows, ""]))
+        assert not town.build().held
+        return town.tokens("zone")
+
+    three = publish("1,R1 ", "2,R2", "1,R1", "3,R3", "1,R1")
+    assert sorted(town.column("zone").values()) == ["R1", "R1", "R1", "R2", "R3"]
+    assert alone.items() < three.items() and town.why(f"{key}-3", "zone").value == "R1"
+    assert publish("1,R1", "1,R1", "3,R3", "1,R1 ", "2,R2") == three
+    del three[f"{key}-3"]
+    assert publish("1,R1", "3,R3", "1,R1", "2,R2") == three
+    assert town.replay_all().ok
+
+
 def test_a_future_date_waits(town):
     town.roll("id,zone,day\n1,R1,2020-01-01\n", settings='effective = "day"').build()
     town.write("roll.csv", "id,zone,day\n1,C2,2999-01-01\n2,R2,2999-01-01\n")

@@ -176,6 +176,15 @@ def test_only_the_pages_that_are_needed_are_disclosed(town, server, kind):
     assert [(one["other_records"], one["licence"]) for one in result["discloses"]] == [(1, "CC0")]
 
 
+def test_a_row_is_proven_without_the_pages_that_hold_its_twins(town, server):
+    server.routes["abcd-1234"] = Dataset([{"zone": "R1"}] * 3)
+    town.roll("", settings="page_size = 1\nrequests_per_second = 1000").edit('key = "id"', "key = []")
+    town.edit('path = "roll.csv"', f'socrata = "{server.url}/resource/abcd-1234.json"')
+    town.build()
+    last = max(town.column("zone"))
+    assert last.endswith("-3") and "Cells read again: 1" in both_pass(town, last, "zone")[2]
+
+
 def test_python_from_a_bundle_runs_only_when_it_is_trusted(town, monkeypatch):
     town.write("rules.py", "def tidy(zone):\n    return zone.upper()\n")
     town.roll("id,zone\n1,r1\n", mapping='zone = { python = "rules.py:tidy" }').build()

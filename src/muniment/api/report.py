@@ -116,9 +116,7 @@ def _source(moment: Moment, source: Source, changed: bool) -> SourceReport:
     )
 
 
-def _chosen_by(source: Source) -> Literal["key", "date", "share", "field", "alike"]:
-    if source.definition.match.by_key and not source.definition.match.key:
-        return "alike"
+def _chosen_by(source: Source) -> Literal["key", "date", "share", "field"]:
     if source.definition.combines:
         return "field"
     if source.links and source.links.has_shares:

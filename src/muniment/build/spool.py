@@ -21,7 +21,7 @@ from muniment.model.state import Convention, Definition, Table
 from muniment.read.members import files_of
 from muniment.read.protocol import Nature
 from muniment.read.reading import Reading, open_reading, reopen_reading
-from muniment.rules import dates, match, types
+from muniment.rules import dates, keys, match, types
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, REJECTS, raw_name
@@ -83,15 +83,16 @@ def make_spool(
             progress(rows := rows + count)
     conventions = _conventions(reading, parts, definition, columns)
     finished = in_parallel(lambda part: _finish(part, definition, conventions), parts)
+    records = [
+        sound if len(sound) == len(part) else keep(sound)
+        for part, (sound, _) in zip(parts, finished, strict=True)
+        if len(sound)
+    ]
     return Spool(
         reading,
         tuple(columns[attribute] for attribute in definition.attributes),
         tuple(name for name in reading.columns if name not in columns.values() and not is_unnamed(name)),
-        [
-            sound if len(sound) == len(part) else keep(sound)
-            for part, (sound, _) in zip(parts, finished, strict=True)
-            if len(sound)
-        ],
+        keys.with_twins_numbered(records) if definition.match.by_row else records,
         pa.concat_tables([REJECTS.empty_table(), *(rejects for _, rejects in finished)]),
         rows - sum(len(sound) + len(rejects) for sound, rejects in finished),
     )

@@ -22,7 +22,6 @@ _AMONG_SEVERAL = {
         "Only the newest speaks for each, even where it is blank.",
         "Leave some out with `where`, such as deeds without a price, or set `combine = true` if each has some fields.",
     ),
-    "alike": ("They are identical rows, which without a key are one entity and count once in a sum.",),
     "share": ("The one that covers most of each speaks for it.",),
     "field": ("Each field picks among them all, as `combine` asks.",),
 }

@@ -37,8 +37,8 @@ class SourceReport(Answer, frozen=True):
     matches: Matches | None
     several_records: int | None = None
     """How many entities have more than one of its records. It is counted only by a build that changes the source."""
-    chosen_by: Literal["key", "date", "share", "field", "alike"] = "key"
-    """What picks among an entity's records first; `field` if it combines them, `alike` if they cannot differ."""
+    chosen_by: Literal["key", "date", "share", "field"] = "key"
+    """What picks among an entity's records first; `field` if it combines them."""
 
 
 class Built(Answer, frozen=True):

@@ -182,6 +182,11 @@ class MatchRule(Frozen, frozen=True):
         return not (self.entity or self.via)
 
     @property
+    def by_row(self) -> bool:
+        """Whether every row is an entity, because nothing names one."""
+        return self.by_key and not self.key
+
+    @property
     def attributes(self) -> list[Attribute]:
         terms = (self.where, self.key, self.entity, self.effective, self.confidence)
         return list(dict.fromkeys(attribute for term in terms if term for attribute in term.attributes))

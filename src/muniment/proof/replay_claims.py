@@ -28,6 +28,7 @@ from muniment.resolve.moment import Moment
 from muniment.resolve.records import record_of
 from muniment.resolve.stamped import Pages
 from muniment.rules.evaluate import Evaluator
+from muniment.rules.keys import are_twins
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, raw_columns, raw_name, read_part
 from muniment.work import scratch
@@ -119,6 +120,15 @@ def _with_inputs(claim: Claim) -> Iterator[Claim]:
     yield claim
 
 
+def _with_claimed_numbers(rows: pa.Table, claims: Sequence[Claim]) -> pa.Table:
+    """Which of several identical rows a record is shows only in the whole capture."""
+    claimed = {tokens.parse(claim.token).position: claim.record.key for claim in claims if claim.record}
+    keys = []
+    for position, key in zip(rows["position"].to_pylist(), rows["key"].to_pylist(), strict=True):
+        keys.append(claimed[position] if are_twins(key, claimed.get(position, "")) else key)
+    return rows.set_column(rows.column_names.index("key"), "key", texts(keys))
+
+
 def _from_bytes(
     blobs: Blobs, source: Source, t: int, claims: Sequence[Claim], sparse: bool
 ) -> Iterator[tuple[str, str]]:
@@ -132,6 +142,8 @@ def _from_bytes(
         parts = make_spool(blobs, definition, capture, folder, recorded=table, only=only or None).parts
         found = [part.filter(pc.is_in(part["position"], positions)) for part in parts]
     rows = pa.concat_tables(found) if found else None
+    if rows and definition.match.by_row and len(only) < len(listed):
+        rows = _with_claimed_numbers(rows, claims)
     named = (
         dict(zip(rows["position"].to_pylist(), pc.coalesce(rows["entity"], rows["key"]).to_pylist(), strict=True))
         if rows

@@ -1,11 +1,13 @@
-"""What spreadsheets and reports do to identifiers: they wrap them in formulas, round them, and add totals."""
+"""Keys that need care. Spreadsheets wrap them in formulas, round them and add totals; identical rows share one."""
 
 import re
+from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, each_distinct, filled, may_hold
+from muniment.columns import Cells, RefusedError, each_distinct, filled, joined, may_hold, whole
 
 TOTALS = "a row of totals, not a record"
 _WORD = "(?:grand |sub-? ?)?(?:totals?|totales?|totaux|totaal|totalt|summe|gesamt|gesamtsumme|insgesamt)"
@@ -51,3 +53,37 @@ def _with_all_digits(text: str) -> str:
     if int(exponent) > len(digits.partition(".")[2]):
         raise RefusedError("an id that a spreadsheet has rounded, as in 1.70413E+13; export its column as text")
     return text
+
+
+def with_twins_numbered(parts: Sequence[pa.Table]) -> list[pa.Table]:
+    """The parts of a capture that has no key, with a key for each of its identical rows: `#…`, `#…-2`, `#…-3`."""
+    keys = pa.chunked_array([whole(part["key"]) for part in parts], pa.string())
+    counts = pc.value_counts(keys)
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    if not len(repeated):
+        return list(parts)
+    is_twin = whole(pc.is_in(keys, repeated))
+    twins = pa.concat_tables(parts).filter(is_twin)
+    keys = pc.replace_with_mask(keys, is_twin, _numbered(twins))
+    numbered, start = [], 0
+    for part in parts:
+        own = whole(keys.slice(start, len(part)))
+        numbered.append(part.set_column(part.column_names.index("key"), "key", own))
+        start += len(part)
+    return numbered
+
+
+def _numbered(twins: pa.Table) -> pa.Array:
+    # Twins may still differ in padding, or in an export's row number. That orders them, so that their places do not.
+    others = [name for name in twins.column_names if name not in ("key", "position")]
+    order = pc.sort_indices(twins, [(name, "ascending") for name in ("key", *others, "position")])
+    keys = whole(twins["key"])
+    place = np.argsort(order.to_numpy()) + 1
+    place_of_first = pc.rank(keys, tiebreaker="min").cast(pa.int64()).to_numpy()
+    numbers = pa.array(place - place_of_first + 1)
+    return pc.if_else(pc.equal(numbers, 1), keys, joined(keys, "-", numbers.cast(pa.string())))
+
+
+def are_twins(key: str, other: str) -> bool:
+    """Whether two keys of a source that has none are those of identical rows."""
+    return key.partition("-")[0] == other.partition("-")[0]
