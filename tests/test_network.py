@@ -30,9 +30,9 @@ def arcgis(town, server, layer, settings="", **rules):
     return remote(town, "arcgis", server.url + LAYER, settings, **rules)
 
 
-def socrata(town, server, dataset, settings="", api="resource/abcd-1234.json"):
+def socrata(town, server, dataset, settings="", api="resource/abcd-1234.json", **rules):
     server.routes["abcd-1234"] = dataset
-    return remote(town, "socrata", f"{server.url}/{api}", settings)
+    return remote(town, "socrata", f"{server.url}/{api}", settings, **rules)
 
 
 def complete(town):

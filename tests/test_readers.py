@@ -241,7 +241,7 @@ OUTPUTS = {
     "pdf/1": "9a58963f95aca0d5",
     "listing/1": "24c2bb041215e575",
     "arcgis/2": "5449be0178efdf7e",
-    "socrata/1": "844289753fddd772",
+    "socrata/2": "844289753fddd772",
 }
 
 

@@ -10,6 +10,7 @@ from test_network import LAYER, ROWS, ZONES, arcgis, complete, socrata
 
 from muniment import InputError
 from muniment.model.layout import ReadOptions
+from muniment.project.soql import selected
 from muniment.read.protocol import Member
 from muniment.read.reading import open_reading
 
@@ -154,6 +155,57 @@ def test_the_filters_in_a_query_hold_for_the_count_too(town, server, habits):
     )
     arcgis(town, server, Layer(POINTS, cap=2, **habits), f"query = {{ {query} }}").build()
     assert (list(town.column("zone")), complete(town)) == (["p1", "p3", "p5"], [True])
+
+
+@pytest.mark.parametrize(
+    ("way", "query", "column"),
+    [
+        (socrata, '"$select" = "id, CITY"', "zone"),
+        (socrata, '"$select" = "id, zone AS district"', "zone"),
+        (arcgis, 'outFields = "id,CITY"', "zone"),
+        (arcgis, 'outfields = "id,CITY"', "zone"),
+        (arcgis, 'returnGeometry = "false"', "geometry"),
+    ],
+)
+def test_a_mapped_column_that_the_query_leaves_out_is_missing(town, server, way, query, column):
+    service = Dataset(ROWS) if way is socrata else Layer(POINTS)
+    way(town, server, service, f"query = {{ {query} }}", mapping=f'zone = "{column}"')
+    with pytest.raises(InputError, match=f'no column "{column}"'):
+        town.build()
+    [row] = town.json("sources", "--check", status=1)["sources"]
+    assert len(row["missing"]) == 1 and column in row["missing"][0].values()
+
+
+def test_a_selected_column_may_be_renamed_or_always_null(town, server):
+    dataset = Dataset(ROWS, columns=["note"])
+    rules = {"fields": 'zone = "text"\nnote = "text"', "mapping": 'zone = "district"'}
+    socrata(town, server, dataset, 'query = { "$select" = "id, `zone` as district" }', **rules).build()
+    town.edit("as district", "as district, note")
+    town.edit('zone = "district"', 'zone = "district"\nnote = "note"')
+    assert not town.build().held
+    assert (town.column("zone"), set(town.column("note").values()), town.replay_all().ok) == (ZONES, {None}, True)
+
+
+@pytest.mark.parametrize(
+    ("select", "outputs"),
+    [
+        (":*, *", {"pin": "pin", "zone": "zone"}),
+        ("* (EXCEPT zone), :id", {"pin": "pin"}),
+        ("PIN, coalesce(pin, zone, ', zone,') AS best, upper(zone)", {"pin": "pin", "best": None}),
+    ],
+)
+def test_the_columns_of_a_selection(select, outputs):
+    assert selected(select, ["pin", "zone"]) == outputs
+
+
+def test_a_code_has_its_subtypes_label_though_the_query_leaves_out_the_subtype(town, server):
+    layer = Layer([{"id": "a", "zone": 1, "kind": 2}], typeIdField="kind")
+    homes, farms = ({"codedValues": [{"code": 1, "name": name}]} for name in ("Home", "Farm"))
+    layer.metadata["types"] = [{"id": 2, "domains": {"zone": farms}}]
+    next(field for field in layer.metadata["fields"] if field["name"] == "zone")["domain"] = homes
+    mapping = 'zone = { from = "zone", domain = true }'
+    arcgis(town, server, layer, 'query = { outFields = "id,zone" }', mapping=mapping).build()
+    assert town.column("zone") == {"a": "Farm"}
 
 
 @pytest.mark.parametrize("path", [f"{LAYER}/query?geometry=1.5,0,2.5,2&outFields=*&f=json", f"/{SODA2}?$q=R2"])

@@ -28,9 +28,10 @@ def authorise(token: str) -> dict[str, str]:
 
 
 def describe(client: Client, plan: Plan) -> list[str]:
-    """The layer's columns."""
+    """The columns that a fetch would bring."""
     layer = Layer(client, plan)
-    return [field["name"] for field in layer.fields] + ["geometry"] * bool(layer.metadata.get("geometryType"))
+    names = [field["name"] for field in layer.requested_fields()]
+    return [*names, "geometry"] if layer.gives_shapes else names
 
 
 def fetch(client: Client, plan: Plan) -> Fetched:
@@ -89,7 +90,7 @@ def _by_offset(layer: Layer, pages: Pages, order: Sequence[str]) -> None:
     A feature that comes again on a later page means that the order is not steady, and so that another was missed.
     The exception is a run of identical rows that goes over the end of a page, which a request across it confirms.
     """
-    has_unsorted_shapes = layer.id is None and layer.metadata.get("geometryType")
+    has_unsorted_shapes = layer.id is None and layer.gives_shapes
     keeps_twins_together = order == layer.sortable_fields() and not has_unsorted_shapes
     ordering, received, first_page = ",".join(order), 0, None
     last, occurrences = "", 0

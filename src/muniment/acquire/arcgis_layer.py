@@ -14,6 +14,8 @@ from muniment.project.urls import ARCGIS_FILTERS
 _DEFAULT_PAGE = 1000
 _OURS = ("f", "where", "orderByFields", "resultRecordCount")
 """The parameters of a source's `query` that are not passed on as they are."""
+_SPELLINGS = {name.lower(): name for name in (*_OURS, "outFields", "returnGeometry")}
+"""A server takes a parameter in any case, so `outfields` must replace `outFields` and not go beside it."""
 _UNSORTABLE = {f"esriFieldType{name}" for name in ("Geometry", "Blob", "Raster", "XML")}
 _LONGEST_SORTABLE = 4000
 
@@ -30,7 +32,7 @@ class Page(NamedTuple):
 class Layer:
     def __init__(self, client: Client, plan: Plan) -> None:
         self._client, self._url = client, plan.origin.urls[0].removesuffix("/").removesuffix("/query")
-        given = dict(plan.origin.query)
+        given = {_SPELLINGS.get(name.lower(), name): value for name, value in plan.origin.query}
         self._conditions = [part for part in (plan.origin.filter, given.get("where")) if part]
         self._parameters = {name: value for name, value in given.items() if name not in _OURS}
         self.exchange, self.metadata = client.json(self._url, {"f": "json"}, check=_expecting("fields"))
@@ -48,15 +50,24 @@ class Layer:
         """Whether it claims an ability, such as supportsPagination."""
         return bool((self.metadata.get("advancedQueryCapabilities") or {}).get(ability) or self.metadata.get(ability))
 
+    @property
+    def gives_shapes(self) -> bool:
+        """Whether it has shapes, and is asked for them."""
+        return bool(self.metadata.get("geometryType")) and self._parameters.get("returnGeometry", "").lower() != "false"
+
+    def requested_fields(self) -> list[dict[str, Any]]:
+        """What its metadata says of the fields that it is asked for."""
+        requested = {name.lower() for name in self._out_fields()}
+        return [field for field in self.fields if "*" in requested or field["name"].lower() in requested]
+
     def sortable_fields(self) -> list[str]:
         """Those of the requested fields that a database can sort by, with the id first."""
-        requested = {name.lower() for name in self._out_fields()}
         names = [self.id] if self.id else []
-        for field in self.fields:
+        for field in self.requested_fields():
             name = field["name"]
             too_long = isinstance(field.get("length"), int) and field["length"] > _LONGEST_SORTABLE
             computed = "(" in name  # such as Shape.STArea()
-            if {"*", name.lower()} & requested and not (too_long or computed or field.get("type") in _UNSORTABLE):
+            if not (too_long or computed or field.get("type") in _UNSORTABLE):
                 names.append(name)
         return list(dict.fromkeys(names))
 
@@ -99,9 +110,13 @@ class Layer:
         names = [name.strip() for name in self._parameters.get("outFields", "*").split(",")]
         if "*" in names:
             return ["*"]
-        if self.id is None:
-            return names
-        return [self.id, *(name for name in names if name.lower() != self.id.lower())]
+        if self.id:
+            names = [self.id, *(name for name in names if name.lower() != self.id.lower())]
+        # What a code stands for may depend on its feature's subtype.
+        subtype = str(self.metadata.get("subtypeField") or self.metadata.get("typeIdField")).lower()
+        if subtype not in map(str.lower, names):
+            names += [field["name"] for field in self.fields if field["name"].lower() == subtype]
+        return names
 
     def _id_of(self, attributes: dict[str, Any]) -> Any:
         if self.id in attributes:

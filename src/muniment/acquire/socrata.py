@@ -9,6 +9,7 @@ from muniment.acquire.http import Client
 from muniment.acquire.paging import Pages
 from muniment.acquire.plan import Fetched, Plan
 from muniment.model.captures import Exchange
+from muniment.project.soql import selected
 from muniment.project.urls import DATASET, soql_equals
 from muniment.sql import single_quoted
 
@@ -24,9 +25,10 @@ def authorise(token: str) -> dict[str, str]:
 
 
 def describe(client: Client, plan: Plan) -> list[str]:
-    """The dataset's columns."""
+    """The columns that a fetch would bring."""
     dataset = _Dataset(client, plan)
-    return [str(column.get("fieldName")) for column in dataset.metadata["columns"] if isinstance(column, dict)]
+    columns = [str(column.get("fieldName")) for column in dataset.metadata["columns"] if isinstance(column, dict)]
+    return list(selected(dataset.select, columns))
 
 
 def fetch(client: Client, plan: Plan) -> Fetched:
@@ -76,6 +78,7 @@ class _Dataset:
         assert found, "the project file was checked"
         self._client, self.third = client, found["api"] != "resource"
         self._given = dict(plan.origin.query)
+        self.select = self._given.get("$select") or "*"
         conditions = [plan.origin.filter, self._given.get("$where")]
         conditions += [soql_equals(name, value) for name, value in self._given.items() if not name.startswith("$")]
         self._where = " AND ".join(f"({condition})" for condition in conditions if condition)
@@ -94,7 +97,7 @@ class _Dataset:
         return exchange, int(rows[0]["count"])
 
     def page(self, offset: int, size: int) -> tuple[Exchange, list[dict[str, Any]]]:
-        select = self._given.get("$select") or "*"
+        select = self.select
         # SoQL wants its stars before any other selection, and no column twice.
         if not {":id", ":*"} & {part.strip(" `").lower() for part in select.split(",")}:
             select += ", :id"

@@ -41,6 +41,8 @@ class Layout(ReadOptions, frozen=True):
     padded: bool = False
     paged: bool = False
     """Its positions count pages, where others count members."""
+    narrowed: bool = False
+    """It lacks the columns that its service was not asked for."""
     times: tuple[tuple[str, str, str], ...] = ()
     """The columns that ArcGIS compares as times: each one's name, Esri's name for its type, and its IANA zone."""
     zoneless: bool = False

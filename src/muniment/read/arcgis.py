@@ -15,7 +15,7 @@ from muniment.read.crs_names import short_name
 from muniment.read.esri_zones import TimeSettings, date_nature
 from muniment.read.features import ESRI_TYPES
 from muniment.read.header import name_columns
-from muniment.read.pages import decode, metadata_and_pages, page_batches, text_of
+from muniment.read.pages import decode, metadata_and_pages, page_batches, query_of, text_of
 from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, asked_for
 
 _WHOLE = {f"esriFieldType{name}" for name in ("OID", "SmallInteger", "Integer", "BigInteger")}
@@ -79,7 +79,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     getters: list[Callable[[_Feature], str]] = [_cell(keys[field.name]) for field in fields]
     names = [field.name for field in fields]
     natures = {index: _nature(metadata, field) for index, field in enumerate(fields)}
-    if metadata.geometry_type:
+    without_shapes = query_of(member.path, options).get("returngeometry", "").lower() == "false"
+    if metadata.geometry_type and not without_shapes:
         reference = first.spatial_reference or (metadata.extent or {}).get("spatialReference")
         natures[len(names)] = Nature(crs=_crs(reference), declared="geometry")
         names, getters = [*names, GEOMETRY], [*getters, lambda feature: text_of(feature.geometry)]
@@ -101,7 +102,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
         if field.type == _DATE or field.type in _ISO_TIMES
     )
     zoneless = bool(metadata.dates_in_unknown_timezone)
-    layout = Layout(counts="feature", paged=True, numbers=numbers, times=times, zoneless=zoneless)
+    layout = Layout(
+        counts="feature", paged=True, narrowed=without_shapes, numbers=numbers, times=times, zoneless=zoneless
+    )
     return Sheet(layout, name_columns([*names, *labels]), batches, natures, virtual=len(labels))
 
 

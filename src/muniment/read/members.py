@@ -1,5 +1,6 @@
 """From a capture's files to the things to read: archives unpacked, and a layer's several files put together."""
 
+import json
 import secrets
 import shutil
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -11,6 +12,7 @@ from muniment.model.captures import Capture, File
 from muniment.model.layout import ReadOptions
 from muniment.read.containers import Unpacker
 from muniment.read.formats import JSON_SUFFIXES, PAGE_SUFFIXES, XML_SUFFIXES, layer_suffix
+from muniment.read.pages import QUERY
 from muniment.read.protocol import Member
 from muniment.store.blobs import Blobs
 
@@ -41,6 +43,8 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str]
             members.append(Member(file.name, blobs.copy(file.address, folder / f"{n:06d}")))
         elif service:
             (folder / f"{n:06d}").write_bytes(_EMPTY_PAGES[service])
+    if service and capture.origin:
+        (folder / QUERY).write_text(json.dumps(capture.origin.query))
     # A service's reader is given the folder: its metadata first, then its pages.
     yield [Member("", folder, service)] if service else members
     shutil.rmtree(folder, ignore_errors=True)  # Windows keeps a file that is still mapped

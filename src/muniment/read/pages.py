@@ -10,17 +10,26 @@ import pyarrow as pa
 
 from muniment.columns import texts
 from muniment.errors import UnreadableError
-from muniment.model.layout import MEMBER_SPAN
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.read.json_text import compact
 from muniment.read.protocol import Batch
 
 T = TypeVar("T")
+QUERY = "query.json"
+"""The file beside the pages that holds their source's `query`."""
 _string = msgspec.json.Decoder(str).decode
 
 
 def metadata_and_pages(folder: Path) -> tuple[Path, list[Path]]:
-    metadata, *pages = sorted(folder.iterdir())
+    metadata, *pages = sorted(path for path in folder.iterdir() if path.name != QUERY)
     return metadata, pages
+
+
+def query_of(folder: Path, options: ReadOptions) -> dict[str, str]:
+    """The `query` with which the pages were fetched, by lower-case name. A replay heeds it if the first reading did."""
+    if not (folder / QUERY).exists() or (isinstance(options, Layout) and not options.narrowed):
+        return {}
+    return {name.lower(): value for name, value in decode(folder / QUERY, list[tuple[str, str]])}
 
 
 def decode(path: Path, kind: type[T]) -> T:

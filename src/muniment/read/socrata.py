@@ -7,7 +7,8 @@ import msgspec
 
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.rules import Type
-from muniment.read.pages import decode, metadata_and_pages, page_batches, text_of
+from muniment.project.soql import selected
+from muniment.read.pages import decode, metadata_and_pages, page_batches, query_of, text_of
 from muniment.read.protocol import Batch, Member, Nature, Sheet
 
 _NUMBERS = {"number", "double", "money", "percent"}
@@ -38,10 +39,11 @@ class _Metadata(msgspec.Struct):
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     """Read a folder that holds the metadata and then the pages."""
     path, pages = metadata_and_pages(member.path)
-    columns = [column for column in decode(path, _Metadata).columns if not column.field_name.startswith(":")]
+    select = query_of(member.path, options).get("$select")
+    kinds = _kinds(decode(path, _Metadata), select or "*")
     # The server's own row id may change when a dataset is replaced, so it is no part of what a record says.
-    names = [*(column.field_name for column in columns), *[":id"] * (":id" in hints)]
-    natures = {index: _nature(column.data_type_name) for index, column in enumerate(columns)}
+    names = [*kinds, ":id"] if ":id" in hints else list(kinds)
+    natures = {index: _nature(kind) for index, kind in enumerate(kinds.values())}
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         def cells(page: Path) -> tuple[int, list[list[str]]]:
@@ -50,13 +52,21 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
 
         return page_batches(pages, cells)
 
-    numbers = tuple(column.field_name for column in columns if column.data_type_name in _NUMBERS)
-    return Sheet(
-        Layout(counts="feature", paged=True, numbers=numbers), names, batches, natures, len(names) - len(columns)
-    )
+    numbers = tuple(name for name, kind in kinds.items() if kind in _NUMBERS)
+    layout = Layout(counts="feature", paged=True, narrowed=bool(select), numbers=numbers)
+    return Sheet(layout, names, batches, natures, virtual=len(names) - len(kinds))
 
 
-def _nature(kind: str) -> Nature:
+def _kinds(metadata: _Metadata, select: str) -> dict[str, str | None]:
+    """The type of each column that was asked for. That of a computed one is unknown."""
+    declared = {column.field_name: column.data_type_name for column in metadata.columns}
+    outputs = selected(select, [name for name in declared if not name.startswith(":")])
+    return {name: declared[column] if column else None for name, column in outputs.items()}
+
+
+def _nature(kind: str | None) -> Nature:
+    if kind is None:
+        return Nature()
     if kind in _SHAPES:
         return Nature(crs="EPSG:4326", declared="geometry")
     return Nature(numeric=kind in _NUMBERS, declared=_DECLARED.get(kind, "text"))

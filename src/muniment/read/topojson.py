@@ -1,7 +1,7 @@
 """TopoJSON: shapes that share their borders, as numbered arcs, made into GeoJSON features.
 
-GDAL (3.12) is not asked, because it loses records and changes values without an error. It drops every object that has no
-shape, as 410 of the 3,641 counties in a simplified map of the US have none, and every nested collection. It also
+GDAL (3.12) is not asked, because it loses records and changes values without an error. It drops every object without a
+shape, as 410 of the 3,641 counties in a simplified map of the US are, and every nested collection. It also
 retypes properties: an id beyond 64 bits becomes 9223372036854775807, and `true` among numbers becomes 1.
 """
 

@@ -10,7 +10,7 @@ VERSIONS = {
     "pdf": 1,
     "listing": 1,
     "arcgis": 2,
-    "socrata": 1,
+    "socrata": 2,
     "stamps": 1,  # what a worker declared
 }
 MODULES = {"json": "json_records"}
