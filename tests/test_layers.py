@@ -241,21 +241,41 @@ def test_gml_has_the_order_of_axes_that_its_spelling_means(town, system, positio
     assert shapes(town, "lots.gml")["007"].coords[0] == pytest.approx((21, 52), abs=1e-5)
 
 
-def test_a_gml_parcel_is_its_outline_and_not_its_label(town):
-    ring = "<gml:LinearRing><gml:posList>4 50 4 51 5 51 5 50 4 50</gml:posList></gml:LinearRing>"
-    outline = f'<a:edge><gml:Polygon srsName="EPSG:4326"><gml:exterior>{ring}</gml:exterior></gml:Polygon></a:edge>'
-    town.write("lots.xml", gml(("a", outline + point("1 1", "EPSG:3857")), ("b", point("1 2"))))
+def outline(name, corners="4 50 4 51 5 51 5 50 4 50"):
+    ring = f"<gml:exterior><gml:LinearRing><gml:posList>{corners}</gml:posList></gml:LinearRing></gml:exterior>"
+    return f'<a:{name}><gml:Polygon srsName="EPSG:4326">{ring}</gml:Polygon></a:{name}>'
+
+
+def test_a_gml_parcel_is_its_outline_and_its_label_is_a_column_in_its_own_system(town):
+    label, broken = (point(position, "urn:ogc:def:crs:EPSG::4258") for position in ("50.5 4.5", "x"))
+    features = ("a", outline("edge") + label), ("b", label), ("c", broken + outline("edge")), ("d", outline("edge"))
+    town.add(town.write("lots.xml", gml(*features)), key="id")
+    assert town.column("geometry") == {"b": None} | dict.fromkeys("acd", BOX.normalize().wkt)
+    assert town.column("at") == {"a": "POINT (4.5 50.5)", "b": "POINT (4.5 50.5)", "c": None, "d": None}
+    assert list(town.reasons()) == ["c"] and town.replay_all().ok
+
+
+def test_gml_features_with_one_shape_each_share_a_column(town):
+    town.write("lots.xml", gml(("a", outline("edge") + "<a:at><gml:Point/></a:at>"), ("b", point("1 2"))))
     assert shapes(town, "lots.xml") == {"a": BOX.normalize(), "b": shapely.Point(1, 2)}
 
 
-def test_neither_a_lesser_shape_nor_a_namespace_is_a_column(read):
-    line = '<gml:LineString srsName="EPSG:4326"><gml:posList>4 50 4 51</gml:posList></gml:LineString>'
+def test_no_shape_of_a_gml_feature_is_lost_and_no_namespace_is_a_column(read):
     body = (
-        f"<a:edge>{line}</a:edge>{point('1 1')}<a:label>{point('2 2')}<a:text>7</a:text></a:label>"
-        '<code xmlns="urn:b" xmlns:c="urn:c" list="zones">R1</code>'
+        outline("yard", "0 0 0 1 1 1 0 0")
+        + outline("edge")
+        + outline("edge", "0 0 0 2 2 2 0 0")
+        + f"{point('1 1')}{point('3 3')}<a:label>{point('2 2')}<a:text>7</a:text></a:label>"
+        + '<code xmlns="urn:b" xmlns:c="urn:c" list="zones">R1</code>'
     )
     [row] = read(gml(("a", body)).replace("<a:Lot>", '<a:Lot xmlns:d="urn:d">').encode()).values()
-    assert shapely.from_wkb(row.pop("geometry")) == shapely.LineString([(4, 50), (4, 51)])
+    assert {name: shapely.from_wkb(row.pop(name)).wkt for name in list(row) if row[name].startswith("01")} == {
+        "geometry": "POLYGON ((4 50, 4 51, 5 51, 5 50, 4 50))",
+        "edge_others": "POLYGON ((0 0, 0 2, 2 2, 0 0))",
+        "yard": "POLYGON ((0 0, 0 1, 1 1, 0 0))",
+        "at": "GEOMETRYCOLLECTION (POINT (1 1), POINT (3 3))",
+        "label|at": "POINT (2 2)",
+    }
     assert row == {"gml_id": "", "id": "a", "text": "7", "code": "R1", "code_list": "zones"}
 
 

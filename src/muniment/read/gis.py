@@ -20,7 +20,7 @@ from muniment.columns import texts
 from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
-from muniment.read import gml, kml, shapefile
+from muniment.read import shapefile
 from muniment.read.arrow_text import as_text, natures_of
 from muniment.read.choice import without_helpers
 from muniment.read.crs_names import shapes_in
@@ -33,6 +33,8 @@ _BATCH_ROWS = 16_384
 _SHAPEFILES = (".shp", ".dbf")
 _CURVED = "|".join(f"^01{(k + n).to_bytes(4, 'little').hex()}" for k in range(0, 4000, 1000) for n in range(8, 13))
 """The hex WKB of circular strings, compound curves, curve polygons, multicurves and multisurfaces."""
+_GML_MARKUP = re.compile(r"(.*_)?(srsName|srsDimension|lowerCorner|upperCorner)")
+"""What GDAL takes for an attribute, though it only describes a feature's bounds."""
 _HELPER_LAYER = re.compile(
     r"layer_styles|(qgis|gpkg|gpkgext|gdb|nga|rtree|sqlite)_.*|.*__attach(rel)?|metadata|read_?me", re.IGNORECASE
 )
@@ -42,6 +44,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     """One layer of a file. `member` is a scratch copy, whose ending says what format it is in."""
     path = member.path
     if path.suffix == ".kml":
+        from muniment.read import kml  # with the readers of XML and JSON, which other layers need not wait for
+
         return kml.read(member, options, hints)
     with faults():
         if path.suffix == ".gml":
@@ -70,12 +74,25 @@ def _read_shapefile(path: Path, options: ReadOptions, hints: Sequence[str]) -> S
 
 
 def _read_gml(path: Path, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    from muniment.read import gml  # with PROJ and the readers of XML, which other layers need not wait for
+
     prepared = gml.prepare(path, options.encoding or gml.encoding_of_xml(path))
     layer = _choose_layer(_Layer(prepared.path, settings=prepared.settings), options.layer, hints)
     sheet = _sheet(layer, options.encoding, prepared.crs, [])
     # In XML everything is text, so that says nothing of a column's type.
     shapes = {index: sheet.natures[index] for index, name in enumerate(sheet.columns) if name == GEOMETRY}
-    return replace(sheet, natures=shapes, truncated=prepared.truncated)
+    names = [layer.meta["schema"].names[index] for index in layer.order]
+    others = {names.index(name): column for name, column in prepared.others.get(str(layer.name), {}).items()}
+    shapes |= {index: shapes_in(column.crs) for index, column in others.items()}
+
+    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+        for batch in sheet.batches(wanted):
+            for place, index in enumerate(wanted):
+                if index in others:
+                    batch.cells[place] = others[index].redeem(batch.cells[place])
+            yield batch
+
+    return replace(sheet, batches=batches, natures=shapes, truncated=prepared.truncated)
 
 
 def _admit_mixed_shapes(path: Path) -> None:
@@ -107,7 +124,7 @@ class _Layer:
         """GDAL's index of each column. It gives the primary key first."""
         indexes = list(range(len(self.meta["schema"])))
         if self.path.suffix == ".gml":
-            return [index for index in indexes if not gml.MARKUP_COLUMN.fullmatch(self.meta["schema"].names[index])]
+            return [index for index in indexes if not _GML_MARKUP.fullmatch(self.meta["schema"].names[index])]
         if self.path.suffix in _SHAPEFILES:
             return indexes[1:]  # the first is the record's number in the .dbf
         if not self._has_keys:

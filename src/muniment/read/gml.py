@@ -2,19 +2,26 @@
 
 import json
 import re
+import secrets
 import shutil
+import struct
 import xml.etree.ElementTree as ET
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
 
+import pyarrow as pa
 import pyproj
 
+from muniment.columns import texts
 from muniment.errors import UnreadableError
 from muniment.read.crs_names import short_name
-from muniment.read.gdal import configured, pyogrio
-from muniment.read.gml_shapes import Findings, keep_best_shapes
+from muniment.read.gdal import configured, faults, pyogrio
+from muniment.read.gml_shapes import TICKET, CutShape, Findings, Holder, cut_lesser_shapes
 from muniment.read.protocol import listed
 from muniment.read.text import open_text
 
@@ -28,11 +35,50 @@ _SETTINGS = {
     "GML_ATTRIBUTES_TO_OGR_FIELDS": "YES",
 }
 _HEAD = 1 << 17
+_COLLECTION = 7
+_UNREADABLE = "unreadable coordinates"
+"""Stands for such a shape, so that its rule refuses it."""
 _DECLARATION = re.compile(r"\A\s*<\?xml[^>]*\?>")
 _REACHES_OUT = re.compile(r"<!DOCTYPE|<OGRVRTDataSource|<OGRWFSDataSource|WFS_Capabilities", re.IGNORECASE)
 """A DTD, or the marks by which GDAL would give the file to a driver that opens others."""
-MARKUP_COLUMN = re.compile(r"(.*_)?(srsName|srsDimension|lowerCorner|upperCorner)")
-"""What GDAL takes for an attribute, though it only describes a feature's bounds."""
+
+
+class _System(NamedTuple):
+    crs: str | None
+    northing_first: bool
+
+
+@dataclass(frozen=True)
+class OtherShapes:
+    """A column of the shapes that features have besides their `geometry`. They are decoded only if it is read."""
+
+    shapes: list[CutShape]
+    findings: Findings
+    beside: Path
+
+    @property
+    def crs(self) -> str | None:
+        return _system(_systems_of(self.shapes, self.findings)).crs
+
+    def redeem(self, tickets: pa.Array) -> pa.Array:
+        """Hex WKB for each cell that GDAL gave. A property that is repeated gives a collection."""
+        return texts(map(self._shape, tickets.to_pylist()))
+
+    def _shape(self, cell: str) -> str:
+        shapes = [self._decoded[int(number)] for number in TICKET.findall(cell)]
+        if not shapes:
+            return cell
+        if len(shapes) == 1:
+            return shapes[0]
+        if _UNREADABLE in shapes:
+            return _UNREADABLE
+        # WKB's own way to write one: its byte order, its type, its count of members, and the members.
+        return struct.pack("<BII", 1, _COLLECTION, len(shapes)).hex() + "".join(shapes)
+
+    @cached_property
+    def _decoded(self) -> list[str]:
+        with faults():
+            return _read_cut_shapes(self.shapes, self.findings, self.beside.with_name(f"{secrets.token_hex(8)}.gml"))
 
 
 class Prepared(NamedTuple):
@@ -42,6 +88,8 @@ class Prepared(NamedTuple):
     settings: dict[str, str]
     crs: str | None
     truncated: bool
+    others: dict[str, dict[str, OtherShapes]]
+    """By layer, and then by column."""
 
 
 def encoding_of_xml(path: Path) -> str:
@@ -69,16 +117,18 @@ def prepare(path: Path, encoding: str) -> Prepared:
         target.write(re.sub(r"schemaLocation(?=\s*=)", "unusedLocation", head))
         shutil.copyfileobj(source, target)
     try:
-        findings = keep_best_shapes(copy)
+        findings = cut_lesser_shapes(copy)
     except expat.ExpatError as error:  # GDAL would keep the features that come before it
         raise not_xml(error.lineno, error.code) from None
-    crs, northing_first = _system(sorted(findings.systems))
-    settings = _SETTINGS | {
-        "GML_SWAP_COORDINATES": "YES" if northing_first else "NO",
-        "GML_REGISTRY": str(_empty_registry(path)),  # GDAL's own names schemas on the web
-    }
-    _survey_layers(copy, settings, findings)
-    return Prepared(copy, settings, crs, _is_one_page(head))
+    settings = _settings(copy, findings.systems)
+    others: dict[str, dict[str, OtherShapes]] = {}
+    with _noted_layers(copy, settings) as layers:
+        for layer in layers:
+            _remove_declarations(layer, findings)
+            others[layer.findtext("Name", "")] = {
+                name: OtherShapes(shapes, findings, path) for name, shapes in _columns_of_tickets(layer, findings)
+            }
+    return Prepared(copy, settings, _system(findings.systems).crs, _is_one_page(head), others)
 
 
 def not_xml(line: int, code: int) -> UnreadableError:
@@ -88,28 +138,67 @@ def not_xml(line: int, code: int) -> UnreadableError:
     )
 
 
-def _survey_layers(path: Path, settings: dict[str, str], findings: Findings) -> None:
-    """GDAL notes a file's layers in a .gfs beside it, and then reads by those notes, which are corrected here."""
+@contextmanager
+def _noted_layers(path: Path, settings: dict[str, str]) -> Iterator[list[ET.Element]]:
+    """GDAL notes a file's layers in a .gfs beside it, and then reads by those notes, which may be corrected here."""
     with configured(settings), suppress(pyogrio.errors.GeometryError):
         pyogrio.list_layers(path)
     noted = path.with_suffix(".gfs")
     if not noted.exists():
+        yield []
         return
     # pyogrio refuses a layer that is noted as mixed shapes in 3D.
-    layers = ET.fromstring(re.sub(rb"<GeometryType>-?2147483648<", b"<GeometryType>0<", noted.read_bytes()))
-    for layer in layers:
-        for column in layer.findall("PropertyDefn"):
-            if _holds_no_data(column, findings):
-                layer.remove(column)
-    noted.write_bytes(ET.tostring(layers, encoding="utf-8"))
+    root = ET.fromstring(re.sub(rb"<GeometryType>-?2147483648<", b"<GeometryType>0<", noted.read_bytes()))
+    yield root.findall("GMLFeatureClass")
+    noted.write_bytes(ET.tostring(root, encoding="utf-8"))
 
 
-def _holds_no_data(column: ET.Element, findings: Findings) -> bool:
-    """GDAL makes a column of a namespace's declaration, and of a property that held only a lesser shape."""
-    path = column.findtext("ElementPath", "")
-    if path in findings.emptied:
-        return column.findtext("Width", "0") == "0"
-    return path.rpartition("|")[2] in findings.declarations
+def _remove_declarations(layer: ET.Element, findings: Findings) -> None:
+    """GDAL makes a column of a namespace's declaration."""
+    for column in layer.findall("PropertyDefn"):
+        if column.findtext("ElementPath", "").rpartition("|")[2] in findings.declarations:
+            layer.remove(column)
+
+
+def _columns_of_tickets(layer: ET.Element, findings: Findings) -> Iterator[tuple[str, list[CutShape]]]:
+    """Each one's name, and the shapes that its tickets stand for."""
+    for column in layer.findall("PropertyDefn"):
+        holder = Holder(layer.findtext("ElementPath", ""), column.findtext("ElementPath", ""))
+        name = column.find("Name")
+        if name is None or holder not in findings.cut:
+            continue
+        if holder not in findings.lesser:
+            name.text = f"{name.text}_others"
+        yield str(name.text), findings.cut[holder]
+
+
+def _read_cut_shapes(shapes: list[CutShape], findings: Findings, path: Path) -> list[str]:
+    """The hex WKB of each, by way of a file at `path` that has a feature for each. Curves become straight lines."""
+    with path.open("wb") as file:
+        file.write(b'<gml:FeatureCollection xmlns:gml="http://www.opengis.net/gml">')
+        for number, shape in enumerate(shapes):
+            file.write(b"<gml:featureMember><cut><n>%d</n><at>%s</at></cut></gml:featureMember>" % (number, shape.xml))
+        file.write(b"</gml:FeatureCollection>")
+    settings = _settings(path, _systems_of(shapes, findings)) | {"GML_SKIP_CORRUPTED_FEATURES": "YES"}
+    if findings.dimension:
+        settings["GML_SRS_DIMENSION_IF_MISSING"] = findings.dimension
+    with _noted_layers(path, settings):
+        pass
+    with configured(settings):
+        _, _, read, [numbers] = pyogrio.raw.read(path, columns=["n"])
+    found = {int(number): wkb.hex() for number, wkb in zip(numbers, () if read is None else read, strict=False) if wkb}
+    return [found.get(number, _UNREADABLE) for number in range(len(shapes))]
+
+
+def _systems_of(shapes: list[CutShape], findings: Findings) -> set[str]:
+    return {shape.system for shape in shapes if shape.system} or findings.systems
+
+
+def _settings(path: Path, systems: set[str]) -> dict[str, str]:
+    return _SETTINGS | {
+        "GML_SWAP_COORDINATES": "YES" if _system(systems).northing_first else "NO",
+        "GML_REGISTRY": str(_empty_registry(path)),  # GDAL's own names schemas on the web
+    }
 
 
 def _empty_registry(beside: Path) -> Path:
@@ -118,15 +207,15 @@ def _empty_registry(beside: Path) -> Path:
     return registry
 
 
-def _system(names: list[str]) -> tuple[str | None, bool]:
+def _system(names: set[str]) -> _System:
     """The one system that these name, and whether it puts the northing or latitude first."""
-    systems = {(short_name(name), _is_northing_first(name)) for name in names}
+    systems = {_System(short_name(name), _is_northing_first(name)) for name in names}
     if len(systems) > 1:
         raise UnreadableError(
-            f"its shapes are in different coordinate systems: {listed(names)}.",
+            f"its shapes are in different coordinate systems: {listed(sorted(names))}.",
             "Export it again in one system.",
         )
-    return systems.pop() if systems else (None, False)
+    return systems.pop() if systems else _System(None, False)
 
 
 def _is_northing_first(name: str) -> bool:

@@ -1,11 +1,14 @@
-"""One pass over a GML file, to settle which shape each feature has and in which systems.
+"""One pass over a GML file, to settle which of a feature's shapes is its `geometry`, and in which systems they are.
 
-A parcel often has a label's point beside its outline, and GDAL would keep whichever comes last. So all but a feature's
-best shapes are blanked out: those in a property called `geometry`, else polygons, else lines.
+A parcel often has a label's point beside its outline, and GDAL would keep whichever comes last. So the lesser shapes
+are cut out, and each leaves a ticket, which GDAL reads as an ordinary attribute. A property is lesser, in all features
+of a type, if any of them has it beside a better one: one called `geometry`, else a polygon, else a line.
 """
 
 import mmap
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,55 +23,105 @@ _RANKS = {
 _NAMED_RANK = 3
 _GML = "http://www.opengis.net/gml"
 _END_TAG = re.compile(rb"</[^>]*>")
+_EMPTY_ELEMENT = re.compile(rb"<[^>]*/>|<[^>]*>[^<]*</[^>]*>")
+TICKET = re.compile(r"@shape([0-9]+);")
+"""Its number is the shape's place among those that were cut out of its property, from 0."""
 
 
-@dataclass
-class _Shape:
-    rank: int
-    depth: int
-    start: int
-    holder: str
-    end_tag: int = 0
-    has_parts: bool = False
-    system: str | None = None
+class Holder(NamedTuple):
+    """A property that holds shapes, spelled as in GDAL's .gfs."""
+
+    feature_type: str
+    path: str
+
+
+class CutShape(NamedTuple):
+    xml: bytes
+    system: str
 
 
 class Findings(NamedTuple):
-    """What the pass found. Paths are spelled as in GDAL's .gfs."""
+    """What the pass found."""
 
     systems: set[str]
-    """The shapes' `srsName`s, or else the bounds'."""
-    emptied: set[str]
-    """The paths of the properties whose shapes were blanked out."""
+    """The `srsName`s of the shapes that are left, or else the bounds'."""
+    dimension: str | None
+    """The `srsDimension` of the bounds, which holds for shapes that give none."""
+    cut: dict[Holder, list[CutShape]]
+    lesser: set[Holder]
+    """The properties that have no shape left. Any other in `cut` is repeated, and has kept each feature's first."""
     declarations: set[str]
     """Where a namespace is declared, as `element@prefix` or `element@xmlns`."""
 
 
-def keep_best_shapes(path: Path) -> Findings:
+@dataclass(slots=True)
+class _Shape:
+    holder: Holder
+    depth: int
+    start: int
+    system: str
+    end_tag: int = 0
+    has_parts: bool = False
+
+
+class _Feature(NamedTuple):
+    type: str
+    depth: int
+    shapes: list[_Shape]
+
+
+def cut_lesser_shapes(path: Path) -> Findings:
     """Edits the file. Raises ExpatError if it is unsound."""
     survey = _Survey()
+    cut: dict[Holder, list[CutShape]] = defaultdict(list)
+    systems = set()
     with path.open("r+b") as file:
         survey.parser.ParseFile(file)
+        lesser = set(_lesser_holders(survey.features, survey.ranks))
         with mmap.mmap(file.fileno(), 0) as data:
-            for shape in survey.lesser:
-                if shape.has_parts and (tag := _END_TAG.match(data, shape.end_tag)):
-                    data[shape.start : tag.end()] = b" " * (tag.end() - shape.start)
-    emptied = {shape.holder for shape in survey.lesser}
-    return Findings(survey.of_shapes or survey.of_bounds, emptied, survey.declarations)
+            for shapes in survey.features:
+                main = next((shape for shape in shapes if shape.holder not in lesser), None)
+                for shape in shapes:
+                    if shape is main:
+                        systems.add(shape.system)
+                    else:
+                        cut[shape.holder].append(_cut(data, shape, len(cut[shape.holder])))
+            for shape in survey.empty:
+                if element := _EMPTY_ELEMENT.match(data, shape.start):
+                    data[shape.start : element.end()] = b" " * len(element[0])
+    return Findings(systems - {""} or survey.of_bounds, survey.dimension, dict(cut), lesser, survey.declarations)
+
+
+def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> Iterator[Holder]:
+    for holders in {frozenset(shape.holder for shape in shapes) for shapes in features if len(shapes) > 1}:
+        # Among equals the name decides, so that the order of the features does not.
+        best = min(holders, key=lambda holder: (-ranks[holder], holder.path))
+        yield from holders - {best}
+
+
+def _cut(data: mmap.mmap, shape: _Shape, number: int) -> CutShape:
+    """A shape with a part is always longer than its ticket, so nothing else moves."""
+    end_tag = _END_TAG.match(data, shape.end_tag)
+    assert end_tag, "the parser met one here"
+    xml = data[shape.start : end_tag.end()]
+    data[shape.start : end_tag.end()] = f"@shape{number};".encode().ljust(len(xml))
+    return CutShape(xml, shape.system)
 
 
 class _Survey:
     def __init__(self) -> None:
-        self.of_shapes: set[str] = set()
+        self.features: list[list[_Shape]] = []
+        """The shapes of each."""
+        self.empty: list[_Shape] = []
+        self.ranks: dict[Holder, int] = {}
         self.of_bounds: set[str] = set()
-        self.lesser: list[_Shape] = []
+        self.dimension: str | None = None
         self.declarations: set[str] = set()
         self._prefixes: list[str] = []
         """Those that the next element declares."""
         self._open: list[str] = []
+        self._open_features: list[_Feature] = []
         self._shape: _Shape | None = None
-        self._features: list[tuple[int, list[_Shape]]] = []
-        """The depth of each feature that is open, and its shapes so far."""
         self.parser = expat.ParserCreate(namespace_separator=" ")
         self.parser.StartElementHandler = self._start
         self.parser.EndElementHandler = self._end
@@ -85,31 +138,33 @@ class _Survey:
             self._shape.has_parts = True
             self._shape.system = self._shape.system or system
         elif name in _RANKS and namespace.startswith(_GML):
+            holder = self._holder()
             rank = _NAMED_RANK if parent == "geometry" else _RANKS[name]
-            holder = "|".join(self._open[self._features[-1][0] : -1]) if self._features else ""
-            self._shape = _Shape(rank, len(self._open), self.parser.CurrentByteIndex, holder, system=system)
+            self.ranks[holder] = max(rank, self.ranks.get(holder, 0))
+            self._shape = _Shape(holder, len(self._open), self.parser.CurrentByteIndex, system)
         elif parent.lower().endswith(("member", "members")):
-            self._features.append((len(self._open), []))
+            self._open_features.append(_Feature(name, len(self._open), []))
         elif system:
             self.of_bounds.add(system)
+            self.dimension = self.dimension or attributes.get("srsDimension")
+
+    def _holder(self) -> Holder:
+        if not self._open_features:
+            return Holder("", "")
+        feature = self._open_features[-1]
+        return Holder(feature.type, "|".join(self._open[feature.depth : -1]))
 
     def _end(self, _: str) -> None:
         depth = len(self._open)
         self._open.pop()
         if self._shape and self._shape.depth == depth:
             self._shape.end_tag = self.parser.CurrentByteIndex
-            if self._features:
-                self._features[-1][1].append(self._shape)
+            if not self._shape.has_parts:
+                self.empty.append(self._shape)
+            elif self._open_features:
+                self._open_features[-1].shapes.append(self._shape)
             else:
-                self._settle([self._shape])
+                self.features.append([self._shape])
             self._shape = None
-        elif self._features and self._features[-1][0] == depth:
-            self._settle(self._features.pop()[1])
-
-    def _settle(self, shapes: list[_Shape]) -> None:
-        best = max((shape.rank for shape in shapes), default=0)
-        for shape in shapes:
-            if shape.rank < best:
-                self.lesser.append(shape)
-            elif shape.system:
-                self.of_shapes.add(shape.system)
+        elif self._open_features and self._open_features[-1].depth == depth:
+            self.features.append(self._open_features.pop().shapes)
