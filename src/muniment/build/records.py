@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from muniment.build.compare import differing, vanished
 from muniment.build.spool import Spool
-from muniment.columns import in_parts, whole
+from muniment.columns import PART_ROWS, in_parts, whole
 from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Counts, Part, Source
@@ -60,6 +60,9 @@ def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool
 
 def _count_keys(keys: pa.ChunkedArray) -> tuple[int, int]:
     """How many there are, and how many of those are repeated."""
+    if len(keys) <= PART_ROWS:  # DuckDB takes longer to start than Arrow takes to count these
+        times = pc.value_counts(keys).field("counts")
+        return len(times), pc.greater(times, 1).true_count
     with Database() as db:
         counts = f"SELECT count(*) AS times FROM {db.name(pa.table({'key': keys}))} GROUP BY key"
         [(distinct, repeated)] = db.rows(f"SELECT count(*), count(*) FILTER (times > 1) FROM ({counts})")

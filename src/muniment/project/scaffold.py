@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from codecs import BOM_UTF8
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from itertools import chain, count
 from pathlib import PurePosixPath
 from typing import Any
@@ -31,21 +31,23 @@ _HELD_BY: dict[Type, tuple[Type, ...]] = {
 """The types of field, other than text, that a column of each type can join."""
 
 
-def name_for(text: str, taken: Collection[str], fallback: str) -> str:
-    """A free name in snake case."""
+def name_for(text: str, taken: Container[str], fallback: str) -> str:
+    """A free name in snake case. Those that are `taken` are in lower case."""
     words = re.findall(
         r"[^\W_]+", unicodedata.normalize("NFKC", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)).lower()
     )
     # The end of a long path of attributes is what tells it from its neighbours.
     base = "_".join(words)[-100:].lstrip("_") or fallback
     base = f"{fallback}_{base}" if base[0].isdigit() or base in RESERVED else base
-    clashes = {name.lower() for name in taken}
-    clashes |= {f"{name}_token" for name in clashes} | {name.removesuffix("_token") for name in clashes}
-    return next(name for name in chain([base], (f"{base}_{number}" for number in count(2))) if name not in clashes)
+    for name in chain([base], (f"{base}_{number}" for number in count(2))):
+        # A field's tokens are a column too.
+        if not any(clash in taken for clash in (name, f"{name}_token", name.removesuffix("_token"))):
+            break
+    return name
 
 
 def source_name(path: str, taken: Collection[str]) -> str:
-    return name_for(PurePosixPath(path).name.partition(".")[0], taken, "source")
+    return name_for(PurePosixPath(path).name.partition(".")[0], {name.lower() for name in taken}, "source")
 
 
 def with_source(
@@ -55,26 +57,40 @@ def with_source(
 
     Each column joins the field that already has its name, if it fits there, and otherwise becomes a new field.
     """
+    if text and not text.endswith("\n"):
+        text += "\n"
     document, declared = tomlkit.parse(text), parse(text).fields
     fields = document.setdefault("fields", tomlkit.table())
     heading_the_next = _take_last_comments(fields)
+    spellings = {field.lower(): field for field in declared}
+    in_project, in_source = set(spellings), set[str]()
     mapping, added = tomlkit.table(), {}
+    _add_at_its_end(fields)
+    _add_at_its_end(mapping)
     for column, choice in columns.items():
-        field = name_for(column, list(mapping), "column")
-        field = next((known for known in declared if known.lower() == field), field)
+        field = name_for(column, in_source, "column")
+        field = spellings.get(field, field)
         if field in declared and not is_unnamed(column) and _fits(choice, declared[field]):
             added[field] = AddedField(column, declared[field].type, joined=True)
         else:
-            field = name_for(column, list(fields), "column")
+            field = name_for(column, in_project, "column")
             fields[field] = _commented(choice.type, None if isinstance(fields, InlineTable) else choice.comment)
             added[field] = AddedField(column, choice.type, False, choice.comment, choice.doubtful)
         mapping[field] = _rule(column, choice)
+        in_project.add(field.lower())
+        in_source.add(field.lower())
     for line in heading_the_next:
         fields.add(line)
     source = {key: value for key, value in settings.items() if value is not None} | {"fields": mapping}
     # At the very end, it comes between no comment and what the comment is about.
     parts = tomlkit.dumps(document), tomlkit.dumps({"sources": {name: source}})
     return "\n\n".join(part.rstrip("\n") for part in parts) + "\n", added
+
+
+def _add_at_its_end(table: object) -> None:
+    """tomlkit searches a table to place each new key before any inner tables, unless it believes that it is parsing."""
+    if isinstance(table, Table) and not any(isinstance(item, Table) for _, item in table.value.body):
+        table.value.parsing(True)
 
 
 def _take_last_comments(table: object) -> list[Item]:

@@ -6,7 +6,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, each_distinct, texts, whole
+from muniment.columns import Cells, each_distinct, may_hold, texts, whole
 from muniment.model.rules import Type
 from muniment.read.protocol import Nature
 
@@ -53,7 +53,7 @@ def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(kind) or "binary" in str(kind) or kind == pa.uuid():
         return texts(map(_written, column.to_pylist()))
     written = pc.fill_null(column.cast(pa.string()), "")
-    if not _has_fractions(kind):
+    if not (_has_fractions(kind) and may_hold(written, b"e", b"E")):
         return written
     # Arrow writes large and small numbers with an exponent, which would spoil an id that was stored as a float.
     exponent = pc.match_substring(written, "e" if pa.types.is_floating(kind) else "E")
