@@ -246,6 +246,11 @@ def outline(name, corners="4 50 4 51 5 51 5 50 4 50"):
     return f'<a:{name}><gml:Polygon srsName="EPSG:4326">{ring}</gml:Polygon></a:{name}>'
 
 
+def test_the_ordnance_survey_has_its_own_name_for_its_grid(town):
+    town.write("lots.gml", gml(("a", point("530000 180000", "osgb:BNG"))))
+    assert shapes(town, "lots.gml")["a"].coords[0] == pytest.approx((-0.128, 51.504), abs=1e-3)
+
+
 def test_a_gml_parcel_is_its_outline_and_its_label_is_a_column_in_its_own_system(town):
     label, broken = (point(position, "urn:ogc:def:crs:EPSG::4258") for position in ("50.5 4.5", "x"))
     features = ("a", outline("edge") + label), ("b", label), ("c", broken + outline("edge")), ("d", outline("edge"))
@@ -253,6 +258,23 @@ def test_a_gml_parcel_is_its_outline_and_its_label_is_a_column_in_its_own_system
     assert town.column("geometry") == {"b": None} | dict.fromkeys("acd", BOX.normalize().wkt)
     assert town.column("at") == {"a": "POINT (4.5 50.5)", "b": "POINT (4.5 50.5)", "c": None, "d": None}
     assert list(town.reasons()) == ["c"] and town.replay_all().ok
+
+
+def test_a_gml_shape_that_cannot_be_read_costs_only_its_cell(town):
+    features = ("a", point("1 2")), ("b", point("1")), ("c", outline("at", "4 50 4")), ("d", outline("at"))
+    town.write("lots.gml", gml(*features))
+    assert shapes(town, "lots.gml") == {"a": shapely.Point(1, 2), "b": None, "c": None, "d": BOX.normalize()}
+    assert sorted(town.reasons()) == ["b", "c"]
+
+
+@pytest.mark.parametrize("root", ["wfs:FeatureCollection", "a:CityModel"])
+@pytest.mark.parametrize(
+    "corners", ["4 50 4 51 5 51 5 50 4.5 50 4 50", "4 50 9 4 51 9 5 51 9 5 50 9 4.5 50 9 4 50 9"], ids=["flat", "high"]
+)
+def test_a_gml_ring_shows_whether_it_has_heights(town, root, corners):
+    text = gml(("a", outline("edge", corners))).replace("wfs:FeatureCollection", root)
+    town.write("lots.gml", text.replace("wfs:member", "a:cityObjectMember") if "City" in root else text)
+    assert shapes(town, "lots.gml")["a"].equals(BOX)
 
 
 def test_gml_features_with_one_shape_each_share_a_column(town):
@@ -305,6 +327,15 @@ def kml(body):
 
 def placemark(key, shape="<Point><coordinates>1, 2,0</coordinates></Point>"):
     return f'<Placemark><ExtendedData><Data name="id"><value>{key}</value></Data></ExtendedData>{shape}</Placemark>'
+
+
+def test_kml_keeps_lists_and_a_publishers_own_elements(read):
+    data = (
+        '<z:lot xmlns:z="urn:z"><z:zone>R1</z:zone></z:lot><Data name="id"><displayName>Id</displayName></Data>'
+        '<SchemaData><SimpleArrayData name="sales"> <value>1</value><value>2</value></SimpleArrayData></SchemaData>'
+    )
+    [row] = read(kml(f"<Placemark><ExtendedData>{data}</ExtendedData></Placemark>").encode()).values()
+    assert row == {"lot.zone": "R1", "id": "", "sales": '["1","2"]', "geometry": ""}
 
 
 @pytest.mark.parametrize("name", ["lots.kml", "lots.kmz"])

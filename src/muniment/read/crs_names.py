@@ -27,6 +27,8 @@ def short_name(written: str) -> str:
         return written
     if _LONGITUDE_AND_LATITUDE.fullmatch(name):
         return DEGREES
+    if name == "osgb:bng":  # the Ordnance Survey's own name for its National Grid
+        return "EPSG:27700"
     if german := _GERMAN_UTM.fullmatch(name):
         return f"EPSG:258{german[1]}"
     found = _CODE.fullmatch(name)

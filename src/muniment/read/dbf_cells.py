@@ -64,7 +64,11 @@ def _is_sound(cells: pa.Array, kind: pa.DataType, written: pa.Array) -> pa.Array
         same = pc.equal(pc.ascii_lpad(cells, len(written[0].as_py())), written.view(pa.string()))
         if not same.false_count:
             return same
-    form = _LOGICAL if pa.types.is_boolean(kind) else _INTEGER if pa.types.is_integer(kind) else _REAL
+        return _has_form(written, _INTEGER)
+    return _has_form(written, _LOGICAL if pa.types.is_boolean(kind) else _REAL)
+
+
+def _has_form(written: pa.Array, form: str) -> pa.Array:
     return pc.match_substring_regex(written, rf"^ *{form} *(?:\x00|$)")
 
 

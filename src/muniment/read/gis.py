@@ -5,7 +5,6 @@ is its last column, and a virtual one: an export numbers its rows anew, so that 
 """
 
 import re
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -90,6 +89,8 @@ def _read_gml(path: Path, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             for place, index in enumerate(wanted):
                 if index in others:
                     batch.cells[place] = others[index].redeem(batch.cells[place])
+                elif sheet.columns[index] == GEOMETRY:
+                    batch.cells[place] = gml.without_stand_ins(batch.cells[place])
             yield batch
 
     return replace(sheet, batches=batches, natures=shapes, truncated=prepared.truncated)
@@ -100,6 +101,8 @@ def _admit_mixed_shapes(path: Path) -> None:
     try:
         pyogrio.list_layers(path)
     except pyogrio.errors.GeometryError:
+        import sqlite3  # which hardly any layer needs
+
         with suppress(sqlite3.Error), closing(sqlite3.connect(path, isolation_level=None)) as database:
             database.set_authorizer(lambda *call: sqlite3.SQLITE_DENY if call[-1] else sqlite3.SQLITE_OK)  # no triggers
             database.execute(
@@ -137,10 +140,10 @@ class _Layer:
     @cached_property
     def columns(self) -> list[str]:
         names = [self.meta["schema"].names[index] for index in self.order]
-        shapes = (self.meta["geometry_name"] or "wkb_geometry") if self.meta["geometry_type"] else None
-        return name_columns(
-            [GEOMETRY if name == shapes else f"{name}_" if name == GEOMETRY else name for name in names]
-        )
+        renamed = {GEOMETRY: f"{GEOMETRY}_"}  # an attribute gives way to the shapes
+        if self.meta["geometry_type"]:
+            renamed[self.meta["geometry_name"] or "wkb_geometry"] = GEOMETRY
+        return name_columns([renamed.get(name, name) for name in names])
 
     @property
     def has_primary_key(self) -> bool:

@@ -6,22 +6,23 @@ import secrets
 import shutil
 import struct
 import xml.etree.ElementTree as ET
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyproj
 
 from muniment.columns import texts
 from muniment.errors import UnreadableError
 from muniment.read.crs_names import short_name
 from muniment.read.gdal import configured, faults, pyogrio
-from muniment.read.gml_shapes import TICKET, CutShape, Findings, Holder, cut_lesser_shapes
+from muniment.read.gml_shapes import STAND_IN_WKB, TICKET, CutShape, Findings, Holder, sort_shapes
 from muniment.read.protocol import listed
 from muniment.read.text import open_text
 
@@ -34,6 +35,10 @@ _SETTINGS = {
     "GML_FIELDTYPES": "ALWAYS_STRING",  # or a parcel 00123 would be 123
     "GML_ATTRIBUTES_TO_OGR_FIELDS": "YES",
 }
+_NOTES_ON_SHAPES = """<GMLFeatureClassList><GMLFeatureClass><Name>shape</Name><ElementPath>shape</ElementPath>
+<PropertyDefn><Name>n</Name><ElementPath>n</ElementPath><Type>Integer</Type></PropertyDefn>
+</GMLFeatureClass></GMLFeatureClassList>"""
+"""The .gfs of a file that holds nothing but numbered shapes."""
 _HEAD = 1 << 17
 _COLLECTION = 7
 _UNREADABLE = "unreadable coordinates"
@@ -77,8 +82,10 @@ class OtherShapes:
 
     @cached_property
     def _decoded(self) -> list[str]:
+        systems = _systems_of(self.shapes, self.findings)
         with faults():
-            return _read_cut_shapes(self.shapes, self.findings, self.beside.with_name(f"{secrets.token_hex(8)}.gml"))
+            wkbs = _read_shapes((shape.xml for shape in self.shapes), self.findings.dimension, systems, self.beside)
+        return [wkb.hex() if wkb else _UNREADABLE for wkb in wkbs]
 
 
 class Prepared(NamedTuple):
@@ -108,8 +115,8 @@ def encoding_of_xml(path: Path) -> str:
 
 def prepare(path: Path, encoding: str) -> Prepared:
     """`path` is a scratch copy, in a folder of its own. Raises UnreadableError if the XML is not sound."""
-    copy = path.with_name("prepared.gml")
-    with open_text(path, encoding) as source, copy.open("w", encoding="utf-8", newline="") as target:
+    recoded, copy = path.with_name("recoded.gml"), path.with_name("prepared.gml")
+    with open_text(path, encoding) as source, recoded.open("w", encoding="utf-8", newline="") as target:
         head = '<?xml version="1.0" encoding="UTF-8"?>' + _DECLARATION.sub("", source.read(_HEAD))
         if found := _REACHES_OUT.search(head):
             problem = f'it has "{found[0]}", which may refer to other files, and those are never opened.'
@@ -117,10 +124,11 @@ def prepare(path: Path, encoding: str) -> Prepared:
         target.write(re.sub(r"schemaLocation(?=\s*=)", "unusedLocation", head))
         shutil.copyfileobj(source, target)
     try:
-        findings = cut_lesser_shapes(copy)
+        findings = sort_shapes(recoded, copy, partial(_unreadable, path))
     except expat.ExpatError as error:  # GDAL would keep the features that come before it
         raise not_xml(error.lineno, error.code) from None
-    settings = _settings(copy, findings.systems)
+    recoded.unlink()
+    settings = _settings(copy, findings.systems, findings.dimension)
     others: dict[str, dict[str, OtherShapes]] = {}
     with _noted_layers(copy, settings) as layers:
         for layer in layers:
@@ -172,31 +180,42 @@ def _columns_of_tickets(layer: ET.Element, findings: Findings) -> Iterator[tuple
         yield str(name.text), findings.cut[holder]
 
 
-def _read_cut_shapes(shapes: list[CutShape], findings: Findings, path: Path) -> list[str]:
-    """The hex WKB of each, by way of a file at `path` that has a feature for each. Curves become straight lines."""
+def _read_shapes(shapes: Iterable[bytes], dimension: str, systems: set[str], beside: Path) -> list[bytes | None]:
+    """The WKB of each piece of XML, or None if GDAL cannot read it. Curves become straight lines."""
+    path, count = beside.with_name(f"{secrets.token_hex(8)}.gml"), 0
     with path.open("wb") as file:
         file.write(b'<gml:FeatureCollection xmlns:gml="http://www.opengis.net/gml">')
-        for number, shape in enumerate(shapes):
-            file.write(b"<gml:featureMember><cut><n>%d</n><at>%s</at></cut></gml:featureMember>" % (number, shape.xml))
+        for xml in shapes:
+            bare = xml.replace(b"srsName", b"unusedName")  # GDAL refuses a name that it takes for a link
+            file.write(b"<gml:featureMember><shape><n>%d</n><at>%s</at></shape></gml:featureMember>" % (count, bare))
+            count += 1
         file.write(b"</gml:FeatureCollection>")
-    settings = _settings(path, _systems_of(shapes, findings)) | {"GML_SKIP_CORRUPTED_FEATURES": "YES"}
-    if findings.dimension:
-        settings["GML_SRS_DIMENSION_IF_MISSING"] = findings.dimension
-    with _noted_layers(path, settings):
-        pass
+    path.with_suffix(".gfs").write_text(_NOTES_ON_SHAPES)
+    settings = _settings(path, systems, dimension) | {"GML_SKIP_CORRUPTED_FEATURES": "YES"}
     with configured(settings):
-        _, _, read, [numbers] = pyogrio.raw.read(path, columns=["n"])
-    found = {int(number): wkb.hex() for number, wkb in zip(numbers, () if read is None else read, strict=False) if wkb}
-    return [found.get(number, _UNREADABLE) for number in range(len(shapes))]
+        _, _, wkbs, [numbers] = pyogrio.raw.read(path, columns=["n"])
+    path.unlink()
+    found = dict(zip(numbers.tolist(), wkbs, strict=True))
+    return [found.get(number) for number in range(count)]
+
+
+def _unreadable(beside: Path, shapes: Iterable[bytes], dimension: str) -> list[int]:
+    return [number for number, wkb in enumerate(_read_shapes(shapes, dimension, set(), beside)) if wkb is None]
+
+
+def without_stand_ins(shapes: pa.Array) -> pa.Array:
+    """A layer's `geometry`, with text that its rule refuses in place of each shape that could not be read."""
+    return pc.if_else(pc.equal(shapes, STAND_IN_WKB), _UNREADABLE, shapes)
 
 
 def _systems_of(shapes: list[CutShape], findings: Findings) -> set[str]:
     return {shape.system for shape in shapes if shape.system} or findings.systems
 
 
-def _settings(path: Path, systems: set[str]) -> dict[str, str]:
+def _settings(path: Path, systems: set[str], dimension: str) -> dict[str, str]:
     return _SETTINGS | {
         "GML_SWAP_COORDINATES": "YES" if _system(systems).northing_first else "NO",
+        "GML_SRS_DIMENSION_IF_MISSING": dimension,
         "GML_REGISTRY": str(_empty_registry(path)),  # GDAL's own names schemas on the web
     }
 

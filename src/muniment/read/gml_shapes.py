@@ -3,12 +3,15 @@
 A parcel often has a label's point beside its outline, and GDAL would keep whichever comes last. So the lesser shapes
 are cut out, and each leaves a ticket, which GDAL reads as an ordinary attribute. A property is lesser, in all features
 of a type, if any of them has it beside a better one: one called `geometry`, else a polygon, else a line.
+
+GDAL would also stop at a shape that it cannot read, or else drop its feature. Such a shape gives way to a stand-in.
 """
 
 import mmap
 import re
+import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +27,13 @@ _NAMED_RANK = 3
 _GML = "http://www.opengis.net/gml"
 _END_TAG = re.compile(rb"</[^>]*>")
 _EMPTY_ELEMENT = re.compile(rb"<[^>]*/>|<[^>]*>[^<]*</[^>]*>")
+_RING = re.compile(rb"LinearRing[^>]*>\s*<(?:[\w.-]+:)?posList[^>]*>([^<]*)")
 TICKET = re.compile(r"@shape([0-9]+);")
 """Its number is the shape's place among those that were cut out of its property, from 0."""
+_STAND_IN = b"<Point><coordinates>1e99,1e99</coordinates></Point>"
+STAND_IN_WKB = struct.pack("<BIdd", 1, 1, 1e99, 1e99).hex()
+Unreadable = Callable[[Iterable[bytes], str], Iterable[int]]
+"""Given the XML of some shapes and their `srsDimension`, the places of those that GDAL cannot read."""
 
 
 class Holder(NamedTuple):
@@ -45,8 +53,8 @@ class Findings(NamedTuple):
 
     systems: set[str]
     """The `srsName`s of the shapes that are left, or else the bounds'."""
-    dimension: str | None
-    """The `srsDimension` of the bounds, which holds for shapes that give none."""
+    dimension: str
+    """How many numbers make a position, in a shape that has no `srsDimension`."""
     cut: dict[Holder, list[CutShape]]
     lesser: set[Holder]
     """The properties that have no shape left. Any other in `cut` is repeated, and has kept each feature's first."""
@@ -70,26 +78,29 @@ class _Feature(NamedTuple):
     shapes: list[_Shape]
 
 
-def cut_lesser_shapes(path: Path) -> Findings:
-    """Edits the file. Raises ExpatError if it is unsound."""
+def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> Findings:
+    """Write the file again, with tickets and stand-ins. Raises ExpatError if it is unsound."""
     survey = _Survey()
-    cut: dict[Holder, list[CutShape]] = defaultdict(list)
-    systems = set()
-    with path.open("r+b") as file:
+    with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         survey.parser.ParseFile(file)
         lesser = set(_lesser_holders(survey.features, survey.ranks))
-        with mmap.mmap(file.fileno(), 0) as data:
-            for shapes in survey.features:
-                main = next((shape for shape in shapes if shape.holder not in lesser), None)
-                for shape in shapes:
-                    if shape is main:
-                        systems.add(shape.system)
-                    else:
-                        cut[shape.holder].append(_cut(data, shape, len(cut[shape.holder])))
-            for shape in survey.empty:
-                if element := _EMPTY_ELEMENT.match(data, shape.start):
-                    data[shape.start : element.end()] = b" " * len(element[0])
-    return Findings(systems - {""} or survey.of_bounds, survey.dimension, dict(cut), lesser, survey.declarations)
+        edits = [(_span(data, shape), b"") for shape in survey.empty]
+        kept: list[_Shape] = []
+        cut: dict[Holder, list[CutShape]] = defaultdict(list)
+        for shapes in survey.features:
+            main = next((shape for shape in shapes if shape.holder not in lesser), None)
+            for shape in shapes:
+                if shape is main:
+                    kept.append(shape)
+                    continue
+                edits.append((_span(data, shape), b"@shape%d;" % len(cut[shape.holder])))
+                cut[shape.holder].append(CutShape(data[_span(data, shape)], shape.system))
+        dimension = _dimension_of_rings(data[_span(data, shape)] for shape in kept) or survey.dimension
+        for number in unreadable((data[_span(data, shape)] for shape in kept), dimension):
+            edits.append((_span(data, kept[number]), _STAND_IN))
+        _write_edited(data, edits, target)
+    systems = {shape.system for shape in kept if shape.system} or survey.of_bounds
+    return Findings(systems, dimension, dict(cut), lesser, survey.declarations)
 
 
 def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> Iterator[Holder]:
@@ -99,13 +110,36 @@ def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> I
         yield from holders - {best}
 
 
-def _cut(data: mmap.mmap, shape: _Shape, number: int) -> CutShape:
-    """A shape with a part is always longer than its ticket, so nothing else moves."""
-    end_tag = _END_TAG.match(data, shape.end_tag)
-    assert end_tag, "the parser met one here"
-    xml = data[shape.start : end_tag.end()]
-    data[shape.start : end_tag.end()] = f"@shape{number};".encode().ljust(len(xml))
-    return CutShape(xml, shape.system)
+def _dimension_of_rings(shapes: Iterable[bytes]) -> str | None:
+    """A ring ends where it starts, which shows whether it has heights. GDAL assumes them in CityGML, and only there."""
+    for xml in shapes:
+        if b"srsDimension" in xml or not (ring := _RING.search(xml)):
+            continue
+        numbers = ring[1].split()
+        fitting = [size for size in (2, 3) if _is_ring(numbers, size)]
+        if len(fitting) == 1:
+            return str(fitting[0])
+    return None
+
+
+def _is_ring(numbers: list[bytes], size: int) -> bool:
+    positions, left_over = divmod(len(numbers), size)
+    return positions >= 4 and not left_over and numbers[:size] == numbers[-size:]
+
+
+def _span(data: mmap.mmap, shape: _Shape) -> slice:
+    last = _END_TAG.match(data, shape.end_tag) if shape.has_parts else _EMPTY_ELEMENT.match(data, shape.start)
+    return slice(shape.start, last.end() if last else shape.start)
+
+
+def _write_edited(data: mmap.mmap, edits: list[tuple[slice, bytes]], target: Path) -> None:
+    with target.open("wb") as file, memoryview(data) as view:
+        written_to = 0
+        for span, replacement in sorted(edits, key=lambda edit: edit[0].start):
+            file.write(view[written_to : span.start])
+            file.write(replacement)
+            written_to = span.stop
+        file.write(view[written_to:])
 
 
 class _Survey:
@@ -115,7 +149,8 @@ class _Survey:
         self.empty: list[_Shape] = []
         self.ranks: dict[Holder, int] = {}
         self.of_bounds: set[str] = set()
-        self.dimension: str | None = None
+        self.dimension = "2"
+        """What the file leads one to expect, if its rings do not show it."""
         self.declarations: set[str] = set()
         self._prefixes: list[str] = []
         """Those that the next element declares."""
@@ -144,9 +179,11 @@ class _Survey:
             self._shape = _Shape(holder, len(self._open), self.parser.CurrentByteIndex, system)
         elif parent.lower().endswith(("member", "members")):
             self._open_features.append(_Feature(name, len(self._open), []))
+        elif name == "CityModel":
+            self.dimension = "3"
         elif system:
             self.of_bounds.add(system)
-            self.dimension = self.dimension or attributes.get("srsDimension")
+            self.dimension = attributes.get("srsDimension", self.dimension)
 
     def _holder(self) -> Holder:
         if not self._open_features:

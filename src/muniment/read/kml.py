@@ -87,17 +87,30 @@ def _placemarks(element: ET.Element, folders: list[str]) -> Iterator[tuple[list[
 def _attributes(placemark: ET.Element, folders: list[str]) -> dict[str, object]:
     """The publisher's own data keeps its names. One that is given twice becomes a list."""
     values: dict[str, list[str]] = {}
-    for data in placemark.iterfind("ExtendedData//*[@name]"):
-        values.setdefault(data.attrib["name"], []).append(
-            data.findtext("value", "") if data.tag == "Data" else data.text or ""
-        )
+    for data in placemark.iterfind("ExtendedData/*"):
+        for name, text in _extended(data, []):
+            values.setdefault(name, []).append(text)
     attributes: dict[str, object] = {name: given[0] if len(given) == 1 else given for name, given in values.items()}
     taken = set(map(fold, attributes))
     own = {name: placemark.findtext(where) for name, where in _OWN.items()} | {"folder": folders[-1] if folders else ""}
-    for name, text in own.items():
-        if text:
-            attributes[f"placemark.{name}" if name in taken else name] = text
+    for name, written in own.items():
+        if written:
+            attributes[f"placemark.{name}" if name in taken else name] = written
     return attributes
+
+
+def _extended(element: ET.Element, path: list[str]) -> Iterator[tuple[str, str]]:
+    """The names and texts in a piece of extended data. Elements of the publisher's own are named by their path."""
+    _require_shallow(len(path))
+    name = element.get("name")
+    if name is not None and element.tag in ("Data", "SimpleArrayData"):
+        for text in [value.text or "" for value in element.iterfind("value")] or [""]:
+            yield name, text
+    elif len(element) or element.tag == "SchemaData":
+        for child in element:
+            yield from _extended(child, [*path, element.tag])
+    else:
+        yield name or ".".join([*path, element.tag]), element.text or ""
 
 
 def _shapes(placemarks: list[ET.Element]) -> list[str]:

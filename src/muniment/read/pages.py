@@ -53,7 +53,9 @@ def text_of(raw: msgspec.Raw | None) -> str:
     if raw is None:
         return ""
     data = bytes(raw)
-    return _string(data) if data[0] == 0x22 else compact(raw) if data[0] in b"[{n" else data.decode()
+    if data.startswith(b'"'):
+        return _string(data)
+    return compact(raw) if data.startswith((b"[", b"{", b"null")) else data.decode()
 
 
 def page_batches(pages: Sequence[Path], columns: Callable[[Path], tuple[int, list[list[str]]]]) -> Iterator[Batch]:
