@@ -329,6 +329,33 @@ def test_a_url_keeps_its_envelope_and_an_error_page_is_held(town, server):
     assert (town.build().held[0].source, town.column("zone")) == ("roll", {"1": "R1"})
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(b"id,zone\n1,R1\n", headers={"Link": '<http://[::1>; rel="canonical"'}),
+        Reply(b'id,zone\n1,R1\n2,<link rel=canonical href="http://[::1">\n', headers={"Content-Type": "text/html"}),
+    ],
+    ids=["header", "page"],
+)
+def test_a_canonical_link_that_is_no_address_is_left_out(town, server, reply):
+    server.routes = {"/roll.csv": reply}
+    remote(town, "url", f"{server.url}/roll.csv").build()
+    assert town.why("1", "zone").file.canonical_url is None
+
+
+@pytest.mark.parametrize(
+    ("records", "total"), [("features", "numberMatched"), ("features", "totalFeatures"), ("value", "@odata.count")]
+)
+def test_pages_that_hold_fewer_records_than_they_count_are_not_complete(town, server, records, total):
+    def page(number):
+        return lambda request: {records: [{"id": number, "zone": "R1"}], total: 2}
+
+    server.routes = {"/first": page(1), "/second": page(2)}
+    remote(town, "url", [f"{server.url}/first", f"{server.url}/second"]).build()
+    remote(town, "url", f"{server.url}/first").build()
+    assert (complete(town), town.column("zone")) == ([True, False], {"1": "R1", "2": "R1"})
+
+
 @pytest.mark.parametrize("place", ["top", "properties"])
 def test_geojson_that_says_there_is_more_is_not_complete(town, place):
     def collection(*ids, **more):

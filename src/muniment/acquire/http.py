@@ -114,6 +114,12 @@ class Client:
             journal.add(name, exchange)
         return exchange, document
 
+    def canonical(self, loaded: str, link: str | None) -> str | None:
+        """A reply's canonical link as a whole address, fit to be recorded. One that is no address is left out."""
+        with suppress(httpx.InvalidURL, ValueError):
+            return self.credentials.hide(str(httpx.URL(loaded).join(link))) if link else None
+        return None
+
     def _retried(self, url: str, attempt: Callable[[], T], received: Callable[[], int] = lambda: 0) -> T:
         """A failed attempt does not count if it brought a download further than it has ever been."""
         pause = 1 / self._manners.requests_per_second
@@ -208,7 +214,6 @@ class Client:
         return failure(response.status_code, message or response.reason_phrase, _wait(response))
 
     def _exchange(self, request: _Request, response: httpx.Response, started: str, address: str, size: int) -> Exchange:
-        canonical = _link(response, "canonical")
         return Exchange(
             name="",
             address=address,
@@ -218,7 +223,7 @@ class Client:
             url=request.url,
             body=request.body,
             loaded_url=self.credentials.hide(str(response.url)),
-            canonical_url=canonical and self.credentials.hide(str(response.url.join(canonical))),
+            canonical_url=self.canonical(str(response.url), _link(response, "canonical")),
             headers=self.credentials.telling(response.headers),
             status=200 if response.status_code == 206 else response.status_code,
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import urljoin
 
 from msgspec.structs import replace
 
@@ -51,4 +50,4 @@ def _with_canonical(store: Store, client: Client, file: Exchange) -> Exchange:
     if file.canonical_url or "html" not in file.headers.get("content-type", "") or file.size > MAX_HTML:
         return file
     given = parse_page(store.blobs.get(file.address).decode(errors="replace")).canonical
-    return replace(file, canonical_url=client.credentials.hide(urljoin(file.loaded_url, given))) if given else file
+    return replace(file, canonical_url=client.canonical(file.loaded_url, given))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from muniment.model.names import fold
 from muniment.read.choice import without_helpers
 from muniment.read.formats import XML_SUFFIXES
+from muniment.read.next_page import Paging
 from muniment.read.protocol import Sheet, choose
 
 _ABOUT_THE_DATA = re.compile(r"read[ _-]?me|meta[ _-]?data|data[ _-]?dictionary|liesmich|lisez[ _-]?moi|leeme")
@@ -23,8 +24,7 @@ class Part(NamedTuple):
     name: str
     reader: str
     sheet: Sheet
-    continues: bool
-    """It says that another page follows."""
+    paging: Paging
 
 
 def own_columns(sheet: Sheet) -> list[str]:
@@ -81,7 +81,7 @@ def _is_next_page(table: list[Part], part: Part) -> bool:
     before = table[-1]
     if before.reader != part.reader or not part.reader.startswith("json"):
         return False
-    if before.continues:
+    if before.paging.continues:
         return True
     # Pages that name no next one are known by their numbered names, and by sharing most of their attributes.
     if re.sub("[0-9]+", "0", before.name) != re.sub("[0-9]+", "0", part.name):

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -21,28 +21,46 @@ _LINK = re.compile(r"(odata|iot|hydra)?next(page|records)?(link|url|uri|href)")
 _LINK_OR_CURSOR = re.compile(r"(hydra)?next(page)?(token|cursor|offset)?|continuationtoken")
 _MORE = re.compile(r"has(more|next)(page|pages|results)?")
 _ADDRESS = re.compile(r"https?://|\.{0,2}/|[^\s?]*\?\S+$|\S+\.(geo)?json$")
+_TOTALS = (("features", "numberMatched"), ("features", "totalFeatures"), ("value", "@odata.count"))
+"""Where WFS, GeoServer and OData keep a page's records, and their count of all that match."""
 _DEEPEST = 3
 _LARGEST_ENVELOPE = 1 << 16
 
 
+class Paging(NamedTuple):
+    """What a document says of the answer that it is part of."""
+
+    continues: bool = False
+    """More follows, as it says by an address, or by a cursor or flag that cannot be followed."""
+    held: int = 0
+    total: int = 0
+    """How many records all the pages have, and `held` how many of them are in this one. 0 if it does not say."""
+
+
 def next_link(path: Path) -> str | None:
     """The address of the next page, possibly relative. None if the file is not JSON, or names no address."""
-    return next(filter(None, _signs_in(path)), None)
+    return next(filter(None, _signs(_outline_of(path), 0)), None)
 
 
-def has_next_page(path: Path) -> bool:
-    """Whether the document says that more follows, by an address or by a cursor or flag that cannot be followed."""
-    return bool(_signs_in(path))
+def paging_of(path: Path) -> Paging:
+    """A server that caps its replies need not link to the rest, so its count matters too."""
+    page = _outline_of(path)
+    continues = bool(list(_signs(page, 0)))
+    for records, total in _TOTALS:
+        if isinstance(page.get(records), list) and isinstance(page.get(total), int):
+            return Paging(continues, len(page[records]), page[total])
+    return Paging(continues)
 
 
-def _signs_in(path: Path) -> list[str]:
+def _outline_of(path: Path) -> dict[str, Any]:
+    """Empty if the file is not a JSON object."""
     with path.open("rb") as file:
         if not file.read(4096).lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{"):
-            return []
+            return {}
     try:
-        return list(_signs(_outline(path.read_bytes().removeprefix(codecs.BOM_UTF8)), 0))
+        return dict(_outline(path.read_bytes().removeprefix(codecs.BOM_UTF8)))
     except (ValueError, RecursionError):
-        return []
+        return {}
 
 
 def _outline(data: bytes) -> Any:

@@ -20,7 +20,7 @@ from muniment.read.crs_names import short_name
 from muniment.read.formats import recognise
 from muniment.read.grouping import Part, choose_table, is_note, own_columns, tables_of
 from muniment.read.members import Files, find_members, member_names, other_members, unpack
-from muniment.read.next_page import has_next_page
+from muniment.read.next_page import Paging, paging_of
 from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet, listed
 
 
@@ -121,7 +121,7 @@ def reopen_reading(
     if not parts:
         raise UnreadableError(f"{name} no longer has the members that were read.", "Run `muniment verify`.")
     if reader == "json/1":  # which took a page for the whole
-        parts = {n: part._replace(continues=False) for n, part in parts.items()}
+        parts = {n: part._replace(paging=Paging()) for n, part in parts.items()}
     sheets = dict(zip(parts, _sheets(list(parts.values())), strict=True))
     # A member that was left out has no records, and the others keep their numbers.
     absent = replace(next(iter(sheets.values())), batches=lambda _: iter(()))
@@ -157,7 +157,7 @@ def _nothing_to_read(member: str | None, names: list[str]) -> UnreadableError:
 
 def _read_next(before: Part | None, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Part:
     reader = versions.current(recognise(member, member.name or name, options))
-    if before and before.continues and before.reader == reader and options.layer is None:
+    if before and before.paging.continues and before.reader == reader and options.layer is None:
         # An empty page does not show which of its lists is for the records.
         options = msgspec.structs.replace(options, layer=before.sheet.layout.layer)
     return _read(reader, member, options, hints, name)
@@ -171,14 +171,16 @@ def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str
     except MunimentError as error:
         raise error.at(_place(name, member.name)) from None
     sheet = replace(sheet, layout=msgspec.structs.replace(sheet.layout, member=member.name or None))
-    continues = kind == "json" and sheet.layout.counts != "line" and has_next_page(member.path)
-    return Part(member.name, reader, sheet, continues)
+    is_document = kind == "json" and sheet.layout.counts != "line"
+    return Part(member.name, reader, sheet, paging_of(member.path) if is_document else Paging())
 
 
 def _sheets(parts: list[Part]) -> list[Sheet]:
     """Every page but the last is followed by another, so only the last one's link means that something is missing."""
     last = max(parts, key=lambda part: re.sub("[0-9]+", lambda number: number[0].zfill(20), part.name))
-    return [replace(part.sheet, truncated=True) if part is last and part.continues else part.sheet for part in parts]
+    held = sum(part.paging.held for part in parts)
+    falls_short = last.paging.continues or held < last.paging.total
+    return [replace(part.sheet, truncated=True) if part is last and falls_short else part.sheet for part in parts]
 
 
 def _union(lists: Iterable[Sequence[str]]) -> list[str]:
