@@ -296,9 +296,15 @@ def test_no_shape_of_a_gml_feature_is_lost_and_no_namespace_is_a_column(read):
         "edge_others": "POLYGON ((0 0, 0 2, 2 2, 0 0))",
         "yard": "POLYGON ((0 0, 0 1, 1 1, 0 0))",
         "at": "GEOMETRYCOLLECTION (POINT (1 1), POINT (3 3))",
-        "label|at": "POINT (2 2)",
+        "label.at": "POINT (2 2)",
     }
     assert row == {"gml_id": "", "id": "a", "text": "7", "code": "R1", "code_list": "zones"}
+
+
+def test_a_nested_geometry_does_not_displace_a_features_own(read):
+    inner = f"<a:member><a:Part>{outline('geometry', '0 0 0 1 1 1 0 0')}</a:Part></a:member>"
+    [row] = read(gml(("a", inner + outline("geometry"))).encode()).values()
+    assert [shapely.from_wkb(row[name]).area for name in ("geometry", "member.Part.geometry")] == [1, 0.5]
 
 
 def test_gml_keeps_its_text_and_says_if_it_is_one_page(read, town):
@@ -312,9 +318,15 @@ def test_gml_keeps_its_text_and_says_if_it_is_one_page(read, town):
     [
         (gml(("a", point("1 1")), ("b", point("1 1")))[:-60], "line 2 is not valid XML"),
         (gml(("a", point("1 1")), ("b", point("1 1", "EPSG:3857"))), "different coordinate systems"),
+        (
+            gml(("a", outline("edge") + point("1 1")))
+            .replace("<a:Lot>", "<wfs:Tuple><wfs:member><a:Lot>")
+            .replace("</a:Lot>", "</a:Lot></wfs:member></wfs:Tuple>"),
+            "a join of several types",
+        ),
         ("<kml><Placemark><name>a</name>", "line 1 is not valid XML"),
     ],
-    ids=["cut short", "two systems", "kml"],
+    ids=["cut short", "two systems", "join", "kml"],
 )
 def test_unsound_xml_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):

@@ -136,6 +136,9 @@ def prepare(path: Path, encoding: str) -> Prepared:
             others[layer.findtext("Name", "")] = {
                 name: OtherShapes(shapes, findings, path) for name, shapes in _columns_of_tickets(layer, findings)
             }
+    if sum(map(len, others.values())) < len(findings.cut):
+        problem = "it has shapes that belong to no one feature, as in a join of several types."
+        raise UnreadableError(problem, "Export one type of feature at a time.")
     return Prepared(copy, settings, _system(findings.systems).crs, _is_one_page(head), others)
 
 
@@ -175,9 +178,9 @@ def _columns_of_tickets(layer: ET.Element, findings: Findings) -> Iterator[tuple
         name = column.find("Name")
         if name is None or holder not in findings.cut:
             continue
-        if holder not in findings.lesser:
-            name.text = f"{name.text}_others"
-        yield str(name.text), findings.cut[holder]
+        # GDAL would name it by the end of its path, which may be the main shape's name too.
+        name.text = holder.path.replace("|", ".") + ("" if holder in findings.lesser else "_others")
+        yield name.text, findings.cut[holder]
 
 
 def _read_shapes(shapes: Iterable[bytes], dimension: str, systems: set[str], beside: Path) -> list[bytes | None]:

@@ -105,8 +105,8 @@ def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> Findings:
 
 def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> Iterator[Holder]:
     for holders in {frozenset(shape.holder for shape in shapes) for shapes in features if len(shapes) > 1}:
-        # Among equals the name decides, so that the order of the features does not.
-        best = min(holders, key=lambda holder: (-ranks[holder], holder.path))
+        # Among equals the depth and the name decide, so that the order of the features does not.
+        best = min(holders, key=lambda holder: (-ranks[holder], holder.path.count("|"), holder.path))
         yield from holders - {best}
 
 
@@ -177,13 +177,17 @@ class _Survey:
             rank = _NAMED_RANK if parent == "geometry" else _RANKS[name]
             self.ranks[holder] = max(rank, self.ranks.get(holder, 0))
             self._shape = _Shape(holder, len(self._open), self.parser.CurrentByteIndex, system)
-        elif parent.lower().endswith(("member", "members")):
+        elif parent.lower().endswith(("member", "members")) and self._may_be_feature(name):
             self._open_features.append(_Feature(name, len(self._open), []))
         elif name == "CityModel":
             self.dimension = "3"
         elif system:
             self.of_bounds.add(system)
             self.dimension = attributes.get("srsDimension", self.dimension)
+
+    def _may_be_feature(self, name: str) -> bool:
+        """A collection or a join has features as its members. The members of a feature are only its properties."""
+        return not (self._open_features or name.endswith(("FeatureCollection", "Tuple")))
 
     def _holder(self) -> Holder:
         if not self._open_features:
