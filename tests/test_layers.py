@@ -241,22 +241,70 @@ def test_gml_has_the_order_of_axes_that_its_spelling_means(town, system, positio
     assert shapes(town, "lots.gml")["007"].coords[0] == pytest.approx((21, 52), abs=1e-5)
 
 
-def test_a_gml_parcel_is_its_outline_and_not_its_label(town):
-    ring = "<gml:LinearRing><gml:posList>4 50 4 51 5 51 5 50 4 50</gml:posList></gml:LinearRing>"
-    outline = f'<a:edge><gml:Polygon srsName="EPSG:4326"><gml:exterior>{ring}</gml:exterior></gml:Polygon></a:edge>'
-    town.write("lots.xml", gml(("a", outline + point("1 1", "EPSG:3857")), ("b", point("1 2"))))
+def outline(name, corners="4 50 4 51 5 51 5 50 4 50"):
+    ring = f"<gml:exterior><gml:LinearRing><gml:posList>{corners}</gml:posList></gml:LinearRing></gml:exterior>"
+    return f'<a:{name}><gml:Polygon srsName="EPSG:4326">{ring}</gml:Polygon></a:{name}>'
+
+
+def test_the_ordnance_survey_has_its_own_name_for_its_grid(town):
+    town.write("lots.gml", gml(("a", point("530000 180000", "osgb:BNG"))))
+    assert shapes(town, "lots.gml")["a"].coords[0] == pytest.approx((-0.128, 51.504), abs=1e-3)
+
+
+def test_a_gml_parcel_is_its_outline_and_its_label_is_a_column_in_its_own_system(town):
+    label, broken = (point(position, "urn:ogc:def:crs:EPSG::4258") for position in ("50.5 4.5", "x"))
+    features = ("a", outline("edge") + label), ("b", label), ("c", broken + outline("edge")), ("d", outline("edge"))
+    town.add(town.write("lots.xml", gml(*features)), key="id")
+    assert town.column("geometry") == {"b": None} | dict.fromkeys("acd", BOX.normalize().wkt)
+    assert town.column("at") == {"a": "POINT (4.5 50.5)", "b": "POINT (4.5 50.5)", "c": None, "d": None}
+    assert list(town.reasons()) == ["c"] and town.replay_all().ok
+
+
+def test_a_gml_shape_that_cannot_be_read_costs_only_its_cell(town):
+    features = ("a", point("1 2")), ("b", point("1")), ("c", outline("at", "4 50 4")), ("d", outline("at"))
+    town.write("lots.gml", gml(*features))
+    assert shapes(town, "lots.gml") == {"a": shapely.Point(1, 2), "b": None, "c": None, "d": BOX.normalize()}
+    assert sorted(town.reasons()) == ["b", "c"]
+
+
+@pytest.mark.parametrize("root", ["wfs:FeatureCollection", "a:CityModel"])
+@pytest.mark.parametrize(
+    "corners", ["4 50 4 51 5 51 5 50 4.5 50 4 50", "4 50 9 4 51 9 5 51 9 5 50 9 4.5 50 9 4 50 9"], ids=["flat", "high"]
+)
+def test_a_gml_ring_shows_whether_it_has_heights(town, root, corners):
+    text = gml(("a", outline("edge", corners))).replace("wfs:FeatureCollection", root)
+    town.write("lots.gml", text.replace("wfs:member", "a:cityObjectMember") if "City" in root else text)
+    assert shapes(town, "lots.gml")["a"].equals(BOX)
+
+
+def test_gml_features_with_one_shape_each_share_a_column(town):
+    town.write("lots.xml", gml(("a", outline("edge") + "<a:at><gml:Point/></a:at>"), ("b", point("1 2"))))
     assert shapes(town, "lots.xml") == {"a": BOX.normalize(), "b": shapely.Point(1, 2)}
 
 
-def test_neither_a_lesser_shape_nor_a_namespace_is_a_column(read):
-    line = '<gml:LineString srsName="EPSG:4326"><gml:posList>4 50 4 51</gml:posList></gml:LineString>'
+def test_no_shape_of_a_gml_feature_is_lost_and_no_namespace_is_a_column(read):
     body = (
-        f"<a:edge>{line}</a:edge>{point('1 1')}<a:label>{point('2 2')}<a:text>7</a:text></a:label>"
-        '<code xmlns="urn:b" xmlns:c="urn:c" list="zones">R1</code>'
+        outline("yard", "0 0 0 1 1 1 0 0")
+        + outline("edge")
+        + outline("edge", "0 0 0 2 2 2 0 0")
+        + f"{point('1 1')}{point('3 3')}<a:label>{point('2 2')}<a:text>7</a:text></a:label>"
+        + '<code xmlns="urn:b" xmlns:c="urn:c" list="zones">R1</code>'
     )
     [row] = read(gml(("a", body)).replace("<a:Lot>", '<a:Lot xmlns:d="urn:d">').encode()).values()
-    assert shapely.from_wkb(row.pop("geometry")) == shapely.LineString([(4, 50), (4, 51)])
+    assert {name: shapely.from_wkb(row.pop(name)).wkt for name in list(row) if row[name].startswith("01")} == {
+        "geometry": "POLYGON ((4 50, 4 51, 5 51, 5 50, 4 50))",
+        "edge_others": "POLYGON ((0 0, 0 2, 2 2, 0 0))",
+        "yard": "POLYGON ((0 0, 0 1, 1 1, 0 0))",
+        "at": "GEOMETRYCOLLECTION (POINT (1 1), POINT (3 3))",
+        "label.at": "POINT (2 2)",
+    }
     assert row == {"gml_id": "", "id": "a", "text": "7", "code": "R1", "code_list": "zones"}
+
+
+def test_a_nested_geometry_does_not_displace_a_features_own(read):
+    inner = f"<a:member><a:Part>{outline('geometry', '0 0 0 1 1 1 0 0')}</a:Part></a:member>"
+    [row] = read(gml(("a", inner + outline("geometry"))).encode()).values()
+    assert [shapely.from_wkb(row[name]).area for name in ("geometry", "member.Part.geometry")] == [1, 0.5]
 
 
 def test_gml_keeps_its_text_and_says_if_it_is_one_page(read, town):
@@ -270,9 +318,15 @@ def test_gml_keeps_its_text_and_says_if_it_is_one_page(read, town):
     [
         (gml(("a", point("1 1")), ("b", point("1 1")))[:-60], "line 2 is not valid XML"),
         (gml(("a", point("1 1")), ("b", point("1 1", "EPSG:3857"))), "different coordinate systems"),
+        (
+            gml(("a", outline("edge") + point("1 1")))
+            .replace("<a:Lot>", "<wfs:Tuple><wfs:member><a:Lot>")
+            .replace("</a:Lot>", "</a:Lot></wfs:member></wfs:Tuple>"),
+            "a join of several types",
+        ),
         ("<kml><Placemark><name>a</name>", "line 1 is not valid XML"),
     ],
-    ids=["cut short", "two systems", "kml"],
+    ids=["cut short", "two systems", "join", "kml"],
 )
 def test_unsound_xml_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):
@@ -285,6 +339,15 @@ def kml(body):
 
 def placemark(key, shape="<Point><coordinates>1, 2,0</coordinates></Point>"):
     return f'<Placemark><ExtendedData><Data name="id"><value>{key}</value></Data></ExtendedData>{shape}</Placemark>'
+
+
+def test_kml_keeps_lists_and_a_publishers_own_elements(read):
+    data = (
+        '<z:lot xmlns:z="urn:z"><z:zone>R1</z:zone></z:lot><Data name="id"><displayName>Id</displayName></Data>'
+        '<SchemaData><SimpleArrayData name="sales"> <value>1</value><value>2</value></SimpleArrayData></SchemaData>'
+    )
+    [row] = read(kml(f"<Placemark><ExtendedData>{data}</ExtendedData></Placemark>").encode()).values()
+    assert row == {"lot.zone": "R1", "id": "", "sales": '["1","2"]', "geometry": ""}
 
 
 @pytest.mark.parametrize("name", ["lots.kml", "lots.kmz"])

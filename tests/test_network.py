@@ -30,9 +30,9 @@ def arcgis(town, server, layer, settings="", **rules):
     return remote(town, "arcgis", server.url + LAYER, settings, **rules)
 
 
-def socrata(town, server, dataset, settings="", api="resource/abcd-1234.json"):
+def socrata(town, server, dataset, settings="", api="resource/abcd-1234.json", **rules):
     server.routes["abcd-1234"] = dataset
-    return remote(town, "socrata", f"{server.url}/{api}", settings)
+    return remote(town, "socrata", f"{server.url}/{api}", settings, **rules)
 
 
 def complete(town):
@@ -327,6 +327,33 @@ def test_a_url_keeps_its_envelope_and_an_error_page_is_held(town, server):
     server.routes["/files/"] = Reply(b"<!DOCTYPE html><p>Moved")
     assert "web page" in town.build(refresh=True).held[0].reasons[0]
     assert (town.build().held[0].source, town.column("zone")) == ("roll", {"1": "R1"})
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(b"id,zone\n1,R1\n", headers={"Link": '<http://[::1>; rel="canonical"'}),
+        Reply(b'id,zone\n1,R1\n2,<link rel=canonical href="http://[::1">\n', headers={"Content-Type": "text/html"}),
+    ],
+    ids=["header", "page"],
+)
+def test_a_canonical_link_that_is_no_address_is_left_out(town, server, reply):
+    server.routes = {"/roll.csv": reply}
+    remote(town, "url", f"{server.url}/roll.csv").build()
+    assert town.why("1", "zone").file.canonical_url is None
+
+
+@pytest.mark.parametrize(
+    ("records", "total"), [("features", "numberMatched"), ("features", "totalFeatures"), ("value", "@odata.count")]
+)
+def test_pages_that_hold_fewer_records_than_they_count_are_not_complete(town, server, records, total):
+    def page(number):
+        return lambda request: {records: [{"id": number, "zone": "R1"}], total: 2}
+
+    server.routes = {"/first": page(1), "/second": page(2)}
+    remote(town, "url", [f"{server.url}/first", f"{server.url}/second"]).build()
+    remote(town, "url", f"{server.url}/first").build()
+    assert (complete(town), town.column("zone")) == ([True, False], {"1": "R1", "2": "R1"})
 
 
 @pytest.mark.parametrize("place", ["top", "properties"])

@@ -10,17 +10,26 @@ import pyarrow as pa
 
 from muniment.columns import texts
 from muniment.errors import UnreadableError
-from muniment.model.layout import MEMBER_SPAN
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.read.json_text import compact
 from muniment.read.protocol import Batch
 
 T = TypeVar("T")
+QUERY = "query.json"
+"""The file beside the pages that holds their source's `query`."""
 _string = msgspec.json.Decoder(str).decode
 
 
 def metadata_and_pages(folder: Path) -> tuple[Path, list[Path]]:
-    metadata, *pages = sorted(folder.iterdir())
+    metadata, *pages = sorted(path for path in folder.iterdir() if path.name != QUERY)
     return metadata, pages
+
+
+def query_of(folder: Path, options: ReadOptions) -> dict[str, str]:
+    """The `query` with which the pages were fetched, by lower-case name. A replay heeds it if the first reading did."""
+    if not (folder / QUERY).exists() or (isinstance(options, Layout) and not options.narrowed):
+        return {}
+    return {name.lower(): value for name, value in decode(folder / QUERY, list[tuple[str, str]])}
 
 
 def decode(path: Path, kind: type[T]) -> T:
@@ -44,7 +53,9 @@ def text_of(raw: msgspec.Raw | None) -> str:
     if raw is None:
         return ""
     data = bytes(raw)
-    return _string(data) if data[0] == 0x22 else compact(raw) if data[0] in b"[{n" else data.decode()
+    if data.startswith(b'"'):
+        return _string(data)
+    return compact(raw) if data.startswith((b"[", b"{", b"null")) else data.decode()
 
 
 def page_batches(pages: Sequence[Path], columns: Callable[[Path], tuple[int, list[list[str]]]]) -> Iterator[Batch]:
