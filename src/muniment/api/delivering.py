@@ -90,10 +90,16 @@ class Delivering(Base):
         recipient: str | None = None,
         as_of: Day = None,
         known_at: When = None,
+        force: bool = False,
     ) -> Published:
-        """Make a PostgreSQL table hold the preferred values with their provenance, in one transaction."""
+        """Make a PostgreSQL table hold the preferred values with their provenance, in one transaction.
+
+        Without `force`, it raises UnapprovedError and changes nothing if it would delete over a tenth of the rows, turn
+        the table back in time, or destroy rows of other tables through their foreign keys.
+        """
         from muniment.postgres import catalogue
         from muniment.postgres.connection import connect
+        from muniment.postgres.kept import kept_beside
         from muniment.postgres.publish import Publisher, require_own
 
         _names(self._moment(as_of, known_at), fields)
@@ -109,17 +115,26 @@ class Delivering(Base):
                 [] if not last or last.all_fields else [n for n in last.fields if n in moment.fields] or last.fields
             )
             publisher = Publisher(db, place, moment, names := _names(moment, chosen), self._progress)
-            counts = publisher.update(relation, last) if relation and last else publisher.create()
+            done = publisher.update(relation, last, force=force) if relation and last else publisher.create()
+            counts = done.counts
             catalogue.write_field_maps(db, place.schema, moment)
             about = {"run_id": id, "actor": actor_named(self._actor), "recipient": recipient, "all_fields": not chosen}
-            catalogue.add_publish(db, place, moment, names, **about, **counts._asdict())
+            catalogue.add_publish(db, place, moment, names, done.forced, **about, **counts._asdict())
             # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
             target = f"postgresql://{db.server}/{db.database} {place}"
             delivery = Delivery("publish", target, moment.position, moment.as_of, tuple(names), counts.rows, recipient)
+            delivery = msgspec.structs.replace(delivery, forced=done.forced)
             run, warnings = self._note(moment, DELIVERY, "publish", delivery, id)
             if known_at is None:
                 warnings += _not_yet_rebuilt(moment)
-            return Published(target, *counts, run, warnings)
+            if done.unrestored:
+                warnings.append(
+                    f"{done.unrestored:,} of the values in your own columns could not be put back when their rows "
+                    f"returned. They are in {kept_beside(place)}, where `not_restored` says why. "
+                    "Copy what you need, and delete them there."
+                )
+            own = {"kept": done.kept, "restored": done.restored, "unrestored": done.unrestored}
+            return Published(target, *counts, run, warnings, **own, forced=list(done.forced))
 
     def publish_field_map(self, dsn: str, *, schema: str | None = None) -> FieldMaps:
         """Write `source_field_map` alone, for a table that a worker fills."""

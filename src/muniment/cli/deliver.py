@@ -91,6 +91,7 @@ def sql(project: Project, query: str, **options: Any) -> Rows:
 @recipient
 @as_of
 @known_at
+@click.option("--force", is_flag=True, help="Even if it deletes over a tenth of the rows, or goes back in time.")
 def publish(
     project: Project, dsn: str, table: str | None, field_map: str | None, **options: Any
 ) -> Published | FieldMaps:

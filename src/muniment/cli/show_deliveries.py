@@ -22,6 +22,11 @@ def published(result: r.Published | r.FieldMaps) -> Iterator[str]:
         return
     changes = f"{result.inserted:,} inserted, {result.updated:,} updated, {result.deleted:,} deleted"
     yield f"Published {result.rows:,} entities to {result.target}: {changes}."
+    yield from (f"Forced to {reason}." for reason in result.forced)
+    if result.kept:
+        yield f"Kept your own columns of {counted(result.kept, 'deleted row')}, in case of a return."
+    if result.restored:
+        yield f"Restored your own columns of {counted(result.restored, 'row')} that returned."
     yield from recorded(result.delivery, result.warnings)
 
 

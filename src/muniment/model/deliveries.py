@@ -20,6 +20,8 @@ class Delivery(Subject, frozen=True):
     recipient: str | None = None
     address: str | None = None
     """Of an exported file."""
+    forced: tuple[str, ...] = ()
+    """Of a publish: why it would have been held."""
 
 
 class Disclosure(Subject, frozen=True):

@@ -131,6 +131,14 @@ class Published(Answer, frozen=True):
     deleted: int
     delivery: int | None
     warnings: list[str]
+    kept: int = 0
+    """Of the deleted rows, those whose values in the users' own columns were kept."""
+    restored: int = 0
+    """Of the inserted rows, those that got such values back."""
+    unrestored: int = 0
+    """The kept values, of this publish or an earlier one, that could not go back when their entity did."""
+    forced: list[str] = []
+    """Why it would have been held."""
 
 
 class FieldMaps(Answer, frozen=True):

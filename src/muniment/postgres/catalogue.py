@@ -1,6 +1,7 @@
 """What stands beside the published tables of a schema: the record of publishes, and the field maps."""
 
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -54,7 +55,12 @@ def last_publish(db: Connection, table: Table) -> Publish | None:
     return Publish(*row) if row else None
 
 
-def add_publish(db: Connection, table: Table, moment: Moment, fields: list[str], **cells: Any) -> None:
+def add_publish(
+    db: Connection, table: Table, moment: Moment, fields: list[str], forced: Sequence[str], **cells: Any
+) -> None:
+    """`forced` has the reasons for which it would have been held."""
+    if forced and _can_record_force(db, Table(table.schema, _OWN[0])):
+        cells["forced"] = list(forced)
     attributes = {
         field: {
             s.name: sorted(attributes_of(s.definition, [field]))
@@ -68,6 +74,18 @@ def add_publish(db: Connection, table: Table, moment: Moment, fields: list[str],
     cells |= {"attributes": msgspec.json.encode(attributes).decode()}
     places = ", ".join(f"${number}" for number in range(1, len(cells) + 1))
     db.run(f"INSERT INTO {Table(table.schema, _OWN[0]).sql} ({', '.join(cells)}) VALUES ({places})", *cells.values())
+
+
+def _can_record_force(db: Connection, publishes: Table) -> bool:
+    """A catalogue that 0.1.0 made lacks the column, and only its owner can add it. The delivery says so in any case."""
+    relation = db.relation(publishes)
+    assert relation
+    if "forced" in relation.columns:
+        return True
+    if not db.owns(relation):
+        return False
+    db.run(f"ALTER TABLE {publishes.sql} ADD COLUMN forced text[]")
+    return True
 
 
 def write_field_maps(db: Connection, schema: str, moment: Moment) -> dict[str, int]:

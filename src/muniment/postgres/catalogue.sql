@@ -22,7 +22,8 @@ CREATE TABLE {schema}.muniment_publishes (
     rows bigint NOT NULL,
     inserted bigint NOT NULL,
     updated bigint NOT NULL,
-    deleted bigint NOT NULL
+    deleted bigint NOT NULL,
+    forced text[]
 );
 
 CREATE TABLE {schema}.source_field_map_versions (

@@ -63,6 +63,12 @@ class Connection:
             self.run(f"SET TRANSACTION ISOLATION LEVEL {mode}" + "".join(f"; SET LOCAL {n} = {v}" for n, v in settings))
             yield
 
+    @contextmanager
+    def savepoint(self, *, undo: bool = False) -> Iterator[None]:
+        """An error inside undoes only what was done inside. With `undo`, so does success."""
+        with self._raw.transaction(force_rollback=undo):
+            yield
+
     def run(self, query: str, *parameters: object) -> psycopg.RawCursor[Any]:
         """Parameters are $1, $2, so that a % in a name means nothing."""
         return psycopg.RawCursor(self._raw).execute(query.encode(), parameters or None, prepare=False)
@@ -101,6 +107,9 @@ class Connection:
             found[0],
         )
         return Relation(*found, dict(columns.fetchall()))  # type: ignore[call-arg]
+
+    def owns(self, relation: Relation) -> bool:
+        return bool(self.one("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::oid", relation.oid))
 
     def postgis(self) -> str | None:
         """The schema that it is installed in."""

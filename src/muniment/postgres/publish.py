@@ -5,10 +5,21 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from muniment.errors import InputError
+from muniment.errors import InputError, UnapprovedError
+from muniment.postgres import guards
 from muniment.postgres.catalogue import MARK, Publish
 from muniment.postgres.connection import Connection, Relation, Table, as_csv
-from muniment.postgres.rows import KEY, Present, column_types, published_rows, server_fingerprint
+from muniment.postgres.own_columns import OwnColumns
+from muniment.postgres.rows import (
+    ENDED,
+    KEY,
+    NEW,
+    Present,
+    column_types,
+    published_rows,
+    same_entity,
+    server_fingerprint,
+)
 from muniment.resolve.moment import Moment
 from muniment.sql import quoted
 from muniment.work import Progress
@@ -19,6 +30,14 @@ class Counts(NamedTuple):
     inserted: int
     updated: int = 0
     deleted: int = 0
+
+
+class Outcome(NamedTuple):
+    counts: Counts
+    kept: int = 0
+    restored: int = 0
+    unrestored: int = 0
+    forced: tuple[str, ...] = ()
 
 
 def require_own(table: Table, relation: Relation, last: Publish | None, store: str) -> Publish:
@@ -50,44 +69,82 @@ class Publisher:
         self._types = column_types(moment, fields, postgis=bool(self._postgis))
         self._rows = 0
 
-    def create(self) -> Counts:
+    def create(self) -> Outcome:
         db, table = self._db, self._table.sql
         db.run(f"CREATE TABLE {table} ({', '.join(map(self._declaration, self._types))})")
         db.run(f"COMMENT ON TABLE {table} IS '{MARK}. The next publish undoes any edit.'")
         db.copy_in(table, list(self._types), self._chunks(None), freeze=True)
         db.run(f"ALTER TABLE {table} ADD PRIMARY KEY (entity, jurisdiction)")
         self._index(list(self._types))
-        return Counts(self._rows, self._rows)
+        # A table of this name that was dropped may have left kept values.
+        return Outcome(
+            Counts(self._rows, self._rows), unrestored=OwnColumns(db, self._table, list(self._types)).unrestored()
+        )
 
-    def update(self, relation: Relation, last: Publish) -> Counts:
-        db, table = self._db, self._table.sql
-        db.run(f"LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE")
+    def update(self, relation: Relation, last: Publish, *, force: bool) -> Outcome:
+        """Without `force`, raises UnapprovedError if there is a reason to hold it."""
+        db = self._db
+        db.run(f"LOCK TABLE {self._table.sql} IN SHARE ROW EXCLUSIVE MODE")
         self._types = types_in(relation, self._types)
-        self._reshape(relation, last)
-        present, names = Present(db, self._table, self._types), list(self._types)
-        db.run(f"CREATE TEMP TABLE muniment_new ({', '.join(map(self._declaration, names))}) ON COMMIT DROP")
-        db.run("CREATE TEMP TABLE muniment_stale (jurisdiction text, entity text) ON COMMIT DROP")
-        db.copy_in("pg_temp.muniment_new", names, self._chunks(present))
-        db.copy_in("pg_temp.muniment_stale", KEY, [as_csv(present.unmatched())])
-        db.run("ANALYZE pg_temp.muniment_new (jurisdiction, entity), pg_temp.muniment_stale")
-        same, listed = (
-            "(t.jurisdiction, t.entity) = ({0}.jurisdiction, {0}.entity)".format,
-            ", ".join(map(quoted, names)),
+        reasons = list(guards.back_in_time(db, last, self._moment))
+        try:
+            self._reshape(relation, last)
+        except InputError:
+            if reasons and not force:  # the past may lack a field, and nobody should drop its column for that
+                raise self._held(reasons) from None
+            raise
+        present = Present(db, self._table, self._types)
+        if ended := self._stage(present):
+            reasons += guards.too_many_ended(ended, present.count)
+            reasons += guards.harm_to_references(db, self._table, relation)
+        if reasons and not force:
+            inserted = self._rows - (present.count - ended)
+            updated = db.one(f"SELECT count(*) FROM {NEW}") - inserted
+            raise self._held(reasons, f" In all: {inserted:,} inserted, {updated:,} updated, {ended:,} deleted.")
+        return self._write()._replace(forced=tuple(reasons))
+
+    def _held(self, reasons: Sequence[str], numbers: str = "") -> UnapprovedError:
+        return UnapprovedError(
+            f"The publish to {self._table} is held. It would {'; and '.join(reasons)}.{numbers}",
+            "Nothing was changed. If that is meant, add --force (in Python, force=True). Or publish to a new table.",
         )
-        deleted = db.run(
-            f"""DELETE FROM {table} t USING pg_temp.muniment_stale s WHERE {same("s")}
-            AND NOT EXISTS (SELECT FROM pg_temp.muniment_new n WHERE {same("n")})"""
-        )
+
+    def _stage(self, present: Present) -> int:
+        """Fill NEW and ENDED. Returns how many entities ended."""
+        db, names = self._db, list(self._types)
+        db.run(f"CREATE TEMP TABLE {NEW} ({', '.join(map(self._declaration, names))}) ON COMMIT DROP")
+        db.run(f"CREATE TEMP TABLE {ENDED} (jurisdiction text, entity text) ON COMMIT DROP")
+        db.copy_in(NEW, names, self._chunks(present))
+        unmatched = present.unmatched()
+        db.copy_in(ENDED, KEY, [as_csv(unmatched)])
+        db.run(f"ANALYZE {NEW} (jurisdiction, entity), {ENDED}")
+        changed = db.run(f"DELETE FROM {ENDED} e USING {NEW} n WHERE {same_entity('e', 'n')}")
+        db.run(f"ANALYZE {ENDED}")
+        return len(unmatched) - changed.rowcount
+
+    def _write(self) -> Outcome:
+        db, table, names = self._db, self._table.sql, list(self._types)
+        own = OwnColumns(db, self._table, names)
+        kept = own.keep()
+        deleted = db.run(f"DELETE FROM {table} t USING {ENDED} e WHERE {same_entity('t', 'e')}")
         updated = db.run(
             f"""UPDATE {table} t SET {", ".join(f"{name} = n.{name}" for name in map(quoted, names[len(KEY) :]))}
-            FROM pg_temp.muniment_new n WHERE {same("n")}
+            FROM {NEW} n WHERE {same_entity("t", "n")}
             AND {server_fingerprint(self._types, "t")} <> {server_fingerprint(self._types, "n")}"""
         )
-        inserted = db.run(
-            f"""INSERT INTO {table} ({listed}) SELECT {listed} FROM pg_temp.muniment_new n
-            WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same("n")})"""
-        )
-        return Counts(self._rows, inserted.rowcount, updated.rowcount, deleted.rowcount)
+        listed = ", ".join(map(quoted, names))
+        insert = f"""INSERT INTO {table} ({listed}) SELECT {listed} FROM {NEW} n
+            WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same_entity("t", "n")})"""
+        restored = 0
+        if returning := own.returning():
+            # New entities go first, since a kept value may refer to one. Last come those that got nothing back.
+            inserted = db.run(f"{insert} AND NOT {returning}").rowcount
+            returned, restored = own.restore()
+            inserted += returned + db.run(insert).rowcount
+        else:
+            inserted = db.run(insert).rowcount
+        counts = Counts(self._rows, inserted, updated.rowcount, deleted.rowcount)
+        return Outcome(counts, kept, restored, own.unrestored())
 
     def _reshape(self, relation: Relation, last: Publish) -> None:
         """Columns are added, but never dropped: somebody's query may read them."""

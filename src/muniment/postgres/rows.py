@@ -25,6 +25,13 @@ T = TypeVar("T")
 KEY = ["jurisdiction", "entity"]
 _TYPES = {"integer": "bigint", "decimal": "numeric", "float": "double precision", "boolean": "boolean", "date": "date"}
 _BATCH_ROWS = 16_384
+NEW, ENDED = "pg_temp.muniment_new", "pg_temp.muniment_ended"
+"""During a publish: the rows that the table lacks or has otherwise, and the keys of those that it is to lose."""
+
+
+def same_entity(one: str, other: str) -> str:
+    """SQL for whether the rows under these two aliases have one key."""
+    return f"({one}.jurisdiction, {one}.entity) = ({other}.jurisdiction, {other}.entity)"
 
 
 def column_types(moment: Moment, fields: Sequence[str], *, postgis: bool) -> dict[str, str]:
@@ -124,6 +131,10 @@ class Present:
         query = f"SELECT jurisdiction, entity, {server_fingerprint(types, 't')} FROM {table.sql} t"
         self._rows = pa.concat_tables([schema.empty_table(), *db.copy_out(query, schema)])
         self._prints = Fingerprints(self._rows["print"].to_numpy())
+
+    @property
+    def count(self) -> int:
+        return len(self._rows)
 
     def lacking(self, rows: pa.Table) -> pa.Table:
         return rows.filter(pc.invert(self._prints.have(fingerprints(rows))))
