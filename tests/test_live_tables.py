@@ -236,10 +236,12 @@ def test_without_own_columns_nothing_is_made_and_a_long_name_is_no_obstacle(live
     assert [db(f"SELECT DISTINCT a FROM {name}") for name in names] == [[(name,)] for name in names]
 
 
-def test_only_roles_that_can_publish_read_what_is_kept(live, db):
+def test_what_is_kept_is_no_more_readable_than_the_table_was(live, db):
     _, reader = role(db, "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC, {0}")
     cron, as_cron = role(db, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {0}")
     db("ALTER TABLE parcel ADD a text; UPDATE parcel SET a = 'private'")
+    _, backup = role(db, "GRANT SELECT ON parcel TO {0}")
+    _, partly = role(db, "GRANT SELECT (entity, zone) ON parcel TO {0}")
     release(live, without=[1])
     assert "Publish once as the table's owner" in live.cli("publish", as_cron, "--table", "parcel", status=2).stderr
     assert (live.publish(db.dsn, "parcel").kept, night(live, db, without=[2], dsn=as_cron).restored) == (1, 1)
@@ -251,7 +253,10 @@ def test_only_roles_that_can_publish_read_what_is_kept(live, db):
             except psycopg.errors.InsufficientPrivilege:
                 return None
 
-    assert (seen_by(reader), seen_by(as_cron)) == (None, [("private",)])
+    _, newcomer = role(db, "GRANT SELECT ON parcel TO {0}")
+    live.publish(db.dsn, "parcel")
+    assert seen_by(reader) is seen_by(partly) is seen_by(newcomer) is None
+    assert seen_by(as_cron) == seen_by(backup) == [("private",)]
     db("ALTER TABLE parcel ENABLE ROW LEVEL SECURITY")
     live.publish(db.dsn, "parcel")
     assert seen_by(as_cron) == []

@@ -1,6 +1,8 @@
 """DuckDB, shut in: it sees the Arrow data that it is handed, and no file, network or extension."""
 
 import atexit
+import os
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -13,15 +15,44 @@ from typing import Any, Self
 import duckdb
 import pyarrow as pa
 
-from muniment.errors import MunimentError, StoreError
+from muniment.errors import InputError, MunimentError, OutOfMemoryError, StoreError
 
 _BATCH_ROWS = 32_768
 _MEMORY, _MOST_IDLE = "2GB", 4
+MEMORY = "MUNIMENT_MEMORY"
+_SIZE = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([MGT])(?:(i?)B)?", re.IGNORECASE)
 
 
 def first_line(error: Exception) -> str:
     """DuckDB's own words, without the statement that it appends."""
     return str(error).split("\n\nLINE")[0].split("\n")[0].rstrip(".!") + "."
+
+
+def _limit(usual: str) -> str:
+    """How much memory one query may use. What does not fit goes to disk, where the query allows that."""
+    given = os.environ.get(MEMORY, "").strip()
+    if not given:
+        return usual
+    size = _SIZE.fullmatch(given)
+    if not size or not float(size[1]):
+        raise InputError(f'${MEMORY} is "{given}", which is no amount of memory.', "Write it like 8GB or 500MB.")
+    return f"{size[1]}{size[2].upper()}{'i' if size[3] else ''}B"
+
+
+def _shortage(error: Exception, limit: str) -> StoreError | None:
+    """What ran out, if anything did. Through Arrow, DuckDB's errors keep their words and lose their class."""
+    said = first_line(error)
+    if isinstance(error, duckdb.IOException) or said.startswith(("IO Error", "Out of Memory Error: failed to offload")):
+        return StoreError(said, "Free some disk space, or point TMPDIR at a larger disk, and try again.")
+    is_duckdbs = said.startswith("Out of Memory Error")
+    if is_duckdbs and " used)" in said:
+        return OutOfMemoryError(
+            f"A query needs more memory than the {limit} that Muniment allows it.",
+            f"Set ${MEMORY} to more, up to about half of this machine's memory, as in {MEMORY}=8GB. Then try again.",
+        )
+    if is_duckdbs or isinstance(error, MemoryError):
+        return OutOfMemoryError.of_machine()
+    return None
 
 
 class _Stream:
@@ -45,6 +76,9 @@ class _Stream:
                 yield from table.to_batches(_BATCH_ROWS)
         except MunimentError as error:
             self._failures.append(error)
+            raise
+        except MemoryError:
+            self._failures.append(OutOfMemoryError.of_machine())
             raise
         finally:
             own.shutdown(wait=False)
@@ -83,11 +117,12 @@ class Database:
     """It has an instance to itself, and so its own memory."""
 
     def __init__(self, *, memory: str = _MEMORY) -> None:
-        self._idle = _IDLE[memory]
+        self._memory = _limit(memory)
+        self._idle = _IDLE[self._memory]
         try:
             self._instance = self._idle.pop()
         except IndexError:
-            self._instance = _Instance(memory)
+            self._instance = _Instance(self._memory)
         self.connection = self._instance.connection.cursor()
         self._numbers = count()
         self._failures: list[Exception] = []
@@ -131,22 +166,27 @@ class Database:
     def _own_errors(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
+        except (duckdb.Error, pa.ArrowException, OSError, MemoryError) as error:
             if self._failures:
                 raise self._failures.pop() from None
-            if isinstance(error, duckdb.OutOfMemoryException | duckdb.IOException):
-                advice = "Free some disk space, or point TMPDIR at a larger disk, and try again."
-                raise StoreError(first_line(error), advice) from None
+            if shortage := _shortage(error, self._memory):
+                raise shortage from None
             raise
 
 
 def compute(columns: dict[str, pa.Array], query: str) -> pa.Table:
     """A query on some columns, which it knows as `given`. It runs on the caller's thread; any thread may call."""
-    with _shared().connection.cursor() as cursor:
-        cursor.register("given", pa.table(columns))
-        return cursor.sql(query).to_arrow_table()
+    memory = _limit(_MEMORY)
+    try:
+        with _shared(memory).connection.cursor() as cursor:
+            cursor.register("given", pa.table(columns))
+            return cursor.sql(query).to_arrow_table()
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        if shortage := _shortage(error, memory):  # or it would be taken for a fault of the rule, or of a cell
+            raise shortage from None
+        raise
 
 
 @cache
-def _shared() -> _Instance:
-    return _Instance(_MEMORY, threads=1)
+def _shared(memory: str) -> _Instance:
+    return _Instance(memory, threads=1)

@@ -51,6 +51,18 @@ class StoreError(MunimentError):
     """The store cannot be opened or written."""
 
 
+class OutOfMemoryError(StoreError):
+    """The work needs more memory than it is allowed, or than the machine has."""
+
+    @classmethod
+    def of_machine(cls) -> "OutOfMemoryError":
+        return cls(
+            "This machine ran out of memory.",
+            "Close other programs, or give the machine or container more. Or do less at once: fewer fields, or one "
+            "jurisdiction. A lower $MUNIMENT_MEMORY, such as 1GB, makes queries use the disk sooner.",
+        )
+
+
 class DatabaseError(MunimentError):
     """PostgreSQL cannot be reached, or refused a statement."""
 

@@ -8,7 +8,7 @@ from muniment.errors import InputError
 from muniment.store.blobs import Blobs
 
 MAX_FILES = 10_000
-_SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sbx", ".shp.xml", ".qmd"}
+SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sbx", ".shp.xml", ".qmd"}
 
 
 def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surely_new: bool = False) -> Offer:
@@ -49,7 +49,7 @@ def _sidecars(path: Path) -> dict[str, Path]:
     """Listed without the shapefile's own name, so that renaming it changes no token."""
     beside = (file for file in path.parent.iterdir() if file.name.startswith(path.stem) and file.is_file())
     endings = {file.name[len(path.stem) :].lower(): file for file in beside}
-    return {f"layer{ending}": file for ending, file in endings.items() if ending in _SIDECARS}
+    return {f"layer{ending}": file for ending, file in endings.items() if ending in SIDECARS}
 
 
 def _in_folder(folder: Path, name: str) -> dict[str, Path]:

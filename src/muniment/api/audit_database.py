@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 import pyarrow as pa
 from msgspec.structs import replace
 
+from muniment.api.audit_purges import purges_of
 from muniment.backfill.approval import plans
 from muniment.backfill.rows import target_of
-from muniment.errors import DamageError, InputError
+from muniment.errors import DamageError, InputError, PurgedError
 from muniment.model.deliveries import Plan, Reading
-from muniment.model.reports import Audited
+from muniment.model.reports import Audited, Problem
 from muniment.postgres.catalogue import MARK, last_publish
 from muniment.postgres.connection import Connection, Relation, Table, connect
 from muniment.postgres.publish import require_own
@@ -49,13 +50,19 @@ def audit_table(
         if last.known_at > moment.position or moment.store.ledger.entry(last.known_at).root != last.root:
             problem = f"{table} was published from a run {last.known_at} that this ledger does not have."
             raise DamageError(problem, "Use an up-to-date copy of the store, and run `muniment verify`.")
-        count, problems = edits(
-            db, table, relation, Moment.at(moment.store, last.as_of, str(last.known_at)), last.fields
-        )
+        then = Moment.at(moment.store, last.as_of, str(last.known_at))
+        try:
+            count, problems = edits(db, table, relation, then, last.fields)
+        except PurgedError:
+            count, problems = None, []
         columns = {field: field for field in fields or last.fields if field in moment.fields}
         result = follow(
             delivered_rows(db, table, relation, moment, ("t.jurisdiction", "t.entity"), columns), list(columns)
         )
+    if count is None:
+        what = next(iter(purges_of(then, then.lost())), "evidence that has been purged.")
+        problem = f"Edits cannot be looked for until it is published again. Run {last.known_at} rested on {what}"
+        return replace(result, ok=False, unchecked=[Problem(str(table), problem), *result.unchecked])
     named = {problem.what for problem in problems}
     failures = [*problems, *(problem for problem in result.failures if problem.what not in named)]
     return replace(result, ok=result.ok and not count, edited=count, failures=failures)

@@ -26,7 +26,7 @@ from muniment.sql import literal, literals, quoted
 from muniment.store.tables import Shape
 
 CORRECTIONS, ACROSS, DECLARED = "(corrections)", "(across records)", "(across declared values)"
-UNCHECKED = "its rule was not run"
+UNCHECKED, NO_CLAIM = "its rule was not run", "its token leads to no claim of this field"
 _KNOWN = dict.fromkeys(("token", "field", "value", "jurisdiction", "entity", "source", "key", "capture"), "VARCHAR")
 _Row = dict[str, object]
 
@@ -75,7 +75,7 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
     db.rows(
         f"""CREATE TEMP TABLE cells AS SELECT d.*, k.source, k.value AS said, CASE
             WHEN coalesce(d.token, '') = '' THEN 'it has no token'
-            WHEN k.token IS NULL THEN 'its token leads to no claim of this field'
+            WHEN k.token IS NULL THEN '{NO_CLAIM}'
             WHEN NOT ({same}) THEN 'it is "' || d.value[:80] || '", and its token says "' || k.value[:80] || '"'
             WHEN owned IS NULL THEN 'its token belongs to ' || coalesce(k.owner, 'no entity')
             WHEN d.token IN {_misread_tokens(db, replay)} THEN 'an earlier release of Muniment misread it'

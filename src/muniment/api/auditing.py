@@ -10,6 +10,7 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from muniment.api.audit_paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value
+from muniment.api.audit_purges import PURGED, set_purged_apart
 from muniment.deliver.typed import delivered, text_schema
 from muniment.engine import Database
 from muniment.model.reports import Audited, Completeness, Problem
@@ -47,12 +48,13 @@ def audit(
         populated = _draw(db, fields, sample, seed)
         replay = TableReplay(moment, folder, trust, progress)
         follow(db, moment, fields, replay, trust)
+        purged, purges = set_purged_apart(db, moment)
         paths = "count(*), count(*) FILTER (problem IS NULL) FROM cells GROUP BY 1"
         of_field = {name: counts for name, *counts in db.rows(f"SELECT field, {paths}")}
         of_source = {name: counts for name, *counts in db.rows(f"SELECT coalesce(source, '(unknown)'), {paths}")}
         failures = db.rows(
             f"""SELECT concat(jurisdiction, '/', entity, ' ', field), problem FROM cells
-            WHERE problem <> '{UNCHECKED}' ORDER BY n LIMIT {_LISTED}"""
+            WHERE problem NOT IN ('{UNCHECKED}', '{PURGED}') ORDER BY n LIMIT {_LISTED}"""
         )
         outdated = _outdated(db, moment, fields) if compare and fields else None
     stated = {source.name: source.populated(fields) for source in moment.sources()}
@@ -73,7 +75,8 @@ def audit(
         },
         by_source={name: _completeness(*stated.get(name, (0, 0)), *of_source.get(name, (0, 0))) for name in sources},
         failures=[*replay.findings.failures, *(Problem(*row) for row in failures)],
-        unchecked=replay.findings.unchecked,
+        unchecked=[*replay.findings.unchecked, *purges],
+        purged=purged,
     )
 
 

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 
-from muniment.errors import InputError, MunimentError, StoreError
+from muniment.errors import StoreError
 from muniment.model import clock
 from muniment.model.canonical import address_of
 from muniment.model.rules import Code
@@ -92,18 +92,9 @@ class Base:
             path.is_file() and address_of(path.read_bytes()) == address for path, address in modules.items()
         )
 
-    def _output(self, file: StrPath) -> Path:
-        """Refuse to write over the project's own inputs, or into its store."""
-        path, inputs = Path(file), [load.FILE]
-        try:
-            for source in load.load(self.folder).sources.values():
-                inputs += [name for _, name in source.files]
-                inputs += [name for mapping in source.rules for name in mapping.files]
-        except MunimentError:
-            pass  # the store answers even while the project file is being mended
-        own = path.is_file() and path.resolve() in {settings.resolve(self.folder, name).resolve() for name in inputs}
-        if own or path.resolve().is_relative_to(Path(self._location()).resolve()):
-            raise InputError(
-                f"{path} is one of the project's inputs, or is inside its store.", "Write to another file."
-            )
-        return path
+    def _output(self, file: StrPath, *, restoring: bool = False) -> Path:
+        """Every file that a command writes for the user is named through this. See `check_output`."""
+        from muniment.api.outputs import check_output
+
+        check_output(Path(file), self.folder, self._moment, restoring=restoring)
+        return Path(file)

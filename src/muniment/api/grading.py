@@ -56,6 +56,7 @@ class Grading(Deciding):
     ) -> tuple[Attested, Any]:
         from muniment import frames
         from muniment.api import attesting
+        from muniment.api.audit_purges import ungraded_by_purge
         from muniment.deliver.export import write_graded
         from muniment.deliver.files import address_of_file
 
@@ -86,6 +87,8 @@ class Grading(Deciding):
         if tally.outranked:
             warnings.append(f"{tally.outranked:,} values have a claim that loses to another, or to a correction.")
         total = Grades(*map(sum, zip(*map(msgspec.structs.astuple, tally.by_column.values()), strict=True)))
+        if total.declared or total.contradicted:
+            warnings += ungraded_by_purge(moment, list(graded.values()), [contest.jurisdiction])
         ungraded = [name for name in given.names if name != key and name not in graded]
         ok = bool(total.reproduced) and not (total.declared or total.contradicted)
         counts = total.reproduced, total.declared, total.contradicted, total.blank
@@ -106,6 +109,7 @@ class Grading(Deciding):
     ) -> Planned:
         """Grade a table's values against the evidence, and store a plan. The database is only read."""
         from muniment.api.attesting import require_replay
+        from muniment.api.audit_purges import ungraded_by_purge
         from muniment.backfill.approval import PLANNED, Stored
         from muniment.backfill.plan import make_plan, reading_of
         from muniment.postgres.connection import connect
@@ -121,6 +125,9 @@ class Grading(Deciding):
             plan = make_plan(db, moment, table, read, actor_named(self._actor), self._progress)
         sources, graded = [moment.source(name) for name in plan.sources], list(plan.reading.columns.values())
         require_replay(moment, sources, graded, partial(self._trusts, trust), self._progress)
+        if any(grades.declared or grades.contradicted for grades in plan.by_column.values()):
+            places = [plan.reading.jurisdiction] if plan.reading.jurisdiction else moment.jurisdictions
+            plan = msgspec.structs.replace(plan, warnings=(*plan.warnings, *ungraded_by_purge(moment, graded, places)))
         run = transact(moment.store, self._actor, lambda run: run.note(BACKFILL, PLANNED, plan))
         return _planned(moment, Stored(run, str(run.subject), plan))
 

@@ -57,7 +57,7 @@ class Keeping(Deciding):
             raise InputError("A timestamp is written beside its checkpoint.", "Name that file with -o.")
         if path:
             _refuse_to_replace(path, moment.store, entry)
-            stamp = path.with_name(f"{path.name}.tsr")
+            stamp = self._output(path.with_name(f"{path.name}.tsr"))
             with replacing(path) as draft:
                 draft.write_bytes(entry.checkpoint.encode())
                 if timestamp:
@@ -71,7 +71,7 @@ class Keeping(Deciding):
                         f"{stamp.name} is the timestamp of the checkpoint there now.", "Write to another file."
                     )
         if reset:
-            home.remember(moment.store.id, entry.checkpoint)
+            home.reset(moment.store.id, moment.store.location, entry.checkpoint)
         return Kept(entry.checkpoint, moment.position, entry.run.signer, str(path) if path else None, time)
 
     def key_show(self) -> KeyInfo:
@@ -126,7 +126,10 @@ class Keeping(Deciding):
 
         pinned, place = list(map(parse_key, keys)), partial(load.location, Path.cwd())
         origin = self._store() if source is None else Store(objects_at(place(fspath(source))))
-        copy = Store(objects_at(place(fspath(target)), cached=False), create=origin)
+        location = place(fspath(target))
+        if "://" not in location:
+            self._output(location)
+        copy = Store(objects_at(location, cached=False), create=origin)
         counts = replicate(origin, copy, self._progress)
         return Copied(origin.location, copy.location, *counts, verify(copy.reopened(), keys=pinned))
 

@@ -129,7 +129,7 @@ class Proving(Base):
         from muniment.deliver.files import replacing
         from muniment.explain.evidence import find_evidence, write_evidence
 
-        moment, path = self._afresh(), self._output(file)
+        moment, path = self._afresh(), self._output(file, restoring=True)
         found = find_evidence(moment, subject)
         with replacing(path) as draft:
             write_evidence(moment.blobs, found, draft)

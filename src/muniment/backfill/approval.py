@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from muniment.errors import InputError, NotFoundError, UnapprovedError
+from muniment.errors import InputError, NotFoundError, PurgedError, UnapprovedError
 from muniment.model.canonical import short
 from muniment.model.decisions import Decision
 from muniment.model.deliveries import BACKFILL, Plan
@@ -36,6 +36,12 @@ def plans(moment: Moment) -> list[Run]:
 def find_plan(moment: Moment, given: str) -> Stored:
     digits, known = given.strip().removeprefix("sha256:").lower(), plans(moment)
     found = [run for run in known if len(digits) >= 6 and str(run.subject).startswith(f"sha256:{digits}")]
+    for run, purge in moment.store.purges if not found and len(digits) >= 6 else ():
+        if run and any(address.startswith(f"sha256:{digits}") for address in purge.subjects):
+            raise PurgedError(
+                f'Plan {given} quoted evidence which {run.actor} purged on {run.time[:10]}: "{purge.reason}".',
+                "Make another with `muniment backfill plan`.",
+            )
     if len(found) != 1:
         ids = ", ".join(short(str(run.subject)) for run in known[:5])
         raise NotFoundError(

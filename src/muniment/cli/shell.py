@@ -16,6 +16,7 @@ import msgspec
 
 from muniment import MunimentError, Project
 from muniment.cli import complete
+from muniment.errors import OutOfMemoryError
 from muniment.extras import MissingExtraError
 from muniment.model.reports import Problem
 from muniment.work import Progress, quietly
@@ -95,6 +96,8 @@ def command(
                 fail(MunimentError(problem, "Mend that and try again."), json)
             except MissingExtraError as error:
                 fail(MunimentError(error.problem, error.advice), json)
+            except MemoryError:
+                fail(OutOfMemoryError.of_machine(), json)
             except MunimentError as error:
                 fail(error, json)
             if json:

@@ -19,6 +19,9 @@ def verified(result: r.Verified) -> Iterator[str]:
         yield f"FAILED: {len(result.problems):,} problem{'s' * (len(result.problems) > 1)} in {counts}."
     else:
         yield f"COULD NOT CHECK everything in {counts}." if result.unchecked else f"Verified {counts}."
+    if behind := result.behind:
+        yield f"This copy is {counted(behind.runs, 'run')} behind {behind.place}. Write nothing to it, or it will fork."
+        yield f'To bring it up to date: muniment store copy "{behind.place}" "{behind.copy}"'
     yield from problems(result.problems, "failed")
     yield from problems(result.unchecked, "unchecked")
     if any(item.problem.startswith("sha256:") for item in result.problems):
@@ -32,7 +35,7 @@ def verified(result: r.Verified) -> Iterator[str]:
         dated = ((one, f", timestamped {time(one.timestamp)}" if one.timestamp else "") for one in result.compared)
         rows += [["extends", f"{one.name}, of run {one.size}{stamp}"] for one, stamp in dated]
         if result.root and not result.compared:
-            rows.append(["extends", "nothing: no checkpoint was given, and this machine had seen none"])
+            rows.append(["extends", "nothing: no checkpoint was given, and this machine had seen none that it extends"])
         yield from ("", *grid(rows, "  "), "", "This does not prove:", *(f"  - {limit}" for limit in result.not_proven))
 
 

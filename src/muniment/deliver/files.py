@@ -3,14 +3,22 @@
 import hashlib
 import io
 import os
+import re
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from filelock import FileLock
+
 from muniment.errors import InputError
+from muniment.store.folder import ABANDONED_AFTER
+
+_DRAFT = re.compile(r"(\.[0-9a-f]{12}\.part)(\.lock)?")
 
 
 @contextmanager
@@ -19,19 +27,69 @@ def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
     path = path.resolve() if path.is_symlink() and path.is_file() else path
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file.", "Name a file to write.")
+    _sweep(path.parent)
     draft = path.with_name(f".{secrets.token_hex(6)}.part")
     try:
-        draft.mkdir() if folder else draft.touch()
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        yield draft
-        draft.replace(path)
+        with _claimed(draft):
+            draft.mkdir() if folder else draft.touch()
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            yield draft
+            draft.replace(path)
     except OSError as error:
         advice = "Check that its folder exists, that there is room, and that no other program has it open."
         raise InputError(f"Cannot write {path}: {error.strerror or error}.", advice) from None
+
+
+@contextmanager
+def _claimed(draft: Path) -> Iterator[None]:
+    """Hold the lock beside a draft, which the system lets go if this process dies. Afterwards both are gone."""
+    lock = _lock_of(draft)
+    lock.touch()  # FileLock would make a folder that is missing
+    held = FileLock(lock)
+    try:
+        try:
+            held.acquire()
+        except (OSError, NotImplementedError):  # a drive without locks must still take an export
+            lock.unlink(missing_ok=True)
+        yield
     finally:
         with suppress(OSError):  # it is gone if all went well; and if not, the first error is the one to tell
-            shutil.rmtree(draft) if folder else draft.unlink()
+            _remove(draft)
+        held.release()
+        with suppress(OSError):
+            lock.unlink()
+
+
+def _sweep(folder: Path) -> None:
+    """Remove the drafts that dead writers left."""
+    found = (_DRAFT.fullmatch(path.name) for path in folder.glob(".*.part*"))
+    for name in {match[1] for match in found if match}:
+        draft = folder / name
+        lock = _lock_of(draft)
+        with suppress(OSError, NotImplementedError):  # also a Timeout: its writer lives
+            if not lock.exists():
+                if _is_abandoned(draft):  # 0.1.0 took no lock, so only age can tell
+                    _remove(draft)
+            elif draft.exists() or _is_abandoned(lock):  # a lock alone may be just about to be taken
+                with FileLock(lock, timeout=0):
+                    _remove(draft)
+                lock.unlink(missing_ok=True)
+
+
+def _lock_of(draft: Path) -> Path:
+    return draft.with_name(f"{draft.name}.lock")
+
+
+def _is_abandoned(path: Path) -> bool:
+    return all(time.time() - one.lstat().st_mtime > ABANDONED_AFTER for one in chain([path], path.rglob("*")))
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft)
+    else:
+        draft.unlink(missing_ok=True)
 
 
 class Output:

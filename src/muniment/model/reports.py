@@ -261,6 +261,15 @@ class Purged(Answer, frozen=True):
     remaining: list[str] = []
 
 
+class Behind(Answer, frozen=True):
+    """The ledger is the beginning of one that this machine has seen in another place."""
+
+    runs: int
+    place: str
+    copy: str
+    """Where the shorter one is."""
+
+
 class Verified(Answer, frozen=True):
     ok: bool
     runs: int
@@ -271,6 +280,7 @@ class Verified(Answer, frozen=True):
     signers: list[SignerInfo]
     compared: list[Compared]
     not_proven: list[str]
+    behind: Behind | None = None
 
 
 class Copied(Answer, frozen=True):
@@ -347,7 +357,9 @@ class Audited(Completeness, frozen=True):
     outdated: int | None = None
     """Of a table in PostgreSQL: the values that have a path, but are not those preferred today."""
     edited: int | None = None
-    """Of a published table: how many rows are not as they were published."""
+    """Of a published table: how many rows are not as they were published. None if a purge hides that."""
+    purged: int = 0
+    """The values whose tokens point at evidence that has been purged. They have no path, and are in `unchecked`."""
 
 
 class PublicFile(Answer, frozen=True):

@@ -64,10 +64,11 @@ def may_create(db: Connection, kept: Table, published: Relation) -> bool:
     return db.owns(published) and bool(db.one("SELECT has_schema_privilege($1::text, 'CREATE')", kept.schema))
 
 
-def restrict(db: Connection, kept: Table, published: Relation) -> None:
-    """Open it only to the roles that can publish: those that read all of the published table, and delete from it.
+def restrict(db: Connection, kept: Table, published: Relation, *, is_new: bool) -> None:
+    """Keep it from every role that cannot read all of the published table, whatever default privileges gave.
 
-    This also takes back what default privileges gave. Only its owner can do it, so another role leaves it as it is.
+    A new one opens to that table's readers, such as the role that makes backups. Later it opens only to roles that can
+    publish, since it may hold columns that later readers never saw. Only its owner can do any of this.
     """
     relation = db.relation(kept)
     if not (relation and db.owns(relation)):
@@ -79,13 +80,19 @@ def restrict(db: Connection, kept: Table, published: Relation) -> None:
     if keeper != owner and can_take_it and db.owns(published):
         db.run(f"ALTER TABLE {kept.sql} OWNER TO {owner}")
         keeper = owner
-    if hides_rows != is_hidden:  # with no policy, it shows nothing to a role that policies bind
-        db.run(f"ALTER TABLE {kept.sql} {'ENABLE' if hides_rows else 'DISABLE'} ROW LEVEL SECURITY")
+    if hides_rows and not is_hidden:  # with no policy, it shows nothing to a role that policies bind
+        db.run(f"ALTER TABLE {kept.sql} ENABLE ROW LEVEL SECURITY")
 
-    publishers = {role for role, rights in db.run(_GRANTS, published.oid) if {"SELECT", "DELETE"} <= set(rights)}
-    granted = dict(db.run(_GRANTS, relation.oid).fetchall())
-    for role in granted.keys() - publishers - {keeper}:
-        db.run(f"REVOKE ALL ON {kept.sql} FROM {role} CASCADE")
-    for role in publishers:
-        if not {"SELECT", "INSERT", "UPDATE", "DELETE"} <= set(granted.get(role, ())):
-            db.run(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {kept.sql} TO {role}")
+    on_published = {role: set(rights) for role, rights in db.run(_GRANTS, published.oid)}
+    on_kept = {role: set(rights) for role, rights in db.run(_GRANTS, relation.oid)}
+    for role in (on_published.keys() | on_kept.keys()) - {keeper}:
+        theirs, present = on_published.get(role, set()), on_kept.get(role, set())
+        due = set()
+        if {"SELECT", "DELETE"} <= theirs:
+            due = {"SELECT", "INSERT", "UPDATE", "DELETE"}
+        elif "SELECT" in theirs and (is_new or "SELECT" in present):
+            due = {"SELECT"}
+        if present - due:
+            db.run(f"REVOKE ALL ON {kept.sql} FROM {role} CASCADE")
+        if due and due != present:
+            db.run(f"GRANT {', '.join(due)} ON {kept.sql} TO {role}")

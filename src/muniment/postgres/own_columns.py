@@ -55,7 +55,7 @@ class OwnColumns:
 
     def keep(self) -> int:
         """Before the rows in ENDED are deleted. Returns how many of them had something to keep."""
-        db, count = self._db, 0
+        db, count, is_new = self._db, 0, not self._exists
         ended = f"{self._table.sql} t JOIN {ENDED} e ON {same_entity('t', 'e')}"
         # Where there is a default, a NULL was also somebody's choice.
         worth = " OR ".join("true" if one.has_default else f"{_text(one)} IS NOT NULL" for one in self._columns)
@@ -66,7 +66,7 @@ class OwnColumns:
                 kept.create(db, self._kept, self._table)
                 self._exists = True
         if self._exists:
-            kept.restrict(db, self._kept, self._relation)
+            kept.restrict(db, self._kept, self._relation, is_new=is_new)
         for column in self._columns if count else ():
             db.run(
                 f"""INSERT INTO {self._kept.sql}
@@ -203,11 +203,12 @@ class OwnColumns:
         self._give_up({row.pop(column): reason for column in row.keys() - most.keys()})
 
     def _forget_restored(self, column: Column, rows: Sequence[Row]) -> list[int]:
-        """A trigger may have put another value in the place of one that was inserted."""
+        """Returns those that made a difference. A trigger may have put another value in the place of one."""
         query = f"""DELETE FROM {self._kept.sql} k USING {self._table.sql} t
             WHERE k.id = ANY ($1::bigint[]) AND {same_entity("t", "k")}
-            AND (k.value IS NULL OR {_holds(_text(column))}) RETURNING k.id"""
-        return [cell for (cell,) in self._db.run(query, [row[column] for row in rows if column in row])]
+            AND (k.value IS NULL OR {_holds(_text(column))}) RETURNING k.id, k.value IS NOT NULL"""
+        forgotten = self._db.run(query, [row[column] for row in rows if column in row])
+        return [cell for cell, has_value in forgotten if has_value or column.has_default]
 
     def _give_up(self, reasons: dict[int, str]) -> None:
         query = f"""UPDATE {self._kept.sql} k SET not_restored = reason

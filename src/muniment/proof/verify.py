@@ -2,7 +2,8 @@
 
 1. Every run from 1 to the last is present, of this store, and extends the Merkle tree of the one before.
 2. Every run's checkpoint is signed by the key that the run names, and that key is known (see `signers`).
-3. The ledger extends each checkpoint that was kept, and the last one that this machine has seen.
+3. The ledger extends each checkpoint that was kept, and the last one that this machine has seen. If that one was
+   seen in another place, the ledger may instead be shown to be its beginning: a copy that is behind.
 4. Every state, source and decision that a run names has its address, and versions that its definitions give.
 5. Every capture, table, module and piece of evidence that they name is present and has its address, unless purged.
 6. Nobody has put another version or a delete marker over any object, and no purge was left unfinished.
@@ -15,8 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from muniment.errors import DamageError, InputError, UncheckedError
-from muniment.model.reports import Compared, Problem, SignerInfo, Verified
+from muniment.model.reports import Behind, Compared, Problem, SignerInfo, Verified
 from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange, Swept
+from muniment.proof.copies import compare_with
 from muniment.proof.inventory import Inventory
 from muniment.proof.signers import Change, signers
 from muniment.store import Store, home
@@ -26,6 +28,7 @@ from muniment.store.ledger import Entry
 from muniment.workers import Workers
 
 SEEN = "the last checkpoint that this machine has seen"
+_RESET = " If that is meant, run `muniment checkpoint --reset`."
 
 
 def verify(
@@ -43,13 +46,12 @@ def verify(
         # It came by another way than the store did, so whoever signed it is vouched for as a pinned key would be.
         if (signer := checks.extends(path.name, note, checks.timestamp(path, note, authority))) and not keys:
             trusted.add(signer.public)
-    if note_seen := home.seen(store.id):
-        checks.extends(SEEN, note_seen, None)
+    is_newest = checks.remembered()
     known = checks.signers(trusted)
     checks.storage()
     problems = [*inventory.problems, *checks.problems, *inventory.damaged(workers).values()]
-    if not problems and inventory.runs:
-        home.see(store.id, store.ledger.entry(inventory.runs).checkpoint)
+    if not problems and inventory.runs and (is_newest or checks.behind):
+        home.see(store.id, store.location, store.ledger.entry(inventory.runs).checkpoint, newest=is_newest)
     limits = [
         "who published the bytes: a hash does not show it, and an actor's name is a label",
         *["when anything happened: the times are the writer's own"] * (not any(c.timestamp for c in checks.compared)),
@@ -63,7 +65,7 @@ def verify(
     ]
     ok = not (problems or checks.unchecked)
     counts = inventory.runs, len(inventory.blobs), inventory.root
-    return Verified(ok, *counts, problems, checks.unchecked, known, checks.compared, limits)
+    return Verified(ok, *counts, problems, checks.unchecked, known, checks.compared, limits, checks.behind)
 
 
 def _read(path: Path) -> str:
@@ -71,6 +73,13 @@ def _read(path: Path) -> str:
         return read_kept(path)
     except ValueError:
         raise InputError(f"{path} is not a checkpoint.", "Give a file that `muniment checkpoint` wrote.") from None
+
+
+def _size(note: str) -> int:
+    """0 if it is no checkpoint, which `extends` will say."""
+    with suppress(ValueError):
+        return Checkpoint.parse(note).size
+    return 0
 
 
 class _Checks:
@@ -81,6 +90,7 @@ class _Checks:
         self.problems: list[Problem] = []
         self.unchecked: list[Problem] = []
         self.compared: list[Compared] = []
+        self.behind: Behind | None = None
 
     def signature(self, entry: Entry) -> None:
         run = entry.run
@@ -111,9 +121,43 @@ class _Checks:
             for key, runs in self._runs.items()
         ]
 
+    def remembered(self) -> bool:
+        """Compare the ledger with what this machine has seen. Returns whether it has all of that."""
+        store = self._store
+        here, elsewhere = home.sightings(store.id, store.location)
+        newest = max([home.seen(store.id) or "", *(one.note for one in here)], key=_size)
+        if not newest:
+            return True
+        size = store.ledger.size()
+        was_cut = any(_size(one.note) > size for one in here)
+        places = [one.place for one in elsewhere if _size(one.note) >= _size(newest)]
+        # What 0.1.0 saw has no place, and so may have been seen here.
+        if _size(newest) <= size or was_cut or not places:
+            return bool(self.extends(SEEN, newest, None))
+
+        seen, lacking = Checkpoint.parse(newest), f"{_size(newest):,} runs, and the ledger only {size:,}"
+        for place in places:
+            kinship = compare_with(store, place, seen)
+            if kinship == "behind":
+                self.behind = Behind(seen.size - size, place, store.location)
+                return False
+            if kinship == "forked":
+                problem = (
+                    f"At {place} it has {lacking}, which are not its first: this copy has forked, or was rewritten."
+                )
+                self.problems.append(Problem(SEEN, problem + _RESET))
+                return False
+        problem = (
+            f"It has {lacking}. It was seen at {places[0]}, where those runs cannot be read now, so nothing shows "
+            "that this copy is only behind. Bring that store back, and run `muniment store copy`. If it is lost, and "
+            "this copy is to take its place, run `muniment checkpoint --reset`."
+        )
+        self.unchecked.append(Problem(SEEN, problem))
+        return False
+
     def extends(self, name: str, note: str, timestamp: str | None) -> Key | None:
         """Its signer, if today's ledger has exactly its tree as its first runs."""
-        ledger, advice = self._store.ledger, " If that is meant, run `muniment checkpoint --reset`." * (name == SEEN)
+        ledger, advice = self._store.ledger, _RESET * (name == SEEN)
         try:
             checkpoint = Checkpoint.parse(note)
             if checkpoint.origin != origin_of(self._store.id):

@@ -27,6 +27,8 @@ def faults() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL remarks on ring order, which the geometry rule repairs
             yield
+    except MemoryError:  # Arrow's is also an ArrowException, and no fault of the file
+        raise
     except _FAULTS as error:
         said = re.sub(r"\S*muniment-\S*/", "", str(error)).split(";")[0].rstrip(".")
         raise UnreadableError(

@@ -102,6 +102,8 @@ def _opened(member: Member, coded: list[str] | None = None) -> Iterator[pq.Parqu
     try:
         with pq.ParquetFile(member.path, read_dictionary=coded) as file:
             yield file
+    except MemoryError:  # Arrow's is also an ArrowException, and no fault of the file
+        raise
     except (pa.ArrowException, OSError) as error:
         raise UnreadableError(f"it is not sound Parquet: {error}", "Download it again.") from None
 

@@ -11,9 +11,9 @@ from muniment.model.rules import Code
 from muniment.store.blobs import Blobs
 
 
-def measure(reference: str, project: Path, blobs: Blobs) -> tuple[Code, tuple[Attribute, ...]]:
-    """Store the code that `file.py:function` needs, and say which attributes it takes."""
-    name, _, function = reference.rpartition(":")
+def files_of(reference: str, project: Path) -> dict[Path, bytes]:
+    """The file of `file.py:function`, and then the project's modules and files that it needs, with their bytes."""
+    name = reference.rpartition(":")[0]
     root = project.resolve()
     path = (root / name).resolve()
     if not name.endswith(".py") or not path.is_file() or not path.is_relative_to(root):
@@ -21,6 +21,14 @@ def measure(reference: str, project: Path, blobs: Blobs) -> tuple[Code, tuple[At
         raise InputError(f'there is no Python file for "{reference}".', advice)
     contents: dict[Path, bytes] = {}
     _gather(path, root, (path.parent, root), contents)
+    return contents
+
+
+def measure(reference: str, project: Path, blobs: Blobs) -> tuple[Code, tuple[Attribute, ...]]:
+    """Store the code that `file.py:function` needs, and say which attributes it takes."""
+    name, _, function = reference.rpartition(":")
+    contents = files_of(reference, project)
+    root, path = project.resolve(), next(iter(contents))
     functions = {node.name: node for node in ast.parse(contents[path]).body if isinstance(node, ast.FunctionDef)}
     if function not in functions:
         raise InputError(f"{name} defines no function {function}.", suggest(function, functions))

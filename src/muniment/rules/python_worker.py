@@ -52,7 +52,7 @@ def _call(function: Any, keys: list[str] | None, row: list[str]) -> tuple[str, b
     cells = [cell or None for cell in row]
     try:
         return *_text(function(dict(zip(keys, cells, strict=True))) if keys else function(*cells)), None
-    except (ImportError, OSError, NameError):  # faults of the rule, not of the record
+    except (ImportError, OSError, NameError, MemoryError):  # faults of the rule or the machine, not of the record
         raise
     except Exception as error:
         return "", False, f"{type(error).__name__}: {error}"[:300].encode(errors="replace").decode()

@@ -1,5 +1,6 @@
-"""What a user keeps on this machine, outside any store: a signing key, and each store's last checkpoint."""
+"""What a user keeps on this machine, outside any store: a signing key, and the checkpoints that it has seen."""
 
+import hashlib
 import logging
 import os
 import secrets
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from muniment.errors import InputError, StoreError
 from muniment.store.checkpoints import Key, origin_of, sign_note
@@ -103,10 +105,79 @@ def own_keys() -> set[bytes]:
     return {one.public for one in (present_signer(), *earlier) if one}
 
 
+def private_paths() -> list[Path]:
+    """The files and folders that nothing else may be written over, or into."""
+    return [home() / name for name in (_FILE, _NEXT, "earlier-keys", "seen")]
+
+
+class Sighting(NamedTuple):
+    """The last checkpoint that this machine saw in one copy of a store."""
+
+    place: str
+    note: str
+
+
 def seen(store: str) -> str | None:
-    """The store's last checkpoint that this machine remembers."""
+    """The store's last checkpoint that this machine remembers, from whichever copy."""
+    return _recall(home() / "seen" / f"{store}.checkpoint")
+
+
+def sightings(store: str, location: str) -> tuple[list[Sighting], list[Sighting]]:
+    """Those at this location, and those elsewhere."""
+    here: list[Sighting] = []
+    elsewhere: list[Sighting] = []
+    for path in _places(store):
+        place, _, note = (_recall(path) or "").partition("\n")
+        place = unquote(place, errors="surrogateescape")
+        if note:
+            (here if _place(place) == _place(location) else elsewhere).append(Sighting(place, note))
+    return here, elsewhere
+
+
+def see(store: str, location: str, note: str, *, newest: bool = True) -> None:
+    """Remember the checkpoint of one copy. It is for after work that stands either way, so a failure is a warning."""
     try:
-        return (home() / "seen" / f"{store}.checkpoint").read_text(encoding="utf-8")
+        _remember(store, location, note, newest=newest)
+    except StoreError as error:
+        danger = "`verify` would not notice if the newest runs were cut off."
+        _log.warning("warning: %s %s %s", error.problem, danger, error.advice)
+
+
+def reset(store: str, location: str, note: str) -> None:
+    """Remember this checkpoint, and nothing else of the store. Raises StoreError if it cannot."""
+    _remember(store, location, note, newest=True)
+    for path in _places(store):
+        if path != home() / _place_file(store, location):
+            path.unlink()
+
+
+def warn_of_fork(location: str, position: int) -> None:
+    _log.warning(
+        "warning: Run %d was added to %s, which lacks runs that this machine has seen of this store. If it is a copy "
+        "that was behind, it has now forked, and `store copy` cannot bring it up to date. Write to only one copy, and "
+        "run `muniment verify`.",
+        position,
+        location,
+    )
+
+
+def _place(location: str) -> str:
+    return location if "://" in location else os.path.normcase(os.path.realpath(location))
+
+
+def _places(store: str) -> list[Path]:
+    with suppress(OSError):  # `seen` warns of a folder that cannot be read
+        return sorted((home() / "seen" / store).iterdir())
+    return []
+
+
+def _place_file(store: str, location: str) -> str:
+    return f"seen/{store}/{hashlib.sha256(os.fsencode(_place(location))).hexdigest()[:16]}"
+
+
+def _recall(path: Path) -> str | None:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -114,22 +185,15 @@ def seen(store: str) -> str | None:
         return None
 
 
-def remember(store: str, note: str) -> None:
-    """Keep the store's checkpoint in place of the last. Raises StoreError if it cannot."""
+def _remember(store: str, location: str, note: str, *, newest: bool) -> None:
+    place = quote(os.fsencode(_place(location)), safe="/:")
     try:
-        _keep(f"seen/{store}.checkpoint", note.encode(), replace=True)
+        _keep(_place_file(store, location), f"{place}\n{note}".encode(), replace=True)
+        if newest:
+            _keep(f"seen/{store}.checkpoint", note.encode(), replace=True)
     except StoreError as error:
         advice = f"Mend that, or point ${HOME} at a private folder that lasts."
         raise StoreError(f"Cannot remember the checkpoint in {home()}: {error.__cause__}.", advice) from None
-
-
-def see(store: str, note: str) -> None:
-    """`remember`, for after work that is done and stands either way. So a failure is a warning."""
-    try:
-        remember(store, note)
-    except StoreError as error:
-        danger = "`verify` would not notice if the newest runs were cut off."
-        _log.warning("warning: %s %s %s", error.problem, danger, error.advice)
 
 
 def _keep_key(name: str, pem: bytes) -> None:

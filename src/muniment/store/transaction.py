@@ -133,9 +133,11 @@ class Transaction:
         with suppress(ValueError, DamageError):
             seen = Checkpoint.parse(note) if (note := home.seen(store.id)) else None
             if not seen or store.ledger.extends(seen, entry):
-                home.see(store.id, entry.checkpoint)
+                home.see(store.id, store.location, entry.checkpoint)
             else:  # unless a rival writer has just got further
                 store.diverged = not store.ledger.extends(seen, store.ledger.head() or entry)
+                if store.diverged:
+                    home.warn_of_fork(store.location, entry.run.position)
 
     def _now(self) -> str:
         # A clock that steps back must not put a new capture, or run, before an old one.
