@@ -38,7 +38,9 @@ def test_a_file_cut_inside_a_row_is_held(town, saved):
     values = town.column("value")
     assert (len(values), values["P91"]) == (100, "400091")
     assert roll(town, saved(WHOLE)).held == []
-    assert town.sql_rows("SELECT list(status ORDER BY number) AS s FROM captures").rows == [{"s": ["accepted", "dropped"]}]
+    assert town.sql_rows("SELECT list(status ORDER BY number) AS s FROM captures").rows == [
+        {"s": ["accepted", "dropped"]}
+    ]
 
 
 @pytest.mark.parametrize("mode", ["snapshot", "updates"])
@@ -74,7 +76,7 @@ def test_a_whole_file_can_be_accepted_but_a_cut_row_is_not_let_in_as_a_part(town
 def test_a_held_file_gives_every_reason(town):
     rows = [f'P{number},"{number},250",R1' for number in range(1, 100)]
     whole = "\n".join(["id,value,zone", *rows, 'P100,"1,250.5",R1\n'])
-    roll(town, whole, 'guards = { min_records = 1 }')
+    roll(town, whole, "guards = { min_records = 1 }")
     [held] = roll(town, whole[: whole.index("P51") - 2]).held
     cut, number_format, vanished = held.reasons
     assert "cut short" in cut and "`format`" in number_format and "50 of 100 keys vanish" in vanished

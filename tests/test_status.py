@@ -123,7 +123,9 @@ def test_sources_come_worst_first_and_a_delivery_warns_only_of_its_own(town, ser
     town.write("d.csv", CSV)
     fields = "[fields]\n" + "".join(f'{name} = "text"\n' for name in "abcd")
     late = source("b", 'releases = { 2020-01-01 = "a.csv" }', 'expect = "2 weeks"')
-    sources = source("a", 'path = "a.csv"') + late + source("c", f'url = "{server.url}"') + source("d", 'path = "d.csv"')
+    sources = (
+        source("a", 'path = "a.csv"') + late + source("c", f'url = "{server.url}"') + source("d", 'path = "d.csv"')
+    )
     town.write("muniment.toml", fields + sources)
     town.build()
     town.write("d.csv", "id,zone\n")

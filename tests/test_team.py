@@ -28,7 +28,9 @@ def said(town):
 
 @pytest.fixture
 def ann(tmp_path):
-    ann = Town(tmp_path / "ann", actor="ann").roll(R2, 'zone = "text"\narea = "integer"', 'zone = "zone"\narea = "area"')
+    ann = Town(tmp_path / "ann", actor="ann").roll(
+        R2, 'zone = "text"\narea = "integer"', 'zone = "zone"\narea = "area"'
+    )
     ann.write("muniment.toml", 'store = "../store"\n' + (ann.folder / "muniment.toml").read_text())
     ann.build()
     return ann
@@ -120,7 +122,7 @@ def test_a_moved_project_with_its_own_store_may_put_a_file_back(town):
 EDITS = {
     "a rule": ('zone = "zone"', 'zone = { sql = "lower(zone)" }', "sources.roll.fields.zone"),
     "a type": ('area = "integer"', 'area = "decimal"', "fields.area"),
-    "a filter": ('key = "id"', "key = \"id\"\nwhere = \"id <> '2'\"", "sources.roll"),
+    "a filter": ('key = "id"', 'key = "id"\nwhere = "id <> \'2\'"', "sources.roll"),
     "a guard": ('key = "id"', 'key = "id"\nguards = { vanished = 0.01 }', "sources.roll"),
     "a derived field": ("[fields]", '[fields]\ntwice = { type = "integer", derive = "area * 2" }', "fields.twice"),
     "one across": ("[fields]", '[fields]\nx = { type = "integer", derive = "area * 2", across = true }', "fields.x"),
@@ -142,7 +144,9 @@ def test_a_stale_project_file_does_not_undo_a_colleagues_edit(ann, bob, old, new
 
 def test_a_stale_lookup_table_is_held_even_where_the_same_rule_was_edited(ann):
     ann.write("zones.csv", "code,name\nR2,Homes\nC1,Shops\n")
-    ann.edit('zone = "zone"', 'zone = { from = "zone", lookup = { table = "zones.csv", match = "code", take = "name" } }')
+    ann.edit(
+        'zone = "zone"', 'zone = { from = "zone", lookup = { table = "zones.csv", match = "code", take = "name" } }'
+    )
     ann.build()
     bob = clone(ann, "bob")
     ann.edit("Homes", "Houses", "zones.csv")

@@ -1,16 +1,17 @@
 """What every part of `Project` shares. Heavy libraries are imported by the methods that need them."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 
-from muniment.errors import InputError, MunimentError, StoreError
+from muniment.errors import StoreError
 from muniment.model import clock
 from muniment.model.canonical import address_of
 from muniment.model.rules import Code
-from muniment.model.runs import Subject
+from muniment.model.runs import Run
 from muniment.project import load, settings
 from muniment.resolve.moment import Moment
 from muniment.store import MARKER, Store, objects_at
@@ -77,12 +78,12 @@ class Base:
         return Moment.at(self._store())
 
     def _note(
-        self, moment: Moment, topic: str, kind: str, subject: Subject, id: str | None = None
+        self, moment: Moment, topic: str, note: Callable[[Transaction], Run], id: str | None = None
     ) -> tuple[int | None, list[str]]:
         """For work that is of use even where the store cannot be written: its run, or else a warning."""
 
         def attempt(run: Transaction) -> tuple[int, list[str]]:
-            return run.note(topic, kind, subject).position, run.take_warnings()
+            return note(run).position, run.take_warnings()
 
         try:
             return transact(moment.store, self._actor, attempt, id)
@@ -96,18 +97,9 @@ class Base:
             path.is_file() and address_of(path.read_bytes()) == address for path, address in modules.items()
         )
 
-    def _output(self, file: StrPath) -> Path:
-        """Refuse to write over the project's own inputs, or into its store."""
-        path, inputs = Path(file), [load.FILE]
-        try:
-            for source in load.load(self.folder).sources.values():
-                inputs += [name for _, name in source.files]
-                inputs += [name for mapping in source.rules for name in mapping.files]
-        except MunimentError:
-            pass  # the store answers even while the project file is being mended
-        own = path.is_file() and path.resolve() in {settings.resolve(self.folder, name).resolve() for name in inputs}
-        if own or path.resolve().is_relative_to(Path(self._location()).resolve()):
-            raise InputError(
-                f"{path} is one of the project's inputs, or is inside its store.", "Write to another file."
-            )
-        return path
+    def _output(self, file: StrPath, *, restoring: bool = False) -> Path:
+        """Every file that a command writes for the user is named through this. See `check_output`."""
+        from muniment.api.outputs import check_output
+
+        check_output(Path(file), self.folder, self._moment, restoring=restoring)
+        return Path(file)

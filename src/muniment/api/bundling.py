@@ -54,7 +54,8 @@ class Bundling(Base):
                 sorted({(one.source.name, one.source.tables[one.t].capture) for one in maker.contents.shown.values()})
             )
             # First, so that the checkpoint in the bundle is signed by the key that seals it.
-            recorded, warnings = self._note(moment, BUNDLE, "bundle", Disclosure(path.name, captures, recipient))
+            disclosure = Disclosure(path.name, captures, recipient)
+            recorded, warnings = self._note(moment, BUNDLE, lambda run: run.note(BUNDLE, "bundle", disclosure))
             key = maker.write(draft)
         counts = path.stat().st_size, maker.contents.values, maker.contents.claims
         return Bundled(str(path), address_of_file(path), *counts, key, maker.discloses, recorded, warnings)

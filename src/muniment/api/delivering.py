@@ -14,9 +14,10 @@ from muniment.model.answers import Deliveries
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.reports import FieldMaps, Published, Written
 from muniment.model.rules import SELECTION
+from muniment.model.runs import Run
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.moment import Moment, find_run
-from muniment.store.transaction import actor_named, new_id
+from muniment.store.transaction import Transaction, actor_named, new_id
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -39,9 +40,7 @@ class Delivering(Base):
         names = _names(moment, fields)
         rows, address = export(moment, path, names)
         delivery = Delivery("export", path.name, moment.position, moment.as_of, tuple(names), rows, recipient, address)
-        run, warnings = self._note(moment, DELIVERY, "export", delivery)
-        if known_at is None:
-            warnings += _not_yet_rebuilt(moment)
+        run, warnings = self._record(moment, delivery, latest=known_at is None)
         if not rows:
             warnings.append(f"No record was in force on {moment.as_of}, so the file has no entities.")
         return Written(str(path), address, path.stat().st_size, rows, delivery=run, warnings=warnings)
@@ -90,10 +89,16 @@ class Delivering(Base):
         recipient: str | None = None,
         as_of: Day = None,
         known_at: When = None,
+        force: bool = False,
     ) -> Published:
-        """Make a PostgreSQL table hold the preferred values with their provenance, in one transaction."""
+        """Make a PostgreSQL table hold the preferred values with their provenance, in one transaction.
+
+        Without `force`, it raises UnapprovedError and changes nothing if it would delete over a tenth of the rows, turn
+        the table back in time, or destroy rows of other tables through their foreign keys.
+        """
         from muniment.postgres import catalogue
         from muniment.postgres.connection import connect
+        from muniment.postgres.kept import kept_beside
         from muniment.postgres.publish import Publisher, require_own
 
         _names(self._moment(as_of, known_at), fields)
@@ -109,17 +114,24 @@ class Delivering(Base):
                 [] if not last or last.all_fields else [n for n in last.fields if n in moment.fields] or last.fields
             )
             publisher = Publisher(db, place, moment, names := _names(moment, chosen), self._progress)
-            counts = publisher.update(relation, last) if relation and last else publisher.create()
+            done = publisher.update(relation, last, force=force) if relation and last else publisher.create()
+            counts = done.counts
             catalogue.write_field_maps(db, place.schema, moment)
             about = {"run_id": id, "actor": actor_named(self._actor), "recipient": recipient, "all_fields": not chosen}
-            catalogue.add_publish(db, place, moment, names, **about, **counts._asdict())
+            catalogue.add_publish(db, place, moment, names, done.forced, **about, **counts._asdict())
             # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
             target = f"postgresql://{db.server}/{db.database} {place}"
             delivery = Delivery("publish", target, moment.position, moment.as_of, tuple(names), counts.rows, recipient)
-            run, warnings = self._note(moment, DELIVERY, "publish", delivery, id)
-            if known_at is None:
-                warnings += _not_yet_rebuilt(moment)
-            return Published(target, *counts, run, warnings)
+            delivery = msgspec.structs.replace(delivery, forced=done.forced)
+            run, warnings = self._record(moment, delivery, id, latest=known_at is None)
+            if done.unrestored:
+                warnings.append(
+                    f"{done.unrestored:,} of the values in your own columns could not be put back when their rows "
+                    f"returned. They are in {kept_beside(place)}, where `not_restored` says why. "
+                    "Copy what you need, and delete them there."
+                )
+            own = {"kept": done.kept, "restored": done.restored, "unrestored": done.unrestored}
+            return Published(target, *counts, run, warnings, **own, forced=list(done.forced))
 
     def publish_field_map(self, dsn: str, *, schema: str | None = None) -> FieldMaps:
         """Write `source_field_map` alone, for a table that a worker fills."""
@@ -139,6 +151,23 @@ class Delivering(Base):
 
         with Database() as db:
             return Deliveries(list(islice(deliveries(self._moment(), db), limit)))
+
+    def _record(
+        self, moment: Moment, delivery: Delivery, id: str | None = None, *, latest: bool
+    ) -> tuple[int | None, list[str]]:
+        """Its run, and its warnings. Only one of the `latest` values is warned of how its sources stand today."""
+        from muniment.explain.deliveries import unreplaced
+        from muniment.explain.standing import warnings_for_delivery
+
+        def note(run: Transaction) -> Run:
+            earlier = unreplaced(Moment(run.store, run.before, run.position - 1, moment.as_of))
+            positions = tuple(made.position for made, _ in earlier)
+            return run.note(DELIVERY, delivery.kind, msgspec.structs.replace(delivery, unreplaced=positions))
+
+        run, warnings = self._note(moment, DELIVERY, note, id)
+        if latest:
+            warnings += [*warnings_for_delivery(moment, delivery.fields), *_not_yet_rebuilt(moment)]
+        return run, warnings
 
     def _write(self, file: StrPath, lines: Sequence[bytes]) -> Written:
         from muniment.deliver.files import replacing

@@ -10,6 +10,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+from msgspec.structs import asdict
 
 from muniment.deliver.typed import delivered, typed_schema
 from muniment.engine import Database, first_line
@@ -40,6 +41,15 @@ _CAPTURES = {
     "encoding": "VARCHAR",
     "separator": "VARCHAR",
     "licence": "VARCHAR",
+}
+_ATTEMPTS = {
+    "number": "BIGINT",
+    "source": "VARCHAR",
+    "time": "TIMESTAMP",
+    "actor": "VARCHAR",
+    "outcome": "VARCHAR",
+    "problem": "VARCHAR",
+    "run": "BIGINT",
 }
 _FIELD_MAP = {
     **{"source": "VARCHAR", "field": "VARCHAR", "attributes": "VARCHAR[]", "inputs": "VARCHAR[]", "rule": "VARCHAR"},
@@ -145,6 +155,16 @@ def _captures(db: Database, moment: Moment, text: str) -> str:
     return union(_CAPTURES, listed(db, rows, _CAPTURES))
 
 
+def _attempts(db: Database, moment: Moment, text: str) -> str:
+    rows: list[dict[str, object]] = [
+        asdict(attempt) | {"number": number, "source": source}
+        for number, attempt in enumerate(moment.store.attempts.every(), 1)
+        if attempt.run <= moment.position
+        for source in attempt.sources
+    ]
+    return union(_ATTEMPTS, listed(db, [{name: row[name] for name in _ATTEMPTS} for row in rows], _ATTEMPTS))
+
+
 def _field_map(db: Database, moment: Moment, text: str) -> str:
     mappings = [(source.name, mapping) for source in moment.sources() for mapping in source.definition.applied]
     rows: list[dict[str, object]] = [
@@ -168,6 +188,7 @@ VIEWS: dict[str, Callable[[Database, Moment, str], str]] = {
     "entities": _entities,
     "claims": lambda db, moment, _: standing_claims(db, moment, list(moment.fields)),
     "captures": _captures,
+    "attempts": _attempts,
     "field_map": _field_map,
     "audit_log": lambda db, moment, _: claims_ever(db, moment),
     "unmatched": lambda db, moment, _: unmatched_rows(db, moment),

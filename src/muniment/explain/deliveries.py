@@ -92,6 +92,7 @@ class _Repairs:
             superseded_by=superseded,
             repaired=repaired,
             samples=samples,
+            forced=list(one.forced),
         )
 
     def _of(self, one: Delivery) -> tuple[int | None, list[Repaired]]:

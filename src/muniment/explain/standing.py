@@ -1,6 +1,6 @@
 """How each source stands: ok, late, failed or held. Only a source with a held publication is read whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from muniment.explain.pending import held_of
@@ -43,7 +43,7 @@ def ailing(moment: Moment) -> list[SourceStatus]:
     return [one for one in source_statuses(moment) if one.state != "ok"]
 
 
-def warnings_for_delivery(moment: Moment, fields: list[str]) -> list[str]:
+def warnings_for_delivery(moment: Moment, fields: Sequence[str]) -> list[str]:
     """A line for each source of these fields that is not ok."""
     bearing = []
     for one in ailing(moment):

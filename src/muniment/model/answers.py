@@ -316,6 +316,8 @@ class Delivered(Answer, frozen=True):
     repaired: int | None
     """None if what it carried can no longer be told, since evidence that it rested on was purged."""
     samples: list[Repaired]
+    forced: list[str] = []
+    """Of a publish: why it would have been held."""
 
 
 class Deliveries(Answer, frozen=True):

@@ -20,6 +20,8 @@ class Delivery(Subject, frozen=True):
     recipient: str | None = None
     address: str | None = None
     """Of an exported file."""
+    forced: tuple[str, ...] = ()
+    """Of a publish: why it would have been held."""
     unreplaced: tuple[int, ...] | None = None
     """The runs of the earlier deliveries that none before this one had replaced, newest first. None in format 1."""
 

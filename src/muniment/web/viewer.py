@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from threading import Semaphore
@@ -15,11 +16,12 @@ from muniment.explain.excerpt import page_of
 from muniment.explain.shading import Shading, shading, shape_field
 from muniment.model.overviews import ShadeBy
 from muniment.model.rules import Code
-from muniment.model.runs import Subject
+from muniment.model.runs import Run
 from muniment.model.state import Field
 from muniment.model.tiles import ZOOMS, Drawing, GeoJSON, Tileset
 from muniment.resolve.moment import Moment
 from muniment.store import Store
+from muniment.store.transaction import Transaction
 from muniment.tiles import overview
 from muniment.tiles.build import sketch
 from muniment.tiles.coverage import Coverage
@@ -50,7 +52,7 @@ class Viewer(Project):
         return False
 
     def _note(
-        self, moment: Moment, topic: str, kind: str, subject: Subject, id: str | None = None
+        self, moment: Moment, topic: str, note: Callable[[Transaction], Run], id: str | None = None
     ) -> tuple[int | None, list[str]]:
         return None, []
 
