@@ -1,20 +1,27 @@
 """Questions. `as_of` asks about the world on a date; `known_at` asks what was said at a time or run."""
 
+import re
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from muniment.api.base import Base, Day, When
-from muniment.errors import InputError
+from muniment.api.base import Base, Day, StrPath, When
+from muniment.errors import InputError, NotFoundError
+from muniment.model import clock
 from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
+from muniment.model.comparisons import ReleaseDiff
 from muniment.model.overviews import Excerpts, Health, Hits
-from muniment.model.reports import Log, Pending, Rows, RunInfo
+from muniment.model.reports import Log, Pending, Rows, RunInfo, Written
 from muniment.model.runs import STATE
 from muniment.model.state import State
 from muniment.model.tokens import meant_as_token
-from muniment.resolve.moment import Moment
+from muniment.resolve.moment import Moment, find_run
+from muniment.work import scratch
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_RUN_ID = re.compile("[0-9a-f]+")
 
 
 class Asking(Base):
@@ -87,7 +94,59 @@ class Asking(Base):
         margin = None if tolerance is None else str(tolerance)
         return conflicts(self._moment(as_of, known_at), field, margin, limit, other_records=other_records)
 
-    def diff(self, before: When = None, after: When = None, *, limit: int | None = None) -> Diff:
+    def diff(
+        self, before: When = None, after: When = None, *, limit: int | None = None, trust: bool = False
+    ) -> Diff | ReleaseDiff:
+        """`diff_runs` or `diff_releases`, by what is named. A name that could be either is taken for a run's."""
+        named = [side for side in (before, after) if side is not None]
+        releases = [str(side) for side in named if self._names_a_release(side)]
+        if not releases:
+            return self.diff_runs(before, after, limit=limit)
+        if len(releases) < len(named):
+            run = after if releases[0] == before else before
+            raise InputError(
+                f'"{releases[0]}" is a release and "{run}" is a run or a time, so they cannot be compared.',
+                "Name two runs, or two releases of one source, such as SOURCE@DATE.",
+            )
+        return self.diff_releases(*releases, limit=limit, trust=trust)
+
+    def _names_a_release(self, given: When) -> bool:
+        """False for a run or a time. It raises if it is neither."""
+        if not isinstance(given, str) or clock.parse_moment(given):
+            return False
+        moment = self._moment()
+        # To find that no run has such an id would take reading the whole ledger.
+        if not _RUN_ID.fullmatch(given) and _is_release(moment, given):
+            return True
+        try:
+            find_run(moment.store, given)
+        except NotFoundError as error:
+            if _is_release(moment, given):
+                return True
+            error.advice += " For a release, give SOURCE@DATE, SOURCE#NUMBER, its address or its file's name."
+            raise
+        return False
+
+    def diff_releases(
+        self, before: str, after: str | None = None, *, limit: int | None = None, trust: bool = False
+    ) -> ReleaseDiff:
+        """Between two captures of a source; with one, between the one before it and it. Nothing is written.
+
+        Both are read by the rules of the last build. One that is held, withdrawn or replaced is read from its bytes,
+        and `trust` lets that run stored Python which differs from the project's files.
+        """
+        from muniment.explain import releases
+        from muniment.explain.release_diff import diff_releases
+
+        moment = self._moment()
+        source, earlier, later = releases.find_pair(moment, before, after)
+        trusts = partial(self._trusts, trust)
+        with scratch() as first, scratch() as second:
+            old = releases.load(moment, source, earlier, first, trusts, self._progress)
+            new = releases.load(moment, source, later, second, trusts, self._progress)
+            return diff_releases(moment.blobs, source, old, new, limit)
+
+    def diff_runs(self, before: When = None, after: When = None, *, limit: int | None = None) -> Diff:
         """Between two runs; with one, what that run changed; with none, the last run that changed a value or token."""
         from muniment.explain.diff import diff
 
@@ -158,3 +217,17 @@ class Asking(Base):
 
         moment = self._moment(as_of, known_at)
         return views.as_rows(moment, views.query(moment, query))
+
+    def sql_export(self, query: str, file: StrPath, *, as_of: Day = None, known_at: When = None) -> Written:
+        """The same in a file, in the format that its name ends with. It is not recorded as a delivery."""
+        from muniment.deliver import results
+
+        moment, path = self._moment(as_of, known_at), self._output(file)
+        rows, address = results.save(moment, query, path)
+        return Written(str(path), address, path.stat().st_size, rows)
+
+
+def _is_release(moment: Moment, given: str) -> bool:
+    from muniment.explain.releases import find_release
+
+    return find_release(moment, given) is not None

@@ -1,13 +1,16 @@
 """Commands that explain."""
 
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
 
 from muniment import Project
-from muniment.cli import complete, show_claims, show_reports
-from muniment.cli.shell import as_of, command, known_at, limit
+from muniment.cli import complete, show_claims, show_markdown, show_releases, show_reports
+from muniment.cli.shell import as_of, command, known_at, limit, trust
 from muniment.model.answers import Conflicts, Diff, History, Impact, Quarantine, Shown, Why
+from muniment.model.comparisons import ReleaseDiff
 from muniment.model.overviews import Hits
 from muniment.model.reports import Log, Pending
 
@@ -51,14 +54,29 @@ def history(project: Project, **options: Any) -> History:
     return project.history(**options)
 
 
-@command(show_claims.diff, quick=True)
-@click.argument("before", metavar="[RUN", required=False)
-@click.argument("after", metavar="[RUN]]", required=False)
-@limit
-def diff(project: Project, **options: Any) -> Diff:
-    """What changed, and whether a source or a rule did it.
+def _show_diff(found: Diff | ReleaseDiff) -> Iterator[str]:
+    return show_releases.diff(found) if isinstance(found, ReleaseDiff) else show_claims.diff(found)
 
-    Between two runs; in one run; or by default in the last run that changed a value or a token.
+
+def _of_numbered_runs(given: Mapping[str, Any]) -> bool:
+    """Anything else may name a release, and reading one needs NumPy. Six digits may start an address."""
+    return all(re.fullmatch("[0-9]{0,5}", given[side] or "") for side in ("before", "after"))
+
+
+@command(_show_diff, markdown=show_markdown.diff, quick=_of_numbered_runs)
+@click.argument("before", metavar="[RUN|RELEASE", required=False, shell_complete=complete.sources)
+@click.argument("after", metavar="[RUN|RELEASE]]", required=False, shell_complete=complete.sources)
+@limit
+@trust
+def diff(project: Project, **options: Any) -> Diff | ReleaseDiff:
+    """What changed between two runs, or two releases of a source.
+
+    Of runs: each value that changed, and whether a source or a rule did it. With one, what that run changed; by
+    default, the last run that changed a value or a token.
+
+    Of releases: the records added, gone and changed, and the columns that came or went. With one, even a held one, it
+    is compared with the one before it. A release is SOURCE@DATE, SOURCE#NUMBER, an address or a file's name, or SOURCE
+    for its newest.
     """
     return project.diff(**options)
 

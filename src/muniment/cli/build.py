@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from muniment import InputError, Project
-from muniment.cli import complete, show_added, show_reports
+from muniment.cli import complete, show_added, show_markdown, show_reports
 from muniment.cli.shell import FILE, cluster, command, trust
 from muniment.model.reports import Built, Recipe, Recipes, Sources, Written
 
@@ -86,7 +86,7 @@ def add(
         raise
 
 
-@command(show_reports.built, _status)
+@command(show_reports.built, _status, markdown=show_markdown.built)
 @click.argument("names", metavar="[SOURCE|JURISDICTION]...", nargs=-1, shell_complete=complete.sources)
 @click.option("--plan", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--refresh", is_flag=True, help="Fetch the network sources again.")

@@ -1,12 +1,13 @@
 """Commands that get values out, and that grade tables made elsewhere."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
 from muniment import InputError, Project
 from muniment.cli import show_deliveries, show_reports
-from muniment.cli.shell import FILE, as_of, command, fields, known_at, limit, trust
+from muniment.cli.shell import FILE, as_of, command, counted, fields, known_at, limit, trust
 from muniment.model.answers import Deliveries
 from muniment.model.reports import Applied, Attested, Decided, FieldMaps, Planned, Published, Rows, Written
 
@@ -74,13 +75,26 @@ def export(
     )
 
 
-@command(show_reports.rows)
+def _show_result(result: Rows | Written) -> Iterable[str]:
+    if isinstance(result, Rows):
+        return show_reports.rows(result)
+    return [f"Wrote {counted(result.rows or 0, 'row')} to {result.path}."]
+
+
+@command(_show_result)
 @click.argument("query")
+@click.option("-o", "--output", metavar="FILE", type=FILE, help="Write the result there, in a format of `export`.")
 @as_of
 @known_at
-def sql(project: Project, query: str, **options: Any) -> Rows:
-    """Query entities, claims, captures, field_map and audit_log."""
-    return project.sql_rows(query, **options)
+def sql(project: Project, query: str, output: str | None, **options: Any) -> Rows | Written:
+    """Query entities, claims, captures, field_map and audit_log.
+
+    With -o, the ending gives the format: .csv, .parquet, .jsonl, .xlsx, .geoparquet, .gpkg or .geojson. Such a file is
+    not recorded as a delivery.
+    """
+    if output is None:
+        return project.sql_rows(query, **options)
+    return project.sql_export(query, output, **options)
 
 
 @command(show_deliveries.published)

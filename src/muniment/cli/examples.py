@@ -8,6 +8,7 @@ add parcels.csv --key PIN --jurisdiction us-nc-wake
 add parcels_june.csv --name parcels --published 2026-06-01
 add --recipe wake_nc
 build --plan
+build --plan --format markdown
 build wake_nc --refresh
 sources --check
 recipes --json
@@ -17,6 +18,7 @@ export https://marquez.example --format openlineage
 publish "$DATABASE_URL" --table parcel
 deliveries --limit 5
 sql "SELECT zoning, count(*) FROM entities GROUP BY 1"
+sql "FROM entities WHERE year_built < 1900" -o old.xlsx
 attest theirs.csv --source assessor --key PARCEL
 backfill plan "$DATABASE_URL" --table parcel --key apn
 backfill show 3f2a91c0
@@ -28,6 +30,8 @@ show 01-014 --known-at 3
 search "10 mill st"
 history 01-014 zoning
 diff 1 4
+diff assessor@2024-01-15 assessor@2025-01-14
+diff assessor --format markdown
 conflicts floor_area --tolerance 2%
 quarantine assessor --field year_built
 impact districts.csv

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 import msgspec
 
-from muniment import MunimentError, Project
+from muniment import InputError, MunimentError, Project
 from muniment.cli import complete
 from muniment.extras import MissingExtraError
 from muniment.model.reports import Problem
@@ -29,6 +29,9 @@ _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
 folder_option = click.option("-C", "folder", metavar="DIR", type=FILE, help="The project's folder.")
 store_option = click.option("--store", metavar="DIR|URL", help="A store that has no project file.")
 json_option = click.option("--json", is_flag=True, help="Print one JSON document.")
+format_option = click.option(
+    "--format", type=click.Choice(["text", "markdown"]), default="text", help="Markdown is for a pull request."
+)
 as_of = click.option("--as-of", metavar="DATE", help="Ask about the world on this date, with today's rules.")
 known_at = click.option("--known-at", metavar="TIME|RUN", help="Ask what was said at this time or run.")
 limit = click.option(
@@ -66,13 +69,15 @@ def command(
     render: Callable[[T], Iterable[str]],
     status: Callable[[T], int] = lambda _: 0,
     *,
-    quick: bool = False,
+    markdown: Callable[[T], Iterable[str]] | None = None,
+    quick: bool | Callable[[Mapping[str, Any]], bool] = False,
     exact: bool = False,
     **settings: Any,
 ) -> Callable[[Callable[..., T]], click.Command]:
     """Make a command of a function that takes the project and returns a result.
 
     With `exact`, what it prints is a file format, and so is the same bytes on every system when it is redirected.
+    With `markdown`, it takes `--format markdown`. `quick` may depend on its arguments.
     """
 
     def decorate(function: Callable[..., T]) -> click.Command:
@@ -80,9 +85,12 @@ def command(
         def run(folder: str | None, store: str | None, json: bool, **given: Any) -> None:
             before = click.get_current_context().find_root().params
             json = json or before["json"]
+            as_markdown = markdown is not None and given.pop("format") == "markdown"
+            if as_markdown and json:
+                fail(InputError("--json and --format markdown ask for different things.", "Leave out one."), json)
             if given.get("limit", 0) is None and not json:
                 given["limit"] = SCREENFUL
-            if quick:
+            if quick(given) if callable(quick) else quick:
                 _load_arrow_alone()
             try:
                 with _progress_bars() as progress:
@@ -99,12 +107,17 @@ def command(
                 fail(error, json)
             if json:
                 print_json(result)
+            elif markdown and as_markdown:
+                _print_lines(markdown(result), exact=True)
             else:
                 _print_lines(render(result), exact)
             sys.stdout.flush()
             sys.exit(status(result))
 
-        return json_option(folder_option(store_option(click.command(context_settings=settings)(run))))
+        made = click.command(context_settings=settings)(run)
+        if markdown:
+            made = format_option(made)
+        return json_option(folder_option(store_option(made)))
 
     return decorate
 

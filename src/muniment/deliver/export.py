@@ -1,25 +1,28 @@
-"""Exports. Each format is one function and one line of WRITERS."""
+"""Exports, and other tables in their formats. Each format is one function and one line of WRITERS."""
 
+import re
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import date
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from muniment.columns import joined, may_hold, whole
+from muniment.columns import joined, may_hold, texts, whole
 from muniment.deliver.files import Output, replacing
-from muniment.deliver.typed import TABLE, delivered, text_schema, typed_schema
+from muniment.deliver.outgoing import Column, Outgoing
+from muniment.deliver.typed import Entities
 from muniment.engine import compute
 from muniment.errors import InputError
 from muniment.model.rules import NUMERIC
 from muniment.resolve.moment import Moment
-from muniment.sql import literal, quoted
+from muniment.sql import literal
 from muniment.work import in_order
 
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -27,21 +30,26 @@ _HARMLESS = r"^[-+]?[0-9]*\.?[0-9]*$"
 _NOTHING, _COMMA, _END = (pa.scalar(text, pa.large_string()) for text in ("", ",", "\n"))
 _CACHED_ROWS = 2048
 """Lines are joined, hashed and written while they are still in the processor's cache."""
-_SHEET_ROWS, _SHEET_TEXT, _SHEET_DIGITS = 1_048_575, 32_767, 15
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_DIGITS = 1_048_575, 16_384, 32_767, 15
 
 
 def export(moment: Moment, path: Path, fields: Sequence[str]) -> tuple[int, str]:
     """Returns the number of entities, and the file's address."""
+    return write(Entities(moment, fields), path)
+
+
+def write(table: Outgoing, path: Path) -> tuple[int, str]:
+    """Whole or not at all, in the format that the name ends with. Returns the number of rows, and the address."""
     writer = WRITERS.get(path.suffix.lower())
     if not writer:
         raise InputError(
             f"{path.name} names no format that export writes.", f"End it with one of {', '.join(WRITERS)}."
         )
-    if others := [name for name in _tables_in(path) if name != TABLE]:
+    if others := [name for name in _tables_in(path) if name != table.name]:
         problem = f'{path} also holds "{others[0]}", which an export over it would destroy.'
         raise InputError(problem, "Export to another file.")
     with replacing(path) as draft:
-        return writer(moment, fields, output := Output(draft)), output.address
+        return writer(table, output := Output(draft)), output.address
 
 
 def _tables_in(path: Path) -> list[str]:
@@ -90,25 +98,38 @@ def write_graded(table: pa.Table, grades: pa.Table, path: Path) -> None:
             arrow_csv.write_csv(pa.table(list(map(as_text, columns.values())), names), str(draft))
 
 
-def _csv(moment: Moment, fields: Sequence[str], output: Output) -> int:
-    schema, rows = text_schema(fields), 0
-    texts = {"jurisdiction", "entity", *(name for name in fields if moment.fields[name].type == "text")}
-    shapes = {name for name in fields if moment.fields[name].type == "geometry"}
+def _csv(table: Outgoing, output: Output) -> int:
+    names, rows = [column.name for column in table.columns], 0
 
-    def cell(name: str, column: pa.Array) -> pa.Array:
-        if name in texts:
-            column = as_text(column)
-            column = pc.replace_substring(column, '"', '""') if may_hold(column, b'"') else column
-        return (joined('"', column, '"') if name in texts or name in shapes else column).cast(pa.large_string())
+    def cell(column: Column, cells: pa.Array) -> pa.Array:
+        is_text = column.kind in ("text", "json") or (column.kind == "geometry" and not table.canonical)
+        if is_text:
+            cells = as_text(cells)
+        elif not table.canonical and may_hold(cells, b"-inf", b"-nan"):
+            cells = pc.replace_substring_regex(cells, "^-(inf|nan)", r"'-\1")
+        if is_text and may_hold(cells, b'"'):
+            cells = pc.replace_substring(cells, '"', '""')
+        if is_text or column.kind == "geometry":
+            cells = joined('"', cells, '"')
+        if len(names) == 1:  # readers skip an empty line
+            cells = pc.fill_null(cells, '""')
+        return cells.cast(pa.large_string())
 
     with output.open() as file:
-        file.write(",".join(schema.names).encode() + b"\n")
-        for batch in delivered(moment, fields, schema):
-            cells = pa.record_batch([cell(name, whole(batch[name])) for name in schema.names], schema.names)
+        file.write(_header(names))
+        for batch in table.text():
+            cells = pa.record_batch([cell(column, whole(batch[column.name])) for column in table.columns], names)
             for start in range(0, len(cells), _CACHED_ROWS):
                 file.write(_lines(cells.slice(start, _CACHED_ROWS)))
             rows += len(batch)
     return rows
+
+
+def _header(names: Sequence[str]) -> bytes:
+    cells = []
+    for name in as_text(texts(names)).to_pylist():
+        cells.append(name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"')
+    return ",".join(cells).encode() + b"\n"
 
 
 def _lines(batch: pa.RecordBatch) -> pa.Buffer:
@@ -119,17 +140,17 @@ def _lines(batch: pa.RecordBatch) -> pa.Buffer:
     return made.buffers()[2][: pc.sum(pc.binary_length(made)).as_py()]
 
 
-def _parquet(moment: Moment, fields: Sequence[str], output: Output, *, shapes: bool = False) -> int:
-    schema, rows = typed_schema(moment, fields), 0
-    batches, written = delivered(moment, fields, schema), schema
-    if shapes or any(moment.fields[name].type == "geometry" for name in fields):
+def _parquet(table: Outgoing, output: Output, *, shapes: bool = False) -> int:
+    (written, batches), rows = table.typed(), 0
+    if shapes or any(column.kind == "geometry" for column in table.columns):
         from muniment.deliver import geo
 
-        names = geo.shapes_among(moment, fields)
-        written = geo.with_wkb(schema.empty_table(), names).schema.with_metadata(geo.geoparquet_metadata(names))
+        names = geo.shapes_among(table)
+        written = geo.with_wkb(written.empty_table(), names).schema.with_metadata(geo.geoparquet_metadata(names))
         batches = (geo.with_wkb(batch, names) for batch in batches)
-    plain = ["jurisdiction", *fields]
-    packing = {"compression": "zstd", "use_dictionary": plain, "write_statistics": [*plain, "entity"]}
+    searched = [column.name for column in table.columns if column.kind != "token"]
+    repeating = [name for name in searched if name != "entity"]
+    packing = {"compression": "zstd", "use_dictionary": repeating, "write_statistics": searched}
     pages = {"dictionary_pagesize_limit": 1 << 16, "data_page_size": 1 << 16}
     with output.open() as file, pq.ParquetWriter(file, written, **packing, **pages) as writer:
         for batch in batches:
@@ -138,68 +159,79 @@ def _parquet(moment: Moment, fields: Sequence[str], output: Output, *, shapes: b
     return rows
 
 
-def _layer(driver: str, suffix: str, moment: Moment, fields: Sequence[str], output: Output) -> int:
+def _layer(driver: str, suffix: str, table: Outgoing, output: Output) -> int:
     from muniment.deliver import geo
 
-    return geo.write_layer(moment, fields, output.path, driver, suffix)
+    return geo.write_layer(table, output.path, driver, suffix)
 
 
-def _json_lines(moment: Moment, fields: Sequence[str], output: Output) -> int:
-    schema, rows = text_schema(fields), 0
-    members = ", ".join(f"{literal(name)}, {quoted(name)}" for name in schema.names)
-    query = f"SELECT json_object({members})::VARCHAR FROM given"
+def _json_lines(table: Outgoing, output: Output) -> int:
+    members, rows = [], 0
+    for index, column in enumerate(table.columns):
+        cell = f"cell_{index}"
+        if column.bare:
+            cell = f"if({cell} IN ('inf', '-inf', 'nan', '-nan'), to_json({cell}), {cell}::JSON)"
+        members.append(f"{literal(column.name)}, {cell}")
+    query = f"SELECT json_object({', '.join(members)})::VARCHAR FROM given"
 
     def lines(batch: pa.Table) -> list[bytes]:
-        written: list[bytes] = (
-            compute({name: whole(batch[name]) for name in schema.names}, query).column(0).cast(pa.binary()).to_pylist()
-        )
+        given = {f"cell_{index}": whole(cells) for index, cells in enumerate(batch.columns)}
+        written: list[bytes] = compute(given, query).column(0).cast(pa.binary()).to_pylist()
         return written
 
     with output.open() as file:
-        for batch in in_order(lines, delivered(moment, fields, schema)):
+        for batch in in_order(lines, table.text()):
             file.write(b"\n".join(batch) + b"\n")
             rows += len(batch)
     return rows
 
 
-def _workbook(moment: Moment, fields: Sequence[str], output: Output) -> int:
+def _workbook(table: Outgoing, output: Output) -> int:
     import xlsxwriter
 
-    schema, rows = text_schema(fields), 0
-    kinds = [moment.fields[name].type if name in fields else "text" for name in schema.names]
+    kinds, rows = [column.kind for column in table.columns], 0
+    if len(kinds) > _SHEET_COLUMNS:
+        raise InputError(f"A sheet holds at most {_SHEET_COLUMNS:,} columns.", "Export as .csv or .parquet.")
     with xlsxwriter.Workbook(str(output.path), {"constant_memory": True, "use_zip64": True}) as book:
-        sheet, dated = book.add_worksheet(TABLE), book.add_format({"num_format": "yyyy-mm-dd"})
-        sheet.write_row(0, 0, schema.names, book.add_format({"bold": True}))
-        sheet.freeze_panes(1, 2)
+        sheet, dated = book.add_worksheet(table.name), book.add_format({"num_format": "yyyy-mm-dd"})
+        bold = book.add_format({"bold": True})
+        for index, column in enumerate(table.columns):
+            _write_text(sheet, 0, index, column.name, bold)
+        sheet.freeze_panes(1, table.keys)
         sheet.set_column(0, len(kinds) - 1, 16)
-        for batch in delivered(moment, fields, schema):
+        for batch in table.text():
             if rows + len(batch) > _SHEET_ROWS:
-                raise InputError(f"A sheet holds at most {_SHEET_ROWS:,} entities.", "Export as .csv or .parquet.")
+                raise InputError(f"A sheet holds at most {_SHEET_ROWS:,} {table.noun}.", "Export as .csv or .parquet.")
             for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                 rows += 1
                 for index, (kind, text) in enumerate(zip(kinds, cells, strict=True)):
                     if text is None:
                         continue
-                    # What a spreadsheet's numbers and dates cannot hold exactly stays text.
-                    if kind in NUMERIC and len(text.replace(".", "").lstrip("-")) <= _SHEET_DIGITS:
+                    # What a spreadsheet's numbers and dates cannot hold exactly stays text, as does infinity.
+                    exact = kind in NUMERIC and len(text.replace(".", "").lstrip("-")) <= _SHEET_DIGITS
+                    if (exact or kind == "double") and text[-1].isdigit():
                         sheet.write_number(rows, index, float(text))
-                    elif kind == "date" and text >= "1900-03-01":
+                    elif kind == "date" and len(text) == len("1900-03-01") and text >= "1900-03-01":
                         sheet.write_datetime(rows, index, date.fromisoformat(text), dated)
                     elif kind == "boolean":
                         sheet.write_boolean(rows, index, text == "true")
                     elif len(text) > _SHEET_TEXT:
-                        problem = (
-                            f"{schema.names[index]} of {cells[1]} is longer than a cell's {_SHEET_TEXT:,} characters."
-                        )
+                        name, row = table.columns[index].name, cells[table.keys - 1] if table.keys else f"row {rows:,}"
+                        problem = f"{name} of {row} is longer than a cell's {_SHEET_TEXT:,} characters."
                         raise InputError(problem, "Export as .csv or .parquet, or leave that field out.")
-                    elif text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup
-                        sheet.write_rich_string(rows, index, text[:1], text[1:2], text[2:])
                     else:
-                        sheet.write_string(rows, index, text)
+                        _write_text(sheet, rows, index, text)
     return rows
 
 
-WRITERS: dict[str, Callable[[Moment, Sequence[str], Output], int]] = {
+def _write_text(sheet: Any, row: int, column: int, text: str, style: object = None) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup
+        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
+    else:
+        sheet.write_string(row, column, text, style)
+
+
+WRITERS: dict[str, Callable[[Outgoing, Output], int]] = {
     ".csv": _csv,
     ".parquet": _parquet,
     ".jsonl": _json_lines,

@@ -9,24 +9,28 @@ import pyarrow as pa
 import shapely
 
 from muniment.columns import whole
-from muniment.deliver.typed import TABLE, delivered, typed_schema
+from muniment.deliver.outgoing import Outgoing
 from muniment.errors import InputError
 from muniment.extras import needs
-from muniment.resolve.moment import Moment
 from muniment.rules import geometry
 from muniment.work import scratch
 
 
-def shapes_among(moment: Moment, fields: Sequence[str]) -> list[str]:
-    names = [name for name in fields if moment.fields[name].type == "geometry"]
+def shapes_among(table: Outgoing) -> list[str]:
+    names = [column.name for column in table.columns if column.kind == "geometry"]
     if not names:
-        raise InputError("That format needs a field of type geometry.", "Map one, or export as .parquet or .csv.")
+        raise InputError("That format needs a field of type geometry.", table.without_shapes)
     return names
 
 
 def with_wkb(batch: pa.Table, names: Sequence[str]) -> pa.Table:
     for name in names:
-        binary = pa.array(shapely.to_wkb(geometry.read(whole(batch[name]))).tolist(), pa.binary())
+        try:
+            shapes = geometry.read(whole(batch[name]))
+        except shapely.errors.GEOSException as error:
+            problem = f'The column "{name}" is named after a geometry field, but holds other text: {error}.'
+            raise InputError(problem, "Give it another name.") from None
+        binary = pa.array(shapely.to_wkb(shapes).tolist(), pa.binary())
         batch = batch.set_column(batch.schema.get_field_index(name), name, binary)
     return batch
 
@@ -36,26 +40,27 @@ def geoparquet_metadata(names: Sequence[str]) -> dict[str, str]:
     return {"geo": json.dumps({"version": "1.1.0", "primary_column": names[0], "columns": columns})}
 
 
-def write_layer(moment: Moment, fields: Sequence[str], path: Path, driver: str, suffix: str) -> int:
+def write_layer(table: Outgoing, path: Path, driver: str, suffix: str) -> int:
     """The first geometry field is the layer's shape, and any other is WKT."""
     with needs("gis"):
         import pyogrio
-    main, counts = shapes_among(moment, fields)[0], []
-    # These formats have only doubles, so a decimal that one would change stays text, as does a time with its zone.
-    typed = typed_schema(moment, fields, doubles=True)
-    schema = pa.schema([(f.name, pa.string() if pa.types.is_timestamp(f.type) else f.type) for f in typed])
+    main, counts = shapes_among(table)[0], []
+    schema, rows = table.plainly_typed()
     failures: list[Exception] = []
 
     def batches() -> Iterator[pa.RecordBatch]:
         try:
-            for batch in delivered(moment, fields, schema):
+            for batch in rows:
                 counts.append(len(batch))
                 yield from with_wkb(batch, [main]).to_batches()
         except Exception as error:  # GDAL would report it as its own
             failures.append(error)
 
+    numbering = "muniment_fid"
+    while numbering in map(str.lower, schema.names):  # GDAL would take that column for the features' numbers
+        numbering += "_"
     options = (
-        {"FID": "muniment_fid", "GEOMETRY_NAME": main}
+        {"FID": numbering, "GEOMETRY_NAME": main}
         if driver == "GPKG"
         else {"COORDINATE_PRECISION": geometry.PLACES, "RFC7946": "YES"}
     )
@@ -63,7 +68,7 @@ def write_layer(moment: Moment, fields: Sequence[str], path: Path, driver: str, 
         pyogrio.write_arrow(
             pa.RecordBatchReader.from_batches(with_wkb(schema.empty_table(), [main]).schema, batches()),
             folder / f"entities{suffix}",
-            layer=TABLE,
+            layer=table.name,
             driver=driver,
             geometry_name=main,
             geometry_type="Unknown",

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.deliver.outgoing import Column, Outgoing, Typed
 from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches
 
@@ -54,3 +55,30 @@ def delivered(moment: Moment, fields: Sequence[str], schema: pa.Schema, *, token
     names = ["jurisdiction", "entity", *(f"{field}.{part}" for field in fields for part in ("value", "token"))]
     for batch in preferred_batches(moment, fields, tokens=tokens):
         yield pa.table([batch[name].cast(kind) for name, kind in zip(names, schema.types, strict=True)], schema=schema)
+
+
+class Entities(Outgoing):
+    """The same, for a writer."""
+
+    name, noun, keys, canonical = TABLE, "entities", 2, True
+    without_shapes = "Map one, or export as .parquet or .csv."
+
+    def __init__(self, moment: Moment, fields: Sequence[str]) -> None:
+        self._moment, self._fields = moment, fields
+        columns = [Column("jurisdiction", "text"), Column("entity", "text")]
+        for name in fields:
+            columns += [Column(name, moment.fields[name].type), Column(f"{name}_token", "token")]
+        self.columns = columns
+
+    def text(self) -> Iterator[pa.Table]:
+        return delivered(self._moment, self._fields, text_schema(self._fields))
+
+    def typed(self) -> Typed:
+        schema = typed_schema(self._moment, self._fields)
+        return Typed(schema, delivered(self._moment, self._fields, schema))
+
+    def plainly_typed(self) -> Typed:
+        # A decimal that a double would change stays text, as does a time with its zone.
+        typed = typed_schema(self._moment, self._fields, doubles=True)
+        schema = pa.schema([(f.name, pa.string() if pa.types.is_timestamp(f.type) else f.type) for f in typed])
+        return Typed(schema, delivered(self._moment, self._fields, schema))

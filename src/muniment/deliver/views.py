@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -68,15 +69,26 @@ def _plain(cell: object, field: Field | None) -> object:
 
 
 def query(moment: Moment, text: str) -> pa.Table:
+    with plain_errors(), Database() as db:
+        prepare(db, moment, text)
+        return db.table(text)
+
+
+def prepare(db: Database, moment: Moment, text: str) -> None:
+    """Refuse anything but one query, and make the views that it may use."""
+    statements = db.connection.extract_statements(text)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise InputError("`sql` runs one query, and only reads.", f"Select from {', '.join(VIEWS)}.")
+    named = [name for name in VIEWS if name in text.lower()]
+    for name in named or VIEWS:
+        db.rows(f"CREATE TEMP VIEW {name} AS FROM {VIEWS[name](db, moment, text)}")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Whatever DuckDB raises is about the user's query."""
     try:
-        with Database() as db:
-            statements = db.connection.extract_statements(text)
-            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                raise InputError("`sql` runs one query, and only reads.", f"Select from {', '.join(VIEWS)}.")
-            named = [name for name in VIEWS if name in text.lower()]
-            for name in named or VIEWS:
-                db.rows(f"CREATE TEMP VIEW {name} AS FROM {VIEWS[name](db, moment, text)}")
-            return db.table(text)
+        yield
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise InputError(
             f"The query failed. {first_line(error)}", f"The views are {', '.join(VIEWS)}; try DESCRIBE."

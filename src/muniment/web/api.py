@@ -114,7 +114,7 @@ def log(project: Viewing, limit: Limit = 50, known_at: str | None = None) -> r.L
 def diff(project: Viewing, before: str | None = None, after: str | None = None, limit: Limit = 100) -> a.Diff:
     """What changed between two runs, or in one."""
     with project.heavy:
-        return project.diff(before, after, limit=limit)
+        return project.diff_runs(before, after, limit=limit)
 
 
 @_get("/legend")
