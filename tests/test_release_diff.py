@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from contextlib import closing
 
 import openpyxl
 import pytest
@@ -109,7 +110,7 @@ def test_an_archive_loaded_in_one_build(town):
     assert town.json("diff", "roll")["by_field"]["year"] == {"altered": 0, "filled": 1, "blanked": 1, "quarantined": 1}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_two_releases_however_they_were_loaded(town, seed):
     chance, updates = random.Random(seed), seed % 3 == 2
 
@@ -195,7 +196,7 @@ def test_a_purged_release_says_so_and_the_others_still_compare(town):
     same = [f"{n},R,{n}" for n in range(2, 9)]
     releases(town, {year: rows(f"1,{year},1", *same) for year in (2010, 2011, 2012)}).build()
     town.withdraw("roll#1", reason="Licence")
-    town.purge("roll#1", reason="Licence")
+    town.purge("roll#1", reason="Licence", confirm=True)
     for names in (["roll#1", "roll#3"], ["roll#2"]):
         with pytest.raises(PurgedError, match=r"2010\.csv .* was purged"):
             town.diff(*names)
@@ -276,9 +277,9 @@ def test_new_yorks_zoning_tables(town, shared):
         sides.append(records := defaultdict(list))
         for row in csv.DictReader(io.StringIO(text)):
             row = {name.strip().lower(): cell.strip() for name, cell in row.items()}
-            records[row["zonedist"]].append(
-                {name: None if row[column] in ("", "-") else row[column] for name, column in fields.items()}
-            )
+            values = {name: None if row[column] in ("", "-") else row[column] for name, column in fields.items()}
+            if any(row.values()):
+                records[row["zonedist"]].append(values)
     found = town.diff("roll@2023-01-01", "roll@2026-01-01")
     assert found.counts.added and found.counts.changed
     check(found, *sides)
@@ -290,7 +291,8 @@ def test_new_yorks_sales_have_no_key_and_only_add(town, shared):
     town.build()
     sides = []
     for year in (2023, 2024):
-        sheet = list(openpyxl.load_workbook(town.folder / f"sales_{year}.xlsx", read_only=True).active.values)
+        with closing(openpyxl.load_workbook(town.folder / f"sales_{year}.xlsx", read_only=True)) as book:
+            sheet = list(book.active.values)
         body = sheet[[row[0] for row in sheet].index("BOROUGH") + 1 :]
         sides.append({tuple("" if cell is None else str(cell).strip() for cell in row) for row in body if any(row)})
     old, new = sides

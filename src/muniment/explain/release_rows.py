@@ -6,7 +6,7 @@ rows never matters.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -18,6 +18,8 @@ from muniment.resolve.live import latest_rows
 from muniment.sql import quoted
 from muniment.store.blobs import Blobs
 from muniment.store.tables import REJECTS, Shape, get_table, raw_name
+
+_CELLS_AT_ONCE = 3_000_000
 
 
 def cells_of(definition: Definition) -> dict[str, str]:
@@ -70,9 +72,9 @@ def pair(db: Database, blobs: Blobs, source: Source, before: Loaded, after: Load
         db.rows(f"CREATE TEMP TABLE repeated AS {' UNION '.join(repeated)}")
         lone = (f"(FROM {rows} ANTI JOIN repeated USING (key))" for rows in (old, new))
         crowded = (f"(FROM {rows} SEMI JOIN repeated USING (key))" for rows in (old, new))
-        paired = f"{_one_row_each(names, *lone)} UNION ALL BY NAME {_several_rows(names, *crowded)}"
+        paired = [_one_row_each(names, *lone), *_several_rows(db, names, *crowded)]
     else:
-        paired = _one_row_each(names, old, new)
+        paired = [_one_row_each(names, old, new)]
 
     lacking = "gone" if after.table.complete else "absent"
     presence = f"""CASE
@@ -82,7 +84,9 @@ def pair(db: Database, blobs: Blobs, source: Source, before: Loaded, after: Load
         WHEN key IN ({_set_aside(db, before)}) THEN 'out_of_quarantine'
         ELSE 'added' END AS presence"""
     columns = ", ".join(["*", presence, *map(_kind, range(len(names)))])
-    db.rows(f"CREATE TEMP TABLE differing AS SELECT {columns} FROM ({paired})")
+    db.rows(f"CREATE TEMP TABLE differing AS SELECT {columns} FROM {paired[0]}")
+    for more in paired[1:]:
+        db.rows(f"INSERT INTO differing BY NAME SELECT {columns} FROM {more}")
     return carried
 
 
@@ -110,20 +114,31 @@ def _one_row_each(names: Sequence[str], old: str, new: str) -> str:
     return f"(SELECT {', '.join(columns)} FROM {old} a FULL JOIN {new} b USING (key) WHERE {' OR '.join(differs)})"
 
 
-def _several_rows(names: Sequence[str], old: str, new: str) -> str:
-    # Each distinct row once, with how often each release has it.
-    rows = f"""SELECT * EXCLUDE (is_old), count_if(is_old) AS olds, count_if(NOT is_old) AS news
-        FROM (SELECT *, true AS is_old FROM {old} UNION ALL SELECT *, false FROM {new}) GROUP BY ALL"""
-    gathered = ["key", "bool_or(olds > 0) AS in_old", "bool_or(news > 0) AS in_new"]
-    columns = ["key", "in_old", "in_new"]
-    for n, name in enumerate(names):
+def _several_rows(db: Database, names: Sequence[str], old: str, new: str) -> Iterator[str]:
+    """A query for each share of the keys. Lists that are being gathered cannot spill to disk."""
+    db.rows(
+        f"""CREATE TEMP TABLE crowded AS
+        SELECT *, true AS is_old FROM {old} UNION ALL SELECT *, false FROM {new}"""
+    )
+    [(rows,)] = db.rows("SELECT count(*) FROM crowded")
+    shares = rows * len(names) // _CELLS_AT_ONCE + 1
+    row = f"[{', '.join(names)}]::VARCHAR[]"
+    cells, sets = ["key", "olds IS NOT NULL AS in_old", "news IS NOT NULL AS in_new"], ["key", "in_old", "in_new"]
+    columns = list(sets)
+    for n in range(len(names)):
+        differ = f"olds_{n} IS DISTINCT FROM news_{n}"
         for side in ("old", "new"):
-            gathered.append(f"list_sort(list_distinct(list(if({side}s > 0, {name}, NULL)))) AS {side}s_{n}")
-            columns.append(f"CASE WHEN in_{side} AND olds_{n} <> news_{n} THEN {side}s_{n} END AS {side}_{n}")
-    return f"""(WITH counted AS MATERIALIZED ({rows})
-        SELECT {", ".join(columns)} FROM (
-            SELECT {", ".join(gathered)} FROM counted WHERE key IN (SELECT key FROM counted WHERE olds <> news)
-            GROUP BY key))"""
+            cells.append(f"[one[{n + 1}] FOR one IN {side}s] AS {side}s_{n}")
+            # Making a set is most of the cost, and lists that are equal need none.
+            sets.append(f"CASE WHEN {differ} THEN list_sort(list_distinct({side}s_{n})) END AS {side}s_{n}")
+            columns.append(f"CASE WHEN {differ} THEN {side}s_{n} END AS {side}_{n}")
+    for share in range(shares):
+        query = f"""(SELECT key,
+            list_sort(list({row}) FILTER (is_old)) AS olds, list_sort(list({row}) FILTER (NOT is_old)) AS news
+            FROM crowded WHERE hash(key) % {shares} = {share} GROUP BY key HAVING olds IS DISTINCT FROM news)"""
+        for step in (cells, sets, columns):
+            query = f"(SELECT {', '.join(step)} FROM {query})"
+        yield query
 
 
 def _kind(n: int) -> str:
