@@ -58,7 +58,7 @@ def shown(text):
 
 def test_a_plan_leads_with_what_needs_a_person_and_keeps_its_status(example):
     example.export(example.folder / "sent.csv", recipient="@First | Title")
-    example.edit("Village residential", "Village homes", "districts.csv")
+    example.edit("Village centre", "Village core", "districts.csv")
     example.write("survey.csv", (example.folder / "survey.csv").read_text().splitlines()[0] + "\n")
     stored, plan = example.files(), example.build(plan=True)
     text = example.cli("build", "--plan", *MARKDOWN, status=3).stdout

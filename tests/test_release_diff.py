@@ -315,3 +315,19 @@ def test_chicagos_columns_that_only_change_case_are_the_same(town, shared):
     found = town.diff("roll", limit=0)
     gone, came = ({column.name.lower() for column in side} for side in (found.columns_gone, found.columns_added))
     assert gone and (gone, came) == (headers[0] - headers[1], headers[1] - headers[0])
+
+
+def test_two_runs_of_a_worker_are_two_releases(town):
+    town.folder.mkdir()
+    for zones in ({"1": "R1", "2": "R1", "3": "R1"}, {"1": "R2", "2": "R1", "4": None}):
+        with town.run() as run:
+            source = run.source("county", jurisdiction="j", fields={"zone": "ZONE"})
+            page = source.capture(json.dumps(zones).encode(), url="https://county.example/q")
+            for key, zone in zones.items():
+                page.record(key, {"ZONE": zone}, row=int(key)).stamp("zone", zone)
+            source.complete()
+    found = town.diff("county#1", "county#2")
+    assert counts(found) == {"added": 1, "gone": 1, "changed": 1, "unchanged": 1}
+    assert cells(found) == {("1", "zone"): ("altered", {"R1"}, {"R2"})}
+    town.withdraw("county#2", reason="So that it has no table")
+    assert town.diff("county#2").changes == found.changes
