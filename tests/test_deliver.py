@@ -170,3 +170,13 @@ def test_a_delivery_or_a_correction_that_reaches_nobody_is_warned_of(demo):
     assert "no entities" in demo.export(demo.folder / "early.csv", as_of="1990-01-01").warnings[0]
     demo.split("03-020", ["03-020A", "03-020B"], reason="x", effective="2025-06-01")
     assert "only its past" in demo.correct("03-020", "zoning", "R9", reason="x").warnings[0]
+
+
+def test_text_stays_whole_text_in_geojson(town):
+    rows = [{"id": 1, "note": "[1, 2]", "at": "POINT (1 2)"}, {"id": 2, "note": "a\0b", "at": "POINT (1 2)"}]
+    rules = 'note = "text"\nat = "geometry"', 'note = "note"\nat = { from = "at", crs = "EPSG:4326" }'
+    town.roll(json.dumps(rows[:1]), *rules, name="roll.json").build()
+    town.export(town.folder / "out.geojson")
+    assert json.loads((town.folder / "out.geojson").read_text())["features"][0]["properties"]["note"] == "[1, 2]"
+    town.roll(json.dumps(rows), *rules, name="roll.json").build()
+    assert "holds a NUL" in town.cli("export", town.folder / "out.geojson", status=2).stderr

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 import msgspec
 
-from muniment import MunimentError, Project
+from muniment import InputError, MunimentError, Project
 from muniment.cli import complete
 from muniment.errors import OutOfMemoryError
 from muniment.extras import MissingExtraError
@@ -67,13 +67,15 @@ def command(
     render: Callable[[T], Iterable[str]],
     status: Callable[[T], int] = lambda _: 0,
     *,
-    quick: bool = False,
+    formats: Mapping[str, Callable[[T], Iterable[str]]] | None = None,
+    quick: bool | Callable[[Mapping[str, Any]], bool] = False,
     exact: bool = False,
     **settings: Any,
 ) -> Callable[[Callable[..., T]], click.Command]:
     """Make a command of a function that takes the project and returns a result.
 
     With `exact`, what it prints is a file format, and so is the same bytes on every system when it is redirected.
+    `formats` are the other ways to print it, for `--format`. `quick` may depend on its arguments.
     """
 
     def decorate(function: Callable[..., T]) -> click.Command:
@@ -81,9 +83,12 @@ def command(
         def run(folder: str | None, store: str | None, json: bool, **given: Any) -> None:
             before = click.get_current_context().find_root().params
             json = json or before["json"]
+            written = formats.get(given.pop("format")) if formats else None
+            if written and json:
+                fail(InputError("--json and --format ask for different things.", "Leave out one."), json)
             if given.get("limit", 0) is None and not json:
                 given["limit"] = SCREENFUL
-            if quick:
+            if quick(given) if callable(quick) else quick:
                 _load_arrow_alone()
             try:
                 with _progress_bars() as progress:
@@ -102,12 +107,18 @@ def command(
                 fail(error, json)
             if json:
                 print_json(result)
+            elif written:
+                _print_lines(written(result), exact=True)
             else:
                 _print_lines(render(result), exact)
             sys.stdout.flush()
             sys.exit(status(result))
 
-        return json_option(folder_option(store_option(click.command(context_settings=settings)(run))))
+        made = click.command(context_settings=settings)(run)
+        if formats:
+            choice = click.Choice(["text", *formats])
+            made = click.option("--format", type=choice, default="text", help="How to print it.")(made)
+        return json_option(folder_option(store_option(made)))
 
     return decorate
 

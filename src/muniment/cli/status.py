@@ -117,7 +117,7 @@ def _seconds(moment: str) -> int:
     return int(datetime.fromisoformat(clock.stamp(datetime.fromisoformat(moment))).timestamp())
 
 
-@command(_screen, lambda result: 0 if result.ok else 3)
+@command(_screen, lambda result: 0 if result.ok else 3, formats={"prometheus": _prometheus})
 def status(project: Project) -> Status:
     """What needs a person: sources that are held, failing or late, and more.
 
