@@ -158,7 +158,7 @@ def test_a_retired_key_that_signs_again_fails(town, machine, monkeypatch, tmp_pa
     assert town.verify(keys=[old.key]).ok and town.verify(keys=[new["key"]]).ok
     with monkeypatch.context() as thief:
         thief.setenv("MUNIMENT_SIGNING_KEY", stolen)
-        thief.setattr("muniment.store.transaction.Transaction._refuse_out_of_turn", lambda *_: None)
+        thief.setattr("muniment.store.transaction.Transaction._check_key", lambda *_, **__: None)
         town.correct("1", "zone", "X", reason="forged")
     assert "run 4: It was signed by" in caught(town, "--key", old.key)
 

@@ -74,11 +74,12 @@ def test_a_whole_file_can_be_accepted_but_a_cut_row_is_not_let_in_as_a_part(town
 
 
 def test_a_held_file_gives_every_reason(town):
-    rows = [f'P{number},"{number},250",R1' for number in range(1, 100)]
-    whole = "\n".join(["id,value,zone", *rows, 'P100,"1,250.5",R1\n'])
+    # Only the later rows show that the comma marks thousands.
+    rows = [f'P{number},"{number},250{".5" * (number > 50)}",R1' for number in range(1, 101)]
+    whole = "\n".join(["id,value,zone", *rows, ""])
     roll(town, whole, "guards = { min_records = 1 }")
     [held] = roll(town, whole[: whole.index("P51") - 2]).held
     cut, number_format, vanished = held.reasons
-    assert "cut short" in cut and "`format`" in number_format and "50 of 100 keys vanish" in vanished
+    assert "cut short" in cut and "`format = " in number_format and "50 of 100 keys vanish" in vanished
     with pytest.raises(InputError, match="cannot be accepted"):
         town.accept("roll", reason="Fine")

@@ -191,7 +191,7 @@ def test_a_full_disk_is_not_taken_for_memory(example, monkeypatch):
 def test_the_machines_memory_running_out_is_said_and_blamed_on_no_file(town, monkeypatch, allocate):
     town.roll("id,zone\n1,R1\n").build()
     with monkeypatch.context() as patch:
-        patch.setattr("muniment.deliver.export.delivered", lambda *_, **__: allocate(2**60))
+        patch.setattr("muniment.deliver.typed.preferred_batches", lambda *_, **__: allocate(2**60))
         patch.setattr("muniment.deliver.views.delivered", lambda *_, **__: allocate(2**60))
         for command in (["export", town.folder / "a.csv"], ["sql", "FROM entities"]):
             assert "machine ran out of memory" in town.cli(*command, status=2).stderr

@@ -378,6 +378,8 @@ def test_windows_1252_is_read_however_few_its_accents(read, cell):
     ("cell", "encoding"),
     [
         ("Michał Wałęsa, Łódź", "cp1250"),
+        ("Poznań", "cp1250"),
+        ("Вінниця, вулиця Соборна", "cp1251"),
         ("Jiří Dvořák, Plzeň", "cp1250"),
         ("Petőfi Sándor, Győr", "cp1250"),
         ("Ayşe Yılmaz, Muğla", "cp1254"),
@@ -453,3 +455,16 @@ def test_another_script_is_not_taken_for_western_letters(town, name, encoding):
     assert "--encoding" in town.cli("add", "roll.csv", status=2).stderr
     town.cli("add", "roll.csv", "--encoding", encoding)
     assert town.why("1", "owner").value == name
+
+
+@pytest.mark.parametrize(("encoding", "city"), [("utf-8", "Kraków"), ("utf-8-sig", "Kraków"), ("utf-8", "Łódź")])
+def test_a_publishers_move_to_utf8_is_held_until_both_encodings_are_named(town, encoding, city):
+    def release(encoding, more=""):
+        return f"zone,id\nPoznań,1\n{city},2\n{more}".encode(encoding)
+
+    town.roll(release("cp1250"), settings='encoding = "cp1250"').build()
+    town.write("roll.csv", release(encoding, "Gdańsk,3\n"))
+    assert 'encoding = ["utf-8", "cp1250"]' in town.build().held[0].reasons[0]
+    town.edit('"cp1250"', '["utf-8", "cp1250"]')
+    assert (town.build().held, town.column("zone")) == ([], {"1": "Poznań", "2": city, "3": "Gdańsk"})
+    assert town.diff("roll").records.changed == 0 and town.replay_all().ok

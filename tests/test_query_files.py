@@ -126,7 +126,7 @@ def test_a_query_that_fails_late_leaves_the_old_file(lots, ending):
     ("query", "name", "message"),
     [
         ("FROM entities", "roll.csv", "one of the project's inputs"),
-        ("FROM entities", ".muniment/a.csv", "inside its store"),
+        ("FROM entities", ".muniment/a.csv", "inside the store"),
         ("FROM entities", "a.txt", "End it with one of .csv"),
         ("FROM entities", "nowhere/a.csv", "Cannot write"),
         ("FROM entities", "mine.xlsx", 'also holds "Sheet"'),

@@ -51,7 +51,7 @@ def test_what_format_1_said_is_still_what_it_said(with_false_rows):
 
 def test_the_first_build_mends_false_rows_and_says_who_got_them(with_false_rows):
     town = with_false_rows
-    assert "muniment build" in town.export(town.folder / "before.csv").warnings[0]
+    assert "muniment build" in town.export(town.folder / "before.csv").warnings[-1]
     planned = town.build(plan=True).plan
     town.build()
     changes = town.diff().changes
@@ -68,4 +68,5 @@ def test_the_first_build_mends_false_rows_and_says_who_got_them(with_false_rows)
     assert planned.by_cause == town.diff().by_cause
     assert (town.column("zone", as_of="2024-03-01")["2"], town.column("price")["2"]) == ("R1", "10")
     assert [(one.recipient, one.repaired) for one in town.deliveries().deliveries] == [(None, 7), ("A lender", 7)]
-    assert (town.build().run, town.export(town.folder / "after.csv").warnings) == (None, [])
+    [only] = town.export(town.folder / "after.csv").warnings
+    assert town.build().run is None and "a key that the store does not know" in only

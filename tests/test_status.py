@@ -103,7 +103,7 @@ def test_a_worker_that_fails_is_seen_until_it_works(town):
     def work(fail):
         with town.run() as run:
             source = run.source("feed", jurisdiction="j", fields={"zone": "ZONE"}, expect="1 day")
-            source.capture(b"1,R1").record("1", {"ZONE": "R1"}).stamp("zone", "R1")
+            source.capture(b"1,R1").record("1", {"ZONE": "R1"}, line=1).stamp("zone", "R1")
             if fail:
                 raise KeyError("a secret cell")
 
@@ -207,7 +207,7 @@ def test_a_year_of_unchanged_nights_adds_no_run_and_no_reading(feed, server, cal
         opened.clear()
         status = type(feed)(feed.folder).status()
         reads.append(len(opened))
-    assert len(feed.log().runs) == 2 and max(reads[64:]) <= max(reads[:32]) + 1
+    assert len(feed.log().runs) == 2 and max(reads[64:]) == max(reads[32:64])
     assert {one.name: one.outcome for one in status.sources} == {"roll": "unchanged", "old": "new"}
 
 

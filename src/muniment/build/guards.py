@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Mapping
 from fractions import Fraction
 
 from muniment.model.captures import Guards
+from muniment.model.layout import SEEMS_UTF8
 from muniment.model.state import Definition, Table
 
 
@@ -18,10 +19,18 @@ def objections(
         return []
     gone = [slot for slot, name in enumerate(table.found) if name is None and before.found[slot] is not None]
     return [
+        *_now_in_utf8(definition, table, before),
         *dict.fromkeys(_gone(str(before.found[slot]), renamed) for slot in gone),
         *_vanished(definition.guards, table, before),
         *_blanked(definition, table, before, gone, unread),
     ]
+
+
+def _now_in_utf8(definition: Definition, table: Table, before: Table) -> Iterator[str]:
+    now, then = (any(layout.note == SEEMS_UTF8 for layout in side.layouts) for side in (table, before))
+    if now and not then:
+        both = f'encoding = ["utf-8", "{definition.options.encoding}"]'
+        yield f"{SEEMS_UTF8}; to read old and new releases both, write {both}"
 
 
 def _gone(name: str, renamed: Mapping[str, str]) -> str:

@@ -11,12 +11,13 @@ def _words(listed: str) -> frozenset[str]:
 
 
 _PARCEL_IDS = _words(
-    """ain apn bbl bfe egrid folio gpin idu lotplan mapblklot parcel parcela parcelle parid parno perceel pid pin refcat
-    sbl span spi strap taxkey taxpin tms tmk uprn"""
+    """ain apn bbl bfe egrid folio gpin idu lotplan mapblklot nationalcadastralreference parcel parcela
+    parcelle parid parno perceel pid pin refcat sbl span spi strap taxkey taxpin tms tmk uprn"""
 )
 _ROW_NUMBERS = _words("fid gid gmlid objectid objectid1 ogcfid oid rowid cartodbid")
 _ID_WORDS = _words(
-    "id ids identifier identifiant identificatie guid uid uuid key ref reference no nr num number nummer numero acct"
+    """id ids identifier identifiant identificatie identyfikator guid uid uuid key ref reference no nr num number nummer
+    numero acct"""
 )
 _CODE_WORDS = _words(
     """account bin blk book borough boro category cb cbg cd cep cod codigo community council cp ct fax grid insee kode
@@ -26,7 +27,7 @@ _CODE_WORDS = _words(
 # Names are often run together, as in "zipcode" or "policeprct".
 _CODE_ENDINGS = _words(
     """bbl block class code dist district fips geoid landuse map nbr nr num number nummer phone prct source tract type
-    zip zone zoning"""
+    zip zone zoning コード 地番 番号"""
 )
 _NUMBERED = re.compile(r"(acct|apt|bldg|block|book|condo|deed|doc|house|lot|map|page|permit|plan|st|street|unit)no")
 _ALSO_THINGS = _words("block borough district lot municipality section township tract unit zone")
@@ -105,6 +106,7 @@ def names_a_code(name: str) -> bool:
     if last in _CODE_WORDS or last.endswith(tuple(_CODE_ENDINGS)) or _NUMBERED.fullmatch(last):
         return not (last in _ALSO_THINGS and names_a_quantity(name))
     starts_as_code = words[0] in ("code", "cod", "codigo", "zip", "postal", "postcode", "fips", "parcel")
+    starts_as_code |= words[0].startswith(("kod", "kód"))  # as in the Czech "kodobce"
     return starts_as_code and not names_a_quantity(name)
 
 

@@ -10,6 +10,8 @@ MEMBER_SPAN = 10**9
 TABLE_SPAN = 10**14
 """An origin is `table * TABLE_SPAN + position`, counting a source's tables from 0."""
 MAX_PAGES = TABLE_SPAN // MEMBER_SPAN
+SEEMS_UTF8 = "it seems to be in UTF-8, which `encoding` would garble"
+"""A layout's `note`."""
 
 
 class ReadOptions(Frozen, frozen=True):
@@ -30,6 +32,8 @@ class ReadOptions(Frozen, frozen=True):
     columns: tuple[str, ...] = ()
     """The names of the columns of a table that has no header."""
     short_rows: Literal["pad"] | None = None
+    newer_encodings: tuple[str, ...] = ()
+    """A file that is valid in one of these is read in that, and any other in `encoding`."""
 
 
 class Layout(ReadOptions, frozen=True):

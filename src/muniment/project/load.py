@@ -215,7 +215,7 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
             )
     if source.separator and source.separator == ('"' if source.quote is None else source.quote):
         raise InputError("`separator` and `quote` are the same character.", "Change one of them.")
-    for encoding in (source.encoding, *(item.lookup.encoding for item in source.fields.values() if item.lookup)):
+    for encoding in (*source.encodings, *(item.lookup.encoding for item in source.fields.values() if item.lookup)):
         try:
             " ".encode(encoding or "utf-8")
         except LookupError:

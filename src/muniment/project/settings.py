@@ -132,7 +132,7 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     link: Text | None = None
     licence: str | None = None
     expect: Text | None = None
-    encoding: Text | None = None
+    encoding: Columns | None = None
     separator: Annotated[str, Meta(pattern=r"^[\t -~]$")] | None = None
     quote: Quote | None = None
     columns: tuple[Text, ...] = ()
@@ -155,8 +155,18 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     @property
     def options(self) -> ReadOptions:
         spans = tuple((name, *span) for name, span in self.layout.items())
-        named = {name: getattr(self, name) for name in ReadOptions.__struct_fields__ if name != "spans"}
-        return ReadOptions(**named, spans=spans)
+        alike = (name for name in ReadOptions.__struct_fields__ if name not in ("spans", "encoding", "newer_encodings"))
+        return ReadOptions(
+            **{name: getattr(self, name) for name in alike},
+            spans=spans,
+            encoding=self.encodings[-1] if self.encodings else None,
+            newer_encodings=tuple(self.encodings[:-1]),
+        )
+
+    @property
+    def encodings(self) -> list[str]:
+        """Those that it has been published in, the newest first."""
+        return [self.encoding] if isinstance(self.encoding, str) else self.encoding or []
 
     @property
     def rules(self) -> list[MappingSettings]:

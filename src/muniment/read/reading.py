@@ -1,5 +1,6 @@
 """One capture, opened: containers unpacked, a reader chosen, and members with the same columns read as one."""
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from muniment.columns import blanks
 from muniment.errors import MunimentError, UnreadableError, listed
-from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
+from muniment.model.layout import MEMBER_SPAN, SEEMS_UTF8, Layout, ReadOptions
 from muniment.model.names import find_column, fold, is_unnamed
 from muniment.read import versions
 from muniment.read.crs_names import short_name
@@ -22,6 +23,7 @@ from muniment.read.grouping import Part, choose_table, is_note, own_columns, tab
 from muniment.read.members import Files, find_members, member_names, other_members, unpack
 from muniment.read.next_page import Paging, paging_of
 from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet
+from muniment.read.text import accents_read_as
 
 _TAIL = 4096
 
@@ -112,6 +114,8 @@ def open_reading(files: Files, name: str, options: ReadOptions, hints: Sequence[
             raise _nothing_to_read(options.member, member_names(files, scratch))
         table = choose_table(tables_of(parts), hints)
     except MunimentError as error:
+        if options.member and len(parts) > 1:
+            error.advice = f'"{options.member}" matches them, but their columns differ. Make each a source of its own.'
         raise error.at(name) from None
     return Reading(name, table[0].reader, _sheets(table))
 
@@ -170,7 +174,18 @@ def _read_next(before: Part | None, member: Member, options: ReadOptions, hints:
     if before and before.paging.continues and before.reader == reader and options.layer is None:
         # An empty page does not show which of its lists is for the records.
         options = msgspec.structs.replace(options, layer=before.sheet.layout.layer)
-    return _read(reader, member, options, hints, name)
+    newer = (one for one in options.newer_encodings if accents_read_as(member.path, one))
+    options = msgspec.structs.replace(options, encoding=next(newer, options.encoding), newer_encodings=())
+    part = _read(reader, member, options, hints, name)
+    if _garbles_utf8(options.encoding, member.path):
+        layout = msgspec.structs.replace(part.sheet.layout, note=SEEMS_UTF8)
+        return part._replace(sheet=replace(part.sheet, layout=layout))
+    return part
+
+
+def _garbles_utf8(encoding: str | None, path: Path) -> bool:
+    """Publishers move to UTF-8 without notice, and most code pages take any bytes."""
+    return bool(encoding) and not codecs.lookup(str(encoding)).name.startswith("utf") and accents_read_as(path, "utf-8")
 
 
 def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Part:

@@ -13,7 +13,7 @@ from muniment.errors import UnreadableError
 
 _WESTERN = "windows-1252"
 _BLOCK = 1 << 20
-_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3,}")
+_WORD = re.compile(rb"[@-~\x80-\xff]+")
 _LATIN = re.compile("[\u00a0-\u017f\u1e00-\u20ff\ufffd]")
 _PYTHON_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "cp950"}
 
@@ -32,20 +32,38 @@ def detect_encoding(path: Path) -> str:
         while block := file.read(_BLOCK) + file.readline(_BLOCK):
             if block.isascii():
                 continue
-            if _is_meant_as_utf8(block):
+            if _is_utf8(block):
                 return "utf-8"
             encoding = _WESTERN
             words.update(word for word in _WORD.findall(block) if not word.isascii())
-    _refuse_other_code_pages(sorted(words))
+    if _are_meant_as_utf8(words):
+        return "utf-8"
+    _refuse_other_code_pages(sorted(word for word in words if len(word) > 2))  # £ and m³ tell of no language
     return encoding
 
 
-def _is_meant_as_utf8(block: bytes) -> bool:
+def _is_utf8(data: bytes) -> bool:
+    return len(data.decode("utf-8", "ignore").encode()) == len(data)
+
+
+def _are_meant_as_utf8(words: set[bytes]) -> bool:
     """Even with stray bytes. Reading then names their line, where a code page would garble all the rest."""
-    text = block.decode("utf-8", "ignore")
-    sound = len(text.encode())
+    sound = [word.decode() for word in words if _is_utf8(word)]
     # A code page spells a UTF-8 letter by chance, as with é before », but seldom, and hardly ever a Latin one.
-    return sound - len(text) > 2 * (len(block) - sound) or bool(_LATIN.search(text))
+    latin = [word for word in sound if _LATIN.search(word)]
+    return 2 * len(sound) >= len(words) or 50 * len(latin) >= len(words)
+
+
+def accents_read_as(path: Path, encoding: str) -> bool:
+    """Whether all of the file is valid in an encoding, and some of it is beyond ASCII."""
+    plain = True
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            while block := file.read(_BLOCK):
+                plain &= block.isascii()
+    except UnicodeError:
+        return False
+    return not plain
 
 
 def _refuse_other_code_pages(words: list[bytes]) -> None:
@@ -69,6 +87,9 @@ def _likely_code_page(words: bytes) -> str:
     if re.search("[ðþ]", text) and not re.search("[áíóúý]", text):
         return "cp1257"
     if re.search("õ(?!e)", text) and re.search("[áéó]", text) and "ã" not in text:
+        return "cp1250"
+    # Nor does it mind a ñ where no Western word has one, as in the Polish Poznań.
+    if re.search("[a-z]ñ(?![aeiouáéíóú])", text) and not re.search("ñ[aeouáéíóú]", text):
         return "cp1250"
     return _WESTERN
 
@@ -97,10 +118,10 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
                 file.seek(0)
             yield file
     except UnicodeError:
-        raise UnreadableError(
-            f"line {_first_invalid_line(path, encoding)} is not valid {encoding}.",
-            "Mend that line. If the whole file was saved in another encoding, name that one with `encoding`.",
-        ) from None
+        advice = "Mend that line. If the whole file was saved in another encoding, name that one with `encoding`."
+        if accents_read_as(path, "utf-8"):
+            advice = f'It is in UTF-8. To read old and new releases both, write encoding = ["utf-8", "{encoding}"].'
+        raise UnreadableError(f"line {_first_invalid_line(path, encoding)} is not valid {encoding}.", advice) from None
 
 
 def _first_invalid_line(path: Path, encoding: str) -> int:
