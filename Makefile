@@ -9,7 +9,9 @@ demo: $(INSTALLED)
 	@echo
 	$(BIN)/muniment -C demo why 01-014 year_built
 
+# Many tests start the command line, which would compile itself each time where Python may write no bytecode.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto
 
 lint: $(INSTALLED)

@@ -12,7 +12,7 @@ from pathlib import Path
 import roll
 from timing import Timer, apart
 
-WORK = ["plan", "build with nothing to do", "refresh of one county", "why, by entity", "why, by token"]
+WORK = ["plan", "build with nothing to do", "refresh of one county", "why, by entity", "why, by token", "status"]
 
 
 def write(folder, header, rows, counties):
@@ -49,6 +49,7 @@ def main():
                     "token"
                 ]
                 assert timer.muniment(f"why, by token, {name}", folder, "why", token)["value"].startswith("Sold")
+                assert timer.muniment(f"status, {name}", folder, "status")["ok"]
         size = sum(path.stat().st_size for path in (folder / ".muniment").rglob("*") if path.is_file())
     print(
         f"{options.counties:,} counties of {options.rows:,} rows on {os.cpu_count()} cores; store {size / 1e6:.0f} MB\n"
