@@ -93,3 +93,25 @@ def test_a_slow_clock_does_not_put_a_new_file_under_an_old_one(town, off_by, slo
         assert town.column("zone") == {"1": "R2"}
     assert (town.column("zone"), bool(built.warnings)) == ({"1": "R2"}, "days" in slow)
     assert (roll(town, "R3").warnings, town.column("zone"), town.verify().ok) == ([], {"1": "R3"}, True)
+
+
+@pytest.mark.parametrize("command", ["export", "build"])
+def test_one_slow_clock_does_not_outvote_the_runs_of_several_days(town, off_by, command):
+    for day in (1, 2, 3):
+        with off_by(days=100 + day):
+            roll(town, f"R{day}")
+    with off_by(days=70):
+        done = roll(town, "R4") if command == "build" else town.export(town.folder / "out.csv")
+    assert "seems to be slow" in done.warnings[0]
+    with off_by(days=104):
+        days = [str(datetime.now(UTC).date() + timedelta(days=day)) for day in (100, 101, 102)]
+        assert [town.column("zone", as_of=day) for day in days] == [{}, {"1": "R1"}, {"1": "R2"}]
+
+
+def test_a_clock_that_was_fast_for_a_week_is_still_known_for_what_it_is(town, off_by):
+    roll(town, "R1")
+    for day in (1, 7):
+        with off_by(days=3650 + day):
+            roll(town, f"C{day}")
+    roll(town, "R2")
+    assert (clock.day_of(town.log().runs[0].time), town.column("zone")) == (TODAY, {"1": "R2"})

@@ -22,7 +22,7 @@ SAVED = {
     "plain": str.encode,
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "packed afterwards": lambda text: gzip.compress(text.encode()),
+    "packed afterwards": lambda text: gzip.compress(text.encode(), mtime=0),
 }
 
 
@@ -83,3 +83,22 @@ def test_a_held_file_gives_every_reason(town):
     assert "cut short" in cut and "`format = " in number_format and "50 of 100 keys vanish" in vanished
     with pytest.raises(InputError, match="cannot be accepted"):
         town.accept("roll", reason="Fine")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        cut_in(91, 9) + "<html>\n<h1>502 Bad Gateway</h1>\n</html>\n",
+        cut_in(91) + '\n{"error": true}\n',
+        cut_in(91, 0).replace("\n", "\r\n") + "\r",
+    ],
+    ids=["an error page", "an error in JSON", "half a line end"],
+)
+def test_a_cut_is_seen_through_what_follows_it(town, content):
+    roll(town, WHOLE.encode())
+    assert "cut short" in roll(town, content.encode()).held[0].reasons[0]
+
+
+def test_a_ragged_last_row_alone_goes_to_quarantine(town):
+    roll(town, WHOLE)
+    assert roll(town, WHOLE.replace("P100,R1,", "P100,")).held == []

@@ -467,4 +467,4 @@ def test_a_publishers_move_to_utf8_is_held_until_both_encodings_are_named(town, 
     assert 'encoding = ["utf-8", "cp1250"]' in town.build().held[0].reasons[0]
     town.edit('"cp1250"', '["utf-8", "cp1250"]')
     assert (town.build().held, town.column("zone")) == ([], {"1": "Poznań", "2": city, "3": "Gdańsk"})
-    assert town.diff("roll").records.changed == 0 and town.replay_all().ok
+    assert town.diff("roll").counts.changed == 0 and town.replay_all().ok

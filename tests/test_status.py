@@ -99,6 +99,59 @@ def test_a_nightly_job_that_stops_at_an_error_is_seen_but_a_slip_while_editing_i
     assert states(feed, 3) == {"roll": "failed"}
 
 
+@pytest.mark.parametrize("slip", ['expct = "3 days"', "[sources", "<<<<<<< HEAD"])
+def test_a_project_file_that_cannot_be_read_fails_the_nightly_job_for_all_to_see(feed, slip):
+    monitor = type(feed)(store=feed.folder / ".muniment")
+    feed.edit('key = "id"', f'key = "id"\n{slip}')
+    feed.cli("build", "--refresh", status=2)
+    assert [one.state for one in monitor.status().sources] == ["failed"]
+
+
+def test_only_a_refresh_shows_that_the_job_is_alive(town, calendar):
+    town.roll(CSV).build(refresh=True)
+    night = clock.now()
+    calendar.pass_(days=3)
+    town.build()
+    assert (town.status().last_refresh, town.status().sources[0].last_attempt) == (night, clock.now())
+
+
+def test_a_publish_that_is_held_or_fails_needs_a_person_until_one_works(town, db):
+    town.roll(CSV, settings="guards = { vanished = 1 }").build()
+    town.publish(db.dsn, "parcel")
+    town.cli("publish", db.dsn, "--table", "parcel", "--as-of", "2020-01-01", status=3)
+    assert town.status().ok
+    db("ALTER TABLE parcel ADD CHECK (zone <> 'SECRET')")
+    for content, status, state in ((b"id,zone\n1,SECRET\n2,R2\n", 2, "failed"), (b"id,zone\n1,R1\n", 3, "held")):
+        town.write("roll.csv", content)
+        town.build()
+        town.cli("publish", db.dsn, "--table", "parcel", status=status)
+        screen = town.cli("status", status=3).stdout
+        assert f"{state.upper()}  publish to" in screen and "SECRET" not in screen
+    town.publish(db.dsn, "parcel", force=True)
+    assert town.status().ok
+
+
+def test_a_table_is_the_same_under_another_name_for_its_server_and_a_trial_can_be_dismissed(town, db):
+    town.roll(CSV).build()
+    town.publish(db.dsn.replace("127.0.0.1", "localhost"), "parcel")
+    trial = town.publish(db.dsn, "scratch").delivery
+    town.correct("1", "zone", "R7", reason="Deed")
+    town.publish(db.dsn, "parcel")
+    assert [one.run for one in town.status().deliveries] == [trial]
+    town.cli("dismiss", 1, "--reason", "It is no delivery", status=2)
+    town.cli("dismiss", trial, "--reason", "It was dropped")
+    assert town.status().ok
+
+
+def test_an_export_without_a_retired_field_replaces_one_that_had_it(town):
+    town.roll(CSV, 'zone = "text"\ncode = "text"', 'zone = "zone"\ncode = "zone"').build()
+    town.export(town.folder / "out.csv")
+    town.roll(CSV).build()
+    assert not town.status().ok
+    town.export(town.folder / "out.csv")
+    assert town.status().ok
+
+
 def test_a_worker_that_fails_is_seen_until_it_works(town):
     def work(fail):
         with town.run() as run:

@@ -69,7 +69,8 @@ def test_a_checkout_that_has_had_the_new_file_may_put_the_old_one_back(ann, bob)
     pull(bob, ann)
     assert bob.build().run is None
     bob.write("roll.csv", R2)
-    assert (bob.build().held, said(bob)) == ([], ["R2", 3])
+    built = bob.build()
+    assert (built.held, said(bob)) == ([], ["R2", 3]) and "an earlier file again" in built.warnings[0]
 
 
 def test_a_file_that_nobody_has_loaded_goes_in_from_any_checkout(ann, bob):
@@ -154,6 +155,35 @@ def test_a_stale_lookup_table_is_held_even_where_the_same_rule_was_edited(ann):
     bob.edit('from = "zone",', 'from = "zone", null = ["C1"],')
     assert bob.build().held and bob.column("zone")["1"] == "Houses"
     assert (bob.build(undo=3).held, bob.column("zone")) == ([], {"1": "Homes", "2": None})
+
+
+@pytest.mark.parametrize(("line", "held"), [("Shops", True), ("Homes", False)])
+def test_an_old_lookup_table_is_held_if_another_line_was_edited(ann, line, held):
+    ann.write("zones.csv", "code,name\nR2,Homes\nC1,Shops\n")
+    ann.edit(
+        'zone = "zone"', 'zone = { from = "zone", lookup = { table = "zones.csv", match = "code", take = "name" } }'
+    )
+    ann.build()
+    bob = clone(ann, "bob")
+    ann.edit("Homes", "Houses", "zones.csv")
+    ann.build()
+    bob.edit(line, "Mine", "zones.csv")
+    assert (bool(bob.build().held), bob.column("zone")["1"]) == (held, "Houses" if held else "Mine")
+
+
+def test_an_old_file_with_one_cell_mended_is_held_and_the_new_one_so_mended_is_not(ann, bob):
+    def release(changed):
+        return "id,zone,area\n" + "".join(f"{key},R{1 + (key <= changed)},{key}0\n" for key in range(1, 20))
+
+    ann.write("roll.csv", release(0))
+    ann.build()
+    pull(bob, ann)
+    ann.write("roll.csv", release(5))
+    ann.build()
+    bob.edit(",190", ",191", "roll.csv")
+    assert "would undo run 3" in bob.build().held[0].reasons[0]
+    bob.write("roll.csv", release(5).replace(",190", ",191"))
+    assert (bob.build().held, bob.column("zone")["1"], bob.column("area")["19"]) == ([], "R2", "191")
 
 
 def test_a_stale_order_of_sources_is_held(ann):

@@ -1,12 +1,14 @@
 """What a build leaves for `status`: the outcome for each source that it tried. Each function returns its warnings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from muniment.acquire.offer import Offer
 from muniment.api.offers import Offers
 from muniment.build.tried import Tried
+from muniment.model.attempts import REFRESH, Outcome
 from muniment.model.reports import Built, Held
 from muniment.model.runs import Run
+from muniment.resolve.moment import Moment
 from muniment.store import Store
 from muniment.store.transaction import Transaction
 
@@ -42,21 +44,32 @@ def note_built(
             tried.note(held.source, "held")
     for name, failure in offers.failed.items():
         tried.note(name, "failed", failure.reasons[0], failure.advice)
-    if not offers.refresh and tried.repeats():
+    if offers.refresh:
+        tried.note(REFRESH, "new" if captured else "unchanged")
+    elif tried.repeats():
         return []
     return tried.record()
 
 
-def note_behind(store: Store, actor: str | None, offers: Offers, held: Held) -> list[str]:
-    tried = Tried(store, actor)
-    for name in offers.due():
-        tried.note(name, "held", f"the project file was behind the store: {held.reasons[0]}", held.advice)
-    return tried.record()
+def note_behind(store: Store, actor: str | None, names: Collection[str], held: Held) -> list[str]:
+    problem = f"the last `build --refresh` had a project file that was behind the store: {held.reasons[0]}"
+    return _note_all(store, actor, names, "held", problem, f"{held.advice} Give --refresh either way.")
 
 
-def note_stopped(store: Store, actor: str | None, offers: Offers) -> list[str]:
+def note_stopped(store: Store, actor: str | None, names: Collection[str]) -> list[str]:
     """The error's own words may quote a cell, so they are not kept."""
+    advice = "In that checkout, `muniment build --plan --refresh` shows it. Mend it, and build with --refresh."
+    return _note_all(store, actor, names, "failed", "the last `build --refresh` stopped at an error", advice)
+
+
+def _note_all(
+    store: Store, actor: str | None, names: Collection[str], outcome: Outcome, problem: str, advice: str
+) -> list[str]:
+    """The project file cannot be relied on, so it is the store that says which sources went without."""
     tried = Tried(store, actor)
-    for name in offers.due():
-        tried.note(name, "failed", "the build stopped at an error", "`muniment build --plan --refresh` shows it.")
+    for ref in Moment.at(store).state.sources:
+        is_named = not names or ref.name in names or ref.jurisdiction in names
+        if is_named and not store.source(ref.address).definition.stamped:
+            tried.note(ref.name, outcome, problem, advice)
+    tried.note(REFRESH, outcome)
     return tried.record()

@@ -1,7 +1,7 @@
 """Getting publications in."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from muniment.api import attempts
@@ -39,20 +39,22 @@ class Building(Base):
         """
         if plan and cluster is not None:
             raise InputError("A plan writes nothing to the store, so workers could not share it.", "Leave out one.")
-        project = load.load(self.folder)
-        with scratch() if plan else nullcontext() as folder, workers_at(cluster, self._progress) as workers:
-            store = self._store(create=True, scratch=folder)
-            with Offers(store, project, self.folder, self._progress, names, refresh=refresh) as offers:
-                try:
+        is_nightly = refresh and not plan  # its troubles are the team's business, as a slip while editing is not
+        try:
+            project = load.load(self.folder)
+            with scratch() if plan else nullcontext() as folder, workers_at(cluster, self._progress) as workers:
+                store = self._store(create=True, scratch=folder)
+                with Offers(store, project, self.folder, self._progress, names, refresh=refresh) as offers:
                     return self._build(project, store, offers, workers, plan=plan, limit=limit, undo=undo)
-                except BehindError as error:
-                    held = Held(load.FILE, error.problem.splitlines(), error.advice)
-                    return Built(None, None, {}, [held], attempts.note_behind(store, self._actor, offers, held))
-                except MunimentError:
-                    # Only a nightly job's error is the team's business, and not a slip made while editing.
-                    if refresh:
-                        attempts.note_stopped(store, self._actor, offers)
-                    raise
+        except BehindError as error:
+            held = Held(load.FILE, error.problem.splitlines(), error.advice)
+            warnings = attempts.note_behind(self._store(), self._actor, names, held) if is_nightly else []
+            return Built(None, None, {}, [held], warnings)
+        except Exception:
+            if is_nightly:
+                with suppress(MunimentError):  # the error may be that the store cannot be found
+                    attempts.note_stopped(self._store(), self._actor, names)
+            raise
 
     def sources(self, *, check: bool = False, trust: bool = False) -> Sources:
         """What each source covers. `check` compares its field map with what it offers now, and traces one value."""

@@ -110,6 +110,12 @@ class Deciding(Base):
 
         return self._decide(lambda moment: revert(moment, str(run), reason), trust=trust)
 
+    def dismiss(self, run: str | int, *, reason: str) -> Decided:
+        """Stop `status` from watching an export or a publish, such as a table that is no longer in use."""
+        from muniment.build.decide import dismiss
+
+        return self._decide(lambda moment: dismiss(moment, str(run), reason))
+
     def retain(self, *, reason: str) -> Decided:
         """Agree to the shorter `retain_years` that the project file now has."""
         years = load.load(self.folder).retain_years

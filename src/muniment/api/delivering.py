@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -100,9 +101,12 @@ class Delivering(Base):
         from muniment.postgres.connection import connect
         from muniment.postgres.kept import kept_beside
         from muniment.postgres.publish import Publisher, require_own
+        from muniment.postgres.watch import watching_publish
 
         _names(self._moment(as_of, known_at), fields)
-        with connect(dsn) as db, db.transaction():
+        is_routine = as_of is None and known_at is None
+        watching = watching_publish(self._moment(), self._actor, dsn, table) if is_routine else nullcontext()
+        with watching, connect(dsn) as db, db.transaction():
             place = db.table(table)
             catalogue.prepare(db, place.schema)
             # Only now that it is this publish's turn, or an older state could land on top of a newer one.
@@ -122,7 +126,7 @@ class Delivering(Base):
             # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
             target = f"postgresql://{db.server}/{db.database} {place}"
             delivery = Delivery("publish", target, moment.position, moment.as_of, tuple(names), counts.rows, recipient)
-            delivery = msgspec.structs.replace(delivery, forced=done.forced)
+            delivery = msgspec.structs.replace(delivery, forced=done.forced, cluster=db.cluster() or None)
             run, warnings = self._record(moment, delivery, id, latest=known_at is None)
             if done.unrestored:
                 warnings.append(

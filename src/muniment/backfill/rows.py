@@ -28,9 +28,7 @@ def added_columns(columns: dict[str, str]) -> dict[str, str]:
 
 
 def target_of(db: Connection, table: Table, relation: Relation) -> Target:
-    allowed = db.one("SELECT has_function_privilege('pg_control_system()', 'execute')")
-    system = db.one("SELECT system_identifier::text FROM pg_control_system()") if allowed else ""
-    return Target(db.server, db.database, *table, system, relation.oid)
+    return Target(db.server, db.database, *table, db.cluster(), relation.oid)
 
 
 def row_fingerprint(reading: Reading) -> str:

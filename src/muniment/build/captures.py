@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.acquire.offer import PURGED, Offer
+from muniment.build import lines
 from muniment.build.checkout import Checkout
 from muniment.build.series import Verdicts
 from muniment.errors import InputError
@@ -39,8 +40,8 @@ class Intake:
             else:
                 self._take(offer)
         self._drop_replaced(fetched=any(offer.origin for offer in offers))
-        still_had = [last.number for last in self._accepted(None)[-1:] if checkout.has_had(source, last)]
-        checkout.has_now(source, {*self._present, *still_had})
+        had = [capture.number for capture in self._accepted(None) if checkout.has_had(source, capture)]
+        checkout.has_now(source, {*self._present, *had[-1:]})
 
     def _rivals(self, offer: Offer) -> list[Capture]:
         return [one for one in self.captures if one.published == offer.published and one.status != "dropped"]
@@ -65,25 +66,43 @@ class Intake:
         """Bytes that are the last in their place, or that speak there, are a retry."""
         speaking = self._accepted(offer.published)[-1:]
         last = [capture for capture in self._rivals(offer)[-1:] if capture.status != "purged"]
-        undoes = self._run_undone(offer, speaking[0]) if speaking else None
         for capture in (*last, *speaking):
             if (capture.address, capture.shortfall, capture.origin) == (offer.address, offer.shortfall, offer.origin):
                 self._present.add(capture.number)
-                if capture.status == "held" and capture.undoes and not undoes:
+                if capture.status == "held" and capture.undoes and not self._run_undone(offer, speaking):
                     self.captures[capture.number] = replace(capture, undoes=None)
                 return
-        number, run = len(self.captures), self._run
+        number, run, undoes = len(self.captures), self._run, self._run_undone(offer, speaking)
+        if speaking and not (undoes or offer.origin or offer.published) and self._is_earlier(offer, speaking[0]):
+            self.warnings.append(
+                f"{self._source}: {offer.name} is an earlier file again, and takes the place of that of run "
+                f"{speaking[0].run}. If that was not meant, as on an old branch, put the later one back and build."
+            )
         self._present.add(number)
         self.captures.append(Capture(number, collected=run.started, run=run.position, undoes=undoes, **offer._asdict()))
 
-    def _run_undone(self, offer: Offer, speaking: Capture) -> int | None:
+    def _run_undone(self, offer: Offer, speaking: Sequence[Capture]) -> int | None:
         """A service that gives its earlier bytes again has really gone back. A file may only be old."""
-        if offer.origin or self._checkout.has_had(self._source, speaking):
-            return None
-        earlier = [one for one in self.captures if one.order < speaking.order or one.number < speaking.number]
-        if any(one.address == offer.address and offer.published in (None, one.published) for one in earlier):
-            return speaking.run
+        for later in speaking:
+            unseen = not (offer.origin or self._checkout.has_had(self._source, later))
+            if unseen and (self._is_earlier(offer, later) or self._is_retouched(offer, later)):
+                return later.run
         return None
+
+    def _is_earlier(self, offer: Offer, speaking: Capture) -> bool:
+        earlier = [one for one in self.captures if one.order < speaking.order or one.number < speaking.number]
+        return any(one.address == offer.address and offer.published in (None, one.published) for one in earlier)
+
+    def _is_retouched(self, offer: Offer, speaking: Capture) -> bool:
+        """As when a cell is mended in a checkout that has yet to get the new release."""
+        accepted = self._accepted(offer.published)[:-1]
+        had = [capture for capture in accepted if self._checkout.has_had(self._source, capture)]
+        bases = {one.address: one.size for one in (*had[-1:], *accepted[-1:])}
+        if not bases or max(offer.size, speaking.size, *bases.values()) > lines.MOST_BYTES:
+            return False
+        blobs = self._run.store.blobs
+        mine, later = lines.lines_of(blobs, str(offer.address)), lines.lines_of(blobs, speaking.address)
+        return any(lines.is_retouched(mine, lines.lines_of(blobs, base), later) for base in bases)
 
     def _drop_replaced(self, *, fetched: bool) -> None:
         """A held file that the project no longer offers is dropped, unless it is a colleague's and has yet to come."""

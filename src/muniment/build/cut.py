@@ -1,7 +1,7 @@
 """Telling a download that was cut inside a row, where 400091 would be read as 40, from a file saved without a line end.
 
 A missing line end alone means nothing. It takes two of three signs: the line end is newly missing, keys vanish, or the
-last row is damaged.
+last row is damaged. A proxy may put an error page after the cut, so the last two count even with a line end.
 """
 
 import pyarrow as pa
@@ -27,6 +27,11 @@ def cut_short(blobs: Blobs, earlier: Source, before: Table, table: Table) -> str
         if len(signs) >= 2:
             place = in_words(locate(table.layouts, position))
             return f"it looks cut short: it stops in the middle of {place}; {'; '.join(signs)}"
+    # A row in quarantine takes its own key away, which is no sign.
+    newly_rejected = max(0, table.counts.rejected - before.counts.rejected)
+    if table.broken_end and not before.broken_end and table.counts.vanished > newly_rejected:
+        place = in_words(locate(table.layouts, table.broken_end))
+        return f"it looks cut short: {place}, its last, is not a whole record; {table.counts.vanished:,} keys vanish"
     return None
 
 

@@ -12,6 +12,7 @@ from muniment.errors import InputError, NotFoundError
 from muniment.model.captures import Capture
 from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
+from muniment.model.deliveries import DELIVERY
 from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.resolve.dossier import Entity
@@ -180,6 +181,13 @@ def _unretired(moment: Moment, given: str, jurisdiction: str | None = None) -> E
             f"Use {' or '.join(decision.successors)}.",
         )
     return entity
+
+
+def dismiss(moment: Moment, given: str, reason: str) -> Decision:
+    run = find_run(moment.store, given)
+    if run.topic != DELIVERY:
+        raise InputError(f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them.")
+    return Decision("dismiss", reason, delivery=run.position)
 
 
 def revert(moment: Moment, given: str, reason: str) -> Decision:

@@ -164,7 +164,9 @@ class _Series:
     def _judge(self, capture: Capture, reissue: str | None) -> None:
         source, missing = self.source, self._missing(capture)
         last = source.tables[-1] if source.tables else None
-        stale = f"it is an earlier file, and would undo run {capture.undoes}" if capture.undoes else None
+        stale = (
+            f"it is an earlier file, or an edit of one, and would undo run {capture.undoes}" if capture.undoes else None
+        )
         obstacles = [reason for reason in (stale, reissue, _RELEASE_MISSING if missing else None) if reason]
         basis = version_of(repr(source.definition), last.step if last else None, obstacles, missing, versions.VERSIONS)
         if capture.hold and capture.hold.basis == basis:

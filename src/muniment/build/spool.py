@@ -60,6 +60,14 @@ class Spool:
         last = (pc.max(every.filter(pc.less(every, (number + 1) * MEMBER_SPAN))).as_py() for number in members)
         return tuple(position for position in last if position is not None)
 
+    @property
+    def broken_end(self) -> int | None:
+        """The position of the last line, if it is in quarantine."""
+        if not len(self.rejects) or self.reading.layouts[-1].counts != "line":
+            return None
+        last: int = pc.max(self.rejects["position"]).as_py()
+        return last if all(pc.max(part["position"]).as_py() < last for part in self.parts) else None
+
 
 def make_spool(
     blobs: Blobs,

@@ -167,6 +167,7 @@ class _Steps:
             records.rejects,
             truncated,
             unended=spool.unended,
+            broken_end=spool.broken_end,
         )
 
     def _values(self, table: Table, surveys: dict[str, tuple[str, Convention]]) -> Table:

@@ -1,7 +1,7 @@
 """Noting what came of each source that a build or a worker tried."""
 
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from muniment.errors import StoreError
 from muniment.model import clock
@@ -25,9 +25,9 @@ class Tried:
         """Whether it found nothing new where, minutes ago, all was well. So it would tell nobody anything."""
         if any(outcome != "unchanged" for outcome, _, _ in self._outcomes.values()):
             return False
-        now, last = datetime.fromisoformat(clock.now()), self._store.attempts.latest(self._outcomes)
+        now, last = clock.now(), self._store.attempts.latest(self._outcomes)
         return len(last) == len(self._outcomes) and all(
-            one.outcome in ("new", "unchanged") and abs(now - datetime.fromisoformat(one.time)) < _JUST_NOW
+            one.outcome in ("new", "unchanged") and abs(clock.between(one.time, now)) < _JUST_NOW
             for one in last.values()
         )
 

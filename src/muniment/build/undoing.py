@@ -1,7 +1,8 @@
 """Whether a project file is behind the store: whether building it would undo a run that its checkout has not seen.
 
 Say a colleague's run changed the lookup table of roll.zone. A checkout that still has the table from before that run
-would undo it, whatever else it has edited. One that has a third table has made a change of its own, and goes ahead.
+would undo it, whatever else it has edited. So would one that has edited other lines of the old table. One that has
+given the same line or setting a third value has made a choice of its own, and goes ahead.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,11 +11,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from muniment.build import lines
 from muniment.build.checkout import FIELDS, Checkout
+from muniment.model.canonical import ADDRESS
 from muniment.model.rules import MATCHED
 from muniment.model.runs import STATE, Run
 from muniment.model.state import Definition, Field, State
 from muniment.store import Store
+from muniment.store.blobs import Blobs
 from muniment.store.transaction import Transaction
 
 _MEASURED = {"engine", "reader", "selection", "matching", "version", "match_version", "names", "mappings"}
@@ -59,7 +63,8 @@ def undone(
         before, after = (_stored(run.store, state, touched, names) for state in _around(run.store, earlier))
         changed = [place for place in {*before, *after} if before.get(place) != after.get(place)]
         unseen = [place for place in changed if place in differing and (seen[place.owner] or 0) < earlier.position]
-        back = [place for place in unseen if _goes_back(*(side.get(place) for side in (mine, before, after, stored)))]
+        sides = mine, before, after, stored
+        back = [place for place in unseen if _goes_back(run.store.blobs, *(side.get(place) for side in sides))]
         if back:
             found.append(Undone(earlier, sorted(place.name for place in back)))
         elif unsure and any(place in after and place not in differing for place in changed):
@@ -86,14 +91,23 @@ def _around(store: Store, run: Run) -> tuple[State, State]:
 _Members = Mapping[str, object] | None
 
 
-def _goes_back(mine: _Members, before: _Members, after: _Members, stored: _Members) -> bool:
+def _goes_back(blobs: Blobs, mine: _Members, before: _Members, after: _Members, stored: _Members) -> bool:
     """Whether anything that a run changed at one place would be again as it was before the run."""
     if before is None or after is None:
         return (mine is None) == (before is None) != (stored is None)
     if mine is None or stored is None:
         return False
-    changed = (member for member in {*before, *after} if before.get(member) != after.get(member))
-    return any(before.get(member) == mine.get(member) != stored.get(member) for member in changed)
+    for member in {*before, *after}:
+        versions = [side.get(member) for side in (mine, before, after, stored)]
+        own, old, new, present = versions
+        if old == new or own == present:
+            continue
+        if own == old:
+            return True
+        are_files = all(isinstance(version, str) and ADDRESS.fullmatch(version) for version in versions)
+        if are_files and lines.undoes_any(*(lines.lines_of(blobs, str(version)) for version in versions)):
+            return True
+    return False
 
 
 def _stored(store: Store, state: State, wanted: Collection[str], names: Sequence[str]) -> _Settings:

@@ -31,7 +31,7 @@ COMMANDS: dict[str, list[click.Command]] = {
     "Prove": [prove.verify, prove.replay, prove.audit, prove.bundle, prove.evidence, keep.checkpoint],
     "Decide": [
         *(decide.accept, decide.withdraw, decide.correct, decide.match, decide.unmatch),
-        *(decide.merge, decide.split, decide.revert, decide.retain),
+        *(decide.merge, decide.split, decide.revert, decide.retain, decide.dismiss),
     ],
     "Map": [tiles.tiles],
     "Keep": [keep.store, keep.key, keep.hold, keep.purge, prove.mend],

@@ -129,3 +129,11 @@ def revert(project: Project, **options: Any) -> Decided:
 def retain(project: Project, **options: Any) -> Decided:
     """Agree to a shorter retain_years in muniment.toml."""
     return project.retain(**options)
+
+
+@command(decided)
+@click.argument("run")
+@reason
+def dismiss(project: Project, **options: Any) -> Decided:
+    """Stop `status` from watching a delivery that no longer matters."""
+    return project.dismiss(**options)

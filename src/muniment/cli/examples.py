@@ -56,6 +56,7 @@ unmatch listings:L-2231 03-020 --reason "It is in another town"
 merge 01-012 01-011 --reason "Lots combined" --effective 2025-06-01
 split 03-020 03-020A 03-020B --reason "Subdivided"
 revert 6 --reason "It was the wrong lot"
+dismiss 12 --reason "That table was a trial"
 retain --reason "The contract has ended"
 tiles record base --list expired.txt --source osm=planet.pbf --renderer mapnik@4.0.2
 tiles run base --source osm=planet.pbf --renderer mapnik@4.0.2 -- ./render.sh

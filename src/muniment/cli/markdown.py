@@ -15,8 +15,8 @@ from muniment.explain.words import clipped
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters. The rest is for whatever a job adds around the report."""
 _LONGEST_SENTENCE = 600
-_OUR_COMMAND = re.compile(r"`(muniment [^`]*)`")
-_HARMLESS_WORD = re.compile(r"""[("]?(?:[A-Za-z]+(?:['-][a-z]+)?|[0-9]+(?:[-,.][0-9]+)*%?)[)"]?[,.;:]?""")
+_OUR_COMMAND = re.compile(r"`((?:muniment|git) [^`]*)`")
+_HARMLESS_WORD = re.compile(r"""[("]?(?:[A-Za-z]+(?:['-][a-z]+)?|[0-9]+(?:[-,.:][0-9]+)*%?)[)"]?[,.;:]?""")
 _LIKE_A_COMMIT = re.compile("[0-9a-fA-F]{7}")
 _LIST_MARKER = re.compile(r"[0-9]+[.)]")
 

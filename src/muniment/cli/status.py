@@ -38,7 +38,13 @@ def _screen(result: Status) -> Iterator[str]:
         yield from grid([["source", "state", "last publication", "expected every", "last attempt"], *map(_row, shown)])
     if len(shown) < len(result.sources):
         yield f"… and {len(result.sources) - len(shown):,} more. --json lists them all."
+    if result.last_refresh:
+        yield f"The last `build --refresh` was at {clock.in_words(result.last_refresh)}."
     yield from troubles(ailing)
+    for table in result.tables:
+        yield from ("", f"{table.state.upper()}  publish to {table.target}, last made by run {table.delivery}")
+        yield f"  - {table.problem} ({clock.in_words(table.time)}, by {table.actor})"
+        yield f"  {table.next_step}"
     if others := list(_others(result)):
         yield from ("", *others)
 
@@ -62,6 +68,8 @@ def _others(result: Status) -> Iterator[str]:
         carried = counted(one.repaired or 0, "value")
         again = "Publish again." if one.kind == "publish" else f"Export its fields again{to}."
         yield f"REPAIR  run {one.run}, {one.kind} {one.target}{to}, has {carried} since repaired. {again}"
+    if result.deliveries or result.tables:
+        yield 'For a delivery that no longer matters, run `muniment dismiss RUN --reason "…"`.'
     if more := len(result.deliveries[SCREENFUL:]):
         yield f"… and {more:,} more: see `muniment deliveries`."
     yield from (f"CLOCK  {warning}" for warning in result.warnings)
@@ -73,6 +81,8 @@ def _prometheus(result: Status) -> Iterator[str]:
     """The text format, version 0.0.4."""
     totals = [
         ("needs_person", "1 if anything needs a person.", int(not result.ok)),
+        ("stuck_tables", "Published tables whose last publish failed or was held.", len(result.tables)),
+        ("last_refresh_timestamp_seconds", "When `build --refresh` last ran, or 0.", _seconds(result.last_refresh)),
         ("lapsed_decisions", "Decisions that have lapsed.", len(result.lapsed)),
         ("unassigned_records", "Records that a person must match.", result.unassigned),
         ("unmatched_records", "Other records without an entity.", result.unmatched),
@@ -112,8 +122,10 @@ def _escaped(text: str) -> str:
     return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
-def _seconds(moment: str) -> int:
+def _seconds(moment: str | None) -> int:
     """Since 1970. A date alone is its start, in UTC."""
+    if moment is None:
+        return 0
     return int(datetime.fromisoformat(clock.stamp(datetime.fromisoformat(moment))).timestamp())
 
 

@@ -17,6 +17,7 @@ from muniment.deliver.typed import delivered, typed_schema
 from muniment.engine import Database, first_line
 from muniment.errors import InputError
 from muniment.explain.unmatched import unmatched_rows
+from muniment.model.attempts import REFRESH
 from muniment.model.canonical import canonical
 from muniment.model.reports import Rows
 from muniment.model.state import Field
@@ -173,6 +174,7 @@ def _attempts(db: Database, moment: Moment, text: str) -> str:
         for number, attempt in enumerate(moment.store.attempts.every(), 1)
         if attempt.run <= moment.position
         for source in attempt.sources
+        if source != REFRESH
     ]
     return union(_ATTEMPTS, listed(db, [{name: row[name] for name in _ATTEMPTS} for row in rows], _ATTEMPTS))
 

@@ -35,25 +35,35 @@ def moment_delivered(moment: Moment, delivery: Delivery) -> Moment:
 
 def deliveries(moment: Moment, db: Database, condition: str = "true") -> Iterator[Delivered]:
     """Newest first. `condition` narrows the repaired values, by their `field` and their `old.token`."""
-    repairs, later = _Repairs(moment, db, condition), dict[str, int]()
+    repairs = _Repairs(moment, db, condition)
+    publishes: dict[str, tuple[int, Delivery]] = {}
     for run, one in recorded(moment):
-        superseded = later.get(one.target) if one.kind == "publish" else None
-        later[one.target] = run.position
+        superseded = None
+        if one.kind == "publish":
+            later = (position for position, other in publishes.values() if other.replaces(one, moment.fields))
+            superseded = min(later, default=None)
+            publishes[one.target] = run.position, one
         yield repairs.describe(run, one, superseded)
 
 
 def needing_repair(moment: Moment, db: Database) -> list[Delivered]:
-    """Of the deliveries that no later one has replaced, those that carried a value which has since been repaired."""
+    """Of the `watched` deliveries, those that carried a value which has since been repaired."""
     repairs = _Repairs(moment, db, "true")
-    found = (repairs.describe(run, one, None) for run, one in unreplaced(moment))
+    found = (repairs.describe(run, one, None) for run, one in watched(moment))
     return [one for one in found if one.repaired]
+
+
+def watched(moment: Moment) -> list[tuple[Run, Delivery]]:
+    """The deliveries that no later one has replaced, and that nobody has dismissed."""
+    dismissed = {decision.delivery for decision in moment.decisions.standing}
+    return [(run, one) for run, one in unreplaced(moment) if run.position not in dismissed]
 
 
 def unreplaced(moment: Moment) -> list[tuple[Run, Delivery]]:
     """The deliveries that are still the last word to someone, newest first."""
     found: list[tuple[Run, Delivery]] = []
     for run, one in _candidates(moment):
-        if not any(later.replaces(one) for _, later in found):
+        if not any(later.replaces(one, moment.fields) for _, later in found):
             found.append((run, one))
     return found
 

@@ -51,6 +51,7 @@ def _summary(moment: Moment, decision: Decision) -> str:
         "revert": f"reverted run {decision.reverts}",
         "approve": f"approved backfill plan {short(str(decision.plan))} for {decision.target}",
         "hold": f"put a hold on {decision.source or entity}",
+        "dismiss": f"dismissed the delivery of run {decision.delivery}",
         "retain": "shortened the time for which evidence is kept",
     }[decision.kind]
 

@@ -162,7 +162,9 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
         return Ending(reason, detail, day_of(later.store.times.of(run)), run.position)
 
     for decision in map(later.store.decision, run.decisions):
-        if decision.kind not in ("retain", "approve", "hold") and not (decision.kind == "accept" and claim.source):
+        if decision.kind not in ("retain", "approve", "hold", "dismiss") and not (
+            decision.kind == "accept" and claim.source
+        ):
             reason = {"withdraw": "withdrawn", "match": "match", "unmatch": "match"}.get(decision.kind, "decision")
             said = ending(reason, f"{decision.kind} by {decision.actor}: {decision.reason}")
             return replace(said, date=decision.effective or said.date)

@@ -45,7 +45,7 @@ def _way_on(moment: Moment, source: Source, capture: Capture, hold: Hold) -> str
     build = "build again with --refresh" if capture.origin and hold.basis else "build again"
     if capture.undoes:
         later = whose(moment.store.ledger.entry(capture.undoes).run)
-        return f"A later file came in {later}. {CATCH_UP} If the publisher really went back, run {accept}."
+        return f"A later file came in {later}. {CATCH_UP} If this file is the right one, run {accept}."
     if hold.cut:
         again = f"{build.capitalize()}." if capture.origin else f"Get the file again, and {build}."
         return f"{again} If it is whole as it is, run {accept}." if hold.readable else again

@@ -1,12 +1,13 @@
 """All that needs a person, on one screen."""
 
 from muniment.engine import Database
-from muniment.explain.deliveries import needing_repair
+from muniment.explain.deliveries import needing_repair, watched
 from muniment.explain.pending import lapsed, left_by_splits
 from muniment.explain.standing import brief_of, source_statuses
 from muniment.explain.unmatched import count_unmatched
 from muniment.model import clock
-from muniment.model.reports import Status
+from muniment.model.attempts import REFRESH, republishing
+from muniment.model.reports import Status, StuckTable
 from muniment.resolve.moment import Moment
 from muniment.store.times import clock_warning
 
@@ -16,18 +17,42 @@ def status(moment: Moment) -> Status:
     unassigned, unmatched = _without_entity(moment)
     with Database() as db:
         deliveries = needing_repair(moment, db)
-    warning = clock_warning(moment.store.ledger.entry(moment.position).run)
+    warning = clock_warning(moment.store.ledger, moment.store.ledger.entry(moment.position).run)
     ailing = any(one.state != "ok" for one in sources)
+    tables = _stuck_tables(moment)
+    refresh = moment.store.attempts.latest([REFRESH]).get(REFRESH)
     return Status(
-        ok=not (ailing or lapses or unassigned or deliveries or warning),
+        ok=not (ailing or tables or lapses or unassigned or deliveries or warning),
         time=clock.now(),
         sources=sources,
+        last_refresh=min(refresh.time, clock.now()) if refresh else None,
+        tables=tables,
         lapsed=lapses,
         unassigned=unassigned,
         unmatched=unmatched,
         deliveries=deliveries,
         warnings=[warning] if warning else [],
     )
+
+
+def _stuck_tables(moment: Moment) -> list[StuckTable]:
+    """A publish that works replaces the one before it, and so any failure to follow that one is past."""
+    publishes = {republishing(run.position): (run, one) for run, one in watched(moment) if one.kind == "publish"}
+    stuck = []
+    for name, attempt in moment.store.attempts.latest(publishes).items():
+        run, delivery = publishes[name]
+        stuck.append(
+            StuckTable(
+                target=delivery.target,
+                delivery=run.position,
+                state="held" if attempt.outcome == "held" else "failed",
+                time=attempt.time,
+                actor=attempt.actor,
+                problem=str(attempt.problem),
+                next_step=str(attempt.advice),
+            )
+        )
+    return sorted(stuck, key=lambda table: table.delivery)
 
 
 def _without_entity(moment: Moment) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """An attempt on a source, and how often one should bring something new."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import Literal
 
 from muniment.errors import InputError
@@ -9,6 +9,8 @@ from muniment.model import clock
 from muniment.model.canonical import Frozen
 
 Outcome = Literal["new", "unchanged", "held", "failed"]
+REFRESH = "(refresh)"
+"""In place of a source, for a `build --refresh` as a whole."""
 _DAYS = {"day": 1, "week": 7, "month": 31, "year": 366}
 _INTERVAL = re.compile(r"\s*([1-9][0-9]{0,2})\s*(hour|day|week|month|year)s?\s*", re.IGNORECASE)
 
@@ -27,6 +29,11 @@ class Attempt(Frozen, frozen=True):
     advice: str | None = None
 
 
+def republishing(delivery: int) -> str:
+    """In place of a source, for bringing up to date the table that this run published."""
+    return f"(publish after run {delivery})"
+
+
 def interval_of(expect: str) -> timedelta:
     """Raises InputError unless it is written like "7 days". A month or a year is as long as any can be."""
     if not (found := _INTERVAL.fullmatch(expect)):
@@ -43,5 +50,5 @@ def is_overdue(last: str, expect: str, now: str) -> bool:
     """
     interval = interval_of(expect)
     if "hour" in expect.lower():
-        return datetime.fromisoformat(now) - datetime.fromisoformat(str(clock.parse_moment(last))) > interval
+        return clock.between(str(clock.parse_moment(last)), now) > interval
     return date.fromisoformat(clock.day_of(now)) - date.fromisoformat(clock.day_of(last)) > interval

@@ -7,8 +7,6 @@ from muniment.errors import InputError
 START_OF_TIME, END_OF_TIME = "0001-01-01", "9999-12-31"
 _SKEW = timedelta(minutes=5)
 """How far two sound clocks may differ."""
-_FIRST_RELEASE = "2026-01-01"
-"""There was no Muniment before, so a clock that says so has been reset."""
 
 
 def stamp(moment: datetime) -> str:
@@ -25,18 +23,12 @@ def is_ahead(moment: str) -> bool:
     return moment > stamp(datetime.fromisoformat(now()) + _SKEW)
 
 
-def is_fast(moment: str) -> bool:
-    """Whether a recorded time came from a clock that was fast, as far as this machine can tell."""
-    return is_ahead(moment) and now() >= _FIRST_RELEASE
-
-
-def now_after(moment: str) -> str:
-    """The present, but not before a recorded time that can be believed. So a little skew keeps runs in order."""
-    return now() if is_fast(moment) else max(now(), moment)
-
-
 def day_of(moment: str) -> str:
     return moment[:10]
+
+
+def between(earlier: str, later: str) -> timedelta:
+    return datetime.fromisoformat(later) - datetime.fromisoformat(earlier)
 
 
 def in_words(moment: str) -> str:

@@ -8,7 +8,18 @@ from muniment.model.canonical import Frozen, version_of
 from muniment.model.runs import Named
 
 Kind = Literal[
-    "accept", "withdraw", "correct", "match", "unmatch", "merge", "split", "revert", "retain", "approve", "hold"
+    "accept",
+    "withdraw",
+    "correct",
+    "match",
+    "unmatch",
+    "merge",
+    "split",
+    "revert",
+    "retain",
+    "approve",
+    "hold",
+    "dismiss",
 ]
 
 
@@ -65,6 +76,7 @@ class Decision(Frozen, frozen=True):
     occurrence: int = 0
     plan: str | None = None
     target: str | None = None
+    delivery: int | None = None
 
     def measure_act(self) -> str:
         rows = [(item.jurisdiction, item.entity, item.field, item.value) for item in self.corrections]

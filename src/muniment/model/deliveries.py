@@ -1,5 +1,7 @@
 """What is recorded of values that left the store, and of tables that were graded against it."""
 
+import re
+from collections.abc import Collection
 from typing import Literal
 
 from muniment.model.canonical import Frozen
@@ -25,13 +27,27 @@ class Delivery(Subject, frozen=True):
     unreplaced: tuple[int, ...] | None = None
     """The runs of the earlier deliveries that none before this one had replaced, newest first. None in format 1."""
 
-    def replaces(self, earlier: "Delivery") -> bool:
-        """Whether it gives the same table, or the same recipient of files, all of the fields that they had."""
+    cluster: str | None = None
+    """Of a publish: PostgreSQL's own id for the server, which may go by several names."""
+
+    def replaces(self, earlier: "Delivery", fields: Collection[str]) -> bool:
+        """Whether it goes to the same table; or to the same recipient of files, with all that they had of `fields`."""
         if self.kind != earlier.kind:
             return False
-        if self.kind == "publish":
-            return self.target == earlier.target
-        return self.recipient == earlier.recipient and set(earlier.fields) <= set(self.fields)
+        if self.kind == "export":
+            return self.recipient == earlier.recipient and set(earlier.fields).intersection(fields) <= set(self.fields)
+        same_server = self.server == earlier.server or (self.cluster is not None and self.cluster == earlier.cluster)
+        return same_server and self.table == earlier.table
+
+    @property
+    def server(self) -> str:
+        """Of a publish, whose target is postgresql://SERVER/DATABASE SCHEMA.TABLE."""
+        return self.target.removesuffix(self.table).removeprefix("postgresql://").removesuffix("/")
+
+    @property
+    def table(self) -> str:
+        """DATABASE SCHEMA.TABLE. The server may be a socket's folder, so it ends at its port."""
+        return re.sub(r"^postgresql://.*?:[0-9]+/", "", self.target)
 
 
 class Disclosure(Subject, frozen=True):

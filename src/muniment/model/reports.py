@@ -114,12 +114,28 @@ class Pending(Answer, frozen=True):
     """The sources that are held, failing or late."""
 
 
+class StuckTable(Answer, frozen=True, kw_only=True):
+    """A published table that the last attempt did not bring up to date."""
+
+    target: str
+    delivery: int
+    """The run that last published it."""
+    state: Literal["held", "failed"]
+    time: str
+    actor: str
+    problem: str
+    next_step: str
+
+
 class Status(Answer, frozen=True, kw_only=True):
     ok: bool
     """Nothing needs a person."""
     time: str
     sources: list[SourceStatus]
     """Worst first."""
+    last_refresh: str | None
+    """When a `build --refresh` last ran, however it went."""
+    tables: list[StuckTable]
     lapsed: list[Lapsed]
     unassigned: int
     """How many records a person must match."""

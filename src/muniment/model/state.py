@@ -97,6 +97,8 @@ class Table(Frozen, frozen=True):
     """The file says that it is only the first part of a longer answer."""
     unended: tuple[int, ...] = ()
     """The position of the last row of each file that stops without a line end."""
+    broken_end: int | None = None
+    """The position of the last line, if that is not a whole record."""
     lost: tuple[int, ...] = ()
     """The tables up to this one, in a past state, whose captures have since been purged."""
     columns: dict[str, Column] = msgspec.field(default_factory=dict)

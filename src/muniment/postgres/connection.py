@@ -111,6 +111,12 @@ class Connection:
     def owns(self, relation: Relation) -> bool:
         return bool(self.one("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::oid", relation.oid))
 
+    def cluster(self) -> str:
+        """PostgreSQL's own id for the server. Empty if this role may not ask."""
+        if not self.one("SELECT has_function_privilege('pg_control_system()', 'execute')"):
+            return ""
+        return str(self.one("SELECT system_identifier::text FROM pg_control_system()"))
+
     def postgis(self) -> str | None:
         """The schema that it is installed in."""
         schema = self.one("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'")
@@ -158,7 +164,7 @@ def _parse(data: bytearray, schema: pa.Schema) -> pa.Table:
     )
 
 
-def _options(dsn: str) -> dict[str, Any]:
+def options_of(dsn: str) -> dict[str, Any]:
     """A password with a bare @ or / spills into the host or the database's name, which libpq's errors would repeat."""
     try:
         options: dict[str, Any] = conninfo_to_dict(re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", dsn))
@@ -175,7 +181,7 @@ def _options(dsn: str) -> dict[str, Any]:
 
 @contextmanager
 def connect(dsn: str) -> Iterator[Connection]:
-    options = _options(dsn)
+    options = options_of(dsn)
 
     def said(error: psycopg.Error) -> str:
         text = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")

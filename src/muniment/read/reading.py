@@ -206,7 +206,8 @@ def _stops_in_mid_line(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL))
         # NULs are padding, or half of a UTF-16 line end. DOS ends a file with Ctrl-Z.
-        return not file.read().rstrip(b" \t\0\x1a").endswith((b"\n", b"\r"))
+        tail = file.read().replace(b"\0", b"").rstrip(b" \t\x1a")
+    return not tail.endswith(b"\n" if b"\r\n" in tail else (b"\n", b"\r"))
 
 
 def _sheets(parts: list[Part]) -> list[Sheet]:

@@ -15,6 +15,7 @@ from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
 from muniment.model.state import Field, Source, SourceRef, State
 from muniment.resolve.decisions import Decisions, DecisionsByDay
 from muniment.store import Store
+from muniment.store.times import present
 
 T = TypeVar("T")
 
@@ -36,9 +37,7 @@ class Moment:
     def at(cls, store: Store, as_of: str | None = None, known_at: str | None = None) -> Self:
         """By default, what is known now about today. With `known_at` alone, about the day of `known_at`."""
         run = find_run(store, known_at)
-        today = clock.now_after(run.time)
-        if known_at:
-            today = clock.parse_moment(known_at) or store.times.of(run)
+        today = (clock.parse_moment(known_at) or store.times.of(run)) if known_at else present(store.ledger, run)
         moment = cls.of(store, run, as_of or clock.day_of(today))
         moment.exact = True
         return moment

@@ -91,7 +91,7 @@ class Store:
                 if self.ledger.size() != self._head.run.position:
                     self._head = self.ledger.entry(self.ledger.size())
                 head = self._head.run
-                if self.times.ahead or clock.is_fast(head.time):
+                if self.times.ahead or clock.is_ahead(head.time):
                     return False
                 return all(head.latest.get(topic, 0) <= self.opened for topic in (PURGE, CLOCK))
         return False

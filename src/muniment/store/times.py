@@ -2,7 +2,12 @@
 
 Say run 5 is dated 2036, and run 6 is dated 2026. Run 5 came first, so it happened by 2026, and whatever it collected or
 decided counts from then. Until there is a run 6, this machine's clock stands in for it. The ledger keeps what it said.
+
+A slow clock finds the ledger ahead too. But then it is one clock against the runs of several days, and they win.
 """
+
+from bisect import bisect_left
+from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -12,10 +17,33 @@ from muniment.model.runs import CLOCK, Run
 from muniment.model.state import Source
 from muniment.store.ledger import Ledger
 
+_FIRST_RELEASE = "2026-01-01"
+"""There was no Muniment before, so a clock that says so has been reset."""
+
+
+def ledger_is_fast(ledger: Ledger, head: Run | None) -> bool:
+    """Whether the newest runs are dated in this machine's future, and it is their clock that seems to be wrong."""
+    now = clock.now()
+    if not (head and clock.is_ahead(head.time)) or now < _FIRST_RELEASE:
+        return False
+    in_order = range(head.latest.get(CLOCK, 1), head.position + 1)
+    sound = bisect_left(in_order, True, key=lambda position: clock.is_ahead(ledger.entry(position).run.time))
+    first = ledger.entry(in_order[sound]).run
+    lasted = clock.between(first.time, head.time)
+    # A clock that stayed fast for days shows as a leap, after runs that this machine agrees with.
+    return lasted < timedelta(hours=12) or (sound > 0 and clock.between(now, first.time) > 10 * lasted)
+
+
+def present(ledger: Ledger, head: Run | None) -> str:
+    """The time, but not before the newest run unless that was fast. So skew, or a slow clock, keeps runs in order."""
+    if head is None or ledger_is_fast(ledger, head):
+        return clock.now()
+    return max(clock.now(), head.time)
+
 
 class Times:
     def __init__(self, ledger: Ledger, head: Run | None) -> None:
-        self.ahead = head is not None and clock.is_fast(head.time)
+        self.ahead = ledger_is_fast(ledger, head)
         self._bounds: dict[int, str] = {}
         """Each position, with the time by which all runs before it had happened."""
         if head and CLOCK in head.latest:
@@ -40,7 +68,7 @@ class Times:
         return replace(decision, time=self.believed(decision.run, decision.time)) if self._bounds else decision
 
 
-def clock_warning(head: Run | None) -> str | None:
+def clock_warning(ledger: Ledger, head: Run | None) -> str | None:
     """What to tell a person, if the newest run is dated in this machine's future."""
     if not (head and clock.is_ahead(head.time)):
         return None
@@ -48,6 +76,6 @@ def clock_warning(head: Run | None) -> str | None:
         f"The ledger is ahead of this machine's clock: run {head.position}, by {head.actor}, is dated "
         f"{clock.in_words(head.time)}, and here it is {clock.in_words(clock.now())}."
     )
-    if clock.is_fast(head.time):
+    if ledger_is_fast(ledger, head):
         return f"{found} This clock is believed, and a build carries the ledger on from it. Set the one that is wrong."
-    return f"{found} That cannot be, so the ledger's time is used. Set this machine's clock."
+    return f"{found} This clock seems to be slow, so the ledger's time is used. Set it right."

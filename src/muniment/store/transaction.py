@@ -19,7 +19,7 @@ from muniment.model.state import Source, SourceRef, State
 from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint
 from muniment.store.ledger import FORMAT, Entry
-from muniment.store.times import clock_warning
+from muniment.store.times import clock_warning, ledger_is_fast, present
 from muniment.version import __version__
 
 T = TypeVar("T")
@@ -38,13 +38,14 @@ class Transaction:
         self._head = store.ledger.head()
         self.position = self._head.run.position + 1 if self._head else 1
         self.before = store.state(self._head.run.state) if self._head else State()
-        self.started = self._now()
+        last = self._head.run if self._head else None
+        self.started = present(store.ledger, last)
         self.signer: home.Signer | None = None
         self.passed: Collection[str] = ()
         """The jurisdictions whose sources stay as they are, unread. Set it before using `sources`."""
-        self.rewinds = self._head is not None and clock.is_fast(self._head.run.time)
+        self.rewinds = ledger_is_fast(store.ledger, last)
         """The ledger is ahead of this machine's clock, and this run would carry it on from that clock."""
-        self._warnings = list(filter(None, [clock_warning(self._head.run if self._head else None)]))
+        self._warnings = list(filter(None, [clock_warning(store.ledger, last)]))
 
     def take_warnings(self) -> list[str]:
         """For a caller that reports them in its result. Any that nobody takes are logged."""
@@ -167,9 +168,6 @@ class Transaction:
                 store.diverged = not store.ledger.extends(seen, store.ledger.head() or entry)
                 if store.diverged:
                     home.warn_of_fork(store.location, entry.run.position)
-
-    def _now(self) -> str:
-        return clock.now_after(self._head.run.time if self._head else "")
 
 
 def transact(store: Store, actor: str | None, work: Callable[[Transaction], T], id: str | None = None) -> T:
