@@ -38,7 +38,7 @@ def record(folder, rng, runs, tiles):
     from muniment.model.tiles import WEB_MERCATOR, Making, TileSource
     from muniment.store import Store, objects_at
     from muniment.tiles import runs as ledger
-    from muniment.tiles.coverage import Coverage
+    from muniment.tiles.coverage import TileCoverage
     from muniment.tiles.grid import grid_of
 
     store, made, sample = Store(objects_at(folder), create=True), 0, []
@@ -46,7 +46,7 @@ def record(folder, rng, runs, tiles):
         for number in range(runs):
             own = listed(regions(rng, tiles))
             making = Making("base", (TileSource("osm", str(number)),), "mapnik@4", clock.now())
-            made += ledger.record(store, None, making, Coverage.of_tiles(grid_of(WEB_MERCATOR), own)).made.tiles
+            made += ledger.record(store, None, making, TileCoverage.of_tiles(grid_of(WEB_MERCATOR), own)).made.tiles
             sample += own[[rng.randrange(len(own)) for _ in range(-(-LOOKUPS // runs))]].tolist()
     rng.shuffle(sample)
     return made, ["{}/{}/{}".format(*tile) for tile in sample]

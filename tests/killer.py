@@ -9,8 +9,6 @@ import sys
 import time
 from pathlib import Path
 
-import muniment.api.report
-import muniment.build.project  # noqa: F401
 from muniment import Project
 
 folder, wanted, rng = Path(sys.argv[1]), int(sys.argv[2]), random.Random(6)

@@ -73,7 +73,7 @@ def test_a_keyless_record_is_the_same_record_however_it_is_saved(town):
 
 
 def test_identical_rows_without_a_key_are_each_an_entity_whatever_their_order(town, monkeypatch):
-    monkeypatch.setattr("muniment.columns.PART_ROWS", 2)
+    monkeypatch.setattr("muniment.support.columns.PART_ROWS", 2)
     town.roll("id,zone\n1,R1\n2,R2\n").edit('key = "id"', "key = []")
     town.build()
     alone = town.tokens("zone")
@@ -141,7 +141,7 @@ def test_parts_and_spilling_change_no_token(town, tmp_path, monkeypatch):
     whole = tokens(town)
     monkeypatch.setattr(columns, "PART_ROWS", 7)
     monkeypatch.setattr(spool, "_IN_MEMORY", 0)
-    monkeypatch.setattr("muniment.engine._BATCH_ROWS", 5)
+    monkeypatch.setattr("muniment.support.engine._BATCH_ROWS", 5)
     monkeypatch.setattr("muniment.resolve.preferred._BATCH_ROWS", 5)
     assert tokens(type(town)(tmp_path / "parts")) == whole
 

@@ -3,7 +3,7 @@
 import pytest
 
 from muniment import InputError
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 from muniment.read.reading import Reading
 
 SALES = "id,x\n1,06/15/65\n2,03/20/99\n3,01/02/24\n"
@@ -80,7 +80,7 @@ def test_zeros_under_null_blank_a_date_but_not_a_text(town):
     ],
 )
 def test_epochs_are_read_by_their_publishers_clock(town, monkeypatch, engine, clock, day, time):
-    monkeypatch.setattr(Reading, "nature", lambda *_: Nature(epoch=True, **clock))
+    monkeypatch.setattr(Reading, "traits", lambda *_: ColumnTraits(epoch=True, **clock))
     if engine == 1:
         day, time = "2024-06-30", "2024-06-30T12:00:00Z"
     town.roll(NOON_UTC, 'day = "date"\ntime = "timestamp"', 'day = "x"\ntime = "x"', 'effective = "x"').build()

@@ -173,7 +173,7 @@ def test_pages_that_differ_are_one_table(town, ends):
     path = town.write("feed.zip", zipped({path.name: path.read_bytes() for path in town.folder.glob("feed/*")}))
     reading = opened(path)
     assert (reading.columns, reading.truncated) == (["id", "beds", "kind", "zone"], not ends)
-    assert [reading.nature(name).quoted for name in reading.columns if name != "kind"] == [True, False, True]
+    assert [reading.traits(name).quoted for name in reading.columns if name != "kind"] == [True, False, True]
     town.roll(b"", 'zone = "text"', 'zone = "zone"').edit("roll.csv", "feed.zip")
     town.build()
     assert (town.column("zone"), town.replay_all().ok) == ({"a": None, "b": "R1"}, True)

@@ -74,7 +74,7 @@ def test_a_geopackage_declares_its_types_and_its_styles_are_no_rival(tmp_path):
     path = layer(tmp_path / "lots.gpkg", [BOX], "EPSG:4326", **columns)
     pyogrio.write_arrow(pa.table({"styleName": ["red"]}), path, layer="layer_styles", append=True)
     reading = opened(path)
-    declared = [reading.nature(name).declared for name in reading.columns]
+    declared = [reading.traits(name).declared for name in reading.columns]
     assert declared == ["integer", "float", "date", "timestamp", "text", "geometry", "integer"]
     assert opened(path, layer="layer_styles").own_columns == ["styleName"]
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from samples import delimited, xlsx
 
 from muniment import InputError
-from muniment.columns import RefusedError, texts
 from muniment.model.rules import ENGINE
 from muniment.rules import arithmetic, expressions, numbers
+from muniment.support.columns import RefusedError, texts
 
 
 def values(town, field, cells, mapping=""):

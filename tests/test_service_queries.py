@@ -216,25 +216,27 @@ def test_add_keeps_the_filters_of_an_address(town, server, path):
     assert (town.column("zone"), len(source["query"])) == ({"p2": "R2"}, 1)
 
 
-def natures(tmp_path, reader, metadata):
+def column_traits(tmp_path, reader, metadata):
     (folder := tmp_path / "pages").mkdir()
     (folder / "0").write_text(json.dumps(metadata))
     reading = open_reading([Member("", folder, reader)], "service", ReadOptions(), (), tmp_path)
-    return {name: reading.nature(name) for name in reading.columns}
+    return {name: reading.traits(name) for name in reading.columns}
 
 
 def test_arcgis_declares_its_types(tmp_path):
     types = {"String": "text", "GUID": "text", "SmallInteger": "integer", "BigInteger": "integer", "Double": "float"}
     types |= {"Date": "timestamp", "DateOnly": "date", "TimestampOffset": "timestamp", "TimeOnly": "text"}
-    found = natures(tmp_path, "arcgis", Layer([], types={name: name for name in types}, ids=[]).metadata)
-    assert {name: nature.declared for name, nature in found.items()} == types
+    found = column_traits(tmp_path, "arcgis", Layer([], types={name: name for name in types}, ids=[]).metadata)
+    assert {name: traits.declared for name, traits in found.items()} == types
 
 
 def test_socrata_declares_its_types(tmp_path):
     types = {"text": "text", "url": "text", "number": "decimal", "money": "decimal", "checkbox": "boolean"}
     types |= {"calendar_date": "timestamp", "multipolygon": "geometry"}
-    found = natures(tmp_path, "socrata", {"columns": [{"fieldName": name, "dataTypeName": name} for name in types]})
-    assert {name: nature.declared for name, nature in found.items()} == types
+    found = column_traits(
+        tmp_path, "socrata", {"columns": [{"fieldName": name, "dataTypeName": name} for name in types]}
+    )
+    assert {name: traits.declared for name, traits in found.items()} == types
 
 
 def reference(name, saving=True):
@@ -256,8 +258,8 @@ def reference(name, saving=True):
     ],
 )
 def test_each_date_field_has_the_zone_that_the_layer_gives_it(tmp_path, metadata, zone):
-    nature = natures(tmp_path, "arcgis", Layer([], types={"sold": "Date"}, **metadata).metadata)["sold"]
-    assert (nature.epoch, nature.zone, nature.wall_clock) == (True, zone, False)
+    traits = column_traits(tmp_path, "arcgis", Layer([], types={"sold": "Date"}, **metadata).metadata)["sold"]
+    assert (traits.epoch, traits.zone, traits.wall_clock) == (True, zone, False)
 
 
 @pytest.mark.parametrize(

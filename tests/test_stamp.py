@@ -18,10 +18,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muniment import Field, InputError, NotFoundError, Rule
-from muniment.columns import texts
 from muniment.model import state
 from muniment.rules import types
 from muniment.stamp.values import converters
+from muniment.support.columns import texts
 
 FIELDS = {"zone": "ZONE", "acres": Field("ACRES", "decimal", "acre")}
 NAMES = {"R1": "Residential"}
@@ -318,7 +318,7 @@ def test_a_number_is_stamped_as_a_rule_would_write_it(number):
     for kind in ("integer", "decimal", "float"):
         expected = types.parse(texts([f"{Decimal(str(number)):f}"]), kind, "point").values[0].as_py()
         if expected:
-            quickest, general = converters(state.Field("x", kind))
+            quickest, general = converters(state.FieldDefinition("x", kind))
             assert quickest.get(type(number), general)(number) == general(number) == expected
 
 

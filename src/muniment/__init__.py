@@ -1,7 +1,8 @@
 """Muniment: for any value, which published bytes said so, when, through which rule, and who disagreed."""
 
 from muniment.api import Project
-from muniment.errors import (
+from muniment.stamp.terms import Field, Rule
+from muniment.support.errors import (
     DamageError,
     DatabaseError,
     FetchError,
@@ -16,8 +17,7 @@ from muniment.errors import (
     UnapprovedError,
     UncheckedError,
 )
-from muniment.stamp.terms import Field, Rule
-from muniment.version import __version__
+from muniment.support.version import __version__
 
 __all__ = [
     "DamageError",

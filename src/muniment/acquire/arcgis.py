@@ -13,11 +13,11 @@ from typing import Any
 
 import msgspec
 
-from muniment.acquire.arcgis_layer import Layer, Page
+from muniment.acquire.arcgis_layer import FeaturePage, Layer
 from muniment.acquire.failures import BusyError, RefusalError
 from muniment.acquire.http import Client
-from muniment.acquire.paging import Pages
-from muniment.acquire.plan import Fetched, Plan
+from muniment.acquire.paging import FetchedPages
+from muniment.acquire.plan import Fetched, FetchPlan
 
 _SMALLEST_PAGE, _MOST_RANGES = 50, 200_000
 
@@ -27,14 +27,14 @@ def authorise(token: str) -> dict[str, str]:
     return {"X-Esri-Authorization": f"Bearer {token}"}
 
 
-def describe(client: Client, plan: Plan) -> list[str]:
+def describe(client: Client, plan: FetchPlan) -> list[str]:
     """The columns that a fetch would bring."""
     layer = Layer(client, plan)
     names = [field["name"] for field in layer.requested_fields()]
     return [*names, "geometry"] if layer.gives_shapes else names
 
 
-def fetch(client: Client, plan: Plan) -> Fetched:
+def fetch(client: Client, plan: FetchPlan) -> Fetched:
     """The whole layer, or else the most that any way brought. Raises FetchError if every way is refused."""
     layer = Layer(client, plan)
     before, count = layer.count()
@@ -42,7 +42,7 @@ def fetch(client: Client, plan: Plan) -> Fetched:
     results: list[tuple[int, Fetched]] = []
     refusals: list[RefusalError] = []
     for way in _ways(layer):
-        with closing(Pages(plan.task, count, plan.limit, plan.progress)) as pages:
+        with closing(FetchedPages(plan.task, count, plan.limit, plan.progress)) as pages:
             try:
                 way(layer, pages)
             except RefusalError as refusal:  # some layers claim an ability, and their database then refuses it
@@ -59,7 +59,7 @@ def fetch(client: Client, plan: Plan) -> Fetched:
     return max(results, key=lambda result: result[0])[1]
 
 
-def _ways(layer: Layer) -> Iterator[Callable[[Layer, Pages], None]]:
+def _ways(layer: Layer) -> Iterator[Callable[[Layer, FetchedPages], None]]:
     if layer.can("supportsPagination"):
         if layer.numbered:
             yield _after_the_last_id
@@ -70,7 +70,7 @@ def _ways(layer: Layer) -> Iterator[Callable[[Layer, Pages], None]]:
     yield _by_ranges if layer.numbered else _at_once
 
 
-def _after_the_last_id(layer: Layer, pages: Pages) -> None:
+def _after_the_last_id(layer: Layer, pages: FetchedPages) -> None:
     """The best way, since neither a silent cap nor a deletion can shift a page. It needs unique ids, in order."""
     after = None
     while size := pages.size(layer.page_size):
@@ -84,7 +84,7 @@ def _after_the_last_id(layer: Layer, pages: Pages) -> None:
         after = f"{layer.id} > {page.ids[-1]}"
 
 
-def _by_offset(layer: Layer, pages: Pages, order: Sequence[str]) -> None:
+def _by_offset(layer: Layer, pages: FetchedPages, order: Sequence[str]) -> None:
     """For ids that are repeated, text or absent. A feature is known by its content.
 
     A feature that comes again on a later page means that the order is not steady, and so that another was missed.
@@ -116,7 +116,7 @@ def _by_offset(layer: Layer, pages: Pages, order: Sequence[str]) -> None:
         received, first_page = received + len(names), first_page or page.exchange.address
 
 
-def _by_ranges(layer: Layer, pages: Pages) -> None:
+def _by_ranges(layer: Layer, pages: FetchedPages) -> None:
     """For a layer that cannot page or sort. A range that comes cut short is not kept, but asked for in halves."""
     known: Sequence[int]
     try:
@@ -145,13 +145,13 @@ def _by_ranges(layer: Layer, pages: Pages) -> None:
             waiting += [wanted[half:], wanted[:half]]
 
 
-def _at_once(layer: Layer, pages: Pages) -> None:
+def _at_once(layer: Layer, pages: FetchedPages) -> None:
     """All that can be done for a layer that has no ids and cannot page."""
     page = layer.page(None)
     pages.add(page.exchange, _names(page))
 
 
-def _unless_too_large(layer: Layer, size: int, condition: str | None, **paging: object) -> Page | None:
+def _unless_too_large(layer: Layer, size: int, condition: str | None, **paging: object) -> FeaturePage | None:
     """None if the server kept failing at this size, as it may on large shapes. Pages are then smaller."""
     try:
         return layer.page(condition, **paging)
@@ -162,7 +162,7 @@ def _unless_too_large(layer: Layer, size: int, condition: str | None, **paging: 
         return None
 
 
-def _names(page: Page) -> list[str]:
+def _names(page: FeaturePage) -> list[str]:
     """A name for each feature of a page that holds every row of the ids in it."""
     pairs = zip(page.ids, page.features, strict=True)
     return _told_apart([_digest(feature) if name is None else str(name) for name, feature in pairs], Counter())

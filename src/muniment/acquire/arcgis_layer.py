@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from muniment.acquire.failures import RefusalError, failure
 from muniment.acquire.http import Client, error_words
-from muniment.acquire.plan import Plan
+from muniment.acquire.plan import FetchPlan
 from muniment.model.captures import Exchange
 from muniment.project.urls import ARCGIS_FILTERS
 
@@ -20,7 +20,7 @@ _UNSORTABLE = {f"esriFieldType{name}" for name in ("Geometry", "Blob", "Raster",
 _LONGEST_SORTABLE = 4000
 
 
-class Page(NamedTuple):
+class FeaturePage(NamedTuple):
     exchange: Exchange
     features: list[dict[str, Any]]
     ids: list[Any]
@@ -30,7 +30,7 @@ class Page(NamedTuple):
 
 
 class Layer:
-    def __init__(self, client: Client, plan: Plan) -> None:
+    def __init__(self, client: Client, plan: FetchPlan) -> None:
         self._client, self._url = client, plan.origin.urls[0].removesuffix("/").removesuffix("/query")
         given = {_SPELLINGS.get(name.lower(), name): value for name, value in plan.origin.query}
         self._conditions = [part for part in (plan.origin.filter, given.get("where")) if part]
@@ -97,14 +97,14 @@ class Layer:
         found = [int(value) for value in values if isinstance(value, int | float)]
         return range(min(found), max(found) + 1) if found else range(0)
 
-    def page(self, condition: str | None, **paging: object) -> Page:
+    def page(self, condition: str | None, **paging: object) -> FeaturePage:
         """The features that pass the source's filters and `condition`, as far as the server gives them."""
         wanted = {"outFields": "*", "returnGeometry": "true"} | self._parameters
         wanted["outFields"] = ",".join(self._out_fields())
         exchange, document = self._query(wanted | paging, "features", condition, resumable=True)
         features = _objects(document, "features")
         ids = [self._id_of(feature.get("attributes") or {}) for feature in features]
-        return Page(exchange, features, ids, bool(document.get("exceededTransferLimit")))
+        return FeaturePage(exchange, features, ids, bool(document.get("exceededTransferLimit")))
 
     def _out_fields(self) -> list[str]:
         names = [name.strip() for name in self._parameters.get("outFields", "*").split(",")]

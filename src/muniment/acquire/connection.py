@@ -8,8 +8,8 @@ from socksio import SOCKSError
 
 from muniment.acquire import body
 from muniment.acquire.failures import BusyError
-from muniment.errors import FetchError
-from muniment.version import __version__
+from muniment.support.errors import FetchError
+from muniment.support.version import __version__
 
 TRANSPORT_ERRORS = (httpx.TransportError, SOCKSError)
 _PROXY_VARIABLES = "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
-from muniment.errors import FetchError, InputError
 from muniment.project.urls import SECRET_NAME, VARIABLE, is_loopback
+from muniment.support.errors import FetchError, InputError
 
 _HIDDEN = "[hidden]"
 _TELLING = ("etag", "last-modified", "date", "age", "link", "content-type", "content-disposition", "content-location")

@@ -2,7 +2,7 @@
 
 import re
 
-from muniment.errors import FetchError
+from muniment.support.errors import FetchError
 
 _AGAIN = "Nothing is lost: run the same command again."
 _TOLD_TO_WAIT = re.compile(r"retry after (\d{1,9}) ?s", re.IGNORECASE)

@@ -4,8 +4,8 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
 from muniment.acquire.offer import Offer, put_list
-from muniment.errors import InputError
 from muniment.store.blobs import Blobs
+from muniment.support.errors import InputError
 
 MAX_FILES = 10_000
 SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sbx", ".shp.xml", ".qmd"}

@@ -19,11 +19,11 @@ from muniment.acquire.credentials import Credentials
 from muniment.acquire.download import Download
 from muniment.acquire.failures import BusyError, NotYetError, RefusalError, failure
 from muniment.acquire.journal import Journal
-from muniment.errors import FetchError
 from muniment.model import clock
 from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
+from muniment.support.errors import FetchError
 
 T = TypeVar("T")
 ATTEMPTS = 6

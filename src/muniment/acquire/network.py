@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from muniment.acquire import arcgis, socrata, url
 from muniment.acquire.http import Client, Manners
 from muniment.acquire.offer import Offer, put_list
-from muniment.acquire.plan import Plan
-from muniment.markup import MAX_HTML, parse_page
+from muniment.acquire.plan import FetchPlan
 from muniment.model.captures import Exchange
 from muniment.project.settings import SourceSettings
 from muniment.store import Store
+from muniment.support.markup import MAX_HTML, parse_page
 
 WAYS = {"url": url, "arcgis": arcgis, "socrata": socrata}
 VERSION = 1
@@ -27,7 +27,7 @@ def client_for(store: Store, source: SourceSettings) -> Iterator[Client]:
         yield client
 
 
-def fetch(store: Store, source: SourceSettings, plan: Plan) -> Offer:
+def fetch(store: Store, source: SourceSettings, plan: FetchPlan) -> Offer:
     origin = plan.origin
     with client_for(store, source) as client:
         files, checks, shortfall = WAYS[origin.kind].fetch(client, plan)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from muniment.acquire.plan import Fetched
 from muniment.model.captures import Exchange, page_name
 from muniment.model.layout import MAX_PAGES
-from muniment.work import Progress
+from muniment.support.work import Progress
 
 
-class Pages:
+class FetchedPages:
     def __init__(self, task: str, count: int, limit: int | None, progress: Progress) -> None:
         self.count, self._limit, self._task, self._progress = count, limit, task, progress
         self.exchanges: list[Exchange] = []

@@ -9,7 +9,7 @@ from muniment.acquire.http import Client
 from muniment.acquire.journal import Journal
 from muniment.model.captures import Exchange, Origin
 from muniment.store.objects import Objects
-from muniment.work import Progress, quietly
+from muniment.support.work import Progress, quietly
 
 
 class Fetched(NamedTuple):
@@ -21,7 +21,7 @@ class Fetched(NamedTuple):
 
 
 @dataclass
-class Plan:
+class FetchPlan:
     origin: Origin
     objects: Objects
     task: str = ""

@@ -5,10 +5,10 @@ from threading import Lock
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from muniment.errors import FetchError
 from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
 from muniment.store.objects import Objects
+from muniment.support.errors import FetchError
 
 _NO_MATCH = (204, 404, 422)
 """The statuses by which geocoders say that they do not know an address."""

@@ -6,12 +6,12 @@ from typing import Any
 
 from muniment.acquire.failures import RefusalError, failure
 from muniment.acquire.http import Client
-from muniment.acquire.paging import Pages
-from muniment.acquire.plan import Fetched, Plan
+from muniment.acquire.paging import FetchedPages
+from muniment.acquire.plan import Fetched, FetchPlan
 from muniment.model.captures import Exchange
 from muniment.project.soql import selected
 from muniment.project.urls import DATASET, soql_equals
-from muniment.sql import single_quoted
+from muniment.support.sql import single_quoted
 
 _DEFAULT_PAGE = 10_000
 _OURS = ("$select", "$where", "$order", "$limit", "$offset")
@@ -24,19 +24,19 @@ def authorise(token: str) -> dict[str, str]:
     return {"X-App-Token": token}
 
 
-def describe(client: Client, plan: Plan) -> list[str]:
+def describe(client: Client, plan: FetchPlan) -> list[str]:
     """The columns that a fetch would bring."""
     dataset = _Dataset(client, plan)
     columns = [str(column.get("fieldName")) for column in dataset.metadata["columns"] if isinstance(column, dict)]
     return list(selected(dataset.select, columns))
 
 
-def fetch(client: Client, plan: Plan) -> Fetched:
+def fetch(client: Client, plan: FetchPlan) -> Fetched:
     """Every row, and what shows whether they are all of one version of the dataset."""
     dataset = _Dataset(client, plan)
     before, count = dataset.count()
     plan.resume(client, dataset.metadata.get("rowsUpdatedAt"), count)
-    with closing(Pages(plan.task, count, plan.limit, plan.progress)) as pages:
+    with closing(FetchedPages(plan.task, count, plan.limit, plan.progress)) as pages:
         size, received = pages.size(plan.page_size or _DEFAULT_PAGE), 0
         # SODA 3 counts in pages, so its page size must stay the same throughout.
         while (wanted := pages.size(size)) and pages.distinct < count:
@@ -73,7 +73,7 @@ _METADATA = _expecting(
 
 
 class _Dataset:
-    def __init__(self, client: Client, plan: Plan) -> None:
+    def __init__(self, client: Client, plan: FetchPlan) -> None:
         found = DATASET.fullmatch(plan.origin.urls[0])
         assert found, "the project file was checked"
         self._client, self.third = client, found["api"] != "resource"

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from muniment.acquire.offer import Offer
-from muniment.errors import MunimentError
 from muniment.model.canonical import short, version_of
 from muniment.store import home
 from muniment.store.blobs import LARGE, TIMESTAMP_GRAIN, signature
 from muniment.store.folder import Folder
+from muniment.support.errors import MunimentError
 
 
 def _key(path: Path) -> str | None:

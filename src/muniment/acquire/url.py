@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from muniment.acquire.failures import RefusalError
 from muniment.acquire.http import Client, Downloaded, same_origin
-from muniment.acquire.plan import Fetched, Plan
+from muniment.acquire.plan import Fetched, FetchPlan
 from muniment.model.captures import Exchange
 from muniment.project.urls import VARIABLE
-from muniment.work import scratch
+from muniment.support.work import scratch
 
 MAX_FOLLOWED = 9_999
 """Members are read in the order of their names, which begin with four digits."""
@@ -30,7 +30,7 @@ def name_of(url: str) -> str:
     return name[:100].lstrip(".") or str(parts.hostname)
 
 
-def fetch(client: Client, plan: Plan) -> Fetched:
+def fetch(client: Client, plan: FetchPlan) -> Fetched:
     """Each address in turn, followed by its next pages."""
     urls, feed = plan.origin.urls, _Feed(client, plan)
     for number, url in enumerate(urls):
@@ -50,7 +50,7 @@ def fetch(client: Client, plan: Plan) -> Fetched:
 
 
 class _Feed:
-    def __init__(self, client: Client, plan: Plan) -> None:
+    def __init__(self, client: Client, plan: FetchPlan) -> None:
         self._client, self._plan = client, plan
         self.files: list[Exchange] = []
         self.followed: set[str] = set()

@@ -9,9 +9,9 @@ from msgspec.structs import asdict
 
 from muniment.api.base import Day, StrPath
 from muniment.api.building import Building
-from muniment.api.offers import Offers
+from muniment.build.offers import Offers
+from muniment.build.workers import Workers
 from muniment.deliver.files import path_from, replacing
-from muniment.errors import FetchError, InputError
 from muniment.model import clock
 from muniment.model.added import Added, Choices
 from muniment.model.names import fold
@@ -19,9 +19,9 @@ from muniment.model.reports import Built, Recipe, Recipes
 from muniment.model.state import Source
 from muniment.project import load, urls
 from muniment.project.settings import SourceSettings
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store, objects_at
-from muniment.workers import Workers
+from muniment.support.errors import FetchError, InputError
 
 if TYPE_CHECKING:
     from muniment.read.reading import Reading
@@ -104,12 +104,12 @@ class Adding(Building):
                     workers = Workers(self._progress)
                     built = self._build(load.parse(after), store, offers, workers, limit=limit, opened=read)
         defaults = [setting for setting in ("key", "jurisdiction") if given[setting] is None]
-        to_try = example(Moment.at(store), chosen, fields, found.key)
+        to_try = example(StoreView.at(store), chosen, fields, found.key)
         choices = Choices(chosen, found.key, new.jurisdiction, defaults, fields, to_try)
         return Added(**asdict(built), choices=choices)
 
     def _stored_sources(self, store: Store, offers: Offers) -> dict[str, Source]:
-        stored = self._moment().state.sources if store.ledger.size() else ()
+        stored = self._view().state.sources if store.ledger.size() else ()
         return {ref.name: store.source(ref.address) for ref in stored if ref.jurisdiction not in offers.scope.passed}
 
     def _add_release(self, name: str, entry: dict[str, Any]) -> Built:

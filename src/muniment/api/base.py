@@ -7,17 +7,17 @@ from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 
-from muniment.errors import StoreError
 from muniment.model import clock
 from muniment.model.canonical import address_of
 from muniment.model.rules import Code
 from muniment.model.runs import Run
 from muniment.project import load, settings
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import MARKER, Store, objects_at
-from muniment.store.folder import Overlay
+from muniment.store.folder import ScratchOverlay
 from muniment.store.transaction import Transaction, transact
-from muniment.work import Progress, quietly
+from muniment.support.errors import StoreError
+from muniment.support.work import Progress, quietly
 
 StrPath = str | PathLike[str]
 Day = str | date | None
@@ -50,7 +50,7 @@ class Base:
         objects = objects_at(
             self.folder / settings.ProjectSettings().store if bare else self._location(), cached=cached
         )
-        return self._recovered(Store(Overlay(scratch, objects) if scratch else objects, create=create))
+        return self._recovered(Store(ScratchOverlay(scratch, objects) if scratch else objects, create=create))
 
     def _open(self) -> Store:
         """For a question. The store stays open from one to the next, which is most of what makes the next quick."""
@@ -69,16 +69,16 @@ class Base:
                 recover(store)
         return store
 
-    def _moment(self, as_of: Day = None, known_at: When = None) -> Moment:
+    def _view(self, as_of: Day = None, known_at: When = None) -> StoreView:
         when = known_at.isoformat() if isinstance(known_at, date) else None if known_at is None else str(known_at)
-        return Moment.at(self._open(), None if as_of is None else clock.parse_day(as_of), when)
+        return StoreView.at(self._open(), None if as_of is None else clock.parse_day(as_of), when)
 
-    def _afresh(self) -> Moment:
+    def _afresh(self) -> StoreView:
         """For a proof, which must read every blob itself."""
-        return Moment.at(self._store())
+        return StoreView.at(self._store())
 
     def _note(
-        self, moment: Moment, topic: str, note: Callable[[Transaction], Run], id: str | None = None
+        self, view: StoreView, topic: str, note: Callable[[Transaction], Run], id: str | None = None
     ) -> tuple[int | None, list[str]]:
         """For work that is of use even where the store cannot be written: its run, or else a warning."""
 
@@ -86,7 +86,7 @@ class Base:
             return note(run).position, run.take_warnings()
 
         try:
-            return transact(moment.store, self._actor, attempt, id)
+            return transact(view.store, self._actor, attempt, id)
         except StoreError as error:
             return None, [f"This {topic} went unrecorded. {error.problem}"]
 
@@ -99,7 +99,7 @@ class Base:
 
     def _output(self, file: StrPath, *, restoring: bool = False) -> Path:
         """Every file that a command writes for the user is named through this. See `check_output`."""
-        from muniment.api.outputs import check_output
+        from muniment.deliver.outputs import check_output
 
-        check_output(Path(file), self.folder, self._moment, restoring=restoring)
+        check_output(Path(file), self.folder, self._view, restoring=restoring)
         return Path(file)

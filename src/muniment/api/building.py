@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
-from muniment.api import attempts
 from muniment.api.base import Base
-from muniment.api.offers import Offers
-from muniment.errors import BehindError, InputError, MunimentError
+from muniment.build import attempts
+from muniment.build.offers import Offers
+from muniment.build.workers import Workers, workers_at
 from muniment.model.reports import Built, Held, Sources
 from muniment.project import load
 from muniment.project.settings import ProjectSettings
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
-from muniment.work import scratch
-from muniment.workers import Workers, workers_at
+from muniment.support.errors import BehindError, InputError, MunimentError
+from muniment.support.work import scratch
 
 if TYPE_CHECKING:
     from muniment.build.spool import Opened
-    from muniment.stamp.run import Run
+    from muniment.stamp.run import WorkerRun
 
 
 class Building(Base):
@@ -58,18 +58,18 @@ class Building(Base):
 
     def sources(self, *, check: bool = False, trust: bool = False) -> Sources:
         """What each source covers. `check` compares its field map with what it offers now, and traces one value."""
-        from muniment.api.coverage import coverage
+        from muniment.explain.coverage import coverage
 
         project = load.load(self.folder)
         with scratch() as overlay:
             store = self._store(create=True, scratch=overlay)
             return coverage(store, self.folder, project, check, lambda code: self._trusts(trust, code))
 
-    def run(self) -> "Run":
+    def run(self) -> "WorkerRun":
         """For a worker: `with project.run() as run`, capture bytes and stamp the values that it makes of them."""
-        from muniment.stamp.run import Run
+        from muniment.stamp.run import WorkerRun
 
-        return Run(self._store(create=True), self._actor, self._progress)
+        return WorkerRun(self._store(create=True), self._actor, self._progress)
 
     def _build(
         self,
@@ -83,10 +83,10 @@ class Building(Base):
         undo: int = 0,
         opened: "Mapping[str, Opened] | None" = None,
     ) -> Built:
-        from muniment.api.report import behind, report
         from muniment.build.checkout import Checkout
         from muniment.build.project import define, next_state, refuse_half_changed
         from muniment.build.undoing import undone
+        from muniment.explain.build_report import behind, report
 
         scope, project = offers.scope, offers.scope.narrowed(whole)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from muniment.api.base import Base, Day, StrPath, When
 from muniment.api.keeping import parse_key
-from muniment.errors import InputError
 from muniment.model.deliveries import BUNDLE, DELIVERY, Delivery, Disclosure
 from muniment.model.reports import Bundled, Problem, Replayed, SignerInfo, Verified
 from muniment.model.tokens import meant_as_token
-from muniment.resolve.moment import Moment, find_run
-from muniment.work import scratch
+from muniment.resolve.view import StoreView, find_run
+from muniment.support.errors import InputError
+from muniment.support.work import scratch
 
 
 class Bundling(Base):
@@ -29,7 +29,7 @@ class Bundling(Base):
         from muniment.bundle.make import Maker, Wanted
         from muniment.deliver.files import address_of_file, replacing
 
-        moment, path = self._moment(as_of, known_at), self._output(file)
+        view, path = self._view(as_of, known_at), self._output(file)
         if (
             (subject is None) == (delivery is None)
             or (delivery and (as_of or known_at))
@@ -38,24 +38,24 @@ class Bundling(Base):
             raise InputError(
                 "`bundle` takes a TOKEN, an ENTITY with or without a FIELD, or --delivery RUN.", "Give one."
             )
-        wanted = Wanted(subject, [moment.field(field).name] if field else list(moment.fields))
-        moment = moment.about(*wanted.fields)
+        wanted = Wanted(subject, [view.field(field).name] if field else list(view.fields))
+        view = view.about(*wanted.fields)
         if delivery is not None:
-            if (run := find_run(moment.store, str(delivery))).topic != DELIVERY:
+            if (run := find_run(view.store, str(delivery))).topic != DELIVERY:
                 raise InputError(
                     f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them."
                 )
-            made = moment.blobs.get_json(str(run.subject), Delivery)
-            moment = Moment.at(moment.store, made.as_of, str(made.position)).about(*made.fields)
+            made = view.blobs.get_json(str(run.subject), Delivery)
+            view = StoreView.at(view.store, made.as_of, str(made.position)).about(*made.fields)
             wanted = Wanted(fields=made.fields, delivery=(run, made))
         with scratch() as folder, replacing(path) as draft:
-            maker = Maker(moment, wanted, folder, self._progress)
+            maker = Maker(view, wanted, folder, self._progress)
             captures = tuple(
                 sorted({(one.source.name, one.source.tables[one.t].capture) for one in maker.contents.shown.values()})
             )
             # First, so that the checkpoint in the bundle is signed by the key that seals it.
             disclosure = Disclosure(path.name, captures, recipient)
-            recorded, warnings = self._note(moment, BUNDLE, lambda run: run.note(BUNDLE, "bundle", disclosure))
+            recorded, warnings = self._note(view, BUNDLE, lambda run: run.note(BUNDLE, "bundle", disclosure))
             key = maker.write(draft)
         counts = path.stat().st_size, maker.contents.values, maker.contents.claims
         return Bundled(str(path), address_of_file(path), *counts, key, maker.discloses, recorded, warnings)

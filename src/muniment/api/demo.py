@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from muniment.api.building import Building
 from muniment.api.deciding import Deciding
 from muniment.api.tiling import Tiling
-from muniment.errors import InputError
-from muniment.extras import MissingExtraError
 from muniment.model.reports import Written
 from muniment.project import load
+from muniment.support.errors import InputError
+from muniment.support.extras import MissingExtraError
 
 _SECOND_RELEASE = ', 2025-01-14 = "roll_2025.csv"'
 

@@ -9,17 +9,17 @@ from typing import Literal
 
 from muniment.api.base import StrPath
 from muniment.api.deciding import Deciding
-from muniment.errors import InputError
 from muniment.model.deliveries import BUNDLE, Delivery, Disclosure
 from muniment.model.reports import Copied, Doomed, Kept, KeyInfo, Probed, Purged
 from muniment.model.retention import KEYS, PURGE, PURGE_BEGUN, PURGE_DONE, KeyChange, Swept
 from muniment.project import load
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store, home, objects_at
 from muniment.store.checkpoints import Checkpoint, Key, origin_of
 from muniment.store.kept import read_kept
 from muniment.store.ledger import Entry
 from muniment.store.transaction import Transaction, transact
+from muniment.support.errors import InputError
 
 
 def parse_key(text: str) -> Key:
@@ -51,12 +51,12 @@ class Keeping(Deciding):
         """
         from muniment.deliver.files import replacing
 
-        moment, time = self._moment(), None
-        entry, path = moment.store.ledger.entry(moment.position), None if file is None else self._output(file)
+        view, time = self._view(), None
+        entry, path = view.store.ledger.entry(view.position), None if file is None else self._output(file)
         if timestamp and not path:
             raise InputError("A timestamp is written beside its checkpoint.", "Name that file with -o.")
         if path:
-            _refuse_to_replace(path, moment.store, entry)
+            _refuse_to_replace(path, view.store, entry)
             stamp = self._output(path.with_name(f"{path.name}.tsr"))
             with replacing(path) as draft:
                 draft.write_bytes(entry.checkpoint.encode())
@@ -71,8 +71,8 @@ class Keeping(Deciding):
                         f"{stamp.name} is the timestamp of the checkpoint there now.", "Write to another file."
                     )
         if reset:
-            home.reset(moment.store.id, moment.store.location, entry.checkpoint)
-        return Kept(entry.checkpoint, moment.position, entry.run.signer, str(path) if path else None, time)
+            home.reset(view.store.id, view.store.location, entry.checkpoint)
+        return Kept(entry.checkpoint, view.position, entry.run.signer, str(path) if path else None, time)
 
     def key_show(self) -> KeyInfo:
         """The verifier key that your runs in this store are signed under. Give it to whoever is to check them."""
@@ -137,7 +137,7 @@ class Keeping(Deciding):
         """Destroy withdrawn sources or captures, and all that was made from them. Without `confirm`, only the plan."""
         from msgspec.structs import replace
 
-        from muniment.explain.deliveries import moment_delivered, recorded
+        from muniment.explain.deliveries import recorded, view_delivered
         from muniment.retain import purge
         from muniment.tiles.runs import drawn_from, runs_of
 
@@ -145,19 +145,18 @@ class Keeping(Deciding):
             raise InputError("A purge needs a reason.", "Say why, with --reason.")
 
         def attempt(run: Transaction) -> Purged:
-            moment = Moment.at(run.store.reopened())
-            chosen = purge.choose(moment, [targets] if isinstance(targets, str) else targets)
-            purge.refuse_protected(moment, chosen)
-            found = purge.survey(moment, chosen, reason, partial(self._permit, trust))
+            view = StoreView.at(run.store.reopened())
+            chosen = purge.choose(view, [targets] if isinstance(targets, str) else targets)
+            purge.refuse_protected(view, chosen)
+            found = purge.survey(view, chosen, reason, partial(self._permit, trust))
             named = set(found.purge.captures)
             carried = [
                 f"run {made.position}: {_sent(one.kind, one)}"
-                for made, one in recorded(moment)
-                if any((s.name, t.capture) in named for s in moment_delivered(moment, one).sources() for t in s.tables)
+                for made, one in recorded(view)
+                if any((s.name, t.capture) in named for s in view_delivered(view, one).sources() for t in s.tables)
             ]
             shared = (
-                (made, moment.blobs.get_json(str(made.subject), Disclosure))
-                for made in moment.store.ledger.about(BUNDLE)
+                (made, view.blobs.get_json(str(made.subject), Disclosure)) for made in view.store.ledger.about(BUNDLE)
             )
             carried += [
                 f"run {made.position}: {_sent('bundle', one)}"
@@ -166,9 +165,8 @@ class Keeping(Deciding):
             ]
             drawn = {
                 one.made.making.tileset: f"run {one.run.position}: tiles in {one.made.drawn.path}, until `tiles build`"
-                for one in reversed(list(runs_of(moment.store)))
-                if one.made.drawn
-                and any((s.name, t.capture) in named for s in drawn_from(moment, one) for t in s.tables)
+                for one in reversed(list(runs_of(view.store)))
+                if one.made.drawn and any((s.name, t.capture) in named for s in drawn_from(view, one) for t in s.tables)
             }
             carried += drawn.values()
             captures = [Doomed(s.name, c.number + 1, c.name, c.date, c.address, c.size) for s, c in chosen]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from muniment.api.base import Base, StrPath
 from muniment.api.keeping import parse_key
+from muniment.build.workers import workers_at
 from muniment.model.reports import Audited, Mended, Replayed, Verified, Written
-from muniment.work import scratch
-from muniment.workers import workers_at
+from muniment.support.work import scratch
 
 
 class Proving(Base):
@@ -45,15 +45,15 @@ class Proving(Base):
         from muniment.proof.replay_claims import replay_claims
         from muniment.resolve.find import find_claim
 
-        moment = self._afresh()
-        claim = find_claim(moment, token).claim
-        return replay_claims(moment.blobs, [claim], partial(self._trusts, trust)).report(claim.token, claim.value)
+        view = self._afresh()
+        claim = find_claim(view, token).claim
+        return replay_claims(view.blobs, [claim], partial(self._trusts, trust)).report(claim.token, claim.value)
 
     def replay_sample(self, size: int, *, seed: int | None = None, trust: bool = False) -> Replayed:
         from muniment.proof.replay_claims import replay_claims, sample_claims
 
-        moment = self._afresh()
-        return replay_claims(moment.blobs, sample_claims(moment, size, seed), partial(self._trusts, trust)).report()
+        view = self._afresh()
+        return replay_claims(view.blobs, sample_claims(view, size, seed), partial(self._trusts, trust)).report()
 
     def replay_all(self, *, trust: bool = False, cluster: str | None = None) -> Replayed:
         """Every claim ever made from a record, under the rule that made it."""
@@ -73,17 +73,17 @@ class Proving(Base):
         trust: bool = False,
     ) -> Audited:
         """Follow the required fields (or `fields`) of the store, or of an exported file, all the way to the bytes."""
-        from muniment.api.auditing import audit
+        from muniment.audit.completeness import audit
         from muniment.deliver.reread import reread
 
-        moment = self._afresh()
-        names = [moment.field(name).name for name in fields] or [
-            field.name for field in moment.state.fields if field.required
+        view = self._afresh()
+        names = [view.field(name).name for name in fields] or [
+            field.name for field in view.state.fields if field.required
         ]
         names = list(dict.fromkeys(names))
         with scratch() as folder:
-            rows = None if file is None else reread(Path(file), [moment.fields[name] for name in names], folder)
-            return audit(moment, rows, names, sample, seed, minimum, partial(self._trusts, trust), self._progress)
+            rows = None if file is None else reread(Path(file), [view.fields[name] for name in names], folder)
+            return audit(view, rows, names, sample, seed, minimum, partial(self._trusts, trust), self._progress)
 
     def audit_table(
         self,
@@ -104,11 +104,11 @@ class Proving(Base):
 
         `key` and the three after it are for a table that was neither published nor backfilled.
         """
-        from muniment.api.audit_database import audit_table
-        from muniment.api.auditing import audit
+        from muniment.audit.completeness import audit
+        from muniment.audit.database import audit_table
         from muniment.backfill.plan import reading_of
 
-        moment, trusts = self._afresh(), partial(self._trusts, trust)
+        view, trusts = self._afresh(), partial(self._trusts, trust)
         how = {
             "renamed": columns or {},
             "only": fields,
@@ -116,12 +116,12 @@ class Proving(Base):
             "jurisdiction_column": jurisdiction_column,
         }
         return audit_table(
-            moment,
+            view,
             dsn,
             table,
-            [moment.field(name).name for name in fields],
-            partial(reading_of, moment, key=key, written=None, **how) if key else None,  # type: ignore[arg-type]
-            lambda rows, names: audit(moment, rows, names, sample, seed, minimum, trusts, self._progress, compare=True),
+            [view.field(name).name for name in fields],
+            partial(reading_of, view, key=key, written=None, **how) if key else None,  # type: ignore[arg-type]
+            lambda rows, names: audit(view, rows, names, sample, seed, minimum, trusts, self._progress, compare=True),
         )
 
     def evidence(self, subject: str, file: StrPath) -> Written:
@@ -129,8 +129,8 @@ class Proving(Base):
         from muniment.deliver.files import replacing
         from muniment.explain.evidence import find_evidence, write_evidence
 
-        moment, path = self._afresh(), self._output(file, restoring=True)
-        found = find_evidence(moment, subject)
+        view, path = self._afresh(), self._output(file, restoring=True)
+        found = find_evidence(view, subject)
         with replacing(path) as draft:
-            write_evidence(moment.blobs, found, draft)
+            write_evidence(view.blobs, found, draft)
         return Written(str(path), found.address, path.stat().st_size, licence=found.licence)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from muniment.api.base import Base, StrPath
-from muniment.errors import InputError, NotFoundError
 from muniment.model.tiles import (
     RolledUp,
     Stale,
@@ -19,12 +18,13 @@ from muniment.model.tiles import (
     TileSource,
     TileWhy,
 )
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store
+from muniment.support.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
-    from muniment.tiles.index import Index
-    from muniment.tiles.stale import Found
+    from muniment.tiles.index import TileIndex
+    from muniment.tiles.stale import StaleTiles
 
 Sources = Sequence[str] | Mapping[str, StrPath]
 """Each is NAME=PATH, NAME@VERSION or a source of the project; or a mapping from names to paths."""
@@ -89,13 +89,13 @@ class TileAsking(Base):
     ) -> Stale:
         """The tiles to make again. `file` gets them all: as an expiry list, or as GeoJSON if it is named so."""
         from muniment.deliver.files import replacing
-        from muniment.tiles.coverage import Coverage
+        from muniment.tiles.coverage import TileCoverage
         from muniment.tiles.lists import parse_zooms
 
         if file is not None and Path(file).suffix.lower() in (".mbtiles", ".pmtiles"):
             raise InputError(f"{file} is named as an archive, and this writes a list.", "Name a .txt or a .geojson.")
         found = self._stale(tileset, sources, renderer)
-        coverage = Coverage(
+        coverage = TileCoverage(
             found.coverage.grid, {z: found.coverage[z] for z in parse_zooms(zoom) or found.coverage.zooms}
         )
         path, count, warnings = (
@@ -141,12 +141,12 @@ class TileAsking(Base):
 
     def tiles_coverage(self, run: str | int, *, budget: float = 0) -> RolledUp:
         """A run's coverage as the fewest quadkey prefixes within a budget, counted from the tiles that it made."""
-        from muniment.tiles.coverage import Coverage
+        from muniment.tiles.coverage import TileCoverage
         from muniment.tiles.rollup import rolled_up
         from muniment.tiles.runs import find_tile_run
 
         entered = find_tile_run(store := self._open(), str(run))
-        coverage, made = Coverage.of_run(store.blobs, entered.made), entered.made.tiles
+        coverage, made = TileCoverage.of_run(store.blobs, entered.made), entered.made.tiles
         if budget and not entered.exact:
             raise InputError(
                 f"Run {entered.run.position} was rolled up when it was recorded.", "Leave out --budget to see it."
@@ -158,21 +158,21 @@ class TileAsking(Base):
         count = sum(map(len, prefixes.values())) + sum(map(len, rows.values()))
         return RolledUp(entered.run.id, made, covered, (covered - made) / (made or 1), count, prefixes, rows)
 
-    def _index(self, tileset: str) -> "Index":
-        from muniment.tiles.index import Index
+    def _index(self, tileset: str) -> "TileIndex":
+        from muniment.tiles.index import TileIndex
 
         store = self._open()
-        return store.kept(("tiles", tileset), lambda: Index(store, tileset))
+        return store.kept(("tiles", tileset), lambda: TileIndex(store, tileset))
 
-    def _stale(self, tileset: str, sources: Sources = (), renderer: str | None = None) -> "Found":
-        from muniment.tiles.coverage import Coverage
+    def _stale(self, tileset: str, sources: Sources = (), renderer: str | None = None) -> "StaleTiles":
+        from muniment.tiles.coverage import TileCoverage
         from muniment.tiles.sources import renderer_of
-        from muniment.tiles.stale import Found, stale
+        from muniment.tiles.stale import StaleTiles, stale
 
-        index, moment = self._index(tileset), self._moment()
+        index, view = self._index(tileset), self._view()
         if not (drawn := index.last.made.drawn):
             return stale(
-                index, moment, self.folder, self._resolve(index.store, sources), renderer and renderer_of(renderer)
+                index, view, self.folder, self._resolve(index.store, sources), renderer and renderer_of(renderer)
             )
         from muniment.tiles.build import due, in_archive
 
@@ -181,13 +181,13 @@ class TileAsking(Base):
                 f"{tileset} is drawn from entities, whose versions the store knows.",
                 "Leave out --source and --renderer.",
             )
-        work = due(moment, in_archive(moment, tileset, self.folder / drawn.path) or index.last, drawn.drawing)
+        work = due(view, in_archive(view, tileset, self.folder / drawn.path) or index.last, drawn.drawing)
         absent = [] if (self.folder / drawn.path).exists() else [f"{drawn.path} is not here, so a build draws it all."]
-        every = Coverage(index.grid, {zoom: one.where(one.runs > 0) for zoom, one in index.zooms.items()})
+        every = TileCoverage(index.grid, {zoom: one.where(one.runs > 0) for zoom, one in index.zooms.items()})
         return (
-            Found(work.stale, [], absent, work.entities)
+            StaleTiles(work.stale, [], absent, work.entities)
             if work.stale
-            else Found(every, [], [f"Every tile is stale: {work.why}."])
+            else StaleTiles(every, [], [f"Every tile is stale: {work.why}."])
         )
 
     def _resolve(self, store: Store, given: Sources, *, style: bool = False) -> list[TileSource]:
@@ -200,5 +200,5 @@ class TileAsking(Base):
             if isinstance(given, str)
             else given
         )
-        moment = Moment.at(store) if written and store.ledger.size() else None
-        return [resolve(one, self.folder, moment, style=style) for one in written]
+        view = StoreView.at(store) if written and store.ledger.size() else None
+        return [resolve(one, self.folder, view, style=style) for one in written]

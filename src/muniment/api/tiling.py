@@ -8,7 +8,6 @@ import msgspec
 
 from muniment.api.base import StrPath
 from muniment.api.tile_asking import Sources, TileAsking
-from muniment.errors import InputError
 from muniment.model import clock
 from muniment.model.tiles import (
     WEB_MERCATOR,
@@ -20,9 +19,10 @@ from muniment.model.tiles import (
     TilesBuilt,
 )
 from muniment.store import Store
+from muniment.support.errors import InputError
 
 if TYPE_CHECKING:
-    from muniment.tiles.journal import TileRun
+    from muniment.tiles.journal import OpenTileRun
 
 
 class Tiling(TileAsking):
@@ -35,13 +35,13 @@ class Tiling(TileAsking):
         styles: Sources = (),
         grid: str | None = None,
         budget: float | None = None,
-    ) -> "TileRun":
+    ) -> "OpenTileRun":
         """For `with project.tiles(…) as run`, with `run.done(z, x, y)` after each tile is written."""
-        from muniment.tiles.journal import TileRun
+        from muniment.tiles.journal import OpenTileRun
 
         store = self._store(create=True)
         making = self._making(store, tileset, renderer, sources, styles, grid)
-        return TileRun(
+        return OpenTileRun(
             store, self._actor, making, budget, lambda given, style: self._resolve(store, [given], style=style)[0]
         )
 
@@ -133,24 +133,24 @@ class Tiling(TileAsking):
         from muniment.tiles.runs import runs_of
         from muniment.tiles.sources import checked_name
 
-        moment = self._moment()
-        last = next(runs_of(moment.store, checked_name(tileset, "tileset")), None)
+        view = self._view()
+        last = next(runs_of(view.store, checked_name(tileset, "tileset")), None)
         if last and not last.made.drawn:
             raise InputError(f"{tileset} is made by another pipeline.", "Build under another name.")
         drawn = last.made.drawn if last else None
         was, shapes = (
             drawn.drawing if drawn else None,
-            [name for name, field in moment.fields.items() if field.type == "geometry"],
+            [name for name, field in view.fields.items() if field.type == "geometry"],
         )
         shape = (
-            moment.field(geometry).name
+            view.field(geometry).name
             if geometry
             else was.geometry
             if was and was.geometry in shapes
             else next(iter(shapes), None)
         )
-        names = [moment.field(name).name for name in fields] or [
-            name for name in (was.fields if was else moment.fields) if name in moment.fields
+        names = [view.field(name).name for name in fields] or [
+            name for name in (was.fields if was else view.fields) if name in view.fields
         ]
         zooms = parse_zooms(zoom) or ([was.minzoom, was.maxzoom] if was else ZOOMS)
         if shape not in shapes:
@@ -161,7 +161,7 @@ class Tiling(TileAsking):
             str(shape), tuple(dict.fromkeys(name for name in names if name not in shapes)), zooms[0], zooms[-1]
         )
         path = self._output(file or self.folder / (drawn.path if drawn else f"{tileset}.pmtiles")).absolute()
-        return build(moment, tileset, drawing, path, self.folder, full, self._actor, self._progress)
+        return build(view, tileset, drawing, path, self.folder, full, self._actor, self._progress)
 
     def _making(
         self, store: Store, tileset: str, renderer: str, sources: Sources, styles: Sources, grid: str | None

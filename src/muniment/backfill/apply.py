@@ -14,17 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.backfill.plan import triggers
-from muniment.backfill.rows import Rows, added_columns, has_provenance, row_fingerprint, target_of
-from muniment.columns import whole
-from muniment.errors import InputError, UnapprovedError
-from muniment.extras import needs
-from muniment.model.deliveries import Plan
-from muniment.postgres.connection import Connection, Relation, Table, as_csv
+from muniment.backfill.rows import TableCopy, added_columns, has_provenance, row_fingerprint, target_of
+from muniment.model.deliveries import BackfillPlan
+from muniment.postgres.connection import Connection, Relation, TableName, as_csv
 from muniment.postgres.rows import Fingerprints
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import get_table
-from muniment.work import Progress, scratch
+from muniment.support.columns import whole
+from muniment.support.errors import InputError, UnapprovedError
+from muniment.support.extras import needs
+from muniment.support.sql import quoted
+from muniment.support.work import Progress, scratch
 
 with needs("postgres"):
     from psycopg.errors import DeadlockDetected, LockNotAvailable
@@ -40,9 +40,9 @@ class Pace(NamedTuple):
 
 
 class Applier:
-    def __init__(self, db: Connection, moment: Moment, plan: Plan, pace: Pace, progress: Progress) -> None:
-        self._db, self._moment, self._plan, self._pace, self._progress = db, moment, plan, pace, progress
-        self._table, self._added = Table(plan.target.schema, plan.target.table), added_columns(plan.reading.columns)
+    def __init__(self, db: Connection, view: StoreView, plan: BackfillPlan, pace: Pace, progress: Progress) -> None:
+        self._db, self._view, self._plan, self._pace, self._progress = db, view, plan, pace, progress
+        self._table, self._added = TableName(plan.target.schema, plan.target.table), added_columns(plan.reading.columns)
         self.filled = self.already = 0
 
     def check_target(self) -> Relation:
@@ -65,7 +65,7 @@ class Applier:
 
     def run(self) -> None:
         db, plan = self._db, self._plan
-        parts = [get_table(self._moment.blobs, address)["print"].to_numpy() for address in plan.blobs]
+        parts = [get_table(self._view.blobs, address)["print"].to_numpy() for address in plan.blobs]
         planned = Fingerprints(np.concatenate([np.empty(0, np.int64), *parts]))
         if not self._added.keys() <= self.check_target().columns.keys():
             self._patiently(lambda: [db.run(statement) for statement in plan.ddl])
@@ -79,8 +79,8 @@ class Applier:
             return pc.and_not(unchanged, done)
 
         with scratch() as folder:
-            rows = Rows(
-                self._moment,
+            rows = TableCopy(
+                self._view,
                 plan.reading,
                 folder,
                 lambda task, *counts: None if task == "grading" else self._progress(task, *counts),

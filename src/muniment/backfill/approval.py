@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from muniment.errors import InputError, NotFoundError, PurgedError, UnapprovedError
 from muniment.model.canonical import short
 from muniment.model.decisions import Decision
-from muniment.model.deliveries import BACKFILL, Plan
+from muniment.model.deliveries import BACKFILL, BackfillPlan
 from muniment.model.names import fold
 from muniment.model.runs import Run
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError, NotFoundError, PurgedError, UnapprovedError
 
 PLANNED = "backfill plan"
 
@@ -16,27 +16,27 @@ PLANNED = "backfill plan"
 class Stored(NamedTuple):
     run: Run
     address: str
-    plan: Plan
+    plan: BackfillPlan
 
     @property
     def id(self) -> str:
         return short(self.address)
 
 
-def plans(moment: Moment) -> list[Run]:
+def plans(view: StoreView) -> list[Run]:
     """Newest first."""
-    gone = moment.store.purged_subjects
+    gone = view.store.purged_subjects
     return [
         run
-        for run in moment.store.ledger.about(BACKFILL, moment.position)
+        for run in view.store.ledger.about(BACKFILL, view.position)
         if run.kind == PLANNED and run.subject not in gone
     ]
 
 
-def find_plan(moment: Moment, given: str) -> Stored:
-    digits, known = given.strip().removeprefix("sha256:").lower(), plans(moment)
+def find_plan(view: StoreView, given: str) -> Stored:
+    digits, known = given.strip().removeprefix("sha256:").lower(), plans(view)
     found = [run for run in known if len(digits) >= 6 and str(run.subject).startswith(f"sha256:{digits}")]
-    for run, purge in moment.store.purges if not found and len(digits) >= 6 else ():
+    for run, purge in view.store.purges if not found and len(digits) >= 6 else ():
         if run and any(address.startswith(f"sha256:{digits}") for address in purge.subjects):
             raise PurgedError(
                 f'Plan {given} quoted evidence which {run.actor} purged on {run.time[:10]}: "{purge.reason}".',
@@ -47,25 +47,25 @@ def find_plan(moment: Moment, given: str) -> Stored:
         raise NotFoundError(
             f'There is no plan "{given}".', f"The latest are: {ids}." if ids else "Run `muniment backfill plan`."
         )
-    return Stored(found[0], str(found[0].subject), moment.blobs.get_json(str(found[0].subject), Plan))
+    return Stored(found[0], str(found[0].subject), view.blobs.get_json(str(found[0].subject), BackfillPlan))
 
 
-def approval_of(moment: Moment, stored: Stored) -> Decision | None:
+def approval_of(view: StoreView, stored: Stored) -> Decision | None:
     bound = ("approve", stored.address, str(stored.plan.target))
-    standing = (decision for decision in moment.decisions.standing if fold(decision.actor) != fold(stored.run.actor))
+    standing = (decision for decision in view.decisions.standing if fold(decision.actor) != fold(stored.run.actor))
     return next((decision for decision in standing if (decision.kind, decision.plan, decision.target) == bound), None)
 
 
-def approve(moment: Moment, stored: Stored, actor: str, reason: str) -> Decision:
+def approve(view: StoreView, stored: Stored, actor: str, reason: str) -> Decision:
     if fold(actor) == fold(stored.run.actor):
         raise UnapprovedError(f"{actor} made plan {stored.id}, and so cannot approve it.", "Ask someone else to.")
-    if earlier := approval_of(moment, stored):
+    if earlier := approval_of(view, stored):
         raise InputError(f"{earlier.actor} already approved plan {stored.id}, in run {earlier.run}.", "Apply it.")
     return Decision("approve", reason, plan=stored.address, target=str(stored.plan.target))
 
 
-def require_approval(moment: Moment, stored: Stored) -> Decision:
-    if approval := approval_of(moment, stored):
+def require_approval(view: StoreView, stored: Stored) -> Decision:
+    if approval := approval_of(view, stored):
         return approval
     raise UnapprovedError(
         f"Plan {stored.id} is not approved, so nothing was touched.",

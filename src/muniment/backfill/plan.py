@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.backfill.rows import BASIS, Rows, added_columns, target_of
-from muniment.columns import in_parts, whole
+from muniment.backfill.rows import BASIS, TableCopy, added_columns, target_of
 from muniment.deliver.columns_of import column_named, fields_of
 from muniment.deliver.gradebook import Gradebook
-from muniment.errors import InputError, suggest
 from muniment.model import clock
-from muniment.model.deliveries import Plan, Reading, RowCounts
+from muniment.model.deliveries import BackfillPlan, GradedColumns, RowCounts
 from muniment.postgres.catalogue import MARK
-from muniment.postgres.connection import Connection, Relation, Table, checked_name
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
+from muniment.postgres.connection import Connection, Relation, TableName, checked_name
+from muniment.resolve.view import StoreView
 from muniment.store.tables import put_table
-from muniment.work import Progress, scratch
+from muniment.support.columns import in_parts, whole
+from muniment.support.errors import InputError, suggest
+from muniment.support.sql import quoted
+from muniment.support.work import Progress, scratch
 
 
 def reading_of(
-    moment: Moment,
-    table: Table,
+    view: StoreView,
+    table: TableName,
     relation: Relation,
     key: str,
     renamed: Mapping[str, str],
@@ -30,31 +30,31 @@ def reading_of(
     jurisdiction: str | None,
     jurisdiction_column: str | None,
     written: str | None,
-) -> Reading:
+) -> GradedColumns:
     names, label = list(relation.columns), str(table)
     key = column_named(key, names, label)
     where, written = (name and column_named(name, names, label) for name in (jurisdiction_column, written))
     if written and not relation.columns[written].startswith(("timestamp", "date")):
         raise InputError(f"{table}.{written} holds no times.", "Name the column that says when each row was written.")
-    known = moment.jurisdictions
+    known = view.jurisdictions
     if bool(jurisdiction) == bool(where) and (jurisdiction or len(known) != 1):
         advice = f"Give --jurisdiction or --jurisdiction-column. The store has: {', '.join(known[:10])}."
         raise InputError(f"Whose ids are those of {table}?", advice)
     if jurisdiction and jurisdiction not in known:
         raise InputError(f'There is no jurisdiction "{jurisdiction}".', suggest(jurisdiction, known))
-    columns = fields_of(moment, label, names, renamed, only, (key, where))
+    columns = fields_of(view, label, names, renamed, only, (key, where))
     row = tuple(name for name in names if name not in added_columns(columns))
-    return Reading(key, columns, None if where else jurisdiction or known[0], where, written, row)
+    return GradedColumns(key, columns, None if where else jurisdiction or known[0], where, written, row)
 
 
 def make_plan(
     db: Connection,
-    moment: Moment,
+    view: StoreView,
     name: str,
-    read: Callable[[Table, Relation], Reading],
+    read: Callable[[TableName, Relation], GradedColumns],
     planner: str,
     progress: Progress,
-) -> Plan:
+) -> BackfillPlan:
     with scratch() as folder:
         with db.transaction(read_only=True):
             table = db.table(name, existing=True)
@@ -65,7 +65,7 @@ def make_plan(
                 raise InputError(f"{table} {what}.", "Name a table of your own.")
             reading, target = read(table, relation), target_of(db, table, relation)
             ddl, warnings = _ddl(table, relation, reading), list(_warnings(db, table, relation, reading))
-            rows = Rows(moment, reading, folder, progress)
+            rows = TableCopy(view, reading, folder, progress)
             rows.read(db, table, relation, lambda chunk: pc.invert(chunk["done"]))
         tally, supported, origin = Gradebook(list(reading.columns)), 0, 0
 
@@ -77,7 +77,7 @@ def make_plan(
                 origin += whole(pc.equal(batch[f"new {BASIS}"], "origin")).true_count
                 yield batch.select(["print"]).filter(batch["supported"])
 
-        parts = tuple(put_table(moment.blobs, part) for part in in_parts(prints()))
+        parts = tuple(put_table(view.blobs, part) for part in in_parts(prints()))
     if tally.rows and not tally.known:
         like = f', such as "{tally.samples[0].key}",' if tally.samples else ""
         warnings.append(f"No id in {reading.key}{like} names an entity. Look for lost leading zeros.")
@@ -86,14 +86,14 @@ def make_plan(
     counts = RowCounts(rows.total, supported, tally.rows - supported, rows.total - tally.rows, origin)
     sources = tuple(
         source.name
-        for source in moment.sources()
+        for source in view.sources()
         if not reading.jurisdiction or source.definition.jurisdiction == reading.jurisdiction
     )
     found = ddl, counts, tally.by_column, tuple(tally.samples), tuple(warnings)
-    return Plan(target, reading, moment.position, moment.as_of, sources, *found, planner, clock.now(), blobs=parts)
+    return BackfillPlan(target, reading, view.position, view.as_of, sources, *found, planner, clock.now(), blobs=parts)
 
 
-def _ddl(table: Table, relation: Relation, reading: Reading) -> tuple[str, ...]:
+def _ddl(table: TableName, relation: Relation, reading: GradedColumns) -> tuple[str, ...]:
     additions = []
     for name, kind in added_columns(reading.columns).items():
         present = relation.columns.get(checked_name(name, "The column"))
@@ -118,7 +118,7 @@ def triggers(db: Connection, relation: Relation) -> list[str]:
     return [name for (name,) in db.run(query, relation.oid)]
 
 
-def _warnings(db: Connection, table: Table, relation: Relation, reading: Reading) -> Iterator[str]:
+def _warnings(db: Connection, table: TableName, relation: Relation, reading: GradedColumns) -> Iterator[str]:
     if present := [name for name in added_columns(reading.columns) if name in relation.columns]:
         yield f"{table} already has {', '.join(present)}. They are filled only in rows where all of them are NULL."
     if names := triggers(db, relation):

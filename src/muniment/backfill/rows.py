@@ -7,17 +7,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, trimmed, whole
 from muniment.deliver.columns_of import as_canonical, as_ids
 from muniment.deliver.grade import CONTRADICTED, Theirs, graded
 from muniment.deliver.provenance import COLUMNS
-from muniment.model.deliveries import Reading, Target
-from muniment.postgres.connection import Connection, Relation, Table, fingerprint
+from muniment.model.deliveries import GradedColumns, Target
+from muniment.postgres.connection import Connection, Relation, TableName, fingerprint
 from muniment.postgres.reread import cell
-from muniment.resolve.contest import Contest
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
-from muniment.work import Progress, in_order
+from muniment.resolve.competitors import Competitors
+from muniment.resolve.view import StoreView
+from muniment.support.columns import NO_TEXT, trimmed, whole
+from muniment.support.sql import quoted
+from muniment.support.work import Progress, in_order
 
 BASIS = "provenance_basis"
 _TIME = """to_char({}::timestamptz, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
@@ -27,31 +27,31 @@ def added_columns(columns: dict[str, str]) -> dict[str, str]:
     return {f"{column}_token": "text" for column in columns} | COLUMNS | {BASIS: "text"}
 
 
-def target_of(db: Connection, table: Table, relation: Relation) -> Target:
+def target_of(db: Connection, table: TableName, relation: Relation) -> Target:
     return Target(db.server, db.database, *table, db.cluster(), relation.oid)
 
 
-def row_fingerprint(reading: Reading) -> str:
+def row_fingerprint(reading: GradedColumns) -> str:
     return fingerprint(f"t.{quoted(name)}::text" for name in reading.row)
 
 
-def has_provenance(reading: Reading, relation: Relation) -> str:
+def has_provenance(reading: GradedColumns, relation: Relation) -> str:
     present = [f"t.{quoted(name)} IS NOT NULL" for name in added_columns(reading.columns) if name in relation.columns]
     return f"({' OR '.join(present) or 'false'})"
 
 
-class Rows:
+class TableCopy:
     """Read once into a scratch file, so that the table's snapshot is held no longer than the reading takes."""
 
-    def __init__(self, moment: Moment, reading: Reading, scratch: Path, progress: Progress) -> None:
-        self._moment, self._reading, self._path, self._progress = moment, reading, str(scratch / "rows"), progress
+    def __init__(self, view: StoreView, reading: GradedColumns, scratch: Path, progress: Progress) -> None:
+        self._view, self._reading, self._path, self._progress = view, reading, str(scratch / "rows"), progress
         values = [(str(index), pa.string()) for index in range(len(reading.columns))]
         names = [(name, pa.string()) for name in ("ctid", "here", "id", "written")]
         self._schema = pa.schema([*names, ("print", pa.int64()), ("done", pa.bool_()), *values])
         self._parts: dict[str, list[int]] = {}
         self.total = 0
 
-    def read(self, db: Connection, table: Table, relation: Relation, keep: Callable[[pa.Table], pa.Array]) -> None:
+    def read(self, db: Connection, table: TableName, relation: Relation, keep: Callable[[pa.Table], pa.Array]) -> None:
         reading = self._reading
         cells = [
             "t.ctid::text",
@@ -82,7 +82,7 @@ class Rows:
         fields, done = list(dict.fromkeys(self._reading.columns.values())), 0
         for here in self._parts:
             theirs = Theirs(self._schema, partial(self._of, here), self._reading.columns)
-            for rows in graded(Contest(self._moment, here, fields), theirs, ended=True, provenance=True):
+            for rows in graded(Competitors(self._view, here, fields), theirs, ended=True, provenance=True):
                 self._progress("grading", done := done + len(rows), None)
                 yield self._filled(rows)
 
@@ -95,7 +95,7 @@ class Rows:
         cells, reading = {name: whole(rows[name]) for name in self._schema.names}, self._reading
         cells |= {"id": as_ids(cells["id"]), "here": pc.fill_null(cells["here"], reading.jurisdiction or "")}
         for index, field in enumerate(reading.columns.values()):
-            cells[str(index)] = as_canonical(trimmed(pc.fill_null(cells[str(index)], "")), self._moment.fields[field])
+            cells[str(index)] = as_canonical(trimmed(pc.fill_null(cells[str(index)], "")), self._view.fields[field])
         return pa.table(cells, schema=self._schema)
 
     def _filled(self, rows: pa.Table) -> pa.Table:

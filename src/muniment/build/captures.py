@@ -9,10 +9,10 @@ from muniment.acquire.offer import PURGED, Offer
 from muniment.build import lines
 from muniment.build.checkout import Checkout
 from muniment.build.series import Verdicts
-from muniment.errors import InputError
 from muniment.model.captures import Capture
 from muniment.project.load import FILE
 from muniment.store.transaction import Transaction
+from muniment.support.errors import InputError
 
 
 class Missing(NamedTuple):

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
-from muniment.errors import StoreError
 from muniment.model.canonical import Frozen, short, version_of
 from muniment.model.captures import Capture
 from muniment.store import Store, home
 from muniment.store.folder import Folder
+from muniment.support.errors import StoreError
 
 FIELDS = "[fields]"
 """In place of a source's name, for what the sources share."""

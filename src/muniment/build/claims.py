@@ -6,21 +6,24 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, PART_ROWS, Cells, filled, whole
-from muniment.engine import Database
-from muniment.errors import MunimentError
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Convention, Definition, Source, Tally
+from muniment.model.state import Convention, Source, SourceDefinition, Tally
 from muniment.resolve.live import latest_rows, stored_rows
 from muniment.rules.evaluate import Evaluator
-from muniment.sql import quoted
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, put_table, raw_columns, raw_name, stands_for_raw
-from muniment.work import in_parallel
+from muniment.support.columns import NO_TEXT, PART_ROWS, Cells, filled, whole
+from muniment.support.engine import Database
+from muniment.support.errors import MunimentError
+from muniment.support.sql import quoted
+from muniment.support.work import in_parallel
 
 
 def evaluate(
-    definition: Definition, evaluators: Mapping[str, Evaluator], conventions: Mapping[str, Convention], rows: pa.Table
+    definition: SourceDefinition,
+    evaluators: Mapping[str, Evaluator],
+    conventions: Mapping[str, Convention],
+    rows: pa.Table,
 ) -> dict[str, Cells]:
     """Run the rules of the fields in `conventions`. Any other input's value must be among the rows' columns."""
     done: dict[str, Cells] = {}
@@ -36,7 +39,7 @@ def evaluate(
     return done
 
 
-def write_values(blobs: Blobs, definition: Definition, rows: pa.Table, done: Mapping[str, Cells]) -> str:
+def write_values(blobs: Blobs, definition: SourceDefinition, rows: pa.Table, done: Mapping[str, Cells]) -> str:
     columns: dict[str, pa.Array] = {}
     for field, (values, reasons) in done.items():
         if name := stands_for_raw(definition, field):
@@ -108,7 +111,7 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
     return Origins(tuple(in_parallel(align, [part.records for part in table.parts])), tallies)
 
 
-def _origins(definition: Definition, fields: Sequence[str], t: int) -> str:
+def _origins(definition: SourceDefinition, fields: Sequence[str], t: int) -> str:
     """A join serves the keys with one row on each side; windows, which cost a sort per field, serve the rest."""
     paired, windowed = [], []
     for field in fields:

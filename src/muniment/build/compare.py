@@ -4,15 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import in_parts, whole
-from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Source
 from muniment.resolve.live import latest_rows, tables_in_play
-from muniment.sql import quoted
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, get_table, raw_name, read_tables
-from muniment.work import in_order
+from muniment.support.columns import in_parts, whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
+from muniment.support.work import in_order
 
 
 def vanished(blobs: Blobs, earlier: Source, new: pa.Table) -> pa.Table:

@@ -8,19 +8,19 @@ from msgspec.structs import replace
 
 from muniment.acquire.file import acquire
 from muniment.build.corrected_row import said_of
-from muniment.columns import trimmed
-from muniment.errors import InputError, MunimentError, NotFoundError, StaleError, suggest
 from muniment.model.decisions import Correction, Decision
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import find_column
 from muniment.model.runs import Named
 from muniment.read.reading import open_reading
-from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import candidates
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.rules.typed_in import parse_typed
 from muniment.store.blobs import Blobs
-from muniment.work import scratch
+from muniment.support.columns import trimmed
+from muniment.support.errors import InputError, MunimentError, NotFoundError, StaleError, suggest
+from muniment.support.work import scratch
 
 _COLUMNS = {
     "entity": ("entity", "id"),
@@ -76,22 +76,22 @@ def read_requests(blobs: Blobs, table: Named, key: str | None) -> list[Request]:
 
 
 def correct(
-    moment: Moment, requests: Sequence[Request], reason: str, evidence: Sequence[Named], *, skip_stale: bool = False
+    view: StoreView, requests: Sequence[Request], reason: str, evidence: Sequence[Named], *, skip_stale: bool = False
 ) -> tuple[Decision, list[str]]:
     """The decision, and what was skipped. Unless stale rows may be skipped, all are made or none."""
     table = evidence[0].name if requests[0].line else ""
-    requests = _canonical(moment, requests, table)
+    requests = _canonical(view, requests, table)
     ids: dict[str, set[str]] = {}
-    for entity in (entity for request in requests for entity in candidates(moment, request.entity)):
+    for entity in (entity for request in requests for entity in candidates(view, request.entity)):
         ids.setdefault(entity.jurisdiction, set()).add(entity.id)
     fields = {request.field for request in requests}
-    dossiers = {here: Dossier(moment, here, names, fields) for here, names in ids.items()}
+    resolvers = {here: EntityResolver(view, here, names, fields) for here, names in ids.items()}
     corrections: dict[tuple[Entity, str], Correction] = {}
     stale = []
     for request in requests:
         place = _place(table, request)
         known = [
-            entity for entity in candidates(moment, request.entity) if dossiers[entity.jurisdiction].knows(entity.id)
+            entity for entity in candidates(view, request.entity) if resolvers[entity.jurisdiction].knows(entity.id)
         ]
         if len(known) != 1:
             problem = (
@@ -101,8 +101,8 @@ def correct(
                 raise (InputError if known else NotFoundError)(f"{problem}.", "Write it as JURISDICTION/ID.")
             stale.append(problem)
             continue
-        entity, dossier = known[0]._replace(id=moment.decisions.survivor(*known[0])), dossiers[known[0].jurisdiction]
-        now = next((claim.value for claim in dossier.claims(entity.id, request.field)), "")
+        entity, resolver = known[0]._replace(id=view.decisions.survivor(*known[0])), resolvers[known[0].jurisdiction]
+        now = next((claim.value for claim in resolver.claims(entity.id, request.field)), "")
         if request.expected not in (None, now):
             stale.append(f'{place}{request.field} of {entity} is "{now}", not "{request.expected}"')
             continue
@@ -110,9 +110,9 @@ def correct(
             *entity,
             request.field,
             request.value,
-            said_of(dossier, entity.id, request.field),
+            said_of(resolver, entity.id, request.field),
             request.line,
-            moment.fields[request.field].unit,
+            view.fields[request.field].unit,
         )
         if (earlier := corrections.setdefault((entity, request.field), new)).value != new.value:
             raise InputError(
@@ -126,24 +126,24 @@ def correct(
         )
     decision = Decision("correct", reason, corrections=tuple(corrections.values()), evidence=tuple(evidence))
     act = decision.measure_act()
-    return replace(decision, act=act, occurrence=sum(earlier.act == act for earlier in moment.decisions.all)), stale
+    return replace(decision, act=act, occurrence=sum(earlier.act == act for earlier in view.decisions.all)), stale
 
 
 def _place(table: str, request: Request) -> str:
     return f"{table}, line {request.line}: " if table else ""
 
 
-def _canonical(moment: Moment, requests: Sequence[Request], table: str) -> list[Request]:
+def _canonical(view: StoreView, requests: Sequence[Request], table: str) -> list[Request]:
     groups: dict[str, list[Request]] = {}
     for request in requests:
         try:
-            groups.setdefault(moment.field(request.field).name, []).append(request)
+            groups.setdefault(view.field(request.field).name, []).append(request)
         except MunimentError as error:
             raise error.at(_place(table, request).rstrip(": ")) if table else error from None
     done = []
     for name, group in groups.items():
         written = [text for request in group for text in (request.value, request.expected or "")]
-        values, reasons = parse_typed(moment.blobs, moment.fields[name], written)
+        values, reasons = parse_typed(view.blobs, view.fields[name], written)
         for request, value, reason, expected in zip(group, values[::2], reasons[::2], values[1::2], strict=True):
             if not value:
                 problem = (

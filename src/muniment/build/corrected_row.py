@@ -17,10 +17,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.model.decisions import Said, digest
-from muniment.model.state import Definition, Source
+from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.claims import Claim
-from muniment.resolve.dossier import Dossier
-from muniment.resolve.moment import Moment
+from muniment.resolve.entities import EntityResolver
+from muniment.resolve.view import StoreView
 
 _COMPANIONS = ""
 
@@ -33,7 +33,7 @@ class _Lead(NamedTuple):
         return self.values == other.values or (self.identity is not None and self.identity == other.identity)
 
 
-class Row(NamedTuple):
+class SaidOnDay(NamedTuple):
     """What the sources say of one field of an entity on one day."""
 
     stated: list[Claim]
@@ -41,39 +41,39 @@ class Row(NamedTuple):
     leads: dict[str, _Lead]
     """By source, the records that a correction would stay with."""
 
-    def same_records(self, other: "Row") -> bool:
+    def same_records(self, other: "SaidOnDay") -> bool:
         names = self.leads.keys() | other.leads.keys()
         if self.stated and self.said.source != other.said.source:
             names &= {_COMPANIONS}  # another source says the same, in a record of its own
         return all(n in self.leads and n in other.leads and self.leads[n].same_as(other.leads[n]) for n in names)
 
-    def same_as(self, other: "Row") -> bool:
+    def same_as(self, other: "SaidOnDay") -> bool:
         return same_value(self.said, other.said) and self.same_records(other)
 
 
-def fields_to_compare(moment: Moment, jurisdiction: str, field: str) -> set[str]:
+def fields_to_compare(view: StoreView, jurisdiction: str, field: str) -> set[str]:
     """Those beside a field that `row_of` reads. Where there is none, a correction stays with no record."""
-    closure, found = moment.closure(field), set(_companions(moment, field))
-    for source in moment.sources(jurisdiction):
+    closure, found = view.closure(field), set(_companions(view, field))
+    for source in view.sources(jurisdiction):
         if _tells_records_apart(source, blank=True) and any(name in source.definition.fields for name in closure):
             found.update(source.definition.stated)
     return found
 
 
-def row_of(dossier: Dossier, entity: str, field: str) -> Row:
-    stated = dossier.stated(entity, field)
+def row_of(resolver: EntityResolver, entity: str, field: str) -> SaidOnDay:
+    stated = resolver.stated(entity, field)
     giving = {leaf.source_name for claim in stated[:1] for leaf in leaves(claim)}
     leads: dict[str, _Lead] = {}
-    for name in dossier.moment.closure(field):
-        for source, records in dossier.standing(entity, name).items():
+    for name in resolver.view.closure(field):
+        for source, records in resolver.standing(entity, name).items():
             if (source in giving or not stated) and _tells_records_apart(records[0].source, blank=not stated):
                 definition, record = records[0].source.definition, records[0].record
                 identity = record.key if _has_own_keys(definition) else record.effective or ""
                 leads[source] = _Lead(identity, tuple(map(record.value, definition.stated)))
-    if companions := _companions(dossier.moment, field):
-        values = tuple(next((claim.value for claim in dossier.stated(entity, name)), None) for name in companions)
+    if companions := _companions(resolver.view, field):
+        values = tuple(next((claim.value for claim in resolver.stated(entity, name)), None) for name in companions)
         leads[_COMPANIONS] = _Lead(_own_key(stated[0]) if stated else None, values)
-    return Row(stated, _said(stated), leads)
+    return SaidOnDay(stated, _said(stated), leads)
 
 
 def _tells_records_apart(source: Source, *, blank: bool) -> bool:
@@ -85,7 +85,7 @@ def _tells_records_apart(source: Source, *, blank: bool) -> bool:
     return blank and _has_own_keys(definition)
 
 
-def _has_own_keys(definition: Definition) -> bool:
+def _has_own_keys(definition: SourceDefinition) -> bool:
     return bool(definition.match.key) and not definition.match.by_key
 
 
@@ -95,16 +95,16 @@ def _own_key(claim: Claim) -> tuple[str, str] | None:
     return None
 
 
-def _companions(moment: Moment, field: str) -> list[str]:
+def _companions(view: StoreView, field: str) -> list[str]:
     """The field that it goes `with`, and those that go with it."""
-    own = moment.fields[field].goes_with
-    return [name for name, other in moment.fields.items() if name == own or other.goes_with == field]
+    own = view.fields[field].goes_with
+    return [name for name, other in view.fields.items() if name == own or other.goes_with == field]
 
 
-def said_of(dossier: Dossier, entity: str, field: str) -> Said:
+def said_of(resolver: EntityResolver, entity: str, field: str) -> Said:
     """What the sources say of a field, as it is kept with a correction."""
-    keys = tuple(sorted({(source.name, digest(record.key)) for source, record in dossier.records(entity)}))
-    return replace(_said(dossier.stated(entity, field)), keys=keys)
+    keys = tuple(sorted({(source.name, digest(record.key)) for source, record in resolver.records(entity)}))
+    return replace(_said(resolver.stated(entity, field)), keys=keys)
 
 
 def _said(stated: list[Claim]) -> Said:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from muniment.model.clock import END_OF_TIME
 from muniment.model.layout import in_words, locate
 from muniment.model.state import Source, Table
-from muniment.resolve.records import Record, Trail, record_of
+from muniment.resolve.records import KeyHistory, Record, record_of
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, kept_table, read_table
 
@@ -50,8 +50,8 @@ def _damage(blobs: Blobs, earlier: Source, before: Table, table: Table, position
 
 
 def _last_said(blobs: Blobs, source: Source, key: str) -> list[Record]:
-    trail = Trail(blobs, source, [key])
-    standing = trail.in_force(key, END_OF_TIME) if key in trail.versions else None
+    key_history = KeyHistory(blobs, source, [key])
+    standing = key_history.in_force(key, END_OF_TIME) if key in key_history.versions else None
     return standing[1] if standing else []
 
 

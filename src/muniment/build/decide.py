@@ -4,24 +4,24 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from muniment.build.project import moment_of, settled
+from muniment.build.project import settled, view_of
 from muniment.build.reverts import refuse_unsound_revert
 from muniment.build.series import Verdicts, advance
-from muniment.columns import texts, without_zero_fraction
-from muniment.errors import InputError, NotFoundError
+from muniment.build.workers import Workers
 from muniment.model.captures import Capture
 from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.model.deliveries import DELIVERY
 from muniment.model.runs import Run
 from muniment.model.state import Source
-from muniment.resolve.dossier import Entity
+from muniment.resolve.entities import Entity
 from muniment.resolve.find import find_captures, find_entity, spellings
-from muniment.resolve.moment import Moment, find_run
-from muniment.resolve.records import Trail
+from muniment.resolve.records import KeyHistory
+from muniment.resolve.view import StoreView, find_run
 from muniment.store.transaction import Transaction
-from muniment.work import Progress
-from muniment.workers import Workers
+from muniment.support.columns import texts, without_zero_fraction
+from muniment.support.errors import InputError, NotFoundError
+from muniment.support.work import Progress
 
 
 def record(run: Transaction, decision: Decision, permit: Callable[[Source], None], progress: Progress) -> Run:
@@ -31,7 +31,7 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
     decision = replace(decision, run=run.position, run_id=run.id, actor=run.actor, time=run.started)
     state = replace(run.before, decisions=(*run.before.decisions, run.store.blobs.put_json(decision)))
     state = replace(state, retain_years=decision.years) if decision.kind == "retain" else state
-    before, after = (moment_of(run, side).decisions.standing for side in (run.before, state))
+    before, after = (view_of(run, side).decisions.standing for side in (run.before, state))
     sources = []
     for source in run.sources.values():
         was, now = Verdicts.of(source.name, before), Verdicts.of(source.name, after)
@@ -42,9 +42,9 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
     return run.commit(decision.kind, settled(run, state, sources, Workers(progress)))
 
 
-def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:
+def accept(view: StoreView, given: str, reason: str, partial: bool) -> Decision:
     """The oldest held capture. Any later one is then judged against it."""
-    source, captures = _source_or_captures(moment, given)
+    source, captures = _source_or_captures(view, given)
     held = [capture for capture in captures or source.captures if capture.status == "held"]
     if not held:
         advice = "A source or release that is missing from muniment.toml is put back or withdrawn, not accepted."
@@ -54,7 +54,7 @@ def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:
         advice = (
             f"Supply a sound file, or set this one aside with `muniment withdraw {source.name}#{capture.number + 1}`."
         )
-        reasons = "; ".join(moment.blobs.get_json(capture.hold.reasons, list[str]))
+        reasons = "; ".join(view.blobs.get_json(capture.hold.reasons, list[str]))
         raise InputError(f"{capture.name} cannot be accepted: {reasons}.", advice)
     if partial and capture.hold and capture.hold.cut:
         raise InputError(
@@ -64,8 +64,8 @@ def accept(moment: Moment, given: str, reason: str, partial: bool) -> Decision:
     return Decision("accept", reason, source=source.name, captures=(capture.number,), partial=partial)
 
 
-def withdraw(moment: Moment, given: str, reason: str) -> Decision:
-    source, captures = _source_or_captures(moment, given)
+def withdraw(view: StoreView, given: str, reason: str) -> Decision:
+    source, captures = _source_or_captures(view, given)
     live = [capture for capture in captures if capture.status in ("accepted", "held")] or [
         capture for capture in captures if capture.status == "replaced"
     ]
@@ -79,26 +79,26 @@ def withdraw(moment: Moment, given: str, reason: str) -> Decision:
     return Decision("withdraw", reason, source=source.name, captures=tuple(capture.number for capture in live))
 
 
-def _source_or_captures(moment: Moment, given: str) -> tuple[Source, list[Capture]]:
-    found = [] if any(ref.name == given for ref in moment.state.sources) else find_captures(moment, given)
+def _source_or_captures(view: StoreView, given: str) -> tuple[Source, list[Capture]]:
+    found = [] if any(ref.name == given for ref in view.state.sources) else find_captures(view, given)
     if len({source.name for source, _ in found}) > 1:
         choices = ", ".join(f"{source.name}#{capture.number + 1}" for source, capture in found)
         raise InputError(f'Several sources have the capture "{given}".', f"Say which: {choices}.")
-    return (found[0][0], [capture for _, capture in found]) if found else (moment.source(given), [])
+    return (found[0][0], [capture for _, capture in found]) if found else (view.source(given), [])
 
 
-def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
-    source, key, named = _record(moment, given)
-    target = _unretired(moment, entity, source.definition.jurisdiction)
+def match(view: StoreView, given: str, entity: str, reason: str) -> Decision:
+    source, key, named = _record(view, given)
+    target = _unretired(view, entity, source.definition.jurisdiction)
     if source.links and len(named) > 1:
         raise InputError(
             f"{given} lies over {len(named):,} entities, and a match would take it from all but one.",
             "Give that one its value with `muniment correct`, or revert the `unmatch` that detached it.",
         )
     # A record that goes from a split's parent to its child does so when the child comes to exist.
-    decisions = moment.on(END_OF_TIME).decisions
+    decisions = view.on(END_OF_TIME).decisions
     split = decisions.children.get(target)
-    ever = (record.entity for record in Trail(moment.blobs, source, [key], []).records())
+    ever = (record.entity for record in KeyHistory(view.blobs, source, [key], []).records())
     attached = {decisions.attach(source.definition, key, name) for name in ever}
     since = split.effective if split and split.entity in attached - {target.id} else None
     return Decision(
@@ -112,10 +112,10 @@ def match(moment: Moment, given: str, entity: str, reason: str) -> Decision:
     )
 
 
-def unmatch(moment: Moment, given: str, entity: str | None, reason: str) -> Decision:
-    source, key, named = _record(moment, given)
+def unmatch(view: StoreView, given: str, entity: str | None, reason: str) -> Decision:
+    source, key, named = _record(view, given)
     here = source.definition.jurisdiction
-    attached = sorted({target for name in named if (target := moment.decisions.attach(source.definition, key, name))})
+    attached = sorted({target for name in named if (target := view.decisions.attach(source.definition, key, name))})
     meant = attached if entity is None else spellings(entity.strip().removeprefix(f"{here}/"))
     chosen = [name for name in attached if name in meant]
     if len(chosen) != 1:
@@ -124,16 +124,16 @@ def unmatch(moment: Moment, given: str, entity: str | None, reason: str) -> Deci
     return Decision("unmatch", reason, source=source.name, key=key, jurisdiction=here, entity=chosen[0])
 
 
-def _record(moment: Moment, given: str) -> tuple[Source, str, set[str]]:
+def _record(view: StoreView, given: str) -> tuple[Source, str, set[str]]:
     """The source, the key, and the entities that its rows name today, or else when they last stood."""
     name, colon, typed = given.partition(":")
     if not colon:
         raise InputError(f'"{given}" is not a record.', "Write SOURCE:KEY, as `muniment show` lists it.")
-    source = moment.source(name)
-    trail = Trail(moment.blobs, source, spellings(typed), [])
-    for key in (key for key in spellings(typed) if key in trail.versions):
-        _, rows = trail.in_force(key, moment.as_of) or (0, [])
-        for latest in (rows, *reversed(trail.versions[key].values())):
+    source = view.source(name)
+    key_history = KeyHistory(view.blobs, source, spellings(typed), [])
+    for key in (key for key in spellings(typed) if key in key_history.versions):
+        _, rows = key_history.in_force(key, view.as_of) or (0, [])
+        for latest in (rows, *reversed(key_history.versions[key].values())):
             if latest:
                 return source, key, {row.entity for row in latest}
     raise NotFoundError(
@@ -141,9 +141,9 @@ def _record(moment: Moment, given: str) -> tuple[Source, str, set[str]]:
     )
 
 
-def merge(moment: Moment, retired: str, survivor: str, reason: str, effective: str | None) -> Decision:
-    first = _unretired(moment, retired)
-    second = _unretired(moment, survivor, first.jurisdiction)
+def merge(view: StoreView, retired: str, survivor: str, reason: str, effective: str | None) -> Decision:
+    first = _unretired(view, retired)
+    second = _unretired(view, survivor, first.jurisdiction)
     if first == second:
         raise InputError(f"{first} cannot be merged into itself.", "Name two entities.")
     return Decision(
@@ -151,13 +151,13 @@ def merge(moment: Moment, retired: str, survivor: str, reason: str, effective: s
     )
 
 
-def split(moment: Moment, parent: str, children: Sequence[str], reason: str, effective: str) -> Decision:
-    here, name = _unretired(moment, parent)
+def split(view: StoreView, parent: str, children: Sequence[str], reason: str, effective: str) -> Decision:
+    here, name = _unretired(view, parent)
     written = texts(child.strip().removeprefix(f"{here}/") for child in children)
     ids = tuple(dict.fromkeys(without_zero_fraction(written).to_pylist()))
     if not all(ids) or not set(ids) - {name}:
         raise InputError("A split needs a child other than its parent.", "Name the new ids.")
-    decisions = moment.on(END_OF_TIME).decisions
+    decisions = view.on(END_OF_TIME).decisions
     for child in ids:
         if decisions.retirement(here, child) and decisions.survivor(here, child) != name:
             raise InputError(
@@ -166,16 +166,16 @@ def split(moment: Moment, parent: str, children: Sequence[str], reason: str, eff
     return Decision("split", reason, jurisdiction=here, entity=name, successors=ids, effective=effective)
 
 
-def _unretired(moment: Moment, given: str, jurisdiction: str | None = None) -> Entity:
+def _unretired(view: StoreView, given: str, jurisdiction: str | None = None) -> Entity:
     qualified = (
-        given if jurisdiction is None or given.partition("/")[0] in moment.jurisdictions else f"{jurisdiction}/{given}"
+        given if jurisdiction is None or given.partition("/")[0] in view.jurisdictions else f"{jurisdiction}/{given}"
     )
-    entity, _ = find_entity(moment, qualified, [])
+    entity, _ = find_entity(view, qualified, [])
     if jurisdiction not in (None, entity.jurisdiction):
         raise InputError(
             f"{entity} is not in {jurisdiction}.", "Records and entities are joined within one jurisdiction."
         )
-    if decision := moment.on(END_OF_TIME).decisions.retirement(*entity):
+    if decision := view.on(END_OF_TIME).decisions.retirement(*entity):
         raise InputError(
             f"{entity} was retired{f' from {decision.effective}' * bool(decision.effective)} by run {decision.run}.",
             f"Use {' or '.join(decision.successors)}.",
@@ -183,22 +183,22 @@ def _unretired(moment: Moment, given: str, jurisdiction: str | None = None) -> E
     return entity
 
 
-def dismiss(moment: Moment, given: str, reason: str) -> Decision:
-    run = find_run(moment.store, given)
+def dismiss(view: StoreView, given: str, reason: str) -> Decision:
+    run = find_run(view.store, given)
     if run.topic != DELIVERY:
         raise InputError(f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them.")
     return Decision("dismiss", reason, delivery=run.position)
 
 
-def revert(moment: Moment, given: str, reason: str) -> Decision:
-    run = find_run(moment.store, given)
+def revert(view: StoreView, given: str, reason: str) -> Decision:
+    run = find_run(view.store, given)
     if not run.decisions:
         advice = "To undo a build, restore the rule and build again, or withdraw the capture."
         raise InputError(f"Run {run.position} is a {run.kind}, not a decision.", advice)
     if run.kind == "retain":
         raise InputError(f"Run {run.position} shortened `retain_years`.", "Raise it in muniment.toml, and build.")
-    if undone := moment.decisions.undone.get(run.position):
+    if undone := view.decisions.undone.get(run.position):
         raise InputError(f"Run {run.position} was already reverted.", f"To restore it, revert run {undone.run}.")
     decision = Decision("revert", reason, reverts=run.position)
-    refuse_unsound_revert(moment, decision)
+    refuse_unsound_revert(view, decision)
     return decision

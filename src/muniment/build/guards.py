@@ -5,11 +5,16 @@ from fractions import Fraction
 
 from muniment.model.captures import Guards
 from muniment.model.layout import SEEMS_UTF8
-from muniment.model.state import Definition, Table
+from muniment.model.state import SourceDefinition, Table
 
 
 def objections(
-    definition: Definition, table: Table, before: Table | None, renamed: Mapping[str, str], *, unread: Container[str]
+    definition: SourceDefinition,
+    table: Table,
+    before: Table | None,
+    renamed: Mapping[str, str],
+    *,
+    unread: Container[str],
 ) -> list[str]:
     """`renamed` gives the likely new name of a column that is gone. The values of `unread` fields are not judged."""
     counts = table.counts
@@ -26,7 +31,7 @@ def objections(
     ]
 
 
-def _now_in_utf8(definition: Definition, table: Table, before: Table) -> Iterator[str]:
+def _now_in_utf8(definition: SourceDefinition, table: Table, before: Table) -> Iterator[str]:
     now, then = (any(layout.note == SEEMS_UTF8 for layout in side.layouts) for side in (table, before))
     if now and not then:
         both = f'encoding = ["utf-8", "{definition.options.encoding}"]'
@@ -52,7 +57,7 @@ def _vanished(guards: Guards, table: Table, before: Table) -> Iterator[str]:
 
 
 def _blanked(
-    definition: Definition, table: Table, before: Table, gone: list[int], unread: Container[str]
+    definition: SourceDefinition, table: Table, before: Table, gone: list[int], unread: Container[str]
 ) -> Iterator[str]:
     records = table.counts.records
     if not records or not before.counts.records:

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muniment.build.corrected_row import Row, leaves, row_of, same_value
+from muniment.build.corrected_row import SaidOnDay, leaves, row_of, same_value
 from muniment.build.news import RECYCLED, News, day_heard
 from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions import NOW, WAS, Review, digest
 from muniment.model.periods import Period
 from muniment.resolve.claims import Claim
 from muniment.resolve.decisions import Corrected
-from muniment.resolve.dossier import Dossier
-from muniment.resolve.records import Trail
+from muniment.resolve.entities import EntityResolver
+from muniment.resolve.records import KeyHistory
 
 _LAST = 10**9
 
@@ -29,17 +29,22 @@ class _Step(NamedTuple):
 
 
 class CorrectionCheck:
-    def __init__(self, news: News, dossier: Dossier, found: Corrected, by_record: bool) -> None:
-        """The dossier is about the corrected entity alone. `by_record` says whether it may stay with a record."""
+    def __init__(self, news: News, resolver: EntityResolver, found: Corrected, by_record: bool) -> None:
+        """The resolver is about the corrected entity alone. `by_record` says whether it may stay with a record."""
         self._by_record = by_record
-        self._news, self._dossier, self._decision, self._item = news, dossier, found.decision, found.correction
-        self._review = Review(found.decision.run, found.number, dossier.moment.position)
+        self._news, self._resolver, self._decision, self._item = news, resolver, found.decision, found.correction
+        self._review = Review(found.decision.run, found.number, resolver.view.position)
         self._made = day_of(found.decision.time)
-        self._fields = dossier.moment.closure(self._item.field)
-        self._trails = {
-            name: trail for name, trail in dossier.trails.items() if trail.versions and not trail.source.withdrawn
+        self._fields = resolver.view.closure(self._item.field)
+        self._key_histories = {
+            name: key_history
+            for name, key_history in resolver.key_histories.items()
+            if key_history.versions and not key_history.source.withdrawn
         }
-        self._known = {name: news.known_tables(trail.source, found.decision) for name, trail in self._trails.items()}
+        self._known = {
+            name: news.known_tables(key_history.source, found.decision)
+            for name, key_history in self._key_histories.items()
+        }
 
     def review(self) -> Review:
         review, returned = self._against_values(), self._key_returned()
@@ -50,7 +55,7 @@ class CorrectionCheck:
     def stated_since(self, day: str) -> str:
         """The first day of the unbroken stretch, up to this day, in which the sources say what was corrected."""
         since = day
-        for earlier in sorted((earlier for earlier in self._dossier.days() if earlier < day), reverse=True):
+        for earlier in sorted((earlier for earlier in self._resolver.days() if earlier < day), reverse=True):
             if not same_value(self._row(earlier, {}).said, self._item.said):
                 break
             since = earlier
@@ -58,10 +63,10 @@ class CorrectionCheck:
 
     def _key_returned(self) -> Review | None:
         found = []
-        for name, trail in self._trails.items():
-            for key in trail.versions:
+        for name, key_history in self._key_histories.items():
+            for key in key_history.versions:
                 named_it = (name, digest(key)) in self._item.said.keys
-                if named_it and (capture := self._news.returned(trail, key, self._decision)):
+                if named_it and (capture := self._news.returned(key_history, key, self._decision)):
                     found.append((capture.date, name, capture.number))
         if not found:
             return None
@@ -74,7 +79,7 @@ class CorrectionCheck:
         floor = self._last_heard(corrected.stated)
         if not same_value(corrected.said, was):
             # Today's rules, or a release from the archives, make something else of what was known then.
-            floor = start = max(self._dossier.moment.as_of, start)
+            floor = start = max(self._resolver.view.as_of, start)
             corrected = self._row(start, {})
             if not same_value(corrected.said, was):
                 return self._lapsed_with_the_past()
@@ -94,9 +99,9 @@ class CorrectionCheck:
             return lapsed
         return review
 
-    def _while_its_record_leads(self, corrected: Row) -> Period:
+    def _while_its_record_leads(self, corrected: SaidOnDay) -> Period:
         """From after the last other record with the same value that led before it, up to the first that leads after."""
-        days = sorted({START_OF_TIME, *(day for day in self._dossier.days() if day <= self._made)})
+        days = sorted({START_OF_TIME, *(day for day in self._resolver.days() if day <= self._made)})
         rows = [self._row(day, {}) for day in days]
         own = max((n for n, row in enumerate(rows) if corrected.same_as(row)), default=-1)
         others = [
@@ -105,11 +110,13 @@ class CorrectionCheck:
         since = max((days[n + 1] for n in others if n < own), default=START_OF_TIME)
         return Period(since, min((days[n] for n in others if n > own), default=None))
 
-    def _row(self, day: str, tables: dict[str, int]) -> Row:
-        shorter = {name: count for name, count in tables.items() if count < len(self._trails[name].source.tables)}
-        dossier = self._dossier.on(day, shorter) if shorter or day != self._dossier.moment.as_of else self._dossier
-        entity = dossier.moment.decisions.survivor(self._item.jurisdiction, self._item.entity)
-        return row_of(dossier, entity, self._item.field)
+    def _row(self, day: str, tables: dict[str, int]) -> SaidOnDay:
+        shorter = {
+            name: count for name, count in tables.items() if count < len(self._key_histories[name].source.tables)
+        }
+        resolver = self._resolver.on(day, shorter) if shorter or day != self._resolver.view.as_of else self._resolver
+        entity = resolver.view.decisions.survivor(self._item.jurisdiction, self._item.entity)
+        return row_of(resolver, entity, self._item.field)
 
     def _last_heard(self, stated: list[Claim]) -> str:
         """The last day on which a publication that was known at the time said what was corrected."""
@@ -120,30 +127,30 @@ class CorrectionCheck:
     def _steps(self, floor: str) -> list[_Step]:
         """Whatever is dated before the floor is let in at once, since the corrected value was stated after it."""
         news = set()
-        for name, trail in self._bearing():
-            tables = {t for versions in trail.versions.values() for t in versions}
-            if self._confirmations_matter(trail):
-                tables = set(range(len(trail.source.tables)))
+        for name, key_history in self._bearing():
+            tables = {t for versions in key_history.versions.values() for t in versions}
+            if self._confirmations_matter(key_history):
+                tables = set(range(len(key_history.source.tables)))
             news |= {self._step_of(name, t) for t in tables if t >= self._known[name]}
         # Until the first news, the person knew all that happened up to the day of the correction.
         first = min([self._made, *(step.day for step in news)])
-        days = [day for day in self._dossier.days() if day > self._made or (news and day >= first)]
+        days = [day for day in self._resolver.days() if day > self._made or (news and day >= first)]
         return sorted({step if step.day >= floor else _Step(floor, -1) for step in (*news, *map(_Step, days))})
 
-    def _bearing(self) -> Iterator[tuple[str, Trail]]:
-        for name, trail in self._trails.items():
-            if any(field in trail.source.definition.fields for field in self._fields):
-                yield name, trail
+    def _bearing(self) -> Iterator[tuple[str, KeyHistory]]:
+        for name, key_history in self._key_histories.items():
+            if any(field in key_history.source.definition.fields for field in self._fields):
+                yield name, key_history
 
-    def _confirmations_matter(self, trail: Trail) -> bool:
+    def _confirmations_matter(self, key_history: KeyHistory) -> bool:
         """A confirmation renews the date of an undated row, which may then overtake another."""
-        fields = self._dossier.moment.fields
-        if trail.source.definition.match.effective:
-            return not all(record.effective for record in trail.records())
+        fields = self._resolver.view.fields
+        if key_history.source.definition.match.effective:
+            return not all(record.effective for record in key_history.records())
         return any(isinstance(fields[name].prefer, str) for name in self._fields) and len(list(self._bearing())) > 1
 
     def _step_of(self, name: str, t: int) -> _Step:
-        source = self._trails[name].source
+        source = self._key_histories[name].source
         day, first = day_heard(source, t), t
         while first > self._known[name] and day_heard(source, first - 1) == day:
             first -= 1
@@ -151,8 +158,8 @@ class CorrectionCheck:
 
     def _tables_at(self, step: _Step) -> dict[str, int]:
         counts = {}
-        for name, trail in self._trails.items():
-            counts[name] = len(trail.source.tables)
+        for name, key_history in self._key_histories.items():
+            counts[name] = len(key_history.source.tables)
             while counts[name] > self._known[name] and self._step_of(name, counts[name] - 1) > step:
                 counts[name] -= 1
         return counts
@@ -160,10 +167,10 @@ class CorrectionCheck:
     def _cause(self, step: _Step) -> tuple[str, int] | None:
         """The source and table that spoke of the entity last by then. A source of the field goes before any other."""
         counts, bearing, found = self._tables_at(step), dict(self._bearing()), []
-        for name, trail in self._trails.items():
-            for key, versions in trail.versions.items():
+        for name, key_history in self._key_histories.items():
+            for key, versions in key_history.versions.items():
                 for t in (t for t in versions if t < counts[name]):
-                    day = max(day_heard(trail.source, t), trail.start(key, t))
+                    day = max(day_heard(key_history.source, t), key_history.start(key, t))
                     if day == step.day or (day < step.day and t >= self._known[name]):
                         found.append((day, name in bearing, name, t))
         return max(found)[2:] if found else None
@@ -177,12 +184,12 @@ class CorrectionCheck:
                 if capture.number not in seen:
                     return self._lapsed(self._review, capture.date, (name, t))
         # Links know only days, so they cannot show the entity as it was before it was redrawn later that same day.
-        linked = any(trail.source.links for _, trail in self._bearing())
+        linked = any(key_history.source.links for _, key_history in self._bearing())
         if linked and (cause := self._cause(_Step(self._made))) and cause[1] >= self._known[cause[0]]:
             return self._lapsed(self._review, self._made, cause)
         return replace(self._review, lapsed=f"it corrected {WAS}, and the rules now give {NOW}", date=START_OF_TIME)
 
     def _lapsed(self, review: Review, day: str, cause: tuple[str, int] | None) -> Review:
-        capture = (cause[0], self._trails[cause[0]].source.tables[cause[1]].capture) if cause else None
+        capture = (cause[0], self._key_histories[cause[0]].source.tables[cause[1]].capture) if cause else None
         why = f"it corrected {WAS}, and on {day} the sources said {NOW}"
         return replace(review, lapsed=why, date=day, capture=capture)

@@ -6,18 +6,18 @@ from muniment.model.captures import Capture
 from muniment.model.clock import day_of
 from muniment.model.decisions import Decision
 from muniment.model.state import Source
-from muniment.resolve.moment import Moment
-from muniment.resolve.records import Trail
+from muniment.resolve.records import KeyHistory
+from muniment.resolve.view import StoreView
 
 RECYCLED = "its key vanished and came back, so it may now name something else"
 
 
 class News:
-    def __init__(self, moment: Moment) -> None:
-        self.moment = moment
+    def __init__(self, view: StoreView) -> None:
+        self.view = view
         self._accepted = {
             (decision.source, number): decision.run
-            for decision in moment.decisions.standing
+            for decision in view.decisions.standing
             if decision.kind == "accept"
             for number in decision.captures
         }
@@ -40,16 +40,16 @@ class News:
 
     def _seen_by(self, run: int, name: str) -> set[int]:
         """The captures of a source that were in its series just before a run."""
-        then = self.moment.earlier(run - 1)
+        then = self.view.earlier(run - 1)
         refs = (ref for ref in then.state.sources if ref.name == name)
         return {table.capture for ref in refs for table in then.store.source(ref.address).tables}
 
-    def returned(self, trail: Trail, key: str, decision: Decision) -> Capture | None:
+    def returned(self, key_history: KeyHistory, key: str, decision: Decision) -> Capture | None:
         """The capture with which a key came back, if it did so after a decision and after having vanished."""
-        known, vanished = self.known_tables(trail.source, decision), False
-        for t, records in trail.versions.get(key, {}).items():
+        known, vanished = self.known_tables(key_history.source, decision), False
+        for t, records in key_history.versions.get(key, {}).items():
             if records and vanished and t >= known:
-                return trail.source.capture_of(t)
+                return key_history.source.capture_of(t)
             vanished = not records
         return None
 

@@ -14,34 +14,34 @@ from muniment.build.matching.step import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
 from muniment.build.spool import Opened
-from muniment.errors import InputError, suggest
+from muniment.build.workers import Workers
 from muniment.model import clock
 from muniment.model.captures import Capture
 from muniment.model.rules import MATCHED, SELECTION
-from muniment.model.state import Definition, Field, Links, Source, State
+from muniment.model.state import FieldDefinition, Links, Source, SourceDefinition, State
 from muniment.project.load import FILE, within
 from muniment.project.settings import ProjectSettings
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.rules.define import Definer
 from muniment.store import Store
 from muniment.store.transaction import Transaction
-from muniment.work import Progress
-from muniment.workers import Workers
+from muniment.support.errors import InputError, suggest
+from muniment.support.work import Progress
 
 
-class Outcome(NamedTuple):
+class NextState(NamedTuple):
     state: State
     missing: list[Missing]
     warnings: list[str]
 
 
 class Definitions(NamedTuple):
-    fields: tuple[Field, ...]
-    sources: list[Definition]
+    fields: tuple[FieldDefinition, ...]
+    sources: list[SourceDefinition]
 
 
 class _Advance(NamedTuple):
-    definition: Definition
+    definition: SourceDefinition
     captures: list[Capture]
     before: Source | None
     verdicts: Verdicts
@@ -64,7 +64,7 @@ def _advance(store: Store, task: _Advance, progress: Progress) -> Source:
 
 
 def _link(store: Store, task: _Link, progress: Progress) -> Source:
-    return linked(Moment(store, *task[:3]), task.source, task.done, progress)
+    return linked(StoreView(store, *task[:3]), task.source, task.done, progress)
 
 
 def define(run: Transaction, project: ProjectSettings, folder: Path, elsewhere: Collection[str]) -> Definitions:
@@ -95,10 +95,10 @@ def next_state(
     checkout: Checkout,
     geocode: bool,
     opened: Mapping[str, Opened],
-) -> Outcome:
+) -> NextState:
     """`opened` has, by source, any capture that the caller has already opened."""
-    standing = moment_of(run, run.before).decisions.standing
-    outcome, tasks = Outcome(run.before, [], []), []
+    standing = view_of(run, run.before).decisions.standing
+    outcome, tasks = NextState(run.before, [], []), []
     for definition in definitions.sources:
         name, before = definition.name, run.sources.get(definition.name)
         if before and before.definition.stamped:
@@ -151,7 +151,7 @@ def _with_todays_selection(source: Source) -> Source:
     return replace(source, definition=replace(source.definition, selection=SELECTION))
 
 
-def _without_lost_partners(fields: list[Field]) -> list[Field]:
+def _without_lost_partners(fields: list[FieldDefinition]) -> list[FieldDefinition]:
     """A field that the project file no longer declares may have gone with one that has left the store."""
     names = {None, *(field.name for field in fields)}
     return [field if field.partner in names else replace(field, goes_with=None, derived_with=None) for field in fields]
@@ -162,7 +162,7 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], workers: 
 
     def checked(state: State, sources: Iterable[Source]) -> State:
         state = replace(state, sources=run.refer(sources))
-        return state if state == run.before else reviewed(moment_of(run, state))
+        return state if state == run.before else reviewed(view_of(run, state))
 
     if not any(source.definition.match.via for source in sources):
         return checked(state, sources)
@@ -186,8 +186,8 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], workers: 
     return checked(once, matched(once, first).values())
 
 
-def moment_of(run: Transaction, state: State) -> Moment:
-    return Moment(run.store, state, run.position, clock.day_of(run.started))
+def view_of(run: Transaction, state: State) -> StoreView:
+    return StoreView(run.store, state, run.position, clock.day_of(run.started))
 
 
 def refuse_half_changed(run: Transaction, definitions: Definitions) -> None:
@@ -213,7 +213,9 @@ def refuse_half_changed(run: Transaction, definitions: Definitions) -> None:
         raise InputError(problem, "Build once without naming a source.")
 
 
-def _fields_kept(source: Source, earlier: Sequence[Field], fields: Sequence[Field]) -> list[Field]:
+def _fields_kept(
+    source: Source, earlier: Sequence[FieldDefinition], fields: Sequence[FieldDefinition]
+) -> list[FieldDefinition]:
     now = {field.name: (field.type, field.unit, field.across) for field in fields}
     stated = [field for field in earlier if field.name in source.definition.fields]
     for field in stated:

@@ -7,14 +7,14 @@ import pyarrow.compute as pc
 
 from muniment.build.compare import differing, vanished
 from muniment.build.spool import Spool
-from muniment.columns import PART_ROWS, in_parts, whole
-from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Counts, Part, Source
 from muniment.resolve.live import tables_in_play
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, Shape, put_table
-from muniment.work import in_parallel
+from muniment.support.columns import PART_ROWS, in_parts, whole
+from muniment.support.engine import Database
+from muniment.support.work import in_parallel
 
 _HEAVY_CHURN = 0.5
 """Once the changes since the last full table pass this share of the records, a full table is cheaper to read."""

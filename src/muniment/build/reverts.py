@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from muniment.errors import InputError
 from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.resolve.decisions import Decisions, Key, reverted
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError
 
 
-def refuse_unsound_revert(moment: Moment, revert: Decision) -> None:
+def refuse_unsound_revert(view: StoreView, revert: Decision) -> None:
     """Raises InputError if it would bring back purged evidence, or leave decisions that contradict each other."""
-    before = moment.decisions.all
-    after = [*before, replace(revert, run=moment.position + 1)]
+    before = view.decisions.all
+    after = [*before, replace(revert, run=view.position + 1)]
     undone_before, undone_after = reverted(before), reverted(after)
     for decision in before:
         if decision.kind == "withdraw" and decision.run in undone_after.keys() - undone_before.keys():
-            _refuse_purged(moment, decision)
+            _refuse_purged(view, decision)
     known = set(_contradictions(before))
     for problem, earlier, later in _contradictions(after):
         if (problem, earlier, later) not in known:
@@ -28,8 +28,8 @@ def refuse_unsound_revert(moment: Moment, revert: Decision) -> None:
             raise InputError(problem, advice)
 
 
-def _refuse_purged(moment: Moment, withdrawal: Decision) -> None:
-    captures = moment.source(str(withdrawal.source)).captures
+def _refuse_purged(view: StoreView, withdrawal: Decision) -> None:
+    captures = view.source(str(withdrawal.source)).captures
     withdrawn = [captures[number] for number in withdrawal.captures] or captures
     if withdrawn and all(capture.status == "purged" for capture in withdrawn):
         raise InputError(f"What run {withdrawal.run} withdrew has been purged.", "Add it again as a new publication.")

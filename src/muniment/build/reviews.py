@@ -14,36 +14,36 @@ from muniment.build.corrected_row import fields_to_compare, same_value
 from muniment.build.lapse_of_correction import CorrectionCheck
 from muniment.build.lapse_of_match import review_match
 from muniment.build.news import News
-from muniment.errors import InputError
 from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions import Correction, Review
 from muniment.model.state import State
 from muniment.resolve.decisions import Corrected
-from muniment.resolve.dossier import Dossier
-from muniment.resolve.moment import Moment
+from muniment.resolve.entities import EntityResolver
+from muniment.resolve.view import StoreView
 from muniment.rules.typed_in import parse_typed
+from muniment.support.errors import InputError
 
 
-def reviewed(moment: Moment) -> State:
-    """The moment's state, with whatever has lapsed marked."""
-    if not moment.state.decisions:
-        return moment.state
+def reviewed(view: StoreView) -> State:
+    """The view's state, with whatever has lapsed marked."""
+    if not view.state.decisions:
+        return view.state
     # What a field's sources say depends on the matches, and what is derived across records on other corrections.
-    across = [name for name in moment.closure(*moment.fields) if moment.fields[name].across]
-    checks: list[Callable[[Moment], Iterator[Review]]] = [
+    across = [name for name in view.closure(*view.fields) if view.fields[name].across]
+    checks: list[Callable[[StoreView], Iterator[Review]]] = [
         _of_records,
         _of_entities,
         partial(_of_corrections, lambda field: field not in across),
         *(partial(_of_corrections, name.__eq__) for name in across),
     ]
     for check in checks:
-        moment = _with_reviews(moment, check(moment))
-    return moment.state
+        view = _with_reviews(view, check(view))
+    return view.state
 
 
-def _with_reviews(moment: Moment, found: Iterable[Review]) -> Moment:
+def _with_reviews(view: StoreView, found: Iterable[Review]) -> StoreView:
     """A finding that was made before keeps the run that first made it."""
-    earlier = moment.decisions.reviews
+    earlier = view.decisions.reviews
     reviews = dict(earlier)
     for review in found:
         place = review.decision, review.number
@@ -52,53 +52,53 @@ def _with_reviews(moment: Moment, found: Iterable[Review]) -> Moment:
         elif place not in earlier or replace(earlier[place], run=review.run) != review:
             reviews[place] = review
     if reviews == earlier:
-        return moment
-    address = moment.blobs.put_json([reviews[place] for place in sorted(reviews)]) if reviews else None
-    return Moment(moment.store, replace(moment.state, reviews=address), moment.position, moment.as_of)
+        return view
+    address = view.blobs.put_json([reviews[place] for place in sorted(reviews)]) if reviews else None
+    return StoreView(view.store, replace(view.state, reviews=address), view.position, view.as_of)
 
 
-def _of_records(moment: Moment) -> Iterator[Review]:
-    manual = [decision for decision in moment.decisions.standing if decision.key]
+def _of_records(view: StoreView) -> Iterator[Review]:
+    manual = [decision for decision in view.decisions.standing if decision.key]
     for name in {str(decision.source) for decision in manual}:
-        yield from review_match(News(moment), moment.source(name), [d for d in manual if d.source == name])
+        yield from review_match(News(view), view.source(name), [d for d in manual if d.source == name])
 
 
-def _of_entities(moment: Moment) -> Iterator[Review]:
-    for decision in moment.decisions.standing:
+def _of_entities(view: StoreView) -> Iterator[Review]:
+    for decision in view.decisions.standing:
         if decision.kind in ("merge", "split"):
-            review = Review(decision.run, 0, moment.position)
-            if decision.jurisdiction not in moment.refs:
+            review = Review(decision.run, 0, view.position)
+            if decision.jurisdiction not in view.refs:
                 why = f"there is no longer a jurisdiction {decision.jurisdiction}"
                 review = replace(review, lapsed=why, date=START_OF_TIME)
             yield review
 
 
-def _of_corrections(wanted: Callable[[str], bool], moment: Moment) -> Iterator[Review]:
+def _of_corrections(wanted: Callable[[str], bool], view: StoreView) -> Iterator[Review]:
     by_place: dict[str, dict[tuple[str, str], Corrected]] = {}
-    for (jurisdiction, entity, field), found in moment.decisions.latest.items():
+    for (jurisdiction, entity, field), found in view.decisions.latest.items():
         if wanted(field):
             by_place.setdefault(jurisdiction, {})[entity, field] = found
-    news = News(moment)
+    news = News(view)
     for jurisdiction, own in by_place.items():
         fields = {field for _, field in own}
-        beside = {field: fields_to_compare(moment, jurisdiction, field) for field in fields & moment.fields.keys()}
-        dossier = Dossier(moment, jurisdiction, {entity for entity, _ in own}, fields.union(*beside.values()))
-        misfits = _misfits(moment, own.values())
+        beside = {field: fields_to_compare(view, jurisdiction, field) for field in fields & view.fields.keys()}
+        resolver = EntityResolver(view, jurisdiction, {entity for entity, _ in own}, fields.union(*beside.values()))
+        misfits = _misfits(view, own.values())
         for (entity, field), found in own.items():
             if why := misfits.get(found.correction):
-                yield Review(found.decision.run, found.number, moment.position, lapsed=why, date=START_OF_TIME)
+                yield Review(found.decision.run, found.number, view.position, lapsed=why, date=START_OF_TIME)
             else:
-                check = CorrectionCheck(news, dossier.about(entity), found, bool(beside[field]))
-                yield _after_the_last_lapse(moment, check, found, (jurisdiction, entity, field))
+                check = CorrectionCheck(news, resolver.about(entity), found, bool(beside[field]))
+                yield _after_the_last_lapse(view, check, found, (jurisdiction, entity, field))
 
 
 def _after_the_last_lapse(
-    moment: Moment, check: CorrectionCheck, found: Corrected, place: tuple[str, str, str]
+    view: StoreView, check: CorrectionCheck, found: Corrected, place: tuple[str, str, str]
 ) -> Review:
     """A correction that is made afresh leaves the days before the lapse to the one that held then."""
     review = check.review()
-    for earlier in moment.decisions.every[place][-2:-1]:
-        ended = moment.decisions.reviews.get((earlier.decision.run, earlier.number))
+    for earlier in view.decisions.every[place][-2:-1]:
+        ended = view.decisions.reviews.get((earlier.decision.run, earlier.number))
         if ended and ended.capture and ended.date and ended.date <= day_of(found.decision.time):
             # A sale is dated before the file that brings it, so the new value may stand from before the lapse.
             since = ended.date if same_value(earlier.said, found.said) else check.stated_since(ended.date)
@@ -106,19 +106,19 @@ def _after_the_last_lapse(
     return review
 
 
-def _misfits(moment: Moment, corrections: Iterable[Corrected]) -> dict[Correction, str]:
+def _misfits(view: StoreView, corrections: Iterable[Corrected]) -> dict[Correction, str]:
     """Those that would mean something else, or nothing, under their field's present definition."""
     groups: dict[str, list[Correction]] = {}
     for found in corrections:
         groups.setdefault(found.correction.field, []).append(found.correction)
     misfits = {}
     for name, group in groups.items():
-        field = moment.fields.get(name)
+        field = view.fields.get(name)
         values = [""] * len(group)
         with suppress(InputError):
-            values = parse_typed(moment.blobs, field, [item.value for item in group])[0] if field else values
+            values = parse_typed(view.blobs, field, [item.value for item in group])[0] if field else values
         for item, value in zip(group, values, strict=True):
-            if item.jurisdiction not in moment.refs:
+            if item.jurisdiction not in view.refs:
                 misfits[item] = f"there is no longer a jurisdiction {item.jurisdiction}"
             elif not field:
                 misfits[item] = f"there is no longer a field {name}"

@@ -18,7 +18,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muniment.acquire.file import files_at
-from muniment.errors import InputError, MunimentError, suggest
+from muniment.build.workers import SOFTWARE
 from muniment.model.canonical import short, version_of
 from muniment.model.state import State
 from muniment.project.settings import ProjectSettings, resolve
@@ -26,7 +26,7 @@ from muniment.rules import python_code
 from muniment.store import Store, home
 from muniment.store.blobs import TIMESTAMP_GRAIN, signature
 from muniment.store.folder import Folder
-from muniment.workers import SOFTWARE
+from muniment.support.errors import InputError, MunimentError, suggest
 
 LARGE = 20
 """With no more jurisdictions than this, a build hashes every file and table that it was asked about."""

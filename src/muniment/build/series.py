@@ -10,21 +10,21 @@ from muniment.build import claims, guards, renames
 from muniment.build.cut import cut_short
 from muniment.build.spool import Opened
 from muniment.build.tabulate import Tabulator
-from muniment.columns import whole
-from muniment.engine import Database
-from muniment.errors import FetchError, InputError, MunimentError, UnreadableError, suggest
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture, Hold, occurrences
 from muniment.model.decisions import Decision
 from muniment.model.rules import MATCHED
-from muniment.model.state import Definition, Source, Summary, Table, Tally
+from muniment.model.state import Source, SourceDefinition, Summary, Table, Tally
 from muniment.project.load import FILE
 from muniment.read import versions
 from muniment.resolve.live import latest_rows
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, get_table
-from muniment.work import Progress, scratch
+from muniment.support.columns import whole
+from muniment.support.engine import Database
+from muniment.support.errors import FetchError, InputError, MunimentError, UnreadableError, suggest
+from muniment.support.work import Progress, scratch
 
 _RELEASE_MISSING = f"an earlier release is missing from {FILE}"
 
@@ -51,7 +51,7 @@ class Verdicts:
 
 def advance(
     blobs: Blobs,
-    definition: Definition,
+    definition: SourceDefinition,
     captures: Sequence[Capture],
     before: Source | None,
     verdicts: Verdicts,
@@ -94,7 +94,7 @@ def advance(
     )
 
 
-def append(blobs: Blobs, before: Source, definition: Definition, capture: Capture, progress: Progress) -> Source:
+def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: Capture, progress: Progress) -> Source:
     """What `advance` gives for a capture that has passed and comes last, without going over the earlier ones."""
     captures = (*before.captures, replace(capture, status="accepted"))
     earlier = replace(before, definition=definition, captures=captures)
@@ -239,7 +239,7 @@ def _require_columns(source: Source, before: Source | None) -> None:
                 )
 
 
-def _column_once_read(before: Source | None, capture: int, fields: list[str], now: Definition) -> str | None:
+def _column_once_read(before: Source | None, capture: int, fields: list[str], now: SourceDefinition) -> str | None:
     """A column of that capture which these fields used to read, and no longer do."""
     for table in before.tables if before else ():
         if before and table.capture == capture:

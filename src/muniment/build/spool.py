@@ -11,21 +11,21 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import blanks, in_parts, whole
-from muniment.errors import MunimentError, UnreadableError, suggest
 from muniment.model.captures import Capture
 from muniment.model.layout import MEMBER_SPAN, in_words, locate
 from muniment.model.names import Attribute, find_column, is_unnamed
 from muniment.model.rules import Term, Type
-from muniment.model.state import Convention, Definition, Table
+from muniment.model.state import Convention, SourceDefinition, Table
 from muniment.read.members import files_of
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 from muniment.read.reading import Reading, open_reading, reopen_reading
 from muniment.rules import dates, keys, match, types
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, REJECTS, raw_name
-from muniment.work import in_order, in_parallel
+from muniment.support.columns import blanks, in_parts, whole
+from muniment.support.errors import MunimentError, UnreadableError, suggest
+from muniment.support.work import in_order, in_parallel
 
 T = TypeVar("T")
 _IN_MEMORY = 512 << 20
@@ -71,7 +71,7 @@ class Spool:
 
 def make_spool(
     blobs: Blobs,
-    definition: Definition,
+    definition: SourceDefinition,
     capture: Capture,
     folder: Path,
     *,
@@ -116,7 +116,9 @@ def make_spool(
     )
 
 
-def _columns(reading: Reading, wanted: Sequence[Attribute], definition: Definition) -> dict[Attribute, str | None]:
+def _columns(
+    reading: Reading, wanted: Sequence[Attribute], definition: SourceDefinition
+) -> dict[Attribute, str | None]:
     columns = {}
     for attribute in wanted:
         try:
@@ -135,7 +137,7 @@ def _columns(reading: Reading, wanted: Sequence[Attribute], definition: Definiti
 
 
 def _batches(
-    reading: Reading, columns: dict[Attribute, str | None], definition: Definition, empty: set[str]
+    reading: Reading, columns: dict[Attribute, str | None], definition: SourceDefinition, empty: set[str]
 ) -> Iterator[pa.Table]:
     """A column without a name is taken out of `empty` once a sound row has a cell in it."""
     keyless = [] if definition.match.key else reading.own_columns
@@ -162,7 +164,7 @@ def with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Ar
     return faults if repeated is None else pc.if_else(repeated, "the header again, not a record", faults)
 
 
-def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: Definition) -> pa.Table:
+def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: SourceDefinition) -> pa.Table:
     cells = {attribute: whole(part[str(index)]) for index, attribute in enumerate(wanted)}
     content = None if definition.match.key else whole(part["content"])
     found = match.identify(definition.match, cells, whole(part["fault"]), content)
@@ -172,20 +174,20 @@ def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: Definitio
 
 
 def _conventions(
-    reading: Reading, parts: list[pa.Table], definition: Definition, columns: dict[Attribute, str | None]
+    reading: Reading, parts: list[pa.Table], definition: SourceDefinition, columns: dict[Attribute, str | None]
 ) -> dict[str, Convention]:
     rule = definition.match
     conventions = {"effective": Convention(), "confidence": Convention("point")}
 
-    def nature(term: Term) -> Nature:
-        return Nature() if term.expression else reading.nature(str(columns[term.attributes[0]]))
+    def traits(term: Term) -> ColumnTraits:
+        return ColumnTraits() if term.expression else reading.traits(str(columns[term.attributes[0]]))
 
     kinds: dict[str, Type] = {}
-    if rule.effective and (clock := nature(rule.effective)).epoch:
+    if rule.effective and (clock := traits(rule.effective)).epoch:
         conventions["effective"] = Convention(dates.EPOCH, zone=clock.zone, wall_clock=clock.wall_clock)
     elif rule.effective and not rule.effective_format:
         kinds["effective"] = "date"
-    if rule.confidence and not rule.confidence.expression and not nature(rule.confidence).numeric:
+    if rule.confidence and not rule.confidence.expression and not traits(rule.confidence).numeric:
         kinds["confidence"] = "float"
 
     def over_column(name: str, look: Callable[[pa.Array], T]) -> list[T]:
@@ -201,7 +203,9 @@ def _conventions(
     return conventions
 
 
-def _finish(part: pa.Table, definition: Definition, conventions: dict[str, Convention]) -> tuple[pa.Table, pa.Table]:
+def _finish(
+    part: pa.Table, definition: SourceDefinition, conventions: dict[str, Convention]
+) -> tuple[pa.Table, pa.Table]:
     done = pa.table(
         match.finish(definition.match, {name: whole(part[name]) for name in part.column_names}, conventions)
     )

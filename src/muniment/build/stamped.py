@@ -8,20 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.build.spool import Keeper, Spool
-from muniment.columns import blanks, in_parts, texts, whole
 from muniment.model import stamps
 from muniment.model.captures import Stamps
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
-from muniment.model.state import Definition, Source
+from muniment.model.state import Source, SourceDefinition
 from muniment.read.protocol import Sheet
 from muniment.read.reading import Reading
-from muniment.resolve.stamped import Pages
+from muniment.resolve.stamped import PagesOfRows
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, REJECTS, Shape, get_table, put_table, raw_name, read_part
-from muniment.work import in_order, in_parallel
+from muniment.support.columns import blanks, in_parts, texts, whole
+from muniment.support.work import in_order, in_parallel
 
 
-def stamped_spool(blobs: Blobs, definition: Definition, declared: Stamps, folder: Path) -> Spool:
+def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, folder: Path) -> Spool:
     names = [attribute[-1] for attribute in definition.attributes]
 
     def read(address: str) -> pa.Table:
@@ -48,7 +48,7 @@ def stamped_spool(blobs: Blobs, definition: Definition, declared: Stamps, folder
 
 def with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:
     """The origins of the source's last table, and beside each the context of the page that it leads to."""
-    definition, t, pages = source.definition, len(source.tables) - 1, Pages(blobs, source)
+    definition, t, pages = source.definition, len(source.tables) - 1, PagesOfRows(blobs, source)
     table = source.tables[t]
     slots = [definition.attributes.index(stamps.step_cell(field)) for field in fields]
 

@@ -17,18 +17,18 @@ from muniment.build import claims
 from muniment.build.records import write_records
 from muniment.build.spool import Opened, Spool, make_spool
 from muniment.build.stamped import stamped_spool, with_contexts
-from muniment.columns import whole
-from muniment.errors import MunimentError
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture
-from muniment.model.state import Column, Convention, Definition, Source, Table, Tally
+from muniment.model.state import Column, Convention, Source, SourceDefinition, Table, Tally
 from muniment.read import versions
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, raw_columns, read_part
-from muniment.work import Progress, in_order, in_parallel
+from muniment.support.columns import whole
+from muniment.support.errors import MunimentError
+from muniment.support.work import Progress, in_order, in_parallel
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Tabulator:
     def __init__(
         self,
         blobs: Blobs,
-        definition: Definition,
+        definition: SourceDefinition,
         replies: Replies,
         scratch: Path,
         progress: Progress,
@@ -113,12 +113,12 @@ class _Steps:
         def survey(look: Callable[[Sequence[pa.Array], int], T]) -> Iterator[T]:
             return in_order(lambda part: look([whole(part[name]) for name in names], len(part)), self._spool.parts)
 
-        def nature(attribute: int) -> Nature:
+        def traits(attribute: int) -> ColumnTraits:
             found = self._spool.found[self._definition.attributes.index(evaluator.rule.attributes[attribute])]
-            return Nature() if found is None else self._spool.reading.nature(found)
+            return ColumnTraits() if found is None else self._spool.reading.traits(found)
 
         try:
-            return step, evaluator.convention(survey, nature, self._capture.published)
+            return step, evaluator.convention(survey, traits, self._capture.published)
         except MunimentError as error:
             if isinstance(error, AmbiguousError):
                 lookup = evaluator.rule.lookup

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from datetime import timedelta
 
-from muniment.errors import StoreError
 from muniment.model import clock
 from muniment.model.attempts import Attempt, Outcome
 from muniment.store import Store
 from muniment.store.transaction import actor_named
+from muniment.support.errors import StoreError
 
 _JUST_NOW = timedelta(minutes=10)
 

@@ -16,7 +16,7 @@ from muniment.build.checkout import FIELDS, Checkout
 from muniment.model.canonical import ADDRESS
 from muniment.model.rules import MATCHED
 from muniment.model.runs import STATE, Run
-from muniment.model.state import Definition, Field, State
+from muniment.model.state import FieldDefinition, SourceDefinition, State
 from muniment.store import Store
 from muniment.store.blobs import Blobs
 from muniment.store.transaction import Transaction
@@ -42,7 +42,12 @@ _Settings = dict[_Place, dict[str, object]]
 
 
 def undone(
-    run: Transaction, checkout: Checkout, fields: Sequence[Field], sources: Sequence[Definition], *, allowed: int
+    run: Transaction,
+    checkout: Checkout,
+    fields: Sequence[FieldDefinition],
+    sources: Sequence[SourceDefinition],
+    *,
+    allowed: int,
 ) -> list[Undone]:
     """The runs that these definitions would undo, newest first. Those up to `allowed` may be undone."""
     edited = {one.name for one in sources if one.name in run.sources and run.sources[one.name].definition != one}
@@ -117,7 +122,10 @@ def _stored(store: Store, state: State, wanted: Collection[str], names: Sequence
 
 
 def _settings(
-    fields: Sequence[Field], sources: Sequence[Definition], wanted: Collection[str], names: Sequence[str]
+    fields: Sequence[FieldDefinition],
+    sources: Sequence[SourceDefinition],
+    wanted: Collection[str],
+    names: Sequence[str],
 ) -> _Settings:
     """Of the fields, of the `wanted` sources, and of the order of the sources that `names` has."""
     found = {_Place(FIELDS, f"fields.{field.name}"): _members(field) for field in fields}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
 from muniment.model import clock
-from muniment.version import __version__
+from muniment.support.version import __version__
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_. -]")
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)

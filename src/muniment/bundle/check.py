@@ -15,9 +15,7 @@ from typing import NamedTuple
 import msgspec
 
 from muniment.bundle import verify
-from muniment.bundle.format import CLAIMS, INDEX, Index, Line, Stated, Value
-from muniment.columns import texts
-from muniment.errors import InputError, MunimentError
+from muniment.bundle.format import CLAIMS, INDEX, BundleIndex, Line, Stated, Value
 from muniment.model import stamps
 from muniment.model.canonical import version_of
 from muniment.model.decisions import Decision
@@ -29,11 +27,13 @@ from muniment.proof.replay_claims import replay_claims
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
 from muniment.resolve.records import Record
-from muniment.resolve.stamped import Pages
+from muniment.resolve.stamped import PagesOfRows
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder
 from muniment.store.tables import raw_name
-from muniment.work import scratch
+from muniment.support.columns import texts
+from muniment.support.errors import InputError, MunimentError
+from muniment.support.work import scratch
 
 MAX_UNPACKED = 64 << 30
 MAX_RATIO = 500
@@ -85,7 +85,7 @@ def _unpacked(path: Path, folder: Path) -> Path:
 class _Replay:
     def __init__(self, script: verify.Bundle, blobs: Blobs, trust: bool, findings: Findings) -> None:
         self._script, self._blobs, self._trust, self._findings = script, blobs, trust, findings
-        self._index = msgspec.json.decode(script.text(INDEX), type=Index)
+        self._index = msgspec.json.decode(script.text(INDEX), type=BundleIndex)
         self._sources: dict[str, Source] = {}
         for path in self._index.files.values():
             if path in script.hashes:
@@ -144,7 +144,7 @@ class _Replay:
         given, attributes = list(stated.raw or ()), definition.fields[field].rule.attributes
         if definition.stamped:
             given = [stated.value, str(stated.step), *given, *[""] * len(attributes)]
-            cells[f"{field}.context"] = Pages(self._blobs, source).context(
+            cells[f"{field}.context"] = PagesOfRows(self._blobs, source).context(
                 origin, definition.steps_by_id[given[1][: stamps.STEP_ID]]
             )
         cells |= {
@@ -188,10 +188,10 @@ def _unmatched(claim: Claim, stated: Stated, made: dict[str, Claim]) -> Iterator
     if via and len(stated.matched) == 2:
         own, theirs = (made[token].value for token in stated.matched)
         if via.by == "place":
-            from muniment.rules.overlay import Overlay
+            from muniment.rules.overlay import ShapeOverlay
 
             # Its share may reach the threshold only together with those of other polygons.
-            shares = Overlay(texts([own])).meet(texts([theirs])).shares
+            shares = ShapeOverlay(texts([own])).meet(texts([theirs])).shares
             claimed = float(stated.confidence or 1)
             met = any(isnan(share) or max(share, claimed) >= (via.min_overlap or 0) for share in shares)
         else:

@@ -2,7 +2,7 @@
 
 from muniment.model.canonical import Frozen
 from muniment.model.layout import Layout
-from muniment.model.rules import Rule
+from muniment.model.rules import RuleDefinition
 
 INDEX, CLAIMS, CHECKPOINT, DELIVERED = (
     "data/bundle.json",
@@ -34,7 +34,7 @@ class Stated(Frozen, frozen=True):
     """The claims of the record's place or address, and of the entity's."""
     decision: str | None = None
     number: int | None = None
-    rule: Rule | None = None
+    rule: RuleDefinition | None = None
 
 
 class Value(Frozen, frozen=True):
@@ -53,7 +53,7 @@ class Line(Frozen, frozen=True):
     """Each after those that it rests on."""
 
 
-class Index(Frozen, frozen=True):
+class BundleIndex(Frozen, frozen=True):
     known_at: int
     as_of: str
     runs: tuple[int, ...]

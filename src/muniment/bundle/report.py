@@ -8,7 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from muniment.bundle.format import Index, Line
+from muniment.bundle.format import BundleIndex, Line
 from muniment.explain import words
 from muniment.explain.excerpt import excerpt_of, misquoted, page_of
 from muniment.model import clock
@@ -16,7 +16,7 @@ from muniment.model.answers import Why
 from muniment.model.deliveries import Delivery
 from muniment.model.reports import Disclosed
 from muniment.model.runs import Run
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.ledger import Entry
 
 _LONGEST = 240
@@ -40,9 +40,9 @@ def _fact(name: str, text: object) -> Markup:
 
 
 def render(
-    moment: Moment,
+    view: StoreView,
     head: Entry,
-    index: Index,
+    index: BundleIndex,
     lines: Sequence[Line],
     answers: Sequence[Why],
     discloses: Sequence[Disclosed],
@@ -65,7 +65,7 @@ def render(
         made=clock.now(),
         fact=_fact,
         words=words,
-        misquoted=partial(misquoted, moment),
-        excerpt=partial(excerpt_of, moment),
-        page=lambda answer: b64encode(page_of(moment, answer) or b"").decode(),
+        misquoted=partial(misquoted, view),
+        excerpt=partial(excerpt_of, view),
+        page=lambda answer: b64encode(page_of(view, answer) or b"").decode(),
     )

@@ -10,7 +10,7 @@ import click
 from muniment import InputError, __version__
 from muniment.cli import ask, build, decide, deliver, examples, keep, prove, serve, status, tiles
 from muniment.cli.shell import fail, folder_option, json_option, store_option
-from muniment.errors import without_passwords
+from muniment.support.errors import without_passwords
 
 COMMANDS: dict[str, list[click.Command]] = {
     "Build": [build.demo, build.add, build.build, status.status, build.sources, build.recipes],

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from muniment.errors import MunimentError
 from muniment.project import load
 from muniment.project.settings import ProjectSettings
+from muniment.support.errors import MunimentError
 
 
 def _project(context: click.Context) -> ProjectSettings:

@@ -16,10 +16,10 @@ import msgspec
 
 from muniment import InputError, MunimentError, Project
 from muniment.cli import complete
-from muniment.errors import OutOfMemoryError
-from muniment.extras import MissingExtraError
 from muniment.model.reports import Problem
-from muniment.work import Progress, quietly
+from muniment.support.errors import OutOfMemoryError
+from muniment.support.extras import MissingExtraError
+from muniment.support.work import Progress, quietly
 
 T = TypeVar("T")
 SCREENFUL = 20

@@ -11,10 +11,10 @@ import click
 
 from muniment.cli import show_reports
 from muniment.cli.shell import SCREENFUL, counted, sections
-from muniment.errors import listed
 from muniment.infer.names import KeyRank, key_rank
 from muniment.model.added import Added, Choices
 from muniment.model.reports import Built, Recipe
+from muniment.support.errors import listed
 
 
 def added(result: Built | Recipe) -> Iterator[str]:

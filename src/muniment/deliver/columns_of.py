@@ -6,13 +6,13 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import trimmed, whole, without_zero_fraction
-from muniment.errors import InputError, suggest
 from muniment.model.names import find_column
 from muniment.model.rules import NUMERIC
-from muniment.model.state import Field
-from muniment.resolve.moment import Moment
+from muniment.model.state import FieldDefinition
+from muniment.resolve.view import StoreView
 from muniment.rules import types
+from muniment.support.columns import trimmed, whole, without_zero_fraction
+from muniment.support.errors import InputError, suggest
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ def column_named(name: str, columns: Sequence[str], table: str) -> str:
 
 
 def fields_of(
-    moment: Moment,
+    view: StoreView,
     table: str,
     columns: Sequence[str],
     renamed: Mapping[str, str],
@@ -32,17 +32,17 @@ def fields_of(
     taken: Iterable[str | None],
 ) -> dict[str, str]:
     """Each column that is named after a field, or that `renamed` gives one."""
-    found = {column_named(column, columns, table): moment.field(field).name for column, field in renamed.items()}
-    for field in moment.fields:
+    found = {column_named(column, columns, table): view.field(field).name for column, field in renamed.items()}
+    for field in view.fields:
         index = find_column((field, field.replace("_", " ")), columns)
         if index is not None and field not in found.values() and columns[index] not in taken:
             found.setdefault(columns[index], field)
-    wanted = [moment.field(name).name for name in only]
+    wanted = [view.field(name).name for name in only]
     for field in wanted:
         if field not in found.values():
             raise InputError(f"{table} has no column for {field}.", f"Name it with --column COLUMN={field}.")
     if not found:
-        advice = f"Say which column holds which with --column COLUMN=FIELD. The fields are: {', '.join(moment.fields)}."
+        advice = f"Say which column holds which with --column COLUMN=FIELD. The fields are: {', '.join(view.fields)}."
         raise InputError(f"No column of {table} is named after a field.", advice)
     return {column: found[column] for column in columns if column in found and (not wanted or found[column] in wanted)}
 
@@ -51,14 +51,14 @@ def as_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return without_zero_fraction(trimmed(pc.fill_null(whole(column), "")))
 
 
-def convention_of(field: Field, parts: Sequence[pa.Array]) -> str | None:
+def convention_of(field: FieldDefinition, parts: Sequence[pa.Array]) -> str | None:
     def over_column(look: Callable[[pa.Array], T]) -> Iterable[T]:
         return (look(trimmed(part)) for part in parts)
 
     return types.settle(over_column, field.type, field.unit) if types.has_convention(field.type) else None
 
 
-def as_canonical(column: pa.Array, field: Field, convention: str | None = None) -> pa.Array:
+def as_canonical(column: pa.Array, field: FieldDefinition, convention: str | None = None) -> pa.Array:
     """A spreadsheet may write true as TRUE. A cell that is no value of its type stays as it is, and matches none."""
     if field.type == "text":
         return column

@@ -14,16 +14,16 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from muniment.columns import joined, may_hold, texts, whole
 from muniment.deliver.files import Output, replacing
-from muniment.deliver.outgoing import Column, Outgoing
+from muniment.deliver.outgoing import Outgoing, OutgoingColumn
 from muniment.deliver.typed import Entities
-from muniment.engine import compute
-from muniment.errors import InputError
 from muniment.model.rules import NUMERIC
-from muniment.resolve.moment import Moment
-from muniment.sql import literal
-from muniment.work import in_order
+from muniment.resolve.view import StoreView
+from muniment.support.columns import joined, may_hold, texts, whole
+from muniment.support.engine import compute
+from muniment.support.errors import InputError
+from muniment.support.sql import literal
+from muniment.support.work import in_order
 
 _FORMULA = r"'*[=+\-@\t\r]"
 _HARMLESS = r"^[-+]?[0-9]*\.?[0-9]*$"
@@ -33,9 +33,9 @@ _CACHED_ROWS = 2048
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_DIGITS = 1_048_575, 16_384, 32_767, 15
 
 
-def export(moment: Moment, path: Path, fields: Sequence[str]) -> tuple[int, str]:
+def export(view: StoreView, path: Path, fields: Sequence[str]) -> tuple[int, str]:
     """Returns the number of entities, and the file's address."""
-    return write(Entities(moment, fields), path)
+    return write(Entities(view, fields), path)
 
 
 def write(table: Outgoing, path: Path) -> tuple[int, str]:
@@ -101,7 +101,7 @@ def write_graded(table: pa.Table, grades: pa.Table, path: Path) -> None:
 def _csv(table: Outgoing, output: Output) -> int:
     names, rows = [column.name for column in table.columns], 0
 
-    def cell(column: Column, cells: pa.Array) -> pa.Array:
+    def cell(column: OutgoingColumn, cells: pa.Array) -> pa.Array:
         is_text = column.kind in ("text", "json") or (column.kind == "geometry" and not table.canonical)
         if is_text:
             cells = as_text(cells)

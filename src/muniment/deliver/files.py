@@ -15,8 +15,8 @@ from typing import Any, BinaryIO
 
 from filelock import FileLock
 
-from muniment.errors import InputError
 from muniment.store.folder import ABANDONED_AFTER
+from muniment.support.errors import InputError
 
 _DRAFT = re.compile(r"(\.[0-9a-f]{12}\.part)(\.lock)?")
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from muniment.columns import whole
 from muniment.deliver.outgoing import Outgoing
-from muniment.errors import InputError
-from muniment.extras import needs
 from muniment.rules import geometry
-from muniment.work import scratch
+from muniment.support.columns import whole
+from muniment.support.errors import InputError
+from muniment.support.extras import needs
+from muniment.support.work import scratch
 
 
 def shapes_among(table: Outgoing) -> list[str]:

@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, filled, texts, whole
 from muniment.deliver.provenance import COLUMNS, Provenance
-from muniment.engine import Database
-from muniment.resolve.contest import Contest
+from muniment.resolve.competitors import Competitors
 from muniment.resolve.preferred import contending_rows, whole_entities
 from muniment.resolve.settle import Settled, stated_tokens
 from muniment.rules.arithmetic import without_trailing_zeros
-from muniment.sql import quoted
-from muniment.work import in_order
+from muniment.support.columns import NO_TEXT, filled, texts, whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
+from muniment.support.work import in_order
 
 REPRODUCED, DECLARED, CONTRADICTED = "reproduced", "declared", "contradicted"
 _MEMORY, _BATCH_ROWS = "500MB", 8_192
@@ -36,14 +36,14 @@ class Theirs(NamedTuple):
 
 
 def graded(
-    contest: Contest, theirs: Theirs, *, by_key: bool = False, ended: bool = False, provenance: bool = False
+    competitors: Competitors, theirs: Theirs, *, by_key: bool = False, ended: bool = False, provenance: bool = False
 ) -> Iterator[pa.Table]:
     """Their rows with `N.grade`, `N.token`, `N.said` and `N.against` for each column, in no particular order.
 
     With `by_key` an id is a record's key, not an entity. With `ended`, a claim that a later capture ended also counts.
     """
     with Database(memory=_MEMORY) as db:
-        decisions, here = contest.moment.decisions, contest.jurisdiction
+        decisions, here = competitors.view.decisions, competitors.jurisdiction
         merged = [] if by_key else [name for place, name in decisions.merged if place == here]
         moves = db.name(
             pa.table({"retired": texts(merged), "survivor": texts(decisions.survivor(here, n) for n in merged)})
@@ -54,15 +54,15 @@ def graded(
             FROM {db.stream(theirs.schema, theirs.tables)} LEFT JOIN {moves} ON retired = id"""
         ]
         for standing in (True, False) if ended else (True,):
-            rows = contending_rows(db, contest, links=provenance, ended=not standing, by_key=by_key)
+            rows = contending_rows(db, competitors, links=provenance, ended=not standing, by_key=by_key)
             sides.append(f"SELECT *, false AS theirs, {standing} AS standing FROM {rows}")
         union = " UNION ALL BY NAME ".join(f"({side})" for side in sides)
         batches = whole_entities(db.batches(f"FROM ({union}) ORDER BY entity", _BATCH_ROWS), _BATCH_ROWS)
-        tracer = Provenance(contest, list(dict.fromkeys(theirs.columns.values()))) if provenance else None
-        yield from filter(None, in_order(partial(_grade, contest, theirs, tracer), batches))
+        tracer = Provenance(competitors, list(dict.fromkeys(theirs.columns.values()))) if provenance else None
+        yield from filter(None, in_order(partial(_grade, competitors, theirs, tracer), batches))
 
 
-def _grade(contest: Contest, theirs: Theirs, tracer: Provenance | None, batch: pa.Table) -> pa.Table:
+def _grade(competitors: Competitors, theirs: Theirs, tracer: Provenance | None, batch: pa.Table) -> pa.Table:
     names = [f"their {name}" for name in theirs.schema.names]
     mine = batch.select(["entity", *names]).filter(batch["theirs"]).combine_chunks()
     result = {name: whole(mine[f"their {name}"]) for name in theirs.schema.names}
@@ -76,25 +76,25 @@ def _grade(contest: Contest, theirs: Theirs, tracer: Provenance | None, batch: p
     ]
     ours = ours.sort_by(order).combine_chunks()
     rows = {name: whole(ours[name]) for name in ours.column_names}
-    settled = Settled(contest, ours.slice(0, rows["standing"].true_count))
+    settled = Settled(competitors, ours.slice(0, rows["standing"].true_count))
     at, pairs = pc.index_in(whole(mine["entity"]), settled.entities), _pairs(whole(mine["entity"]), rows["entity"])
-    stamped = pa.array([source.definition.stamped for source in contest.sources], pa.bool_())
+    stamped = pa.array([source.definition.stamped for source in competitors.sources], pa.bool_())
     won: dict[str, pa.Array] = {}
     for index, field in enumerate(theirs.columns.values()):
         value = result[str(index)]
-        plain = without_trailing_zeros if contest.moment.fields[field].places else lambda column: column
+        plain = without_trailing_zeros if competitors.view.fields[field].places else lambda column: column
         preferred = settled.details(field, at, tokens=False).field("value")
         agrees = pc.fill_null(pc.equal(plain(pc.fill_null(preferred, "")), value), False)
         agrees = pc.and_(agrees, filled(value))
         row = pc.if_else(agrees, settled.rows(field, at), None)
         own = settled.details(field, at).field("token")
         token = pc.if_else(agrees, own, NO_TEXT)
-        if field in contest.stating and pc.and_not(filled(value), agrees).true_count:
+        if field in competitors.stating and pc.and_not(filled(value), agrees).true_count:
             stated = plain(pc.fill_null(rows[f"{field}.value"], ""))
             other = pc.if_else(agrees, None, _first_agreeing(pairs, value, stated))
             row, token = (
                 pc.coalesce(row, other),
-                pc.coalesce(token, stated_tokens(contest, rows, [field], other)[field]),
+                pc.coalesce(token, stated_tokens(competitors, rows, [field], other)[field]),
             )
         word = pc.if_else(row.is_valid(), stamped.take(rows["s"].take(row)), settled.rests_on_a_word(field, at))
         unsupported = pc.if_else(preferred.is_valid(), CONTRADICTED, DECLARED)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import whole
 from muniment.deliver.grade import CONTRADICTED, DECLARED, REPRODUCED
 from muniment.model.deliveries import Cell, Grades
+from muniment.support.columns import whole
 
 _SAMPLES = 20
 

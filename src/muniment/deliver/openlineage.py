@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 
 from muniment.acquire.credentials import Credentials
-from muniment.errors import FetchError
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.runs import STATE, Run
 from muniment.model.state import Source
 from muniment.project.urls import check_url
-from muniment.resolve.moment import Moment
-from muniment.version import __version__
+from muniment.resolve.view import StoreView
+from muniment.support.errors import FetchError
+from muniment.support.version import __version__
 
 API_KEY = "OPENLINEAGE_API_KEY"
 _SPEC = "https://openlineage.io/spec"
@@ -29,15 +29,17 @@ _FACETS = {
 Event = dict[str, Any]
 
 
-def events(moment: Moment, since: int = 0) -> Iterator[Event]:
+def events(view: StoreView, since: int = 0) -> Iterator[Event]:
     """A START and a COMPLETE for each run after `since` that changed the values or delivered them, oldest first."""
-    store = moment.store
+    store = view.store
     namespace = f"muniment://{store.id}"
     runs = [
-        run for topic in (STATE, DELIVERY) for run in store.ledger.about(topic, moment.position) if run.position > since
+        run for topic in (STATE, DELIVERY) for run in store.ledger.about(topic, view.position) if run.position > since
     ]
     for run in sorted(runs, key=lambda run: run.position):
-        job, inputs, output = (_delivery if run.topic == DELIVERY else _change)(Moment.of(store, run), run, namespace)
+        job, inputs, output = (_delivery if run.topic == DELIVERY else _change)(
+            StoreView.of(store, run), run, namespace
+        )
         for kind in ("START", "COMPLETE"):
             yield {
                 "eventType": kind,
@@ -65,12 +67,12 @@ def _input(namespace: str, name: str, field: str, kind: str, subtype: str, descr
     return {"namespace": namespace, "name": name, "field": field, "transformations": [how]}
 
 
-def _schema(moment: Moment, fields: Iterable[str]) -> Event:
-    return {"fields": [{"name": name, "type": moment.fields[name].type} for name in fields]}
+def _schema(view: StoreView, fields: Iterable[str]) -> Event:
+    return {"fields": [{"name": name, "type": view.fields[name].type} for name in fields]}
 
 
-def _change(moment: Moment, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
-    sources, lineage, joins = [source for source in moment.sources() if source.tables], dict[str, list[Event]](), []
+def _change(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
+    sources, lineage, joins = [source for source in view.sources() if source.tables], dict[str, list[Event]](), []
     for source in sources:
         definition, dataset = source.definition, f"sources/{source.name}"
         for field in definition.stated:
@@ -94,17 +96,15 @@ def _change(moment: Moment, run: Run, namespace: str) -> tuple[str, list[Event],
             _input(namespace, dataset, name[0], "INDIRECT", "FILTER" if name in where else "JOIN")
             for name in attributes
         ]
-    for name in moment.closure(*moment.fields):
-        if across := moment.fields[name].across:
+    for name in view.closure(*view.fields):
+        if across := view.fields[name].across:
             used = (item for given in across.rule.inputs for item in lineage.get(given.field, ()))
             said = f"across {across.version}"
             lineage[name] = [
                 _input(namespace, item["name"], item["field"], "DIRECT", "TRANSFORMATION", said) for item in used
             ]
     columns = {"fields": {name: {"inputFields": used} for name, used in lineage.items()}, "dataset": joins}
-    facets = _facets(
-        schema=_schema(moment, moment.fields), columnLineage=columns, version={"datasetVersion": run.state}
-    )
+    facets = _facets(schema=_schema(view, view.fields), columnLineage=columns, version={"datasetVersion": run.state})
     return (
         run.kind,
         [_source(source, namespace) for source in sources],
@@ -126,9 +126,9 @@ def _source(source: Source, namespace: str) -> Event:
     return {"namespace": namespace, "name": f"sources/{source.name}", "facets": facets}
 
 
-def _delivery(moment: Moment, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
-    delivery = moment.blobs.get_json(str(run.subject), Delivery)
-    given = moment.store.ledger.entry(delivery.position).run
+def _delivery(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
+    delivery = view.blobs.get_json(str(run.subject), Delivery)
+    given = view.store.ledger.entry(delivery.position).run
     place, name = "file", delivery.target
     if delivery.kind == "publish":  # named as OpenLineage's own integrations name it, so that the graphs join up
         server, _, table = delivery.target.removeprefix("postgresql://").partition(" ")
@@ -138,7 +138,7 @@ def _delivery(moment: Moment, run: Run, namespace: str) -> tuple[str, list[Event
         for field in delivery.fields
     }
     facets = _facets(
-        schema=_schema(Moment.of(moment.store, given), delivery.fields),
+        schema=_schema(StoreView.of(view.store, given), delivery.fields),
         columnLineage={"fields": lineage},
         version={"datasetVersion": delivery.address or run.id},
     )

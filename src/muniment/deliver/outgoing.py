@@ -11,7 +11,7 @@ Kind = Type | Literal["token", "double", "json"]
 """A field's type; or a token, a computed number that was never exact, or a list or struct as JSON."""
 
 
-class Column(NamedTuple):
+class OutgoingColumn(NamedTuple):
     name: str
     kind: Kind
     bare: bool = False
@@ -28,7 +28,7 @@ class Outgoing(Protocol):
     """Of its layer or sheet."""
     noun: str
     """What its rows are, in the plural."""
-    columns: Sequence[Column]
+    columns: Sequence[OutgoingColumn]
     keys: int
     """How many of the first columns identify a row."""
     canonical: bool

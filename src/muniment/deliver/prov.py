@@ -7,7 +7,7 @@ from urllib.parse import quote
 from muniment.model.answers import DecisionInfo, RuleInfo, Why
 from muniment.model.canonical import short, version_of
 from muniment.model.layout import in_words
-from muniment.version import __version__
+from muniment.support.version import __version__
 
 
 def document(store: str, answers: Iterable[Why]) -> dict[str, Any]:

@@ -8,22 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, joined, texts, whole
-from muniment.engine import compute
 from muniment.explain.describe import file_of
 from muniment.explain.record_url import link_sql, service_link
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
-from muniment.model.state import Definition
-from muniment.resolve.contest import Contest
-from muniment.sql import literal, quoted
+from muniment.model.state import SourceDefinition
+from muniment.resolve.competitors import Competitors
 from muniment.store.tables import raw_name
+from muniment.support.columns import NO_TEXT, joined, texts, whole
+from muniment.support.engine import compute
+from muniment.support.sql import literal, quoted
 
 COLUMNS = {"source_key": "text", "source_url": "text", "fetched_at": "timestamp with time zone", "raw_source": "jsonb"}
 OTHERS = "other_sources"
 Rows = Mapping[str, pa.Array]
 
 
-def attributes_of(definition: Definition, fields: Sequence[str]) -> dict[str, int]:
+def attributes_of(definition: SourceDefinition, fields: Sequence[str]) -> dict[str, int]:
     """The published attributes that these fields rest on, by name."""
     return {definition.attributes[slot][0]: slot for slot in reversed(definition.quoted(*fields))}
 
@@ -46,8 +46,8 @@ def _text(column: str) -> str:
 
 
 class Provenance:
-    def __init__(self, contest: Contest, fields: Sequence[str]) -> None:
-        self._contest, self._fields = contest, fields
+    def __init__(self, competitors: Competitors, fields: Sequence[str]) -> None:
+        self._competitors, self._fields = competitors, fields
         self._page = cache(self._describe_page)
 
     def of(
@@ -78,10 +78,10 @@ class Provenance:
 
     def collected(self, rows: Rows, field: str, at: pa.Array) -> pa.Array:
         """When the capture that first stated each claim was collected."""
-        if field not in self._contest.stating:
+        if field not in self._competitors.stating:
             return pa.nulls(len(at), pa.string())
         times = [
-            [source.capture_of(t).collected for t in range(len(source.tables))] for source in self._contest.sources
+            [source.capture_of(t).collected for t in range(len(source.tables))] for source in self._competitors.sources
         ]
         starts = pa.array([0, *accumulate(map(len, times))]).take(rows["s"].take(at))
         return texts(chain(*times)).take(pc.add(starts, pc.divide(rows[f"{field}.origin"].take(at), TABLE_SPAN)))
@@ -100,7 +100,7 @@ class Provenance:
         return found
 
     def _of_source(self, s: int, rows: Rows, at: pa.Array, fields: Sequence[str]) -> dict[str, pa.Array]:
-        source = self._contest.sources[s]
+        source = self._competitors.sources[s]
         definition = source.definition
         stated = [field for field in fields if field in definition.fields]
         attributes = attributes_of(definition, stated)
@@ -121,9 +121,9 @@ class Provenance:
         return dict(zip(COLUMNS, (pa.repeat(source.name, len(at)), pc.coalesce(link, url), fetched, raw), strict=True))
 
     def _describe_page(self, s: int, page: int) -> tuple[str | None, str]:
-        source = self._contest.sources[s]
+        source = self._competitors.sources[s]
         t, position = divmod(page * MEMBER_SPAN, TABLE_SPAN)
-        file = file_of(self._contest.moment, source, t, source.locator(t, position + 1))
+        file = file_of(self._competitors.view, source, t, source.locator(t, position + 1))
         time = (file.fetched if file else None) or source.capture_of(t).collected
         return (file.canonical_url or file.loaded_url) if file else None, time[:-1].rstrip("0").rstrip(".") + "Z"
 

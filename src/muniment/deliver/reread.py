@@ -5,19 +5,19 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from muniment.columns import blanks
 from muniment.deliver.columns_of import as_canonical
 from muniment.deliver.export import as_written
 from muniment.deliver.typed import text_schema
-from muniment.errors import InputError, suggest
 from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
-from muniment.model.state import Field
+from muniment.model.state import FieldDefinition
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import open_reading
+from muniment.support.columns import blanks
+from muniment.support.errors import InputError, suggest
 
 
-def reread(path: Path, fields: Sequence[Field], scratch: Path) -> Iterator[pa.Table]:
+def reread(path: Path, fields: Sequence[FieldDefinition], scratch: Path) -> Iterator[pa.Table]:
     """A column that the file lacks is blank."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.", "Name a file that `muniment export` wrote.")

@@ -4,9 +4,9 @@ from typing import cast
 
 from duckdb.sqltypes import DuckDBPyType
 
-from muniment.deliver.outgoing import Column, Kind
-from muniment.model.state import Field
-from muniment.sql import literal
+from muniment.deliver.outgoing import Kind, OutgoingColumn
+from muniment.model.state import FieldDefinition
+from muniment.support.sql import literal
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")}
 _FLOATS = {"float", "double"}
@@ -18,16 +18,16 @@ _IN_PARQUET = {*_INTEGERS, *_FLOATS, *_TIMESTAMPS, "boolean", "decimal", "varcha
 }
 
 
-def described(name: str, cell: str, type_: DuckDBPyType, field: Field | None) -> tuple[Column, str]:
+def described(name: str, cell: str, type_: DuckDBPyType, field: FieldDefinition | None) -> tuple[OutgoingColumn, str]:
     """The column, and the expression of its text. One that is named after a field is written as an export writes it."""
     if type_.id in _NESTED:
-        return Column(name, "json", bare=True), f"{_json(cell, type_)}::VARCHAR"
+        return OutgoingColumn(name, "json", bare=True), f"{_json(cell, type_)}::VARCHAR"
     kind = _kind(type_, field)
     bare = field is None and kind in ("integer", "double", "boolean")
-    return Column(name, kind, bare), _text(cell, type_, keep_zeros=bool(field and field.places))
+    return OutgoingColumn(name, kind, bare), _text(cell, type_, keep_zeros=bool(field and field.places))
 
 
-def _kind(type_: DuckDBPyType, field: Field | None) -> Kind:
+def _kind(type_: DuckDBPyType, field: FieldDefinition | None) -> Kind:
     if type_.id in _INTEGERS:
         return "integer"
     if type_.id in _FLOATS:

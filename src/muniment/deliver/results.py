@@ -7,14 +7,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import whole
 from muniment.deliver import export, result_types, views
-from muniment.deliver.outgoing import Column, Outgoing, Typed
-from muniment.engine import Database
-from muniment.resolve.moment import Moment
+from muniment.deliver.outgoing import Outgoing, OutgoingColumn, Typed
+from muniment.resolve.view import StoreView
 from muniment.rules import numbers
-from muniment.sql import quoted
-from muniment.work import scratch
+from muniment.support.columns import whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
+from muniment.support.work import scratch
 
 _DOUBLE_DIGITS = 15
 _LAYER_TYPES = {
@@ -27,27 +27,27 @@ _LAYER_TYPES = {
 }
 
 
-def save(moment: Moment, query: str, path: Path) -> tuple[int, str]:
+def save(view: StoreView, query: str, path: Path) -> tuple[int, str]:
     """Returns the number of rows, and the file's address."""
     with Database() as db, scratch() as folder:
-        return export.write(_Result(db, moment, query, folder), path)
+        return export.write(_Result(db, view, query, folder), path)
 
 
 class _Result(Outgoing):
     name, noun, keys, canonical = "result", "rows", 0, False
     without_shapes = "Select one under its own name, or write .parquet or .csv."
 
-    def __init__(self, db: Database, moment: Moment, query: str, folder: Path) -> None:
+    def __init__(self, db: Database, view: StoreView, query: str, folder: Path) -> None:
         self._db, self._folder = db, folder
         with views.plain_errors():
-            views.prepare(db, moment, query)
+            views.prepare(db, view, query)
             relation = db.connection.sql(query)
             db.connection.register("_result", relation)
         self._names = _distinct(relation.columns)
         columns, self._as_text, self._as_typed = [], [], []
         for index, (given, type_) in enumerate(zip(relation.columns, relation.types, strict=True)):
             # By position, since a query may repeat a name.
-            cell, field = f"#{index + 1}", moment.fields.get(given)
+            cell, field = f"#{index + 1}", view.fields.get(given)
             column, text = result_types.described(self._names[index], cell, type_, field)
             columns.append(column)
             self._as_text.append(text)
@@ -116,7 +116,7 @@ def _without_exponent(cells: pa.Array) -> pa.Array:
     return pc.replace_with_mask(cells, short, pc.if_else(reasons.is_valid(), given, plain))
 
 
-def _fits_a_layer(column: Column, cells: pa.ChunkedArray) -> bool:
+def _fits_a_layer(column: OutgoingColumn, cells: pa.ChunkedArray) -> bool:
     """Whether the layer's own type holds these values without loss."""
     try:
         values = cells.cast(_LAYER_TYPES[column.kind])

@@ -14,17 +14,17 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from muniment.deliver.typed import delivered, typed_schema
-from muniment.engine import Database, first_line
-from muniment.errors import InputError
 from muniment.explain.unmatched import unmatched_rows
 from muniment.model.attempts import REFRESH
 from muniment.model.canonical import canonical
 from muniment.model.reports import Rows
-from muniment.model.state import Field
+from muniment.model.state import FieldDefinition
 from muniment.read.header import name_columns
 from muniment.resolve.claim_sql import claims_ever, listed, standing_claims, union
-from muniment.resolve.moment import Moment
-from muniment.sql import literal
+from muniment.resolve.view import StoreView
+from muniment.support.engine import Database, first_line
+from muniment.support.errors import InputError
+from muniment.support.sql import literal
 
 _CAPTURES = {
     "source": "VARCHAR",
@@ -59,16 +59,16 @@ _FIELD_MAP = {
 }
 
 
-def as_rows(moment: Moment, table: pa.Table) -> Rows:
+def as_rows(view: StoreView, table: pa.Table) -> Rows:
     names = name_columns(table.column_names)
     columns = [
-        [_plain(cell, moment.fields.get(name)) for cell in column.to_pylist(maps_as_pydicts="lossy")]
+        [_plain(cell, view.fields.get(name)) for cell in column.to_pylist(maps_as_pydicts="lossy")]
         for name, column in zip(names, table.columns, strict=True)
     ]
     return Rows(names, [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
 
 
-def _plain(cell: object, field: Field | None) -> object:
+def _plain(cell: object, field: FieldDefinition | None) -> object:
     if isinstance(cell, Decimal) and not field and cell.as_tuple().exponent == 0:
         return int(cell)
     if isinstance(cell, date):
@@ -79,20 +79,20 @@ def _plain(cell: object, field: Field | None) -> object:
     return str(cell).lower() if field and isinstance(cell, bool) else cell
 
 
-def query(moment: Moment, text: str) -> pa.Table:
+def query(view: StoreView, text: str) -> pa.Table:
     with plain_errors(), Database() as db:
-        prepare(db, moment, text)
+        prepare(db, view, text)
         return db.table(text)
 
 
-def prepare(db: Database, moment: Moment, text: str) -> None:
+def prepare(db: Database, view: StoreView, text: str) -> None:
     """Refuse anything but one query, and make the views that it may use."""
     statements = db.connection.extract_statements(text)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise InputError("`sql` runs one query, and only reads.", f"Select from {', '.join(VIEWS)}.")
     named = [name for name in VIEWS if name in text.lower()]
     for name in named or VIEWS:
-        db.rows(f"CREATE TEMP VIEW {name} AS FROM {VIEWS[name](db, moment, text)}")
+        db.rows(f"CREATE TEMP VIEW {name} AS FROM {VIEWS[name](db, view, text)}")
 
 
 @contextmanager
@@ -106,13 +106,13 @@ def plain_errors() -> Iterator[None]:
         ) from None
 
 
-def _entities(db: Database, moment: Moment, text: str) -> str:
+def _entities(db: Database, view: StoreView, text: str) -> str:
     # Tokens are most of the cost, so a query that plainly names its columns gets only those.
     used = _columns_named(db, text)
-    fields = [name for name in moment.fields if used is None or {name.lower(), f"{name.lower()}_token"} & used]
+    fields = [name for name in view.fields if used is None or {name.lower(), f"{name.lower()}_token"} & used]
     tokens = used is None or any(name.endswith("_token") for name in used)
-    schema = typed_schema(moment, fields)
-    return db.stream(schema, partial(delivered, moment, fields, schema, tokens=tokens))
+    schema = typed_schema(view, fields)
+    return db.stream(schema, partial(delivered, view, fields, schema, tokens=tokens))
 
 
 def _columns_named(db: Database, text: str) -> set[str] | None:
@@ -146,9 +146,9 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
         yield from _nodes(child)
 
 
-def _captures(db: Database, moment: Moment, text: str) -> str:
+def _captures(db: Database, view: StoreView, text: str) -> str:
     rows: list[dict[str, object]] = []
-    for source in moment.sources(withdrawn=True):
+    for source in view.sources(withdrawn=True):
         tables = {table.capture: table for table in source.tables}
         for capture in source.captures:
             table = tables.get(capture.number)
@@ -168,19 +168,19 @@ def _captures(db: Database, moment: Moment, text: str) -> str:
     return union(_CAPTURES, listed(db, rows, _CAPTURES))
 
 
-def _attempts(db: Database, moment: Moment, text: str) -> str:
+def _attempts(db: Database, view: StoreView, text: str) -> str:
     rows: list[dict[str, object]] = [
         asdict(attempt) | {"number": number, "source": source}
-        for number, attempt in enumerate(moment.store.attempts.every(), 1)
-        if attempt.run <= moment.position
+        for number, attempt in enumerate(view.store.attempts.every(), 1)
+        if attempt.run <= view.position
         for source in attempt.sources
         if source != REFRESH
     ]
     return union(_ATTEMPTS, listed(db, [{name: row[name] for name in _ATTEMPTS} for row in rows], _ATTEMPTS))
 
 
-def _field_map(db: Database, moment: Moment, text: str) -> str:
-    mappings = [(source.name, mapping) for source in moment.sources() for mapping in source.definition.applied]
+def _field_map(db: Database, view: StoreView, text: str) -> str:
+    mappings = [(source.name, mapping) for source in view.sources() for mapping in source.definition.applied]
     rows: list[dict[str, object]] = [
         {
             "source": source,
@@ -193,17 +193,17 @@ def _field_map(db: Database, moment: Moment, text: str) -> str:
             "definition": canonical(item.rule).decode(),
             "notes": item.notes,
         }
-        for source, item in [*mappings, *((None, field.across) for field in moment.state.fields if field.across)]
+        for source, item in [*mappings, *((None, field.across) for field in view.state.fields if field.across)]
     ]
     return union(_FIELD_MAP, listed(db, rows, _FIELD_MAP))
 
 
-VIEWS: dict[str, Callable[[Database, Moment, str], str]] = {
+VIEWS: dict[str, Callable[[Database, StoreView, str], str]] = {
     "entities": _entities,
-    "claims": lambda db, moment, _: standing_claims(db, moment, list(moment.fields)),
+    "claims": lambda db, view, _: standing_claims(db, view, list(view.fields)),
     "captures": _captures,
     "attempts": _attempts,
     "field_map": _field_map,
-    "audit_log": lambda db, moment, _: claims_ever(db, moment),
-    "unmatched": lambda db, moment, _: unmatched_rows(db, moment),
+    "audit_log": lambda db, view, _: claims_ever(db, view),
+    "unmatched": lambda db, view, _: unmatched_rows(db, view),
 }

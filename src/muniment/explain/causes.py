@@ -1,4 +1,4 @@
-"""What differs between two moments, and so where a preferred value can have changed, and why."""
+"""What differs between two views, and so where a preferred value can have changed, and why."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from muniment.columns import texts, whole
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source, Table
 from muniment.resolve.links import read_links
 from muniment.resolve.misread import Read, keys_read_otherwise
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, read_table
+from muniment.support.columns import texts, whole
 
 ORDER = ("source", "reader", "rule", "selection", "match", "decision")
 OF_SERIES = {"source", "decision"}
@@ -29,7 +29,7 @@ def _restated(field: str, keys: pa.Array) -> pa.Table:
 
 
 class SourceDifference:
-    def __init__(self, before: Moment, old: Source | None, after: Moment, new: Source | None) -> None:
+    def __init__(self, before: StoreView, old: Source | None, after: StoreView, new: Source | None) -> None:
         self._blobs: Blobs = after.blobs
         self.old, self.new = old, new
         self._moved = all(any(ref.name == self.sides[0].name for ref in side.state.sources) for side in (before, after))
@@ -135,7 +135,7 @@ class SourceDifference:
 
     @cached_property
     def _tables_come_due(self) -> list[int]:
-        """Of the new side, if the two moments are on different days."""
+        """Of the new side, if the two views are on different days."""
         start, end = self._dates
         shared = min(len(side.captures) for side in self.sides)
         side = self.sides[-1]
@@ -222,7 +222,7 @@ class SourceDifference:
 class Difference:
     """For one jurisdiction."""
 
-    def __init__(self, before: Moment, after: Moment, jurisdiction: str) -> None:
+    def __init__(self, before: StoreView, after: StoreView, jurisdiction: str) -> None:
         self.before, self.after, self.jurisdiction = before, after, jurisdiction
         old, new = (
             {source.name: source for source in side.sources(jurisdiction, withdrawn=True)} for side in (before, after)

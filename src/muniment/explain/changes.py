@@ -1,4 +1,4 @@
-"""Where two moments prefer different claims: a row for each entity and field whose token differs."""
+"""Where two views prefer different claims: a row for each entity and field whose token differs."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -6,15 +6,15 @@ from functools import partial, reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import texts
 from muniment.explain.causes import Difference
 from muniment.model.layout import TABLE_SPAN
-from muniment.resolve.contest import Contest
-from muniment.resolve.moment import Moment
+from muniment.resolve.competitors import Competitors
 from muniment.resolve.preferred import contenders
 from muniment.resolve.settle import DETAILS, STAMP, Settled
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Filter, among
-from muniment.work import in_parallel
+from muniment.support.columns import texts
+from muniment.support.work import in_parallel
 
 _SIDE = pa.struct(DETAILS | STAMP)
 CHANGES = pa.schema([("entity", pa.string()), ("field", pa.string()), ("old", _SIDE), ("new", _SIDE)])
@@ -31,7 +31,7 @@ def changes(difference: Difference, fields: Sequence[str]) -> Iterator[pa.Table]
 
 def _between(difference: Difference, fields: Sequence[str], only: dict[str, Filter]) -> Iterator[pa.Table]:
     """Both sides come in entity order, so they are merged a batch at a time."""
-    sides = [_Side(moment, difference.jurisdiction, fields, only) for moment in (difference.before, difference.after)]
+    sides = [_Side(view, difference.jurisdiction, fields, only) for view in (difference.before, difference.after)]
     while any(in_parallel(_Side.fill, sides)):
         last = min(side.waiting[-1].as_py() for side in sides if len(side.waiting))
         entities = pc.unique(pa.concat_arrays([side.take(last) for side in sides]))
@@ -57,10 +57,10 @@ def _changed(
 
 
 class _Side:
-    def __init__(self, moment: Moment, jurisdiction: str, fields: Sequence[str], only: dict[str, Filter]) -> None:
-        self._fields = [field for field in fields if field in moment.fields]
-        contest = Contest(moment, jurisdiction, self._fields)
-        self._batches = (Settled(contest, rows) for rows in contenders(contest, only))
+    def __init__(self, view: StoreView, jurisdiction: str, fields: Sequence[str], only: dict[str, Filter]) -> None:
+        self._fields = [field for field in fields if field in view.fields]
+        competitors = Competitors(view, jurisdiction, self._fields)
+        self._batches = (Settled(competitors, rows) for rows in contenders(competitors, only))
         self._settled: Settled | None = None
         self.waiting = texts([])
 

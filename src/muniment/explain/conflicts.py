@@ -12,19 +12,19 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import filled
-from muniment.engine import Database
-from muniment.errors import InputError
 from muniment.explain.rivals import Ranking
 from muniment.model.answers import Conflict, Conflicts, Rival, Why
 from muniment.model.rules import NUMERIC
 from muniment.resolve.claims import Claim
-from muniment.resolve.contest import Contest
-from muniment.resolve.dossier import Dossier
-from muniment.resolve.moment import Moment
+from muniment.resolve.competitors import Competitors
+from muniment.resolve.entities import EntityResolver
 from muniment.resolve.preferred import contenders
 from muniment.resolve.settle import Settled
-from muniment.work import in_order
+from muniment.resolve.view import StoreView
+from muniment.support.columns import filled
+from muniment.support.engine import Database
+from muniment.support.errors import InputError
+from muniment.support.work import in_order
 
 _DISPUTES = pa.schema([(name, pa.string()) for name in ("jurisdiction", "entity", "preferred", "value")])
 
@@ -55,22 +55,22 @@ class Tolerance(NamedTuple):
 
 
 def conflicts(
-    moment: Moment, field: str | None, tolerance: str | None, limit: int | None, *, other_records: bool = False
+    view: StoreView, field: str | None, tolerance: str | None, limit: int | None, *, other_records: bool = False
 ) -> Conflicts:
     """With `other_records`, any record that differs is listed, even one that a later one has superseded."""
     margin = Tolerance.parse(tolerance) if tolerance is not None else None
     counts: dict[str, int] = {}
     found: list[Conflict] = []
-    for name in [moment.field(field).name] if field else moment.fields:
-        losers = disputed(moment, name, margin, other_records=other_records)
+    for name in [view.field(field).name] if field else view.fields:
+        losers = disputed(view, name, margin, other_records=other_records)
         if len(losers):
             counts[name] = len(losers)
         shown = losers.slice(0, None if limit is None else limit - len(found)).to_pylist()
         for jurisdiction, group in groupby(shown, lambda row: str(row["jurisdiction"])):
             values = {row["entity"]: row["values"] for row in group}
-            dossier = Dossier(moment, jurisdiction, values, [name])
+            resolver = EntityResolver(view, jurisdiction, values, [name])
             for entity in values:
-                ranking = Ranking(dossier, entity, name)
+                ranking = Ranking(resolver, entity, name)
                 assert ranking.winner
                 listed = (loser for loser in ranking.losers if loser.disputes or other_records)
                 rivals = [loser for loser in listed if loser.claim.value in values[entity]]
@@ -79,16 +79,16 @@ def conflicts(
     return Conflicts(sum(counts.values()), counts, found)
 
 
-def disputed(moment: Moment, field: str, margin: Tolerance | None = None, *, other_records: bool = False) -> pa.Table:
+def disputed(view: StoreView, field: str, margin: Tolerance | None = None, *, other_records: bool = False) -> pa.Table:
     """The `jurisdiction` and `entity` of each conflict, and the `values` that lost."""
 
     def batches() -> Iterator[pa.Table]:
-        for jurisdiction in moment.jurisdictions:
-            contest = Contest(moment, jurisdiction, [field])
-            if _could_conflict(contest, field):
-                yield from in_order(partial(_disputes, contest, field, other_records), contenders(contest))
+        for jurisdiction in view.jurisdictions:
+            competitors = Competitors(view, jurisdiction, [field])
+            if _could_conflict(competitors, field):
+                yield from in_order(partial(_disputes, competitors, field, other_records), contenders(competitors))
 
-    beyond = margin.exceeded("preferred", "value") if margin and moment.fields[field].type in NUMERIC else "true"
+    beyond = margin.exceeded("preferred", "value") if margin and view.fields[field].type in NUMERIC else "true"
     with Database() as db:
         return db.table(
             f"""SELECT jurisdiction, entity, list(value) AS "values" FROM {db.stream(_DISPUTES, batches)}
@@ -96,28 +96,30 @@ def disputed(moment: Moment, field: str, margin: Tolerance | None = None, *, oth
         )
 
 
-def _could_conflict(contest: Contest, field: str) -> bool:
-    stating = [contest.sources[s] for s in contest.stating.get(field, ())]
-    decisions = contest.moment.decisions
+def _could_conflict(competitors: Competitors, field: str) -> bool:
+    stating = [competitors.sources[s] for s in competitors.stating.get(field, ())]
+    decisions = competitors.view.decisions
     several = any(source.repeats_keys or not source.definition.match.by_key for source in stating)
-    return len(stating) > 1 or several or field in contest.corrections or bool(decisions.matched or decisions.merged)
+    return (
+        len(stating) > 1 or several or field in competitors.corrections or bool(decisions.matched or decisions.merged)
+    )
 
 
-def _disputes(contest: Contest, field: str, other_records: bool, rows: pa.Table) -> pa.Table:
-    settled = Settled(contest, rows)
+def _disputes(competitors: Competitors, field: str, other_records: bool, rows: pa.Table) -> pa.Table:
+    settled = Settled(competitors, rows)
     entities, preferred = settled.entities, settled.details(field, tokens=False).field("value")
     values = settled.uncorrected[field]  # which is all that a field derived across records has
-    if field in contest.stating:
+    if field in competitors.stating:
         owners = settled.winners.entity_of_row
         entities, preferred, values = entities.take(owners), preferred.take(owners), settled.columns[f"{field}.value"]
     kept = pc.and_(filled(values), pc.not_equal(values, preferred))
-    if field in contest.stating and not other_records:
-        kept = pc.and_(kept, _may_dispute(contest, settled, field))
-    here = pa.repeat(contest.jurisdiction, len(entities))
+    if field in competitors.stating and not other_records:
+        kept = pc.and_(kept, _may_dispute(competitors, settled, field))
+    here = pa.repeat(competitors.jurisdiction, len(entities))
     return pa.table([here, entities, preferred, values], schema=_DISPUTES).filter(kept)
 
 
-def _may_dispute(contest: Contest, settled: Settled, field: str) -> pa.Array:
+def _may_dispute(competitors: Competitors, settled: Settled, field: str) -> pa.Array:
     """For each row. `explain.rivals` says the same of one entity's claims."""
     winners, (s, key, date, share) = settled.winners, map(settled.columns.get, ("s", "key", "date", "share"))
     assert s is not None and key is not None and date is not None

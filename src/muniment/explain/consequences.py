@@ -8,12 +8,12 @@ from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.model.runs import Run
 from muniment.model.state import Source
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 
 
-def foreseen(moment: Moment, withdrawal: Decision) -> Iterator[str]:
+def foreseen(view: StoreView, withdrawal: Decision) -> Iterator[str]:
     """Before a withdrawal is recorded."""
-    source = moment.source(str(withdrawal.source))
+    source = view.source(str(withdrawal.source))
     for number in withdrawal.captures:
         if earlier := source.replaced_by(number):
             yield (
@@ -22,23 +22,23 @@ def foreseen(moment: Moment, withdrawal: Decision) -> Iterator[str]:
             )
 
 
-def consequences(moment: Moment, run: Run, decision: Decision) -> Iterator[str]:
-    """Once it is recorded. The moment is that of its run."""
-    yield from pending.newly_lapsed(moment)
+def consequences(view: StoreView, run: Run, decision: Decision) -> Iterator[str]:
+    """Once it is recorded. The view is that of its run."""
+    yield from pending.newly_lapsed(view)
     for item in decision.corrections:
-        if (item.jurisdiction, item.entity) in moment.decisions.split:
+        if (item.jurisdiction, item.entity) in view.decisions.split:
             yield f"{item.jurisdiction}/{item.entity} was split, so this corrects only its past."
     for place, field in sorted({(item.jurisdiction, item.field) for item in decision.corrections}):
-        for source in (source for source in moment.sources(place) if _is_dated_by(source, field)):
+        for source in (source for source in view.sources(place) if _is_dated_by(source, field)):
             yield f"{source.name} still orders its records by their published dates, not by the corrected {field}."
     if decision.kind == "split":
         parent = f"{decision.jurisdiction}/{decision.entity}"
-        left = [f"{r.source}:{r.key}" for r in pending.left_by_splits(moment.on(END_OF_TIME)) if r.entity == parent]
+        left = [f"{r.source}:{r.key}" for r in pending.left_by_splits(view.on(END_OF_TIME)) if r.entity == parent]
         if left:
             yield f"Still with {parent}, until matched to a child: {', '.join(left)}."
     for name in run.sources:
-        yield from _of_captures(moment.earlier(run.position - 1).source(name), moment.source(name), decision)
-    for held in pending.held(moment):
+        yield from _of_captures(view.earlier(run.position - 1).source(name), view.source(name), decision)
+    for held in pending.held(view):
         if held.source in run.sources:
             yield f"{held.name} is held: {'; '.join(held.reasons)}."
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from muniment.engine import Database
 from muniment.explain.diff import find_changes
 from muniment.model.answers import Delivered, Repaired
 from muniment.model.clock import day_of
@@ -16,72 +15,73 @@ from muniment.model.decisions import Review
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.runs import Run
 from muniment.model.state import Source
-from muniment.resolve.moment import Moment
-from muniment.sql import literals
+from muniment.resolve.view import StoreView
+from muniment.support.engine import Database
+from muniment.support.sql import literals
 
 _SAMPLES = 5
 
 
-def recorded(moment: Moment) -> Iterator[tuple[Run, Delivery]]:
+def recorded(view: StoreView) -> Iterator[tuple[Run, Delivery]]:
     """Newest first."""
-    ledger = moment.store.ledger
-    for run in ledger.about(DELIVERY, min(moment.position, ledger.size())):
-        yield run, moment.blobs.get_json(str(run.subject), Delivery)
+    ledger = view.store.ledger
+    for run in ledger.about(DELIVERY, min(view.position, ledger.size())):
+        yield run, view.blobs.get_json(str(run.subject), Delivery)
 
 
-def moment_delivered(moment: Moment, delivery: Delivery) -> Moment:
-    return moment.earlier(delivery.position).on(delivery.as_of)
+def view_delivered(view: StoreView, delivery: Delivery) -> StoreView:
+    return view.earlier(delivery.position).on(delivery.as_of)
 
 
-def deliveries(moment: Moment, db: Database, condition: str = "true") -> Iterator[Delivered]:
+def deliveries(view: StoreView, db: Database, condition: str = "true") -> Iterator[Delivered]:
     """Newest first. `condition` narrows the repaired values, by their `field` and their `old.token`."""
-    repairs = _Repairs(moment, db, condition)
+    repairs = _Repairs(view, db, condition)
     publishes: dict[str, tuple[int, Delivery]] = {}
-    for run, one in recorded(moment):
+    for run, one in recorded(view):
         superseded = None
         if one.kind == "publish":
-            later = (position for position, other in publishes.values() if other.replaces(one, moment.fields))
+            later = (position for position, other in publishes.values() if other.replaces(one, view.fields))
             superseded = min(later, default=None)
             publishes[one.target] = run.position, one
         yield repairs.describe(run, one, superseded)
 
 
-def needing_repair(moment: Moment, db: Database) -> list[Delivered]:
+def needing_repair(view: StoreView, db: Database) -> list[Delivered]:
     """Of the `watched` deliveries, those that carried a value which has since been repaired."""
-    repairs = _Repairs(moment, db, "true")
-    found = (repairs.describe(run, one, None) for run, one in watched(moment))
+    repairs = _Repairs(view, db, "true")
+    found = (repairs.describe(run, one, None) for run, one in watched(view))
     return [one for one in found if one.repaired]
 
 
-def watched(moment: Moment) -> list[tuple[Run, Delivery]]:
+def watched(view: StoreView) -> list[tuple[Run, Delivery]]:
     """The deliveries that no later one has replaced, and that nobody has dismissed."""
-    dismissed = {decision.delivery for decision in moment.decisions.standing}
-    return [(run, one) for run, one in unreplaced(moment) if run.position not in dismissed]
+    dismissed = {decision.delivery for decision in view.decisions.standing}
+    return [(run, one) for run, one in unreplaced(view) if run.position not in dismissed]
 
 
-def unreplaced(moment: Moment) -> list[tuple[Run, Delivery]]:
+def unreplaced(view: StoreView) -> list[tuple[Run, Delivery]]:
     """The deliveries that are still the last word to someone, newest first."""
     found: list[tuple[Run, Delivery]] = []
-    for run, one in _candidates(moment):
-        if not any(later.replaces(one, moment.fields) for _, later in found):
+    for run, one in _candidates(view):
+        if not any(later.replaces(one, view.fields) for _, later in found):
             found.append((run, one))
     return found
 
 
-def _candidates(moment: Moment) -> Iterator[tuple[Run, Delivery]]:
+def _candidates(view: StoreView) -> Iterator[tuple[Run, Delivery]]:
     """Each delivery notes which of the earlier ones it found unreplaced, so a year of nights need not be read."""
-    for run, one in recorded(moment):
+    for run, one in recorded(view):
         yield run, one
         if one.unreplaced is not None:
             for position in one.unreplaced:
-                earlier = moment.store.ledger.entry(position).run
-                yield earlier, moment.blobs.get_json(str(earlier.subject), Delivery)
+                earlier = view.store.ledger.entry(position).run
+                yield earlier, view.blobs.get_json(str(earlier.subject), Delivery)
             return
 
 
 class _Repairs:
-    def __init__(self, moment: Moment, db: Database, condition: str) -> None:
-        self._moment, self._db, self._condition = moment, db, condition
+    def __init__(self, view: StoreView, db: Database, condition: str) -> None:
+        self._view, self._db, self._condition = view, db, condition
         self._found: dict[object, tuple[int | None, list[Repaired]]] = {}
 
     def describe(self, run: Run, one: Delivery, superseded: int | None) -> Delivered:
@@ -107,18 +107,18 @@ class _Repairs:
 
     def _of(self, one: Delivery) -> tuple[int | None, list[Repaired]]:
         """How many of its values were repaired, or None if a purge hides that; and a few of them."""
-        key = self._moment.store.ledger.entry(one.position).run.state, one.as_of, one.fields
+        key = self._view.store.ledger.entry(one.position).run.state, one.as_of, one.fields
         if key not in self._found:
-            self._found[key] = self._compare(moment_delivered(self._moment, one), one.fields)
+            self._found[key] = self._compare(view_delivered(self._view, one), one.fields)
         return self._found[key]
 
-    def _compare(self, then: Moment, fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
+    def _compare(self, then: StoreView, fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
         if then.store.purges and then.lost().intersection(fields):
             return None, []
-        if _only_news(then, self._moment):
+        if _only_news(then, self._view):
             return 0, []
         db = self._db
-        find_changes(db, then, _in_hindsight(then, self._moment), fields)
+        find_changes(db, then, _in_hindsight(then, self._view), fields)
         rows = f"""FROM changes WHERE kind = 'value' AND old.value IS NOT NULL AND causes <> ['source']
             AND NOT (old.step IS NOT NULL AND 'source' IN causes)
             AND list_contains({literals(fields)}, field) AND {self._condition}"""
@@ -127,7 +127,7 @@ class _Repairs:
         return db.rows(f"SELECT count(*) {rows}")[0][0], [Repaired(*row) for row in samples]
 
 
-def _only_news(then: Moment, now: Moment) -> bool:
+def _only_news(then: StoreView, now: StoreView) -> bool:
     """Whether all that has happened since is that publishers brought new releases, or that sources were added."""
     earlier = {ref.name: ref for ref in then.state.sources}
     refs = [ref for ref in now.state.sources if ref.name in earlier]
@@ -136,7 +136,7 @@ def _only_news(then: Moment, now: Moment) -> bool:
     return not any(now.store.source(ref.address).definition.stamped for ref in refs if ref != earlier[ref.name])
 
 
-def _in_hindsight(then: Moment, now: Moment) -> Moment:
+def _in_hindsight(then: StoreView, now: StoreView) -> StoreView:
     store, known = now.store, {ref.name: ref for ref in now.state.sources}
     earlier = {ref.name: ref for ref in then.state.sources}
     refs = tuple(
@@ -151,10 +151,10 @@ def _in_hindsight(then: Moment, now: Moment) -> Moment:
     # A worker's repair bears the date on which it was stamped.
     current = then.as_of >= day_of(store.ledger.entry(then.position).run.time)
     stamped = any(source.definition.stamped for source in then.sources())
-    return Moment(store, state, now.position, now.as_of if stamped and current else then.as_of)
+    return StoreView(store, state, now.position, now.as_of if stamped and current else then.as_of)
 
 
-def _as_it_stood(review: Review, then: Moment) -> Review:
+def _as_it_stood(review: Review, then: StoreView) -> Review:
     if not review.capture or review.run <= then.position:
         return review
     name, number = review.capture

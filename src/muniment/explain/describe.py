@@ -4,7 +4,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from muniment.errors import PurgedError
 from muniment.explain.describe_rules import describe_rule
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.record_url import link_of
@@ -19,49 +18,50 @@ from muniment.model.rules import MATCHED
 from muniment.model.stamps import PLACE
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
-from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim, purged_at
 from muniment.resolve.links import count_links, day_met, targets
-from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, day_linked
+from muniment.resolve.records import KeyHistory, Record, day_linked
+from muniment.resolve.view import StoreView
+from muniment.support.errors import PurgedError
 
 _CITED_DEPTH = 8
 
 
-def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = False, depth: int = 0) -> Why:
+def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: bool = False, depth: int = 0) -> Why:
     """`plain` leaves out the match, for a claim that is itself part of one."""
-    moment, source, record = dossier.moment, claim.source, claim.record
-    inputs = [describe(dossier, entity, item, depth=depth) for item in claim.inputs]
-    inputs += [_cited(moment, token, depth + 1) for token in claim.cited if depth < _CITED_DEPTH]
+    view, source, record = resolver.view, claim.source, claim.record
+    inputs = [describe(resolver, entity, item, depth=depth) for item in claim.inputs]
+    inputs += [_cited(view, token, depth + 1) for token in claim.cited if depth < _CITED_DEPTH]
     common = Why(
         str(entity) if entity.id else "",
         claim.field,
         claim.value,
-        claim.unit(moment.fields),
+        claim.unit(view.fields),
         token=claim.token,
         basis="declared" if claim.declared else "replayable",
         inputs=inputs,
     )
     if claim.mapping:
-        common = replace(common, rule=describe_rule(moment, claim.mapping, claim))
+        common = replace(common, rule=describe_rule(view, claim.mapping, claim))
     if claim.decision:
         rule, decisions = (
             RuleInfo("correction", str(claim.decision.act), []),
-            [describe_decision(moment, claim.decision)],
+            [describe_decision(view, claim.decision)],
         )
         return replace(common, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
     if not (source and record):
         basis = "attested" if any(item.basis == "attested" for item in inputs) else common.basis
         inherited = {decision.run: decision for item in inputs for decision in item.decisions}
         return replace(common, basis=basis, effective=claim.date, decisions=list(inherited.values()))
-    trail, origin = dossier.trails[source.name], record.origin(claim.field)
+    key_history, origin = resolver.key_histories[source.name], record.origin(claim.field)
     t = origin // TABLE_SPAN
     definition = source.definition
-    rows = [row for row in trail.versions[record.key][t] if row.origin(claim.field) == origin]
+    rows = [row for row in key_history.versions[record.key][t] if row.origin(claim.field) == origin]
     rows = [record] if claim.interim else rows
     locators = [_locator(source, row) for row in {row.position: row for row in rows}.values()]
-    file = file_of(moment, source, t, locators[0])
-    decided = decisions_behind(moment, entity, claim)
+    file = file_of(view, source, t, locators[0])
+    decided = decisions_behind(view, entity, claim)
     manual = any(decision.kind == "match" for decision in decided)
     return replace(
         common,
@@ -73,46 +73,48 @@ def describe(dossier: Dossier, entity: Entity, claim: Claim, *, plain: bool = Fa
         locator=locators[0],
         locators=locators,
         raw=_declared_raw(claim) if definition.stamped else raw_of(source, record, claim.field, t),
-        effective=record.effective or first_stated(trail, record, claim.field),
-        effective_from=_dated_by(trail, record, claim.field),
-        confirmed=last_confirmed(trail, record, claim.field, moment.as_of),
-        match=None if plain else _match(dossier, entity, source, record, manual),
-        decisions=[describe_decision(moment, decision) for decision in decided],
+        effective=record.effective or first_stated(key_history, record, claim.field),
+        effective_from=_dated_by(key_history, record, claim.field),
+        confirmed=last_confirmed(key_history, record, claim.field, view.as_of),
+        match=None if plain else _match(resolver, entity, source, record, manual),
+        decisions=[describe_decision(view, decision) for decision in decided],
     )
 
 
-def _dated_by(trail: Trail, record: Record, field: str) -> Literal["record", "published", "collected", "matched"]:
+def _dated_by(
+    key_history: KeyHistory, record: Record, field: str
+) -> Literal["record", "published", "collected", "matched"]:
     if record.effective:
         return "record"
-    source = trail.source
-    if source.links and all(first_stated(trail, record, field) != capture.date for capture in source.captures):
+    source = key_history.source
+    if source.links and all(first_stated(key_history, record, field) != capture.date for capture in source.captures):
         return "matched"
     return "published" if source.capture_of(record.origin(field) // TABLE_SPAN).published else "collected"
 
 
-def decisions_behind(moment: Moment, entity: Entity, claim: Claim) -> list[Decision]:
+def decisions_behind(view: StoreView, entity: Entity, claim: Claim) -> list[Decision]:
     """Those that let a record's captures in, and that attach it to its entity."""
     source, record = claim.source, claim.record
     assert source and record
     captures = {source.tables[index].capture for index in (claim.first_stated[0], record.t)}
-    accepts = (d for d in moment.decisions.standing if d.kind == "accept" and d.source == source.name)
-    behind = moment.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
+    accepts = (d for d in view.decisions.standing if d.kind == "accept" and d.source == source.name)
+    behind = view.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
     return [*(decision for decision in accepts if captures.intersection(decision.captures)), *behind]
 
 
-def _cited(moment: Moment, token: str, depth: int) -> Why:
+def _cited(view: StoreView, token: str, depth: int) -> Why:
     try:
-        past, entity, claim = find_claim(moment, token)
+        past, entity, claim = find_claim(view, token)
     except PurgedError:
-        return describe_purged(moment, token)
-    dossier = Dossier(past, entity.jurisdiction, [entity.id])
+        return describe_purged(view, token)
+    resolver = EntityResolver(past, entity.jurisdiction, [entity.id])
     if claim.source and claim.record:
-        dossier.trails[claim.source.name] = Trail(moment.blobs, claim.source, [claim.record.key])
-    return describe(dossier, entity, claim, plain=not entity.id, depth=depth)
+        resolver.key_histories[claim.source.name] = KeyHistory(view.blobs, claim.source, [claim.record.key])
+    return describe(resolver, entity, claim, plain=not entity.id, depth=depth)
 
 
-def describe_purged(moment: Moment, token: str) -> Why:
-    run, purge, source, capture = purged_at(moment, tokens.parse(token))[0]
+def describe_purged(view: StoreView, token: str) -> Why:
+    run, purge, source, capture = purged_at(view, tokens.parse(token))[0]
     summary = f"purged {capture.name} ({capture.date}) of {source.name}"
     decision = DecisionInfo(run.position, run.id, "purge", summary, purge.reason, run.actor, run.time)
     return Why("", "", None, reason="purged", token=token.strip(), source=source.name, decisions=[decision])
@@ -145,28 +147,28 @@ def describe_capture(source: Source, t: int) -> CaptureInfo:
     )
 
 
-def _match(dossier: Dossier, entity: Entity, source: Source, record: Record, manual: bool) -> MatchInfo:
+def _match(resolver: EntityResolver, entity: Entity, source: Source, record: Record, manual: bool) -> MatchInfo:
     definition, rule = source.definition, source.definition.match
     found = MatchInfo("a decision", record.key, definition.match_version, record.confidence or "1")
     if manual:
         return found
     if (via := rule.via) and not record.entity:
         own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
-        claims = [describe(dossier, entity, claim, plain=True) for claim in own]
+        claims = [describe(resolver, entity, claim, plain=True) for claim in own]
         return replace(found, by=f"nothing: its {via.by} leads to no one entity", claims=claims, entities=0)
     if via:
         met = entity._replace(id=record.entity)  # which may since have been merged
-        day = day_linked(record, dossier.moment.as_of)
-        then = targets(dossier.moment, met.jurisdiction, day_met(source, day))
-        against = Dossier(then, met.jurisdiction, [met.id], [via.to])
-        theirs = against.claims(met.id, via.to)[:1] if via.to in against.moment.fields else []
+        day = day_linked(record, resolver.view.as_of)
+        then = targets(resolver.view, met.jurisdiction, day_met(source, day))
+        against = EntityResolver(then, met.jurisdiction, [met.id], [via.to])
+        theirs = against.claims(met.id, via.to)[:1] if via.to in against.view.fields else []
         own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
         claims = [
-            *(describe(dossier, entity, c, plain=True) for c in own),
+            *(describe(resolver, entity, c, plain=True) for c in own),
             *(describe(against, met, c) for c in theirs),
         ]
         least = f", overlapping at least {via.min_overlap:g}" if via.min_overlap and record.confidence else ""
-        shared = count_links(dossier.moment.blobs, source, record.origin(MATCHED), day)
+        shared = count_links(resolver.view.blobs, source, record.origin(MATCHED), day)
         own_share = record.link.own_share if record.link else None
         return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims, entities=shared, own_share=own_share)
     if definition.stamped:
@@ -185,7 +187,7 @@ def _locator(source: Source, record: Record) -> Locator:
     return found | {"box": record.raw(attributes.index((BOX,)))} if (BOX,) in attributes else found
 
 
-def file_of(moment: Moment, source: Source, t: int, locator: Locator) -> FileInfo | None:
+def file_of(view: StoreView, source: Source, t: int, locator: Locator) -> FileInfo | None:
     """The page or file of a capture that holds a record, if that is more than the capture itself."""
     capture = source.capture_of(t)
     if not (capture.envelope or capture.listed):
@@ -193,7 +195,7 @@ def file_of(moment: Moment, source: Source, t: int, locator: Locator) -> FileInf
     paged = capture.origin and capture.origin.kind != "url"
     name = page_name(int(locator["page"])) if paged else locator.get("member") if capture.listed else capture.name
     if capture.envelope:
-        for number, sent in enumerate(moment.store.envelope(capture.envelope), 1):
+        for number, sent in enumerate(view.store.envelope(capture.envelope), 1):
             if number == locator.get("page", 1) if capture.stamps else f"{name}/".startswith(f"{sent.name}/"):
                 return FileInfo(
                     sent.name,
@@ -209,6 +211,6 @@ def file_of(moment: Moment, source: Source, t: int, locator: Locator) -> FileInf
                 )
     # A shapefile's record is spread over its files, so none of them is enough.
     files = (
-        moment.blobs.get_json(capture.address, list[File]) if source.tables[t].reader.partition("/")[0] != "gis" else []
+        view.blobs.get_json(capture.address, list[File]) if source.tables[t].reader.partition("/")[0] != "gis" else []
     )
     return next((FileInfo(file.name, file.address) for file in files if f"{name}/".startswith(f"{file.name}/")), None)

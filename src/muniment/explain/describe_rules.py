@@ -4,15 +4,15 @@ from decimal import Decimal
 from functools import partial
 
 from muniment.acquire.replies import read_index
-from muniment.columns import texts, trimmed
 from muniment.model.answers import RuleInfo, TableInfo
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Convention, Mapping, Source, Table
 from muniment.resolve.claims import Claim
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
+from muniment.support.columns import texts, trimmed
 
 
-def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
+def describe_rule(view: StoreView, mapping: Mapping, claim: Claim) -> RuleInfo:
     rule, table, rate, reply, convention = mapping.rule, None, None, None, Convention()
     if rule.step:
         files = [TableInfo(mapping.names[address], address) for address in rule.evidence]
@@ -21,8 +21,8 @@ def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
         attributes = claim.source.definition.attributes
         raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
         first = claim.source.tables[claim.record.origin(rule.field) // TABLE_SPAN]
-        table, rate = _row_taken(moment, mapping, raw), _rate_used(moment, mapping, raw, first)
-        reply, convention = reply_used(moment, claim.source, mapping, raw), first.columns[rule.field].convention
+        table, rate = _row_taken(view, mapping, raw), _rate_used(view, mapping, raw, first)
+        reply, convention = reply_used(view, claim.source, mapping, raw), first.columns[rule.field].convention
     read = (
         [f"from {convention.crs[:40]}"]
         if convention.crs
@@ -33,41 +33,41 @@ def describe_rule(moment: Moment, mapping: Mapping, claim: Claim) -> RuleInfo:
     return RuleInfo(rule.name, mapping.version, [*read, *_steps(mapping)], table, rate, reply, mapping.notes)
 
 
-def reply_used(moment: Moment, source: Source, mapping: Mapping, raw: list[str]) -> TableInfo | None:
+def reply_used(view: StoreView, source: Source, mapping: Mapping, raw: list[str]) -> TableInfo | None:
     service = mapping.rule.geocode
     if not service or mapping.rule.code:
         return None
     from muniment.rules.evaluate import Evaluator
 
-    query = Evaluator(moment.blobs, mapping).looked_up([texts([text]) for text in raw], 1).values[0].as_py()
-    reply = read_index(moment.blobs, source.replies.get(service.url)).get(query)
+    query = Evaluator(view.blobs, mapping).looked_up([texts([text]) for text in raw], 1).values[0].as_py()
+    reply = read_index(view.blobs, source.replies.get(service.url)).get(query)
     return TableInfo(reply.url, reply.address, None, f"answered {reply.time[:10]}") if reply else None
 
 
-def _row_taken(moment: Moment, mapping: Mapping, raw: list[str]) -> TableInfo | None:
+def _row_taken(view: StoreView, mapping: Mapping, raw: list[str]) -> TableInfo | None:
     rule = mapping.rule
     if not rule.lookup:
         return None
     from muniment.rules.lookup import LookupTable
 
     name = mapping.names[rule.lookup.table]
-    lookup = moment.blobs.recent((rule.lookup, name), partial(LookupTable, moment.blobs, rule.lookup, name))
+    lookup = view.blobs.recent((rule.lookup, name), partial(LookupTable, view.blobs, rule.lookup, name))
     # Explaining never runs stored Python, so the row that such a rule chose is left to replay.
     code = trimmed(texts(raw))[0].as_py() if rule.kind == "from" else None
     if rule.kind == "sql":
         from muniment.rules.evaluate import Evaluator
 
-        code = Evaluator(moment.blobs, mapping).stated([texts([text]) for text in raw], 1).values[0].as_py()
+        code = Evaluator(view.blobs, mapping).stated([texts([text]) for text in raw], 1).values[0].as_py()
     row = lookup.rows.get(code or "")
     return TableInfo(lookup.table.name, rule.lookup.table, None if row is None else lookup.table.locator(row))
 
 
-def _rate_used(moment: Moment, mapping: Mapping, raw: list[str], table: Table) -> TableInfo | None:
+def _rate_used(view: StoreView, mapping: Mapping, raw: list[str], table: Table) -> TableInfo | None:
     if not (rule := mapping.rule).rates:
         return None
     from muniment.rules.convert import Converter
 
-    converter = Converter(moment.blobs, mapping)
+    converter = Converter(view.blobs, mapping)
     used = converter.rate_used([texts([text]) for text in raw], table.columns[rule.field].convention)
     if not (used and converter.rates):
         return None

@@ -8,16 +8,16 @@ from muniment.model.decisions import Decision
 from muniment.model.deliveries import BACKFILL
 from muniment.model.runs import Run
 from muniment.model.tiles import TILES
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 
 
-def describe_decision(moment: Moment, decision: Decision) -> DecisionInfo:
-    undone = moment.decisions.undone.get(decision.run)
+def describe_decision(view: StoreView, decision: Decision) -> DecisionInfo:
+    undone = view.decisions.undone.get(decision.run)
     return DecisionInfo(
         decision.run,
         decision.run_id,
         decision.kind,
-        _summary(moment, decision),
+        _summary(view, decision),
         decision.reason,
         decision.actor,
         decision.time,
@@ -27,9 +27,9 @@ def describe_decision(moment: Moment, decision: Decision) -> DecisionInfo:
     )
 
 
-def _summary(moment: Moment, decision: Decision) -> str:
+def _summary(view: StoreView, decision: Decision) -> str:
     record, entity = f"{decision.source}:{decision.key}", f"{decision.jurisdiction}/{decision.entity}"
-    captures = [moment.source(str(decision.source)).captures[number] for number in decision.captures]
+    captures = [view.source(str(decision.source)).captures[number] for number in decision.captures]
     subject = (
         ", ".join(f"{capture.name} ({capture.date}) of {decision.source}" for capture in captures) or decision.source
     )
@@ -42,7 +42,7 @@ def _summary(moment: Moment, decision: Decision) -> str:
     since = f" from {decision.effective}" if decision.effective else ""
     return {
         "accept": f"accepted {subject}{' as partial' if decision.partial else ''}",
-        "withdraw": f"withdrew {subject}{_brought_back(moment, decision)}",
+        "withdraw": f"withdrew {subject}{_brought_back(view, decision)}",
         "correct": f"corrected {corrected}",
         "match": f"matched {record} to {entity}{since}",
         "unmatch": f"unmatched {record} from {entity}",
@@ -56,21 +56,21 @@ def _summary(moment: Moment, decision: Decision) -> str:
     }[decision.kind]
 
 
-def _brought_back(moment: Moment, decision: Decision) -> str:
+def _brought_back(view: StoreView, decision: Decision) -> str:
     if decision.kind != "withdraw" or not decision.captures:
         return ""
-    before = moment.earlier(decision.run - 1) if decision.run else moment
+    before = view.earlier(decision.run - 1) if decision.run else view
     earlier = before.source(str(decision.source)).replaced_by(decision.captures[0])
     return f", which brought back {earlier.name} (#{earlier.number + 1})" if earlier else ""
 
 
-def describe_subject(moment: Moment, run: Run) -> str | None:
+def describe_subject(view: StoreView, run: Run) -> str | None:
     """A few words on what a run recorded, if that was not a new state."""
     if not run.subject:
         return "carrying on from this clock, after a run that was dated ahead of it" if run.rewinds else None
-    if run.subject in moment.store.purged_subjects:
+    if run.subject in view.store.purged_subjects:
         return "(purged)"
-    subject = moment.blobs.get_json(run.subject, dict[str, Any])
+    subject = view.blobs.get_json(run.subject, dict[str, Any])
     if run.topic == TILES:
         return f"{subject['making']['tileset']}, {subject['tiles']:,} tiles"
     if "reason" in subject:

@@ -1,4 +1,4 @@
-"""Every preferred value that differs between two moments, with its cause."""
+"""Every preferred value that differs between two views, with its cause."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,14 +8,14 @@ from typing import NamedTuple
 import pyarrow as pa
 from msgspec.structs import replace
 
-from muniment.columns import texts
-from muniment.engine import Database
 from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference, SourceDifference
 from muniment.explain.changes import CHANGES, changes
 from muniment.model.answers import Change, Diff, FieldChanges, Side
 from muniment.model.layout import TABLE_SPAN
-from muniment.resolve.moment import Moment
-from muniment.sql import limited, literal, literals
+from muniment.resolve.view import StoreView
+from muniment.support.columns import texts
+from muniment.support.engine import Database
+from muniment.support.sql import limited, literal, literals
 
 
 class _Case(NamedTuple):
@@ -38,7 +38,7 @@ class _Case(NamedTuple):
     """A correction was made, replaced or reverted. One that lapsed is the doing of whatever made it lapse."""
 
 
-def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: int | None = None) -> Diff:
+def diff(before: StoreView, after: StoreView, limit: int | None = None, *, per_field: int | None = None) -> Diff:
     """Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted."""
     fields = list(dict.fromkeys([*after.fields, *before.fields]))
     if before.store.purges and (lost := _lost_and_alike(before, after)):
@@ -86,7 +86,7 @@ def diff(before: Moment, after: Moment, limit: int | None = None, *, per_field: 
     )
 
 
-def find_changes(db: Database, before: Moment, after: Moment, fields: Sequence[str]) -> None:
+def find_changes(db: Database, before: StoreView, after: StoreView, fields: Sequence[str]) -> None:
     """Make the table `changes`, of these fields and those that they are derived from across records."""
     db.rows(
         f"""CREATE OR REPLACE TEMP TABLE changes AS SELECT '' AS jurisdiction, '' AS kind, []::VARCHAR[] AS causes, *
@@ -98,14 +98,14 @@ def find_changes(db: Database, before: Moment, after: Moment, fields: Sequence[s
             _compare(db, difference, list(dict.fromkeys(used)))
 
 
-def _touched(before: Moment, after: Moment) -> list[str]:
+def _touched(before: StoreView, after: StoreView) -> list[str]:
     """The jurisdictions in which anything could differ, found without reading a source."""
     old, new = ((replace(side.state, sources=()), side.as_of) for side in (before, after))
     places = sorted({*before.jurisdictions, *after.jurisdictions})
     return [place for place in places if old != new or before.refs.get(place) != after.refs.get(place)]
 
 
-def _lost_and_alike(before: Moment, after: Moment) -> set[str]:
+def _lost_and_alike(before: StoreView, after: StoreView) -> set[str]:
     """The fields that a purge has left unknown, if nothing that bears on them differs. Else there is no answer."""
     lost: set[str] = set()
     for place in _touched(before, after):
@@ -124,18 +124,18 @@ def _lost_and_alike(before: Moment, after: Moment) -> set[str]:
     return lost
 
 
-def _inputs(moment: Moment, field: str, places: Sequence[str]) -> list[str]:
-    mappings = [source.definition.fields.get(field) for place in places for source in moment.sources(place)]
-    mappings.append(moment.fields[field].across if field in moment.fields else None)
+def _inputs(view: StoreView, field: str, places: Sequence[str]) -> list[str]:
+    mappings = [source.definition.fields.get(field) for place in places for source in view.sources(place)]
+    mappings.append(view.fields[field].across if field in view.fields else None)
     return sorted({item.field for mapping in mappings if mapping for item in mapping.rule.inputs})
 
 
-def _sides(moment: Moment) -> Callable[[str, str | None, str | None, str | None, int], Side]:
-    named = cache(moment.source)
+def _sides(view: StoreView) -> Callable[[str, str | None, str | None, str | None, int], Side]:
+    named = cache(view.source)
 
     def side(field: str, value: str | None, token: str | None, source: str | None, origin: int) -> Side:
         capture = named(source).capture_of(origin // TABLE_SPAN) if source else None
-        unit = moment.fields[field].unit if field in moment.fields else None
+        unit = view.fields[field].unit if field in view.fields else None
         address, date = (capture.address, capture.date) if capture else (None, None)
         return Side(value, token, source, address, date, unit)
 

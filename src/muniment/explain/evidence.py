@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muniment.acquire.replies import read_index
-from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.explain.describe import file_of
 from muniment.model.captures import File
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_captures, find_claim
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
+from muniment.support.errors import InputError, NotFoundError, PurgedError
 
 
 class Evidence(NamedTuple):
@@ -23,13 +23,13 @@ class Evidence(NamedTuple):
     listed: bool = False
 
 
-def find_evidence(moment: Moment, given: str) -> Evidence:
+def find_evidence(view: StoreView, given: str) -> Evidence:
     if meant_as_token(given):
-        found = set(_behind(moment, find_claim(moment, given).claim))
+        found = set(_behind(view, find_claim(view, given).claim))
         if not found:
             raise NotFoundError("That is a correction, and no file came with it.", "`muniment why` gives its reason.")
     else:
-        named = find_captures(moment, given)
+        named = find_captures(view, given)
         if named and all(capture.status == "purged" for _, capture in named):
             raise PurgedError(
                 f"{named[0][1].name} of {named[0][0].name} was purged.", "`muniment log` says by whom and why."
@@ -39,7 +39,7 @@ def find_evidence(moment: Moment, given: str) -> Evidence:
         }
         digits = given.removeprefix("sha256:").lower()
         if not found and len(digits) >= 6:
-            found = {Evidence(address) for address in _other_evidence(moment) if address.startswith(f"sha256:{digits}")}
+            found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
         if not found:
             raise NotFoundError(
                 f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it."
@@ -60,21 +60,21 @@ def write_evidence(blobs: Blobs, evidence: Evidence, path: Path) -> None:
                 member.writelines(blobs.chunks(file.address))
 
 
-def _behind(moment: Moment, claim: Claim) -> Iterator[Evidence]:
+def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
     if (source := claim.source) and claim.record:
         t, position = divmod(claim.record.origin(claim.field), TABLE_SPAN)
         capture, licence = source.capture_of(t), source.definition.licence
-        file = file_of(moment, source, t, source.locator(t, position))
+        file = file_of(view, source, t, source.locator(t, position))
         yield Evidence(file.address, licence) if file else Evidence(capture.address, licence, capture.listed)
     elif claim.decision:
         yield from (Evidence(file.address) for file in claim.decision.evidence)
     else:
-        yield from (found for item in claim.inputs for found in _behind(moment, item))
+        yield from (found for item in claim.inputs for found in _behind(view, item))
 
 
-def _other_evidence(moment: Moment) -> Iterator[str]:
-    yield from (file.address for decision in moment.decisions.all for file in decision.evidence)
-    for source in moment.sources(withdrawn=True):
+def _other_evidence(view: StoreView) -> Iterator[str]:
+    yield from (file.address for decision in view.decisions.all for file in decision.evidence)
+    for source in view.sources(withdrawn=True):
         for address in (
             a
             for c in source.captures
@@ -82,9 +82,9 @@ def _other_evidence(moment: Moment) -> Iterator[str]:
             for a in (c.envelope, c.address if c.listed else None)
             if a
         ):
-            yield from (address, *(file.address for file in moment.blobs.get_json(address, list[File])))
+            yield from (address, *(file.address for file in view.blobs.get_json(address, list[File])))
         for address in source.replies.values():
-            yield from (reply.address for reply in read_index(moment.blobs, address).values())
-    for past in moment.revisions():
+            yield from (reply.address for reply in read_index(view.blobs, address).values())
+    for past in view.revisions():
         for source in past.sources(withdrawn=True):
             yield from (address for mapping in source.definition.applied for address in mapping.rule.evidence)

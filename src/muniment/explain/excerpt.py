@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from muniment.errors import InputError
 from muniment.explain.describe import file_of
 from muniment.model.answers import Why
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
@@ -22,8 +21,9 @@ from muniment.model.state import Source
 from muniment.read.members import files_of, unpack
 from muniment.read.reading import Reading, open_reading, reopen_reading
 from muniment.resolve.find import find_claim
-from muniment.resolve.moment import Moment
-from muniment.work import scratch
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError
+from muniment.support.work import scratch
 
 _SCALE, _MARGIN = 1.6, 3
 
@@ -54,66 +54,66 @@ class _Read(NamedTuple):
         return Excerpt(self.reader, position % MEMBER_SPAN, cells, beside, box)
 
 
-def excerpt_of(moment: Moment, answer: Why) -> Excerpt | None:
+def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
     """None where it rests on no record, or no reader understands a worker's page."""
-    claim = find_claim(moment, str(answer.token)).claim
-    if not (claim.source and claim.record and (read := _kept(moment, claim.source, *claim.first_stated))):
+    claim = find_claim(view, str(answer.token)).claim
+    if not (claim.source and claim.record and (read := _kept(view, claim.source, *claim.first_stated))):
         return None
     position = claim.first_stated[1] % MEMBER_SPAN if claim.source.definition.stamped else claim.first_stated[1]
     used = {fold(wrapper + name) for name in answer.raw for wrapper in WRAPPERS}
     return read.at(position, used, claim.record.key)
 
 
-def misquoted(moment: Moment, answer: Why) -> list[str]:
+def misquoted(view: StoreView, answer: Why) -> list[str]:
     """Where a worker's page does not hold the raw text that it quoted."""
     from muniment.proof.replay_claims import replay_claims
 
     def check() -> list[str]:
-        claim = find_claim(moment, str(answer.token)).claim
-        return [failure.problem for failure in replay_claims(moment.blobs, [claim], lambda _: False).failures]
+        claim = find_claim(view, str(answer.token)).claim
+        return [failure.problem for failure in replay_claims(view.blobs, [claim], lambda _: False).failures]
 
-    return moment.blobs.recent(("misquoted", answer.token), check) if answer.basis == "declared" and answer.raw else []
+    return view.blobs.recent(("misquoted", answer.token), check) if answer.basis == "declared" and answer.raw else []
 
 
-def row_looked_up(moment: Moment, answer: Why) -> Excerpt | None:
+def row_looked_up(view: StoreView, answer: Why) -> Excerpt | None:
     table = answer.rule and answer.rule.table
-    mapping = find_claim(moment, str(answer.token)).claim.mapping if table and table.locator else None
+    mapping = find_claim(view, str(answer.token)).claim.mapping if table and table.locator else None
     if not (table and table.locator and mapping and (lookup := mapping.rule.lookup)):
         return None
-    read = moment.blobs.recent(("rows", lookup), partial(_read_table, moment, lookup, table.name))
+    read = view.blobs.recent(("rows", lookup), partial(_read_table, view, lookup, table.name))
     found = read and read.at(int(*table.locator.values()), {fold(lookup.take)}, "")
     cells = [replace(cell, key=fold(cell.column) == fold(lookup.match)) for cell in found.cells] if found else []
     return replace(found, cells=cells) if found else None
 
 
-def page_of(moment: Moment, answer: Why) -> bytes | None:
+def page_of(view: StoreView, answer: Why) -> bytes | None:
     """A PNG of a PDF's page, with the passage boxed."""
-    claim, found = find_claim(moment, str(answer.token)).claim, excerpt_of(moment, answer)
+    claim, found = find_claim(view, str(answer.token)).claim, excerpt_of(view, answer)
     if not (claim.source and found and found.box):
         return None
     t, position = claim.first_stated
     member = claim.source.tables[t].layouts[0].member or ""
-    with scratch() as folder, files_of(moment.blobs, claim.source.capture_of(t), folder) as files:
+    with scratch() as folder, files_of(view.blobs, claim.source.capture_of(t), folder) as files:
         return _boxed(unpack(files, member.__eq__, folder)[0].path, position // MEMBER_SPAN, found.box)
 
 
-def count_records(moment: Moment, source: Source, t: int, position: int) -> int | None:
+def count_records(view: StoreView, source: Source, t: int, position: int) -> int | None:
     """How many the file or page of this one has."""
-    read = _kept(moment, source, t, position)
+    read = _kept(view, source, t, position)
     return len(read.rows) if read else None
 
 
-def _kept(moment: Moment, source: Source, t: int, position: int) -> _Read | None:
-    file = file_of(moment, source, t, source.locator(t, position))
+def _kept(view: StoreView, source: Source, t: int, position: int) -> _Read | None:
+    file = file_of(view, source, t, source.locator(t, position))
     name = "rows", source.capture_of(t).address, file and file.address, source.tables[t].reading
-    return moment.blobs.recent(name, partial(_read, moment, source, t, position))
+    return view.blobs.recent(name, partial(_read, view, source, t, position))
 
 
-def _read_table(moment: Moment, lookup: Lookup, name: str) -> _Read | None:
+def _read_table(view: StoreView, lookup: Lookup, name: str) -> _Read | None:
     from muniment.rules.lookup import open_table, options_of
 
     with scratch() as folder:
-        path = moment.blobs.copy(lookup.table, folder / "table")
+        path = view.blobs.copy(lookup.table, folder / "table")
         return _whole(open_table(path, name, options_of(lookup), [(lookup.match,), (lookup.take,)], folder))
 
 
@@ -123,21 +123,21 @@ def _whole(reading: Reading) -> _Read | None:
     return _Read(reading.reader.partition("/")[0], pa.concat_tables(rows)) if rows else None
 
 
-def _read(moment: Moment, source: Source, t: int, position: int) -> _Read | None:
+def _read(view: StoreView, source: Source, t: int, position: int) -> _Read | None:
     capture, table, definition = source.capture_of(t), source.tables[t], source.definition
-    file = file_of(moment, source, t, source.locator(t, position))
+    file = file_of(view, source, t, source.locator(t, position))
     hints = [name for attribute in (*definition.match.attributes, *definition.attributes) for name in attribute]
     with scratch() as folder:
         if definition.stamped and file:
             try:
-                path, layout = moment.blobs.copy(file.address, folder / "page"), table.layouts[0]
+                path, layout = view.blobs.copy(file.address, folder / "page"), table.layouts[0]
                 reading = open_reading(
                     path, file.name, ReadOptions(), [wrapper + name for name in hints for wrapper in WRAPPERS], folder
                 )
                 return _whole(reading) if reading.layouts[0].counts == layout.counts else None
             except InputError:
                 return None
-        with files_of(moment.blobs, capture, folder, {file.address} if file else None) as files:
+        with files_of(view.blobs, capture, folder, {file.address} if file else None) as files:
             return _whole(reopen_reading(files, capture.name, table.reader, table.layouts, hints, folder))
 
 

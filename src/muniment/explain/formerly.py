@@ -7,14 +7,14 @@ from muniment.model.answers import FormerEntity
 from muniment.model.clock import day_of
 from muniment.model.runs import REVISION, Run
 from muniment.resolve.claims import Claim
-from muniment.resolve.dossier import Dossier, Entity
-from muniment.resolve.moment import Moment
-from muniment.resolve.records import Trail
+from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.records import KeyHistory
+from muniment.resolve.view import StoreView
 
 _MOVING = ("match", "unmatch", "merge", "split", "revert")
 
 
-def formerly(moment: Moment, claim: Claim, entity: Entity) -> list[FormerEntity]:
+def formerly(view: StoreView, claim: Claim, entity: Entity) -> list[FormerEntity]:
     """Latest first. `entity` is the one that it is about now."""
     leaf = claim
     while leaf.inputs and not leaf.source:
@@ -23,7 +23,7 @@ def formerly(moment: Moment, claim: Claim, entity: Entity) -> list[FormerEntity]
         return []  # a polygon's claim is about many entities at once
     follower = _Follower(claim, leaf.source.name, leaf.record.key)
     found: dict[str, FormerEntity] = {}
-    for former in (*follower.by_date(moment), *follower.by_run(moment)):
+    for former in (*follower.by_date(view), *follower.by_run(view)):
         if former.entity != str(entity):
             found.setdefault(former.entity, former)
     return sorted(found.values(), key=lambda former: former.until, reverse=True)
@@ -33,63 +33,63 @@ class _Follower:
     def __init__(self, claim: Claim, source: str, key: str) -> None:
         self._claim, self._source, self._key = claim, source, key
 
-    def by_date(self, moment: Moment) -> Iterator[FormerEntity]:
+    def by_date(self, view: StoreView) -> Iterator[FormerEntity]:
         """As a later publication, or a decision with a date, moved the record."""
-        dossier = self._dossier(moment)
-        if not dossier or len(dossier.ids) < 2:
+        resolver = self._resolver(view)
+        if not resolver or len(resolver.ids) < 2:
             return
-        days = sorted((day for day in dossier.days() if day <= moment.as_of), reverse=True)
+        days = sorted((day for day in resolver.days() if day <= view.as_of), reverse=True)
         for until, day in pairwise(days):
-            for name in self._holders(dossier.on(day)) - self._holders(dossier.on(until)):
+            for name in self._holders(resolver.on(day)) - self._holders(resolver.on(until)):
                 yield FormerEntity(name, until, f"from that day {self._source}:{self._key} is no longer its record")
 
-    def by_run(self, moment: Moment) -> Iterator[FormerEntity]:
+    def by_run(self, view: StoreView) -> Iterator[FormerEntity]:
         """As a run changed what was said of the very day on which it ran."""
-        for run in self._runs(moment):
-            day = day_of(moment.store.times.of(run))
-            before = self._dossier(moment.earlier(run.position - 1).on(day))
-            after = self._dossier(moment.earlier(run.position).on(day))
+        for run in self._runs(view):
+            day = day_of(view.store.times.of(run))
+            before = self._resolver(view.earlier(run.position - 1).on(day))
+            after = self._resolver(view.earlier(run.position).on(day))
             for name in self._holders(before) - self._holders(after):
-                yield FormerEntity(name, day, self._detail(moment, run), run.position)
+                yield FormerEntity(name, day, self._detail(view, run), run.position)
 
-    def _runs(self, moment: Moment) -> Iterator[Run]:
+    def _runs(self, view: StoreView) -> Iterator[Run]:
         """Those that could have moved the record other than by a date, newest first."""
-        if all(ref.name != self._source for ref in moment.state.sources):
+        if all(ref.name != self._source for ref in view.state.sources):
             return
-        source, ledger = moment.source(self._source), moment.store.ledger
+        source, ledger = view.source(self._source), view.store.ledger
         positions = {
             run.position
-            for run in ledger.about(REVISION, moment.position)
+            for run in ledger.about(REVISION, view.position)
             if run.kind in _MOVING or self._source in run.sources
         }
         if not source.definition.match.by_key:  # a file without a date may be replaced on the day that it came
-            versions = Trail(moment.blobs, source, [self._key], ()).versions.get(self._key, {})
+            versions = KeyHistory(view.blobs, source, [self._key], ()).versions.get(self._key, {})
             named = [(t, {row.entity for row in rows}) for t, rows in versions.items()]
             moves = (t for (_, old), (t, new) in pairwise(named) if old != new)
             positions.update(source.capture_of(t).run for t in moves)
         yield from (ledger.entry(position).run for position in sorted(positions - {1}, reverse=True))
 
-    def _detail(self, moment: Moment, run: Run) -> str:
-        for decision in map(moment.store.decision, run.decisions):
+    def _detail(self, view: StoreView, run: Run) -> str:
+        for decision in map(view.store.decision, run.decisions):
             return f"{decision.kind} by {decision.actor}: {decision.reason}"
         return f"a build matched {self._source}:{self._key} otherwise"
 
-    def _dossier(self, moment: Moment) -> Dossier | None:
+    def _resolver(self, view: StoreView) -> EntityResolver | None:
         """Of every entity that the record ever named, or that a person gave it."""
         field = self._claim.field
-        if field not in moment.fields or all(ref.name != self._source for ref in moment.state.sources):
+        if field not in view.fields or all(ref.name != self._source for ref in view.state.sources):
             return None
-        source = moment.source(self._source)
-        names = {row.entity for row in Trail(moment.blobs, source, [self._key], ()).records()}
-        names |= {str(d.entity) for d in moment.decisions.all if (d.source, d.key) == (self._source, self._key)}
-        return Dossier(moment, source.definition.jurisdiction, names - {""}, [field])
+        source = view.source(self._source)
+        names = {row.entity for row in KeyHistory(view.blobs, source, [self._key], ()).records()}
+        names |= {str(d.entity) for d in view.decisions.all if (d.source, d.key) == (self._source, self._key)}
+        return EntityResolver(view, source.definition.jurisdiction, names - {""}, [field])
 
-    def _holders(self, dossier: Dossier | None) -> set[str]:
-        if not dossier:
+    def _holders(self, resolver: EntityResolver | None) -> set[str]:
+        if not resolver:
             return set()
         found = set()
-        for name in dossier.ids:
-            claims = [*dossier.stated(name, self._claim.field), *dossier.passed_over(name, self._claim.field)]
+        for name in resolver.ids:
+            claims = [*resolver.stated(name, self._claim.field), *resolver.passed_over(name, self._claim.field)]
             if any(claim.token == self._claim.token for claim in claims):
-                found.add(str(Entity(dossier.jurisdiction, name)))
+                found.add(str(Entity(resolver.jurisdiction, name)))
         return found

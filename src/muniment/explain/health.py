@@ -7,24 +7,24 @@ from muniment.explain.pending import pending
 from muniment.explain.quarantine import quarantine
 from muniment.model.overviews import FieldHealth, Health, SourceHealth
 from muniment.model.state import Source
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches
+from muniment.resolve.view import StoreView
 
 _EXAMPLES = 8
 
 
-def health(moment: Moment) -> Health:
+def health(view: StoreView) -> Health:
     entities, populated = 0, Counter[str]()
-    for batch in preferred_batches(moment, list(moment.fields), tokens=False):
+    for batch in preferred_batches(view, list(view.fields), tokens=False):
         entities += len(batch)
-        populated.update({name: len(batch) - batch[f"{name}.value"].null_count for name in moment.fields})
+        populated.update({name: len(batch) - batch[f"{name}.value"].null_count for name in view.fields})
     return Health(
         entities,
-        [FieldHealth(name, field.required, populated[name]) for name, field in moment.fields.items()],
-        list(map(_of_source, moment.sources())),
-        pending(moment, _EXAMPLES),
-        quarantine(moment, None, None, _EXAMPLES),
-        conflicts(moment, None, None, _EXAMPLES),
+        [FieldHealth(name, field.required, populated[name]) for name, field in view.fields.items()],
+        list(map(_of_source, view.sources())),
+        pending(view, _EXAMPLES),
+        quarantine(view, None, None, _EXAMPLES),
+        conflicts(view, None, None, _EXAMPLES),
     )
 
 

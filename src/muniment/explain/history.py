@@ -12,19 +12,19 @@ from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.periods import Period
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
-from muniment.resolve.dossier import Dossier, Entity
+from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_entity
-from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, rejects
+from muniment.resolve.records import KeyHistory, Record, rejects
+from muniment.resolve.view import StoreView
 
 
-def history(moment: Moment, given: str, field: str | None) -> History:
-    fields = None if field is None else [moment.field(field).name]
-    asked, dossier = find_entity(moment if fields is None else moment.about(*fields), given, fields)
-    entity = asked._replace(id=moment.decisions.survivor(*asked))
-    order = {name: index for index, name in enumerate(moment.fields)}
+def history(view: StoreView, given: str, field: str | None) -> History:
+    fields = None if field is None else [view.field(field).name]
+    asked, resolver = find_entity(view if fields is None else view.about(*fields), given, fields)
+    entity = asked._replace(id=view.decisions.survivor(*asked))
+    order = {name: index for index, name in enumerate(view.fields)}
     found = sorted(
-        spans(dossier, entity, fields),
+        spans(resolver, entity, fields),
         key=lambda span: (
             order.get(span.field, len(order)),
             span.field,
@@ -33,49 +33,49 @@ def history(moment: Moment, given: str, field: str | None) -> History:
             not span.ended,
         ),
     )
-    lost = moment.ever_lost(entity.jurisdiction)
+    lost = view.ever_lost(entity.jurisdiction)
     return History(str(entity), found, sorted(lost.intersection(fields) if fields else lost))
 
 
-def spans(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> list[Span]:
+def spans(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None) -> list[Span]:
     """What today's rules make of every release, then whatever earlier runs said that today's do not."""
-    moment = dossier.moment
-    today = *_stated(dossier, entity, fields), *_corrections(moment, entity, fields)
-    found = {span.token: replace(span, unit=claim.unit(moment.fields)) for claim, span in today}
-    for past in list(moment.revisions(entity.jurisdiction))[1:]:
-        later = moment.earlier(past.position + 1)
-        earlier = Dossier(past, entity.jurisdiction, {entity.id, *dossier.ids}, fields)
+    view = resolver.view
+    today = *_stated(resolver, entity, fields), *_corrections(view, entity, fields)
+    found = {span.token: replace(span, unit=claim.unit(view.fields)) for claim, span in today}
+    for past in list(view.revisions(entity.jurisdiction))[1:]:
+        later = view.earlier(past.position + 1)
+        earlier = EntityResolver(past, entity.jurisdiction, {entity.id, *resolver.ids}, fields)
         for name in {
             past.decisions.survivor(*entity),
-            *(n for n in earlier.ids if moment.decisions.survivor(entity.jurisdiction, n) == entity.id),
+            *(n for n in earlier.ids if view.decisions.survivor(entity.jurisdiction, n) == entity.id),
         }:
             for claim, span in _stated(earlier, entity._replace(id=name), fields):
                 revised = _revised(claim, past, later)
                 ended = revised if revised.reason == "withdrawn" else span.ended or revised
                 found.setdefault(span.token, replace(span, ended=ended, unit=claim.unit(past.fields)))
-    names = [name for name in moment.fields if fields is None or name in fields]
-    preferred = {claim.token for name in names for claim in dossier.claims(entity.id, name)[:1]}
+    names = [name for name in view.fields if fields is None or name in fields]
+    preferred = {claim.token for name in names for claim in resolver.claims(entity.id, name)[:1]}
     return [replace(span, preferred=token in preferred) for token, span in found.items()]
 
 
-def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
-    as_of = dossier.moment.as_of
-    for name, key in dossier.keys(entity.id):
-        trail = dossier.trails[name]
-        source = trail.source
-        for record in trail.records(key) if not source.withdrawn else ():
+def _stated(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
+    as_of = resolver.view.as_of
+    for name, key in resolver.keys(entity.id):
+        key_history = resolver.key_histories[name]
+        source = key_history.source
+        for record in key_history.records(key) if not source.withdrawn else ():
             for field in source.definition.stated:
                 if (
                     (fields is None or field in fields)
                     and record.value(field)
-                    and dossier.attached(source, record) == entity.id
-                    and _ever_met(trail, record)
+                    and resolver.attached(source, record) == entity.id
+                    and _ever_met(key_history, record)
                 ):
                     claim = claim_of(source, record, field)
-                    first = first_stated(trail, record, field)
+                    first = first_stated(key_history, record, field)
                     confirmed, ended = (
-                        last_confirmed(trail, record, field, as_of),
-                        _ended(dossier, entity, trail, record, field),
+                        last_confirmed(key_history, record, field, as_of),
+                        _ended(resolver, entity, key_history, record, field),
                     )
                     yield (
                         claim,
@@ -90,14 +90,14 @@ def _stated(dossier: Dossier, entity: Entity, fields: Sequence[str] | None) -> I
                             ended=ended,
                         ),
                     )
-    for field, declared in dossier.moment.fields.items():
+    for field, declared in resolver.view.fields.items():
         if declared.across and (fields is None or field in fields):
-            yield from _across(dossier, entity, field)
+            yield from _across(resolver, entity, field)
 
 
-def _across(dossier: Dossier, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
+def _across(resolver: EntityResolver, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
     """Such a claim stands for as long as its inputs are the preferred ones."""
-    dated = {then.moment.as_of: then for then in dossier.through_time() if then.moment.as_of <= dossier.moment.as_of}
+    dated = {then.view.as_of: then for then in resolver.through_time() if then.view.as_of <= resolver.view.as_of}
     claims = [(date, next(iter(dated[date].stated(entity.id, field)), None)) for date in sorted(dated)]
     stretches = [list(group) for _, group in groupby(claims, lambda pair: pair[1].token if pair[1] else None)]
     for stretch, following in zip_longest(stretches, stretches[1:]):
@@ -107,38 +107,42 @@ def _across(dossier: Dossier, entity: Entity, field: str) -> Iterator[tuple[Clai
             yield claim, Span(field, claim.value, claim.token, None, first, first, claim.date, ended=ended)
 
 
-def _ever_met(trail: Trail, record: Record) -> bool:
+def _ever_met(key_history: KeyHistory, record: Record) -> bool:
     """A lot may have been redrawn into a district only after that was redrawn too, or out of it before it was drawn."""
     if not record.link or record.link.period == Period():
         return True
-    standing = (trail.in_force(record.key, day) for day in trail.days(record.key) if record.link.period.has(day))
+    standing = (
+        key_history.in_force(record.key, day) for day in key_history.days(record.key) if record.link.period.has(day)
+    )
     return any(record in found[1] for found in standing if found)
 
 
-def _ended(dossier: Dossier, entity: Entity, trail: Trail, record: Record, field: str) -> Ending | None:
+def _ended(
+    resolver: EntityResolver, entity: Entity, key_history: KeyHistory, record: Record, field: str
+) -> Ending | None:
     """None while it stands, or has yet to."""
-    source, origin, as_of = trail.source, record.origin(field), dossier.moment.as_of
+    source, origin, as_of = key_history.source, record.origin(field), resolver.view.as_of
 
     def holds(rows: list[Record]) -> bool:
-        return any(row.origin(field) == origin and dossier.attached(source, row) == entity.id for row in rows)
+        return any(row.origin(field) == origin and resolver.attached(source, row) == entity.id for row in rows)
 
-    current, rows = trail.in_force(record.key, as_of) or (None, [])
+    current, rows = key_history.in_force(record.key, as_of) or (None, [])
     if current is None or holds(rows):
         return None
-    order = trail.succession(record.key)
+    order = key_history.succession(record.key)
     following = order[order.index(record.t) + 1 : order.index(current) + 1]
-    t = next((t for t in following if not holds(trail.versions[record.key][t])), None)
-    parted = link_end(trail, record)
-    if parted and parted <= as_of and (t is None or parted < trail.start(record.key, t)):
+    t = next((t for t in following if not holds(key_history.versions[record.key][t])), None)
+    parted = link_end(key_history, record)
+    if parted and parted <= as_of and (t is None or parted < key_history.start(record.key, t)):
         assert source.definition.match.via
         return Ending("match", f"from then on its {source.definition.match.via.to} does not meet {record.key}", parted)
     if not following:
         return None
     t = current if t is None else t
-    capture, rows = source.capture_of(t), trail.versions[record.key][t]
+    capture, rows = source.capture_of(t), key_history.versions[record.key][t]
     date = min((row.effective or capture.date for row in rows), default=capture.date)
     if not rows:
-        if set_aside := [row.reason for row in rejects(dossier.moment.blobs, source, entity.id) if row.t == t]:
+        if set_aside := [row.reason for row in rejects(resolver.view.blobs, source, entity.id) if row.t == t]:
             return Ending("quarantined", f"in {capture.name}: {set_aside[0]}", date, capture.run)
         return Ending("vanished", f"{capture.name} no longer has {record.key}", date, capture.run)
     if source.links and all(row.entity != record.entity for row in rows):
@@ -154,7 +158,7 @@ def _ended(dossier: Dossier, entity: Entity, trail: Trail, record: Record, field
     return Ending("blank", f"{capture.name} leaves it blank", date, capture.run)
 
 
-def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
+def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
     """Why the run after `past` stopped making a claim."""
     run = later.store.ledger.entry(later.position).run
 
@@ -176,7 +180,7 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
         )
     was, now = claim.source, later.source(claim.source.name)
     t = claim.record.origin(claim.field) // TABLE_SPAN
-    if now.gutted or claim.field in later.lost(was.definition.jurisdiction):
+    if now.rests_on_purged or claim.field in later.lost(was.definition.jurisdiction):
         return ending("purged", "what became of it rested on evidence that has been purged")
     if was.definition.versions(claim.field) != now.definition.versions(claim.field):
         if was.definition.rules(claim.field) != now.definition.rules(claim.field):
@@ -201,8 +205,8 @@ def _revised(claim: Claim, past: Moment, later: Moment) -> Ending:
     return ending("restated", "a late release moved the start of its stretch, and so its token")
 
 
-def _corrections(moment: Moment, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
-    decisions = moment.decisions
+def _corrections(view: StoreView, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
+    decisions = view.decisions
     for decision in decisions.all:
         for number, item in enumerate(decision.corrections, 1):
             if (item.jurisdiction, decisions.survivor(item.jurisdiction, item.entity)) != entity or (
@@ -216,10 +220,10 @@ def _corrections(moment: Moment, entity: Entity, fields: Sequence[str] | None) -
             ended = None
             if undo := decisions.undone.get(decision.run):
                 ended = Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
-            elif review and review.lapsed and str(review.date) <= moment.as_of:
-                found = day_of(moment.store.times.of(moment.store.ledger.entry(review.run).run))
+            elif review and review.lapsed and str(review.date) <= view.as_of:
+                found = day_of(view.store.times.of(view.store.ledger.entry(review.run).run))
                 date = found if review.date == START_OF_TIME else max(str(review.date), day_of(decision.time))
-                ended = Ending("lapsed", Wording(moment).of(decision, review), date, review.run)
+                ended = Ending("lapsed", Wording(view).of(decision, review), date, review.run)
             elif current and current.decision is not decision:
                 ended = Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)
             claim, day = claim_corrected(decision, number), day_of(decision.time)

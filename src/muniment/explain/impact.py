@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import PurePath
 
-from muniment.engine import Database
-from muniment.errors import NotFoundError, suggest
 from muniment.explain.deliveries import deliveries
 from muniment.model import stamps
 from muniment.model.answers import FieldImpact, Impact, Resting
@@ -13,30 +11,32 @@ from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Mapping, Source
 from muniment.resolve.claim_sql import Narrowing, claims_ever, step_column
 from muniment.resolve.find import find_captures
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.sql import limited, literal, literals, quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import raw_name
+from muniment.support.engine import Database
+from muniment.support.errors import NotFoundError, suggest
+from muniment.support.sql import limited, literal, literals, quoted
 
 _OWNERS = "SELECT (jurisdiction, entity) FROM preferred"
 _Test = Callable[[str | None, Mapping], bool]
 """Whether a rule, of a source or of none, is the one meant or reads the table meant."""
 
 
-def impact(moment: Moment, target: str, limit: int | None) -> Impact:
-    kind, narrow, test = _target(moment, target)
+def impact(view: StoreView, target: str, limit: int | None) -> Impact:
+    kind, narrow, test = _target(view, target)
     with Database() as db:
-        db.rows(f"CREATE TEMP TABLE resting AS SELECT DISTINCT field, token FROM {claims_ever(db, moment, narrow)}")
-        _follow_citations(db, moment)
+        db.rows(f"CREATE TEMP TABLE resting AS SELECT DISTINCT field, token FROM {claims_ever(db, view, narrow)}")
+        _follow_citations(db, view)
         claims: dict[str, int] = dict(db.rows("SELECT field, count(*) FROM resting GROUP BY field"))
         db.rows(
             "CREATE TEMP TABLE preferred (n INT, jurisdiction TEXT, entity TEXT, field TEXT, value TEXT, token TEXT)"
         )
         reached: list[str] = []
-        matched = [(s, via.to) for s in moment.sources() if (via := s.definition.match.via) and via.to in moment.fields]
-        order = dict.fromkeys([*moment.closure(*(to for _, to in matched)), *moment.closure(*moment.fields)])
+        matched = [(s, via.to) for s in view.sources() if (via := s.definition.match.via) and via.to in view.fields]
+        order = dict.fromkeys([*view.closure(*(to for _, to in matched)), *view.closure(*view.fields)])
         for n, name in enumerate(order):
-            across, token = moment.fields[name].across, quoted(f"{name}.token")
+            across, token = view.fields[name].across, quoted(f"{name}.token")
             inputs = [item.field for item in across.rule.inputs if item.field in reached] if across else []
             # What is matched by place or address rests on the entity's own too.
             through = [
@@ -55,7 +55,7 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
             else:
                 continue
             reached.append(name)
-            rows = db.stream(schema_of([name]), partial(preferred_batches, moment, [name]))
+            rows = db.stream(schema_of([name]), partial(preferred_batches, view, [name]))
             db.rows(
                 f"""INSERT INTO preferred SELECT {n}, jurisdiction, entity, {literal(name)}, {quoted(f"{name}.value")},
                 {token} FROM {rows} WHERE {" OR ".join([condition, *through])}"""
@@ -66,9 +66,9 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
             f"""SELECT jurisdiction || '/' || entity, field, value, token FROM preferred
             ORDER BY jurisdiction, entity, n {limited(limit)}"""
         )
-        indirect = [name for name in reached if moment.fields[name].across or name not in claims]
+        indirect = [name for name in reached if view.fields[name].across or name not in claims]
         carried = f"(old.token IN (SELECT token FROM resting) OR list_contains({literals(indirect)}, field))"
-        delivered = [one for one in deliveries(moment, db, carried) if one.repaired]
+        delivered = [one for one in deliveries(view, db, carried) if one.repaired]
     by_field = {
         name: FieldImpact(claims.get(name, preferred.get(name, 0)), preferred.get(name, 0))
         for name in dict.fromkeys([*reached, *sorted(claims)])
@@ -78,25 +78,25 @@ def impact(moment: Moment, target: str, limit: int | None) -> Impact:
     return Impact(target, kind, total, sum(preferred.values()), entities, by_field, listed, delivered)
 
 
-def _follow_citations(db: Database, moment: Moment) -> None:
+def _follow_citations(db: Database, view: StoreView) -> None:
     """A worker's claim rests on whatever it gave as inputs, to any depth."""
 
     def citing(source: Source, field: str) -> str | None:
         return f"contains({step_column(source.definition, field)}, 'lin:')" if source.definition.stamped else None
 
-    if any(source.definition.stamped for source in moment.sources(withdrawn=True)):
-        claims = claims_ever(db, moment, citing)
+    if any(source.definition.stamped for source in view.sources(withdrawn=True)):
+        claims = claims_ever(db, view, citing)
         db.rows(f"CREATE TEMP TABLE citing AS SELECT field, token, unnest(cited) AS cited FROM {claims}")
         more = "SELECT field, token FROM citing WHERE cited IN (SELECT token FROM resting) EXCEPT FROM resting"
         while db.rows(f"INSERT INTO resting {more}")[0][0]:
             pass
 
 
-def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
+def _target(view: StoreView, target: str) -> tuple[str, Narrowing, _Test]:
     def never(source: str | None, mapping: Mapping) -> bool:
         return False
 
-    if any(ref.name == target for ref in moment.state.sources):
+    if any(ref.name == target for ref in view.state.sources):
         return "source", lambda source, _: "true" if source.name == target else None, never
     digits = target.lstrip("#").removeprefix("sha256:").lower()
 
@@ -114,7 +114,7 @@ def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
         )
 
     known: list[tuple[str | None, Mapping]] = []
-    for past in moment.revisions():
+    for past in view.revisions():
         known += [
             (source.name, mapping) for source in past.sources(withdrawn=True) for mapping in source.definition.applied
         ]
@@ -122,7 +122,7 @@ def _target(moment: Moment, target: str) -> tuple[str, Narrowing, _Test]:
     for kind, test in (("rule", is_rule), ("table", is_table)):
         if any(test(*pair) for pair in known):
             return kind, partial(_by_rule, test), test
-    if captures := {(source.name, capture.number) for source, capture in find_captures(moment, target)}:
+    if captures := {(source.name, capture.number) for source, capture in find_captures(view, target)}:
         return "capture", partial(_by_capture, captures), never
     names = [
         name for source, item in known for name in (source, *item.names.values(), f"{source}.{item.rule.field}") if name

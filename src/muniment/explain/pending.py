@@ -15,36 +15,36 @@ from muniment.model.reports import Held, Lapsed, Pending
 from muniment.model.rules import MATCHED
 from muniment.model.runs import Run
 from muniment.model.state import Source
-from muniment.resolve.dossier import Dossier
-from muniment.resolve.moment import Moment
+from muniment.resolve.entities import EntityResolver
+from muniment.resolve.view import StoreView
 
 CATCH_UP = "Bring this checkout up to date, as with `git pull`, and build again."
 
 
-def pending(moment: Moment, limit: int | None = None) -> Pending:
+def pending(view: StoreView, limit: int | None = None) -> Pending:
     """`limit` bounds only the list of the records that nothing was found for."""
-    doubtful, others, counts = unmatched(moment, limit)
-    return Pending(list(held(moment)), list(lapsed(moment)), [*left_by_splits(moment), *doubtful], others, counts)
+    doubtful, others, counts = unmatched(view, limit)
+    return Pending(list(held(view)), list(lapsed(view)), [*left_by_splits(view), *doubtful], others, counts)
 
 
-def held(moment: Moment) -> Iterator[Held]:
-    for source in moment.sources():
-        yield from held_of(moment, source)
+def held(view: StoreView) -> Iterator[Held]:
+    for source in view.sources():
+        yield from held_of(view, source)
 
 
-def held_of(moment: Moment, source: Source) -> Iterator[Held]:
+def held_of(view: StoreView, source: Source) -> Iterator[Held]:
     for capture in source.captures:
         if capture.status == "held" and capture.hold:
-            reasons = moment.blobs.get_json(capture.hold.reasons, list[str])
-            advice = _way_on(moment, source, capture, capture.hold)
+            reasons = view.blobs.get_json(capture.hold.reasons, list[str])
+            advice = _way_on(view, source, capture, capture.hold)
             yield Held(source.name, reasons, advice, capture.address, capture.name)
 
 
-def _way_on(moment: Moment, source: Source, capture: Capture, hold: Hold) -> str:
+def _way_on(view: StoreView, source: Source, capture: Capture, hold: Hold) -> str:
     accept = f'`muniment accept {source.name} --reason "…"`'
     build = "build again with --refresh" if capture.origin and hold.basis else "build again"
     if capture.undoes:
-        later = whose(moment.store.ledger.entry(capture.undoes).run)
+        later = whose(view.store.ledger.entry(capture.undoes).run)
         return f"A later file came in {later}. {CATCH_UP} If this file is the right one, run {accept}."
     if hold.cut:
         again = f"{build.capitalize()}." if capture.origin else f"Get the file again, and {build}."
@@ -58,9 +58,9 @@ def whose(run: Run) -> str:
     return f"run {run.position}, by {run.actor}, of {clock.in_words(run.time)}"
 
 
-def lapses(moment: Moment) -> Iterator[tuple[Decision, Review]]:
+def lapses(view: StoreView) -> Iterator[tuple[Decision, Review]]:
     """Those still to come too. Each is here until its decision is reverted or made afresh."""
-    decisions = moment.decisions
+    decisions = view.decisions
     latest = {_subject(d, n): d.run for d in decisions.standing for n in range(len(d.corrections) + 1)}
     for decision in decisions.standing:
         for number in range(len(decision.corrections) + 1):
@@ -76,22 +76,22 @@ def _subject(decision: Decision, number: int) -> tuple[str | int | None, ...]:
     return (decision.source, decision.key) if decision.key else (decision.run,)
 
 
-def lapsed(moment: Moment) -> Iterator[Lapsed]:
-    """By the moment's day."""
-    wording = Wording(moment)
-    for decision, review in lapses(moment):
-        if str(review.date) <= moment.as_of:
-            found = Lapsed(wording.of(decision, review), describe_decision(moment, decision))
+def lapsed(view: StoreView) -> Iterator[Lapsed]:
+    """By the view's day."""
+    wording = Wording(view)
+    for decision, review in lapses(view):
+        if str(review.date) <= view.as_of:
+            found = Lapsed(wording.of(decision, review), describe_decision(view, decision))
             if review.number:
                 item = decision.corrections[review.number - 1]
                 found = replace(found, entity=f"{item.jurisdiction}/{item.entity}", field=item.field, value=item.value)
             yield found
 
 
-def newly_lapsed(moment: Moment) -> list[str]:
-    """What the moment's own run found."""
-    dates = [str(review.date) for _, review in lapses(moment) if review.run == moment.position]
-    coming = [date for date in dates if date > moment.as_of]
+def newly_lapsed(view: StoreView) -> list[str]:
+    """What the view's own run found."""
+    dates = [str(review.date) for _, review in lapses(view) if review.run == view.position]
+    coming = [date for date in dates if date > view.as_of]
     said = []
     if count := len(dates) - len(coming):
         said.append(f"{count:,} of the decisions lapsed. `muniment review` lists them.")
@@ -102,13 +102,13 @@ def newly_lapsed(moment: Moment) -> list[str]:
     return said
 
 
-def left_by_splits(moment: Moment) -> Iterator[RecordInfo]:
-    decisions = moment.decisions
+def left_by_splits(view: StoreView) -> Iterator[RecordInfo]:
+    decisions = view.decisions
     for jurisdiction in {place for place, _ in decisions.split}:
         parents = [entity for place, entity in decisions.split if place == jurisdiction]
-        dossier = Dossier(moment, jurisdiction, parents, [])
+        resolver = EntityResolver(view, jurisdiction, parents, [])
         for parent in parents:
             # A polygon finds the children by itself, once they have shapes.
-            own = ((s, r) for s, r in dossier.records(parent) if not (s.links and "POLYGON" in r.value(MATCHED)))
+            own = ((s, r) for s, r in resolver.records(parent) if not (s.links and "POLYGON" in r.value(MATCHED)))
             for name, key in dict.fromkeys((source.name, record.key) for source, record in own):
                 yield RecordInfo(name, key, f"{jurisdiction}/{parent}", reason="split")

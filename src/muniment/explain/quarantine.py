@@ -6,29 +6,29 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import texts, whole
-from muniment.engine import Database
 from muniment.model.answers import Quarantine, QuarantineCount, Quarantined
-from muniment.model.state import Field, Source
+from muniment.model.state import FieldDefinition, Source
 from muniment.resolve.live import live_rows
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches
+from muniment.resolve.view import StoreView
 from muniment.rules.evaluate import Evaluator
-from muniment.sql import quoted
 from muniment.store.tables import Shape, get_table, raw_name
+from muniment.support.columns import texts, whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
 
 _Group = tuple[Source | None, str | None, pa.Table]
 
 
-def quarantine(moment: Moment, source: str | None, field: str | None, limit: int | None) -> Quarantine:
-    wanted = field and moment.field(field).name
+def quarantine(view: StoreView, source: str | None, field: str | None, limit: int | None) -> Quarantine:
+    wanted = field and view.field(field).name
     groups = [
         group
-        for one in ([moment.source(source)] if source else moment.sources())
-        for group in _of_source(moment, one, wanted)
+        for one in ([view.source(source)] if source else view.sources())
+        for group in _of_source(view, one, wanted)
     ]
     groups += [
-        _across(moment, one) for one in moment.state.fields if one.across and not source and wanted in (None, one.name)
+        _across(view, one) for one in view.state.fields if one.across and not source and wanted in (None, one.name)
     ]
     counts = [
         QuarantineCount(one.name if one else None, name, pair["values"], pair["counts"])
@@ -39,16 +39,16 @@ def quarantine(moment: Moment, source: str | None, field: str | None, limit: int
     return Quarantine(sum(count.count for count in counts), counts, list(islice(items, limit)))
 
 
-def _of_source(moment: Moment, source: Source, wanted: str | None) -> Iterator[_Group]:
-    tables = [(t, source.tables[t].rejects) for t in source.until(moment.as_of).standing]
-    rejects = [(t, get_table(moment.blobs, address)) for t, address in tables if address and not wanted]
+def _of_source(view: StoreView, source: Source, wanted: str | None) -> Iterator[_Group]:
+    tables = [(t, source.tables[t].rejects) for t in source.until(view.as_of).standing]
+    rejects = [(t, get_table(view.blobs, address)) for t, address in tables if address and not wanted]
     if rejects:
         yield source, None, pa.concat_tables(rows.append_column("t", pa.repeat(t, len(rows))) for t, rows in rejects)
     with Database() as db:
         for field in source.definition.fields:
             if wanted in (None, field) and any(table.columns[field].tally.quarantined for table in source.tables):
                 shape = Shape([field], source.definition.slots(field), origins=False)
-                rows, reason = live_rows(db, moment.blobs, source, shape, moment.as_of), quoted(f"{field}.reason")
+                rows, reason = live_rows(db, view.blobs, source, shape, view.as_of), quoted(f"{field}.reason")
                 yield (
                     source,
                     field,
@@ -58,15 +58,15 @@ def _of_source(moment: Moment, source: Source, wanted: str | None) -> Iterator[_
                 )
 
 
-def _across(moment: Moment, field: Field) -> _Group:
+def _across(view: StoreView, field: FieldDefinition) -> _Group:
     assert field.across
     names, found = (
         [item.field for item in field.across.rule.inputs],
         [pa.table({"entity": texts([]), "reason": texts([])})],
     )
-    for batch in preferred_batches(moment, names, tokens=False):
+    for batch in preferred_batches(view, names, tokens=False):
         inputs = [pc.fill_null(whole(batch[f"{name}.value"]), "") for name in names]
-        reasons = Evaluator(moment.blobs, field.across).run(inputs, len(batch)).reasons
+        reasons = Evaluator(view.blobs, field.across).run(inputs, len(batch)).reasons
         entities = pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/")
         found.append(pa.table({"entity": entities, "reason": reasons}).filter(reasons.is_valid()))
     return None, field.name, pa.concat_tables(found)

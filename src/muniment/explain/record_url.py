@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from muniment.model.layout import Layout
 from muniment.model.names import PLACEHOLDER
-from muniment.model.state import Definition, Source
+from muniment.model.state import Source, SourceDefinition
 from muniment.project.urls import DATASET, soql_equals, soql_name
 from muniment.resolve.records import Record
-from muniment.sql import literal, quoted, single_quoted
 from muniment.store.tables import raw_name
+from muniment.support.sql import literal, quoted, single_quoted
 
 
 def link_of(source: Source, record: Record) -> str | None:
@@ -29,7 +29,7 @@ def link_of(source: Source, record: Record) -> str | None:
     return service_link(source, record.t, record.cells)
 
 
-def link_sql(definition: Definition) -> str:
+def link_sql(definition: SourceDefinition) -> str:
     """The source's `link`, over rows that have `named` for the entity that the record itself names."""
 
     def cell(name: str) -> str:

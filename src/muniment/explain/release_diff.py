@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar, get_args
 
-from muniment.engine import Database
 from muniment.explain.release_rows import cells_of, content_of, pair
 from muniment.explain.releases import Loaded, label
 from muniment.model.comparisons import (
@@ -21,6 +20,7 @@ from muniment.model.comparisons import (
 from muniment.model.names import fold, is_unnamed
 from muniment.model.state import Source
 from muniment.store.blobs import Blobs
+from muniment.support.engine import Database
 
 T = TypeVar("T")
 

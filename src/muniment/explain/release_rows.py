@@ -10,19 +10,19 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from muniment.engine import Database
 from muniment.explain.releases import Loaded
 from muniment.model.comparisons import Content
-from muniment.model.state import Definition, Source
+from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.live import latest_rows
-from muniment.sql import quoted
 from muniment.store.blobs import Blobs
 from muniment.store.tables import REJECTS, Shape, get_table, raw_name
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
 
 _CELLS_AT_ONCE = 3_000_000
 
 
-def cells_of(definition: Definition) -> dict[str, str]:
+def cells_of(definition: SourceDefinition) -> dict[str, str]:
     """For each field, and each setting that places a record, the expression of its cell."""
     cells = {}
     for setting in ("entity", "effective", "confidence"):

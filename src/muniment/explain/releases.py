@@ -8,18 +8,18 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build.tabulate import Tabulator
-from muniment.engine import Database
-from muniment.errors import InputError, NotFoundError, PurgedError, UncheckedError, choices
 from muniment.model.captures import Capture
 from muniment.model.rules import Code
 from muniment.model.state import Source, Table
 from muniment.read import versions
 from muniment.resolve.find import find_captures
 from muniment.resolve.live import latest_rows, stored_rows
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape
-from muniment.work import Progress
+from muniment.support.engine import Database
+from muniment.support.errors import InputError, NotFoundError, PurgedError, UncheckedError, choices
+from muniment.support.work import Progress
 
 _IN_THE_SERIES = ("accepted", "held")
 _CHOICES_SHOWN = 20
@@ -30,39 +30,39 @@ def label(source: Source, capture: Capture) -> str:
     return f"{source.name}#{capture.number + 1}"
 
 
-def find_pair(moment: Moment, before: str, after: str | None) -> tuple[Source, Capture, Capture]:
+def find_pair(view: StoreView, before: str, after: str | None) -> tuple[Source, Capture, Capture]:
     """The two that are named, or the only one and its predecessor."""
-    source, first = _required(moment, before)
+    source, first = _required(view, before)
     if after is None:
         return source, _predecessor(source, first), first
-    other, second = _required(moment, after)
+    other, second = _required(view, after)
     if other.name != source.name:
         problem = f'"{before}" is a release of {source.name}, and "{after}" of {other.name}.'
         raise InputError(problem, "Name two of one source. `muniment conflicts` shows where sources disagree.")
     return source, first, second
 
 
-def _required(moment: Moment, given: str) -> tuple[Source, Capture]:
-    if found := find_release(moment, given):
+def _required(view: StoreView, given: str) -> tuple[Source, Capture]:
+    if found := find_release(view, given):
         return found
     advice = "Give SOURCE@DATE, SOURCE#NUMBER, its address or its file's name."
     raise NotFoundError(f'There is no release "{given}".', advice)
 
 
-def find_release(moment: Moment, given: str) -> tuple[Source, Capture] | None:
+def find_release(view: StoreView, given: str) -> tuple[Source, Capture] | None:
     """The capture of that name, or the newest of the source of that name. None if it is neither."""
-    sources = {ref.name for ref in moment.state.sources}
+    sources = {ref.name for ref in view.state.sources}
     if given in sources:
-        source = moment.source(given)
+        source = view.source(given)
         offered = [capture for capture in source.captures if capture.status in _IN_THE_SERIES]
         if not offered:
             raise NotFoundError(f"{given} has no release that is accepted or held.", _choices(source))
         return source, max(offered, key=lambda capture: capture.order)
-    found = find_captures(moment, given)
+    found = find_captures(view, given)
     if not found:
         name, mark, _ = given.replace("#", "@").partition("@")
         if name and mark:
-            raise NotFoundError(f'There is no release "{given}".', _choices(moment.source(name)))
+            raise NotFoundError(f'There is no release "{given}".', _choices(view.source(name)))
         return None
     if len(found) > 1:
         # A date means the release that stands under it, and not one that it replaced.
@@ -119,7 +119,7 @@ class Loaded:
 
 
 def load(
-    moment: Moment, source: Source, capture: Capture, scratch: Path, trust: Callable[[Code], bool], progress: Progress
+    view: StoreView, source: Source, capture: Capture, scratch: Path, trust: Callable[[Code], bool], progress: Progress
 ) -> Loaded:
     """A release that has no table, as a held one has not, is read from its bytes into `scratch`."""
     named = f"{capture.name} ({label(source, capture)}, of {capture.date})"
@@ -128,12 +128,12 @@ def load(
     for t, table in enumerate(source.tables):
         # What an earlier reader misread would look like the publisher's doing.
         if table.capture == capture.number and not table.lost and table.reader == versions.current(table.reader):
-            return Loaded(moment.blobs, source.first(t + 1))
+            return Loaded(view.blobs, source.first(t + 1))
     for mapping in source.definition.mappings:
         if (code := mapping.rule.code) and not trust(code):
             problem = f"Reading {named} would run the stored {code.file}, which is not the project's."
             raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
-    blobs, alone = moment.store.overlaid(scratch).blobs, replace(source, tables=())
+    blobs, alone = view.store.overlaid(scratch).blobs, replace(source, tables=())
     tabulator = Tabulator(blobs, source.definition, Replies(blobs, source.replies), scratch, progress)
     try:
         table = tabulator.table(alone, capture, None)

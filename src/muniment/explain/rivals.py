@@ -5,7 +5,7 @@ from typing import NamedTuple
 from muniment.model.answers import Selection
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim
-from muniment.resolve.dossier import Dossier
+from muniment.resolve.entities import EntityResolver
 
 
 class Loser(NamedTuple):
@@ -19,13 +19,13 @@ class Loser(NamedTuple):
 class Ranking:
     """Of one field of one entity."""
 
-    def __init__(self, dossier: Dossier, entity: str, field: str) -> None:
-        self._dossier, self._field = dossier, dossier.moment.fields[field]
-        self._standing = dossier.standing(entity, field)
-        self._eligible = dossier.claims(entity, field)
+    def __init__(self, resolver: EntityResolver, entity: str, field: str) -> None:
+        self._resolver, self._field = resolver, resolver.view.fields[field]
+        self._standing = resolver.standing(entity, field)
+        self._eligible = resolver.claims(entity, field)
         self.winner = self._eligible[0] if self._eligible else None
         self.losers = [self._lost(claim, eligible=True) for claim in self._eligible[1:]]
-        self.losers += [self._lost(claim, eligible=False) for claim in dossier.passed_over(entity, field)]
+        self.losers += [self._lost(claim, eligible=False) for claim in resolver.passed_over(entity, field)]
 
     def why_it_won(self) -> Selection:
         """What set the winner apart from the next best claim."""
@@ -55,7 +55,7 @@ class Ranking:
         elif winner.decision:
             how = Selection("correction", "a correction beats every source")
         else:
-            criterion = selection.deciding(winner, claim, self._dossier.criteria(claim.field))
+            criterion = selection.deciding(winner, claim, self._resolver.criteria(claim.field))
             how = Selection(criterion.name, criterion.said)
         same_source = winner and winner.record and claim.record and winner.source_name == claim.source_name
         other_record = bool(same_source and _key(winner) != _key(claim))

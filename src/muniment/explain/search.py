@@ -7,13 +7,13 @@ from functools import cache, partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.errors import InputError, NotFoundError
 from muniment.explain.why import why_token
 from muniment.model.overviews import Hit, Hits
-from muniment.model.state import Field
+from muniment.model.state import FieldDefinition
 from muniment.resolve.find import find_entity
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError, NotFoundError
 
 LONGEST = 300
 _ADDRESS = re.compile("address|situs|^addr", re.IGNORECASE)
@@ -22,22 +22,22 @@ _GAP = r"[^\pL\pN]+"
 _INDEX = pa.schema([(name, pa.string()) for name in ("entity", "id", "address", "words")])
 
 
-def address_field(fields: Mapping[str, Field]) -> str | None:
+def address_field(fields: Mapping[str, FieldDefinition]) -> str | None:
     names = [name for name, field in fields.items() if field.type == "text" and _ADDRESS.search(name)]
     return min((name for name in names if not _MAIL.search(name)), key=len, default=None)
 
 
-def search(moment: Moment, text: str, limit: int | None) -> Hits:
+def search(view: StoreView, text: str, limit: int | None) -> Hits:
     if len(text) > LONGEST:
         raise InputError(f"A search may have at most {LONGEST} characters.", "Give an id, an address or a token.")
     if token := re.search(r"\blin(?::|%3A)([\w-]*)", text, re.IGNORECASE):
-        answer = why_token(moment, f"lin:{token[1]}")
+        answer = why_token(view, f"lin:{token[1]}")
         return Hits(1, [Hit(answer.entity, None)], True, answer.token)
-    index, text = moment.recent("search", partial(_index, moment)), text.strip()
+    index, text = view.recent("search", partial(_index, view)), text.strip()
     jurisdiction, slash, rest = text.partition("/")
-    if slash and jurisdiction in moment.jurisdictions:
+    if slash and jurisdiction in view.jurisdictions:
         index = index.filter(pc.starts_with(index["entity"], f"{jurisdiction}/"))
-    id = _bare(pa.array([rest if slash and jurisdiction in moment.jurisdictions else text]))[0].as_py()
+    id = _bare(pa.array([rest if slash and jurisdiction in view.jurisdictions else text]))[0].as_py()
     by_id = index.filter(pc.starts_with(index["id"], id)) if id or not text else index.slice(0, 0)
     by_id = by_id.take(pc.sort_indices(pc.not_equal(by_id["id"], id)))
     # A roll seldom has the town and postal code that people paste.
@@ -46,7 +46,7 @@ def search(moment: Moment, text: str, limit: int | None) -> Hits:
     found = pa.concat_tables([by_id, by_address])
     hits = [Hit(row["entity"], row["address"]) for row in found.slice(0, limit).to_pylist()]
     try:  # it also knows those that have ended
-        named = str(find_entity(moment, text, [])[0])
+        named = str(find_entity(view, text, [])[0])
     except (InputError, NotFoundError):
         return Hits(len(found), hits)
     own, others = (found.filter(test(found["entity"], named)) for test in (pc.equal, pc.not_equal))
@@ -83,9 +83,9 @@ def _spaced(addresses: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise("", pc.replace_substring_regex(words, r"(\d)(ST|ND|RD|TH)\b", r"\1"), "", " ")
 
 
-def _index(moment: Moment) -> pa.Table:
-    field, parts = address_field(moment.fields), [_INDEX.empty_table()]
-    for batch in preferred_batches(moment, [field] if field else [], tokens=False):
+def _index(view: StoreView) -> pa.Table:
+    field, parts = address_field(view.fields), [_INDEX.empty_table()]
+    for batch in preferred_batches(view, [field] if field else [], tokens=False):
         address = batch[f"{field}.value"] if field else pa.nulls(len(batch), pa.string())
         entity = pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/")
         parts.append(pa.table([entity, _bare(batch["entity"]), address, _spaced(address)], schema=_INDEX))

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import texts
-from muniment.engine import Database
-from muniment.errors import InputError, NotFoundError
 from muniment.explain.conflicts import disputed
 from muniment.model.overviews import Legend, Shade, ShadeBy
 from muniment.model.rules import NUMERIC
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.sql import quoted
+from muniment.resolve.view import StoreView
+from muniment.support.columns import texts
+from muniment.support.engine import Database
+from muniment.support.errors import InputError, NotFoundError
+from muniment.support.sql import quoted
 
 KINDS, STEPS = 10, 6
 DISPUTED, UNDISPUTED = "Sources disagree", "No disagreement"
@@ -33,22 +33,22 @@ class Shading(NamedTuple):
         return dict(zip(own["id"].to_pylist(), own["shade"].to_pylist(), strict=True))
 
 
-def shape_field(moment: Moment) -> str:
-    for name in (name for name, field in moment.fields.items() if field.type == "geometry"):
+def shape_field(view: StoreView) -> str:
+    for name in (name for name, field in view.fields.items() if field.type == "geometry"):
         return name
     raise NotFoundError("No field holds shapes, so there is nothing to draw.", "Map a field of type geometry.")
 
 
-def shading(moment: Moment, field: str, by: ShadeBy) -> Shading:
-    kind, names = moment.fields[field].type, list(dict.fromkeys([field, shape := shape_field(moment)]))
+def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
+    kind, names = view.fields[field].type, list(dict.fromkeys([field, shape := shape_field(view)]))
     if (kind, by) == ("geometry", "value"):
         raise InputError(f"{field} is a shape, which has no colour.", "Colour it by source, or choose another field.")
     with Database() as db:
-        preferred = db.stream(schema_of(names), lambda: preferred_batches(moment, names, tokens=False))
+        preferred = db.stream(schema_of(names), lambda: preferred_batches(view, names, tokens=False))
         value, source, lost = quoted(f"{field}.value"), quoted(f"{field}.source"), ""
         label = value if by == "value" else f"coalesce({source}, 'A correction or a calculation')"
         if by == "disagreement":
-            lost = f"LEFT JOIN {db.name(disputed(moment, field))} USING (jurisdiction, entity)"
+            lost = f"LEFT JOIN {db.name(disputed(view, field))} USING (jurisdiction, entity)"
             label = f"""if("values" IS NULL, '{UNDISPUTED}', '{DISPUTED}')"""
         db.rows(
             f"""CREATE TEMP TABLE drawn AS SELECT jurisdiction || '/' || entity AS id,

@@ -8,7 +8,7 @@ from muniment.model import clock
 from muniment.model.attempts import Attempt, is_overdue
 from muniment.model.reports import SourceState, SourceStatus
 from muniment.model.state import Brief, SourceRef
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 
 _WORST_FIRST = get_args(SourceState)
 _MOST_WARNED = 10
@@ -20,35 +20,35 @@ class _Trouble(NamedTuple):
     next_step: str | None
 
 
-def brief_of(moment: Moment, ref: SourceRef) -> Brief:
-    return ref.brief or Brief.of(moment.store.source(ref.address))
+def brief_of(view: StoreView, ref: SourceRef) -> Brief:
+    return ref.brief or Brief.of(view.store.source(ref.address))
 
 
-def source_statuses(moment: Moment) -> list[SourceStatus]:
+def source_statuses(view: StoreView) -> list[SourceStatus]:
     """Of every source that is not withdrawn, worst first."""
-    refs = [ref for ref in moment.state.sources if not brief_of(moment, ref).withdrawn]
-    attempts = moment.store.attempts.latest([ref.name for ref in refs])
-    last_decided = {decision.source: decision.run for decision in moment.decisions.all}
+    refs = [ref for ref in view.state.sources if not brief_of(view, ref).withdrawn]
+    attempts = view.store.attempts.latest([ref.name for ref in refs])
+    last_decided = {decision.source: decision.run for decision in view.decisions.all}
     now, found = clock.now(), []
     for ref in refs:
         attempt = attempts.get(ref.name)
         # A decision may have settled what held it, and only the next build can tell.
         settled = bool(attempt and attempt.outcome == "held" and last_decided.get(ref.name, 0) > attempt.run)
-        found.append(_status(moment, ref, attempt, now, settled=settled))
+        found.append(_status(view, ref, attempt, now, settled=settled))
     return sorted(found, key=lambda one: (_WORST_FIRST.index(one.state), one.name))
 
 
-def ailing(moment: Moment) -> list[SourceStatus]:
+def ailing(view: StoreView) -> list[SourceStatus]:
     """The sources that are not ok."""
-    return [one for one in source_statuses(moment) if one.state != "ok"]
+    return [one for one in source_statuses(view) if one.state != "ok"]
 
 
-def warnings_for_delivery(moment: Moment, fields: Sequence[str]) -> list[str]:
+def warnings_for_delivery(view: StoreView, fields: Sequence[str]) -> list[str]:
     """A line for each source of these fields that is not ok."""
     bearing = []
-    for one in ailing(moment):
-        definition = moment.source(one.name).definition
-        needed = {name for field in fields for name in moment.bearing(field, definition.jurisdiction)}
+    for one in ailing(view):
+        definition = view.source(one.name).definition
+        needed = {name for field in fields for name in view.bearing(field, definition.jurisdiction)}
         if needed.intersection(definition.fields):
             bearing.append(one)
     lines = [_warning(one) for one in bearing[:_MOST_WARNED]]
@@ -63,8 +63,8 @@ def _warning(one: SourceStatus) -> str:
     return f"{one.name} is {state}: {one.problems[0]}. {age}. See `muniment status`."
 
 
-def _status(moment: Moment, ref: SourceRef, attempt: Attempt | None, now: str, *, settled: bool) -> SourceStatus:
-    brief, times = brief_of(moment, ref), moment.store.times
+def _status(view: StoreView, ref: SourceRef, attempt: Attempt | None, now: str, *, settled: bool) -> SourceStatus:
+    brief, times = brief_of(view, ref), view.store.times
     collected = brief.collected and times.believed(brief.run, brief.collected)
     publication = brief.published or collected
     # A store may be older than its record of attempts, and a capture shows that there was one.
@@ -74,7 +74,7 @@ def _status(moment: Moment, ref: SourceRef, attempt: Attempt | None, now: str, *
         state: SourceState = "failed" if attempt.outcome == "failed" else "held"
         troubles.append(_Trouble(state, [attempt.problem], attempt.advice))
     if brief.held:
-        for held in held_of(moment, moment.store.source(ref.address)):
+        for held in held_of(view, view.store.source(ref.address)):
             problems = [f"{held.name} is held: {reason}" for reason in held.reasons]
             troubles.append(_Trouble("held", problems, held.advice))
     troubles += _lateness(ref.name, brief.expect, publication, tried, now)

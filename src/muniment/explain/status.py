@@ -1,6 +1,5 @@
 """All that needs a person, on one screen."""
 
-from muniment.engine import Database
 from muniment.explain.deliveries import needing_repair, watched
 from muniment.explain.pending import lapsed, left_by_splits
 from muniment.explain.standing import brief_of, source_statuses
@@ -8,19 +7,20 @@ from muniment.explain.unmatched import count_unmatched
 from muniment.model import clock
 from muniment.model.attempts import REFRESH, republishing
 from muniment.model.reports import Status, StuckTable
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.times import clock_warning
+from muniment.support.engine import Database
 
 
-def status(moment: Moment) -> Status:
-    sources, lapses = source_statuses(moment), list(lapsed(moment))
-    unassigned, unmatched = _without_entity(moment)
+def status(view: StoreView) -> Status:
+    sources, lapses = source_statuses(view), list(lapsed(view))
+    unassigned, unmatched = _without_entity(view)
     with Database() as db:
-        deliveries = needing_repair(moment, db)
-    warning = clock_warning(moment.store.ledger, moment.store.ledger.entry(moment.position).run)
+        deliveries = needing_repair(view, db)
+    warning = clock_warning(view.store.ledger, view.store.ledger.entry(view.position).run)
     ailing = any(one.state != "ok" for one in sources)
-    tables = _stuck_tables(moment)
-    refresh = moment.store.attempts.latest([REFRESH]).get(REFRESH)
+    tables = _stuck_tables(view)
+    refresh = view.store.attempts.latest([REFRESH]).get(REFRESH)
     return Status(
         ok=not (ailing or tables or lapses or unassigned or deliveries or warning),
         time=clock.now(),
@@ -35,11 +35,11 @@ def status(moment: Moment) -> Status:
     )
 
 
-def _stuck_tables(moment: Moment) -> list[StuckTable]:
+def _stuck_tables(view: StoreView) -> list[StuckTable]:
     """A publish that works replaces the one before it, and so any failure to follow that one is past."""
-    publishes = {republishing(run.position): (run, one) for run, one in watched(moment) if one.kind == "publish"}
+    publishes = {republishing(run.position): (run, one) for run, one in watched(view) if one.kind == "publish"}
     stuck = []
-    for name, attempt in moment.store.attempts.latest(publishes).items():
+    for name, attempt in view.store.attempts.latest(publishes).items():
         run, delivery = publishes[name]
         stuck.append(
             StuckTable(
@@ -55,20 +55,20 @@ def _stuck_tables(moment: Moment) -> list[StuckTable]:
     return sorted(stuck, key=lambda table: table.delivery)
 
 
-def _without_entity(moment: Moment) -> tuple[int, int]:
+def _without_entity(view: StoreView) -> tuple[int, int]:
     """How many records wait for a person, and how many others. Where no decision bears on it, the build has counted."""
-    decisions = moment.decisions
+    decisions = view.decisions
     decided = {name for name, _ in (*decisions.matched, *decisions.unmatched)}
     redrawn = {place for place, _ in (*decisions.merged, *decisions.split)}
-    unassigned, unmatched, recount = len(list(left_by_splits(moment))), 0, []
-    for ref in moment.state.sources:
-        brief = brief_of(moment, ref)
+    unassigned, unmatched, recount = len(list(left_by_splits(view))), 0, []
+    for ref in view.state.sources:
+        brief = brief_of(view, ref)
         if brief.withdrawn:
             continue
         if ref.name in decided or (ref.jurisdiction in redrawn and (brief.ambiguous or brief.unmatched)):
-            recount.append(moment.store.source(ref.address))
+            recount.append(view.store.source(ref.address))
         else:
             unassigned += brief.ambiguous
             unmatched += brief.unmatched
-    waiting, others = count_unmatched(moment, recount)
+    waiting, others = count_unmatched(view, recount)
     return unassigned + waiting, unmatched + others

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from muniment.engine import Database
 from muniment.model.answers import RecordInfo
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.claim_sql import union
 from muniment.resolve.links import on_day, read_links
-from muniment.resolve.moment import Moment
-from muniment.sql import limited, literal, literals, quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape
+from muniment.support.engine import Database
+from muniment.support.sql import limited, literal, literals, quoted
 
 COLUMNS = dict.fromkeys(("source", "jurisdiction", "key", "reason", "located"), "VARCHAR") | {"candidates": "VARCHAR[]"}
 FOR_A_PERSON = ("ambiguous", "unit", "no-number", "detached")
@@ -19,28 +19,28 @@ FOR_A_PERSON = ("ambiguous", "unit", "no-number", "detached")
 _LONGEST = 200
 
 
-def unmatched_rows(db: Database, moment: Moment, sources: Sequence[Source] | None = None) -> str:
+def unmatched_rows(db: Database, view: StoreView, sources: Sequence[Source] | None = None) -> str:
     """SQL with the columns of COLUMNS, for these sources or for all."""
     selects = [
-        _of_source(db, moment, source)
-        for source in (moment.sources() if sources is None else sources)
-        if source.tables and (source.definition.match.via or moment.decisions.movable(source.definition)[0])
+        _of_source(db, view, source)
+        for source in (view.sources() if sources is None else sources)
+        if source.tables and (source.definition.match.via or view.decisions.movable(source.definition)[0])
     ]
     return union(COLUMNS, selects)
 
 
-def _of_source(db: Database, moment: Moment, source: Source) -> str:
+def _of_source(db: Database, view: StoreView, source: Source) -> str:
     definition = source.definition
     about = f"{literal(source.name)} AS source, {literal(definition.jurisdiction)} AS jurisdiction, key"
     if not definition.match.via:
-        rows = attached_rows(db, moment, source, Shape())
+        rows = attached_rows(db, view, source, Shape())
         return f"SELECT DISTINCT {about}, 'detached' AS reason FROM {rows} WHERE entity IS NULL"
     value, reason, origin = (quoted(f"{MATCHED}.{name}") for name in ("value", "reason", "origin"))
-    rows = attached_rows(db, moment, source, Shape.of(definition, MATCHED))
+    rows = attached_rows(db, view, source, Shape.of(definition, MATCHED))
     doubts = f"""SELECT origin, min(doubt) AS doubt,
         list({literal(f"{definition.jurisdiction}/")} || entity ORDER BY entity) AS candidates
-        FROM {db.name(on_day(read_links(moment.blobs, source, doubtful=True), moment.as_of))} GROUP BY origin"""
-    barred = literals(key for name, key in moment.decisions.unmatched if name == source.name)
+        FROM {db.name(on_day(read_links(view.blobs, source, doubtful=True), view.as_of))} GROUP BY origin"""
+    barred = literals(key for name, key in view.decisions.unmatched if name == source.name)
     alone = f"""SELECT key, {origin} AS origin, any_value({value}) AS located, any_value({reason}) AS refusal
         FROM {rows} GROUP BY key, {origin} HAVING count(entity) = 0"""
     return f"""SELECT {about}, nullif(located[:{_LONGEST}], '') AS located, coalesce(candidates, []) AS candidates,
@@ -52,10 +52,10 @@ def _of_source(db: Database, moment: Moment, source: Source) -> str:
         FROM ({alone}) LEFT JOIN ({doubts}) USING (origin)"""
 
 
-def unmatched(moment: Moment, limit: int | None) -> tuple[list[RecordInfo], list[RecordInfo], dict[str, int]]:
+def unmatched(view: StoreView, limit: int | None) -> tuple[list[RecordInfo], list[RecordInfo], dict[str, int]]:
     """All that wait for a person; at most `limit` of the others; and how many of those there are, by reason."""
     with Database() as db:
-        db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, moment)}")
+        db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, view)}")
         listed = "SELECT source, key, NULL, coalesce(candidates, []), reason, located FROM unmatched"
         waits, order = f"list_contains({literals(FOR_A_PERSON)}, reason)", "ORDER BY source, key, located"
         waiting = db.rows(f"{listed} WHERE {waits} {order}")
@@ -64,10 +64,10 @@ def unmatched(moment: Moment, limit: int | None) -> tuple[list[RecordInfo], list
     return [RecordInfo(*row) for row in waiting], [RecordInfo(*row) for row in others], dict(counts)
 
 
-def count_unmatched(moment: Moment, sources: Sequence[Source]) -> tuple[int, int]:
+def count_unmatched(view: StoreView, sources: Sequence[Source]) -> tuple[int, int]:
     """Of these sources' records without an entity: how many wait for a person, and how many do not."""
     with Database() as db:
         waits = f"list_contains({literals(FOR_A_PERSON)}, reason)"
-        rows = unmatched_rows(db, moment, sources)
+        rows = unmatched_rows(db, view, sources)
         [(waiting, others)] = db.rows(f"SELECT count(*) FILTER ({waits}), count(*) FILTER (NOT {waits}) FROM {rows}")
     return waiting, others

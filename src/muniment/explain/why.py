@@ -5,7 +5,6 @@ from typing import get_args, get_type_hints
 
 from msgspec.structs import replace
 
-from muniment.errors import PurgedError
 from muniment.explain.describe import describe, describe_capture, describe_purged, raw_of
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
@@ -16,34 +15,35 @@ from muniment.model.decisions import Decision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
-from muniment.resolve.dossier import Dossier, Entity
-from muniment.resolve.find import Found, find_claim, find_entity
-from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, date_of, rejects
+from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.find import FoundClaim, find_claim, find_entity
+from muniment.resolve.records import KeyHistory, Record, date_of, rejects
+from muniment.resolve.view import StoreView
+from muniment.support.errors import PurgedError
 
 _MOST_TELLING_FIRST = get_args(get_type_hints(Silence)["reason"])
 
 
-def why(moment: Moment, given: str, field: str) -> Why:
-    name = moment.field(field).name
-    entity, dossier = find_entity(moment.about(name), given)
-    return _answers(dossier, entity, [name])[name]
+def why(view: StoreView, given: str, field: str) -> Why:
+    name = view.field(field).name
+    entity, resolver = find_entity(view.about(name), given)
+    return _answers(resolver, entity, [name])[name]
 
 
-def show(moment: Moment, given: str, fields: Sequence[str] | None = None) -> Shown:
-    asked, dossier = find_entity(moment if fields is None else moment.about(*fields), given)
-    entity = asked._replace(id=moment.decisions.survivor(*asked))
-    keys = dict.fromkeys((source.name, record.key) for source, record in dossier.records(entity.id))
-    answers = _answers(dossier, asked, list(moment.fields) if fields is None else fields)
-    return Shown(str(entity), answers, [RecordInfo(*key, str(entity)) for key in keys], _retirement(moment, asked))
+def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Shown:
+    asked, resolver = find_entity(view if fields is None else view.about(*fields), given)
+    entity = asked._replace(id=view.decisions.survivor(*asked))
+    keys = dict.fromkeys((source.name, record.key) for source, record in resolver.records(entity.id))
+    answers = _answers(resolver, asked, list(view.fields) if fields is None else fields)
+    return Shown(str(entity), answers, [RecordInfo(*key, str(entity)) for key in keys], _retirement(view, asked))
 
 
-def _answers(dossier: Dossier, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
-    answers = {field: _why(dossier, entity, field) for field in fields}
+def _answers(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
+    answers = {field: _why(resolver, entity, field) for field in fields}
     # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
     unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
-    past = spans(dossier, entity, unstated) if unstated and dossier.moment.position > 1 else []
-    lost = dossier.moment.ever_lost(entity.jurisdiction) if unstated else set()
+    past = spans(resolver, entity, unstated) if unstated and resolver.view.position > 1 else []
+    lost = resolver.view.ever_lost(entity.jurisdiction) if unstated else set()
     for field in unstated:
         ended = [(span, span.ended) for span in past if span.ended and span.field == field]
         last = max((ending.run or 0 for _, ending in ended), default=None)
@@ -60,35 +60,35 @@ def _answers(dossier: Dossier, entity: Entity, fields: Sequence[str]) -> dict[st
     return answers
 
 
-def why_token(moment: Moment, token: str) -> Why:
+def why_token(view: StoreView, token: str) -> Why:
     try:
-        found = find_claim(moment, token)
+        found = find_claim(view, token)
     except PurgedError:
-        return describe_purged(moment, token)
-    answer = _of_claim(moment, found)
+        return describe_purged(view, token)
+    answer = _of_claim(view, found)
     if answer.entity and not found.claim.interim:
         here, _, name = answer.entity.partition("/")
-        return replace(answer, formerly=formerly(moment.about(answer.field), found.claim, Entity(here, name)))
+        return replace(answer, formerly=formerly(view.about(answer.field), found.claim, Entity(here, name)))
     return answer
 
 
-def _of_claim(moment: Moment, found: Found) -> Why:
+def _of_claim(view: StoreView, found: FoundClaim) -> Why:
     claim, field = found.claim, found.claim.field
-    same, moment = found.moment is moment, moment.about(field)
-    then, entity = moment if same else found.moment, found.entity
+    same, view = found.view is view, view.about(field)
+    then, entity = view if same else found.view, found.entity
     if claim.source and claim.record and not claim.interim:
         name, record = _last_holder(then, claim.source, claim.record, field)
         entity, claim = entity._replace(id=name), claim_of(claim.source, record, field)
-    dossier = Dossier(then, entity.jurisdiction, [entity.id])
+    resolver = EntityResolver(then, entity.jurisdiction, [entity.id])
     if claim.interim:
-        return replace(describe(dossier, entity, claim), status="interim")
-    entity = entity._replace(id=moment.decisions.survivor(*entity))
+        return replace(describe(resolver, entity, claim), status="interim")
+    entity = entity._replace(id=view.decisions.survivor(*entity))
     if not entity.id or field == MATCHED:  # a place or address that was matched by, or that met no entity
         assert claim.source and claim.record
-        dossier.trails[claim.source.name] = Trail(moment.blobs, claim.source, [claim.record.key])
-        return describe(dossier, entity, claim)
-    today = dossier if same and entity.id in dossier.ids else Dossier(moment, entity.jurisdiction, [entity.id])
-    standing = _why(today, entity, field) if field in moment.fields else Why(str(entity), field, None)
+        resolver.key_histories[claim.source.name] = KeyHistory(view.blobs, claim.source, [claim.record.key])
+        return describe(resolver, entity, claim)
+    today = resolver if same and entity.id in resolver.ids else EntityResolver(view, entity.jurisdiction, [entity.id])
+    standing = _why(today, entity, field) if field in view.fields else Why(str(entity), field, None)
     answers = [replace(standing, competing=[], silent=[])] if standing.token else []
     answers += standing.competing
     others = [answer for answer in answers if answer.token != claim.token]
@@ -97,37 +97,39 @@ def _of_claim(moment: Moment, found: Found) -> Why:
             return replace(answer, competing=others, silent=standing.silent, retired=standing.retired)
     ended = next((span.ended for span in spans(today, entity, [field]) if span.token == claim.token), None)
     return replace(
-        describe(dossier, entity, claim),
+        describe(resolver, entity, claim),
         status="ended" if ended else "not-yet-effective",
         ended=ended,
         competing=others,
     )
 
 
-def _last_holder(moment: Moment, source: Source, record: Record, field: str) -> tuple[str, Record]:
+def _last_holder(view: StoreView, source: Source, record: Record, field: str) -> tuple[str, Record]:
     """The entity and row that hold a claim today, or else that last did. A key may move, and keep its claims."""
-    trail, origin = Trail(moment.blobs, source, [record.key]), record.origin(field)
-    _, standing = trail.in_force(record.key, moment.as_of) or (0, [])
-    for rows in (standing, *reversed(trail.versions[record.key].values())):
+    key_history, origin = KeyHistory(view.blobs, source, [record.key]), record.origin(field)
+    _, standing = key_history.in_force(record.key, view.as_of) or (0, [])
+    for rows in (standing, *reversed(key_history.versions[record.key].values())):
         holding = [row for row in rows if row.origin(field) == origin]
-        attached = [(moment.decisions.attach(source.definition, row.key, row.entity), row) for row in holding]
+        attached = [(view.decisions.attach(source.definition, row.key, row.entity), row) for row in holding]
         for name, row in (*attached, *((row.entity, row) for row in holding)):
             if name:
                 return name, row
     return "", record
 
 
-def _why(dossier: Dossier, asked: Entity, field: str) -> Why:
-    moment = dossier.moment
-    entity = asked._replace(id=moment.decisions.survivor(*asked))
-    ranking = Ranking(dossier, entity.id, field)
+def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
+    view = resolver.view
+    entity = asked._replace(id=view.decisions.survivor(*asked))
+    ranking = Ranking(resolver, entity.id, field)
     speaking = [ranking.winner, *(loser.claim for loser in ranking.losers if not loser.other_record)]
-    found = list(_silences(dossier, entity, field, {claim.source.name for claim in speaking if claim and claim.source}))
+    found = list(
+        _silences(resolver, entity, field, {claim.source.name for claim in speaking if claim and claim.source})
+    )
     distinct = {repr(silence): silence for silence, _ in found}.values()  # each polygon of a map may say the same
     silent = sorted(distinct, key=lambda silence: _MOST_TELLING_FIRST.index(silence.reason))
     competing = [
         replace(
-            describe(dossier, entity, loser.claim),
+            describe(resolver, entity, loser.claim),
             status="competing",
             selection=loser.selection,
             other_record=loser.other_record,
@@ -136,100 +138,100 @@ def _why(dossier: Dossier, asked: Entity, field: str) -> Why:
         for loser in ranking.losers
     ]
     if ranking.winner:
-        answer = describe(dossier, entity, ranking.winner)
+        answer = describe(resolver, entity, ranking.winner)
         answer = replace(answer, status="preferred", selection=ranking.why_it_won(), competing=competing)
     else:
         if any(loser.selection.criterion == "with" for loser in ranking.losers):
-            silent.insert(0, _without_partner(dossier, entity, field))
+            silent.insert(0, _without_partner(resolver, entity, field))
         reason = silent[0].reason if silent else "never-stated"
-        answer = Why(str(entity), field, None, moment.fields[field].unit, reason, competing=competing)
+        answer = Why(str(entity), field, None, view.fields[field].unit, reason, competing=competing)
     decisions = {info.run: info for info in answer.decisions}
     bearing = [
         *(decision for _, decision in found),
-        moment.decisions.children.get(entity),
-        *_inherited(dossier, entity, field),
+        view.decisions.children.get(entity),
+        *_inherited(resolver, entity, field),
     ]
-    decisions |= {decision.run: describe_decision(moment, decision) for decision in bearing if decision}
-    return replace(answer, silent=silent, decisions=list(decisions.values()), retired=_retirement(moment, asked))
+    decisions |= {decision.run: describe_decision(view, decision) for decision in bearing if decision}
+    return replace(answer, silent=silent, decisions=list(decisions.values()), retired=_retirement(view, asked))
 
 
-def _without_partner(dossier: Dossier, entity: Entity, field: str) -> Silence:
-    partner = str(dossier.moment.fields[field].partner)
-    for claim in dossier.stated(entity.id, partner)[:1]:
+def _without_partner(resolver: EntityResolver, entity: Entity, field: str) -> Silence:
+    partner = str(resolver.view.fields[field].partner)
+    for claim in resolver.stated(entity.id, partner)[:1]:
         return Silence(
             "", "blank", f"it goes with {partner}, and the record of {claim.source_name} that gave that has none"
         )
     return Silence("", "blank", f"it goes with {partner}, which no record gives")
 
 
-def _inherited(dossier: Dossier, entity: Entity, field: str) -> Iterator[Decision | None]:
+def _inherited(resolver: EntityResolver, entity: Entity, field: str) -> Iterator[Decision | None]:
     """A value derived across records depends on whatever silenced a source of its inputs."""
-    for name in dossier.moment.closure(field)[:-1]:
-        yield from (decision for _, decision in _silences(dossier, entity, name, set()))
+    for name in resolver.view.closure(field)[:-1]:
+        yield from (decision for _, decision in _silences(resolver, entity, name, set()))
 
 
-def _retirement(moment: Moment, entity: Entity) -> Retirement | None:
-    decision = moment.decisions.retirement(*entity)
+def _retirement(view: StoreView, entity: Entity) -> Retirement | None:
+    decision = view.decisions.retirement(*entity)
     if not decision:
         return None
     successors = [
-        str(entity._replace(id=moment.decisions.survivor(entity.jurisdiction, name))) for name in decision.successors
+        str(entity._replace(id=view.decisions.survivor(entity.jurisdiction, name))) for name in decision.successors
     ]
-    return Retirement(successors, describe_decision(moment, decision))
+    return Retirement(successors, describe_decision(view, decision))
 
 
 def _silences(
-    dossier: Dossier, entity: Entity, field: str, heard: set[str]
+    resolver: EntityResolver, entity: Entity, field: str, heard: set[str]
 ) -> Iterator[tuple[Silence, Decision | None]]:
-    moment = dossier.moment
-    if mapping := moment.fields[field].across:
-        claim, reason = dossier.across(entity.id, mapping)
+    view = resolver.view
+    if mapping := view.fields[field].across:
+        claim, reason = resolver.across(entity.id, mapping)
         if not claim:
             yield Silence("", "quarantined" if reason else "blank", reason or "an input has no value"), None
         return
-    for name, trail in dossier.trails.items():
-        source = trail.source
+    for name, key_history in resolver.key_histories.items():
+        source = key_history.source
         if field not in source.definition.fields:
             continue
         if name not in heard and any(capture.status == "purged" for capture in source.captures):
             yield Silence(name, "purged", "whatever a purged capture of it said is no longer known"), None
-        yield from _withdrawals(dossier, entity, field, source)
+        yield from _withdrawals(resolver, entity, field, source)
         if source.withdrawn:
             continue
         set_aside = [
-            row for row in rejects(moment.blobs, source, entity.id) if row.t in source.until(moment.as_of).standing
+            row for row in rejects(view.blobs, source, entity.id) if row.t in source.until(view.as_of).standing
         ]
         for reject in set_aside:
             capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
             yield Silence(name, "quarantined", reject.reason, capture, locator), None
         if name in heard:
             continue
-        if (records := dossier.standing(entity.id, field).get(name)) and not source.definition.combines:
+        if (records := resolver.standing(entity.id, field).get(name)) and not source.definition.combines:
             yield _unstated(source, records[0].record, field, leads=len(records) > 1), None
             continue
-        for key in (key for key in trail.versions if all(reject.key != key for reject in set_aside)):
+        for key in (key for key in key_history.versions if all(reject.key != key for reject in set_aside)):
             own = [
                 record
-                for record in trail.records(key)
-                if entity.id in (record.entity, dossier.attached(source, record))
+                for record in key_history.records(key)
+                if entity.id in (record.entity, resolver.attached(source, record))
             ]
-            yield from _key_silences(dossier, entity, field, trail, own)
+            yield from _key_silences(resolver, entity, field, key_history, own)
 
 
 def _key_silences(
-    dossier: Dossier, entity: Entity, field: str, trail: Trail, own: list[Record]
+    resolver: EntityResolver, entity: Entity, field: str, key_history: KeyHistory, own: list[Record]
 ) -> Iterator[tuple[Silence, Decision | None]]:
     if not own:
         return
-    source, key, decisions = trail.source, own[0].key, dossier.moment.decisions
-    found = trail.in_force(key, dossier.moment.as_of)
+    source, key, decisions = key_history.source, own[0].key, resolver.view.decisions
+    found = key_history.in_force(key, resolver.view.as_of)
     stated = any(record.value(field) for record in own)
     t, records = found or (None, [])
     here = [record for record in records if record in own]
     if stated and not here:
-        yield _absent(trail, own, t, records, dossier.moment.as_of), None
+        yield _absent(key_history, own, t, records, resolver.view.as_of), None
     for record in here:
-        if (target := dossier.attached(source, record)) != entity.id:
+        if (target := resolver.attached(source, record)) != entity.id:
             barred = list(decisions.unmatched.get((source.name, key), {}).values())
             moved = decisions.behind(source.name, entity.jurisdiction, key, record.entity) if target else barred
             if not moved:
@@ -241,9 +243,9 @@ def _key_silences(
             yield _unstated(source, record, field), None
 
 
-def _absent(trail: Trail, own: list[Record], t: int | None, instead: list[Record], as_of: str) -> Silence:
+def _absent(key_history: KeyHistory, own: list[Record], t: int | None, instead: list[Record], as_of: str) -> Silence:
     """Why none of a key's records for an entity stands. Table `t`, if any, has others `instead`."""
-    source, key = trail.source, own[0].key
+    source, key = key_history.source, own[0].key
     begins = min(max(date_of(source, row), row.link.period.since if row.link else "") for row in own)
     if source.definition.match.via and t is not None and min(row.link.period.since for row in own if row.link) > as_of:
         met = f"the entity's own {source.definition.match.via.to} meets it only from {begins}"
@@ -268,25 +270,27 @@ def _unstated(source: Source, record: Record, field: str, *, leads: bool = False
     return Silence(source.name, "quarantined" if reason else "blank", "; ".join(filter(None, details)), *where)
 
 
-def _withdrawals(dossier: Dossier, entity: Entity, field: str, source: Source) -> Iterator[tuple[Silence, Decision]]:
+def _withdrawals(
+    resolver: EntityResolver, entity: Entity, field: str, source: Source
+) -> Iterator[tuple[Silence, Decision]]:
     """Those that changed what this source says of the field, judged from the run before each."""
-    moment = dossier.moment
+    view = resolver.view
 
     def said(position: int) -> dict[str, Claim]:
-        state = moment.earlier(position)
+        state = view.earlier(position)
         if field not in state.fields:
             return {}
-        then = Dossier(state, entity.jurisdiction, [entity.id], [field])
+        then = EntityResolver(state, entity.jurisdiction, [entity.id], [field])
         claims = [*then.stated(entity.id, field), *then.passed_over(entity.id, field)]
         return {claim.token: claim for claim in claims if claim.source_name == source.name}
 
-    for decision in moment.decisions.standing:
+    for decision in view.decisions.standing:
         if decision.kind != "withdraw" or decision.source != source.name:
             continue
-        was = moment.earlier(decision.run - 1).source(source.name)
+        was = view.earlier(decision.run - 1).source(source.name)
         # One that was held, or had yet to take effect, was saying nothing.
-        spoke = not decision.captures or any(t.capture in decision.captures for t in was.until(moment.as_of).tables)
-        if was.gutted or not spoke:
+        spoke = not decision.captures or any(t.capture in decision.captures for t in was.until(view.as_of).tables)
+        if was.rests_on_purged or not spoke:
             continue
         before, after = said(decision.run - 1), said(decision.run)
         if ended := next((claim for token, claim in before.items() if token not in after), None):

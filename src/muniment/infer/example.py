@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from muniment.columns import filled, whole
 from muniment.model.added import AddedField
 from muniment.model.rules import NUMERIC
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, read_part
+from muniment.support.columns import filled, whole
 
 
-def example(moment: Moment, name: str, fields: Mapping[str, AddedField], key: Sequence[str]) -> tuple[str, str] | None:
+def example(view: StoreView, name: str, fields: Mapping[str, AddedField], key: Sequence[str]) -> tuple[str, str] | None:
     """An entity and a field for which the new source states a value. A number makes the best example."""
-    source = moment.source(name)
+    source = view.source(name)
     if not source.tables:
         return None
     t, table = len(source.tables) - 1, source.tables[-1]
@@ -24,7 +24,7 @@ def example(moment: Moment, name: str, fields: Mapping[str, AddedField], key: Se
 
     field = min(stated, key=dullness)
     for part in range(len(table.parts)):
-        rows = read_part(moment.blobs, source.definition, table, t, part, Shape.of(source.definition, field))
+        rows = read_part(view.blobs, source.definition, table, t, part, Shape.of(source.definition, field))
         for entity in rows["entity"].filter(filled(whole(rows[f"{field}.value"])))[:1].to_pylist():
             return f"{source.definition.jurisdiction}/{entity}", field
     return None

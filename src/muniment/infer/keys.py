@@ -6,13 +6,13 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import filled, without_zero_fraction
-from muniment.errors import InputError
 from muniment.infer import names
 from muniment.infer.names import KeyRank
 from muniment.infer.table import TextTable
 from muniment.model.names import fold, is_unnamed
-from muniment.work import in_parallel
+from muniment.support.columns import filled, without_zero_fraction
+from muniment.support.errors import InputError
+from muniment.support.work import in_parallel
 
 _LONGEST_KEY = 200
 _LONGEST_ROW_NUMBER = 9
@@ -35,7 +35,7 @@ def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None) 
 
     `neighbours` are the key columns of the jurisdiction's other sources, or None if it has no others.
     """
-    if table.natures and all(nature.crs for nature in table.natures.values()):
+    if table.column_traits and all(traits.crs for traits in table.column_traits.values()):
         raise InputError(f"{file} has shapes, but no column that could be their key.", "Go without, with --no-key.")
     if not table.rows:
         raise InputError(f"{file} holds no records.", "Export or download it again.")
@@ -60,8 +60,8 @@ def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:
 
 
 def _measure(table: TextTable, column: str) -> Candidate | None:
-    rank, nature = names.key_rank(column), table.natures[column]
-    if rank == KeyRank.NONE and (nature.epoch or (names.names_a_quantity(column) and not names.names_a_code(column))):
+    rank, traits = names.key_rank(column), table.column_traits[column]
+    if rank == KeyRank.NONE and (traits.epoch or (names.names_a_quantity(column) and not names.names_a_code(column))):
         return None
     cells = pa.chunked_array([without_zero_fraction(part) for part in table.cells(column)])
     stated = cells.filter(filled(cells))

@@ -11,18 +11,18 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, at_most, filled, may_hold, texts
 from muniment.infer import names
 from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
-from muniment.model.rules import ENGINE, NUMERIC, Rule, Type
+from muniment.model.rules import ENGINE, NUMERIC, RuleDefinition, Type
 from muniment.model.state import Mapping
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.dates import formats_for
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
-from muniment.work import in_parallel
+from muniment.support.columns import Cells, at_most, filled, may_hold, texts
+from muniment.support.work import in_parallel
 
 # Narrower than what the rules accept. `12E3`, `(4)`, `+44` and `114 550` are as likely to be codes as numbers.
 _NUMBER = "^-?[$€£¥]? ?-?(?:[0-9][0-9.,\u00a0\u202f\u2019']*|[.][0-9]+)(?:[eE]-[0-9]+)?(?: ?€)?$"
@@ -44,28 +44,28 @@ def choose_types(blobs: Blobs, table: TextTable, key: Collection[str]) -> dict[s
     """What each column should be. The key's columns stay text."""
 
     def choose(name: str) -> ColumnChoice:
-        if name in key or table.natures[name].crs or table.natures[name].epoch:
-            return as_published(table.natures[name])
+        if name in key or table.column_traits[name].crs or table.column_traits[name].epoch:
+            return as_published(table.column_traits[name])
         return _Column(blobs, table, name).choose()
 
     columns = table.fields()
     return dict(zip(columns, in_parallel(choose, columns), strict=True))
 
 
-def as_published(nature: Nature) -> ColumnChoice:
+def as_published(traits: ColumnTraits) -> ColumnChoice:
     """Text, unless the column's text would mean nothing to a person."""
-    if nature.crs:
+    if traits.crs:
         return ColumnChoice("geometry", unexamined=True)
-    return ColumnChoice("timestamp" if nature.epoch else "text", unexamined=True)
+    return ColumnChoice("timestamp" if traits.epoch else "text", unexamined=True)
 
 
 class _Column:
     def __init__(self, blobs: Blobs, table: TextTable, name: str) -> None:
-        self._blobs, self._name, self._nature = blobs, name, table.natures[name]
+        self._blobs, self._name, self._traits = blobs, name, table.column_traits[name]
         self._parts = table.cells(name)
 
     def choose(self) -> ColumnChoice:
-        declared = self._nature.declared
+        declared = self._traits.declared
         if declared and declared not in ("text", "geometry"):
             return self._as_declared(declared, self._distinct)
         found = self._undeclared()
@@ -73,7 +73,7 @@ class _Column:
             return self._spoilt_numbers()
         if found.type == "text":
             return found._replace(doubtful=False) if declared else found
-        quoted_number = self._nature.quoted and found.type in NUMERIC
+        quoted_number = self._traits.quoted and found.type in NUMERIC
         if declared or (quoted_number and not names.names_a_quantity(self._name)):
             return ColumnChoice("text", f'published as text, though every cell fits "{found.type}"', nearly=found.type)
         return found
@@ -201,10 +201,10 @@ class _Column:
 
     def _convert(self, distinct: pa.Array, kind: Type, null: tuple[str, ...] = ()) -> Cells:
         """As a build would, which settles the decimal mark or the order of day and month over all the rows."""
-        rule = Rule(ENGINE, "from", "column", kind, attributes=((self._name,),), null=null)
+        rule = RuleDefinition(ENGINE, "from", "column", kind, attributes=((self._name,),), null=null)
         evaluator = Evaluator(self._blobs, Mapping(rule, ""))
         convention = evaluator.convention(
-            lambda look: [look([part], len(part)) for part in self._parts], lambda _: self._nature
+            lambda look: [look([part], len(part)) for part in self._parts], lambda _: self._traits
         )
         return evaluator.run([distinct], len(distinct), convention)
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muniment.acquire.offer import Offer
-from muniment.errors import InputError, suggest
 from muniment.infer import keys, kinds
 from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
@@ -17,7 +16,8 @@ from muniment.read.members import files_of
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import Reading, open_reading
 from muniment.store.blobs import Blobs
-from muniment.work import scratch
+from muniment.support.errors import InputError, suggest
+from muniment.support.work import scratch
 
 
 class Inferred(NamedTuple):
@@ -51,7 +51,7 @@ def infer(
         key = key_columns = [keys.choose_key(table, reading.name, neighbours)]
     table = table.with_usable(key_columns)
     if text:
-        return Inferred(list(key), {name: kinds.as_published(table.natures[name]) for name in table.fields()})
+        return Inferred(list(key), {name: kinds.as_published(table.column_traits[name]) for name in table.fields()})
     return Inferred(list(key), kinds.choose_types(blobs, table, key_columns))
 
 

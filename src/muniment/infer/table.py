@@ -7,17 +7,17 @@ from pathlib import Path
 import pyarrow as pa
 
 from muniment.build.spool import Keeper, with_repeated_headers
-from muniment.columns import filled, trimmed, whole
 from muniment.model.names import BOX, is_unnamed
 from muniment.model.rules import ENGINE, MatchRule, Term
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 from muniment.read.reading import Reading
 from muniment.rules import match
+from muniment.support.columns import filled, trimmed, whole
 
 
 @dataclass(frozen=True)
 class TextTable:
-    natures: dict[str, Nature]
+    column_traits: dict[str, ColumnTraits]
     """For each column, in the file's order."""
     parts: list[pa.Table]
     """The cells of those columns, apart from a layer's shapes."""
@@ -25,14 +25,14 @@ class TextTable:
     @classmethod
     def read(cls, reading: Reading, scratch: Path) -> "TextTable":
         """Rows that the reader finds unsound are left out, and so is a header that comes again."""
-        natures = {name: reading.nature(name) for name in _worth_reading(reading)}
-        names = [name for name, nature in natures.items() if not nature.crs]
+        column_traits = {name: reading.traits(name) for name in _worth_reading(reading)}
+        names = [name for name, traits in column_traits.items() if not traits.crs]
         keep, parts = Keeper(scratch), []
         for batch in reading.batches(names) if names else ():
             part = pa.table([trimmed(column) for column in batch.cells], names=names)
             sound = with_repeated_headers(batch.faults, dict(zip(names, batch.cells, strict=True))).is_null()
             parts.append(keep(part.filter(sound) if sound.false_count else part))
-        return cls(natures, parts)
+        return cls(column_traits, parts)
 
     @property
     def rows(self) -> int:
@@ -45,7 +45,7 @@ class TextTable:
         """The columns that should become fields: those with a name, and those without one that hold anything."""
         return [
             name
-            for name in self.natures
+            for name in self.column_traits
             if not is_unnamed(name) or any(filled(part).true_count for part in self.cells(name))
         ]
 
@@ -59,7 +59,7 @@ class TextTable:
             cells: match.Attributes = {(column,): whole(part[column]) for column in key}
             usable = match.identify(rule, cells, pa.nulls(len(part), pa.string()), None)["reason"].is_null()
             parts.append(part.filter(usable) if usable.false_count else part)
-        return TextTable(self.natures, parts)
+        return TextTable(self.column_traits, parts)
 
 
 def _worth_reading(reading: Reading) -> list[str]:

@@ -4,9 +4,9 @@ import re
 from datetime import date, timedelta
 from typing import Literal
 
-from muniment.errors import InputError
 from muniment.model import clock
 from muniment.model.canonical import Frozen
+from muniment.support.errors import InputError
 
 Outcome = Literal["new", "unchanged", "held", "failed"]
 REFRESH = "(refresh)"

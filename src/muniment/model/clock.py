@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
 
 START_OF_TIME, END_OF_TIME = "0001-01-01", "9999-12-31"
 _SKEW = timedelta(minutes=5)

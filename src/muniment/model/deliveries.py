@@ -111,7 +111,7 @@ class RowCounts(Frozen, frozen=True, omit_defaults=False):
     """Of the supported, those whose evidence was collected before they were written."""
 
 
-class Reading(Frozen, frozen=True):
+class GradedColumns(Frozen, frozen=True):
     """How a table's rows are read and graded."""
 
     key: str
@@ -124,11 +124,11 @@ class Reading(Frozen, frozen=True):
     """The columns whose change makes a row a changed one."""
 
 
-class Plan(Subject, frozen=True):
+class BackfillPlan(Subject, frozen=True):
     """Its `blobs` hold a fingerprint of each row to be filled."""
 
     target: Target
-    reading: Reading
+    reading: GradedColumns
     position: int
     as_of: str
     sources: tuple[str, ...]

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
 
 Attribute = tuple[str, ...]
 """The names under which a source has published one column, the preferred one first."""

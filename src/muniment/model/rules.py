@@ -81,7 +81,7 @@ class Input(Frozen, frozen=True):
     unit: str | None = None
 
 
-class Rule(Frozen, frozen=True):
+class RuleDefinition(Frozen, frozen=True):
     engine: int
     kind: Literal["from", "sql", "python", "derive", "across", "stamp"]
     field: str

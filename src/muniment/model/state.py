@@ -15,7 +15,7 @@ from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
 from muniment.model.layout import Layout, ReadOptions, locate
 from muniment.model.names import PLACEHOLDER, Attribute
-from muniment.model.rules import MATCHED, MatchRule, Rule, Type
+from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
 
 
@@ -114,14 +114,14 @@ class Table(Frozen, frozen=True):
 class Mapping(Frozen, frozen=True):
     """A line of a field map: the rule, and what is said about it outside its version."""
 
-    rule: Rule
+    rule: RuleDefinition
     version: str
     names: dict[str, str] = msgspec.field(default_factory=dict)
     """The file name of each address that the rule reads."""
     notes: str | None = None
 
 
-class Definition(Frozen, frozen=True, dict=True):
+class SourceDefinition(Frozen, frozen=True, dict=True):
     """Everything that the project file says of a source, apart from where its files are."""
 
     name: str
@@ -194,7 +194,7 @@ class Definition(Frozen, frozen=True, dict=True):
                 wanted.update(item.field for item in mapping.rule.inputs)
         return [field for field in self.fields if field in wanted]
 
-    def rules(self, field: str) -> list[Rule]:
+    def rules(self, field: str) -> list[RuleDefinition]:
         """Every rule that a field's claims pass through, as written: without the versions of the software."""
         return [
             replace(
@@ -214,7 +214,7 @@ class Definition(Frozen, frozen=True, dict=True):
         """All that decides which records stand, and for which entities."""
         return self.match_version, self.jurisdiction, self.mode
 
-    def matches_as(self, other: "Definition") -> bool:
+    def matches_as(self, other: "SourceDefinition") -> bool:
         """Whether `matching` is the same, apart from the version of the built-in rules."""
         was, now = (
             (replace(side.match, engine=0, via=via and replace(via, rule="")), side.jurisdiction, side.mode)
@@ -260,7 +260,7 @@ class Links(Frozen, frozen=True):
 
 
 class Source(Frozen, frozen=True):
-    definition: Definition
+    definition: SourceDefinition
     captures: tuple[Capture, ...] = ()
     """Every capture, by number."""
     tables: tuple[Table, ...] = ()
@@ -307,7 +307,7 @@ class Source(Frozen, frozen=True):
         return max((date for date in dates if date <= as_of), default="")
 
     @property
-    def gutted(self) -> bool:
+    def rests_on_purged(self) -> bool:
         """Whether it rested on a capture that has since been purged. Then only single claims can be asked of it."""
         return bool(self.tables and self.tables[-1].lost and not self.withdrawn)
 
@@ -367,7 +367,7 @@ class Source(Frozen, frozen=True):
                 yield address, f"a table made from {self.captures[table.capture].name}, a capture of {self.name}"
 
 
-class Field(Frozen, frozen=True):
+class FieldDefinition(Frozen, frozen=True):
     name: str
     type: Type
     unit: str | None = None
@@ -386,7 +386,7 @@ class Field(Frozen, frozen=True):
         """The field that it goes with, in any source."""
         return self.goes_with or self.derived_with
 
-    def follows_partner(self, definition: Definition) -> bool:
+    def follows_partner(self, definition: SourceDefinition) -> bool:
         """Whether a source that states it can give it only from the record that won its partner."""
         if self.derived_with:
             return definition.fields[self.name].rule.derived
@@ -434,7 +434,7 @@ class SourceRef(Frozen, frozen=True):
 
 
 class State(Frozen, frozen=True):
-    fields: tuple[Field, ...] = ()
+    fields: tuple[FieldDefinition, ...] = ()
     sources: tuple[SourceRef, ...] = ()
     """By jurisdiction, and then in the order of the project file, which is the default order of preference."""
     retain_years: int | None = None

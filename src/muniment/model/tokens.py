@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from muniment.errors import NotFoundError
+from muniment.support.errors import NotFoundError
 
 PREFIX_LENGTH = 8
 Mark = Literal["", "x", "c"]

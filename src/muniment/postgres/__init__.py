@@ -1,6 +1,6 @@
 """Delivery to PostgreSQL, and reading back what is there."""
 
-from muniment.extras import needs
+from muniment.support.extras import needs
 
 with needs("postgres"):
     import psycopg  # noqa: F401

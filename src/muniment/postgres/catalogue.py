@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from muniment.deliver.provenance import attributes_of
-from muniment.errors import InputError
 from muniment.model.state import Source
-from muniment.postgres.connection import Connection, Table
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
+from muniment.postgres.connection import Connection, TableName
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError
+from muniment.support.sql import quoted
 
 MARK = "Made by Muniment"
 _OWN = ("muniment_publishes", "source_field_map_versions", "source_field_map")
@@ -35,7 +35,7 @@ def prepare(db: Connection, schema: str) -> None:
     db.run("SET LOCAL lock_timeout = 0")
     db.run("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", f"muniment {schema}")
     db.run("SELECT set_config('lock_timeout', $1, true)", waited)
-    found = {name: db.relation(Table(schema, name)) for name in _OWN}
+    found = {name: db.relation(TableName(schema, name)) for name in _OWN}
     for name, relation in found.items():
         if relation and MARK not in relation.comment:
             raise InputError(
@@ -46,8 +46,8 @@ def prepare(db: Connection, schema: str) -> None:
         db.run(re.sub(r"\{(schema|mark)\}", lambda word: quoted(schema) if word[1] == "schema" else MARK, script))
 
 
-def last_publish(db: Connection, table: Table) -> Publish | None:
-    publishes = Table(table.schema, _OWN[0])
+def last_publish(db: Connection, table: TableName) -> Publish | None:
+    publishes = TableName(table.schema, _OWN[0])
     if not ((relation := db.relation(publishes)) and MARK in relation.comment):
         return None
     query = f"SELECT store, known_at, root, as_of::text, fields, all_fields FROM {publishes.sql} WHERE table_name = $1"
@@ -56,27 +56,27 @@ def last_publish(db: Connection, table: Table) -> Publish | None:
 
 
 def add_publish(
-    db: Connection, table: Table, moment: Moment, fields: list[str], forced: Sequence[str], **cells: Any
+    db: Connection, table: TableName, view: StoreView, fields: list[str], forced: Sequence[str], **cells: Any
 ) -> None:
     """`forced` has the reasons for which it would have been held."""
-    if forced and _can_record_force(db, Table(table.schema, _OWN[0])):
+    if forced and _can_record_force(db, TableName(table.schema, _OWN[0])):
         cells["forced"] = list(forced)
     attributes = {
         field: {
-            s.name: sorted(attributes_of(s.definition, [field]))
-            for s in moment.sources()
-            if field in s.definition.fields
+            s.name: sorted(attributes_of(s.definition, [field])) for s in view.sources() if field in s.definition.fields
         }
         for field in fields
     }
-    cells |= {"table_name": table.name, "store": moment.store.id, "known_at": moment.position, "as_of": moment.as_of}
-    cells |= {"root": moment.store.ledger.entry(moment.position).root, "fields": fields}
+    cells |= {"table_name": table.name, "store": view.store.id, "known_at": view.position, "as_of": view.as_of}
+    cells |= {"root": view.store.ledger.entry(view.position).root, "fields": fields}
     cells |= {"attributes": msgspec.json.encode(attributes).decode()}
     places = ", ".join(f"${number}" for number in range(1, len(cells) + 1))
-    db.run(f"INSERT INTO {Table(table.schema, _OWN[0]).sql} ({', '.join(cells)}) VALUES ({places})", *cells.values())
+    db.run(
+        f"INSERT INTO {TableName(table.schema, _OWN[0]).sql} ({', '.join(cells)}) VALUES ({places})", *cells.values()
+    )
 
 
-def _can_record_force(db: Connection, publishes: Table) -> bool:
+def _can_record_force(db: Connection, publishes: TableName) -> bool:
     """A catalogue that 0.1.0 made lacks the column, and only its owner can add it. The delivery says so in any case."""
     relation = db.relation(publishes)
     assert relation
@@ -88,15 +88,15 @@ def _can_record_force(db: Connection, publishes: Table) -> bool:
     return True
 
 
-def write_field_maps(db: Connection, schema: str, moment: Moment) -> dict[str, int]:
+def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, int]:
     """A source whose map differs from its last version there gets a new one. Returns each source's version."""
-    history, current = Table(schema, _OWN[1]).sql, dict[str, tuple[int, set[tuple[str | None, ...]]]]()
+    history, current = TableName(schema, _OWN[1]).sql, dict[str, tuple[int, set[tuple[str | None, ...]]]]()
     query = f"SELECT source_key, version, our_field, source_attr, notes, rule_version FROM {history} WHERE store = $1"
-    for name, version, *line in db.run(f"{query} ORDER BY version DESC", moment.store.id):
+    for name, version, *line in db.run(f"{query} ORDER BY version DESC", view.store.id):
         if current.setdefault(name, (version, set()))[0] == version:
             current[name][1].add(tuple(line))
     versions = {}
-    for source in moment.sources():
+    for source in view.sources():
         (version, old), new = current.get(source.name, (0, set())), _lines(source)
         versions[source.name] = version + (set(new) != old)
         for line in new if set(new) != old else ():
@@ -109,7 +109,7 @@ def write_field_maps(db: Connection, schema: str, moment: Moment) -> dict[str, i
                 source.name,
                 *line,
                 version + 1,
-                moment.store.id,
+                view.store.id,
             )
     return versions
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 from psycopg.conninfo import conninfo_to_dict
 
-from muniment.errors import DatabaseError, InputError, LockedError, NotFoundError, suggest
-from muniment.sql import quoted
+from muniment.support.errors import DatabaseError, InputError, LockedError, NotFoundError, suggest
+from muniment.support.sql import quoted
 
 MAX_NAME = 63
 _CHUNK = 4 << 20
@@ -30,7 +30,7 @@ def checked_name(name: str, what: str) -> str:
     return name
 
 
-class Table(NamedTuple):
+class TableName(NamedTuple):
     schema: str
     name: str
 
@@ -77,16 +77,16 @@ class Connection:
         row = self.run(query, *parameters).fetchone()
         return row[0] if row else None
 
-    def table(self, given: str, *, existing: bool = False) -> Table:
+    def table(self, given: str, *, existing: bool = False) -> TableName:
         """NAME or SCHEMA.NAME, exactly as written. Without a schema, the search path decides."""
         schema, dot, name = given.partition(".")
         checked_name(name if dot else given, "The table")
         if dot:
-            table = Table(checked_name(schema, "The schema"), name)
+            table = TableName(checked_name(schema, "The schema"), name)
         else:
             seen = """SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                 WHERE c.oid = to_regclass($1)"""
-            table = Table(self.one(seen, quoted(given)) or self.default_schema(), given)
+            table = TableName(self.one(seen, quoted(given)) or self.default_schema(), given)
         if existing and not self.relation(table):
             names = self.run("SELECT tablename FROM pg_tables WHERE schemaname = $1 ORDER BY 1", table.schema)
             raise NotFoundError(f'{self.database} has no table "{table}".', suggest(table.name, (n for (n,) in names)))
@@ -97,7 +97,7 @@ class Connection:
             raise InputError("The search path names no schema that exists.", "Write the table as SCHEMA.NAME.")
         return str(schema)
 
-    def relation(self, table: Table) -> Relation | None:
+    def relation(self, table: TableName) -> Relation | None:
         about = "SELECT oid::bigint, relkind::text, coalesce(obj_description(oid, 'pg_class'), '') FROM pg_class"
         if not (found := self.run(f"{about} WHERE oid = to_regclass($1)", table.sql).fetchone()):
             return None

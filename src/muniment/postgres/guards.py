@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import psycopg
 
-from muniment.errors import InputError
 from muniment.model import clock
 from muniment.postgres.catalogue import Publish
-from muniment.postgres.connection import Connection, Relation, Table
+from muniment.postgres.connection import Connection, Relation, TableName
 from muniment.postgres.rows import ENDED, same_entity
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError
 
 _REFERENCES = """
     SELECT conrelid::regclass::text, conrelid = confrelid, confdeltype = 'c', (
@@ -23,12 +23,12 @@ _REFERENCES = """
     ORDER BY 1, conname"""
 
 
-def back_in_time(db: Connection, last: Publish, moment: Moment) -> Iterator[str]:
-    """The ways in which `moment` is earlier than what the table holds."""
-    ledger = moment.store.ledger
+def back_in_time(db: Connection, last: Publish, view: StoreView) -> Iterator[str]:
+    """The ways in which `view` is earlier than what the table holds."""
+    ledger = view.store.ledger
     if last.known_at > ledger.size():
         yield (
-            f"go back from run {last.known_at:,} to run {moment.position:,}, since this copy of the store is behind "
+            f"go back from run {last.known_at:,} to run {view.position:,}, since this copy of the store is behind "
             "(`muniment store copy` brings it up to date)"
         )
     elif ledger.entry(last.known_at).root != last.root:
@@ -36,15 +36,15 @@ def back_in_time(db: Connection, last: Publish, moment: Moment) -> Iterator[str]
             f"replace what run {last.known_at:,} said with another history, since this copy of the store has forked "
             "from the one that was published"
         )
-    elif moment.position < last.known_at:
-        yield f"go back from what run {last.known_at:,} knew to what run {moment.position:,} did"
+    elif view.position < last.known_at:
+        yield f"go back from what run {last.known_at:,} knew to what run {view.position:,} did"
 
     # A date that is still to come binds nobody. The server's clock is asked too, in case this machine's is slow.
     today = clock.day_of(clock.now())
     has_come = last.as_of <= max(today, db.one("SELECT current_date::text"))
     earliest = last.as_of if has_come else today
-    if moment.as_of < earliest:
-        yield f"go back from {last.as_of} to {moment.as_of}"
+    if view.as_of < earliest:
+        yield f"go back from {last.as_of} to {view.as_of}"
 
 
 def too_many_ended(ended: int, rows: int) -> Iterator[str]:
@@ -52,7 +52,7 @@ def too_many_ended(ended: int, rows: int) -> Iterator[str]:
         yield f"delete {ended:,} of its {rows:,} rows, which is over a tenth"
 
 
-def harm_to_references(db: Connection, table: Table, relation: Relation) -> Iterator[str]:
+def harm_to_references(db: Connection, table: TableName, relation: Relation) -> Iterator[str]:
     """What foreign keys would do to the users' own rows, when the rows in ENDED are deleted."""
     references = db.run(_REFERENCES, relation.oid).fetchall()
     ended = f"{table.sql} t JOIN {ENDED} e ON {same_entity('t', 'e')}"

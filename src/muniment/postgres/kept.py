@@ -7,9 +7,9 @@ import hashlib
 
 import psycopg
 
-from muniment.errors import DatabaseError, InputError
 from muniment.postgres.catalogue import MARK
-from muniment.postgres.connection import MAX_NAME, Connection, Relation, Table
+from muniment.postgres.connection import MAX_NAME, Connection, Relation, TableName
+from muniment.support.errors import DatabaseError, InputError
 
 _COLUMNS = """
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -28,16 +28,16 @@ _GRANTS = """
     FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = $1::oid GROUP BY grantee"""
 
 
-def kept_beside(table: Table) -> Table:
+def kept_beside(table: TableName) -> TableName:
     """Its name, whether or not it exists."""
     name = f"muniment_kept_{table.name}"
     if len(name.encode()) > MAX_NAME:
         start = name.encode()[: MAX_NAME - 9].decode(errors="ignore")
         name = f"{start}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    return Table(table.schema, name)
+    return TableName(table.schema, name)
 
 
-def find(db: Connection, kept: Table) -> Relation | None:
+def find(db: Connection, kept: TableName) -> Relation | None:
     """Raises InputError if somebody else's table has its name."""
     relation = db.relation(kept)
     if relation and not (MARK in relation.comment and "not_restored" in relation.columns):
@@ -48,7 +48,7 @@ def find(db: Connection, kept: Table) -> Relation | None:
     return relation
 
 
-def create(db: Connection, kept: Table, table: Table) -> None:
+def create(db: Connection, kept: TableName, table: TableName) -> None:
     try:
         db.run(f"CREATE TABLE {kept.sql} ({_COLUMNS})")
     except psycopg.errors.InsufficientPrivilege:
@@ -59,12 +59,12 @@ def create(db: Connection, kept: Table, table: Table) -> None:
     db.run(f"COMMENT ON TABLE {kept.sql} IS '{MARK}. Your own columns of rows that ended, until they return.'")
 
 
-def may_create(db: Connection, kept: Table, published: Relation) -> bool:
+def may_create(db: Connection, kept: TableName, published: Relation) -> bool:
     """Whether this role owns the published table, and can make another beside it."""
     return db.owns(published) and bool(db.one("SELECT has_schema_privilege($1::text, 'CREATE')", kept.schema))
 
 
-def restrict(db: Connection, kept: Table, published: Relation, *, is_new: bool) -> None:
+def restrict(db: Connection, kept: TableName, published: Relation, *, is_new: bool) -> None:
     """Keep it from every role that cannot read all of the published table, whatever default privileges gave.
 
     A new one opens to that table's readers, such as the role that makes backups. Later it opens only to roles that can

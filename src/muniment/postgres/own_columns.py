@@ -12,9 +12,9 @@ from typing import NamedTuple, TypeVar
 import psycopg
 
 from muniment.postgres import kept
-from muniment.postgres.connection import Connection, Table
+from muniment.postgres.connection import Connection, TableName
 from muniment.postgres.rows import ENDED, NEW, same_entity
-from muniment.sql import quoted
+from muniment.support.sql import quoted
 
 T = TypeVar("T")
 _REFUSALS = (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError, psycopg.InternalError)
@@ -28,7 +28,7 @@ _OWN = """
     ORDER BY attnum"""
 
 
-class Column(NamedTuple):
+class OwnColumn(NamedTuple):
     name: str
     number: int
     type: str
@@ -36,18 +36,18 @@ class Column(NamedTuple):
     has_default: bool
 
 
-Row = dict[Column, int]
+Row = dict[OwnColumn, int]
 """A returning row: for each column, the id of its kept cell."""
 
 
 class OwnColumns:
     """Those of one table, within one publish. The table must be locked against writers."""
 
-    def __init__(self, db: Connection, table: Table, ours: Sequence[str]) -> None:
+    def __init__(self, db: Connection, table: TableName, ours: Sequence[str]) -> None:
         relation = db.relation(table)
         assert relation
         self._db, self._table, self._ours = db, table, ours
-        self._columns = [Column(*row) for row in db.run(_OWN, relation.oid, list(ours))]
+        self._columns = [OwnColumn(*row) for row in db.run(_OWN, relation.oid, list(ours))]
         self._relation, self._kept = relation, kept.kept_beside(table)
         self._exists = bool(kept.find(db, self._kept))
         if self._columns:
@@ -94,7 +94,7 @@ class OwnColumns:
         self._db.run(f"CREATE INDEX ON {NEW} (entity, jurisdiction)")
         for column in self._columns:
             self._leave_out_misfits(column, rows)
-        alike = defaultdict[frozenset[Column], list[Row]](list)
+        alike = defaultdict[frozenset[OwnColumn], list[Row]](list)
         for row in rows:
             if row:
                 alike[frozenset(row)].append(row)
@@ -134,7 +134,7 @@ class OwnColumns:
                 rows[jurisdiction, entity].setdefault(column, cell)
         return list(rows.values())
 
-    def _leave_out_misfits(self, column: Column, rows: Sequence[Row]) -> None:
+    def _leave_out_misfits(self, column: OwnColumn, rows: Sequence[Row]) -> None:
         """A cast cuts a text short, or rounds a number, without a word. So what it gives is compared."""
         misfits: dict[int, str] = {}
 
@@ -202,7 +202,7 @@ class OwnColumns:
             self._insert([most])
         self._give_up({row.pop(column): reason for column in row.keys() - most.keys()})
 
-    def _forget_restored(self, column: Column, rows: Sequence[Row]) -> list[int]:
+    def _forget_restored(self, column: OwnColumn, rows: Sequence[Row]) -> list[int]:
         """Returns those that made a difference. A trigger may have put another value in the place of one."""
         query = f"""DELETE FROM {self._kept.sql} k USING {self._table.sql} t
             WHERE k.id = ANY ($1::bigint[]) AND {same_entity("t", "k")}
@@ -216,7 +216,7 @@ class OwnColumns:
         self._db.run(query, list(reasons), list(reasons.values()))
 
 
-def _text(column: Column) -> str:
+def _text(column: OwnColumn) -> str:
     """SQL for a cell of `t` as its type prints it. IS NULL would also be true of a composite of NULLs."""
     cell = f"t.{quoted(column.name)}"
     return f"(CASE WHEN num_nulls({cell}) = 0 THEN format('%s', {cell}) END)"

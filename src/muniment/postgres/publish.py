@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from muniment.errors import InputError, UnapprovedError
 from muniment.postgres import guards
 from muniment.postgres.catalogue import MARK, Publish
-from muniment.postgres.connection import Connection, Relation, Table, as_csv
+from muniment.postgres.connection import Connection, Relation, TableName, as_csv
 from muniment.postgres.own_columns import OwnColumns
 from muniment.postgres.rows import (
     ENDED,
@@ -20,27 +19,28 @@ from muniment.postgres.rows import (
     same_entity,
     server_fingerprint,
 )
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
-from muniment.work import Progress
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError, UnapprovedError
+from muniment.support.sql import quoted
+from muniment.support.work import Progress
 
 
-class Counts(NamedTuple):
+class PublishCounts(NamedTuple):
     rows: int
     inserted: int
     updated: int = 0
     deleted: int = 0
 
 
-class Outcome(NamedTuple):
-    counts: Counts
+class PublishOutcome(NamedTuple):
+    counts: PublishCounts
     kept: int = 0
     restored: int = 0
     unrestored: int = 0
     forced: tuple[str, ...] = ()
 
 
-def require_own(table: Table, relation: Relation, last: Publish | None, store: str) -> Publish:
+def require_own(table: TableName, relation: Relation, last: Publish | None, store: str) -> Publish:
     if not (last and relation.kind == "r" and MARK in relation.comment):
         advice = "It was not touched. Publish under another name, or see `muniment backfill` to add provenance to it."
         raise InputError(
@@ -63,13 +63,15 @@ def types_in(relation: Relation, types: Mapping[str, str]) -> dict[str, str]:
 
 
 class Publisher:
-    def __init__(self, db: Connection, table: Table, moment: Moment, fields: Sequence[str], progress: Progress) -> None:
-        self._db, self._table, self._moment, self._fields, self._progress = db, table, moment, fields, progress
+    def __init__(
+        self, db: Connection, table: TableName, view: StoreView, fields: Sequence[str], progress: Progress
+    ) -> None:
+        self._db, self._table, self._view, self._fields, self._progress = db, table, view, fields, progress
         self._postgis = db.postgis()
-        self._types = column_types(moment, fields, postgis=bool(self._postgis))
+        self._types = column_types(view, fields, postgis=bool(self._postgis))
         self._rows = 0
 
-    def create(self) -> Outcome:
+    def create(self) -> PublishOutcome:
         db, table = self._db, self._table.sql
         db.run(f"CREATE TABLE {table} ({', '.join(map(self._declaration, self._types))})")
         db.run(f"COMMENT ON TABLE {table} IS '{MARK}. The next publish undoes any edit.'")
@@ -77,16 +79,17 @@ class Publisher:
         db.run(f"ALTER TABLE {table} ADD PRIMARY KEY (entity, jurisdiction)")
         self._index(list(self._types))
         # A table of this name that was dropped may have left kept values.
-        return Outcome(
-            Counts(self._rows, self._rows), unrestored=OwnColumns(db, self._table, list(self._types)).unrestored()
+        return PublishOutcome(
+            PublishCounts(self._rows, self._rows),
+            unrestored=OwnColumns(db, self._table, list(self._types)).unrestored(),
         )
 
-    def update(self, relation: Relation, last: Publish, *, force: bool) -> Outcome:
+    def update(self, relation: Relation, last: Publish, *, force: bool) -> PublishOutcome:
         """Without `force`, raises UnapprovedError if there is a reason to hold it."""
         db = self._db
         db.run(f"LOCK TABLE {self._table.sql} IN SHARE ROW EXCLUSIVE MODE")
         self._types = types_in(relation, self._types)
-        reasons = list(guards.back_in_time(db, last, self._moment))
+        reasons = list(guards.back_in_time(db, last, self._view))
         try:
             self._reshape(relation, last)
         except InputError:
@@ -122,7 +125,7 @@ class Publisher:
         db.run(f"ANALYZE {ENDED}")
         return len(unmatched) - changed.rowcount
 
-    def _write(self) -> Outcome:
+    def _write(self) -> PublishOutcome:
         db, table, names = self._db, self._table.sql, list(self._types)
         own = OwnColumns(db, self._table, names)
         kept = own.keep()
@@ -143,8 +146,8 @@ class Publisher:
             inserted += returned + db.run(insert).rowcount
         else:
             inserted = db.run(insert).rowcount
-        counts = Counts(self._rows, inserted, updated.rowcount, deleted.rowcount)
-        return Outcome(counts, kept, restored, own.unrestored())
+        counts = PublishCounts(self._rows, inserted, updated.rowcount, deleted.rowcount)
+        return PublishOutcome(counts, kept, restored, own.unrestored())
 
     def _reshape(self, relation: Relation, last: Publish) -> None:
         """Columns are added, but never dropped: somebody's query may read them."""
@@ -177,7 +180,7 @@ class Publisher:
         def write(rows: pa.Table) -> tuple[int, memoryview]:
             return len(rows), as_csv(present.lacking(rows) if present else rows)
 
-        for count, chunk in published_rows(self._moment, self._fields, self._types, write):
+        for count, chunk in published_rows(self._view, self._fields, self._types, write):
             self._rows += count
             self._progress(f"{self._table}: publishing", self._rows, None)
             yield chunk

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import blanks, trimmed, whole
 from muniment.deliver.columns_of import as_canonical, as_ids
 from muniment.deliver.typed import text_schema
-from muniment.engine import Database
 from muniment.model.reports import Problem
-from muniment.postgres.connection import Connection, Relation, Table, as_text
+from muniment.postgres.connection import Connection, Relation, TableName, as_text
 from muniment.postgres.publish import types_in
 from muniment.postgres.rows import KEY, Present, column_types, published_rows
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
+from muniment.resolve.view import StoreView
+from muniment.support.columns import blanks, trimmed, whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
 
 _LISTED = 100
 _FETCHED = 10_000
@@ -32,7 +32,12 @@ def cell(db: Connection, relation: Relation, column: str) -> str:
 
 
 def delivered_rows(
-    db: Connection, table: Table, relation: Relation, moment: Moment, place: tuple[str, str], columns: Mapping[str, str]
+    db: Connection,
+    table: TableName,
+    relation: Relation,
+    view: StoreView,
+    place: tuple[str, str],
+    columns: Mapping[str, str],
 ) -> Iterator[pa.Table]:
     """`place` is SQL for each row's jurisdiction and id, and `columns` gives each field's column."""
     schema = text_schema(list(columns))
@@ -40,15 +45,15 @@ def delivered_rows(
     cells = [*place, *(cell(db, relation, name) if name in relation.columns else "NULL" for name in named)]
     for rows in db.copy_out(f"SELECT {', '.join(cells)} FROM {table.sql} t", schema):
         found = {name: pc.coalesce(whole(rows[name]), blanks(len(rows))) for name in schema.names}
-        found |= {field: as_canonical(trimmed(found[field]), moment.fields[field]) for field in columns}
+        found |= {field: as_canonical(trimmed(found[field]), view.fields[field]) for field in columns}
         yield pa.table(found | {"entity": as_ids(found["entity"])}, schema=schema)
 
 
 def edits(
-    db: Connection, table: Table, relation: Relation, moment: Moment, fields: Sequence[str]
+    db: Connection, table: TableName, relation: Relation, view: StoreView, fields: Sequence[str]
 ) -> tuple[int, list[Problem]]:
-    """How many rows are not as `moment` published them, and the first differences."""
-    types = types_in(relation, column_types(moment, fields, postgis=True))
+    """How many rows are not as `view` published them, and the first differences."""
+    types = types_in(relation, column_types(view, fields, postgis=True))
     if altered := [name for name, kind in types.items() if relation.columns.get(name) != kind]:
         count = db.one(f"SELECT count(*) FROM {table.sql}")
         return max(count, 1), [
@@ -58,7 +63,7 @@ def edits(
     found: list[Problem] = []
     count = 0
     with Database() as local:
-        lacking = local.stream(schema, lambda: published_rows(moment, fields, types, present.lacking))
+        lacking = local.stream(schema, lambda: published_rows(view, fields, types, present.lacking))
         local.rows(f"CREATE TEMP TABLE expected AS FROM {lacking}")
         keys = local.name(present.unmatched())
         for batch in local.batches(f"FROM expected FULL JOIN {keys} USING (jurisdiction, entity) ORDER BY 1, 2"):
@@ -69,7 +74,9 @@ def edits(
     return count, found
 
 
-def _compared(db: Connection, table: Table, types: Mapping[str, str], expected: pa.Table) -> Iterator[list[Problem]]:
+def _compared(
+    db: Connection, table: TableName, types: Mapping[str, str], expected: pa.Table
+) -> Iterator[list[Problem]]:
     cells = ", ".join(as_text(f"t.{quoted(name)}", kind) for name, kind in types.items())
     query = f"""SELECT {cells} FROM {table.sql} t
         JOIN unnest($1::text[], $2::text[]) k (jurisdiction, entity) USING (jurisdiction, entity)"""

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import may_hold, texts, whole
 from muniment.deliver.provenance import COLUMNS, OTHERS, Provenance, sourceless_label
 from muniment.deliver.typed import typed_schema
-from muniment.engine import compute
-from muniment.errors import InputError
-from muniment.postgres.connection import Connection, Table, as_text, checked_name, fingerprint
-from muniment.resolve.contest import Contest
-from muniment.resolve.moment import Moment
+from muniment.postgres.connection import Connection, TableName, as_text, checked_name, fingerprint
+from muniment.resolve.competitors import Competitors
 from muniment.resolve.preferred import contenders
 from muniment.resolve.settle import Settled
-from muniment.sql import quoted
-from muniment.work import in_order
+from muniment.resolve.view import StoreView
+from muniment.support.columns import may_hold, texts, whole
+from muniment.support.engine import compute
+from muniment.support.errors import InputError
+from muniment.support.sql import quoted
+from muniment.support.work import in_order
 
 T = TypeVar("T")
 KEY = ["jurisdiction", "entity"]
@@ -34,15 +34,15 @@ def same_entity(one: str, other: str) -> str:
     return f"({one}.jurisdiction, {one}.entity) = ({other}.jurisdiction, {other}.entity)"
 
 
-def column_types(moment: Moment, fields: Sequence[str], *, postgis: bool) -> dict[str, str]:
+def column_types(view: StoreView, fields: Sequence[str], *, postgis: bool) -> dict[str, str]:
     types, own = dict.fromkeys(KEY, "text"), COLUMNS | {OTHERS: "jsonb"}
-    times = typed_schema(moment, [name for name in fields if moment.fields[name].type == "timestamp"])
+    times = typed_schema(view, [name for name in fields if view.fields[name].type == "timestamp"])
     for name in fields:
         if name in own:
             raise InputError(
                 f"A published table has a column {name} of its own.", "Rename that field, or leave it out."
             )
-        kind = moment.fields[name].type
+        kind = view.fields[name].type
         types[checked_name(name, "The field")] = (
             "geometry" if kind == "geometry" and postgis else _TYPES.get(kind, "text")
         )
@@ -53,14 +53,14 @@ def column_types(moment: Moment, fields: Sequence[str], *, postgis: bool) -> dic
 
 
 def published_rows(
-    moment: Moment, fields: Sequence[str], types: Mapping[str, str], then: Callable[[pa.Table], T]
+    view: StoreView, fields: Sequence[str], types: Mapping[str, str], then: Callable[[pa.Table], T]
 ) -> Iterator[T]:
     """`then` is applied to each batch, on the thread that made it."""
 
-    def settle(contest: Contest, provenance: Provenance, batch: pa.Table) -> T:
-        settled = Settled(contest, batch)
+    def settle(competitors: Competitors, provenance: Provenance, batch: pa.Table) -> T:
+        settled = Settled(competitors, batch)
         size = len(settled.entities)
-        cells, sourceless = {"jurisdiction": pa.repeat(contest.jurisdiction, size), "entity": settled.entities}, {}
+        cells, sourceless = {"jurisdiction": pa.repeat(competitors.jurisdiction, size), "entity": settled.entities}, {}
         for field in fields:
             details = settled.details(field)
             value, token = details.field("value"), details.field("token")
@@ -68,13 +68,13 @@ def published_rows(
             if details.field("source").null_count > value.null_count:
                 sourceless[field] = sourceless_label(token)
         _refuse_nul(cells, [*KEY, *fields])
-        won = {field: settled.rows(field) for field in fields if field in contest.stating}
+        won = {field: settled.rows(field) for field in fields if field in competitors.stating}
         return then(pa.table(cells | provenance.of(settled.columns, won, sourceless, size)))
 
-    for jurisdiction in moment.jurisdictions:
-        contest = Contest(moment, jurisdiction, fields)
-        batches = contenders(contest, links=True, size=_BATCH_ROWS)
-        yield from in_order(partial(settle, contest, Provenance(contest, fields)), batches)
+    for jurisdiction in view.jurisdictions:
+        competitors = Competitors(view, jurisdiction, fields)
+        batches = contenders(competitors, links=True, size=_BATCH_ROWS)
+        yield from in_order(partial(settle, competitors, Provenance(competitors, fields)), batches)
 
 
 def _wkb(column: pa.Array) -> pa.Array:
@@ -126,7 +126,7 @@ class Fingerprints:
 class Present:
     """What a table holds now. The fingerprints are taken from its cells, so an edit there cannot hide."""
 
-    def __init__(self, db: Connection, table: Table, types: Mapping[str, str]) -> None:
+    def __init__(self, db: Connection, table: TableName, types: Mapping[str, str]) -> None:
         schema = pa.schema([*((name, pa.string()) for name in KEY), ("print", pa.int64())])
         query = f"SELECT jurisdiction, entity, {server_fingerprint(types, 't')} FROM {table.sql} t"
         self._rows = pa.concat_tables([schema.empty_table(), *db.copy_out(query, schema)])

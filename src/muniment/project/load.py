@@ -9,11 +9,11 @@ from typing import Any, TypeVar, get_args
 import msgspec
 import tomli
 
-from muniment.errors import InputError, MunimentError, suggest
 from muniment.model.attempts import interval_of
 from muniment.model.rules import NUMERIC, Type
 from muniment.project import settings as s
 from muniment.project.urls import check_origin, check_url
+from muniment.support.errors import InputError, MunimentError, suggest
 
 FILE = "muniment.toml"
 NAME = re.compile(r"[^\W\d]\w{0,127}")

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import tomlkit
 
-from muniment.errors import InputError, suggest
 from muniment.model.reports import PublicFile, Recipe, Unconfirmed
 from muniment.project.load import FILE, parse
 from muniment.project.urls import check_url
+from muniment.support.errors import InputError, suggest
 
 _FOLDER, _COMMON = files("muniment") / "recipes", "fields"
 _HOST = re.compile(r"^https?://[^/]+")

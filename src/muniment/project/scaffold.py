@@ -11,12 +11,12 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable, Item, Table, Whitespace
 
-from muniment.errors import InputError
 from muniment.model.added import AddedField, ColumnChoice
 from muniment.model.names import is_unnamed
 from muniment.model.rules import Type
 from muniment.project.load import FILE, RESERVED, parse
 from muniment.project.settings import FieldSettings
+from muniment.support.errors import InputError
 
 _HELD_BY: dict[Type, tuple[Type, ...]] = {
     "text": (),

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
-from muniment.errors import InputError
 from muniment.model.captures import Origin
-from muniment.sql import single_quoted
+from muniment.support.errors import InputError
+from muniment.support.sql import single_quoted
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 SECRET_NAME = re.compile(

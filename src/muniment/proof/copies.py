@@ -5,10 +5,10 @@ A checkpoint alone cannot tell which. The ledger that it was seen in can, with a
 
 from typing import Literal
 
-from muniment.errors import MunimentError
-from muniment.extras import MissingExtraError
 from muniment.store import Store, objects_at
 from muniment.store.checkpoints import Checkpoint
+from muniment.support.errors import MunimentError
+from muniment.support.extras import MissingExtraError
 
 Kinship = Literal["behind", "forked", "unknown"]
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TypeVar
 
 from muniment.acquire.replies import read_index
-from muniment.errors import DamageError
+from muniment.build.workers import Workers
 from muniment.model.canonical import version_of
 from muniment.model.captures import File, occurrences
 from muniment.model.reports import Problem
@@ -14,8 +14,8 @@ from muniment.model.runs import STATE, Run, Subject
 from muniment.model.state import Mapping, Source
 from muniment.store import MARKER, Store
 from muniment.store.ledger import Entry
-from muniment.work import Progress, in_parallel, quietly
-from muniment.workers import Workers
+from muniment.support.errors import DamageError
+from muniment.support.work import Progress, in_parallel, quietly
 
 T = TypeVar("T")
 _BATCH = 200

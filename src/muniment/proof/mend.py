@@ -5,15 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from muniment.acquire.file import acquire
-from muniment.errors import DamageError, InputError
 from muniment.model.reports import Mended
 from muniment.proof.findings import Trust
 from muniment.proof.inventory import Inventory
 from muniment.proof.replay_tables import TableReplay
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store
 from muniment.store.blobs import Blobs
-from muniment.work import Progress, scratch
+from muniment.support.errors import DamageError, InputError
+from muniment.support.work import Progress, scratch
 
 
 def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) -> Mended:
@@ -33,7 +33,7 @@ def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) 
         take(offered, compress=True)
     if any(map(store.blobs.problem, damaged)):
         with scratch() as folder, suppress(DamageError):
-            replay = TableReplay(Moment.at(store), folder, trust, progress)
+            replay = TableReplay(StoreView.at(store), folder, trust, progress)
             replay.run(lambda source: list(source.definition.fields))
             take(replay.blobs, compress=False)
     after = Inventory(store)

@@ -9,8 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import trimmed, whole
-from muniment.errors import InputError
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column, fold
@@ -18,10 +16,12 @@ from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
 from muniment.proof.findings import Findings
 from muniment.read.reading import open_reading
-from muniment.resolve.stamped import Pages
+from muniment.resolve.stamped import PagesOfRows
 from muniment.store.blobs import Blobs
 from muniment.store.tables import raw_name
-from muniment.work import scratch
+from muniment.support.columns import trimmed, whole
+from muniment.support.errors import InputError
+from muniment.support.work import scratch
 
 _Quote = tuple[str, str, int]
 """A field, the name of one of its attributes, and that attribute's slot."""
@@ -45,7 +45,7 @@ def misquotes(
         if step.version in declared.steps and step.rule.field in fields
         for index, name in enumerate(step.rule.attributes)
     }
-    pages, start = Pages(blobs, source).of(t), 0
+    pages, start = PagesOfRows(blobs, source).of(t), 0
     for run in pc.value_counts(pc.divide(rows["position"], MEMBER_SPAN)).to_pylist():
         page, own = pages[run["values"]], rows.slice(start, run["counts"])
         start += run["counts"]

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from muniment.build.workers import Workers
 from muniment.model.rules import Code
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.replay_tables import TableReplay
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store
-from muniment.work import Progress, scratch
-from muniment.workers import Workers
+from muniment.support.work import Progress, scratch
 
 
 class _Task(NamedTuple):
@@ -19,25 +19,25 @@ class _Task(NamedTuple):
     trusted: list[Code]
 
 
-def replay_all(moment: Moment, trust: Trust, workers: Workers) -> Findings:
+def replay_all(view: StoreView, trust: Trust, workers: Workers) -> Findings:
     tasks, seen = dict[str, _Task](), set[str]()
-    for past in moment.revisions():
+    for past in view.revisions():
         for ref in (ref for ref in past.state.sources if ref.address not in seen):
             seen.add(ref.address)
-            task = tasks.setdefault(ref.name, _Task(ref.name, moment.as_of, [], []))
+            task = tasks.setdefault(ref.name, _Task(ref.name, view.as_of, [], []))
             task.positions.append(past.position)
-            codes = (mapping.rule.code for mapping in moment.store.source(ref.address).definition.mappings)
+            codes = (mapping.rule.code for mapping in view.store.source(ref.address).definition.mappings)
             task.trusted.extend(code for code in codes if code and trust(code))
-    findings = Findings(attested=sum(len(decision.corrections) for decision in moment.decisions.all))
-    for found in workers.map(_replay, moment.store, list(tasks.values())):
+    findings = Findings(attested=sum(len(decision.corrections) for decision in view.decisions.all))
+    for found in workers.map(_replay, view.store, list(tasks.values())):
         findings.add(found)
     return findings
 
 
 def _replay(store: Store, task: _Task, progress: Progress) -> Findings:
-    moments = [Moment.of(store, store.ledger.entry(position).run, task.as_of) for position in task.positions]
+    views = [StoreView.of(store, store.ledger.entry(position).run, task.as_of) for position in task.positions]
     with scratch() as folder:
-        replay = TableReplay(moments[0], folder, task.trusted.__contains__, progress)
-        for moment in moments:
-            replay.one(moment, source := moment.source(task.source), source.definition.fields)
+        replay = TableReplay(views[0], folder, task.trusted.__contains__, progress)
+        for view in views:
+            replay.one(view, source := view.source(task.source), source.definition.fields)
     return replay.findings

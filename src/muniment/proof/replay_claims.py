@@ -12,8 +12,6 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build.spool import make_spool
 from muniment.build.stamped import stamped_spool
-from muniment.columns import texts, whole
-from muniment.errors import MunimentError
 from muniment.model import tokens
 from muniment.model.captures import File
 from muniment.model.layout import TABLE_SPAN
@@ -24,14 +22,16 @@ from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed, mismeasured
 from muniment.proof.quotes import misquotes
 from muniment.resolve.claims import Claim, claim_of, context_of
-from muniment.resolve.moment import Moment
 from muniment.resolve.records import record_of
-from muniment.resolve.stamped import Pages
+from muniment.resolve.stamped import PagesOfRows
+from muniment.resolve.view import StoreView
 from muniment.rules.evaluate import Evaluator
 from muniment.rules.keys import are_twins
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, raw_columns, raw_name, read_part
-from muniment.work import scratch
+from muniment.support.columns import texts, whole
+from muniment.support.errors import MunimentError
+from muniment.support.work import scratch
 
 
 def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
@@ -46,14 +46,14 @@ def first_stated(rows: pa.Table, t: int, field: str) -> pa.ChunkedArray:
     return pc.and_(stated, pc.equal(rows[f"{field}.origin"], pc.add(rows["position"], t * TABLE_SPAN)))
 
 
-def sample_claims(moment: Moment, size: int, seed: int | None, sources: Sequence[Source] = ()) -> list[Claim]:
+def sample_claims(view: StoreView, size: int, seed: int | None, sources: Sequence[Source] = ()) -> list[Claim]:
     """Drawn evenly from all that today's rules make of every accepted capture."""
     pools = [
         (source, t, part, field, positions)
-        for source in sources or moment.sources()
+        for source in sources or view.sources()
         for t, table in enumerate(source.tables)
         for part in range(len(table.parts))
-        for field, positions in first_claims(moment.blobs, source, t, part, source.definition.stated).items()
+        for field, positions in first_claims(view.blobs, source, t, part, source.definition.stated).items()
     ]
     starts = [0, *accumulate(len(pool[-1]) for pool in pools)]
     drawn: dict[tuple[str, int, int], list[tuple[str, int]]] = {}
@@ -63,9 +63,9 @@ def sample_claims(moment: Moment, size: int, seed: int | None, sources: Sequence
         drawn.setdefault((source.name, t, part), []).append((field, positions[number - starts[index]].as_py()))
     claims = []
     for (name, t, part), wanted in drawn.items():
-        source, where = moment.source(name), among("position", pa.array([position for _, position in wanted]))
+        source, where = view.source(name), among("position", pa.array([position for _, position in wanted]))
         rows = read_part(
-            moment.blobs, source.definition, source.tables[t], t, part, Shape.whole(source.definition), where
+            view.blobs, source.definition, source.tables[t], t, part, Shape.whole(source.definition), where
         )
         records = {row["position"]: record_of(row) for row in rows.to_pylist()}
         claims += [claim_of(source, records[position], field) for field, position in wanted]
@@ -200,7 +200,7 @@ def _from_declarations(
     with scratch() as folder:
         parts = stamped_spool(blobs, definition, declared, folder).parts
         rows = pa.concat_tables(part.filter(pc.is_in(part["position"], positions)) for part in parts)
-    said, pages = {row["position"]: row for row in rows.to_pylist()}, Pages(blobs, source)
+    said, pages = {row["position"]: row for row in rows.to_pylist()}, PagesOfRows(blobs, source)
     misquoted = misquotes(blobs, source, t, rows, sorted({claim.field for claim in claims}), findings)
     for claim, position in zip(claims, positions.to_pylist(), strict=True):
         assert claim.mapping and claim.record

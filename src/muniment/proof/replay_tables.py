@@ -15,8 +15,6 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build.matching.step import find_links
 from muniment.build.tabulate import Tabulator
-from muniment.columns import whole
-from muniment.errors import MunimentError, UnreadableError
 from muniment.model.layout import TABLE_SPAN, in_words
 from muniment.model.reports import Problem
 from muniment.model.rules import MATCHED
@@ -29,11 +27,13 @@ from muniment.read import versions
 from muniment.resolve.claims import claim_of
 from muniment.resolve.links import stored_links
 from muniment.resolve.misread import Read, keys_read_otherwise
-from muniment.resolve.moment import Moment
 from muniment.resolve.records import record_of
+from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, get_table, read_table
-from muniment.work import Progress, in_parallel
+from muniment.support.columns import whole
+from muniment.support.errors import MunimentError, UnreadableError
+from muniment.support.work import Progress, in_parallel
 
 
 class Unproven(NamedTuple):
@@ -53,9 +53,9 @@ class Misread(NamedTuple):
 
 
 class TableReplay:
-    def __init__(self, moment: Moment, scratch: Path, trust: Trust, progress: Progress) -> None:
-        self._moment, self._scratch, self._trust, self._progress = moment, scratch, trust, progress
-        self.blobs = moment.store.overlaid(scratch).blobs
+    def __init__(self, view: StoreView, scratch: Path, trust: Trust, progress: Progress) -> None:
+        self._view, self._scratch, self._trust, self._progress = view, scratch, trust, progress
+        self.blobs = view.store.overlaid(scratch).blobs
         """The store's blobs, and over them those that the replay made."""
         self.findings = Findings()
         self.unproven: set[Unproven] = set()
@@ -64,21 +64,21 @@ class TableReplay:
 
     def run(self, wanted: Callable[[Source], list[str]], *, past: bool = True) -> None:
         """With `past`, every state that the ledger has had, old rules included. `wanted` names a source's fields."""
-        for moment in self._moment.revisions() if past else [self._moment]:
-            for source in moment.sources(withdrawn=True):
-                self.one(moment, source, wanted(source))
+        for view in self._view.revisions() if past else [self._view]:
+            for source in view.sources(withdrawn=True):
+                self.one(view, source, wanted(source))
 
-    def one(self, moment: Moment, source: Source, wanted: Iterable[str]) -> None:
+    def one(self, view: StoreView, source: Source, wanted: Iterable[str]) -> None:
         if fields := source.definition.closure(*wanted):
             self._source(source, source.definition.closure(MATCHED, *fields))
-            self._links(moment, source, fields)
+            self._links(view, source, fields)
 
-    def _links(self, past: Moment, source: Source, fields: list[str]) -> None:
+    def _links(self, past: StoreView, source: Source, fields: list[str]) -> None:
         links, via = source.links, source.definition.match.via
         if (
             not (links and via)
             or source.withdrawn
-            or any(other.gutted for other in past.sources(source.definition.jurisdiction))
+            or any(other.rests_on_purged for other in past.sources(source.definition.jurisdiction))
             or (links,) in self._seen
             or via.to not in past.fields
         ):
@@ -133,12 +133,12 @@ class TableReplay:
             if differences and self._superseded(source, t):
                 return self._note_misread(source, t, fields, again)
             counts = in_parallel(
-                lambda part: first_claims(self._moment.blobs, source, t, part, fields), range(len(stored.parts))
+                lambda part: first_claims(self._view.blobs, source, t, part, fields), range(len(stored.parts))
             )
             if source.definition.stamped:
                 differences = self._misquoted(source, t, fields) | differences
             for part in stored.parts:
-                self._moment.blobs.get(part.raw)
+                self._view.blobs.get(part.raw)
         except MunimentError as error:
             if isinstance(error, UnreadableError) and self._superseded(source, t):
                 return self._note_misread(source, t, fields, replace(stored, parts=()))
@@ -162,7 +162,7 @@ class TableReplay:
         table = source.tables[t]
         if table.reader == versions.current(table.reader):
             return False
-        today = (now for one in self._moment.sources() if one.name == source.name for now in one.tables)
+        today = (now for one in self._view.sources() if one.name == source.name for now in one.tables)
         return all((now.capture, now.reader) != (table.capture, table.reader) for now in today)
 
     def _note_misread(self, source: Source, t: int, fields: list[str], again: Table) -> None:

@@ -2,12 +2,12 @@
 
 import shutil
 
-from muniment.errors import DamageError, InputError
 from muniment.model.retention import PURGE
 from muniment.proof.inventory import Inventory
 from muniment.store import Store
 from muniment.store.blobs import key_of
-from muniment.work import Progress, in_order
+from muniment.support.errors import DamageError, InputError
+from muniment.support.work import Progress, in_order
 
 
 def replicate(source: Store, target: Store, progress: Progress) -> tuple[int, int, int, list[str]]:

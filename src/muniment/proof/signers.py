@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 
-class Change(NamedTuple):
+class SignedKeyChange(NamedTuple):
     position: int
     signer: bytes
     retires: bool
@@ -22,7 +22,7 @@ class Signers(NamedTuple):
     retired: dict[bytes, int]
 
 
-def signers(trusted: Collection[bytes], changes: Sequence[Change]) -> Signers:
+def signers(trusted: Collection[bytes], changes: Sequence[SignedKeyChange]) -> Signers:
     """`changes` are in the order of the ledger."""
     retired: dict[bytes, int] = {}
     while True:

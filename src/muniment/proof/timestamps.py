@@ -18,9 +18,9 @@ from rfc3161_client import (
     decode_timestamp_response,
 )
 
-from muniment.errors import DamageError, FetchError, InputError, UncheckedError
 from muniment.model import clock
 from muniment.project.urls import check_url
+from muniment.support.errors import DamageError, FetchError, InputError, UncheckedError
 
 
 def _decoded(reply: bytes) -> TimeStampResponse:

@@ -15,17 +15,17 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from muniment.errors import DamageError, InputError, UncheckedError
+from muniment.build.workers import Workers
 from muniment.model.reports import Behind, Compared, Problem, SignerInfo, Verified
 from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange, Swept
 from muniment.proof.copies import compare_with
 from muniment.proof.inventory import Inventory
-from muniment.proof.signers import Change, signers
+from muniment.proof.signers import SignedKeyChange, signers
 from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint, Key, check_note, origin_of
 from muniment.store.kept import read_kept
 from muniment.store.ledger import Entry
-from muniment.workers import Workers
+from muniment.support.errors import DamageError, InputError, UncheckedError
 
 SEEN = "the last checkpoint that this machine has seen"
 _RESET = " If that is meant, run `muniment checkpoint --reset`."
@@ -86,7 +86,7 @@ class _Checks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._runs: dict[Key, list[int]] = {}
-        self._changes: list[Change] = []
+        self._changes: list[SignedKeyChange] = []
         self.problems: list[Problem] = []
         self.unchecked: list[Problem] = []
         self.compared: list[Compared] = []
@@ -102,7 +102,9 @@ class _Checks:
                         [self._store.blobs.get_json(str(run.subject), KeyChange)] if run.topic == KEYS else ()
                     ):
                         named = Key.parse(change.key).public
-                        self._changes.append(Change(run.position, key.public, change.change == "retire", named))
+                        self._changes.append(
+                            SignedKeyChange(run.position, key.public, change.change == "retire", named)
+                        )
                 return
         self.problems.append(Problem(f"run {run.position}", "Its checkpoint is not signed by the key that it names."))
 

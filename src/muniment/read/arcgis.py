@@ -12,11 +12,11 @@ import msgspec
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import LABEL
 from muniment.read.crs_names import short_name
-from muniment.read.esri_zones import TimeSettings, date_nature
+from muniment.read.esri_zones import TimeSettings, date_traits
 from muniment.read.features import ESRI_TYPES
 from muniment.read.header import name_columns
 from muniment.read.pages import decode, metadata_and_pages, page_batches, query_of, text_of
-from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, asked_for
+from muniment.read.protocol import GEOMETRY, Batch, ColumnTraits, Member, Sheet, asked_for
 
 _WHOLE = {f"esriFieldType{name}" for name in ("OID", "SmallInteger", "Integer", "BigInteger")}
 _FRACTIONAL = {"esriFieldTypeSingle", "esriFieldTypeDouble"}
@@ -78,11 +78,11 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     keys = {field.name: sent.get(field.name.lower(), field.name) for field in fields}
     getters: list[Callable[[_Feature], str]] = [_cell(keys[field.name]) for field in fields]
     names = [field.name for field in fields]
-    natures = {index: _nature(metadata, field) for index, field in enumerate(fields)}
+    column_traits = {index: _traits(metadata, field) for index, field in enumerate(fields)}
     without_shapes = query_of(member.path, options).get("returngeometry", "").lower() == "false"
     if metadata.geometry_type and not without_shapes:
         reference = first.spatial_reference or (metadata.extent or {}).get("spatialReference")
-        natures[len(names)] = Nature(crs=_crs(reference), declared="geometry")
+        column_traits[len(names)] = ColumnTraits(crs=_crs(reference), declared="geometry")
         names, getters = [*names, GEOMETRY], [*getters, lambda feature: text_of(feature.geometry)]
     labellers = {field.name + LABEL: labeller for field in fields if (labeller := _labeller(metadata, field, keys))}
     labels = asked_for(hints, labellers)
@@ -97,7 +97,7 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
 
     numbers = tuple(field.name for field in fields if field.type in _WHOLE | _FRACTIONAL)
     times = tuple(
-        (field.name, field.type.removeprefix("esriFieldType"), natures[index].zone or "UTC")
+        (field.name, field.type.removeprefix("esriFieldType"), column_traits[index].zone or "UTC")
         for index, field in enumerate(fields)
         if field.type == _DATE or field.type in _ISO_TIMES
     )
@@ -105,13 +105,13 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     layout = Layout(
         counts="feature", paged=True, narrowed=without_shapes, numbers=numbers, times=times, zoneless=zoneless
     )
-    return Sheet(layout, name_columns([*names, *labels]), batches, natures, virtual=len(labels))
+    return Sheet(layout, name_columns([*names, *labels]), batches, column_traits, virtual=len(labels))
 
 
-def _nature(metadata: _Metadata, field: _Field) -> Nature:
+def _traits(metadata: _Metadata, field: _Field) -> ColumnTraits:
     if field.type == _DATE:
-        return date_nature(metadata, field.name)
-    return ESRI_TYPES.get(field.type.removeprefix("esriFieldType"), Nature(declared="text"))
+        return date_traits(metadata, field.name)
+    return ESRI_TYPES.get(field.type.removeprefix("esriFieldType"), ColumnTraits(declared="text"))
 
 
 def _cell(key: str) -> Callable[[_Feature], str]:

@@ -6,19 +6,20 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, each_distinct, may_hold, texts, whole
 from muniment.model.rules import Type
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
+from muniment.support.columns import Cells, each_distinct, may_hold, texts, whole
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.fill_null(_as_text(whole(column)), "")
 
 
-def natures_of(schema: pa.Schema) -> dict[int, Nature]:
+def column_traits_of(schema: pa.Schema) -> dict[int, ColumnTraits]:
     """What each column's type says of it, by the column's index."""
     return {
-        index: Nature(numeric=_has_fractions(kind), declared=_declared(kind)) for index, kind in enumerate(schema.types)
+        index: ColumnTraits(numeric=_has_fractions(kind), declared=_declared(kind))
+        for index, kind in enumerate(schema.types)
     }
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from muniment.errors import UnreadableError
 from muniment.read.protocol import Member
+from muniment.support.errors import UnreadableError
 
 MAX_NESTING = 3
 MAX_MEMBERS = 10_000

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 
 DEGREES = "EPSG:4326"
 _WEB_MERCATOR = {"900913", "102100", "102113", "3785", "41001"}
@@ -15,9 +15,9 @@ _LONGITUDE_AND_LATITUDE = re.compile(r"(.*[:/])?crs:?84h?")
 _GERMAN_UTM = re.compile(r"urn:adv:crs:etrs89_utm(3[23])(\*.*)?")
 
 
-def shapes_in(crs: str | None) -> Nature:
-    """The nature of a column of shapes. Without a system they are only text, until the user names one."""
-    return Nature(crs=crs, declared="geometry" if crs else "text")
+def shapes_in(crs: str | None) -> ColumnTraits:
+    """The traits of a column of shapes. Without a system they are only text, until the user names one."""
+    return ColumnTraits(crs=crs, declared="geometry" if crs else "text")
 
 
 def short_name(written: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import may_hold, texts
+from muniment.support.columns import may_hold, texts
 
 _DESCRIPTOR = 32
 _END_OF_DESCRIPTORS = 0x0D

@@ -19,13 +19,13 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from msgspec.structs import replace
 
-from muniment.columns import filled, may_hold, trimmed, whole
-from muniment.errors import UnreadableError
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read.header import EXTRA_HEADER, SAMPLE_ROWS, count_extra_headers, filled_count, find_header, name_columns
-from muniment.read.protocol import Batch, Member, Nature, Row, Sheet, batches_of, hits, without_header
+from muniment.read.protocol import Batch, ColumnTraits, Member, Row, Sheet, batches_of, hits, without_header
 from muniment.read.text import detect_encoding, open_text, refuse_markup
-from muniment.work import THREADS
+from muniment.support.columns import filled, may_hold, trimmed, whole
+from muniment.support.errors import UnreadableError
+from muniment.support.work import THREADS
 
 MAX_LINE = 16 << 20
 BLOCK = 2 << 20
@@ -45,8 +45,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     with open_text(member.path, str(layout.encoding)) as file:
         header = _Lines(file, layout).skip_to_records()
     columns = name_columns([*header, *[""] * ((layout.width or 0) - len(header))][: layout.width])
-    natures = dict.fromkeys(range(len(columns)), Nature(semicolons=layout.separator == ";"))
-    return Sheet(layout, columns, partial(_batches, member, layout), natures)
+    column_traits = dict.fromkeys(range(len(columns)), ColumnTraits(semicolons=layout.separator == ";"))
+    return Sheet(layout, columns, partial(_batches, member, layout), column_traits)
 
 
 class _Trial(NamedTuple):

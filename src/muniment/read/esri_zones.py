@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 from tzlocal.windows_tz import win_tz
 
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 
 _UTC = ("UTC", "Etc/UTC", "Coordinated Universal Time")
 
@@ -38,20 +38,20 @@ class TimeSettings(msgspec.Struct, rename="camel"):
     time_info: _TimeInfo | None = None
 
 
-def date_nature(layer: TimeSettings, field: str) -> Nature:
+def date_traits(layer: TimeSettings, field: str) -> ColumnTraits:
     """How to read the milliseconds of a field of the type esriFieldTypeDate."""
-    nature = Nature(epoch=True, declared="timestamp")
+    traits = ColumnTraits(epoch=True, declared="timestamp")
     edits, times = layer.edit_fields_info or _EditFields(), layer.time_info or _TimeInfo()
     tracked = _is_among(field, edits.creation_date_field, edits.edit_date_field)
     if tracked and edits.date_fields_time_reference:
-        return nature._replace(zone=_zone(edits.date_fields_time_reference))
+        return traits._replace(zone=_zone(edits.date_fields_time_reference))
     if layer.dates_in_unknown_timezone:
-        return nature._replace(wall_clock=True)
+        return traits._replace(wall_clock=True)
     if tracked:
-        return nature
+        return traits
     if _is_among(field, times.start_time_field, times.end_time_field) and times.time_reference:
-        return nature._replace(zone=_zone(times.time_reference))
-    return nature._replace(zone=_zone(layer.date_fields_time_reference or _Reference()))
+        return traits._replace(zone=_zone(times.time_reference))
+    return traits._replace(zone=_zone(layer.date_fields_time_reference or _Reference()))
 
 
 def _is_among(field: str, *names: str | None) -> bool:

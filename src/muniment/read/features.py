@@ -5,23 +5,23 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from muniment.errors import UnreadableError
 from muniment.model.layout import Layout
 from muniment.model.names import fold
 from muniment.read.crs_names import DEGREES, declared_by, shapes_in, short_name
 from muniment.read.json_columns import Record, sheet_of
 from muniment.read.json_text import decode_as_written, encoded
-from muniment.read.protocol import GEOMETRY, Nature, Sheet
+from muniment.read.protocol import GEOMETRY, ColumnTraits, Sheet
+from muniment.support.errors import UnreadableError
 
 _GEOJSON, _ESRI = "properties", "attributes"
 """The member in which each keeps a feature's attributes."""
 _ESRI_MEMBERS = {_ESRI, GEOMETRY, "centroid", "symbol", "popupInfo", "layerId", "layerName", "geometryType"}
 ESRI_TYPES = {
-    **dict.fromkeys(("OID", "SmallInteger", "Integer", "BigInteger"), Nature(declared="integer")),
-    **dict.fromkeys(("Single", "Double"), Nature(numeric=True, declared="float")),
-    "Date": Nature(epoch=True, declared="timestamp"),
-    "DateOnly": Nature(declared="date"),
-    "TimestampOffset": Nature(declared="timestamp"),
+    **dict.fromkeys(("OID", "SmallInteger", "Integer", "BigInteger"), ColumnTraits(declared="integer")),
+    **dict.fromkeys(("Single", "Double"), ColumnTraits(numeric=True, declared="float")),
+    "Date": ColumnTraits(epoch=True, declared="timestamp"),
+    "DateOnly": ColumnTraits(declared="date"),
+    "TimestampOffset": ColumnTraits(declared="timestamp"),
 }
 """What each of Esri's types of field says of its column, by its name after `esriFieldType`."""
 
@@ -48,7 +48,10 @@ def sheet_of_list(
     unwrapped = ((position, _unwrapped(feature, wrapper, crs)) for position, feature in records)
     sheet = sheet_of_features(layout, unwrapped, hints, crs)
     if wrapper == _ESRI and holders:
-        return replace(sheet, natures={**sheet.natures, **_esri_natures(holders[-1].get("fields"), sheet.columns)})
+        return replace(
+            sheet,
+            column_traits={**sheet.column_traits, **_esri_column_traits(holders[-1].get("fields"), sheet.columns)},
+        )
     return sheet
 
 
@@ -57,7 +60,7 @@ def sheet_of_features(layout: Layout, records: Iterable[Record], hints: Sequence
     sheet = sheet_of(layout, records, hints, crs)
     if GEOMETRY not in sheet.columns:
         return sheet
-    return replace(sheet, natures={**sheet.natures, sheet.columns.index(GEOMETRY): shapes_in(crs)})
+    return replace(sheet, column_traits={**sheet.column_traits, sheet.columns.index(GEOMETRY): shapes_in(crs)})
 
 
 def record_of(attributes: object, identifier: object, shape: str) -> object:
@@ -110,11 +113,11 @@ def _unwrapped(feature: object, wrapper: str, crs: str | None) -> object:
     return record_of(copy(feature.get(wrapper)), feature.get("id"), shape)
 
 
-def _esri_natures(fields: object, columns: list[str]) -> dict[int, Nature]:
-    natures = {}
+def _esri_column_traits(fields: object, columns: list[str]) -> dict[int, ColumnTraits]:
+    column_traits = {}
     for field in fields if isinstance(fields, list) else ():
         if isinstance(field, dict) and field.get("name") in columns:
             kind = str(field.get("type")).removeprefix("esriFieldType")
             if kind in ESRI_TYPES:
-                natures[columns.index(field["name"])] = ESRI_TYPES[kind]
-    return natures
+                column_traits[columns.index(field["name"])] = ESRI_TYPES[kind]
+    return column_traits

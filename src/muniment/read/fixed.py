@@ -6,10 +6,10 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, filled, may_hold, texts
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read.protocol import Batch, Member, Sheet
 from muniment.read.text import detect_encoding, open_text, refuse_markup
+from muniment.support.columns import NO_TEXT, filled, may_hold, texts
 
 _BATCH_ROWS = 65_536
 _SHIFTED = "it has a tab, so its columns cannot be counted"

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path, PurePosixPath
 
-from muniment.markup import MAX_HTML
 from muniment.model.layout import ReadOptions
 from muniment.read.protocol import Member
+from muniment.support.markup import MAX_HTML
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons", ".topojson", ".esrijson"}
 PAGE_SUFFIXES = {".html", ".htm"}

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from muniment.errors import UnreadableError
-from muniment.extras import needs
+from muniment.support.errors import UnreadableError
+from muniment.support.extras import needs
 
 with needs("gis"):
     import pyogrio as pyogrio

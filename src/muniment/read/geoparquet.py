@@ -8,9 +8,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from muniment.columns import texts
-from muniment.errors import UnreadableError
 from muniment.read.crs_names import DEGREES
+from muniment.support.columns import texts
+from muniment.support.errors import UnreadableError
 
 _LEVELS = {"point": 0, "linestring": 1, "multipoint": 1, "polygon": 2, "multilinestring": 2, "multipolygon": 3}
 """GeoArrow's encodings, and how many lists lie around a point in each."""

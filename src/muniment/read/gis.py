@@ -15,18 +15,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import texts
-from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
 from muniment.read import shapefile
-from muniment.read.arrow_text import as_text, natures_of
+from muniment.read.arrow_text import as_text, column_traits_of
 from muniment.read.choice import without_helpers
 from muniment.read.crs_names import shapes_in
 from muniment.read.dbf_cells import Dbf, with_doubtful_commas
 from muniment.read.gdal import configured, faults, pyogrio
 from muniment.read.header import name_columns
-from muniment.read.protocol import GEOMETRY, Batch, Member, Nature, Sheet, choose
+from muniment.read.protocol import GEOMETRY, Batch, ColumnTraits, Member, Sheet, choose
+from muniment.support.columns import texts
+from muniment.support.errors import UnreadableError, suggest
 
 _BATCH_ROWS = 16_384
 _SHAPEFILES = (".shp", ".dbf")
@@ -79,7 +79,7 @@ def _read_gml(path: Path, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     layer = _choose_layer(_Layer(prepared.path, settings=prepared.settings), options.layer, hints)
     sheet = _sheet(layer, options.encoding, prepared.crs, [])
     # In XML everything is text, so that says nothing of a column's type.
-    shapes = {index: sheet.natures[index] for index, name in enumerate(sheet.columns) if name == GEOMETRY}
+    shapes = {index: sheet.column_traits[index] for index, name in enumerate(sheet.columns) if name == GEOMETRY}
     names = [layer.meta["schema"].names[index] for index in layer.order]
     others = {names.index(name): column for name, column in prepared.others.get(str(layer.name), {}).items()}
     shapes |= {index: shapes_in(column.crs) for index, column in others.items()}
@@ -93,7 +93,7 @@ def _read_gml(path: Path, options: ReadOptions, hints: Sequence[str]) -> Sheet:
                     batch.cells[place] = gml.without_stand_ins(batch.cells[place])
             yield batch
 
-    return replace(sheet, batches=batches, natures=shapes, truncated=prepared.truncated)
+    return replace(sheet, batches=batches, column_traits=shapes, truncated=prepared.truncated)
 
 
 def _admit_mixed_shapes(path: Path) -> None:
@@ -260,19 +260,19 @@ def _decode(cell: bytes, encoding: str) -> str | None:
 
 def _sheet(layer: _Layer, encoding: str | None, crs: str | None, notes: list[str | None]) -> Sheet:
     schema, columns = layer.meta["schema"], layer.columns
-    by_type = natures_of(schema)
+    by_type = column_traits_of(schema)
     kinds = dict(zip(layer.meta["fields"], layer.meta["ogr_types"], strict=False))
-    natures = {}
+    column_traits = {}
     for index, own in enumerate(layer.order):
         is_time = kinds.get(schema.names[own]) == "OFTDateTime"  # which is read as text
-        natures[index] = Nature(declared="timestamp") if is_time else by_type[own]
+        column_traits[index] = ColumnTraits(declared="timestamp") if is_time else by_type[own]
     if GEOMETRY in columns:
-        natures[columns.index(GEOMETRY)] = shapes_in(crs)
+        column_traits[columns.index(GEOMETRY)] = shapes_in(crs)
         if not crs:
             notes = [*notes, "it names no coordinate system, so its shapes need a field of type geometry with `crs`"]
     said = dict.fromkeys(part for note in notes if note for part in note.split("; "))
     layout = Layout(encoding=encoding, layer=layer.name, counts="feature", note="; ".join(said) or None)
-    return Sheet(layout, columns, layer.batches, natures, virtual=int(layer.has_primary_key))
+    return Sheet(layout, columns, layer.batches, column_traits, virtual=int(layer.has_primary_key))
 
 
 def _choose_layer(file: _Layer, given: str | None, hints: Sequence[str]) -> _Layer:

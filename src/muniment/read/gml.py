@@ -18,12 +18,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyproj
 
-from muniment.columns import texts
-from muniment.errors import UnreadableError, listed
 from muniment.read.crs_names import short_name
 from muniment.read.gdal import configured, faults, pyogrio
-from muniment.read.gml_shapes import STAND_IN_WKB, TICKET, CutShape, Findings, Holder, sort_shapes
+from muniment.read.gml_shapes import STAND_IN_WKB, TICKET, CutShape, Holder, ShapesFound, sort_shapes
 from muniment.read.text import open_text
+from muniment.support.columns import texts
+from muniment.support.errors import UnreadableError, listed
 
 _SETTINGS = {
     "GML_DOWNLOAD_SCHEMA": "NO",
@@ -57,7 +57,7 @@ class OtherShapes:
     """A column of the shapes that features have besides their `geometry`. They are decoded only if it is read."""
 
     shapes: list[CutShape]
-    findings: Findings
+    findings: ShapesFound
     beside: Path
 
     @property
@@ -163,14 +163,14 @@ def _noted_layers(path: Path, settings: dict[str, str]) -> Iterator[list[ET.Elem
     noted.write_bytes(ET.tostring(root, encoding="utf-8"))
 
 
-def _remove_declarations(layer: ET.Element, findings: Findings) -> None:
+def _remove_declarations(layer: ET.Element, findings: ShapesFound) -> None:
     """GDAL makes a column of a namespace's declaration."""
     for column in layer.findall("PropertyDefn"):
         if column.findtext("ElementPath", "").rpartition("|")[2] in findings.declarations:
             layer.remove(column)
 
 
-def _columns_of_tickets(layer: ET.Element, findings: Findings) -> Iterator[tuple[str, list[CutShape]]]:
+def _columns_of_tickets(layer: ET.Element, findings: ShapesFound) -> Iterator[tuple[str, list[CutShape]]]:
     """Each one's name, and the shapes that its tickets stand for."""
     for column in layer.findall("PropertyDefn"):
         holder = Holder(layer.findtext("ElementPath", ""), column.findtext("ElementPath", ""))
@@ -210,7 +210,7 @@ def without_stand_ins(shapes: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(shapes, STAND_IN_WKB), _UNREADABLE, shapes)
 
 
-def _systems_of(shapes: list[CutShape], findings: Findings) -> set[str]:
+def _systems_of(shapes: list[CutShape], findings: ShapesFound) -> set[str]:
     return {shape.system for shape in shapes if shape.system} or findings.systems
 
 

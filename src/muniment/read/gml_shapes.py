@@ -48,7 +48,7 @@ class CutShape(NamedTuple):
     system: str
 
 
-class Findings(NamedTuple):
+class ShapesFound(NamedTuple):
     """What the pass found."""
 
     systems: set[str]
@@ -78,7 +78,7 @@ class _Feature(NamedTuple):
     shapes: list[_Shape]
 
 
-def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> Findings:
+def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> ShapesFound:
     """Write the file again, with tickets and stand-ins. Raises ExpatError if it is unsound."""
     survey = _Survey()
     with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -100,7 +100,7 @@ def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> Findings:
             edits.append((_span(data, kept[number]), _STAND_IN))
         _write_edited(data, edits, target)
     systems = {shape.system for shape in kept if shape.system} or survey.of_bounds
-    return Findings(systems, dimension, dict(cut), lesser, survey.declarations)
+    return ShapesFound(systems, dimension, dict(cut), lesser, survey.declarations)
 
 
 def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> Iterator[Holder]:

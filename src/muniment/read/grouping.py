@@ -18,7 +18,7 @@ _PROSE = re.compile(
 )
 
 
-class Part(NamedTuple):
+class MemberRead(NamedTuple):
     """A member, read."""
 
     name: str
@@ -38,11 +38,11 @@ def is_note(name: str) -> bool:
     return "readme" in name.lower() or bool(_ABOUT_THE_DATA.search(own_name) or _PROSE.fullmatch(own_name))
 
 
-def tables_of(parts: Sequence[Part]) -> list[list[Part]]:
+def tables_of(parts: Sequence[MemberRead]) -> list[list[MemberRead]]:
     """Members with the same columns are one table. So are the pages of a feed, which leave out what is null."""
-    tables: list[list[Part]] = []
-    by_columns: dict[tuple[str, frozenset[str]], list[Part]] = {}
-    table: list[Part] = []
+    tables: list[list[MemberRead]] = []
+    by_columns: dict[tuple[str, frozenset[str]], list[MemberRead]] = {}
+    table: list[MemberRead] = []
     for part in parts:
         key = part.reader, _folded(part)
         if not (table and _is_next_page(table, part)):
@@ -54,7 +54,7 @@ def tables_of(parts: Sequence[Part]) -> list[list[Part]]:
     return tables
 
 
-def choose_table(tables: list[list[Part]], hints: Sequence[str]) -> list[Part]:
+def choose_table(tables: list[list[MemberRead]], hints: Sequence[str]) -> list[MemberRead]:
     """The table that has the wanted columns, or the only real one. Raises UnreadableError if several could be meant."""
     named = {table[0].name: table for table in tables}
     columns: dict[str, Sequence[str]] = {
@@ -68,16 +68,16 @@ def choose_table(tables: list[list[Part]], hints: Sequence[str]) -> list[Part]:
     return named[choose(columns, hints, "member")]
 
 
-def _is_helper(part: Part) -> bool:
+def _is_helper(part: MemberRead) -> bool:
     is_prose = len(part.sheet.columns) == 1 and PurePosixPath(part.name).suffix.lower() in ("", ".txt")
     return is_note(part.name) or is_prose or not part.sheet.columns
 
 
-def _folded(part: Part) -> frozenset[str]:
+def _folded(part: MemberRead) -> frozenset[str]:
     return frozenset(map(fold, own_columns(part.sheet)))
 
 
-def _is_next_page(table: list[Part], part: Part) -> bool:
+def _is_next_page(table: list[MemberRead], part: MemberRead) -> bool:
     before = table[-1]
     if before.reader != part.reader or not part.reader.startswith("json"):
         return False

@@ -11,9 +11,9 @@ from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 from statistics import median_high
 
-from muniment.errors import UnreadableError
 from muniment.model.names import fold, unnamed
 from muniment.read.protocol import Row, hits
+from muniment.support.errors import UnreadableError
 
 SAMPLE_ROWS = 100
 MAX_COLUMNS = 16_384

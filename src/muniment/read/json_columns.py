@@ -8,14 +8,14 @@ from itertools import islice
 import msgspec
 import pyarrow as pa
 
-from muniment.columns import blanks, texts
-from muniment.errors import UnreadableError
 from muniment.model.layout import Layout
 from muniment.model.names import fold
 from muniment.read.crs_names import shapes_in
 from muniment.read.header import MAX_COLUMNS
 from muniment.read.json_text import MAX_DEPTH, Repeated, encoded
-from muniment.read.protocol import Batch, Nature, Sheet
+from muniment.read.protocol import Batch, ColumnTraits, Sheet
+from muniment.support.columns import blanks, texts
+from muniment.support.errors import UnreadableError
 
 Record = tuple[int, object]
 """A position, and what was found there."""
@@ -38,8 +38,8 @@ def sheet_of(layout: Layout, records: Iterable[Record], hints: Sequence[str], cr
         for positions, cells, faults in chunks:
             yield Batch(positions, [cells.get(columns[index], blanks(len(positions))) for index in wanted], faults)
 
-    natures = {index: flattener.nature(name, crs) for index, name in enumerate(columns)}
-    return Sheet(layout, columns, batches, natures, virtual=flattener.virtual)
+    column_traits = {index: flattener.traits(name, crs) for index, name in enumerate(columns)}
+    return Sheet(layout, columns, batches, column_traits, virtual=flattener.virtual)
 
 
 class _Flattener:
@@ -56,10 +56,10 @@ class _Flattener:
     def virtual(self) -> int:
         return len(self.columns()) - len(self._names)
 
-    def nature(self, name: str, crs: str | None) -> Nature:
+    def traits(self, name: str, crs: str | None) -> ColumnTraits:
         if name in self._shapes:
             return shapes_in(crs)
-        return Nature(numeric=name in self._numeric, quoted=name not in self._not_text)
+        return ColumnTraits(numeric=name in self._numeric, quoted=name not in self._not_text)
 
     def columns(self) -> list[str]:
         if len(self._names) > MAX_COLUMNS:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read import topojson
 from muniment.read.choice import without_helpers
@@ -25,6 +24,7 @@ from muniment.read.json_text import (
 )
 from muniment.read.protocol import Member, Sheet, choose, hits
 from muniment.read.text import detect_encoding, open_text
+from muniment.support.errors import UnreadableError, suggest
 
 MAX_DOCUMENT = 2 << 30
 _TOP = "."

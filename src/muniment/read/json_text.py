@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from muniment.errors import UnreadableError
+from muniment.support.errors import UnreadableError
 
 MAX_DEPTH = 100
 TRUNCATION_FLAG = "exceededTransferLimit"

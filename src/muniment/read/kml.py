@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree as ET
 
-from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
 from muniment.read.crs_names import DEGREES
@@ -19,6 +18,7 @@ from muniment.read.gml import encoding_of_xml, not_xml
 from muniment.read.json_text import MAX_DEPTH
 from muniment.read.protocol import Member, Sheet
 from muniment.read.text import open_text
+from muniment.support.errors import UnreadableError, suggest
 
 _SHAPES = ("Point", "LineString", "LinearRing", "Polygon", "MultiGeometry")
 _PARTS = (*_SHAPES, "outerBoundaryIs", "innerBoundaryIs", "coordinates")
@@ -56,7 +56,7 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     layout = Layout(encoding=options.encoding, layer=options.layer, counts="feature")
     sheet = sheet_of_features(layout, enumerate(records, 1), hints, DEGREES)
     # In XML everything is text, so that says nothing of a column's type.
-    return replace(sheet, natures={index: nature for index, nature in sheet.natures.items() if nature.crs})
+    return replace(sheet, column_traits={index: traits for index, traits in sheet.column_traits.items() if traits.crs})
 
 
 def _parse(path: Path, encoding: str) -> ET.Element:

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
-from muniment.errors import UnreadableError
-from muniment.markup import MAX_HTML, parse_page
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read.json_text import MAX_DEPTH, decode_as_written
 from muniment.read.protocol import NUMBERS, Member, Row, Sheet, batches_of
 from muniment.read.text import detect_encoding, open_text
+from muniment.support.errors import UnreadableError
+from muniment.support.markup import MAX_HTML, parse_page
 
 _Node = dict[str, Any]
 _OF_OFFER = {
@@ -73,8 +73,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     rows = [Row(number, [offer[name] for name in COLUMNS]) for number, offer in enumerate(offers, 1)]
     rows += [Row(number, [], fault) for number, fault in enumerate(faults, len(rows) + 1)]
     # schema.org prescribes a decimal point.
-    natures = {COLUMNS.index(name): NUMBERS for name in ("latitude", "longitude")}
-    return Sheet(Layout(encoding=encoding, counts="feature"), COLUMNS, partial(batches_of, rows), natures)
+    column_traits = {COLUMNS.index(name): NUMBERS for name in ("latitude", "longitude")}
+    return Sheet(Layout(encoding=encoding, counts="feature"), COLUMNS, partial(batches_of, rows), column_traits)
 
 
 def _items(value: Any) -> list[Any]:

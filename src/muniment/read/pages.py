@@ -8,11 +8,11 @@ from typing import TypeVar
 import msgspec
 import pyarrow as pa
 
-from muniment.columns import texts
-from muniment.errors import UnreadableError
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.read.json_text import compact
 from muniment.read.protocol import Batch
+from muniment.support.columns import texts
+from muniment.support.errors import UnreadableError
 
 T = TypeVar("T")
 QUERY = "query.json"

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from muniment.errors import UnreadableError
 from muniment.model.layout import Layout, ReadOptions
-from muniment.read.arrow_text import as_text, natures_of
+from muniment.read.arrow_text import as_text, column_traits_of
 from muniment.read.containers import ALWAYS_ALLOWED, MAX_RATIO
 from muniment.read.crs_names import shapes_in
 from muniment.read.geoparquet import as_wkt, shape_columns
 from muniment.read.header import name_columns
 from muniment.read.protocol import Batch, Member, Sheet
+from muniment.support.errors import UnreadableError
 
 _BYTES_A_VALUE = 8
 _SMALL_CHUNK = 1 << 18
@@ -50,8 +50,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             return as_wkt(column, shapes[name].encoding)
         return as_text(column)
 
-    natures = natures_of(schema) | {names.index(name): shapes_in(shapes[name].crs) for name in shapes if name in names}
-    return Sheet(Layout(counts="row"), name_columns(names), batches, natures, virtual=len(points))
+    column_traits = column_traits_of(schema) | {
+        names.index(name): shapes_in(shapes[name].crs) for name in shapes if name in names
+    }
+    return Sheet(Layout(counts="row"), name_columns(names), batches, column_traits, virtual=len(points))
 
 
 def _chunks(metadata: pq.FileMetaData) -> Iterator[pq.ColumnChunkMetaData]:

@@ -12,10 +12,10 @@ from typing import Any
 
 import pypdfium2
 
-from muniment.errors import InputError, UnreadableError
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import BOX
 from muniment.read.protocol import Member, Row, Sheet, batches_of
+from muniment.support.errors import InputError, UnreadableError
 
 MAX_PAGES = 10_000
 PDFIUM_IN_USE = Lock()

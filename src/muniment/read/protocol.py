@@ -9,11 +9,11 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import filled, texts, trimmed
-from muniment.errors import UnreadableError, listed
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import fold
 from muniment.model.rules import Type
+from muniment.support.columns import filled, texts, trimmed
+from muniment.support.errors import UnreadableError, listed
 
 GEOMETRY = "geometry"
 """What a layer's shapes are called, whatever its format calls them."""
@@ -48,7 +48,7 @@ class Row(NamedTuple):
     fault: str | None = None
 
 
-class Nature(NamedTuple):
+class ColumnTraits(NamedTuple):
     """What the format itself says of a column, which its text alone would not."""
 
     numeric: bool = False
@@ -68,7 +68,7 @@ class Nature(NamedTuple):
     """Semicolons separate its file's cells, as they do where the comma marks decimals."""
 
 
-NUMBERS = Nature(numeric=True)
+NUMBERS = ColumnTraits(numeric=True)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Sheet:
     columns: list[str]
     batches: Callable[[Sequence[int]], Iterator[Batch]]
     """The records, with the columns at these indexes."""
-    natures: Mapping[int, Nature] = field(default_factory=dict)
+    column_traits: Mapping[int, ColumnTraits] = field(default_factory=dict)
     virtual: int = 0
     """How many of the last columns exist only because they were asked for."""
     truncated: bool = False

@@ -12,18 +12,18 @@ from typing import cast
 import msgspec
 import pyarrow.compute as pc
 
-from muniment.columns import blanks
-from muniment.errors import MunimentError, UnreadableError, listed
 from muniment.model.layout import MEMBER_SPAN, SEEMS_UTF8, Layout, ReadOptions
 from muniment.model.names import find_column, fold, is_unnamed
 from muniment.read import versions
 from muniment.read.crs_names import short_name
 from muniment.read.formats import recognise
-from muniment.read.grouping import Part, choose_table, is_note, own_columns, tables_of
+from muniment.read.grouping import MemberRead, choose_table, is_note, own_columns, tables_of
 from muniment.read.members import Files, find_members, member_names, other_members, unpack
 from muniment.read.next_page import Paging, paging_of
-from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet
+from muniment.read.protocol import Batch, ColumnTraits, Member, Reader, Sheet
 from muniment.read.text import accents_read_as
+from muniment.support.columns import blanks
+from muniment.support.errors import MunimentError, UnreadableError, listed
 
 _TAIL = 4096
 
@@ -64,20 +64,20 @@ class Reading:
     def truncated(self) -> bool:
         return any(sheet.truncated for sheet in self.sheets)
 
-    def nature(self, column: str) -> Nature:
+    def traits(self, column: str) -> ColumnTraits:
         """What the members that have a column say of it. It has a declared type only if they agree."""
         found = []
         for sheet in self.sheets:
             if (index := find_column((column,), sheet.columns)) is not None:
-                found.append(sheet.natures.get(index, Nature()))
+                found.append(sheet.column_traits.get(index, ColumnTraits()))
         if self.reader.startswith("json"):  # a page on which every shape is null says nothing of them
-            found = [nature for nature in found if nature.crs] or found
-        if len({short_name(nature.crs or "") for nature in found}) > 1:
+            found = [traits for traits in found if traits.crs] or found
+        if len({short_name(traits.crs or "") for traits in found}) > 1:
             problem = f"{self.name}: its members are in different coordinate systems."
             raise UnreadableError(problem, "Make each a source of its own, with `member`.")
-        merged = max(found, key=lambda nature: (nature.numeric, nature.epoch), default=Nature())
-        merged = merged._replace(quoted=all(nature.quoted for nature in found))
-        if len({nature.declared for nature in found}) > 1:
+        merged = max(found, key=lambda traits: (traits.numeric, traits.epoch), default=ColumnTraits())
+        merged = merged._replace(quoted=all(traits.quoted for traits in found))
+        if len({traits.declared for traits in found}) > 1:
             return merged._replace(declared=None)
         return merged
 
@@ -100,7 +100,7 @@ def open_reading(files: Files, name: str, options: ReadOptions, hints: Sequence[
         members = find_members(files, options, scratch)
     except MunimentError as error:
         raise error.at(name) from None
-    parts: list[Part] = []
+    parts: list[MemberRead] = []
     for member in members:
         try:
             parts.append(_read_next(parts[-1] if parts else None, member, options, hints, name))
@@ -142,13 +142,15 @@ def reopen_reading(
     return Reading(name, today, [sheets.get(n, absent) for n in range(len(layouts))])
 
 
-def _read_others(files: Files, options: ReadOptions, hints: Sequence[str], name: str, scratch: Path) -> list[Part]:
+def _read_others(
+    files: Files, options: ReadOptions, hints: Sequence[str], name: str, scratch: Path
+) -> list[MemberRead]:
     """The tables among members with unknown endings. If one is a table, the others with its ending must be too."""
     try:
         members = other_members(files, scratch)
     except MunimentError as error:
         raise error.at(name) from None
-    parts: list[Part] = []
+    parts: list[MemberRead] = []
     refusals: dict[str, UnreadableError] = {}
     for member in members:
         try:
@@ -169,7 +171,9 @@ def _nothing_to_read(member: str | None, names: list[str]) -> UnreadableError:
     return UnreadableError(f"the archive holds no {wanted}. It has {listed(names)}.", "Name one with `member`.")
 
 
-def _read_next(before: Part | None, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Part:
+def _read_next(
+    before: MemberRead | None, member: Member, options: ReadOptions, hints: Sequence[str], name: str
+) -> MemberRead:
     reader = versions.current(recognise(member, member.name or name, options))
     if before and before.paging.continues and before.reader == reader and options.layer is None:
         # An empty page does not show which of its lists is for the records.
@@ -188,7 +192,7 @@ def _garbles_utf8(encoding: str | None, path: Path) -> bool:
     return bool(encoding) and not codecs.lookup(str(encoding)).name.startswith("utf") and accents_read_as(path, "utf-8")
 
 
-def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> Part:
+def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> MemberRead:
     kind = reader.partition("/")[0]
     module = cast(Reader, import_module(f"muniment.read.{versions.MODULES.get(kind, kind)}"))
     try:
@@ -199,7 +203,7 @@ def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str
     if sheet.layout.counts == "line":
         sheet = replace(sheet, unended=_stops_in_mid_line(member.path))
     is_document = kind == "json" and sheet.layout.counts != "line"
-    return Part(member.name, reader, sheet, paging_of(member.path) if is_document else Paging())
+    return MemberRead(member.name, reader, sheet, paging_of(member.path) if is_document else Paging())
 
 
 def _stops_in_mid_line(path: Path) -> bool:
@@ -210,7 +214,7 @@ def _stops_in_mid_line(path: Path) -> bool:
     return not tail.endswith(b"\n" if b"\r\n" in tail else (b"\n", b"\r"))
 
 
-def _sheets(parts: list[Part]) -> list[Sheet]:
+def _sheets(parts: list[MemberRead]) -> list[Sheet]:
     """Every page but the last is followed by another, so only the last one's link means that something is missing."""
     last = max(parts, key=lambda part: re.sub("[0-9]+", lambda number: number[0].zfill(20), part.name))
     held = sum(part.paging.held for part in parts)

@@ -4,8 +4,8 @@ import codecs
 import re
 from pathlib import Path
 
-from muniment.errors import UnreadableError
 from muniment.read.gdal import pyogrio
+from muniment.support.errors import UnreadableError
 
 _LANGUAGE_BYTE = 29
 _NO_LANGUAGE = (0x00, 0x57)

@@ -9,7 +9,7 @@ from muniment.model.layout import Layout, ReadOptions
 from muniment.model.rules import Type
 from muniment.project.soql import selected
 from muniment.read.pages import decode, metadata_and_pages, page_batches, query_of, text_of
-from muniment.read.protocol import Batch, Member, Nature, Sheet
+from muniment.read.protocol import Batch, ColumnTraits, Member, Sheet
 
 _NUMBERS = {"number", "double", "money", "percent"}
 _SHAPES = {f"{prefix}{kind}" for prefix in ("", "multi") for kind in ("point", "line", "polygon")}
@@ -43,7 +43,7 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     kinds = _kinds(decode(path, _Metadata), select or "*")
     # The server's own row id may change when a dataset is replaced, so it is no part of what a record says.
     names = [*kinds, ":id"] if ":id" in hints else list(kinds)
-    natures = {index: _nature(kind) for index, kind in enumerate(kinds.values())}
+    column_traits = {index: _traits(kind) for index, kind in enumerate(kinds.values())}
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         def cells(page: Path) -> tuple[int, list[list[str]]]:
@@ -54,7 +54,7 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
 
     numbers = tuple(name for name, kind in kinds.items() if kind in _NUMBERS)
     layout = Layout(counts="feature", paged=True, narrowed=bool(select), numbers=numbers)
-    return Sheet(layout, names, batches, natures, virtual=len(names) - len(kinds))
+    return Sheet(layout, names, batches, column_traits, virtual=len(names) - len(kinds))
 
 
 def _kinds(metadata: _Metadata, select: str) -> dict[str, str | None]:
@@ -64,9 +64,9 @@ def _kinds(metadata: _Metadata, select: str) -> dict[str, str | None]:
     return {name: declared[column] if column else None for name, column in outputs.items()}
 
 
-def _nature(kind: str | None) -> Nature:
+def _traits(kind: str | None) -> ColumnTraits:
     if kind is None:
-        return Nature()
+        return ColumnTraits()
     if kind in _SHAPES:
-        return Nature(crs="EPSG:4326", declared="geometry")
-    return Nature(numeric=kind in _NUMBERS, declared=_DECLARED.get(kind, "text"))
+        return ColumnTraits(crs="EPSG:4326", declared="geometry")
+    return ColumnTraits(numeric=kind in _NUMBERS, declared=_DECLARED.get(kind, "text"))

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import rs_chardet
 
-from muniment.errors import UnreadableError
+from muniment.support.errors import UnreadableError
 
 _WESTERN = "windows-1252"
 _BLOCK = 1 << 20

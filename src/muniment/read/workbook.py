@@ -16,7 +16,6 @@ from xml.etree.ElementTree import ParseError
 
 import python_calamine as calamine
 
-from muniment.errors import UnreadableError, suggest
 from muniment.model.layout import Layout, ReadOptions
 from muniment.model.names import is_unnamed
 from muniment.read import ods_gaps, xlsb_parts
@@ -24,6 +23,7 @@ from muniment.read.header import EXTRA_HEADER, SAMPLE_ROWS, count_extra_headers,
 from muniment.read.protocol import NUMBERS, Member, Row, Sheet, batches_of, choose, hits, without_header
 from muniment.read.workbook_zeros import Shown, padded_cells
 from muniment.read.xlsx_parts import is_sparse
+from muniment.support.errors import UnreadableError, suggest
 
 _Grid = dict[int, Sequence[object]]
 """The values of each row that has any, by its number."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from muniment.errors import UnreadableError
+from muniment.support.errors import UnreadableError
 
 MOST_CELLS = 20_000_000
 """The largest rectangle of mostly empty cells that calamine is left to lay out, at 32 bytes for each."""

@@ -3,15 +3,15 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import blanks, texts
-from muniment.engine import Database
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.links import on_day, read_links
 from muniment.resolve.live import ended_rows, live_rows
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Filter, Shape, read_tables
+from muniment.support.columns import blanks, texts
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
 
 _NAMING = pa.schema([("key", pa.string()), ("entity", pa.string())])
 
@@ -32,7 +32,7 @@ def linked_rows(db: Database, links: pa.Table, rows: str) -> str:
 
 
 def attached_rows(
-    db: Database, moment: Moment, source: Source, shape: Shape, where: Filter | None = None, *, ended: bool = False
+    db: Database, view: StoreView, source: Source, shape: Shape, where: Filter | None = None, *, ended: bool = False
 ) -> str:
     """The rows that stand, with `entity` as decisions have it: null for a record that is attached to none.
 
@@ -41,21 +41,21 @@ def attached_rows(
     read = ended_rows if ended else live_rows
     if source.definition.match.via:
         # Its stored rows name no entity, so no filter could narrow them.
-        rows = read(db, moment.blobs, source, with_links(source, shape), moment.as_of)
-        rows = linked_rows(db, on_day(read_links(moment.blobs, source), moment.as_of), rows)
+        rows = read(db, view.blobs, source, with_links(source, shape), view.as_of)
+        rows = linked_rows(db, on_day(read_links(view.blobs, source), view.as_of), rows)
     else:
-        rows = read(db, moment.blobs, source, shape, moment.as_of, where)
+        rows = read(db, view.blobs, source, shape, view.as_of, where)
     rows = f"(SELECT *, entity AS named FROM {rows})"
-    if not len(moves := _moves(moment, source)):
+    if not len(moves := _moves(view, source)):
         return rows
     return f"""(SELECT * EXCLUDE (moved_key, moved_from, moved_to)
         REPLACE (if(moved_key IS NULL, entity, moved_to) AS entity)
         FROM {rows} LEFT JOIN {db.name(moves)} ON key = moved_key AND coalesce(entity, '') = moved_from)"""
 
 
-def _moves(moment: Moment, source: Source) -> pa.Table:
+def _moves(view: StoreView, source: Source) -> pa.Table:
     """Where decisions take the few records that they bear on."""
-    decisions, definition = moment.decisions, source.definition
+    decisions, definition = view.decisions, source.definition
     keys, entities = map(texts, decisions.movable(definition))
 
     def movable(rows: pa.Table) -> pa.Array:
@@ -63,11 +63,11 @@ def _moves(moment: Moment, source: Source) -> pa.Table:
 
     found = [_NAMING.empty_table()]
     if definition.match.via:
-        links = read_links(moment.blobs, source)
+        links = read_links(view.blobs, source)
         found.append(links.filter(movable(links)).select(_NAMING.names))
         found.append(pa.table([keys, blanks(len(keys))], schema=_NAMING))
     elif len(keys) or len(entities):
-        parts = read_tables(moment.blobs, source, dict.fromkeys(range(len(source.tables)), movable), Shape())
+        parts = read_tables(view.blobs, source, dict.fromkeys(range(len(source.tables)), movable), Shape())
         found += (part.select(_NAMING.names) for part in parts)
     pairs = sorted({(row["key"], row["entity"]) for row in pa.concat_tables(found).to_pylist()})
     return pa.table(

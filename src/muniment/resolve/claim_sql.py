@@ -5,19 +5,19 @@ from functools import partial
 
 import pyarrow as pa
 
-from muniment.engine import Database
 from muniment.model import stamps
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.runs import STATE, Run
-from muniment.model.state import Definition, Field, Source
+from muniment.model.state import FieldDefinition, Source, SourceDefinition
 from muniment.resolve.attached import attached_rows, linked_rows, with_links
 from muniment.resolve.links import read_links
 from muniment.resolve.live import stored_rows
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.token_sql import token_of
-from muniment.sql import literal, literals, pick, quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, raw_name
+from muniment.support.engine import Database
+from muniment.support.sql import literal, literals, pick, quoted
 
 CLAIM = {
     **dict.fromkeys(("token", "jurisdiction", "entity", "field", "value", "source", "key", "capture"), "VARCHAR"),
@@ -56,11 +56,11 @@ def _of_record(source: Source, field: str) -> str:
         {_rule_of(definition, field)}"""
 
 
-def step_column(definition: Definition, field: str) -> str:
+def step_column(definition: SourceDefinition, field: str) -> str:
     return quoted(raw_name(definition.attributes.index(stamps.step_cell(field))))
 
 
-def _rule_of(definition: Definition, field: str) -> str:
+def _rule_of(definition: SourceDefinition, field: str) -> str:
     if not definition.stamped:
         mapping, used = definition.fields[field], definition.closure(field)
         evidence = dict.fromkeys(address for name in used for address in definition.fields[name].rule.evidence)
@@ -74,11 +74,11 @@ def _rule_of(definition: Definition, field: str) -> str:
         'declared' AS basis, regexp_extract_all({cell}, 'lin:[^ ]+') AS cited"""
 
 
-def _of_entity(db: Database, moment: Moment, field: Field) -> str:
+def _of_entity(db: Database, view: StoreView, field: FieldDefinition) -> str:
     """A field derived across records, which is computed only when a query reaches it."""
     assert field.across
     name, value = field.name, quoted(f"{field.name}.value")
-    rows = db.stream(schema_of([name]), partial(preferred_batches, moment, [name], overruled=name))
+    rows = db.stream(schema_of([name]), partial(preferred_batches, view, [name], overruled=name))
     return f"""SELECT {quoted(f"{name}.token")} AS token, jurisdiction, entity, {literal(name)} AS field,
         {value} AS value, 'across' AS rule, {literal(field.across.version)} AS rule_version
         FROM {rows} WHERE {value} IS NOT NULL"""
@@ -89,12 +89,12 @@ def listed(db: Database, rows: list[dict[str, object]], kinds: dict[str, str]) -
     return [f"SELECT {columns} FROM {db.name(pa.Table.from_pylist(rows))}"] if rows else []
 
 
-def standing_claims(db: Database, moment: Moment, fields: Sequence[str]) -> str:
+def standing_claims(db: Database, view: StoreView, fields: Sequence[str]) -> str:
     """Winners and losers. A correction is here until it lapses."""
     selects = []
-    for source in moment.sources():
+    for source in view.sources():
         for field in (name for name in fields if name in source.definition.fields and source.tables):
-            rows = attached_rows(db, moment, source, Shape.of(source.definition, field))
+            rows = attached_rows(db, view, source, Shape.of(source.definition, field))
             claim = f"entity, {quoted(f'{field}.origin')}"
             several = source.links or source.repeats_keys
             best = "date DESC, coalesce(confidence::DOUBLE, 1) DESC"
@@ -104,24 +104,24 @@ def standing_claims(db: Database, moment: Moment, fields: Sequence[str]) -> str:
                 WHERE {quoted(f"{field}.value")} <> '' AND entity IS NOT NULL
                 {agreeing if several else ""}"""
             )
-    selects += [_of_entity(db, moment, moment.fields[name]) for name in fields if moment.fields[name].across]
+    selects += [_of_entity(db, view, view.fields[name]) for name in fields if view.fields[name].across]
     corrections: list[dict[str, object]] = [
         {"token": found.decision.token(found.number), "jurisdiction": place, "entity": entity, "field": field}
         | {"value": found.correction.value, "rule": "correction", "basis": "attested"}
-        for (place, entity, field), found in moment.decisions.corrected.items()
+        for (place, entity, field), found in view.decisions.corrected.items()
         if field in fields
     ]
     return union(CLAIM, [*selects, *listed(db, corrections, CLAIM)])
 
 
-def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *, every_row: bool = False) -> str:
+def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, *, every_row: bool = False) -> str:
     """Each with the columns of MADE, for the run that first made it. `narrow` keeps only claims of records.
 
     With `every_row`, a claim comes once for each stored row that holds it, whose entity may differ.
     """
     groups: dict[tuple[str | None, ...], list[str]] = {}
     corrections: list[dict[str, object]] = []
-    for run, state, source, t, field in _steps(moment, every_row):
+    for run, state, source, t, field in _steps(view, every_row):
         made = {"run": run.position, "run_id": run.id, "actor": run.actor, "time": run.time.removesuffix("Z")}
         stamp = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
         if source and (condition := narrow(source, field) if narrow else "true"):
@@ -131,10 +131,10 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
                 if source.definition.stamped
                 else shape
             )
-            rows = stored_rows(db, moment.blobs, source, [t], shape)
+            rows = stored_rows(db, view.blobs, source, [t], shape)
             if source.definition.match.via:
                 unattached = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
-                rows = linked_rows(db, read_links(moment.blobs, source), rows) if every_row else unattached
+                rows = linked_rows(db, read_links(view.blobs, source), rows) if every_row else unattached
             first = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
             groups.setdefault((source.name, field, source.capture_of(t).address), []).append(
                 f"""SELECT {_of_record(source, field)}, {stamp},
@@ -146,7 +146,7 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
                 f"SELECT *, {stamp} FROM ({_of_entity(db, state, state.fields[field])})"
             )
         elif not source and not narrow:
-            for decision in map(moment.store.decision, run.decisions):
+            for decision in map(view.store.decision, run.decisions):
                 corrections += [
                     {"token": decision.token(number), "jurisdiction": item.jurisdiction, "entity": item.entity}
                     | {"field": item.field, "value": item.value, "rule": "correction", "basis": "attested", **made}
@@ -160,11 +160,11 @@ def claims_ever(db: Database, moment: Moment, narrow: Narrowing | None = None, *
     return union(CLAIM | MADE, [*selects, *listed(db, corrections, CLAIM | MADE)])
 
 
-def _steps(moment: Moment, by_links: bool) -> Iterator[tuple[Run, Moment, Source | None, int, str]]:
+def _steps(view: StoreView, by_links: bool) -> Iterator[tuple[Run, StoreView, Source | None, int, str]]:
     """Oldest first: a run's decisions (no field), its fields derived across records (no source), its new columns."""
     seen: set[tuple[object, ...]] = set()
-    for run in reversed(list(moment.store.ledger.about(STATE, moment.position))):
-        state = Moment.of(moment.store, run)
+    for run in reversed(list(view.store.ledger.about(STATE, view.position))):
+        state = StoreView.of(view.store, run)
         yield run, state, None, 0, ""
         yield from ((run, state, None, 0, field.name) for field in state.state.fields if field.across)
         for source in map(state.source, run.sources):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from muniment.model import stamps, tokens
 from muniment.model.decisions import Decision
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Field, Mapping, Source
+from muniment.model.state import FieldDefinition, Mapping, Source
 from muniment.resolve.records import Record, date_of
 
 
@@ -40,7 +40,7 @@ class Claim:
         """Whether it rests on a worker's word."""
         return bool(self.source and self.source.definition.stamped) or any(item.declared for item in self.inputs)
 
-    def unit(self, fields: dict[str, Field]) -> str | None:
+    def unit(self, fields: dict[str, FieldDefinition]) -> str | None:
         """A correction has no rule, and so takes its field's."""
         return self.mapping.rule.unit if self.mapping else fields[self.field].unit if self.field in fields else None
 

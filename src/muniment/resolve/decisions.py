@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions import Correction, Decision, Review, Said
-from muniment.model.state import Definition
+from muniment.model.state import SourceDefinition
 
 Key = tuple[str, str]
 """A source and a record's key, or a jurisdiction and an entity's id."""
@@ -77,7 +77,7 @@ class Decisions:
             entity = merge.successors[0]
         return entity
 
-    def attach(self, source: Definition, key: str, entity: str) -> str | None:
+    def attach(self, source: SourceDefinition, key: str, entity: str) -> str | None:
         """Where a record belongs, given the entity that its match rule finds, which may be empty.
 
         Both resolvers ask this. Only a record that `movable` names can get another answer than that entity.
@@ -90,7 +90,7 @@ class Decisions:
             return None
         return target or None
 
-    def movable(self, source: Definition) -> tuple[set[str], set[str]]:
+    def movable(self, source: SourceDefinition) -> tuple[set[str], set[str]]:
         """The keys of a source, and the entities of its jurisdiction, whose records a decision may have moved."""
         keys = {key for name, key in (*self.matched, *self.unmatched) if name == source.name}
         entities = {entity for here, entity in (*self.merged, *self.unborn) if here == source.jurisdiction}

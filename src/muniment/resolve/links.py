@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from muniment.columns import NO_TEXT
 from muniment.model.clock import END_OF_TIME, START_OF_TIME
 from muniment.model.state import Source
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
 from muniment.store.tables import get_table
+from muniment.support.columns import NO_TEXT
 
 LINKS = pa.schema(
     [
@@ -59,14 +59,14 @@ def count_links(blobs: Blobs, source: Source, origin: int, day: str) -> int:
     return len(on_day(links.filter(pc.equal(links["origin"], origin)), day))
 
 
-def targets(moment: Moment, jurisdiction: str, day: str = END_OF_TIME) -> Moment:
+def targets(view: StoreView, jurisdiction: str, day: str = END_OF_TIME) -> StoreView:
     """What records are matched against: the values of the sources that name their entities themselves."""
-    refs = moment.refs.get(jurisdiction, ())
-    own = tuple(ref for ref in refs if not moment.store.source(ref.address).definition.match.via)
+    refs = view.refs.get(jurisdiction, ())
+    own = tuple(ref for ref in refs if not view.store.source(ref.address).definition.match.via)
     # Links follow merges and splits as keys do, so they name entities as they are before either.
-    decisions = ((address, moment.store.decision(address)) for address in moment.state.decisions)
+    decisions = ((address, view.store.decision(address)) for address in view.state.decisions)
     timeless = tuple(address for address, decision in decisions if not decision.effective and decision.kind != "merge")
-    return Moment(moment.store, replace(moment.state, sources=own, decisions=timeless), moment.position, day)
+    return StoreView(view.store, replace(view.state, sources=own, decisions=timeless), view.position, day)
 
 
 def day_met(source: Source, day: str) -> str:

@@ -13,13 +13,13 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import whole
-from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Source
-from muniment.sql import literal, pick
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, get_table, read_tables
+from muniment.support.columns import whole
+from muniment.support.engine import Database
+from muniment.support.sql import literal, pick
 
 _MOVES = pa.schema([("t", pa.int64()), ("key", pa.string()), ("effective", pa.string()), ("gone", pa.bool_())])
 _STANDS = "t = chosen OR (t = undated_from AND effective IS NULL)"

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import whole
-from muniment.model.state import Definition, Table
+from muniment.model.state import SourceDefinition, Table
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, raw_name, read_table
+from muniment.support.columns import whole
 
 
 class Read(NamedTuple):
     """A capture's table, with the definition that it was made under."""
 
-    definition: Definition
+    definition: SourceDefinition
     table: Table
 
 

@@ -5,7 +5,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from muniment.columns import texts
 from muniment.model.clock import START_OF_TIME
 from muniment.model.periods import Period
 from muniment.model.rules import MATCHED
@@ -13,6 +12,7 @@ from muniment.model.state import Source
 from muniment.resolve.links import read_links
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, kept_table, raw_name, read_table
+from muniment.support.columns import texts
 
 _FEW = 100
 _ORIGIN = f"{MATCHED}.origin"
@@ -112,7 +112,7 @@ class Reject(NamedTuple):
     reason: str
 
 
-class Trail:
+class KeyHistory:
     """For each key, its rows in each table that mentions it. No rows means that it vanished there."""
 
     def __init__(
@@ -193,7 +193,7 @@ class Trail:
             found.update(day for day in own if day)
         return found
 
-    def narrowed(self, keys: Collection[str], tables: int | None = None) -> "Trail":
+    def narrowed(self, keys: Collection[str], tables: int | None = None) -> "KeyHistory":
         """Only these of its keys, and perhaps only so many of the source's first tables."""
         other = copy(self)
         other.versions = {key: self.versions[key] for key in keys}
@@ -209,15 +209,15 @@ class Trail:
                 yield from records
 
 
-def trail_of(
+def key_history_of(
     blobs: Blobs, source: Source, entities: Collection[str], keys: Collection[str], fields: Collection[str] | None
-) -> Trail:
+) -> KeyHistory:
     """Of these keys, and of any that named these entities. A walk through past runs meets the same source often."""
 
-    def read() -> Trail:
-        return Trail(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields, entities)
+    def read() -> KeyHistory:
+        return KeyHistory(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields, entities)
 
-    # The trail keeps its source alive, so the id cannot come to mean another.
+    # The history keeps its source alive, so the id cannot come to mean another.
     asked = id(source), frozenset(entities), frozenset(keys), None if fields is None else frozenset(fields)
     return blobs.recent(asked, read) if len(entities) <= _FEW else read()
 

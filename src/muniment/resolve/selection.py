@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from muniment.model.rules import NUMERIC
-from muniment.model.state import Field, Source
+from muniment.model.state import FieldDefinition, Source
 from muniment.resolve.claims import Claim
 from muniment.resolve.records import Record
-from muniment.sql import pick, quoted
 from muniment.store.tables import raw_name
+from muniment.support.sql import pick, quoted
 
 T = TypeVar("T")
 TIE = "tie"
@@ -82,7 +82,7 @@ def _by_raw_text(slot: int) -> Criterion:
     return Criterion(TIE, _RAW_TEXT, lambda c: c.record.raw(slot), quoted(raw_name(slot)))
 
 
-def criteria(field: Field, sources: Sequence[Source]) -> list[Criterion]:
+def criteria(field: FieldDefinition, sources: Sequence[Source]) -> list[Criterion]:
     """`sources` are those of one jurisdiction, in the order written."""
     names = [source.name for source in sources]
     stating = {s: source for s, source in enumerate(sources) if field.name in source.definition.fields}

@@ -9,17 +9,17 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import filled, null_if_blank, texts, whole
-from muniment.engine import compute
 from muniment.model.decisions import digest
 from muniment.model.stamps import STEP_ID
 from muniment.model.state import Mapping
-from muniment.resolve.contest import Contest
+from muniment.resolve.competitors import Competitors
 from muniment.resolve.token_sql import ENCODED_KEY, token_across, token_of
 from muniment.resolve.winners import Winners
 from muniment.rules.evaluate import Evaluator
-from muniment.sql import quoted
 from muniment.store.tables import Shape, raw_name
+from muniment.support.columns import filled, null_if_blank, texts, whole
+from muniment.support.engine import compute
+from muniment.support.sql import quoted
 
 DETAILS = {"value": pa.string(), "token": pa.string(), "source": pa.string(), "key": pa.string(), "origin": pa.int64()}
 """All are null where there is no value; the last three also for a correction or a value derived across records."""
@@ -30,23 +30,23 @@ STAMP = {"step": pa.string(), "quoted": pa.string()}
 
 
 class Settled:
-    def __init__(self, contest: Contest, batch: pa.Table) -> None:
+    def __init__(self, competitors: Competitors, batch: pa.Table) -> None:
         """The batch is in entity order, and its column `s` is each row's source."""
-        self._contest = contest
+        self._competitors = competitors
         self.columns = {name: whole(batch[name]) for name in batch.column_names}
-        self.winners = Winners(contest, self.columns)
+        self.winners = Winners(competitors, self.columns)
         self.entities = self.winners.entities
         self._values: dict[str, pa.Array] = {}
         self.uncorrected: dict[str, pa.Array] = {}
         """What the sources and rules make of each field."""
         self._corrected: dict[str, pa.Array] = {}
         self._all_tokens: dict[str, pa.Array] = {}
-        for field in contest.fields:
+        for field in competitors.fields:
             values = pa.nulls(len(self.entities), pa.string())
             if field.across:
                 inputs = [pc.fill_null(self._values[item.field], "") for item in field.across.rule.inputs]
-                values = Evaluator(contest.moment.blobs, field.across).run(inputs, len(values)).values
-            elif field.name in contest.stating:
+                values = Evaluator(competitors.view.blobs, field.across).run(inputs, len(values)).values
+            elif field.name in competitors.stating:
                 values = self._won(field.name, f"{field.name}.value")
             self.uncorrected[field.name] = null_if_blank(values)
             self._values[field.name] = self._correct(field.name, self.uncorrected[field.name])
@@ -57,9 +57,9 @@ class Settled:
         found = {name: pa.nulls(len(value), kind) for name, kind in DETAILS.items()} | {"value": value}
         if tokens:
             found["token"] = self._tokens(field, at)
-        if field in self._contest.stating:
+        if field in self._competitors.stating:
             stated = self._stated(field, at)
-            source = texts(source.name for source in self._contest.sources).take(self._won(field, "s", at))
+            source = texts(source.name for source in self._competitors.sources).take(self._won(field, "s", at))
             own = {
                 "source": source,
                 "key": self._won(field, "key", at),
@@ -72,8 +72,8 @@ class Settled:
 
     def stamp(self, field: str, at: pa.Array) -> dict[str, pa.Array]:
         found = dict.fromkeys(STAMP, pa.nulls(len(at), pa.string()))
-        for s in self._contest.stating.get(field, ()):
-            if (definition := self._contest.sources[s].definition).stamped:
+        for s in self._competitors.stating.get(field, ()):
+            if (definition := self._competitors.sources[s].definition).stamped:
                 rows = self.rows(field, at)
                 _, step, *raw = (self.columns[raw_name(slot)].take(rows) for slot in definition.slots(field))
                 cells = (
@@ -86,20 +86,20 @@ class Settled:
 
     def rows(self, field: str, at: pa.Array | None = None) -> pa.Array:
         """The row of the batch that supplies each value; null if there is none, or no record does."""
-        if field not in self._contest.stating:
+        if field not in self._competitors.stating:
             return pa.nulls(len(self.entities if at is None else at), pa.int64())
         return pc.if_else(self._stated(field, at), self._winning(field, at), None)
 
     def rests_on_a_word(self, field: str, at: pa.Array) -> pa.Array:
         """Whether a worker or a correction, and no stored rule, gave each value or one of its inputs."""
-        contest = self._contest
-        stamped = pa.array([source.definition.stamped for source in contest.sources], pa.bool_())
+        competitors = self._competitors
+        stamped = pa.array([source.definition.stamped for source in competitors.sources], pa.bool_())
         found = [pc.fill_null(stamped.take(self.columns["s"].take(self.rows(field, at))), False)]
         if field in self._corrected:
             found.append(_take(self._corrected[field], at).is_valid())
         found += (
-            [self.rests_on_a_word(item.field, at) for item in contest.across[field].rule.inputs]
-            if field in contest.across
+            [self.rests_on_a_word(item.field, at) for item in competitors.across[field].rule.inputs]
+            if field in competitors.across
             else []
         )
         return reduce(pc.or_, found)
@@ -116,9 +116,9 @@ class Settled:
         return _take(self.columns[column], self._winning(field, at) if field in self.winners.rows else at)
 
     def _correct(self, field: str, values: pa.Array) -> pa.Array:
-        if field not in self._contest.corrections:
+        if field not in self._competitors.corrections:
             return values
-        ids, *columns = map(texts, zip(*self._contest.corrections[field], strict=True))
+        ids, *columns = map(texts, zip(*self._competitors.corrections[field], strict=True))
         said, value, token = (column.take(pc.index_in(self.entities, ids)) for column in columns)
         now = texts(digest(text) if text else "" for text in values.filter(said.is_valid()).to_pylist())
         applies = pc.replace_with_mask(said.is_valid(), said.is_valid(), pc.equal(said.drop_null(), now))
@@ -126,19 +126,19 @@ class Settled:
         return pc.if_else(applies, value, values)
 
     def _tokens(self, field: str, at: pa.Array | None) -> pa.Array:
-        contest, value = self._contest, _take(self._values[field], at)
+        competitors, value = self._competitors, _take(self._values[field], at)
         made = pa.nulls(len(value), pa.string())
-        if across := contest.across.get(field):
+        if across := competitors.across.get(field):
             made = self._across(across, value, at)
-        elif field in contest.stating:
+        elif field in competitors.stating:
             made = self._stated_tokens(field, at)
         return pc.coalesce(_take(self._corrected[field], at), made) if field in self._corrected else made
 
     def _stated_tokens(self, field: str, at: pa.Array | None) -> pa.Array:
         if field in self.winners.rows or at is not None:
-            return stated_tokens(self._contest, self.columns, [field], self._winning(field, at))[field]
+            return stated_tokens(self._competitors, self.columns, [field], self._winning(field, at))[field]
         self._all_tokens = self._all_tokens or stated_tokens(
-            self._contest, self.columns, list(self._contest.stating), None
+            self._competitors, self.columns, list(self._competitors.stating), None
         )
         return self._all_tokens[field]
 
@@ -149,15 +149,17 @@ class Settled:
 
 
 def stated_tokens(
-    contest: Contest, rows: dict[str, pa.Array], fields: Sequence[str], at: pa.Array | None
+    competitors: Competitors, rows: dict[str, pa.Array], fields: Sequence[str], at: pa.Array | None
 ) -> dict[str, pa.Array]:
     """In one query, so that the fields share the encoded key, and a derived field finds its inputs' tokens made."""
-    shapes = (Shape.of(contest.sources[s].definition, field) for field in fields for s in contest.stating[field])
+    shapes = (
+        Shape.of(competitors.sources[s].definition, field) for field in fields for s in competitors.stating[field]
+    )
     names = {"s", *(name for shape in shapes for name in shape.schema.names)}
     given = {name: _take(rows[name], at) for name in names & rows.keys()}
 
     def token(field: str, known: Sequence[str] = ()) -> str:
-        made = {s: token_of(contest.sources[s], field, known, "encoded_key") for s in contest.stating[field]}
+        made = {s: token_of(competitors.sources[s], field, known, "encoded_key") for s in competitors.stating[field]}
         stated, present = f"{quoted(f'{field}.value')} <> ''", filled(given[f"{field}.value"])
         cases = " ".join(f"WHEN s = {s} AND {stated} THEN {one}" for s, one in made.items())
         # Where one source states every value, the CASE would only cost a copy.
@@ -165,7 +167,9 @@ def stated_tokens(
         return next(sole, f"CASE {cases} END")
 
     plain = [
-        f for f in fields if not any(contest.sources[s].definition.fields[f].rule.derived for s in contest.stating[f])
+        f
+        for f in fields
+        if not any(competitors.sources[s].definition.fields[f].rule.derived for s in competitors.stating[f])
     ]
     first = ", ".join(["*", *(f"{token(field)} AS {quoted(f'{field}.token')}" for field in plain)])
     second = ", ".join(quoted(f"{field}.token") if field in plain else token(field, plain) for field in fields)

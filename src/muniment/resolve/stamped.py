@@ -16,7 +16,7 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import raw_name
 
 
-class Pages:
+class PagesOfRows:
     """The page that holds each row of a source's tables."""
 
     def __init__(self, blobs: Blobs, source: Source) -> None:
@@ -41,7 +41,9 @@ def interim_claims(blobs: Blobs, source: Source, record: Record) -> Iterator[Cla
         cells = {
             f"{field}.value": value,
             f"{field}.origin": origin,
-            f"{field}.context": Pages(blobs, source).context(origin, definition.steps_by_id[step[: stamps.STEP_ID]]),
+            f"{field}.context": PagesOfRows(blobs, source).context(
+                origin, definition.steps_by_id[step[: stamps.STEP_ID]]
+            ),
             raw_name(definition.attributes.index(stamps.value_cell(field))): value,
             raw_name(definition.attributes.index(stamps.step_cell(field))): step,
         }

@@ -4,10 +4,10 @@ from collections.abc import Container, Sequence
 
 from muniment.model import tokens
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Definition, Mapping, Source
+from muniment.model.state import Mapping, Source, SourceDefinition
 from muniment.resolve.claims import context_of
-from muniment.sql import literal, pick, quoted
 from muniment.store.tables import raw_columns
+from muniment.support.sql import literal, pick, quoted
 
 
 def _encoded(items: Sequence[str]) -> str:
@@ -21,11 +21,11 @@ def _digest(start: str, items: Sequence[str]) -> str:
     return f"sha256(concat({start}, {_encoded(items)}))"
 
 
-def _cells(definition: Definition, field: str) -> list[str]:
+def _cells(definition: SourceDefinition, field: str) -> list[str]:
     return list(map(quoted, raw_columns(definition, field)))
 
 
-def stamped_items(definition: Definition, field: str) -> str:
+def stamped_items(definition: SourceDefinition, field: str) -> str:
     value, step, *raw = _cells(definition, field)
     kept = (f"if(concat({', '.join(raw[n:])}) = '', '', concat({_encoded([cell])}))" for n, cell in enumerate(raw))
     return f"concat({', '.join([_encoded(['key', value, step]), *kept])})"

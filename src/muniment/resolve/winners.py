@@ -1,4 +1,4 @@
-"""Which row of a batch wins each field of each entity. `resolve.dossier` takes the same steps for one entity.
+"""Which row of a batch wins each field of each entity. `resolve.entities` takes the same steps for one entity.
 
 1. Of each source's rows for an entity one leads, and only that one speaks, unless the source combines its records.
 2. A field takes the best claim of the rows that speak.
@@ -11,20 +11,20 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import filled, whole
-from muniment.engine import compute
-from muniment.model.state import Field
+from muniment.model.state import FieldDefinition
 from muniment.resolve import selection
-from muniment.resolve.contest import Contest
-from muniment.sql import quoted
+from muniment.resolve.competitors import Competitors
+from muniment.support.columns import filled, whole
+from muniment.support.engine import compute
+from muniment.support.sql import quoted
 
 _NO = pa.array([False])
 
 
 class Winners:
-    def __init__(self, contest: Contest, columns: Mapping[str, pa.Array]) -> None:
+    def __init__(self, competitors: Competitors, columns: Mapping[str, pa.Array]) -> None:
         """The columns are of a batch in entity order, and `s` is each row's source."""
-        self._contest, self._columns = contest, columns
+        self._competitors, self._columns = competitors, columns
         entity = columns["entity"]
         self._repeats = _same_as_previous(entity)
         self.uncontested = not self._repeats.true_count
@@ -32,7 +32,7 @@ class Winners:
         self.entities = entity if self.uncontested else entity.filter(pc.invert(self._repeats))
         self.rows: dict[str, pa.Array] = {}
         """For each field and entity, the row that wins, or null. A field is absent if each row wins for its entity."""
-        stated = [field for field in contest.fields if field.name in contest.stating]
+        stated = [field for field in competitors.fields if field.name in competitors.stating]
         if not self.uncontested:
             self.rows = self._best([field for field in stated if not field.partner], self.speaking)
         for field in stated:
@@ -56,7 +56,7 @@ class Winners:
     @cached_property
     def speaking(self) -> pa.Array:
         """Which rows may give a preferred value."""
-        combining = [s for s, source in enumerate(self._contest.sources) if source.definition.combines]
+        combining = [s for s, source in enumerate(self._competitors.sources) if source.definition.combines]
         leading = pc.equal(self.lead_of_row, pa.arange(0, len(self._repeats)))
         return pc.or_(leading, self._of_sources(combining))
 
@@ -64,11 +64,11 @@ class Winners:
     def _ordered_by_source(self) -> dict[int, pa.Array]:
         """For each source, its rows for the entities of which it has several: entity by entity, the best first."""
         found = {}
-        for s in sorted({s for stating in self._contest.stating.values() for s in stating}):
+        for s in sorted({s for stating in self._competitors.stating.values() for s in stating}):
             own = pc.indices_nonzero(self._of_sources([s])).cast(pa.int64())
             several = own.filter(_has_a_twin(self.entity_of_row.take(own)))
             if len(several):
-                key = selection.sort_key(selection.record_order(self._contest.sources[s]))
+                key = selection.sort_key(selection.record_order(self._competitors.sources[s]))
                 found[s] = whole(compute(self._given(several), f"SELECT n FROM given ORDER BY e, {key}")["n"])
         return found
 
@@ -80,7 +80,7 @@ class Winners:
             rank = _placed(rank, ordered, pa.arange(0, len(ordered)))
         return rank
 
-    def _best(self, fields: Sequence[Field], eligible: pa.Array) -> dict[str, pa.Array]:
+    def _best(self, fields: Sequence[FieldDefinition], eligible: pa.Array) -> dict[str, pa.Array]:
         if not fields:
             return {}
         rows = pc.indices_nonzero(eligible).cast(pa.int64())
@@ -88,18 +88,20 @@ class Winners:
         given |= {"contested": _has_a_twin(given["e"]), "rank": self._rank.take(rows)}
         picks = []
         for field in fields:
-            key = selection.sort_key(selection.criteria(field, self._contest.sources), last="rank")
+            key = selection.sort_key(selection.criteria(field, self._competitors.sources), last="rank")
             picks.append(f"arg_min(n, if(contested, {key}, ''::BLOB)) FILTER ({quoted(f'{field.name}.value')} <> '')")
         best = compute(given, f"SELECT e, {', '.join(picks)} FROM given GROUP BY e")
         places = pc.index_in(pa.arange(0, len(self.entities)), whole(best["e"]))
         return {field.name: whole(won).take(places) for field, won in zip(fields, best.columns[1:], strict=True)}
 
-    def _follow(self, field: Field, partner: str) -> None:
-        contest, everyone = self._contest, pa.arange(0, len(self._repeats))
+    def _follow(self, field: FieldDefinition, partner: str) -> None:
+        competitors, everyone = self._competitors, pa.arange(0, len(self._repeats))
         shared = pa.nulls(len(self.entities), pa.int64())
-        if partner in contest.stating:
+        if partner in competitors.stating:
             shared = self._stating(partner, self.rows.get(partner, everyone))
-        outright = [s for s in contest.stating[field.name] if not field.follows_partner(contest.sources[s].definition)]
+        outright = [
+            s for s in competitors.stating[field.name] if not field.follows_partner(competitors.sources[s].definition)
+        ]
         if outright:
             eligible = pc.or_(pc.is_in(everyone, shared), pc.and_(self.speaking, self._of_sources(outright)))
             self.rows |= self._best([field], eligible)

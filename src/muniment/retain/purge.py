@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build.tabulate import Tabulator
-from muniment.errors import DamageError, InputError, ProtectedError
 from muniment.model import clock
 from muniment.model.captures import Capture
 from muniment.model.deliveries import BACKFILL
@@ -20,15 +19,16 @@ from muniment.model.runs import Subject
 from muniment.model.state import Source
 from muniment.proof.inventory import Inventory
 from muniment.resolve.find import find_captures
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.retain.holds import protected
 from muniment.store import Store
-from muniment.work import quietly, scratch
+from muniment.support.errors import DamageError, InputError, ProtectedError
+from muniment.support.work import quietly, scratch
 
 Chosen = list[tuple[Source, Capture]]
 
 
-class Survey(NamedTuple):
+class PurgePlan(NamedTuple):
     purge: Purge
     captures: Chosen
     blobs: list[str]
@@ -38,19 +38,19 @@ class Survey(NamedTuple):
     unanswered: list[str]
 
 
-def choose(moment: Moment, targets: Sequence[str]) -> Chosen:
+def choose(view: StoreView, targets: Sequence[str]) -> Chosen:
     found: dict[tuple[str, int], tuple[Source, Capture]] = {}
     for given in targets:
-        named = [] if any(ref.name == given for ref in moment.state.sources) else find_captures(moment, given)
+        named = [] if any(ref.name == given for ref in view.state.sources) else find_captures(view, given)
         if len({capture.address for _, capture in named}) > 1:
             choices = ", ".join(f"{source.name}#{capture.number + 1} ({capture.date})" for source, capture in named)
             raise InputError(f'"{given}" could mean several captures.', f"Say which: {choices}.")
-        for source, capture in named or [(moment.source(given), c) for c in moment.source(given).captures]:
+        for source, capture in named or [(view.source(given), c) for c in view.source(given).captures]:
             found[source.name, capture.number] = source, capture
     return list(found.values())
 
 
-def refuse_protected(moment: Moment, chosen: Chosen) -> None:
+def refuse_protected(view: StoreView, chosen: Chosen) -> None:
     live = [(source, capture) for source, capture in chosen if capture.status != "purged"]
     for source, capture in live:
         if not (source.withdrawn or capture.status in ("withdrawn", "dropped")):
@@ -59,14 +59,14 @@ def refuse_protected(moment: Moment, chosen: Chosen) -> None:
             raise ProtectedError(
                 f"{name} has not been withdrawn.", f'First run `muniment withdraw {name} --reason "…"`.'
             )
-        if years := moment.state.retain_years:
-            collected = date.fromisoformat(clock.day_of(_recorded(moment.store, capture)))
+        if years := view.state.retain_years:
+            collected = date.fromisoformat(clock.day_of(_recorded(view.store, capture)))
             until = f"{min(collected.year + years, 9999):04d}{collected.isoformat()[4:]}"
             if clock.day_of(clock.now()) < until:
                 problem = f"{capture.name} of {source.name} is kept until {until}, by retain_years = {years}."
                 raise ProtectedError(problem, "Wait, or shorten that time with `muniment retain`.")
-    for decision in (decision for decision in moment.decisions.standing if decision.kind == "hold"):
-        under = protected(moment, decision)
+    for decision in (decision for decision in view.decisions.standing if decision.kind == "hold"):
+        under = protected(view, decision)
         for source, capture in ((s, c) for s, c in live if (s.name, c.number) in under):
             held = decision.source or f"{decision.jurisdiction}/{decision.entity}"
             raise ProtectedError(
@@ -82,30 +82,22 @@ def _recorded(store: Store, capture: Capture) -> str:
     return store.times.of(run) if clock.is_ahead(run.time) else run.time
 
 
-def survey(moment: Moment, chosen: Chosen, reason: str, permit: Callable[[Source], None]) -> Survey:
+def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Source], None]) -> PurgePlan:
     live = [(source, capture) for source, capture in chosen if capture.status != "purged"]
     named = {(source.name, capture.number) for source, capture in live}
     sources = {source.name: source for source, _ in live}
-    replies = {
-        name: _replies_needed(moment, source, named, permit) for name, source in sources.items() if source.replies
-    }
-    purge = Purge(
-        tuple(sorted(named)), reason, tuple(_links(moment, named)), tuple(_plans(moment, set(sources))), replies
-    )
-    after = needed(supposed := moment.store.reopened(supposing=purge))
+    replies = {name: _replies_needed(view, source, named, permit) for name, source in sources.items() if source.replies}
+    purge = Purge(tuple(sorted(named)), reason, tuple(_links(view, named)), tuple(_plans(view, set(sources))), replies)
+    after = needed(supposed := view.store.reopened(supposing=purge))
     for source, capture in live:
         if capture.address in after.blobs:
             problem = f"The bytes of {capture.name} ({source.name}) are also {after.blobs[capture.address]}."
             raise ProtectedError(problem, "They cannot go while that stays. Withdraw it, and purge both at once.")
-    pages = {
-        page.address for _, capture in live if capture.envelope for page in moment.store.envelope(capture.envelope)
-    }
-    doomed = [
-        key for key in moment.store.objects.walk("blobs") if moment.store.blobs.address_at(key) not in after.blobs
-    ]
+    pages = {page.address for _, capture in live if capture.envelope for page in view.store.envelope(capture.envelope)}
+    doomed = [key for key in view.store.objects.walk("blobs") if view.store.blobs.address_at(key) not in after.blobs]
     places = {source.definition.jurisdiction for source in sources.values()}
-    lost = {field for place in places for field in Moment.at(supposed).ever_lost(place)}
-    return Survey(purge, chosen, doomed, len(pages & after.blobs.keys()), sorted(lost))
+    lost = {field for place in places for field in StoreView.at(supposed).ever_lost(place)}
+    return PurgePlan(purge, chosen, doomed, len(pages & after.blobs.keys()), sorted(lost))
 
 
 def needed(store: Store) -> Inventory:
@@ -118,10 +110,10 @@ def needed(store: Store) -> Inventory:
     return inventory
 
 
-def _links(moment: Moment, named: set[tuple[str, int]]) -> set[str]:
+def _links(view: StoreView, named: set[tuple[str, int]]) -> set[str]:
     """Matches name the entities of the captures that they were made against."""
-    found, today = set(), {source.links.address for source in moment.sources() if source.links}
-    for past in moment.past():
+    found, today = set(), {source.links.address for source in view.sources() if source.links}
+    for past in view.past():
         every = past.sources(withdrawn=True)
         purged = [source for source in every if any((source.name, table.capture) in named for table in source.tables)]
         targets = [one.definition for one in purged if not (one.withdrawn or one.definition.match.via)]
@@ -134,13 +126,13 @@ def _links(moment: Moment, named: set[tuple[str, int]]) -> set[str]:
     return found - today
 
 
-def _plans(moment: Moment, sources: set[str]) -> Iterator[str]:
+def _plans(view: StoreView, sources: set[str]) -> Iterator[str]:
     """The samples of a backfill's plan quote the evidence."""
-    for run in moment.store.ledger.about(BACKFILL):
+    for run in view.store.ledger.about(BACKFILL):
         if (
             run.subject
-            and moment.blobs.exists(run.subject)
-            and moment.blobs.get_json(run.subject, _Quoting).quotes(sources)
+            and view.blobs.exists(run.subject)
+            and view.blobs.get_json(run.subject, _Quoting).quotes(sources)
         ):
             yield run.subject
 
@@ -153,15 +145,15 @@ class _Quoting(Subject, frozen=True):
 
 
 def _replies_needed(
-    moment: Moment, source: Source, named: set[tuple[str, int]], permit: Callable[[Source], None]
+    view: StoreView, source: Source, named: set[tuple[str, int]], permit: Callable[[Source], None]
 ) -> dict[str, str]:
     """The surviving captures are read again, to see which of the geocoder's replies they ask for."""
     replies, surviving = (
-        Replies(moment.blobs, source.replies),
+        Replies(view.blobs, source.replies),
         [t for t in source.tables if (source.name, t.capture) not in named],
     )
     with scratch() as folder:
-        tabulator = Tabulator(moment.store.overlaid(folder).blobs, source.definition, replies, folder, quietly)
+        tabulator = Tabulator(view.store.overlaid(folder).blobs, source.definition, replies, folder, quietly)
         for table in surviving:
             permit(source)
             tabulator.table(replace(source, tables=()), source.captures[table.capture], None)

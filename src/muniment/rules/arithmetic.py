@@ -14,8 +14,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, at_most, blanks, each_distinct, filled, joined, whole
-from muniment.engine import compute
+from muniment.support.columns import Cells, RefusedError, at_most, blanks, each_distinct, filled, joined, whole
+from muniment.support.engine import compute
 
 QUOTIENT_PLACES = 18
 """Where a quotient that may never end is cut, unless the field sets `places`."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
 
 _LEAST_SHARE = 20
 """Cells that settle it must be at least one in this many of the doubtful ones: a lone typing slip settles nothing."""

@@ -7,12 +7,12 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, each_distinct, filled, trimmed
 from muniment.model.state import Convention, Mapping
 from muniment.rules import dates, types, units
 from muniment.rules.arithmetic import Node, calculate
 from muniment.rules.rates import Rate, RatesTable
 from muniment.store.blobs import Blobs
+from muniment.support.columns import Cells, RefusedError, each_distinct, filled, trimmed
 
 _AMOUNT, _RATE = Node("column"), Node("column", number=Fraction(1))
 

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, each_distinct, null_if_blank
-from muniment.errors import InputError
 from muniment.model.rules import Type
 from muniment.rules.convention import Choice, Votes
+from muniment.support.columns import Cells, RefusedError, each_distinct, null_if_blank
+from muniment.support.errors import InputError
 
 CHOICE = Choice(
     "month first",
@@ -136,17 +136,17 @@ def _already_canonical(column: pa.Array) -> bool:
 @lru_cache(maxsize=1 << 17)
 def parse_one(text: str, kind: Type, convention: str | None, pattern: str | None, calendar: Calendar = PLAIN) -> str:
     try:
-        moment = _moment(" ".join(text.split()), convention, pattern, calendar)
+        view = _view(" ".join(text.split()), convention, pattern, calendar)
         if kind == "date":
-            return moment.date().isoformat()
-        written = (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
+            return view.date().isoformat()
+        written = (view.astimezone(UTC).replace(tzinfo=None) if view.tzinfo else view).isoformat()
     except (ValueError, OverflowError, KeyError):
         order = f", read {convention} like the rest of its column" if convention and _SHAPES[1].match(text) else ""
         raise RefusedError(f"no such date or time{order}") from None
-    return (written.rstrip("0") if "." in written else written) + ("Z" if moment.tzinfo else "")
+    return (written.rstrip("0") if "." in written else written) + ("Z" if view.tzinfo else "")
 
 
-def _moment(text: str, convention: str | None, pattern: str | None, calendar: Calendar) -> datetime:
+def _view(text: str, convention: str | None, pattern: str | None, calendar: Calendar) -> datetime:
     if EPOCH in (convention, pattern) and re.fullmatch(r"-?[0-9]{1,15}", text):
         return _from_epoch(int(text), calendar)
     # Spreadsheets count a 29 February 1900 that never was, so earlier numbers are a day out.
@@ -154,8 +154,8 @@ def _moment(text: str, convention: str | None, pattern: str | None, calendar: Ca
         return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
     if pattern:
         with suppress(ValueError):
-            moment = datetime.strptime(text, pattern)
-            return _in_its_century(moment, calendar.pivot_year) if has_short_year(pattern) else moment
+            view = datetime.strptime(text, pattern)
+            return _in_its_century(view, calendar.pivot_year) if has_short_year(pattern) else view
     found = next(filter(None, (shape.fullmatch(text) for shape in (_ISO if pattern else _SHAPES))), None)
     if not found:
         raise RefusedError(_why_not(text, pattern))
@@ -168,26 +168,26 @@ def _moment(text: str, convention: str | None, pattern: str | None, calendar: Ca
     if parts["half"] and hour <= 12:
         hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
     micro = int((parts["fraction"] or "").ljust(6, "0")[:6])
-    moment = datetime(int(parts["year"]), month, int(parts["day"]), hour, minute, second, micro)
-    return moment.replace(tzinfo=_zone(parts["zone"])) if parts["zone"] else moment
+    view = datetime(int(parts["year"]), month, int(parts["day"]), hour, minute, second, micro)
+    return view.replace(tzinfo=_zone(parts["zone"])) if parts["zone"] else view
 
 
 def _from_epoch(milliseconds: int, calendar: Calendar) -> datetime:
-    moment = datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds)
+    view = datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds)
     if calendar.wall_clock:
-        return moment
-    moment = moment.replace(tzinfo=UTC)
-    return moment.astimezone(ZoneInfo(calendar.zone)) if calendar.zone else moment
+        return view
+    view = view.replace(tzinfo=UTC)
+    return view.astimezone(ZoneInfo(calendar.zone)) if calendar.zone else view
 
 
-def _in_its_century(moment: datetime, pivot_year: int | None) -> datetime:
+def _in_its_century(view: datetime, pivot_year: int | None) -> datetime:
     if pivot_year is not None:
-        return moment.replace(year=pivot_year + (moment.year - pivot_year) % 100)
-    if moment.year >= _FIRST_DOUBTFUL_YEAR:
+        return view.replace(year=pivot_year + (view.year - pivot_year) % 100)
+    if view.year >= _FIRST_DOUBTFUL_YEAR:
         raise RefusedError(
             "a year from 40 to 68 may be in either century; give the earliest year meant, as in `pivot_year = 1940`"
         )
-    return moment
+    return view
 
 
 def _zone(text: str) -> timezone:

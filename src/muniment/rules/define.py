@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from muniment.errors import InputError, suggest
 from muniment.model.canonical import version_of
 from muniment.model.captures import Guards
 from muniment.model.layout import ReadOptions
@@ -23,17 +22,18 @@ from muniment.model.rules import (
     Lookup,
     MatchRule,
     Rates,
-    Rule,
+    RuleDefinition,
     Term,
     Type,
     Via,
 )
-from muniment.model.state import Definition, Field, Mapping
+from muniment.model.state import FieldDefinition, Mapping, SourceDefinition
 from muniment.project import settings as s
 from muniment.project.load import within
 from muniment.rules import dates, expressions, lookup, numbers, python_code, rates, types, units
 from muniment.store.blobs import Blobs
-from muniment.work import scratch
+from muniment.support.errors import InputError, suggest
+from muniment.support.work import scratch
 
 
 class Definer:
@@ -43,7 +43,7 @@ class Definer:
         self._factors = {version_of(replace(item.rule, factor=None)): item.rule.factor for item in earlier}
         self._derived = self._derived_rules()
 
-    def fields(self, sources: Iterable[Definition]) -> tuple[Field, ...]:
+    def fields(self, sources: Iterable[SourceDefinition]) -> tuple[FieldDefinition, ...]:
         stated = {field for source in sources for field in source.fields}
         for name, mapping in self._derived.items():
             inputs = [item.field for item in mapping.rule.inputs]
@@ -57,11 +57,11 @@ class Definer:
         _refuse_circle_of_partners(fields)
         return fields
 
-    def _field(self, name: str, field: s.FieldSettings) -> Field:
+    def _field(self, name: str, field: s.FieldSettings) -> FieldDefinition:
         derived_with = None
         if field.derive and not (field.across or field.prefer or field.goes_with):
             derived_with = self._inputs(expressions.parse(field.derive.strip()))[0].field
-        return Field(
+        return FieldDefinition(
             name,
             field.type,
             unit=field.unit,
@@ -74,7 +74,7 @@ class Definer:
             derived_with=derived_with,
         )
 
-    def source(self, name: str) -> Definition:
+    def source(self, name: str) -> SourceDefinition:
         source = self._project.sources[name]
         mappings = {}
         for field, given in source.fields.items():
@@ -93,7 +93,7 @@ class Definer:
         attributes.update(
             match.identifying if source.arcgis or source.socrata else (), [(BOX,)] if source.pattern else ()
         )
-        return Definition(
+        return SourceDefinition(
             name,
             source.jurisdiction,
             source.mode,
@@ -124,7 +124,7 @@ class Definer:
             return Via("place", to, version, min_overlap=given.min_overlap, matching=MATCHING)
         return Via("address", to, version, unit_matches_building=given.unit_matches_building, matching=MATCHING)
 
-    def _rule(self, name: str) -> Rule:
+    def _rule(self, name: str) -> RuleDefinition:
         field = self._project.fields[name]
         if field.check:
             check = expressions.parse(field.check)
@@ -133,12 +133,14 @@ class Definer:
                     f"`{field.check}` must speak of `value`, and of nothing else.", 'Write it like "value > 0".'
                 )
             _require_condition(check, [field.type])
-        return Rule(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
+        return RuleDefinition(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
 
     def _mapping(self, name: str, given: s.MappingSettings, source: s.SourceSettings) -> Mapping:
         nulls = given.null if isinstance(given.null, list) else [given.null]
         base = (
-            Rule(ENGINE, "from", name, "geometry" if source.place else "text") if name == MATCHED else self._rule(name)
+            RuleDefinition(ENGINE, "from", name, "geometry" if source.place else "text")
+            if name == MATCHED
+            else self._rule(name)
         )
         rule = replace(base, null=tuple(sorted({str(text).strip() for text in nulls})), format=given.format)
         names: dict[str, str] = {}
@@ -176,8 +178,8 @@ class Definer:
         return self._measured(rule, names, given.notes)
 
     def _with_rates(
-        self, rule: Rule, given: s.MappingSettings, source: s.SourceSettings, names: dict[str, str]
-    ) -> Rule:
+        self, rule: RuleDefinition, given: s.MappingSettings, source: s.SourceSettings, names: dict[str, str]
+    ) -> RuleDefinition:
         if not given.rates:
             return rule
         if not (given.unit and units.currency_of(rule.unit or "")):
@@ -225,7 +227,7 @@ class Definer:
                     f"{' → '.join(error.args[1])} are derived from each other.", "Break the circle."
                 ) from None
 
-    def _derivation(self, name: str, text: str, across: bool) -> Rule:
+    def _derivation(self, name: str, text: str, across: bool) -> RuleDefinition:
         expression = expressions.parse(text)
         inputs = self._inputs(expression)
         if any(item.type == "geometry" for item in inputs):
@@ -247,7 +249,7 @@ class Definer:
                 )
         return [known[used.lower()] for used in expression.names]
 
-    def _measured(self, rule: Rule, names: dict[str, str] | None = None, notes: str | None = None) -> Mapping:
+    def _measured(self, rule: RuleDefinition, names: dict[str, str] | None = None, notes: str | None = None) -> Mapping:
         unmeasured = version_of(rule)
         if unmeasured not in self._factors:
             factor = Fraction(1)
@@ -269,7 +271,7 @@ class Definer:
         return Mapping(rule, version_of(rule), names or {}, notes)
 
 
-def _refuse_circle_of_partners(fields: Sequence[Field]) -> None:
+def _refuse_circle_of_partners(fields: Sequence[FieldDefinition]) -> None:
     try:
         TopologicalSorter({field.name: [field.partner] for field in fields if field.partner}).prepare()
     except CycleError as error:
@@ -285,7 +287,7 @@ def _check_pivot(pivot_year: int | None, date_format: str | None) -> None:
         raise InputError("`pivot_year` is for two-digit years.", 'Give a `format` such as "%m/%d/%y", or remove it.')
 
 
-def _with_shapes(rule: Rule, given: s.MappingSettings) -> Rule:
+def _with_shapes(rule: RuleDefinition, given: s.MappingSettings) -> RuleDefinition:
     if given.measure and (not rule.unit or given.unit or given.geocode):
         raise InputError(
             "`measure` gives an area in the field's own `unit`.", "Give the field one, and this rule none."

@@ -6,7 +6,7 @@ from typing import Any
 
 import shapely
 
-from muniment.columns import RefusedError
+from muniment.support.columns import RefusedError
 
 
 def shape_of(given: dict[str, Any]) -> Any:

@@ -10,22 +10,22 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
-from muniment.columns import Cells, blanks, filled, texts, trimmed, without_zero_fraction
-from muniment.model.rules import NUMERIC, Rule, Type
+from muniment.model.rules import NUMERIC, RuleDefinition, Type
 from muniment.model.state import Convention, Mapping
-from muniment.read.protocol import Nature
+from muniment.read.protocol import ColumnTraits
 from muniment.rules import arithmetic, dates, expressions, keys, types
 from muniment.rules.convert import Converter
 from muniment.rules.geocode import geocode
 from muniment.rules.lookup import LookupTable
 from muniment.rules.python_rule import PythonRule
 from muniment.store.blobs import Blobs
+from muniment.support.columns import Cells, blanks, filled, texts, trimmed, without_zero_fraction
 
 T = TypeVar("T")
 NO_CONVENTION = Convention()
 
 
-class Survey(Protocol):
+class ColumnScan(Protocol):
     def __call__(self, look: Callable[[Sequence[pa.Array], int], T], /) -> Iterable[T]:
         """Apply a function to the rule's raw columns, and their length, in every part of a capture."""
 
@@ -44,24 +44,26 @@ class Evaluator:
         lookup = self.rule.lookup
         return LookupTable(self._blobs, lookup, self._names[lookup.table]) if lookup else None
 
-    def convention(self, survey: Survey, nature: Callable[[int], Nature], published: str | None = None) -> Convention:
-        """`nature` gives what the capture's format says of one of the rule's attributes."""
+    def convention(
+        self, survey: ColumnScan, traits: Callable[[int], ColumnTraits], published: str | None = None
+    ) -> Convention:
+        """`traits` gives what the capture's format says of one of the rule's attributes."""
         rule, rates = self.rule, self.rule.rates
         if rule.kind == "stamp":
             return NO_CONVENTION
-        own = cache(lambda: nature(0) if rule.kind == "from" and not (rule.lookup or rule.domain) else Nature())
+        own = cache(lambda: traits(0) if rule.kind == "from" and not (rule.lookup or rule.domain) else ColumnTraits())
         if rule.spatial:
             return Convention(crs=rule.crs or ("EPSG:4326" if rule.geocode else own().crs))
         if rule.type in types.DATED and self._counts_epoch(rule.format) and own().epoch:
             return self._by_clock(Convention(dates.EPOCH), own())
-        semicolons = rule.type in NUMERIC and bool(rule.attributes) and nature(0).semicolons
+        semicolons = rule.type in NUMERIC and bool(rule.attributes) and traits(0).semicolons
         values = self._convention_of_values(survey, rule.type in NUMERIC and own().numeric, semicolons)
         if not rates:
             return Convention(values)
         if (on := rates.on) is None:
             return Convention(values, published=published)
-        if self._counts_epoch(rates.format) and nature(on).epoch:
-            return self._by_clock(Convention(values, dates.EPOCH), nature(on))
+        if self._counts_epoch(rates.format) and traits(on).epoch:
+            return self._by_clock(Convention(values, dates.EPOCH), traits(on))
         if rates.format:
             return Convention(values)
 
@@ -74,12 +76,12 @@ class Evaluator:
         """Whether a format leaves a column of epochs to be read as its service describes it."""
         return not format_ or (format_ == dates.EPOCH and self.rule.engine > 1)
 
-    def _by_clock(self, convention: Convention, nature: Nature) -> Convention:
+    def _by_clock(self, convention: Convention, traits: ColumnTraits) -> Convention:
         if self.rule.engine == 1:
             return convention
-        return replace(convention, zone=nature.zone, wall_clock=nature.wall_clock)
+        return replace(convention, zone=traits.zone, wall_clock=traits.wall_clock)
 
-    def _convention_of_values(self, survey: Survey, numeric: bool, semicolons: bool) -> str | None:
+    def _convention_of_values(self, survey: ColumnScan, numeric: bool, semicolons: bool) -> str | None:
         rule = self.rule
         if not types.has_convention(rule.type) or rule.derived:
             return None
@@ -222,7 +224,7 @@ class Evaluator:
 
 
 def _in_order_of_use(
-    rule: Rule, names: Sequence[str], columns: Sequence[pa.Array]
+    rule: RuleDefinition, names: Sequence[str], columns: Sequence[pa.Array]
 ) -> tuple[list[pa.Array], list[Type]]:
     places = [[item.field.lower() for item in rule.inputs].index(name.lower()) for name in names]
     return [columns[place] for place in places], [rule.inputs[place].type for place in places]

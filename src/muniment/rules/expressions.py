@@ -14,11 +14,11 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, null_if_blank, texts, whole
-from muniment.engine import compute, first_line
-from muniment.errors import InputError, nearest
 from muniment.model.rules import Type
 from muniment.rules.arithmetic import Node
+from muniment.support.columns import Cells, null_if_blank, texts, whole
+from muniment.support.engine import compute, first_line
+from muniment.support.errors import InputError, nearest
 
 MAX_LENGTH = 20_000
 _NODES = {

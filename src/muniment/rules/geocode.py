@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.acquire.replies import Replies
-from muniment.columns import Cells, RefusedError, each_distinct
 from muniment.model.rules import Geocode
 from muniment.store.blobs import Blobs
+from muniment.support.columns import Cells, RefusedError, each_distinct
 
 
 def geocode(blobs: Blobs, replies: Replies, service: Geocode, queries: pa.Array) -> Cells:

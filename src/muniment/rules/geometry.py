@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from muniment.columns import Cells, RefusedError, blanks, texts
-from muniment.errors import InputError
-from muniment.model.rules import Rule
+from muniment.model.rules import RuleDefinition
 from muniment.read import crs_names
 from muniment.rules import esri, nesting
 from muniment.rules.projection import to_degrees, transformer
+from muniment.support.columns import Cells, RefusedError, blanks, texts
+from muniment.support.errors import InputError
 
 DEGREES = crs_names.DEGREES
 PLACES = 9
@@ -25,14 +25,14 @@ _EQUAL_AREA = "EPSG:6933"
 _MULTIPLE = (shapely.GeometryType.MULTIPOINT, shapely.GeometryType.MULTILINESTRING, shapely.GeometryType.MULTIPOLYGON)
 
 
-def parse(column: pa.Array, crs: str | None, rule: Rule | None = None) -> Cells:
+def parse(column: pa.Array, crs: str | None, rule: RuleDefinition | None = None) -> Cells:
     """Canonical text. `crs` is the column's system, and `rule` says whether the user set it."""
     shapes, cells = _shapes(column, crs, rule)
     written = texts(shapely.to_wkt(shapes, rounding_precision=PLACES, trim=True, output_dimension=2).tolist())
     return cells._replace(values=pc.fill_null(written, ""))
 
 
-def area(column: pa.Array, crs: str | None, rule: Rule | None = None) -> Cells:
+def area(column: pa.Array, crs: str | None, rule: RuleDefinition | None = None) -> Cells:
     """In square metres on the ellipsoid, to the square centimetre."""
     shapes, cells = _shapes(column, crs, rule)
     areas = shapely.area(flattened(shapes))
@@ -54,7 +54,7 @@ def _projected(shapes: Any, change: Any) -> Any:
     return shapely.transform(shapes, change.transform, interleaved=False)
 
 
-def _shapes(column: pa.Array, crs: str | None, rule: Rule | None) -> tuple[Any, Cells]:
+def _shapes(column: pa.Array, crs: str | None, rule: RuleDefinition | None) -> tuple[Any, Cells]:
     setting = rule.crs if rule else None
     # The first engine took any datum on trust, and overlooked a system that was declared inside a JSON shape.
     first_engine = rule is not None and rule.engine == 1

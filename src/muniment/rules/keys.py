@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, each_distinct, filled, joined, may_hold, whole
+from muniment.support.columns import Cells, RefusedError, each_distinct, filled, joined, may_hold, whole
 
 TOTALS = "a row of totals, not a record"
 _WORD = "(?:grand |sub-? ?)?(?:totals?|totales?|totaux|totaal|totalt|summe|gesamt|gesamtsumme|insgesamt)"

@@ -7,8 +7,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, blanks, filled, texts, trimmed
-from muniment.errors import InputError, suggest
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Lookup
@@ -16,7 +14,9 @@ from muniment.read.header import EXTRA_HEADER
 from muniment.read.reading import Reading, open_reading
 from muniment.rules.keys import without_formula
 from muniment.store.blobs import Blobs
-from muniment.work import scratch
+from muniment.support.columns import Cells, blanks, filled, texts, trimmed
+from muniment.support.errors import InputError, suggest
+from muniment.support.work import scratch
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,10 @@ def read_rows(
             read = map(trimmed, batch.cells)
             cells = [blanks(len(batch.positions)) if index is None else next(read) for index in indexes]
             rows += zip(*(column.to_pylist() for column in cells), strict=True)
-    natures = [reading.nature(column) for column in found]
-    return TableRows(name, counts, positions, rows, [nature.numeric for nature in natures], natures[0].semicolons)
+    column_traits = [reading.traits(column) for column in found]
+    return TableRows(
+        name, counts, positions, rows, [traits.numeric for traits in column_traits], column_traits[0].semicolons
+    )
 
 
 def options_of(lookup: Lookup) -> ReadOptions:

@@ -7,7 +7,11 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import (
+from muniment.model.names import Attribute, fold
+from muniment.model.rules import MatchRule, Term
+from muniment.model.state import Convention
+from muniment.rules import dates, expressions, keys, types
+from muniment.support.columns import (
     NO_TEXT,
     Cells,
     blanks,
@@ -18,10 +22,6 @@ from muniment.columns import (
     trimmed,
     without_zero_fraction,
 )
-from muniment.model.names import Attribute, fold
-from muniment.model.rules import MatchRule, Term
-from muniment.model.state import Convention
-from muniment.rules import dates, expressions, keys, types
 
 Attributes = Mapping[Attribute, pa.Array]
 _TOTALS = texts(

@@ -7,12 +7,12 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import Cells, RefusedError, at_most, each_distinct, filled, may_hold
-from muniment.errors import InputError
 from muniment.model.rules import Type
 from muniment.rules.arithmetic import only, without_trailing_zeros
 from muniment.rules.convention import Choice, Votes
 from muniment.rules.units import SYMBOLS
+from muniment.support.columns import Cells, RefusedError, at_most, each_distinct, filled, may_hold
+from muniment.support.errors import InputError
 
 MAX_DIGITS = 400
 CHOICE = Choice(

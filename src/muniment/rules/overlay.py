@@ -21,7 +21,7 @@ class Meetings(NamedTuple):
     """The entity's shape."""
 
 
-class Overlay:
+class ShapeOverlay:
     def __init__(self, records: pa.Array) -> None:
         self._shapes = geometry.read(records)
         self._dimensions = shapely.get_dimensions(self._shapes)

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyproj
 
-from muniment.errors import InputError
 from muniment.read.crs_names import DEGREES, short_name
+from muniment.support.errors import InputError
 
 _ADVICE = 'Set `crs`, as in "EPSG:2263".'
 _MODERN_RADIUS = 6_378_137

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from muniment.errors import InputError, suggest
 from muniment.model.names import Attribute
 from muniment.model.rules import Code
 from muniment.store.blobs import Blobs
+from muniment.support.errors import InputError, suggest
 
 
 def files_of(reference: str, project: Path) -> dict[Path, bytes]:

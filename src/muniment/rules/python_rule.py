@@ -10,11 +10,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from muniment.columns import Cells, distinct_rows, texts
-from muniment.errors import DamageError, InputError
 from muniment.model.rules import Code
 from muniment.store.blobs import Blobs
-from muniment.work import scratch
+from muniment.support.columns import Cells, distinct_rows, texts
+from muniment.support.errors import DamageError, InputError
+from muniment.support.work import scratch
 
 _Result = tuple[str, bool, str | None]
 _DIED = '{"error": "its process died"}'

@@ -4,14 +4,14 @@ from bisect import bisect_right
 from datetime import date
 from typing import NamedTuple
 
-from muniment.columns import RefusedError, texts
-from muniment.errors import InputError, MunimentError
 from muniment.model.layout import ReadOptions
 from muniment.model.names import Attribute
 from muniment.model.rules import Rates, Type
 from muniment.rules import types
 from muniment.rules.lookup import TableRows, read_rows
 from muniment.store.blobs import Blobs
+from muniment.support.columns import RefusedError, texts
+from muniment.support.errors import InputError, MunimentError
 
 COLUMNS: tuple[Attribute, ...] = (("date",), ("currency", "from"), ("rate",))
 _TO = ("to",)

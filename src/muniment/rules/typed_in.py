@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from muniment.columns import texts
-from muniment.errors import InputError
-from muniment.model.rules import ENGINE, Rule
-from muniment.model.state import Field, Mapping
-from muniment.read.protocol import Nature
+from muniment.model.rules import ENGINE, RuleDefinition
+from muniment.model.state import FieldDefinition, Mapping
+from muniment.read.protocol import ColumnTraits
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
+from muniment.support.columns import texts
+from muniment.support.errors import InputError
 
 
-def parse_typed(blobs: Blobs, field: Field, written: Sequence[str]) -> tuple[list[str], list[str | None]]:
-    rule = Rule(
+def parse_typed(blobs: Blobs, field: FieldDefinition, written: Sequence[str]) -> tuple[list[str], list[str | None]]:
+    rule = RuleDefinition(
         ENGINE,
         "from",
         field.name,
@@ -28,7 +28,7 @@ def parse_typed(blobs: Blobs, field: Field, written: Sequence[str]) -> tuple[lis
     plain = not any("," in text for text in written)
     try:
         convention = evaluator.convention(
-            lambda look: [look([column], len(column))], lambda _: Nature(plain, crs="EPSG:4326")
+            lambda look: [look([column], len(column))], lambda _: ColumnTraits(plain, crs="EPSG:4326")
         )
     except AmbiguousError as error:
         raise InputError(f'"{error.example}" can be read two ways.', "Write it like 1234.5 or 2024-03-14.") from None

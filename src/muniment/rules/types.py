@@ -6,10 +6,10 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from muniment.columns import Cells, RefusedError, each_distinct
 from muniment.model.rules import NUMERIC, Type
 from muniment.rules import dates, numbers
 from muniment.rules.convention import AmbiguousError, decide
+from muniment.support.columns import Cells, RefusedError, each_distinct
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 _BOOLEANS = {"": ""} | dict.fromkeys(_TRUE, "true") | dict.fromkeys(_FALSE, "false")

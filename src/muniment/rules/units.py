@@ -8,9 +8,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
-from muniment.columns import RefusedError
-from muniment.errors import InputError
 from muniment.rules.arithmetic import Node
+from muniment.support.columns import RefusedError
+from muniment.support.errors import InputError
 
 _CURRENCY = re.compile(r"\b[A-Z]{3}\b")
 SYMBOLS = {

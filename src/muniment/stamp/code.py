@@ -18,8 +18,8 @@ from textwrap import dedent
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from muniment.errors import InputError
 from muniment.model.canonical import address_of
+from muniment.support.errors import InputError
 
 _MAX_DEPTH = 50
 

@@ -5,22 +5,22 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from muniment.acquire.offer import put_list
-from muniment.build.project import moment_of, settled
+from muniment.build.project import settled, view_of
 from muniment.build.series import Verdicts, advance, append
-from muniment.errors import InputError
+from muniment.build.workers import Workers
 from muniment.model.captures import Capture, Stamps, occurrences, page_name
-from muniment.model.state import Definition, Source, State
+from muniment.model.state import Source, SourceDefinition, State
 from muniment.resolve.bulk_find import unresolved
-from muniment.stamp.pending import Pending
+from muniment.stamp.pending import PendingCapture
 from muniment.stamp.register import definition_of, fields_with
 from muniment.store.transaction import Transaction
-from muniment.work import Progress
-from muniment.workers import Workers
+from muniment.support.errors import InputError
+from muniment.support.work import Progress
 
 
-def next_state(run: Transaction, pending: Sequence[Pending], progress: Progress) -> State:
+def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Progress) -> State:
     sources, fields = dict(run.sources), run.before.fields
-    standing = moment_of(run, run.before).decisions.standing
+    standing = view_of(run, run.before).decisions.standing
     for one in pending:
         before = sources.get(one.name)
         fields = fields_with(one.registered, before, fields)
@@ -36,18 +36,18 @@ def next_state(run: Transaction, pending: Sequence[Pending], progress: Progress)
             captures += (capture,) if capture else ()
             sources[one.name] = advance(blobs, definition, captures, before, Verdicts.of(one.name, standing), progress)
     state = settled(run, replace(run.before, fields=fields), list(sources.values()), Workers(progress))
-    if unknown := unresolved(moment_of(run, state), {token for one in pending for token in one.cited}):
+    if unknown := unresolved(view_of(run, state), {token for one in pending for token in one.cited}):
         problem = f"{len(unknown):,} of the tokens given as inputs name no claim in this store, such as {min(unknown)}."
         raise InputError(problem, "Nothing was recorded. Use tokens of this store, from runs that committed.")
     return state
 
 
-def _only_follows(before: Source, definition: Definition, capture: Capture) -> bool:
+def _only_follows(before: Source, definition: SourceDefinition, capture: Capture) -> bool:
     same = replace(definition, steps=before.definition.steps) == before.definition
     return same and all(other.order < capture.order for other in before.captures)
 
 
-def _capture(run: Transaction, one: Pending, captures: Sequence[Capture]) -> Capture | None:
+def _capture(run: Transaction, one: PendingCapture, captures: Sequence[Capture]) -> Capture | None:
     """None for a retry of the source's latest capture."""
     blobs, pages, known = run.store.blobs, one.pages, one.before.captures if one.before else ()
     # A withdrawal since the run began brings back claims that the worker could not know it was confirming.
@@ -82,7 +82,7 @@ def _capture(run: Transaction, one: Pending, captures: Sequence[Capture]) -> Cap
     return replace(capture, occurrence=occurrences([*captures, capture])[capture.number])
 
 
-def warnings_of(pending: Sequence[Pending]) -> Iterator[str]:
+def warnings_of(pending: Sequence[PendingCapture]) -> Iterator[str]:
     for one in pending:
         if repeated := [key for key, times in one.repeats.items() if times]:
             outcome = "Their records compete."

@@ -9,11 +9,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from muniment.acquire.credentials import Credentials
-from muniment.errors import InputError
 from muniment.model import clock
 from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
+from muniment.support.errors import InputError
 
 
 def read(path: str | PathLike[str]) -> bytes:
@@ -26,7 +26,7 @@ def read(path: str | PathLike[str]) -> bytes:
 
 
 def as_json(data: object, what: str) -> bytes:
-    from muniment import frames
+    from muniment.support import frames
 
     try:
         if not isinstance(data, dict | list) and frames.is_frame(data):

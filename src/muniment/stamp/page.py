@@ -9,23 +9,23 @@ from operator import itemgetter
 from typing import Any
 from urllib.parse import quote
 
-from muniment.columns import RefusedError
-from muniment.errors import InputError
 from muniment.model import clock, stamps, tokens
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN
 from muniment.model.names import PLACEHOLDER, find_column
-from muniment.stamp.pending import Pending
-from muniment.stamp.record import Hasher, Plan, Record
+from muniment.stamp.pending import PendingCapture
+from muniment.stamp.record import Hasher, Plan, WorkerRecord
 from muniment.stamp.terms import RuleLike
 from muniment.stamp.values import converters, text_of
+from muniment.support.columns import RefusedError
+from muniment.support.errors import InputError
 
 _ZERO_FRACTION = re.compile(r"(-?[0-9]+)\.0+")
 _ABSENT = object()
 
 
-class Page:
-    def __init__(self, source: Pending, exchange: Exchange, index: int) -> None:
+class WorkerPage:
+    def __init__(self, source: PendingCapture, exchange: Exchange, index: int) -> None:
         self._source, self._exchange, self._first = source, exchange, index * MEMBER_SPAN
         self.address, self.name = exchange.address, exchange.name
         self.source_key, self.attributes = source.name, source.sheet.attributes
@@ -49,7 +49,7 @@ class Page:
         place: str | None = None,
         key: Any = None,
         effective: date | str | None = None,
-    ) -> Record:
+    ) -> WorkerRecord:
         """Begin a record about an entity. `raw` is its attributes as published; only the mapped ones are kept.
 
         One locator says where it is: its `line` as an editor counts, its `row` in a sheet, which `feature` of a list it
@@ -84,7 +84,7 @@ class Page:
             repeat = source.repeats[key] = source.repeats.get(key, -1) + 1
             position, sheet = self._first + number, source.sheet
             cells = [key, "" if key == entity else entity, day, "", "", place or "", *cells, *sheet.blank]
-            record = Record(
+            record = WorkerRecord(
                 self, cells, f"{source.start}{position}-", repeat, source.standing.of(key) if source.standing else None
             )
             sheet.add(position, cells, weakref.ref(record))

@@ -7,27 +7,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from muniment.errors import InputError, suggest
 from muniment.model import clock, state, tokens
 from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
 from muniment.model.layout import MAX_PAGES, Layout
-from muniment.model.rules import STAMP_ENGINE, Step
-from muniment.model.rules import Rule as Definition
+from muniment.model.rules import STAMP_ENGINE, RuleDefinition, Step
 from muniment.stamp.code import name_of
 from muniment.stamp.register import Registered
-from muniment.stamp.sheet import Sheet
+from muniment.stamp.sheet import DeclaredRows
 from muniment.stamp.standing import Standing
 from muniment.stamp.terms import Rule, RuleLike
 from muniment.store.blobs import Blobs
+from muniment.support.errors import InputError, suggest
 
 
-class Pending:
+class PendingCapture:
     def __init__(
         self,
         blobs: Blobs,
         registered: Registered,
-        fields: Mapping[str, state.Field],
+        fields: Mapping[str, state.FieldDefinition],
         before: state.Source | None,
         published: str | None,
         scratch: Path,
@@ -35,7 +34,7 @@ class Pending:
         self.blobs, self.registered, self.name, self.fields = blobs, registered, registered.name, fields
         self.before, self.published, self._scratch = before, published, scratch
         self.standing: Standing | None = None
-        self.sheet = Sheet(blobs, {name: tuple(line.attribute) for name, line in registered.fields.items()})
+        self.sheet = DeclaredRows(blobs, {name: tuple(line.attribute) for name, line in registered.fields.items()})
         self.lock = RLock()
         self.pages: list[Exchange] = []
         self.steps: dict[tuple[str, RuleLike], state.Mapping] = {}
@@ -85,7 +84,7 @@ class Pending:
             line, names = self.registered.fields[field], {self.blobs.put(data): name for name, data in rule.files}
             attributes = tuple((name,) for name in line.attribute)
             kind, step = self.fields[field], Step(rule.name, tuple(names))
-            measured = Definition(
+            measured = RuleDefinition(
                 STAMP_ENGINE, "stamp", field, kind.type, attributes, unit=kind.unit, places=kind.places, step=step
             )
             self.steps[field, given] = state.Mapping(measured, version_of(measured), names, line.notes)

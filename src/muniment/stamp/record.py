@@ -6,14 +6,14 @@ from typing import Any, Protocol
 
 import msgspec
 
-from muniment.columns import RefusedError
-from muniment.errors import InputError
 from muniment.model import stamps, tokens
 from muniment.resolve.stamped import read_interim
 from muniment.stamp.sheet import INTERIM, RAW, Row
 from muniment.stamp.standing import Known
 from muniment.stamp.terms import RuleLike
 from muniment.stamp.values import Convert
+from muniment.support.columns import RefusedError
+from muniment.support.errors import InputError
 
 _LENGTHS = [f"{length}:" for length in range(1000)]
 Hasher = Callable[[], Any]
@@ -38,7 +38,7 @@ class Home(Protocol):
     def link(self, key: str, entity: str) -> str | None: ...
 
 
-class Record:
+class WorkerRecord:
     __slots__ = ("__weakref__", "_key", "_known", "_page", "_plans", "_repeat", "_row", "_start", "tokens")
 
     def __init__(self, page: Home, row: Row, start: str, repeat: int, known: Known | None) -> None:

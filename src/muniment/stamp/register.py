@@ -5,15 +5,15 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from muniment.errors import InputError, MunimentError, suggest
 from muniment.model import stamps, state
 from muniment.model.attempts import interval_of
 from muniment.model.canonical import version_of
 from muniment.model.names import PLACEHOLDER
-from muniment.model.rules import SELECTION, STAMP_ENGINE, MatchRule, Rule, Term, Type
+from muniment.model.rules import SELECTION, STAMP_ENGINE, MatchRule, RuleDefinition, Term, Type
 from muniment.project import load, settings
 from muniment.project.urls import check_url
 from muniment.stamp.terms import Field
+from muniment.support.errors import InputError, MunimentError, suggest
 
 FieldMap = Mapping[str, str | Sequence[str] | Field]
 
@@ -32,7 +32,7 @@ class Registered(NamedTuple):
 def register(
     name: str,
     before: state.Source | None,
-    known: Mapping[str, state.Field],
+    known: Mapping[str, state.FieldDefinition],
     jurisdiction: str | None,
     fields: FieldMap | None,
     link: str | None,
@@ -78,7 +78,7 @@ def _as_registered(mapping: state.Mapping) -> Field:
     )
 
 
-def _line(name: str, given: str | Sequence[str] | Field, known: Mapping[str, state.Field]) -> Field:
+def _line(name: str, given: str | Sequence[str] | Field, known: Mapping[str, state.FieldDefinition]) -> Field:
     line = given if isinstance(given, Field) else Field(given)
     names = (line.attribute,) if isinstance(line.attribute, str) else tuple(line.attribute or ())
     if not all(isinstance(attribute, str) and attribute.strip() for attribute in names):
@@ -92,8 +92,8 @@ def _line(name: str, given: str | Sequence[str] | Field, known: Mapping[str, sta
 
 
 def fields_with(
-    source: Registered, before: state.Source | None, known: Iterable[state.Field]
-) -> tuple[state.Field, ...]:
+    source: Registered, before: state.Source | None, known: Iterable[state.FieldDefinition]
+) -> tuple[state.FieldDefinition, ...]:
     """The store's fields and the source's new ones, if the source fits the store."""
     place, fields = f"The source {source.name}", {field.name: field for field in known}
     if before and not before.definition.stamped:
@@ -104,7 +104,7 @@ def fields_with(
         raise InputError(f"{place} is of {before.definition.jurisdiction}.", "Register one for each jurisdiction.")
     for name, line in source.fields.items():
         assert line.type
-        field = fields.setdefault(name, state.Field(name, line.type, line.unit))
+        field = fields.setdefault(name, state.FieldDefinition(name, line.type, line.unit))
         if (field.type, field.unit, field.across) != (line.type, line.unit, None):
             kind = (
                 "derived across records" if field.across else f"a {field.type}{f' in {field.unit}' * bool(field.unit)}"
@@ -122,8 +122,8 @@ def fields_with(
 
 
 def definition_of(
-    source: Registered, old: state.Definition | None, steps: Iterable[state.Mapping], *, keyed: bool, dated: bool
-) -> state.Definition:
+    source: Registered, old: state.SourceDefinition | None, steps: Iterable[state.Mapping], *, keyed: bool, dated: bool
+) -> state.SourceDefinition:
     """It only ever grows, so that every earlier declaration keeps its cells."""
     mappings = dict(old.fields) if old else {}
     for field, line in source.fields.items():
@@ -132,13 +132,13 @@ def definition_of(
         names = [*line.attribute, *[None] * width]
         raws = (stamps.raw_cell(field, index, names[index]) for index in range(width))
         cells = (stamps.value_cell(field), stamps.step_cell(field), *raws)
-        rule = Rule(STAMP_ENGINE, "stamp", field, line.type, cells, unit=line.unit)
+        rule = RuleDefinition(STAMP_ENGINE, "stamp", field, line.type, cells, unit=line.unit)
         mappings[field] = state.Mapping(rule, version_of(rule), notes=line.notes)
     match = old.match if old else MatchRule(STAMP_ENGINE, key=Term((("(key)",),)))
     match = replace(match, entity=Term((("(entity)",),))) if keyed else match
     match = replace(match, effective=Term((("(effective)",),))) if dated else match
     known = {step.version: step for step in (*(old.steps if old else ()), *steps)}
-    return state.Definition(
+    return state.SourceDefinition(
         source.name,
         source.jurisdiction,
         "snapshot",

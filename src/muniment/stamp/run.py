@@ -8,23 +8,23 @@ from threading import Lock
 from typing import Any, Self
 
 from muniment.build.tried import Tried
-from muniment.errors import InputError
 from muniment.model import clock
 from muniment.model.reports import Stamped
 from muniment.stamp import commit
 from muniment.stamp.given import store_page
-from muniment.stamp.page import Page
-from muniment.stamp.pending import Pending
+from muniment.stamp.page import WorkerPage
+from muniment.stamp.pending import PendingCapture
 from muniment.stamp.register import FieldMap, fields_with, register
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
-from muniment.work import Progress, scratch
+from muniment.support.errors import InputError
+from muniment.support.work import Progress, scratch
 
 
-class Source:
+class WorkerSource:
     """One source's capture in this run."""
 
-    def __init__(self, pending: Pending) -> None:
+    def __init__(self, pending: PendingCapture) -> None:
         self._pending, self.name = pending, pending.name
 
     def capture(
@@ -37,7 +37,7 @@ class Source:
         headers: Mapping[str, str] | None = None,
         fetched_at: datetime | str | None = None,
         name: str | None = None,
-    ) -> Page:
+    ) -> WorkerPage:
         """Store one file, or the next page: bytes, a path, or a response of requests or httpx.
 
         Anything else is taken for parsed data, kept as canonical JSON, and labelled as not verbatim.
@@ -47,7 +47,7 @@ class Source:
         urls = {"url": url, "loaded_url": loaded_url, "canonical_url": canonical_url}
         page = store_page(pending.blobs, data, name=name, headers=headers, fetched_at=fetched_at, **urls)
         with pending.lock:
-            return Page(pending, page, pending.add_page(page))
+            return WorkerPage(pending, page, pending.add_page(page))
 
     def complete(self) -> None:
         """Say that this run has all of the source's records, so that the claims of any others end."""
@@ -59,12 +59,12 @@ class Source:
         self._pending.whole = True
 
 
-class Run:
+class WorkerRun:
     def __init__(self, store: Store, actor: str | None, progress: Progress) -> None:
         self._store, self._actor, self._progress = store, actor, progress
         self._begun = Transaction(store, actor)
         self._fields = self._begun.before.fields
-        self._pending: dict[str, Pending] = {}
+        self._pending: dict[str, PendingCapture] = {}
         self._cleanup: ExitStack | None = None
         self._lock = Lock()
         self.id = self._begun.id
@@ -110,7 +110,7 @@ class Run:
         licence: str | None = None,
         combine: bool | None = None,
         expect: str | None = None,
-    ) -> Source:
+    ) -> WorkerSource:
         """A source to capture and stamp. Its jurisdiction and field map are needed only the first time.
 
         With `combine`, each field picks among all of an entity's records, where otherwise one record speaks.
@@ -124,17 +124,17 @@ class Run:
             day = None if published is None else clock.parse_day(published)
             described = any((jurisdiction, fields, link, licence, day, expect)) or combine is not None
             if (pending := self._pending.get(name)) and not described:
-                return Source(pending)
+                return WorkerSource(pending)
             registered = register(name, before, known, jurisdiction, fields, link, licence, combine, expect)
             if pending and (pending.registered, pending.published) != (registered, day):
                 raise InputError(f"{name} is already in this run, described otherwise.", "Use one run for each.")
             if not pending:
                 self._fields = fields_with(registered, before, self._fields)
                 known, folder = {field.name: field for field in self._fields}, self._cleanup.enter_context(scratch())
-                pending = Pending(self._store.blobs, registered, known, before, day, folder)
-            return Source(self._pending.setdefault(name, pending))
+                pending = PendingCapture(self._store.blobs, registered, known, before, day, folder)
+            return WorkerSource(self._pending.setdefault(name, pending))
 
-    def _commit(self, run: Transaction, pending: list[Pending]) -> Stamped:
+    def _commit(self, run: Transaction, pending: list[PendingCapture]) -> Stamped:
         state = commit.next_state(run, pending, self._progress)
         done = run.commit("stamp", state) if state != run.before else None
         records = {one.name: one.sheet.records for one in pending}

@@ -8,10 +8,10 @@ from operator import not_
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import NO_TEXT, null_if_blank, texts
 from muniment.model import stamps
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, put_table
+from muniment.support.columns import NO_TEXT, null_if_blank, texts
 
 Row = list[str]
 """Key, entity, date, confidence, interim values, place, each attribute's text, then each field's value and step."""
@@ -23,7 +23,7 @@ _HELD_ROWS = 256
 """Rows are packed while they are still in the processor's cache, and before the garbage collector meets them."""
 
 
-class Sheet:
+class DeclaredRows:
     def __init__(self, blobs: Blobs, fields: dict[str, tuple[str, ...]]) -> None:
         self._blobs = blobs
         self.attributes = list(dict.fromkeys(name for names in fields.values() for name in names))

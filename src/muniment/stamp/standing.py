@@ -10,17 +10,17 @@ import msgspec
 import pyarrow as pa
 
 from muniment.build.spool import Keeper
-from muniment.columns import texts, whole
-from muniment.engine import Database
 from muniment.model import stamps, tokens
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import Source
 from muniment.resolve.live import latest_rows
-from muniment.resolve.stamped import Pages, read_interim
+from muniment.resolve.stamped import PagesOfRows, read_interim
 from muniment.resolve.token_sql import stamped_items
-from muniment.sql import quoted
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, raw_name
+from muniment.support.columns import texts, whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
 
 Known = dict[str, int | str]
 """From a claim's encoded items to its origin; or for an interim one, to its token."""
@@ -35,7 +35,7 @@ class Standing:
         self._lookups = min(source.summary.records // _ROWS_PER_LOOKUP, 50)
         self._places: dict[str, int] | None = None
         self._rows = pa.chunked_array([], pa.string())
-        pages = Pages(blobs, source)
+        pages = PagesOfRows(blobs, source)
         self._start = cache(
             lambda page, step: (
                 f"lin:{source.capture_of(page * MEMBER_SPAN // TABLE_SPAN).prefix}-",

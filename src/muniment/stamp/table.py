@@ -8,19 +8,19 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment import frames
-from muniment.columns import texts, trimmed, whole, without_zero_fraction
-from muniment.errors import InputError, suggest
 from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
 from muniment.read.reading import open_reading
-from muniment.stamp.pending import Pending
+from muniment.stamp.pending import PendingCapture
 from muniment.stamp.terms import RuleLike
 from muniment.stamp.values import text_of
-from muniment.work import scratch
+from muniment.support import frames
+from muniment.support.columns import texts, trimmed, whole, without_zero_fraction
+from muniment.support.errors import InputError, suggest
+from muniment.support.work import scratch
 
 if TYPE_CHECKING:
-    from muniment.stamp.page import Page
+    from muniment.stamp.page import WorkerPage
 
 _ROWS = 16_384
 _OWN = {
@@ -40,8 +40,8 @@ class Columns(NamedTuple):
 
 
 def stamp_table(
-    page: "Page",
-    source: Pending,
+    page: "WorkerPage",
+    source: PendingCapture,
     frame: Any,
     columns: Columns,
     rules: Mapping[str, RuleLike] | RuleLike,
@@ -92,7 +92,9 @@ def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     return (dict(zip(names, row, strict=True)) for row in zip(*(c.to_pylist() for c in columns), strict=True))
 
 
-def _fields(source: Pending, names: list[str], rules: Mapping[str, RuleLike], cited: dict[str, list[str]]) -> list[str]:
+def _fields(
+    source: PendingCapture, names: list[str], rules: Mapping[str, RuleLike], cited: dict[str, list[str]]
+) -> list[str]:
     """Each after those that are its inputs."""
     fields = [field for field in source.registered.fields if field in names]
     if not fields:
@@ -107,7 +109,9 @@ def _fields(source: Pending, names: list[str], rules: Mapping[str, RuleLike], ci
         raise InputError(f"{' → '.join(error.args[1])} are each other's inputs.", "Break the circle.") from None
 
 
-def _published(page: "Page", source: Pending, columns: Columns, options: Mapping[str, Any]) -> tuple[str, pa.Table]:
+def _published(
+    page: "WorkerPage", source: PendingCapture, columns: Columns, options: Mapping[str, Any]
+) -> tuple[str, pa.Table]:
     """The word for its positions, and the page's sound records."""
     for name in options:
         if name not in ReadOptions.__struct_fields__:

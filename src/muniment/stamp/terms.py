@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from muniment.errors import InputError
 from muniment.model.rules import Type
+from muniment.support.errors import InputError
 
 Code = Callable[..., Any] | str | PathLike[str]
 

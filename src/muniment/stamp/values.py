@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from muniment.columns import RefusedError, texts
-from muniment.model.state import Field
+from muniment.model.state import FieldDefinition
 from muniment.rules import numbers, types
+from muniment.support.columns import RefusedError, texts
 
 Convert = Callable[[Any], str]
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
@@ -48,7 +48,7 @@ def text_of(value: Any) -> str:
     raise RefusedError(f"a {kind.__name__} is not a value")
 
 
-def converters(field: Field) -> tuple[dict[type, Convert], Convert]:
+def converters(field: FieldDefinition) -> tuple[dict[type, Convert], Convert]:
     """The quickest for each common type of value, and one for any. A blank gives "", and a non-value is refused."""
     kind, plain = field.type, field.places is None or field.type == "integer"
     quickest: dict[str, dict[type, Convert]] = {
@@ -98,7 +98,7 @@ def _float(value: Any) -> str:
     return _number(value, "float")
 
 
-def _rounded(field: Field, value: Any) -> str:
+def _rounded(field: FieldDefinition, value: Any) -> str:
     if not (text := _decimal(value)):
         return ""
     rounded = _WIDE.quantize(Decimal(text), Decimal(1).scaleb(-(field.places or 0)))

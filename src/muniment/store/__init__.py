@@ -10,7 +10,6 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from muniment.errors import DamageError, NotFoundError, StoreError
 from muniment.model import clock
 from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
@@ -20,12 +19,13 @@ from muniment.model.runs import CLOCK, Run
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.attempts import Attempts
 from muniment.store.blobs import Blobs
-from muniment.store.folder import Folder, Overlay
+from muniment.store.folder import Folder, ScratchOverlay
 from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
 from muniment.store.objects import Objects
 from muniment.store.purged import without_purged
 from muniment.store.times import Times
-from muniment.work import in_parallel
+from muniment.support.errors import DamageError, NotFoundError, StoreError
+from muniment.support.work import in_parallel
 
 T = TypeVar("T")
 MARKER = "store.json"
@@ -67,7 +67,7 @@ class Store:
         self.id, self.format = marker.id, marker.format
         self.opened = self.ledger.size()
         """How many runs it had then. A writer's blobs are safe from a purge only if none has begun since."""
-        self.trial = isinstance(objects, Overlay)
+        self.trial = isinstance(objects, ScratchOverlay)
         """Whatever is written goes to a scratch folder, and the store stays as it is."""
         self.diverged = False
         """A run was added to a ledger that does not extend what this machine had seen of it."""
@@ -101,7 +101,7 @@ class Store:
         return cast(T, self._kept[name] if name in self._kept else self._kept.setdefault(name, make()))
 
     def overlaid(self, scratch: Path) -> "Store":
-        return Store(Overlay(scratch, self.objects))
+        return Store(ScratchOverlay(scratch, self.objects))
 
     def reopened(self, *, supposing: Purge | None = None) -> "Store":
         store = Store(self.objects)

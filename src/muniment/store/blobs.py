@@ -12,11 +12,11 @@ from typing import BinaryIO, TypeVar
 import msgspec
 import zstandard
 
-from muniment.errors import DamageError, InputError
 from muniment.model.canonical import address_of, canonical
-from muniment.recent import Recent
 from muniment.store.objects import Objects
-from muniment.work import THREADS
+from muniment.support.errors import DamageError, InputError
+from muniment.support.recent import Recent
+from muniment.support.work import THREADS
 
 T = TypeVar("T")
 CHUNK = 4 << 20

@@ -15,10 +15,10 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, BinaryIO
 
-from muniment.errors import InputError, StoreError
-from muniment.extras import needs
 from muniment.store import home
-from muniment.store.folder import ENTRY, Draft, Folder
+from muniment.store.folder import ENTRY, FileDraft, Folder
+from muniment.support.errors import InputError, StoreError
+from muniment.support.extras import needs
 
 with needs("s3"):
     import boto3
@@ -36,13 +36,13 @@ def code_of(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code"))
 
 
-def _put_in_cache(draft: Draft, key: str) -> None:
+def _put_in_cache(draft: FileDraft, key: str) -> None:
     with suppress(PermissionError):  # on Windows: it is there already, and is being read
         draft.publish(key, mend=True)
 
 
 class _Draft:
-    def __init__(self, bucket: "Bucket", local: Draft) -> None:
+    def __init__(self, bucket: "Bucket", local: FileDraft) -> None:
         self._bucket, self._local, self.file = bucket, local, local.file
 
     def publish(self, key: str, *, mend: bool = False) -> bool:

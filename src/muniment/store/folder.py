@@ -9,15 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from muniment.errors import StoreError
 from muniment.store.objects import Objects
+from muniment.support.errors import StoreError
 
 ENTRY = re.compile(r"[0-9]{12}\.json")
 ABANDONED_AFTER = 24 * 3600
 WINDOWS = os.name == "nt"
 
 
-class Draft:
+class FileDraft:
     """An object being written. Readers see it whole, after `publish`, or never."""
 
     def __init__(self, root: Path, path: Path, file: BinaryIO) -> None:
@@ -102,12 +102,12 @@ class Folder:
             return []
 
     @contextmanager
-    def draft(self, mode: int = 0o666) -> Iterator[Draft]:
+    def draft(self, mode: int = 0o666) -> Iterator[FileDraft]:
         path = self.root / "drafts" / secrets.token_hex(12)
         try:
             _make_folder(path.parent)
             with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                yield Draft(self.root, path, file)
+                yield FileDraft(self.root, path, file)
         except OSError as error:
             raise StoreError(
                 f"Cannot write to the store {self.root}: {error.strerror or error}.",
@@ -131,7 +131,7 @@ class Folder:
                     path.unlink()
 
 
-class Overlay(Folder):
+class ScratchOverlay(Folder):
     """Reads through to a store, and keeps what is written in a scratch folder: for work that must leave no trace."""
 
     def __init__(self, scratch: Path, base: Objects) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from muniment.errors import InputError, StoreError
 from muniment.store.checkpoints import Key, origin_of, sign_note
 from muniment.store.folder import Folder
+from muniment.support.errors import InputError, StoreError
 
 HOME, SIGNING_KEY = "MUNIMENT_HOME", "MUNIMENT_SIGNING_KEY"
 _FILE, _NEXT = "signing-key.pem", "next-key.pem"

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from muniment.errors import DamageError, StoreError
 from muniment.model.canonical import canonical
 from muniment.model.runs import Run
 from muniment.store import merkle
 from muniment.store.checkpoints import Checkpoint, origin_of, text_of
 from muniment.store.objects import Objects
+from muniment.support.errors import DamageError, StoreError
 
 FORMAT = 2
 

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Definition, Source, Table
+from muniment.model.state import Source, SourceDefinition, Table
 from muniment.store.blobs import Blobs
-from muniment.work import in_order
+from muniment.support.work import in_order
 
 RECORDS = pa.schema(
     [("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "effective", "confidence"))]
@@ -78,11 +78,11 @@ def raw_name(slot: int) -> str:
     return f"raw.{slot}"
 
 
-def raw_columns(definition: Definition, field: str) -> list[str]:
+def raw_columns(definition: SourceDefinition, field: str) -> list[str]:
     return [raw_name(definition.attributes.index(attribute)) for attribute in definition.fields[field].rule.attributes]
 
 
-def stands_for_raw(definition: Definition, field: str) -> str | None:
+def stands_for_raw(definition: SourceDefinition, field: str) -> str | None:
     """The raw column that gives this field's value wherever none is stored."""
     return raw_columns(definition, field)[0] if definition.fields[field].rule.kind in ("from", "stamp") else None
 
@@ -97,12 +97,12 @@ class Shape(NamedTuple):
     """`FIELD.context`, which a stamped claim has for itself, since it names its own page and rule."""
 
     @classmethod
-    def of(cls, definition: Definition, *fields: str) -> "Shape":
+    def of(cls, definition: SourceDefinition, *fields: str) -> "Shape":
         """All that these fields' tokens need."""
         return cls(definition.closure(*fields), definition.slots(*fields), contexts=definition.stamped)
 
     @classmethod
-    def whole(cls, definition: Definition) -> "Shape":
+    def whole(cls, definition: SourceDefinition) -> "Shape":
         return cls(list(definition.fields), range(len(definition.attributes)), contexts=definition.stamped)
 
     @property
@@ -122,7 +122,13 @@ def read_records(blobs: Blobs, address: str, *, keep: bool = False) -> pa.Table:
 
 
 def read_part(
-    blobs: Blobs, definition: Definition, table: Table, t: int, part: int, shape: Shape, where: Filter | None = None
+    blobs: Blobs,
+    definition: SourceDefinition,
+    table: Table,
+    t: int,
+    part: int,
+    shape: Shape,
+    where: Filter | None = None,
 ) -> pa.Table:
     records, rows = read_records(blobs, table.parts[part].records, keep=isinstance(where, Few)), None
     if where:
@@ -162,7 +168,7 @@ def read_part(
 
 
 def read_table(
-    blobs: Blobs, definition: Definition, table: Table, t: int, shape: Shape, where: Filter | None = None
+    blobs: Blobs, definition: SourceDefinition, table: Table, t: int, shape: Shape, where: Filter | None = None
 ) -> Iterator[pa.Table]:
     return in_order(lambda part: read_part(blobs, definition, table, t, part, shape, where), range(len(table.parts)))
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from muniment.errors import DamageError, StoreError
 from muniment.model import clock
 from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange
 from muniment.model.runs import STATE, Named, Run, Subject
@@ -20,7 +19,8 @@ from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint
 from muniment.store.ledger import FORMAT, Entry
 from muniment.store.times import clock_warning, ledger_is_fast, present
-from muniment.version import __version__
+from muniment.support.errors import DamageError, StoreError
+from muniment.support.version import __version__
 
 T = TypeVar("T")
 _LIBRARIES = ("duckdb", "pyarrow")

@@ -16,9 +16,9 @@ from typing import Any, Protocol
 import numpy as np
 from pmtiles import tile as pm
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
 from muniment.tiles import intervals
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Grid, Tile
 from muniment.tiles.intervals import Numbers
 from muniment.tiles.marks import MAX_TILE, packed
@@ -43,7 +43,7 @@ class Archive(Protocol):
 
     def get(self, tile: Tile) -> bytes | None: ...
     def tiles(self) -> Iterator[tuple[Tile, bytes]]: ...
-    def coverage(self, grid: Grid) -> Coverage: ...
+    def coverage(self, grid: Grid) -> TileCoverage: ...
 
 
 def kind_of(path: Path) -> str:
@@ -85,7 +85,7 @@ def fingerprints(path: Path) -> Numbers:
         return np.fromiter(((*tile, hash(mark)) for tile, mark in tiles), (np.int64, 4))
 
 
-def written_since(before: Numbers, path: Path, grid: Grid) -> Coverage:
+def written_since(before: Numbers, path: Path, grid: Grid) -> TileCoverage:
     if not len(before):
         with open_archive(path) as archive:
             return archive.coverage(grid)
@@ -105,12 +105,12 @@ def _reading() -> Iterator[None]:
         raise _BrokenError(str(error) or type(error).__name__) from None
 
 
-def _covered(grid: Grid, tiles: Numbers, where: Path) -> Coverage:
+def _covered(grid: Grid, tiles: Numbers, where: Path) -> TileCoverage:
     for zoom in np.unique(tiles[:, 0]).tolist():
         own = tiles[tiles[:, 0] == zoom]
         for outside in own[~grid.has(zoom, own[:, 1], own[:, 2])][:1].tolist():
             raise InputError(f"{where} has a tile {'/'.join(map(str, outside))}, outside its grid.", grid.extent(zoom))
-    return Coverage.of_tiles(grid, tiles)
+    return TileCoverage.of_tiles(grid, tiles)
 
 
 def _with_layers(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -141,7 +141,7 @@ class _Folder:
     def statuses(self) -> Iterator[tuple[Tile, object]]:
         return ((tile, ((seen := path.stat()).st_ino, seen.st_mtime_ns, seen.st_size)) for tile, path in self._files())
 
-    def coverage(self, grid: Grid) -> Coverage:
+    def coverage(self, grid: Grid) -> TileCoverage:
         tiles = [tile for tile, _ in self._files()]
         return _covered(grid, np.array(tiles, np.int64).reshape(-1, 3), self._root)
 
@@ -176,11 +176,11 @@ class _MBTiles:
             for zoom, x, y, data in self._db.execute(f"SELECT {self._PLACE}, CAST(tile_data AS BLOB) FROM tiles"):
                 yield (zoom, x, y), data or b""
 
-    def coverage(self, grid: Grid) -> Coverage:
+    def coverage(self, grid: Grid) -> TileCoverage:
         with _reading():
             rows = self._db.execute(f"SELECT {self._PLACE} FROM tiles")
             chunks = iter(lambda: rows.fetchmany(1 << 18), [])
-            return Coverage.union(grid, [_covered(grid, np.array(chunk, np.int64), self._path) for chunk in chunks])
+            return TileCoverage.union(grid, [_covered(grid, np.array(chunk, np.int64), self._path) for chunk in chunks])
 
 
 class _PMTiles:
@@ -219,7 +219,7 @@ class _PMTiles:
                 data = self._tile(entry)
                 yield from ((pm.tileid_to_zxy(entry.tile_id + n), data) for n in range(entry.run_length))
 
-    def coverage(self, grid: Grid) -> Coverage:
+    def coverage(self, grid: Grid) -> TileCoverage:
         """An aligned stretch of the Hilbert curve is a square, so an ocean of equal tiles is never listed."""
         if not grid.quadtree:
             raise InputError("A PMTiles archive holds a quadtree, and that grid is none.", "Leave out --grid.")
@@ -233,7 +233,7 @@ class _PMTiles:
             )
             codes = intervals.interleave(*_from_hilbert(zoom, starts)) >> 2 * levels << 2 * levels
             found[zoom] = intervals.of_ranges(codes, codes + (1 << 2 * levels))
-        return Coverage(grid, found)
+        return TileCoverage(grid, found)
 
     def _entries(self, place: tuple[int, int] | None = None, depth: int = 0) -> Iterator[pm.Entry]:
         if depth == _DEPTH:

@@ -10,21 +10,22 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from muniment.columns import texts, whole
 from muniment.deliver.files import path_from, replacing
-from muniment.engine import compute
-from muniment.errors import InputError, MunimentError
 from muniment.model import clock
 from muniment.model.canonical import version_of
 from muniment.model.rules import NUMERIC
 from muniment.model.tiles import WEB_MERCATOR, Drawing, Drawn, Making, TilesBuilt, TileSource
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.rules import geometry
-from muniment.sql import literal, quoted
 from muniment.store.transaction import new_id
+from muniment.support.columns import texts, whole
+from muniment.support.engine import compute
+from muniment.support.errors import InputError, MunimentError
+from muniment.support.sql import literal, quoted
+from muniment.support.work import Progress, in_order, quietly, scratch
 from muniment.tiles import intervals, tippecanoe
 from muniment.tiles.archives import open_archive
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.drawn import changed_tiles, drawn_batches, touched
 from muniment.tiles.grid import Tile, grid_of
 from muniment.tiles.marks import with_stamp
@@ -32,39 +33,38 @@ from muniment.tiles.runs import Entered, record, rests_on_purged, runs_of
 from muniment.tiles.sources import capture_of
 from muniment.tiles.stamping import RUN, STORE, TILESET, stamped_metadata
 from muniment.tiles.writing import write_archive
-from muniment.work import Progress, in_order, quietly, scratch
 
 
 class Due(NamedTuple):
-    stale: Coverage | None
+    stale: TileCoverage | None
     """None where every tile is to be drawn."""
     entities: int = 0
     why: str | None = None
 
 
-def in_archive(moment: Moment, tileset: str, path: Path) -> Entered | None:
+def in_archive(view: StoreView, tileset: str, path: Path) -> Entered | None:
     """The run that an archive says it is from. It is not the last one if a build was killed just before its end."""
     with suppress(MunimentError), open_archive(path) as archive:
-        return next((one for one in runs_of(moment.store, tileset) if one.run.id == archive.metadata.get(RUN)), None)
+        return next((one for one in runs_of(view.store, tileset) if one.run.id == archive.metadata.get(RUN)), None)
     return None
 
 
-def due(moment: Moment, base: Entered | None, drawing: Drawing) -> Due:
+def due(view: StoreView, base: Entered | None, drawing: Drawing) -> Due:
     if not (base and (drawn := base.made.drawn)):
         return Due(None, why="there is no earlier archive")
-    then = moment.earlier(drawn.position).on(drawn.as_of)
+    then = view.earlier(drawn.position).on(drawn.as_of)
     names = [drawing.geometry, *drawing.fields]
     if drawn.drawing != drawing or any(
-        name not in moment.fields or then.fields[name].type != moment.fields[name].type for name in names
+        name not in view.fields or then.fields[name].type != view.fields[name].type for name in names
     ):
         return Due(None, why="its fields or zooms have changed")
-    if rests_on_purged(moment, base):
+    if rests_on_purged(view, base):
         return Due(None, why="evidence that it was drawn from has been purged")
-    return Due(*changed_tiles(then, moment, drawing))
+    return Due(*changed_tiles(then, view, drawing))
 
 
 def build(
-    moment: Moment,
+    view: StoreView,
     tileset: str,
     drawing: Drawing,
     path: Path,
@@ -73,15 +73,15 @@ def build(
     actor: str | None,
     progress: Progress,
 ) -> TilesBuilt:
-    _require_own(moment, tileset, path)
-    renderer, base, started = tippecanoe.version(), in_archive(moment, tileset, path), clock.now()
-    last = next(runs_of(moment.store, tileset), None)
-    work = Due(None, why="that was asked for") if full else due(moment, base, drawing)
+    _require_own(view, tileset, path)
+    renderer, base, started = tippecanoe.version(), in_archive(view, tileset, path), clock.now()
+    last = next(runs_of(view.store, tileset), None)
+    work = Due(None, why="that was asked for") if full else due(view, base, drawing)
     if base and work.stale and (base.made.making.renderer != renderer or base != last):
         work = Due(None, why="the renderer has changed" if base == last else "the archive is not that of the last run")
     if work.stale and not work.stale.zooms:
         return TilesBuilt(str(path), None, None, 0, 0, 0, list(drawing.fields), None)
-    grid, id, features, kept = grid_of(WEB_MERCATOR), new_id(), _Features(moment, drawing, work.stale, progress), 0
+    grid, id, features, kept = grid_of(WEB_MERCATOR), new_id(), _Features(view, drawing, work.stale, progress), 0
     with scratch() as temporary, ExitStack() as stack, replacing(path) as draft:
         output = tippecanoe.draw(features.lines(), drawing, temporary)
         new = stack.enter_context(open_archive(output)) if output else None
@@ -98,55 +98,55 @@ def build(
         stamped = in_order(lambda pair: (pair[0], with_stamp(pair[1], id) or b""), fresh)
         tiles = chain(unchanged(), stamped)
         first = next(tiles, ((drawing.minzoom, 0, 0), with_stamp(b"", id) or b""))  # a PMTiles cannot be empty
-        write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(moment, tileset, drawing, id))
+        write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(view, tileset, drawing, id))
         # A tile that is gone was this run's doing too.
-        coverage = work.stale or Coverage.union(grid, [side.coverage(grid) for side in (new, old) if side])
-        drawn = Drawn(drawing, path_from(folder, path), moment.position, moment.as_of)
-        making = Making(tileset, _sources(moment, drawing), renderer, started)
-        entered = record(moment.store, actor, making, coverage, id=id, drawn=drawn)
+        coverage = work.stale or TileCoverage.union(grid, [side.coverage(grid) for side in (new, old) if side])
+        drawn = Drawn(drawing, path_from(folder, path), view.position, view.as_of)
+        making = Making(tileset, _sources(view, drawing), renderer, started)
+        entered = record(view.store, actor, making, coverage, id=id, drawn=drawn)
         stack.close()
     return TilesBuilt(
         str(path), id, entered.run.position, entered.made.tiles, kept, features.count, list(drawing.fields), work.why
     )
 
 
-def sketch(moment: Moment, drawing: Drawing, folder: Path) -> Path | None:
+def sketch(view: StoreView, drawing: Drawing, folder: Path) -> Path | None:
     """An MBTiles for looking at, with no stamp and no run."""
-    return tippecanoe.draw(_Features(moment, drawing, None, quietly).lines(), drawing, folder)
+    return tippecanoe.draw(_Features(view, drawing, None, quietly).lines(), drawing, folder)
 
 
-def _require_own(moment: Moment, tileset: str, path: Path) -> None:
+def _require_own(view: StoreView, tileset: str, path: Path) -> None:
     if path.suffix.lower() not in (".pmtiles", ".mbtiles"):
         raise InputError(f"{path.name} names no format that tiles are built in.", "End it with .pmtiles or .mbtiles.")
     if path.exists():
         with open_archive(path) as archive:
-            if (archive.metadata.get(STORE), archive.metadata.get(TILESET)) != (moment.store.id, tileset):
+            if (archive.metadata.get(STORE), archive.metadata.get(TILESET)) != (view.store.id, tileset):
                 raise InputError(
                     f"{path} holds other tiles than this store's {tileset}.", "Move it away, or name another file."
                 )
 
 
-def _sources(moment: Moment, drawing: Drawing) -> tuple[TileSource, ...]:
-    names = set(moment.closure(drawing.geometry, *drawing.fields))
-    stating = [source.name for source in moment.sources() if names.intersection(source.definition.fields)]
-    captures = [TileSource(name, version, captured=True) for name in stating if (version := capture_of(moment, name))]
+def _sources(view: StoreView, drawing: Drawing) -> tuple[TileSource, ...]:
+    names = set(view.closure(drawing.geometry, *drawing.fields))
+    stating = [source.name for source in view.sources() if names.intersection(source.definition.fields)]
+    captures = [TileSource(name, version, captured=True) for name in stating if (version := capture_of(view, name))]
     return (
         *captures,
-        TileSource("(rules and decisions)", _rules(moment, stating, names)),
+        TileSource("(rules and decisions)", _rules(view, stating, names)),
         TileSource("(drawing)", version_of(drawing), "style"),
     )
 
 
-def _rules(moment: Moment, stating: list[str], names: set[str]) -> str:
-    definitions = [moment.source(name).definition for name in stating]
+def _rules(view: StoreView, stating: list[str], names: set[str]) -> str:
+    definitions = [view.source(name).definition for name in stating]
     versions = [
         [one.match_version, one.competing, *(one.versions(name) for name in sorted(names))] for one in definitions
     ]
-    return version_of(versions, [moment.fields[name] for name in sorted(names)], moment.state.decisions)
+    return version_of(versions, [view.fields[name] for name in sorted(names)], view.state.decisions)
 
 
-def _metadata(moment: Moment, tileset: str, drawing: Drawing, id: str) -> dict[str, Any]:
-    kinds = {name: moment.fields[name].type for name in drawing.fields}
+def _metadata(view: StoreView, tileset: str, drawing: Drawing, id: str) -> dict[str, Any]:
+    kinds = {name: view.fields[name].type for name in drawing.fields}
     fields = {
         name: "Number" if kind in NUMERIC else "Boolean" if kind == "boolean" else "String"
         for name, kind in kinds.items()
@@ -157,15 +157,15 @@ def _metadata(moment: Moment, tileset: str, drawing: Drawing, id: str) -> dict[s
         "minzoom": drawing.minzoom,
         "maxzoom": drawing.maxzoom,
     }
-    return stamped_metadata({"vector_layers": [layer]}, moment.store.id, tileset, id)
+    return stamped_metadata({"vector_layers": [layer]}, view.store.id, tileset, id)
 
 
 class _Features:
-    def __init__(self, moment: Moment, drawing: Drawing, stale: Coverage | None, progress: Progress) -> None:
-        self._moment, self._drawing, self._stale, self._progress, self.count = moment, drawing, stale, progress, 0
+    def __init__(self, view: StoreView, drawing: Drawing, stale: TileCoverage | None, progress: Progress) -> None:
+        self._view, self._drawing, self._stale, self._progress, self.count = view, drawing, stale, progress, 0
 
     def lines(self) -> Iterator[bytes]:
-        for count, lines in in_order(self._write, drawn_batches(self._moment, self._drawing, self._drawing.fields)):
+        for count, lines in in_order(self._write, drawn_batches(self._view, self._drawing, self._drawing.fields)):
             self.count += count
             self._progress("tiles: drawing", self.count, None)
             yield lines
@@ -177,7 +177,7 @@ class _Features:
             deepest[index[intervals.contains(self._stale[zoom], intervals.interleave(x, y))]] = zoom  # type: ignore[index]
         wanted, members = deepest >= 0, ["""'"entity":' || to_json(id)::VARCHAR"""]
         for name in drawing.fields:
-            value, kind = quoted(f"{name}.value"), self._moment.fields[name].type
+            value, kind = quoted(f"{name}.value"), self._view.fields[name].type
             # A tile's numbers are doubles, and tippecanoe would end a text at a NUL.
             text = f"to_json(replace({value}, chr(0), chr(65533)))::VARCHAR"
             exact = f"if(length(translate({value}, '-.', '')) <= 15, {value}, {text})" if kind != "float" else value

@@ -9,22 +9,24 @@ from typing import IO, Any
 
 import numpy as np
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
 from muniment.tiles import intervals
 from muniment.tiles.archives import fingerprints, written_since
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import grid_of
-from muniment.tiles.journal import TileRun
+from muniment.tiles.journal import OpenTileRun
 from muniment.tiles.lists import Which, only, parse_zooms
 
 JOURNAL, RUN = "MUNIMENT_TILES_DONE", "MUNIMENT_RUN"
 
 
-def run_command(run: TileRun, command: Sequence[str], given: Which, output: IO[Any] | None) -> tuple[int, list[str]]:
+def run_command(
+    run: OpenTileRun, command: Sequence[str], given: Which, output: IO[Any] | None
+) -> tuple[int, list[str]]:
     """Its exit status, and warnings. Where it is unclear whether it made a tile, it is taken not to have."""
     grid, warnings = grid_of(run.making.grid), []
 
-    def listed(path: str | os.PathLike[str]) -> Coverage:
+    def listed(path: str | os.PathLike[str]) -> TileCoverage:
         return Which(lists=[path], meaning=given.meaning, zoom=given.zoom).coverage(grid)
 
     # An expiry list grows while the command runs, so one that is there already is read now.
@@ -46,7 +48,7 @@ def run_command(run: TileRun, command: Sequence[str], given: Which, output: IO[A
         for path in given.lists:
             was = early.get(path) or listed(path)
             now = listed(path) if path in early and Path(path).is_file() else was
-            both = Coverage(grid, {z: intervals.combine(was[z], now[z], np.logical_and) for z in was.zooms})
+            both = TileCoverage(grid, {z: intervals.combine(was[z], now[z], np.logical_and) for z in was.zooms})
             rewritten = now.zooms and both.counts != was.counts
             run.cover(both if rewritten else was)
             if rewritten:

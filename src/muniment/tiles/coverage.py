@@ -12,7 +12,7 @@ from muniment.tiles.grid import Grid, grid_of
 from muniment.tiles.intervals import NOTHING, Numbers
 
 
-class Coverage:
+class TileCoverage:
     """A box stays a box until it is asked about, and is stored as one: a country at zoom 18 is five numbers."""
 
     def __init__(self, grid: Grid, listed: Mapping[int, Numbers] | None = None, boxes: Iterable[Box] = ()) -> None:
@@ -22,20 +22,20 @@ class Coverage:
         self._edges: dict[int, Numbers] = {}
 
     @classmethod
-    def of_tiles(cls, grid: Grid, tiles: Numbers) -> "Coverage":
+    def of_tiles(cls, grid: Grid, tiles: Numbers) -> "TileCoverage":
         """From rows of zoom, column and row."""
         codes = {int(zoom): grid.code(int(zoom), *tiles[tiles[:, 0] == zoom, 1:].T) for zoom in np.unique(tiles[:, 0])}
         return cls(grid, {zoom: intervals.of_ranges(own, own + 1) for zoom, own in codes.items()})
 
     @classmethod
-    def of_run(cls, blobs: Blobs, run: TileRun) -> "Coverage":
+    def of_run(cls, blobs: Blobs, run: TileRun) -> "TileCoverage":
         steps = blobs.get_json(run.blobs[0], dict[int, list[int]]) if run.blobs else {}
         return cls(
             grid_of(run.making.grid), {zoom: np.cumsum(own, dtype=np.int64) for zoom, own in steps.items()}, run.boxes
         )
 
     @classmethod
-    def union(cls, grid: Grid, parts: Sequence["Coverage"]) -> "Coverage":
+    def union(cls, grid: Grid, parts: Sequence["TileCoverage"]) -> "TileCoverage":
         zooms = {zoom for part in parts for zoom in part.listed}
         listed = {zoom: intervals.union([part.listed.get(zoom, NOTHING) for part in parts]) for zoom in zooms}
         return cls(grid, listed, (box for part in parts for box in part.boxes))

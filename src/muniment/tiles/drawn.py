@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from muniment.columns import whole
-from muniment.engine import Database
 from muniment.explain.diff import find_changes
 from muniment.model.tiles import WEB_MERCATOR, Drawing
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches
+from muniment.resolve.view import StoreView
 from muniment.rules import geometry
-from muniment.sql import literals
-from muniment.tiles.coverage import Coverage
+from muniment.support.columns import whole
+from muniment.support.engine import Database
+from muniment.support.sql import literals
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import grid_of, mercator
 from muniment.tiles.intervals import Numbers
 
@@ -26,9 +26,9 @@ BUFFER = 4
 _MARGIN = BUFFER / 256 + 2 / 4096  # and whatever rounding could move there
 
 
-def drawn_batches(moment: Moment, drawing: Drawing, fields: Sequence[str]) -> Iterator[pa.Table]:
+def drawn_batches(view: StoreView, drawing: Drawing, fields: Sequence[str]) -> Iterator[pa.Table]:
     """The entities that have a shape, with `id` and `shape` and these fields."""
-    for batch in preferred_batches(moment, list(dict.fromkeys([drawing.geometry, *fields])), tokens=False):
+    for batch in preferred_batches(view, list(dict.fromkeys([drawing.geometry, *fields])), tokens=False):
         batch = batch.filter(batch[f"{drawing.geometry}.value"].is_valid())
         own = {
             "id": pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/"),
@@ -73,7 +73,7 @@ def touched(shapes: Any, drawing: Drawing) -> Iterator[tuple[int, Numbers, Numbe
         )
 
 
-def changed_tiles(then: Moment, now: Moment, drawing: Drawing) -> tuple[Coverage, int]:
+def changed_tiles(then: StoreView, now: StoreView, drawing: Drawing) -> tuple[TileCoverage, int]:
     """Those that the old or new shape of a changed entity touches, and how many such entities there are."""
     grid, names, parts, entities = grid_of(WEB_MERCATOR), [drawing.geometry, *drawing.fields], [], set[str]()
     with Database() as db:
@@ -82,10 +82,10 @@ def changed_tiles(then: Moment, now: Moment, drawing: Drawing) -> tuple[Coverage
         changed = whole(
             db.table(f"SELECT DISTINCT jurisdiction || '/' || entity AS id FROM changes WHERE {drawn}")["id"]
         )
-    for moment in (then, now) if len(changed) else ():
-        for batch in drawn_batches(moment, drawing, []):
+    for view in (then, now) if len(changed) else ():
+        for batch in drawn_batches(view, drawing, []):
             own = batch.filter(pc.is_in(batch["id"], changed))
             entities.update(own["id"].to_pylist())
             for zoom, _, x, y in touched(geometry.read(whole(own["shape"])), drawing) if len(own) else ():
-                parts.append(Coverage.of_tiles(grid, np.column_stack([np.full(len(x), zoom), x, y])))
-    return Coverage.union(grid, parts), len(entities)
+                parts.append(TileCoverage.of_tiles(grid, np.column_stack([np.full(len(x), zoom), x, y])))
+    return TileCoverage.union(grid, parts), len(entities)

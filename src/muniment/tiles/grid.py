@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from muniment.errors import InputError, suggest
 from muniment.model.tiles import WEB_MERCATOR, Box
+from muniment.support.errors import InputError, suggest
 from muniment.tiles import intervals
 from muniment.tiles.intervals import Numbers
 

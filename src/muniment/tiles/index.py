@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from muniment.errors import MunimentError, NotFoundError, suggest
 from muniment.model.canonical import short, version_of
 from muniment.store import Store, home
 from muniment.store.folder import Folder
+from muniment.support.errors import MunimentError, NotFoundError, suggest
 from muniment.tiles import intervals
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Grid, grid_of
 from muniment.tiles.intervals import NOTHING, Numbers
 from muniment.tiles.runs import Entered, runs_of
@@ -56,7 +56,7 @@ def painted(layers: Sequence[Painting]) -> Painting:
     return Painting(edges[changes], runs[np.concatenate([[True], changes])])
 
 
-class Index:
+class TileIndex:
     def __init__(self, store: Store, tileset: str) -> None:
         self.store, self.tileset = store, tileset
         self.zooms: dict[int, Painting] = {}
@@ -118,7 +118,7 @@ class Index:
 def paint(store: Store, runs: Iterable[Entered], under: dict[int, Painting]) -> dict[int, Painting]:
     layers: dict[int, list[Painting]] = {}
     for run, made in runs:
-        coverage = Coverage.of_run(store.blobs, made)
+        coverage = TileCoverage.of_run(store.blobs, made)
         for zoom in coverage.zooms:
             layers.setdefault(zoom, []).append(Painting.of(coverage[zoom], run.position))
     # Neighbours first, so that most merges are of a few edges.

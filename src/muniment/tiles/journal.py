@@ -15,12 +15,12 @@ import msgspec
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from muniment.errors import InputError, MunimentError
 from muniment.model.tiles import Making, Recorded, TileSource
 from muniment.store import Store
 from muniment.store.folder import Folder
 from muniment.store.transaction import actor_named, new_id
-from muniment.tiles.coverage import Coverage
+from muniment.support.errors import InputError, MunimentError
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Grid, Tile, grid_of
 from muniment.tiles.lists import parse_list
 from muniment.tiles.marks import with_stamp
@@ -36,7 +36,7 @@ class _Head(msgspec.Struct):
     budget: float | None
 
 
-class TileRun:
+class OpenTileRun:
     """For `with project.tiles(…) as run`. However the block ends, the tiles that were done are recorded."""
 
     def __init__(
@@ -56,11 +56,11 @@ class TileRun:
         self._lock = FileLock(self._folder / "lock", thread_local=False)
         self._appending = Lock()
         self._open = False
-        self._more: list[Coverage] = []
+        self._more: list[TileCoverage] = []
         self.failure: str | None = None
         self.result: Recorded | None = None
         if budget is not None:
-            rolled_up(Coverage(self._grid), budget)  # so that a wrong one is refused before the work, not after
+            rolled_up(TileCoverage(self._grid), budget)  # so that a wrong one is refused before the work, not after
 
     def __enter__(self) -> Self:
         Folder(self._store.journals).create(f"{self.id}/done", b"")
@@ -110,7 +110,7 @@ class TileRun:
         """A vector tile or a PNG with this run's id in it. Other images come back as they are."""
         return with_stamp(data, self.id) or data
 
-    def cover(self, coverage: Coverage) -> None:
+    def cover(self, coverage: TileCoverage) -> None:
         self._more.append(coverage)
 
     def _save(self) -> None:
@@ -146,12 +146,12 @@ def _remove_if_ended(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: list[Coverage]) -> Recorded:
+def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: list[TileCoverage]) -> Recorded:
     grid = grid_of(head.making.grid)
     text = (folder / "done").read_text("utf-8", errors="replace")
     # A last line that was cut short could name another tile.
     listed, warnings = _sound(text[: text.rfind("\n") + 1] if partial else text, grid)
-    coverage = Coverage.union(grid, [listed, *more])
+    coverage = TileCoverage.union(grid, [listed, *more])
     try:
         entered = record(store, head.actor, head.making, coverage, id=folder.name, budget=head.budget, partial=partial)
     except InputError as error:  # too large to roll up, and the work is done
@@ -164,7 +164,7 @@ def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: 
     return Recorded(**entered.about, warnings=warnings)
 
 
-def _sound(text: str, grid: Grid) -> tuple[Coverage, list[str]]:
+def _sound(text: str, grid: Grid) -> tuple[TileCoverage, list[str]]:
     try:
         return parse_list(text, grid), []
     except InputError as error:

@@ -10,11 +10,11 @@ from typing import Literal
 
 import numpy as np
 
-from muniment.errors import InputError, MunimentError
+from muniment.support.errors import InputError, MunimentError
+from muniment.support.work import scratch
 from muniment.tiles import intervals
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Bounds, Grid, Tile
-from muniment.work import scratch
 
 IMPOSM_ZOOM = 14
 Zooms = int | str | Iterable[int] | None
@@ -37,10 +37,10 @@ class Which:
     def __bool__(self) -> bool:
         return bool(self.tiles or self.lists or self.bbox or self.quadkeys or self.archive)
 
-    def coverage(self, grid: Grid) -> Coverage:
+    def coverage(self, grid: Grid) -> TileCoverage:
         zooms, parts = (
             parse_zooms(self.zoom),
-            [Coverage.of_tiles(grid, np.array(list(map(grid.tile, self.tiles)), np.int64).reshape(-1, 3))],
+            [TileCoverage.of_tiles(grid, np.array(list(map(grid.tile, self.tiles)), np.int64).reshape(-1, 3))],
         )
         if (self.bbox or self.quadkeys) and not zooms:
             raise InputError(
@@ -49,13 +49,15 @@ class Which:
         parts += [_listed(Path(path), grid, self.meaning, zooms) for path in self.lists]
         parts += [_prefix(grid, quadkey, zooms) for quadkey in self.quadkeys]
         if self.bbox:
-            parts.append(Coverage(grid, boxes=(box for zoom in zooms for box in grid.boxes(_bounds(self.bbox), zoom))))
+            parts.append(
+                TileCoverage(grid, boxes=(box for zoom in zooms for box in grid.boxes(_bounds(self.bbox), zoom)))
+            )
         if self.archive:
             from muniment.tiles.archives import open_archive
 
             with open_archive(Path(self.archive)) as archive:
                 parts.append(only(archive.coverage(grid), zooms))
-        return Coverage.union(grid, parts)
+        return TileCoverage.union(grid, parts)
 
 
 def parse_zooms(given: Zooms) -> list[int]:
@@ -67,7 +69,7 @@ def parse_zooms(given: Zooms) -> list[int]:
     return sorted({zoom for span in spans if span for zoom in range(int(span[1]), int(span[2] or span[1]) + 1)})
 
 
-def parse_list(text: str, grid: Grid) -> Coverage:
+def parse_list(text: str, grid: Grid) -> TileCoverage:
     tiles = np.array(_LINE.findall(text), np.int64).reshape(-1, 3)
     if len(tiles) < len(_SAID.findall(text)) or not all(
         grid.has(int(zoom), *tiles[tiles[:, 0] == zoom, 1:].T).all() for zoom in np.unique(tiles[:, 0])
@@ -77,10 +79,10 @@ def parse_list(text: str, grid: Grid) -> Coverage:
                 grid.tile(line) if _SAID.match(line) else None
             except MunimentError as error:
                 raise error.at(f"line {number}") from None
-    return Coverage.of_tiles(grid, tiles)
+    return TileCoverage.of_tiles(grid, tiles)
 
 
-def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Coverage:
+def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> TileCoverage:
     from muniment.read.text import detect_encoding, open_text
 
     if str(path) == "-" or path.is_fifo():
@@ -104,21 +106,21 @@ def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Co
     below = {
         z: intervals.union([found[up] << 2 * (z - up) for up in found.zooms if up <= z]) for z in range(deepest + 1)
     }
-    return only(Coverage(grid, below), zooms)
+    return only(TileCoverage(grid, below), zooms)
 
 
-def only(coverage: Coverage, zooms: list[int]) -> Coverage:
-    return Coverage(coverage.grid, {zoom: coverage[zoom] for zoom in zooms}) if zooms else coverage
+def only(coverage: TileCoverage, zooms: list[int]) -> TileCoverage:
+    return TileCoverage(coverage.grid, {zoom: coverage[zoom] for zoom in zooms}) if zooms else coverage
 
 
-def _prefix(grid: Grid, quadkey: str, zooms: list[int]) -> Coverage:
+def _prefix(grid: Grid, quadkey: str, zooms: list[int]) -> TileCoverage:
     _require_quadtree(grid)
     if not re.fullmatch("[0-3]*", quadkey) or len(quadkey) > zooms[-1] or not all(map(grid.has, zooms)):
         raise InputError(
             f'"{quadkey}" is no quadkey prefix at zoom {zooms[-1]}.', "It has a digit from 0 to 3 for each zoom."
         )
     code = np.array([0, 1]) + int(quadkey or "0", 4)
-    return Coverage(grid, {zoom: code << 2 * (zoom - len(quadkey)) for zoom in zooms if zoom >= len(quadkey)})
+    return TileCoverage(grid, {zoom: code << 2 * (zoom - len(quadkey)) for zoom in zooms if zoom >= len(quadkey)})
 
 
 def _require_quadtree(grid: Grid) -> None:

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
 
 LAYER = KEYWORD = "muniment"
 MAX_TILE = 64 << 20

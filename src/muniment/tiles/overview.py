@@ -8,9 +8,9 @@ import numpy as np
 from muniment.model.tiles import GeoJSON, TileRunInfo, Tileset
 from muniment.store import Store
 from muniment.tiles import intervals
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Bounds
-from muniment.tiles.index import Index
+from muniment.tiles.index import TileIndex
 from muniment.tiles.runs import Entered, runs_of
 
 MOST_FEATURES, _SINGLY = 20_000, 2_000
@@ -27,7 +27,7 @@ def tilesets(store: Store) -> list[Tileset]:
     ]
 
 
-def extent(index: Index, zoom: int) -> Bounds:
+def extent(index: TileIndex, zoom: int) -> Bounds:
     grid, painting = index.grid, index.zooms[zoom]
     edges = painting.where(painting.runs > 0)
     if grid.quadtree:
@@ -40,10 +40,10 @@ def extent(index: Index, zoom: int) -> Bounds:
     return west, south, east, north
 
 
-def in_view(index: Index, stale: Coverage, zoom: int, bounds: Bounds) -> GeoJSON:
+def in_view(index: TileIndex, stale: TileCoverage, zoom: int, bounds: Bounds) -> GeoJSON:
     """Each feature has the position of its `run`, and whether it is `stale`."""
     grid, painting, features = index.grid, index.zooms[zoom], list[GeoJSON]()
-    view = Coverage(grid, boxes=grid.boxes(bounds, zoom))[zoom]
+    view = TileCoverage(grid, boxes=grid.boxes(bounds, zoom))[zoom]
     if not len(view):
         return {"type": "FeatureCollection", "features": [], "truncated": False}
     first, last = painting.edges.searchsorted(view[[0, -1]], side="right")
@@ -54,7 +54,7 @@ def in_view(index: Index, stale: Coverage, zoom: int, bounds: Bounds) -> GeoJSON
         for old in (False, True):
             part = intervals.combine(own, stale[zoom], np.logical_and if old else np.greater)
             singly = intervals.size(view) <= _SINGLY
-            found = Coverage(grid, {zoom: part}).features(singly=singly, run=run, stale=old)
+            found = TileCoverage(grid, {zoom: part}).features(singly=singly, run=run, stale=old)
             features += islice(found, MOST_FEATURES + 1 - len(features))
         if len(features) > MOST_FEATURES:
             break

@@ -12,22 +12,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
 from muniment.tiles import intervals
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.intervals import Numbers
 
 MAX_PREFIXES = 500_000
 _FREE = np.zeros(1, np.int64)
 
 
-def rolled_up(coverage: Coverage, budget: float) -> Coverage:
+def rolled_up(coverage: TileCoverage, budget: float) -> TileCoverage:
     if not 0 <= budget <= 100:
         raise InputError(f"{budget} is not a budget.", "Give the share of extra tiles, as 0.06 for 6%.")
     if not coverage.grid.quadtree:
         raise InputError("That grid is not a quadtree, so it has no prefixes to roll up to.", "Leave out the budget.")
     share = Fraction(str(budget))
-    return Coverage(
+    return TileCoverage(
         coverage.grid, {zoom: _roll(coverage[zoom], int(share * size)) for zoom, size in coverage.counts.items()}
     )
 

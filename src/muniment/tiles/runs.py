@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from muniment.errors import InputError
 from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.model.tiles import TILES, Drawn, Making, TileRun
-from muniment.resolve.moment import Moment, find_run
+from muniment.resolve.view import StoreView, find_run
 from muniment.store import Store
 from muniment.store.transaction import transact
-from muniment.tiles.coverage import Coverage
+from muniment.support.errors import InputError
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.rollup import rolled_up
 
 
@@ -58,17 +58,17 @@ def runs_of(store: Store, tileset: str | None = None, after: int = 0, last: int 
             yield entered
 
 
-def drawn_from(moment: Moment, entered: Entered) -> list[Source]:
+def drawn_from(view: StoreView, entered: Entered) -> list[Source]:
     """The sources of the values and shapes that it drew, as they then were."""
     if not (drawn := entered.made.drawn):
         return []
-    then = moment.earlier(drawn.position)
+    then = view.earlier(drawn.position)
     names = set(then.closure(drawn.drawing.geometry, *drawn.drawing.fields))
     return [source for source in then.sources() if names.intersection(source.definition.fields)]
 
 
-def rests_on_purged(moment: Moment, entered: Entered) -> bool:
-    return any(source.gutted for source in drawn_from(moment, entered))
+def rests_on_purged(view: StoreView, entered: Entered) -> bool:
+    return any(source.rests_on_purged for source in drawn_from(view, entered))
 
 
 def find_tile_run(store: Store, given: str) -> Entered:
@@ -81,7 +81,7 @@ def record(
     store: Store,
     actor: str | None,
     making: Making,
-    coverage: Coverage,
+    coverage: TileCoverage,
     *,
     id: str | None = None,
     budget: float | None = None,

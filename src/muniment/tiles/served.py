@@ -3,13 +3,13 @@
 from datetime import datetime
 from pathlib import Path
 
-from muniment.errors import InputError, NotFoundError, PurgedError
 from muniment.model.answers import Why
 from muniment.model.tiles import Served, TileRunInfo
-from muniment.resolve.moment import Moment
-from muniment.tiles.coverage import Coverage
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError, NotFoundError, PurgedError
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Tile, degrees
-from muniment.tiles.index import Index
+from muniment.tiles.index import TileIndex
 from muniment.tiles.marks import MAX_TILE, read_stamp
 from muniment.tiles.runs import Entered, find_tile_run, rests_on_purged, runs_of
 from muniment.tiles.sources import differences
@@ -18,7 +18,7 @@ _REACH = 2
 """How many pixels away a point or a line may be."""
 
 
-def received(index: Index, tile: Tile, given: str) -> tuple[Entered, bytes | None]:
+def received(index: TileIndex, tile: Tile, given: str) -> tuple[Entered, bytes | None]:
     """By the id in X-Tile-Run, or from the tile's own file."""
     data = Path(given).read_bytes()[:MAX_TILE] if Path(given).is_file() else None
     if data is not None and not read_stamp(data):
@@ -26,16 +26,18 @@ def received(index: Index, tile: Tile, given: str) -> tuple[Entered, bytes | Non
             f"{given} has no stamp.", "It was made before stamping began, or saved again by another program."
         )
     entered = find_tile_run(index.store, given if data is None else str(read_stamp(data)))
-    if entered.made.making.tileset != index.tileset or not Coverage.of_run(index.store.blobs, entered.made).has(*tile):
+    if entered.made.making.tileset != index.tileset or not TileCoverage.of_run(index.store.blobs, entered.made).has(
+        *tile
+    ):
         wanted = "{} {}/{}/{}".format(index.tileset, *tile)
         problem = f"Run {entered.run.id}, of {entered.made.making.tileset}, did not make {wanted}."
         raise NotFoundError(problem, "The user was sent another tile than that one.")
     return entered, data
 
 
-def behind(index: Index, tile: Tile, served: Entered, latest: Entered) -> Served:
+def behind(index: TileIndex, tile: Tile, served: Entered, latest: Entered) -> Served:
     since = runs_of(index.store, index.tileset, served.run.position, latest.run.position)
-    count = sum(Coverage.of_run(index.store.blobs, made).has(*tile) for _, made in since)
+    count = sum(TileCoverage.of_run(index.store.blobs, made).has(*tile) for _, made in since)
     gap = datetime.fromisoformat(latest.run.time) - datetime.fromisoformat(served.run.time)
     return Served(
         TileRunInfo(**served.about),
@@ -46,7 +48,7 @@ def behind(index: Index, tile: Tile, served: Entered, latest: Entered) -> Served
 
 
 def values_at(
-    index: Index,
+    index: TileIndex,
     tile: Tile,
     pixel: tuple[float, float],
     run: Entered,
@@ -75,24 +77,24 @@ def values_at(
                 f"The archive no longer has that tile as run {run.run.id} drew it.",
                 "Give --served the tile's own file.",
             )
-    now, (zoom, x, y) = Moment.at(index.store), tile
+    now, (zoom, x, y) = StoreView.at(index.store), tile
     # A tile that no later run drew again shows the last run's values too.
     same = [run, *[index.last] * (index.at(zoom, index.grid.code(*tile)) == run)]
     if not (drawn := next((one.made.drawn for one in same if not rests_on_purged(now, one)), None)):
         raise PurgedError(
             f"Run {run.run.position} drew that tile from evidence that has been purged.", "Build it again."
         )
-    moment = now.earlier(drawn.position).on(drawn.as_of)
+    view = now.earlier(drawn.position).on(drawn.as_of)
     point = shapely.Point(degrees((x + pixel[0] / 256) / (1 << zoom), (y + pixel[1] / 256) / (1 << zoom)))
     shapes = [
         (feature["properties"]["entity"], shape(feature["geometry"])) for feature in features_in(tile, data or b"")
     ]
     near = _REACH / 256 * 360 / (1 << zoom)
     found = [entity for entity, one in shapes if one.distance(point) <= (0 if one.area else near)]
-    names = [moment.field(field).name] if field else drawn.drawing.fields or [drawn.drawing.geometry]
+    names = [view.field(field).name] if field else drawn.drawing.fields or [drawn.drawing.geometry]
     return [
         answer
         for entity in dict.fromkeys(found)
-        for name, answer in show(moment, entity).fields.items()
+        for name, answer in show(view, entity).fields.items()
         if name in names and (answer.token or field)
     ]

@@ -7,11 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from muniment.deliver.files import address_of_file, path_from
-from muniment.errors import InputError
 from muniment.model.canonical import version_of
 from muniment.model.captures import File
 from muniment.model.tiles import Changed, Making, TileSource
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError
 
 _NAME = re.compile(r"\w[\w.-]{0,127}")
 _MOVING = ("", "latest", "current", "newest", "head", "main", "master")
@@ -31,7 +31,7 @@ def renderer_of(given: str) -> str:
     return given
 
 
-def resolve(given: str, folder: Path, moment: Moment | None, *, style: bool = False) -> TileSource:
+def resolve(given: str, folder: Path, view: StoreView | None, *, style: bool = False) -> TileSource:
     """NAME=PATH, NAME@VERSION, or the name of a source of the project."""
     name, mark, rest = (re.split("([=@])", given, maxsplit=1) + ["", ""])[:3]  # noqa: RUF005
     source = TileSource(checked_name(name, "source"), rest, "style" if style or _STYLE.search(name) else "data")
@@ -41,7 +41,7 @@ def resolve(given: str, folder: Path, moment: Moment | None, *, style: bool = Fa
             raise InputError(f"The source {name}: there is no file or folder {rest}.", "Check the path.")
         kind = "style" if _STYLE.fullmatch(path.suffix) else source.kind
         return replace(source, version=hashed(path), kind=kind, path=path_from(folder, path))
-    if not mark and moment and (version := capture_of(moment, name)):
+    if not mark and view and (version := capture_of(view, name)):
         return replace(source, version=version, kind="style" if style else "data", captured=True)
     if rest.strip().lower() in _MOVING or not rest.isprintable():
         advice = f"Write {name}=PATH or {name}@VERSION. Only a source of the project may be named alone."
@@ -59,11 +59,11 @@ def distinct(sources: Iterable[TileSource]) -> tuple[TileSource, ...]:
     return tuple(found.values())
 
 
-def capture_of(moment: Moment, name: str) -> str | None:
+def capture_of(view: StoreView, name: str) -> str | None:
     """The address of a source's latest capture."""
-    if all(ref.name != name for ref in moment.state.sources):
+    if all(ref.name != name for ref in view.state.sources):
         return None
-    source = moment.source(name).until(moment.as_of)
+    source = view.source(name).until(view.as_of)
     return source.capture_of(-1).address if source.tables and not source.withdrawn else None
 
 

@@ -6,51 +6,53 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muniment.errors import InputError, suggest
 from muniment.model.tiles import Changed, Making, TileSource
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError, suggest
 from muniment.tiles import intervals
-from muniment.tiles.coverage import Coverage
-from muniment.tiles.index import Index, Painting, paint
+from muniment.tiles.coverage import TileCoverage
+from muniment.tiles.index import Painting, TileIndex, paint
 from muniment.tiles.runs import Entered, runs_of
 from muniment.tiles.sources import capture_of, hashed
 
 
-class Found(NamedTuple):
-    coverage: Coverage
+class StaleTiles(NamedTuple):
+    coverage: TileCoverage
     outdated: list[Changed]
     warnings: list[str]
     entities: int | None = None
 
 
-def stale(index: Index, moment: Moment, folder: Path, given: Sequence[TileSource], renderer: str | None) -> Found:
+def stale(
+    index: TileIndex, view: StoreView, folder: Path, given: Sequence[TileSource], renderer: str | None
+) -> StaleTiles:
     """A generous run may have made any tile that it covers, or not: so it can make one stale, and never fresh."""
     grid, store, runs = index.grid, index.store, list(runs_of(index.store, index.tileset))
-    current, warnings = _current(runs, moment, folder, given)
+    current, warnings = _current(runs, view, folder, given)
     behind = {run.position: changes for run, made in runs if (changes := _behind(made.making, current, renderer))}
     generous = [entered for entered in runs if not entered.exact]
     exact = paint(store, (entered for entered in runs if entered.exact), {}) if generous else index.zooms
     parts, seen = [], set[int]()
     for zoom, painting in exact.items():
         chosen = np.isin(painting.runs, list(behind))
-        parts.append(Coverage(grid, {zoom: painting.where(chosen)}))
+        parts.append(TileCoverage(grid, {zoom: painting.where(chosen)}))
         seen.update(np.unique(painting.runs[chosen]).tolist())
     for run, made in (entered for entered in generous if entered.run.position in behind):
-        own = Coverage.of_run(store.blobs, made)
+        own = TileCoverage.of_run(store.blobs, made)
         for zoom in own.zooms:
             painting = exact.get(zoom, Painting())
             left = intervals.combine(own[zoom], painting.where(painting.runs > run.position), lambda a, b: a & ~b)
-            parts.append(Coverage(grid, {zoom: left}))
+            parts.append(TileCoverage(grid, {zoom: left}))
             seen.update([run.position] if len(left) else [])
     outdated = dict.fromkeys(change for position in sorted(seen) for change in behind[position])
-    return Found(Coverage.union(grid, parts), list(outdated), warnings)
+    return StaleTiles(TileCoverage.union(grid, parts), list(outdated), warnings)
 
 
 def _current(
-    runs: Sequence[Entered], moment: Moment, folder: Path, given: Sequence[TileSource]
+    runs: Sequence[Entered], view: StoreView, folder: Path, given: Sequence[TileSource]
 ) -> tuple[dict[str, str], list[str]]:
     """Each source is looked at again in the way that it was named by the last run to start that made a tile."""
-    believed = moment.store.times.believed
+    believed = view.store.times.believed
     started = sorted(runs, key=lambda one: (bool(one.made.tiles), believed(one.run.position, one.made.making.started)))
     last = {source.name: source for _, made in started for source in made.making.sources}
     current, warnings = {source.name: source.version for source in given}, []
@@ -59,7 +61,7 @@ def _current(
             raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, last))
     for name, source in (item for item in last.items() if item[0] not in current):
         if source.captured:
-            current[name] = capture_of(moment, name) or "withdrawn"
+            current[name] = capture_of(view, name) or "withdrawn"
         elif source.path and (folder / source.path).exists():
             current[name] = hashed(folder / source.path)
         else:

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from muniment.deliver.files import replacing
-from muniment.errors import InputError, MunimentError
 from muniment.model.tiles import StampedTiles
+from muniment.support.errors import InputError, MunimentError
+from muniment.support.work import Progress
 from muniment.tiles.archives import kind_of, open_archive
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Tile
-from muniment.tiles.index import Index
+from muniment.tiles.index import TileIndex
 from muniment.tiles.marks import LAYER, format_of, read_stamp, with_stamp
 from muniment.tiles.runs import Entered, runs_of
 from muniment.tiles.writing import write_archive
-from muniment.work import Progress
 
 STORE, TILESET, RUN = "muniment_store", "muniment_tileset", "muniment_run"
 
@@ -31,7 +31,7 @@ def stamped_metadata(
     return {"name": tileset} | metadata | listed | {STORE: store, TILESET: tileset, RUN: run}
 
 
-def _maker_of(index: Index, file: Path) -> Entered:
+def _maker_of(index: TileIndex, file: Path) -> Entered:
     with suppress(InputError):
         tile = index.grid.tile("/".join(file.absolute().parts[-3:]))
         if found := index.at(tile[0], index.grid.code(*tile)):
@@ -41,7 +41,7 @@ def _maker_of(index: Index, file: Path) -> Entered:
     return index.last
 
 
-def stamp(index: Index, source: Path, target: Path, run: Entered | None, progress: Progress) -> StampedTiles:
+def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, progress: Progress) -> StampedTiles:
     """Each tile gets the latest run that covers it, unless it has a stamp; or else `run`, if that covers it."""
     counts, last, grid = Counter[str](), run or index.last, index.grid
     if target.exists():
@@ -56,7 +56,7 @@ def stamp(index: Index, source: Path, target: Path, run: Entered | None, progres
         with replacing(target) as draft:
             draft.write_bytes(stamped)
         return StampedTiles(str(target), 1, 1, 0, 0, 0)
-    only, remembered = Coverage.of_run(index.store.blobs, run.made) if run else None, lru_cache(256)(with_stamp)
+    only, remembered = TileCoverage.of_run(index.store.blobs, run.made) if run else None, lru_cache(256)(with_stamp)
 
     def one(tile: Tile, data: bytes) -> tuple[str, bytes]:
         covering = (run if only.has(*tile) else None) if only else index.at(tile[0], grid.code(*grid.tile(tile)))

@@ -10,12 +10,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from muniment.errors import MunimentError
-from muniment.extras import MissingExtraError
 from muniment.model.tiles import Drawing
+from muniment.support.errors import MunimentError
+from muniment.support.extras import MissingExtraError
+from muniment.support.work import scratch
 from muniment.tiles.drawn import BUFFER
 from muniment.tiles.grid import Tile
-from muniment.work import scratch
 
 LAYER = "entities"
 # Each of tippecanoe's ways to thin a tile looks at other tiles, or at features elsewhere.

@@ -12,10 +12,10 @@ from typing import Any
 from pmtiles import tile as pm
 from pmtiles.writer import finalize_header
 
-from muniment.errors import InputError
+from muniment.support.errors import InputError
+from muniment.support.work import scratch
 from muniment.tiles.grid import Tile, degrees
 from muniment.tiles.marks import format_of, is_gzip, packed, unpacked
-from muniment.work import scratch
 
 Tiles = Iterable[tuple[Tile, bytes]]
 _TYPES = {

@@ -15,9 +15,9 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from muniment.api import Project
-from muniment.errors import InputError, MunimentError, NotFoundError, PurgedError
-from muniment.extras import MissingExtraError
-from muniment.version import __version__
+from muniment.support.errors import InputError, MunimentError, NotFoundError, PurgedError
+from muniment.support.extras import MissingExtraError
+from muniment.support.version import __version__
 from muniment.web import api, maps, pages
 from muniment.web.render import render
 from muniment.web.viewer import Viewer

@@ -9,12 +9,12 @@ from muniment.web.render import amount, is_shape, speaker
 RIVALS = 4
 
 
-class Step(NamedTuple):
+class LineageStep(NamedTuple):
     kind: str
     caption: str
     title: str
     detail: str = ""
-    before: tuple["Step", ...] = ()
+    before: tuple["LineageStep", ...] = ()
     link: str | None = None
     lost: bool = False
 
@@ -23,31 +23,33 @@ class Step(NamedTuple):
         return 1 + max((step.depth for step in self.before), default=0)
 
 
-def lineage(answer: Why) -> Step:
+def lineage(answer: Why) -> LineageStep:
     claims = [answer, *[rival for rival in answer.competing if not rival.other_record][:RIVALS]]
     if not (winner := next((claim for claim in claims if claim.status == "preferred"), None)):
         return _claim(answer)
     branches = tuple(_claim(claim)._replace(lost=claim is not winner) for claim in claims)
     caption = "Before the split" if answer.retired and answer.retired.decision.kind == "split" else "In use"
-    return Step("preferred", caption, amount(winner.value, winner.unit, 40), words.chosen(winner), branches)
+    return LineageStep("preferred", caption, amount(winner.value, winner.unit, 40), words.chosen(winner), branches)
 
 
-def _claim(answer: Why) -> Step:
+def _claim(answer: Why) -> LineageStep:
     if answer.reason == "purged":
-        return Step("file", speaker(answer), "Purged", words.day(answer.decisions[0].time), link=f"/t/{answer.token}")
+        return LineageStep(
+            "file", speaker(answer), "Purged", words.day(answer.decisions[0].time), link=f"/t/{answer.token}"
+        )
     before = tuple(map(_claim, answer.inputs))
     if answer.capture and answer.locator and (answer.basis == "declared" or not before):
         published = answer.capture.published
         dated = words.day(published) if published else f"collected {words.day(answer.capture.collected)}"
-        file = Step("file", speaker(answer), words.file(answer), dated)
+        file = LineageStep("file", speaker(answer), words.file(answer), dated)
         said = ", ".join(words.clipped(text, 28) or "(blank)" for text in answer.raw.values())
         said = "Its shape" if is_shape(answer.value) else said
-        before = (*before, Step("cell", words.place(answer.locator), said, ", ".join(answer.raw), (file,)))
+        before = (*before, LineageStep("cell", words.place(answer.locator), said, ", ".join(answer.raw), (file,)))
     if answer.rule and answer.rule.name == "correction":
         decision = answer.decisions[0]
-        before = (Step("decision", "Correction", decision.actor, words.day(decision.time)),)
+        before = (LineageStep("decision", "Correction", decision.actor, words.day(decision.time)),)
     elif rule := answer.rule:
         detail = rule.table.name if rule.table else words.clipped(words.unit("; ".join(rule.steps)), 56)
-        before = (Step("rule", "Rule", rule.name, detail, before),)
+        before = (LineageStep("rule", "Rule", rule.name, detail, before),)
     title = amount(answer.value, answer.unit, 40)
-    return Step("claim", words.label(answer.field), title, f"by {speaker(answer)}", before, f"/t/{answer.token}")
+    return LineageStep("claim", words.label(answer.field), title, f"by {speaker(answer)}", before, f"/t/{answer.token}")

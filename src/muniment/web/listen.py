@@ -11,8 +11,8 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from muniment.errors import InputError
 from muniment.project.urls import is_loopback
+from muniment.support.errors import InputError
 
 SHORTEST_TOKEN = 16
 

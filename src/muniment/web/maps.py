@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from muniment.errors import MunimentError, NotFoundError
-from muniment.extras import MissingExtraError
 from muniment.model.overviews import ShadeBy
+from muniment.support.errors import MunimentError, NotFoundError
+from muniment.support.extras import MissingExtraError
 from muniment.web.render import render
 from muniment.web.viewer import SKETCH, Viewing
 

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query, Request
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
-from muniment.errors import MunimentError, NotFoundError
 from muniment.explain.search import address_field
 from muniment.model.answers import Span, Why
 from muniment.model.overviews import Excerpts
+from muniment.support.errors import MunimentError, NotFoundError
 from muniment.web import api
 from muniment.web.graph import lineage
 from muniment.web.outline import outline

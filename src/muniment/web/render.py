@@ -65,7 +65,7 @@ _TEMPLATES.filters.update(
     short=short,
     number="{:,}".format,
     id=lambda entity: entity.partition("/")[2],
-    time=lambda moment: f"{words.day(moment)}, {moment[11:16]} UTC",
+    time=lambda view: f"{words.day(view)}, {view[11:16]} UTC",
     # Rounded down, so that 100% means all.
     percent=lambda share: "—" if share is None else f"{int(share * 1000 + 1e-9) / 10:g}%",
 )

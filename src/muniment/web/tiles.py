@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from muniment.errors import MunimentError
+from muniment.support.errors import MunimentError
 from muniment.tiles.archives import Archive, open_archive
 from muniment.tiles.grid import Tile
 from muniment.tiles.marks import MAX_TILE, format_of, is_gzip, read_stamp, unpacked

@@ -11,20 +11,20 @@ from typing import Annotated, NamedTuple
 from fastapi import Depends, Request
 
 from muniment.api import Project
-from muniment.errors import InputError, NotFoundError, suggest
 from muniment.explain.excerpt import page_of
 from muniment.explain.shading import Shading, shading, shape_field
 from muniment.model.overviews import ShadeBy
 from muniment.model.rules import Code
 from muniment.model.runs import Run
-from muniment.model.state import Field
+from muniment.model.state import FieldDefinition
 from muniment.model.tiles import ZOOMS, Drawing, GeoJSON, Tileset
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store
 from muniment.store.transaction import Transaction
+from muniment.support.errors import InputError, NotFoundError, suggest
 from muniment.tiles import overview
 from muniment.tiles.build import sketch
-from muniment.tiles.coverage import Coverage
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Bounds
 from muniment.tiles.runs import find_tile_run, rests_on_purged
 from muniment.web.tiles import TileServer
@@ -52,46 +52,46 @@ class Viewer(Project):
         return False
 
     def _note(
-        self, moment: Moment, topic: str, note: Callable[[Transaction], Run], id: str | None = None
+        self, view: StoreView, topic: str, note: Callable[[Transaction], Run], id: str | None = None
     ) -> tuple[int | None, list[str]]:
         return None, []
 
     @property
-    def fields(self) -> dict[str, Field]:
-        return self._moment().fields
+    def fields(self) -> dict[str, FieldDefinition]:
+        return self._view().fields
 
-    def fields_at(self, known_at: str | None) -> dict[str, Field]:
-        return self._moment(None, known_at).fields
+    def fields_at(self, known_at: str | None) -> dict[str, FieldDefinition]:
+        return self._view(None, known_at).fields
 
     def pdf_page(self, token: str) -> bytes:
-        if not (found := page_of(self._moment(), self.why(token))):
+        if not (found := page_of(self._view(), self.why(token))):
             raise NotFoundError("That value did not come from a PDF.")
         return found
 
     def shading(self, field: str, by: ShadeBy) -> Shading:
-        moment = self._moment()
-        name = moment.field(field).name
-        return moment.recent(("shading", name, by), lambda: shading(moment, name, by))
+        view = self._view()
+        name = view.field(field).name
+        return view.recent(("shading", name, by), lambda: shading(view, name, by))
 
     def drawn(self) -> list[Tileset]:
         """The tilesets of entities whose archives are on this machine, and hold nothing that has been purged."""
-        moment = self._moment()
+        view = self._view()
 
         def sound(run: int) -> bool:
-            return not rests_on_purged(moment, find_tile_run(moment.store, str(run)))
+            return not rests_on_purged(view, find_tile_run(view.store, str(run)))
 
         here = (one for one in self.tiles_list().tilesets if one.path and (self.folder / one.path).is_file())
-        return [one for one in here if moment.recent(("sound", one.last.run), partial(sound, one.last.position))]
+        return [one for one in here if view.recent(("sound", one.last.run), partial(sound, one.last.position))]
 
     def tile_server(self, tileset: str) -> TileServer:
-        moment, paths = self._moment(), {one.name: self.folder / str(one.path) for one in self.drawn()}
+        view, paths = self._view(), {one.name: self.folder / str(one.path) for one in self.drawn()}
         if tileset == SKETCH:
-            return moment.recent("sketch", lambda: _sketch(moment)).server
+            return view.recent("sketch", lambda: _sketch(view)).server
         if tileset not in paths:
             raise NotFoundError(f'No archive of "{tileset}" is here.', suggest(tileset, paths))
-        return moment.blobs.recent(paths[tileset], lambda: TileServer(paths[tileset]))
+        return view.blobs.recent(paths[tileset], lambda: TileServer(paths[tileset]))
 
-    def stale_coverage(self, tileset: str) -> Coverage:
+    def stale_coverage(self, tileset: str) -> TileCoverage:
         """Finding it may mean hashing a planet, so a source's file is looked at only once in a while."""
         store = self._open()
         name = "stale", tileset, store.ledger.size(), time.monotonic() // _STALE_SECONDS
@@ -108,12 +108,12 @@ class Viewer(Project):
         return overview.in_view(self._index(tileset), self.stale_coverage(tileset), zoom, bounds)
 
 
-def _sketch(moment: Moment) -> _Sketch:
+def _sketch(view: StoreView) -> _Sketch:
     """So that there is a map before any tileset has been built."""
-    shape, folder = shape_field(moment), tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
-    if sum(source.populated([shape])[1] for source in moment.sources()) > MOST_SKETCHED:
+    shape, folder = shape_field(view), tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
+    if sum(source.populated([shape])[1] for source in view.sources()) > MOST_SKETCHED:
         raise InputError("There are too many shapes to draw on request.", "Run `muniment tiles build parcels`.")
-    if not (path := sketch(moment, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1]), Path(folder.name))):
+    if not (path := sketch(view, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1]), Path(folder.name))):
         raise NotFoundError("No entity has a shape, so there is nothing to draw.")
     return _Sketch(TileServer(path), folder)
 

@@ -15,16 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from muniment.build.matching.found import FOUND, Found, Survivor, as_table, of_one_entity
+from muniment.build.matching.found import FOUND, FoundLink, Survivor, as_table, of_one_entity
 from muniment.build.matching.targets import Targets
-from muniment.columns import texts
 from muniment.model.clock import END_OF_TIME
 from muniment.model.periods import Period, joined
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
-from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, date_of
-from muniment.rules.overlay import Meetings, Overlay
+from muniment.resolve.records import KeyHistory, Record, date_of
+from muniment.resolve.view import StoreView
+from muniment.rules.overlay import Meetings, ShapeOverlay
+from muniment.support.columns import texts
 
 _SHAPES = 16_384
 """How many entities' shapes are in memory at once."""
@@ -50,21 +50,23 @@ class _Saying(NamedTuple):
 class _Map:
     """What each of a source's polygons says, and when."""
 
-    def __init__(self, moment: Moment, source: Source, records: pa.Table, overlay: Overlay) -> None:
-        self._moment, self._source, self._overlay = moment, source, overlay
+    def __init__(self, view: StoreView, source: Source, records: pa.Table, overlay: ShapeOverlay) -> None:
+        self._view, self._source, self._overlay = view, source, overlay
         self._keys, self._origins = records["key"].to_pylist(), records["origin"].to_pylist()
-        self._trail = Trail(moment.blobs, replace(source, links=None), set(self._keys), source.definition.stated)
-        self._unmatched = {d.key for d in moment.decisions.standing if d.kind == "unmatch" and d.source == source.name}
+        self._key_history = KeyHistory(
+            view.blobs, replace(source, links=None), set(self._keys), source.definition.stated
+        )
+        self._unmatched = {d.key for d in view.decisions.standing if d.kind == "unmatch" and d.source == source.name}
         self._days, self._says = cache(self._find_days), cache(self._find_saying)
         self._ever_says, self._overlap = cache(self._find_all_values), cache(overlay.overlap)
         self._dates_differ = source.definition.match.effective or not all(table.complete for table in source.tables)
 
     def _find_days(self, record: int) -> set[str]:
-        return self._trail.days(self._keys[record])
+        return self._key_history.days(self._keys[record])
 
     def _find_saying(self, record: int, day: str) -> _Saying | None:
         """Of the rows that have this shape. None if it does not stand on that day."""
-        _, standing = self._trail.in_force(self._keys[record], day) or (0, [])
+        _, standing = self._key_history.in_force(self._keys[record], day) or (0, [])
         if not (rows := [row for row in standing if row.origin(MATCHED) == self._origins[record]]):
             return None
         confirmed = self._source.last_confirmation(day)
@@ -88,7 +90,7 @@ class _Map:
             return True
         return bool(self._dates_differ) and any(self._overlap(*pair) for pair in combinations(sorted(shares), 2))
 
-    def links(self, parcel: _Parcel, least: float) -> Iterator[tuple[Found, Period]]:
+    def links(self, parcel: _Parcel, least: float) -> Iterator[tuple[FoundLink, Period]]:
         for period in parcel.period.cut_at(day for record in parcel.shares for day in self._days(record)):
             sayings = self._standing(parcel, period.since)
             groups = defaultdict[object, list[int]](list)
@@ -101,14 +103,14 @@ class _Map:
                     # A sliver adds its share, but attaches only where it takes slivers to reach the threshold.
                     if own >= least or largest < least <= total:
                         alone = _written(own) if own != total else None
-                        yield Found(record, parcel.entity, _written(total), alone), period
+                        yield FoundLink(record, parcel.entity, _written(total), alone), period
 
     def _standing(self, parcel: _Parcel, day: str) -> dict[int, _Saying]:
         """Without any that a person has taken from this entity."""
         found = {}
         for record in parcel.shares:
             key, saying = self._keys[record], self._says(record, day)
-            decisions = self._moment.on(day).decisions if key in self._unmatched else None
+            decisions = self._view.on(day).decisions if key in self._unmatched else None
             if saying and not (decisions and decisions.attach(self._source.definition, key, parcel.entity) is None):
                 found[record] = saying
         return found
@@ -126,13 +128,13 @@ class _Map:
 
 
 def by_place(
-    moment: Moment, source: Source, records: pa.Table, batches: Iterable[Targets], survivor: Survivor
+    view: StoreView, source: Source, records: pa.Table, batches: Iterable[Targets], survivor: Survivor
 ) -> pa.Table:
     """A table of `found.FOUND`. `records` has the `origin`, `key` and `value` of each of the source's shapes."""
     via = source.definition.match.via
     assert via
-    overlay, least = Overlay(records["value"]), via.min_overlap or 0
-    polygons = cache(lambda: _Map(moment, source, records, overlay))
+    overlay, least = ShapeOverlay(records["value"]), via.min_overlap or 0
+    polygons = cache(lambda: _Map(view, source, records, overlay))
     points = defaultdict[int, list[tuple[str, Period]]](list)
     found = [FOUND.empty_table()]
     for batch in _in_pieces(batches):
@@ -142,7 +144,7 @@ def by_place(
             points[record].append((batch.entity[row].as_py(), _period_of(batch, row)))
         alone = ~is_point
         if via.matching > 1:
-            links: list[tuple[Found, Period]] = []
+            links: list[tuple[FoundLink, Period]] = []
             for indexes, parcel in _met_by_several(batch, met, polygons):
                 links += joined(polygons().links(parcel, least))
                 alone[indexes] = False

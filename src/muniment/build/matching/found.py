@@ -15,7 +15,7 @@ Survivor = Callable[[str], str]
 """The id that answers for an entity, after the merges that hold on every day."""
 
 
-class Found(NamedTuple):
+class FoundLink(NamedTuple):
     record: int
     entity: str
     share: str | None = None
@@ -23,7 +23,7 @@ class Found(NamedTuple):
     doubt: str | None = None
 
 
-def as_table(links: Iterable[tuple[Found, Period]]) -> pa.Table:
+def as_table(links: Iterable[tuple[FoundLink, Period]]) -> pa.Table:
     rows = [(*link, *period) for link, period in links]
     columns = zip(*rows, strict=True) if rows else [()] * len(FOUND)
     return pa.table([pa.array(column, kind) for column, kind in zip(columns, FOUND.types, strict=True)], schema=FOUND)
@@ -34,11 +34,13 @@ def of_one_entity(
     near: Sequence[tuple[T, Period]],
     judge: Callable[[list[T]], list[tuple[str, str | None]]],
     survivor: Survivor,
-) -> Iterator[tuple[Found, Period]]:
+) -> Iterator[tuple[FoundLink, Period]]:
     """A record's links through time. Given what is `near` it on a day, `judge` gives entities, each with any doubt."""
     parts = []
     for period in Period().cut_at(day for _, own in near for day in own):
         meant = judge([item for item, own in near if own.has(period.since)])
         several = len({survivor(entity) for entity, _ in meant}) > 1
-        parts += [(Found(record, entity, doubt="ambiguous" if several else doubt), period) for entity, doubt in meant]
+        parts += [
+            (FoundLink(record, entity, doubt="ambiguous" if several else doubt), period) for entity, doubt in meant
+        ]
     return joined(parts)

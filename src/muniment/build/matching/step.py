@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from muniment.build.matching.found import FOUND
 from muniment.build.matching.targets import TargetHistory
-from muniment.engine import Database
 from muniment.model.canonical import version_of
 from muniment.model.clock import END_OF_TIME, START_OF_TIME
 from muniment.model.layout import TABLE_SPAN
@@ -16,32 +15,33 @@ from muniment.model.state import Links, Source
 from muniment.resolve.decisions import Decisions
 from muniment.resolve.links import LINKS, on_day, targets
 from muniment.resolve.live import live_rows, stored_rows
-from muniment.resolve.moment import Moment
-from muniment.sql import quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, put_table
-from muniment.work import Progress
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
+from muniment.support.work import Progress
 
 _VALUE, _ORIGIN = quoted(f"{MATCHED}.value"), quoted(f"{MATCHED}.origin")
 
 
-def linked(moment: Moment, source: Source, done: Links | None, progress: Progress) -> Source:
+def linked(view: StoreView, source: Source, done: Links | None, progress: Progress) -> Source:
     """The source with its links, which are those that were `done` if nothing that they rest on has changed."""
     via = source.definition.match.via
-    if not via or source.withdrawn or via.to not in moment.fields:
+    if not via or source.withdrawn or via.to not in view.fields:
         return replace(source, links=done)
-    against = targets(moment, source.definition.jurisdiction)
-    named = version_of(_name_targets(against, via.to), sorted(d.run for d in _always(moment).merged.values()))
-    step = version_of(via, named, _name_records(moment, source, via))
-    if done and done.step == step and not moment.blobs.problem(done.address):
+    against = targets(view, source.definition.jurisdiction)
+    named = version_of(_name_targets(against, via.to), sorted(d.run for d in _always(view).merged.values()))
+    step = version_of(via, named, _name_records(view, source, via))
+    if done and done.step == step and not view.blobs.problem(done.address):
         return replace(source, links=done)
     progress(f"{source.name}: matching by {via.by}", 0, None)
-    links, first_day = find_links(moment, source, via)
-    address, counts = put_table(moment.blobs, links), _counts(moment, source, links)
+    links, first_day = find_links(view, source, via)
+    address, counts = put_table(view.blobs, links), _counts(view, source, links)
     has_shares = via.matching > 1 and links["share"].null_count < len(links)
     return replace(source, links=Links(step, named, address, *counts, first_day=first_day, has_shares=has_shares))
 
 
-def _name_records(moment: Moment, source: Source, via: Via) -> object:
+def _name_records(view: StoreView, source: Source, via: Via) -> object:
     """Which polygons add their shares depends on all that they say, on when they stand, and on any `unmatch`."""
     if via.by == "address":
         return [table.columns[MATCHED].chain for table in source.tables]
@@ -49,12 +49,12 @@ def _name_records(moment: Moment, source: Source, via: Via) -> object:
         (source.capture_of(t).date, sorted(column.chain for column in table.columns.values()))
         for t, table in enumerate(source.tables)
     ]
-    decisions = moment.decisions
+    decisions = view.decisions
     own = [d.run for d in decisions.standing if d.key and d.source == source.name]
     return tables, own, [_outcome(decisions, (run, 0)) for run in own]
 
 
-def _name_targets(against: Moment, field: str) -> str:
+def _name_targets(against: StoreView, field: str) -> str:
     fields = against.closure(field)
     claims = []
     for source in against.sources():
@@ -81,27 +81,27 @@ def _outcome(decisions: Decisions, place: tuple[int, int]) -> object:
     return review and (review.since, review.date, review.said)
 
 
-def _always(moment: Moment) -> Decisions:
+def _always(view: StoreView) -> Decisions:
     """Those that hold on every date."""
-    return moment.on(START_OF_TIME).decisions
+    return view.on(START_OF_TIME).decisions
 
 
-def find_links(moment: Moment, source: Source, via: Via) -> tuple[pa.Table, str | None]:
+def find_links(view: StoreView, source: Source, via: Via) -> tuple[pa.Table, str | None]:
     """A table of LINKS, and the first day on which there was anything to match against."""
     here = source.definition.jurisdiction
     with Database() as db:
-        rows = stored_rows(db, moment.blobs, source, range(len(source.tables)), Shape.of(source.definition, MATCHED))
+        rows = stored_rows(db, view.blobs, source, range(len(source.tables)), Shape.of(source.definition, MATCHED))
         first = f"{_VALUE} <> '' AND {_ORIGIN} = t * {TABLE_SPAN} + position"
         records = db.table(f"SELECT {_ORIGIN} AS origin, key, {_VALUE} AS value FROM {rows} WHERE {first} ORDER BY 1")
-    history = TargetHistory(targets(moment, here), here, via.to, dated=via.matching > 1)
-    survivor = partial(_always(moment).survivor, here)
+    history = TargetHistory(targets(view, here), here, via.to, dated=via.matching > 1)
+    survivor = partial(_always(view).survivor, here)
     # Each way loads a slow library that the other does not need.
     if not len(records):
         found = FOUND.empty_table()
     elif via.by == "place":
         from muniment.build.matching.by_place import by_place
 
-        found = by_place(moment, source, records, history.batches(), survivor)
+        found = by_place(view, source, records, history.batches(), survivor)
     else:
         from muniment.build.matching.by_address import by_address
 
@@ -124,12 +124,12 @@ def _in_whole_periods(links: pa.Table) -> pa.Table:
     return links.sort_by([(name, "ascending") for name in ("entity", "origin", "since")]).combine_chunks()
 
 
-def _counts(moment: Moment, source: Source, links: pa.Table) -> tuple[int, int, int]:
+def _counts(view: StoreView, source: Source, links: pa.Table) -> tuple[int, int, int]:
     """Of the latest records and entities: matched, unmatched, in doubt."""
     with Database() as db:
         latest = db.name(on_day(links, END_OF_TIME))
         outcomes = f"SELECT origin, bool_or(doubt IS NOT NULL) AS doubted FROM {latest} GROUP BY origin"
-        rows = live_rows(db, moment.blobs, source, Shape([MATCHED]), END_OF_TIME)
+        rows = live_rows(db, view.blobs, source, Shape([MATCHED]), END_OF_TIME)
         [(matched, unmatched, doubted)] = db.rows(
             f"""SELECT count(*) FILTER (NOT doubted), count(*) FILTER (doubted IS NULL), count(*) FILTER (doubted)
             FROM {rows} LEFT JOIN ({outcomes}) ON origin = {_ORIGIN}"""

@@ -11,19 +11,19 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import filled, texts, whole
-from muniment.engine import Database
 from muniment.model.clock import END_OF_TIME, START_OF_TIME
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source
-from muniment.resolve.contest import Contest
+from muniment.resolve.competitors import Competitors
 from muniment.resolve.live import mentions, stored_rows
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import contenders
-from muniment.resolve.records import Trail
+from muniment.resolve.records import KeyHistory
 from muniment.resolve.settle import Settled
-from muniment.sql import literals, pick, quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, among
+from muniment.support.columns import filled, texts, whole
+from muniment.support.engine import Database
+from muniment.support.sql import literals, pick, quoted
 
 
 class Targets(NamedTuple):
@@ -36,7 +36,7 @@ class Targets(NamedTuple):
 
 
 class TargetHistory:
-    def __init__(self, against: Moment, jurisdiction: str, field: str, *, dated: bool) -> None:
+    def __init__(self, against: StoreView, jurisdiction: str, field: str, *, dated: bool) -> None:
         """Unless it is `dated`, the latest values are taken to have held on every day."""
         self._against, self._jurisdiction, self._field = against, jurisdiction, field
         self._fields = against.closure(field)
@@ -109,10 +109,10 @@ class TargetHistory:
                 found += [(entity, day) for day in (START_OF_TIME, *by_day.of_entity((here, entity)))]
         for source in self._sources:
             own = [d for d in against.decisions.standing if d.key and d.source == source.name]
-            trail = Trail(against.blobs, source, {str(d.key) for d in own}, ())
-            for decision in (d for d in own if d.key in trail.versions):
+            key_history = KeyHistory(against.blobs, source, {str(d.key) for d in own}, ())
+            for decision in (d for d in own if d.key in key_history.versions):
                 key = str(decision.key)
-                entities = {str(decision.entity), *(record.entity for record in trail.records(key))}
+                entities = {str(decision.entity), *(record.entity for record in key_history.records(key))}
                 days = {START_OF_TIME, *by_day.of_record((source.name, key))}
                 found += [(entity, day) for entity in entities for day in days]
         return found
@@ -130,12 +130,12 @@ class TargetHistory:
                 yield self._targets(entities, values, whole(own["since"]), whole(own["until"]))
 
     def _values_on(self, day: str, entities: pa.Array | None = None) -> Iterator[tuple[pa.Array, pa.Array]]:
-        contest = Contest(self._against.on(day), self._jurisdiction, [self._field])
+        competitors = Competitors(self._against.on(day), self._jurisdiction, [self._field])
         only = None
-        if entities is not None and not contest.moment.decisions.matched:  # a manual match brings in other rows
-            only = {source.name: among("entity", entities) for source in contest.sources}
-        for rows in contenders(contest, only):
-            settled = Settled(contest, rows)
+        if entities is not None and not competitors.view.decisions.matched:  # a manual match brings in other rows
+            only = {source.name: among("entity", entities) for source in competitors.sources}
+        for rows in contenders(competitors, only):
+            settled = Settled(competitors, rows)
             yield settled.entities, pc.fill_null(settled.details(self._field, tokens=False).field("value"), "")
 
     def _targets(self, entities: pa.Array, values: pa.Array, since: pa.Array, until: pa.Array) -> Targets:

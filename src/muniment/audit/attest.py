@@ -7,12 +7,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.columns import texts, trimmed, whole
 from muniment.deliver.columns_of import as_canonical, as_ids, column_named, convention_of, fields_of
 from muniment.deliver.grade import Theirs, graded
 from muniment.deliver.gradebook import Gradebook
-from muniment.engine import Database
-from muniment.errors import DamageError, InputError, UncheckedError, suggest
 from muniment.model.layout import ReadOptions, in_words, locate
 from muniment.model.state import Source
 from muniment.proof.findings import Trust
@@ -20,11 +17,14 @@ from muniment.proof.replay_tables import TableReplay
 from muniment.read.arrow_text import as_text
 from muniment.read.reading import open_reading
 from muniment.resolve.attached import attached_rows
-from muniment.resolve.contest import Contest
-from muniment.resolve.moment import Moment
+from muniment.resolve.competitors import Competitors
+from muniment.resolve.view import StoreView
 from muniment.rules.convention import AmbiguousError
 from muniment.store.tables import Shape
-from muniment.work import Progress, scratch
+from muniment.support.columns import texts, trimmed, whole
+from muniment.support.engine import Database
+from muniment.support.errors import DamageError, InputError, UncheckedError, suggest
+from muniment.support.work import Progress, scratch
 
 _NULLS = ("\\N", "NULL", "#N/A")
 """What database dumps and spreadsheets write for no value."""
@@ -56,12 +56,12 @@ def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
                 problem = f"{path.name} {place(batch.positions[row].as_py())}: {batch.faults[row].as_py()}."
                 raise InputError(problem, "Mend that row, since it cannot be graded.")
             parts.append(pa.table([batch.positions, *batch.cells], schema=schema))
-        plain = {name for name in reading.columns if reading.nature(name).numeric}
+        plain = {name for name in reading.columns if reading.traits(name).numeric}
     return Given(path.name, reading.columns, pa.concat_tables([schema.empty_table(), *parts]), plain, place)
 
 
 def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
-    from muniment import frames
+    from muniment.support import frames
 
     table = frames.to_arrow(frame, wanted)
     cells = {name: as_text(whole(table[name])) for name in wanted}
@@ -73,12 +73,12 @@ def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
 
 
 def require_replay(
-    moment: Moment, sources: Sequence[Source], fields: Sequence[str], trust: Trust, progress: Progress
+    view: StoreView, sources: Sequence[Source], fields: Sequence[str], trust: Trust, progress: Progress
 ) -> None:
     """A cell is called reproduced only if its claim has just been made again from the stored bytes."""
-    names, needed = {source.name for source in sources}, moment.closure(*fields)
+    names, needed = {source.name for source in sources}, view.closure(*fields)
     with scratch() as folder:
-        replay = TableReplay(moment, folder, trust, progress)
+        replay = TableReplay(view, folder, trust, progress)
         replay.run(lambda source: needed if source.name in names else [], past=False)
     for problem in replay.findings.failures:
         raise DamageError(
@@ -88,32 +88,32 @@ def require_replay(
         raise UncheckedError(f"{problem.what}: {problem.problem}")
 
 
-def contest_of(moment: Moment, source: str | None, jurisdiction: str | None, fields: Sequence[str]) -> Contest:
+def competitors_of(view: StoreView, source: str | None, jurisdiction: str | None, fields: Sequence[str]) -> Competitors:
     if source:
-        one = moment.source(source)
+        one = view.source(source)
         if one.withdrawn:
             raise InputError(f"{source} was withdrawn, so it is evidence of nothing.", "Name another source.")
-        return Contest(moment, one.definition.jurisdiction, fields, only=one)
-    known = moment.jurisdictions
+        return Competitors(view, one.definition.jurisdiction, fields, only=one)
+    known = view.jurisdictions
     if jurisdiction not in known and (jurisdiction or len(known) != 1):
         raise InputError("Give --source, or a --jurisdiction that the store has.", suggest(jurisdiction or "", known))
-    return Contest(moment, jurisdiction or known[0], fields)
+    return Competitors(view, jurisdiction or known[0], fields)
 
 
 def columns_of(
-    moment: Moment, name: str, names: Sequence[str], key: str, renamed: Mapping[str, str], only: Sequence[str]
+    view: StoreView, name: str, names: Sequence[str], key: str, renamed: Mapping[str, str], only: Sequence[str]
 ) -> tuple[str, dict[str, str]]:
     key = column_named(key, names, name)
-    return key, fields_of(moment, name, names, renamed, only, [key])
+    return key, fields_of(view, name, names, renamed, only, [key])
 
 
 def grade(
-    contest: Contest, given: Given, key: str, columns: dict[str, str], limit: int | None
+    competitors: Competitors, given: Given, key: str, columns: dict[str, str], limit: int | None
 ) -> tuple[Gradebook, pa.Table]:
     """The counts, and each column's token and grade in the order of the rows."""
     cells = {"n": given.cells["(n)"], "id": as_ids(given.cells[key])}
     for index, (column, name) in enumerate(columns.items()):
-        field, parts = contest.moment.fields[name], given.cells[column].chunks
+        field, parts = competitors.view.fields[name], given.cells[column].chunks
         nulls = texts(_NULLS if field.type == "text" else (*_NULLS, "NA", "N/A", "NaN", "nan", "null", "None"))
         parts = [pc.if_else(pc.is_in(part, nulls), "", part) for part in parts]
         try:
@@ -127,18 +127,20 @@ def grade(
     table, tally = pa.table(cells), Gradebook(list(columns), limit)
     names = {f"{n}.{part}": f"{column}_{part}" for n, column in enumerate(columns) for part in ("token", "grade")}
     done = [pa.table({"n": pa.array([], pa.int64())} | dict.fromkeys(names, texts([])))]
-    for batch in graded(contest, Theirs(table.schema, lambda: [table], columns), by_key=_by_key(contest, table)):
+    for batch in graded(
+        competitors, Theirs(table.schema, lambda: [table], columns), by_key=_by_key(competitors, table)
+    ):
         tally.add(batch, "n", given.locate)
         done.append(batch.select(["n", *names]))
     return tally, pa.concat_tables(done).sort_by("n").select(list(names)).rename_columns(list(names.values()))
 
 
-def _by_key(contest: Contest, table: pa.Table) -> bool:
+def _by_key(competitors: Competitors, table: pa.Table) -> bool:
     """A table about one source may name its listings, or the parcels that they are about."""
-    if not contest.alone or contest.sources[0].definition.match.by_key:
+    if not competitors.alone or competitors.sources[0].definition.match.by_key:
         return False
     with Database() as db:
-        rows, ids = attached_rows(db, contest.moment, contest.sources[0], Shape()), db.name(table.select(["id"]))
+        rows, ids = attached_rows(db, competitors.view, competitors.sources[0], Shape()), db.name(table.select(["id"]))
         keys, entities = (
             db.rows(f"SELECT count(*) FROM {ids} SEMI JOIN {rows} ON id = {name}")[0][0] for name in ("key", "entity")
         )

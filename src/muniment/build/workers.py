@@ -9,13 +9,13 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from muniment.errors import InputError, MunimentError, StoreError
-from muniment.extras import needs
 from muniment.model.rules import ENGINE
 from muniment.read.versions import VERSIONS
 from muniment.store import Store, objects_at
-from muniment.version import __version__
-from muniment.work import Progress, quietly
+from muniment.support.errors import InputError, MunimentError, StoreError
+from muniment.support.extras import needs
+from muniment.support.version import __version__
+from muniment.support.work import Progress, quietly
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -9,18 +9,18 @@ from math import sqrt
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from muniment.api.audit_paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value
-from muniment.api.audit_purges import PURGED, set_purged_apart
+from muniment.audit.paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value
+from muniment.audit.purges import PURGED, set_purged_apart
 from muniment.deliver.typed import delivered, text_schema
-from muniment.engine import Database
 from muniment.model.reports import Audited, Completeness, Problem
 from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import union
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.sql import literal, quoted
-from muniment.work import Progress, scratch
+from muniment.resolve.view import StoreView
+from muniment.support.engine import Database
+from muniment.support.sql import literal, quoted
+from muniment.support.work import Progress, scratch
 
 _Z = 1.959964
 _LISTED = 100
@@ -28,7 +28,7 @@ _CELL = {"n": "BIGINT"} | dict.fromkeys(("jurisdiction", "entity", "field", "val
 
 
 def audit(
-    moment: Moment,
+    view: StoreView,
     rows: Iterable[pa.Table] | None,
     fields: Sequence[str],
     sample: int | None,
@@ -41,14 +41,14 @@ def audit(
 ) -> Audited:
     """With `compare`, also count the values that have a path, but are not what the store prefers today."""
     schema, seed = text_schema(fields), secrets.randbelow(10**6) if seed is None and sample is not None else seed
-    given = delivered(moment, fields, schema) if rows is None else rows
+    given = delivered(view, fields, schema) if rows is None else rows
     with Database() as db, scratch() as folder:
         db.rows(f"CREATE TEMP TABLE delivery AS FROM {db.stream(schema, lambda: given)}")
         [(entities,)] = db.rows("SELECT count(*) FROM delivery")
         populated = _draw(db, fields, sample, seed)
-        replay = TableReplay(moment, folder, trust, progress)
-        follow(db, moment, fields, replay, trust)
-        purged, purges = set_purged_apart(db, moment)
+        replay = TableReplay(view, folder, trust, progress)
+        follow(db, view, fields, replay, trust)
+        purged, purges = set_purged_apart(db, view)
         paths = "count(*), count(*) FILTER (problem IS NULL) FROM cells GROUP BY 1"
         of_field = {name: counts for name, *counts in db.rows(f"SELECT field, {paths}")}
         of_source = {name: counts for name, *counts in db.rows(f"SELECT coalesce(source, '(unknown)'), {paths}")}
@@ -56,10 +56,10 @@ def audit(
             f"""SELECT concat(jurisdiction, '/', entity, ' ', field), problem FROM cells
             WHERE problem NOT IN ('{UNCHECKED}', '{PURGED}') ORDER BY n LIMIT {_LISTED}"""
         )
-        outdated = _outdated(db, moment, fields) if compare and fields else None
-    stated = {source.name: source.populated(fields) for source in moment.sources()}
+        outdated = _outdated(db, view, fields) if compare and fields else None
+    stated = {source.name: source.populated(fields) for source in view.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
-    stamped = [source.name for source in moment.sources(withdrawn=True) if source.definition.stamped]
+    stamped = [source.name for source in view.sources(withdrawn=True) if source.definition.stamped]
     total = _completeness(
         entities * len(fields), sum(populated.values()), *map(sum, zip((0, 0), *of_field.values(), strict=True))
     )
@@ -80,11 +80,11 @@ def audit(
     )
 
 
-def _outdated(db: Database, moment: Moment, fields: Sequence[str]) -> int:
-    today = db.stream(schema_of(fields), partial(preferred_batches, moment, fields, tokens=False))
+def _outdated(db: Database, view: StoreView, fields: Sequence[str]) -> int:
+    today = db.stream(schema_of(fields), partial(preferred_batches, view, fields, tokens=False))
     value = f"CASE d.field {' '.join(f'WHEN {literal(name)} THEN t.' + quoted(f'{name}.value') for name in fields)} END"
     query = f"""SELECT count(*) FROM cells d LEFT JOIN {today} t USING (jurisdiction, entity)
-        WHERE problem IS NULL AND {plain_value(moment, "d.said")} IS DISTINCT FROM {plain_value(moment, value)}"""
+        WHERE problem IS NULL AND {plain_value(view, "d.said")} IS DISTINCT FROM {plain_value(view, value)}"""
     return int(db.rows(query)[0][0])
 
 

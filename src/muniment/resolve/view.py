@@ -9,18 +9,18 @@ from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
-from muniment.errors import InputError, NotFoundError, PurgedError, suggest
 from muniment.model import clock
 from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
-from muniment.model.state import Field, Source, SourceRef, State
+from muniment.model.state import FieldDefinition, Source, SourceRef, State
 from muniment.resolve.decisions import Decisions, DecisionsByDay
 from muniment.store import Store
 from muniment.store.times import present
+from muniment.support.errors import InputError, NotFoundError, PurgedError, suggest
 
 T = TypeVar("T")
 
 
-class Moment:
+class StoreView:
     def __init__(self, store: Store, state: State, position: int, as_of: str) -> None:
         self.store, self.blobs, self.state, self.position, self.as_of = store, store.blobs, state, position, as_of
         self.exact = False
@@ -38,19 +38,19 @@ class Moment:
         """By default, what is known now about today. With `known_at` alone, about the day of `known_at`."""
         run = find_run(store, known_at)
         today = (clock.parse_moment(known_at) or store.times.of(run)) if known_at else present(store.ledger, run)
-        moment = cls.of(store, run, as_of or clock.day_of(today))
-        moment.exact = True
-        return moment
+        view = cls.of(store, run, as_of or clock.day_of(today))
+        view.exact = True
+        return view
 
-    def on(self, as_of: str) -> "Moment":
+    def on(self, as_of: str) -> "StoreView":
         if as_of == self.as_of:
             return self
-        other = Moment(self.store, self.state, self.position, as_of)
+        other = StoreView(self.store, self.state, self.position, as_of)
         other.exact, other._asked = self.exact, self._asked
         other.decisions_by_day = self.decisions_by_day
         return other
 
-    def about(self, *fields: str) -> "Moment":
+    def about(self, *fields: str) -> "StoreView":
         """For a question about these fields alone, which a purge of evidence for others does not stop."""
         if not self.store.purges:
             return self
@@ -63,21 +63,21 @@ class Moment:
         # The store keeps every state that it has read, so the id cannot come to mean another.
         return self.blobs.recent((id(self.state), self.as_of, name), make)
 
-    def earlier(self, position: int) -> "Moment":
-        return Moment.of(self.store, self.store.ledger.entry(position).run, self.as_of)
+    def earlier(self, position: int) -> "StoreView":
+        return StoreView.of(self.store, self.store.ledger.entry(position).run, self.as_of)
 
-    def past(self) -> Iterator["Moment"]:
-        """This moment, then each different earlier state, newest first."""
+    def past(self) -> Iterator["StoreView"]:
+        """This view, then each different earlier state, newest first."""
         yield (last := self)
         position = self.position - 1
         while position > 0:
             run = self.store.ledger.entry(position).run
-            if (moment := Moment.of(self.store, run, self.as_of)).state != last.state:
-                yield (last := moment)
+            if (view := StoreView.of(self.store, run, self.as_of)).state != last.state:
+                yield (last := view)
             position = min(position, run.latest.get(STATE, 0)) - 1
 
-    def revisions(self, *jurisdictions: str) -> Iterator["Moment"]:
-        """This moment, then each earlier one that holds a claim or a match which the next lacks, anywhere or there."""
+    def revisions(self, *jurisdictions: str) -> Iterator["StoreView"]:
+        """This view, then each earlier one that holds a claim or a match which the next lacks, anywhere or there."""
 
         def bears(revised: Sequence[str]) -> bool:
             return bool({EVERYWHERE, *jurisdictions}.intersection(revised) if jurisdictions else revised)
@@ -131,7 +131,7 @@ class Moment:
         for source in self._stored(jurisdiction):
             via, here = source.definition.match.via, source.definition.jurisdiction
             unlinked = via and via.to in self.fields and source.tables and not (source.links or source.withdrawn)
-            if source.gutted or unlinked:
+            if source.rests_on_purged or unlinked:
                 own = source.definition.fields.keys()
                 found |= {field for field in self.fields if own & self.bearing(field, here)}
         return found
@@ -160,7 +160,7 @@ class Moment:
                 return self.store.source(ref.address)
         raise NotFoundError(f'There is no source "{name}".', suggest(name, (ref.name for ref in self.state.sources)))
 
-    def field(self, name: str) -> Field:
+    def field(self, name: str) -> FieldDefinition:
         for field in self.state.fields:
             if field.name.lower() == name.lower():
                 return field

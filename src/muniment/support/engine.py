@@ -15,7 +15,7 @@ from typing import Any, Self
 import duckdb
 import pyarrow as pa
 
-from muniment.errors import InputError, MunimentError, OutOfMemoryError, StoreError
+from muniment.support.errors import InputError, MunimentError, OutOfMemoryError, StoreError
 
 _BATCH_ROWS = 32_768
 _MEMORY, _MOST_IDLE = "2GB", 4

@@ -6,9 +6,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from muniment.build.project import Outcome, moment_of
+from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
-from muniment.engine import Database
 from muniment.explain import pending
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
@@ -17,25 +16,31 @@ from muniment.project.load import FILE
 from muniment.project.settings import ProjectSettings
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.live import stored_rows
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape
 from muniment.store.transaction import Transaction
+from muniment.support.engine import Database
 
 _PLAN_SAMPLES, _PLAN_LAPSES = 5, 20
 
 
 def report(
-    run: Transaction, project: ProjectSettings, outcome: Outcome, committed: Run | None, failed: list[Held], plan: bool
+    run: Transaction,
+    project: ProjectSettings,
+    outcome: NextState,
+    committed: Run | None,
+    failed: list[Held],
+    plan: bool,
 ) -> Built:
-    moment = moment_of(run, outcome.state)
+    view = view_of(run, outcome.state)
     refs = tuple(ref for ref in outcome.state.sources if ref.jurisdiction not in run.passed)
-    here = moment_of(run, replace(outcome.state, sources=refs))
+    here = view_of(run, replace(outcome.state, sources=refs))
     sources = [one for one in here.sources(withdrawn=True) if one.name in project.sources or not one.withdrawn]
     changed = set(committed.sources if committed else ())
     warnings = [
         *run.take_warnings(),
         *outcome.warnings,
-        *(text for source in sources if source.name in changed for text in _warnings(moment, source)),
+        *(text for source in sources if source.name in changed for text in _warnings(view, source)),
     ]
     warnings += [
         f"{s.name}: its last capture is partial ({why}), so it ends no claim." for s in sources if (why := _partial(s))
@@ -47,15 +52,15 @@ def report(
         from muniment.explain.deliveries import deliveries
         from muniment.explain.diff import diff
 
-        preview = diff(Moment(run.store, run.before, run.position - 1, moment.as_of), moment, per_field=_PLAN_SAMPLES)
+        preview = diff(StoreView(run.store, run.before, run.position - 1, view.as_of), view, per_field=_PLAN_SAMPLES)
         with Database() as db:
-            delivered = [one for one in deliveries(moment, db) if one.repaired]
+            delivered = [one for one in deliveries(view, db) if one.repaired]
     return Built(
         committed.id if committed and not plan else None,
         committed.position if committed and not plan else None,
-        {source.name: _source(moment, source, source.name in changed) for source in sources},
+        {source.name: _source(view, source, source.name in changed) for source in sources},
         [*failed, *pending.held(here), *_missing(outcome, project)],
-        [*warnings, *(_would_lapse(moment) if plan else pending.newly_lapsed(moment))],
+        [*warnings, *(_would_lapse(view) if plan else pending.newly_lapsed(view))],
         preview,
         delivered,
         len(run.passed),
@@ -71,9 +76,9 @@ def behind(runs: Sequence[Undone]) -> Held | None:
     return Held(FILE, reasons, f"{pending.CATCH_UP} If you mean to undo that, run `{insist}`.")
 
 
-def _would_lapse(moment: Moment) -> Iterator[str]:
+def _would_lapse(view: StoreView) -> Iterator[str]:
     """`review` cannot list them, since a plan records nothing."""
-    found = [(decision, review) for decision, review in pending.lapses(moment) if review.run == moment.position]
+    found = [(decision, review) for decision, review in pending.lapses(view) if review.run == view.position]
     for decision, review in found[:_PLAN_LAPSES]:
         what = f"The {decision.kind}"
         if review.number:
@@ -84,19 +89,19 @@ def _would_lapse(moment: Moment) -> Iterator[str]:
         yield f"{more:,} more decisions would lapse. After the build, `muniment review` lists them."
 
 
-def _several_records(moment: Moment, source: Source) -> int:
+def _several_records(view: StoreView, source: Source) -> int:
     """How many entities have more than one of its records today."""
-    keys, entities = moment.decisions.movable(source.definition)
+    keys, entities = view.decisions.movable(source.definition)
     one_each = source.definition.match.by_key and not (source.repeats_keys or keys or entities)
     if one_each or source.withdrawn or not source.tables:
         return 0
     with Database() as db:
-        rows = attached_rows(db, moment, source, Shape())
+        rows = attached_rows(db, view, source, Shape())
         crowded = f"SELECT entity FROM {rows} WHERE entity IS NOT NULL GROUP BY entity HAVING count(*) > 1"
         return int(db.rows(f"SELECT count(*) FROM ({crowded})")[0][0])
 
 
-def _source(moment: Moment, source: Source, changed: bool) -> SourceReport:
+def _source(view: StoreView, source: Source, changed: bool) -> SourceReport:
     summary, last = source.summary, source.tables[-1] if source.tables else None
     layout, via, links = last.layouts[0] if last else None, source.definition.match.via, source.links
     details = (
@@ -122,7 +127,7 @@ def _source(moment: Moment, source: Source, changed: bool) -> SourceReport:
         ", ".join(filter(None, details)) or None,
         _partial(source),
         Matches(via.by, links.matched, links.unmatched, links.ambiguous) if via and links else None,
-        several_records=_several_records(moment, source) if changed else None,
+        several_records=_several_records(view, source) if changed else None,
         chosen_by=_chosen_by(source),
     )
 
@@ -139,18 +144,18 @@ def _partial(source: Source) -> str | None:
     return source.shortfall(-1) if source.tables else None
 
 
-def _strangers(moment: Moment, source: Source) -> Iterator[str]:
+def _strangers(view: StoreView, source: Source) -> Iterator[str]:
     """Ids that are written differently join nothing, and nothing else would show it."""
     own = [
         one
-        for one in moment.sources(source.definition.jurisdiction)
+        for one in view.sources(source.definition.jurisdiction)
         if one.summary.records and not one.definition.match.via
     ]
     if source not in own or len(own) < 2:
         return
     with Database() as db:
         ids = {
-            one.name: f"SELECT entity FROM {stored_rows(db, moment.blobs, one, range(len(one.tables)), Shape())}"
+            one.name: f"SELECT entity FROM {stored_rows(db, view.blobs, one, range(len(one.tables)), Shape())}"
             for one in own
         }
         mine, others = ids.pop(source.name), " UNION ALL ".join(ids.values())
@@ -161,9 +166,9 @@ def _strangers(moment: Moment, source: Source) -> Iterator[str]:
             yield f"{source.name} shares no entity with any other source. {examples}"
 
 
-def _warnings(moment: Moment, source: Source) -> Iterator[str]:
-    yield from _strangers(moment, source)
-    if source.tables and (last := source.capture_of(-1)).date > moment.as_of:
+def _warnings(view: StoreView, source: Source) -> Iterator[str]:
+    yield from _strangers(view, source)
+    if source.tables and (last := source.capture_of(-1)).date > view.as_of:
         yield f"{source.name}: {last.name} is dated {last.date}, and says nothing until then."
     if (via := source.definition.match.via) and source.links and source.tables and not source.links.matched:
         yield f"{source.name}: its match by {via.by} attaches no record to any entity's {via.to}."
@@ -191,7 +196,7 @@ def _warnings(moment: Moment, source: Source) -> Iterator[str]:
             yield f'{source.name}: the capture of {dates} has no column "{attribute[0]}", so it is blank there.'
 
 
-def _missing(outcome: Outcome, project: ProjectSettings) -> Iterator[Held]:
+def _missing(outcome: NextState, project: ProjectSettings) -> Iterator[Held]:
     for source, published in outcome.missing:
         what, name = (f"its release of {published}", f"{source}@{published}") if published else ("it", source)
         advice = f'Put it back (if a colleague added it, pull), or run `muniment withdraw {name} --reason "…"`.'

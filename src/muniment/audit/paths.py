@@ -10,8 +10,6 @@ from functools import partial
 
 import pyarrow as pa
 
-from muniment.engine import Database
-from muniment.errors import NotFoundError
 from muniment.model.rules import NUMERIC
 from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims
@@ -19,11 +17,13 @@ from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import claims_ever, listed, union
 from muniment.resolve.find import claims_named
 from muniment.resolve.live import stored_rows
-from muniment.resolve.moment import Moment
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.token_sql import token_of
-from muniment.sql import literal, literals, quoted
+from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape
+from muniment.support.engine import Database
+from muniment.support.errors import NotFoundError
+from muniment.support.sql import literal, literals, quoted
 
 CORRECTIONS, ACROSS, DECLARED = "(corrections)", "(across records)", "(across declared values)"
 UNCHECKED, NO_CLAIM = "its rule was not run", "its token leads to no claim of this field"
@@ -31,23 +31,23 @@ _KNOWN = dict.fromkeys(("token", "field", "value", "jurisdiction", "entity", "so
 _Row = dict[str, object]
 
 
-def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableReplay, trust: Trust) -> None:
-    claims = claims_ever(db, moment, lambda _, field: "true" if field in fields else None, every_row=True)
+def follow(db: Database, view: StoreView, fields: Sequence[str], replay: TableReplay, trust: Trust) -> None:
+    claims = claims_ever(db, view, lambda _, field: "true" if field in fields else None, every_row=True)
     db.rows(f"CREATE TEMP TABLE known AS SELECT {', '.join(_KNOWN)} FROM {claims} SEMI JOIN drawn USING (token)")
     unstored = "FROM drawn ANTI JOIN known USING (token, entity) WHERE token SIMILAR TO 'lin:\\w+-\\d+[xc]-\\w+'"
     others = [field for (field,) in db.rows(f"SELECT DISTINCT field {unstored}")]
     sources = {source for (source,) in db.rows("SELECT DISTINCT source FROM known")}
-    pasts = list(moment.revisions())
+    pasts = list(view.revisions())
     needed = [name for past in pasts for name in past.closure(*(field for field in fields if field in past.fields))]
     replay.run(lambda source: needed if others or source.name in sources else [])
 
     # Corrections and values derived across records are in no table. If all that they could rest on is sound, today's
     # are matched in bulk. Any others are followed one by one.
-    evidence = (file.address for decision in moment.decisions.all for file in decision.evidence)
-    for field in others if not replay.unproven and not any(map(moment.blobs.problem, evidence)) else ():
-        used = moment.closure(field)
-        today = db.stream(schema_of(used), partial(preferred_batches, moment, used))
-        stamped = literals(source.name for source in moment.sources() if source.definition.stamped)
+    evidence = (file.address for decision in view.decisions.all for file in decision.evidence)
+    for field in others if not replay.unproven and not any(map(view.blobs.problem, evidence)) else ():
+        used = view.closure(field)
+        today = db.stream(schema_of(used), partial(preferred_batches, view, used))
+        stamped = literals(source.name for source in view.sources() if source.definition.stamped)
         declared = f"list_has_any({stamped}, [{', '.join(quoted(f'{name}.source') for name in used)}])"
         value, token = quoted(f"{field}.value"), quoted(f"{field}.token")
         db.rows(
@@ -57,13 +57,13 @@ def follow(db: Database, moment: Moment, fields: Sequence[str], replay: TableRep
             FROM {today} WHERE {token} IN (SELECT token {unstored})"""
         )
     left = db.rows(f"SELECT DISTINCT token, entity {unstored}")
-    _add(db, [row for token, entity in left for row in _singly(moment, token, entity, trust)])
+    _add(db, [row for token, entity in left for row in _singly(view, token, entity, trust)])
     _add(db, list(_reattached(db, pasts)))
 
     failed = db.name(_unproven(replay, pasts))
-    same = f"{plain_value(moment, 'k.value')} = {plain_value(moment, 'd.value')}"
+    same = f"{plain_value(view, 'k.value')} = {plain_value(view, 'd.value')}"
     # PostgreSQL keeps 15 digits of a double that goes into a numeric column.
-    numbers = literals(field.name for field in moment.state.fields if field.type in NUMERIC)
+    numbers = literals(field.name for field in view.state.fields if field.type in NUMERIC)
     cut = "TRY_CAST(printf('%.15g', TRY_CAST(k.value AS DOUBLE)) AS DOUBLE) = TRY_CAST(d.value AS DOUBLE)"
     same += f""" OR list_contains({numbers}, d.field) AND '.' IN k.value AND length(k.value) > 16
         AND length(d.value) < length(k.value) AND coalesce({cut}, false)"""
@@ -92,12 +92,12 @@ def _add(db: Database, rows: list[_Row]) -> None:
     db.rows(f"INSERT INTO known BY NAME FROM {union(_KNOWN, listed(db, rows, _KNOWN))}")
 
 
-def _singly(moment: Moment, token: str, entity: str, trust: Trust) -> Iterator[_Row]:
+def _singly(view: StoreView, token: str, entity: str, trust: Trust) -> Iterator[_Row]:
     """Records move between entities, and take what is derived from them along, so the search goes on for `entity`."""
     with suppress(NotFoundError):
-        for index, (_, owner, claim) in enumerate(claims_named(moment, token)):
+        for index, (_, owner, claim) in enumerate(claims_named(view, token)):
             if not index:
-                findings = replay_claims(moment.blobs, [claim], trust)
+                findings = replay_claims(view.blobs, [claim], trust)
                 if not (findings.reproduced or findings.declared or findings.attested):
                     return
             row = (
@@ -112,18 +112,18 @@ def _singly(moment: Moment, token: str, entity: str, trust: Trust) -> Iterator[_
                 return
 
 
-def _reattached(db: Database, pasts: Sequence[Moment]) -> Iterator[_Row]:
+def _reattached(db: Database, pasts: Sequence[StoreView]) -> Iterator[_Row]:
     """A claim is also about any entity that a match or a merge ever attached it to."""
-    views = [view for past in pasts if past.state.decisions for view in past.decisions_by_day.every_sum()]
+    sums = [decisions for past in pasts if past.state.decisions for decisions in past.decisions_by_day.every_sum()]
     strays = "SELECT * FROM known WHERE token IN (SELECT token FROM drawn ANTI JOIN known USING (token, entity))"
     definitions = {
         (source.name, source.definition.jurisdiction): source.definition
-        for past in (pasts if views else ())
+        for past in (pasts if sums else ())
         for source in past.sources(withdrawn=True)
     }
-    for row in db.table(strays).to_pylist() if views else ():
+    for row in db.table(strays).to_pylist() if sums else ():
         definition = definitions.get((row["source"], row["jurisdiction"]))
-        attached = {view.attach(definition, row["key"], row["entity"] or "") for view in views if definition}
+        attached = {decisions.attach(definition, row["key"], row["entity"] or "") for decisions in sums if definition}
         yield from (row | {"entity": entity} for entity in attached if entity)
 
 
@@ -139,7 +139,7 @@ def _misread_tokens(db: Database, replay: TableReplay) -> str:
     return union({"token": "VARCHAR"}, selects)
 
 
-def _unproven(replay: TableReplay, pasts: Sequence[Moment]) -> pa.Table:
+def _unproven(replay: TableReplay, pasts: Sequence[StoreView]) -> pa.Table:
     """A derived claim's inputs may come from earlier captures, so a failure in any of them counts against it."""
     found = {tuple(item) for item in replay.unproven}
     for source in (source for past in pasts for source in past.sources(withdrawn=True)):
@@ -152,7 +152,7 @@ def _unproven(replay: TableReplay, pasts: Sequence[Moment]) -> pa.Table:
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in found], schema)
 
 
-def plain_value(moment: Moment, value: str) -> str:
+def plain_value(view: StoreView, value: str) -> str:
     """Typed formats keep a number's value, but not its trailing zeros."""
-    numbers = literals(field.name for field in moment.state.fields if field.type in NUMERIC)
+    numbers = literals(field.name for field in view.state.fields if field.type in NUMERIC)
     return f"if(list_contains({numbers}, d.field) AND '.' IN {value}, rtrim(rtrim({value}, '0'), '.'), {value})"

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 MAX_HTML = 32 << 20
 
 
-class Page(HTMLParser):
+class HtmlPage(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.canonical: str | None = None
@@ -33,8 +33,8 @@ class Page(HTMLParser):
         return self.parse_bogus_comment(i)
 
 
-def parse_page(text: str) -> Page:
-    page = Page()
+def parse_page(text: str) -> HtmlPage:
+    page = HtmlPage()
     page.feed(text)
     page.close()
     return page

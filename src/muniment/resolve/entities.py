@@ -5,17 +5,17 @@ from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
-from muniment.columns import texts
 from muniment.model import state
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions import digest
 from muniment.model.state import Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
-from muniment.resolve.moment import Moment
-from muniment.resolve.records import Record, Trail, date_of, trail_of
+from muniment.resolve.records import KeyHistory, Record, date_of, key_history_of
 from muniment.resolve.selection import StandingRecord
+from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
+from muniment.support.columns import texts
 
 
 class Entity(NamedTuple):
@@ -26,15 +26,15 @@ class Entity(NamedTuple):
         return f"{self.jurisdiction}/{self.id}"
 
 
-class Dossier:
+class EntityResolver:
     def __init__(
-        self, moment: Moment, jurisdiction: str, entities: Collection[str], fields: Collection[str] | None = None
+        self, view: StoreView, jurisdiction: str, entities: Collection[str], fields: Collection[str] | None = None
     ) -> None:
-        self.moment, self.jurisdiction = moment, jurisdiction
-        self.sources = moment.sources(jurisdiction)
+        self.view, self.jurisdiction = view, jurisdiction
+        self.sources = view.sources(jurisdiction)
         self._merged_with: dict[str, set[str]] = {}
         self._decided_keys: dict[str, set[tuple[str, str]]] = {}
-        for decision in moment.decisions.all:
+        for decision in view.decisions.all:
             if decision.jurisdiction == jurisdiction and decision.kind == "merge":
                 pair = {str(decision.entity), *decision.successors}
                 for name in pair:
@@ -43,16 +43,16 @@ class Dossier:
                 self._decided_keys.setdefault(str(decision.entity), set()).add((str(decision.source), decision.key))
         self.ids = self._with_merged(entities)
         decided = {record for name in self.ids for record in self._decided_keys.get(name, ())}
-        wanted = fields and moment.closure(*(name for name in fields if name in moment.fields))
-        self.trails: dict[str, Trail] = {}
-        for source in moment.sources(jurisdiction, withdrawn=True):
+        wanted = fields and view.closure(*(name for name in fields if name in view.fields))
+        self.key_histories: dict[str, KeyHistory] = {}
+        for source in view.sources(jurisdiction, withdrawn=True):
             keys = {key for name, key in decided if name == source.name}
-            self.trails[source.name] = trail_of(moment.blobs, source, self.ids, keys, wanted)
+            self.key_histories[source.name] = key_history_of(view.blobs, source, self.ids, keys, wanted)
         self._criteria: dict[str, list[selection.Criterion]] = {}
         self._index()
 
     def _with_merged(self, entities: Collection[str]) -> set[str]:
-        """Whatever was ever merged with them comes along, so that one dossier serves every date."""
+        """Whatever was ever merged with them comes along, so that one resolver serves every date."""
         ids, waiting = set(entities), list(entities)
         while waiting:
             more = self._merged_with.get(waiting.pop(), set()) - ids
@@ -60,37 +60,46 @@ class Dossier:
             waiting += more
         return ids
 
-    def on(self, as_of: str, tables: Mapping[str, int] | None = None) -> "Dossier":
+    def on(self, as_of: str, tables: Mapping[str, int] | None = None) -> "EntityResolver":
         """On another day. With `tables`, as if each source named there had only so many of its first tables."""
         other = copy(self)
-        other.moment = self.moment.on(as_of)
+        other.view = self.view.on(as_of)
         if tables:
-            other.trails = {name: one.narrowed(one.versions, tables.get(name)) for name, one in self.trails.items()}
+            other.key_histories = {
+                name: one.narrowed(one.versions, tables.get(name)) for name, one in self.key_histories.items()
+            }
         other._index()
         return other
 
-    def about(self, entity: str) -> "Dossier":
+    def about(self, entity: str) -> "EntityResolver":
         """Only what could bear on one of its entities, which is quick to ask about many days."""
         other = copy(self)
         other.ids = self._with_merged([entity])
         keys = {key for name in other.ids for key in (*self._naming.get(name, ()), *self._decided_keys.get(name, ()))}
-        other.trails = {
-            name: trail.narrowed(sorted(key for source, key in keys if source == name and key in trail.versions))
-            for name, trail in self.trails.items()
+        other.key_histories = {
+            name: key_history.narrowed(
+                sorted(key for source, key in keys if source == name and key in key_history.versions)
+            )
+            for name, key_history in self.key_histories.items()
         }
         other._index()
         return other
 
     def days(self) -> set[str]:
         """Those on which any of its records, links or decisions could change."""
-        own = {day for trail in self.trails.values() for key in trail.versions for day in trail.days(key)}
-        by_day = self.moment.decisions_by_day
+        own = {
+            day
+            for key_history in self.key_histories.values()
+            for key in key_history.versions
+            for day in key_history.days(key)
+        }
+        by_day = self.view.decisions_by_day
         subjects = [(self.jurisdiction, name) for name in self.ids]
-        records = [(name, key) for name, trail in self.trails.items() for key in trail.versions]
+        records = [(name, key) for name, key_history in self.key_histories.items() for key in key_history.versions]
         return own.union(*map(by_day.of_entity, subjects), *map(by_day.of_record, records))
 
-    def through_time(self) -> Iterator["Dossier"]:
-        """This dossier, then itself on each date on which anything in it could change, newest first."""
+    def through_time(self) -> Iterator["EntityResolver"]:
+        """This resolver, then itself on each date on which anything in it could change, newest first."""
         confirmations = {source.capture_of(t).date for source in self.sources for t in range(len(source.tables))}
         yield self
         yield from map(self.on, sorted({START_OF_TIME, *confirmations, *self.days()}, reverse=True))
@@ -100,26 +109,26 @@ class Dossier:
 
     @cached_property
     def _decided(self) -> set[str]:
-        return self.moment.decisions.named(self.jurisdiction)
+        return self.view.decisions.named(self.jurisdiction)
 
     @cached_property
     def _naming(self) -> dict[str, set[tuple[str, str]]]:
         """For each entity, the sources and keys whose records named it or were linked to it."""
         found: dict[str, set[tuple[str, str]]] = {}
-        for name, trail in self.trails.items():
-            for record in trail.records():
+        for name, key_history in self.key_histories.items():
+            for record in key_history.records():
                 found.setdefault(record.entity, set()).add((name, record.key))
         return found
 
     def _index(self) -> None:
         self._keys: dict[str | None, dict[tuple[str, str], None]] = {}
         self._standing: dict[str, dict[str, list[StandingRecord]]] = {}
-        for name, trail in self.trails.items():
-            for record in trail.records():
-                self._keys.setdefault(self.attached(trail.source, record), {})[name, record.key] = None
+        for name, key_history in self.key_histories.items():
+            for record in key_history.records():
+                self._keys.setdefault(self.attached(key_history.source, record), {})[name, record.key] = None
 
     def attached(self, source: Source, record: Record) -> str | None:
-        return self.moment.decisions.attach(source.definition, record.key, record.entity)
+        return self.view.decisions.attach(source.definition, record.key, record.entity)
 
     def keys(self, entity: str) -> list[tuple[str, str]]:
         """Each source and key that ever had a record attached to the entity."""
@@ -128,10 +137,12 @@ class Dossier:
     def records(self, entity: str) -> Iterator[tuple[Source, Record]]:
         """Those that stand."""
         for name, key in self.keys(entity):
-            trail = self.trails[name]
-            if not trail.source.withdrawn and (found := trail.in_force(key, self.moment.as_of)):
+            key_history = self.key_histories[name]
+            if not key_history.source.withdrawn and (found := key_history.in_force(key, self.view.as_of)):
                 yield from (
-                    (trail.source, record) for record in found[1] if self.attached(trail.source, record) == entity
+                    (key_history.source, record)
+                    for record in found[1]
+                    if self.attached(key_history.source, record) == entity
                 )
 
     def standing(self, entity: str, field: str) -> dict[str, list[StandingRecord]]:
@@ -140,7 +151,7 @@ class Dossier:
         known = self._standing.setdefault(entity, {})
         if missing := stating - known.keys():
             found: dict[str, list[StandingRecord]] = {name: [] for name in missing}
-            confirmed = {name: self.trails[name].source.last_confirmation(self.moment.as_of) for name in missing}
+            confirmed = {name: self.key_histories[name].source.last_confirmation(self.view.as_of) for name in missing}
             for source, record in self.records(entity):
                 if source.name in missing:
                     found[source.name].append(
@@ -148,18 +159,18 @@ class Dossier:
                     )
             for name, records in found.items():
                 if len(records) > 1:
-                    records = selection.best_first(records, selection.record_order(self.trails[name].source))
+                    records = selection.best_first(records, selection.record_order(self.key_histories[name].source))
                 known[name] = records
-        return {name: known[name] for name in self.trails if name in stating and known[name]}
+        return {name: known[name] for name in self.key_histories if name in stating and known[name]}
 
     def criteria(self, field: str) -> list[selection.Criterion]:
         if field not in self._criteria:
-            self._criteria[field] = selection.criteria(self.moment.fields[field], self.sources)
+            self._criteria[field] = selection.criteria(self.view.fields[field], self.sources)
         return self._criteria[field]
 
     def stated(self, entity: str, field: str) -> list[Claim]:
         """The claims of sources and rules that could be preferred, best first. See `resolve.winners`."""
-        declared = self.moment.fields[field]
+        declared = self.view.fields[field]
         if declared.across:
             claim, _ = self.across(entity, declared.across)
             return [claim] if claim else []
@@ -186,7 +197,7 @@ class Dossier:
     def claims(self, entity: str, field: str) -> list[Claim]:
         """Best first. A correction leads while the sources still say what it corrected."""
         stated = self.stated(entity, field)
-        corrected = self.moment.decisions.corrected.get((self.jurisdiction, entity, field))
+        corrected = self.view.decisions.corrected.get((self.jurisdiction, entity, field))
         if corrected and corrected.said.value == (digest(stated[0].value) if stated else None):
             return [claim_corrected(corrected.decision, corrected.number), *stated]
         return stated
@@ -196,7 +207,7 @@ class Dossier:
         found = [self.claims(entity, item.field) for item in mapping.rule.inputs]
         if not all(found):
             return None, None
-        inputs, blobs = [claims[0] for claims in found], self.moment.blobs
+        inputs, blobs = [claims[0] for claims in found], self.view.blobs
         values = tuple(claim.value for claim in inputs)
         # A walk through time meets the same inputs again and again.
         value, reason = blobs.recent((mapping.version, values), lambda: _derived(blobs, mapping, values))

@@ -6,7 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 
-from muniment.errors import InputError, suggest
+from muniment.support.errors import InputError, suggest
 
 
 def is_frame(given: object) -> bool:

@@ -10,17 +10,17 @@ from muniment.acquire.file import acquire
 from muniment.acquire.offer import PURGED, Offer
 from muniment.acquire.unchanged import remembered, remembering
 from muniment.build.scope import Scope
-from muniment.errors import FetchError
 from muniment.model.captures import Origin
 from muniment.model.reports import Held
 from muniment.model.state import Source, State
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store
-from muniment.work import Progress, scratch
+from muniment.support.errors import FetchError
+from muniment.support.work import Progress, scratch
 
 if TYPE_CHECKING:
-    from muniment.acquire.plan import Plan
+    from muniment.acquire.plan import FetchPlan
 
 
 class Offers:
@@ -43,7 +43,7 @@ class Offers:
             refresh,
         )
         self._fetched: dict[Origin, Offer | FetchError] = {}
-        self._plans: list[Plan] = []
+        self._plans: list[FetchPlan] = []
         self.failed: dict[str, Held] = {}
         self.notes: list[str] = []
         self._captures_known: dict[str, int] = {}
@@ -51,7 +51,7 @@ class Offers:
         stored = {ref.name: ref.address for ref in state.sources}
         self._purged: list[str] = []
         gone = {
-            name: {c.address for c in Moment.at(store).source(name).captures if c.status == "purged"}
+            name: {c.address for c in StoreView.at(store).source(name).captures if c.status == "purged"}
             for _, purge in store.purges
             for name, _ in purge.captures
         }
@@ -121,7 +121,7 @@ class Offers:
     ) -> Offer | None:
         """Sources with the same origin share one fetch."""
         from muniment.acquire.network import fetch
-        from muniment.acquire.plan import Plan
+        from muniment.acquire.plan import FetchPlan
         from muniment.read.next_page import next_link
 
         # A rival that committed a capture meanwhile may have fetched it later, and ours must not land on top of it.
@@ -131,7 +131,7 @@ class Offers:
             self._fetched.pop(origin, None)
             self.failed.pop(name, None)
         if origin not in self._fetched:
-            plan = Plan(origin, self._store.objects, f"{name}: fetching", source.page_size, limit, self._progress)
+            plan = FetchPlan(origin, self._store.objects, f"{name}: fetching", source.page_size, limit, self._progress)
             plan.next_link = next_link
             last = before.captures[-1] if before and before.captures else None
             if origin.kind == "url" and last and last.envelope and not self._store.blobs.problem(last.envelope):

@@ -5,34 +5,34 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
-from muniment.api.audit_paths import NO_CLAIM
-from muniment.engine import Database
+from muniment.audit.paths import NO_CLAIM
 from muniment.model import tokens
 from muniment.model.reports import Problem
 from muniment.model.retention import Purge
 from muniment.model.runs import Run
 from muniment.resolve.find import purged_at
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
+from muniment.support.engine import Database
 
 PURGED = "its evidence was purged"
 _LOCATOR = r"regexp_replace(token, '^lin:([0-9a-f]{8})-[1-9][0-9]{0,14}([xc]?)-[0-9a-f]{64}$', 'lin:\1-1\2-')"
 """SQL for what decides whether a token may rest on a purged capture."""
 
 
-def set_purged_apart(db: Database, moment: Moment) -> tuple[int, list[Problem]]:
+def set_purged_apart(db: Database, view: StoreView) -> tuple[int, list[Problem]]:
     """Give PURGED as their problem to those of `cells` whose token `why` calls purged. Counts and describes them."""
-    if not moment.store.purges:
+    if not view.store.purges:
         return 0, []
     lost = db.rows(
         f"""SELECT {_LOCATOR} AS locator, field, min(token), count(*), min(concat(jurisdiction, '/', entity))
         FROM cells WHERE problem = '{NO_CLAIM}' AND locator <> token GROUP BY locator, field ORDER BY ALL"""
     )
-    derived = _ever_derived(moment) if lost else set()
+    derived = _ever_derived(view) if lost else set()
     found = defaultdict[str, list[tuple[int, str]]](list)
     locators, fields = [], []
     for locator, field, text, count, entity in lost:
         token = tokens.parse(text)
-        for run, purge, source, capture in purged_at(moment, token)[:1]:
+        for run, purge, source, capture in purged_at(view, token)[:1]:
             # A token that points at a surviving capture can rest on a purged one only by way of its inputs.
             if capture.prefix == token.prefix or field in derived:
                 found[_in_words(f"{capture.name} of {source.name}", run, purge)].append((count, f"{entity} {field}"))
@@ -53,28 +53,28 @@ def set_purged_apart(db: Database, moment: Moment) -> tuple[int, list[Problem]]:
     return total, problems
 
 
-def purges_of(moment: Moment, fields: Collection[str], sources: Collection[str] | None = None) -> list[str]:
+def purges_of(view: StoreView, fields: Collection[str], sources: Collection[str] | None = None) -> list[str]:
     """Each purge of a capture whose source has one of these fields, or an input of one; in words, newest first."""
-    needed = set(moment.closure(*(field for field in fields if field in moment.fields)))
-    known = {ref.name for ref in moment.state.sources if sources is None or ref.name in sources}
+    needed = set(view.closure(*(field for field in fields if field in view.fields)))
+    known = {ref.name for ref in view.state.sources if sources is None or ref.name in sources}
     found = []
-    for run, purge in moment.store.purges:
+    for run, purge in view.store.purges:
         names = dict.fromkeys(name for name, _ in purge.captures if name in known)
-        bearing = [name for name in names if needed & moment.source(name).definition.fields.keys()]
+        bearing = [name for name in names if needed & view.source(name).definition.fields.keys()]
         if run and bearing:
             found.append(_in_words(f"evidence of {', '.join(bearing)}", run, purge))
     return found
 
 
-def ungraded_by_purge(moment: Moment, fields: Collection[str], jurisdictions: Sequence[str]) -> list[str]:
+def ungraded_by_purge(view: StoreView, fields: Collection[str], jurisdictions: Sequence[str]) -> list[str]:
     """Warnings for a table that has no tokens, and values that the evidence does not support."""
-    sources = [ref.name for place in jurisdictions for ref in moment.refs.get(place, ())]
-    return [f"Values that were not reproduced may have come from {what}" for what in purges_of(moment, fields, sources)]
+    sources = [ref.name for place in jurisdictions for ref in view.refs.get(place, ())]
+    return [f"Values that were not reproduced may have come from {what}" for what in purges_of(view, fields, sources)]
 
 
-def _ever_derived(moment: Moment) -> set[str]:
+def _ever_derived(view: StoreView) -> set[str]:
     found = set()
-    for past in moment.revisions():
+    for past in view.revisions():
         found |= {field.name for field in past.state.fields if field.across}
         for ref in past.state.sources:
             mappings = past.store.source(ref.address).definition.mappings

@@ -5,28 +5,28 @@ from collections.abc import Callable, Iterable, Sequence
 import pyarrow as pa
 from msgspec.structs import replace
 
-from muniment.api.audit_purges import purges_of
+from muniment.audit.purges import purges_of
 from muniment.backfill.approval import plans
 from muniment.backfill.rows import target_of
-from muniment.errors import DamageError, InputError, PurgedError
-from muniment.model.deliveries import Plan, Reading
+from muniment.model.deliveries import BackfillPlan, GradedColumns
 from muniment.model.reports import Audited, Problem
 from muniment.postgres.catalogue import MARK, last_publish
-from muniment.postgres.connection import Connection, Relation, Table, connect
+from muniment.postgres.connection import Connection, Relation, TableName, connect
 from muniment.postgres.publish import require_own
 from muniment.postgres.reread import cell, delivered_rows, edits
-from muniment.resolve.moment import Moment
-from muniment.sql import single_quoted
+from muniment.resolve.view import StoreView
+from muniment.support.errors import DamageError, InputError, PurgedError
+from muniment.support.sql import single_quoted
 
 Follow = Callable[[Iterable[pa.Table], Sequence[str]], Audited]
 
 
 def audit_table(
-    moment: Moment,
+    view: StoreView,
     dsn: str,
     name: str,
     fields: Sequence[str],
-    read: Callable[[Table, Relation], Reading] | None,
+    read: Callable[[TableName, Relation], GradedColumns] | None,
     follow: Follow,
 ) -> Audited:
     with connect(dsn) as db, db.transaction(read_only=True):
@@ -34,7 +34,7 @@ def audit_table(
         relation, last = db.relation(table), last_publish(db, table)
         assert relation
         if not (last and MARK in relation.comment):
-            reading = read(table, relation) if read else _as_planned(moment, db, table, relation)
+            reading = read(table, relation) if read else _as_planned(view, db, table, relation)
             columns = {
                 f: c
                 for c, f in reading.columns.items()
@@ -45,19 +45,19 @@ def audit_table(
                 cell(db, relation, where) if where else single_quoted(str(reading.jurisdiction)),
                 cell(db, relation, reading.key),
             )
-            return follow(delivered_rows(db, table, relation, moment, place, columns), list(columns))
-        require_own(table, relation, last, moment.store.id)
-        if last.known_at > moment.position or moment.store.ledger.entry(last.known_at).root != last.root:
+            return follow(delivered_rows(db, table, relation, view, place, columns), list(columns))
+        require_own(table, relation, last, view.store.id)
+        if last.known_at > view.position or view.store.ledger.entry(last.known_at).root != last.root:
             problem = f"{table} was published from a run {last.known_at} that this ledger does not have."
             raise DamageError(problem, "Use an up-to-date copy of the store, and run `muniment verify`.")
-        then = Moment.at(moment.store, last.as_of, str(last.known_at))
+        then = StoreView.at(view.store, last.as_of, str(last.known_at))
         try:
             count, problems = edits(db, table, relation, then, last.fields)
         except PurgedError:
             count, problems = None, []
-        columns = {field: field for field in fields or last.fields if field in moment.fields}
+        columns = {field: field for field in fields or last.fields if field in view.fields}
         result = follow(
-            delivered_rows(db, table, relation, moment, ("t.jurisdiction", "t.entity"), columns), list(columns)
+            delivered_rows(db, table, relation, view, ("t.jurisdiction", "t.entity"), columns), list(columns)
         )
     if count is None:
         what = next(iter(purges_of(then, then.lost())), "evidence that has been purged.")
@@ -68,9 +68,9 @@ def audit_table(
     return replace(result, ok=result.ok and not count, edited=count, failures=failures)
 
 
-def _as_planned(moment: Moment, db: Connection, table: Table, relation: Relation) -> Reading:
-    for run in plans(moment):
-        plan = moment.blobs.get_json(str(run.subject), Plan)
+def _as_planned(view: StoreView, db: Connection, table: TableName, relation: Relation) -> GradedColumns:
+    for run in plans(view):
+        plan = view.blobs.get_json(str(run.subject), BackfillPlan)
         if plan.target == target_of(db, table, relation) and set(plan.reading.row) <= set(relation.columns):
             return plan.reading
     raise InputError(f"Muniment did not publish {table}.", "Say with --key which column holds the entity's id.")

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from muniment.acquire.file import acquire
 from muniment.acquire.offer import Offer
-from muniment.errors import FetchError, MunimentError, suggest
 from muniment.explain.standing import source_statuses
 from muniment.infer.source import opened
 from muniment.infer.table import offered_columns
@@ -15,14 +14,15 @@ from muniment.model.answers import Resting
 from muniment.model.layout import ReadOptions
 from muniment.model.names import BOX, LABEL, find_column
 from muniment.model.reports import Coverage, Problem, Sources
-from muniment.model.state import Definition, Source
+from muniment.model.state import Source, SourceDefinition
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims, sample_claims
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.rules.define import Definer
 from muniment.store import Store
 from muniment.store.blobs import Blobs
+from muniment.support.errors import FetchError, MunimentError, suggest
 
 
 def _columns_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str]) -> list[str]:
@@ -32,9 +32,9 @@ def _columns_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Se
 
 def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, trust: Trust) -> Sources:
     """Whatever a check fetches is looked at and thrown away, so the store should be an overlay."""
-    moment = Moment.at(store) if store.ledger.size() else None
-    built = {source.name: source for source in moment.sources(withdrawn=True)} if moment else {}
-    statuses = {one.name: one for one in source_statuses(moment)} if moment else {}
+    view = StoreView.at(store) if store.ledger.size() else None
+    built = {source.name: source for source in view.sources(withdrawn=True)} if view else {}
+    statuses = {one.name: one for one in source_statuses(view)} if view else {}
     definer, rows = Definer(project, folder, store.blobs, ()) if check else None, []
     for name, given in project.sources.items():
         source = built.get(name)
@@ -46,12 +46,14 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
         row = replace(row, status=statuses.get(name))
         if definer:
             row = _compared(row, store, folder, given, definer.source(name))
-            row = _traced(row, moment, source, trust)
+            row = _traced(row, view, source, trust)
         rows.append(row)
     return Sources(rows)
 
 
-def _compared(row: Coverage, store: Store, folder: Path, given: SourceSettings, definition: Definition) -> Coverage:
+def _compared(
+    row: Coverage, store: Store, folder: Path, given: SourceSettings, definition: SourceDefinition
+) -> Coverage:
     wanted = [name for name in dict.fromkeys([*definition.match.attributes, *definition.attributes]) if name != (BOX,)]
     try:
         offered = _columns(store, folder, given, [spelling for name in wanted for spelling in name])
@@ -73,9 +75,9 @@ def _columns(store: Store, folder: Path, given: SourceSettings, hints: Sequence[
         offer = acquire(store.blobs, resolve(folder, path), path, published)
         return _columns_offered(store.blobs, offer, given.options, hints)
     from muniment.acquire import network
-    from muniment.acquire.plan import Plan
+    from muniment.acquire.plan import FetchPlan
 
-    plan = Plan(origin, store.objects)
+    plan = FetchPlan(origin, store.objects)
     if origin.kind == "url":
         return _columns_offered(store.blobs, network.fetch(store, given, plan), given.options, hints)
     with network.client_for(store, given) as client:
@@ -83,15 +85,15 @@ def _columns(store: Store, folder: Path, given: SourceSettings, hints: Sequence[
         return columns
 
 
-def _traced(row: Coverage, moment: Moment | None, source: Source | None, trust: Trust) -> Coverage:
-    claims = sample_claims(moment, 1, 0, [source]) if moment and source else []
-    if not (moment and claims and claims[0].record):
+def _traced(row: Coverage, view: StoreView | None, source: Source | None, trust: Trust) -> Coverage:
+    claims = sample_claims(view, 1, 0, [source]) if view and source else []
+    if not (view and claims and claims[0].record):
         return replace(
             row,
             check="failed" if row.check == "failed" else "unchecked",
             problem=row.problem or "It has no value to trace yet.",
         )
-    claim, findings = claims[0], replay_claims(moment.blobs, claims, trust)
+    claim, findings = claims[0], replay_claims(view.blobs, claims, trust)
     traced = Resting(f"{row.source}:{claims[0].record.key}", claim.field, claim.value, claim.token)
     problems = [*findings.failures, *findings.unchecked]
     verdict = "failed" if findings.failures or row.check == "failed" else "unchecked" if problems else row.check

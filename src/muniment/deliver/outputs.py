@@ -11,17 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from muniment.acquire.file import SIDECARS
-from muniment.errors import InputError, MunimentError
 from muniment.project import load
 from muniment.project.settings import ProjectSettings, resolve
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.rules.python_code import files_of
 from muniment.store import MARKER, home
+from muniment.support.errors import InputError, MunimentError
 
 _QUOTED = re.compile(r"""(?=["']([^"'\n]+)["'])""")
 
 
-def check_output(path: Path, project: Path, moment: Callable[[], Moment], *, restoring: bool = False) -> None:
+def check_output(path: Path, project: Path, view: Callable[[], StoreView], *, restoring: bool = False) -> None:
     """Raises InputError if a file may not be written there. With `restoring`, it may be an input that is missing."""
     place = _Place(path)
     for folder in place.folders:
@@ -34,7 +34,7 @@ def check_output(path: Path, project: Path, moment: Callable[[], Moment], *, res
     # With --store, or from another folder, the project whose file this is may not be the one that was named.
     around = [folder for folder in place.folders if (folder / load.FILE).is_file()]
     for folder in dict.fromkeys([_real(project), *around]):
-        for given in _inputs(folder, moment):
+        for given in _inputs(folder, view):
             if place.is_at(given) and not (restoring and not path.exists()):
                 raise InputError(f"{path} is one of the project's inputs, {given}.", "Write to another file.")
             if place.is_in(given):
@@ -91,14 +91,14 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return None
 
 
-def _inputs(project: Path, moment: Callable[[], Moment]) -> Iterator[Path]:
+def _inputs(project: Path, view: Callable[[], StoreView]) -> Iterator[Path]:
     """Files and folders, which need not exist."""
     yield project / load.FILE
     try:
         names = list(_named_in_settings(project))
     except (MunimentError, OSError):  # the store answers even while the project file, or a rule, is being mended
         is_project = (project / load.FILE).exists() or (project / ProjectSettings().store).exists()
-        names = [*_named_in_store(moment), *_named_in_text(project)] if is_project else []
+        names = [*_named_in_store(view), *_named_in_text(project)] if is_project else []
     for name in dict.fromkeys(names):
         with suppress(RuntimeError, ValueError):  # it cannot be a path
             path = resolve(project, name)
@@ -116,9 +116,9 @@ def _named_in_settings(project: Path) -> Iterator[str]:
         yield from map(str, files_of(reference, project))
 
 
-def _named_in_store(moment: Callable[[], Moment]) -> Iterator[str]:
+def _named_in_store(view: Callable[[], StoreView]) -> Iterator[str]:
     with suppress(MunimentError):
-        for source in moment().sources():
+        for source in view().sources():
             yield from (capture.name for capture in source.captures if not (capture.origin or capture.stamps))
             for mapping in source.definition.mappings:
                 if mapping.rule.code:

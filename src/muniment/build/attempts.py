@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from muniment.acquire.offer import Offer
-from muniment.api.offers import Offers
+from muniment.build.offers import Offers
 from muniment.build.tried import Tried
 from muniment.model.attempts import REFRESH, Outcome
 from muniment.model.reports import Built, Held
 from muniment.model.runs import Run
-from muniment.resolve.moment import Moment
+from muniment.resolve.view import StoreView
 from muniment.store import Store
 from muniment.store.transaction import Transaction
 
@@ -67,7 +67,7 @@ def _note_all(
 ) -> list[str]:
     """The project file cannot be relied on, so it is the store that says which sources went without."""
     tried = Tried(store, actor)
-    for ref in Moment.at(store).state.sources:
+    for ref in StoreView.at(store).state.sources:
         is_named = not names or ref.name in names or ref.jurisdiction in names
         if is_named and not store.source(ref.address).definition.stamped:
             tried.note(ref.name, outcome, problem, advice)
