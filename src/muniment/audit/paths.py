@@ -43,7 +43,7 @@ def follow(db: Database, view: StoreView, fields: Sequence[str], replay: TableRe
 
     # Corrections and values derived across records are in no table. If all that they could rest on is sound, today's
     # are matched in bulk. Any others are followed one by one.
-    evidence = (file.address for decision in view.decisions.all for file in decision.evidence)
+    evidence = (file.address for decision in view.decisions.all for file in decision.files())
     for field in others if not replay.unproven and not any(map(view.blobs.problem, evidence)) else ():
         used = view.closure(field)
         today = db.stream(schema_of(used), partial(preferred_batches, view, used))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from muniment.model.canonical import short
-from muniment.model.decisions import Decision
+from muniment.model.decisions.deliveries import ApproveDecision
 from muniment.model.deliveries import BACKFILL, BackfillPlan
 from muniment.model.names import fold
 from muniment.model.runs import Run
@@ -50,21 +50,26 @@ def find_plan(view: StoreView, given: str) -> Stored:
     return Stored(found[0], str(found[0].subject), view.blobs.get_json(str(found[0].subject), BackfillPlan))
 
 
-def approval_of(view: StoreView, stored: Stored) -> Decision | None:
-    bound = ("approve", stored.address, str(stored.plan.target))
-    standing = (decision for decision in view.decisions.standing if fold(decision.actor) != fold(stored.run.actor))
-    return next((decision for decision in standing if (decision.kind, decision.plan, decision.target) == bound), None)
+def approval_of(view: StoreView, stored: Stored) -> ApproveDecision | None:
+    """The first standing approval of this plan and target by someone who did not plan it."""
+    for approval in view.decisions.standing_of(ApproveDecision):
+        same_plan = (approval.plan, approval.target) == (stored.address, str(stored.plan.target))
+        if same_plan and fold(approval.actor) != fold(stored.run.actor):
+            return approval
+    return None
 
 
-def approve(view: StoreView, stored: Stored, actor: str, reason: str) -> Decision:
+def approve(view: StoreView, stored: Stored, actor: str, reason: str) -> ApproveDecision:
+    """The decision to approve a plan. Raises if the actor made the plan, or it is approved already."""
     if fold(actor) == fold(stored.run.actor):
         raise UnapprovedError(f"{actor} made plan {stored.id}, and so cannot approve it.", "Ask someone else to.")
     if earlier := approval_of(view, stored):
         raise InputError(f"{earlier.actor} already approved plan {stored.id}, in run {earlier.run}.", "Apply it.")
-    return Decision("approve", reason, plan=stored.address, target=str(stored.plan.target))
+    return ApproveDecision(reason=reason, plan=stored.address, target=str(stored.plan.target))
 
 
-def require_approval(view: StoreView, stored: Stored) -> Decision:
+def require_approval(view: StoreView, stored: Stored) -> ApproveDecision:
+    """The plan's approval. Raises UnapprovedError if it has none."""
     if approval := approval_of(view, stored):
         return approval
     raise UnapprovedError(

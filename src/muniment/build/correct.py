@@ -1,14 +1,12 @@
 """Corrections: a person's value for a field, tied to what the sources said when it was made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from muniment.acquire.file import acquire
 from muniment.build.corrected_row import said_of
-from muniment.model.decisions import Correction, Decision
+from muniment.model.decisions.corrections import CorrectDecision, Correction, measure_act
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import find_column
 from muniment.model.runs import Named
@@ -41,6 +39,7 @@ class Request(NamedTuple):
 
 
 def store_evidence(blobs: Blobs, path: Path) -> Named:
+    """Put one file in the store, to be filed with a correction."""
     offer = acquire(blobs, path, path.name, None) if path.is_file() else None
     if not offer or not offer.address or offer.listed:
         raise InputError(f"{path} is not a file.", "Name one file; put several in a zip archive.")
@@ -48,44 +47,49 @@ def store_evidence(blobs: Blobs, path: Path) -> Named:
 
 
 def read_requests(blobs: Blobs, table: Named, key: str | None) -> list[Request]:
-    wanted = _COLUMNS | ({"entity": (key,)} if key else {})
+    """The rows of a stored table of corrections. `key` names the column of entities, if it has an unusual name."""
+    wanted = dict(_COLUMNS)
+    if key:
+        wanted["entity"] = (key,)
     requests = []
     with scratch() as folder:
         hints = [name for names in wanted.values() for name in names]
         reading = open_reading(blobs.copy(table.address, folder / "table"), table.name, ReadOptions(), hints, folder)
-        found = [find_column(names, reading.columns) for names in (*wanted.values(), ("jurisdiction",))]
-        for names, index in zip(wanted.values(), found, strict=False):
-            if index is None:
-                advice = "It needs entity (or name that column with --key), field, value and expected. "
-                raise InputError(
-                    f'{table.name} has no column "{names[0]}".', advice + suggest(names[0], reading.columns)
-                )
-        for batch in reading.batches([reading.columns[index] for index in found if index is not None]):
-            columns = (batch.positions, batch.faults, *map(trimmed, batch.cells))
-            for position, fault, entity, field, value, expected, *place in zip(
-                *(c.to_pylist() for c in columns), strict=True
-            ):
+        for batch in reading.batches(_choose_columns(table, wanted.values(), reading.columns)):
+            columns = [column.to_pylist() for column in (batch.positions, batch.faults, *map(trimmed, batch.cells))]
+            for position, fault, entity, field, value, expected, *jurisdiction in zip(*columns, strict=True):
+                line = position % MEMBER_SPAN
                 if fault:
-                    raise InputError(f"{table.name}, line {position % MEMBER_SPAN}: {fault}.", "Mend that row.")
-                requests.append(
-                    Request("/".join(filter(None, [*place, entity])), field, value, expected, position % MEMBER_SPAN)
-                )
+                    raise InputError(f"{table.name}, line {line}: {fault}.", "Mend that row.")
+                qualified = "/".join(filter(None, [*jurisdiction, entity]))
+                requests.append(Request(entity=qualified, field=field, value=value, expected=expected, line=line))
     if not requests:
         raise InputError(f"{table.name} holds no corrections.", "Give it a row for each.")
     return requests
 
 
+def _choose_columns(table: Named, wanted: Iterable[tuple[str, ...]], header: Sequence[str]) -> list[str]:
+    """The table's own name for each wanted column, and then for that of the jurisdiction if it has one."""
+    chosen = []
+    for names in wanted:
+        index = find_column(names, header)
+        if index is None:
+            advice = "It needs entity (or name that column with --key), field, value and expected. "
+            raise InputError(f'{table.name} has no column "{names[0]}".', advice + suggest(names[0], header))
+        chosen.append(header[index])
+    index = find_column(("jurisdiction",), header)
+    if index is not None:
+        chosen.append(header[index])
+    return chosen
+
+
 def correct(
     view: StoreView, requests: Sequence[Request], reason: str, evidence: Sequence[Named], *, skip_stale: bool = False
-) -> tuple[Decision, list[str]]:
+) -> tuple[CorrectDecision, list[str]]:
     """The decision, and what was skipped. Unless stale rows may be skipped, all are made or none."""
     table = evidence[0].name if requests[0].line else ""
     requests = _canonical(view, requests, table)
-    ids: dict[str, set[str]] = {}
-    for entity in (entity for request in requests for entity in candidates(view, request.entity)):
-        ids.setdefault(entity.jurisdiction, set()).add(entity.id)
-    fields = {request.field for request in requests}
-    resolvers = {here: EntityResolver(view, here, names, fields) for here, names in ids.items()}
+    resolvers = _resolvers(view, requests)
     corrections: dict[tuple[Entity, str], Correction] = {}
     stale = []
     for request in requests:
@@ -94,39 +98,64 @@ def correct(
             entity for entity in candidates(view, request.entity) if resolvers[entity.jurisdiction].knows(entity.id)
         ]
         if len(known) != 1:
-            problem = (
-                f'{place}{"several jurisdictions have" if known else "no record names"} the entity "{request.entity}"'
-            )
+            error: type[MunimentError]
+            if known:
+                error, problem = InputError, f'{place}several jurisdictions have the entity "{request.entity}"'
+            else:
+                error, problem = NotFoundError, f'{place}no record names the entity "{request.entity}"'
             if not table:
-                raise (InputError if known else NotFoundError)(f"{problem}.", "Write it as JURISDICTION/ID.")
+                raise error(f"{problem}.", "Write it as JURISDICTION/ID.")
             stale.append(problem)
             continue
-        entity, resolver = known[0]._replace(id=view.decisions.survivor(*known[0])), resolvers[known[0].jurisdiction]
+        entity = known[0]._replace(id=view.decisions.survivor(*known[0]))
+        resolver = resolvers[entity.jurisdiction]
         now = next((claim.value for claim in resolver.claims(entity.id, request.field)), "")
         if request.expected not in (None, now):
             stale.append(f'{place}{request.field} of {entity} is "{now}", not "{request.expected}"')
             continue
         new = Correction(
-            *entity,
-            request.field,
-            request.value,
-            said_of(resolver, entity.id, request.field),
-            request.line,
-            view.fields[request.field].unit,
+            jurisdiction=entity.jurisdiction,
+            entity=entity.id,
+            field=request.field,
+            value=request.value,
+            said=said_of(resolver, entity.id, request.field),
+            line=request.line,
+            unit=view.fields[request.field].unit,
         )
-        if (earlier := corrections.setdefault((entity, request.field), new)).value != new.value:
+        earlier = corrections.setdefault((entity, request.field), new)
+        if earlier.value != new.value:
             raise InputError(
                 f"{place}line {earlier.line} gives {request.field} of {entity} another value.", "Keep one of them."
             )
     if stale and not (skip_stale and corrections):
-        listed = "".join(f"\n  {problem}" for problem in stale[:_SHOWN])
-        advice = "\nNothing was recorded. Mend those rows, or leave them out with --skip-stale." if table else ""
-        raise StaleError(
-            f"{len(stale):,} of {len(requests):,} corrections do not find what they expect:{listed}{advice}"
-        )
-    decision = Decision("correct", reason, corrections=tuple(corrections.values()), evidence=tuple(evidence))
-    act = decision.measure_act()
-    return replace(decision, act=act, occurrence=sum(earlier.act == act for earlier in view.decisions.all)), stale
+        raise _stale_error(stale, len(requests), table)
+    return _decision(view, reason, tuple(evidence), tuple(corrections.values())), stale
+
+
+def _resolvers(view: StoreView, requests: Sequence[Request]) -> dict[str, EntityResolver]:
+    """One for each jurisdiction that a request may mean."""
+    ids: dict[str, set[str]] = {}
+    for request in requests:
+        for entity in candidates(view, request.entity):
+            ids.setdefault(entity.jurisdiction, set()).add(entity.id)
+    fields = {request.field for request in requests}
+    return {here: EntityResolver(view, here, names, fields) for here, names in ids.items()}
+
+
+def _stale_error(stale: Sequence[str], total: int, table: str) -> StaleError:
+    lines = [f"{len(stale):,} of {total:,} corrections do not find what they expect:"]
+    lines += [f"  {problem}" for problem in stale[:_SHOWN]]
+    if table:
+        lines.append("Nothing was recorded. Mend those rows, or leave them out with --skip-stale.")
+    return StaleError("\n".join(lines))
+
+
+def _decision(
+    view: StoreView, reason: str, evidence: tuple[Named, ...], corrections: tuple[Correction, ...]
+) -> CorrectDecision:
+    act = measure_act(reason, evidence, corrections)
+    occurrence = sum(earlier.act == act for earlier in view.decisions.all_of(CorrectDecision))
+    return CorrectDecision(reason=reason, corrections=corrections, evidence=evidence, act=act, occurrence=occurrence)
 
 
 def _place(table: str, request: Request) -> str:
@@ -134,12 +163,15 @@ def _place(table: str, request: Request) -> str:
 
 
 def _canonical(view: StoreView, requests: Sequence[Request], table: str) -> list[Request]:
+    """The requests in their order, with fields and values spelled as the store spells them."""
     groups: dict[str, list[Request]] = {}
     for request in requests:
         try:
             groups.setdefault(view.field(request.field).name, []).append(request)
         except MunimentError as error:
-            raise error.at(_place(table, request).rstrip(": ")) if table else error from None
+            if table:
+                raise error.at(f"{table}, line {request.line}") from None
+            raise
     done = []
     for name, group in groups.items():
         written = [text for request in group for text in (request.value, request.expected or "")]

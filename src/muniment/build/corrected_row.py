@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muniment.model.decisions import Said, digest
+from muniment.model.decisions.corrections import Said, digest
 from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.claims import Claim
 from muniment.resolve.entities import EntityResolver

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from muniment.build.corrected_row import SaidOnDay, leaves, row_of, same_value
 from muniment.build.news import RECYCLED, News, day_heard
 from muniment.model.clock import START_OF_TIME, day_of
-from muniment.model.decisions import NOW, WAS, Review, digest
+from muniment.model.decisions.corrections import digest
+from muniment.model.decisions.reviews import NOW, WAS, Review
 from muniment.model.periods import Period
 from muniment.resolve.claims import Claim
 from muniment.resolve.decisions import Corrected
@@ -32,7 +33,10 @@ class CorrectionCheck:
     def __init__(self, news: News, resolver: EntityResolver, found: Corrected, by_record: bool) -> None:
         """The resolver is about the corrected entity alone. `by_record` says whether it may stay with a record."""
         self._by_record = by_record
-        self._news, self._resolver, self._decision, self._item = news, resolver, found.decision, found.correction
+        self._news = news
+        self._resolver = resolver
+        self._decision = found.decision
+        self._item = found.correction
         self._review = Review(found.decision.run, found.number, resolver.view.position)
         self._made = day_of(found.decision.time)
         self._fields = resolver.view.closure(self._item.field)
@@ -47,6 +51,7 @@ class CorrectionCheck:
         }
 
     def review(self) -> Review:
+        """When the correction holds. It ends when the sources change or a key is reused, whichever is first."""
         review, returned = self._against_values(), self._key_returned()
         if returned and not (review.capture and str(review.date) < str(returned.date)):
             return replace(returned, said=review.said, since=review.since)
@@ -65,8 +70,10 @@ class CorrectionCheck:
         found = []
         for name, key_history in self._key_histories.items():
             for key in key_history.versions:
-                named_it = (name, digest(key)) in self._item.said.keys
-                if named_it and (capture := self._news.returned(key_history, key, self._decision)):
+                if (name, digest(key)) not in self._item.said.keys:
+                    continue
+                capture = self._news.returned(key_history, key, self._decision)
+                if capture:
                     found.append((capture.date, name, capture.number))
         if not found:
             return None
@@ -85,7 +92,9 @@ class CorrectionCheck:
                 return self._lapsed_with_the_past()
         rebased = corrected.said if corrected.said.value != was.value else None
         led = self._while_its_record_leads(corrected) if self._by_record else Period()
-        review = replace(self._review, said=rebased, since=led.since if led.since != START_OF_TIME else None)
+        review = replace(self._review, said=rebased)
+        if led.since != START_OF_TIME:
+            review = replace(review, since=led.since)
         for step in self._steps(floor):
             now = self._row(step.day, self._tables_at(step))
             if corrected.same_as(now):
@@ -111,16 +120,21 @@ class CorrectionCheck:
         return Period(since, min((days[n] for n in others if n > own), default=None))
 
     def _row(self, day: str, tables: dict[str, int]) -> SaidOnDay:
+        """What the sources say on a day, if those in `tables` had only so many of their first tables."""
         shorter = {
             name: count for name, count in tables.items() if count < len(self._key_histories[name].source.tables)
         }
-        resolver = self._resolver.on(day, shorter) if shorter or day != self._resolver.view.as_of else self._resolver
+        resolver = self._resolver
+        if shorter or day != resolver.view.as_of:
+            resolver = resolver.on(day, shorter)
         entity = resolver.view.decisions.survivor(self._item.jurisdiction, self._item.entity)
         return row_of(resolver, entity, self._item.field)
 
     def _last_heard(self, stated: list[Claim]) -> str:
         """The last day on which a publication that was known at the time said what was corrected."""
-        sources = [leaf.source for claim in stated[:1] for leaf in leaves(claim) if leaf.source]
+        if not stated:
+            return START_OF_TIME
+        sources = [leaf.source for leaf in leaves(stated[0]) if leaf.source]
         days = (day_heard(source, t) for source in sources for t in range(len(source.tables)))
         return max((day for day in days if day <= self._made), default=START_OF_TIME)
 
@@ -135,7 +149,11 @@ class CorrectionCheck:
         # Until the first news, the person knew all that happened up to the day of the correction.
         first = min([self._made, *(step.day for step in news)])
         days = [day for day in self._resolver.days() if day > self._made or (news and day >= first)]
-        return sorted({step if step.day >= floor else _Step(floor, -1) for step in (*news, *map(_Step, days))})
+        steps = news | {_Step(day) for day in days}
+        from_floor = {step for step in steps if step.day >= floor}
+        if from_floor != steps:
+            from_floor.add(_Step(floor, -1))
+        return sorted(from_floor)
 
     def _bearing(self) -> Iterator[tuple[str, KeyHistory]]:
         for name, key_history in self._key_histories.items():
@@ -177,7 +195,9 @@ class CorrectionCheck:
 
     def _lapsed_with_the_past(self) -> Review:
         """By a publication that the person had not seen, if one now gives the value; or else by our own doing."""
-        for leaf in (leaf for claim in self._row(self._made, self._known).stated[:1] for leaf in leaves(claim)):
+        stated = self._row(self._made, self._known).stated
+        winning_leaves = leaves(stated[0]) if stated else []
+        for leaf in winning_leaves:
             if leaf.source and leaf.record:
                 name, t = leaf.source.name, leaf.first_stated[0]
                 capture, seen = leaf.source.capture_of(t), self._news.seen_by(self._decision.run, name)
@@ -185,11 +205,17 @@ class CorrectionCheck:
                     return self._lapsed(self._review, capture.date, (name, t))
         # Links know only days, so they cannot show the entity as it was before it was redrawn later that same day.
         linked = any(key_history.source.links for _, key_history in self._bearing())
-        if linked and (cause := self._cause(_Step(self._made))) and cause[1] >= self._known[cause[0]]:
-            return self._lapsed(self._review, self._made, cause)
+        cause = self._cause(_Step(self._made)) if linked else None
+        if cause:
+            name, t = cause
+            if t >= self._known[name]:
+                return self._lapsed(self._review, self._made, cause)
         return replace(self._review, lapsed=f"it corrected {WAS}, and the rules now give {NOW}", date=START_OF_TIME)
 
     def _lapsed(self, review: Review, day: str, cause: tuple[str, int] | None) -> Review:
-        capture = (cause[0], self._key_histories[cause[0]].source.tables[cause[1]].capture) if cause else None
+        capture = None
+        if cause:
+            name, t = cause
+            capture = (name, self._key_histories[name].source.tables[t].capture)
         why = f"it corrected {WAS}, and on {day} the sources said {NOW}"
         return replace(review, lapsed=why, date=day, capture=capture)

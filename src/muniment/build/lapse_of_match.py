@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from muniment.build.news import RECYCLED, News
 from muniment.model.clock import day_of
-from muniment.model.decisions import Decision, Review
+from muniment.model.decisions.base import RecordDecision
+from muniment.model.decisions.records import MatchDecision
+from muniment.model.decisions.reviews import Review
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.links import read_links
@@ -16,21 +18,26 @@ from muniment.store.tables import among
 from muniment.support.columns import texts
 
 _Meaning = Callable[[Record], set[str]]
+"""Gives the entities that a record names."""
 
 
-def review_match(news: News, source: Source, decisions: Sequence[Decision]) -> Iterator[Review]:
+def review_match(news: News, source: Source, decisions: Sequence[RecordDecision]) -> Iterator[Review]:
     """A review of each of a source's `match` and `unmatch` decisions."""
-    view, keys = news.view, {str(decision.key) for decision in decisions}
+    view, keys = news.view, {decision.key for decision in decisions}
     key_history = KeyHistory(view.blobs, source, keys, ())
-    meaning = _by_links(news, source, keys) if source.definition.match.via else lambda record: {record.entity}
+    meaning = _by_links(news, source, keys) if source.definition.match.via else _by_own_entity
     for decision in decisions:
-        review, key = Review(decision.run, 0, view.position), str(decision.key)
-        if decision.kind == "match" and key in key_history.versions:
+        review, key = Review(decision.run, 0, view.position), decision.key
+        if isinstance(decision, MatchDecision) and key in key_history.versions:
             review = _while_it_names_the_same(news, key_history, decision, meaning, review)
         returned = news.returned(key_history, key, decision)
         if returned and not (review.date and review.date < returned.date):
             review = replace(review, lapsed=RECYCLED, date=returned.date, capture=(source.name, returned.number))
         yield review
+
+
+def _by_own_entity(record: Record) -> set[str]:
+    return {record.entity}
 
 
 def _by_links(news: News, source: Source, keys: set[str]) -> _Meaning:
@@ -50,23 +57,30 @@ def _by_links(news: News, source: Source, keys: set[str]) -> _Meaning:
 
 
 def _while_it_names_the_same(
-    news: News, key_history: KeyHistory, decision: Decision, meaning: _Meaning, review: Review
+    news: News, key_history: KeyHistory, decision: MatchDecision, meaning: _Meaning, review: Review
 ) -> Review:
-    source, key = key_history.source, str(decision.key)
+    """Limit a match to the stretch in which its key names what it named when the match was made."""
+    source, key = key_history.source, decision.key
     tables = [t for t in key_history.succession(key) if key_history.versions[key][t]]
     known = [t for t in tables if t < news.known_tables(source, decision)]
     standing = [t for t in known if key_history.start(key, t) <= day_of(decision.time)]
     if not tables:
         return review
     # The rows that the person saw. If those were withdrawn since, the first that follow stand in for them.
-    seen = standing[-1] if standing else (known or tables)[0]
+    if standing:
+        seen = standing[-1]
+    elif known:
+        seen = known[0]
+    else:
+        seen = tables[0]
 
     def names(t: int) -> set[str]:
         return set[str]().union(*map(meaning, key_history.versions[key][t]))
 
     # A publisher who comes round to the person's view does not end the match.
-    same = names(seen) | {str(decision.entity)}
-    earlier, later = tables[: tables.index(seen)], tables[tables.index(seen) + 1 :]
+    same = names(seen) | {decision.entity}
+    index = tables.index(seen)
+    earlier, later = tables[:index], tables[index + 1 :]
     for other, following in zip(earlier, tables[1:], strict=False):
         if not names(other) <= same:
             review = replace(review, since=key_history.start(key, following))

@@ -4,9 +4,8 @@ The outcome depends on the state alone, and not on which run brought which captu
 were batched, it is undone by withdrawing its cause, and a lapse that is still to come already has its date.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,7 +14,9 @@ from muniment.build.lapse_of_correction import CorrectionCheck
 from muniment.build.lapse_of_match import review_match
 from muniment.build.news import News
 from muniment.model.clock import START_OF_TIME, day_of
-from muniment.model.decisions import Correction, Review
+from muniment.model.decisions.base import RecordDecision, RedrawDecision
+from muniment.model.decisions.corrections import Correction
+from muniment.model.decisions.reviews import Review
 from muniment.model.state import State
 from muniment.resolve.decisions import Corrected
 from muniment.resolve.entities import EntityResolver
@@ -30,14 +31,12 @@ def reviewed(view: StoreView) -> State:
         return view.state
     # What a field's sources say depends on the matches, and what is derived across records on other corrections.
     across = [name for name in view.closure(*view.fields) if view.fields[name].across]
-    checks: list[Callable[[StoreView], Iterator[Review]]] = [
-        _of_records,
-        _of_entities,
-        partial(_of_corrections, lambda field: field not in across),
-        *(partial(_of_corrections, name.__eq__) for name in across),
-    ]
-    for check in checks:
-        view = _with_reviews(view, check(view))
+    view = _with_reviews(view, _of_records(view))
+    view = _with_reviews(view, _of_entities(view))
+    corrected = {field for _, _, field in view.decisions.latest}
+    view = _with_reviews(view, _of_corrections(view, corrected.difference(across)))
+    for name in across:
+        view = _with_reviews(view, _of_corrections(view, {name}))
     return view.state
 
 
@@ -58,25 +57,26 @@ def _with_reviews(view: StoreView, found: Iterable[Review]) -> StoreView:
 
 
 def _of_records(view: StoreView) -> Iterator[Review]:
-    manual = [decision for decision in view.decisions.standing if decision.key]
-    for name in {str(decision.source) for decision in manual}:
-        yield from review_match(News(view), view.source(name), [d for d in manual if d.source == name])
+    by_source: dict[str, list[RecordDecision]] = {}
+    for decision in view.decisions.standing_of(RecordDecision):
+        by_source.setdefault(decision.source, []).append(decision)
+    for name, decisions in by_source.items():
+        yield from review_match(News(view), view.source(name), decisions)
 
 
 def _of_entities(view: StoreView) -> Iterator[Review]:
-    for decision in view.decisions.standing:
-        if decision.kind in ("merge", "split"):
-            review = Review(decision.run, 0, view.position)
-            if decision.jurisdiction not in view.refs:
-                why = f"there is no longer a jurisdiction {decision.jurisdiction}"
-                review = replace(review, lapsed=why, date=START_OF_TIME)
-            yield review
+    for decision in view.decisions.standing_of(RedrawDecision):
+        review = Review(decision.run, 0, view.position)
+        if decision.jurisdiction not in view.refs:
+            why = f"there is no longer a jurisdiction {decision.jurisdiction}"
+            review = replace(review, lapsed=why, date=START_OF_TIME)
+        yield review
 
 
-def _of_corrections(wanted: Callable[[str], bool], view: StoreView) -> Iterator[Review]:
+def _of_corrections(view: StoreView, wanted: set[str]) -> Iterator[Review]:
     by_place: dict[str, dict[tuple[str, str], Corrected]] = {}
     for (jurisdiction, entity, field), found in view.decisions.latest.items():
-        if wanted(field):
+        if field in wanted:
             by_place.setdefault(jurisdiction, {})[entity, field] = found
     news = News(view)
     for jurisdiction, own in by_place.items():
@@ -97,13 +97,16 @@ def _after_the_last_lapse(
 ) -> Review:
     """A correction that is made afresh leaves the days before the lapse to the one that held then."""
     review = check.review()
-    for earlier in view.decisions.every[place][-2:-1]:
-        ended = view.decisions.reviews.get((earlier.decision.run, earlier.number))
-        if ended and ended.capture and ended.date and ended.date <= day_of(found.decision.time):
-            # A sale is dated before the file that brings it, so the new value may stand from before the lapse.
-            since = ended.date if same_value(earlier.said, found.said) else check.stated_since(ended.date)
-            return replace(review, since=max(review.since or "", since))
-    return review
+    made = view.decisions.every[place]
+    if len(made) < 2:
+        return review
+    earlier = made[-2]
+    ended = view.decisions.reviews.get((earlier.decision.run, earlier.number))
+    if not (ended and ended.capture and ended.date) or ended.date > day_of(found.decision.time):
+        return review
+    # A sale is dated before the file that brings it, so the new value may stand from before the lapse.
+    since = ended.date if same_value(earlier.said, found.said) else check.stated_since(ended.date)
+    return replace(review, since=max(review.since or "", since))
 
 
 def _misfits(view: StoreView, corrections: Iterable[Corrected]) -> dict[Correction, str]:
@@ -115,8 +118,9 @@ def _misfits(view: StoreView, corrections: Iterable[Corrected]) -> dict[Correcti
     for name, group in groups.items():
         field = view.fields.get(name)
         values = [""] * len(group)
-        with suppress(InputError):
-            values = parse_typed(view.blobs, field, [item.value for item in group])[0] if field else values
+        if field:
+            with suppress(InputError):
+                values, _ = parse_typed(view.blobs, field, [item.value for item in group])
         for item, value in zip(group, values, strict=True):
             if item.jurisdiction not in view.refs:
                 misfits[item] = f"there is no longer a jurisdiction {item.jurisdiction}"

@@ -13,6 +13,7 @@ from muniment.build.tabulate import Tabulator
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture, Hold, occurrences
 from muniment.model.decisions import Decision
+from muniment.model.decisions.captures import AcceptDecision, WithdrawDecision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source, SourceDefinition, Summary, Table, Tally
 from muniment.project.load import FILE
@@ -42,9 +43,10 @@ class Verdicts:
 
     @classmethod
     def of(cls, source: str, standing: Iterable[Decision], missing: tuple[str, ...] | None = None) -> "Verdicts":
-        own = [decision for decision in standing if decision.source == source]
-        accepted = {number: d.partial for d in own if d.kind == "accept" for number in d.captures}
-        withdrawals = [decision for decision in own if decision.kind == "withdraw"]
+        own = [decision for decision in standing if decision.source_named() == source]
+        acceptances = [decision for decision in own if isinstance(decision, AcceptDecision)]
+        withdrawals = [decision for decision in own if isinstance(decision, WithdrawDecision)]
+        accepted = {number: decision.partial for decision in acceptances for number in decision.captures}
         withdrawn = frozenset(number for decision in withdrawals for number in decision.captures)
         return cls(accepted, withdrawn, any(not decision.captures for decision in withdrawals), missing)
 

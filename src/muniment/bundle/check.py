@@ -18,7 +18,7 @@ from muniment.bundle import verify
 from muniment.bundle.format import CLAIMS, INDEX, BundleIndex, Line, Stated, Value
 from muniment.model import stamps
 from muniment.model.canonical import version_of
-from muniment.model.decisions import Decision
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.reports import Problem
 from muniment.model.state import Mapping, Source, State
@@ -133,7 +133,7 @@ class _Replay:
     def _claim(self, stated: Stated, made: dict[str, Claim]) -> Claim:
         inputs = [made[token] for token in stated.inputs]
         if stated.decision:
-            return claim_corrected(self._blobs.get_json(stated.decision, Decision), stated.number or 0)
+            return claim_corrected(self._blobs.get_json(stated.decision, CorrectDecision), stated.number or 0)
         if stated.rule:
             return claim_across(Mapping(stated.rule, version_of(stated.rule)), stated.value, inputs)
         address, field, t, position = str(stated.source), stated.field, stated.table or 0, stated.position or 0

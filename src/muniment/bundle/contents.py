@@ -91,7 +91,7 @@ class Contents:
         self.runs.add(run)
         self.decisions[address] = None
         self.files[address] = f"decisions/run-{run}.json"
-        self.files |= {file.address: f"decisions/run-{run}/{file.name}" for file in decision.evidence}
+        self.files |= {file.address: f"decisions/run-{run}/{file.name}" for file in decision.files()}
 
     def _state(self, view: StoreView) -> None:
         self.runs.add(view.position)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -81,9 +82,8 @@ def _would_lapse(view: StoreView) -> Iterator[str]:
     found = [(decision, review) for decision, review in pending.lapses(view) if review.run == view.position]
     for decision, review in found[:_PLAN_LAPSES]:
         what = f"The {decision.kind}"
-        if review.number:
-            item = decision.corrections[review.number - 1]
-            what = f"The correction of {item.field} of {item.jurisdiction}/{item.entity} to {item.value}"
+        if isinstance(decision, CorrectDecision):
+            what = f"The correction of {decision.corrections[review.number - 1].describe()}"
         yield f"{what}, in run {decision.run}, would lapse."
     if more := len(found[_PLAN_LAPSES:]):
         yield f"{more:,} more decisions would lapse. After the build, `muniment review` lists them."

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from muniment.model.decisions.base import RecordDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source, Table
 from muniment.resolve.links import read_links
@@ -230,10 +231,10 @@ class Difference:
         self._orders = list(old), list(new)
         self.sources = {name: SourceDifference(before, old.get(name), after, new.get(name)) for name in old | new}
         self.manual = {
-            (str(d.source), d.key)
+            (d.source, d.key)
             for side in (before, after)
-            for d in side.decisions.all
-            if d.key and d.source in self.sources
+            for d in side.decisions.all_of(RecordDecision)
+            if d.source in self.sources
         }
 
     @property

@@ -6,14 +6,17 @@ from muniment.explain import pending
 from muniment.model.captures import Capture
 from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
+from muniment.model.decisions.captures import CaptureDecision, WithdrawDecision
+from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.decisions.entities import SplitDecision
 from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.resolve.view import StoreView
 
 
-def foreseen(view: StoreView, withdrawal: Decision) -> Iterator[str]:
-    """Before a withdrawal is recorded."""
-    source = view.source(str(withdrawal.source))
+def foreseen(view: StoreView, withdrawal: WithdrawDecision) -> Iterator[str]:
+    """Warnings about a withdrawal that is not yet recorded: which captures it would bring back."""
+    source = view.source(withdrawal.source)
     for number in withdrawal.captures:
         if earlier := source.replaced_by(number):
             yield (
@@ -23,24 +26,36 @@ def foreseen(view: StoreView, withdrawal: Decision) -> Iterator[str]:
 
 
 def consequences(view: StoreView, run: Run, decision: Decision) -> Iterator[str]:
-    """Once it is recorded. The view is that of its run."""
+    """Warnings about a decision that has just been recorded. The view is that of its run."""
     yield from pending.newly_lapsed(view)
-    for item in decision.corrections:
-        if (item.jurisdiction, item.entity) in view.decisions.split:
-            yield f"{item.jurisdiction}/{item.entity} was split, so this corrects only its past."
-    for place, field in sorted({(item.jurisdiction, item.field) for item in decision.corrections}):
-        for source in (source for source in view.sources(place) if _is_dated_by(source, field)):
-            yield f"{source.name} still orders its records by their published dates, not by the corrected {field}."
-    if decision.kind == "split":
-        parent = f"{decision.jurisdiction}/{decision.entity}"
-        left = [f"{r.source}:{r.key}" for r in pending.left_by_splits(view.on(END_OF_TIME)) if r.entity == parent]
-        if left:
-            yield f"Still with {parent}, until matched to a child: {', '.join(left)}."
+    if isinstance(decision, CorrectDecision):
+        yield from _of_corrections(view, decision)
+    if isinstance(decision, SplitDecision):
+        yield from _of_split(view, decision)
+    decided = decision.captures if isinstance(decision, CaptureDecision) else ()
     for name in run.sources:
-        yield from _of_captures(view.earlier(run.position - 1).source(name), view.source(name), decision)
+        yield from _of_captures(view.earlier(run.position - 1).source(name), view.source(name), decided)
     for held in pending.held(view):
         if held.source in run.sources:
             yield f"{held.name} is held: {'; '.join(held.reasons)}."
+
+
+def _of_corrections(view: StoreView, decision: CorrectDecision) -> Iterator[str]:
+    for jurisdiction, entity in decision.entities():
+        if (jurisdiction, entity) in view.decisions.split:
+            yield f"{jurisdiction}/{entity} was split, so this corrects only its past."
+    for jurisdiction, field in sorted({(item.jurisdiction, item.field) for item in decision.corrections}):
+        for source in view.sources(jurisdiction):
+            if _is_dated_by(source, field):
+                yield f"{source.name} still orders its records by their published dates, not by the corrected {field}."
+
+
+def _of_split(view: StoreView, split: SplitDecision) -> Iterator[str]:
+    parent = f"{split.jurisdiction}/{split.entity}"
+    records = pending.left_by_splits(view.on(END_OF_TIME))
+    left = [f"{record.source}:{record.key}" for record in records if record.entity == parent]
+    if left:
+        yield f"Still with {parent}, until matched to a child: {', '.join(left)}."
 
 
 def _is_dated_by(source: Source, field: str) -> bool:
@@ -48,14 +63,16 @@ def _is_dated_by(source: Source, field: str) -> bool:
     return bool(dated_by and mapping and mapping.rule.attributes == dated_by.attributes)
 
 
-def _of_captures(before: Source, after: Source, decision: Decision) -> Iterator[str]:
+def _of_captures(before: Source, after: Source, decided: tuple[int, ...]) -> Iterator[str]:
+    """How a source's captures changed their status. `decided` are those that the decision itself names."""
     for was, now in zip(before.captures, after.captures, strict=True):
-        change, command = (was.status, now.status), f"muniment withdraw {after.name}#{now.number + 1}"
+        change = (was.status, now.status)
         if change == ("replaced", "accepted"):
+            command = f"muniment withdraw {after.name}#{now.number + 1}"
             yield f"{_named(after, now)} had been replaced, and now speaks again. To end that too, run `{command}`."
         elif change == ("accepted", "replaced"):
             yield f"{_named(after, now)} is replaced. It comes back if the reissue is ever withdrawn."
-        elif change == ("held", "accepted") and now.number not in decision.captures:
+        elif change == ("held", "accepted") and now.number not in decided:
             yield f"{_named(after, now)} was held, and now speaks."
 
 

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from muniment.explain.diff import find_changes
 from muniment.model.answers import Delivered, Repaired
 from muniment.model.clock import day_of
-from muniment.model.decisions import Review
+from muniment.model.decisions.deliveries import DismissDecision
+from muniment.model.decisions.reviews import Review
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -55,7 +56,7 @@ def needing_repair(view: StoreView, db: Database) -> list[Delivered]:
 
 def watched(view: StoreView) -> list[tuple[Run, Delivery]]:
     """The deliveries that no later one has replaced, and that nobody has dismissed."""
-    dismissed = {decision.delivery for decision in view.decisions.standing}
+    dismissed = {decision.delivery for decision in view.decisions.standing_of(DismissDecision)}
     return [(run, one) for run, one in unreplaced(view) if run.position not in dismissed]
 
 

@@ -12,6 +12,8 @@ from muniment.model import tokens
 from muniment.model.answers import CaptureInfo, DecisionInfo, FileInfo, Locator, MatchInfo, RuleInfo, Why
 from muniment.model.captures import File, page_name
 from muniment.model.decisions import Decision
+from muniment.model.decisions.captures import AcceptDecision
+from muniment.model.decisions.records import MatchDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import BOX
 from muniment.model.rules import MATCHED
@@ -46,7 +48,7 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
         common = replace(common, rule=describe_rule(view, claim.mapping, claim))
     if claim.decision:
         rule, decisions = (
-            RuleInfo("correction", str(claim.decision.act), []),
+            RuleInfo("correction", claim.decision.act, []),
             [describe_decision(view, claim.decision)],
         )
         return replace(common, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
@@ -62,7 +64,7 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
     locators = [_locator(source, row) for row in {row.position: row for row in rows}.values()]
     file = file_of(view, source, t, locators[0])
     decided = decisions_behind(view, entity, claim)
-    manual = any(decision.kind == "match" for decision in decided)
+    manual = any(isinstance(decision, MatchDecision) for decision in decided)
     return replace(
         common,
         source=source.name,
@@ -97,7 +99,7 @@ def decisions_behind(view: StoreView, entity: Entity, claim: Claim) -> list[Deci
     source, record = claim.source, claim.record
     assert source and record
     captures = {source.tables[index].capture for index in (claim.first_stated[0], record.t)}
-    accepts = (d for d in view.decisions.standing if d.kind == "accept" and d.source == source.name)
+    accepts = (d for d in view.decisions.standing_of(AcceptDecision) if d.source == source.name)
     behind = view.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
     return [*(decision for decision in accepts if captures.intersection(decision.captures)), *behind]
 

@@ -12,62 +12,28 @@ from muniment.resolve.view import StoreView
 
 
 def describe_decision(view: StoreView, decision: Decision) -> DecisionInfo:
+    """A decision as answers show it, with the run that reverted it if one did."""
     undone = view.decisions.undone.get(decision.run)
     return DecisionInfo(
-        decision.run,
-        decision.run_id,
-        decision.kind,
-        _summary(view, decision),
-        decision.reason,
-        decision.actor,
-        decision.time,
-        [TableInfo(file.name, file.address) for file in decision.evidence],
-        undone.run if undone else None,
-        decision.effective,
+        run=decision.run,
+        run_id=decision.run_id,
+        kind=decision.kind,
+        summary=decision.describe(view),
+        reason=decision.reason,
+        actor=decision.actor,
+        time=decision.time,
+        evidence=[TableInfo(file.name, file.address) for file in decision.files()],
+        reverted_by=undone.run if undone else None,
+        effective=decision.begins,
     )
-
-
-def _summary(view: StoreView, decision: Decision) -> str:
-    record, entity = f"{decision.source}:{decision.key}", f"{decision.jurisdiction}/{decision.entity}"
-    captures = [view.source(str(decision.source)).captures[number] for number in decision.captures]
-    subject = (
-        ", ".join(f"{capture.name} ({capture.date}) of {decision.source}" for capture in captures) or decision.source
-    )
-    first = decision.corrections[0] if len(decision.corrections) == 1 else None
-    corrected = (
-        f"{first.field} of {first.jurisdiction}/{first.entity} to {first.value}"
-        if first
-        else f"{len(decision.corrections):,} values"
-    )
-    since = f" from {decision.effective}" if decision.effective else ""
-    return {
-        "accept": f"accepted {subject}{' as partial' if decision.partial else ''}",
-        "withdraw": f"withdrew {subject}{_brought_back(view, decision)}",
-        "correct": f"corrected {corrected}",
-        "match": f"matched {record} to {entity}{since}",
-        "unmatch": f"unmatched {record} from {entity}",
-        "merge": f"merged {entity} into {''.join(decision.successors)}{since}",
-        "split": f"split {entity} into {', '.join(decision.successors)}{since}",
-        "revert": f"reverted run {decision.reverts}",
-        "approve": f"approved backfill plan {short(str(decision.plan))} for {decision.target}",
-        "hold": f"put a hold on {decision.source or entity}",
-        "dismiss": f"dismissed the delivery of run {decision.delivery}",
-        "retain": "shortened the time for which evidence is kept",
-    }[decision.kind]
-
-
-def _brought_back(view: StoreView, decision: Decision) -> str:
-    if decision.kind != "withdraw" or not decision.captures:
-        return ""
-    before = view.earlier(decision.run - 1) if decision.run else view
-    earlier = before.source(str(decision.source)).replaced_by(decision.captures[0])
-    return f", which brought back {earlier.name} (#{earlier.number + 1})" if earlier else ""
 
 
 def describe_subject(view: StoreView, run: Run) -> str | None:
     """A few words on what a run recorded, if that was not a new state."""
     if not run.subject:
-        return "carrying on from this clock, after a run that was dated ahead of it" if run.rewinds else None
+        if run.rewinds:
+            return "carrying on from this clock, after a run that was dated ahead of it"
+        return None
     if run.subject in view.store.purged_subjects:
         return "(purged)"
     subject = view.blobs.get_json(run.subject, dict[str, Any])

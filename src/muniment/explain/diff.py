@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference, SourceDifference
 from muniment.explain.changes import CHANGES, changes
 from muniment.model.answers import Change, Diff, FieldChanges, Side
+from muniment.model.decisions.base import InForce, RecordDecision, RedrawDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.view import StoreView
 from muniment.support.columns import texts
@@ -152,7 +153,7 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
         )
 
     restated, misread = of_each_source(SourceDifference.restated), of_each_source(SourceDifference.misread)
-    tokens = texts(d.token(n + 1) for d in difference.after.decisions.standing for n in range(len(d.corrections)))
+    tokens = texts(token for decision in difference.after.decisions.standing for token in decision.tokens())
     standing, moved = (db.name(pa.table({"text": column})) for column in (tokens, texts(_moved(difference))))
     was_correction, is_correction = (
         f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
@@ -199,26 +200,26 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
             )
 
 
+def _moving_decisions(in_force: InForce) -> dict[int, RecordDecision | RedrawDecision]:
+    """The matches, unmatches, merges and splits that are in force, by run."""
+    found: list[RecordDecision | RedrawDecision] = [*in_force.matched.values()]
+    found += [*in_force.merged.values(), *in_force.split.values()]
+    for barred in in_force.unmatched.values():
+        found += barred.values()
+    return {decision.run: decision for decision in found}
+
+
 def _moved(difference: Difference) -> set[str]:
     """The entities that gained or lost a record, or their id, by a decision."""
     sides, here = (difference.before.decisions, difference.after.decisions), difference.jurisdiction
-    old, new = (
-        {
-            d.run: d
-            for d in (
-                *side.matched.values(),
-                *side.merged.values(),
-                *side.split.values(),
-                *(d for ids in side.unmatched.values() for d in ids.values()),
-            )
-        }
-        for side in sides
-    )
+    old, new = map(_moving_decisions, sides)
     ids: set[str] = set()
-    for decision in (d for run, d in (old | new).items() if (run in old) != (run in new) and d.jurisdiction == here):
-        ids |= {str(decision.entity), *decision.successors}
-        if decision.key:
-            ids |= set(difference.sources[str(decision.source)].entities(texts([decision.key])).to_pylist())
+    for run, decision in (old | new).items():
+        if (run in old and run in new) or decision.jurisdiction != here:
+            continue
+        ids |= {name for _, name in decision.entities()}
+        if isinstance(decision, RecordDecision):
+            ids |= set(difference.sources[decision.source].entities(texts([decision.key])).to_pylist())
     return ids | {side.survivor(here, name) for side in sides for name in ids}
 
 

@@ -73,7 +73,7 @@ def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
 
 
 def _other_evidence(view: StoreView) -> Iterator[str]:
-    yield from (file.address for decision in view.decisions.all for file in decision.evidence)
+    yield from (file.address for decision in view.decisions.all for file in decision.files())
     for source in view.sources(withdrawn=True):
         for address in (
             a

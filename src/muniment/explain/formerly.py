@@ -81,7 +81,7 @@ class _Follower:
             return None
         source = view.source(self._source)
         names = {row.entity for row in KeyHistory(view.blobs, source, [self._key], ()).records()}
-        names |= {str(d.entity) for d in view.decisions.all if (d.source, d.key) == (self._source, self._key)}
+        names |= view.decisions.named_with(self._source, self._key)
         return EntityResolver(view, source.definition.jurisdiction, names - {""}, [field])
 
     def _holders(self, resolver: EntityResolver | None) -> set[str]:

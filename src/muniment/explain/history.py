@@ -9,6 +9,7 @@ from muniment.explain.lapses import Wording
 from muniment.explain.stretches import first_stated, last_confirmed, link_end
 from muniment.model.answers import Ending, History, Span
 from muniment.model.clock import START_OF_TIME, day_of
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.periods import Period
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
@@ -166,12 +167,10 @@ def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
         return Ending(reason, detail, day_of(later.store.times.of(run)), run.position)
 
     for decision in map(later.store.decision, run.decisions):
-        if decision.kind not in ("retain", "approve", "hold", "dismiss") and not (
-            decision.kind == "accept" and claim.source
-        ):
-            reason = {"withdraw": "withdrawn", "match": "match", "unmatch": "match"}.get(decision.kind, "decision")
+        reason = decision.ending_reason(published=bool(claim.source))
+        if reason:
             said = ending(reason, f"{decision.kind} by {decision.actor}: {decision.reason}")
-            return replace(said, date=decision.effective or said.date)
+            return replace(said, date=decision.begins or said.date)
     if not (claim.source and claim.record):
         field = later.fields.get(claim.field)
         same = field and field.across == claim.mapping
@@ -207,7 +206,7 @@ def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
 
 def _corrections(view: StoreView, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
     decisions = view.decisions
-    for decision in decisions.all:
+    for decision in decisions.all_of(CorrectDecision):
         for number, item in enumerate(decision.corrections, 1):
             if (item.jurisdiction, decisions.survivor(item.jurisdiction, item.entity)) != entity or (
                 fields and item.field not in fields

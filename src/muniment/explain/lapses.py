@@ -5,39 +5,53 @@ from dataclasses import replace
 from functools import cache
 
 from muniment.model.clock import START_OF_TIME
-from muniment.model.decisions import NOW, WAS, Decision, Review, digest
+from muniment.model.decisions import Decision
+from muniment.model.decisions.corrections import CorrectDecision, Correction, digest
+from muniment.model.decisions.reviews import NOW, WAS, Review
 from muniment.resolve.claims import Claim
 from muniment.resolve.entities import EntityResolver
 from muniment.resolve.view import StoreView
 
 
 class Wording:
+    """Puts lapses in words. It keeps what it has read, so use one for many lapses."""
+
     def __init__(self, view: StoreView) -> None:
         self._view = view
         self._resolver = cache(self._read)
 
     def of(self, decision: Decision, review: Review) -> str:
+        """The reason for a lapse, with the old and the new published value filled in."""
         text = str(review.lapsed)
-        for mark in (WAS, NOW) if WAS in text else ():
-            item = decision.corrections[review.number - 1]
-            resolver = self._resolver(decision.run, decision.run if mark == WAS else review.run, item.jurisdiction)
-            if mark == NOW:
-                resolver = _at_lapse(resolver.about(item.entity), review)
-            entity = resolver.view.decisions.survivor(item.jurisdiction, item.entity)
-            claims = resolver.stated(entity, item.field) if item.field in resolver.view.fields else []
-            lost = item.field in resolver.view.lost(item.jurisdiction)
-            if lost and not _certain(resolver, claims, item.said.value if mark == WAS else None):
-                text = text.replace(mark, "a value that a purge has left unknown", 1)
-            else:
-                text = text.replace(mark, f'"{claims[0].value}"' if claims else "nothing", 1)
-        return text
+        if not isinstance(decision, CorrectDecision) or WAS not in text:
+            return text
+        item = decision.corrections[review.number - 1]
+        when_made = self._resolver(decision.run, decision.run, item.jurisdiction)
+        when_found = self._resolver(decision.run, review.run, item.jurisdiction)
+        when_lapsed = _at_lapse(when_found.about(item.entity), review)
+        text = text.replace(WAS, _stated_value(when_made, item, item.said.value), 1)
+        return text.replace(NOW, _stated_value(when_lapsed, item, None), 1)
 
     def _read(self, run: int, position: int, jurisdiction: str) -> EntityResolver:
+        """A resolver, as of the run at `position`, for all that the decision of `run` corrected in a jurisdiction."""
         store = self._view.store
-        [decision] = map(store.decision, store.ledger.entry(run).run.decisions)
+        [decision] = map(store.decision, self._view.run(run).decisions)
+        assert isinstance(decision, CorrectDecision)
         own = [item for item in decision.corrections if item.jurisdiction == jurisdiction]
-        then = StoreView.of(store, store.ledger.entry(position).run)
+        then = StoreView.of(store, self._view.run(position))
         return EntityResolver(then, jurisdiction, {item.entity for item in own}, {item.field for item in own})
+
+
+def _stated_value(resolver: EntityResolver, item: Correction, kept: str | None) -> str:
+    """What the sources say of a corrected field, in words. `kept` is the hash of that value, if it is known."""
+    view = resolver.view
+    entity = view.decisions.survivor(item.jurisdiction, item.entity)
+    claims = resolver.stated(entity, item.field) if item.field in view.fields else []
+    if item.field in view.lost(item.jurisdiction) and not _certain(resolver, claims, kept):
+        return "a value that a purge has left unknown"
+    if not claims:
+        return "nothing"
+    return f'"{claims[0].value}"'
 
 
 def _at_lapse(resolver: EntityResolver, review: Review) -> EntityResolver:
@@ -47,14 +61,17 @@ def _at_lapse(resolver: EntityResolver, review: Review) -> EntityResolver:
     counts = {}
     if review.capture:
         name, number = review.capture
-        counts[name] = [table.capture for table in resolver.key_histories[name].source.tables].index(number) + 1
+        series = [table.capture for table in resolver.key_histories[name].source.tables]
+        counts[name] = series.index(number) + 1
     return resolver.on(review.date, counts)
 
 
 def _certain(resolver: EntityResolver, claims: Sequence[Claim], kept: str | None) -> bool:
     """Whether the best surviving claim had won: its hash was kept, or its source outranks every purged one."""
-    if not claims or kept:
-        return bool(claims) and digest(claims[0].value) == kept
+    if not claims:
+        return False
+    if kept:
+        return digest(claims[0].value) == kept
     best, first = claims[0], resolver.criteria(claims[0].field)[0]
     rests_on_purged = [
         source for source in resolver.sources if source.rests_on_purged and best.field in source.definition.fields

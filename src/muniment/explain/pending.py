@@ -10,7 +10,9 @@ from muniment.explain.unmatched import unmatched
 from muniment.model import clock
 from muniment.model.answers import RecordInfo
 from muniment.model.captures import Capture, Hold
-from muniment.model.decisions import Decision, Review
+from muniment.model.decisions import Decision
+from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.decisions.reviews import Review
 from muniment.model.reports import Held, Lapsed, Pending
 from muniment.model.rules import MATCHED
 from muniment.model.runs import Run
@@ -22,74 +24,72 @@ CATCH_UP = "Bring this checkout up to date, as with `git pull`, and build again.
 
 
 def pending(view: StoreView, limit: int | None = None) -> Pending:
-    """`limit` bounds only the list of the records that nothing was found for."""
+    """All that waits for a person. `limit` bounds only the list of the records that nothing was found for."""
     doubtful, others, counts = unmatched(view, limit)
     return Pending(list(held(view)), list(lapsed(view)), [*left_by_splits(view), *doubtful], others, counts)
 
 
 def held(view: StoreView) -> Iterator[Held]:
+    """The held captures of every source that is not withdrawn."""
     for source in view.sources():
         yield from held_of(view, source)
 
 
 def held_of(view: StoreView, source: Source) -> Iterator[Held]:
+    """A source's held captures, each with its reasons and what to do next."""
     for capture in source.captures:
         if capture.status == "held" and capture.hold:
-            reasons = view.blobs.get_json(capture.hold.reasons, list[str])
+            reasons = view.why_held(capture.hold)
             advice = _way_on(view, source, capture, capture.hold)
-            yield Held(source.name, reasons, advice, capture.address, capture.name)
+            yield Held(source.name, reasons, advice, capture.address, name=capture.name)
 
 
 def _way_on(view: StoreView, source: Source, capture: Capture, hold: Hold) -> str:
     accept = f'`muniment accept {source.name} --reason "…"`'
     build = "build again with --refresh" if capture.origin and hold.basis else "build again"
     if capture.undoes:
-        later = whose(view.store.ledger.entry(capture.undoes).run)
+        later = whose(view.run(capture.undoes))
         return f"A later file came in {later}. {CATCH_UP} If this file is the right one, run {accept}."
     if hold.cut:
         again = f"{build.capitalize()}." if capture.origin else f"Get the file again, and {build}."
-        return f"{again} If it is whole as it is, run {accept}." if hold.readable else again
+        if hold.readable:
+            return f"{again} If it is whole as it is, run {accept}."
+        return again
     if hold.readable:
         return f"If it is right, run {accept}, with --partial if it is only a part."
     return f"Mend that, and {build}."
 
 
 def whose(run: Run) -> str:
+    """A run's number, actor and time, in words."""
     return f"run {run.position}, by {run.actor}, of {clock.in_words(run.time)}"
 
 
 def lapses(view: StoreView) -> Iterator[tuple[Decision, Review]]:
-    """Those still to come too. Each is here until its decision is reverted or made afresh."""
+    """Every lapse, past or still to come, whose decision has been neither reverted nor made afresh."""
     decisions = view.decisions
-    latest = {_subject(d, n): d.run for d in decisions.standing for n in range(len(d.corrections) + 1)}
+    last_run = {subject: decision.run for decision in decisions.standing for subject in decision.subjects()}
     for decision in decisions.standing:
-        for number in range(len(decision.corrections) + 1):
+        for number, subject in enumerate(decision.subjects()):
             review = decisions.reviews.get((decision.run, number))
-            if review and review.lapsed and latest[_subject(decision, number)] == decision.run:
+            if review and review.lapsed and last_run[subject] == decision.run:
                 yield decision, review
 
 
-def _subject(decision: Decision, number: int) -> tuple[str | int | None, ...]:
-    if number:
-        item = decision.corrections[number - 1]
-        return item.jurisdiction, item.entity, item.field
-    return (decision.source, decision.key) if decision.key else (decision.run,)
-
-
 def lapsed(view: StoreView) -> Iterator[Lapsed]:
-    """By the view's day."""
+    """The decisions and corrections that have lapsed by the view's day."""
     wording = Wording(view)
     for decision, review in lapses(view):
         if str(review.date) <= view.as_of:
             found = Lapsed(wording.of(decision, review), describe_decision(view, decision))
-            if review.number:
+            if isinstance(decision, CorrectDecision):
                 item = decision.corrections[review.number - 1]
                 found = replace(found, entity=f"{item.jurisdiction}/{item.entity}", field=item.field, value=item.value)
             yield found
 
 
 def newly_lapsed(view: StoreView) -> list[str]:
-    """What the view's own run found."""
+    """Warnings that count the lapses which the view's own run found."""
     dates = [str(review.date) for _, review in lapses(view) if review.run == view.position]
     coming = [date for date in dates if date > view.as_of]
     said = []
@@ -103,12 +103,16 @@ def newly_lapsed(view: StoreView) -> list[str]:
 
 
 def left_by_splits(view: StoreView) -> Iterator[RecordInfo]:
+    """The records that are still attached to the retired parent of a split."""
     decisions = view.decisions
     for jurisdiction in {place for place, _ in decisions.split}:
         parents = [entity for place, entity in decisions.split if place == jurisdiction]
         resolver = EntityResolver(view, jurisdiction, parents, [])
         for parent in parents:
-            # A polygon finds the children by itself, once they have shapes.
-            own = ((s, r) for s, r in resolver.records(parent) if not (s.links and "POLYGON" in r.value(MATCHED)))
-            for name, key in dict.fromkeys((source.name, record.key) for source, record in own):
+            left = []
+            for source, record in resolver.records(parent):
+                # A polygon finds the children by itself, once they have shapes.
+                if not (source.links and "POLYGON" in record.value(MATCHED)):
+                    left.append((source.name, record.key))
+            for name, key in dict.fromkeys(left):
                 yield RecordInfo(name, key, f"{jurisdiction}/{parent}", reason="split")

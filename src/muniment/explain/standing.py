@@ -28,7 +28,7 @@ def source_statuses(view: StoreView) -> list[SourceStatus]:
     """Of every source that is not withdrawn, worst first."""
     refs = [ref for ref in view.state.sources if not brief_of(view, ref).withdrawn]
     attempts = view.store.attempts.latest([ref.name for ref in refs])
-    last_decided = {decision.source: decision.run for decision in view.decisions.all}
+    last_decided = {decision.source_named(): decision.run for decision in view.decisions.all}
     now, found = clock.now(), []
     for ref in refs:
         attempt = attempts.get(ref.name)

@@ -12,6 +12,7 @@ from muniment.explain.history import spans
 from muniment.explain.rivals import Ranking
 from muniment.model.answers import RecordInfo, Retirement, Shown, Silence, Why
 from muniment.model.decisions import Decision
+from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
@@ -284,8 +285,8 @@ def _withdrawals(
         claims = [*then.stated(entity.id, field), *then.passed_over(entity.id, field)]
         return {claim.token: claim for claim in claims if claim.source_name == source.name}
 
-    for decision in view.decisions.standing:
-        if decision.kind != "withdraw" or decision.source != source.name:
+    for decision in view.decisions.standing_of(WithdrawDecision):
+        if decision.source != source.name:
             continue
         was = view.earlier(decision.run - 1).source(source.name)
         # One that was held, or had yet to take effect, was saying nothing.

@@ -9,6 +9,7 @@ from muniment.acquire.replies import read_index
 from muniment.build.workers import Workers
 from muniment.model.canonical import version_of
 from muniment.model.captures import File, occurrences
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.reports import Problem
 from muniment.model.runs import STATE, Run, Subject
 from muniment.model.state import Mapping, Source
@@ -93,9 +94,9 @@ class Inventory:
                 self._name(state.reviews, f"the lapsed decisions after run {position}")
             for named in state.decisions:
                 for decision in self._first(named, f"the decision of run {position}", store.decision):
-                    for file in decision.evidence:
+                    for file in decision.files():
                         self._name(file.address, f"{file.name}, evidence for run {position}")
-                    if decision.act not in (None, decision.measure_act()):
+                    if isinstance(decision, CorrectDecision) and not decision.is_intact():
                         self.problems.append(
                             Problem(f"the decision of run {position}", "Its hash is not that of its content.")
                         )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from muniment.build.workers import Workers
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.rules import Code
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.replay_tables import TableReplay
@@ -28,7 +29,7 @@ def replay_all(view: StoreView, trust: Trust, workers: Workers) -> Findings:
             task.positions.append(past.position)
             codes = (mapping.rule.code for mapping in view.store.source(ref.address).definition.mappings)
             task.trusted.extend(code for code in codes if code and trust(code))
-    findings = Findings(attested=sum(len(decision.corrections) for decision in view.decisions.all))
+    findings = Findings(attested=sum(len(decision.corrections) for decision in view.decisions.all_of(CorrectDecision)))
     for found in workers.map(_replay, view.store, list(tasks.values())):
         findings.add(found)
     return findings

@@ -33,7 +33,7 @@ def unresolved(view: StoreView, given: Set[str]) -> set[str]:
             for t in range(len(source.tables)):
                 if positions := places.get(source.capture_of(t).prefix):
                     left.difference_update(_stated(past, source, t, positions))
-    left.difference_update(d.token(n + 1) for d in view.decisions.all for n in range(len(d.corrections)))
+    left.difference_update(token for decision in view.decisions.all for token in decision.tokens())
     across = [field.name for field in view.state.fields if field.across]
     for batch in preferred_batches(view, across) if len(left) > _FEW and across else ():
         left.difference_update(*(batch[f"{name}.token"].to_pylist() for name in across))

@@ -6,6 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from muniment.model import stamps
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.runs import STATE, Run
 from muniment.model.state import FieldDefinition, Source, SourceDefinition
@@ -147,6 +148,8 @@ def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, 
             )
         elif not source and not narrow:
             for decision in map(view.store.decision, run.decisions):
+                if not isinstance(decision, CorrectDecision):
+                    continue
                 corrections += [
                     {"token": decision.token(number), "jurisdiction": item.jurisdiction, "entity": item.entity}
                     | {"field": item.field, "value": item.value, "rule": "correction", "basis": "attested", **made}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from muniment.model import stamps, tokens
-from muniment.model.decisions import Decision
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import FieldDefinition, Mapping, Source
 from muniment.resolve.records import Record, date_of
@@ -23,7 +23,7 @@ class Claim:
     record: Record | None = None
     date: str = ""
     """Its effective date, counting its latest confirmation."""
-    decision: Decision | None = None
+    decision: CorrectDecision | None = None
     cited: Sequence[str] = ()
     """For a stamped claim, the tokens that its worker gave as inputs."""
     interim: bool = False
@@ -90,6 +90,6 @@ def claim_across(mapping: Mapping, value: str, inputs: Sequence[Claim]) -> Claim
     return Claim(name, value, token, mapping, inputs, date=max(claim.date for claim in inputs))
 
 
-def claim_corrected(decision: Decision, number: int) -> Claim:
+def claim_corrected(decision: CorrectDecision, number: int) -> Claim:
     item = decision.corrections[number - 1]
     return Claim(item.field, item.value, decision.token(number), decision=decision, date=decision.time[:10])

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from muniment.model import state
 from muniment.model.clock import START_OF_TIME
-from muniment.model.decisions import digest
+from muniment.model.decisions.base import RecordDecision
+from muniment.model.decisions.corrections import digest
+from muniment.model.decisions.entities import MergeDecision
 from muniment.model.state import Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
@@ -35,12 +37,12 @@ class EntityResolver:
         self._merged_with: dict[str, set[str]] = {}
         self._decided_keys: dict[str, set[tuple[str, str]]] = {}
         for decision in view.decisions.all:
-            if decision.jurisdiction == jurisdiction and decision.kind == "merge":
-                pair = {str(decision.entity), *decision.successors}
+            if isinstance(decision, MergeDecision) and decision.jurisdiction == jurisdiction:
+                pair = {decision.entity, *decision.successors}
                 for name in pair:
                     self._merged_with.setdefault(name, set()).update(pair)
-            elif decision.jurisdiction == jurisdiction and decision.key:
-                self._decided_keys.setdefault(str(decision.entity), set()).add((str(decision.source), decision.key))
+            elif isinstance(decision, RecordDecision) and decision.jurisdiction == jurisdiction:
+                self._decided_keys.setdefault(decision.entity, set()).add((decision.source, decision.key))
         self.ids = self._with_merged(entities)
         decided = {record for name in self.ids for record in self._decided_keys.get(name, ())}
         wanted = fields and view.closure(*(name for name in fields if name in view.fields))

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from muniment.model import tokens
 from muniment.model.captures import Capture
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.retention import Purge
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -93,7 +94,7 @@ def purged_at(view: StoreView, token: tokens.Token) -> list[tuple[Run, Purge, So
     Without the bytes, it cannot be told whether the token was genuine.
     """
     located = view.located(token.prefix)
-    acts = (d for d in view.decisions.all if d.act and tokens.prefix_of(d.act) == token.prefix)
+    acts = _corrections_with_prefix(view, token)
     places = {s.definition.jurisdiction for s in located} | {item.jurisdiction for d in acts for item in d.corrections}
     near = {ref.name: ref.address for place in places for ref in view.refs.get(place, ())}
     purged = [
@@ -146,13 +147,13 @@ def _of_record(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
             yield from (FoundClaim(view, entity, claim) for claim in interim_claims(view.blobs, source, record))
 
 
+def _corrections_with_prefix(view: StoreView, token: tokens.Token) -> list[CorrectDecision]:
+    return [one for one in view.decisions.all_of(CorrectDecision) if tokens.prefix_of(one.act) == token.prefix]
+
+
 def _of_correction(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
-    for decision in view.decisions.all:
-        if (
-            decision.act
-            and tokens.prefix_of(decision.act) == token.prefix
-            and token.position <= len(decision.corrections)
-        ):
+    for decision in _corrections_with_prefix(view, token):
+        if token.position <= len(decision.corrections):
             item = decision.corrections[token.position - 1]
             yield FoundClaim(view, Entity(item.jurisdiction, item.entity), claim_corrected(decision, token.position))
 
@@ -163,7 +164,7 @@ def _across(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
     entities = {found.entity for found in _of_correction(view, token)}
     for source, located in _located(view, token) if fields else ():
         ids = {record.entity for record in KeyHistory(view.blobs, source, [located.key], []).records()}
-        ids |= {str(d.entity) for d in view.decisions.all if (d.source, d.key) == (source.name, located.key)}
+        ids |= view.decisions.named_with(source.name, located.key)
         entities |= {Entity(source.definition.jurisdiction, name) for name in ids}
     for here in sorted({entity.jurisdiction for entity in entities}) if fields else ():
         names = sorted(entity.id for entity in entities if entity.jurisdiction == here and entity.id)

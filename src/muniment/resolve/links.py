@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.model.clock import END_OF_TIME, START_OF_TIME
+from muniment.model.decisions import Decision
+from muniment.model.decisions.entities import MergeDecision
 from muniment.model.state import Source
 from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
@@ -64,9 +66,12 @@ def targets(view: StoreView, jurisdiction: str, day: str = END_OF_TIME) -> Store
     refs = view.refs.get(jurisdiction, ())
     own = tuple(ref for ref in refs if not view.store.source(ref.address).definition.match.via)
     # Links follow merges and splits as keys do, so they name entities as they are before either.
-    decisions = ((address, view.store.decision(address)) for address in view.state.decisions)
-    timeless = tuple(address for address, decision in decisions if not decision.effective and decision.kind != "merge")
+    timeless = tuple(address for address in view.state.decisions if _is_timeless(view.store.decision(address)))
     return StoreView(view.store, replace(view.state, sources=own, decisions=timeless), view.position, day)
+
+
+def _is_timeless(decision: Decision) -> bool:
+    return not decision.begins and not isinstance(decision, MergeDecision)
 
 
 def day_met(source: Source, day: str) -> str:

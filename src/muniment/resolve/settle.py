@@ -9,7 +9,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.decisions import digest
+from muniment.model.decisions.corrections import digest
 from muniment.model.stamps import STEP_ID
 from muniment.model.state import Mapping
 from muniment.resolve.competitors import Competitors

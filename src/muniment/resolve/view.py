@@ -10,6 +10,8 @@ from typing import Self, TypeVar
 from msgspec.structs import replace
 
 from muniment.model import clock
+from muniment.model.captures import Hold
+from muniment.model.decisions.base import RecordDecision
 from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
 from muniment.model.state import FieldDefinition, Source, SourceRef, State
 from muniment.resolve.decisions import Decisions, DecisionsByDay
@@ -66,6 +68,14 @@ class StoreView:
     def earlier(self, position: int) -> "StoreView":
         return StoreView.of(self.store, self.store.ledger.entry(position).run, self.as_of)
 
+    def run(self, position: int) -> Run:
+        """The ledger's entry at a position."""
+        return self.store.ledger.entry(position).run
+
+    def why_held(self, hold: Hold) -> list[str]:
+        """The reasons for which a capture is held."""
+        return self.blobs.get_json(hold.reasons, list[str])
+
     def past(self) -> Iterator["StoreView"]:
         """This view, then each different earlier state, newest first."""
         yield (last := self)
@@ -101,7 +111,7 @@ class StoreView:
         # A decision about a record goes along when its source is given another jurisdiction.
         homes = {ref.name: ref.jurisdiction for ref in self.state.sources} if decisions else {}
         for index, decision in enumerate(decisions):
-            if decision.key and decision.source in homes:
+            if isinstance(decision, RecordDecision) and decision.source in homes:
                 decisions[index] = replace(decision, jurisdiction=homes[decision.source])
         return DecisionsByDay(decisions, self.store.reviews(self.state.reviews))
 

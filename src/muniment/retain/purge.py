@@ -13,6 +13,7 @@ from muniment.acquire.replies import Replies
 from muniment.build.tabulate import Tabulator
 from muniment.model import clock
 from muniment.model.captures import Capture
+from muniment.model.decisions.retention import HoldDecision
 from muniment.model.deliveries import BACKFILL
 from muniment.model.retention import Purge
 from muniment.model.runs import Subject
@@ -65,12 +66,11 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
             if clock.day_of(clock.now()) < until:
                 problem = f"{capture.name} of {source.name} is kept until {until}, by retain_years = {years}."
                 raise ProtectedError(problem, "Wait, or shorten that time with `muniment retain`.")
-    for decision in (decision for decision in view.decisions.standing if decision.kind == "hold"):
+    for decision in view.decisions.standing_of(HoldDecision):
         under = protected(view, decision)
         for source, capture in ((s, c) for s, c in live if (s.name, c.number) in under):
-            held = decision.source or f"{decision.jurisdiction}/{decision.entity}"
             raise ProtectedError(
-                f"{capture.name} of {source.name} is under the hold on {held}, "
+                f"{capture.name} of {source.name} is under the hold on {decision.held}, "
                 f'by {decision.actor}: "{decision.reason}".',
                 f"If that hold has ended, run `muniment revert {decision.run}`.",
             )

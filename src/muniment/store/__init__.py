@@ -13,7 +13,8 @@ import msgspec
 from muniment.model import clock
 from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
-from muniment.model.decisions import Decision, Review
+from muniment.model.decisions import ANY_KIND, Decision
+from muniment.model.decisions.reviews import Review
 from muniment.model.retention import PURGE, PURGE_BEGUN, Purge
 from muniment.model.runs import CLOCK, Run
 from muniment.model.state import Source, SourceRef, State
@@ -150,7 +151,7 @@ class Store:
         return self._decode(address, Source)
 
     def decision(self, address: str) -> Decision:
-        return self.times.in_decision(self._decode(address, Decision))
+        return self.times.in_decision(self._decode(address, ANY_KIND))
 
     def reviews(self, address: str | None) -> tuple[Review, ...]:
         return self._decode(address, tuple[Review, ...]) if address else ()

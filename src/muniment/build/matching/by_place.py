@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from muniment.build.matching.found import FOUND, FoundLink, Survivor, as_table, of_one_entity
 from muniment.build.matching.targets import Targets
 from muniment.model.clock import END_OF_TIME
+from muniment.model.decisions.records import UnmatchDecision
 from muniment.model.periods import Period, joined
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
@@ -56,7 +57,7 @@ class _Map:
         self._key_history = KeyHistory(
             view.blobs, replace(source, links=None), set(self._keys), source.definition.stated
         )
-        self._unmatched = {d.key for d in view.decisions.standing if d.kind == "unmatch" and d.source == source.name}
+        self._unmatched = {d.key for d in view.decisions.standing_of(UnmatchDecision) if d.source == source.name}
         self._days, self._says = cache(self._find_days), cache(self._find_saying)
         self._ever_says, self._overlap = cache(self._find_all_values), cache(overlay.overlap)
         self._dates_differ = source.definition.match.effective or not all(table.complete for table in source.tables)

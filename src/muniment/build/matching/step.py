@@ -9,6 +9,7 @@ from muniment.build.matching.found import FOUND
 from muniment.build.matching.targets import TargetHistory
 from muniment.model.canonical import version_of
 from muniment.model.clock import END_OF_TIME, START_OF_TIME
+from muniment.model.decisions.base import RecordDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.rules import MATCHED, Via
 from muniment.model.state import Links, Source
@@ -50,7 +51,7 @@ def _name_records(view: StoreView, source: Source, via: Via) -> object:
         for t, table in enumerate(source.tables)
     ]
     decisions = view.decisions
-    own = [d.run for d in decisions.standing if d.key and d.source == source.name]
+    own = [d.run for d in decisions.standing_of(RecordDecision) if d.source == source.name]
     return tables, own, [_outcome(decisions, (run, 0)) for run in own]
 
 
@@ -69,9 +70,7 @@ def _name_targets(against: StoreView, field: str) -> str:
             ]
             claims.append((source.name, definition.matching, definition.competing, tables))
     decisions = against.decisions
-    bearing = [
-        d.run for d in decisions.standing if d.jurisdiction or any(item.field in fields for item in d.corrections)
-    ]
+    bearing = [decision.run for decision in decisions.standing if decision.bears_on(fields)]
     reviewed = [(place, _outcome(decisions, place)) for place in sorted(decisions.reviews) if place[0] in bearing]
     return version_of(claims, [repr(against.fields[name]) for name in fields], bearing, reviewed)
 

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.model.clock import END_OF_TIME, START_OF_TIME
+from muniment.model.decisions.base import RecordDecision
+from muniment.model.decisions.records import MatchDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source
 from muniment.resolve.competitors import Competitors
@@ -84,7 +86,7 @@ class TargetHistory:
             confirmations = literals(source.capture_of(t).date for t in tables if source.tables[t].complete)
             undated = f"SELECT DISTINCT key FROM {every} WHERE effective IS NULL AND NOT gone"
             changes += f" UNION ALL SELECT key, unnest({confirmations}) FROM ({undated})"
-        matched = [d for d in self._against.decisions.standing if d.kind == "match" and d.source == source.name]
+        matched = [d for d in self._against.decisions.standing_of(MatchDecision) if d.source == source.name]
         manual = pa.table({"key": texts(d.key for d in matched), "entity": texts(d.entity for d in matched)})
         naming = (
             f"SELECT key, entity FROM {stored_rows(db, blobs, source, tables, Shape())} UNION FROM {db.name(manual)}"
@@ -108,11 +110,11 @@ class TargetHistory:
             if place == here and field in self._fields:
                 found += [(entity, day) for day in (START_OF_TIME, *by_day.of_entity((here, entity)))]
         for source in self._sources:
-            own = [d for d in against.decisions.standing if d.key and d.source == source.name]
-            key_history = KeyHistory(against.blobs, source, {str(d.key) for d in own}, ())
+            own = [d for d in against.decisions.standing_of(RecordDecision) if d.source == source.name]
+            key_history = KeyHistory(against.blobs, source, {d.key for d in own}, ())
             for decision in (d for d in own if d.key in key_history.versions):
-                key = str(decision.key)
-                entities = {str(decision.entity), *(record.entity for record in key_history.records(key))}
+                key = decision.key
+                entities = {decision.entity, *(record.entity for record in key_history.records(key))}
                 days = {START_OF_TIME, *by_day.of_record((source.name, key))}
                 found += [(entity, day) for entity in entities for day in days]
         return found

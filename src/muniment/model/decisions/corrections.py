@@ -1,0 +1,87 @@
+"""The decision that gives fields a person's values."""
+
+from collections.abc import Collection, Hashable, Sequence
+from hashlib import sha256
+
+from muniment.model import tokens
+from muniment.model.canonical import Frozen, version_of
+from muniment.model.decisions.base import Decision, EntityId, StoreFacts
+from muniment.model.runs import Named
+
+
+def digest(*texts: str) -> str:
+    """A hash that a decision keeps in place of published text."""
+    return sha256(tokens.encode(texts)).hexdigest()[:32]
+
+
+class Said(Frozen, frozen=True):
+    """What the sources said of a field when it was corrected. It holds digests, since a decision outlives a purge."""
+
+    value: str | None = None
+    source: str | None = None
+    raw: str | None = None
+    keys: tuple[tuple[str, str], ...] = ()
+    """Each source and key whose record named the entity."""
+
+
+class Correction(Frozen, frozen=True):
+    jurisdiction: str
+    entity: str
+    field: str
+    value: str
+    said: Said
+    line: int | None = None
+    """Its line in the table of corrections that it came from."""
+    unit: str | None = None
+
+    def describe(self) -> str:
+        """Such as "year of town/7 to 1874"."""
+        return f"{self.field} of {self.jurisdiction}/{self.entity} to {self.value}"
+
+
+def measure_act(reason: str, evidence: Sequence[Named], corrections: Sequence[Correction]) -> str:
+    """The hash of what was decided, without who or when."""
+    rows = [(item.jurisdiction, item.entity, item.field, item.value) for item in corrections]
+    return version_of(reason, [file.address for file in evidence], rows)
+
+
+class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
+    """One or more corrections. They are numbered from 1, and each lapses by itself."""
+
+    corrections: tuple[Correction, ...]
+    act: str
+    """See `measure_act`."""
+    evidence: tuple[Named, ...] = ()
+    occurrence: int = 0
+    """How many earlier decisions have the same act."""
+
+    def is_intact(self) -> bool:
+        """Whether its act is the hash of its content."""
+        return self.act == measure_act(self.reason, self.evidence, self.corrections)
+
+    def token(self, number: int) -> str:
+        """The token of its correction with this number."""
+        item = self.corrections[number - 1]
+        context = tokens.correction_context(self.act, self.occurrence, item.field)
+        content = (item.jurisdiction, item.entity, item.value)
+        return tokens.make(tokens.prefix_of(self.act), number, context, content, "c")
+
+    def tokens(self) -> list[str]:
+        return [self.token(index + 1) for index in range(len(self.corrections))]
+
+    def entities(self) -> list[EntityId]:
+        return [(item.jurisdiction, item.entity) for item in self.corrections]
+
+    def files(self) -> tuple[Named, ...]:
+        return self.evidence
+
+    def bears_on(self, fields: Collection[str]) -> bool:
+        return any(item.field in fields for item in self.corrections)
+
+    def subjects(self) -> list[Hashable]:
+        return [self.run, *((item.jurisdiction, item.entity, item.field) for item in self.corrections)]
+
+    def describe(self, store: StoreFacts) -> str:
+        if len(self.corrections) == 1:
+            return f"corrected {self.corrections[0].describe()}"
+        return f"corrected {len(self.corrections):,} values"
