@@ -1,4 +1,11 @@
-"""The store: content-addressed blobs and the ledger, and nothing that is ever rewritten."""
+"""The store: content-addressed blobs and the ledger, and nothing that is ever rewritten.
+
+Start with `Store` below for reading, and with `transaction.py` for writing.
+
+Invariants:
+- Every read of a blob checks it against its address.
+- A run is committed whole or not at all.
+"""
 
 import re
 import secrets
