@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from muniment.api.base import Base, Day, StrPath
 from muniment.model import clock
 from muniment.model.decisions import Decision
+from muniment.model.decisions.retention import RetainDecision
 from muniment.model.reports import Decided
 from muniment.model.state import Source
 from muniment.project import load
 from muniment.resolve.view import StoreView
 from muniment.store.transaction import Transaction, transact
-from muniment.support.errors import InputError, UncheckedError
+from muniment.support.errors import UncheckedError
 
 
 class Deciding(Base):
@@ -117,13 +118,7 @@ class Deciding(Base):
     def retain(self, *, reason: str) -> Decided:
         """Agree to the shorter `retain_years` that the project file now has."""
         years = load.load(self.folder).retain_years
-
-        def make(view: StoreView) -> Decision:
-            if (view.state.retain_years or 0) <= (years or 0):
-                raise InputError(f"{load.FILE} does not shorten `retain_years`.", "A longer time needs only a build.")
-            return Decision("retain", reason, years=years)
-
-        return self._decide(make)
+        return self._decide(lambda view: RetainDecision(reason=reason, years=years))
 
     def hold(self, target: str, *, reason: str) -> Decided:
         """Keep all the evidence of an entity or a source from being purged, until this is reverted."""
@@ -147,7 +142,7 @@ class Deciding(Base):
             committed = record(run, make(view_of(run, run.before)), partial(self._permit, trust), self._progress)
             view, decision = StoreView.of(run.store, committed), run.store.decision(committed.decisions[0])
             warnings = [*run.take_warnings(), *consequences(view, committed, decision)]
-            tokens = [decision.token(number + 1) for number in range(len(decision.corrections))]
+            tokens = decision.tokens()
             return Decided(committed.id, committed.position, describe_decision(view, decision), tokens, warnings)
 
         return transact(self._view().store, self._actor, attempt)
