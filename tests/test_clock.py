@@ -96,16 +96,23 @@ def test_a_slow_clock_does_not_put_a_new_file_under_an_old_one(town, off_by, slo
 
 
 @pytest.mark.parametrize("command", ["export", "build"])
-def test_one_slow_clock_does_not_outvote_the_runs_of_several_days(town, off_by, command):
+@pytest.mark.parametrize("before", ["nothing", "a long pause", "a fast clock"])
+def test_one_slow_clock_does_not_outvote_the_runs_of_several_days(town, off_by, command, before):
+    if before == "a long pause":
+        town.roll("id,zone\n1,\n").build()
     for day in (1, 2, 3):
         with off_by(days=100 + day):
             roll(town, f"R{day}")
+    if before == "a fast clock":
+        for day in (3650, 103):
+            with off_by(days=day):
+                town.export(town.folder / "out.csv")
     with off_by(days=70):
         done = roll(town, "R4") if command == "build" else town.export(town.folder / "out.csv")
     assert "seems to be slow" in done.warnings[0]
     with off_by(days=104):
         days = [str(datetime.now(UTC).date() + timedelta(days=day)) for day in (100, 101, 102)]
-        assert [town.column("zone", as_of=day) for day in days] == [{}, {"1": "R1"}, {"1": "R2"}]
+        assert [town.column("zone", as_of=day).get("1") for day in days] == [None, "R1", "R2"]
 
 
 def test_a_clock_that_was_fast_for_a_week_is_still_known_for_what_it_is(town, off_by):

@@ -91,8 +91,10 @@ def test_a_held_file_gives_every_reason(town):
         cut_in(91, 9) + "<html>\n<h1>502 Bad Gateway</h1>\n</html>\n",
         cut_in(91) + '\n{"error": true}\n',
         cut_in(91, 0).replace("\n", "\r\n") + "\r",
+        cut_in(91) + "<html><body>502 Bad Gateway</body></html>\n",
+        cut_in(91) + '{"error":"timeout"}\n',
     ],
-    ids=["an error page", "an error in JSON", "half a line end"],
+    ids=["an error page", "an error in JSON", "half a line end", "a page in the last cell", "JSON in the last cell"],
 )
 def test_a_cut_is_seen_through_what_follows_it(town, content):
     roll(town, WHOLE.encode())

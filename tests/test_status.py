@@ -107,12 +107,25 @@ def test_a_project_file_that_cannot_be_read_fails_the_nightly_job_for_all_to_see
     assert [one.state for one in monitor.status().sources] == ["failed"]
 
 
+@pytest.mark.parametrize("slip", [b"<<<<<<< HEAD\n", b"retain_years = 5y\n", b"# Caf\xe9\n"])
+def test_a_slip_above_the_line_that_names_the_store_is_seen_too(feed, slip):
+    monitor = type(feed)(store=feed.folder / ".muniment")
+    feed.write("muniment.toml", slip + b'store = ".muniment"\n' + (feed.folder / "muniment.toml").read_bytes())
+    feed.cli("build", "--refresh", status=2)
+    assert [one.state for one in monitor.status().sources] == ["failed"]
+
+
 def test_only_a_refresh_shows_that_the_job_is_alive(town, calendar):
     town.roll(CSV).build(refresh=True)
     night = clock.now()
     calendar.pass_(days=3)
     town.build()
+    town.build("roll", refresh=True)
     assert (town.status().last_refresh, town.status().sources[0].last_attempt) == (night, clock.now())
+    calendar.pass_(days=3650)
+    town.build(refresh=True)
+    calendar.pass_(days=-3650)
+    assert town.status().last_refresh is None
 
 
 def test_a_publish_that_is_held_or_fails_needs_a_person_until_one_works(town, db):

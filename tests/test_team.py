@@ -178,12 +178,25 @@ def test_an_old_file_with_one_cell_mended_is_held_and_the_new_one_so_mended_is_n
     ann.write("roll.csv", release(0))
     ann.build()
     pull(bob, ann)
-    ann.write("roll.csv", release(5))
-    ann.build()
+    for changed in (3, 5):
+        ann.write("roll.csv", release(changed))
+        ann.build()
     bob.edit(",190", ",191", "roll.csv")
-    assert "would undo run 3" in bob.build().held[0].reasons[0]
+    assert "would undo run 4" in bob.build().held[0].reasons[0]
     bob.write("roll.csv", release(5).replace(",190", ",191"))
     assert (bob.build().held, bob.column("zone")["1"], bob.column("area")["19"]) == ([], "R2", "191")
+
+
+def test_fresh_clones_may_mend_a_new_row_of_a_table_and_follow_a_short_release_with_a_sound_one(ann):
+    rows = [f"{key},R2,{key}0\n" for key in range(1, 100)]
+    ann.edit(
+        'zone = "zone"', 'zone = { from = "zone", lookup = { table = "zones.csv", match = "code", take = "name" } }'
+    )
+    nights = [("", rows), ("L1,lnae\n", [*rows[:92], "200,R2,1\n"]), ("L1,lane\n", [*rows, "200,R2,1\n"])]
+    for night, (added, release) in enumerate(nights):
+        ann.write("zones.csv", f"code,name\nR2,Homes\nC1,Shops\n{added}")
+        ann.write("roll.csv", "id,zone,area\n" + "".join(release))
+        assert clone(ann, f"night{night}").build().held == []
 
 
 def test_a_stale_order_of_sources_is_held(ann):

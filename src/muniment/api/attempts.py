@@ -44,10 +44,10 @@ def note_built(
             tried.note(held.source, "held")
     for name, failure in offers.failed.items():
         tried.note(name, "failed", failure.reasons[0], failure.advice)
-    if offers.refresh:
-        tried.note(REFRESH, "new" if captured else "unchanged")
-    elif tried.repeats():
+    if not offers.refresh and tried.repeats():
         return []
+    if offers.refresh and not offers.scope.named:
+        tried.note(REFRESH, "new" if captured else "unchanged")
     return tried.record()
 
 
@@ -71,5 +71,6 @@ def _note_all(
         is_named = not names or ref.name in names or ref.jurisdiction in names
         if is_named and not store.source(ref.address).definition.stamped:
             tried.note(ref.name, outcome, problem, advice)
-    tried.note(REFRESH, outcome)
+    if not names:
+        tried.note(REFRESH, outcome)
     return tried.record()

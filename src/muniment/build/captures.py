@@ -14,6 +14,8 @@ from muniment.model.captures import Capture
 from muniment.project.load import FILE
 from muniment.store.transaction import Transaction
 
+_MOST_COMPARED = 30
+
 
 class Missing(NamedTuple):
     """A source or release that the store relies on and the project file no longer lists."""
@@ -95,10 +97,9 @@ class Intake:
 
     def _is_retouched(self, offer: Offer, speaking: Capture) -> bool:
         """As when a cell is mended in a checkout that has yet to get the new release."""
-        accepted = self._accepted(offer.published)[:-1]
-        had = [capture for capture in accepted if self._checkout.has_had(self._source, capture)]
-        bases = {one.address: one.size for one in (*had[-1:], *accepted[-1:])}
-        if not bases or max(offer.size, speaking.size, *bases.values()) > lines.MOST_BYTES:
+        earlier = self._accepted(offer.published)[:-1]
+        bases = [one.address for one in earlier if abs(one.size - offer.size) <= lines.FEW_BYTES][-_MOST_COMPARED:]
+        if not bases or max(offer.size, speaking.size) > lines.MOST_BYTES:
             return False
         blobs = self._run.store.blobs
         mine, later = lines.lines_of(blobs, str(offer.address)), lines.lines_of(blobs, speaking.address)

@@ -7,6 +7,7 @@ from muniment.errors import StoreError
 from muniment.model import clock
 from muniment.model.attempts import Attempt, Outcome
 from muniment.store import Store
+from muniment.store.times import present
 from muniment.store.transaction import actor_named
 
 _JUST_NOW = timedelta(minutes=10)
@@ -38,7 +39,9 @@ class Tried:
         alike = defaultdict(list)
         for source, outcome in self._outcomes.items():
             alike[outcome].append(source)
-        about = clock.now(), self._actor, self._store.ledger.size()
+        ledger = self._store.ledger
+        head = ledger.head()
+        about = present(ledger, head.run if head else None), self._actor, ledger.size()
         try:
             self._store.attempts.add([Attempt(tuple(sources), *about, *outcome) for outcome, sources in alike.items()])
         except StoreError as error:

@@ -68,7 +68,7 @@ def _status(moment: Moment, ref: SourceRef, attempt: Attempt | None, now: str, *
     collected = brief.collected and times.believed(brief.run, brief.collected)
     publication = brief.published or collected
     # A store may be older than its record of attempts, and a capture shows that there was one.
-    tried = min(attempt.time, now) if attempt else collected
+    tried = attempt.time if attempt and not clock.is_ahead(attempt.time) else collected
     troubles = []
     if attempt and attempt.problem and not settled:
         state: SourceState = "failed" if attempt.outcome == "failed" else "held"

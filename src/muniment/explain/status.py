@@ -25,7 +25,7 @@ def status(moment: Moment) -> Status:
         ok=not (ailing or tables or lapses or unassigned or deliveries or warning),
         time=clock.now(),
         sources=sources,
-        last_refresh=min(refresh.time, clock.now()) if refresh else None,
+        last_refresh=refresh.time if refresh and not clock.is_ahead(refresh.time) else None,
         tables=tables,
         lapsed=lapses,
         unassigned=unassigned,

@@ -134,7 +134,7 @@ class Status(Answer, frozen=True, kw_only=True):
     sources: list[SourceStatus]
     """Worst first."""
     last_refresh: str | None
-    """When a `build --refresh` last ran, however it went."""
+    """When a `build --refresh` of everything last ran, however it went. None too if its clock was fast."""
     tables: list[StuckTable]
     lapsed: list[Lapsed]
     unassigned: int

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -62,6 +62,8 @@ def store_location(folder: Path) -> str:
     default = s.ProjectSettings().store
     if not (folder / FILE).exists() and (folder / "store.json").is_file():
         return str(folder)
+    if line := _store_line(folder):
+        return location(folder, _table(_document(line), s.ProjectSettings, "top level").store)
     named = (folder / FILE).exists() and re.search(r"^\W*store\W*=", read_text(folder), re.MULTILINE)
     if not named and (folder / default).is_dir():
         return str(folder / default)
@@ -69,6 +71,17 @@ def store_location(folder: Path) -> str:
     return location(
         folder, _table({"store": _document(top).get("store", default)}, s.ProjectSettings, "top level").store
     )
+
+
+def _store_line(folder: Path) -> str | None:
+    """The one line that plainly names the store, so that a job can record there that the rest is broken."""
+    with suppress(OSError):
+        text = (folder / FILE).read_text(encoding="utf-8-sig", errors="replace")
+        top = re.split(r"^\s*\[", text, maxsplit=1, flags=re.MULTILINE)[0]
+        lines = set(re.findall(r"""^store *= *(?:"[^"\n\ufffd]+"|'[^'\n\ufffd]+')""", top, re.MULTILINE))
+        if len(lines) == 1:
+            return str(lines.pop())
+    return None
 
 
 def location(folder: Path, written: str) -> str:

@@ -26,6 +26,8 @@ from muniment.read.protocol import Batch, Member, Nature, Reader, Sheet
 from muniment.read.text import accents_read_as
 
 _TAIL = 4096
+_ERROR_PAGE = re.compile(rb'(?:</html>|[^\n]\{\s*"error[^\n]*\})\s*\Z', re.IGNORECASE)
+"""What a proxy leaves after the cut, when the server behind it dies."""
 
 
 @dataclass(frozen=True)
@@ -207,6 +209,8 @@ def _stops_in_mid_line(path: Path) -> bool:
         file.seek(max(0, path.stat().st_size - _TAIL))
         # NULs are padding, or half of a UTF-16 line end. DOS ends a file with Ctrl-Z.
         tail = file.read().replace(b"\0", b"").rstrip(b" \t\x1a")
+    if _ERROR_PAGE.search(tail):
+        return True
     return not tail.endswith(b"\n" if b"\r\n" in tail else (b"\n", b"\r"))
 
 

@@ -7,6 +7,7 @@ A slow clock finds the ledger ahead too. But then it is one clock against the ru
 """
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -26,12 +27,29 @@ def ledger_is_fast(ledger: Ledger, head: Run | None) -> bool:
     now = clock.now()
     if not (head and clock.is_ahead(head.time)) or now < _FIRST_RELEASE:
         return False
-    in_order = range(head.latest.get(CLOCK, 1), head.position + 1)
-    sound = bisect_left(in_order, True, key=lambda position: clock.is_ahead(ledger.entry(position).run.time))
-    first = ledger.entry(in_order[sound]).run
-    lasted = clock.between(first.time, head.time)
-    # A clock that stayed fast for days shows as a leap, after runs that this machine agrees with.
-    return lasted < timedelta(hours=12) or (sound > 0 and clock.between(now, first.time) > 10 * lasted)
+    rewinds = _rewinds(ledger, head)
+
+    def time_of(position: int) -> str:
+        return _bounded(rewinds, position, ledger.entry(position).run.time)
+
+    sound = bisect_left(range(1, head.position + 1), True, key=lambda position: clock.is_ahead(time_of(position)))
+    first_ahead = time_of(sound + 1)
+    lasted = clock.between(first_ahead, head.time)
+    if lasted < timedelta(hours=12):
+        return True
+    # A clock that stayed fast for days shows as a leap of years, after runs that this machine agrees with.
+    return sound > 0 and clock.between(now, first_ahead) > max(10 * lasted, timedelta(days=360))
+
+
+def _rewinds(ledger: Ledger, head: Run | None) -> dict[int, str]:
+    """Each position at which the ledger went back, with the time by which all runs before it had happened."""
+    if not (head and CLOCK in head.latest):
+        return {}
+    return {run.position: run.time for run in ledger.about(CLOCK, head.position)}
+
+
+def _bounded(bounds: Mapping[int, str], position: int, time: str) -> str:
+    return min([time, *(bound for later, bound in bounds.items() if later > position)])
 
 
 def present(ledger: Ledger, head: Run | None) -> str:
@@ -44,16 +62,13 @@ def present(ledger: Ledger, head: Run | None) -> str:
 class Times:
     def __init__(self, ledger: Ledger, head: Run | None) -> None:
         self.ahead = ledger_is_fast(ledger, head)
-        self._bounds: dict[int, str] = {}
-        """Each position, with the time by which all runs before it had happened."""
-        if head and CLOCK in head.latest:
-            self._bounds = {run.position: run.time for run in ledger.about(CLOCK, head.position)}
+        self._bounds = _rewinds(ledger, head)
         if head and self.ahead:
             self._bounds[head.position + 1] = clock.now()
 
     def believed(self, position: int, time: str) -> str:
         """A time that the run at this position recorded, or the latest that it can really have been."""
-        return min([time, *(bound for later, bound in self._bounds.items() if later > position)])
+        return _bounded(self._bounds, position, time)
 
     def of(self, run: Run) -> str:
         return self.believed(run.position, run.time)
