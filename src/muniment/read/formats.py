@@ -1,88 +1,151 @@
-"""Which reader a file is for. A setting decides, then content, and the name only where content cannot."""
+"""The formats: for each one its reader, that reader's version, and how a file of it is recognised.
+
+To add a format, write a module with a function `read` (see `protocol.Reader`), and give it an entry in `FORMATS`.
+A reader is imported only when a file needs it, so nothing here may import one.
+"""
 
 import re
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 from muniment.model.layout import ReadOptions
-from muniment.read.protocol import Member
-from muniment.support.markup import MAX_HTML
 
-JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons", ".topojson", ".esrijson"}
-PAGE_SUFFIXES = {".html", ".htm"}
-XML_SUFFIXES = {".gml", ".kml", ".kmz", ".xml"}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_LAYER_FILES = {
-    b"SQLite format 3\0": ".gpkg",
-    b"fgb\x03": ".fgb",
-    b"\0\0'\n": ".shp",
-    b"\x03.[\x01-\x0c][\x01-\x1f]": ".dbf",
-}
-_XML_ROOT = re.compile(rb"(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\])?\s*>)*+<([\w.:-]+)([^>]*)", re.DOTALL)
-_NOT_FEATURES = re.compile(rb"html|schema|feed|rss|rdf|metadata|.._metadata|.*capabilities|.*exceptionreport")
+JSON_ENDINGS = (".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons", ".topojson", ".esrijson")
+PAGE_ENDINGS = (".html", ".htm")
+XML_ENDINGS = (".gml", ".kml", ".kmz", ".xml")
 
 
-def recognise(member: Member, name: str, options: ReadOptions) -> str:
-    """The name of the reader for a file."""
-    # No text holds the signatures that come first, so they cannot contradict a setting for text.
-    if member.reader and member.path.suffix not in XML_SUFFIXES:
-        return member.reader
-    start = _start(member.path, 4096)
-    if start.startswith(_WORKBOOKS):
-        return "workbook"
-    if start.startswith(b"PAR1") and _ends_as_parquet(member.path):
-        return "parquet"
-    if options.spans:
-        return "fixed"
-    if options.separator or options.quote or options.columns or options.skip_lines is not None:
-        return "delimited"
-    return member.reader or _by_content(member, start, PurePosixPath(name.lower().removesuffix(".gz")).suffix)
+class UnreadFile(NamedTuple):
+    """What a format is recognised by."""
+
+    path: Path
+    start: bytes
+    """Its first 4,096 bytes."""
+    ending: str
+    """That of its published name, in lower case and without .gz."""
+    packed: bool
+    """It is a member of an archive or folder."""
 
 
-def layer_suffix(path: Path) -> str | None:
-    """The ending under which GDAL should be given a file, if it is a layer."""
-    start = _start(path, 1 << 16)
-    for magic, suffix in _LAYER_FILES.items():
-        if re.match(magic, start, re.DOTALL):
-            return suffix
-    root = _XML_ROOT.match(_letters(start))
-    if not root:
-        return None
-    name, attributes = root[1].rpartition(b":")[2].lower(), root[2]
-    if name == b"kml" or re.search(rb'xmlns=["\']http://(www.opengis.net|earth.google.com)/kml', attributes):
-        return ".kml"
-    if b"opengis.net/gml" in start.replace(b"\0", b"") and not _NOT_FEATURES.fullmatch(name):
-        return ".gml"
-    return ".gml" if name == b"featurecollection" else None
+class Format(NamedTuple):
+    """A format. `recognise.reader_for` asks every format `certain`, then `asked_for`, then `likely`."""
+
+    name: str
+    version: int
+    """It must rise whenever the reader gives any file different records."""
+    module: str
+    endings: tuple[str, ...] = ()
+    """The members of an archive that have one of these are read without being named."""
+    certain: Callable[[UnreadFile], bool] | None = None
+    """Whether a file has a signature that no text holds, so that a setting for text cannot be meant for it."""
+    asked_for: Callable[[ReadOptions], bool] | None = None
+    """Whether a source has a setting that only this format has."""
+    likely: Callable[[UnreadFile], bool] | None = None
+    """Whether a file's content suggests it, or its name where content cannot."""
+    paged: bool = False
+    """Several files may be the pages of one feed, and each may leave out the columns that it has nothing for."""
+    empty_page: bytes = b""
+    """For a service: a reply without records."""
 
 
-def _by_content(member: Member, start: bytes, suffix: str) -> str:
-    if start.startswith(b"%PDF-"):
-        return "pdf"
-    if start.startswith(b"PAR1") and (b"\0" in start or suffix in (".parquet", ".geoparquet")):
-        return "parquet"  # cut short, as its reader will say
-    text = _letters(start)
-    if text.startswith(b"<"):
-        if member.name and suffix in PAGE_SUFFIXES:
-            return "listing"
-        if b"application/ld+json" in _letters(_start(member.path, MAX_HTML + len(start))).lower():
-            return "listing"
-    if suffix in JSON_SUFFIXES or re.match(rb"(\[\s*)?(\{\s*\"|\]\s*$)", text):
-        return "json"
-    return "delimited"
-
-
-def _start(path: Path, size: int) -> bytes:
+def first_bytes(path: Path, size: int) -> bytes:
+    """The start of a file."""
     with path.open("rb") as file:
         return file.read(size)
 
 
-def _letters(start: bytes) -> bytes:
-    """ASCII is recognisable in UTF-16 too, once its zeros and any byte order mark are gone."""
+def letters(start: bytes) -> bytes:
+    """The start of a text without zeros, byte order mark or leading space, so that ASCII shows in UTF-16 too."""
     return start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff\x1e \t\r\n")
 
 
-def _ends_as_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 8, 0))
-        end = file.read()
+def _is_workbook(file: UnreadFile) -> bool:
+    # Any other zip has been unpacked by now.
+    return file.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+
+def _is_whole_parquet(file: UnreadFile) -> bool:
+    if not file.start.startswith(b"PAR1"):
+        return False
+    with file.path.open("rb") as opened:
+        opened.seek(max(file.path.stat().st_size - 8, 0))
+        end = opened.read()
     return end.endswith(b"PAR1") and b"\0" in end  # the zero is in the footer's length
+
+
+def _is_cut_parquet(file: UnreadFile) -> bool:
+    """Its reader will say that it is cut short."""
+    return file.start.startswith(b"PAR1") and (b"\0" in file.start or file.ending in (".parquet", ".geoparquet"))
+
+
+def _is_listing(file: UnreadFile) -> bool:
+    from muniment.support.markup import MAX_HTML  # with the parser of HTML, which a version number need not wait for
+
+    if not letters(file.start).startswith(b"<"):
+        return False
+    if file.packed and file.ending in PAGE_ENDINGS:
+        return True
+    page = letters(first_bytes(file.path, MAX_HTML + len(file.start)))
+    return b"application/ld+json" in page.lower()
+
+
+def _is_json(file: UnreadFile) -> bool:
+    return file.ending in JSON_ENDINGS or bool(re.match(rb"(\[\s*)?(\{\s*\"|\]\s*$)", letters(file.start)))
+
+
+def _describes_delimited(options: ReadOptions) -> bool:
+    return bool(options.separator or options.quote or options.columns) or options.skip_lines is not None
+
+
+FORMATS = (
+    Format(
+        "workbook",
+        version=2,
+        module="muniment.read.workbook",
+        endings=(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+        certain=_is_workbook,
+    ),
+    Format(
+        "parquet",
+        version=2,
+        module="muniment.read.parquet",
+        endings=(".parquet", ".geoparquet"),
+        certain=_is_whole_parquet,
+        likely=_is_cut_parquet,
+    ),
+    Format(
+        "pdf",
+        version=1,
+        module="muniment.read.pdf",
+        endings=(".pdf",),
+        likely=lambda file: file.start.startswith(b"%PDF-"),
+    ),
+    Format("listing", version=1, module="muniment.read.listing", endings=PAGE_ENDINGS, likely=_is_listing),
+    Format("json", version=2, module="muniment.read.json_records", endings=JSON_ENDINGS, likely=_is_json, paged=True),
+    Format("fixed", version=2, module="muniment.read.fixed", asked_for=lambda options: bool(options.spans)),
+    Format(
+        "delimited",
+        version=2,
+        module="muniment.read.delimited",
+        endings=("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat"),
+        asked_for=_describes_delimited,
+    ),
+    # `members.unpack` recognises a layer, because it must gather and rename its files for GDAL.
+    Format(
+        "gis", version=2, module="muniment.read.gis", endings=(".shp", ".dbf", ".gdb", ".gpkg", ".fgb", *XML_ENDINGS)
+    ),
+    # A service's pages are known by the capture's origin.
+    Format("arcgis", version=2, module="muniment.read.arcgis", empty_page=b'{"features":[]}'),
+    Format("socrata", version=2, module="muniment.read.socrata", empty_page=b"[]"),
+    # What a worker declared has a version, but no file to read.
+    Format("stamps", version=1, module=""),
+)
+"""Where two recognise a file in the same round, the earlier is chosen. A file that none recognises is delimited."""
+
+_BY_NAME = {entry.name: entry for entry in FORMATS}
+
+
+def format_of(reader: str) -> Format:
+    """The format of a reader that is given as "json" or as "json/2"."""
+    return _BY_NAME[reader.partition("/")[0]]

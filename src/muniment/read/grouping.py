@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from muniment.model.names import fold
 from muniment.read.choice import without_helpers
-from muniment.read.formats import XML_SUFFIXES
+from muniment.read.formats import XML_ENDINGS, format_of
 from muniment.read.next_page import Paging
 from muniment.read.protocol import Sheet, choose
 
@@ -63,7 +63,7 @@ def choose_table(tables: list[list[MemberRead]], hints: Sequence[str]) -> list[M
     notes = [name for name, table in named.items() if all(map(_is_helper, table))]
     columns = without_helpers(columns, hints, notes)
     if hints:  # publishers often put a KML or GML copy beside a layer
-        copies = [name for name in columns if PurePosixPath(name).suffix.lower() in XML_SUFFIXES]
+        copies = [name for name in columns if PurePosixPath(name).suffix.lower() in XML_ENDINGS]
         columns = without_helpers(columns, hints, copies)
     return named[choose(columns, hints, "member")]
 
@@ -79,7 +79,7 @@ def _folded(part: MemberRead) -> frozenset[str]:
 
 def _is_next_page(table: list[MemberRead], part: MemberRead) -> bool:
     before = table[-1]
-    if before.reader != part.reader or not part.reader.startswith("json"):
+    if before.reader != part.reader or not format_of(part.reader).paged:
         return False
     if before.paging.continues:
         return True

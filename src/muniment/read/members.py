@@ -11,27 +11,27 @@ from pathlib import Path, PurePosixPath
 from muniment.model.captures import Capture, File
 from muniment.model.layout import ReadOptions
 from muniment.read.containers import Unpacker
-from muniment.read.formats import JSON_SUFFIXES, PAGE_SUFFIXES, XML_SUFFIXES, layer_suffix
+from muniment.read.formats import FORMATS, PAGE_ENDINGS, format_of
 from muniment.read.pages import QUERY
 from muniment.read.protocol import Member
+from muniment.read.recognise import layer_suffix
 from muniment.store.blobs import Blobs
 
 Files = Path | Sequence[Member]
 _SHAPEFILE = {".shp", ".shx", ".dbf", ".prj", ".cpg"}
-_DATA = {
-    *JSON_SUFFIXES,
-    *XML_SUFFIXES,
-    *("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".gz", ".parquet", ".geoparquet"),
-    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".shp", ".dbf", ".gdb", ".gpkg", ".fgb"),
-}
-_EMPTY_PAGES = {"arcgis": b'{"features":[]}', "socrata": b"[]"}
+_KNOWN = {".gz", *(ending for entry in FORMATS for ending in entry.endings)}
+_DOCUMENTS = set(format_of("pdf").endings)
+"""Members that are read only with a `pattern`, and then alone."""
 _LOOSE = ("layer.shp", "layers.gdb")
 """What a shapefile or geodatabase is called in a capture of nothing else."""
 
 
 @contextmanager
 def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str] | None = None) -> Iterator[Files]:
-    """With `only`, the files or pages that have other addresses are left out, and no record's position changes."""
+    """A capture's files on disk, for as long as the block lasts.
+
+    With `only`, the files or pages that have other addresses are left out, and no record's position changes.
+    """
     if not capture.listed:
         with blobs.as_file(capture.address, scratch) as path:
             yield path
@@ -42,7 +42,7 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str]
         if only is None or file.address in only or (service and not n):
             members.append(Member(file.name, blobs.copy(file.address, folder / f"{n:06d}")))
         elif service:
-            (folder / f"{n:06d}").write_bytes(_EMPTY_PAGES[service])
+            (folder / f"{n:06d}").write_bytes(format_of(service).empty_page)
     if service and capture.origin:
         (folder / QUERY).write_text(json.dumps(capture.origin.query))
     # A service's reader is given the folder: its metadata first, then its pages.
@@ -52,22 +52,24 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str]
 
 def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Member]:
     """The members that could hold records, or those that `member` names."""
+    endings = _DOCUMENTS if options.pattern else _KNOWN - _DOCUMENTS
 
     def wanted(name: str) -> bool:
         if options.member is None:
-            return _suffix(name) in ({".pdf"} if options.pattern else _DATA | PAGE_SUFFIXES)
+            return _suffix(name) in endings
         spellings = (name, PurePosixPath(name).name)
         return any(spelling == options.member or fnmatch(spelling, options.member) for spelling in spellings)
 
     members = unpack(files, wanted, scratch)
     if options.member is None:  # XML that is neither GML nor KML is a layer's metadata
         members = [member for member in members if member.reader or _suffix(member.name) != ".xml"]
-    return [member for member in members if _suffix(member.name) not in PAGE_SUFFIXES] or members
+    # Web pages beside other data only describe it.
+    return [member for member in members if _suffix(member.name) not in PAGE_ENDINGS] or members
 
 
 def other_members(files: Files, scratch: Path) -> list[Member]:
     """The members whose endings say nothing of their format."""
-    members = unpack(files, lambda name: _suffix(name) not in {*_DATA, *PAGE_SUFFIXES, ".pdf"}, scratch)
+    members = unpack(files, lambda name: _suffix(name) not in _KNOWN, scratch)
     return [member for member in members if member.name]
 
 
@@ -99,9 +101,11 @@ def unpack(files: Files, wanted: Callable[[str], bool], scratch: Path) -> list[M
     for member in found:
         if layer := _layer_of(member.name):
             layers.setdefault(layer, []).append(member)
-    gathered = [whole for layer, parts in layers.items() if (whole := _gather(layer, parts, scratch))]
-    members = sorted([*(_named_for_gdal(one, scratch) for one in found if not _layer_of(one.name)), *gathered])
-    return [member for member in members if not member.name or wanted(member.name)]
+    members = [_named_for_gdal(member, scratch) for member in found if not _layer_of(member.name)]
+    for layer, parts in layers.items():
+        if whole := _gather(layer, parts, scratch):
+            members.append(whole)
+    return [member for member in sorted(members) if not member.name or wanted(member.name)]
 
 
 def _suffix(name: str) -> str:
@@ -120,17 +124,15 @@ def _gather(layer: str, parts: list[Member], scratch: Path) -> Member | None:
     """GDAL finds a layer's files by their names, in one folder."""
     folder = _new_folder(scratch)
     if _suffix(layer) == ".gdb":
-        (path := folder / "layers.gdb").mkdir()
-        name, targets = layer, [path / PurePosixPath(part.name).name.replace("\\", "_") for part in parts]
+        name, path = layer, folder / "layers.gdb"
+        path.mkdir()
+        targets = [path / PurePosixPath(part.name).name.replace("\\", "_") for part in parts]
     else:
         main = next((part.name for suffix in (".shp", ".dbf") for part in parts if _suffix(part.name) == suffix), None)
         if main is None:
             return None
-        name, path, targets = (
-            main,
-            folder / f"layer{_suffix(main)}",
-            [folder / f"layer{_suffix(p.name)}" for p in parts],
-        )
+        name, path = main, folder / f"layer{_suffix(main)}"
+        targets = [folder / f"layer{_suffix(part.name)}" for part in parts]
     for part, target in zip(parts, targets, strict=True):
         shutil.copyfile(part.path, target)
     return Member("" if name in _LOOSE else name, path, "gis")
@@ -147,5 +149,6 @@ def _named_for_gdal(member: Member, scratch: Path) -> Member:
 
 
 def _new_folder(scratch: Path) -> Path:
-    (folder := scratch / secrets.token_hex(8)).mkdir()
+    folder = scratch / secrets.token_hex(8)
+    folder.mkdir()
     return folder

@@ -16,11 +16,12 @@ from muniment.model.layout import MEMBER_SPAN, SEEMS_UTF8, Layout, ReadOptions
 from muniment.model.names import find_column, fold, is_unnamed
 from muniment.read import versions
 from muniment.read.crs_names import short_name
-from muniment.read.formats import recognise
+from muniment.read.formats import format_of
 from muniment.read.grouping import MemberRead, choose_table, is_note, own_columns, tables_of
 from muniment.read.members import Files, find_members, member_names, other_members, unpack
 from muniment.read.next_page import Paging, paging_of
 from muniment.read.protocol import Batch, ColumnTraits, Member, Reader, Sheet
+from muniment.read.recognise import reader_for
 from muniment.read.text import accents_read_as
 from muniment.support.columns import blanks
 from muniment.support.errors import MunimentError, UnreadableError, listed
@@ -58,10 +59,12 @@ class Reading:
 
     @property
     def layouts(self) -> tuple[Layout, ...]:
+        """What the reader chose for each member."""
         return tuple(sheet.layout for sheet in self.sheets)
 
     @property
     def truncated(self) -> bool:
+        """Whether the capture says that it lacks some of its records."""
         return any(sheet.truncated for sheet in self.sheets)
 
     def traits(self, column: str) -> ColumnTraits:
@@ -70,7 +73,7 @@ class Reading:
         for sheet in self.sheets:
             if (index := find_column((column,), sheet.columns)) is not None:
                 found.append(sheet.column_traits.get(index, ColumnTraits()))
-        if self.reader.startswith("json"):  # a page on which every shape is null says nothing of them
+        if format_of(self.reader).paged:  # a page on which every shape is null says nothing of them
             found = [traits for traits in found if traits.crs] or found
         if len({short_name(traits.crs or "") for traits in found}) > 1:
             problem = f"{self.name}: its members are in different coordinate systems."
@@ -127,11 +130,10 @@ def reopen_reading(
     names = {layout.member or "" for layout in layouts}
     members = {member.name: member for member in unpack(files, names.__contains__, scratch)}
     today = versions.current(reader)
-    parts = {
-        n: _read(today, members[at], layout, hints, name)
-        for n, layout in enumerate(layouts)
-        if (at := layout.member or "") in members
-    }
+    parts: dict[int, MemberRead] = {}
+    for n, layout in enumerate(layouts):
+        if member := members.get(layout.member or ""):
+            parts[n] = _read(today, member, layout, hints, name)
     if not parts:
         raise UnreadableError(f"{name} no longer has the members that were read.", "Run `muniment verify`.")
     if reader == "json/1":  # which took a page for the whole
@@ -174,7 +176,7 @@ def _nothing_to_read(member: str | None, names: list[str]) -> UnreadableError:
 def _read_next(
     before: MemberRead | None, member: Member, options: ReadOptions, hints: Sequence[str], name: str
 ) -> MemberRead:
-    reader = versions.current(recognise(member, member.name or name, options))
+    reader = versions.current(reader_for(member, member.name or name, options))
     if before and before.paging.continues and before.reader == reader and options.layer is None:
         # An empty page does not show which of its lists is for the records.
         options = msgspec.structs.replace(options, layer=before.sheet.layout.layer)
@@ -193,8 +195,8 @@ def _garbles_utf8(encoding: str | None, path: Path) -> bool:
 
 
 def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> MemberRead:
-    kind = reader.partition("/")[0]
-    module = cast(Reader, import_module(f"muniment.read.{versions.MODULES.get(kind, kind)}"))
+    entry = format_of(reader)
+    module = cast(Reader, import_module(entry.module))
     try:
         sheet = module.read(member, options, hints)
     except MunimentError as error:
@@ -202,7 +204,7 @@ def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str
     sheet = replace(sheet, layout=msgspec.structs.replace(sheet.layout, member=member.name or None))
     if sheet.layout.counts == "line":
         sheet = replace(sheet, unended=_stops_in_mid_line(member.path))
-    is_document = kind == "json" and sheet.layout.counts != "line"
+    is_document = entry.paged and sheet.layout.counts != "line"
     return MemberRead(member.name, reader, sheet, paging_of(member.path) if is_document else Paging())
 
 

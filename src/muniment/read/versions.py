@@ -1,20 +1,8 @@
-"""The readers. A version must rise whenever its reader gives any file different records."""
+"""Today's version of each reader, as tables and rules record it."""
 
-VERSIONS = {
-    "delimited": 2,
-    "fixed": 2,
-    "workbook": 2,
-    "json": 2,
-    "parquet": 2,
-    "gis": 2,
-    "pdf": 1,
-    "listing": 1,
-    "arcgis": 2,
-    "socrata": 2,
-    "stamps": 1,  # what a worker declared
-}
-MODULES = {"json": "json_records"}
-"""Where a reader's module is not named after it."""
+from muniment.read.formats import FORMATS
+
+VERSIONS = {entry.name: entry.version for entry in FORMATS}
 
 
 def current(reader: str) -> str:
