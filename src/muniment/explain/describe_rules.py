@@ -1,97 +1,116 @@
 """A rule, with the row, rate or reply that it used, in the words of an answer."""
 
 from decimal import Decimal
-from functools import partial
 
-from muniment.acquire.replies import read_index
+from muniment.acquire.replies import Replies
 from muniment.model.answers import RuleInfo, TableInfo
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Convention, Mapping, Source, Table
+from muniment.model.rules import RuleDefinition
+from muniment.model.state import Convention, Mapping, Source
 from muniment.resolve.claims import Claim
 from muniment.resolve.view import StoreView
-from muniment.support.columns import texts, trimmed
+from muniment.rules.kinds.base import RuleKind, RuleOnRecord, kinds_in
+from muniment.support.columns import texts
 
 
 def describe_rule(view: StoreView, mapping: Mapping, claim: Claim) -> RuleInfo:
-    rule, table, rate, reply, convention = mapping.rule, None, None, None, Convention()
+    """The steps by which a rule made a claim, and what it consulted for that claim's record."""
+    rule = mapping.rule
     if rule.step:
         files = [TableInfo(mapping.names[address], address) for address in rule.evidence]
         return RuleInfo(rule.name, mapping.version, [], notes=mapping.notes, evidence=files)
-    if claim.source and claim.record:
-        attributes = claim.source.definition.attributes
-        raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
-        first = claim.source.tables[claim.record.origin(rule.field) // TABLE_SPAN]
-        table, rate = _row_taken(view, mapping, raw), _rate_used(view, mapping, raw, first)
-        reply, convention = reply_used(view, claim.source, mapping, raw), first.columns[rule.field].convention
-    read = (
-        [f"from {convention.crs[:40]}"]
-        if convention.crs
-        else ["milliseconds from 1970"] * (convention.values == "epoch")
+    if not (claim.source and claim.record):
+        return RuleInfo(rule.name, mapping.version, _steps(rule), notes=mapping.notes)
+
+    attributes = claim.source.definition.attributes
+    raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
+    table = claim.source.tables[claim.record.origin(rule.field) // TABLE_SPAN]
+    convention = table.columns[rule.field].convention
+    record = _on_record(view, claim.source, mapping, raw, convention)
+    consulted: dict[str, TableInfo] = {}
+    evidence: list[TableInfo] = []
+    for kind in kinds_in(rule):
+        found = kind.consulted(record)
+        if found and kind.shown_as == "evidence":
+            evidence.append(found)
+        elif found:
+            consulted[kind.shown_as] = found
+    return RuleInfo(
+        name=rule.name,
+        version=mapping.version,
+        steps=[*_taken_from_capture(rule, convention), *_steps(rule)],
+        table=consulted.get("table"),
+        rate=consulted.get("rate"),
+        reply=consulted.get("reply"),
+        notes=mapping.notes,
+        evidence=evidence,
     )
-    if convention.zone and rule.type == "date":
-        read.append(f"the day in {convention.zone}")
-    return RuleInfo(rule.name, mapping.version, [*read, *_steps(mapping)], table, rate, reply, mapping.notes)
 
 
 def reply_used(view: StoreView, source: Source, mapping: Mapping, raw: list[str]) -> TableInfo | None:
-    service = mapping.rule.geocode
-    if not service or mapping.rule.code:
-        return None
-    from muniment.rules.evaluate import Evaluator
-
-    query = Evaluator(view.blobs, mapping).looked_up([texts([text]) for text in raw], 1).values[0].as_py()
-    reply = read_index(view.blobs, source.replies.get(service.url)).get(query)
-    return TableInfo(reply.url, reply.address, None, f"answered {reply.time[:10]}") if reply else None
+    """The reply of a service that a rule used for a record with these cells, if it used one."""
+    for kind in kinds_in(mapping.rule):
+        if kind.shown_as == "reply":
+            return kind.consulted(_on_record(view, source, mapping, raw, Convention()))
+    return None
 
 
-def _row_taken(view: StoreView, mapping: Mapping, raw: list[str]) -> TableInfo | None:
-    rule = mapping.rule
-    if not rule.lookup:
-        return None
-    from muniment.rules.lookup import LookupTable
+def _on_record(
+    view: StoreView, source: Source, mapping: Mapping, raw: list[str], convention: Convention
+) -> RuleOnRecord:
+    replies = Replies(view.blobs, source.replies)
 
-    name = mapping.names[rule.lookup.table]
-    lookup = view.blobs.recent((rule.lookup, name), partial(LookupTable, view.blobs, rule.lookup, name))
-    # Explaining never runs stored Python, so the row that such a rule chose is left to replay.
-    code = trimmed(texts(raw))[0].as_py() if rule.kind == "from" else None
-    if rule.kind == "sql":
+    def text_before(kind: type[RuleKind]) -> str | None:
+        # Explaining never runs stored Python, so what such a rule chose is left to replay.
+        if mapping.rule.code:
+            return None
         from muniment.rules.evaluate import Evaluator
 
-        code = Evaluator(view.blobs, mapping).stated([texts([text]) for text in raw], 1).values[0].as_py()
-    row = lookup.rows.get(code or "")
-    return TableInfo(lookup.table.name, rule.lookup.table, None if row is None else lookup.table.locator(row))
+        cells = Evaluator(view.blobs, mapping, replies).text([texts([cell]) for cell in raw], 1, before=kind)
+        return str(cells.values[0].as_py())
 
-
-def _rate_used(view: StoreView, mapping: Mapping, raw: list[str], table: Table) -> TableInfo | None:
-    if not (rule := mapping.rule).rates:
-        return None
-    from muniment.rules.convert import Converter
-
-    converter = Converter(view.blobs, mapping)
-    used = converter.rate_used([texts([text]) for text in raw], table.columns[rule.field].convention)
-    if not (used and converter.rates):
-        return None
-    (currency, found), rows = used, converter.rates.table
-    return TableInfo(
-        rows.name, rule.rates.table, rows.locator(found.row), f"1 {currency} = {found.rate} on {found.date}"
+    return RuleOnRecord(
+        blobs=view.blobs, mapping=mapping, replies=replies, raw=raw, convention=convention, text_before=text_before
     )
 
 
-def _steps(mapping: Mapping) -> list[str]:
-    rule = mapping.rule
-    given = (
-        rule.source_unit if rule.unit_attribute is None else f"the unit in {rule.attributes[rule.unit_attribute][0]}"
-    )
-    converted = f"{given} to {rule.unit}" if given else rule.factor and f"in {rule.unit}"
-    steps = [
-        rule.expression,
-        rule.code and f"{rule.code.file}:{rule.code.function}",
-        rule.null and f"blank if {', '.join(rule.null)}",
-        rule.lookup and f"{rule.lookup.match} to {rule.lookup.take}",
-        rule.format and f"format {rule.format}",
-        rule.pivot_year and f"years from {rule.pivot_year}",
-        converted and converted + (f" (× {rule.factor})" if rule.factor else ""),
-        rule.places is not None and f"rounded to {Decimal(1).scaleb(-rule.places):f}",
-        rule.check and f"check {rule.check}",
-    ]
-    return [step for step in steps if isinstance(step, str)]
+def _taken_from_capture(rule: RuleDefinition, convention: Convention) -> list[str]:
+    steps = []
+    if convention.crs:
+        steps.append(f"from {convention.crs[:40]}")
+    elif convention.values == "epoch":
+        steps.append("milliseconds from 1970")
+    if convention.zone and rule.type == "date":
+        steps.append(f"the day in {convention.zone}")
+    return steps
+
+
+def _steps(rule: RuleDefinition) -> list[str]:
+    """In the order in which they apply."""
+    kinds, steps = kinds_in(rule), []
+    if rule.derived:
+        steps.append(str(rule.expression))
+    steps += [step for kind in kinds if kind.reads_columns for step in kind.steps(rule)]
+    if rule.null:
+        steps.append(f"blank if {', '.join(rule.null)}")
+    steps += [step for kind in kinds if not kind.reads_columns for step in kind.steps(rule)]
+    if rule.format:
+        steps.append(f"format {rule.format}")
+    if rule.pivot_year:
+        steps.append(f"years from {rule.pivot_year}")
+    if conversion := _conversion(rule):
+        steps.append(conversion)
+    if rule.places is not None:
+        steps.append(f"rounded to {Decimal(1).scaleb(-rule.places):f}")
+    if rule.check:
+        steps.append(f"check {rule.check}")
+    return steps
+
+
+def _conversion(rule: RuleDefinition) -> str | None:
+    factor = f" (× {rule.factor})" if rule.factor else ""
+    if rule.unit_attribute is not None:
+        return f"the unit in {rule.attributes[rule.unit_attribute][0]} to {rule.unit}{factor}"
+    if rule.source_unit:
+        return f"{rule.source_unit} to {rule.unit}{factor}"
+    return f"in {rule.unit}{factor}" if rule.factor else None

@@ -64,6 +64,7 @@ class Layout(ReadOptions, frozen=True):
 
 
 def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:
+    """Where a position is in its capture, as in `{"line": 7, "member": "roll.csv"}`."""
     index, number = divmod(position, MEMBER_SPAN)
     layout = layouts[0 if layouts[0].paged else index]
     where: dict[str, int | str | None] = {"member": layout.member, "sheet": layout.sheet}
@@ -72,4 +73,5 @@ def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:
 
 
 def in_words(locator: Mapping[str, int | str], between: str = " ") -> str:
+    """A locator as text, such as `line 7 member roll.csv`."""
     return between.join(f"{word} {given}" for word, given in locator.items())

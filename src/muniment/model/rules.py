@@ -1,6 +1,8 @@
 """Definitions of rules. A definition's hash is its version, so it names tables and code by address, never by path."""
 
-from typing import Literal
+from typing import ClassVar, Literal
+
+from msgspec.structs import astuple
 
 from muniment.model.canonical import Frozen
 from muniment.model.names import Attribute
@@ -33,7 +35,26 @@ MATCHED = "(match)"
 NUMERIC = ("integer", "decimal", "float")
 
 
-class Lookup(Frozen, frozen=True):
+class KindDefinition(Frozen, frozen=True):
+    """What a kind of rule stores in its member of `RuleDefinition`. `rules/kinds/` says what each one does."""
+
+    title: ClassVar[str | None] = None
+    """What answers call a rule that has it."""
+
+    @property
+    def evidence(self) -> list[str]:
+        """Addresses of the files that it reads."""
+        return []
+
+    @property
+    def extra_attributes(self) -> int:
+        """How many of the rule's attributes it added, after those that make the value."""
+        return 0
+
+
+class Lookup(KindDefinition, frozen=True):
+    title = "lookup"
+
     table: str
     reader: str
     match: str
@@ -42,8 +63,12 @@ class Lookup(Frozen, frozen=True):
     sheet: str | None = None
     quote: str | None = None
 
+    @property
+    def evidence(self) -> list[str]:
+        return [self.table]
 
-class Rates(Frozen, frozen=True):
+
+class Rates(KindDefinition, frozen=True):
     table: str
     reader: str
     max_age_days: int
@@ -51,8 +76,18 @@ class Rates(Frozen, frozen=True):
     """Which of the rule's attributes dates the amount. Without one, its capture's publication date does."""
     format: str | None = None
 
+    @property
+    def evidence(self) -> list[str]:
+        return [self.table]
 
-class Geocode(Frozen, frozen=True):
+    @property
+    def extra_attributes(self) -> int:
+        return 0 if self.on is None else 1
+
+
+class Geocode(KindDefinition, frozen=True):
+    title = "geocode"
+
     url: str
     x: str
     y: str
@@ -76,12 +111,16 @@ class Step(Frozen, frozen=True):
 
 
 class Input(Frozen, frozen=True):
+    """A field that a derived rule reads."""
+
     field: str
     type: Type
     unit: str | None = None
 
 
 class RuleDefinition(Frozen, frozen=True):
+    """All that decides which value a rule gives. A new member needs a default, so that earlier hashes stay."""
+
     engine: int
     kind: Literal["from", "sql", "python", "derive", "across", "stamp"]
     field: str
@@ -112,30 +151,51 @@ class RuleDefinition(Frozen, frozen=True):
 
     @property
     def derived(self) -> bool:
+        """Whether it reads other fields, and no columns."""
         return self.kind in ("derive", "across")
 
     @property
     def arity(self) -> int:
-        """How many attributes make the value. Those of its unit and its rate's date come after them."""
-        dated = self.rates is not None and self.rates.on is not None
-        return len(self.attributes) - (self.unit_attribute is not None) - dated - self.domain
+        """How many attributes make the value. Others, such as its unit and its rate's date, come after them."""
+        others = sum(member.extra_attributes for member in self._kind_definitions)
+        if self.unit_attribute is not None:
+            others += 1
+        if self.domain:
+            others += 1
+        return len(self.attributes) - others
 
     @property
     def spatial(self) -> bool:
+        """Whether its text is a shape."""
         return self.type == "geometry" or self.measure is not None
 
     @property
     def name(self) -> str:
+        """What answers call it."""
         if self.step:
             return self.step.name
-        steps = {"geocode": self.geocode, "lookup": self.lookup, "domain": self.domain, "area": self.measure}
-        return next((name for name, used in steps.items() if used), self.type if self.kind == "from" else self.kind)
+        for member in reversed(self._kind_definitions):
+            if member.title:
+                return member.title
+        if self.domain:
+            return "domain"
+        if self.measure:
+            return self.measure
+        return self.type if self.kind == "from" else self.kind
 
     @property
     def evidence(self) -> list[str]:
         """Addresses of the tables and code that it reads."""
-        tables = [reference.table for reference in (self.lookup, self.rates) if reference]
-        return [*tables, *(self.code.files.values() if self.code else []), *(self.step.evidence if self.step else [])]
+        addresses = [address for member in self._kind_definitions for address in member.evidence]
+        if self.code:
+            addresses += self.code.files.values()
+        if self.step:
+            addresses += self.step.evidence
+        return addresses
+
+    @property
+    def _kind_definitions(self) -> list[KindDefinition]:
+        return [member for member in astuple(self) if member and isinstance(member, KindDefinition)]
 
 
 class Term(Frozen, frozen=True):
@@ -159,6 +219,8 @@ class Via(Frozen, frozen=True):
 
 
 class MatchRule(Frozen, frozen=True):
+    """Which records count, and how each gets its key, its entity, its date and its confidence."""
+
     engine: int
     where: Term | None = None
     key: Term | None = None

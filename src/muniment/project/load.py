@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -12,7 +13,8 @@ import tomli
 from muniment.model.attempts import interval_of
 from muniment.model.rules import NUMERIC, Type
 from muniment.project import settings as s
-from muniment.project.urls import check_origin, check_url
+from muniment.project.rule_kinds import KINDS, kind_named
+from muniment.project.urls import check_origin
 from muniment.support.errors import InputError, MunimentError, suggest
 
 FILE = "muniment.toml"
@@ -20,13 +22,16 @@ NAME = re.compile(r"[^\W\d]\w{0,127}")
 SOURCE_NAME = re.compile(r"\w[\w-]{0,127}")
 RESERVED = ("entity", "jurisdiction")
 _NESTED: dict[str, type[s.Settings]] = {
-    **dict.fromkeys(("key", "entity", "confidence"), s.TermSettings),
-    **{"effective": s.DateSettings, "guards": s.GuardSettings},
-    **{"lookup": s.LookupSettings, "rates": s.RatesSettings, "unit": s.UnitSettings},
-    **{"geocode": s.GeocodeSettings, "place": s.ViaSettings, "address": s.ViaSettings},
+    "key": s.TermSettings,
+    "entity": s.TermSettings,
+    "confidence": s.TermSettings,
+    "effective": s.DateSettings,
+    "guards": s.GuardSettings,
+    "unit": s.UnitSettings,
 }
 _CHOICES = {"type": get_args(Type), "mode": ("snapshot", "updates"), "short_rows": ("pad",)}
 S = TypeVar("S", bound=s.Settings)
+R = TypeVar("R", bound=s.MappingSettings)
 
 
 @contextmanager
@@ -39,6 +44,7 @@ def within(place: str) -> Iterator[None]:
 
 
 def read_text(folder: Path) -> str:
+    """The text of a folder's project file. Raises InputError if there is none, or it is not UTF-8."""
     path = folder / FILE
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -66,22 +72,24 @@ def store_location(folder: Path) -> str:
     if not named and (folder / default).is_dir():
         return str(folder / default)
     top = re.split(r"^\s*\[", read_text(folder), maxsplit=1, flags=re.MULTILINE)[0]
-    return location(
-        folder, _table({"store": _document(top).get("store", default)}, s.ProjectSettings, "top level").store
-    )
+    written = {"store": _document(top).get("store", default)}
+    return location(folder, _table(written, s.ProjectSettings, "top level").store)
 
 
 def location(folder: Path, written: str) -> str:
+    """A store's folder or bucket, from what a setting or an option says."""
     if "://" in written and not written.startswith("s3://"):
         raise InputError("A store is a folder, or s3://BUCKET/PREFIX.", "Correct its address.")
     return written if "://" in written else str(s.resolve(folder, written))
 
 
 def load(folder: Path) -> s.ProjectSettings:
+    """A folder's settings. See `parse`."""
     return parse(read_text(folder))
 
 
 def parse(text: str) -> s.ProjectSettings:
+    """Settings from a project file's text. Raises InputError, which names the place, for what cannot be meant."""
     document = _document(text)
     fields = {
         name: _table({"type": given} if isinstance(given, str) else given, s.FieldSettings, f"fields.{name}")
@@ -96,9 +104,8 @@ def parse(text: str) -> s.ProjectSettings:
     for name, source in sources.items():
         with within(f"sources.{name}"):
             _check_source(name, source)
-            if (
-                usual := spellings.setdefault(source.jurisdiction.casefold(), source.jurisdiction)
-            ) != source.jurisdiction:
+            usual = spellings.setdefault(source.jurisdiction.casefold(), source.jurisdiction)
+            if usual != source.jurisdiction:
                 raise InputError(
                     f'the jurisdiction "{source.jurisdiction}" is elsewhere "{usual}".', "Write it one way."
                 )
@@ -116,38 +123,89 @@ def _entries(table: Any, key: str, place: str) -> list[tuple[str, Any]]:
 
 
 def _source(name: str, given: Any) -> s.SourceSettings:
-    place = f"sources.{name}.fields"
-    fields = {
-        field: _table({"from": item} if isinstance(item, str | list) else item, s.MappingSettings, f"{place}.{field}")
-        for field, item in _entries(given, "fields", place)
-    }
+    place = f"sources.{name}"
+    if not isinstance(given, dict):
+        return _table(given, s.SourceSettings, place)
+    fields = {}
+    for field, item in _entries(given, "fields", f"{place}.fields"):
+        table = {"from": item} if isinstance(item, str | list) else item
+        fields[field] = _rule(table, s.MappingSettings, f"{place}.fields.{field}")
+    rules: dict[str, Any] = {"fields": fields}
+    for key in ("place", "address"):
+        item = given.get(key)
+        if isinstance(item, str | dict):
+            table = {"from": item} if isinstance(item, str) else item
+            rules[key] = _rule(table, s.ViaSettings, f"{place}.{key}")
+    return _table(given | rules, s.SourceSettings, place)
+
+
+def _rule(given: Any, shape: type[R], place: str) -> R:
+    """A rule's table, in which the key of each kind is read as that kind says."""
+    if not isinstance(given, dict):
+        return _converted(given, shape, place)
+    _check_keys(given, _keys_of_rule(shape), place)
+    if given.keys().isdisjoint(KINDS):
+        return _converted(given, shape, place)
+    common, kinds = dict(given), {}
+    for key in KINDS:
+        if key in common:
+            setting = _setting_of_kind(key, common.pop(key), place)
+            if setting is not False:
+                kinds[key] = setting
+    return _converted(common | {"kinds": kinds}, shape, place)
+
+
+@cache
+def _keys_of_rule(shape: type[s.MappingSettings]) -> tuple[str, ...]:
+    common = [key for key in shape.__struct_encode_fields__ if key not in ("from", "kinds")]
+    return ("from", *KINDS, *common)
+
+
+def _setting_of_kind(key: str, given: Any, place: str) -> Any:
+    shape = kind_named(key).setting
+    if isinstance(given, dict) and isinstance(shape, type) and issubclass(shape, s.Settings):
+        return _table(given, shape, f"{place}.{key}")
+    try:
+        return msgspec.convert(given, shape)
+    except msgspec.ValidationError as error:
+        raise _invalid(f"{error} - at `{key}`", place) from None
+
+
+def _table(given: Any, shape: type[S], place: str) -> S:
     if isinstance(given, dict):
-        given = given | {key: {"from": given[key]} for key in ("place", "address") if isinstance(given.get(key), str)}
-    return _table(given | {"fields": fields} if fields else given, s.SourceSettings, f"sources.{name}")
+        _check_keys(given, shape.__struct_encode_fields__, place)
+    return _converted(given, shape, place)
 
 
-def _table(given: Any, kind: type[S], place: str) -> S:
-    known = kind.__struct_encode_fields__
-    for key, value in given.items() if isinstance(given, dict) else ():
+def _check_keys(given: dict[str, Any], known: tuple[str, ...], place: str) -> None:
+    """msgspec would refuse the same things, but without saying what may have been meant."""
+    for key, value in given.items():
         if key not in known:
             raise InputError(f'{FILE}, {place}: unknown key "{key}".', suggest(key, known))
         if key in _NESTED and isinstance(value, dict):
             _table(value, _NESTED[key], f"{place}.{key}")
         if key in _CHOICES and value not in _CHOICES[key]:
             raise InputError(f'{FILE}, {place}: unknown {key} "{value}".', suggest(str(value), _CHOICES[key]))
+
+
+def _converted(given: Any, shape: type[S], place: str) -> S:
     try:
-        return msgspec.convert(given, kind)
+        return msgspec.convert(given, shape)
     except msgspec.ValidationError as error:
-        problem = (
-            str(error).replace("Object missing required field", "it needs").replace("`$.", "`").replace(" | null", "")
-        )
-        advice = (
-            'Write `releases = { 2024-03-14 = "file.csv" }`.' if "`releases" in problem else "Correct that setting."
-        )
-        raise InputError(f"{FILE}, {place}: {problem}.", advice) from None
+        raise _invalid(str(error), place) from None
+
+
+def _invalid(complaint: str, place: str) -> InputError:
+    """msgspec's complaint, in the words of a TOML file."""
+    problem = complaint.replace("Object missing required field", "it needs").replace("`$.", "`").replace(" | null", "")
+    advice = "Correct that setting."
+    if "`releases" in problem:
+        advice = 'Write `releases = { 2024-03-14 = "file.csv" }`.'
+    return InputError(f"{FILE}, {place}: {problem}.", advice)
 
 
 def check_field(name: str, field: s.FieldSettings, project: s.ProjectSettings) -> None:
+    """Raise InputError if a field's name or settings cannot be meant in this project."""
     if not NAME.fullmatch(name):
         raise InputError("a field's name is letters, digits and _, and starts with a letter.", "Rename it.")
     others = [other.lower() for other in project.fields if other != name]
@@ -177,6 +235,7 @@ def _check_partner(field: s.FieldSettings, partner: str, project: s.ProjectSetti
 
 
 def check_jurisdiction(name: str) -> None:
+    """Raise InputError if this cannot be the name of a jurisdiction."""
     if "/" in name or name != name.strip():
         raise InputError("a jurisdiction has no / in it and no space around it.", 'Write it like "us-nc-wake".')
 
@@ -215,11 +274,8 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
             )
     if source.separator and source.separator == ('"' if source.quote is None else source.quote):
         raise InputError("`separator` and `quote` are the same character.", "Change one of them.")
-    for encoding in (*source.encodings, *(item.lookup.encoding for item in source.fields.values() if item.lookup)):
-        try:
-            " ".encode(encoding or "utf-8")
-        except LookupError:
-            raise InputError(f'unknown encoding "{encoding}".', 'Name one such as "utf-8" or "cp1252".') from None
+    for encoding in source.encodings:
+        s.check_encoding(encoding)
 
 
 def _check_pattern(pattern: str) -> None:
@@ -231,14 +287,15 @@ def _check_pattern(pattern: str) -> None:
 
 
 def _check_rule(rule: s.MappingSettings) -> None:
-    if sum(map(bool, (rule.column, rule.sql, rule.python))) != 1:
-        raise InputError("each rule needs one of `from`, `sql` and `python`.", "Give exactly one.")
-    if rule.domain and not rule.column:
-        raise InputError("`domain` decodes one column.", "Name it with `from`.")
-    if rule.geocode:
-        check_url(rule.geocode.url)
-        if "{query}" not in rule.geocode.url.partition("//")[2].partition("/")[2]:
-            raise InputError("`geocode.url` has no {query} after its host.", "Put it where the address goes.")
+    ways = 1 if rule.column else 0
+    for key in rule.kinds:
+        if kind_named(key).replaces_from:
+            ways += 1
+    if ways != 1:
+        *others, last = ["`from`", *(f"`{key}`" for key in KINDS if kind_named(key).replaces_from)]
+        raise InputError(f"each rule needs one of {', '.join(others)} and {last}.", "Give exactly one.")
+    for key, setting in rule.kinds.items():
+        kind_named(key).check(setting, rule)
 
 
 def _check_mapping(name: str, mapping: s.MappingSettings, project: s.ProjectSettings) -> None:

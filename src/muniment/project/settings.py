@@ -2,13 +2,15 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from muniment.model.captures import Guards, Origin
 from muniment.model.layout import ReadOptions
 from muniment.model.rules import Type
+from muniment.project.rule_kinds import kind_named
+from muniment.support.errors import InputError
 
 Text = Annotated[str, Meta(min_length=1)]
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
@@ -17,7 +19,7 @@ PivotYear = Annotated[int, Meta(ge=1000, le=9000)]
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A table of the project file."""
 
 
 class FieldSettings(Settings, frozen=True, kw_only=True, rename={"goes_with": "with"}):
@@ -32,62 +34,50 @@ class FieldSettings(Settings, frozen=True, kw_only=True, rename={"goes_with": "w
     goes_with: Text | None = None
 
 
-class LookupSettings(Settings, frozen=True, kw_only=True):
-    table: Text
-    match: Text
-    take: Text
-    encoding: Text | None = None
-    sheet: Text | None = None
-    quote: Quote | None = None
-
-
 class UnitSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
     column: Columns
 
 
-class RatesSettings(Settings, frozen=True, kw_only=True):
-    table: Text
-    on: Columns | None = None
-    format: Text | None = None
-    max_age_days: Annotated[int, Meta(ge=0, le=10**6)] = 35
-
-
-class GeocodeSettings(Settings, frozen=True, kw_only=True):
-    url: Text
-    x: Text
-    y: Text
-    requests_per_second: Annotated[float, Meta(gt=0)] = 1
-
-
 class MappingSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
+    """A rule: the keys that any rule may have, and those of its kinds."""
+
     column: Columns | None = None
-    sql: Text | None = None
-    python: Text | None = None
     null: str | int | list[str | int] = []
     unit: Text | UnitSettings | None = None
-    rates: RatesSettings | None = None
     format: Text | None = None
     pivot_year: PivotYear | None = None
-    lookup: LookupSettings | None = None
-    domain: bool = False
     crs: Text | None = None
-    measure: Literal["area"] | None = None
-    geocode: GeocodeSettings | None = None
     notes: str | None = None
+    kinds: dict[str, Any] = {}
+    """No key of the file. The setting of each kind that it uses, by its key, in the order of `rule_kinds.KINDS`."""
 
     @property
     def files(self) -> list[str]:
-        tables = [reference.table for reference in (self.lookup, self.rates) if reference]
-        return [*tables, *([self.python.rpartition(":")[0]] if self.python else [])]
+        """The project's files that it names."""
+        return [name for key, setting in self.kinds.items() for name in kind_named(key).files(setting)]
+
+    @property
+    def python(self) -> str | None:
+        """Its `file.py:function`. A build watches the modules that this imports."""
+        return self.kinds.get("python")
+
+    @property
+    def geocode(self) -> Any:
+        """Its geocoder's settings, or None. Only a build that may fetch calls one."""
+        return self.kinds.get("geocode")
 
 
 class ViaSettings(MappingSettings, frozen=True, kw_only=True):
+    """`place` or `address`: a rule, and how its result is matched with entities."""
+
     to: Text | None = None
     min_overlap: Annotated[float, Meta(ge=0, le=1)] = 0.05
     unit_matches_building: bool = False
 
 
 class TermSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
+    """A key, entity or confidence that is written as a table."""
+
     column: Columns | None = None
     sql: Text | None = None
 
@@ -145,15 +135,19 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
 
     @property
     def origin(self) -> Origin | None:
+        """Where it is fetched from. None for files of the project's."""
         query = tuple(sorted((name, str(value)) for name, value in self.query.items()))
         if self.url:
             return Origin("url", (self.url,) if isinstance(self.url, str) else tuple(self.url))
         if self.arcgis:
             return Origin("arcgis", (self.arcgis.rstrip("/"),), self.filter, query)
-        return Origin("socrata", (self.socrata,), self.filter, query) if self.socrata else None
+        if self.socrata:
+            return Origin("socrata", (self.socrata,), self.filter, query)
+        return None
 
     @property
     def options(self) -> ReadOptions:
+        """The settings that its reader is given."""
         spans = tuple((name, *span) for name, span in self.layout.items())
         alike = (name for name in ReadOptions.__struct_fields__ if name not in ("spans", "encoding", "newer_encodings"))
         return ReadOptions(
@@ -170,16 +164,15 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
 
     @property
     def rules(self) -> list[MappingSettings]:
+        """Those of its fields, and the one that gives its place or address."""
         return [*self.fields.values(), *filter(None, (self.place, self.address))]
 
     @property
     def files(self) -> list[tuple[str | None, str]]:
         """Each publication date, or None, with its path; oldest first."""
-        return (
-            [(None, self.path)]
-            if self.path
-            else [(day.isoformat(), self.releases[day]) for day in sorted(self.releases)]
-        )
+        if self.path:
+            return [(None, self.path)]
+        return [(day.isoformat(), self.releases[day]) for day in sorted(self.releases)]
 
 
 class ProjectSettings(Settings, frozen=True, kw_only=True):
@@ -187,6 +180,14 @@ class ProjectSettings(Settings, frozen=True, kw_only=True):
     retain_years: Annotated[int, Meta(ge=0, le=10_000)] | None = None
     fields: dict[str, FieldSettings] = {}
     sources: dict[str, SourceSettings] = {}
+
+
+def check_encoding(encoding: str) -> None:
+    """Raise InputError unless this names an encoding of text."""
+    try:
+        " ".encode(encoding)
+    except LookupError:
+        raise InputError(f'unknown encoding "{encoding}".', 'Name one such as "utf-8" or "cp1252".') from None
 
 
 def resolve(folder: Path, written: str) -> Path:

@@ -2,87 +2,73 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.state import Convention, Mapping
-from muniment.rules import dates, types, units
+from muniment.model.rules import RuleDefinition
+from muniment.model.state import Convention
+from muniment.rules import types, units
 from muniment.rules.arithmetic import Node, calculate
-from muniment.rules.rates import Rate, RatesTable
-from muniment.store.blobs import Blobs
-from muniment.support.columns import Cells, RefusedError, each_distinct, filled, trimmed
+from muniment.rules.nulls import blanked_numbers
+from muniment.rules.parsing import as_own_type
+from muniment.support.columns import Cells, RefusedError, filled, trimmed
 
+RatesFor = Callable[[str, pa.Array], Cells]
+"""Given a currency and a mask of the records that are in it, the rate for each of those."""
 _AMOUNT, _RATE = Node("column"), Node("column", number=Fraction(1))
 
 
-class Converter:
-    def __init__(self, blobs: Blobs, mapping: Mapping) -> None:
-        self._blobs, self._mapping, self._rule = blobs, mapping, mapping.rule
-        self._target = str(mapping.rule.unit)
+def convert_each(
+    rule: RuleDefinition,
+    text: Cells,
+    columns: Sequence[pa.Array],
+    convention: Convention,
+    rates_for: RatesFor | None = None,
+) -> Cells:
+    """Values in the rule's unit. Without `rates_for`, an amount in another currency is refused."""
 
-    @cached_property
-    def rates(self) -> RatesTable | None:
-        rates = self._rule.rates
-        if not rates:
-            return None
-        name, currency = self._mapping.names[rates.table], str(units.currency_of(self._target))
-        return RatesTable(self._blobs, rates, name, currency, self._rule.engine)
-
-    def run(
-        self, text: Cells, columns: Sequence[pa.Array], convention: Convention, parse: Callable[[pa.Array, str], Cells]
-    ) -> Cells:
-        """`parse` reads amounts, given the unit that they are in."""
-        written, days = self._units(columns, len(text.values)), self._dates(columns, convention, len(text.values))
-        cells, present = text, filled(text.values)
-        for unit in pc.unique(written.filter(present)).to_pylist():
-            where = pc.and_(present, pc.equal(written, unit))
-            try:
-                converted = self._convert(unit, text.values.filter(where), days.filter(where), parse)
-            except RefusedError as refusal:
-                cells = cells.refuse(where, str(refusal))
-            else:
-                cells = cells.patch(where, converted)
-        return cells
-
-    def rate_used(self, columns: Sequence[pa.Array], convention: Convention) -> tuple[str, Rate] | None:
-        """For one record that made a claim: its currency, and the row that converted it."""
-        currency = self._foreign(self._unit(self._units(columns, 1)[0].as_py()))
-        if not (currency and self.rates):
-            return None
-        return currency, self.rates.find(currency, self._dates(columns, convention, 1)[0].as_py())
-
-    def _units(self, columns: Sequence[pa.Array], rows: int) -> pa.Array:
-        column = self._rule.unit_attribute
-        return pa.repeat(self._rule.source_unit, rows) if column is None else trimmed(columns[column])
-
-    def _dates(self, columns: Sequence[pa.Array], convention: Convention, rows: int) -> pa.Array:
-        rates = self._rule.rates
-        if not rates or rates.on is None:
-            return pa.repeat(convention.published or "", rows)
-        calendar = dates.calendar_of(self._rule.engine, self._rule.pivot_year, convention.zone, convention.wall_clock)
-        written = trimmed(columns[rates.on])
-        return types.parse(written, "date", convention.rate_dates, rates.format, calendar=calendar).values
-
-    def _unit(self, written: str) -> str:
-        return written if self._rule.unit_attribute is None else units.from_cell(written, self._target)
-
-    def _foreign(self, unit: str) -> str | None:
-        currency, own = units.currency_of(unit), units.currency_of(self._target)
-        return currency if own and currency != own else None
-
-    def _convert(self, written: str, text: pa.Array, days: pa.Array, parse: Callable[[pa.Array, str], Cells]) -> Cells:
-        unit = self._unit(written)
-        currency, rates, places = self._foreign(unit), self.rates, self._rule.places
-        if currency and not rates:
+    def in_one_unit(unit: str, where: pa.Array) -> Cells:
+        currency = _foreign(rule, unit)
+        if currency and not rates_for:
             raise RefusedError(f"it is in {currency}, and the rule has no `rates`")
-        factor = units.factor_or_refuse(unit, self._target)
-        amounts = parse(text, unit)
-        if not (currency and rates):
-            return amounts.then(lambda column: calculate(_AMOUNT.times(factor), [column], places))
-        rate = each_distinct([days], lambda day: rates.find(currency, day).rate)
-        cells = amounts._replace(reasons=pc.coalesce(amounts.reasons, rate.reasons))
-        return cells.then(
-            lambda column: calculate(Node("*", (_AMOUNT, _RATE)).times(factor), [column, rate.values], places)
-        )
+        factor = units.factor_or_refuse(unit, str(rule.unit))
+        parsed = types.parse(text.values.filter(where), "decimal", convention.values, rule.format, unit)
+        amounts = blanked_numbers(rule, parsed)
+        if not (currency and rates_for):
+            return amounts.then(lambda column: calculate(_AMOUNT.times(factor), [column], rule.places))
+        rates, product = rates_for(currency, where), Node("*", (_AMOUNT, _RATE)).times(factor)
+        amounts = amounts._replace(reasons=pc.coalesce(amounts.reasons, rates.reasons))
+        return amounts.then(lambda column: calculate(product, [column, rates.values], rule.places))
+
+    written = _written_units(rule, columns, len(text.values))
+    cells, present = text, filled(text.values)
+    for spelling in pc.unique(written.filter(present)).to_pylist():
+        where = pc.and_(present, pc.equal(written, spelling))
+        try:
+            converted = in_one_unit(_unit(rule, spelling), where)
+        except RefusedError as refusal:
+            cells = cells.refuse(where, str(refusal))
+        else:
+            cells = cells.patch(where, converted)
+    return as_own_type(rule, cells)
+
+
+def foreign_currency(rule: RuleDefinition, columns: Sequence[pa.Array]) -> str | None:
+    """The currency of one record that made a claim, unless it is the field's own."""
+    return _foreign(rule, _unit(rule, _written_units(rule, columns, 1)[0].as_py()))
+
+
+def _written_units(rule: RuleDefinition, columns: Sequence[pa.Array], rows: int) -> pa.Array:
+    if rule.unit_attribute is None:
+        return pa.repeat(rule.source_unit, rows)
+    return trimmed(columns[rule.unit_attribute])
+
+
+def _unit(rule: RuleDefinition, spelling: str) -> str:
+    return spelling if rule.unit_attribute is None else units.from_cell(spelling, str(rule.unit))
+
+
+def _foreign(rule: RuleDefinition, unit: str) -> str | None:
+    currency, own = units.currency_of(unit), units.currency_of(str(rule.unit))
+    return currency if own and currency != own else None

@@ -14,7 +14,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.rules import Type
+from muniment.model.rules import Term, Type
 from muniment.rules.arithmetic import Node
 from muniment.support.columns import Cells, null_if_blank, texts, whole
 from muniment.support.engine import compute, first_line
@@ -220,3 +220,10 @@ def _children(node: Any) -> list[Any]:
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         found += [child] if isinstance(child, dict) and "class" in child else _children(child)
     return found
+
+
+def term_of(text: str) -> Term:
+    """An expression over a record's columns, with the columns that it reads. Raises InputError if it cannot run."""
+    expression = parse(text.strip())
+    expression.result_type(["text"] * len(expression.names))
+    return Term(tuple((name,) for name in expression.names), expression.text)

@@ -1,20 +1,16 @@
-"""Lookup tables, read from their stored bytes like any publication."""
+"""The tables that rules consult, such as lookups and rates, read from their stored bytes like any publication."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Lookup
 from muniment.read.header import EXTRA_HEADER
 from muniment.read.reading import Reading, open_reading
-from muniment.rules.keys import without_formula
 from muniment.store.blobs import Blobs
-from muniment.support.columns import Cells, blanks, filled, texts, trimmed
+from muniment.support.columns import blanks, trimmed
 from muniment.support.errors import InputError, suggest
 from muniment.support.work import scratch
 
@@ -33,13 +29,16 @@ class TableRows:
     """Whether they separate its cells."""
 
     def locator(self, row: int) -> dict[str, int | str]:
+        """Where a row is, for an answer."""
         return {self.counts: self.positions[row] % MEMBER_SPAN}
 
     def place(self, row: int) -> str:
+        """Where a row is, for a message."""
         return f"{self.counts} {self.positions[row] % MEMBER_SPAN}"
 
 
 def open_table(path: Path, name: str, options: ReadOptions, columns: Sequence[Attribute], folder: Path) -> Reading:
+    """Open a table. Raises InputError if it lacks one of the columns."""
     reading = open_reading(path, name, options, [spelling for column in columns for spelling in column], folder)
     for column in columns:
         if find_column(column, reading.columns) is None:
@@ -55,13 +54,14 @@ def read_rows(
     columns: Sequence[Attribute],
     optional: Sequence[Attribute] = (),
 ) -> TableRows:
-    """An optional column that the table lacks is blank."""
+    """These columns of a stored table, and then the optional ones, which are blank if it lacks them."""
     positions: list[int] = []
     rows: list[tuple[str, ...]] = []
     with scratch() as folder:
         reading = open_table(blobs.copy(address, folder / "table"), name, options, columns, folder)
         indexes = [find_column(column, reading.columns) for column in (*columns, *optional)]
-        found, counts = [reading.columns[index] for index in indexes if index is not None], reading.layouts[0].counts
+        found = [reading.columns[index] for index in indexes if index is not None]
+        counts = reading.layouts[0].counts
         for batch in reading.batches(found):
             for position, fault in zip(batch.positions.to_pylist(), batch.faults.to_pylist(), strict=True):
                 if fault and fault != EXTRA_HEADER:  # a row of labels is a code that nothing looks up
@@ -72,7 +72,12 @@ def read_rows(
             rows += zip(*(column.to_pylist() for column in cells), strict=True)
     column_traits = [reading.traits(column) for column in found]
     return TableRows(
-        name, counts, positions, rows, [traits.numeric for traits in column_traits], column_traits[0].semicolons
+        name=name,
+        counts=counts,
+        positions=positions,
+        rows=rows,
+        numeric=[traits.numeric for traits in column_traits],
+        semicolons=column_traits[0].semicolons,
     )
 
 
@@ -82,28 +87,3 @@ def options_of(lookup: Lookup) -> ReadOptions:
         return Layout(sheet=lookup.sheet, zeros=False)
     quote = '"' if lookup.reader == "delimited/1" else lookup.quote
     return ReadOptions(encoding=lookup.encoding, sheet=lookup.sheet, quote=quote)
-
-
-class LookupTable:
-    def __init__(self, blobs: Blobs, lookup: Lookup, name: str) -> None:
-        self.table = read_rows(blobs, lookup.table, name, options_of(lookup), [(lookup.match,), (lookup.take,)])
-        self.rows: dict[str, int] = {}
-        for index, (code, taken) in enumerate(self.table.rows):
-            first = self.rows.setdefault(code, index) if code else index
-            if (earlier := self.table.rows[first][1]) != taken:
-                raise InputError(
-                    f'{name} gives "{code}" two values of {lookup.take}: "{earlier}" at {self.table.place(first)} and '
-                    f'"{taken}" at {self.table.place(index)}.',
-                    "Remove one of those rows.",
-                )
-        if lookup.reader != "delimited/1":
-            # A source's ="007" is looked up as 007, which its table may well write in the same way.
-            bare = without_formula(texts(self.rows)).to_pylist()
-            self.rows = dict(zip(bare, self.rows.values(), strict=True)) | self.rows
-        self._codes = texts(self.rows)
-        self.taken = texts(self.table.rows[index][1] for index in self.rows.values())
-
-    def take(self, codes: pa.Array) -> Cells:
-        found = pc.index_in(codes, self._codes)
-        cells = Cells.of(pc.fill_null(self.taken.take(found), ""))
-        return cells.refuse(pc.and_(found.is_null(), filled(codes)), "not in the lookup table")

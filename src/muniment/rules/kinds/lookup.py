@@ -1,0 +1,135 @@
+"""`lookup`: a code becomes what a table of the project's gives for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from muniment.model.answers import TableInfo
+from muniment.model.layout import ReadOptions
+from muniment.model.rules import Lookup, RuleDefinition
+from muniment.project.settings import MappingSettings, Quote, Settings, Text, check_encoding
+from muniment.rules.kinds.base import RuleKind, RuleOnRecord, TextSample
+from muniment.support.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from muniment.rules.draft import RuleDraft
+    from muniment.store.blobs import Blobs
+    from muniment.support.columns import Cells
+
+
+class LookupSettings(Settings, frozen=True, kw_only=True):
+    table: Text
+    match: Text
+    take: Text
+    encoding: Text | None = None
+    sheet: Text | None = None
+    quote: Quote | None = None
+
+
+class LookupKind(RuleKind):
+    setting = LookupSettings
+    changes_text = True
+    shown_as = "table"
+
+    @staticmethod
+    def check(setting: LookupSettings, given: MappingSettings) -> None:
+        if setting.encoding:
+            check_encoding(setting.encoding)
+
+    @staticmethod
+    def files(setting: LookupSettings) -> list[str]:
+        return [setting.table]
+
+    @staticmethod
+    def define(setting: LookupSettings, draft: RuleDraft) -> None:
+        options = ReadOptions(encoding=setting.encoding, sheet=setting.sheet, quote=setting.quote)
+        address, reader = draft.store_table(setting.table, options, [(setting.match,), (setting.take,)])
+        lookup = Lookup(
+            table=address,
+            reader=reader,
+            match=setting.match,
+            take=setting.take,
+            encoding=setting.encoding,
+            sheet=setting.sheet,
+            quote=setting.quote,
+        )
+        draft.change(lookup=lookup)
+
+    def translate(self, text: Cells, columns: Sequence[pa.Array]) -> Cells:
+        from muniment.rules.nulls import blanked
+
+        taken = text.then(self._lookup.take)
+        return taken._replace(values=blanked(self.rule, taken.values))
+
+    def sample(self, usual: TextSample) -> TextSample:
+        """The table settles how its own numbers and dates are written."""
+        from muniment.rules.nulls import blanked
+
+        taken, table = blanked(self.rule, self._lookup.taken), self._lookup.table
+        return TextSample(lambda look: [look(taken)], numeric=table.numeric[-1], semicolons=table.semicolons)
+
+    @staticmethod
+    def steps(rule: RuleDefinition) -> list[str]:
+        assert rule.lookup
+        return [f"{rule.lookup.match} to {rule.lookup.take}"]
+
+    @staticmethod
+    def consulted(record: RuleOnRecord) -> TableInfo:
+        from muniment.support.columns import texts, trimmed
+
+        rule = record.mapping.rule
+        assert rule.lookup
+        name = record.mapping.names[rule.lookup.table]
+        lookup = record.blobs.recent((rule.lookup, name), partial(LookupTable, record.blobs, rule.lookup, name))
+        # The usual case need not wait for the evaluator to load.
+        code = trimmed(texts(record.raw))[0].as_py() if rule.kind == "from" else record.text_before(LookupKind)
+        row = lookup.rows.get(code or "")
+        return TableInfo(name, rule.lookup.table, None if row is None else lookup.table.locator(row))
+
+    @cached_property
+    def _lookup(self) -> LookupTable:
+        assert self.rule.lookup
+        return LookupTable(self.blobs, self.rule.lookup, self.mapping.names[self.rule.lookup.table])
+
+
+class LookupTable:
+    """A stored table, by code. Raises InputError if it gives a code two values."""
+
+    def __init__(self, blobs: Blobs, lookup: Lookup, name: str) -> None:
+        from muniment.rules.keys import without_formula
+        from muniment.rules.lookup import options_of, read_rows
+        from muniment.support.columns import texts
+
+        self.table = read_rows(blobs, lookup.table, name, options_of(lookup), [(lookup.match,), (lookup.take,)])
+        self.rows: dict[str, int] = {}
+        for index, (code, taken) in enumerate(self.table.rows):
+            if not code:
+                continue
+            first = self.rows.setdefault(code, index)
+            earlier = self.table.rows[first][1]
+            if earlier != taken:
+                raise InputError(
+                    f'{name} gives "{code}" two values of {lookup.take}: "{earlier}" at {self.table.place(first)} and '
+                    f'"{taken}" at {self.table.place(index)}.',
+                    "Remove one of those rows.",
+                )
+        if lookup.reader != "delimited/1":
+            # A source's ="007" is looked up as 007, which its table may well write in the same way.
+            bare = without_formula(texts(self.rows)).to_pylist()
+            self.rows = dict(zip(bare, self.rows.values(), strict=True)) | self.rows
+        self._codes = texts(self.rows)
+        self.taken = texts(self.table.rows[index][1] for index in self.rows.values())
+
+    def take(self, codes: pa.Array) -> Cells:
+        """What the table gives for each code. A code that it lacks is refused."""
+        import pyarrow.compute as pc
+
+        from muniment.support.columns import Cells, filled
+
+        found = pc.index_in(codes, self._codes)
+        cells = Cells.of(pc.fill_null(self.taken.take(found), ""))
+        return cells.refuse(pc.and_(found.is_null(), filled(codes)), "not in the lookup table")
