@@ -16,10 +16,13 @@ _SHORTEST = 8
 
 
 class Credentials:
+    """The secrets that one client has read, so that it can keep them out of all that is stored or shown."""
+
     def __init__(self) -> None:
         self._spellings: set[str] = set()
 
     def read(self, variable: str) -> str:
+        """A secret from the environment. Raises InputError if the variable holds none."""
         value = os.environ.get(variable, "").strip()
         if not (value and value.isascii() and value.isprintable()):
             raise InputError(f"The environment variable {variable} is not set to a token.", "Set it, and try again.")
@@ -27,13 +30,15 @@ class Credentials:
         return value
 
     def fill(self, template: str) -> str:
+        """An address with each ${VARIABLE} replaced by its secret."""
         return VARIABLE.sub(lambda found: quote(self.read(found[1]), safe=""), template)
 
     def within(self, text: str) -> bool:
+        """Whether a text holds one of the secrets."""
         return any(secret in text or secret in unquote(text) for secret in self._spellings)
 
     def hide(self, text: str) -> str:
-        """Also hides what a server put in a URL to sign it."""
+        """A text without the secrets, and without what a server put in a URL to sign it."""
         for secret in sorted(self._spellings, key=len, reverse=True):
             text = text.replace(secret, _HIDDEN)
         text = re.sub(r"(?<=://)[^/@\s]+@", "", text)
@@ -44,7 +49,7 @@ class Credentials:
         )
 
     def hide_in_body(self, body: str) -> str:
-        """Of a form, or of JSON."""
+        """As `hide`, for the body of a form or of JSON."""
         return re.sub(
             r'"([^"\\]+)"(\s*:\s*)"(?:[^"\\]|\\.)*"',
             lambda found: f'"{found[1]}"{found[2]}"{_HIDDEN}"' if SECRET_NAME.search(found[1]) else found[0],
@@ -69,5 +74,6 @@ class Credentials:
             yield chunk
 
     def require_private(self, scheme: str, host: str) -> None:
+        """Raise InputError if a secret would leave this machine unencrypted."""
         if self._spellings and scheme != "https" and not is_loopback(host):
             raise InputError(f"A credential would go to {host} unencrypted.", "Use its https address.")

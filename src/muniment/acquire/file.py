@@ -12,9 +12,11 @@ SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sb
 
 
 def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surely_new: bool = False) -> Offer:
+    """Store what is at a path. If nothing is, the offer has no address."""
     try:
         _refuse_unsaved_edits(path, name)
-        if (files := files_at(path, name)) is None:
+        files = files_at(path, name)
+        if files is None:
             return Offer(published, name, blobs.put_file(path, surely_new=surely_new), path.stat().st_size)
         address = put_list(blobs, ((inner, blobs.put_file(file)) for inner, file in sorted(files.items())))
         return Offer(published, name, address, sum(file.stat().st_size for file in files.values()), listed=True)
@@ -25,11 +27,12 @@ def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surel
 
 
 def files_at(path: Path, name: str) -> dict[str, Path] | None:
-    """None where it is one file."""
+    """The files of a folder or shapefile, by their names in the capture. None for a file that stands alone."""
     mode = path.stat().st_mode
     if S_ISREG(mode) and path.suffix.lower() != ".shp":
         return None
-    if not (files := _in_folder(path, name) if S_ISDIR(mode) else _sidecars(path)):
+    files = _in_folder(path, name) if S_ISDIR(mode) else _sidecars(path)
+    if not files:
         raise InputError(f"{name} is not a regular file, or a folder with files.", "Check the path.")
     return files
 
@@ -55,7 +58,8 @@ def _sidecars(path: Path) -> dict[str, Path]:
 def _in_folder(folder: Path, name: str) -> dict[str, Path]:
     if (folder / "muniment.toml").exists():
         raise InputError(f"{name} is not a regular file, but a project's folder.", "Name a file, or a folder of data.")
-    prefix, files = "layers.gdb/" if folder.suffix.lower() == ".gdb" else "", {}
+    prefix = "layers.gdb/" if folder.suffix.lower() == ".gdb" else ""
+    files = {}
     for file in folder.rglob("*"):
         inner = file.relative_to(folder)
         if file.is_file() and file.suffix != ".lock" and not any(part.startswith((".", "~$")) for part in inner.parts):

@@ -73,6 +73,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close its connections."""
         logging.getLogger("httpx").removeFilter(self._quiet)
         self._http.close()
 

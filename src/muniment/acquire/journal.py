@@ -31,9 +31,11 @@ class Journal:
                     request, self._known[request] = msgspec.json.decode(line, type=tuple[str, Exchange])
 
     def get(self, request: str) -> Exchange | None:
+        """The reply that this request got earlier, if it got one."""
         return self._known.get(request)
 
     def add(self, request: str, exchange: Exchange) -> None:
+        """Note a reply. If the request got another one earlier, all earlier replies are forgotten."""
         if known := self._known.get(request):
             self.trusted = True
             if known.address != exchange.address:
@@ -43,5 +45,6 @@ class Journal:
             file.write(b"\n" + msgspec.json.encode((request, exchange)))
 
     def discard(self) -> None:
+        """Forget every reply."""
         self._known.clear()
         self._path.unlink(missing_ok=True)

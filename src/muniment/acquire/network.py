@@ -20,6 +20,7 @@ VERSION = 1
 
 @contextmanager
 def client_for(store: Store, source: SourceSettings) -> Iterator[Client]:
+    """A client with this source's pace, patience and credential."""
     assert source.origin
     with Client(store.blobs, Manners(source.requests_per_second, source.timeout)) as client:
         if source.token_env:
@@ -28,21 +29,26 @@ def client_for(store: Store, source: SourceSettings) -> Iterator[Client]:
 
 
 def fetch(store: Store, source: SourceSettings, plan: FetchPlan) -> Offer:
+    """Fetch a source, and store its files or pages with a record of each request."""
     origin = plan.origin
     with client_for(store, source) as client:
         files, checks, shortfall = WAYS[origin.kind].fetch(client, plan)
         files = [_with_canonical(store, client, file) for file in files]
     listed = origin.kind != "url" or len(origin.urls) > 1 or len(files) > 1
+    if listed:
+        name, address = origin.urls[0], put_list(store.blobs, ((file.name, file.address) for file in files))
+    else:
+        name, address = files[0].name, files[0].address
     return Offer(
-        None,
-        origin.urls[0] if listed else files[0].name,
-        put_list(store.blobs, ((file.name, file.address) for file in files)) if listed else files[0].address,
-        sum(file.size for file in files),
-        f"{origin.kind}/{VERSION}",
-        listed,
-        origin,
-        store.blobs.put_json([*files, *checks]),
-        shortfall,
+        published=None,
+        name=name,
+        address=address,
+        size=sum(file.size for file in files),
+        acquirer=f"{origin.kind}/{VERSION}",
+        listed=listed,
+        origin=origin,
+        envelope=store.blobs.put_json([*files, *checks]),
+        shortfall=shortfall,
     )
 
 

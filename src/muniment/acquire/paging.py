@@ -22,6 +22,7 @@ class FetchedPages:
         self._ids.execute("CREATE TABLE ids (id PRIMARY KEY) WITHOUT ROWID")
 
     def close(self) -> None:
+        """Let go of the ids."""
         self._ids.close()
 
     def size(self, most: int) -> int:
@@ -44,6 +45,7 @@ class FetchedPages:
         return any(self._ids.execute("SELECT 1 FROM ids WHERE id = ?", (name,)).fetchone() for name in ids)
 
     def fetched(self, metadata: Exchange, before: Exchange, after: Exchange, shortfall: str | None) -> Fetched:
+        """The metadata and the pages, with the counts that were asked for before and after them."""
         counts = [replace(before, name="count"), replace(after, name="count again")]
         return Fetched([replace(metadata, name="metadata.json"), *self.exchanges], counts, shortfall)
 

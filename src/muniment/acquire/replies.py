@@ -22,6 +22,7 @@ class Permit(NamedTuple):
 
 
 def read_index(blobs: Blobs, address: str | None) -> dict[str, Exchange]:
+    """A service's stored replies, by query."""
     return blobs.get_json(address, dict[str, Exchange]) if address else {}
 
 
@@ -42,17 +43,19 @@ class Replies:
                 self._indexes[service] = read_index(self._blobs, self._addresses.get(service))
             index = self._indexes[service]
             self._asked.update((service, query) for query in queries)
-            if self._permit and (new := [query for query in queries if query not in index]):
+            new = [query for query in queries if query not in index]
+            if self._permit and new:
                 self._ask(service, new, self._permit)
             return index
 
     def save(self, *, only_asked: bool = False) -> dict[str, str]:
+        """Store the indexes that grew or, with `only_asked`, only the replies that were used. Gives their addresses."""
         if only_asked:
-            kept = {
-                s: {q: reply for q, reply in index.items() if (s, q) in self._asked}
-                for s, index in self._indexes.items()
-            }
-            return {service: self._blobs.put_json(index) for service, index in kept.items()}
+            addresses = {}
+            for service, index in self._indexes.items():
+                asked = {query: reply for query, reply in index.items() if (service, query) in self._asked}
+                addresses[service] = self._blobs.put_json(asked)
+            return addresses
         return self._addresses | {service: self._blobs.put_json(self._indexes[service]) for service in self._grown}
 
     def _ask(self, service: str, queries: list[str], permit: Permit) -> None:

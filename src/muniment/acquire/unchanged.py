@@ -26,11 +26,13 @@ def _key(path: Path) -> str | None:
 def remembered(path: Path) -> str | None:
     """Its address, if its inode, size and times are as they were when it was last read."""
     with suppress(OSError, ValueError):
-        return (home.cache() / key).read_text() if (key := _key(path)) else None
+        if key := _key(path):
+            return (home.cache() / key).read_text()
     return None
 
 
 def remembering(path: Path, acquire: Callable[[], Offer]) -> Offer:
+    """Acquire a file, and remember its address if it did not change meanwhile."""
     key, offer = _key(path), acquire()
     if key and offer.address and not offer.listed and key == _key(path):
         with suppress(MunimentError):

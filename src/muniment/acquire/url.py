@@ -43,8 +43,9 @@ def fetch(client: Client, plan: FetchPlan) -> Fetched:
         # A feed's own name, such as search.php, would hide its pages from the readers.
         name = "page" if feed.followed else name_of(file.url)
         if len(urls) > 1 or feed.followed:
-            html = "html" in file.headers.get("content-type", "")
-            name = f"{number:04d}-{name}{'.html' * html}"
+            name = f"{number:04d}-{name}"
+            if "html" in file.headers.get("content-type", ""):
+                name += ".html"
         files.append(replace(file, name=name))
     return Fetched(files, [], feed.shortfall)
 

@@ -60,21 +60,27 @@ def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:
 
 
 def _measure(table: TextTable, column: str) -> Candidate | None:
+    """How well a column tells rows apart. None if it could not be a key."""
     rank, traits = names.key_rank(column), table.column_traits[column]
     if rank == KeyRank.NONE and (traits.epoch or (names.names_a_quantity(column) and not names.names_a_code(column))):
         return None
     cells = pa.chunked_array([without_zero_fraction(part) for part in table.cells(column)])
     stated = cells.filter(filled(cells))
-    if not len(stated) or pc.max(pc.binary_length(stated)).as_py() > _LONGEST_KEY:
+    longest = pc.max(pc.binary_length(stated)).as_py()
+    if not len(stated) or longest > _LONGEST_KEY:
         return None
     if rank == KeyRank.NONE and pc.any(pc.match_substring_regex(stated, _FRACTION_OR_DAY)).as_py():
         return None
     all_digits = pc.all(pc.ascii_is_decimal(stated)).as_py()
-    if rank == KeyRank.ROW_NUMBER and (
-        not all_digits or pc.max(pc.binary_length(stated)).as_py() > _LONGEST_ROW_NUMBER
-    ):
+    if rank == KeyRank.ROW_NUMBER and (not all_digits or longest > _LONGEST_ROW_NUMBER):
         rank = KeyRank.SOME_ID
-    return Candidate(column, rank, pc.count_distinct(stated).as_py(), len(cells) - len(stated), all_digits)
+    return Candidate(
+        column=column,
+        rank=rank,
+        distinct=pc.count_distinct(stated).as_py(),
+        blank=len(cells) - len(stated),
+        all_digits=all_digits,
+    )
 
 
 def _obvious(likely: Sequence[Candidate], rows: int) -> Candidate | None:

@@ -30,7 +30,17 @@ def opened(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str
     """What is offered, read as a build would read it, and a scratch folder that lasts as long."""
     if offer.address is None:
         raise InputError(f"There is no file {offer.name}.", "Check the path.")
-    capture = Capture(0, offer.address, offer.name, offer.size, "", "", 0, listed=offer.listed, origin=offer.origin)
+    capture = Capture(
+        number=0,
+        address=offer.address,
+        name=offer.name,
+        size=offer.size,
+        collected="",
+        acquirer="",
+        run=0,
+        listed=offer.listed,
+        origin=offer.origin,
+    )
     with scratch() as folder, files_of(blobs, capture, folder) as files:
         yield open_reading(files, offer.name, options, hints, folder), folder
 
@@ -48,7 +58,8 @@ def infer(
     key_columns = [_spelled_as_in(reading, column) for column in key or ()]
     table = TextTable.read(reading, folder)
     if key is None:
-        key = key_columns = [keys.choose_key(table, reading.name, neighbours)]
+        key_columns = [keys.choose_key(table, reading.name, neighbours)]
+        key = key_columns
     table = table.with_usable(key_columns)
     if text:
         return Inferred(list(key), {name: kinds.as_published(table.column_traits[name]) for name in table.fields()})

@@ -28,7 +28,9 @@ class TextTable:
         column_traits = {name: reading.traits(name) for name in _worth_reading(reading)}
         names = [name for name, traits in column_traits.items() if not traits.crs]
         keep, parts = Keeper(scratch), []
-        for batch in reading.batches(names) if names else ():
+        if not names:
+            return cls(column_traits, [])
+        for batch in reading.batches(names):
             part = pa.table([trimmed(column) for column in batch.cells], names=names)
             sound = with_repeated_headers(batch.faults, dict(zip(names, batch.cells, strict=True))).is_null()
             parts.append(keep(part.filter(sound) if sound.false_count else part))
@@ -36,9 +38,11 @@ class TextTable:
 
     @property
     def rows(self) -> int:
+        """How many it has."""
         return sum(map(len, self.parts))
 
     def cells(self, column: str) -> list[pa.Array]:
+        """One column, part by part."""
         return [whole(part[column]) for part in self.parts]
 
     def fields(self) -> list[str]:
@@ -70,6 +74,7 @@ def _worth_reading(reading: Reading) -> list[str]:
 def offered_columns(reading: Reading) -> list[str]:
     """The columns that have a name, and those without one that hold anything."""
     unnamed, held = reading.unnamed_columns, set[str]()
-    for batch in reading.batches(unnamed) if unnamed else ():
-        held.update(batch.filled_among(unnamed))
+    if unnamed:
+        for batch in reading.batches(unnamed):
+            held.update(batch.filled_among(unnamed))
     return [name for name in reading.columns if name != BOX and (name in held or not is_unnamed(name))]

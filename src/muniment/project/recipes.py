@@ -17,6 +17,7 @@ _HOST = re.compile(r"^https?://[^/]+")
 
 
 def names() -> list[str]:
+    """The recipes that ship with Muniment."""
     return sorted(
         {file.name.removesuffix(".toml") for file in _FOLDER.iterdir() if file.name.endswith(".toml")} - {_COMMON}
     )

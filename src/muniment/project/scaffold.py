@@ -33,12 +33,12 @@ _HELD_BY: dict[Type, tuple[Type, ...]] = {
 
 def name_for(text: str, taken: Container[str], fallback: str) -> str:
     """A free name in snake case. Those that are `taken` are in lower case."""
-    words = re.findall(
-        r"[^\W_]+", unicodedata.normalize("NFKC", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)).lower()
-    )
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)  # YearBuilt is two words
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", spaced).lower())
     # The end of a long path of attributes is what tells it from its neighbours.
     base = "_".join(words)[-100:].lstrip("_") or fallback
-    base = f"{fallback}_{base}" if base[0].isdigit() or base in RESERVED else base
+    if base[0].isdigit() or base in RESERVED:
+        base = f"{fallback}_{base}"
     for name in chain([base], (f"{base}_{number}" for number in count(2))):
         # A field's tokens are a column too.
         if not any(clash in taken for clash in (name, f"{name}_token", name.removesuffix("_token"))):
@@ -47,6 +47,7 @@ def name_for(text: str, taken: Container[str], fallback: str) -> str:
 
 
 def source_name(path: str, taken: Collection[str]) -> str:
+    """A free name for a source, from its file's."""
     return name_for(PurePosixPath(path).name.partition(".")[0], {name.lower() for name in taken}, "source")
 
 
@@ -75,7 +76,9 @@ def with_source(
         else:
             field = name_for(column, in_project, "column")
             fields[field] = _commented(choice.type, None if isinstance(fields, InlineTable) else choice.comment)
-            added[field] = AddedField(column, choice.type, False, choice.comment, choice.doubtful)
+            added[field] = AddedField(
+                column, choice.type, joined=False, comment=choice.comment, doubtful=choice.doubtful
+            )
         mapping[field] = _rule(column, choice)
         in_project.add(field.lower())
         in_source.add(field.lower())

@@ -49,6 +49,7 @@ def soql_equals(column: str, value: str) -> str:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host is this machine."""
     with suppress(ValueError):
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     return host.lower() == "localhost"
@@ -74,10 +75,14 @@ def check_url(url: str) -> None:
 
 
 def check_origin(origin: Origin, token_env: str | None) -> None:
+    """Raise InputError if a source's addresses or query are unsound, or hold a credential."""
     for url in origin.urls:
         check_url(url)
-    for name in (name for name, _ in origin.query if SECRET_NAME.search(name)):
-        raise InputError(f'"{name}" in `query` looks like a credential.', "Name its variable with `token_env` instead.")
+    for name, _ in origin.query:
+        if SECRET_NAME.search(name):
+            raise InputError(
+                f'"{name}" in `query` looks like a credential.', "Name its variable with `token_env` instead."
+            )
     for name, value in origin.query:
         if name.lower() in _NOT_RECORDS.get(origin.kind, ()) and value.lower() not in ("", "0", "false"):
             problem = f'"{name}" in `query` would change what a page holds, so the records could not be counted.'

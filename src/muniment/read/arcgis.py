@@ -84,7 +84,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
         reference = first.spatial_reference or (metadata.extent or {}).get("spatialReference")
         column_traits[len(names)] = ColumnTraits(crs=_crs(reference), declared="geometry")
         names, getters = [*names, GEOMETRY], [*getters, lambda feature: text_of(feature.geometry)]
-    labellers = {field.name + LABEL: labeller for field in fields if (labeller := _labeller(metadata, field, keys))}
+    labellers = {}
+    for field in fields:
+        if labeller := _labeller(metadata, field, keys):
+            labellers[field.name + LABEL] = labeller
     labels = asked_for(hints, labellers)
     getters += [labellers[name] for name in labels]
 
@@ -128,28 +131,34 @@ def _crs(reference: dict[str, Any] | None) -> str | None:
 
 
 def _labeller(metadata: _Metadata, field: _Field, keys: dict[str, str]) -> Callable[[_Feature], str] | None:
-    """A subtype's own domain for a field comes before the field's."""
-
-    def labels(domain: _Domain | None) -> dict[str, str] | None:
-        return (
-            {_plain(item.code): str(item.name) for item in domain.coded_values}
-            if domain and domain.coded_values
-            else None
-        )
-
-    kinds = {
-        _plain(kind.code if kind.id is None else kind.id): kind for kind in metadata.subtypes or metadata.types or ()
-    }
-    named = (metadata.subtype_field or metadata.type_id_field or "").lower()
-    kind_key = next((key for name, key in keys.items() if name.lower() == named), "")
-    own = labels(field.domain) or (
-        {code: str(kind.name) for code, kind in kinds.items()} if field.name.lower() == named else {}
-    )
-    special = {code: found for code, kind in kinds.items() if (found := labels((kind.domains or {}).get(field.name)))}
-    code_of, kind_of = _cell(keys[field.name]), _cell(kind_key)
-    if not (own or special):
+    """What gives a feature's label for a field, if it has labels. A subtype's domain comes before the field's."""
+    subtypes = {}
+    for subtype in metadata.subtypes or metadata.types or ():
+        subtypes[_plain(subtype.code if subtype.id is None else subtype.id)] = subtype
+    subtype_field = (metadata.subtype_field or metadata.type_id_field or "").lower()
+    subtype_key = next((key for name, key in keys.items() if name.lower() == subtype_field), "")
+    own = _labels(field.domain)
+    if not own and field.name.lower() == subtype_field:
+        own = {code: str(subtype.name) for code, subtype in subtypes.items()}
+    by_subtype = {}
+    for code, subtype in subtypes.items():
+        if labels := _labels((subtype.domains or {}).get(field.name)):
+            by_subtype[code] = labels
+    if not (own or by_subtype):
         return None
-    return lambda feature: special.get(_plain(kind_of(feature)), own).get(_plain(code_of(feature)), "")
+    code_of, subtype_of = _cell(keys[field.name]), _cell(subtype_key)
+
+    def label(feature: _Feature) -> str:
+        labels = by_subtype.get(_plain(subtype_of(feature)), own)
+        return labels.get(_plain(code_of(feature)), "")
+
+    return label
+
+
+def _labels(domain: _Domain | None) -> dict[str, str]:
+    if not (domain and domain.coded_values):
+        return {}
+    return {_plain(item.code): str(item.name) for item in domain.coded_values}
 
 
 def _plain(code: object) -> str:

@@ -12,6 +12,7 @@ from muniment.support.columns import Cells, each_distinct, may_hold, texts, whol
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column of any Arrow type as text: bytes in hexadecimal, nested values as JSON, and null as a blank."""
     return pc.fill_null(_as_text(whole(column)), "")
 
 
@@ -65,4 +66,6 @@ def _as_text(column: pa.Array) -> pa.Array:
 def _written(value: object) -> str | None:
     if isinstance(value, list | dict):
         return msgspec.json.encode(value).decode()
-    return value.hex() if isinstance(value, bytes) else None if value is None else str(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    return None if value is None else str(value)

@@ -211,7 +211,8 @@ def _parse_whole(block: str, layout: Layout) -> _Parsed:
         return None
     cells = [whole(column) for column in table.columns]
     positions, length = pa.arange(0, len(table)), len(table)
-    if breaks := [_line_breaks(column) for column in cells if quoted and may_hold(column, b"\n", b"\r")]:
+    breaks = [_line_breaks(column) for column in cells if quoted and may_hold(column, b"\n", b"\r")]
+    if breaks:
         inner = reduce(pc.add, breaks).cast(pa.int64())
         if layout.quote_assumed and _may_swallow_rows(cells, inner, layout):
             return None
@@ -219,7 +220,8 @@ def _parse_whole(block: str, layout: Layout) -> _Parsed:
         length += pc.sum(inner).as_py()
     kept = filled(trimmed(cells[0]))
     for column in cells[1:]:
-        kept = pc.or_(kept, filled(trimmed(column))) if kept.false_count else kept
+        if kept.false_count:
+            kept = pc.or_(kept, filled(trimmed(column)))
     if kept.false_count:
         positions, cells = positions.filter(kept), [column.filter(kept) for column in cells]
     return Batch(positions, cells, pa.nulls(len(positions), pa.string())), length

@@ -114,8 +114,10 @@ def _unwrapped(feature: object, wrapper: str, crs: str | None) -> object:
 
 
 def _esri_column_traits(fields: object, columns: list[str]) -> dict[int, ColumnTraits]:
+    if not isinstance(fields, list):
+        return {}
     column_traits = {}
-    for field in fields if isinstance(fields, list) else ():
+    for field in fields:
         if isinstance(field, dict) and field.get("name") in columns:
             kind = str(field.get("type")).removeprefix("esriFieldType")
             if kind in ESRI_TYPES:

@@ -16,6 +16,7 @@ _SHIFTED = "it has a tab, so its columns cannot be counted"
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    """The file's lines, each cut into the columns of `layout`."""
     encoding, skipped = options.encoding or detect_encoding(member.path), options.skip_lines or 0
     with open_text(member.path, encoding) as file:
         refuse_markup(file.read(1000))

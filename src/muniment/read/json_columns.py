@@ -93,7 +93,12 @@ class _Flattener:
                 if any(hint.startswith(fold(f"{path}.{index}.")) for hint in self._indexed):
                     self._walk(item, f"{path}.{index}", cells, self._items, depth + 1)
         try:
-            text = value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
+            if isinstance(value, str):
+                text = value
+            elif value is None:
+                text = ""
+            else:
+                text = msgspec.json.encode(value).decode()
             (path + text).encode()
         except UnicodeEncodeError:
             self._fault = "a text holds half of a surrogate pair"

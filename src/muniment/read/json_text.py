@@ -28,6 +28,7 @@ decode_as_written = json.JSONDecoder(
 
 
 def decode_document(text: str) -> object:
+    """A JSON document, with its numbers as written. Raises UnreadableError if the text is none."""
     if not text.strip():
         raise UnreadableError("it is empty.", "Export or download it again.")
     if text.lstrip().startswith("<"):

@@ -51,6 +51,7 @@ _AGENTS = {"RealEstateAgent", "Organization", "Person", "LocalBusiness"}
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    """A page's offers. Raises UnreadableError if a page that stands alone has none."""
     if member.path.stat().st_size > MAX_HTML:
         raise UnreadableError(
             f"it is larger than the limit of {MAX_HTML >> 20} MiB for a page.", "Save the page alone."
@@ -78,7 +79,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
 
 
 def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _types(node: _Node) -> set[str]:
@@ -105,15 +108,18 @@ class _Graph:
         """An agent's address is not the property's, so only the offer, its subject and what holds it are searched."""
         near = [offer, *self._linked(offer, "itemOffered"), *owners]
         # A page about several properties says nothing of this one.
-        near += [found[0] for owner in owners if len(found := self._linked(owner, *_SUBJECTS)) == 1]
+        for owner in owners:
+            subjects = self._linked(owner, *_SUBJECTS)
+            if len(subjects) == 1:
+                near += subjects
         sized = [node for node in near if "floorSize" in node][:1]
         contacts = [contact for node in near for contact in self._linked(node, *_CONTACTS)][:1]
         groups = ((_OF_OFFER, [offer]), (_OF_ANY, near), (_OF_SIZE, sized), (_OF_CONTACT, contacts))
-        cells = {
-            name: next(filter(None, (self._text(node, path) for node in nodes for path in paths)), "")
-            for columns, nodes in groups
-            for name, paths in columns.items()
-        }
+        cells = {}
+        for columns, nodes in groups:
+            for name, paths in columns.items():
+                found = (self._text(node, path) for node in nodes for path in paths)
+                cells[name] = next(filter(None, found), "")
         return cells | {name: cells[name].rpartition("/")[2] for name in ("status", "business_function")}
 
     def _text(self, node: _Node, path: str) -> str:
@@ -121,11 +127,9 @@ class _Graph:
         if rest:
             return next((self._text(inner, rest) for inner in self._linked(node, head)), "")
         value = next(iter(_items(node.get(head))), None)
-        value = (
-            value.get("@value", value.get("@id") if head == "availability" else None)
-            if isinstance(value, dict)
-            else value
-        )
+        if isinstance(value, dict):
+            named = value.get("@id") if head == "availability" else None
+            value = value.get("@value", named)
         if isinstance(value, msgspec.Raw):
             return str(value, "utf-8")
         text = value.encode(errors="replace").decode() if isinstance(value, str) else ""
@@ -146,5 +150,7 @@ class _Graph:
             )
         if isinstance(value, dict):
             yield value
-        for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-            yield from self._walk(child, depth + 1)
+            value = list(value.values())
+        if isinstance(value, list):
+            for child in value:
+                yield from self._walk(child, depth + 1)

@@ -92,7 +92,9 @@ def unpack(files: Files, wanted: Callable[[str], bool], scratch: Path) -> list[M
         return wanted(name) or _layer_of(name) is not None
 
     found: list[Member] = []
-    for given in [Member("", files)] if isinstance(files, Path) else files:
+    if isinstance(files, Path):
+        files = [Member("", files)]
+    for given in files:
         if given.reader:
             found.append(given)
         elif not given.name or needed(given.name) or _suffix(given.name) == ".zip":

@@ -21,6 +21,7 @@ _string = msgspec.json.Decoder(str).decode
 
 
 def metadata_and_pages(folder: Path) -> tuple[Path, list[Path]]:
+    """The files in a service's folder: its metadata, and its pages in order."""
     metadata, *pages = sorted(path for path in folder.iterdir() if path.name != QUERY)
     return metadata, pages
 

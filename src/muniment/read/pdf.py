@@ -22,6 +22,7 @@ PDFIUM_IN_USE = Lock()
 
 
 def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+    """A record for each match of `pattern` in the text of the document's pages."""
     if not options.pattern:
         raise InputError("a PDF has no columns.", "Give the source a `pattern` whose named groups are its columns.")
     pattern, rows, scans = re.compile(options.pattern), list[Row](), []

@@ -90,7 +90,8 @@ class Sheet:
 class Reader(Protocol):
     """A module of this package. `options` is a whole `Layout` when an earlier reading is replayed."""
 
-    def read(self, member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet: ...
+    def read(self, member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
+        """A file's table. `hints` are the columns that the project asks for. Raises UnreadableError."""
 
 
 def without_header(member: Member, layout: Layout) -> Sheet:
@@ -113,6 +114,7 @@ def _no_header() -> UnreadableError:
 
 
 def batches_of(rows: Iterable[Row], wanted: Sequence[int]) -> Iterator[Batch]:
+    """Rows in batches, with the columns at these indexes. A cell that a row lacks is blank."""
     source = iter(rows)
     while some := list(islice(source, _BATCH_ROWS)):
         yield Batch(

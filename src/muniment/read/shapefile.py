@@ -16,8 +16,8 @@ _NOT_WESTERN = re.compile(rb"[\xc0-\xff]{5}")
 
 def require_sidecars(path: Path) -> None:
     """Raises UnreadableError if one of its files is missing or cut short."""
-    for suffix in (".shx", ".dbf") if path.suffix == ".shp" else ():
-        if not path.with_suffix(suffix).exists():
+    for suffix in (".shx", ".dbf"):
+        if path.suffix == ".shp" and not path.with_suffix(suffix).exists():
             raise UnreadableError(f"its {suffix} file is missing.", "Keep a shapefile's files together, or zip them.")
     with path.with_suffix(".dbf").open("rb") as file:
         header = file.read(12)

@@ -80,8 +80,10 @@ def _header(rows: Sequence[Row], options: ReadOptions, hints: Sequence[str]) -> 
     """The header if there is one, and how many more rows of names follow it."""
     if options.columns and rows:
         return None, 0
-    if isinstance(options, Layout) and (recorded := next((r for r in rows if r.position == options.header), None)):
-        return recorded, options.extra_headers
+    if isinstance(options, Layout):
+        for row in rows:
+            if row.position == options.header:
+                return row, options.extra_headers
     sample = rows[:SAMPLE_ROWS]
     header = find_header(sample, hints, options.skip_lines)
     if header and options.skip_lines is None:
@@ -101,7 +103,10 @@ def _choose_sheet(book: calamine.CalamineWorkbook, path: Path, options: ReadOpti
     ]
     if len(visible) == 1:
         return visible[0]
-    samples = {name: rows for name in visible if (rows := _rows(_grid(book, path, name, SAMPLE_ROWS), {}))}
+    samples = {}
+    for name in visible:
+        if rows := _rows(_grid(book, path, name, SAMPLE_ROWS), {}):
+            samples[name] = rows
     if not samples:
         raise UnreadableError("it is empty.", "Export or download it again.")
     headers = {name: find_header(sample, hints) for name, sample in samples.items()}

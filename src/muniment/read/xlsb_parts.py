@@ -16,6 +16,7 @@ _CELLS_WITH_VALUES = range(2, 12)
 
 
 def is_xlsb(archive: zipfile.ZipFile) -> bool:
+    """Whether a workbook is in Excel's binary format."""
     return part_named(archive, "xl/workbook.bin") is not None
 
 

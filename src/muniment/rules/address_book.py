@@ -62,6 +62,7 @@ class AddressBook:
         return found
 
     def known(self, entity: str, text: str) -> Known:
+        """An entity's address, in the forms by which `judge` compares it."""
         return Known(entity, text, folded(text), addresses.normalise(text))
 
     def judge(self, record: int, near: list[Known]) -> list[tuple[str, str | None]]:
@@ -73,9 +74,11 @@ class AddressBook:
             meant = dict(addresses.candidates(parsed, on_street))
         if self._via.matching == 1:
             return [(entity, None if doubt == "unit" else doubt) for entity, doubt in meant.items()]
-        if alike := {one.entity: _doubt_of_alike(text, one.text) for one in near if one.folded == folded(text)}:
+        alike = {one.entity: _doubt_of_alike(text, one.text) for one in near if one.folded == folded(text)}
+        if alike:
             # Another entity may have the very same address in another form.
-            return list(({one.entity: None for one in near if parsed and one.parsed == parsed} | alike).items())
+            same = {one.entity: None for one in near if parsed and one.parsed == parsed}
+            return list((same | alike).items())
         for one in near:
             if one.entity in meant and parsed and one.parsed:
                 meant[one.entity] = meant[one.entity] or addresses.part_in_words(parsed, one.parsed)

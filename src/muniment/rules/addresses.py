@@ -64,6 +64,7 @@ class Address(NamedTuple):
 
 @lru_cache(maxsize=1 << 16)
 def normalise(text: str) -> Address | None:
+    """A US address in its standard parts. None if it does not parse, or has no real number."""
     text = text[:300].replace(".", " ")
     try:
         parts = {name: part or "" for name, part in normalize_address_record(text).items()}
@@ -76,7 +77,8 @@ def normalise(text: str) -> Address | None:
     if not words or not words[0].strip("0"):  # rolls give the number 0 to any vacant lot
         return None
     # Where a direction is the whole of a name, "E Street" is not "East Street".
-    if (place := _lone_direction(words)) and place < len(written):
+    place = _lone_direction(words)
+    if place and place < len(written):
         words[place] = written[place]
     others = [word.upper().strip(",") for word, label in usaddress.parse(text) if not _KEPT.match(label)]
     words += [word for word in others if word not in words]
@@ -84,11 +86,26 @@ def normalise(text: str) -> Address | None:
     city, state = parts["city"], parts["state"]
     set_off = bool(re.search(rf",\s*{re.escape(city)}", text.upper()))
     doubtful = bool(city) and (city in _NO_CITY or (not set_off and (not state or city.split()[0] in _NO_CITY)))
-    return Address(" ".join(words), unit, city, state, parts["postal_code"][:5], doubtful)
+    return Address(
+        street=" ".join(words),
+        unit=unit,
+        city=city,
+        state=state,
+        postal_code=parts["postal_code"][:5],
+        doubtful=doubtful,
+    )
 
 
 def _lone_direction(words: list[str]) -> int | None:
-    kinds = "".join("d" if word in _DIRECTIONS else "t" if word in _STREET_TYPES else "-" for word in words[1:])
+    """Where a direction stands that is the street's whole name, as in 12 E ST, 12 E ST NW or 12 AVE N."""
+    kinds = ""
+    for word in words[1:]:
+        if word in _DIRECTIONS:
+            kinds += "d"
+        elif word in _STREET_TYPES:
+            kinds += "t"
+        else:
+            kinds += "-"
     return {"dt": 1, "dtd": 1, "td": 2}.get(kinds)
 
 

@@ -32,26 +32,33 @@ class Node(NamedTuple):
     number: Fraction = Fraction(0)
 
     def walk(self) -> Iterator["Node"]:
+        """This node and all below it."""
         yield self
         for child in self.children:
             yield from child.walk()
 
     @property
     def is_arithmetic(self) -> bool:
+        """Whether `calculate` can work it out."""
         return all(node.kind in ("column", "constant", *_OPERATORS) for node in self.walk())
 
     def times(self, factor: Fraction) -> "Node":
+        """This tree, multiplied by a constant."""
         return self if factor == 1 else Node("*", (self, Node("constant", number=factor)))
 
 
 def calculate(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cells:
     """Canonical text for each row. A blank input gives a blank."""
-    cut = places if places is not None else None if _ends(tree) else QUOTIENT_PLACES
+    cut = places
+    if places is None and not _ends(tree):
+        cut = QUOTIENT_PLACES
     present = reduce(pc.and_, map(filled, columns))
     quick = reduce(pc.and_, (at_most(column, _INT64_DIGITS) for column in columns), present)
     cells = Cells.of(blanks(len(present)))
-    if quick.true_count and (done := _in_sql(tree, [only(column, quick) for column in columns], cut)):
-        cells, present = cells.patch(quick, done), pc.and_not(present, quick)
+    if quick.true_count:
+        done = _in_sql(tree, [only(column, quick) for column in columns], cut)
+        if done:
+            cells, present = cells.patch(quick, done), pc.and_not(present, quick)
     if present.true_count:
         rest = [only(column, present) for column in columns]
         cells = cells.patch(present, each_distinct(rest, lambda *row: _in_python(tree, row, cut)))
@@ -59,17 +66,20 @@ def calculate(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Ce
 
 
 def only(column: pa.Array, where: pa.Array) -> pa.Array:
+    """The cells that are marked, without a copy if all are."""
     return column.filter(where) if where.false_count else column
 
 
 def without_trailing_zeros(numbers: pa.Array) -> pa.Array:
+    """Decimal text without zeros at the end of its fraction: 1.50 is 1.5, and 2.0 is 2."""
     padded = pc.and_(pc.ends_with(numbers, "0"), pc.match_substring(numbers, "."))
-    return (
-        pc.if_else(padded, pc.ascii_rtrim(pc.ascii_rtrim(numbers, "0"), "."), numbers) if padded.true_count else numbers
-    )
+    if not padded.true_count:
+        return numbers
+    return pc.if_else(padded, pc.ascii_rtrim(pc.ascii_rtrim(numbers, "0"), "."), numbers)
 
 
 def _places_of(denominator: int) -> int | None:
+    """How many decimal places one over this has. None if they never end."""
     return next((places for places in range(denominator.bit_length()) if 10**places % denominator == 0), None)
 
 
@@ -94,10 +104,14 @@ def _in_python(tree: Node, row: Sequence[str], places: int | None) -> str:
         result = value(tree)
     except ZeroDivisionError:
         raise RefusedError(_BY_ZERO) from None
-    places = _places_of(result.denominator) or 0 if places is None else places
+    if places is None:
+        places = _places_of(result.denominator) or 0
     scaled = round(result * 10**places)
     units, fraction = divmod(abs(scaled), 10**places)
-    return f"{'-' * (scaled < 0)}{units}" + (f".{fraction:0{places}d}" if places else "")
+    sign = "-" if scaled < 0 else ""
+    if not places:
+        return f"{sign}{units}"
+    return f"{sign}{units}.{fraction:0{places}d}"
 
 
 class _Whole(NamedTuple):
@@ -121,18 +135,21 @@ class _Whole(NamedTuple):
 
 
 def _in_sql(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cells | None:
+    """The results by DuckDB, or None if they might not fit its integers."""
     given: dict[str, pa.Array] = {}
     leaves = [_leaf(column, f"c{index}", given) for index, column in enumerate(columns)]
     divisors: list[_Whole] = []
     top, bottom = _fraction(tree, leaves, divisors)
     if not bottom.factor:
         return None
-    places = _places_of(abs(bottom.factor)) or 0 if places is None else places
+    if places is None:
+        places = _places_of(abs(bottom.factor)) or 0
     top, bottom = _reduced(top.by(_Whole(10**places)), bottom)
     largest = 2 * max(whole.size for whole in (top, bottom, *divisors))
     if largest >= 2**126:
         return None
     sound = " AND ".join(["true", *(f"{divisor} <> 0" for divisor in divisors)])
+    # n / d to the nearest whole number. A tie rounds up only from an odd quotient.
     query = f"""
         SELECT (q + (2 * (n - q * d) > d - (q & 1))::INT)::VARCHAR, negative FROM (
             SELECT *, n // d AS q FROM (
@@ -140,7 +157,9 @@ def _in_sql(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cell
                 FROM (SELECT {top} AS t, CASE WHEN {sound} THEN {bottom} END AS b FROM given)))"""
     result = compute(given, query.replace("WHOLE", "BIGINT" if largest < 2**63 else "HUGEINT"))
     digits, negative = map(whole, result.columns)
-    text = pc.binary_replace_slice(pc.ascii_lpad(digits, places + 1, "0"), -places, -places, ".") if places else digits
+    text = digits
+    if places:
+        text = pc.binary_replace_slice(pc.ascii_lpad(digits, places + 1, "0"), -places, -places, ".")
     if negative.true_count:
         text = joined(pc.if_else(pc.and_(negative, pc.not_equal(digits, "0")), "-", ""), text)
     return Cells.of(pc.fill_null(text, "")).refuse(digits.is_null(), _BY_ZERO)
@@ -161,6 +180,7 @@ def _leaf(column: pa.Array, name: str, given: dict[str, pa.Array]) -> tuple[_Who
 
 
 def _fraction(node: Node, leaves: Sequence[tuple[_Whole, _Whole]], divisors: list[_Whole]) -> tuple[_Whole, _Whole]:
+    """A node's numerator and denominator. Adds to `divisors` whatever must not be zero."""
     if node.kind == "column":
         return leaves[int(node.number)]
     if node.kind == "constant":

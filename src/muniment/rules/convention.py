@@ -34,6 +34,7 @@ class AmbiguousError(InputError):
 
 
 def decide(ballots: Iterable[Votes], choice: Choice) -> str:
+    """The convention that the votes of a column's parts show. Raises AmbiguousError if they leave it open."""
     parts = list(ballots)
     usual, other = sum(votes.usual for votes in parts), sum(votes.other for votes in parts)
     doubtful, most, least = sum(votes.doubtful for votes in parts), max(usual, other), min(usual, other)

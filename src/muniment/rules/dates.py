@@ -93,15 +93,21 @@ def formats_for(example: str) -> str:
     first, mark, second, year, time = found.groups()
     orders = [("%d", "%b")]
     if second.isdecimal():
-        orders = [("%m", "%d")] * (int(first) <= 12) + [("%d", "%m")] * (int(second) <= 12 or int(first) > 12)
+        orders = []
+        if int(first) <= 12:
+            orders.append(("%m", "%d"))
+        if int(second) <= 12 or int(first) > 12:
+            orders.append(("%d", "%m"))
     clock = ":".join(["%H", "%M", "%S"][: time.count(":") + 1]) if ":" in time else ""
     if clock and time.upper().endswith("M"):
         clock = clock.replace("%H", "%I") + " %p"
-    formats = (f"{mark.join([*order, '%Y' if len(year) > 2 else '%y'])} {clock}".strip() for order in orders)
+    year_code = "%Y" if len(year) > 2 else "%y"
+    formats = (f"{mark.join([*order, year_code])} {clock}".strip() for order in orders)
     return " or ".join(f'format = "{format_}"' for format_ in formats)
 
 
 def survey(column: pa.Array) -> Votes:
+    """How many days can only be month first, how many only day first, and how many either."""
     days = pc.unique(pc.utf8_slice_codeunits(pc.unique(column), 0, 10))
     parts = pc.extract_regex(days, r"^(?P<day>(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]\d{4})").drop_null()
     first, second = (parts.field(name).cast(pa.int64()) for name in ("first", "second"))
@@ -119,6 +125,7 @@ def _between(numbers: pa.Array, least: int, most: int) -> pa.Array:
 def parse(
     column: pa.Array, kind: Type, convention: str | None, format_: str | None, calendar: Calendar = PLAIN
 ) -> Cells:
+    """Each cell as an ISO date or time, or the reason why it is none."""
     pattern = pattern_of(format_) if format_ else None
     if kind == "date" and not pattern and _already_canonical(column):
         return Cells.of(column)
@@ -135,18 +142,21 @@ def _already_canonical(column: pa.Array) -> bool:
 
 @lru_cache(maxsize=1 << 17)
 def parse_one(text: str, kind: Type, convention: str | None, pattern: str | None, calendar: Calendar = PLAIN) -> str:
+    """One date or time as ISO text, in UTC if it has a zone. Raises RefusedError if it is none."""
     try:
-        view = _view(" ".join(text.split()), convention, pattern, calendar)
+        moment = _moment(" ".join(text.split()), convention, pattern, calendar)
         if kind == "date":
-            return view.date().isoformat()
-        written = (view.astimezone(UTC).replace(tzinfo=None) if view.tzinfo else view).isoformat()
+            return moment.date().isoformat()
+        written = (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
     except (ValueError, OverflowError, KeyError):
         order = f", read {convention} like the rest of its column" if convention and _SHAPES[1].match(text) else ""
         raise RefusedError(f"no such date or time{order}") from None
-    return (written.rstrip("0") if "." in written else written) + ("Z" if view.tzinfo else "")
+    if "." in written:
+        written = written.rstrip("0")
+    return f"{written}Z" if moment.tzinfo else written
 
 
-def _view(text: str, convention: str | None, pattern: str | None, calendar: Calendar) -> datetime:
+def _moment(text: str, convention: str | None, pattern: str | None, calendar: Calendar) -> datetime:
     if EPOCH in (convention, pattern) and re.fullmatch(r"-?[0-9]{1,15}", text):
         return _from_epoch(int(text), calendar)
     # Spreadsheets count a 29 February 1900 that never was, so earlier numbers are a day out.
@@ -154,9 +164,10 @@ def _view(text: str, convention: str | None, pattern: str | None, calendar: Cale
         return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
     if pattern:
         with suppress(ValueError):
-            view = datetime.strptime(text, pattern)
-            return _in_its_century(view, calendar.pivot_year) if has_short_year(pattern) else view
-    found = next(filter(None, (shape.fullmatch(text) for shape in (_ISO if pattern else _SHAPES))), None)
+            moment = datetime.strptime(text, pattern)
+            return _in_its_century(moment, calendar.pivot_year) if has_short_year(pattern) else moment
+    shapes = _ISO if pattern else _SHAPES
+    found = next(filter(None, (shape.fullmatch(text) for shape in shapes)), None)
     if not found:
         raise RefusedError(_why_not(text, pattern))
     parts = found.groupdict()
@@ -166,28 +177,28 @@ def _view(text: str, convention: str | None, pattern: str | None, calendar: Cale
     month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS[parts["month"].lower()]
     hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
     if parts["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
+        hour = hour % 12 + (12 if parts["half"].upper() == "PM" else 0)
     micro = int((parts["fraction"] or "").ljust(6, "0")[:6])
-    view = datetime(int(parts["year"]), month, int(parts["day"]), hour, minute, second, micro)
-    return view.replace(tzinfo=_zone(parts["zone"])) if parts["zone"] else view
+    moment = datetime(int(parts["year"]), month, int(parts["day"]), hour, minute, second, micro)
+    return moment.replace(tzinfo=_zone(parts["zone"])) if parts["zone"] else moment
 
 
 def _from_epoch(milliseconds: int, calendar: Calendar) -> datetime:
-    view = datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds)
+    moment = datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds)
     if calendar.wall_clock:
-        return view
-    view = view.replace(tzinfo=UTC)
-    return view.astimezone(ZoneInfo(calendar.zone)) if calendar.zone else view
+        return moment
+    moment = moment.replace(tzinfo=UTC)
+    return moment.astimezone(ZoneInfo(calendar.zone)) if calendar.zone else moment
 
 
-def _in_its_century(view: datetime, pivot_year: int | None) -> datetime:
+def _in_its_century(moment: datetime, pivot_year: int | None) -> datetime:
     if pivot_year is not None:
-        return view.replace(year=pivot_year + (view.year - pivot_year) % 100)
-    if view.year >= _FIRST_DOUBTFUL_YEAR:
+        return moment.replace(year=pivot_year + (moment.year - pivot_year) % 100)
+    if moment.year >= _FIRST_DOUBTFUL_YEAR:
         raise RefusedError(
             "a year from 40 to 68 may be in either century; give the earliest year meant, as in `pivot_year = 1940`"
         )
-    return view
+    return moment
 
 
 def _zone(text: str) -> timezone:

@@ -10,6 +10,7 @@ from muniment.support.columns import RefusedError
 
 
 def shape_of(given: dict[str, Any]) -> Any:
+    """A Shapely shape from an Esri one. Raises RefusedError for curves, and for coordinates that are no numbers."""
     if "curveRings" in given or "curvePaths" in given:
         raise RefusedError("it has true curves; fetch it without returnTrueCurves")
     if "rings" in given:

@@ -88,7 +88,9 @@ class Expression:
         noisy = result_type in ("DOUBLE", "FLOAT") and not exact_floats
         text = f"format('{{:.15g}}', ({self.sql}))" if noisy else f"({self.sql})::VARCHAR"
         result = pa.nulls(rows, pa.string())
-        for scale in _DECIMAL_SCALES if "decimal" in types else _DECIMAL_SCALES[:1]:
+        # A wide scale leaves little room before the point, so it is tried only for rows that need it.
+        scales = _DECIMAL_SCALES if "decimal" in types else _DECIMAL_SCALES[:1]
+        for scale in scales:
             if not result.null_count:
                 break
             fits = [f"coalesce(length(split_part(c{index}, '.', 2)), 0) <= {scale}" for index in _decimals(types)]
@@ -134,6 +136,7 @@ def _bind(expression: Expression, types: tuple[Type, ...], scale: int) -> str:
 
 @cache
 def parse(text: str) -> Expression:
+    """A checked expression. Raises InputError if it is not one expression, or uses what a rule may not."""
     if len(text) > MAX_LENGTH:
         raise InputError(
             f"the expression is longer than the limit of {MAX_LENGTH:,} characters.", "Use a lookup table."
@@ -145,12 +148,15 @@ def parse(text: str) -> Expression:
             raise InputError(f"`{text}` is not SQL: {parsed['error_message']}.", advice)
         shell = _parsed("SELECT 1")
         node = parsed["statements"][0]["node"] if len(parsed["statements"]) == 1 else {}
-        selected = shell["statements"][0]["node"]["select_list"] = node.get("select_list", [])[:1]
+        # It is one expression if, put into a bare SELECT, it gives the very statement that was parsed.
+        selected = node.get("select_list", [])[:1]
+        shell["statements"][0]["node"]["select_list"] = selected
         if node != shell["statements"][0]["node"] or selected[0]["alias"]:
             raise InputError(f"`{text}` is more than one expression.", "Write only what would follow SELECT.")
         names: list[str] = []
         _check(selected[0], text, names)
-        return Expression(text, tuple(names), _call("json_deserialize_sql", json.dumps(shell))[7:], _tree(selected[0]))
+        rebuilt = _call("json_deserialize_sql", json.dumps(shell))[len("SELECT ") :]
+        return Expression(text, tuple(names), rebuilt, _tree(selected[0]))
     except RecursionError:
         raise InputError("the expression nests too deeply.", "Split it, or use a lookup table.") from None
 
@@ -187,11 +193,19 @@ def _check(node: Any, text: str, names: list[str]) -> None:
         if name not in names:
             names.append(name)
         node["column_names"] = [f"c{names.index(name)}"]
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+    for child in _inside(node):
         _check(child, text, names)
 
 
+def _inside(node: Any) -> list[Any]:
+    """What a piece of JSON holds directly."""
+    if isinstance(node, dict):
+        return list(node.values())
+    return node if isinstance(node, list) else []
+
+
 def _tree(node: Any) -> Node:
+    """The expression as far as exact arithmetic and units need it."""
     kind, name = node["class"], node.get("function_name", node["type"])
     if kind == "COLUMN_REF":
         return Node("column", number=Fraction(node["column_names"][0][1:]))
@@ -204,10 +218,10 @@ def _tree(node: Any) -> Node:
         return Node(name, children if len(children) == 2 else (Node("constant"), *children))
     if name in ("round", "round_even", "trunc", "floor", "ceil", "ceiling") or kind == "CAST":
         return Node("same", children[:1])
-    if name == "sqrt" or (
-        name in ("pow", "power", "**", "^") and children[1].kind == "constant" and abs(children[1].number) < 5
-    ):
-        return Node("power", children[:1], children[1].number if children[1:] else Fraction(1, 2))
+    if name == "sqrt":
+        return Node("power", children[:1], Fraction(1, 2))
+    if name in ("pow", "power", "**", "^") and children[1].kind == "constant" and abs(children[1].number) < 5:
+        return Node("power", children[:1], children[1].number)
     if kind in ("COMPARISON", "BETWEEN"):
         return Node("unitless", (Node("same", children),))
     if kind == "CONJUNCTION" or name in _UNITLESS:
@@ -216,9 +230,13 @@ def _tree(node: Any) -> Node:
 
 
 def _children(node: Any) -> list[Any]:
+    """The nearest expressions inside this one."""
     found: list[Any] = []
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        found += [child] if isinstance(child, dict) and "class" in child else _children(child)
+    for child in _inside(node):
+        if isinstance(child, dict) and "class" in child:
+            found.append(child)
+        else:
+            found += _children(child)
     return found
 
 

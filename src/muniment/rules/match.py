@@ -87,6 +87,7 @@ def content_keys(columns: Sequence[str], cells: Sequence[pa.Array], rows: int) -
 
 
 def _first(reasons: Sequence[pa.Array]) -> pa.Array:
+    """For each record, the first reason that it has."""
     return reduce(pc.coalesce, (reason for reason in reasons if reason.null_count < len(reason)), reasons[0])
 
 
@@ -99,19 +100,22 @@ def _evaluate(term: Term, cells: Attributes, rows: int) -> Cells:
 
 
 def _identifier(term: Term, cells: Attributes, rows: int, engine: int) -> Cells:
+    """Each record's key or entity. One that a spreadsheet has rounded is refused."""
     if engine == 1:
         return _as_written(term, cells, rows)
     if term.expression is None:
         cells = {attribute: keys.without_formula(trimmed(cells[attribute])) for attribute in term.attributes}
     ids = _as_written(term, cells, rows)
     # An expression may mend a rounded id, or choose another column, so only its result is judged.
-    for part in cells.values() if term.expression is None else [ids.values]:
+    judged = list(cells.values()) if term.expression is None else [ids.values]
+    for part in judged:
         reasons = keys.refuse_rounded(part).reasons
         ids = ids.refuse(reasons.is_valid(), reasons)
     return ids
 
 
 def _as_written(term: Term, cells: Attributes, rows: int) -> Cells:
+    """Several columns are joined with colons, and a colon in one of them is escaped."""
     if term.expression is not None or len(term.attributes) == 1:
         result = _evaluate(term, cells, rows)
         return result._replace(values=without_zero_fraction(result.values))

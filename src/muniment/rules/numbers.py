@@ -48,7 +48,9 @@ def _grouped(kind: Type, unit: str | None) -> bool:
 
 def may_dissent(column: pa.Array, kind: Type, unit: str | None) -> bool:
     """False only if `survey` would find no cell in doubt and none for a decimal comma. It is much quicker."""
-    signs = [r"\.[0-9]{3}(?:[^0-9]|$)"] * may_hold(column, b".")
+    signs = []
+    if may_hold(column, b"."):
+        signs.append(r"\.[0-9]{3}(?:[^0-9]|$)")
     if may_hold(column, b","):
         signs += [r",(?:[0-9]{0,2}(?:[^0-9]|$)|[0-9]{4})", f"(?:^[^0-9]*(?:0[0-9]*)?|[0-9]{{4}}|{_SPACES}[0-9]{{3}}),"]
         if not _grouped(kind, unit):
@@ -57,13 +59,13 @@ def may_dissent(column: pa.Array, kind: Type, unit: str | None) -> bool:
 
 
 def survey(column: pa.Array, kind: Type, unit: str | None) -> Votes:
+    """How many cells can only have a decimal point, how many only a comma, and how many either."""
     marked = only(column, pc.or_(pc.match_substring(column, "."), pc.match_substring(column, ",")))
     by_comma, by_point = _valid(marked, "comma"), _valid(marked, "point")
     both = pc.and_(by_point, by_comma)
     doubtful = marked.filter(both)
-    doubtful = doubtful.filter(
-        pc.invert(pc.match_substring_regex(doubtful, "," if _grouped(kind, unit) else "[$£].*,"))
-    )
+    surely_grouped = "," if _grouped(kind, unit) else "[$£].*,"
+    doubtful = doubtful.filter(pc.invert(pc.match_substring_regex(doubtful, surely_grouped)))
     return Votes(
         usual=by_point.true_count - len(doubtful),
         other=by_comma.true_count - both.true_count,
@@ -84,7 +86,7 @@ def _valid(column: pa.Array, convention: str) -> pa.Array:
 
 
 def parse(column: pa.Array, kind: Type, convention: str, unit: str | None) -> Cells:
-    """The commonest shapes are done a column at a time. `parse_one` is the definition, and takes the rest."""
+    """Canonical text for each cell. The commonest shapes are done a column at a time, and the rest by `parse_one`."""
     brief = at_most(column, _SAFE_LENGTH if kind != "decimal" else MAX_DIGITS)
     unpadded = pc.or_(pc.invert(pc.starts_with(column, "0")), at_most(column, 1))
     rest = pc.and_not(filled(column), pc.and_(pc.and_(pc.ascii_is_decimal(column), unpadded), brief))
@@ -98,7 +100,8 @@ def parse(column: pa.Array, kind: Type, convention: str, unit: str | None) -> Ce
     odd = pc.invert(pc.and_(pc.match_substring_regex(written, shape), only(brief, rest)))
     plain = written
     for old, new in (("$", ""), (group, ""), (",", ".")):
-        plain = pc.replace_substring(plain, old, new) if may_hold(plain, old.encode()) else plain
+        if may_hold(plain, old.encode()):
+            plain = pc.replace_substring(plain, old, new)
     cells = Cells.of(without_trailing_zeros(plain))
     if odd.true_count:
         cells = cells.patch(odd, each_distinct([written.filter(odd)], lambda t: parse_one(t, kind, convention, unit)))
@@ -120,17 +123,26 @@ def _may_be(symbol: str, unit: str | None) -> bool:
     return any(code in unit for code in SYMBOLS.get(symbol, (symbol,)))
 
 
+def _pieces(text: str, convention: str) -> re.Match[str]:
+    """A number's sign, currency, digits and exponent. Raises RefusedError if it is no number."""
+    if len(text) <= MAX_DIGITS:
+        owed = re.fullmatch(r"(\$?) ?\(([^-+]*)\)", text)  # accounts write -12 as (12)
+        found = _pattern(convention).fullmatch(f"-{owed[1]}{owed[2]}" if owed else text)
+        if found:
+            return found
+    other = "comma" if convention == "point" else "point"
+    if _pattern(other).fullmatch(text[:MAX_DIGITS]):
+        raise RefusedError(f"not a number with a decimal {convention}, as its column has")
+    raise RefusedError("not a number")
+
+
 def parse_one(text: str, kind: Type, convention: str, unit: str | None) -> str:
-    text = text.translate(_PLAIN)
-    owed = re.fullmatch(r"(\$?) ?\(([^-+]*)\)", text)
-    found = (
-        _pattern(convention).fullmatch(f"-{owed[1]}{owed[2]}" if owed else text) if len(text) <= MAX_DIGITS else None
-    )
-    if not found:
-        other = _pattern("comma" if convention == "point" else "point").fullmatch(text[:MAX_DIGITS])
-        raise RefusedError(f"not a number{f' with a decimal {convention}, as its column has' if other else ''}")
-    if (symbol := found["before"] or found["after"]) and not _may_be(symbol, unit):
-        raise RefusedError(f"marked {symbol}, but the field is {f'in {unit}' if unit else 'a plain number'}")
+    """One number's canonical text. Raises RefusedError, with the reason, if it has none."""
+    found = _pieces(text.translate(_PLAIN), convention)
+    symbol = found["before"] or found["after"]
+    if symbol and not _may_be(symbol, unit):
+        expected = f"in {unit}" if unit else "a plain number"
+        raise RefusedError(f"marked {symbol}, but the field is {expected}")
     digits = re.sub(f"[^0-9{_MARKS[convention][0]}]", "", found["digits"]).replace(",", ".")
     number = Decimal(f"{found['sign'] or found['inner'] or ''}{digits}E{found['exponent'] or 0}")
     if kind == "float":
@@ -138,7 +150,10 @@ def parse_one(text: str, kind: Type, convention: str, unit: str | None) -> str:
     if not number.is_finite() or abs(number.adjusted()) > MAX_DIGITS:
         raise RefusedError(f"beyond the range of a {kind}")
     plain = f"{number:f}"
-    plain = "0" if not number else plain.rstrip("0").rstrip(".") if "." in plain else plain
+    if not number:
+        plain = "0"
+    elif "." in plain:
+        plain = plain.rstrip("0").rstrip(".")
     if kind == "integer":
         if "." in plain:
             raise RefusedError("not a whole number")

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from muniment.model.names import Attribute
@@ -39,9 +40,9 @@ def measure(reference: str, project: Path, blobs: Blobs) -> tuple[Code, tuple[At
         raise InputError(f"{reference} takes no columns.", "Name a parameter after each column that it reads.")
     keys = _keys_read(functions[function], parameters[0]) if len(parameters) == 1 else None
     # A parameter cannot hold a space, so sale_price also finds "SALE PRICE".
-    spellings = (
-        [(key,) for key in keys] if keys else [tuple(dict.fromkeys((p, p.replace("_", " ")))) for p in parameters]
-    )
+    spellings = [tuple(dict.fromkeys((parameter, parameter.replace("_", " ")))) for parameter in parameters]
+    if keys:
+        spellings = [(key,) for key in keys]
     files = {file.relative_to(root).as_posix(): blobs.put(data) for file, data in sorted(contents.items())}
     return Code(path.relative_to(root).as_posix(), function, files, keys), tuple(spellings)
 
@@ -66,11 +67,12 @@ def _named_files(tree: ast.AST, folder: Path, bases: tuple[Path, Path]) -> Itera
     """Where a module's imports, and texts in it that may be file names, would lead."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (file for alias in node.names for base in bases for file in _module_files(base, alias.name))
+            for alias, base in product(node.names, bases):
+                yield from _module_files(base, alias.name)
         elif isinstance(node, ast.ImportFrom):
             starts = [folder.joinpath(*[".."] * (node.level - 1))] if node.level else bases
-            dotted = [f"{node.module or ''}.{alias.name}" for alias in node.names]
-            yield from (file for name in dotted for base in starts for file in _module_files(base, name))
+            for alias, base in product(node.names, starts):
+                yield from _module_files(base, f"{node.module or ''}.{alias.name}")
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield from (base / node.value for base in (folder, bases[1]))
 

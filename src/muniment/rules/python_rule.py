@@ -28,6 +28,7 @@ class PythonRule:
         self.gave_numbers = False
 
     def run(self, columns: Sequence[pa.Array]) -> Cells:
+        """The function's result for each row. A row of blanks stays blank. Raises InputError if the code fails."""
         rows, places = distinct_rows(columns)
         new = [row for row in rows if any(row) and row not in self._results]
         fresh = dict(zip(new, self._work(new), strict=True)) if new else {}

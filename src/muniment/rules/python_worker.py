@@ -59,6 +59,7 @@ def _call(function: Any, keys: list[str] | None, row: list[str]) -> tuple[str, b
 
 
 def main() -> None:
+    """Read a request from standard input, run its function on each row, and write the results as JSON."""
     request, here = json.load(sys.stdin), Path.cwd().resolve()
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)  # a rule may print

@@ -13,12 +13,13 @@ from muniment.support.errors import InputError
 
 
 def parse_typed(blobs: Blobs, field: FieldDefinition, written: Sequence[str]) -> tuple[list[str], list[str | None]]:
+    """Each text's canonical value, and the reason if it has none. Raises InputError if one is ambiguous."""
     rule = RuleDefinition(
-        ENGINE,
-        "from",
-        field.name,
-        field.type,
-        ((field.name,),),
+        engine=ENGINE,
+        kind="from",
+        field=field.name,
+        type=field.type,
+        attributes=((field.name,),),
         unit=field.unit,
         places=field.places,
         check=field.check,

@@ -18,6 +18,7 @@ DATED = ("date", "timestamp")
 
 
 def has_convention(kind: Type) -> bool:
+    """Whether text of this type can be written in ways that a column must choose between."""
     return kind in NUMERIC or kind in DATED
 
 

@@ -52,6 +52,7 @@ def _spelled(unit: str) -> str:
 
 
 def currency_of(unit: str) -> str | None:
+    """The code of the currency in a unit, such as USD in `USD/ft^2`."""
     found = _CURRENCY.search(_spelled(unit))
     return found[0] if found else None
 
@@ -69,6 +70,7 @@ def from_cell(text: str, target: str) -> str:
 
 
 def factor_or_refuse(source: str, target: str) -> Fraction:
+    """`factor` for a record's own unit, leaving currencies aside. Raises RefusedError if there is none."""
     try:
         return factor(source, target, exchanged=True)
     except InputError:
