@@ -110,8 +110,11 @@ def parse(text: str) -> s.ProjectSettings:
                     f'the jurisdiction "{source.jurisdiction}" is elsewhere "{usual}".', "Write it one way."
                 )
         for field_name, mapping in source.fields.items():
-            with within(f"sources.{name}.fields.{field_name}"):
+            # `within` would cost more than the check, and a large project has tens of thousands of these.
+            try:
                 _check_mapping(field_name, mapping, project)
+            except MunimentError as error:
+                raise error.at(f"{FILE}, sources.{name}.fields.{field_name}") from None
     return project
 
 
@@ -128,8 +131,10 @@ def _source(name: str, given: Any) -> s.SourceSettings:
         return _table(given, s.SourceSettings, place)
     fields = {}
     for field, item in _entries(given, "fields", f"{place}.fields"):
-        table = {"from": item} if isinstance(item, str | list) else item
-        fields[field] = _rule(table, s.MappingSettings, f"{place}.fields.{field}")
+        if isinstance(item, (str, list)):
+            fields[field] = _converted({"from": item}, s.MappingSettings, f"{place}.fields.{field}")
+        else:
+            fields[field] = _rule(item, s.MappingSettings, f"{place}.fields.{field}")
     rules: dict[str, Any] = {"fields": fields}
     for key in ("place", "address"):
         item = given.get(key)

@@ -24,6 +24,7 @@ class Shapes(NamedTuple):
 
     @property
     def is_geoarrow(self) -> bool:
+        """Whether its shapes are nested lists of coordinates."""
         return self.encoding in _LEVELS
 
 

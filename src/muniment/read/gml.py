@@ -62,6 +62,7 @@ class OtherShapes:
 
     @property
     def crs(self) -> str | None:
+        """The one coordinate system that its shapes are in, if they name one."""
         return _system(_systems_of(self.shapes, self.findings)).crs
 
     def redeem(self, tickets: pa.Array) -> pa.Array:
@@ -138,7 +139,9 @@ def prepare(path: Path, encoding: str) -> Prepared:
     if sum(map(len, others.values())) < len(findings.cut):
         problem = "it has shapes that belong to no one feature, as in a join of several types."
         raise UnreadableError(problem, "Export one type of feature at a time.")
-    return Prepared(copy, settings, _system(findings.systems).crs, _is_one_page(head), others)
+    return Prepared(
+        path=copy, settings=settings, crs=_system(findings.systems).crs, truncated=_is_one_page(head), others=others
+    )
 
 
 def not_xml(line: int, code: int) -> UnreadableError:

@@ -100,7 +100,9 @@ def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> ShapesFou
             edits.append((_span(data, kept[number]), _STAND_IN))
         _write_edited(data, edits, target)
     systems = {shape.system for shape in kept if shape.system} or survey.of_bounds
-    return ShapesFound(systems, dimension, dict(cut), lesser, survey.declarations)
+    return ShapesFound(
+        systems=systems, dimension=dimension, cut=dict(cut), lesser=lesser, declarations=survey.declarations
+    )
 
 
 def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> Iterator[Holder]:
