@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint benchmark lock
+.PHONY: demo test lint api benchmark lock
 
 demo: $(INSTALLED)
 	test -d demo || $(BIN)/muniment demo demo
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+api: $(INSTALLED)
+	$(BIN)/python scripts/api_reference.py docs/api.md
 
 benchmark: $(INSTALLED) .rivals
 	$(BIN)/python benchmarks/run.py --rivals .rivals/bin/python

@@ -1,11 +1,10 @@
-"""The command line, and the docs that describe it."""
+"""The command line."""
 
 import ast
 import os
 import pty
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,75 +13,10 @@ import pytest
 import shapely
 from conftest import ROOT
 from samples import layer
-from standin import Layer
 
-from muniment import Project
 from muniment.cli import app
-from muniment.project import settings
 
-DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MUNIMENT = [sys.executable, "-m", "muniment"]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", [page for page in DOCS if blocks(page, "sh")], ids=lambda page: page.name)
-def test_the_code_in_the_docs_runs(page, demo, monkeypatch, request, server):
-    monkeypatch.chdir(demo.folder)
-    if page.name == "README.md":
-        (demo.folder / "muniment.toml").unlink()
-        shutil.rmtree(demo.folder / ".muniment")
-    if "$DATABASE_URL" in page.read_text():
-        monkeypatch.setenv("DATABASE_URL", (db := request.getfixturevalue("db")).dsn)
-    parcels = [{"PIN": f"0785-{number}", "ZONE": "r-4", "DEED_ACRES": number / 50} for number in range(10, 15)]
-    server.routes["/FeatureServer/0"] = Layer(parcels, cap=2)
-    monkeypatch.setenv("COUNTY_URL", f"{server.url}/FeatureServer/0")
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    names = {"__name__": "docs"}
-    for number, (language, code) in enumerate(re.findall(r"```(sh|python|sql)\n(.*?)```", page.read_text(), re.DOTALL)):
-        if language == "python":
-            exec(compile(code, demo.write(f"block{number}.py", code), "exec"), names)
-        elif language == "sql":
-            assert db(code) != []
-        else:
-            done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True, check=False)
-            assert (done.returncode, bool(done.stdout)) == (0, True), done.stdout + done.stderr
-
-
-def test_the_readme_shows_what_the_demo_prints(demo):
-    def timeless(text):
-        return re.sub(r"collected .* UTC", "", text)
-
-    assert timeless(demo.cli("why", "01-014", "year_built").stdout) in timeless(DOCS[0].read_text())
-
-
-def test_every_command_is_documented_and_is_a_method():
-    text = (ROOT / "docs/commands.md").read_text()
-    for name, command in app.commands.items():
-        assert re.search(f"`{name}[ `]", text), name
-        steps = [f"{name}_{step}" for step in getattr(command, "commands", ())]
-        assert all(callable(getattr(Project, method)) for method in steps or [name] if not method.endswith("serve"))
-
-
-def test_every_setting_is_documented():
-    text = (ROOT / "docs/project.md").read_text()
-    for kind in vars(settings).values():
-        for key in (
-            kind.__struct_encode_fields__ if isinstance(kind, type) and issubclass(kind, settings.Settings) else ()
-        ):
-            assert re.search(rf"`[^`\n]*\b{key}\b[^`\n]*`", text), key
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in DOCS:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / (target or page.name)).read_text(errors="replace")
-            headings = [
-                re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text, re.M)
-            ]
-            assert not anchor or anchor in headings, (page.name, target, anchor)
 
 
 def test_why_starts_without_the_heavy_libraries(example):
