@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 # Many tests start the command line, which would compile itself each time where Python may write no bytecode.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -6,16 +6,29 @@ import os
 import secrets
 import threading
 from contextlib import contextmanager
+from functools import cache
 
 import pyarrow.parquet as pq
 import zstandard
 
 
+def new_client():
+    """Later clients of this process reuse its parsed description of S3, but find their own credentials and settings."""
+    import boto3
+    import botocore.session
+
+    botocore.session.create_loader = cache(botocore.session.create_loader)
+    return boto3.client("s3")
+
+
 @contextmanager
 def serve():
-    import boto3
+    from moto.s3.models import FakeKey
     from moto.server import create_backend_app
     from werkzeug.serving import make_server
+
+    # For each listing moto copies every object in the bucket, bytes and all, only to mark afresh which are the latest.
+    FakeKey.__deepcopy__ = lambda key, _: key
 
     app, lock = create_backend_app("s3"), threading.Lock()
 
@@ -28,7 +41,7 @@ def serve():
     server = make_server("127.0.0.1", 0, one_at_a_time, threaded=True)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.server_port}"
-    yield boto3.client("s3")
+    yield new_client()
     server.shutdown()
 
 

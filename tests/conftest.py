@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -26,6 +27,13 @@ HOME = tempfile.TemporaryDirectory(prefix="muniment-home-")
 os.environ.pop("MUNIMENT_SIGNING_KEY", None)
 os.environ.update(MUNIMENT_HOME=HOME.name, AWS_EC2_METADATA_DISABLED="true", AWS_DEFAULT_REGION="us-east-1")
 os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_CONFIG_FILE=os.devnull)
+# No test cuts the power, so none gains by waiting for the disk. A bad handle still fails, and subprocesses still sync.
+os.fsync = os.fstat
+gc.set_threshold(100_000)  # as on the command line
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would look through every imported library again
 
 
 class Town(Project):

@@ -1,5 +1,6 @@
 """Builds a project again and again, and kills each build. Forking saves loading the libraries every time."""
 
+import gc
 import itertools
 import json
 import os
@@ -9,12 +10,22 @@ import sys
 import time
 from pathlib import Path
 
+import buckets
+import cachetools  # noqa: F401
+import platformdirs  # noqa: F401
+
 import muniment.api.report
-import muniment.build.project  # noqa: F401
+import muniment.build.project
+import muniment.read.delimited
+import muniment.store.home
 from muniment import Project
 
 folder, wanted, rng = Path(sys.argv[1]), int(sys.argv[2]), random.Random(6)
 killed, done, longest = 0, [], 0.0
+muniment.store.home.signer_of(muniment.store.home.new_key(), "nowhere")  # loads the libraries that sign
+if "s3://" in (folder / "muniment.toml").read_text():
+    buckets.new_client()
+gc.freeze()  # or each child would copy all memory, by looking through it for garbage
 
 
 def build(last_write, pipe):
@@ -28,7 +39,8 @@ def build(last_write, pipe):
 
         return call
 
-    os.fsync, os.link = deadly(os.fsync), deadly(os.link)
+    # What a killed process wrote stays written, synced or not, so there is no need to wait for the disk.
+    os.fsync, os.link = deadly(os.fstat), deadly(os.link)
     built = Project(folder).build()
     os.write(pipe, json.dumps([built.run, built.position]).encode())
 

@@ -121,18 +121,30 @@ def point_from(data: bytes) -> tuple[int, int]:
     return (x if x % 2 == odd else P - x), y
 
 
+def add_fractions(a: tuple[int, int, int], b: tuple[int, int, int]) -> tuple[int, int, int]:
+    """Here (x, y, z) is the point (x/z, y/z). Dividing is slow, so it is left for last."""
+    xs, ys, zs = a[0] * b[0] % P, a[1] * b[1] % P, a[2] * b[2] % P
+    both = D * xs * ys % P
+    under_x, under_y = zs * zs + both, zs * zs - both
+    return zs * (a[0] * b[1] + a[1] * b[0]) * under_y % P, zs * (ys + xs) * under_x % P, under_x * under_y % P
+
+
+def divided(point: tuple[int, int, int]) -> tuple[int, int]:
+    inverse = pow(point[2], -1, P)
+    return point[0] * inverse % P, point[1] * inverse % P
+
+
 def add(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
-    both = D * a[0] * b[0] * a[1] * b[1]
-    return (a[0] * b[1] + a[1] * b[0]) * pow(1 + both, -1, P) % P, (a[1] * b[1] + a[0] * b[0]) * pow(
-        1 - both, -1, P
-    ) % P
+    return divided(add_fractions((*a, 1), (*b, 1)))
 
 
 def times(point: tuple[int, int], number: int) -> tuple[int, int]:
-    total = (0, 1)
+    total = (0, 1, 1)
     for bit in bin(number)[2:]:
-        total = add(add(total, total), point) if bit == "1" else add(total, total)
-    return total
+        total = add_fractions(total, total)
+        if bit == "1":
+            total = add_fractions(total, (*point, 1))
+    return divided(total)
 
 
 def public_key(key: str) -> bytes:
