@@ -109,7 +109,10 @@ def built_demo(tmp_path_factory):
 @pytest.fixture
 def demo(built_demo, tmp_path, machine):
     """Each copy has its own history, and so needs its own memory of checkpoints."""
-    shutil.copytree(HOME.name, tmp_path / "homes/own")
+    store = json.loads((built_demo.folder / ".muniment/store.json").read_text())["id"]
+    shutil.copytree(Path(HOME.name, "seen", store), tmp_path / "homes/own/seen" / store)
+    for name in ("signing-key.pem", f"seen/{store}.checkpoint"):
+        shutil.copy(Path(HOME.name, name), tmp_path / "homes/own" / name)
     machine("own")
     return Town(shutil.copytree(built_demo.folder, tmp_path / "demo"))
 
