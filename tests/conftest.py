@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -26,6 +27,13 @@ HOME = tempfile.TemporaryDirectory(prefix="muniment-home-")
 os.environ.pop("MUNIMENT_SIGNING_KEY", None)
 os.environ.update(MUNIMENT_HOME=HOME.name, AWS_EC2_METADATA_DISABLED="true", AWS_DEFAULT_REGION="us-east-1")
 os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_CONFIG_FILE=os.devnull)
+# No test cuts the power, so none gains by waiting for the disk. A bad handle still fails, and subprocesses still sync.
+os.fsync = os.fstat
+gc.set_threshold(100_000)  # as on the command line
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would look through every imported library again
 
 
 class Town(Project):
@@ -101,7 +109,10 @@ def built_demo(tmp_path_factory):
 @pytest.fixture
 def demo(built_demo, tmp_path, machine):
     """Each copy has its own history, and so needs its own memory of checkpoints."""
-    shutil.copytree(HOME.name, tmp_path / "homes/own")
+    store = json.loads((built_demo.folder / ".muniment/store.json").read_text())["id"]
+    shutil.copytree(Path(HOME.name, "seen", store), tmp_path / "homes/own/seen" / store)
+    for name in ("signing-key.pem", f"seen/{store}.checkpoint"):
+        shutil.copy(Path(HOME.name, name), tmp_path / "homes/own" / name)
     machine("own")
     return Town(shutil.copytree(built_demo.folder, tmp_path / "demo"))
 
