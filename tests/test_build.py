@@ -1,7 +1,8 @@
 import pytest
 
-from muniment import InputError, NotFoundError, columns
+from muniment import InputError, NotFoundError
 from muniment.build import spool
+from muniment.support import columns
 
 
 def test_the_summary_and_a_build_with_nothing_to_do(town):

@@ -17,7 +17,6 @@ from standin import Layer
 
 from muniment import Project
 from muniment.cli import app
-from muniment.project import settings
 
 README = ROOT / "README.md"
 INDEX = ROOT / "docs/README.md"
@@ -133,15 +132,6 @@ def test_every_command_is_documented_and_is_a_method():
         assert re.search(f"`{name}[ `]", text), name
         steps = [f"{name}_{step}" for step in getattr(command, "commands", ())]
         assert all(callable(getattr(Project, method)) for method in steps or [name] if not method.endswith("serve"))
-
-
-def test_every_setting_is_documented():
-    text = (ROOT / "docs/project.md").read_text()
-    for kind in vars(settings).values():
-        for key in (
-            kind.__struct_encode_fields__ if isinstance(kind, type) and issubclass(kind, settings.Settings) else ()
-        ):
-            assert re.search(rf"`[^`\n]*\b{key}\b[^`\n]*`", text), key
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import Town
 
-from muniment import StoreError, engine
+from muniment import StoreError
 from muniment.deliver.files import replacing
+from muniment.support import engine
 
 
 @pytest.fixture
