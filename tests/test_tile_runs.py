@@ -213,7 +213,8 @@ def test_a_command_is_credited_with_its_list_only_if_it_succeeds(town, ending, s
     assert json.loads(town.cli(*command, status=status).stdout)["tiles"] == tiles
 
 
-def test_the_next_command_commits_the_journal_of_a_killed_run(town):
+@pytest.mark.parametrize("writer", ["build", "tiles record"])
+def test_a_question_reads_the_journal_of_a_killed_run_and_only_a_writer_commits_it(town, writer):
     script = """if True:
         import sys, muniment
         with muniment.Project(sys.argv[1]).tiles("base", renderer="r@1", sources=["osm@1"]) as run:
@@ -228,9 +229,30 @@ def test_the_next_command_commits_the_journal_of_a_killed_run(town):
         id = worker.stdout.readline().strip()
         town.cli("tiles", "why", "base", "4/1/1", status=1)
         os.kill(worker.pid, signal.SIGKILL)
-    town.cli("log")
-    answer = Town(town.folder).tiles_why("base", "4/1/1")
-    assert (answer.run, answer.tiles, answer.partial, len(town.log().runs)) == (id, 1, "it was killed", 1)
+
+    def stored():
+        return {path: path.read_bytes() for path in town.folder.rglob("*") if path.is_file() and path.name != "lock"}
+
+    before = stored()
+    town.cli("log", status=1)  # there is no run yet
+    answer = town.tiles_why("base", "4/1/1")
+    assert (answer.run, answer.tiles) == (id, 1)
+    assert "it was killed, and waits for the next `muniment build`" in town.cli("tiles", "why", "base", "4/1/1").stdout
+    stale = town.tiles_stale("base", sources=["osm@2"])
+    assert stale.tiles == ["4/1/1"] and id in stale.warnings[0]
+    assert [one.name for one in town.tiles_list().tilesets] == ["base"]
+    assert stored() == before
+
+    if writer == "build":
+        town.roll("id,zone\n1,R1\n")
+        town.build(plan=True)
+        town.cli("log", status=1)
+        town.build()
+    else:
+        town.tiles_record("base", tiles=["4/3/3"], **MADE)
+    answer = town.tiles_why("base", "4/1/1")
+    assert (answer.run, answer.position, answer.tiles, answer.partial) == (id, 1, 1, "it was killed")
+    assert len(town.log().runs) == 2
 
 
 def test_the_cached_index_follows_the_ledger(town):

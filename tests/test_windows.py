@@ -90,7 +90,7 @@ def test_a_new_key_outlasts_a_rotation_that_could_not_finish(demo):
 @under_windows
 def test_a_checkpoint_that_could_not_be_remembered_is_reported(demo, caplog):
     demo.verify()
-    with (home.home() / "seen" / f"{demo._store().id}.checkpoint").open():
+    with (home.home() / "seen" / f"{demo._workspace.store().id}.checkpoint").open():
         demo.hold("01-014", reason="case")
         assert "would not notice" in caplog.text
         assert "Cannot remember" in demo.cli("checkpoint", "--reset", status=2).stderr

@@ -1,14 +1,9 @@
-"""The public API. Each command is one method of `Project`."""
+"""The public API. Each command is one method of `Project`, which is all in `project.py`.
 
-from muniment.api.adding import Adding
-from muniment.api.asking import Asking
-from muniment.api.bundling import Bundling
-from muniment.api.delivering import Delivering
-from muniment.api.demo import Demo
-from muniment.api.grading import Grading
-from muniment.api.keeping import Keeping
-from muniment.api.proving import Proving
+A method opens the store or a view of it, and calls the part that owns the work. It imports that part in its own body,
+so that a question does not wait for libraries that only a build needs. A question adds no run to the ledger.
+"""
 
+from muniment.api.project import Project
 
-class Project(Adding, Asking, Bundling, Delivering, Demo, Grading, Keeping, Proving):
-    """A folder with muniment.toml, and its store. Every call sees the latest run."""
+__all__ = ["Project"]

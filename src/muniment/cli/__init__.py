@@ -1,40 +1,72 @@
-"""The command line: parse, call the API, show."""
+"""The command line: parse, call the API, show.
 
-import gc
+A command is a function in `commands/` under `shell.command`, and a name in `COMMANDS` here. It calls `Project` and
+returns the result, which is printed as lines or as JSON. Published text never reaches a terminal unescaped.
+"""
+
 import io
-import os
 import sys
 
 import click
 
 from muniment import InputError, __version__
-from muniment.cli import ask, build, decide, deliver, examples, keep, prove, serve, status, tiles
-from muniment.cli.shell import fail, folder_option, json_option, store_option
+from muniment.cli import startup
+from muniment.cli.commands import (
+    add,
+    ask,
+    build,
+    decide,
+    deliver,
+    diff,
+    evidence,
+    grade,
+    key,
+    purge,
+    replay,
+    review,
+    serve,
+    sources,
+    status,
+    store,
+    tiles,
+    verify,
+    why,
+)
+from muniment.cli.options import folder_option, json_option, store_option
+from muniment.cli.shell import fail
 from muniment.support.errors import without_passwords
 
 COMMANDS: dict[str, list[click.Command]] = {
-    "Build": [build.demo, build.add, build.build, status.status, build.sources, build.recipes],
-    "Deliver": [deliver.export, deliver.publish, deliver.deliveries, deliver.sql, deliver.attest, deliver.backfill],
+    "Build": [add.demo, add.add, build.build, status.status, sources.sources, add.recipes],
+    "Deliver": [deliver.export, deliver.publish, deliver.deliveries, deliver.sql, grade.attest, grade.backfill],
     "Explain": [
-        ask.why,
-        ask.show,
+        why.why,
+        why.show,
         ask.search,
         ask.history,
-        ask.diff,
+        diff.diff,
         ask.conflicts,
         ask.quarantine,
         ask.impact,
-        ask.review,
+        review.review,
         ask.log,
         serve.serve,
     ],
-    "Prove": [prove.verify, prove.replay, prove.audit, prove.bundle, prove.evidence, keep.checkpoint],
+    "Prove": [verify.verify, replay.replay, replay.audit, evidence.bundle, evidence.evidence, evidence.checkpoint],
     "Decide": [
-        *(decide.accept, decide.withdraw, decide.correct, decide.match, decide.unmatch),
-        *(decide.merge, decide.split, decide.revert, decide.retain, decide.dismiss),
+        decide.accept,
+        decide.withdraw,
+        decide.correct,
+        decide.match,
+        decide.unmatch,
+        decide.merge,
+        decide.split,
+        decide.revert,
+        decide.retain,
+        decide.dismiss,
     ],
     "Map": [tiles.tiles],
-    "Keep": [keep.store, keep.key, keep.hold, keep.purge, prove.mend],
+    "Keep": [store.store, key.key, decide.hold, purge.purge, verify.mend],
 }
 
 
@@ -44,9 +76,9 @@ class _ByTask(click.Group):
             return super().invoke(ctx)
         except click.UsageError as error:  # it repeats a misplaced argument, which may be a connection string
             said = error.format_message()
-            raise (
-                error if without_passwords(said) == said else click.UsageError(without_passwords(said), error.ctx)
-            ) from None
+            if without_passwords(said) == said:
+                raise
+            raise click.UsageError(without_passwords(said), error.ctx) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for task, commands in COMMANDS.items():
@@ -72,23 +104,9 @@ def app(folder: str | None, store: str | None, json: bool) -> None:
     """
 
 
-examples.attach(app)
-
-
-class _WithoutPandas:
-    """pyarrow loads pandas wherever it is installed, which doubles a `why`. No command uses it."""
-
-    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
-        if fullname == "pandas":
-            raise ModuleNotFoundError(name=fullname)
-
-
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
-    sys.meta_path.insert(0, _WithoutPandas())
-    if not any(word.startswith("--cluster") for word in sys.argv):
-        sys.modules["dask"] = None  # type: ignore[assignment]  # or pint would load it
-    gc.set_threshold(100_000)  # most of a short command is imports, which make objects and no garbage
+    """Run the command that the process was given."""
+    startup.prepare()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -99,4 +117,4 @@ def main() -> None:
     try:
         app(prog_name="muniment", windows_expand_args=False)  # or a query's * and %X% would be expanded
     finally:
-        gc.freeze()  # nor is there any worth collecting on the way out
+        startup.prepare_to_exit()

@@ -3,6 +3,8 @@
 from threading import Lock
 from typing import TYPE_CHECKING, Self
 
+from muniment.cli.text import plain
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
@@ -21,8 +23,6 @@ class Bars:
             self._bars.stop()
 
     def update(self, task: str, done: int, total: int | None) -> None:
-        from muniment.cli.shell import plain
-
         with self._lock:
             bars = self._bars = self._bars or _start()
             source = task.partition(":")[0]

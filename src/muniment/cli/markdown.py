@@ -9,9 +9,12 @@ from collections.abc import Iterator, Sequence
 from itertools import count, groupby
 from typing import NamedTuple
 
-from muniment.cli.shell import plain
+from muniment.cli.text import plain, some
 from muniment.explain.words import clipped
 
+MOST_ROWS = 50
+"""Of a list that --limit does not bound. A comment is read by a person."""
+_NAMES_SHOWN = 6
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters. The rest is for whatever a job adds around the report."""
 _LONGEST_SENTENCE = 600
@@ -120,3 +123,13 @@ def _size(line: str) -> int:
 
 def _left_out(number: int) -> str:
     return f"… and {number:,} more."
+
+
+def code_names(names: Sequence[str]) -> str:
+    """The first few names as code, and how many more there are."""
+    return some([code(name) for name in names], _NAMES_SHOWN, ", ")
+
+
+def code_value(value: str | None) -> str:
+    """A value as code, or "(none)"."""
+    return "(none)" if value is None else code(value)

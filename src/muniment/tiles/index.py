@@ -124,3 +124,8 @@ def paint(store: Store, runs: Iterable[Entered], under: dict[int, Painting]) -> 
     # Neighbours first, so that most merges are of a few edges.
     new = {zoom: painted(sorted(own, key=lambda layer: layer.edges[0])) for zoom, own in layers.items()}
     return under | {zoom: painted([under[zoom], one]) if zoom in under else one for zoom, one in new.items()}
+
+
+def index_of(store: Store, tileset: str) -> TileIndex:
+    """The tileset's index, which lasts as long as the store is open."""
+    return store.kept(("tiles", tileset), lambda: TileIndex(store, tileset))

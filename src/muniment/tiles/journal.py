@@ -1,10 +1,13 @@
 """A run that is under way. Each finished tile is a line in its journal, so a run that dies still records those.
 
-Its process holds a lock on the journal. One that nobody holds was abandoned, and whoever finds it commits it.
+Its process holds a lock on the journal. One that nobody holds is of a run that was killed. The next command that builds
+or that writes tiles commits it, and until then a question reads it without writing.
 """
 
 import os
 import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +30,12 @@ from muniment.tiles.marks import with_stamp
 from muniment.tiles.rollup import rolled_up
 from muniment.tiles.runs import record, runs_of
 from muniment.tiles.sources import distinct
+
+WAITING = "it was killed, and waits for the next `muniment build`, `tiles record` or `tiles run` to commit it"
+"""Why a run is partial, in the answer to a question that came before it was committed."""
+_UNUSABLE = (Timeout, OSError, MunimentError, msgspec.MsgspecError)
+_GLANCE_SECONDS = 0.05
+"""A question takes a journal's lock for an instant, which must not make a writer pass it over."""
 
 
 class _Head(msgspec.Struct):
@@ -74,7 +83,9 @@ class OpenTileRun:
         try:
             partial = f"it raised {failure.__name__}" if failure else self.failure
             if self.journal.exists():
-                self.result = _commit(self._store, self._folder, self._head, partial, self._more)
+                self.result = _record(self._store, self._folder, self._head, partial, self._more)
+                with suppress(OSError):  # the run is recorded, as `recover` will find
+                    _end(self._folder)
         finally:
             self._lock.release()
             _remove_if_ended(self._folder)
@@ -120,18 +131,54 @@ class OpenTileRun:
 
 
 def recover(store: Store) -> None:
-    """Where the store cannot be written, the journals wait."""
-    for head in sorted(store.journals.glob("*/head"), key=lambda path: path.stat().st_mtime if path.exists() else 0):
-        with (
-            suppress(Timeout, OSError, MunimentError, msgspec.MsgspecError),
-            FileLock(head.with_name("lock"), timeout=0),
-        ):
-            found = msgspec.json.decode(head.read_bytes(), type=_Head)
-            if any(entered.run.id == head.parent.name for entered in runs_of(store, after=found.after)):
-                _end(head.parent)
-            else:
-                _commit(store, head.parent, found, "it was killed", [])
-        _remove_if_ended(head.parent)
+    """Commit every killed run. Where the store cannot be written, the journals wait."""
+    for folder in _journals(store):
+        with suppress(*_UNUSABLE), FileLock(folder / "lock", timeout=_GLANCE_SECONDS):
+            _record_killed(store, folder, "it was killed")
+            _end(folder)
+        _remove_if_ended(folder)
+
+
+def with_killed_runs(store: Store) -> Store:
+    """The store as it will be once its killed runs are committed. They go to a scratch folder, and nothing changes."""
+    killed = tuple(folder for folder in _journals(store) if _is_abandoned(folder))
+    if not killed:
+        return store
+
+    def supposing() -> Store:
+        scratch = tempfile.mkdtemp(prefix="muniment-")
+        trial = store.overlaid(Path(scratch))
+        weakref.finalize(trial, shutil.rmtree, scratch, ignore_errors=True)
+        for folder in killed:
+            with suppress(*_UNUSABLE):
+                _record_killed(trial, folder, WAITING)
+        return trial
+
+    return store.blobs.recent(("killed runs", store.ledger.size(), killed), supposing)
+
+
+def _journals(store: Store) -> list[Path]:
+    """Oldest first."""
+    started = {}
+    for head in store.journals.glob("*/head"):
+        with suppress(OSError):  # its run may just have ended
+            started[head.parent] = head.stat().st_mtime
+    return sorted(started, key=started.__getitem__)
+
+
+def _is_abandoned(folder: Path) -> bool:
+    try:
+        with FileLock(folder / "lock", timeout=0):
+            return True
+    except (Timeout, OSError):
+        return False
+
+
+def _record_killed(store: Store, folder: Path, partial: str) -> None:
+    """Unless it is in the ledger already, and was killed before it could remove its journal."""
+    head = msgspec.json.decode((folder / "head").read_bytes(), type=_Head)
+    if all(entered.run.id != folder.name for entered in runs_of(store, after=head.after)):
+        _record(store, folder, head, partial, [])
 
 
 def _end(folder: Path) -> None:
@@ -146,7 +193,7 @@ def _remove_if_ended(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: list[TileCoverage]) -> Recorded:
+def _record(store: Store, folder: Path, head: _Head, partial: str | None, more: list[TileCoverage]) -> Recorded:
     grid = grid_of(head.making.grid)
     text = (folder / "done").read_text("utf-8", errors="replace")
     # A last line that was cut short could name another tile.
@@ -155,12 +202,8 @@ def _commit(store: Store, folder: Path, head: _Head, partial: str | None, more: 
     try:
         entered = record(store, head.actor, head.making, coverage, id=folder.name, budget=head.budget, partial=partial)
     except InputError as error:  # too large to roll up, and the work is done
-        entered, warnings = (
-            record(store, head.actor, head.making, coverage, id=folder.name, partial=partial),
-            [*warnings, error.problem],
-        )
-    with suppress(OSError):  # the run is recorded, as `recover` will find
-        _end(folder)
+        entered = record(store, head.actor, head.making, coverage, id=folder.name, partial=partial)
+        warnings.append(error.problem)
     return Recorded(**entered.about, warnings=warnings)
 
 

@@ -1,7 +1,8 @@
 """What tiles were made from. A source is resolved to a version when it is read: a name can come to mean another."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,9 @@ from muniment.model.canonical import version_of
 from muniment.model.captures import File
 from muniment.model.tiles import Changed, Making, TileSource
 from muniment.resolve.view import StoreView
+from muniment.store import Store
 from muniment.support.errors import InputError
+from muniment.tiles import GivenSources
 
 _NAME = re.compile(r"\w[\w.-]{0,127}")
 _MOVING = ("", "latest", "current", "newest", "head", "main", "master")
@@ -29,6 +32,16 @@ def renderer_of(given: str) -> str:
     if not name.strip() or not given.isprintable() or version.strip().lower() in _MOVING:
         raise InputError(f'The renderer "{given}" has no fixed version.', "Write NAME@VERSION, as mapnik@4.0.2.")
     return given
+
+
+def resolve_all(store: Store, folder: Path, given: GivenSources, *, style: bool = False) -> list[TileSource]:
+    """Each source at the version that it has now."""
+    if isinstance(given, Mapping):
+        given = [f"{name}={os.fspath(path)}" for name, path in given.items()]
+    elif isinstance(given, str):
+        given = [given]
+    view = StoreView.at(store) if given and store.ledger.size() else None
+    return [resolve(one, folder, view, style=style) for one in given]
 
 
 def resolve(given: str, folder: Path, view: StoreView | None, *, style: bool = False) -> TileSource:
@@ -80,9 +93,15 @@ def hashed(path: Path) -> str:
 
 
 def differences(before: Making, after: Making) -> list[Changed]:
-    old, new = ({source.name: source for source in side.sources} for side in (before, after))
-    versions = {name: [side[name].version if name in side else None for side in (old, new)] for name in old | new}
-    found = [Changed((old | new)[name].kind, name, was, now) for name, (was, now) in versions.items() if was != now]
-    return found + [Changed("renderer", "renderer", before.renderer, after.renderer)] * (
-        before.renderer != after.renderer
-    )
+    """Each source that came, went or changed its version, and then the renderer if that changed."""
+    old = {source.name: source.version for source in before.sources}
+    new = {source.name: source.version for source in after.sources}
+    kinds = {source.name: source.kind for source in (*before.sources, *after.sources)}
+    found = [
+        Changed(kind, name, old.get(name), new.get(name))
+        for name, kind in kinds.items()
+        if old.get(name) != new.get(name)
+    ]
+    if before.renderer != after.renderer:
+        found.append(Changed("renderer", "renderer", before.renderer, after.renderer))
+    return found

@@ -77,6 +77,6 @@ def _behind(making: Making, current: dict[str, str], renderer: str | None) -> li
         for one in making.sources
         if one.version != current[one.name]
     ]
-    return found + [Changed("renderer", "renderer", making.renderer, renderer)] * (
-        renderer not in (None, making.renderer)
-    )
+    if renderer not in (None, making.renderer):
+        found.append(Changed("renderer", "renderer", making.renderer, renderer))
+    return found

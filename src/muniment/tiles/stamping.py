@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from muniment.deliver.files import replacing
+from muniment.deliver.saving import output_path
 from muniment.model.tiles import StampedTiles
+from muniment.resolve.workspace import StrPath, Workspace
 from muniment.support.errors import InputError, MunimentError
 from muniment.support.work import Progress
 from muniment.tiles.archives import kind_of, open_archive
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Tile
-from muniment.tiles.index import TileIndex
+from muniment.tiles.index import TileIndex, index_of
 from muniment.tiles.marks import LAYER, format_of, read_stamp, with_stamp
-from muniment.tiles.runs import Entered, runs_of
+from muniment.tiles.runs import Entered, find_tile_run, runs_of
 from muniment.tiles.writing import write_archive
 
 STORE, TILESET, RUN = "muniment_store", "muniment_tileset", "muniment_run"
@@ -39,6 +41,15 @@ def _maker_of(index: TileIndex, file: Path) -> Entered:
     if len(list(islice(runs_of(index.store, index.tileset), 2))) > 1:
         raise InputError("its path is no Z/X/Y that a run covers.", "Say with --run which run made it.")
     return index.last
+
+
+def stamp_copy(workspace: Workspace, tileset: str, source: StrPath, file: StrPath, run: str | None) -> StampedTiles:
+    """Stamp a copy of `source`. A killed run is committed first, so that every stamp names a run in the ledger."""
+    index = index_of(workspace.store_to_write(create=False), tileset)
+    chosen = None if run is None else find_tile_run(index.store, run)
+    if chosen and chosen.made.making.tileset != tileset:
+        raise InputError(f"Run {run} is of {chosen.made.making.tileset}.", f"Name a run of {tileset}.")
+    return stamp(index, Path(source), output_path(workspace, file), chosen, workspace.progress)
 
 
 def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, progress: Progress) -> StampedTiles:

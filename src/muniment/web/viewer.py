@@ -19,6 +19,7 @@ from muniment.model.runs import Run
 from muniment.model.state import FieldDefinition
 from muniment.model.tiles import ZOOMS, Drawing, GeoJSON, Tileset
 from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import Workspace
 from muniment.store import Store
 from muniment.store.transaction import Transaction
 from muniment.support.errors import InputError, NotFoundError, suggest
@@ -26,6 +27,8 @@ from muniment.tiles import overview
 from muniment.tiles.build import sketch
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Bounds
+from muniment.tiles.index import index_of
+from muniment.tiles.questions import find_stale, store_to_ask
 from muniment.tiles.runs import find_tile_run, rests_on_purged
 from muniment.web.tiles import TileServer
 
@@ -39,43 +42,45 @@ class _Sketch(NamedTuple):
     """It is removed when this is forgotten."""
 
 
-class Viewer(Project):
-    def __init__(self, project: Project) -> None:
-        super().__init__(project.folder, store=project._given_store)
-        self.heavy = Semaphore(2)
-        """For work that reads whole files or tables, so that many visitors cannot exhaust the memory."""
+class _VisitorsWorkspace(Workspace):
+    """It records nothing, and runs no stored Python."""
 
-    def _recovered(self, store: Store) -> Store:
-        return store
+    def trusting(self, trust: bool) -> Callable[[Code], bool]:
+        return lambda code: False
 
-    def _trusts(self, trust: bool, code: Code) -> bool:
-        return False
-
-    def _note(
-        self, view: StoreView, topic: str, note: Callable[[Transaction], Run], id: str | None = None
+    def note(
+        self, store: Store, topic: str, note: Callable[[Transaction], Run], id: str | None = None
     ) -> tuple[int | None, list[str]]:
         return None, []
 
+
+class Viewer(Project):
+    def __init__(self, project: Project) -> None:
+        super().__init__(project.folder)
+        self._workspace = _VisitorsWorkspace(self.folder, project._workspace.given_store)
+        self.heavy = Semaphore(2)
+        """For work that reads whole files or tables, so that many visitors cannot exhaust the memory."""
+
     @property
     def fields(self) -> dict[str, FieldDefinition]:
-        return self._view().fields
+        return self._workspace.view().fields
 
     def fields_at(self, known_at: str | None) -> dict[str, FieldDefinition]:
-        return self._view(None, known_at).fields
+        return self._workspace.view(None, known_at).fields
 
     def pdf_page(self, token: str) -> bytes:
-        if not (found := page_of(self._view(), self.why(token))):
+        if not (found := page_of(self._workspace.view(), self.why(token))):
             raise NotFoundError("That value did not come from a PDF.")
         return found
 
     def shading(self, field: str, by: ShadeBy) -> Shading:
-        view = self._view()
+        view = self._workspace.view()
         name = view.field(field).name
         return view.recent(("shading", name, by), lambda: shading(view, name, by))
 
     def drawn(self) -> list[Tileset]:
         """The tilesets of entities whose archives are on this machine, and hold nothing that has been purged."""
-        view = self._view()
+        view = self._workspace.view()
 
         def sound(run: int) -> bool:
             return not rests_on_purged(view, find_tile_run(view.store, str(run)))
@@ -84,7 +89,7 @@ class Viewer(Project):
         return [one for one in here if view.recent(("sound", one.last.run), partial(sound, one.last.position))]
 
     def tile_server(self, tileset: str) -> TileServer:
-        view, paths = self._view(), {one.name: self.folder / str(one.path) for one in self.drawn()}
+        view, paths = self._workspace.view(), {one.name: self.folder / str(one.path) for one in self.drawn()}
         if tileset == SKETCH:
             return view.recent("sketch", lambda: _sketch(view)).server
         if tileset not in paths:
@@ -93,19 +98,21 @@ class Viewer(Project):
 
     def stale_coverage(self, tileset: str) -> TileCoverage:
         """Finding it may mean hashing a planet, so a source's file is looked at only once in a while."""
-        store = self._open()
+        store = store_to_ask(self._workspace)
         name = "stale", tileset, store.ledger.size(), time.monotonic() // _STALE_SECONDS
-        return store.blobs.recent(name, lambda: self._stale(tileset).coverage)
+        return store.blobs.recent(name, lambda: find_stale(self._workspace, tileset).coverage)
 
     def extents(self, tileset: str) -> dict[int, Bounds]:
-        index = self._index(tileset)
+        index = index_of(store_to_ask(self._workspace), tileset)
         name = "extents", index.last.run.id
         return index.store.blobs.recent(name, lambda: {z: overview.extent(index, z) for z in sorted(index.zooms)})
 
     def runs_in_view(self, tileset: str, zoom: int, bounds: Bounds) -> GeoJSON:
         if zoom not in self.extents(tileset):
             raise NotFoundError(f"No run of {tileset} made tiles at zoom {zoom}.")
-        return overview.in_view(self._index(tileset), self.stale_coverage(tileset), zoom, bounds)
+        return overview.in_view(
+            index_of(store_to_ask(self._workspace), tileset), self.stale_coverage(tileset), zoom, bounds
+        )
 
 
 def _sketch(view: StoreView) -> _Sketch:

@@ -1,0 +1,1 @@
+"""A module for each command or small family, with its options, its examples and how its result is shown."""

@@ -1,0 +1,187 @@
+"""`build`, for a terminal and as Markdown for a pull request."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from muniment import Project
+from muniment.cli import complete
+from muniment.cli.commands.deliver import affected
+from muniment.cli.commands.diff import changes_lines, changes_sections, extent
+from muniment.cli.markdown import (
+    MOST_ROWS,
+    Section,
+    bullets,
+    code,
+    code_names,
+    code_value,
+    document,
+    prose,
+    table,
+)
+from muniment.cli.options import cluster, trial
+from muniment.cli.phrases import held_lines, some_names
+from muniment.cli.shell import command
+from muniment.cli.text import counted, grid, some
+from muniment.model.answers import Delivered
+from muniment.model.reports import Built, Held, SourceReport
+
+_REASONS_SHOWN = 5
+_AMONG_SEVERAL = {
+    "key": (
+        "Only one speaks for each, and nothing dates them, so which is arbitrary.",
+        "Date them with `effective`, leave some out with `where`, or set `combine = true` if each has some fields.",
+    ),
+    "date": (
+        "Only the newest speaks for each, even where it is blank.",
+        "Leave some out with `where`, such as deeds without a price, or set `combine = true` if each has some fields.",
+    ),
+    "share": ("The one that covers most of each speaks for it.",),
+    "field": ("Each field picks among them all, as `combine` asks.",),
+}
+
+
+def build_lines(result: Built) -> Iterator[str]:
+    """Each source's counts, what needs attention, and the run or the plan."""
+    if result.held and not (result.sources or result.passed or result.plan):
+        yield "Nothing was built."
+        yield from (f"warning: {warning}" for warning in result.warnings)
+        yield from held_lines(result.held)
+        return
+    rows = [
+        [
+            name,
+            source.records,
+            source.claims,
+            source.quarantined,
+            source.repeated_keys,
+            len(source.unmapped_columns),
+            "withdrawn" if source.withdrawn else source.read_as,
+        ]
+        for name, source in result.sources.items()
+    ]
+    header = ["source", "records", "claims", "quarantined", "repeated keys", "unmapped", "read as"]
+    if rows or not result.passed:
+        yield from grid([header, *rows])
+    if result.passed:
+        yield f"It passed over {counted(result.passed, 'jurisdiction')}."
+    changed = {name: source for name, source in result.sources.items() if source.changed}
+    notes = [
+        f"{name} leaves unmapped: {some_names(source.unmapped_columns)}"
+        for name, source in changed.items()
+        if source.unmapped_columns
+    ]
+    if any(source.quarantined for source in changed.values()):
+        notes.append("`muniment quarantine` says what was set aside, and why.")
+    notes += [
+        f"{name}, by {links.by}: {links.matched:,} matched, {links.unmatched:,} not, {links.ambiguous:,} ambiguous"
+        for name, source in changed.items()
+        if (links := source.matches)
+    ]
+    notes += [line for name, source in changed.items() for line in _several_records(name, source)]
+    notes += [f"warning: {warning}" for warning in result.warnings]
+    if notes:
+        yield from ["", *notes]
+    yield from held_lines(result.held)
+    yield ""
+    if result.plan:
+        yield from changes_lines(result.plan, plan=True)
+        yield from affected(result.deliveries)
+        yield from ("", "Nothing was written.")
+    else:
+        yield f"Recorded as run {result.position} ({result.run})." if result.run else "Nothing to do."
+
+
+def _several_records(name: str, source: SourceReport) -> Iterator[str]:
+    if not source.several_records:
+        return
+    entities = "1 entity has" if source.several_records == 1 else f"{source.several_records:,} entities have"
+    outcome, *advice = _AMONG_SEVERAL[source.chosen_by]
+    yield f"{name}: {entities} several records. {outcome}"
+    yield from (f"  {line}" for line in advice)
+
+
+def _build_markdown(result: Built) -> Iterator[str]:
+    if result.plan:
+        headline = f"This would change {extent(result.plan)}"
+        outcome = "This is a plan. Nothing was written."
+    elif result.run:
+        headline, outcome = f"Recorded as run {result.position}", f"Its id is {code(result.run)}."
+    else:
+        headline, outcome = "Nothing to do", "Nothing was recorded."
+    troubles = [
+        (len(result.held), "held"),
+        (len(result.deliveries), "delivery to repair" if len(result.deliveries) == 1 else "deliveries to repair"),
+        (len(result.warnings), "warning" if len(result.warnings) == 1 else "warnings"),
+    ]
+    if said := ", ".join(f"{number:,} {what}" for number, what in troubles if number):
+        outcome = f"**{said}.** {outcome}"
+    if result.passed:
+        outcome += f" It passed over {counted(result.passed, 'jurisdiction')}."
+    sections = [
+        bullets("Held", [_held(item) for item in result.held], most=MOST_ROWS),
+        bullets("Warnings", [prose(warning) for warning in result.warnings], most=MOST_ROWS),
+        _deliveries(result.deliveries),
+        *(changes_sections(result.plan, most=MOST_ROWS) if result.plan else ()),
+        _sources(result),
+    ]
+    return document([f"## {headline}", "", outcome], sections)
+
+
+def _held(item: Held) -> str:
+    named = f"{code(item.source)}, {code(item.name)}" if item.name else code(item.source)
+    reasons = some([prose(reason) for reason in item.reasons], _REASONS_SHOWN, "; ")
+    return f"{named}: {reasons}. {prose(item.advice)}"
+
+
+def _deliveries(deliveries: Sequence[Delivered]) -> Section:
+    rows: list[list[str | int]] = []
+    for one in deliveries:
+        example = ""
+        if one.samples:
+            cell = one.samples[0]
+            example = f"{code(cell.entity)} {code(cell.field)}: {code_value(cell.was)} → {code_value(cell.now)}"
+        target = f"{one.kind} {code(one.target)}"
+        if one.superseded_by:
+            target += f", superseded by run {one.superseded_by}"
+        rows.append([one.run, one.time[:10], target, code(one.recipient or ""), one.repaired or 0, example])
+    header = ["Run", "Date", "Delivery", "Recipient", "Values", "For example"]
+    return table("Deliveries that need repair", header, rows, most=MOST_ROWS)
+
+
+def _sources(result: Built) -> Section:
+    rows: list[list[str | int]] = [
+        [code(name), own.records, own.claims, own.quarantined, own.repeated_keys, code_names(own.unmapped_columns)]
+        for name, own in result.sources.items()
+        if own.changed
+    ]
+    header = ["Source", "Records", "Claims", "Quarantined", "Repeated keys", "Unmapped columns"]
+    return table("Sources that change", header, rows, most=MOST_ROWS)
+
+
+def build_status(result: Built) -> int:
+    """3 if anything was held, and otherwise 0."""
+    return 3 if result.held else 0
+
+
+@command(
+    build_lines,
+    build_status,
+    formats={"markdown": _build_markdown},
+    examples=["build --plan", "build --plan --format markdown", "build wake_nc --refresh"],
+)
+@click.argument("names", metavar="[SOURCE|JURISDICTION]...", nargs=-1, shell_complete=complete.sources)
+@click.option("--plan", is_flag=True, help="Show what would change, and write nothing.")
+@click.option("--refresh", is_flag=True, help="Fetch the network sources again.")
+@click.option(
+    "--undo", type=click.IntRange(0), default=0, metavar="RUN", help="Go ahead although that undoes a colleague's run."
+)
+@trial
+@cluster
+def build(project: Project, names: tuple[str, ...], trial: int | None, **options: Any) -> Built:
+    """Store new publications, and do whatever is out of date.
+
+    With names, only in their jurisdictions; and only they are refreshed.
+    """
+    return project.build(*names, limit=trial, **options)

@@ -1,0 +1,74 @@
+"""Proof for someone else to keep: `bundle`, `evidence` and `checkpoint`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from muniment import Project
+from muniment.cli import complete
+from muniment.cli.options import FILE, as_of, known_at, recipient
+from muniment.cli.phrases import written_lines
+from muniment.cli.shell import command
+from muniment.cli.text import counted, grid, recorded
+from muniment.explain.words import clipped
+from muniment.model import clock
+from muniment.model.reports import (
+    Bundled,
+    Kept,
+    Written,
+)
+
+
+def _bundle_lines(result: Bundled) -> Iterator[str]:
+    yield f"Wrote the evidence for {counted(result.values, 'value')} to {result.path} ({result.size / 1e6:,.1f} MB)."
+    if result.discloses:
+        others = counted(sum(one.other_records for one in result.discloses), "other record")
+        rows = [
+            [one.source, one.file, one.other_records, one.licence or "no licence is stated"] for one in result.discloses
+        ]
+        yield from ("", f"Its source files also disclose {others}:", *grid(rows, "  "))
+    if unmapped := list(dict.fromkeys(name for one in result.discloses for name in one.unmapped_columns)):
+        yield f"And these unmapped columns: {clipped(', '.join(unmapped), 400)}"
+    yield from ("", "Its reader opens report.html, and checks it with:", f"  python3 verify.py --key {result.key}")
+    yield from recorded(result.delivery, result.warnings)
+
+
+@command(_bundle_lines, examples=["bundle 01-014 year_built -o evidence.zip"])
+@click.argument("subject", metavar="TOKEN|ENTITY", required=False)
+@click.argument("field", required=False, shell_complete=complete.fields)
+@click.option("-o", "--output", "file", type=FILE, required=True, help="The zip file to write.")
+@click.option("--delivery", metavar="RUN", help="Every value of an export or a publish.")
+@recipient
+@as_of
+@known_at
+def bundle(project: Project, **options: Any) -> Bundled:
+    """Evidence for an outsider: a report, the files, and a script that checks them."""
+    return project.bundle(**options)
+
+
+@command(written_lines, examples=["evidence assessor@2025-01-14 -o roll.csv"])
+@click.argument("subject", metavar="ADDRESS|TOKEN")
+@click.option("-o", "--output", "file", type=FILE, required=True, help="Where to write.")
+def evidence(project: Project, **options: Any) -> Written:
+    """Write the original bytes."""
+    return project.evidence(**options)
+
+
+def _checkpoint_lines(result: Kept) -> Iterator[str]:
+    if not result.path:
+        yield from result.checkpoint.splitlines()
+        return
+    yield f"Wrote the checkpoint of run {result.size} to {result.path}. Keep it out of the writers' reach."
+    if result.timestamp:
+        yield f"Its timestamp, of {clock.in_words(result.timestamp)}, is {result.path}.tsr."
+    yield f"Signed by {result.key}"
+
+
+@command(_checkpoint_lines, exact=True, examples=["checkpoint -o kept.checkpoint"])
+@click.option("-o", "--output", "file", type=FILE, help="Where to write it. Default: print it.")
+@click.option("--timestamp", metavar="URL", help="Ask this RFC 3161 authority to date it, in FILE.tsr.")
+@click.option("--reset", is_flag=True, help="Forget what this machine saw of the store before.")
+def checkpoint(project: Project, **options: Any) -> Kept:
+    """The signed head of the ledger, to keep elsewhere."""
+    return project.checkpoint(**options)

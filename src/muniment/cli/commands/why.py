@@ -1,0 +1,238 @@
+"""`why` and `show`: one value, and all the values of one entity."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+from muniment import Project
+from muniment.cli import complete
+from muniment.cli.options import as_of, known_at
+from muniment.cli.phrases import cells, decision_in_words, place
+from muniment.cli.shell import command
+from muniment.cli.text import grid, sections
+from muniment.explain import words
+from muniment.explain.words import clipped
+from muniment.model import clock
+from muniment.model.answers import (
+    CaptureInfo,
+    DecisionInfo,
+    MatchInfo,
+    Retirement,
+    Shown,
+    Silence,
+    Why,
+)
+from muniment.model.canonical import short
+
+_RIVALS = 8
+_EFFECTIVE = {
+    "record": "the record's own date",
+    "published": "its publication date",
+    "collected": "when it was collected",
+    "matched": "when the entity's own shape or address came to meet it",
+}
+
+
+def why_lines(answer: Why) -> Iterator[str]:
+    """The value, and then a section for each thing that is known of it."""
+    if answer.reason == "purged" and answer.token:
+        yield "Evidence that this token may rest on was purged, so its value is no longer known."
+    elif answer.value is None:
+        yield f"{answer.entity}  {answer.field} has no value: {answer.reason}"
+    else:
+        yield f"{answer.entity or 'no entity'}  {answer.field} = {amount(answer)}"
+    yield ""
+    ended, selection, match = answer.ended, answer.selection, answer.match
+    by_stance = defaultdict[str, list[Why]](list)
+    for rival in answer.competing:
+        stands = answer.status in (None, "preferred", "competing") or rival.other_record
+        by_stance[words.stance(rival, answer) if stands else "now"].append(rival)
+    parts: dict[str, Iterable[str | None]] = {
+        "retired": _retired(answer.retired),
+        "was of": [f"{one.entity} until {one.until}: {one.detail}" for one in answer.formerly],
+        "ended": [f"{ended.date}, {ended.reason}: {ended.detail}"] if ended else [],
+        "interim": ["a later step of the same record replaced it"] if answer.status == "interim" else [],
+        "said by": _said(answer),
+        "effective": _effective(answer),
+        "rule": _rule(answer),
+        "inputs": grid([[f"{item.field} = {amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]),
+        "matched": _match(match) if match else [],
+        "preferred" if answer.status == "preferred" else "lost": [selection.explanation] if selection else [],
+        "agree": _rivals(by_stance["agrees"]),
+        "disagree": _rivals(by_stance["disagrees"]),
+        "not used": _rivals(by_stance["not used"]),
+        "now": _rivals(by_stance["now"]),
+        "also": _other_records(by_stance["other record"]),
+        "silent": map(_silence, answer.silent),
+        "decided": (line for info in answer.decisions for line in _decided(info)),
+        "link": [answer.link],
+        "licence": [answer.licence],
+        "token": [answer.token],
+    }
+    yield from sections(parts)
+
+
+def _show_lines(shown: Shown) -> Iterator[str]:
+    yield shown.entity
+    yield from (f"  {line}" for line in _retired(shown.retired))
+    yield ""
+    rows = []
+    unstated = [name for name, answer in shown.fields.items() if answer.reason == "never-stated"]
+    for name, answer in shown.fields.items():
+        if name in unstated:
+            continue
+        against = sum(rival.disputes for rival in answer.competing)
+        said = _origin(answer)[:2] if answer.token else [answer.reason, None]
+        rows.append(
+            [
+                name,
+                clipped(amount(answer), 50) if answer.token else "—",
+                *said,
+                f"{against} disagree" if against else None,
+            ]
+        )
+    yield from grid(rows, "  ")
+    yield ""
+    if unstated:
+        yield f"  never stated  {clipped(', '.join(unstated), 100)}"
+    yield "  records  " + (", ".join(f"{record.source}:{record.key}" for record in shown.records) or "none")
+
+
+def amount(answer: Why) -> str:
+    """The value with its unit."""
+    return " ".join(filter(None, (clipped(answer.value, 200), answer.unit)))
+
+
+def _origin(answer: Why) -> list[str | None]:
+    if answer.capture:
+        confirmed = answer.effective_from != "record" and answer.confirmed != answer.effective
+        dates = f"{answer.effective} to {answer.confirmed}" if confirmed else answer.effective
+        return [answer.source, dates, place(words.file(answer), answer.locator)]
+    return [answer.rule.name if answer.rule else None, answer.effective, None]
+
+
+def _dated(capture: CaptureInfo) -> str:
+    return capture.published or capture.collected[:10]
+
+
+def _retired(retired: Retirement | None) -> list[str]:
+    return [f"succeeded by {', '.join(retired.successors)}", decision_in_words(retired.decision)] if retired else []
+
+
+def _match(match: MatchInfo) -> Iterator[str]:
+    if match.claims:
+        yield f"by {match.by}, confidence {match.confidence}  #{short(match.version, 8)}…"
+    elif match.confidence == "1":
+        yield f"by {match.by}"
+    else:
+        yield f"by {match.by}, confidence {match.confidence}"
+    if match.own_share:
+        grown = float(match.confidence) > float(match.own_share)
+        others = "others with the same values add to that" if grown else "newer ones take some of that"
+        yield f"it covers {match.own_share} alone; {others}"
+    yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
+    for reply in filter(None, (claim.rule.reply for claim in match.claims if claim.rule)):
+        yield f"geocoded by {clipped(reply.name, 80)}   sha256:{short(reply.address)}…"
+    if match.entities and match.entities > 1:
+        yield f"one of the {match.entities:,} entities that this record attaches to, which share its token"
+
+
+def _effective(answer: Why) -> Iterator[str]:
+    if answer.effective_from:
+        waiting = ", still to come" if answer.status == "not-yet-effective" else ""
+        yield f"{answer.effective}, {_EFFECTIVE[answer.effective_from]}{waiting}"
+
+
+def _decided(info: DecisionInfo) -> Iterator[str]:
+    yield decision_in_words(info)
+    yield from (f"with {file.name}   sha256:{short(file.address)}…" for file in info.evidence)
+
+
+def _said(answer: Why) -> Iterator[str]:
+    capture = answer.capture
+    if capture:
+        published = f", published {capture.published}" if capture.published else ""
+        yield f"{answer.source}{published}, collected {clock.in_words(capture.collected)}"
+        address = answer.file.address if answer.file else capture.address
+        raw = "" if answer.inputs or not answer.raw else f", {cells(answer.raw)}"
+        yield f"{place(words.file(answer), answer.locator)}{raw}   sha256:{short(address)}…"
+        if answer.file and not answer.file.verbatim:
+            yield "not verbatim: the worker gave parsed data, which is kept as canonical JSON"
+        if capture.partial:
+            yield f"a partial capture: {capture.partial}"
+        if others := answer.locators[1:]:
+            yield (
+                "and also at "
+                + ", ".join(place(None, locator) for locator in others[:_RIVALS])
+                + (", …" if others[_RIVALS:] else "")
+            )
+        if answer.confirmed != _dated(capture):
+            yield f"last confirmed {answer.confirmed}"
+    elif answer.basis == "declared":
+        yield "its inputs, one of them declared by a worker"
+    elif answer.basis == "attested" and answer.inputs:
+        yield "its inputs, one of them attested by a person"
+    elif answer.basis == "attested":
+        yield "a correction: attested by a person, not replayed from a publication"
+
+
+def _rule(answer: Why) -> Iterator[str]:
+    if (rule := answer.rule) and rule.name != "correction":
+        yield f"{rule.name}  #{short(rule.version, 8)}…  {'; '.join(rule.steps)}"
+        for table in filter(None, (rule.table, rule.rate, rule.reply)):
+            detail = f", {table.detail}" if table.detail else ""
+            yield f"{place(table.name, table.locator)}{detail}   sha256:{short(table.address)}…"
+        yield from (f"{file.name}   sha256:{short(file.address)}…" for file in rule.evidence)
+        if answer.basis == "declared" and answer.source:
+            yield "declared by a worker: its code is kept, and is not replayed"
+        if rule.notes:
+            yield rule.notes
+
+
+def _rivals(rivals: list[Why]) -> Iterator[str]:
+    yield from grid([[clipped(rival.value, 40), *_origin(rival)] for rival in rivals[:_RIVALS]])
+    if rivals[_RIVALS:]:
+        yield f"and {len(rivals) - _RIVALS:,} more; --json lists them all"
+
+
+def _other_records(rivals: list[Why]) -> Iterator[str]:
+    if rivals:
+        yield "in other records of " + ", ".join(dict.fromkeys(str(rival.source) for rival in rivals)) + ":"
+        yield from _rivals(rivals)
+        if any(rival.selection and rival.selection.criterion == "tie" for rival in rivals):
+            yield "nothing but a tie-break put one of these behind the record that leads"
+
+
+def _silence(silence: Silence) -> str:
+    where = f"{place(silence.capture.name, silence.locator)} ({_dated(silence.capture)})" if silence.capture else ""
+    details = ", ".join(filter(None, (where, cells(silence.raw), silence.detail)))
+    return "  ".join(filter(None, (silence.source, silence.reason, details)))
+
+
+@command(
+    why_lines,
+    lambda answer: int(answer.value is None),
+    quick=lambda given: True,
+    examples=["why 01-014 year_built", "why 01-014 zoning --as-of 2024-06-01"],
+)
+@click.argument("subject", metavar="ENTITY|TOKEN")
+@click.argument("field", required=False, shell_complete=complete.fields)
+@as_of
+@known_at
+def why(project: Project, **options: Any) -> Why:
+    """Which bytes said this, when, by which rule, and who disagreed.
+
+    ENTITY is JURISDICTION/ID, or the id alone where only one jurisdiction has it.
+    """
+    return project.why(**options)
+
+
+@command(_show_lines, quick=lambda given: True, examples=["show 01-014 --known-at 3"])
+@click.argument("entity")
+@as_of
+@known_at
+def show(project: Project, **options: Any) -> Shown:
+    """Every field of one entity."""
+    return project.show(**options)

@@ -1,0 +1,74 @@
+"""The wording that commands of several modules share."""
+
+from collections.abc import Iterator, Sequence
+
+from muniment.cli.text import SCREENFUL, recorded, some
+from muniment.explain.words import clipped
+from muniment.model import clock
+from muniment.model.answers import DecisionInfo, Locator
+from muniment.model.layout import in_words
+from muniment.model.reports import Decided, Held, Written
+
+
+def place(file: str | None, locator: Locator | None) -> str:
+    """Where a record is: its file, and its line or cell."""
+    found = dict(locator or {})
+    member = found.pop("member", None)
+    found.pop("sheet", None)
+    return " ".join(filter(None, (file, f"({member})" if member else None, in_words(found))))
+
+
+def cells(raw: dict[str, str]) -> str:
+    """The published text of each column that a value came from."""
+    return ", ".join(f'column {name} = "{clipped(text)}"' for name, text in raw.items())
+
+
+def decision_in_words(info: DecisionInfo) -> str:
+    """Who decided what, when and why, in one line."""
+    undone = f" (reverted in run {info.reverted_by})" if info.reverted_by else ""
+    return f'{info.actor} {info.summary}, run {info.run}, {clock.in_words(info.time)}: "{info.reason}"{undone}'
+
+
+_NAMED = 6
+
+
+def some_names(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    return some(names, _NAMED, ", ")
+
+
+def held_lines(held: Sequence[Held]) -> Iterator[str]:
+    """Each held publication, with its reasons and the next step."""
+    for item in held:
+        yield ""
+        if item.name:
+            yield f"HELD  {item.source}: {item.name}. Its bytes are kept; nothing has changed for readers."
+        else:
+            yield f"HELD  {item.source}"
+        yield from (f"  - {reason}" for reason in item.reasons)
+        yield f"  {item.advice}"
+
+
+def decided_lines(result: Decided) -> Iterator[str]:
+    """The result of any decision."""
+    if result.run:
+        yield f"Recorded as run {result.position} ({result.run}): {result.decision.summary}."
+    else:
+        yield f'Nothing was recorded. The log would say "{result.decision.summary}".'
+    if len(result.tokens) == 1:
+        yield from result.tokens
+    yield from (f"warning: {warning}" for warning in result.warnings[:SCREENFUL])
+    if result.warnings[SCREENFUL:]:
+        yield "… and more warnings; --json lists them."
+
+
+def written_lines(result: Written) -> Iterator[str]:
+    """The result of any command that writes a file."""
+    amounts = {"entities": result.rows, "events": result.events, "bytes": result.size}
+    what = next(f"{amount:,} {unit}" for unit, amount in amounts.items() if amount is not None)
+    if result.address and result.rows is None:
+        what += f", {result.address},"
+    yield f"Wrote {what} to {result.path}."
+    if result.licence:
+        yield f"Licence: {result.licence}"
+    yield from recorded(result.delivery, result.warnings)

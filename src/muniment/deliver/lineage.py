@@ -1,0 +1,36 @@
+"""Lineage for catalogues, written to a file or sent to a server."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from muniment.deliver import openlineage, prov
+from muniment.deliver.delivering import field_names
+from muniment.deliver.saving import save_lines
+from muniment.explain.why import show, why_token
+from muniment.model.reports import Written
+from muniment.model.tokens import meant_as_token
+from muniment.resolve.view import StoreView, find_run
+from muniment.resolve.workspace import StrPath, When, Workspace
+
+
+def export_prov(workspace: Workspace, view: StoreView, file: StrPath, subject: str, fields: Sequence[str]) -> Written:
+    """Write the graph of a token, or of an entity's fields, as PROV-JSON."""
+    if meant_as_token(subject):
+        answers = [why_token(view, subject)]
+    else:
+        answers = list(show(view, subject, field_names(view, fields)).fields.values())
+    document = msgspec.json.encode(prov.document(view.store.id, answers))
+    return save_lines(workspace, file, [msgspec.json.format(document)])
+
+
+def export_openlineage(workspace: Workspace, target: StrPath, since: When) -> Written:
+    """Send the events of the runs after `since` to a URL, or write them to a file."""
+    view = workspace.view()
+    after = 0 if since is None else find_run(view.store, str(since)).position
+    events = openlineage.events(view, after)
+    if isinstance(target, str) and re.match("https?://", target, re.IGNORECASE):
+        return Written(target.partition("?")[0], events=openlineage.send(target, events))
+    lines = [msgspec.json.encode(event) for event in events]
+    return msgspec.structs.replace(save_lines(workspace, target, lines), events=len(lines))

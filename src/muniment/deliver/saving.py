@@ -1,0 +1,34 @@
+"""Files that a command writes for the user."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from muniment.deliver.files import replacing
+from muniment.deliver.outputs import check_output
+from muniment.explain.evidence import find_evidence, write_evidence
+from muniment.model.reports import Written
+from muniment.resolve.workspace import StrPath, Workspace
+
+
+def output_path(workspace: Workspace, file: StrPath, *, restoring: bool = False) -> Path:
+    """Every such file is named through this. It raises InputError where `check_output` forbids writing."""
+    check_output(Path(file), workspace.folder, workspace.view, restoring=restoring)
+    return Path(file)
+
+
+def save_lines(workspace: Workspace, file: StrPath, lines: Iterable[bytes]) -> Written:
+    """Write the lines, each with a line feed, in place of any file of that name."""
+    path = output_path(workspace, file)
+    with replacing(path) as draft:
+        draft.write_bytes(b"".join(line + b"\n" for line in lines))
+    return Written(str(path), size=path.stat().st_size)
+
+
+def save_evidence(workspace: Workspace, subject: str, file: StrPath) -> Written:
+    """Write the stored bytes behind a token or an address. They may take the place of an input that is missing."""
+    view = workspace.fresh_view()
+    path = output_path(workspace, file, restoring=True)
+    found = find_evidence(view, subject)
+    with replacing(path) as draft:
+        write_evidence(view.blobs, found, draft)
+    return Written(str(path), found.address, path.stat().st_size, licence=found.licence)

@@ -1,0 +1,88 @@
+"""A publish from end to end: take the table's turn, bring it up to date, and record the delivery."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from muniment.deliver.delivering import field_names, record_delivery
+from muniment.model.deliveries import Delivery
+from muniment.model.reports import FieldMaps, Published
+from muniment.postgres import catalogue
+from muniment.postgres.connection import checked_name, connect
+from muniment.postgres.kept import kept_beside
+from muniment.postgres.publish import Publisher, require_own
+from muniment.postgres.watch import watching_publish
+from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import Day, When, Workspace
+from muniment.store.transaction import actor_named, new_id
+
+
+def publish(
+    workspace: Workspace,
+    dsn: str,
+    table: str,
+    *,
+    fields: Sequence[str],
+    recipient: str | None,
+    as_of: Day,
+    known_at: When,
+    force: bool,
+) -> Published:
+    """Create or update the table in one transaction. Without `fields`, it keeps those of its last publish."""
+    field_names(workspace.view(as_of, known_at), fields)  # so that a wrong name is refused before connecting
+    is_routine = as_of is None and known_at is None
+    watching = watching_publish(workspace.view(), workspace.actor, dsn, table) if is_routine else nullcontext()
+    with watching, connect(dsn) as db, db.transaction():
+        place = db.table(table)
+        catalogue.prepare(db, place.schema)
+        # Only now that it is this publish's turn, or an older state could land on top of a newer one.
+        view = workspace.view(as_of, known_at)
+        relation = db.relation(place)
+        last = require_own(place, relation, catalogue.last_publish(db, place), view.store.id) if relation else None
+        if not fields and last and not last.all_fields:
+            fields = [name for name in last.fields if name in view.fields] or last.fields
+        names = field_names(view, fields)
+
+        publisher = Publisher(db, place, view, names, workspace.progress)
+        done = publisher.update(relation, last, force=force) if relation and last else publisher.create()
+        catalogue.write_field_maps(db, place.schema, view)
+        id = new_id()
+        about = {"run_id": id, "actor": actor_named(workspace.actor), "recipient": recipient, "all_fields": not fields}
+        catalogue.add_publish(db, place, view, names, done.forced, **about, **done.counts._asdict())
+
+        # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
+        delivery = Delivery(
+            kind="publish",
+            target=f"postgresql://{db.server}/{db.database} {place}",
+            position=view.position,
+            as_of=view.as_of,
+            fields=tuple(names),
+            rows=done.counts.rows,
+            recipient=recipient,
+            forced=done.forced,
+            cluster=db.cluster() or None,
+        )
+        run, warnings = record_delivery(workspace, view, delivery, id, latest=known_at is None)
+        if done.unrestored:
+            warnings.append(
+                f"{done.unrestored:,} of the values in your own columns could not be put back when their rows "
+                f"returned. They are in {kept_beside(place)}, where `not_restored` says why. "
+                "Copy what you need, and delete them there."
+            )
+        return Published(
+            target=delivery.target,
+            **done.counts._asdict(),
+            delivery=run,
+            warnings=warnings,
+            kept=done.kept,
+            restored=done.restored,
+            unrestored=done.unrestored,
+            forced=list(done.forced),
+        )
+
+
+def publish_field_map(view: StoreView, dsn: str, schema: str | None) -> FieldMaps:
+    """Write `source_field_map` in this schema, or in the connection's default one."""
+    with connect(dsn) as db, db.transaction():
+        schema = checked_name(schema, "The schema") if schema else db.default_schema()
+        catalogue.prepare(db, schema)
+        return FieldMaps(schema, catalogue.write_field_maps(db, schema, view))

@@ -1,0 +1,129 @@
+"""What every operation starts from: a project's folder, its store, and who is asking."""
+
+from collections.abc import Callable
+from datetime import date, datetime
+from os import PathLike
+from pathlib import Path
+
+from muniment.model import clock
+from muniment.model.canonical import address_of
+from muniment.model.rules import Code
+from muniment.model.runs import Run
+from muniment.model.state import Source
+from muniment.project import load
+from muniment.project.settings import ProjectSettings
+from muniment.resolve.view import StoreView
+from muniment.store import MARKER, Store, objects_at
+from muniment.store.folder import ScratchOverlay
+from muniment.store.transaction import Transaction, transact
+from muniment.support.errors import StoreError, UncheckedError
+from muniment.support.work import Progress, quietly
+
+StrPath = str | PathLike[str]
+Day = str | date | None
+When = str | int | date | datetime | None
+
+
+class Workspace:
+    """Opens a project's store. Opening it never adds a run, except through `store_to_write`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        given_store: str | None = None,
+        *,
+        actor: str | None = None,
+        progress: Progress = quietly,
+        before_writing: Callable[[Store], None] = lambda store: None,
+    ) -> None:
+        self.folder = folder
+        self.given_store = given_store
+        self.actor = actor
+        self.progress = progress
+        self._before_writing = before_writing
+        self._opened: tuple[str, Store | None] = "", None
+
+    def location(self) -> str:
+        """Where the store is: as it was given, or else as the project file says."""
+        return self.given_store or load.store_location(self.folder)
+
+    def store(self, *, cached: bool = True) -> Store:
+        """Open the store anew. Without `cached`, a bucket's objects are not read from this machine's copies."""
+        return Store(objects_at(self.location(), cached=cached))
+
+    def store_to_write(self, *, create: bool = True) -> Store:
+        """Open the store for work that adds runs, and first let `before_writing` finish what others left."""
+        store = Store(objects_at(self._location_to_create() if create else self.location()), create=create)
+        self._before_writing(store)
+        return store
+
+    def trial_store(self, scratch: Path) -> Store:
+        """Open the store so that whatever is written goes to a scratch folder. It need not exist yet."""
+        return Store(ScratchOverlay(scratch, objects_at(self._location_to_create())), create=True)
+
+    def _location_to_create(self) -> str | Path:
+        if self.given_store or (self.folder / load.FILE).exists() or (self.folder / MARKER).exists():
+            return self.location()
+        # Tiles and stamps need no project file, so their first run makes the usual store.
+        return self.folder / ProjectSettings().store
+
+    def store_to_ask(self) -> Store:
+        """The store stays open from one question to the next, which is most of what makes the next quick."""
+        location = self.location()
+        known, store = self._opened
+        if not (store and known == location and store.is_current()):
+            store = self.store()
+            self._opened = location, store
+        return store
+
+    def view(self, as_of: Day = None, known_at: When = None) -> StoreView:
+        """What the store said at `known_at` about the world on `as_of`. Both default to now."""
+        if isinstance(known_at, date):
+            known_at = known_at.isoformat()
+        store = self.store_to_ask()
+        day = None if as_of is None else clock.parse_day(as_of)
+        return StoreView.at(store, day, None if known_at is None else str(known_at))
+
+    def fresh_view(self) -> StoreView:
+        """The latest view with nothing remembered, for a proof, which must read every blob itself."""
+        return StoreView.at(self.store())
+
+    def note(
+        self, store: Store, topic: str, note: Callable[[Transaction], Run], id: str | None = None
+    ) -> tuple[int | None, list[str]]:
+        """Record work that is of use even where the store cannot be written.
+
+        Returns the run's position and its warnings, or None and a warning that the work went unrecorded.
+        """
+
+        def attempt(run: Transaction) -> tuple[int, list[str]]:
+            return note(run).position, run.take_warnings()
+
+        try:
+            return transact(store, self.actor, attempt, id)
+        except StoreError as error:
+            return None, [f"This {topic} went unrecorded. {error.problem}"]
+
+    def trusting(self, trust: bool) -> Callable[[Code], bool]:
+        """Says whether stored Python may run: if it is what the project holds now, or the caller gave `trust`."""
+        return lambda code: trust or self._holds(code)
+
+    def permitting(self, trust: bool) -> Callable[[Source], None]:
+        """The same test for all the rules of a source. The function raises UncheckedError if one fails it."""
+        trusts = self.trusting(trust)
+
+        def permit(source: Source) -> None:
+            for mapping in source.definition.mappings:
+                code = mapping.rule.code
+                if code and not trusts(code):
+                    problem = f"This would run the stored {code.file}, which is not the project's."
+                    raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
+
+        return permit
+
+    def _holds(self, code: Code) -> bool:
+        for name, address in code.files.items():
+            path = self.folder / name
+            if not path.is_file() or address_of(path.read_bytes()) != address:
+                return False
+        return True

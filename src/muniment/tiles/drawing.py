@@ -1,0 +1,61 @@
+"""What `tiles build` is to draw: what the user asked for, and otherwise what the tileset's last build drew."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from muniment.deliver.saving import output_path
+from muniment.model.tiles import ZOOMS, Drawing, TilesBuilt
+from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import StrPath, Workspace
+from muniment.support.errors import InputError
+from muniment.tiles.build import build
+from muniment.tiles.lists import parse_zooms
+from muniment.tiles.runs import runs_of
+from muniment.tiles.sources import checked_name
+
+
+def build_tileset(
+    workspace: Workspace,
+    tileset: str,
+    file: StrPath | None = None,
+    *,
+    fields: Sequence[str] = (),
+    geometry: str | None = None,
+    zoom: Any = None,
+    full: bool = False,
+) -> TilesBuilt:
+    """Settle the fields, zooms and file, and draw."""
+    view = StoreView.at(workspace.store_to_write(create=False))
+    last = next(runs_of(view.store, checked_name(tileset, "tileset")), None)
+    if last and not last.made.drawn:
+        raise InputError(f"{tileset} is made by another pipeline.", "Build under another name.")
+    drawn = last.made.drawn if last else None
+    drawing = _drawing(view, drawn.drawing if drawn else None, fields, geometry, zoom)
+    usual = workspace.folder / (drawn.path if drawn else f"{tileset}.pmtiles")
+    path = output_path(workspace, file or usual).absolute()
+    return build(view, tileset, drawing, path, workspace.folder, full, workspace.actor, workspace.progress)
+
+
+def _drawing(view: StoreView, last: Drawing | None, fields: Sequence[str], geometry: str | None, zoom: Any) -> Drawing:
+    shapes = [name for name, field in view.fields.items() if field.type == "geometry"]
+    shape = shapes[0] if shapes else ""
+    if geometry:
+        shape = view.field(geometry).name
+    elif last and last.geometry in shapes:
+        shape = last.geometry
+
+    if fields:
+        names = [view.field(name).name for name in fields]
+    elif last:
+        names = [name for name in last.fields if name in view.fields]
+    else:
+        names = list(view.fields)
+
+    zooms = parse_zooms(zoom) or ([last.minzoom, last.maxzoom] if last else ZOOMS)
+    if shape not in shapes:
+        raise InputError("Tiles need a field of type geometry.", "Map the shapes in muniment.toml, and build.")
+    has_gap = zoom is not None and zooms[-1] - zooms[0] >= len(zooms)
+    if has_gap or not 0 <= zooms[0] <= zooms[-1] <= 20:
+        raise InputError("Tiles are drawn at one unbroken range of zooms, within 0 to 20.", "Write it as 12-16.")
+    attributes = dict.fromkeys(name for name in names if name not in shapes)
+    return Drawing(shape, tuple(attributes), zooms[0], zooms[-1])

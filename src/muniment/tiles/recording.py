@@ -1,0 +1,100 @@
+"""Recording the tiles that another pipeline makes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from msgspec.structs import replace
+
+from muniment.model import clock
+from muniment.model.tiles import WEB_MERCATOR, Making, Recorded, TileSource
+from muniment.resolve.workspace import Workspace
+from muniment.store import Store
+from muniment.support.errors import InputError
+from muniment.tiles import GivenSources
+from muniment.tiles.command import run_command
+from muniment.tiles.grid import grid_named, grid_of
+from muniment.tiles.journal import OpenTileRun
+from muniment.tiles.lists import Which
+from muniment.tiles.runs import record, runs_of
+from muniment.tiles.sources import checked_name, distinct, renderer_of, resolve_all
+
+
+class Pipeline(NamedTuple):
+    """What the user says of a run, before its sources are resolved to versions."""
+
+    tileset: str
+    renderer: str
+    sources: GivenSources
+    styles: GivenSources
+    grid: str | None
+
+
+def open_run(workspace: Workspace, pipeline: Pipeline, budget: float | None) -> OpenTileRun:
+    """A run that is ready for its `with` block."""
+    store = workspace.store_to_write()
+
+    def resolve(given: str, style: bool) -> TileSource:
+        return resolve_all(store, workspace.folder, [given], style=style)[0]
+
+    return OpenTileRun(store, workspace.actor, _making(store, workspace.folder, pipeline), budget, resolve)
+
+
+def record_made(workspace: Workspace, pipeline: Pipeline, which: Which, budget: float | None) -> Recorded:
+    """Record tiles that are already made."""
+    if not (pipeline.sources or pipeline.styles):
+        raise InputError("Nothing says what those tiles were made from.", "Give --source NAME=PATH or NAME@VERSION.")
+    if not which:
+        advice = "Give --list, --bbox or --quadkey with --zoom, or an archive."
+        raise InputError("Nothing says which tiles were made.", advice)
+    store = workspace.store_to_write()
+    making = _making(store, workspace.folder, pipeline)
+    coverage = which.coverage(grid_of(making.grid))
+    if not coverage.zooms:
+        raise InputError("That names no tile at all.", "Nothing was recorded. Check the list, the zooms and the grid.")
+    return Recorded(**record(store, workspace.actor, making, coverage, budget=budget).about)
+
+
+def record_command(
+    workspace: Workspace,
+    pipeline: Pipeline,
+    command: Sequence[str],
+    which: Which,
+    *,
+    budget: float | None,
+    output: IO[Any] | None,
+) -> Recorded:
+    """Run a command inside a run, and warn of any source that changed meanwhile."""
+    if not (pipeline.sources or pipeline.styles):
+        raise InputError("Nothing says what those tiles are made from.", "Give --source NAME=PATH or NAME@VERSION.")
+    run = open_run(workspace, pipeline, budget)
+    status, warnings = run_command(run, command, which, output)
+    assert run.result
+    if not status:
+        versions_read = {source.version for source in run.making.sources}
+        for source in _resolved(workspace.store(), workspace.folder, pipeline):
+            if source.version not in versions_read:
+                warnings.append(f"{source.name} changed while the command ran, so its tiles are stale already.")
+    return replace(run.result, warnings=[*run.result.warnings, *warnings], status=status)
+
+
+def _making(store: Store, folder: Path, pipeline: Pipeline) -> Making:
+    last = next(runs_of(store, checked_name(pipeline.tileset, "tileset")), None)
+    grid = last.made.making.grid if last else WEB_MERCATOR
+    if pipeline.grid:
+        grid = grid_named(pipeline.grid, Path()).definition
+    if last and last.made.drawn:
+        raise InputError(f"The tileset {pipeline.tileset} is drawn by `muniment tiles build`.", "Use another name.")
+    if last and grid != last.made.making.grid:
+        raise InputError(f"The tileset {pipeline.tileset} has another grid.", "Use another name.")
+    return Making(
+        tileset=pipeline.tileset,
+        sources=distinct(_resolved(store, folder, pipeline)),
+        renderer=renderer_of(pipeline.renderer),
+        started=clock.now(),
+        grid=grid,
+    )
+
+
+def _resolved(store: Store, folder: Path, pipeline: Pipeline) -> list[TileSource]:
+    return resolve_all(store, folder, pipeline.sources) + resolve_all(store, folder, pipeline.styles, style=True)

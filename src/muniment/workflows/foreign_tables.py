@@ -1,0 +1,153 @@
+"""Tables in PostgreSQL that others fill: auditing one, and giving one the provenance that it lacks."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muniment.audit import completeness, database
+from muniment.audit.attest import require_replay
+from muniment.audit.purges import ungraded_by_purge
+from muniment.backfill.apply import Applier, Pace
+from muniment.backfill.approval import PLANNED, Stored, approval_of, find_plan, require_approval
+from muniment.backfill.plan import make_plan, reading_of
+from muniment.explain.describe_runs import describe_decision
+from muniment.model.deliveries import BACKFILL, Application, GradedColumns
+from muniment.model.reports import Applied, Audited, Planned
+from muniment.postgres.connection import Relation, TableName, connect
+from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import Workspace
+from muniment.store.transaction import actor_named, transact
+from muniment.support.errors import InputError
+
+
+class NamedColumns(NamedTuple):
+    """What the user said of a table's columns."""
+
+    key: str | None
+    renamed: Mapping[str, str]
+    fields: Sequence[str]
+    jurisdiction: str | None
+    jurisdiction_column: str | None
+    written: str | None = None
+
+    def found_in(self, view: StoreView, table: TableName, relation: Relation) -> GradedColumns:
+        """Look them up in the table itself."""
+        return reading_of(
+            view,
+            table,
+            relation,
+            key=self.key or "",
+            renamed=self.renamed,
+            only=self.fields,
+            jurisdiction=self.jurisdiction,
+            jurisdiction_column=self.jurisdiction_column,
+            written=self.written,
+        )
+
+
+def audit_table(
+    workspace: Workspace,
+    dsn: str,
+    table: str,
+    columns: NamedColumns,
+    *,
+    sample: int | None,
+    seed: int | None,
+    minimum: float,
+    trust: bool,
+) -> Audited:
+    """Find what was edited in a table, and follow its values to the bytes."""
+    view = workspace.fresh_view()
+    fields = [view.field(name).name for name in columns.fields]
+    read = partial(columns.found_in, view) if columns.key else None
+    follow = partial(
+        completeness.audit,
+        view,
+        sample=sample,
+        seed=seed,
+        minimum=minimum,
+        trust=workspace.trusting(trust),
+        progress=workspace.progress,
+        compare=True,
+    )
+    return database.audit_table(view, dsn, table, fields, read, follow)
+
+
+def plan_backfill(workspace: Workspace, dsn: str, table: str, columns: NamedColumns, trust: bool) -> Planned:
+    """Grade the table, check that the evidence for it replays, and record the plan."""
+    view = workspace.view()
+    read = partial(columns.found_in, view)
+    with connect(dsn) as db:
+        plan = make_plan(db, view, table, read, actor_named(workspace.actor), workspace.progress)
+    sources = [view.source(name) for name in plan.sources]
+    graded = list(plan.reading.columns.values())
+    require_replay(view, sources, graded, workspace.trusting(trust), workspace.progress)
+    if any(grades.declared or grades.contradicted for grades in plan.by_column.values()):
+        places = [plan.reading.jurisdiction] if plan.reading.jurisdiction else view.jurisdictions
+        plan = replace(plan, warnings=(*plan.warnings, *ungraded_by_purge(view, graded, places)))
+    run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, PLANNED, plan))
+    return _describe(view, Stored(run, str(run.subject), plan))
+
+
+def show_backfill(view: StoreView, plan: str) -> Planned:
+    """Describe a stored plan, with its approval if it has one."""
+    return _describe(view, find_plan(view, plan))
+
+
+def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_timeout: float) -> Applied:
+    """Fill the table as an approved plan says, between a run that says so and one that counts the rows."""
+    if batch < 1 or not 0.001 <= lock_timeout <= 3600:
+        raise InputError(
+            "A batch has at least one row, and a lock time-out is at least a millisecond.", "Correct that."
+        )
+    view = workspace.view()
+    stored = find_plan(view, plan)
+    begun = Application(stored.address, require_approval(view, stored).run)
+    checked_at = view.position
+
+    def progress(task: str, done: int, total: int | None) -> None:
+        nonlocal checked_at
+        workspace.progress(task, done, total)
+        if view.store.ledger.size() != checked_at:  # the approval may have been reverted meanwhile
+            latest = StoreView.at(view.store)
+            require_approval(latest, stored)
+            checked_at = latest.position
+
+    with connect(dsn) as db:
+        then = view.earlier(stored.plan.position).on(stored.plan.as_of)
+        applier = Applier(db, then, stored.plan, Pace(batch, lock_timeout), progress)
+        applier.check_target()
+        transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, "backfill begun", begun))
+        applier.run()
+    ended = replace(begun, filled=applier.filled)
+    run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, "backfill done", ended))
+    return Applied(
+        plan=stored.id,
+        target=str(stored.plan.target),
+        filled=applier.filled,
+        already=applier.already,
+        skipped=max(0, stored.plan.rows.supported - applier.filled - applier.already),
+        run=run.position,
+    )
+
+
+def _describe(view: StoreView, stored: Stored) -> Planned:
+    plan = stored.plan
+    approval = approval_of(view, stored)
+    return Planned(
+        plan=stored.id,
+        digest=stored.address,
+        target=str(plan.target),
+        key=plan.reading.key,
+        columns=plan.reading.columns,
+        planner=stored.run.actor,
+        time=plan.time,
+        counts=plan.rows,
+        by_column=plan.by_column,
+        samples=list(plan.samples),
+        ddl=list(plan.ddl),
+        warnings=list(plan.warnings),
+        approval=describe_decision(view, approval) if approval else None,
+    )
