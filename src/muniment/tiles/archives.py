@@ -53,7 +53,9 @@ def kind_of(path: Path) -> str:
         raise InputError(f"There is no file or folder {path}.", "Check the path.")
     with path.open("rb") as file:
         start = file.read(16)
-    return "pmtiles" if start.startswith(b"PMTiles") else "mbtiles" if start == b"SQLite format 3\0" else "tile"
+    if start.startswith(b"PMTiles"):
+        return "pmtiles"
+    return "mbtiles" if start == b"SQLite format 3\0" else "tile"
 
 
 @contextmanager
@@ -65,13 +67,12 @@ def open_archive(path: Path) -> Iterator[Archive]:
         )
     with ExitStack() as stack:
         try:
-            yield (
-                _Folder(path)
-                if kind == "folder"
-                else _MBTiles(path, stack)
-                if kind == "mbtiles"
-                else _PMTiles(path, stack)
-            )
+            if kind == "folder":
+                yield _Folder(path)
+            elif kind == "mbtiles":
+                yield _MBTiles(path, stack)
+            else:
+                yield _PMTiles(path, stack)
         except _BrokenError as error:
             raise InputError(f"{path} is damaged or cut short: {error}.", "Copy or make it again.") from None
 

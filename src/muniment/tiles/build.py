@@ -145,12 +145,14 @@ def _rules(view: StoreView, stating: list[str], names: set[str]) -> str:
     return version_of(versions, [view.fields[name] for name in sorted(names)], view.state.decisions)
 
 
+def _attribute_type(kind: str) -> str:
+    if kind in NUMERIC:
+        return "Number"
+    return "Boolean" if kind == "boolean" else "String"
+
+
 def _metadata(view: StoreView, tileset: str, drawing: Drawing, id: str) -> dict[str, Any]:
-    kinds = {name: view.fields[name].type for name in drawing.fields}
-    fields = {
-        name: "Number" if kind in NUMERIC else "Boolean" if kind == "boolean" else "String"
-        for name, kind in kinds.items()
-    }
+    fields = {name: _attribute_type(view.fields[name].type) for name in drawing.fields}
     layer = {
         "id": tippecanoe.LAYER,
         "fields": {"entity": "String"} | fields,

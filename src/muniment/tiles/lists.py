@@ -61,8 +61,13 @@ class Which:
 
 
 def parse_zooms(given: Zooms) -> list[int]:
+    """The zooms in a number, a sequence, or text such as "10-12,14". None gives none."""
+    if given is None:
+        return []
+    if isinstance(given, int):
+        return [given]
     if not isinstance(given, str):
-        return [] if given is None else [given] if isinstance(given, int) else sorted(set(given))
+        return sorted(set(given))
     spans = [re.fullmatch(r"\s*(-?[0-9]{1,2})(?:-(-?[0-9]{1,2}))?\s*", part) for part in given.split(",")]
     if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
         raise InputError(f'"{given}" is not a zoom.', "Write 14, or 10-16, or 8,10-12.")

@@ -118,7 +118,12 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
 
     while (start := at) < len(message):
         number, kind = divmod(varint(), 8)
-        length = varint() if kind == 2 else min(varint(), 0) if kind == 0 else {1: 8, 5: 4}.get(kind, -1)
+        if kind == 2:  # bytes, after their length
+            length = varint()
+        elif kind == 0:  # a number, which nothing follows; -1 if it is cut short
+            length = min(varint(), 0)
+        else:  # 64 or 32 bits
+            length = {1: 8, 5: 4}.get(kind, -1)
         if number < 1 or not 0 <= length <= len(message) - at:
             raise InputError("it is neither a vector tile nor an image.", "Make that tile again.")
         at += length

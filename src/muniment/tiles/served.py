@@ -79,7 +79,9 @@ def values_at(
             )
     now, (zoom, x, y) = StoreView.at(index.store), tile
     # A tile that no later run drew again shows the last run's values too.
-    same = [run, *[index.last] * (index.at(zoom, index.grid.code(*tile)) == run)]
+    same = [run]
+    if index.at(zoom, index.grid.code(*tile)) == run:
+        same.append(index.last)
     if not (drawn := next((one.made.drawn for one in same if not rests_on_purged(now, one)), None)):
         raise PurgedError(
             f"Run {run.run.position} drew that tile from evidence that has been purged.", "Build it again."

@@ -70,7 +70,10 @@ def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, pro
     only, remembered = TileCoverage.of_run(index.store.blobs, run.made) if run else None, lru_cache(256)(with_stamp)
 
     def one(tile: Tile, data: bytes) -> tuple[str, bytes]:
-        covering = (run if only.has(*tile) else None) if only else index.at(tile[0], grid.code(*grid.tile(tile)))
+        if only:
+            covering = run if only.has(*tile) else None
+        else:
+            covering = index.at(tile[0], grid.code(*grid.tile(tile)))
         if (has := read_stamp(data)) and not (run and covering and covering.exact and has != run.run.id):
             return "kept", data
         if not covering:

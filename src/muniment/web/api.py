@@ -173,7 +173,8 @@ def evidence(project: Viewing, token: str) -> Response:
         project.evidence(token, path)
         with path.open("rb") as written:
             packed = file and file.name.lower().endswith((".shp", ".gdb")) and written.read(2) == b"PK"
-        return (file.name if file else "evidence") + ".zip" * bool(packed)
+        name = file.name if file else "evidence"
+        return f"{name}.zip" if packed else name
 
     return _download(project, write, "application/octet-stream")
 

@@ -108,12 +108,8 @@ class TileServer:
                 return PlainTextResponse("Ask for /Z/X/Y, or /tiles.json.", 404)
             if (data := self.get((zoom, x, y))) is None:
                 return Response(status_code=204, headers={"Cache-Control": "no-cache"})
-            sent = (
-                data
-                if is_gzip(data)
-                and re.search(r"gzip(?!\s*;\s*q=0(\.0*)?\s*(,|$))", request.headers.get("accept-encoding", ""))
-                else unpacked(data)
-            )
+            takes_gzip = re.search(r"gzip(?!\s*;\s*q=0(\.0*)?\s*(,|$))", request.headers.get("accept-encoding", ""))
+            sent = data if takes_gzip and is_gzip(data) else unpacked(data)
         except (MunimentError, OSError):
             return PlainTextResponse("The archive cannot be read.", 503)
         headers = {"ETag": _etag(sent), "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}

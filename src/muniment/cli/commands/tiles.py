@@ -154,13 +154,11 @@ def _pixel(context: click.Context, option: click.Parameter, given: str | None) -
 def _tile_lines(answer: TileWhy) -> Iterator[str]:
     verb = "was" if answer.exact else "may have been"
     yield from (f"{answer.tileset}  {answer.tile}  {verb} built by run {answer.position} ({answer.run})", "")
-    served, received = answer.served, list[str]()
-    if served:
-        lag = (
-            f"{counted(served.runs_behind, 'run')} and {timedelta(seconds=served.seconds_behind)} behind"
-            if served.runs_behind
-            else "the latest"
-        )
+    received = []
+    if served := answer.served:
+        lag = "the latest"
+        if served.runs_behind:
+            lag = f"{counted(served.runs_behind, 'run')} and {timedelta(seconds=served.seconds_behind)} behind"
         received = [
             f"run {served.run.position} ({served.run.run}), of {clock.in_words(served.run.time)}: {lag}",
             *_changes(served.changes),
