@@ -69,11 +69,13 @@ def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, pro
         return StampedTiles(str(target), 1, 1, 0, 0, 0)
     only, remembered = TileCoverage.of_run(index.store.blobs, run.made) if run else None, lru_cache(256)(with_stamp)
 
-    def one(tile: Tile, data: bytes) -> tuple[str, bytes]:
+    def run_of(tile: Tile) -> Entered | None:
         if only:
-            covering = run if only.has(*tile) else None
-        else:
-            covering = index.at(tile[0], grid.code(*grid.tile(tile)))
+            return run if only.has(*tile) else None
+        return index.at(tile[0], grid.code(*grid.tile(tile)))
+
+    def one(tile: Tile, data: bytes) -> tuple[str, bytes]:
+        covering = run_of(tile)
         if (has := read_stamp(data)) and not (run and covering and covering.exact and has != run.run.id):
             return "kept", data
         if not covering:
