@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from muniment.deliver.files import replacing
+from muniment.deliver.saving import output_path
 from muniment.model.tiles import StampedTiles
+from muniment.resolve.workspace import StrPath, Workspace
 from muniment.support.errors import InputError, MunimentError
 from muniment.support.work import Progress
 from muniment.tiles.archives import kind_of, open_archive
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Tile
-from muniment.tiles.index import TileIndex
+from muniment.tiles.index import TileIndex, index_of
 from muniment.tiles.marks import LAYER, format_of, read_stamp, with_stamp
-from muniment.tiles.runs import Entered, runs_of
+from muniment.tiles.runs import Entered, find_tile_run, runs_of
 from muniment.tiles.writing import write_archive
 
 STORE, TILESET, RUN = "muniment_store", "muniment_tileset", "muniment_run"
@@ -41,6 +43,15 @@ def _maker_of(index: TileIndex, file: Path) -> Entered:
     return index.last
 
 
+def stamp_copy(workspace: Workspace, tileset: str, source: StrPath, file: StrPath, run: str | None) -> StampedTiles:
+    """Stamp a copy of `source`. A killed run is committed first, so that every stamp names a run in the ledger."""
+    index = index_of(workspace.store_to_write(create=False), tileset)
+    chosen = None if run is None else find_tile_run(index.store, run)
+    if chosen and chosen.made.making.tileset != tileset:
+        raise InputError(f"Run {run} is of {chosen.made.making.tileset}.", f"Name a run of {tileset}.")
+    return stamp(index, Path(source), output_path(workspace, file), chosen, workspace.progress)
+
+
 def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, progress: Progress) -> StampedTiles:
     """Each tile gets the latest run that covers it, unless it has a stamp; or else `run`, if that covers it."""
     counts, last, grid = Counter[str](), run or index.last, index.grid
@@ -58,8 +69,13 @@ def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, pro
         return StampedTiles(str(target), 1, 1, 0, 0, 0)
     only, remembered = TileCoverage.of_run(index.store.blobs, run.made) if run else None, lru_cache(256)(with_stamp)
 
+    def run_of(tile: Tile) -> Entered | None:
+        if only:
+            return run if only.has(*tile) else None
+        return index.at(tile[0], grid.code(*grid.tile(tile)))
+
     def one(tile: Tile, data: bytes) -> tuple[str, bytes]:
-        covering = (run if only.has(*tile) else None) if only else index.at(tile[0], grid.code(*grid.tile(tile)))
+        covering = run_of(tile)
         if (has := read_stamp(data)) and not (run and covering and covering.exact and has != run.run.id):
             return "kept", data
         if not covering:
