@@ -109,10 +109,11 @@ class WorkerPage:
         line, row or feature in the column `locator`. `inputs` names, for a field, other fields or columns of tokens.
         `options` are settings such as sheet and encoding.
         """
-        from muniment.stamp.table import Columns, stamp_table
+        from muniment.stamp.table import Columns, TablePage, stamp_table  # it loads the readers
 
         columns = Columns(key, attribute or key, locator, entity, effective)
-        return stamp_table(self, self._source, table, columns, rules or {}, inputs or {}, options)
+        page = TablePage(self.name, self.address, self.attributes, self.record)
+        return stamp_table(page, self._source, table, columns, rules or {}, inputs or {}, options)
 
     def plan(self, field: str, rule: RuleLike) -> Plan:
         source = self._source

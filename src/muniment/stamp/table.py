@@ -1,8 +1,8 @@
 """Stamping a whole table. Each row's locator and raw text are read from the captured bytes, not taken on trust."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -12,15 +12,13 @@ from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
 from muniment.read.reading import open_reading
 from muniment.stamp.pending import PendingCapture
+from muniment.stamp.record import WorkerRecord
 from muniment.stamp.terms import RuleLike
 from muniment.stamp.values import text_of
 from muniment.support import frames
 from muniment.support.columns import texts, trimmed, whole, without_zero_fraction
 from muniment.support.errors import InputError, suggest
 from muniment.support.work import scratch
-
-if TYPE_CHECKING:
-    from muniment.stamp.page import WorkerPage
 
 _ROWS = 16_384
 _OWN = {
@@ -29,6 +27,15 @@ _OWN = {
     "fetched_at": pa.timestamp("us", "UTC"),
     "raw_source": pa.string(),
 }
+
+
+class TablePage(NamedTuple):
+    """The captured page that a table came from, and the way to begin a record on it."""
+
+    name: str
+    address: str
+    attributes: list[str]
+    record: Callable[..., WorkerRecord]
 
 
 class Columns(NamedTuple):
@@ -40,7 +47,7 @@ class Columns(NamedTuple):
 
 
 def stamp_table(
-    page: "WorkerPage",
+    page: TablePage,
     source: PendingCapture,
     frame: Any,
     columns: Columns,
@@ -110,7 +117,7 @@ def _fields(
 
 
 def _published(
-    page: "WorkerPage", source: PendingCapture, columns: Columns, options: Mapping[str, Any]
+    page: TablePage, source: PendingCapture, columns: Columns, options: Mapping[str, Any]
 ) -> tuple[str, pa.Table]:
     """The word for its positions, and the page's sound records."""
     for name in options:
