@@ -59,7 +59,7 @@ def audit(
         outdated = _outdated(db, view, fields) if compare and fields else None
     stated = {source.name: source.populated(fields) for source in view.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
-    stamped = [source.name for source in view.sources(withdrawn=True) if source.definition.stamped]
+    declaring = [one.name for one in view.sources(withdrawn=True) if one.definition.traits.basis == "declared"]
     total = _completeness(
         entities * len(fields), sum(populated.values()), *map(sum, zip((0, 0), *of_field.values(), strict=True))
     )
@@ -68,7 +68,7 @@ def audit(
         ok=total.lineage_completeness is not None and total.lineage_completeness >= minimum,
         seed=seed,
         outdated=outdated,
-        declared=sum(of_source.get(name, (0, 0))[1] for name in (DECLARED, *stamped)),
+        declared=sum(of_source.get(name, (0, 0))[1] for name in (DECLARED, *declaring)),
         attested=of_source.get(CORRECTIONS, (0, 0))[1],
         by_field={
             name: _completeness(entities, populated.get(name, 0), *of_field.get(name, (0, 0))) for name in fields

@@ -47,8 +47,8 @@ def follow(db: Database, view: StoreView, fields: Sequence[str], replay: TableRe
     for field in others if not replay.unproven and not any(map(view.blobs.problem, evidence)) else ():
         used = view.closure(field)
         today = db.stream(schema_of(used), partial(preferred_batches, view, used))
-        stamped = literals(source.name for source in view.sources() if source.definition.stamped)
-        declared = f"list_has_any({stamped}, [{', '.join(quoted(f'{name}.source') for name in used)}])"
+        declaring = literals(source.name for source in view.sources() if source.definition.traits.basis == "declared")
+        declared = f"list_has_any({declaring}, [{', '.join(quoted(f'{name}.source') for name in used)}])"
         value, token = quoted(f"{field}.value"), quoted(f"{field}.token")
         db.rows(
             f"""INSERT INTO known BY NAME SELECT {token} AS token, {literal(field)} AS field, {value} AS value,

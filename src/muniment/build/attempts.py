@@ -69,7 +69,7 @@ def _note_all(
     tried = Tried(store, actor)
     for ref in StoreView.at(store).state.sources:
         is_named = not names or ref.name in names or ref.jurisdiction in names
-        if is_named and not store.source(ref.address).definition.stamped:
+        if is_named and store.source(ref.address).definition.traits.in_project_file:
             tried.note(ref.name, outcome, problem, advice)
     if not names:
         tried.note(REFRESH, outcome)

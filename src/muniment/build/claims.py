@@ -71,7 +71,9 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
     table, shape = source.tables[t], Shape.of(definition, *fields)._replace(contexts=False)
     if not table.parts or not (t or table.counts.repeated):
         return Origins()
-    follows = not (table.full or table.counts.repeated or earlier.tables[-1].counts.repeated or definition.stamped)
+    follows = definition.traits.runs_rules and not (
+        table.full or table.counts.repeated or earlier.tables[-1].counts.repeated
+    )
     with Database() as db:
         listed = stored_rows(db, blobs, source, [t], Shape())
         keys = whole(db.table(f"SELECT key FROM {listed} GROUP BY key HAVING count(*) > {0 if t else 1}")["key"])

@@ -72,8 +72,8 @@ def define(run: Transaction, project: ProjectSettings, folder: Path, elsewhere: 
     elsewhere = {*elsewhere, *(ref.name for ref in run.before.sources if ref.jurisdiction in run.passed)}
     for name, field in project.fields.items():
         for source in [] if isinstance(field.prefer, str) else field.prefer:
-            stamped = source in run.sources and run.sources[source].definition.stamped
-            if not (source in project.sources or source in elsewhere or stamped):
+            only_in_store = source in run.sources and not run.sources[source].definition.traits.in_project_file
+            if not (source in project.sources or source in elsewhere or only_in_store):
                 with within(f"fields.{name}"):
                     raise InputError(
                         f'`prefer` names "{source}", which is not a source.', suggest(source, project.sources)
@@ -101,7 +101,7 @@ def next_state(
     outcome, tasks = NextState(run.before, [], []), []
     for definition in definitions.sources:
         name, before = definition.name, run.sources.get(definition.name)
-        if before and before.definition.stamped:
+        if before and not before.definition.traits.in_project_file:
             raise InputError(f"{FILE}, sources.{name}: a worker stamps a source of that name.", "Rename this one.")
         intake = Intake(run, checkout, name, offers[name])
         captures = intake.captures
@@ -121,11 +121,17 @@ def next_state(
     # Only a worker, or a jurisdiction that is passed over, states these.
     fields += [field for field in run.before.fields if run.passed and all(field.name != one.name for one in fields)]
     for index, source in enumerate(run.sources.values()):
-        if source.name not in project.sources:
-            # A worker's source is in no project file, so it follows those that are, unless `prefer` names it.
-            sources.insert(len(sources) if source.definition.stamped else index, _with_todays_selection(source))
-            if (source.tables or source.definition.stamped) and not source.withdrawn:
-                outcome.missing.extend([] if source.definition.stamped else [Missing(source.name)])
+        if source.name in project.sources:
+            continue
+        if source.definition.traits.in_project_file:
+            sources.insert(index, source)
+            if source.tables and not source.withdrawn:
+                outcome.missing.append(Missing(source.name))
+                fields += _fields_kept(source, run.before.fields, fields)
+        else:
+            # It follows those of the project file, unless `prefer` names it.
+            sources.append(_with_todays_selection(source))
+            if not source.withdrawn:
                 fields += _fields_kept(source, run.before.fields, fields)
     if any(not item.published for item in outcome.missing):
         # The missing source may have been written out of a preference too, and nothing may change while it is held.
@@ -146,8 +152,6 @@ def next_state(
 
 def _with_todays_selection(source: Source) -> Source:
     """A worker's source has no entry in the project file that would bring it up to date."""
-    if not source.definition.stamped:
-        return source
     return replace(source, definition=replace(source.definition, selection=SELECTION))
 
 
@@ -220,7 +224,7 @@ def _fields_kept(
     stated = [field for field in earlier if field.name in source.definition.fields]
     for field in stated:
         if now.get(field.name) not in (None, (field.type, field.unit, None)):
-            why = "is stamped by a worker" if source.definition.stamped else f"is missing from {FILE}"
+            why = f"is missing from {FILE}" if source.definition.traits.in_project_file else "is stamped by a worker"
             raise InputError(
                 f"fields.{field.name} differs in type or unit from what {source.name} states, which {why}.",
                 f"Make it a {field.type} again{f' in {field.unit}' * bool(field.unit)}, rename it, "

@@ -67,9 +67,7 @@ def advance(
         replace(
             capture,
             occurrence=counts[capture.number],
-            complete=capture.stamps.whole
-            if capture.stamps
-            else not (capture.shortfall or verdicts.accepted.get(capture.number)),
+            complete=capture.is_whole(bool(verdicts.accepted.get(capture.number))),
         )
         for capture in captures
     ]
@@ -125,11 +123,11 @@ class _Series:
         }
 
     def take(self, capture: Capture) -> None:
-        rivals = [
-            other
-            for other in self.source.captures
-            if capture.published and other.published == capture.published and self._admitted(other) and not other.stamps
-        ]
+        rivals = []
+        # A file takes the place of another of its date. Where repairs come as captures, each adds to those before.
+        if capture.published and not self.source.definition.traits.repairs_by_capture:
+            of_its_date = (other for other in self.source.captures if other.published == capture.published)
+            rivals = [other for other in of_its_date if self._admitted(other)]
         if capture.status == "purged":
             return
         if capture.number in self._verdicts.withdrawn:

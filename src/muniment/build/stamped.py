@@ -14,7 +14,7 @@ from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import Source, SourceDefinition
 from muniment.read.protocol import Sheet
 from muniment.read.reading import Reading
-from muniment.resolve.stamped import PagesOfRows
+from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, REJECTS, Shape, get_table, put_table, raw_name, read_part
 from muniment.support.columns import blanks, in_parts, texts, whole

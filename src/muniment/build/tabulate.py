@@ -84,7 +84,7 @@ class _Steps:
 
     def _reading_step(self, reader: str) -> str:
         definition = self._definition
-        given = self._capture.stamps or self._capture.address
+        given = self._capture.records_from
         return version_of(given, reader, definition.options, definition.match_version, definition.attributes)
 
     @cached_property
@@ -213,7 +213,7 @@ class _Steps:
             return replace(self._earlier, tables=(*self._earlier.tables, table))
 
         origins, tallies = claims.write_origins(self._blobs, source_with(table), self._earlier, todo)
-        if self._definition.stamped:
+        if self._definition.traits.stores_contexts:
             origins = with_contexts(self._blobs, source_with(table), todo, origins)
         columns = table.columns | {
             field: replace(table.columns[field], chain=chains[field], origins=origins) for field in todo

@@ -16,7 +16,6 @@ import msgspec
 
 from muniment.bundle import verify
 from muniment.bundle.format import CLAIMS, INDEX, BundleIndex, Line, Stated, Value
-from muniment.model import stamps
 from muniment.model.canonical import version_of
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
@@ -26,8 +25,9 @@ from muniment.proof.findings import Findings
 from muniment.proof.replay_claims import replay_claims
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
+from muniment.resolve.kinds import kind_of
+from muniment.resolve.kinds.base import Carried
 from muniment.resolve.records import Record
-from muniment.resolve.stamped import PagesOfRows
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder
 from muniment.store.tables import raw_name
@@ -139,17 +139,13 @@ class _Replay:
         address, field, t, position = str(stated.source), stated.field, stated.table or 0, stated.position or 0
         source = self._sources.get(address) or self._sources.setdefault(address, self._blobs.get_json(address, Source))
         definition, origin = source.definition, t * TABLE_SPAN + position
-        cells = {} if definition.stamped else dict(cell for item in inputs for cell in _cells_in(source, item))
+        cells: dict[str, object] = {}
+        if definition.traits.runs_rules:  # then its inputs are cells of the same record
+            for item in inputs:
+                cells.update(_cells_in(source, item))
         cells |= {f"{field}.value": stated.value, f"{field}.origin": origin}
-        given, attributes = list(stated.raw or ()), definition.fields[field].rule.attributes
-        if definition.stamped:
-            given = [stated.value, str(stated.step), *given, *[""] * len(attributes)]
-            cells[f"{field}.context"] = PagesOfRows(self._blobs, source).context(
-                origin, definition.steps_by_id[given[1][: stamps.STEP_ID]]
-            )
-        cells |= {
-            raw_name(definition.attributes.index(name)): text for name, text in zip(attributes, given, strict=False)
-        }
+        carried = Carried(stated.raw or (), stated.step)
+        cells.update(kind_of(source).restore(self._blobs, field, origin, stated.value, carried))
         record = Record(t, position, str(stated.key), stated.named or "", stated.date, stated.confidence, cells)
         return claim_of(source, record, field)
 

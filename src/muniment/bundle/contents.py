@@ -18,6 +18,7 @@ from muniment.model.state import Mapping, Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim
+from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import day_met, targets
 from muniment.resolve.records import day_linked
 from muniment.resolve.view import StoreView
@@ -136,10 +137,8 @@ class Contents:
         self._rule(source, mapping)
         for decision in decisions_behind(view, entity, claim):
             self.decide(decision.run)
-        cells = [
-            record.raw(definition.attributes.index(name)) for name in definition.fields[claim.field].rule.attributes
-        ]
-        if reply := reply_used(view, source, mapping, cells):
+        carried = kind_of(source).carry(record, claim.field, mapping)
+        if reply := reply_used(view, source, mapping, list(carried.raw)):
             self.files[reply.address] = f"rules/{source.name}/geocoder-{short(reply.address, 8)}.json"
         matched: list[str] = []
         if (via := definition.match.via) and claim.field != MATCHED and record.value(MATCHED):
@@ -150,7 +149,6 @@ class Contents:
                 self._claim(against, met, theirs)
                 for theirs in (against.claims(met.id, via.to)[:1] if met.id and via.to in view.fields else [])
             ]
-        raw, step = (cells[2 : 2 + len(mapping.rule.attributes)], cells[1]) if definition.stamped else (cells, None)
         return Stated(
             *about,
             source=address,
@@ -158,8 +156,8 @@ class Contents:
             position=position,
             key=record.key,
             named=record.entity,
-            raw=tuple(raw),
-            step=step,
+            raw=carried.raw,
+            step=carried.step,
             date=claim.date,
             confidence=record.confidence,
             matched=tuple(matched),

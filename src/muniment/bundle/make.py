@@ -139,11 +139,9 @@ class Maker:
         for source, t, name, whole, positions in self.contents.shown.values():
             counts = source.tables[t].counts
             records = counts.records + counts.rejected + counts.filtered
-            read = (
-                None
-                if whole and not source.definition.stamped
-                else count_records(self._view, source, t, min(positions))
-            )
+            read = None
+            if not whole or source.definition.traits.pages_read_apart:
+                read = count_records(self._view, source, t, min(positions))
             yield Disclosed(
                 source.name,
                 name,

@@ -78,7 +78,6 @@ def _grade(competitors: Competitors, theirs: Theirs, tracer: Provenance | None, 
     rows = {name: whole(ours[name]) for name in ours.column_names}
     settled = Settled(competitors, ours.slice(0, rows["standing"].true_count))
     at, pairs = pc.index_in(whole(mine["entity"]), settled.entities), _pairs(whole(mine["entity"]), rows["entity"])
-    stamped = pa.array([source.definition.stamped for source in competitors.sources], pa.bool_())
     won: dict[str, pa.Array] = {}
     for index, field in enumerate(theirs.columns.values()):
         value = result[str(index)]
@@ -96,7 +95,9 @@ def _grade(competitors: Competitors, theirs: Theirs, tracer: Provenance | None, 
                 pc.coalesce(row, other),
                 pc.coalesce(token, stated_tokens(competitors, rows, [field], other)[field]),
             )
-        word = pc.if_else(row.is_valid(), stamped.take(rows["s"].take(row)), settled.rests_on_a_word(field, at))
+        word = pc.if_else(
+            row.is_valid(), competitors.declaring(rows["s"].take(row)), settled.rests_on_a_word(field, at)
+        )
         unsupported = pc.if_else(preferred.is_valid(), CONTRADICTED, DECLARED)
         grade = pc.if_else(token.is_valid(), pc.if_else(word, DECLARED, REPRODUCED), unsupported)
         result[f"{index}.grade"] = pc.if_else(filled(value), grade, NO_TEXT)

@@ -78,7 +78,7 @@ def _change(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event]
         for field in definition.stated:
             rule, version = definition.fields[field].rule, definition.fields[field].version
             plain = rule.name == "text" and not (rule.null or rule.check)
-            said = "declared by a worker" if definition.stamped else f"{rule.name} {version}"
+            said = f"{rule.name} {version}" if definition.traits.runs_rules else "declared by a worker"
             lineage.setdefault(field, []).extend(
                 _input(
                     namespace,
@@ -90,7 +90,7 @@ def _change(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event]
                 )
                 for slot in definition.quoted(field)
             )
-        attributes = [] if definition.stamped else definition.match.attributes
+        attributes = definition.match.attributes if definition.traits.runs_rules else []
         where = definition.match.where.attributes if definition.match.where else ()
         joins += [
             _input(namespace, dataset, name[0], "INDIRECT", "FILTER" if name in where else "JOIN")

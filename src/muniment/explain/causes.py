@@ -55,7 +55,7 @@ class SourceDifference:
     @cached_property
     def upgraded(self) -> bool:
         """Whether other versions of the readers or built-in rules read it. That alone changes its tokens."""
-        if not (self.old and self.new) or self.new.definition.stamped:
+        if not (self.old and self.new) or not self.new.definition.traits.runs_rules:
             return False
         if self.old.definition.match.engine != self.new.definition.match.engine:
             return True
@@ -81,7 +81,7 @@ class SourceDifference:
         if not (old and new):
             return {"match" if self._moved else "source"}
         was, now = old.definition, new.definition
-        if now.stamped:  # whatever its definition becomes, a value stays as it was declared
+        if not now.traits.runs_rules:  # whatever its definition becomes, its values stay
             return self._series
         causes = set(self._series)
         if was.rules(field) != now.rules(field):
@@ -111,7 +111,7 @@ class SourceDifference:
         was, now = self.old.definition, self.new.definition
         if was.competing != now.competing:
             return {"selection"}
-        if not self.new.repeats_keys or now.stamped:
+        if not (self.new.repeats_keys and now.traits.runs_rules):
             return set()
         # The rows of one key are ordered by their values, field by field.
         if any(was.rules(field) != now.rules(field) for field in was.fields | now.fields):

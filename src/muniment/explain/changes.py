@@ -10,13 +10,13 @@ from muniment.explain.causes import Difference
 from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.preferred import contenders
-from muniment.resolve.settle import DETAILS, STAMP, Settled
+from muniment.resolve.settle import DETAILS, WORDING, Settled
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Filter, among
 from muniment.support.columns import texts
 from muniment.support.work import in_parallel
 
-_SIDE = pa.struct(DETAILS | STAMP)
+_SIDE = pa.struct(DETAILS | WORDING)
 CHANGES = pa.schema([("entity", pa.string()), ("field", pa.string()), ("old", _SIDE), ("new", _SIDE)])
 
 
@@ -82,7 +82,7 @@ class _Side:
         if self._settled and field in self._fields:
             found = self._settled.details(field, at, tokens=tokens)
             return (
-                pa.StructArray.from_arrays([*found.flatten(), *self._settled.stamp(field, at).values()], fields=_SIDE)
+                pa.StructArray.from_arrays([*found.flatten(), *self._settled.wording(field, at).values()], fields=_SIDE)
                 if tokens
                 else found
             )

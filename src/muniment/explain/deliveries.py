@@ -134,7 +134,8 @@ def _only_news(then: StoreView, now: StoreView) -> bool:
     refs = [ref for ref in now.state.sources if ref.name in earlier]
     if [ref.name for ref in refs] != list(earlier) or now.state.revises(then.state, now.store.source):
         return False
-    return not any(now.store.source(ref.address).definition.stamped for ref in refs if ref != earlier[ref.name])
+    changed = (now.store.source(ref.address) for ref in refs if ref != earlier[ref.name])
+    return not any(source.definition.traits.repairs_by_capture for source in changed)
 
 
 def _in_hindsight(then: StoreView, now: StoreView) -> StoreView:
@@ -149,10 +150,10 @@ def _in_hindsight(then: StoreView, now: StoreView) -> StoreView:
     reviews = tuple(_as_it_stood(review, then) for review in store.reviews(now.state.reviews))
     same = reviews == store.reviews(then.state.reviews)
     state = replace(now.state, sources=refs, reviews=then.state.reviews if same else store.imagine_reviews(reviews))
-    # A worker's repair bears the date on which it was stamped.
+    # A repair that comes as a capture bears that capture's date.
     current = then.as_of >= day_of(store.ledger.entry(then.position).run.time)
-    stamped = any(source.definition.stamped for source in then.sources())
-    return StoreView(store, state, now.position, now.as_of if stamped and current else then.as_of)
+    dated_repairs = any(source.definition.traits.repairs_by_capture for source in then.sources())
+    return StoreView(store, state, now.position, now.as_of if dated_repairs and current else then.as_of)
 
 
 def _as_it_stood(review: Review, then: StoreView) -> Review:
@@ -167,7 +168,7 @@ def _as_it_stood(review: Review, then: StoreView) -> Review:
 
 def _without_news(old: Source, new: Source) -> Source:
     """A worker's repairs come with its news, and are told from it value by value."""
-    if new.definition.stamped:
+    if new.definition.traits.repairs_by_capture:
         return new
     last = max((new.captures[table.capture].order for table in old.tables), default=("", "", 0))
     tables = tuple(table for table in new.tables if new.captures[table.capture].order <= last)

@@ -15,13 +15,12 @@ from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import AcceptDecision
 from muniment.model.decisions.records import MatchDecision
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.names import BOX
 from muniment.model.rules import MATCHED
-from muniment.model.stamps import PLACE
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim, purged_at
+from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import count_links, day_met, targets
 from muniment.resolve.records import KeyHistory, Record, day_linked
 from muniment.resolve.view import StoreView
@@ -61,7 +60,7 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
     definition = source.definition
     rows = [row for row in key_history.versions[record.key][t] if row.origin(claim.field) == origin]
     rows = [record] if claim.interim else rows
-    locators = [_locator(source, row) for row in {row.position: row for row in rows}.values()]
+    locators = [kind_of(source).locator(row) for row in {row.position: row for row in rows}.values()]
     file = file_of(view, source, t, locators[0])
     decided = decisions_behind(view, entity, claim)
     manual = any(isinstance(decision, MatchDecision) for decision in decided)
@@ -74,7 +73,7 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
         capture=describe_capture(source, t),
         locator=locators[0],
         locators=locators,
-        raw=_declared_raw(claim) if definition.stamped else raw_of(source, record, claim.field, t),
+        raw=claim.raw_text,
         effective=record.effective or first_stated(key_history, record, claim.field),
         effective_from=_dated_by(key_history, record, claim.field),
         confirmed=last_confirmed(key_history, record, claim.field, view.as_of),
@@ -122,16 +121,6 @@ def describe_purged(view: StoreView, token: str) -> Why:
     return Why("", "", None, reason="purged", token=token.strip(), source=source.name, decisions=[decision])
 
 
-def _declared_raw(claim: Claim) -> dict[str, str]:
-    """Under the names that the field map had then."""
-    assert claim.mapping
-    return {name[0]: text for name, text in zip(claim.mapping.rule.attributes, claim.raw[2:], strict=False)}
-
-
-def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]:
-    return {source.column_name(t, slot): record.raw(slot) for slot in source.definition.quoted(field)}
-
-
 def describe_capture(source: Source, t: int) -> CaptureInfo:
     capture, table = source.capture_of(t), source.tables[t]
     layout = table.layouts[0]
@@ -173,20 +162,7 @@ def _match(resolver: EntityResolver, entity: Entity, source: Source, record: Rec
         shared = count_links(resolver.view.blobs, source, record.origin(MATCHED), day)
         own_share = record.link.own_share if record.link else None
         return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims, entities=shared, own_share=own_share)
-    if definition.stamped:
-        return replace(found, by="the worker's word")
-    term = rule.entity or rule.key
-    if not term:
-        return replace(found, by="all of its cells")
-    columns = term.expression or ", ".join(names[0] for names in term.attributes)
-    return replace(found, by=f"{'key' if rule.by_key else 'entity'} {columns}")
-
-
-def _locator(source: Source, record: Record) -> Locator:
-    attributes, found = source.definition.attributes, source.locator(record.t, record.position)
-    if source.definition.stamped and (place := record.raw(attributes.index(PLACE))):
-        return found | {"place": place}
-    return found | {"box": record.raw(attributes.index((BOX,)))} if (BOX,) in attributes else found
+    return replace(found, by=kind_of(source).matched_by())
 
 
 def file_of(view: StoreView, source: Source, t: int, locator: Locator) -> FileInfo | None:
@@ -194,23 +170,25 @@ def file_of(view: StoreView, source: Source, t: int, locator: Locator) -> FileIn
     capture = source.capture_of(t)
     if not (capture.envelope or capture.listed):
         return None
-    paged = capture.origin and capture.origin.kind != "url"
-    name = page_name(int(locator["page"])) if paged else locator.get("member") if capture.listed else capture.name
-    if capture.envelope:
-        for number, sent in enumerate(view.store.envelope(capture.envelope), 1):
-            if number == locator.get("page", 1) if capture.stamps else f"{name}/".startswith(f"{sent.name}/"):
-                return FileInfo(
-                    sent.name,
-                    sent.address,
-                    sent.method or None,
-                    sent.url or None,
-                    sent.body,
-                    sent.loaded_url or None,
-                    sent.canonical_url,
-                    sent.time,
-                    sent.headers,
-                    sent.verbatim,
-                )
+    name: int | str | None = capture.name
+    if capture.origin and capture.origin.kind != "url":
+        name = page_name(int(locator["page"]))
+    elif capture.listed:
+        name = locator.get("member")
+    exchanges = view.store.envelope(capture.envelope) if capture.envelope else []
+    if sent := kind_of(source).page(exchanges, locator, str(name)):
+        return FileInfo(
+            sent.name,
+            sent.address,
+            sent.method or None,
+            sent.url or None,
+            sent.body,
+            sent.loaded_url or None,
+            sent.canonical_url,
+            sent.time,
+            sent.headers,
+            sent.verbatim,
+        )
     # A shapefile's record is spread over its files, so none of them is enough.
     files = (
         view.blobs.get_json(capture.address, list[File]) if source.tables[t].reader.partition("/")[0] != "gis" else []

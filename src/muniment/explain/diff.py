@@ -31,7 +31,7 @@ class _Case(NamedTuple):
     same_value: bool
     old_restated: bool
     new_restated: bool
-    restamped: bool
+    other_step: bool
     requoted: bool
     misread: bool
     moved: bool
@@ -165,7 +165,7 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
             coalesce(old.value = new.value, false) AS same_value,
-            coalesce(same_record AND old.step <> new.step, false) AS restamped,
+            coalesce(same_record AND old.step <> new.step, false) AS other_step,
             old.quoted IS DISTINCT FROM new.quoted AS requoted,
             m.key IS NOT NULL OR n.key IS NOT NULL OR ({was_correction} AND e.key IS NOT NULL) AS misread,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
@@ -241,7 +241,7 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
                 source.causes(field) - (set() if restated else OF_SERIES) - ({"match"} if case.same_record else set())
             )
     # A worker repairs by stamping again, so a capture of its source can bring a new rule, new raw text or both.
-    if case.restamped and "source" in causes:
+    if case.other_step and "source" in causes:
         causes = (causes - (set() if case.requoted else {"source"})) | {"rule"}
     if not case.same_record and case.moved:
         causes |= {"match", "decision"}

@@ -59,7 +59,9 @@ def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
     claim = find_claim(view, str(answer.token)).claim
     if not (claim.source and claim.record and (read := _kept(view, claim.source, *claim.first_stated))):
         return None
-    position = claim.first_stated[1] % MEMBER_SPAN if claim.source.definition.stamped else claim.first_stated[1]
+    _, position = claim.first_stated
+    if claim.source.definition.traits.pages_read_apart:
+        position %= MEMBER_SPAN
     used = {fold(wrapper + name) for name in answer.raw for wrapper in WRAPPERS}
     return read.at(position, used, claim.record.key)
 
@@ -128,7 +130,7 @@ def _read(view: StoreView, source: Source, t: int, position: int) -> _Read | Non
     file = file_of(view, source, t, source.locator(t, position))
     hints = [name for attribute in (*definition.match.attributes, *definition.attributes) for name in attribute]
     with scratch() as folder:
-        if definition.stamped and file:
+        if definition.traits.pages_read_apart and file:
             try:
                 path, layout = view.blobs.copy(file.address, folder / "page"), table.layouts[0]
                 reading = open_reading(

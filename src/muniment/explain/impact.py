@@ -5,15 +5,14 @@ from functools import partial
 from pathlib import PurePath
 
 from muniment.explain.deliveries import deliveries
-from muniment.model import stamps
 from muniment.model.answers import FieldImpact, Impact, Resting
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Mapping, Source
-from muniment.resolve.claim_sql import Narrowing, claims_ever, step_column
+from muniment.resolve.claim_sql import Narrowing, claims_ever
 from muniment.resolve.find import find_captures
+from muniment.resolve.kinds import kind_of
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.view import StoreView
-from muniment.store.tables import raw_name
 from muniment.support.engine import Database
 from muniment.support.errors import NotFoundError, suggest
 from muniment.support.sql import limited, literal, literals, quoted
@@ -79,12 +78,12 @@ def impact(view: StoreView, target: str, limit: int | None) -> Impact:
 
 
 def _follow_citations(db: Database, view: StoreView) -> None:
-    """A worker's claim rests on whatever it gave as inputs, to any depth."""
+    """A claim rests on whatever it cites, to any depth."""
 
     def citing(source: Source, field: str) -> str | None:
-        return f"contains({step_column(source.definition, field)}, 'lin:')" if source.definition.stamped else None
+        return kind_of(source).citing_sql(field)
 
-    if any(source.definition.stamped for source in view.sources(withdrawn=True)):
+    if any(citing(source, field) for source in view.sources(withdrawn=True) for field in source.definition.fields):
         claims = claims_ever(db, view, citing)
         db.rows(f"CREATE TEMP TABLE citing AS SELECT field, token, unnest(cited) AS cited FROM {claims}")
         more = "SELECT field, token FROM citing WHERE cited IN (SELECT token FROM resting) EXCEPT FROM resting"
@@ -133,18 +132,7 @@ def _target(view: StoreView, target: str) -> tuple[str, Narrowing, _Test]:
 
 
 def _by_rule(test: _Test, source: Source, field: str) -> str | None:
-    mappings = source.definition.fields
-    if source.definition.stamped:
-        # A value that replaced an interim one is taken to rest on it.
-        ids = [
-            stamps.step_id(s.version) for s in source.definition.steps if s.rule.field == field and test(source.name, s)
-        ]
-        interim = quoted(raw_name(source.definition.attributes.index(stamps.INTERIM)))
-        tests = (
-            f"starts_with({step_column(source.definition, field)}, '{n}') OR contains({interim}, '\"{n}')" for n in ids
-        )
-        return f"({' OR '.join(tests)})" if ids else None
-    return "true" if any(test(source.name, mappings[name]) for name in source.definition.closure(field)) else None
+    return kind_of(source).rests_on_sql(field, partial(test, source.name))
 
 
 def _by_capture(captures: set[tuple[str, int]], source: Source, field: str) -> str | None:

@@ -153,9 +153,9 @@ def _notes(source: Source, before: Loaded, after: Loaded, carried: int) -> Itera
         )
     elif not before.table.complete and definition.mode == "snapshot":
         yield f"{earlier} {_only_a_part(before)}, so an added record may have existed already."
-    if not (definition.match.key or definition.stamped):
+    if definition.traits.runs_rules and not definition.match.key:
         yield f"{source.name} has no key, so a row that changes in any column, mapped or not, counts as another record."
-    if definition.stamped:
+    if definition.traits.basis == "declared":
         yield f"A worker stamps {source.name}, so a value may differ because the worker changed."
     if before.table.counts.filtered or after.table.counts.filtered:
         yield "Only the rows that pass its `where` are compared, so a record also comes or goes by that."

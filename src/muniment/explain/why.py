@@ -5,7 +5,7 @@ from typing import get_args, get_type_hints
 
 from msgspec.structs import replace
 
-from muniment.explain.describe import describe, describe_capture, describe_purged, raw_of
+from muniment.explain.describe import describe, describe_capture, describe_purged
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
 from muniment.explain.history import spans
@@ -18,7 +18,7 @@ from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import FoundClaim, find_claim, find_entity
-from muniment.resolve.records import KeyHistory, Record, date_of, rejects
+from muniment.resolve.records import KeyHistory, Record, date_of, raw_of, rejects
 from muniment.resolve.view import StoreView
 from muniment.support.errors import PurgedError
 

@@ -120,6 +120,22 @@ class Capture(Frozen, frozen=True):
         """How the tokens of its claims begin."""
         return prefix_of(self.stamps.first if self.stamps else self.address)
 
+    @property
+    def records_from(self) -> Stamps | str:
+        """What its records are made from: a worker's declarations, or else the bytes at its address."""
+        return self.stamps or self.address
+
+    @property
+    def is_project_file(self) -> bool:
+        """Whether it was taken from a file that the project names, which is then its `name`."""
+        return not (self.origin or self.stamps)
+
+    def is_whole(self, accepted_as_part: bool) -> bool:
+        """Whether it holds all of its source. A worker says so itself."""
+        if self.stamps:
+            return self.stamps.whole
+        return not (self.shortfall or accepted_as_part)
+
     def could_confirm(self, earlier: int) -> bool:
         return not self.stamps or earlier < self.stamps.seen
 

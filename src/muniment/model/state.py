@@ -17,6 +17,7 @@ from muniment.model.layout import Layout, ReadOptions, locate
 from muniment.model.names import PLACEHOLDER, Attribute
 from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
+from muniment.model.source_traits import DECLARED, READ, SourceTraits
 
 
 class Tally(Frozen, frozen=True):
@@ -139,7 +140,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     guards: Guards = Guards()
     origin: Origin | None = None
     stamped: bool = False
-    """A worker declares its values. Then `mappings` only say where those are kept."""
+    """A worker declares its values. Then `mappings` only say where those are kept. Callers ask `traits` instead."""
     steps: tuple[Mapping, ...] = ()
     """Every rule that a worker has named."""
     combine: bool = False
@@ -149,6 +150,11 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     """How often it should publish, such as "7 days"."""
 
     @property
+    def traits(self) -> SourceTraits:
+        """What follows from the way in which it gets its values."""
+        return DECLARED if self.stamped else READ
+
+    @property
     def combines(self) -> bool:
         """Whether each field picks among all of its records for an entity, where otherwise one record speaks."""
         return self.combine or self.selection == 1
@@ -156,7 +162,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     @property
     def applied(self) -> tuple[Mapping, ...]:
         """The rules that its claims name."""
-        return self.steps if self.stamped else self.mappings
+        return self.mappings if self.traits.runs_rules else self.steps
 
     @cached_property
     def steps_by_id(self) -> dict[str, Mapping]:
@@ -168,14 +174,12 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
         names = [*((name,) for name in PLACEHOLDER.findall(self.link or "")), *self.match.identifying]
         return [slot for slot, name in enumerate(self.attributes) if name in names]
 
-    @property
-    def step_slots(self) -> list[int]:
-        """Where a stamped source keeps each field's step, and so the tokens that it cites."""
-        return [self.attributes.index(stamps.step_cell(field)) for field in self.fields if self.stamped]
-
     def quoted(self, *fields: str) -> list[int]:
         """Of `slots`, those that hold published text."""
-        return [slot for slot in self.slots(*fields) if not (self.stamped and stamps.is_own(self.attributes[slot]))]
+        slots = self.slots(*fields)
+        if self.traits.runs_rules:
+            return slots
+        return [slot for slot in slots if not stamps.is_own(self.attributes[slot])]
 
     @property
     def stated(self) -> list[str]:
@@ -289,7 +293,7 @@ class Source(Frozen, frozen=True):
         definition = self.definition
         if definition.selection == 1 or not definition.match.effective:
             return False
-        if definition.stamped:
+        if definition.traits.repairs_by_capture:
             # A worker repairs by stamping the same bytes again, and it may be the dates that it repairs.
             return not self.tables[t].complete and not self.capture_of(t).occurrence
         return definition.mode == "updates"
@@ -331,7 +335,9 @@ class Source(Frozen, frozen=True):
         return locate(self.tables[t].layouts, position)
 
     def column_name(self, t: int, slot: int) -> str:
-        return (not self.definition.stamped and self.tables[t].found[slot]) or self.definition.attributes[slot][0]
+        """The publisher's name for an attribute in one table."""
+        found = self.tables[t].found[slot] if self.definition.traits.runs_rules else None
+        return found or self.definition.attributes[slot][0]
 
     def until(self, date: str) -> "Source":
         return replace(self, tables=tuple(table for table in self.tables if self.captures[table.capture].date <= date))

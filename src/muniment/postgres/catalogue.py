@@ -121,7 +121,7 @@ def _lines(source: Source) -> list[tuple[str | None, ...]]:
             field,
             attribute,
             definition.fields[field].notes,
-            None if definition.stamped else definition.fields[field].version,
+            definition.fields[field].version if definition.traits.runs_rules else None,
         )
         for field in definition.stated
         for attribute in sorted(attributes_of(definition, [field])) or [None]  # type: ignore[list-item]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from muniment.model.reports import Problem, Replayed
 from muniment.model.rules import Code
+from muniment.model.source_traits import Basis
 from muniment.model.state import Source
 from muniment.read import versions
 
@@ -20,6 +21,15 @@ class Findings:
     failures: list[Problem] = field(default_factory=list)
     unchecked: list[Problem] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
+
+    def count(self, basis: Basis, claims: int) -> None:
+        """Note so many claims that passed, by what they rest on."""
+        if basis == "replayable":
+            self.reproduced += claims
+        elif basis == "declared":
+            self.declared += claims
+        else:
+            self.attested += claims
 
     def add(self, other: "Findings") -> None:
         self.reproduced += other.reproduced

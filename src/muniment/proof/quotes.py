@@ -16,7 +16,7 @@ from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
 from muniment.proof.findings import Findings
 from muniment.read.reading import open_reading
-from muniment.resolve.stamped import PagesOfRows
+from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.store.blobs import Blobs
 from muniment.store.tables import raw_name
 from muniment.support.columns import trimmed, whole

@@ -1,4 +1,4 @@
-"""Replaying single claims: read the record from the stored bytes, run the stored rule, and make the token anew."""
+"""Replaying single claims of any kind, with their inputs, and drawing a sample of them."""
 
 import random
 from bisect import bisect_right
@@ -7,31 +7,31 @@ from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from muniment.acquire.replies import Replies
-from muniment.build.spool import make_spool
-from muniment.build.stamped import stamped_spool
-from muniment.model import tokens
-from muniment.model.captures import File
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.reports import Problem
-from muniment.model.stamps import INTERIM
+from muniment.model.source_traits import DECLARED, READ, SourceTraits
 from muniment.model.state import Source
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed, mismeasured
-from muniment.proof.quotes import misquotes
-from muniment.resolve.claims import Claim, claim_of, context_of
+from muniment.proof.replay_declared import DeclaredReplayer
+from muniment.proof.replay_read import ReadReplayer
+from muniment.proof.replayer import Replayer
+from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.records import record_of
-from muniment.resolve.stamped import PagesOfRows
 from muniment.resolve.view import StoreView
 from muniment.rules.evaluate import Evaluator
-from muniment.rules.keys import are_twins
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, among, raw_columns, raw_name, read_part
-from muniment.support.columns import texts, whole
+from muniment.store.tables import Shape, among, read_part
+from muniment.support.columns import texts
 from muniment.support.errors import MunimentError
-from muniment.support.work import scratch
+
+_REPLAYERS: dict[SourceTraits, type[Replayer]] = {READ: ReadReplayer, DECLARED: DeclaredReplayer}
+
+
+def replayer_of(blobs: Blobs, source: Source, findings: Findings) -> Replayer:
+    """The way in which this source's claims are held to their evidence."""
+    return _REPLAYERS[source.definition.traits](blobs, source, findings)
 
 
 def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
@@ -92,10 +92,7 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
         findings.note_retired(group[0].source, t)
         findings.failures += misdescribed(group[0].source)
         try:
-            if group[0].source.definition.stamped:
-                wrong |= dict(_from_declarations(blobs, group[0].source, t, group, findings, sparse))
-            else:
-                wrong |= dict(_from_bytes(blobs, group[0].source, t, group, sparse))
+            wrong |= replayer_of(blobs, group[0].source, findings).check_claims(t, group, sparse=sparse)
         except MunimentError as error:
             wrong |= dict.fromkeys((claim.token for claim in group), error.problem)
     for claim in every.values():
@@ -118,103 +115,6 @@ def _with_inputs(claim: Claim) -> Iterator[Claim]:
     for item in claim.inputs:
         yield from _with_inputs(item)
     yield claim
-
-
-def _with_claimed_numbers(rows: pa.Table, claims: Sequence[Claim]) -> pa.Table:
-    """Which of several identical rows a record is shows only in the whole capture."""
-    claimed = {tokens.parse(claim.token).position: claim.record.key for claim in claims if claim.record}
-    keys = []
-    for position, key in zip(rows["position"].to_pylist(), rows["key"].to_pylist(), strict=True):
-        keys.append(claimed[position] if are_twins(key, claimed.get(position, "")) else key)
-    return rows.set_column(rows.column_names.index("key"), "key", texts(keys))
-
-
-def _from_bytes(
-    blobs: Blobs, source: Source, t: int, claims: Sequence[Claim], sparse: bool
-) -> Iterator[tuple[str, str]]:
-    definition, capture, table = source.definition, source.capture_of(t), source.tables[t]
-    positions = pa.array([tokens.parse(claim.token).position for claim in claims])
-    with scratch() as folder:
-        listed = blobs.get_json(capture.address, list[File]) if sparse and capture.listed else []
-        only = {file.address for file in listed if blobs.exists(file.address)}
-        if len(only) < len(listed):  # how a source writes its dates shows only in the whole of it
-            definition = replace(definition, match=replace(definition.match, effective=None, confidence=None))
-        parts = make_spool(blobs, definition, capture, folder, recorded=table, only=only or None).parts
-        found = [part.filter(pc.is_in(part["position"], positions)) for part in parts]
-    rows = pa.concat_tables(found) if found else None
-    if rows and definition.match.by_row and len(only) < len(listed):
-        rows = _with_claimed_numbers(rows, claims)
-    named = (
-        dict(zip(rows["position"].to_pylist(), pc.coalesce(rows["entity"], rows["key"]).to_pylist(), strict=True))
-        if rows
-        else {}
-    )
-    for field in {claim.field for claim in claims}:
-        made: dict[int, tuple[str, str]] = {}
-        if rows:
-            raw = [whole(rows[name]) for name in raw_columns(definition, field)]
-            values = (
-                Evaluator(blobs, definition.fields[field], Replies(blobs, source.replies))
-                .run(raw, len(rows), table.columns[field].convention)
-                .values
-            )
-            prefix, context = tokens.prefix_of(capture.address), context_of(source, t, field)
-            for position, *items in zip(
-                *(column.to_pylist() for column in (rows["position"], rows["key"], *raw, values)), strict=True
-            ):
-                made[position] = items[-1], tokens.make(prefix, position, context, items)
-        for claim in (claim for claim in claims if claim.field == field):
-            value, token = made.get(tokens.parse(claim.token).position, ("", ""))
-            if token != claim.token:
-                other = f'"{value}", not "{claim.value}"' if value != claim.value else "another key or raw text"
-                yield claim.token, f"For {field}, the bytes of {capture.name} give {other}."
-            elif (
-                claim.record
-                and claim.record.t == t
-                and not definition.match.via
-                and claim.record.entity != named.get(claim.record.position, claim.record.entity)
-            ):
-                yield (
-                    claim.token,
-                    f"In the bytes of {capture.name}, its record is about {named[claim.record.position]}.",
-                )
-
-
-def _from_declarations(
-    blobs: Blobs, source: Source, t: int, claims: Sequence[Claim], findings: Findings, sparse: bool
-) -> Iterator[tuple[str, str]]:
-    """A worker's code is never run. That leaves whether it said this, and whether the bytes say what it quoted."""
-    declared, definition = source.capture_of(t).stamps, source.definition
-    assert declared
-    positions = pa.array([tokens.parse(claim.token).position for claim in claims])
-    for claim, position in zip(claims, positions.to_pylist(), strict=True) if sparse else ():
-        cells = (
-            {name: [text] for name, text in claim.record.cells.items() if name.startswith("raw.")}
-            if claim.record
-            else {}
-        )
-        problems = misquotes(blobs, source, t, pa.table({"position": [position]} | cells), [claim.field], findings)
-        yield from ((claim.token, problem) for problem in problems.values())
-    if sparse:
-        return
-    with scratch() as folder:
-        parts = stamped_spool(blobs, definition, declared, folder).parts
-        rows = pa.concat_tables(part.filter(pc.is_in(part["position"], positions)) for part in parts)
-    said, pages = {row["position"]: row for row in rows.to_pylist()}, PagesOfRows(blobs, source)
-    misquoted = misquotes(blobs, source, t, rows, sorted({claim.field for claim in claims}), findings)
-    for claim, position in zip(claims, positions.to_pylist(), strict=True):
-        assert claim.mapping and claim.record
-        row, names = said.get(position), raw_columns(definition, claim.field)
-        names = [raw_name(definition.attributes.index(INTERIM)), *names[2:]] if claim.interim else names
-        context = pages.context(t * TABLE_SPAN + position, claim.mapping)
-        if (
-            not row
-            or claim.record.cells[f"{claim.field}.context"] != context
-            or any(row[name] != claim.record.cells[name] for name in ("key", *names))
-        ):
-            yield claim.token, f"For {claim.field}, the worker declared something else."
-        elif problem := misquoted.get((claim.field, position)):
-            yield claim.token, problem
 
 
 def _from_inputs(blobs: Blobs, claim: Claim) -> str | None:

@@ -21,8 +21,7 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import Source, Table
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed
-from muniment.proof.quotes import misquotes
-from muniment.proof.replay_claims import first_claims, first_stated, replay_claims
+from muniment.proof.replay_claims import first_claims, first_stated, replay_claims, replayer_of
 from muniment.read import versions
 from muniment.resolve.claims import claim_of
 from muniment.resolve.links import stored_links
@@ -135,8 +134,7 @@ class TableReplay:
             counts = in_parallel(
                 lambda part: first_claims(self._view.blobs, source, t, part, fields), range(len(stored.parts))
             )
-            if source.definition.stamped:
-                differences = self._misquoted(source, t, fields) | differences
+            differences = replayer_of(self.blobs, source, self.findings).check_table(t, fields) | differences
             for part in stored.parts:
                 self._view.blobs.get(part.raw)
         except MunimentError as error:
@@ -153,8 +151,7 @@ class TableReplay:
             Problem(f"{source.name}, {capture.name} ({capture.date})", text) for text in differences.values()
         ]
         count = sum(len(part[field]) for part in counts for field in fields if field not in failed)
-        self.findings.declared += count * source.definition.stamped
-        self.findings.reproduced += count * (not source.definition.stamped)
+        self.findings.count(source.definition.traits.basis, count)
         return None
 
     def _superseded(self, source: Source, t: int) -> bool:
@@ -200,13 +197,6 @@ class TableReplay:
             self.findings.add(found)
             self.unproven |= {Unproven(source.name, source.capture_of(t).address, f) for f in fields if found.failures}
 
-    def _misquoted(self, source: Source, t: int, fields: list[str]) -> dict[str, str]:
-        shape = Shape(slots=source.definition.slots(*fields))
-        parts = read_table(self.blobs, source.definition, source.tables[t], t, shape)
-        rows = pa.concat_tables([shape.schema.empty_table(), *parts])
-        found = misquotes(self.blobs, source, t, rows, fields, self.findings, most=1)
-        return {field: problem for (field, _), problem in found.items()}
-
 
 def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: list[str]) -> Iterator[tuple[str, str]]:
     """By field, or under "" for the records. Parquet's bytes may vary, so unequal addresses prove nothing."""
@@ -241,6 +231,9 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
         old_column, new_column = stored.columns[field], again.columns[field]
         if (old_column.values, old_column.origins) == (new_column.values, new_column.origins):
             continue
-        names = [f"{field}.{name}" for name in ("value", "origin", *["context"] * definition.stamped)]
-        if problem := first(Shape([field], definition.slots(field), contexts=definition.stamped), names):
+        shape = Shape([field], definition.slots(field), contexts=definition.traits.stores_contexts)
+        names = [f"{field}.value", f"{field}.origin"]
+        if shape.contexts:
+            names.append(f"{field}.context")
+        if problem := first(shape, names):
             yield field, problem

@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from muniment.model import stamps, tokens
+from muniment.model import tokens
 from muniment.model.state import Source
 from muniment.resolve.find import find_claim
+from muniment.resolve.kinds import kind_of
 from muniment.resolve.live import stored_rows
 from muniment.resolve.preferred import preferred_batches
-from muniment.resolve.stamped import read_interim
 from muniment.resolve.token_sql import token_of
 from muniment.resolve.view import StoreView
-from muniment.store.tables import Shape, among, raw_name
+from muniment.store.tables import Shape, among
 from muniment.support.engine import Database
 from muniment.support.errors import NotFoundError
 from muniment.support.sql import quoted
@@ -22,33 +22,51 @@ _FEW = 20
 
 
 def unresolved(view: StoreView, given: Set[str]) -> set[str]:
+    """Those of the tokens that name no claim that the store has ever held."""
     left = set(given)
-    for past in view.revisions() if left else ():
-        places: dict[str, set[int]] = {}
-        for token in (token for token in map(tokens.parse, left) if not token.mark):
-            places.setdefault(token.prefix, set()).add(token.position)
-        if not places:
-            break
-        for source in past.sources(withdrawn=True):
-            for t in range(len(source.tables)):
-                if positions := places.get(source.capture_of(t).prefix):
-                    left.difference_update(_stated(past, source, t, positions))
-    left.difference_update(token for decision in view.decisions.all for token in decision.tokens())
-    across = [field.name for field in view.state.fields if field.across]
-    for batch in preferred_batches(view, across) if len(left) > _FEW and across else ():
-        left.difference_update(*(batch[f"{name}.token"].to_pylist() for name in across))
-    for text in [text for text in left if tokens.parse(text).mark == "x"]:
-        with suppress(NotFoundError):
-            left.remove(find_claim(view, text).claim.token)
+    _drop_those_of_records(view, left)
+    for decision in view.decisions.all:
+        left.difference_update(decision.tokens())
+    _drop_those_across_records(view, left)
     return left
 
 
-def _stated(view: StoreView, source: Source, t: int, positions: set[int]) -> Iterator[str]:
+def _drop_those_of_records(view: StoreView, left: set[str]) -> None:
+    if not left:
+        return
+    for past in view.revisions():
+        places: dict[str, set[int]] = {}
+        for token in map(tokens.parse, left):
+            if not token.mark:
+                places.setdefault(token.prefix, set()).add(token.position)
+        if not places:
+            return
+        for source in past.sources(withdrawn=True):
+            for t in range(len(source.tables)):
+                if positions := places.get(source.capture_of(t).prefix):
+                    left.difference_update(_tokens_at(past, source, t, positions))
+
+
+def _drop_those_across_records(view: StoreView, left: set[str]) -> None:
+    """Today's are matched in bulk, if that is worth it. Any others are looked for one by one."""
+    fields = [field.name for field in view.state.fields if field.across]
+    if fields and len(left) > _FEW:
+        for batch in preferred_batches(view, fields):
+            for name in fields:
+                left.difference_update(batch[f"{name}.token"].to_pylist())
+    for text in [text for text in left if tokens.parse(text).mark == "x"]:
+        with suppress(NotFoundError):
+            left.remove(find_claim(view, text).claim.token)
+
+
+def _tokens_at(view: StoreView, source: Source, t: int, positions: set[int]) -> Iterator[str]:
     definition, where = source.definition, among("position", pa.array(sorted(positions), pa.int64()))
+    yield from kind_of(source).interim_tokens(view.blobs, t, where)
     made = [f"if({quoted(f'{name}.value')} <> '', {token_of(source, name)}, '')" for name in definition.fields]
-    interim = quoted(raw_name(definition.attributes.index(stamps.INTERIM))) if definition.stamped else "''"
+    if not made:
+        return
     with Database() as db:
         rows = stored_rows(db, view.blobs, source, [t], Shape.whole(definition), where)
-        for batch in db.batches(f"SELECT {', '.join([interim, *made])} FROM {rows}"):
-            yield from (item.token for cell in batch.column(0).to_pylist() for item in read_interim(cell))
-            yield from (token for column in batch.columns[1:] for token in column.to_pylist())
+        for batch in db.batches(f"SELECT {', '.join(made)} FROM {rows}"):
+            for column in batch.columns:
+                yield from column.to_pylist()

@@ -5,12 +5,12 @@ from functools import partial
 
 import pyarrow as pa
 
-from muniment.model import stamps
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.runs import STATE, Run
-from muniment.model.state import FieldDefinition, Source, SourceDefinition
+from muniment.model.state import FieldDefinition, Source
 from muniment.resolve.attached import attached_rows, linked_rows, with_links
+from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import read_links
 from muniment.resolve.live import stored_rows
 from muniment.resolve.preferred import preferred_batches, schema_of
@@ -18,7 +18,7 @@ from muniment.resolve.token_sql import token_of
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, raw_name
 from muniment.support.engine import Database
-from muniment.support.sql import literal, literals, pick, quoted
+from muniment.support.sql import literal, pick, quoted
 
 CLAIM = {
     **dict.fromkeys(("token", "jurisdiction", "entity", "field", "value", "source", "key", "capture"), "VARCHAR"),
@@ -54,25 +54,7 @@ def _of_record(source: Source, field: str) -> str:
         {pick([source.capture_of(i).published for i in tables], t)}::DATE AS published,
         coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {member} END AS member,
         {origin} % {MEMBER_SPAN} AS line, MAP {{{raw}}}::{CLAIM["raw"]} AS raw,
-        {_rule_of(definition, field)}"""
-
-
-def step_column(definition: SourceDefinition, field: str) -> str:
-    return quoted(raw_name(definition.attributes.index(stamps.step_cell(field))))
-
-
-def _rule_of(definition: SourceDefinition, field: str) -> str:
-    if not definition.stamped:
-        mapping, used = definition.fields[field], definition.closure(field)
-        evidence = dict.fromkeys(address for name in used for address in definition.fields[name].rule.evidence)
-        return f"""{literal(mapping.rule.name)} AS rule, {literal(mapping.version)} AS rule_version,
-            {literals(evidence)} AS table_versions, 'replayable' AS basis"""
-    steps, cell = [step for step in definition.steps if step.rule.field == field], step_column(definition, field)
-    at = f"list_position({literals(stamps.step_id(step.version) for step in steps)}, {cell}[:{stamps.STEP_ID}])"
-    return f"""{literals(step.rule.name for step in steps)}[{at}] AS rule,
-        {literals(step.version for step in steps)}[{at}] AS rule_version,
-        ([{", ".join(literals(step.rule.evidence) for step in steps)}]::VARCHAR[][])[{at}] AS table_versions,
-        'declared' AS basis, regexp_extract_all({cell}, 'lin:[^ ]+') AS cited"""
+        {literal(definition.traits.basis)} AS basis, {kind_of(source).rule_sql(field)}"""
 
 
 def _of_entity(db: Database, view: StoreView, field: FieldDefinition) -> str:
@@ -127,11 +109,7 @@ def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, 
         stamp = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
         if source and (condition := narrow(source, field) if narrow else "true"):
             shape = with_links(source, Shape.of(source.definition, field))
-            shape = (
-                shape._replace(slots=[*shape.slots, source.definition.attributes.index(stamps.INTERIM)])
-                if source.definition.stamped
-                else shape
-            )
+            shape = shape._replace(slots=[*shape.slots, *kind_of(source).interim_slots()])
             rows = stored_rows(db, view.blobs, source, [t], shape)
             if source.definition.match.via:
                 unattached = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from muniment.model.state import Source
@@ -27,17 +28,20 @@ class Competitors:
             self.fields = [replace(field, across=None, goes_with=None, derived_with=None) for field in self.fields]
         self.across = {field.name: field.across for field in self.fields if field.across}
         self.sources = [only] if only else view.sources(jurisdiction)
-        self.stating = {
-            field.name: indexes
-            for field in self.fields
-            if (
-                indexes := [
-                    s for s, one in enumerate(self.sources) if field.name in one.definition.fields and one.tables
-                ]
-            )
-        }
+        self.stating: dict[str, list[int]] = {}
+        """For each field that any source states, the indexes of those that do."""
+        for field in self.fields:
+            for s, source in enumerate(self.sources):
+                if source.tables and field.name in source.definition.fields:
+                    self.stating.setdefault(field.name, []).append(s)
         self.corrections: dict[str, list[tuple[str, str, str, str]]] = {}
+        """By field: each correction's entity, the digest of the value that it corrects, its own value and its token."""
         for (place, entity, name), found in view.decisions.corrected.items():
             if place == jurisdiction and name != overruled and not only:
                 row = (entity, found.said.value or "", found.correction.value, found.decision.token(found.number))
                 self.corrections.setdefault(name, []).append(row)
+
+    def declaring(self, indexes: pa.Array) -> pa.Array:
+        """For each of these indexes into `sources`, whether that source's claims rest on a worker's word."""
+        declares = [source.definition.traits.basis == "declared" for source in self.sources]
+        return pa.array(declares, pa.bool_()).take(indexes)

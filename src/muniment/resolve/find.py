@@ -11,10 +11,9 @@ from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.retention import Purge
 from muniment.model.runs import Run
 from muniment.model.state import Source
-from muniment.resolve.claims import Claim, claim_corrected, claim_of
+from muniment.resolve.claims import Claim, claim_corrected, claim_of, interim_claims
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.records import KeyHistory, Record, record_of, rejects
-from muniment.resolve.stamped import interim_claims
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, among, read_table
 from muniment.support.columns import texts, without_zero_fraction
@@ -143,8 +142,8 @@ def _of_record(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
         entity = Entity(source.definition.jurisdiction, record.entity)
         for field in filter(record.value, source.definition.fields):
             yield FoundClaim(view, entity, claim_of(source, record, field))
-        if source.definition.stamped:
-            yield from (FoundClaim(view, entity, claim) for claim in interim_claims(view.blobs, source, record))
+        for claim in interim_claims(view.blobs, source, record):
+            yield FoundClaim(view, entity, claim)
 
 
 def _corrections_with_prefix(view: StoreView, token: tokens.Token) -> list[CorrectDecision]:

@@ -68,6 +68,11 @@ def date_of(source: Source, record: Record, confirmed: str = "") -> str:
     return record.effective or max(source.capture_of(record.t).date, confirmed)
 
 
+def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]:
+    """The published text that a record has for a field, by the names that its columns have in table `t`."""
+    return {source.column_name(t, slot): record.raw(slot) for slot in source.definition.quoted(field)}
+
+
 def day_linked(record: Record, as_of: str) -> str:
     """A day on which a record's link holds: the one asked about, if it can be."""
     return record.link.period.since if record.link and not record.link.period.has(as_of) else as_of

@@ -4,19 +4,19 @@ Hashing is most of the cost, so a token is made only for a winner, and only when
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, partial, reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.model.decisions.corrections import digest
-from muniment.model.stamps import STEP_ID
 from muniment.model.state import Mapping
 from muniment.resolve.competitors import Competitors
+from muniment.resolve.kinds import kind_of
 from muniment.resolve.token_sql import ENCODED_KEY, token_across, token_of
 from muniment.resolve.winners import Winners
 from muniment.rules.evaluate import Evaluator
-from muniment.store.tables import Shape, raw_name
+from muniment.store.tables import Shape
 from muniment.support.columns import filled, null_if_blank, texts, whole
 from muniment.support.engine import compute
 from muniment.support.sql import quoted
@@ -24,9 +24,8 @@ from muniment.support.sql import quoted
 DETAILS = {"value": pa.string(), "token": pa.string(), "source": pa.string(), "key": pa.string(), "origin": pa.int64()}
 """All are null where there is no value; the last three also for a correction or a value derived across records."""
 
-
-STAMP = {"step": pa.string(), "quoted": pa.string()}
-"""Of a worker's claim: its rule, and its raw text."""
+WORDING = {"step": pa.string(), "quoted": pa.string()}
+"""The rule that a claim names for itself, and its raw text. Null where its source's definition says it for all."""
 
 
 class Settled:
@@ -70,18 +69,19 @@ class Settled:
             }
         return pa.StructArray.from_arrays(list(found.values()), list(found))
 
-    def stamp(self, field: str, at: pa.Array) -> dict[str, pa.Array]:
-        found = dict.fromkeys(STAMP, pa.nulls(len(at), pa.string()))
+    def wording(self, field: str, at: pa.Array) -> dict[str, pa.Array]:
+        """The columns of WORDING, for the entities at these indexes."""
+        found = dict.fromkeys(WORDING, pa.nulls(len(at), pa.string()))
+        rows = cache(partial(self.rows, field, at))  # most sources ask for no column
+
+        def column(name: str) -> pa.Array:
+            return self.columns[name].take(rows())
+
         for s in self._competitors.stating.get(field, ()):
-            if (definition := self._competitors.sources[s].definition).stamped:
-                rows = self.rows(field, at)
-                _, step, *raw = (self.columns[raw_name(slot)].take(rows) for slot in definition.slots(field))
-                cells = (
-                    pc.utf8_slice_codeunits(step, 0, STEP_ID),
-                    pc.binary_join_element_wise(*raw, "\x1f") if raw else step,
-                )
-                own = pc.fill_null(pc.equal(self.columns["s"].take(rows), s), False)
-                found = {name: pc.if_else(own, new, found[name]) for name, new in zip(STAMP, cells, strict=True)}
+            if wording := kind_of(self._competitors.sources[s]).wording(field, column):
+                is_own = pc.fill_null(pc.equal(column("s"), s), False)
+                for name, cells in wording._asdict().items():
+                    found[name] = pc.if_else(is_own, cells, found[name])
         return found
 
     def rows(self, field: str, at: pa.Array | None = None) -> pa.Array:
@@ -93,15 +93,12 @@ class Settled:
     def rests_on_a_word(self, field: str, at: pa.Array) -> pa.Array:
         """Whether a worker or a correction, and no stored rule, gave each value or one of its inputs."""
         competitors = self._competitors
-        stamped = pa.array([source.definition.stamped for source in competitors.sources], pa.bool_())
-        found = [pc.fill_null(stamped.take(self.columns["s"].take(self.rows(field, at))), False)]
+        sources = self.columns["s"].take(self.rows(field, at))
+        found = [pc.fill_null(competitors.declaring(sources), False)]
         if field in self._corrected:
             found.append(_take(self._corrected[field], at).is_valid())
-        found += (
-            [self.rests_on_a_word(item.field, at) for item in competitors.across[field].rule.inputs]
-            if field in competitors.across
-            else []
-        )
+        if field in competitors.across:
+            found += [self.rests_on_a_word(item.field, at) for item in competitors.across[field].rule.inputs]
         return reduce(pc.or_, found)
 
     def _stated(self, field: str, at: pa.Array | None) -> pa.Array:

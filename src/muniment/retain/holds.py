@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from muniment.model import stamps
+from muniment.model import tokens
 from muniment.model.decisions.entities import SplitDecision
 from muniment.model.decisions.retention import HoldDecision
 from muniment.model.state import Source
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim, find_entity
+from muniment.resolve.kinds import kind_of
 from muniment.resolve.records import KeyHistory, rejects
 from muniment.resolve.view import StoreView
-from muniment.store.tables import Shape, raw_name, read_table
 from muniment.support.errors import NotFoundError
 
 Protected = set[tuple[str, int]]
@@ -68,10 +68,8 @@ def _bearing(past: StoreView, key_history: KeyHistory, latest: Source, entity: E
 
 
 def _cited_entities(view: StoreView, key_history: KeyHistory) -> Iterator[Entity]:
-    cited: set[str] = set()
-    for record in key_history.records():
-        for slot in key_history.source.definition.step_slots:
-            cited.update(stamps.inputs_of(record.raw(slot)))
+    kind = kind_of(key_history.source)
+    cited = {token for record in key_history.records() for token in kind.cited_by(record)}
     for token in cited:
         with suppress(NotFoundError):
             yield find_claim(view, token).entity
@@ -91,16 +89,6 @@ def _sources(view: StoreView, name: str) -> list[Source]:
         if via:
             near = [other for other in every if other.definition.jurisdiction == source.definition.jurisdiction]
             waiting += [other for other in near if via.to in other.definition.fields]
-        cited = set(_cited_prefixes(view, source))
+        cited = {tokens.parse(token).prefix for token in kind_of(source).ever_cited(view.blobs)}
         waiting += [other for other in every if cited.intersection(capture.prefix for capture in other.captures)]
     return list(found.values())
-
-
-def _cited_prefixes(view: StoreView, source: Source) -> Iterator[str]:
-    definition, slots = source.definition, source.definition.step_slots
-    if not slots:
-        return
-    for t, table in enumerate(source.tables):
-        for part in read_table(view.blobs, definition, table, t, Shape(slots=slots)):
-            cells = (cell for slot in slots for cell in part[raw_name(slot)].unique().to_pylist())
-            yield from (token[4:12] for cell in cells for token in stamps.inputs_of(cell))

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import msgspec
 
 from muniment.model import stamps, tokens
-from muniment.resolve.stamped import read_interim
+from muniment.resolve.kinds.declared import read_interim
 from muniment.stamp.sheet import INTERIM, RAW, Row
 from muniment.stamp.standing import Known
 from muniment.stamp.terms import RuleLike

@@ -13,9 +13,8 @@ from muniment.build.spool import Keeper
 from muniment.model import stamps, tokens
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import Source
+from muniment.resolve.kinds.declared import DeclaredClaims, PagesOfRows, read_interim
 from muniment.resolve.live import latest_rows
-from muniment.resolve.stamped import PagesOfRows, read_interim
-from muniment.resolve.token_sql import stamped_items
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, raw_name
 from muniment.support.columns import texts, whole
@@ -70,7 +69,7 @@ class Standing:
 
     def _load(self, where: Filter | None) -> pa.Table:
         definition = self._source.definition
-        items = ", ".join(stamped_items(definition, field) for field in definition.fields)
+        items = ", ".join(DeclaredClaims(self._source).items_sql(field) for field in definition.fields)
         origins = ", ".join(quoted(f"{field}.origin") for field in definition.fields)
         row = f"json_array([{items}], [{origins}], {quoted(raw_name(definition.attributes.index(stamps.INTERIM)))})"
         with Database() as db:

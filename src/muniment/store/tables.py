@@ -94,16 +94,18 @@ class Shape(NamedTuple):
     slots: Sequence[int] = ()
     origins: bool = True
     contexts: bool = False
-    """`FIELD.context`, which a stamped claim has for itself, since it names its own page and rule."""
+    """`FIELD.context`, where each claim has its own: see `SourceTraits.stores_contexts`."""
 
     @classmethod
     def of(cls, definition: SourceDefinition, *fields: str) -> "Shape":
         """All that these fields' tokens need."""
-        return cls(definition.closure(*fields), definition.slots(*fields), contexts=definition.stamped)
+        return cls(definition.closure(*fields), definition.slots(*fields), contexts=definition.traits.stores_contexts)
 
     @classmethod
     def whole(cls, definition: SourceDefinition) -> "Shape":
-        return cls(list(definition.fields), range(len(definition.attributes)), contexts=definition.stamped)
+        return cls(
+            list(definition.fields), range(len(definition.attributes)), contexts=definition.traits.stores_contexts
+        )
 
     @property
     def schema(self) -> pa.Schema:

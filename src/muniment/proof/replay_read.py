@@ -1,0 +1,88 @@
+"""Replaying claims that a rule read: read the record from the stored bytes, run the stored rule, and make the token."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from muniment.acquire.replies import Replies
+from muniment.build.spool import make_spool
+from muniment.model import tokens
+from muniment.model.captures import File
+from muniment.proof.replayer import Replayer
+from muniment.resolve.claims import Claim
+from muniment.resolve.kinds.read import ReadClaims
+from muniment.rules.evaluate import Evaluator
+from muniment.rules.keys import are_twins
+from muniment.store.tables import raw_columns
+from muniment.support.columns import texts, whole
+from muniment.support.work import scratch
+
+
+class ReadReplayer(Replayer):
+    """Everything that a token covers is made again from the bytes."""
+
+    def check_claims(self, t: int, claims: Sequence[Claim], *, sparse: bool) -> dict[str, str]:
+        rows, capture = self._read_again(t, claims, sparse), self.source.capture_of(t)
+        entities: dict[int, str] = {}
+        made: dict[str, dict[int, tuple[str, str]]] = {claim.field: {} for claim in claims}
+        if rows:
+            named = pc.coalesce(rows["entity"], rows["key"])
+            entities = dict(zip(rows["position"].to_pylist(), named.to_pylist(), strict=True))
+            made = {field: self._values_and_tokens(t, field, rows) for field in made}
+        wrong = {}
+        for claim in claims:
+            value, token = made[claim.field].get(tokens.parse(claim.token).position, ("", ""))
+            if token != claim.token:
+                other = f'"{value}", not "{claim.value}"' if value != claim.value else "another key or raw text"
+                wrong[claim.token] = f"For {claim.field}, the bytes of {capture.name} give {other}."
+            elif claim.record and claim.record.t == t and not self.source.definition.match.via:
+                entity = entities.get(claim.record.position, claim.record.entity)
+                if entity != claim.record.entity:
+                    wrong[claim.token] = f"In the bytes of {capture.name}, its record is about {entity}."
+        return wrong
+
+    def check_table(self, t: int, fields: list[str]) -> dict[str, str]:
+        return {}  # building it again starts from the bytes
+
+    def _read_again(self, t: int, claims: Sequence[Claim], sparse: bool) -> pa.Table | None:
+        """The rows at these claims' positions, as the bytes give them."""
+        blobs, definition, capture = self.blobs, self.source.definition, self.source.capture_of(t)
+        listed = blobs.get_json(capture.address, list[File]) if sparse and capture.listed else []
+        present = {file.address for file in listed if blobs.exists(file.address)}
+        lacks_pages = len(present) < len(listed)
+        if lacks_pages:  # how a source writes its dates shows only in the whole of it
+            definition = replace(definition, match=replace(definition.match, effective=None, confidence=None))
+        positions = pa.array([tokens.parse(claim.token).position for claim in claims])
+        with scratch() as folder:
+            spool = make_spool(blobs, definition, capture, folder, recorded=self.source.tables[t], only=present or None)
+            found = [part.filter(pc.is_in(part["position"], positions)) for part in spool.parts]
+        if not found:
+            return None
+        rows = pa.concat_tables(found)
+        if rows and definition.match.by_row and lacks_pages:
+            return _with_claimed_numbers(rows, claims)
+        return rows
+
+    def _values_and_tokens(self, t: int, field: str, rows: pa.Table) -> dict[int, tuple[str, str]]:
+        """By position, what the stored rule makes of each row."""
+        source = self.source
+        raw = [whole(rows[name]) for name in raw_columns(source.definition, field)]
+        evaluator = Evaluator(self.blobs, source.definition.fields[field], Replies(self.blobs, source.replies))
+        values = evaluator.run(raw, len(rows), source.tables[t].columns[field].convention).values
+        prefix, context = tokens.prefix_of(source.capture_of(t).address), ReadClaims(source).context(t, field)
+        columns = [column.to_pylist() for column in (rows["position"], rows["key"], *raw, values)]
+        made = {}
+        for position, *items in zip(*columns, strict=True):
+            made[position] = items[-1], tokens.make(prefix, position, context, items)
+        return made
+
+
+def _with_claimed_numbers(rows: pa.Table, claims: Sequence[Claim]) -> pa.Table:
+    """Which of several identical rows a record is shows only in the whole capture."""
+    claimed = {tokens.parse(claim.token).position: claim.record.key for claim in claims if claim.record}
+    keys = []
+    for position, key in zip(rows["position"].to_pylist(), rows["key"].to_pylist(), strict=True):
+        keys.append(claimed[position] if are_twins(key, claimed.get(position, "")) else key)
+    return rows.set_column(rows.column_names.index("key"), "key", texts(keys))
