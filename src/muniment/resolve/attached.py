@@ -46,7 +46,8 @@ def attached_rows(
     else:
         rows = read(db, view.blobs, source, shape, view.as_of, where)
     rows = f"(SELECT *, entity AS named FROM {rows})"
-    if not len(moves := _moves(view, source)):
+    moves = _moves(view, source)
+    if not len(moves):
         return rows
     return f"""(SELECT * EXCLUDE (moved_key, moved_from, moved_to)
         REPLACE (if(moved_key IS NULL, entity, moved_to) AS entity)

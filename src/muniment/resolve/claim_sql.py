@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -21,38 +22,164 @@ from muniment.support.engine import Database
 from muniment.support.sql import literal, pick, quoted
 
 CLAIM = {
-    **dict.fromkeys(("token", "jurisdiction", "entity", "field", "value", "source", "key", "capture"), "VARCHAR"),
-    **{"published": "DATE", "effective": "DATE", "confidence": "DOUBLE", "member": "VARCHAR", "line": "BIGINT"},
-    **{"raw": "MAP(VARCHAR, VARCHAR)", "rule": "VARCHAR", "rule_version": "VARCHAR", "table_versions": "VARCHAR[]"},
-    **{"basis": "VARCHAR", "cited": "VARCHAR[]"},
+    "token": "VARCHAR",
+    "jurisdiction": "VARCHAR",
+    "entity": "VARCHAR",
+    "field": "VARCHAR",
+    "value": "VARCHAR",
+    "source": "VARCHAR",
+    "key": "VARCHAR",
+    "capture": "VARCHAR",
+    "published": "DATE",
+    "effective": "DATE",
+    "confidence": "DOUBLE",
+    "member": "VARCHAR",
+    "line": "BIGINT",
+    "raw": "MAP(VARCHAR, VARCHAR)",
+    "rule": "VARCHAR",
+    "rule_version": "VARCHAR",
+    "table_versions": "VARCHAR[]",
+    "basis": "VARCHAR",
+    "cited": "VARCHAR[]",
 }
 MADE = {"run": "BIGINT", "run_id": "VARCHAR", "actor": "VARCHAR", "time": "TIMESTAMP"}
 Narrowing = Callable[[Source, str], str | None]
 """Given a source and a field, a condition on its rows, or None to leave the field out."""
 
 
+class _NewColumn(NamedTuple):
+    """One field's claims in one table of a source."""
+
+    source: Source
+    t: int
+    field: str
+
+
 def union(columns: dict[str, str], selects: Sequence[str]) -> str:
-    nothing = f"SELECT {', '.join(f'NULL::{kind} AS {quoted(name)}' for name, kind in columns.items())} WHERE false"
+    """The rows of all these queries, which has `columns` (name to type) even if no query gives them."""
+    nulls = ", ".join(f"NULL::{kind} AS {quoted(name)}" for name, kind in columns.items())
+    nothing = f"SELECT {nulls} WHERE false"
     return "(" + " UNION ALL BY NAME ".join(f"({select})" for select in (nothing, *selects)) + ")"
 
 
+def listed(db: Database, rows: list[dict[str, object]], kinds: dict[str, str]) -> list[str]:
+    """For `union`: a query that gives these rows with their columns cast to `kinds`, or no query if there are none."""
+    if not rows:
+        return []
+    columns = ", ".join(f"{quoted(name)}::{kinds[name]} AS {quoted(name)}" for name in rows[0])
+    return [f"SELECT {columns} FROM {db.name(pa.Table.from_pylist(rows))}"]
+
+
+def standing_claims(db: Database, view: StoreView, fields: Sequence[str]) -> str:
+    """Every claim of these fields that stands, preferred or not. A correction is here until it lapses."""
+    selects = []
+    for source in view.sources():
+        for field in fields:
+            if source.tables and field in source.definition.fields:
+                selects.append(_standing_of_source(db, view, source, field))
+    selects += [_of_entity(db, view, view.fields[name]) for name in fields if view.fields[name].across]
+    corrections = []
+    for (jurisdiction, entity, field), found in view.decisions.corrected.items():
+        if field in fields:
+            row = _of_correction(found.decision, found.number)
+            corrections.append(row | {"jurisdiction": jurisdiction, "entity": entity, "field": field})
+    return union(CLAIM, [*selects, *listed(db, corrections, CLAIM)])
+
+
+def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, *, every_row: bool = False) -> str:
+    """Every claim that was ever made, with the columns of MADE for the run that first made it.
+
+    `narrow` keeps only claims of records. With `every_row`, a claim comes once for each stored row that holds it, whose
+    entity may differ.
+    """
+    groups: dict[tuple[str | None, ...], list[str]] = {}  # queries that may give the same claims
+    corrections: list[dict[str, object]] = []
+    seen: set[tuple[object, ...]] = set()
+    for run in reversed(list(view.store.ledger.about(STATE, view.position))):
+        then = StoreView.of(view.store, run)
+        made = {"run": run.position, "run_id": run.id, "actor": run.actor, "time": run.time.removesuffix("Z")}
+        made_sql = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
+        if not narrow:
+            corrections += [row | made for row in _corrections_of(view, run)]
+            for field in then.state.fields:
+                if field.across:
+                    select = f"SELECT *, {made_sql} FROM ({_of_entity(db, then, field)})"
+                    groups.setdefault((None, field.name), []).append(select)
+        for column in _new_columns(then, run, seen, by_links=every_row):
+            condition = narrow(column.source, column.field) if narrow else "true"
+            if condition:
+                group = column.source.name, column.field, column.source.capture_of(column.t).address
+                select = _of_column(db, view, column, made_sql, condition, every_row=every_row)
+                groups.setdefault(group, []).append(select)
+    selects = [_first_made(group, "token, jurisdiction, entity" if every_row else "token") for group in groups.values()]
+    return union(CLAIM | MADE, [*selects, *listed(db, corrections, CLAIM | MADE)])
+
+
+def _standing_of_source(db: Database, view: StoreView, source: Source, field: str) -> str:
+    rows = attached_rows(db, view, source, Shape.of(source.definition, field))
+    select = f"""SELECT {_of_record(source, field)}, date::DATE AS effective FROM {rows}
+        WHERE {quoted(f"{field}.value")} <> '' AND entity IS NOT NULL"""
+    if not (source.links or source.repeats_keys):
+        return select
+    # Rows that agree are one claim, which stands where the best of them does.
+    best = "date DESC, coalesce(confidence::DOUBLE, 1) DESC"
+    return f"{select} QUALIFY row_number() OVER (PARTITION BY entity, {quoted(f'{field}.origin')} ORDER BY {best}) = 1"
+
+
+def _new_columns(then: StoreView, run: Run, seen: set[tuple[object, ...]], *, by_links: bool) -> Iterator[_NewColumn]:
+    """Those of a run that are not yet in `seen`, which gains them. With `by_links`, new links make a column new."""
+    for source in map(then.source, run.sources):
+        links = source.links if by_links else None
+        occurrences: tuple[int, ...] = ()
+        for t, table in enumerate(source.tables):
+            occurrences += (source.capture_of(t).occurrence,)
+            for field, column in table.columns.items():
+                step = source.name, source.definition.jurisdiction, column.chain, occurrences, links
+                if step not in seen:
+                    seen.add(step)
+                    yield _NewColumn(source, t, field)
+
+
+def _of_column(
+    db: Database, view: StoreView, column: _NewColumn, made_sql: str, condition: str, *, every_row: bool
+) -> str:
+    source, t, field = column
+    shape = with_links(source, Shape.of(source.definition, field))
+    shape = shape._replace(slots=[*shape.slots, *kind_of(source).interim_slots()])
+    rows = stored_rows(db, view.blobs, source, [t], shape)
+    if source.definition.match.via and every_row:
+        rows = linked_rows(db, read_links(view.blobs, source), rows)
+    elif source.definition.match.via:
+        rows = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
+    first_stated = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
+    return f"""SELECT {_of_record(source, field)}, {made_sql},
+        coalesce(effective, {literal(source.capture_of(t).date)})::DATE AS effective
+        FROM {rows} WHERE {quoted(f"{field}.value")} <> '' AND {first_stated} AND {condition}"""
+
+
+def _first_made(selects: list[str], identity: str) -> str:
+    """A late release or a repair makes some steps again, and some of their claims are the same as before."""
+    if len(selects) == 1:
+        return selects[0]
+    return f"FROM {union(CLAIM | MADE, selects)} QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY run) = 1"
+
+
 def _of_record(source: Source, field: str) -> str:
+    """The columns of CLAIM, other than `effective`, for a row's claim."""
     definition, origin = source.definition, quoted(f"{field}.origin")
-    t, tables = f"({origin} // {TABLE_SPAN})", range(len(source.tables))
-    slots = definition.quoted(field)
-    members = [[layout.member for layout in table.layouts] for table in source.tables]
-    member = " ".join(
-        f"WHEN {i} THEN {pick(names, f'{origin} % {TABLE_SPAN} // {MEMBER_SPAN}')}" for i, names in enumerate(members)
-    )
-    names = {slot: definition.attributes[slot][0] for slot in slots}
-    raw = ", ".join(
-        f"{literal(name)}: {quoted(raw_name(slot))}" for name, slot in {v: k for k, v in names.items()}.items()
-    )
+    t = f"({origin} // {TABLE_SPAN})"
+    captures = [source.capture_of(index) for index in range(len(source.tables))]
+    members = []
+    for index, table in enumerate(source.tables):
+        member = pick([layout.member for layout in table.layouts], f"{origin} % {TABLE_SPAN} // {MEMBER_SPAN}")
+        members.append(f"WHEN {index} THEN {member}")
+    slots = {definition.attributes[slot][0]: slot for slot in definition.quoted(field)}
+    raw = ", ".join(f"{literal(name)}: {quoted(raw_name(slot))}" for name, slot in slots.items())
     return f"""{token_of(source, field)} AS token, {literal(definition.jurisdiction)} AS jurisdiction, entity,
         {literal(field)} AS field, {quoted(f"{field}.value")} AS value, {literal(source.name)} AS source, key,
-        {pick([source.capture_of(i).address for i in tables], t)} AS capture,
-        {pick([source.capture_of(i).published for i in tables], t)}::DATE AS published,
-        coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {member} END AS member,
+        {pick([capture.address for capture in captures], t)} AS capture,
+        {pick([capture.published for capture in captures], t)}::DATE AS published,
+        coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {" ".join(members)} END AS member,
         {origin} % {MEMBER_SPAN} AS line, MAP {{{raw}}}::{CLAIM["raw"]} AS raw,
         {literal(definition.traits.basis)} AS basis, {kind_of(source).rule_sql(field)}"""
 
@@ -67,99 +194,21 @@ def _of_entity(db: Database, view: StoreView, field: FieldDefinition) -> str:
         FROM {rows} WHERE {value} IS NOT NULL"""
 
 
-def listed(db: Database, rows: list[dict[str, object]], kinds: dict[str, str]) -> list[str]:
-    columns = ", ".join(f"{quoted(name)}::{kinds[name]} AS {quoted(name)}" for name in rows[0]) if rows else ""
-    return [f"SELECT {columns} FROM {db.name(pa.Table.from_pylist(rows))}"] if rows else []
+def _corrections_of(view: StoreView, run: Run) -> Iterator[dict[str, object]]:
+    for decision in map(view.store.decision, run.decisions):
+        if isinstance(decision, CorrectDecision):
+            for number in range(1, len(decision.corrections) + 1):
+                yield _of_correction(decision, number)
 
 
-def standing_claims(db: Database, view: StoreView, fields: Sequence[str]) -> str:
-    """Winners and losers. A correction is here until it lapses."""
-    selects = []
-    for source in view.sources():
-        for field in (name for name in fields if name in source.definition.fields and source.tables):
-            rows = attached_rows(db, view, source, Shape.of(source.definition, field))
-            claim = f"entity, {quoted(f'{field}.origin')}"
-            several = source.links or source.repeats_keys
-            best = "date DESC, coalesce(confidence::DOUBLE, 1) DESC"
-            agreeing = f"QUALIFY row_number() OVER (PARTITION BY {claim} ORDER BY {best}) = 1"
-            selects.append(
-                f"""SELECT {_of_record(source, field)}, date::DATE AS effective FROM {rows}
-                WHERE {quoted(f"{field}.value")} <> '' AND entity IS NOT NULL
-                {agreeing if several else ""}"""
-            )
-    selects += [_of_entity(db, view, view.fields[name]) for name in fields if view.fields[name].across]
-    corrections: list[dict[str, object]] = [
-        {"token": found.decision.token(found.number), "jurisdiction": place, "entity": entity, "field": field}
-        | {"value": found.correction.value, "rule": "correction", "basis": "attested"}
-        for (place, entity, field), found in view.decisions.corrected.items()
-        if field in fields
-    ]
-    return union(CLAIM, [*selects, *listed(db, corrections, CLAIM)])
-
-
-def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, *, every_row: bool = False) -> str:
-    """Each with the columns of MADE, for the run that first made it. `narrow` keeps only claims of records.
-
-    With `every_row`, a claim comes once for each stored row that holds it, whose entity may differ.
-    """
-    groups: dict[tuple[str | None, ...], list[str]] = {}
-    corrections: list[dict[str, object]] = []
-    for run, state, source, t, field in _steps(view, every_row):
-        made = {"run": run.position, "run_id": run.id, "actor": run.actor, "time": run.time.removesuffix("Z")}
-        stamp = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
-        if source and (condition := narrow(source, field) if narrow else "true"):
-            shape = with_links(source, Shape.of(source.definition, field))
-            shape = shape._replace(slots=[*shape.slots, *kind_of(source).interim_slots()])
-            rows = stored_rows(db, view.blobs, source, [t], shape)
-            if source.definition.match.via:
-                unattached = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
-                rows = linked_rows(db, read_links(view.blobs, source), rows) if every_row else unattached
-            first = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
-            groups.setdefault((source.name, field, source.capture_of(t).address), []).append(
-                f"""SELECT {_of_record(source, field)}, {stamp},
-                coalesce(effective, {literal(source.capture_of(t).date)})::DATE AS effective
-                FROM {rows} WHERE {quoted(f"{field}.value")} <> '' AND {first} AND {condition}"""
-            )
-        elif not source and not narrow and field:
-            groups.setdefault((None, field), []).append(
-                f"SELECT *, {stamp} FROM ({_of_entity(db, state, state.fields[field])})"
-            )
-        elif not source and not narrow:
-            for decision in map(view.store.decision, run.decisions):
-                if not isinstance(decision, CorrectDecision):
-                    continue
-                corrections += [
-                    {"token": decision.token(number), "jurisdiction": item.jurisdiction, "entity": item.entity}
-                    | {"field": item.field, "value": item.value, "rule": "correction", "basis": "attested", **made}
-                    for number, item in enumerate(decision.corrections, 1)
-                ]
-    # A late release or a repair makes some steps again, and some of their claims are the same as before.
-    once = f"QUALIFY row_number() OVER (PARTITION BY token{', jurisdiction, entity' * every_row} ORDER BY run) = 1"
-    selects = [
-        group[0] if len(group) == 1 else f"FROM {union(CLAIM | MADE, group)} {once}" for group in groups.values()
-    ]
-    return union(CLAIM | MADE, [*selects, *listed(db, corrections, CLAIM | MADE)])
-
-
-def _steps(view: StoreView, by_links: bool) -> Iterator[tuple[Run, StoreView, Source | None, int, str]]:
-    """Oldest first: a run's decisions (no field), its fields derived across records (no source), its new columns."""
-    seen: set[tuple[object, ...]] = set()
-    for run in reversed(list(view.store.ledger.about(STATE, view.position))):
-        state = StoreView.of(view.store, run)
-        yield run, state, None, 0, ""
-        yield from ((run, state, None, 0, field.name) for field in state.state.fields if field.across)
-        for source in map(state.source, run.sources):
-            counts: tuple[int, ...] = ()
-            for t, table in enumerate(source.tables):
-                counts += (source.capture_of(t).occurrence,)
-                for field, column in table.columns.items():
-                    step = (
-                        source.name,
-                        source.definition.jurisdiction,
-                        column.chain,
-                        counts,
-                        source.links if by_links else None,
-                    )
-                    if step not in seen:
-                        seen.add(step)
-                        yield run, state, source, t, field
+def _of_correction(decision: CorrectDecision, number: int) -> dict[str, object]:
+    item = decision.corrections[number - 1]
+    return {
+        "token": decision.token(number),
+        "jurisdiction": item.jurisdiction,
+        "entity": item.entity,
+        "field": item.field,
+        "value": item.value,
+        "rule": "correction",
+        "basis": "attested",
+    }

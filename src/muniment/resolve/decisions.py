@@ -29,6 +29,7 @@ class Corrected(NamedTuple):
 
     @property
     def correction(self) -> Correction:
+        """The correction itself."""
         return self.decision.corrections[self.number - 1]
 
 

@@ -21,6 +21,8 @@ from muniment.support.columns import texts
 
 
 class Entity(NamedTuple):
+    """A thing that values are about, such as a parcel. Its id is unique within its jurisdiction."""
+
     jurisdiction: str
     id: str
 
@@ -29,6 +31,11 @@ class Entity(NamedTuple):
 
 
 class EntityResolver:
+    """The records and claims of a few entities. Their history is read once, so other days are quick to ask about.
+
+    With `fields`, only those can be asked for.
+    """
+
     def __init__(
         self, view: StoreView, jurisdiction: str, entities: Collection[str], fields: Collection[str] | None = None
     ) -> None:
@@ -78,27 +85,22 @@ class EntityResolver:
         other = copy(self)
         other.ids = self._with_merged([entity])
         keys = {key for name in other.ids for key in (*self._naming.get(name, ()), *self._decided_keys.get(name, ()))}
-        other.key_histories = {
-            name: key_history.narrowed(
-                sorted(key for source, key in keys if source == name and key in key_history.versions)
-            )
-            for name, key_history in self.key_histories.items()
-        }
+        other.key_histories = {}
+        for name, key_history in self.key_histories.items():
+            own = [key for source, key in keys if source == name and key in key_history.versions]
+            other.key_histories[name] = key_history.narrowed(sorted(own))
         other._index()
         return other
 
     def days(self) -> set[str]:
-        """Those on which any of its records, links or decisions could change."""
-        own = {
-            day
-            for key_history in self.key_histories.values()
-            for key in key_history.versions
-            for day in key_history.days(key)
-        }
-        by_day = self.view.decisions_by_day
-        subjects = [(self.jurisdiction, name) for name in self.ids]
-        records = [(name, key) for name, key_history in self.key_histories.items() for key in key_history.versions]
-        return own.union(*map(by_day.of_entity, subjects), *map(by_day.of_record, records))
+        """The days on which any of its records, links or decisions could change."""
+        by_day, found = self.view.decisions_by_day, set[str]()
+        for name in self.ids:
+            found |= by_day.of_entity((self.jurisdiction, name))
+        for source, key_history in self.key_histories.items():
+            for key in key_history.versions:
+                found |= key_history.days(key) | by_day.of_record((source, key))
+        return found
 
     def through_time(self) -> Iterator["EntityResolver"]:
         """This resolver, then itself on each date on which anything in it could change, newest first."""
@@ -107,6 +109,7 @@ class EntityResolver:
         yield from map(self.on, sorted({START_OF_TIME, *confirmations, *self.days()}, reverse=True))
 
     def knows(self, entity: str) -> bool:
+        """Whether any record or decision has ever named the entity."""
         return bool(entity) and (entity in self._naming or entity in self._decided)
 
     @cached_property
@@ -130,6 +133,7 @@ class EntityResolver:
                 self._keys.setdefault(self.attached(key_history.source, record), {})[name, record.key] = None
 
     def attached(self, source: Source, record: Record) -> str | None:
+        """The entity that a record belongs to on this day, after any decisions. None if it belongs to none."""
         return self.view.decisions.attach(source.definition, record.key, record.entity)
 
     def keys(self, entity: str) -> list[tuple[str, str]]:
@@ -137,15 +141,16 @@ class EntityResolver:
         return list(self._keys.get(entity, ()))
 
     def records(self, entity: str) -> Iterator[tuple[Source, Record]]:
-        """Those that stand."""
+        """The entity's records that stand on this day, each with its source."""
         for name, key in self.keys(entity):
             key_history = self.key_histories[name]
-            if not key_history.source.withdrawn and (found := key_history.in_force(key, self.view.as_of)):
-                yield from (
-                    (key_history.source, record)
-                    for record in found[1]
-                    if self.attached(key_history.source, record) == entity
-                )
+            source = key_history.source
+            if source.withdrawn:
+                continue
+            _, records = key_history.in_force(key, self.view.as_of) or (None, [])
+            for record in records:
+                if self.attached(source, record) == entity:
+                    yield source, record
 
     def standing(self, entity: str, field: str) -> dict[str, list[StandingRecord]]:
         """For each source that maps a field, its records that stand. The one that leads comes first."""
@@ -156,9 +161,8 @@ class EntityResolver:
             confirmed = {name: self.key_histories[name].source.last_confirmation(self.view.as_of) for name in missing}
             for source, record in self.records(entity):
                 if source.name in missing:
-                    found[source.name].append(
-                        StandingRecord(source, record, date_of(source, record, confirmed[source.name]))
-                    )
+                    date = date_of(source, record, confirmed[source.name])
+                    found[source.name].append(StandingRecord(source, record, date))
             for name, records in found.items():
                 if len(records) > 1:
                     records = selection.best_first(records, selection.record_order(self.key_histories[name].source))
@@ -166,24 +170,28 @@ class EntityResolver:
         return {name: known[name] for name in self.key_histories if name in stating and known[name]}
 
     def criteria(self, field: str) -> list[selection.Criterion]:
+        """The order in which a field's claims are preferred."""
         if field not in self._criteria:
             self._criteria[field] = selection.criteria(self.view.fields[field], self.sources)
         return self._criteria[field]
 
     def stated(self, entity: str, field: str) -> list[Claim]:
         """The claims of sources and rules that could be preferred, best first. See `resolve.winners`."""
-        declared = self.view.fields[field]
-        if declared.across:
-            claim, _ = self.across(entity, declared.across)
+        wanted = self.view.fields[field]
+        if wanted.across:
+            claim, _ = self.across(entity, wanted.across)
             return [claim] if claim else []
-        partner = self.stated(entity, declared.partner)[:1] if declared.partner else []
+        of_partner = self.stated(entity, wanted.partner) if wanted.partner else []
+        partners_record = of_partner[0].record if of_partner else None
         eligible = []
         for records in self.standing(entity, field).values():
             definition = records[0].source.definition
-            if declared.follows_partner(definition):
-                eligible += [one for one in records if partner and one.record is partner[0].record]
+            if wanted.follows_partner(definition):
+                eligible += [one for one in records if one.record is partners_record]
+            elif definition.combines:
+                eligible += records
             else:
-                eligible += records if definition.combines else records[:1]
+                eligible.append(records[0])
         return self._ranked(eligible, field)
 
     def passed_over(self, entity: str, field: str) -> list[Claim]:
@@ -197,7 +205,7 @@ class EntityResolver:
         return selection.ranked(claims, self.criteria(field))
 
     def claims(self, entity: str, field: str) -> list[Claim]:
-        """Best first. A correction leads while the sources still say what it corrected."""
+        """The claims that could win, best first. A correction leads while the sources say what it corrected."""
         stated = self.stated(entity, field)
         corrected = self.view.decisions.corrected.get((self.jurisdiction, entity, field))
         if corrected and corrected.said.value == (digest(stated[0].value) if stated else None):
@@ -205,7 +213,7 @@ class EntityResolver:
         return stated
 
     def across(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
-        """The claim, or the reason for its quarantine, or neither when an input is blank."""
+        """A field derived across records: its claim, or why it is in quarantine, or neither if an input is blank."""
         found = [self.claims(entity, item.field) for item in mapping.rule.inputs]
         if not all(found):
             return None, None
@@ -213,7 +221,9 @@ class EntityResolver:
         values = tuple(claim.value for claim in inputs)
         # A walk through time meets the same inputs again and again.
         value, reason = blobs.recent((mapping.version, values), lambda: _derived(blobs, mapping, values))
-        return claim_across(mapping, value, inputs) if value else None, reason
+        if not value:
+            return None, reason
+        return claim_across(mapping, value, inputs), reason
 
 
 def _derived(blobs: Blobs, mapping: state.Mapping, values: Sequence[str]) -> tuple[str, str | None]:

@@ -1,6 +1,6 @@
 """From what a user types (an entity, a token, a capture) to the thing itself."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -21,10 +21,21 @@ from muniment.support.errors import InputError, NotFoundError, PurgedError
 
 
 class FoundClaim(NamedTuple):
+    """The claim that a token names, with the entity that it is about."""
+
     view: StoreView
     """The latest that holds the claim."""
     entity: Entity
     claim: Claim
+
+
+class PurgedCapture(NamedTuple):
+    """A capture, with the purge that took its bytes away."""
+
+    run: Run
+    purge: Purge
+    source: Source
+    capture: Capture
 
 
 def candidates(view: StoreView, given: str) -> list[Entity]:
@@ -42,15 +53,21 @@ def spellings(typed: str) -> list[str]:
 
 
 def _without_zeros(text: str) -> str:
-    return str(without_zero_fraction(texts([text.strip()]))[0].as_py()) if ".0" in text else text.strip()
+    if ".0" not in text:
+        return text.strip()
+    return str(without_zero_fraction(texts([text.strip()]))[0].as_py())
 
 
 def find_entity(view: StoreView, given: str, fields: list[str] | None = None) -> tuple[Entity, EntityResolver]:
-    """An entity exists once a record or a decision has named it, even if that record has since gone."""
+    """The entity that a user means, and a resolver for it. Raises InputError or NotFoundError unless there is one.
+
+    An entity exists once a record or a decision has named it, even if that record has since gone.
+    """
     resolvers = {
         entity: EntityResolver(view, entity.jurisdiction, [entity.id], fields) for entity in candidates(view, given)
     }
-    found = [entity for entity, resolver in resolvers.items() if resolver.knows(entity.id)] or _once_named(view, given)
+    found = [entity for entity, resolver in resolvers.items() if resolver.knows(entity.id)]
+    found = found or _once_named(view, given)
     if len(found) > 1:
         raise InputError(f'Several jurisdictions have "{given}".', f"Say which: {', '.join(map(str, found))}.")
     if not found:
@@ -76,9 +93,11 @@ def _names(view: StoreView, entity: Entity) -> bool:
 
 
 def find_claim(view: StoreView, text: str) -> FoundClaim:
-    for found in claims_named(view, text):
+    """The claim that a token names. Raises PurgedError if its evidence may have been purged, or else NotFoundError."""
+    if found := next(claims_named(view, text), None):
         return found
-    for run, purge, source, capture in purged_at(view, tokens.parse(text)):
+    if purged := purged_at(view, tokens.parse(text)):
+        run, purge, source, capture = purged[0]
         raise PurgedError(
             f"That token may rest on {capture.name} of {source.name}, "
             f'which {run.actor} purged on {run.time[:10]}: "{purge.reason}".'
@@ -87,26 +106,34 @@ def find_claim(view: StoreView, text: str) -> FoundClaim:
     raise NotFoundError(f"No claim in this store has the token {text.strip()}.", advice)
 
 
-def purged_at(view: StoreView, token: tokens.Token) -> list[tuple[Run, Purge, Source, Capture]]:
-    """The capture that it points at; or else, if it may be a derived claim's, those that its inputs could have had.
+def purged_at(view: StoreView, token: tokens.Token) -> list[PurgedCapture]:
+    """The purged captures that a token may rest on: the one that it points at, or else any that its inputs could.
 
     Without the bytes, it cannot be told whether the token was genuine.
     """
     located = view.located(token.prefix)
-    acts = _corrections_with_prefix(view, token)
-    places = {s.definition.jurisdiction for s in located} | {item.jurisdiction for d in acts for item in d.corrections}
-    near = {ref.name: ref.address for place in places for ref in view.refs.get(place, ())}
-    purged = [
-        (run, purge, source, source.captures[number])
-        for run, purge in view.store.purges
-        for name, number in purge.captures
-        if run and name in near and number < len((source := view.store.source(near[name])).captures)
-    ]
-    direct = [found for found in purged if found[3].prefix == token.prefix]
-    if direct or token.mark:
-        return direct or (purged if token.mark == "x" else [])
+    places = {source.definition.jurisdiction for source in located}
+    for decision in _corrections_with_prefix(view, token):
+        places.update(item.jurisdiction for item in decision.corrections)
+    purged = list(_purged_in(view, places))
+    if direct := [one for one in purged if one.capture.prefix == token.prefix]:
+        return direct
+    if token.mark == "c":
+        return []
+    if token.mark == "x":
+        return purged
     deriving = [source.name for source in located if any(item.rule.derived for item in source.definition.mappings)]
-    return [found for found in purged if found[2].name in deriving]
+    return [one for one in purged if one.source.name in deriving]
+
+
+def _purged_in(view: StoreView, jurisdictions: set[str]) -> Iterator[PurgedCapture]:
+    addresses = {ref.name: ref.address for place in jurisdictions for ref in view.refs.get(place, ())}
+    for run, purge in view.store.purges:
+        for name, number in purge.captures:
+            if run and name in addresses:
+                source = view.store.source(addresses[name])
+                if number < len(source.captures):
+                    yield PurgedCapture(run, purge, source, source.captures[number])
 
 
 def claims_named(view: StoreView, text: str) -> Iterator[FoundClaim]:
@@ -115,14 +142,18 @@ def claims_named(view: StoreView, text: str) -> Iterator[FoundClaim]:
     The locator narrows the search to a row. The whole token must then be made again from what is stored.
     """
     token = tokens.parse(text)
-    places = {source.definition.jurisdiction for source in view.located(token.prefix)}
-    views: dict[str, Iterable[StoreView]] = {
-        "": view.revisions(*places) if places else (),
-        "c": [view],
-        "x": view.past(),
-    }
-    search = {"": _of_record, "c": _of_correction, "x": _across}[token.mark]
-    return (found for past in views[token.mark] for found in search(past, token) if found.claim.token == str(token))
+    return (found for found in _claims_at_locator(view, token) if found.claim.token == str(token))
+
+
+def _claims_at_locator(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
+    if token.mark == "c":
+        yield from _of_correction(view, token)
+    elif token.mark == "x":
+        for past in view.past():
+            yield from _across(past, token)
+    elif places := {source.definition.jurisdiction for source in view.located(token.prefix)}:
+        for past in view.revisions(*places):
+            yield from _of_record(past, token)
 
 
 def _located(view: StoreView, token: tokens.Token) -> Iterator[tuple[Source, Record]]:
@@ -160,26 +191,30 @@ def _of_correction(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]
 def _across(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
     """Such a claim depends on what was preferred, so every date on which that could change is tried."""
     fields = [field.name for field in view.state.fields if field.across]
+    if not fields:
+        return
     entities = {found.entity for found in _of_correction(view, token)}
-    for source, located in _located(view, token) if fields else ():
+    for source, located in _located(view, token):
         ids = {record.entity for record in KeyHistory(view.blobs, source, [located.key], []).records()}
         ids |= view.decisions.named_with(source.name, located.key)
         entities |= {Entity(source.definition.jurisdiction, name) for name in ids}
-    for here in sorted({entity.jurisdiction for entity in entities}) if fields else ():
+    for here in sorted({entity.jurisdiction for entity in entities}):
         names = sorted(entity.id for entity in entities if entity.jurisdiction == here and entity.id)
         for resolver in EntityResolver(view, here, names, fields).through_time():
             for name in dict.fromkeys(resolver.view.decisions.survivor(here, name) for name in names):
-                claims = (claim for field in fields for claim in resolver.stated(name, field))
-                yield from (FoundClaim(resolver.view, Entity(here, name), claim) for claim in claims)
+                for field in fields:
+                    for claim in resolver.stated(name, field):
+                        yield FoundClaim(resolver.view, Entity(here, name), claim)
 
 
 def find_captures(view: StoreView, given: str) -> list[tuple[Source, Capture]]:
-    """By address or its start, by SOURCE@DATE, by SOURCE#NUMBER or by file name."""
+    """The captures that a user names: by address or its start, by SOURCE@DATE, by SOURCE#NUMBER or by file name."""
     digits = given.removeprefix("sha256:").lower()
-    return [
-        (source, capture)
-        for source in view.sources(withdrawn=True)
-        for capture in source.captures
-        if given in (f"{source.name}@{capture.date}", f"{source.name}#{capture.number + 1}", capture.name)
-        or (len(digits) >= 6 and capture.address.startswith(f"sha256:{digits}"))
-    ]
+    found = []
+    for source in view.sources(withdrawn=True):
+        for capture in source.captures:
+            names = f"{source.name}@{capture.date}", f"{source.name}#{capture.number + 1}", capture.name
+            by_address = len(digits) >= 6 and capture.address.startswith(f"sha256:{digits}")
+            if given in names or by_address:
+                found.append((source, capture))
+    return found

@@ -57,6 +57,7 @@ def on_day(links: pa.Table, day: str) -> pa.Table:
 
 
 def count_links(blobs: Blobs, source: Source, origin: int, day: str) -> int:
+    """How many entities one claim of a place or address is linked to on a day."""
     links = read_links(blobs, source)
     return len(on_day(links.filter(pc.equal(links["origin"], origin)), day))
 

@@ -26,15 +26,18 @@ _STANDS = "t = chosen OR (t = undated_from AND effective IS NULL)"
 
 
 def tables_in_play(source: Source, as_of: str) -> range:
+    """The indexes of the tables that could have a row that stands on a day."""
     if source.definition.match.effective and as_of != END_OF_TIME:
         return range(len(source.tables))
     end = sum(source.capture_of(t).date <= as_of for t in range(len(source.tables)))
-    return range(max((t for t in range(end) if source.tables[t].full and source.tables[t].complete), default=0), end)
+    fresh_starts = [t for t in range(end) if source.tables[t].full and source.tables[t].complete]
+    return range(max(fresh_starts, default=0), end)
 
 
 def stored_rows(
     db: Database, blobs: Blobs, source: Source, tables: Sequence[int], shape: Shape, where: Filter | None = None
 ) -> str:
+    """Every row of these tables, whether or not it stands."""
     return db.stream(shape.schema, lambda: read_tables(blobs, source, dict.fromkeys(tables, where), shape))
 
 
@@ -112,10 +115,10 @@ def _chosen_tables(db: Database, blobs: Blobs, source: Source, as_of: str) -> st
     fresh_start = "-1"
     if replacing:
         fresh_start = f"""max(if(date IS NOT NULL AND t IN {replacing}, t, -1)) OVER (PARTITION BY key ORDER BY t)"""
-    best = "(fresh_start, date, t)) FILTER (date IS NOT NULL"
+    among_due = "FILTER (date IS NOT NULL)"
     last_published = f"max(t) FILTER ({_capture_date(source)} <= {literal(as_of)})"
-    return f"""SELECT key, arg_max(t, {best}) AS chosen,
-        if(arg_max(undated_wait, {best}), {last_published}, NULL) AS undated_from
+    return f"""SELECT key, arg_max(t, (fresh_start, date, t)) {among_due} AS chosen,
+        if(arg_max(undated_wait, (fresh_start, date, t)) {among_due}, {last_published}, NULL) AS undated_from
         FROM (SELECT *, {fresh_start} AS fresh_start FROM ({by_table})) GROUP BY key"""
 
 

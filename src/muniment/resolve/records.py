@@ -32,6 +32,8 @@ _NO_LINK = Link("")
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """One stored row of a source: `t` is the index of its table, and `position` its place in that capture."""
+
     t: int
     position: int
     key: str
@@ -43,21 +45,34 @@ class Record:
     link: Link | None = None
 
     def raw(self, slot: int) -> str:
+        """The stored text of one of the source's attributes."""
         return str(self.cells[raw_name(slot)])
 
     def value(self, field: str) -> str:
+        """A field's value, which is empty if it is blank or in quarantine."""
         return str(self.cells[f"{field}.value"])
 
     def reason(self, field: str) -> str | None:
+        """Why a field's value is in quarantine, if it is."""
         reason: str | None = self.cells[f"{field}.reason"]
         return reason
 
     def origin(self, field: str) -> int:
+        """Where its claim for a field was first stated: see `model.layout.TABLE_SPAN`."""
         return int(self.cells[f"{field}.origin"])
 
 
 def record_of(row: dict[str, Any], link: Link | None = None) -> Record:
-    record = Record(row["t"], row["position"], row["key"], row["entity"], row["effective"], row["confidence"], row)
+    """The record in a row that `store.tables` read. With a link, it is about that link's entity."""
+    record = Record(
+        t=row["t"],
+        position=row["position"],
+        key=row["key"],
+        entity=row["entity"],
+        effective=row["effective"],
+        confidence=row["confidence"],
+        cells=row,
+    )
     if link is None:
         return record
     return replace(record, entity=link.entity, confidence=link.share or record.confidence, link=link)
@@ -75,7 +90,9 @@ def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]
 
 def day_linked(record: Record, as_of: str) -> str:
     """A day on which a record's link holds: the one asked about, if it can be."""
-    return record.link.period.since if record.link and not record.link.period.has(as_of) else as_of
+    if record.link and not record.link.period.has(as_of):
+        return record.link.period.since
+    return as_of
 
 
 def shape_to_select(source: Source, fields: Collection[str]) -> Shape:
@@ -89,7 +106,8 @@ def shape_to_select(source: Source, fields: Collection[str]) -> Shape:
 
 def _links(blobs: Blobs, source: Source, keys: Filter, entities: Collection[str] | None) -> dict[int, list[Link]]:
     links, found = read_links(blobs, source), dict[int, list[Link]]()
-    links = links if entities is None else links.filter(among("entity", texts(entities))(links))
+    if entities is not None:
+        links = links.filter(among("entity", texts(entities))(links))
     rows = links.filter(keys(links)).to_pylist()
     # The first stands in for all where only a token is given: one that still holds, and the largest share.
     rows.sort(key=lambda row: (row["until"] is not None, -float(row["own_share"] or row["share"] or 1)))
@@ -110,6 +128,8 @@ def _as_linked_on(records: list[Record], day: str) -> list[Record]:
 
 
 class Reject(NamedTuple):
+    """A row that went to quarantine whole, and why."""
+
     t: int
     position: int
     key: str | None
@@ -131,10 +151,12 @@ class KeyHistory:
         """A record matched by place or address comes once for each of `entities` that it is linked to, or with none."""
         self.source = source
         self.versions: dict[str, dict[int, list[Record]]] = {}
+        if not keys:
+            return
         definition, wanted = source.definition, among("key", texts(keys))
         shape = Shape.whole(definition) if fields is None else shape_to_select(source, [MATCHED, *fields])
-        links = _links(blobs, source, wanted, entities) if source.links and keys else {}
-        for t, table in enumerate(source.tables if keys else ()):
+        links = _links(blobs, source, wanted, entities) if source.links else {}
+        for t, table in enumerate(source.tables):
             for part in read_table(blobs, definition, table, t, shape, wanted):
                 for row in part.to_pylist():
                     records = self.versions.setdefault(row["key"], {}).setdefault(t, [])
@@ -191,11 +213,13 @@ class KeyHistory:
         return sorted(places, key=places.__getitem__)
 
     def days(self, key: str) -> set[str]:
-        """Those on which the rows that stand for a key, or their links, could change."""
+        """The days on which the rows that stand for a key, or their links, could change."""
         found = {self.source.capture_of(t).date for t in self.versions[key]}
         for record in self.records(key):
-            own = (record.effective, *record.link.period) if record.link else (record.effective,)
-            found.update(day for day in own if day)
+            if record.effective:
+                found.add(record.effective)
+            if record.link:
+                found.update(day for day in record.link.period if day)
         return found
 
     def narrowed(self, keys: Collection[str], tables: int | None = None) -> "KeyHistory":
@@ -209,22 +233,26 @@ class KeyHistory:
         return other
 
     def records(self, key: str | None = None) -> Iterator[Record]:
-        for versions in self.versions.values() if key is None else [self.versions[key]]:
-            for records in versions.values():
+        """Every record that one key, or any of its keys, has had."""
+        keys = self.versions if key is None else [key]
+        for one in keys:
+            for records in self.versions[one].values():
                 yield from records
 
 
 def key_history_of(
     blobs: Blobs, source: Source, entities: Collection[str], keys: Collection[str], fields: Collection[str] | None
 ) -> KeyHistory:
-    """Of these keys, and of any that named these entities. A walk through past runs meets the same source often."""
+    """The history of these keys, and of any that named these entities. Small ones are kept for the next question."""
 
     def read() -> KeyHistory:
         return KeyHistory(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields, entities)
 
+    if len(entities) > _FEW:
+        return read()
     # The history keeps its source alive, so the id cannot come to mean another.
     asked = id(source), frozenset(entities), frozenset(keys), None if fields is None else frozenset(fields)
-    return blobs.recent(asked, read) if len(entities) <= _FEW else read()
+    return blobs.recent(asked, read)
 
 
 def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set[str]:
@@ -234,9 +262,11 @@ def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set
     if source.definition.match.via:
         links = read_links(blobs, source)
         return set(links["key"].filter(among("entity", texts(entities))(links)).to_pylist())
-    naming, tables = among("entity", texts(entities)), enumerate(source.tables)
-    parts = (part for t, table in tables for part in read_table(blobs, source.definition, table, t, Shape(), naming))
-    return {key for part in parts for key in part["key"].to_pylist()}
+    naming, keys = among("entity", texts(entities)), set[str]()
+    for t, table in enumerate(source.tables):
+        for part in read_table(blobs, source.definition, table, t, Shape(), naming):
+            keys.update(part["key"].to_pylist())
+    return keys
 
 
 def rejects(blobs: Blobs, source: Source, entity: str) -> list[Reject]:

@@ -22,6 +22,8 @@ _LOWER_VALUE, _RAW_TEXT = "a tie, broken by the lower value", "a tie, broken by 
 
 
 class StandingRecord(NamedTuple):
+    """A record that stands on the day that is asked about."""
+
     source: Source
     record: Record
     date: str
@@ -29,6 +31,8 @@ class StandingRecord(NamedTuple):
 
 
 class Criterion(NamedTuple):
+    """One step of an order, for Python and for SQL. `said` is how an answer words it."""
+
     name: str
     said: str
     of: Callable[[Any], Any]
@@ -83,7 +87,7 @@ def _by_raw_text(slot: int) -> Criterion:
 
 
 def criteria(field: FieldDefinition, sources: Sequence[Source]) -> list[Criterion]:
-    """`sources` are those of one jurisdiction, in the order written."""
+    """The order in which a field's claims are preferred. `sources` are one jurisdiction's, in the order written."""
     names = [source.name for source in sources]
     stating = {s: source for s, source in enumerate(sources) if field.name in source.definition.fields}
     first = []
@@ -113,9 +117,11 @@ def _by_source(listed: Sequence[str], stating: Sequence[str], names: Sequence[st
 
 
 def best_first(items: Sequence[T], order: Sequence[Criterion]) -> list[T]:
-    """Those that no criterion tells apart stay in the order given."""
+    """Records or claims, sorted by an order. Those that no criterion tells apart stay as they were given."""
     result = list(items)
-    for criterion in reversed(order) if len(result) > 1 else ():
+    if len(result) < 2:
+        return result
+    for criterion in reversed(order):
         result.sort(key=criterion.of, reverse=criterion.descending)
     return result
 

@@ -29,6 +29,8 @@ WORDING = {"step": pa.string(), "quoted": pa.string()}
 
 
 class Settled:
+    """The preferred value of each field, for each entity of one batch of rows."""
+
     def __init__(self, competitors: Competitors, batch: pa.Table) -> None:
         """The batch is in entity order, and its column `s` is each row's source."""
         self._competitors = competitors
@@ -51,7 +53,7 @@ class Settled:
             self._values[field.name] = self._correct(field.name, self.uncorrected[field.name])
 
     def details(self, field: str, at: pa.Array | None = None, *, tokens: bool = True) -> pa.StructArray:
-        """Of every entity, or of those at these indexes; a null index gives nulls."""
+        """The columns of DETAILS for every entity, or for those at these indexes. A null index gives nulls."""
         value = _take(self._values[field], at)
         found = {name: pa.nulls(len(value), kind) for name, kind in DETAILS.items()} | {"value": value}
         if tokens:
@@ -59,14 +61,13 @@ class Settled:
         if field in self._competitors.stating:
             stated = self._stated(field, at)
             source = texts(source.name for source in self._competitors.sources).take(self._won(field, "s", at))
-            own = {
+            of_record = {
                 "source": source,
                 "key": self._won(field, "key", at),
                 "origin": self._won(field, f"{field}.origin", at),
             }
-            found |= {
-                name: pc.if_else(stated, cells, None) if stated.false_count else cells for name, cells in own.items()
-            }
+            for name, cells in of_record.items():
+                found[name] = pc.if_else(stated, cells, None) if stated.false_count else cells
         return pa.StructArray.from_arrays(list(found.values()), list(found))
 
     def wording(self, field: str, at: pa.Array) -> dict[str, pa.Array]:
@@ -102,23 +103,31 @@ class Settled:
         return reduce(pc.or_, found)
 
     def _stated(self, field: str, at: pa.Array | None) -> pa.Array:
+        """Which entities have a value that no correction gave."""
         stated = _take(self._values[field], at).is_valid()
-        return pc.and_(stated, _take(self._corrected[field], at).is_null()) if field in self._corrected else stated
+        if field not in self._corrected:
+            return stated
+        return pc.and_(stated, _take(self._corrected[field], at).is_null())
 
     def _winning(self, field: str, at: pa.Array | None) -> pa.Array:
         return _take(self.winners.rows.get(field, pa.arange(0, len(self.entities))), at)
 
     def _won(self, field: str, column: str, at: pa.Array | None = None) -> pa.Array:
         """A column of the rows that win a field."""
-        return _take(self.columns[column], self._winning(field, at) if field in self.winners.rows else at)
+        if field not in self.winners.rows:  # each row wins for its entity
+            return _take(self.columns[column], at)
+        return self.columns[column].take(self._winning(field, at))
 
     def _correct(self, field: str, values: pa.Array) -> pa.Array:
         if field not in self._competitors.corrections:
             return values
         ids, *columns = map(texts, zip(*self._competitors.corrections[field], strict=True))
-        said, value, token = (column.take(pc.index_in(self.entities, ids)) for column in columns)
-        now = texts(digest(text) if text else "" for text in values.filter(said.is_valid()).to_pylist())
-        applies = pc.replace_with_mask(said.is_valid(), said.is_valid(), pc.equal(said.drop_null(), now))
+        correction_of_entity = pc.index_in(self.entities, ids)
+        said, value, token = (column.take(correction_of_entity) for column in columns)
+        # A correction applies while the sources still say what it corrected.
+        has_one = said.is_valid()
+        said_now = texts(digest(text) if text else "" for text in values.filter(has_one).to_pylist())
+        applies = pc.replace_with_mask(has_one, has_one, pc.equal(said.drop_null(), said_now))
         self._corrected[field] = pc.if_else(applies, token, None)
         return pc.if_else(applies, value, values)
 
@@ -129,14 +138,15 @@ class Settled:
             made = self._across(across, value, at)
         elif field in competitors.stating:
             made = self._stated_tokens(field, at)
-        return pc.coalesce(_take(self._corrected[field], at), made) if field in self._corrected else made
+        if field not in self._corrected:
+            return made
+        return pc.coalesce(_take(self._corrected[field], at), made)
 
     def _stated_tokens(self, field: str, at: pa.Array | None) -> pa.Array:
         if field in self.winners.rows or at is not None:
             return stated_tokens(self._competitors, self.columns, [field], self._winning(field, at))[field]
-        self._all_tokens = self._all_tokens or stated_tokens(
-            self._competitors, self.columns, list(self._competitors.stating), None
-        )
+        if not self._all_tokens:  # every row is wanted, so one query serves every field
+            self._all_tokens = stated_tokens(self._competitors, self.columns, list(self._competitors.stating), None)
         return self._all_tokens[field]
 
     def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None) -> pa.Array:
@@ -148,32 +158,41 @@ class Settled:
 def stated_tokens(
     competitors: Competitors, rows: dict[str, pa.Array], fields: Sequence[str], at: pa.Array | None
 ) -> dict[str, pa.Array]:
-    """In one query, so that the fields share the encoded key, and a derived field finds its inputs' tokens made."""
-    shapes = (
-        Shape.of(competitors.sources[s].definition, field) for field in fields for s in competitors.stating[field]
-    )
-    names = {"s", *(name for shape in shapes for name in shape.schema.names)}
-    given = {name: _take(rows[name], at) for name in names & rows.keys()}
+    """By field, the token of the claim of each row, or of those at these indexes. Null where a row has no value.
 
-    def token(field: str, known: Sequence[str] = ()) -> str:
-        made = {s: token_of(competitors.sources[s], field, known, "encoded_key") for s in competitors.stating[field]}
-        stated, present = f"{quoted(f'{field}.value')} <> ''", filled(given[f"{field}.value"])
-        cases = " ".join(f"WHEN s = {s} AND {stated} THEN {one}" for s, one in made.items())
-        # Where one source states every value, the CASE would only cost a copy.
-        sole = (made[s] for s in made if pc.and_(pc.equal(given["s"], s), present).true_count == len(present))
-        return next(sole, f"CASE {cases} END")
-
-    plain = [
-        f
-        for f in fields
-        if not any(competitors.sources[s].definition.fields[f].rule.derived for s in competitors.stating[f])
-    ]
-    first = ", ".join(["*", *(f"{token(field)} AS {quoted(f'{field}.token')}" for field in plain)])
-    second = ", ".join(quoted(f"{field}.token") if field in plain else token(field, plain) for field in fields)
-    found = compute(
-        given, f"SELECT {second} FROM (SELECT {first} FROM (SELECT *, {ENCODED_KEY} AS encoded_key FROM given))"
-    )
+    It is one query, so that the fields share the encoded key, and a derived field finds its inputs' tokens made.
+    """
+    needed, derived = {"s"}, set()
+    for field in fields:
+        for s in competitors.stating[field]:
+            definition = competitors.sources[s].definition
+            needed.update(Shape.of(definition, field).schema.names)
+            if definition.fields[field].rule.derived:
+                derived.add(field)
+    given = {name: _take(rows[name], at) for name in needed & rows.keys()}
+    plain = [field for field in fields if field not in derived]
+    inner, outer = ["*"], []
+    for field in fields:
+        if field in derived:
+            outer.append(_token_by_source(competitors, given, field, known=plain))
+        else:
+            inner.append(f"{_token_by_source(competitors, given, field)} AS {quoted(f'{field}.token')}")
+            outer.append(quoted(f"{field}.token"))
+    keyed = f"SELECT *, {ENCODED_KEY} AS encoded_key FROM given"
+    found = compute(given, f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM ({keyed}))")
     return dict(zip(fields, map(whole, found.columns), strict=True))
+
+
+def _token_by_source(
+    competitors: Competitors, given: dict[str, pa.Array], field: str, known: Sequence[str] = ()
+) -> str:
+    present, cases = filled(given[f"{field}.value"]), []
+    for s in competitors.stating[field]:
+        token = token_of(competitors.sources[s], field, known, "encoded_key")
+        if pc.and_(pc.equal(given["s"], s), present).true_count == len(present):
+            return token  # one source states every value, so a CASE would only cost a copy
+        cases.append(f"WHEN s = {s} AND {quoted(f'{field}.value')} <> '' THEN {token}")
+    return f"CASE {' '.join(cases)} END"
 
 
 def _take(column: pa.Array, at: pa.Array | None) -> pa.Array:

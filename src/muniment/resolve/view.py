@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 
 class StoreView:
+    """A state of the store, the `position` of the run that left it, and `as_of`, the day that is asked about."""
+
     def __init__(self, store: Store, state: State, position: int, as_of: str) -> None:
         self.store, self.blobs, self.state, self.position, self.as_of = store, store.blobs, state, position, as_of
         self.exact = False
@@ -32,19 +34,25 @@ class StoreView:
 
     @classmethod
     def of(cls, store: Store, run: Run, as_of: str | None = None) -> Self:
-        """By default, on the day of that run."""
+        """The store as a run left it, asked about `as_of` or else about the day of that run."""
         return cls(store, store.state(run.state), run.position, as_of or clock.day_of(store.times.of(run)))
 
     @classmethod
     def at(cls, store: Store, as_of: str | None = None, known_at: str | None = None) -> Self:
         """By default, what is known now about today. With `known_at` alone, about the day of `known_at`."""
         run = find_run(store, known_at)
-        today = (clock.parse_moment(known_at) or store.times.of(run)) if known_at else present(store.ledger, run)
+        if not known_at:
+            today = present(store.ledger, run)
+        elif moment := clock.parse_moment(known_at):
+            today = moment
+        else:  # it names a run
+            today = store.times.of(run)
         view = cls.of(store, run, as_of or clock.day_of(today))
         view.exact = True
         return view
 
     def on(self, as_of: str) -> "StoreView":
+        """The same state, asked about another day."""
         if as_of == self.as_of:
             return self
         other = StoreView(self.store, self.state, self.position, as_of)
@@ -66,6 +74,7 @@ class StoreView:
         return self.blobs.recent((id(self.state), self.as_of, name), make)
 
     def earlier(self, position: int) -> "StoreView":
+        """The state that the run at a position left, asked about the same day."""
         return StoreView.of(self.store, self.store.ledger.entry(position).run, self.as_of)
 
     def run(self, position: int) -> Run:
@@ -78,24 +87,30 @@ class StoreView:
 
     def past(self) -> Iterator["StoreView"]:
         """This view, then each different earlier state, newest first."""
-        yield (last := self)
+        last = self
+        yield last
         position = self.position - 1
         while position > 0:
-            run = self.store.ledger.entry(position).run
-            if (view := StoreView.of(self.store, run, self.as_of)).state != last.state:
-                yield (last := view)
+            run = self.run(position)
+            view = StoreView.of(self.store, run, self.as_of)
+            if view.state != last.state:
+                last = view
+                yield last
             position = min(position, run.latest.get(STATE, 0)) - 1
 
     def revisions(self, *jurisdictions: str) -> Iterator["StoreView"]:
         """This view, then each earlier one that holds a claim or a match which the next lacks, anywhere or there."""
 
         def bears(revised: Sequence[str]) -> bool:
-            return bool({EVERYWHERE, *jurisdictions}.intersection(revised) if jurisdictions else revised)
+            if not jurisdictions:
+                return bool(revised)
+            return not {EVERYWHERE, *jurisdictions}.isdisjoint(revised)
 
         yield self
         if self.position > 1:
             # This state may be one that no run has yet.
-            if bears(self.state.revises((last := self.earlier(self.position - 1)).state, self.store.source)):
+            last = self.earlier(self.position - 1)
+            if bears(self.state.revises(last.state, self.store.source)):
                 yield last
             for run in self.store.ledger.about(REVISION, self.position - 1):
                 if bears(run.revised):
@@ -103,10 +118,12 @@ class StoreView:
 
     @cached_property
     def decisions(self) -> Decisions:
+        """What the decisions add up to on this view's day."""
         return self.decisions_by_day.on(self.as_of)
 
     @cached_property
     def decisions_by_day(self) -> DecisionsByDay:
+        """The same for any day."""
         decisions = [self.store.decision(address) for address in self.state.decisions]
         # A decision about a record goes along when its source is given another jurisdiction.
         homes = {ref.name: ref.jurisdiction for ref in self.state.sources} if decisions else {}
@@ -117,17 +134,22 @@ class StoreView:
 
     @cached_property
     def refs(self) -> dict[str, list[SourceRef]]:
+        """Each jurisdiction's sources, without reading them."""
         return self.state.by_jurisdiction()
 
     @cached_property
     def jurisdictions(self) -> list[str]:
+        """Those that have a source, in order of name."""
         return sorted(self.refs)
 
     def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
+        """The sources of one jurisdiction, or of all. Raises PurgedError if a purge prevents an `exact` answer."""
         if self.exact and self.store.purges:
             lost = self.lost(jurisdiction)
-            if asked := sorted(lost if self._asked is None else lost & self._asked):
-                problem = f"What run {self.position} said of {asked[0]} rested on evidence that has since been purged."
+            if self._asked is not None:
+                lost &= self._asked
+            if lost:
+                problem = f"What run {self.position} said of {min(lost)} rested on evidence that has since been purged."
                 raise PurgedError(problem, "Ask about a later run or another field. `muniment log` has the purge.")
         return [source for source in self._stored(jurisdiction) if withdrawn or not source.withdrawn]
 
@@ -148,16 +170,18 @@ class StoreView:
 
     def ever_lost(self, jurisdiction: str) -> set[str]:
         """The fields that have had claims or matches which a purge removed."""
-        pasts = self.revisions(jurisdiction) if self.store.purges else ()
-        return {field for past in pasts for field in past.lost(jurisdiction)}
+        if not self.store.purges:
+            return set()
+        return {field for past in self.revisions(jurisdiction) for field in past.lost(jurisdiction)}
 
     def bearing(self, field: str, jurisdiction: str) -> set[str]:
         """The fields that decide one's preferred value: itself, its inputs, and those that records are matched to."""
         names = set(self.closure(field))
-        stating = (
-            source.definition for source in self._stored(jurisdiction) if names & source.definition.fields.keys()
-        )
-        met = [one.match.via.to for one in stating if one.match.via and one.match.via.to in self.fields]
+        met = []
+        for source in self._stored(jurisdiction):
+            via = source.definition.match.via
+            if via and via.to in self.fields and names & source.definition.fields.keys():
+                met.append(via.to)
         return names.union(self.closure(*met))
 
     def located(self, prefix: str) -> list[Source]:
@@ -165,12 +189,14 @@ class StoreView:
         return [self.store.source(ref.address) for ref in self.state.sources if prefix in ref.prefixes]
 
     def source(self, name: str) -> Source:
+        """The source of this name. Raises NotFoundError if there is none."""
         for ref in self.state.sources:
             if ref.name == name:
                 return self.store.source(ref.address)
         raise NotFoundError(f'There is no source "{name}".', suggest(name, (ref.name for ref in self.state.sources)))
 
     def field(self, name: str) -> FieldDefinition:
+        """The field of this name, in any letter case. Raises InputError if there is none."""
         for field in self.state.fields:
             if field.name.lower() == name.lower():
                 return field
@@ -189,7 +215,7 @@ class StoreView:
 
 
 def find_run(store: Store, given: str | None) -> Run:
-    """By number, by id or its start, or the last one by a time. With nothing given, the latest."""
+    """The run that a user names: by number, by id or its start, or the last one by a time. By default, the latest."""
     size = store.ledger.size()
     if not size:
         raise NotFoundError("Nothing has been built yet.", "Run `muniment build`.")
@@ -198,12 +224,13 @@ def find_run(store: Store, given: str | None) -> Run:
     if given.isascii() and given.isdigit() and len(given) < 16 and 1 <= int(given) <= size:
         return store.ledger.entry(int(given)).run
     if time := clock.parse_moment(given):
-        if position := bisect_right(range(1, size + 1), time, key=lambda n: store.times.of(store.ledger.entry(n).run)):
+        position = bisect_right(range(1, size + 1), time, key=lambda n: store.times.of(store.ledger.entry(n).run))
+        if position:
             return store.ledger.entry(position).run
         raise NotFoundError(f"Nothing was known at {given}.", f"The first run was at {store.ledger.entry(1).run.time}.")
     named = (run for run in store.ledger.runs() if len(given) >= 4 and run.id.startswith(given))
     runs = list(islice(named, 1 if len(given) == 16 else 2))
     if len(runs) != 1:
-        problem = f'{"Several runs match" if runs else "There is no run or time"} "{given}".'
+        problem = f'Several runs match "{given}".' if runs else f'There is no run or time "{given}".'
         raise NotFoundError(problem, "Give a number or id from `muniment log`, or a time such as 2024-03-14T09:00Z.")
     return runs[0]

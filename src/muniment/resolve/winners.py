@@ -22,6 +22,8 @@ _NO = pa.array([False])
 
 
 class Winners:
+    """The row that wins each field, for each entity of one batch."""
+
     def __init__(self, competitors: Competitors, columns: Mapping[str, pa.Array]) -> None:
         """The columns are of a batch in entity order, and `s` is each row's source."""
         self._competitors, self._columns = competitors, columns

@@ -3,6 +3,7 @@
 Start with `ClaimKind` in `base.py`. Callers get one from `kind_of`, and never ask which it is.
 
 A new kind is a subclass listed here, its traits in `model.source_traits`, and a replayer in `proof.replay_claims`.
+If no reader gives its records, `build.tabulate` must also be told where they come from.
 """
 
 from muniment.model.source_traits import DECLARED, READ, SourceTraits
