@@ -5,7 +5,6 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[1] / "src"
-EXEMPT = ("muniment.cli", "muniment.api")
 
 
 def imported_by(tree, modules):
@@ -26,7 +25,7 @@ def find_circle(source):
     for path in source.rglob("*.py"):
         name = ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__")
         modules[name] = ast.parse(path.read_text(encoding="utf-8"))
-    graph = {name: set(imported_by(tree, modules)) for name, tree in modules.items() if not name.startswith(EXEMPT)}
+    graph = {name: set(imported_by(tree, modules)) for name, tree in modules.items()}
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

@@ -92,7 +92,7 @@ def test_the_api_reference_is_current(tmp_path):
 
 
 def test_the_index_lists_every_page():
-    listed = set(re.findall(r"\]\((\w+\.md)\)", INDEX.read_text()))
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", INDEX.read_text()))
     assert listed == {page.name for page in INDEX.parent.glob("*.md") if page != INDEX}
 
 
@@ -142,3 +142,10 @@ def test_links_in_the_docs_lead_somewhere():
                 re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text, re.M)
             ]
             assert not anchor or anchor in headings, (page.name, target, anchor)
+
+
+@pytest.mark.parametrize("page", ["development.md", "code-walk.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`((?!tests/|src/)\w+/[\w/]+\.py)`", (ROOT / "docs" / page).read_text())
+    missing = {name for name in named if "KEY" not in name and not (ROOT / "src/muniment" / name).is_file()}
+    assert named and not missing
