@@ -12,6 +12,8 @@ import typing
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 import muniment
 
 WIDTH = 116
@@ -159,6 +161,34 @@ def error_table():
     return "\n".join(rows)
 
 
+def structs_in(annotation):
+    if inspect.isclass(annotation) and issubclass(annotation, msgspec.Struct):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from structs_in(argument)
+
+
+def result_table():
+    """The members of each result, and of the results within it."""
+    methods = (getattr(muniment.Project, name) for name in " ".join(TASKS.values()).split())
+    waiting = [kind for method in methods for kind in structs_in(inspect.signature(method).return_annotation)]
+    rows = {}
+    while waiting:
+        kind = waiting.pop()
+        if kind.__name__ not in rows:
+            fields = msgspec.structs.fields(kind)
+            members = ", ".join(member_text(field) for field in fields)
+            rows[kind.__name__] = f"| `{kind.__name__}` | {members} |"
+            waiting += [inner for field in fields for inner in structs_in(field.type)]
+    return "\n".join(["| Result | Members |", "|---|---|", *(rows[name] for name in sorted(rows))])
+
+
+def member_text(field):
+    """Its name, and the result that it holds, if any."""
+    inner = [kind.__name__ for kind in structs_in(field.type)]
+    return f"`{field.name}` ({', '.join(inner)})" if inner else f"`{field.name}`"
+
+
 def check_that_every_method_has_a_task():
     public = {name for name, _ in inspect.getmembers(muniment.Project, inspect.isroutine) if not name.startswith("_")}
     listed = set(" ".join(TASKS.values()).split())
@@ -184,6 +214,9 @@ def paragraphs():
     yield "## In a renderer"
     yield "`project.tiles()` gives a run of tiles. See [the guide](tiles.md#recording-as-it-happens)."
     yield from describe_members("tile_run", classes["tile_run"], TILE_RUN_MEMBERS)
+
+    yield "## Results"
+    yield result_table()
 
     yield "## Errors"
     yield "Import them from `muniment`. The exit status is that of a command which ends with the error."

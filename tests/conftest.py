@@ -138,11 +138,12 @@ def read(tmp_path_factory):
     """Position to cells, or to the fault of a row that is not a record."""
     folder = tmp_path_factory.mktemp("read")
 
-    def read(data, name="file", hints=("id",), **options):
+    def read(data, name="file", hints=("id",), reader=None, **options):
         path = folder / "file" if isinstance(data, bytes) else data
         if isinstance(data, bytes):
             path.write_bytes(data)
         reading, found = open_reading(path, name, ReadOptions(**options), hints, folder), {}
+        assert reader in (None, reading.reader)
         for batch in reading.batches(reading.columns):
             for position, fault, *cells in zip(*(c.to_pylist() for c in (batch[0], batch[2], *batch[1])), strict=True):
                 found[position] = fault or dict(zip(reading.columns, cells, strict=True))

@@ -257,7 +257,8 @@ def test_a_reader_whose_output_changes_has_a_new_version(read, name, tmp_path):
             samples.layer(tmp_path / "a.gpkg", [shapely.box(0, 0, 1, 1), None], "EPSG:4326", **columns).read_bytes()
         )
     else:
-        found = read(SAMPLES[name][0], **SAMPLES[name][1])
+        found = read(SAMPLES[name][0], reader=versions.current(name), **SAMPLES[name][1])
+    assert found
     assert hashlib.sha256(json.dumps(found).encode()).hexdigest()[:16] == OUTPUTS.get(versions.current(name)), found
 
 

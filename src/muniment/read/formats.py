@@ -36,7 +36,7 @@ class Format(NamedTuple):
     """It must rise whenever the reader gives any file different records."""
     module: str
     endings: tuple[str, ...] = ()
-    """The members of an archive that have one of these are read without being named."""
+    """The members of an archive that have one of these are read without being named. Of .xml, only GML and KML."""
     certain: Callable[[UnreadFile], bool] | None = None
     """Whether a file has a signature that no text holds, so that a setting for text cannot be meant for it."""
     asked_for: Callable[[ReadOptions], bool] | None = None
