@@ -20,14 +20,18 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, values: pa.Array) -> "Cells":
+        """These values, with none in quarantine."""
         return cls(values, pa.nulls(len(values), pa.string()))
 
     def then(self, step: Callable[[pa.Array], "Cells"]) -> "Cells":
         """Apply a step that keeps blanks blank. The first reason stands."""
         values, reasons = step(self.values)
-        return Cells(values, reasons if self.reasons.null_count == len(reasons) else pc.coalesce(self.reasons, reasons))
+        if self.reasons.null_count < len(self.reasons):
+            reasons = pc.coalesce(self.reasons, reasons)
+        return Cells(values, reasons)
 
     def refuse(self, where: pa.Array, reason: str | pa.Array) -> "Cells":
+        """Quarantine the cells that are marked. One that has a reason already keeps it."""
         if not where.true_count:
             return self
         reasons = pc.coalesce(self.reasons, pc.if_else(where, reason, NO_TEXT))
@@ -70,20 +74,26 @@ def distinct_rows(columns: Sequence[pa.Array]) -> tuple[list[tuple[str, ...]], p
 
 
 def texts(values: Iterable[str | None]) -> pa.Array:
+    """A column of these texts."""
     return pa.array(values, pa.string())
 
 
 def blanks(rows: int) -> pa.Array:
+    """A column of empty texts."""
     return pa.repeat("", rows)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The column as one array, copied only if it is in several chunks."""
     if not isinstance(column, pa.ChunkedArray):
         return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return column.combine_chunks()
 
 
 def trimmed(column: pa.Array) -> pa.Array:
+    """The column without white space at the ends of its cells."""
     data = column.buffers()[2]
     # As signed bytes, all white space is at most 32, and a column of numbers has none.
     if data and pc.min(pa.Array.from_buffers(pa.int8(), data.size, [None, data])).as_py() > 32:
@@ -92,21 +102,28 @@ def trimmed(column: pa.Array) -> pa.Array:
 
 
 def filled(column: pa.Array) -> pa.Array:
+    """For each cell, whether it is not blank."""
     return pc.greater(pc.binary_length(column), _ZERO)
 
 
 def at_most(column: pa.Array, length: int) -> pa.Array:
+    """For each cell, whether it has no more than so many bytes."""
     return pc.less_equal(pc.binary_length(column), pa.scalar(length, pa.int32()))
 
 
 def without_zero_fraction(column: pa.Array) -> pa.Array:
     """A whole number that passed through a double: 12.00 is 12."""
-    return pc.replace_substring_regex(column, r"^(-?[0-9]+)\.0+$", r"\1") if may_hold(column, b".0") else column
+    if not may_hold(column, b".0"):
+        return column
+    return pc.replace_substring_regex(column, r"^(-?[0-9]+)\.0+$", r"\1")
 
 
 def null_if_blank(column: pa.Array) -> pa.Array:
+    """The column with null in place of each blank."""
     present = filled(column)
-    return pc.if_else(present, column, NO_TEXT) if present.false_count else column
+    if not present.false_count:
+        return column
+    return pc.if_else(present, column, NO_TEXT)
 
 
 def may_hold(column: pa.Array, *needles: bytes) -> bool:
@@ -116,6 +133,7 @@ def may_hold(column: pa.Array, *needles: bytes) -> bool:
 
 
 def joined(*pieces: str | pa.Array) -> pa.Array:
+    """Columns and fixed texts, joined row by row."""
     return pc.binary_join_element_wise(*pieces, "")
 
 

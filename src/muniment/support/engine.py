@@ -18,7 +18,8 @@ import pyarrow as pa
 from muniment.support.errors import InputError, MunimentError, OutOfMemoryError, StoreError
 
 _BATCH_ROWS = 32_768
-_MEMORY, _MOST_IDLE = "2GB", 4
+_MEMORY = "2GB"
+_MOST_IDLE = 4
 MEMORY = "MUNIMENT_MEMORY"
 _SIZE = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([MGT])(?:(i?)B)?", re.IGNORECASE)
 
@@ -36,7 +37,8 @@ def _limit(usual: str) -> str:
     size = _SIZE.fullmatch(given)
     if not size or not float(size[1]):
         raise InputError(f'${MEMORY} is "{given}", which is no amount of memory.', "Write it like 8GB or 500MB.")
-    return f"{size[1]}{size[2].upper()}{'i' if size[3] else ''}B"
+    amount, prefix, binary = size.groups(default="")
+    return f"{amount}{prefix.upper()}{binary.lower()}B"
 
 
 def _shortage(error: Exception, limit: str) -> StoreError | None:
@@ -55,11 +57,13 @@ def _shortage(error: Exception, limit: str) -> StoreError | None:
     return None
 
 
-class _Stream:
+class _LazyTables:
     """Tables that are made only if, and each time, a query scans them."""
 
     def __init__(self, schema: pa.Schema, tables: Callable[[], Iterable[pa.Table]], failures: list[Exception]) -> None:
-        self._schema, self._tables, self._failures = schema, tables, failures
+        self._schema = schema
+        self._tables = tables
+        self._failures = failures
 
     def __arrow_c_schema__(self) -> object:
         return self._schema.__arrow_c_schema__()
@@ -87,17 +91,17 @@ class _Stream:
 class _Instance:
     def __init__(self, memory: str, threads: int | None = None) -> None:
         self._spill = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
-        self.connection = duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
-                "ieee_floating_point_ops": False,
-                "memory_limit": memory,
-                "temp_directory": self._spill.name,
-                **({"threads": threads} if threads else {}),
-            }
-        )
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "ieee_floating_point_ops": False,
+            "memory_limit": memory,
+            "temp_directory": self._spill.name,
+        }
+        if threads:
+            config["threads"] = threads
+        self.connection = duckdb.connect(config=config)
         self.connection.execute(
             "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
         )
@@ -114,7 +118,7 @@ _IDLE = defaultdict[str, list[_Instance]](list)
 
 
 class Database:
-    """It has an instance to itself, and so its own memory."""
+    """A DuckDB with memory of its own, for a `with` block. Running out of memory or disk raises StoreError."""
 
     def __init__(self, *, memory: str = _MEMORY) -> None:
         self._memory = _limit(memory)
@@ -144,14 +148,16 @@ class Database:
         return name
 
     def stream(self, schema: pa.Schema, tables: Callable[[], Iterable[pa.Table]]) -> str:
-        return self.name(_Stream(schema, tables, self._failures))
+        """Like `name`, for tables that are made each time a query scans them."""
+        return self.name(_LazyTables(schema, tables, self._failures))
 
     def table(self, query: str) -> pa.Table:
+        """A query's whole result."""
         with self._own_errors():
             return self.connection.sql(query).to_arrow_table()
 
     def batches(self, query: str, size: int = _BATCH_ROWS) -> Iterator[pa.Table]:
-        """At least one table, so that the columns of an empty result are known."""
+        """A query's result in pieces. The first is empty, so that the columns are always known."""
         with self._own_errors():
             reader = self.connection.sql(query).to_arrow_reader(size)
             yield reader.schema.empty_table()
@@ -159,6 +165,7 @@ class Database:
                 yield pa.Table.from_batches([batch])
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
+        """Run a statement, and return its rows as Python values."""
         with self._own_errors():
             return self.connection.execute(query).fetchall()
 

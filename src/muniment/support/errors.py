@@ -9,7 +9,7 @@ _PASSWORD = re.compile(
 
 
 def without_passwords(text: str) -> str:
-    """A connection string that is given in the wrong place ends up in a message about something else."""
+    """Hide the password of any connection string, which a misplaced argument can bring into a message."""
     return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}[hidden]", text)
 
 
@@ -132,11 +132,16 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 def suggest(word: str, known: Iterable[str]) -> str:
     """Advice for a mistyped name: the nearest known one, or else the choices."""
     names = list(known)
-    return f'Did you mean "{close}"?' if (close := nearest(word, names)) else choices(names)
+    close = nearest(word, names)
+    if close:
+        return f'Did you mean "{close}"?'
+    return choices(names)
 
 
 def choices(known: Iterable[str]) -> str:
-    if not (names := list(known)):
+    """Advice that lists the known names."""
+    names = list(known)
+    if not names:
         return "There are none yet."
     return f"The choices are: {listed(names, quote='')}."
 
@@ -144,4 +149,13 @@ def choices(known: Iterable[str]) -> str:
 def listed(names: Sequence[str], *, most: int = 100, quote: str = '"') -> str:
     """Names for a message. A list that is cut says by how many."""
     shown = ", ".join(f"{quote}{name[:200]}{quote}" for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+    if len(names) > most:
+        return f"{shown} and {len(names) - most:,} more"
+    return shown
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, such as "1 row" or "1,200 rows"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"

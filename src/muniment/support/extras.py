@@ -30,6 +30,7 @@ class MissingExtraError(ImportError):
 
 @contextmanager
 def needs(extra: str) -> Iterator[None]:
+    """Around imports of an extra's libraries: raises MissingExtraError if one is not installed."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -10,6 +10,7 @@ from muniment.support.errors import InputError, suggest
 
 
 def is_frame(given: object) -> bool:
+    """Whether it is a pandas or Polars DataFrame, or a pyarrow Table."""
     return isinstance(nw.from_native(given, eager_only=True, pass_through=True), nw.DataFrame)
 
 
@@ -22,11 +23,14 @@ def _open(frame: Any) -> Any:
 
 
 def names_of(frame: Any) -> list[str]:
+    """The names of a frame's columns, without any that are not text."""
     return [name for name in _open(frame).columns if isinstance(name, str)]
 
 
 def to_arrow(frame: Any, names: Sequence[str]) -> pa.Table:
-    opened, columns = _open(frame), {}
+    """These columns of a frame. Raises InputError if one is missing or mixes types."""
+    opened = _open(frame)
+    columns = {}
     for name in names:
         if name not in opened.columns:
             advice = suggest(name, names_of(frame)) + " An index is not a column."
@@ -39,7 +43,7 @@ def to_arrow(frame: Any, names: Sequence[str]) -> pa.Table:
 
 
 def with_columns(frame: Any, columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> Any:
-    """Row for row, whatever index the frame has."""
+    """A frame of the same kind with these columns added row for row, whatever index it has."""
     opened = _open(frame)
     added: Any = nw.from_arrow(pa.table(dict(columns)), backend=opened.implementation)
     return opened.with_columns(added[name] for name in columns).to_native()

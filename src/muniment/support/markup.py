@@ -6,6 +6,8 @@ MAX_HTML = 32 << 20
 
 
 class HtmlPage(HTMLParser):
+    """A page's canonical address and scripts, as `parse_page` finds them."""
+
     def __init__(self) -> None:
         super().__init__()
         self.canonical: str | None = None
@@ -23,7 +25,8 @@ class HtmlPage(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         if self._inside:
-            self.scripts[-1] = self.scripts[-1][0], self.scripts[-1][1] + data
+            line, text = self.scripts[-1]
+            self.scripts[-1] = line, text + data
 
     def handle_endtag(self, tag: str) -> None:
         self._inside = False
@@ -34,6 +37,7 @@ class HtmlPage(HTMLParser):
 
 
 def parse_page(text: str) -> HtmlPage:
+    """Read a page of HTML."""
     page = HtmlPage()
     page.feed(text)
     page.close()

@@ -11,7 +11,7 @@ _LIMIT, _LEAST = 1 << 30, 1 << 16
 
 
 class Recent:
-    """Threads that want the same thing wait for the one that makes it."""
+    """A cache: call it with a name and a way to make the thing. Threads that want the same thing wait for one."""
 
     def __init__(self) -> None:
         self._cache = LRUCache[Hashable, Any](_LIMIT, _weight)

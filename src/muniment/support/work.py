@@ -17,6 +17,7 @@ Progress = Callable[[str, int, int | None], None]
 
 
 def quietly(task: str, done: int, total: int | None) -> None:
+    """The `Progress` that shows nothing."""
     pass
 
 
@@ -39,10 +40,12 @@ def in_order(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """The results of `in_order`, as a list."""
     return list(in_order(work, items))
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
+    """A temporary folder, which is removed when the block ends."""
     with tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)

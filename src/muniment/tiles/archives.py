@@ -47,6 +47,7 @@ class Archive(Protocol):
 
 
 def kind_of(path: Path) -> str:
+    """Whether a path is a "folder", "pmtiles" or "mbtiles". Any other file is taken for one "tile"."""
     if path.is_dir():
         return "folder"
     if not path.is_file():
@@ -55,11 +56,14 @@ def kind_of(path: Path) -> str:
         start = file.read(16)
     if start.startswith(b"PMTiles"):
         return "pmtiles"
-    return "mbtiles" if start == b"SQLite format 3\0" else "tile"
+    if start == b"SQLite format 3\0":
+        return "mbtiles"
+    return "tile"
 
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
+    """Open an archive or a folder for reading. Raises InputError if it is neither, or is damaged."""
     kind = kind_of(path)
     if kind == "tile":
         raise InputError(
@@ -87,11 +91,14 @@ def fingerprints(path: Path) -> Numbers:
 
 
 def written_since(before: Numbers, path: Path, grid: Grid) -> TileCoverage:
+    """The tiles that are new or changed since these `fingerprints` were taken."""
     if not len(before):
         with open_archive(path) as archive:
             return archive.coverage(grid)
     now = fingerprints(path)
-    return _covered(grid, now[~np.isin(now.view("V32").ravel(), before.view("V32").ravel())][:, :3], path)
+    # Each row's four numbers are compared as one value of 32 bytes.
+    is_unchanged = np.isin(now.view("V32").ravel(), before.view("V32").ravel())
+    return _covered(grid, now[~is_unchanged, :3], path)
 
 
 class _BrokenError(Exception):
@@ -109,19 +116,24 @@ def _reading() -> Iterator[None]:
 def _covered(grid: Grid, tiles: Numbers, where: Path) -> TileCoverage:
     for zoom in np.unique(tiles[:, 0]).tolist():
         own = tiles[tiles[:, 0] == zoom]
-        for outside in own[~grid.has(zoom, own[:, 1], own[:, 2])][:1].tolist():
-            raise InputError(f"{where} has a tile {'/'.join(map(str, outside))}, outside its grid.", grid.extent(zoom))
+        outside = own[~grid.has(zoom, own[:, 1], own[:, 2])]
+        if len(outside):
+            name = "/".join(map(str, outside[0].tolist()))
+            raise InputError(f"{where} has a tile {name}, outside its grid.", grid.extent(zoom))
     return TileCoverage.of_tiles(grid, tiles)
 
 
 def _with_layers(metadata: dict[str, Any]) -> dict[str, Any]:
     inner = json.loads(metadata.pop("json", None) or "{}")
-    return metadata | inner if isinstance(inner, dict) else metadata
+    if isinstance(inner, dict):
+        return metadata | inner
+    return metadata
 
 
 class _Folder:
     def __init__(self, root: Path) -> None:
-        self._root, self.metadata = root, {}
+        self._root = root
+        self.metadata = {}
         with suppress(FileNotFoundError), _reading():
             self.metadata = _with_layers(dict(json.loads((root / "metadata.json").read_bytes())))
         if self.metadata.get("scheme") == "tms" or (root / "tilemapresource.xml").exists():
@@ -130,8 +142,11 @@ class _Folder:
             )
 
     def get(self, tile: Tile) -> bytes | None:
-        found = (path for path in (self._root / f"{tile[0]}/{tile[1]}").glob(f"{tile[2]}.*") if self._tile(path))
-        return next((path.read_bytes() for path in found), None)
+        zoom, x, y = tile
+        for path in (self._root / f"{zoom}/{x}").glob(f"{y}.*"):
+            if self._tile(path):
+                return path.read_bytes()
+        return None
 
     def tiles(self) -> Iterator[tuple[Tile, bytes]]:
         for tile, path in self._files():
@@ -140,18 +155,24 @@ class _Folder:
             yield tile, path.read_bytes()
 
     def statuses(self) -> Iterator[tuple[Tile, object]]:
-        return ((tile, ((seen := path.stat()).st_ino, seen.st_mtime_ns, seen.st_size)) for tile, path in self._files())
+        for tile, path in self._files():
+            status = path.stat()
+            yield tile, (status.st_ino, status.st_mtime_ns, status.st_size)
 
     def coverage(self, grid: Grid) -> TileCoverage:
         tiles = [tile for tile, _ in self._files()]
         return _covered(grid, np.array(tiles, np.int64).reshape(-1, 3), self._root)
 
     def _files(self) -> Iterator[tuple[Tile, Path]]:
-        return ((tile, path) for path in self._root.glob("*/*/*") if (tile := self._tile(path)))
+        for path in self._root.glob("*/*/*"):
+            if tile := self._tile(path):
+                yield tile, path
 
     def _tile(self, path: Path) -> Tile | None:
         found = _FILE.fullmatch("/".join(path.parts[-3:]))
-        return (int(found[1]), int(found[2]), int(found[3])) if found else None
+        if not found:
+            return None
+        return int(found[1]), int(found[2]), int(found[3])
 
 
 class _MBTiles:
@@ -168,8 +189,9 @@ class _MBTiles:
 
     def get(self, tile: Tile) -> bytes | None:
         query = "SELECT CAST(tile_data AS BLOB) FROM tiles WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?"
+        zoom, x, y = tile
         with self._lock, _reading():
-            row = self._db.execute(query, (*tile[:2], (1 << tile[0]) - 1 - tile[2])).fetchone()
+            row = self._db.execute(query, (zoom, x, (1 << zoom) - 1 - y)).fetchone()
         return row[0] if row else None
 
     def tiles(self) -> Iterator[tuple[Tile, bytes]]:
@@ -204,10 +226,12 @@ class _PMTiles:
         self._directory = lru_cache(64)(self._read_directory)
 
     def get(self, tile: Tile) -> bytes | None:
-        wanted, place = pm.zxy_to_tileid(*tile), (self._header["root_offset"], self._header["root_length"])
+        wanted = pm.zxy_to_tileid(*tile)
+        place = self._header["root_offset"], self._header["root_length"]
         with _reading():
             for _ in range(_DEPTH):
-                if not (entry := pm.find_tile(self._directory(*place), wanted)):
+                entry = pm.find_tile(self._directory(*place), wanted)
+                if not entry:
                     break
                 if entry.run_length:
                     return self._tile(entry)
@@ -226,12 +250,13 @@ class _PMTiles:
             raise InputError("A PMTiles archive holds a quadtree, and that grid is none.", "Leave out --grid.")
         with _reading():
             runs = np.fromiter(((e.tile_id, e.tile_id + e.run_length) for e in self._entries()), (np.int64, 2))
-        ids, found = intervals.of_ranges(*runs.T), {}
+        ids = intervals.of_ranges(*runs.T)
+        found = {}
         for zoom in grid.sizes:
             first = (4**zoom - 1) // 3
-            starts, levels = intervals.blocks(
-                intervals.combine(ids, np.array([first, first + 4**zoom]), np.logical_and) - first
-            )
+            at_zoom = intervals.combine(ids, np.array([first, first + 4**zoom]), np.logical_and)
+            starts, levels = intervals.blocks(at_zoom - first)
+            # The curve may enter a square at any corner. Clearing the low bits gives the north-western one.
             codes = intervals.interleave(*_from_hilbert(zoom, starts)) >> 2 * levels << 2 * levels
             found[zoom] = intervals.of_ranges(codes, codes + (1 << 2 * levels))
         return TileCoverage(grid, found)
@@ -239,20 +264,24 @@ class _PMTiles:
     def _entries(self, place: tuple[int, int] | None = None, depth: int = 0) -> Iterator[pm.Entry]:
         if depth == _DEPTH:
             raise ValueError("its directories nest too deep")
-        for entry in self._read_directory(*place or (self._header["root_offset"], self._header["root_length"])):
-            leaf = self._header["leaf_directory_offset"] + entry.offset, entry.length
-            yield from [entry] if entry.run_length else self._entries(leaf, depth + 1)
+        offset, length = place or (self._header["root_offset"], self._header["root_length"])
+        for entry in self._read_directory(offset, length):
+            if entry.run_length:
+                yield entry
+            else:
+                leaf = self._header["leaf_directory_offset"] + entry.offset, entry.length
+                yield from self._entries(leaf, depth + 1)
 
     def _read_directory(self, offset: int, length: int) -> list[pm.Entry]:
         plain = _decoded(self._bytes(offset, length), self._header["internal_compression"])
         return pm.deserialize_directory(gzip.compress(plain, 0))  # it takes nothing but gzip
 
     def _tile(self, entry: pm.Entry) -> bytes:
-        data, how = (
-            self._bytes(self._header["tile_data_offset"] + entry.offset, entry.length),
-            self._header["tile_compression"],
-        )
-        return packed(_decoded(data, how)) if how in (pm.Compression.BROTLI, pm.Compression.ZSTD) else data
+        data = self._bytes(self._header["tile_data_offset"] + entry.offset, entry.length)
+        compression = self._header["tile_compression"]
+        if compression in (pm.Compression.BROTLI, pm.Compression.ZSTD):
+            return packed(_decoded(data, compression))
+        return data
 
     def _bytes(self, offset: int, length: int) -> bytes:
         if offset + length > len(self._data):
@@ -276,7 +305,9 @@ def _decoded(data: bytes, how: pm.Compression) -> bytes:
 
 def _from_hilbert(zoom: int, distance: Numbers) -> tuple[Numbers, Numbers]:
     x, y = np.zeros_like(distance), np.zeros_like(distance)
-    for level in range(zoom if len(distance) else 0):
+    if not len(distance):
+        return x, y
+    for level in range(zoom):
         side, quarter = 1 << level, distance >> 2 * level & 3
         x, y = (
             np.choose(quarter, [y, x, x + side, 2 * side - 1 - y]),

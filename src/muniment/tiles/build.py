@@ -24,7 +24,7 @@ from muniment.support.errors import InputError, MunimentError
 from muniment.support.sql import literal, quoted
 from muniment.support.work import Progress, in_order, quietly, scratch
 from muniment.tiles import intervals, tippecanoe
-from muniment.tiles.archives import open_archive
+from muniment.tiles.archives import Archive, open_archive
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.drawn import changed_tiles, drawn_batches, touched
 from muniment.tiles.grid import Tile, grid_of
@@ -45,13 +45,17 @@ class Due(NamedTuple):
 def in_archive(view: StoreView, tileset: str, path: Path) -> Entered | None:
     """The run that an archive says it is from. It is not the last one if a build was killed just before its end."""
     with suppress(MunimentError), open_archive(path) as archive:
-        return next((one for one in runs_of(view.store, tileset) if one.run.id == archive.metadata.get(RUN)), None)
+        for entered in runs_of(view.store, tileset):
+            if entered.run.id == archive.metadata.get(RUN):
+                return entered
     return None
 
 
 def due(view: StoreView, base: Entered | None, drawing: Drawing) -> Due:
-    if not (base and (drawn := base.made.drawn)):
+    """Which tiles have gone stale since the run `base`, or why all must be drawn."""
+    if not base or not base.made.drawn:
         return Due(None, why="there is no earlier archive")
+    drawn = base.made.drawn
     then = view.earlier(drawn.position).on(drawn.as_of)
     names = [drawing.geometry, *drawing.fields]
     if drawn.drawing != drawing or any(
@@ -73,45 +77,101 @@ def build(
     actor: str | None,
     progress: Progress,
 ) -> TilesBuilt:
+    """Draw what is due, replace the archive at `path`, and record the run."""
     _require_own(view, tileset, path)
-    renderer, base, started = tippecanoe.version(), in_archive(view, tileset, path), clock.now()
-    last = next(runs_of(view.store, tileset), None)
-    work = Due(None, why="that was asked for") if full else due(view, base, drawing)
-    if base and work.stale and (base.made.making.renderer != renderer or base != last):
-        work = Due(None, why="the renderer has changed" if base == last else "the archive is not that of the last run")
+    renderer = tippecanoe.version()
+    base = in_archive(view, tileset, path)
+    started = clock.now()
+    work = _work_to_do(view, tileset, drawing, base, renderer, full)
     if work.stale and not work.stale.zooms:
-        return TilesBuilt(str(path), None, None, 0, 0, 0, list(drawing.fields), None)
-    grid, id, features, kept = grid_of(WEB_MERCATOR), new_id(), _Features(view, drawing, work.stale, progress), 0
-    with scratch() as temporary, ExitStack() as stack, replacing(path) as draft:
+        return TilesBuilt(
+            path=str(path),
+            run=None,
+            position=None,
+            tiles=0,
+            kept=0,
+            entities=0,
+            fields=list(drawing.fields),
+            whole=None,
+        )
+
+    run_id = new_id()
+    features = _Features(view, drawing, work.stale, progress)
+    with scratch() as temporary, replacing(path) as draft, ExitStack() as archives:
         output = tippecanoe.draw(features.lines(), drawing, temporary)
-        new = stack.enter_context(open_archive(output)) if output else None
-        old = stack.enter_context(open_archive(path)) if base else None
+        new = archives.enter_context(open_archive(output)) if output else None
+        old = archives.enter_context(open_archive(path)) if base else None
+        merge = _Merge(old, new, work.stale, run_id)
+        tiles = merge.tiles()
+        filler = (drawing.minzoom, 0, 0), with_stamp(b"", run_id) or b""  # a PMTiles cannot be empty
+        first = next(tiles, filler)
+        write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(view, tileset, drawing, run_id))
 
-        def unchanged() -> Iterator[tuple[Tile, bytes]]:
-            nonlocal kept
-            for tile, data in old.tiles() if old and work.stale else ():
-                if work.stale and not work.stale.has(*tile):
-                    kept += 1
-                    yield tile, data
-
-        fresh = ((tile, data) for tile, data in (new.tiles() if new else ()) if not work.stale or work.stale.has(*tile))
-        stamped = in_order(lambda pair: (pair[0], with_stamp(pair[1], id) or b""), fresh)
-        tiles = chain(unchanged(), stamped)
-        first = next(tiles, ((drawing.minzoom, 0, 0), with_stamp(b"", id) or b""))  # a PMTiles cannot be empty
-        write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(view, tileset, drawing, id))
-        # A tile that is gone was this run's doing too.
-        coverage = work.stale or TileCoverage.union(grid, [side.coverage(grid) for side in (new, old) if side])
+        coverage = merge.coverage()
         drawn = Drawn(drawing, path_from(folder, path), view.position, view.as_of)
         making = Making(tileset, _sources(view, drawing), renderer, started)
-        entered = record(view.store, actor, making, coverage, id=id, drawn=drawn)
-        stack.close()
+        entered = record(view.store, actor, making, coverage, id=run_id, drawn=drawn)
     return TilesBuilt(
-        str(path), id, entered.run.position, entered.made.tiles, kept, features.count, list(drawing.fields), work.why
+        path=str(path),
+        run=run_id,
+        position=entered.run.position,
+        tiles=entered.made.tiles,
+        kept=merge.kept,
+        entities=features.count,
+        fields=list(drawing.fields),
+        whole=work.why,
     )
 
 
+def _work_to_do(
+    view: StoreView, tileset: str, drawing: Drawing, base: Entered | None, renderer: str, full: bool
+) -> Due:
+    """What is due, unless the archive's other tiles cannot be kept."""
+    if full:
+        return Due(None, why="that was asked for")
+    work = due(view, base, drawing)
+    if base and work.stale:
+        if base != next(runs_of(view.store, tileset), None):
+            return Due(None, why="the archive is not that of the last run")
+        if base.made.making.renderer != renderer:
+            return Due(None, why="the renderer has changed")
+    return work
+
+
+class _Merge:
+    """The next archive: stale tiles as they were just drawn, and the rest as they were."""
+
+    def __init__(self, old: Archive | None, new: Archive | None, stale: TileCoverage | None, run_id: str) -> None:
+        self._old = old
+        self._new = new
+        self._stale = stale
+        self._run_id = run_id
+        self.kept = 0
+
+    def tiles(self) -> Iterator[tuple[Tile, bytes]]:
+        if self._old and self._stale:
+            for tile, data in self._old.tiles():
+                if not self._stale.has(*tile):
+                    self.kept += 1
+                    yield tile, data
+        if self._new:
+            fresh = ((tile, data) for tile, data in self._new.tiles() if not self._stale or self._stale.has(*tile))
+            yield from in_order(self._stamped, fresh)
+
+    def coverage(self) -> TileCoverage:
+        """A tile that is gone was this run's doing too."""
+        if self._stale:
+            return self._stale
+        grid = grid_of(WEB_MERCATOR)
+        return TileCoverage.union(grid, [archive.coverage(grid) for archive in (self._new, self._old) if archive])
+
+    def _stamped(self, drawn: tuple[Tile, bytes]) -> tuple[Tile, bytes]:
+        tile, data = drawn
+        return tile, with_stamp(data, self._run_id) or b""
+
+
 def sketch(view: StoreView, drawing: Drawing, folder: Path) -> Path | None:
-    """An MBTiles for looking at, with no stamp and no run."""
+    """Draw an MBTiles in `folder`, with no stamp and no run. None if there is nothing to draw."""
     return tippecanoe.draw(_Features(view, drawing, None, quietly).lines(), drawing, folder)
 
 
@@ -129,12 +189,13 @@ def _require_own(view: StoreView, tileset: str, path: Path) -> None:
 def _sources(view: StoreView, drawing: Drawing) -> tuple[TileSource, ...]:
     names = set(view.closure(drawing.geometry, *drawing.fields))
     stating = [source.name for source in view.sources() if names.intersection(source.definition.fields)]
-    captures = [TileSource(name, version, captured=True) for name in stating if (version := capture_of(view, name))]
-    return (
-        *captures,
-        TileSource("(rules and decisions)", _rules(view, stating, names)),
-        TileSource("(drawing)", version_of(drawing), "style"),
-    )
+    sources = []
+    for name in stating:
+        if version := capture_of(view, name):
+            sources.append(TileSource(name, version, captured=True))
+    sources.append(TileSource("(rules and decisions)", _rules(view, stating, names)))
+    sources.append(TileSource("(drawing)", version_of(drawing), "style"))
+    return tuple(sources)
 
 
 def _rules(view: StoreView, stating: list[str], names: set[str]) -> str:
@@ -148,7 +209,19 @@ def _rules(view: StoreView, stating: list[str], names: set[str]) -> str:
 def _attribute_type(kind: str) -> str:
     if kind in NUMERIC:
         return "Number"
-    return "Boolean" if kind == "boolean" else "String"
+    if kind == "boolean":
+        return "Boolean"
+    return "String"
+
+
+def _json_value(column: str, kind: str) -> str:
+    """SQL for a value as JSON. A tile's numbers are doubles, so one with more digits than those hold becomes text."""
+    text = f"to_json(replace({column}, chr(0), chr(65533)))::VARCHAR"  # tippecanoe would end a text at a NUL
+    if kind not in (*NUMERIC, "boolean"):
+        return text
+    if kind == "float":
+        return column
+    return f"if(length(translate({column}, '-.', '')) <= 15, {column}, {text})"
 
 
 def _metadata(view: StoreView, tileset: str, drawing: Drawing, id: str) -> dict[str, Any]:
@@ -163,8 +236,14 @@ def _metadata(view: StoreView, tileset: str, drawing: Drawing, id: str) -> dict[
 
 
 class _Features:
+    """The entities to draw, as the lines of GeoJSON that tippecanoe reads."""
+
     def __init__(self, view: StoreView, drawing: Drawing, stale: TileCoverage | None, progress: Progress) -> None:
-        self._view, self._drawing, self._stale, self._progress, self.count = view, drawing, stale, progress, 0
+        self._view = view
+        self._drawing = drawing
+        self._stale = stale
+        self._progress = progress
+        self.count = 0
 
     def lines(self) -> Iterator[bytes]:
         for count, lines in in_order(self._write, drawn_batches(self._view, self._drawing, self._drawing.fields)):
@@ -172,20 +251,24 @@ class _Features:
             self._progress("tiles: drawing", self.count, None)
             yield lines
 
+    def _deepest_zooms(self, shapes: Any) -> intervals.Numbers:
+        """For each shape, the highest zoom at which it touches a tile that is to be drawn, or -1."""
+        if not self._stale:
+            return np.full(len(shapes), self._drawing.maxzoom)
+        deepest = np.full(len(shapes), -1)
+        for zoom, index, x, y in touched(shapes, self._drawing):
+            is_stale = intervals.contains(self._stale[zoom], intervals.interleave(x, y))
+            deepest[index[is_stale]] = zoom
+        return deepest
+
     def _write(self, batch: pa.Table) -> tuple[int, bytes]:
-        drawing, shapes = self._drawing, geometry.read(whole(batch["shape"]))
-        deepest = np.full(len(batch), -1 if self._stale else drawing.maxzoom)
-        for zoom, index, x, y in touched(shapes, drawing) if self._stale else ():
-            deepest[index[intervals.contains(self._stale[zoom], intervals.interleave(x, y))]] = zoom  # type: ignore[index]
-        wanted, members = deepest >= 0, ["""'"entity":' || to_json(id)::VARCHAR"""]
-        for name in drawing.fields:
-            value, kind = quoted(f"{name}.value"), self._view.fields[name].type
-            # A tile's numbers are doubles, and tippecanoe would end a text at a NUL.
-            text = f"to_json(replace({value}, chr(0), chr(65533)))::VARCHAR"
-            exact = f"if(length(translate({value}, '-.', '')) <= 15, {value}, {text})" if kind != "float" else value
-            members.append(
-                f"to_json({literal(name)})::VARCHAR || ':' || {exact if kind in (*NUMERIC, 'boolean') else text}"
-            )
+        shapes = geometry.read(whole(batch["shape"]))
+        deepest = self._deepest_zooms(shapes)
+        wanted = deepest >= 0
+        members = ["""'"entity":' || to_json(id)::VARCHAR"""]
+        for name in self._drawing.fields:
+            value = _json_value(quoted(f"{name}.value"), self._view.fields[name].type)
+            members.append(f"to_json({literal(name)})::VARCHAR || ':' || {value}")
         own = batch.drop_columns("shape").filter(pa.array(wanted))
         given = {name: whole(own[name]) for name in own.column_names}
         given |= {"shape": texts(shapely.to_geojson(shapes[wanted]).tolist()), "deepest": pa.array(deepest[wanted])}

@@ -24,7 +24,8 @@ def run_command(
     run: OpenTileRun, command: Sequence[str], given: Which, output: IO[Any] | None
 ) -> tuple[int, list[str]]:
     """Its exit status, and warnings. Where it is unclear whether it made a tile, it is taken not to have."""
-    grid, warnings = grid_of(run.making.grid), []
+    grid = grid_of(run.making.grid)
+    warnings = []
 
     def listed(path: str | os.PathLike[str]) -> TileCoverage:
         return Which(lists=[path], meaning=given.meaning, zoom=given.zoom).coverage(grid)
@@ -33,7 +34,7 @@ def run_command(
     early = {path: listed(path) for path in given.lists if path == "-" or Path(path).exists()}
     planned = replace(given, lists=(), archive=None).coverage(grid)
     archive = Path(given.archive) if given.archive else None
-    before = fingerprints(archive) if archive else None
+    before = fingerprints(archive) if archive else intervals.NOTHING
     with run:
         try:
             environment = os.environ | {JOURNAL: str(run.journal), RUN: run.id}
@@ -47,13 +48,16 @@ def run_command(
         run.cover(planned)
         for path in given.lists:
             was = early.get(path) or listed(path)
-            now = listed(path) if path in early and Path(path).is_file() else was
+            now = was
+            if path in early and Path(path).is_file():
+                now = listed(path)
             both = TileCoverage(grid, {z: intervals.combine(was[z], now[z], np.logical_and) for z in was.zooms})
-            rewritten = now.zooms and both.counts != was.counts
-            run.cover(both if rewritten else was)
-            if rewritten:
+            if not now.zooms or both.counts == was.counts:
+                run.cover(was)
+            else:
+                run.cover(both)
                 warnings.append(f"{path} was rewritten, so only tiles in both versions count. Remove it first.")
-        if archive and before is not None:
+        if archive:
             run.cover(only(written_since(before, archive, grid), parse_zooms(given.zoom)))
             if len(before) and archive.is_file():
                 warnings.append(f"Of {archive}, only the tiles that changed count.")

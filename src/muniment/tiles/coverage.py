@@ -16,7 +16,8 @@ class TileCoverage:
     """A box stays a box until it is asked about, and is stored as one: a country at zoom 18 is five numbers."""
 
     def __init__(self, grid: Grid, listed: Mapping[int, Numbers] | None = None, boxes: Iterable[Box] = ()) -> None:
-        self.grid, self.boxes = grid, tuple(dict.fromkeys(boxes))
+        self.grid = grid
+        self.boxes = tuple(dict.fromkeys(boxes))
         self.listed = {zoom: edges for zoom, edges in (listed or {}).items() if len(edges)}
         self.zooms = sorted({*self.listed, *(box[0] for box in self.boxes)})
         self._edges: dict[int, Numbers] = {}
@@ -24,18 +25,25 @@ class TileCoverage:
     @classmethod
     def of_tiles(cls, grid: Grid, tiles: Numbers) -> "TileCoverage":
         """From rows of zoom, column and row."""
-        codes = {int(zoom): grid.code(int(zoom), *tiles[tiles[:, 0] == zoom, 1:].T) for zoom in np.unique(tiles[:, 0])}
-        return cls(grid, {zoom: intervals.of_ranges(own, own + 1) for zoom, own in codes.items()})
+        listed = {}
+        for zoom in np.unique(tiles[:, 0]).tolist():
+            x, y = tiles[tiles[:, 0] == zoom, 1:].T
+            codes = grid.code(zoom, x, y)
+            listed[zoom] = intervals.of_ranges(codes, codes + 1)
+        return cls(grid, listed)
 
     @classmethod
     def of_run(cls, blobs: Blobs, run: TileRun) -> "TileCoverage":
-        steps = blobs.get_json(run.blobs[0], dict[int, list[int]]) if run.blobs else {}
-        return cls(
-            grid_of(run.making.grid), {zoom: np.cumsum(own, dtype=np.int64) for zoom, own in steps.items()}, run.boxes
-        )
+        """The coverage that a run recorded."""
+        listed = {}
+        if run.blobs:
+            steps = blobs.get_json(run.blobs[0], dict[int, list[int]])
+            listed = {zoom: np.cumsum(own, dtype=np.int64) for zoom, own in steps.items()}
+        return cls(grid_of(run.making.grid), listed, run.boxes)
 
     @classmethod
     def union(cls, grid: Grid, parts: Sequence["TileCoverage"]) -> "TileCoverage":
+        """The tiles that are in any of the parts."""
         zooms = {zoom for part in parts for zoom in part.listed}
         listed = {zoom: intervals.union([part.listed.get(zoom, NOTHING) for part in parts]) for zoom in zooms}
         return cls(grid, listed, (box for part in parts for box in part.boxes))
@@ -43,32 +51,41 @@ class TileCoverage:
     def store(self, blobs: Blobs) -> tuple[str, ...]:
         """Each edge as its distance from the last, which packs far better."""
         steps = {zoom: np.diff(edges, prepend=0).tolist() for zoom, edges in sorted(self.listed.items())}
-        return (blobs.put(msgspec.json.encode(steps)),) if steps else ()
+        if not steps:
+            return ()
+        return (blobs.put(msgspec.json.encode(steps)),)
 
     def __getitem__(self, zoom: int) -> Numbers:
         if zoom not in self._edges:
             boxes = [self.grid.codes_in(box) for box in self.boxes if box[0] == zoom]
-            listed = self.listed.get(zoom, NOTHING)
-            self._edges[zoom] = intervals.union([listed, *boxes]) if boxes else listed
+            edges = self.listed.get(zoom, NOTHING)
+            if boxes:
+                edges = intervals.union([edges, *boxes])
+            self._edges[zoom] = edges
         return self._edges[zoom]
 
     def has(self, zoom: int, x: int, y: int) -> bool:
+        """Whether it includes this tile."""
         if any(z == zoom and x0 <= x <= x1 and y0 <= y <= y1 for z, x0, y0, x1, y1 in self.boxes):
             return True
         return zoom in self.listed and bool(intervals.contains(self.listed[zoom], self.grid.code(zoom, x, y)))
 
     @property
     def counts(self) -> dict[int, int]:
+        """How many tiles it has at each zoom."""
         return {zoom: intervals.size(self[zoom]) for zoom in self.zooms}
 
     def lines(self) -> Iterator[str]:
+        """Each tile as Z/X/Y."""
         return (f"{zoom}/{x}/{y}" for zoom in self.zooms for x, y in self._places(zoom))
 
     def _places(self, zoom: int) -> Iterator[tuple[int, int]]:
         for codes in intervals.members(self[zoom], 1 << 16):
-            yield from zip(*(side.tolist() for side in self.grid.place(zoom, codes)), strict=True)
+            x, y = self.grid.place(zoom, codes)
+            yield from zip(x.tolist(), y.tolist(), strict=True)
 
     def quadkeys(self, zoom: int) -> list[str]:
+        """The fewest quadkey prefixes that give exactly its tiles at this zoom."""
         starts, levels = intervals.blocks(self[zoom])
         return [
             np.base_repr(start, 4).zfill(zoom)[: zoom - level]
@@ -87,9 +104,9 @@ class TileCoverage:
         for zoom in self.zooms:
             if self.grid.quadtree and not singly:
                 starts, levels = intervals.blocks(self[zoom])
-                squares: Iterable[tuple[int, ...]] = zip(
-                    *(side.tolist() for side in intervals.separate(starts)), (1 << levels).tolist(), strict=True
-                )
+                columns, rows = intervals.separate(starts)
+                sides = 1 << levels
+                squares: Iterable[tuple[int, ...]] = zip(columns.tolist(), rows.tolist(), sides.tolist(), strict=True)
             else:
                 squares = ((x, y, 1) for x, y in self._places(zoom))
             for x, y, side in squares:

@@ -27,11 +27,14 @@ def build_tileset(
     """Settle the fields, zooms and file, and draw."""
     view = StoreView.at(workspace.store_to_write(create=False))
     last = next(runs_of(view.store, checked_name(tileset, "tileset")), None)
-    if last and not last.made.drawn:
+    if last is None:
+        drawing = _drawing(view, None, fields, geometry, zoom)
+        usual = workspace.folder / f"{tileset}.pmtiles"
+    elif last.made.drawn:
+        drawing = _drawing(view, last.made.drawn.drawing, fields, geometry, zoom)
+        usual = workspace.folder / last.made.drawn.path
+    else:
         raise InputError(f"{tileset} is made by another pipeline.", "Build under another name.")
-    drawn = last.made.drawn if last else None
-    drawing = _drawing(view, drawn.drawing if drawn else None, fields, geometry, zoom)
-    usual = workspace.folder / (drawn.path if drawn else f"{tileset}.pmtiles")
     path = output_path(workspace, file or usual).absolute()
     return build(view, tileset, drawing, path, workspace.folder, full, workspace.actor, workspace.progress)
 
@@ -51,7 +54,8 @@ def _drawing(view: StoreView, last: Drawing | None, fields: Sequence[str], geome
     else:
         names = list(view.fields)
 
-    zooms = parse_zooms(zoom) or ([last.minzoom, last.maxzoom] if last else ZOOMS)
+    usual_zooms = (last.minzoom, last.maxzoom) if last else ZOOMS
+    zooms = parse_zooms(zoom) or usual_zooms
     if shape not in shapes:
         raise InputError("Tiles need a field of type geometry.", "Map the shapes in muniment.toml, and build.")
     has_gap = zoom is not None and zooms[-1] - zooms[0] >= len(zooms)

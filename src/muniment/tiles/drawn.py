@@ -43,49 +43,55 @@ def touched(shapes: Any, drawing: Drawing) -> Iterator[tuple[int, Numbers, Numbe
     flat = shapely.transform(shapes, lambda points: np.column_stack(mercator(*points.T)))
     west, _, east, _ = shapely.bounds(flat).T
     # A buffer reaches across the antimeridian, so a shape near it is also on the other side.
-    eastern, western = np.flatnonzero(east >= 1 - _MARGIN), np.flatnonzero(west <= _MARGIN)
-    wrapped = (shapely.transform(flat[own], partial(np.add, (n, 0))) for own, n in ((eastern, -1), (western, 1)))
-    given, flat = np.concatenate([np.arange(len(flat)), eastern, western]), np.concatenate([flat, *wrapped])
+    eastern = np.flatnonzero(east >= 1 - _MARGIN)
+    western = np.flatnonzero(west <= _MARGIN)
+    moved_west = shapely.transform(flat[eastern], partial(np.add, (-1, 0)))
+    moved_east = shapely.transform(flat[western], partial(np.add, (1, 0)))
+    given = np.concatenate([np.arange(len(flat)), eastern, western])
+    flat = np.concatenate([flat, moved_west, moved_east])
     west, north, east, south = shapely.bounds(flat).T
     index = np.arange(len(flat))
     x = y = np.zeros(len(flat), np.int64)
     for zoom in range(drawing.maxzoom + 1):
         side = 1 / (1 << zoom)
-        left, top, right, bottom = (
-            (x - _MARGIN) * side,
-            (y - _MARGIN) * side,
-            (x + 1 + _MARGIN) * side,
-            (y + 1 + _MARGIN) * side,
-        )
+        left, right = (x - _MARGIN) * side, (x + 1 + _MARGIN) * side
+        top, bottom = (y - _MARGIN) * side, (y + 1 + _MARGIN) * side
         meets = (west[index] <= right) & (east[index] >= left) & (north[index] <= bottom) & (south[index] >= top)
         within = (west[index] >= left) & (east[index] <= right) & (north[index] >= top) & (south[index] <= bottom)
-        if (unsure := meets & ~within).any():
+        unsure = meets & ~within
+        if unsure.any():
             meets[unsure] = shapely.intersects(
                 flat[index[unsure]], shapely.box(left[unsure], top[unsure], right[unsure], bottom[unsure])
             )
         index, x, y = index[meets], x[meets], y[meets]
         if zoom >= drawing.minzoom:
             yield zoom, given[index], x, y
-        index, x, y = (
-            np.repeat(index, 4),
-            (2 * x[:, None] + [0, 1, 0, 1]).ravel(),
-            (2 * y[:, None] + [0, 0, 1, 1]).ravel(),
-        )
+        # On to the four children of each tile that was met.
+        index = np.repeat(index, 4)
+        x = (2 * x[:, None] + [0, 1, 0, 1]).ravel()
+        y = (2 * y[:, None] + [0, 0, 1, 1]).ravel()
 
 
 def changed_tiles(then: StoreView, now: StoreView, drawing: Drawing) -> tuple[TileCoverage, int]:
     """Those that the old or new shape of a changed entity touches, and how many such entities there are."""
-    grid, names, parts, entities = grid_of(WEB_MERCATOR), [drawing.geometry, *drawing.fields], [], set[str]()
+    grid = grid_of(WEB_MERCATOR)
+    names = [drawing.geometry, *drawing.fields]
     with Database() as db:
         find_changes(db, then, now, names)
         drawn = f"kind = 'value' AND list_contains({literals(names)}, field)"
         changed = whole(
             db.table(f"SELECT DISTINCT jurisdiction || '/' || entity AS id FROM changes WHERE {drawn}")["id"]
         )
-    for view in (then, now) if len(changed) else ():
+    if not len(changed):
+        return TileCoverage(grid), 0
+    parts = []
+    entities: set[str] = set()
+    for view in (then, now):
         for batch in drawn_batches(view, drawing, []):
             own = batch.filter(pc.is_in(batch["id"], changed))
+            if not len(own):
+                continue
             entities.update(own["id"].to_pylist())
-            for zoom, _, x, y in touched(geometry.read(whole(own["shape"])), drawing) if len(own) else ():
+            for zoom, _, x, y in touched(geometry.read(whole(own["shape"])), drawing):
                 parts.append(TileCoverage.of_tiles(grid, np.column_stack([np.full(len(x), zoom), x, y])))
     return TileCoverage.union(grid, parts), len(entities)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from muniment.model.tiles import WEB_MERCATOR, Box
-from muniment.support.errors import InputError, suggest
+from muniment.support.errors import InputError, counted, suggest
 from muniment.tiles import intervals
 from muniment.tiles.intervals import Numbers
 
@@ -20,6 +20,7 @@ MAX_ZOOM = 30
 MAX_OUTLINE = 1 << 23
 _LATITUDE = 85.0511287798066
 _SAMPLES = 33
+_TILE = re.compile(r"\.?/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?")
 Bounds = tuple[float, float, float, float]
 Tile = tuple[int, int, int]
 
@@ -31,12 +32,16 @@ def mercator(longitude: Any, latitude: Any) -> tuple[Any, Any]:
 
 
 def degrees(x: float, y: float) -> tuple[float, float]:
+    """The longitude and latitude of a point that `mercator` gave."""
     return x * 360 - 180, math.degrees(math.atan(math.sinh(math.pi * (1 - 2 * y))))
 
 
 class Grid:
+    """A tile grid, defined by its name or by a TileMatrixSet in JSON. Get one from `grid_of`."""
+
     def __init__(self, definition: str) -> None:
-        self.definition, self.usual = definition, definition == WEB_MERCATOR
+        self.definition = definition
+        self._is_web_mercator = definition == WEB_MERCATOR
 
     @cached_property
     def _set(self) -> Any:
@@ -48,43 +53,57 @@ class Grid:
 
     @cached_property
     def sizes(self) -> dict[int, tuple[int, int]]:
-        if self.usual:
+        """For each zoom, how many columns and rows it has."""
+        if self._is_web_mercator:
             return {zoom: (1 << zoom, 1 << zoom) for zoom in range(MAX_ZOOM + 1)}
         return {int(matrix.id): (matrix.matrixWidth, matrix.matrixHeight) for matrix in self._set.tileMatrices}
 
     @cached_property
     def quadtree(self) -> bool:
+        """Whether zoom 0 is one tile, and every tile has four children."""
         return all(zoom >= 0 and size == (1 << zoom, 1 << zoom) for zoom, size in self.sizes.items())
 
     def has(self, zoom: int, x: Any = 0, y: Any = 0) -> Any:
+        """Whether the grid has this tile or, for arrays of columns and rows, each of them."""
         width, height = self.sizes.get(zoom, (0, 0))
         return (x >= 0) & (x < width) & (y >= 0) & (y < height)
 
     def extent(self, zoom: int) -> str:
+        """A sentence on which tiles there are, as advice for an error."""
         if zoom not in self.sizes:
             return f"Zooms go from {min(self.sizes)} to {max(self.sizes)}."
-        return "Zoom {} has {:,} columns and {:,} rows, from 0.".format(zoom, *self.sizes[zoom])
+        width, height = self.sizes[zoom]
+        return f"Zoom {zoom} has {counted(width, 'column')} and {counted(height, 'row')}, from 0."
 
     def tile(self, given: str | Tile) -> Tile:
-        found = (
-            re.fullmatch(r"\.?/?(-?[0-9]{1,3})/([0-9]{1,12})/([0-9]{1,12})(?:\.\w+)?", given.strip())
-            if isinstance(given, str)
-            else None
-        )
-        if isinstance(given, str) and not found:
+        """Zoom, column and row from Z/X/Y or three numbers. Raises InputError if the grid has no such tile."""
+        if not isinstance(given, str):
+            zoom, x, y = map(int, given)
+        elif found := _TILE.fullmatch(given.strip()):
+            zoom, x, y = map(int, found.groups())
+        else:
             raise InputError(f'"{given[:60]}" is not a tile.', "Write Z/X/Y, with rows counted from the north.")
-        zoom, x, y = map(int, found.groups() if found else given)
         if not self.has(zoom, x, y):
             raise InputError(f"There is no tile {zoom}/{x}/{y}.", self.extent(zoom))
         return zoom, x, y
 
     def code(self, zoom: int, x: Any, y: Any) -> Any:
-        return intervals.interleave(x, y) if self.quadtree else y * self.sizes[zoom][0] + x
+        """A tile's number within its zoom: along a Morton curve in a quadtree, and otherwise row by row."""
+        if self.quadtree:
+            return intervals.interleave(x, y)
+        width, _ = self.sizes[zoom]
+        return y * width + x
 
     def place(self, zoom: int, code: Any) -> tuple[Any, Any]:
-        return intervals.separate(code) if self.quadtree else divmod(code, self.sizes[zoom][0])[::-1]
+        """The column and row that have this `code`."""
+        if self.quadtree:
+            return intervals.separate(code)
+        width, _ = self.sizes[zoom]
+        y, x = divmod(code, width)
+        return x, y
 
     def codes_in(self, box: Box) -> Numbers:
+        """The codes of a box's tiles, as intervals."""
         zoom, x0, y0, x1, y1 = box
         if not self.quadtree:
             _limit(box, y1 - y0)
@@ -112,14 +131,16 @@ class Grid:
             )
         if not self.has(zoom):
             raise InputError(f"There is no zoom {zoom}.", self.extent(zoom))
-        for left, right in [(west, east)] if west <= east else [(west, 180), (-180, east)]:
-            if self.usual:
+        spans = [(west, east)]
+        if west > east:
+            spans = [(west, 180), (-180, east)]
+        for left, right in spans:
+            if self._is_web_mercator:
                 # A box that ends on a tile's edge does not reach the tile beyond it.
-                (x0, y0), (x1, y1) = (
-                    np.array(mercator(*corner)) * (1 << zoom) for corner in ((left, north), (right, south))
-                )
-                first = np.clip(np.floor(np.array([x0, y0]) + 1e-6), 0, (1 << zoom) - 1)
-                last = np.clip(np.ceil(np.array([x1, y1]) - 1e-6) - 1, first, (1 << zoom) - 1)
+                north_west = np.array(mercator(left, north)) * (1 << zoom)
+                south_east = np.array(mercator(right, south)) * (1 << zoom)
+                first = np.clip(np.floor(north_west + 1e-6), 0, (1 << zoom) - 1)
+                last = np.clip(np.ceil(south_east - 1e-6) - 1, first, (1 << zoom) - 1)
             else:
                 tiles = np.array(list(self._sampled((left, south, right, north), zoom)))
                 if not len(tiles):
@@ -129,7 +150,8 @@ class Grid:
 
     def _sampled(self, bounds: Bounds, zoom: int) -> Iterator[tuple[int, int]]:
         """The tiles at those points across the box, and across the grid, that lie in both."""
-        (west, south, east, north), grid = bounds, self._set
+        west, south, east, north = bounds
+        grid = self._set
         left, bottom, right, top = grid.xy_bbox
         with warnings.catch_warnings(action="ignore"):
             for lon, lat in (*_lattice(bounds), *(grid.lnglat(*point) for point in _lattice(grid.xy_bbox))):
@@ -140,13 +162,13 @@ class Grid:
 
     def outline(self, zoom: int, x: int, y: int, side: int = 1) -> list[tuple[float, float]]:
         """Anticlockwise, in degrees, of a square of tiles."""
-        if self.usual:
+        if self._is_web_mercator:
             (west, north), (east, south) = (degrees((x + n) / (1 << zoom), (y + n) / (1 << zoom)) for n in (0, side))
         else:
             first, last = (self._set.xy_bounds(x + n, y + n, zoom) for n in (0, side - 1))
             west, north, east, south = first.left, first.top, last.right, last.bottom
         corners = [(west, south), (east, south), (east, north), (west, north), (west, south)]
-        if self.usual:
+        if self._is_web_mercator:
             return corners
         with warnings.catch_warnings(action="ignore"):
             sides = (point for one, other in pairwise(corners) for point in np.linspace(one, other, 4, endpoint=False))
@@ -183,7 +205,9 @@ def grid_named(given: str, folder: Path) -> Grid:
     try:
         found = morecantile.TileMatrixSet.model_validate_json((folder / given).read_text(encoding="utf-8-sig"))
         grid = grid_of(found.model_dump_json(exclude_none=True))
-        return grid_of(WEB_MERCATOR) if grid.quadtree and found.id == WEB_MERCATOR else grid
+        if grid.quadtree and found.id == WEB_MERCATOR:
+            return grid_of(WEB_MERCATOR)
+        return grid
     except (ValueError, morecantile.errors.MorecantileError) as error:
         raise InputError(
             f"{given} is not a TileMatrixSet: {' '.join(str(error).split())[:200]}.", "Give version 2.0, as JSON."

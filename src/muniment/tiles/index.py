@@ -36,20 +36,26 @@ class Painting(NamedTuple):
 
     @classmethod
     def of(cls, edges: Numbers, position: int) -> "Painting":
+        """One run's tiles, given as intervals."""
         return cls(edges, np.arange(len(edges) + 1) % 2 * position)
 
     def at(self, codes: Numbers | int) -> Numbers:
+        """The position of the run that has each of these tiles, or 0."""
         return self.runs[self.edges.searchsorted(codes, side="right")]
 
     def where(self, chosen: NDArray[np.bool_]) -> Numbers:
-        """`chosen` says of each of `runs` whether it counts."""
+        """The tiles of some runs, as intervals. `chosen` says of each of `runs` whether it counts."""
         return np.extract(chosen[1:] != chosen[:-1], self.edges)
 
 
 def painted(layers: Sequence[Painting]) -> Painting:
-    if len(layers) < 2:
-        return layers[0] if layers else Painting()
-    one, other = painted(layers[: len(layers) // 2]), painted(layers[len(layers) // 2 :])
+    """One painting in which each tile has the latest run of any layer."""
+    if not layers:
+        return Painting()
+    if len(layers) == 1:
+        return layers[0]
+    middle = len(layers) // 2
+    one, other = painted(layers[:middle]), painted(layers[middle:])
     edges = intervals.merged(one.edges, other.edges)
     runs = np.concatenate([[0], np.maximum(one.at(edges), other.at(edges))])
     changes = runs[1:] != runs[:-1]
@@ -57,18 +63,22 @@ def painted(layers: Sequence[Painting]) -> Painting:
 
 
 class TileIndex:
+    """The latest run of each tile of one tileset. Get one from `index_of`."""
+
     def __init__(self, store: Store, tileset: str) -> None:
         self.store, self.tileset = store, tileset
         self.zooms: dict[int, Painting] = {}
         self._size = self._last = 0
-        self._lock, self._name = Lock(), f"tiles/{store.id}/{short(version_of(tileset), 32)}.parquet"
+        self._lock = Lock()
+        self._name = f"tiles/{store.id}/{short(version_of(tileset), 32)}.parquet"
         self.entered = lru_cache(1 << 16)(lambda position: Entered.of(store, store.ledger.entry(position).run))
         self._load()
 
     @property
     def last(self) -> Entered:
-        """It also takes in any runs that are new."""
-        if (size := self.store.ledger.size()) != self._size:
+        """The latest run, after taking in any that are new. Raises NotFoundError if there is none."""
+        size = self.store.ledger.size()
+        if size != self._size:
             with self._lock:
                 self._advance(size)
         if not self._last:
@@ -78,17 +88,26 @@ class TileIndex:
 
     @property
     def grid(self) -> Grid:
+        """The tileset's grid. Like `last`, it brings the index up to date."""
         return grid_of(self.last.made.making.grid)
 
     def at(self, zoom: int, code: int) -> Entered | None:
-        position = int(self.zooms[zoom].at(code)) if zoom in self.zooms else 0
-        return self.entered(position) if position else None
+        """The latest run that covers a tile, if any does."""
+        if zoom not in self.zooms:
+            return None
+        position = int(self.zooms[zoom].at(code))
+        if not position:
+            return None
+        return self.entered(position)
 
     def _advance(self, size: int) -> None:
         if size > self._size:
             new = list(runs_of(self.store, self.tileset, self._size, size))
             self.zooms = paint(self.store, new, self.zooms)
-            skipped, self._size, self._last = size - self._size, size, new[0].run.position if new else self._last
+            skipped = size - self._size
+            self._size = size
+            if new:
+                self._last = new[0].run.position
             if skipped >= _WORTH_KEEPING and self._last:
                 self._save()
 
@@ -116,14 +135,20 @@ class TileIndex:
 
 
 def paint(store: Store, runs: Iterable[Entered], under: dict[int, Painting]) -> dict[int, Painting]:
+    """Each zoom's painting, with these runs painted over `under`."""
     layers: dict[int, list[Painting]] = {}
     for run, made in runs:
         coverage = TileCoverage.of_run(store.blobs, made)
         for zoom in coverage.zooms:
             layers.setdefault(zoom, []).append(Painting.of(coverage[zoom], run.position))
-    # Neighbours first, so that most merges are of a few edges.
-    new = {zoom: painted(sorted(own, key=lambda layer: layer.edges[0])) for zoom, own in layers.items()}
-    return under | {zoom: painted([under[zoom], one]) if zoom in under else one for zoom, one in new.items()}
+    paintings = dict(under)
+    for zoom, own in layers.items():
+        # Neighbours first, so that most merges are of a few edges.
+        new = painted(sorted(own, key=lambda layer: layer.edges[0]))
+        if zoom in under:
+            new = painted([under[zoom], new])
+        paintings[zoom] = new
+    return paintings
 
 
 def index_of(store: Store, tileset: str) -> TileIndex:

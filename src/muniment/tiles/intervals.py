@@ -21,7 +21,7 @@ _SPREADS = [
 
 
 def of_ranges(starts: Numbers, ends: Numbers) -> Numbers:
-    """They may overlap, and come in any order."""
+    """The set of the numbers in these ranges, which may overlap and come in any order."""
     if not len(starts):
         return NOTHING
     order = np.argsort(starts, kind="stable")
@@ -31,25 +31,30 @@ def of_ranges(starts: Numbers, ends: Numbers) -> Numbers:
 
 
 def size(edges: Numbers) -> int:
+    """How many numbers the set has."""
     return int((edges[1::2] - edges[::2]).sum())
 
 
 def contains(edges: Numbers, numbers: Any) -> Any:
+    """Whether the set has a number, or each of an array's."""
     return edges.searchsorted(numbers, side="right") % 2 == 1
 
 
 def union(sets: Sequence[Numbers]) -> Numbers:
+    """The numbers that are in any of the sets."""
     edges = np.concatenate([NOTHING, *sets])
     return of_ranges(edges[::2], edges[1::2])
 
 
 def combine(one: Numbers, other: Numbers, keep: Callable[[Any, Any], Any]) -> Numbers:
+    """The numbers for which `keep(is in one, is in other)` is true."""
     edges = merged(one, other)
     inside = keep(contains(one, edges), contains(other, edges))
     return np.extract(np.diff(inside, prepend=False), edges)
 
 
 def merged(one: Numbers, other: Numbers) -> Numbers:
+    """The edges of both, in order and without repeats."""
     both = np.sort(np.concatenate([one, other]), kind="stable")
     return np.extract(np.diff(both, prepend=-1), both)
 
@@ -58,7 +63,8 @@ def members(edges: Numbers, most: int = 1 << 20) -> Iterator[Numbers]:
     """Every number, in pieces of bounded size."""
     lengths = edges[1::2] - edges[::2]
     before = np.cumsum(lengths) - lengths
-    for start in range(0, total := int(lengths.sum()), most):
+    total = int(lengths.sum())
+    for start in range(0, total, most):
         ranks = np.arange(start, min(start + most, total))
         within = before.searchsorted(ranks, side="right") - 1
         yield edges[::2][within] + ranks - before[within]
@@ -66,7 +72,9 @@ def members(edges: Numbers, most: int = 1 << 20) -> Iterator[Numbers]:
 
 def blocks(edges: Numbers) -> tuple[Numbers, Numbers]:
     """The fewest aligned blocks of 4ⁿ numbers that make up the set, in order: their starts, and each n."""
-    starts, ends, found, level = edges[::2].copy(), edges[1::2].copy(), [(NOTHING, NOTHING)], 0
+    starts, ends = edges[::2].copy(), edges[1::2].copy()
+    found = [(NOTHING, NOTHING)]
+    level = 0
     while len(starts):
         step = 1 << 2 * level
         for _ in range(3):
@@ -76,7 +84,9 @@ def blocks(edges: Numbers) -> tuple[Numbers, Numbers]:
             loose = (ends & 3 * step != 0) & (starts < ends)
             ends[loose] -= step
             found.append((ends[loose], np.full(loose.sum(), level)))
-        starts, ends, level = starts[starts < ends], ends[starts < ends], level + 1
+        left = starts < ends
+        starts, ends = starts[left], ends[left]
+        level += 1
     first, levels = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(first)
     return first[order], levels[order]
@@ -90,9 +100,10 @@ def interleave(x: Any, y: Any) -> Any:
 
 
 def separate(code: Any) -> tuple[Any, Any]:
-    x, y = code & _SPREADS[-1][1], code >> 1 & _SPREADS[-1][1]
-    for (shift, _), mask in zip(
-        reversed(_SPREADS), [*(mask for _, mask in reversed(_SPREADS[:-1])), 0xFFFFFFFF], strict=True
-    ):
+    """The column and row of a Morton code."""
+    masks = [0xFFFFFFFF, *(mask for _, mask in _SPREADS)]
+    x, y = code & masks[-1], code >> 1 & masks[-1]
+    for step in reversed(range(len(_SPREADS))):
+        shift, mask = _SPREADS[step][0], masks[step]
         x, y = (x | x >> shift) & mask, (y | y >> shift) & mask
     return x, y

@@ -56,7 +56,9 @@ class OpenTileRun:
         budget: float | None,
         resolve: Callable[[str, bool], TileSource],
     ) -> None:
-        self._store, self._resolve, self._grid = store, resolve, grid_of(making.grid)
+        self._store = store
+        self._resolve = resolve
+        self._grid = grid_of(making.grid)
         self._head = _Head(making, actor_named(actor), store.ledger.size(), budget)
         self.id = new_id()
         self._folder = store.journals / self.id
@@ -92,6 +94,7 @@ class OpenTileRun:
 
     @property
     def making(self) -> Making:
+        """What the run is made from, with any sources that were named since it began."""
         return self._head.making
 
     def abandon(self) -> None:
@@ -100,8 +103,10 @@ class OpenTileRun:
 
     def source(self, given: str, path: str | os.PathLike[str] | None = None, *, style: bool = False) -> TileSource:
         """Name one more source, just before reading it."""
-        found, making = self._resolve(given if path is None else f"{given}={os.fspath(path)}", style), self._head.making
-        self._head.making = replace(making, sources=distinct([*making.sources, found]))
+        if path is not None:
+            given = f"{given}={os.fspath(path)}"
+        found = self._resolve(given, style)
+        self._head.making = replace(self.making, sources=distinct([*self.making.sources, found]))
         self._save()
         return found
 
@@ -110,6 +115,7 @@ class OpenTileRun:
         self.done_all([(zoom, x, y)])
 
     def done_all(self, tiles: Iterable[Tile | str]) -> None:
+        """Say that these tiles have been written. Each is Z/X/Y or three numbers."""
         if not self._open:
             raise InputError("That run is not open.", "Call `done` inside its `with` block.")
         data = "".join("{}/{}/{}\n".format(*self._grid.tile(tile)) for tile in tiles).encode()
@@ -122,6 +128,7 @@ class OpenTileRun:
         return with_stamp(data, self.id) or data
 
     def cover(self, coverage: TileCoverage) -> None:
+        """Add tiles that are recorded when the block ends. They are not in the journal, so a kill loses them."""
         self._more.append(coverage)
 
     def _save(self) -> None:
@@ -196,8 +203,9 @@ def _remove_if_ended(folder: Path) -> None:
 def _record(store: Store, folder: Path, head: _Head, partial: str | None, more: list[TileCoverage]) -> Recorded:
     grid = grid_of(head.making.grid)
     text = (folder / "done").read_text("utf-8", errors="replace")
-    # A last line that was cut short could name another tile.
-    listed, warnings = _sound(text[: text.rfind("\n") + 1] if partial else text, grid)
+    if partial:  # a last line that was cut short could name another tile
+        text = text[: text.rfind("\n") + 1]
+    listed, warnings = _sound(text, grid)
     coverage = TileCoverage.union(grid, [listed, *more])
     try:
         entered = record(store, head.actor, head.making, coverage, id=folder.name, budget=head.budget, partial=partial)
@@ -215,6 +223,5 @@ def _sound(text: str, grid: Grid) -> tuple[TileCoverage, list[str]]:
         for line in text.split("\n"):
             with suppress(InputError):
                 kept.append("{}/{}/{}\n".format(*grid.tile(line)))
-        return parse_list("".join(kept), grid), [
-            f"Lines of the journal that name no tile were left out: {error.problem}"
-        ]
+        warning = f"Lines of the journal that name no tile were left out: {error.problem}"
+        return parse_list("".join(kept), grid), [warning]

@@ -24,7 +24,7 @@ _SAID = re.compile(r"^[^\S\n]*[^\s#\x1a].*", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Which:
-    """All that are given count."""
+    """The tiles that a user names, in any mixture of ways."""
 
     tiles: Iterable[Tile | str] = ()
     lists: Sequence[str | PathLike[str]] = ()
@@ -38,10 +38,10 @@ class Which:
         return bool(self.tiles or self.lists or self.bbox or self.quadkeys or self.archive)
 
     def coverage(self, grid: Grid) -> TileCoverage:
-        zooms, parts = (
-            parse_zooms(self.zoom),
-            [TileCoverage.of_tiles(grid, np.array(list(map(grid.tile, self.tiles)), np.int64).reshape(-1, 3))],
-        )
+        """Read the lists and the archive, and return every tile that is named."""
+        zooms = parse_zooms(self.zoom)
+        named = np.array([grid.tile(tile) for tile in self.tiles], np.int64).reshape(-1, 3)
+        parts = [TileCoverage.of_tiles(grid, named)]
         if (self.bbox or self.quadkeys) and not zooms:
             raise InputError(
                 "A box or a quadkey says nothing of which zooms were made.", "Give --zoom, as 14 or 10-16."
@@ -68,31 +68,41 @@ def parse_zooms(given: Zooms) -> list[int]:
         return [given]
     if not isinstance(given, str):
         return sorted(set(given))
-    spans = [re.fullmatch(r"\s*(-?[0-9]{1,2})(?:-(-?[0-9]{1,2}))?\s*", part) for part in given.split(",")]
-    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
-        raise InputError(f'"{given}" is not a zoom.', "Write 14, or 10-16, or 8,10-12.")
-    return sorted({zoom for span in spans if span for zoom in range(int(span[1]), int(span[2] or span[1]) + 1)})
+    zooms: set[int] = set()
+    for part in given.split(","):
+        span = re.fullmatch(r"\s*(-?[0-9]{1,2})(?:-(-?[0-9]{1,2}))?\s*", part)
+        if not span or int(span[1]) > int(span[2] or span[1]):
+            raise InputError(f'"{given}" is not a zoom.', "Write 14, or 10-16, or 8,10-12.")
+        zooms.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return sorted(zooms)
 
 
 def parse_list(text: str, grid: Grid) -> TileCoverage:
+    """The tiles of a text of Z/X/Y lines. Raises InputError with the number of a line that is none."""
     tiles = np.array(_LINE.findall(text), np.int64).reshape(-1, 3)
-    if len(tiles) < len(_SAID.findall(text)) or not all(
-        grid.has(int(zoom), *tiles[tiles[:, 0] == zoom, 1:].T).all() for zoom in np.unique(tiles[:, 0])
-    ):
-        for number, line in enumerate(text.split("\n"), 1):
+    all_parsed = len(tiles) >= len(_SAID.findall(text))
+    all_in_grid = all(grid.has(int(zoom), *tiles[tiles[:, 0] == zoom, 1:].T).all() for zoom in np.unique(tiles[:, 0]))
+    if not (all_parsed and all_in_grid):
+        _refuse_first_bad_line(text, grid)
+    return TileCoverage.of_tiles(grid, tiles)
+
+
+def _refuse_first_bad_line(text: str, grid: Grid) -> None:
+    for number, line in enumerate(text.split("\n"), 1):
+        if _SAID.match(line):
             try:
-                grid.tile(line) if _SAID.match(line) else None
+                grid.tile(line)
             except MunimentError as error:
                 raise error.at(f"line {number}") from None
-    return TileCoverage.of_tiles(grid, tiles)
 
 
 def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> TileCoverage:
     from muniment.read.text import detect_encoding, open_text
 
     if str(path) == "-" or path.is_fifo():
+        piped = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
         with scratch() as folder:
-            (folder / path.name).write_bytes(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes())
+            (folder / path.name).write_bytes(piped)
             return _listed(folder / path.name, grid, meaning, zooms)
     if not path.is_file():
         raise InputError(f"There is no file {path}.", "Check the path.")
@@ -103,7 +113,9 @@ def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Ti
             found = parse_list(file.read().replace("\r\n", "\n").replace("\r", "\n"), grid)
     except MunimentError as error:
         raise error.at(str(path)) from None
-    if meaning != "imposm" and (meaning or not re.fullmatch(r"[0-9]{6}\.[0-9]{3}\.tiles", path.name)):
+    if not meaning and re.fullmatch(r"[0-9]{6}\.[0-9]{3}\.tiles", path.name):
+        meaning = "imposm"
+    if meaning != "imposm":
         return only(found, zooms)
     # imposm lists a large shape at a lower zoom, and that line stands for every tile below it.
     _require_quadtree(grid)
@@ -115,7 +127,10 @@ def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Ti
 
 
 def only(coverage: TileCoverage, zooms: list[int]) -> TileCoverage:
-    return TileCoverage(coverage.grid, {zoom: coverage[zoom] for zoom in zooms}) if zooms else coverage
+    """The part of a coverage at these zooms, or all of it if none are given."""
+    if not zooms:
+        return coverage
+    return TileCoverage(coverage.grid, {zoom: coverage[zoom] for zoom in zooms})
 
 
 def _prefix(grid: Grid, quadkey: str, zooms: list[int]) -> TileCoverage:

@@ -8,7 +8,6 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 
 from muniment.support.errors import InputError
 
@@ -16,14 +15,20 @@ LAYER = KEYWORD = "muniment"
 MAX_TILE = 64 << 20
 _PNG, _GZIP = b"\x89PNG\r\n\x1a\n", b"\x1f\x8b"
 _IMAGES = {"png": _PNG, "jpg": b"\xff\xd8\xff", "webp": b"RIFF", "avif": b"\0\0\0"}
-_LAYERS, _NAME, _VALUES = 3, 1, 4
+_LAYERS, _NAME, _VALUES, _TEXT = 3, 1, 4, 1
+"""Numbers of fields in a vector tile: its layers, a layer's name and values, and a value's text."""
 
 
 def format_of(data: bytes) -> str:
-    return next((name for name, start in _IMAGES.items() if data.startswith(start)), "pbf")
+    """The image format that a tile's first bytes show, or else "pbf"."""
+    for name, start in _IMAGES.items():
+        if data.startswith(start):
+            return name
+    return "pbf"
 
 
 def is_gzip(data: bytes) -> bool:
+    """Whether the bytes start as gzip does."""
     return data.startswith(_GZIP)
 
 
@@ -33,6 +38,7 @@ def packed(data: bytes) -> bytes:
 
 
 def unpacked(data: bytes) -> bytes:
+    """A tile without its gzip or zlib packing. Raises InputError if it is damaged or too large."""
     try:
         if is_gzip(data):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TILE + 1)
@@ -46,19 +52,28 @@ def unpacked(data: bytes) -> bytes:
 
 
 def read_stamp(data: bytes) -> str | None:
-    found: bytes | None = None
-    with suppress(InputError):
-        if format_of(data) == "png":
-            found = next((chunk[9 + len(KEYWORD) : -4] for chunk in _chunks(data) if _is_own(chunk)), None)
-        elif format_of(data) == "pbf":
-            layers = (
-                content for number, content, _ in _fields(unpacked(data)) if number == _LAYERS and _is_stamp(content)
-            )
-            found = next(
-                (value[2:] for layer in layers for number, value, _ in _fields(layer) if number == _VALUES), None
-            )
+    """The id of the run that stamped a tile. None if it has no stamp, or cannot be read."""
+    try:
+        found = _stamp_in(data)
+    except InputError:
+        return None
     # It goes into a header, so nothing but an id is believed.
-    return found.decode() if found and re.fullmatch(rb"[0-9a-f]{16}", found) else None
+    if re.fullmatch(rb"[0-9a-f]{16}", found):
+        return found.decode()
+    return None
+
+
+def _stamp_in(data: bytes) -> bytes:
+    kind = format_of(data)
+    if kind == "png":
+        for chunk in _chunks(data):
+            if _is_own(chunk):
+                return chunk[9 + len(KEYWORD) : -4]  # between its keyword and its checksum
+    elif kind == "pbf":
+        for layer in filter(_is_stamp, _contents(unpacked(data), _LAYERS)):
+            for value in _contents(layer, _VALUES):
+                return value[2:]  # after its tag and length
+    return b""
 
 
 def with_stamp(data: bytes, run: str) -> bytes | None:
@@ -82,14 +97,21 @@ def with_stamp(data: bytes, run: str) -> bytes | None:
         + b"\x28\x80\x20"
     )
     stamped = kept + _field(_LAYERS, layer)
-    return stamped if plain is data else packed(stamped)
+    was_packed = plain is not data
+    return packed(stamped) if was_packed else stamped
 
 
 def texts_in(data: bytes) -> list[str]:
     """Every text that a feature of a vector tile has as a property."""
-    layers = (content for number, content, _ in _fields(unpacked(data)) if number == _LAYERS)
-    values = (value for layer in layers for number, value, _ in _fields(layer) if number == _VALUES)
-    return [text.decode(errors="replace") for value in values for number, text, _ in _fields(value) if number == 1]
+    found = []
+    for layer in _contents(unpacked(data), _LAYERS):
+        for value in _contents(layer, _VALUES):
+            found += [text.decode(errors="replace") for text in _contents(value, _TEXT)]
+    return found
+
+
+def _contents(message: bytes, wanted: int) -> Iterator[bytes]:
+    return (content for number, content, _ in _fields(message) if number == wanted)
 
 
 def _field(number: int, content: bytes) -> bytes:
@@ -97,9 +119,7 @@ def _field(number: int, content: bytes) -> bytes:
 
 
 def _is_stamp(layer: bytes) -> bool:
-    return len(layer) < 200 and any(
-        (number, content) == (_NAME, LAYER.encode()) for number, content, _ in _fields(layer)
-    )
+    return len(layer) < 200 and LAYER.encode() in _contents(layer, _NAME)
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
@@ -116,7 +136,8 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
                 return value
         return -1
 
-    while (start := at) < len(message):
+    while at < len(message):
+        start = at
         number, kind = divmod(varint(), 8)
         if kind == 2:  # bytes, after their length
             length = varint()

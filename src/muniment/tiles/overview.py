@@ -17,7 +17,9 @@ MOST_FEATURES, _SINGLY = 20_000, 2_000
 
 
 def tilesets(store: Store) -> list[Tileset]:
-    last, runs = dict[str, Entered](), Counter[str]()
+    """Every tileset with its latest run, newest first."""
+    last: dict[str, Entered] = {}
+    runs: Counter[str] = Counter()
     for entered in runs_of(store):
         last.setdefault(entered.made.making.tileset, entered)
         runs[entered.made.making.tileset] += 1
@@ -28,6 +30,7 @@ def tilesets(store: Store) -> list[Tileset]:
 
 
 def extent(index: TileIndex, zoom: int) -> Bounds:
+    """The box, in degrees, around the tiles that were made at a zoom."""
     grid, painting = index.grid, index.zooms[zoom]
     edges = painting.where(painting.runs > 0)
     if grid.quadtree:
@@ -41,20 +44,25 @@ def extent(index: TileIndex, zoom: int) -> Bounds:
 
 
 def in_view(index: TileIndex, stale: TileCoverage, zoom: int, bounds: Bounds) -> GeoJSON:
-    """Each feature has the position of its `run`, and whether it is `stale`."""
-    grid, painting, features = index.grid, index.zooms[zoom], list[GeoJSON]()
-    view = TileCoverage(grid, boxes=grid.boxes(bounds, zoom))[zoom]
-    if not len(view):
+    """The tiles in a box, as GeoJSON. Each feature has the position of its `run`, and whether it is `stale`."""
+    grid, painting = index.grid, index.zooms[zoom]
+    visible = TileCoverage(grid, boxes=grid.boxes(bounds, zoom))[zoom]
+    if not len(visible):
         return {"type": "FeatureCollection", "features": [], "truncated": False}
-    first, last = painting.edges.searchsorted(view[[0, -1]], side="right")
+    first, last = painting.edges.searchsorted(visible[[0, -1]], side="right")
     near = painting._replace(edges=painting.edges[first:last], runs=painting.runs[first : last + 1])
+    singly = intervals.size(visible) <= _SINGLY
+    features: list[GeoJSON] = []
     for run in np.unique(near.runs[near.runs > 0]).tolist():
-        own = np.concatenate([view[:1][: int(near.runs[0] == run)], near.where(near.runs == run)])
-        own = intervals.combine(np.append(own, view[-1:][: len(own) % 2]), view, np.logical_and)
-        for old in (False, True):
-            part = intervals.combine(own, stale[zoom], np.logical_and if old else np.greater)
-            singly = intervals.size(view) <= _SINGLY
-            found = TileCoverage(grid, {zoom: part}).features(singly=singly, run=run, stale=old)
+        own = near.where(near.runs == run)
+        if near.runs[0] == run:  # it begins before the visible tiles do
+            own = np.insert(own, 0, visible[0])
+        if len(own) % 2:  # it goes on beyond them
+            own = np.append(own, visible[-1])
+        own = intervals.combine(own, visible, np.logical_and)
+        for is_stale, keep in ((False, np.greater), (True, np.logical_and)):
+            part = intervals.combine(own, stale[zoom], keep)
+            found = TileCoverage(grid, {zoom: part}).features(singly=singly, run=run, stale=is_stale)
             features += islice(found, MOST_FEATURES + 1 - len(features))
         if len(features) > MOST_FEATURES:
             break

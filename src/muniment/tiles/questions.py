@@ -71,9 +71,13 @@ def why(
 
     from muniment.tiles.served import behind, received, values_at
 
-    run, data = (latest, None) if served is None else received(index, place, os.fspath(served))
-    values = values_at(index, place, pixel, run, data, workspace.folder, field) if pixel else []
-    lag = None if served is None else behind(index, place, run, latest)
+    run, data, lag = latest, None, None
+    if served is not None:
+        run, data = received(index, place, os.fspath(served))
+        lag = behind(index, place, run, latest)
+    values = []
+    if pixel:
+        values = values_at(index, place, pixel, run, data, workspace.folder, field)
     return TileWhy(**latest.about, tile=f"{zoom}/{x}/{y}", served=lag, values=values)
 
 
@@ -149,7 +153,9 @@ def _stale_of_drawn(index: TileIndex, view: StoreView, folder: Path) -> StaleTil
     archive = folder / drawn.path
     work = due(view, in_archive(view, index.tileset, archive) or index.last, drawn.drawing)
     if work.stale:
-        warnings = [] if archive.exists() else [f"{drawn.path} is not here, so a build draws it all."]
+        warnings = []
+        if not archive.exists():
+            warnings.append(f"{drawn.path} is not here, so a build draws it all.")
         return StaleTiles(work.stale, [], warnings, work.entities)
     every = {zoom: painting.where(painting.runs > 0) for zoom, painting in index.zooms.items()}
     return StaleTiles(TileCoverage(index.grid, every), [], [f"Every tile is stale: {work.why}."])

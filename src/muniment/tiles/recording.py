@@ -37,7 +37,13 @@ def open_run(workspace: Workspace, pipeline: Pipeline, budget: float | None) -> 
     def resolve(given: str, style: bool) -> TileSource:
         return resolve_all(store, workspace.folder, [given], style=style)[0]
 
-    return OpenTileRun(store, workspace.actor, _making(store, workspace.folder, pipeline), budget, resolve)
+    return OpenTileRun(
+        store=store,
+        actor=workspace.actor,
+        making=_making(store, workspace.folder, pipeline),
+        budget=budget,
+        resolve=resolve,
+    )
 
 
 def record_made(workspace: Workspace, pipeline: Pipeline, which: Which, budget: float | None) -> Recorded:

@@ -22,6 +22,7 @@ _FREE = np.zeros(1, np.int64)
 
 
 def rolled_up(coverage: TileCoverage, budget: float) -> TileCoverage:
+    """The coverage with the fewest prefixes that adds at most the share `budget` of extra tiles."""
     if not 0 <= budget <= 100:
         raise InputError(f"{budget} is not a budget.", "Give the share of extra tiles, as 0.06 for 6%.")
     if not coverage.grid.quadtree:
@@ -57,11 +58,15 @@ def _roll(edges: Numbers, allowed: int) -> Numbers:
         bits = (starts[first] ^ starts[end - 1]).bit_length()
         middle = bisect_left(starts, starts[end - 1] >> bits - 1 << bits - 1, first, end)
         parts = solve(first, middle), solve(middle, end)
-        costs, span = _together(parts[0].costs, parts[1].costs, allowed), 1 << bits + bits % 2
+        costs = _together(parts[0].costs, parts[1].costs, allowed)
+        span = 1 << bits + bits % 2
         # Half of a square is offered as the whole square too. That saves less than its parent does, at no less cost.
-        extra, start = span - (before[end] - before[first]), starts[first] // span * span
+        extra = span - (before[end] - before[first])
+        start = starts[first] // span * span
+        if extra > allowed and len(costs) == 1:
+            return _FIXED
         if extra > allowed:
-            return _Node(costs, parts) if len(costs) > 1 else _FIXED
+            return _Node(costs, parts)
         own = np.full(end - first, extra)
         own[: len(costs)] = np.minimum(costs, extra)
         return _Node(own, parts, (start, start + span, extra))
@@ -71,7 +76,7 @@ def _roll(edges: Numbers, allowed: int) -> Numbers:
 
 
 def _together(one: Numbers, other: Numbers, allowed: int) -> Numbers:
-    short, long = (one, other) if len(one) <= len(other) else (other, one)
+    short, long = sorted((one, other), key=len)
     if len(short) == 1:
         return long
     costs = np.full(len(short) + len(long) - 1, allowed + 1)

@@ -15,15 +15,19 @@ from muniment.tiles.rollup import rolled_up
 
 
 class Entered(NamedTuple):
+    """A run of the ledger, with its record of the tiles that it made."""
+
     run: Run
     made: TileRun
 
     @classmethod
     def of(cls, store: Store, run: Run) -> "Entered":
+        """Read a run's record from the store."""
         return cls(run, store.blobs.get_json(str(run.subject), TileRun))
 
     @property
     def exact(self) -> bool:
+        """Whether it covers only tiles that it made, which a roll-up may not."""
         return sum(self.made.covered.values()) == self.made.tiles
 
     @property
@@ -50,17 +54,19 @@ class Entered(NamedTuple):
 
 
 def runs_of(store: Store, tileset: str | None = None, after: int = 0, last: int | None = None) -> Iterator[Entered]:
-    """Newest first."""
+    """The runs of one tileset or of all, newest first, from position `last` back to just after `after`."""
     for run in store.ledger.about(TILES, last):
         if run.position <= after:
             return
-        if (entered := Entered.of(store, run)).made.making.tileset == tileset or tileset is None:
+        entered = Entered.of(store, run)
+        if tileset in (None, entered.made.making.tileset):
             yield entered
 
 
 def drawn_from(view: StoreView, entered: Entered) -> list[Source]:
     """The sources of the values and shapes that it drew, as they then were."""
-    if not (drawn := entered.made.drawn):
+    drawn = entered.made.drawn
+    if not drawn:
         return []
     then = view.earlier(drawn.position)
     names = set(then.closure(drawn.drawing.geometry, *drawn.drawing.fields))
@@ -68,11 +74,14 @@ def drawn_from(view: StoreView, entered: Entered) -> list[Source]:
 
 
 def rests_on_purged(view: StoreView, entered: Entered) -> bool:
+    """Whether a run drew its tiles from evidence that has since been purged."""
     return any(source.rests_on_purged for source in drawn_from(view, entered))
 
 
 def find_tile_run(store: Store, given: str) -> Entered:
-    if (run := find_run(store, given)).topic != TILES:
+    """The run with this position or id. Raises InputError if it made no tiles."""
+    run = find_run(store, given)
+    if run.topic != TILES:
         raise InputError(f"Run {run.position} is a {run.kind}, and made no tiles.", "`muniment log` lists the runs.")
     return Entered.of(store, run)
 
@@ -88,11 +97,18 @@ def record(
     partial: str | None = None,
     drawn: Drawn | None = None,
 ) -> Entered:
+    """Commit a run of tiles. With a `budget`, its coverage is rolled up first."""
     stored = coverage if budget is None else rolled_up(coverage, budget)
     covered = {str(zoom): count for zoom, count in stored.counts.items()}
     made = TileRun(
-        making, stored.boxes, sum(coverage.counts.values()), covered, partial, drawn, blobs=stored.store(store.blobs)
+        making=making,
+        boxes=stored.boxes,
+        tiles=sum(coverage.counts.values()),
+        covered=covered,
+        partial=partial,
+        drawn=drawn,
+        blobs=stored.store(store.blobs),
     )
-    return Entered(
-        transact(store, actor, lambda run: run.note(TILES, "tiles partial" if partial else "tiles", made), id), made
-    )
+    kind = "tiles partial" if partial else "tiles"
+    committed = transact(store, actor, lambda run: run.note(TILES, kind, made), id)
+    return Entered(committed, made)

@@ -22,12 +22,14 @@ _STYLE = re.compile(r"style|font|label|sprite|glyph|\.(mss|mml|sld|qml|ttf|otf)$
 
 
 def checked_name(name: str, what: str) -> str:
+    """The name, if it is fit for a tileset or a source. Otherwise raises InputError."""
     if not _NAME.fullmatch(name):
         raise InputError(f'"{name[:60]}" is no name for a {what}.', "Use letters, digits, _, . and -.")
     return name
 
 
 def renderer_of(given: str) -> str:
+    """NAME@VERSION as it was given. Raises InputError for a version that moves, such as "latest"."""
     name, _, version = given.rpartition("@")
     if not name.strip() or not given.isprintable() or version.strip().lower() in _MOVING:
         raise InputError(f'The renderer "{given}" has no fixed version.', "Write NAME@VERSION, as mapnik@4.0.2.")
@@ -46,16 +48,22 @@ def resolve_all(store: Store, folder: Path, given: GivenSources, *, style: bool 
 
 def resolve(given: str, folder: Path, view: StoreView | None, *, style: bool = False) -> TileSource:
     """NAME=PATH, NAME@VERSION, or the name of a source of the project."""
-    name, mark, rest = (re.split("([=@])", given, maxsplit=1) + ["", ""])[:3]  # noqa: RUF005
-    source = TileSource(checked_name(name, "source"), rest, "style" if style or _STYLE.search(name) else "data")
+    name, *after_name = re.split("([=@])", given, maxsplit=1)
+    mark, rest = after_name or ("", "")
+    source = TileSource(checked_name(name, "source"), rest, "style" if style else "data")
+    if not mark and view:
+        captured = capture_of(view, name)
+        if captured:
+            return replace(source, version=captured, captured=True)
+    if _STYLE.search(name):
+        source = replace(source, kind="style")
     if mark == "=":
         path = Path(rest).absolute()
         if not rest or not path.exists():
             raise InputError(f"The source {name}: there is no file or folder {rest}.", "Check the path.")
-        kind = "style" if _STYLE.fullmatch(path.suffix) else source.kind
-        return replace(source, version=hashed(path), kind=kind, path=path_from(folder, path))
-    if not mark and view and (version := capture_of(view, name)):
-        return replace(source, version=version, kind="style" if style else "data", captured=True)
+        if _STYLE.fullmatch(path.suffix):
+            source = replace(source, kind="style")
+        return replace(source, version=hashed(path), path=path_from(folder, path))
     if rest.strip().lower() in _MOVING or not rest.isprintable():
         advice = f"Write {name}=PATH or {name}@VERSION. Only a source of the project may be named alone."
         raise InputError(f'The source "{given}" is not a version: tomorrow it could mean other data.', advice)
@@ -63,6 +71,7 @@ def resolve(given: str, folder: Path, view: StoreView | None, *, style: bool = F
 
 
 def distinct(sources: Iterable[TileSource]) -> tuple[TileSource, ...]:
+    """The sources without repeats. Raises InputError if a name has two versions."""
     found: dict[str, TileSource] = {}
     for source in sources:
         if found.setdefault(source.name, source).version != source.version:
@@ -77,7 +86,9 @@ def capture_of(view: StoreView, name: str) -> str | None:
     if all(ref.name != name for ref in view.state.sources):
         return None
     source = view.source(name).until(view.as_of)
-    return source.capture_of(-1).address if source.tables and not source.withdrawn else None
+    if source.withdrawn or not source.tables:
+        return None
+    return source.capture_of(-1).address
 
 
 def hashed(path: Path) -> str:
@@ -85,11 +96,9 @@ def hashed(path: Path) -> str:
     from muniment.acquire.file import files_at
 
     files = files_at(path, path.name)
-    return (
-        address_of_file(path)
-        if files is None
-        else version_of([File(name, address_of_file(file)) for name, file in sorted(files.items())])
-    )
+    if files is None:
+        return address_of_file(path)
+    return version_of([File(name, address_of_file(file)) for name, file in sorted(files.items())])
 
 
 def differences(before: Making, after: Making) -> list[Changed]:

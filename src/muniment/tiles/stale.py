@@ -27,23 +27,34 @@ def stale(
     index: TileIndex, view: StoreView, folder: Path, given: Sequence[TileSource], renderer: str | None
 ) -> StaleTiles:
     """A generous run may have made any tile that it covers, or not: so it can make one stale, and never fresh."""
-    grid, store, runs = index.grid, index.store, list(runs_of(index.store, index.tileset))
+    grid, store = index.grid, index.store
+    runs = list(runs_of(store, index.tileset))
     current, warnings = _current(runs, view, folder, given)
-    behind = {run.position: changes for run, made in runs if (changes := _behind(made.making, current, renderer))}
+    behind = {}
+    for run, made in runs:
+        if changes := _behind(made.making, current, renderer):
+            behind[run.position] = changes
+
     generous = [entered for entered in runs if not entered.exact]
-    exact = paint(store, (entered for entered in runs if entered.exact), {}) if generous else index.zooms
-    parts, seen = [], set[int]()
+    exact = index.zooms
+    if generous:
+        exact = paint(store, (entered for entered in runs if entered.exact), {})
+    parts = []
+    seen: set[int] = set()
     for zoom, painting in exact.items():
         chosen = np.isin(painting.runs, list(behind))
         parts.append(TileCoverage(grid, {zoom: painting.where(chosen)}))
         seen.update(np.unique(painting.runs[chosen]).tolist())
-    for run, made in (entered for entered in generous if entered.run.position in behind):
+    for run, made in generous:
+        if run.position not in behind:
+            continue
         own = TileCoverage.of_run(store.blobs, made)
         for zoom in own.zooms:
             painting = exact.get(zoom, Painting())
             left = intervals.combine(own[zoom], painting.where(painting.runs > run.position), lambda a, b: a & ~b)
             parts.append(TileCoverage(grid, {zoom: left}))
-            seen.update([run.position] if len(left) else [])
+            if len(left):
+                seen.add(run.position)
     outdated = dict.fromkeys(change for position in sorted(seen) for change in behind[position])
     return StaleTiles(TileCoverage.union(grid, parts), list(outdated), warnings)
 
@@ -55,11 +66,14 @@ def _current(
     believed = view.store.times.believed
     started = sorted(runs, key=lambda one: (bool(one.made.tiles), believed(one.run.position, one.made.making.started)))
     last = {source.name: source for _, made in started for source in made.making.sources}
-    current, warnings = {source.name: source.version for source in given}, []
+    current = {source.name: source.version for source in given}
+    warnings = []
     for name in current:
         if name not in last:
             raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, last))
-    for name, source in (item for item in last.items() if item[0] not in current):
+    for name, source in last.items():
+        if name in current:
+            continue
         if source.captured:
             current[name] = capture_of(view, name) or "withdrawn"
         elif source.path and (folder / source.path).exists():

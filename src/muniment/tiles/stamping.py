@@ -28,9 +28,12 @@ STORE, TILESET, RUN = "muniment_store", "muniment_tileset", "muniment_run"
 def stamped_metadata(
     metadata: dict[str, Any], store: str, tileset: str, run: str, *, vector: bool = True
 ) -> dict[str, Any]:
-    layers = [layer for layer in metadata.get("vector_layers", ()) if layer.get("id") != LAYER]
-    listed = {"vector_layers": [*layers, {"id": LAYER, "fields": {"run": "String"}}]} if vector else {}
-    return {"name": tileset} | metadata | listed | {STORE: store, TILESET: tileset, RUN: run}
+    """An archive's metadata with its store, tileset and run, and for vector tiles the stamp's layer."""
+    found = {"name": tileset} | metadata
+    if vector:
+        layers = [layer for layer in metadata.get("vector_layers", ()) if layer.get("id") != LAYER]
+        found["vector_layers"] = [*layers, {"id": LAYER, "fields": {"run": "String"}}]
+    return found | {STORE: store, TILESET: tileset, RUN: run}
 
 
 def _maker_of(index: TileIndex, file: Path) -> Entered:
@@ -52,35 +55,49 @@ def stamp_copy(workspace: Workspace, tileset: str, source: StrPath, file: StrPat
     return stamp(index, Path(source), output_path(workspace, file), chosen, workspace.progress)
 
 
+def _stamp_single(index: TileIndex, source: Path, target: Path, run: Entered | None) -> StampedTiles:
+    try:
+        stamped = with_stamp(source.read_bytes(), (run or _maker_of(index, source)).run.id)
+    except MunimentError as error:
+        raise error.at(str(source)) from None
+    if stamped is None:
+        raise InputError(f"{source} is an image with no place for a stamp.", "Only vector tiles and PNGs have one.")
+    with replacing(target) as draft:
+        draft.write_bytes(stamped)
+    return StampedTiles(path=str(target), tiles=1, stamped=1, kept=0, uncovered=0, unstampable=0)
+
+
 def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, progress: Progress) -> StampedTiles:
     """Each tile gets the latest run that covers it, unless it has a stamp; or else `run`, if that covers it."""
-    counts, last, grid = Counter[str](), run or index.last, index.grid
+    last = run or index.last
+    grid = index.grid
     if target.exists():
         raise InputError(f"{target} exists.", "Stamping writes a new file, so name one that does not.")
     if kind_of(source) == "tile":
-        try:
-            stamped = with_stamp(source.read_bytes(), (run or _maker_of(index, source)).run.id)
-        except MunimentError as error:
-            raise error.at(str(source)) from None
-        if stamped is None:
-            raise InputError(f"{source} is an image with no place for a stamp.", "Only vector tiles and PNGs have one.")
-        with replacing(target) as draft:
-            draft.write_bytes(stamped)
-        return StampedTiles(str(target), 1, 1, 0, 0, 0)
-    only, remembered = TileCoverage.of_run(index.store.blobs, run.made) if run else None, lru_cache(256)(with_stamp)
+        return _stamp_single(index, source, target, run)
+    only = TileCoverage.of_run(index.store.blobs, run.made) if run else None
+    remembered = lru_cache(256)(with_stamp)
+    counts: Counter[str] = Counter()
 
     def run_of(tile: Tile) -> Entered | None:
-        if only:
-            return run if only.has(*tile) else None
-        return index.at(tile[0], grid.code(*grid.tile(tile)))
+        if only is None:
+            return index.at(tile[0], grid.code(*grid.tile(tile)))
+        if only.has(*tile):
+            return run
+        return None
 
     def one(tile: Tile, data: bytes) -> tuple[str, bytes]:
         covering = run_of(tile)
-        if (has := read_stamp(data)) and not (run and covering and covering.exact and has != run.run.id):
+        earlier = read_stamp(data)
+        overrules = run and covering and covering.exact and earlier != run.run.id
+        if earlier and not overrules:
             return "kept", data
         if not covering:
             return "uncovered", data
-        return ("stamped", new) if (new := remembered(data, covering.run.id)) else ("unstampable", data)
+        stamped = remembered(data, covering.run.id)
+        if not stamped:
+            return "unstampable", data
+        return "stamped", stamped
 
     with open_archive(source) as archive:
         metadata = dict(archive.metadata)
@@ -98,12 +115,21 @@ def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, pro
                 stamped_metadata(metadata, index.store.id, index.tileset, last.run.id, vector="pbf" in counts)
             )
 
-        kind = target.suffix.lower()[1:] if target.suffix.lower() in (".mbtiles", ".pmtiles") else "folder"
+        kind = target.suffix.lower().removeprefix(".")
+        if kind not in ("mbtiles", "pmtiles"):
+            kind = "folder"
         if kind == "folder" and source.is_dir():
             metadata["ending"] = next(
                 (path.suffix[1:] for path in source.glob("*/*/*") if path.suffix in (".mvt", ".jpeg")), None
             )
         with replacing(target, folder=kind == "folder") as draft:
             write_archive(draft, kind, tiles(), metadata)
-    found = [counts[name] for name in ("stamped", "kept", "uncovered", "unstampable")]
-    return StampedTiles(str(target), sum(found), *found)
+    total = counts["stamped"] + counts["kept"] + counts["uncovered"] + counts["unstampable"]
+    return StampedTiles(
+        path=str(target),
+        tiles=total,
+        stamped=counts["stamped"],
+        kept=counts["kept"],
+        uncovered=counts["uncovered"],
+        unstampable=counts["unstampable"],
+    )

@@ -48,16 +48,16 @@ def write_archive(path: Path, kind: str, tiles: Tiles, metadata: dict[str, Any])
         for (zoom, x, y), data in tiles:
             (path / f"{zoom}/{x}").mkdir(parents=True, exist_ok=True)
             (path / f"{zoom}/{x}/{y}.{metadata.get('ending') or format_of(data)}").write_bytes(data)
-        (path / "metadata.json").write_text(
-            json.dumps(_rows({k: v for k, v in metadata.items() if k != "ending"}), indent=1), encoding="utf-8"
-        )
+        described = {name: value for name, value in metadata.items() if name != "ending"}
+        (path / "metadata.json").write_text(json.dumps(_rows(described), indent=1), encoding="utf-8")
 
 
 def _rows(metadata: dict[str, Any]) -> dict[str, str]:
     inner = {name: value for name, value in metadata.items() if isinstance(value, list | dict)}
-    return {name: str(value) for name, value in metadata.items() if name not in inner} | (
-        {"json": json.dumps(inner)} if inner else {}
-    )
+    rows = {name: str(value) for name, value in metadata.items() if name not in inner}
+    if inner:
+        rows["json"] = json.dumps(inner)
+    return rows
 
 
 def _mbtiles(path: Path, tiles: Tiles, metadata: dict[str, Any]) -> dict[str, Any]:
@@ -67,9 +67,13 @@ def _mbtiles(path: Path, tiles: Tiles, metadata: dict[str, Any]) -> dict[str, An
         for (zoom, x, y), data in tiles:
             if not (0 <= zoom <= 30 and max(x, y) < 1 << zoom):
                 raise InputError(f"An archive cannot hold the tile {zoom}/{x}/{y}.", "Write a folder for another grid.")
-            kind = format_of(data) if data else kind
-            stored = packed(unpacked(data)) if kind == "pbf" and not is_gzip(data) else data
-            db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", (name := hashlib.sha256(stored).digest(), stored))
+            if data:
+                kind = format_of(data)
+            stored = data
+            if kind == "pbf" and not is_gzip(data):
+                stored = packed(unpacked(data))
+            name = hashlib.sha256(stored).digest()
+            db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", (name, stored))
             db.execute("INSERT OR REPLACE INTO map VALUES (?, ?, ?, ?)", (zoom, x, (1 << zoom) - 1 - y, name))
         low, high = db.execute("SELECT coalesce(min(zoom_level), 0), coalesce(max(zoom_level), 0) FROM map").fetchone()
         extent = """SELECT min(tile_column), max(tile_row) + 1, max(tile_column) + 1, min(tile_row)
@@ -80,11 +84,8 @@ def _mbtiles(path: Path, tiles: Tiles, metadata: dict[str, Any]) -> dict[str, An
             "bounds": f"{west},{south},{east},{north}",
             "center": f"{(west + east) / 2},{(south + north) / 2},{low}",
         }
-        whole |= {k: v for k, v in metadata.items() if k not in ("ending", "scheme")} | {
-            "format": kind,
-            "minzoom": low,
-            "maxzoom": high,
-        }
+        whole |= {name: value for name, value in metadata.items() if name not in ("ending", "scheme")}
+        whole |= {"format": kind, "minzoom": low, "maxzoom": high}
         db.executemany("INSERT INTO metadata VALUES (?, ?)", _rows(whole).items())
     return whole
 
@@ -101,41 +102,19 @@ def _pmtiles(path: Path, folder: Path, metadata: dict[str, Any]) -> None:
             "SELECT hilbert(zoom_level, tile_column, tile_row), tile_id FROM map ORDER BY 1"
         ):
             if name not in places:
-                places[name] = (
-                    data.tell(),
-                    data.write(db.execute("SELECT tile_data FROM images WHERE tile_id = ?", (name,)).fetchone()[0]),
-                )
-            if entries and (entries[-1].offset, entries[-1].tile_id + entries[-1].run_length) == (
-                places[name][0],
-                number,
-            ):
+                [image] = db.execute("SELECT tile_data FROM images WHERE tile_id = ?", (name,)).fetchone()
+                places[name] = data.tell(), len(image)
+                data.write(image)
+            offset, length = places[name]
+            if entries and entries[-1].offset == offset and entries[-1].tile_id + entries[-1].run_length == number:
                 entries[-1].run_length += 1
-            elif places[name][1]:
-                entries.append(pm.Entry(number, *places[name], 1))
+            elif length:
+                entries.append(pm.Entry(number, offset, length, 1))
         if not entries:
             raise InputError(
                 "There is no tile to write, and a PMTiles archive needs one.", "Check that there are shapes."
             )
-        try:
-            west, south, east, north = (round(float(n) * 1e7) for n in str(metadata["bounds"]).strip("[]").split(","))
-            lon, lat, zoom = map(float, str(metadata["center"]).strip("[]").split(","))
-        except ValueError:
-            raise InputError(
-                "Its metadata's `bounds` or `center` is not a list of numbers.", "Mend or remove it."
-            ) from None
-        header: Any = {
-            "min_lon_e7": west,
-            "min_lat_e7": south,
-            "max_lon_e7": east,
-            "max_lat_e7": north,
-            "center_zoom": int(zoom),
-        }
-        header |= {
-            "center_lon_e7": round(lon * 1e7),
-            "center_lat_e7": round(lat * 1e7),
-            "tile_type": _TYPES[metadata["format"]],
-        }
-        header["tile_compression"] = pm.Compression.GZIP if metadata["format"] == "pbf" else pm.Compression.NONE
+        header = _pmtiles_header(metadata)
         count = sum(entry.run_length for entry in entries)
         _, *parts = finalize_header(header, count, entries, len(places), metadata, True, data.tell())  # type: ignore[no-untyped-call]
         with path.open("wb") as file:
@@ -143,3 +122,24 @@ def _pmtiles(path: Path, folder: Path, metadata: dict[str, Any]) -> None:
             file.writelines([pm.serialize_header(header | {"max_zoom": metadata["maxzoom"]}), *parts])
             data.seek(0)
             shutil.copyfileobj(data, file)
+
+
+def _pmtiles_header(metadata: dict[str, Any]) -> Any:
+    try:
+        west, south, east, north = (round(float(n) * 1e7) for n in str(metadata["bounds"]).strip("[]").split(","))
+        lon, lat, zoom = map(float, str(metadata["center"]).strip("[]").split(","))
+    except ValueError:
+        raise InputError(
+            "Its metadata's `bounds` or `center` is not a list of numbers.", "Mend or remove it."
+        ) from None
+    return {
+        "min_lon_e7": west,
+        "min_lat_e7": south,
+        "max_lon_e7": east,
+        "max_lat_e7": north,
+        "center_zoom": int(zoom),
+        "center_lon_e7": round(lon * 1e7),
+        "center_lat_e7": round(lat * 1e7),
+        "tile_type": _TYPES[metadata["format"]],
+        "tile_compression": pm.Compression.GZIP if metadata["format"] == "pbf" else pm.Compression.NONE,
+    }
