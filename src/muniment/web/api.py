@@ -23,16 +23,21 @@ from muniment.web.viewer import Viewing, When
 F = TypeVar("F", bound=Callable[..., Any])
 Limit = Annotated[int, Query(ge=0, le=1000)]
 REFERENCE = "#/components/schemas/{name}"
-router, answer_types = APIRouter(prefix="/api"), list[type]()
+router = APIRouter(prefix="/api")
+answer_types: list[type] = []
 
 
 def as_json(value: object, status: int = 200) -> Response:
+    """A response with this value as JSON."""
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
 def _get(path: str) -> Callable[[F], F]:
+    """Route a function that returns an answer: it is sent as JSON, and its type is described in the OpenAPI."""
+
     def route(function: F) -> F:
-        answer_types.append(kind := get_type_hints(function)["return"])
+        kind = get_type_hints(function)["return"]
+        answer_types.append(kind)
         [schema], _ = msgspec.json.schema_components([kind], ref_template=REFERENCE)
         described: Any = {200: {"content": {"application/json": {"schema": schema}}}}
         endpoint = wraps(function)(lambda **given: as_json(function(**given)))
@@ -63,8 +68,7 @@ def why(project: Viewing, subject: str, when: When, field: str | None = None) ->
 @_get("/excerpts")
 def excerpts(project: Viewing, token: str) -> o.Excerpts:
     """The record as it was published, and the row of the lookup table that was used."""
-    answer = project.why(token)
-    return project.excerpts(answer) if answer.capture else o.Excerpts(None, None)
+    return project.excerpts_of(project.why(token))
 
 
 @_get("/history")
@@ -147,7 +151,9 @@ def tile_why(project: Viewing, tileset: str, z: int, x: int, y: int) -> t.TileWh
 def shades(project: Viewing, tileset: str, z: int, x: int, y: int, field: str, by: o.ShadeBy) -> dict[str, int]:
     """For each entity of a tile that has a value, its place in the legend."""
     data = project.tile_server(tileset).get(grid_of(t.WEB_MERCATOR).tile((z, x, y)))
-    return project.shading(field, by).of(texts_in(data)) if data else {}
+    if not data:
+        return {}
+    return project.shading(field, by).of(texts_in(data))
 
 
 @router.get("/tiles/{tileset}/{z}/{x}/{y}", response_class=Response)
@@ -171,10 +177,13 @@ def evidence(project: Viewing, token: str) -> Response:
 
     def write(path: Path) -> str:
         project.evidence(token, path)
+        if not file:
+            return "evidence"
         with path.open("rb") as written:
-            packed = file and file.name.lower().endswith((".shp", ".gdb")) and written.read(2) == b"PK"
-        name = file.name if file else "evidence"
-        return f"{name}.zip" if packed else name
+            is_zip = written.read(2) == b"PK"
+        if is_zip and file.name.lower().endswith((".shp", ".gdb")):
+            return f"{file.name}.zip"
+        return file.name
 
     return _download(project, write, "application/octet-stream")
 
@@ -185,16 +194,20 @@ def bundle(project: Viewing, subject: str, when: When, field: str | None = None)
 
     def write(path: Path) -> str:
         project.bundle(subject, field, file=path, as_of=when.get("as_of"), known_at=when.get("known_at"))
-        return f"evidence-{subject.rpartition('/')[2][:24]}{f'-{field}' if field else ''}.zip"
+        name = subject.rpartition("/")[2][:24]
+        if field:
+            name += f"-{field}"
+        return f"evidence-{name}.zip"
 
     return _download(project, write, "application/zip")
 
 
 def _download(project: Viewing, write: Callable[[Path], str], kind: str) -> Response:
     folder = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
+    path = Path(folder.name, "download")
     try:
         with project.heavy:
-            name = write(path := Path(folder.name, "download"))
+            name = write(path)
     except BaseException:
         folder.cleanup()
         raise

@@ -34,7 +34,7 @@ _STATUS = {PurgedError: 410, NotFoundError: 404, InputError: 400, MunimentError:
 
 
 def explorer(project: Project) -> ASGIApp:
-    """It does not ask who is there. `listen` puts a `Gate` before it, and so should any other server."""
+    """The explorer of a project. It does not ask who is there, so serve it behind a `Gate`, as `listen` does."""
     app = FastAPI(title="Muniment", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.state.viewer = viewer = Viewer(project)
     viewer.log(limit=1)  # so that a missing store is said now, and not on every page
@@ -53,17 +53,23 @@ def explorer(project: Project) -> ASGIApp:
     return _Guarded(GZipMiddleware(app, 100_000, 1))
 
 
-def _problem(request: Request, error: Exception) -> Response:
+def _status_of(error: Exception) -> tuple[int, MunimentError]:
+    """The HTTP status for an error, and what to tell the visitor."""
     if isinstance(error, MissingExtraError):
-        status, said = 501, MunimentError(error.problem, error.advice)
-    elif isinstance(error, MunimentError):
-        status, said = next(code for kind, code in _STATUS.items() if isinstance(error, kind)), error
-    elif isinstance(error, RequestValidationError):
+        return 501, MunimentError(error.problem, error.advice)
+    if isinstance(error, MunimentError):
+        return next(code for kind, code in _STATUS.items() if isinstance(error, kind)), error
+    if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        status, said = 400, InputError(f"{first['loc'][-1]}: {first['msg']}.", "Check the link.")
-    else:
-        status = error.status_code if isinstance(error, HTTPException) else 500
-        said = InputError("The explorer only reads." if status == 405 else "There is no such page.", "Check the link.")
+        return 400, InputError(f"{first['loc'][-1]}: {first['msg']}.", "Check the link.")
+    status = error.status_code if isinstance(error, HTTPException) else 500
+    if status == 405:
+        return status, InputError("The explorer only reads.", "Check the link.")
+    return status, InputError("There is no such page.", "Check the link.")
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    status, said = _status_of(error)
     if request.url.path.startswith("/api/"):
         return api.as_json({"error": said.problem, "advice": said.advice}, status)
     return render("problem", status, error=said)
@@ -80,4 +86,6 @@ class _Guarded:
             await send(message)
 
         # Mail programs try a link with HEAD. The server leaves out the body.
-        await self._app({**scope, "method": "GET"} if scope.get("method") == "HEAD" else scope, receive, with_headers)
+        if scope.get("method") == "HEAD":
+            scope = {**scope, "method": "GET"}
+        await self._app(scope, receive, with_headers)

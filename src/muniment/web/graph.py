@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 from muniment.explain import words
-from muniment.model.answers import Why
+from muniment.model.answers import CaptureInfo, Locator, Why
 from muniment.web.render import amount, is_shape, speaker
 
 RIVALS = 4
 
 
 class LineageStep(NamedTuple):
+    """One box of the lineage graph, with the boxes that lead to it."""
+
     kind: str
     caption: str
     title: str
@@ -20,16 +22,28 @@ class LineageStep(NamedTuple):
 
     @property
     def depth(self) -> int:
+        """How many boxes its longest chain has."""
         return 1 + max((step.depth for step in self.before), default=0)
 
 
 def lineage(answer: Why) -> LineageStep:
-    claims = [answer, *[rival for rival in answer.competing if not rival.other_record][:RIVALS]]
-    if not (winner := next((claim for claim in claims if claim.status == "preferred"), None)):
+    """The value in use, with a branch for its own claim and for each of the first few rivals."""
+    rivals = [rival for rival in answer.competing if not rival.other_record]
+    claims = [answer, *rivals[:RIVALS]]
+    winner = next((claim for claim in claims if claim.status == "preferred"), None)
+    if not winner:
         return _claim(answer)
     branches = tuple(_claim(claim)._replace(lost=claim is not winner) for claim in claims)
-    caption = "Before the split" if answer.retired and answer.retired.decision.kind == "split" else "In use"
-    return LineageStep("preferred", caption, amount(winner.value, winner.unit, 40), words.chosen(winner), branches)
+    caption = "In use"
+    if answer.retired and answer.retired.decision.kind == "split":
+        caption = "Before the split"
+    return LineageStep(
+        kind="preferred",
+        caption=caption,
+        title=amount(winner.value, winner.unit, 40),
+        detail=words.chosen(winner),
+        before=branches,
+    )
 
 
 def _claim(answer: Why) -> LineageStep:
@@ -39,17 +53,37 @@ def _claim(answer: Why) -> LineageStep:
         )
     before = tuple(map(_claim, answer.inputs))
     if answer.capture and answer.locator and (answer.basis == "declared" or not before):
-        published = answer.capture.published
-        dated = words.day(published) if published else f"collected {words.day(answer.capture.collected)}"
-        file = LineageStep("file", speaker(answer), words.file(answer), dated)
-        said = ", ".join(words.clipped(text, 28) or "(blank)" for text in answer.raw.values())
-        said = "Its shape" if is_shape(answer.value) else said
-        before = (*before, LineageStep("cell", words.place(answer.locator), said, ", ".join(answer.raw), (file,)))
+        before = (*before, _cell(answer, answer.capture, answer.locator))
     if answer.rule and answer.rule.name == "correction":
         decision = answer.decisions[0]
         before = (LineageStep("decision", "Correction", decision.actor, words.day(decision.time)),)
-    elif rule := answer.rule:
-        detail = rule.table.name if rule.table else words.clipped(words.unit("; ".join(rule.steps)), 56)
-        before = (LineageStep("rule", "Rule", rule.name, detail, before),)
+    elif answer.rule:
+        rule = answer.rule
+        detail = words.clipped(words.unit("; ".join(rule.steps)), 56)
+        if rule.table:
+            detail = rule.table.name
+        before = (LineageStep(kind="rule", caption="Rule", title=rule.name, detail=detail, before=before),)
     title = amount(answer.value, answer.unit, 40)
-    return LineageStep("claim", words.label(answer.field), title, f"by {speaker(answer)}", before, f"/t/{answer.token}")
+    return LineageStep(
+        kind="claim",
+        caption=words.label(answer.field),
+        title=title,
+        detail=f"by {speaker(answer)}",
+        before=before,
+        link=f"/t/{answer.token}",
+    )
+
+
+def _cell(answer: Why, capture: CaptureInfo, locator: Locator) -> LineageStep:
+    """The published text that a claim quotes, with its file before it."""
+    dated = f"collected {words.day(capture.collected)}"
+    if capture.published:
+        dated = words.day(capture.published)
+    file = LineageStep("file", speaker(answer), words.file(answer), dated)
+    if is_shape(answer.value):
+        said = "Its shape"
+    else:
+        said = ", ".join(words.clipped(text, 28) or "(blank)" for text in answer.raw.values())
+    return LineageStep(
+        kind="cell", caption=words.place(locator), title=said, detail=", ".join(answer.raw), before=(file,)
+    )

@@ -8,9 +8,13 @@ import shapely
 
 WIDTH, HEIGHT, _MARGIN = 320, 220, 30
 _METRES_PER_DEGREE = 111_195
+_ROUND_LENGTHS = [first * 10**power for power in range(9) for first in (1, 2, 5)]
+_LONGEST_BAR = 90
 
 
 class Outline(NamedTuple):
+    """An SVG path, and a scale bar that is `bar` pixels long and stands for `distance`."""
+
     path: str
     bar: float
     distance: str
@@ -20,6 +24,7 @@ class Outline(NamedTuple):
 
 
 def outline(wkt: str) -> Outline:
+    """Fit a shape, given in degrees, into WIDTH by HEIGHT."""
     shape = shapely.from_wkt(wkt)
     west, south, east, north = shape.bounds
     centre = (west + east) / 2, (south + north) / 2
@@ -28,11 +33,19 @@ def outline(wkt: str) -> Outline:
     scale = min((WIDTH - 2 * _MARGIN) / width, (HEIGHT - 2 * _MARGIN) / height)
     flat = shapely.transform(shape, lambda points: (points - centre) * metres * scale + (WIDTH / 2, HEIGHT / 2 - 6))
     parts = shapely.get_parts(shapely.get_parts(flat.simplify(0.2)))
-    areas = [part if part.area else part.buffer(2 if part.length else 6) for part in parts]
+    areas = [_with_area(part) for part in parts]
     rings = (shapely.get_coordinates(ring).tolist() for ring in shapely.get_rings(areas))
     path = "".join(f"M{' '.join(f'{x:.1f},{y:.1f}' for x, y in ring)}Z" for ring in rings)
-    length = max(n for power in range(9) for first in (1, 2, 5) if (n := first * 10**power) * scale <= 90 or n == 1)
+    length = max((length for length in _ROUND_LENGTHS if length * scale <= _LONGEST_BAR), default=1)
     distance = f"{length} m" if length < 1000 else f"{length // 1000:,} km"
-    return Outline(
-        path, round(length * scale, 1), distance, centre, round(min(18, math.log2(6e6 / max(width, height))), 1)
-    )
+    zoom = min(18, math.log2(6e6 / max(width, height)))
+    return Outline(path=path, bar=round(length * scale, 1), distance=distance, centre=centre, zoom=round(zoom, 1))
+
+
+def _with_area(part: shapely.Geometry) -> shapely.Geometry:
+    """A line becomes a band and a point a dot, so that either can be seen."""
+    if part.area:
+        return part
+    if part.length:
+        return part.buffer(2)
+    return part.buffer(6)

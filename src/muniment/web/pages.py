@@ -9,7 +9,6 @@ from starlette.responses import RedirectResponse, Response
 
 from muniment.explain.search import address_field
 from muniment.model.answers import Span, Why
-from muniment.model.overviews import Excerpts
 from muniment.support.errors import MunimentError, NotFoundError
 from muniment.web import api
 from muniment.web.graph import lineage
@@ -30,6 +29,7 @@ LISTED = 50
 
 @router.get("/")
 def search(project: Viewing, q: str = "", page: Page = 1) -> Response:
+    """The front page. A search with one sure answer goes straight to it."""
     try:
         found = project.search(q, limit=page * LISTED if q.strip() else 6)
     except MunimentError as error:
@@ -43,63 +43,79 @@ def search(project: Viewing, q: str = "", page: Page = 1) -> Response:
 
 @router.get("/e/{entity:text}")
 def entity(project: Viewing, entity: str, when: When) -> Response:
-    shown, fields = project.show(entity, **when), project.fields_at(when.get("known_at"))
-    shapes = (answer for name, answer in shown.fields.items() if fields[name].type == "geometry")
-    shape, address = (
-        next((answer for answer in shapes if answer.value), None),
-        shown.fields.get(address_field(fields) or ""),
+    """Every field of an entity, with its outline."""
+    shown = project.show(entity, **when)
+    fields = project.fields_at(when.get("known_at"))
+    shape = drawn = None
+    for name, answer in shown.fields.items():
+        if fields[name].type == "geometry" and answer.value:
+            shape, drawn = answer, outline(answer.value)
+            break
+    address = shown.fields.get(address_field(fields) or "")
+    return render(
+        "entity",
+        shown=shown,
+        when=when,
+        runs=project.log(limit=20).runs,
+        shape=shape,
+        outline=drawn,
+        address=address and address.value,
     )
-    drawn = outline(shape.value) if shape and shape.value else None
-    given = {"shape": shape, "outline": drawn, "address": address and address.value}
-    return render("entity", shown=shown, when=when, runs=project.log(limit=20).runs, **given)
 
 
 @router.get("/v/{field}/{entity:text}")
 def value(project: Viewing, field: str, entity: str, when: When, replay: bool = False) -> Response:
+    """Why an entity's field has its value."""
     answer = project.why(entity, field, **when)
     return _value(project, answer, when, replay, subject={"subject": answer.entity, "field": answer.field})
 
 
 @router.get("/t/{token}")
 def token(project: Viewing, token: str, when: When, replay: bool = False) -> Response:
-    answer = project.why(token if ":" in token else f"lin:{token}", **when)
+    """The same page as `value`, for the claim that a token names."""
+    if ":" not in token:
+        token = f"lin:{token}"
+    answer = project.why(token, **when)
     if answer.reason == "purged":
         return render("purged", 410, answer=answer)
     return _value(project, answer, when, replay, subject={"subject": answer.token})
 
 
-def _value(project: Viewer, answer: Why, when: When, replay: bool, **given: object) -> Response:
-    field = project.fields_at(known_at := when.get("known_at")).get(answer.field)
-    past = project.history(answer.entity, answer.field, known_at=known_at) if field and answer.entity else None
-    shape = answer.value if field and field.type == "geometry" and is_shape(answer.value) else None
+def _value(project: Viewer, answer: Why, when: When, replay: bool, subject: dict[str, str | None]) -> Response:
+    known_at = when.get("known_at")
+    field = project.fields_at(known_at).get(answer.field)
+    events, incomplete = [], False
+    if field and answer.entity:
+        past = project.history(answer.entity, answer.field, known_at=known_at)
+        events, incomplete = _events(past.history), bool(past.purged)
+    drawn = None
+    if field and field.type == "geometry" and answer.value and is_shape(answer.value):
+        drawn = outline(answer.value)
+    replayed = None
+    if replay and answer.token:
+        replayed = api.replay(project, answer.token)
     return render(
         "value",
         answer=answer,
         when=when,
         graph=lineage(answer) if answer.token else None,
-        evidence=[(claim, _excerpts(project, claim)) for claim in _quoted(answer)],
-        outline=outline(shape) if shape else None,
-        events=_events(past.history if past else []),
-        incomplete=bool(past and past.purged),
-        replayed=api.replay(project, answer.token) if replay and answer.token else None,
-        **given,
+        evidence=[(claim, project.excerpts_of(claim)) for claim in _quoted(answer)],
+        outline=drawn,
+        events=events,
+        incomplete=incomplete,
+        replayed=replayed,
+        subject=subject,
     )
 
 
 def _quoted(answer: Why) -> Iterator[Why]:
     """The claims under it that quote a record, or that a person made."""
-    if (
-        answer.token
-        and answer.reason != "purged"
-        and (not answer.inputs or (answer.basis == "declared" and answer.raw))
-    ):
+    is_known = answer.token and answer.reason != "purged"
+    has_own_evidence = not answer.inputs or (answer.basis == "declared" and answer.raw)
+    if is_known and has_own_evidence:
         yield answer
     for item in answer.inputs:
         yield from _quoted(item)
-
-
-def _excerpts(project: Viewer, claim: Why) -> Excerpts:
-    return project.excerpts(claim) if claim.capture else Excerpts(None, None)
 
 
 class Event(NamedTuple):
@@ -117,37 +133,46 @@ def _events(spans: list[Span]) -> list[Event]:
 
 @router.get("/health")
 def health(project: Viewing) -> Response:
+    """Completeness, the latest runs, and whatever needs a person."""
     return render("health", health=project.health(), runs=project.log(limit=6).runs, fields=project.fields)
 
 
 @router.get("/health/conflicts")
 def conflicts(project: Viewing, field: str | None = None, page: Page = 1) -> Response:
+    """The values on which sources disagree."""
     found = api.conflicts(project, {}, field, limit=page * LISTED)
     return render("conflicts", found=found, field=field, page=page, listed=LISTED, fields=project.fields)
 
 
 @router.get("/health/quarantine")
 def quarantine(project: Viewing, source: str | None = None, field: str | None = None, page: Page = 1) -> Response:
+    """The rows and cells that were set aside."""
     found = api.quarantine(project, source, field, page * LISTED)
     return render("quarantine", found=found, source=source, field=field, page=page, listed=LISTED)
 
 
 @router.get("/runs")
 def runs(project: Viewing, known_at: str | None = None) -> Response:
+    """The ledger's runs, newest first."""
     return render("runs", runs=project.log(limit=LISTED, known_at=known_at).runs)
 
 
 @router.get("/runs/{run}")
 def run(project: Viewing, run: str, page: Page = 1) -> Response:
+    """One run, with the values that it changed or the tiles that it made."""
     [found] = project.log(limit=1, known_at=run).runs
-    made = project.tiles_of_run(found.position) if found.kind.startswith("tiles") else None
-    try:
-        diff, error = None if found.about else api.diff(project, str(found.position), None, page * LISTED), None
-    except NotFoundError as purged:
-        diff, error = None, purged
+    made = diff = error = None
+    if found.kind.startswith("tiles"):
+        made = project.tiles_of_run(found.position)
+    if not found.about:
+        try:
+            diff = api.diff(project, str(found.position), None, page * LISTED)
+        except NotFoundError as purged:
+            error = purged
     return render("run", run=found, made=made, diff=diff, error=error, page=page, listed=LISTED)
 
 
 @router.get("/api")
 def reference(request: Request) -> Response:
+    """The routes of the JSON API."""
     return render("reference", paths=request.app.openapi()["paths"])

@@ -40,6 +40,23 @@ def _unchanged(request: Headers, etag: str) -> bool:
     return "*" in known or etag.removeprefix("W/") in known
 
 
+def _may_be_stamped(message: Message) -> bool:
+    """Whether this starts a response of a type that can hold a stamp."""
+    if message["type"] != "http.response.start" or message["status"] != 200:
+        return False
+    return Headers(raw=list(message.get("headers", []))).get("content-type", "").startswith(_STAMPED)
+
+
+def _tile_in(path: str) -> Tile | None:
+    found = _TILE.search(path)
+    if not found:
+        return None
+    zoom, x, y = map(int, found.groups())
+    if zoom > 30 or max(x, y) >= 1 << zoom:
+        return None
+    return zoom, x, y
+
+
 class TileRunMiddleware:
     """For any ASGI tile server: a stamped tile goes out with X-Tile-Run, and with an ETag if it has none."""
 
@@ -55,30 +72,31 @@ class TileRunMiddleware:
 
         async def inspect(message: Message) -> None:
             nonlocal start
-            if (
-                message["type"] == "http.response.start"
-                and message["status"] == 200
-                and Headers(raw=list(message.get("headers", []))).get("content-type", "").startswith(_STAMPED)
-            ):
+            if _may_be_stamped(message):  # hold it back until the body is known
                 start = {**message, "headers": list(message["headers"])}
                 return
             if start is None:
                 await send(message)
                 return
             body.extend(message.get("body", b""))
-            more, plain = message.get("more_body", False), message["type"] == "http.response.body"
+            more = message.get("more_body", False)
+            has_body = message["type"] == "http.response.body"
             if more and len(body) <= MAX_TILE:
                 return
-            head, start, headers = start, None, MutableHeaders(scope=start)
-            if plain and not more and (run := read_stamp(bytes(body))):
+            head, start = start, None
+            if has_body and not more and (run := read_stamp(bytes(body))):
+                headers = MutableHeaders(scope=head)
                 headers[HEADER] = run
                 headers.add_vary_header("Accept-Encoding")
                 headers.append("Access-Control-Expose-Headers", HEADER)
                 if _unchanged(Headers(scope=scope), headers.setdefault("ETag", _etag(bytes(body)))):
                     head["status"] = 304
-                    del headers["content-length"], body[:]
+                    del headers["content-length"]
+                    body.clear()
             await send(head)
-            await send({**message, "body": bytes(body)} if plain else message)
+            if has_body:
+                message = {**message, "body": bytes(body)}
+            await send(message)
 
         await self._app(scope, receive, inspect)
 
@@ -87,47 +105,52 @@ class TileServer:
     """Z/X/Y and tiles.json from an MBTiles, a PMTiles or a folder. It follows a file that is replaced."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        self._path, self._lock = Path(path).absolute(), Lock()
-        self._stack, self._seen = ExitStack(), (0, 0)
+        self._path = Path(path).absolute()
+        self._lock = Lock()
+        self._stack = ExitStack()
+        self._seen = (0, 0)
         self._archive: Archive | None = None
         self._opened()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            await (await run_in_threadpool(self.answer, Request(scope)))(scope, receive, send)
+            response = await run_in_threadpool(self.answer, Request(scope))
+            await response(scope, receive, send)
 
     def answer(self, request: Request) -> Response:
+        """The response to a request for a tile or for tiles.json. It blocks while it reads."""
         if request.method not in ("GET", "HEAD"):
             return PlainTextResponse("Tiles are only read.", 405, {"Allow": "GET, HEAD"})
         path = request.url.path
         try:
             if path.endswith("/tiles.json"):
                 return JSONResponse(self.describe(str(request.url.replace(query="")).removesuffix("tiles.json")))
-            zoom, x, y = map(int, found.groups()) if (found := _TILE.search(path)) else (0, 1, 1)
-            if zoom > 30 or max(x, y) >= 1 << zoom:
+            tile = _tile_in(path)
+            if tile is None:
                 return PlainTextResponse("Ask for /Z/X/Y, or /tiles.json.", 404)
-            if (data := self.get((zoom, x, y))) is None:
+            data = self.get(tile)
+            if data is None:
                 return Response(status_code=204, headers={"Cache-Control": "no-cache"})
             takes_gzip = re.search(r"gzip(?!\s*;\s*q=0(\.0*)?\s*(,|$))", request.headers.get("accept-encoding", ""))
             sent = data if takes_gzip and is_gzip(data) else unpacked(data)
         except (MunimentError, OSError):
             return PlainTextResponse("The archive cannot be read.", 503)
         headers = {"ETag": _etag(sent), "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
-        headers |= {HEADER: run, "Access-Control-Expose-Headers": HEADER} if (run := read_stamp(data)) else {}
+        if run := read_stamp(data):
+            headers |= {HEADER: run, "Access-Control-Expose-Headers": HEADER}
         if _unchanged(request.headers, headers["ETag"]):
             return Response(status_code=304, headers=headers)
-        return Response(
-            sent,
-            headers=headers | ({"Content-Encoding": "gzip"} if is_gzip(sent) else {}),
-            media_type=_TYPES[format_of(data)],
-        )
+        if is_gzip(sent):
+            headers["Content-Encoding"] = "gzip"
+        return Response(sent, headers=headers, media_type=_TYPES[format_of(data)])
 
     def get(self, tile: Tile) -> bytes | None:
+        """A tile's bytes as they are stored, or None."""
         with self._lock:
             return self._opened().get(tile)
 
     def describe(self, base: str) -> dict[str, Any]:
-        """As TileJSON."""
+        """The archive as TileJSON, with tiles under the URL `base`."""
         with self._lock:
             metadata = self._opened().metadata
         found: dict[str, Any] = {
@@ -147,5 +170,6 @@ class TileServer:
             self._stack.close()
             self._archive = None
             self._archive = self._stack.enter_context(open_archive(self._path))
-            self._seen = (status.st_ino, status.st_mtime_ns) if status else self._seen
+            if status:
+                self._seen = (status.st_ino, status.st_mtime_ns)
         return self._archive

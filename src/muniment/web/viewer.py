@@ -13,7 +13,8 @@ from fastapi import Depends, Request
 from muniment.api import Project
 from muniment.explain.excerpt import page_of
 from muniment.explain.shading import Shading, shading, shape_field
-from muniment.model.overviews import ShadeBy
+from muniment.model.answers import Why
+from muniment.model.overviews import Excerpts, ShadeBy
 from muniment.model.rules import Code
 from muniment.model.runs import Run
 from muniment.model.state import FieldDefinition
@@ -55,6 +56,8 @@ class _VisitorsWorkspace(Workspace):
 
 
 class Viewer(Project):
+    """A `Project` for visitors, with the further questions that pages and maps ask."""
+
     def __init__(self, project: Project) -> None:
         super().__init__(project.folder)
         self._workspace = _VisitorsWorkspace(self.folder, project._workspace.given_store)
@@ -63,17 +66,28 @@ class Viewer(Project):
 
     @property
     def fields(self) -> dict[str, FieldDefinition]:
+        """The fields as the latest run has them."""
         return self._workspace.view().fields
 
     def fields_at(self, known_at: str | None) -> dict[str, FieldDefinition]:
+        """The fields as they were at a time or run."""
         return self._workspace.view(None, known_at).fields
 
+    def excerpts_of(self, claim: Why) -> Excerpts:
+        """A claim's published record and lookup row. Both are None for a claim that no capture made."""
+        if not claim.capture:
+            return Excerpts(None, None)
+        return self.excerpts(claim)
+
     def pdf_page(self, token: str) -> bytes:
-        if not (found := page_of(self._workspace.view(), self.why(token))):
+        """A PNG of the page that a token's value came from. Raises NotFoundError if that was no PDF."""
+        found = page_of(self._workspace.view(), self.why(token))
+        if not found:
             raise NotFoundError("That value did not come from a PDF.")
         return found
 
     def shading(self, field: str, by: ShadeBy) -> Shading:
+        """The shade that each entity gets on a map of this field."""
         view = self._workspace.view()
         name = view.field(field).name
         return view.recent(("shading", name, by), lambda: shading(view, name, by))
@@ -89,7 +103,9 @@ class Viewer(Project):
         return [one for one in here if view.recent(("sound", one.last.run), partial(sound, one.last.position))]
 
     def tile_server(self, tileset: str) -> TileServer:
-        view, paths = self._workspace.view(), {one.name: self.folder / str(one.path) for one in self.drawn()}
+        """A server for a tileset's archive or, for SKETCH, for shapes that are drawn on request."""
+        view = self._workspace.view()
+        paths = {one.name: self.folder / str(one.path) for one in self.drawn()}
         if tileset == SKETCH:
             return view.recent("sketch", lambda: _sketch(view)).server
         if tileset not in paths:
@@ -97,30 +113,33 @@ class Viewer(Project):
         return view.blobs.recent(paths[tileset], lambda: TileServer(paths[tileset]))
 
     def stale_coverage(self, tileset: str) -> TileCoverage:
-        """Finding it may mean hashing a planet, so a source's file is looked at only once in a while."""
+        """A tileset's stale tiles. Finding them may mean hashing a planet, so the answer is kept for a minute."""
         store = store_to_ask(self._workspace)
         name = "stale", tileset, store.ledger.size(), time.monotonic() // _STALE_SECONDS
         return store.blobs.recent(name, lambda: find_stale(self._workspace, tileset).coverage)
 
     def extents(self, tileset: str) -> dict[int, Bounds]:
+        """For each zoom of a tileset, the box around its tiles."""
         index = index_of(store_to_ask(self._workspace), tileset)
         name = "extents", index.last.run.id
         return index.store.blobs.recent(name, lambda: {z: overview.extent(index, z) for z in sorted(index.zooms)})
 
     def runs_in_view(self, tileset: str, zoom: int, bounds: Bounds) -> GeoJSON:
+        """A tileset's tiles in a box, as GeoJSON, each with its run and whether it is stale."""
         if zoom not in self.extents(tileset):
             raise NotFoundError(f"No run of {tileset} made tiles at zoom {zoom}.")
-        return overview.in_view(
-            index_of(store_to_ask(self._workspace), tileset), self.stale_coverage(tileset), zoom, bounds
-        )
+        index = index_of(store_to_ask(self._workspace), tileset)
+        return overview.in_view(index, self.stale_coverage(tileset), zoom, bounds)
 
 
 def _sketch(view: StoreView) -> _Sketch:
     """So that there is a map before any tileset has been built."""
-    shape, folder = shape_field(view), tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
+    shape = shape_field(view)
+    folder = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
     if sum(source.populated([shape])[1] for source in view.sources()) > MOST_SKETCHED:
         raise InputError("There are too many shapes to draw on request.", "Run `muniment tiles build parcels`.")
-    if not (path := sketch(view, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1]), Path(folder.name))):
+    path = sketch(view, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1]), Path(folder.name))
+    if not path:
         raise NotFoundError("No entity has a shape, so there is nothing to draw.")
     return _Sketch(TileServer(path), folder)
 

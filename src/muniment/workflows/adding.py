@@ -54,7 +54,9 @@ def add(
     if keys and no_key:
         raise InputError("--key and --no-key contradict each other.", "Leave out one.")
     where, label = _where(workspace.folder, file, published)
-    entry = where | {"jurisdiction": jurisdiction, "key": [] if no_key else _key_setting(keys) or None}
+    entry = where | {"jurisdiction": jurisdiction, "key": None}  # None leaves the choice to `infer`
+    if keys or no_key:
+        entry["key"] = _key_setting(keys)
     entry |= {option: value for option, value in options.items() if value is not None}
     sources = load.parse(project_text(workspace.folder)).sources
     if name in sources:
@@ -119,7 +121,9 @@ def _add_source(
 
 
 def _stored_sources(workspace: Workspace, store: Store, offers: Offers) -> dict[str, Source]:
-    stored = workspace.view().state.sources if store.ledger.size() else ()
+    if not store.ledger.size():
+        return {}
+    stored = workspace.view().state.sources
     return {ref.name: store.source(ref.address) for ref in stored if ref.jurisdiction not in offers.scope.passed}
 
 
@@ -155,12 +159,16 @@ def _key_columns(setting: object) -> list[str]:
     """The columns of a `key` that is not an expression."""
     if isinstance(setting, str):
         return [setting]
-    return setting if isinstance(setting, list) else []
+    if isinstance(setting, list):
+        return setting
+    return []
 
 
 def _default_jurisdiction(sources: Mapping[str, SourceSettings]) -> str:
     used = {source.jurisdiction for source in sources.values()}
-    return used.pop() if len(used) == 1 else PLACEHOLDER
+    if len(used) == 1:
+        return used.pop()
+    return PLACEHOLDER
 
 
 def _neighbours(jurisdiction: str, sources: Mapping[str, SourceSettings]) -> list[str] | None:

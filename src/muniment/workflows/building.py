@@ -39,12 +39,25 @@ def build(
         project = load.load(workspace.folder)
         with ExitStack() as stack:
             workers = stack.enter_context(workers_at(cluster, workspace.progress))
-            store = workspace.trial_store(stack.enter_context(scratch())) if plan else workspace.store_to_write()
-            with Offers(store, project, workspace.folder, workspace.progress, names, refresh=refresh) as offers:
+            if plan:
+                trial_folder = stack.enter_context(scratch())
+                store = workspace.trial_store(trial_folder)
+            else:
+                store = workspace.store_to_write()
+            with Offers(
+                store=store,
+                project=project,
+                folder=workspace.folder,
+                progress=workspace.progress,
+                names=names,
+                refresh=refresh,
+            ) as offers:
                 return build_from(workspace, project, store, offers, workers, plan=plan, limit=limit, undo=undo)
     except BehindError as error:
         held = Held(load.FILE, error.problem.splitlines(), error.advice)
-        warnings = attempts.note_behind(workspace.store(), workspace.actor, names, held) if is_nightly else []
+        warnings = []
+        if is_nightly:
+            warnings = attempts.note_behind(workspace.store(), workspace.actor, names, held)
         return Built(run=None, position=None, sources={}, held=[held], warnings=warnings)
     except Exception:
         if is_nightly:

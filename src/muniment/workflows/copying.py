@@ -17,7 +17,11 @@ from muniment.store import Store, objects_at
 def copy_store(workspace: Workspace, target: StrPath, source: StrPath | None, keys: Sequence[str]) -> Copied:
     """Copy `source`, or else the project's store, to `target`. `keys` are the only signers to start from."""
     pinned = [parse_key(key) for key in keys]
-    origin = workspace.store() if source is None else Store(objects_at(_location(source)))
+    if source is None:
+        origin = workspace.store()
+    else:
+        objects = objects_at(_location(source))
+        origin = Store(objects)
     location = _location(target)
     if "://" not in location:
         output_path(workspace, location)

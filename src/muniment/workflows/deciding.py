@@ -51,7 +51,9 @@ def withdraw(workspace: Workspace, target: str, reason: str, *, plan: bool, trus
 
 def correct(workspace: Workspace, request: corrections.Request, reason: str, evidence: StrPath | None) -> Decided:
     """Store the evidence, and record one correction."""
-    files = [corrections.store_evidence(workspace.store().blobs, Path(evidence))] if evidence else []
+    files = []
+    if evidence:
+        files.append(corrections.store_evidence(workspace.store().blobs, Path(evidence)))
     return decide(workspace, lambda view: corrections.correct(view, [request], reason, files)[0])
 
 

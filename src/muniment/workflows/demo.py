@@ -30,9 +30,8 @@ def demo(workspace: Workspace) -> Written:
 
     project_file.write_text(whole.replace(_SECOND_RELEASE, ""), encoding="utf-8")
     build(workspace)
-    correct(
-        workspace, Request("01-015", "assessed_value", "71500", None), "The appeal was settled at this figure", None
-    )
+    appeal = Request("01-015", "assessed_value", "71500", None)
+    correct(workspace, appeal, "The appeal was settled at this figure", evidence=None)
     if can_draw:
         build_tileset(workspace, "parcels", fields=["zoning", "assessed_value"], zoom="13-18")
 
@@ -40,5 +39,7 @@ def demo(workspace: Workspace) -> Written:
     build(workspace)
     if can_draw:
         build_tileset(workspace, "parcels")
-    correct(workspace, Request("03-022", "zoning", "R1", None), "The roll copied this from the next lot", None)
-    return Written(str(folder), warnings=[] if can_draw else [str(MissingExtraError("tiles"))])
+    correct(workspace, Request("03-022", "zoning", "R1", None), "The roll copied this from the next lot", evidence=None)
+    if not can_draw:
+        return Written(str(folder), warnings=[str(MissingExtraError("tiles"))])
+    return Written(str(folder), warnings=[])

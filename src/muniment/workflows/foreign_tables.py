@@ -117,7 +117,7 @@ def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_t
 
     with connect(dsn) as db:
         then = view.earlier(stored.plan.position).on(stored.plan.as_of)
-        applier = Applier(db, then, stored.plan, Pace(batch, lock_timeout), progress)
+        applier = Applier(db=db, view=then, plan=stored.plan, pace=Pace(batch, lock_timeout), progress=progress)
         applier.check_target()
         transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, "backfill begun", begun))
         applier.run()

@@ -12,7 +12,9 @@ from muniment.project.scaffold import saved_like
 
 def project_text(folder: Path) -> str:
     """The project file's text, which is empty if there is no such file yet."""
-    return load.read_text(folder) if (folder / load.FILE).exists() else ""
+    if not (folder / load.FILE).exists():
+        return ""
+    return load.read_text(folder)
 
 
 @contextmanager
@@ -21,7 +23,8 @@ def rewriting(folder: Path, text: str) -> Iterator[None]:
     path = folder / load.FILE
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
-        draft.write_bytes(saved_like(path.read_bytes() if path.exists() else b"", text))
+        before = path.read_bytes() if path.exists() else b""
+        draft.write_bytes(saved_like(before, text))
         yield
 
 
