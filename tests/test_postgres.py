@@ -230,5 +230,6 @@ def test_audit_finds_an_edit_and_the_next_publish_undoes_it(example, db, edit, w
     result = example.json("audit", db.dsn, "--table", "parcel", status=1)
     assert (result["edited"], result["failures"][0]["what"]) == (1, f"alder-creek/{what}")
     assert problem in result["failures"][0]["problem"]
+    assert "1 row is not as it was published" in example.cli("audit", db.dsn, "--table", "parcel", status=1).stdout
     example.publish(db.dsn, "parcel", force=problem == "added")  # one row of this town is over a tenth
     assert "Every row is as it was published" in example.cli("audit", db.dsn, "--table", "parcel").stdout

@@ -2,6 +2,7 @@
 
 A command is a function in `commands/` under `shell.command`, and a name in `COMMANDS` here. It calls `Project` and
 returns the result, which is printed as lines or as JSON. Published text never reaches a terminal unescaped.
+Start at `shell.command`, and then at a short module such as `commands/key.py`.
 """
 
 import io

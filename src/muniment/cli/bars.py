@@ -4,12 +4,15 @@ from threading import Lock
 from typing import TYPE_CHECKING, Self
 
 from muniment.cli.text import plain
+from muniment.support.errors import counted
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 
 class Bars:
+    """The bars of one command. They appear with the first `update`, and go when its `with` block ends."""
+
     def __init__(self) -> None:
         self._bars: Progress | None = None
         self._tasks: dict[str, tuple[str, TaskID]] = {}
@@ -23,6 +26,7 @@ class Bars:
             self._bars.stop()
 
     def update(self, task: str, done: int, total: int | None) -> None:
+        """A `Progress`. A source's new task takes over the bar of its last."""
         with self._lock:
             bars = self._bars = self._bars or _start()
             source = task.partition(":")[0]
@@ -30,7 +34,8 @@ class Bars:
                 bars.remove_task(self._tasks.pop(source)[1])
             if source not in self._tasks:
                 self._tasks[source] = task, bars.add_task(plain(task), total=total, count="")
-            bars.update(self._tasks[source][1], completed=done, count=f"{done:,} rows" if done and not total else "")
+            count = counted(done, "row") if done and not total else ""
+            bars.update(self._tasks[source][1], completed=done, count=count)
 
 
 def _start() -> "Progress":
@@ -38,7 +43,8 @@ def _start() -> "Progress":
     from rich import progress
     from rich.console import Console
 
-    text = (progress.TextColumn(f"{{task.{name}}}", markup=False) for name in ("description", "fields[count]"))
-    bars = progress.Progress(next(text), progress.BarColumn(), next(text), console=Console(stderr=True), transient=True)
+    description = progress.TextColumn("{task.description}", markup=False)
+    count = progress.TextColumn("{task.fields[count]}", markup=False)
+    bars = progress.Progress(description, progress.BarColumn(), count, console=Console(stderr=True), transient=True)
     bars.start()
     return bars

@@ -17,14 +17,17 @@ def _project(context: click.Context) -> ProjectSettings:
 
 
 def fields(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    """The project's fields that begin with `start`."""
     return [name for name in _project(context).fields if name.startswith(start)]
 
 
 def sources(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    """The project's sources that begin with `start`."""
     return [name for name in _project(context).sources if name.startswith(start)]
 
 
 def recipes(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    """The recipes that begin with `start`."""
     from muniment.project.recipes import names
 
     return [name for name in names() if name.startswith(start)]

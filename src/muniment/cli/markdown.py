@@ -32,8 +32,9 @@ def code(text: str, length: int = 80) -> str:
     runs = {len(run) for run in re.findall("`+", text)}
     fence = "`" * next(size for size in count(1) if size not in runs)
     # A parser takes one space from each end, unless there is nothing else.
-    padding = " " if text.strip(" ") and {text[0], text[-1]} & {"`", " "} else ""
-    return f"{fence}{padding}{text}{padding}{fence}"
+    if text.strip(" ") and {text[0], text[-1]} & {"`", " "}:
+        text = f" {text} "
+    return f"{fence}{text}{fence}"
 
 
 def prose(sentence: str) -> str:
@@ -46,10 +47,14 @@ def prose(sentence: str) -> str:
             continue
         for harmless, words in groupby(filter(None, piece.split(" ")), _is_harmless):
             text = " ".join(words)
-            written.append(text if harmless else code(text, _LONGEST_SENTENCE))
+            if not harmless:
+                text = code(text, _LONGEST_SENTENCE)
+            written.append(text)
     line = ""
     for text in written:
-        line += text if not line or text[0] in ".," else f" {text}"
+        if line and text[0] not in ".,":
+            line += " "
+        line += text
     if marker := _LIST_MARKER.match(line):
         return f"{marker[0][:-1]}\\{line[marker.end() - 1 :]}"
     return line
@@ -69,6 +74,7 @@ class Section(NamedTuple):
 
 
 def bullets(title: str, items: Sequence[str], *, most: int | None = None) -> Section:
+    """A section that lists its items, or at `most` so many."""
     return Section([f"### {title}", ""], [f"- {item}" for item in items[:most]], len(items))
 
 
@@ -81,15 +87,23 @@ def table(
     total: int | None = None,
 ) -> Section:
     """Texts are Markdown already. Numbers go to the right."""
-    rule = ["--:" if isinstance(cell, int) else "---" for cell in (rows[0] if rows else header)]
+    first_row = rows[0] if rows else header
+    rule = ["--:" if isinstance(cell, int) else "---" for cell in first_row]
     opening = [f"### {title}", "", _row(header), _row(rule)]
-    return Section(opening, [_row(row) for row in rows[:most]], len(rows) if total is None else total)
+    if total is None:
+        total = len(rows)
+    return Section(opening, [_row(row) for row in rows[:most]], total)
 
 
 def _row(cells: Sequence[str | int]) -> str:
+    return f"| {' | '.join(map(_cell, cells))} |"
+
+
+def _cell(cell: str | int) -> str:
+    if isinstance(cell, int):
+        return f"{cell:,}"
     # A table is split at its bars before code spans are looked for, so a bar needs its backslash even in one.
-    texts = (f"{cell:,}" if isinstance(cell, int) else cell.replace("|", "\\|") for cell in cells)
-    return f"| {' | '.join(texts)} |"
+    return cell.replace("|", "\\|")
 
 
 def document(opening: Sequence[str], sections: Sequence[Section]) -> Iterator[str]:

@@ -15,7 +15,9 @@ def place(file: str | None, locator: Locator | None) -> str:
     found = dict(locator or {})
     member = found.pop("member", None)
     found.pop("sheet", None)
-    return " ".join(filter(None, (file, f"({member})" if member else None, in_words(found))))
+    if member:
+        member = f"({member})"
+    return " ".join(str(part) for part in (file, member, in_words(found)) if part)
 
 
 def cells(raw: dict[str, str]) -> str:
@@ -25,8 +27,10 @@ def cells(raw: dict[str, str]) -> str:
 
 def decision_in_words(info: DecisionInfo) -> str:
     """Who decided what, when and why, in one line."""
-    undone = f" (reverted in run {info.reverted_by})" if info.reverted_by else ""
-    return f'{info.actor} {info.summary}, run {info.run}, {clock.in_words(info.time)}: "{info.reason}"{undone}'
+    line = f'{info.actor} {info.summary}, run {info.run}, {clock.in_words(info.time)}: "{info.reason}"'
+    if info.reverted_by:
+        line += f" (reverted in run {info.reverted_by})"
+    return line
 
 
 _NAMED = 6

@@ -97,7 +97,10 @@ def _errors_reported(json: bool) -> Iterator[None]:
 
 
 def fail(error: MunimentError, json: bool) -> NoReturn:
-    lines = [*f"error: {error.problem}".split("\n"), *filter(None, [error.advice])]
+    """Print an error with its advice, and exit with its status."""
+    lines = f"error: {error.problem}".split("\n")
+    if error.advice:
+        lines.append(error.advice)
     sys.stderr.writelines(f"{plain(line)}\n" for line in lines)
     if json:
         print_json({"error": error.problem, "advice": error.advice})

@@ -1,4 +1,4 @@
-"""Lines for a terminal: safe text, counts, columns and sections."""
+"""Lines for a terminal: safe text, short lists, columns and sections."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,19 +10,16 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 
 def plain(text: str) -> str:
-    """Published text must not steer the terminal."""
+    """The text with its control characters as escapes, so that what was published cannot steer the terminal."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as "1 row" or "1,200 rows"."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def some(texts: Sequence[str], most: int, separator: str) -> str:
     """The first few, and then "and 12 more"."""
-    rest = f" and {len(texts) - most:,} more" if texts[most:] else ""
-    return separator.join(texts[:most]) + rest
+    shown = separator.join(texts[:most])
+    if len(texts) > most:
+        return f"{shown} and {len(texts) - most:,} more"
+    return shown
 
 
 def problems(found: Sequence[Problem], label: str) -> Iterator[str]:
@@ -47,14 +44,18 @@ def grid(rows: Sequence[Sequence[object]], indent: str = "") -> Iterator[str]:
 def _cell(value: object) -> str:
     if value is None:
         return ""
-    return f"{value:,}" if type(value) is int else plain(str(value))
+    if type(value) is int:
+        return f"{value:,}"
+    return plain(str(value))
 
 
 def sections(parts: Mapping[str, Iterable[str | None]]) -> Iterator[str]:
     """Each label with its lines beside it. One without lines is left out."""
     for label, lines in parts.items():
-        for index, line in enumerate(filter(None, lines)):
-            yield f"  {'' if index else label:<10} {line}"
+        margin = label
+        for line in filter(None, lines):
+            yield f"  {margin:<10} {line}"
+            margin = ""
 
 
 def more(shown: int, total: int) -> Iterator[str]:

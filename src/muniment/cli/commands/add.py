@@ -17,11 +17,11 @@ from muniment.cli.commands.build import build_lines, build_status
 from muniment.cli.options import FILE, trial
 from muniment.cli.phrases import some_names
 from muniment.cli.shell import command
-from muniment.cli.text import SCREENFUL, counted, grid, sections
+from muniment.cli.text import SCREENFUL, grid, sections
 from muniment.infer.names import KeyRank, key_rank
 from muniment.model.added import Added, Choices
 from muniment.model.reports import Built, Recipe, Recipes, Written
-from muniment.support.errors import listed
+from muniment.support.errors import counted, listed
 
 
 def _add_lines(result: Built | Recipe) -> Iterator[str]:
@@ -80,12 +80,20 @@ def _why_command(entity: str, field: str) -> str:
     if entity.startswith("-"):
         words.append("--")
     words += [entity, field]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    if os.name == "nt":
+        return subprocess.list2cmdline(words)
+    return shlex.join(words)
+
+
+def _add_status(result: Built | Recipe) -> int:
+    if isinstance(result, Recipe):
+        return 0
+    return build_status(result)
 
 
 @command(
     _add_lines,
-    lambda result: build_status(result) if isinstance(result, Built) else 0,
+    _add_status,
     examples=[
         "add parcels.csv --key PIN --jurisdiction us-nc-wake",
         "add parcels_june.csv --name parcels --published 2026-06-01",
@@ -146,7 +154,9 @@ def add(
         return project.add_recipe(recipe, url=file, jurisdiction=options["jurisdiction"], mirror=mirror)
     if not file:
         raise InputError("`add` needs FILE or URL.", "Or give --recipe; `muniment recipes` lists them.")
-    given = file if "://" in file or (project.folder / file).exists() else Path(file).absolute()
+    given: str | Path = file
+    if "://" not in file and not (project.folder / file).exists():
+        given = Path(file).absolute()
     if options["columns"]:
         options["columns"] = [name.strip() for name in options["columns"].split(",")]
     try:

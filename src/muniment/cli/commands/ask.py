@@ -12,17 +12,20 @@ from muniment.cli.commands.status import troubles
 from muniment.cli.options import as_of, known_at, limit
 from muniment.cli.phrases import cells, decision_in_words, place, some_names
 from muniment.cli.shell import command
-from muniment.cli.text import counted, grid, more
+from muniment.cli.text import grid, more
 from muniment.explain.words import clipped
 from muniment.model import clock, tokens
 from muniment.model.answers import Conflicts, History, Impact, Quarantine, Rival
 from muniment.model.canonical import short
 from muniment.model.overviews import Hits
 from muniment.model.reports import Log
+from muniment.support.errors import counted
 
 
 def _search_lines(found: Hits) -> Iterator[str]:
-    yield from grid([[hit.entity, hit.address] for hit in found.hits]) if found.count else ["Nothing matches."]
+    if not found.count:
+        yield "Nothing matches."
+    yield from grid([[hit.entity, hit.address] for hit in found.hits])
     yield from more(len(found.hits), found.count)
 
 
@@ -42,10 +45,14 @@ def _history_lines(found: History) -> Iterator[str]:
                 yield ""
             field = span.field
             yield f"{found.entity}  {field}"
-        yield f"  {clipped(span.value)}" + ("   (preferred)" if span.preferred else "")
-        dated = f", effective {span.effective}" if span.effective != span.first_stated else ""
-        source = f"{span.source}: " if span.source else ""
-        yield f"    {source}first stated {span.first_stated}, last confirmed {span.last_confirmed}{dated}"
+        mark = "   (preferred)" if span.preferred else ""
+        yield f"  {clipped(span.value)}{mark}"
+        stated = f"first stated {span.first_stated}, last confirmed {span.last_confirmed}"
+        if span.effective != span.first_stated:
+            stated += f", effective {span.effective}"
+        if span.source:
+            stated = f"{span.source}: {stated}"
+        yield f"    {stated}"
         if span.ended:
             yield f"    ended {span.ended.date}, {span.ended.reason}: {span.ended.detail}"
         yield f"    {span.token}"
@@ -84,7 +91,9 @@ def _conflicts_lines(found: Conflicts) -> Iterator[str]:
 
 def _losers(losers: list[Rival]) -> str:
     shown = ", ".join(map(_rival, losers[:3]))
-    return f"{shown}, …" if len(losers) > 3 else shown
+    if len(losers) > 3:
+        shown += ", …"
+    return shown
 
 
 def _rival(rival: Rival) -> str:
@@ -109,17 +118,14 @@ def _quarantine_lines(found: Quarantine) -> Iterator[str]:
     if found.count:
         yield ""
         counts = sorted(found.by_reason, key=lambda count: -count.count)
-        yield from grid(
-            [[count.count, count.source, count.field or "(the row)", count.reason] for count in counts[:30]], "  "
-        )
+        reasons = [[count.count, count.source, count.field or "(the row)", count.reason] for count in counts[:30]]
+        yield from grid(reasons, "  ")
         yield ""
-        yield from grid(
-            [
-                [place(item.file, item.locator), item.entity, item.field, cells(item.raw), item.reason]
-                for item in found.items
-            ],
-            "  ",
-        )
+        items = [
+            [place(item.file, item.locator), item.entity, item.field, cells(item.raw), item.reason]
+            for item in found.items
+        ]
+        yield from grid(items, "  ")
         yield from more(len(found.items), found.count)
 
 
@@ -137,13 +143,8 @@ def _impact_lines(found: Impact) -> Iterator[str]:
     yield f"On the {found.kind} {found.target} rest {counted(found.claims, 'claim')}, and {preferred}."
     if found.by_field:
         yield ""
-        yield from grid(
-            [
-                ["field", "claims ever", "preferred now"],
-                *([name, item.claims, item.preferred] for name, item in found.by_field.items()),
-            ],
-            "  ",
-        )
+        fields = [[name, item.claims, item.preferred] for name, item in found.by_field.items()]
+        yield from grid([["field", "claims ever", "preferred now"], *fields], "  ")
         yield ""
         yield from grid([[item.entity, item.field, clipped(item.value, 40), item.token] for item in found.values], "  ")
         yield from more(len(found.values), found.preferred)

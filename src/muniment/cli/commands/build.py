@@ -23,9 +23,10 @@ from muniment.cli.markdown import (
 from muniment.cli.options import cluster, trial
 from muniment.cli.phrases import held_lines, some_names
 from muniment.cli.shell import command
-from muniment.cli.text import counted, grid, some
+from muniment.cli.text import grid, some
 from muniment.model.answers import Delivered
 from muniment.model.reports import Built, Held, SourceReport
+from muniment.support.errors import counted
 
 _REASONS_SHOWN = 5
 _AMONG_SEVERAL = {
@@ -66,22 +67,7 @@ def build_lines(result: Built) -> Iterator[str]:
         yield from grid([header, *rows])
     if result.passed:
         yield f"It passed over {counted(result.passed, 'jurisdiction')}."
-    changed = {name: source for name, source in result.sources.items() if source.changed}
-    notes = [
-        f"{name} leaves unmapped: {some_names(source.unmapped_columns)}"
-        for name, source in changed.items()
-        if source.unmapped_columns
-    ]
-    if any(source.quarantined for source in changed.values()):
-        notes.append("`muniment quarantine` says what was set aside, and why.")
-    notes += [
-        f"{name}, by {links.by}: {links.matched:,} matched, {links.unmatched:,} not, {links.ambiguous:,} ambiguous"
-        for name, source in changed.items()
-        if (links := source.matches)
-    ]
-    notes += [line for name, source in changed.items() for line in _several_records(name, source)]
-    notes += [f"warning: {warning}" for warning in result.warnings]
-    if notes:
+    if notes := list(_notes(result)):
         yield from ["", *notes]
     yield from held_lines(result.held)
     yield ""
@@ -89,8 +75,28 @@ def build_lines(result: Built) -> Iterator[str]:
         yield from changes_lines(result.plan, plan=True)
         yield from affected(result.deliveries)
         yield from ("", "Nothing was written.")
+    elif result.run:
+        yield f"Recorded as run {result.position} ({result.run})."
     else:
-        yield f"Recorded as run {result.position} ({result.run})." if result.run else "Nothing to do."
+        yield "Nothing to do."
+
+
+def _notes(result: Built) -> Iterator[str]:
+    """What deserves a look in the sources that changed, and then the warnings."""
+    changed = {name: source for name, source in result.sources.items() if source.changed}
+    for name, source in changed.items():
+        if source.unmapped_columns:
+            yield f"{name} leaves unmapped: {some_names(source.unmapped_columns)}"
+    if any(source.quarantined for source in changed.values()):
+        yield "`muniment quarantine` says what was set aside, and why."
+    for name, source in changed.items():
+        if links := source.matches:
+            counts = f"{links.matched:,} matched, {links.unmatched:,} not, {links.ambiguous:,} ambiguous"
+            yield f"{name}, by {links.by}: {counts}"
+    for name, source in changed.items():
+        yield from _several_records(name, source)
+    for warning in result.warnings:
+        yield f"warning: {warning}"
 
 
 def _several_records(name: str, source: SourceReport) -> Iterator[str]:
@@ -110,27 +116,33 @@ def _build_markdown(result: Built) -> Iterator[str]:
         headline, outcome = f"Recorded as run {result.position}", f"Its id is {code(result.run)}."
     else:
         headline, outcome = "Nothing to do", "Nothing was recorded."
-    troubles = [
-        (len(result.held), "held"),
-        (len(result.deliveries), "delivery to repair" if len(result.deliveries) == 1 else "deliveries to repair"),
-        (len(result.warnings), "warning" if len(result.warnings) == 1 else "warnings"),
-    ]
-    if said := ", ".join(f"{number:,} {what}" for number, what in troubles if number):
-        outcome = f"**{said}.** {outcome}"
+    troubles = []
+    if result.held:
+        troubles.append(f"{len(result.held):,} held")
+    if result.deliveries:
+        noun = "delivery" if len(result.deliveries) == 1 else "deliveries"
+        troubles.append(f"{len(result.deliveries):,} {noun} to repair")
+    if result.warnings:
+        troubles.append(counted(len(result.warnings), "warning"))
+    if troubles:
+        outcome = f"**{', '.join(troubles)}.** {outcome}"
     if result.passed:
         outcome += f" It passed over {counted(result.passed, 'jurisdiction')}."
     sections = [
         bullets("Held", [_held(item) for item in result.held], most=MOST_ROWS),
         bullets("Warnings", [prose(warning) for warning in result.warnings], most=MOST_ROWS),
         _deliveries(result.deliveries),
-        *(changes_sections(result.plan, most=MOST_ROWS) if result.plan else ()),
-        _sources(result),
     ]
+    if result.plan:
+        sections += changes_sections(result.plan, most=MOST_ROWS)
+    sections.append(_sources(result))
     return document([f"## {headline}", "", outcome], sections)
 
 
 def _held(item: Held) -> str:
-    named = f"{code(item.source)}, {code(item.name)}" if item.name else code(item.source)
+    named = code(item.source)
+    if item.name:
+        named += f", {code(item.name)}"
     reasons = some([prose(reason) for reason in item.reasons], _REASONS_SHOWN, "; ")
     return f"{named}: {reasons}. {prose(item.advice)}"
 

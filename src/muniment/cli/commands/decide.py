@@ -48,9 +48,9 @@ def withdraw(project: Project, plan: bool, **options: Any) -> Decided:
 
 @command(
     decided_lines,
-    ignore_unknown_options=True,
+    ignore_unknown_options=True,  # a value may be negative
     examples=['correct 01-014 year_built 1876 --reason "The deed says so" --evidence deed.pdf'],
-)  # a value may be negative
+)
 @click.argument("words", metavar="[ENTITY FIELD VALUE]", nargs=-1)
 @reason
 @click.option("--evidence", type=FILE, help="A document to keep with it.")

@@ -9,11 +9,12 @@ from muniment import InputError, Project
 from muniment.cli.options import FILE, as_of, fields, known_at, limit, recipient
 from muniment.cli.phrases import written_lines
 from muniment.cli.shell import command
-from muniment.cli.text import counted, grid, recorded
+from muniment.cli.text import grid, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.answers import Delivered, Deliveries
 from muniment.model.reports import FieldMaps, Published, Rows, Written
+from muniment.support.errors import counted
 
 _ENDINGS = {
     ".provjson": "prov",
@@ -130,7 +131,9 @@ def publish(
     """Deliver values, tokens and sources to a PostgreSQL table."""
     if (table is None) == (field_map is None):
         raise InputError("`publish` takes --table NAME, or --field-map.", "Give one or the other.")
-    return project.publish_field_map(dsn, schema=field_map) if table is None else project.publish(dsn, table, **options)
+    if table is None:
+        return project.publish_field_map(dsn, schema=field_map)
+    return project.publish(dsn, table, **options)
 
 
 def _delivered(one: Delivered) -> Iterator[str]:

@@ -14,10 +14,11 @@ from muniment.cli import complete
 from muniment.cli.markdown import MOST_ROWS, Section, bullets, code, code_names, code_value, document, prose, table
 from muniment.cli.options import limit, trust
 from muniment.cli.shell import command
-from muniment.cli.text import counted, grid, more, some
+from muniment.cli.text import grid, more, some
 from muniment.explain.words import clipped
 from muniment.model.answers import Change, Diff
 from muniment.model.comparisons import CellCounts, ColumnChange, Content, ListedRecord, ReleaseDiff
+from muniment.support.errors import counted
 
 CELL_KINDS = CellCounts.__struct_fields__
 _CELLS_SHOWN, _FIELDS_SHOWN, _COLUMNS_SHOWN = 3, 4, 6
@@ -29,16 +30,17 @@ _short = partial(code, length=40)
 def changes_lines(found: Diff, *, plan: bool = False) -> Iterator[str]:
     """What changed between two runs or, with `plan`, what would."""
     counts = f"{counted(found.values, 'value')}, and the token alone of {found.tokens_only:,} more"
-    yield f"This would change {counts}." if plan else f"Changed from run {found.before} to run {found.after}: {counts}."
+    if plan:
+        yield f"This would change {counts}."
+    else:
+        yield f"Changed from run {found.before} to run {found.after}: {counts}."
     if not found.by_field:
         return
-    moved = {cause: found.values_by_cause.get(cause, 0) for cause in found.by_cause}
-    causes = [[cause, moved[cause], count - moved[cause]] for cause, count in found.by_cause.items()]
-    fields = [
-        [name, item.values, item.tokens_only, f"follows {', '.join(item.derived_from)}" if item.derived_from else None]
-        for name, item in found.by_field.items()
-    ]
-    yield from ("", *grid([["cause", "values", "token only"], *causes], "  "))
+    fields = []
+    for name, item in found.by_field.items():
+        follows = f"follows {', '.join(item.derived_from)}" if item.derived_from else None
+        fields.append([name, item.values, item.tokens_only, follows])
+    yield from ("", *grid([["cause", "values", "token only"], *_causes(found)], "  "))
     yield from ("", *grid([["field", "values", "token only", None], *fields], "  "))
     if plan:
         samples = [[c.entity, c.field, _moved(c)] for c in found.changes if c.kind == "value"]
@@ -52,9 +54,20 @@ def changes_lines(found: Diff, *, plan: bool = False) -> Iterator[str]:
     yield from more(len(found.changes), found.values + found.tokens_only)
 
 
+def _causes(found: Diff) -> list[list[str | int]]:
+    """For each cause, how many values it changed, and how many tokens alone."""
+    rows: list[list[str | int]] = []
+    for cause, total in found.by_cause.items():
+        values = found.values_by_cause.get(cause, 0)
+        rows.append([cause, values, total - values])
+    return rows
+
+
 def _moved(change: Change) -> str:
     before, after = clipped(change.before.value), clipped(change.after.value)
-    return f"{before} → {after}" if change.kind == "value" else f"{after}, token only"
+    if change.kind == "value":
+        return f"{before} → {after}"
+    return f"{after}, token only"
 
 
 def extent(found: Diff) -> str:
@@ -66,10 +79,6 @@ def extent(found: Diff) -> str:
 
 def changes_sections(found: Diff, *, most: int | None = None) -> list[Section]:
     """The changes by field and by cause, and at `most` so many samples."""
-    causes: list[list[str | int]] = []
-    for cause, total in found.by_cause.items():
-        values = found.values_by_cause.get(cause, 0)
-        causes.append([cause, values, total - values])
     fields: list[list[str | int]] = [
         [code(name), item.values, item.tokens_only, code_names(item.derived_from)]
         for name, item in found.by_field.items()
@@ -86,7 +95,7 @@ def changes_sections(found: Diff, *, most: int | None = None) -> list[Section]:
     ]
     return [
         table("By field", ["Field", "Values", "Token only", "Follows"], fields),
-        table("By cause", ["Cause", "Values", "Token only"], causes),
+        table("By cause", ["Cause", "Values", "Token only"], _causes(found)),
         table("Samples", ["Entity", "Field", "Before", "After", "Cause"], samples, total=found.values),
     ]
 
@@ -96,8 +105,10 @@ def _releases_lines(found: ReleaseDiff) -> Iterator[str]:
     sides = (("from", found.before), ("to", found.after))
     rows = []
     for word, side in sides:
-        set_aside = f", {side.quarantined_rows:,} in quarantine" if side.quarantined_rows else ""
-        rows.append([word, side.capture, side.date, side.name, side.status, counted(side.rows, "row") + set_aside])
+        size = counted(side.rows, "row")
+        if side.quarantined_rows:
+            size += f", {side.quarantined_rows:,} in quarantine"
+        rows.append([word, side.capture, side.date, side.name, side.status, size])
     yield from grid(rows, "  ")
     for _, side in sides:
         if side.held_because:
@@ -200,7 +211,9 @@ def _records_to_list(found: ReleaseDiff) -> int:
 
 
 def _diff_lines(found: Diff | ReleaseDiff) -> Iterator[str]:
-    return _releases_lines(found) if isinstance(found, ReleaseDiff) else changes_lines(found)
+    if isinstance(found, ReleaseDiff):
+        return _releases_lines(found)
+    return changes_lines(found)
 
 
 def _diff_markdown(found: Diff | ReleaseDiff) -> Iterator[str]:

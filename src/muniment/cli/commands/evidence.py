@@ -10,25 +10,29 @@ from muniment.cli import complete
 from muniment.cli.options import FILE, as_of, known_at, recipient
 from muniment.cli.phrases import written_lines
 from muniment.cli.shell import command
-from muniment.cli.text import counted, grid, recorded
+from muniment.cli.text import grid, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
-from muniment.model.reports import (
-    Bundled,
-    Kept,
-    Written,
-)
+from muniment.model.reports import Bundled, Kept, Written
+from muniment.support.errors import counted
+
+
+def _size_in_words(size: int) -> str:
+    if size < 50_000:  # it would be rounded to nothing
+        return "under 0.1 MB"
+    return f"{size / 1e6:,.1f} MB"
 
 
 def _bundle_lines(result: Bundled) -> Iterator[str]:
-    yield f"Wrote the evidence for {counted(result.values, 'value')} to {result.path} ({result.size / 1e6:,.1f} MB)."
+    yield f"Wrote the evidence for {counted(result.values, 'value')} to {result.path} ({_size_in_words(result.size)})."
     if result.discloses:
         others = counted(sum(one.other_records for one in result.discloses), "other record")
         rows = [
             [one.source, one.file, one.other_records, one.licence or "no licence is stated"] for one in result.discloses
         ]
         yield from ("", f"Its source files also disclose {others}:", *grid(rows, "  "))
-    if unmapped := list(dict.fromkeys(name for one in result.discloses for name in one.unmapped_columns)):
+    unmapped = dict.fromkeys(name for one in result.discloses for name in one.unmapped_columns)
+    if unmapped:
         yield f"And these unmapped columns: {clipped(', '.join(unmapped), 400)}"
     yield from ("", "Its reader opens report.html, and checks it with:", f"  python3 verify.py --key {result.key}")
     yield from recorded(result.delivery, result.warnings)

@@ -9,11 +9,12 @@ from muniment import Project
 from muniment.cli.options import FILE, as_of, columns, fields, jurisdiction, jurisdiction_column, limit, trust
 from muniment.cli.phrases import decided_lines
 from muniment.cli.shell import command
-from muniment.cli.text import counted, grid, recorded
+from muniment.cli.text import grid, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.deliveries import Cell, Grades
 from muniment.model.reports import Applied, Attested, Decided, Planned
+from muniment.support.errors import counted
 
 
 def _grades(by_column: Mapping[str, Grades], samples: Sequence[Cell]) -> Iterator[str]:
@@ -37,7 +38,9 @@ def _grades(by_column: Mapping[str, Grades], samples: Sequence[Cell]) -> Iterato
 def _attest_status(result: Attested) -> int:
     if result.ok:
         return 0
-    return 3 if result.declared and not result.contradicted else 1
+    if result.declared and not result.contradicted:
+        return 3
+    return 1
 
 
 def _attest_lines(result: Attested) -> Iterator[str]:
@@ -87,21 +90,30 @@ def backfill() -> None:
     """Give an existing PostgreSQL table provenance: plan, approve, apply."""
 
 
-def _plan_lines(result: Planned) -> Iterator[str]:
+def _row_counts(result: Planned) -> Iterator[list[int | str]]:
     rows = result.counts
+    yield [rows.supported, "row would get provenance" if rows.supported == 1 else "rows would get provenance"]
+    if rows.origin:
+        yield [rows.origin, "  of them as origin: the evidence was collected before the row was written"]
+    if corroborated := rows.supported - rows.origin:
+        yield [
+            corroborated,
+            "  of them as corroboration: the evidence agrees, but is not known to be where the row came from",
+        ]
+    if rows.unsupported == 1:
+        yield [1, "row keeps NULL, since the evidence supports none of its values"]
+    elif rows.unsupported:
+        yield [rows.unsupported, "rows keep NULL, since the evidence supports none of their values"]
+    if rows.with_provenance == 1:
+        yield [1, "row has provenance already, and is left alone"]
+    elif rows.with_provenance:
+        yield [rows.with_provenance, "rows have provenance already, and are left alone"]
+
+
+def _plan_lines(result: Planned) -> Iterator[str]:
     yield f"Plan {result.plan} for {result.target}, by {result.planner}, {clock.in_words(result.time)}"
     yield ""
-    counts = [
-        [rows.supported, "rows would get provenance"],
-        [rows.origin, "  of them as origin: the evidence was collected before the row was written"],
-        [
-            rows.supported - rows.origin,
-            "  of them as corroboration: the evidence agrees, but is not known to be where the row came from",
-        ],
-        [rows.unsupported, "rows keep NULL, since the evidence supports none of their values"],
-        [rows.with_provenance, "rows have provenance already, and are left alone"],
-    ]
-    yield from grid([row for row in counts if row[0] or row is counts[0]], "  ")
+    yield from grid(list(_row_counts(result)), "  ")
     yield from _grades(result.by_column, result.samples)
     for statement in result.ddl:
         first, *rest = f"{statement};".split(" ADD COLUMN ")

@@ -10,13 +10,15 @@ from muniment import Project
 from muniment.cli import complete
 from muniment.cli.options import reason, trust
 from muniment.cli.shell import command
-from muniment.cli.text import SCREENFUL, counted, grid, plain
+from muniment.cli.text import SCREENFUL, grid, plain
 from muniment.model.canonical import short
 from muniment.model.reports import Purged
+from muniment.support.errors import counted
 
 
 def _plan_lines(result: Purged) -> Iterator[str]:
-    yield f"{'Purged' if result.run else 'This would destroy'} {counted(len(result.captures), 'capture')}:"
+    verb = "Purged" if result.run else "This would destroy"
+    yield f"{verb} {counted(len(result.captures), 'capture')}:"
     rows = [
         [f"{one.source}#{one.number}", one.date, one.name, one.size, f"sha256:{short(one.address)}…"]
         for one in result.captures
@@ -33,15 +35,24 @@ def _plan_lines(result: Purged) -> Iterator[str]:
 
 def _purge_lines(result: Purged) -> Iterator[str]:
     yield from (*_plan_lines(result), "")
-    yield f"Recorded as run {result.run}." if result.run else "Nothing was removed. To go ahead, add --yes."
+    if result.run:
+        yield f"Recorded as run {result.run}."
+    else:
+        yield "Nothing was removed. To go ahead, add --yes."
     if result.remaining:
         yield f"NOT REMOVED: {counted(len(result.remaining), 'blob')}. Run this again when their locks have ended."
         yield from (f"  {what}" for what in result.remaining[:SCREENFUL])
 
 
+def _purge_status(result: Purged) -> int:
+    if result.run and not result.remaining:
+        return 0
+    return 3
+
+
 @command(
     _purge_lines,
-    lambda result: 0 if result.run and not result.remaining else 3,
+    _purge_status,
     examples=['purge listings --reason "The licence has ended"'],
 )
 @click.argument("targets", metavar="SOURCE|CAPTURE...", nargs=-1, required=True, shell_complete=complete.sources)

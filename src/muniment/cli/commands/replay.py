@@ -21,12 +21,18 @@ from muniment.cli.options import (
     trust,
 )
 from muniment.cli.shell import command
-from muniment.cli.text import counted, grid, problems
+from muniment.cli.text import grid, problems
 from muniment.explain.words import clipped
 from muniment.model.reports import Audited, Completeness, Replayed
 from muniment.model.tokens import meant_as_token
+from muniment.support.errors import counted
 
 _REPLAY_STATUS = {"reproduced": 0, "failed": 1, "nothing to replay": 1, "unchecked": 3, "declared": 3, "attested": 3}
+_VERDICTS = {
+    "failed": "FAILED. ",
+    "unchecked": "COULD NOT CHECK everything. ",
+    "nothing to replay": "Nothing to replay. ",
+}
 
 
 def _replay_lines(result: Replayed) -> Iterator[str]:
@@ -37,16 +43,13 @@ def _replay_lines(result: Replayed) -> Iterator[str]:
     elif result.token and result.result == "attested":
         yield f"Not replayed: {clipped(result.value)} rests on a correction, which a person attested."
     else:
-        attested = f" Attested, not replayed: {counted(result.attested, 'correction')}." if result.attested else ""
+        line = _VERDICTS.get(result.result, "")
+        line += f"{counted(result.reproduced, 'claim')} reproduced from the stored bytes and rules."
+        if result.attested:
+            line += f" Attested, not replayed: {counted(result.attested, 'correction')}."
         if result.declared:
-            attested += f" {result.declared:,} claims were declared by a worker, not replayed."
-        verdict = {
-            "failed": "FAILED. ",
-            "unchecked": "COULD NOT CHECK everything. ",
-            "nothing to replay": "Nothing to replay. ",
-        }
-        reproduced = f"{counted(result.reproduced, 'claim')} reproduced from the stored bytes and rules."
-        yield verdict.get(result.result, "") + reproduced + attested
+            line += f" {result.declared:,} claims were declared by a worker, not replayed."
+        yield line
     yield from problems(result.failures, "failed")
     yield from problems(result.unchecked, "unchecked")
     yield from result.notes
@@ -73,7 +76,7 @@ def replay(
     """Make claims again from the stored bytes and rules, and compare."""
     if cluster is not None and not everything:
         raise InputError("Only `replay --all` runs on a cluster.", "Add --all, or leave out --cluster.")
-    if (token is not None) + (sample is not None) + everything != 1:
+    if [token is not None, sample is not None, everything].count(True) != 1:
         raise InputError("`replay` takes a TOKEN, a bundle, --sample N or --all.", "Give exactly one.")
     if token is not None and (token.lower().endswith(".zip") or (not meant_as_token(token) and Path(token).exists())):
         return project.replay_bundle(token, keys=keys, trust=trust)
@@ -85,7 +88,9 @@ def replay(
 
 
 def _audit_lines(result: Audited) -> Iterator[str]:
-    if result.edited:
+    if result.edited == 1:
+        yield "FAILED: 1 row is not as it was published."
+    elif result.edited:
         yield f"FAILED: {result.edited:,} rows are not as they were published."
     elif result.edited == 0:
         yield "Every row is as it was published."
@@ -97,7 +102,9 @@ def _audit_lines(result: Audited) -> Iterator[str]:
             yield "No field is `required`. Name others with --field."
         yield from problems(result.failures, "failed")
         return
-    drawn = f", drawn from {result.populated:,} with seed {result.seed}" if result.sampled < result.populated else ""
+    drawn = ""
+    if result.sampled < result.populated:
+        drawn = f", drawn from {result.populated:,} with seed {result.seed}"
     if result.ok:
         verdict = "Passed"
     elif result.edited:
@@ -128,15 +135,21 @@ def _audit_lines(result: Audited) -> Iterator[str]:
 def _audit_status(result: Audited) -> int:
     if result.ok:
         return 0
-    return 3 if result.unchecked and not result.failures else 1
+    if result.unchecked and not result.failures:
+        return 3
+    return 1
 
 
 def _shares(item: Completeness) -> list[str]:
     def share(part: int, total: int) -> str:
+        if not total:
+            return "      —"
         # Rounded down, so that only the whole is ever 100%.
-        return f"{part * 10_000 // total / 100:6.2f}%  {part:,}/{total:,}" if total else "      —"
+        return f"{part * 10_000 // total / 100:6.2f}%  {part:,}/{total:,}"
 
-    interval = f"{item.interval[0]:.2%} to {item.interval[1]:.2%}" if item.interval else ""
+    interval = ""
+    if item.interval:
+        interval = f"{item.interval[0]:.2%} to {item.interval[1]:.2%}"
     return [share(item.populated, item.cells), share(item.with_path, item.sampled), interval]
 
 

@@ -19,12 +19,17 @@ def _review_lines(result: Pending) -> Iterator[str]:
     listed = {item.source for item in result.held}
     others = [one for one in result.ailing if one.state != "held" or one.name not in listed]
     counts = f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
-    yield f"{counts}; {by_state(others)}" if others else counts
+    if others:
+        counts += f"; {by_state(others)}"
+    yield counts
     yield from held_lines(result.held)
     yield from troubles(others)
     for item in result.lapsed:
         yield ""
-        yield "LAPSED  " + (f"{item.entity} {item.field} = {item.value}: " if item.entity else "") + item.why
+        if item.entity:
+            yield f"LAPSED  {item.entity} {item.field} = {item.value}: {item.why}"
+        else:
+            yield f"LAPSED  {item.why}"
         yield f"  {decision_in_words(item.decision)}"
     if result.unassigned:
         yield ""
@@ -39,8 +44,9 @@ def _review_lines(result: Pending) -> Iterator[str]:
 
 def _without_entity(record: RecordInfo) -> str:
     said = words.UNMATCHED[str(record.reason)].format(entity=record.entity, candidates=some_names(record.candidates))
-    located = f"  ({clipped(record.located, 60)})" if record.located else ""
-    return f"{record.source}:{record.key} {said}{located}"
+    if record.located:
+        said += f"  ({clipped(record.located, 60)})"
+    return f"{record.source}:{record.key} {said}"
 
 
 @command(_review_lines, examples=["review --json"])

@@ -28,8 +28,11 @@ def _sources_lines(result: Sources) -> Iterator[str]:
     ]
     yield from grid([["source", "state", "fields mapped", "records", "last capture", "link"], *rows])
     yield from troubles([one.status for one in result.sources if one.status and one.status.state != "ok"])
-    for item in (item for item in result.sources if item.check):
-        yield from ("", f"{item.source}: {'could not check' if item.check == 'unchecked' else item.check}")
+    for item in result.sources:
+        if not item.check:
+            continue
+        verdict = "could not check" if item.check == "unchecked" else item.check
+        yield from ("", f"{item.source}: {verdict}")
         yield from (f'  missing   "{column.what}". {column.problem}' for column in item.missing)
         if item.unmapped:
             yield f"  unmapped  {', '.join(item.unmapped)}"
@@ -44,7 +47,9 @@ def _sources_status(result: Sources) -> int:
     checks = {source.check for source in result.sources}
     if "failed" in checks:
         return 1
-    return 3 if "unchecked" in checks else 0
+    if "unchecked" in checks:
+        return 3
+    return 0
 
 
 @command(_sources_lines, _sources_status, examples=["sources --check"])

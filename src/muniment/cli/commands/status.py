@@ -7,9 +7,10 @@ from typing import get_args
 
 from muniment import Project
 from muniment.cli.shell import command
-from muniment.cli.text import SCREENFUL, counted, grid
+from muniment.cli.text import SCREENFUL, grid
 from muniment.model import clock
 from muniment.model.reports import SourceState, SourceStatus, Status
+from muniment.support.errors import counted
 
 
 def by_state(sources: Sequence[SourceStatus]) -> str:
@@ -26,13 +27,15 @@ def troubles(ailing: Sequence[SourceStatus]) -> Iterator[str]:
         yield from (f"  - {problem}" for problem in one.problems)
         if one.next_step:
             yield f"  {one.next_step}"
-    if more := len(ailing[SCREENFUL:]):
-        yield from ("", f"… and {more:,} more. `muniment status --json` lists them all.")
+    if len(ailing) > SCREENFUL:
+        yield from ("", f"… and {len(ailing) - SCREENFUL:,} more. `muniment status --json` lists them all.")
 
 
 def _status_lines(result: Status) -> Iterator[str]:
     verdict = "Nothing needs a person." if result.ok else "NEEDS A PERSON."
-    yield f"{verdict} {by_state(result.sources)}." if result.sources else verdict
+    if result.sources:
+        verdict += f" {by_state(result.sources)}."
+    yield verdict
     ailing = [one for one in result.sources if one.state != "ok"]
     shown = result.sources[: min(len(ailing), SCREENFUL) + SCREENFUL]
     if shown:
@@ -72,8 +75,8 @@ def _others(result: Status) -> Iterator[str]:
         yield f"REPAIR  run {one.run}, {one.kind} {one.target}{to}, has {carried} since repaired. {again}"
     if result.deliveries or result.tables:
         yield 'For a delivery that no longer matters, run `muniment dismiss RUN --reason "…"`.'
-    if more := len(result.deliveries[SCREENFUL:]):
-        yield f"… and {more:,} more: see `muniment deliveries`."
+    if len(result.deliveries) > SCREENFUL:
+        yield f"… and {len(result.deliveries) - SCREENFUL:,} more: see `muniment deliveries`."
     yield from (f"CLOCK  {warning}" for warning in result.warnings)
     if result.unmatched:
         yield f"Unmatched by place or address, which needs nobody: {counted(result.unmatched, 'record')}."
@@ -117,7 +120,10 @@ def _gauge(name: str, meaning: str, samples: Sequence[tuple[Mapping[str, str], i
     yield f"# TYPE muniment_{name} gauge"
     for labels, value in samples:
         pairs = ",".join(f'{label}="{_escaped(text)}"' for label, text in labels.items())
-        yield f"muniment_{name}{{{pairs}}} {value}" if pairs else f"muniment_{name} {value}"
+        if pairs:
+            yield f"muniment_{name}{{{pairs}}} {value}"
+        else:
+            yield f"muniment_{name} {value}"
 
 
 def _escaped(text: str) -> str:

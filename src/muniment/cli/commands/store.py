@@ -9,8 +9,9 @@ from muniment import Project
 from muniment.cli.commands.verify import verify_lines, verify_status
 from muniment.cli.options import keys
 from muniment.cli.shell import command
-from muniment.cli.text import SCREENFUL, counted, grid
+from muniment.cli.text import SCREENFUL, grid
 from muniment.model.reports import Copied, Probed
+from muniment.support.errors import counted
 
 
 @click.group()
@@ -20,18 +21,17 @@ def store() -> None:
 
 def _check_lines(result: Probed) -> Iterator[str]:
     words = {"enforced": "yes", "failed": "NO", "absent": "no", "unchecked": "unknown"}
-    yield from (
-        result.store,
-        "",
-        *grid([[words[probe.result], probe.promise, probe.detail] for probe in result.probes], "  "),
-    )
+    rows = [[words[probe.result], probe.promise, probe.detail] for probe in result.probes]
+    yield from (result.store, "", *grid(rows, "  "))
 
 
 def _check_status(result: Probed) -> int:
     found = {probe.result for probe in result.probes}
     if "failed" in found:
         return 1
-    return 3 if "unchecked" in found else 0
+    if "unchecked" in found:
+        return 3
+    return 0
 
 
 @command(_check_lines, _check_status, examples=["store check"], group=store)
@@ -43,7 +43,9 @@ def check(project: Project) -> Probed:
 def _copy_status(result: Copied) -> int:
     if status := verify_status(result.verified):
         return status
-    return 3 if result.remaining else 0
+    if result.remaining:
+        return 3
+    return 0
 
 
 def _copy_lines(result: Copied) -> Iterator[str]:
@@ -67,4 +69,5 @@ def copy(project: Project, places: tuple[str, ...], **options: Any) -> Copied:
     """Bring a copy up to date, and verify it. FROM is this store by default."""
     if len(places) > 2:
         raise click.UsageError("Give TO, or FROM and TO.")
-    return project.store_copy(places[-1], source=places[0] if places[1:] else None, **options)
+    source = places[0] if len(places) == 2 else None
+    return project.store_copy(places[-1], source=source, **options)

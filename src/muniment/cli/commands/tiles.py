@@ -14,7 +14,7 @@ from muniment.cli.commands.serve import host, port, serve_until_stopped
 from muniment.cli.commands.why import amount, why_lines
 from muniment.cli.options import FILE, fields, limit
 from muniment.cli.shell import command
-from muniment.cli.text import SCREENFUL, counted, grid, more, sections
+from muniment.cli.text import SCREENFUL, grid, more, sections
 from muniment.model import clock
 from muniment.model.canonical import short
 from muniment.model.tiles import (
@@ -29,6 +29,7 @@ from muniment.model.tiles import (
     Tilesets,
     TileWhy,
 )
+from muniment.support.errors import counted
 
 tileset = click.argument("tileset")
 zoom = click.option("--zoom", metavar="Z[-Z]", help="Which zooms, as 14 or 10-16.")
@@ -78,13 +79,18 @@ def tiles() -> None:
 def _version(version: str | None) -> str:
     if version is None:
         return "none"
-    return f"sha256:{short(version)}…" if version.startswith("sha256:") else version
+    if version.startswith("sha256:"):
+        return f"sha256:{short(version)}…"
+    return version
 
 
 def _coverage(run: TileRunInfo) -> str:
-    zooms = f" at zoom {', '.join(map(str, run.zooms))}" if run.zooms else ""
-    extent = "exact" if run.exact else f"rolled up, with {run.over_coverage:.2%} over-coverage"
-    return f"{counted(run.tiles, 'tile')}{zooms}, {extent}"
+    tiles = counted(run.tiles, "tile")
+    if run.zooms:
+        tiles += f" at zoom {', '.join(map(str, run.zooms))}"
+    if run.exact:
+        return f"{tiles}, exact"
+    return f"{tiles}, rolled up, with {run.over_coverage:.2%} over-coverage"
 
 
 def _changes(changes: Sequence[Changed]) -> Iterator[str]:
@@ -134,7 +140,10 @@ def run(project: Project, **options: Any) -> Recorded:
 
 def _list_lines(result: Tilesets) -> Iterator[str]:
     rows = [[one.name, one.runs, clock.in_words(one.last.time), one.last.renderer, one.path] for one in result.tilesets]
-    yield from grid([["tileset", "runs", "last", "renderer", "archive"], *rows]) if rows else ["No tiles are recorded."]
+    if rows:
+        yield from grid([["tileset", "runs", "last", "renderer", "archive"], *rows])
+    else:
+        yield "No tiles are recorded."
 
 
 @command(_list_lines, examples=["tiles list --json"], group=tiles, name="list")
@@ -144,11 +153,13 @@ def listed(project: Project) -> Tilesets:
 
 
 def _pixel(context: click.Context, option: click.Parameter, given: str | None) -> tuple[float, float] | None:
+    if not given:
+        return None
     try:
-        x, y = map(float, (given or "0,0").split(","))
+        x, y = map(float, given.split(","))
     except ValueError:
         raise click.BadParameter("Write X,Y.") from None
-    return (x, y) if given else None
+    return x, y
 
 
 def _tile_lines(answer: TileWhy) -> Iterator[str]:
@@ -176,10 +187,8 @@ def _tile_lines(answer: TileWhy) -> Iterator[str]:
     if len(answer.values) == 1:
         yield from ("", *why_lines(answer.values[0]))
     elif answer.values:
-        yield from (
-            "",
-            *grid([[one.entity, one.field, amount(one), one.token] for one in answer.values], "  "),
-        )
+        rows = [[one.entity, one.field, amount(one), one.token] for one in answer.values]
+        yield from ("", *grid(rows, "  "))
 
 
 @command(_tile_lines, examples=["tiles why base 14/4823/6160 --served received.png"], group=tiles)
@@ -275,7 +284,9 @@ def _build_lines(result: TilesBuilt) -> Iterator[str]:
     if not result.run:
         yield f"No tile of {result.path} is stale."
         return
-    rest = f"All were drawn, since {result.whole}." if result.whole else f"The other {result.kept:,} keep their bytes."
+    rest = f"The other {result.kept:,} keep their bytes."
+    if result.whole:
+        rest = f"All were drawn, since {result.whole}."
     yield f"Drew {counted(result.tiles, 'tile')} of {result.path}, from {result.entities:,} entities. {rest}"
     yield f"Whoever gets them can read: {', '.join(['entity', *result.fields])}."
     yield f"Recorded as run {result.position} ({result.run})."

@@ -8,14 +8,16 @@ import click
 from muniment import InputError, Project
 from muniment.cli.options import FILE, cluster, keys, trust
 from muniment.cli.shell import command
-from muniment.cli.text import SCREENFUL, counted, grid, problems
+from muniment.cli.text import SCREENFUL, grid, problems
 from muniment.model import clock
 from muniment.model.reports import Mended, Verified
+from muniment.support.errors import counted
 
 
 def verify_lines(result: Verified) -> Iterator[str]:
     """The verdict, and then the problems or, without any, what was and was not proven."""
-    counts = f"{counted(result.runs, 'run')} and {result.blobs:,} {'blobs' if result.root else 'files'}"
+    objects = "blobs" if result.root else "files"
+    counts = f"{counted(result.runs, 'run')} and {result.blobs:,} {objects}"
     if result.problems:
         yield f"FAILED: {counted(len(result.problems), 'problem')} in {counts}."
     elif result.unchecked:
@@ -51,7 +53,9 @@ def verify_status(result: Verified) -> int:
     """1 if a check failed, 3 if one could not be made, and otherwise 0."""
     if result.problems:
         return 1
-    return 3 if result.unchecked else 0
+    if result.unchecked:
+        return 3
+    return 0
 
 
 @command(verify_lines, verify_status, examples=["verify --against kept.checkpoint", "verify evidence.zip"])
@@ -67,7 +71,9 @@ def verify(project: Project, bundle: str | None, keys: tuple[str, ...], trust: b
     """Check the ledger, its signatures and every blob; or a bundle."""
     if bundle and any(options.values()):
         raise InputError("A bundle is checked by itself, with no checkpoint or cluster.", "Pin its signer with --key.")
-    return project.verify_bundle(bundle, keys=keys, trust=trust) if bundle else project.verify(keys=keys, **options)
+    if bundle:
+        return project.verify_bundle(bundle, keys=keys, trust=trust)
+    return project.verify(keys=keys, **options)
 
 
 def _mend_lines(result: Mended) -> Iterator[str]:

@@ -44,22 +44,19 @@ def why_lines(answer: Why) -> Iterator[str]:
     else:
         yield f"{answer.entity or 'no entity'}  {answer.field} = {amount(answer)}"
     yield ""
-    ended, selection, match = answer.ended, answer.selection, answer.match
-    by_stance = defaultdict[str, list[Why]](list)
-    for rival in answer.competing:
-        stands = answer.status in (None, "preferred", "competing") or rival.other_record
-        by_stance[words.stance(rival, answer) if stands else "now"].append(rival)
+    by_stance = _by_stance(answer)
+    outcome = "preferred" if answer.status == "preferred" else "lost"
     parts: dict[str, Iterable[str | None]] = {
         "retired": _retired(answer.retired),
         "was of": [f"{one.entity} until {one.until}: {one.detail}" for one in answer.formerly],
-        "ended": [f"{ended.date}, {ended.reason}: {ended.detail}"] if ended else [],
+        "ended": _ended(answer),
         "interim": ["a later step of the same record replaced it"] if answer.status == "interim" else [],
         "said by": _said(answer),
         "effective": _effective(answer),
         "rule": _rule(answer),
         "inputs": grid([[f"{item.field} = {amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]),
-        "matched": _match(match) if match else [],
-        "preferred" if answer.status == "preferred" else "lost": [selection.explanation] if selection else [],
+        "matched": _match(answer.match),
+        outcome: [answer.selection.explanation] if answer.selection else [],
         "agree": _rivals(by_stance["agrees"]),
         "disagree": _rivals(by_stance["disagrees"]),
         "not used": _rivals(by_stance["not used"]),
@@ -74,6 +71,23 @@ def why_lines(answer: Why) -> Iterator[str]:
     yield from sections(parts)
 
 
+def _by_stance(answer: Why) -> dict[str, list[Why]]:
+    """The rivals, by how each stands to the answer. Beside a claim that no longer stands, they are what is "now"."""
+    stands = answer.status in (None, "preferred", "competing")
+    found: dict[str, list[Why]] = defaultdict(list)
+    for rival in answer.competing:
+        if stands or rival.other_record:
+            found[words.stance(rival, answer)].append(rival)
+        else:
+            found["now"].append(rival)
+    return found
+
+
+def _ended(answer: Why) -> Iterator[str]:
+    if ended := answer.ended:
+        yield f"{ended.date}, {ended.reason}: {ended.detail}"
+
+
 def _show_lines(shown: Shown) -> Iterator[str]:
     yield shown.entity
     yield from (f"  {line}" for line in _retired(shown.retired))
@@ -84,15 +98,12 @@ def _show_lines(shown: Shown) -> Iterator[str]:
         if name in unstated:
             continue
         against = sum(rival.disputes for rival in answer.competing)
-        said = _origin(answer)[:2] if answer.token else [answer.reason, None]
-        rows.append(
-            [
-                name,
-                clipped(amount(answer), 50) if answer.token else "—",
-                *said,
-                f"{against} disagree" if against else None,
-            ]
-        )
+        dissent = f"{against} disagree" if against else None
+        if answer.token:
+            speaker, dates, _ = _origin(answer)
+            rows.append([name, clipped(amount(answer), 50), speaker, dates, dissent])
+        else:
+            rows.append([name, "—", answer.reason, None, dissent])
     yield from grid(rows, "  ")
     yield ""
     if unstated:
@@ -106,22 +117,28 @@ def amount(answer: Why) -> str:
 
 
 def _origin(answer: Why) -> list[str | None]:
-    if answer.capture:
-        confirmed = answer.effective_from != "record" and answer.confirmed != answer.effective
-        dates = f"{answer.effective} to {answer.confirmed}" if confirmed else answer.effective
-        return [answer.source, dates, place(words.file(answer), answer.locator)]
-    return [answer.rule.name if answer.rule else None, answer.effective, None]
+    """Who said it, when, and where."""
+    if not answer.capture:
+        return [answer.rule.name if answer.rule else None, answer.effective, None]
+    dates = answer.effective
+    if answer.effective_from != "record" and answer.confirmed != answer.effective:
+        dates = f"{answer.effective} to {answer.confirmed}"
+    return [answer.source, dates, place(words.file(answer), answer.locator)]
 
 
 def _dated(capture: CaptureInfo) -> str:
     return capture.published or capture.collected[:10]
 
 
-def _retired(retired: Retirement | None) -> list[str]:
-    return [f"succeeded by {', '.join(retired.successors)}", decision_in_words(retired.decision)] if retired else []
+def _retired(retired: Retirement | None) -> Iterator[str]:
+    if retired:
+        yield f"succeeded by {', '.join(retired.successors)}"
+        yield decision_in_words(retired.decision)
 
 
-def _match(match: MatchInfo) -> Iterator[str]:
+def _match(match: MatchInfo | None) -> Iterator[str]:
+    if not match:
+        return
     if match.claims:
         yield f"by {match.by}, confidence {match.confidence}  #{short(match.version, 8)}…"
     elif match.confidence == "1":
@@ -129,9 +146,10 @@ def _match(match: MatchInfo) -> Iterator[str]:
     else:
         yield f"by {match.by}, confidence {match.confidence}"
     if match.own_share:
-        grown = float(match.confidence) > float(match.own_share)
-        others = "others with the same values add to that" if grown else "newer ones take some of that"
-        yield f"it covers {match.own_share} alone; {others}"
+        if float(match.confidence) > float(match.own_share):
+            yield f"it covers {match.own_share} alone; others with the same values add to that"
+        else:
+            yield f"it covers {match.own_share} alone; newer ones take some of that"
     yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
     for reply in filter(None, (claim.rule.reply for claim in match.claims if claim.rule)):
         yield f"geocoded by {clipped(reply.name, 80)}   sha256:{short(reply.address)}…"
@@ -150,26 +168,30 @@ def _decided(info: DecisionInfo) -> Iterator[str]:
     yield from (f"with {file.name}   sha256:{short(file.address)}…" for file in info.evidence)
 
 
+def _published(answer: Why, capture: CaptureInfo) -> Iterator[str]:
+    published = f", published {capture.published}" if capture.published else ""
+    yield f"{answer.source}{published}, collected {clock.in_words(capture.collected)}"
+    where = place(words.file(answer), answer.locator)
+    if answer.raw and not answer.inputs:
+        where += f", {cells(answer.raw)}"
+    file = answer.file or capture
+    yield f"{where}   sha256:{short(file.address)}…"
+    if answer.file and not answer.file.verbatim:
+        yield "not verbatim: the worker gave parsed data, which is kept as canonical JSON"
+    if capture.partial:
+        yield f"a partial capture: {capture.partial}"
+    if others := answer.locators[1:]:
+        places = [place(None, locator) for locator in others[:_RIVALS]]
+        if len(others) > _RIVALS:
+            places.append("…")
+        yield f"and also at {', '.join(places)}"
+    if answer.confirmed != _dated(capture):
+        yield f"last confirmed {answer.confirmed}"
+
+
 def _said(answer: Why) -> Iterator[str]:
-    capture = answer.capture
-    if capture:
-        published = f", published {capture.published}" if capture.published else ""
-        yield f"{answer.source}{published}, collected {clock.in_words(capture.collected)}"
-        address = answer.file.address if answer.file else capture.address
-        raw = "" if answer.inputs or not answer.raw else f", {cells(answer.raw)}"
-        yield f"{place(words.file(answer), answer.locator)}{raw}   sha256:{short(address)}…"
-        if answer.file and not answer.file.verbatim:
-            yield "not verbatim: the worker gave parsed data, which is kept as canonical JSON"
-        if capture.partial:
-            yield f"a partial capture: {capture.partial}"
-        if others := answer.locators[1:]:
-            yield (
-                "and also at "
-                + ", ".join(place(None, locator) for locator in others[:_RIVALS])
-                + (", …" if others[_RIVALS:] else "")
-            )
-        if answer.confirmed != _dated(capture):
-            yield f"last confirmed {answer.confirmed}"
+    if answer.capture:
+        yield from _published(answer, answer.capture)
     elif answer.basis == "declared":
         yield "its inputs, one of them declared by a worker"
     elif answer.basis == "attested" and answer.inputs:
@@ -179,7 +201,8 @@ def _said(answer: Why) -> Iterator[str]:
 
 
 def _rule(answer: Why) -> Iterator[str]:
-    if (rule := answer.rule) and rule.name != "correction":
+    rule = answer.rule
+    if rule and rule.name != "correction":
         yield f"{rule.name}  #{short(rule.version, 8)}…  {'; '.join(rule.steps)}"
         for table in filter(None, (rule.table, rule.rate, rule.reply)):
             detail = f", {table.detail}" if table.detail else ""
@@ -206,7 +229,9 @@ def _other_records(rivals: list[Why]) -> Iterator[str]:
 
 
 def _silence(silence: Silence) -> str:
-    where = f"{place(silence.capture.name, silence.locator)} ({_dated(silence.capture)})" if silence.capture else ""
+    where = ""
+    if silence.capture:
+        where = f"{place(silence.capture.name, silence.locator)} ({_dated(silence.capture)})"
     details = ", ".join(filter(None, (where, cells(silence.raw), silence.detail)))
     return "  ".join(filter(None, (silence.source, silence.reason, details)))
 
