@@ -60,7 +60,7 @@ def audit_table(
             delivered_rows(db, table, relation, view, ("t.jurisdiction", "t.entity"), columns), list(columns)
         )
     if count is None:
-        what = next(iter(purges_of(then, then.lost())), "evidence that has been purged.")
+        what = next(iter(purges_of(then, then.unknown_fields())), "evidence that has been purged.")
         problem = f"Edits cannot be looked for until it is published again. Run {last.known_at} rested on {what}"
         return replace(result, ok=False, unchecked=[Problem(str(table), problem), *result.unchecked])
     named = {problem.what for problem in problems}

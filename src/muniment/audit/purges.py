@@ -8,9 +8,7 @@ import pyarrow as pa
 from muniment.audit.paths import NO_CLAIM
 from muniment.model import tokens
 from muniment.model.reports import Problem
-from muniment.model.retention import Purge
-from muniment.model.runs import Run
-from muniment.resolve.find import purged_at
+from muniment.resolve.find import gone_behind
 from muniment.resolve.view import StoreView
 from muniment.support.engine import Database
 
@@ -21,7 +19,7 @@ _LOCATOR = r"regexp_replace(token, '^lin:([0-9a-f]{8})-[1-9][0-9]{0,14}([xc]?)-[
 
 def set_purged_apart(db: Database, view: StoreView) -> tuple[int, list[Problem]]:
     """Give PURGED as their problem to those of `cells` whose token `why` calls purged. Counts and describes them."""
-    if not view.store.purges:
+    if not view.store.gone:
         return 0, []
     lost = db.rows(
         f"""SELECT {_LOCATOR} AS locator, field, min(token), count(*), min(concat(jurisdiction, '/', entity))
@@ -32,10 +30,10 @@ def set_purged_apart(db: Database, view: StoreView) -> tuple[int, list[Problem]]
     locators, fields = [], []
     for locator, field, text, count, entity in lost:
         token = tokens.parse(text)
-        for run, purge, source, capture in purged_at(view, token)[:1]:
+        for removal, source, capture in gone_behind(view, token)[:1]:
             # A token that points at a surviving capture can rest on a purged one only by way of its inputs.
             if capture.prefix == token.prefix or field in derived:
-                found[_in_words(f"{capture.name} of {source.name}", run, purge)].append((count, f"{entity} {field}"))
+                found[f"{capture.name} of {source.name}, {removal.clause}"].append((count, f"{entity} {field}"))
                 locators.append(locator)
                 fields.append(field)
     if found:
@@ -58,11 +56,11 @@ def purges_of(view: StoreView, fields: Collection[str], sources: Collection[str]
     needed = set(view.closure(*(field for field in fields if field in view.fields)))
     known = {ref.name for ref in view.state.sources if sources is None or ref.name in sources}
     found = []
-    for run, purge in view.store.purges:
-        names = dict.fromkeys(name for name, _ in purge.captures if name in known)
+    for removal in view.store.gone.removals:
+        names = [name for name in removal.sources if name in known]
         bearing = [name for name in names if needed & view.source(name).definition.fields.keys()]
-        if run and bearing:
-            found.append(_in_words(f"evidence of {', '.join(bearing)}", run, purge))
+        if bearing:
+            found.append(f"evidence of {', '.join(bearing)}, {removal.clause}")
     return found
 
 
@@ -80,7 +78,3 @@ def _ever_derived(view: StoreView) -> set[str]:
             mappings = past.store.source(ref.address).definition.mappings
             found |= {mapping.rule.field for mapping in mappings if mapping.rule.derived}
     return found
-
-
-def _in_words(what: str, run: Run, purge: Purge) -> str:
-    return f'{what}, which {run.actor} purged on {run.time[:10]}: "{purge.reason}".'

@@ -25,29 +25,29 @@ class Stored(NamedTuple):
 
 def plans(view: StoreView) -> list[Run]:
     """Newest first."""
-    gone = view.store.purged_subjects
     return [
         run
         for run in view.store.ledger.about(BACKFILL, view.position)
-        if run.kind == PLANNED and run.subject not in gone
+        if run.kind == PLANNED and not view.store.gone.has_subject(run)
     ]
 
 
 def find_plan(view: StoreView, given: str) -> Stored:
+    """The plan whose address starts with the given digits. Raises PurgedError or NotFoundError unless there is one."""
     digits, known = given.strip().removeprefix("sha256:").lower(), plans(view)
-    found = [run for run in known if len(digits) >= 6 and str(run.subject).startswith(f"sha256:{digits}")]
-    for run, purge in view.store.purges if not found and len(digits) >= 6 else ():
-        if run and any(address.startswith(f"sha256:{digits}") for address in purge.subjects):
-            raise PurgedError(
-                f'Plan {given} quoted evidence which {run.actor} purged on {run.time[:10]}: "{purge.reason}".',
-                "Make another with `muniment backfill plan`.",
-            )
-    if len(found) != 1:
-        ids = ", ".join(short(str(run.subject)) for run in known[:5])
-        raise NotFoundError(
-            f'There is no plan "{given}".', f"The latest are: {ids}." if ids else "Run `muniment backfill plan`."
-        )
-    return Stored(found[0], str(found[0].subject), view.blobs.get_json(str(found[0].subject), BackfillPlan))
+    if len(digits) >= 6:
+        start = f"sha256:{digits}"
+        found = [run for run in known if str(run.subject).startswith(start)]
+        if len(found) == 1:
+            address = str(found[0].subject)
+            return Stored(found[0], address, view.blobs.get_json(address, BackfillPlan))
+        removal = view.store.gone.removal_of_subject(start)
+        if removal and not found:
+            problem = f"Plan {given} quoted evidence {removal.clause}"
+            raise PurgedError(problem, "Make another with `muniment backfill plan`.")
+    ids = ", ".join(short(str(run.subject)) for run in known[:5])
+    advice = f"The latest are: {ids}." if ids else "Run `muniment backfill plan`."
+    raise NotFoundError(f'There is no plan "{given}".', advice)
 
 
 def approval_of(view: StoreView, stored: Stored) -> ApproveDecision | None:

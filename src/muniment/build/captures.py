@@ -61,13 +61,13 @@ class Intake:
         if not last:
             problem = f"sources.{self._source}: there is no file {offer.name}."
             raise InputError(problem, f"Paths start at the folder of {FILE}.")
-        if last[0].status != "purged":
+        if not last[0].is_gone:
             self.warnings.append(f"{self._source}: {offer.name} is missing, so its stored capture is used.")
 
     def _take(self, offer: Offer) -> None:
         """Bytes that are the last in their place, or that speak there, are a retry."""
         speaking = self._accepted(offer.published)[-1:]
-        last = [capture for capture in self._rivals(offer)[-1:] if capture.status != "purged"]
+        last = [capture for capture in self._rivals(offer)[-1:] if not capture.is_gone]
         for capture in (*last, *speaking):
             if (capture.address, capture.shortfall, capture.origin) == (offer.address, offer.shortfall, offer.origin):
                 self._present.add(capture.number)

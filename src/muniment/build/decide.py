@@ -48,7 +48,7 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
     for source in run.sources.values():
         was, now = Verdicts.of(source.name, before), Verdicts.of(source.name, after)
         verdicts_changed = (was.accepted, was.withdrawn) != (now.accepted, now.withdrawn)
-        if verdicts_changed or any(table.lost for table in source.tables):
+        if verdicts_changed or not all(table.is_intact for table in source.tables):
             permit(source)
             source = advance(run.store.blobs, source.definition, source.captures, source, now, progress)
         sources.append(replace(source, withdrawn=now.source_withdrawn))

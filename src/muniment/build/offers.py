@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -51,25 +50,30 @@ class Offers:
         stored = {ref.name: ref.address for ref in state.sources}
         self._purged: list[str] = []
         gone = {
-            name: {c.address for c in StoreView.at(store).source(name).captures if c.status == "purged"}
-            for _, purge in store.purges
-            for name, _ in purge.captures
+            name: {capture.address for capture in StoreView.at(store).source(name).captures if capture.is_gone}
+            for name in store.gone.sources
         }
+
+        def was_purged(name: str, published: str | None, path: str) -> bool:
+            """The file is hashed in a scratch folder, so that purged bytes never return to the store."""
+            if name not in gone:
+                return False
+            with scratch() as trial:
+                offer = acquire(store.overlaid(trial).blobs, resolve(folder, path), path, published)
+            return offer.address in gone[name]
 
         def take(name: str, published: str | None, path: str) -> Offer:
             progress(f"{name}: {path}, storing", 0, None)
-            with scratch() if name in gone else nullcontext() as trial:
-                if (
-                    trial
-                    and acquire(store.overlaid(trial).blobs, resolve(folder, path), path, published).address
-                    in gone[name]
-                ):
-                    self._purged.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
-                    return Offer(published, path, acquirer=PURGED)
-            file, captures = resolve(folder, path), store.source(stored[name]).captures if name in stored else ()
-            address = remembered(file) if published != project.sources[name].files[-1][0] else None
-            for capture in (c for c in captures if c.address == address and store.blobs.exists(c.address)):
-                return Offer(published, path, capture.address, capture.size)
+            if was_purged(name, published, path):
+                self._purged.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
+                return Offer(published, path, acquirer=PURGED)
+            file = resolve(folder, path)
+            captures = store.source(stored[name]).captures if name in stored else ()
+            if published != project.sources[name].files[-1][0]:
+                address = remembered(file)
+                for capture in captures:
+                    if capture.address == address and store.blobs.exists(capture.address):
+                        return Offer(published, path, capture.address, capture.size)
             new = not any(capture.published == published for capture in captures) and (published or not head)
             return remembering(file, lambda: acquire(store.blobs, file, path, published, surely_new=bool(new)))
 

@@ -92,7 +92,7 @@ class Scope:
 
     def _measure(self, state: State, places: Iterable[str]) -> dict[str, str]:
         """A mark for each that can have one."""
-        common = msgspec.json.encode([SOFTWARE, self._whole.fields, state.fields, len(self._store.purges)])
+        common = msgspec.json.encode([SOFTWARE, self._whole.fields, state.fields, len(self._store.gone.removals)])
         start, refs, marks = hashlib.sha256(common), state.by_jurisdiction(), {}
         for place in places:
             with suppress(OSError, MunimentError):

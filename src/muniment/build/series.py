@@ -128,7 +128,7 @@ class _Series:
         if capture.published and not self.source.definition.traits.repairs_by_capture:
             of_its_date = (other for other in self.source.captures if other.published == capture.published)
             rivals = [other for other in of_its_date if self._admitted(other)]
-        if capture.status == "purged":
+        if capture.is_gone:
             return
         if capture.number in self._verdicts.withdrawn:
             self._mark(replace(capture, status="withdrawn"))
@@ -143,10 +143,9 @@ class _Series:
             self._accept(capture, self._tabulator.table(self.source, capture, self._done.get(capture.number)))
 
     def _admitted(self, capture: Capture) -> bool:
-        allowed = capture.passed or capture.number in self._verdicts.accepted
-        return (
-            allowed and capture.number not in self._verdicts.withdrawn and capture.status not in ("dropped", "purged")
-        )
+        if capture.is_gone or capture.status == "dropped" or capture.number in self._verdicts.withdrawn:
+            return False
+        return capture.passed or capture.number in self._verdicts.accepted
 
     def _missing(self, capture: Capture) -> tuple[str, ...]:
         """A decision does not read the project file, so it goes by what the last build found, less any withdrawal."""

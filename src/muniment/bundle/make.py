@@ -122,7 +122,7 @@ class Maker:
         (run, delivery), view = self._wanted.delivery, self._view
         self.contents.files[str(run.subject)] = f"ledger/delivery-{run.position}.json"
         rows, _ = export(view, self._scratch / "delivered.csv", delivery.fields)
-        if rows != delivery.rows and view.lost():
+        if rows != delivery.rows and view.unknown_fields():
             problem = f"Some entities of the delivery of run {run.position} were known only from purged evidence."
             raise PurgedError(problem, "Bundle single entities, with a field and --known-at.")
         for batch in preferred_batches(view, [], tokens=False):

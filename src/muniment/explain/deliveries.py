@@ -114,7 +114,7 @@ class _Repairs:
         return self._found[key]
 
     def _compare(self, then: StoreView, fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
-        if then.store.purges and then.lost().intersection(fields):
+        if then.unknown_fields().intersection(fields):
             return None, []
         if _only_news(then, self._view):
             return 0, []

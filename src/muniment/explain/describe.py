@@ -19,7 +19,7 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
-from muniment.resolve.find import find_claim, purged_at
+from muniment.resolve.find import find_claim, gone_behind
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import count_links, day_met, targets
 from muniment.resolve.records import KeyHistory, Record, day_linked
@@ -115,9 +115,17 @@ def _cited(view: StoreView, token: str, depth: int) -> Why:
 
 
 def describe_purged(view: StoreView, token: str) -> Why:
-    run, purge, source, capture = purged_at(view, tokens.parse(token))[0]
-    summary = f"purged {capture.name} ({capture.date}) of {source.name}"
-    decision = DecisionInfo(run.position, run.id, "purge", summary, purge.reason, run.actor, run.time)
+    """The answer for a token whose evidence is gone: no value, and the purge that removed it."""
+    removal, source, capture = gone_behind(view, tokens.parse(token))[0]
+    decision = DecisionInfo(
+        run=removal.run.position,
+        run_id=removal.run.id,
+        kind="purge",
+        summary=f"purged {capture.name} ({capture.date}) of {source.name}",
+        reason=removal.reason,
+        actor=removal.run.actor,
+        time=removal.run.time,
+    )
     return Why("", "", None, reason="purged", token=token.strip(), source=source.name, decisions=[decision])
 
 

@@ -34,7 +34,7 @@ def describe_subject(view: StoreView, run: Run) -> str | None:
         if run.rewinds:
             return "carrying on from this clock, after a run that was dated ahead of it"
         return None
-    if run.subject in view.store.purged_subjects:
+    if view.store.gone.has_subject(run):
         return "(purged)"
     subject = view.blobs.get_json(run.subject, dict[str, Any])
     if run.topic == TILES:

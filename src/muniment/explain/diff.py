@@ -42,7 +42,7 @@ class _Case(NamedTuple):
 def diff(before: StoreView, after: StoreView, limit: int | None = None, *, per_field: int | None = None) -> Diff:
     """Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted."""
     fields = list(dict.fromkeys([*after.fields, *before.fields]))
-    if before.store.purges and (lost := _lost_and_alike(before, after)):
+    if before.store.gone and (lost := _lost_and_alike(before, after)):
         fields = [field for field in fields if field not in lost]
         before, after = before.about(*fields), after.about(*fields)
     order = f"kind DESC, list_position({literals(fields)}, field), jurisdiction, entity"
@@ -110,7 +110,10 @@ def _lost_and_alike(before: StoreView, after: StoreView) -> set[str]:
     """The fields that a purge has left unknown, if nothing that bears on them differs. Else there is no answer."""
     lost: set[str] = set()
     for place in _touched(before, after):
-        own, difference = before.lost(place) | after.lost(place), Difference(before.about(), after.about(), place)
+        own, difference = (
+            before.unknown_fields(place) | after.unknown_fields(place),
+            Difference(before.about(), after.about(), place),
+        )
         names = {name for side in (before, after) for f in own & side.fields.keys() for name in side.bearing(f, place)}
         old, new = ({k: v for k, v in side.decisions.corrected.items() if k[2] in names} for side in (before, after))
         if names and (old != new or _moved(difference)):

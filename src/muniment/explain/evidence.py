@@ -30,13 +30,11 @@ def find_evidence(view: StoreView, given: str) -> Evidence:
             raise NotFoundError("That is a correction, and no file came with it.", "`muniment why` gives its reason.")
     else:
         named = find_captures(view, given)
-        if named and all(capture.status == "purged" for _, capture in named):
+        if named and all(capture.is_gone for _, capture in named):
             raise PurgedError(
                 f"{named[0][1].name} of {named[0][0].name} was purged.", "`muniment log` says by whom and why."
             )
-        found = {
-            Evidence(c.address, source.definition.licence, c.listed) for source, c in named if c.status != "purged"
-        }
+        found = {Evidence(c.address, source.definition.licence, c.listed) for source, c in named if not c.is_gone}
         digits = given.removeprefix("sha256:").lower()
         if not found and len(digits) >= 6:
             found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
@@ -75,14 +73,10 @@ def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
 def _other_evidence(view: StoreView) -> Iterator[str]:
     yield from (file.address for decision in view.decisions.all for file in decision.files())
     for source in view.sources(withdrawn=True):
-        for address in (
-            a
-            for c in source.captures
-            if c.status != "purged"
-            for a in (c.envelope, c.address if c.listed else None)
-            if a
-        ):
-            yield from (address, *(file.address for file in view.blobs.get_json(address, list[File])))
+        for capture in source.surviving_captures:
+            for address in capture.file_lists:
+                yield address
+                yield from (file.address for file in view.blobs.get_json(address, list[File]))
         for address in source.replies.values():
             yield from (reply.address for reply in read_index(view.blobs, address).values())
     for past in view.revisions():

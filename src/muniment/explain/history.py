@@ -34,7 +34,7 @@ def history(view: StoreView, given: str, field: str | None) -> History:
             not span.ended,
         ),
     )
-    lost = view.ever_lost(entity.jurisdiction)
+    lost = view.ever_unknown_fields(entity.jurisdiction)
     return History(str(entity), found, sorted(lost.intersection(fields) if fields else lost))
 
 
@@ -179,7 +179,7 @@ def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
         )
     was, now = claim.source, later.source(claim.source.name)
     t = claim.record.origin(claim.field) // TABLE_SPAN
-    if now.rests_on_purged or claim.field in later.lost(was.definition.jurisdiction):
+    if now.rests_on_purged or claim.field in later.unknown_fields(was.definition.jurisdiction):
         return ending("purged", "what became of it rested on evidence that has been purged")
     if was.definition.versions(claim.field) != now.definition.versions(claim.field):
         if was.definition.rules(claim.field) != now.definition.rules(claim.field):

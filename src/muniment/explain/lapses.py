@@ -47,7 +47,7 @@ def _stated_value(resolver: EntityResolver, item: Correction, kept: str | None) 
     view = resolver.view
     entity = view.decisions.survivor(item.jurisdiction, item.entity)
     claims = resolver.stated(entity, item.field) if item.field in view.fields else []
-    if item.field in view.lost(item.jurisdiction) and not _certain(resolver, claims, kept):
+    if item.field in view.unknown_fields(item.jurisdiction) and not _certain(resolver, claims, kept):
         return "a value that a purge has left unknown"
     if not claims:
         return "nothing"

@@ -87,7 +87,7 @@ def _predecessor(source: Source, capture: Capture) -> Capture:
     earlier = [
         other
         for other in source.captures
-        if other.order < capture.order and other.status in ("accepted", "replaced", "purged")
+        if other.order < capture.order and (other.status in ("accepted", "replaced") or other.is_gone)
     ]
     if not earlier:
         problem = f"{source.name} has no accepted release before {capture.name} ({label(source, capture)})."
@@ -123,11 +123,11 @@ def load(
 ) -> Loaded:
     """A release that has no table, as a held one has not, is read from its bytes into `scratch`."""
     named = f"{capture.name} ({label(source, capture)}, of {capture.date})"
-    if capture.status == "purged":
+    if capture.is_gone:
         raise PurgedError(f"{named} was purged, so it cannot be compared.", "`muniment log` has the purge.")
     for t, table in enumerate(source.tables):
         # What an earlier reader misread would look like the publisher's doing.
-        if table.capture == capture.number and not table.lost and table.reader == versions.current(table.reader):
+        if table.capture == capture.number and table.is_intact and table.reader == versions.current(table.reader):
             return Loaded(view.blobs, source.first(t + 1))
     for mapping in source.definition.mappings:
         if (code := mapping.rule.code) and not trust(code):

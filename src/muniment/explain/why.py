@@ -44,7 +44,7 @@ def _answers(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) ->
     # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
     unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
     past = spans(resolver, entity, unstated) if unstated and resolver.view.position > 1 else []
-    lost = resolver.view.ever_lost(entity.jurisdiction) if unstated else set()
+    lost = resolver.view.ever_unknown_fields(entity.jurisdiction) if unstated else set()
     for field in unstated:
         ended = [(span, span.ended) for span in past if span.ended and span.field == field]
         last = max((ending.run or 0 for _, ending in ended), default=None)
@@ -194,7 +194,7 @@ def _silences(
         source = key_history.source
         if field not in source.definition.fields:
             continue
-        if name not in heard and any(capture.status == "purged" for capture in source.captures):
+        if name not in heard and any(capture.is_gone for capture in source.captures):
             yield Silence(name, "purged", "whatever a purged capture of it said is no longer known"), None
         yield from _withdrawals(resolver, entity, field, source)
         if source.withdrawn:

@@ -78,8 +78,8 @@ def unit(text: str) -> str:
     return text.replace("^2", "²").replace("^3", "³")
 
 
-def day(view: str) -> str:
-    found = date.fromisoformat(view[:10])
+def day(moment: str) -> str:
+    found = date.fromisoformat(moment[:10])
     return f"{found.day} {found:%B} {found.year}"
 
 

@@ -116,6 +116,21 @@ class Capture(Frozen, frozen=True):
     """It is an earlier file, from a checkout that never had the later one which this run brought."""
 
     @property
+    def is_gone(self) -> bool:
+        """Whether its bytes have been removed from the store."""
+        return self.status == "purged"
+
+    @property
+    def file_lists(self) -> list[str]:
+        """The addresses of its blobs that list others: its own if it is several files, and that of its envelope."""
+        addresses = []
+        if self.listed:
+            addresses.append(self.address)
+        if self.envelope:
+            addresses.append(self.envelope)
+        return addresses
+
+    @property
     def prefix(self) -> str:
         """How the tokens of its claims begin."""
         return prefix_of(self.stamps.first if self.stamps else self.address)

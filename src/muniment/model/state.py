@@ -104,6 +104,11 @@ class Table(Frozen, frozen=True):
     """The tables up to this one, in a past state, whose captures have since been purged."""
     columns: dict[str, Column] = msgspec.field(default_factory=dict)
 
+    @property
+    def is_intact(self) -> bool:
+        """Whether its own capture is still there, and that of every table before it."""
+        return not self.lost
+
     def blobs(self) -> Iterator[str]:
         yield from filter(None, (self.vanished, self.rejects))
         for part in self.parts:
@@ -313,7 +318,17 @@ class Source(Frozen, frozen=True):
     @property
     def rests_on_purged(self) -> bool:
         """Whether it rested on a capture that has since been purged. Then only single claims can be asked of it."""
-        return bool(self.tables and self.tables[-1].lost and not self.withdrawn)
+        return bool(self.tables) and not self.tables[-1].is_intact and not self.withdrawn
+
+    @property
+    def lacks_matches(self) -> bool:
+        """Whether it is matched by place or address, and the table of those matches is gone."""
+        return bool(self.definition.match.via and self.tables and not self.links and not self.withdrawn)
+
+    @property
+    def surviving_captures(self) -> list[Capture]:
+        """Those whose bytes are still in the store."""
+        return [capture for capture in self.captures if not capture.is_gone]
 
     def extends(self, earlier: "Source") -> bool:
         """Whether it makes every claim that an earlier state of it made, with the same tokens."""
@@ -357,7 +372,7 @@ class Source(Frozen, frozen=True):
 
     def blobs(self) -> Iterator[tuple[str, str]]:
         """Every address of a capture, a table or a rule's evidence, with what the blob is."""
-        for capture in (capture for capture in self.captures if capture.status != "purged"):
+        for capture in self.surviving_captures:
             yield capture.address, f"{capture.name}, a capture of {self.name}"
             if capture.hold:
                 yield capture.hold.reasons, f"why {capture.name}, a capture of {self.name}, was held"

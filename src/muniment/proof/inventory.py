@@ -31,7 +31,7 @@ class Inventory:
         self.unreadable: list[Problem] = []
         """The damaged blobs that would have named others."""
         self.runs, self.root = store.ledger.size(), None
-        self._gone = store.purged_subjects
+        self._gone = store.gone
         earlier: Entry | None = None
         for position in range(1, self.runs + 1):
             try:
@@ -80,7 +80,7 @@ class Inventory:
         self.blobs.setdefault(address, what)
 
     def _subject(self, run: Run) -> None:
-        if run.subject and run.subject not in self._gone:
+        if run.subject and not self._gone.has_subject(run):
             what = f"the {run.kind} of run {run.position}"
             for subject in self._first(run.subject, what, partial(self._store.blobs.get_json, kind=Subject)):
                 for address in subject.blobs:
@@ -109,9 +109,9 @@ class Inventory:
 
     def _source(self, source: Source) -> None:
         blobs = self._store.blobs
-        for capture in (capture for capture in source.captures if capture.status != "purged"):
+        for capture in source.surviving_captures:
             what = f"{capture.name}, a capture of {source.name}"
-            for address in (*[capture.address] * capture.listed, *filter(None, [capture.envelope])):
+            for address in capture.file_lists:
                 for files in self._first(address, what, partial(blobs.get_json, kind=list[File])):
                     for file in files:
                         self._name(file.address, f"{file.name} of {what}" if capture.listed else what)

@@ -112,7 +112,7 @@ class TableReplay:
             self._progress,
         )
         for t, table in enumerate(source.tables):
-            if table.lost:
+            if not table.is_intact:
                 self._remains(source, t, [field for field in fields if field not in blocked])
                 continue
             steps = {field: (source.name, table.parts, table.columns[field]) for field in tabulator.definition.fields}

@@ -2,10 +2,10 @@
 
 import shutil
 
-from muniment.model.retention import PURGE
 from muniment.proof.inventory import Inventory
 from muniment.store import Store
 from muniment.store.blobs import key_of
+from muniment.store.gone import last_removal
 from muniment.support.errors import DamageError, InputError
 from muniment.support.work import Progress, in_order
 
@@ -44,6 +44,7 @@ def replicate(source: Store, target: Store, progress: Progress) -> tuple[int, in
     for position in range(have + 1, inventory.runs + 1):
         target.ledger.adopt(source.ledger, position)
     source.attempts.copy_to(target.attempts)
-    purged = inventory.runs and source.ledger.entry(inventory.runs).run.latest.get(PURGE, 0) > have
-    removed, kept = target.remove_all_but(inventory.blobs, present) if purged else (0, [])
+    removed, kept = 0, list[str]()
+    if inventory.runs and last_removal(source.ledger.entry(inventory.runs).run) > have:
+        removed, kept = target.remove_all_but(inventory.blobs, present)
     return inventory.runs - have, copied, removed, kept

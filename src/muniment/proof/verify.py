@@ -17,12 +17,13 @@ from pathlib import Path
 
 from muniment.build.workers import Workers
 from muniment.model.reports import Behind, Compared, Problem, SignerInfo, Verified
-from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange, Swept
+from muniment.model.retention import KEYS, KeyChange
 from muniment.proof.copies import compare_with
 from muniment.proof.inventory import Inventory
 from muniment.proof.signers import SignedKeyChange, signers
 from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint, Key, check_note, origin_of
+from muniment.store.gone import unfinished_removal
 from muniment.store.kept import read_kept
 from muniment.store.ledger import Entry
 from muniment.support.errors import DamageError, InputError, UncheckedError
@@ -204,7 +205,5 @@ class _Checks:
 
     def _unfinished(self) -> Iterator[Problem]:
         with suppress(DamageError):
-            for run in self._store.ledger.about(PURGE):
-                if run.kind != PURGE_DONE or self._store.blobs.get_json(str(run.subject), Swept).remaining:
-                    yield Problem(f"run {run.position}", "A purge has not removed everything. Run it again.")
-                return
+            if run := unfinished_removal(self._store.ledger, self._store.blobs):
+                yield Problem(f"run {run.position}", "A purge has not removed everything. Run it again.")

@@ -8,13 +8,12 @@ import pyarrow as pa
 from muniment.model import tokens
 from muniment.model.captures import Capture
 from muniment.model.decisions.corrections import CorrectDecision
-from muniment.model.retention import Purge
-from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of, interim_claims
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.records import KeyHistory, Record, record_of, rejects
 from muniment.resolve.view import StoreView
+from muniment.store.gone import Removal
 from muniment.store.tables import Shape, among, read_table
 from muniment.support.columns import texts, without_zero_fraction
 from muniment.support.errors import InputError, NotFoundError, PurgedError
@@ -29,11 +28,10 @@ class FoundClaim(NamedTuple):
     claim: Claim
 
 
-class PurgedCapture(NamedTuple):
-    """A capture, with the purge that took its bytes away."""
+class GoneCapture(NamedTuple):
+    """A capture, with the removal that took its bytes away."""
 
-    run: Run
-    purge: Purge
+    removal: Removal
     source: Source
     capture: Capture
 
@@ -73,7 +71,7 @@ def find_entity(view: StoreView, given: str, fields: list[str] | None = None) ->
     if not found:
         known = ", ".join(view.jurisdictions[:10])
         advice = f"Write ID or JURISDICTION/ID, with any leading zeros. Jurisdictions: {known}."
-        if view.store.purges:
+        if view.store.gone:
             advice += " Or only evidence that has been purged named it."
         raise NotFoundError(f'No record names the entity "{given}".', advice)
     return found[0], resolvers.get(found[0]) or EntityResolver(view, found[0].jurisdiction, [found[0].id], fields)
@@ -96,17 +94,14 @@ def find_claim(view: StoreView, text: str) -> FoundClaim:
     """The claim that a token names. Raises PurgedError if its evidence may have been purged, or else NotFoundError."""
     if found := next(claims_named(view, text), None):
         return found
-    if purged := purged_at(view, tokens.parse(text)):
-        run, purge, source, capture = purged[0]
-        raise PurgedError(
-            f"That token may rest on {capture.name} of {source.name}, "
-            f'which {run.actor} purged on {run.time[:10]}: "{purge.reason}".'
-        )
+    if gone := gone_behind(view, tokens.parse(text)):
+        removal, source, capture = gone[0]
+        raise PurgedError(f"That token may rest on {capture.name} of {source.name}, {removal.clause}")
     advice = "It is mistyped, forged, or from another store or a later run."
     raise NotFoundError(f"No claim in this store has the token {text.strip()}.", advice)
 
 
-def purged_at(view: StoreView, token: tokens.Token) -> list[PurgedCapture]:
+def gone_behind(view: StoreView, token: tokens.Token) -> list[GoneCapture]:
     """The purged captures that a token may rest on: the one that it points at, or else any that its inputs could.
 
     Without the bytes, it cannot be told whether the token was genuine.
@@ -115,25 +110,25 @@ def purged_at(view: StoreView, token: tokens.Token) -> list[PurgedCapture]:
     places = {source.definition.jurisdiction for source in located}
     for decision in _corrections_with_prefix(view, token):
         places.update(item.jurisdiction for item in decision.corrections)
-    purged = list(_purged_in(view, places))
-    if direct := [one for one in purged if one.capture.prefix == token.prefix]:
+    gone = list(_gone_in(view, places))
+    if direct := [one for one in gone if one.capture.prefix == token.prefix]:
         return direct
     if token.mark == "c":
         return []
     if token.mark == "x":
-        return purged
+        return gone
     deriving = [source.name for source in located if any(item.rule.derived for item in source.definition.mappings)]
-    return [one for one in purged if one.source.name in deriving]
+    return [one for one in gone if one.source.name in deriving]
 
 
-def _purged_in(view: StoreView, jurisdictions: set[str]) -> Iterator[PurgedCapture]:
+def _gone_in(view: StoreView, jurisdictions: set[str]) -> Iterator[GoneCapture]:
     addresses = {ref.name: ref.address for place in jurisdictions for ref in view.refs.get(place, ())}
-    for run, purge in view.store.purges:
-        for name, number in purge.captures:
-            if run and name in addresses:
+    for removal in view.store.gone.removals:
+        for name, number in removal.captures:
+            if name in addresses:
                 source = view.store.source(addresses[name])
                 if number < len(source.captures):
-                    yield PurgedCapture(run, purge, source, source.captures[number])
+                    yield GoneCapture(removal, source, source.captures[number])
 
 
 def claims_named(view: StoreView, text: str) -> Iterator[FoundClaim]:

@@ -62,7 +62,7 @@ class StoreView:
 
     def about(self, *fields: str) -> "StoreView":
         """For a question about these fields alone, which a purge of evidence for others does not stop."""
-        if not self.store.purges:
+        if not self.store.gone:
             return self
         other = copy(self)
         other._asked = frozenset(fields)
@@ -144,12 +144,13 @@ class StoreView:
 
     def sources(self, jurisdiction: str | None = None, *, withdrawn: bool = False) -> list[Source]:
         """The sources of one jurisdiction, or of all. Raises PurgedError if a purge prevents an `exact` answer."""
-        if self.exact and self.store.purges:
-            lost = self.lost(jurisdiction)
+        if self.exact and self.store.gone:
+            unknown = self.unknown_fields(jurisdiction)
             if self._asked is not None:
-                lost &= self._asked
-            if lost:
-                problem = f"What run {self.position} said of {min(lost)} rested on evidence that has since been purged."
+                unknown &= self._asked
+            if unknown:
+                field = min(unknown)
+                problem = f"What run {self.position} said of {field} rested on evidence that has since been purged."
                 raise PurgedError(problem, "Ask about a later run or another field. `muniment log` has the purge.")
         return [source for source in self._stored(jurisdiction) if withdrawn or not source.withdrawn]
 
@@ -157,22 +158,23 @@ class StoreView:
         refs = self.state.sources if jurisdiction is None else self.refs.get(jurisdiction, ())
         return [self.store.source(ref.address) for ref in refs]
 
-    def lost(self, jurisdiction: str | None = None) -> set[str]:
-        """The fields whose preferred values cannot be told since a purge."""
+    def unknown_fields(self, jurisdiction: str | None = None) -> set[str]:
+        """The fields whose preferred values can no longer be told at this run, because evidence is gone."""
         found: set[str] = set()
+        if not self.store.gone:
+            return found
         for source in self._stored(jurisdiction):
-            via, here = source.definition.match.via, source.definition.jurisdiction
-            unlinked = via and via.to in self.fields and source.tables and not (source.links or source.withdrawn)
-            if source.rests_on_purged or unlinked:
-                own = source.definition.fields.keys()
-                found |= {field for field in self.fields if own & self.bearing(field, here)}
+            definition, via = source.definition, source.definition.match.via
+            if source.rests_on_purged or (source.lacks_matches and via and via.to in self.fields):
+                own = definition.fields.keys()
+                found |= {field for field in self.fields if own & self.bearing(field, definition.jurisdiction)}
         return found
 
-    def ever_lost(self, jurisdiction: str) -> set[str]:
+    def ever_unknown_fields(self, jurisdiction: str) -> set[str]:
         """The fields that have had claims or matches which a purge removed."""
-        if not self.store.purges:
+        if not self.store.gone:
             return set()
-        return {field for past in self.revisions(jurisdiction) for field in past.lost(jurisdiction)}
+        return {field for past in self.revisions(jurisdiction) for field in past.unknown_fields(jurisdiction)}
 
     def bearing(self, field: str, jurisdiction: str) -> set[str]:
         """The fields that decide one's preferred value: itself, its inputs, and those that records are matched to."""

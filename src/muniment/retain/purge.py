@@ -52,7 +52,7 @@ def choose(view: StoreView, targets: Sequence[str]) -> Chosen:
 
 
 def refuse_protected(view: StoreView, chosen: Chosen) -> None:
-    live = [(source, capture) for source, capture in chosen if capture.status != "purged"]
+    live = [(source, capture) for source, capture in chosen if not capture.is_gone]
     for source, capture in live:
         if not (source.withdrawn or capture.status in ("withdrawn", "dropped")):
             whole = len([one for one, _ in chosen if one is source]) == len(source.captures)
@@ -83,7 +83,7 @@ def _recorded(store: Store, capture: Capture) -> str:
 
 
 def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Source], None]) -> PurgePlan:
-    live = [(source, capture) for source, capture in chosen if capture.status != "purged"]
+    live = [(source, capture) for source, capture in chosen if not capture.is_gone]
     named = {(source.name, capture.number) for source, capture in live}
     sources = {source.name: source for source, _ in live}
     replies = {name: _replies_needed(view, source, named, permit) for name, source in sources.items() if source.replies}
@@ -96,7 +96,7 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
     pages = {page.address for _, capture in live if capture.envelope for page in view.store.envelope(capture.envelope)}
     doomed = [key for key in view.store.objects.walk("blobs") if view.store.blobs.address_at(key) not in after.blobs]
     places = {source.definition.jurisdiction for source in sources.values()}
-    lost = {field for place in places for field in StoreView.at(supposed).ever_lost(place)}
+    lost = {field for place in places for field in StoreView.at(supposed).ever_unknown_fields(place)}
     return PurgePlan(purge, chosen, doomed, len(pages & after.blobs.keys()), sorted(lost))
 
 

@@ -22,15 +22,15 @@ from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
 from muniment.model.decisions import ANY_KIND, Decision
 from muniment.model.decisions.reviews import Review
-from muniment.model.retention import PURGE, PURGE_BEGUN, Purge
+from muniment.model.retention import Purge
 from muniment.model.runs import CLOCK, Run
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.attempts import Attempts
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder, ScratchOverlay
+from muniment.store.gone import Gone, last_removal
 from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
 from muniment.store.objects import Objects
-from muniment.store.purged import without_purged
 from muniment.store.times import Times
 from muniment.support.errors import DamageError, NotFoundError, StoreError
 from muniment.support.work import in_parallel
@@ -101,7 +101,7 @@ class Store:
                 head = self._head.run
                 if self.times.ahead or clock.is_ahead(head.time):
                     return False
-                return all(head.latest.get(topic, 0) <= self.opened for topic in (PURGE, CLOCK))
+                return max(last_removal(head), head.latest.get(CLOCK, 0)) <= self.opened
         return False
 
     def kept(self, name: Hashable, make: Callable[[], T]) -> T:
@@ -114,26 +114,16 @@ class Store:
     def reopened(self, *, supposing: Purge | None = None) -> "Store":
         store = Store(self.objects)
         if supposing:
-            store.purges = [(None, supposing), *store.purges]
+            store.gone = store.gone.supposing(supposing)
         return store
 
     @cached_property
-    def purges(self) -> list[tuple[Run | None, Purge]]:
-        """Newest first."""
-        found: list[tuple[Run | None, Purge]] = []
-        with suppress(DamageError):  # then what they removed counts as missing
-            found += (
-                (r, self.blobs.get_json(str(r.subject), Purge))
-                for r in self.ledger.about(PURGE, self.opened)
-                if r.kind == PURGE_BEGUN
-            )
-        if found and (last := found[0][0]):
-            self.objects.forget_once(last.id)
-        return found
-
-    @property
-    def purged_subjects(self) -> set[str]:
-        return {address for _, purge in self.purges for address in purge.subjects}
+    def gone(self) -> Gone:
+        """The evidence that had been removed when the store was opened."""
+        gone = Gone.read(self.ledger, self.blobs, self.opened)
+        if gone.removals:  # this machine's cache may still hold it
+            self.objects.forget_once(gone.removals[0].run.id)
+        return gone
 
     def remove_all_but(self, needed: Container[str], keys: Iterable[str] | None = None) -> tuple[int, list[str]]:
         """How many blobs were removed, and why each of the others was not."""
@@ -154,7 +144,7 @@ class Store:
     def source(self, address: str) -> Source:
         if address not in self._decoded:
             stored = self.blobs.get_json(address, Source)
-            self._decoded[address] = self.times.in_source(without_purged(stored, [purge for _, purge in self.purges]))
+            self._decoded[address] = self.times.in_source(self.gone.left_of(stored))
         return self._decode(address, Source)
 
     def decision(self, address: str) -> Decision:

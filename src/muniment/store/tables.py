@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source, SourceDefinition, Table
 from muniment.store.blobs import Blobs
+from muniment.store.gone import left_of_rows
 from muniment.support.work import in_order
 
 RECORDS = pa.schema(
@@ -157,16 +158,8 @@ def read_part(
         if (raw := stands_for_raw(definition, field)) in found:
             found[f"{field}.value"] = pc.coalesce(found[f"{field}.value"], found[raw])
         found[f"{field}.origin"] = pc.coalesce(found[f"{field}.origin"], own) if f"{field}.origin" in found else own
-        if table.lost and shape.origins:
-            gone = pc.is_in(pc.divide(found[f"{field}.origin"], TABLE_SPAN), pa.array(table.lost))
-            for item in definition.fields[field].rule.inputs if field in definition.fields else ():
-                gone = (
-                    pc.or_(gone, pc.fill_null(pc.equal(found[f"{item.field}.value"], ""), False))
-                    if item.field in shape.fields
-                    else gone
-                )
-            found[f"{field}.value"] = pc.if_else(gone, "", found[f"{field}.value"])
-    return pa.table([found[name] for name in shape.schema.names], schema=shape.schema)
+    stored = pa.table([found[name] for name in shape.schema.names], schema=shape.schema)
+    return left_of_rows(stored, definition, table)
 
 
 def read_table(

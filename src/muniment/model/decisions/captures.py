@@ -59,7 +59,7 @@ class WithdrawDecision(CaptureDecision, frozen=True, kw_only=True, tag="withdraw
     def check_revert(self, store: StoreFacts) -> None:
         every = store.source(self.source).captures
         withdrawn = [every[number] for number in self.captures] or every
-        if withdrawn and all(capture.status == "purged" for capture in withdrawn):
+        if withdrawn and all(capture.is_gone for capture in withdrawn):
             raise InputError(f"What run {self.run} withdrew has been purged.", "Add it again as a new publication.")
 
     def describe(self, store: StoreFacts) -> str:
