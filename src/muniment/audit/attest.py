@@ -41,6 +41,7 @@ class Given(NamedTuple):
 
 
 def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
+    """Read the table to grade from a file, in any format that a source can have."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.", "Check the path.")
     with scratch() as folder:
@@ -61,6 +62,7 @@ def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
 
 
 def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
+    """Take the wanted columns of the table to grade from a dataframe, as text."""
     from muniment.support import frames
 
     table = frames.to_arrow(frame, wanted)
@@ -89,6 +91,7 @@ def require_replay(
 
 
 def competitors_of(view: StoreView, source: str | None, jurisdiction: str | None, fields: Sequence[str]) -> Competitors:
+    """The sources whose claims a table is graded against: the one named, or those of a jurisdiction."""
     if source:
         one = view.source(source)
         if one.withdrawn:
@@ -103,6 +106,7 @@ def competitors_of(view: StoreView, source: str | None, jurisdiction: str | None
 def columns_of(
     view: StoreView, name: str, names: Sequence[str], key: str, renamed: Mapping[str, str], only: Sequence[str]
 ) -> tuple[str, dict[str, str]]:
+    """A table's key column, and which of its other columns are graded as which fields."""
     key = column_named(key, names, name)
     return key, fields_of(view, name, names, renamed, only, [key])
 

@@ -29,6 +29,7 @@ def audit_table(
     read: Callable[[TableName, Relation], GradedColumns] | None,
     follow: Follow,
 ) -> Audited:
+    """Follow a table's tokens to their evidence. If it was published from here, look for edits too."""
     with connect(dsn) as db, db.transaction(read_only=True):
         table = db.table(name, existing=True)
         relation, last = db.relation(table), last_publish(db, table)

@@ -46,6 +46,7 @@ class Applier:
         self.filled = self.already = 0
 
     def check_target(self) -> Relation:
+        """The table as it is now. Raises UnapprovedError if it is no longer the one that was planned for."""
         db, plan = self._db, self._plan
         relation = db.relation(self._table)
         if not relation or target_of(db, self._table, relation) != plan.target:
@@ -64,6 +65,7 @@ class Applier:
         return relation
 
     def run(self) -> None:
+        """Add the columns, and fill them for the rows that are as they were when the plan was made."""
         db, plan = self._db, self._plan
         parts = [get_table(self._view.blobs, address)["print"].to_numpy() for address in plan.blobs]
         planned = Fingerprints(np.concatenate([np.empty(0, np.int64), *parts]))

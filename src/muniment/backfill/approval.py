@@ -20,11 +20,12 @@ class Stored(NamedTuple):
 
     @property
     def id(self) -> str:
+        """The start of its address, by which users name it."""
         return short(self.address)
 
 
 def plans(view: StoreView) -> list[Run]:
-    """Newest first."""
+    """The runs that made a plan which is still in the store, newest first."""
     return [
         run
         for run in view.store.ledger.about(BACKFILL, view.position)

@@ -31,6 +31,7 @@ def reading_of(
     jurisdiction_column: str | None,
     written: str | None,
 ) -> GradedColumns:
+    """Which of a table's columns name the entity, and which are graded as which fields."""
     names, label = list(relation.columns), str(table)
     key = column_named(key, names, label)
     where, written = (name and column_named(name, names, label) for name in (jurisdiction_column, written))
@@ -55,6 +56,7 @@ def make_plan(
     planner: str,
     progress: Progress,
 ) -> BackfillPlan:
+    """Read and grade a table, and return what a backfill would write to it."""
     with scratch() as folder:
         with db.transaction(read_only=True):
             table = db.table(name, existing=True)

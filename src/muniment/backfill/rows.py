@@ -24,18 +24,22 @@ _TIME = """to_char({}::timestamptz, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
 
 
 def added_columns(columns: dict[str, str]) -> dict[str, str]:
+    """The columns that a backfill of these ones adds, with their SQL types."""
     return {f"{column}_token": "text" for column in columns} | COLUMNS | {BASIS: "text"}
 
 
 def target_of(db: Connection, table: TableName, relation: Relation) -> Target:
+    """What identifies a table, so that a plan is never applied to another of the same name."""
     return Target(db.server, db.database, *table, db.cluster(), relation.oid)
 
 
 def row_fingerprint(reading: GradedColumns) -> str:
+    """SQL for a hash of the cells that a row's grade depends on."""
     return fingerprint(f"t.{quoted(name)}::text" for name in reading.row)
 
 
 def has_provenance(reading: GradedColumns, relation: Relation) -> str:
+    """SQL for whether any of a row's added columns is filled already."""
     present = [f"t.{quoted(name)} IS NOT NULL" for name in added_columns(reading.columns) if name in relation.columns]
     return f"({' OR '.join(present) or 'false'})"
 

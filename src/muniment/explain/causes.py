@@ -29,11 +29,19 @@ def _restated(field: str, keys: pa.Array) -> pa.Table:
     return pa.table([pa.repeat(field, len(keys)), keys], schema=RESTATED)
 
 
+def _made_from(source: Source, t: int) -> tuple[int, bool, int]:
+    table = source.tables[t]
+    return table.capture, table.complete, source.capture_of(t).occurrence
+
+
 class SourceDifference:
+    """How one source differs between two views. `old` or `new` is None if that side's jurisdiction lacks it."""
+
     def __init__(self, before: StoreView, old: Source | None, after: StoreView, new: Source | None) -> None:
         self._blobs: Blobs = after.blobs
         self.old, self.new = old, new
-        self._moved = all(any(ref.name == self.sides[0].name for ref in side.state.sources) for side in (before, after))
+        name = self.sides[0].name
+        self._moved = all(any(ref.name == name for ref in side.state.sources) for side in (before, after))
         """If it is on one side only, whether that is because its jurisdiction changed."""
         self._dates = sorted((before.as_of, after.as_of))
         self.confirmed_anew = bool(
@@ -43,9 +51,11 @@ class SourceDifference:
 
     @property
     def sides(self) -> list[Source]:
+        """The source as it is on each side that has it, the old one first."""
         return [side for side in (self.old, self.new) if side]
 
     def states(self, field: str) -> bool:
+        """Whether it maps the field on either side."""
         return any(field in side.definition.fields for side in self.sides)
 
     def rereads(self, field: str) -> bool:
@@ -72,11 +82,14 @@ class SourceDifference:
         if not (self.upgraded and self.old and self.new):
             return
         was, now = self.old.definition, self.new.definition
-        for field in (field for field in fields if field in now.fields and was.rules(field) == now.rules(field)):
+        for field in fields:
+            if field not in now.fields or was.rules(field) != now.rules(field):
+                continue
             for old, new in self._of_same_captures:
                 yield _restated(field, keys_read_otherwise(self._blobs, Read(was, old), Read(now, new), field))
 
     def _causes(self, field: str) -> set[str]:
+        """Every cause that could have changed its claims of a field."""
         old, new = self.old, self.new
         if not (old and new):
             return {"match" if self._moved else "source"}
@@ -120,19 +133,24 @@ class SourceDifference:
 
     @cached_property
     def _series(self) -> set[str]:
+        """Why its series of captures differs: the source published, a person decided, or both."""
         assert self.old and self.new
         first, last = sorted(self.sides, key=lambda side: len(side.captures))
-        causes = {"decision"} if self.old.withdrawn != self.new.withdrawn else set()
+        causes = set()
+        if self.old.withdrawn != self.new.withdrawn:
+            causes.add("decision")
+        earlier_status = {capture.number: capture.status for capture in first.captures}
         for capture in last.captures:
-            was = first.captures[capture.number] if capture.number < len(first.captures) else None
-            statuses = (was.status if was else "new", capture.status)
+            statuses = (earlier_status.get(capture.number, "new"), capture.status)
             if statuses.count("accepted") == 1:
                 undone = "withdrawn" in statuses or statuses == ("accepted", "held")
                 causes.add("decision" if undone else "source")
         # A capture that steps aside or back because of a withdrawal is not the source's doing.
         if "decision" in causes and len(first.captures) == len(last.captures):
             causes.discard("source")
-        return causes | ({"source"} if len(self._come_due) or self._tables_come_due else set())
+        if len(self._come_due) or self._tables_come_due:
+            causes.add("source")
+        return causes
 
     @cached_property
     def _tables_come_due(self) -> list[int]:
@@ -148,18 +166,18 @@ class SourceDifference:
 
     @cached_property
     def _come_due(self) -> pa.Array:
-        (start, end), side = self._dates, self.sides[-1]
+        """The keys of the records whose own effective date falls between the two days."""
+        start, end = self._dates
+        side = self.sides[-1]
+
+        def falls_between(rows: pa.Table) -> pa.Array:
+            return pc.and_(pc.greater(rows["effective"], start), pc.less_equal(rows["effective"], end))
+
         keys = [texts([])]
-        for t, table in enumerate(side.tables if side.definition.match.effective and start < end else ()):
-            due = read_table(
-                self._blobs,
-                side.definition,
-                table,
-                t,
-                Shape(),
-                lambda rows: pc.and_(pc.greater(rows["effective"], start), pc.less_equal(rows["effective"], end)),
-            )
-            keys += [whole(part["key"]) for part in due]
+        if side.definition.match.effective and start < end:
+            for t, table in enumerate(side.tables):
+                due = read_table(self._blobs, side.definition, table, t, Shape(), falls_between)
+                keys += [whole(part["key"]) for part in due]
         return pa.concat_arrays(keys)
 
     @cached_property
@@ -167,18 +185,23 @@ class SourceDifference:
         """How many of the first tables come from the same captures on both sides."""
         if not (self.old and self.new) or self.old.withdrawn != self.new.withdrawn:
             return 0
-        old, new = (
-            [(table.capture, table.complete, side.capture_of(t).occurrence) for t, table in enumerate(side.tables)]
-            for side in self.sides
-        )
-        return next((t for t, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+        fewer = min(len(self.old.tables), len(self.new.tables))
+        for t in range(fewer):
+            if _made_from(self.old, t) != _made_from(self.new, t):
+                return t
+        return fewer
+
+    @property
+    def _first_differing(self) -> int:
+        """The first table that is not shared, or that comes due between the two days."""
+        return min([self.shared, *self._tables_come_due])
 
     @cached_property
     def keys(self) -> pa.Array:
         """Those that the captures which differ, or that have come due, say anything about."""
         keys = [self._come_due]
         for side in self.sides:
-            for table in side.tables[min([self.shared, *self._tables_come_due]) :]:
+            for table in side.tables[self._first_differing :]:
                 addresses = [*(part.records for part in table.parts), *filter(None, [table.vanished])]
                 keys += [whole(get_table(self._blobs, address, ["key"])["key"]) for address in addresses]
         return pc.unique(pa.concat_arrays(keys))
@@ -187,15 +210,18 @@ class SourceDifference:
         """The fields and keys of which the differing captures say something new: not merely a neighbouring cell."""
         for side in self.sides:
             match, own = side.definition.match, [field for field in fields if field in side.definition.fields]
-            for t in range(min([self.shared, *self._tables_come_due]), len(side.tables)):
+            for t in range(self._first_differing, len(side.tables)):
                 table = side.tables[t]
                 # Where a record can move, be redated or lose a twin, any change to it may change the winner.
                 any_change = not match.by_key or match.effective or match.confidence or not table.complete
                 any_change = any_change or any(other.counts.repeated for other in side.tables)
-                for rows in read_table(self._blobs, side.definition, table, t, Shape(() if any_change else own)):
+                shape = Shape() if any_change else Shape(own)
+                for rows in read_table(self._blobs, side.definition, table, t, shape):
                     for field in own:
-                        fresh = None if any_change else pc.greater_equal(rows[f"{field}.origin"], t * TABLE_SPAN)
-                        yield _restated(field, rows["key"] if fresh is None else rows["key"].filter(fresh))
+                        keys = rows["key"]
+                        if not any_change:
+                            keys = keys.filter(pc.greater_equal(rows[f"{field}.origin"], t * TABLE_SPAN))
+                        yield _restated(field, keys)
                 if table.vanished:
                     gone = get_table(self._blobs, table.vanished)["key"]
                     yield from (_restated(field, gone) for field in own)
@@ -204,7 +230,9 @@ class SourceDifference:
     def entities(self, keys: pa.Array) -> pa.Array:
         """Those that these keys' records have named."""
         found = [texts([])]
-        for side in self.sides if len(keys) else ():
+        if not len(keys):
+            return found[0]
+        for side in self.sides:
             if side.definition.match.via:
                 links = read_links(self._blobs, side)
                 found.append(whole(links["entity"].filter(among("key", keys)(links))))
@@ -213,15 +241,13 @@ class SourceDifference:
                 found.append(keys)
                 continue
             for t, table in enumerate(side.tables):
-                found += [
-                    whole(part["entity"])
-                    for part in read_table(self._blobs, side.definition, table, t, Shape(), among("key", keys))
-                ]
+                parts = read_table(self._blobs, side.definition, table, t, Shape(), among("key", keys))
+                found += [whole(part["entity"]) for part in parts]
         return pa.concat_arrays(found)
 
 
 class Difference:
-    """For one jurisdiction."""
+    """How one jurisdiction differs between two views."""
 
     def __init__(self, before: StoreView, after: StoreView, jurisdiction: str) -> None:
         self.before, self.after, self.jurisdiction = before, after, jurisdiction
@@ -230,20 +256,29 @@ class Difference:
         )
         self._orders = list(old), list(new)
         self.sources = {name: SourceDifference(before, old.get(name), after, new.get(name)) for name in old | new}
-        self.manual = {
-            (d.source, d.key)
-            for side in (before, after)
-            for d in side.decisions.all_of(RecordDecision)
-            if d.source in self.sources
-        }
+        decided = [*before.decisions.all_of(RecordDecision), *after.decisions.all_of(RecordDecision)]
+        self.manual = {(decision.source, decision.key) for decision in decided if decision.source in self.sources}
+        """The records that a decision has matched or detached, by source and key."""
+
+    def having(self, field: str) -> list[StoreView]:
+        """The sides whose project has this field."""
+        return [side for side in (self.before, self.after) if field in side.fields]
+
+    def stating(self, field: str) -> list[SourceDifference]:
+        """The sources that state this field on either side."""
+        return [source for source in self.sources.values() if source.states(field)]
 
     @property
     def possible(self) -> bool:
+        """Whether anything could differ at all."""
         before, after = self.before, self.after
-        same = (before.as_of, replace(before.state, sources=())) == (after.as_of, replace(after.state, sources=()))
-        return not (same and self._orders[0] == self._orders[1] and all(s.old is s.new for s in self.sources.values()))
+        if before.as_of != after.as_of or replace(before.state, sources=()) != replace(after.state, sources=()):
+            return True
+        old_order, new_order = self._orders
+        return old_order != new_order or any(source.old is not source.new for source in self.sources.values())
 
     def selection_changed(self, field: str) -> bool:
+        """Whether the field's claims are ranked in another way, or its sources in another order."""
         if field not in self.before.fields or field not in self.after.fields:
             return False
         stating = [name for name, source in self.sources.items() if source.states(field) and source.old and source.new]
@@ -255,31 +290,34 @@ class Difference:
 
     def partners(self, field: str) -> list[str]:
         """The fields whose winners decide which record gives this one, on either side."""
-        sides = (side for side in (self.before, self.after) if field in side.fields and side.fields[field].partner)
+        sides = [side for side in self.having(field) if side.fields[field].partner]
         return [name for side in sides for name in side.closure(field)[:-1]]
 
     def across_changed(self, field: str) -> bool:
+        """Whether the rule that derives the field across records was added, changed or removed."""
         old, new = (side.fields[field].across if field in side.fields else None for side in (self.before, self.after))
         return old != new
 
     def reaches_everywhere(self, field: str) -> bool:
         """Whether the field may have changed for entities that no differing capture or decision mentions."""
-        for name in {
-            name for side in (self.before, self.after) if field in side.fields for name in side.closure(field)
-        }:
-            stating = [source for source in self.sources.values() if source.states(name)]
-            if any(side.definition.match.via for source in stating for side in source.sides) and len(self.entities):
-                return True
-            by_date = len(stating) > 1 and any(
-                isinstance(side.fields[name].prefer, str) for side in (self.before, self.after) if name in side.fields
-            )
-            if self.selection_changed(name) or self.across_changed(name):
-                return True
-            if any(source.rereads(name) or source.reordered for source in stating):
-                return True
-            for source in (source for source in stating if source.confirmed_anew):
-                match, decided = source.sides[-1].definition.match, bool(self.manual or self.after.decisions.merged)
-                if by_date or not match.by_key or match.effective or decided:
+        bearing = {name for side in self.having(field) for name in side.closure(field)}
+        return any(map(self._differs_everywhere, bearing))
+
+    def _differs_everywhere(self, field: str) -> bool:
+        stating = self.stating(field)
+        by_place = any(side.definition.match.via for source in stating for side in source.sides)
+        if by_place and len(self.entities):
+            return True
+        if self.selection_changed(field) or self.across_changed(field):
+            return True
+        if any(source.rereads(field) or source.reordered for source in stating):
+            return True
+        # A new confirmation matters wherever claims can compete by their dates.
+        by_date = len(stating) > 1 and any(isinstance(side.fields[field].prefer, str) for side in self.having(field))
+        for source in stating:
+            if source.confirmed_anew:
+                match = source.sides[-1].definition.match
+                if by_date or not match.by_key or match.effective or self.manual or self.after.decisions.merged:
                     return True
         return False
 

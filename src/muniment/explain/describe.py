@@ -30,46 +30,62 @@ _CITED_DEPTH = 8
 
 
 def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: bool = False, depth: int = 0) -> Why:
-    """`plain` leaves out the match, for a claim that is itself part of one."""
-    view, source, record = resolver.view, claim.source, claim.record
+    """A claim with its evidence, rule, inputs and match. It does not say how the claim stands among others.
+
+    `plain` leaves out the match, for a claim that is itself part of one. `depth` counts the citations followed so far.
+    """
+    view = resolver.view
     inputs = [describe(resolver, entity, item, depth=depth) for item in claim.inputs]
-    inputs += [_cited(view, token, depth + 1) for token in claim.cited if depth < _CITED_DEPTH]
-    common = Why(
-        str(entity) if entity.id else "",
-        claim.field,
-        claim.value,
-        claim.unit(view.fields),
+    if depth < _CITED_DEPTH:
+        inputs += [_cited(view, token, depth + 1) for token in claim.cited]
+    answer = Why(
+        entity=str(entity) if entity.id else "",
+        field=claim.field,
+        value=claim.value,
+        unit=claim.unit(view.fields),
         token=claim.token,
         basis="declared" if claim.declared else "replayable",
         inputs=inputs,
     )
     if claim.mapping:
-        common = replace(common, rule=describe_rule(view, claim.mapping, claim))
+        answer = replace(answer, rule=describe_rule(view, claim.mapping, claim))
     if claim.decision:
-        rule, decisions = (
-            RuleInfo("correction", claim.decision.act, []),
-            [describe_decision(view, claim.decision)],
-        )
-        return replace(common, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
-    if not (source and record):
-        basis = "attested" if any(item.basis == "attested" for item in inputs) else common.basis
-        inherited = {decision.run: decision for item in inputs for decision in item.decisions}
-        return replace(common, basis=basis, effective=claim.date, decisions=list(inherited.values()))
+        rule = RuleInfo("correction", claim.decision.act, [])
+        decisions = [describe_decision(view, claim.decision)]
+        return replace(answer, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
+    if claim.source and claim.record:
+        return _with_record(answer, resolver, entity, claim, plain=plain)
+    # It is derived across records, so all of its evidence is that of its inputs.
+    if any(item.basis == "attested" for item in inputs):
+        answer = replace(answer, basis="attested")
+    inherited = {decision.run: decision for item in inputs for decision in item.decisions}
+    return replace(answer, effective=claim.date, decisions=list(inherited.values()))
+
+
+def _with_record(answer: Why, resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: bool) -> Why:
+    """Add where a published claim was first stated, when, and how its record came to be about the entity."""
+    view, source, record = resolver.view, claim.source, claim.record
+    assert source and record
     key_history, origin = resolver.key_histories[source.name], record.origin(claim.field)
     t = origin // TABLE_SPAN
-    definition = source.definition
-    rows = [row for row in key_history.versions[record.key][t] if row.origin(claim.field) == origin]
-    rows = [record] if claim.interim else rows
-    locators = [kind_of(source).locator(row) for row in {row.position: row for row in rows}.values()]
+    if claim.interim:
+        rows = [record]
+    else:
+        rows = [row for row in key_history.versions[record.key][t] if row.origin(claim.field) == origin]
+    by_position = {row.position: row for row in rows}
+    locators = [kind_of(source).locator(row) for row in by_position.values()]
     file = file_of(view, source, t, locators[0])
+    link = link_of(source, record)
+    if file and not link:
+        link = file.canonical_url or file.loaded_url
     decided = decisions_behind(view, entity, claim)
     manual = any(isinstance(decision, MatchDecision) for decision in decided)
     return replace(
-        common,
+        answer,
         source=source.name,
-        link=link_of(source, record) or (file and (file.canonical_url or file.loaded_url)) or None,
+        link=link or None,
         file=file,
-        licence=definition.licence,
+        licence=source.definition.licence,
         capture=describe_capture(source, t),
         locator=locators[0],
         locators=locators,
@@ -94,7 +110,7 @@ def _dated_by(
 
 
 def decisions_behind(view: StoreView, entity: Entity, claim: Claim) -> list[Decision]:
-    """Those that let a record's captures in, and that attach it to its entity."""
+    """The decisions that accepted a claim's captures, and those that attach its record to its entity."""
     source, record = claim.source, claim.record
     assert source and record
     captures = {source.tables[index].capture for index in (claim.first_stated[0], record.t)}
@@ -130,47 +146,52 @@ def describe_purged(view: StoreView, token: str) -> Why:
 
 
 def describe_capture(source: Source, t: int) -> CaptureInfo:
+    """The capture that a source's table `t` was made from, and how it was read."""
     capture, table = source.capture_of(t), source.tables[t]
-    layout = table.layouts[0]
     return CaptureInfo(
-        capture.address,
-        capture.name,
-        capture.published,
-        capture.collected,
-        capture.occurrence,
-        capture.run,
-        table.reader,
-        layout.encoding,
-        layout.separator,
-        source.shortfall(t),
+        address=capture.address,
+        name=capture.name,
+        published=capture.published,
+        collected=capture.collected,
+        occurrence=capture.occurrence,
+        run=capture.run,
+        reader=table.reader,
+        encoding=table.layouts[0].encoding,
+        separator=table.layouts[0].separator,
+        partial=source.shortfall(t),
     )
 
 
 def _match(resolver: EntityResolver, entity: Entity, source: Source, record: Record, manual: bool) -> MatchInfo:
-    definition, rule = source.definition, source.definition.match
-    found = MatchInfo("a decision", record.key, definition.match_version, record.confidence or "1")
+    """How a record came to be about an entity: by a decision, by naming it, or by its place or address."""
+    found = MatchInfo("a decision", record.key, source.definition.match_version, record.confidence or "1")
+    via = source.definition.match.via
     if manual:
         return found
-    if (via := rule.via) and not record.entity:
-        own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
-        claims = [describe(resolver, entity, claim, plain=True) for claim in own]
+    if not via:
+        return replace(found, by=kind_of(source).matched_by())
+    claims = []
+    if record.value(MATCHED):
+        claims.append(describe(resolver, entity, claim_of(source, record, MATCHED), plain=True))
+    if not record.entity:
         return replace(found, by=f"nothing: its {via.by} leads to no one entity", claims=claims, entities=0)
-    if via:
-        met = entity._replace(id=record.entity)  # which may since have been merged
-        day = day_linked(record, resolver.view.as_of)
-        then = targets(resolver.view, met.jurisdiction, day_met(source, day))
-        against = EntityResolver(then, met.jurisdiction, [met.id], [via.to])
-        theirs = against.claims(met.id, via.to)[:1] if via.to in against.view.fields else []
-        own = [claim_of(source, record, MATCHED)] if record.value(MATCHED) else []
-        claims = [
-            *(describe(resolver, entity, c, plain=True) for c in own),
-            *(describe(against, met, c) for c in theirs),
-        ]
-        least = f", overlapping at least {via.min_overlap:g}" if via.min_overlap and record.confidence else ""
-        shared = count_links(resolver.view.blobs, source, record.origin(MATCHED), day)
-        own_share = record.link.own_share if record.link else None
-        return replace(found, by=f"{via.by}, to {via.to}{least}", claims=claims, entities=shared, own_share=own_share)
-    return replace(found, by=kind_of(source).matched_by())
+
+    met = entity._replace(id=record.entity)  # which may since have been merged
+    day = day_linked(record, resolver.view.as_of)
+    then = targets(resolver.view, met.jurisdiction, day_met(source, day))
+    against = EntityResolver(then, met.jurisdiction, [met.id], [via.to])
+    if via.to in then.fields:
+        claims += [describe(against, met, claim) for claim in against.claims(met.id, via.to)[:1]]
+    by = f"{via.by}, to {via.to}"
+    if via.min_overlap and record.confidence:
+        by += f", overlapping at least {via.min_overlap:g}"
+    return replace(
+        found,
+        by=by,
+        claims=claims,
+        entities=count_links(resolver.view.blobs, source, record.origin(MATCHED), day),
+        own_share=record.link.own_share if record.link else None,
+    )
 
 
 def file_of(view: StoreView, source: Source, t: int, locator: Locator) -> FileInfo | None:
@@ -186,19 +207,20 @@ def file_of(view: StoreView, source: Source, t: int, locator: Locator) -> FileIn
     exchanges = view.store.envelope(capture.envelope) if capture.envelope else []
     if sent := kind_of(source).page(exchanges, locator, str(name)):
         return FileInfo(
-            sent.name,
-            sent.address,
-            sent.method or None,
-            sent.url or None,
-            sent.body,
-            sent.loaded_url or None,
-            sent.canonical_url,
-            sent.time,
-            sent.headers,
-            sent.verbatim,
+            name=sent.name,
+            address=sent.address,
+            method=sent.method or None,
+            url=sent.url or None,
+            body=sent.body,
+            loaded_url=sent.loaded_url or None,
+            canonical_url=sent.canonical_url,
+            fetched=sent.time,
+            headers=sent.headers,
+            verbatim=sent.verbatim,
         )
-    # A shapefile's record is spread over its files, so none of them is enough.
-    files = (
-        view.blobs.get_json(capture.address, list[File]) if source.tables[t].reader.partition("/")[0] != "gis" else []
-    )
-    return next((FileInfo(file.name, file.address) for file in files if f"{name}/".startswith(f"{file.name}/")), None)
+    if source.tables[t].reader.partition("/")[0] == "gis":
+        return None  # a shapefile's record is spread over its files, so none of them is enough
+    for file in view.blobs.get_json(capture.address, list[File]):
+        if f"{name}/".startswith(f"{file.name}/"):
+            return FileInfo(file.name, file.address)
+    return None

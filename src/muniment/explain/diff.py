@@ -40,51 +40,63 @@ class _Case(NamedTuple):
 
 
 def diff(before: StoreView, after: StoreView, limit: int | None = None, *, per_field: int | None = None) -> Diff:
-    """Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted."""
+    """The preferred values and tokens that differ between two views, counted by field and by cause.
+
+    Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted.
+    """
     fields = list(dict.fromkeys([*after.fields, *before.fields]))
-    if before.store.gone and (lost := _lost_and_alike(before, after)):
-        fields = [field for field in fields if field not in lost]
-        before, after = before.about(*fields), after.about(*fields)
-    order = f"kind DESC, list_position({literals(fields)}, field), jurisdiction, entity"
+    if before.store.gone:
+        unknown = _unknown_and_alike(before, after)
+        if unknown:
+            fields = [field for field in fields if field not in unknown]
+            before, after = before.about(*fields), after.about(*fields)
     with Database() as db:
         find_changes(db, before, after, fields)
         counts = db.rows("SELECT field, kind, causes, count(*) FROM changes GROUP BY ALL")
-        some = f"QUALIFY row_number() OVER (PARTITION BY field ORDER BY {order}) <= {per_field}" if per_field else ""
-        sides = ", ".join(
-            f"{side}.{name}" for side in ("old", "new") for name in ("value", "token", "source", "origin")
-        )
-        listed = db.table(
-            f"""SELECT jurisdiction || '/' || entity, field, kind, causes, {sides}
-            FROM changes {some} ORDER BY {order} {limited(limit)}"""
-        )
-    old, new = _sides(before), _sides(after)
-    rows = zip(*(column.to_pylist() for column in listed.columns), strict=True)
+        listed = db.table(_listing_sql(fields, limit, per_field))
     by_cause, by_field = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for field, kind, causes, count in counts:
         by_field[field, kind] += count
         by_cause.update({(cause, kind): count for cause in causes})
     places = _touched(before, after)
     changed = [field for field in fields if by_field[field, "value"] or by_field[field, "token"]]
+    field_changes = {
+        field: FieldChanges(
+            values=by_field[field, "value"],
+            tokens_only=by_field[field, "token"],
+            derived_from=[name for name in _inputs(after, field, places) if name in changed],
+        )
+        for field in changed
+    }
+    all_by_cause = {cause: by_cause[cause, "value"] + by_cause[cause, "token"] for cause in ORDER}
     return Diff(
-        before.position,
-        after.position,
-        sum(by_field[field, "value"] for field in changed),
-        sum(by_field[field, "token"] for field in changed),
-        {cause: count for cause in ORDER if (count := by_cause[cause, "value"] + by_cause[cause, "token"])},
-        {cause: count for cause in ORDER if (count := by_cause[cause, "value"])},
-        {
-            field: FieldChanges(
-                by_field[field, "value"],
-                by_field[field, "token"],
-                [name for name in _inputs(after, field, places) if name in changed],
-            )
-            for field in changed
-        },
-        [
-            Change(entity, name, kind, causes, old(name, *rest[:4]), new(name, *rest[4:]))
-            for entity, name, kind, causes, *rest in rows
-        ],
+        before=before.position,
+        after=after.position,
+        values=sum(one.values for one in field_changes.values()),
+        tokens_only=sum(one.tokens_only for one in field_changes.values()),
+        by_cause={cause: count for cause, count in all_by_cause.items() if count},
+        values_by_cause={cause: by_cause[cause, "value"] for cause in ORDER if by_cause[cause, "value"]},
+        by_field=field_changes,
+        changes=list(_listed_changes(listed, before, after)),
     )
+
+
+def _listing_sql(fields: Sequence[str], limit: int | None, per_field: int | None) -> str:
+    order = f"kind DESC, list_position({literals(fields)}, field), jurisdiction, entity"
+    first_of_each = ""
+    if per_field:
+        first_of_each = f"QUALIFY row_number() OVER (PARTITION BY field ORDER BY {order}) <= {per_field}"
+    return f"""SELECT jurisdiction || '/' || entity, field, kind, causes,
+        old.value, old.token, old.source, old.origin, new.value, new.token, new.source, new.origin
+        FROM changes {first_of_each} ORDER BY {order} {limited(limit)}"""
+
+
+def _listed_changes(listed: pa.Table, before: StoreView, after: StoreView) -> Iterator[Change]:
+    old, new = _sides(before), _sides(after)
+    rows = zip(*(column.to_pylist() for column in listed.columns), strict=True)
+    for entity, field, kind, causes, *cells in rows:
+        was, now = old(field, *cells[:4]), new(field, *cells[4:])
+        yield Change(entity=entity, field=field, kind=kind, causes=causes, before=was, after=now)
 
 
 def find_changes(db: Database, before: StoreView, after: StoreView, fields: Sequence[str]) -> None:
@@ -93,9 +105,12 @@ def find_changes(db: Database, before: StoreView, after: StoreView, fields: Sequ
         f"""CREATE OR REPLACE TEMP TABLE changes AS SELECT '' AS jurisdiction, '' AS kind, []::VARCHAR[] AS causes, *
         FROM {db.name(CHANGES.empty_table())}"""
     )
-    used = [name for side in (after, before) for name in side.closure(*(f for f in fields if f in side.fields))]
+    used: list[str] = []
+    for side in (after, before):
+        used += side.closure(*(field for field in fields if field in side.fields))
     for jurisdiction in _touched(before, after):
-        if (difference := Difference(before, after, jurisdiction)).possible:
+        difference = Difference(before, after, jurisdiction)
+        if difference.possible:
             _compare(db, difference, list(dict.fromkeys(used)))
 
 
@@ -106,31 +121,41 @@ def _touched(before: StoreView, after: StoreView) -> list[str]:
     return [place for place in places if old != new or before.refs.get(place) != after.refs.get(place)]
 
 
-def _lost_and_alike(before: StoreView, after: StoreView) -> set[str]:
+def _unknown_and_alike(before: StoreView, after: StoreView) -> set[str]:
     """The fields that a purge has left unknown, if nothing that bears on them differs. Else there is no answer."""
-    lost: set[str] = set()
+    found: set[str] = set()
     for place in _touched(before, after):
-        own, difference = (
-            before.unknown_fields(place) | after.unknown_fields(place),
-            Difference(before.about(), after.about(), place),
-        )
-        names = {name for side in (before, after) for f in own & side.fields.keys() for name in side.bearing(f, place)}
-        old, new = ({k: v for k, v in side.decisions.corrected.items() if k[2] in names} for side in (before, after))
-        if names and (old != new or _moved(difference)):
+        unknown = before.unknown_fields(place) | after.unknown_fields(place)
+        bearing: set[str] = set()
+        for side in (before, after):
+            for field in unknown & side.fields.keys():
+                bearing |= side.bearing(field, place)
+        if bearing and _may_differ(Difference(before.about(), after.about(), place), bearing):
             return set()
-        for name in names:
-            stating = [source for source in difference.sources.values() if source.states(name)]
-            if difference.selection_changed(name) or difference.across_changed(name):
-                return set()
-            if any(source.causes(name) or source.reordered for source in stating):
-                return set()
-        lost |= own
-    return lost
+        found |= unknown
+    return found
+
+
+def _may_differ(difference: Difference, fields: set[str]) -> bool:
+    """Whether any decision, rule or capture that bears on these fields differs."""
+
+    def corrections(view: StoreView) -> dict[tuple[str, str, str], object]:
+        return {cell: one for cell, one in view.decisions.corrected.items() if cell[2] in fields}
+
+    if corrections(difference.before) != corrections(difference.after) or _moved(difference):
+        return True
+    for field in fields:
+        if difference.selection_changed(field) or difference.across_changed(field):
+            return True
+        if any(source.causes(field) or source.reordered for source in difference.stating(field)):
+            return True
+    return False
 
 
 def _inputs(view: StoreView, field: str, places: Sequence[str]) -> list[str]:
     mappings = [source.definition.fields.get(field) for place in places for source in view.sources(place)]
-    mappings.append(view.fields[field].across if field in view.fields else None)
+    if field in view.fields:
+        mappings.append(view.fields[field].across)
     return sorted({item.field for mapping in mappings if mapping for item in mapping.rule.inputs})
 
 
@@ -138,10 +163,13 @@ def _sides(view: StoreView) -> Callable[[str, str | None, str | None, str | None
     named = cache(view.source)
 
     def side(field: str, value: str | None, token: str | None, source: str | None, origin: int) -> Side:
-        capture = named(source).capture_of(origin // TABLE_SPAN) if source else None
-        unit = view.fields[field].unit if field in view.fields else None
-        address, date = (capture.address, capture.date) if capture else (None, None)
-        return Side(value, token, source, address, date, unit)
+        address = date = unit = None
+        if source:
+            capture = named(source).capture_of(origin // TABLE_SPAN)
+            address, date = capture.address, capture.date
+        if field in view.fields:
+            unit = view.fields[field].unit
+        return Side(value=value, token=token, source=source, capture=address, published=date, unit=unit)
 
     return side
 
@@ -157,7 +185,8 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
 
     restated, misread = of_each_source(SourceDifference.restated), of_each_source(SourceDifference.misread)
     tokens = texts(token for decision in difference.after.decisions.standing for token in decision.tokens())
-    standing, moved = (db.name(pa.table({"text": column})) for column in (tokens, texts(_moved(difference))))
+    standing = db.name(pa.table({"text": tokens}))
+    moved = db.name(pa.table({"text": texts(_moved(difference))}))
     was_correction, is_correction = (
         f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
     )
@@ -190,7 +219,12 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
         SELECT {here}, if(old.value = new.value, 'token', 'value'), causes, entity, f.field, old, new FROM found f
         JOIN {explained} k ON {" AND ".join(f"f.{name} IS NOT DISTINCT FROM k.{name}" for name in _Case._fields)}"""
     )
-    # A value derived across records takes on the causes of its inputs' changes.
+    _inherit_causes(db, difference)
+
+
+def _inherit_causes(db: Database, difference: Difference) -> None:
+    """A value derived across records takes on the causes of its inputs' changes."""
+    here = literal(difference.jurisdiction)
     for side in (difference.after, difference.before):
         for name in (name for name in side.closure(*side.fields) if side.fields[name].across):
             db.rows(
@@ -227,39 +261,61 @@ def _moved(difference: Difference) -> set[str]:
 
 
 def _causes(difference: Difference, case: _Case) -> set[str]:
-    field = case.field
+    """Why the values or tokens of one case changed."""
     if case.corrected:
         return {"decision"}
-    causes = {"rule"} if difference.across_changed(field) else set()
-    if any(side.fields[field].across for side in (difference.before, difference.after) if field in side.fields):
+    causes = set()
+    if difference.across_changed(case.field):
+        causes.add("rule")
+    if any(side.fields[case.field].across for side in difference.having(case.field)):
         return causes
-    for name, restated in ((case.old_source, case.old_restated), (case.new_source, case.new_restated)):
-        if name:
-            source = difference.sources[name]
-            if case.same_record and source.old and source.new:
-                restated = (
-                    source.old.tables[case.old_table or 0].capture != source.new.tables[case.new_table or 0].capture
-                )
-            causes |= (
-                source.causes(field) - (set() if restated else OF_SERIES) - ({"match"} if case.same_record else set())
-            )
-    # A worker repairs by stamping again, so a capture of its source can bring a new rule, new raw text or both.
-    if case.other_step and "source" in causes:
-        causes = (causes - (set() if case.requoted else {"source"})) | {"rule"}
-    if not case.same_record and case.moved:
-        causes |= {"match", "decision"}
-    named = [difference.sources[name] for name in (case.old_source, case.new_source) if name]
-    if case.misread or (case.same_record and case.same_value and any(source.upgraded for source in named)):
+    causes |= _causes_in_own_records(difference, case)
+    winning = [difference.sources[name] for name in (case.old_source, case.new_source) if name]
+    if case.misread or (case.same_record and case.same_value and any(source.upgraded for source in winning)):
         causes.add("reader")
-    fields = [field, *difference.partners(field)]
+    fields = [case.field, *difference.partners(case.field)]
     reselected = any(map(difference.selection_changed, fields))
     if reselected and not case.same_record and (not causes or (case.old_source and case.new_source)):
         causes.add("selection")
     if not causes:  # its own records say what they did, so another came to lead, or to win the field that it goes with
-        causes = set[str]().union(*(source.reordered for source in named))
-    # Otherwise a record that won on neither side changed, or a later confirmation made another claim the newest.
-    stating = [(source, name) for source in difference.sources.values() for name in fields if source.states(name)]
-    others = [source.causes(name) | source.reordered for source, name in stating]
-    if not any(others) and any(source.upgraded for source, _ in stating):
-        others = [{"reader"}]
-    return causes or set[str]().union(*others) or {"selection" if reselected else "decision"}
+        for source in winning:
+            causes |= source.reordered
+    if not causes:
+        causes = _causes_in_other_records(difference, fields)
+    return causes or {"selection" if reselected else "decision"}
+
+
+def _causes_in_own_records(difference: Difference, case: _Case) -> set[str]:
+    """What differs in the record that won before, and in the one that wins now."""
+    causes: set[str] = set()
+    for name, restated in ((case.old_source, case.old_restated), (case.new_source, case.new_restated)):
+        if not name:
+            continue
+        source = difference.sources[name]
+        if case.same_record and source.old and source.new:
+            restated = source.old.tables[case.old_table or 0].capture != source.new.tables[case.new_table or 0].capture
+        own = set(source.causes(case.field))
+        if not restated:
+            own -= OF_SERIES
+        if case.same_record:
+            own.discard("match")
+        causes |= own
+    # A worker repairs by stamping again, so a capture of its source can bring a new rule, new raw text or both.
+    if case.other_step and "source" in causes:
+        causes.add("rule")
+        if not case.requoted:
+            causes.remove("source")
+    if case.moved and not case.same_record:
+        causes |= {"match", "decision"}
+    return causes
+
+
+def _causes_in_other_records(difference: Difference, fields: Sequence[str]) -> set[str]:
+    """A record that won on neither side changed, or a later confirmation made another claim the newest."""
+    causes: set[str] = set()
+    for field in fields:
+        for source in difference.stating(field):
+            causes |= source.causes(field) | source.reordered
+    if not causes and any(source.upgraded for field in fields for source in difference.stating(field)):
+        return {"reader"}
+    return causes

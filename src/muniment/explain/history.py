@@ -20,22 +20,26 @@ from muniment.resolve.view import StoreView
 
 
 def history(view: StoreView, given: str, field: str | None) -> History:
-    fields = None if field is None else [view.field(field).name]
-    asked, resolver = find_entity(view if fields is None else view.about(*fields), given, fields)
+    """Every claim ever made about an entity, for one field or for all, in order of field and then of time."""
+    if field is None:
+        fields = None
+        asked, resolver = find_entity(view, given)
+    else:
+        fields = [view.field(field).name]
+        asked, resolver = find_entity(view.about(*fields), given, fields)
     entity = asked._replace(id=view.decisions.survivor(*asked))
     order = {name: index for index, name in enumerate(view.fields)}
-    found = sorted(
-        spans(resolver, entity, fields),
-        key=lambda span: (
-            order.get(span.field, len(order)),
-            span.field,
-            span.first_stated,
-            span.effective,
-            not span.ended,
-        ),
-    )
-    lost = view.ever_unknown_fields(entity.jurisdiction)
-    return History(str(entity), found, sorted(lost.intersection(fields) if fields else lost))
+
+    def place(span: Span) -> tuple[int, str, str, str, bool]:
+        return order.get(span.field, len(order)), span.field, span.first_stated, span.effective, not span.ended
+
+    found = sorted(spans(resolver, entity, fields), key=place)
+    unknown = [name for name in view.ever_unknown_fields(entity.jurisdiction) if _is_asked(name, fields)]
+    return History(str(entity), found, purged=sorted(unknown))
+
+
+def _is_asked(field: str, fields: Sequence[str] | None) -> bool:
+    return fields is None or field in fields
 
 
 def spans(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None) -> list[Span]:
@@ -46,82 +50,101 @@ def spans(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None
     for past in list(view.revisions(entity.jurisdiction))[1:]:
         later = view.earlier(past.position + 1)
         earlier = EntityResolver(past, entity.jurisdiction, {entity.id, *resolver.ids}, fields)
-        for name in {
-            past.decisions.survivor(*entity),
-            *(n for n in earlier.ids if view.decisions.survivor(entity.jurisdiction, n) == entity.id),
-        }:
+        merged_since = [one for one in earlier.ids if view.decisions.survivor(entity.jurisdiction, one) == entity.id]
+        for name in {past.decisions.survivor(*entity), *merged_since}:
             for claim, span in _stated(earlier, entity._replace(id=name), fields):
-                revised = _revised(claim, past, later)
-                ended = revised if revised.reason == "withdrawn" else span.ended or revised
+                ended = _revised(claim, past, later)
+                if span.ended and ended.reason != "withdrawn":
+                    ended = span.ended
                 found.setdefault(span.token, replace(span, ended=ended, unit=claim.unit(past.fields)))
-    names = [name for name in view.fields if fields is None or name in fields]
+    names = [name for name in view.fields if _is_asked(name, fields)]
     preferred = {claim.token for name in names for claim in resolver.claims(entity.id, name)[:1]}
     return [replace(span, preferred=token in preferred) for token, span in found.items()]
 
 
 def _stated(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
-    as_of = resolver.view.as_of
+    """The claims that one run's rules make of every release, and those that are derived across records."""
     for name, key in resolver.keys(entity.id):
         key_history = resolver.key_histories[name]
         source = key_history.source
-        for record in key_history.records(key) if not source.withdrawn else ():
-            for field in source.definition.stated:
-                if (
-                    (fields is None or field in fields)
-                    and record.value(field)
-                    and resolver.attached(source, record) == entity.id
-                    and _ever_met(key_history, record)
-                ):
-                    claim = claim_of(source, record, field)
-                    first = first_stated(key_history, record, field)
-                    confirmed, ended = (
-                        last_confirmed(key_history, record, field, as_of),
-                        _ended(resolver, entity, key_history, record, field),
-                    )
-                    yield (
-                        claim,
-                        Span(
-                            field,
-                            claim.value,
-                            claim.token,
-                            name,
-                            record.effective or first,
-                            first,
-                            confirmed,
-                            ended=ended,
-                        ),
-                    )
+        if source.withdrawn:
+            continue
+        asked = [field for field in source.definition.stated if _is_asked(field, fields)]
+        for record in key_history.records(key):
+            given = [field for field in asked if record.value(field)]
+            if given and resolver.attached(source, record) == entity.id and _ever_met(key_history, record):
+                for field in given:
+                    yield _published(resolver, entity, key_history, record, field)
     for field, declared in resolver.view.fields.items():
-        if declared.across and (fields is None or field in fields):
+        if declared.across and _is_asked(field, fields):
             yield from _across(resolver, entity, field)
+
+
+def _published(
+    resolver: EntityResolver, entity: Entity, key_history: KeyHistory, record: Record, field: str
+) -> tuple[Claim, Span]:
+    claim = claim_of(key_history.source, record, field)
+    first = first_stated(key_history, record, field)
+    return claim, Span(
+        field=field,
+        value=claim.value,
+        token=claim.token,
+        source=key_history.source.name,
+        effective=record.effective or first,
+        first_stated=first,
+        last_confirmed=last_confirmed(key_history, record, field, resolver.view.as_of),
+        ended=_ended(resolver, entity, key_history, record, field),
+    )
 
 
 def _across(resolver: EntityResolver, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
     """Such a claim stands for as long as its inputs are the preferred ones."""
     dated = {then.view.as_of: then for then in resolver.through_time() if then.view.as_of <= resolver.view.as_of}
-    claims = [(date, next(iter(dated[date].stated(entity.id, field)), None)) for date in sorted(dated)]
-    stretches = [list(group) for _, group in groupby(claims, lambda pair: pair[1].token if pair[1] else None)]
+    by_date = {date: next(iter(dated[date].stated(entity.id, field)), None) for date in sorted(dated)}
+
+    def token_on(date: str) -> str | None:
+        claim = by_date[date]
+        return claim.token if claim else None
+
+    stretches = [list(dates) for _, dates in groupby(by_date, token_on)]
     for stretch, following in zip_longest(stretches, stretches[1:]):
-        first, claim = stretch[0][0], stretch[-1][1]
-        if claim:
-            ended = Ending("replaced", "an input's preferred value changed", following[0][0]) if following else None
-            yield claim, Span(field, claim.value, claim.token, None, first, first, claim.date, ended=ended)
+        claim = by_date[stretch[-1]]
+        if not claim:
+            continue
+        span = _sourceless_span(claim, first_stated=stretch[0], last_confirmed=claim.date)
+        if following:
+            span = replace(span, ended=Ending("replaced", "an input's preferred value changed", following[0]))
+        yield claim, span
+
+
+def _sourceless_span(claim: Claim, *, first_stated: str, last_confirmed: str) -> Span:
+    """For a correction, or a claim that is derived across records."""
+    return Span(
+        field=claim.field,
+        value=claim.value,
+        token=claim.token,
+        source=None,
+        effective=first_stated,
+        first_stated=first_stated,
+        last_confirmed=last_confirmed,
+    )
 
 
 def _ever_met(key_history: KeyHistory, record: Record) -> bool:
     """A lot may have been redrawn into a district only after that was redrawn too, or out of it before it was drawn."""
     if not record.link or record.link.period == Period():
         return True
-    standing = (
-        key_history.in_force(record.key, day) for day in key_history.days(record.key) if record.link.period.has(day)
-    )
-    return any(record in found[1] for found in standing if found)
+    for day in filter(record.link.period.has, key_history.days(record.key)):
+        _, standing = key_history.in_force(record.key, day) or (None, [])
+        if record in standing:
+            return True
+    return False
 
 
 def _ended(
     resolver: EntityResolver, entity: Entity, key_history: KeyHistory, record: Record, field: str
 ) -> Ending | None:
-    """None while it stands, or has yet to."""
+    """What later record or match ended a claim. None while it stands, or has yet to."""
     source, origin, as_of = key_history.source, record.origin(field), resolver.view.as_of
 
     def holds(rows: list[Record]) -> bool:
@@ -139,24 +162,27 @@ def _ended(
         return Ending("match", f"from then on its {source.definition.match.via.to} does not meet {record.key}", parted)
     if not following:
         return None
-    t = current if t is None else t
+    if t is None:
+        t = current
     capture, rows = source.capture_of(t), key_history.versions[record.key][t]
     date = min((row.effective or capture.date for row in rows), default=capture.date)
+
+    def ending(reason: str, detail: str) -> Ending:
+        return Ending(reason, detail, date, capture.run)
+
     if not rows:
         if set_aside := [row.reason for row in rejects(resolver.view.blobs, source, entity.id) if row.t == t]:
-            return Ending("quarantined", f"in {capture.name}: {set_aside[0]}", date, capture.run)
-        return Ending("vanished", f"{capture.name} no longer has {record.key}", date, capture.run)
+            return ending("quarantined", f"in {capture.name}: {set_aside[0]}")
+        return ending("vanished", f"{capture.name} no longer has {record.key}")
     if source.links and all(row.entity != record.entity for row in rows):
-        return Ending("vanished", f"in {capture.name}, {record.key} no longer meets it", date, capture.run)
+        return ending("vanished", f"in {capture.name}, {record.key} no longer meets it")
     if not source.links and rows[0].entity != record.entity:
-        return Ending(
-            "vanished", f"in {capture.name}, {record.key} names {rows[0].entity or 'another'}", date, capture.run
-        )
+        return ending("vanished", f"in {capture.name}, {record.key} names {rows[0].entity or 'another'}")
     if said := next((row.value(field) for row in rows if row.value(field)), None):
-        return Ending("replaced", f"{capture.name} says {said}", date, capture.run)
+        return ending("replaced", f"{capture.name} says {said}")
     if reason := rows[0].reason(field):
-        return Ending("quarantined", f"in {capture.name}: {reason}", date, capture.run)
-    return Ending("blank", f"{capture.name} leaves it blank", date, capture.run)
+        return ending("quarantined", f"in {capture.name}: {reason}")
+    return ending("blank", f"{capture.name} leaves it blank")
 
 
 def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
@@ -173,10 +199,9 @@ def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
             return replace(said, date=decision.begins or said.date)
     if not (claim.source and claim.record):
         field = later.fields.get(claim.field)
-        same = field and field.across == claim.mapping
-        return (
-            ending("replaced", "an input's preferred value changed") if same else ending("rule", "its rule was changed")
-        )
+        if field and field.across == claim.mapping:
+            return ending("replaced", "an input's preferred value changed")
+        return ending("rule", "its rule was changed")
     was, now = claim.source, later.source(claim.source.name)
     t = claim.record.origin(claim.field) // TABLE_SPAN
     if now.rests_on_purged or claim.field in later.unknown_fields(was.definition.jurisdiction):
@@ -189,9 +214,8 @@ def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
         return ending("reader", "its table is read differently")
     if now.captures[was.tables[t].capture].status != "accepted":
         return ending("reissued", "another capture took its capture's place")
-    if was.definition.options != now.definition.options or was.tables[t].reader not in {
-        table.reader for table in now.tables
-    }:
+    readers = {table.reader for table in now.tables}
+    if was.definition.options != now.definition.options or was.tables[t].reader not in readers:
         return ending("reader", "its capture is read differently")
     if not was.definition.matches_as(now.definition):
         return ending("match", "the match rule was changed")
@@ -205,25 +229,28 @@ def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
 
 
 def _corrections(view: StoreView, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
-    decisions = view.decisions
-    for decision in decisions.all_of(CorrectDecision):
+    for decision in view.decisions.all_of(CorrectDecision):
         for number, item in enumerate(decision.corrections, 1):
-            if (item.jurisdiction, decisions.survivor(item.jurisdiction, item.entity)) != entity or (
-                fields and item.field not in fields
-            ):
-                continue
-            review, current = (
-                decisions.reviews.get((decision.run, number)),
-                decisions.latest.get((*entity, item.field)),
-            )
-            ended = None
-            if undo := decisions.undone.get(decision.run):
-                ended = Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
-            elif review and review.lapsed and str(review.date) <= view.as_of:
-                found = day_of(view.store.times.of(view.store.ledger.entry(review.run).run))
-                date = found if review.date == START_OF_TIME else max(str(review.date), day_of(decision.time))
-                ended = Ending("lapsed", Wording(view).of(decision, review), date, review.run)
-            elif current and current.decision is not decision:
-                ended = Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)
-            claim, day = claim_corrected(decision, number), day_of(decision.time)
-            yield claim, Span(item.field, item.value, claim.token, None, day, day, day, ended=ended)
+            corrected = Entity(item.jurisdiction, view.decisions.survivor(item.jurisdiction, item.entity))
+            if corrected == entity and _is_asked(item.field, fields):
+                claim, day = claim_corrected(decision, number), day_of(decision.time)
+                span = _sourceless_span(claim, first_stated=day, last_confirmed=day)
+                yield claim, replace(span, ended=_correction_ended(view, entity, decision, number))
+
+
+def _correction_ended(view: StoreView, entity: Entity, decision: CorrectDecision, number: int) -> Ending | None:
+    """Whether a decision's correction, counted from 1, was reverted, has lapsed or was replaced. None if it stands."""
+    decisions = view.decisions
+    if undo := decisions.undone.get(decision.run):
+        return Ending("reverted", f"by {undo.actor}: {undo.reason}", day_of(undo.time), undo.run)
+    review = decisions.reviews.get((decision.run, number))
+    if review and review.lapsed and str(review.date) <= view.as_of:
+        if review.date == START_OF_TIME:
+            date = day_of(view.store.times.of(view.run(review.run)))
+        else:
+            date = max(str(review.date), day_of(decision.time))
+        return Ending("lapsed", Wording(view).of(decision, review), date, review.run)
+    current = decisions.latest.get((*entity, decision.corrections[number - 1].field))
+    if current and current.decision is not decision:
+        return Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)
+    return None

@@ -10,7 +10,7 @@ from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
 from muniment.explain.history import spans
 from muniment.explain.rivals import Ranking
-from muniment.model.answers import RecordInfo, Retirement, Shown, Silence, Why
+from muniment.model.answers import RecordInfo, Retirement, Shown, Silence, Span, Why
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.rules import MATCHED
@@ -23,45 +23,60 @@ from muniment.resolve.view import StoreView
 from muniment.support.errors import PurgedError
 
 _MOST_TELLING_FIRST = get_args(get_type_hints(Silence)["reason"])
+_Silences = Iterator[tuple[Silence, Decision | None]]
+"""Each with the decision that caused it, if one did."""
 
 
 def why(view: StoreView, given: str, field: str) -> Why:
+    """A field's preferred value with its evidence and the claims that it beat, or else why it has none."""
     name = view.field(field).name
     entity, resolver = find_entity(view.about(name), given)
     return _answers(resolver, entity, [name])[name]
 
 
 def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Shown:
-    asked, resolver = find_entity(view if fields is None else view.about(*fields), given)
+    """An entity's records, and the answer of `why` for each of these fields, or for all."""
+    if fields is None:
+        asked, resolver = find_entity(view, given)
+        fields = list(view.fields)
+    else:
+        asked, resolver = find_entity(view.about(*fields), given)
     entity = asked._replace(id=view.decisions.survivor(*asked))
     keys = dict.fromkeys((source.name, record.key) for source, record in resolver.records(entity.id))
-    answers = _answers(resolver, asked, list(view.fields) if fields is None else fields)
-    return Shown(str(entity), answers, [RecordInfo(*key, str(entity)) for key in keys], _retirement(view, asked))
+    records = [RecordInfo(source, key, str(entity)) for source, key in keys]
+    return Shown(str(entity), _answers(resolver, asked, fields), records, _retirement(view, asked))
 
 
 def _answers(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
     answers = {field: _why(resolver, entity, field) for field in fields}
-    # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
     unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
-    past = spans(resolver, entity, unstated) if unstated and resolver.view.position > 1 else []
-    lost = resolver.view.ever_unknown_fields(entity.jurisdiction) if unstated else set()
+    if not unstated:
+        return answers
+    # Only earlier runs can tell a value that our own edit removed from one that nobody ever gave.
+    past = spans(resolver, entity, unstated) if resolver.view.position > 1 else []
+    unknown = resolver.view.ever_unknown_fields(entity.jurisdiction)
     for field in unstated:
-        ended = [(span, span.ended) for span in past if span.ended and span.field == field]
-        last = max((ending.run or 0 for _, ending in ended), default=None)
-        silent = [
-            Silence(span.source or "", "vanished", f'it gave "{span.value}" until run {last}: {ending.detail}')
-            for span, ending in ended
-            if ending.run == last
-        ]
-        if silent:
+        if silent := _last_to_end(past, field):
             answers[field] = replace(answers[field], reason="vanished", silent=silent)
-        elif field in lost:
-            unknown = Silence("", "purged", "whether purged evidence gave it one is no longer known")
-            answers[field] = replace(answers[field], reason="purged", silent=[unknown])
+        elif field in unknown:
+            silence = Silence("", "purged", "whether purged evidence gave it one is no longer known")
+            answers[field] = replace(answers[field], reason="purged", silent=[silence])
     return answers
 
 
+def _last_to_end(past: list[Span], field: str) -> list[Silence]:
+    """A silence for each claim of a field that the latest run to end any of them ended."""
+    ended = [(span, span.ended) for span in past if span.ended and span.field == field]
+    last = max((ending.run or 0 for _, ending in ended), default=None)
+    return [
+        Silence(span.source or "", "vanished", f'it gave "{span.value}" until run {last}: {ending.detail}')
+        for span, ending in ended
+        if ending.run == last
+    ]
+
+
 def why_token(view: StoreView, token: str) -> Why:
+    """The claim that a token names, with its evidence, and whether it is preferred, outranked or ended today."""
     try:
         found = find_claim(view, token)
     except PurgedError:
@@ -74,12 +89,15 @@ def why_token(view: StoreView, token: str) -> Why:
 
 
 def _of_claim(view: StoreView, found: FoundClaim) -> Why:
-    claim, field = found.claim, found.claim.field
-    same, view = found.view is view, view.about(field)
-    then, entity = view if same else found.view, found.entity
+    """Describe a claim as of the latest run that holds it, and say how it stands today."""
+    claim, entity, field = found.claim, found.entity, found.claim.field
+    still_held = found.view is view
+    view = view.about(field)
+    then = view if still_held else found.view
     if claim.source and claim.record and not claim.interim:
         name, record = _last_holder(then, claim.source, claim.record, field)
-        entity, claim = entity._replace(id=name), claim_of(claim.source, record, field)
+        entity = entity._replace(id=name)
+        claim = claim_of(claim.source, record, field)
     resolver = EntityResolver(then, entity.jurisdiction, [entity.id])
     if claim.interim:
         return replace(describe(resolver, entity, claim), status="interim")
@@ -88,21 +106,25 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
         assert claim.source and claim.record
         resolver.key_histories[claim.source.name] = KeyHistory(view.blobs, claim.source, [claim.record.key])
         return describe(resolver, entity, claim)
-    today = resolver if same and entity.id in resolver.ids else EntityResolver(view, entity.jurisdiction, [entity.id])
-    standing = _why(today, entity, field) if field in view.fields else Why(str(entity), field, None)
-    answers = [replace(standing, competing=[], silent=[])] if standing.token else []
-    answers += standing.competing
+
+    if still_held and entity.id in resolver.ids:
+        today = resolver
+    else:
+        today = EntityResolver(view, entity.jurisdiction, [entity.id])
+    standing = Why(str(entity), field, None)
+    if field in view.fields:
+        standing = _why(today, entity, field)
+    answers = list(standing.competing)
+    if standing.token:
+        answers.insert(0, replace(standing, competing=[], silent=[]))
     others = [answer for answer in answers if answer.token != claim.token]
     for answer in answers:
         if answer.token == claim.token:
             return replace(answer, competing=others, silent=standing.silent, retired=standing.retired)
+
     ended = next((span.ended for span in spans(today, entity, [field]) if span.token == claim.token), None)
-    return replace(
-        describe(resolver, entity, claim),
-        status="ended" if ended else "not-yet-effective",
-        ended=ended,
-        competing=others,
-    )
+    status = "ended" if ended else "not-yet-effective"
+    return replace(describe(resolver, entity, claim), status=status, ended=ended, competing=others)
 
 
 def _last_holder(view: StoreView, source: Source, record: Record, field: str) -> tuple[str, Record]:
@@ -111,21 +133,23 @@ def _last_holder(view: StoreView, source: Source, record: Record, field: str) ->
     _, standing = key_history.in_force(record.key, view.as_of) or (0, [])
     for rows in (standing, *reversed(key_history.versions[record.key].values())):
         holding = [row for row in rows if row.origin(field) == origin]
-        attached = [(view.decisions.attach(source.definition, row.key, row.entity), row) for row in holding]
-        for name, row in (*attached, *((row.entity, row) for row in holding)):
-            if name:
+        for row in holding:
+            if name := view.decisions.attach(source.definition, row.key, row.entity):
                 return name, row
+        for row in holding:  # a decision detached each of them
+            if row.entity:
+                return row.entity, row
     return "", record
 
 
 def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
+    """The preferred claim, the claims that lost, the sources that are silent, and the decisions behind them all."""
     view = resolver.view
     entity = asked._replace(id=view.decisions.survivor(*asked))
     ranking = Ranking(resolver, entity.id, field)
     speaking = [ranking.winner, *(loser.claim for loser in ranking.losers if not loser.other_record)]
-    found = list(
-        _silences(resolver, entity, field, {claim.source.name for claim in speaking if claim and claim.source})
-    )
+    heard = {claim.source.name for claim in speaking if claim and claim.source}
+    found = list(_silences(resolver, entity, field, heard))
     distinct = {repr(silence): silence for silence, _ in found}.values()  # each polygon of a map may say the same
     silent = sorted(distinct, key=lambda silence: _MOST_TELLING_FIRST.index(silence.reason))
     competing = [
@@ -145,7 +169,7 @@ def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
         if any(loser.selection.criterion == "with" for loser in ranking.losers):
             silent.insert(0, _without_partner(resolver, entity, field))
         reason = silent[0].reason if silent else "never-stated"
-        answer = Why(str(entity), field, None, view.fields[field].unit, reason, competing=competing)
+        answer = Why(str(entity), field, None, unit=view.fields[field].unit, reason=reason, competing=competing)
     decisions = {info.run: info for info in answer.decisions}
     bearing = [
         *(decision for _, decision in found),
@@ -158,10 +182,9 @@ def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
 
 def _without_partner(resolver: EntityResolver, entity: Entity, field: str) -> Silence:
     partner = str(resolver.view.fields[field].partner)
-    for claim in resolver.stated(entity.id, partner)[:1]:
-        return Silence(
-            "", "blank", f"it goes with {partner}, and the record of {claim.source_name} that gave that has none"
-        )
+    if claims := resolver.stated(entity.id, partner):
+        detail = f"it goes with {partner}, and the record of {claims[0].source_name} that gave that has none"
+        return Silence("", "blank", detail)
     return Silence("", "blank", f"it goes with {partner}, which no record gives")
 
 
@@ -181,67 +204,75 @@ def _retirement(view: StoreView, entity: Entity) -> Retirement | None:
     return Retirement(successors, describe_decision(view, decision))
 
 
-def _silences(
-    resolver: EntityResolver, entity: Entity, field: str, heard: set[str]
-) -> Iterator[tuple[Silence, Decision | None]]:
-    view = resolver.view
-    if mapping := view.fields[field].across:
+def _silences(resolver: EntityResolver, entity: Entity, field: str, heard: set[str]) -> _Silences:
+    """Why each source that could give the field does not. Those that are `heard` do give it."""
+    if mapping := resolver.view.fields[field].across:
         claim, reason = resolver.across(entity.id, mapping)
-        if not claim:
-            yield Silence("", "quarantined" if reason else "blank", reason or "an input has no value"), None
+        if claim:
+            return
+        if reason:
+            yield Silence("", "quarantined", reason), None
+        else:
+            yield Silence("", "blank", "an input has no value"), None
         return
     for name, key_history in resolver.key_histories.items():
-        source = key_history.source
-        if field not in source.definition.fields:
+        if field in key_history.source.definition.fields:
+            yield from _source_silences(resolver, entity, field, key_history, heard=name in heard)
+
+
+def _source_silences(
+    resolver: EntityResolver, entity: Entity, field: str, key_history: KeyHistory, *, heard: bool
+) -> _Silences:
+    view, source = resolver.view, key_history.source
+    if not heard and any(capture.is_gone for capture in source.captures):
+        yield Silence(source.name, "purged", "whatever a purged capture of it said is no longer known"), None
+    yield from _withdrawals(resolver, entity, field, source)
+    if source.withdrawn:
+        return
+    set_aside = [row for row in rejects(view.blobs, source, entity.id) if row.t in source.until(view.as_of).standing]
+    for reject in set_aside:
+        capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
+        yield Silence(source.name, "quarantined", reject.reason, capture=capture, locator=locator), None
+    if heard:
+        return
+    records = resolver.standing(entity.id, field).get(source.name)
+    if records and not source.definition.combines:
+        yield _unstated(source, records[0].record, field, leads=len(records) > 1), None
+        return
+    keys_set_aside = {reject.key for reject in set_aside}
+    for key in key_history.versions:
+        if key in keys_set_aside:
             continue
-        if name not in heard and any(capture.is_gone for capture in source.captures):
-            yield Silence(name, "purged", "whatever a purged capture of it said is no longer known"), None
-        yield from _withdrawals(resolver, entity, field, source)
-        if source.withdrawn:
-            continue
-        set_aside = [
-            row for row in rejects(view.blobs, source, entity.id) if row.t in source.until(view.as_of).standing
-        ]
-        for reject in set_aside:
-            capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
-            yield Silence(name, "quarantined", reject.reason, capture, locator), None
-        if name in heard:
-            continue
-        if (records := resolver.standing(entity.id, field).get(name)) and not source.definition.combines:
-            yield _unstated(source, records[0].record, field, leads=len(records) > 1), None
-            continue
-        for key in (key for key in key_history.versions if all(reject.key != key for reject in set_aside)):
-            own = [
-                record
-                for record in key_history.records(key)
-                if entity.id in (record.entity, resolver.attached(source, record))
-            ]
+        own = [row for row in key_history.records(key) if entity.id in (row.entity, resolver.attached(source, row))]
+        if own:
             yield from _key_silences(resolver, entity, field, key_history, own)
 
 
 def _key_silences(
     resolver: EntityResolver, entity: Entity, field: str, key_history: KeyHistory, own: list[Record]
-) -> Iterator[tuple[Silence, Decision | None]]:
-    if not own:
-        return
+) -> _Silences:
+    """Why one key gives no value. `own` are all of its records that have ever been about the entity."""
     source, key, decisions = key_history.source, own[0].key, resolver.view.decisions
-    found = key_history.in_force(key, resolver.view.as_of)
-    stated = any(record.value(field) for record in own)
-    t, records = found or (None, [])
-    here = [record for record in records if record in own]
-    if stated and not here:
+    t, records = key_history.in_force(key, resolver.view.as_of) or (None, [])
+    in_force = [record for record in records if record in own]
+    if not in_force and any(record.value(field) for record in own):
         yield _absent(key_history, own, t, records, resolver.view.as_of), None
-    for record in here:
-        if (target := resolver.attached(source, record)) != entity.id:
-            barred = list(decisions.unmatched.get((source.name, key), {}).values())
-            moved = decisions.behind(source.name, entity.jurisdiction, key, record.entity) if target else barred
-            if not moved:
-                yield Silence(source.name, "not-yet-effective", "the split that makes it is still to come"), None
-                continue
-            detail = f"{key} is attached to {target}" if target else f"{key} was detached from it"
-            yield Silence(source.name, "unmatched", detail), moved[-1]
-        else:
+    for record in in_force:
+        target = resolver.attached(source, record)
+        if target == entity.id:
             yield _unstated(source, record, field), None
+            continue
+        moved_by: Sequence[Decision]
+        if target:
+            moved_by = decisions.behind(source.name, entity.jurisdiction, key, record.entity)
+            detail = f"{key} is attached to {target}"
+        else:
+            moved_by = list(decisions.unmatched.get((source.name, key), {}).values())
+            detail = f"{key} was detached from it"
+        if moved_by:
+            yield Silence(source.name, "unmatched", detail), moved_by[-1]
+        else:
+            yield Silence(source.name, "not-yet-effective", "the split that makes it is still to come"), None
 
 
 def _absent(key_history: KeyHistory, own: list[Record], t: int | None, instead: list[Record], as_of: str) -> Silence:
@@ -263,12 +294,22 @@ def _absent(key_history: KeyHistory, own: list[Record], t: int | None, instead: 
 
 def _unstated(source: Source, record: Record, field: str, *, leads: bool = False) -> Silence:
     """For a record that stands, and has no value. If it `leads`, the source has others for the entity."""
-    reason, t = record.reason(field), record.t
-    details = [reason or ("an input has no value" if source.definition.fields[field].rule.derived else None)]
+    quarantined = record.reason(field)
+    details = []
+    if quarantined:
+        details.append(quarantined)
+    elif source.definition.fields[field].rule.derived:
+        details.append("an input has no value")
     if leads:
         details.append("this record leads, and only one speaks for a source")
-    where = describe_capture(source, t), source.locator(t, record.position), raw_of(source, record, field, t)
-    return Silence(source.name, "quarantined" if reason else "blank", "; ".join(filter(None, details)), *where)
+    return Silence(
+        source=source.name,
+        reason="quarantined" if quarantined else "blank",
+        detail="; ".join(details),
+        capture=describe_capture(source, record.t),
+        locator=source.locator(record.t, record.position),
+        raw=raw_of(source, record, field, record.t),
+    )
 
 
 def _withdrawals(

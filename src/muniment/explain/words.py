@@ -69,29 +69,40 @@ CAUSES = {
 
 
 def label(field: str) -> str:
-    return (
-        "Location" if field == MATCHED else re.sub(r"\b(m|ft)2$", r"\1²", field.replace("_", " ").strip()).capitalize()
-    )
+    """A field's name as a heading: `lot_area_m2` is "Lot area m²"."""
+    if field == MATCHED:
+        return "Location"
+    spaced = field.replace("_", " ").strip()
+    return re.sub(r"\b(m|ft)2$", r"\1²", spaced).capitalize()
 
 
 def unit(text: str) -> str:
+    """A unit with its powers raised: `m^2` is `m²`."""
     return text.replace("^2", "²").replace("^3", "³")
 
 
 def day(moment: str) -> str:
+    """The day of a date or time, as in "14 March 2024"."""
     found = date.fromisoformat(moment[:10])
     return f"{found.day} {found:%B} {found.year}"
 
 
 def clipped(text: str | None, length: int = 80) -> str:
-    return "—" if text is None else text if len(text) <= length else f"{text[: length - 1]}…"
+    """Text cut to a length, or a dash for none."""
+    if text is None:
+        return "—"
+    if len(text) <= length:
+        return text
+    return f"{text[: length - 1]}…"
 
 
 def reason(name: str | None) -> str:
+    """Why a field has no value, from the name of the reason."""
     return _REASONS[name or "never-stated"]
 
 
 def file(answer: Why) -> str:
+    """The name of the file or page that a claim was read from."""
     assert answer.capture
     return answer.file.name if answer.file and answer.basis == "declared" else answer.capture.name
 
@@ -104,11 +115,13 @@ def within(locator: Locator) -> str:
 
 
 def place(locator: Locator) -> str:
+    """Where a record is in its file, as in "sheet Lots, row 12"."""
     number = next(locator[word] for word in ("line", "row", "feature", "match", "record") if word in locator)
     return str(locator.get("place") or f"{within(locator)} {number}")
 
 
 def match(answer: Why) -> str:
+    """A sentence on how a claim's record came to be about its entity."""
     assert answer.match
     by, key = answer.match.by, answer.match.key
     if by.startswith("nothing"):
@@ -135,6 +148,7 @@ def _coverage(match: MatchInfo) -> str:
 
 
 def rule(answer: Why) -> str:
+    """A sentence on how the raw text became the value."""
     found = answer.rule
     assert found
     steps = unit("; ".join(found.steps))
@@ -146,20 +160,29 @@ def rule(answer: Why) -> str:
         return f"It is calculated as {steps}."
     how = _READ.get(found.name, "")
     if table := found.table:
-        how = f"looked up in the table {table.name}" + (f", at {place(table.locator)}" if table.locator else "")
-    rate = f" The rate is {found.rate.detail}, from {found.rate.name}." if found.rate else ""
-    return f"That text is {how}{f' ({steps})' if steps else ''}.{rate}"
+        how = f"looked up in the table {table.name}"
+        if table.locator:
+            how += f", at {place(table.locator)}"
+    if steps:
+        how += f" ({steps})"
+    if found.rate:
+        return f"That text is {how}. The rate is {found.rate.detail}, from {found.rate.name}."
+    return f"That text is {how}."
 
 
 def standing(answer: Why) -> str:
+    """A sentence on why a claim is not the value in use."""
     if answer.ended:
         return f"This is no longer the value. It ended on {day(str(answer.ended.date))}: {answer.ended.detail}."
     if answer.status == "competing":
         return f"This is not the value in use. {outcome(answer)}"
-    return "This was a step toward another value." if answer.status == "interim" else "This has yet to take effect."
+    if answer.status == "interim":
+        return "This was a step toward another value."
+    return "This has yet to take effect."
 
 
 def chosen(answer: Why) -> str:
+    """Why a claim won, as a clause."""
     return _WON[answer.selection.criterion] if answer.selection else ""
 
 
@@ -173,12 +196,17 @@ def stance(rival: Why, answer: Why) -> str:
 
 
 def former(entity: FormerEntity) -> str:
+    """A sentence on an entity that a claim used to be about."""
     return f"Until {day(entity.until)} this was said of {entity.entity} ({entity.detail})."
 
 
 def outcome(answer: Why) -> str:
+    """A sentence on whether a claim won, and if not, why."""
     if answer.status == "preferred":
         return "It is the one in use."
-    if answer.other_record and answer.selection:
-        return f"It is not the record that speaks for its source, because {_LOST[answer.selection.criterion]}."
-    return f"It was not chosen, because {_LOST[answer.selection.criterion]}." if answer.selection else ""
+    if not answer.selection:
+        return ""
+    because = _LOST[answer.selection.criterion]
+    if answer.other_record:
+        return f"It is not the record that speaks for its source, because {because}."
+    return f"It was not chosen, because {because}."

@@ -32,6 +32,7 @@ class Findings:
             self.attested += claims
 
     def add(self, other: "Findings") -> None:
+        """Count another replay's findings among these."""
         self.reproduced += other.reproduced
         self.attested += other.attested
         self.declared += other.declared
@@ -56,11 +57,13 @@ class Findings:
         return blocked
 
     def note_retired(self, source: Source, t: int) -> None:
+        """Note it if a table was made by an earlier version of its reader than the one that replays it."""
         reader = source.tables[t].reader
         if reader != versions.current(reader):
             self.notes[f"Reader {reader} is retired, so {versions.current(reader)} was used."] = None
 
     def report(self, token: str | None = None, value: str | None = None) -> Replayed:
+        """The answer of `replay`. A replay of one claim gives its token and value."""
         tallies = {"reproduced": self.reproduced, "declared": self.declared, "attested": self.attested}
         done = next((name for name, count in tallies.items() if count), "nothing to replay")
         result = "failed" if self.failures else "unchecked" if self.unchecked else done

@@ -23,6 +23,8 @@ _BATCH = 200
 
 
 class Inventory:
+    """A walk of the whole ledger. `blobs` has each address that must be present, with what it is."""
+
     def __init__(self, store: Store, visit: Callable[[Entry], None] = lambda _: None) -> None:
         """`visit` is given each entry that can be read, in order."""
         self._store = store
@@ -47,6 +49,7 @@ class Inventory:
             self._state(entry.run.state, position)
 
     def damaged(self, workers: Workers | None = None) -> dict[str, Problem]:
+        """Read every blob, and return the problem of each that is missing or altered, by address."""
         addresses = list(self.blobs)
         batches = [addresses[start : start + _BATCH] for start in range(0, len(addresses), _BATCH)]
         problems = chain.from_iterable((workers or Workers(quietly)).map(_problems, self._store, batches))
@@ -128,6 +131,7 @@ def _problems(store: Store, addresses: list[str], progress: Progress) -> list[st
 
 
 def mismeasured(mappings: list[Mapping]) -> list[Problem]:
+    """A problem for each rule whose version is not the hash of its definition."""
     wrong = (mapping for mapping in mappings if version_of(mapping.rule) != mapping.version)
     return [
         Problem(f"the rule for {mapping.rule.field}", "Its version is not the hash of its definition.")
@@ -136,6 +140,7 @@ def mismeasured(mappings: list[Mapping]) -> list[Problem]:
 
 
 def misdescribed(source: Source) -> list[Problem]:
+    """The problems with a source's own description: wrong versions of rules, or miscounted captures."""
     definition = source.definition
     problems = mismeasured([*definition.mappings, *definition.steps])
     if version_of(definition.match) != definition.match_version:

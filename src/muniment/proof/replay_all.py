@@ -21,6 +21,7 @@ class _Task(NamedTuple):
 
 
 def replay_all(view: StoreView, trust: Trust, workers: Workers) -> Findings:
+    """Make every claim of every run again from its evidence, and say which were reproduced."""
     tasks, seen = dict[str, _Task](), set[str]()
     for past in view.revisions():
         for ref in (ref for ref in past.state.sources if ref.address not in seen):

@@ -68,6 +68,7 @@ class TableReplay:
                 self.one(view, source, wanted(source))
 
     def one(self, view: StoreView, source: Source, wanted: Iterable[str]) -> None:
+        """Replay one source's tables and matches, for these fields and those that they are derived from."""
         if fields := source.definition.closure(*wanted):
             self._source(source, source.definition.closure(MATCHED, *fields))
             self._links(view, source, fields)

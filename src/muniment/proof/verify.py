@@ -39,6 +39,7 @@ def verify(
     authority: Path | None = None,
     workers: Workers | None = None,
 ) -> Verified:
+    """Make the checks above. `against` are checkpoints kept elsewhere, and `keys` the signers to trust."""
     kept = [(path, _read(path)) for path in against]
     checks = _Checks(store)
     inventory = Inventory(store, checks.signature)

@@ -1,6 +1,9 @@
 """Holds, and the one way in which evidence is ever destroyed.
 
-Start with `purge.py`. `holds.py` works out which captures a hold protects.
+Start with `purging.py`, which takes a purge from its plan to its last run. `purge.py` makes the plan, and `holds.py`
+works out which captures a hold protects. How the store is read afterwards is the job of `store/gone.py`.
 
-Invariant: a capture is not purged while a standing hold or `retain_years` protects it.
+Invariants:
+- A capture is not purged while a standing hold or `retain_years` protects it.
+- No blob is removed that the ledger still names, or on the word of a ledger that does not verify.
 """

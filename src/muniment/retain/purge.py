@@ -40,18 +40,28 @@ class PurgePlan(NamedTuple):
 
 
 def choose(view: StoreView, targets: Sequence[str]) -> Chosen:
+    """The captures that a user names, each once. A source's name stands for all of its captures."""
     found: dict[tuple[str, int], tuple[Source, Capture]] = {}
     for given in targets:
-        named = [] if any(ref.name == given for ref in view.state.sources) else find_captures(view, given)
-        if len({capture.address for _, capture in named}) > 1:
-            choices = ", ".join(f"{source.name}#{capture.number + 1} ({capture.date})" for source, capture in named)
-            raise InputError(f'"{given}" could mean several captures.', f"Say which: {choices}.")
-        for source, capture in named or [(view.source(given), c) for c in view.source(given).captures]:
+        for source, capture in _named(view, given):
             found[source.name, capture.number] = source, capture
     return list(found.values())
 
 
+def _named(view: StoreView, given: str) -> Chosen:
+    is_source = any(ref.name == given for ref in view.state.sources)
+    named = [] if is_source else find_captures(view, given)
+    if not named:
+        source = view.source(given)
+        return [(source, capture) for capture in source.captures]
+    if len({capture.address for _, capture in named}) > 1:
+        choices = ", ".join(f"{source.name}#{capture.number + 1} ({capture.date})" for source, capture in named)
+        raise InputError(f'"{given}" could mean several captures.', f"Say which: {choices}.")
+    return named
+
+
 def refuse_protected(view: StoreView, chosen: Chosen) -> None:
+    """Raise ProtectedError for a capture that is not withdrawn, is within `retain_years`, or is under a hold."""
     live = [(source, capture) for source, capture in chosen if not capture.is_gone]
     for source, capture in live:
         if not (source.withdrawn or capture.status in ("withdrawn", "dropped")):
@@ -68,7 +78,9 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
                 raise ProtectedError(problem, "Wait, or shorten that time with `muniment retain`.")
     for decision in view.decisions.standing_of(HoldDecision):
         under = protected(view, decision)
-        for source, capture in ((s, c) for s, c in live if (s.name, c.number) in under):
+        for source, capture in live:
+            if (source.name, capture.number) not in under:
+                continue
             raise ProtectedError(
                 f"{capture.name} of {source.name} is under the hold on {decision.held}, "
                 f'by {decision.actor}: "{decision.reason}".',
@@ -83,12 +95,20 @@ def _recorded(store: Store, capture: Capture) -> str:
 
 
 def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Source], None]) -> PurgePlan:
+    """Work out what purging these captures would remove, and which fields it would leave unknown."""
     live = [(source, capture) for source, capture in chosen if not capture.is_gone]
     named = {(source.name, capture.number) for source, capture in live}
     sources = {source.name: source for source, _ in live}
     replies = {name: _replies_needed(view, source, named, permit) for name, source in sources.items() if source.replies}
-    purge = Purge(tuple(sorted(named)), reason, tuple(_links(view, named)), tuple(_plans(view, set(sources))), replies)
-    after = needed(supposed := view.store.reopened(supposing=purge))
+    purge = Purge(
+        captures=tuple(sorted(named)),
+        reason=reason,
+        links=tuple(_links(view, named)),
+        subjects=tuple(_plans(view, set(sources))),
+        replies=replies,
+    )
+    supposed = view.store.reopened(supposing=purge)
+    after = needed(supposed)
     for source, capture in live:
         if capture.address in after.blobs:
             problem = f"The bytes of {capture.name} ({source.name}) are also {after.blobs[capture.address]}."
@@ -96,8 +116,10 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
     pages = {page.address for _, capture in live if capture.envelope for page in view.store.envelope(capture.envelope)}
     doomed = [key for key in view.store.objects.walk("blobs") if view.store.blobs.address_at(key) not in after.blobs]
     places = {source.definition.jurisdiction for source in sources.values()}
-    lost = {field for place in places for field in StoreView.at(supposed).ever_unknown_fields(place)}
-    return PurgePlan(purge, chosen, doomed, len(pages & after.blobs.keys()), sorted(lost))
+    unknown = {field for place in places for field in StoreView.at(supposed).ever_unknown_fields(place)}
+    return PurgePlan(
+        purge=purge, captures=chosen, blobs=doomed, shared=len(pages & after.blobs.keys()), unanswered=sorted(unknown)
+    )
 
 
 def needed(store: Store) -> Inventory:
@@ -148,10 +170,8 @@ def _replies_needed(
     view: StoreView, source: Source, named: set[tuple[str, int]], permit: Callable[[Source], None]
 ) -> dict[str, str]:
     """The surviving captures are read again, to see which of the geocoder's replies they ask for."""
-    replies, surviving = (
-        Replies(view.blobs, source.replies),
-        [t for t in source.tables if (source.name, t.capture) not in named],
-    )
+    replies = Replies(view.blobs, source.replies)
+    surviving = [table for table in source.tables if (source.name, table.capture) not in named]
     with scratch() as folder:
         tabulator = Tabulator(view.store.overlaid(folder).blobs, source.definition, replies, folder, quietly)
         for table in surviving:

@@ -1,10 +1,12 @@
 """The store: content-addressed blobs and the ledger, and nothing that is ever rewritten.
 
-Start with `Store` below for reading, and with `transaction.py` for writing.
+Start with `Store` below for reading, and with `transaction.py` for writing. `folder` and `bucket` are the places where
+objects can be kept, `blobs` and `ledger` are built on them, and `tables` reads blobs as rows.
 
 Invariants:
 - Every read of a blob checks it against its address.
 - A run is committed whole or not at all.
+- A source or a row is handed out as what is left of it after any purge. Only `gone.py` works that out.
 """
 
 import re
@@ -23,7 +25,7 @@ from muniment.model.captures import Exchange
 from muniment.model.decisions import ANY_KIND, Decision
 from muniment.model.decisions.reviews import Review
 from muniment.model.retention import Purge
-from muniment.model.runs import CLOCK, Run
+from muniment.model.runs import CLOCK
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.attempts import Attempts
 from muniment.store.blobs import Blobs
@@ -47,6 +49,7 @@ class _Marker(msgspec.Struct):
 
 
 def objects_at(location: str | Path, *, cached: bool = True) -> Objects:
+    """The folder, or the `s3://` bucket, at a location."""
     if not str(location).startswith("s3://"):
         return Folder(Path(location))
     from muniment.store.bucket import Bucket
@@ -55,6 +58,8 @@ def objects_at(location: str | Path, *, cached: bool = True) -> Objects:
 
 
 class Store:
+    """An open store. It reads states, sources and decisions by their addresses, and keeps what it has read."""
+
     def __init__(self, objects: Objects, *, create: "bool | Store" = False) -> None:
         """`create` may be the store that a new one is to be a copy of."""
         self.objects, self.location = objects, objects.location
@@ -109,9 +114,11 @@ class Store:
         return cast(T, self._kept[name] if name in self._kept else self._kept.setdefault(name, make()))
 
     def overlaid(self, scratch: Path) -> "Store":
+        """This store, with all writes going to a scratch folder."""
         return Store(ScratchOverlay(scratch, self.objects))
 
     def reopened(self, *, supposing: Purge | None = None) -> "Store":
+        """The store as it is now, with nothing kept; or as it would be after a purge that is only planned."""
         store = Store(self.objects)
         if supposing:
             store.gone = store.gone.supposing(supposing)
@@ -126,7 +133,7 @@ class Store:
         return gone
 
     def remove_all_but(self, needed: Container[str], keys: Iterable[str] | None = None) -> tuple[int, list[str]]:
-        """How many blobs were removed, and why each of the others was not."""
+        """Remove each blob that is not needed. Returns how many went, and why each of the others could not."""
         doomed = [
             key
             for key in (self.objects.walk("blobs") if keys is None else keys)
@@ -139,21 +146,26 @@ class Store:
         return len(doomed) - len(refusals), refusals
 
     def state(self, address: str) -> State:
+        """The state at an address."""
         return self._decode(address, State)
 
     def source(self, address: str) -> Source:
+        """What is left of the source at an address, with the times of its captures as they are believed."""
         if address not in self._decoded:
             stored = self.blobs.get_json(address, Source)
             self._decoded[address] = self.times.in_source(self.gone.left_of(stored))
         return self._decode(address, Source)
 
     def decision(self, address: str) -> Decision:
+        """The decision at an address, with its time as it is believed."""
         return self.times.in_decision(self._decode(address, ANY_KIND))
 
     def reviews(self, address: str | None) -> tuple[Review, ...]:
+        """The reviews of decisions at an address, or none."""
         return self._decode(address, tuple[Review, ...]) if address else ()
 
     def envelope(self, address: str) -> list[Exchange]:
+        """The requests and responses by which a capture was fetched."""
         return self._decode(address, list[Exchange])
 
     def imagine(self, source: Source) -> SourceRef:
@@ -162,6 +174,7 @@ class Store:
         return SourceRef.of(source, name)
 
     def imagine_reviews(self, reviews: tuple[Review, ...]) -> str:
+        """A made-up address for reviews that no run had. Nothing is stored."""
         self._decoded[name := f"imagined:{id(reviews)}"] = reviews
         return name
 

@@ -51,6 +51,7 @@ class Attempts:
                 yield from entry.attempts
 
     def copy_to(self, other: "Attempts") -> None:
+        """Give another store the attempts that it lacks."""
         for name in sorted(set(self._names()) - set(other._names())):
             with self._objects.open(f"{_FOLDER}/{name}") as file:
                 other._objects.create(f"{_FOLDER}/{name}", file.read())

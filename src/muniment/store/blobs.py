@@ -28,6 +28,7 @@ _MEND = "Run `muniment verify` to see all damage, and `muniment mend` with the r
 
 
 def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    """A file's bytes, a piece at a time."""
     return iter(lambda: file.read(CHUNK), b"")
 
 
@@ -39,6 +40,7 @@ def _address(chunks: Iterable[bytes]) -> str:
 
 
 def signature(status: os.stat_result) -> tuple[int, ...]:
+    """What changes when a file is written to or replaced."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -65,12 +67,14 @@ class Blobs:
         return address
 
     def put(self, data: bytes, *, compress: bool = True) -> str:
+        """Store bytes, unless they are there already. Returns their address."""
         address = address_of(data)
         if not self._has(address):
             self.put_chunks([data], compress=compress)
         return address
 
     def put_json(self, value: object) -> str:
+        """Store a value as canonical JSON. Returns its address."""
         return self.put(canonical(value))
 
     def put_chunks(self, chunks: Iterable[bytes], *, compress: bool = True, large: bool = False) -> str:
@@ -94,15 +98,18 @@ class Blobs:
         return address
 
     def get(self, address: str) -> bytes:
+        """A blob's bytes. Raises DamageError if it is missing or altered."""
         return b"".join(self.chunks(address))
 
     def get_json(self, address: str, kind: type[T]) -> T:
+        """A blob decoded as a type. Raises DamageError if it is missing, altered or of another type."""
         try:
             return msgspec.json.decode(self.get(address), type=kind)
         except msgspec.MsgspecError as error:
             raise DamageError(f"Blob {address} is not what the ledger takes it for: {error}.", _MEND) from None
 
     def copy(self, address: str, target: Path) -> Path:
+        """Write a blob to a file, and return that file's path."""
         with target.open("wb") as file:
             file.writelines(self.chunks(address))
         return target
@@ -133,12 +140,15 @@ class Blobs:
         return None
 
     def exists(self, address: str) -> bool:
+        """Whether a blob is there. Its content is not checked."""
         return self.stored_as(address) is not None
 
     def stored_as(self, address: str) -> str | None:
+        """The key under which a blob is kept, compressed or not, or None if it is missing."""
         return self._objects.first(key_of(address) + ".zst", key_of(address))
 
     def address_at(self, key: str) -> str:
+        """The address of the blob that is kept under a key."""
         return "sha256:" + key.rpartition("/")[2].removesuffix(".zst")
 
     def _has(self, address: str) -> bool:
@@ -166,5 +176,6 @@ class Blobs:
 
 
 def key_of(address: str) -> str:
+    """The key of a blob's object, without the suffix that a compressed one has."""
     digits = address.removeprefix("sha256:")
     return f"blobs/{digits[:2]}/{digits}"

@@ -33,6 +33,7 @@ _CURRENT = "(current)"
 
 
 def code_of(error: ClientError) -> str:
+    """The code of an S3 error, such as `NoSuchKey`."""
     return str(error.response.get("Error", {}).get("Code"))
 
 

@@ -24,6 +24,7 @@ class Key(NamedTuple):
 
     @property
     def id(self) -> bytes:
+        """The four bytes by which a signature line names the key."""
         return hashlib.sha256(self.name.encode() + b"\n" + _ED25519 + self.public).digest()[:4]
 
     def __str__(self) -> str:
@@ -31,6 +32,7 @@ class Key(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Key":
+        """Read a key that is written as NAME+ID+BASE64. Raises ValueError if it is malformed."""
         name, written, encoded = text.strip().split("+", 2)
         data = b64decode(encoded, validate=True)
         key = cls(name, data[1:])
@@ -46,6 +48,7 @@ class Checkpoint(NamedTuple):
 
     @property
     def text(self) -> str:
+        """The three lines that are signed: origin, size and root."""
         return f"{self.origin}\n{self.size}\n{b64encode(self.root).decode()}\n"
 
     @classmethod
@@ -57,14 +60,17 @@ class Checkpoint(NamedTuple):
 
 
 def origin_of(store: str) -> str:
+    """The name that a store's checkpoints and keys carry, from its id."""
     return f"muniment/{store}"
 
 
 def sign_note(text: str, key: Key, sign: Callable[[bytes], bytes]) -> str:
+    """A text followed by one signature line."""
     return f"{text}\n— {key.name} {b64encode(key.id + sign(text.encode())).decode()}\n"
 
 
 def text_of(note: str) -> str:
+    """The text of a signed note, unchecked. Raises ValueError if it is not one."""
     text, gap, signatures = note.rpartition("\n\n")
     if not gap or not signatures.endswith("\n") or re.search(r"[\x00-\x09\x0b-\x1f]", note):
         raise ValueError("it is not a signed note")
@@ -72,6 +78,7 @@ def text_of(note: str) -> str:
 
 
 def check_note(note: str, key: Key) -> bool:
+    """Whether a note has a valid signature by this key."""
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 

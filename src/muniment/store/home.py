@@ -20,12 +20,14 @@ _log = logging.getLogger("muniment")
 
 
 def home() -> Path:
+    """The folder of this user's keys and checkpoints."""
     from platformdirs import user_data_path
 
     return Path(os.environ.get(HOME) or user_data_path("muniment")).absolute()
 
 
 def cache() -> Path:
+    """The folder of what can be made again."""
     from platformdirs import user_cache_path
 
     return home() / "cache" if os.environ.get(HOME) else user_cache_path("muniment")
@@ -38,13 +40,16 @@ class Signer(NamedTuple):
     """Where the private key is."""
 
     def key(self, store: str) -> Key:
+        """Its public key, under the name of the store with this id."""
         return Key(origin_of(store), self.public)
 
     def note(self, store: str, text: str) -> str:
+        """A text as a note, signed for the store with this id."""
         return sign_note(text, self.key(store), self.sign)
 
 
 def new_key() -> bytes:
+    """A new Ed25519 private key, as PEM."""
     from cryptography.hazmat.primitives import serialization as s
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -52,6 +57,7 @@ def new_key() -> bytes:
 
 
 def signer_of(pem: bytes, kept: str) -> Signer:
+    """The signer for a private key. `kept` says where the key is, for messages."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -64,6 +70,7 @@ def signer_of(pem: bytes, kept: str) -> Signer:
 
 
 def present_signer() -> Signer | None:
+    """The signer that the environment gives, or else the one in the home folder, or None."""
     if given := os.environ.get(SIGNING_KEY):
         return signer_of(given.replace("\\n", "\n").encode(), f"${SIGNING_KEY}")
     if not (path := home() / _FILE).is_file():
@@ -101,6 +108,7 @@ def replace_key() -> Signer:
 
 
 def own_keys() -> set[bytes]:
+    """The public keys that this user signs with, or once did."""
     earlier = (signer_of(path.read_bytes(), str(path)) for path in home().glob("earlier-keys/*.pem"))
     return {one.public for one in (present_signer(), *earlier) if one}
 
@@ -152,6 +160,7 @@ def reset(store: str, location: str, note: str) -> None:
 
 
 def warn_of_fork(location: str, position: int) -> None:
+    """Log that a run was added to a store which lacks runs that this machine has seen."""
     _log.warning(
         "warning: Run %d was added to %s, which lacks runs that this machine has seen of this store. If it is a copy "
         "that was behind, it has now forked, and `store copy` cannot bring it up to date. Write to only one copy, and "

@@ -29,6 +29,7 @@ class Entry(NamedTuple):
 
     @property
     def root(self) -> str:
+        """The root of the log up to and including this entry, in hexadecimal."""
         return merkle.root_of_peaks(self.after).hex()
 
 
@@ -43,6 +44,7 @@ class _Format(msgspec.Struct):
 
 
 def refuse_newer(version: int, where: str) -> None:
+    """Raise StoreError if a format is newer than this release can read."""
     if version > FORMAT:
         raise StoreError(
             f"{where} has format {version}, and this version of Muniment knows formats up to {FORMAT}.",
@@ -68,6 +70,7 @@ class Ledger:
         return size
 
     def head(self) -> Entry | None:
+        """The latest entry, or None if there is none."""
         size = self.size()
         return self.entry(size) if size else None
 
@@ -85,6 +88,7 @@ class Ledger:
             position = earlier if (earlier := run.previous.get(topic, 0)) < position else None
 
     def entry(self, position: int) -> Entry:
+        """The entry at a position, from 1. Raises DamageError if it is missing or altered."""
         key, advice = _key(position), "Restore that file from a copy of the store."
         try:
             data = self._read(position)
@@ -114,6 +118,7 @@ class Ledger:
         return entry
 
     def unchanged(self, entry: Entry) -> bool:
+        """Whether an entry that was read earlier is still stored as it was."""
         try:
             return self._read(entry.run.position) == _sealed(entry.before, entry.checkpoint, entry.leaf)
         except FileNotFoundError:
@@ -137,11 +142,13 @@ class Ledger:
             )
 
     def subtree(self, start: int, end: int) -> bytes:
+        """The hash of the leaves from `start` up to `end`, as the proofs of `merkle` ask for it."""
         entry = self.entry(end)
         peaks = entry.before[len(entry.before) - (end - 1 - start).bit_count() :]
         return merkle.root_of_peaks([*peaks, merkle.leaf_hash(entry.leaf)])
 
     def extends(self, earlier: Checkpoint, head: Entry) -> bool:
+        """Whether the log at `head` begins with the log of an earlier checkpoint."""
         size = head.run.position
         if not 0 < earlier.size <= size:
             return False

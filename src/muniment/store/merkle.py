@@ -8,10 +8,12 @@ Subtree = Callable[[int, int], bytes]
 
 
 def leaf_hash(data: bytes) -> bytes:
+    """The hash of a leaf's bytes."""
     return hashlib.sha256(b"\x00" + data).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
+    """The hash of a node, from those of its children."""
     return hashlib.sha256(b"\x01" + left + right).digest()
 
 
@@ -25,12 +27,16 @@ def grow(peaks: Sequence[bytes], size: int, leaf: bytes) -> list[bytes]:
 
 
 def root_of_peaks(peaks: Sequence[bytes]) -> bytes:
+    """The root of a tree, from the roots of its complete subtrees, largest first."""
     if not peaks:
         return hashlib.sha256().digest()
-    return peaks[0] if len(peaks) == 1 else node_hash(peaks[0], root_of_peaks(peaks[1:]))
+    if len(peaks) == 1:
+        return peaks[0]
+    return node_hash(peaks[0], root_of_peaks(peaks[1:]))
 
 
 def root(leaves: Sequence[bytes]) -> bytes:
+    """The root of the tree with these leaf hashes."""
     peaks: list[bytes] = []
     for size, leaf in enumerate(leaves):
         peaks = grow(peaks, size, leaf)
@@ -42,10 +48,12 @@ def _split(size: int) -> int:
 
 
 def subtrees(leaves: Sequence[bytes]) -> Subtree:
+    """A way to hash any range of these leaves, for the proofs."""
     return lambda start, end: root(leaves[start:end])
 
 
 def prove_inclusion(subtree: Subtree, index: int, size: int, start: int = 0) -> list[bytes]:
+    """The hashes that lead from the leaf at an index to the root of a tree of this size."""
     if size - start == 1:
         return []
     middle = start + _split(size - start)
@@ -55,6 +63,7 @@ def prove_inclusion(subtree: Subtree, index: int, size: int, start: int = 0) -> 
 
 
 def check_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes], expected: bytes) -> bool:
+    """Whether a proof leads from a leaf's hash, at its index, to the expected root."""
     if not 0 <= index < size or len(leaf) != hashlib.sha256().digest_size:
         return False
     sides = _sides(index, size - 1)
@@ -66,6 +75,7 @@ def check_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes], 
 
 
 def prove_consistency(subtree: Subtree, old_size: int, size: int, start: int = 0) -> list[bytes]:
+    """The hashes that show that a tree begins with its first `old_size` leaves."""
     if old_size == size:
         return [subtree(start, size)] if start else []
     middle = start + _split(size - start)
@@ -75,6 +85,7 @@ def prove_consistency(subtree: Subtree, old_size: int, size: int, start: int = 0
 
 
 def check_consistency(old_size: int, size: int, proof: Sequence[bytes], old_root: bytes, new_root: bytes) -> bool:
+    """Whether a proof shows that the new tree begins with the old one."""
     if not 0 < old_size <= size:
         return False
     if old_size == size:

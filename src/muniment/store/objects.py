@@ -18,10 +18,17 @@ class Objects(Protocol):
     drafts: Path
     """A folder on this machine, for unfinished work."""
 
-    def open(self, key: str) -> BinaryIO: ...
-    def exists(self, key: str) -> bool: ...
-    def draft(self) -> AbstractContextManager[Draft]: ...
-    def create(self, key: str, data: bytes) -> bool: ...
+    def open(self, key: str) -> BinaryIO:
+        """Open an object for reading. Raises FileNotFoundError if there is none."""
+
+    def exists(self, key: str) -> bool:
+        """Whether there is an object with this key."""
+
+    def draft(self) -> AbstractContextManager[Draft]:
+        """A file to write, which becomes an object only if it is published."""
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Store an object, durably. False if the key is taken."""
 
     def first(self, *keys: str) -> str | None:
         """The first of these that exists. The last is how all of them begin."""
@@ -29,7 +36,8 @@ class Objects(Protocol):
     def rely_on(self, key: str) -> bool:
         """Whether a new run may name this object without storing it again. No cache answers this."""
 
-    def names(self, folder: str) -> list[str]: ...
+    def names(self, folder: str) -> list[str]:
+        """The names directly in a folder."""
 
     def last(self, folder: str) -> str | None:
         """The greatest name of the form that the ledger uses."""

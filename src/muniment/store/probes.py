@@ -18,6 +18,7 @@ _LOCKED_FOR = timedelta(minutes=2)
 
 
 def probe(objects: Objects, retain_years: int | None) -> Iterator[Probe]:
+    """Try each guarantee that the store relies on, and say whether the place keeps it."""
     if isinstance(objects, Folder):
         key = f"drafts/probe-{secrets.token_hex(8)}"
         yield _race(lambda data: objects.create(key, data))

@@ -4,7 +4,8 @@ Rows have `t` (the table's index), the columns of RECORDS, `raw.N` for attribute
 and `FIELD.origin`. On disk a value is null where it is the raw text, and an origin is null where it is the row itself.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,10 +65,13 @@ def get_table(
     if rows is None:
         return read()
     groups = range(rows[0].as_py() // _GROUP_ROWS, rows[-1].as_py() // _GROUP_ROWS + 1)
-    found = (
-        blobs.recent((address, groups, *(columns or ())), lambda: read(groups)) if len(rows) < _FEW else read(groups)
-    )
-    return found.take(pc.subtract(rows, groups.start * _GROUP_ROWS)) if found.num_columns else found
+    if len(rows) < _FEW:
+        found = blobs.recent((address, groups, *(columns or ())), lambda: read(groups))
+    else:
+        found = read(groups)
+    if not found.num_columns:
+        return found
+    return found.take(pc.subtract(rows, groups.start * _GROUP_ROWS))
 
 
 def kept_table(blobs: Blobs, address: str) -> pa.Table:
@@ -76,10 +80,12 @@ def kept_table(blobs: Blobs, address: str) -> pa.Table:
 
 
 def raw_name(slot: int) -> str:
+    """The name of the column that holds a source's attribute with this index."""
     return f"raw.{slot}"
 
 
 def raw_columns(definition: SourceDefinition, field: str) -> list[str]:
+    """The names of the raw columns that a field's rule reads."""
     return [raw_name(definition.attributes.index(attribute)) for attribute in definition.fields[field].rule.attributes]
 
 
@@ -104,21 +110,27 @@ class Shape(NamedTuple):
 
     @classmethod
     def whole(cls, definition: SourceDefinition) -> "Shape":
+        """Every field and raw column of a source."""
         return cls(
             list(definition.fields), range(len(definition.attributes)), contexts=definition.traits.stores_contexts
         )
 
     @property
     def schema(self) -> pa.Schema:
-        kinds = {"value": pa.string(), "reason": pa.string()} | ({"origin": pa.int64()} if self.origins else {})
-        kinds |= {"context": pa.string()} if self.origins and self.contexts else {}
+        """The columns of rows that are read in this shape."""
+        kinds = {"value": pa.string(), "reason": pa.string()}
+        if self.origins:
+            kinds["origin"] = pa.int64()
+            if self.contexts:
+                kinds["context"] = pa.string()
         raw = [(raw_name(slot), pa.string()) for slot in self.slots]
         claims = [(f"{field}.{name}", kind) for field in self.fields for name, kind in kinds.items()]
         return pa.schema([("t", pa.int64()), *RECORDS, *raw, *claims])
 
 
 def read_records(blobs: Blobs, address: str, *, keep: bool = False) -> pa.Table:
-    records = (kept_table if keep else get_table)(blobs, address)
+    """A part's records, with the key as the entity wherever none is stored. `keep` caches the blob."""
+    records = kept_table(blobs, address) if keep else get_table(blobs, address)
     entity = records["entity"]
     whole = records["key"] if entity.null_count == len(entity) else pc.coalesce(entity, records["key"])
     return records.set_column(RECORDS.get_field_index("entity"), "entity", whole)
@@ -133,38 +145,54 @@ def read_part(
     shape: Shape,
     where: Filter | None = None,
 ) -> pa.Table:
+    """The rows of one part of table `t`, in the columns of `shape`. `where` picks rows by their records."""
     records, rows = read_records(blobs, table.parts[part].records, keep=isinstance(where, Few)), None
     if where:
         rows = pc.indices_nonzero(where(records)).cast(pa.int64())
         if not len(rows):
             return pa.Table.from_batches([], shape.schema)
         records = records.take(rows)
-    wanted: dict[str, list[str]] = {}
-    for slot in shape.slots:
-        wanted.setdefault(table.parts[part].raw, []).append(raw_name(slot))
-    for field in shape.fields:
-        column = table.columns[field]
-        wanted.setdefault(column.values[part], []).extend((f"{field}.value", f"{field}.reason"))
-        if column.origins and shape.origins:
-            names = [f"{field}.origin", *[f"{field}.context"] * shape.contexts]
-            wanted.setdefault(column.origins[part], []).extend(names)
+    aligned = [get_table(blobs, address, names, rows) for address, names in _columns_by_blob(table, part, shape)]
     found = {"t": pa.repeat(t, len(records))}
-    for read in (records, *(get_table(blobs, address, names, rows) for address, names in wanted.items())):
+    for read in (records, *aligned):
         found.update(zip(read.column_names, read.columns, strict=True))
-    for name in (f"{field}.{kind}" for field in shape.fields for kind in ("value", "reason")):
-        found.setdefault(name, pa.nulls(len(records), pa.string()))
-    own = pc.add(records["position"], t * TABLE_SPAN)
+
+    # Fill in what is left out on disk.
+    own_origin = pc.add(records["position"], t * TABLE_SPAN)
+    nulls = pa.nulls(len(records), pa.string())
     for field in shape.fields:
-        if (raw := stands_for_raw(definition, field)) in found:
-            found[f"{field}.value"] = pc.coalesce(found[f"{field}.value"], found[raw])
-        found[f"{field}.origin"] = pc.coalesce(found[f"{field}.origin"], own) if f"{field}.origin" in found else own
+        value, origin, raw = f"{field}.value", f"{field}.origin", stands_for_raw(definition, field)
+        found.setdefault(value, nulls)
+        found.setdefault(f"{field}.reason", nulls)
+        if raw in found:
+            found[value] = pc.coalesce(found[value], found[raw])
+        if origin in found:
+            found[origin] = pc.coalesce(found[origin], own_origin)
+        else:
+            found[origin] = own_origin
     stored = pa.table([found[name] for name in shape.schema.names], schema=shape.schema)
     return left_of_rows(stored, definition, table)
+
+
+def _columns_by_blob(table: Table, part: int, shape: Shape) -> Iterable[tuple[str, list[str]]]:
+    """The address of each blob that a shape needs of a part, with the columns to read from it."""
+    wanted = defaultdict[str, list[str]](list)
+    for slot in shape.slots:
+        wanted[table.parts[part].raw].append(raw_name(slot))
+    for field in shape.fields:
+        column = table.columns[field]
+        wanted[column.values[part]] += [f"{field}.value", f"{field}.reason"]
+        if column.origins and shape.origins:
+            wanted[column.origins[part]].append(f"{field}.origin")
+            if shape.contexts:
+                wanted[column.origins[part]].append(f"{field}.context")
+    return wanted.items()
 
 
 def read_table(
     blobs: Blobs, definition: SourceDefinition, table: Table, t: int, shape: Shape, where: Filter | None = None
 ) -> Iterator[pa.Table]:
+    """The rows of table `t`, a part at a time and in order."""
     return in_order(lambda part: read_part(blobs, definition, table, t, part, shape, where), range(len(table.parts)))
 
 
@@ -191,6 +219,7 @@ class Few:
 
 
 def among(column: str, values: pa.Array) -> Filter:
+    """A filter for the records that have one of these values in a column."""
     if len(values) < _FEW:
         return Few(column, values)
     return lambda records: pc.is_in(records[column], values)

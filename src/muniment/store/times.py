@@ -71,15 +71,18 @@ class Times:
         return _bounded(self._bounds, position, time)
 
     def of(self, run: Run) -> str:
+        """The time at which a run is believed to have happened."""
         return self.believed(run.position, run.time)
 
     def in_source(self, source: Source) -> Source:
+        """A source with the believed time of collection in each capture."""
         if not self._bounds:
             return source
         captures = (replace(one, collected=self.believed(one.run, one.collected)) for one in source.captures)
         return replace(source, captures=tuple(captures))
 
     def in_decision(self, decision: Decision) -> Decision:
+        """A decision with its believed time."""
         return replace(decision, time=self.believed(decision.run, decision.time)) if self._bounds else decision
 
 

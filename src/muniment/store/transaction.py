@@ -54,6 +54,7 @@ class Transaction:
 
     @cached_property
     def sources(self) -> dict[str, Source]:
+        """The sources before this run, by name, except in the jurisdictions that it passes over."""
         return {
             ref.name: self.store.source(ref.address)
             for ref in self.before.sources
@@ -73,6 +74,7 @@ class Transaction:
         return tuple(sorted(refs, key=lambda ref: ref.jurisdiction))
 
     def commit(self, kind: str, state: State) -> Run:
+        """Record a run that leaves a new state."""
         same = set(self.before.sources)
         changed = [self.store.source(ref.address) for ref in state.sources if ref not in same]
         known = set(_rules(self.before, (self.sources[s.name] for s in changed if s.name in self.sources)))
@@ -189,10 +191,12 @@ def _rules(state: State, sources: Iterable[Source]) -> list[Named]:
 
 
 def new_id() -> str:
+    """A random id for a run."""
     return secrets.token_hex(8)
 
 
 def actor_named(actor: str | None) -> str:
+    """Who a run is recorded as made by: the given name, or $MUNIMENT_ACTOR, or the user's login."""
     try:
         return actor or os.environ.get("MUNIMENT_ACTOR") or getpass.getuser()
     except (KeyError, OSError):
