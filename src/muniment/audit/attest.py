@@ -58,7 +58,13 @@ def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
                 raise InputError(problem, "Mend that row, since it cannot be graded.")
             parts.append(pa.table([batch.positions, *batch.cells], schema=schema))
         plain = {name for name in reading.columns if reading.traits(name).numeric}
-    return Given(path.name, reading.columns, pa.concat_tables([schema.empty_table(), *parts]), plain, place)
+    return Given(
+        name=path.name,
+        names=reading.columns,
+        cells=pa.concat_tables([schema.empty_table(), *parts]),
+        plain=plain,
+        locate=place,
+    )
 
 
 def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
@@ -71,7 +77,9 @@ def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
         cells[name] = pc.if_else(pc.fill_null(pc.is_nan(whole(table[name])), False), "", cells[name])
     plain = {name for name in wanted if pa.types.is_floating(table[name].type) or pa.types.is_decimal(table[name].type)}
     rows = pa.table({"(n)": pa.arange(0, len(table))} | cells)
-    return Given("the table", frames.names_of(frame), rows, plain, lambda n: f"row {n + 1}")
+    return Given(
+        name="the table", names=frames.names_of(frame), cells=rows, plain=plain, locate=lambda n: f"row {n + 1}"
+    )
 
 
 def require_replay(

@@ -108,7 +108,15 @@ def _draw(db: Database, fields: Sequence[str], sample: int | None, seed: int | N
 def _completeness(cells: int, populated: int, sampled: int, with_path: int) -> Completeness:
     share = with_path / sampled if sampled else None
     interval = None if share is None else _wilson(share, sampled)
-    return Completeness(cells, populated, sampled, with_path, populated / cells if cells else None, share, interval)
+    return Completeness(
+        cells=cells,
+        populated=populated,
+        sampled=sampled,
+        with_path=with_path,
+        field_completeness=populated / cells if cells else None,
+        lineage_completeness=share,
+        interval=interval,
+    )
 
 
 def _wilson(share: float, size: int) -> tuple[float, float]:

@@ -45,7 +45,9 @@ def follow(db: Database, view: StoreView, fields: Sequence[str], replay: TableRe
     # Corrections and values derived across records are in no table. If all that they could rest on is sound, today's
     # are matched in bulk. Any others are followed one by one.
     evidence = (file.address for decision in view.decisions.all for file in decision.files())
-    for field in others if not replay.unproven and not any(map(view.blobs.problem, evidence)) else ():
+    sound = not replay.unproven and not any(map(view.blobs.problem, evidence))
+    in_bulk = others if sound else []
+    for field in in_bulk:
         used = view.closure(field)
         today = db.stream(schema_of(used), partial(preferred_batches, view, used))
         declaring = literals(source.name for source in view.sources() if source.definition.traits.basis == "declared")
@@ -101,13 +103,13 @@ def _singly(view: StoreView, token: str, entity: str, trust: Trust) -> Iterator[
                 findings = replay_claims(view.blobs, [claim], trust)
                 if not (findings.reproduced or findings.declared or findings.attested):
                     return
-            row = (
-                token,
-                claim.field,
-                claim.value,
-                *owner,
-                CORRECTIONS if claim.decision else DECLARED if claim.declared else ACROSS,
-            )
+            if claim.decision:
+                source = CORRECTIONS
+            elif claim.declared:
+                source = DECLARED
+            else:
+                source = ACROSS
+            row = token, claim.field, claim.value, *owner, source
             yield dict(zip(_KNOWN, row, strict=False))
             if owner.id == entity:
                 return
@@ -116,13 +118,15 @@ def _singly(view: StoreView, token: str, entity: str, trust: Trust) -> Iterator[
 def _reattached(db: Database, pasts: Sequence[StoreView]) -> Iterator[_Row]:
     """A claim is also about any entity that a match or a merge ever attached it to."""
     sums = [decisions for past in pasts if past.state.decisions for decisions in past.decisions_by_day.every_sum()]
+    if not sums:
+        return
     strays = "SELECT * FROM known WHERE token IN (SELECT token FROM drawn ANTI JOIN known USING (token, entity))"
     definitions = {
         (source.name, source.definition.jurisdiction): source.definition
-        for past in (pasts if sums else ())
+        for past in pasts
         for source in past.sources(withdrawn=True)
     }
-    for row in db.table(strays).to_pylist() if sums else ():
+    for row in db.table(strays).to_pylist():
         definition = definitions.get((row["source"], row["jurisdiction"]))
         attached = {decisions.attach(definition, row["key"], row["entity"] or "") for decisions in sums if definition}
         yield from (row | {"entity": entity} for entity in attached if entity)

@@ -50,14 +50,14 @@ class Applier:
         db, plan = self._db, self._plan
         relation = db.relation(self._table)
         if not relation or target_of(db, self._table, relation) != plan.target:
-            same = relation and str(target_of(db, self._table, relation)) == str(plan.target)
+            if not relation:
+                found = f"{db.server}/{db.database}, which lacks that table"
+            elif str(target_of(db, self._table, relation)) == str(plan.target):
+                found = "another table of that name"
+            else:
+                found = f"{db.server}/{db.database}"
             raise UnapprovedError(
-                f"The plan was approved for {plan.target}, and this is "
-                + (
-                    "another table of that name."
-                    if same
-                    else f"{db.server}/{db.database}{'' if relation else ', which lacks that table'}."
-                ),
+                f"The plan was approved for {plan.target}, and this is {found}.",
                 "Nothing was touched. Connect as the plan did, or make a new plan.",
             )
         if lost := [name for name in plan.reading.row if name not in relation.columns]:

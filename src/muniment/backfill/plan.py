@@ -45,7 +45,14 @@ def reading_of(
         raise InputError(f'There is no jurisdiction "{jurisdiction}".', suggest(jurisdiction, known))
     columns = fields_of(view, label, names, renamed, only, (key, where))
     row = tuple(name for name in names if name not in added_columns(columns))
-    return GradedColumns(key, columns, None if where else jurisdiction or known[0], where, written, row)
+    return GradedColumns(
+        key=key,
+        columns=columns,
+        jurisdiction=None if where else jurisdiction or known[0],
+        jurisdiction_column=where,
+        written=written,
+        row=row,
+    )
 
 
 def make_plan(
@@ -85,29 +92,46 @@ def make_plan(
         warnings.append(f"No id in {reading.key}{like} names an entity. Look for lost leading zeros.")
     if tally.outranked:
         warnings.append(f"{tally.outranked:,} values would get the token of a claim that has lost or ended.")
-    counts = RowCounts(rows.total, supported, tally.rows - supported, rows.total - tally.rows, origin)
+    counts = RowCounts(
+        total=rows.total,
+        supported=supported,
+        unsupported=tally.rows - supported,
+        with_provenance=rows.total - tally.rows,
+        origin=origin,
+    )
     sources = tuple(
         source.name
         for source in view.sources()
         if not reading.jurisdiction or source.definition.jurisdiction == reading.jurisdiction
     )
-    found = ddl, counts, tally.by_column, tuple(tally.samples), tuple(warnings)
-    return BackfillPlan(target, reading, view.position, view.as_of, sources, *found, planner, clock.now(), blobs=parts)
+    return BackfillPlan(
+        target=target,
+        reading=reading,
+        position=view.position,
+        as_of=view.as_of,
+        sources=sources,
+        ddl=ddl,
+        rows=counts,
+        by_column=tally.by_column,
+        samples=tuple(tally.samples),
+        warnings=tuple(warnings),
+        planner=planner,
+        time=clock.now(),
+        blobs=parts,
+    )
 
 
 def _ddl(table: TableName, relation: Relation, reading: GradedColumns) -> tuple[str, ...]:
     additions = []
     for name, kind in added_columns(reading.columns).items():
         present = relation.columns.get(checked_name(name, "The column"))
-        if name in (reading.key, *reading.columns) or present not in (
-            None,
-            kind,
-            *["character varying"] * (kind == "text"),
-        ):
+        fits = present in (None, kind) or (present, kind) == ("character varying", "text")
+        if name in (reading.key, *reading.columns) or not fits:
             raise InputError(
                 f"{table} has a column {name} that could not hold provenance.", "Rename it, or leave it out."
             )
-        additions += [] if present else [f"ADD COLUMN IF NOT EXISTS {quoted(name)} {kind}"]
+        if not present:
+            additions.append(f"ADD COLUMN IF NOT EXISTS {quoted(name)} {kind}")
     return (f"ALTER TABLE {table.sql} {', '.join(additions)}",) if additions else ()
 
 

@@ -56,6 +56,7 @@ class TableCopy:
         self.total = 0
 
     def read(self, db: Connection, table: TableName, relation: Relation, keep: Callable[[pa.Table], pa.Array]) -> None:
+        """Copy the cells that grading needs out of the database, for the rows that `keep` picks."""
         reading = self._reading
         cells = [
             "t.ctid::text",

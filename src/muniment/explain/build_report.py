@@ -33,19 +33,19 @@ def report(
     failed: list[Held],
     plan: bool,
 ) -> Built:
+    """What a build did, or with `plan` what it would do: each source's counts, what is held, and warnings."""
     view = view_of(run, outcome.state)
     refs = tuple(ref for ref in outcome.state.sources if ref.jurisdiction not in run.passed)
     here = view_of(run, replace(outcome.state, sources=refs))
     sources = [one for one in here.sources(withdrawn=True) if one.name in project.sources or not one.withdrawn]
     changed = set(committed.sources if committed else ())
-    warnings = [
-        *run.take_warnings(),
-        *outcome.warnings,
-        *(text for source in sources if source.name in changed for text in _warnings(view, source)),
-    ]
-    warnings += [
-        f"{s.name}: its last capture is partial ({why}), so it ends no claim." for s in sources if (why := _partial(s))
-    ]
+    warnings = [*run.take_warnings(), *outcome.warnings]
+    for source in sources:
+        if source.name in changed:
+            warnings += _warnings(view, source)
+    for source in sources:
+        if why := _partial(source):
+            warnings.append(f"{source.name}: its last capture is partial ({why}), so it ends no claim.")
     if run.store.diverged:
         warnings.append("This ledger does not extend what this machine last saw of the store. Run `muniment verify`.")
     preview, delivered = None, []
@@ -56,15 +56,21 @@ def report(
         preview = diff(StoreView(run.store, run.before, run.position - 1, view.as_of), view, per_field=_PLAN_SAMPLES)
         with Database() as db:
             delivered = [one for one in deliveries(view, db) if one.repaired]
+        warnings += _would_lapse(view)
+    else:
+        warnings += pending.newly_lapsed(view)
+    run_id = position = None
+    if committed and not plan:
+        run_id, position = committed.id, committed.position
     return Built(
-        committed.id if committed and not plan else None,
-        committed.position if committed and not plan else None,
-        {source.name: _source(view, source, source.name in changed) for source in sources},
-        [*failed, *pending.held(here), *_missing(outcome, project)],
-        [*warnings, *(_would_lapse(view) if plan else pending.newly_lapsed(view))],
-        preview,
-        delivered,
-        len(run.passed),
+        run=run_id,
+        position=position,
+        sources={source.name: _source(view, source, source.name in changed) for source in sources},
+        held=[*failed, *pending.held(here), *_missing(outcome, project)],
+        warnings=warnings,
+        plan=preview,
+        deliveries=delivered,
+        passed=len(run.passed),
     )
 
 
@@ -102,34 +108,42 @@ def _several_records(view: StoreView, source: Source) -> int:
 
 
 def _source(view: StoreView, source: Source, changed: bool) -> SourceReport:
-    summary, last = source.summary, source.tables[-1] if source.tables else None
-    layout, via, links = last.layouts[0] if last else None, source.definition.match.via, source.links
-    details = (
-        [
-            last.reader,
-            layout.encoding,
-            layout.separator and f"separator {layout.separator!r}",
-            layout.sheet and f"sheet {layout.sheet}",
-        ]
-        if last and layout
-        else []
-    )
+    summary, via, links = source.summary, source.definition.match.via, source.links
+    matches = None
+    if via and links:
+        matches = Matches(via.by, links.matched, links.unmatched, links.ambiguous)
     return SourceReport(
-        summary.records,
-        summary.claims,
-        summary.quarantined,
-        summary.repeated_keys,
-        list(last.unmapped) if last else [],
-        sum(source.tables[t].counts.filtered for t in source.standing),
-        len(source.tables),
-        changed,
-        source.withdrawn,
-        ", ".join(filter(None, details)) or None,
-        _partial(source),
-        Matches(via.by, links.matched, links.unmatched, links.ambiguous) if via and links else None,
+        records=summary.records,
+        claims=summary.claims,
+        quarantined=summary.quarantined,
+        repeated_keys=summary.repeated_keys,
+        unmapped_columns=list(source.tables[-1].unmapped) if source.tables else [],
+        filtered=sum(source.tables[t].counts.filtered for t in source.standing),
+        captures=len(source.tables),
+        changed=changed,
+        withdrawn=source.withdrawn,
+        read_as=_how_read(source),
+        partial=_partial(source),
+        matches=matches,
         several_records=_several_records(view, source) if changed else None,
         chosen_by=_chosen_by(source),
     )
+
+
+def _how_read(source: Source) -> str | None:
+    """The reader of its last capture, and what that found out about the file."""
+    if not source.tables:
+        return None
+    table = source.tables[-1]
+    layout = table.layouts[0]
+    details = [table.reader]
+    if layout.encoding:
+        details.append(layout.encoding)
+    if layout.separator:
+        details.append(f"separator {layout.separator!r}")
+    if layout.sheet:
+        details.append(f"sheet {layout.sheet}")
+    return ", ".join(details)
 
 
 def _chosen_by(source: Source) -> Literal["key", "date", "share", "field"]:
@@ -198,7 +212,9 @@ def _warnings(view: StoreView, source: Source) -> Iterator[str]:
 
 def _missing(outcome: NextState, project: ProjectSettings) -> Iterator[Held]:
     for source, published in outcome.missing:
-        what, name = (f"its release of {published}", f"{source}@{published}") if published else ("it", source)
+        what, name = "it", source
+        if published:
+            what, name = f"its release of {published}", f"{source}@{published}"
         advice = f'Put it back (if a colleague added it, pull), or run `muniment withdraw {name} --reason "…"`.'
         yield Held(source, [f"{what} is missing from {FILE}, and still contributes"], advice)
     if (outcome.state.retain_years or 0) > (project.retain_years or 0):

@@ -21,6 +21,7 @@ CHANGES = pa.schema([("entity", pa.string()), ("field", pa.string()), ("old", _S
 
 
 def changes(difference: Difference, fields: Sequence[str]) -> Iterator[pa.Table]:
+    """Those rows for one jurisdiction, looking only at the entities that can have changed."""
     everywhere = [field for field in fields if difference.reaches_everywhere(field)]
     if everywhere:
         yield from _between(difference, everywhere, {})

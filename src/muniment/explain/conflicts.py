@@ -35,6 +35,7 @@ class Tolerance(NamedTuple):
 
     @classmethod
     def parse(cls, given: str) -> "Tolerance":
+        """Read an amount, or a percentage that ends in %. Raises InputError for anything else."""
         try:
             amount = Decimal(given.strip().removesuffix("%"))
         except InvalidOperation:
@@ -57,11 +58,15 @@ class Tolerance(NamedTuple):
 def conflicts(
     view: StoreView, field: str | None, tolerance: str | None, limit: int | None, *, other_records: bool = False
 ) -> Conflicts:
-    """With `other_records`, any record that differs is listed, even one that a later one has superseded."""
+    """The preferred values that another claim disputes, by more than any `tolerance`.
+
+    With `other_records`, any record that differs is listed, even one that a later one has superseded.
+    """
     margin = Tolerance.parse(tolerance) if tolerance is not None else None
     counts: dict[str, int] = {}
     found: list[Conflict] = []
-    for name in [view.field(field).name] if field else view.fields:
+    names = [view.field(field).name] if field else list(view.fields)
+    for name in names:
         losers = disputed(view, name, margin, other_records=other_records)
         if len(losers):
             counts[name] = len(losers)
@@ -75,7 +80,15 @@ def conflicts(
                 listed = (loser for loser in ranking.losers if loser.disputes or other_records)
                 rivals = [loser for loser in listed if loser.claim.value in values[entity]]
                 winner, lost = _rival(ranking.winner), [_rival(loser.claim) for loser in rivals]
-                found.append(Conflict(f"{jurisdiction}/{entity}", name, winner, rivals[0].selection, lost))
+                found.append(
+                    Conflict(
+                        entity=f"{jurisdiction}/{entity}",
+                        field=name,
+                        winner=winner,
+                        selection=rivals[0].selection,
+                        losers=lost,
+                    )
+                )
     return Conflicts(sum(counts.values()), counts, found)
 
 

@@ -35,13 +35,19 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
     view = StoreView.at(store) if store.ledger.size() else None
     built = {source.name: source for source in view.sources(withdrawn=True)} if view else {}
     statuses = {one.name: one for one in source_statuses(view)} if view else {}
-    definer, rows = Definer(project, folder, store.blobs, ()) if check else None, []
+    definer = Definer(project, folder, store.blobs, ()) if check else None
+    rows = []
     for name, given in project.sources.items():
         source = built.get(name)
         link = given.link or (given.origin.urls[0] if given.origin else given.files[-1][1])
         last = source.capture_of(-1).date if source and source.tables else None
         row = Coverage(
-            name, given.jurisdiction, link, list(given.fields), last, source.summary.records if source else 0
+            source=name,
+            jurisdiction=given.jurisdiction,
+            link=link,
+            fields=list(given.fields),
+            last_capture=last,
+            records=source.summary.records if source else 0,
         )
         row = replace(row, status=statuses.get(name))
         if definer:
@@ -96,5 +102,9 @@ def _traced(row: Coverage, view: StoreView | None, source: Source | None, trust:
     claim, findings = claims[0], replay_claims(view.blobs, claims, trust)
     traced = Resting(f"{row.source}:{claims[0].record.key}", claim.field, claim.value, claim.token)
     problems = [*findings.failures, *findings.unchecked]
-    verdict = "failed" if findings.failures or row.check == "failed" else "unchecked" if problems else row.check
+    verdict = row.check
+    if findings.failures:
+        verdict = "failed"
+    elif problems and verdict != "failed":
+        verdict = "unchecked"
     return replace(row, traced=traced, check=verdict, problem=problems[0].problem if problems else row.problem)

@@ -31,6 +31,7 @@ def recorded(view: StoreView) -> Iterator[tuple[Run, Delivery]]:
 
 
 def view_delivered(view: StoreView, delivery: Delivery) -> StoreView:
+    """The store as it was when a delivery was made, asked about the same day."""
     return view.earlier(delivery.position).on(delivery.as_of)
 
 

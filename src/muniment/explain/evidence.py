@@ -24,6 +24,7 @@ class Evidence(NamedTuple):
 
 
 def find_evidence(view: StoreView, given: str) -> Evidence:
+    """The one stored file that a token, a capture's name or an address leads to."""
     if meant_as_token(given):
         found = set(_behind(view, find_claim(view, given).claim))
         if not found:

@@ -51,7 +51,7 @@ class _Read(NamedTuple):
             for other, row in rows.items()
             if other // MEMBER_SPAN == position // MEMBER_SPAN
         ]
-        return Excerpt(self.reader, position % MEMBER_SPAN, cells, beside, box)
+        return Excerpt(reader=self.reader, number=position % MEMBER_SPAN, cells=cells, neighbours=beside, box=box)
 
 
 def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
@@ -78,6 +78,7 @@ def misquoted(view: StoreView, answer: Why) -> list[str]:
 
 
 def row_looked_up(view: StoreView, answer: Why) -> Excerpt | None:
+    """The row of a lookup table that gave a value, or None if none can be shown."""
     table = answer.rule and answer.rule.table
     mapping = find_claim(view, str(answer.token)).claim.mapping if table and table.locator else None
     if not (table and table.locator and mapping and (lookup := mapping.rule.lookup)):

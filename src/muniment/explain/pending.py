@@ -26,7 +26,13 @@ CATCH_UP = "Bring this checkout up to date, as with `git pull`, and build again.
 def pending(view: StoreView, limit: int | None = None) -> Pending:
     """All that waits for a person. `limit` bounds only the list of the records that nothing was found for."""
     doubtful, others, counts = unmatched(view, limit)
-    return Pending(list(held(view)), list(lapsed(view)), [*left_by_splits(view), *doubtful], others, counts)
+    return Pending(
+        held=list(held(view)),
+        lapsed=list(lapsed(view)),
+        unassigned=[*left_by_splits(view), *doubtful],
+        unmatched=others,
+        unmatched_by_reason=counts,
+    )
 
 
 def held(view: StoreView) -> Iterator[Held]:

@@ -21,20 +21,19 @@ _Group = tuple[Source | None, str | None, pa.Table]
 
 
 def quarantine(view: StoreView, source: str | None, field: str | None, limit: int | None) -> Quarantine:
+    """What is in quarantine, of one source or field or of all. `limit` bounds what is listed, not what is counted."""
     wanted = field and view.field(field).name
-    groups = [
-        group
-        for one in ([view.source(source)] if source else view.sources())
-        for group in _of_source(view, one, wanted)
-    ]
-    groups += [
-        _across(view, one) for one in view.state.fields if one.across and not source and wanted in (None, one.name)
-    ]
-    counts = [
-        QuarantineCount(one.name if one else None, name, pair["values"], pair["counts"])
-        for one, name, rows in groups
-        for pair in pc.value_counts(rows["reason"]).to_pylist()
-    ]
+    groups: list[_Group] = []
+    if source:
+        groups += _of_source(view, view.source(source), wanted)
+    else:
+        for each in view.sources():
+            groups += _of_source(view, each, wanted)
+        groups += [_across(view, one) for one in view.state.fields if one.across and wanted in (None, one.name)]
+    counts = []
+    for one, name, rows in groups:
+        for pair in pc.value_counts(rows["reason"]).to_pylist():
+            counts.append(QuarantineCount(one.name if one else None, name, pair["values"], pair["counts"]))
     items = (_item(one, name, row) for one, name, rows in groups for row in rows.slice(0, limit).to_pylist())
     return Quarantine(sum(count.count for count in counts), counts, list(islice(items, limit)))
 
@@ -49,21 +48,14 @@ def _of_source(view: StoreView, source: Source, wanted: str | None) -> Iterator[
             if wanted in (None, field) and any(table.columns[field].tally.quarantined for table in source.tables):
                 shape = Shape([field], source.definition.slots(field), origins=False)
                 rows, reason = live_rows(db, view.blobs, source, shape, view.as_of), quoted(f"{field}.reason")
-                yield (
-                    source,
-                    field,
-                    db.table(
-                        f"SELECT *, {reason} AS reason FROM {rows} WHERE {reason} IS NOT NULL ORDER BY t, position"
-                    ),
-                )
+                failed = f"SELECT *, {reason} AS reason FROM {rows} WHERE {reason} IS NOT NULL ORDER BY t, position"
+                yield source, field, db.table(failed)
 
 
 def _across(view: StoreView, field: FieldDefinition) -> _Group:
     assert field.across
-    names, found = (
-        [item.field for item in field.across.rule.inputs],
-        [pa.table({"entity": texts([]), "reason": texts([])})],
-    )
+    names = [item.field for item in field.across.rule.inputs]
+    found = [pa.table({"entity": texts([]), "reason": texts([])})]
     for batch in preferred_batches(view, names, tokens=False):
         inputs = [pc.fill_null(whole(batch[f"{name}.value"]), "") for name in names]
         reasons = Evaluator(view.blobs, field.across).run(inputs, len(batch)).reasons
@@ -76,16 +68,21 @@ def _item(source: Source | None, field: str | None, row: dict[str, str]) -> Quar
     if source is None:
         return Quarantined(None, field, row["reason"], row["entity"])
     t, definition = int(row["t"]), source.definition
-    entity = row["key"] if definition.match.by_key else None if definition.match.via else row["entity"]
+    entity = None
+    if definition.match.by_key:
+        entity = row["key"]
+    elif not definition.match.via:
+        entity = row["entity"]
+    slots = definition.slots(field) if field else []
     capture = source.capture_of(t)
     return Quarantined(
-        source.name,
-        field,
-        row["reason"],
-        f"{definition.jurisdiction}/{entity}" if entity else None,
-        row["key"] or None,
-        capture.address,
-        capture.name,
-        source.locator(t, int(row["position"])),
-        {source.column_name(t, slot): row[raw_name(slot)] for slot in (definition.slots(field) if field else ())},
+        source=source.name,
+        field=field,
+        reason=row["reason"],
+        entity=f"{definition.jurisdiction}/{entity}" if entity else None,
+        key=row["key"] or None,
+        capture=capture.address,
+        file=capture.name,
+        locator=source.locator(t, int(row["position"])),
+        raw={source.column_name(t, slot): row[raw_name(slot)] for slot in slots},
     )

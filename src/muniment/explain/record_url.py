@@ -18,6 +18,7 @@ from muniment.support.sql import literal, quoted, single_quoted
 
 
 def link_of(source: Source, record: Record) -> str | None:
+    """The URL of a record at its publisher, or None if it has none."""
     definition = source.definition
 
     def cell(name: str) -> str:

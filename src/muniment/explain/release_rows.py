@@ -37,6 +37,7 @@ def cells_of(definition: SourceDefinition) -> dict[str, str]:
 
 
 def content_of(cell: str) -> Content:
+    """Unpack a compared cell: its value or, after a `!`, its raw text and why that is in quarantine."""
     if cell.startswith("!"):
         raw, reason = json.loads(cell[1:])
         return Content(raw=raw, reason=reason)

@@ -105,10 +105,12 @@ class Loaded:
 
     @property
     def table(self) -> Table:
+        """The release's own table."""
         return self.series.tables[-1]
 
     @property
     def capture(self) -> Capture:
+        """The release's capture."""
         return self.series.capture_of(-1)
 
     def rows(self, db: Database, shape: Shape) -> str:

@@ -23,11 +23,13 @@ _INDEX = pa.schema([(name, pa.string()) for name in ("entity", "id", "address", 
 
 
 def address_field(fields: Mapping[str, FieldDefinition]) -> str | None:
+    """The text field that, by its name, most likely holds the property's own address."""
     names = [name for name, field in fields.items() if field.type == "text" and _ADDRESS.search(name)]
     return min((name for name in names if not _MAIL.search(name)), key=len, default=None)
 
 
 def search(view: StoreView, text: str, limit: int | None) -> Hits:
+    """The entities that some text could mean: as a token, as part of an id, or as words of an address."""
     if len(text) > LONGEST:
         raise InputError(f"A search may have at most {LONGEST} characters.", "Give an id, an address or a token.")
     if token := re.search(r"\blin(?::|%3A)([\w-]*)", text, re.IGNORECASE):
@@ -59,7 +61,8 @@ def _addressed(index: pa.Table, text: str) -> pa.Table:
     words = _spaced(pa.array([text]))[0].as_py().split()
     for number, word in enumerate(words, 1):
         spellings = [f" {one} " for one in _spellings().get(word, {word})]
-        spellings += [f" {word}"] * (number == len(words) and not word.isdigit())
+        if number == len(words) and not word.isdigit():
+            spellings.append(f" {word}")
         index = index.filter(pc.match_substring_regex(index["words"], "|".join(spellings)))
     return index.take(pc.sort_indices(pc.utf8_length(index["words"]))) if words else index.slice(0, 0)
 

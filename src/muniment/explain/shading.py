@@ -26,34 +26,40 @@ class Shading(NamedTuple):
 
     @property
     def nbytes(self) -> int:
+        """Its size, for a cache."""
         return int(self.shades.nbytes)
 
     def of(self, entities: Sequence[str]) -> dict[str, int]:
+        """The place in the legend of each of these entities that has a shade."""
         own = self.shades.filter(pc.is_in(self.shades["id"], texts(entities)))
         return dict(zip(own["id"].to_pylist(), own["shade"].to_pylist(), strict=True))
 
 
 def shape_field(view: StoreView) -> str:
-    for name in (name for name, field in view.fields.items() if field.type == "geometry"):
-        return name
+    """The first field that holds shapes. Raises NotFoundError if none does."""
+    for name, field in view.fields.items():
+        if field.type == "geometry":
+            return name
     raise NotFoundError("No field holds shapes, so there is nothing to draw.", "Map a field of type geometry.")
 
 
 def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
-    kind, names = view.fields[field].type, list(dict.fromkeys([field, shape := shape_field(view)]))
+    """A legend for one field, and the shade of each entity that has both a shape and a value."""
+    kind, shape = view.fields[field].type, shape_field(view)
+    names = list(dict.fromkeys([field, shape]))
     if (kind, by) == ("geometry", "value"):
         raise InputError(f"{field} is a shape, which has no colour.", "Colour it by source, or choose another field.")
     with Database() as db:
         preferred = db.stream(schema_of(names), lambda: preferred_batches(view, names, tokens=False))
-        value, source, lost = quoted(f"{field}.value"), quoted(f"{field}.source"), ""
+        value, source, disputes = quoted(f"{field}.value"), quoted(f"{field}.source"), ""
         label = value if by == "value" else f"coalesce({source}, 'A correction or a calculation')"
         if by == "disagreement":
-            lost = f"LEFT JOIN {db.name(disputed(view, field))} USING (jurisdiction, entity)"
+            disputes = f"LEFT JOIN {db.name(disputed(view, field))} USING (jurisdiction, entity)"
             label = f"""if("values" IS NULL, '{UNDISPUTED}', '{DISPUTED}')"""
         db.rows(
             f"""CREATE TEMP TABLE drawn AS SELECT jurisdiction || '/' || entity AS id,
             CASE WHEN {value} IS NOT NULL THEN {label} END AS label
-            FROM {preferred} {lost} WHERE {quoted(f"{shape}.value")} IS NOT NULL"""
+            FROM {preferred} {disputes} WHERE {quoted(f"{shape}.value")} IS NOT NULL"""
         )
         ordered = by == "value" and kind in (*NUMERIC, "date", "timestamp")
         db.rows(f"CREATE TEMP TABLE classes AS {_steps(kind in NUMERIC) if ordered else _kinds(by)}")
@@ -64,10 +70,14 @@ def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
         [(without,)] = db.rows("SELECT count(*) FROM drawn WHERE label IS NULL")
         dense = "SELECT label, dense_rank() OVER (ORDER BY shade) - 1 AS shade FROM classes"
         shades = db.table(f"SELECT id, shade::TINYINT AS shade FROM drawn JOIN ({dense}) USING (label)")
-    labels = [
-        Shade(low if low == high else f"{low} to {high}" if ordered else "Others", count) for low, high, count in rows
-    ]
-    return Shading(Legend(field, by, ordered, labels, without), shades)
+    labels = [Shade(_label(low, high, ordered=ordered), count) for low, high, count in rows]
+    return Shading(Legend(field=field, by=by, ordered=ordered, shades=labels, without=without), shades)
+
+
+def _label(low: str, high: str, *, ordered: bool) -> str:
+    if low == high:
+        return low
+    return f"{low} to {high}" if ordered else "Others"
 
 
 _COUNTED = "(SELECT label, count(*) AS entities FROM drawn WHERE label IS NOT NULL GROUP BY label)"

@@ -21,6 +21,7 @@ class _Trouble(NamedTuple):
 
 
 def brief_of(view: StoreView, ref: SourceRef) -> Brief:
+    """A source's brief. The source itself is read only in a store of format 1, which kept none."""
     return ref.brief or Brief.of(view.store.source(ref.address))
 
 

@@ -13,6 +13,7 @@ from muniment.support.engine import Database
 
 
 def status(view: StoreView) -> Status:
+    """The sources, tables, decisions and deliveries that need a person. It is `ok` if none does."""
     sources, lapses = source_statuses(view), list(lapsed(view))
     unassigned, unmatched = _without_entity(view)
     with Database() as db:

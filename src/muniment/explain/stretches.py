@@ -50,6 +50,7 @@ def _restates(key_history: KeyHistory, rows: list[Record], record: Record, field
 
 
 def last_confirmed(key_history: KeyHistory, record: Record, field: str, as_of: str) -> str:
+    """The date of the last capture, up to `as_of`, that stated or confirmed a claim."""
     source = key_history.source
     tables = range(record.t, stretch_end(key_history, record, field) or len(source.tables))
     dates = [

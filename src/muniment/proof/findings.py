@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from muniment.model.reports import Problem, Replayed
 from muniment.model.rules import Code
@@ -64,8 +65,29 @@ class Findings:
 
     def report(self, token: str | None = None, value: str | None = None) -> Replayed:
         """The answer of `replay`. A replay of one claim gives its token and value."""
-        tallies = {"reproduced": self.reproduced, "declared": self.declared, "attested": self.attested}
-        done = next((name for name, count in tallies.items() if count), "nothing to replay")
-        result = "failed" if self.failures else "unchecked" if self.unchecked else done
-        counts = self.reproduced, self.declared, self.attested, self.failures, self.unchecked, list(self.notes)
-        return Replayed(result, result == "reproduced", *counts, token, value)  # type: ignore[arg-type]
+        result = self._result()
+        return Replayed(
+            result=result,
+            ok=result == "reproduced",
+            reproduced=self.reproduced,
+            declared=self.declared,
+            attested=self.attested,
+            failures=self.failures,
+            unchecked=self.unchecked,
+            notes=list(self.notes),
+            token=token,
+            value=value,
+        )
+
+    def _result(self) -> Literal["failed", "unchecked", "reproduced", "declared", "attested", "nothing to replay"]:
+        if self.failures:
+            return "failed"
+        if self.unchecked:
+            return "unchecked"
+        if self.reproduced:
+            return "reproduced"
+        if self.declared:
+            return "declared"
+        if self.attested:
+            return "attested"
+        return "nothing to replay"

@@ -46,7 +46,8 @@ def verify(
     trusted = {key.public for key in keys} or home.own_keys()
     for path, note in kept:
         # It came by another way than the store did, so whoever signed it is vouched for as a pinned key would be.
-        if (signer := checks.extends(path.name, note, checks.timestamp(path, note, authority))) and not keys:
+        signer = checks.extends(path.name, note, checks.timestamp(path, note, authority))
+        if signer and not keys:
             trusted.add(signer.public)
     is_newest = checks.remembered()
     known = checks.signers(trusted)
@@ -54,20 +55,32 @@ def verify(
     problems = [*inventory.problems, *checks.problems, *inventory.damaged(workers).values()]
     if not problems and inventory.runs and (is_newest or checks.behind):
         home.see(store.id, store.location, store.ledger.entry(inventory.runs).checkpoint, newest=is_newest)
-    limits = [
-        "who published the bytes: a hash does not show it, and an actor's name is a label",
-        *["when anything happened: the times are the writer's own"] * (not any(c.timestamp for c in checks.compared)),
-        "that nothing was cut off or rewritten by a key's holder"
-        + (
-            f" after run {max(c.size for c in checks.compared)}"
-            if checks.compared
-            else ": keep a `checkpoint` elsewhere"
-        ),
-        "that the rules give the stored values: `muniment replay --all` shows that",
-    ]
-    ok = not (problems or checks.unchecked)
-    counts = inventory.runs, len(inventory.blobs), inventory.root
-    return Verified(ok, *counts, problems, checks.unchecked, known, checks.compared, limits, checks.behind)
+    return Verified(
+        ok=not (problems or checks.unchecked),
+        runs=inventory.runs,
+        blobs=len(inventory.blobs),
+        root=inventory.root,
+        problems=problems,
+        unchecked=checks.unchecked,
+        signers=known,
+        compared=checks.compared,
+        not_proven=_not_proven(checks.compared),
+        behind=checks.behind,
+    )
+
+
+def _not_proven(compared: Sequence[Compared]) -> list[str]:
+    """What even a store that verifies leaves open, given the checkpoints that it was compared with."""
+    limits = ["who published the bytes: a hash does not show it, and an actor's name is a label"]
+    if not any(checkpoint.timestamp for checkpoint in compared):
+        limits.append("when anything happened: the times are the writer's own")
+    rewritten = "that nothing was cut off or rewritten by a key's holder"
+    if compared:
+        limits.append(f"{rewritten} after run {max(checkpoint.size for checkpoint in compared)}")
+    else:
+        limits.append(f"{rewritten}: keep a `checkpoint` elsewhere")
+    limits.append("that the rules give the stored values: `muniment replay --all` shows that")
+    return limits
 
 
 def _read(path: Path) -> str:
@@ -97,12 +110,12 @@ class _Checks:
     def signature(self, entry: Entry) -> None:
         run = entry.run
         with suppress(ValueError):
-            if (key := Key.parse(run.signer)).name == origin_of(run.store) and check_note(entry.checkpoint, key):
+            key = Key.parse(run.signer)
+            if key.name == origin_of(run.store) and check_note(entry.checkpoint, key):
                 self._runs.setdefault(key, []).append(run.position)
                 with suppress(DamageError):  # which the inventory names
-                    for change in (
-                        [self._store.blobs.get_json(str(run.subject), KeyChange)] if run.topic == KEYS else ()
-                    ):
+                    if run.topic == KEYS:
+                        change = self._store.blobs.get_json(str(run.subject), KeyChange)
                         named = Key.parse(change.key).public
                         self._changes.append(
                             SignedKeyChange(run.position, key.public, change.change == "retire", named)

@@ -38,7 +38,9 @@ class Attempts:
     def latest(self, sources: Collection[str]) -> dict[str, Attempt]:
         """The last attempt on each of these sources that has had one."""
         wanted, found = set(sources), dict[str, Attempt]()
-        for attempt in self._back_from(self._last_number()) if wanted else ():
+        if not wanted:
+            return found
+        for attempt in self._back_from(self._last_number()):
             found |= dict.fromkeys(wanted.intersection(attempt.sources) - found.keys(), attempt)
             if len(found) == len(wanted):
                 break

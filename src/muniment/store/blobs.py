@@ -80,11 +80,9 @@ class Blobs:
     def put_chunks(self, chunks: Iterable[bytes], *, compress: bool = True, large: bool = False) -> str:
         """Store content under its address, replacing a damaged blob of that address."""
         digest = hashlib.sha256()
-        packer = (
-            zstandard.ZstdCompressor(compression_params=_ZSTD_LARGE if large else _ZSTD).compressobj()
-            if compress
-            else None
-        )
+        packer = None
+        if compress:
+            packer = zstandard.ZstdCompressor(compression_params=_ZSTD_LARGE if large else _ZSTD).compressobj()
         with self._objects.draft() as draft:
             for chunk in chunks:
                 digest.update(chunk)

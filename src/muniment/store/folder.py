@@ -92,8 +92,9 @@ class Folder:
         pass
 
     def forget(self, key: str | None = None) -> None:
-        for name in () if key else self.walk("drafts"):
-            self.remove(name)
+        if not key:  # a folder keeps no copies, only unfinished work
+            for name in self.walk("drafts"):
+                self.remove(name)
 
     def names(self, folder: str) -> list[str]:
         try:

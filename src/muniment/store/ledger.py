@@ -114,7 +114,10 @@ class Ledger:
             raise DamageError(f"Run {position} ({key}) is missing from the ledger.", advice) from None
         except (ValueError, LookupError, msgspec.MsgspecError) as error:
             raise DamageError(f"Run {position} ({key}) is damaged: {error}.", advice) from None
-        self._last = data, (entry := Entry(run, leaf, before, after, envelope.checkpoint))
+        self._last = (
+            data,
+            (entry := Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=envelope.checkpoint)),
+        )
         return entry
 
     def unchanged(self, entry: Entry) -> bool:
@@ -130,7 +133,7 @@ class Ledger:
         after = merkle.grow(before, run.position - 1, merkle.leaf_hash(leaf))
         note = sign(Checkpoint(origin_of(run.store), run.position, merkle.root_of_peaks(after)).text)
         made = self._objects.create(_key(run.position), _sealed(before, note, leaf))
-        return Entry(run, leaf, before, after, note) if made else None
+        return Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=note) if made else None
 
     def adopt(self, other: "Ledger", position: int) -> None:
         """Take another copy's entry as it is."""

@@ -97,4 +97,7 @@ def _probe_bucket(bucket: "Bucket", retain_years: int | None) -> Iterator[Probe]
         else "The bucket has no default retention."
     )
     enough = bool(rule and rule[1].days >= 365 * years)
-    yield Probe(f"New objects are locked{f' for {years} years' * bool(years)}", verdict(enough), detail)
+    promise = "New objects are locked"
+    if years:
+        promise += f" for {years} years"
+    yield Probe(promise, verdict(enough), detail)

@@ -104,14 +104,14 @@ class Transaction:
         self._refuse_out_of_turn(topic, previous, "subject" not in members or relies)
         self._check_key(key, previous, quietly=store.trial or topic == KEYS)
         run = Run(
-            FORMAT,
-            self.store.id,
-            self.id,
-            self.position,
-            kind,
-            self.actor,
-            max(self.started, clock.now()),
-            software,
+            format=FORMAT,
+            store=self.store.id,
+            id=self.id,
+            position=self.position,
+            kind=kind,
+            actor=self.actor,
+            time=max(self.started, clock.now()),
+            software=software,
             signer=key,
             previous=previous,
             rewinds=self.rewinds,
@@ -142,7 +142,8 @@ class Transaction:
         """Refuse a retired key, and warn of one that `verify` would not know."""
         store = self.store
         vouched = False
-        for run in store.ledger.about(KEYS, previous[KEYS]) if KEYS in previous else ():
+        key_runs = store.ledger.about(KEYS, previous[KEYS]) if KEYS in previous else ()
+        for run in key_runs:
             change = store.blobs.get_json(str(run.subject), KeyChange)
             if (change.change, change.key) == ("retire", key):
                 raise StoreError(
