@@ -32,7 +32,7 @@ _Row = dict[str, object]
 
 
 def follow(db: Database, view: StoreView, fields: Sequence[str], replay: TableReplay, trust: Trust) -> None:
-    """Find the claim behind each delivered value, replay it, and note the problem of each that has no path."""
+    """Make the table `known`, of the claims that the tokens in `drawn` name, and replay what they rest on."""
     claims = claims_ever(db, view, lambda _, field: "true" if field in fields else None, every_row=True)
     db.rows(f"CREATE TEMP TABLE known AS SELECT {', '.join(_KNOWN)} FROM {claims} SEMI JOIN drawn USING (token)")
     unstored = "FROM drawn ANTI JOIN known USING (token, entity) WHERE token SIMILAR TO 'lin:\\w+-\\d+[xc]-\\w+'"
