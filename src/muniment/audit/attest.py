@@ -41,6 +41,7 @@ class Given(NamedTuple):
 
 
 def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
+    """Read the table to grade from a file, in any format that a source can have."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.", "Check the path.")
     with scratch() as folder:
@@ -57,10 +58,17 @@ def from_file(path: Path, hints: Sequence[str], options: ReadOptions) -> Given:
                 raise InputError(problem, "Mend that row, since it cannot be graded.")
             parts.append(pa.table([batch.positions, *batch.cells], schema=schema))
         plain = {name for name in reading.columns if reading.traits(name).numeric}
-    return Given(path.name, reading.columns, pa.concat_tables([schema.empty_table(), *parts]), plain, place)
+    return Given(
+        name=path.name,
+        names=reading.columns,
+        cells=pa.concat_tables([schema.empty_table(), *parts]),
+        plain=plain,
+        locate=place,
+    )
 
 
 def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
+    """Take the wanted columns of the table to grade from a dataframe, as text."""
     from muniment.support import frames
 
     table = frames.to_arrow(frame, wanted)
@@ -69,7 +77,9 @@ def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
         cells[name] = pc.if_else(pc.fill_null(pc.is_nan(whole(table[name])), False), "", cells[name])
     plain = {name for name in wanted if pa.types.is_floating(table[name].type) or pa.types.is_decimal(table[name].type)}
     rows = pa.table({"(n)": pa.arange(0, len(table))} | cells)
-    return Given("the table", frames.names_of(frame), rows, plain, lambda n: f"row {n + 1}")
+    return Given(
+        name="the table", names=frames.names_of(frame), cells=rows, plain=plain, locate=lambda n: f"row {n + 1}"
+    )
 
 
 def require_replay(
@@ -89,6 +99,7 @@ def require_replay(
 
 
 def competitors_of(view: StoreView, source: str | None, jurisdiction: str | None, fields: Sequence[str]) -> Competitors:
+    """The sources whose claims a table is graded against: the one named, or those of a jurisdiction."""
     if source:
         one = view.source(source)
         if one.withdrawn:
@@ -103,6 +114,7 @@ def competitors_of(view: StoreView, source: str | None, jurisdiction: str | None
 def columns_of(
     view: StoreView, name: str, names: Sequence[str], key: str, renamed: Mapping[str, str], only: Sequence[str]
 ) -> tuple[str, dict[str, str]]:
+    """A table's key column, and which of its other columns are graded as which fields."""
     key = column_named(key, names, name)
     return key, fields_of(view, name, names, renamed, only, [key])
 

@@ -31,6 +31,7 @@ def recorded(view: StoreView) -> Iterator[tuple[Run, Delivery]]:
 
 
 def view_delivered(view: StoreView, delivery: Delivery) -> StoreView:
+    """The store as it was when a delivery was made, asked about the same day."""
     return view.earlier(delivery.position).on(delivery.as_of)
 
 
@@ -114,7 +115,7 @@ class _Repairs:
         return self._found[key]
 
     def _compare(self, then: StoreView, fields: tuple[str, ...]) -> tuple[int | None, list[Repaired]]:
-        if then.store.purges and then.lost().intersection(fields):
+        if then.unknown_fields().intersection(fields):
             return None, []
         if _only_news(then, self._view):
             return 0, []

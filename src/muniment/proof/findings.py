@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from muniment.model.reports import Problem, Replayed
 from muniment.model.rules import Code
@@ -32,6 +33,7 @@ class Findings:
             self.attested += claims
 
     def add(self, other: "Findings") -> None:
+        """Count another replay's findings among these."""
         self.reproduced += other.reproduced
         self.attested += other.attested
         self.declared += other.declared
@@ -56,13 +58,36 @@ class Findings:
         return blocked
 
     def note_retired(self, source: Source, t: int) -> None:
+        """Note it if a table was made by an earlier version of its reader than the one that replays it."""
         reader = source.tables[t].reader
         if reader != versions.current(reader):
             self.notes[f"Reader {reader} is retired, so {versions.current(reader)} was used."] = None
 
     def report(self, token: str | None = None, value: str | None = None) -> Replayed:
-        tallies = {"reproduced": self.reproduced, "declared": self.declared, "attested": self.attested}
-        done = next((name for name, count in tallies.items() if count), "nothing to replay")
-        result = "failed" if self.failures else "unchecked" if self.unchecked else done
-        counts = self.reproduced, self.declared, self.attested, self.failures, self.unchecked, list(self.notes)
-        return Replayed(result, result == "reproduced", *counts, token, value)  # type: ignore[arg-type]
+        """The answer of `replay`. A replay of one claim gives its token and value."""
+        result = self._result()
+        return Replayed(
+            result=result,
+            ok=result == "reproduced",
+            reproduced=self.reproduced,
+            declared=self.declared,
+            attested=self.attested,
+            failures=self.failures,
+            unchecked=self.unchecked,
+            notes=list(self.notes),
+            token=token,
+            value=value,
+        )
+
+    def _result(self) -> Literal["failed", "unchecked", "reproduced", "declared", "attested", "nothing to replay"]:
+        if self.failures:
+            return "failed"
+        if self.unchecked:
+            return "unchecked"
+        if self.reproduced:
+            return "reproduced"
+        if self.declared:
+            return "declared"
+        if self.attested:
+            return "attested"
+        return "nothing to replay"

@@ -23,6 +23,8 @@ _BATCH = 200
 
 
 class Inventory:
+    """A walk of the whole ledger. `blobs` has each address that must be present, with what it is."""
+
     def __init__(self, store: Store, visit: Callable[[Entry], None] = lambda _: None) -> None:
         """`visit` is given each entry that can be read, in order."""
         self._store = store
@@ -31,7 +33,7 @@ class Inventory:
         self.unreadable: list[Problem] = []
         """The damaged blobs that would have named others."""
         self.runs, self.root = store.ledger.size(), None
-        self._gone = store.purged_subjects
+        self._gone = store.gone
         earlier: Entry | None = None
         for position in range(1, self.runs + 1):
             try:
@@ -47,6 +49,7 @@ class Inventory:
             self._state(entry.run.state, position)
 
     def damaged(self, workers: Workers | None = None) -> dict[str, Problem]:
+        """Read every blob, and return the problem of each that is missing or altered, by address."""
         addresses = list(self.blobs)
         batches = [addresses[start : start + _BATCH] for start in range(0, len(addresses), _BATCH)]
         problems = chain.from_iterable((workers or Workers(quietly)).map(_problems, self._store, batches))
@@ -80,7 +83,7 @@ class Inventory:
         self.blobs.setdefault(address, what)
 
     def _subject(self, run: Run) -> None:
-        if run.subject and run.subject not in self._gone:
+        if run.subject and not self._gone.has_subject(run):
             what = f"the {run.kind} of run {run.position}"
             for subject in self._first(run.subject, what, partial(self._store.blobs.get_json, kind=Subject)):
                 for address in subject.blobs:
@@ -109,9 +112,9 @@ class Inventory:
 
     def _source(self, source: Source) -> None:
         blobs = self._store.blobs
-        for capture in (capture for capture in source.captures if capture.status != "purged"):
+        for capture in source.surviving_captures:
             what = f"{capture.name}, a capture of {source.name}"
-            for address in (*[capture.address] * capture.listed, *filter(None, [capture.envelope])):
+            for address in capture.file_lists:
                 for files in self._first(address, what, partial(blobs.get_json, kind=list[File])):
                     for file in files:
                         self._name(file.address, f"{file.name} of {what}" if capture.listed else what)
@@ -128,6 +131,7 @@ def _problems(store: Store, addresses: list[str], progress: Progress) -> list[st
 
 
 def mismeasured(mappings: list[Mapping]) -> list[Problem]:
+    """A problem for each rule whose version is not the hash of its definition."""
     wrong = (mapping for mapping in mappings if version_of(mapping.rule) != mapping.version)
     return [
         Problem(f"the rule for {mapping.rule.field}", "Its version is not the hash of its definition.")
@@ -136,6 +140,7 @@ def mismeasured(mappings: list[Mapping]) -> list[Problem]:
 
 
 def misdescribed(source: Source) -> list[Problem]:
+    """The problems with a source's own description: wrong versions of rules, or miscounted captures."""
     definition = source.definition
     problems = mismeasured([*definition.mappings, *definition.steps])
     if version_of(definition.match) != definition.match_version:

@@ -68,6 +68,7 @@ class TableReplay:
                 self.one(view, source, wanted(source))
 
     def one(self, view: StoreView, source: Source, wanted: Iterable[str]) -> None:
+        """Replay one source's tables and matches, for these fields and those that they are derived from."""
         if fields := source.definition.closure(*wanted):
             self._source(source, source.definition.closure(MATCHED, *fields))
             self._links(view, source, fields)
@@ -112,7 +113,7 @@ class TableReplay:
             self._progress,
         )
         for t, table in enumerate(source.tables):
-            if table.lost:
+            if not table.is_intact:
                 self._remains(source, t, [field for field in fields if field not in blocked])
                 continue
             steps = {field: (source.name, table.parts, table.columns[field]) for field in tabulator.definition.fields}

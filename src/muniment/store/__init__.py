@@ -1,10 +1,12 @@
 """The store: content-addressed blobs and the ledger, and nothing that is ever rewritten.
 
-Start with `Store` below for reading, and with `transaction.py` for writing.
+Start with `Store` below for reading, and with `transaction.py` for writing. `folder` and `bucket` are the places where
+objects can be kept, `blobs` and `ledger` are built on them, and `tables` reads blobs as rows.
 
 Invariants:
 - Every read of a blob checks it against its address.
 - A run is committed whole or not at all.
+- A source or a row is handed out as what is left of it after any purge. Only `gone.py` works that out.
 """
 
 import re
@@ -22,15 +24,15 @@ from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
 from muniment.model.decisions import ANY_KIND, Decision
 from muniment.model.decisions.reviews import Review
-from muniment.model.retention import PURGE, PURGE_BEGUN, Purge
-from muniment.model.runs import CLOCK, Run
+from muniment.model.retention import Purge
+from muniment.model.runs import CLOCK
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.attempts import Attempts
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder, ScratchOverlay
+from muniment.store.gone import Gone, last_removal
 from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
 from muniment.store.objects import Objects
-from muniment.store.purged import without_purged
 from muniment.store.times import Times
 from muniment.support.errors import DamageError, NotFoundError, StoreError
 from muniment.support.work import in_parallel
@@ -47,6 +49,7 @@ class _Marker(msgspec.Struct):
 
 
 def objects_at(location: str | Path, *, cached: bool = True) -> Objects:
+    """The folder, or the `s3://` bucket, at a location."""
     if not str(location).startswith("s3://"):
         return Folder(Path(location))
     from muniment.store.bucket import Bucket
@@ -55,6 +58,8 @@ def objects_at(location: str | Path, *, cached: bool = True) -> Objects:
 
 
 class Store:
+    """An open store. It reads states, sources and decisions by their addresses, and keeps what it has read."""
+
     def __init__(self, objects: Objects, *, create: "bool | Store" = False) -> None:
         """`create` may be the store that a new one is to be a copy of."""
         self.objects, self.location = objects, objects.location
@@ -101,7 +106,7 @@ class Store:
                 head = self._head.run
                 if self.times.ahead or clock.is_ahead(head.time):
                     return False
-                return all(head.latest.get(topic, 0) <= self.opened for topic in (PURGE, CLOCK))
+                return max(last_removal(head), head.latest.get(CLOCK, 0)) <= self.opened
         return False
 
     def kept(self, name: Hashable, make: Callable[[], T]) -> T:
@@ -109,34 +114,26 @@ class Store:
         return cast(T, self._kept[name] if name in self._kept else self._kept.setdefault(name, make()))
 
     def overlaid(self, scratch: Path) -> "Store":
+        """This store, with all writes going to a scratch folder."""
         return Store(ScratchOverlay(scratch, self.objects))
 
     def reopened(self, *, supposing: Purge | None = None) -> "Store":
+        """The store as it is now, with nothing kept; or as it would be after a purge that is only planned."""
         store = Store(self.objects)
         if supposing:
-            store.purges = [(None, supposing), *store.purges]
+            store.gone = store.gone.supposing(supposing)
         return store
 
     @cached_property
-    def purges(self) -> list[tuple[Run | None, Purge]]:
-        """Newest first."""
-        found: list[tuple[Run | None, Purge]] = []
-        with suppress(DamageError):  # then what they removed counts as missing
-            found += (
-                (r, self.blobs.get_json(str(r.subject), Purge))
-                for r in self.ledger.about(PURGE, self.opened)
-                if r.kind == PURGE_BEGUN
-            )
-        if found and (last := found[0][0]):
-            self.objects.forget_once(last.id)
-        return found
-
-    @property
-    def purged_subjects(self) -> set[str]:
-        return {address for _, purge in self.purges for address in purge.subjects}
+    def gone(self) -> Gone:
+        """The evidence that had been removed when the store was opened."""
+        gone = Gone.read(self.ledger, self.blobs, self.opened)
+        if gone.removals:  # this machine's cache may still hold it
+            self.objects.forget_once(gone.removals[0].run.id)
+        return gone
 
     def remove_all_but(self, needed: Container[str], keys: Iterable[str] | None = None) -> tuple[int, list[str]]:
-        """How many blobs were removed, and why each of the others was not."""
+        """Remove each blob that is not needed. Returns how many went, and why each of the others could not."""
         doomed = [
             key
             for key in (self.objects.walk("blobs") if keys is None else keys)
@@ -149,21 +146,26 @@ class Store:
         return len(doomed) - len(refusals), refusals
 
     def state(self, address: str) -> State:
+        """The state at an address."""
         return self._decode(address, State)
 
     def source(self, address: str) -> Source:
+        """What is left of the source at an address, with the times of its captures as they are believed."""
         if address not in self._decoded:
             stored = self.blobs.get_json(address, Source)
-            self._decoded[address] = self.times.in_source(without_purged(stored, [purge for _, purge in self.purges]))
+            self._decoded[address] = self.times.in_source(self.gone.left_of(stored))
         return self._decode(address, Source)
 
     def decision(self, address: str) -> Decision:
+        """The decision at an address, with its time as it is believed."""
         return self.times.in_decision(self._decode(address, ANY_KIND))
 
     def reviews(self, address: str | None) -> tuple[Review, ...]:
+        """The reviews of decisions at an address, or none."""
         return self._decode(address, tuple[Review, ...]) if address else ()
 
     def envelope(self, address: str) -> list[Exchange]:
+        """The requests and responses by which a capture was fetched."""
         return self._decode(address, list[Exchange])
 
     def imagine(self, source: Source) -> SourceRef:
@@ -172,6 +174,7 @@ class Store:
         return SourceRef.of(source, name)
 
     def imagine_reviews(self, reviews: tuple[Review, ...]) -> str:
+        """A made-up address for reviews that no run had. Nothing is stored."""
         self._decoded[name := f"imagined:{id(reviews)}"] = reviews
         return name
 

@@ -29,6 +29,7 @@ class Entry(NamedTuple):
 
     @property
     def root(self) -> str:
+        """The root of the log up to and including this entry, in hexadecimal."""
         return merkle.root_of_peaks(self.after).hex()
 
 
@@ -43,6 +44,7 @@ class _Format(msgspec.Struct):
 
 
 def refuse_newer(version: int, where: str) -> None:
+    """Raise StoreError if a format is newer than this release can read."""
     if version > FORMAT:
         raise StoreError(
             f"{where} has format {version}, and this version of Muniment knows formats up to {FORMAT}.",
@@ -68,6 +70,7 @@ class Ledger:
         return size
 
     def head(self) -> Entry | None:
+        """The latest entry, or None if there is none."""
         size = self.size()
         return self.entry(size) if size else None
 
@@ -85,6 +88,7 @@ class Ledger:
             position = earlier if (earlier := run.previous.get(topic, 0)) < position else None
 
     def entry(self, position: int) -> Entry:
+        """The entry at a position, from 1. Raises DamageError if it is missing or altered."""
         key, advice = _key(position), "Restore that file from a copy of the store."
         try:
             data = self._read(position)
@@ -110,10 +114,14 @@ class Ledger:
             raise DamageError(f"Run {position} ({key}) is missing from the ledger.", advice) from None
         except (ValueError, LookupError, msgspec.MsgspecError) as error:
             raise DamageError(f"Run {position} ({key}) is damaged: {error}.", advice) from None
-        self._last = data, (entry := Entry(run, leaf, before, after, envelope.checkpoint))
+        self._last = (
+            data,
+            (entry := Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=envelope.checkpoint)),
+        )
         return entry
 
     def unchanged(self, entry: Entry) -> bool:
+        """Whether an entry that was read earlier is still stored as it was."""
         try:
             return self._read(entry.run.position) == _sealed(entry.before, entry.checkpoint, entry.leaf)
         except FileNotFoundError:
@@ -125,7 +133,7 @@ class Ledger:
         after = merkle.grow(before, run.position - 1, merkle.leaf_hash(leaf))
         note = sign(Checkpoint(origin_of(run.store), run.position, merkle.root_of_peaks(after)).text)
         made = self._objects.create(_key(run.position), _sealed(before, note, leaf))
-        return Entry(run, leaf, before, after, note) if made else None
+        return Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=note) if made else None
 
     def adopt(self, other: "Ledger", position: int) -> None:
         """Take another copy's entry as it is."""
@@ -137,11 +145,13 @@ class Ledger:
             )
 
     def subtree(self, start: int, end: int) -> bytes:
+        """The hash of the leaves from `start` up to `end`, as the proofs of `merkle` ask for it."""
         entry = self.entry(end)
         peaks = entry.before[len(entry.before) - (end - 1 - start).bit_count() :]
         return merkle.root_of_peaks([*peaks, merkle.leaf_hash(entry.leaf)])
 
     def extends(self, earlier: Checkpoint, head: Entry) -> bool:
+        """Whether the log at `head` begins with the log of an earlier checkpoint."""
         size = head.run.position
         if not 0 < earlier.size <= size:
             return False

@@ -18,6 +18,7 @@ _LOCKED_FOR = timedelta(minutes=2)
 
 
 def probe(objects: Objects, retain_years: int | None) -> Iterator[Probe]:
+    """Try each guarantee that the store relies on, and say whether the place keeps it."""
     if isinstance(objects, Folder):
         key = f"drafts/probe-{secrets.token_hex(8)}"
         yield _race(lambda data: objects.create(key, data))
@@ -96,4 +97,7 @@ def _probe_bucket(bucket: "Bucket", retain_years: int | None) -> Iterator[Probe]
         else "The bucket has no default retention."
     )
     enough = bool(rule and rule[1].days >= 365 * years)
-    yield Probe(f"New objects are locked{f' for {years} years' * bool(years)}", verdict(enough), detail)
+    promise = "New objects are locked"
+    if years:
+        promise += f" for {years} years"
+    yield Probe(promise, verdict(enough), detail)

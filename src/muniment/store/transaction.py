@@ -54,6 +54,7 @@ class Transaction:
 
     @cached_property
     def sources(self) -> dict[str, Source]:
+        """The sources before this run, by name, except in the jurisdictions that it passes over."""
         return {
             ref.name: self.store.source(ref.address)
             for ref in self.before.sources
@@ -73,6 +74,7 @@ class Transaction:
         return tuple(sorted(refs, key=lambda ref: ref.jurisdiction))
 
     def commit(self, kind: str, state: State) -> Run:
+        """Record a run that leaves a new state."""
         same = set(self.before.sources)
         changed = [self.store.source(ref.address) for ref in state.sources if ref not in same]
         known = set(_rules(self.before, (self.sources[s.name] for s in changed if s.name in self.sources)))
@@ -102,14 +104,14 @@ class Transaction:
         self._refuse_out_of_turn(topic, previous, "subject" not in members or relies)
         self._check_key(key, previous, quietly=store.trial or topic == KEYS)
         run = Run(
-            FORMAT,
-            self.store.id,
-            self.id,
-            self.position,
-            kind,
-            self.actor,
-            max(self.started, clock.now()),
-            software,
+            format=FORMAT,
+            store=self.store.id,
+            id=self.id,
+            position=self.position,
+            kind=kind,
+            actor=self.actor,
+            time=max(self.started, clock.now()),
+            software=software,
             signer=key,
             previous=previous,
             rewinds=self.rewinds,
@@ -140,7 +142,8 @@ class Transaction:
         """Refuse a retired key, and warn of one that `verify` would not know."""
         store = self.store
         vouched = False
-        for run in store.ledger.about(KEYS, previous[KEYS]) if KEYS in previous else ():
+        key_runs = store.ledger.about(KEYS, previous[KEYS]) if KEYS in previous else ()
+        for run in key_runs:
             change = store.blobs.get_json(str(run.subject), KeyChange)
             if (change.change, change.key) == ("retire", key):
                 raise StoreError(
@@ -189,10 +192,12 @@ def _rules(state: State, sources: Iterable[Source]) -> list[Named]:
 
 
 def new_id() -> str:
+    """A random id for a run."""
     return secrets.token_hex(8)
 
 
 def actor_named(actor: str | None) -> str:
+    """Who a run is recorded as made by: the given name, or $MUNIMENT_ACTOR, or the user's login."""
     try:
         return actor or os.environ.get("MUNIMENT_ACTOR") or getpass.getuser()
     except (KeyError, OSError):
