@@ -13,6 +13,7 @@ from test_team import clone
 
 from muniment import InputError
 from muniment.model import clock
+from muniment.store import Store
 from muniment.store.folder import Folder
 
 CSV = b"id,zone\n1,R1\n2,R2\n"
@@ -331,3 +332,17 @@ def test_thirty_nights(town, server, db, calendar, way):
         publish(colleague)
     assert seen >= {"ok", "late", "held"} and town.verify().ok
     assert town.sql_rows("SELECT count(*) AS n FROM captures WHERE status = 'accepted'").rows == [{"n": 7}]
+
+
+def test_a_correction_in_one_county_is_looked_for_in_no_other(town, monkeypatch):
+    counties = [
+        f'[sources.c{n}]\npath = "roll.csv"\njurisdiction = "c{n}"\nkey = "id"\nfields.zone = "zone"\n' for n in "123"
+    ]
+    town.write("roll.csv", CSV)
+    town.write("muniment.toml", '[fields]\nzone = "text"\n' + "".join(counties))
+    town.build()
+    town.export(town.folder / "out.csv")
+    town.correct("c2/1", "zone", "R7", reason="Deed")
+    read, real = set(), Store.source
+    monkeypatch.setattr(Store, "source", lambda *given: read.add((found := real(*given)).name) or found)
+    assert ([one.repaired for one in type(town)(town.folder).status().deliveries], read) == ([1], {"c2"})

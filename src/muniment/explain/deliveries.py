@@ -153,7 +153,8 @@ def _in_hindsight(then: StoreView, now: StoreView) -> StoreView:
     state = replace(now.state, sources=refs, reviews=then.state.reviews if same else store.imagine_reviews(reviews))
     # A repair that comes as a capture bears that capture's date.
     current = then.as_of >= day_of(store.ledger.entry(then.position).run.time)
-    dated_repairs = any(source.definition.traits.repairs_by_capture for source in then.sources())
+    changed = (store.source(ref.address) for ref in earlier.values() if ref != known.get(ref.name))
+    dated_repairs = any(source.definition.traits.repairs_by_capture for source in changed)
     return StoreView(store, state, now.position, now.as_of if dated_repairs and current else then.as_of)
 
 

@@ -100,7 +100,9 @@ def _steps(rule: RuleDefinition) -> list[str]:
         steps.append(f"years from {rule.pivot_year}")
     if conversion := _conversion(rule):
         steps.append(conversion)
-    if rule.places is not None:
+    if rule.places == 0:
+        steps.append("rounded to a whole number")
+    elif rule.places is not None:
         steps.append(f"rounded to {Decimal(1).scaleb(-rule.places):f}")
     if rule.check:
         steps.append(f"check {rule.check}")

@@ -6,7 +6,6 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference, SourceDifference
 from muniment.explain.changes import CHANGES, changes
@@ -116,9 +115,20 @@ def find_changes(db: Database, before: StoreView, after: StoreView, fields: Sequ
 
 def _touched(before: StoreView, after: StoreView) -> list[str]:
     """The jurisdictions in which anything could differ, found without reading a source."""
-    old, new = ((replace(side.state, sources=()), side.as_of) for side in (before, after))
     places = sorted({*before.jurisdictions, *after.jurisdictions})
-    return [place for place in places if old != new or before.refs.get(place) != after.refs.get(place)]
+    if (before.state.fields, before.as_of) != (after.state.fields, after.as_of):
+        return places
+    decided = _decided_otherwise(before, after)
+    return [place for place in places if place in decided or before.refs.get(place) != after.refs.get(place)]
+
+
+def _decided_otherwise(before: StoreView, after: StoreView) -> set[str]:
+    """The jurisdictions of the entities whose decisions were made, undone or reviewed between two views."""
+    old, new = before.decisions, after.decisions
+    runs = {decision.run for decision in old.standing} ^ {decision.run for decision in new.standing}
+    runs.update(review.decision for review in set(old.reviews.values()) ^ set(new.reviews.values()))
+    differing = [decision for decision in (*old.all, *new.all) if decision.run in runs]
+    return {jurisdiction for decision in differing for jurisdiction, _ in decision.entities()}
 
 
 def _unknown_and_alike(before: StoreView, after: StoreView) -> set[str]:
