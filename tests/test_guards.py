@@ -23,6 +23,7 @@ def built(town):
     ("content", "message"),
     [
         (roll(89), "11 of 100 keys vanish (11.0%, limit 10%)"),
+        (roll(89).replace("\n5,", "\n,R1\n5,"), "limit 10%), with 1 row in quarantine"),
         (
             roll(cell=lambda n: "" if n < 20 else "R1"),
             "zone is blank or quarantined in 20 of 100 records (20.0%, up from 0.0%)",
@@ -33,7 +34,7 @@ def built(town):
         ("", "it is empty"),
         ("<html><body>503</body></html>", "it is a web page"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_suspect_publication_is_kept_and_held_while_others_go_on(built, content, message):
     before = built.tokens("zone")

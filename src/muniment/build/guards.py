@@ -52,7 +52,10 @@ def _vanished(guards: Guards, table: Table, before: Table) -> Iterator[str]:
     vanished = table.counts.vanished
     keys = max(before.counts.keys, vanished)
     if vanished > Fraction(str(guards.vanished)) * keys and _enough(guards, vanished, keys):
-        rejected = f", with {table.counts.rejected:,} rows in quarantine" if table.counts.rejected else ""
+        rejected = ""
+        if table.counts.rejected:
+            rows = "row" if table.counts.rejected == 1 else "rows"
+            rejected = f", with {table.counts.rejected:,} {rows} in quarantine"
         yield f"{vanished:,} of {keys:,} keys vanish ({vanished / keys:.1%}, limit {guards.vanished:.0%}){rejected}"
 
 
