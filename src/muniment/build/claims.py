@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.state import Convention, Source, SourceDefinition, Tally
+from muniment.model.state import Convention, Part, Source, SourceDefinition, Tally
 from muniment.resolve.live import latest_rows, stored_rows
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
@@ -28,30 +28,45 @@ def evaluate(
     """Run the rules of the fields in `conventions`. Any other input's value must be among the rows' columns."""
     done: dict[str, Cells] = {}
     for field, mapping in definition.fields.items():
-        if field in conventions:
-            columns = [whole(rows[name]) for name in raw_columns(definition, field)]
-            for item in mapping.rule.inputs:
-                columns.append(done[item.field].values if item.field in done else whole(rows[f"{item.field}.value"]))
-            try:
-                done[field] = evaluators[field].run(columns, len(rows), conventions[field])
-            except MunimentError as error:
-                raise error.at(f"the rule for {definition.name}.{field}") from None
+        if field not in conventions:
+            continue
+        columns = [whole(rows[name]) for name in raw_columns(definition, field)]
+        for item in mapping.rule.inputs:
+            if item.field in done:
+                columns.append(done[item.field].values)
+            else:
+                columns.append(whole(rows[f"{item.field}.value"]))
+        try:
+            done[field] = evaluators[field].run(columns, len(rows), conventions[field])
+        except MunimentError as error:
+            raise error.at(f"the rule for {definition.name}.{field}") from None
     return done
 
 
 def write_values(blobs: Blobs, definition: SourceDefinition, rows: pa.Table, done: Mapping[str, Cells]) -> str:
+    """Store one part's values and reasons for quarantine, and return the blob's address."""
     columns: dict[str, pa.Array] = {}
     for field, (values, reasons) in done.items():
-        if name := stands_for_raw(definition, field):
-            same = pc.and_(pc.equal(values, whole(rows[name])), filled(values))
-            values = pc.if_else(same, NO_TEXT, values) if same.false_count else pa.nulls(len(same), pa.string())
-        columns |= {f"{field}.value": values, f"{field}.reason": reasons}
+        raw_column = stands_for_raw(definition, field)
+        if raw_column:
+            values = _null_where_raw(values, whole(rows[raw_column]))
+        columns[f"{field}.value"] = values
+        columns[f"{field}.reason"] = reasons
     return put_table(blobs, pa.table(columns), sparse=True)
 
 
+def _null_where_raw(values: pa.Array, raw: pa.Array) -> pa.Array:
+    """A value that is the same as its raw text is not stored a second time."""
+    same = pc.and_(pc.equal(values, raw), filled(values))
+    if same.false_count:
+        return pc.if_else(same, NO_TEXT, values)
+    return pa.nulls(len(same), pa.string())
+
+
 def tally_cells(cells: Cells) -> Tally:
-    """For records whose keys all differ."""
-    claims, quarantined = filled(cells.values).true_count, cells.reasons.is_valid().true_count
+    """Count the claims, blanks and quarantined cells of records whose keys all differ."""
+    claims = filled(cells.values).true_count
+    quarantined = cells.reasons.is_valid().true_count
     return Tally(claims, len(cells.values) - claims - quarantined, quarantined)
 
 
@@ -63,58 +78,82 @@ class Origins(NamedTuple):
 
 
 def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> Origins:
-    """Where each claim of the source's last table was first stated.
+    """Find and store where each claim of the source's last table was first stated. `earlier` lacks that table.
 
     Rows of one key that have the same raw inputs and values hold one claim, and its origin is the least of theirs.
     """
-    t, definition = len(earlier.tables), source.definition
-    table, shape = source.tables[t], Shape.of(definition, *fields)._replace(contexts=False)
-    if not table.parts or not (t or table.counts.repeated):
+    t = len(earlier.tables)
+    table = source.tables[t]
+    is_first = t == 0
+    if not table.parts or (is_first and not table.counts.repeated):
         return Origins()
-    follows = definition.traits.runs_rules and not (
+    # With one row to a key, a table of changes has the last table's tally, less what it replaces, plus its own.
+    tally_follows = source.definition.traits.runs_rules and not (
         table.full or table.counts.repeated or earlier.tables[-1].counts.repeated
     )
+    tallies = None
     with Database() as db:
-        listed = stored_rows(db, blobs, source, [t], Shape())
-        keys = whole(db.table(f"SELECT key FROM {listed} GROUP BY key HAVING count(*) > {0 if t else 1}")["key"])
-        if follows and table.vanished:
+        keys = _keys_to_compare(db, blobs, source, t)
+        if tally_follows and table.vanished:
             keys = pa.concat_arrays([keys, whole(get_table(blobs, table.vanished)["key"])])
-        where = among("key", keys) if len(keys) <= PART_ROWS else None
-        origins = [f"t * {TABLE_SPAN} + position AS {quoted(f'{field}.origin')}" for field in shape.fields]
-        own = stored_rows(db, blobs, source, [t], shape._replace(origins=False), where)
-        confirmable = [
-            index
-            for index, other in enumerate(earlier.tables)
-            if other.reader == table.reader and source.capture_of(t).could_confirm(other.capture)
-        ]
-        db.rows(
-            f"""CREATE TEMP TABLE touched AS FROM (
-                SELECT *, {", ".join(origins)} FROM {own} UNION ALL BY NAME
-                FROM {latest_rows(db, blobs, earlier, shape, where=where)} WHERE t IN {confirmable}::BIGINT[]
-            ) SEMI JOIN {db.name(pa.table({"key": keys}))} USING (key)"""
-        )
+        _create_touched(db, blobs, source, earlier, fields, keys)
         db.rows(f"CREATE TEMP TABLE crowded AS SELECT key FROM touched GROUP BY key, t = {t} HAVING count(*) > 1")
-        moved, tallies = db.table(_origins(definition, fields, t)), None
-        if follows:
-            old, new = (tally(db, f"touched WHERE t {side} {t}", fields, repeats=False) for side in "<=")
+        moved = db.table(_origins(source.definition, fields, t))
+        if tally_follows:
+            old = tally(db, f"touched WHERE t < {t}", fields, repeats=False)
+            new = tally(db, f"touched WHERE t = {t}", fields, repeats=False)
             tallies = {field: earlier.tables[-1].columns[field].tally - old[field] + new[field] for field in fields}
     if not len(moved):
         return Origins((), tallies)
     moved = moved.combine_chunks()
+    addresses = in_parallel(lambda part: _put_aligned(blobs, moved, part), table.parts)
+    return Origins(tuple(addresses), tallies)
 
-    def align(address: str) -> str:
-        positions = whole(get_table(blobs, address, ["position"])["position"])
-        inside = pc.and_(
-            pc.greater_equal(moved["position"], positions[0]), pc.less_equal(moved["position"], positions[-1])
-        )
-        near = moved.filter(inside)
-        return put_table(blobs, near.drop_columns(["position"]).take(pc.index_in(positions, whole(near["position"]))))
 
-    return Origins(tuple(in_parallel(align, [part.records for part in table.parts])), tallies)
+def _keys_to_compare(db: Database, blobs: Blobs, source: Source, t: int) -> pa.Array:
+    """The keys of table `t` that may have a claim from another row. In the first table, only repeated ones can."""
+    rows = stored_rows(db, blobs, source, [t], Shape())
+    more_than = 1 if t == 0 else 0
+    return whole(db.table(f"SELECT key FROM {rows} GROUP BY key HAVING count(*) > {more_than}")["key"])
+
+
+def _create_touched(
+    db: Database, blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str], keys: pa.Array
+) -> None:
+    """Make the table `touched`: these keys' new rows, each as its own origin, and the rows that they could confirm."""
+    t = len(earlier.tables)
+    shape = Shape.of(source.definition, *fields)._replace(contexts=False)
+    where = among("key", keys) if len(keys) <= PART_ROWS else None
+    own_origins = [f"t * {TABLE_SPAN} + position AS {quoted(f'{field}.origin')}" for field in shape.fields]
+    new_rows = stored_rows(db, blobs, source, [t], shape._replace(origins=False), where)
+    old_rows = latest_rows(db, blobs, earlier, shape, where=where)
+    confirmable = [
+        index
+        for index, other in enumerate(earlier.tables)
+        if other.reader == source.tables[t].reader and source.capture_of(t).could_confirm(other.capture)
+    ]
+    db.rows(
+        f"""CREATE TEMP TABLE touched AS FROM (
+            SELECT *, {", ".join(own_origins)} FROM {new_rows} UNION ALL BY NAME
+            FROM {old_rows} WHERE t IN {confirmable}::BIGINT[]
+        ) SEMI JOIN {db.name(pa.table({"key": keys}))} USING (key)"""
+    )
+
+
+def _put_aligned(blobs: Blobs, moved: pa.Table, part: Part) -> str:
+    """Store the origins of one part, row for row with its records. A row that `moved` lacks gets nulls."""
+    positions = whole(get_table(blobs, part.records, ["position"])["position"])
+    inside = pc.and_(pc.greater_equal(moved["position"], positions[0]), pc.less_equal(moved["position"], positions[-1]))
+    near = moved.filter(inside)
+    rows = pc.index_in(positions, whole(near["position"]))
+    return put_table(blobs, near.drop_columns(["position"]).take(rows))
 
 
 def _origins(definition: SourceDefinition, fields: Sequence[str], t: int) -> str:
-    """A join serves the keys with one row on each side; windows, which cost a sort per field, serve the rest."""
+    """SQL for the `position` of each new row of `touched`, and each field's origin if that is another row.
+
+    A join serves the keys with one row on each side. Windows, which cost a sort per field, serve the `crowded` rest.
+    """
     paired, windowed = [], []
     for field in fields:
         origin = quoted(f"{field}.origin")
@@ -132,18 +171,25 @@ def _origins(definition: SourceDefinition, fields: Sequence[str], t: int) -> str
 
 
 def tally(db: Database, rows: str, fields: Sequence[str], *, repeats: bool) -> dict[str, Tally]:
-    """Rows that agree make one claim, and they share an origin."""
+    """Count each field's claims, blanks and quarantined cells in `rows`, which is SQL.
+
+    Where a key `repeats`, its rows that agree share an origin and make one claim.
+    """
+    if not fields:
+        return {}
     counts = []
     for field in fields:
         value, reason, origin = (quoted(f"{field}.{name}") for name in ("value", "reason", "origin"))
-        claims = f"count({f'DISTINCT {origin}' if repeats else '*'}) FILTER ({value} IS DISTINCT FROM '')"
-        counts.append(f"[{claims}, count(*) FILTER ({value} = '') - count({reason}), count({reason})]")
-    found = db.rows(f"SELECT {', '.join(counts)} FROM {rows}")[0] if fields else ()
+        counted = f"DISTINCT {origin}" if repeats else "*"
+        claims = f"count({counted}) FILTER ({value} IS DISTINCT FROM '')"
+        blanks = f"count(*) FILTER ({value} = '') - count({reason})"
+        counts.append(f"[{claims}, {blanks}, count({reason})]")
+    [found] = db.rows(f"SELECT {', '.join(counts)} FROM {rows}")
     return {field: Tally(*numbers) for field, numbers in zip(fields, found, strict=True)}
 
 
 def tally_last(blobs: Blobs, source: Source, fields: Sequence[str]) -> dict[str, Tally]:
-    """Of the whole of the source's last capture."""
+    """Tally the whole of the source's last capture, with its rows that stay in earlier tables."""
     t = len(source.tables) - 1
     table = source.tables[t]
     shape = Shape(fields, origins=bool(table.counts.repeated))

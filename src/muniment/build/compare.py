@@ -16,13 +16,17 @@ from muniment.support.work import in_order
 
 
 def vanished(blobs: Blobs, earlier: Source, new: pa.Table) -> pa.Table:
+    """The keys that stood before and that `new` lacks."""
     with Database() as db:
         old = latest_rows(db, blobs, earlier, Shape())
         return db.table(f"SELECT DISTINCT key, true AS gone FROM {old} ANTI JOIN {db.name(new)} USING (key)")
 
 
 def differing(blobs: Blobs, earlier: Source, new: pa.Table, *, ascending: bool, repeated: bool) -> pa.Table:
-    """`ascending` and `repeated` are of the new keys. The last of the earlier tables is of a complete capture."""
+    """The keys that are new, changed or gone. The last of the earlier tables must be of a complete capture.
+
+    `ascending` says that the new keys are in order, and `repeated` that some come more than once.
+    """
     shape = Shape(slots=range(len(earlier.definition.attributes)))
     columns = ["entity", "effective", "confidence", *map(raw_name, shape.slots)]
     new = new.set_column(new.schema.get_field_index("entity"), "entity", pc.coalesce(new["entity"], new["key"]))
@@ -35,36 +39,58 @@ def differing(blobs: Blobs, earlier: Source, new: pa.Table, *, ascending: bool, 
 
 def _by_search(blobs: Blobs, earlier: Source, shape: Shape, new: pa.Table, columns: list[str]) -> pa.Table:
     """Most rolls are in key order. Then an old row finds its successor with no hash table, which is quicker."""
-    keys, tables = whole(new["key"]), tables_in_play(earlier, END_OF_TIME)
-
-    def places(wanted: pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
-        at = pc.min_element_wise(pc.search_sorted(keys, whole(wanted)).cast(pa.int64()), len(keys) - 1)
-        return at, pc.equal(keys.take(at), whole(wanted))
-
-    def compare(old: pa.Table) -> tuple[pa.Table, pa.Table]:
-        at, found = places(old["key"])
-        low, high = (end.as_py() for end in pc.min_max(at).values())
-        near, alike = new.select(columns).slice(low, high - low + 1).take(pc.subtract(at, low)), found
-        for name in columns:
-            was, now = old[name], near[name]
-            alike = pc.and_(alike, pc.coalesce(pc.equal(was, now), pc.and_(was.is_null(), now.is_null())))
-        met = pa.table({"at": at, "t": old["t"], "alike": alike})
-        return met.filter(found), old.select(["key", "t"]).filter(pc.invert(found))
+    keys = whole(new["key"])
+    tables = tables_in_play(earlier, END_OF_TIME)
 
     # For each new row, the last table that has its key, and whether that says the same.
-    last, same = np.full(len(keys), -1), np.zeros(len(keys), bool)
+    last_table = np.full(len(keys), -1)
+    same = np.zeros(len(keys), bool)
     gone = shape.schema.empty_table().select(["key", "t"])
-    for met, lacking in in_order(compare, in_parts(read_tables(blobs, earlier, dict.fromkeys(tables), shape))):
-        at, t, alike = (column.to_numpy() for column in met.columns)
-        last[at], same[at], gone = t, alike, pa.concat_tables([gone, lacking])
+    old_parts = in_parts(read_tables(blobs, earlier, dict.fromkeys(tables), shape))
+    for met, lacking in in_order(lambda old: _compare(old, keys, new.select(columns)), old_parts):
+        at = met["at"].to_numpy()
+        last_table[at] = met["t"].to_numpy()
+        same[at] = met["alike"].to_numpy()
+        gone = pa.concat_tables([gone, lacking])
+
+    # A row no longer stood if its key vanished later. So that key is new if it is back, and does not go twice.
     for t in tables:
-        if address := earlier.tables[t].vanished:
-            ended = get_table(blobs, address)["key"]
-            back = pc.filter(*places(ended)).to_numpy()
-            same[back[last[back] < t]] = False
-            gone = gone.filter(pc.or_(pc.greater_equal(gone["t"], t), pc.invert(pc.is_in(gone["key"], whole(ended)))))
-    sides = (keys.filter(pa.array(~same)), False), (pc.unique(gone["key"]), True)
-    return pa.concat_tables(pa.table({"key": own, "gone": pa.repeat(flag, len(own))}) for own, flag in sides)
+        address = earlier.tables[t].vanished
+        if not address:
+            continue
+        ended = whole(get_table(blobs, address)["key"])
+        at, found = _search(keys, ended)
+        back = at.filter(found).to_numpy()
+        same[back[last_table[back] < t]] = False
+        already_gone = pc.and_(pc.less(gone["t"], t), pc.is_in(gone["key"], ended))
+        gone = gone.filter(pc.invert(already_gone))
+
+    changed = keys.filter(pa.array(~same))
+    return pa.concat_tables([_moves(changed, gone=False), _moves(pc.unique(gone["key"]), gone=True)])
+
+
+def _search(keys: pa.Array, wanted: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """For each wanted key, the index at or next to which it belongs in the sorted `keys`, and whether it is there."""
+    at = pc.min_element_wise(pc.search_sorted(keys, wanted).cast(pa.int64()), len(keys) - 1)
+    return at, pc.equal(keys.take(at), wanted)
+
+
+def _compare(old: pa.Table, keys: pa.Array, new: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The old rows that have a successor, with where it is `at` and whether it is `alike`; and those that have none."""
+    at, found = _search(keys, whole(old["key"]))
+    low, high = (end.as_py() for end in pc.min_max(at).values())
+    successors = new.slice(low, high - low + 1).take(pc.subtract(at, low))
+    alike = found
+    for name in new.column_names:
+        was, now = old[name], successors[name]
+        both_null = pc.and_(was.is_null(), now.is_null())
+        alike = pc.and_(alike, pc.coalesce(pc.equal(was, now), both_null))
+    met = pa.table({"at": at, "t": old["t"], "alike": alike})
+    return met.filter(found), old.select(["key", "t"]).filter(pc.invert(found))
+
+
+def _moves(keys: pa.Array, *, gone: bool) -> pa.Table:
+    return pa.table({"key": keys, "gone": pa.repeat(gone, len(keys))})
 
 
 def _repeated(rows: str) -> str:
@@ -72,20 +98,26 @@ def _repeated(rows: str) -> str:
 
 
 def _by_join(old: str, new: str, names: list[str], repeats: bool) -> str:
-    """The rows of a repeated key are compared as a multiset."""
-    columns = list(map(quoted, names))
-    several = f"({_repeated(old)} UNION {_repeated(new)})"
-    before, after = (
-        f"(SELECT * FROM {side} ANTI JOIN {several} USING (key))" if repeats else side for side in (old, new)
-    )
-    differ = " OR ".join(f"a.{column} IS DISTINCT FROM b.{column}" for column in columns)
-    single = f"SELECT key, b.position IS NULL AS gone FROM {before} a FULL JOIN {after} b USING (key) WHERE {differ}"
+    """SQL for the keys that differ, whatever their order."""
+    columns = [quoted(name) for name in names]
     if not repeats:
-        return single
+        return _row_against_row(old, new, columns)
+    several = f"({_repeated(old)} UNION {_repeated(new)})"
+    lone_old, lone_new = (f"(SELECT * FROM {side} ANTI JOIN {several} USING (key))" for side in (old, new))
+    return f"{_row_against_row(lone_old, lone_new, columns)} UNION ALL {_as_multisets(old, new, several, columns)}"
+
+
+def _row_against_row(old: str, new: str, columns: list[str]) -> str:
+    differ = " OR ".join(f"a.{column} IS DISTINCT FROM b.{column}" for column in columns)
+    return f"SELECT key, b.position IS NULL AS gone FROM {old} a FULL JOIN {new} b USING (key) WHERE {differ}"
+
+
+def _as_multisets(old: str, new: str, keys: str, columns: list[str]) -> str:
+    """An old row counts -1 and a new one +1. A key is unchanged if each of its distinct rows adds up to 0."""
     listed = ", ".join(columns)
     signed = " UNION ALL ".join(
-        f"SELECT key, {listed}, {sign} AS sign FROM {side} SEMI JOIN {several} USING (key)"
+        f"SELECT key, {listed}, {sign} AS sign FROM {side} SEMI JOIN {keys} USING (key)"
         for side, sign in ((old, -1), (new, 1))
     )
     balances = f"SELECT key, sum(sign) AS balance, max(sign) AS sign FROM ({signed}) GROUP BY key, {listed}"
-    return f"{single} UNION ALL SELECT key, max(sign) < 0 FROM ({balances}) GROUP BY key HAVING bool_or(balance <> 0)"
+    return f"SELECT key, max(sign) < 0 FROM ({balances}) GROUP BY key HAVING bool_or(balance <> 0)"

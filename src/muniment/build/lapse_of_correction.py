@@ -30,6 +30,8 @@ class _Step(NamedTuple):
 
 
 class CorrectionCheck:
+    """Finds whether one correction still holds, and if not, when and why it lapsed. Start at `review`."""
+
     def __init__(self, news: News, resolver: EntityResolver, found: Corrected, by_record: bool) -> None:
         """The resolver is about the corrected entity alone. `by_record` says whether it may stay with a record."""
         self._by_record = by_record
@@ -52,10 +54,13 @@ class CorrectionCheck:
 
     def review(self) -> Review:
         """When the correction holds. It ends when the sources change or a key is reused, whichever is first."""
-        review, returned = self._against_values(), self._key_returned()
-        if returned and not (review.capture and str(review.date) < str(returned.date)):
-            return replace(returned, said=review.said, since=review.since)
-        return review
+        review = self._against_values()
+        returned = self._key_returned()
+        if returned is None:
+            return review
+        if review.capture and str(review.date) < str(returned.date):
+            return review
+        return replace(returned, said=review.said, since=review.since)
 
     def stated_since(self, day: str) -> str:
         """The first day of the unbroken stretch, up to this day, in which the sources say what was corrected."""
@@ -67,6 +72,7 @@ class CorrectionCheck:
         return since
 
     def _key_returned(self) -> Review | None:
+        """The lapse at the first capture in which a corrected key came back after vanishing, if there is one."""
         found = []
         for name, key_history in self._key_histories.items():
             for key in key_history.versions:
@@ -81,7 +87,9 @@ class CorrectionCheck:
         return replace(self._review, lapsed=RECYCLED, date=date, capture=(name, number))
 
     def _against_values(self) -> Review:
-        was, start = self._item.said, self._made
+        """The review by what the sources say: it lapses at the first step at which they say something else."""
+        was = self._item.said
+        start = self._made
         corrected = self._row(start, self._known)
         floor = self._last_heard(corrected.stated)
         if not same_value(corrected.said, was):
@@ -90,9 +98,11 @@ class CorrectionCheck:
             corrected = self._row(start, {})
             if not same_value(corrected.said, was):
                 return self._lapsed_with_the_past()
-        rebased = corrected.said if corrected.said.value != was.value else None
+
+        review = self._review
+        if corrected.said.value != was.value:  # a repaired rule reads the same raw text in another way
+            review = replace(review, said=corrected.said)
         led = self._while_its_record_leads(corrected) if self._by_record else Period()
-        review = replace(self._review, said=rebased)
         if led.since != START_OF_TIME:
             review = replace(review, since=led.since)
         for step in self._steps(floor):
@@ -148,14 +158,17 @@ class CorrectionCheck:
             news |= {self._step_of(name, t) for t in tables if t >= self._known[name]}
         # Until the first news, the person knew all that happened up to the day of the correction.
         first = min([self._made, *(step.day for step in news)])
-        days = [day for day in self._resolver.days() if day > self._made or (news and day >= first)]
-        steps = news | {_Step(day) for day in days}
+        steps = set(news)
+        for day in self._resolver.days():
+            if day > self._made or (news and day >= first):
+                steps.add(_Step(day))
         from_floor = {step for step in steps if step.day >= floor}
         if from_floor != steps:
             from_floor.add(_Step(floor, -1))
         return sorted(from_floor)
 
     def _bearing(self) -> Iterator[tuple[str, KeyHistory]]:
+        """The sources that state the corrected field, or a field that it is derived from."""
         for name, key_history in self._key_histories.items():
             if any(field in key_history.source.definition.fields for field in self._fields):
                 yield name, key_history
@@ -165,9 +178,11 @@ class CorrectionCheck:
         fields = self._resolver.view.fields
         if key_history.source.definition.match.effective:
             return not all(record.effective for record in key_history.records())
-        return any(isinstance(fields[name].prefer, str) for name in self._fields) and len(list(self._bearing())) > 1
+        chosen_by_date = any(isinstance(fields[name].prefer, str) for name in self._fields)
+        return chosen_by_date and len(list(self._bearing())) > 1
 
     def _step_of(self, name: str, t: int) -> _Step:
+        """The step at which a source's table is let in."""
         source = self._key_histories[name].source
         day, first = day_heard(source, t), t
         while first > self._known[name] and day_heard(source, first - 1) == day:
@@ -175,6 +190,7 @@ class CorrectionCheck:
         return _Step(day, t - first)
 
     def _tables_at(self, step: _Step) -> dict[str, int]:
+        """How many of each source's tables have been let in by a step."""
         counts = {}
         for name, key_history in self._key_histories.items():
             counts[name] = len(key_history.source.tables)
@@ -184,14 +200,21 @@ class CorrectionCheck:
 
     def _cause(self, step: _Step) -> tuple[str, int] | None:
         """The source and table that spoke of the entity last by then. A source of the field goes before any other."""
-        counts, bearing, found = self._tables_at(step), dict(self._bearing()), []
+        counts = self._tables_at(step)
+        bearing = dict(self._bearing())
+        found = []
         for name, key_history in self._key_histories.items():
             for key, versions in key_history.versions.items():
-                for t in (t for t in versions if t < counts[name]):
+                for t in versions:
+                    if t >= counts[name]:
+                        continue
                     day = max(day_heard(key_history.source, t), key_history.start(key, t))
                     if day == step.day or (day < step.day and t >= self._known[name]):
                         found.append((day, name in bearing, name, t))
-        return max(found)[2:] if found else None
+        if not found:
+            return None
+        _, _, name, t = max(found)
+        return name, t
 
     def _lapsed_with_the_past(self) -> Review:
         """By a publication that the person had not seen, if one now gives the value; or else by our own doing."""
@@ -200,8 +223,8 @@ class CorrectionCheck:
         for leaf in winning_leaves:
             if leaf.source and leaf.record:
                 name, t = leaf.source.name, leaf.first_stated[0]
-                capture, seen = leaf.source.capture_of(t), self._news.seen_by(self._decision.run, name)
-                if capture.number not in seen:
+                capture = leaf.source.capture_of(t)
+                if capture.number not in self._news.seen_by(self._decision.run, name):
                     return self._lapsed(self._review, capture.date, (name, t))
         # Links know only days, so they cannot show the entity as it was before it was redrawn later that same day.
         linked = any(key_history.source.links for _, key_history in self._bearing())

@@ -1,6 +1,6 @@
 """A build: from the project's settings and files to the next state of the store."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from muniment.model import clock
 from muniment.model.captures import Capture
 from muniment.model.rules import MATCHED, SELECTION
 from muniment.model.state import FieldDefinition, Links, Source, SourceDefinition, State
+from muniment.model.state import Mapping as FieldMapping
 from muniment.project.load import FILE, within
 from muniment.project.settings import ProjectSettings
 from muniment.resolve.view import StoreView
@@ -30,27 +31,35 @@ from muniment.support.work import Progress
 
 
 class NextState(NamedTuple):
+    """What a build would commit, what the project file no longer lists, and what to tell the user."""
+
     state: State
     missing: list[Missing]
     warnings: list[str]
 
 
 class Definitions(NamedTuple):
+    """The project file's fields and sources, with every rule measured and given its version."""
+
     fields: tuple[FieldDefinition, ...]
     sources: list[SourceDefinition]
 
 
-class _Advance(NamedTuple):
+class _AdvanceTask(NamedTuple):
+    """All that it takes to bring one source up to date, in a form that can be sent to another machine."""
+
     definition: SourceDefinition
     captures: list[Capture]
     before: Source | None
     verdicts: Verdicts
-    rates: dict[str, float]
-    """Of the geocoders that it may ask."""
+    geocoder_rates: dict[str, float]
+    """Requests a second, by the URL of each geocoder that it may ask."""
     opened: Opened | None
 
 
-class _Link(NamedTuple):
+class _LinkTask(NamedTuple):
+    """All that it takes to match one source by place or address. `state` has only what it is matched against."""
+
     state: State
     position: int
     as_of: str
@@ -58,31 +67,39 @@ class _Link(NamedTuple):
     done: Links | None
 
 
-def _advance(store: Store, task: _Advance, progress: Progress) -> Source:
-    permit = Permit(store.objects, task.rates) if task.rates else None
-    return advance(store.blobs, *task[:4], progress, permit, task.opened)
-
-
-def _link(store: Store, task: _Link, progress: Progress) -> Source:
-    return linked(StoreView(store, *task[:3]), task.source, task.done, progress)
-
-
 def define(run: Transaction, project: ProjectSettings, folder: Path, elsewhere: Collection[str]) -> Definitions:
-    """`elsewhere` names the project's sources in the jurisdictions that this build passes over."""
-    elsewhere = {*elsewhere, *(ref.name for ref in run.before.sources if ref.jurisdiction in run.passed)}
-    for name, field in project.fields.items():
-        for source in [] if isinstance(field.prefer, str) else field.prefer:
-            only_in_store = source in run.sources and not run.sources[source].definition.traits.in_project_file
-            if not (source in project.sources or source in elsewhere or only_in_store):
-                with within(f"fields.{name}"):
-                    raise InputError(
-                        f'`prefer` names "{source}", which is not a source.', suggest(source, project.sources)
-                    )
-    known = run.sources.values() or [run.store.source(ref.address) for ref in run.before.sources[:1]]
-    earlier = [mapping for source in known for mapping in source.definition.mappings]
-    definer = Definer(project, folder, run.store.blobs, [*earlier, *(f.across for f in run.before.fields if f.across)])
+    """Turn the project's settings into definitions. Raises InputError for a setting that cannot be followed.
+
+    `elsewhere` names the project's sources in the jurisdictions that this build passes over.
+    """
+    _check_preferences(run, project, elsewhere)
+    definer = Definer(project, folder, run.store.blobs, _earlier_mappings(run))
     sources = [definer.source(name) for name in project.sources]
     return Definitions(definer.fields([] if run.passed else sources), sources)
+
+
+def _check_preferences(run: Transaction, project: ProjectSettings, elsewhere: Collection[str]) -> None:
+    """Refuse a `prefer` that names something other than a source."""
+    known = {*project.sources, *elsewhere}
+    known.update(ref.name for ref in run.before.sources if ref.jurisdiction in run.passed)
+    known.update(name for name, source in run.sources.items() if not source.definition.traits.in_project_file)
+    for name, field in project.fields.items():
+        if isinstance(field.prefer, str):
+            continue
+        for source in field.prefer:
+            if source not in known:
+                with within(f"fields.{name}"):
+                    problem = f'`prefer` names "{source}", which is not a source.'
+                    raise InputError(problem, suggest(source, project.sources))
+
+
+def _earlier_mappings(run: Transaction) -> list[FieldMapping]:
+    """The store's rules, from this build's own sources, or from any one source if all of those are new."""
+    sources = list(run.sources.values())
+    if not sources and run.before.sources:
+        sources = [run.store.source(run.before.sources[0].address)]
+    mappings = [mapping for source in sources for mapping in source.definition.mappings]
+    return mappings + [field.across for field in run.before.fields if field.across]
 
 
 def next_state(
@@ -96,58 +113,138 @@ def next_state(
     geocode: bool,
     opened: Mapping[str, Opened],
 ) -> NextState:
-    """`opened` has, by source, any capture that the caller has already opened."""
+    """Work out the state that follows from these definitions and the files on offer. Nothing is committed.
+
+    1. Take in each source's new files as captures.
+    2. Bring each source's tables up to date.
+    3. Carry over the store's sources and fields that the project file does not have.
+    4. Match by place and address, and check which decisions have lapsed.
+
+    `opened` has, by source, any capture that the caller has already opened.
+    """
     standing = view_of(run, run.before).decisions.standing
-    outcome, tasks = NextState(run.before, [], []), []
+    tasks: list[_AdvanceTask] = []
+    missing_releases: list[Missing] = []
+    warnings: list[str] = []
     for definition in definitions.sources:
-        name, before = definition.name, run.sources.get(definition.name)
+        name = definition.name
+        before = run.sources.get(name)
         if before and not before.definition.traits.in_project_file:
             raise InputError(f"{FILE}, sources.{name}: a worker stamps a source of that name.", "Rename this one.")
         intake = Intake(run, checkout, name, offers[name])
-        captures = intake.captures
-        outcome.warnings.extend(intake.warnings)
-        missing = list(unlisted(name, captures, offers[name], Verdicts.of(name, standing)))
-        verdicts = Verdicts.of(name, standing, tuple(str(item.published) for item in missing))
-        rates = {
-            rule.geocode.url: rule.geocode.requests_per_second for rule in project.sources[name].rules if rule.geocode
-        }
-        tasks.append(_Advance(definition, captures, before, verdicts, rates if geocode else {}, opened.get(name)))
-        outcome.missing.extend(missing)
-    # A geocoder's key and its rate limit are this machine's.
-    advanced = Workers(workers.progress).map(_advance, run.store, [task for task in tasks if task.rates])
-    advanced += workers.map(_advance, run.store, [task for task in tasks if not task.rates])
-    sources = list(map({source.name: source for source in advanced}.__getitem__, project.sources))
-    fields = list(definitions.fields)
-    # Only a worker, or a jurisdiction that is passed over, states these.
-    fields += [field for field in run.before.fields if run.passed and all(field.name != one.name for one in fields)]
-    for index, source in enumerate(run.sources.values()):
-        if source.name in project.sources:
-            continue
-        if source.definition.traits.in_project_file:
-            sources.insert(index, source)
-            if source.tables and not source.withdrawn:
-                outcome.missing.append(Missing(source.name))
-                fields += _fields_kept(source, run.before.fields, fields)
-        else:
-            # It follows those of the project file, unless `prefer` names it.
-            sources.append(_with_todays_selection(source))
-            if not source.withdrawn:
-                fields += _fields_kept(source, run.before.fields, fields)
-    if any(not item.published for item in outcome.missing):
-        # The missing source may have been written out of a preference too, and nothing may change while it is held.
-        held = {
-            name
-            for item in outcome.missing
-            if not item.published
-            for name in run.sources[item.source].definition.fields
-        }
-        earlier = {field.name: field.prefer for field in run.before.fields if field.name in held}
-        fields = [replace(field, prefer=earlier.get(field.name, field.prefer)) for field in fields]
+        missing = list(unlisted(name, intake.captures, offers[name], Verdicts.of(name, standing)))
+        task = _AdvanceTask(
+            definition=definition,
+            captures=intake.captures,
+            before=before,
+            verdicts=Verdicts.of(name, standing, tuple(str(item.published) for item in missing)),
+            geocoder_rates=_geocoder_rates(project, name) if geocode else {},
+            opened=opened.get(name),
+        )
+        tasks.append(task)
+        missing_releases += missing
+        warnings += intake.warnings
+
+    advanced = _advance_all(run.store, tasks, workers)
+
+    sources = _with_stored_sources(run, [advanced[name] for name in project.sources])
+    carried = [source for source in run.sources.values() if source.name not in project.sources]
+    missing_sources = [source for source in carried if _is_missing(source)]
+    fields = _with_stored_fields(run, definitions.fields, carried)
+    fields = _with_preferences_held(fields, run.before.fields, missing_sources)
     fields = _without_lost_partners(fields)
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
-    state = replace(run.before, fields=tuple(fields), retain_years=years)
-    return outcome._replace(state=settled(run, state, sources, workers))
+
+    state = settled(run, replace(run.before, fields=tuple(fields), retain_years=years), sources, workers)
+    return NextState(state, missing_releases + [Missing(source.name) for source in missing_sources], warnings)
+
+
+def _geocoder_rates(project: ProjectSettings, source: str) -> dict[str, float]:
+    geocoders = [rule.geocode for rule in project.sources[source].rules if rule.geocode]
+    return {geocoder.url: geocoder.requests_per_second for geocoder in geocoders}
+
+
+def _advance_all(store: Store, tasks: Sequence[_AdvanceTask], workers: Workers) -> dict[str, Source]:
+    # A geocoder's key and its rate limit are this machine's, so a source that may ask one is built here.
+    here = [task for task in tasks if task.geocoder_rates]
+    anywhere = [task for task in tasks if not task.geocoder_rates]
+    advanced = Workers(workers.progress).map(_advance, store, here) + workers.map(_advance, store, anywhere)
+    return {source.name: source for source in advanced}
+
+
+def _advance(store: Store, task: _AdvanceTask, progress: Progress) -> Source:
+    permit = Permit(store.objects, task.geocoder_rates) if task.geocoder_rates else None
+    return advance(
+        store.blobs, task.definition, task.captures, task.before, task.verdicts, progress, permit, task.opened
+    )
+
+
+def _with_stored_sources(run: Transaction, built: Sequence[Source]) -> list[Source]:
+    """The sources that were built, and those that only the store has, in order of preference."""
+    sources = list(built)
+    names = {source.name for source in built}
+    for index, source in enumerate(run.sources.values()):
+        if source.name in names:
+            continue
+        if source.definition.traits.in_project_file:
+            # It was taken out of the project file, and keeps its place.
+            sources.insert(index, source)
+        else:
+            # A worker's source follows those of the project file, unless `prefer` names it.
+            sources.append(_with_todays_selection(source))
+    return sources
+
+
+def _is_missing(carried: Source) -> bool:
+    """Whether a source that the project file does not have should be there: it once was, and it still has claims."""
+    return carried.definition.traits.in_project_file and bool(carried.tables) and not carried.withdrawn
+
+
+def _with_stored_fields(
+    run: Transaction, declared: Sequence[FieldDefinition], carried: Sequence[Source]
+) -> list[FieldDefinition]:
+    """The declared fields, and the store's that a carried source or a jurisdiction that is passed over still needs."""
+    fields = list(declared)
+    if run.passed:
+        names = {field.name for field in declared}
+        fields += [field for field in run.before.fields if field.name not in names]
+    for source in carried:
+        is_live_worker = not source.definition.traits.in_project_file and not source.withdrawn
+        if is_live_worker or _is_missing(source):
+            fields += _fields_kept(source, run.before.fields, fields)
+    return fields
+
+
+def _fields_kept(
+    source: Source, earlier: Sequence[FieldDefinition], fields: Sequence[FieldDefinition]
+) -> list[FieldDefinition]:
+    """The fields that a carried source states and `fields` lacks. Refuses one that `fields` has as something else."""
+    declared = {field.name: field for field in fields}
+    kept = []
+    for field in earlier:
+        if field.name not in source.definition.fields:
+            continue
+        now = declared.get(field.name)
+        if now is None:
+            kept.append(field)
+        elif (now.type, now.unit, now.across) != (field.type, field.unit, None):
+            why = f"is missing from {FILE}" if source.definition.traits.in_project_file else "is stamped by a worker"
+            unit = f" in {field.unit}" if field.unit else ""
+            raise InputError(
+                f"fields.{field.name} differs in type or unit from what {source.name} states, which {why}.",
+                f"Make it a {field.type} again{unit}, rename it, or run `muniment withdraw {source.name}`.",
+            )
+    return kept
+
+
+def _with_preferences_held(
+    fields: Sequence[FieldDefinition], earlier: Sequence[FieldDefinition], missing: Sequence[Source]
+) -> list[FieldDefinition]:
+    """A missing source may have been written out of a `prefer` too, and nothing may change while it is held."""
+    stated = {name for source in missing for name in source.definition.fields}
+    held = {field.name: field.prefer for field in earlier if field.name in stated}
+    return [replace(field, prefer=held.get(field.name, field.prefer)) for field in fields]
 
 
 def _with_todays_selection(source: Source) -> Source:
@@ -157,77 +254,107 @@ def _with_todays_selection(source: Source) -> Source:
 
 def _without_lost_partners(fields: list[FieldDefinition]) -> list[FieldDefinition]:
     """A field that the project file no longer declares may have gone with one that has left the store."""
-    names = {None, *(field.name for field in fields)}
-    return [field if field.partner in names else replace(field, goes_with=None, derived_with=None) for field in fields]
+    names = {field.name for field in fields}
+    kept = []
+    for field in fields:
+        if field.partner is not None and field.partner not in names:
+            field = replace(field, goes_with=None, derived_with=None)
+        kept.append(field)
+    return kept
 
 
 def settled(run: Transaction, state: State, sources: Sequence[Source], workers: Workers) -> State:
-    """The state with these sources, their matches by place and address made, and its decisions checked."""
-
-    def checked(state: State, sources: Iterable[Source]) -> State:
-        state = replace(state, sources=run.refer(sources))
-        return state if state == run.before else reviewed(view_of(run, state))
-
+    """Return the state with these sources in it, their matches by place and address made, and its lapses found."""
     if not any(source.definition.match.via for source in sources):
-        return checked(state, sources)
+        return _with_reviews(run, state, sources)
 
-    def matched(state: State, done: Mapping[str, Source]) -> dict[str, Source]:
-        named, tasks = run.refer(s for s in sources if not s.definition.match.via), []
-        for source in (source for source in sources if source.definition.match.via):
-            own = replace(
-                state, sources=tuple(ref for ref in named if ref.jurisdiction == source.definition.jurisdiction)
-            )
-            tasks.append(
-                _Link(own, run.position, clock.day_of(run.started), source, done.get(source.name, source).links)
-            )
-        return {source.name: source for source in (*sources, *workers.map(_link, run.store, tasks))}
+    matched = _with_links(run, state, sources, run.sources, workers)
+    first_pass = _with_reviews(run, state, matched.values())
+    if first_pass.reviews == state.reviews:
+        return first_pass
 
-    first = matched(state, run.sources)
-    once = checked(state, first.values())
-    if once.reviews == state.reviews:
-        return once
     # A corrected shape or address may just have lapsed, and with it what was corrected of a match by it.
-    return checked(once, matched(once, first).values())
+    matched_again = _with_links(run, first_pass, sources, matched, workers)
+    return _with_reviews(run, first_pass, matched_again.values())
+
+
+def _with_reviews(run: Transaction, state: State, sources: Iterable[Source]) -> State:
+    """The state with these sources, and each decision checked against them."""
+    state = replace(state, sources=run.refer(sources))
+    if state == run.before:
+        return state
+    return reviewed(view_of(run, state))
+
+
+def _with_links(
+    run: Transaction, state: State, sources: Sequence[Source], earlier: Mapping[str, Source], workers: Workers
+) -> dict[str, Source]:
+    """All the sources by name, with links for those that match by place or address. `earlier` has links to reuse."""
+    naming_entities = run.refer(source for source in sources if not source.definition.match.via)
+    tasks = []
+    for source in sources:
+        if not source.definition.match.via:
+            continue
+        targets = tuple(ref for ref in naming_entities if ref.jurisdiction == source.definition.jurisdiction)
+        task = _LinkTask(
+            state=replace(state, sources=targets),
+            position=run.position,
+            as_of=clock.day_of(run.started),
+            source=source,
+            done=earlier.get(source.name, source).links,
+        )
+        tasks.append(task)
+    with_links = workers.map(_link, run.store, tasks)
+    return {source.name: source for source in (*sources, *with_links)}
+
+
+def _link(store: Store, task: _LinkTask, progress: Progress) -> Source:
+    view = StoreView(store, task.state, task.position, task.as_of)
+    return linked(view, task.source, task.done, progress)
 
 
 def view_of(run: Transaction, state: State) -> StoreView:
+    """A view of a state as if this run had committed it, asked about the day on which the run began."""
     return StoreView(run.store, state, run.position, clock.day_of(run.started))
 
 
 def refuse_half_changed(run: Transaction, definitions: Definitions) -> None:
-    """For a build of some jurisdictions only."""
-    now = {field.name: field for field in definitions.fields}
-    rebuilt = (run.sources[one.name] for one in definitions.sources if one.name in run.sources)
-    earlier = [mapping.rule for source in rebuilt for mapping in source.definition.mappings]
-    derived = {m.rule.field: m.rule.expression for d in definitions.sources for m in d.mappings if m.rule.derived}
-    changed = [
-        rule.field
-        for rule in earlier
-        if rule.field != MATCHED
-        if rule.field not in now or (rule.derived and derived.get(rule.field, rule.expression) != rule.expression)
-    ]
-    for field in run.before.fields:
-        new = now.get(field.name)
-        # How a field is chosen is no part of any source's tables, so it can change everywhere at once.
-        chosen = {name: getattr(field, name) for name in ("prefer", "goes_with", "derived_with", "required")}
-        same = replace(new, **chosen) == field if new else not field.across
-        changed += [] if same else [field.name]
+    """Raise InputError if a build of only some jurisdictions would change a field that all of them share."""
+    changed = [*_with_changed_rules(run, definitions), *_with_changed_definitions(run, definitions)]
     if changed:
         problem = f"fields.{changed[0]} has changed, and every jurisdiction shares it."
         raise InputError(problem, "Build once without naming a source.")
 
 
-def _fields_kept(
-    source: Source, earlier: Sequence[FieldDefinition], fields: Sequence[FieldDefinition]
-) -> list[FieldDefinition]:
-    now = {field.name: (field.type, field.unit, field.across) for field in fields}
-    stated = [field for field in earlier if field.name in source.definition.fields]
-    for field in stated:
-        if now.get(field.name) not in (None, (field.type, field.unit, None)):
-            why = f"is missing from {FILE}" if source.definition.traits.in_project_file else "is stamped by a worker"
-            raise InputError(
-                f"fields.{field.name} differs in type or unit from what {source.name} states, which {why}.",
-                f"Make it a {field.type} again{f' in {field.unit}' * bool(field.unit)}, rename it, "
-                f"or run `muniment withdraw {source.name}`.",
-            )
-    return [field for field in stated if field.name not in now]
+def _with_changed_rules(run: Transaction, definitions: Definitions) -> Iterator[str]:
+    """The fields that a rebuilt source had, and that are now gone or derived in another way."""
+    declared = {field.name for field in definitions.fields}
+    rules = [mapping.rule for definition in definitions.sources for mapping in definition.mappings]
+    expressions = {rule.field: rule.expression for rule in rules if rule.derived}
+    for definition in definitions.sources:
+        if definition.name not in run.sources:
+            continue
+        for mapping in run.sources[definition.name].definition.mappings:
+            old = mapping.rule
+            if old.field == MATCHED:
+                continue
+            derived_otherwise = old.derived and expressions.get(old.field, old.expression) != old.expression
+            if old.field not in declared or derived_otherwise:
+                yield old.field
+
+
+def _with_changed_definitions(run: Transaction, definitions: Definitions) -> Iterator[str]:
+    """The store's fields that are now declared otherwise, or that were derived across records and are gone."""
+    declared = {field.name: field for field in definitions.fields}
+    for old in run.before.fields:
+        new = declared.get(old.name)
+        if new is None:
+            if old.across:
+                yield old.name
+            continue
+        # How a field is chosen is no part of any source's tables, so it can change everywhere at once.
+        chosen_as_before = replace(
+            new, prefer=old.prefer, goes_with=old.goes_with, derived_with=old.derived_with, required=old.required
+        )
+        if chosen_as_before != old:
+            yield old.name

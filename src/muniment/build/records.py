@@ -21,6 +21,8 @@ _HEAVY_CHURN = 0.5
 
 
 class Records(NamedTuple):
+    """The rows that were stored, still in memory, and what a `Table` says of them."""
+
     rows: list[pa.Table]
     parts: tuple[Part, ...]
     full: bool
@@ -30,32 +32,63 @@ class Records(NamedTuple):
 
 
 def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool, full: bool | None) -> Records:
-    """`full` says whether to keep every row; with None, the churn decides."""
+    """Store a capture's rows, its rejects and, if it is `complete`, the keys that vanish with it.
+
+    `full` says whether to keep every row or only those that changed. With None, the churn decides.
+    """
     shape = Shape(slots=range(len(earlier.definition.attributes)))
     everything = pa.concat_tables([shape.schema.remove(0).empty_table(), *spool.parts])
-    keys, total = everything["key"], len(everything)
+    keys = everything["key"]
+    total = len(everything)
     ascending = pc.all(pc.less(keys[:-1], keys[1:]), min_count=0).as_py()
-    distinct, repeated = (total, 0) if ascending else _count_keys(keys)
-    rows, gone = spool.parts, None
-    if complete and earlier.tables:
+    if ascending:
+        distinct, repeated = total, 0
+    else:
+        distinct, repeated = _count_keys(keys)
+
+    rows = spool.parts
+    gone = everything.select(["key"]).slice(0, 0)
+    if not complete or not earlier.tables:
+        full = True
+    else:
         if full:
             moves = vanished(blobs, earlier, everything)
         else:
             moves = differing(blobs, earlier, everything, ascending=ascending, repeated=bool(repeated))
         gone = moves.filter(moves["gone"]).select(["key"]).sort_by("key")
-        deltas = (earlier.tables[t] for t in tables_in_play(earlier, END_OF_TIME)[1:])
-        churn = len(moves) + sum(part.rows for table in deltas for part in table.parts)
-        if full is False or (full is None and churn <= total * _HEAVY_CHURN):
+        if full is None:
+            full = len(moves) + _rows_since_full_table(earlier) > total * _HEAVY_CHURN
+        if not full:
             changed = everything.filter(pc.is_in(keys, whole(moves["key"])))
             rows = [part.combine_chunks() for part in in_parts([changed])]
-    return Records(
-        rows,
-        tuple(in_parallel(lambda part: _put_part(blobs, part), rows)),
-        rows is spool.parts,
-        Counts(total, distinct, repeated, len(spool.rejects), spool.filtered, len(gone or ())),
-        put_table(blobs, gone.combine_chunks()) if gone else None,
-        put_table(blobs, spool.rejects.combine_chunks()) if len(spool.rejects) else None,
+
+    counts = Counts(
+        records=total,
+        keys=distinct,
+        repeated=repeated,
+        rejected=len(spool.rejects),
+        filtered=spool.filtered,
+        vanished=len(gone),
     )
+    return Records(
+        rows=rows,
+        parts=tuple(in_parallel(lambda part: _put_part(blobs, part), rows)),
+        full=full,
+        counts=counts,
+        vanished=_put_if_any(blobs, gone),
+        rejects=_put_if_any(blobs, spool.rejects),
+    )
+
+
+def _rows_since_full_table(source: Source) -> int:
+    of_changes = tables_in_play(source, END_OF_TIME)[1:]
+    return sum(part.rows for t in of_changes for part in source.tables[t].parts)
+
+
+def _put_if_any(blobs: Blobs, table: pa.Table) -> str | None:
+    if not len(table):
+        return None
+    return put_table(blobs, table.combine_chunks())
 
 
 def _count_keys(keys: pa.ChunkedArray) -> tuple[int, int]:
@@ -70,6 +103,7 @@ def _count_keys(keys: pa.ChunkedArray) -> tuple[int, int]:
 
 
 def _put_part(blobs: Blobs, part: pa.Table) -> Part:
-    # A Parquet file needs a column, and a source may map none.
-    raw = part.drop_columns(RECORDS.names) if part.num_columns > len(RECORDS) else part.select(["position"])
+    raw = part.drop_columns(RECORDS.names)
+    if not raw.num_columns:  # a Parquet file needs a column, and a source may map none
+        raw = part.select(["position"])
     return Part(len(part), put_table(blobs, part.select(RECORDS.names)), put_table(blobs, raw))

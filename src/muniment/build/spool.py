@@ -40,25 +40,35 @@ class Opened(NamedTuple):
 
 @dataclass(frozen=True)
 class Spool:
+    """Every record of one capture, with its key and entity, sorted into the sound and the rejected."""
+
     reading: Reading
     found: tuple[str | None, ...]
+    """The column that gave each of the source's attributes."""
     unmapped: tuple[str, ...]
     parts: list[pa.Table]
     """Sound records: the columns of RECORDS, then the raw columns."""
     rejects: pa.Table
     filtered: int
+    """How many records the source's filter left out."""
 
     def place_of(self, text: str, columns: Sequence[str]) -> str:
+        """The file, and the first line at which one of these columns holds the text."""
         return _place_of(self.reading, self.parts, text, columns)
 
     @property
     def unended(self) -> tuple[int, ...]:
         """The position of the last row of each file that stops without a line end."""
-        members = [number for number, sheet in enumerate(self.reading.sheets) if sheet.unended]
-        positions = [chunk for part in (*self.parts, self.rejects) for chunk in part["position"].chunks]
-        every = pa.chunked_array(positions, pa.int64())
-        last = (pc.max(every.filter(pc.less(every, (number + 1) * MEMBER_SPAN))).as_py() for number in members)
-        return tuple(position for position in last if position is not None)
+        chunks = [chunk for part in (*self.parts, self.rejects) for chunk in part["position"].chunks]
+        positions = pa.chunked_array(chunks, pa.int64())
+        last_rows = []
+        for member, sheet in enumerate(self.reading.sheets):
+            if not sheet.unended:
+                continue
+            up_to_its_end = positions.filter(pc.less(positions, (member + 1) * MEMBER_SPAN))
+            if len(up_to_its_end):
+                last_rows.append(pc.max(up_to_its_end).as_py())
+        return tuple(last_rows)
 
     @property
     def broken_end(self) -> int | None:
@@ -66,7 +76,9 @@ class Spool:
         if not len(self.rejects) or self.reading.layouts[-1].counts != "line":
             return None
         last: int = pc.max(self.rejects["position"]).as_py()
-        return last if all(pc.max(part["position"]).as_py() < last for part in self.parts) else None
+        if all(pc.max(part["position"]).as_py() < last for part in self.parts):
+            return last
+        return None
 
 
 def make_spool(
@@ -80,10 +92,16 @@ def make_spool(
     only: Container[str] | None = None,
     progress: Callable[[int], None] = lambda _: None,
 ) -> Spool:
-    """With `recorded`, read as that table was read. With `only`, just the files or pages of these addresses."""
+    """Read a capture from its stored bytes, and give each record its key and entity.
+
+    `folder` is for scratch files, and must outlast the spool. With `recorded`, the capture is read as that table was.
+    With `only`, just the files or pages of these addresses are read. Raises UnreadableError without a key's column.
+    """
     wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
     hints = [name for attribute in wanted for name in attribute]
-    keep, parts, rows = Keeper(folder), [], 0
+    keep = Keeper(folder)
+    parts = []
+    rows_read = 0
     with ExitStack() as stack:
         if opened and opened.address == capture.address:
             reading = opened.reading
@@ -98,27 +116,35 @@ def make_spool(
         read = in_parts(_batches(reading, columns, definition, empty))
         for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition)), read):
             parts.append(keep(part))
-            progress(rows := rows + count)
+            rows_read += count
+            progress(rows_read)
+
+    # A record's date and confidence can be read only once their whole columns have been seen.
     conventions = _conventions(reading, parts, definition, columns)
     finished = in_parallel(lambda part: _finish(part, definition, conventions), parts)
-    records = [
-        sound if len(sound) == len(part) else keep(sound)
-        for part, (sound, _) in zip(parts, finished, strict=True)
-        if len(sound)
-    ]
+    records = []
+    for part, (sound, _) in zip(parts, finished, strict=True):
+        if not len(sound):
+            continue
+        if len(sound) < len(part):  # filtering made a copy
+            sound = keep(sound)
+        records.append(sound)
+    if definition.match.by_row:
+        records = keys.with_twins_numbered(records)
     return Spool(
-        reading,
-        tuple(columns[attribute] for attribute in definition.attributes),
-        tuple(name for name in reading.columns if name not in columns.values() and name not in empty),
-        keys.with_twins_numbered(records) if definition.match.by_row else records,
-        pa.concat_tables([REJECTS.empty_table(), *(rejects for _, rejects in finished)]),
-        rows - sum(len(sound) + len(rejects) for sound, rejects in finished),
+        reading=reading,
+        found=tuple(columns[attribute] for attribute in definition.attributes),
+        unmapped=tuple(name for name in reading.columns if name not in columns.values() and name not in empty),
+        parts=records,
+        rejects=pa.concat_tables([REJECTS.empty_table(), *(rejects for _, rejects in finished)]),
+        filtered=rows_read - sum(len(sound) + len(rejects) for sound, rejects in finished),
     )
 
 
 def _columns(
     reading: Reading, wanted: Sequence[Attribute], definition: SourceDefinition
 ) -> dict[Attribute, str | None]:
+    """The file's column for each attribute, or None. Only one that the match needs may not be absent."""
     columns = {}
     for attribute in wanted:
         try:
@@ -139,61 +165,74 @@ def _columns(
 def _batches(
     reading: Reading, columns: dict[Attribute, str | None], definition: SourceDefinition, empty: set[str]
 ) -> Iterator[pa.Table]:
-    """A column without a name is taken out of `empty` once a sound row has a cell in it."""
-    keyless = [] if definition.match.key else reading.own_columns
-    names = list(dict.fromkeys([*filter(None, columns.values()), *keyless]))
+    """Tables of `position`, `fault`, each attribute under its index, and for a source without a key, `content`.
+
+    A column without a name is taken out of `empty` once a sound row has a cell in it.
+    """
+    content_columns = [] if definition.match.key else reading.own_columns
+    names = list(dict.fromkeys([*filter(None, columns.values()), *content_columns]))
     for batch in reading.batches([*names, *reading.unnamed_columns]):
-        cells, rows = dict(zip(names, batch.cells[: len(names)], strict=True)), len(batch.positions)
+        rows = len(batch.positions)
+        cells = dict(zip(names, batch.cells[: len(names)], strict=True))
         empty.difference_update(batch.filled_among(reading.unnamed_columns))
         table = {"position": batch.positions, "fault": with_repeated_headers(batch.faults, cells)}
         if not definition.match.key:
-            table["content"] = match.content_keys(keyless, [cells[name] for name in keyless], rows)
-        yield pa.table(
-            table | {str(index): cells[name] if name else blanks(rows) for index, name in enumerate(columns.values())}
-        )
+            table["content"] = match.content_keys(content_columns, [cells[name] for name in content_columns], rows)
+        for index, name in enumerate(columns.values()):
+            table[str(index)] = cells[name] if name else blanks(rows)
+        yield pa.table(table)
 
 
 def with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Array:
-    """Files joined end to end keep their headers."""
-    repeated = None
+    """Add a fault for each row whose cells are all their columns' names. Files joined end to end keep their headers."""
+    if not cells:
+        return faults
+    is_header = pa.scalar(True)
     for name, column in cells.items():
-        same = pc.equal(column, pa.scalar(name, pa.string()))
-        repeated = same if repeated is None else pc.and_(repeated, same)
-        if not repeated.true_count:
+        is_header = pc.and_(is_header, pc.equal(column, pa.scalar(name, pa.string())))
+        if not is_header.true_count:
             return faults
-    return faults if repeated is None else pc.if_else(repeated, "the header again, not a record", faults)
+    return pc.if_else(is_header, "the header again, not a record", faults)
 
 
 def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: SourceDefinition) -> pa.Table:
+    """Add each record's key and entity, and leave out the records that the source's filter does not keep."""
     cells = {attribute: whole(part[str(index)]) for index, attribute in enumerate(wanted)}
     content = None if definition.match.key else whole(part["content"])
     found = match.identify(definition.match, cells, whole(part["fault"]), content)
     raw = {raw_name(slot): cells[attribute] for slot, attribute in enumerate(definition.attributes)}
     table = pa.table({"position": whole(part["position"])} | found | raw)
-    return table.filter(found["kept"]) if found["kept"].false_count else table
+    if found["kept"].false_count:
+        return table.filter(found["kept"])
+    return table
 
 
 def _conventions(
     reading: Reading, parts: list[pa.Table], definition: SourceDefinition, columns: dict[Attribute, str | None]
 ) -> dict[str, Convention]:
+    """How the columns that give a record's `effective` date and its `confidence` are written."""
     rule = definition.match
     conventions = {"effective": Convention(), "confidence": Convention("point")}
 
     def traits(term: Term) -> ColumnTraits:
-        return ColumnTraits() if term.expression else reading.traits(str(columns[term.attributes[0]]))
+        if term.expression:
+            return ColumnTraits()
+        return reading.traits(str(columns[term.attributes[0]]))
 
-    kinds: dict[str, Type] = {}
-    if rule.effective and (clock := traits(rule.effective)).epoch:
-        conventions["effective"] = Convention(dates.EPOCH, zone=clock.zone, wall_clock=clock.wall_clock)
-    elif rule.effective and not rule.effective_format:
-        kinds["effective"] = "date"
+    to_settle: dict[str, Type] = {}
+    if rule.effective:
+        dated = traits(rule.effective)
+        if dated.epoch:
+            conventions["effective"] = Convention(dates.EPOCH, zone=dated.zone, wall_clock=dated.wall_clock)
+        elif not rule.effective_format:
+            to_settle["effective"] = "date"
     if rule.confidence and not rule.confidence.expression and not traits(rule.confidence).numeric:
-        kinds["confidence"] = "float"
+        to_settle["confidence"] = "float"
 
     def over_column(name: str, look: Callable[[pa.Array], T]) -> list[T]:
         return [look(whole(part[name])) for part in parts]
 
-    for name, kind in kinds.items():
+    for name, kind in to_settle.items():
         try:
             conventions[name] = Convention(types.settle(partial(over_column, name), kind))
         except AmbiguousError as error:
@@ -206,9 +245,9 @@ def _conventions(
 def _finish(
     part: pa.Table, definition: SourceDefinition, conventions: dict[str, Convention]
 ) -> tuple[pa.Table, pa.Table]:
-    done = pa.table(
-        match.finish(definition.match, {name: whole(part[name]) for name in part.column_names}, conventions)
-    )
+    """Read each record's date and confidence. Returns the sound records and the rejects."""
+    columns = {name: whole(part[name]) for name in part.column_names}
+    done = pa.table(match.finish(definition.match, columns, conventions))
     sound = done.select([*RECORDS.names, *map(raw_name, range(len(definition.attributes)))])
     if done["reason"].null_count == len(done):
         return sound, REJECTS.empty_table()
@@ -219,7 +258,8 @@ def _place_of(reading: Reading, parts: Sequence[pa.Table], text: str, columns: S
     """The file, and the first line at which one of these columns holds the text."""
     for part in parts:
         for column in columns:
-            if len(positions := part["position"].filter(pc.match_substring(part[column], text))):
+            positions = part["position"].filter(pc.match_substring(part[column], text))
+            if len(positions):
                 place = locate(reading.layouts, positions[0].as_py())
                 place.pop("sheet", None)
                 return f"{reading.name} {in_words(place)}"
@@ -230,7 +270,8 @@ class Keeper:
     """Keeps parts in memory up to a budget, and the rest in files that are mapped back in."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._room = folder, _IN_MEMORY
+        self._folder = folder
+        self._room = _IN_MEMORY
 
     def __call__(self, part: pa.Table) -> pa.Table:
         self._room -= part.nbytes

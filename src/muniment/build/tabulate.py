@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -34,6 +34,8 @@ T = TypeVar("T")
 
 
 class Tabulator:
+    """Makes the tables of one source, a capture at a time. `earlier` is always the source up to the capture before."""
+
     def __init__(
         self,
         blobs: Blobs,
@@ -43,182 +45,303 @@ class Tabulator:
         progress: Progress,
         opened: Opened | None = None,
     ) -> None:
+        self.blobs = blobs
+        self.definition = definition
+        self.scratch = scratch
+        self.progress = progress
         self.opened = opened
-        self.blobs, self.definition, self.scratch, self.progress = blobs, definition, scratch, progress
         self.evaluators = {field: Evaluator(blobs, mapping, replies) for field, mapping in definition.fields.items()}
 
     def table(self, earlier: Source, capture: Capture, done: Table | None, recorded: Table | None = None) -> Table:
-        """The table that follows `earlier`'s. Steps are reused from `done`; `recorded` is the table being replayed."""
-        return _Steps(self, earlier, capture, done, recorded).run()
+        """Return the capture's table.
+
+        `done` is its table from an earlier build, whose steps are reused where their inputs are the same. `recorded`
+        is given in a replay: the capture is then read and stored in the way that this table was.
+        """
+        return _Steps(self, earlier, capture, done=done, recorded=recorded).run()
 
     def on_trial(self, earlier: Source, capture: Capture) -> tuple[Table, dict[str, AmbiguousError]]:
-        """A new capture's table, and the fields that could be read two ways. With any, the table is only for guards."""
-        doubts: dict[str, AmbiguousError] = {}
-        steps = _Steps(self, earlier, capture, None, None)
-        steps.doubts = doubts
-        return steps.run(), doubts
+        """Return a new capture's table, and an error for each field that could be read two ways.
+
+        If there is any such field, the table is good only for the guards to look at.
+        """
+        steps = _Steps(self, earlier, capture, on_trial=True)
+        return steps.run(), steps.doubts
+
+
+class _Survey(NamedTuple):
+    """What a look over a field's whole column found, such as whether its dates have the day or the month first."""
+
+    step: str
+    convention: Convention
 
 
 class _Steps:
+    """The making of one table, in four steps.
+
+    1. Survey: find the convention of each field's column.
+    2. Records: store the rows that differ from what stood before.
+    3. Values: run each field's rule over those rows.
+    4. Origins: find where each claim was first stated.
+
+    Each step works out its name, and keeps what `done` has under that name. The capture's bytes are read only when a
+    step that has to run asks for `_spool`.
+    """
+
     def __init__(
-        self, shared: Tabulator, earlier: Source, capture: Capture, done: Table | None, recorded: Table | None
+        self,
+        tabulator: Tabulator,
+        earlier: Source,
+        capture: Capture,
+        *,
+        done: Table | None = None,
+        recorded: Table | None = None,
+        on_trial: bool = False,
     ) -> None:
-        self._shared, self._blobs, self._definition = shared, shared.blobs, shared.definition
-        self._earlier, self._capture, self._recorded = earlier, capture, recorded
-        self._done = done if done and done.reading == self._reading_step(self._label(done.reader)) else None
-        self._task = f"{self._definition.name}: {capture.name}"
-        self._fresh: list[pa.Table] | None = None
-        self.doubts: dict[str, AmbiguousError] | None = None
-        """If given, an ambiguous field is noted here, and read as it was in the table before."""
+        self._tabulator = tabulator
+        self._blobs = tabulator.blobs
+        self._definition = tabulator.definition
+        self._earlier = earlier
+        self._capture = capture
+        self._recorded = recorded
+        self._on_trial = on_trial
+        self._done: Table | None = None
+        if done and done.reading == self._reading_name(self._reader_version(done.reader)):
+            self._done = done
+        self._fresh_rows: list[pa.Table] | None = None
+        """The rows that the records step has just stored, so that the values step need not read them back."""
+        self.doubts: dict[str, AmbiguousError] = {}
+        """On trial, an ambiguous field is noted here, and read as it was in the table before."""
 
     def run(self) -> Table:
-        reader = self._label(self._done.reader if self._done else self._spool.reading.reader)
-        reading = self._reading_step(reader)
+        reader = self._reader_version(self._done.reader if self._done else self._spool.reading.reader)
+        reading = self._reading_name(reader)
         surveys = {field: self._survey(field, reading) for field in self._definition.fields}
-        table = self._records(reader, reading, {field: convention for field, (_, convention) in surveys.items()})
+        table = self._records(reader, reading, surveys)
         table = self._values(table, surveys)
         return self._origins(table)
 
-    def _label(self, reader: str) -> str:
-        return self._recorded.reader if self._recorded else versions.current(reader)
+    # Reading
 
-    def _reading_step(self, reader: str) -> str:
+    def _reader_version(self, reader: str) -> str:
+        """Today's version of the reader; in a replay, the one that was recorded."""
+        if self._recorded:
+            return self._recorded.reader
+        return versions.current(reader)
+
+    def _reading_name(self, reader: str) -> str:
         definition = self._definition
-        given = self._capture.records_from
-        return version_of(given, reader, definition.options, definition.match_version, definition.attributes)
+        return version_of(
+            self._capture.records_from, reader, definition.options, definition.match_version, definition.attributes
+        )
 
     @cached_property
     def _spool(self) -> Spool:
         if self._capture.stamps:
-            return stamped_spool(self._blobs, self._definition, self._capture.stamps, self._shared.scratch)
+            return stamped_spool(self._blobs, self._definition, self._capture.stamps, self._tabulator.scratch)
         return make_spool(
             self._blobs,
             self._definition,
             self._capture,
-            self._shared.scratch,
+            self._tabulator.scratch,
             recorded=self._recorded,
-            opened=self._shared.opened,
-            progress=lambda rows: self._shared.progress(f"{self._task}, reading", rows, None),
+            opened=self._tabulator.opened,
+            progress=lambda rows: self._report("reading", rows),
         )
 
-    def _survey(self, field: str, reading: str) -> tuple[str, Convention]:
-        """The step's name, and the convention of the field's column."""
-        evaluator, names = self._shared.evaluators[field], raw_columns(self._definition, field)
-        step = version_of(
-            reading, replace(evaluator.rule, check=None, places=None, factor=None), self._capture.published
-        )
-        if self._done and (column := self._done.columns.get(field)) and column.survey == step:
-            return step, column.convention
+    def _report(self, doing: str, done: int, total: int | None = None) -> None:
+        self._tabulator.progress(f"{self._definition.name}: {self._capture.name}, {doing}", done, total)
 
-        def survey(look: Callable[[Sequence[pa.Array], int], T]) -> Iterator[T]:
+    # 1. Survey
+
+    def _survey(self, field: str, reading: str) -> _Survey:
+        # These three settings cannot change a convention.
+        rule = replace(self._tabulator.evaluators[field].rule, check=None, places=None, factor=None)
+        step = version_of(reading, rule, self._capture.published)
+        column = self._done.columns.get(field) if self._done else None
+        if column and column.survey == step:
+            return _Survey(step, column.convention)
+
+        setting = f"sources.{self._definition.name}.fields.{field}"
+        try:
+            return _Survey(step, self._find_convention(field))
+        except AmbiguousError as error:
+            error.at(self._place_of_doubt(field, error))
+            error.at(setting)
+            if not (self._on_trial and self._earlier.tables):
+                raise
+            self.doubts[field] = error
+            return _Survey(step, self._earlier.tables[-1].columns[field].convention)
+        except MunimentError as error:
+            error.at(setting)
+            raise
+
+    def _find_convention(self, field: str) -> Convention:
+        evaluator = self._tabulator.evaluators[field]
+        names = raw_columns(self._definition, field)
+
+        def over_parts(look: Callable[[Sequence[pa.Array], int], T]) -> Iterator[T]:
             return in_order(lambda part: look([whole(part[name]) for name in names], len(part)), self._spool.parts)
 
         def traits(attribute: int) -> ColumnTraits:
-            found = self._spool.found[self._definition.attributes.index(evaluator.rule.attributes[attribute])]
-            return ColumnTraits() if found is None else self._spool.reading.traits(found)
+            slot = self._definition.attributes.index(evaluator.rule.attributes[attribute])
+            column = self._spool.found[slot]
+            if column is None:
+                return ColumnTraits()
+            return self._spool.reading.traits(column)
 
-        try:
-            return step, evaluator.convention(survey, traits, self._capture.published)
-        except MunimentError as error:
-            if isinstance(error, AmbiguousError):
-                lookup = evaluator.rule.lookup
-                table = self._definition.fields[field].names[lookup.table] if lookup else None
-                error.at(table or self._spool.place_of(error.example, names))
-            error.at(f"sources.{self._definition.name}.fields.{field}")
-            if not (isinstance(error, AmbiguousError) and self.doubts is not None and self._earlier.tables):
-                raise
-            self.doubts[field] = error
-            return step, self._earlier.tables[-1].columns[field].convention
+        return evaluator.convention(over_parts, traits, self._capture.published)
 
-    def _records(self, reader: str, reading: str, conventions: dict[str, Convention]) -> Table:
-        tables = self._earlier.tables
+    def _place_of_doubt(self, field: str, error: AmbiguousError) -> str:
+        """Where the ambiguous text is: in the rule's lookup table, or else at a line of the capture."""
+        lookup = self._tabulator.evaluators[field].rule.lookup
+        if lookup:
+            return self._definition.fields[field].names[lookup.table]
+        return self._spool.place_of(error.example, raw_columns(self._definition, field))
+
+    # 2. Records
+
+    def _records(self, reader: str, reading: str, surveys: dict[str, _Survey]) -> Table:
         truncated = self._done.truncated if self._done else self._spool.reading.truncated
         complete = self._capture.complete and not truncated and self._definition.mode == "snapshot"
-        # An unchanged row can stay in an earlier table only if it is read and understood there as it is here.
-        last = tables[-1] if tables and complete else None
-        alike = last and last.complete and last.reader == reader
-        alike = alike and last and all(last.columns[field].convention == given for field, given in conventions.items())
-        alike = alike and all(self._capture.could_confirm(tables[t].capture) for t in self._earlier.standing)
-        step = version_of(
-            reading, complete, bool(alike), [tables[t].reading for t in self._earlier.standing if complete]
-        )
-        step = self._recorded.step if self._recorded else step
+        changes_will_do = complete and self._reads_like_the_last(reader, surveys)
+        step = self._records_name(reading, complete, changes_will_do)
         if self._done and self._done.step == step:
             return self._done
+
+        full: bool | None = None  # the amount of change decides
+        if not changes_will_do:
+            full = True
+        elif self._recorded:
+            full = self._recorded.full
+
         spool = self._spool
-        self._shared.progress(f"{self._task}, comparing and storing", 0, None)
-        full = True if not alike else self._recorded.full if self._recorded else None
+        self._report("comparing and storing", 0)
         records = write_records(self._blobs, spool, self._earlier, complete=complete, full=full)
-        self._fresh = records.rows
+        self._fresh_rows = records.rows
         return Table(
-            self._capture.number,
-            reading,
-            step,
-            reader,
-            spool.reading.layouts,
-            tuple(spool.reading.columns),
-            spool.found,
-            spool.unmapped,
-            complete,
-            records.full,
-            records.counts,
-            records.parts,
-            records.vanished,
-            records.rejects,
-            truncated,
+            capture=self._capture.number,
+            reading=reading,
+            step=step,
+            reader=reader,
+            layouts=spool.reading.layouts,
+            header=tuple(spool.reading.columns),
+            found=spool.found,
+            unmapped=spool.unmapped,
+            complete=complete,
+            full=records.full,
+            counts=records.counts,
+            parts=records.parts,
+            vanished=records.vanished,
+            rejects=records.rejects,
+            truncated=truncated,
             unended=spool.unended,
             broken_end=spool.broken_end,
         )
 
-    def _values(self, table: Table, surveys: dict[str, tuple[str, Convention]]) -> Table:
-        definition = self._definition
-        steps: dict[str, str] = {}
-        for field, mapping in definition.fields.items():
-            inputs = [steps[item.field] for item in mapping.rule.inputs]
-            steps[field] = version_of(table.step, mapping.version, surveys[field][1], inputs)
-        kept = {
-            field: replace(column, survey=surveys[field][0])
-            for field, column in table.columns.items()
-            if steps.get(field) == column.step
-        }
-        todo = {field: convention for field, (_, convention) in surveys.items() if field not in kept}
-        known = [field for field in definition.closure(*todo) if field in kept]
-        shape, finished = Shape(known, definition.slots(*todo), origins=False), count(1)
+    def _reads_like_the_last(self, reader: str, surveys: dict[str, _Survey]) -> bool:
+        """An unchanged row can stay in an earlier table only if it is read and understood there as it is here."""
+        tables = self._earlier.tables
+        if not tables:
+            return False
+        last = tables[-1]
+        if not last.complete or last.reader != reader:
+            return False
+        if any(last.columns[field].convention != survey.convention for field, survey in surveys.items()):
+            return False
+        return all(self._capture.could_confirm(tables[t].capture) for t in self._earlier.standing)
 
-        def work(part: int) -> tuple[str, dict[str, Tally]]:
-            rows = self._fresh[part] if self._fresh else read_part(self._blobs, definition, table, 0, part, shape)
-            done = claims.evaluate(definition, self._shared.evaluators, todo, rows)
-            self._shared.progress(f"{self._task}, applying rules", next(finished), len(table.parts))
-            tallies = {field: claims.tally_cells(cells) for field, cells in done.items()}
-            return claims.write_values(self._blobs, definition, rows, done), tallies
+    def _records_name(self, reading: str, complete: bool, changes_will_do: bool) -> str:
+        if self._recorded:
+            return self._recorded.step
+        compared_with = []
+        if complete:
+            compared_with = [self._earlier.tables[t].reading for t in self._earlier.standing]
+        return version_of(reading, complete, changes_will_do, compared_with)
 
-        results = in_parallel(work, range(len(table.parts))) if todo else []
-        columns = dict(kept)
-        for field, convention in todo.items():
-            values, tally = tuple(blob for blob, _ in results), sum((part[field] for _, part in results), Tally())
-            columns[field] = Column(surveys[field][0], steps[field], values, convention, tally=tally)
+    # 3. Values
+
+    def _values(self, table: Table, surveys: dict[str, _Survey]) -> Table:
+        steps = self._value_names(table, surveys)
+        columns = {}
+        for field, column in table.columns.items():
+            if steps.get(field) == column.step:
+                columns[field] = replace(column, survey=surveys[field].step)
+
+        due = {field: survey.convention for field, survey in surveys.items() if field not in columns}
+        if due:
+            addresses, tallies = self._run_rules(table, due)
+            for field, convention in due.items():
+                columns[field] = Column(
+                    survey=surveys[field].step,
+                    step=steps[field],
+                    values=addresses,
+                    convention=convention,
+                    tally=tallies[field],
+                )
         return replace(table, columns=columns)
+
+    def _value_names(self, table: Table, surveys: dict[str, _Survey]) -> dict[str, str]:
+        """A field comes after its inputs, so their names go into its own."""
+        steps: dict[str, str] = {}
+        for field, mapping in self._definition.fields.items():
+            inputs = [steps[item.field] for item in mapping.rule.inputs]
+            steps[field] = version_of(table.step, mapping.version, surveys[field].convention, inputs)
+        return steps
+
+    def _run_rules(self, table: Table, due: dict[str, Convention]) -> tuple[tuple[str, ...], dict[str, Tally]]:
+        """Store the values of these fields. Returns the address of a blob for each part, and each field's tally."""
+        definition = self._definition
+        stored_inputs = [field for field in definition.closure(*due) if field not in due]
+        shape = Shape(stored_inputs, definition.slots(*due), origins=False)
+        finished = count(1)
+
+        def run_part(part: int) -> tuple[str, dict[str, Tally]]:
+            if self._fresh_rows:
+                rows = self._fresh_rows[part]
+            else:
+                rows = read_part(self._blobs, definition, table, 0, part, shape)
+            results = claims.evaluate(definition, self._tabulator.evaluators, due, rows)
+            self._report("applying rules", next(finished), len(table.parts))
+            address = claims.write_values(self._blobs, definition, rows, results)
+            return address, {field: claims.tally_cells(cells) for field, cells in results.items()}
+
+        addresses = []
+        totals = dict.fromkeys(due, Tally())
+        for address, tallies in in_parallel(run_part, range(len(table.parts))):
+            addresses.append(address)
+            for field in due:
+                totals[field] += tallies[field]
+        return tuple(addresses), totals
+
+    # 4. Origins
 
     def _origins(self, table: Table) -> Table:
-        last = self._earlier.tables[-1] if self._earlier.tables else None
-        chains = {
-            field: version_of(column.step, last.columns[field].chain if last else None)
-            for field, column in table.columns.items()
-        }
-        todo = [field for field, chain in chains.items() if table.columns[field].chain != chain]
-        if not todo:
+        chains = {field: self._chain_name(field, column) for field, column in table.columns.items()}
+        due = [field for field, chain in chains.items() if table.columns[field].chain != chain]
+        if not due:
             return table
 
-        def source_with(table: Table) -> Source:
-            return replace(self._earlier, tables=(*self._earlier.tables, table))
-
-        origins, tallies = claims.write_origins(self._blobs, source_with(table), self._earlier, todo)
+        source = self._source_with(table)
+        origins, tallies = claims.write_origins(self._blobs, source, self._earlier, due)
         if self._definition.traits.stores_contexts:
-            origins = with_contexts(self._blobs, source_with(table), todo, origins)
-        columns = table.columns | {
-            field: replace(table.columns[field], chain=chains[field], origins=origins) for field in todo
-        }
+            origins = with_contexts(self._blobs, source, due, origins)
+        columns = dict(table.columns)
+        for field in due:
+            columns[field] = replace(columns[field], chain=chains[field], origins=origins)
+
+        # The values step tallied the stored rows. Those are the capture's claims only if all are there, one to a key.
         if not table.full or table.counts.repeated:
-            tallies = tallies or claims.tally_last(self._blobs, source_with(replace(table, columns=columns)), todo)
-            columns |= {field: replace(columns[field], tally=tallies[field]) for field in todo}
+            if not tallies:
+                tallies = claims.tally_last(self._blobs, self._source_with(replace(table, columns=dict(columns))), due)
+            for field in due:
+                columns[field] = replace(columns[field], tally=tallies[field])
         return replace(table, columns=columns)
+
+    def _chain_name(self, field: str, column: Column) -> str:
+        """An origin can lie in any earlier table, so this name takes in the one before it."""
+        previous = self._earlier.tables[-1].columns[field].chain if self._earlier.tables else None
+        return version_of(column.step, previous)
+
+    def _source_with(self, table: Table) -> Source:
+        return replace(self._earlier, tables=(*self._earlier.tables, table))

@@ -26,6 +26,8 @@ _MEASURED = {"engine", "reader", "selection", "matching", "version", "match_vers
 
 
 class Undone(NamedTuple):
+    """A run that a build would undo."""
+
     run: Run
     places: list[str]
     """In the project file: the settings that would go back."""
@@ -49,35 +51,48 @@ def undone(
     *,
     allowed: int,
 ) -> list[Undone]:
-    """The runs that these definitions would undo, newest first. Those up to `allowed` may be undone."""
-    edited = {one.name for one in sources if one.name in run.sources and run.sources[one.name].definition != one}
-    names = [one.name for one in sources if one.name in run.sources]
+    """Return the runs that these definitions would undo, newest first. Those up to position `allowed` are left out."""
+    in_store = [one for one in sources if one.name in run.sources]
+    names = [one.name for one in in_store]
+    edited = {one.name for one in in_store if run.sources[one.name].definition != one}
     mine = _settings(fields, sources, edited, names)
     stored = _stored(run.store, run.before, edited, names)
     # A field that only sources state stays for as long as they state it, so it is their field maps that count.
     kept = {f"fields.{field.name}" for field in run.before.fields if not field.across}
     stored = {place: members for place, members in stored.items() if place in mine or place.name not in kept}
-    differing = {place for place in {*mine, *stored} if mine.get(place) != stored.get(place)}
+    differing = _differences(mine, stored)
     if not differing:
         return []
-    seen = {owner: checkout.last_run(owner) for owner, _ in differing}
+
+    # The last run that the checkout is known to have seen of each owner. A fresh clone has no such note.
+    seen = {place.owner: checkout.last_run(place.owner) for place in differing}
+    seen_by_all = min(last or 0 for last in seen.values())
     found = []
-    for earlier in _redefining(run.store, max(allowed, min(last or 0 for last in seen.values()))):
+    for earlier in _redefining(run.store, max(allowed, seen_by_all)):
         unsure = None in seen.values()
         touched = set(earlier.sources).intersection(names if unsure else edited)
         before, after = (_stored(run.store, state, touched, names) for state in _around(run.store, earlier))
-        changed = [place for place in {*before, *after} if before.get(place) != after.get(place)]
-        unseen = [place for place in changed if place in differing and (seen[place.owner] or 0) < earlier.position]
-        sides = mine, before, after, stored
-        back = [place for place in unseen if _goes_back(run.store.blobs, *(side.get(place) for side in sides))]
-        if back:
-            found.append(Undone(earlier, sorted(place.name for place in back)))
-        elif unsure and any(place in after and place not in differing for place in changed):
+        changed = _differences(before, after)
+        going_back = []
+        for place in changed & differing:
+            if (seen[place.owner] or 0) >= earlier.position:
+                continue
+            if _goes_back(run.store.blobs, mine.get(place), before.get(place), after.get(place), stored.get(place)):
+                going_back.append(place.name)
+        if going_back:
+            found.append(Undone(earlier, sorted(going_back)))
+        elif unsure and any(place in after for place in changed - differing):
             # A fresh clone that has this run's changes has those before it too.
-            seen = {owner: earlier.position if last is None else last for owner, last in seen.items()}
+            for owner in seen:
+                if seen[owner] is None:
+                    seen[owner] = earlier.position
         if all((last or 0) >= earlier.position for last in seen.values()):
             break
     return found
+
+
+def _differences(one: _Settings, other: _Settings) -> set[_Place]:
+    return {place for place in {*one, *other} if one.get(place) != other.get(place)}
 
 
 def _redefining(store: Store, after: int) -> Iterator[Run]:
@@ -90,6 +105,7 @@ def _redefining(store: Store, after: int) -> Iterator[Run]:
 
 
 def _around(store: Store, run: Run) -> tuple[State, State]:
+    """The states before and after a run."""
     return store.state(store.ledger.entry(run.position - 1).run.state), store.state(run.state)
 
 
@@ -99,7 +115,9 @@ _Members = Mapping[str, object] | None
 def _goes_back(blobs: Blobs, mine: _Members, before: _Members, after: _Members, stored: _Members) -> bool:
     """Whether anything that a run changed at one place would be again as it was before the run."""
     if before is None or after is None:
-        return (mine is None) == (before is None) != (stored is None)
+        # The run added or removed the whole place.
+        existed = before is not None
+        return (mine is not None) == existed and (stored is not None) != existed
     if mine is None or stored is None:
         return False
     for member in {*before, *after}:
@@ -116,6 +134,7 @@ def _goes_back(blobs: Blobs, mine: _Members, before: _Members, after: _Members, 
 
 
 def _stored(store: Store, state: State, wanted: Collection[str], names: Sequence[str]) -> _Settings:
+    """The settings of a state of the store."""
     definitions = [store.source(ref.address).definition for ref in state.sources if ref.name in wanted]
     order = [(ref.jurisdiction, ref.name) for ref in state.sources]
     return _settings(state.fields, definitions, wanted, ()) | _order(order, names)
@@ -129,21 +148,26 @@ def _settings(
 ) -> _Settings:
     """Of the fields, of the `wanted` sources, and of the order of the sources that `names` has."""
     found = {_Place(FIELDS, f"fields.{field.name}"): _members(field) for field in fields}
-    for source in (source for source in sources if source.name in wanted):
+    for source in sources:
+        if source.name not in wanted:
+            continue
         members = _members(source)
         # These two are made from the field map.
         members.pop("attributes")
         members.pop("match.via.rule", None)
         found[_Place(source.name, f"sources.{source.name}")] = members
         for field, mapping in source.fields.items():
-            within = source.match.via.by if source.match.via and field == MATCHED else f"fields.{field}"
+            within = f"fields.{field}"
+            if source.match.via and field == MATCHED:
+                within = source.match.via.by
             found[_Place(source.name, f"sources.{source.name}.{within}")] = _members(mapping)
     return found | _order([(source.jurisdiction, source.name) for source in sources], names)
 
 
 def _order(sources: Sequence[tuple[str, str]], names: Sequence[str]) -> _Settings:
     """For each two of a jurisdiction's sources, whether the first by name is written first."""
-    known, written = set(names), dict[str, list[str]]()
+    known = set(names)
+    written: dict[str, list[str]] = {}
     for jurisdiction, name in sources:
         if name in known:
             written.setdefault(jurisdiction, []).append(name)

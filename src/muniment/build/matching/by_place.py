@@ -52,15 +52,21 @@ class _Map:
     """What each of a source's polygons says, and when."""
 
     def __init__(self, view: StoreView, source: Source, records: pa.Table, overlay: ShapeOverlay) -> None:
-        self._view, self._source, self._overlay = view, source, overlay
-        self._keys, self._origins = records["key"].to_pylist(), records["origin"].to_pylist()
+        self._view = view
+        self._source = source
+        self._overlay = overlay
+        self._keys = records["key"].to_pylist()
+        self._origins = records["origin"].to_pylist()
         self._key_history = KeyHistory(
             view.blobs, replace(source, links=None), set(self._keys), source.definition.stated
         )
         self._unmatched = {d.key for d in view.decisions.standing_of(UnmatchDecision) if d.source == source.name}
-        self._days, self._says = cache(self._find_days), cache(self._find_saying)
-        self._ever_says, self._overlap = cache(self._find_all_values), cache(overlay.overlap)
         self._dates_differ = source.definition.match.effective or not all(table.complete for table in source.tables)
+        # One polygon lies over many entities, so each of these is asked the same thing many times.
+        self._days = cache(self._find_days)
+        self._says = cache(self._find_saying)
+        self._ever_says = cache(self._find_all_values)
+        self._overlap = cache(overlay.overlap)
 
     def _find_days(self, record: int) -> set[str]:
         return self._key_history.days(self._keys[record])
@@ -68,20 +74,25 @@ class _Map:
     def _find_saying(self, record: int, day: str) -> _Saying | None:
         """Of the rows that have this shape. None if it does not stand on that day."""
         _, standing = self._key_history.in_force(self._keys[record], day) or (0, [])
-        if not (rows := [row for row in standing if row.origin(MATCHED) == self._origins[record]]):
+        rows = [row for row in standing if row.origin(MATCHED) == self._origins[record]]
+        if not rows:
             return None
         confirmed = self._source.last_confirmation(day)
         return _Saying(frozenset(map(self._values, rows)), max(date_of(self._source, row, confirmed) for row in rows))
 
     def _find_all_values(self, record: int) -> set[object]:
-        return {saying.values for day in self._days(record) if (saying := self._says(record, day))}
+        sayings = [self._says(record, day) for day in self._days(record)]
+        return {saying.values for saying in sayings if saying}
 
     def _values(self, row: Record) -> tuple[str, ...]:
         """Two cells in quarantine are the same only if their raw text is."""
-        definition, values = self._source.definition, []
+        definition = self._source.definition
+        values = []
         for field in definition.stated:
-            raw = map(row.raw, definition.slots(field)) if row.reason(field) else ()
-            values.append("\0".join([row.value(field), *raw]))
+            cells = [row.value(field)]
+            if row.reason(field):
+                cells += [row.raw(slot) for slot in definition.slots(field)]
+            values.append("\0".join(cells))
         return tuple(values)
 
     def bear_on_each_other(self, shares: dict[int, float]) -> bool:
@@ -92,49 +103,74 @@ class _Map:
         return bool(self._dates_differ) and any(self._overlap(*pair) for pair in combinations(sorted(shares), 2))
 
     def links(self, parcel: _Parcel, least: float) -> Iterator[tuple[FoundLink, Period]]:
-        for period in parcel.period.cut_at(day for record in parcel.shares for day in self._days(record)):
+        """The parcel's links to the polygons that cover at least this share of it, alone or with others alike."""
+        days = [day for record in parcel.shares for day in self._days(record)]
+        for period in parcel.period.cut_at(days):
             sayings = self._standing(parcel, period.since)
-            groups = defaultdict[object, list[int]](list)
-            for record in parcel.shares:
-                groups[sayings[record].values if record in sayings else record].append(record)
-            for group in groups.values():
-                total, largest = self._share(parcel, group, sayings), max(parcel.shares[record] for record in group)
+            for group in _groups_alike(parcel.shares, sayings):
+                total = self._share(parcel, group, sayings)
+                largest = max(parcel.shares[record] for record in group)
+                # A sliver adds its share, but attaches only where it takes slivers to reach the threshold.
+                needs_slivers = largest < least <= total
                 for record in group:
                     own = parcel.shares[record]
-                    # A sliver adds its share, but attaches only where it takes slivers to reach the threshold.
-                    if own >= least or largest < least <= total:
-                        alone = _written(own) if own != total else None
-                        yield FoundLink(record, parcel.entity, _written(total), alone), period
+                    if own >= least or needs_slivers:
+                        own_share = _written(own) if own != total else None
+                        yield FoundLink(record, parcel.entity, _written(total), own_share), period
 
     def _standing(self, parcel: _Parcel, day: str) -> dict[int, _Saying]:
-        """Without any that a person has taken from this entity."""
+        """What the polygons over a parcel say on a day, without any that a person has taken from it."""
         found = {}
         for record in parcel.shares:
-            key, saying = self._keys[record], self._says(record, day)
-            decisions = self._view.on(day).decisions if key in self._unmatched else None
-            if saying and not (decisions and decisions.attach(self._source.definition, key, parcel.entity) is None):
+            saying = self._says(record, day)
+            if saying and not self._is_taken_from(parcel.entity, self._keys[record], day):
                 found[record] = saying
         return found
 
+    def _is_taken_from(self, entity: str, key: str, day: str) -> bool:
+        if key not in self._unmatched:
+            return False
+        return self._view.on(day).decisions.attach(self._source.definition, key, entity) is None
+
     def _share(self, parcel: _Parcel, group: list[int], sayings: dict[int, _Saying]) -> float:
+        """The share of the parcel that a group covers, less the ground that newer polygons have taken."""
         covered = []
         for record in group:
             date = sayings[record].date if record in sayings else END_OF_TIME
-            newer = (other for other, saying in sayings.items() if other not in group and saying.date > date)
-            covered.append((record, [other for other in newer if self._overlap(*sorted((record, other)))]))
-        whole = [parcel.shares[record] for record, over_it in covered if not over_it]
-        if 1 in whole or (whole and len(group) == 1):
-            return max(whole)
-        return self._overlay.share(parcel.shape, covered) if parcel.shape.area else float(bool(whole))
+            newer = [other for other, saying in sayings.items() if other not in group and saying.date > date]
+            over_it = [other for other in newer if self._overlap(*sorted((record, other)))]
+            covered.append((record, over_it))
+        intact = [parcel.shares[record] for record, over_it in covered if not over_it]
+        if 1 in intact or (intact and len(group) == 1):
+            return max(intact)
+        if not parcel.shape.area:
+            return 1.0 if intact else 0.0
+        return self._overlay.share(parcel.shape, covered)
+
+
+def _groups_alike(records: Iterable[int], sayings: dict[int, _Saying]) -> list[list[int]]:
+    """The polygons that say the same go together. One that does not stand is a group by itself."""
+    groups = defaultdict[object, list[int]](list)
+    for record in records:
+        if record in sayings:
+            groups[sayings[record].values].append(record)
+        else:
+            groups[record].append(record)
+    return list(groups.values())
 
 
 def by_place(
     view: StoreView, source: Source, records: pa.Table, batches: Iterable[Targets], survivor: Survivor
 ) -> pa.Table:
-    """A table of `found.FOUND`. `records` has the `origin`, `key` and `value` of each of the source's shapes."""
+    """Link each shape to the entities that it lies on. Returns a table of `found.FOUND`.
+
+    `records` has the `origin`, `key` and `value` of each of the source's shapes.
+    """
     via = source.definition.match.via
     assert via
-    overlay, least = ShapeOverlay(records["value"]), via.min_overlap or 0
+    overlay = ShapeOverlay(records["value"])
+    least = via.min_overlap or 0
+    # The map's history is read only if some entity lies under several polygons.
     polygons = cache(lambda: _Map(view, source, records, overlay))
     points = defaultdict[int, list[tuple[str, Period]]](list)
     found = [FOUND.empty_table()]
@@ -151,7 +187,9 @@ def by_place(
                 alone[indexes] = False
             found.append(as_table(links))
         found.append(_lone_links(batch, met, alone & (met.shares >= least)))
-    of_points = (link for item in points.items() for link in of_one_entity(*item, _all_are_meant, survivor))
+    of_points: list[tuple[FoundLink, Period]] = []
+    for record, containing in points.items():
+        of_points += of_one_entity(record, containing, _all_are_meant, survivor)
     return pa.concat_tables([*found, as_table(of_points)])
 
 
@@ -174,7 +212,9 @@ def _written(share: float) -> str:
 
 
 def _lone_links(batch: Targets, met: Meetings, chosen: Any) -> pa.Table:
-    rows, nothing = pa.array(met.entities[chosen]), pa.nulls(int(chosen.sum()), pa.string())
+    """The links of the `chosen` meetings, whose shares no other polygon bears on."""
+    rows = pa.array(met.entities[chosen])
+    nothing = pa.nulls(len(rows), pa.string())
     shares = pc.dictionary_encode(pa.array(met.shares[chosen]))
     written = texts(map(_written, shares.dictionary.to_pylist())).take(shares.indices)
     entity, since, until = (column.take(rows) for column in (batch.entity, batch.since, batch.until))

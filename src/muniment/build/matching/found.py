@@ -16,6 +16,8 @@ Survivor = Callable[[str], str]
 
 
 class FoundLink(NamedTuple):
+    """A record's link to an entity. `own_share` is given only where other polygons add to its `share`."""
+
     record: int
     entity: str
     share: str | None = None
@@ -24,8 +26,11 @@ class FoundLink(NamedTuple):
 
 
 def as_table(links: Iterable[tuple[FoundLink, Period]]) -> pa.Table:
+    """The links as a table of FOUND."""
     rows = [(*link, *period) for link, period in links]
-    columns = zip(*rows, strict=True) if rows else [()] * len(FOUND)
+    if not rows:
+        return FOUND.empty_table()
+    columns = zip(*rows, strict=True)
     return pa.table([pa.array(column, kind) for column, kind in zip(columns, FOUND.types, strict=True)], schema=FOUND)
 
 
@@ -40,7 +45,6 @@ def of_one_entity(
     for period in Period().cut_at(day for _, own in near for day in own):
         meant = judge([item for item, own in near if own.has(period.since)])
         several = len({survivor(entity) for entity, _ in meant}) > 1
-        parts += [
-            (FoundLink(record, entity, doubt="ambiguous" if several else doubt), period) for entity, doubt in meant
-        ]
+        for entity, doubt in meant:
+            parts.append((FoundLink(record, entity, doubt="ambiguous" if several else doubt), period))
     return joined(parts)

@@ -31,15 +31,25 @@ def linked(view: StoreView, source: Source, done: Links | None, progress: Progre
     if not via or source.withdrawn or via.to not in view.fields:
         return replace(source, links=done)
     against = targets(view, source.definition.jurisdiction)
-    named = version_of(_name_targets(against, via.to), sorted(d.run for d in _always(view).merged.values()))
-    step = version_of(via, named, _name_records(view, source, via))
+    merges = sorted(decision.run for decision in _always(view).merged.values())
+    targets_name = version_of(_name_targets(against, via.to), merges)
+    step = version_of(via, targets_name, _name_records(view, source, via))
     if done and done.step == step and not view.blobs.problem(done.address):
         return replace(source, links=done)
     progress(f"{source.name}: matching by {via.by}", 0, None)
     links, first_day = find_links(view, source, via)
-    address, counts = put_table(view.blobs, links), _counts(view, source, links)
-    has_shares = via.matching > 1 and links["share"].null_count < len(links)
-    return replace(source, links=Links(step, named, address, *counts, first_day=first_day, has_shares=has_shares))
+    matched, unmatched, ambiguous = _counts(view, source, links)
+    stored = Links(
+        step=step,
+        targets=targets_name,
+        address=put_table(view.blobs, links),
+        matched=matched,
+        unmatched=unmatched,
+        ambiguous=ambiguous,
+        first_day=first_day,
+        has_shares=via.matching > 1 and links["share"].null_count < len(links),
+    )
+    return replace(source, links=stored)
 
 
 def _name_records(view: StoreView, source: Source, via: Via) -> object:
@@ -56,6 +66,7 @@ def _name_records(view: StoreView, source: Source, via: Via) -> object:
 
 
 def _name_targets(against: StoreView, field: str) -> str:
+    """A hash of all that could change an entity's preferred value of the field, on any day."""
     fields = against.closure(field)
     claims = []
     for source in against.sources():
@@ -77,7 +88,9 @@ def _name_targets(against: StoreView, field: str) -> str:
 
 def _outcome(decisions: Decisions, place: tuple[int, int]) -> object:
     review = decisions.reviews.get(place)
-    return review and (review.since, review.date, review.said)
+    if review is None:
+        return None
+    return review.since, review.date, review.said
 
 
 def _always(view: StoreView) -> Decisions:
@@ -86,7 +99,10 @@ def _always(view: StoreView) -> Decisions:
 
 
 def find_links(view: StoreView, source: Source, via: Via) -> tuple[pa.Table, str | None]:
-    """A table of LINKS, and the first day on which there was anything to match against."""
+    """Match a source's records afresh.
+
+    Returns a table of LINKS, and the first day on which there was anything to match against.
+    """
     here = source.definition.jurisdiction
     with Database() as db:
         rows = stored_rows(db, view.blobs, source, range(len(source.tables)), Shape.of(source.definition, MATCHED))
@@ -111,7 +127,8 @@ def find_links(view: StoreView, source: Source, via: Via) -> tuple[pa.Table, str
 
 def _in_whole_periods(links: pa.Table) -> pa.Table:
     """In order. An entity that was redrawn, and meets a record as it did before, keeps one link to it."""
-    if links["until"].null_count < len(links):
+    any_ends = links["until"].null_count < len(links)
+    if any_ends:
         alike = "origin, key, entity, share, own_share, doubt"
         in_order = f"(PARTITION BY {alike} ORDER BY since)"
         with Database() as db:

@@ -38,9 +38,13 @@ class Targets(NamedTuple):
 
 
 class TargetHistory:
+    """The values that one field of a jurisdiction's entities has had. `batches` gives them."""
+
     def __init__(self, against: StoreView, jurisdiction: str, field: str, *, dated: bool) -> None:
         """Unless it is `dated`, the latest values are taken to have held on every day."""
-        self._against, self._jurisdiction, self._field = against, jurisdiction, field
+        self._against = against
+        self._jurisdiction = jurisdiction
+        self._field = field
         self._fields = against.closure(field)
         self._sources = [
             source
@@ -54,6 +58,7 @@ class TargetHistory:
             self._find_periods()
 
     def _find_periods(self) -> None:
+        """Cut each entity's history at the days on which its value could change. With one day in all, cut nothing."""
         sources = self._sources
         days = {source.capture_of(t).date for source in sources for t in range(len(source.tables))}
         decided = self._decided_days()
@@ -72,7 +77,8 @@ class TargetHistory:
 
     def _stated_days(self, db: Database, source: Source) -> str:
         """SQL for each `entity` and `day` on which one source may change what it says."""
-        blobs, match, tables = self._against.blobs, source.definition.match, range(len(source.tables))
+        blobs = self._against.blobs
+        tables = range(len(source.tables))
         day = f"coalesce(effective, {pick([source.capture_of(t).date for t in tables], 't')})"
         every = mentions(db, blobs, source, tables)
         changes = f"SELECT key, {day} AS day FROM {every}"
@@ -82,15 +88,14 @@ class TargetHistory:
             rows = stored_rows(db, blobs, source, tables, Shape(own))
             changes = f"{changes} WHERE gone UNION ALL SELECT key, {day} FROM {rows} WHERE {fresh}"
         # A confirmation renews the date of an undated row, which may then overtake another.
-        if match.effective or self._dates_decide():
+        if source.definition.match.effective or self._dates_decide():
             confirmations = literals(source.capture_of(t).date for t in tables if source.tables[t].complete)
             undated = f"SELECT DISTINCT key FROM {every} WHERE effective IS NULL AND NOT gone"
             changes += f" UNION ALL SELECT key, unnest({confirmations}) FROM ({undated})"
         matched = [d for d in self._against.decisions.standing_of(MatchDecision) if d.source == source.name]
         manual = pa.table({"key": texts(d.key for d in matched), "entity": texts(d.entity for d in matched)})
-        naming = (
-            f"SELECT key, entity FROM {stored_rows(db, blobs, source, tables, Shape())} UNION FROM {db.name(manual)}"
-        )
+        records = stored_rows(db, blobs, source, tables, Shape())
+        naming = f"SELECT key, entity FROM {records} UNION FROM {db.name(manual)}"
         return f"(SELECT entity, day FROM ({changes}) JOIN ({naming}) USING (key))"
 
     def _changes_only_with_its_cells(self, source: Source) -> bool:
@@ -105,21 +110,25 @@ class TargetHistory:
     def _decided_days(self) -> list[tuple[str, str]]:
         """Each entity and day on which a correction or a manual match begins or lapses."""
         against, here = self._against, self._jurisdiction
-        by_day, found = against.decisions_by_day, []
+        by_day = against.decisions_by_day
+        found = []
         for place, entity, field in against.decisions.latest:
             if place == here and field in self._fields:
                 found += [(entity, day) for day in (START_OF_TIME, *by_day.of_entity((here, entity)))]
         for source in self._sources:
             own = [d for d in against.decisions.standing_of(RecordDecision) if d.source == source.name]
             key_history = KeyHistory(against.blobs, source, {d.key for d in own}, ())
-            for decision in (d for d in own if d.key in key_history.versions):
+            for decision in own:
                 key = decision.key
+                if key not in key_history.versions:
+                    continue
                 entities = {decision.entity, *(record.entity for record in key_history.records(key))}
                 days = {START_OF_TIME, *by_day.of_record((source.name, key))}
                 found += [(entity, day) for entity in entities for day in days]
         return found
 
     def batches(self) -> Iterator[Targets]:
+        """Yield each entity's values, with the period of each. Blanks are left out."""
         if self._periods is None:
             for entities, values in self._values_on(END_OF_TIME):
                 since = pa.repeat(self.first_day or START_OF_TIME, len(entities))
@@ -147,7 +156,9 @@ class TargetHistory:
             since = pc.if_else(pc.equal(since, self.first_day), START_OF_TIME, since)
         kept = pc.and_(filled(values), since.is_valid())
         columns = entities, values, since, until
-        return Targets(*(column.filter(kept) if kept.false_count else column for column in columns))
+        if not kept.false_count:
+            return Targets(*columns)
+        return Targets(*(column.filter(kept) for column in columns))
 
 
 def _by_day_to_ask(periods: pa.Table) -> Iterator[tuple[str, pa.Table]]:
@@ -156,7 +167,9 @@ def _by_day_to_ask(periods: pa.Table) -> Iterator[tuple[str, pa.Table]]:
     yield END_OF_TIME, periods.filter(pc.invert(ended))
     closed = periods.filter(ended)
     days = _fewest_days(closed.group_by(["since", "until"]).aggregate([]).to_pylist())
-    asked = pc.search_sorted(texts(days), whole(closed["since"])) if days else None
+    if not days:
+        return
+    asked = pc.search_sorted(texts(days), whole(closed["since"]))
     for index, day in enumerate(days):
         yield day, closed.filter(pc.equal(asked, index))
 
