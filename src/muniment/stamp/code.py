@@ -25,13 +25,14 @@ _MAX_DEPTH = 50
 
 
 def source_of(function: Callable[..., Any]) -> tuple[str, bytes]:
+    """A file name, and the text from which the function's version is measured."""
     gathered = _Gathered()
-    name = name_of(function)
     given = gathered.describe(function, 0, chosen=True)
-    return f"{name}.py", "\n".join([*gathered.pieces, f"# runs {given}\n"]).encode()
+    return f"{name_of(function)}.py", "\n".join([*gathered.pieces, f"# runs {given}\n"]).encode()
 
 
 def name_of(function: Any) -> str:
+    """What to call a rule that is given as a bare function."""
     named = function.func if isinstance(function, partial) else function
     return str(getattr(named, "__name__", type(named).__name__)).strip("<>")
 
@@ -41,14 +42,15 @@ def _is_library(thing: Any) -> bool:
     if module and (module.__name__ in sys.builtin_module_names or module.__name__.partition(".")[0] == "muniment"):
         return True
     path = Path(getattr(module, "__file__", None) or ".")
-    return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(
-        sysconfig.get_path("stdlib")
-    )
+    is_installed = "site-packages" in path.parts or "dist-packages" in path.parts
+    return is_installed or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
-    yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner))
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
 
 
 class _Gathered:
@@ -69,22 +71,14 @@ class _Gathered:
         if callable(thing) and hasattr(thing, "__wrapped__") and not isinstance(thing, type):
             return deeper(inspect.unwrap(thing), chosen=chosen)
         if inspect.isroutine(thing) or isinstance(thing, type):
-            if (
-                chosen
-                and isinstance(thing, FunctionType)
-                and thing.__module__.partition(".")[0] not in sys.stdlib_module_names
-            ):
-                self._package = thing.__module__.partition(".")[0]  # a worker may be installed like any library
-            if isinstance(thing, FunctionType | type) and self._is_own(thing):
-                self._keep(thing, depth)
-            owner = getattr(thing, "__self__", None)
-            bound = isinstance(owner, Mapping | re.Pattern)  # such as ZONES.get
-            return str(thing.__qualname__) + (f" of {self._digest(owner, depth)}" if bound else "")
+            return self._describe_code(thing, depth, chosen)
         if isinstance(thing, Mapping):
             return "{" + ",".join(sorted(f"{deeper(key)}:{deeper(item)}" for key, item in thing.items())) + "}"
         if isinstance(thing, Set | list | tuple):
             items = [deeper(item) for item in thing]
-            return "[" + ",".join(sorted(items) if isinstance(thing, Set) else items) + "]"
+            if isinstance(thing, Set):
+                items.sort()
+            return "[" + ",".join(items) + "]"
         if isinstance(thing, re.Pattern):
             return repr((thing.pattern, thing.flags))
         if thing is None or isinstance(thing, str | bytes | Number | date | timedelta):
@@ -95,6 +89,19 @@ class _Gathered:
             self._seen.add(id(thing))
             return f"{deeper(type(thing))} of {self._digest(getattr(thing, '__dict__', {}), depth)}"
         return type(thing).__qualname__
+
+    def _describe_code(self, thing: Any, depth: int, chosen: bool) -> str:
+        """Of a function or class. The one that was `chosen` as the rule says which package is the worker's own."""
+        if chosen and isinstance(thing, FunctionType):
+            package = thing.__module__.partition(".")[0]
+            if package not in sys.stdlib_module_names:
+                self._package = package  # a worker may be installed like any library
+        if isinstance(thing, FunctionType | type) and self._is_own(thing):
+            self._keep(thing, depth)
+        owner = getattr(thing, "__self__", None)
+        if isinstance(owner, Mapping | re.Pattern):  # such as ZONES.get
+            return f"{thing.__qualname__} of {self._digest(owner, depth)}"
+        return str(thing.__qualname__)
 
     def _digest(self, thing: Any, depth: int) -> str:
         return address_of(self.describe(thing, depth + 1).encode(errors="backslashreplace"))
@@ -114,21 +121,27 @@ class _Gathered:
                 return
             advice = "Define it in a file, or give the rule that file's path as its code."
             raise InputError(f"The source of {thing.__qualname__} cannot be read.", advice) from None
+        if isinstance(thing, FunctionType):
+            self._keep_uses(thing, depth)
+            return
         members = [getattr(member, "__func__", member) for member in vars(thing).values()]
-        for function in members if isinstance(thing, type) else [thing]:
-            for name, used in self._used_by(function) if isinstance(function, FunctionType) else ():
-                self.pieces.append(f"# {name} = {self._digest(used, depth)}")
-        for base in thing.__bases__ if isinstance(thing, type) else ():
+        for member in members:
+            if isinstance(member, FunctionType):
+                self._keep_uses(member, depth)
+        for base in thing.__bases__:
             self.describe(base, depth + 1)
 
+    def _keep_uses(self, function: FunctionType, depth: int) -> None:
+        for name, used in self._used_by(function):
+            self.pieces.append(f"# {name} = {self._digest(used, depth)}")
+
     def _used_by(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
+        """The globals, closed-over values and defaults that a function names, and what it names in its own modules."""
         names = sorted(set(_names(function.__code__)))
         found = {name: function.__globals__[name] for name in names if name in function.__globals__}
-        found |= {
-            name: sys.modules[name]
-            for name in names
-            if name in sys.modules and name not in found and self._is_own(sys.modules[name])
-        }
+        for name in names:  # a module may be imported inside the function
+            if name not in found and name in sys.modules and self._is_own(sys.modules[name]):
+                found[name] = sys.modules[name]
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not assigned yet
                 found[name] = cell.cell_contents

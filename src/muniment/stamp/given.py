@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from os import PathLike
 from pathlib import Path, PurePosixPath
@@ -17,6 +18,7 @@ from muniment.support.errors import InputError
 
 
 def read(path: str | PathLike[str]) -> bytes:
+    """The bytes of a file that a worker names. Raises InputError if it cannot be read."""
     try:
         return Path(path).read_bytes()
     except (OSError, ValueError) as error:
@@ -26,16 +28,23 @@ def read(path: str | PathLike[str]) -> bytes:
 
 
 def as_json(data: object, what: str) -> bytes:
+    """Parsed data or a dataframe as canonical JSON. `what` names it in the InputError, if it has none."""
     from muniment.support import frames
 
     try:
         if not isinstance(data, dict | list) and frames.is_frame(data):
             rows = frames.to_arrow(data, frames.names_of(data)).to_pylist()
-            data = [{k: None if isinstance(v, float) and math.isnan(v) else v for k, v in row.items()} for row in rows]
+            data = [{name: _without_nan(cell) for name, cell in row.items()} for row in rows]
         return canonical(data)
     except (TypeError, ValueError, RecursionError) as error:
         advice = "Give the bytes as they came, or write long numbers, NaN and other objects as text."
         raise InputError(f"{what} has no canonical JSON: {str(error)[:200]}.", advice) from None
+
+
+def _without_nan(cell: object) -> object:
+    if isinstance(cell, float) and math.isnan(cell):
+        return None
+    return cell
 
 
 def store_page(
@@ -49,56 +58,77 @@ def store_page(
     headers: Mapping[str, str] | None,
     fetched_at: datetime | str | None,
 ) -> Exchange:
-    method, body, verbatim = "GET", None, True
-    if hasattr(data, "status_code") and hasattr(data, "content"):  # of requests or httpx
+    """Store a page's bytes, and return the account of where they came from, without credentials."""
+    method = "GET"
+    body = None
+    if hasattr(data, "status_code") and hasattr(data, "content"):  # a response of requests or httpx
         if not 200 <= data.status_code < 300:
             raise InputError(f"That response has status {data.status_code}.", "Capture only what was published.")
-        request = (data.history[0] if data.history else data).request
-        sent = getattr(request, "body", None) or getattr(request, "content", None)
-        method, body = request.method, sent.decode(errors="replace") if isinstance(sent, bytes) else sent
-        url, loaded_url, headers = url or str(request.url), loaded_url or str(data.url), headers or data.headers
+        first_response = data.history[0] if data.history else data
+        request = first_response.request
+        method = request.method
+        body = _body_of(request)
+        url = url or str(request.url)
+        loaded_url = loaded_url or str(data.url)
+        headers = headers or data.headers
         data = data.content
+
+    verbatim = True
     if isinstance(data, str | PathLike):
-        if not _is_file(data):
-            problem = "That text is not the path of a file." if len(str(data)) > 200 else f"There is no file {data}."
-            raise InputError(problem, "Give a path, the bytes as they came, or parsed data.")
-        address, size, name = blobs.put_file(Path(data)), Path(data).stat().st_size, name or Path(data).name
-    else:
-        verbatim = isinstance(data, bytes | bytearray | memoryview)
-        content = bytes(data) if verbatim else as_json(data, "The parsed data")
+        path = _existing_file(data)
+        address, size = blobs.put_file(path), path.stat().st_size
+        name = name or path.name
+    elif isinstance(data, bytes | bytearray | memoryview):
+        content = bytes(data)
         address, size = blobs.put(content), len(content)
+        name = name or PurePosixPath(urlsplit(str(url or "")).path.partition(";")[0]).name
+    else:
+        verbatim = False
+        content = as_json(data, "The parsed data")
+        address, size = blobs.put(content), len(content)
+        name = name or "data.json"
+
     credentials = Credentials()
-    hide = credentials.hide
-    name = (
-        name
-        or (PurePosixPath(urlsplit(str(url or "")).path.partition(";")[0]).name if verbatim else "data.json")
-        or "page"
-    )
     return Exchange(
-        name,
-        address,
-        size,
-        _time(fetched_at),
-        method if url else "",
-        hide(str(url or "")),
-        hide(str(loaded_url or url or "")),
-        credentials.telling(headers or {}),
-        credentials.hide_in_body(body) if isinstance(body, str) else None,
-        hide(str(canonical_url)) if canonical_url else None,
-        verbatim,
+        name=name or "page",
+        address=address,
+        size=size,
+        time=_time(fetched_at),
+        method=method if url else "",
+        url=credentials.hide(str(url or "")),
+        loaded_url=credentials.hide(str(loaded_url or url or "")),
+        headers=credentials.telling(headers or {}),
+        body=None if body is None else credentials.hide_in_body(body),
+        canonical_url=credentials.hide(str(canonical_url)) if canonical_url else None,
+        verbatim=verbatim,
     )
 
 
-def _is_file(path: str | PathLike[str]) -> bool:
-    try:
-        return Path(path).is_file()
-    except OSError:
-        return False
+def _body_of(request: Any) -> str | None:
+    sent = getattr(request, "body", None) or getattr(request, "content", None)
+    if isinstance(sent, bytes):
+        return sent.decode(errors="replace")
+    if isinstance(sent, str):
+        return sent
+    return None
+
+
+def _existing_file(given: str | PathLike[str]) -> Path:
+    with suppress(OSError):  # such as a name that is too long
+        if Path(given).is_file():
+            return Path(given)
+    problem = f"There is no file {given}."
+    if len(str(given)) > 200:
+        problem = "That text is not the path of a file."
+    raise InputError(problem, "Give a path, the bytes as they came, or parsed data.")
 
 
 def _time(given: datetime | str | None) -> str:
+    """When a page was fetched, which cannot be later than now."""
+    if given is None:
+        return clock.now()
     try:
-        time = clock.now() if given is None else clock.stamp(datetime.fromisoformat(str(given)))
+        time = clock.stamp(datetime.fromisoformat(str(given)))
     except (ValueError, OverflowError):
         raise InputError(f'fetched_at: "{given}" is not a time.', "Give a datetime, or 2024-03-14T09:00Z.") from None
     return min(time, clock.now())

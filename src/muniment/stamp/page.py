@@ -25,17 +25,25 @@ _ABSENT = object()
 
 
 class WorkerPage:
+    """One captured file or page, on which a worker begins records. `WorkerSource.capture` gives it."""
+
     def __init__(self, source: PendingCapture, exchange: Exchange, index: int) -> None:
-        self._source, self._exchange, self._first = source, exchange, index * MEMBER_SPAN
-        self.address, self.name = exchange.address, exchange.name
-        self.source_key, self.attributes = source.name, source.sheet.attributes
+        self.address = exchange.address
+        self.name = exchange.name
         self.fetched_at = datetime.fromisoformat(exchange.time)
+        self.source_key = source.name
+        self.attributes = source.sheet.attributes
+        self.raws = source.sheet.raws
         self.plans: dict[str, Plan] = {}
         """Each field's latest."""
         self._plans: dict[tuple[str, RuleLike], Plan] = {}
-        self.raws = source.sheet.raws
+        self._source = source
+        self._exchange = exchange
+        self._first = index * MEMBER_SPAN
+        # With only one name, `itemgetter` would give a cell and not a tuple.
         self._pick = itemgetter(*self.attributes) if len(self.attributes) > 1 else None
         self._taken: set[int] = set()
+        # Without a plan, a stamp after the run's end takes the slow path, which refuses it.
         source.on_close.append(self.plans.clear)
 
     def record(
@@ -50,28 +58,42 @@ class WorkerPage:
         key: Any = None,
         effective: date | str | None = None,
     ) -> WorkerRecord:
-        """Begin a record about an entity. `raw` is its attributes as published; only the mapped ones are kept.
+        """Begin a record about an entity, and return it so that its values can be stamped.
 
-        One locator says where it is: its `line` as an editor counts, its `row` in a sheet, which `feature` of a list it
-        is (from 1), or a `place` in your own words. `key` is its id in the source, if that is not the entity's.
+        `raw` is its attributes as published; only the mapped ones are kept. One locator says where it is: its `line` as
+        an editor counts, its `row` in a sheet, which `feature` of a list it is (from 1), or a `place` in your own
+        words. `key` is its id in the source, if that is not the entity's. `effective` is the date from which it holds.
+
+        Raises `InputError` for a blank entity or key, for no locator or several, for a line, row or feature that
+        already has a record, for another kind of locator than earlier records had, or if the run has ended.
         """
         source = self._source
-        counts, number = (
-            ("line", line) if line is not None else ("row", row) if row is not None else ("feature", feature)
-        )
         if (line, row, feature, place or None).count(None) != 3:
             raise InputError(f"A record of {self.name} needs one locator.", "Give line, row, feature or place.")
+        number: int | None
+        if line is not None:
+            counts, number = "line", line
+        elif row is not None:
+            counts, number = "row", row
+        else:
+            counts, number = "feature", feature
+
         try:
             entity = _identifier(entity, "entity")
             key = entity if key is None else _identifier(key, "key")
             cells = self._cells(raw)
-            f"{key}{entity}{place}".encode()
+            f"{key}{entity}{place}".encode()  # raises for text that cannot be stored
         except (RefusedError, UnicodeEncodeError) as error:
             why = error if isinstance(error, RefusedError) else "it holds half of a surrogate pair"
-            raise InputError(f"{self.name} {place or f'{counts} {number}'}: {why}.", "Mend it, or skip it.") from None
-        day = "" if effective is None or not text_of(effective) else clock.parse_day(effective)
+            where = place or f"{counts} {number}"
+            raise InputError(f"{self.name} {where}: {why}.", "Mend it, or skip it.") from None
+        day = ""
+        if effective is not None and text_of(effective):
+            day = clock.parse_day(effective)
+
         with source.lock:
-            counts, number = ("record", len(self._taken) + 1) if place else (counts, number)
+            if place:
+                counts, number = "record", len(self._taken) + 1
             if (
                 counts != source.counts
                 or type(number) is not int
@@ -80,13 +102,20 @@ class WorkerPage:
             ):
                 number = self._checked(counts, number)
             self._taken.add(number)
-            source.keyed, source.dated = source.keyed or key != entity, source.dated or bool(day)
+            position = self._first + number
+
+            other_entity = ""
+            if key != entity:
+                other_entity = entity
+                source.keyed = True
+            if day:
+                source.dated = True
             repeat = source.repeats[key] = source.repeats.get(key, -1) + 1
-            position, sheet = self._first + number, source.sheet
-            cells = [key, "" if key == entity else entity, day, "", "", place or "", *cells, *sheet.blank]
-            record = WorkerRecord(
-                self, cells, f"{source.start}{position}-", repeat, source.standing.of(key) if source.standing else None
-            )
+            known = source.standing.of(key) if source.standing else None
+
+            sheet = source.sheet
+            cells = [key, other_entity, day, "", "", place or "", *cells, *sheet.blank]  # a `sheet.Row`
+            record = WorkerRecord(self, cells, f"{source.start}{position}-", repeat, known)
             sheet.add(position, cells, weakref.ref(record))
         return record
 
@@ -108,69 +137,85 @@ class WorkerPage:
         A row's record is found in this page by `key`, whose name there is `attribute`; or, where keys repeat, by the
         line, row or feature in the column `locator`. `inputs` names, for a field, other fields or columns of tokens.
         `options` are settings such as sheet and encoding.
+
+        Raises `InputError` if a row has no record in this page or more than one, if a named column is missing, or if a
+        value does not fit its field.
         """
         from muniment.stamp.table import Columns, TablePage, stamp_table  # it loads the readers
 
-        columns = Columns(key, attribute or key, locator, entity, effective)
+        columns = Columns(key=key, attribute=attribute or key, locator=locator, entity=entity, effective=effective)
         page = TablePage(self.name, self.address, self.attributes, self.record)
         return stamp_table(page, self._source, table, columns, rules or {}, inputs or {}, options)
 
     def plan(self, field: str, rule: RuleLike) -> Plan:
-        source = self._source
-        with source.lock:
-            step = source.step(field, rule)
+        """For a record: what all the stamps of this field by this rule share."""
+        with self._source.lock:
+            step = self._source.step(field, rule)
             if (field, rule) not in self._plans:
-                cell, raws = stamps.step_id(step.version), self.raws[field]
-                context = tokens.stamp_context(source.name, self.address, source.occurrence, step.version, field)
-                places = source.sheet.values[field], raws[0] if len(raws) == 1 else source.sheet.width
-                hasher = sha256(context.encode()).copy
-                self._plans[field, rule] = (
-                    rule,
-                    *places,
-                    *converters(source.fields[field]),
-                    cell,
-                    f"{len(cell)}:{cell}",
-                    hasher,
-                )
-            self.plans[field] = plan = self._plans[field, rule]
+                self._plans[field, rule] = self._new_plan(field, rule, step.version)
+            plan = self.plans[field] = self._plans[field, rule]
         return plan
 
+    def _new_plan(self, field: str, rule: RuleLike, version: str) -> Plan:
+        source = self._source
+        value_at = source.sheet.values[field]
+        raws = self.raws[field]
+        # Without exactly one raw cell, an index past the row's end sends `stamp` down its slow path.
+        raw_at = raws[0] if len(raws) == 1 else source.sheet.width
+        quickest, convert = converters(source.fields[field])
+        step = stamps.step_id(version)
+        context = tokens.stamp_context(source.name, self.address, source.occurrence, version, field)
+        hasher = sha256(context.encode()).copy
+        return rule, value_at, raw_at, quickest, convert, step, f"{len(step)}:{step}", hasher
+
     def cite(self, cited: Iterable[str]) -> None:
+        """For a record: note tokens that were given as inputs, so that the commit checks that they resolve."""
         for token in cited:
             if not isinstance(token, str) or not tokens.is_token(token):
                 raise InputError(f"The input {str(token)[:100]!r} is not a token.", "Give what `stamp` returned.")
             self._source.cited.add(token)
 
     def start(self, origin: int, step: str) -> tuple[str, Hasher]:
+        """For a record: how the token of an earlier claim begins, and a hash that has taken in its context."""
         assert self._source.standing
         return self._source.standing.start(origin, step)
 
     def link(self, key: str, entity: str) -> str | None:
+        """For a record: its URL by the source's `link`, or else this page's."""
         if template := self._source.registered.link:
             cells = {"key": key, "entity": entity}
             return PLACEHOLDER.sub(lambda found: quote(cells[found[1]], safe=""), template)
         return self._exchange.canonical_url or self._exchange.loaded_url or None
 
     def _cells(self, raw: Mapping[str, Any]) -> list[str]:
+        """The text of each mapped attribute. Raises UnicodeEncodeError for text that cannot be stored."""
         if self._pick and self._source.met_all and type(raw) is dict:
             try:
-                "".join(cells := list(self._pick(raw))).encode()
+                cells = list(self._pick(raw))
+                "".join(cells).encode()
                 return cells
             except (KeyError, TypeError):  # some cell is absent, or is not text
                 pass
         if not hasattr(raw, "get"):
             raise RefusedError(f"its attributes are a {type(raw).__name__}, not a mapping")
-        cells = [raw.get(name, _ABSENT) for name in self.attributes]
         if not self._source.met_all:
             self._source.meet(name for name in self.attributes if _attribute(raw, name) is not _ABSENT)
-        cells = [
-            cell if type(cell) is str else _text(_attribute(raw, name) if cell is _ABSENT else cell)
-            for name, cell in zip(self.attributes, cells, strict=True)
-        ]
+        cells = []
+        for name in self.attributes:
+            cell = raw.get(name, _ABSENT)
+            if cell is _ABSENT:
+                cell = _attribute(raw, name)
+            if type(cell) is str:
+                cells.append(cell)
+            elif cell is _ABSENT:
+                cells.append("")
+            else:
+                cells.append(text_of(cell))
         "".join(cells).encode()
         return cells
 
     def _checked(self, counts: str, number: Any) -> int:
+        """The slow path of a locator: refuse a bad one, or else take it as the source's way of counting."""
         source = self._source
         source.require_open()
         if source.counts not in (None, counts):
@@ -185,14 +230,15 @@ class WorkerPage:
 
 
 def _identifier(given: Any, what: str) -> str:
-    text = (given if type(given) is str else text_of(given)).strip()
+    """An id as text. One that a dataframe has turned into 12.0 is 12."""
+    text = given.strip() if type(given) is str else text_of(given).strip()
     if not text:
         raise RefusedError(f"its {what} is blank")
-    return found[1] if "." in text and (found := _ZERO_FRACTION.fullmatch(text)) else text
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is _ABSENT else text_of(cell)
+    if "." in text:
+        found = _ZERO_FRACTION.fullmatch(text)
+        if found:
+            return found[1]
+    return text
 
 
 def _attribute(raw: Any, name: str) -> Any:
@@ -200,7 +246,10 @@ def _attribute(raw: Any, name: str) -> Any:
     if name in raw:
         return raw[name]
     names = [key for key in raw.keys() if isinstance(key, str)]  # noqa: SIM118 (a pandas row iterates over values)
-    if (index := find_column((name,), names)) is not None:
+    index = find_column((name,), names)
+    if index is not None:
         return raw[names[index]]
     first, dot, rest = name.partition(".")
-    return _attribute(raw[first], rest) if dot and isinstance(raw.get(first), Mapping) else _ABSENT
+    if dot and isinstance(raw.get(first), Mapping):
+        return _attribute(raw[first], rest)
+    return _ABSENT

@@ -22,6 +22,8 @@ from muniment.support.errors import InputError, suggest
 
 
 class PendingCapture:
+    """The pages, rules and records that a worker has given for one source. Its threads share it, under `lock`."""
+
     def __init__(
         self,
         blobs: Blobs,
@@ -31,8 +33,13 @@ class PendingCapture:
         published: str | None,
         scratch: Path,
     ) -> None:
-        self.blobs, self.registered, self.name, self.fields = blobs, registered, registered.name, fields
-        self.before, self.published, self._scratch = before, published, scratch
+        self.blobs = blobs
+        self.registered = registered
+        self.name = registered.name
+        self.fields = fields
+        self.before = before
+        self.published = published
+        self._scratch = scratch
         self.standing: Standing | None = None
         self.sheet = DeclaredRows(blobs, {name: tuple(line.attribute) for name, line in registered.fields.items()})
         self.lock = RLock()
@@ -40,66 +47,98 @@ class PendingCapture:
         self.steps: dict[tuple[str, RuleLike], state.Mapping] = {}
         self.cited: set[str] = set()
         self.repeats: dict[str, int] = {}
+        """For each key, how many times it has come again."""
         self.on_close: list[Callable[[], None]] = []
         self.counts: Any = None
+        """What the records' locators count, such as "line"."""
         self.layout = Layout()
         self.parts: tuple[str, ...] = ()
-        self.start, self.occurrence = "", 0
-        self.keyed = self.dated = self.whole = self.closed = False
+        self.start = ""
+        """How the token of a claim that is first stated in this capture begins."""
+        self.occurrence = 0
+        """How many earlier captures began with the same page."""
+        self.keyed = False
+        """Whether any record has a key that is not its entity's id."""
+        self.dated = False
+        self.whole = False
+        self.closed = False
         self.unmet = set(self.sheet.attributes)
         """The mapped attributes that no record has had yet."""
         self.met_all = not self.unmet
 
     def meet(self, names: Iterable[str]) -> None:
+        """Note that a record had these attributes."""
         self.unmet = self.unmet.difference(names)
         self.met_all = not self.unmet
 
     def add_page(self, page: Exchange) -> int:
+        """Add the next page, and return its index."""
         self.require_open()
         if len(self.pages) == MAX_PAGES:
             raise InputError(f"{self.name} has reached the limit of {MAX_PAGES:,} pages in one run.", "Start another.")
         if not self.pages:
-            earlier = (capture.stamps for capture in (self.before.captures if self.before else ()))
-            self.occurrence = sum(bool(other and other.first == page.address) for other in earlier)
-            place = (self.published or clock.day_of(page.time), page.time)
-            if before := self.before:
-                tables = tuple(table for table in before.tables if before.captures[table.capture].order[:2] <= place)
-                self.standing = Standing(self.blobs, replace(before, tables=tables), self._scratch) if tables else None
-            self.start = f"lin:{tokens.prefix_of(page.address)}-"
+            self._begin_with(page)
         self.pages.append(page)
         return len(self.pages) - 1
 
+    def _begin_with(self, page: Exchange) -> None:
+        """The first page names the capture in its tokens, and gives it its place among the source's others."""
+        self.start = f"lin:{tokens.prefix_of(page.address)}-"
+        before = self.before
+        if before is None:
+            return
+        firsts = [capture.stamps.first for capture in before.captures if capture.stamps]
+        self.occurrence = firsts.count(page.address)
+        place = (self.published or clock.day_of(page.time), page.time)
+        tables = tuple(table for table in before.tables if before.captures[table.capture].order[:2] <= place)
+        if tables:
+            self.standing = Standing(self.blobs, replace(before, tables=tables), self._scratch)
+
     def step(self, field: str, given: RuleLike) -> state.Mapping:
+        """The definition and version of a rule for a field. Its code and tables are stored the first time."""
         self.require_open()
         if field not in self.registered.fields:
             raise InputError(f'{self.name} has no field "{field}" in its map.', suggest(field, self.registered.fields))
         if (field, given) not in self.steps:
-            rule = (
-                given
-                if isinstance(given, Rule)
-                else Rule(name_of(given), given)
-                if callable(given)
-                else Rule(given or "as given")
-            )
-            line, names = self.registered.fields[field], {self.blobs.put(data): name for name, data in rule.files}
-            attributes = tuple((name,) for name in line.attribute)
-            kind, step = self.fields[field], Step(rule.name, tuple(names))
-            measured = RuleDefinition(
-                STAMP_ENGINE, "stamp", field, kind.type, attributes, unit=kind.unit, places=kind.places, step=step
-            )
-            self.steps[field, given] = state.Mapping(measured, version_of(measured), names, line.notes)
+            self.steps[field, given] = self._measure(field, _as_rule(given))
         return self.steps[field, given]
 
+    def _measure(self, field: str, rule: Rule) -> state.Mapping:
+        line = self.registered.fields[field]
+        kind = self.fields[field]
+        names = {self.blobs.put(data): name for name, data in rule.files}
+        measured = RuleDefinition(
+            STAMP_ENGINE,
+            "stamp",
+            field,
+            kind.type,
+            attributes=tuple((name,) for name in line.attribute),
+            unit=kind.unit,
+            places=kind.places,
+            step=Step(rule.name, tuple(names)),
+        )
+        return state.Mapping(measured, version_of(measured), names, line.notes)
+
     def require_open(self) -> None:
+        """Raise InputError if the run has ended."""
         if self.closed:
             raise InputError(
                 f"The run that stamped {self.name} has ended.", "Capture and stamp inside its `with` block."
             )
 
     def close(self) -> None:
+        """Take no more pages, records or stamps."""
         with self.lock:
             # With no `counts`, any further record takes the slow path, which refuses it.
             self.layout = replace(self.layout, counts=self.counts or "record", paged=len(self.pages) > 1)
             self.closed, self.counts = True, None
             for forget in self.on_close:
                 forget()
+
+
+def _as_rule(given: RuleLike) -> Rule:
+    if isinstance(given, Rule):
+        return given
+    if callable(given):
+        return Rule(name_of(given), given)
+    return Rule(given or "as given")

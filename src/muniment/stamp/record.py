@@ -39,51 +39,63 @@ class Home(Protocol):
 
 
 class WorkerRecord:
+    """One record of a captured page, whose values a worker stamps. `WorkerPage.record` gives it."""
+
     __slots__ = ("__weakref__", "_key", "_known", "_page", "_plans", "_repeat", "_row", "_start", "tokens")
 
     def __init__(self, page: Home, row: Row, start: str, repeat: int, known: Known | None) -> None:
-        self._page, self._plans, self._row, self._start, self._repeat, self._known = (
-            page,
-            page.plans,
-            row,
-            start,
-            repeat,
-            known,
-        )
+        self._page = page
+        self._plans = page.plans
+        self._row = row
+        self._start = start  # how the token of a claim that is first stated here begins
+        self._repeat = repeat  # how many earlier records of this run have its key
+        self._known = known
         self._key = f"{len(row[0].encode())}:{row[0]}"
         self.tokens: dict[str, str | None] = {}
         """The token of each field that was stamped."""
 
     def stamp(self, field: str, value: Any, rule: RuleLike = None, inputs: Iterable[str | None] = ()) -> str | None:
-        """Declare a field's value, and get its token. A blank makes no claim, and has none.
+        """Declare a field's value, and return its token. A blank makes no claim, and returns None.
 
-        `inputs` are the tokens that it was made from. A field may be stamped again: the last value stands.
+        `rule` is what made the value: a `Rule`, a function or a name. `inputs` are the tokens that it was made from.
+        A field may be stamped again: the last value stands. The token resolves once the run has committed.
+
+        Raises `InputError` for a field that is not in the source's map, a value that does not fit the field's type, an
+        input that is not a token, a value with neither an attribute nor inputs to rest on, or a run that has ended.
         """
         # This is `tokens.make` over `stamps.items`, written out: here a function call is a tenth of the whole cost.
         plan = self._plans.get(field)
         if plan is None or plan[0] is not rule:
             plan = self._page.plan(field, rule)
         _, at, raw_at, quickest, convert, step, encoded_step, hasher = plan
-        row, made = self._row, self.tokens
+        row = self._row
+        made = self.tokens
+
+        # The quick way to encode the claim is right for one raw cell of short ASCII text, and no inputs.
         try:
             text = quickest.get(type(value), convert)(value)
             raw = row[raw_at]
             items = f"{self._key}{_LENGTHS[len(text)]}{text}{encoded_step}{_LENGTHS[len(raw)]}{raw}"
-        except IndexError:
+        except IndexError:  # a long text, or not exactly one raw cell
             raw = ""
         except RefusedError as refusal:
             problem = f"{self.source_key}:{row[0]}: {str(value)[:80]!r} is no value for {field}: {refusal}."
             raise InputError(problem, "Give it in the field's own type, or None for no value.") from None
-        if inputs or self._repeat or not raw or not items.isascii():
-            step, items = self._in_full(field, text, step, inputs) if text else ("", "")
-        if row[at]:
+        if (inputs or self._repeat or not raw or not items.isascii()) and text:
+            step, items = self._in_full(field, text, step, inputs)
+
+        if row[at]:  # stamped before: that token was handed out, so its claim is kept too
             kept = stamps.Interim(field, row[at], row[at + 1], str(made[field]))
             row[INTERIM] = msgspec.json.encode([*read_interim(row[INTERIM]), kept]).decode()
         if not text:
             row[at] = row[at + 1] = ""
             made[field] = None
             return None
-        row[at], row[at + 1], start = text, step, self._start
+        row[at] = text
+        row[at + 1] = step
+
+        # A claim that the source already makes keeps the token of the place where it was first stated.
+        start = self._start
         if self._known and (origin := self._known.get(items)) is not None:
             if isinstance(origin, str):
                 made[field] = origin
@@ -97,14 +109,17 @@ class WorkerRecord:
 
     @property
     def source_key(self) -> str:
+        """The name of the record's source."""
         return self._page.source_key
 
     @property
     def source_url(self) -> str | None:
+        """The record's URL by the source's `link`, or else its page's URL, or None if there is neither."""
         return self._page.link(self._row[0], self._row[1] or self._row[0])
 
     @property
     def fetched_at(self) -> datetime:
+        """When the record's page was fetched, in UTC."""
         return self._page.fetched_at
 
     @property
@@ -114,7 +129,10 @@ class WorkerRecord:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """For the worker's own upsert: `FIELD_token` for each field, and the four columns of the row."""
+        """A dict for the worker's own upsert.
+
+        It has `FIELD_token` for each stamped field, and `source_key`, `source_url`, `fetched_at` and `raw_source`.
+        """
         own = {name: getattr(self, name) for name in ("source_key", "source_url", "fetched_at", "raw_source")}
         return {f"{field}_token": token for field, token in self.tokens.items()} | own
 
@@ -124,7 +142,8 @@ class WorkerRecord:
 
     def _in_full(self, field: str, text: str, step: str, inputs: Iterable[str | None]) -> tuple[str, str]:
         """The step's cell and the encoded items, for any stamp."""
-        place, raws = f"{self.source_key}:{self._row[0]}", [self._row[index] for index in self._page.raws[field]]
+        place = f"{self.source_key}:{self._row[0]}"
+        raws = [self._row[index] for index in self._page.raws[field]]
         cited = [inputs] if isinstance(inputs, str) else [token for token in inputs if token is not None]
         if not (cited or raws):
             advice = "Give the tokens that it was made from as `inputs`, or its attribute in the field map."

@@ -19,20 +19,23 @@ FieldMap = Mapping[str, str | Sequence[str] | Field]
 
 
 class Registered(NamedTuple):
+    """How a worker describes its source."""
+
     name: str
-    jurisdiction: str
-    fields: dict[str, Field]
+    jurisdiction: str = ""
+    fields: Mapping[str, Field] = {}
     """Each with its type, and its attributes as a tuple."""
-    link: str | None
-    licence: str | None
-    combine: bool
-    expect: str | None
+    link: str | None = None
+    licence: str | None = None
+    combine: bool = False
+    expect: str | None = None
 
 
 def register(
     name: str,
     before: state.Source | None,
     known: Mapping[str, state.FieldDefinition],
+    *,
     jurisdiction: str | None,
     fields: FieldMap | None,
     link: str | None,
@@ -40,26 +43,25 @@ def register(
     combine: bool | None,
     expect: str | None,
 ) -> Registered:
-    """What is not given stays as it was registered."""
-    old = before.definition if before else None
+    """Check a worker's description of a source, and fill in what it leaves out from the store's."""
     try:
         if not load.SOURCE_NAME.fullmatch(name):
             raise InputError("a source's name is letters, digits, _ and -.", "Rename it.")
-        if not (old or (jurisdiction and fields)):
+        if not (before or (jurisdiction and fields)):
             raise InputError("it is not registered yet.", "Give its `jurisdiction` and `fields` this once.")
-        lines = {field: _as_registered(mapping) for field, mapping in old.fields.items()} if old else {}
-        lines |= {field: _line(field, given, known) for field, given in (fields or {}).items()}
+        old = _as_stored(before.definition) if before else Registered(name)
+        lines = {field: _line(field, given, known) for field, given in (fields or {}).items()}
         found = Registered(
-            name,
-            jurisdiction or (old.jurisdiction if old else ""),
-            lines,
-            link or (old.link if old else None),
-            licence or (old.licence if old else None),
-            bool(old and old.combine) if combine is None else combine,
-            expect or (old.expect if old else None),
+            name=name,
+            jurisdiction=jurisdiction or old.jurisdiction,
+            fields={**old.fields, **lines},
+            link=link or old.link,
+            licence=licence or old.licence,
+            combine=old.combine if combine is None else combine,
+            expect=expect or old.expect,
         )
         if expect:
-            interval_of(expect)
+            interval_of(expect)  # raises if it is not one
         load.check_jurisdiction(found.jurisdiction)
         if link:
             check_url(link)
@@ -67,35 +69,45 @@ def register(
                 raise InputError("its `link` can hold only {key} and {entity}.", "Give the record a `key`.")
     except MunimentError as error:
         raise error.at(f"The source {name}") from None
-    fields_with(found, before, known.values())
+    fields_with(found, before, known.values())  # raises if it does not fit the store
     return found
 
 
-def _as_registered(mapping: state.Mapping) -> Field:
-    rule = mapping.rule
-    return Field(
-        tuple(cell[0] for cell in rule.attributes if not stamps.is_own(cell)), rule.type, rule.unit, mapping.notes
+def _as_stored(definition: state.SourceDefinition) -> Registered:
+    fields = {}
+    for field, mapping in definition.fields.items():
+        rule = mapping.rule
+        attributes = tuple(cell[0] for cell in rule.attributes if not stamps.is_own(cell))
+        fields[field] = Field(attributes, rule.type, rule.unit, mapping.notes)
+    return Registered(
+        name=definition.name,
+        jurisdiction=definition.jurisdiction,
+        fields=fields,
+        link=definition.link,
+        licence=definition.licence,
+        combine=definition.combine,
+        expect=definition.expect,
     )
 
 
 def _line(name: str, given: str | Sequence[str] | Field, known: Mapping[str, state.FieldDefinition]) -> Field:
+    """One line of a field map, checked, and with its type and unit filled in."""
     line = given if isinstance(given, Field) else Field(given)
     names = (line.attribute,) if isinstance(line.attribute, str) else tuple(line.attribute or ())
     if not all(isinstance(attribute, str) and attribute.strip() for attribute in names):
         raise InputError(f"the attributes of {name} are not names.", 'Write it like "zoning": "ZONE".')
     if line.type not in (None, *get_args(Type)):
         raise InputError(f'{name} has the unknown type "{line.type}".', suggest(str(line.type), get_args(Type)))
-    field = known.get(name)
-    return Field(
-        names, line.type or (field.type if field else "text"), line.unit or (field.unit if field else None), line.notes
-    )
+    field = known.get(name) or state.FieldDefinition(name, "text", None)
+    return Field(names, line.type or field.type, line.unit or field.unit, line.notes)
 
 
 def fields_with(
     source: Registered, before: state.Source | None, known: Iterable[state.FieldDefinition]
 ) -> tuple[state.FieldDefinition, ...]:
-    """The store's fields and the source's new ones, if the source fits the store."""
-    place, fields = f"The source {source.name}", {field.name: field for field in known}
+    """Return the store's fields and the source's new ones. Raises InputError if the source does not fit the store."""
+    place = f"The source {source.name}"
+    fields = {field.name: field for field in known}
     if before and not before.definition.stamped:
         raise InputError(f"{place} is built from {load.FILE}.", "Give the worker's source another name.")
     if before and before.withdrawn:
@@ -106,10 +118,8 @@ def fields_with(
         assert line.type
         field = fields.setdefault(name, state.FieldDefinition(name, line.type, line.unit))
         if (field.type, field.unit, field.across) != (line.type, line.unit, None):
-            kind = (
-                "derived across records" if field.across else f"a {field.type}{f' in {field.unit}' * bool(field.unit)}"
-            )
-            raise InputError(f"{place}: in this store, {name} is {kind}.", "Stamp it as that, or under another name.")
+            problem = f"{place}: in this store, {name} is {_kind_in_words(field)}."
+            raise InputError(problem, "Stamp it as that, or under another name.")
     project = settings.ProjectSettings(
         fields={name: settings.FieldSettings(type=f.type, unit=f.unit) for name, f in fields.items()}
     )
@@ -121,36 +131,58 @@ def fields_with(
     return tuple(fields.values())
 
 
+def _kind_in_words(field: state.FieldDefinition) -> str:
+    if field.across:
+        return "derived across records"
+    if field.unit:
+        return f"a {field.type} in {field.unit}"
+    return f"a {field.type}"
+
+
 def definition_of(
     source: Registered, old: state.SourceDefinition | None, steps: Iterable[state.Mapping], *, keyed: bool, dated: bool
 ) -> state.SourceDefinition:
-    """It only ever grows, so that every earlier declaration keeps its cells."""
-    mappings = dict(old.fields) if old else {}
+    """The source's definition after this run. It only ever grows, so that every earlier declaration keeps its cells."""
+    mappings: dict[str, state.Mapping] = {}
+    match = MatchRule(STAMP_ENGINE, key=Term((("(key)",),)))
+    if old:
+        mappings = dict(old.fields)
+        match = old.match
+        steps = (*old.steps, *steps)
     for field, line in source.fields.items():
-        assert line.type
-        width = max(len(line.attribute), len(mappings[field].rule.attributes) - 2 if field in mappings else 0)
-        names = [*line.attribute, *[None] * width]
-        raws = (stamps.raw_cell(field, index, names[index]) for index in range(width))
-        cells = (stamps.value_cell(field), stamps.step_cell(field), *raws)
-        rule = RuleDefinition(STAMP_ENGINE, "stamp", field, line.type, cells, unit=line.unit)
-        mappings[field] = state.Mapping(rule, version_of(rule), notes=line.notes)
-    match = old.match if old else MatchRule(STAMP_ENGINE, key=Term((("(key)",),)))
-    match = replace(match, entity=Term((("(entity)",),))) if keyed else match
-    match = replace(match, effective=Term((("(effective)",),))) if dated else match
-    known = {step.version: step for step in (*(old.steps if old else ()), *steps)}
+        mappings[field] = _mapping(field, line, mappings.get(field))
+    if keyed:
+        match = replace(match, entity=Term((("(entity)",),)))
+    if dated:
+        match = replace(match, effective=Term((("(effective)",),)))
+    cells = [cell for mapping in mappings.values() for cell in mapping.rule.attributes]
+    distinct_steps = {step.version: step for step in steps}
     return state.SourceDefinition(
-        source.name,
-        source.jurisdiction,
-        "snapshot",
-        match,
-        version_of(match),
-        (stamps.INTERIM, stamps.PLACE, *(cell for mapping in mappings.values() for cell in mapping.rule.attributes)),
-        tuple(mappings.values()),
+        name=source.name,
+        jurisdiction=source.jurisdiction,
+        mode="snapshot",
+        match=match,
+        match_version=version_of(match),
+        attributes=(stamps.INTERIM, stamps.PLACE, *cells),
+        mappings=tuple(mappings.values()),
         link=source.link,
         licence=source.licence,
         stamped=True,
-        steps=tuple(known.values()),
+        steps=tuple(distinct_steps.values()),
         combine=source.combine,
         selection=SELECTION,
         expect=source.expect,
     )
+
+
+def _mapping(field: str, line: Field, old: state.Mapping | None) -> state.Mapping:
+    """A field's cells are its value, its step, and as many raw cells as it has ever had."""
+    assert line.type
+    cells = [stamps.value_cell(field), stamps.step_cell(field)]
+    names: list[str | None] = list(line.attribute)
+    if old:
+        dropped = len(old.rule.attributes) - len(cells) - len(names)
+        names += [None] * dropped
+    cells += [stamps.raw_cell(field, index, name) for index, name in enumerate(names)]
+    rule = RuleDefinition(STAMP_ENGINE, "stamp", field, line.type, attributes=tuple(cells), unit=line.unit)
+    return state.Mapping(rule, version_of(rule), notes=line.notes)

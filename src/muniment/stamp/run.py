@@ -10,6 +10,7 @@ from typing import Any, Self
 from muniment.build.tried import Tried
 from muniment.model import clock
 from muniment.model.reports import Stamped
+from muniment.model.state import Source
 from muniment.stamp import commit
 from muniment.stamp.given import store_page
 from muniment.stamp.page import WorkerPage
@@ -22,10 +23,11 @@ from muniment.support.work import Progress, scratch
 
 
 class WorkerSource:
-    """One source's capture in this run."""
+    """One source's capture in a run. `WorkerRun.source` gives it."""
 
     def __init__(self, pending: PendingCapture) -> None:
-        self._pending, self.name = pending, pending.name
+        self._pending = pending
+        self.name = pending.name
 
     def capture(
         self,
@@ -38,19 +40,34 @@ class WorkerSource:
         fetched_at: datetime | str | None = None,
         name: str | None = None,
     ) -> WorkerPage:
-        """Store one file, or the next page: bytes, a path, or a response of requests or httpx.
+        """Store one file, or the next page, and return the page on which to begin records.
 
-        Anything else is taken for parsed data, kept as canonical JSON, and labelled as not verbatim.
+        `data` is bytes, a path, or a response of requests or httpx. Anything else is taken for parsed data, kept as
+        canonical JSON, and labelled as not verbatim. Credentials in the URLs and headers are left out.
+
+        Raises `InputError` for a path that is no file, a response whose status is not 2xx, data that JSON cannot hold,
+        or a run that has ended.
         """
         pending = self._pending
         pending.require_open()
-        urls = {"url": url, "loaded_url": loaded_url, "canonical_url": canonical_url}
-        page = store_page(pending.blobs, data, name=name, headers=headers, fetched_at=fetched_at, **urls)
+        page = store_page(
+            pending.blobs,
+            data,
+            name=name,
+            url=url,
+            loaded_url=loaded_url,
+            canonical_url=canonical_url,
+            headers=headers,
+            fetched_at=fetched_at,
+        )
         with pending.lock:
             return WorkerPage(pending, page, pending.add_page(page))
 
     def complete(self) -> None:
-        """Say that this run has all of the source's records, so that the claims of any others end."""
+        """Say that this run has all of the source's records, so that the claims of any others end.
+
+        Raises `InputError` if the source has no record in this run yet, or if the run has ended.
+        """
         self._pending.require_open()
         if not self._pending.sheet.records:
             raise InputError(
@@ -60,8 +77,16 @@ class WorkerSource:
 
 
 class WorkerRun:
+    """A run that a worker holds open in a `with` block. `Project.run` gives it.
+
+    It commits when the block ends well, and `result` then says what was recorded. If the block raises, only the failed
+    attempt is noted. The commit raises `InputError` if a token that was given as an input names no claim in the store.
+    """
+
     def __init__(self, store: Store, actor: str | None, progress: Progress) -> None:
-        self._store, self._actor, self._progress = store, actor, progress
+        self._store = store
+        self._actor = actor
+        self._progress = progress
         self._begun = Transaction(store, actor)
         self._fields = self._begun.before.fields
         self._pending: dict[str, PendingCapture] = {}
@@ -80,17 +105,18 @@ class WorkerRun:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         assert self._cleanup
         with self._cleanup:
-            self._cleanup, pending = None, list(self._pending.values())
+            self._cleanup = None
+            pending = list(self._pending.values())
             for one in pending:
                 one.close()
-            if failure is None:
-                for one in pending:
-                    one.parts = one.sheet.close()
-                self.result = transact(self._store, self._actor, lambda run: self._commit(run, pending), self.id)
-                for warning in self.result.warnings:
-                    logging.getLogger("muniment").warning(warning)
-            else:
+            if failure is not None:
                 self._note_failure(failure)
+                return
+            for one in pending:
+                one.parts = one.sheet.close()
+            self.result = transact(self._store, self._actor, lambda run: self._commit(run, pending), self.id)
+            for warning in self.result.warnings:
+                logging.getLogger("muniment").warning(warning)
 
     def _note_failure(self, failure: type[BaseException]) -> None:
         """The error's own words may quote a record, so only its kind is kept."""
@@ -111,28 +137,54 @@ class WorkerRun:
         combine: bool | None = None,
         expect: str | None = None,
     ) -> WorkerSource:
-        """A source to capture and stamp. Its jurisdiction and field map are needed only the first time.
+        """Return a source to capture and stamp. Its jurisdiction and field map are needed only the first time.
 
         With `combine`, each field picks among all of an entity's records, where otherwise one record speaks.
         `expect` says how often it should publish, such as "7 days".
+
+        Raises `InputError` if the run is not open, if the name is that of a source in the project file or a withdrawn
+        one, or if the jurisdiction or a field's type or unit differs from the store's.
         """
         if not self._cleanup:
             raise InputError("That run is not open.", "Write `with project.run() as run:`.")
         with self._lock:
-            begun, known = self._begun, {field.name: field for field in self._fields}
-            before = next((self._store.source(ref.address) for ref in begun.before.sources if ref.name == name), None)
+            before = self._stored_source(name)
             day = None if published is None else clock.parse_day(published)
             described = any((jurisdiction, fields, link, licence, day, expect)) or combine is not None
-            if (pending := self._pending.get(name)) and not described:
+            pending = self._pending.get(name)
+            if pending and not described:
                 return WorkerSource(pending)
-            registered = register(name, before, known, jurisdiction, fields, link, licence, combine, expect)
-            if pending and (pending.registered, pending.published) != (registered, day):
-                raise InputError(f"{name} is already in this run, described otherwise.", "Use one run for each.")
-            if not pending:
+            registered = register(
+                name,
+                before,
+                {field.name: field for field in self._fields},
+                jurisdiction=jurisdiction,
+                fields=fields,
+                link=link,
+                licence=licence,
+                combine=combine,
+                expect=expect,
+            )
+            if pending is None:
                 self._fields = fields_with(registered, before, self._fields)
-                known, folder = {field.name: field for field in self._fields}, self._cleanup.enter_context(scratch())
-                pending = PendingCapture(self._store.blobs, registered, known, before, day, folder)
-            return WorkerSource(self._pending.setdefault(name, pending))
+                pending = self._pending[name] = PendingCapture(
+                    blobs=self._store.blobs,
+                    registered=registered,
+                    fields={field.name: field for field in self._fields},
+                    before=before,
+                    published=day,
+                    scratch=self._cleanup.enter_context(scratch()),
+                )
+            elif (pending.registered, pending.published) != (registered, day):
+                raise InputError(f"{name} is already in this run, described otherwise.", "Use one run for each.")
+            return WorkerSource(pending)
+
+    def _stored_source(self, name: str) -> Source | None:
+        """The source as it was when this run began."""
+        for ref in self._begun.before.sources:
+            if ref.name == name:
+                return self._store.source(ref.address)
+        return None
 
     def _commit(self, run: Transaction, pending: list[PendingCapture]) -> Stamped:
         state = commit.next_state(run, pending, self._progress)
@@ -140,9 +192,12 @@ class WorkerRun:
         records = {one.name: one.sheet.records for one in pending}
         captured = {capture.name for capture in done.captures} if done else set()
         tried = Tried(self._store, self._actor)
-        for one in (one for one in pending if one.pages):
-            tried.note(one.name, "new" if one.name in captured else "unchanged")
+        for one in pending:
+            if one.pages:
+                tried.note(one.name, "new" if one.name in captured else "unchanged")
         warnings = [*run.take_warnings(), *commit.warnings_of(pending)]
         if not tried.repeats():
             warnings += tried.record()
-        return Stamped(done.id if done else None, done.position if done else None, records, warnings)
+        if done is None:
+            return Stamped(None, None, records, warnings)
+        return Stamped(done.id, done.position, records, warnings)

@@ -24,6 +24,8 @@ _HELD_ROWS = 256
 
 
 class DeclaredRows:
+    """Collects rows, packs them a few hundred at a time, and has another thread write each full part."""
+
     def __init__(self, blobs: Blobs, fields: dict[str, tuple[str, ...]]) -> None:
         self._blobs = blobs
         self.attributes = list(dict.fromkeys(name for names in fields.values() for name in names))
@@ -31,10 +33,15 @@ class DeclaredRows:
         self.values = {field: RAW + len(self.attributes) + 2 * n for n, field in enumerate(fields)}
         self.blank = [""] * 2 * len(fields)
         self.width = RAW + len(self.attributes) + len(self.blank)
-        self._pool, self._parts = ThreadPoolExecutor(1), list[Future[str]]()
         self.records = 0
+        # Rows that may still change, and how many there must be before they are looked at again.
         self._rows: list[tuple[int, Row, Callable[[], object]]] = []
-        self._due, self._positions, self._pieces = _HELD_ROWS, list[int](), list[bytes | pa.Array]()
+        self._due = _HELD_ROWS
+        # Packed rows that wait for their part to fill.
+        self._positions: list[int] = []
+        self._pieces: list[bytes | pa.Array] = []
+        self._pool = ThreadPoolExecutor(1)
+        self._parts: list[Future[str]] = []
 
     def add(self, position: int, row: Row, holder: Callable[[], object]) -> None:
         """A row can change for as long as its holder is alive, so it is written only after that, or at the end."""
@@ -47,7 +54,7 @@ class DeclaredRows:
             self._due = 2 * len(self._rows) + _HELD_ROWS
 
     def close(self) -> tuple[str, ...]:
-        """The addresses of its parts."""
+        """Write the rows that are left, and return the addresses of all the parts."""
         with self._pool:
             self._take(self._rows, last=True)
             return tuple(part.result() for part in self._parts)
@@ -63,27 +70,22 @@ class DeclaredRows:
             self._flush()
 
     def _flush(self) -> None:
-        for earlier in self._parts[-1:]:
-            earlier.result()
+        if self._parts:
+            self._parts[-1].result()  # so that at most one part waits in memory
         self._parts.append(self._pool.submit(self._write, self._positions, self._pieces))
         self._positions, self._pieces = [], []
 
     def _write(self, positions: list[int], pieces: list[bytes | pa.Array]) -> str:
-        flat = pa.concat_arrays(
-            [
-                _unpack(list(group)) if packed else pa.concat_arrays(group)
-                for packed, group in groupby(pieces, lambda piece: isinstance(piece, bytes))
-            ]
-        )
+        flat = _unpack(pieces)
         cells = [flat.take(pa.arange(index, len(flat), self.width)) for index in range(self.width)]
         own = [pa.array(positions, pa.int64()), *map(null_if_blank, cells[:INTERIM]), *cells[INTERIM:RAW]]
         columns = dict(zip([*RECORDS.names, *stamps.INTERIM, *stamps.PLACE], own, strict=True))
         for field, at in self.values.items():
             raws, value = [cells[index] for index in self.raws[field]], cells[at]
             columns |= {stamps.raw_cell(field, n)[0]: raw for n, raw in enumerate(raws)}
-            columns[stamps.value_cell(field)[0]] = (
-                pc.if_else(pc.equal(value, raws[-1]), NO_TEXT, value) if raws else value
-            )
+            if raws:  # a value that is the same as its raw text is not stored a second time
+                value = pc.if_else(pc.equal(value, raws[-1]), NO_TEXT, value)
+            columns[stamps.value_cell(field)[0]] = value
             columns[stamps.step_cell(field)[0]] = cells[at + 1]
         return put_table(self._blobs, pa.table(columns))
 
@@ -91,8 +93,17 @@ class DeclaredRows:
 def _pack(rows: Sequence[Row]) -> bytes | pa.Array:
     """Joining cells and having Arrow split them is far quicker than handing it each, unless one holds the mark."""
     joined = _BETWEEN.join(map(_BETWEEN.join, rows)).encode()
-    return joined if joined.count(_BETWEEN.encode()) == len(rows) * len(rows[0]) - 1 else texts(list(chain(*rows)))
+    if joined.count(_BETWEEN.encode()) == len(rows) * len(rows[0]) - 1:
+        return joined
+    return texts(list(chain(*rows)))
 
 
-def _unpack(pieces: list[bytes]) -> pa.Array:
-    return pc.split_pattern(pa.array(pieces, pa.string()), _BETWEEN).flatten()
+def _unpack(pieces: list[bytes | pa.Array]) -> pa.Array:
+    """Every cell of every row, in one array."""
+    arrays = []
+    for is_joined, group in groupby(pieces, lambda piece: isinstance(piece, bytes)):
+        if is_joined:
+            arrays.append(pc.split_pattern(pa.array(list(group), pa.string()), _BETWEEN).flatten())
+        else:
+            arrays.extend(group)
+    return pa.concat_arrays(arrays)

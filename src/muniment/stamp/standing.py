@@ -29,28 +29,39 @@ _decode = msgspec.json.Decoder(list[tuple[list[str], list[int], str]]).decode
 
 
 class Standing:
+    """A source's latest claims, by key. The first few keys are read one by one, and then all are loaded."""
+
     def __init__(self, blobs: Blobs, source: Source, scratch: Path) -> None:
-        self._blobs, self._source, self._keep = blobs, source, Keeper(scratch)
+        self._blobs = blobs
+        self._source = source
+        self._keep = Keeper(scratch)
         self._lookups = min(source.summary.records // _ROWS_PER_LOOKUP, 50)
         self._places: dict[str, int] | None = None
         self._rows = pa.chunked_array([], pa.string())
         pages = PagesOfRows(blobs, source)
-        self._start = cache(
-            lambda page, step: (
-                f"lin:{source.capture_of(page * MEMBER_SPAN // TABLE_SPAN).prefix}-",
-                sha256(pages.context(page * MEMBER_SPAN, source.definition.steps_by_id[step]).encode()).copy,
-            )
-        )
+
+        @cache
+        def start_of_page(page: int, step: str) -> tuple[str, Callable[[], Any]]:
+            origin = page * MEMBER_SPAN
+            context = pages.context(origin, source.definition.steps_by_id[step])
+            return f"lin:{source.capture_of(origin // TABLE_SPAN).prefix}-", sha256(context.encode()).copy
+
+        self._start = start_of_page
 
     def of(self, key: str) -> Known:
-        if self._places is None and self._lookups:
-            self._lookups -= 1
-            rows = self._load(among("key", texts([key])))["rows"]
-            return self._known(key, rows[0].as_py()) if len(rows) else {}
+        """The claims that the source makes under a key."""
         if self._places is None:
+            if self._lookups:
+                self._lookups -= 1
+                rows = self._load(among("key", texts([key])))["rows"]
+                return self._known(key, rows[0].as_py()) if len(rows) else {}
             table = self._load(None)
-            self._rows, self._places = table["rows"], {key: n for n, key in enumerate(table["key"].to_pylist())}
-        return {} if (place := self._places.get(key)) is None else self._known(key, self._rows[place].as_py())
+            self._rows = table["rows"]
+            self._places = {one: place for place, one in enumerate(table["key"].to_pylist())}
+        place = self._places.get(key)
+        if place is None:
+            return {}
+        return self._known(key, self._rows[place].as_py())
 
     def start(self, origin: int, step: str) -> tuple[str, Callable[[], Any]]:
         """How the token of a claim that was first stated there begins, and a hash that has taken in its context."""
@@ -68,6 +79,7 @@ class Standing:
         return known
 
     def _load(self, where: Filter | None) -> pa.Table:
+        """A table of `key` and `rows`: JSON of each of its rows' encoded items, origins and interim values."""
         definition = self._source.definition
         items = ", ".join(DeclaredClaims(self._source).items_sql(field) for field in definition.fields)
         origins = ", ".join(quoted(f"{field}.origin") for field in definition.fields)
@@ -85,6 +97,7 @@ class Standing:
 
 
 def _raw_of(encoded: str) -> str:
+    """What follows the key, the value and the step in a claim's encoded items."""
     data = encoded.encode()
     for _ in range(3):
         length, _, rest = data.partition(b":")

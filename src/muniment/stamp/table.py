@@ -39,6 +39,8 @@ class TablePage(NamedTuple):
 
 
 class Columns(NamedTuple):
+    """The table's columns that say which record a row is of. `attribute` is the key's column in the page."""
+
     key: str
     attribute: str
     locator: str | None
@@ -55,18 +57,22 @@ def stamp_table(
     inputs: Mapping[str, Iterable[str]],
     options: Mapping[str, Any],
 ) -> Any:
-    cited = {field: [names] if isinstance(names, str) else list(names) for field, names in inputs.items()}
-    for name in frames.names_of(frame):
+    """Find each row's record in the page, stamp its fields, and return the frame with its provenance columns."""
+    names = frames.names_of(frame)
+    for name in names:
         if name in _OWN:
             raise InputError(f'The table already has a column "{name}", which stamping adds.', "Rename or drop yours.")
     if not isinstance(rules, Mapping):
-        rules = {field: rules for field in source.registered.fields if field in frames.names_of(frame)}
-    fields = _fields(source, frames.names_of(frame), rules, cited)
-    others = [name for names in cited.values() for name in names if name not in fields]
-    named = filter(None, (columns.key, columns.locator, columns.entity, columns.effective))
-    given = frames.to_arrow(frame, list(dict.fromkeys([*named, *fields, *others])))
+        rules = {field: rules for field in source.registered.fields if field in names}
+    cited = {field: [used] if isinstance(used, str) else list(used) for field, used in inputs.items()}
+    fields = _fields(source, names, rules, cited)
+
+    token_columns = [name for used in cited.values() for name in used if name not in fields]
+    id_columns = filter(None, (columns.key, columns.locator, columns.entity, columns.effective))
+    given = frames.to_arrow(frame, list(dict.fromkeys([*id_columns, *fields, *token_columns])))
     counts, published = _published(page, source, columns, options)
     published = published.take(_places(page.name, counts, given, published, columns))
+
     schema = pa.schema([*((f"{field}_token", pa.string()) for field in fields), *_OWN.items()])
     done = [schema.empty_table()]
     for start in range(0, len(given), _ROWS):
@@ -80,35 +86,47 @@ def stamp_table(
                 **{counts: raw["(position)"]},
             )
             for field in fields:
-                used = (
-                    [record.tokens[n] if n in fields else text_of(row[n]) or None for n in cited[field]]
-                    if field in cited
-                    else ()
-                )
+                used = _input_tokens(record, row, cited[field], fields) if field in cited else ()
                 record.stamp(field, row[field], rules.get(field), used)
             added.append((*record.tokens.values(), *(getattr(record, name) for name in _OWN)))
-        done.append(pa.table(list(map(pa.array, zip(*added, strict=True), schema.types)), schema=schema))
+        arrays = [pa.array(cells, kind) for cells, kind in zip(zip(*added, strict=True), schema.types, strict=True)]
+        done.append(pa.table(arrays, schema=schema))
     result = pa.concat_tables(done)
     return frames.with_columns(frame, dict(zip(schema.names, result.columns, strict=True)))
 
 
+def _input_tokens(record: WorkerRecord, row: dict[str, Any], names: list[str], fields: list[str]) -> list[str | None]:
+    """Each name is a field that was just stamped, or a column of tokens."""
+    found = []
+    for name in names:
+        if name in fields:
+            found.append(record.tokens[name])
+        else:
+            found.append(text_of(row[name]) or None)
+    return found
+
+
 def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     names = table.column_names
-    # Widened as it is, a single-precision 0.1 would gain ten digits.
-    columns = (c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in table.columns)
-    return (dict(zip(names, row, strict=True)) for row in zip(*(c.to_pylist() for c in columns), strict=True))
+    columns = []
+    for column in table.columns:
+        if column.type == pa.float32():  # widened as it is, a single-precision 0.1 would gain ten digits
+            column = column.cast(pa.string()).cast(pa.float64())
+        columns.append(column.to_pylist())
+    return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def _fields(
     source: PendingCapture, names: list[str], rules: Mapping[str, RuleLike], cited: dict[str, list[str]]
 ) -> list[str]:
-    """Each after those that are its inputs."""
+    """The fields that the table has, each after those that are its inputs."""
     fields = [field for field in source.registered.fields if field in names]
     if not fields:
         advice = f"Name its columns after the fields: {', '.join(source.registered.fields)}."
         raise InputError(f"The table has no column for any field of {source.name}.", advice)
-    for field in (name for name in (*rules, *cited) if name not in fields):
-        raise InputError(f'"{field}" is not both a column of the table and a field.', suggest(field, fields))
+    for field in (*rules, *cited):
+        if field not in fields:
+            raise InputError(f'"{field}" is not both a column of the table and a field.', suggest(field, fields))
     graph = {field: [name for name in cited.get(field, ()) if name in fields] for field in fields}
     try:
         return list(TopologicalSorter(graph).static_order())
@@ -123,25 +141,33 @@ def _published(
     for name in options:
         if name not in ReadOptions.__struct_fields__:
             raise InputError(f'`stamp_table` has no setting "{name}".', suggest(name, ReadOptions.__struct_fields__))
-    wanted = list(dict.fromkeys([*[columns.attribute] * (not columns.locator), *page.attributes]))
+    wanted = page.attributes
+    if not columns.locator:
+        wanted = list(dict.fromkeys([columns.attribute, *wanted]))
     with scratch() as folder, source.blobs.as_file(page.address, folder) as path:
         reading = open_reading(path, page.name, msgspec.convert(options, ReadOptions), wanted, folder)
         if len(reading.layouts) > 1 or reading.layouts[0].counts == "match":
             raise InputError(f"{page.name} is not one table.", "Name a `member`, or stamp its records one at a time.")
-        found = {name: find_column((name,), reading.columns) for name in wanted}
-        for name in (name for name, index in found.items() if index is None):
-            advice = suggest(name, reading.columns) + " Name the key's column there with `attribute`." * (
-                name == columns.attribute
-            )
-            raise InputError(f'{page.name} has no column "{name}".', advice)
+        found = []
+        for name in wanted:
+            index = find_column((name,), reading.columns)
+            if index is None:
+                advice = suggest(name, reading.columns)
+                if name == columns.attribute:
+                    advice += " Name the key's column there with `attribute`."
+                raise InputError(f'{page.name} has no column "{name}".', advice)
+            found.append(reading.columns[index])
         schema = pa.schema([("(position)", pa.int64()), *((name, pa.string()) for name in wanted)])
-        batches = reading.batches([reading.columns[index or 0] for index in found.values()])
-        parts = [pa.table([b.positions, *b.cells], schema=schema).filter(b.faults.is_null()) for b in batches]
+        parts = [
+            pa.table([batch.positions, *batch.cells], schema=schema).filter(batch.faults.is_null())
+            for batch in reading.batches(found)
+        ]
     source.layout = reading.layouts[0]
     return reading.layouts[0].counts, pa.concat_tables([schema.empty_table(), *parts])
 
 
 def _places(name: str, counts: str, given: pa.Table, published: pa.Table, columns: Columns) -> pa.Array:
+    """For each given row, the index of its published record. Refuses a row that has none, or has several."""
     if columns.locator:
         ours, theirs, word = _ids(given[columns.locator]), whole(published["(position)"]).cast(pa.string()), counts
     else:
@@ -149,15 +175,10 @@ def _places(name: str, counts: str, given: pa.Table, published: pa.Table, column
     places = pc.index_in(ours, theirs)
     if places.null_count:
         example = ours.filter(places.is_null())[0].as_py()
-        like = (
-            f' Its own are like "{theirs[0].as_py()}": read ids as text, or leading zeros are lost.'
-            if len(theirs)
-            else ""
-        )
-        raise InputError(
-            f'{places.null_count:,} rows have no record in {name}, such as {word} "{example}".',
-            "Leave out the rows that did not come from it." + like,
-        )
+        advice = "Leave out the rows that did not come from it."
+        if len(theirs):
+            advice += f' Its own are like "{theirs[0].as_py()}": read ids as text, or leading zeros are lost.'
+        raise InputError(f'{places.null_count:,} rows have no record in {name}, such as {word} "{example}".', advice)
     for where, ids in (("the table", ours), (name, theirs.filter(pc.is_in(theirs, ours)))):
         repeats = pc.value_counts(ids)
         if len(repeats) < len(ids):

@@ -40,12 +40,26 @@ class Rule:
             raise InputError("A rule needs a name.", 'Write it like Rule("tidy_zone", tidy_zone).')
         self.name = name
         self.files: list[tuple[str, bytes]] = []
-        for item in [code] if callable(code) or isinstance(code, str | PathLike) else code:
-            self.files.append(source_of(item) if callable(item) else (Path(item).name, given.read(item)))
-        paths = [tables] if isinstance(tables, str | PathLike) else tables
-        for label, table in paths.items() if isinstance(paths, Mapping) else ((Path(p).name, p) for p in paths):
-            is_path = isinstance(table, str | PathLike)
-            self.files.append((label, given.read(table) if is_path else given.as_json(table, f"The table {label}")))
+        if callable(code) or isinstance(code, str | PathLike):
+            code = [code]
+        for item in code:
+            if callable(item):
+                self.files.append(source_of(item))
+            else:
+                self.files.append((Path(item).name, given.read(item)))
+        for label, table in _labelled(tables):
+            if isinstance(table, str | PathLike):
+                self.files.append((label, given.read(table)))
+            else:
+                self.files.append((label, given.as_json(table, f"The table {label}")))
+
+
+def _labelled(tables: Iterable[str | PathLike[str]] | Mapping[str, object]) -> list[tuple[str, object]]:
+    if isinstance(tables, Mapping):
+        return list(tables.items())
+    if isinstance(tables, str | PathLike):
+        return [(Path(tables).name, tables)]
+    return [(Path(path).name, path) for path in tables]
 
 
 RuleLike = Rule | Callable[..., Any] | str | None

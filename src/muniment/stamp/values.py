@@ -37,7 +37,9 @@ def text_of(value: Any) -> str:
     if kind.__name__ == "float32":
         return text_of(float(str(value)))
     if kind.__module__ == "numpy":
-        return text_of(value.astype("datetime64[us]").item() if kind.__name__ == "datetime64" else value.tolist())
+        if kind.__name__ == "datetime64":
+            return text_of(value.astype("datetime64[us]").item())
+        return text_of(value.tolist())
     if kind.__module__.startswith("shapely"):
         return str(value.wkt)
     if isinstance(value, Mapping | list | tuple):
@@ -50,17 +52,17 @@ def text_of(value: Any) -> str:
 
 def converters(field: FieldDefinition) -> tuple[dict[type, Convert], Convert]:
     """The quickest for each common type of value, and one for any. A blank gives "", and a non-value is refused."""
-    kind, plain = field.type, field.places is None or field.type == "integer"
+    kind = field.type
+    if field.places is not None and kind != "integer":
+        return {}, partial(_rounded, field)
     quickest: dict[str, dict[type, Convert]] = {
         "text": {str: str.strip},
         "decimal": {int: _whole, float: _float},
         "boolean": {bool: {True: "true", False: "false"}.__getitem__},
         "date": {date: date.isoformat, str: _date},
     }
-    general = {"text": _text, "integer": _integer, "float": _float, "decimal": _decimal}.get(
-        kind, partial(_other, kind)
-    )
-    return (quickest.get(kind, {}), general) if plain else ({}, partial(_rounded, field))
+    general: dict[str, Convert] = {"text": _text, "integer": _integer, "float": _float, "decimal": _decimal}
+    return quickest.get(kind, {}), general.get(kind, partial(_other, kind))
 
 
 def _text(value: Any) -> str:
@@ -73,23 +75,32 @@ def _number(value: Any, kind: Any) -> str:
         text = f"{Decimal(text):f}"[: numbers.MAX_DIGITS + 1]
     if "," in text:
         raise RefusedError("a comma could be read two ways")
-    return text and numbers.parse_one(text, kind, "point", None)
+    if not text:
+        return ""
+    return numbers.parse_one(text, kind, "point", None)
 
 
 def _integer(value: Any) -> str:
     if type(value) is int and -(2**63) <= value < 2**63:
         return f"{value}"
-    return value if type(value) is str and _INTEGER(value) else _number(value, "integer")
+    if type(value) is str and _INTEGER(value):
+        return value
+    return _number(value, "integer")
 
 
 def _whole(value: int) -> str:
-    return f"{value}" if -(2**63) <= value < 2**63 else _number(value, "decimal")
+    if -(2**63) <= value < 2**63:
+        return f"{value}"
+    return _number(value, "decimal")
 
 
 def _decimal(value: Any) -> str:
     text = str(value)
-    text = text.rstrip("0").removesuffix(".") if "." in text and text.count(".") == 1 else text
-    return text if _DECIMAL(text) else _number(value, "decimal")
+    if "." in text and text.count(".") == 1:
+        text = text.rstrip("0").removesuffix(".")
+    if _DECIMAL(text):
+        return text
+    return _number(value, "decimal")
 
 
 def _float(value: Any) -> str:
@@ -99,18 +110,25 @@ def _float(value: Any) -> str:
 
 
 def _rounded(field: FieldDefinition, value: Any) -> str:
-    if not (text := _decimal(value)):
+    text = _decimal(value)
+    if not text:
         return ""
     rounded = _WIDE.quantize(Decimal(text), Decimal(1).scaleb(-(field.places or 0)))
-    written = f"{rounded if rounded else abs(rounded):f}"
-    return written if field.type == "decimal" else _number(written, "float")
+    if not rounded:
+        rounded = abs(rounded)  # never -0.00
+    if field.type == "decimal":
+        return f"{rounded:f}"
+    return _number(f"{rounded:f}", "float")
 
 
 def _other(kind: Any, value: Any) -> str:
     if kind == "geometry":
-        return _shape(value.hex() if isinstance(value, bytes) else text_of(value).strip())
-    text = value.date().isoformat() if kind == "date" and type(value) is datetime else text_of(value)
-    return types.parse_one(text.strip(), kind)
+        if isinstance(value, bytes):
+            return _shape(value.hex())
+        return _shape(text_of(value).strip())
+    if kind == "date" and type(value) is datetime:
+        value = value.date()
+    return types.parse_one(text_of(value).strip(), kind)
 
 
 @lru_cache(maxsize=1 << 16)
