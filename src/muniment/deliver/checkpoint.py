@@ -18,7 +18,8 @@ def checkpoint(workspace: Workspace, file: StrPath | None, authority: str | None
     """Return the latest checkpoint, and write it to `file` if one is named."""
     view = workspace.view()
     head = view.store.ledger.entry(view.position)
-    path = time = None
+    path = None
+    time = None
     if file is not None:
         path = output_path(workspace, file)
         _refuse_to_replace(path, view.store, head)

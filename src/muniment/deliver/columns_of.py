@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 
 def column_named(name: str, columns: Sequence[str], table: str) -> str:
-    if (index := find_column((name,), columns)) is None:
+    """The column of this name, in any letter case and spacing. Raises InputError if there is none."""
+    index = find_column((name,), columns)
+    if index is None:
         raise InputError(f'{table} has no column "{name}".', suggest(name, columns))
     return columns[index]
 
@@ -31,7 +33,11 @@ def fields_of(
     only: Sequence[str],
     taken: Iterable[str | None],
 ) -> dict[str, str]:
-    """Each column that is named after a field, or that `renamed` gives one."""
+    """Return the field of each column that is named after one, or that `renamed` gives one, in the table's order.
+
+    `only` limits them to some fields. `taken` are columns that serve another purpose, such as the key. Raises
+    InputError if no column holds a field, or if one of `only` has no column.
+    """
     found = {column_named(column, columns, table): view.field(field).name for column, field in renamed.items()}
     for field in view.fields:
         index = find_column((field, field.replace("_", " ")), columns)
@@ -44,22 +50,32 @@ def fields_of(
     if not found:
         advice = f"Say which column holds which with --column COLUMN=FIELD. The fields are: {', '.join(view.fields)}."
         raise InputError(f"No column of {table} is named after a field.", advice)
-    return {column: found[column] for column in columns if column in found and (not wanted or found[column] in wanted)}
+    if wanted:
+        found = {column: field for column, field in found.items() if field in wanted}
+    return {column: found[column] for column in columns if column in found}
 
 
 def as_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The cells as entity ids: trimmed, with 12.0 as 12, and a null as blank."""
     return without_zero_fraction(trimmed(pc.fill_null(whole(column), "")))
 
 
 def convention_of(field: FieldDefinition, parts: Sequence[pa.Array]) -> str | None:
+    """How a column writes its numbers or dates. Raises AmbiguousError if it could be read two ways."""
+    if not types.has_convention(field.type):
+        return None
+
     def over_column(look: Callable[[pa.Array], T]) -> Iterable[T]:
         return (look(trimmed(part)) for part in parts)
 
-    return types.settle(over_column, field.type, field.unit) if types.has_convention(field.type) else None
+    return types.settle(over_column, field.type, field.unit)
 
 
 def as_canonical(column: pa.Array, field: FieldDefinition, convention: str | None = None) -> pa.Array:
-    """A spreadsheet may write true as TRUE. A cell that is no value of its type stays as it is, and matches none."""
+    """The cells as the field's canonical text, so that a spreadsheet's TRUE is true.
+
+    A cell that is no value of the field's type stays as it is, and so matches no value.
+    """
     if field.type == "text":
         return column
     if field.type == "geometry":
@@ -67,6 +83,8 @@ def as_canonical(column: pa.Array, field: FieldDefinition, convention: str | Non
 
         parsed = geometry.parse(column, geometry.DEGREES)
     else:
-        plain = None if convention else "1.5" if field.type in NUMERIC else "%Y-%m-%d"
-        parsed = types.parse(column, field.type, convention, plain, field.unit)
+        plain_format = None
+        if not convention:
+            plain_format = "1.5" if field.type in NUMERIC else "%Y-%m-%d"
+        parsed = types.parse(column, field.type, convention, plain_format, field.unit)
     return pc.if_else(parsed.reasons.is_valid(), column, parsed.values)

@@ -60,7 +60,10 @@ def in_memory(view: StoreView, fields: Sequence[str]) -> pa.Table:
 def record_delivery(
     workspace: Workspace, view: StoreView, delivery: Delivery, id: str | None = None, *, latest: bool
 ) -> tuple[int | None, list[str]]:
-    """Returns its run and its warnings. Only one of the `latest` values is warned of how its sources stand today."""
+    """Note a delivery in the ledger. Returns the position of that run, and any warnings.
+
+    Only a delivery of the `latest` values is warned of how its sources stand today.
+    """
 
     def note(run: Transaction) -> Run:
         earlier = unreplaced(StoreView(run.store, run.before, run.position - 1, view.as_of))
@@ -78,7 +81,9 @@ def _not_yet_rebuilt(view: StoreView) -> list[str]:
     stale = [source.name for source in view.sources() if source.definition.selection < SELECTION]
     if not stale:
         return []
-    named = ", ".join(stale[:5]) + (f" and {len(stale) - 5:,} more" if len(stale) > 5 else "")
+    named = ", ".join(stale[:5])
+    if len(stale) > 5:
+        named += f" and {len(stale) - 5:,} more"
     return [
         f"An earlier release last built {named}, so a value may be misread, or a row may mix several records. "
         "Run `muniment build`, or the source's worker, and deliver again."

@@ -34,7 +34,7 @@ _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_DIGITS = 1_048_575, 16_384, 32_
 
 
 def export(view: StoreView, path: Path, fields: Sequence[str]) -> tuple[int, str]:
-    """Returns the number of entities, and the file's address."""
+    """Write the preferred values and their tokens to a file. Returns the number of entities, and the file's address."""
     return write(Entities(view, fields), path)
 
 
@@ -45,11 +45,14 @@ def write(table: Outgoing, path: Path) -> tuple[int, str]:
         raise InputError(
             f"{path.name} names no format that export writes.", f"End it with one of {', '.join(WRITERS)}."
         )
-    if others := [name for name in _tables_in(path) if name != table.name]:
+    others = [name for name in _tables_in(path) if name != table.name]
+    if others:
         problem = f'{path} also holds "{others[0]}", which an export over it would destroy.'
         raise InputError(problem, "Export to another file.")
     with replacing(path) as draft:
-        return writer(table, output := Output(draft)), output.address
+        output = Output(draft)
+        rows = writer(table, output)
+        return rows, output.address
 
 
 def _tables_in(path: Path) -> list[str]:
@@ -83,10 +86,12 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def as_written(column: pa.Array) -> pa.Array:
+    """The cells of an exported CSV, without the apostrophes that `as_text` put in."""
     return pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
 
 
 def write_graded(table: pa.Table, grades: pa.Table, path: Path) -> None:
+    """Write somebody's table with the columns of its grades beside it, as CSV or Parquet."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path.name} names no format for a graded table.", "End it with .csv or .parquet.")
     columns = {name: side[name] for side in (table, grades) for name in side.column_names}
@@ -99,7 +104,8 @@ def write_graded(table: pa.Table, grades: pa.Table, path: Path) -> None:
 
 
 def _csv(table: Outgoing, output: Output) -> int:
-    names, rows = [column.name for column in table.columns], 0
+    names = [column.name for column in table.columns]
+    rows = 0
 
     def cell(column: OutgoingColumn, cells: pa.Array) -> pa.Array:
         is_text = column.kind in ("text", "json") or (column.kind == "geometry" and not table.canonical)
@@ -128,7 +134,9 @@ def _csv(table: Outgoing, output: Output) -> int:
 def _header(names: Sequence[str]) -> bytes:
     cells = []
     for name in as_text(texts(names)).to_pylist():
-        cells.append(name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"')
+        if not re.fullmatch(r"\w+", name):
+            name = '"' + name.replace('"', '""') + '"'
+        cells.append(name)
     return ",".join(cells).encode() + b"\n"
 
 
@@ -141,7 +149,8 @@ def _lines(batch: pa.RecordBatch) -> pa.Buffer:
 
 
 def _parquet(table: Outgoing, output: Output, *, shapes: bool = False) -> int:
-    (written, batches), rows = table.typed(), 0
+    written, batches = table.typed()
+    rows = 0
     if shapes or any(column.kind == "geometry" for column in table.columns):
         from muniment.deliver import geo
 
@@ -166,7 +175,8 @@ def _layer(driver: str, suffix: str, table: Outgoing, output: Output) -> int:
 
 
 def _json_lines(table: Outgoing, output: Output) -> int:
-    members, rows = [], 0
+    members = []
+    rows = 0
     for index, column in enumerate(table.columns):
         cell = f"cell_{index}"
         if column.bare:
@@ -189,11 +199,13 @@ def _json_lines(table: Outgoing, output: Output) -> int:
 def _workbook(table: Outgoing, output: Output) -> int:
     import xlsxwriter
 
-    kinds, rows = [column.kind for column in table.columns], 0
+    kinds = [column.kind for column in table.columns]
     if len(kinds) > _SHEET_COLUMNS:
         raise InputError(f"A sheet holds at most {_SHEET_COLUMNS:,} columns.", "Export as .csv or .parquet.")
+    rows = 0
     with xlsxwriter.Workbook(str(output.path), {"constant_memory": True, "use_zip64": True}) as book:
-        sheet, dated = book.add_worksheet(table.name), book.add_format({"num_format": "yyyy-mm-dd"})
+        sheet = book.add_worksheet(table.name)
+        dated = book.add_format({"num_format": "yyyy-mm-dd"})
         bold = book.add_format({"bold": True})
         for index, column in enumerate(table.columns):
             _write_text(sheet, 0, index, column.name, bold)
@@ -204,24 +216,32 @@ def _workbook(table: Outgoing, output: Output) -> int:
                 raise InputError(f"A sheet holds at most {_SHEET_ROWS:,} {table.noun}.", "Export as .csv or .parquet.")
             for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                 rows += 1
-                for index, (kind, text) in enumerate(zip(kinds, cells, strict=True)):
-                    if text is None:
-                        continue
-                    # What a spreadsheet's numbers and dates cannot hold exactly stays text, as does infinity.
-                    exact = kind in NUMERIC and len(text.replace(".", "").lstrip("-")) <= _SHEET_DIGITS
-                    if (exact or kind == "double") and text[-1].isdigit():
-                        sheet.write_number(rows, index, float(text))
-                    elif kind == "date" and len(text) == len("1900-03-01") and text >= "1900-03-01":
-                        sheet.write_datetime(rows, index, date.fromisoformat(text), dated)
-                    elif kind == "boolean":
-                        sheet.write_boolean(rows, index, text == "true")
-                    elif len(text) > _SHEET_TEXT:
-                        name, row = table.columns[index].name, cells[table.keys - 1] if table.keys else f"row {rows:,}"
-                        problem = f"{name} of {row} is longer than a cell's {_SHEET_TEXT:,} characters."
-                        raise InputError(problem, "Export as .csv or .parquet, or leave that field out.")
-                    else:
-                        _write_text(sheet, rows, index, text)
+                _write_row(sheet, table, rows, cells, dated)
     return rows
+
+
+def _write_row(sheet: Any, table: Outgoing, row: int, cells: Sequence[str | None], dated: object) -> None:
+    """What a spreadsheet's numbers and dates cannot hold exactly stays text."""
+    for index, (column, text) in enumerate(zip(table.columns, cells, strict=True)):
+        if text is None:
+            continue
+        if _is_sheet_number(column, text):
+            sheet.write_number(row, index, float(text))
+        elif column.kind == "date" and len(text) == len("1900-03-01") and text >= "1900-03-01":
+            sheet.write_datetime(row, index, date.fromisoformat(text), dated)
+        elif column.kind == "boolean":
+            sheet.write_boolean(row, index, text == "true")
+        elif len(text) > _SHEET_TEXT:
+            which = cells[table.keys - 1] if table.keys else f"row {row:,}"
+            problem = f"{column.name} of {which} is longer than a cell's {_SHEET_TEXT:,} characters."
+            raise InputError(problem, "Export as .csv or .parquet, or leave that field out.")
+        else:
+            _write_text(sheet, row, index, text)
+
+
+def _is_sheet_number(column: OutgoingColumn, text: str) -> bool:
+    exact = column.kind in NUMERIC and len(text.replace(".", "").lstrip("-")) <= _SHEET_DIGITS
+    return (exact or column.kind == "double") and text[-1].isdigit()  # not inf or nan
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: object = None) -> None:

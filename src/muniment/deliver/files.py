@@ -24,14 +24,18 @@ _DRAFT = re.compile(r"(\.[0-9a-f]{12}\.part)(\.lock)?")
 @contextmanager
 def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only if all goes well."""
-    path = path.resolve() if path.is_symlink() and path.is_file() else path
+    if path.is_symlink() and path.is_file():
+        path = path.resolve()
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file.", "Name a file to write.")
     _sweep(path.parent)
     draft = path.with_name(f".{secrets.token_hex(6)}.part")
     try:
         with _claimed(draft):
-            draft.mkdir() if folder else draft.touch()
+            if folder:
+                draft.mkdir()
+            else:
+                draft.touch()
             if path.exists():
                 draft.chmod(path.stat().st_mode)
             yield draft
@@ -100,13 +104,17 @@ class Output:
         self._written: _Hashing | None = None
 
     def open(self) -> BinaryIO:
+        """Open it for writing bytes. A library that needs a path writes to `path` instead."""
         # The file is empty. Truncating it would make ext4 write all of it out before it closes.
         self._written = _Hashing(io.FileIO(self.path, "a"))
         return self._written
 
     @property
     def address(self) -> str:
-        return f"sha256:{self._written.digest.hexdigest()}" if self._written else address_of_file(self.path)
+        """The file's address, once it is written."""
+        if self._written:
+            return f"sha256:{self._written.digest.hexdigest()}"
+        return address_of_file(self.path)
 
 
 class _Hashing(io.BufferedWriter):
@@ -120,6 +128,7 @@ class _Hashing(io.BufferedWriter):
 
 
 def address_of_file(path: Path) -> str:
+    """The SHA-256 of a file's bytes, written as an address."""
     with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
 

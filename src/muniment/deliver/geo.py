@@ -18,6 +18,7 @@ from muniment.support.work import scratch
 
 
 def shapes_among(table: Outgoing) -> list[str]:
+    """The names of the geometry columns. Raises InputError if there are none."""
     names = [column.name for column in table.columns if column.kind == "geometry"]
     if not names:
         raise InputError("That format needs a field of type geometry.", table.without_shapes)
@@ -25,6 +26,7 @@ def shapes_among(table: Outgoing) -> list[str]:
 
 
 def with_wkb(batch: pa.Table, names: Sequence[str]) -> pa.Table:
+    """The batch with these columns of WKT turned into WKB."""
     for name in names:
         try:
             shapes = geometry.read(whole(batch[name]))
@@ -37,15 +39,17 @@ def with_wkb(batch: pa.Table, names: Sequence[str]) -> pa.Table:
 
 
 def geoparquet_metadata(names: Sequence[str]) -> dict[str, str]:
+    """The file metadata that marks these columns as shapes. The first is the main one."""
     columns = {name: {"encoding": "WKB", "geometry_types": []} for name in names}
     return {"geo": json.dumps({"version": "1.1.0", "primary_column": names[0], "columns": columns})}
 
 
 def write_layer(table: Outgoing, path: Path, driver: str, suffix: str) -> int:
-    """The first geometry field is the layer's shape, and any other is WKT."""
+    """Write a map layer through GDAL, and return the number of rows. Any geometry field after the first is WKT."""
     with needs("gis"):
         import pyogrio
-    main, counts = shapes_among(table)[0], []
+    main = shapes_among(table)[0]
+    counts = []
     schema, rows = table.plainly_typed()
     failures: list[Exception] = []
 
@@ -58,14 +62,6 @@ def write_layer(table: Outgoing, path: Path, driver: str, suffix: str) -> int:
         except Exception as error:  # GDAL would report it as its own
             failures.append(error)
 
-    numbering = "muniment_fid"
-    while numbering in map(str.lower, schema.names):  # GDAL would take that column for the features' numbers
-        numbering += "_"
-    options = (
-        {"FID": numbering, "GEOMETRY_NAME": main}
-        if driver == "GPKG"
-        else {"COORDINATE_PRECISION": geometry.PLACES, "RFC7946": "YES", "AUTODETECT_JSON_STRINGS": "NO"}
-    )
     with scratch() as folder:
         pyogrio.write_arrow(
             pa.RecordBatchReader.from_batches(with_wkb(schema.empty_table(), [main]).schema, batches()),
@@ -75,12 +71,21 @@ def write_layer(table: Outgoing, path: Path, driver: str, suffix: str) -> int:
             geometry_name=main,
             geometry_type="Unknown",
             crs=geometry.DEGREES,
-            layer_options=options,
+            layer_options=_layer_options(driver, schema.names, main),
         )
         if failures:
             raise failures[0]
         shutil.copyfile(folder / f"entities{suffix}", path)
     return sum(counts)
+
+
+def _layer_options(driver: str, names: Sequence[str], shape: str) -> dict[str, object]:
+    if driver != "GPKG":
+        return {"COORDINATE_PRECISION": geometry.PLACES, "RFC7946": "YES", "AUTODETECT_JSON_STRINGS": "NO"}
+    numbering = "muniment_fid"
+    while numbering in map(str.lower, names):  # GDAL would take that column for the features' numbers
+        numbering += "_"
+    return {"FID": numbering, "GEOMETRY_NAME": shape}
 
 
 def _refuse_nul(batch: pa.Table) -> None:

@@ -43,17 +43,15 @@ def graded(
     With `by_key` an id is a record's key, not an entity. With `ended`, a claim that a later capture ended also counts.
     """
     with Database(memory=_MEMORY) as db:
-        decisions, here = competitors.view.decisions, competitors.jurisdiction
-        merged = [] if by_key else [name for place, name in decisions.merged if place == here]
-        moves = db.name(
-            pa.table({"retired": texts(merged), "survivor": texts(decisions.survivor(here, n) for n in merged)})
-        )
+        survivors = {} if by_key else _survivors(competitors)
+        moves = db.name(pa.table({"retired": texts(list(survivors)), "survivor": texts(list(survivors.values()))}))
         own = ", ".join(f"{quoted(name)} AS {quoted(f'their {name}')}" for name in theirs.schema.names)
         sides = [
             f"""SELECT coalesce(survivor, id) AS entity, true AS theirs, {own}
             FROM {db.stream(theirs.schema, theirs.tables)} LEFT JOIN {moves} ON retired = id"""
         ]
-        for standing in (True, False) if ended else (True,):
+        standings = (True, False) if ended else (True,)
+        for standing in standings:
             rows = contending_rows(db, competitors, links=provenance, ended=not standing, by_key=by_key)
             sides.append(f"SELECT *, false AS theirs, {standing} AS standing FROM {rows}")
         union = " UNION ALL BY NAME ".join(f"({side})" for side in sides)
@@ -62,67 +60,120 @@ def graded(
         yield from filter(None, in_order(partial(_grade, competitors, theirs, tracer), batches))
 
 
-def _grade(competitors: Competitors, theirs: Theirs, tracer: Provenance | None, batch: pa.Table) -> pa.Table:
-    names = [f"their {name}" for name in theirs.schema.names]
-    mine = batch.select(["entity", *names]).filter(batch["theirs"]).combine_chunks()
-    result = {name: whole(mine[f"their {name}"]) for name in theirs.schema.names}
-    if not len(mine):
-        return pa.table(result)
-    ours = batch.drop_columns(names).filter(pc.invert(batch["theirs"]))
-    # Those that stand come first, and of any that agree the first is taken, so the order must not be left to chance.
-    order = [
-        ("standing", "descending"),
-        *((name, "ascending") for name in ("entity", "s", "key", "date") if name in ours.column_names),
-    ]
-    ours = ours.sort_by(order).combine_chunks()
-    rows = {name: whole(ours[name]) for name in ours.column_names}
-    settled = Settled(competitors, ours.slice(0, rows["standing"].true_count))
-    at, pairs = pc.index_in(whole(mine["entity"]), settled.entities), _pairs(whole(mine["entity"]), rows["entity"])
-    won: dict[str, pa.Array] = {}
-    for index, field in enumerate(theirs.columns.values()):
-        value = result[str(index)]
-        plain = without_trailing_zeros if competitors.view.fields[field].places else lambda column: column
+def _survivors(competitors: Competitors) -> dict[str, str]:
+    """For each id that a merge retired, the entity that answers for it."""
+    decisions = competitors.view.decisions
+    here = competitors.jurisdiction
+    return {name: decisions.survivor(here, name) for place, name in decisions.merged if place == here}
+
+
+class _Graded(NamedTuple):
+    """One of their columns, graded. Each member has a cell for each of their rows."""
+
+    grade: pa.Array
+    token: pa.Array
+    """Of a claim that has their value."""
+    row: pa.Array
+    """Which of our rows makes that claim."""
+    preferred: pa.Array
+    preferred_token: pa.Array
+
+
+class _Evidence:
+    """Our rows about the entities of one batch of theirs."""
+
+    def __init__(self, competitors: Competitors, ours: pa.Table, their_entities: pa.Array) -> None:
+        # Those that stand come first, and of any that agree the first is taken, so the order is not left to chance.
+        order = [("standing", "descending")]
+        order += [(name, "ascending") for name in ("entity", "s", "key", "date") if name in ours.column_names]
+        ours = ours.sort_by(order).combine_chunks()
+        self.rows = {name: whole(ours[name]) for name in ours.column_names}
+        self._competitors = competitors
+        self._settled = Settled(competitors, ours.slice(0, self.rows["standing"].true_count))
+        self._at = pc.index_in(their_entities, self._settled.entities)
+        self._pairs = _pairs(their_entities, self.rows["entity"])
+
+    def grade(self, field: str, value: pa.Array) -> _Graded:
+        competitors, settled, at = self._competitors, self._settled, self._at
         preferred = settled.details(field, at, tokens=False).field("value")
-        agrees = pc.fill_null(pc.equal(plain(pc.fill_null(preferred, "")), value), False)
+        preferred_token = settled.details(field, at).field("token")
+        agrees = pc.fill_null(pc.equal(self._comparable(field, preferred), value), False)
         agrees = pc.and_(agrees, filled(value))
         row = pc.if_else(agrees, settled.rows(field, at), None)
-        own = settled.details(field, at).field("token")
-        token = pc.if_else(agrees, own, NO_TEXT)
+        token = pc.if_else(agrees, preferred_token, NO_TEXT)
+
+        # A value that is not the preferred one may be that of a claim which lost.
         if field in competitors.stating and pc.and_not(filled(value), agrees).true_count:
-            stated = plain(pc.fill_null(rows[f"{field}.value"], ""))
-            other = pc.if_else(agrees, None, _first_agreeing(pairs, value, stated))
-            row, token = (
-                pc.coalesce(row, other),
-                pc.coalesce(token, stated_tokens(competitors, rows, [field], other)[field]),
-            )
-        word = pc.if_else(
-            row.is_valid(), competitors.declaring(rows["s"].take(row)), settled.rests_on_a_word(field, at)
+            stated = self._comparable(field, self.rows[f"{field}.value"])
+            other = pc.if_else(agrees, None, _first_agreeing(self._pairs, value, stated))
+            row = pc.coalesce(row, other)
+            token = pc.coalesce(token, stated_tokens(competitors, self.rows, [field], other)[field])
+
+        only_declared = pc.if_else(
+            row.is_valid(), competitors.declaring(self.rows["s"].take(row)), settled.rests_on_a_word(field, at)
         )
-        unsupported = pc.if_else(preferred.is_valid(), CONTRADICTED, DECLARED)
-        grade = pc.if_else(token.is_valid(), pc.if_else(word, DECLARED, REPRODUCED), unsupported)
-        result[f"{index}.grade"] = pc.if_else(filled(value), grade, NO_TEXT)
-        result |= {f"{index}.token": token, f"{index}.said": preferred, f"{index}.against": own}
-        won[field] = pc.coalesce(won[field], row) if field in won else row
-    result["known"] = pc.is_in(whole(mine["entity"]), rows["entity"])
+        with_claim = pc.if_else(only_declared, DECLARED, REPRODUCED)
+        without_claim = pc.if_else(preferred.is_valid(), CONTRADICTED, DECLARED)
+        grade = pc.if_else(token.is_valid(), with_claim, without_claim)
+        return _Graded(
+            grade=pc.if_else(filled(value), grade, NO_TEXT),
+            token=token,
+            row=row,
+            preferred=preferred,
+            preferred_token=preferred_token,
+        )
+
+    def _comparable(self, field: str, values: pa.Array) -> pa.Array:
+        """Our 1.50 is their 1.5."""
+        values = pc.fill_null(values, "")
+        if self._competitors.view.fields[field].places:
+            return without_trailing_zeros(values)
+        return values
+
+
+def _grade(competitors: Competitors, theirs: Theirs, tracer: Provenance | None, batch: pa.Table) -> pa.Table:
+    """Grade their rows of a batch against ours."""
+    names = [f"their {name}" for name in theirs.schema.names]
+    given = batch.select(["entity", *names]).filter(batch["theirs"]).combine_chunks()
+    result = {name: whole(given[f"their {name}"]) for name in theirs.schema.names}
+    if not len(given):
+        return pa.table(result)
+    entities = whole(given["entity"])
+    evidence = _Evidence(competitors, batch.drop_columns(names).filter(pc.invert(batch["theirs"])), entities)
+
+    supporting: dict[str, pa.Array] = {}
+    for index, field in enumerate(theirs.columns.values()):
+        column = evidence.grade(field, result[str(index)])
+        result[f"{index}.grade"] = column.grade
+        result[f"{index}.token"] = column.token
+        result[f"{index}.said"] = column.preferred
+        result[f"{index}.against"] = column.preferred_token
+        if field in supporting:  # two of their columns may hold one field
+            supporting[field] = pc.coalesce(supporting[field], column.row)
+        else:
+            supporting[field] = column.row
+    result["known"] = pc.is_in(entities, evidence.rows["entity"])
+
     if tracer:
-        result |= {
-            name: cells for name, cells in tracer.of(rows, won, {}, len(mine), others=False).items() if name in COLUMNS
-        }
-        result["collected"] = reduce(
-            pc.max_element_wise, (tracer.collected(rows, field, row) for field, row in won.items())
-        )
+        traced = tracer.of(evidence.rows, supporting, {}, len(given), others=False)
+        result |= {name: traced[name] for name in COLUMNS}
+        times = [tracer.collected(evidence.rows, field, row) for field, row in supporting.items()]
+        result["collected"] = reduce(pc.max_element_wise, times)
     return pa.table(result)
 
 
 def _pairs(theirs: pa.Array, ours: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each of their rows with each of ours of the same entity, in the order of ours."""
-    sides = (pa.table({"entity": ids, name: pa.arange(0, len(ids))}) for name, ids in (("a", theirs), ("b", ours)))
-    pairs = next(sides).join(next(sides), "entity", join_type="inner", use_threads=False).sort_by("b")
-    return whole(pairs["a"]), whole(pairs["b"])
+    their_rows = pa.table({"entity": theirs, "theirs": pa.arange(0, len(theirs))})
+    our_rows = pa.table({"entity": ours, "ours": pa.arange(0, len(ours))})
+    pairs = their_rows.join(our_rows, "entity", join_type="inner", use_threads=False).sort_by("ours")
+    return whole(pairs["theirs"]), whole(pairs["ours"])
 
 
 def _first_agreeing(pairs: tuple[pa.Array, pa.Array], theirs: pa.Array, ours: pa.Array) -> pa.Array:
-    given = theirs.take(pairs[0])
-    same = pc.and_(pc.equal(given, ours.take(pairs[1])), filled(given))
-    rows = pa.array(np.arange(len(theirs)))
-    return pairs[1].filter(same).take(pc.index_in(rows, pairs[0].filter(same)))
+    """For each of their values, the first of our rows of that entity that has it, or null."""
+    their_rows, our_rows = pairs
+    given = theirs.take(their_rows)
+    same = pc.and_(pc.equal(given, ours.take(our_rows)), filled(given))
+    every_row = pa.array(np.arange(len(theirs)))
+    return our_rows.filter(same).take(pc.index_in(every_row, their_rows.filter(same)))

@@ -37,33 +37,33 @@ def events(view: StoreView, since: int = 0) -> Iterator[Event]:
         run for topic in (STATE, DELIVERY) for run in store.ledger.about(topic, view.position) if run.position > since
     ]
     for run in sorted(runs, key=lambda run: run.position):
-        job, inputs, output = (_delivery if run.topic == DELIVERY else _change)(
-            StoreView.of(store, run), run, namespace
-        )
-        for kind in ("START", "COMPLETE"):
-            yield {
-                "eventType": kind,
-                "eventTime": run.time,
-                "producer": _PRODUCER,
-                "schemaURL": f"{_SPEC}/2-0-2/OpenLineage.json#/$defs/RunEvent",
-                "run": {"runId": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{run.id}"))},
-                "job": {"namespace": namespace, "name": job},
-                "inputs": inputs if kind == "COMPLETE" else [],
-                "outputs": [output] if kind == "COMPLETE" else [],
-            }
+        describe = _delivery if run.topic == DELIVERY else _change
+        job, inputs, output = describe(StoreView.of(store, run), run, namespace)
+        common = {
+            "eventTime": run.time,
+            "producer": _PRODUCER,
+            "schemaURL": f"{_SPEC}/2-0-2/OpenLineage.json#/$defs/RunEvent",
+            "run": {"runId": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{run.id}"))},
+            "job": {"namespace": namespace, "name": job},
+        }
+        yield {"eventType": "START", **common, "inputs": [], "outputs": []}
+        yield {"eventType": "COMPLETE", **common, "inputs": inputs, "outputs": [output]}
 
 
 def _facets(**given: dict[str, Any] | None) -> dict[str, Any]:
-    return {
-        name: {"_producer": _PRODUCER, "_schemaURL": "{0}/facets/{1}/{2}.json#/$defs/{2}".format(_SPEC, *_FACETS[name])}
-        | facet
-        for name, facet in given.items()
-        if facet
-    }
+    facets = {}
+    for name, facet in given.items():
+        if facet:
+            version, title = _FACETS[name]
+            schema = f"{_SPEC}/facets/{version}/{title}.json#/$defs/{title}"
+            facets[name] = {"_producer": _PRODUCER, "_schemaURL": schema, **facet}
+    return facets
 
 
 def _input(namespace: str, name: str, field: str, kind: str, subtype: str, description: str | None = None) -> Event:
-    how = {"type": kind, "subtype": subtype, "masking": False} | ({"description": description} if description else {})
+    how = {"type": kind, "subtype": subtype, "masking": False}
+    if description:
+        how["description"] = description
     return {"namespace": namespace, "name": name, "field": field, "transformations": [how]}
 
 
@@ -72,44 +72,46 @@ def _schema(view: StoreView, fields: Iterable[str]) -> Event:
 
 
 def _change(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
-    sources, lineage, joins = [source for source in view.sources() if source.tables], dict[str, list[Event]](), []
+    """The job, inputs and output of a run that changed the values."""
+    sources = [source for source in view.sources() if source.tables]
+    lineage: dict[str, list[Event]] = {}
+    joins: list[Event] = []
     for source in sources:
-        definition, dataset = source.definition, f"sources/{source.name}"
-        for field in definition.stated:
-            rule, version = definition.fields[field].rule, definition.fields[field].version
-            plain = rule.name == "text" and not (rule.null or rule.check)
-            said = f"{rule.name} {version}" if definition.traits.runs_rules else "declared by a worker"
-            lineage.setdefault(field, []).extend(
-                _input(
-                    namespace,
-                    dataset,
-                    source.column_name(-1, slot),
-                    "DIRECT",
-                    "IDENTITY" if plain else "TRANSFORMATION",
-                    said,
-                )
-                for slot in definition.quoted(field)
-            )
-        attributes = definition.match.attributes if definition.traits.runs_rules else []
-        where = definition.match.where.attributes if definition.match.where else ()
-        joins += [
-            _input(namespace, dataset, name[0], "INDIRECT", "FILTER" if name in where else "JOIN")
-            for name in attributes
-        ]
+        for field in source.definition.stated:
+            lineage.setdefault(field, []).extend(_columns_read(source, field, namespace))
+        joins += _columns_matched_by(source, namespace)
     for name in view.closure(*view.fields):
-        if across := view.fields[name].across:
-            used = (item for given in across.rule.inputs for item in lineage.get(given.field, ()))
+        across = view.fields[name].across
+        if across:
+            used = [item for given in across.rule.inputs for item in lineage.get(given.field, ())]
             said = f"across {across.version}"
             lineage[name] = [
                 _input(namespace, item["name"], item["field"], "DIRECT", "TRANSFORMATION", said) for item in used
             ]
     columns = {"fields": {name: {"inputFields": used} for name, used in lineage.items()}, "dataset": joins}
     facets = _facets(schema=_schema(view, view.fields), columnLineage=columns, version={"datasetVersion": run.state})
-    return (
-        run.kind,
-        [_source(source, namespace) for source in sources],
-        {"namespace": namespace, "name": "entities", "facets": facets},
-    )
+    inputs = [_source(source, namespace) for source in sources]
+    return run.kind, inputs, {"namespace": namespace, "name": "entities", "facets": facets}
+
+
+def _columns_read(source: Source, field: str, namespace: str) -> Iterator[Event]:
+    definition = source.definition
+    mapping = definition.fields[field]
+    rule = mapping.rule
+    is_copy = rule.name == "text" and not (rule.null or rule.check)
+    subtype = "IDENTITY" if is_copy else "TRANSFORMATION"
+    said = f"{rule.name} {mapping.version}" if definition.traits.runs_rules else "declared by a worker"
+    for slot in definition.quoted(field):
+        yield _input(namespace, f"sources/{source.name}", source.column_name(-1, slot), "DIRECT", subtype, said)
+
+
+def _columns_matched_by(source: Source, namespace: str) -> Iterator[Event]:
+    if not source.definition.traits.runs_rules:
+        return
+    match = source.definition.match
+    for attribute in match.attributes:
+        subtype = "FILTER" if match.where and attribute in match.where.attributes else "JOIN"
+        yield _input(namespace, f"sources/{source.name}", attribute[0], "INDIRECT", subtype)
 
 
 def _source(source: Source, namespace: str) -> Event:
@@ -127,6 +129,7 @@ def _source(source: Source, namespace: str) -> Event:
 
 
 def _delivery(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
+    """The job, inputs and output of an export or a publish."""
     delivery = view.blobs.get_json(str(run.subject), Delivery)
     given = view.store.ledger.entry(delivery.position).run
     place, name = "file", delivery.target
@@ -153,25 +156,32 @@ def _delivery(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Even
 
 
 def send(url: str, given: Iterable[Event]) -> int:
-    """An event has the same run id each time that it is sent, so sending again is harmless."""
+    """Post the events to a server, and return how many. Raises FetchError at the first that it does not take.
+
+    An event has the same run id each time that it is sent, so sending again is harmless.
+    """
     import httpx
 
     from muniment.acquire.connection import connect
 
     check_url(url)
-    credentials, count = Credentials(), 0
-    headers = {"Authorization": f"Bearer {credentials.read(API_KEY)}"} if os.environ.get(API_KEY) else {}
+    credentials = Credentials()
+    headers = {"Content-Type": "application/json"}
+    if os.environ.get(API_KEY):
+        headers["Authorization"] = f"Bearer {credentials.read(API_KEY)}"
     target = httpx.URL(credentials.fill(url))
-    target = target.copy_with(path="/api/v1/lineage") if target.path == "/" else target
+    if target.path == "/":
+        target = target.copy_with(path="/api/v1/lineage")
     credentials.require_private(target.scheme, target.host)
+    count = 0
     with connect(timeout=60) as client:
-        client.headers.update(headers | {"Content-Type": "application/json"})
+        client.headers.update(headers)
         for event in given:
+            problem = None
             try:
                 response = client.post(target, content=msgspec.json.encode(event))
-                problem = (
-                    None if response.is_success else f"it answered {response.status_code} {response.reason_phrase}"
-                )
+                if not response.is_success:
+                    problem = f"it answered {response.status_code} {response.reason_phrase}"
             except httpx.HTTPError as error:
                 problem = f"{type(error).__name__}: {error}"
             if problem:

@@ -49,7 +49,8 @@ class _Place:
 
     def __init__(self, path: Path) -> None:
         names = _names(path)
-        self._names, self._file = set(map(_folded, names)), _identity(path)
+        self._names = set(map(_folded, names))
+        self._file = _identity(path)
         self.folders = list(dict.fromkeys(folder for name in names for folder in name.parents))
         self._folder_names = set(map(_folded, self.folders))
         self._folder_files = set(filter(None, map(_identity, self.folders)))
@@ -63,8 +64,9 @@ class _Place:
         """Also by way of a link in that folder."""
         if _folded(_real(folder)) in self._folder_names or _identity(folder) in self._folder_files:
             return True
-        members = folder.rglob("*") if os.path.isdir(folder) else ()  # noqa: PTH112 (it never raises)
-        return any(self.is_at(member) for member in members if self._file or member.is_symlink())
+        if not os.path.isdir(folder):  # noqa: PTH112 (it never raises)
+            return False
+        return any(self.is_at(member) for member in folder.rglob("*") if self._file or member.is_symlink())
 
 
 def _names(path: Path) -> list[Path]:
@@ -98,7 +100,9 @@ def _inputs(project: Path, view: Callable[[], StoreView]) -> Iterator[Path]:
         names = list(_named_in_settings(project))
     except (MunimentError, OSError):  # the store answers even while the project file, or a rule, is being mended
         is_project = (project / load.FILE).exists() or (project / ProjectSettings().store).exists()
-        names = [*_named_in_store(view), *_named_in_text(project)] if is_project else []
+        if not is_project:
+            return
+        names = [*_named_in_store(view), *_named_in_text(project)]
     for name in dict.fromkeys(names):
         with suppress(RuntimeError, ValueError):  # it cannot be a path
             path = resolve(project, name)

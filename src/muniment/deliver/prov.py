@@ -11,6 +11,7 @@ from muniment.support.version import __version__
 
 
 def document(store: str, answers: Iterable[Why]) -> dict[str, Any]:
+    """The PROV-JSON of these answers, with the claims that compete with them. `store` is the store's id."""
     graph = _Graph(store)
     for answer in answers:
         if answer.token:
@@ -30,8 +31,11 @@ class _Graph:
         self.members: dict[str, Any] = {"prefix": prefixes | {"store": f"urn:muniment:store:{store}:"}}
 
     def add(self, group: str, name: str, kind: str, label: str | None = None, **about: object) -> str:
-        given = {f"muniment:{key}": value for key, value in about.items() if value not in (None, "")}
-        member = {"prov:type": _kind(kind)} | ({"prov:label": label} if label else {}) | given
+        """Add an entity, activity or agent, unless it is there already. Returns its name."""
+        member: dict[str, object] = {"prov:type": _kind(kind)}
+        if label:
+            member["prov:label"] = label
+        member |= {f"muniment:{key}": value for key, value in about.items() if value not in (None, "")}
         self.members.setdefault(group, {}).setdefault(name, member)
         return name
 
@@ -40,9 +44,13 @@ class _Graph:
         self.members.setdefault(relation, {})[name] = {f"prov:{role}": end for role, end in ends.items()}
 
     def claim(self, answer: Why) -> str:
+        """Add a claim and all that it was made from. Returns its name, which is its token."""
         token = str(answer.token)
-        about = {"field": answer.field, "unit": answer.unit, "status": answer.status, "basis": answer.basis}
-        about |= {
+        about = {
+            "field": answer.field,
+            "unit": answer.unit,
+            "status": answer.status,
+            "basis": answer.basis,
             "effective": answer.effective,
             "selection": answer.selection.explanation if answer.selection else None,
         }
@@ -53,10 +61,14 @@ class _Graph:
             self.relate("hadMember", collection=subject, entity=token)
         making = self.add("activity", f"store:making/{token.removeprefix('lin:')}", "muniment:Making")
         self.relate("wasGeneratedBy", entity=token, activity=making)
-        used = [*map(self.claim, answer.inputs), *([self._record(answer)] if answer.capture else [])]
+        used = [self.claim(given) for given in answer.inputs]
+        if answer.capture:
+            used.append(self._record(answer))
         for name in used:
             self.relate("wasDerivedFrom", generatedEntity=token, usedEntity=name, activity=making)
-        for name in [*used, *map(self.claim, answer.match.claims if answer.match else ())]:
+        if answer.match:  # the making used these, but the value is not derived from them
+            used += [self.claim(matched) for matched in answer.match.claims]
+        for name in used:
             self.relate("used", activity=making, entity=name)
         if answer.rule and answer.rule.name != "correction":
             by = "a worker" if answer.basis == "declared" and answer.source else f"Muniment {__version__}"
@@ -73,11 +85,12 @@ class _Graph:
         whole = self.add("entity", capture.address, "muniment:Capture", capture.name, **dates)
         publisher = self.add("agent", f"store:source/{quote(str(answer.source))}", "prov:Organization", answer.source)
         self.relate("wasAttributedTo", entity=whole, agent=publisher)
-        page = self.add("entity", file.address, "muniment:Page", file.name) if file else whole
+        page = whole
         if file:
-            self.members["entity"][page] |= {"muniment:verbatim": file.verbatim} | (
-                {"prov:location": file.url} if file.url else {}
-            )
+            page = self.add("entity", file.address, "muniment:Page", file.name)
+            self.members["entity"][page]["muniment:verbatim"] = file.verbatim
+            if file.url:
+                self.members["entity"][page]["prov:location"] = file.url
         if page != whole:
             self.relate("hadMember", collection=whole, entity=page)
         place = in_words(answer.locator or {}, ", ")

@@ -34,11 +34,12 @@ def _as_jsonb_prints(names: Sequence[str]) -> list[str]:
 
 
 def _object(members: Mapping[str, str]) -> str:
-    """JSON text from SQL for each member's JSON. A member that is null is left out."""
-    pairs = (
-        f"to_json({literal(name)})::VARCHAR || ': ' || {members[name]}" for name in _as_jsonb_prints(list(members))
-    )
-    return f"'{{' || concat_ws(', ', NULL, {', '.join(pairs)}) || '}}'" if members else "'{}'"
+    """SQL for the text of a JSON object, from SQL for each member's JSON. A member that is null is left out."""
+    if not members:
+        return "'{}'"
+    names = _as_jsonb_prints(list(members))
+    pairs = [f"to_json({literal(name)})::VARCHAR || ': ' || {members[name]}" for name in names]
+    return f"'{{' || concat_ws(', ', NULL, {', '.join(pairs)}) || '}}'"
 
 
 def _text(column: str) -> str:
@@ -46,8 +47,11 @@ def _text(column: str) -> str:
 
 
 class Provenance:
+    """Makes the provenance columns for batches of one jurisdiction's entities."""
+
     def __init__(self, competitors: Competitors, fields: Sequence[str]) -> None:
-        self._competitors, self._fields = competitors, fields
+        self._competitors = competitors
+        self._fields = fields
         self._page = cache(self._describe_page)
 
     def of(
@@ -59,22 +63,40 @@ class Provenance:
         *,
         others: bool = True,
     ) -> dict[str, pa.Array]:
-        """`won` is the row that supplies each field. `sourceless` labels the values that no record supplies."""
+        """Return COLUMNS and OTHERS for `size` entities. Without `others`, the last is left null.
+
+        `won` has, for each field, which of `rows` supplies each entity's value. `sourceless` labels the values that no
+        record supplies.
+        """
         main = _main(list(won.values()), size)
-        apart_from_main: dict[str, pa.Array] = {}
-        for field in self._fields if others else ():
+        columns = self._records(rows, main, self._fields)
+        columns[OTHERS] = pa.nulls(size, pa.string())
+        if not others:
+            return columns
+        entries = {}
+        for field in self._fields:
             entry = pa.nulls(size, pa.string())
-            apart = pc.fill_null(pc.not_equal(won[field], main), False) if field in won else pa.repeat(False, size)
-            if apart.true_count:
-                record = self._records(rows, won[field].filter(apart), [field])
-                members = {name: name if name == "raw_source" else _text(name) for name in COLUMNS}
-                entry = pc.replace_with_mask(entry, apart, _one(record, _object(members)))
+            if field in won:
+                entry = self._apart_from(main, rows, field, won[field])
             if field in sourceless:
                 entry = pc.coalesce(entry, joined('{"source_key": "', sourceless[field], '"}'))
-            apart_from_main |= {field: entry} if entry.null_count < size else {}
-        listed = f"nullif({_object({field: quoted(field) for field in apart_from_main})}, '{{}}')"
-        rest = _one(apart_from_main, listed) if apart_from_main else pa.nulls(size, pa.string())
-        return self._records(rows, main, self._fields) | {OTHERS: rest}
+            if entry.null_count < size:
+                entries[field] = entry
+        if entries:
+            listed = _object({field: quoted(field) for field in entries})
+            columns[OTHERS] = _one(entries, f"nullif({listed}, '{{}}')")
+        return columns
+
+    def _apart_from(self, main: pa.Array, rows: Rows, field: str, won: pa.Array) -> pa.Array:
+        """JSON of the record that supplies a field, where that is not the main one. Elsewhere null."""
+        nothing = pa.nulls(len(main), pa.string())
+        apart = pc.fill_null(pc.not_equal(won, main), False)
+        if not apart.true_count:
+            return nothing
+        record = self._records(rows, won.filter(apart), [field])
+        members = {name: _text(name) for name in COLUMNS}
+        members["raw_source"] = "raw_source"  # it is JSON already
+        return pc.replace_with_mask(nothing, apart, _one(record, _object(members)))
 
     def collected(self, rows: Rows, field: str, at: pa.Array) -> pa.Array:
         """When the capture that first stated each claim was collected."""
@@ -87,16 +109,15 @@ class Provenance:
         return texts(chain(*times)).take(pc.add(starts, pc.divide(rows[f"{field}.origin"].take(at), TABLE_SPAN)))
 
     def _records(self, rows: Rows, at: pa.Array, fields: Sequence[str]) -> dict[str, pa.Array]:
+        """COLUMNS for the rows at these indexes, which may be of several sources."""
         found = dict.fromkeys(COLUMNS, pa.nulls(len(at), pa.string()))
         sources = rows["s"].take(at)
         for s in pc.unique(sources.drop_null()).to_pylist():
             own = pc.fill_null(pc.equal(sources, s), False)
             cells = self._of_source(s, rows, at.filter(own), fields)
-            found = (
-                {name: pc.replace_with_mask(found[name], own, cells[name]) for name in COLUMNS}
-                if own.false_count
-                else cells
-            )
+            if not own.false_count:
+                return cells
+            found = {name: pc.replace_with_mask(found[name], own, cells[name]) for name in COLUMNS}
         return found
 
     def _of_source(self, s: int, rows: Rows, at: pa.Array, fields: Sequence[str]) -> dict[str, pa.Array]:
@@ -118,14 +139,24 @@ class Provenance:
             cells = pa.table(given).to_pylist()
             tables = pc.divide(origins, TABLE_SPAN).to_pylist()
             link = texts(service_link(source, t, row) for t, row in zip(tables, cells, strict=True))
-        return dict(zip(COLUMNS, (pa.repeat(source.name, len(at)), pc.coalesce(link, url), fetched, raw), strict=True))
+        return {
+            "source_key": pa.repeat(source.name, len(at)),
+            "source_url": pc.coalesce(link, url),
+            "fetched_at": fetched,
+            "raw_source": raw,
+        }
 
     def _describe_page(self, s: int, page: int) -> tuple[str | None, str]:
+        """Its URL, and when it was fetched, written as PostgreSQL would: without trailing zeros."""
         source = self._competitors.sources[s]
         t, position = divmod(page * MEMBER_SPAN, TABLE_SPAN)
         file = file_of(self._competitors.view, source, t, source.locator(t, position + 1))
-        time = (file.fetched if file else None) or source.capture_of(t).collected
-        return (file.canonical_url or file.loaded_url) if file else None, time[:-1].rstrip("0").rstrip(".") + "Z"
+        url = None
+        time = source.capture_of(t).collected
+        if file:
+            url = file.canonical_url or file.loaded_url
+            time = file.fetched or time
+        return url, time[:-1].rstrip("0").rstrip(".") + "Z"
 
 
 def _one(columns: Mapping[str, pa.Array], expression: str) -> pa.Array:
@@ -145,7 +176,7 @@ def _main(won: Sequence[pa.Array], size: int) -> pa.Array:
 
 
 def sourceless_label(tokens: pa.Array) -> pa.Array:
-    across = pc.match_substring(tokens, "x-")
-    return pc.if_else(
-        across, "(across records)", pc.if_else(pc.match_substring_regex(tokens, r"-\d+c-"), "(correction)", NO_TEXT)
-    )
+    """What stands for the source of a value that no record supplies, going by its token. Null for any other."""
+    is_across = pc.match_substring(tokens, "x-")
+    is_correction = pc.match_substring_regex(tokens, r"-\d+c-")
+    return pc.if_else(is_across, "(across records)", pc.if_else(is_correction, "(correction)", NO_TEXT))

@@ -18,14 +18,19 @@ from muniment.support.errors import InputError, suggest
 
 
 def reread(path: Path, fields: Sequence[FieldDefinition], scratch: Path) -> Iterator[pa.Table]:
-    """A column that the file lacks is blank."""
+    """Yield an export's rows as canonical text. A column that the file lacks is blank.
+
+    Raises InputError if there is no such file, or if it is not an export.
+    """
     if not path.is_file():
         raise InputError(f"There is no file {path}.", "Name a file that `muniment export` wrote.")
     schema = text_schema([field.name for field in fields])
     reading = open_reading(path, path.name, ReadOptions(), schema.names, scratch)
     indexes = {name: find_column((name,), reading.columns) for name in schema.names}
-    for shape in [field.name for field in fields if field.type == "geometry" and indexes[field.name] is None][:1]:
-        indexes[shape] = find_column((GEOMETRY,), reading.columns)
+    # In a map layer, the first geometry field is the layer's own shape, and has lost its name.
+    unnamed = [field.name for field in fields if field.type == "geometry" and indexes[field.name] is None]
+    if unnamed:
+        indexes[unnamed[0]] = find_column((GEOMETRY,), reading.columns)
     found = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
     for name in ("jurisdiction", "entity"):
         if name not in found and reading.columns:

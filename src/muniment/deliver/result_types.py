@@ -75,7 +75,9 @@ def _json(cell: str, type_: DuckDBPyType, depth: int = 0) -> str:
         members = []
         for position, (name, child) in enumerate(_parts(type_), 1):
             member = _json(f"struct_extract_at({cell}, {position})", child, depth + 1)
-            members.append(member if type_.id == "tuple" else f"{literal(name)}, {member}")
+            if type_.id == "struct":
+                members.append(literal(name))
+            members.append(member)
         function = "json_array" if type_.id == "tuple" else "json_object"
         return f"CASE WHEN {cell} IS NOT NULL THEN {function}({', '.join(members)}) END"
     if type_.id in _FLOATS:
@@ -86,6 +88,7 @@ def _json(cell: str, type_: DuckDBPyType, depth: int = 0) -> str:
 
 
 def fits_parquet(type_: DuckDBPyType) -> bool:
+    """Whether Parquet holds this type, and all the types inside it, as they are."""
     if type_.id in ("list", "struct", "map"):
         parts = _parts(type_)
         return bool(parts) and all(fits_parquet(child) for _, child in parts)

@@ -28,23 +28,29 @@ _LAYER_TYPES = {
 
 
 def save(view: StoreView, query: str, path: Path) -> tuple[int, str]:
-    """Returns the number of rows, and the file's address."""
+    """Run a query and write its result to a file. Returns the number of rows, and the file's address."""
     with Database() as db, scratch() as folder:
         return export.write(_Result(db, view, query, folder), path)
 
 
 class _Result(Outgoing):
-    name, noun, keys, canonical = "result", "rows", 0, False
+    name = "result"
+    noun = "rows"
+    keys = 0
+    canonical = False
     without_shapes = "Select one under its own name, or write .parquet or .csv."
 
     def __init__(self, db: Database, view: StoreView, query: str, folder: Path) -> None:
-        self._db, self._folder = db, folder
+        self._db = db
+        self._folder = folder
         with views.plain_errors():
             views.prepare(db, view, query)
             relation = db.connection.sql(query)
             db.connection.register("_result", relation)
         self._names = _distinct(relation.columns)
-        columns, self._as_text, self._as_typed = [], [], []
+        columns = []
+        self._as_text: list[str] = []
+        self._as_typed: list[str] = []
         for index, (given, type_) in enumerate(zip(relation.columns, relation.types, strict=True)):
             # By position, since a query may repeat a name.
             cell, field = f"#{index + 1}", view.fields.get(given)
@@ -63,10 +69,10 @@ class _Result(Outgoing):
 
     def text(self) -> Iterator[pa.Table]:
         for batch in filter(len, self._batches(self._as_text)):
-            cells = [
-                _without_exponent(whole(cells)) if column.kind == "float" else cells
-                for column, cells in zip(self.columns, batch.columns, strict=True)
-            ]
+            cells = batch.columns
+            for index, column in enumerate(self.columns):
+                if column.kind == "float":
+                    cells[index] = _without_exponent(whole(cells[index]))
             yield pa.table(cells, self._names)
 
     def typed(self) -> Typed:
@@ -75,7 +81,8 @@ class _Result(Outgoing):
 
     def plainly_typed(self) -> Typed:
         """A column's type depends on all of its values, so the rows wait in a scratch file until those are known."""
-        spool, texts = str(self._folder / "rows"), pa.schema([(name, pa.string()) for name in self._names])
+        spool = str(self._folder / "rows")
+        texts = pa.schema([(name, pa.string()) for name in self._names])
         typed = [column for column in self.columns if column.kind in _LAYER_TYPES]
         with pa.ipc.new_stream(spool, texts) as writer:
             for batch in self.text():

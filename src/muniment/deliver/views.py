@@ -54,12 +54,20 @@ _ATTEMPTS = {
     "run": "BIGINT",
 }
 _FIELD_MAP = {
-    **{"source": "VARCHAR", "field": "VARCHAR", "attributes": "VARCHAR[]", "inputs": "VARCHAR[]", "rule": "VARCHAR"},
-    **{"version": "VARCHAR", "table_versions": "VARCHAR[]", "definition": "VARCHAR", "notes": "VARCHAR"},
+    "source": "VARCHAR",
+    "field": "VARCHAR",
+    "attributes": "VARCHAR[]",
+    "inputs": "VARCHAR[]",
+    "rule": "VARCHAR",
+    "version": "VARCHAR",
+    "table_versions": "VARCHAR[]",
+    "definition": "VARCHAR",
+    "notes": "VARCHAR",
 }
 
 
 def as_rows(view: StoreView, table: pa.Table) -> Rows:
+    """A query's result as plain Python values. A column that is named after a field has canonical text."""
     names = name_columns(table.column_names)
     columns = [
         [_plain(cell, view.fields.get(name)) for cell in column.to_pylist(maps_as_pydicts="lossy")]
@@ -75,11 +83,17 @@ def _plain(cell: object, field: FieldDefinition | None) -> object:
         return re.sub(r"(\.\d*?[1-9])0+(?!\d)", r"\1", cell.isoformat().replace("+00:00", "Z"))
     if isinstance(cell, Decimal) or (field and type(cell) in (int, float)):
         text = f"{Decimal(str(cell)):f}"
-        return text.rstrip("0").rstrip(".") if "." in text and not (field and field.places) else text
-    return str(cell).lower() if field and isinstance(cell, bool) else cell
+        keeps_zeros = field and field.places
+        if "." in text and not keeps_zeros:
+            return text.rstrip("0").rstrip(".")
+        return text
+    if field and isinstance(cell, bool):
+        return str(cell).lower()
+    return cell
 
 
 def query(view: StoreView, text: str) -> pa.Table:
+    """Run one SELECT over the views. Raises InputError for any other statement, or if it fails."""
     with plain_errors(), Database() as db:
         prepare(db, view, text)
         return db.table(text)
@@ -119,31 +133,34 @@ def _columns_named(db: Database, text: str) -> set[str] | None:
     """Every word of the query, unless it might reach a column that it does not name."""
     [(parsed,)] = db.rows(f"SELECT json_serialize_sql({literal(text)})")
     nodes = list(_nodes(json.loads(parsed)))
-    tables = {
-        str(node.get(key)).lower()
-        for node in nodes
-        if node.get("type") == "BASE_TABLE"
-        for key in ("table_name", "alias")
-    }
+    tables = set()
     for node in nodes:
-        whole_row = node.get("class") == "COLUMN_REF" and node["column_names"][-1].lower() in tables
-        implicit = node.get("class") in ("STAR", "POSITIONAL_REFERENCE") or node.get("ref_type") == "NATURAL"
-        if (
-            node.get("error")
-            or whole_row
-            or implicit
-            or node.get("type") in ("PIVOT", "SHOW_REF")
-            or node.get("column_name_alias")
-        ):
-            return None
+        if node.get("type") == "BASE_TABLE":
+            tables |= {str(node.get("table_name")).lower(), str(node.get("alias")).lower()}
+    if any(_may_reach_any_column(node, tables) for node in nodes):
+        return None
     return set(re.findall(r"\w+", text.lower()))
+
+
+def _may_reach_any_column(node: dict[str, Any], tables: set[str]) -> bool:
+    if node.get("class") == "COLUMN_REF" and node["column_names"][-1].lower() in tables:  # a whole row
+        return True
+    return bool(
+        node.get("error")
+        or node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+        or node.get("ref_type") == "NATURAL"
+        or node.get("type") in ("PIVOT", "SHOW_REF")
+        or node.get("column_name_alias")
+    )
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict):
         yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
+        yield from _nodes(list(tree.values()))
+    elif isinstance(tree, list):
+        for child in tree:
+            yield from _nodes(child)
 
 
 def _captures(db: Database, view: StoreView, text: str) -> str:
@@ -154,7 +171,8 @@ def _captures(db: Database, view: StoreView, text: str) -> str:
             table = tables.get(capture.number)
             row = {name: getattr(capture, name, None) for name in _CAPTURES}
             row |= {"source": source.name, "number": capture.number + 1, "licence": source.definition.licence}
-            row |= {"status": "withdrawn"} if source.withdrawn else {}
+            if source.withdrawn:
+                row["status"] = "withdrawn"
             if table:
                 layout = table.layouts[0]
                 row |= {
@@ -169,18 +187,20 @@ def _captures(db: Database, view: StoreView, text: str) -> str:
 
 
 def _attempts(db: Database, view: StoreView, text: str) -> str:
-    rows: list[dict[str, object]] = [
-        asdict(attempt) | {"number": number, "source": source}
-        for number, attempt in enumerate(view.store.attempts.every(), 1)
-        if attempt.run <= view.position
-        for source in attempt.sources
-        if source != REFRESH
-    ]
-    return union(_ATTEMPTS, listed(db, [{name: row[name] for name in _ATTEMPTS} for row in rows], _ATTEMPTS))
+    rows: list[dict[str, object]] = []
+    for number, attempt in enumerate(view.store.attempts.every(), 1):
+        if attempt.run > view.position:
+            continue
+        for source in attempt.sources:
+            if source != REFRESH:
+                row = asdict(attempt) | {"number": number, "source": source}
+                rows.append({name: row[name] for name in _ATTEMPTS})
+    return union(_ATTEMPTS, listed(db, rows, _ATTEMPTS))
 
 
 def _field_map(db: Database, view: StoreView, text: str) -> str:
     mappings = [(source.name, mapping) for source in view.sources() for mapping in source.definition.applied]
+    across = [(None, field.across) for field in view.state.fields if field.across]
     rows: list[dict[str, object]] = [
         {
             "source": source,
@@ -193,7 +213,7 @@ def _field_map(db: Database, view: StoreView, text: str) -> str:
             "definition": canonical(item.rule).decode(),
             "notes": item.notes,
         }
-        for source, item in [*mappings, *((None, field.across) for field in view.state.fields if field.across)]
+        for source, item in [*mappings, *across]
     ]
     return union(_FIELD_MAP, listed(db, rows, _FIELD_MAP))
 
