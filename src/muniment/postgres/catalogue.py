@@ -15,10 +15,16 @@ from muniment.support.errors import InputError
 from muniment.support.sql import quoted
 
 MARK = "Made by Muniment"
-_OWN = ("muniment_publishes", "source_field_map_versions", "source_field_map")
+_PUBLISHES = "muniment_publishes"
+_MAP_VERSIONS = "source_field_map_versions"
+_OWN = (_PUBLISHES, _MAP_VERSIONS, "source_field_map")
+_MapLine = tuple[str | None, ...]
+"""A field, one of its attributes, its notes, and its rule's version."""
 
 
 class Publish(NamedTuple):
+    """What the catalogue records of a publish: which state of which store the table was given."""
+
     store: str
     known_at: int
     root: str
@@ -28,7 +34,10 @@ class Publish(NamedTuple):
 
 
 def prepare(db: Connection, schema: str) -> None:
-    """Publishes to one schema take turns from here to the end of their transactions."""
+    """Wait for this publish's turn in the schema, which lasts until its transaction ends, and make the catalogue there.
+
+    Raises InputError if there is no such schema, or if somebody else's table has one of the catalogue's names.
+    """
     if not db.one("SELECT to_regnamespace($1)", quoted(schema)):
         raise InputError(f'{db.database} has no schema "{schema}".', "Create it, or name another.")
     waited = db.one("SELECT current_setting('lock_timeout')")
@@ -47,8 +56,10 @@ def prepare(db: Connection, schema: str) -> None:
 
 
 def last_publish(db: Connection, table: TableName) -> Publish | None:
-    publishes = TableName(table.schema, _OWN[0])
-    if not ((relation := db.relation(publishes)) and MARK in relation.comment):
+    """The table's latest publish, or None if the catalogue has none."""
+    publishes = TableName(table.schema, _PUBLISHES)
+    relation = db.relation(publishes)
+    if not relation or MARK not in relation.comment:
         return None
     query = f"SELECT store, known_at, root, as_of::text, fields, all_fields FROM {publishes.sql} WHERE table_name = $1"
     row = db.run(f"{query} ORDER BY id DESC LIMIT 1", table.name).fetchone()
@@ -58,22 +69,26 @@ def last_publish(db: Connection, table: TableName) -> Publish | None:
 def add_publish(
     db: Connection, table: TableName, view: StoreView, fields: list[str], forced: Sequence[str], **cells: Any
 ) -> None:
-    """`forced` has the reasons for which it would have been held."""
-    if forced and _can_record_force(db, TableName(table.schema, _OWN[0])):
+    """Record a publish. `forced` has the reasons for which it would have been held, and `cells` any other columns."""
+    publishes = TableName(table.schema, _PUBLISHES)
+    if forced and _can_record_force(db, publishes):
         cells["forced"] = list(forced)
-    attributes = {
-        field: {
-            s.name: sorted(attributes_of(s.definition, [field])) for s in view.sources() if field in s.definition.fields
-        }
-        for field in fields
+    cells |= {
+        "table_name": table.name,
+        "store": view.store.id,
+        "known_at": view.position,
+        "as_of": view.as_of,
+        "root": view.store.ledger.entry(view.position).root,
+        "fields": fields,
+        "attributes": msgspec.json.encode({field: _attributes_by_source(view, field) for field in fields}).decode(),
     }
-    cells |= {"table_name": table.name, "store": view.store.id, "known_at": view.position, "as_of": view.as_of}
-    cells |= {"root": view.store.ledger.entry(view.position).root, "fields": fields}
-    cells |= {"attributes": msgspec.json.encode(attributes).decode()}
     places = ", ".join(f"${number}" for number in range(1, len(cells) + 1))
-    db.run(
-        f"INSERT INTO {TableName(table.schema, _OWN[0]).sql} ({', '.join(cells)}) VALUES ({places})", *cells.values()
-    )
+    db.run(f"INSERT INTO {publishes.sql} ({', '.join(cells)}) VALUES ({places})", *cells.values())
+
+
+def _attributes_by_source(view: StoreView, field: str) -> dict[str, list[str]]:
+    stating = [source for source in view.sources() if field in source.definition.fields]
+    return {source.name: sorted(attributes_of(source.definition, [field])) for source in stating}
 
 
 def _can_record_force(db: Connection, publishes: TableName) -> bool:
@@ -89,40 +104,44 @@ def _can_record_force(db: Connection, publishes: TableName) -> bool:
 
 
 def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, int]:
-    """A source whose map differs from its last version there gets a new one. Returns each source's version."""
-    history, current = TableName(schema, _OWN[1]).sql, dict[str, tuple[int, set[tuple[str | None, ...]]]]()
-    query = f"SELECT source_key, version, our_field, source_attr, notes, rule_version FROM {history} WHERE store = $1"
-    for name, version, *line in db.run(f"{query} ORDER BY version DESC", view.store.id):
-        if current.setdefault(name, (version, set()))[0] == version:
-            current[name][1].add(tuple(line))
+    """Give a new version to each source whose map differs from its last one there. Returns each source's version."""
+    history = TableName(schema, _MAP_VERSIONS).sql
+    latest = _latest_maps(db, history, view.store.id)
+    insert = f"INSERT INTO {history} VALUES ($1, $2, $3, $4, $5, $6, $7)"
     versions = {}
     for source in view.sources():
-        (version, old), new = current.get(source.name, (0, set())), _lines(source)
-        versions[source.name] = version + (set(new) != old)
-        for line in new if set(new) != old else ():
-            if any("\0" in text for text in line if text):
-                raise InputError(
-                    f"The map of {source.name}.{line[0]} holds a NUL, which PostgreSQL cannot.", "Remove it."
-                )
-            db.run(
-                f"INSERT INTO {history} VALUES ($1, $2, $3, $4, $5, $6, $7)",
-                source.name,
-                *line,
-                version + 1,
-                view.store.id,
-            )
+        version, old_lines = latest.get(source.name, (0, set()))
+        lines = _lines(source)
+        if set(lines) != old_lines:
+            version += 1
+            for line in lines:
+                if any("\0" in text for text in line if text):
+                    problem = f"The map of {source.name}.{line[0]} holds a NUL, which PostgreSQL cannot."
+                    raise InputError(problem, "Remove it.")
+                db.run(insert, source.name, *line, version, view.store.id)
+        versions[source.name] = version
     return versions
 
 
-def _lines(source: Source) -> list[tuple[str | None, ...]]:
+def _latest_maps(db: Connection, history: str, store: str) -> dict[str, tuple[int, set[_MapLine]]]:
+    """Each source's highest version in the database, with its lines."""
+    latest: dict[str, tuple[int, set[_MapLine]]] = {}
+    query = f"SELECT source_key, version, our_field, source_attr, notes, rule_version FROM {history} WHERE store = $1"
+    for name, version, *line in db.run(f"{query} ORDER BY version DESC", store):
+        highest, lines = latest.setdefault(name, (version, set()))
+        if version == highest:
+            lines.add(tuple(line))
+    return latest
+
+
+def _lines(source: Source) -> list[_MapLine]:
     definition = source.definition
-    return [
-        (
-            field,
-            attribute,
-            definition.fields[field].notes,
-            definition.fields[field].version if definition.traits.runs_rules else None,
-        )
-        for field in definition.stated
-        for attribute in sorted(attributes_of(definition, [field])) or [None]  # type: ignore[list-item]
-    ]
+    lines: list[_MapLine] = []
+    for field in definition.stated:
+        mapping = definition.fields[field]
+        version = mapping.version if definition.traits.runs_rules else None
+        attributes = sorted(attributes_of(definition, [field]))
+        lines += [(field, attribute, mapping.notes, version) for attribute in attributes]
+        if not attributes:
+            lines.append((field, None, mapping.notes, version))
+    return lines

@@ -17,13 +17,16 @@ from muniment.support.sql import quoted
 MAX_NAME = 63
 _CHUNK = 4 << 20
 _SETTINGS = {
-    **{"TimeZone": "'UTC'", "DateStyle": "'ISO, YMD'", "extra_float_digits": 1, "standard_conforming_strings": "on"},
+    "TimeZone": "'UTC'",
+    "DateStyle": "'ISO, YMD'",
+    "extra_float_digits": 1,
+    "standard_conforming_strings": "on",
     "row_security": "off",  # an error, where a policy would quietly hide rows
 }
 
 
 def checked_name(name: str, what: str) -> str:
-    """PostgreSQL would cut a long name short, without a word."""
+    """Return the name, or raise InputError if PostgreSQL cannot have it. A long one would be cut short silently."""
     if not name or "\0" in name or len(name.encode()) > MAX_NAME:
         advice = f"A name there has 1 to {MAX_NAME} bytes, and no NUL."
         raise InputError(f"{what} {name!r} cannot be a name in PostgreSQL.", advice)
@@ -36,6 +39,7 @@ class TableName(NamedTuple):
 
     @property
     def sql(self) -> str:
+        """The name quoted for a statement."""
         return f"{quoted(self.schema)}.{quoted(self.name)}"
 
     def __str__(self) -> str:
@@ -43,6 +47,8 @@ class TableName(NamedTuple):
 
 
 class Relation(NamedTuple):
+    """What PostgreSQL's catalogue says of a table or view."""
+
     oid: int
     kind: str
     comment: str
@@ -51,16 +57,22 @@ class Relation(NamedTuple):
 
 
 class Connection:
+    """An open connection, with what Muniment asks of a database. `connect` gives one."""
+
     def __init__(self, raw: psycopg.Connection[Any]) -> None:
         self._raw = raw
-        self.server, self.database = f"{raw.info.host}:{raw.info.port}", raw.info.dbname
+        self.server = f"{raw.info.host}:{raw.info.port}"
+        self.database = raw.info.dbname
 
     @contextmanager
     def transaction(self, *, read_only: bool = False, lock_timeout: float = 30) -> Iterator[None]:
+        """A transaction in which values print the same for every role. A `read_only` one sees a single snapshot."""
         with self._raw.transaction():
             mode = "REPEATABLE READ, READ ONLY" if read_only else "READ COMMITTED"
-            settings = (_SETTINGS | {"lock_timeout": int(lock_timeout * 1000)}).items()
-            self.run(f"SET TRANSACTION ISOLATION LEVEL {mode}" + "".join(f"; SET LOCAL {n} = {v}" for n, v in settings))
+            settings = _SETTINGS | {"lock_timeout": int(lock_timeout * 1000)}
+            statements = [f"SET TRANSACTION ISOLATION LEVEL {mode}"]
+            statements += [f"SET LOCAL {name} = {value}" for name, value in settings.items()]
+            self.run("; ".join(statements))
             yield
 
     @contextmanager
@@ -70,15 +82,19 @@ class Connection:
             yield
 
     def run(self, query: str, *parameters: object) -> psycopg.RawCursor[Any]:
-        """Parameters are $1, $2, so that a % in a name means nothing."""
+        """Run a statement. Parameters are $1, $2, so that a % in a name means nothing."""
         return psycopg.RawCursor(self._raw).execute(query.encode(), parameters or None, prepare=False)
 
     def one(self, query: str, *parameters: object) -> Any:
+        """The first cell of a query's first row, or None if it has no rows."""
         row = self.run(query, *parameters).fetchone()
         return row[0] if row else None
 
     def table(self, given: str, *, existing: bool = False) -> TableName:
-        """NAME or SCHEMA.NAME, exactly as written. Without a schema, the search path decides."""
+        """The table that NAME or SCHEMA.NAME means, exactly as written. Without a schema, the search path decides.
+
+        With `existing`, raises NotFoundError if it is not there.
+        """
         schema, dot, name = given.partition(".")
         checked_name(name if dot else given, "The table")
         if dot:
@@ -93,22 +109,28 @@ class Connection:
         return table
 
     def default_schema(self) -> str:
-        if not (schema := self.one("SELECT current_schema()")):
+        """The first schema of the search path that exists. Raises InputError if none does."""
+        schema = self.one("SELECT current_schema()")
+        if not schema:
             raise InputError("The search path names no schema that exists.", "Write the table as SCHEMA.NAME.")
         return str(schema)
 
     def relation(self, table: TableName) -> Relation | None:
+        """The table or view of that name, or None."""
         about = "SELECT oid::bigint, relkind::text, coalesce(obj_description(oid, 'pg_class'), '') FROM pg_class"
-        if not (found := self.run(f"{about} WHERE oid = to_regclass($1)", table.sql).fetchone()):
+        found = self.run(f"{about} WHERE oid = to_regclass($1)", table.sql).fetchone()
+        if not found:
             return None
+        oid, kind, comment = found
         columns = self.run(
             """SELECT attname, regexp_replace(format_type(atttypid, NULL), '^.*\\.', '') FROM pg_attribute
             WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum""",
-            found[0],
+            oid,
         )
-        return Relation(*found, dict(columns.fetchall()))  # type: ignore[call-arg]
+        return Relation(oid, kind, comment, dict(columns.fetchall()))
 
     def owns(self, relation: Relation) -> bool:
+        """Whether this role has the rights of the relation's owner."""
         return bool(self.one("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::oid", relation.oid))
 
     def cluster(self) -> str:
@@ -118,19 +140,22 @@ class Connection:
         return str(self.one("SELECT system_identifier::text FROM pg_control_system()"))
 
     def postgis(self) -> str | None:
-        """The schema that it is installed in."""
+        """The schema that PostGIS is installed in, or None."""
         schema = self.one("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'")
         return str(schema) if schema else None
 
     def copy_in(
         self, table: str, names: Sequence[str], chunks: Iterable[bytes | memoryview], *, freeze: bool = False
     ) -> None:
-        statement = f"COPY {table} ({', '.join(map(quoted, names))}) FROM STDIN (FORMAT csv{', FREEZE' * freeze})"
+        """Load chunks of CSV into these columns. `freeze` is for a table that this transaction made."""
+        options = "FORMAT csv, FREEZE" if freeze else "FORMAT csv"
+        statement = f"COPY {table} ({', '.join(map(quoted, names))}) FROM STDIN ({options})"
         with self._raw.cursor().copy(statement.encode()) as copy:
             for chunk in chunks:
                 copy.write(chunk)
 
     def copy_out(self, query: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        """Yield a query's rows, a few megabytes at a time."""
         waiting = bytearray()
         with self._raw.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT csv)".encode()) as copy:
             for row in copy:
@@ -143,6 +168,7 @@ class Connection:
 
 
 def as_csv(table: pa.Table) -> memoryview:
+    """The rows in the form that `Connection.copy_in` takes."""
     sink = pa.BufferOutputStream()
     arrow_csv.write_csv(table, sink, arrow_csv.WriteOptions(include_header=False))
     return memoryview(sink.getvalue()).cast("B")
@@ -165,7 +191,10 @@ def _parse(data: bytearray, schema: pa.Schema) -> pa.Table:
 
 
 def options_of(dsn: str) -> dict[str, Any]:
-    """A password with a bare @ or / spills into the host or the database's name, which libpq's errors would repeat."""
+    """Parse a connection string. Raises InputError, which does not repeat it, if it is not one.
+
+    A password with a bare @ or / spills into the host or the database's name, which libpq's errors would repeat.
+    """
     try:
         options: dict[str, Any] = conninfo_to_dict(re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", dsn))
         spilt = any("@" in str(options.get(name, "")) for name in ("host", "dbname"))
@@ -181,11 +210,15 @@ def options_of(dsn: str) -> dict[str, Any]:
 
 @contextmanager
 def connect(dsn: str) -> Iterator[Connection]:
+    """Connect for the length of a block. PostgreSQL's errors become DatabaseError or LockedError, with no password."""
     options = options_of(dsn)
 
     def said(error: psycopg.Error) -> str:
         text = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")
-        return text.replace(options["password"], "[hidden]") if len(options.get("password", "")) > 3 else text
+        password = options.get("password", "")
+        if len(password) > 3:
+            return text.replace(password, "[hidden]")
+        return text
 
     try:
         raw = psycopg.connect(autocommit=True, **options)
@@ -207,9 +240,9 @@ def connect(dsn: str) -> Iterator[Connection]:
 
 def as_text(column: str, kind: str) -> str:
     """SQL for a cell as near to canonical text as PostgreSQL comes."""
-    return (
-        f"replace(to_json({column}) #>> '{{}}', '+00:00', 'Z')" if kind.startswith("timestamp") else f"{column}::text"
-    )
+    if kind.startswith("timestamp"):
+        return f"replace(to_json({column}) #>> '{{}}', '+00:00', 'Z')"
+    return f"{column}::text"
 
 
 def fingerprint(cells: Iterable[str]) -> str:

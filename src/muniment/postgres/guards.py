@@ -24,7 +24,7 @@ _REFERENCES = """
 
 
 def back_in_time(db: Connection, last: Publish, view: StoreView) -> Iterator[str]:
-    """The ways in which `view` is earlier than what the table holds."""
+    """The ways in which the publish would put earlier values in place of those that the table holds."""
     ledger = view.store.ledger
     if last.known_at > ledger.size():
         yield (
@@ -48,6 +48,7 @@ def back_in_time(db: Connection, last: Publish, view: StoreView) -> Iterator[str
 
 
 def too_many_ended(ended: int, rows: int) -> Iterator[str]:
+    """A reason, if more than a tenth of the table's rows would go."""
     if ended * 10 > rows:
         yield f"delete {ended:,} of its {rows:,} rows, which is over a tenth"
 

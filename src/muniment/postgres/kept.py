@@ -29,7 +29,7 @@ _GRANTS = """
 
 
 def kept_beside(table: TableName) -> TableName:
-    """Its name, whether or not it exists."""
+    """The name of the table that keeps a published table's own values, whether or not it exists."""
     name = f"muniment_kept_{table.name}"
     if len(name.encode()) > MAX_NAME:
         start = name.encode()[: MAX_NAME - 9].decode(errors="ignore")
@@ -38,7 +38,7 @@ def kept_beside(table: TableName) -> TableName:
 
 
 def find(db: Connection, kept: TableName) -> Relation | None:
-    """Raises InputError if somebody else's table has its name."""
+    """The table of kept values, or None. Raises InputError if somebody else's table has its name."""
     relation = db.relation(kept)
     if relation and not (MARK in relation.comment and "not_restored" in relation.columns):
         raise InputError(
@@ -49,6 +49,7 @@ def find(db: Connection, kept: TableName) -> Relation | None:
 
 
 def create(db: Connection, kept: TableName, table: TableName) -> None:
+    """Make the table of kept values. Raises DatabaseError if this role may not."""
     try:
         db.run(f"CREATE TABLE {kept.sql} ({_COLUMNS})")
     except psycopg.errors.InsufficientPrivilege:

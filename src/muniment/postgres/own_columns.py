@@ -46,16 +46,21 @@ class OwnColumns:
     def __init__(self, db: Connection, table: TableName, ours: Sequence[str]) -> None:
         relation = db.relation(table)
         assert relation
-        self._db, self._table, self._ours = db, table, ours
+        self._db = db
+        self._table = table
+        self._ours = ours
         self._columns = [OwnColumn(*row) for row in db.run(_OWN, relation.oid, list(ours))]
-        self._relation, self._kept = relation, kept.kept_beside(table)
+        self._relation = relation
+        self._kept = kept.kept_beside(table)
         self._exists = bool(kept.find(db, self._kept))
         if self._columns:
             db.run("SET LOCAL IntervalStyle = postgres; SET LOCAL bytea_output = hex")  # the same text for every role
 
     def keep(self) -> int:
-        """Before the rows in ENDED are deleted. Returns how many of them had something to keep."""
-        db, count, is_new = self._db, 0, not self._exists
+        """Put aside the users' values of the rows in ENDED, before those go. Returns how many rows had any."""
+        db = self._db
+        is_new = not self._exists
+        count = 0
         ended = f"{self._table.sql} t JOIN {ENDED} e ON {same_entity('t', 'e')}"
         # Where there is a default, a NULL was also somebody's choice.
         worth = " OR ".join("true" if one.has_default else f"{_text(one)} IS NOT NULL" for one in self._columns)
@@ -67,7 +72,9 @@ class OwnColumns:
                 self._exists = True
         if self._exists:
             kept.restrict(db, self._kept, self._relation, is_new=is_new)
-        for column in self._columns if count else ():
+        if not count:
+            return 0
+        for column in self._columns:
             db.run(
                 f"""INSERT INTO {self._kept.sql}
                     (jurisdiction, entity, value, column_name, column_type, column_number, table_oid)
@@ -101,8 +108,12 @@ class OwnColumns:
         refused = [pair for group in alike.values() for pair in self._refused(self._insert, group)]
         for row, reason in refused:
             self._insert_most_of(row, reason)
-        restored = set[int]().union(*(self._forget_restored(column, rows) for column in self._columns))
-        return sum(map(bool, rows)), sum(not restored.isdisjoint(row.values()) for row in rows)
+        restored: set[int] = set()
+        for column in self._columns:
+            restored.update(self._forget_restored(column, rows))
+        inserted = [row for row in rows if row]
+        given_back = [row for row in inserted if restored.intersection(row.values())]
+        return len(inserted), len(given_back)
 
     def unrestored(self) -> int:
         """Once the table has all its rows. Returns how many values, of this or earlier publishes, are left over."""
@@ -120,6 +131,7 @@ class OwnColumns:
         return int(db.one(f"SELECT count(*) FROM {beside} WHERE not_restored IS NOT NULL"))
 
     def _waiting(self) -> list[Row]:
+        """The kept cells of each entity that is in NEW and not in the table."""
         by_number = {column.number: column for column in self._columns}
         by_name = {column.name: column for column in self._columns}
         # A column's number follows it through a rename, but means nothing in a table that was made anew or restored.
@@ -130,7 +142,8 @@ class OwnColumns:
             ORDER BY number NULLS LAST, k.id DESC"""
         rows = defaultdict[tuple[str, str], Row](dict)
         for cell, jurisdiction, entity, name, number in self._db.run(query, self._relation.oid, list(by_number)):
-            if column := by_number.get(number) or by_name.get(name):
+            column = by_number.get(number) or by_name.get(name)
+            if column:
                 rows[jurisdiction, entity].setdefault(column, cell)
         return list(rows.values())
 
@@ -154,7 +167,10 @@ class OwnColumns:
 
     def _refused(self, attempt: Callable[[Sequence[T]], None], items: Sequence[T]) -> list[tuple[T, str]]:
         """Do it to all at once, or else by halves. Returns the items that it fails for, with PostgreSQL's words."""
-        if not items or not (reason := self._refusal(partial(attempt, items))):
+        if not items:
+            return []
+        reason = self._refusal(partial(attempt, items))
+        if not reason:
             return []
         if len(items) == 1:
             return [(items[0], reason)]

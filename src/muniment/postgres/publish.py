@@ -33,6 +33,8 @@ class PublishCounts(NamedTuple):
 
 
 class PublishOutcome(NamedTuple):
+    """What a publish did to the rows and to the users' own columns, and the reasons to hold it that were overridden."""
+
     counts: PublishCounts
     kept: int = 0
     restored: int = 0
@@ -41,14 +43,12 @@ class PublishOutcome(NamedTuple):
 
 
 def require_own(table: TableName, relation: Relation, last: Publish | None, store: str) -> Publish:
-    if not (last and relation.kind == "r" and MARK in relation.comment):
-        advice = "It was not touched. Publish under another name, or see `muniment backfill` to add provenance to it."
-        raise InputError(
-            f'{table} exists, and its comment does not say "{MARK}".'
-            if last
-            else f"{table} exists, and Muniment did not make it.",
-            advice,
-        )
+    """Return the table's last publish. Raises InputError unless Muniment made the table, from this store."""
+    advice = "It was not touched. Publish under another name, or see `muniment backfill` to add provenance to it."
+    if not last:
+        raise InputError(f"{table} exists, and Muniment did not make it.", advice)
+    if relation.kind != "r" or MARK not in relation.comment:
+        raise InputError(f'{table} exists, and its comment does not say "{MARK}".', advice)
     if last.store != store:
         raise InputError(f"{table} was published from another store.", "It was not touched. Use another name.")
     return last
@@ -56,22 +56,30 @@ def require_own(table: TableName, relation: Relation, last: Publish | None, stor
 
 def types_in(relation: Relation, types: Mapping[str, str]) -> dict[str, str]:
     """Shapes that were published as text stay text when PostGIS is installed afterwards."""
-    return {
-        name: "text" if (kind, relation.columns.get(name)) == ("geometry", "text") else kind
-        for name, kind in types.items()
-    }
+    found = dict(types)
+    for name, kind in types.items():
+        if kind == "geometry" and relation.columns.get(name) == "text":
+            found[name] = "text"
+    return found
 
 
 class Publisher:
+    """One publish to one table. Call `create` or `update`, once."""
+
     def __init__(
         self, db: Connection, table: TableName, view: StoreView, fields: Sequence[str], progress: Progress
     ) -> None:
-        self._db, self._table, self._view, self._fields, self._progress = db, table, view, fields, progress
+        self._db = db
+        self._table = table
+        self._view = view
+        self._fields = fields
+        self._progress = progress
         self._postgis = db.postgis()
         self._types = column_types(view, fields, postgis=bool(self._postgis))
         self._rows = 0
 
     def create(self) -> PublishOutcome:
+        """Make the table, fill it, and index it."""
         db, table = self._db, self._table.sql
         db.run(f"CREATE TABLE {table} ({', '.join(map(self._declaration, self._types))})")
         db.run(f"COMMENT ON TABLE {table} IS '{MARK}. The next publish undoes any edit.'")
@@ -85,7 +93,7 @@ class Publisher:
         )
 
     def update(self, relation: Relation, last: Publish, *, force: bool) -> PublishOutcome:
-        """Without `force`, raises UnapprovedError if there is a reason to hold it."""
+        """Send only the rows that differ. Without `force`, raises UnapprovedError if there is a reason to hold it."""
         db = self._db
         db.run(f"LOCK TABLE {self._table.sql} IN SHARE ROW EXCLUSIVE MODE")
         self._types = types_in(relation, self._types)
@@ -97,7 +105,8 @@ class Publisher:
                 raise self._held(reasons) from None
             raise
         present = Present(db, self._table, self._types)
-        if ended := self._stage(present):
+        ended = self._stage(present)
+        if ended:
             reasons += guards.too_many_ended(ended, present.count)
             reasons += guards.harm_to_references(db, self._table, relation)
         if reasons and not force:
@@ -126,12 +135,14 @@ class Publisher:
         return len(unmatched) - changed.rowcount
 
     def _write(self) -> PublishOutcome:
+        """Apply NEW and ENDED to the table."""
         db, table, names = self._db, self._table.sql, list(self._types)
         own = OwnColumns(db, self._table, names)
         kept = own.keep()
         deleted = db.run(f"DELETE FROM {table} t USING {ENDED} e WHERE {same_entity('t', 'e')}")
+        assignments = ", ".join(f"{name} = n.{name}" for name in map(quoted, names[len(KEY) :]))
         updated = db.run(
-            f"""UPDATE {table} t SET {", ".join(f"{name} = n.{name}" for name in map(quoted, names[len(KEY) :]))}
+            f"""UPDATE {table} t SET {assignments}
             FROM {NEW} n WHERE {same_entity("t", "n")}
             AND {server_fingerprint(self._types, "t")} <> {server_fingerprint(self._types, "n")}"""
         )
@@ -139,7 +150,8 @@ class Publisher:
         insert = f"""INSERT INTO {table} ({listed}) SELECT {listed} FROM {NEW} n
             WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same_entity("t", "n")})"""
         restored = 0
-        if returning := own.returning():
+        returning = own.returning()
+        if returning:
             # New entities go first, since a kept value may refer to one. Last come those that got nothing back.
             inserted = db.run(f"{insert} AND NOT {returning}").rowcount
             returned, restored = own.restore()
@@ -164,19 +176,26 @@ class Publisher:
         for name in new:
             if name in present:
                 raise InputError(f"{table} has a column {name} that Muniment did not make.", "Rename it, or the field.")
-        if missing := [name for name in self._types if name not in present]:
-            self._db.run(f"ALTER TABLE {table.sql} {', '.join(f'ADD COLUMN {self._declaration(n)}' for n in missing)}")
+        missing = [name for name in self._types if name not in present]
+        if missing:
+            additions = ", ".join(f"ADD COLUMN {self._declaration(name)}" for name in missing)
+            self._db.run(f"ALTER TABLE {table.sql} {additions}")
             self._index(missing)
 
     def _declaration(self, name: str) -> str:
         kind = self._types[name]
-        return f"{quoted(name)} {f'{self._postgis}.geometry(Geometry, 4326)' if kind == 'geometry' else kind}"
+        if kind == "geometry":
+            kind = f"{self._postgis}.geometry(Geometry, 4326)"
+        return f"{quoted(name)} {kind}"
 
     def _index(self, names: Sequence[str]) -> None:
-        for name in (name for name in names if self._types[name] == "geometry"):
-            self._db.run(f"CREATE INDEX ON {self._table.sql} USING gist ({quoted(name)})")
+        for name in names:
+            if self._types[name] == "geometry":
+                self._db.run(f"CREATE INDEX ON {self._table.sql} USING gist ({quoted(name)})")
 
     def _chunks(self, present: Present | None) -> Iterator[memoryview]:
+        """CSV of the rows to publish, without those that are `present` already. It counts them all as it goes."""
+
         def write(rows: pa.Table) -> tuple[int, memoryview]:
             return len(rows), as_csv(present.lacking(rows) if present else rows)
 

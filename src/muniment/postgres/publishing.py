@@ -37,7 +37,9 @@ def publish(
         # Only now that it is this publish's turn, or an older state could land on top of a newer one.
         view = workspace.view(as_of, known_at)
         relation = db.relation(place)
-        last = require_own(place, relation, catalogue.last_publish(db, place), view.store.id) if relation else None
+        last = None
+        if relation:
+            last = require_own(place, relation, catalogue.last_publish(db, place), view.store.id)
         if not fields and last and not last.all_fields:
             fields = [name for name in last.fields if name in view.fields] or last.fields
         names = field_names(view, fields)

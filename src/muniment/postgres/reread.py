@@ -24,7 +24,8 @@ _FETCHED = 10_000
 def cell(db: Connection, relation: Relation, column: str) -> str:
     """SQL for a column of `t` as text that Muniment's types read."""
     name, kind = f"t.{quoted(column)}", relation.columns[column]
-    if kind in ("geometry", "geography") and (gis := db.postgis()):
+    gis = db.postgis() if kind in ("geometry", "geography") else None
+    if gis:
         shape = f"{name}::{gis}.geometry"
         return f"""CASE WHEN {gis}.ST_SRID({shape}) IN (0, 4326) THEN {shape}
             ELSE {gis}.ST_Transform({shape}, 4326) END::text"""
@@ -39,10 +40,15 @@ def delivered_rows(
     place: tuple[str, str],
     columns: Mapping[str, str],
 ) -> Iterator[pa.Table]:
-    """`place` is SQL for each row's jurisdiction and id, and `columns` gives each field's column."""
+    """Yield a table's values and tokens, with the columns and the canonical text of an export.
+
+    `place` is SQL for each row's jurisdiction and id, and `columns` gives each field's column.
+    """
     schema = text_schema(list(columns))
-    named = (name for column in columns.values() for name in (column, f"{column}_token"))
-    cells = [*place, *(cell(db, relation, name) if name in relation.columns else "NULL" for name in named)]
+    cells = list(place)
+    for column in columns.values():
+        for name in (column, f"{column}_token"):
+            cells.append(cell(db, relation, name) if name in relation.columns else "NULL")
     for rows in db.copy_out(f"SELECT {', '.join(cells)} FROM {table.sql} t", schema):
         found = {name: pc.coalesce(whole(rows[name]), blanks(len(rows))) for name in schema.names}
         found |= {field: as_canonical(trimmed(found[field]), view.fields[field]) for field in columns}
@@ -52,14 +58,15 @@ def delivered_rows(
 def edits(
     db: Connection, table: TableName, relation: Relation, view: StoreView, fields: Sequence[str]
 ) -> tuple[int, list[Problem]]:
-    """How many rows are not as `view` published them, and the first differences."""
+    """Compare the table with a publish of `view`. Returns how many rows differ, and the first differences."""
     types = types_in(relation, column_types(view, fields, postgis=True))
-    if altered := [name for name, kind in types.items() if relation.columns.get(name) != kind]:
+    altered = [name for name, kind in types.items() if relation.columns.get(name) != kind]
+    if altered:
         count = db.one(f"SELECT count(*) FROM {table.sql}")
-        return max(count, 1), [
-            Problem(f"column {name}", "it was dropped, renamed or given another type") for name in altered
-        ]
-    present, schema = Present(db, table, types), pa.schema([(name, pa.string()) for name in types])
+        problem = "it was dropped, renamed or given another type"
+        return max(count, 1), [Problem(f"column {name}", problem) for name in altered]
+    present = Present(db, table, types)
+    schema = pa.schema([(name, pa.string()) for name in types])
     found: list[Problem] = []
     count = 0
     with Database() as local:
@@ -69,7 +76,8 @@ def edits(
         for batch in local.batches(f"FROM expected FULL JOIN {keys} USING (jurisdiction, entity) ORDER BY 1, 2"):
             for start in range(0, len(batch), _FETCHED):
                 for problems in _compared(db, table, types, batch.slice(start, _FETCHED)):
-                    count += bool(problems)
+                    if problems:
+                        count += 1
                     found += problems[: _LISTED - len(found)]
     return count, found
 
@@ -97,7 +105,11 @@ def _compared(
 
 def _meaning(text: str | None, kind: str) -> object:
     """PostgreSQL prints a very small double, or a rare escape in JSON, in its own way."""
-    return text and (float(text) if kind == "double precision" else json.loads(text) if kind == "jsonb" else text)
+    if text and kind == "double precision":
+        return float(text)
+    if text and kind == "jsonb":
+        return json.loads(text)
+    return text
 
 
 def _shown(text: str | None) -> str:

@@ -35,36 +35,50 @@ def same_entity(one: str, other: str) -> str:
 
 
 def column_types(view: StoreView, fields: Sequence[str], *, postgis: bool) -> dict[str, str]:
-    types, own = dict.fromkeys(KEY, "text"), COLUMNS | {OTHERS: "jsonb"}
+    """Each column of a published table, with its type. Raises InputError for a field that cannot be a column."""
+    provenance = COLUMNS | {OTHERS: "jsonb"}
     times = typed_schema(view, [name for name in fields if view.fields[name].type == "timestamp"])
+    types = dict.fromkeys(KEY, "text")
     for name in fields:
-        if name in own:
+        if name in provenance:
             raise InputError(
                 f"A published table has a column {name} of its own.", "Rename that field, or leave it out."
             )
+        checked_name(name, "The field")
         kind = view.fields[name].type
-        types[checked_name(name, "The field")] = (
-            "geometry" if kind == "geometry" and postgis else _TYPES.get(kind, "text")
-        )
-        if kind == "timestamp" and pa.types.is_timestamp(time := times.field(name).type):
-            types[name] = f"timestamp with{'' if time.tz else 'out'} time zone"
+        if kind == "geometry" and postgis:
+            types[name] = "geometry"
+        elif kind == "timestamp":
+            types[name] = _time_type(times.field(name).type)
+        else:
+            types[name] = _TYPES.get(kind, "text")
         types[checked_name(f"{name}_token", "The column")] = "text"
-    return types | own
+    return types | provenance
+
+
+def _time_type(exported: pa.DataType) -> str:
+    if not pa.types.is_timestamp(exported):  # some of its values have a zone, and some do not
+        return "text"
+    if exported.tz:
+        return "timestamp with time zone"
+    return "timestamp without time zone"
 
 
 def published_rows(
     view: StoreView, fields: Sequence[str], types: Mapping[str, str], then: Callable[[pa.Table], T]
 ) -> Iterator[T]:
-    """`then` is applied to each batch, on the thread that made it."""
+    """Make the table's rows as text, in batches, and yield what `then` gives for each, on the batch's own thread."""
 
     def settle(competitors: Competitors, provenance: Provenance, batch: pa.Table) -> T:
         settled = Settled(competitors, batch)
         size = len(settled.entities)
-        cells, sourceless = {"jurisdiction": pa.repeat(competitors.jurisdiction, size), "entity": settled.entities}, {}
+        cells = {"jurisdiction": pa.repeat(competitors.jurisdiction, size), "entity": settled.entities}
+        sourceless = {}
         for field in fields:
             details = settled.details(field)
             value, token = details.field("value"), details.field("token")
-            cells |= {field: _wkb(value) if types[field] == "geometry" else value, f"{field}_token": token}
+            cells[field] = _wkb(value) if types[field] == "geometry" else value
+            cells[f"{field}_token"] = token
             if details.field("source").null_count > value.null_count:
                 sourceless[field] = sourceless_label(token)
         _refuse_nul(cells, [*KEY, *fields])
@@ -87,8 +101,11 @@ def _wkb(column: pa.Array) -> pa.Array:
 
 
 def _refuse_nul(cells: Mapping[str, pa.Array], names: Sequence[str]) -> None:
-    for name in (name for name in names if may_hold(cells[name], b"\0")):
-        if (row := pc.index(pc.match_substring(cells[name], "\0"), True).as_py()) >= 0:
+    for name in names:
+        if not may_hold(cells[name], b"\0"):
+            continue
+        row = pc.index(pc.match_substring(cells[name], "\0"), True).as_py()
+        if row >= 0:
             entity = "/".join(cells[part][row].as_py() for part in KEY)
             raise InputError(
                 f"The {name} of {entity!r} holds a NUL, which PostgreSQL cannot store.",
@@ -97,17 +114,19 @@ def _refuse_nul(cells: Mapping[str, pa.Array], names: Sequence[str]) -> None:
 
 
 def server_fingerprint(types: Mapping[str, str], alias: str) -> str:
+    """SQL for the fingerprint of the row under this alias."""
     return fingerprint(as_text(f"{alias}.{quoted(name)}", kind) for name, kind in types.items())
 
 
 def fingerprints(rows: pa.Table) -> np.ndarray:
+    """64 bits of a hash over each row of texts, the same as `connection.fingerprint` gives in the database."""
     joined = pc.binary_join_element_wise(*rows.columns, "\x1f", null_handling="replace", null_replacement="\x1e")
     digests = compute({"row": whole(joined)}, "SELECT ('0x' || sha256(row)[:16])::UBIGINT FROM given")
     return np.asarray(whole(digests.column(0))).view(np.int64)
 
 
 class Fingerprints:
-    """A set of them, which remembers the ones that were asked for."""
+    """A set of fingerprints. `met` marks those that have been asked for, in the order in which they were given."""
 
     def __init__(self, values: np.ndarray) -> None:
         self._order = np.argsort(values)
@@ -115,6 +134,7 @@ class Fingerprints:
         self.met = np.zeros(len(values), bool)
 
     def have(self, values: np.ndarray) -> pa.Array:
+        """Whether each of these is in the set."""
         if not len(self._sorted):
             return pa.repeat(False, len(values))
         places = np.searchsorted(self._sorted, values).clip(max=len(self._sorted) - 1)
@@ -134,9 +154,11 @@ class Present:
 
     @property
     def count(self) -> int:
+        """How many rows the table has."""
         return len(self._rows)
 
     def lacking(self, rows: pa.Table) -> pa.Table:
+        """Those of the rows that the table does not have exactly so."""
         return rows.filter(pc.invert(self._prints.have(fingerprints(rows))))
 
     def unmatched(self) -> pa.Table:
