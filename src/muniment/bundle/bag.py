@@ -4,6 +4,7 @@ import hashlib
 import re
 import zipfile
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from pathlib import PurePosixPath
 
 from muniment.model import clock
@@ -14,39 +15,61 @@ _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 class Bag:
+    """Writes files into a zip archive and hashes them on the way. `seal` comes last."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self._hashes: dict[str, str] = {}
         self._taken: set[str] = set()
-        self._payload = 0
+        self._payload_bytes = 0
 
     def place(self, wanted: str) -> str:
         """A free path for a file, made of what every system can unpack. Published names may hold anything."""
-        parts = [_UNSAFE.sub("_", part)[-80:].strip(". -") for part in wanted.split("/")]
-        path = PurePosixPath("data", *(f"_{part}" if _DEVICE.match(part) else part for part in parts if part))
-        candidates = (
-            str(path.with_stem(f"{path.stem}-{n}") if n > 1 else path) for n in range(1, len(self._taken) + 2)
-        )
-        found = next(name for name in candidates if name.lower() not in self._taken)
+        path = PurePosixPath("data", *map(_safe_name, wanted.split("/")))
+        found = str(path)
+        number = 1
+        while found.lower() in self._taken:
+            number += 1
+            found = str(path.with_stem(f"{path.stem}-{number}"))
         self._taken.add(found.lower())
         return found
 
     def write(self, path: str, chunks: Iterable[bytes]) -> None:
-        digest, info = hashlib.sha256(), zipfile.ZipInfo(path, tuple(map(int, re.findall(r"\d+", clock.now())[:6])))  # type: ignore[arg-type]
-        info.compress_type, info.external_attr = zipfile.ZIP_DEFLATED, 0o100644 << 16
-        with self._archive.open(info, "w", force_zip64=path.startswith("data/")) as file:
+        """Add a file, and note its hash for the manifests."""
+        info = zipfile.ZipInfo(path, datetime.fromisoformat(clock.now()).timetuple()[:6])
+        info.compress_type = zipfile.ZIP_DEFLATED
+        info.external_attr = 0o100644 << 16  # a regular file that anyone may read
+        digest = hashlib.sha256()
+        with self._archive.open(info, "w", force_zip64=_is_payload(path)) as file:
             for chunk in chunks:
                 digest.update(chunk)
-                self._payload += file.write(chunk) * path.startswith("data/")
+                file.write(chunk)
+        if _is_payload(path):
+            self._payload_bytes += info.file_size
         self._hashes[path] = digest.hexdigest()
 
     def seal(self, key: str, sign: Callable[[str], str]) -> None:
-        payload = sum(path.startswith("data/") for path in self._hashes)
-        about = f"Bag-Software-Agent: Muniment {__version__}\nBagging-Date: {clock.now()[:10]}\n"
-        about += f"Payload-Oxum: {self._payload}.{payload}\n"
+        """Write BagIt's own files, and `seal.txt`: a signed list of the hash of every file but the two manifests."""
+        payload_files = sum(map(_is_payload, self._hashes))
+        about = (
+            f"Bag-Software-Agent: Muniment {__version__}\n"
+            f"Bagging-Date: {clock.now()[:10]}\n"
+            f"Payload-Oxum: {self._payload_bytes}.{payload_files}\n"
+        )
         self.write("bagit.txt", [b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"])
         self.write("bag-info.txt", [about.encode()])
         lines = {path: f"{digest}  {path}\n" for path, digest in sorted(self._hashes.items())}
-        for name, inside in (("manifest-sha256.txt", True), ("tagmanifest-sha256.txt", False)):
-            self.write(name, [line.encode() for path, line in lines.items() if path.startswith("data/") == inside])
+        self.write("manifest-sha256.txt", [line.encode() for path, line in lines.items() if _is_payload(path)])
+        self.write("tagmanifest-sha256.txt", [line.encode() for path, line in lines.items() if not _is_payload(path)])
         self.write("seal.txt", [sign(f"muniment bundle 1\n{key}\n{''.join(lines.values())}").encode()])
+
+
+def _is_payload(path: str) -> bool:
+    return path.startswith("data/")
+
+
+def _safe_name(name: str) -> str:
+    safe = _UNSAFE.sub("_", name)[-80:].strip(". -")
+    if _DEVICE.match(safe):  # Windows keeps these names for itself
+        return f"_{safe}"
+    return safe

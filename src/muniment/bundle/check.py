@@ -41,16 +41,23 @@ _LINES = 20_000
 
 
 class Checked(NamedTuple):
+    """What the script read, the exit status that it would give, and what it and the replay found."""
+
     script: verify.Bundle
     status: int
     findings: Findings
 
 
 def check_bundle(path: Path, keys: Sequence[str], trust: bool) -> Checked:
+    """Check a bundle's zip file or folder. Raises InputError if it cannot be unpacked.
+
+    `keys` are the signers that the caller expects. With `trust`, the Python rules in the bundle are run.
+    """
     with scratch() as folder:
         script = verify.Bundle(path if path.is_dir() else _unpacked(path, folder / "bag"))
         script.check()
-        status, findings = script.status(list(keys)), Findings()
+        status = script.status(list(keys))
+        findings = Findings()
         findings.failures += [Problem(what, problem[0].upper() + problem[1:]) for what, problem in script.problems]
         if status != 1:
             try:
@@ -66,9 +73,8 @@ def _unpacked(path: Path, folder: Path) -> Path:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(info.file_size for info in archive.infolist())
-            if size > min(
-                MAX_UNPACKED, max(1 << 28, MAX_RATIO * path.stat().st_size), shutil.disk_usage(folder.parent).free
-            ):
+            plausible = max(1 << 28, MAX_RATIO * path.stat().st_size)
+            if size > min(MAX_UNPACKED, plausible, shutil.disk_usage(folder.parent).free):
                 raise InputError(
                     f"{path.name} unpacks to {size >> 20:,} MiB, which is too much.",
                     "Unpack it yourself, and name the folder.",
@@ -79,12 +85,20 @@ def _unpacked(path: Path, folder: Path) -> Path:
     except (zipfile.BadZipFile, NotImplementedError, RuntimeError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"{path} cannot be unpacked: {error}.", "Ask for the bundle again.") from None
     # Someone may have unpacked it, and packed its folder again.
-    return next((seal.parent for seal in (folder / "seal.txt", *folder.glob("*/seal.txt")) if seal.is_file()), folder)
+    for seal in (folder / "seal.txt", *folder.glob("*/seal.txt")):
+        if seal.is_file():
+            return seal.parent
+    return folder
 
 
 class _Replay:
+    """Makes each claim of a bundle again from the files in it, and checks its token, its match and its selection."""
+
     def __init__(self, script: verify.Bundle, blobs: Blobs, trust: bool, findings: Findings) -> None:
-        self._script, self._blobs, self._trust, self._findings = script, blobs, trust, findings
+        self._script = script
+        self._blobs = blobs
+        self._trust = trust
+        self._findings = findings
         self._index = msgspec.json.decode(script.text(INDEX), type=BundleIndex)
         self._sources: dict[str, Source] = {}
         for path in self._index.files.values():
@@ -100,35 +114,41 @@ class _Replay:
                 self._findings.add(found)
 
     def _claims(self, line: Line) -> dict[str, Claim]:
+        """Check one entity's line. Returns its claims by token, for their readers and rules to be run."""
         made: dict[str, Claim] = {}
         for stated in line.claims:
             claim = made[stated.token] = self._claim(stated, made)
-            problems = [f"It is the token of another claim than {stated.field}."] * (claim.token != stated.token)
-            self._findings.failures += [
-                Problem(stated.token, text) for text in (*problems, *_unmatched(claim, stated, made))
-            ]
+            if claim.token != stated.token:
+                self._fail(stated.token, f"It is the token of another claim than {stated.field}.")
+            for problem in _unmatched(claim, stated, made):
+                self._fail(stated.token, problem)
         for value in line.values:
-            if value.token and value.preferred and (problem := self._misselected(value, made)):
-                self._findings.failures.append(Problem(value.token, problem))
+            if value.token and value.preferred:
+                for problem in self._misselected(value, made):
+                    self._fail(value.token, problem)
         for problem in _mixed_records(line, made, self._state):
-            self._findings.failures.append(Problem(line.entity, problem))
+            self._fail(line.entity, problem)
         return made
 
-    def _misselected(self, value: Value, made: dict[str, Claim]) -> str | None:
+    def _fail(self, what: str, problem: str) -> None:
+        self._findings.failures.append(Problem(what, problem))
+
+    def _misselected(self, value: Value, made: dict[str, Claim]) -> Iterator[str]:
+        """The reason, if there is one, why another claim should have been preferred."""
         winner = made[str(value.token)]
         if not winner.source:
-            return None
+            return
         field = next(field for field in self._state.fields if field.name == value.field)
         claims = [winner, *(made[token] for token in value.competing if token not in value.passed_over)]
         named = {claim.source.name: claim.source for claim in claims if claim.source}
         order = selection.criteria(field, [named[ref.name] for ref in self._state.sources if ref.name in named])
         if selection.ranked(claims, order)[0] is not winner:
-            return "The rule of selection prefers another claim."
+            yield "The rule of selection prefers another claim."
+            return
         others = [made[token] for token in value.passed_over if made[token].source_name == winner.source_name]
         leading = selection.best_first([winner, *others], selection.outward_order(winner.source))[0]
         if leading is not winner and not winner.source.definition.combines:
-            return "Another record of its source leads."
-        return None
+            yield "Another record of its source leads."
 
     def _claim(self, stated: Stated, made: dict[str, Claim]) -> Claim:
         inputs = [made[token] for token in stated.inputs]
@@ -136,11 +156,21 @@ class _Replay:
             return claim_corrected(self._blobs.get_json(stated.decision, CorrectDecision), stated.number or 0)
         if stated.rule:
             return claim_across(Mapping(stated.rule, version_of(stated.rule)), stated.value, inputs)
-        address, field, t, position = str(stated.source), stated.field, stated.table or 0, stated.position or 0
-        source = self._sources.get(address) or self._sources.setdefault(address, self._blobs.get_json(address, Source))
-        definition, origin = source.definition, t * TABLE_SPAN + position
+        return self._claim_of_record(stated, inputs)
+
+    def _source(self, address: str) -> Source:
+        if address not in self._sources:
+            self._sources[address] = self._blobs.get_json(address, Source)
+        return self._sources[address]
+
+    def _claim_of_record(self, stated: Stated, inputs: Sequence[Claim]) -> Claim:
+        source = self._source(str(stated.source))
+        field = stated.field
+        t = stated.table or 0
+        position = stated.position or 0
+        origin = t * TABLE_SPAN + position
         cells: dict[str, object] = {}
-        if definition.traits.runs_rules:  # then its inputs are cells of the same record
+        if source.definition.traits.runs_rules:  # then its inputs are cells of the same record
             for item in inputs:
                 cells.update(_cells_in(source, item))
         cells |= {f"{field}.value": stated.value, f"{field}.origin": origin}
@@ -157,7 +187,9 @@ def _mixed_records(line: Line, made: dict[str, Claim], state: State) -> Iterator
         field: (claim.source.name, claim.record.key) for field, claim in won.items() if claim.source and claim.record
     }
     first: dict[str, str] = {}
-    for field in (field for field in state.fields if field.name in records):
+    for field in state.fields:
+        if field.name not in records:
+            continue
         source, record = won[field.name].source, records[field.name]
         assert source
         other = first.setdefault(source.name, field.name)
@@ -170,9 +202,11 @@ def _mixed_records(line: Line, made: dict[str, Claim], state: State) -> Iterator
 def _cells_in(source: Source, claim: Claim) -> Iterator[tuple[str, object]]:
     """An input may be given under another state of its source, which numbers its tables and columns otherwise."""
     assert claim.source and claim.record
-    theirs, (t, position) = claim.source.definition, claim.first_stated
+    theirs = claim.source.definition
+    t, position = claim.first_stated
     own = [table.capture for table in source.tables].index(claim.source.tables[t].capture)
-    yield from ((f"{claim.field}.value", claim.value), (f"{claim.field}.origin", own * TABLE_SPAN + position))
+    yield f"{claim.field}.value", claim.value
+    yield f"{claim.field}.origin", own * TABLE_SPAN + position
     for name in theirs.fields[claim.field].rule.attributes:
         yield raw_name(source.definition.attributes.index(name)), claim.record.raw(theirs.attributes.index(name))
     for item in claim.inputs:
@@ -180,20 +214,22 @@ def _cells_in(source: Source, claim: Claim) -> Iterator[tuple[str, object]]:
 
 
 def _unmatched(claim: Claim, stated: Stated, made: dict[str, Claim]) -> Iterator[str]:
+    """A problem, if the claim's record was matched by a place or address that does not meet the entity's."""
     via = claim.source.definition.match.via if claim.source else None
-    if via and len(stated.matched) == 2:
-        own, theirs = (made[token].value for token in stated.matched)
-        if via.by == "place":
-            from muniment.rules.overlay import ShapeOverlay
+    if not via or len(stated.matched) != 2:
+        return
+    own, theirs = (made[token].value for token in stated.matched)
+    if via.by == "place":
+        from muniment.rules.overlay import ShapeOverlay
 
-            # Its share may reach the threshold only together with those of other polygons.
-            shares = ShapeOverlay(texts([own])).meet(texts([theirs])).shares
-            claimed = float(stated.confidence or 1)
-            met = any(isnan(share) or max(share, claimed) >= (via.min_overlap or 0) for share in shares)
-        else:
-            from muniment.rules.address_book import AddressBook
+        # Its share may reach the threshold only together with those of other polygons.
+        shares = ShapeOverlay(texts([own])).meet(texts([theirs])).shares
+        claimed = float(stated.confidence or 1)
+        met = any(isnan(share) or max(share, claimed) >= (via.min_overlap or 0) for share in shares)
+    else:
+        from muniment.rules.address_book import AddressBook
 
-            book = AddressBook([own], via)
-            met = bool(book.records_near(theirs) and book.judge(0, [book.known("", theirs)]))
-        if not met:
-            yield f"Its record's {via.by} does not meet the entity's."
+        book = AddressBook([own], via)
+        met = bool(book.records_near(theirs) and book.judge(0, [book.known("", theirs)]))
+    if not met:
+        yield f"Its record's {via.by} does not meet the entity's."

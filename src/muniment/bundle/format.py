@@ -4,12 +4,10 @@ from muniment.model.canonical import Frozen
 from muniment.model.layout import Layout
 from muniment.model.rules import RuleDefinition
 
-INDEX, CLAIMS, CHECKPOINT, DELIVERED = (
-    "data/bundle.json",
-    "data/claims.jsonl",
-    "data/checkpoint.txt",
-    "data/delivered.csv",
-)
+INDEX = "data/bundle.json"
+CLAIMS = "data/claims.jsonl"
+CHECKPOINT = "data/checkpoint.txt"
+DELIVERED = "data/delivered.csv"
 
 
 class Stated(Frozen, frozen=True):
@@ -38,6 +36,8 @@ class Stated(Frozen, frozen=True):
 
 
 class Value(Frozen, frozen=True):
+    """One field of an entity: the token of its claim, if it has one, and those of the claims that compete."""
+
     field: str
     token: str | None
     competing: tuple[str, ...]
@@ -47,6 +47,8 @@ class Value(Frozen, frozen=True):
 
 
 class Line(Frozen, frozen=True):
+    """A line of CLAIMS: one entity's values, and every claim that they need."""
+
     entity: str
     values: tuple[Value, ...]
     claims: tuple[Stated, ...]
@@ -54,6 +56,8 @@ class Line(Frozen, frozen=True):
 
 
 class BundleIndex(Frozen, frozen=True):
+    """The content of INDEX: which run and day the bundle speaks of, and where its files are."""
+
     known_at: int
     as_of: str
     runs: tuple[int, ...]
