@@ -3,6 +3,7 @@
 Names are compared without regard to case, since a project goes from one system to another.
 """
 
+import codecs
 import os
 import re
 import unicodedata
@@ -133,7 +134,8 @@ def _named_in_text(project: Path) -> Iterator[str]:
     """Whatever is in quotes and exists. The store has no name for a lookup table, nor for what is yet to be built."""
     with suppress(OSError):
         data = (project / load.FILE).read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if is_utf16 else "utf-8", "replace")
         for quoted in set(_QUOTED.findall(text)):
             name = re.sub(r"(?<=\.py):\w+$", "", quoted).replace("\\", "/")
             with suppress(OSError, ValueError):

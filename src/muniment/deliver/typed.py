@@ -125,6 +125,8 @@ class Entities(Outgoing):
 
     def plainly_typed(self) -> Typed:
         # A decimal that a double would change stays text, as does a time with its zone.
-        typed = typed_schema(self._view, self._fields, doubles=True)
-        schema = pa.schema([(f.name, pa.string() if pa.types.is_timestamp(f.type) else f.type) for f in typed])
+        schema = typed_schema(self._view, self._fields, doubles=True)
+        for index, column in enumerate(list(schema)):
+            if pa.types.is_timestamp(column.type):
+                schema = schema.set(index, column.with_type(pa.string()))
         return Typed(schema, delivered(self._view, self._fields, schema))

@@ -2,7 +2,7 @@
 
 Invariants:
 - A publish is one transaction, and publishes to one schema take turns.
-- A publish never touches a table that Muniment did not make, and never drops a column.
+- A publish refuses a table that Muniment did not make, and never drops a column.
 - What users put in their own columns is kept when its row ends, and put back when the entity returns.
 - A connection string is never stored or shown.
 

@@ -1,6 +1,5 @@
 """What stands beside the published tables of a schema: the record of publishes, and the field maps."""
 
-import re
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -52,7 +51,8 @@ def prepare(db: Connection, schema: str) -> None:
             )
     if not any(found.values()):
         script = files(__package__).joinpath("catalogue.sql").read_text(encoding="utf-8").partition("\n")[2]
-        db.run(re.sub(r"\{(schema|mark)\}", lambda word: quoted(schema) if word[1] == "schema" else MARK, script))
+        # The schema goes in last, so that nothing in its name is taken for a placeholder.
+        db.run(script.replace("{mark}", MARK).replace("{schema}", quoted(schema)))
 
 
 def last_publish(db: Connection, table: TableName) -> Publish | None:

@@ -1,7 +1,7 @@
 """A publish from end to end: take the table's turn, bring it up to date, and record the delivery."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from muniment.deliver.delivering import field_names, record_delivery
 from muniment.model.deliveries import Delivery
@@ -29,8 +29,9 @@ def publish(
 ) -> Published:
     """Create or update the table in one transaction. Without `fields`, it keeps those of its last publish."""
     field_names(workspace.view(as_of, known_at), fields)  # so that a wrong name is refused before connecting
-    is_routine = as_of is None and known_at is None
-    watching = watching_publish(workspace.view(), workspace.actor, dsn, table) if is_routine else nullcontext()
+    watching: AbstractContextManager[None] = nullcontext()
+    if as_of is None and known_at is None:  # a routine publish, whose failure `status` should tell of
+        watching = watching_publish(workspace.view(), workspace.actor, dsn, table)
     with watching, connect(dsn) as db, db.transaction():
         place = db.table(table)
         catalogue.prepare(db, place.schema)

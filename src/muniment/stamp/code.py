@@ -37,8 +37,14 @@ def name_of(function: Any) -> str:
     return str(getattr(named, "__name__", type(named).__name__)).strip("<>")
 
 
+def _module_name(thing: Any) -> str:
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    return getattr(thing, "__module__", None) or ""
+
+
 def _is_library(thing: Any) -> bool:
-    module = thing if isinstance(thing, ModuleType) else sys.modules.get(getattr(thing, "__module__", None) or "")
+    module = thing if isinstance(thing, ModuleType) else sys.modules.get(_module_name(thing))
     if module and (module.__name__ in sys.builtin_module_names or module.__name__.partition(".")[0] == "muniment"):
         return True
     path = Path(getattr(module, "__file__", None) or ".")
@@ -107,8 +113,7 @@ class _Gathered:
         return address_of(self.describe(thing, depth + 1).encode(errors="backslashreplace"))
 
     def _is_own(self, thing: Any) -> bool:
-        module = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None) or ""
-        return module.partition(".")[0] == self._package or not _is_library(thing)
+        return _module_name(thing).partition(".")[0] == self._package or not _is_library(thing)
 
     def _keep(self, thing: FunctionType | type, depth: int) -> None:
         if id(thing) in self._seen:
