@@ -37,7 +37,7 @@ def test_every_kind_has_a_stored_example():
 def test_the_decisions_of_a_released_store_keep_their_bytes(archive, folder, tmp_path, machine):
     machine("a stranger")
     shutil.unpack_archive(RELEASED / archive, tmp_path / "town")
-    view = Town(tmp_path / "town", store=tmp_path / "town" / folder)._view()
+    view = Town(tmp_path / "town", store=tmp_path / "town" / folder)._workspace.view()
     assert view.state.decisions
     for address in view.state.decisions:
         assert canonical(view.store.decision(address)) == view.blobs.get(address)
