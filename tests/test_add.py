@@ -152,6 +152,8 @@ def test_text_makes_every_field_text(town):
         ("street,n\nElm,24\nElm,16\nElm,3\n", ["n: 3 distinct (100%)"]),
         ("owner_id,deed\n1,a\n1,b\n", ["owner_id: 1 distinct", "deed: 2 distinct (100%)"]),
         ("zone,price\nR1,5\nR1,6\nR1,7\n", ["No one column tells the 3 rows"]),
+        ("apn,pin\n1,a\n", ["Of its 1 row:"]),
+        ("price\n1.5\n", ["No one column tells the 1 row of"]),
     ],
 )
 def test_without_an_obvious_key_it_lists_the_likely_ones_and_can_go_without(town, content, listed):

@@ -13,7 +13,7 @@ from muniment.model.rules import RuleDefinition
 from muniment.project import settings
 from muniment.project.rule_kinds import KINDS
 from muniment.read.formats import FORMATS
-from muniment.rules.kinds.base import kind_of
+from muniment.rules.kinds.base import rule_kind
 
 
 def modules_after(script):
@@ -35,13 +35,13 @@ def test_a_kind_loads_no_heavy_library_before_it_is_defined_or_run():
 
 def test_every_kind_is_stored_and_those_that_read_columns_come_first():
     assert {entry.member for entry in KINDS.values()} <= set(RuleDefinition.__struct_fields__)
-    reads = [kind_of(key).reads_columns for key in KINDS]
+    reads = [rule_kind(key).reads_columns for key in KINDS]
     assert reads == sorted(reads, reverse=True)
 
 
 def test_every_key_of_the_project_file_is_documented():
     keys = set(KINDS)
-    for table in [*vars(settings).values(), *(kind_of(key).setting for key in KINDS)]:
+    for table in [*vars(settings).values(), *(rule_kind(key).setting for key in KINDS)]:
         if isinstance(table, type) and issubclass(table, settings.Settings):
             keys.update(table.__struct_encode_fields__)
     keys.remove("kinds")  # where a rule holds the settings of its kinds

@@ -31,7 +31,9 @@ def describe(client: Client, plan: FetchPlan) -> list[str]:
     """The columns that a fetch would bring."""
     layer = Layer(client, plan)
     names = [field["name"] for field in layer.requested_fields()]
-    return [*names, "geometry"] if layer.gives_shapes else names
+    if layer.gives_shapes:
+        names.append("geometry")
+    return names
 
 
 def fetch(client: Client, plan: FetchPlan) -> Fetched:
@@ -51,12 +53,15 @@ def fetch(client: Client, plan: FetchPlan) -> Fetched:
             after, count_after = layer.count()
             fetched = pages.fetched(layer.exchange, before, after, pages.shortfall(count_after))
             # No other way would bring all of a layer that is being edited, unless this one gave up.
-            if pages.distinct >= count or not pages.size(1) or (count_after != count and pages.distinct >= count_after):
+            kept_up_with_edits = count_after != count and pages.distinct >= count_after
+            reached_limit = not pages.size(1)
+            if pages.distinct >= count or reached_limit or kept_up_with_edits:
                 return fetched
             results.append((pages.distinct, fetched))
     if refusals and not any(received for received, _ in results):
         raise refusals[0]
-    return max(results, key=lambda result: result[0])[1]
+    _, fullest = max(results, key=lambda result: result[0])
+    return fullest
 
 
 def _ways(layer: Layer) -> Iterator[Callable[[Layer, FetchedPages], None]]:
@@ -67,7 +72,10 @@ def _ways(layer: Layer) -> Iterator[Callable[[Layer, FetchedPages], None]]:
         yield partial(_by_offset, order=fields)
         if len(fields) > 1 and not layer.numbered:
             yield partial(_by_offset, order=fields[:1])
-    yield _by_ranges if layer.numbered else _at_once
+    if layer.numbered:
+        yield _by_ranges
+    else:
+        yield _at_once
 
 
 def _after_the_last_id(layer: Layer, pages: FetchedPages) -> None:
@@ -92,7 +100,9 @@ def _by_offset(layer: Layer, pages: FetchedPages, order: Sequence[str]) -> None:
     """
     has_unsorted_shapes = layer.id is None and layer.gives_shapes
     keeps_twins_together = order == layer.sortable_fields() and not has_unsorted_shapes
-    ordering, received, first_page = ",".join(order), 0, None
+    ordering = ",".join(order)
+    received = 0
+    first_page = None
     last, occurrences = "", 0
     while pages.distinct < pages.count and (size := pages.size(layer.page_size)):
         page = _unless_too_large(
@@ -103,7 +113,8 @@ def _by_offset(layer: Layer, pages: FetchedPages, order: Sequence[str]) -> None:
         # A server that ignores the offset gives the first page for ever.
         if not page.features or page.exchange.address == first_page:
             return
-        digests, seen = [_digest(feature) for feature in page.features], Counter[str]()
+        digests = [_digest(feature) for feature in page.features]
+        seen = Counter[str]()
         if keeps_twins_together and digests[0] == last:
             across = layer.page(None, orderByFields=ordering, resultOffset=received - 1, resultRecordCount=2)
             if [_digest(feature) for feature in across.features] == [last, last]:
@@ -113,18 +124,21 @@ def _by_offset(layer: Layer, pages: FetchedPages, order: Sequence[str]) -> None:
             return
         pages.add(page.exchange, names)
         last, occurrences = digests[-1], seen[digests[-1]]
-        received, first_page = received + len(names), first_page or page.exchange.address
+        received += len(names)
+        first_page = first_page or page.exchange.address
 
 
 def _by_ranges(layer: Layer, pages: FetchedPages) -> None:
     """For a layer that cannot page or sort. A range that comes cut short is not kept, but asked for in halves."""
     known: Sequence[int]
     try:
-        listed = layer.ids()[1]
-        known, unique = sorted(set(listed)), len(set(listed)) == pages.count
+        _, listed = layer.ids()
+        known = sorted(set(listed))
+        unique = len(known) == pages.count
     except RefusalError:
         # This has ids that no feature has, and an empty reply is the only way to learn that.
-        known, unique = layer.bounds()[: _MOST_RANGES * layer.page_size], False
+        known = layer.bounds()[: _MOST_RANGES * layer.page_size]
+        unique = False
     waiting = [known[start : start + layer.page_size] for start in reversed(range(0, len(known), layer.page_size))]
     while waiting and pages.distinct < pages.count and (size := pages.size(layer.page_size)):
         wanted = waiting.pop()
@@ -137,7 +151,10 @@ def _by_ranges(layer: Layer, pages: FetchedPages) -> None:
             waiting.append(wanted)
             continue
         # The flag for more features is not to be trusted either way, so a doubtful range is counted.
-        certain = len(page.ids) >= len(wanted) if unique else not page.ids and not page.more
+        if unique:
+            certain = len(page.ids) >= len(wanted)
+        else:
+            certain = not page.ids and not page.more
         if certain or len(wanted) == 1 or len(page.ids) >= layer.count(condition)[1]:
             pages.add(page.exchange, _names(page))
         else:

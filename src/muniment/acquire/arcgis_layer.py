@@ -30,8 +30,11 @@ class FeaturePage(NamedTuple):
 
 
 class Layer:
+    """One layer of a service. Making it fetches the layer's metadata."""
+
     def __init__(self, client: Client, plan: FetchPlan) -> None:
-        self._client, self._url = client, plan.origin.urls[0].removesuffix("/").removesuffix("/query")
+        self._client = client
+        self._url = plan.origin.urls[0].removesuffix("/").removesuffix("/query")
         given = {_SPELLINGS.get(name.lower(), name): value for name, value in plan.origin.query}
         self._conditions = [part for part in (plan.origin.filter, given.get("where")) if part]
         self._parameters = {name: value for name, value in given.items() if name not in _OURS}
@@ -95,7 +98,9 @@ class Layer:
         # Some servers rename the outputs.
         values = [value for row in _objects(document, "features") for value in (row.get("attributes") or {}).values()]
         found = [int(value) for value in values if isinstance(value, int | float)]
-        return range(min(found), max(found) + 1) if found else range(0)
+        if not found:
+            return range(0)
+        return range(min(found), max(found) + 1)
 
     def page(self, condition: str | None, **paging: object) -> FeaturePage:
         """The features that pass the source's filters and `condition`, as far as the server gives them."""
@@ -121,7 +126,11 @@ class Layer:
     def _id_of(self, attributes: dict[str, Any]) -> Any:
         if self.id in attributes:
             return attributes[self.id]
-        return next((value for name, value in attributes.items() if self.id and name.lower() == self.id.lower()), None)
+        if self.id:
+            for name, value in attributes.items():
+                if name.lower() == self.id.lower():
+                    return value
+        return None
 
     def _query(
         self, parameters: dict[str, Any], key: str, condition: str | None, *, resumable: bool = False
@@ -137,7 +146,8 @@ class Layer:
 
 def _expecting(key: str) -> Callable[[Any], None]:
     def check(document: Any) -> None:
-        if isinstance(document, dict) and isinstance(error := document.get("error"), dict):
+        if isinstance(document, dict) and isinstance(document.get("error"), dict):
+            error = document["error"]
             code = error.get("code")
             raise failure(code if isinstance(code, int) else 400, error_words(error))
         if not isinstance(document, dict) or key not in document:
@@ -147,5 +157,7 @@ def _expecting(key: str) -> Callable[[Any], None]:
 
 
 def _objects(document: Any, key: str) -> list[dict[str, Any]]:
-    found = document.get(key) if isinstance(document, dict) else None
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    """The JSON objects in a document's list. None are found if it has another form."""
+    if not isinstance(document, dict) or not isinstance(document.get(key), list):
+        return []
+    return [item for item in document[key] if isinstance(item, dict)]

@@ -62,7 +62,8 @@ def _in_folder(folder: Path, name: str) -> dict[str, Path]:
     files = {}
     for file in folder.rglob("*"):
         inner = file.relative_to(folder)
-        if file.is_file() and file.suffix != ".lock" and not any(part.startswith((".", "~$")) for part in inner.parts):
+        hidden = any(part.startswith((".", "~$")) for part in inner.parts)
+        if file.is_file() and file.suffix != ".lock" and not hidden:
             files[prefix + inner.as_posix()] = file
         if len(files) > MAX_FILES:
             raise InputError(f"{name} has more than the limit of {MAX_FILES:,} files.", "Name a smaller folder.")

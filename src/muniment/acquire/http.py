@@ -38,6 +38,8 @@ _log = logging.getLogger("muniment")
 
 
 class Manners(NamedTuple):
+    """How often a server may be asked, and how many seconds it has to answer."""
+
     requests_per_second: float = 5
     timeout: float = 60
 
@@ -56,14 +58,62 @@ class _Request(NamedTuple):
     body: str | None = None
 
 
+class _Patience:
+    """How long one request waits between its attempts, and when it gives up."""
+
+    def __init__(self, pause: float, received: Callable[[], int]) -> None:
+        self._pause = pause
+        self._received = received
+        self._furthest = received()
+        self._failures = 0
+        self._delays = 0
+        self._waited = 0.0
+
+    def wait_after(self, error: FetchError) -> float:
+        """Seconds until the next attempt. Raises the error if there is to be none."""
+        if isinstance(error, NotYetError):
+            return self._after_delay(error)
+        if isinstance(error, BusyError):
+            return self._after_failure(error)
+        raise error
+
+    def _after_delay(self, error: NotYetError) -> float:
+        self._delays += 1
+        wait = max(error.wait, self._back_off(self._delays))
+        self._waited += wait
+        if self._waited > MAX_WAIT:
+            error.problem += f" Waiting {wait:,.0f} s more would pass the limit of {MAX_WAIT} s."
+            raise error
+        return wait
+
+    def _after_failure(self, error: BusyError) -> float:
+        # A failed attempt does not count if it brought a download further than it has ever been.
+        if self._received() > self._furthest:
+            self._furthest = self._received()
+            self._failures = 0
+        else:
+            self._failures += 1
+        if self._failures == ATTEMPTS:
+            raise error
+        return self._back_off(self._failures)
+
+    def _back_off(self, times: int) -> float:
+        return min(self._pause * 2.0**times, _LONGEST_PAUSE)
+
+
 class Client:
+    """Makes one source's requests, and stores their replies. Close it, or use it in a `with`."""
+
     def __init__(self, blobs: Blobs, manners: Manners, journal: Journal | None = None) -> None:
-        self.blobs, self._manners, self.journal = blobs, manners, journal
+        self.blobs = blobs
+        self.journal = journal
+        self._manners = manners
         self.credentials = Credentials()
         self.headers: dict[str, str] = {}
         """Sent only to the origin that was asked."""
         self._http = connect(manners.timeout)
-        self._next = 0.0
+        self._not_before = 0.0
+        """The earliest time for the next request, by the monotonic clock."""
         logging.getLogger("httpx").addFilter(self._quiet)
 
     def __enter__(self) -> Self:
@@ -98,18 +148,13 @@ class Client:
         `check` raises for a document that is an error. A `resumable` request is not made twice after a failure.
         A reply whose status is in `no_answer` is stored too, and its document is None.
         """
-        query = urlencode(parameters or {}, safe="${}*:")
-        if payload is not None:
-            request = _Request("POST", url, msgspec.json.encode(payload).decode())
-        elif query and len(url) + len(query) > _LONGEST_GET and "/query" in url:
-            request = _Request("POST", url, query)
-        else:
-            request = _Request("GET", f"{url}?{query}" if query else url)
+        request = _json_request(url, parameters or {}, payload)
         name = version_of(request.url, request.body)
         journal = self.journal if resumable else None
-        known = journal.get(name) if journal and journal.trusted else None
-        if known and not self.blobs.problem(known.address):
-            return known, _decode(self.blobs.get(known.address)) if known.status == 200 else None
+        if journal and journal.trusted:
+            known = journal.get(name)
+            if known and not self.blobs.problem(known.address):
+                return known, self._stored_document(known)
         exchange, document = self._retried(url, lambda: self._json_once(request, check, no_answer))
         if journal:
             journal.add(name, exchange)
@@ -117,40 +162,34 @@ class Client:
 
     def canonical(self, loaded: str, link: str | None) -> str | None:
         """A reply's canonical link as a whole address, fit to be recorded. One that is no address is left out."""
-        with suppress(httpx.InvalidURL, ValueError):
-            return self.credentials.hide(str(httpx.URL(loaded).join(link))) if link else None
-        return None
+        if not link:
+            return None
+        try:
+            return self.credentials.hide(str(httpx.URL(loaded).join(link)))
+        except (httpx.InvalidURL, ValueError):
+            return None
+
+    def _stored_document(self, exchange: Exchange) -> Any:
+        if exchange.status != 200:
+            return None
+        return _decode(self.blobs.get(exchange.address))
 
     def _retried(self, url: str, attempt: Callable[[], T], received: Callable[[], int] = lambda: 0) -> T:
-        """A failed attempt does not count if it brought a download further than it has ever been."""
+        """Make attempts until one succeeds or patience runs out. `received` counts the bytes of a download so far."""
         pause = 1 / self._manners.requests_per_second
-        failures, delays, waited, furthest = 0, 0, 0.0, received()
+        patience = _Patience(pause, received)
         while True:
-            time.sleep(max(0.0, self._next - time.monotonic()))
-            self._next = time.monotonic() + pause
+            time.sleep(max(0.0, self._not_before - time.monotonic()))
+            self._not_before = time.monotonic() + pause
             try:
                 return _translating_errors(url, attempt)
             except FetchError as error:
                 error.problem = self.credentials.hide(f"{url.partition('?')[0]}: {error.problem}")
                 error.args = error.problem, error.advice
-                if isinstance(error, NotYetError):
-                    delays += 1
-                    wait = max(error.wait, min(pause * 2**delays, _LONGEST_PAUSE))
-                    waited += wait
-                    if waited > MAX_WAIT:
-                        error.problem += f" Waiting {wait:,.0f} s more would pass the limit of {MAX_WAIT} s."
-                        raise
-                elif isinstance(error, BusyError):
-                    failures = 0 if received() > furthest else failures + 1
-                    furthest = max(furthest, received())
-                    wait = min(pause * 2**failures, _LONGEST_PAUSE)
-                    if failures == ATTEMPTS:
-                        raise
-                else:
-                    raise
+                wait = patience.wait_after(error)
                 if wait >= _NOTICEABLE_PAUSE:
                     _log.warning("%s Waiting %.0f s.", error.problem, wait)
-                self._next = time.monotonic() + wait
+                self._not_before = time.monotonic() + wait
 
     def _json_once(
         self, request: _Request, check: Callable[[Any], None], no_answer: Container[int]
@@ -159,7 +198,7 @@ class Client:
         with closing(self._open(request, lambda target: {})) as response:
             if response.status_code != 200 and response.status_code not in no_answer:
                 raise self._failure(response)
-            data = b"".join(self._content(response, MAX_PAGE))
+            data = b"".join(self._content(response, MAX_PAGE, timeouts=10))
         if response.status_code == 200:
             document = _decode(data)
             check(document)
@@ -187,7 +226,7 @@ class Client:
                 download.discard()
                 raise BusyError("it would not send the rest of the file.")
             elif response.status_code in (200, 206):
-                chunks = download.whole(response, self._content(response, MAX_FILE))
+                chunks = download.whole(response, self._content(response, MAX_FILE, timeouts=1000))
                 # Watched once more, since a credential could lie across the place where a download broke.
                 address = self.blobs.put_chunks(counted(self.credentials.watch(chunks)))
                 exchange = self._exchange(request, response, started, address, size)
@@ -195,9 +234,11 @@ class Client:
                 raise self._failure(response)
         return Downloaded(exchange, str(response.url), _link(response, "next"))
 
-    def _content(self, response: httpx.Response, limit: int) -> Iterator[bytes]:
-        deadline = time.monotonic() + self._manners.timeout * (10 if limit == MAX_PAGE else 1000)
-        declared, size = response.headers.get("content-length", ""), 0
+    def _content(self, response: httpx.Response, limit: int, *, timeouts: int) -> Iterator[bytes]:
+        """A reply's body, which may have `limit` bytes and take as long as that many `timeouts`."""
+        deadline = time.monotonic() + self._manners.timeout * timeouts
+        declared = response.headers.get("content-length", "")
+        size = 0
         for chunk in self.credentials.watch(content_of(response)):
             size += len(chunk)
             if size > limit or (declared.isdigit() and int(declared) > limit):
@@ -234,19 +275,23 @@ class Client:
         method, url, body = request
         first = httpx.URL(self.credentials.fill(url))
         self.credentials.require_private(first.scheme, first.host)
-        form = body is not None and not body.startswith("{")
-        kind = {"Content-Type": "application/x-www-form-urlencoded" if form else "application/json"}
-        target, content = first, self.credentials.fill(body) if form and body else body
+        target, content = first, body
+        content_type = "application/json"
+        if body and not body.startswith("{"):
+            content_type = "application/x-www-form-urlencoded"
+            content = self.credentials.fill(body)
         for _ in range(MAX_REDIRECTS + 1):
             home = same_origin(target, first)
             if not home and self.credentials.within(f"{target} {content}"):
                 raise RefusalError(
                     f"it redirects to {target.host}, with the credential.", "Use that address, if you trust it."
                 )
-            headers = (self.headers if home else {}) | (kind if content else {}) | conditions(target)
-            response = self._http.send(
-                self._http.build_request(method, target, content=content, headers=headers), stream=True
-            )
+            headers = dict(self.headers) if home else {}
+            if content:
+                headers["Content-Type"] = content_type
+            headers.update(conditions(target))
+            outgoing = self._http.build_request(method, target, content=content, headers=headers)
+            response = self._http.send(outgoing, stream=True)
             if not response.has_redirect_location:
                 return response
             response.close()
@@ -267,6 +312,18 @@ class Client:
 def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
     """Whether two addresses have the same scheme, host and port."""
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+
+
+def _json_request(url: str, parameters: Mapping[str, object], payload: object) -> _Request:
+    """A GET, unless there is a payload, or a query too long for an address."""
+    if payload is not None:
+        return _Request("POST", url, msgspec.json.encode(payload).decode())
+    query = urlencode(parameters, safe="${}*:")
+    if not query:
+        return _Request("GET", url)
+    if len(url) + len(query) > _LONGEST_GET and "/query" in url:
+        return _Request("POST", url, query)
+    return _Request("GET", f"{url}?{query}")
 
 
 def _translating_errors(url: str, attempt: Callable[[], T]) -> T:
@@ -296,19 +353,26 @@ def _decode(data: bytes) -> Any:
 def _message(body: str) -> str | None:
     with suppress(ValueError, AttributeError, RecursionError):
         document = json.loads(body)
-        return error_words(document["error"] if isinstance(document.get("error"), dict) else document)
+        if isinstance(document.get("error"), dict):
+            return error_words(document["error"])
+        return error_words(document)
     return None
 
 
 def error_words(error: Mapping[str, Any]) -> str:
     """The message of a service's JSON error, and its details."""
     details = error.get("details")
-    words = [error.get("message"), *(details if isinstance(details, list) else ())]
+    words = [error.get("message")]
+    if isinstance(details, list):
+        words += details
     return " ".join(str(word) for word in words if word)
 
 
 def _wait(response: httpx.Response) -> float:
+    """The seconds that Retry-After asks for, which it gives as a number or as a date."""
     asked = response.headers.get("retry-after", "")
     with suppress(ValueError, TypeError):
-        return int(asked) if asked.isdigit() else parsedate_to_datetime(asked).timestamp() - time.time()
+        if asked.isdigit():
+            return int(asked)
+        return parsedate_to_datetime(asked).timestamp() - time.time()
     return 0

@@ -13,8 +13,13 @@ from muniment.support.work import Progress
 
 
 class FetchedPages:
+    """The pages that one fetch has kept, out of `count` records. Close it when done."""
+
     def __init__(self, task: str, count: int, limit: int | None, progress: Progress) -> None:
-        self.count, self._limit, self._task, self._progress = count, limit, task, progress
+        self.count = count
+        self._limit = limit
+        self._task = task
+        self._progress = progress
         self.exchanges: list[Exchange] = []
         self.distinct = 0
         # On disk, so that memory does not grow with the layer.
@@ -27,8 +32,11 @@ class FetchedPages:
 
     def size(self, most: int) -> int:
         """How many to ask for next; none once the limit is reached."""
-        left = most if self._limit is None else self._limit - self.distinct
-        return max(0, min(most, left)) if len(self.exchanges) < MAX_PAGES else 0
+        if len(self.exchanges) >= MAX_PAGES:
+            return 0
+        if self._limit is not None:
+            most = min(most, self._limit - self.distinct)
+        return max(0, most)
 
     def add(self, exchange: Exchange, ids: Sequence[Any]) -> int:
         """Keep a page if it brings a new id, and say how many it brought."""

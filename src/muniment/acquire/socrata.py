@@ -40,11 +40,12 @@ def fetch(client: Client, plan: FetchPlan) -> Fetched:
         size, received = pages.size(plan.page_size or _DEFAULT_PAGE), 0
         # SODA 3 counts in pages, so its page size must stay the same throughout.
         while (wanted := pages.size(size)) and pages.distinct < count:
-            exchange, rows = dataset.page(received, size if dataset.third else wanted)
+            exchange, rows = dataset.page(received, size if dataset.is_soda3 else wanted)
             if not pages.add(exchange, [row.get(":id") for row in rows]):
                 break
-            size = min(size, len(rows)) if not received else size
-            received += size if dataset.third else len(rows)
+            if not received:  # the first page shows the most that the server gives
+                size = min(size, len(rows))
+            received += size if dataset.is_soda3 else len(rows)
         after, count_after = dataset.count()
         shortfall = pages.shortfall(count_after)
         # An edit can shift the offsets of later pages and leave the count as it was.
@@ -59,7 +60,8 @@ def fetch(client: Client, plan: FetchPlan) -> Fetched:
 def _expecting(sound: Callable[[Any], bool], what: str) -> Callable[[Any], None]:
     def check(document: Any) -> None:
         if isinstance(document, dict) and document.get("error"):
-            raise failure(403 if "auth" in str(document.get("code")) else 400, str(document.get("message")))
+            status = 403 if "auth" in str(document.get("code")) else 400
+            raise failure(status, str(document.get("message")))
         if not sound(document):
             raise RefusalError(f"its reply is not {what}.", "Check that the address is a dataset with rows.")
 
@@ -76,13 +78,15 @@ class _Dataset:
     def __init__(self, client: Client, plan: FetchPlan) -> None:
         found = DATASET.fullmatch(plan.origin.urls[0])
         assert found, "the project file was checked"
-        self._client, self.third = client, found["api"] != "resource"
+        self._client = client
+        self.is_soda3 = found["api"] != "resource"
         self._given = dict(plan.origin.query)
         self.select = self._given.get("$select") or "*"
         conditions = [plan.origin.filter, self._given.get("$where")]
         conditions += [soql_equals(name, value) for name, value in self._given.items() if not name.startswith("$")]
         self._where = " AND ".join(f"({condition})" for condition in conditions if condition)
-        self._url = f"{found['site']}/{found['api']}/{found['id']}" + ("/query.json" if self.third else ".json")
+        ending = "/query.json" if self.is_soda3 else ".json"
+        self._url = f"{found['site']}/{found['api']}/{found['id']}{ending}"
         self._view = f"{found['site']}/api/views/{found['id']}.json"
         self.exchange, self.metadata = client.json(self._view, check=_METADATA)
 
@@ -106,7 +110,7 @@ class _Dataset:
 
     def _query(self, select: str, paging: dict[str, object], page: dict[str, object]) -> tuple[Exchange, Any]:
         """`paging` is for SODA 2.1, and `page` for SODA 3. A count has neither."""
-        if self.third:
+        if self.is_soda3:
             text = f"SELECT {select}"
             if self._where:
                 text += f" WHERE {self._where}"

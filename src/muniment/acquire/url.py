@@ -52,7 +52,8 @@ def fetch(client: Client, plan: FetchPlan) -> Fetched:
 
 class _Feed:
     def __init__(self, client: Client, plan: FetchPlan) -> None:
-        self._client, self._plan = client, plan
+        self._client = client
+        self._plan = plan
         self.files: list[Exchange] = []
         self.followed: set[str] = set()
         """The addresses in the store of the pages that links led to."""
@@ -99,8 +100,10 @@ class _Feed:
             self.files.append(replace(page.exchange, url=self._client.credentials.hide(page.exchange.url)))
 
     def _download(self, url: str, earlier: Exchange | None) -> Downloaded:
-        total = None if self.followed else len(self._plan.origin.urls)
-        self._plan.progress(self._plan.task, 0 if self.followed else len(self.files), total)
+        if self.followed:  # nobody knows how many more links there are
+            self._plan.progress(self._plan.task, 0, None)
+        else:
+            self._plan.progress(self._plan.task, len(self.files), len(self._plan.origin.urls))
         return self._client.file(url, self._plan.objects.drafts, earlier)
 
     def _earlier(self, url: str) -> Exchange | None:
@@ -110,13 +113,16 @@ class _Feed:
             linked = "next" in file.headers.get("link", "").lower()
             etag = file.headers.get("etag", "")
             if file.url == url and etag and etag.isascii() and not linked:
-                return None if self._client.blobs.problem(file.address) else file
+                if self._client.blobs.problem(file.address):
+                    return None
+                return file
         return None
 
     def _link_in(self, file: Exchange) -> str | None:
         blobs = self._client.blobs
         # Only a JSON object has one, and any other file is not worth copying out of the store.
-        if not next(blobs.chunks(file.address), b"")[:4096].lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{"):
+        start = next(blobs.chunks(file.address), b"")[:4096]
+        if not start.lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{"):
             return None
         with scratch() as folder, blobs.as_file(file.address, folder) as path:
             return self._plan.next_link(path)
@@ -128,5 +134,6 @@ def _as_template(target: httpx.URL, first: str) -> str:
     url = str(target).replace("${", "$%7B")
     for name, value in parse_qsl(urlsplit(first).query):
         if VARIABLE.fullmatch(value) and name not in target.params:
-            url += f"{'&' if '?' in url else '?'}{quote(name, safe='$')}={value}"
+            joint = "&" if "?" in url else "?"
+            url += f"{joint}{quote(name, safe='$')}={value}"
     return url

@@ -11,7 +11,7 @@ from muniment.infer.names import KeyRank
 from muniment.infer.table import TextTable
 from muniment.model.names import fold, is_unnamed
 from muniment.support.columns import filled, without_zero_fraction
-from muniment.support.errors import InputError
+from muniment.support.errors import InputError, counted
 from muniment.support.work import in_parallel
 
 _LONGEST_KEY = 200
@@ -62,7 +62,8 @@ def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:
 def _measure(table: TextTable, column: str) -> Candidate | None:
     """How well a column tells rows apart. None if it could not be a key."""
     rank, traits = names.key_rank(column), table.column_traits[column]
-    if rank == KeyRank.NONE and (traits.epoch or (names.names_a_quantity(column) and not names.names_a_code(column))):
+    is_quantity = names.names_a_quantity(column) and not names.names_a_code(column)
+    if rank == KeyRank.NONE and (traits.epoch or is_quantity):
         return None
     cells = pa.chunked_array([without_zero_fraction(part) for part in table.cells(column)])
     stated = cells.filter(filled(cells))
@@ -89,10 +90,13 @@ def _obvious(likely: Sequence[Candidate], rows: int) -> Candidate | None:
     So a row number does not win over a parcel number that sometimes repeats: a person must choose between those.
     """
     unique = [candidate for candidate in likely if candidate.rank == likely[0].rank and candidate.distinct == rows]
-    if unique and unique[0].rank == KeyRank.NONE and unique[0].all_digits and rows < _BY_CHANCE:
+    if not unique:
         return None
-    if len(unique) == 1 or (unique and unique[0].rank == KeyRank.ROW_NUMBER):
-        return unique[0]
+    best = unique[0]
+    if best.rank == KeyRank.NONE and best.all_digits and rows < _BY_CHANCE:
+        return None
+    if len(unique) == 1 or best.rank == KeyRank.ROW_NUMBER:
+        return best
     return None
 
 
@@ -105,10 +109,10 @@ def _can_join(candidate: Candidate, neighbours: Collection[str]) -> bool:
 
 def _no_obvious_key(file: str, likely: Sequence[Candidate], rows: int, *, collides: bool) -> InputError:
     if likely:
-        lines = [f"{file} has no one obvious key. Of its {rows:,} rows:"]
+        lines = [f"{file} has no one obvious key. Of its {counted(rows, 'row')}:"]
         lines += [f"  {_describe(candidate, rows)}" for candidate in likely[:_LISTED]]
     else:
-        lines = [f"No one column tells the {rows:,} rows of {file} apart."]
+        lines = [f"No one column tells the {counted(rows, 'row')} of {file} apart."]
     if collides:
         lines.append("Its numbers might be taken for the ids of other sources in the same jurisdiction.")
     advice = (

@@ -31,6 +31,7 @@ _DAY = (
     r"^(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}"
     r"|[0-9]{1,4}[- ][A-Za-z]{3,9}[-., ]+[0-9]|[A-Za-z]{3,9}\.? [0-9]{1,2}\w*,? [0-9]{4})"
 )
+_FINER_THAN_MICROSECONDS = r"[.,][0-9]{6}0*[1-9]"
 _SHAPE = r"(?i)^(?:SRID=[0-9]+;)?(?:(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?Z?M? ?\(|0[01][0-9A-F]{40,}$)"
 _PLACEHOLDERS = ("-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null", "<null>", "unknown")
 _BOOLEANS = ("true", "false", "yes", "no")
@@ -44,8 +45,9 @@ def choose_types(blobs: Blobs, table: TextTable, key: Collection[str]) -> dict[s
     """What each column should be. The key's columns stay text."""
 
     def choose(name: str) -> ColumnChoice:
-        if name in key or table.column_traits[name].crs or table.column_traits[name].epoch:
-            return as_published(table.column_traits[name])
+        traits = table.column_traits[name]
+        if name in key or traits.crs or traits.epoch:
+            return as_published(traits)
         return _Column(blobs, table, name).choose()
 
     columns = table.fields()
@@ -56,12 +58,18 @@ def as_published(traits: ColumnTraits) -> ColumnChoice:
     """Text, unless the column's text would mean nothing to a person."""
     if traits.crs:
         return ColumnChoice("geometry", unexamined=True)
-    return ColumnChoice("timestamp" if traits.epoch else "text", unexamined=True)
+    if traits.epoch:
+        return ColumnChoice("timestamp", unexamined=True)
+    return ColumnChoice("text", unexamined=True)
 
 
 class _Column:
+    """One column under examination."""
+
     def __init__(self, blobs: Blobs, table: TextTable, name: str) -> None:
-        self._blobs, self._name, self._traits = blobs, name, table.column_traits[name]
+        self._blobs = blobs
+        self._name = name
+        self._traits = table.column_traits[name]
         self._parts = table.cells(name)
 
     def choose(self) -> ColumnChoice:
@@ -71,8 +79,10 @@ class _Column:
         found = self._undeclared()
         if found == ColumnChoice("text") and not declared and not names.names_a_code(self._name):
             return self._spoilt_numbers()
+        if found.type == "text" and declared:
+            return found._replace(doubtful=False)
         if found.type == "text":
-            return found._replace(doubtful=False) if declared else found
+            return found
         quoted_number = self._traits.quoted and found.type in NUMERIC
         if declared or (quoted_number and not names.names_a_quantity(self._name)):
             return ColumnChoice("text", f'published as text, though every cell fits "{found.type}"', nearly=found.type)
@@ -83,8 +93,17 @@ class _Column:
         distinct = pc.unique(pa.chunked_array(self._parts, pa.string()))
         return distinct.filter(filled(distinct))
 
+    def _first_filled(self) -> pa.Array | None:
+        """A few cells that are not blank, or None if all are."""
+        for part in self._parts:
+            is_filled = filled(part)
+            if is_filled.true_count:
+                return part.filter(is_filled)[:_FEW]
+        return None
+
     def _undeclared(self) -> ColumnChoice:
-        first = next((part.filter(filled(part))[:_FEW] for part in self._parts if filled(part).true_count), None)
+        """The type that the cells suggest, whatever the format says."""
+        first = self._first_filled()
         if first is None:
             return ColumnChoice("text", unexamined=True)
         if _all_match(first[:1], _SHAPE):
@@ -105,11 +124,13 @@ class _Column:
     def _spoilt_numbers(self) -> ColumnChoice:
         """Someone who expects to sum this column should learn which cell is in the way."""
         first = [cell for part in self._parts[:1] for cell in part[:_FEW].to_pylist() if cell]
-        if 2 * sum(map(_is_wordy, first)) > len(first):
+        mostly_words = 2 * sum(map(_is_wordy, first)) > len(first)
+        if mostly_words:
             return ColumnChoice("text")
         distinct = self._distinct
         others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER)))
-        if not 0 < 2 * len(others) < len(distinct) or _any_match(distinct, _LEADING_ZERO):
+        mostly_numbers = 0 < 2 * len(others) < len(distinct)
+        if not mostly_numbers or _any_match(distinct, _LEADING_ZERO):
             return ColumnChoice("text")
         kind: Type = "decimal" if _any_match(distinct, "[0-9][.,][0-9]") else "integer"
         comment = f'"{kind}" would put cells such as {_quoted(others[0].as_py())} in quarantine'
@@ -136,7 +157,9 @@ class _Column:
         if _all_match(distinct, _DAY):
             # A parcel number may have the form of a day, but hardly that of a time.
             has_times = _all_match(distinct, "[0-9]:[0-9]")
-            return ColumnChoice("text") if is_code and not has_times else self._as_dates(distinct)
+            if is_code and not has_times:
+                return ColumnChoice("text")
+            return self._as_dates(distinct)
         if _all_match(distinct, _NUMBER):
             return self._as_numbers(distinct)
         return ColumnChoice("text")
@@ -157,6 +180,10 @@ class _Column:
             return ColumnChoice("text", 'probably a code; if it is a quantity: "integer"', nearly="integer")
         if _are_plain_integers(distinct):
             return ColumnChoice("integer")
+        return self._as_formatted_numbers(distinct, is_quantity=is_quantity)
+
+    def _as_formatted_numbers(self, distinct: pa.Array, *, is_quantity: bool) -> ColumnChoice:
+        """For numbers with signs, fractions, groups of thousands or a currency."""
         try:
             cells = self._convert(distinct, "decimal")
         except AmbiguousError as error:
@@ -186,7 +213,8 @@ class _Column:
             example = distinct.filter(pc.starts_with(distinct, error.example))[0].as_py()
             return _in_doubt(f'{_quoted(example)} reads two ways: "date", with {formats_for(example)}')
         if refused := _first_refused(distinct, cells):
-            if cells.reasons.null_count * 2 < len(distinct):
+            mostly_refused = cells.reasons.null_count * 2 < len(distinct)
+            if mostly_refused:
                 return ColumnChoice("text")
             return ColumnChoice("text", f'"date" would put cells such as {refused} in quarantine', nearly="date")
         # Parcel numbers such as 12-03-1004 have the form of dates. Years 1 and 9999 stand for "always".
@@ -195,7 +223,8 @@ class _Column:
         if _all_match(cells.values, "T00:00:00$"):
             return ColumnChoice("date")
         zoned = pc.ends_with(cells.values, "Z")
-        if (zoned.true_count and zoned.false_count) or _any_match(distinct, r"[.,][0-9]{6}0*[1-9]"):
+        some_zoned = zoned.true_count and zoned.false_count
+        if some_zoned or _any_match(distinct, _FINER_THAN_MICROSECONDS):
             return ColumnChoice("text", nearly="timestamp")
         return ColumnChoice("timestamp")
 
@@ -247,13 +276,17 @@ def _look_like_codes(distinct: pa.Array) -> bool:
     if not len(stated) or pc.ascii_is_decimal(stated).false_count:
         return False
     widths = pc.min_max(pc.binary_length(stated)).as_py()
+    if widths["max"] > 15:
+        return True
     all_round = _all_match(stated, "00$")
-    return bool(widths["max"] > 15 or (widths["min"] == widths["max"] >= _CODE_WIDTH and not all_round))
+    return bool(widths["min"] == widths["max"] >= _CODE_WIDTH and not all_round)
 
 
 def _first_refused(distinct: pa.Array, cells: Cells) -> str | None:
     refused = distinct.filter(cells.reasons.is_valid())
-    return _quoted(refused[0].as_py()) if len(refused) else None
+    if not len(refused):
+        return None
+    return _quoted(refused[0].as_py())
 
 
 def _quoted(cell: str) -> str:

@@ -73,16 +73,21 @@ def store_location(folder: Path) -> str:
     named = (folder / FILE).exists() and re.search(r"^\W*store\W*=", read_text(folder), re.MULTILINE)
     if not named and (folder / default).is_dir():
         return str(folder / default)
-    top = re.split(r"^\s*\[", read_text(folder), maxsplit=1, flags=re.MULTILINE)[0]
+    top = _top_level(read_text(folder))
     written = {"store": _document(top).get("store", default)}
     return location(folder, _table(written, s.ProjectSettings, "top level").store)
+
+
+def _top_level(text: str) -> str:
+    """What comes before a file's first table."""
+    return re.split(r"^\s*\[", text, maxsplit=1, flags=re.MULTILINE)[0]
 
 
 def _store_line(folder: Path) -> str | None:
     """The one line that plainly names the store, so that a job can record there that the rest is broken."""
     with suppress(OSError):
         text = (folder / FILE).read_text(encoding="utf-8-sig", errors="replace")
-        top = re.split(r"^\s*\[", text, maxsplit=1, flags=re.MULTILINE)[0]
+        top = _top_level(text)
         lines = set(re.findall(r"""^store *= *(?:"[^"\n\ufffd]+"|'[^'\n\ufffd]+')""", top, re.MULTILINE))
         if len(lines) == 1:
             return str(lines.pop())
@@ -91,9 +96,11 @@ def _store_line(folder: Path) -> str | None:
 
 def location(folder: Path, written: str) -> str:
     """A store's folder or bucket, from what a setting or an option says."""
-    if "://" in written and not written.startswith("s3://"):
+    if written.startswith("s3://"):
+        return written
+    if "://" in written:
         raise InputError("A store is a folder, or s3://BUCKET/PREFIX.", "Correct its address.")
-    return written if "://" in written else str(s.resolve(folder, written))
+    return str(s.resolve(folder, written))
 
 
 def load(folder: Path) -> s.ProjectSettings:
@@ -104,10 +111,7 @@ def load(folder: Path) -> s.ProjectSettings:
 def parse(text: str) -> s.ProjectSettings:
     """Settings from a project file's text. Raises InputError, which names the place, for what cannot be meant."""
     document = _document(text)
-    fields = {
-        name: _table({"type": given} if isinstance(given, str) else given, s.FieldSettings, f"fields.{name}")
-        for name, given in _entries(document, "fields", "fields")
-    }
+    fields = {name: _field(name, given) for name, given in _entries(document, "fields", "fields")}
     sources = {name: _source(name, given) for name, given in _entries(document, "sources", "sources")}
     project = _table(document | {"fields": fields, "sources": sources}, s.ProjectSettings, "top level")
     for name, field in fields.items():
@@ -131,11 +135,17 @@ def parse(text: str) -> s.ProjectSettings:
     return project
 
 
-def _entries(table: Any, key: str, place: str) -> list[tuple[str, Any]]:
-    entries = table.get(key, {}) if isinstance(table, dict) else {}
+def _entries(table: dict[str, Any], key: str, place: str) -> list[tuple[str, Any]]:
+    entries = table.get(key, {})
     if not isinstance(entries, dict):
         raise InputError(f"{FILE}, {place}: this must be a table.", f"Start it with [{place}], in single brackets.")
     return list(entries.items())
+
+
+def _field(name: str, given: Any) -> s.FieldSettings:
+    if isinstance(given, str):
+        given = {"type": given}
+    return _table(given, s.FieldSettings, f"fields.{name}")
 
 
 def _source(name: str, given: Any) -> s.SourceSettings:
@@ -151,9 +161,10 @@ def _source(name: str, given: Any) -> s.SourceSettings:
     rules: dict[str, Any] = {"fields": fields}
     for key in ("place", "address"):
         item = given.get(key)
-        if isinstance(item, str | dict):
-            table = {"from": item} if isinstance(item, str) else item
-            rules[key] = _rule(table, s.ViaSettings, f"{place}.{key}")
+        if isinstance(item, str):
+            item = {"from": item}
+        if isinstance(item, dict):
+            rules[key] = _rule(item, s.ViaSettings, f"{place}.{key}")
     return _table(given | rules, s.SourceSettings, place)
 
 
@@ -290,7 +301,8 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
             raise InputError(
                 "a table for a key, entity, date or confidence needs `from` or `sql`.", "Give exactly one."
             )
-    if source.separator and source.separator == ('"' if source.quote is None else source.quote):
+    quote = '"' if source.quote is None else source.quote
+    if source.separator == quote:
         raise InputError("`separator` and `quote` are the same character.", "Change one of them.")
     for encoding in source.encodings:
         s.check_encoding(encoding)

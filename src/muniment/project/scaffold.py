@@ -60,7 +60,8 @@ def with_source(
     """
     if text and not text.endswith("\n"):
         text += "\n"
-    document, declared = tomlkit.parse(text), parse(text).fields
+    document = tomlkit.parse(text)
+    declared = parse(text).fields
     fields = document.setdefault("fields", tomlkit.table())
     heading_the_next = _take_last_comments(fields)
     spellings = {field.lower(): field for field in declared}
@@ -75,7 +76,8 @@ def with_source(
             added[field] = AddedField(column, declared[field].type, joined=True)
         else:
             field = name_for(column, in_project, "column")
-            fields[field] = _commented(choice.type, None if isinstance(fields, InlineTable) else choice.comment)
+            comment = None if isinstance(fields, InlineTable) else choice.comment
+            fields[field] = _commented(choice.type, comment)
             added[field] = AddedField(
                 column, choice.type, joined=False, comment=choice.comment, doubtful=choice.doubtful
             )
@@ -124,7 +126,9 @@ def _fits(choice: ColumnChoice, field: FieldSettings) -> bool:
 
 def _commented(kind: str, comment: str | None) -> Item:
     item = tomlkit.string(kind)
-    return item.comment(comment) if comment else item
+    if comment:
+        item.comment(comment)
+    return item
 
 
 def _rule(column: str, choice: ColumnChoice) -> object:
@@ -140,11 +144,16 @@ def saved_like(original: bytes, text: str) -> bytes:
     """New text for a file, with the line ends and the byte-order mark that its editor gave it."""
     if original.count(b"\r\n") * 2 > original.count(b"\n"):
         text = text.replace("\n", "\r\n")
-    return text.encode("utf-8-sig" if original.startswith(BOM_UTF8) else "utf-8")
+    if original.startswith(BOM_UTF8):
+        return text.encode("utf-8-sig")
+    return text.encode()
 
 
 def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:
-    """`given` are the settings that a new source would get. They name one file, and must not contradict this one's."""
+    """The project file with one more release of a source.
+
+    `given` are the settings that a new source would get. They name one file, and must not contradict this one's.
+    """
     document, old = tomlkit.parse(text), parse(text).sources[name]
     source: Any = document["sources"][name]
     if old.origin:
@@ -152,13 +161,13 @@ def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:
     for key, value in given.items():
         if key not in ("path", "releases") and value not in (None, source.get(key)):
             advice = f"A setting holds for all of its releases. Make the change in {FILE}, and leave that option out."
-            raise InputError(f"The source {name} has {'another' if key in source else 'no'} `{key}`.", advice)
-    if bool(old.path) != ("path" in given):
+            which = "another" if key in source else "no"
+            raise InputError(f"The source {name} has {which} `{key}`.", advice)
+    if old.path and "path" not in given:
         advice = f"Leave out --published, or date its present file under `releases` in {FILE}."
-        raise InputError(
-            f"The releases of {name} are {'not ' if old.path else ''}dated.",
-            advice if old.path else "Give --published DATE.",
-        )
+        raise InputError(f"The releases of {name} are not dated.", advice)
+    if not old.path and "path" in given:
+        raise InputError(f"The releases of {name} are dated.", "Give --published DATE.")
     if old.path:
         source["path"] = given["path"]
         return tomlkit.dumps(document)

@@ -137,8 +137,10 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     def origin(self) -> Origin | None:
         """Where it is fetched from. None for files of the project's."""
         query = tuple(sorted((name, str(value)) for name, value in self.query.items()))
+        if self.url and isinstance(self.url, str):
+            return Origin("url", (self.url,))
         if self.url:
-            return Origin("url", (self.url,) if isinstance(self.url, str) else tuple(self.url))
+            return Origin("url", tuple(self.url))
         if self.arcgis:
             return Origin("arcgis", (self.arcgis.rstrip("/"),), self.filter, query)
         if self.socrata:
@@ -160,7 +162,9 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     @property
     def encodings(self) -> list[str]:
         """Those that it has been published in, the newest first."""
-        return [self.encoding] if isinstance(self.encoding, str) else self.encoding or []
+        if isinstance(self.encoding, str):
+            return [self.encoding]
+        return self.encoding or []
 
     @property
     def rules(self) -> list[MappingSettings]:

@@ -74,7 +74,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     fields = [field for field in metadata.fields or () if field.type != "esriFieldTypeGeometry"]
     # A request for some fields only leaves the others out of every feature.
     sent = {name.lower(): name for feature in first.features for name in feature.attributes}
-    fields = [field for field in fields if field.name.lower() in sent or not sent]
+    if sent:
+        fields = [field for field in fields if field.name.lower() in sent]
     keys = {field.name: sent.get(field.name.lower(), field.name) for field in fields}
     getters: list[Callable[[_Feature], str]] = [_cell(keys[field.name]) for field in fields]
     names = [field.name for field in fields]
@@ -83,7 +84,8 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     if metadata.geometry_type and not without_shapes:
         reference = first.spatial_reference or (metadata.extent or {}).get("spatialReference")
         column_traits[len(names)] = ColumnTraits(crs=_crs(reference), declared="geometry")
-        names, getters = [*names, GEOMETRY], [*getters, lambda feature: text_of(feature.geometry)]
+        names.append(GEOMETRY)
+        getters.append(lambda feature: text_of(feature.geometry))
     labellers = {}
     for field in fields:
         if labeller := _labeller(metadata, field, keys):
@@ -134,7 +136,8 @@ def _labeller(metadata: _Metadata, field: _Field, keys: dict[str, str]) -> Calla
     """What gives a feature's label for a field, if it has labels. A subtype's domain comes before the field's."""
     subtypes = {}
     for subtype in metadata.subtypes or metadata.types or ():
-        subtypes[_plain(subtype.code if subtype.id is None else subtype.id)] = subtype
+        given = subtype.code if subtype.id is None else subtype.id
+        subtypes[_plain(given)] = subtype
     subtype_field = (metadata.subtype_field or metadata.type_id_field or "").lower()
     subtype_key = next((key for name, key in keys.items() if name.lower() == subtype_field), "")
     own = _labels(field.domain)

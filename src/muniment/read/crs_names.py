@@ -56,8 +56,10 @@ def named_by(declaration: object) -> str | None:
         return f"EPSG:{msgspec.json.encode(declaration).decode().removesuffix('.0')}"
     if isinstance(declaration, str) and declaration.isdecimal():
         return f"EPSG:{declaration}"
-    if isinstance(declaration, str) or not declaration:
-        return str(declaration or "") or None
+    if not declaration:
+        return None
+    if isinstance(declaration, str):
+        return declaration
     written = msgspec.json.encode(declaration).decode()
     if not isinstance(declaration, dict):
         return f"declared as {written}"
@@ -70,5 +72,9 @@ def named_by(declaration: object) -> str | None:
         if details.get(member):
             return named_by(details[member])
     if link := str(details.get("href") or details.get("url") or ""):
-        return short_name(link) if short_name(link) != link else f"linked as {link}"
-    return f"declared as {written}" if any(details.values()) else None
+        if short_name(link) == link:
+            return f"linked as {link}"
+        return short_name(link)
+    if any(details.values()):
+        return f"declared as {written}"
+    return None

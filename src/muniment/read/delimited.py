@@ -44,15 +44,25 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
         return without_header(member, layout)
     with open_text(member.path, str(layout.encoding)) as file:
         header = _Lines(file, layout).skip_to_records()
-    columns = name_columns([*header, *[""] * ((layout.width or 0) - len(header))][: layout.width])
+    padding = [""] * ((layout.width or 0) - len(header))
+    columns = name_columns([*header, *padding][: layout.width])
     column_traits = dict.fromkeys(range(len(columns)), ColumnTraits(semicolons=layout.separator == ";"))
     return Sheet(layout, columns, partial(_batches, member, layout), column_traits)
 
 
-class _Trial(NamedTuple):
-    """How well one separator explains the start of a file, and the layout that goes with it."""
+class _Score(NamedTuple):
+    """How well one separator explains the start of a file. The first member that differs decides."""
 
-    score: tuple[int, ...]
+    hinted_names: int
+    fitting_rows: int
+    width: int
+    rare_mark: bool
+
+
+class _Trial(NamedTuple):
+    """One separator's score, and the layout that goes with it."""
+
+    score: _Score
     layout: Layout
     sample: list[Row]
     header: Row | None
@@ -84,6 +94,7 @@ def _detect(member: Member, options: ReadOptions, hints: Sequence[str]) -> Layou
 
 
 def _try(start: str, layout: Layout, hints: Sequence[str]) -> _Trial:
+    """Read the start of a file with the layout's separator, and find its header, width and padding."""
     rows = _Lines(io.StringIO(start, newline=""), replace(layout, padded=True)).rows(to_the_end=True)
     sample = list(islice(rows, SAMPLE_ROWS))
     # With `columns` there is no header to look for, and the first row shows how cells are spaced.
@@ -100,11 +111,23 @@ def _try(start: str, layout: Layout, hints: Sequence[str]) -> _Trial:
         width=_width(names, below),
         padded=line.count(f"{layout.separator} ") >= len(first.cells) - 1 > 0,
     )
+    return _Trial(_score(layout, header, below, hints), layout, sample, header)
+
+
+def _score(layout: Layout, header: Row | None, below: Sequence[Sequence[str]], hints: Sequence[str]) -> _Score:
     width = layout.width or 0
-    fit = bool(header) + sum(len(cells) > 1 and _fits(cells, layout) for cells in below) if width > 1 else 0
-    # In "T1;1,5" both marks give two cells, and it is the comma that also turns up inside cells.
-    rare_mark = not header and fit > 0 and layout.separator != ","
-    return _Trial((hits(header.cells, hints) if header else 0, fit, width, rare_mark), layout, sample, header)
+    fitting = 0
+    if width > 1:
+        fitting = sum(len(cells) > 1 and _fits(cells, layout) for cells in below)
+        if header:
+            fitting += 1
+    return _Score(
+        hinted_names=hits(header.cells, hints) if header else 0,
+        fitting_rows=fitting,
+        width=width,
+        # In "T1;1,5" both marks give two cells, and it is the comma that also turns up inside cells.
+        rare_mark=not header and fitting > 0 and layout.separator != ",",
+    )
 
 
 def _width(names: Sequence[str], below: Sequence[Sequence[str]]) -> int:
@@ -113,7 +136,9 @@ def _width(names: Sequence[str], below: Sequence[Sequence[str]]) -> int:
         return len(names)
     usual = Counter(map(len, below)).most_common(1)[0][0]
     spare = [names[usual:], *(cells[len(names) :] for cells in below if len(cells) == usual)]
-    return len(names) if any(map(filled_count, spare)) else usual
+    if any(map(filled_count, spare)):
+        return len(names)
+    return usual
 
 
 def _fits(cells: Sequence[str], layout: Layout) -> bool:
@@ -183,7 +208,8 @@ def _grammar(layout: Layout) -> str:
     space = " " if layout.padded else ""
     quoted = f"{mark}[^{mark}]*(?:{mark}{mark}[^{mark}]*)*{mark} *"
     bare = f"[^{space}{mark}{separator}\\r\\n][^{separator}\\r\\n]*"
-    return f"^(?:{space and ' *'}(?:{quoted}|{bare})?[{separator}\\r\\n])*$"
+    padding = " *" if layout.padded else ""
+    return f"^(?:{padding}(?:{quoted}|{bare})?[{separator}\\r\\n])*$"
 
 
 def _parse_whole(block: str, layout: Layout) -> _Parsed:
@@ -194,9 +220,31 @@ def _parse_whole(block: str, layout: Layout) -> _Parsed:
     data = block.encode()
     if quoted and not pc.match_substring_regex(pa.array([data], pa.binary()), _grammar(layout))[0].as_py():
         return None
+    table = _arrow_table(data, layout)
+    if table is None:
+        return None
+    cells = [whole(column) for column in table.columns]
+    positions, length = pa.arange(0, len(table)), len(table)
+    breaks = [_line_breaks(column) for column in cells if quoted and may_hold(column, b"\n", b"\r")]
+    if breaks:
+        inner = reduce(pc.add, breaks).cast(pa.int64())
+        if layout.quote_assumed and _may_swallow_rows(cells, inner, layout):
+            return None
+        breaks_above = pc.subtract(pc.cumulative_sum(inner), inner)
+        positions = pc.add(positions, breaks_above)
+        length += pc.sum(inner).as_py()
+    kept = _filled_rows(cells)
+    if kept.false_count:
+        positions = positions.filter(kept)
+        cells = [column.filter(kept) for column in cells]
+    return Batch(positions, cells, pa.nulls(len(positions), pa.string())), length
+
+
+def _arrow_table(data: bytes, layout: Layout) -> pa.Table | None:
+    """Every cell as text, or None if a row is ragged."""
     names = [str(index) for index in range(layout.width or 0)]
     try:
-        table = arrow_csv.read_csv(
+        return arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
             arrow_csv.ParseOptions(
@@ -209,22 +257,15 @@ def _parse_whole(block: str, layout: Layout) -> _Parsed:
         )
     except pa.ArrowInvalid:
         return None
-    cells = [whole(column) for column in table.columns]
-    positions, length = pa.arange(0, len(table)), len(table)
-    breaks = [_line_breaks(column) for column in cells if quoted and may_hold(column, b"\n", b"\r")]
-    if breaks:
-        inner = reduce(pc.add, breaks).cast(pa.int64())
-        if layout.quote_assumed and _may_swallow_rows(cells, inner, layout):
-            return None
-        positions = pc.add(positions, pc.subtract(pc.cumulative_sum(inner), inner))
-        length += pc.sum(inner).as_py()
+
+
+def _filled_rows(cells: Sequence[pa.Array]) -> pa.Array:
+    """Whether each row has a cell that is not blank. The first column usually settles it."""
     kept = filled(trimmed(cells[0]))
     for column in cells[1:]:
         if kept.false_count:
             kept = pc.or_(kept, filled(trimmed(column)))
-    if kept.false_count:
-        positions, cells = positions.filter(kept), [column.filter(kept) for column in cells]
-    return Batch(positions, cells, pa.nulls(len(positions), pa.string())), length
+    return kept
 
 
 def _line_breaks(column: pa.Array) -> pa.Array:
@@ -241,13 +282,19 @@ class _Lines:
         self._file, self._layout = file, layout
         self._sound = re.compile(_grammar(layout)) if layout.quote else None
         self.waiting: deque[str] = deque()
+        """Lines to be read a record at a time."""
         self.ahead: deque[tuple[str, Future[_Parsed]]] = deque()
+        """The blocks after those, which Arrow is parsing."""
         self.number = 1
+        """The number of the next line."""
 
     def skip_to_records(self) -> Sequence[str]:
         """Pass the titles and the header, and return the columns' names."""
         layout = self._layout
-        for _ in range(layout.header - 1 if layout.header else layout.skip_lines or 0):
+        titles = layout.skip_lines or 0
+        if layout.header:
+            titles = layout.header - 1
+        for _ in range(titles):
             self._line()
             self.number += 1
         if layout.columns:
@@ -258,10 +305,14 @@ class _Lines:
         """Whole lines, ending outside quotes if a count of them is any guide."""
         pieces = [_without_nuls(self._file.read(BLOCK)), self._read_line()]
         mark = self._layout.quote
-        marks = sum(piece.count(mark) for piece in pieces if mark in piece) if mark else 0
-        while mark and marks % 2 and len(pieces) < 1000 and (more := self._read_line()):
-            pieces.append(more)
-            marks += more.count(mark)
+        if mark:
+            marks = sum(piece.count(mark) for piece in pieces if mark in piece)
+            while marks % 2 and len(pieces) < 1000:
+                more = self._read_line()
+                if not more:
+                    break
+                pieces.append(more)
+                marks += more.count(mark)
         return _ended("".join(pieces))
 
     def rows(self, *, to_the_end: bool = False) -> Iterator[Row]:
@@ -282,12 +333,15 @@ class _Lines:
                 return
             text, fault = _ended("".join(taken)), None
             if self._sound and str(self._layout.quote) in text and not self._sound.match(text):
+                # Only the first line is lost. The others are read again.
                 self.waiting.extendleft(filter(None, reversed(taken[1:])))
                 del taken[1:]
-                cells, fault = taken[0].rstrip("\r\n").split(self._layout.separator), _STRAY_QUOTE
+                cells = taken[0].rstrip("\r\n").split(self._layout.separator)
+                fault = _STRAY_QUOTE
             if len(taken) > 1 and self._layout.quote_assumed:
                 _refuse_swallowed_rows(taken, self.number, self._layout)
-            position, self.number = self.number, self.number + len(taken)
+            position = self.number
+            self.number += len(taken)
             if filled_count(cells):
                 yield Row(position, cells, fault)
 
@@ -303,8 +357,11 @@ class _Lines:
 
     def _line(self) -> str:
         if not self.waiting and self.ahead:
-            self.waiting.extend(io.StringIO(self.ahead.popleft()[0], newline=""))
-        return self.waiting.popleft() if self.waiting else self._read_line()
+            block, _ = self.ahead.popleft()
+            self.waiting.extend(io.StringIO(block, newline=""))
+        if self.waiting:
+            return self.waiting.popleft()
+        return self._read_line()
 
     def _read_line(self) -> str:
         line = self._file.readline(MAX_LINE)
@@ -316,8 +373,13 @@ class _Lines:
 
 def _without_nuls(text: str) -> str:
     """Databases pad cells with NULs. Text of nothing else keeps a space, so as not to pass for the file's end."""
-    return text and (text.replace("\0", "") or " ")
+    if not text:
+        return ""
+    return text.replace("\0", "") or " "
 
 
 def _ended(text: str) -> str:
-    return text if not text or text.endswith(("\n", "\r")) else text + "\n"
+    """The text with a line end, unless it is empty."""
+    if not text or text.endswith(("\n", "\r")):
+        return text
+    return text + "\n"

@@ -80,7 +80,9 @@ def _of_geoarrow(schema: pa.Schema) -> dict[str, Shapes]:
 def _written(crs: object) -> str | None:
     if not crs:
         return None
-    return crs if isinstance(crs, str) else msgspec.json.encode(crs).decode()
+    if isinstance(crs, str):
+        return crs
+    return msgspec.json.encode(crs).decode()
 
 
 def _wkt(shape: Any, encoding: str) -> str:
@@ -89,7 +91,9 @@ def _wkt(shape: Any, encoding: str) -> str:
     if encoding != "point":
         return f"{encoding.upper()} {_coordinates(shape, _LEVELS[encoding])}"
     x, y = _point(shape)
-    return "" if x is None or math.isnan(x) else f"POINT ({x!r} {y!r})"
+    if x is None or math.isnan(x):
+        return ""
+    return f"POINT ({x!r} {y!r})"
 
 
 def _coordinates(part: Any, levels: int) -> str:
@@ -101,4 +105,6 @@ def _coordinates(part: Any, levels: int) -> str:
 
 
 def _point(point: Any) -> tuple[Any, Any]:
-    return (point["x"], point["y"]) if isinstance(point, dict) else (point[0], point[1])
+    if isinstance(point, dict):
+        return point["x"], point["y"]
+    return point[0], point[1]

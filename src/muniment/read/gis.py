@@ -135,7 +135,9 @@ class _Layer:
         key, *others = self.meta["schema"].names
         # An unnamed key is only a count of rows, and a key that is a field as well is there already.
         is_new = self.meta["fid_column"] != "OGC_FID" and fold(key) not in map(fold, others)
-        return [*indexes[1:], 0] if is_new else indexes[1:]
+        if is_new:
+            return [*indexes[1:], 0]
+        return indexes[1:]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -160,12 +162,15 @@ class _Layer:
         if self.path.suffix != ".gpkg":
             return self.stated_count
         table = str(self.name).replace('"', '""')
-        return int(pyogrio.raw.read(self.path, sql=f'SELECT count(*) FROM "{table}" WHERE 1 = 1')[3][0][0])
+        _, _, _, [counts] = pyogrio.raw.read(self.path, sql=f'SELECT count(*) FROM "{table}" WHERE 1 = 1')
+        return int(counts[0])
 
     @cached_property
     def straightened(self) -> Any:
+        """The WKB of every shape, with curves as straight lines."""
         with configured(self.settings):
-            return pyogrio.raw.read(self.path, layer=self.name, encoding=self._recoding, columns=[])[2]
+            _, _, shapes, _ = pyogrio.raw.read(self.path, layer=self.name, encoding=self._recoding, columns=[])
+        return shapes
 
     @contextmanager
     def open(self, where: str | None = None) -> Iterator[tuple[dict[str, Any], Any]]:
@@ -188,29 +193,35 @@ class _Layer:
         first = 1
         dbf = Dbf(self.path.with_suffix(".dbf")) if self.path.suffix in _SHAPEFILES else None
         # GDAL's fastest reader trusts the stated count, and invents or drops rows to meet it. A filter turns it off.
-        with faults(), self.open("1 = 1" if self.count != self.stated_count else None) as (_, reader):
-            while (batch := self._next(reader)) is not None:
-                rows, cells, problems = len(batch), [], pa.nulls(len(batch), pa.string())
-                for index in wanted:
-                    column = batch.column(self.order[index])
-                    if self.columns[index] == GEOMETRY:
-                        cells.append(self._shapes(column, first - 1))
-                        continue
-                    if dbf and not pa.types.is_string(column.type):
-                        cells.append(dbf.checked(as_text(column), column.type, self.order[index] - 1, batch.column(0)))
-                        if pa.types.is_floating(column.type):
-                            problems = with_doubtful_commas(problems, cells[-1], self.columns[index])
-                        continue
-                    cells.append(decoded := self._decoded(column))
-                    if decoded.null_count:
-                        problem = f'"{self.columns[index]}" is not valid {self.encoding or "utf-8"}; check `encoding`'
-                        problems = pc.if_else(decoded.is_null(), problem, problems)
-                        cells[-1] = decoded.fill_null("")
-                yield Batch(pa.arange(first, first + rows), cells, problems)
-                first += rows
+        where = "1 = 1" if self.count != self.stated_count else None
+        with faults(), self.open(where) as (_, reader):
+            while (features := self._next(reader)) is not None:
+                yield self._batch(features, wanted, first, dbf)
+                first += len(features)
         if first - 1 < self.count and self.path.suffix not in _SHAPEFILES:  # a dbf counts its deleted rows
             problem = f"only {first - 1:,} of its {self.count:,} features could be read."
             raise UnreadableError(problem, f"Download it again. If that does not help, look at feature {first:,}.")
+
+    def _batch(self, features: pa.RecordBatch, wanted: Sequence[int], first: int, dbf: Dbf | None) -> Batch:
+        """The wanted columns as text. `first` is the position of the first of these features."""
+        cells = []
+        problems = pa.nulls(len(features), pa.string())
+        for index in wanted:
+            name, column = self.columns[index], features.column(self.order[index])
+            if name == GEOMETRY:
+                text = self._shapes(column, first - 1)
+            elif dbf and not pa.types.is_string(column.type):
+                text = dbf.checked(as_text(column), column.type, self.order[index] - 1, features.column(0))
+                if pa.types.is_floating(column.type):
+                    problems = with_doubtful_commas(problems, text, name)
+            else:
+                text = self._decoded(column)
+                if text.null_count:
+                    problem = f'"{name}" is not valid {self.encoding or "utf-8"}; check `encoding`'
+                    problems = pc.if_else(text.is_null(), problem, problems)
+                    text = text.fill_null("")
+            cells.append(text)
+        return Batch(pa.arange(first, first + len(features)), cells, problems)
 
     @property
     def _has_keys(self) -> bool:
@@ -230,13 +241,13 @@ class _Layer:
         if not pa.types.is_string(column.type):
             column.validate(full=True)
             return as_text(column)
-        encoding = "utf-8" if self._recoding else self.encoding or "utf-8"
+        encoding = "utf-8"
+        if self.encoding and not self._recoding:
+            encoding = self.encoding
         if encoding == "utf-8":
-            try:
+            with suppress(pa.ArrowInvalid):
                 column.validate(full=True)
                 return as_text(column)
-            except pa.ArrowInvalid:
-                pass
         return texts(_decode(cell or b"", encoding) for cell in column.view(pa.binary()).to_pylist())
 
     def _shapes(self, column: pa.Array, start: int) -> pa.Array:
@@ -245,7 +256,9 @@ class _Layer:
             return self._straight(start, len(column))
         cells = as_text(column)
         curved = pc.match_substring_regex(cells, _CURVED)
-        return pc.if_else(curved, self._straight(start, len(column)), cells) if curved.true_count else cells
+        if not curved.true_count:
+            return cells
+        return pc.if_else(curved, self._straight(start, len(column)), cells)
 
     def _straight(self, start: int, rows: int) -> pa.Array:
         return as_text(pa.array(self.straightened[start : start + rows], pa.binary()))
@@ -264,8 +277,10 @@ def _sheet(layer: _Layer, encoding: str | None, crs: str | None, notes: list[str
     kinds = dict(zip(layer.meta["fields"], layer.meta["ogr_types"], strict=False))
     column_traits = {}
     for index, own in enumerate(layer.order):
-        is_time = kinds.get(schema.names[own]) == "OFTDateTime"  # which is read as text
-        column_traits[index] = ColumnTraits(declared="timestamp") if is_time else by_type[own]
+        if kinds.get(schema.names[own]) == "OFTDateTime":  # which is read as text
+            column_traits[index] = ColumnTraits(declared="timestamp")
+        else:
+            column_traits[index] = by_type[own]
     if GEOMETRY in columns:
         column_traits[columns.index(GEOMETRY)] = shapes_in(crs)
         if not crs:

@@ -106,23 +106,21 @@ def encoding_of_xml(path: Path) -> str:
     declared = re.match(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)", start)
     if not declared or declared[1].lower().startswith(b"utf"):
         return json.detect_encoding(start)
+    encoding = declared[1].decode()
     try:
-        "".encode(encoding := declared[1].decode())
+        "".encode(encoding)
     except LookupError:
         raise UnreadableError(f'it declares the unknown encoding "{encoding}".', "Set `encoding`.") from None
     return encoding
 
 
 def prepare(path: Path, encoding: str) -> Prepared:
-    """`path` is a scratch copy, in a folder of its own. Raises UnreadableError if the XML is not sound."""
+    """Make the copy that GDAL may open. Raises UnreadableError if the XML is not sound.
+
+    `path` is a scratch copy, in a folder of its own.
+    """
     recoded, copy = path.with_name("recoded.gml"), path.with_name("prepared.gml")
-    with open_text(path, encoding) as source, recoded.open("w", encoding="utf-8", newline="") as target:
-        head = '<?xml version="1.0" encoding="UTF-8"?>' + _DECLARATION.sub("", source.read(_HEAD))
-        if found := _REACHES_OUT.search(head):
-            problem = f'it has "{found[0]}", which may refer to other files, and those are never opened.'
-            raise UnreadableError(problem, "Export it again as plain GML, or as a GeoPackage.")
-        target.write(re.sub(r"schemaLocation(?=\s*=)", "unusedLocation", head))
-        shutil.copyfileobj(source, target)
+    head = _recode(path, encoding, recoded)
     try:
         findings = sort_shapes(recoded, copy, partial(_unreadable, path))
     except expat.ExpatError as error:  # GDAL would keep the features that come before it
@@ -142,6 +140,18 @@ def prepare(path: Path, encoding: str) -> Prepared:
     return Prepared(
         path=copy, settings=settings, crs=_system(findings.systems).crs, truncated=_is_one_page(head), others=others
     )
+
+
+def _recode(path: Path, encoding: str, recoded: Path) -> str:
+    """Write the file again in UTF-8, without the address of its schema, and return its start."""
+    with open_text(path, encoding) as source, recoded.open("w", encoding="utf-8", newline="") as target:
+        head = '<?xml version="1.0" encoding="UTF-8"?>' + _DECLARATION.sub("", source.read(_HEAD))
+        if found := _REACHES_OUT.search(head):
+            problem = f'it has "{found[0]}", which may refer to other files, and those are never opened.'
+            raise UnreadableError(problem, "Export it again as plain GML, or as a GeoPackage.")
+        target.write(re.sub(r"schemaLocation(?=\s*=)", "unusedLocation", head))
+        shutil.copyfileobj(source, target)
+    return head
 
 
 def not_xml(line: int, code: int) -> UnreadableError:
@@ -181,7 +191,9 @@ def _columns_of_tickets(layer: ET.Element, findings: ShapesFound) -> Iterator[tu
         if name is None or holder not in findings.cut:
             continue
         # GDAL would name it by the end of its path, which may be the main shape's name too.
-        name.text = holder.path.replace("|", ".") + ("" if holder in findings.lesser else "_others")
+        name.text = holder.path.replace("|", ".")
+        if holder not in findings.lesser:
+            name.text += "_others"
         yield name.text, findings.cut[holder]
 
 
@@ -239,7 +251,9 @@ def _system(names: set[str]) -> _System:
             f"its shapes are in different coordinate systems: {listed(sorted(names))}.",
             "Export it again in one system.",
         )
-    return systems.pop() if systems else _System(None, False)
+    if not systems:
+        return _System(crs=None, northing_first=False)
+    return systems.pop()
 
 
 def _is_northing_first(name: str) -> bool:
@@ -256,7 +270,9 @@ def _is_northing_first(name: str) -> bool:
 def _is_one_page(head: str) -> bool:
     """A WFS server says on its reply's first element whether it had more."""
     root = re.search(r"<[\w.:-]+\s([^>]*)", head)
-    attributes = dict(re.findall(r"([\w:]+)\s*=\s*[\"']([^\"']*)", root[1] if root else ""))
+    if not root:
+        return False
+    attributes = dict(re.findall(r"([\w:]+)\s*=\s*[\"']([^\"']*)", root[1]))
     matched, returned = attributes.get("numberMatched", ""), attributes.get("numberReturned", "")
     if matched.isdecimal() and returned.isdecimal():
         return int(matched) > int(returned)

@@ -93,8 +93,10 @@ def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> ShapesFou
                 if shape is main:
                     kept.append(shape)
                     continue
-                edits.append((_span(data, shape), b"@shape%d;" % len(cut[shape.holder])))
-                cut[shape.holder].append(CutShape(data[_span(data, shape)], shape.system))
+                span = _span(data, shape)
+                ticket = b"@shape%d;" % len(cut[shape.holder])
+                edits.append((span, ticket))
+                cut[shape.holder].append(CutShape(data[span], shape.system))
         dimension = _dimension_of_rings(data[_span(data, shape)] for shape in kept) or survey.dimension
         for number in unreadable((data[_span(data, shape)] for shape in kept), dimension):
             edits.append((_span(data, kept[number]), _STAND_IN))
@@ -106,7 +108,9 @@ def sort_shapes(source: Path, target: Path, unreadable: Unreadable) -> ShapesFou
 
 
 def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> Iterator[Holder]:
-    for holders in {frozenset(shape.holder for shape in shapes) for shapes in features if len(shapes) > 1}:
+    """The properties that some feature has beside a better one."""
+    found_together = {frozenset(shape.holder for shape in shapes) for shapes in features if len(shapes) > 1}
+    for holders in found_together:
         # Among equals the depth and the name decide, so that the order of the features does not.
         best = min(holders, key=lambda holder: (-ranks[holder], holder.path.count("|"), holder.path))
         yield from holders - {best}
@@ -115,7 +119,10 @@ def _lesser_holders(features: list[list[_Shape]], ranks: dict[Holder, int]) -> I
 def _dimension_of_rings(shapes: Iterable[bytes]) -> str | None:
     """A ring ends where it starts, which shows whether it has heights. GDAL assumes them in CityGML, and only there."""
     for xml in shapes:
-        if b"srsDimension" in xml or not (ring := _RING.search(xml)):
+        if b"srsDimension" in xml:
+            continue
+        ring = _RING.search(xml)
+        if not ring:
             continue
         numbers = ring[1].split()
         fitting = [size for size in (2, 3) if _is_ring(numbers, size)]
@@ -130,8 +137,14 @@ def _is_ring(numbers: list[bytes], size: int) -> bool:
 
 
 def _span(data: mmap.mmap, shape: _Shape) -> slice:
-    last = _END_TAG.match(data, shape.end_tag) if shape.has_parts else _EMPTY_ELEMENT.match(data, shape.start)
-    return slice(shape.start, last.end() if last else shape.start)
+    """Where a shape's XML lies in the file."""
+    if shape.has_parts:
+        last = _END_TAG.match(data, shape.end_tag)
+    else:
+        last = _EMPTY_ELEMENT.match(data, shape.start)
+    if not last:
+        return slice(shape.start, shape.start)
+    return slice(shape.start, last.end())
 
 
 def _write_edited(data: mmap.mmap, edits: list[tuple[slice, bytes]], target: Path) -> None:
@@ -145,6 +158,8 @@ def _write_edited(data: mmap.mmap, edits: list[tuple[slice, bytes]], target: Pat
 
 
 class _Survey:
+    """Notes where each shape lies, and whose it is, as `parser` goes through a file."""
+
     def __init__(self) -> None:
         self.features: list[list[_Shape]] = []
         """The shapes of each."""

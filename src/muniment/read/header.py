@@ -97,7 +97,9 @@ class _Grid:
     def _header_with_blanks(self) -> Row | None:
         """A row of several names straight above the first record, however many of its cells are blank."""
         first = next((row for row in self._wide if self._is_record(row) or self._resembles_rows_below(row)), None)
-        return self._names_above(first) if first else None
+        if first is None:
+            return None
+        return self._names_above(first)
 
     def _names_above(self, row: Row) -> Row | None:
         above = next((other for other in self._rows if other.position + 1 == row.position), None)
@@ -116,8 +118,11 @@ class _Grid:
         recurring = alike = 0
         for index, cell in cells:
             column = [other[index] for other in below if index in other]
-            recurring += cell in column
-            alike += cell in column or _is_built_like(cell, column)
+            if cell in column:
+                recurring += 1
+                alike += 1
+            elif _is_built_like(cell, column):
+                alike += 1
         if recurring and self._names_above(row):
             return True
         return 4 * recurring >= len(cells) or 2 * alike >= len(cells)
@@ -176,7 +181,8 @@ class _Grid:
     def _lacks_a_few_names(self, row: Row, fullest: Row) -> bool:
         """Whether a row reaches across the table, as a header with blank cells does and a title does not."""
         most = filled_count(fullest.cells)
-        spare = most // 2 if row.position + 1 == self._next_wide(row) else most // 4
+        touches_the_table = row.position + 1 == self._next_wide(row)
+        spare = most // 2 if touches_the_table else most // 4
         if filled_count(row.cells) < most - max(1, spare):
             return False
         return _filled(row)[-1][0] >= self._usual_reach

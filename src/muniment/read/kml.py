@@ -92,10 +92,13 @@ def _attributes(placemark: ET.Element, folders: list[str]) -> dict[str, object]:
             values.setdefault(name, []).append(text)
     attributes: dict[str, object] = {name: given[0] if len(given) == 1 else given for name, given in values.items()}
     taken = set(map(fold, attributes))
-    own = {name: placemark.findtext(where) for name, where in _OWN.items()} | {"folder": folders[-1] if folders else ""}
+    own = {name: placemark.findtext(where) for name, where in _OWN.items()}
+    if folders:
+        own["folder"] = folders[-1]
     for name, written in own.items():
         if written:
-            attributes[f"placemark.{name}" if name in taken else name] = written
+            column = f"placemark.{name}" if name in taken else name
+            attributes[column] = written
     return attributes
 
 
@@ -132,7 +135,8 @@ def _shapes(placemarks: list[ET.Element]) -> list[str]:
     if sound:
         kml = b'<kml xmlns="http://www.opengis.net/kml/2.2">%s</kml>' % ET.tostring(document)
         with faults():
-            for index, wkb in zip(sound, pyogrio.raw.read(kml, columns=[])[2], strict=True):
+            _, _, wkbs, _ = pyogrio.raw.read(kml, columns=[])
+            for index, wkb in zip(sound, wkbs, strict=True):
                 cells[index] = wkb.hex() if wkb else "unreadable coordinates"
     return cells
 

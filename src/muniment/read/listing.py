@@ -67,10 +67,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
             faults.append(f"the JSON-LD at line {line} is not valid JSON")
     offers = [cells | {"url": cells["url"] or page.canonical or ""} for cells in _Graph(documents).offers()]
     if not offers:
-        problem = faults[0] if faults else "it is a web page without a schema.org offer"
-        if not member.name:
-            raise UnreadableError(f"{problem}.", "It may be an error page: save it again.")
-        faults = faults or [problem]  # one page of several goes to quarantine
+        faults = faults or ["it is a web page without a schema.org offer"]
+        if not member.name:  # one page of several only goes to quarantine
+            raise UnreadableError(f"{faults[0]}.", "It may be an error page: save it again.")
     rows = [Row(number, [offer[name] for name in COLUMNS]) for number, offer in enumerate(offers, 1)]
     rows += [Row(number, [], fault) for number, fault in enumerate(faults, len(rows) + 1)]
     # schema.org prescribes a decimal point.
@@ -81,7 +80,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
 def _items(value: Any) -> list[Any]:
     if value is None:
         return []
-    return value if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
 def _types(node: _Node) -> set[str]:
@@ -89,6 +90,8 @@ def _types(node: _Node) -> set[str]:
 
 
 class _Graph:
+    """A page's JSON-LD objects, which may refer to one another by `@id`."""
+
     def __init__(self, documents: list[Any]) -> None:
         self._nodes = list(self._walk(documents, 0))
         self._named = {node["@id"]: node for node in self._nodes if isinstance(node.get("@id"), str) and len(node) > 2}
@@ -132,7 +135,9 @@ class _Graph:
             value = value.get("@value", named)
         if isinstance(value, msgspec.Raw):
             return str(value, "utf-8")
-        text = value.encode(errors="replace").decode() if isinstance(value, str) else ""
+        if not isinstance(value, str):
+            return ""
+        text = value.encode(errors="replace").decode()
         # Sites often escape JSON-LD as if it were HTML. Only whole entities, so that a URL's "&copy=1" survives.
         return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
 
@@ -140,8 +145,11 @@ class _Graph:
         return [self._resolved(item) for key in keys for item in _items(node.get(key)) if isinstance(item, dict)]
 
     def _resolved(self, node: _Node) -> _Node:
+        """The object that a bare reference stands for. Any other stands for itself."""
         name = node.get("@id")
-        return self._named.get(name, node) if isinstance(name, str) and len(node) <= 2 else node
+        if isinstance(name, str) and len(node) <= 2:
+            return self._named.get(name, node)
+        return node
 
     def _walk(self, value: Any, depth: int) -> Iterator[_Node]:
         if depth > MAX_DEPTH:

@@ -37,16 +37,20 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str]
             yield path
         return
     folder, members = _new_folder(scratch), []
-    service = capture.origin.kind if capture.origin and capture.origin.kind != "url" else None
+    service = None
+    if capture.origin and capture.origin.kind != "url":
+        service = capture.origin.kind
     for n, file in enumerate(blobs.get_json(capture.address, list[File])):
-        if only is None or file.address in only or (service and not n):
+        is_metadata = service and n == 0
+        if only is None or file.address in only or is_metadata:
             members.append(Member(file.name, blobs.copy(file.address, folder / f"{n:06d}")))
         elif service:
             (folder / f"{n:06d}").write_bytes(format_of(service).empty_page)
     if service and capture.origin:
         (folder / QUERY).write_text(json.dumps(capture.origin.query))
-    # A service's reader is given the folder: its metadata first, then its pages.
-    yield [Member("", folder, service)] if service else members
+        # A service's reader is given the folder: its metadata first, then its pages.
+        members = [Member("", folder, service)]
+    yield members
     shutil.rmtree(folder, ignore_errors=True)  # Windows keeps a file that is still mapped
 
 
@@ -119,7 +123,9 @@ def _layer_of(name: str) -> str | None:
     path = PurePosixPath(name)
     if path.parent.suffix.lower() == ".gdb":
         return str(path.parent)
-    return str(path.with_suffix("")) if _suffix(name) in _SHAPEFILE else None
+    if _suffix(name) in _SHAPEFILE:
+        return str(path.with_suffix(""))
+    return None
 
 
 def _gather(layer: str, parts: list[Member], scratch: Path) -> Member | None:
@@ -137,7 +143,9 @@ def _gather(layer: str, parts: list[Member], scratch: Path) -> Member | None:
         targets = [folder / f"layer{_suffix(part.name)}" for part in parts]
     for part, target in zip(parts, targets, strict=True):
         shutil.copyfile(part.path, target)
-    return Member("" if name in _LOOSE else name, path, "gis")
+    if name in _LOOSE:
+        name = ""
+    return Member(name, path, "gis")
 
 
 def _named_for_gdal(member: Member, scratch: Path) -> Member:

@@ -25,7 +25,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     """A record for each match of `pattern` in the text of the document's pages."""
     if not options.pattern:
         raise InputError("a PDF has no columns.", "Give the source a `pattern` whose named groups are its columns.")
-    pattern, rows, scans = re.compile(options.pattern), list[Row](), []
+    pattern = re.compile(options.pattern)
+    rows: list[Row] = []
+    scans: list[int] = []
     try:
         with PDFIUM_IN_USE, closing(pypdfium2.PdfDocument(member.path)) as document:
             pages = len(document)
@@ -45,18 +47,35 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     if not rows:
         advice = "It sees each page with single spaces; a scanned page's text may have stray ones, which \\s* allows."
         raise UnreadableError("`pattern` matches nothing in it.", advice)
-    unread = ", ".join(map(str, scans[:20])) + (f" and {len(scans) - 20:,} more" if len(scans) > 20 else "")
-    note = f"it has pages without text, which were not read: {unread}" if scans else None
-    layout = Layout(pattern=options.pattern, counts="match", paged=True, note=note)
+    layout = Layout(pattern=options.pattern, counts="match", paged=True, note=_note_on(scans))
     return Sheet(layout, [*pattern.groupindex, BOX], partial(batches_of, rows), virtual=1)
 
 
+def _note_on(scans: list[int]) -> str | None:
+    if not scans:
+        return None
+    unread = ", ".join(map(str, scans[:20]))
+    if len(scans) > 20:
+        unread += f" and {len(scans) - 20:,} more"
+    return f"it has pages without text, which were not read: {unread}"
+
+
+def _character(code: int) -> str:
+    """A space for a control code, half of a surrogate pair, or anything past U+FFFD."""
+    if 32 <= code < 0xD800 or 0xE000 <= code < 0xFFFE:
+        return chr(code)
+    return " "
+
+
 def _matches(pattern: re.Pattern[str], page: Any, index: int) -> Iterator[Row]:
+    """A page's records, each with the box around its text."""
     codes = (pypdfium2.raw.FPDFText_GetUnicode(page, place) for place in range(page.count_chars()))
-    characters = "".join(chr(code) if 32 <= code < 0xD800 or 0xE000 <= code < 0xFFFE else " " for code in codes)
+    characters = "".join(map(_character, codes))
+    # Each piece is one character of `text`, and knows its place on the page.
     pieces = list(re.finditer(r"\s+|\S", characters))
     text = "".join(" " if piece[0].isspace() else piece[0] for piece in pieces)
-    for number, found in enumerate((found for found in pattern.finditer(text) if found[0].strip()), 1):
+    matches = (found for found in pattern.finditer(text) if found[0].strip())
+    for number, found in enumerate(matches, 1):
         boxes = [page.get_charbox(piece.start()) for piece in pieces[slice(*found.span())] if not piece[0].isspace()]
         left, bottom, right, top = zip(*boxes, strict=True)
         box = " ".join(f"{edge:.0f}" for edge in (min(left), min(bottom), max(right), max(top)))

@@ -73,7 +73,8 @@ class Reading:
         """What the members that have a column say of it. It has a declared type only if they agree."""
         found = []
         for sheet in self.sheets:
-            if (index := find_column((column,), sheet.columns)) is not None:
+            index = find_column((column,), sheet.columns)
+            if index is not None:
                 found.append(sheet.column_traits.get(index, ColumnTraits()))
         if format_of(self.reader).paged:  # a page on which every shape is null says nothing of them
             found = [traits for traits in found if traits.crs] or found
@@ -108,7 +109,7 @@ def open_reading(files: Files, name: str, options: ReadOptions, hints: Sequence[
     parts: list[MemberRead] = []
     for member in members:
         try:
-            parts.append(_read_next(parts[-1] if parts else None, member, options, hints, name))
+            parts.append(_read_next(parts, member, options, hints, name))
         except UnreadableError:
             if len(members) == 1 or not is_note(member.name):
                 raise
@@ -158,7 +159,7 @@ def _read_others(
     refusals: dict[str, UnreadableError] = {}
     for member in members:
         try:
-            parts.append(_read_next(parts[-1] if parts else None, member, options, hints, name))
+            parts.append(_read_next(parts, member, options, hints, name))
         except UnreadableError as error:
             if not is_note(member.name):
                 refusals.setdefault(PurePosixPath(member.name).suffix.lower(), error)
@@ -176,12 +177,15 @@ def _nothing_to_read(member: str | None, names: list[str]) -> UnreadableError:
 
 
 def _read_next(
-    before: MemberRead | None, member: Member, options: ReadOptions, hints: Sequence[str], name: str
+    earlier: Sequence[MemberRead], member: Member, options: ReadOptions, hints: Sequence[str], name: str
 ) -> MemberRead:
+    """Read a member, which may be the next page of the last of those read `earlier`."""
     reader = versions.current(reader_for(member, member.name or name, options))
-    if before and before.paging.continues and before.reader == reader and options.layer is None:
-        # An empty page does not show which of its lists is for the records.
-        options = msgspec.structs.replace(options, layer=before.sheet.layout.layer)
+    if earlier and options.layer is None:
+        before = earlier[-1]
+        if before.paging.continues and before.reader == reader:
+            # An empty page does not show which of its lists is for the records.
+            options = msgspec.structs.replace(options, layer=before.sheet.layout.layer)
     newer = (one for one in options.newer_encodings if accents_read_as(member.path, one))
     options = msgspec.structs.replace(options, encoding=next(newer, options.encoding), newer_encodings=())
     part = _read(reader, member, options, hints, name)
@@ -193,7 +197,9 @@ def _read_next(
 
 def _garbles_utf8(encoding: str | None, path: Path) -> bool:
     """Publishers move to UTF-8 without notice, and most code pages take any bytes."""
-    return bool(encoding) and not codecs.lookup(str(encoding)).name.startswith("utf") and accents_read_as(path, "utf-8")
+    if not encoding or codecs.lookup(encoding).name.startswith("utf"):
+        return False
+    return accents_read_as(path, "utf-8")
 
 
 def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str], name: str) -> MemberRead:
@@ -204,10 +210,12 @@ def _read(reader: str, member: Member, options: ReadOptions, hints: Sequence[str
     except MunimentError as error:
         raise error.at(_place(name, member.name)) from None
     sheet = replace(sheet, layout=msgspec.structs.replace(sheet.layout, member=member.name or None))
+    paging = Paging()
     if sheet.layout.counts == "line":
         sheet = replace(sheet, unended=_stops_in_mid_line(member.path))
-    is_document = entry.paged and sheet.layout.counts != "line"
-    return MemberRead(member.name, reader, sheet, paging_of(member.path) if is_document else Paging())
+    elif entry.paged:
+        paging = paging_of(member.path)
+    return MemberRead(member.name, reader, sheet, paging)
 
 
 def _stops_in_mid_line(path: Path) -> bool:
@@ -217,15 +225,22 @@ def _stops_in_mid_line(path: Path) -> bool:
         tail = file.read().replace(b"\0", b"").rstrip(b" \t\x1a")
     if _ERROR_PAGE.search(tail):
         return True
-    return not tail.endswith(b"\n" if b"\r\n" in tail else (b"\n", b"\r"))
+    if b"\r\n" in tail:
+        return not tail.endswith(b"\n")
+    return not tail.endswith((b"\n", b"\r"))
 
 
 def _sheets(parts: list[MemberRead]) -> list[Sheet]:
     """Every page but the last is followed by another, so only the last one's link means that something is missing."""
-    last = max(parts, key=lambda part: re.sub("[0-9]+", lambda number: number[0].zfill(20), part.name))
+    last = max(parts, key=lambda part: _natural_order(part.name))
     held = sum(part.paging.held for part in parts)
     falls_short = last.paging.continues or held < last.paging.total
     return [replace(part.sheet, truncated=True) if part is last and falls_short else part.sheet for part in parts]
+
+
+def _natural_order(name: str) -> str:
+    """A key that puts page 2 before page 10."""
+    return re.sub("[0-9]+", lambda number: number[0].zfill(20), name)
 
 
 def _union(lists: Iterable[Sequence[str]]) -> list[str]:
@@ -239,4 +254,6 @@ def _union(lists: Iterable[Sequence[str]]) -> list[str]:
 
 
 def _place(name: str, member: str | None) -> str:
-    return f"{name}, member {member}" if member else name
+    if member:
+        return f"{name}, member {member}"
+    return name

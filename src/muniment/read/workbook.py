@@ -62,18 +62,22 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
         return without_header(member, layout)
     records = [row for row in rows if row.position > (layout.header or 0)]
     records[:extra_headers] = [row._replace(fault=EXTRA_HEADER) for row in records[:extra_headers]]
-    numeric = {
-        index: NUMBERS
-        for row in records
-        for index, cell in enumerate(grid[row.position])
-        if isinstance(cell, float) and not cell.is_integer()
-    }
+    numeric = dict.fromkeys(_columns_with_fractions(grid, records), NUMBERS)
     width = max(map(len, grid.values()))
-    columns = name_columns([*names, *[""] * (width - len(names))])
+    padding = [""] * (width - len(names))
+    columns = name_columns([*names, *padding])
     blank = {index for index, name in enumerate(columns) if is_unnamed(name)}
     if blank:
         blank -= {index for row in records for index, cell in enumerate(row.cells) if cell}
     return Sheet(layout, columns, partial(batches_of, records), numeric, blank=blank)
+
+
+def _columns_with_fractions(grid: _Grid, records: Sequence[Row]) -> Iterator[int]:
+    """The column of each cell that is held as a number, and is not whole."""
+    for row in records:
+        for index, cell in enumerate(grid[row.position]):
+            if isinstance(cell, float) and not cell.is_integer():
+                yield index
 
 
 def _header(rows: Sequence[Row], options: ReadOptions, hints: Sequence[str]) -> tuple[Row | None, int]:
@@ -162,7 +166,9 @@ def _damaged(error: Exception) -> UnreadableError:
 def _as_calamine_gives(cell: object) -> object:
     if isinstance(cell, datetime) and cell.time() == time():
         return cell.date()
-    return "" if cell is None else cell
+    if cell is None:
+        return ""
+    return cell
 
 
 def _rows(grid: _Grid, shown: Shown) -> list[Row]:

@@ -21,7 +21,9 @@ def folded(text: str) -> str:
     kept: list[str] = []
     for piece in _PIECES.findall(unicodedata.normalize("NFKC", text).casefold()):
         if piece.isdecimal():
-            kept.append(f" {piece}" if kept and kept[-1][-1].isdecimal() else piece)
+            if kept and kept[-1].isdecimal():
+                kept.append(" ")
+            kept.append(piece)
         elif unicodedata.category(piece)[0] in "LMN":
             kept.append(piece)
     return "".join(kept)
@@ -37,12 +39,16 @@ class Known(NamedTuple):
 
 
 class AddressBook:
+    """The addresses of one source's records, indexed so that each entity's can be looked up among them."""
+
     def __init__(self, written: Sequence[str], via: Via) -> None:
         """`written` are the records' addresses, and a record is known by its place among them."""
-        self._written, self._via = written, via
+        self._written = written
+        self._via = via
         self._parsed = list(map(addresses.normalise, written))
         self._sieve = addresses.Sieve(written, self._parsed)
-        self._by_street, self._by_folded = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+        self._by_street: dict[str, list[int]] = defaultdict(list)
+        self._by_folded: dict[str, list[int]] = defaultdict(list)
         self._bare: set[str] = set()
         for record, (text, parsed) in enumerate(zip(written, self._parsed, strict=True)):
             if parsed:
@@ -73,7 +79,7 @@ class AddressBook:
             on_street = [(one.parsed, one.entity) for one in near if one.parsed and one.parsed.street == parsed.street]
             meant = dict(addresses.candidates(parsed, on_street))
         if self._via.matching == 1:
-            return [(entity, None if doubt == "unit" else doubt) for entity, doubt in meant.items()]
+            return _without_doubts_of_unit(meant)
         alike = {one.entity: _doubt_of_alike(text, one.text) for one in near if one.folded == folded(text)}
         if alike:
             # Another entity may have the very same address in another form.
@@ -83,8 +89,12 @@ class AddressBook:
             if one.entity in meant and parsed and one.parsed:
                 meant[one.entity] = meant[one.entity] or addresses.part_in_words(parsed, one.parsed)
         if self._via.unit_matches_building:
-            return [(entity, None if doubt == "unit" else doubt) for entity, doubt in meant.items()]
+            return _without_doubts_of_unit(meant)
         return list(meant.items())
+
+
+def _without_doubts_of_unit(meant: dict[str, str | None]) -> list[tuple[str, str | None]]:
+    return [(entity, None if doubt == "unit" else doubt) for entity, doubt in meant.items()]
 
 
 def _doubt_of_alike(one: str, other: str) -> str | None:
@@ -104,4 +114,6 @@ def _between_numbers(text: str) -> str:
 def _could_be_an_address(text: str) -> bool:
     """Rolls give the number 0 to any vacant lot."""
     number = _NUMBER.search(text)
-    return bool(int(number[0][:20])) if number else bool(folded(text))
+    if number:
+        return int(number[0][:20]) != 0
+    return bool(folded(text))

@@ -29,7 +29,7 @@ _ORDINALS = (
     "ELEVENTH",
     "TWELFTH",
 )
-_WORDS = {word: str(number) for number, word in enumerate(_ORDINALS, 1)} | DIRECTIONAL_REPLACEMENTS
+_WORDS: dict[str, str] = {word: str(number) for number, word in enumerate(_ORDINALS, 1)} | DIRECTIONAL_REPLACEMENTS
 ABBREVIATIONS: dict[str, str] = OCCUPANCY_TYPE_ABBREVIATIONS | STREET_TYPE_ABBREVIATIONS | _WORDS
 _RESPELT = {*ABBREVIATIONS, *ABBREVIATIONS.values()}
 _NUMBER, _PLAIN = re.compile("[0-9]+"), re.compile("[A-Z]+|[0-9]+")
@@ -70,9 +70,7 @@ def normalise(text: str) -> Address | None:
         parts = {name: part or "" for name, part in normalize_address_record(text).items()}
     except (AddressNormalizationError, ValueError, LookupError):
         return None
-    words = [
-        _WORDS.get(word, re.sub(r"^([0-9]+)(ST|ND|RD|TH)$", r"\1", word)) for word in parts["address_line_1"].split()
-    ]
+    words = [_standard_word(word) for word in parts["address_line_1"].split()]
     written = re.findall(r"[^\s,]+", text.upper())
     if not words or not words[0].strip("0"):  # rolls give the number 0 to any vacant lot
         return None
@@ -84,16 +82,33 @@ def normalise(text: str) -> Address | None:
     words += [word for word in others if word not in words]
     unit = "".join(word for word in parts["address_line_2"].split() if word not in _ANY_UNIT).strip("#")
     city, state = parts["city"], parts["state"]
-    set_off = bool(re.search(rf",\s*{re.escape(city)}", text.upper()))
-    doubtful = bool(city) and (city in _NO_CITY or (not set_off and (not state or city.split()[0] in _NO_CITY)))
     return Address(
         street=" ".join(words),
         unit=unit,
         city=city,
         state=state,
         postal_code=parts["postal_code"][:5],
-        doubtful=doubtful,
+        doubtful=_is_doubtful(city, state, text),
     )
+
+
+def _standard_word(word: str) -> str:
+    """FIRST and 1ST are both 1, and NORTH is N."""
+    if word in _WORDS:
+        return _WORDS[word]
+    return re.sub(r"^([0-9]+)(ST|ND|RD|TH)$", r"\1", word)
+
+
+def _is_doubtful(city: str, state: str, text: str) -> bool:
+    """Whether what the parser took for a city may be the end of the street, or a unit."""
+    if not city:
+        return False
+    if city in _NO_CITY:
+        return True
+    after_a_comma = re.search(rf",\s*{re.escape(city)}", text.upper())
+    if after_a_comma:
+        return False
+    return not state or city.split()[0] in _NO_CITY
 
 
 def _lone_direction(words: list[str]) -> int | None:
@@ -124,8 +139,9 @@ class Sieve:
 
     def passes(self, text: str, letters: str) -> bool:
         """`letters` is the text made `bare`."""
-        number = _NUMBER.search(text)
-        return any(name in letters for name in self._names.get(number[0] if number else "", ()))
+        found = _NUMBER.search(text)
+        number = found[0] if found else ""
+        return any(name in letters for name in self._names.get(number, ()))
 
 
 def bare(text: str) -> str:
@@ -142,14 +158,18 @@ def candidates(address: Address, known: list[tuple[Address, str]]) -> list[tuple
     same = [pair for pair in near if pair[0].unit == address.unit]
     building = [pair for pair in near if not pair[0].unit]
     if not (same or building):
-        return [] if address.unit else [(entity, "ambiguous") for _, entity in near]
+        if address.unit:
+            return []
+        return [(entity, "ambiguous") for _, entity in near]
     half = not same and "/" in address.unit  # "39 Oak St 1/2" may be the next house
     found: list[tuple[str, str | None]] = []
     for other, entity in same or building:
         if half or (other.city != address.city and (other.doubtful or address.doubtful)):
             found.append((entity, "ambiguous"))
+        elif same:
+            found.append((entity, None))
         else:
-            found.append((entity, None if same else "unit"))
+            found.append((entity, "unit"))
     return found
 
 

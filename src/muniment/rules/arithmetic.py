@@ -18,7 +18,7 @@ from muniment.support.columns import Cells, RefusedError, at_most, blanks, each_
 from muniment.support.engine import compute
 
 QUOTIENT_PLACES = 18
-"""Where a quotient that may never end is cut, unless the field sets `places`."""
+"""The places to which a quotient that may never end is rounded, unless the field sets `places`."""
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _INT64_DIGITS = 18
 _BY_ZERO = "division by zero"
@@ -44,30 +44,37 @@ class Node(NamedTuple):
 
     def times(self, factor: Fraction) -> "Node":
         """This tree, multiplied by a constant."""
-        return self if factor == 1 else Node("*", (self, Node("constant", number=factor)))
+        if factor == 1:
+            return self
+        return Node("*", (self, Node("constant", number=factor)))
 
 
 def calculate(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cells:
     """Canonical text for each row. A blank input gives a blank."""
-    cut = places
+    rounded_to = places
     if places is None and not _ends(tree):
-        cut = QUOTIENT_PLACES
-    present = reduce(pc.and_, map(filled, columns))
-    quick = reduce(pc.and_, (at_most(column, _INT64_DIGITS) for column in columns), present)
-    cells = Cells.of(blanks(len(present)))
-    if quick.true_count:
-        done = _in_sql(tree, [only(column, quick) for column in columns], cut)
+        rounded_to = QUOTIENT_PLACES
+    pending = reduce(pc.and_, map(filled, columns))
+    short = reduce(pc.and_, (at_most(column, _INT64_DIGITS) for column in columns), pending)
+    cells = Cells.of(blanks(len(pending)))
+    if short.true_count:
+        done = _in_sql(tree, [only(column, short) for column in columns], rounded_to)
         if done:
-            cells, present = cells.patch(quick, done), pc.and_not(present, quick)
-    if present.true_count:
-        rest = [only(column, present) for column in columns]
-        cells = cells.patch(present, each_distinct(rest, lambda *row: _in_python(tree, row, cut)))
-    return cells if places is not None else cells._replace(values=without_trailing_zeros(cells.values))
+            cells = cells.patch(short, done)
+            pending = pc.and_not(pending, short)
+    if pending.true_count:
+        rest = [only(column, pending) for column in columns]
+        cells = cells.patch(pending, each_distinct(rest, lambda *row: _in_python(tree, row, rounded_to)))
+    if places is None:
+        return cells._replace(values=without_trailing_zeros(cells.values))
+    return cells
 
 
 def only(column: pa.Array, where: pa.Array) -> pa.Array:
     """The cells that are marked, without a copy if all are."""
-    return column.filter(where) if where.false_count else column
+    if not where.false_count:
+        return column
+    return column.filter(where)
 
 
 def without_trailing_zeros(numbers: pa.Array) -> pa.Array:
@@ -80,15 +87,19 @@ def without_trailing_zeros(numbers: pa.Array) -> pa.Array:
 
 def _places_of(denominator: int) -> int | None:
     """How many decimal places one over this has. None if they never end."""
-    return next((places for places in range(denominator.bit_length()) if 10**places % denominator == 0), None)
+    for places in range(denominator.bit_length()):
+        if 10**places % denominator == 0:
+            return places
+    return None
 
 
 def _ends(tree: Node) -> bool:
     """Whether the result has finitely many places whatever the inputs."""
     for node in tree.walk():
-        divisor = node.children[1] if node.kind == "/" else None
-        if divisor and (divisor.kind != "constant" or _places_of(abs(divisor.number.numerator)) is None):
-            return False
+        if node.kind == "/":
+            divisor = node.children[1]
+            if divisor.kind != "constant" or _places_of(abs(divisor.number.numerator)) is None:
+                return False
         if _places_of(node.number.denominator) is None:
             return False
     return True
@@ -98,7 +109,9 @@ def _in_python(tree: Node, row: Sequence[str], places: int | None) -> str:
     def value(node: Node) -> Fraction:
         if node.kind in _OPERATORS:
             return Fraction(_OPERATORS[node.kind](*map(value, node.children)))
-        return Fraction(row[int(node.number)]) if node.kind == "column" else node.number
+        if node.kind == "column":
+            return Fraction(row[int(node.number)])
+        return node.number
 
     try:
         result = value(tree)
@@ -121,7 +134,7 @@ class _Whole(NamedTuple):
     sql: str = ""
     bound: int = 1
 
-    def by(self, other: "_Whole") -> "_Whole":
+    def times(self, other: "_Whole") -> "_Whole":
         sql = " * ".join(filter(None, (self.sql, other.sql)))
         return _Whole(self.factor * other.factor, sql, self.bound * other.bound)
 
@@ -130,8 +143,11 @@ class _Whole(NamedTuple):
         return max(abs(self.factor), 1) * self.bound
 
     def __str__(self) -> str:
-        factor = f"({self.factor})::WHOLE" if self.factor != 1 or not self.sql else ""
-        return "(" + " * ".join(filter(None, (factor, self.sql))) + ")"
+        if not self.sql:
+            return f"(({self.factor})::WHOLE)"
+        if self.factor == 1:
+            return f"({self.sql})"
+        return f"(({self.factor})::WHOLE * {self.sql})"
 
 
 def _in_sql(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cells | None:
@@ -144,8 +160,8 @@ def _in_sql(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cell
         return None
     if places is None:
         places = _places_of(abs(bottom.factor)) or 0
-    top, bottom = _reduced(top.by(_Whole(10**places)), bottom)
-    largest = 2 * max(whole.size for whole in (top, bottom, *divisors))
+    top, bottom = _reduced(top.times(_Whole(10**places)), bottom)
+    largest = 2 * max(number.size for number in (top, bottom, *divisors))
     if largest >= 2**126:
         return None
     sound = " AND ".join(["true", *(f"{divisor} <> 0" for divisor in divisors)])
@@ -155,8 +171,14 @@ def _in_sql(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cell
             SELECT *, n // d AS q FROM (
                 SELECT abs(t) AS n, abs(b) AS d, (t < 0) <> (b < 0) AS negative
                 FROM (SELECT {top} AS t, CASE WHEN {sound} THEN {bottom} END AS b FROM given)))"""
-    result = compute(given, query.replace("WHOLE", "BIGINT" if largest < 2**63 else "HUGEINT"))
+    integer_type = "BIGINT" if largest < 2**63 else "HUGEINT"
+    result = compute(given, query.replace("WHOLE", integer_type))
     digits, negative = map(whole, result.columns)
+    return _as_text(digits, negative, places)
+
+
+def _as_text(digits: pa.Array, negative: pa.Array, places: int) -> Cells:
+    """Give each result its point and its sign. Null digits stand for a division by zero."""
     text = digits
     if places:
         text = pc.binary_replace_slice(pc.ascii_lpad(digits, places + 1, "0"), -places, -places, ".")
@@ -166,7 +188,7 @@ def _in_sql(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Cell
 
 
 def _leaf(column: pa.Array, name: str, given: dict[str, pa.Array]) -> tuple[_Whole, _Whole]:
-    """A column as whole numbers over one power of ten."""
+    """A column as whole numbers over one power of ten. Adds to `given` the columns that its SQL reads."""
     point, length = pc.find_substring(column, "."), pc.binary_length(column)
     if pc.max(point).as_py() < 0:
         given[name] = column.cast(pa.int64())
@@ -176,7 +198,8 @@ def _leaf(column: pa.Array, name: str, given: dict[str, pa.Array]) -> tuple[_Who
     scale = pc.max(after).as_py()
     given[name] = pc.replace_substring(column, ".", "").cast(pa.int64())
     given[f"{name}_pad"] = pa.array([10 ** (scale - places) for places in range(scale + 1)]).take(after)
-    return _Whole(1, f"{name}::WHOLE * {name}_pad", 10 ** (pc.max(before).as_py() + scale)), _Whole(10**scale)
+    bound = 10 ** (pc.max(before).as_py() + scale)
+    return _Whole(1, f"{name}::WHOLE * {name}_pad", bound), _Whole(10**scale)
 
 
 def _fraction(node: Node, leaves: Sequence[tuple[_Whole, _Whole]], divisors: list[_Whole]) -> tuple[_Whole, _Whole]:
@@ -185,15 +208,16 @@ def _fraction(node: Node, leaves: Sequence[tuple[_Whole, _Whole]], divisors: lis
         return leaves[int(node.number)]
     if node.kind == "constant":
         return _Whole(node.number.numerator), _Whole(node.number.denominator)
+    # The operands are a/b and c/d.
     (a, b), (c, d) = (_fraction(child, leaves, divisors) for child in node.children)
     if node.kind == "*":
-        return _reduced(a.by(c), b.by(d))
+        return _reduced(a.times(c), b.times(d))
     if node.kind == "/":
         divisors.append(c)
-        return _reduced(a.by(d), b.by(c))
+        return _reduced(a.times(d), b.times(c))
     small_b, small_d = _reduced(b, d)
-    left, right = a.by(small_d), c.by(small_b)
-    return _Whole(1, f"({left} {node.kind} {right})", left.size + right.size), b.by(small_d)
+    left, right = a.times(small_d), c.times(small_b)
+    return _Whole(1, f"({left} {node.kind} {right})", left.size + right.size), b.times(small_d)
 
 
 def _reduced(top: _Whole, bottom: _Whole) -> tuple[_Whole, _Whole]:

@@ -43,6 +43,7 @@ _SHAPES = [
 ]
 _YEAR_ONE = (datetime.min - datetime(1970, 1, 1)).days
 _ISO = _SHAPES[:1]
+_EITHER_ORDER = _SHAPES[1]
 _STRPTIME_PIVOT = 1969
 _FIRST_DOUBTFUL_YEAR = 2040
 
@@ -98,12 +99,22 @@ def formats_for(example: str) -> str:
             orders.append(("%m", "%d"))
         if int(second) <= 12 or int(first) > 12:
             orders.append(("%d", "%m"))
-    clock = ":".join(["%H", "%M", "%S"][: time.count(":") + 1]) if ":" in time else ""
-    if clock and time.upper().endswith("M"):
-        clock = clock.replace("%H", "%I") + " %p"
+    clock = _clock_pattern(time)
     year_code = "%Y" if len(year) > 2 else "%y"
     formats = (f"{mark.join([*order, year_code])} {clock}".strip() for order in orders)
     return " or ".join(f'format = "{format_}"' for format_ in formats)
+
+
+def _clock_pattern(time: str) -> str:
+    """The strptime pattern of a time such as `2:30 PM`. Blank if the text is no time."""
+    if ":" not in time:
+        return ""
+    clock = "%H:%M"
+    if time.count(":") > 1:
+        clock += ":%S"
+    if time.upper().endswith("M"):
+        return clock.replace("%H", "%I") + " %p"
+    return clock
 
 
 def survey(column: pa.Array) -> Votes:
@@ -147,13 +158,20 @@ def parse_one(text: str, kind: Type, convention: str | None, pattern: str | None
         moment = _moment(" ".join(text.split()), convention, pattern, calendar)
         if kind == "date":
             return moment.date().isoformat()
-        written = (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
+        if moment.tzinfo:
+            written = moment.astimezone(UTC).replace(tzinfo=None).isoformat()
+        else:
+            written = moment.isoformat()
     except (ValueError, OverflowError, KeyError):
-        order = f", read {convention} like the rest of its column" if convention and _SHAPES[1].match(text) else ""
-        raise RefusedError(f"no such date or time{order}") from None
+        reason = "no such date or time"
+        if convention and _EITHER_ORDER.match(text):
+            reason += f", read {convention} like the rest of its column"
+        raise RefusedError(reason) from None
     if "." in written:
         written = written.rstrip("0")
-    return f"{written}Z" if moment.tzinfo else written
+    if moment.tzinfo:
+        written += "Z"
+    return written
 
 
 def _moment(text: str, convention: str | None, pattern: str | None, calendar: Calendar) -> datetime:
@@ -165,22 +183,40 @@ def _moment(text: str, convention: str | None, pattern: str | None, calendar: Ca
     if pattern:
         with suppress(ValueError):
             moment = datetime.strptime(text, pattern)
-            return _in_its_century(moment, calendar.pivot_year) if has_short_year(pattern) else moment
+            if has_short_year(pattern):
+                return _in_its_century(moment, calendar.pivot_year)
+            return moment
     shapes = _ISO if pattern else _SHAPES
-    found = next(filter(None, (shape.fullmatch(text) for shape in shapes)), None)
-    if not found:
-        raise RefusedError(_why_not(text, pattern))
-    parts = found.groupdict()
-    if "first" in parts:
-        order = ("day", "month") if convention == CHOICE.other else ("month", "day")
-        parts.update(zip(order, (parts["first"], parts["next"]), strict=True))
-    month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS[parts["month"].lower()]
+    for shape in shapes:
+        if found := shape.fullmatch(text):
+            return _from_parts(found.groupdict(), convention)
+    raise RefusedError(_why_not(text, pattern))
+
+
+def _from_parts(parts: dict[str, str], convention: str | None) -> datetime:
+    """The moment that the groups of one of `_SHAPES` spell."""
+    if "first" not in parts:
+        month, day = parts["month"], parts["day"]
+    elif convention == CHOICE.other:
+        day, month = parts["first"], parts["next"]
+    else:
+        month, day = parts["first"], parts["next"]
     hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
     if parts["half"] and hour <= 12:
-        hour = hour % 12 + (12 if parts["half"].upper() == "PM" else 0)
+        hour %= 12
+        if parts["half"].upper() == "PM":
+            hour += 12
     micro = int((parts["fraction"] or "").ljust(6, "0")[:6])
-    moment = datetime(int(parts["year"]), month, int(parts["day"]), hour, minute, second, micro)
-    return moment.replace(tzinfo=_zone(parts["zone"])) if parts["zone"] else moment
+    moment = datetime(int(parts["year"]), _month_number(month), int(day), hour, minute, second, micro)
+    if parts["zone"]:
+        return moment.replace(tzinfo=_zone(parts["zone"]))
+    return moment
+
+
+def _month_number(month: str) -> int:
+    if month.isdigit():
+        return int(month)
+    return _MONTHS[month.lower()]
 
 
 def _from_epoch(milliseconds: int, calendar: Calendar) -> datetime:
@@ -188,7 +224,9 @@ def _from_epoch(milliseconds: int, calendar: Calendar) -> datetime:
     if calendar.wall_clock:
         return moment
     moment = moment.replace(tzinfo=UTC)
-    return moment.astimezone(ZoneInfo(calendar.zone)) if calendar.zone else moment
+    if calendar.zone:
+        return moment.astimezone(ZoneInfo(calendar.zone))
+    return moment
 
 
 def _in_its_century(moment: datetime, pivot_year: int | None) -> datetime:
@@ -205,7 +243,9 @@ def _zone(text: str) -> timezone:
     if text[0] not in "+-":
         return UTC
     offset = timedelta(hours=int(text[1:3]), minutes=int(text[3:].lstrip(":") or 0))
-    return timezone(-offset if text[0] == "-" else offset)
+    if text[0] == "-":
+        return timezone(-offset)
+    return timezone(offset)
 
 
 def _why_not(text: str, pattern: str | None) -> str:

@@ -28,7 +28,7 @@ from muniment.project import settings as s
 from muniment.project.load import within
 from muniment.rules import dates, expressions, numbers, types, units
 from muniment.rules.draft import RuleDraft, attribute_of
-from muniment.rules.kinds.base import kind_of
+from muniment.rules.kinds.base import rule_kind
 from muniment.store.blobs import Blobs
 from muniment.support.errors import InputError, suggest
 
@@ -37,7 +37,9 @@ class Definer:
     """Defines one project's fields and sources. Errors name their place in the project file."""
 
     def __init__(self, project: s.ProjectSettings, folder: Path, blobs: Blobs, earlier: Iterable[Mapping]) -> None:
-        self._project, self._folder, self._blobs = project, folder, blobs
+        self._project = project
+        self._folder = folder
+        self._blobs = blobs
         # Loading pint takes longer than a build with nothing to do, and a factor once measured does not change.
         self._factors = {version_of(replace(item.rule, factor=None)): item.rule.factor for item in earlier}
         self._derived = self._derived_rules()
@@ -108,8 +110,8 @@ class Definer:
         )
 
     def _via(self, source: s.SourceSettings, given: s.ViaSettings, version: str) -> Via:
-        kind = "geometry" if source.place else "text"
-        fitting = [name for name, field in self._project.fields.items() if field.type == kind]
+        field_type = "geometry" if source.place else "text"
+        fitting = [name for name, field in self._project.fields.items() if field.type == field_type]
         if given.to:
             to = given.to
         elif source.place and len(fitting) == 1:
@@ -118,7 +120,8 @@ class Definer:
             to = "address"
         if to not in fitting:
             held = "shape" if source.place else "address"
-            raise InputError(f"`to` must name the {kind} field that holds each entity's {held}.", suggest(to, fitting))
+            problem = f"`to` must name the {field_type} field that holds each entity's {held}."
+            raise InputError(problem, suggest(to, fitting))
         if source.place:
             return Via("place", to, version, min_overlap=given.min_overlap, matching=MATCHING)
         return Via("address", to, version, unit_matches_building=given.unit_matches_building, matching=MATCHING)
@@ -141,7 +144,7 @@ class Definer:
         if rule.type in types.DATED:
             draft.date_format = rule.format
         # The columns that make the value come first among a rule's attributes, then its unit's, then any others.
-        kinds = [(kind_of(key), setting) for key, setting in given.kinds.items()]
+        kinds = [(rule_kind(key), setting) for key, setting in given.kinds.items()]
         for kind, setting in kinds:
             if kind.reads_columns:
                 kind.define(setting, draft)
@@ -159,7 +162,8 @@ class Definer:
 
         rule = self._with_factor(draft.rule, exchanged=draft.exchanged)
         # A measured or converted amount is hardly ever whole, so an integer field would quarantine all of them.
-        if rule.type == "integer" and rule.places is None and (draft.fractional or "/" in (rule.factor or "")):
+        fractional = draft.fractional or "/" in (rule.factor or "")
+        if rule.type == "integer" and rule.places is None and fractional:
             rule = replace(rule, places=0)
         return Mapping(rule, version_of(rule), draft.names, given.notes)
 
@@ -236,7 +240,9 @@ class Definer:
             return Fraction(1)
         factor = units.factor(rule.source_unit or rule.unit, rule.unit, exchanged=exchanged)
         # With an exchange that only checked the units: the factor is found with each record's rate.
-        return Fraction(1) if exchanged else factor
+        if exchanged:
+            return Fraction(1)
+        return factor
 
 
 def _refuse_circle_of_partners(fields: Sequence[FieldDefinition]) -> None:

@@ -65,7 +65,9 @@ class Evaluator:
             cells = self._derive(columns)
         else:
             cells = self._convert(self.text(columns, rows), columns, convention)
-        return cells.then(self._check) if self.rule.check else cells
+        if self.rule.check:
+            return cells.then(self._check)
+        return cells
 
     def _convention_of_text(self, capture: CaptureFacts) -> Convention:
         rule = self.rule
@@ -82,20 +84,24 @@ class Evaluator:
             return Convention("point")
         if rule.format:
             return NO_CONVENTION
-        unit = None if rule.unit_attribute is not None else rule.source_unit or rule.unit
+        unit = rule.source_unit or rule.unit
+        if rule.unit_attribute is not None:  # each record names its own
+            unit = None
         semicolons = sample.semicolons and rule.engine > 1
         return Convention(types.settle(sample.over_column, rule.type, unit, semicolons=semicolons))
 
     def _traits_of_text(self, capture: CaptureFacts) -> ColumnTraits:
-        return ColumnTraits(crs=self._author.crs) if self._author else capture.traits(0)
+        if self._author:
+            return ColumnTraits(crs=self._author.crs)
+        return capture.traits(0)
 
     def _sample(self, capture: CaptureFacts) -> TextSample:
         def over_column(look: Callable[[pa.Array], T]) -> Iterable[T]:
             return capture.scan(lambda columns, rows: look(self.text(columns, rows).values))
 
-        # An expression may read no column at all.
-        asks_traits = self.rule.type in NUMERIC and self.rule.attributes
-        traits = capture.traits(0) if asks_traits else ColumnTraits()
+        traits = ColumnTraits()
+        if self.rule.type in NUMERIC and self.rule.attributes:  # an expression may read no column at all
+            traits = capture.traits(0)
         if self._author:
             return self._author.sample(TextSample(over_column, numeric=False, semicolons=traits.semicolons))
         return TextSample(over_column, numeric=traits.numeric, semicolons=traits.semicolons)
@@ -105,8 +111,13 @@ class Evaluator:
         given = [trimmed(column) for column in columns[: rule.arity]]
         if rule.engine > 1 and rule.kind == "from":
             given = [keys.without_formula(column) for column in given]
-        cells = self._reader.read(given, columns, rows) if self._reader else Cells.of(given[0])
-        values = cells.values if rule.kind == "from" else trimmed(cells.values)
+        if self._reader:
+            cells = self._reader.read(given, columns, rows)
+        else:
+            cells = Cells.of(given[0])
+        values = cells.values
+        if rule.kind != "from":
+            values = trimmed(values)
         return cells._replace(values=blanked(rule, values))
 
     def _convert(self, text: Cells, columns: Sequence[pa.Array], convention: Convention) -> Cells:
@@ -147,5 +158,7 @@ class Evaluator:
 def _in_order_of_use(
     rule: RuleDefinition, names: Sequence[str], columns: Sequence[pa.Array]
 ) -> tuple[list[pa.Array], list[Type]]:
-    places = [[item.field.lower() for item in rule.inputs].index(name.lower()) for name in names]
+    """A derived rule's columns and their types, in the order in which its expression names them."""
+    fields = [item.field.lower() for item in rule.inputs]
+    places = [fields.index(name.lower()) for name in names]
     return [columns[place] for place in places], [rule.inputs[place].type for place in places]

@@ -86,7 +86,9 @@ class Expression:
         given = {f"c{index}": null_if_blank(column) for index, column in enumerate(columns)} or {"c": pa.nulls(rows)}
         # A double holds 15 digits for certain; the rest is noise of the binary arithmetic.
         noisy = result_type in ("DOUBLE", "FLOAT") and not exact_floats
-        text = f"format('{{:.15g}}', ({self.sql}))" if noisy else f"({self.sql})::VARCHAR"
+        text = f"({self.sql})::VARCHAR"
+        if noisy:
+            text = f"format('{{:.15g}}', ({self.sql}))"
         result = pa.nulls(rows, pa.string())
         # A wide scale leaves little room before the point, so it is tried only for rows that need it.
         scales = _DECIMAL_SCALES if "decimal" in types else _DECIMAL_SCALES[:1]
@@ -117,10 +119,12 @@ def _decimals(types: Sequence[Type]) -> list[int]:
 
 
 def _typed(types: Sequence[Type], scale: int, fits: Sequence[str] = ()) -> str:
+    """A query for the inputs in their SQL types, with a column `fits` that says whether a row's decimals do."""
     names = _SQL_TYPES | {"decimal": f"DECIMAL(38, {scale})", "timestamp": "TIMESTAMP"}
     casts = [f"TRY_CAST(c{index} AS {names[kind]}) AS c{index}" for index, kind in enumerate(types)]
     widths = [f"coalesce(length(split_part(c{index}, '.', 1)), 0) <= {38 - scale}" for index in _decimals(types)]
-    columns = ", ".join(["(" + " AND ".join(["true", *fits, *widths]) + ") AS fits", *casts])
+    all_fit = " AND ".join(["true", *fits, *widths])
+    columns = ", ".join([f"({all_fit}) AS fits", *casts])
     return f"SELECT {columns} FROM given"
 
 
@@ -142,23 +146,31 @@ def parse(text: str) -> Expression:
             f"the expression is longer than the limit of {MAX_LENGTH:,} characters.", "Use a lookup table."
         )
     try:
-        parsed = _parsed(f"SELECT {text}\n")
-        if parsed["error"]:
-            advice = "Put a column name with spaces in \"double quotes\", and a text in 'single quotes'."
-            raise InputError(f"`{text}` is not SQL: {parsed['error_message']}.", advice)
-        shell = _parsed("SELECT 1")
-        node = parsed["statements"][0]["node"] if len(parsed["statements"]) == 1 else {}
-        # It is one expression if, put into a bare SELECT, it gives the very statement that was parsed.
-        selected = node.get("select_list", [])[:1]
-        shell["statements"][0]["node"]["select_list"] = selected
-        if node != shell["statements"][0]["node"] or selected[0]["alias"]:
-            raise InputError(f"`{text}` is more than one expression.", "Write only what would follow SELECT.")
+        statement, selected = _as_statement(text)
         names: list[str] = []
-        _check(selected[0], text, names)
-        rebuilt = _call("json_deserialize_sql", json.dumps(shell))[len("SELECT ") :]
-        return Expression(text, tuple(names), rebuilt, _tree(selected[0]))
+        _check(selected, text, names)
+        rebuilt = _call("json_deserialize_sql", json.dumps(statement))[len("SELECT ") :]
+        return Expression(text, tuple(names), rebuilt, _tree(selected))
     except RecursionError:
         raise InputError("the expression nests too deeply.", "Split it, or use a lookup table.") from None
+
+
+def _as_statement(text: str) -> tuple[Any, Any]:
+    """DuckDB's tree of a bare SELECT of the expression, and the expression's own node within that tree."""
+    parsed = _parsed(f"SELECT {text}\n")
+    if parsed["error"]:
+        advice = "Put a column name with spaces in \"double quotes\", and a text in 'single quotes'."
+        raise InputError(f"`{text}` is not SQL: {parsed['error_message']}.", advice)
+    node = {}
+    if len(parsed["statements"]) == 1:
+        node = parsed["statements"][0]["node"]
+    # It is one expression if, put into a bare SELECT, it gives the very statement that was parsed.
+    selected = node.get("select_list", [])[:1]
+    bare = _parsed("SELECT 1")
+    bare["statements"][0]["node"]["select_list"] = selected
+    if node != bare["statements"][0]["node"] or selected[0]["alias"]:
+        raise InputError(f"`{text}` is more than one expression.", "Write only what would follow SELECT.")
+    return bare, selected[0]
 
 
 def _call(function: str, argument: str) -> str:
@@ -177,15 +189,7 @@ def _check(node: Any, text: str, names: list[str]) -> None:
             f"`{text}` uses a {kind.lower()}, which a rule may not.", "A rule sees one record and no table."
         )
     if kind == "FUNCTION":
-        function = node["function_name"].lower()
-        if node["schema"] not in ("", "main", "pg_catalog"):
-            raise InputError(f"`{text}` calls a function with a dot.", f"Write {function}({node['schema']}) instead.")
-        if function not in FUNCTIONS:
-            close = nearest(function, FUNCTIONS)
-            advice = f"Did you mean {close}()?" if close else "A rule must give the same result on every run."
-            raise InputError(
-                f"`{text}` calls {function}(), which is not among the functions allowed in a rule.", advice
-            )
+        _check_function(node, text)
     if kind == "COLUMN_REF":
         name = ".".join(node["column_names"])
         if name.lower() in _KEYWORDS:
@@ -197,11 +201,25 @@ def _check(node: Any, text: str, names: list[str]) -> None:
         _check(child, text, names)
 
 
+def _check_function(node: Any, text: str) -> None:
+    function = node["function_name"].lower()
+    if node["schema"] not in ("", "main", "pg_catalog"):
+        raise InputError(f"`{text}` calls a function with a dot.", f"Write {function}({node['schema']}) instead.")
+    if function in FUNCTIONS:
+        return
+    advice = "A rule must give the same result on every run."
+    if close := nearest(function, FUNCTIONS):
+        advice = f"Did you mean {close}()?"
+    raise InputError(f"`{text}` calls {function}(), which is not among the functions allowed in a rule.", advice)
+
+
 def _inside(node: Any) -> list[Any]:
     """What a piece of JSON holds directly."""
     if isinstance(node, dict):
         return list(node.values())
-    return node if isinstance(node, list) else []
+    if isinstance(node, list):
+        return node
+    return []
 
 
 def _tree(node: Any) -> Node:
@@ -209,13 +227,13 @@ def _tree(node: Any) -> Node:
     kind, name = node["class"], node.get("function_name", node["type"])
     if kind == "COLUMN_REF":
         return Node("column", number=Fraction(node["column_names"][0][1:]))
-    if kind == "CONSTANT" and node["literal"]["kind"] in ("INTEGER", "NUMERIC") and len(node["literal"]["text"]) < 60:
-        written = node["literal"]["text"].lower()
-        if "x" not in written and "b" not in written and len(written.partition("e")[2]) < 4:
-            return Node("constant", number=Fraction(written))
+    if kind == "CONSTANT" and _is_plain_number(node["literal"]):
+        return Node("constant", number=Fraction(node["literal"]["text"]))
     children = tuple(map(_tree, _children(node)))
     if name in ("+", "-", "*", "/"):
-        return Node(name, children if len(children) == 2 else (Node("constant"), *children))
+        if len(children) != 2:  # -x is 0 - x
+            children = (Node("constant"), *children)
+        return Node(name, children)
     if name in ("round", "round_even", "trunc", "floor", "ceil", "ceiling") or kind == "CAST":
         return Node("same", children[:1])
     if name == "sqrt":
@@ -226,7 +244,18 @@ def _tree(node: Any) -> Node:
         return Node("unitless", (Node("same", children),))
     if kind == "CONJUNCTION" or name in _UNITLESS:
         return Node("unitless", children)
-    return Node("same" if name in _ONE_UNIT or kind == "CASE" else "other", children)
+    if name in _ONE_UNIT or kind == "CASE":
+        return Node("same", children)
+    return Node("other", children)
+
+
+def _is_plain_number(literal: Any) -> bool:
+    """Whether it is written in base ten, and is small enough to be worked with exactly."""
+    if literal["kind"] not in ("INTEGER", "NUMERIC"):
+        return False
+    written = literal["text"].lower()
+    exponent = written.partition("e")[2]
+    return len(written) < 60 and len(exponent) < 4 and "x" not in written and "b" not in written
 
 
 def _children(node: Any) -> list[Any]:

@@ -4,6 +4,7 @@ The canonical text is WKT in longitude and latitude (EPSG:4326): flat, valid, to
 """
 
 import json
+import math
 import re
 from typing import Any
 
@@ -36,7 +37,7 @@ def area(column: pa.Array, crs: str | None, rule: RuleDefinition | None = None) 
     """In square metres on the ellipsoid, to the square centimetre."""
     shapes, cells = _shapes(column, crs, rule)
     areas = shapely.area(flattened(shapes))
-    cells = cells._replace(values=texts("" if area != area else f"{area:.4f}" for area in areas.tolist()))
+    cells = cells._replace(values=texts("" if math.isnan(area) else f"{area:.4f}" for area in areas.tolist()))
     return cells.refuse(pa.array((areas == 0).tolist(), pa.bool_()), "it is not a polygon, so it has no area")
 
 
@@ -55,6 +56,7 @@ def _projected(shapes: Any, change: Any) -> Any:
 
 
 def _shapes(column: pa.Array, crs: str | None, rule: RuleDefinition | None) -> tuple[Any, Cells]:
+    """Each cell's canonical shape, or None, and blank cells that carry the reasons for refusal."""
     setting = rule.crs if rule else None
     # The first engine took any datum on trust, and overlooked a system that was declared inside a JSON shape.
     first_engine = rule is not None and rule.engine == 1
@@ -63,26 +65,39 @@ def _shapes(column: pa.Array, crs: str | None, rule: RuleDefinition | None) -> t
         if system is None:
             raise InputError("nothing says which coordinate system its shapes are in.", 'Set `crs`, as in "EPSG:4326".')
         chosen = systems == system
-        change = transformer(system) if first_engine else to_degrees(system, chosen=system == setting)
+        if first_engine:
+            change = transformer(system)
+        else:
+            change = to_degrees(system, chosen=system == setting)
         shapes[chosen] = _projected(shapely.force_2d(shapes[chosen]), change)
     shapes[shapely.is_empty(shapes)] = None
-    present = shapely.is_geometry(shapes)
-    points, owners = shapely.get_coordinates(shapes, return_index=True)
-    astray = np.unique(owners[~((np.abs(points[:, 0]) <= 180) & (np.abs(points[:, 1]) <= 90))])
-    shapes[astray], reasons[astray] = None, "its coordinates are not on the earth; check `crs`"
-    for index in np.flatnonzero(_widths(shapes) > 180).tolist():
-        if (_widths(shapely.get_parts(shapes[index])) > 180).any():
-            shapes[index], reasons[index] = None, "it crosses the 180th meridian, and must be cut there"
-    shapes = shapely.transform(shapes, lambda points: np.round(points, PLACES) + 0.0)
-    broken = shapely.is_geometry(shapes) & ~shapely.is_valid(shapes)
-    repaired = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
-    shapes[broken] = shapely.set_precision(repaired, 10.0**-PLACES)
-    collapsed = present & shapely.is_empty(shapes)
+    _refuse_misplaced(shapes, reasons)
+    shapes = _rounded_and_repaired(shapes)
+    collapsed = shapely.is_geometry(shapes) & shapely.is_empty(shapes)
     shapes[collapsed], reasons[collapsed] = None, "nothing is left of it once repaired"
     # One polygon is the same shape whether or not its format wraps it.
     wrapped = np.isin(shapely.get_type_id(shapes), _MULTIPLE) & (shapely.get_num_geometries(shapes) == 1)
     shapes[wrapped] = shapely.get_geometry(shapes[wrapped], 0)
     return shapely.normalize(shapes), Cells(blanks(len(column)), texts(reasons.tolist()))
+
+
+def _refuse_misplaced(shapes: Any, reasons: Any) -> None:
+    """Take out each shape that cannot be written in longitude and latitude, and note why."""
+    points, owners = shapely.get_coordinates(shapes, return_index=True)
+    on_earth = (np.abs(points[:, 0]) <= 180) & (np.abs(points[:, 1]) <= 90)
+    astray = np.unique(owners[~on_earth])
+    shapes[astray], reasons[astray] = None, "its coordinates are not on the earth; check `crs`"
+    for index in np.flatnonzero(_widths(shapes) > 180).tolist():
+        if (_widths(shapely.get_parts(shapes[index])) > 180).any():
+            shapes[index], reasons[index] = None, "it crosses the 180th meridian, and must be cut there"
+
+
+def _rounded_and_repaired(shapes: Any) -> Any:
+    shapes = shapely.transform(shapes, lambda points: np.round(points, PLACES) + 0.0)  # the sum turns -0 into 0
+    broken = shapely.is_geometry(shapes) & ~shapely.is_valid(shapes)
+    repaired = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    shapes[broken] = shapely.set_precision(repaired, 10.0**-PLACES)
+    return shapes
 
 
 def _widths(shapes: Any) -> Any:
@@ -116,9 +131,8 @@ def _written(cells: list[str], crs: str | None, *, overruled: bool) -> tuple[Any
     codes = shapely.get_srid(shapes)
     for code in set(codes[codes > 0].tolist()):
         systems[codes == code] = f"EPSG:{code}"
-    reasons[(starts != "") & ~shapely.is_geometry(shapes) & np.equal(reasons, np.array(None))] = (
-        "not a shape of straight lines in WKT, WKB, GeoJSON or Esri JSON"
-    )
+    unexplained = (starts != "") & ~shapely.is_geometry(shapes) & np.equal(reasons, np.array(None))
+    reasons[unexplained] = "not a shape of straight lines in WKT, WKB, GeoJSON or Esri JSON"
     return shapes, systems, reasons
 
 
@@ -132,12 +146,15 @@ def _decoded(decode: Any, cells: Any) -> Any:
 
 
 def _one(text: str, crs: str | None, *, overruled: bool) -> tuple[Any, str | None]:
+    """The shape and the system of a cell in JSON, or in WKT with an SRID. The shape is None if it is unsound."""
     try:
         if tagged := re.match(r"SRID=([0-9]+);", text, re.IGNORECASE):
             system = f"EPSG:{tagged[1]}" if int(tagged[1]) else crs  # PostGIS writes 0 for none
             return shapely.from_wkt(text[tagged.end() :], on_invalid="ignore"), system
         given = json.loads(text)
-        system = crs if overruled else _declared_in(given) or crs
+        system = crs
+        if not overruled:
+            system = _declared_in(given) or crs
         if '"type"' in text:
             return shapely.geometry.shape(given), system or DEGREES
         return esri.shape_of(given), system
@@ -152,4 +169,6 @@ def _declared_in(shape: dict[str, Any]) -> str | None:
     systems = {_declared_in(part) or own for part in parts if part}
     if len(systems) > 1:
         raise RefusedError("its parts are in different coordinate systems")
-    return systems.pop() if systems else own
+    if not systems:
+        return own
+    return systems.pop()

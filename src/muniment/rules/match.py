@@ -43,7 +43,9 @@ def identify(rule: MatchRule, cells: Attributes, faults: pa.Array, content: pa.A
     reasons = [faults]
     if rule.where:
         passed = _evaluate(rule.where, cells, rows)
-        found["kept"] = pc.or_(pc.equal(passed.values, "true"), pc.or_(passed.reasons.is_valid(), faults.is_valid()))
+        # A record that cannot be judged is kept, so that it goes to quarantine and is not lost.
+        unjudged = pc.or_(passed.reasons.is_valid(), faults.is_valid())
+        found["kept"] = pc.or_(pc.equal(passed.values, "true"), unjudged)
         reasons.append(passed.reasons)
     for name, term in (("key", rule.key), ("entity", rule.entity)):
         if term:
@@ -80,15 +82,18 @@ def finish(rule: MatchRule, found: dict[str, pa.Array], conventions: Mapping[str
 def content_keys(columns: Sequence[str], cells: Sequence[pa.Array], rows: int) -> pa.Array:
     """A key from all of a record's attributes, whatever their order, case, padding, and blank columns beside them."""
     pieces = [blanks(rows)]
-    for name, column in sorted(zip(map(fold, columns), map(trimmed, cells), strict=True), key=lambda pair: pair[0]):
+    named = zip(map(fold, columns), map(trimmed, cells), strict=True)
+    for name, column in sorted(named, key=lambda pair: pair[0]):
         piece = joined(f"{len(name.encode())}:{name}", pc.binary_length(column).cast(pa.string()), ":", column)
         pieces.append(pc.if_else(filled(column), piece, ""))
-    return texts("#" + hashlib.sha256(data).hexdigest()[:32] for data in joined(*pieces).cast(pa.binary()).to_pylist())
+    records = joined(*pieces).cast(pa.binary()).to_pylist()
+    return texts("#" + hashlib.sha256(record).hexdigest()[:32] for record in records)
 
 
 def _first(reasons: Sequence[pa.Array]) -> pa.Array:
     """For each record, the first reason that it has."""
-    return reduce(pc.coalesce, (reason for reason in reasons if reason.null_count < len(reason)), reasons[0])
+    stated = [reason for reason in reasons if reason.null_count < len(reason)]
+    return reduce(pc.coalesce, stated, reasons[0])
 
 
 def _evaluate(term: Term, cells: Attributes, rows: int) -> Cells:
@@ -122,4 +127,5 @@ def _as_written(term: Term, cells: Attributes, rows: int) -> Cells:
     parts = [without_zero_fraction(trimmed(cells[attribute])) for attribute in term.attributes]
     escaped = [pc.replace_substring(pc.replace_substring(part, "%", "%25"), ":", "%3A") for part in parts]
     usable = reduce(pc.or_, map(filled, parts))
-    return Cells.of(pc.fill_null(pc.if_else(usable, pc.binary_join_element_wise(*escaped, ":"), NO_TEXT), ""))
+    together = pc.binary_join_element_wise(*escaped, ":")
+    return Cells.of(pc.fill_null(pc.if_else(usable, together, NO_TEXT), ""))

@@ -19,9 +19,9 @@ CHOICE = Choice(
     "point", "comma", 'Say which with `format = "1,234.5"` (decimal point) or `format = "1.234,5"` (decimal comma).'
 )
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
-_PLAIN = str.maketrans({code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}) | str.maketrans(
-    "\u00a0\u202f\u2009\u2212\u2019", "   -'"
-)
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_PLAIN = str.maketrans(_FULL_WIDTH) | str.maketrans("\u00a0\u202f\u2009\u2212\u2019", "   -'")
+"""Full-width characters, typographic spaces, the minus and the apostrophe, to ASCII."""
 _SPACES = "[ '\u2019\u00a0\u202f\u2009]"
 _SAFE_LENGTH = 15
 """Text this short is within range of every numeric type, and is its own shortest form as a float."""
@@ -30,7 +30,8 @@ _SAFE_LENGTH = 15
 def convention_of(format_: str) -> str:
     """Which convention an example such as `1.234,5` shows."""
     marks = re.findall(r"[.,]", format_)
-    if not marks or (len(set(marks)) == 1 and re.search(r"[.,][0-9#]{3}$", format_)) or "%" in format_:
+    may_be_thousands = len(set(marks)) == 1 and re.search(r"[.,][0-9#]{3}$", format_)
+    if not marks or may_be_thousands or "%" in format_:
         raise InputError(f'format "{format_}" does not show a decimal mark.', CHOICE.advice)
     return "point" if marks[-1] == "." else "comma"
 
@@ -52,7 +53,9 @@ def may_dissent(column: pa.Array, kind: Type, unit: str | None) -> bool:
     if may_hold(column, b"."):
         signs.append(r"\.[0-9]{3}(?:[^0-9]|$)")
     if may_hold(column, b","):
-        signs += [r",(?:[0-9]{0,2}(?:[^0-9]|$)|[0-9]{4})", f"(?:^[^0-9]*(?:0[0-9]*)?|[0-9]{{4}}|{_SPACES}[0-9]{{3}}),"]
+        not_three_after = r",(?:[0-9]{0,2}(?:[^0-9]|$)|[0-9]{4})"
+        no_group_before = f"(?:^[^0-9]*(?:0[0-9]*)?|[0-9]{{4}}|{_SPACES}[0-9]{{3}}),"
+        signs += [not_three_after, no_group_before]
         if not _grouped(kind, unit):
             signs.append("^[^$£]*,")
     return bool(signs and pc.match_substring_regex(column, "|".join(signs)).true_count)
@@ -87,17 +90,17 @@ def _valid(column: pa.Array, convention: str) -> pa.Array:
 
 def parse(column: pa.Array, kind: Type, convention: str, unit: str | None) -> Cells:
     """Canonical text for each cell. The commonest shapes are done a column at a time, and the rest by `parse_one`."""
-    brief = at_most(column, _SAFE_LENGTH if kind != "decimal" else MAX_DIGITS)
+    longest = MAX_DIGITS if kind == "decimal" else _SAFE_LENGTH
+    brief = at_most(column, longest)
     unpadded = pc.or_(pc.invert(pc.starts_with(column, "0")), at_most(column, 1))
-    rest = pc.and_not(filled(column), pc.and_(pc.and_(pc.ascii_is_decimal(column), unpadded), brief))
+    canonical = pc.and_(pc.and_(pc.ascii_is_decimal(column), unpadded), brief)
+    rest = pc.and_not(filled(column), canonical)
     if not rest.true_count:
         return Cells.of(column)
     written = only(column, rest)
-    mark, group = _MARKS[convention]
-    dollar = r"\$?" if _may_be("$", unit) else ""
-    fraction = rf"(?:\{mark}{'0' if kind == 'integer' else '[0-9]'}+)?"
-    shape = rf"^(?:-?{dollar}(?:[1-9][0-9]{{0,2}}(?:\{group}[0-9]{{3}})+|[1-9][0-9]*)|{dollar}0){fraction}$"
-    odd = pc.invert(pc.and_(pc.match_substring_regex(written, shape), only(brief, rest)))
+    common = pc.match_substring_regex(written, _common_shape(kind, convention, unit))
+    odd = pc.invert(pc.and_(common, only(brief, rest)))
+    _, group = _MARKS[convention]
     plain = written
     for old, new in (("$", ""), (group, ""), (",", ".")):
         if may_hold(plain, old.encode()):
@@ -106,6 +109,15 @@ def parse(column: pa.Array, kind: Type, convention: str, unit: str | None) -> Ce
     if odd.true_count:
         cells = cells.patch(odd, each_distinct([written.filter(odd)], lambda t: parse_one(t, kind, convention, unit)))
     return Cells.of(column).patch(rest, cells)
+
+
+def _common_shape(kind: Type, convention: str, unit: str | None) -> str:
+    """A pattern for numbers such as -$1,200.50, which need only lose their dollar sign, groups and last zeros."""
+    mark, group = _MARKS[convention]
+    dollar = r"\$?" if _may_be("$", unit) else ""
+    decimals = "0+" if kind == "integer" else "[0-9]+"
+    units = rf"[1-9][0-9]{{0,2}}(?:\{group}[0-9]{{3}})+|[1-9][0-9]*"
+    return rf"^(?:-?{dollar}(?:{units})|{dollar}0)(?:\{mark}{decimals})?$"
 
 
 @cache
@@ -118,6 +130,7 @@ def _pattern(convention: str) -> re.Pattern[str]:
 
 
 def _may_be(symbol: str, unit: str | None) -> bool:
+    """Whether a field of this unit may be written with this sign or code of a currency."""
     if unit is None:
         return symbol in SYMBOLS
     return any(code in unit for code in SYMBOLS.get(symbol, (symbol,)))
@@ -127,7 +140,8 @@ def _pieces(text: str, convention: str) -> re.Match[str]:
     """A number's sign, currency, digits and exponent. Raises RefusedError if it is no number."""
     if len(text) <= MAX_DIGITS:
         owed = re.fullmatch(r"(\$?) ?\(([^-+]*)\)", text)  # accounts write -12 as (12)
-        found = _pattern(convention).fullmatch(f"-{owed[1]}{owed[2]}" if owed else text)
+        signed = f"-{owed[1]}{owed[2]}" if owed else text
+        found = _pattern(convention).fullmatch(signed)
         if found:
             return found
     other = "comma" if convention == "point" else "point"
@@ -143,8 +157,11 @@ def parse_one(text: str, kind: Type, convention: str, unit: str | None) -> str:
     if symbol and not _may_be(symbol, unit):
         expected = f"in {unit}" if unit else "a plain number"
         raise RefusedError(f"marked {symbol}, but the field is {expected}")
-    digits = re.sub(f"[^0-9{_MARKS[convention][0]}]", "", found["digits"]).replace(",", ".")
-    number = Decimal(f"{found['sign'] or found['inner'] or ''}{digits}E{found['exponent'] or 0}")
+    mark, _ = _MARKS[convention]
+    digits = re.sub(f"[^0-9{mark}]", "", found["digits"]).replace(",", ".")
+    sign = found["sign"] or found["inner"] or ""
+    exponent = found["exponent"] or "0"
+    number = Decimal(f"{sign}{digits}E{exponent}")
     if kind == "float":
         number = Decimal(repr(float(number)))
     if not number.is_finite() or abs(number.adjusted()) > MAX_DIGITS:
@@ -157,7 +174,7 @@ def parse_one(text: str, kind: Type, convention: str, unit: str | None) -> str:
     if kind == "integer":
         if "." in plain:
             raise RefusedError("not a whole number")
-        if int(found["exponent"] or 0) > len(digits.partition(".")[2]):
+        if int(exponent) > len(digits.partition(".")[2]):
             raise RefusedError("written with an exponent that hides its last digits")
         if not -(2**63) <= int(plain) < 2**63:
             raise RefusedError("beyond the range of an integer; use a decimal or text")

@@ -70,7 +70,9 @@ def _named_files(tree: ast.AST, folder: Path, bases: tuple[Path, Path]) -> Itera
             for alias, base in product(node.names, bases):
                 yield from _module_files(base, alias.name)
         elif isinstance(node, ast.ImportFrom):
-            starts = [folder.joinpath(*[".."] * (node.level - 1))] if node.level else bases
+            starts: tuple[Path, ...] = bases
+            if node.level:  # each dot after the first is one folder up
+                starts = (folder / ("../" * (node.level - 1)),)
             for alias, base in product(node.names, starts):
                 yield from _module_files(base, f"{node.module or ''}.{alias.name}")
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -94,4 +96,6 @@ def _keys_read(function: ast.FunctionDef, parameter: str) -> tuple[str, ...] | N
                 keys.append(key)
             case ast.Name(name) if name == parameter:
                 uses += 1
-    return tuple(dict.fromkeys(keys)) if keys and len(keys) == uses else None
+    if not keys or len(keys) != uses:
+        return None
+    return tuple(dict.fromkeys(keys))

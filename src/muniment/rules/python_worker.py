@@ -49,13 +49,29 @@ def _text(value: object) -> tuple[str, bool]:
 
 
 def _call(function: Any, keys: list[str] | None, row: list[str]) -> tuple[str, bool, str | None]:
+    """One row's result as text, whether it was a number, and the reason if there is none."""
     cells = [cell or None for cell in row]
     try:
-        return *_text(function(dict(zip(keys, cells, strict=True))) if keys else function(*cells)), None
+        if keys:
+            result = function(dict(zip(keys, cells, strict=True)))
+        else:
+            result = function(*cells)
+        return *_text(result), None
     except (ImportError, OSError, NameError, MemoryError):  # faults of the rule or the machine, not of the record
         raise
     except Exception as error:
         return "", False, f"{type(error).__name__}: {error}"[:300].encode(errors="replace").decode()
+
+
+def _described(error: BaseException, here: Path) -> str:
+    """An error, with the last line of the rule's own code that led to it."""
+    text = str(error)
+    if not isinstance(error, UnmeasuredError):
+        text = f"{type(error).__name__}: {text}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if str(here) in frame.filename]
+    if frames:
+        text = f"{Path(frames[-1].filename).relative_to(here)} line {frames[-1].lineno}: {text}"
+    return text
 
 
 def main() -> None:
@@ -73,10 +89,7 @@ def main() -> None:
             function = getattr(importlib.import_module(f"_rule.{file.stem}"), request["function"])
             json.dump({"results": [_call(function, request["keys"], row) for row in request["rows"]]}, answer)
         except BaseException as error:
-            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if str(here) in frame.filename]
-            place = f"{Path(frames[-1].filename).relative_to(here)} line {frames[-1].lineno}: " if frames else ""
-            kind = "" if isinstance(error, UnmeasuredError) else f"{type(error).__name__}: "
-            json.dump({"error": f"{place}{kind}{error}"}, answer)
+            json.dump({"error": _described(error, here)}, answer)
 
 
 if __name__ == "__main__":

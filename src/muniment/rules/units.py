@@ -46,6 +46,7 @@ def _quantity(unit: str) -> Any:
 
 
 def _spelled(unit: str) -> str:
+    """The unit as pint spells it."""
     spellings = list(_SPELLINGS.values())
     pattern = "|".join(rf"\b({spelling})(?!\w)" for spelling in _SPELLINGS)
     return re.sub(pattern, lambda found: spellings[(found.lastindex or 1) - 1], unit, flags=re.IGNORECASE)
@@ -62,11 +63,22 @@ def from_cell(text: str, target: str) -> str:
     if not text:
         raise RefusedError("its unit is blank")
     if _CURRENCY.fullmatch(target):
-        text = next((codes[0] for symbol, codes in SYMBOLS.items() if symbol == text and len(codes) == 1), text.upper())
-        text = target if target in SYMBOLS.get(text, ()) else text
+        text = _currency_code(text, target)
     if not re.fullmatch(r"(?:[^\W\d_]|[ ./_²]|\^?2(?!\d))+", text) or text[0] == "2":
         raise RefusedError("its unit is not one that converts")
-    return text if _CURRENCY.search(text) and currency_of(target) else text.lower()
+    if _CURRENCY.search(text) and currency_of(target):
+        return text
+    return text.lower()
+
+
+def _currency_code(text: str, target: str) -> str:
+    """The code that a cell's sign or code means. A sign that several currencies share may mean the field's own."""
+    codes = SYMBOLS.get(text, ())
+    if len(codes) == 1:
+        return codes[0]
+    if target in SYMBOLS.get(text.upper(), ()):
+        return target
+    return text.upper()
 
 
 def factor_or_refuse(source: str, target: str) -> Fraction:
@@ -83,12 +95,11 @@ def _parse(unit: str) -> Any:
         if code not in registry:
             registry.define(f"{code} = [currency_{code}]")
     try:
-        if len(unit) > 60 or len(re.findall(r"\^|\*\*", unit)) > 3 or re.search("[0-9][eE]", unit):
-            raise ValueError
-        if re.search(r"(\^|\*\*)(?!\s*-?[0-9](?![0-9.]|\s*(\^|\*\*)))", unit):
+        if _is_costly(unit):
             raise ValueError
         quantity = registry.Quantity(Fraction(1)) * registry.parse_expression(spelled)
-        if (quantity * 0).to_root_units().magnitude or not quantity.magnitude:
+        has_offset = (quantity * 0).to_root_units().magnitude  # as degrees Celsius have
+        if has_offset or not quantity.magnitude:
             raise ValueError
     except Exception:  # pint evaluates the text, and passes on whatever its parser or Python raises
         advice = 'Write it like "m^2", "ft^2", "acre", "USD" or "USD/m^2".'
@@ -96,17 +107,30 @@ def _parse(unit: str) -> Any:
     return quantity.to_root_units()
 
 
+def _is_costly(unit: str) -> bool:
+    """pint would work out any power, however large. A real unit is short, with a few exponents of one digit."""
+    if len(unit) > 60 or len(re.findall(r"\^|\*\*", unit)) > 3 or re.search("[0-9][eE]", unit):
+        return True
+    return bool(re.search(r"(\^|\*\*)(?!\s*-?[0-9](?![0-9.]|\s*(\^|\*\*)))", unit))
+
+
 def factor(source: str, target: str, *, exchanged: bool = False) -> Fraction:
-    """With `exchanged`, what is left to convert once a rate has changed the currency."""
-    if exchanged and (foreign := currency_of(source)) and (own := currency_of(target)):
-        source = source.replace(foreign, own)
+    """What an amount in one unit is multiplied by to be in another. Raises InputError if nothing converts them.
+
+    With `exchanged`, it is what is left to convert once a rate has changed the currency.
+    """
+    if exchanged:
+        foreign, own = currency_of(source), currency_of(target)
+        if foreign and own:
+            source = source.replace(foreign, own)
     return _ratio(_quantity(source), _quantity(target), source, target)
 
 
 def _ratio(source: Any, target: Any, source_name: str, target_name: str) -> Fraction:
     if source.dimensionality != target.dimensionality:
-        money = _CURRENCY.search(source_name) and _CURRENCY.search(target_name)
-        advice = "Currencies convert only through `rates`." if money else "Check both units."
+        advice = "Check both units."
+        if _CURRENCY.search(source_name) and _CURRENCY.search(target_name):
+            advice = "Currencies convert only through `rates`."
         raise InputError(f"{source_name} cannot be converted to {target_name}.", advice)
     return Fraction(source.magnitude) / Fraction(target.magnitude)
 
@@ -120,7 +144,7 @@ class _Measure(NamedTuple):
 
 def derived_factor(tree: Node, inputs: Sequence[str | None], target: str | None) -> Fraction:
     """Check that an expression combines its inputs' units soundly, and convert its result to the field's."""
-    wanted = _quantity(target) if target else None
+    wanted = _quantity(target) if target else None  # a faulty unit is refused even if no input has one
     result = _measure(tree, inputs) if any(inputs) else None
     if target is None or wanted is None or result is None:
         return Fraction(1)
@@ -148,7 +172,10 @@ def _measure(node: Node, inputs: Sequence[str | None]) -> _Measure | None:
         return None
     if node.kind in ("*", "/"):
         left, right = (child or _Measure(1, "a plain number") for child in children)
-        quantity = left.quantity * right.quantity if node.kind == "*" else left.quantity / right.quantity
+        if node.kind == "*":
+            quantity = left.quantity * right.quantity
+        else:
+            quantity = left.quantity / right.quantity
         scaled = left.scaled or right.scaled or any(child.kind == "constant" for child in node.children)
         return _Measure(quantity, f"{left.name} {node.kind} {right.name}", scaled)
     first = known[0]

@@ -138,7 +138,7 @@ class RuleKind:
         return None
 
 
-def kind_of(key: str) -> type[RuleKind]:
+def rule_kind(key: str) -> type[RuleKind]:
     """The kind that has this key in muniment.toml."""
     return cast(type[RuleKind], kind_named(key))
 
@@ -147,4 +147,4 @@ def kinds_in(rule: RuleDefinition) -> list[type[RuleKind]]:
     """A stored rule's kinds, in the order in which they apply. A derived rule has none."""
     if rule.derived:
         return []
-    return [kind_of(key) for key, entry in KINDS.items() if getattr(rule, entry.member)]
+    return [rule_kind(key) for key, entry in KINDS.items() if getattr(rule, entry.member)]
