@@ -42,19 +42,12 @@ class Credentials:
         for secret in sorted(self._spellings, key=len, reverse=True):
             text = text.replace(secret, _HIDDEN)
         text = re.sub(r"(?<=://)[^/@\s]+@", "", text)
-        return re.sub(
-            r"(?<=[?&;#])([^=&?;#\s]+)=[^&?\s>]+",
-            lambda found: f"{found[1]}={_HIDDEN}" if SECRET_NAME.search(unquote(found[1])) else found[0],
-            text,
-        )
+        return re.sub(r"(?<=[?&;#])([^=&?;#\s]+)=[^&?\s>]+", _hidden_parameter, text)
 
     def hide_in_body(self, body: str) -> str:
         """As `hide`, for the body of a form or of JSON."""
-        return re.sub(
-            r'"([^"\\]+)"(\s*:\s*)"(?:[^"\\]|\\.)*"',
-            lambda found: f'"{found[1]}"{found[2]}"{_HIDDEN}"' if SECRET_NAME.search(found[1]) else found[0],
-            self.hide(f"?{body}")[1:],
-        )
+        as_form = self.hide(f"?{body}")[1:]
+        return re.sub(r'"([^"\\]+)"(\s*:\s*)"(?:[^"\\]|\\.)*"', _hidden_member, as_form)
 
     def telling(self, headers: Mapping[str, str]) -> dict[str, str]:
         """The headers that say something of a publication. Any other may hold a cookie or a key."""
@@ -77,3 +70,19 @@ class Credentials:
         """Raise InputError if a secret would leave this machine unencrypted."""
         if self._spellings and scheme != "https" and not is_loopback(host):
             raise InputError(f"A credential would go to {host} unencrypted.", "Use its https address.")
+
+
+def _hidden_parameter(parameter: re.Match[str]) -> str:
+    """`name=value`, without the value if the name is a secret's."""
+    name = parameter[1]
+    if SECRET_NAME.search(unquote(name)):
+        return f"{name}={_HIDDEN}"
+    return parameter[0]
+
+
+def _hidden_member(member: re.Match[str]) -> str:
+    """A JSON object's member, without its value if its name is a secret's."""
+    name, colon = member.groups()
+    if SECRET_NAME.search(name):
+        return f'"{name}"{colon}"{_HIDDEN}"'
+    return member[0]

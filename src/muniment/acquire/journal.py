@@ -28,7 +28,8 @@ class Journal:
                 self.discard()
             for line in self._path.read_bytes().splitlines():
                 with suppress(msgspec.MsgspecError):  # the last line of a killed writer
-                    request, self._known[request] = msgspec.json.decode(line, type=tuple[str, Exchange])
+                    request, exchange = msgspec.json.decode(line, type=tuple[str, Exchange])
+                    self._known[request] = exchange
 
     def get(self, request: str) -> Exchange | None:
         """The reply that this request got earlier, if it got one."""

@@ -23,7 +23,9 @@ class Permit(NamedTuple):
 
 def read_index(blobs: Blobs, address: str | None) -> dict[str, Exchange]:
     """A service's stored replies, by query."""
-    return blobs.get_json(address, dict[str, Exchange]) if address else {}
+    if not address:
+        return {}
+    return blobs.get_json(address, dict[str, Exchange])
 
 
 class Replies:
@@ -77,8 +79,10 @@ class Replies:
 
 def _refuse_error(document: Any) -> None:
     """An error that came with status 200 must not be kept as "not found"."""
-    given = document if isinstance(document, dict) else {}
-    said = [given.get(key) for key in ("error", "error_message", "errors")]
-    said += re.findall(r".*(?:LIMIT|DENIED|ERROR|INVALID).*", str(given.get("status", "")).upper())
-    if any(said):
-        raise FetchError(f"it answered: {str(next(filter(None, said)))[:200].rstrip('.')}.", "")
+    if not isinstance(document, dict):
+        return
+    complaints = [document.get(key) for key in ("error", "error_message", "errors")]
+    complaints += re.findall(r".*(?:LIMIT|DENIED|ERROR|INVALID).*", str(document.get("status", "")).upper())
+    for complaint in complaints:
+        if complaint:
+            raise FetchError(f"it answered: {str(complaint)[:200].rstrip('.')}.", "")

@@ -33,7 +33,8 @@ def remembered(path: Path) -> str | None:
 
 def remembering(path: Path, acquire: Callable[[], Offer]) -> Offer:
     """Acquire a file, and remember its address if it did not change meanwhile."""
-    key, offer = _key(path), acquire()
+    key = _key(path)
+    offer = acquire()
     if key and offer.address and not offer.listed and key == _key(path):
         with suppress(MunimentError):
             Folder(home.cache()).create(key, offer.address.encode())

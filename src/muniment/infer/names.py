@@ -90,7 +90,9 @@ def key_rank(name: str) -> KeyRank:
         return KeyRank.RELATED_PARCEL_ID
     if words == ["id"]:
         return KeyRank.PLAIN_ID
-    return KeyRank.SOME_ID if names_an_id else KeyRank.NONE
+    if names_an_id:
+        return KeyRank.SOME_ID
+    return KeyRank.NONE
 
 
 def names_a_code(name: str) -> bool:

@@ -33,7 +33,7 @@ class TextTable:
         for batch in reading.batches(names):
             part = pa.table([trimmed(column) for column in batch.cells], names=names)
             sound = with_repeated_headers(batch.faults, dict(zip(names, batch.cells, strict=True))).is_null()
-            parts.append(keep(part.filter(sound) if sound.false_count else part))
+            parts.append(keep(_rows_where(part, sound)))
         return cls(column_traits, parts)
 
     @property
@@ -62,8 +62,14 @@ class TextTable:
         for part in self.parts:
             cells: match.Attributes = {(column,): whole(part[column]) for column in key}
             usable = match.identify(rule, cells, pa.nulls(len(part), pa.string()), None)["reason"].is_null()
-            parts.append(part.filter(usable) if usable.false_count else part)
+            parts.append(_rows_where(part, usable))
         return TextTable(self.column_traits, parts)
+
+
+def _rows_where(part: pa.Table, wanted: pa.Array) -> pa.Table:
+    if not wanted.false_count:
+        return part  # without a copy
+    return part.filter(wanted)
 
 
 def _worth_reading(reading: Reading) -> list[str]:

@@ -69,6 +69,8 @@ def _aim(source: Any, url: str | None, jurisdiction: str | None, mirror: str | N
     for way in ("arcgis", "socrata", "url"):
         if way in source:
             address = url or str(source[way])
-            source[way] = _HOST.sub(lambda _: mirror.rstrip("/"), address) if mirror else address
+            if mirror:
+                address = _HOST.sub(lambda _: mirror.rstrip("/"), address)
+            source[way] = address
             if not (source[way] and source["jurisdiction"]):
                 raise InputError("This recipe is a template.", "Give the layer's URL, and --jurisdiction.")

@@ -56,7 +56,10 @@ def is_loopback(host: str) -> bool:
 
 
 def check_url(url: str) -> None:
-    """The message never repeats the URL, which may be holding the secret."""
+    """Raise InputError for an address that is not http or https, or that holds a credential.
+
+    The message never repeats the URL, which may be holding the secret.
+    """
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -103,7 +106,9 @@ def recognise(url: str) -> dict[str, object]:
     parts = urlsplit(url)
     bare, given = parts._replace(query="", fragment="").geturl(), dict(parse_qsl(parts.query))
     secrets = [given.pop(name) for name in list(given) if SECRET_NAME.search(name)]
-    token = {"token_env": secrets[0][2:-1]} if secrets else {}
+    token = {}
+    if secrets:  # which `check_url` has shown to be ${VARIABLE}
+        token["token_env"] = secrets[0].removeprefix("${").removesuffix("}")
     if layer := LAYER.fullmatch(bare):
         return {"arcgis": layer["layer"], **token, **_arcgis_filters(given)}
     if re.search(r"/(Feature|Map)Server/?$", bare, re.IGNORECASE):

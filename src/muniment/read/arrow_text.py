@@ -68,4 +68,6 @@ def _written(value: object) -> str | None:
         return msgspec.json.encode(value).decode()
     if isinstance(value, bytes):
         return value.hex()
-    return None if value is None else str(value)
+    if value is None:
+        return None
+    return str(value)

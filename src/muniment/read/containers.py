@@ -23,6 +23,8 @@ _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
 class Unpacker:
+    """Unpacks one file, and any archives in it, which all share one allowance of room."""
+
     def __init__(self, packed: Member, scratch: Path) -> None:
         self._scratch = scratch
         self._room = max(ALWAYS_ALLOWED, MAX_RATIO * packed.path.stat().st_size)

@@ -75,4 +75,6 @@ def _zone(reference: _Reference) -> str | None:
     hours, minutes = divmod(standard, timedelta(hours=1))
     if minutes:
         return name  # IANA has no fixed zones between the hours; midnight still falls on the same day
-    return f"Etc/GMT{-hours:+d}" if hours else None  # these names have the opposite sign
+    if not hours:
+        return None
+    return f"Etc/GMT{-hours:+d}"  # these names have the opposite sign

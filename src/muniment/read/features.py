@@ -86,13 +86,16 @@ def with_system(shape: str, own: str | None, usual: str | None) -> str:
 
 
 def _wrapper(sample: Sequence[object], holders: Sequence[dict[str, Any]]) -> str | None:
+    """The member in which the records keep their attributes, if they are features."""
     first = next((record for record in sample if isinstance(record, dict)), {})
     if _ESRI in first and first.keys() <= _ESRI_MEMBERS:
         return _ESRI
     in_collection = bool(holders) and holders[-1].get("type") == "FeatureCollection"
     if (first.get("type") == "Feature" or in_collection) and (_GEOJSON in first or GEOMETRY in first):
         return _GEOJSON
-    return _GEOJSON if first.keys() - {"type", "id"} == {_GEOJSON, GEOMETRY} else None
+    if first.keys() - {"type", "id"} == {_GEOJSON, GEOMETRY}:
+        return _GEOJSON
+    return None
 
 
 def _asked_by_path(sample: Sequence[object], wrapper: str, hints: Sequence[str]) -> bool:

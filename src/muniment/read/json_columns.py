@@ -27,11 +27,15 @@ def sheet_of(layout: Layout, records: Iterable[Record], hints: Sequence[str], cr
     """A column for each attribute that any record has. `crs` is the system of any GeoJSON shapes among them."""
     # Items of a list become columns only on request: a geometry would make thousands.
     indexed = [hint for hint in dict.fromkeys(hints) if re.search(r"\.[0-9]+(\.|$)", hint)]
-    flattener, source, chunks = _Flattener(indexed), iter(records), []
-    while some := list(islice(source, _BATCH_ROWS)):
+    flattener = _Flattener(indexed)
+    remaining = iter(records)
+    chunks = []
+    while some := list(islice(remaining, _BATCH_ROWS)):
         flat = [flattener.record(record) for _, record in some]
+        positions = pa.array([position for position, _ in some], pa.int64())
         cells = {name: texts([row.get(name, "") for row, _ in flat]) for name in flattener.columns()}
-        chunks.append((pa.array([position for position, _ in some], pa.int64()), cells, texts(f for _, f in flat)))
+        faults = texts(fault for _, fault in flat)
+        chunks.append((positions, cells, faults))
     columns = flattener.columns()
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:

@@ -41,7 +41,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     encoding = options.encoding or detect_encoding(member.path)
     try:
         with open_text(member.path, encoding) as file:
-            by_line = options.counts == "line" if isinstance(options, Layout) else _has_lines(file)
+            if isinstance(options, Layout):
+                by_line = options.counts == "line"
+            else:
+                by_line = _has_lines(file)
         with open_text(member.path, encoding) as file:
             if by_line:
                 return _read_lines(file, Layout(encoding=encoding), hints)

@@ -19,7 +19,9 @@ class Repeated(dict[str, Any]):
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     plain = dict(pairs)
-    return plain if len(plain) == len(pairs) else Repeated(plain)
+    if len(plain) < len(pairs):
+        return Repeated(plain)
+    return plain
 
 
 decode_as_written = json.JSONDecoder(
@@ -71,7 +73,9 @@ def compact(raw: msgspec.Raw) -> str:
 
 def encoded(value: object) -> str:
     """What `decode_as_written` gave, as compact JSON again. Null is blank."""
+    if value is None:
+        return ""
     try:
-        return "" if value is None else msgspec.json.encode(value).decode()
+        return msgspec.json.encode(value).decode()
     except UnicodeEncodeError:
         return "\ud800"  # half of a surrogate pair, for which its record is quarantined

@@ -73,7 +73,8 @@ def _close_up(name: str, table: bytes) -> tuple[bytes, Gaps]:
             width = max(width, sum(map(int, _MANY_COLUMNS.findall(row, 0, row.rfind(_VALUE)))))
         elif repeated and count >= _LONG_RUN:
             rows[index] = row[: repeated.start(1)] + b"1" + row[repeated.end(1) :]
-            gaps[height + 1], count = count - 1, 1
+            gaps[height + 1] = count - 1
+            count = 1
         height += count
     if height * width > max(MOST_CELLS, len(table)):
         raise too_sparse(name, height + sum(gaps.values()), width)

@@ -56,7 +56,9 @@ def text_of(raw: msgspec.Raw | None) -> str:
     data = bytes(raw)
     if data.startswith(b'"'):
         return _string(data)
-    return compact(raw) if data.startswith((b"[", b"{", b"null")) else data.decode()
+    if data.startswith((b"[", b"{", b"null")):
+        return compact(raw)
+    return data.decode()
 
 
 def page_batches(pages: Sequence[Path], columns: Callable[[Path], tuple[int, list[list[str]]]]) -> Iterator[Batch]:

@@ -111,4 +111,6 @@ def _opened(member: Member, coded: list[str] | None = None) -> Iterator[pq.Parqu
 
 
 def _flat(table: pa.Table) -> pa.Table:
-    return _flat(table.flatten()) if any(map(pa.types.is_struct, table.schema.types)) else table
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table

@@ -56,4 +56,6 @@ def layer_suffix(path: Path) -> str | None:
         return ".kml"
     if b"opengis.net/gml" in start.replace(b"\0", b"") and not _NOT_FEATURES.fullmatch(name):
         return ".gml"
-    return ".gml" if name == b"featurecollection" else None
+    if name == b"featurecollection":
+        return ".gml"
+    return None

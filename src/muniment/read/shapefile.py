@@ -52,7 +52,10 @@ def choose_encoding(path: Path) -> tuple[str | None, str | None]:
     if not letters and not strays:
         return declared or "utf-8", None
     # A field's width may cut a UTF-8 letter in two, and another code page may spell one by chance.
-    is_utf8 = letters > 0 if declared == "utf-8" else letters > 2 * strays
+    if declared == "utf-8":
+        is_utf8 = letters > 0
+    else:
+        is_utf8 = letters > 2 * strays
     if declared and is_utf8 == (declared == "utf-8"):
         return declared, None
     if not is_utf8:

@@ -42,7 +42,9 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
     select = query_of(member.path, options).get("$select")
     kinds = _kinds(decode(path, _Metadata), select or "*")
     # The server's own row id may change when a dataset is replaced, so it is no part of what a record says.
-    names = [*kinds, ":id"] if ":id" in hints else list(kinds)
+    names = list(kinds)
+    if ":id" in hints:
+        names.append(":id")
     column_traits = {index: _traits(kind) for index, kind in enumerate(kinds.values())}
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:

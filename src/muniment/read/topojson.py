@@ -68,8 +68,13 @@ class _Arcs:
         line: list[_Point] = []
         for written in numbers:
             number = int(bytes(written))
-            points = self._arc(number) if number >= 0 else self._arc(~number)[::-1]
-            line += points[1:] if line else points  # an arc starts where the last one ended
+            if number >= 0:
+                points = self._arc(number)
+            else:  # -1 is the first arc backwards, -2 the second, and so on
+                points = self._arc(~number)[::-1]
+            if line:  # an arc starts where the last one ended
+                points = points[1:]
+            line += points
         return line
 
     def _decode_arc(self, number: int) -> list[_Point]:

@@ -47,9 +47,10 @@ def _mask(number_format: str) -> str | None:
 
 def _masks(number_format: str) -> list[str]:
     """The masks of a format, of which a number takes the first that it fits. ZIP+4 has a short and a long one."""
+    sections = [number_format]
     if both := re.fullmatch(r"\[<=9+\]([^;]+);([^;]+)", number_format):
-        return [mask for mask in map(_mask, both.groups()) if mask]
-    return [mask for mask in [_mask(number_format)] if mask]
+        sections = list(both.groups())
+    return [mask for mask in map(_mask, sections) if mask]
 
 
 def _fill(masks: list[str], number: str) -> str:
@@ -68,7 +69,8 @@ def _fill(masks: list[str], number: str) -> str:
 
 def _fillers(formats: dict[int, str]) -> dict[int, Callable[[str], str]]:
     """Of the styles with these number formats, those that pad."""
-    return {style: partial(_fill, masks) for style, code in formats.items() if (masks := _masks(code))}
+    masks_of = {style: _masks(code) for style, code in formats.items()}
+    return {style: partial(_fill, masks) for style, masks in masks_of.items() if masks}
 
 
 def _of_excel(archive: zipfile.ZipFile, sheet: str) -> Shown:

@@ -79,7 +79,10 @@ def _part_of(archive: zipfile.ZipFile, sheet: str) -> zipfile.ZipInfo | None:
 
 
 def _records(archive: zipfile.ZipFile, part: zipfile.ZipInfo | None) -> Iterator[tuple[int, bytes]]:
-    data, at = archive.read(part) if part else b"", 0
+    if not part:
+        return
+    data = archive.read(part)
+    at = 0
     while at < len(data):
         kind, at = _number(data, at)
         size, at = _number(data, at)

@@ -36,10 +36,17 @@ class AmbiguousError(InputError):
 def decide(ballots: Iterable[Votes], choice: Choice) -> str:
     """The convention that the votes of a column's parts show. Raises AmbiguousError if they leave it open."""
     parts = list(ballots)
-    usual, other = sum(votes.usual for votes in parts), sum(votes.other for votes in parts)
-    doubtful, most, least = sum(votes.doubtful for votes in parts), max(usual, other), min(usual, other)
-    if doubtful and (most * _LEAST_SHARE < doubtful or least * _MOST_DISSENT > most):
+    usual = sum(votes.usual for votes in parts)
+    other = sum(votes.other for votes in parts)
+    doubtful = sum(votes.doubtful for votes in parts)
+    most, least = max(usual, other), min(usual, other)
+    too_few = most * _LEAST_SHARE < doubtful
+    disputed = least * _MOST_DISSENT > most
+    if doubtful and (too_few or disputed):
         example = next(votes.example for votes in parts if votes.example)
-        if other or "," not in example or not any(votes.leaning for votes in parts):
+        leans_to_usual = not other and "," in example and any(votes.leaning for votes in parts)
+        if not leans_to_usual:
             raise AmbiguousError(example, choice)
-    return choice.other if other > usual else choice.usual
+    if other > usual:
+        return choice.other
+    return choice.usual

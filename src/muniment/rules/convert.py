@@ -66,9 +66,13 @@ def _written_units(rule: RuleDefinition, columns: Sequence[pa.Array], rows: int)
 
 
 def _unit(rule: RuleDefinition, spelling: str) -> str:
-    return spelling if rule.unit_attribute is None else units.from_cell(spelling, str(rule.unit))
+    if rule.unit_attribute is None:
+        return spelling
+    return units.from_cell(spelling, str(rule.unit))
 
 
 def _foreign(rule: RuleDefinition, unit: str) -> str | None:
     currency, own = units.currency_of(unit), units.currency_of(str(rule.unit))
-    return currency if own and currency != own else None
+    if own and currency != own:
+        return currency
+    return None

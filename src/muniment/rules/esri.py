@@ -17,8 +17,13 @@ def shape_of(given: dict[str, Any]) -> Any:
         return _polygons([ring for ring in map(_points, given["rings"]) if len(set(ring)) >= 3])
     if "paths" in given:
         return shapely.MultiLineString([path for path in map(_points, given["paths"]) if len(path) >= 2])
-    points = _points(given["points"] if "points" in given else [(given["x"], given.get("y"))])
-    return shapely.MultiPoint(points) if len(points) != 1 else shapely.Point(points[0])
+    if "points" in given:
+        points = _points(given["points"])
+    else:
+        points = _points([(given["x"], given.get("y"))])
+    if len(points) == 1:
+        return shapely.Point(points[0])
+    return shapely.MultiPoint(points)
 
 
 def _points(written: Sequence[Sequence[Any]]) -> list[tuple[float, float]]:
@@ -36,11 +41,10 @@ def _polygons(rings: list[list[tuple[float, float]]]) -> Any:
     areas = [shapely.Polygon(ring) for ring in rings]
     shells = sorted((area for area in areas if not area.exterior.is_ccw), key=lambda area: area.area)
     holes: list[list[Any]] = [[] for _ in shells]
-    for area in (area for area in areas if area.exterior.is_ccw):
-        inside = area.representative_point()
-        around = next(
-            (n for n, shell in enumerate(shells) if shell.area > area.area and shell.intersects(inside)), None
-        )
+    for area in areas:
+        if not area.exterior.is_ccw:
+            continue
+        around = _shell_around(area, shells)
         if around is None:  # a hole in nothing is a shell that was wound the wrong way
             shells.append(area)
             holes.append([])
@@ -49,3 +53,12 @@ def _polygons(rings: list[list[tuple[float, float]]]) -> Any:
     return shapely.MultiPolygon(
         [shapely.Polygon(shell.exterior, inner) for shell, inner in zip(shells, holes, strict=True)]
     )
+
+
+def _shell_around(hole: Any, shells: list[Any]) -> int | None:
+    """The index of the first shell that a hole lies in."""
+    inside = hole.representative_point()
+    for index, shell in enumerate(shells):
+        if shell.area > hole.area and shell.intersects(inside):
+            return index
+    return None

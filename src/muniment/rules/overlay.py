@@ -22,6 +22,8 @@ class Meetings(NamedTuple):
 
 
 class ShapeOverlay:
+    """The shapes of one source's records, indexed so that entities' shapes can be laid over them."""
+
     def __init__(self, records: pa.Array) -> None:
         self._shapes = geometry.read(records)
         self._dimensions = shapely.get_dimensions(self._shapes)
@@ -56,7 +58,9 @@ class ShapeOverlay:
         flat, pieces = geometry.flattened(np.array([parcel])), []
         for record, over_it in records:
             own, *taken = _common(flat, self._flat[[record, *over_it]])
-            pieces.append(shapely.difference(own, shapely.union_all(taken)) if taken else own)
+            if taken:
+                own = shapely.difference(own, shapely.union_all(taken))
+            pieces.append(own)
         return float(np.round(shapely.union_all(pieces).area / flat[0].area, 4))
 
 

@@ -40,7 +40,9 @@ def calculated(rule: RuleDefinition, tree: arithmetic.Node, columns: Sequence[pa
 
 def as_own_type(rule: RuleDefinition, decimals: Cells) -> Cells:
     """Decimals as the rule's type of number."""
-    return decimals if rule.type == "decimal" else decimals.then(partial(types.parse, kind=rule.type))
+    if rule.type == "decimal":
+        return decimals
+    return decimals.then(partial(types.parse, kind=rule.type))
 
 
 def calendar_of(rule: RuleDefinition, convention: Convention) -> dates.Calendar:

@@ -25,7 +25,10 @@ def transformer(source: str, target: str = DEGREES) -> Any:
 
 @cache
 def to_degrees(source: str, *, chosen: bool) -> Any:
-    """Raises InputError where the datum would be a guess, unless the user has `chosen` this system."""
+    """The change to longitude and latitude.
+
+    Raises InputError where the datum would be a guess, unless the user has `chosen` this system.
+    """
     name = short_name(source)
     approximate = transformer(name)
     system = pyproj.CRS(name).to_2d()

@@ -17,7 +17,6 @@ from muniment.support.errors import DamageError, InputError
 from muniment.support.work import scratch
 
 _Result = tuple[str, bool, str | None]
-_DIED = '{"error": "its process died"}'
 _REMEMBERED = 2_000_000
 
 
@@ -36,9 +35,9 @@ class PythonRule:
             self._results.update(fresh)
         results = [fresh.get(row) or self._results.get(row, ("", False, None)) for row in rows]
         self.gave_numbers |= any(is_number for _, is_number, _ in results)
-        return Cells(
-            texts(result[0] for result in results).take(places), texts(result[2] for result in results).take(places)
-        )
+        values = texts(text for text, _, _ in results)
+        reasons = texts(reason for _, _, reason in results)
+        return Cells(values.take(places), reasons.take(places))
 
     def _work(self, rows: list[tuple[str, ...]]) -> list[_Result]:
         code = self._code
@@ -60,7 +59,9 @@ class PythonRule:
                 env={**os.environ, "PYTHONHASHSEED": "0", "TZ": "UTC"},
                 check=False,
             )
-        answer: dict[str, Any] = json.loads(done.stdout if done.stdout and not done.returncode else _DIED)
+        answer: dict[str, Any] = {"error": "its process died"}
+        if done.stdout and not done.returncode:
+            answer = json.loads(done.stdout)
         if "error" in answer:
             raise InputError(
                 f"{code.file}:{code.function} failed: {answer['error']}.",

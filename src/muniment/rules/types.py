@@ -59,12 +59,18 @@ def parse(
         return numbers.parse(column, kind, convention or numbers.convention_of(format_ or "1.5"), unit)
     if kind in DATED:
         return dates.parse(column, kind, convention, format_, calendar)
-    return each_distinct([column], _boolean) if kind == "boolean" else Cells.of(column)
+    if kind == "boolean":
+        return each_distinct([column], _boolean)
+    return Cells.of(column)
 
 
 def parse_one(text: str, kind: Type) -> str:
-    """A boolean, or a date or time in ISO order."""
-    return _boolean(text) if kind == "boolean" else text and dates.parse_one(text, kind, None, "%Y-%m-%d")
+    """The canonical text of a boolean, or of a date or time in ISO order. Raises RefusedError if it has none."""
+    if kind == "boolean":
+        return _boolean(text)
+    if not text:
+        return ""
+    return dates.parse_one(text, kind, None, "%Y-%m-%d")
 
 
 def _boolean(text: str) -> str:

@@ -57,7 +57,9 @@ class GeocodeKind(RuleKind):
         if query is None:
             return None
         reply = record.replies.find(service.url, [query]).get(query)
-        return TableInfo(reply.url, reply.address, detail=f"answered {reply.time[:10]}") if reply else None
+        if not reply:
+            return None
+        return TableInfo(reply.url, reply.address, detail=f"answered {reply.time[:10]}")
 
     def _points(self, queries: pa.Array) -> Cells:
         """As WKT, in whatever coordinate system the service uses."""

@@ -85,10 +85,14 @@ class LookupKind(RuleKind):
         assert rule.lookup
         name = record.mapping.names[rule.lookup.table]
         lookup = record.blobs.recent((rule.lookup, name), partial(LookupTable, record.blobs, rule.lookup, name))
-        # The usual case need not wait for the evaluator to load.
-        code = trimmed(texts(record.raw))[0].as_py() if rule.kind == "from" else record.text_before(LookupKind)
+        if rule.kind == "from":  # the usual case need not wait for the evaluator to load
+            code = trimmed(texts(record.raw))[0].as_py()
+        else:
+            code = record.text_before(LookupKind)
         row = lookup.rows.get(code or "")
-        return TableInfo(name, rule.lookup.table, None if row is None else lookup.table.locator(row))
+        if row is None:
+            return TableInfo(name, rule.lookup.table, None)
+        return TableInfo(name, rule.lookup.table, lookup.table.locator(row))
 
     @cached_property
     def _lookup(self) -> LookupTable:
