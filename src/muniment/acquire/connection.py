@@ -16,7 +16,7 @@ _PROXY_VARIABLES = "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY"
 
 
 def connect(timeout: float) -> httpx.Client:
-    """Raises FetchError if the environment names certificates or a proxy that cannot be used."""
+    """An HTTP client. Raises FetchError if the environment names certificates or a proxy that cannot be used."""
     headers = {"User-Agent": f"muniment/{__version__}", "Accept-Encoding": body.ACCEPTED}
     try:
         return httpx.Client(timeout=timeout, headers=headers)

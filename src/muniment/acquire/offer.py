@@ -25,5 +25,5 @@ class Offer(NamedTuple):
 
 
 def put_list(blobs: Blobs, files: Iterable[tuple[str, str]]) -> str:
-    """The address of several files is that of their canonical list."""
+    """Store a list of files, each a name and an address. Gives its address, which stands for them all."""
     return blobs.put_json([File(name, address) for name, address in files])
