@@ -120,11 +120,17 @@ def _dated(captures: Sequence[Capture], offers: Sequence[Offer]) -> list[Capture
     """A file that moves from `path` to `releases` is the same capture, and those before it stay before it."""
     found = list(captures)
     for offer in reversed(offers):
-        undated = [c for c in found if not c.published and c.address == offer.address and c.status == "accepted"]
-        if undated and offer.published and all(capture.published != offer.published for capture in found):
-            number = undated[-1].number
-            found[number] = replace(found[number], published=offer.published, by=None)
-            found[:number] = [c if c.published else replace(c, by=offer.published) for c in found[:number]]
+        if not offer.published or any(capture.published == offer.published for capture in found):
+            continue
+        undated = [one for one in found if not one.published and one.status == "accepted"]
+        same_bytes = [one for one in undated if one.address == offer.address]
+        if not same_bytes:
+            continue
+        number = same_bytes[-1].number
+        found[number] = replace(found[number], published=offer.published, by=None)
+        for earlier in range(number):
+            if not found[earlier].published:
+                found[earlier] = replace(found[earlier], by=offer.published)
     return found
 
 
@@ -133,6 +139,9 @@ def unlisted(
 ) -> Iterator[Missing]:
     """The accepted releases that the project file no longer has."""
     listed = {offer.published for offer in offers}
-    if None not in listed and not verdicts.source_withdrawn:
-        accepted = (capture for capture in captures if capture.status == "accepted" and not capture.by)
-        yield from dict.fromkeys(Missing(source, c.date) for c in accepted if c.published not in listed)
+    if None in listed or verdicts.source_withdrawn:
+        return
+    releases = [capture for capture in captures if capture.status == "accepted" and not capture.by]
+    dates = [capture.date for capture in releases if capture.published not in listed]
+    for date in dict.fromkeys(dates):
+        yield Missing(source, date)

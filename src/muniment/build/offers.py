@@ -9,7 +9,7 @@ from muniment.acquire.file import acquire
 from muniment.acquire.offer import PURGED, Offer
 from muniment.acquire.unchanged import remembered, remembering
 from muniment.build.scope import Scope
-from muniment.model.captures import Origin
+from muniment.model.captures import Capture, Origin
 from muniment.model.reports import Held
 from muniment.model.state import Source, State
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Offers:
+    """Stores a project's files from the moment that it is made, and fetches its services when asked to `collect`."""
+
     def __init__(
         self,
         store: Store,
@@ -34,55 +36,31 @@ class Offers:
         refresh: bool = False,
     ) -> None:
         self.scope = Scope(store, project, folder, names, refresh=refresh)
-        self._whole = project
-        self._store, self._project, self._progress, self.refresh = (
-            store,
-            self.scope.narrowed(project),
-            progress,
-            refresh,
-        )
+        self.refresh = refresh
+        self.failed: dict[str, Held] = {}
+        """The sources that could not be fetched."""
+        self.notes: list[str] = []
+        self._store, self._folder, self._progress = store, folder, progress
+        self._whole, self._project = project, self.scope.narrowed(project)
         self._fetched: dict[Origin, Offer | FetchError] = {}
         self._plans: list[FetchPlan] = []
-        self.failed: dict[str, Held] = {}
-        self.notes: list[str] = []
         self._captures_known: dict[str, int] = {}
-        state = store.state(head.run.state) if (head := store.ledger.head()) else State()
-        stored = {ref.name: ref.address for ref in state.sources}
-        self._purged: list[str] = []
-        gone = {
-            name: {capture.address for capture in StoreView.at(store).source(name).captures if capture.is_gone}
-            for name in store.gone.sources
-        }
+        self._purged_notes: list[str] = []
 
-        def was_purged(name: str, published: str | None, path: str) -> bool:
-            """The file is hashed in a scratch folder, so that purged bytes never return to the store."""
-            if name not in gone:
-                return False
-            with scratch() as trial:
-                offer = acquire(store.overlaid(trial).blobs, resolve(folder, path), path, published)
-            return offer.address in gone[name]
-
-        def take(name: str, published: str | None, path: str) -> Offer:
-            progress(f"{name}: {path}, storing", 0, None)
-            if was_purged(name, published, path):
-                self._purged.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
-                return Offer(published, path, acquirer=PURGED)
-            file = resolve(folder, path)
-            captures = store.source(stored[name]).captures if name in stored else ()
-            if published != project.sources[name].files[-1][0]:
-                address = remembered(file)
-                for capture in captures:
-                    if capture.address == address and store.blobs.exists(capture.address):
-                        return Offer(published, path, capture.address, capture.size)
-            new = not any(capture.published == published for capture in captures) and (published or not head)
-            return remembering(file, lambda: acquire(store.blobs, file, path, published, surely_new=bool(new)))
+        head = store.ledger.head()
+        state = store.state(head.run.state) if head else State()
+        self._store_is_empty = not head
+        self._source_addresses = {ref.name: ref.address for ref in state.sources}
+        self._gone: dict[str, set[str]] = {}
+        for name in store.gone.sources:
+            captures = StoreView.at(store).source(name).captures
+            self._gone[name] = {capture.address for capture in captures if capture.is_gone}
 
         # Files are stored while the libraries load and the rules are measured.
         self._pool = ThreadPoolExecutor(2)
-        self._files: dict[str, list[Future[Offer]]] = {
-            name: [self._pool.submit(take, name, *file) for file in source.files]
-            for name, source in self._project.sources.items()
-        }
+        self._files: dict[str, list[Future[Offer]]] = {}
+        for name, source in self._project.sources.items():
+            self._files[name] = [self._pool.submit(self._store_file, name, *file) for file in source.files]
 
     def __enter__(self) -> Self:
         return self
@@ -91,23 +69,25 @@ class Offers:
         self._pool.shutdown(cancel_futures=True)
 
     def collect(self, known: dict[str, Source], *, first: bool, limit: int | None) -> dict[str, list[Offer]]:
-        """`first` lets a source be fetched that has never been."""
+        """Each source's offers. `first` lets a source be fetched that has never been."""
         offers = {name: [future.result() for future in futures] for name, futures in self._files.items()}
-        self.notes[:] = self._purged
+        self.notes[:] = self._purged_notes
         for name, source in self._project.sources.items():
             if not first and any(rule.geocode for rule in source.rules):
                 self.notes.append(f"{name}: a plan asks no geocoder, so it takes new addresses to be in quarantine.")
-            if origin := source.origin:
-                before = known.get(name)
-                never = not (before and before.captures and before.captures[-1].origin == origin)
-                refresh = self.refresh and name in self.scope.asked
-                wanted = (refresh or (first and never)) and not (before and before.withdrawn)
-                if not wanted and never:
-                    self.notes.append(f"{name}: it has yet to be fetched, which a plan does only with --refresh.")
-                elif not wanted and limit:
-                    self.notes.append(f"{name}: it is already fetched, so --limit does nothing without --refresh.")
-                fetched = self._fetch(name, source, origin, limit, before) if wanted else None
-                offers[name] = [fetched or Offer(None, name, origin=origin)]
+            origin, before = source.origin, known.get(name)
+            if not origin:
+                continue
+            never_fetched = not (before and before.captures and before.captures[-1].origin == origin)
+            is_due = (self.refresh and name in self.scope.asked) or (first and never_fetched)
+            fetched = None
+            if is_due and not (before and before.withdrawn):
+                fetched = self._fetch(name, source, origin, limit, before)
+            elif never_fetched:
+                self.notes.append(f"{name}: it has yet to be fetched, which a plan does only with --refresh.")
+            elif limit:
+                self.notes.append(f"{name}: it is already fetched, so --limit does nothing without --refresh.")
+            offers[name] = [fetched or Offer(None, name, origin=origin)]
         return offers
 
     def due(self) -> list[str]:
@@ -116,9 +96,37 @@ class Offers:
         return [name for name in sources if name in self.scope.asked and (self.refresh or not sources[name].origin)]
 
     def committed(self) -> None:
+        """Discard the journals from which a fetch would resume, now that a run holds what was fetched."""
         for plan in self._plans:
             for journal in plan.journals:
                 journal.discard()
+
+    def _store_file(self, name: str, published: str | None, path: str) -> Offer:
+        self._progress(f"{name}: {path}, storing", 0, None)
+        if self._was_purged(name, published, path):
+            self._purged_notes.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
+            return Offer(published, path, acquirer=PURGED)
+        blobs, file = self._store.blobs, resolve(self._folder, path)
+        captures: tuple[Capture, ...] = ()
+        if name in self._source_addresses:
+            captures = self._store.source(self._source_addresses[name]).captures
+        last_release, _ = self._whole.sources[name].files[-1]
+        if published != last_release:  # an older release is not read again while its file looks untouched
+            address = remembered(file)
+            for capture in captures:
+                if capture.address == address and blobs.exists(capture.address):
+                    return Offer(published, path, capture.address, capture.size)
+        date_is_new = not any(capture.published == published for capture in captures)
+        surely_new = date_is_new and bool(published or self._store_is_empty)
+        return remembering(file, lambda: acquire(blobs, file, path, published, surely_new=surely_new))
+
+    def _was_purged(self, name: str, published: str | None, path: str) -> bool:
+        """The file is hashed in a scratch folder, so that purged bytes never return to the store."""
+        if name not in self._gone:
+            return False
+        with scratch() as trial:
+            offer = acquire(self._store.overlaid(trial).blobs, resolve(self._folder, path), path, published)
+        return offer.address in self._gone[name]
 
     def _fetch(
         self, name: str, source: SourceSettings, origin: Origin, limit: int | None, before: Source | None

@@ -43,6 +43,7 @@ class Verdicts:
 
     @classmethod
     def of(cls, source: str, standing: Iterable[Decision], missing: tuple[str, ...] | None = None) -> "Verdicts":
+        """The verdicts on one source, from all the decisions that stand."""
         own = [decision for decision in standing if decision.source_named() == source]
         acceptances = [decision for decision in own if isinstance(decision, AcceptDecision)]
         withdrawals = [decision for decision in own if isinstance(decision, WithdrawDecision)]
@@ -80,18 +81,11 @@ def advance(
     if not source.tables and series.errors and not (before and before.tables):
         raise series.errors[0]
     _require_columns(source, before)
-    if (
-        before
-        and not before.withdrawn
-        and before.definition.match != definition.match
-        and _records(before)
-        and not _records(source)
-    ):
-        advice = "Look for a slip in `where`, `key` or `entity`. To stop using the source, withdraw it."
-        raise InputError(f"sources.{source.name}: its new match rule leaves it without a single record.", advice)
-    return replace(
-        source, summary=before.summary if before and before.tables == source.tables else _summary(blobs, source)
-    )
+    if before:
+        _require_records(source, before)
+    if before and before.tables == source.tables:
+        return replace(source, summary=before.summary)
+    return replace(source, summary=_summary(blobs, source))
 
 
 def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: Capture, progress: Progress) -> Source:
@@ -103,24 +97,28 @@ def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: 
     source = replace(earlier, tables=(*before.tables, table))
     if table.complete or len(table.parts) != 1:
         return replace(source, summary=_summary(blobs, source))
+    # Only the keys of the new table can have changed, so only they are counted again.
     own = among("key", whole(get_table(blobs, table.parts[0].records, ["key"])["key"]))
-    sums = (astuple(side) for side in (before.summary, _standing(blobs, earlier, own), _standing(blobs, source, own)))
-    return replace(source, summary=Summary(*(total - old + new for total, old, new in zip(*sums, strict=True))))
+    were, are = _standing(blobs, earlier, own), _standing(blobs, source, own)
+    counts = zip(astuple(before.summary), astuple(were), astuple(are), strict=True)
+    return replace(source, summary=Summary(*(total - old + new for total, old, new in counts)))
 
 
 class _Series:
+    """Takes a source's captures in order. `source` is what those taken so far add up to."""
+
     def __init__(
         self, tabulator: Tabulator, captures: Sequence[Capture], before: Source | None, verdicts: Verdicts
     ) -> None:
         self._tabulator, self._verdicts = tabulator, verdicts
         self.source = Source(tabulator.definition, tuple(captures))
         self.errors: list[InputError] = []
-        # A damaged table is made again, which mends it.
-        self._done = {
-            table.capture: table
-            for table in (before.tables if before else ())
-            if not any(map(tabulator.blobs.problem, set(table.blobs())))
-        }
+        self._done: dict[int, Table] = {}
+        """By the number of its capture, each stored table that is sound. A damaged one is made again."""
+        if before:
+            for table in before.tables:
+                if not any(map(tabulator.blobs.problem, set(table.blobs()))):
+                    self._done[table.capture] = table
 
     def take(self, capture: Capture) -> None:
         rivals = []
@@ -135,8 +133,7 @@ class _Series:
         elif capture.status == "dropped":
             return
         elif not self._admitted(capture):
-            reissue = f"it is a reissue: other bytes were accepted under the date {capture.published}"
-            self._judge(capture, reissue if rivals else None)
+            self._judge(capture, is_reissue=bool(rivals))
         elif rivals and rivals[-1].number != capture.number:
             self._mark(replace(capture, status="replaced"))
         else:
@@ -160,13 +157,18 @@ class _Series:
         reasons = self._tabulator.blobs.get_json(capture.hold.reasons, list[str])
         return tuple(sorted(speaking)) if _RELEASE_MISSING in reasons else ()
 
-    def _judge(self, capture: Capture, reissue: str | None) -> None:
+    def _judge(self, capture: Capture, *, is_reissue: bool) -> None:
+        """Accept a new capture, or hold it with every reason against it."""
         source, missing = self.source, self._missing(capture)
         last = source.tables[-1] if source.tables else None
-        stale = (
-            f"it is an earlier file, or an edit of one, and would undo run {capture.undoes}" if capture.undoes else None
-        )
-        obstacles = [reason for reason in (stale, reissue, _RELEASE_MISSING if missing else None) if reason]
+        obstacles = []
+        if capture.undoes:
+            obstacles.append(f"it is an earlier file, or an edit of one, and would undo run {capture.undoes}")
+        if is_reissue:
+            obstacles.append(f"it is a reissue: other bytes were accepted under the date {capture.published}")
+        if missing:
+            obstacles.append(_RELEASE_MISSING)
+        # It is not read again while all that the verdict was based on stays the same.
         basis = version_of(repr(source.definition), last.step if last else None, obstacles, missing, versions.VERSIONS)
         if capture.hold and capture.hold.basis == basis:
             return self._mark(replace(capture, status="held"))
@@ -182,12 +184,11 @@ class _Series:
         if before:
             cut = cut_short(blobs, source, before, table)
             renamed = renames.new_names(blobs, source, capture, table, before, self._tabulator.scratch)
-        reasons = [
-            *obstacles,
-            *filter(None, [cut]),
-            *(_reason(capture, doubt) for doubt in doubts.values()),
-            *guards.objections(source.definition, table, before, renamed, unread=doubts),
-        ]
+        reasons = list(obstacles)
+        if cut:
+            reasons.append(cut)
+        reasons += [_reason(capture, doubt) for doubt in doubts.values()]
+        reasons += guards.objections(source.definition, table, before, renamed, unread=doubts)
         if reasons:
             self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
             return self._hold(capture, reasons, basis, readable=not doubts, cut=bool(cut))
@@ -220,44 +221,61 @@ def _comparable(source: Source) -> Table | None:
     return sound[-1] if sound else None
 
 
+def _require_records(source: Source, before: Source) -> None:
+    """An edit to the match rule must not quietly empty a source."""
+    if before.withdrawn or before.definition.match == source.definition.match:
+        return
+    if _records(before) and not _records(source):
+        advice = "Look for a slip in `where`, `key` or `entity`. To stop using the source, withdraw it."
+        raise InputError(f"sources.{source.name}: its new match rule leaves it without a single record.", advice)
+
+
 def _require_columns(source: Source, before: Source | None) -> None:
     """An edit to the field map must not quietly blank a field. A column that only some releases have may be mapped."""
-    definition, known = source.definition, before.definition.attributes if before else ()
+    definition = source.definition
     for slot, attribute in enumerate(definition.attributes):
-        lacking = [t for t, table in enumerate(source.tables) if table.found[slot] is None and attribute not in known]
+        if before and attribute in before.definition.attributes:
+            continue
+        lacking = [t for t, table in enumerate(source.tables) if table.found[slot] is None]
         fields = [name for name, mapping in definition.fields.items() if attribute in mapping.rule.attributes]
-        place = f"sources.{source.name}.{f'fields.{fields[0]}' if fields else 'link'}"
+        setting = f"fields.{fields[0]}" if fields else "link"
+        column = attribute[0]
         for t in reversed(lacking):
             capture = source.capture_of(t)
-            problem = f'{place}: {capture.name} ({capture.date}) has no column "{attribute[0]}".'
+            problem = f'sources.{source.name}.{setting}: {capture.name} ({capture.date}) has no column "{column}".'
             if len(lacking) == len(source.tables):
-                raise InputError(problem, suggest(attribute[0], source.tables[t].header))
-            if old := _column_once_read(before, capture.number, fields, definition):
-                raise InputError(
-                    problem, f'To read old and new releases both, write from = ["{attribute[0]}", "{old}"].'
-                )
+                raise InputError(problem, suggest(column, source.tables[t].header))
+            if before and (old := _column_once_read(before, capture.number, fields, definition)):
+                raise InputError(problem, f'To read old and new releases both, write from = ["{column}", "{old}"].')
 
 
-def _column_once_read(before: Source | None, capture: int, fields: list[str], now: SourceDefinition) -> str | None:
+def _column_once_read(before: Source, capture: int, fields: list[str], now: SourceDefinition) -> str | None:
     """A column of that capture which these fields used to read, and no longer do."""
-    for table in before.tables if before else ():
-        if before and table.capture == capture:
-            kept = {now.attributes[slot] for slot in now.slots(*fields)}
-            slots = (
-                slot for slot in before.definition.slots(*fields) if before.definition.attributes[slot] not in kept
-            )
-            return next(filter(None, (table.found[slot] for slot in slots)), None)
+    table = next((table for table in before.tables if table.capture == capture), None)
+    if table is None:
+        return None
+    still_read = {now.attributes[slot] for slot in now.slots(*fields)}
+    for slot in before.definition.slots(*fields):
+        if table.found[slot] and before.definition.attributes[slot] not in still_read:
+            return table.found[slot]
     return None
 
 
 def _summary(blobs: Blobs, source: Source) -> Summary:
+    """The counts of what stands. A row that was rejected whole counts as a record, and as one in quarantine."""
     if not source.tables:
         return Summary()
-    last, tables = source.tables[-1], [source.tables[t] for t in source.standing]
-    tally = sum((last.columns[name].tally for name in source.definition.stated), Tally())
-    alone = Summary(last.counts.records, tally.claims, tally.quarantined, last.counts.repeated)
-    found, rejected = alone if len(tables) == 1 else _standing(blobs, source), sum(t.counts.rejected for t in tables)
-    unplaced = sum(table.columns[MATCHED].tally.quarantined for table in tables if source.definition.match.via)
+    tables = [source.tables[t] for t in source.standing]
+    if len(tables) == 1:  # its own counts serve, so no row need be read
+        last = source.tables[-1]
+        tally = sum((last.columns[name].tally for name in source.definition.stated), Tally())
+        found = Summary(last.counts.records, tally.claims, tally.quarantined, last.counts.repeated)
+    else:
+        found = _standing(blobs, source)
+    rejected = sum(table.counts.rejected for table in tables)
+    unplaced = 0
+    if source.definition.match.via:
+        unplaced = sum(table.columns[MATCHED].tally.quarantined for table in tables)
     return replace(found, records=found.records + rejected, quarantined=found.quarantined + rejected + unplaced)
 
 

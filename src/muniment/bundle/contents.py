@@ -10,11 +10,12 @@ from muniment.bundle.format import Line, Stated, Value
 from muniment.explain.describe import decisions_behind, file_of
 from muniment.explain.describe_rules import reply_used
 from muniment.model.canonical import short
-from muniment.model.captures import File
+from muniment.model.captures import Capture, File
 from muniment.model.decisions import Decision
 from muniment.model.layout import Layout
 from muniment.model.rules import MATCHED
 from muniment.model.state import Mapping, Source
+from muniment.model.tokens import parse
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim
@@ -38,6 +39,8 @@ class DisclosedFile(NamedTuple):
 
 
 class Contents:
+    """Gathers, line by line, the files, runs and decisions that a bundle must carry."""
+
     def __init__(self, view: StoreView) -> None:
         self._view, self._blobs = view, view.blobs
         self.files: dict[str, str] = {}
@@ -48,15 +51,10 @@ class Contents:
         self.shown: dict[tuple[str, str], DisclosedFile] = {}
         self.values = self.claims = 0
         self._stated: dict[str, Stated] = {}
-        self._addresses = {
-            view.store.decision(address).run: address for address in StoreView.at(view.store).state.decisions
-        }
-        self._against = lru_cache(8)(
-            lambda resolver, to, day: EntityResolver(
-                targets(resolver.view, resolver.jurisdiction, day), resolver.jurisdiction, resolver.ids, [to]
-            )
-        )
-        self._rules: set[str] = set()
+        latest = StoreView.at(view.store).state
+        self._addresses = {view.store.decision(address).run: address for address in latest.decisions}
+        self._against = lru_cache(8)(_resolver_of_targets)
+        self._rules: set[tuple[str, str]] = set()
         self._state_of = cache(lambda position: view.store.ledger.entry(position).run.state)
         self._state(view)
 
@@ -67,70 +65,83 @@ class Contents:
         fields: Iterable[str],
         asked: tuple[EntityResolver, Claim] | None = None,
     ) -> Line:
-        """With `asked`, that claim stands in the place of its field's preferred one, even if it has lost or ended."""
-        self._stated, values = {}, []
-        for field in fields:
-            eligible = resolver.claims(entity.id, field) if field in resolver.view.fields else []
-            others = resolver.passed_over(entity.id, field) if field in resolver.view.fields else []
-            claims = [*eligible, *others]
-            tokens = [self._claim(resolver, entity, claim) for claim in claims]
-            preferred = eligible[0].token if eligible else None
-            first = self._claim(asked[0], entity, asked[1]) if asked else preferred
-            for claim in claims:  # it may have come up already, under a part that was since merged into this entity
-                self._stated[claim.token] = replace(self._stated[claim.token], entity=str(entity))
-                for decision in decisions_behind(resolver.view, entity, claim) if claim.source else ():
-                    self.decide(decision.run)
-            competing = tuple(token for token in tokens if token != first)
-            passed_over = tuple(claim.token for claim in others if claim.token != first)
-            values.append(Value(field, first, competing, bool(first) and first == preferred, passed_over))
+        """An entity's line of claims.jsonl. What its claims rest on is added to the contents.
+
+        With `asked`, that claim stands in the place of its field's preferred one, even if it has lost or ended.
+        """
+        self._stated = {}
+        values = [self._value(resolver, entity, field, asked) for field in fields]
         self.values += sum(bool(value.token) for value in values)
         self.claims += len(self._stated)
         return Line(str(entity), tuple(values), tuple(self._stated.values()))
 
     def decide(self, run: int) -> None:
-        decision = self._view.store.decision(address := self._addresses[run])
+        """Add the decision of a run, with any files that it gives as evidence."""
+        address = self._addresses[run]
         self.runs.add(run)
         self.decisions[address] = None
         self.files[address] = f"decisions/run-{run}.json"
-        self.files |= {file.address: f"decisions/run-{run}/{file.name}" for file in decision.files()}
+        for file in self._view.store.decision(address).files():
+            self.files[file.address] = f"decisions/run-{run}/{file.name}"
+
+    def _value(
+        self, resolver: EntityResolver, entity: Entity, field: str, asked: tuple[EntityResolver, Claim] | None
+    ) -> Value:
+        eligible, others = [], []
+        if field in resolver.view.fields:
+            eligible, others = resolver.claims(entity.id, field), resolver.passed_over(entity.id, field)
+        claims = [*eligible, *others]
+        tokens = [self._claim(resolver, entity, claim) for claim in claims]
+        first = preferred = eligible[0].token if eligible else None
+        if asked:
+            then, claim = asked
+            first = self._claim(then, entity, claim)
+        for claim in claims:  # it may have come up already, under a part that was since merged into this entity
+            self._stated[claim.token] = replace(self._stated[claim.token], entity=str(entity))
+            if claim.source:
+                for decision in decisions_behind(resolver.view, entity, claim):
+                    self.decide(decision.run)
+        competing = tuple(token for token in tokens if token != first)
+        passed_over = tuple(claim.token for claim in others if claim.token != first)
+        return Value(field, first, competing, bool(first) and first == preferred, passed_over)
 
     def _state(self, view: StoreView) -> None:
         self.runs.add(view.position)
         self.files.setdefault(self._state_of(view.position), f"ledger/state-{view.position}.json")
 
     def _claim(self, resolver: EntityResolver, entity: Entity, claim: Claim) -> str:
-        if claim.token not in self._stated:
-            self._state(resolver.view)
-            inputs = (
-                *(self._claim(resolver, entity, item) for item in claim.inputs),
-                *filter(self._cited, claim.cited),
-            )
-            about = claim.token, str(entity), claim.field, claim.value, inputs
-            if claim.decision:
-                self._stated[claim.token] = self._correction(about, claim.decision)
-            elif claim.source:
-                self._stated[claim.token] = self._record(about, resolver, entity, claim)
-            else:
-                self._stated[claim.token] = Stated(*about, rule=claim.mapping.rule if claim.mapping else None)
+        """Add a claim and all that it rests on, and return its token."""
+        if claim.token in self._stated:
+            return claim.token
+        self._state(resolver.view)
+        inputs = [self._claim(resolver, entity, item) for item in claim.inputs]
+        inputs += filter(self._cited, claim.cited)
+        stated = Stated(claim.token, str(entity), claim.field, claim.value, tuple(inputs))
+        if claim.decision:
+            stated = self._correction(stated, claim.decision)
+        elif claim.source:
+            stated = self._record(stated, resolver, entity, claim)
+        elif claim.mapping:
+            stated = replace(stated, rule=claim.mapping.rule)
+        self._stated[claim.token] = stated
         return claim.token
 
     def _cited(self, token: str) -> str | None:
+        """Add the claim that a token names, unless it was purged."""
         try:
             past, entity, claim = find_claim(self._view, token)
         except PurgedError:
             return None
         return self._claim(EntityResolver(past, entity.jurisdiction, [entity.id]), entity, claim)
 
-    def _correction(self, about: tuple[str, str, str, str, tuple[str, ...]], decision: Decision) -> Stated:
+    def _correction(self, stated: Stated, decision: Decision) -> Stated:
         self.decide(decision.run)
-        return Stated(*about, decision=self._addresses[decision.run], number=int(about[0].split("-")[1].rstrip("c")))
+        return replace(stated, decision=self._addresses[decision.run], number=parse(stated.token).position)
 
-    def _record(
-        self, about: tuple[str, str, str, str, tuple[str, ...]], resolver: EntityResolver, entity: Entity, claim: Claim
-    ) -> Stated:
+    def _record(self, stated: Stated, resolver: EntityResolver, entity: Entity, claim: Claim) -> Stated:
         source, record, mapping, view = claim.source, claim.record, claim.mapping, resolver.view
         assert source and record and mapping
-        definition, (t, position) = source.definition, claim.first_stated
+        t, position = claim.first_stated
         address = next(ref.address for ref in view.state.sources if ref.name == source.name)
         self.files.setdefault(address, f"ledger/{source.name}-{short(address, 8)}.json")
         self._capture(view, source, t, position)
@@ -140,17 +151,8 @@ class Contents:
         carried = kind_of(source).carry(record, claim.field, mapping)
         if reply := reply_used(view, source, mapping, list(carried.raw)):
             self.files[reply.address] = f"rules/{source.name}/geocoder-{short(reply.address, 8)}.json"
-        matched: list[str] = []
-        if (via := definition.match.via) and claim.field != MATCHED and record.value(MATCHED):
-            day = day_met(source, day_linked(record, view.as_of))
-            against, met = self._against(resolver, via.to, day), entity._replace(id=record.entity)
-            matched.append(self._claim(resolver, entity, claim_of(source, record, MATCHED)))
-            matched += [
-                self._claim(against, met, theirs)
-                for theirs in (against.claims(met.id, via.to)[:1] if met.id and via.to in view.fields else [])
-            ]
-        return Stated(
-            *about,
+        return replace(
+            stated,
             source=address,
             table=t,
             position=position,
@@ -160,36 +162,66 @@ class Contents:
             step=carried.step,
             date=claim.date,
             confidence=record.confidence,
-            matched=tuple(matched),
+            matched=self._matched(resolver, entity, claim),
         )
 
+    def _matched(self, resolver: EntityResolver, entity: Entity, claim: Claim) -> tuple[str, ...]:
+        """Add the place or address by which a claim's record was matched, and the entity's own, which it met."""
+        source, record, view = claim.source, claim.record, resolver.view
+        assert source and record
+        via = source.definition.match.via
+        if not via or claim.field == MATCHED or not record.value(MATCHED):
+            return ()
+        against = self._against(resolver, via.to, day_met(source, day_linked(record, view.as_of)))
+        met = entity._replace(id=record.entity)
+        tokens = [self._claim(resolver, entity, claim_of(source, record, MATCHED))]
+        if met.id and via.to in view.fields and (theirs := against.claims(met.id, via.to)):
+            tokens.append(self._claim(against, met, theirs[0]))
+        return tuple(tokens)
+
     def _capture(self, view: StoreView, source: Source, t: int, position: int) -> None:
+        """Add the published file that holds a record: one file of its capture where that can be told, or else all."""
         capture, file = source.capture_of(t), file_of(view, source, t, source.locator(t, position))
-        key = source.name, file.address if file else capture.address
+        holder = file or capture
+        key = source.name, holder.address
         if key not in self.shown:
             self.runs.add(capture.run)
-            folder = f"evidence/{source.name}/{capture.date}"
-            self.shown[key] = DisclosedFile(
-                source, t, file.name if file else capture.name, key[1] == capture.address, set()
-            )
-            listed = self._blobs.get_json(capture.address, list[File]) if capture.listed else []
-            needed = (one for one in listed if not file or (one.name == "metadata.json" and capture.origin))
-            self.files |= {one.address: f"{folder}/{one.name}" for one in needed}
-            self.files.setdefault(key[1], f"{folder}/{'files.json' if listed and not file else self.shown[key].name}")
-            self.files.setdefault(capture.address, f"{folder}/files.json")
-            self.files |= {capture.envelope: f"{folder}/requests.json"} if capture.envelope else {}
+            whole = holder.address == capture.address
+            self.shown[key] = DisclosedFile(source=source, t=t, name=holder.name, whole=whole, positions=set())
+            self._files_of(capture, file, f"evidence/{source.name}/{capture.date}")
         self.shown[key].positions.add(position)
 
+    def _files_of(self, capture: Capture, file: File | None, folder: str) -> None:
+        listed = self._blobs.get_json(capture.address, list[File]) if capture.listed else []
+        for one in listed:
+            if not file or (one.name == "metadata.json" and capture.origin):
+                self.files[one.address] = f"{folder}/{one.name}"
+        if file:
+            self.files.setdefault(file.address, f"{folder}/{file.name}")
+        elif not listed:
+            self.files.setdefault(capture.address, f"{folder}/{capture.name}")
+        self.files.setdefault(capture.address, f"{folder}/files.json")
+        if capture.envelope:
+            self.files[capture.envelope] = f"{folder}/requests.json"
+
     def _rule(self, source: Source, mapping: Mapping) -> None:
-        if f"{source.name} {mapping.version}" not in self._rules:
-            self._rules.add(f"{source.name} {mapping.version}")
-            self.files |= {address: f"rules/{source.name}/{name}" for address, name in mapping.names.items()}
-            if (service := mapping.rule.geocode) and service.url in source.replies:
-                self.files[source.replies[service.url]] = f"rules/{source.name}/geocoded.json"
-            if table := mapping.rule.lookup:
-                with scratch() as folder:
-                    path, columns = self._blobs.copy(table.table, folder / "table"), [(table.match,), (table.take,)]
-                    reading = lookup.open_table(
-                        path, mapping.names[table.table], lookup.options_of(table), columns, folder
-                    )
-                self.tables[table.table] = reading.layouts[0]
+        """Add the code, tables and geocoder's replies that a rule uses."""
+        if (source.name, mapping.version) in self._rules:
+            return
+        self._rules.add((source.name, mapping.version))
+        self.files |= {address: f"rules/{source.name}/{name}" for address, name in mapping.names.items()}
+        service, table = mapping.rule.geocode, mapping.rule.lookup
+        if service and service.url in source.replies:
+            self.files[source.replies[service.url]] = f"rules/{source.name}/geocoded.json"
+        if table:
+            name, columns = mapping.names[table.table], [(table.match,), (table.take,)]
+            with scratch() as folder:
+                path = self._blobs.copy(table.table, folder / "table")
+                reading = lookup.open_table(path, name, lookup.options_of(table), columns, folder)
+            self.tables[table.table] = reading.layouts[0]
+
+
+def _resolver_of_targets(resolver: EntityResolver, field: str, day: str) -> EntityResolver:
+    """The same entities, with the values of a field that records were matched against on a day."""
+    view = targets(resolver.view, resolver.jurisdiction, day)
+    return EntityResolver(view, resolver.jurisdiction, resolver.ids, [field])

@@ -23,19 +23,28 @@ _LONGEST = 240
 
 
 def claims_in(answer: Why) -> Iterator[Why]:
+    """An answer and all those within it (inputs, rivals and what it was matched by), other than purged ones."""
     if answer.reason != "purged":
         yield answer
-    for other in (*answer.inputs, *answer.competing, *(answer.match.claims if answer.match else ())):
+    within = [*answer.inputs, *answer.competing]
+    if answer.match:
+        within += answer.match.claims
+    for other in within:
         yield from claims_in(other)
 
 
 def decisions_in(answer: Why) -> set[int]:
-    found = [decision for claim in claims_in(answer) for decision in claim.decisions]
-    return {decision.run for decision in (*found, *([answer.retired.decision] if answer.retired else []))}
+    """The runs of the decisions that an answer mentions."""
+    runs = {decision.run for claim in claims_in(answer) for decision in claim.decisions}
+    if answer.retired:
+        runs.add(answer.retired.decision.run)
+    return runs
 
 
 def _fact(name: str, text: object) -> Markup:
-    shown = str(text) if len(str(text)) <= _LONGEST else str(text)[: _LONGEST - 1] + "…"
+    shown = str(text)
+    if len(shown) > _LONGEST:
+        shown = shown[: _LONGEST - 1] + "…"
     return Markup('<span data-fact="{}">{}</span>').format(name, shown)
 
 

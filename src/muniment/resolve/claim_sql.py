@@ -111,7 +111,8 @@ def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, 
                 group = column.source.name, column.field, column.source.capture_of(column.t).address
                 select = _of_column(db, view, column, made_sql, condition, every_row=every_row)
                 groups.setdefault(group, []).append(select)
-    selects = [_first_made(group, "token, jurisdiction, entity" if every_row else "token") for group in groups.values()]
+    identity = "token, jurisdiction, entity" if every_row else "token"
+    selects = [_first_made(group, identity) for group in groups.values()]
     return union(CLAIM | MADE, [*selects, *listed(db, corrections, CLAIM | MADE)])
 
 

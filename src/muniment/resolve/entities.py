@@ -43,22 +43,33 @@ class EntityResolver:
         self.sources = view.sources(jurisdiction)
         self._merged_with: dict[str, set[str]] = {}
         self._decided_keys: dict[str, set[tuple[str, str]]] = {}
-        for decision in view.decisions.all:
-            if isinstance(decision, MergeDecision) and decision.jurisdiction == jurisdiction:
+        self._note_decisions()
+        self.ids = self._with_merged(entities)
+        self.key_histories = self._read_histories(fields)
+        self._criteria: dict[str, list[selection.Criterion]] = {}
+        self._index()
+
+    def _note_decisions(self) -> None:
+        """Note which entities were ever merged with which, and which records a decision has named with each."""
+        for decision in self.view.decisions.all:
+            if isinstance(decision, MergeDecision) and decision.jurisdiction == self.jurisdiction:
                 pair = {decision.entity, *decision.successors}
                 for name in pair:
                     self._merged_with.setdefault(name, set()).update(pair)
-            elif isinstance(decision, RecordDecision) and decision.jurisdiction == jurisdiction:
+            elif isinstance(decision, RecordDecision) and decision.jurisdiction == self.jurisdiction:
                 self._decided_keys.setdefault(decision.entity, set()).add((decision.source, decision.key))
-        self.ids = self._with_merged(entities)
+
+    def _read_histories(self, fields: Collection[str] | None) -> dict[str, KeyHistory]:
+        """By source, the history of each key that has named one of the entities, or that a decision joined to one."""
+        view = self.view
+        if fields:
+            fields = view.closure(*(name for name in fields if name in view.fields))
         decided = {record for name in self.ids for record in self._decided_keys.get(name, ())}
-        wanted = fields and view.closure(*(name for name in fields if name in view.fields))
-        self.key_histories: dict[str, KeyHistory] = {}
-        for source in view.sources(jurisdiction, withdrawn=True):
+        histories = {}
+        for source in view.sources(self.jurisdiction, withdrawn=True):
             keys = {key for name, key in decided if name == source.name}
-            self.key_histories[source.name] = key_history_of(view.blobs, source, self.ids, keys, wanted)
-        self._criteria: dict[str, list[selection.Criterion]] = {}
-        self._index()
+            histories[source.name] = key_history_of(view.blobs, source, self.ids, keys, fields)
+        return histories
 
     def _with_merged(self, entities: Collection[str]) -> set[str]:
         """Whatever was ever merged with them comes along, so that one resolver serves every date."""
@@ -84,7 +95,9 @@ class EntityResolver:
         """Only what could bear on one of its entities, which is quick to ask about many days."""
         other = copy(self)
         other.ids = self._with_merged([entity])
-        keys = {key for name in other.ids for key in (*self._naming.get(name, ()), *self._decided_keys.get(name, ()))}
+        keys: set[tuple[str, str]] = set()
+        for name in other.ids:
+            keys.update(self._naming.get(name, ()), self._decided_keys.get(name, ()))
         other.key_histories = {}
         for name, key_history in self.key_histories.items():
             own = [key for source, key in keys if source == name and key in key_history.versions]
@@ -157,17 +170,20 @@ class EntityResolver:
         stating = {source.name for source in self.sources if field in source.definition.fields}
         known = self._standing.setdefault(entity, {})
         if missing := stating - known.keys():
-            found: dict[str, list[StandingRecord]] = {name: [] for name in missing}
-            confirmed = {name: self.key_histories[name].source.last_confirmation(self.view.as_of) for name in missing}
-            for source, record in self.records(entity):
-                if source.name in missing:
-                    date = date_of(source, record, confirmed[source.name])
-                    found[source.name].append(StandingRecord(source, record, date))
-            for name, records in found.items():
-                if len(records) > 1:
-                    records = selection.best_first(records, selection.record_order(self.key_histories[name].source))
-                known[name] = records
+            known.update(self._standing_in(entity, missing))
         return {name: known[name] for name in self.key_histories if name in stating and known[name]}
+
+    def _standing_in(self, entity: str, sources: set[str]) -> dict[str, list[StandingRecord]]:
+        found: dict[str, list[StandingRecord]] = {name: [] for name in sources}
+        confirmed = {name: self.key_histories[name].source.last_confirmation(self.view.as_of) for name in sources}
+        for source, record in self.records(entity):
+            if source.name in sources:
+                date = date_of(source, record, confirmed[source.name])
+                found[source.name].append(StandingRecord(source, record, date))
+        for name, records in found.items():
+            if len(records) > 1:
+                found[name] = selection.best_first(records, selection.record_order(self.key_histories[name].source))
+        return found
 
     def criteria(self, field: str) -> list[selection.Criterion]:
         """The order in which a field's claims are preferred."""
@@ -181,8 +197,9 @@ class EntityResolver:
         if wanted.across:
             claim, _ = self.across(entity, wanted.across)
             return [claim] if claim else []
-        of_partner = self.stated(entity, wanted.partner) if wanted.partner else []
-        partners_record = of_partner[0].record if of_partner else None
+        partners_record = None
+        if wanted.partner and (of_partner := self.stated(entity, wanted.partner)):
+            partners_record = of_partner[0].record
         eligible = []
         for records in self.standing(entity, field).values():
             definition = records[0].source.definition
@@ -208,9 +225,12 @@ class EntityResolver:
         """The claims that could win, best first. A correction leads while the sources say what it corrected."""
         stated = self.stated(entity, field)
         corrected = self.view.decisions.corrected.get((self.jurisdiction, entity, field))
-        if corrected and corrected.said.value == (digest(stated[0].value) if stated else None):
-            return [claim_corrected(corrected.decision, corrected.number), *stated]
-        return stated
+        if not corrected:
+            return stated
+        said_now = digest(stated[0].value) if stated else None
+        if corrected.said.value != said_now:
+            return stated
+        return [claim_corrected(corrected.decision, corrected.number), *stated]
 
     def across(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
         """A field derived across records: its claim, or why it is in quarantine, or neither if an input is blank."""

@@ -1,6 +1,7 @@
 """From what a user types (an entity, a token, a capture) to the thing itself."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -74,7 +75,10 @@ def find_entity(view: StoreView, given: str, fields: list[str] | None = None) ->
         if view.store.gone:
             advice += " Or only evidence that has been purged named it."
         raise NotFoundError(f'No record names the entity "{given}".', advice)
-    return found[0], resolvers.get(found[0]) or EntityResolver(view, found[0].jurisdiction, [found[0].id], fields)
+    [entity] = found
+    if entity in resolvers:
+        return entity, resolvers[entity]
+    return entity, EntityResolver(view, entity.jurisdiction, [entity.id], fields)
 
 
 def _once_named(view: StoreView, given: str) -> list[Entity]:
@@ -188,18 +192,24 @@ def _across(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
     fields = [field.name for field in view.state.fields if field.across]
     if not fields:
         return
+    entities = _entities_at_locator(view, token)
+    for here in sorted({entity.jurisdiction for entity in entities}):
+        names = sorted(entity.id for entity in entities if entity.jurisdiction == here and entity.id)
+        for resolver in EntityResolver(view, here, names, fields).through_time():
+            survivors = dict.fromkeys(resolver.view.decisions.survivor(here, name) for name in names)
+            for name, field in product(survivors, fields):
+                for claim in resolver.stated(name, field):
+                    yield FoundClaim(resolver.view, Entity(here, name), claim)
+
+
+def _entities_at_locator(view: StoreView, token: tokens.Token) -> set[Entity]:
+    """Each entity that the record or correction which a token points at has ever been about."""
     entities = {found.entity for found in _of_correction(view, token)}
     for source, located in _located(view, token):
         ids = {record.entity for record in KeyHistory(view.blobs, source, [located.key], []).records()}
         ids |= view.decisions.named_with(source.name, located.key)
         entities |= {Entity(source.definition.jurisdiction, name) for name in ids}
-    for here in sorted({entity.jurisdiction for entity in entities}):
-        names = sorted(entity.id for entity in entities if entity.jurisdiction == here and entity.id)
-        for resolver in EntityResolver(view, here, names, fields).through_time():
-            for name in dict.fromkeys(resolver.view.decisions.survivor(here, name) for name in names):
-                for field in fields:
-                    for claim in resolver.stated(name, field):
-                        yield FoundClaim(resolver.view, Entity(here, name), claim)
+    return entities
 
 
 def find_captures(view: StoreView, given: str) -> list[tuple[Source, Capture]]:

@@ -76,15 +76,17 @@ def contending_rows(
     decided = db.name(pa.table({"entity": texts(_decided_entities(view, here))}))
     selects = [f"SELECT NULL::INT AS s, entity FROM {decided}"]
     stating = {s for indexes in competitors.stating.values() for s in indexes}
+    entity_column = "key" if by_key else "entity"
     for s, source in enumerate(competitors.sources):
         if only and source.definition.match.via and s not in stating:
             continue
         shape = shape_to_select(source, competitors.stating)
         if links:
             shape = shape._replace(slots=list(dict.fromkeys([*shape.slots, *source.definition.linking])))
-        rows = attached_rows(db, view, source, shape, only.get(source.name) if only else None, ended=ended)
+        where = only.get(source.name) if only else None
+        rows = attached_rows(db, view, source, shape, where, ended=ended)
         columns = ", ".join(map(quoted, _columns(source, shape, links)))
-        selects.append(f"SELECT {s} AS s, {'key' if by_key else 'entity'} AS entity, {columns} FROM {rows}")
+        selects.append(f"SELECT {s} AS s, {entity_column} AS entity, {columns} FROM {rows}")
     rows = f"({' UNION ALL BY NAME '.join(selects)})"
     retired = [entity for place, entity in view.decisions.split if place == here]
     if retired and not by_key:

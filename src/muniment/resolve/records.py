@@ -105,7 +105,9 @@ def shape_to_select(source: Source, fields: Collection[str]) -> Shape:
 
 
 def _links(blobs: Blobs, source: Source, keys: Filter, entities: Collection[str] | None) -> dict[int, list[Link]]:
-    links, found = read_links(blobs, source), dict[int, list[Link]]()
+    """By the origin of a place or address, its links to these entities, or to any."""
+    links = read_links(blobs, source)
+    found: dict[int, list[Link]] = {}
     if entities is not None:
         links = links.filter(among("entity", texts(entities))(links))
     rows = links.filter(keys(links)).to_pylist()
@@ -123,7 +125,7 @@ def _as_linked_on(records: list[Record], day: str) -> list[Record]:
     if len(holding) == len(records):
         return records
     linked = {(record.t, record.position) for record in holding}
-    others = {(r.t, r.position): r.cells for r in records if (r.t, r.position) not in linked}
+    others = {(one.t, one.position): one.cells for one in records if (one.t, one.position) not in linked}
     return [*holding, *(record_of(row, _NO_LINK) for row in others.values())]
 
 
@@ -190,12 +192,15 @@ class KeyHistory:
         return t, _as_linked_on([*due, *self._undated_stand_ins(versions, t, as_of)], as_of)
 
     def _undated_stand_ins(self, versions: Mapping[int, list[Record]], t: int, as_of: str) -> list[Record]:
+        """The undated rows that had been published by the day, if those of table `t` are not yet due."""
         source = self.source
         waiting = source.capture_of(t).date > as_of and any(not record.effective for record in versions[t])
         if not waiting or source.definition.selection == 1:
             return []
         published = [index for index in versions if source.capture_of(index).date <= as_of]
-        return [record for record in versions[published[-1]] if not record.effective] if published else []
+        if not published:
+            return []
+        return [record for record in versions[published[-1]] if not record.effective]
 
     def start(self, key: str, t: int) -> str:
         """The first day on which a table could speak for a key."""
@@ -251,8 +256,8 @@ def key_history_of(
     if len(entities) > _FEW:
         return read()
     # The history keeps its source alive, so the id cannot come to mean another.
-    asked = id(source), frozenset(entities), frozenset(keys), None if fields is None else frozenset(fields)
-    return blobs.recent(asked, read)
+    asked_fields = None if fields is None else frozenset(fields)
+    return blobs.recent((id(source), frozenset(entities), frozenset(keys), asked_fields), read)
 
 
 def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set[str]:

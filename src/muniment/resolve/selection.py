@@ -141,7 +141,10 @@ def deciding(winner: object, loser: object, order: Sequence[Criterion]) -> Crite
 
 def sort_key(order: Sequence[Criterion], last: str | None = None) -> str:
     """SQL for a value that is least for the best row. The column `last` breaks any tie that remains."""
-    terms = [f"{criterion.sql}, '{'DESC' if criterion.descending else 'ASC'} NULLS LAST'" for criterion in order]
+    terms = []
+    for criterion in order:
+        direction = "DESC" if criterion.descending else "ASC"
+        terms.append(f"{criterion.sql}, '{direction} NULLS LAST'")
     if last:
         terms.append(f"{last}, 'ASC NULLS LAST'")
     return f"create_sort_key({', '.join(terms)})"

@@ -230,9 +230,16 @@ def find_run(store: Store, given: str | None) -> Run:
         if position:
             return store.ledger.entry(position).run
         raise NotFoundError(f"Nothing was known at {given}.", f"The first run was at {store.ledger.entry(1).run.time}.")
+    return _run_with_id(store, given)
+
+
+def _run_with_id(store: Store, given: str) -> Run:
     named = (run for run in store.ledger.runs() if len(given) >= 4 and run.id.startswith(given))
-    runs = list(islice(named, 1 if len(given) == 16 else 2))
-    if len(runs) != 1:
-        problem = f'Several runs match "{given}".' if runs else f'There is no run or time "{given}".'
-        raise NotFoundError(problem, "Give a number or id from `muniment log`, or a time such as 2024-03-14T09:00Z.")
+    enough = 1 if len(given) == 16 else 2  # a whole id cannot match a second run
+    runs = list(islice(named, enough))
+    advice = "Give a number or id from `muniment log`, or a time such as 2024-03-14T09:00Z."
+    if not runs:
+        raise NotFoundError(f'There is no run or time "{given}".', advice)
+    if len(runs) > 1:
+        raise NotFoundError(f'Several runs match "{given}".', advice)
     return runs[0]

@@ -80,9 +80,11 @@ class Workspace:
         """What the store said at `known_at` about the world on `as_of`. Both default to now."""
         if isinstance(known_at, date):
             known_at = known_at.isoformat()
+        elif known_at is not None:
+            known_at = str(known_at)
         store = self.store_to_ask()
         day = None if as_of is None else clock.parse_day(as_of)
-        return StoreView.at(store, day, None if known_at is None else str(known_at))
+        return StoreView.at(store, day, known_at)
 
     def fresh_view(self) -> StoreView:
         """The latest view with nothing remembered, for a proof, which must read every blob itself."""
