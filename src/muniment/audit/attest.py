@@ -11,7 +11,7 @@ from muniment.deliver.columns_of import as_canonical, as_ids, column_named, conv
 from muniment.deliver.grade import Theirs, graded
 from muniment.deliver.gradebook import Gradebook
 from muniment.model.layout import ReadOptions, in_words, locate
-from muniment.model.state import Source
+from muniment.model.state import FieldDefinition, Source
 from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
 from muniment.read.arrow_text import as_text
@@ -28,9 +28,12 @@ from muniment.support.work import Progress, scratch
 
 _NULLS = ("\\N", "NULL", "#N/A")
 """What database dumps and spreadsheets write for no value."""
+_NULLS_UNLESS_TEXT = ("NA", "N/A", "NaN", "nan", "null", "None")
 
 
 class Given(NamedTuple):
+    """The table to grade. `names` are all of its columns, and `locate` puts a row's place into words."""
+
     name: str
     names: list[str]
     cells: pa.Table
@@ -73,8 +76,9 @@ def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
 
     table = frames.to_arrow(frame, wanted)
     cells = {name: as_text(whole(table[name])) for name in wanted}
-    for name in (name for name in wanted if pa.types.is_floating(table[name].type)):
-        cells[name] = pc.if_else(pc.fill_null(pc.is_nan(whole(table[name])), False), "", cells[name])
+    for name in wanted:
+        if pa.types.is_floating(table[name].type):
+            cells[name] = pc.if_else(pc.fill_null(pc.is_nan(whole(table[name])), False), "", cells[name])
     plain = {name for name in wanted if pa.types.is_floating(table[name].type) or pa.types.is_decimal(table[name].type)}
     rows = pa.table({"(n)": pa.arange(0, len(table))} | cells)
     return Given(
@@ -125,26 +129,29 @@ def grade(
     """The counts, and each column's token and grade in the order of the rows."""
     cells = {"n": given.cells["(n)"], "id": as_ids(given.cells[key])}
     for index, (column, name) in enumerate(columns.items()):
-        field, parts = competitors.view.fields[name], given.cells[column].chunks
-        nulls = texts(_NULLS if field.type == "text" else (*_NULLS, "NA", "N/A", "NaN", "nan", "null", "None"))
-        parts = [pc.if_else(pc.is_in(part, nulls), "", part) for part in parts]
-        try:
-            convention = None if column in given.plain else convention_of(field, parts)
-        except AmbiguousError as error:
-            error.advice = "Write it like 1234.5 or 2024-03-14."
-            raise error.at(f"{given.name}, column {column}") from None
-        cells[str(index)] = pa.chunked_array(
-            [as_canonical(trimmed(part), field, convention) for part in parts], pa.string()
-        )
+        cells[str(index)] = _canonical_cells(given, column, competitors.view.fields[name])
     table, tally = pa.table(cells), Gradebook(list(columns), limit)
     names = {f"{n}.{part}": f"{column}_{part}" for n, column in enumerate(columns) for part in ("token", "grade")}
     done = [pa.table({"n": pa.array([], pa.int64())} | dict.fromkeys(names, texts([])))]
-    for batch in graded(
-        competitors, Theirs(table.schema, lambda: [table], columns), by_key=_by_key(competitors, table)
-    ):
+    theirs = Theirs(table.schema, lambda: [table], columns)
+    for batch in graded(competitors, theirs, by_key=_by_key(competitors, table)):
         tally.add(batch, "n", given.locate)
         done.append(batch.select(["n", *names]))
     return tally, pa.concat_tables(done).sort_by("n").select(list(names)).rename_columns(list(names.values()))
+
+
+def _canonical_cells(given: Given, column: str, field: FieldDefinition) -> pa.ChunkedArray:
+    """A column's cells, written as the store writes the values of its field."""
+    nulls = list(_NULLS)
+    if field.type != "text":
+        nulls += _NULLS_UNLESS_TEXT
+    parts = [pc.if_else(pc.is_in(part, texts(nulls)), "", part) for part in given.cells[column].chunks]
+    try:
+        convention = None if column in given.plain else convention_of(field, parts)
+    except AmbiguousError as error:
+        error.advice = "Write it like 1234.5 or 2024-03-14."
+        raise error.at(f"{given.name}, column {column}") from None
+    return pa.chunked_array([as_canonical(trimmed(part), field, convention) for part in parts], pa.string())
 
 
 def _by_key(competitors: Competitors, table: pa.Table) -> bool:

@@ -39,8 +39,13 @@ def audit(
     *,
     compare: bool = False,
 ) -> Audited:
-    """With `compare`, also count the values that have a path, but are not what the store prefers today."""
-    schema, seed = text_schema(fields), secrets.randbelow(10**6) if seed is None and sample is not None else seed
+    """Follow a sample of the values in `rows`, or in the store, to their evidence, and count those that have a path.
+
+    With `compare`, also count the values that have a path, but are not what the store prefers today.
+    """
+    if seed is None and sample is not None:
+        seed = secrets.randbelow(10**6)
+    schema = text_schema(fields)
     given = delivered(view, fields, schema) if rows is None else rows
     with Database() as db, scratch() as folder:
         db.rows(f"CREATE TEMP TABLE delivery AS FROM {db.stream(schema, lambda: given)}")
@@ -60,9 +65,9 @@ def audit(
     stated = {source.name: source.populated(fields) for source in view.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
     declaring = [one.name for one in view.sources(withdrawn=True) if one.definition.traits.basis == "declared"]
-    total = _completeness(
-        entities * len(fields), sum(populated.values()), *map(sum, zip((0, 0), *of_field.values(), strict=True))
-    )
+    sampled = sum(count for count, _ in of_field.values())
+    with_path = sum(count for _, count in of_field.values())
+    total = _completeness(entities * len(fields), sum(populated.values()), sampled, with_path)
     return Audited(
         **asdict(total),
         ok=total.lineage_completeness is not None and total.lineage_completeness >= minimum,
@@ -82,7 +87,8 @@ def audit(
 
 def _outdated(db: Database, view: StoreView, fields: Sequence[str]) -> int:
     today = db.stream(schema_of(fields), partial(preferred_batches, view, fields, tokens=False))
-    value = f"CASE d.field {' '.join(f'WHEN {literal(name)} THEN t.' + quoted(f'{name}.value') for name in fields)} END"
+    cases = [f"WHEN {literal(name)} THEN t.{quoted(f'{name}.value')}" for name in fields]
+    value = f"CASE d.field {' '.join(cases)} END"
     query = f"""SELECT count(*) FROM cells d LEFT JOIN {today} t USING (jurisdiction, entity)
         WHERE problem IS NULL AND {plain_value(view, "d.said")} IS DISTINCT FROM {plain_value(view, value)}"""
     return int(db.rows(query)[0][0])
@@ -97,7 +103,8 @@ def _draw(db: Database, fields: Sequence[str], sample: int | None, seed: int | N
     ]
     values = union(_CELL, selects)
     populated: dict[str, int] = dict(db.rows(f"SELECT field, count(*) FROM {values} GROUP BY field"))
-    if sample is not None and sample < (total := sum(populated.values())):
+    total = sum(populated.values())
+    if sample is not None and sample < total:
         places = pa.array(random.Random(seed).sample(range(total), sample), pa.int64())
         numbers = db.table(f"SELECT n FROM {values} ORDER BY n").take(places)
         values += f" SEMI JOIN {db.name(numbers)} USING (n)"
@@ -106,8 +113,10 @@ def _draw(db: Database, fields: Sequence[str], sample: int | None, seed: int | N
 
 
 def _completeness(cells: int, populated: int, sampled: int, with_path: int) -> Completeness:
-    share = with_path / sampled if sampled else None
-    interval = None if share is None else _wilson(share, sampled)
+    share = interval = None
+    if sampled:
+        share = with_path / sampled
+        interval = _wilson(share, sampled)
     return Completeness(
         cells=cells,
         populated=populated,

@@ -36,16 +36,15 @@ def audit_table(
         assert relation
         if not (last and MARK in relation.comment):
             reading = read(table, relation) if read else _as_planned(view, db, table, relation)
-            columns = {
-                f: c
-                for c, f in reading.columns.items()
-                if f"{c}_token" in relation.columns and (not fields or f in fields)
-            }
-            where = reading.jurisdiction_column
-            place = (
-                cell(db, relation, where) if where else single_quoted(str(reading.jurisdiction)),
-                cell(db, relation, reading.key),
-            )
+            columns = {}
+            for column, field in reading.columns.items():
+                if f"{column}_token" in relation.columns and (not fields or field in fields):
+                    columns[field] = column
+            if reading.jurisdiction_column:
+                jurisdiction = cell(db, relation, reading.jurisdiction_column)
+            else:
+                jurisdiction = single_quoted(str(reading.jurisdiction))
+            place = jurisdiction, cell(db, relation, reading.key)
             return follow(delivered_rows(db, table, relation, view, place, columns), list(columns))
         require_own(table, relation, last, view.store.id)
         if last.known_at > view.position or view.store.ledger.entry(last.known_at).root != last.root:

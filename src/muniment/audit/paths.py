@@ -28,6 +28,8 @@ from muniment.support.sql import literal, literals, quoted
 CORRECTIONS, ACROSS, DECLARED = "(corrections)", "(across records)", "(across declared values)"
 UNCHECKED, NO_CLAIM = "its rule was not run", "its token leads to no claim of this field"
 _KNOWN = dict.fromkeys(("token", "field", "value", "jurisdiction", "entity", "source", "key", "capture"), "VARCHAR")
+_UNSTORED = "FROM drawn ANTI JOIN known USING (token, entity) WHERE token SIMILAR TO 'lin:\\w+-\\d+[xc]-\\w+'"
+"""The drawn corrections, and values derived across records, that are not yet known. They are in no stored table."""
 _Row = dict[str, object]
 
 
@@ -35,41 +37,53 @@ def follow(db: Database, view: StoreView, fields: Sequence[str], replay: TableRe
     """Make the table `known`, of the claims that the tokens in `drawn` name, and replay what they rest on."""
     claims = claims_ever(db, view, lambda _, field: "true" if field in fields else None, every_row=True)
     db.rows(f"CREATE TEMP TABLE known AS SELECT {', '.join(_KNOWN)} FROM {claims} SEMI JOIN drawn USING (token)")
-    unstored = "FROM drawn ANTI JOIN known USING (token, entity) WHERE token SIMILAR TO 'lin:\\w+-\\d+[xc]-\\w+'"
-    others = [field for (field,) in db.rows(f"SELECT DISTINCT field {unstored}")]
+    others = [field for (field,) in db.rows(f"SELECT DISTINCT field {_UNSTORED}")]
     sources = {source for (source,) in db.rows("SELECT DISTINCT source FROM known")}
     pasts = list(view.revisions())
-    needed = [name for past in pasts for name in past.closure(*(field for field in fields if field in past.fields))]
+    needed = []
+    for past in pasts:
+        needed += past.closure(*(field for field in fields if field in past.fields))
     replay.run(lambda source: needed if others or source.name in sources else [])
 
-    # Corrections and values derived across records are in no table. If all that they could rest on is sound, today's
-    # are matched in bulk. Any others are followed one by one.
+    # If all that the unstored values could rest on is sound, today's are matched in bulk. Others are followed singly.
     evidence = (file.address for decision in view.decisions.all for file in decision.files())
-    sound = not replay.unproven and not any(map(view.blobs.problem, evidence))
-    in_bulk = others if sound else []
-    for field in in_bulk:
-        used = view.closure(field)
-        today = db.stream(schema_of(used), partial(preferred_batches, view, used))
-        declaring = literals(source.name for source in view.sources() if source.definition.traits.basis == "declared")
-        declared = f"list_has_any({declaring}, [{', '.join(quoted(f'{name}.source') for name in used)}])"
-        value, token = quoted(f"{field}.value"), quoted(f"{field}.token")
-        db.rows(
-            f"""INSERT INTO known BY NAME SELECT {token} AS token, {literal(field)} AS field, {value} AS value,
-                jurisdiction, entity,
-                if({token} LIKE '%x-%', if({declared}, '{DECLARED}', '{ACROSS}'), '{CORRECTIONS}') AS source
-            FROM {today} WHERE {token} IN (SELECT token {unstored})"""
-        )
-    left = db.rows(f"SELECT DISTINCT token, entity {unstored}")
+    if not replay.unproven and not any(map(view.blobs.problem, evidence)):
+        for field in others:
+            _add_preferred(db, view, field)
+    left = db.rows(f"SELECT DISTINCT token, entity {_UNSTORED}")
     _add(db, [row for token, entity in left for row in _singly(view, token, entity, trust)])
     _add(db, list(_reattached(db, pasts)))
+    _judge_cells(db, view, replay, pasts)
 
-    failed = db.name(_unproven(replay, pasts))
-    same = f"{plain_value(view, 'k.value')} = {plain_value(view, 'd.value')}"
+
+def _add_preferred(db: Database, view: StoreView, field: str) -> None:
+    """Add to `known` the unstored values of a field that are preferred today."""
+    used = view.closure(field)
+    today = db.stream(schema_of(used), partial(preferred_batches, view, used))
+    declaring = literals(source.name for source in view.sources() if source.definition.traits.basis == "declared")
+    declared = f"list_has_any({declaring}, [{', '.join(quoted(f'{name}.source') for name in used)}])"
+    value, token = quoted(f"{field}.value"), quoted(f"{field}.token")
+    db.rows(
+        f"""INSERT INTO known BY NAME SELECT {token} AS token, {literal(field)} AS field, {value} AS value,
+            jurisdiction, entity,
+            if({token} LIKE '%x-%', if({declared}, '{DECLARED}', '{ACROSS}'), '{CORRECTIONS}') AS source
+        FROM {today} WHERE {token} IN (SELECT token {_UNSTORED})"""
+    )
+
+
+def _same_value(view: StoreView) -> str:
+    """SQL for whether the drawn value `d` is that of the known claim `k`."""
+    equal = f"{plain_value(view, 'k.value')} = {plain_value(view, 'd.value')}"
     # PostgreSQL keeps 15 digits of a double that goes into a numeric column.
     numbers = literals(field.name for field in view.state.fields if field.type in NUMERIC)
     cut = "TRY_CAST(printf('%.15g', TRY_CAST(k.value AS DOUBLE)) AS DOUBLE) = TRY_CAST(d.value AS DOUBLE)"
-    same += f""" OR list_contains({numbers}, d.field) AND '.' IN k.value AND length(k.value) > 16
+    return f"""{equal} OR list_contains({numbers}, d.field) AND '.' IN k.value AND length(k.value) > 16
         AND length(d.value) < length(k.value) AND coalesce({cut}, false)"""
+
+
+def _judge_cells(db: Database, view: StoreView, replay: TableReplay, pasts: Sequence[StoreView]) -> None:
+    """Make the table `cells`: each drawn value, with the first reason for which it has no path."""
+    failed, same = db.name(_unproven(replay, pasts)), _same_value(view)
     # One claim of a district has thousands of owners, so they are looked up apart from the claim.
     claim = """SELECT token, field, any_value(value) AS value, any_value(source) AS source,
         any_value(capture) AS capture, min(jurisdiction || '/' || entity) AS owner FROM known GROUP BY token, field"""
@@ -147,13 +161,12 @@ def _misread_tokens(db: Database, replay: TableReplay) -> str:
 def _unproven(replay: TableReplay, pasts: Sequence[StoreView]) -> pa.Table:
     """A derived claim's inputs may come from earlier captures, so a failure in any of them counts against it."""
     found = {tuple(item) for item in replay.unproven}
-    for source in (source for past in pasts for source in past.sources(withdrawn=True)):
+    sources = [source for past in pasts for source in past.sources(withdrawn=True)]
+    for source in sources:
         failed = {item.field for item in replay.unproven if item.source == source.name and item.tried}
         derived = [name for name in source.definition.fields if failed & set(source.definition.closure(name)[:-1])]
         found |= {(source.name, capture.address, name, True) for capture in source.captures for name in derived}
-    schema = pa.schema([(name, pa.string()) for name in ("source", "capture", "field")]).append(
-        pa.field("tried", pa.bool_())
-    )
+    schema = pa.schema({"source": pa.string(), "capture": pa.string(), "field": pa.string(), "tried": pa.bool_()})
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in found], schema)
 
 

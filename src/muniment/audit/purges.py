@@ -30,12 +30,15 @@ def set_purged_apart(db: Database, view: StoreView) -> tuple[int, list[Problem]]
     locators, fields = [], []
     for locator, field, text, count, entity in lost:
         token = tokens.parse(text)
-        for removal, source, capture in gone_behind(view, token)[:1]:
-            # A token that points at a surviving capture can rest on a purged one only by way of its inputs.
-            if capture.prefix == token.prefix or field in derived:
-                found[f"{capture.name} of {source.name}, {removal.clause}"].append((count, f"{entity} {field}"))
-                locators.append(locator)
-                fields.append(field)
+        gone = gone_behind(view, token)
+        if not gone:
+            continue
+        removal, source, capture = gone[0]
+        # A token that points at a surviving capture can rest on a purged one only by way of its inputs.
+        if capture.prefix == token.prefix or field in derived:
+            found[f"{capture.name} of {source.name}, {removal.clause}"].append((count, f"{entity} {field}"))
+            locators.append(locator)
+            fields.append(field)
     if found:
         named = db.name(pa.table({"locator": locators, "field": fields}))
         db.rows(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from muniment.bundle.format import Line, Stated, Value
 from muniment.explain.describe import decisions_behind, file_of
 from muniment.explain.describe_rules import reply_used
+from muniment.model.answers import FileInfo
 from muniment.model.canonical import short
 from muniment.model.captures import Capture, File
 from muniment.model.decisions import Decision
@@ -191,7 +192,7 @@ class Contents:
             self._files_of(capture, file, f"evidence/{source.name}/{capture.date}")
         self.shown[key].positions.add(position)
 
-    def _files_of(self, capture: Capture, file: File | None, folder: str) -> None:
+    def _files_of(self, capture: Capture, file: FileInfo | None, folder: str) -> None:
         listed = self._blobs.get_json(capture.address, list[File]) if capture.listed else []
         for one in listed:
             if not file or (one.name == "metadata.json" and capture.origin):

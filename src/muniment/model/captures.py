@@ -161,7 +161,8 @@ class Capture(Frozen, frozen=True):
     @property
     def order(self) -> tuple[str, str, int]:
         """Its place in the series. A worker may stamp again what it collected long ago."""
-        return self.date, self.collected if self.stamps else "", self.number
+        collected = self.collected if self.stamps else ""
+        return self.date, collected, self.number
 
 
 def occurrences(captures: Sequence[Capture]) -> dict[int, int]:

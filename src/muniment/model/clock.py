@@ -37,7 +37,8 @@ def in_words(moment: str) -> str:
 
 def parse_day(given: str | date) -> str:
     try:
-        return (date.fromisoformat(given) if isinstance(given, str) else given).isoformat()[:10]
+        day = date.fromisoformat(given) if isinstance(given, str) else given
+        return day.isoformat()[:10]
     except ValueError:
         raise InputError(f'"{given}" is not a date.', "Write it as 2024-03-14.") from None
 

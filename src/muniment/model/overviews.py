@@ -48,10 +48,14 @@ class Excerpt(Answer, frozen=True):
     def near(self) -> dict[int, ExcerptCell]:
         """The cells that were used, the key, and as many beside them as fit a page."""
         used = [n for n, cell in enumerate(self.cells) if cell.used] or [0]
-        order = sorted(
-            range(len(self.cells)), key=lambda n: min(abs(n - other) for other in used) * (not self.cells[n].key)
-        )
-        return {n: self.cells[n] for n in sorted(order[: max(_NEAR, len(used) + 1)])}
+
+        def distance(n: int) -> int:
+            if self.cells[n].key:
+                return 0
+            return min(abs(n - other) for other in used)
+
+        nearest = sorted(range(len(self.cells)), key=distance)[: max(_NEAR, len(used) + 1)]
+        return {n: self.cells[n] for n in sorted(nearest)}
 
 
 class Excerpts(Answer, frozen=True):

@@ -37,7 +37,8 @@ def step_cell(field: str) -> Attribute:
 
 def raw_cell(field: str, index: int, name: str | None = None) -> Attribute:
     """Known by its place, so that an attribute may be renamed. It has no name once the field map drops it."""
-    return (*([name] if name else []), f"({field} raw {index})")
+    place = f"({field} raw {index})"
+    return (name, place) if name else (place,)
 
 
 def is_own(attribute: Attribute) -> bool:
@@ -49,8 +50,14 @@ def step_id(version: str) -> str:
 
 
 def write_step(version: str, repeat: int, inputs: Sequence[str]) -> str:
-    """`repeat` counts the run's earlier records with the same key: each was handed tokens of its own."""
-    return " ".join([step_id(version), *[f"#{repeat}"] * bool(repeat), *inputs])
+    """A step's cell: its rule's id, any `repeat`, and the tokens that it cites.
+
+    `repeat` counts the run's earlier records with the same key: each was handed tokens of its own.
+    """
+    words = [step_id(version)]
+    if repeat:
+        words.append(f"#{repeat}")
+    return " ".join([*words, *inputs])
 
 
 def inputs_of(step: str) -> list[str]:

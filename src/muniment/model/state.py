@@ -205,15 +205,13 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     def rules(self, field: str) -> list[RuleDefinition]:
         """Every rule that a field's claims pass through, as written: without the versions of the software."""
-        return [
-            replace(
-                rule,
-                engine=0,
-                lookup=rule.lookup and replace(rule.lookup, reader=""),
-                rates=rule.rates and replace(rule.rates, reader=""),
-            )
-            for rule in (self.fields[name].rule for name in self.closure(field))
-        ]
+        written = []
+        for name in self.closure(field):
+            rule = self.fields[name].rule
+            lookup = rule.lookup and replace(rule.lookup, reader="")
+            rates = rule.rates and replace(rule.rates, reader="")
+            written.append(replace(rule, engine=0, lookup=lookup, rates=rates))
+        return written
 
     def versions(self, field: str) -> list[str]:
         return [self.fields[name].version for name in self.closure(field)]
@@ -225,11 +223,13 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     def matches_as(self, other: "SourceDefinition") -> bool:
         """Whether `matching` is the same, apart from the version of the built-in rules."""
-        was, now = (
-            (replace(side.match, engine=0, via=via and replace(via, rule="")), side.jurisdiction, side.mode)
-            for side, via in ((self, self.match.via), (other, other.match.via))
-        )
-        return was == now and self.rules(MATCHED) == other.rules(MATCHED)
+        if (self.jurisdiction, self.mode) != (other.jurisdiction, other.mode):
+            return False
+        return self._match_as_written() == other._match_as_written() and self.rules(MATCHED) == other.rules(MATCHED)
+
+    def _match_as_written(self) -> MatchRule:
+        via = self.match.via and replace(self.match.via, rule="")
+        return replace(self.match, engine=0, via=via)
 
     @property
     def competing(self) -> tuple[int, bool]:
@@ -287,7 +287,8 @@ class Source(Frozen, frozen=True):
     @property
     def standing(self) -> range:
         """The tables of the captures that still speak: the last complete one, and any since."""
-        return range(max((t for t, table in enumerate(self.tables) if table.complete), default=0), len(self.tables))
+        complete = [t for t, table in enumerate(self.tables) if table.complete]
+        return range(max(complete, default=0), len(self.tables))
 
     @property
     def repeats_keys(self) -> bool:
@@ -332,14 +333,12 @@ class Source(Frozen, frozen=True):
 
     def extends(self, earlier: "Source") -> bool:
         """Whether it makes every claim that an earlier state of it made, with the same tokens."""
-        return (
-            (replace(self.definition, steps=earlier.definition.steps), self.links)
-            == (earlier.definition, earlier.links)
-            and self.tables[: len(earlier.tables)] == earlier.tables
-            and all(
-                self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(len(earlier.tables))
-            )
-        )
+        if replace(self.definition, steps=earlier.definition.steps) != earlier.definition:
+            return False
+        count = len(earlier.tables)
+        if self.links != earlier.links or self.tables[:count] != earlier.tables:
+            return False
+        return all(self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(count))
 
     def shortfall(self, t: int) -> str | None:
         """Why a table's capture is known not to be the whole of its source."""
@@ -360,8 +359,12 @@ class Source(Frozen, frozen=True):
     def replaced_by(self, number: int) -> Capture | None:
         """The capture that a reissue took the place of, and that would speak again without it."""
         own = self.captures[number]
-        earlier = (c for c in reversed(self.captures) if c.status == "replaced" and c.published == own.published)
-        return next(earlier, None) if own.status == "accepted" and own.published else None
+        if own.status != "accepted" or not own.published:
+            return None
+        for capture in reversed(self.captures):
+            if capture.status == "replaced" and capture.published == own.published:
+                return capture
+        return None
 
     def first(self, count: int) -> "Source":
         """As if it had only so many of its first tables."""
@@ -376,8 +379,9 @@ class Source(Frozen, frozen=True):
             yield capture.address, f"{capture.name}, a capture of {self.name}"
             if capture.hold:
                 yield capture.hold.reasons, f"why {capture.name}, a capture of {self.name}, was held"
-            for address in capture.stamps.parts if capture.stamps else ():
-                yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
+            if capture.stamps:
+                for address in capture.stamps.parts:
+                    yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
         if self.links:
             yield self.links.address, f"the table of matches of {self.name}"
         for mapping in self.definition.applied:
@@ -471,15 +475,15 @@ class State(Frozen, frozen=True):
 
     def revises(self, earlier: "State", load: Callable[[str], Source]) -> tuple[str, ...]:
         """Where more has happened since an earlier state than that sources and releases were added at the end."""
-        if earlier.sources and (self.fields, self.decisions, self.reviews) != (
-            earlier.fields,
-            earlier.decisions,
-            earlier.reviews,
-        ):
+        shared_before = earlier.fields, earlier.decisions, earlier.reviews
+        if earlier.sources and (self.fields, self.decisions, self.reviews) != shared_before:
             return (EVERYWHERE,)
         now = {ref.name: ref for ref in self.sources}
-        changed = ((ref, now.get(ref.name)) for ref in earlier.sources if ref != now.get(ref.name))
-        revised = (
-            (old, new or old) for old, new in changed if not (new and load(new.address).extends(load(old.address)))
-        )
-        return tuple(sorted({ref.jurisdiction for pair in revised for ref in pair}))
+        revised = set()
+        for old in earlier.sources:
+            new = now.get(old.name)
+            if new is None:
+                revised.add(old.jurisdiction)
+            elif new != old and not load(new.address).extends(load(old.address)):
+                revised |= {old.jurisdiction, new.jurisdiction}
+        return tuple(sorted(revised))

@@ -16,12 +16,18 @@ Trust = Callable[[Code], bool]
 
 @dataclass
 class Findings:
+    """The counts of the claims that passed, by what they rest on, and what failed or could not be checked."""
+
     reproduced: int = 0
     attested: int = 0
     declared: int = 0
     failures: list[Problem] = field(default_factory=list)
     unchecked: list[Problem] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
+
+    def note(self, text: str) -> None:
+        """Add a note for the reader. Each is given once."""
+        self.notes[text] = None
 
     def count(self, basis: Basis, claims: int) -> None:
         """Note so many claims that passed, by what they rest on."""
@@ -45,23 +51,23 @@ class Findings:
         """The fields that rest on Python that may not run, which are noted as unchecked."""
         definition, blocked = source.definition, set()
         for name in fields:
-            for code in (definition.fields[used].rule.code for used in definition.closure(name)):
-                if code and not trust(code):
-                    blocked.add(name)
-                    advice = "Read it with `muniment evidence`, then pass --trust."
-                    problem = Problem(
-                        f"{source.name}.{name}",
-                        f"The stored {code.file} ({code.files[code.file]}) is not the project's. {advice}",
-                    )
-                    if problem not in self.unchecked:
-                        self.unchecked.append(problem)
+            codes = [definition.fields[used].rule.code for used in definition.closure(name)]
+            for code in codes:
+                if not code or trust(code):
+                    continue
+                blocked.add(name)
+                stranger = f"The stored {code.file} ({code.files[code.file]}) is not the project's."
+                advice = "Read it with `muniment evidence`, then pass --trust."
+                problem = Problem(f"{source.name}.{name}", f"{stranger} {advice}")
+                if problem not in self.unchecked:
+                    self.unchecked.append(problem)
         return blocked
 
     def note_retired(self, source: Source, t: int) -> None:
         """Note it if a table was made by an earlier version of its reader than the one that replays it."""
         reader = source.tables[t].reader
         if reader != versions.current(reader):
-            self.notes[f"Reader {reader} is retired, so {versions.current(reader)} was used."] = None
+            self.note(f"Reader {reader} is retired, so {versions.current(reader)} was used.")
 
     def report(self, token: str | None = None, value: str | None = None) -> Replayed:
         """The answer of `replay`. A replay of one claim gives its token and value."""

@@ -1,6 +1,6 @@
 """Every blob that the ledger names, and whatever is wrong on the way to them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -42,7 +42,8 @@ class Inventory:
                 self.problems.append(Problem(f"run {position}", error.problem))
                 earlier = None
                 continue
-            self.problems += [Problem(f"run {position}", problem) for problem in self._misplaced(entry, earlier)][:1]
+            if problem := self._misplaced(entry, earlier):
+                self.problems.append(Problem(f"run {position}", problem))
             earlier, self.root = entry, entry.root
             visit(entry)
             self._subject(entry.run)
@@ -56,70 +57,81 @@ class Inventory:
         found = zip(self.blobs.items(), problems, strict=True)
         return {address: Problem(what, f"{address} is {problem}.") for (address, what), problem in found if problem}
 
-    def _misplaced(self, entry: Entry, earlier: Entry | None) -> Iterator[str]:
+    def _misplaced(self, entry: Entry, earlier: Entry | None) -> str | None:
+        """Why an entry does not belong in this store, or after the one before it."""
         run = entry.run
         if run.store != self._store.id or (run.position == 1 and run.format != self._store.format):
-            yield f"It and {MARKER} name different stores or formats."
-        if earlier and entry.before != earlier.after:
-            yield "It does not extend the runs before it: it, or the one before, was replaced or inserted."
-        if earlier and (run.previous != earlier.run.latest or (run.topic != STATE and run.state != earlier.run.state)):
-            yield "It misstates what came before it."
-        if earlier and run.time < earlier.run.time and not run.rewinds:
-            yield "It is dated before the run that it follows."
+            return f"It and {MARKER} name different stores or formats."
+        if not earlier:
+            return None
+        if entry.before != earlier.after:
+            return "It does not extend the runs before it: it, or the one before, was replaced or inserted."
+        if run.previous != earlier.run.latest or (run.topic != STATE and run.state != earlier.run.state):
+            return "It misstates what came before it."
+        if run.time < earlier.run.time and not run.rewinds:
+            return "It is dated before the run that it follows."
+        return None
 
-    def _first(self, address: str, what: str, load: Callable[[str], T]) -> Iterator[T]:
+    def _first(self, address: str, what: str, load: Callable[[str], T]) -> T | None:
         """The blob's content, the first time that it is named, if it is whole."""
-        if address not in self.blobs:
-            self.blobs[address] = what
-            try:
-                content = load(address)
-            except DamageError as error:
-                whole = not self._store.blobs.problem(address)
-                (self.problems if whole else self.unreadable).append(Problem(what, error.problem))
+        if address in self.blobs:
+            return None
+        self.blobs[address] = what
+        try:
+            return load(address)
+        except DamageError as error:
+            if self._store.blobs.problem(address):
+                self.unreadable.append(Problem(what, error.problem))
             else:
-                yield content
+                self.problems.append(Problem(what, error.problem))
+            return None
 
     def _name(self, address: str, what: str) -> None:
         self.blobs.setdefault(address, what)
 
     def _subject(self, run: Run) -> None:
-        if run.subject and not self._gone.has_subject(run):
-            what = f"the {run.kind} of run {run.position}"
-            for subject in self._first(run.subject, what, partial(self._store.blobs.get_json, kind=Subject)):
-                for address in subject.blobs:
-                    self._name(address, f"evidence for {what}")
+        if not run.subject or self._gone.has_subject(run):
+            return
+        what = f"the {run.kind} of run {run.position}"
+        if subject := self._first(run.subject, what, partial(self._store.blobs.get_json, kind=Subject)):
+            for address in subject.blobs:
+                self._name(address, f"evidence for {what}")
 
     def _state(self, address: str, position: int) -> None:
-        store = self._store
-        for state in self._first(address, f"the state after run {position}", store.state):
-            self.problems += mismeasured([field.across for field in state.fields if field.across])
-            if state.reviews:
-                self._name(state.reviews, f"the lapsed decisions after run {position}")
-            for named in state.decisions:
-                for decision in self._first(named, f"the decision of run {position}", store.decision):
-                    for file in decision.files():
-                        self._name(file.address, f"{file.name}, evidence for run {position}")
-                    if isinstance(decision, CorrectDecision) and not decision.is_intact():
-                        self.problems.append(
-                            Problem(f"the decision of run {position}", "Its hash is not that of its content.")
-                        )
-            for ref in (ref for ref in state.sources if ref.address not in self.blobs):
-                for source in self._first(
-                    ref.address, f"the description of {ref.name} after run {position}", store.source
-                ):
-                    self.problems += misdescribed(source)
-                    self._source(source)
+        state = self._first(address, f"the state after run {position}", self._store.state)
+        if state is None:
+            return
+        self.problems += mismeasured([field.across for field in state.fields if field.across])
+        if state.reviews:
+            self._name(state.reviews, f"the lapsed decisions after run {position}")
+        for decision in state.decisions:
+            self._decision(decision, position)
+        for ref in state.sources:
+            what = f"the description of {ref.name} after run {position}"
+            if source := self._first(ref.address, what, self._store.source):
+                self.problems += misdescribed(source)
+                self._source(source)
+
+    def _decision(self, address: str, position: int) -> None:
+        what = f"the decision of run {position}"
+        decision = self._first(address, what, self._store.decision)
+        if decision is None:
+            return
+        for file in decision.files():
+            self._name(file.address, f"{file.name}, evidence for run {position}")
+        if isinstance(decision, CorrectDecision) and not decision.is_intact():
+            self.problems.append(Problem(what, "Its hash is not that of its content."))
 
     def _source(self, source: Source) -> None:
         blobs = self._store.blobs
         for capture in source.surviving_captures:
             what = f"{capture.name}, a capture of {source.name}"
             for address in capture.file_lists:
-                for files in self._first(address, what, partial(blobs.get_json, kind=list[File])):
+                if files := self._first(address, what, partial(blobs.get_json, kind=list[File])):
                     for file in files:
                         self._name(file.address, f"{file.name} of {what}" if capture.listed else what)
         for address in source.replies.values():
-            for index in self._first(address, f"the geocoded addresses of {source.name}", partial(read_index, blobs)):
+            if index := self._first(address, f"the geocoded addresses of {source.name}", partial(read_index, blobs)):
                 for reply in index.values():
                     self._name(reply.address, f"a geocoder's reply to {source.name}")
         for address, what in source.blobs():

@@ -57,9 +57,7 @@ def misquotes(
                 cells = {}
         for field, name, slot in sorted(quotes):
             if name not in cells:
-                findings.notes[
-                    f"{source.name}: no reader finds {name} in its bytes, so that too is the worker's word."
-                ] = None
+                findings.note(f"{source.name}: no reader finds {name} in its bytes, so that too is the worker's word.")
                 continue
             for position, quoted, published in islice(_differing(own, slot, cells[name]), most):
                 place = f"{page.name} {declared.layout.counts} {position % MEMBER_SPAN}"
@@ -74,11 +72,12 @@ def _published(
     """Each attribute that a reader finds, aligned with the rows."""
     hints = [wrapper + name for name in names for wrapper in WRAPPERS]
     # Where Muniment read the page for the worker, its choices were recorded. They may not suit the other pages.
-    options = (
-        ReadOptions() if layout.paged else ReadOptions(*(getattr(layout, n) for n in ReadOptions.__struct_fields__))
-    )
     if layout.sheet:  # only the whole layout says whether a workbook's cells were read with the zeros that it shows
-        options = layout
+        options: ReadOptions = layout
+    elif layout.paged:
+        options = ReadOptions()
+    else:
+        options = ReadOptions(*(getattr(layout, name) for name in ReadOptions.__struct_fields__))
     reading = open_reading(path, page.name, options, hints, folder)
     if len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
         return {}
@@ -97,13 +96,17 @@ def _differing(rows: pa.Table, slot: int, published: pa.Array) -> Iterator[tuple
     quoted = trimmed(whole(rows[raw_name(slot)]))
     differs = pc.fill_null(pc.not_equal(quoted, trimmed(published)), True)
     columns = (column.filter(differs).to_pylist() for column in (rows["position"], quoted, published))
-    return (row for row in zip(*columns, strict=True) if row[2] is None or _meaning(row[1]) != _meaning(row[2]))
+    for position, quote, cell in zip(*columns, strict=True):
+        if cell is None or _meaning(quote) != _meaning(cell):
+            yield position, quote, cell
 
 
 def _meaning(text: str) -> object:
     """A parser gives the worker 1.5 for 1.50, and writes a list or a time with other spacing."""
     try:
         number = Decimal(text)
-        return text.strip() if re.match(r"\s*0[0-9]|\s*[0-9]{16}", text) else number.normalize(Context(15))
+        if re.match(r"\s*0[0-9]|\s*[0-9]{16}", text):  # an id, whose every digit counts
+            return text.strip()
+        return number.normalize(Context(15))
     except (InvalidOperation, ValueError):
         return fold(text.replace("T00:00:00", ""))

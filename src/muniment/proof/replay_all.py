@@ -24,7 +24,9 @@ def replay_all(view: StoreView, trust: Trust, workers: Workers) -> Findings:
     """Make every claim of every run again from its evidence, and say which were reproduced."""
     tasks, seen = dict[str, _Task](), set[str]()
     for past in view.revisions():
-        for ref in (ref for ref in past.state.sources if ref.address not in seen):
+        for ref in past.state.sources:
+            if ref.address in seen:
+                continue
             seen.add(ref.address)
             task = tasks.setdefault(ref.name, _Task(ref.name, view.as_of, [], []))
             task.positions.append(past.position)
@@ -41,5 +43,6 @@ def _replay(store: Store, task: _Task, progress: Progress) -> Findings:
     with scratch() as folder:
         replay = TableReplay(views[0], folder, task.trusted.__contains__, progress)
         for view in views:
-            replay.one(view, source := view.source(task.source), source.definition.fields)
+            source = view.source(task.source)
+            replay.one(view, source, source.definition.fields)
     return replay.findings

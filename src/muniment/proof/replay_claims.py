@@ -48,13 +48,12 @@ def first_stated(rows: pa.Table, t: int, field: str) -> pa.ChunkedArray:
 
 def sample_claims(view: StoreView, size: int, seed: int | None, sources: Sequence[Source] = ()) -> list[Claim]:
     """Drawn evenly from all that today's rules make of every accepted capture."""
-    pools = [
-        (source, t, part, field, positions)
-        for source in sources or view.sources()
-        for t, table in enumerate(source.tables)
-        for part in range(len(table.parts))
-        for field, positions in first_claims(view.blobs, source, t, part, source.definition.stated).items()
-    ]
+    pools = []
+    for source in sources or view.sources():
+        for t, table in enumerate(source.tables):
+            for part in range(len(table.parts)):
+                by_field = first_claims(view.blobs, source, t, part, source.definition.stated)
+                pools += [(source, t, part, field, positions) for field, positions in by_field.items()]
     starts = [0, *accumulate(len(pool[-1]) for pool in pools)]
     drawn: dict[tuple[str, int, int], list[tuple[str, int]]] = {}
     for number in random.Random(seed).sample(range(starts[-1]), min(size, starts[-1])):

@@ -34,8 +34,13 @@ from muniment.support.columns import whole
 from muniment.support.errors import MunimentError, UnreadableError
 from muniment.support.work import Progress, in_parallel
 
+_RECORDS = ""
+"""In place of a field, for a difference in the records themselves, which spoils every field."""
+
 
 class Unproven(NamedTuple):
+    """A field of a capture whose replay failed or, if it was not `tried`, was not allowed to run."""
+
     source: str
     capture: str
     field: str
@@ -52,6 +57,8 @@ class Misread(NamedTuple):
 
 
 class TableReplay:
+    """Builds stored tables again in a scratch folder, each step once, and gathers what differs in `findings`."""
+
     def __init__(self, view: StoreView, scratch: Path, trust: Trust, progress: Progress) -> None:
         self._view, self._scratch, self._trust, self._progress = view, scratch, trust, progress
         self.blobs = view.store.overlaid(scratch).blobs
@@ -62,7 +69,7 @@ class TableReplay:
         self._seen: set[tuple[object, ...]] = set()
 
     def run(self, wanted: Callable[[Source], list[str]], *, past: bool = True) -> None:
-        """With `past`, every state that the ledger has had, old rules included. `wanted` names a source's fields."""
+        """Replay the fields that `wanted` names of each source. With `past`, in every state that the ledger has had."""
         for view in self._view.revisions() if past else [self._view]:
             for source in view.sources(withdrawn=True):
                 self.one(view, source, wanted(source))
@@ -75,13 +82,11 @@ class TableReplay:
 
     def _links(self, past: StoreView, source: Source, fields: list[str]) -> None:
         links, via = source.links, source.definition.match.via
-        if (
-            not (links and via)
-            or source.withdrawn
-            or any(other.rests_on_purged for other in past.sources(source.definition.jurisdiction))
-            or (links,) in self._seen
-            or via.to not in past.fields
-        ):
+        if not (links and via) or source.withdrawn:
+            return
+        if any(other.rests_on_purged for other in past.sources(source.definition.jurisdiction)):
+            return
+        if (links,) in self._seen or via.to not in past.fields:
             return
         self._seen.add((links,))
         try:
@@ -92,36 +97,33 @@ class TableReplay:
             problem = error.problem
         if problem:
             self.findings.failures.append(Problem(f"{source.name}, its matches by {via.by}", problem))
-            self.unproven |= {
-                Unproven(source.name, capture.address, field) for capture in source.captures for field in fields
-            }
+            self._leave_unproven(source, fields, tried=True)
+
+    def _leave_unproven(self, source: Source, fields: Iterable[str], *, tried: bool) -> None:
+        """Note that these fields are not proven in any capture of a source."""
+        for field in fields:
+            self.unproven |= {Unproven(source.name, capture.address, field, tried) for capture in source.captures}
 
     def _source(self, source: Source, fields: list[str]) -> None:
         self.findings.failures += [problem for problem in misdescribed(source) if problem not in self.findings.failures]
         blocked = self.findings.untrusted(source, self._trust, fields)
-        self.unproven |= {
-            Unproven(source.name, capture.address, field, tried=False)
-            for capture in source.captures
-            for field in blocked
-        }
-        kept = tuple(source.definition.fields[field] for field in fields if field not in blocked)
-        tabulator = Tabulator(
-            self.blobs,
-            replace(source.definition, mappings=kept),
-            Replies(self.blobs, source.replies),
-            self._scratch,
-            self._progress,
-        )
+        self._leave_unproven(source, blocked, tried=False)
+        allowed = [field for field in fields if field not in blocked]
+        definition = replace(source.definition, mappings=tuple(source.definition.fields[field] for field in allowed))
+        replies = Replies(self.blobs, source.replies)
+        tabulator = Tabulator(self.blobs, definition, replies, self._scratch, self._progress)
         for t, table in enumerate(source.tables):
             if not table.is_intact:
-                self._remains(source, t, [field for field in fields if field not in blocked])
+                self._remains(source, t, allowed)
                 continue
             steps = {field: (source.name, table.parts, table.columns[field]) for field in tabulator.definition.fields}
             todo = [field for field, step in steps.items() if step not in self._seen]
             records = (source.name, table.step, table.parts)
             if todo or records not in self._seen:
-                done = replace(table, columns={field: table.columns[field] for field in steps if field not in todo})
-                self._table(tabulator, source, t, todo, done if records in self._seen else None)
+                done = None
+                if records in self._seen:
+                    done = replace(table, columns={field: table.columns[field] for field in steps if field not in todo})
+                self._table(tabulator, source, t, todo, done)
                 self._seen |= {records, *steps.values()}
 
     def _table(self, tabulator: Tabulator, source: Source, t: int, fields: list[str], done: Table | None) -> None:
@@ -141,16 +143,13 @@ class TableReplay:
         except MunimentError as error:
             if isinstance(error, UnreadableError) and self._superseded(source, t):
                 return self._note_misread(source, t, fields, replace(stored, parts=()))
-            differences, counts = {"": error.problem}, []
+            differences, counts = {_RECORDS: error.problem}, []
         if differences and stored.reader != versions.current(stored.reader):
-            self.findings.notes["A retired reader may have misread it. `muniment build` reads it again."] = None
-        failed = [
-            field for field in fields if "" in differences or differences.keys() & set(source.definition.closure(field))
-        ]
+            self.findings.note("A retired reader may have misread it. `muniment build` reads it again.")
+        failed = [field for field in fields if differences.keys() & {_RECORDS, *source.definition.closure(field)}]
         self.unproven |= {Unproven(source.name, capture.address, field) for field in failed}
-        self.findings.failures += [
-            Problem(f"{source.name}, {capture.name} ({capture.date})", text) for text in differences.values()
-        ]
+        what = f"{source.name}, {capture.name} ({capture.date})"
+        self.findings.failures += [Problem(what, text) for text in differences.values()]
         count = sum(len(part[field]) for part in counts for field in fields if field not in failed)
         self.findings.count(source.definition.traits.basis, count)
         return None
@@ -175,58 +174,40 @@ class TableReplay:
                 wrong += differing
                 self.findings.reproduced += len(claimed) - differing
         if wrong:
-            self.findings.notes[
+            self.findings.note(
                 f"{source.name}: reader {stored.reader} misread {source.capture_of(t).name}. Of its claims, {wrong:,} "
                 "did not replay and are not counted. A later build has replaced them."
-            ] = None
+            )
 
     def _remains(self, source: Source, t: int, fields: list[str]) -> None:
         """A table that was compared with a purged one cannot be made again, but the claims that it first stated can."""
         table = source.tables[t]
-        if not table.parts or (step := (source.name, table.parts, *map(table.columns.get, fields))) in self._seen:
+        step = (source.name, table.parts, *map(table.columns.get, fields))
+        if not table.parts or step in self._seen:
             return
         self._seen.add(step)
         for part in read_table(self.blobs, source.definition, table, t, Shape.of(source.definition, *fields)):
-            records = map(record_of, part.to_pylist())
-            own = [
-                (r, field)
-                for r in records
-                for field in fields
-                if r.value(field) and r.origin(field) == t * TABLE_SPAN + r.position
-            ]
-            found = replay_claims(self.blobs, [claim_of(source, *pair) for pair in own], self._trust)
+            claims = []
+            for record in map(record_of, part.to_pylist()):
+                here = t * TABLE_SPAN + record.position
+                own = [field for field in fields if record.value(field) and record.origin(field) == here]
+                claims += [claim_of(source, record, field) for field in own]
+            found = replay_claims(self.blobs, claims, self._trust)
             self.findings.add(found)
-            self.unproven |= {Unproven(source.name, source.capture_of(t).address, f) for f in fields if found.failures}
+            if found.failures:
+                self.unproven |= {Unproven(source.name, source.capture_of(t).address, field) for field in fields}
 
 
 def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: list[str]) -> Iterator[tuple[str, str]]:
-    """By field, or under "" for the records. Parquet's bytes may vary, so unequal addresses prove nothing."""
+    """By field, or under _RECORDS. Parquet's bytes may vary, so unequal addresses prove nothing."""
     stored, definition = source.tables[t], source.definition
-
-    def first(shape: Shape, columns: list[str]) -> str | None:
-        old, new = (
-            pa.concat_tables([shape.schema.empty_table(), *read_table(blobs, definition, side, t, shape)])
-            for side in (stored, again)
-        )
-        if len(old) != len(new):
-            return f"The store holds {len(old):,} records of it, and its bytes give {len(new):,}."
-        for name in (name for name in columns if not old[name].equals(new[name])):
-            row = pc.index(
-                pc.not_equal(*(pc.fill_null(side[name].cast(pa.string()), "") for side in (old, new))), True
-            ).as_py()
-            place = in_words(source.locator(t, new["position"][row].as_py()))
-            label = source.column_name(t, int(name[4:])) if name[4:].isdigit() else name
-            was, now = old[name][row].as_py(), new[name][row].as_py()
-            return f"At {place}, {label} is stored as {was!r} and replays as {now!r}."
-        return None
-
     for old, new, column in ((stored.vanished, again.vanished, "key"), (stored.rejects, again.rejects, "position")):
         if old != new and not (old and new and get_table(blobs, old, [column]).equals(get_table(blobs, new, [column]))):
-            yield "", "Other keys vanish with it, or other rows go to quarantine, than the store says."
+            yield _RECORDS, "Other keys vanish with it, or other rows go to quarantine, than the store says."
     if stored.parts != again.parts:
         raw = Shape(slots=range(len(definition.attributes)))
-        if problem := first(raw, raw.schema.names):
-            yield "", problem
+        if problem := _first_difference(blobs, source, t, again, raw, raw.schema.names):
+            yield _RECORDS, problem
             return
     for field in fields:
         old_column, new_column = stored.columns[field], again.columns[field]
@@ -236,5 +217,27 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
         names = [f"{field}.value", f"{field}.origin"]
         if shape.contexts:
             names.append(f"{field}.context")
-        if problem := first(shape, names):
+        if problem := _first_difference(blobs, source, t, again, shape, names):
             yield field, problem
+
+
+def _first_difference(
+    blobs: Blobs, source: Source, t: int, again: Table, shape: Shape, columns: list[str]
+) -> str | None:
+    """In words, the first cell of these columns in which table `t` and its replay differ."""
+
+    def rows_of(table: Table) -> pa.Table:
+        return pa.concat_tables([shape.schema.empty_table(), *read_table(blobs, source.definition, table, t, shape)])
+
+    old, new = rows_of(source.tables[t]), rows_of(again)
+    if len(old) != len(new):
+        return f"The store holds {len(old):,} records of it, and its bytes give {len(new):,}."
+    name = next((name for name in columns if not old[name].equals(new[name])), None)
+    if name is None:
+        return None
+    old_text, new_text = (pc.fill_null(side[name].cast(pa.string()), "") for side in (old, new))
+    row = pc.index(pc.not_equal(old_text, new_text), True).as_py()
+    place = in_words(source.locator(t, new["position"][row].as_py()))
+    slot = name[len("raw.") :]
+    label = source.column_name(t, int(slot)) if slot.isdigit() else name
+    return f"At {place}, {label} is stored as {old[name][row].as_py()!r} and replays as {new[name][row].as_py()!r}."

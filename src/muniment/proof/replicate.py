@@ -18,9 +18,11 @@ def replicate(source: Store, target: Store, progress: Progress) -> tuple[int, in
             f"{source.location} does not verify. {problem.what}: {problem.problem}", "Nothing was copied."
         )
     shared = min(have, inventory.runs)
-    if target.id != source.id or (shared and target.ledger.entry(shared).root != source.ledger.entry(shared).root):
-        what = "is another store" if target.id != source.id else "has a history of its own"
-        raise InputError(f"{target.location} {what}.", "Nothing was copied. Copy to an empty place.")
+    advice = "Nothing was copied. Copy to an empty place."
+    if target.id != source.id:
+        raise InputError(f"{target.location} is another store.", advice)
+    if shared and target.ledger.entry(shared).root != source.ledger.entry(shared).root:
+        raise InputError(f"{target.location} has a history of its own.", advice)
     if have > inventory.runs:
         raise InputError(
             f"{target.location} has {have:,} runs, and {source.location} only {inventory.runs:,}.",

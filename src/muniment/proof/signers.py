@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 
 class SignedKeyChange(NamedTuple):
+    """The run at `position`, in which `signer` added or retired `key`."""
+
     position: int
     signer: bytes
     retires: bool
@@ -18,12 +20,14 @@ class SignedKeyChange(NamedTuple):
 
 
 class Signers(NamedTuple):
+    """The keys that are known, and for each retired one the position of the run that retired it."""
+
     known: set[bytes]
     retired: dict[bytes, int]
 
 
 def signers(trusted: Collection[bytes], changes: Sequence[SignedKeyChange]) -> Signers:
-    """`changes` are in the order of the ledger."""
+    """Work out the known and retired keys by the rules above. `changes` are in the order of the ledger."""
     retired: dict[bytes, int] = {}
     while True:
         valid = [change for change in changes if change.position <= retired.get(change.signer, change.position)]

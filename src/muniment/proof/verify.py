@@ -174,7 +174,8 @@ class _Checks:
 
     def extends(self, name: str, note: str, timestamp: str | None) -> Key | None:
         """Its signer, if today's ledger has exactly its tree as its first runs."""
-        ledger, advice = self._store.ledger, _RESET * (name == SEEN)
+        ledger = self._store.ledger
+        advice = _RESET if name == SEEN else ""
         try:
             checkpoint = Checkpoint.parse(note)
             if checkpoint.origin != origin_of(self._store.id):
@@ -189,7 +190,8 @@ class _Checks:
                 raise ValueError(
                     f"It signs other runs than the ledger's first {checkpoint.size:,}: history was rewritten."
                 )
-            if not check_note(note, key := Key.parse(entry.run.signer)):
+            key = Key.parse(entry.run.signer)
+            if not check_note(note, key):
                 raise ValueError("Its signature is not that of its run's signer.")
         except (ValueError, DamageError) as error:
             self.problems.append(Problem(name, str(error) + advice))
@@ -198,7 +200,9 @@ class _Checks:
         return key
 
     def timestamp(self, path: Path, note: str, authority: Path | None) -> str | None:
-        if not (beside := path.with_name(f"{path.name}.tsr")).is_file():
+        """The time of the timestamp beside a kept checkpoint, if there is one and it holds."""
+        beside = path.with_name(f"{path.name}.tsr")
+        if not beside.is_file():
             if authority:
                 self.unchecked.append(Problem(beside.name, "There is no such timestamp beside the checkpoint."))
             return None
@@ -206,11 +210,11 @@ class _Checks:
 
         try:
             return check_timestamp(beside.read_bytes(), note.encode(), authority)
-        except (DamageError, UncheckedError) as error:
-            (self.problems if isinstance(error, DamageError) else self.unchecked).append(
-                Problem(beside.name, str(error))
-            )
-            return None
+        except DamageError as error:
+            self.problems.append(Problem(beside.name, str(error)))
+        except UncheckedError as error:
+            self.unchecked.append(Problem(beside.name, str(error)))
+        return None
 
     def storage(self) -> None:
         found = self._store.objects.anomalies()

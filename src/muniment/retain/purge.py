@@ -30,6 +30,8 @@ Chosen = list[tuple[Source, Capture]]
 
 
 class PurgePlan(NamedTuple):
+    """What a purge would record and remove, and the fields that it would leave `unanswered` in earlier runs."""
+
     purge: Purge
     captures: Chosen
     blobs: list[str]
@@ -71,11 +73,7 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
                 f"{name} has not been withdrawn.", f'First run `muniment withdraw {name} --reason "…"`.'
             )
         if years := view.state.retain_years:
-            collected = date.fromisoformat(clock.day_of(_recorded(view.store, capture)))
-            until = f"{min(collected.year + years, 9999):04d}{collected.isoformat()[4:]}"
-            if clock.day_of(clock.now()) < until:
-                problem = f"{capture.name} of {source.name} is kept until {until}, by retain_years = {years}."
-                raise ProtectedError(problem, "Wait, or shorten that time with `muniment retain`.")
+            _refuse_retained(view.store, source, capture, years)
     for decision in view.decisions.standing_of(HoldDecision):
         under = protected(view, decision)
         for source, capture in live:
@@ -86,6 +84,14 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
                 f'by {decision.actor}: "{decision.reason}".',
                 f"If that hold has ended, run `muniment revert {decision.run}`.",
             )
+
+
+def _refuse_retained(store: Store, source: Source, capture: Capture, years: int) -> None:
+    collected = date.fromisoformat(clock.day_of(_recorded(store, capture)))
+    until = f"{min(collected.year + years, 9999):04d}{collected.isoformat()[4:]}"
+    if clock.day_of(clock.now()) < until:
+        problem = f"{capture.name} of {source.name} is kept until {until}, by retain_years = {years}."
+        raise ProtectedError(problem, "Wait, or shorten that time with `muniment retain`.")
 
 
 def _recorded(store: Store, capture: Capture) -> str:
@@ -123,7 +129,7 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
 
 
 def needed(store: Store) -> Inventory:
-    """Nothing is removed on the word of a ledger that cannot be followed to its every blob."""
+    """Every blob that the ledger names. Raises DamageError if it cannot be followed to them all."""
     inventory = Inventory(store)
     for problem in (*inventory.problems, *inventory.unreadable):
         raise DamageError(
@@ -151,19 +157,16 @@ def _links(view: StoreView, named: set[tuple[str, int]]) -> set[str]:
 def _plans(view: StoreView, sources: set[str]) -> Iterator[str]:
     """The samples of a backfill's plan quote the evidence."""
     for run in view.store.ledger.about(BACKFILL):
-        if (
-            run.subject
-            and view.blobs.exists(run.subject)
-            and view.blobs.get_json(run.subject, _Quoting).quotes(sources)
-        ):
+        if not (run.subject and view.blobs.exists(run.subject)):
+            continue
+        if sources.intersection(view.blobs.get_json(run.subject, _Quoting).sources):
             yield run.subject
 
 
 class _Quoting(Subject, frozen=True):
-    sources: tuple[str, ...] = ()
+    """Any subject of a backfill's runs, read only for the sources that it quotes."""
 
-    def quotes(self, sources: set[str]) -> bool:
-        return bool(sources.intersection(self.sources))
+    sources: tuple[str, ...] = ()
 
 
 def _replies_needed(

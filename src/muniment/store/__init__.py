@@ -67,16 +67,7 @@ class Store:
         self.attempts = Attempts(objects)
         if not objects.exists(MARKER):
             self._create(create)
-        try:
-            with objects.open(MARKER) as file:
-                marker = msgspec.json.decode(file.read(), type=_Marker)
-            refuse_newer(marker.format, f"The store {self.location}")
-            if not re.fullmatch("[0-9a-f]{32}", marker.id):
-                raise ValueError("it has no id")
-        except (msgspec.MsgspecError, ValueError) as error:
-            raise DamageError(
-                f"{self.location}/{MARKER} is damaged: {error}.", "Restore it from a copy of the store."
-            ) from None
+        marker = self._read_marker()
         self.id, self.format = marker.id, marker.format
         self.opened = self.ledger.size()
         """How many runs it had then. A writer's blobs are safe from a purge only if none has begun since."""
@@ -89,8 +80,9 @@ class Store:
         self._head: Entry | None = None
         self.times = Times(self.ledger, None)
         with suppress(DamageError):
-            self._head = self.ledger.entry(self.opened) if self.opened else None
-            self.times = Times(self.ledger, self._head.run if self._head else None)
+            if self.opened:
+                self._head = self.ledger.entry(self.opened)
+                self.times = Times(self.ledger, self._head.run)
 
     @property
     def journals(self) -> Path:
@@ -111,7 +103,9 @@ class Store:
 
     def kept(self, name: Hashable, make: Callable[[], T]) -> T:
         """Something that is worked out from the store, for as long as this object lives."""
-        return cast(T, self._kept[name] if name in self._kept else self._kept.setdefault(name, make()))
+        if name not in self._kept:
+            self._kept.setdefault(name, make())  # of two threads that made it, the first wins
+        return cast(T, self._kept[name])
 
     def overlaid(self, scratch: Path) -> "Store":
         """This store, with all writes going to a scratch folder."""
@@ -134,14 +128,11 @@ class Store:
 
     def remove_all_but(self, needed: Container[str], keys: Iterable[str] | None = None) -> tuple[int, list[str]]:
         """Remove each blob that is not needed. Returns how many went, and why each of the others could not."""
-        doomed = [
-            key
-            for key in (self.objects.walk("blobs") if keys is None else keys)
-            if self.blobs.address_at(key) not in needed
-        ]
-        refusals = [
-            f"{key}: {why}" for key, why in zip(doomed, in_parallel(self.objects.remove, doomed), strict=True) if why
-        ]
+        if keys is None:
+            keys = self.objects.walk("blobs")
+        doomed = [key for key in keys if self.blobs.address_at(key) not in needed]
+        reasons = in_parallel(self.objects.remove, doomed)
+        refusals = [f"{key}: {why}" for key, why in zip(doomed, reasons, strict=True) if why]
         self.objects.forget()
         return len(doomed) - len(refusals), refusals
 
@@ -170,18 +161,32 @@ class Store:
 
     def imagine(self, source: Source) -> SourceRef:
         """For a state that no run had, and that is only asked about. Nothing is stored."""
-        self._decoded[name := f"imagined:{id(source)}"] = source
+        name = f"imagined:{id(source)}"
+        self._decoded[name] = source
         return SourceRef.of(source, name)
 
     def imagine_reviews(self, reviews: tuple[Review, ...]) -> str:
         """A made-up address for reviews that no run had. Nothing is stored."""
-        self._decoded[name := f"imagined:{id(reviews)}"] = reviews
+        name = f"imagined:{id(reviews)}"
+        self._decoded[name] = reviews
         return name
 
     def _decode(self, address: str, kind: type[T]) -> T:
         if address not in self._decoded:
             self._decoded[address] = self.blobs.get_json(address, kind)
         return cast(T, self._decoded[address])
+
+    def _read_marker(self) -> _Marker:
+        try:
+            with self.objects.open(MARKER) as file:
+                marker = msgspec.json.decode(file.read(), type=_Marker)
+            refuse_newer(marker.format, f"The store {self.location}")
+            if not re.fullmatch("[0-9a-f]{32}", marker.id):
+                raise ValueError("it has no id")
+        except (msgspec.MsgspecError, ValueError) as error:
+            problem = f"{self.location}/{MARKER} is damaged: {error}."
+            raise DamageError(problem, "Restore it from a copy of the store.") from None
+        return marker
 
     def _create(self, allowed: "bool | Store") -> None:
         objects = self.objects
@@ -197,5 +202,8 @@ class Store:
                 f"{self.location} holds other files and is not a store.", "Set `store` to a new or empty place."
             )
         objects.prepare()
-        marker = _Marker(FORMAT, secrets.token_hex(16)) if allowed is True else _Marker(allowed.format, allowed.id)
+        if allowed is True:
+            marker = _Marker(FORMAT, secrets.token_hex(16))
+        else:
+            marker = _Marker(allowed.format, allowed.id)
         objects.create(MARKER, canonical(marker))

@@ -26,6 +26,8 @@ class _Entry(Frozen, frozen=True):
 
 
 class Attempts:
+    """Reads and adds to the record of attempts."""
+
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
 

@@ -45,6 +45,8 @@ def signature(status: os.stat_result) -> tuple[int, ...]:
 
 
 class Blobs:
+    """Stores content under its address, and reads it back checked."""
+
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self.recent = Recent()
@@ -82,15 +84,17 @@ class Blobs:
         digest = hashlib.sha256()
         packer = None
         if compress:
-            packer = zstandard.ZstdCompressor(compression_params=_ZSTD_LARGE if large else _ZSTD).compressobj()
+            parameters = _ZSTD_LARGE if large else _ZSTD
+            packer = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
         with self._objects.draft() as draft:
             for chunk in chunks:
                 digest.update(chunk)
                 draft.file.write(packer.compress(chunk) if packer else chunk)
+            address = "sha256:" + digest.hexdigest()
+            key = key_of(address)
             if packer:
                 draft.file.write(packer.flush())
-            address = "sha256:" + digest.hexdigest()
-            key = key_of(address) + (".zst" if compress else "")
+                key += ".zst"
             if not draft.publish(key) and not self._has(address):
                 draft.publish(key, mend=True)
         return address
@@ -157,10 +161,12 @@ class Blobs:
         """The content. The hash is checked after the last chunk, so trust nothing before the end."""
         digest = hashlib.sha256()
         key = self.stored_as(address) or key_of(address)
-        packed = key.endswith(".zst")
         try:
             with self._objects.open(key) as file:
-                for chunk in chunks_of(zstandard.ZstdDecompressor().stream_reader(file) if packed else file):
+                content = file
+                if key.endswith(".zst"):
+                    content = zstandard.ZstdDecompressor().stream_reader(file)
+                for chunk in chunks_of(content):
                     digest.update(chunk)
                     yield chunk
         except FileNotFoundError:

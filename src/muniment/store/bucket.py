@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from muniment.store import home
 from muniment.store.folder import ENTRY, FileDraft, Folder
@@ -57,7 +57,16 @@ class _Draft:
         return made
 
 
+class DefaultLock(NamedTuple):
+    """How a bucket locks new objects. The mode is `COMPLIANCE` or `GOVERNANCE`."""
+
+    mode: str
+    period: timedelta
+
+
 class Bucket:
+    """The `Objects` of a store at `s3://BUCKET/PREFIX`. That protocol says what its methods do."""
+
     def __init__(self, url: str, *, cached: bool = True) -> None:
         self.name, _, prefix = url[len("s3://") :].partition("/")
         if not self.name or "@" in self.name or "?" in url:
@@ -110,33 +119,38 @@ class Bucket:
     def rely_on(self, key: str) -> bool:
         if not (version := self._originals(key).get(key)):
             return False
-        # The new run that names it must not outlive its lock.
-        if rule := self.default_lock:
-            until = datetime.now(UTC) + rule[1] - timedelta(days=1)
-            with suppress(ClientError):
-                held = self.client.head_object(**self.at(key, version))
-                if held.get("ObjectLockRetainUntilDate", datetime.min.replace(tzinfo=UTC)) < until:
-                    retention = {
-                        "Mode": held.get("ObjectLockMode", rule[0]),
-                        "RetainUntilDate": until + timedelta(days=1),
-                    }
-                    self.client.put_object_retention(**self.at(key, version), Retention=retention)
+        if lock := self.default_lock:
+            self._extend_lock(key, version, lock)
         return True
+
+    def _extend_lock(self, key: str, version: str, lock: DefaultLock) -> None:
+        """The new run that names an object must not outlive its lock. One that is less than a day short is left."""
+        until = datetime.now(UTC) + lock.period
+        with suppress(ClientError):
+            held = self.client.head_object(**self.at(key, version))
+            held_until = held.get("ObjectLockRetainUntilDate", datetime.min.replace(tzinfo=UTC))
+            if held_until < until - timedelta(days=1):
+                retention = {"Mode": held.get("ObjectLockMode", lock.mode), "RetainUntilDate": until}
+                self.client.put_object_retention(**self.at(key, version), Retention=retention)
 
     @cached_property
     def lock(self) -> dict[str, Any] | None:
         """The bucket's Object Lock configuration, if it has one and may be asked."""
         with self.errors(), suppress(ClientError):
-            found: dict[str, Any] = self.client.get_object_lock_configuration(Bucket=self.name)[
-                "ObjectLockConfiguration"
-            ]
-            return found if found.get("ObjectLockEnabled") == "Enabled" else None
+            reply = self.client.get_object_lock_configuration(Bucket=self.name)
+            found: dict[str, Any] = reply["ObjectLockConfiguration"]
+            if found.get("ObjectLockEnabled") == "Enabled":
+                return found
         return None
 
     @property
-    def default_lock(self) -> tuple[str, timedelta] | None:
+    def default_lock(self) -> DefaultLock | None:
+        """The lock that the bucket gives each new object, if it gives one."""
         rule = (self.lock or {}).get("Rule", {}).get("DefaultRetention", {})
-        return (rule["Mode"], timedelta(rule.get("Days") or 365 * rule.get("Years", 0))) if rule.get("Mode") else None
+        if not rule.get("Mode"):
+            return None
+        days = rule.get("Days") or 365 * rule.get("Years", 0)
+        return DefaultLock(rule["Mode"], timedelta(days))
 
     def names(self, folder: str) -> list[str]:
         start = "" if folder == "." else f"{folder}/"
@@ -145,10 +159,12 @@ class Bucket:
     def last(self, folder: str) -> str | None:
         """A listing gives a thousand names a request, so it starts from the last one that was seen here."""
         hint, known = self._cache.root / f"last-{folder}", ""
-        with suppress(OSError):
-            known = hint.read_text(encoding="utf-8") if self._cached else ""
+        if self._cached:
+            with suppress(OSError):
+                known = hint.read_text(encoding="utf-8")
         names = [key for key, _, live in self._versions(f"{folder}/", known.removesuffix(".json")) if live]
-        names = names or [key for key, _, live in self._versions(f"{folder}/") if live and known]
+        if known and not names:  # what was seen is no longer there
+            names = [key for key, _, live in self._versions(f"{folder}/") if live]
         found = max((key for key in names if ENTRY.fullmatch(key.rpartition("/")[2])), default="")
         if found != known and self._cached:
             with suppress(StoreError), self._cache.draft() as draft:
@@ -174,12 +190,12 @@ class Bucket:
             return file.read() == data
 
     def put(self, key: str, file: BinaryIO) -> bool:
+        """Upload a file unless the key is taken. Returns whether it is now the object under that key."""
         if self._originals(key).get(key):  # a delete marker would let the conditional put through
             return False
         with self.errors():
-            if (
-                os.fstat(file.fileno()).st_size > _ONE_PUT
-            ):  # only a blob, which any rival would fill with the same bytes
+            # Only a blob is this large, and any rival would fill it with the same bytes.
+            if os.fstat(file.fileno()).st_size > _ONE_PUT:
                 self.client.upload_fileobj(file, self.name, self.prefix + key)
                 return True
             for attempt in range(_CONFLICTS):
@@ -194,7 +210,9 @@ class Bucket:
                     time.sleep(0.05 * 2**attempt)
                 else:
                     break
-        return self.caches(key) or not (made and self._versioned) or self._originals(key).get(key) == made
+        if self.caches(key) or not (made and self._versioned):
+            return True
+        return bool(self._originals(key).get(key) == made)  # only the first version counts
 
     def remove(self, key: str) -> str | None:
         self._cache.remove(key)
@@ -231,7 +249,10 @@ class Bucket:
                         self._cache.remove(key)
 
     def forget(self, key: str | None = None) -> None:
-        for name in [key] if key else [*self._cache.walk("blobs"), *self._cache.walk("drafts")]:
+        if key:
+            self._cache.remove(key)
+            return
+        for name in [*self._cache.walk("blobs"), *self._cache.walk("drafts")]:
             self._cache.remove(name)
 
     def forget_once(self, event: str) -> None:
@@ -256,11 +277,15 @@ class Bucket:
         )
 
     def at(self, key: str, version: str | None = None) -> dict[str, str]:
-        named = {"VersionId": version} if version and version != _CURRENT else {}
-        return {"Bucket": self.name, "Key": self.prefix + key, **named}
+        """The arguments by which a request names an object, or one version of it."""
+        arguments = {"Bucket": self.name, "Key": self.prefix + key}
+        if version and version != _CURRENT:
+            arguments["VersionId"] = version
+        return arguments
 
     @contextmanager
     def errors(self) -> Iterator[None]:
+        """Turn any failure of a request into a StoreError."""
         try:
             yield
         except (BotoCoreError, ClientError, ValueError) as error:
@@ -281,12 +306,13 @@ class Bucket:
 
     def _listing(self, start: str, after: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
         with self.errors():
-            operation, marker = (
-                ("list_object_versions", "KeyMarker") if self._versioned else ("list_objects_v2", "StartAfter")
-            )
-            asked = {"Bucket": self.name, "Prefix": self.prefix + start} | (
-                {marker: self.prefix + after} if after else {}
-            )
+            if self._versioned:
+                operation, marker = "list_object_versions", "KeyMarker"
+            else:
+                operation, marker = "list_objects_v2", "StartAfter"
+            asked = {"Bucket": self.name, "Prefix": self.prefix + start}
+            if after:
+                asked[marker] = self.prefix + after
             try:
                 for page in self.client.get_paginator(operation).paginate(**asked):
                     for item in (*page.get("Versions", ()), *page.get("DeleteMarkers", ()), *page.get("Contents", ())):

@@ -42,6 +42,8 @@ class Key(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
+    """What a signer says of a ledger: whose it is, how many runs it has, and their Merkle root."""
+
     origin: str
     size: int
     root: bytes
@@ -85,10 +87,12 @@ def check_note(note: str, key: Key) -> bool:
     try:
         text = text_of(note)
         lines = [_LINE.fullmatch(line) for line in note[len(text) + 1 : -1].split("\n")]
+        if not all(lines) or len(lines) > MAX_SIGNATURES:
+            return False
         signed = [b64decode(line[2], validate=True) for line in lines if line and line[1] == key.name]
         own = [data[4:] for data in signed if data[:4] == key.id]
-        for signature in own if len(lines) <= MAX_SIGNATURES else ():
+        for signature in own:
             Ed25519PublicKey.from_public_bytes(key.public).verify(signature, text.encode())
     except (ValueError, InvalidSignature):
         return False
-    return bool(own) and all(lines) and len(lines) <= MAX_SIGNATURES
+    return bool(own)

@@ -46,6 +46,8 @@ class FileDraft:
 
 
 class Folder:
+    """The `Objects` of a store in a folder, where a key is a path. That protocol says what its methods do."""
+
     def __init__(self, root: Path) -> None:
         self.root, self.location, self.drafts = root, str(root), root / "drafts"
 
@@ -65,9 +67,8 @@ class Folder:
         return max(filter(ENTRY.fullmatch, self.names(folder)), default=None)
 
     def walk(self, folder: str) -> Iterator[str]:
-        return (
-            path.relative_to(self.root).as_posix() for path in list((self.root / folder).rglob("*")) if path.is_file()
-        )
+        paths = list((self.root / folder).rglob("*"))  # listed first, since the caller may remove what it is given
+        return (path.relative_to(self.root).as_posix() for path in paths if path.is_file())
 
     def remove(self, key: str) -> str | None:
         try:

@@ -34,6 +34,8 @@ def cache() -> Path:
 
 
 class Signer(NamedTuple):
+    """A private key that is ready to sign, with its public half."""
+
     public: bytes
     sign: Callable[[bytes], bytes]
     kept: str
@@ -81,10 +83,11 @@ def present_signer() -> Signer | None:
 
 
 def signer() -> Signer:
-    """Made on first use."""
-    if not (found := present_signer()):
-        _keep_key(_FILE, new_key())
-    found = found or present_signer()
+    """This user's signer. Its key is made on first use."""
+    if found := present_signer():
+        return found
+    _keep_key(_FILE, new_key())
+    found = present_signer()
     assert found
     return found
 
@@ -131,14 +134,18 @@ def seen(store: str) -> str | None:
 
 
 def sightings(store: str, location: str) -> tuple[list[Sighting], list[Sighting]]:
-    """Those at this location, and those elsewhere."""
+    """What this machine has seen of a store: at this location, and elsewhere."""
     here: list[Sighting] = []
     elsewhere: list[Sighting] = []
     for path in _places(store):
         place, _, note = (_recall(path) or "").partition("\n")
         place = unquote(place, errors="surrogateescape")
-        if note:
-            (here if _place(place) == _place(location) else elsewhere).append(Sighting(place, note))
+        if not note:
+            continue
+        if _place(place) == _place(location):
+            here.append(Sighting(place, note))
+        else:
+            elsewhere.append(Sighting(place, note))
     return here, elsewhere
 
 

@@ -20,6 +20,8 @@ FORMAT = 2
 
 
 class Entry(NamedTuple):
+    """A run, its canonical bytes (`leaf`), and the peaks of the Merkle tree `before` and `after` it."""
+
     run: Run
     leaf: bytes
     before: list[bytes]
@@ -53,13 +55,15 @@ def refuse_newer(version: int, where: str) -> None:
 
 
 class Ledger:
+    """Reads entries by position, checking each, and appends new ones."""
+
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._size: int | None = None
         self._last: tuple[bytes, Entry] | None = None
 
     def size(self) -> int:
-        """Listed once, so that a gap is never taken for the end. After that, only the next name can appear."""
+        """How many runs it has. They are listed once, so that a gap is never taken for the end."""
         if self._size is None:
             self._size = int((self._objects.last("ledger") or "0").removesuffix(".json"))
             return self._size
@@ -75,17 +79,26 @@ class Ledger:
         return self.entry(size) if size else None
 
     def runs(self, last: int | None = None) -> Iterator[Run]:
-        """Newest first."""
-        for position in range(self.size() if last is None else last, 0, -1):
+        """The runs up to the position `last`, or all of them, newest first."""
+        if last is None:
+            last = self.size()
+        for position in range(last, 0, -1):
             yield self.entry(position).run
 
     def about(self, topic: str, last: int | None = None) -> Iterator[Run]:
         """The runs of one topic, newest first."""
-        last = self.size() if last is None else last
-        position = self.entry(last).run.latest.get(topic) if last else None
+        if last is None:
+            last = self.size()
+        if not last:
+            return
+        position = self.entry(last).run.latest.get(topic)
         while position:
-            yield (run := self.entry(position).run)
-            position = earlier if (earlier := run.previous.get(topic, 0)) < position else None
+            run = self.entry(position).run
+            yield run
+            earlier = run.previous.get(topic, 0)
+            if earlier >= position:  # a forged entry must not lead round in a circle
+                return
+            position = earlier
 
     def entry(self, position: int) -> Entry:
         """The entry at a position, from 1. Raises DamageError if it is missing or altered."""
@@ -104,20 +117,16 @@ class Ledger:
                 raise ValueError("it does not match the Merkle root of its own checkpoint")
             refuse_newer(msgspec.json.decode(leaf, type=_Format).format, f"Run {position} of {self._objects.location}")
             run = msgspec.json.decode(leaf, type=Run)
-            if (run.position, len(before), text_of(envelope.checkpoint)) != (
-                position,
-                (position - 1).bit_count(),
-                signed._replace(origin=origin_of(run.store)).text,
-            ):
+            own_text = signed._replace(origin=origin_of(run.store)).text
+            peaks = (position - 1).bit_count()
+            if run.position != position or len(before) != peaks or text_of(envelope.checkpoint) != own_text:
                 raise ValueError("its checkpoint is of another run")
         except FileNotFoundError:
             raise DamageError(f"Run {position} ({key}) is missing from the ledger.", advice) from None
         except (ValueError, LookupError, msgspec.MsgspecError) as error:
             raise DamageError(f"Run {position} ({key}) is damaged: {error}.", advice) from None
-        self._last = (
-            data,
-            (entry := Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=envelope.checkpoint)),
-        )
+        entry = Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=envelope.checkpoint)
+        self._last = data, entry
         return entry
 
     def unchanged(self, entry: Entry) -> bool:
@@ -128,12 +137,14 @@ class Ledger:
             return False
 
     def append(self, run: Run, head: Entry | None, sign: Callable[[str], str]) -> Entry | None:
-        """None if another writer took the position first."""
-        leaf, before = canonical(run), head.after if head else []
+        """Add a run after `head`, and return its entry. None if another writer took the position first."""
+        leaf = canonical(run)
+        before = head.after if head else []
         after = merkle.grow(before, run.position - 1, merkle.leaf_hash(leaf))
         note = sign(Checkpoint(origin_of(run.store), run.position, merkle.root_of_peaks(after)).text)
-        made = self._objects.create(_key(run.position), _sealed(before, note, leaf))
-        return Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=note) if made else None
+        if not self._objects.create(_key(run.position), _sealed(before, note, leaf)):
+            return None
+        return Entry(run=run, leaf=leaf, before=before, after=after, checkpoint=note)
 
     def adopt(self, other: "Ledger", position: int) -> None:
         """Take another copy's entry as it is."""

@@ -7,6 +7,8 @@ from typing import BinaryIO, Protocol
 
 
 class Draft(Protocol):
+    """An object being written. Nobody sees it until it is published."""
+
     file: BinaryIO
 
     def publish(self, key: str, *, mend: bool = False) -> bool:
@@ -14,6 +16,8 @@ class Draft(Protocol):
 
 
 class Objects(Protocol):
+    """A place that keeps bytes by key: a `Folder` or a `Bucket`."""
+
     location: str
     drafts: Path
     """A folder on this machine, for unfinished work."""
@@ -46,7 +50,7 @@ class Objects(Protocol):
         """Every key below a folder."""
 
     def remove(self, key: str) -> str | None:
-        """Every version of it. Returns why that could not be done."""
+        """Remove every version of an object. Returns why that could not be done, or None if it was."""
 
     def anomalies(self) -> Iterator[tuple[str, str]]:
         """Objects that somebody tried to replace or hide, and how."""

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from muniment.model.reports import Probe
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _RIVALS = 8
 _LOCKED_FOR = timedelta(minutes=2)
+_UNDELETABLE = "A stored object cannot be deleted"
 
 
 def probe(objects: Objects, retain_years: int | None) -> Iterator[Probe]:
@@ -23,9 +25,7 @@ def probe(objects: Objects, retain_years: int | None) -> Iterator[Probe]:
         key = f"drafts/probe-{secrets.token_hex(8)}"
         yield _race(lambda data: objects.create(key, data))
         objects.remove(key)
-        yield Probe(
-            "A stored object cannot be deleted", "absent", "Whoever may write to the folder may remove its files."
-        )
+        yield Probe(_UNDELETABLE, "absent", "Whoever may write to the folder may remove its files.")
     else:
         yield from _probe_bucket(objects, retain_years)  # type: ignore[arg-type]
 
@@ -34,70 +34,69 @@ def _race(create: Callable[[bytes], bool]) -> Probe:
     with ThreadPoolExecutor(_RIVALS) as pool:
         made = sum(pool.map(create, (b"%d" % number for number in range(_RIVALS)))) + create(b"late")
     detail = f"{made} of {_RIVALS + 1} writers of one name succeeded."
-    return Probe("Only one writer can create a name", "enforced" if made == 1 else "failed", detail)
+    return Probe("Only one writer can create a name", _verdict(made == 1), detail)
 
 
-def _probe_bucket(bucket: "Bucket", retain_years: int | None) -> Iterator[Probe]:
+def _verdict(held: bool) -> Literal["enforced", "failed"]:
+    return "enforced" if held else "failed"
+
+
+def _refused(request: Callable[[], object], *codes: str) -> bool:
+    """Whether the server refuses a request. With `codes`, any other refusal is raised."""
     from botocore.exceptions import ClientError
 
     from muniment.store.bucket import code_of
 
+    try:
+        request()
+    except ClientError as error:
+        if codes and code_of(error) not in codes:
+            raise
+        return True
+    return False
+
+
+def _probe_bucket(bucket: "Bucket", retain_years: int | None) -> Iterator[Probe]:
     client, key = bucket.client, f"probes/{secrets.token_hex(8)}"
     until = datetime.now(UTC) + _LOCKED_FOR
     # With a lock of its own, a probe does not get the bucket's default, which may be years.
     lock = {"ObjectLockMode": "COMPLIANCE", "ObjectLockRetainUntilDate": until} if bucket.lock else {}
 
-    def refused(request: Callable[[], object], *codes: str) -> bool:
-        try:
-            request()
-        except ClientError as error:
-            if codes and code_of(error) not in codes:
-                raise
-            return True
-        return False
-
-    def verdict(held: bool) -> Literal["enforced", "failed"]:
-        return "enforced" if held else "failed"
+    def create(data: bytes) -> bool:
+        put = partial(client.put_object, **bucket.at(key), Body=data, IfNoneMatch="*", **lock)
+        return not _refused(put, "PreconditionFailed", "ConditionalRequestConflict")
 
     with bucket.errors():
         for old in bucket.walk("probes"):
             bucket.remove(old)
-        taken = "PreconditionFailed", "ConditionalRequestConflict"
-        yield _race(
-            lambda data: (
-                not refused(lambda: client.put_object(**bucket.at(key), Body=data, IfNoneMatch="*", **lock), *taken)
-            )
-        )
+        yield _race(create)
         if not bucket.lock:
             bucket.remove(key)
-            yield Probe(
-                "A stored object cannot be deleted", "absent", "The bucket has no Object Lock, or may not be asked."
-            )
+            yield Probe(_UNDELETABLE, "absent", "The bucket has no Object Lock, or may not be asked.")
             return
         version = bucket.at(key, client.head_object(**bucket.at(key))["VersionId"])
         free = bucket.at(f"{key}-free")
         free["VersionId"] = client.put_object(**free, Body=b"", **lock | {"ObjectLockMode": "GOVERNANCE"})["VersionId"]
         # A refusal shows the lock only if this user could delete the same object without it.
-        may_delete = not refused(lambda: client.delete_object(**free, BypassGovernanceRetention=True))
-        sooner = {"Mode": "COMPLIANCE", "RetainUntilDate": until - _LOCKED_FOR / 2}
-        kept = refused(lambda: client.delete_object(**version, BypassGovernanceRetention=may_delete))
+        may_delete = not _refused(lambda: client.delete_object(**free, BypassGovernanceRetention=True))
+        kept = _refused(lambda: client.delete_object(**version, BypassGovernanceRetention=may_delete))
         if kept and not may_delete:
-            yield Probe(
-                "A stored object cannot be deleted", "unchecked", "This user may delete nothing, locked or not."
-            )
+            yield Probe(_UNDELETABLE, "unchecked", "This user may delete nothing, locked or not.")
             return
-        yield Probe("A stored object cannot be deleted", verdict(kept), "A delete of a locked version was tried.")
+        yield Probe(_UNDELETABLE, _verdict(kept), "A delete of a locked version was tried.")
         if kept:
-            held = refused(lambda: client.put_object_retention(**version, Retention=sooner))
-            yield Probe("A lock cannot be shortened", verdict(held), "A shorter compliance lock was tried.")
-    rule, years = bucket.default_lock, retain_years or 0
-    detail = (
-        f"By default, {rule[0].lower()} mode for {rule[1].days:,} days."
-        if rule
-        else "The bucket has no default retention."
-    )
-    enough = bool(rule and rule[1].days >= 365 * years)
+            sooner = {"Mode": "COMPLIANCE", "RetainUntilDate": until - _LOCKED_FOR / 2}
+            held = _refused(lambda: client.put_object_retention(**version, Retention=sooner))
+            yield Probe("A lock cannot be shortened", _verdict(held), "A shorter compliance lock was tried.")
+    yield _probe_default_lock(bucket, retain_years or 0)
+
+
+def _probe_default_lock(bucket: "Bucket", years: int) -> Probe:
     promise = "New objects are locked"
     if years:
         promise += f" for {years} years"
-    yield Probe(promise, verdict(enough), detail)
+    lock = bucket.default_lock
+    if not lock:
+        return Probe(promise, "failed", "The bucket has no default retention.")
+    detail = f"By default, {lock.mode.lower()} mode for {lock.period.days:,} days."
+    return Probe(promise, _verdict(lock.period.days >= 365 * years), detail)

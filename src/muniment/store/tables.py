@@ -28,7 +28,7 @@ Filter = Callable[[pa.Table], pa.Array]
 
 
 def put_table(blobs: Blobs, table: pa.Table, *, sparse: bool = False) -> str:
-    """A `sparse` table leaves out its columns of nothing but nulls, except that Parquet needs one column."""
+    """Store a table as Parquet, and return its address. A `sparse` one omits its all-null columns, but keeps one."""
     if sparse:
         table = table.select([name for name in table.column_names if table[name].null_count < len(table)] or [0])
     sink = pa.BufferOutputStream()
@@ -52,7 +52,7 @@ def put_table(blobs: Blobs, table: pa.Table, *, sparse: bool = False) -> str:
 def get_table(
     blobs: Blobs, address: str, columns: Sequence[str] | None = None, rows: pa.Array | None = None
 ) -> pa.Table:
-    """`rows` are ascending indexes. Only the row groups from the first of them to the last are unpacked."""
+    """Read a stored table. `rows` are ascending indexes, and only the row groups that they span are unpacked."""
 
     def read(groups: range | None = None) -> pa.Table:
         file = pq.ParquetFile(pa.BufferReader(blobs.get(address)))
@@ -75,7 +75,7 @@ def get_table(
 
 
 def kept_table(blobs: Blobs, address: str) -> pa.Table:
-    """For one that is searched again and again."""
+    """Read a stored table and keep it in memory, since it will be searched again and again."""
     return blobs.recent(address, lambda: get_table(blobs, address))
 
 
@@ -91,7 +91,9 @@ def raw_columns(definition: SourceDefinition, field: str) -> list[str]:
 
 def stands_for_raw(definition: SourceDefinition, field: str) -> str | None:
     """The raw column that gives this field's value wherever none is stored."""
-    return raw_columns(definition, field)[0] if definition.fields[field].rule.kind in ("from", "stamp") else None
+    if definition.fields[field].rule.kind not in ("from", "stamp"):
+        return None
+    return raw_columns(definition, field)[0]
 
 
 class Shape(NamedTuple):
@@ -146,7 +148,8 @@ def read_part(
     where: Filter | None = None,
 ) -> pa.Table:
     """The rows of one part of table `t`, in the columns of `shape`. `where` picks rows by their records."""
-    records, rows = read_records(blobs, table.parts[part].records, keep=isinstance(where, Few)), None
+    records = read_records(blobs, table.parts[part].records, keep=isinstance(where, Few))
+    rows = None
     if where:
         rows = pc.indices_nonzero(where(records)).cast(pa.int64())
         if not len(rows):

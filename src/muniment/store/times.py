@@ -60,6 +60,8 @@ def present(ledger: Ledger, head: Run | None) -> str:
 
 
 class Times:
+    """The times that a ledger's runs are believed to have. `ahead` says that its newest runs were dated too late."""
+
     def __init__(self, ledger: Ledger, head: Run | None) -> None:
         self.ahead = ledger_is_fast(ledger, head)
         self._bounds = _rewinds(ledger, head)
@@ -83,7 +85,9 @@ class Times:
 
     def in_decision(self, decision: Decision) -> Decision:
         """A decision with its believed time."""
-        return replace(decision, time=self.believed(decision.run, decision.time)) if self._bounds else decision
+        if not self._bounds:
+            return decision
+        return replace(decision, time=self.believed(decision.run, decision.time))
 
 
 def clock_warning(ledger: Ledger, head: Run | None) -> str | None:

@@ -31,21 +31,25 @@ class _OvertakenError(Exception):
 
 
 class Transaction:
+    """A run in the making. It starts from the state `before`, and ends with one `commit` or `note`."""
+
     def __init__(self, store: Store, actor: str | None, id: str | None = None) -> None:
         self.store = store
         self.actor = actor_named(actor)
         self.id = id or new_id()
         self._head = store.ledger.head()
-        self.position = self._head.run.position + 1 if self._head else 1
-        self.before = store.state(self._head.run.state) if self._head else State()
         last = self._head.run if self._head else None
+        self.position = last.position + 1 if last else 1
+        self.before = store.state(last.state) if last else State()
         self.started = present(store.ledger, last)
         self.signer: home.Signer | None = None
         self.passed: Collection[str] = ()
         """The jurisdictions whose sources stay as they are, unread. Set it before using `sources`."""
         self.rewinds = ledger_is_fast(store.ledger, last)
         """The ledger is ahead of this machine's clock, and this run would carry it on from that clock."""
-        self._warnings = list(filter(None, [clock_warning(store.ledger, last)]))
+        self._warnings: list[str] = []
+        if warning := clock_warning(store.ledger, last):
+            self._warnings.append(warning)
 
     def take_warnings(self) -> list[str]:
         """For a caller that reports them in its result. Any that nobody takes are logged."""
@@ -65,24 +69,28 @@ class Transaction:
         """Store the sources that changed. The others keep their addresses."""
         earlier = {ref.name: ref for ref in self.before.sources}
         refs = [ref for ref in self.before.sources if ref.jurisdiction in self.passed]
-        refs += (
-            earlier[source.name]
-            if source == self.sources.get(source.name)
-            else SourceRef.of(source, self.store.blobs.put_json(source))
-            for source in sources
-        )
+        for source in sources:
+            if source == self.sources.get(source.name):
+                refs.append(earlier[source.name])
+            else:
+                refs.append(SourceRef.of(source, self.store.blobs.put_json(source)))
         return tuple(sorted(refs, key=lambda ref: ref.jurisdiction))
 
     def commit(self, kind: str, state: State) -> Run:
         """Record a run that leaves a new state."""
         same = set(self.before.sources)
         changed = [self.store.source(ref.address) for ref in state.sources if ref not in same]
-        known = set(_rules(self.before, (self.sources[s.name] for s in changed if s.name in self.sources)))
+        as_they_were = [self.sources[source.name] for source in changed if source.name in self.sources]
+        known = set(_rules(self.before, as_they_were))
+        captures = []
+        for source in changed:
+            captures += [Named(source.name, one.address) for one in source.captures if one.run == self.position]
         return self._append(
             kind,
+            relies=True,
             state=self.store.blobs.put_json(state),
             sources=tuple(source.name for source in changed),
-            captures=tuple(Named(s.name, c.address) for s in changed for c in s.captures if c.run == self.position),
+            captures=tuple(captures),
             rules=tuple(rule for rule in _rules(state, changed) if rule not in known),
             revised=state.revises(self.before, self.store.source),
             decisions=state.decisions[len(self.before.decisions) :],
@@ -92,16 +100,22 @@ class Transaction:
         """Record something that was done, and leave the state as it is."""
         blobs = self.store.blobs
         state = self._head.run.state if self._head else blobs.put_json(self.before)
-        return self._append(kind, bool(subject.blobs), state=state, topic=topic, subject=blobs.put_json(subject))
+        return self._append(kind, relies=bool(subject.blobs), state=state, topic=topic, subject=blobs.put_json(subject))
 
-    def _append(self, kind: str, relies: bool = False, **members: Any) -> Run:
+    def _signer(self) -> home.Signer:
+        if self.signer:
+            return self.signer
+        if self.store.trial:  # it is no part of the log, so the real key must not sign it
+            return home.signer_of(home.new_key(), "")
+        return home.signer()
+
+    def _append(self, kind: str, *, relies: bool, **members: Any) -> Run:
         software = {"muniment": __version__, "python": platform.python_version()}
         software |= {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-        previous, store = self._head.run.latest if self._head else {}, self.store
-        # A trial is no part of the log, so the real key must not sign it.
-        signer = self.signer or (home.signer_of(home.new_key(), "") if store.trial else home.signer())
+        store, signer = self.store, self._signer()
+        previous = self._head.run.latest if self._head else {}
         topic, key = members.get("topic", STATE), str(signer.key(store.id))
-        self._refuse_out_of_turn(topic, previous, "subject" not in members or relies)
+        self._refuse_out_of_turn(topic, previous, relies)
         self._check_key(key, previous, quietly=store.trial or topic == KEYS)
         run = Run(
             format=FORMAT,
@@ -142,8 +156,7 @@ class Transaction:
         """Refuse a retired key, and warn of one that `verify` would not know."""
         store = self.store
         vouched = False
-        key_runs = store.ledger.about(KEYS, previous[KEYS]) if KEYS in previous else ()
-        for run in key_runs:
+        for run in store.ledger.about(KEYS, previous.get(KEYS, 0)):
             change = store.blobs.get_json(str(run.subject), KeyChange)
             if (change.change, change.key) == ("retire", key):
                 raise StoreError(
