@@ -57,6 +57,7 @@ def render(
     discloses: Sequence[Disclosed],
     delivery: tuple[Run, Delivery] | None,
 ) -> str:
+    """The report's HTML. `lines` are the entities that it sets out, and `answers` are what `why` says of them."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
     stated = {claim.token: claim for line in lines for claim in line.claims}

@@ -1,7 +1,6 @@
 """The report of a build."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Literal
 
 from msgspec.structs import replace
@@ -38,7 +37,7 @@ def report(
     refs = tuple(ref for ref in outcome.state.sources if ref.jurisdiction not in run.passed)
     here = view_of(run, replace(outcome.state, sources=refs))
     sources = [one for one in here.sources(withdrawn=True) if one.name in project.sources or not one.withdrawn]
-    changed = set(committed.sources if committed else ())
+    changed = set(committed.sources) if committed else set()
     warnings = [*run.take_warnings(), *outcome.warnings]
     for source in sources:
         if source.name in changed:
@@ -75,7 +74,7 @@ def report(
 
 
 def behind(runs: Sequence[Undone]) -> Held | None:
-    """For a project file that would undo these runs, newest first."""
+    """The hold on a project file that would undo these runs, which come newest first. None if there are none."""
     if not runs:
         return None
     reasons = [f"{', '.join(places)} would go back, which undoes {pending.whose(run)}" for run, places in runs]
@@ -160,11 +159,8 @@ def _partial(source: Source) -> str | None:
 
 def _strangers(view: StoreView, source: Source) -> Iterator[str]:
     """Ids that are written differently join nothing, and nothing else would show it."""
-    own = [
-        one
-        for one in view.sources(source.definition.jurisdiction)
-        if one.summary.records and not one.definition.match.via
-    ]
+    here = view.sources(source.definition.jurisdiction)
+    own = [one for one in here if one.summary.records and not one.definition.match.via]
     if source not in own or len(own) < 2:
         return
     with Database() as db:
@@ -181,33 +177,47 @@ def _strangers(view: StoreView, source: Source) -> Iterator[str]:
 
 
 def _warnings(view: StoreView, source: Source) -> Iterator[str]:
+    """What looks wrong with a source that a build has changed."""
     yield from _strangers(view, source)
-    if source.tables and (last := source.capture_of(-1)).date > view.as_of:
+    if not source.tables:
+        yield from _match_warnings(source)
+        return
+    last = source.capture_of(-1)
+    if last.date > view.as_of:
         yield f"{source.name}: {last.name} is dated {last.date}, and says nothing until then."
-    if (via := source.definition.match.via) and source.links and source.tables and not source.links.matched:
-        yield f"{source.name}: its match by {via.by} attaches no record to any entity's {via.to}."
-    if source.links and source.links.ambiguous:
-        yield f"{source.name}: the entity of some records is in doubt. `muniment review` lists them."
-    for earlier, later in pairwise(source.tables[-2:]):
-        for field, column in later.columns.items():
-            was, now = earlier.columns[field].convention.values, column.convention.values
-            if was and now and was != now:
-                yield f'{source.name}: {field} is written "{now}" in its last capture, and "{was}" in the one before.'
-    notes = {layout.note for table in source.tables[-1:] for layout in table.layouts}
-    yield from (f"{source.name}: {note}." for note in sorted(filter(None, notes)))
-    if source.tables and not source.summary.records and source.tables[-1].counts.filtered:
-        yield f"{source.name}: `where` keeps none of its {source.tables[-1].counts.filtered:,} records."
-    for table in source.tables[-1:]:
-        if table.counts.rejected > table.counts.records:
-            yield f"{source.name}: most of its rows are in quarantine."
-        for field, column in table.columns.items():
-            if column.tally.quarantined > column.tally.claims:
-                yield f"{source.name}: most of what it says of {field} is in quarantine."
+    yield from _match_warnings(source)
+    yield from _last_table_warnings(source)
     for slot, attribute in enumerate(source.definition.attributes):
         lacking = [source.capture_of(t).date for t, table in enumerate(source.tables) if table.found[slot] is None]
         if lacking:
             dates = ", ".join(lacking[-5:])
             yield f'{source.name}: the capture of {dates} has no column "{attribute[0]}", so it is blank there.'
+
+
+def _match_warnings(source: Source) -> Iterator[str]:
+    via, links = source.definition.match.via, source.links
+    if via and links and source.tables and not links.matched:
+        yield f"{source.name}: its match by {via.by} attaches no record to any entity's {via.to}."
+    if links and links.ambiguous:
+        yield f"{source.name}: the entity of some records is in doubt. `muniment review` lists them."
+
+
+def _last_table_warnings(source: Source) -> Iterator[str]:
+    table = source.tables[-1]
+    if len(source.tables) > 1:
+        for field, column in table.columns.items():
+            was, now = source.tables[-2].columns[field].convention.values, column.convention.values
+            if was and now and was != now:
+                yield f'{source.name}: {field} is written "{now}" in its last capture, and "{was}" in the one before.'
+    for note in sorted({layout.note for layout in table.layouts if layout.note}):
+        yield f"{source.name}: {note}."
+    if not source.summary.records and table.counts.filtered:
+        yield f"{source.name}: `where` keeps none of its {table.counts.filtered:,} records."
+    if table.counts.rejected > table.counts.records:
+        yield f"{source.name}: most of its rows are in quarantine."
+    for field, column in table.columns.items():
+        if column.tally.quarantined > column.tally.claims:
+            yield f"{source.name}: most of what it says of {field} is in quarantine."
 
 
 def _missing(outcome: NextState, project: ProjectSettings) -> Iterator[Held]:

@@ -92,7 +92,7 @@ class SourceDifference:
         """Every cause that could have changed its claims of a field."""
         old, new = self.old, self.new
         if not (old and new):
-            return {"match" if self._moved else "source"}
+            return {"match"} if self._moved else {"source"}
         was, now = old.definition, new.definition
         if not now.traits.runs_rules:  # whatever its definition becomes, its values stay
             return self._series
@@ -209,23 +209,27 @@ class SourceDifference:
     def restated(self, fields: Sequence[str]) -> Iterator[pa.Table]:
         """The fields and keys of which the differing captures say something new: not merely a neighbouring cell."""
         for side in self.sides:
-            match, own = side.definition.match, [field for field in fields if field in side.definition.fields]
+            own = [field for field in fields if field in side.definition.fields]
             for t in range(self._first_differing, len(side.tables)):
-                table = side.tables[t]
-                # Where a record can move, be redated or lose a twin, any change to it may change the winner.
-                any_change = not match.by_key or match.effective or match.confidence or not table.complete
-                any_change = any_change or any(other.counts.repeated for other in side.tables)
-                shape = Shape() if any_change else Shape(own)
-                for rows in read_table(self._blobs, side.definition, table, t, shape):
-                    for field in own:
-                        keys = rows["key"]
-                        if not any_change:
-                            keys = keys.filter(pc.greater_equal(rows[f"{field}.origin"], t * TABLE_SPAN))
-                        yield _restated(field, keys)
-                if table.vanished:
-                    gone = get_table(self._blobs, table.vanished)["key"]
-                    yield from (_restated(field, gone) for field in own)
-        yield from (_restated(field, self._come_due) for field in fields)
+                yield from self._restated_in(side, t, own)
+        for field in fields:
+            yield _restated(field, self._come_due)
+
+    def _restated_in(self, side: Source, t: int, fields: Sequence[str]) -> Iterator[pa.Table]:
+        table, match = side.tables[t], side.definition.match
+        # Where a record can move, be redated or lose a twin, any change to it may change the winner.
+        any_change = not match.by_key or match.effective or match.confidence or not table.complete or side.repeats_keys
+        shape = Shape() if any_change else Shape(fields)
+        for rows in read_table(self._blobs, side.definition, table, t, shape):
+            for field in fields:
+                keys = rows["key"]
+                if not any_change:
+                    keys = keys.filter(pc.greater_equal(rows[f"{field}.origin"], t * TABLE_SPAN))
+                yield _restated(field, keys)
+        if table.vanished:
+            gone = get_table(self._blobs, table.vanished)["key"]
+            for field in fields:
+                yield _restated(field, gone)
 
     def entities(self, keys: pa.Array) -> pa.Array:
         """Those that these keys' records have named."""
@@ -251,9 +255,8 @@ class Difference:
 
     def __init__(self, before: StoreView, after: StoreView, jurisdiction: str) -> None:
         self.before, self.after, self.jurisdiction = before, after, jurisdiction
-        old, new = (
-            {source.name: source for source in side.sources(jurisdiction, withdrawn=True)} for side in (before, after)
-        )
+        old = {source.name: source for source in before.sources(jurisdiction, withdrawn=True)}
+        new = {source.name: source for source in after.sources(jurisdiction, withdrawn=True)}
         self._orders = list(old), list(new)
         self.sources = {name: SourceDifference(before, old.get(name), after, new.get(name)) for name in old | new}
         decided = [*before.decisions.all_of(RecordDecision), *after.decisions.all_of(RecordDecision)]
@@ -295,8 +298,8 @@ class Difference:
 
     def across_changed(self, field: str) -> bool:
         """Whether the rule that derives the field across records was added, changed or removed."""
-        old, new = (side.fields[field].across if field in side.fields else None for side in (self.before, self.after))
-        return old != new
+        old, new = self.before.fields.get(field), self.after.fields.get(field)
+        return (old and old.across) != (new and new.across)
 
     def reaches_everywhere(self, field: str) -> bool:
         """Whether the field may have changed for entities that no differing capture or decision mentions."""
@@ -324,16 +327,14 @@ class Difference:
     @cached_property
     def decided(self) -> pa.Array:
         """The entities that any decision bears on."""
-        named = texts({name for side in (self.before, self.after) for name in side.decisions.named(self.jurisdiction)})
-        own = [
-            source.entities(texts(key for at, key in self.manual if at == name))
-            for name, source in self.sources.items()
-        ]
-        return pa.concat_arrays([named, *own])
+        named = self.before.decisions.named(self.jurisdiction) | self.after.decisions.named(self.jurisdiction)
+        found = [texts(named)]
+        for name, source in self.sources.items():
+            found.append(source.entities(texts(key for owner, key in self.manual if owner == name)))
+        return pa.concat_arrays(found)
 
     @cached_property
     def entities(self) -> pa.Array:
         """Where any other field may have changed."""
-        return pc.unique(
-            pa.concat_arrays([self.decided, *(source.entities(source.keys) for source in self.sources.values())])
-        )
+        mentioned = [source.entities(source.keys) for source in self.sources.values()]
+        return pc.unique(pa.concat_arrays([self.decided, *mentioned]))

@@ -25,7 +25,8 @@ def changes(difference: Difference, fields: Sequence[str]) -> Iterator[pa.Table]
     everywhere = [field for field in fields if difference.reaches_everywhere(field)]
     if everywhere:
         yield from _between(difference, everywhere, {})
-    if (elsewhere := [field for field in fields if field not in everywhere]) and len(difference.entities):
+    elsewhere = [field for field in fields if field not in everywhere]
+    if elsewhere and len(difference.entities):
         only = dict.fromkeys(difference.sources, among("entity", difference.entities))
         yield from _between(difference, elsewhere, only)
 
@@ -45,7 +46,7 @@ def _changed(
 ) -> pa.Table:
     old, new = (side.details(field, at, tokens=False) for side, at in zip(sides, places, strict=True))
     # The same row of the same capture, under the same rule, has the same token without being hashed.
-    limits = [source.shared * TABLE_SPAN * (not source.rereads(field)) for source in difference.sources.values()]
+    limits = [0 if source.rereads(field) else source.shared * TABLE_SPAN for source in difference.sources.values()]
     limit = pa.array(limits, pa.int64()).take(pc.index_in(old.field("source"), texts(difference.sources)))
     alike = [pc.equal(old.field(name), new.field(name)) for name in ("source", "origin")]
     same = pc.fill_null(reduce(pc.and_, alike, pc.less(old.field("origin"), limit)), False)
@@ -58,6 +59,8 @@ def _changed(
 
 
 class _Side:
+    """One view's preferred values, a batch at a time. `waiting` are the batch's entities that are yet to be taken."""
+
     def __init__(self, view: StoreView, jurisdiction: str, fields: Sequence[str], only: dict[str, Filter]) -> None:
         self._fields = [field for field in fields if field in view.fields]
         competitors = Competitors(view, jurisdiction, self._fields)
@@ -68,7 +71,8 @@ class _Side:
     def fill(self) -> bool:
         if not len(self.waiting):
             self._settled = next(self._batches, None)
-            self.waiting = self._settled.entities if self._settled else self.waiting
+            if self._settled:
+                self.waiting = self._settled.entities
         return bool(len(self.waiting))
 
     def take(self, last: str) -> pa.Array:
@@ -77,14 +81,14 @@ class _Side:
         return taken
 
     def places(self, entities: pa.Array) -> pa.Array:
-        return pc.index_in(entities, self._settled.entities if self._settled else texts([]))
+        own = self._settled.entities if self._settled else texts([])
+        return pc.index_in(entities, own)
 
     def details(self, field: str, at: pa.Array, *, tokens: bool = True) -> pa.StructArray:
-        if self._settled and field in self._fields:
-            found = self._settled.details(field, at, tokens=tokens)
-            return (
-                pa.StructArray.from_arrays([*found.flatten(), *self._settled.wording(field, at).values()], fields=_SIDE)
-                if tokens
-                else found
-            )
-        return pa.StructArray.from_arrays([pa.nulls(len(at), kind.type) for kind in _SIDE], fields=_SIDE)
+        if not (self._settled and field in self._fields):
+            return pa.StructArray.from_arrays([pa.nulls(len(at), kind.type) for kind in _SIDE], fields=_SIDE)
+        found = self._settled.details(field, at, tokens=tokens)
+        if not tokens:
+            return found
+        wording = self._settled.wording(field, at)
+        return pa.StructArray.from_arrays([*found.flatten(), *wording.values()], fields=_SIDE)

@@ -30,6 +30,8 @@ _DISPUTES = pa.schema([(name, pa.string()) for name in ("jurisdiction", "entity"
 
 
 class Tolerance(NamedTuple):
+    """How far two numbers may differ and still agree: an amount or, if `relative`, a percentage of the winner."""
+
     amount: Decimal
     relative: bool
 
@@ -49,7 +51,9 @@ class Tolerance(NamedTuple):
 
         def beyond(kind: str) -> str:
             gap, amount = f"abs({winner}::{kind} - {other}::{kind})", f"{self.amount:f}"
-            return f"TRY({gap} * 100 > {amount} * abs({winner}::{kind}))" if self.relative else f"TRY({gap} > {amount})"
+            if self.relative:
+                return f"TRY({gap} * 100 > {amount} * abs({winner}::{kind}))"
+            return f"TRY({gap} > {amount})"
 
         short = " AND ".join(f"length(split_part({value}, '.', 2)) <= 12" for value in (winner, other))
         return f"coalesce(CASE WHEN {short} THEN {beyond('DECIMAL(38, 12)')} END, {beyond('DOUBLE')}, true)"
@@ -70,26 +74,27 @@ def conflicts(
         losers = disputed(view, name, margin, other_records=other_records)
         if len(losers):
             counts[name] = len(losers)
-        shown = losers.slice(0, None if limit is None else limit - len(found)).to_pylist()
+        room = None if limit is None else limit - len(found)
+        shown = losers.slice(0, room).to_pylist()
         for jurisdiction, group in groupby(shown, lambda row: str(row["jurisdiction"])):
             values = {row["entity"]: row["values"] for row in group}
             resolver = EntityResolver(view, jurisdiction, values, [name])
-            for entity in values:
-                ranking = Ranking(resolver, entity, name)
-                assert ranking.winner
-                listed = (loser for loser in ranking.losers if loser.disputes or other_records)
-                rivals = [loser for loser in listed if loser.claim.value in values[entity]]
-                winner, lost = _rival(ranking.winner), [_rival(loser.claim) for loser in rivals]
-                found.append(
-                    Conflict(
-                        entity=f"{jurisdiction}/{entity}",
-                        field=name,
-                        winner=winner,
-                        selection=rivals[0].selection,
-                        losers=lost,
-                    )
-                )
+            found += [_conflict(resolver, entity, name, lost, other_records) for entity, lost in values.items()]
     return Conflicts(sum(counts.values()), counts, found)
+
+
+def _conflict(resolver: EntityResolver, entity: str, field: str, lost: list[str], other_records: bool) -> Conflict:
+    """One entity's conflict, with the claims behind the values that `disputed` found to have lost."""
+    ranking = Ranking(resolver, entity, field)
+    assert ranking.winner
+    rivals = [loser for loser in ranking.losers if (loser.disputes or other_records) and loser.claim.value in lost]
+    return Conflict(
+        entity=f"{resolver.jurisdiction}/{entity}",
+        field=field,
+        winner=_rival(ranking.winner),
+        selection=rivals[0].selection,
+        losers=[_rival(loser.claim) for loser in rivals],
+    )
 
 
 def disputed(view: StoreView, field: str, margin: Tolerance | None = None, *, other_records: bool = False) -> pa.Table:
@@ -101,7 +106,9 @@ def disputed(view: StoreView, field: str, margin: Tolerance | None = None, *, ot
             if _could_conflict(competitors, field):
                 yield from in_order(partial(_disputes, competitors, field, other_records), contenders(competitors))
 
-    beyond = margin.exceeded("preferred", "value") if margin and view.fields[field].type in NUMERIC else "true"
+    beyond = "true"
+    if margin and view.fields[field].type in NUMERIC:
+        beyond = margin.exceeded("preferred", "value")
     with Database() as db:
         return db.table(
             f"""SELECT jurisdiction, entity, list(value) AS "values" FROM {db.stream(_DISPUTES, batches)}
@@ -113,9 +120,8 @@ def _could_conflict(competitors: Competitors, field: str) -> bool:
     stating = [competitors.sources[s] for s in competitors.stating.get(field, ())]
     decisions = competitors.view.decisions
     several = any(source.repeats_keys or not source.definition.match.by_key for source in stating)
-    return (
-        len(stating) > 1 or several or field in competitors.corrections or bool(decisions.matched or decisions.merged)
-    )
+    moved = bool(decisions.matched or decisions.merged)
+    return len(stating) > 1 or several or moved or field in competitors.corrections
 
 
 def _disputes(competitors: Competitors, field: str, other_records: bool, rows: pa.Table) -> pa.Table:
@@ -134,8 +140,8 @@ def _disputes(competitors: Competitors, field: str, other_records: bool, rows: p
 
 def _may_dispute(competitors: Competitors, settled: Settled, field: str) -> pa.Array:
     """For each row. `explain.rivals` says the same of one entity's claims."""
-    winners, (s, key, date, share) = settled.winners, map(settled.columns.get, ("s", "key", "date", "share"))
-    assert s is not None and key is not None and date is not None
+    winners, columns = settled.winners, settled.columns
+    s, key, date, share = columns["s"], columns["key"], columns["date"], columns.get("share")
     same_date = pc.equal(date, date.take(winners.lead_of_row))
     if share is not None:
         same_date = pc.and_(same_date, share.is_null())

@@ -31,30 +31,42 @@ def _columns_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Se
 
 
 def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, trust: Trust) -> Sources:
-    """Whatever a check fetches is looked at and thrown away, so the store should be an overlay."""
-    view = StoreView.at(store) if store.ledger.size() else None
-    built = {source.name: source for source in view.sources(withdrawn=True)} if view else {}
-    statuses = {one.name: one for one in source_statuses(view)} if view else {}
+    """What each source of a project covers and, with `check`, whether its field map still fits what it offers.
+
+    Whatever a check fetches is looked at and thrown away, so the store should be an overlay.
+    """
+    view, built, statuses = None, {}, {}
+    if store.ledger.size():
+        view = StoreView.at(store)
+        built = {source.name: source for source in view.sources(withdrawn=True)}
+        statuses = {one.name: one for one in source_statuses(view)}
     definer = Definer(project, folder, store.blobs, ()) if check else None
     rows = []
     for name, given in project.sources.items():
         source = built.get(name)
-        link = given.link or (given.origin.urls[0] if given.origin else given.files[-1][1])
-        last = source.capture_of(-1).date if source and source.tables else None
         row = Coverage(
             source=name,
             jurisdiction=given.jurisdiction,
-            link=link,
+            link=_link(given),
             fields=list(given.fields),
-            last_capture=last,
+            last_capture=source.capture_of(-1).date if source and source.tables else None,
             records=source.summary.records if source else 0,
+            status=statuses.get(name),
         )
-        row = replace(row, status=statuses.get(name))
         if definer:
             row = _compared(row, store, folder, given, definer.source(name))
             row = _traced(row, view, source, trust)
         rows.append(row)
     return Sources(rows)
+
+
+def _link(given: SourceSettings) -> str:
+    if given.link:
+        return given.link
+    if given.origin:
+        return given.origin.urls[0]
+    _, path = given.files[-1]
+    return path
 
 
 def _compared(
@@ -64,11 +76,9 @@ def _compared(
     try:
         offered = _columns(store, folder, given, [spelling for name in wanted for spelling in name])
     except MunimentError as error:
-        return replace(
-            row,
-            check="unchecked" if isinstance(error, FetchError) or "no file" in error.problem else "failed",
-            problem=str(error),
-        )
+        if isinstance(error, FetchError) or "no file" in error.problem:
+            return replace(row, check="unchecked", problem=str(error))
+        return replace(row, check="failed", problem=str(error))
     found = {name: find_column(name, offered) for name in wanted if not name[0].endswith(LABEL)}
     unmapped = [column for index, column in enumerate(offered) if index not in found.values()]
     missing = [Problem(name[0], suggest(name[0], unmapped)) for name, index in found.items() if index is None]
@@ -92,19 +102,15 @@ def _columns(store: Store, folder: Path, given: SourceSettings, hints: Sequence[
 
 
 def _traced(row: Coverage, view: StoreView | None, source: Source | None, trust: Trust) -> Coverage:
+    """Replay one of the source's claims. A check that has failed already stays failed."""
     claims = sample_claims(view, 1, 0, [source]) if view and source else []
+    unchecked = row if row.check == "failed" else replace(row, check="unchecked")
     if not (view and claims and claims[0].record):
-        return replace(
-            row,
-            check="failed" if row.check == "failed" else "unchecked",
-            problem=row.problem or "It has no value to trace yet.",
-        )
+        return replace(unchecked, problem=row.problem or "It has no value to trace yet.")
     claim, findings = claims[0], replay_claims(view.blobs, claims, trust)
     traced = Resting(f"{row.source}:{claims[0].record.key}", claim.field, claim.value, claim.token)
-    problems = [*findings.failures, *findings.unchecked]
-    verdict = row.check
     if findings.failures:
-        verdict = "failed"
-    elif problems and verdict != "failed":
-        verdict = "unchecked"
-    return replace(row, traced=traced, check=verdict, problem=problems[0].problem if problems else row.problem)
+        return replace(row, traced=traced, check="failed", problem=findings.failures[0].problem)
+    if findings.unchecked:
+        return replace(unchecked, traced=traced, problem=findings.unchecked[0].problem)
+    return replace(row, traced=traced)

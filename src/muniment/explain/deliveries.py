@@ -24,7 +24,7 @@ _SAMPLES = 5
 
 
 def recorded(view: StoreView) -> Iterator[tuple[Run, Delivery]]:
-    """Newest first."""
+    """The deliveries up to a view's run, newest first, each with the run that recorded it."""
     ledger = view.store.ledger
     for run in ledger.about(DELIVERY, min(view.position, ledger.size())):
         yield run, view.blobs.get_json(str(run.subject), Delivery)
@@ -36,7 +36,7 @@ def view_delivered(view: StoreView, delivery: Delivery) -> StoreView:
 
 
 def deliveries(view: StoreView, db: Database, condition: str = "true") -> Iterator[Delivered]:
-    """Newest first. `condition` narrows the repaired values, by their `field` and their `old.token`."""
+    """Every delivery with its repairs, newest first. `condition` narrows those, by `field` and `old.token`."""
     repairs = _Repairs(view, db, condition)
     publishes: dict[str, tuple[int, Delivery]] = {}
     for run, one in recorded(view):
@@ -140,30 +140,34 @@ def _only_news(then: StoreView, now: StoreView) -> bool:
 
 
 def _in_hindsight(then: StoreView, now: StoreView) -> StoreView:
+    """What today's rules and decisions make of the captures that were known then."""
     store, known = now.store, {ref.name: ref for ref in now.state.sources}
     earlier = {ref.name: ref for ref in then.state.sources}
-    refs = tuple(
-        ref if ref == earlier[name] else store.imagine(_without_news(then.source(name), now.source(name)))
-        for name, ref in known.items()
-        if name in earlier
-    )
+    refs = []
+    for name, ref in known.items():
+        if ref == earlier.get(name):
+            refs.append(ref)
+        elif name in earlier:
+            refs.append(store.imagine(_without_news(then.source(name), now.source(name))))
+    state = replace(now.state, sources=tuple(refs), reviews=then.state.reviews)
     # A correction that lapsed because a publisher said something new was right when it was delivered.
     reviews = tuple(_as_it_stood(review, then) for review in store.reviews(now.state.reviews))
-    same = reviews == store.reviews(then.state.reviews)
-    state = replace(now.state, sources=refs, reviews=then.state.reviews if same else store.imagine_reviews(reviews))
+    if reviews != store.reviews(then.state.reviews):
+        state = replace(state, reviews=store.imagine_reviews(reviews))
     # A repair that comes as a capture bears that capture's date.
-    current = then.as_of >= day_of(store.ledger.entry(then.position).run.time)
+    current = then.as_of >= day_of(then.run(then.position).time)
     changed = (store.source(ref.address) for ref in earlier.values() if ref != known.get(ref.name))
     dated_repairs = any(source.definition.traits.repairs_by_capture for source in changed)
-    return StoreView(store, state, now.position, now.as_of if dated_repairs and current else then.as_of)
+    as_of = now.as_of if dated_repairs and current else then.as_of
+    return StoreView(store, state, now.position, as_of)
 
 
 def _as_it_stood(review: Review, then: StoreView) -> Review:
     if not review.capture or review.run <= then.position:
         return review
     name, number = review.capture
-    tables = then.source(name).tables if any(ref.name == name for ref in then.state.sources) else ()
-    if any(table.capture == number for table in tables):
+    was_a_source = any(ref.name == name for ref in then.state.sources)
+    if was_a_source and any(table.capture == number for table in then.source(name).tables):
         return review
     return replace(review, lapsed=None, date=None, capture=None)
 

@@ -106,7 +106,9 @@ def _dated_by(
     source = key_history.source
     if source.links and all(first_stated(key_history, record, field) != capture.date for capture in source.captures):
         return "matched"
-    return "published" if source.capture_of(record.origin(field) // TABLE_SPAN).published else "collected"
+    if source.capture_of(record.origin(field) // TABLE_SPAN).published:
+        return "published"
+    return "collected"
 
 
 def decisions_behind(view: StoreView, entity: Entity, claim: Claim) -> list[Decision]:
@@ -114,7 +116,7 @@ def decisions_behind(view: StoreView, entity: Entity, claim: Claim) -> list[Deci
     source, record = claim.source, claim.record
     assert source and record
     captures = {source.tables[index].capture for index in (claim.first_stated[0], record.t)}
-    accepts = (d for d in view.decisions.standing_of(AcceptDecision) if d.source == source.name)
+    accepts = [decision for decision in view.decisions.standing_of(AcceptDecision) if decision.source == source.name]
     behind = view.decisions.behind(source.name, entity.jurisdiction, record.key, record.entity)
     return [*(decision for decision in accepts if captures.intersection(decision.captures)), *behind]
 

@@ -115,4 +115,6 @@ def _conversion(rule: RuleDefinition) -> str | None:
         return f"the unit in {rule.attributes[rule.unit_attribute][0]} to {rule.unit}{factor}"
     if rule.source_unit:
         return f"{rule.source_unit} to {rule.unit}{factor}"
-    return f"in {rule.unit}{factor}" if rule.factor else None
+    if rule.factor:
+        return f"in {rule.unit}{factor}"
+    return None

@@ -236,7 +236,9 @@ def _inherit_causes(db: Database, difference: Difference) -> None:
     """A value derived across records takes on the causes of its inputs' changes."""
     here = literal(difference.jurisdiction)
     for side in (difference.after, difference.before):
-        for name in (name for name in side.closure(*side.fields) if side.fields[name].across):
+        for name in side.closure(*side.fields):
+            if not side.fields[name].across:
+                continue
             db.rows(
                 f"""UPDATE changes c
                 SET causes = list_filter({literals(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes)
@@ -292,7 +294,9 @@ def _causes(difference: Difference, case: _Case) -> set[str]:
             causes |= source.reordered
     if not causes:
         causes = _causes_in_other_records(difference, fields)
-    return causes or {"selection" if reselected else "decision"}
+    if causes:
+        return causes
+    return {"selection"} if reselected else {"decision"}
 
 
 def _causes_in_own_records(difference: Difference, case: _Case) -> set[str]:

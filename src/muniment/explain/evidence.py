@@ -8,7 +8,6 @@ from typing import NamedTuple
 from muniment.acquire.replies import read_index
 from muniment.explain.describe import file_of
 from muniment.model.captures import File
-from muniment.model.layout import TABLE_SPAN
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_captures, find_claim
@@ -18,6 +17,8 @@ from muniment.support.errors import InputError, NotFoundError, PurgedError
 
 
 class Evidence(NamedTuple):
+    """A stored file. If it is `listed`, its blob is a list of the files of one capture."""
+
     address: str
     licence: str | None = None
     listed: bool = False
@@ -30,22 +31,29 @@ def find_evidence(view: StoreView, given: str) -> Evidence:
         if not found:
             raise NotFoundError("That is a correction, and no file came with it.", "`muniment why` gives its reason.")
     else:
-        named = find_captures(view, given)
-        if named and all(capture.is_gone for _, capture in named):
-            raise PurgedError(
-                f"{named[0][1].name} of {named[0][0].name} was purged.", "`muniment log` says by whom and why."
-            )
-        found = {Evidence(c.address, source.definition.licence, c.listed) for source, c in named if not c.is_gone}
-        digits = given.removeprefix("sha256:").lower()
-        if not found and len(digits) >= 6:
-            found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
-        if not found:
-            raise NotFoundError(
-                f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it."
-            )
-    if len(addresses := sorted({item.address for item in found})) > 1:
+        found = _named(view, given)
+    addresses = sorted({item.address for item in found})
+    if len(addresses) > 1:
         raise InputError("That leads to several files.", f"Ask for each by its address: {', '.join(addresses)}.")
     return max(found, key=lambda item: item.licence or "")
+
+
+def _named(view: StoreView, given: str) -> set[Evidence]:
+    """The captures with this name or address, or else any other evidence with this address."""
+    found = set()
+    named = find_captures(view, given)
+    for source, capture in named:
+        if not capture.is_gone:
+            found.add(Evidence(capture.address, source.definition.licence, capture.listed))
+    if named and not found:
+        source, capture = named[0]
+        raise PurgedError(f"{capture.name} of {source.name} was purged.", "`muniment log` says by whom and why.")
+    digits = given.removeprefix("sha256:").lower()
+    if not found and len(digits) >= 6:
+        found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
+    if not found:
+        raise NotFoundError(f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it.")
+    return found
 
 
 def write_evidence(blobs: Blobs, evidence: Evidence, path: Path) -> None:
@@ -60,15 +68,18 @@ def write_evidence(blobs: Blobs, evidence: Evidence, path: Path) -> None:
 
 
 def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
-    if (source := claim.source) and claim.record:
-        t, position = divmod(claim.record.origin(claim.field), TABLE_SPAN)
+    if claim.source and claim.record:
+        source, (t, position) = claim.source, claim.first_stated
         capture, licence = source.capture_of(t), source.definition.licence
-        file = file_of(view, source, t, source.locator(t, position))
-        yield Evidence(file.address, licence) if file else Evidence(capture.address, licence, capture.listed)
+        if file := file_of(view, source, t, source.locator(t, position)):
+            yield Evidence(file.address, licence)
+        else:
+            yield Evidence(capture.address, licence, capture.listed)
     elif claim.decision:
         yield from (Evidence(file.address) for file in claim.decision.evidence)
     else:
-        yield from (found for item in claim.inputs for found in _behind(view, item))
+        for item in claim.inputs:
+            yield from _behind(view, item)
 
 
 def _other_evidence(view: StoreView) -> Iterator[str]:

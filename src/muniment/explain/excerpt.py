@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.explain.describe import file_of
-from muniment.model.answers import Why
-from muniment.model.layout import MEMBER_SPAN, ReadOptions
+from muniment.model.answers import FileInfo, Why
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import BOX, fold, is_unnamed
 from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
 from muniment.model.rules import Lookup
@@ -39,9 +39,10 @@ class _Read(NamedTuple):
         return int(self.rows.nbytes)
 
     def at(self, position: int, used: set[str], key: str) -> Excerpt | None:
-        if (index := pc.index(self.rows.column(0), position).as_py()) < 0:
+        index = pc.index(self.rows.column(0), position).as_py()
+        if index < 0:
             return None
-        around = self.rows.slice(max(index - 1, 0), 2 + bool(index)).to_pylist()
+        around = self.rows[max(index - 1, 0) : index + 2].to_pylist()
         rows = {row.pop("(position)"): row for row in around}
         own = {name: text for name, text in rows.pop(position).items() if text or not is_unnamed(name)}
         box = own.pop(BOX, None)
@@ -55,9 +56,12 @@ class _Read(NamedTuple):
 
 
 def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
-    """None where it rests on no record, or no reader understands a worker's page."""
+    """A claim's record as it was published. None if it rests on no record, or no reader understands its page."""
     claim = find_claim(view, str(answer.token)).claim
-    if not (claim.source and claim.record and (read := _kept(view, claim.source, *claim.first_stated))):
+    if not (claim.source and claim.record):
+        return None
+    read = _kept(view, claim.source, *claim.first_stated)
+    if not read:
         return None
     _, position = claim.first_stated
     if claim.source.definition.traits.pages_read_apart:
@@ -74,19 +78,26 @@ def misquoted(view: StoreView, answer: Why) -> list[str]:
         claim = find_claim(view, str(answer.token)).claim
         return [failure.problem for failure in replay_claims(view.blobs, [claim], lambda _: False).failures]
 
-    return view.blobs.recent(("misquoted", answer.token), check) if answer.basis == "declared" and answer.raw else []
+    if answer.basis != "declared" or not answer.raw:
+        return []
+    return view.blobs.recent(("misquoted", answer.token), check)
 
 
 def row_looked_up(view: StoreView, answer: Why) -> Excerpt | None:
     """The row of a lookup table that gave a value, or None if none can be shown."""
     table = answer.rule and answer.rule.table
-    mapping = find_claim(view, str(answer.token)).claim.mapping if table and table.locator else None
-    if not (table and table.locator and mapping and (lookup := mapping.rule.lookup)):
+    if not (table and table.locator):
         return None
+    mapping = find_claim(view, str(answer.token)).claim.mapping
+    if not (mapping and mapping.rule.lookup):
+        return None
+    lookup = mapping.rule.lookup
     read = view.blobs.recent(("rows", lookup), partial(_read_table, view, lookup, table.name))
     found = read and read.at(int(*table.locator.values()), {fold(lookup.take)}, "")
-    cells = [replace(cell, key=fold(cell.column) == fold(lookup.match)) for cell in found.cells] if found else []
-    return replace(found, cells=cells) if found else None
+    if not found:
+        return None
+    cells = [replace(cell, key=fold(cell.column) == fold(lookup.match)) for cell in found.cells]
+    return replace(found, cells=cells)
 
 
 def page_of(view: StoreView, answer: Why) -> bytes | None:
@@ -101,7 +112,7 @@ def page_of(view: StoreView, answer: Why) -> bytes | None:
 
 
 def count_records(view: StoreView, source: Source, t: int, position: int) -> int | None:
-    """How many the file or page of this one has."""
+    """How many records there are in the file or page that holds this one. None if it cannot be read."""
     read = _kept(view, source, t, position)
     return len(read.rows) if read else None
 
@@ -123,7 +134,9 @@ def _read_table(view: StoreView, lookup: Lookup, name: str) -> _Read | None:
 def _whole(reading: Reading) -> _Read | None:
     names = ["(position)", *reading.columns]
     rows = [pa.table([batch.positions, *batch.cells], names) for batch in reading.batches(reading.columns)]
-    return _Read(reading.reader.partition("/")[0], pa.concat_tables(rows)) if rows else None
+    if not rows:
+        return None
+    return _Read(reading.reader.partition("/")[0], pa.concat_tables(rows))
 
 
 def _read(view: StoreView, source: Source, t: int, position: int) -> _Read | None:
@@ -132,16 +145,23 @@ def _read(view: StoreView, source: Source, t: int, position: int) -> _Read | Non
     hints = [name for attribute in (*definition.match.attributes, *definition.attributes) for name in attribute]
     with scratch() as folder:
         if definition.traits.pages_read_apart and file:
-            try:
-                path, layout = view.blobs.copy(file.address, folder / "page"), table.layouts[0]
-                reading = open_reading(
-                    path, file.name, ReadOptions(), [wrapper + name for name in hints for wrapper in WRAPPERS], folder
-                )
-                return _whole(reading) if reading.layouts[0].counts == layout.counts else None
-            except InputError:
-                return None
-        with files_of(view.blobs, capture, folder, {file.address} if file else None) as files:
+            return _read_page(view, file, table.layouts[0], hints, folder)
+        only = {file.address} if file else None
+        with files_of(view.blobs, capture, folder, only) as files:
             return _whole(reopen_reading(files, capture.name, table.reader, table.layouts, hints, folder))
+
+
+def _read_page(view: StoreView, page: FileInfo, declared: Layout, hints: list[str], folder: Path) -> _Read | None:
+    """A worker's page. None if no reader understands it, or numbers its records as the worker did."""
+    wrapped = [wrapper + name for name in hints for wrapper in WRAPPERS]
+    try:
+        path = view.blobs.copy(page.address, folder / "page")
+        reading = open_reading(path, page.name, ReadOptions(), wrapped, folder)
+        if reading.layouts[0].counts == declared.counts:
+            return _whole(reading)
+        return None
+    except InputError:
+        return None
 
 
 def _boxed(path: Path, index: int, box: str) -> bytes:
@@ -159,5 +179,6 @@ def _boxed(path: Path, index: int, box: str) -> bytes:
         image = bitmap.to_pil().convert("RGB")
     corners = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
     ImageDraw.Draw(image, "RGBA").rectangle(corners, fill=(255, 214, 0, 70), outline=(176, 92, 0, 255), width=3)
-    image.save(data := io.BytesIO(), "PNG")
+    data = io.BytesIO()
+    image.save(data, "PNG")
     return data.getvalue()

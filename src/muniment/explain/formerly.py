@@ -15,7 +15,7 @@ _MOVING = ("match", "unmatch", "merge", "split", "revert")
 
 
 def formerly(view: StoreView, claim: Claim, entity: Entity) -> list[FormerEntity]:
-    """Latest first. `entity` is the one that it is about now."""
+    """The other entities that a claim was about, latest first. `entity` is the one that it is about now."""
     leaf = claim
     while leaf.inputs and not leaf.source:
         leaf = leaf.inputs[0]
@@ -70,7 +70,8 @@ class _Follower:
         yield from (ledger.entry(position).run for position in sorted(positions - {1}, reverse=True))
 
     def _detail(self, view: StoreView, run: Run) -> str:
-        for decision in map(view.store.decision, run.decisions):
+        if run.decisions:
+            decision = view.store.decision(run.decisions[0])
             return f"{decision.kind} by {decision.actor}: {decision.reason}"
         return f"a build matched {self._source}:{self._key} otherwise"
 

@@ -12,6 +12,7 @@ from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.periods import Period
+from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_entity
@@ -165,24 +166,28 @@ def _ended(
     if t is None:
         t = current
     capture, rows = source.capture_of(t), key_history.versions[record.key][t]
-    date = min((row.effective or capture.date for row in rows), default=capture.date)
+    reason, detail = _what_became_of(resolver.view, entity, source, record, field, t, rows)
+    return Ending(reason, detail, key_history.start(record.key, t), capture.run)
 
-    def ending(reason: str, detail: str) -> Ending:
-        return Ending(reason, detail, date, capture.run)
 
+def _what_became_of(
+    view: StoreView, entity: Entity, source: Source, record: Record, field: str, t: int, rows: list[Record]
+) -> tuple[str, str]:
+    """The reason for a claim's end and its detail, from the `rows` that table `t` has for the record's key."""
+    capture = source.capture_of(t)
     if not rows:
-        if set_aside := [row.reason for row in rejects(resolver.view.blobs, source, entity.id) if row.t == t]:
-            return ending("quarantined", f"in {capture.name}: {set_aside[0]}")
-        return ending("vanished", f"{capture.name} no longer has {record.key}")
+        if set_aside := [row.reason for row in rejects(view.blobs, source, entity.id) if row.t == t]:
+            return "quarantined", f"in {capture.name}: {set_aside[0]}"
+        return "vanished", f"{capture.name} no longer has {record.key}"
     if source.links and all(row.entity != record.entity for row in rows):
-        return ending("vanished", f"in {capture.name}, {record.key} no longer meets it")
+        return "vanished", f"in {capture.name}, {record.key} no longer meets it"
     if not source.links and rows[0].entity != record.entity:
-        return ending("vanished", f"in {capture.name}, {record.key} names {rows[0].entity or 'another'}")
+        return "vanished", f"in {capture.name}, {record.key} names {rows[0].entity or 'another'}"
     if said := next((row.value(field) for row in rows if row.value(field)), None):
-        return ending("replaced", f"{capture.name} says {said}")
+        return "replaced", f"{capture.name} says {said}"
     if reason := rows[0].reason(field):
-        return ending("quarantined", f"in {capture.name}: {reason}")
-    return ending("blank", f"{capture.name} leaves it blank")
+        return "quarantined", f"in {capture.name}: {reason}"
+    return "blank", f"{capture.name} leaves it blank"
 
 
 def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:

@@ -154,5 +154,7 @@ def _by_rule(test: _Test, source: Source, field: str) -> str | None:
 
 def _by_capture(captures: set[tuple[str, int]], source: Source, field: str) -> str | None:
     tables = [t for t, table in enumerate(source.tables) if (source.name, table.capture) in captures]
+    if not tables:
+        return None
     origins = (f"{quoted(f'{name}.origin')} // {TABLE_SPAN} IN {tables}" for name in source.definition.closure(field))
-    return f"({' OR '.join(origins)})" if tables else None
+    return f"({' OR '.join(origins)})"

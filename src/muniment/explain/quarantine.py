@@ -39,10 +39,14 @@ def quarantine(view: StoreView, source: str | None, field: str | None, limit: in
 
 
 def _of_source(view: StoreView, source: Source, wanted: str | None) -> Iterator[_Group]:
-    tables = [(t, source.tables[t].rejects) for t in source.until(view.as_of).standing]
-    rejects = [(t, get_table(view.blobs, address)) for t, address in tables if address and not wanted]
+    rejects = []
+    if not wanted:  # a row that is not a record has no field
+        for t in source.until(view.as_of).standing:
+            if address := source.tables[t].rejects:
+                rows = get_table(view.blobs, address)
+                rejects.append(rows.append_column("t", pa.repeat(t, len(rows))))
     if rejects:
-        yield source, None, pa.concat_tables(rows.append_column("t", pa.repeat(t, len(rows))) for t, rows in rejects)
+        yield source, None, pa.concat_tables(rejects)
     with Database() as db:
         for field in source.definition.fields:
             if wanted in (None, field) and any(table.columns[field].tally.quarantined for table in source.tables):

@@ -22,8 +22,11 @@ def link_of(source: Source, record: Record) -> str | None:
     definition = source.definition
 
     def cell(name: str) -> str:
-        own = {"key": record.key, "entity": record.entity}
-        return own[name] if name in own else record.raw(definition.attributes.index((name,))).strip()
+        if name == "key":
+            return record.key
+        if name == "entity":
+            return record.entity
+        return record.raw(definition.attributes.index((name,))).strip()
 
     if definition.link:
         return PLACEHOLDER.sub(lambda found: quote(cell(found[1]), safe=""), definition.link)
@@ -32,17 +35,23 @@ def link_of(source: Source, record: Record) -> str | None:
 
 def link_sql(definition: SourceDefinition) -> str:
     """The source's `link`, over rows that have `named` for the entity that the record itself names."""
+    if not definition.link:
+        return literal(None)
 
     def cell(name: str) -> str:
-        own = {"key": "key", "entity": "named"}
-        return (
-            own.get(name)
-            or f"regexp_replace({quoted(raw_name(definition.attributes.index((name,))))}, '^\\s+|\\s+$', '', 'g')"
-        )
+        if name == "key":
+            return "key"
+        if name == "entity":
+            return "named"
+        column = quoted(raw_name(definition.attributes.index((name,))))
+        return f"regexp_replace({column}, '^\\s+|\\s+$', '', 'g')"
 
-    pieces = PLACEHOLDER.split(definition.link or "")
-    joined = ", ".join(f"url_encode({cell(piece)})" if n % 2 else literal(piece) for n, piece in enumerate(pieces))
-    return f"concat({joined})" if definition.link else literal(None)
+    # The split gives text and the names of placeholders by turns.
+    start, *rest = PLACEHOLDER.split(definition.link)
+    pieces = [literal(start)]
+    for name, text in zip(rest[::2], rest[1::2], strict=True):
+        pieces += [f"url_encode({cell(name)})", literal(text)]
+    return f"concat({', '.join(pieces)})"
 
 
 def service_link(source: Source, t: int, raw: Mapping[str, Any]) -> str | None:
@@ -56,7 +65,9 @@ def service_link(source: Source, t: int, raw: Mapping[str, Any]) -> str | None:
     cells = {source.column_name(t, slot): raw[raw_name(slot)] for slot in slots}
     if origin.kind == "socrata":
         return _socrata_link(origin.urls[0], cells)
-    return _arcgis_link(origin.urls[0], cells, source.tables[t].layouts[0]) if cells else origin.urls[0]
+    if not cells:
+        return origin.urls[0]
+    return _arcgis_link(origin.urls[0], cells, source.tables[t].layouts[0])
 
 
 def _socrata_link(url: str, cells: Mapping[str, str]) -> str:
@@ -90,7 +101,9 @@ def _arcgis_condition(name: str, text: str, layout: Layout) -> str:
     """The server refuses a literal that is not of its column's type."""
     kind, zone = next(((kind, zone) for column, kind, zone in layout.times if column == name), (None, "UTC"))
     if not text:
-        return f"{name} IS NULL" if kind or name in layout.numbers else f"({name} IS NULL OR {name}='')"
+        if kind or name in layout.numbers:
+            return f"{name} IS NULL"
+        return f"({name} IS NULL OR {name}='')"
     if name in layout.numbers:
         return f"{name}={text}"
     if kind == "Date":

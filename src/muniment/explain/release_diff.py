@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 def diff_releases(blobs: Blobs, source: Source, before: Loaded, after: Loaded, limit: int | None) -> ReleaseDiff:
-    """`limit` bounds how many cells and how many records are listed, not how many are counted."""
+    """Compare two releases. `limit` bounds how many cells and records are listed, not how many are counted."""
     fields = list(cells_of(source.definition))
     with Database() as db:
         carried = pair(db, blobs, source, before, after)

@@ -9,6 +9,8 @@ from muniment.resolve.entities import EntityResolver
 
 
 class Loser(NamedTuple):
+    """A claim that is not preferred, and why."""
+
     claim: Claim
     selection: Selection
     other_record: bool
@@ -17,7 +19,7 @@ class Loser(NamedTuple):
 
 
 class Ranking:
-    """Of one field of one entity."""
+    """The `winner` of one field of one entity, if it has one, and its `losers`, best first."""
 
     def __init__(self, resolver: EntityResolver, entity: str, field: str) -> None:
         self._resolver, self._field = resolver, resolver.view.fields[field]
@@ -40,7 +42,9 @@ class Ranking:
             if loser.claim.source_name == self.winner.source_name:
                 criterion = self._against_lead(loser.claim)
                 return Selection(criterion.name, criterion.said)
-        return Selection("only", "the only claim of a record that leads" if self.losers else "the only claim")
+        if self.losers:
+            return Selection("only", "the only claim of a record that leads")
+        return Selection("only", "the only claim")
 
     def _lost(self, claim: Claim, *, eligible: bool) -> Loser:
         winner, source = self.winner, claim.source

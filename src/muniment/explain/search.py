@@ -34,37 +34,50 @@ def search(view: StoreView, text: str, limit: int | None) -> Hits:
         raise InputError(f"A search may have at most {LONGEST} characters.", "Give an id, an address or a token.")
     if token := re.search(r"\blin(?::|%3A)([\w-]*)", text, re.IGNORECASE):
         answer = why_token(view, f"lin:{token[1]}")
-        return Hits(1, [Hit(answer.entity, None)], True, answer.token)
-    index, text = view.recent("search", partial(_index, view)), text.strip()
+        return Hits(1, [Hit(answer.entity, None)], exact=True, token=answer.token)
+    text = text.strip()
+    found = _matching(view, text)
+    hits = [Hit(row["entity"], row["address"]) for row in found.slice(0, limit).to_pylist()]
+    try:  # it also knows those that have ended
+        entity, _ = find_entity(view, text, [])
+    except (InputError, NotFoundError):
+        return Hits(len(found), hits)
+    named = str(entity)
+    own = found.filter(pc.equal(found["entity"], named))
+    address = own["address"][0].as_py() if own else None
+    hits = [Hit(named, address), *(hit for hit in hits if hit.entity != named)]
+    return Hits(len(found) - len(own) + 1, hits[:limit], exact=True)
+
+
+def _matching(view: StoreView, text: str) -> pa.Table:
+    """The rows of the index whose id starts like the text, a whole id first, and then those with such an address."""
+    index, typed_id = view.recent("search", partial(_index, view)), text
     jurisdiction, slash, rest = text.partition("/")
     if slash and jurisdiction in view.jurisdictions:
         index = index.filter(pc.starts_with(index["entity"], f"{jurisdiction}/"))
-    id = _bare(pa.array([rest if slash and jurisdiction in view.jurisdictions else text]))[0].as_py()
-    by_id = index.filter(pc.starts_with(index["id"], id)) if id or not text else index.slice(0, 0)
+        typed_id = rest
+    id = _bare(pa.array([typed_id]))[0].as_py()
+    by_id = index.slice(0, 0)
+    if id or not text:
+        by_id = index.filter(pc.starts_with(index["id"], id))
     by_id = by_id.take(pc.sort_indices(pc.not_equal(by_id["id"], id)))
     # A roll seldom has the town and postal code that people paste.
     by_address = _addressed(index, text) or _addressed(index, text.partition(",")[0])
     by_address = by_address.filter(pc.invert(pc.is_in(by_address["entity"], by_id["entity"])))
-    found = pa.concat_tables([by_id, by_address])
-    hits = [Hit(row["entity"], row["address"]) for row in found.slice(0, limit).to_pylist()]
-    try:  # it also knows those that have ended
-        named = str(find_entity(view, text, [])[0])
-    except (InputError, NotFoundError):
-        return Hits(len(found), hits)
-    own, others = (found.filter(test(found["entity"], named)) for test in (pc.equal, pc.not_equal))
-    first = Hit(named, own["address"][0].as_py() if own else None)
-    return Hits(len(others) + 1, [first, *(hit for hit in hits if hit.entity != named)][:limit], True)
+    return pa.concat_tables([by_id, by_address])
 
 
 def _addressed(index: pa.Table, text: str) -> pa.Table:
     """Every word must be there, in any of its spellings. The last may be unfinished, unless it is a number."""
     words = _spaced(pa.array([text]))[0].as_py().split()
+    if not words:
+        return index.slice(0, 0)
     for number, word in enumerate(words, 1):
         spellings = [f" {one} " for one in _spellings().get(word, {word})]
         if number == len(words) and not word.isdigit():
             spellings.append(f" {word}")
         index = index.filter(pc.match_substring_regex(index["words"], "|".join(spellings)))
-    return index.take(pc.sort_indices(pc.utf8_length(index["words"]))) if words else index.slice(0, 0)
+    return index.take(pc.sort_indices(pc.utf8_length(index["words"])))
 
 
 @cache

@@ -21,6 +21,8 @@ DISPUTED, UNDISPUTED = "Sources disagree", "No disagreement"
 
 
 class Shading(NamedTuple):
+    """A map's legend, and a table with the `id` and the `shade` of each entity."""
+
     legend: Legend
     shades: pa.Table
 
@@ -52,8 +54,11 @@ def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
     with Database() as db:
         preferred = db.stream(schema_of(names), lambda: preferred_batches(view, names, tokens=False))
         value, source, disputes = quoted(f"{field}.value"), quoted(f"{field}.source"), ""
-        label = value if by == "value" else f"coalesce({source}, 'A correction or a calculation')"
-        if by == "disagreement":
+        if by == "value":
+            label = value
+        elif by == "source":
+            label = f"coalesce({source}, 'A correction or a calculation')"
+        else:
             disputes = f"LEFT JOIN {db.name(disputed(view, field))} USING (jurisdiction, entity)"
             label = f"""if("values" IS NULL, '{UNDISPUTED}', '{DISPUTED}')"""
         db.rows(
@@ -62,7 +67,8 @@ def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
             FROM {preferred} {disputes} WHERE {quoted(f"{shape}.value")} IS NOT NULL"""
         )
         ordered = by == "value" and kind in (*NUMERIC, "date", "timestamp")
-        db.rows(f"CREATE TEMP TABLE classes AS {_steps(kind in NUMERIC) if ordered else _kinds(by)}")
+        classes = _steps(kind in NUMERIC) if ordered else _kinds(by)
+        db.rows(f"CREATE TEMP TABLE classes AS {classes}")
         rows = db.rows(
             """SELECT arg_min(label, place), arg_max(label, place), sum(entities) FROM classes
             GROUP BY shade ORDER BY shade"""
@@ -91,5 +97,6 @@ def _steps(numeric: bool) -> str:
 
 
 def _kinds(by: ShadeBy) -> str:
-    place = f"row_number() OVER (ORDER BY {'label' if by == 'disagreement' else 'entities DESC, label'})"
+    order = "label" if by == "disagreement" else "entities DESC, label"
+    place = f"row_number() OVER (ORDER BY {order})"
     return f"SELECT *, {place} AS place, least({place}, {KINDS}) AS shade FROM {_COUNTED}"

@@ -26,7 +26,7 @@ def brief_of(view: StoreView, ref: SourceRef) -> Brief:
 
 
 def source_statuses(view: StoreView) -> list[SourceStatus]:
-    """Of every source that is not withdrawn, worst first."""
+    """The status of every source that is not withdrawn, worst first."""
     refs = [ref for ref in view.state.sources if not brief_of(view, ref).withdrawn]
     attempts = view.store.attempts.latest([ref.name for ref in refs])
     last_decided = {decision.source_named(): decision.run for decision in view.decisions.all}
@@ -60,7 +60,9 @@ def warnings_for_delivery(view: StoreView, fields: Sequence[str]) -> list[str]:
 
 def _warning(one: SourceStatus) -> str:
     state = "failing" if one.state == "failed" else one.state
-    age = f"Its values are of {clock.day_of(one.last_publication)}" if one.last_publication else "It gives no values"
+    age = "It gives no values"
+    if one.last_publication:
+        age = f"Its values are of {clock.day_of(one.last_publication)}"
     return f"{one.name} is {state}: {one.problems[0]}. {age}. See `muniment status`."
 
 

@@ -45,15 +45,16 @@ def link_end(key_history: KeyHistory, record: Record) -> str | None:
 
 
 def _restates(key_history: KeyHistory, rows: list[Record], record: Record, field: str) -> bool:
-    own = [row for row in rows if row.entity == record.entity] if key_history.source.links else rows
-    return any(row.origin(field) == record.origin(field) for row in own)
+    if key_history.source.links:
+        rows = [row for row in rows if row.entity == record.entity]
+    return any(row.origin(field) == record.origin(field) for row in rows)
 
 
 def last_confirmed(key_history: KeyHistory, record: Record, field: str, as_of: str) -> str:
     """The date of the last capture, up to `as_of`, that stated or confirmed a claim."""
     source = key_history.source
     tables = range(record.t, stretch_end(key_history, record, field) or len(source.tables))
-    dates = [
-        source.capture_of(t).date for t in tables if source.tables[t].complete or t in key_history.versions[record.key]
-    ]
-    return max(max((date for date in dates if date <= as_of), default=dates[0]), _redrawn_into(key_history, record))
+    mentions = key_history.versions[record.key]
+    dates = [source.capture_of(t).date for t in tables if source.tables[t].complete or t in mentions]
+    last = max((date for date in dates if date <= as_of), default=dates[0])
+    return max(last, _redrawn_into(key_history, record))

@@ -21,11 +21,13 @@ _LONGEST = 200
 
 def unmatched_rows(db: Database, view: StoreView, sources: Sequence[Source] | None = None) -> str:
     """SQL with the columns of COLUMNS, for these sources or for all."""
-    selects = [
-        _of_source(db, view, source)
-        for source in (view.sources() if sources is None else sources)
-        if source.tables and (source.definition.match.via or view.decisions.movable(source.definition)[0])
-    ]
+    if sources is None:
+        sources = view.sources()
+    selects = []
+    for source in sources:
+        decided_keys, _ = view.decisions.movable(source.definition)
+        if source.tables and (source.definition.match.via or decided_keys):
+            selects.append(_of_source(db, view, source))
     return union(COLUMNS, selects)
 
 

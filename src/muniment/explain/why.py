@@ -278,9 +278,11 @@ def _key_silences(
 def _absent(key_history: KeyHistory, own: list[Record], t: int | None, instead: list[Record], as_of: str) -> Silence:
     """Why none of a key's records for an entity stands. Table `t`, if any, has others `instead`."""
     source, key = key_history.source, own[0].key
-    begins = min(max(date_of(source, row), row.link.period.since if row.link else "") for row in own)
-    if source.definition.match.via and t is not None and min(row.link.period.since for row in own if row.link) > as_of:
-        met = f"the entity's own {source.definition.match.via.to} meets it only from {begins}"
+    via = source.definition.match.via
+    linked_since = [row.link.period.since for row in own if row.link]
+    begins = min(_first_day(source, row) for row in own)
+    if via and t is not None and min(linked_since) > as_of:
+        met = f"the entity's own {via.to} meets it only from {begins}"
         return Silence(source.name, "not-yet-effective", met)
     if t is None or begins > as_of:
         return Silence(source.name, "not-yet-effective", f"its record takes effect on {begins}")
@@ -290,6 +292,13 @@ def _absent(key_history: KeyHistory, own: list[Record], t: int | None, instead: 
     elif instead:
         detail = f"{key} now names {instead[0].entity}"
     return Silence(source.name, "vanished", detail, describe_capture(source, t))
+
+
+def _first_day(source: Source, record: Record) -> str:
+    """The day from which a record could speak of its entity."""
+    if record.link:
+        return max(date_of(source, record), record.link.period.since)
+    return date_of(source, record)
 
 
 def _unstated(source: Source, record: Record, field: str, *, leads: bool = False) -> Silence:

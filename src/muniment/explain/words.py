@@ -104,14 +104,17 @@ def reason(name: str | None) -> str:
 def file(answer: Why) -> str:
     """The name of the file or page that a claim was read from."""
     assert answer.capture
-    return answer.file.name if answer.file and answer.basis == "declared" else answer.capture.name
+    if answer.file and answer.basis == "declared":
+        return answer.file.name
+    return answer.capture.name
 
 
 def within(locator: Locator) -> str:
     """All of a locator but its last number."""
     outer = [f"{word} {locator[word]}" for word in ("member", "sheet", "page") if word in locator]
     word = next(word for word in ("line", "row", "feature", "match", "record") if word in locator)
-    return ", ".join([*outer, "passage" if word == "match" else word]).removeprefix("member ")
+    counted = "passage" if word == "match" else word
+    return ", ".join([*outer, counted]).removeprefix("member ")
 
 
 def place(locator: Locator) -> str:
@@ -144,7 +147,9 @@ def _coverage(match: MatchInfo) -> str:
         return f", and covers {share} of it once the ground of newer records is left out"
     if match.own_share:
         return f", and covers {float(match.own_share):.0%} of it: {share} with the others that say the same"
-    return f", and covers {share} of it" if match.confidence != "1" else ""
+    if match.confidence == "1":
+        return ""
+    return f", and covers {share} of it"
 
 
 def rule(answer: Why) -> str:
