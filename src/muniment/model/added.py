@@ -8,6 +8,8 @@ from muniment.model.rules import Type
 
 
 class ColumnChoice(NamedTuple):
+    """The type and settings that a column's cells suggest."""
+
     type: Type
     comment: str | None = None
     """For the project file: why it is text, or what to write to make it something else."""
@@ -22,6 +24,8 @@ class ColumnChoice(NamedTuple):
 
 
 class AddedField(Answer, frozen=True):
+    """A field that `add` mapped a column to."""
+
     column: str
     type: Type
     joined: bool
@@ -32,6 +36,8 @@ class AddedField(Answer, frozen=True):
 
 
 class Choices(Answer, frozen=True):
+    """The key, jurisdiction and fields that `add` wrote for a source."""
+
     source: str
     key: list[str]
     """Empty if its records are identified by all of their cells."""
@@ -44,4 +50,6 @@ class Choices(Answer, frozen=True):
 
 
 class Added(Built, frozen=True, kw_only=True):
+    """The result of `add`: the build that followed, and what was chosen."""
+
     choices: Choices

@@ -9,7 +9,7 @@ Locator = dict[str, int | str]
 
 
 class Answer(Struct, frozen=True, kw_only=True):
-    pass
+    """The base of all that the API returns."""
 
 
 class CaptureInfo(Answer, frozen=True):
@@ -282,6 +282,8 @@ class Diff(Answer, frozen=True):
 
 
 class Resting(Answer, frozen=True):
+    """A value that rests on what was asked about."""
+
     entity: str
     field: str
     value: str
@@ -289,6 +291,8 @@ class Resting(Answer, frozen=True):
 
 
 class Repaired(Answer, frozen=True):
+    """A delivered value that has since been repaired."""
+
     entity: str
     field: str
     was: str
@@ -299,6 +303,8 @@ class Repaired(Answer, frozen=True):
 
 
 class Delivered(Answer, frozen=True):
+    """An export or a publish, and how many of its values have since been repaired."""
+
     run: int
     run_id: str
     actor: str
@@ -321,15 +327,21 @@ class Delivered(Answer, frozen=True):
 
 
 class Deliveries(Answer, frozen=True):
+    """The exports and publishes, newest first."""
+
     deliveries: list[Delivered]
 
 
 class FieldImpact(Answer, frozen=True):
+    """How many of a field's claims rest on a target, and how many of its preferred values."""
+
     claims: int
     preferred: int
 
 
 class Impact(Answer, frozen=True):
+    """All that rests on a rule, a table, a capture or a source."""
+
     target: str
     kind: str
     claims: int

@@ -14,10 +14,12 @@ class Frozen(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 def canonical(value: object) -> bytes:
+    """A value as JSON, in the one spelling that RFC 8785 allows."""
     return rfc8785.dumps(msgspec.to_builtins(value))
 
 
 def address_of(data: bytes) -> str:
+    """`sha256:` and the hash of these bytes."""
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
@@ -27,4 +29,5 @@ def version_of(*definition: object) -> str:
 
 
 def short(address: str, length: int = 12) -> str:
+    """The first digits of an address."""
     return address.removeprefix("sha256:")[:length]

@@ -75,6 +75,8 @@ class Guards(Frozen, frozen=True):
 
 
 class Hold(Frozen, frozen=True):
+    """Why a capture waits for a person."""
+
     reasons: str
     """The address of their list, since one may quote a cell."""
     basis: str
@@ -87,6 +89,8 @@ class Hold(Frozen, frozen=True):
 
 
 class Capture(Frozen, frozen=True):
+    """One publication of a source, as it was received. `address` is the hash of its bytes."""
+
     number: int
     """Its place among its source's captures in the order of recording, from 0."""
     address: str
@@ -152,10 +156,12 @@ class Capture(Frozen, frozen=True):
         return not (self.shortfall or accepted_as_part)
 
     def could_confirm(self, earlier: int) -> bool:
+        """Whether it can confirm the claims of the capture with this number. A worker must have seen that."""
         return not self.stamps or earlier < self.stamps.seen
 
     @property
     def date(self) -> str:
+        """The day of its publication, or else of its collection, but no later than `by`."""
         return self.published or min(day_of(self.collected), self.by or END_OF_TIME)
 
     @property

@@ -10,11 +10,13 @@ _SKEW = timedelta(minutes=5)
 
 
 def stamp(moment: datetime) -> str:
+    """A time as stored text. One without a zone is taken for UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return aware.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def now() -> str:
+    """The time by this machine's clock."""
     return stamp(datetime.now(UTC))
 
 
@@ -24,18 +26,22 @@ def is_ahead(moment: str) -> bool:
 
 
 def day_of(moment: str) -> str:
+    """The day of a time, as in "2024-03-14"."""
     return moment[:10]
 
 
 def between(earlier: str, later: str) -> timedelta:
+    """How long it is from one time to another."""
     return datetime.fromisoformat(later) - datetime.fromisoformat(earlier)
 
 
 def in_words(moment: str) -> str:
+    """A time as messages give it: "2024-03-14 09:00 UTC"."""
     return f"{moment[:10]} {moment[11:16]} UTC"
 
 
 def parse_day(given: str | date) -> str:
+    """A day that a user gave, as stored text. Raises InputError if it is no date."""
     try:
         day = date.fromisoformat(given) if isinstance(given, str) else given
         return day.isoformat()[:10]

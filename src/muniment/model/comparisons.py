@@ -12,6 +12,8 @@ CellChange = Literal["altered", "filled", "blanked", "quarantined"]
 
 
 class Release(Answer, frozen=True, kw_only=True):
+    """One of the two captures that are compared."""
+
     capture: str
     """As SOURCE#NUMBER."""
     name: str
@@ -26,6 +28,8 @@ class Release(Answer, frozen=True, kw_only=True):
 
 
 class RecordCounts(Answer, frozen=True, kw_only=True):
+    """What became of the records from one release to the other."""
+
     added: int = 0
     gone: int = 0
     absent: int = 0
@@ -38,6 +42,8 @@ class RecordCounts(Answer, frozen=True, kw_only=True):
 
 
 class CellCounts(Answer, frozen=True, kw_only=True):
+    """What became of one field, in the records that both releases have."""
+
     altered: int = 0
     """It has another value."""
     filled: int = 0
@@ -48,6 +54,7 @@ class CellCounts(Answer, frozen=True, kw_only=True):
 
     @property
     def total(self) -> int:
+        """How many cells changed in any way."""
         return self.altered + self.filled + self.blanked + self.quarantined
 
 
@@ -61,6 +68,8 @@ class Content(Answer, frozen=True):
 
 
 class ChangedCell(Answer, frozen=True, kw_only=True):
+    """A field of a record that differs between the releases."""
+
     key: str
     field: str
     kind: CellChange
@@ -70,6 +79,8 @@ class ChangedCell(Answer, frozen=True, kw_only=True):
 
 
 class ListedRecord(Answer, frozen=True, kw_only=True):
+    """A record that only one release has, or whose rows were regrouped."""
+
     key: str
     kind: RecordChange
     values: dict[str, list[str]]
@@ -77,12 +88,16 @@ class ListedRecord(Answer, frozen=True, kw_only=True):
 
 
 class ColumnChange(Answer, frozen=True):
+    """A column that only one release has."""
+
     name: str
     fields: list[str]
     """Those that read it."""
 
 
 class ReleaseDiff(Answer, frozen=True, kw_only=True):
+    """What a publisher changed between two releases of one source."""
+
     source: str
     before: Release
     after: Release

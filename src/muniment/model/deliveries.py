@@ -59,6 +59,8 @@ class Disclosure(Subject, frozen=True):
 
 
 class Grades(Frozen, frozen=True, omit_defaults=False):
+    """How many cells of a column got each grade."""
+
     reproduced: int = 0
     declared: int = 0
     """Only somebody's word supports them: the table's own, a worker's, or that of a correction."""
@@ -67,6 +69,8 @@ class Grades(Frozen, frozen=True, omit_defaults=False):
 
 
 class Cell(Frozen, frozen=True, omit_defaults=False):
+    """One graded cell of a table."""
+
     key: str
     column: str
     value: str
@@ -79,6 +83,8 @@ class Cell(Frozen, frozen=True, omit_defaults=False):
 
 
 class Attestation(Subject, frozen=True):
+    """The grades that a table got, against what run `position` said of the day `as_of`."""
+
     name: str
     position: int
     as_of: str
@@ -88,6 +94,8 @@ class Attestation(Subject, frozen=True):
 
 
 class Target(Frozen, frozen=True):
+    """A table in PostgreSQL."""
+
     server: str
     database: str
     schema: str
@@ -101,6 +109,8 @@ class Target(Frozen, frozen=True):
 
 
 class RowCounts(Frozen, frozen=True, omit_defaults=False):
+    """What a backfill would do with a table's rows."""
+
     total: int = 0
     supported: int = 0
     """They would get a token for at least one value."""
@@ -142,6 +152,8 @@ class BackfillPlan(Subject, frozen=True):
 
 
 class Application(Subject, frozen=True):
+    """The carrying out of an approved backfill plan."""
+
     plan: str
     approval: int
     filled: int | None = None

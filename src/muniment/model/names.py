@@ -17,10 +17,12 @@ PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
 def fold(name: str) -> str:
+    """A name without its letter case and spacing, for comparing."""
     return "".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def find_column(attribute: Attribute, columns: Sequence[str]) -> int | None:
+    """The index of an attribute's column, or None. Raises InputError if a name could mean several."""
     for name in attribute:
         if name in columns:
             return columns.index(name)

@@ -10,10 +10,13 @@ T = TypeVar("T")
 
 
 class Period(NamedTuple):
+    """A stretch of days. By default, all time."""
+
     since: str = START_OF_TIME
     until: str | None = None
 
     def has(self, day: str) -> bool:
+        """Whether a day falls in it."""
         return self.since <= day and (self.until is None or day < self.until)
 
     def cut_at(self, days: Iterable[str | None]) -> list["Period"]:

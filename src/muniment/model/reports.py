@@ -36,6 +36,8 @@ class SourceStatus(Answer, frozen=True, kw_only=True):
 
 
 class Matches(Answer, frozen=True):
+    """How many of a source's records were matched by place or address, and how many were not."""
+
     by: str
     matched: int
     unmatched: int
@@ -43,6 +45,8 @@ class Matches(Answer, frozen=True):
 
 
 class SourceReport(Answer, frozen=True):
+    """One source after a build."""
+
     records: int
     claims: int
     quarantined: int
@@ -62,6 +66,8 @@ class SourceReport(Answer, frozen=True):
 
 
 class Built(Answer, frozen=True):
+    """The result of a build. `run` is None if it recorded none."""
+
     run: str | None
     position: int | None
     sources: dict[str, SourceReport]
@@ -75,6 +81,8 @@ class Built(Answer, frozen=True):
 
 
 class Stamped(Answer, frozen=True):
+    """The result of a worker's run."""
+
     run: str | None
     """None if it was a retry, which records nothing."""
     position: int | None
@@ -83,6 +91,8 @@ class Stamped(Answer, frozen=True):
 
 
 class Decided(Answer, frozen=True):
+    """The result of a decision, with the tokens of any claims that it makes."""
+
     run: str | None
     """None for a plan."""
     position: int | None
@@ -128,6 +138,8 @@ class StuckTable(Answer, frozen=True, kw_only=True):
 
 
 class Status(Answer, frozen=True, kw_only=True):
+    """All that needs a person."""
+
     ok: bool
     """Nothing needs a person."""
     time: str
@@ -168,6 +180,8 @@ class Log(Answer, frozen=True):
 
 
 class Written(Answer, frozen=True):
+    """A file that was written."""
+
     path: str
     address: str | None = None
     size: int | None = None
@@ -180,6 +194,8 @@ class Written(Answer, frozen=True):
 
 
 class Published(Answer, frozen=True):
+    """What a publish did to a table in PostgreSQL."""
+
     target: str
     rows: int
     inserted: int
@@ -198,11 +214,15 @@ class Published(Answer, frozen=True):
 
 
 class FieldMaps(Answer, frozen=True):
+    """The schema that the field maps were published to, and the version of each source's."""
+
     schema: str
     versions: dict[str, int]
 
 
 class Attested(Answer, frozen=True):
+    """How a table's cells were graded against the evidence."""
+
     ok: bool
     rows: int
     reproduced: int
@@ -218,6 +238,8 @@ class Attested(Answer, frozen=True):
 
 
 class Planned(Answer, frozen=True):
+    """A backfill's plan, with its approval if it has one."""
+
     plan: str
     digest: str
     target: str
@@ -234,6 +256,8 @@ class Planned(Answer, frozen=True):
 
 
 class Applied(Answer, frozen=True):
+    """What a backfill did to a table's rows."""
+
     plan: str
     target: str
     filled: int
@@ -243,6 +267,8 @@ class Applied(Answer, frozen=True):
 
 
 class Rows(Answer, frozen=True):
+    """The result of a query."""
+
     columns: list[str]
     rows: list[dict[str, Any]]
 
@@ -253,6 +279,8 @@ class Problem(Answer, frozen=True):
 
 
 class SignerInfo(Answer, frozen=True):
+    """A key that has signed runs, and the run that retired it, if one did."""
+
     key: str
     runs: int
     known: bool
@@ -268,6 +296,8 @@ class Compared(Answer, frozen=True):
 
 
 class Kept(Answer, frozen=True):
+    """A signed checkpoint, to be kept outside the store."""
+
     checkpoint: str
     size: int
     key: str
@@ -276,6 +306,8 @@ class Kept(Answer, frozen=True):
 
 
 class KeyInfo(Answer, frozen=True):
+    """A verifier key, and where its private half is kept."""
+
     key: str
     kept: str | None = None
     runs: list[int] = []
@@ -283,6 +315,8 @@ class KeyInfo(Answer, frozen=True):
 
 
 class Probe(Answer, frozen=True):
+    """One guarantee, and whether the place of a store was found to keep it."""
+
     promise: str
     result: Literal["enforced", "failed", "absent", "unchecked"]
     """`absent` where the place does not claim it."""
@@ -290,11 +324,15 @@ class Probe(Answer, frozen=True):
 
 
 class Probed(Answer, frozen=True):
+    """What the place of a store enforces."""
+
     store: str
     probes: list[Probe]
 
 
 class Doomed(Answer, frozen=True):
+    """A capture that a purge takes. `number` counts from 1."""
+
     source: str
     number: int
     name: str
@@ -304,6 +342,8 @@ class Doomed(Answer, frozen=True):
 
 
 class Purged(Answer, frozen=True):
+    """What a purge removed, or would remove."""
+
     captures: list[Doomed]
     blobs: int
     shared_pages: int
@@ -327,6 +367,8 @@ class Behind(Answer, frozen=True):
 
 
 class Verified(Answer, frozen=True):
+    """What `verify` found, what it could not check, and what it does not prove."""
+
     ok: bool
     runs: int
     blobs: int
@@ -340,6 +382,8 @@ class Verified(Answer, frozen=True):
 
 
 class Copied(Answer, frozen=True):
+    """What was copied to another store, and how the copy verified."""
+
     source: str
     target: str
     runs: int
@@ -351,6 +395,8 @@ class Copied(Answer, frozen=True):
 
 
 class Disclosed(Answer, frozen=True):
+    """A published file in a bundle, and what it gives away beyond the values that were asked for."""
+
     source: str
     file: str
     other_records: int
@@ -359,6 +405,8 @@ class Disclosed(Answer, frozen=True):
 
 
 class Bundled(Answer, frozen=True):
+    """A bundle that was written, the key that sealed it, and what it discloses."""
+
     path: str
     address: str
     size: int
@@ -371,6 +419,8 @@ class Bundled(Answer, frozen=True):
 
 
 class Mended(Answer, frozen=True):
+    """The damage that was put right, and the damage that is left."""
+
     mended: list[Problem]
     remaining: list[Problem]
 
@@ -390,6 +440,8 @@ class Replayed(Answer, frozen=True):
 
 
 class Completeness(Answer, frozen=True):
+    """How many cells have a value, and how many of the sampled values have a path to evidence."""
+
     cells: int
     populated: int
     sampled: int
@@ -402,6 +454,8 @@ class Completeness(Answer, frozen=True):
 
 
 class Audited(Completeness, frozen=True):
+    """The result of an audit: completeness in all, by field and by source, and what failed."""
+
     ok: bool
     seed: int | None
     declared: int
@@ -419,18 +473,24 @@ class Audited(Completeness, frozen=True):
 
 
 class PublicFile(Answer, frozen=True):
+    """A file in a public repository."""
+
     repository: str
     """On GitHub, as OWNER/NAME."""
     file: str
 
 
 class Unconfirmed(Answer, frozen=True):
+    """What a recipe assumes about some columns, and nothing has confirmed."""
+
     columns: list[str]
     """Empty if the doubt is about all of them."""
     doubt: str
 
 
 class Recipe(Answer, frozen=True):
+    """Ready-made settings for one publisher's sources, and how far they were checked."""
+
     name: str
     description: str
     sources: list[str]
@@ -443,10 +503,14 @@ class Recipe(Answer, frozen=True):
 
 
 class Recipes(Answer, frozen=True):
+    """The recipes that come with Muniment."""
+
     recipes: list[Recipe]
 
 
 class Coverage(Answer, frozen=True):
+    """What one source covers and, with a check, whether its field map still fits."""
+
     source: str
     jurisdiction: str
     link: str | None
@@ -464,4 +528,6 @@ class Coverage(Answer, frozen=True):
 
 
 class Sources(Answer, frozen=True):
+    """What each source of the project covers."""
+
     sources: list[Coverage]

@@ -11,6 +11,8 @@ PURGE_BEGUN, PURGE_DONE = "purge", "purge done"
 
 
 class Purge(Subject, frozen=True):
+    """What a purge removes, and why. It is recorded before any blob goes."""
+
     captures: tuple[tuple[str, int], ...]
     """Each one's source and number."""
     reason: str
@@ -23,6 +25,8 @@ class Purge(Subject, frozen=True):
 
 
 class Swept(Subject, frozen=True):
+    """How many blobs a purge removed, and how many it could not."""
+
     removed: int
     remaining: int
 

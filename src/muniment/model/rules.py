@@ -53,6 +53,8 @@ class KindDefinition(Frozen, frozen=True):
 
 
 class Lookup(KindDefinition, frozen=True):
+    """Find the text in a table's column `match`, and give the cell in its column `take`."""
+
     title = "lookup"
 
     table: str
@@ -69,6 +71,8 @@ class Lookup(KindDefinition, frozen=True):
 
 
 class Rates(KindDefinition, frozen=True):
+    """Convert an amount with a table of dated exchange rates."""
+
     table: str
     reader: str
     max_age_days: int
@@ -86,6 +90,8 @@ class Rates(KindDefinition, frozen=True):
 
 
 class Geocode(KindDefinition, frozen=True):
+    """Ask a service for an address's place. `x` and `y` say where its reply has the coordinates."""
+
     title = "geocode"
 
     url: str
@@ -250,5 +256,6 @@ class MatchRule(Frozen, frozen=True):
 
     @property
     def attributes(self) -> list[Attribute]:
+        """Every attribute that it reads, each once."""
         terms = (self.where, self.key, self.entity, self.effective, self.confidence)
         return list(dict.fromkeys(attribute for term in terms if term for attribute in term.attributes))

@@ -25,6 +25,8 @@ class Subject(Frozen, frozen=True, kw_only=True):
 
 
 class Run(Frozen, frozen=True):
+    """Who did what and when, and the address of the `state` that it left."""
+
     format: int
     store: str
     id: str

@@ -21,6 +21,8 @@ WRAPPERS = ("", "attributes.", "properties.")
 
 
 class Interim(NamedTuple):
+    """A value that a later step of the same record replaced."""
+
     field: str
     value: str
     step: str
@@ -28,10 +30,12 @@ class Interim(NamedTuple):
 
 
 def value_cell(field: str) -> Attribute:
+    """The attribute that holds a field's declared value."""
     return (f"({field} value)",)
 
 
 def step_cell(field: str) -> Attribute:
+    """The attribute that holds a field's step: see `write_step`."""
     return (f"({field} step)",)
 
 
@@ -42,10 +46,12 @@ def raw_cell(field: str, index: int, name: str | None = None) -> Attribute:
 
 
 def is_own(attribute: Attribute) -> bool:
+    """Whether a declared attribute has no name from its publisher, as a value or a step has not."""
     return len(attribute) == 1
 
 
 def step_id(version: str) -> str:
+    """The start of a rule's version, by which a step's cell names it."""
     return short(version, STEP_ID)
 
 
@@ -61,6 +67,7 @@ def write_step(version: str, repeat: int, inputs: Sequence[str]) -> str:
 
 
 def inputs_of(step: str) -> list[str]:
+    """The tokens that a step's cell cites."""
     return [word for word in step.split(" ") if word.startswith("lin:")]
 
 

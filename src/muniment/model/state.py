@@ -21,6 +21,8 @@ from muniment.model.source_traits import DECLARED, READ, SourceTraits
 
 
 class Tally(Frozen, frozen=True):
+    """How many cells gave a claim, were blank, or went to quarantine."""
+
     claims: int = 0
     blank: int = 0
     quarantined: int = 0
@@ -44,6 +46,8 @@ class Counts(Frozen, frozen=True):
 
 
 class Part(Frozen, frozen=True):
+    """A slice of a table's rows: the addresses of their keys and entities (`records`), and of their `raw` text."""
+
     rows: int
     records: str
     raw: str
@@ -110,6 +114,7 @@ class Table(Frozen, frozen=True):
         return not self.lost
 
     def blobs(self) -> Iterator[str]:
+        """The address of every blob that it is stored in."""
         yield from filter(None, (self.vanished, self.rejects))
         for part in self.parts:
             yield from (part.records, part.raw)
@@ -171,6 +176,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     @cached_property
     def steps_by_id(self) -> dict[str, Mapping]:
+        """A worker's rules, by the id that a step's cell gives."""
         return {stamps.step_id(step.version): step for step in self.steps}
 
     @property
@@ -193,6 +199,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     @cached_property
     def fields(self) -> dict[str, Mapping]:
+        """Its field map, by the name of the field."""
         return {mapping.rule.field: mapping for mapping in self.mappings}
 
     def closure(self, *fields: str) -> list[str]:
@@ -214,6 +221,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
         return written
 
     def versions(self, field: str) -> list[str]:
+        """The versions of every rule that a field's claims pass through."""
         return [self.fields[name].version for name in self.closure(field)]
 
     @property
@@ -269,6 +277,8 @@ class Links(Frozen, frozen=True):
 
 
 class Source(Frozen, frozen=True):
+    """A source as one run left it: its definition, its captures, and a table for each that was accepted."""
+
     definition: SourceDefinition
     captures: tuple[Capture, ...] = ()
     """Every capture, by number."""
@@ -282,6 +292,7 @@ class Source(Frozen, frozen=True):
 
     @property
     def name(self) -> str:
+        """Its name in the project file."""
         return self.definition.name
 
     @property
@@ -292,6 +303,7 @@ class Source(Frozen, frozen=True):
 
     @property
     def repeats_keys(self) -> bool:
+        """Whether any of its captures has several rows with one key."""
         return any(table.counts.repeated for table in self.tables)
 
     def yields_to_later_dates(self, t: int) -> bool:
@@ -346,6 +358,7 @@ class Source(Frozen, frozen=True):
         return self.capture_of(t).shortfall or truncated
 
     def locator(self, t: int, position: int) -> dict[str, int | str]:
+        """Where a position of table `t` is in its capture, such as {"line": 12}."""
         return locate(self.tables[t].layouts, position)
 
     def column_name(self, t: int, slot: int) -> str:
@@ -354,6 +367,7 @@ class Source(Frozen, frozen=True):
         return found or self.definition.attributes[slot][0]
 
     def until(self, date: str) -> "Source":
+        """The source with only the tables of the captures that are dated by this day."""
         return replace(self, tables=tuple(table for table in self.tables if self.captures[table.capture].date <= date))
 
     def replaced_by(self, number: int) -> Capture | None:
@@ -371,6 +385,7 @@ class Source(Frozen, frozen=True):
         return replace(self, tables=self.tables[:count])
 
     def capture_of(self, table: int) -> Capture:
+        """The capture that the table at this index was made from."""
         return self.captures[self.tables[table].capture]
 
     def blobs(self) -> Iterator[tuple[str, str]]:
@@ -393,6 +408,8 @@ class Source(Frozen, frozen=True):
 
 
 class FieldDefinition(Frozen, frozen=True):
+    """A field of the project: its type, and how its preferred value is chosen or derived."""
+
     name: str
     type: Type
     unit: str | None = None
@@ -433,6 +450,7 @@ class Brief(Frozen, frozen=True):
 
     @classmethod
     def of(cls, source: Source) -> "Brief":
+        """The brief of a source."""
         held = any(capture.status == "held" for capture in source.captures)
         brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn)
         if source.tables:
@@ -444,6 +462,8 @@ class Brief(Frozen, frozen=True):
 
 
 class SourceRef(Frozen, frozen=True):
+    """A source as a state lists it: its address, and enough to pass over it without reading it."""
+
     name: str
     jurisdiction: str
     address: str
@@ -454,11 +474,14 @@ class SourceRef(Frozen, frozen=True):
 
     @classmethod
     def of(cls, source: Source, address: str) -> "SourceRef":
+        """The reference to a source that is stored at this address."""
         prefixes = " ".join(dict.fromkeys(capture.prefix for capture in source.captures))
         return cls(source.name, source.definition.jurisdiction, address, prefixes, Brief.of(source))
 
 
 class State(Frozen, frozen=True):
+    """All that the store says after a run: its fields, its sources and its decisions."""
+
     fields: tuple[FieldDefinition, ...] = ()
     sources: tuple[SourceRef, ...] = ()
     """By jurisdiction, and then in the order of the project file, which is the default order of preference."""
@@ -468,6 +491,7 @@ class State(Frozen, frozen=True):
     reviews: str | None = None
 
     def by_jurisdiction(self) -> dict[str, list[SourceRef]]:
+        """Each jurisdiction's sources, in their order."""
         found: dict[str, list[SourceRef]] = {}
         for ref in self.sources:
             found.setdefault(ref.jurisdiction, []).append(ref)

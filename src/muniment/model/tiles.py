@@ -33,6 +33,8 @@ class Drawing(Frozen, frozen=True):
 
 
 class Drawn(Frozen, frozen=True):
+    """For tiles drawn from entities: how, into which archive, and the run and day whose values they show."""
+
     drawing: Drawing
     path: str
     position: int
@@ -85,6 +87,8 @@ class TileRunInfo(Answer, frozen=True):
 
 
 class Recorded(TileRunInfo, frozen=True):
+    """A run of tiles that has just been recorded."""
+
     warnings: list[str] = []
     status: int | None = None
     """The exit status of a command."""
@@ -98,6 +102,8 @@ class Changed(Answer, frozen=True):
 
 
 class TileDiff(Answer, frozen=True):
+    """What differs between the inputs of two runs of tiles."""
+
     before: str
     after: str
     causes: list[str]
@@ -121,6 +127,8 @@ class TileWhy(TileRunInfo, frozen=True):
 
 
 class Stale(Answer, frozen=True):
+    """The tiles that were made from something which has since changed."""
+
     tileset: str
     count: int
     by_zoom: dict[int, int]
@@ -133,6 +141,8 @@ class Stale(Answer, frozen=True):
 
 
 class RolledUp(Answer, frozen=True):
+    """A run's coverage in short form, which may take in tiles that it did not make."""
+
     run: str
     tiles: int
     covered: int
@@ -145,6 +155,8 @@ class RolledUp(Answer, frozen=True):
 
 
 class StampedTiles(Answer, frozen=True):
+    """What became of each tile when stamps were put in."""
+
     path: str
     tiles: int
     stamped: int
@@ -155,6 +167,8 @@ class StampedTiles(Answer, frozen=True):
 
 
 class TilesBuilt(Answer, frozen=True):
+    """The result of drawing entities into an archive of tiles."""
+
     path: str
     run: str | None
     """None if no tile was stale."""

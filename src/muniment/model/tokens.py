@@ -18,6 +18,8 @@ _TOKEN = re.compile(rf"lin:([0-9a-f]{{{PREFIX_LENGTH}}})-([1-9][0-9]{{0,14}})([x
 
 
 class Token(NamedTuple):
+    """A token's parts. The prefix, the position and the mark are its locator."""
+
     prefix: str
     position: int
     mark: str
@@ -28,6 +30,7 @@ class Token(NamedTuple):
 
 
 def parse(text: str) -> Token:
+    """A token's parts. Raises NotFoundError if the text is not a token."""
     found = _TOKEN.fullmatch(text.strip())
     if not found:
         raise NotFoundError(
@@ -37,6 +40,7 @@ def parse(text: str) -> Token:
 
 
 def is_token(text: str) -> bool:
+    """Whether the text is exactly a well-formed token."""
     return bool(_TOKEN.fullmatch(text))
 
 
@@ -46,6 +50,7 @@ def meant_as_token(text: str) -> bool:
 
 
 def prefix_of(address: str) -> str:
+    """The first digits of an address, with which the locators of its claims begin."""
     return address.removeprefix("sha256:")[:PREFIX_LENGTH]
 
 
@@ -59,21 +64,26 @@ def _context(*items: str) -> str:
 
 
 def claim_context(source: str, address: str, occurrence: int, reader: str, rule: str, field: str) -> str:
+    """What the claims that one rule read from one capture have in common."""
     return _context("muniment claim 1", source, address, str(occurrence), reader, rule, field)
 
 
 def derived_context(rule: str, field: str) -> str:
+    """What the claims that one rule derived have in common."""
     return _context("muniment derived 1", rule, field)
 
 
 def stamp_context(source: str, page: str, occurrence: int, rule: str, field: str) -> str:
+    """What the claims that a worker declared with one rule, on one page, have in common."""
     return _context("muniment stamp 1", source, page, str(occurrence), rule, field)
 
 
 def correction_context(address: str, occurrence: int, field: str) -> str:
+    """What one decision's corrections of a field have in common."""
     return _context("muniment correction 1", address, str(occurrence), field)
 
 
 def make(prefix: str, position: int, context: str, items: Iterable[str], mark: Mark = "") -> str:
+    """A token: the locator, and the hash of the context and the items."""
     digest = hashlib.sha256(context.encode() + encode(items)).hexdigest()
     return str(Token(prefix, position, mark, digest))

@@ -2,5 +2,8 @@
 
 Start with `verify.py`, which lists its checks in order. The `replay` modules make claims again from their evidence.
 
-Invariant: what could not be checked is reported as such, and never as a success or a failure.
+Invariants:
+- What could not be checked is reported as such, and never as a success or a failure.
+- A replay writes only to a scratch folder, and runs no stored Python that is not trusted.
+- A copy is a sound store wherever it is stopped.
 """

@@ -17,7 +17,7 @@ RecordId = tuple[str, str]
 
 
 class StoreFacts(Protocol):
-    """What a decision may ask of the store. `StoreView` gives the answers."""
+    """What a decision may ask of the store. `StoreView` gives the answers, and says what each one means."""
 
     state: State
     position: int

@@ -5,6 +5,8 @@ from muniment.support.errors import InputError
 
 
 class CaptureDecision(Decision, frozen=True, kw_only=True):
+    """A decision on some captures of one source."""
+
     source: str
     captures: tuple[int, ...] = ()
     """By number. A withdrawal that has none is of the whole source."""

@@ -25,6 +25,8 @@ class Said(Frozen, frozen=True):
 
 
 class Correction(Frozen, frozen=True):
+    """A person's value for one field of one entity, with what the sources `said` at the time."""
+
     jurisdiction: str
     entity: str
     field: str

@@ -14,6 +14,8 @@ from muniment.support.errors import InputError
 
 
 class RevertDecision(Decision, frozen=True, kw_only=True, tag="revert"):
+    """Undoes the decision of an earlier run."""
+
     reverts: int
     """The run that it undoes."""
 
