@@ -13,6 +13,8 @@ class Answer(Struct, frozen=True, kw_only=True):
 
 
 class CaptureInfo(Answer, frozen=True):
+    """The capture that a claim rests on, and how it was read."""
+
     address: str
     name: str
     published: str | None
@@ -43,6 +45,8 @@ class FileInfo(Answer, frozen=True):
 
 
 class TableInfo(Answer, frozen=True):
+    """A stored file that a rule or a decision rests on, with the place in it that was used."""
+
     name: str
     address: str
     locator: Locator | None = None
@@ -50,6 +54,8 @@ class TableInfo(Answer, frozen=True):
 
 
 class RuleInfo(Answer, frozen=True):
+    """The rule that made a claim: its steps, and what it consulted for that record."""
+
     name: str
     version: str
     steps: list[str]
@@ -62,6 +68,8 @@ class RuleInfo(Answer, frozen=True):
 
 
 class DecisionInfo(Answer, frozen=True):
+    """What a person decided, when and why."""
+
     run: int
     run_id: str
     kind: str
@@ -75,6 +83,8 @@ class DecisionInfo(Answer, frozen=True):
 
 
 class MatchInfo(Answer, frozen=True):
+    """How a record came to be about an entity."""
+
     by: str
     key: str
     version: str
@@ -88,11 +98,15 @@ class MatchInfo(Answer, frozen=True):
 
 
 class Selection(Answer, frozen=True):
+    """The criterion by which a claim won or lost."""
+
     criterion: str
     explanation: str
 
 
 class Ending(Answer, frozen=True):
+    """Why and when a claim stopped standing."""
+
     reason: str
     detail: str
     date: str | None = None
@@ -111,6 +125,8 @@ class Silence(Answer, frozen=True):
 
 
 class Retirement(Answer, frozen=True):
+    """The merge or split that retired an entity, and the entities that succeed it."""
+
     successors: list[str]
     decision: DecisionInfo
 
@@ -125,6 +141,8 @@ class FormerEntity(Answer, frozen=True):
 
 
 class Why(Answer, frozen=True):
+    """A claim with its evidence, rule and rivals; or, with no `value`, the `reason` that there is none."""
+
     entity: str
     field: str
     value: str | None
@@ -162,6 +180,8 @@ class Why(Answer, frozen=True):
 
 
 class RecordInfo(Answer, frozen=True):
+    """A record, and the entity that it is attached to, if any."""
+
     source: str
     key: str
     entity: str | None
@@ -174,6 +194,8 @@ class RecordInfo(Answer, frozen=True):
 
 
 class Shown(Answer, frozen=True):
+    """An entity: its records, and the answer for each field."""
+
     entity: str
     fields: dict[str, Why]
     records: list[RecordInfo]
@@ -181,6 +203,8 @@ class Shown(Answer, frozen=True):
 
 
 class Span(Answer, frozen=True):
+    """One claim in an entity's history, from its first statement to its end."""
+
     field: str
     value: str
     token: str
@@ -194,6 +218,8 @@ class Span(Answer, frozen=True):
 
 
 class History(Answer, frozen=True):
+    """Every claim that was ever made about an entity."""
+
     entity: str
     history: list[Span]
     purged: list[str] = []
@@ -201,6 +227,8 @@ class History(Answer, frozen=True):
 
 
 class Quarantined(Answer, frozen=True):
+    """A cell that failed its rule or, with no `field`, a row that is not a record."""
+
     source: str | None
     field: str | None
     reason: str
@@ -213,6 +241,8 @@ class Quarantined(Answer, frozen=True):
 
 
 class QuarantineCount(Answer, frozen=True):
+    """How much of one source and field is in quarantine for one reason."""
+
     source: str | None
     field: str | None
     reason: str
@@ -220,12 +250,16 @@ class QuarantineCount(Answer, frozen=True):
 
 
 class Quarantine(Answer, frozen=True):
+    """What is in quarantine. All of it is counted, however few items are listed."""
+
     count: int
     by_reason: list[QuarantineCount]
     items: list[Quarantined]
 
 
 class Rival(Answer, frozen=True):
+    """A claim on one side of a conflict."""
+
     value: str
     token: str
     source: str | None
@@ -233,6 +267,8 @@ class Rival(Answer, frozen=True):
 
 
 class Conflict(Answer, frozen=True):
+    """A preferred value, and the claims that dispute it."""
+
     entity: str
     field: str
     winner: Rival
@@ -241,12 +277,16 @@ class Conflict(Answer, frozen=True):
 
 
 class Conflicts(Answer, frozen=True):
+    """The disputed values. All are counted, however few are listed."""
+
     count: int
     by_field: dict[str, int]
     conflicts: list[Conflict]
 
 
 class Side(Answer, frozen=True):
+    """A preferred value before or after a change."""
+
     value: str | None
     token: str | None
     source: str | None
@@ -256,6 +296,8 @@ class Side(Answer, frozen=True):
 
 
 class Change(Answer, frozen=True):
+    """A preferred value that differs between two runs, or only its token, and why."""
+
     entity: str
     field: str
     kind: Literal["value", "token"]
@@ -265,12 +307,16 @@ class Change(Answer, frozen=True):
 
 
 class FieldChanges(Answer, frozen=True):
+    """How many of a field's values changed, and which of its inputs changed too."""
+
     values: int
     tokens_only: int
     derived_from: list[str]
 
 
 class Diff(Answer, frozen=True):
+    """What differs between the preferred values of two runs."""
+
     before: int
     after: int
     values: int

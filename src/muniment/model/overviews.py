@@ -10,11 +10,15 @@ _NEAR = 6
 
 
 class Hit(Answer, frozen=True):
+    """An entity that a search found, with its street address."""
+
     entity: str
     address: str | None
 
 
 class Hits(Answer, frozen=True):
+    """The results of a search. All are counted, however few are listed."""
+
     count: int
     hits: list[Hit]
     exact: bool = False
@@ -23,6 +27,8 @@ class Hits(Answer, frozen=True):
 
 
 class ExcerptCell(Answer, frozen=True):
+    """A published cell, and whether the claim `used` it or it is the record's `key`."""
+
     column: str
     text: str
     used: bool
@@ -30,6 +36,8 @@ class ExcerptCell(Answer, frozen=True):
 
 
 class Neighbour(Answer, frozen=True):
+    """The record just before or after the one that is shown."""
+
     number: int
     cells: list[str]
 
@@ -59,18 +67,24 @@ class Excerpt(Answer, frozen=True):
 
 
 class Excerpts(Answer, frozen=True):
+    """The published record behind a claim, and the row of any table that it was looked up in."""
+
     record: Excerpt | None
     looked_up: Excerpt | None
     misquoted: list[str] = []
 
 
 class FieldHealth(Answer, frozen=True):
+    """How many entities have a value for a field."""
+
     field: str
     required: bool
     populated: int
 
 
 class SourceHealth(Answer, frozen=True):
+    """A source's size, age and completeness."""
+
     source: str
     jurisdiction: str
     records: int
@@ -81,6 +95,8 @@ class SourceHealth(Answer, frozen=True):
 
 
 class Health(Answer, frozen=True):
+    """The whole store at a glance."""
+
     entities: int
     fields: list[FieldHealth]
     sources: list[SourceHealth]
@@ -90,11 +106,15 @@ class Health(Answer, frozen=True):
 
 
 class Shade(Answer, frozen=True):
+    """One entry of a map's legend, and how many entities have it."""
+
     label: str
     entities: int
 
 
 class Legend(Answer, frozen=True):
+    """How a map of one field is shaded."""
+
     field: str
     by: ShadeBy
     ordered: bool

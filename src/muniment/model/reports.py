@@ -9,6 +9,8 @@ from muniment.model.runs import Named
 
 
 class Held(Answer, frozen=True):
+    """Something that a build did not let in, with the reasons and the next step."""
+
     source: str
     reasons: list[str]
     advice: str
@@ -21,6 +23,8 @@ SourceState = Literal["held", "failed", "late", "ok"]
 
 
 class SourceStatus(Answer, frozen=True, kw_only=True):
+    """Whether a source is well and, if not, what to do."""
+
     name: str
     jurisdiction: str
     state: SourceState
@@ -102,6 +106,8 @@ class Decided(Answer, frozen=True):
 
 
 class Lapsed(Answer, frozen=True):
+    """A decision, or one correction of it, that no longer applies, and why."""
+
     why: str
     decision: DecisionInfo
     entity: str | None = None
@@ -159,6 +165,8 @@ class Status(Answer, frozen=True, kw_only=True):
 
 
 class RunInfo(Answer, frozen=True):
+    """One run of the ledger."""
+
     position: int
     id: str
     kind: str
@@ -174,6 +182,8 @@ class RunInfo(Answer, frozen=True):
 
 
 class Log(Answer, frozen=True):
+    """The runs, newest first."""
+
     runs: list[RunInfo]
     ailing: list[SourceStatus] = []
     """The sources that are not well. A failed attempt is no run, so the runs would not show it."""
@@ -274,6 +284,8 @@ class Rows(Answer, frozen=True):
 
 
 class Problem(Answer, frozen=True):
+    """Something that failed a check or could not be checked, and why."""
+
     what: str
     problem: str
 
@@ -426,6 +438,8 @@ class Mended(Answer, frozen=True):
 
 
 class Replayed(Answer, frozen=True):
+    """What came of making claims again from their evidence."""
+
     result: Literal["reproduced", "failed", "unchecked", "declared", "attested", "nothing to replay"]
     ok: bool
     reproduced: int

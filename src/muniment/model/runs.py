@@ -13,6 +13,8 @@ CLOCK = "clock"
 
 
 class Named(Frozen, frozen=True):
+    """An address, with a name for people."""
+
     name: str
     address: str
 

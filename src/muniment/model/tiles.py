@@ -14,6 +14,8 @@ Box = tuple[int, int, int, int, int]
 
 
 class TileSource(Frozen, frozen=True, omit_defaults=False):
+    """Data or a style that tiles were made from, and its version."""
+
     name: str
     version: str
     kind: Literal["data", "style"] = "data"
@@ -67,6 +69,8 @@ class TileRun(Subject, frozen=True):
 
 
 class TileRunInfo(Answer, frozen=True):
+    """A run that made tiles: from what, with what, and how many."""
+
     run: str
     position: int
     tileset: str
@@ -95,6 +99,8 @@ class Recorded(TileRunInfo, frozen=True):
 
 
 class Changed(Answer, frozen=True):
+    """A source, style or renderer whose version differs."""
+
     kind: Literal["data", "style", "renderer"]
     name: str
     before: str | None
@@ -120,6 +126,8 @@ class Served(Answer, frozen=True):
 
 
 class TileWhy(TileRunInfo, frozen=True):
+    """The run that made one tile."""
+
     tile: str
     served: Served | None = None
     values: list[Why] = []
@@ -182,6 +190,8 @@ class TilesBuilt(Answer, frozen=True):
 
 
 class Tileset(Answer, frozen=True):
+    """A named set of tiles, and its latest run."""
+
     name: str
     runs: int
     last: TileRunInfo
@@ -190,6 +200,8 @@ class Tileset(Answer, frozen=True):
 
 
 class Tilesets(Answer, frozen=True):
+    """Every tileset of the store."""
+
     tilesets: list[Tileset]
 
 
