@@ -13,6 +13,8 @@ CLOCK = "clock"
 
 
 class Named(Frozen, frozen=True):
+    """An address, with a name for people."""
+
     name: str
     address: str
 
@@ -25,6 +27,8 @@ class Subject(Frozen, frozen=True, kw_only=True):
 
 
 class Run(Frozen, frozen=True):
+    """Who did what and when, and the address of the `state` that it left."""
+
     format: int
     store: str
     id: str

@@ -21,6 +21,8 @@ WRAPPERS = ("", "attributes.", "properties.")
 
 
 class Interim(NamedTuple):
+    """A value that a later step of the same record replaced."""
+
     field: str
     value: str
     step: str
@@ -28,32 +30,44 @@ class Interim(NamedTuple):
 
 
 def value_cell(field: str) -> Attribute:
+    """The attribute that holds a field's declared value."""
     return (f"({field} value)",)
 
 
 def step_cell(field: str) -> Attribute:
+    """The attribute that holds a field's step: see `write_step`."""
     return (f"({field} step)",)
 
 
 def raw_cell(field: str, index: int, name: str | None = None) -> Attribute:
     """Known by its place, so that an attribute may be renamed. It has no name once the field map drops it."""
-    return (*([name] if name else []), f"({field} raw {index})")
+    place = f"({field} raw {index})"
+    return (name, place) if name else (place,)
 
 
 def is_own(attribute: Attribute) -> bool:
+    """Whether a declared attribute has no name from its publisher, as a value or a step has not."""
     return len(attribute) == 1
 
 
 def step_id(version: str) -> str:
+    """The start of a rule's version, by which a step's cell names it."""
     return short(version, STEP_ID)
 
 
 def write_step(version: str, repeat: int, inputs: Sequence[str]) -> str:
-    """`repeat` counts the run's earlier records with the same key: each was handed tokens of its own."""
-    return " ".join([step_id(version), *[f"#{repeat}"] * bool(repeat), *inputs])
+    """A step's cell: its rule's id, any `repeat`, and the tokens that it cites.
+
+    `repeat` counts the run's earlier records with the same key: each was handed tokens of its own.
+    """
+    words = [step_id(version)]
+    if repeat:
+        words.append(f"#{repeat}")
+    return " ".join([*words, *inputs])
 
 
 def inputs_of(step: str) -> list[str]:
+    """The tokens that a step's cell cites."""
     return [word for word in step.split(" ") if word.startswith("lin:")]
 
 

@@ -21,6 +21,8 @@ from muniment.model.source_traits import DECLARED, READ, SourceTraits
 
 
 class Tally(Frozen, frozen=True):
+    """How many cells gave a claim, were blank, or went to quarantine."""
+
     claims: int = 0
     blank: int = 0
     quarantined: int = 0
@@ -44,6 +46,8 @@ class Counts(Frozen, frozen=True):
 
 
 class Part(Frozen, frozen=True):
+    """A slice of a table's rows: the addresses of their keys and entities (`records`), and of their `raw` text."""
+
     rows: int
     records: str
     raw: str
@@ -110,6 +114,7 @@ class Table(Frozen, frozen=True):
         return not self.lost
 
     def blobs(self) -> Iterator[str]:
+        """The address of every blob that it is stored in."""
         yield from filter(None, (self.vanished, self.rejects))
         for part in self.parts:
             yield from (part.records, part.raw)
@@ -171,6 +176,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     @cached_property
     def steps_by_id(self) -> dict[str, Mapping]:
+        """A worker's rules, by the id that a step's cell gives."""
         return {stamps.step_id(step.version): step for step in self.steps}
 
     @property
@@ -193,6 +199,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     @cached_property
     def fields(self) -> dict[str, Mapping]:
+        """Its field map, by the name of the field."""
         return {mapping.rule.field: mapping for mapping in self.mappings}
 
     def closure(self, *fields: str) -> list[str]:
@@ -205,17 +212,16 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     def rules(self, field: str) -> list[RuleDefinition]:
         """Every rule that a field's claims pass through, as written: without the versions of the software."""
-        return [
-            replace(
-                rule,
-                engine=0,
-                lookup=rule.lookup and replace(rule.lookup, reader=""),
-                rates=rule.rates and replace(rule.rates, reader=""),
-            )
-            for rule in (self.fields[name].rule for name in self.closure(field))
-        ]
+        written = []
+        for name in self.closure(field):
+            rule = self.fields[name].rule
+            lookup = rule.lookup and replace(rule.lookup, reader="")
+            rates = rule.rates and replace(rule.rates, reader="")
+            written.append(replace(rule, engine=0, lookup=lookup, rates=rates))
+        return written
 
     def versions(self, field: str) -> list[str]:
+        """The versions of every rule that a field's claims pass through."""
         return [self.fields[name].version for name in self.closure(field)]
 
     @property
@@ -225,11 +231,13 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
 
     def matches_as(self, other: "SourceDefinition") -> bool:
         """Whether `matching` is the same, apart from the version of the built-in rules."""
-        was, now = (
-            (replace(side.match, engine=0, via=via and replace(via, rule="")), side.jurisdiction, side.mode)
-            for side, via in ((self, self.match.via), (other, other.match.via))
-        )
-        return was == now and self.rules(MATCHED) == other.rules(MATCHED)
+        if (self.jurisdiction, self.mode) != (other.jurisdiction, other.mode):
+            return False
+        return self._match_as_written() == other._match_as_written() and self.rules(MATCHED) == other.rules(MATCHED)
+
+    def _match_as_written(self) -> MatchRule:
+        via = self.match.via and replace(self.match.via, rule="")
+        return replace(self.match, engine=0, via=via)
 
     @property
     def competing(self) -> tuple[int, bool]:
@@ -269,6 +277,8 @@ class Links(Frozen, frozen=True):
 
 
 class Source(Frozen, frozen=True):
+    """A source as one run left it: its definition, its captures, and a table for each that was accepted."""
+
     definition: SourceDefinition
     captures: tuple[Capture, ...] = ()
     """Every capture, by number."""
@@ -282,15 +292,18 @@ class Source(Frozen, frozen=True):
 
     @property
     def name(self) -> str:
+        """Its name in the project file."""
         return self.definition.name
 
     @property
     def standing(self) -> range:
         """The tables of the captures that still speak: the last complete one, and any since."""
-        return range(max((t for t, table in enumerate(self.tables) if table.complete), default=0), len(self.tables))
+        complete = [t for t, table in enumerate(self.tables) if table.complete]
+        return range(max(complete, default=0), len(self.tables))
 
     @property
     def repeats_keys(self) -> bool:
+        """Whether any of its captures has several rows with one key."""
         return any(table.counts.repeated for table in self.tables)
 
     def yields_to_later_dates(self, t: int) -> bool:
@@ -332,14 +345,12 @@ class Source(Frozen, frozen=True):
 
     def extends(self, earlier: "Source") -> bool:
         """Whether it makes every claim that an earlier state of it made, with the same tokens."""
-        return (
-            (replace(self.definition, steps=earlier.definition.steps), self.links)
-            == (earlier.definition, earlier.links)
-            and self.tables[: len(earlier.tables)] == earlier.tables
-            and all(
-                self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(len(earlier.tables))
-            )
-        )
+        if replace(self.definition, steps=earlier.definition.steps) != earlier.definition:
+            return False
+        count = len(earlier.tables)
+        if self.links != earlier.links or self.tables[:count] != earlier.tables:
+            return False
+        return all(self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(count))
 
     def shortfall(self, t: int) -> str | None:
         """Why a table's capture is known not to be the whole of its source."""
@@ -347,6 +358,7 @@ class Source(Frozen, frozen=True):
         return self.capture_of(t).shortfall or truncated
 
     def locator(self, t: int, position: int) -> dict[str, int | str]:
+        """Where a position of table `t` is in its capture, such as {"line": 12}."""
         return locate(self.tables[t].layouts, position)
 
     def column_name(self, t: int, slot: int) -> str:
@@ -355,19 +367,25 @@ class Source(Frozen, frozen=True):
         return found or self.definition.attributes[slot][0]
 
     def until(self, date: str) -> "Source":
+        """The source with only the tables of the captures that are dated by this day."""
         return replace(self, tables=tuple(table for table in self.tables if self.captures[table.capture].date <= date))
 
     def replaced_by(self, number: int) -> Capture | None:
         """The capture that a reissue took the place of, and that would speak again without it."""
         own = self.captures[number]
-        earlier = (c for c in reversed(self.captures) if c.status == "replaced" and c.published == own.published)
-        return next(earlier, None) if own.status == "accepted" and own.published else None
+        if own.status != "accepted" or not own.published:
+            return None
+        for capture in reversed(self.captures):
+            if capture.status == "replaced" and capture.published == own.published:
+                return capture
+        return None
 
     def first(self, count: int) -> "Source":
         """As if it had only so many of its first tables."""
         return replace(self, tables=self.tables[:count])
 
     def capture_of(self, table: int) -> Capture:
+        """The capture that the table at this index was made from."""
         return self.captures[self.tables[table].capture]
 
     def blobs(self) -> Iterator[tuple[str, str]]:
@@ -376,8 +394,9 @@ class Source(Frozen, frozen=True):
             yield capture.address, f"{capture.name}, a capture of {self.name}"
             if capture.hold:
                 yield capture.hold.reasons, f"why {capture.name}, a capture of {self.name}, was held"
-            for address in capture.stamps.parts if capture.stamps else ():
-                yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
+            if capture.stamps:
+                for address in capture.stamps.parts:
+                    yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
         if self.links:
             yield self.links.address, f"the table of matches of {self.name}"
         for mapping in self.definition.applied:
@@ -389,6 +408,8 @@ class Source(Frozen, frozen=True):
 
 
 class FieldDefinition(Frozen, frozen=True):
+    """A field of the project: its type, and how its preferred value is chosen or derived."""
+
     name: str
     type: Type
     unit: str | None = None
@@ -429,6 +450,7 @@ class Brief(Frozen, frozen=True):
 
     @classmethod
     def of(cls, source: Source) -> "Brief":
+        """The brief of a source."""
         held = any(capture.status == "held" for capture in source.captures)
         brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn)
         if source.tables:
@@ -440,6 +462,8 @@ class Brief(Frozen, frozen=True):
 
 
 class SourceRef(Frozen, frozen=True):
+    """A source as a state lists it: its address, and enough to pass over it without reading it."""
+
     name: str
     jurisdiction: str
     address: str
@@ -450,11 +474,14 @@ class SourceRef(Frozen, frozen=True):
 
     @classmethod
     def of(cls, source: Source, address: str) -> "SourceRef":
+        """The reference to a source that is stored at this address."""
         prefixes = " ".join(dict.fromkeys(capture.prefix for capture in source.captures))
         return cls(source.name, source.definition.jurisdiction, address, prefixes, Brief.of(source))
 
 
 class State(Frozen, frozen=True):
+    """All that the store says after a run: its fields, its sources and its decisions."""
+
     fields: tuple[FieldDefinition, ...] = ()
     sources: tuple[SourceRef, ...] = ()
     """By jurisdiction, and then in the order of the project file, which is the default order of preference."""
@@ -464,6 +491,7 @@ class State(Frozen, frozen=True):
     reviews: str | None = None
 
     def by_jurisdiction(self) -> dict[str, list[SourceRef]]:
+        """Each jurisdiction's sources, in their order."""
         found: dict[str, list[SourceRef]] = {}
         for ref in self.sources:
             found.setdefault(ref.jurisdiction, []).append(ref)
@@ -471,15 +499,15 @@ class State(Frozen, frozen=True):
 
     def revises(self, earlier: "State", load: Callable[[str], Source]) -> tuple[str, ...]:
         """Where more has happened since an earlier state than that sources and releases were added at the end."""
-        if earlier.sources and (self.fields, self.decisions, self.reviews) != (
-            earlier.fields,
-            earlier.decisions,
-            earlier.reviews,
-        ):
+        shared_before = earlier.fields, earlier.decisions, earlier.reviews
+        if earlier.sources and (self.fields, self.decisions, self.reviews) != shared_before:
             return (EVERYWHERE,)
         now = {ref.name: ref for ref in self.sources}
-        changed = ((ref, now.get(ref.name)) for ref in earlier.sources if ref != now.get(ref.name))
-        revised = (
-            (old, new or old) for old, new in changed if not (new and load(new.address).extends(load(old.address)))
-        )
-        return tuple(sorted({ref.jurisdiction for pair in revised for ref in pair}))
+        revised = set()
+        for old in earlier.sources:
+            new = now.get(old.name)
+            if new is None:
+                revised.add(old.jurisdiction)
+            elif new != old and not load(new.address).extends(load(old.address)):
+                revised |= {old.jurisdiction, new.jurisdiction}
+        return tuple(sorted(revised))

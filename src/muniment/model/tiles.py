@@ -14,6 +14,8 @@ Box = tuple[int, int, int, int, int]
 
 
 class TileSource(Frozen, frozen=True, omit_defaults=False):
+    """Data or a style that tiles were made from, and its version."""
+
     name: str
     version: str
     kind: Literal["data", "style"] = "data"
@@ -33,6 +35,8 @@ class Drawing(Frozen, frozen=True):
 
 
 class Drawn(Frozen, frozen=True):
+    """For tiles drawn from entities: how, into which archive, and the run and day whose values they show."""
+
     drawing: Drawing
     path: str
     position: int
@@ -65,6 +69,8 @@ class TileRun(Subject, frozen=True):
 
 
 class TileRunInfo(Answer, frozen=True):
+    """A run that made tiles: from what, with what, and how many."""
+
     run: str
     position: int
     tileset: str
@@ -85,12 +91,16 @@ class TileRunInfo(Answer, frozen=True):
 
 
 class Recorded(TileRunInfo, frozen=True):
+    """A run of tiles that has just been recorded."""
+
     warnings: list[str] = []
     status: int | None = None
     """The exit status of a command."""
 
 
 class Changed(Answer, frozen=True):
+    """A source, style or renderer whose version differs."""
+
     kind: Literal["data", "style", "renderer"]
     name: str
     before: str | None
@@ -98,6 +108,8 @@ class Changed(Answer, frozen=True):
 
 
 class TileDiff(Answer, frozen=True):
+    """What differs between the inputs of two runs of tiles."""
+
     before: str
     after: str
     causes: list[str]
@@ -114,6 +126,8 @@ class Served(Answer, frozen=True):
 
 
 class TileWhy(TileRunInfo, frozen=True):
+    """The run that made one tile."""
+
     tile: str
     served: Served | None = None
     values: list[Why] = []
@@ -121,6 +135,8 @@ class TileWhy(TileRunInfo, frozen=True):
 
 
 class Stale(Answer, frozen=True):
+    """The tiles that were made from something which has since changed."""
+
     tileset: str
     count: int
     by_zoom: dict[int, int]
@@ -133,6 +149,8 @@ class Stale(Answer, frozen=True):
 
 
 class RolledUp(Answer, frozen=True):
+    """A run's coverage in short form, which may take in tiles that it did not make."""
+
     run: str
     tiles: int
     covered: int
@@ -145,6 +163,8 @@ class RolledUp(Answer, frozen=True):
 
 
 class StampedTiles(Answer, frozen=True):
+    """What became of each tile when stamps were put in."""
+
     path: str
     tiles: int
     stamped: int
@@ -155,6 +175,8 @@ class StampedTiles(Answer, frozen=True):
 
 
 class TilesBuilt(Answer, frozen=True):
+    """The result of drawing entities into an archive of tiles."""
+
     path: str
     run: str | None
     """None if no tile was stale."""
@@ -168,6 +190,8 @@ class TilesBuilt(Answer, frozen=True):
 
 
 class Tileset(Answer, frozen=True):
+    """A named set of tiles, and its latest run."""
+
     name: str
     runs: int
     last: TileRunInfo
@@ -176,6 +200,8 @@ class Tileset(Answer, frozen=True):
 
 
 class Tilesets(Answer, frozen=True):
+    """Every tileset of the store."""
+
     tilesets: list[Tileset]
 
 
