@@ -3,6 +3,7 @@
 from muniment.api import Project
 from muniment.stamp.terms import Field, Rule
 from muniment.support.errors import (
+    BehindError,
     DamageError,
     DatabaseError,
     FetchError,
@@ -20,6 +21,7 @@ from muniment.support.errors import (
 from muniment.support.version import __version__
 
 __all__ = [
+    "BehindError",
     "DamageError",
     "DatabaseError",
     "FetchError",
