@@ -1,6 +1,7 @@
 """How the modules of the package depend on each other."""
 
 import ast
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -42,3 +43,9 @@ def test_a_circle_through_a_lazy_import_is_found(tmp_path):
     (tmp_path / "parts/a.py").write_text("from parts.b import later")
     (tmp_path / "parts/b.py").write_text("def later():\n    from parts import a")
     assert set(find_circle(tmp_path)) == {"parts.a", "parts.b"}
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in SOURCE.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert names and not [name for name, count in names.items() if count > 1 and not name.startswith("_")]

@@ -5,7 +5,7 @@ from itertools import groupby, zip_longest
 
 from msgspec.structs import replace
 
-from muniment.explain.lapses import Wording
+from muniment.explain.lapses import LapseWording
 from muniment.explain.stretches import first_stated, last_confirmed, link_end
 from muniment.model.answers import Ending, History, Span
 from muniment.model.clock import START_OF_TIME, day_of
@@ -254,7 +254,7 @@ def _correction_ended(view: StoreView, entity: Entity, decision: CorrectDecision
             date = day_of(view.store.times.of(view.run(review.run)))
         else:
             date = max(str(review.date), day_of(decision.time))
-        return Ending("lapsed", Wording(view).of(decision, review), date, review.run)
+        return Ending("lapsed", LapseWording(view).of(decision, review), date, review.run)
     current = decisions.latest.get((*entity, decision.corrections[number - 1].field))
     if current and current.decision is not decision:
         return Ending("replaced", "by a later correction", day_of(current.decision.time), current.decision.run)

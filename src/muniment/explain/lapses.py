@@ -13,7 +13,7 @@ from muniment.resolve.entities import EntityResolver
 from muniment.resolve.view import StoreView
 
 
-class Wording:
+class LapseWording:
     """Puts lapses in words. It keeps what it has read, so use one for many lapses."""
 
     def __init__(self, view: StoreView) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from muniment.explain.describe_runs import describe_decision
-from muniment.explain.lapses import Wording
+from muniment.explain.lapses import LapseWording
 from muniment.explain.unmatched import unmatched
 from muniment.model import clock
 from muniment.model.answers import RecordInfo
@@ -84,7 +84,7 @@ def lapses(view: StoreView) -> Iterator[tuple[Decision, Review]]:
 
 def lapsed(view: StoreView) -> Iterator[Lapsed]:
     """The decisions and corrections that have lapsed by the view's day."""
-    wording = Wording(view)
+    wording = LapseWording(view)
     for decision, review in lapses(view):
         if str(review.date) <= view.as_of:
             found = Lapsed(wording.of(decision, review), describe_decision(view, decision))
