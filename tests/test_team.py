@@ -143,7 +143,8 @@ def test_a_stale_project_file_does_not_undo_a_colleagues_edit(ann, bob, old, new
     assert (bob.build().position, bob.status().ok) == (3, True)
 
 
-def test_a_stale_lookup_table_is_held_even_where_the_same_rule_was_edited(ann):
+def behind_on_a_lookup_table(ann):
+    """A clone from before Ann changed one line of the table."""
     ann.write("zones.csv", "code,name\nR2,Homes\nC1,Shops\n")
     ann.edit(
         'zone = "zone"', 'zone = { from = "zone", lookup = { table = "zones.csv", match = "code", take = "name" } }'
@@ -152,6 +153,11 @@ def test_a_stale_lookup_table_is_held_even_where_the_same_rule_was_edited(ann):
     bob = clone(ann, "bob")
     ann.edit("Homes", "Houses", "zones.csv")
     ann.build()
+    return bob
+
+
+def test_a_stale_lookup_table_is_held_even_where_the_same_rule_was_edited(ann):
+    bob = behind_on_a_lookup_table(ann)
     bob.edit('from = "zone",', 'from = "zone", null = ["C1"],')
     assert bob.build().held and bob.column("zone")["1"] == "Houses"
     assert (bob.build(undo=3).held, bob.column("zone")) == ([], {"1": "Homes", "2": None})
@@ -159,14 +165,7 @@ def test_a_stale_lookup_table_is_held_even_where_the_same_rule_was_edited(ann):
 
 @pytest.mark.parametrize(("line", "held"), [("Shops", True), ("Homes", False)])
 def test_an_old_lookup_table_is_held_if_another_line_was_edited(ann, line, held):
-    ann.write("zones.csv", "code,name\nR2,Homes\nC1,Shops\n")
-    ann.edit(
-        'zone = "zone"', 'zone = { from = "zone", lookup = { table = "zones.csv", match = "code", take = "name" } }'
-    )
-    ann.build()
-    bob = clone(ann, "bob")
-    ann.edit("Homes", "Houses", "zones.csv")
-    ann.build()
+    bob = behind_on_a_lookup_table(ann)
     bob.edit(line, "Mine", "zones.csv")
     assert (bool(bob.build().held), bob.column("zone")["1"]) == (held, "Houses" if held else "Mine")
 

@@ -65,30 +65,42 @@ class Intake:
             self.warnings.append(f"{self._source}: {offer.name} is missing, so its stored capture is used.")
 
     def _take(self, offer: Offer) -> None:
-        """Bytes that are the last in their place, or that speak there, are a retry."""
-        speaking = self._accepted(offer.published)[-1:]
-        last = [capture for capture in self._rivals(offer)[-1:] if not capture.is_gone]
-        for capture in (*last, *speaking):
-            if (capture.address, capture.shortfall, capture.origin) == (offer.address, offer.shortfall, offer.origin):
-                self._present.add(capture.number)
-                if capture.status == "held" and capture.undoes and not self._run_undone(offer, speaking):
-                    self.captures[capture.number] = replace(capture, undoes=None)
-                return
-        number, run, undoes = len(self.captures), self._run, self._run_undone(offer, speaking)
-        if speaking and not (undoes or offer.origin or offer.published) and self._is_earlier(offer, speaking[0]):
+        accepted = self._accepted(offer.published)
+        speaking = accepted[-1] if accepted else None
+        if retried := self._retried(offer, speaking):
+            self._present.add(retried.number)
+            if retried.status == "held" and retried.undoes and not self._run_undone(offer, speaking):
+                self.captures[retried.number] = replace(retried, undoes=None)
+            return
+
+        undoes = self._run_undone(offer, speaking)
+        goes_on_top = not (undoes or offer.origin or offer.published)
+        if speaking and goes_on_top and self._is_earlier(offer, speaking):
             self.warnings.append(
                 f"{self._source}: {offer.name} is an earlier file again, and takes the place of that of run "
-                f"{speaking[0].run}. If that was not meant, as on an old branch, put the later one back and build."
+                f"{speaking.run}. If that was not meant, as on an old branch, put the later one back and build."
             )
+        number, run = len(self.captures), self._run
         self._present.add(number)
         self.captures.append(Capture(number, collected=run.started, run=run.position, undoes=undoes, **offer._asdict()))
 
-    def _run_undone(self, offer: Offer, speaking: Sequence[Capture]) -> int | None:
-        """A service that gives its earlier bytes again has really gone back. A file may only be old."""
-        for later in speaking:
-            unseen = not (offer.origin or self._checkout.has_had(self._source, later))
-            if unseen and (self._is_earlier(offer, later) or self._is_retouched(offer, later)):
-                return later.run
+    def _retried(self, offer: Offer, speaking: Capture | None) -> Capture | None:
+        """The capture that an offer only repeats: the last in its place, or the one that speaks there."""
+        candidates = [capture for capture in self._rivals(offer)[-1:] if not capture.is_gone]
+        if speaking:
+            candidates.append(speaking)
+        for capture in candidates:
+            if (capture.address, capture.shortfall, capture.origin) == (offer.address, offer.shortfall, offer.origin):
+                return capture
+        return None
+
+    def _run_undone(self, offer: Offer, speaking: Capture | None) -> int | None:
+        """The run that brought the speaking capture, if this checkout has not had that and offers an older file."""
+        # A service that gives its earlier bytes again has really gone back. A file may only be old.
+        if speaking is None or offer.origin or self._checkout.has_had(self._source, speaking):
+            return None
+        if self._is_earlier(offer, speaking) or self._is_retouched(offer, speaking):
+            return speaking.run
         return None
 
     def _is_earlier(self, offer: Offer, speaking: Capture) -> bool:

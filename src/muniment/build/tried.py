@@ -14,6 +14,8 @@ _JUST_NOW = timedelta(minutes=10)
 
 
 class Tried:
+    """The outcomes of one build, worker's run or publish, gathered until `record` stores them."""
+
     def __init__(self, store: Store, actor: str | None) -> None:
         self._store, self._actor = store, actor_named(actor)
         self._outcomes: dict[str, tuple[Outcome, str | None, str | None]] = {}
@@ -26,11 +28,12 @@ class Tried:
         """Whether it found nothing new where, minutes ago, all was well. So it would tell nobody anything."""
         if any(outcome != "unchanged" for outcome, _, _ in self._outcomes.values()):
             return False
-        now, last = clock.now(), self._store.attempts.latest(self._outcomes)
-        return len(last) == len(self._outcomes) and all(
-            one.outcome in ("new", "unchanged") and abs(clock.between(one.time, now)) < _JUST_NOW
-            for one in last.values()
-        )
+        earlier = self._store.attempts.latest(self._outcomes)
+        if len(earlier) < len(self._outcomes):
+            return False
+        now = clock.now()
+        went_well = all(attempt.outcome in ("new", "unchanged") for attempt in earlier.values())
+        return went_well and all(abs(clock.between(attempt.time, now)) < _JUST_NOW for attempt in earlier.values())
 
     def record(self) -> list[str]:
         """Put the attempts where the team sees them. Returns a warning if that cannot be done: the work stands."""
@@ -41,9 +44,21 @@ class Tried:
             alike[outcome].append(source)
         ledger = self._store.ledger
         head = ledger.head()
-        about = present(ledger, head.run if head else None), self._actor, ledger.size()
+        time, run = present(ledger, head.run if head else None), ledger.size()
+        attempts = [
+            Attempt(
+                sources=tuple(sources),
+                time=time,
+                actor=self._actor,
+                run=run,
+                outcome=outcome,
+                problem=problem,
+                advice=advice,
+            )
+            for (outcome, problem, advice), sources in alike.items()
+        ]
         try:
-            self._store.attempts.add([Attempt(tuple(sources), *about, *outcome) for outcome, sources in alike.items()])
+            self._store.attempts.add(attempts)
         except StoreError as error:
             return [f"This attempt went unrecorded, so `status` will not know of it. {error.problem}"]
         return []

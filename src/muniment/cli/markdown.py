@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count, groupby
 from typing import NamedTuple
 
-from muniment.cli.text import plain, some
+from muniment.cli.text import plain
 from muniment.explain.words import clipped
+from muniment.support.errors import some
 
 MOST_ROWS = 50
 """Of a list that --limit does not bound. A comment is read by a person."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from muniment.cli.text import SCREENFUL, recorded, some
+from muniment.cli.text import SCREENFUL, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.answers import DecisionInfo, Locator
 from muniment.model.layout import in_words
 from muniment.model.reports import Decided, Held, Written
+from muniment.support.errors import some
 
 
 def place(file: str | None, locator: Locator | None) -> str:

@@ -14,14 +14,6 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def some(texts: Sequence[str], most: int, separator: str) -> str:
-    """The first few, and then "and 12 more"."""
-    shown = separator.join(texts[:most])
-    if len(texts) > most:
-        return f"{shown} and {len(texts) - most:,} more"
-    return shown
-
-
 def problems(found: Sequence[Problem], label: str) -> Iterator[str]:
     """A screenful of problems, each after the label."""
     yield from (f"  {label}  {item.what}: {item.problem}" for item in found[:SCREENFUL])

@@ -4,7 +4,7 @@ A repair is any change that is not the publisher's doing. So a delivery is compa
 decisions make of the captures that were known when it left.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -48,10 +48,10 @@ def deliveries(view: StoreView, db: Database, condition: str = "true") -> Iterat
         yield repairs.describe(run, one, superseded)
 
 
-def needing_repair(view: StoreView, db: Database) -> list[Delivered]:
-    """Of the `watched` deliveries, those that carried a value which has since been repaired."""
+def needing_repair(view: StoreView, db: Database, among: Iterable[tuple[Run, Delivery]]) -> list[Delivered]:
+    """Of these deliveries, those that carried a value which has since been repaired."""
     repairs = _Repairs(view, db, "true")
-    found = (repairs.describe(run, one, None) for run, one in watched(view))
+    found = (repairs.describe(run, one, None) for run, one in among)
     return [one for one in found if one.repaired]
 
 

@@ -6,7 +6,9 @@ from muniment.explain.standing import brief_of, source_statuses
 from muniment.explain.unmatched import count_unmatched
 from muniment.model import clock
 from muniment.model.attempts import REFRESH, republishing
+from muniment.model.deliveries import Delivery
 from muniment.model.reports import Status, StuckTable
+from muniment.model.runs import Run
 from muniment.resolve.view import StoreView
 from muniment.store.times import clock_warning
 from muniment.support.engine import Database
@@ -16,11 +18,12 @@ def status(view: StoreView) -> Status:
     """The sources, tables, decisions and deliveries that need a person. It is `ok` if none does."""
     sources, lapses = source_statuses(view), list(lapsed(view))
     unassigned, unmatched = _without_entity(view)
+    last_deliveries = watched(view)
     with Database() as db:
-        deliveries = needing_repair(view, db)
+        deliveries = needing_repair(view, db, last_deliveries)
     warning = clock_warning(view.store.ledger, view.store.ledger.entry(view.position).run)
     ailing = any(one.state != "ok" for one in sources)
-    tables = _stuck_tables(view)
+    tables = _stuck_tables(view, last_deliveries)
     refresh = view.store.attempts.latest([REFRESH]).get(REFRESH)
     return Status(
         ok=not (ailing or tables or lapses or unassigned or deliveries or warning),
@@ -36,9 +39,9 @@ def status(view: StoreView) -> Status:
     )
 
 
-def _stuck_tables(view: StoreView) -> list[StuckTable]:
+def _stuck_tables(view: StoreView, deliveries: list[tuple[Run, Delivery]]) -> list[StuckTable]:
     """A publish that works replaces the one before it, and so any failure to follow that one is past."""
-    publishes = {republishing(run.position): (run, one) for run, one in watched(view) if one.kind == "publish"}
+    publishes = {republishing(run.position): (run, one) for run, one in deliveries if one.kind == "publish"}
     stuck = []
     for name, attempt in view.store.attempts.latest(publishes).items():
         run, delivery = publishes[name]

@@ -146,12 +146,17 @@ def choices(known: Iterable[str]) -> str:
     return f"The choices are: {listed(names, quote='')}."
 
 
+def some(texts: Sequence[str], most: int, separator: str) -> str:
+    """The first few, and then "and 12 more"."""
+    shown = separator.join(texts[:most])
+    if len(texts) > most:
+        return f"{shown} and {len(texts) - most:,} more"
+    return shown
+
+
 def listed(names: Sequence[str], *, most: int = 100, quote: str = '"') -> str:
     """Names for a message. A list that is cut says by how many."""
-    shown = ", ".join(f"{quote}{name[:200]}{quote}" for name in names[:most])
-    if len(names) > most:
-        return f"{shown} and {len(names) - most:,} more"
-    return shown
+    return some([f"{quote}{name[:200]}{quote}" for name in names], most, ", ")
 
 
 def counted(number: int, noun: str) -> str:

@@ -23,10 +23,10 @@ from muniment.cli.markdown import (
 from muniment.cli.options import cluster, trial
 from muniment.cli.phrases import held_lines, some_names
 from muniment.cli.shell import command
-from muniment.cli.text import grid, some
+from muniment.cli.text import grid
 from muniment.model.answers import Delivered
 from muniment.model.reports import Built, Held, SourceReport
-from muniment.support.errors import counted
+from muniment.support.errors import counted, some
 
 _REASONS_SHOWN = 5
 _AMONG_SEVERAL = {

@@ -14,11 +14,11 @@ from muniment.cli import complete
 from muniment.cli.markdown import MOST_ROWS, Section, bullets, code, code_names, code_value, document, prose, table
 from muniment.cli.options import limit, trust
 from muniment.cli.shell import command
-from muniment.cli.text import grid, more, some
+from muniment.cli.text import grid, more
 from muniment.explain.words import clipped
 from muniment.model.answers import Change, Diff
 from muniment.model.comparisons import CellCounts, ColumnChange, Content, ListedRecord, ReleaseDiff
-from muniment.support.errors import counted
+from muniment.support.errors import counted, some
 
 CELL_KINDS = CellCounts.__struct_fields__
 _CELLS_SHOWN, _FIELDS_SHOWN, _COLUMNS_SHOWN = 3, 4, 6
