@@ -379,6 +379,8 @@ def test_windows_1252_is_read_however_few_its_accents(read, cell):
     [
         ("Michał Wałęsa, Łódź", "cp1250"),
         ("Poznań", "cp1250"),
+        ("José Peña", "cp850"),
+        ("José Pérez", "mac_roman"),
         ("Вінниця, вулиця Соборна", "cp1251"),
         ("Jiří Dvořák, Plzeň", "cp1250"),
         ("Petőfi Sándor, Győr", "cp1250"),

@@ -82,8 +82,14 @@ def _likely_code_page(words: bytes) -> str:
     name: str = rs_chardet.detect_rs_enc_name(words)
     if name != _WESTERN:
         return _PYTHON_NAMES.get(name, name.lower().replace("windows-", "cp"))
-    # The detector lets the Baltic š and ž pass for the Icelandic ð and þ, and the Hungarian ő for the Portuguese õ.
-    text = words.decode(_WESTERN, "replace").lower()
+    # The detector knows neither DOS nor the old Macintosh, whose accents would be signs inside words.
+    western = words.decode(_WESTERN, "replace")
+    if re.search("[a-z][ŽŸ]|[a-z][Œ¿§‹›˜][a-z]", western):
+        return "mac_roman"
+    if re.search("[A-Za-z][‚ƒ„†‡ˆ‰¢¤¥¡]|[a-z][Š…“”£™][a-z]", western):
+        return "cp850"
+    # It lets the Baltic š and ž pass for the Icelandic ð and þ, and the Hungarian ő for the Portuguese õ.
+    text = western.lower()
     if re.search("[ðþ]", text) and not re.search("[áíóúý]", text):
         return "cp1257"
     if re.search("õ(?!e)", text) and re.search("[áéó]", text) and "ã" not in text:
