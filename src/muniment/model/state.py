@@ -158,6 +158,10 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     """See SELECTION."""
     expect: str | None = None
     """How often it should publish, such as "7 days"."""
+    public: bool = False
+    """Its files are for anyone to see, so a bundle encloses them whole."""
+    personal: tuple[str, ...] = ()
+    """The fields whose cells its seals keep apart. To learn what may be shown today, ask `resolve.privacy`."""
 
     @property
     def traits(self) -> SourceTraits:
@@ -422,6 +426,8 @@ class FieldDefinition(Frozen, frozen=True):
     """Its value comes from the record that won this other field."""
     derived_with: str | None = None
     """The same, but only in the sources that derive it. One that states it outright competes as usual."""
+    personal: bool = False
+    """It is about a person, as a name or a mailing address is."""
 
     @property
     def partner(self) -> str | None:

@@ -32,6 +32,7 @@ class FieldSettings(Settings, frozen=True, kw_only=True, rename={"goes_with": "w
     across: bool = False
     prefer: str | list[str] = []
     goes_with: Text | None = None
+    personal: bool = False
 
 
 class UnitSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
@@ -121,6 +122,7 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     where: Text | None = None
     link: Text | None = None
     licence: str | None = None
+    public: bool = False
     expect: Text | None = None
     encoding: Columns | None = None
     separator: Annotated[str, Meta(pattern=r"^[\t -~]$")] | None = None

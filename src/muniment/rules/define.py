@@ -43,6 +43,7 @@ class Definer:
         # Loading pint takes longer than a build with nothing to do, and a factor once measured does not change.
         self._factors = {version_of(replace(item.rule, factor=None)): item.rule.factor for item in earlier}
         self._derived = self._derived_rules()
+        self._personal = {name for name, field in project.fields.items() if field.personal}
 
     def fields(self, sources: Iterable[SourceDefinition]) -> tuple[FieldDefinition, ...]:
         """Every field's definition. Raises InputError for a derived field whose inputs no one source states."""
@@ -74,6 +75,7 @@ class Definer:
             check=field.check,
             goes_with=field.goes_with,
             derived_with=derived_with,
+            personal=field.personal,
         )
 
     def source(self, name: str) -> SourceDefinition:
@@ -107,6 +109,8 @@ class Definer:
             combine=source.combine,
             selection=SELECTION,
             expect=source.expect,
+            public=source.public,
+            personal=tuple(sorted(field for field in mappings if field in self._personal)),
         )
 
     def _via(self, source: s.SourceSettings, given: s.ViaSettings, version: str) -> Via:

@@ -1,0 +1,51 @@
+"""Which fields and cells are personal, and which sources are public.
+
+The latest run decides, even of a question about the past: marking a field must also protect what was built before.
+"""
+
+from functools import cached_property
+
+from muniment.model.names import fold
+from muniment.model.state import Source, SourceDefinition
+from muniment.resolve.view import StoreView
+
+
+class Privacy:
+    """What may be shown of one view's sources."""
+
+    def __init__(self, view: StoreView) -> None:
+        self._view = view
+        self._latest = StoreView.at(view.store)
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        """The names of the personal fields. One that has since been removed stays as it was in the view."""
+        known = self._view.fields | self._latest.fields
+        return frozenset(name for name, field in known.items() if field.personal)
+
+    def slots(self, source: Source) -> frozenset[int]:
+        """Which of a source's attributes hold personal cells: any that a personal field reads, or reads today."""
+        definition = source.definition
+        slots = set(definition.slots(*self.fields))
+        if definition.traits.runs_rules:
+            columns = self.columns(source)
+            slots.update(slot for slot, names in enumerate(definition.attributes) if columns & set(map(fold, names)))
+        return frozenset(slots)
+
+    def columns(self, source: Source) -> frozenset[str]:
+        """The publisher's names for a source's personal columns, each as `fold` gives it."""
+        names: set[str] = set()
+        for definition in (source.definition, self._today(source)):
+            for slot in definition.quoted(*self.fields):
+                names.update(map(fold, definition.attributes[slot]))
+        return frozenset(names)
+
+    def is_public(self, source: Source) -> bool:
+        """Whether a source's files may be handed out whole."""
+        return self._today(source).public
+
+    def _today(self, source: Source) -> SourceDefinition:
+        for ref in self._latest.state.sources:
+            if ref.name == source.name:
+                return self._view.store.source(ref.address).definition
+        return source.definition
