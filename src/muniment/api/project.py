@@ -807,46 +807,63 @@ class Project:
     def bundle(
         self,
         subject: str | None = None,
-        field: str | None = None,
+        field: str | Sequence[str] | None = None,
         *,
-        file: StrPath,
+        file: StrPath | None = None,
         delivery: str | int | None = None,
         recipient: str | None = None,
         as_of: Day = None,
         known_at: When = None,
+        whole_files: bool = False,
+        plan: bool = False,
     ) -> Bundled:
         """Write a zip that proves a token, an entity's fields or a whole delivery to someone without Muniment.
 
-        It holds whole source files, and that is recorded in a run. Returns the `key` that checks it, and what else
-        those files disclose. Raises InputError unless exactly one of `subject` and `delivery` is given.
+        It holds only the records that those values rest on or compete with, or with `whole_files` their files, and it
+        is recorded in a run. Returns its `contents` and the `key` that checks it. With `plan` nothing is written, and
+        no `file` is needed. Raises InputError unless exactly one of `subject` and `delivery` is given, and DamageError
+        if the bundle would fail its own check.
         """
-        from muniment.bundle.bundling import bundle
+        from muniment.bundle.bundling import Request, bundle, plan_bundle
 
-        return bundle(
-            self._workspace,
-            subject,
-            field,
-            file=file,
+        request = Request(
+            subject=subject,
+            fields=[field] if isinstance(field, str) else list(field or ()),
             delivery=delivery,
-            recipient=recipient,
             as_of=as_of,
             known_at=known_at,
+            whole_files=whole_files,
         )
+        if plan:
+            return plan_bundle(self._workspace, request)
+        return bundle(self._workspace, request, file, recipient)
 
-    def verify_bundle(self, file: StrPath, *, keys: Sequence[str] = (), trust: bool = False) -> Verified:
-        """Check a bundle's seal, proofs and report, and make its claims again. It needs no project.
+    def verify_bundle(
+        self,
+        file: StrPath,
+        *,
+        keys: Sequence[str] = (),
+        trust: bool = False,
+        published: Sequence[StrPath] = (),
+        checkpoints: Sequence[StrPath] = (),
+    ) -> Verified:
+        """Check a bundle's signature, proofs and report, and make its claims again. It needs no project.
 
-        `keys` are the signers to accept. A rule's Python runs only with `trust`. Returns what `verify` does.
+        `keys` are the signers to accept. A rule's Python runs only with `trust`. `published` are files from their
+        publishers, to compare with its records, and `checkpoints` are earlier ones that its seals must be in. Returns
+        what `verify` does.
         """
         from muniment.bundle.verdicts import verify_bundle
 
-        return verify_bundle(file, keys, trust)
+        return verify_bundle(file, keys=keys, trust=trust, published=published, checkpoints=checkpoints)
 
-    def replay_bundle(self, file: StrPath, *, keys: Sequence[str] = (), trust: bool = False) -> Replayed:
+    def replay_bundle(
+        self, file: StrPath, *, keys: Sequence[str] = (), trust: bool = False, published: Sequence[StrPath] = ()
+    ) -> Replayed:
         """Make the checks of `verify_bundle`, and return a report like that of `replay`, which counts claims."""
         from muniment.bundle.verdicts import replay_bundle
 
-        return replay_bundle(file, keys, trust)
+        return replay_bundle(file, keys=keys, trust=trust, published=published)
 
     # Keeping
 

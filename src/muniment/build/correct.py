@@ -4,8 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muniment.acquire.file import acquire
 from muniment.build.corrected_row import said_of
+from muniment.build.sealing import CORRECTION_GROUPS, corrections_to_seal
 from muniment.model.decisions.corrections import CorrectDecision, Correction, measure_act
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import find_column
@@ -16,6 +19,7 @@ from muniment.resolve.find import candidates
 from muniment.resolve.view import StoreView
 from muniment.rules.typed_in import parse_typed
 from muniment.store.blobs import Blobs
+from muniment.store.seals import make_seal
 from muniment.support.columns import trimmed
 from muniment.support.errors import InputError, MunimentError, NotFoundError, StaleError, suggest
 from muniment.support.work import scratch
@@ -155,7 +159,8 @@ def _decision(
 ) -> CorrectDecision:
     act = measure_act(reason, evidence, corrections)
     occurrence = sum(earlier.act == act for earlier in view.decisions.all_of(CorrectDecision))
-    return CorrectDecision(reason=reason, corrections=corrections, evidence=evidence, act=act, occurrence=occurrence)
+    made = CorrectDecision(reason=reason, corrections=corrections, evidence=evidence, act=act, occurrence=occurrence)
+    return replace(made, seal=make_seal(view.blobs, corrections_to_seal(made), CORRECTION_GROUPS))
 
 
 def _place(table: str, request: Request) -> str:

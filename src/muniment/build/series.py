@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards, renames
 from muniment.build.cut import cut_short
+from muniment.build.sealing import seal_rule_tables
 from muniment.build.spool import Opened
 from muniment.build.tabulate import Tabulator
 from muniment.model.canonical import version_of
@@ -83,6 +84,7 @@ def advance(
     _require_columns(source, before)
     if before:
         _require_records(source, before)
+    source = replace(source, rule_seals=seal_rule_tables(blobs, definition, before.rule_seals if before else {}))
     if before and before.tables == source.tables:
         return replace(source, summary=before.summary)
     return replace(source, summary=_summary(blobs, source))

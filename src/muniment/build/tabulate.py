@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build import claims
 from muniment.build.records import write_records
+from muniment.build.sealing import record_groups, records_to_seal
 from muniment.build.spool import Opened, Spool, make_spool
 from muniment.build.stamped import stamped_spool, with_contexts
 from muniment.model.canonical import version_of
@@ -25,6 +26,7 @@ from muniment.read.protocol import ColumnTraits
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
+from muniment.store.seals import make_seal
 from muniment.store.tables import Shape, raw_columns, read_part
 from muniment.support.columns import whole
 from muniment.support.errors import MunimentError
@@ -77,12 +79,13 @@ class _Survey(NamedTuple):
 
 
 class _Steps:
-    """The making of one table, in four steps.
+    """The making of one table, in five steps.
 
     1. Survey: find the convention of each field's column.
     2. Records: store the rows that differ from what stood before.
     3. Values: run each field's rule over those rows.
     4. Origins: find where each claim was first stated.
+    5. Seal: commit to the stored rows, so that one can be disclosed without the others.
 
     Each step works out its name, and keeps what `done` has under that name. The capture's bytes are read only when a
     step that has to run asks for `_spool`.
@@ -109,7 +112,7 @@ class _Steps:
         if done and done.reading == self._reading_name(self._reader_version(done.reader)):
             self._done = done
         self._fresh_rows: list[pa.Table] | None = None
-        """The rows that the records step has just stored, so that the values step need not read them back."""
+        """The rows that the records step has just stored, so that later steps need not read them back."""
         self.doubts: dict[str, AmbiguousError] = {}
         """On trial, an ambiguous field is noted here, and read as it was in the table before."""
 
@@ -119,7 +122,8 @@ class _Steps:
         surveys = {field: self._survey(field, reading) for field in self._definition.fields}
         table = self._records(reader, reading, surveys)
         table = self._values(table, surveys)
-        return self._origins(table)
+        table = self._origins(table)
+        return self._sealed(table)
 
     # Reading
 
@@ -345,3 +349,16 @@ class _Steps:
 
     def _source_with(self, table: Table) -> Source:
         return replace(self._earlier, tables=(*self._earlier.tables, table))
+
+    # 5. Seal
+
+    def _sealed(self, table: Table) -> Table:
+        if self._recorded or not table.parts:  # salts are random, so a replay checks the stored seal instead
+            return table
+        definition = self._definition
+        records = records_to_seal(self._blobs, definition.name, self._capture, table, self._fresh_rows)
+        groups = record_groups(definition, table, definition.slots(*definition.personal))
+        if table.seal and table.seal.step == records.step(groups):
+            return table
+        self._report("sealing", 0)
+        return replace(table, seal=make_seal(self._blobs, records, groups))

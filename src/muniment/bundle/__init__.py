@@ -2,5 +2,8 @@
 
 Start with `format.py`, then `make.py` and `check.py`.
 
-Invariant: `verify.py` travels in every bag, so it imports nothing from Muniment.
+Invariants:
+- Nothing that was published or typed goes into a bag unless `contents.py` found that a value needs it, or the user
+  asked for whole files. No stored state, source or correction goes in as it is, since each holds more.
+- `verify.py` travels in every bag, so it imports nothing from Muniment.
 """

@@ -22,6 +22,8 @@ class Bag:
         self._hashes: dict[str, str] = {}
         self._taken: set[str] = set()
         self._payload_bytes = 0
+        self.paths: dict[str, str] = {}
+        """The path of each blob, by its address."""
 
     def place(self, wanted: str) -> str:
         """A free path for a file, made of what every system can unpack. Published names may hold anything."""
@@ -48,6 +50,12 @@ class Bag:
             self._payload_bytes += info.file_size
         self._hashes[path] = digest.hexdigest()
 
+    def write_blob(self, wanted: str, address: str, chunks: Iterable[bytes]) -> None:
+        """Add a file that is known by its address, at a free path like the wanted one, unless it is there already."""
+        if address not in self.paths:
+            self.paths[address] = self.place(wanted)
+            self.write(self.paths[address], chunks)
+
     def seal(self, key: str, sign: Callable[[str], str]) -> None:
         """Write BagIt's own files, and `seal.txt`: a signed list of the hash of every file but the two manifests."""
         payload_files = sum(map(_is_payload, self._hashes))
@@ -61,7 +69,7 @@ class Bag:
         lines = {path: f"{digest}  {path}\n" for path, digest in sorted(self._hashes.items())}
         self.write("manifest-sha256.txt", [line.encode() for path, line in lines.items() if _is_payload(path)])
         self.write("tagmanifest-sha256.txt", [line.encode() for path, line in lines.items() if not _is_payload(path)])
-        self.write("seal.txt", [sign(f"muniment bundle 1\n{key}\n{''.join(lines.values())}").encode()])
+        self.write("seal.txt", [sign(f"muniment bundle 2\n{key}\n{''.join(lines.values())}").encode()])
 
 
 def _is_payload(path: str) -> bool:

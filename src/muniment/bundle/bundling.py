@@ -1,63 +1,169 @@
-"""Making a bundle of what the user named, and recording what it discloses."""
+"""Making a bundle of what the user named, checking it, and recording what it discloses."""
 
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from muniment.bundle import verify
+from muniment.bundle.contents import Contents
 from muniment.bundle.make import Maker, Wanted
+from muniment.bundle.openings import record_seals
+from muniment.bundle.report import Question
 from muniment.deliver.files import address_of_file, replacing
 from muniment.deliver.saving import output_path
+from muniment.model import clock
 from muniment.model.deliveries import BUNDLE, DELIVERY, Delivery, Disclosure
 from muniment.model.reports import Bundled
+from muniment.model.seals import SEAL
 from muniment.model.tokens import meant_as_token
+from muniment.proof.findings import Findings
+from muniment.proof.quotes import misquotes
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
-from muniment.support.errors import InputError
+from muniment.store.tables import Shape, among, read_table
+from muniment.support.errors import DamageError, InputError
 from muniment.support.work import scratch
 
 
-def bundle(
-    workspace: Workspace,
-    subject: str | None,
-    field: str | None,
-    *,
-    file: StrPath,
-    delivery: str | int | None,
-    recipient: str | None,
-    as_of: Day,
-    known_at: When,
-) -> Bundled:
-    """Write the bundle of a token, of an entity, or of a delivery."""
-    view = workspace.view(as_of, known_at)
-    path = output_path(workspace, file)
-    both_or_neither = (subject is None) == (delivery is None)
-    if both_or_neither or (delivery and (as_of or known_at)) or (field and meant_as_token(str(subject))):
-        raise InputError("`bundle` takes a TOKEN, an ENTITY with or without a FIELD, or --delivery RUN.", "Give one.")
-    wanted = Wanted(subject, [view.field(field).name] if field else list(view.fields))
-    view = view.about(*wanted.fields)
-    if delivery is not None:
-        view, wanted = _as_delivered(view, str(delivery))
+class Request(NamedTuple):
+    """What a user asked to have bundled, as they gave it."""
 
+    subject: str | None
+    fields: Sequence[str]
+    delivery: str | int | None
+    as_of: Day
+    known_at: When
+    whole_files: bool
+
+
+def plan_bundle(workspace: Workspace, request: Request) -> Bundled:
+    """Say what a bundle would hold."""
+    view, wanted = _understood(workspace, request)
+    with scratch() as folder:
+        return _described(_gathered(workspace, view, wanted, folder))
+
+
+def bundle(workspace: Workspace, request: Request, file: StrPath | None, recipient: str | None) -> Bundled:
+    """Write the bundle of a token, of an entity, or of a delivery."""
+    if file is None:
+        raise InputError("`bundle` needs a file to write.", "Name one with -o, or only list its contents with --plan.")
+    view, wanted = _understood(workspace, request)
+    path = output_path(workspace, file)
     with scratch() as folder, replacing(path) as draft:
-        maker = Maker(view, wanted, folder, workspace.progress)
-        captures = {(one.source.name, one.source.tables[one.t].capture) for one in maker.contents.shown.values()}
-        # First, so that the checkpoint in the bundle is signed by the key that seals it.
-        disclosure = Disclosure(path.name, tuple(sorted(captures)), recipient)
+        maker = _gathered(workspace, view, wanted, folder)
+
+        # Seals are made outside the store, so that someone who cannot write to it can still make a bundle.
+        blobs = view.store.overlaid(folder / "seals").blobs
+        if late := maker.openings.seal_the_rest(blobs):
+            position, _ = workspace.note(view.store, SEAL, lambda run: record_seals(run, late, blobs))
+            for opening in late:
+                opening.run = position
+
+        # Before it is written, so that the checkpoint in the bundle is signed by the key that signs the bundle.
+        disclosure = Disclosure(path.name, _captures_of(maker.contents), recipient)
         recorded, warnings = workspace.note(view.store, BUNDLE, lambda run: run.note(BUNDLE, "bundle", disclosure))
-        key = maker.write(draft)
-    return Bundled(
+        key = maker.write(draft, blobs, _question(workspace, request))
+        _refuse_failing(draft, folder / "bag")
+        described = _described(maker)
+    return replace(
+        described,
         path=str(path),
         address=address_of_file(path),
         size=path.stat().st_size,
-        values=maker.contents.values,
-        claims=maker.contents.claims,
         key=key,
-        discloses=maker.discloses,
         delivery=recorded,
         warnings=warnings,
     )
 
 
-def _as_delivered(view: StoreView, given: str) -> tuple[StoreView, Wanted]:
-    run = find_run(view.store, given)
+def _understood(workspace: Workspace, request: Request) -> tuple[StoreView, Wanted]:
+    subject, delivery = request.subject, request.delivery
+    both_or_neither = (subject is None) == (delivery is None)
+    looks_back = request.as_of or request.known_at
+    if both_or_neither or (delivery and looks_back) or (request.fields and meant_as_token(str(subject))):
+        raise InputError("`bundle` takes a TOKEN, an ENTITY with or without a FIELD, or --delivery RUN.", "Give one.")
+    view = workspace.view(request.as_of, request.known_at)
+    if delivery is None:
+        fields = [view.field(name).name for name in request.fields] or list(view.fields)
+        return view.about(*fields), Wanted(subject, fields, whole_files=request.whole_files)
+
+    run = find_run(view.store, str(delivery))
     if run.topic != DELIVERY:
         raise InputError(f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them.")
     made = view.blobs.get_json(str(run.subject), Delivery)
     then = StoreView.at(view.store, made.as_of, str(made.position)).about(*made.fields)
-    return then, Wanted(fields=made.fields, delivery=(run, made))
+    return then, Wanted(fields=made.fields, delivery=(run, made), whole_files=request.whole_files)
+
+
+def _question(workspace: Workspace, request: Request) -> Question:
+    about = known_on = None
+    if request.as_of is not None:
+        about = clock.parse_day(request.as_of)
+    if request.known_at is not None:
+        known_on = workspace.view(known_at=request.known_at).as_of
+    return Question(about, known_on)
+
+
+def _gathered(workspace: Workspace, view: StoreView, wanted: Wanted, folder: Path) -> Maker:
+    maker = Maker(view, wanted, folder, workspace.progress)
+    _refuse_false_quotations(maker.contents)
+    return maker
+
+
+def _described(maker: Maker) -> Bundled:
+    return Bundled(
+        path=None,
+        address=None,
+        size=None,
+        values=maker.contents.values,
+        claims=maker.contents.claims,
+        key=None,
+        contents=maker.enclosures(),
+        left_out=list(maker.stored.left_out),
+        discloses=list(maker.stored.discloses.values()),
+        delivery=None,
+        warnings=[],
+    )
+
+
+def _captures_of(contents: Contents) -> tuple[tuple[str, int], ...]:
+    captures: set[tuple[str, int]] = set()
+    for needs in contents.sources.values():
+        captures.update((needs.source.name, needs.source.tables[t].capture) for t in needs.tables)
+    return tuple(sorted(captures))
+
+
+def _refuse_false_quotations(contents: Contents) -> None:
+    """A worker's cells are sealed as it quoted them, so only the store's own pages can show that they are false."""
+    for needs in contents.sources.values():
+        source, blobs = needs.source, needs.view.blobs
+        if source.definition.traits.runs_rules:
+            continue
+        for t, wanted in needs.tables.items():
+            fields = sorted(wanted.by_field)
+            shape, where = Shape(slots=source.definition.slots(*fields)), among("position", pa.array(wanted.positions))
+            rows = pa.concat_tables(read_table(blobs, source.definition, source.tables[t], t, shape, where))
+            for (field, position), problem in misquotes(blobs, source, t, rows, fields, Findings()).items():
+                if position in wanted.by_field[field]:
+                    capture = f"{source.name}#{source.tables[t].capture + 1}"
+                    raise DamageError(
+                        f"No bundle was written, since it would not verify. {problem}",
+                        f"Have the worker stamp that record again, or run `muniment withdraw {capture}`.",
+                    )
+
+
+def _refuse_failing(path: Path, folder: Path) -> None:
+    """Make the checks that its reader will."""
+    with zipfile.ZipFile(path) as archive:
+        archive.extractall(folder)
+    script = verify.Bundle(folder)
+    script.check()
+    for what, problem in script.problems:
+        raise DamageError(
+            f"No bundle was written, since it would not verify. {what}: {problem}",
+            "Run `muniment verify` and `muniment replay --all`, to see whether the store is sound.",
+        )

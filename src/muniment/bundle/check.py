@@ -15,21 +15,21 @@ from typing import NamedTuple
 import msgspec
 
 from muniment.bundle import verify
+from muniment.bundle.blobs import BundleBlobs
+from muniment.bundle.extracts import source_of
 from muniment.bundle.format import CLAIMS, INDEX, BundleIndex, Line, Stated, Value
 from muniment.model.canonical import version_of
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.reports import Problem
-from muniment.model.state import Mapping, Source, State
+from muniment.model.state import FieldDefinition, Mapping, Source, State
 from muniment.proof.findings import Findings
 from muniment.proof.replay_claims import replay_claims
 from muniment.resolve import selection
-from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
+from muniment.resolve.claims import Claim, claim_across, claim_of
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.kinds.base import Carried
 from muniment.resolve.records import Record
-from muniment.store.blobs import Blobs
-from muniment.store.folder import Folder
 from muniment.store.tables import raw_name
 from muniment.support.columns import texts
 from muniment.support.errors import InputError, MunimentError
@@ -38,6 +38,7 @@ from muniment.support.work import scratch
 MAX_UNPACKED = 64 << 30
 MAX_RATIO = 500
 _LINES = 20_000
+_A_CORRECTION = CorrectDecision(reason="", corrections=(), act="")
 
 
 class Checked(NamedTuple):
@@ -48,24 +49,26 @@ class Checked(NamedTuple):
     findings: Findings
 
 
-def check_bundle(path: Path, keys: Sequence[str], trust: bool) -> Checked:
+def check_bundle(
+    path: Path, keys: Sequence[str], *, trust: bool, published: Sequence[Path], checkpoints: Sequence[Path]
+) -> Checked:
     """Check a bundle's zip file or folder. Raises InputError if it cannot be unpacked.
 
     `keys` are the signers that the caller expects. With `trust`, the Python rules in the bundle are run.
+    `published` are files that the caller has from their publishers, and `checkpoints` ones that the caller kept.
     """
     with scratch() as folder:
-        script = verify.Bundle(path if path.is_dir() else _unpacked(path, folder / "bag"))
+        script = verify.Bundle(path if path.is_dir() else _unpacked(path, folder / "bag"), published, checkpoints)
         script.check()
         status = script.status(list(keys))
         findings = Findings()
         findings.failures += [Problem(what, problem[0].upper() + problem[1:]) for what, problem in script.problems]
         if status != 1:
             try:
-                _Replay(script, Blobs(Folder(folder / "blobs")), trust, findings).run()
+                _Replay(script, BundleBlobs(script, folder), trust, findings).run()
             except (MunimentError, msgspec.MsgspecError, LookupError, ValueError) as error:
                 findings.failures.append(Problem("its claims", f"They cannot be made again: {error}"))
-        if status == 3:
-            findings.unchecked.append(Problem("seal.txt", f"Another key than the ledger's sealed it: {script.sealer}"))
+        findings.unchecked += [Problem(what, f"Could not check {doubt}.") for what, doubt in script.doubts]
         return Checked(script, status, findings)
 
 
@@ -94,24 +97,41 @@ def _unpacked(path: Path, folder: Path) -> Path:
 class _Replay:
     """Makes each claim of a bundle again from the files in it, and checks its token, its match and its selection."""
 
-    def __init__(self, script: verify.Bundle, blobs: Blobs, trust: bool, findings: Findings) -> None:
+    def __init__(self, script: verify.Bundle, blobs: BundleBlobs, trust: bool, findings: Findings) -> None:
         self._script = script
         self._blobs = blobs
         self._trust = trust
         self._findings = findings
         self._index = msgspec.json.decode(script.text(INDEX), type=BundleIndex)
-        self._sources: dict[str, Source] = {}
-        for path in self._index.files.values():
-            if path in script.hashes:
-                blobs.put_file(script.root / path)
-        self._state = blobs.get_json(script.runs[self._index.known_at]["state"], State)
+        self._sources = {address: source_of(extract) for address, extract in self._index.sources.items()}
+        self._fields, self._preference = self._index.fields, self._index.preference
+        if script.version == 1:
+            state = blobs.get_json(script.runs[self._index.known_at]["state"], State)
+            self._fields, self._preference = state.fields, tuple(ref.name for ref in state.sources)
 
     def run(self) -> None:
         with (self._script.root / CLAIMS).open("rb") as file:
             while lines := [msgspec.json.decode(line, type=Line) for line in islice(file, _LINES)]:
                 made = {token: claim for line in lines for token, claim in self._claims(line).items()}
-                found = replay_claims(self._blobs, list(made.values()), lambda _: self._trust, sparse=True)
+                found = replay_claims(
+                    self._blobs,
+                    [claim for claim in made.values() if self._can_run(claim)],
+                    lambda _: self._trust,
+                    sparse=True,
+                )
                 self._findings.add(found)
+
+    def _can_run(self, claim: Claim) -> bool:
+        """Whether the bundle has all that the rules of a claim and of its inputs read. If not, that is noted."""
+        mapping = claim.mapping
+        if mapping and not mapping.rule.step:
+            for address in mapping.rule.evidence:
+                if not self._blobs.can_give(address):
+                    lacking = f"Its rule reads {mapping.names[address]}, which is not enclosed. Give it with --with."
+                    problem = Problem(f"{claim.source_name}.{claim.field}", lacking)
+                    self._findings.add(Findings(unchecked=[problem]))
+                    return False
+        return all(map(self._can_run, claim.inputs))
 
     def _claims(self, line: Line) -> dict[str, Claim]:
         """Check one entity's line. Returns its claims by token, for their readers and rules to be run."""
@@ -126,7 +146,7 @@ class _Replay:
             if value.token and value.preferred:
                 for problem in self._misselected(value, made):
                     self._fail(value.token, problem)
-        for problem in _mixed_records(line, made, self._state):
+        for problem in _mixed_records(line, made, self._fields):
             self._fail(line.entity, problem)
         return made
 
@@ -138,10 +158,10 @@ class _Replay:
         winner = made[str(value.token)]
         if not winner.source:
             return
-        field = next(field for field in self._state.fields if field.name == value.field)
+        field = next(field for field in self._fields if field.name == value.field)
         claims = [winner, *(made[token] for token in value.competing if token not in value.passed_over)]
         named = {claim.source.name: claim.source for claim in claims if claim.source}
-        order = selection.criteria(field, [named[ref.name] for ref in self._state.sources if ref.name in named])
+        order = selection.criteria(field, [named[name] for name in self._preference if name in named])
         if selection.ranked(claims, order)[0] is not winner:
             yield "The rule of selection prefers another claim."
             return
@@ -153,7 +173,8 @@ class _Replay:
     def _claim(self, stated: Stated, made: dict[str, Claim]) -> Claim:
         inputs = [made[token] for token in stated.inputs]
         if stated.decision:
-            return claim_corrected(self._blobs.get_json(stated.decision, CorrectDecision), stated.number or 0)
+            # It is a person's word, and the script has made its token again. Here it only has to compete.
+            return Claim(stated.field, stated.value, stated.token, decision=_A_CORRECTION)
         if stated.rule:
             return claim_across(Mapping(stated.rule, version_of(stated.rule)), stated.value, inputs)
         return self._claim_of_record(stated, inputs)
@@ -180,14 +201,14 @@ class _Replay:
         return claim_of(source, record, field)
 
 
-def _mixed_records(line: Line, made: dict[str, Claim], state: State) -> Iterator[str]:
+def _mixed_records(line: Line, made: dict[str, Claim], fields: Sequence[FieldDefinition]) -> Iterator[str]:
     """The values that one source gives an entity are of one record, and so are those of fields that go together."""
     won = {value.field: made[value.token] for value in line.values if value.token and value.preferred}
     records = {
         field: (claim.source.name, claim.record.key) for field, claim in won.items() if claim.source and claim.record
     }
     first: dict[str, str] = {}
-    for field in state.fields:
+    for field in fields:
         if field.name not in records:
             continue
         source, record = won[field.name].source, records[field.name]

@@ -1,19 +1,18 @@
-"""Everything that some values rest on: their claims, and the runs, decisions and stored files behind those."""
+"""Everything that some values rest on: their claims, and the records, rules and decisions behind those."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache, lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from muniment.bundle.format import Line, Stated, Value
 from muniment.explain.describe import decisions_behind, file_of
-from muniment.explain.describe_rules import reply_used
+from muniment.explain.describe_rules import rule_on_record
 from muniment.model.answers import FileInfo
-from muniment.model.canonical import short
-from muniment.model.captures import Capture, File
 from muniment.model.decisions import Decision
-from muniment.model.layout import Layout
+from muniment.model.layout import MEMBER_SPAN
 from muniment.model.rules import MATCHED
 from muniment.model.state import Mapping, Source
 from muniment.model.tokens import parse
@@ -24,40 +23,61 @@ from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import day_met, targets
 from muniment.resolve.records import day_linked
 from muniment.resolve.view import StoreView
-from muniment.rules import lookup
+from muniment.rules.kinds.base import RuleKind, kinds_in
 from muniment.support.errors import PurgedError
-from muniment.support.work import scratch
 
 
-class DisclosedFile(NamedTuple):
-    """A published file that the bundle discloses, and the records that it is there for."""
+@dataclass
+class TableNeeds:
+    """The records of one table that claims need, by their positions."""
 
+    positions: set[int] = field(default_factory=set)
+    by_field: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """Those whose cells for a field are quoted. Of any other, only its key and entity matter."""
+    files: dict[int, FileInfo | None] = field(default_factory=dict)
+    """For each member or page, the file that holds it, if that is less than the whole capture."""
+
+
+@dataclass
+class SourceNeeds:
+    """What claims need of a source, as the run of `view` left it."""
+
+    view: StoreView
     source: Source
-    t: int
-    name: str
-    whole: bool
-    positions: set[int]
+    tables: dict[int, TableNeeds] = field(default_factory=lambda: defaultdict(TableNeeds))
+    rules: dict[str, Mapping] = field(default_factory=dict)
+    """By version."""
+    rows: dict[tuple[str, type[RuleKind]], set[int]] = field(default_factory=lambda: defaultdict(set))
+    """By a rule's version and the kind that consults a table for it, the indexes of the rows that were used."""
+    replies: dict[str, str] = field(default_factory=dict)
+    """The address of each reply of a geocoder, by the URL that was asked."""
+
+    @property
+    def fields(self) -> set[str]:
+        """Those that it has claims for."""
+        return {mapping.rule.field for mapping in self.rules.values()}
 
 
 class Contents:
-    """Gathers, line by line, the files, runs and decisions that a bundle must carry."""
+    """Gathers, line by line, what a bundle's claims need."""
 
     def __init__(self, view: StoreView) -> None:
-        self._view, self._blobs = view, view.blobs
-        self.files: dict[str, str] = {}
-        """A folder and a name for each address."""
-        self.runs: set[int] = set()
-        self.decisions: dict[str, None] = {}
-        self.tables: dict[str, Layout] = {}
-        self.shown: dict[tuple[str, str], DisclosedFile] = {}
+        self._view = view
+        self.sources: dict[str, SourceNeeds] = {}
+        """By the address of the stored source."""
+        self.across: dict[str, tuple[StoreView, Mapping]] = {}
+        """By version, each rule that derives across records, with a view that has it."""
+        self.decisions: dict[str, Decision] = {}
+        """By address."""
+        self.corrections: dict[str, set[int]] = defaultdict(set)
+        """By the address of a decision, the numbers of its corrections that are claims here."""
+        self.fields: set[str] = set()
         self.values = self.claims = 0
         self._stated: dict[str, Stated] = {}
         latest = StoreView.at(view.store).state
         self._addresses = {view.store.decision(address).run: address for address in latest.decisions}
         self._against = lru_cache(8)(_resolver_of_targets)
-        self._rules: set[tuple[str, str]] = set()
-        self._state_of = cache(lambda position: view.store.ledger.entry(position).run.state)
-        self._state(view)
+        self._consulted: set[tuple[object, ...]] = set()
 
     def line(
         self,
@@ -71,26 +91,24 @@ class Contents:
         With `asked`, that claim stands in the place of its field's preferred one, even if it has lost or ended.
         """
         self._stated = {}
-        values = [self._value(resolver, entity, field, asked) for field in fields]
+        values = [self._value(resolver, entity, name, asked) for name in fields]
         self.values += sum(bool(value.token) for value in values)
         self.claims += len(self._stated)
         return Line(str(entity), tuple(values), tuple(self._stated.values()))
 
-    def decide(self, run: int) -> None:
-        """Add the decision of a run, with any files that it gives as evidence."""
+    def decide(self, run: int) -> str:
+        """Add the decision of a run, and return its address."""
         address = self._addresses[run]
-        self.runs.add(run)
-        self.decisions[address] = None
-        self.files[address] = f"decisions/run-{run}.json"
-        for file in self._view.store.decision(address).files():
-            self.files[file.address] = f"decisions/run-{run}/{file.name}"
+        self.decisions[address] = self._view.store.decision(address)
+        return address
 
     def _value(
-        self, resolver: EntityResolver, entity: Entity, field: str, asked: tuple[EntityResolver, Claim] | None
+        self, resolver: EntityResolver, entity: Entity, name: str, asked: tuple[EntityResolver, Claim] | None
     ) -> Value:
+        self.fields.add(name)
         eligible, others = [], []
-        if field in resolver.view.fields:
-            eligible, others = resolver.claims(entity.id, field), resolver.passed_over(entity.id, field)
+        if name in resolver.view.fields:
+            eligible, others = resolver.claims(entity.id, name), resolver.passed_over(entity.id, name)
         claims = [*eligible, *others]
         tokens = [self._claim(resolver, entity, claim) for claim in claims]
         first = preferred = eligible[0].token if eligible else None
@@ -104,25 +122,23 @@ class Contents:
                     self.decide(decision.run)
         competing = tuple(token for token in tokens if token != first)
         passed_over = tuple(claim.token for claim in others if claim.token != first)
-        return Value(field, first, competing, bool(first) and first == preferred, passed_over)
-
-    def _state(self, view: StoreView) -> None:
-        self.runs.add(view.position)
-        self.files.setdefault(self._state_of(view.position), f"ledger/state-{view.position}.json")
+        return Value(name, first, competing, bool(first) and first == preferred, passed_over)
 
     def _claim(self, resolver: EntityResolver, entity: Entity, claim: Claim) -> str:
         """Add a claim and all that it rests on, and return its token."""
         if claim.token in self._stated:
             return claim.token
-        self._state(resolver.view)
         inputs = [self._claim(resolver, entity, item) for item in claim.inputs]
         inputs += filter(self._cited, claim.cited)
         stated = Stated(claim.token, str(entity), claim.field, claim.value, tuple(inputs))
         if claim.decision:
-            stated = self._correction(stated, claim.decision)
+            address, number = self.decide(claim.decision.run), parse(claim.token).position
+            self.corrections[address].add(number)
+            stated = replace(stated, decision=address, number=number)
         elif claim.source:
             stated = self._record(stated, resolver, entity, claim)
         elif claim.mapping:
+            self.across.setdefault(claim.mapping.version, (resolver.view, claim.mapping))
             stated = replace(stated, rule=claim.mapping.rule)
         self._stated[claim.token] = stated
         return claim.token
@@ -135,36 +151,63 @@ class Contents:
             return None
         return self._claim(EntityResolver(past, entity.jurisdiction, [entity.id]), entity, claim)
 
-    def _correction(self, stated: Stated, decision: Decision) -> Stated:
-        self.decide(decision.run)
-        return replace(stated, decision=self._addresses[decision.run], number=parse(stated.token).position)
-
     def _record(self, stated: Stated, resolver: EntityResolver, entity: Entity, claim: Claim) -> Stated:
         source, record, mapping, view = claim.source, claim.record, claim.mapping, resolver.view
         assert source and record and mapping
-        t, position = claim.first_stated
         address = next(ref.address for ref in view.state.sources if ref.name == source.name)
-        self.files.setdefault(address, f"ledger/{source.name}-{short(address, 8)}.json")
-        self._capture(view, source, t, position)
-        self._rule(source, mapping)
+        if address not in self.sources:
+            self.sources[address] = SourceNeeds(view, source)
+        needs = self.sources[address]
+        _add_rules(needs, claim)
+        t, position = claim.first_stated
+        file = _add_record(needs, t, position)
+        named_at = None
+        if not claim.inputs:
+            needs.tables[t].by_field[claim.field].add(position)
+            self._add_consulted(needs, claim)
+        # A key may move to another entity and keep its claims. Then a later row is the one that names the entity.
+        may_have_moved = source.definition.match.entity or record.entity != record.key
+        if record.t != t and may_have_moved and not source.definition.match.via:
+            named_at = record.t, record.position
+            _add_record(needs, *named_at)
         for decision in decisions_behind(view, entity, claim):
             self.decide(decision.run)
         carried = kind_of(source).carry(record, claim.field, mapping)
-        if reply := reply_used(view, source, mapping, list(carried.raw)):
-            self.files[reply.address] = f"rules/{source.name}/geocoder-{short(reply.address, 8)}.json"
         return replace(
             stated,
             source=address,
             table=t,
             position=position,
+            file=file,
             key=record.key,
             named=record.entity,
+            named_at=named_at,
             raw=carried.raw,
             step=carried.step,
             date=claim.date,
             confidence=record.confidence,
             matched=self._matched(resolver, entity, claim),
         )
+
+    def _add_consulted(self, needs: SourceNeeds, claim: Claim) -> None:
+        """Add the row of a table, or the reply of a service, that a claim's rule used."""
+        assert claim.mapping
+        rule, version = claim.mapping.rule, claim.mapping.version
+        kinds = [kind for kind in kinds_in(rule) if kind.table(rule) or kind.shown_as == "reply"]
+        if not kinds:
+            return
+        question = id(needs), version, claim.first_stated[0], *claim.raw
+        if question in self._consulted:
+            return
+        self._consulted.add(question)
+        record = rule_on_record(needs.view, claim)
+        for kind in kinds:
+            if kind.table(rule):
+                row = kind.row_used(record)
+                if row is not None:
+                    needs.rows[version, kind].add(row)
+            elif reply := kind.consulted(record):
+                needs.replies[reply.name] = reply.address
 
     def _matched(self, resolver: EntityResolver, entity: Entity, claim: Claim) -> tuple[str, ...]:
         """Add the place or address by which a claim's record was matched, and the entity's own, which it met."""
@@ -180,49 +223,26 @@ class Contents:
             tokens.append(self._claim(against, met, theirs[0]))
         return tuple(tokens)
 
-    def _capture(self, view: StoreView, source: Source, t: int, position: int) -> None:
-        """Add the published file that holds a record: one file of its capture where that can be told, or else all."""
-        capture, file = source.capture_of(t), file_of(view, source, t, source.locator(t, position))
-        holder = file or capture
-        key = source.name, holder.address
-        if key not in self.shown:
-            self.runs.add(capture.run)
-            whole = holder.address == capture.address
-            self.shown[key] = DisclosedFile(source=source, t=t, name=holder.name, whole=whole, positions=set())
-            self._files_of(capture, file, f"evidence/{source.name}/{capture.date}")
-        self.shown[key].positions.add(position)
 
-    def _files_of(self, capture: Capture, file: FileInfo | None, folder: str) -> None:
-        listed = self._blobs.get_json(capture.address, list[File]) if capture.listed else []
-        for one in listed:
-            if not file or (one.name == "metadata.json" and capture.origin):
-                self.files[one.address] = f"{folder}/{one.name}"
-        if file:
-            self.files.setdefault(file.address, f"{folder}/{file.name}")
-        elif not listed:
-            self.files.setdefault(capture.address, f"{folder}/{capture.name}")
-        self.files.setdefault(capture.address, f"{folder}/files.json")
-        if capture.envelope:
-            self.files[capture.envelope] = f"{folder}/requests.json"
-
-    def _rule(self, source: Source, mapping: Mapping) -> None:
-        """Add the code, tables and geocoder's replies that a rule uses."""
-        if (source.name, mapping.version) in self._rules:
-            return
-        self._rules.add((source.name, mapping.version))
-        self.files |= {address: f"rules/{source.name}/{name}" for address, name in mapping.names.items()}
-        service, table = mapping.rule.geocode, mapping.rule.lookup
-        if service and service.url in source.replies:
-            self.files[source.replies[service.url]] = f"rules/{source.name}/geocoded.json"
-        if table:
-            name, columns = mapping.names[table.table], [(table.match,), (table.take,)]
-            with scratch() as folder:
-                path = self._blobs.copy(table.table, folder / "table")
-                reading = lookup.open_table(path, name, lookup.options_of(table), columns, folder)
-            self.tables[table.table] = reading.layouts[0]
+def _add_rules(needs: SourceNeeds, claim: Claim) -> None:
+    """Add a claim's rule and its record, and those of its inputs, which may have come up under another state."""
+    assert claim.mapping
+    needs.rules[claim.mapping.version] = claim.mapping
+    for item in claim.inputs:
+        _add_rules(needs, item)
+        _add_record(needs, *item.first_stated)
 
 
-def _resolver_of_targets(resolver: EntityResolver, field: str, day: str) -> EntityResolver:
+def _add_record(needs: SourceNeeds, t: int, position: int) -> str:
+    """Returns the address of the file that holds it."""
+    source, table, member = needs.source, needs.tables[t], position // MEMBER_SPAN
+    table.positions.add(position)
+    if member not in table.files:
+        table.files[member] = file_of(needs.view, source, t, source.locator(t, position))
+    return (table.files[member] or source.capture_of(t)).address
+
+
+def _resolver_of_targets(resolver: EntityResolver, name: str, day: str) -> EntityResolver:
     """The same entities, with the values of a field that records were matched against on a day."""
     view = targets(resolver.view, resolver.jurisdiction, day)
-    return EntityResolver(view, resolver.jurisdiction, resolver.ids, [field])
+    return EntityResolver(view, resolver.jurisdiction, resolver.ids, [name])

@@ -1,8 +1,12 @@
 """What a bundle says that it proves. docs/bundles.md is the specification, and `verify.py` reads it independently."""
 
+import msgspec
+
 from muniment.model.canonical import Frozen
+from muniment.model.captures import Capture
 from muniment.model.layout import Layout
 from muniment.model.rules import RuleDefinition
+from muniment.model.state import FieldDefinition, SourceDefinition, Table
 
 INDEX = "data/bundle.json"
 CLAIMS = "data/claims.jsonl"
@@ -21,9 +25,13 @@ class Stated(Frozen, frozen=True):
     source: str | None = None
     table: int | None = None
     position: int | None = None
+    file: str | None = None
+    """The address of the file or page that holds the record."""
     key: str | None = None
     named: str | None = None
     """The entity that the record itself names, or is matched to."""
+    named_at: tuple[int, int] | None = None
+    """The table and position of the row that names it, if that is later than the row which first stated it."""
     raw: tuple[str, ...] | None = None
     step: str | None = None
     date: str | None = None
@@ -55,6 +63,45 @@ class Line(Frozen, frozen=True):
     """Each after those that it rests on."""
 
 
+class SourceExtract(Frozen, frozen=True):
+    """As much of a stored source as a bundle's claims need. Its tables and captures keep their numbers."""
+
+    definition: SourceDefinition
+    tables: dict[int, Table]
+    captures: dict[int, Capture]
+    seals: dict[int, str]
+    """The address of the seal of each table that has a record in the bundle."""
+    rule_seals: dict[str, list[str]]
+    """By the version of a rule, the seals of the tables that it consults."""
+    replies: dict[str, str]
+    has_shares: bool = False
+
+
+class OpenedSeal(Frozen, frozen=True):
+    """A seal of which a bundle has some rows."""
+
+    rows: str
+    """The path of its `OpenedRow` and `SealPath` lines."""
+    run: int | None
+    """The run that lists it. None if the bundle's maker could not write to the store."""
+
+
+class SealedDecision(Frozen, frozen=True):
+    """A decision of which a bundle has only some corrections."""
+
+    run: int
+    seal: str
+
+
+class Stretch(Frozen, frozen=True):
+    """Consecutive runs, as hashes, from which the root of the checkpoint after each of them can be made."""
+
+    first: int
+    before: tuple[str, ...]
+    """The roots of the perfect subtrees of the earlier runs."""
+    leaves: tuple[str, ...]
+
+
 class BundleIndex(Frozen, frozen=True):
     """The content of INDEX: which run and day the bundle speaks of, and where its files are."""
 
@@ -65,7 +112,15 @@ class BundleIndex(Frozen, frozen=True):
     files: dict[str, str]
     """The path of each address."""
     tables: dict[str, Layout]
-    """How each lookup table is laid out."""
+    """How each lookup table is laid out, for a reader who has it."""
     reported: int
     """How many of the first lines the report sets out."""
     delivery: int | None
+    # A bundle of the first format lacks the rest. It has the stored state and sources instead, and whole files.
+    fields: tuple[FieldDefinition, ...] = ()
+    preference: tuple[str, ...] = ()
+    """The names of its sources, in the order of the project file."""
+    sources: dict[str, SourceExtract] = msgspec.field(default_factory=dict)
+    seals: dict[str, OpenedSeal] = msgspec.field(default_factory=dict)
+    corrections: dict[str, SealedDecision] = msgspec.field(default_factory=dict)
+    stretches: tuple[Stretch, ...] = ()

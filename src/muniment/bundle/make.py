@@ -1,8 +1,8 @@
 """Making a bundle: of a token, of an entity's fields, or of all that a delivery carried."""
 
 import zipfile
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -11,25 +11,42 @@ import msgspec
 
 from muniment.bundle import report
 from muniment.bundle.bag import Bag
-from muniment.bundle.contents import Contents, DisclosedFile
-from muniment.bundle.format import CHECKPOINT, CLAIMS, DELIVERED, INDEX, BundleIndex, Line
+from muniment.bundle.contents import Contents, SourceNeeds
+from muniment.bundle.enclosures import StoredFiles, sealed_enclosures
+from muniment.bundle.extracts import extract_of, selection_of
+from muniment.bundle.format import (
+    CHECKPOINT,
+    CLAIMS,
+    DELIVERED,
+    INDEX,
+    BundleIndex,
+    Line,
+    OpenedSeal,
+    SealedDecision,
+    SourceExtract,
+)
+from muniment.bundle.openings import Openings
+from muniment.bundle.runs import pack_run, runs_of_evidence, stretches_after
 from muniment.deliver.export import export
-from muniment.explain.excerpt import count_records
+from muniment.explain.search import address_field
 from muniment.explain.why import show, why_token
 from muniment.model.answers import Why
+from muniment.model.canonical import address_of, canonical, short
 from muniment.model.deliveries import Delivery
-from muniment.model.reports import Disclosed
+from muniment.model.layout import Layout
+from muniment.model.reports import Enclosure
 from muniment.model.runs import Run
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim, find_entity
 from muniment.resolve.preferred import preferred_batches
+from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
-from muniment.store import home, merkle
-from muniment.store.blobs import chunks_of
-from muniment.store.ledger import Entry
+from muniment.rules import lookup
+from muniment.store import home
+from muniment.store.blobs import Blobs, chunks_of
 from muniment.support.errors import PurgedError
-from muniment.support.work import Progress
+from muniment.support.work import Progress, scratch
 
 _ENTITIES = 2000
 _REPORTED = 1
@@ -42,6 +59,7 @@ class Wanted(NamedTuple):
     subject: str | None = None
     fields: Sequence[str] = ()
     delivery: tuple[Run, Delivery] | None = None
+    whole_files: bool = False
 
 
 class Maker:
@@ -52,74 +70,146 @@ class Maker:
         self.contents = Contents(view)
         self._first: list[Line] = []
         self._answers: list[Why] = []
-        self.entities = 0
+        self._entities = 0
         with (scratch / "claims").open("wb") as file:
             for line in self._lines():
                 if len(self._first) < _REPORTED:
                     self._first.append(line)
-                self.entities += 1
+                self._entities += 1
                 file.write(msgspec.json.encode(line) + b"\n")
         for answer in self._answers:
             for run in report.decisions_in(answer):
                 self.contents.decide(run)
-        self.discloses = [self._disclosed(file) for file in self.contents.shown.values()]
+        self.openings = Openings(view, self.contents)
+        self.stored = StoredFiles(view, self.contents, whole_files=wanted.whole_files)
+        self._address = None if wanted.delivery else self._address_of(self._first[0].entity)
 
-    def write(self, path: Path) -> str:
-        """Write the bundle as a zip file, and return the key that sealed it."""
-        store, signer, delivery = self._view.store, home.signer(), self._wanted.delivery
-        head = store.ledger.head()
+    def enclosures(self) -> list[Enclosure]:
+        """All that the bundle holds of what was published or typed."""
+        items = [*sealed_enclosures(self._view, self.contents, self.openings), *self.stored.listed]
+        if self._address:
+            items.append(Enclosure("address", f"the property's address, {self._address}"))
+        if self._wanted.delivery:
+            items.append(Enclosure("file", f"the table that was delivered to {self._wanted.delivery[1].target}"))
+        return items
+
+    def write(self, path: Path, blobs: Blobs, question: report.Question) -> str:
+        """Write the bundle as a zip file, and return the key that signed it. `blobs` have all of its seals."""
+        view, signer, delivery = self._view, home.signer(), self._wanted.delivery
+        ledger, head = view.store.ledger, view.store.ledger.head()
         assert head
-        delivery_run = delivery[0].position if delivery else None
-        runs = {*self.contents.runs, head.run.position}
-        if delivery_run:
-            runs.add(delivery_run)
+        sealing_runs = {opening.run for opening in self.openings.all.values() if opening.run}
+        runs = {*runs_of_evidence(self.contents), *sealing_runs, view.position, head.run.position}
+        if delivery:
+            runs.add(delivery[0].position)
         with zipfile.ZipFile(path, "w") as archive:
             bag = Bag(archive)
-            paths = self._pack_files(bag)
+            self._pack_files(bag)
             for position in sorted(runs):
-                self._pack_run(bag, position, head)
+                pack_run(bag, ledger, position, head)
+            names = {needs.source.name for needs in self.contents.sources.values()}
             index = BundleIndex(
-                self._view.position,
-                self._view.as_of,
+                known_at=view.position,
+                as_of=view.as_of,
                 runs=tuple(sorted(runs)),
-                decisions=tuple(self.contents.decisions),
-                files=paths,
-                tables=self.contents.tables,
+                decisions=tuple(self.stored.decisions),
+                files=bag.paths,
+                tables=self._lookup_layouts(),
                 reported=len(self._first),
-                delivery=delivery_run,
+                delivery=delivery[0].position if delivery else None,
+                fields=tuple(selection_of(field) for field in view.state.fields if field.name in self.contents.fields),
+                preference=tuple(ref.name for ref in view.state.sources if ref.name in names),
+                sources={
+                    address: self._extract(bag, address, needs) for address, needs in self.contents.sources.items()
+                },
+                seals=self._pack_seals(bag, blobs),
+                corrections={
+                    address: SealedDecision(self.contents.decisions[address].run, opening.address)
+                    for address, opening in self.openings.of_corrections.items()
+                },
+                stretches=stretches_after(ledger, sealing_runs, head),
             )
             bag.write(INDEX, [msgspec.json.format(msgspec.json.encode(index))])
             bag.write(CHECKPOINT, [head.checkpoint.encode()])
             self._pack_scratch(bag, CLAIMS, "claims")
             if delivery:
                 self._pack_scratch(bag, DELIVERED, "delivered.csv")
-            page = report.render(self._view, head, index, self._first, self._answers, self.discloses, delivery)
-            bag.write("report.html", [page.encode()])
+            told = report.Told(
+                question=question,
+                lines=self._first,
+                answers=self._answers,
+                address=self._address,
+                delivery=delivery,
+                contents=self.enclosures(),
+                discloses=list(self.stored.discloses.values()),
+            )
+            bag.write("report.html", [report.render(view, head, index, told).encode()])
             bag.write("verify.py", [files(__package__).joinpath("verify.py").read_bytes()])
-            key = str(signer.key(store.id))
-            bag.seal(key, lambda text: signer.note(store.id, text))
+            key = str(signer.key(view.store.id))
+            bag.seal(key, lambda text: signer.note(view.store.id, text))
         return key
 
-    def _pack_files(self, bag: Bag) -> dict[str, str]:
-        """Returns the path in the bag of each address."""
-        paths = {address: bag.place(name) for address, name in self.contents.files.items()}
-        for done, (address, name) in enumerate(paths.items()):
+    def _pack_files(self, bag: Bag) -> None:
+        paths = dict(self.stored.paths)
+        if self._wanted.delivery:
+            run, _ = self._wanted.delivery
+            paths[str(run.subject)] = f"ledger/delivery-{run.position}.json"
+        for done, (address, path) in enumerate(paths.items()):
             self._progress("bundle: packing", done, len(paths))
-            bag.write(name, self._view.blobs.chunks(address))
-        return paths
+            bag.write_blob(path, address, self._view.blobs.chunks(address))
 
-    def _pack_run(self, bag: Bag, position: int, head: Entry) -> None:
-        """A run's entry, and the proof that the ledger's latest checkpoint includes it."""
-        ledger = self._view.store.ledger
-        nodes = merkle.prove_inclusion(ledger.subtree, position - 1, head.run.position)
-        proof = [b64encode(node).decode() for node in nodes]
-        lines = ["c2sp.org/tlog-proof@v1", f"index {position - 1}", *proof, "", head.checkpoint]
-        bag.write(f"data/ledger/run-{position}.json", [ledger.entry(position).leaf])
-        bag.write(f"data/ledger/run-{position}.tlog-proof", ["\n".join(lines).encode()])
+    def _pack_seals(self, bag: Bag, blobs: Blobs) -> dict[str, OpenedSeal]:
+        seals = {}
+        for opening in self.openings.all.values():
+            name = f"seals/{short(opening.address)}"
+            bag.write_blob(f"{name}.json", opening.address, blobs.chunks(opening.address))
+            rows = bag.place(f"{name}.rows.jsonl")
+            bag.write(rows, (msgspec.json.encode(line) + b"\n" for line in opening.lines(blobs)))
+            seals[opening.address] = OpenedSeal(rows, opening.run)
+        return seals
+
+    def _extract(self, bag: Bag, address: str, needs: SourceNeeds) -> SourceExtract:
+        def enclose(path: str, value: object) -> str:
+            data = canonical(value)
+            bag.write_blob(path, address_of(data), [data])
+            return address_of(data)
+
+        extract = extract_of(needs, enclose, whole_files=self.stored.has_whole(needs))
+        for t in needs.tables:
+            extract.seals[t] = self.openings.of_records[address, t].address
+        for version, kind in needs.rows:
+            extract.rule_seals.setdefault(version, []).append(self.openings.of_rows[address, version, kind].address)
+        return extract
+
+    def _lookup_layouts(self) -> dict[str, Layout]:
+        layouts = {}
+        for needs in self.contents.sources.values():
+            for mapping in needs.rules.values():
+                if table := mapping.rule.lookup:
+                    name, columns = mapping.names[table.table], [(table.match,), (table.take,)]
+                    with scratch() as folder:
+                        path = self._view.blobs.copy(table.table, folder / "table")
+                        reading = lookup.open_table(path, name, lookup.options_of(table), columns, folder)
+                    layouts[table.table] = reading.layouts[0]
+        return layouts
 
     def _pack_scratch(self, bag: Bag, name: str, scratch_name: str) -> None:
         with (self._scratch / scratch_name).open("rb") as file:
             bag.write(name, chunks_of(file))
+
+    def _address_of(self, name: str) -> str | None:
+        """An entity's own address, so that a reader knows which property is meant. None if it is personal."""
+        privacy = Privacy(self._view)
+        field = address_field({name: one for name, one in self._view.fields.items() if name not in privacy.fields})
+        entity = Entity(*name.split("/", 1))
+        if not (field and entity.id):
+            return None
+        with suppress(PurgedError):
+            resolver = EntityResolver(self._view.about(field), entity.jurisdiction, [entity.id], [field])
+            for claim in resolver.claims(entity.id, field)[:1]:
+                if not privacy.rests_on_personal(claim):
+                    return claim.value
+        return None
 
     def _lines(self) -> Iterator[Line]:
         if self._wanted.delivery:
@@ -145,7 +235,6 @@ class Maker:
 
     def _of_delivery(self, run: Run, delivery: Delivery) -> Iterator[Line]:
         view = self._view
-        self.contents.files[str(run.subject)] = f"ledger/delivery-{run.position}.json"
         rows, _ = export(view, self._scratch / "delivered.csv", delivery.fields)
         if rows != delivery.rows and view.unknown_fields():
             problem = f"Some entities of the delivery of run {run.position} were known only from purged evidence."
@@ -153,7 +242,7 @@ class Maker:
         for batch in preferred_batches(view, [], tokens=False):
             here = batch["jurisdiction"][0].as_py()
             for start in range(0, len(batch), _ENTITIES):
-                self._progress("bundle: gathering", self.entities, delivery.rows)
+                self._progress("bundle: gathering", self._entities, delivery.rows)
                 ids = batch["entity"].slice(start, _ENTITIES).to_pylist()
                 resolver = EntityResolver(view, here, ids, delivery.fields)
                 for name in ids:
@@ -161,14 +250,3 @@ class Maker:
                         yield self._reported(resolver, Entity(here, name), delivery.fields)
                     else:
                         yield self.contents.line(resolver, Entity(here, name), delivery.fields)
-
-    def _disclosed(self, file: DisclosedFile) -> Disclosed:
-        """What a file gives away beyond the records that it is there for."""
-        source, table = file.source, file.source.tables[file.t]
-        records = None
-        if not file.whole or source.definition.traits.pages_read_apart:
-            records = count_records(self._view, source, file.t, min(file.positions))
-        if records is None:
-            records = table.counts.records + table.counts.rejected + table.counts.filtered
-        others = max(0, records - len(file.positions))
-        return Disclosed(source.name, file.name, others, source.definition.licence, list(table.unmapped))

@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from muniment.bundle.check import check_bundle
+from muniment.bundle.check import Checked, check_bundle
 from muniment.bundle.verify import NEVER_SHOWN
-from muniment.model.reports import Replayed, SignerInfo, Verified
+from muniment.model.reports import Compared, Replayed, SignerInfo, Verified
 from muniment.proof.keys import parse_key
 from muniment.resolve.workspace import StrPath
 from muniment.support.errors import InputError
 
 
-def verify_bundle(file: StrPath, keys: Sequence[str], trust: bool) -> Verified:
+def verify_bundle(
+    file: StrPath, *, keys: Sequence[str], trust: bool, published: Sequence[StrPath], checkpoints: Sequence[StrPath]
+) -> Verified:
     """Check the bundle, and say who signed it and what it does not prove."""
-    script, status, findings = check_bundle(_present(file), [str(parse_key(key)) for key in keys], trust)
+    script, status, findings = _checked(file, keys, trust, published, checkpoints)
     signers = []
     if script.signer:
         signers.append(SignerInfo(script.signer, len(script.runs), known=bool(keys) and not status, retired=None))
     not_proven = list(NEVER_SHOWN)
+    for name in script.absent:
+        not_proven.append(f"that {name} has the records that were sealed: if you have it, pass it with --with")
     if not keys:
         not_proven.append("whose key that is: ask its holder for it, and pass it with --key")
     if findings.declared or findings.attested:
@@ -30,17 +34,31 @@ def verify_bundle(file: StrPath, keys: Sequence[str], trust: bool) -> Verified:
         problems=findings.failures,
         unchecked=findings.unchecked,
         signers=signers,
-        compared=[],
+        compared=[Compared(name, size) for name, size in script.compared],
         not_proven=not_proven,
     )
 
 
-def replay_bundle(file: StrPath, keys: Sequence[str], trust: bool) -> Replayed:
+def replay_bundle(file: StrPath, *, keys: Sequence[str], trust: bool, published: Sequence[StrPath]) -> Replayed:
     """Check the bundle, and count its claims by how each came out."""
-    return check_bundle(_present(file), [str(parse_key(key)) for key in keys], trust).findings.report()
+    script, _, findings = _checked(file, keys, trust, published, ())
+    for name in script.absent:
+        findings.note(f"{name} is not enclosed, so its rules were run on the sealed records.")
+    return findings.report()
 
 
-def _present(file: StrPath) -> Path:
+def _checked(
+    file: StrPath, keys: Sequence[str], trust: bool, published: Sequence[StrPath], checkpoints: Sequence[StrPath]
+) -> Checked:
     if not Path(file).exists():
         raise InputError(f"There is no file {file}.", "Name a bundle, or the folder that it was unpacked into.")
-    return Path(file)
+    for given in (*published, *checkpoints):
+        if not Path(given).is_file():
+            raise InputError(f"There is no file {given}.", "Check the path. For a folder, name each of its files.")
+    return check_bundle(
+        Path(file),
+        [str(parse_key(key)) for key in keys],
+        trust=trust,
+        published=[Path(given) for given in published],
+        checkpoints=[Path(given) for given in checkpoints],
+    )

@@ -3,10 +3,10 @@
 from decimal import Decimal
 
 from muniment.acquire.replies import Replies
+from muniment.explain.words import times
 from muniment.model.answers import RuleInfo, TableInfo
-from muniment.model.layout import TABLE_SPAN
 from muniment.model.rules import RuleDefinition
-from muniment.model.state import Convention, Mapping, Source
+from muniment.model.state import Convention, Mapping
 from muniment.resolve.claims import Claim
 from muniment.resolve.view import StoreView
 from muniment.rules.kinds.base import RuleKind, RuleOnRecord, kinds_in
@@ -22,11 +22,7 @@ def describe_rule(view: StoreView, mapping: Mapping, claim: Claim) -> RuleInfo:
     if not (claim.source and claim.record):
         return RuleInfo(rule.name, mapping.version, _steps(rule), notes=mapping.notes)
 
-    attributes = claim.source.definition.attributes
-    raw = [claim.record.raw(attributes.index(name)) for name in rule.attributes]
-    table = claim.source.tables[claim.record.origin(rule.field) // TABLE_SPAN]
-    convention = table.columns[rule.field].convention
-    record = _on_record(view, claim.source, mapping, raw, convention)
+    record = rule_on_record(view, claim)
     consulted: dict[str, TableInfo] = {}
     evidence: list[TableInfo] = []
     for kind in kinds_in(rule):
@@ -38,7 +34,7 @@ def describe_rule(view: StoreView, mapping: Mapping, claim: Claim) -> RuleInfo:
     return RuleInfo(
         name=rule.name,
         version=mapping.version,
-        steps=[*_taken_from_capture(rule, convention), *_steps(rule)],
+        steps=[*_taken_from_capture(rule, record.convention), *_steps(rule)],
         table=consulted.get("table"),
         rate=consulted.get("rate"),
         reply=consulted.get("reply"),
@@ -47,17 +43,12 @@ def describe_rule(view: StoreView, mapping: Mapping, claim: Claim) -> RuleInfo:
     )
 
 
-def reply_used(view: StoreView, source: Source, mapping: Mapping, raw: list[str]) -> TableInfo | None:
-    """The reply of a service that a rule used for a record with these cells, if it used one."""
-    for kind in kinds_in(mapping.rule):
-        if kind.shown_as == "reply":
-            return kind.consulted(_on_record(view, source, mapping, raw, Convention()))
-    return None
-
-
-def _on_record(
-    view: StoreView, source: Source, mapping: Mapping, raw: list[str], convention: Convention
-) -> RuleOnRecord:
+def rule_on_record(view: StoreView, claim: Claim) -> RuleOnRecord:
+    """The rule that made a claim, with the cells that it read. Its kinds can then say what they consulted."""
+    source, record, mapping = claim.source, claim.record, claim.mapping
+    assert source and record and mapping
+    raw = [record.raw(source.definition.attributes.index(name)) for name in mapping.rule.attributes]
+    convention = source.tables[claim.first_stated[0]].columns[claim.field].convention
     replies = Replies(view.blobs, source.replies)
 
     def text_before(kind: type[RuleKind]) -> str | None:
@@ -110,7 +101,7 @@ def _steps(rule: RuleDefinition) -> list[str]:
 
 
 def _conversion(rule: RuleDefinition) -> str | None:
-    factor = f" (× {rule.factor})" if rule.factor else ""
+    factor = f" ({times(rule.factor)})" if rule.factor else ""
     if rule.unit_attribute is not None:
         return f"the unit in {rule.attributes[rule.unit_attribute][0]} to {rule.unit}{factor}"
     if rule.source_unit:

@@ -7,8 +7,10 @@ from muniment.model.canonical import short
 from muniment.model.decisions import Decision
 from muniment.model.deliveries import BACKFILL
 from muniment.model.runs import Run
+from muniment.model.seals import SEAL
 from muniment.model.tiles import TILES
 from muniment.resolve.view import StoreView
+from muniment.support.errors import counted
 
 
 def describe_decision(view: StoreView, decision: Decision) -> DecisionInfo:
@@ -39,6 +41,8 @@ def describe_subject(view: StoreView, run: Run) -> str | None:
     subject = view.blobs.get_json(run.subject, dict[str, Any])
     if run.topic == TILES:
         return f"{subject['making']['tileset']}, {subject['tiles']:,} tiles"
+    if run.topic == SEAL:
+        return f"{counted(len(run.seals), 'table')}, for a bundle"
     if "reason" in subject:
         named = subject.get("key") or ", ".join(f"{name}#{number + 1}" for name, number in subject["captures"])
         return f'{named}: "{subject["reason"]}"'

@@ -2,9 +2,13 @@
 
 import re
 from datetime import date
+from decimal import Context, Decimal, Inexact
+from fractions import Fraction
 
 from muniment.model.answers import FormerEntity, Locator, MatchInfo, Why
+from muniment.model.reports import Enclosure
 from muniment.model.rules import MATCHED
+from muniment.support.errors import counted
 
 _REASONS = {
     "quarantined": "what was published could not be used",
@@ -79,6 +83,28 @@ def label(field: str) -> str:
 def unit(text: str) -> str:
     """A unit with its powers raised: `m^2` is `m²`."""
     return text.replace("^2", "²").replace("^3", "³")
+
+
+def grouped(number: str) -> str:
+    """A number with commas between its thousands. Other text stays as it is."""
+    found = re.fullmatch(r"(-?)([1-9][0-9]{3,39})(\.[0-9]+)?", number)
+    if not found:
+        return number
+    return f"{found[1]}{int(found[2]):,}{found[3] or ''}"
+
+
+def times(factor: str) -> str:
+    """A fraction as a step of arithmetic: times 0.3048, divided by 43,560, or else times about 10.7639104167."""
+    fraction = Fraction(factor)
+    digits = Context(prec=12)
+    number = grouped(f"{digits.divide(Decimal(fraction.numerator), fraction.denominator):f}")
+    if not digits.flags[Inexact]:
+        return f"× {number}"
+    digits.clear_flags()
+    divisor = grouped(f"{digits.divide(Decimal(fraction.denominator), fraction.numerator):f}")
+    if not digits.flags[Inexact]:
+        return f"÷ {divisor}"
+    return f"× about {number}"
 
 
 def day(moment: str) -> str:
@@ -215,3 +241,17 @@ def outcome(answer: Why) -> str:
     if answer.other_record:
         return f"It is not the record that speaks for its source, because {because}."
     return f"It was not chosen, because {because}."
+
+
+def enclosure(item: Enclosure) -> str:
+    """A line on one thing that a bundle holds."""
+    name = f"{item.name} ({item.source})" if item.source else item.name
+    if item.kind == "file":
+        return f"All of {name}"
+    if not item.places:
+        return name if item.kind in ("document", "code") else name[0].upper() + name[1:]
+    places = ", ".join(item.places)
+    if item.count > len(item.places):
+        places = counted(item.count, item.kind)
+    cells = "the personal cell" if item.personal else "the cells"
+    return f"From {name}, {places}: {cells} {', '.join(item.columns)}"

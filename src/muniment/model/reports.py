@@ -416,16 +416,35 @@ class Disclosed(Answer, frozen=True):
     unmapped_columns: list[str]
 
 
-class Bundled(Answer, frozen=True):
-    """A bundle that was written, the key that sealed it, and what it discloses."""
+class Enclosure(Answer, frozen=True):
+    """One thing that a bundle holds of what was published or typed."""
 
-    path: str
-    address: str
-    size: int
+    kind: Literal["record", "row", "correction", "decision", "document", "code", "reply", "file", "list", "address"]
+    name: str
+    source: str | None = None
+    count: int = 1
+    places: list[str] = []
+    """Where the first ten of its records, rows or corrections are."""
+    columns: list[str] = []
+    personal: bool = False
+    sealed: str | None = None
+    """When the run that sealed them was made. None if there is yet to be one."""
+
+
+class Bundled(Answer, frozen=True):
+    """A bundle, its `contents`, and the key that signed it. A plan has no path, address, size or key."""
+
+    path: str | None
+    address: str | None
+    size: int | None
     values: int
     claims: int
-    key: str
+    key: str | None
+    contents: list[Enclosure]
+    left_out: list[str]
+    """The files that its values rest on, which it names only by their hashes."""
     discloses: list[Disclosed]
+    """The published files that it holds whole."""
     delivery: int | None
     warnings: list[str]
 

@@ -46,6 +46,7 @@ class Run(Frozen, frozen=True):
     captures: tuple[Named, ...] = ()
     rules: tuple[Named, ...] = ()
     decisions: tuple[str, ...] = ()
+    seals: tuple[str, ...] = ()
     revised: tuple[str, ...] = ()
     """The jurisdictions in which the state before it holds a claim or a match that its own lacks."""
     topic: str = STATE

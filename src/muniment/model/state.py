@@ -17,6 +17,7 @@ from muniment.model.layout import Layout, ReadOptions, locate
 from muniment.model.names import PLACEHOLDER, Attribute
 from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
+from muniment.model.seals import Seal
 from muniment.model.source_traits import DECLARED, READ, SourceTraits
 
 
@@ -107,6 +108,8 @@ class Table(Frozen, frozen=True):
     lost: tuple[int, ...] = ()
     """The tables up to this one, in a past state, whose captures have since been purged."""
     columns: dict[str, Column] = msgspec.field(default_factory=dict)
+    seal: Seal | None = None
+    """None if it has no rows, and in format 1."""
 
     @property
     def is_intact(self) -> bool:
@@ -114,7 +117,7 @@ class Table(Frozen, frozen=True):
         return not self.lost
 
     def blobs(self) -> Iterator[str]:
-        """The address of every blob that it is stored in."""
+        """The address of every blob of it that can be made again, as those of its seal cannot."""
         yield from filter(None, (self.vanished, self.rejects))
         for part in self.parts:
             yield from (part.records, part.raw)
@@ -293,6 +296,8 @@ class Source(Frozen, frozen=True):
     links: Links | None = None
     replies: dict[str, str] = msgspec.field(default_factory=dict)
     """For each geocoding service, the address of its index from query to reply."""
+    rule_seals: dict[str, Seal] = msgspec.field(default_factory=dict)
+    """Of the tables that its rules consult, by a hash of each one and of how it is read."""
 
     @property
     def name(self) -> str:
@@ -304,6 +309,11 @@ class Source(Frozen, frozen=True):
         """The tables of the captures that still speak: the last complete one, and any since."""
         complete = [t for t, table in enumerate(self.tables) if table.complete]
         return range(max(complete, default=0), len(self.tables))
+
+    @property
+    def seals(self) -> list[Seal]:
+        """Those of its own tables and of its rules'."""
+        return [*(table.seal for table in self.tables if table.seal), *self.rule_seals.values()]
 
     @property
     def repeats_keys(self) -> bool:
@@ -406,6 +416,9 @@ class Source(Frozen, frozen=True):
         for mapping in self.definition.applied:
             for address, name in mapping.names.items():
                 yield address, f"{name}, read by the rule for {self.name}.{mapping.rule.field}"
+        for seal in self.seals:
+            for address in seal.blobs:
+                yield address, f"a seal of {self.name}"
         for table in self.tables:
             for address in table.blobs():
                 yield address, f"a table made from {self.captures[table.capture].name}, a capture of {self.name}"

@@ -119,6 +119,9 @@ class Inventory:
             return
         for file in decision.files():
             self._name(file.address, f"{file.name}, evidence for run {position}")
+        for seal in decision.seals():
+            for blob in seal.blobs:
+                self._name(blob, f"the seal of {what}")
         if isinstance(decision, CorrectDecision) and not decision.is_intact():
             self.problems.append(Problem(what, "Its hash is not that of its content."))
 

@@ -74,7 +74,7 @@ def sample_claims(view: StoreView, size: int, seed: int | None, sources: Sequenc
 def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse: bool = False) -> Findings:
     """A claim is reproduced only if all of its inputs are.
 
-    `sparse` blobs are a bundle's: they have only the pages that these claims are on, and no tables.
+    `sparse` blobs are a bundle's: they have no tables, and at most the files or pages that these claims are on.
     """
     findings = Findings()
     every = {claim.token: claim for top in claims for claim in _with_inputs(top)}
@@ -89,7 +89,8 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
     for (_, t), group in groups.items():
         assert group[0].source
         findings.note_retired(group[0].source, t)
-        findings.failures += misdescribed(group[0].source)
+        if not sparse:
+            findings.failures += misdescribed(group[0].source)
         try:
             wrong |= replayer_of(blobs, group[0].source, findings).check_claims(t, group, sparse=sparse)
         except MunimentError as error:

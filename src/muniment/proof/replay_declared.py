@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from muniment.build.stamped import stamped_spool
 from muniment.model import stamps, tokens
-from muniment.model.layout import TABLE_SPAN
+from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.proof.quotes import misquotes
 from muniment.proof.replayer import Replayer
 from muniment.resolve.claims import Claim
@@ -23,7 +23,7 @@ class DeclaredReplayer(Replayer):
     """Claims are compared with the worker's stored declarations, and their raw text with its pages."""
 
     def check_claims(self, t: int, claims: Sequence[Claim], *, sparse: bool) -> dict[str, str]:
-        if sparse:  # a bundle has the pages, and not the declarations
+        if sparse:  # a bundle may have the pages, but never the declarations
             return self._misquoted_singly(t, claims)
         positions = [tokens.parse(claim.token).position for claim in claims]
         rows = self._declarations(t, positions)
@@ -64,9 +64,11 @@ class DeclaredReplayer(Replayer):
         return cells[f"{claim.field}.context"] == context and all(row[name] == cells[name] for name in ("key", *names))
 
     def _misquoted_singly(self, t: int, claims: Sequence[Claim]) -> dict[str, str]:
-        wrong = {}
+        wrong, pages = {}, PagesOfRows(self.blobs, self.source).of(t)
         for claim in claims:
             assert claim.record
+            if not self.blobs.exists(pages[claim.record.position // MEMBER_SPAN].address):
+                continue
             raw = {name: [text] for name, text in claim.record.cells.items() if name.startswith("raw.")}
             row = pa.table({"position": [tokens.parse(claim.token).position], **raw})
             for problem in misquotes(self.blobs, self.source, t, row, [claim.field], self.findings).values():

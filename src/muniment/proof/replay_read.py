@@ -15,7 +15,7 @@ from muniment.resolve.claims import Claim
 from muniment.resolve.kinds.read import ReadClaims
 from muniment.rules.evaluate import Evaluator
 from muniment.rules.keys import are_twins
-from muniment.store.tables import raw_columns
+from muniment.store.tables import raw_columns, raw_name
 from muniment.support.columns import texts, whole
 from muniment.support.work import scratch
 
@@ -24,7 +24,11 @@ class ReadReplayer(Replayer):
     """Everything that a token covers is made again from the bytes."""
 
     def check_claims(self, t: int, claims: Sequence[Claim], *, sparse: bool) -> dict[str, str]:
-        rows, capture = self._read_again(t, claims, sparse), self.source.capture_of(t)
+        capture = self.source.capture_of(t)
+        if sparse and not self._has_files(t):
+            rows = self._as_claimed(claims)
+        else:
+            rows = self._read_again(t, claims, sparse)
         entities: dict[int, str] = {}
         made: dict[str, dict[int, tuple[str, str]]] = {claim.field: {} for claim in claims}
         if rows:
@@ -37,7 +41,7 @@ class ReadReplayer(Replayer):
             if token != claim.token:
                 other = f'"{value}", not "{claim.value}"' if value != claim.value else "another key or raw text"
                 wrong[claim.token] = f"For {claim.field}, the bytes of {capture.name} give {other}."
-            elif claim.record and claim.record.t == t and not self.source.definition.match.via:
+            elif not sparse and claim.record and claim.record.t == t and not self.source.definition.match.via:
                 entity = entities.get(claim.record.position, claim.record.entity)
                 if entity != claim.record.entity:
                     wrong[claim.token] = f"In the bytes of {capture.name}, its record is about {entity}."
@@ -45,6 +49,28 @@ class ReadReplayer(Replayer):
 
     def check_table(self, t: int, fields: list[str]) -> dict[str, str]:
         return {}  # building it again starts from the bytes
+
+    def _has_files(self, t: int) -> bool:
+        """Whether a bundle has the published bytes of a table's records."""
+        capture = self.source.capture_of(t)
+        if not self.blobs.exists(capture.address):
+            return False
+        return not capture.listed or any(
+            self.blobs.exists(file.address) for file in self.blobs.get_json(capture.address, list[File])
+        )
+
+    def _as_claimed(self, claims: Sequence[Claim]) -> pa.Table:
+        """The rows as a bundle gives them. Its script has checked them against their seal."""
+        blank = dict.fromkeys(map(raw_name, range(len(self.source.definition.attributes))), "")
+        rows: dict[int, dict[str, object]] = {}
+        for claim in claims:
+            record = claim.record
+            assert record
+            row = rows.setdefault(
+                record.position, {"position": record.position, "key": record.key, "entity": record.entity, **blank}
+            )
+            row.update({name: record.cells[name] for name in raw_columns(self.source.definition, claim.field)})
+        return pa.Table.from_pylist(list(rows.values()))
 
     def _read_again(self, t: int, claims: Sequence[Claim], sparse: bool) -> pa.Table | None:
         """The rows at these claims' positions, as the bytes give them."""

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build.matching.step import find_links
+from muniment.build.sealing import records_to_seal
 from muniment.build.tabulate import Tabulator
 from muniment.model.layout import TABLE_SPAN, in_words
 from muniment.model.reports import Problem
@@ -29,6 +30,7 @@ from muniment.resolve.misread import Read, keys_read_otherwise
 from muniment.resolve.records import record_of
 from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
+from muniment.store.seals import StoredSeal
 from muniment.store.tables import Shape, get_table, read_table
 from muniment.support.columns import whole
 from muniment.support.errors import MunimentError, UnreadableError
@@ -118,7 +120,7 @@ class TableReplay:
                 continue
             steps = {field: (source.name, table.parts, table.columns[field]) for field in tabulator.definition.fields}
             todo = [field for field, step in steps.items() if step not in self._seen]
-            records = (source.name, table.step, table.parts)
+            records = (source.name, table.step, table.parts, table.seal)
             if todo or records not in self._seen:
                 done = None
                 if records in self._seen:
@@ -138,6 +140,8 @@ class TableReplay:
                 lambda part: first_claims(self._view.blobs, source, t, part, fields), range(len(stored.parts))
             )
             differences = replayer_of(self.blobs, source, self.findings).check_table(t, fields) | differences
+            if not done and not self._is_as_sealed(source, t):
+                differences.setdefault(_RECORDS, "Its seal is of other records.")
             for part in stored.parts:
                 self._view.blobs.get(part.raw)
         except MunimentError as error:
@@ -153,6 +157,13 @@ class TableReplay:
         count = sum(len(part[field]) for part in counts for field in fields if field not in failed)
         self.findings.count(source.definition.traits.basis, count)
         return None
+
+    def _is_as_sealed(self, source: Source, t: int) -> bool:
+        blobs, table = self._view.blobs, source.tables[t]
+        if not table.seal:
+            return True
+        records = records_to_seal(blobs, source.name, source.capture_of(t), table)
+        return StoredSeal(blobs, table.seal, records).is_of_its_rows()
 
     def _superseded(self, source: Source, t: int) -> bool:
         """Whether a retired reader made the table, and nothing that is delivered today rests on it."""

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from muniment.model.names import fold
 from muniment.model.state import Source, SourceDefinition
+from muniment.resolve.claims import Claim
 from muniment.resolve.view import StoreView
 
 
@@ -35,16 +36,25 @@ class Privacy:
     def columns(self, source: Source) -> frozenset[str]:
         """The publisher's names for a source's personal columns, each as `fold` gives it."""
         names: set[str] = set()
-        for definition in (source.definition, self._today(source)):
+        for definition in (source.definition, self.definition_today(source)):
             for slot in definition.quoted(*self.fields):
                 names.update(map(fold, definition.attributes[slot]))
         return frozenset(names)
 
+    def rests_on_personal(self, claim: Claim) -> bool:
+        """Whether a claim is of a personal field, or was made from a personal cell or value."""
+        if claim.field in self.fields or any(map(self.rests_on_personal, claim.inputs)):
+            return True
+        if not claim.source:
+            return False
+        return not self.slots(claim.source).isdisjoint(claim.source.definition.slots(claim.field))
+
     def is_public(self, source: Source) -> bool:
         """Whether a source's files may be handed out whole."""
-        return self._today(source).public
+        return self.definition_today(source).public
 
-    def _today(self, source: Source) -> SourceDefinition:
+    def definition_today(self, source: Source) -> SourceDefinition:
+        """A source's latest definition."""
         for ref in self._latest.state.sources:
             if ref.name == source.name:
                 return self._view.store.source(ref.address).definition

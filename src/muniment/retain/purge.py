@@ -17,6 +17,7 @@ from muniment.model.decisions.retention import HoldDecision
 from muniment.model.deliveries import BACKFILL
 from muniment.model.retention import Purge
 from muniment.model.runs import Subject
+from muniment.model.seals import SEAL, Sealing
 from muniment.model.state import Source
 from muniment.proof.inventory import Inventory
 from muniment.resolve.find import find_captures
@@ -110,7 +111,7 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
         captures=tuple(sorted(named)),
         reason=reason,
         links=tuple(_links(view, named)),
-        subjects=tuple(_plans(view, set(sources))),
+        subjects=(*_plans(view, set(sources)), *_late_seals(view, named)),
         replies=replies,
     )
     supposed = view.store.reopened(supposing=purge)
@@ -161,6 +162,15 @@ def _plans(view: StoreView, sources: set[str]) -> Iterator[str]:
             continue
         if sources.intersection(view.blobs.get_json(run.subject, _Quoting).sources):
             yield run.subject
+
+
+def _late_seals(view: StoreView, named: set[tuple[str, int]]) -> Iterator[str]:
+    """With its secrets, a seal would let a guess at a purged record be tested."""
+    for run in view.store.ledger.about(SEAL):
+        if view.store.gone.has_subject(run):
+            continue
+        if named.intersection(view.blobs.get_json(str(run.subject), Sealing).captures):
+            yield str(run.subject)
 
 
 class _Quoting(Subject, frozen=True):

@@ -21,6 +21,8 @@ class TableRows:
 
     name: str
     counts: str
+    columns: list[str]
+    """The first name under which each was asked for."""
     positions: list[int]
     rows: list[tuple[str, ...]]
     numeric: list[bool]
@@ -74,6 +76,7 @@ def read_rows(
     return TableRows(
         name=name,
         counts=counts,
+        columns=[column[0] for column in (*columns, *optional)],
         positions=positions,
         rows=rows,
         numeric=[traits.numeric for traits in column_traits],

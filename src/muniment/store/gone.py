@@ -133,7 +133,7 @@ def _left_of_table(table: Table, t: int, lost: list[int]) -> Table:
     lost_so_far = tuple(index for index in lost if index <= t)
     if t in lost:
         columns = {field: replace(column, values=(), origins=()) for field, column in table.columns.items()}
-        return replace(table, parts=(), vanished=None, rejects=None, columns=columns, lost=lost_so_far)
+        return replace(table, parts=(), vanished=None, rejects=None, columns=columns, seal=None, lost=lost_so_far)
     if lost_so_far:
         # The keys that vanish with a table are those that an earlier one stated.
         return replace(table, vanished=None, lost=lost_so_far)

@@ -85,6 +85,10 @@ class Transaction:
         captures = []
         for source in changed:
             captures += [Named(source.name, one.address) for one in source.captures if one.run == self.position]
+        decisions = state.decisions[len(self.before.decisions) :]
+        sealed_before = {seal for source in as_they_were for seal in source.seals}
+        seals = [seal for source in changed for seal in source.seals if seal not in sealed_before]
+        seals += [seal for address in decisions for seal in self.store.decision(address).seals()]
         return self._append(
             kind,
             relies=True,
@@ -93,14 +97,17 @@ class Transaction:
             captures=tuple(captures),
             rules=tuple(rule for rule in _rules(state, changed) if rule not in known),
             revised=state.revises(self.before, self.store.source),
-            decisions=state.decisions[len(self.before.decisions) :],
+            decisions=decisions,
+            seals=tuple(seal.address for seal in seals),
         )
 
-    def note(self, topic: str, kind: str, subject: Subject) -> Run:
+    def note(self, topic: str, kind: str, subject: Subject, seals: tuple[str, ...] = ()) -> Run:
         """Record something that was done, and leave the state as it is."""
         blobs = self.store.blobs
         state = self._head.run.state if self._head else blobs.put_json(self.before)
-        return self._append(kind, relies=bool(subject.blobs), state=state, topic=topic, subject=blobs.put_json(subject))
+        return self._append(
+            kind, relies=bool(subject.blobs), state=state, topic=topic, subject=blobs.put_json(subject), seals=seals
+        )
 
     def _signer(self) -> home.Signer:
         if self.signer:

@@ -11,7 +11,7 @@ from muniment.cli.options import FILE, as_of, known_at, recipient
 from muniment.cli.phrases import written_lines
 from muniment.cli.shell import command
 from muniment.cli.text import grid, recorded
-from muniment.explain.words import clipped
+from muniment.explain.words import clipped, enclosure
 from muniment.model import clock
 from muniment.model.reports import Bundled, Kept, Written
 from muniment.support.errors import counted
@@ -24,7 +24,15 @@ def _size_in_words(size: int) -> str:
 
 
 def _bundle_lines(result: Bundled) -> Iterator[str]:
-    yield f"Wrote the evidence for {counted(result.values, 'value')} to {result.path} ({_size_in_words(result.size)})."
+    values = counted(result.values, "value")
+    if result.size is None:
+        yield f"A bundle of {values} would hold their rules, entries of the ledger, and:"
+    else:
+        yield f"Wrote the evidence for {values} to {result.path} ({_size_in_words(result.size)})."
+        yield from ("", "It holds their rules, entries of the ledger, and:")
+    yield from (f"  {enclosure(item)}" for item in result.contents)
+    if result.left_out:
+        yield f"It leaves out {', '.join(result.left_out)}. To enclose whole files, use --whole-files."
     if result.discloses:
         others = counted(sum(one.other_records for one in result.discloses), "other record")
         rows = [
@@ -34,20 +42,23 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
     unmapped = dict.fromkeys(name for one in result.discloses for name in one.unmapped_columns)
     if unmapped:
         yield f"And these unmapped columns: {clipped(', '.join(unmapped), 400)}"
-    yield from ("", "Its reader opens report.html, and checks it with:", f"  python3 verify.py --key {result.key}")
-    yield from recorded(result.delivery, result.warnings)
+    if result.key:
+        yield from ("", "Its reader opens report.html, and checks it with:", f"  python3 verify.py --key {result.key}")
+        yield from recorded(result.delivery, result.warnings)
 
 
-@command(_bundle_lines, examples=["bundle 01-014 year_built -o evidence.zip"])
+@command(_bundle_lines, examples=["bundle 01-014 year_built -o evidence.zip", "bundle 01-014 --plan"])
 @click.argument("subject", metavar="TOKEN|ENTITY", required=False)
 @click.argument("field", required=False, shell_complete=complete.fields)
-@click.option("-o", "--output", "file", type=FILE, required=True, help="The zip file to write.")
+@click.option("-o", "--output", "file", type=FILE, help="The zip file to write.")
+@click.option("--plan", is_flag=True, help="List what it would hold, and write nothing.")
+@click.option("--whole-files", is_flag=True, help="Enclose the files too, with everyone else's records.")
 @click.option("--delivery", metavar="RUN", help="Every value of an export or a publish.")
 @recipient
 @as_of
 @known_at
 def bundle(project: Project, **options: Any) -> Bundled:
-    """Evidence for an outsider: a report, the files, and a script that checks them."""
+    """Evidence for an outsider: a report, the records, and a script that checks them."""
     return project.bundle(**options)
 
 

@@ -64,16 +64,23 @@ def verify_status(result: Verified) -> int:
     "--against", metavar="FILE", type=FILE, multiple=True, help="A kept checkpoint that the ledger must extend."
 )
 @click.option("--authority", metavar="PEM", type=FILE, help="The root certificate of a checkpoint's timestamp.")
+@click.option(
+    "--with", "published", metavar="FILE", type=FILE, multiple=True, help="A published file to compare a bundle with."
+)
 @keys
 @trust
 @cluster
-def verify(project: Project, bundle: str | None, keys: tuple[str, ...], trust: bool, **options: Any) -> Verified:
+def verify(project: Project, bundle: str | None, published: tuple[str, ...], trust: bool, **options: Any) -> Verified:
     """Check the ledger, its signatures and every blob; or a bundle."""
-    if bundle and any(options.values()):
-        raise InputError("A bundle is checked by itself, with no checkpoint or cluster.", "Pin its signer with --key.")
-    if bundle:
-        return project.verify_bundle(bundle, keys=keys, trust=trust)
-    return project.verify(keys=keys, **options)
+    if not bundle and published:
+        raise InputError("--with is for checking a bundle.", "Name the bundle too.")
+    if not bundle:
+        return project.verify(**options)
+    if options["authority"] or options["cluster"]:
+        raise InputError("A bundle is checked with no authority or cluster.", "Pin its signer with --key.")
+    return project.verify_bundle(
+        bundle, keys=options["keys"], trust=trust, published=published, checkpoints=options["against"]
+    )
 
 
 def _mend_lines(result: Mended) -> Iterator[str]:

@@ -7,6 +7,7 @@ from muniment.model.canonical import Frozen
 from muniment.model.captures import Hold
 from muniment.model.clock import END_OF_TIME
 from muniment.model.runs import Named, Run
+from muniment.model.seals import Seal
 from muniment.model.state import Source, State
 from muniment.support.errors import InputError
 
@@ -92,6 +93,10 @@ class Decision(Frozen, frozen=True, kw_only=True, tag_field="kind"):
     def files(self) -> tuple[Named, ...]:
         """The documents that were filed with it."""
         return ()
+
+    def seals(self) -> list[Seal]:
+        """The seals by which a part of it can be disclosed."""
+        return []
 
     def tokens(self) -> list[str]:
         """The tokens of the claims that it makes."""

@@ -7,6 +7,7 @@ from muniment.model import tokens
 from muniment.model.canonical import Frozen, version_of
 from muniment.model.decisions.base import Decision, EntityId, StoreFacts
 from muniment.model.runs import Named
+from muniment.model.seals import Seal
 
 
 def digest(*texts: str) -> str:
@@ -56,6 +57,8 @@ class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
     evidence: tuple[Named, ...] = ()
     occurrence: int = 0
     """How many earlier decisions have the same act."""
+    seal: Seal | None = None
+    """None in format 1."""
 
     def is_intact(self) -> bool:
         """Whether its act is the hash of its content."""
@@ -76,6 +79,9 @@ class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
 
     def files(self) -> tuple[Named, ...]:
         return self.evidence
+
+    def seals(self) -> list[Seal]:
+        return [self.seal] if self.seal else []
 
     def bears_on(self, fields: Collection[str]) -> bool:
         return any(item.field in fields for item in self.corrections)

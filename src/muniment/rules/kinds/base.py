@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 
     from muniment.acquire.replies import Replies
     from muniment.model.answers import TableInfo
-    from muniment.model.rules import RuleDefinition
+    from muniment.model.rules import Lookup, Rates, RuleDefinition
     from muniment.model.state import Convention, Mapping
     from muniment.project.settings import MappingSettings
     from muniment.read.protocol import ColumnTraits
     from muniment.rules.draft import RuleDraft
+    from muniment.rules.lookup import TableRows
     from muniment.rules.types import OverColumn
     from muniment.store.blobs import Blobs
     from muniment.support.columns import Cells
@@ -135,6 +136,23 @@ class RuleKind:
     @staticmethod
     def consulted(record: RuleOnRecord) -> TableInfo | None:
         """The row, reply or document that it used for one record."""
+        return None
+
+    # A kind that consults a table has all three of these, so that the table can be sealed and disclosed by row.
+
+    @staticmethod
+    def table(rule: RuleDefinition) -> Lookup | Rates | None:
+        """The member of a rule that names its table."""
+        return None
+
+    @staticmethod
+    def rows(blobs: Blobs, mapping: Mapping) -> TableRows:
+        """The columns of that table which it reads."""
+        raise NotImplementedError
+
+    @staticmethod
+    def row_used(record: RuleOnRecord) -> int | None:
+        """The index of the row that it used for one record. None if there was none, or that cannot be told."""
         return None
 
 

@@ -16,7 +16,9 @@ from muniment.support.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from muniment.model.state import Mapping
     from muniment.rules.draft import RuleDraft
+    from muniment.rules.lookup import TableRows
     from muniment.store.blobs import Blobs
     from muniment.support.columns import Cells
 
@@ -79,25 +81,39 @@ class LookupKind(RuleKind):
 
     @staticmethod
     def consulted(record: RuleOnRecord) -> TableInfo:
+        assert record.mapping.rule.lookup
+        rows, row = LookupKind.rows(record.blobs, record.mapping), LookupKind.row_used(record)
+        return TableInfo(rows.name, record.mapping.rule.lookup.table, None if row is None else rows.locator(row))
+
+    @staticmethod
+    def table(rule: RuleDefinition) -> Lookup | None:
+        return rule.lookup
+
+    @staticmethod
+    def rows(blobs: Blobs, mapping: Mapping) -> TableRows:
+        return _kept_table(blobs, mapping).table
+
+    @staticmethod
+    def row_used(record: RuleOnRecord) -> int | None:
         from muniment.support.columns import texts, trimmed
 
-        rule = record.mapping.rule
-        assert rule.lookup
-        name = record.mapping.names[rule.lookup.table]
-        lookup = record.blobs.recent((rule.lookup, name), partial(LookupTable, record.blobs, rule.lookup, name))
-        if rule.kind == "from":  # the usual case need not wait for the evaluator to load
+        if record.mapping.rule.kind == "from":  # the usual case need not wait for the evaluator to load
             code = trimmed(texts(record.raw))[0].as_py()
         else:
             code = record.text_before(LookupKind)
-        row = lookup.rows.get(code or "")
-        if row is None:
-            return TableInfo(name, rule.lookup.table, None)
-        return TableInfo(name, rule.lookup.table, lookup.table.locator(row))
+        return _kept_table(record.blobs, record.mapping).rows.get(code or "")
 
     @cached_property
     def _lookup(self) -> LookupTable:
         assert self.rule.lookup
         return LookupTable(self.blobs, self.rule.lookup, self.mapping.names[self.rule.lookup.table])
+
+
+def _kept_table(blobs: Blobs, mapping: Mapping) -> LookupTable:
+    lookup = mapping.rule.lookup
+    assert lookup
+    name = mapping.names[lookup.table]
+    return blobs.recent((lookup, name), partial(LookupTable, blobs, lookup, name))
 
 
 class LookupTable:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from msgspec import Meta
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from muniment.model.answers import TableInfo
 from muniment.model.layout import ReadOptions
 from muniment.model.names import Attribute
-from muniment.model.rules import Rates, Type
+from muniment.model.rules import Rates, RuleDefinition, Type
 from muniment.project.settings import Columns, DateSettings, Settings, Text
 from muniment.rules.kinds.base import CaptureFacts, RuleKind, RuleOnRecord
 from muniment.support.errors import InputError, MunimentError
@@ -22,7 +22,7 @@ from muniment.support.errors import InputError, MunimentError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from muniment.model.state import Convention
+    from muniment.model.state import Convention, Mapping
     from muniment.rules.draft import RuleDraft
     from muniment.rules.lookup import TableRows
     from muniment.store.blobs import Blobs
@@ -93,6 +93,30 @@ class RatesKind(RuleKind):
 
     @staticmethod
     def consulted(record: RuleOnRecord) -> TableInfo | None:
+        used = RatesKind._rate_used(record)
+        if not used:
+            return None
+        currency, found = used
+        assert record.mapping.rule.rates
+        rows, detail = RatesKind.rows(record.blobs, record.mapping), f"1 {currency} = {found.rate} on {found.date}"
+        return TableInfo(rows.name, record.mapping.rule.rates.table, rows.locator(found.row), detail)
+
+    @staticmethod
+    def table(rule: RuleDefinition) -> Rates | None:
+        return rule.rates
+
+    @staticmethod
+    def rows(blobs: Blobs, mapping: Mapping) -> TableRows:
+        return _kept_table(blobs, mapping).table
+
+    @staticmethod
+    def row_used(record: RuleOnRecord) -> int | None:
+        used = RatesKind._rate_used(record)
+        return used[1].row if used else None
+
+    @staticmethod
+    def _rate_used(record: RuleOnRecord) -> tuple[str, Rate] | None:
+        """A record's currency and its rate, unless that is the field's own currency."""
         from muniment.rules.convert import foreign_currency
         from muniment.support.columns import texts
 
@@ -101,9 +125,7 @@ class RatesKind(RuleKind):
         if not currency:
             return None
         kind = RatesKind(record.blobs, record.mapping, record.replies)
-        found = kind._table.find(currency, kind._days(columns, record.convention, 1)[0].as_py())
-        rows, detail = kind._table.table, f"1 {currency} = {found.rate} on {found.date}"
-        return TableInfo(rows.name, kind._rates.table, rows.locator(found.row), detail)
+        return currency, kind._table.find(currency, kind._days(columns, record.convention, 1)[0].as_py())
 
     @property
     def _rates(self) -> Rates:
@@ -112,10 +134,7 @@ class RatesKind(RuleKind):
 
     @cached_property
     def _table(self) -> RatesTable:
-        from muniment.rules.units import currency_of
-
-        name, target = self.mapping.names[self._rates.table], str(currency_of(str(self.rule.unit)))
-        return RatesTable(self.blobs, self._rates, name, target=target, engine=self.rule.engine)
+        return _kept_table(self.blobs, self.mapping)
 
     def _days(self, columns: Sequence[pa.Array], convention: Convention, rows: int) -> pa.Array:
         """The date on which each record is converted, or a blank."""
@@ -128,6 +147,16 @@ class RatesKind(RuleKind):
             return pa.repeat(convention.published or "", rows)
         written, calendar = trimmed(columns[self._rates.on]), parsing.calendar_of(self.rule, convention)
         return types.parse(written, "date", convention.rate_dates, self._rates.format, calendar=calendar).values
+
+
+def _kept_table(blobs: Blobs, mapping: Mapping) -> RatesTable:
+    from muniment.rules.units import currency_of
+
+    rule, rates = mapping.rule, mapping.rule.rates
+    assert rates
+    name, target = mapping.names[rates.table], str(currency_of(str(rule.unit)))
+    read = partial(RatesTable, blobs, rates, name, target=target, engine=rule.engine)
+    return blobs.recent((rates, name, target, rule.engine), read)
 
 
 def _dated_by(setting: RatesSettings, draft: RuleDraft) -> tuple[Columns | None, str | None]:

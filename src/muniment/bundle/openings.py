@@ -1,0 +1,205 @@
+"""Which seal proves each record, row and correction of a bundle. docs/seals.md says how one is chosen."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.build import sealing
+from muniment.bundle.contents import Contents, SourceNeeds
+from muniment.bundle.runs import run_that_added
+from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.names import fold
+from muniment.model.runs import Run
+from muniment.model.seals import ENTITY, KEY, SEAL, Groups, OpenedRow, Seal, SealHeader, Sealing, SealPath
+from muniment.model.state import Source, Table
+from muniment.resolve.privacy import Privacy
+from muniment.resolve.view import StoreView
+from muniment.rules.kinds.base import RuleKind
+from muniment.store.blobs import Blobs
+from muniment.store.seals import POSITION, Sealable, StoredSeal, make_seal
+from muniment.store.transaction import Transaction
+
+
+@dataclass
+class Opening:
+    """A seal, and which of its rows a bundle discloses. Until it has a `seal`, one is still to be made."""
+
+    sealable: Sealable
+    groups: Groups
+    seal: Seal | None = None
+    run: int | None = None
+    capture: tuple[str, int] | None = None
+    """For records, their source and their capture's number."""
+    positions: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """By group."""
+
+    @property
+    def address(self) -> str:
+        """Of its seal."""
+        assert self.seal
+        return self.seal.address
+
+    def disclose(self, column: str, positions: Collection[int]) -> None:
+        """Disclose these rows' cells in a column, and so in the rest of its group."""
+        group = next(number for number, columns in enumerate(self.groups) if column in columns)
+        self.positions[group].update(positions)
+
+    def lines(self, blobs: Blobs) -> Iterator[OpenedRow | SealPath]:
+        """The rows with their salts, and each group's path."""
+        assert self.seal
+        stored = StoredSeal(blobs, self.seal, self.sealable)
+        for group in sorted(self.positions):
+            yield from stored.open(group, self.positions[group])
+
+
+class Openings:
+    """The openings that some contents need. Finding them writes nothing."""
+
+    def __init__(self, view: StoreView, contents: Contents) -> None:
+        self._view = view
+        self.all: dict[str, Opening] = {}
+        """By step. Claims from several states of a source may share one."""
+        self.of_records: dict[tuple[str, int], Opening] = {}
+        """By the address of a source, and the index of its table."""
+        self.of_rows: dict[tuple[str, str, type[RuleKind]], Opening] = {}
+        """By the address of a source, the version of its rule, and the kind that consults the table."""
+        self.of_corrections: dict[str, Opening] = {}
+        """By the address of a decision."""
+        for address, needs in contents.sources.items():
+            for t in needs.tables:
+                self.of_records[address, t] = self._records(needs, t)
+            for version, kind in needs.rows:
+                self.of_rows[address, version, kind] = self._rows(needs, version, kind)
+        for address, numbers in contents.corrections.items():
+            decision = contents.decisions[address]
+            assert isinstance(decision, CorrectDecision)
+            self.of_corrections[address] = self._corrections(decision, numbers)
+
+    def seal_the_rest(self, blobs: Blobs) -> list[Opening]:
+        """Make, in these blobs, the seals that the store lacks. Returns their openings."""
+        unsealed = [opening for opening in self.all.values() if not opening.seal]
+        for opening in unsealed:
+            opening.seal = make_seal(blobs, opening.sealable, opening.groups)
+        return unsealed
+
+    def _records(self, needs: SourceNeeds, t: int) -> Opening:
+        source, table, wanted = needs.source, needs.source.tables[t], needs.tables[t]
+        definition = source.definition
+        quoted = {name: sealing.column_names(table, definition.slots(name)) for name in wanted.by_field}
+        columns = list(dict.fromkeys([KEY, ENTITY, *(column for own in quoted.values() for column in own)]))
+        opening = self._shared(self._choose_records(needs, t, columns))
+        opening.disclose(KEY, wanted.positions)
+        for name, own in quoted.items():
+            for column in own:
+                opening.disclose(column, wanted.by_field[name])
+        return opening
+
+    def _choose_records(self, needs: SourceNeeds, t: int, columns: list[str]) -> Opening:
+        """The seal from the run that collected the file if it will do, or else the table's own, or else none."""
+        view, source = needs.view, needs.source
+        table, capture = source.tables[t], source.capture_of(t)
+        records = sealing.records_to_seal(view.blobs, source.name, capture, table)
+        allowed = sealing.record_groups(source.definition, table, self._slots_apart(view, source))
+
+        collected = view.earlier(capture.run).source(source.name)
+        first = next((other for other in collected.tables if other.capture == capture.number), None)
+        if first and (groups := self._suitable_groups(first, allowed, columns)):
+            as_first = collected.captures[capture.number]
+            then = sealing.records_to_seal(view.blobs, source.name, as_first, first)
+            same_reading = first.reader == table.reader and as_first.published in (None, capture.published)
+            if same_reading and _agree(then, records, columns, needs.tables[t].positions):
+                return Opening(then, groups, first.seal, capture.run)
+
+        if groups := self._suitable_groups(table, allowed, columns):
+            run = run_that_added(view, source.name, lambda earlier: table.seal in earlier.seals)
+            return Opening(records, groups, table.seal, run)
+        return Opening(records, allowed, capture=(source.name, capture.number))
+
+    def _slots_apart(self, view: StoreView, source: Source) -> set[int]:
+        """The attributes that must not be disclosed unasked: personal ones, and any that are no longer mapped."""
+        privacy = Privacy(view)
+        today = privacy.definition_today(source)
+        mapped = {fold(name) for slot in today.slots(*today.fields) for name in today.attributes[slot]}
+        attributes = enumerate(source.definition.attributes)
+        return {*privacy.slots(source), *(slot for slot, names in attributes if mapped.isdisjoint(map(fold, names)))}
+
+    def _suitable_groups(self, table: Table, allowed: Groups, columns: list[str]) -> Groups | None:
+        """The groups of a table's seal, if it has these columns, and none with more than is `allowed` beside it."""
+        if not table.seal:
+            return None
+        groups = self._view.blobs.get_json(table.seal.address, SealHeader).columns
+        for column in columns:
+            sealed = _group_with(column, groups)
+            if not sealed or not sealed <= _group_with(column, allowed):
+                return None
+        return groups
+
+    def _rows(self, needs: SourceNeeds, version: str, kind: type[RuleKind]) -> Opening:
+        mapping, source = needs.rules[version], needs.source
+        table, rows = kind.table(mapping.rule), kind.rows(needs.view.blobs, mapping)
+        assert table
+        opening = Opening(sealing.rows_to_seal(table, rows), sealing.row_groups(rows))
+        if seal := source.rule_seals.get(sealing.version_of_rows(table)):
+            opening.seal = seal
+            opening.run = run_that_added(needs.view, source.name, lambda earlier: seal in earlier.seals)
+        opening = self._shared(opening)
+        opening.positions[0].update(rows.positions[index] for index in needs.rows[version, kind])
+        return opening
+
+    def _corrections(self, decision: CorrectDecision, numbers: Collection[int]) -> Opening:
+        opening = Opening(sealing.corrections_to_seal(decision), sealing.CORRECTION_GROUPS)
+        if decision.seal:
+            opening.seal, opening.run = decision.seal, decision.run
+        opening = self._shared(opening)
+        opening.positions[0].update(numbers)
+        return opening
+
+    def _shared(self, opening: Opening) -> Opening:
+        """The one opening of these rows in these groups. An earlier bundle may have had to seal them."""
+        step = opening.sealable.step(opening.groups)
+        if not opening.seal and step in self._sealed_late:
+            opening.seal, opening.run = self._sealed_late[step]
+        return self.all.setdefault(step, opening)
+
+    @cached_property
+    def _sealed_late(self) -> dict[str, tuple[Seal, int]]:
+        """By step, the first seal that a bundle needed, with its run."""
+        store, found = self._view.store, {}
+        for run in store.ledger.about(SEAL):
+            if not store.gone.has_subject(run):
+                for seal in store.blobs.get_json(str(run.subject), Sealing).seals:
+                    found[seal.step] = seal, run.position
+        return found
+
+
+def record_seals(run: Transaction, openings: Collection[Opening], made_in: Blobs) -> Run:
+    """Bring the seals that `seal_the_rest` made into the store, as a run."""
+    seals = tuple(opening.seal for opening in openings if opening.seal)
+    blobs = tuple(run.store.blobs.put(made_in.get(address)) for seal in seals for address in seal.blobs)
+    captures = tuple(opening.capture for opening in openings if opening.capture)
+    return run.note(SEAL, SEAL, Sealing(seals, captures, blobs=blobs), tuple(seal.address for seal in seals))
+
+
+def rows_at(sealable: Sealable, columns: list[str], positions: Collection[int]) -> pa.Table:
+    """Some columns of the rows at these positions, after a column of the positions."""
+    wanted = pa.array(sorted(positions), pa.int64())
+    found = []
+    for part in range(len(sealable.sizes)):
+        if pc.any(pc.is_in(sealable.read(part, [POSITION])[POSITION], wanted)).as_py():
+            rows = sealable.read(part, [POSITION, *columns])
+            found.append(rows.filter(pc.is_in(rows[POSITION], wanted)))
+    return pa.concat_tables(found) if found else pa.table({})
+
+
+def _agree(one: Sealable, other: Sealable, columns: list[str], positions: Collection[int]) -> bool:
+    if one.version == other.version:
+        return True
+    return bool(rows_at(one, columns, positions).equals(rows_at(other, columns, positions)))
+
+
+def _group_with(column: str, groups: Groups) -> set[str]:
+    return next((set(group) for group in groups if column in group), set())

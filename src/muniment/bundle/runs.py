@@ -1,0 +1,82 @@
+"""The runs that vouch for a bundle's evidence, and the proofs that the ledger has them."""
+
+from base64 import b64encode
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+
+from muniment.bundle.bag import Bag
+from muniment.bundle.contents import Contents
+from muniment.bundle.format import Stretch
+from muniment.model.state import Mapping, Source
+from muniment.resolve.view import StoreView
+from muniment.store import merkle
+from muniment.store.ledger import Entry, Ledger
+
+_LATER_RUNS = 100
+"""A checkpoint from a seal's day can be checked, and so can one from at least this many runs after it."""
+
+
+def run_that_added(view: StoreView, name: str, has: Callable[[Source], bool]) -> int:
+    """A run that gave a source something which it has in this view. That run's entry lists it."""
+
+    def source_has(then: StoreView) -> bool:
+        return any(ref.name == name for ref in then.state.sources) and has(then.source(name))
+
+    return _turning_point(view, source_has)
+
+
+def _turning_point(view: StoreView, holds: Callable[[StoreView], bool]) -> int:
+    """A run after which something holds that did not before. Halving finds one even if there are several."""
+    return 1 + bisect_left(range(1, view.position), True, key=lambda position: holds(view.earlier(position)))
+
+
+def runs_of_evidence(contents: Contents) -> set[int]:
+    """The runs that list the captures, rules and decisions that some claims need."""
+    runs = {decision.run for decision in contents.decisions.values()}
+    for needs in contents.sources.values():
+        runs.update(needs.source.capture_of(t).run for t in needs.tables)
+        runs.update(_run_of_rule(needs.view, needs.source.name, mapping) for mapping in needs.rules.values())
+    runs.update(_run_of_rule_across(view, mapping) for view, mapping in contents.across.values())
+    return runs
+
+
+def _run_of_rule(view: StoreView, name: str, mapping: Mapping) -> int:
+    return run_that_added(view, name, lambda source: mapping.version in (m.version for m in source.definition.applied))
+
+
+def _run_of_rule_across(view: StoreView, mapping: Mapping) -> int:
+    return _turning_point(view, lambda then: any(field.across == mapping for field in then.state.fields))
+
+
+def pack_run(bag: Bag, ledger: Ledger, position: int, head: Entry) -> None:
+    """Write a run's entry, and the proof that the ledger's latest checkpoint includes it."""
+    nodes = merkle.prove_inclusion(ledger.subtree, position - 1, head.run.position)
+    proof = [b64encode(node).decode() for node in nodes]
+    lines = ["c2sp.org/tlog-proof@v1", f"index {position - 1}", *proof, "", head.checkpoint]
+    bag.write(f"data/ledger/run-{position}.json", [ledger.entry(position).leaf])
+    bag.write(f"data/ledger/run-{position}.tlog-proof", ["\n".join(lines).encode()])
+
+
+def stretches_after(ledger: Ledger, positions: Iterable[int], head: Entry) -> tuple[Stretch, ...]:
+    """What a reader needs to find these runs in a checkpoint that was kept at the time, and not the latest."""
+    leaves: dict[int, str] = {}
+    for first in sorted(positions):
+        day = ledger.entry(first).run.time[:10]
+        for position in range(first, head.run.position + 1):
+            if position in leaves:
+                continue
+            entry = ledger.entry(position)
+            if position > first + _LATER_RUNS and entry.run.time[:10] != day:
+                break
+            leaves[position] = merkle.leaf_hash(entry.leaf).hex()
+
+    stretches = []
+    for first in leaves:
+        if first - 1 in leaves:
+            continue
+        end = first
+        while end in leaves:
+            end += 1
+        before = tuple(peak.hex() for peak in ledger.entry(first).before)
+        stretches.append(Stretch(first, before, tuple(leaves[position] for position in range(first, end))))
+    return tuple(stretches)
