@@ -34,7 +34,7 @@ def verify_bundle(
         problems=findings.failures,
         unchecked=findings.unchecked,
         signers=signers,
-        compared=[Compared(name, size) for name, size in script.compared],
+        compared=[Compared(name, size, None) for name, size in script.compared],
         not_proven=not_proven,
     )
 

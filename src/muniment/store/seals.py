@@ -71,7 +71,7 @@ def make_seal(blobs: Blobs, sealable: Sealable, groups: Groups) -> Seal:
     for own_seeds, own_nodes in zip(seeds, nodes, strict=True):
         for seed, node in zip(own_seeds, own_nodes, strict=True):
             kept += seed + node
-    return Seal(sealable.step(groups), blobs.put_json(header), blobs.put(bytes(kept), compress=False))
+    return Seal(sealable.step(groups), blobs.put_json(header), blobs.put(bytes(kept)))
 
 
 class StoredSeal:
