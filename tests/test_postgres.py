@@ -25,9 +25,9 @@ def test_a_publish_has_the_columns_of_an_export_and_says_where_each_field_came_f
     [(source, url, fetched, raw)] = db(
         "SELECT source_key, source_url, fetched_at, raw_source FROM parcel WHERE entity = '01-014'"
     )
-    assert (source, url, raw["YR BUILT"]) == ("assessor", "https://assessor.example/parcel/01-014", "1900")
+    assert (source, url, raw["ZONE"]) == ("assessor", "https://assessor.example/parcel/01-014", "VC")
     assert fetched == dt.datetime.fromisoformat(example.why("01-014", "zoning").capture.collected)
-    assert set(raw) == {"SITUS", "ZONE", "ACRES", "BLDG SQFT", "YR BUILT", "ASSESSED"}
+    assert set(raw) == {"SITUS", "ZONE", "ACRES", "BLDG SQFT", "ASSESSED"}  # its YR BUILT lost to the survey's
     for field, answer in example.show("01-014").fields.items():
         found = why(db, "alder-creek/01-014", field)
         assert {row[:3] for row in found} == {(answer.value, answer.source or "(across records)", answer.link)}

@@ -52,7 +52,7 @@ def audit_table(
             raise DamageError(problem, "Use an up-to-date copy of the store, and run `muniment verify`.")
         then = StoreView.at(view.store, last.as_of, str(last.known_at))
         try:
-            count, problems = edits(db, table, relation, then, last.fields)
+            count, problems = edits(db, table, relation, then, last)
         except PurgedError:
             count, problems = None, []
         columns = {field: field for field in fields or last.fields if field in view.fields}

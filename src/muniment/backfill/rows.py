@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from muniment.deliver.columns_of import as_canonical, as_ids
 from muniment.deliver.grade import CONTRADICTED, Theirs, graded
-from muniment.deliver.provenance import COLUMNS
+from muniment.deliver.provenance import COLUMNS, Provenance
+from muniment.deliver.withheld import personal_columns, with_fields_sharing_cells
 from muniment.model.deliveries import GradedColumns, Target
 from muniment.postgres.connection import Connection, Relation, TableName, fingerprint
 from muniment.postgres.reread import cell
@@ -85,9 +86,11 @@ class TableCopy:
     def graded(self) -> Iterator[pa.Table]:
         """With `supported`, and the cells of `added_columns` under their names."""
         fields, done = list(dict.fromkeys(self._reading.columns.values())), 0
+        personal = personal_columns(self._view)
         for here in self._parts:
             theirs = Theirs(self._schema, partial(self._of, here), self._reading.columns)
-            for rows in graded(Competitors(self._view, here, fields), theirs, ended=True, provenance=True):
+            competitors = Competitors(self._view, here, with_fields_sharing_cells(self._view, here, fields))
+            for rows in graded(competitors, theirs, ended=True, provenance=Provenance(competitors, fields, personal)):
                 self._progress("grading", done := done + len(rows), None)
                 yield self._filled(rows)
 

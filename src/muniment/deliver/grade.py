@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.deliver.provenance import COLUMNS, Provenance
+from muniment.deliver.withheld import DeliveredRows
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.preferred import contending_rows, whole_entities
 from muniment.resolve.settle import Settled, stated_tokens
@@ -36,11 +37,17 @@ class Theirs(NamedTuple):
 
 
 def graded(
-    competitors: Competitors, theirs: Theirs, *, by_key: bool = False, ended: bool = False, provenance: bool = False
+    competitors: Competitors,
+    theirs: Theirs,
+    *,
+    by_key: bool = False,
+    ended: bool = False,
+    provenance: Provenance | None = None,
 ) -> Iterator[pa.Table]:
     """Their rows with `N.grade`, `N.token`, `N.said` and `N.against` for each column, in no particular order.
 
     With `by_key` an id is a record's key, not an entity. With `ended`, a claim that a later capture ended also counts.
+    With `provenance`, the rows also get its columns.
     """
     with Database(memory=_MEMORY) as db:
         survivors = {} if by_key else _survivors(competitors)
@@ -52,12 +59,11 @@ def graded(
         ]
         standings = (True, False) if ended else (True,)
         for standing in standings:
-            rows = contending_rows(db, competitors, links=provenance, ended=not standing, by_key=by_key)
+            rows = contending_rows(db, competitors, links=provenance is not None, ended=not standing, by_key=by_key)
             sides.append(f"SELECT *, false AS theirs, {standing} AS standing FROM {rows}")
         union = " UNION ALL BY NAME ".join(f"({side})" for side in sides)
         batches = whole_entities(db.batches(f"FROM ({union}) ORDER BY entity", _BATCH_ROWS), _BATCH_ROWS)
-        tracer = Provenance(competitors, list(dict.fromkeys(theirs.columns.values()))) if provenance else None
-        yield from filter(None, in_order(partial(_grade, competitors, theirs, tracer), batches))
+        yield from filter(None, in_order(partial(_grade, competitors, theirs, provenance), batches))
 
 
 def _survivors(competitors: Competitors) -> dict[str, str]:
@@ -93,9 +99,13 @@ class _Evidence:
         self._at = pc.index_in(their_entities, self._settled.entities)
         self._pairs = _pairs(their_entities, self.rows["entity"])
 
+    def preferred(self, field: str) -> pa.Array:
+        """The preferred value for each of their rows."""
+        return self._settled.details(field, self._at, tokens=False).field("value")
+
     def grade(self, field: str, value: pa.Array) -> _Graded:
         competitors, settled, at = self._competitors, self._settled, self._at
-        preferred = settled.details(field, at, tokens=False).field("value")
+        preferred = self.preferred(field)
         preferred_token = settled.details(field, at).field("token")
         agrees = pc.fill_null(pc.equal(self._comparable(field, preferred), value), False)
         agrees = pc.and_(agrees, filled(value))
@@ -155,7 +165,8 @@ def _grade(competitors: Competitors, theirs: Theirs, tracer: Provenance | None, 
     result["known"] = pc.is_in(entities, evidence.rows["entity"])
 
     if tracer:
-        traced = tracer.of(evidence.rows, supporting, {}, len(given), others=False)
+        preferred = {field: evidence.preferred(field) for field in competitors.stating if field not in supporting}
+        traced = tracer.of(DeliveredRows(evidence.rows, supporting, preferred), {}, len(given), others=False)
         result |= {name: traced[name] for name in COLUMNS}
         times = [tracer.collected(evidence.rows, field, row) for field, row in supporting.items()]
         result["collected"] = reduce(pc.max_element_wise, times)

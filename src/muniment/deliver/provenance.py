@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.deliver.withheld import DeliveredRows, PersonalColumns, Rows, Withholding, is_from_a_service
 from muniment.explain.describe import file_of
 from muniment.explain.record_url import link_sql, service_link
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
@@ -20,7 +21,6 @@ from muniment.support.sql import literal, quoted
 
 COLUMNS = {"source_key": "text", "source_url": "text", "fetched_at": "timestamp with time zone", "raw_source": "jsonb"}
 OTHERS = "other_sources"
-Rows = Mapping[str, pa.Array]
 
 
 def attributes_of(definition: SourceDefinition, fields: Sequence[str]) -> dict[str, int]:
@@ -49,15 +49,19 @@ def _text(column: str) -> str:
 class Provenance:
     """Makes the provenance columns for batches of one jurisdiction's entities."""
 
-    def __init__(self, competitors: Competitors, fields: Sequence[str]) -> None:
+    def __init__(self, competitors: Competitors, fields: Sequence[str], personal: PersonalColumns | None) -> None:
+        """The competitors are those of `with_fields_sharing_cells`.
+
+        If `personal` is None, no cell is withheld. That is only for checking a table that Muniment 0.1.0 published.
+        """
         self._competitors = competitors
+        self._personal = personal
         self._fields = fields
         self._page = cache(self._describe_page)
 
     def of(
         self,
-        rows: Rows,
-        won: Mapping[str, pa.Array],
+        delivered: DeliveredRows,
         sourceless: Mapping[str, pa.Array],
         size: int,
         *,
@@ -65,19 +69,18 @@ class Provenance:
     ) -> dict[str, pa.Array]:
         """Return COLUMNS and OTHERS for `size` entities. Without `others`, the last is left null.
 
-        `won` has, for each field, which of `rows` supplies each entity's value. `sourceless` labels the values that no
-        record supplies.
+        `sourceless` labels the values that no record supplies.
         """
-        main = _main(list(won.values()), size)
-        columns = self._records(rows, main, self._fields)
+        main = _main(list(delivered.won.values()), size)
+        columns = self._records(delivered, main, pa.arange(0, size), self._fields)
         columns[OTHERS] = pa.nulls(size, pa.string())
         if not others:
             return columns
         entries = {}
         for field in self._fields:
             entry = pa.nulls(size, pa.string())
-            if field in won:
-                entry = self._apart_from(main, rows, field, won[field])
+            if field in delivered.won:
+                entry = self._apart_from(main, delivered, field)
             if field in sourceless:
                 entry = pc.coalesce(entry, joined('{"source_key": "', sourceless[field], '"}'))
             if entry.null_count < size:
@@ -87,13 +90,14 @@ class Provenance:
             columns[OTHERS] = _one(entries, f"nullif({listed}, '{{}}')")
         return columns
 
-    def _apart_from(self, main: pa.Array, rows: Rows, field: str, won: pa.Array) -> pa.Array:
+    def _apart_from(self, main: pa.Array, delivered: DeliveredRows, field: str) -> pa.Array:
         """JSON of the record that supplies a field, where that is not the main one. Elsewhere null."""
         nothing = pa.nulls(len(main), pa.string())
+        won = delivered.won[field]
         apart = pc.fill_null(pc.not_equal(won, main), False)
         if not apart.true_count:
             return nothing
-        record = self._records(rows, won.filter(apart), [field])
+        record = self._records(delivered, won.filter(apart), pc.indices_nonzero(apart), [field])
         members = {name: _text(name) for name in COLUMNS}
         members["raw_source"] = "raw_source"  # it is JSON already
         return pc.replace_with_mask(nothing, apart, _one(record, _object(members)))
@@ -108,19 +112,24 @@ class Provenance:
         starts = pa.array([0, *accumulate(map(len, times))]).take(rows["s"].take(at))
         return texts(chain(*times)).take(pc.add(starts, pc.divide(rows[f"{field}.origin"].take(at), TABLE_SPAN)))
 
-    def _records(self, rows: Rows, at: pa.Array, fields: Sequence[str]) -> dict[str, pa.Array]:
-        """COLUMNS for the rows at these indexes, which may be of several sources."""
+    def _records(
+        self, delivered: DeliveredRows, at: pa.Array, beside: pa.Array, fields: Sequence[str]
+    ) -> dict[str, pa.Array]:
+        """COLUMNS for the records `at` these indexes, which may be of several sources, to go `beside` those rows."""
         found = dict.fromkeys(COLUMNS, pa.nulls(len(at), pa.string()))
-        sources = rows["s"].take(at)
+        sources = delivered.records["s"].take(at)
         for s in pc.unique(sources.drop_null()).to_pylist():
             own = pc.fill_null(pc.equal(sources, s), False)
-            cells = self._of_source(s, rows, at.filter(own), fields)
+            cells = self._of_source(s, delivered, at.filter(own), beside.filter(own), fields)
             if not own.false_count:
                 return cells
             found = {name: pc.replace_with_mask(found[name], own, cells[name]) for name in COLUMNS}
         return found
 
-    def _of_source(self, s: int, rows: Rows, at: pa.Array, fields: Sequence[str]) -> dict[str, pa.Array]:
+    def _of_source(
+        self, s: int, delivered: DeliveredRows, at: pa.Array, beside: pa.Array, fields: Sequence[str]
+    ) -> dict[str, pa.Array]:
+        rows = delivered.records
         source = self._competitors.sources[s]
         definition = source.definition
         stated = [field for field in fields if field in definition.fields]
@@ -132,18 +141,27 @@ class Provenance:
         pages = pc.dictionary_encode(pc.divide(origins, MEMBER_SPAN))
         described = [self._page(s, page) for page in pages.dictionary.to_pylist()]
         url, fetched = (texts(column).take(pages.indices) for column in zip(*described, strict=True))
-        # JSONB cannot hold NUL.
-        members = {name: _text(f"replace({quoted(raw_name(slot))}, chr(0), '␀')") for name, slot in attributes.items()}
-        raw, link = map(whole, compute(given, f"SELECT {_object(members)}, {link_sql(definition)} FROM given").columns)
-        if not definition.link and any(c.origin and c.origin.kind != "url" for c in source.captures):
+        link = _one(given, link_sql(definition)) if definition.link else pa.nulls(len(at), pa.string())
+        if not definition.link and is_from_a_service(source):
             cells = pa.table(given).to_pylist()
             tables = pc.divide(origins, TABLE_SPAN).to_pylist()
             link = texts(service_link(source, t, row) for t, row in zip(tables, cells, strict=True))
+        link = pc.coalesce(link, url)
+        if self._personal is not None:
+            personal = self._personal.get(source.name, ())
+            withholding = Withholding(self._competitors, source, personal, delivered, at=at, beside=beside)
+            link = pc.if_else(withholding.hides_link(), NO_TEXT, link)
+            for slot in attributes.values():
+                shown = withholding.shows_cell(slot, stated)
+                if shown.false_count:
+                    given[raw_name(slot)] = pc.if_else(shown, given[raw_name(slot)], NO_TEXT)
+        # JSONB cannot hold NUL.
+        members = {name: _text(f"replace({quoted(raw_name(slot))}, chr(0), '␀')") for name, slot in attributes.items()}
         return {
             "source_key": pa.repeat(source.name, len(at)),
-            "source_url": pc.coalesce(link, url),
+            "source_url": link,
             "fetched_at": fetched,
-            "raw_source": raw,
+            "raw_source": _one(given, _object(members)),
         }
 
     def _describe_page(self, s: int, page: int) -> tuple[str | None, str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from muniment.deliver.provenance import attributes_of
+from muniment.deliver.withheld import PersonalColumns
 from muniment.model.state import Source
 from muniment.postgres.connection import Connection, TableName
 from muniment.resolve.view import StoreView
@@ -17,6 +18,8 @@ MARK = "Made by Muniment"
 _PUBLISHES = "muniment_publishes"
 _MAP_VERSIONS = "source_field_map_versions"
 _OWN = (_PUBLISHES, _MAP_VERSIONS, "source_field_map")
+_PERSONAL = "(personal)"
+"""The member of a publish's `attributes` that has the columns which were personal then. No field has this name."""
 _MapLine = tuple[str | None, ...]
 """A field, one of its attributes, its notes, and its rule's version."""
 
@@ -30,6 +33,8 @@ class Publish(NamedTuple):
     as_of: str
     fields: list[str]
     all_fields: bool
+    personal: PersonalColumns | None
+    """None if Muniment 0.1.0 made the publish, and so withheld no cell."""
 
 
 def prepare(db: Connection, schema: str) -> None:
@@ -61,18 +66,26 @@ def last_publish(db: Connection, table: TableName) -> Publish | None:
     relation = db.relation(publishes)
     if not relation or MARK not in relation.comment:
         return None
-    query = f"SELECT store, known_at, root, as_of::text, fields, all_fields FROM {publishes.sql} WHERE table_name = $1"
-    row = db.run(f"{query} ORDER BY id DESC LIMIT 1", table.name).fetchone()
+    query = f"""SELECT store, known_at, root, as_of::text, fields, all_fields, attributes -> '{_PERSONAL}'
+        FROM {publishes.sql} WHERE table_name = $1 ORDER BY id DESC LIMIT 1"""
+    row = db.run(query, table.name).fetchone()
     return Publish(*row) if row else None
 
 
 def add_publish(
-    db: Connection, table: TableName, view: StoreView, fields: list[str], forced: Sequence[str], **cells: Any
+    db: Connection,
+    table: TableName,
+    view: StoreView,
+    fields: list[str],
+    personal: PersonalColumns,
+    forced: Sequence[str],
+    **cells: Any,
 ) -> None:
     """Record a publish. `forced` has the reasons for which it would have been held, and `cells` any other columns."""
     publishes = TableName(table.schema, _PUBLISHES)
     if forced and _can_record_force(db, publishes):
         cells["forced"] = list(forced)
+    attributes = {field: _attributes_by_source(view, field) for field in fields}
     cells |= {
         "table_name": table.name,
         "store": view.store.id,
@@ -80,7 +93,7 @@ def add_publish(
         "as_of": view.as_of,
         "root": view.store.ledger.entry(view.position).root,
         "fields": fields,
-        "attributes": msgspec.json.encode({field: _attributes_by_source(view, field) for field in fields}).decode(),
+        "attributes": msgspec.json.encode({**attributes, _PERSONAL: personal}).decode(),
     }
     places = ", ".join(f"${number}" for number in range(1, len(cells) + 1))
     db.run(f"INSERT INTO {publishes.sql} ({', '.join(cells)}) VALUES ({places})", *cells.values())

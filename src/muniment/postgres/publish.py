@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from muniment.deliver.withheld import PersonalColumns
 from muniment.postgres import guards
 from muniment.postgres.catalogue import MARK, Publish
 from muniment.postgres.connection import Connection, Relation, TableName, as_csv
@@ -67,12 +68,19 @@ class Publisher:
     """One publish to one table. Call `create` or `update`, once."""
 
     def __init__(
-        self, db: Connection, table: TableName, view: StoreView, fields: Sequence[str], progress: Progress
+        self,
+        db: Connection,
+        table: TableName,
+        view: StoreView,
+        fields: Sequence[str],
+        personal: PersonalColumns,
+        progress: Progress,
     ) -> None:
         self._db = db
         self._table = table
         self._view = view
         self._fields = fields
+        self._personal = personal
         self._progress = progress
         self._postgis = db.postgis()
         self._types = column_types(view, fields, postgis=bool(self._postgis))
@@ -199,7 +207,7 @@ class Publisher:
         def write(rows: pa.Table) -> tuple[int, memoryview]:
             return len(rows), as_csv(present.lacking(rows) if present else rows)
 
-        for count, chunk in published_rows(self._view, self._fields, self._types, write):
+        for count, chunk in published_rows(self._view, self._fields, self._types, self._personal, write):
             self._rows += count
             self._progress(f"{self._table}: publishing", self._rows, None)
             yield chunk

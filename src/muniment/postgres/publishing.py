@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from muniment.deliver.delivering import field_names, record_delivery
+from muniment.deliver.withheld import personal_columns
 from muniment.model.deliveries import Delivery
 from muniment.model.reports import FieldMaps, Published
 from muniment.postgres import catalogue
@@ -45,12 +46,13 @@ def publish(
             fields = [name for name in last.fields if name in view.fields] or last.fields
         names = field_names(view, fields)
 
-        publisher = Publisher(db, place, view, names, workspace.progress)
+        personal = personal_columns(view)
+        publisher = Publisher(db, place, view, names, personal, workspace.progress)
         done = publisher.update(relation, last, force=force) if relation and last else publisher.create()
         catalogue.write_field_maps(db, place.schema, view)
         id = new_id()
         about = {"run_id": id, "actor": actor_named(workspace.actor), "recipient": recipient, "all_fields": not fields}
-        catalogue.add_publish(db, place, view, names, done.forced, **about, **done.counts._asdict())
+        catalogue.add_publish(db, place, view, names, personal, done.forced, **about, **done.counts._asdict())
 
         # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
         delivery = Delivery(

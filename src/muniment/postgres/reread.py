@@ -1,7 +1,7 @@
 """A table in the database, read back: its values and tokens, and how it differs from what was published."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from muniment.deliver.columns_of import as_canonical, as_ids
 from muniment.deliver.typed import text_schema
 from muniment.model.reports import Problem
+from muniment.postgres.catalogue import Publish
 from muniment.postgres.connection import Connection, Relation, TableName, as_text
 from muniment.postgres.publish import types_in
 from muniment.postgres.rows import KEY, Present, column_types, published_rows
@@ -56,10 +57,10 @@ def delivered_rows(
 
 
 def edits(
-    db: Connection, table: TableName, relation: Relation, view: StoreView, fields: Sequence[str]
+    db: Connection, table: TableName, relation: Relation, view: StoreView, last: Publish
 ) -> tuple[int, list[Problem]]:
-    """Compare the table with a publish of `view`. Returns how many rows differ, and the first differences."""
-    types = types_in(relation, column_types(view, fields, postgis=True))
+    """Compare the table with its last publish, of `view`. Returns how many rows differ, and the first differences."""
+    types = types_in(relation, column_types(view, last.fields, postgis=True))
     altered = [name for name, kind in types.items() if relation.columns.get(name) != kind]
     if altered:
         count = db.one(f"SELECT count(*) FROM {table.sql}")
@@ -70,7 +71,7 @@ def edits(
     found: list[Problem] = []
     count = 0
     with Database() as local:
-        lacking = local.stream(schema, lambda: published_rows(view, fields, types, present.lacking))
+        lacking = local.stream(schema, lambda: published_rows(view, last.fields, types, last.personal, present.lacking))
         local.rows(f"CREATE TEMP TABLE expected AS FROM {lacking}")
         keys = local.name(present.unmatched())
         for batch in local.batches(f"FROM expected FULL JOIN {keys} USING (jurisdiction, entity) ORDER BY 1, 2"):

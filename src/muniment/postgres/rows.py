@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from muniment.deliver.provenance import COLUMNS, OTHERS, Provenance, sourceless_label
 from muniment.deliver.typed import typed_schema
+from muniment.deliver.withheld import DeliveredRows, PersonalColumns, with_fields_sharing_cells
 from muniment.postgres.connection import Connection, TableName, as_text, checked_name, fingerprint
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.preferred import contenders
@@ -65,7 +66,11 @@ def _time_type(exported: pa.DataType) -> str:
 
 
 def published_rows(
-    view: StoreView, fields: Sequence[str], types: Mapping[str, str], then: Callable[[pa.Table], T]
+    view: StoreView,
+    fields: Sequence[str],
+    types: Mapping[str, str],
+    personal: PersonalColumns | None,
+    then: Callable[[pa.Table], T],
 ) -> Iterator[T]:
     """Make the table's rows as text, in batches, and yield what `then` gives for each, on the batch's own thread."""
 
@@ -83,12 +88,15 @@ def published_rows(
                 sourceless[field] = sourceless_label(token)
         _refuse_nul(cells, [*KEY, *fields])
         won = {field: settled.rows(field) for field in fields if field in competitors.stating}
-        return then(pa.table(cells | provenance.of(settled.columns, won, sourceless, size)))
+        left_out = [field for field in competitors.stating if field not in won]
+        preferred = {field: settled.details(field, tokens=False).field("value") for field in left_out}
+        delivered = DeliveredRows(settled.columns, won, preferred)
+        return then(pa.table(cells | provenance.of(delivered, sourceless, size)))
 
     for jurisdiction in view.jurisdictions:
-        competitors = Competitors(view, jurisdiction, fields)
+        competitors = Competitors(view, jurisdiction, with_fields_sharing_cells(view, jurisdiction, fields))
         batches = contenders(competitors, links=True, size=_BATCH_ROWS)
-        yield from in_order(partial(settle, competitors, Provenance(competitors, fields)), batches)
+        yield from in_order(partial(settle, competitors, Provenance(competitors, fields, personal)), batches)
 
 
 def _wkb(column: pa.Array) -> pa.Array:

@@ -12,9 +12,10 @@ from urllib.parse import quote
 from muniment.model import clock, stamps, tokens
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN
-from muniment.model.names import PLACEHOLDER, find_column
+from muniment.model.names import PLACEHOLDER, find_column, fold
 from muniment.stamp.pending import PendingCapture
-from muniment.stamp.record import Hasher, Plan, WorkerRecord
+from muniment.stamp.record import Hasher, Plan, Quotable, WorkerRecord
+from muniment.stamp.sheet import RAW
 from muniment.stamp.terms import RuleLike
 from muniment.stamp.values import converters, text_of
 from muniment.support.columns import RefusedError
@@ -33,6 +34,7 @@ class WorkerPage:
         self.fetched_at = datetime.fromisoformat(exchange.time)
         self.source_key = source.name
         self.attributes = source.sheet.attributes
+        self.quotable = _quotable(source)
         self.raws = source.sheet.raws
         self.plans: dict[str, Plan] = {}
         """Each field's latest."""
@@ -227,6 +229,19 @@ class WorkerPage:
             raise InputError(f"{self.name} {counts} {number} already has a record.", advice)
         source.counts = counts
         return int(number)
+
+
+def _quotable(source: PendingCapture) -> list[Quotable]:
+    readers: dict[str, list[str]] = {}
+    for field, line in source.registered.fields.items():
+        for name in line.attribute:
+            readers.setdefault(fold(name), []).append(field)
+    found = []
+    for cell, name in enumerate(source.sheet.attributes, RAW):
+        fields = readers[fold(name)]
+        values = [source.sheet.values[field] for field in fields]
+        found.append(Quotable(name, cell, values, personal=any(source.fields[field].personal for field in fields)))
+    return found
 
 
 def _identifier(given: Any, what: str) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from muniment.model import stamps, tokens
 from muniment.resolve.kinds.declared import read_interim
-from muniment.stamp.sheet import INTERIM, RAW, Row
+from muniment.stamp.sheet import INTERIM, Row
 from muniment.stamp.standing import Known
 from muniment.stamp.terms import RuleLike
 from muniment.stamp.values import Convert
@@ -23,6 +23,15 @@ Plan = tuple[RuleLike, int, int, dict[type, Convert], Convert, str, str, Hasher]
 the converters, the step's cell plain and encoded, and the context. Unpacking a plain tuple is quickest."""
 
 
+class Quotable(NamedTuple):
+    """A mapped attribute: where its cell is in a row, and where the values are that are made from it."""
+
+    name: str
+    cell: int
+    values: list[int]
+    personal: bool
+
+
 class Home(Protocol):
     """What a record needs of its page."""
 
@@ -30,7 +39,7 @@ class Home(Protocol):
     raws: dict[str, list[int]]
     source_key: str
     fetched_at: datetime
-    attributes: list[str]
+    quotable: list[Quotable]
 
     def plan(self, field: str, rule: RuleLike) -> Plan: ...
     def cite(self, cited: Iterable[str]) -> None: ...
@@ -124,8 +133,19 @@ class WorkerRecord:
 
     @property
     def raw_source(self) -> str:
-        """JSON of the mapped attributes. The others may be personal, and stay in the captured bytes."""
-        return msgspec.json.encode({name: text.replace("\0", "␀") for name, text in self._raw.items()}).decode()
+        """JSON of the attributes behind the values stamped so far.
+
+        One that is personal, or that a field without a value reads, is left out unless it is itself a stamped value.
+        """
+        row = self._row
+        shown = {}
+        for name, cell, value_cells, personal in self._page.quotable:
+            text = row[cell]
+            values = [row[at] for at in value_cells]
+            is_delivered = text.strip() in filter(None, values)
+            if is_delivered or (all(values) and not personal):
+                shown[name] = text.replace("\0", "␀")
+        return msgspec.json.encode(shown).decode()
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -135,10 +155,6 @@ class WorkerRecord:
         """
         own = {name: getattr(self, name) for name in ("source_key", "source_url", "fetched_at", "raw_source")}
         return {f"{field}_token": token for field, token in self.tokens.items()} | own
-
-    @property
-    def _raw(self) -> dict[str, str]:
-        return dict(zip(self._page.attributes, self._row[RAW:], strict=False))
 
     def _in_full(self, field: str, text: str, step: str, inputs: Iterable[str | None]) -> tuple[str, str]:
         """The step's cell and the encoded items, for any stamp."""
