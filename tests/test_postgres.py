@@ -27,7 +27,7 @@ def test_a_publish_has_the_columns_of_an_export_and_says_where_each_field_came_f
     )
     assert (source, url, raw["ZONE"]) == ("assessor", "https://assessor.example/parcel/01-014", "VC")
     assert fetched == dt.datetime.fromisoformat(example.why("01-014", "zoning").capture.collected)
-    assert set(raw) == {"SITUS", "ZONE", "ACRES", "BLDG SQFT", "ASSESSED"}  # its YR BUILT lost to the survey's
+    assert set(raw) == {"SITUS", "ZONE", "ACRES", "ASSESSED"}  # its YR BUILT and BLDG SQFT lost to other sources
     for field, answer in example.show("01-014").fields.items():
         found = why(db, "alder-creek/01-014", field)
         assert {row[:3] for row in found} == {(answer.value, answer.source or "(across records)", answer.link)}

@@ -6,7 +6,7 @@ itself delivers, letter for letter.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -145,12 +145,14 @@ class Withholding:
 
     def _resting_on(self, names: set[str]) -> list[str]:
         """The delivered fields that are made from a column, directly or through other fields."""
+        return [field for field, columns in self._columns_behind.items() if not names.isdisjoint(columns)]
+
+    @cached_property
+    def _columns_behind(self) -> dict[str, set[str]]:
         definition = self._definition
-        found = []
+        found = {}
         for field in self._delivered.won:
-            attributes = [definition.attributes[slot] for slot in definition.quoted(field)]
-            if not names.isdisjoint(_names(definition, attributes)):
-                found.append(field)
+            found[field] = _names(definition, (definition.attributes[slot] for slot in definition.quoted(field)))
         return found
 
     def _cells(self, slot: int) -> pa.Array:
