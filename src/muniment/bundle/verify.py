@@ -10,8 +10,12 @@ The checks, in order:
 2. The checkpoint is signed, and each run is in the ledger that it signs.
 3. Each piece of evidence has the hash under which those runs recorded it.
 4. Each token is the hash of its value, its raw text, its rule and its evidence.
-5. The raw text is what the published file has in that place, and a simple rule gives the value from it.
-6. report.html states those same facts.
+5. The raw text is what the published file has in that place, whether Muniment or a worker quoted it.
+6. A simple rule gives the value from its raw text, and a simple formula gives it from its inputs.
+7. report.html states those same facts.
+
+`Bundle`, near the end, makes these checks. What comes before it opens no file of its own accord: hashes, signatures,
+reading published files, and making values again. What it cannot do for certain is listed under "Could not check".
 
 Exit status: 0 if all that can be checked holds; 1 if anything fails; 3 if KEY vouches for only part of it.
 """
@@ -19,22 +23,26 @@ Exit status: 0 if all that can be checked holds; 1 if anything fails; 3 if KEY v
 from __future__ import annotations
 
 import argparse
+import ast
 import base64
 import csv
 import gzip
 import hashlib
 import io
 import json
+import operator
 import re
 import signal
 import sys
 import unicodedata
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import date
+from decimal import Context, Decimal
 from fractions import Fraction
 from html.parser import HTMLParser
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 NEVER_SHOWN = [
     "who published the files, or when: a hash shows neither, and names and times are the ledger's own word",
@@ -47,11 +55,11 @@ Json = Any
 
 
 class FailedError(Exception):
-    pass
+    """A check has found something false."""
 
 
 class UnreadError(Exception):
-    """This script does not know how to read something. That is not a failure, and not a pass."""
+    """This script cannot read or work out something for certain. That is not a failure, and not a pass."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -173,8 +181,17 @@ class Number(str):
     """A JSON number, as it was written."""
 
 
-def fold(name: str) -> str:
-    return "".join(unicodedata.normalize("NFC", name).casefold().split())
+decode_json = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number, strict=False).decode
+
+
+def read_records(data: bytes, layout: Json, reader: str) -> dict[int, Json]:
+    """A file's records by their line or place, read with the choices in `layout`. Raises UnreadError for other kinds."""
+    kind = reader.split("/")[0]
+    if kind == "delimited":
+        return delimited_records(text_in(data, layout), layout)
+    if kind in ("json", "arcgis", "socrata"):
+        return json_records(text_in(data, layout), layout, kind)
+    raise UnreadError(f"{kind} files")
 
 
 def text_in(data: bytes, layout: Json) -> str:
@@ -186,14 +203,9 @@ def text_in(data: bytes, layout: Json) -> str:
             if archive.getinfo(names[0]).compress_type == 9:
                 raise UnreadError("an archive packed with Deflate64")
             data = archive.read(names[0])
-    data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    if data.startswith(b"\x1f\x8b"):
+        data = gzip.decompress(data)
     return data.decode(layout.get("encoding", "utf-8")).lstrip("\ufeff")
-
-
-def trimmed(cell: str, rule: Json) -> str:
-    """From version 2 of the rules, ="00123" says 00123."""
-    formula = re.fullmatch(r'="([^"]*)"', cell.strip())
-    return formula[1].strip() if formula and rule["engine"] > 1 else cell.strip()
 
 
 def delimited_records(text: str, layout: Json) -> dict[int, Json]:
@@ -206,27 +218,28 @@ def delimited_records(text: str, layout: Json) -> dict[int, Json]:
         lines[first - 1 :], delimiter=layout["separator"], skipinitialspace=layout.get("padded", False), **quoting
     )
     header = [cell.strip() or f"(column {n})" for n, cell in enumerate(layout.get("columns") or next(reader), 1)]
-    names = [
-        f"{name} ({header[: n + 1].count(name)})" if header.count(name) > 1 else name for n, name in enumerate(header)
-    ]
+    names = list(header)
+    for n, name in enumerate(header):
+        if header.count(name) > 1:
+            names[n] = f"{name} ({header[: n + 1].count(name)})"
     records, line = {}, first + reader.line_num
     for cells in reader:
-        records[line], line = dict(zip(names, cells)), first + reader.line_num
+        records[line] = dict(zip(names, cells))
+        line = first + reader.line_num
     return records
 
 
 def json_records(text: str, layout: Json, reader: str) -> dict[int, Json]:
     """By line, or by place in their list."""
-    decode = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number, strict=False).decode
     if layout.get("counts", "line") == "line":
         records = {}
         for number, line in enumerate(io.StringIO(text, newline=""), 1):
             try:
-                records[number] = decode(line)
+                records[number] = decode_json(line.lstrip("\x1e"))
             except ValueError:
                 continue
         return records
-    items = decode(text)
+    items = decode_json(text)
     if reader == "arcgis" or (reader == "json" and "layer" not in layout):
         inner = "attributes" if reader == "arcgis" else "properties"
         items = [{"id": f.get("id"), **(f.get(inner) or {}), "geometry": f.get("geometry")} for f in items["features"]]
@@ -235,23 +248,317 @@ def json_records(text: str, layout: Json, reader: str) -> dict[int, Json]:
     return dict(enumerate(items, 1))
 
 
+def fold(name: str) -> str:
+    """A name without its letter case and spacing."""
+    return "".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
 def member_at(record: Json, path: str) -> Json:
-    """What a dotted path leads to. A name may itself hold dots."""
-    if isinstance(record, dict) and path in record:
+    """What a dotted path leads to, or None. A name may itself hold dots."""
+    if isinstance(record, list):
+        record = {str(index): item for index, item in enumerate(record)}
+    if not isinstance(record, dict):
+        return None
+    if path in record:
         return record[path]
-    members = record.items() if isinstance(record, dict) else enumerate(record) if isinstance(record, list) else ()
-    for name, member in members:
-        if fold(str(name)) == fold(path):
+    for name, member in record.items():
+        if fold(name) == fold(path):
             return member
-        if path.startswith(f"{name}.") and member_at(member, path[len(str(name)) + 1 :]) is not None:
-            return member_at(member, path[len(str(name)) + 1 :])
+        if path.startswith(f"{name}."):
+            inner = member_at(member, path[len(name) + 1 :])
+            if inner is not None:
+                return inner
     return None
 
 
 def says(cell: Json, raw: str) -> bool:
+    """Whether a cell is exactly this raw text."""
     if cell is None or isinstance(cell, str):
         return raw == (cell or "")
-    return bool(raw) and json.loads(raw, parse_int=Number, parse_float=Number, parse_constant=Number) == cell
+    return bool(raw) and decode_json(raw) == cell
+
+
+def text_of(cell: Json) -> str:
+    """A cell that holds one value, as trimmed text."""
+    if isinstance(cell, (dict, list)):
+        raise UnreadError("a list or an object as text")
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return str(cell or "").strip()
+
+
+# Reading a worker's pages. The worker read them itself, so the ledger seldom says how: only a plain page is read here.
+
+
+def workers_column(data: bytes, layout: Json, name: str) -> dict[int, Json]:
+    """An attribute's cell in each record of a page. Raises UnreadError if the page could be read in another way."""
+    try:
+        records = read_records(data, *workers_layout(data, layout, name))
+    except (ValueError, csv.Error, RecursionError, StopIteration):
+        raise UnreadError("that kind of page") from None
+    columns = []
+    for wrapper in ("", "attributes.", "properties."):  # ArcGIS and GeoJSON wrap a feature's attributes
+        column = {number: member_at(record, wrapper + name) for number, record in records.items()}
+        if any(cell is not None for cell in column.values()):
+            columns.append(column)
+    if len(columns) != 1:
+        raise UnreadError(f"{name} in it")
+    return columns[0]
+
+
+def workers_layout(data: bytes, layout: Json, name: str) -> tuple[Json, str]:
+    """The layout of a page, and the name of its reader."""
+    if not layout.get("paged"):  # Muniment may have read this very page for the worker
+        if "separator" in layout and "spans" not in layout:
+            return layout, "delimited"
+        if "layer" in layout and data.lstrip().startswith((b"{", b"[")) and b'"Topology"' not in data:
+            return layout, "json"
+        if set(layout) - {"counts", "encoding"}:
+            raise UnreadError("that kind of page")
+    text, counts = data.decode("utf-8-sig"), layout.get("counts", "line")
+    if counts == "feature":
+        return {"counts": counts, "layer": only_list(decode_json(text), name)}, "json"
+    if counts != "line":
+        raise UnreadError(f"a place that is given by {counts}")
+    if text.lstrip().startswith("{"):
+        if len([decode_json(line) for line in text.split("\n") if line.strip()]) < 2:
+            raise UnreadError("one JSON document by line")
+        return {}, "json"
+    return {"separator": only_separator(text), "quote": '"'}, "delimited"
+
+
+def only_list(document: Json, name: str) -> str:
+    """The member of a JSON document that holds its records, or "." if it is itself their list."""
+    if isinstance(document, list):
+        return "."
+    if isinstance(document, dict) and member_at(document, name) is None:
+        lists = [key for key, member in document.items() if isinstance(member, list)]
+        if "features" in lists:
+            return "features"
+        if len(lists) == 1 and not any(isinstance(member, dict) for member in document.values()):
+            return str(lists[0])
+    raise UnreadError("which of its lists holds the records")
+
+
+def only_separator(text: str) -> str:
+    """The separator of a table with a header on its first line, rows of one width, and ordinary quoting."""
+    header = text.partition("\n")[0]
+    separators = [mark for mark in ",;\t|" if mark in header] or [","]
+    odd_quoting = re.search(r"""\0|\\"|(^|[,;\t|])( +"| *'|=")""", text, re.MULTILINE)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separators[0], strict=True)
+    if len(separators) > 1 or odd_quoting or len({len(row) for row in rows if row}) != 1:
+        raise UnreadError("a table that is not plainly laid out")
+    return separators[0]
+
+
+def quotes_fairly(quoted: str, published: str) -> bool:
+    """A parser gives a worker 1.5 for 1.50, and may write a time with other spacing."""
+
+    def meaning(text: str) -> object:
+        try:
+            number = Decimal(text)
+            if re.match(r"0[0-9]|[0-9]{16}", text):  # an id, whose every digit counts
+                return text
+            return number.normalize(Context(15))
+        except ArithmeticError:
+            return fold(text.replace("T00:00:00", ""))
+
+    return quoted == published or meaning(quoted) == meaning(published)
+
+
+# Making values again. Each function gives a value's one canonical text, or raises UnreadError.
+
+SIMPLE_RULE = {"engine", "kind", "field", "type", "attributes", "null", "lookup", "format", "check"}
+SCALING = {"source_unit", "unit", "factor", "places"}
+NUMERIC = ("integer", "decimal", "float")
+BOOLEANS = {"true": ("true", "t", "yes", "y", "1", "1.0"), "false": ("false", "f", "no", "n", "0", "0.0")}
+QUOTIENT_PLACES = 18
+"""The places to which a quotient that may never end is rounded, unless its rule sets `places`."""
+
+
+def value_from_raw(rule: Json, raw: list[str], convention: Json, lookup_rows: Iterable[Json] = ()) -> str:
+    """The value that a rule gives from raw text. `convention` says how its column writes numbers or dates."""
+    if rule["kind"] != "from" or set(rule) - SIMPLE_RULE - SCALING:
+        raise UnreadError
+    text = trimmed(raw[0], rule)
+    require(text not in rule.get("null", ()), "its rule takes that text for a blank")
+    if "lookup" in rule:
+        text = looked_up(text, rule, lookup_rows)
+    if rule["type"] == "text":
+        return text
+    if rule["type"] in NUMERIC:
+        return written(number_in(text, decimal_mark(rule, convention)), rule)
+    if rule["type"] == "date" and "format" not in rule:
+        return date_in(text, convention.get("values"))
+    for value, spellings in BOOLEANS.items():
+        if rule["type"] == "boolean" and text.lower() in spellings:
+            return value
+    raise UnreadError
+
+
+def trimmed(cell: str, rule: Json) -> str:
+    """From version 2 of the rules, ="00123" says 00123."""
+    formula = re.fullmatch(r'="([^"]*)"', cell.strip())
+    if formula and rule["engine"] > 1:
+        return formula[1].strip()
+    return cell.strip()
+
+
+def looked_up(code: str, rule: Json, rows: Iterable[Json]) -> str:
+    """A row with the very code comes before one that writes it as a formula."""
+    taken = ""
+    for row in rows:
+        theirs = text_of(member_at(row, rule["lookup"]["match"]))
+        if theirs == code:
+            return text_of(member_at(row, rule["lookup"]["take"]))
+        if theirs == f'="{code}"':
+            taken = text_of(member_at(row, rule["lookup"]["take"]))
+    require(taken, "its lookup table lacks that code")
+    return taken
+
+
+def decimal_mark(rule: Json, convention: Json) -> str:
+    """What the column showed, or else the last mark of a `format` such as 1.234,5."""
+    if "values" in convention:
+        return {"point": ".", "comma": ","}[convention["values"]]
+    return str(re.findall("[.,]", rule.get("format", "."))[-1])
+
+
+def number_in(text: str, mark: str) -> Fraction:
+    """A number such as -$1,200.50, 1 200,5 or 1.2e3."""
+    group = "," if mark == "." else "."
+    units = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} ][0-9]{{3}})+"
+    found = re.fullmatch(rf"([-+]?)\$?({units})(?:[{mark}]([0-9]+))?([eE][-+]?[0-9]{{1,2}})?", text[:400])
+    if not found or len(text) > 400:
+        raise UnreadError
+    sign, whole, fraction, exponent = found.groups("")
+    return Fraction(f"{sign}{re.sub('[^0-9]', '', whole)}.{fraction}0{exponent}")
+
+
+def date_in(text: str, order: str | None) -> str:
+    """A date in figures, with a year of four. Any time after it is dropped."""
+    time = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M|Z)?)?"
+    found = re.fullmatch(r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})" + time, text, re.ASCII)
+    if not found:
+        raise UnreadError
+    first, _, second, third = found.groups()
+    if len(first) == 4:
+        return date(int(first), int(second), int(third)).isoformat()
+    if len(third) == 4 and order == "month first":
+        return date(int(third), int(first), int(second)).isoformat()
+    if len(third) == 4 and order == "day first":
+        return date(int(third), int(second), int(first)).isoformat()
+    raise UnreadError
+
+
+def places_of(number: Fraction) -> int | None:
+    """How many decimal places it has. None if they never end."""
+    for places in range(number.denominator.bit_length()):
+        if 10**places % number.denominator == 0:
+            return places
+    return None
+
+
+def written(number: Fraction, rule: Json, may_not_end: bool = False) -> str:
+    """A number times its rule's factor, rounded once, half to even, and written as the rule's type."""
+    factor = Fraction(rule.get("factor", 1))
+    number *= factor
+    if "places" in rule:
+        number = round(number, rule["places"])
+    elif may_not_end or places_of(factor) is None:
+        number = round(number, QUOTIENT_PLACES)
+    if rule["type"] == "float":
+        number = Fraction(repr(float(number)))
+    places = places_of(number) or 0
+    if rule["type"] == "decimal":
+        places = rule.get("places", places)
+    require(rule["type"] != "integer" or not places, "its rule gives no whole number")
+    return format(Decimal(f"{number * 10**places}e-{places}"), "f")
+
+
+# Formulas are SQL. The part of it that Python writes alike is parsed by `ast`, and worked out here: nothing is run.
+
+ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+COMPARISONS = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def value_from_inputs(rule: Json, values: list[str]) -> str:
+    """The value that a derived rule gives from the values of its inputs, in their order."""
+    if any(item["type"] not in ("integer", "decimal") for item in rule["inputs"]):
+        raise UnreadError
+    named = {item["field"].lower(): number_in(value, ".") for item, value in zip(rule["inputs"], values)}
+    formula = parse_formula(rule["expression"], named)
+    nodes = list(ast.walk(formula))
+    divisors = [node.right for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)]
+    if divisors and (rule["type"] not in ("integer", "decimal") or any(isinstance(n, ast.Call) for n in nodes)):
+        raise UnreadError  # there, Muniment divides doubles
+    if rule["type"] == "boolean" and isinstance(formula, ast.Compare) and len(formula.ops) == 1:
+        compare = COMPARISONS.get(type(formula.ops[0]))
+        if compare:
+            return str(compare(worked_out(formula.left, named), worked_out(formula.comparators[0], named))).lower()
+    if rule["type"] not in NUMERIC:
+        raise UnreadError
+    number = worked_out(formula, named)
+    # Dividing by a written number such as 8 or 100 always ends, so that result is not rounded.
+    always_ends = all(is_number(node) and places_of(1 / worked_out(node, named)) is not None for node in divisors)
+    value = written(number, rule, may_not_end=not always_ends)
+    signed_divisor = any(isinstance(node, ast.UnaryOp) for node in divisors)
+    if signed_divisor and places_of(number) is not None and value != written(number, rule):
+        raise UnreadError  # it turns on whether SQL's parser takes -8 for a written number
+    return value
+
+
+def parse_formula(expression: str, named: dict[str, Fraction]) -> ast.expr:
+    """Each number in it becomes a name, such as _0, and is added to `named`: Python would read 0.1 inexactly."""
+
+    def name_of(number: re.Match[str]) -> str:
+        name = f"_{len(named)}"
+        named[name] = Fraction(number[0])
+        return name
+
+    text = re.sub(r'"([a-z]\w*)"', r" \1 ", expression.lower())
+    if not re.fullmatch(r"[a-z0-9_\s.,()+*/<>=!-]+", text) or re.search(r"--|\b_", text):  # -- starts a comment
+        raise UnreadError
+    text = re.sub(r"(?<![\w.])[0-9]{1,18}(\.[0-9]{1,18})?(?![\w.])", name_of, text)
+    text = re.sub(r"(?<![<>=!])=(?!=)", "==", text).replace("<>", "!=")
+    try:
+        return ast.parse(" ".join(text.split()), mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError):
+        raise UnreadError from None
+
+
+def is_number(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) and node.id.startswith("_")
+
+
+def worked_out(node: ast.expr, named: dict[str, Fraction]) -> Fraction:
+    if isinstance(node, ast.Name) and node.id in named:
+        return named[node.id]
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        return -worked_out(node.operand, named)
+    if isinstance(node, ast.BinOp) and type(node.op) in ARITHMETIC:
+        return Fraction(ARITHMETIC[type(node.op)](worked_out(node.left, named), worked_out(node.right, named)))
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.keywords:
+        function, numbers = node.func.id, [worked_out(argument, named) for argument in node.args]
+        if function == "abs" and len(numbers) == 1:
+            return abs(numbers[0])
+        # SQL gives these arguments one type, which may round a result or a number of many places.
+        plain = all(isinstance(one, ast.Name) for one in node.args) and all(round(n, 6) == n for n in numbers)
+        if function == "least" and plain:
+            return min(numbers)
+        if function == "greatest" and plain:
+            return max(numbers)
+    raise UnreadError
+
+
+# The bundle
 
 
 class Facts(HTMLParser):
@@ -266,7 +573,8 @@ class Facts(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         require(not self.inside and tag != "script", "it has markup that could change what it shows")
         self.inside = "data-fact" in dict(attrs)
-        self.found += [[str(dict(attrs)["data-fact"]), ""]] if self.inside else []
+        if self.inside:
+            self.found.append([str(dict(attrs)["data-fact"]), ""])
 
     def handle_endtag(self, tag: str) -> None:
         self.inside = False
@@ -276,7 +584,42 @@ class Facts(HTMLParser):
             self.found[-1][1] += data
 
 
+class Origin(NamedTuple):
+    """Where the ledger says that a claim came from."""
+
+    name: str
+    definition: Json
+    capture: Json
+    table: Json
+    rule: Json
+    file: str
+
+    def facts(self, claim: Json) -> dict[str, str]:
+        """What the report may state about the claim."""
+        facts = {"source": self.name, "file": self.file, "rule": version_of(self.rule)}
+        facts.update(place=str(claim["position"] % MEMBER_SPAN), collected=self.capture["collected"][:10])
+        if "published" in self.capture:
+            facts["published"] = self.capture["published"]
+        facts.update({f"raw {n}": text for n, text in enumerate(claim["raw"])})
+        return facts
+
+
+def layout_of(table: Json, position: int) -> Json:
+    """Pages share one layout, and the members of an archive each have their own."""
+    if table["layouts"][0].get("paged"):
+        return table["layouts"][0]
+    return table["layouts"][position // MEMBER_SPAN]
+
+
+def evidence_of(rule: Json) -> list[str]:
+    """The addresses of the tables and the code that a rule uses."""
+    tables = [rule[name]["table"] for name in ("lookup", "rates") if name in rule]
+    return [*tables, *rule.get("code", {}).get("files", {}).values(), *rule.get("step", {}).get("evidence", ())]
+
+
 class Bundle:
+    """An unpacked bundle. `check` fills `problems` with what is false, and `unchecked` with what it cannot tell."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.problems: list[tuple[str, str]] = []
@@ -309,6 +652,7 @@ class Bundle:
             OSError,
             ValueError,
             LookupError,
+            ArithmeticError,
             TypeError,
             AttributeError,
             StopIteration,
@@ -317,6 +661,11 @@ class Bundle:
             RecursionError,
         ) as error:
             self.problems.append((what, f"it is missing or malformed ({type(error).__name__}: {str(error)[:200]})."))
+
+    def could_not_check(self, what: str) -> None:
+        self.unchecked[what] = None
+
+    # Its files, each of which is taken only if it is sealed
 
     def text(self, path: str) -> str:
         require(path in self.hashes or path in ("seal.txt", *MANIFESTS), f"{path} is not sealed")
@@ -332,6 +681,27 @@ class Bundle:
         if address not in self._read:
             self._read[address] = json.loads(self.blob(address))
         return self._read[address]
+
+    def records(self, address: str, layout: Json, reader: str) -> dict[int, Json]:
+        if (address, str(layout)) not in self._read:
+            self._read[address, str(layout)] = read_records(self.blob(address), layout, reader)
+        found: dict[int, Json] = self._read[address, str(layout)]
+        return found
+
+    def workers_column(self, address: str, layout: Json, name: str) -> dict[int, Json]:
+        """A page that cannot be read is tried only once."""
+        key = address, str(layout), name
+        if key not in self._read:
+            try:
+                self._read[key] = workers_column(self.blob(address), layout, name)
+            except UnreadError as what:
+                self._read[key] = str(what)
+        if isinstance(self._read[key], str):
+            raise UnreadError(self._read[key])
+        found: dict[int, Json] = self._read[key]
+        return found
+
+    # 1. The seal
 
     def check_files(self) -> None:
         self.sealer = self.text("seal.txt").split("\n")[1]
@@ -353,41 +723,66 @@ class Bundle:
             if not self.problems and self.text(name) != "".join(f"{listed[path]}  {path}\n" for path in sorted(listed)):
                 self.problems.append((name, "it does not agree with the seal."))
 
+    # 2. The ledger
+
     def check_ledger(self) -> None:
         self.index = json.loads(self.text("data/bundle.json"))
         note = self.text("data/checkpoint.txt")
         origin, size, root = note.split("\n")[:3]
         for position in self.index["runs"]:
-            leaf, proof = (self.text(f"data/ledger/run-{position}.{kind}") for kind in ("json", "tlog-proof"))
-            lines, _, checkpoint = proof.partition("\n\n")
-            siblings = [base64.b64decode(line) for line in lines.split("\n")[2:]]
-            require(
-                lines.split("\n")[:2] == ["c2sp.org/tlog-proof@v1", f"index {position - 1}"] and checkpoint == note,
-                f"the proof of run {position} is of something else",
-            )
-            require(
-                merkle_root(leaf.encode(), position - 1, int(size), siblings) == base64.b64decode(root),
-                f"run {position} is not in the ledger that the checkpoint signs",
-            )
-            run = self.runs[position] = json.loads(leaf)
-            require((run["position"], f"muniment/{run['store']}") == (position, origin), f"run {position} is another")
+            self.runs[position] = self.proven_run(position, note)
+        self.signer = self.runs[int(size)]["signer"]
+        signed = signed_text(note, self.signer)
+        require(signed == f"{origin}\n{size}\n{root}\n", "the checkpoint says more than it should")
+        self.facts.update({"key": self.signer, "size": size, "root": root})
+        self.check_evidence()
+
+    def proven_run(self, position: int, note: str) -> Json:
+        origin, size, root = note.split("\n")[:3]
+        leaf = self.text(f"data/ledger/run-{position}.json")
+        proof, _, checkpoint = self.text(f"data/ledger/run-{position}.tlog-proof").partition("\n\n")
+        lines = proof.split("\n")
+        heading = ["c2sp.org/tlog-proof@v1", f"index {position - 1}"]
+        require(lines[:2] == heading and checkpoint == note, f"the proof of run {position} is of something else")
+        reached = merkle_root(leaf.encode(), position - 1, int(size), [base64.b64decode(line) for line in lines[2:]])
+        require(reached == base64.b64decode(root), f"run {position} is not in the ledger that the checkpoint signs")
+        run = json.loads(leaf)
+        require((run["position"], f"muniment/{run['store']}") == (position, origin), f"run {position} is another")
+        return run
+
+    # 3. The evidence
+
+    def check_evidence(self) -> None:
+        """Gather what the runs name, and check the decisions. A published file is checked when a claim cites it."""
+        for run in self.runs.values():
             if run["state"] in self.index["files"]:
                 state = self.parsed(run["state"])
-                self.recorded |= {source["address"] for source in state.get("sources", ())} | set(
-                    state.get("decisions", ())
-                )
-                self.recorded |= {version_of(f["across"]["rule"]) for f in state.get("fields", ()) if "across" in f}
-        self.signer = self.runs[int(size)]["signer"]
-        require(
-            signed_text(note, self.signer) == f"{origin}\n{size}\n{root}\n", "the checkpoint says more than it should"
-        )
-        self.facts.update({"key": self.signer, "size": size, "root": root})
+                self.recorded.update(source["address"] for source in state.get("sources", ()))
+                self.recorded.update(state.get("decisions", ()))
+                self.recorded.update(version_of(f["across"]["rule"]) for f in state.get("fields", ()) if "across" in f)
         for address in self.index["decisions"]:
             decision = self.parsed(address)
             require(address in self.runs[decision["run"]]["decisions"], f"run {decision['run']} made another decision")
             self.facts.update({f"run {decision['run']} {name}": decision[name] for name in ("reason", "actor")})
             for file in decision.get("evidence", ()):
                 self.blob(file["address"])
+
+    def file_of(self, capture: Json, table: Json, position: int) -> str:
+        """The address of the file or page that holds a record. The bundle must have it."""
+        named = {"name": capture["name"], "address": capture["address"]}
+        files = self.parsed(capture["address"]) if capture.get("listed") else [named]
+        reader = table["reader"].split("/")[0]
+        if capture.get("listed") and reader in ("arcgis", "socrata", "stamps"):
+            files = [file for file in files if file["name"] == f"page-{position // MEMBER_SPAN + 1:05d}.json"]
+        elif capture.get("listed") and reader != "gis":
+            inner = layout_of(table, position).get("member")
+            files = [file for file in files if f"{inner}/".startswith(f"{file['name']}/")] or files
+        for file in files:
+            digest = self.hashes.get(self.index["files"].get(file["address"]))
+            require(f"sha256:{digest}" == file["address"], "its published file is not here")
+        return str(files[0]["address"] if len(files) == 1 else capture["address"])
+
+    # 4. The tokens
 
     def check_claims(self) -> None:
         require("data/claims.jsonl" in self.hashes, "they are not sealed")
@@ -417,8 +812,8 @@ class Bundle:
         if self.index.get("delivery"):
             delivery = self.parsed(self.runs[self.index["delivery"]]["subject"])
             if delivery.get("address") != f"sha256:{self.hashes['data/delivered.csv']}":
-                self.unchecked[f"that {delivery['target']} held what delivered.csv holds: it was not this CSV file"] = (
-                    None
+                self.could_not_check(
+                    f"that {delivery['target']} held what delivered.csv holds: it was not this CSV file"
                 )
             csv.field_size_limit(1 << 30)
             with (self.root / "data/delivered.csv").open(encoding="utf-8", newline="") as file:
@@ -449,6 +844,7 @@ class Bundle:
         self.counts["tokens"] += 1
 
     def correction(self, claim: Json) -> tuple[str, list[str], list[str]]:
+        """How the token of a person's correction starts, and the context and the items that it hashes."""
         require(claim["decision"] in self.index["decisions"], "its decision is not in the ledger")
         decision = self.parsed(claim["decision"])
         rows = [
@@ -457,191 +853,159 @@ class Bundle:
         act = version_of([decision["reason"], [file["address"] for file in decision.get("evidence", ())], rows])
         jurisdiction, entity, field, value = rows[claim["number"] - 1]
         require((field, value) == (claim["field"], claim["value"]), "its decision says something else")
-        self.unchecked[f"that the correction of run {decision['run']} is right: it is a person's word"] = None
+        self.could_not_check(f"that the correction of run {decision['run']} is right: it is a person's word")
         context = ["muniment correction 1", act, str(decision.get("occurrence", 0)), field]
         return f"lin:{act[7:15]}-{claim['number']}c", context, [jurisdiction, entity, value]
 
     def derivation(self, claim: Json, rule: Json, inputs: list[Json]) -> tuple[list[str], list[str]]:
-        require(
-            [item["field"] for item in rule["inputs"]] == [used["field"] for used in inputs], "its inputs are others"
-        )
+        """The context and the items of a derived value."""
+        fields = [item["field"] for item in rule["inputs"]]
+        require(fields == [used["field"] for used in inputs], "its inputs are others")
         require(rule["field"] == claim["field"], "its rule is of another field")
-        self.unchecked[f"that the formula for {claim['field']} gives its value"] = None
-        return ["muniment derived 1", version_of(rule), claim["field"]], [
-            claim["value"],
-            *(used["token"] for used in inputs),
-        ]
+        self.check_formula(claim, rule, inputs)
+        context = ["muniment derived 1", version_of(rule), claim["field"]]
+        return context, [claim["value"], *(used["token"] for used in inputs)]
 
     def record(self, claim: Json, inputs: list[Json], facts: dict[str, str]) -> tuple[str, list[str], list[str]]:
-        require(claim["source"] in self.recorded, "its source is not in the ledger")
-        source, token, field, raw = self.parsed(claim["source"]), claim["token"], claim["field"], claim["raw"]
-        definition, table = source["definition"], source["tables"][claim["table"]]
-        capture, name = source["captures"][table["capture"]], definition["name"]
-        require(
-            {"name": name, "address": capture["address"]} in self.runs[capture["run"]]["captures"],
-            "its capture is not in the ledger",
-        )
-        rules = [
-            item["rule"] for item in definition.get("steps", definition["mappings"]) if item["rule"]["field"] == field
-        ]
-        stamps = capture.get("stamps")
-        rule = next(rule for rule in rules if not stamps or version_of(rule)[7:23] == claim["step"][:16])
-        file, version = self.file_of(capture, table, claim["position"]), version_of(rule)
-        for address in evidence_of(rule):
-            self.blob(address)
-        facts.update({f"{token} source": name, f"{token} file": file, f"{token} rule": version})
-        facts.update(
-            {f"{token} place": str(claim["position"] % MEMBER_SPAN), f"{token} collected": capture["collected"][:10]}
-        )
-        facts.update({f"{token} published": capture["published"]} if "published" in capture else {})
-        facts.update({f"{token} raw {n}": text for n, text in enumerate(raw)})
-        start = f"lin:{(stamps['first'] if stamps else capture['address'])[7:15]}-{claim['position']}"
-        if stamps:
-            cited, enclosed = (
-                [word for word in claim["step"].split() if word.startswith("lin:")],
-                claim.get("inputs", []),
-            )
-            require([used for used in cited if used in enclosed] == enclosed, "its inputs are others")
-            self.unchecked.update(
-                {f"the input {used}, said to be purged": None for used in cited if used not in enclosed}
-            )
-            self.unchecked[
-                f"what {name} declared: a program that is not run here read the file, and gave the values"
-            ] = None
-            raw = raw[: max((n + 1 for n, text in enumerate(raw) if text), default=0)]
-            context = ["muniment stamp 1", name, file, str(stamps["occurrence"]), version, field]
-            return start, context, [claim["key"], claim["value"], claim["step"], *raw]
+        """The start, the context and the items of a value that comes from a published record."""
+        origin = self.origin_of(claim)
+        capture, rule = origin.capture, origin.rule
+        facts.update({f"{claim['token']} {name}": text for name, text in origin.facts(claim).items()})
+        if "stamps" in capture:
+            return (f"lin:{capture['stamps']['first'][7:15]}-{claim['position']}", *self.declaration(claim, origin))
+        start = f"lin:{capture['address'][7:15]}-{claim['position']}"
         if inputs:
             return (start, *self.derivation(claim, rule, inputs))
-        require(len(raw) == len(rule.get("attributes", ())), "it has other raw text than its rule reads")
+        require(len(claim["raw"]) == len(rule.get("attributes", ())), "it has other raw text than its rule reads")
         try:
-            self.check_cells(claim, definition, table, rule, file)
+            self.check_cells(claim, origin)
         except UnreadError as what:
-            self.unchecked[
+            self.could_not_check(
                 f"that {capture['name']} has the raw text that is quoted: this script cannot read {what}"
-            ] = None
-        try:
-            self.check_rule(claim, rule, table["columns"][field]["convention"])
-        except UnreadError:
-            self.unchecked[f"that the rule for {name}.{field} gives its value from the raw text"] = None
-        context = [
-            "muniment claim 1",
-            name,
-            capture["address"],
-            str(capture.get("occurrence", 0)),
-            table["reader"],
-            version,
-            field,
-        ]
-        return start, context, [claim["key"], *raw, claim["value"]]
-
-    def file_of(self, capture: Json, table: Json, position: int) -> str:
-        """The address of the file or page that holds a record. The bundle must have it."""
-        address, member = capture["address"], position // MEMBER_SPAN
-        if capture.get("listed"):
-            files, reader = self.parsed(address), table["reader"].split("/")[0]
-            if reader in ("arcgis", "socrata", "stamps"):
-                files = [file for file in files if file["name"] == f"page-{member + 1:05d}.json"]
-            elif reader != "gis":
-                inner = table["layouts"][0 if table["layouts"][0].get("paged") else member].get("member")
-                files = [file for file in files if f"{inner}/".startswith(f"{file['name']}/")] or files
-            address = files[0]["address"] if len(files) == 1 else address
-        for needed in [file["address"] for file in files] if capture.get("listed") else [address]:
-            require(
-                f"sha256:{self.hashes.get(self.index['files'].get(needed))}" == needed, "its published file is not here"
             )
-        return str(address)
+        self.check_rule(claim, origin)
+        reading = [capture["address"], str(capture.get("occurrence", 0)), origin.table["reader"]]
+        context = ["muniment claim 1", origin.name, *reading, version_of(rule), claim["field"]]
+        return start, context, [claim["key"], *claim["raw"], claim["value"]]
 
-    def records(self, address: str, layout: Json, reader: str) -> dict[int, Json]:
-        if reader not in ("delimited", "json", "arcgis", "socrata"):
-            raise UnreadError(f"{reader} files")
-        if (address, str(layout)) not in self._read:
-            text = text_in(self.blob(address), layout)
-            self._read[address, str(layout)] = (
-                delimited_records(text, layout) if reader == "delimited" else json_records(text, layout, reader)
-            )
-        found: dict[int, Json] = self._read[address, str(layout)]
-        return found
+    def declaration(self, claim: Json, origin: Origin) -> tuple[list[str], list[str]]:
+        """The context and the items of a value that a worker declared."""
+        cited = [word for word in claim["step"].split() if word.startswith("lin:")]
+        enclosed = claim.get("inputs", [])
+        require([used for used in cited if used in enclosed] == enclosed, "its inputs are others")
+        for used in cited:
+            if used not in enclosed:
+                self.could_not_check(f"the input {used}, said to be purged")
+        self.could_not_check(f"what {origin.name} declared: a program that is not run here gave the values")
+        self.check_quotations(claim, origin)
+        raw = list(claim["raw"])
+        while raw and not raw[-1]:
+            raw.pop()
+        page = [origin.file, str(origin.capture["stamps"]["occurrence"])]
+        context = ["muniment stamp 1", origin.name, *page, version_of(origin.rule), claim["field"]]
+        return context, [claim["key"], claim["value"], claim["step"], *raw]
 
-    def check_cells(self, claim: Json, definition: Json, table: Json, rule: Json, file: str) -> None:
-        member, number = divmod(claim["position"], MEMBER_SPAN)
-        layout, reader = (
-            table["layouts"][0 if table["layouts"][0].get("paged") else member],
-            table["reader"].split("/")[0],
+    def origin_of(self, claim: Json) -> Origin:
+        require(claim["source"] in self.recorded, "its source is not in the ledger")
+        source = self.parsed(claim["source"])
+        definition, table = source["definition"], source["tables"][claim["table"]]
+        capture = source["captures"][table["capture"]]
+        entry = {"name": definition["name"], "address": capture["address"]}
+        require(entry in self.runs[capture["run"]]["captures"], "its capture is not in the ledger")
+        rules = [item["rule"] for item in definition.get("steps", definition["mappings"])]
+        rules = [rule for rule in rules if rule["field"] == claim["field"]]
+        if "stamps" in capture:
+            rules = [rule for rule in rules if version_of(rule)[7:23] == claim["step"][:16]]
+        file = self.file_of(capture, table, claim["position"])
+        for address in evidence_of(rules[0]):
+            self.blob(address)
+        return Origin(
+            name=definition["name"], definition=definition, capture=capture, table=table, rule=rules[0], file=file
         )
-        record = self.records(file, layout, reader).get(number)
+
+    # 5. The raw text
+
+    def check_cells(self, claim: Json, origin: Origin) -> None:
+        table, reader = origin.table, origin.table["reader"].split("/")[0]
+        records = self.records(origin.file, layout_of(table, claim["position"]), reader)
+        record = records.get(claim["position"] % MEMBER_SPAN)
         if record is None and reader == "delimited":
             raise UnreadError("past a stray quote")
         require(record is not None, "the published file has no such record")
-        for names, raw in zip(rule.get("attributes", ()), claim["raw"]):
-            column = table["found"][definition["attributes"].index(names)]
+        for names, raw in zip(origin.rule.get("attributes", ()), claim["raw"]):
+            column = table["found"][origin.definition["attributes"].index(names)]
             require(column is None or fold(column) in map(fold, names), "its rule reads another column")
             if reader == "arcgis" and str(column).endswith(" (label)"):
                 raise UnreadError("the labels of codes")
-            require(
-                says(column and member_at(record, column), raw), f'the published file does not say "{raw[:80]}" there'
-            )
+            cell = column and member_at(record, column)
+            require(says(cell, raw), f'the published file does not say "{raw[:80]}" there')
         self.counts["cells"] += 1
+        self.check_subject(claim, origin.definition, record)
+
+    def check_subject(self, claim: Json, definition: Json, record: Json) -> None:
+        """The record has the claim's key, and is about its entity."""
         match = definition["match"]
+        terms = {"key": match.get("key"), "entity": match.get("entity")}
+        if not terms["entity"] and "via" not in match:
+            terms["entity"] = terms["key"]
         for name, stated in (("key", claim["key"]), ("entity", claim["named"])):
-            term = match.get(name) or ("via" not in match and name == "entity" and match.get("key"))
+            term = terms[name]
             if term and "expression" not in term and len(term["attributes"]) == 1:
                 cell = next(filter(None, (member_at(record, column) for column in term["attributes"][0])), "")
-                require(
-                    re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match)) == stated,
-                    f"its record has another {name}",
-                )
+                published = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match))
+                require(published == stated, f"its record has another {name}")
             elif name == "entity":
-                self.unchecked[f"that the records of {definition['name']} are about the entities named"] = None
+                self.could_not_check(f"that the records of {definition['name']} are about the entities named")
         if claim["entity"] != f"{definition['jurisdiction']}/{claim['named']}":
             moved = any(self.parsed(address)["kind"] in ("match", "merge") for address in self.index["decisions"])
             require(moved or "via" in match, "its record is about another entity")
 
-    def check_rule(self, claim: Json, rule: Json, convention: Json) -> None:
-        plain = {
-            "engine",
-            "kind",
-            "field",
-            "type",
-            "attributes",
-            "null",
-            "lookup",
-            "source_unit",
-            "unit",
-            "factor",
-            "places",
-            "check",
-        }
-        if rule["kind"] != "from" or set(rule) - plain:
-            raise UnreadError
-        text = trimmed(claim["raw"][0], rule)
-        require(text not in rule.get("null", ()), "its rule takes that text for a blank")
-        if "lookup" in rule:
-            lookup = rule["lookup"]
-            rows = self.records(lookup["table"], self.index["tables"][lookup["table"]], lookup["reader"].split("/")[0])
-            taken = (
-                member_at(row, lookup["take"])
-                for row in rows.values()
-                if str(member_at(row, lookup["match"])).strip() == text
-            )
-            text = str(next(taken, "") or "").strip()
-        if rule["type"] == "text":
-            require(text == claim["value"], f'its rule gives "{text[:80]}"')
-        elif (
-            rule["type"] in ("integer", "decimal")
-            and convention.get("values") == "point"
-            and re.fullmatch(r"-?\$?[0-9,]{1,40}(\.[0-9]{1,40})?", text)
-        ):
-            number = Fraction(re.sub("[$,]", "", text)) * Fraction(rule.get("factor", 1))
-            if "factor" in rule and "places" not in rule and number != Fraction(claim["value"]):
-                raise UnreadError
-            require(
-                (round(number, rule["places"]) if "places" in rule else number) == Fraction(claim["value"]),
-                "its rule gives another number",
-            )
-        elif rule["type"] != "date" or text != claim["value"]:
-            raise UnreadError
+    def check_quotations(self, claim: Json, origin: Origin) -> None:
+        number, layout = claim["position"] % MEMBER_SPAN, origin.capture["stamps"]["layout"]
+        attributes = origin.rule.get("attributes", ())
+        require(len(claim["raw"]) >= len(attributes), "it has other raw text than its rule reads")
+        read = 0
+        for (name, *_), quoted in zip(attributes, claim["raw"]):
+            try:
+                cells = self.workers_column(origin.file, layout, name)
+                require(number in cells, f"the worker quoted {name} from a record that its page does not have")
+                published = text_of(cells[number])
+            except UnreadError as what:
+                self.could_not_check(f"that {origin.name} quoted {name} truly: this script cannot read {what}")
+                continue
+            problem = f'the worker quoted {name} as "{quoted[:80]}", and its page has "{published[:80]}"'
+            require(quotes_fairly(quoted.strip(), published), problem)
+            read += 1
+        if read and read == len(attributes):
+            self.counts["cells"] += 1
+
+    # 6. The values
+
+    def check_rule(self, claim: Json, origin: Origin) -> None:
+        rule, convention = origin.rule, origin.table["columns"][claim["field"]]["convention"]
+        try:
+            self.check_value(claim, rule, value_from_raw(rule, claim["raw"], convention, self.lookup_rows(rule)))
+        except UnreadError:
+            self.could_not_check(f"that the rule for {origin.name}.{claim['field']} gives its value from the raw text")
+
+    def lookup_rows(self, rule: Json) -> Iterable[Json]:
+        if "lookup" not in rule:
+            return ()
+        address = rule["lookup"]["table"]
+        return self.records(address, self.index["tables"][address], rule["lookup"]["reader"]).values()
+
+    def check_formula(self, claim: Json, rule: Json, inputs: list[Json]) -> None:
+        try:
+            self.check_value(claim, rule, value_from_inputs(rule, [used["value"] for used in inputs]))
+        except (UnreadError, RecursionError):
+            self.could_not_check(f"that the formula for {claim['field']} gives its value")
+
+    def check_value(self, claim: Json, rule: Json, value: str) -> None:
+        what = "another number," if rule["type"] in NUMERIC else "another value,"
+        require(value == claim["value"], f'its rule gives {what} "{value[:80]}"')
         self.counts["rules"] += 1
+
+    # 7. The report
 
     def check_report(self) -> None:
         stated = Facts(self.text("report.html")).found
@@ -660,15 +1024,37 @@ class Bundle:
             if public_key(self.sealer) in trusted:
                 return 0
             if public_key(self.signer) in trusted:
-                self.unchecked[f"who chose and sealed these files: that key is {self.sealer}"] = None
+                self.could_not_check(f"who chose and sealed these files: that key is {self.sealer}")
                 return 3
             self.problems.append(("the signer", f"it is {self.signer}, and not the key that was given."))
         return 1
 
 
-def evidence_of(rule: Json) -> list[str]:
-    tables = [rule[name]["table"] for name in ("lookup", "rates") if name in rule]
-    return [*tables, *rule.get("code", {}).get("files", {}).values(), *rule.get("step", {}).get("evidence", ())]
+# The command
+
+
+def say(line: str = "") -> None:
+    """Text from a bundle must not be able to steer the terminal."""
+    print("".join(c if c.isprintable() else "?" for c in line).encode("ascii", "backslashreplace").decode())
+
+
+def summarize(bundle: Bundle, status: int, pinned: bool) -> None:
+    verdict = "COULD NOT CHECK who made it" if status else "PASSED"
+    say(f"{verdict}: {len(bundle.hashes)} files, {len(bundle.runs)} runs of the ledger, and the report.")
+    say(f"Tokens made again: {bundle.counts['tokens']}. Cells read again: {bundle.counts['cells']}.")
+    say(f"Values made again by their rules: {bundle.counts['rules']}.")
+    say()
+    say(f"Signed by {bundle.signer}")
+    if pinned and not status:
+        say("You gave that key.")
+    else:
+        say("Anyone can make a key. Ask its holder for theirs, and pass it with --key.")
+    for title, items in (("Could not check:", bundle.unchecked), ("No check can show:", NEVER_SHOWN)):
+        if items:
+            say()
+            say(title)
+        for item in items:
+            say(f"  - {item}")
 
 
 def main() -> int:
@@ -676,9 +1062,6 @@ def main() -> int:
         if text.count("+") < 2 or len(public_key(text)) != 33:
             raise ValueError
         return text
-
-    def say(line: str = "") -> None:
-        print("".join(c if c.isprintable() else "?" for c in line).encode("ascii", "backslashreplace").decode())
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
@@ -694,20 +1077,7 @@ def main() -> int:
     for what, problem in bundle.problems:
         say(f"FAILED  {what}: {problem}")
     if status != 1:
-        verdict, counts = "COULD NOT CHECK who made it" if status else "PASSED", bundle.counts
-        say(f"{verdict}: {len(bundle.hashes)} files, {len(bundle.runs)} runs of the ledger, and the report.")
-        say(f"Tokens made again: {counts['tokens']}. Cells read again: {counts['cells']}.")
-        say(f"Values made again by their rules: {counts['rules']}.")
-        say()
-        say(f"Signed by {bundle.signer}")
-        say(
-            "You gave that key."
-            if given.key and not status
-            else "Anyone can make a key. Ask its holder for theirs, and pass it with --key."
-        )
-        for title, items in (("Could not check:", bundle.unchecked), ("No check can show:", NEVER_SHOWN)):
-            for line in ("", title, *(f"  - {item}" for item in items)) if items else ():
-                say(line)
+        summarize(bundle, status, bool(given.key))
     return status
 
 
