@@ -40,7 +40,7 @@ def test_random_values_and_formulas_are_made_again_and_any_other_value_fails(tow
     fields = [
         'a = "decimal"\nb = "decimal"\nn = "integer"\nx = "float"\nflag = "boolean"\nus = "date"\neu = "date"',
         'area = { type = "decimal", unit = "m^2" }\nlot = { type = "integer", unit = "acre" }',
-        'acres = { type = "decimal", unit = "acre", derive = "area * 2" }',
+        'acres = { type = "decimal", unit = "acre", derive = "area + area" }',
         'more = { type = "boolean", derive = "a * 2 >= b - n" }\nsame = { type = "boolean", derive = "n <> 7" }',
         'gap = { type = "decimal", derive = "abs(a - b) + greatest(n, 0.5)" }',
         'real = { type = "float", derive = "a + n" }\ntiny = { type = "decimal", derive = "a * b / 1024" }',
@@ -113,6 +113,7 @@ def test_a_false_quotation_fails_as_it_does_in_replay(town, kind):
         (b"<html>\n<p>N</p>\n", {}),
         (b"", {}),
         (b'{"N": "a", "earlier": [{"N": "b"}]}', {"counts": "feature"}),
+        (b'[{"N": "a", "properties": {"N": null}}]', {"counts": "feature"}),
     ],
 )
 def test_a_page_that_could_be_read_in_another_way_is_not_checked(data, layout):

@@ -185,7 +185,7 @@ decode_json = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_const
 
 
 def read_records(data: bytes, layout: Json, reader: str) -> dict[int, Json]:
-    """A file's records by their line or place, read with the choices in `layout`. Raises UnreadError for other kinds."""
+    """A file's records by their line or place, read as `layout` says. Raises UnreadError for other kinds."""
     kind = reader.split("/")[0]
     if kind == "delimited":
         return delimited_records(text_in(data, layout), layout)
@@ -253,22 +253,22 @@ def fold(name: str) -> str:
     return "".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def member_at(record: Json, path: str) -> Json:
-    """What a dotted path leads to, or None. A name may itself hold dots."""
+def member_at(record: Json, path: str, absent: object = None) -> Json:
+    """What a dotted path leads to, or else `absent`. A name may itself hold dots."""
     if isinstance(record, list):
         record = {str(index): item for index, item in enumerate(record)}
     if not isinstance(record, dict):
-        return None
+        return absent
     if path in record:
         return record[path]
     for name, member in record.items():
         if fold(name) == fold(path):
             return member
         if path.startswith(f"{name}."):
-            inner = member_at(member, path[len(name) + 1 :])
-            if inner is not None:
+            inner = member_at(member, path[len(name) + 1 :], absent)
+            if inner is not absent:
                 return inner
-    return None
+    return absent
 
 
 def says(cell: Json, raw: str) -> bool:
@@ -296,11 +296,10 @@ def workers_column(data: bytes, layout: Json, name: str) -> dict[int, Json]:
         records = read_records(data, *workers_layout(data, layout, name))
     except (ValueError, csv.Error, RecursionError, StopIteration):
         raise UnreadError("that kind of page") from None
-    columns = []
+    columns, absent = [], object()
     for wrapper in ("", "attributes.", "properties."):  # ArcGIS and GeoJSON wrap a feature's attributes
-        column = {number: member_at(record, wrapper + name) for number, record in records.items()}
-        if any(cell is not None for cell in column.values()):
-            columns.append(column)
+        if any(member_at(record, wrapper + name, absent) is not absent for record in records.values()):
+            columns.append({number: member_at(record, wrapper + name) for number, record in records.items()})
     if len(columns) != 1:
         raise UnreadError(f"{name} in it")
     return columns[0]
@@ -331,7 +330,8 @@ def only_list(document: Json, name: str) -> str:
     """The member of a JSON document that holds its records, or "." if it is itself their list."""
     if isinstance(document, list):
         return "."
-    if isinstance(document, dict) and member_at(document, name) is None:
+    absent = object()
+    if isinstance(document, dict) and member_at(document, name, absent) is absent:
         lists = [key for key, member in document.items() if isinstance(member, list)]
         if "features" in lists:
             return "features"
