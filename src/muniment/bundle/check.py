@@ -17,6 +17,7 @@ import msgspec
 from muniment.bundle import verify
 from muniment.bundle.blobs import BundleBlobs
 from muniment.bundle.extracts import source_of
+from muniment.bundle.first_format import FirstFormat
 from muniment.bundle.format import CLAIMS, INDEX, BundleIndex, Line, Stated, Value
 from muniment.model.canonical import version_of
 from muniment.model.decisions.corrections import CorrectDecision
@@ -58,7 +59,8 @@ def check_bundle(
     `published` are files that the caller has from their publishers, and `checkpoints` ones that the caller kept.
     """
     with scratch() as folder:
-        script = verify.Bundle(path if path.is_dir() else _unpacked(path, folder / "bag"), published, checkpoints)
+        root = path if path.is_dir() else _unpacked(path, folder / "bag")
+        script = _format_of(root)(root, published, checkpoints)
         script.check()
         status = script.status(list(keys))
         findings = Findings()
@@ -70,6 +72,13 @@ def check_bundle(
                 findings.failures.append(Problem("its claims", f"They cannot be made again: {error}"))
         findings.unchecked += [Problem(what, f"Could not check {doubt}.") for what, doubt in script.doubts]
         return Checked(script, status, findings)
+
+
+def _format_of(root: Path) -> type[verify.Bundle]:
+    signed = root / "seal.txt"
+    if signed.is_file() and signed.read_bytes().startswith(FirstFormat.kind.encode()):
+        return FirstFormat
+    return verify.Bundle
 
 
 def _unpacked(path: Path, folder: Path) -> Path:
@@ -105,7 +114,7 @@ class _Replay:
         self._index = msgspec.json.decode(script.text(INDEX), type=BundleIndex)
         self._sources = {address: source_of(extract) for address, extract in self._index.sources.items()}
         self._fields, self._preference = self._index.fields, self._index.preference
-        if script.version == 1:
+        if isinstance(script, FirstFormat):
             state = blobs.get_json(script.runs[self._index.known_at]["state"], State)
             self._fields, self._preference = state.fields, tuple(ref.name for ref in state.sources)
 

@@ -93,15 +93,6 @@ class SealedDecision(Frozen, frozen=True):
     seal: str
 
 
-class Stretch(Frozen, frozen=True):
-    """Consecutive runs, as hashes, from which the root of the checkpoint after each of them can be made."""
-
-    first: int
-    before: tuple[str, ...]
-    """The roots of the perfect subtrees of the earlier runs."""
-    leaves: tuple[str, ...]
-
-
 class BundleIndex(Frozen, frozen=True):
     """The content of INDEX: which run and day the bundle speaks of, and where its files are."""
 
@@ -123,4 +114,5 @@ class BundleIndex(Frozen, frozen=True):
     sources: dict[str, SourceExtract] = msgspec.field(default_factory=dict)
     seals: dict[str, OpenedSeal] = msgspec.field(default_factory=dict)
     corrections: dict[str, SealedDecision] = msgspec.field(default_factory=dict)
-    stretches: tuple[Stretch, ...] = ()
+    later: dict[int, list[str]] = msgspec.field(default_factory=dict)
+    """For each run that lists one of its seals, the leaf hashes of some runs that follow."""

@@ -26,7 +26,7 @@ from muniment.bundle.format import (
     SourceExtract,
 )
 from muniment.bundle.openings import Openings
-from muniment.bundle.runs import pack_run, runs_of_evidence, stretches_after
+from muniment.bundle.runs import pack_run, runs_after, runs_of_evidence
 from muniment.deliver.export import export
 from muniment.explain.search import address_field
 from muniment.explain.why import show, why_token
@@ -127,7 +127,7 @@ class Maker:
                     address: SealedDecision(self.contents.decisions[address].run, opening.address)
                     for address, opening in self.openings.of_corrections.items()
                 },
-                stretches=stretches_after(ledger, sealing_runs, head),
+                later=runs_after(ledger, sealing_runs, head),
             )
             bag.write(INDEX, [msgspec.json.format(msgspec.json.encode(index))])
             bag.write(CHECKPOINT, [head.checkpoint.encode()])

@@ -2,11 +2,10 @@
 
 from base64 import b64encode
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from muniment.bundle.bag import Bag
 from muniment.bundle.contents import Contents
-from muniment.bundle.format import Stretch
 from muniment.model.state import Mapping, Source
 from muniment.resolve.view import StoreView
 from muniment.store import merkle
@@ -57,26 +56,14 @@ def pack_run(bag: Bag, ledger: Ledger, position: int, head: Entry) -> None:
     bag.write(f"data/ledger/run-{position}.tlog-proof", ["\n".join(lines).encode()])
 
 
-def stretches_after(ledger: Ledger, positions: Iterable[int], head: Entry) -> tuple[Stretch, ...]:
-    """What a reader needs to find these runs in a checkpoint that was kept at the time, and not the latest."""
-    leaves: dict[int, str] = {}
+def runs_after(ledger: Ledger, positions: Collection[int], head: Entry) -> dict[int, list[str]]:
+    """The hashes of some runs after each of these. With them, a checkpoint that was kept at the time can be checked."""
+    later: dict[int, list[str]] = {}
     for first in sorted(positions):
-        day = ledger.entry(first).run.time[:10]
-        for position in range(first, head.run.position + 1):
-            if position in leaves:
-                continue
+        day, later[first] = ledger.entry(first).run.time[:10], []
+        for position in range(first + 1, head.run.position + 1):
             entry = ledger.entry(position)
-            if position > first + _LATER_RUNS and entry.run.time[:10] != day:
+            if position in positions or (position > first + _LATER_RUNS and entry.run.time[:10] != day):
                 break
-            leaves[position] = merkle.leaf_hash(entry.leaf).hex()
-
-    stretches = []
-    for first in leaves:
-        if first - 1 in leaves:
-            continue
-        end = first
-        while end in leaves:
-            end += 1
-        before = tuple(peak.hex() for peak in ledger.entry(first).before)
-        stretches.append(Stretch(first, before, tuple(leaves[position] for position in range(first, end))))
-    return tuple(stretches)
+            later[first].append(merkle.leaf_hash(entry.leaf).hex())
+    return later

@@ -1,23 +1,26 @@
 #!/usr/bin/env python3
 """Check this evidence bundle. It needs Python 3.9 or later, and nothing else. It only reads, and uses no network.
 
-    python3 verify.py               check the bundle that this file is in
-    python3 verify.py --key KEY     and require that KEY signed it. Get KEY from its holder, not from this bundle.
+    python3 verify.py                  check the bundle that this file is in
+    python3 verify.py --key KEY        and require that KEY signed it. Get KEY from its holder, not from this bundle.
+    python3 verify.py --with FILE      and compare it with a file that you have from its publisher
+    python3 verify.py --against FILE   and require that its seals are in a checkpoint that you kept
 
 The checks, in order:
 
-1. Every file is the one that seal.txt lists, the seal is signed, and the BagIt manifests agree.
+1. Every file is the one that seal.txt lists, that list is signed, and the BagIt manifests agree.
 2. The checkpoint is signed, and each run is in the ledger that it signs.
-3. Each piece of evidence has the hash under which those runs recorded it.
+3. Those runs name each seal, rule and decision. Each disclosed row leads, with its salt, to the root of its seal.
 4. Each token is the hash of its value, its raw text, its rule and its evidence.
-5. The raw text is what the published file has in that place, whether Muniment or a worker quoted it.
+5. The raw text is what was sealed. Where the published file is enclosed or given, it is what that has in that place.
 6. A simple rule gives the value from its raw text, and a simple formula gives it from its inputs.
 7. report.html states those same facts.
+8. Each file that you gave is one that the bundle names, and each seal is in a checkpoint that you gave.
 
 `Bundle`, near the end, makes these checks. What comes before it opens no file of its own accord: hashes, signatures,
-reading published files, and making values again. What it cannot do for certain is listed under "Could not check".
+seals, reading published files, and making values again. What it cannot do for certain is listed as "Could not check".
 
-Exit status: 0 if all that can be checked holds; 1 if anything fails; 3 if KEY vouches for only part of it.
+Exit status: 0 if all that can be checked holds; 1 if anything fails; 3 if what you asked for could not all be checked.
 """
 
 from __future__ import annotations
@@ -36,7 +39,7 @@ import signal
 import sys
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Context, Decimal
 from fractions import Fraction
@@ -100,18 +103,38 @@ def token_digest(context: list[str], items: list[str]) -> str:
     return sha256(sha256(encode(context)).hex().encode() + encode(items)).hex()
 
 
-def merkle_root(leaf: bytes, index: int, size: int, proof: list[bytes]) -> bytes:
-    """The root that an inclusion proof leads to (RFC 9162)."""
+def sides_of(index: int, size: int) -> list[bool]:
+    """For each hash of a leaf's inclusion proof (RFC 9162), whether it stands on the left."""
     require(0 <= index < size, "it is beyond the checkpoint")
-    node, last, siblings = sha256(b"\0" + leaf), size - 1, list(proof)
+    sides, last = [], size - 1
     while last:
-        if index % 2:
-            node = sha256(b"\1" + siblings.pop(0) + node)
-        elif index < last:
-            node = sha256(b"\1" + node + siblings.pop(0))
+        if index % 2 or index < last:
+            sides.append(index % 2 == 1)
         index, last = index // 2, last // 2
-    require(not siblings, "its proof is too long")
+    return sides
+
+
+def merkle_root(leaf: bytes, index: int, size: int, proof: list[bytes]) -> bytes:
+    """The root that an inclusion proof leads to."""
+    sides = sides_of(index, size)
+    require(len(sides) == len(proof), "its proof is too long or too short")
+    node = sha256(b"\0" + leaf)
+    for on_left, sibling in zip(sides, proof):
+        node = sha256(b"\1" + sibling + node) if on_left else sha256(b"\1" + node + sibling)
     return node
+
+
+def root_after(subtrees: list[bytes], size: int, leaves: list[bytes]) -> bytes:
+    """The root of a ledger of `size` runs, given as its perfect subtrees from left to right, once these are added."""
+    subtrees = list(subtrees)
+    for index, node in enumerate(leaves, size):
+        while index % 2:
+            node, index = sha256(b"\1" + subtrees.pop() + node), index // 2
+        subtrees.append(node)
+    root = subtrees.pop()
+    while subtrees:
+        root = sha256(b"\1" + subtrees.pop() + root)
+    return root
 
 
 # Signatures: Ed25519 (RFC 8032), on the curve -x² + y² = 1 + D x² y² modulo P.
@@ -172,6 +195,63 @@ def signed_text(note: str, key: str) -> str:
     good = times(base, scalar) == add(point_from(first), times(signer, challenge))
     require(good and scalar < ORDER and times(signer, 8) != (0, 1), "its signature does not match its text")
     return text + "\n"
+
+
+# Seals. Each group of columns has a tree, whose leaves are salted hashes of rows. A node has up to 32 children.
+
+KEY, ENTITY = "(record key)", "(record entity)"
+
+
+def from_hex(digits: str, size: int) -> bytes:
+    require(re.fullmatch(f"[0-9a-f]{{{2 * size}}}", digits), "it has a salt or a hash that is misspelt")
+    return bytes.fromhex(digits)
+
+
+def leaf_of(row: Json) -> bytes:
+    items = [from_hex(row["salt"], 16), b"%d" % row["position"], *(cell.encode() for cell in row["cells"])]
+    return sha256(b"".join(b"\xff" + item for item in items))
+
+
+def sealed_root(leaves: dict[int, bytes], rows: int, path: list[str]) -> str:
+    """The root that some leaves lead to, in a tree of so many rows. `path` has each hash that they cannot give."""
+    require(all(0 <= index < rows for index in leaves), "it has a row beyond its last")
+    others = (from_hex(digits, 32) for digits in path)
+    known, width, levels = leaves, rows, 0
+    while width > 1 or levels < 2:
+        above = {}
+        for parent in sorted({index // 32 for index in known}):
+            children = range(32 * parent, min(32 * parent + 32, width))
+            above[parent] = sha256(b"\1" + b"".join([known.get(child) or next(others) for child in children]))
+        known, width, levels = above, (width + 31) // 32, levels + 1
+    require(next(others, None) is None, "its path is too long")
+    return known[0].hex()
+
+
+class Seal(NamedTuple):
+    """What a seal is of, the run that lists it, and by position the cells that are proven to be in it."""
+
+    subject: Json
+    run: int | None
+    rows: dict[int, dict[str, str]]
+
+
+def proven_rows(header: Json, lines: Iterable[Json]) -> dict[int, dict[str, str]]:
+    """The cells of some disclosed rows, by position. The lines of each group end with its path."""
+    rows: dict[int, dict[str, str]] = {}
+    leaves: dict[int, dict[int, bytes]] = {}
+    for line in lines:
+        group = header["groups"][range(len(header["groups"])).index(line["group"])]
+        if "path" in line:
+            root = sealed_root(leaves.pop(line["group"]), header["rows"], line["path"])
+            require(root == group["root"], "its rows are not the ones that were sealed")
+            continue
+        own = leaves.setdefault(line["group"], {})
+        require(line["index"] not in own, "it has a row twice")
+        require(len(line["cells"]) == len(group["columns"]), "it has a row of other columns")
+        own[line["index"]] = leaf_of(line)
+        rows.setdefault(line["position"], {}).update(zip(group["columns"], line["cells"]))
+    require(not leaves, "it has rows without a path")
+    return rows
 
 
 # Reading published files
@@ -585,14 +665,25 @@ class Facts(HTMLParser):
 
 
 class Origin(NamedTuple):
-    """Where the ledger says that a claim came from."""
+    """Where a claim came from. `source` is the bundle's extract of it."""
 
     name: str
-    definition: Json
+    source: Json
     capture: Json
     table: Json
     rule: Json
     file: str
+
+    @property
+    def definition(self) -> Json:
+        return self.source["definition"]
+
+    def columns(self, attributes: list[list[str]]) -> list[str | None]:
+        """The column that gave each of a rule's attributes, or None where the file has none."""
+        columns = [self.table["found"][self.definition["attributes"].index(names)] for names in attributes]
+        for column, names in zip(columns, attributes):
+            require(column is None or fold(column) in map(fold, names), "its rule reads another column")
+        return columns
 
     def facts(self, claim: Json) -> dict[str, str]:
         """What the report may state about the claim."""
@@ -617,17 +708,43 @@ def evidence_of(rule: Json) -> list[str]:
     return [*tables, *rule.get("code", {}).get("files", {}).values(), *rule.get("step", {}).get("evidence", ())]
 
 
+def with_commas(number: str) -> str:
+    """An amount as the report may write it, such as 1,254.5."""
+    found = re.fullmatch(r"(-?)([1-9][0-9]{3,39})(\.[0-9]+)?", number)
+    return f"{found[1]}{int(found[2]):,}{found[3] or ''}" if found else number
+
+
 class Bundle:
     """An unpacked bundle. `check` fills `problems` with what is false, and `unchecked` with what it cannot tell."""
 
-    def __init__(self, root: Path) -> None:
+    kind = "muniment bundle 2"
+
+    def __init__(self, root: Path, published: Sequence[Path] = (), checkpoints: Sequence[Path] = ()) -> None:
+        """`published` and `checkpoints` are the reader's own files."""
         self.root = root
+        self.published = published
+        self.checkpoints = checkpoints
         self.problems: list[tuple[str, str]] = []
         self.unchecked: dict[str, None] = {}
+        self.doubts: list[tuple[str, str]] = []
+        """What could not be checked and keeps it from passing, each after what it is about."""
         self.hashes: dict[str, str] = {}
+        self.given: dict[str, Path] = {}
+        """The reader's published files, by address."""
+        self.files: dict[str, Path] = {}
+        """Those, and the enclosed files."""
+        self.named: set[str] = set()
+        """The addresses of all the files that its claims rest on."""
+        self.absent: dict[str, None] = {}
+        """The names of the published files that are neither enclosed nor given."""
+        self.unread: set[str] = set()
+        """The addresses of the files that are here, and that this script cannot read."""
         self.runs: dict[int, Json] = {}
-        self.recorded: set[str] = set()
-        """The addresses of the sources, decisions and rules that the proven runs name."""
+        self.rules: set[tuple[str, str]] = set()
+        """The name and the version of each rule that those runs list."""
+        self.seals: dict[str, Seal] = {}
+        self.compared: list[tuple[str, int]] = []
+        """The name and the size of each of the reader's checkpoints that the ledger agrees with."""
         self.facts: dict[str, str] = {}
         self.counts = {"tokens": 0, "cells": 0, "rules": 0}
         self.signer = self.sealer = ""
@@ -637,8 +754,10 @@ class Bundle:
         for what, step in (
             ("seal.txt", self.check_files),
             ("the ledger", self.check_ledger),
+            ("the evidence", self.check_evidence),
             ("the claims", self.check_claims),
             ("report.html", self.check_report),
+            ("your files", self.check_given),
         ):
             if not self.problems:
                 self.attempt(what, step)
@@ -665,17 +784,15 @@ class Bundle:
     def could_not_check(self, what: str) -> None:
         self.unchecked[what] = None
 
-    # Its files, each of which is taken only if it is sealed
+    # Its files, each of which is taken only if it is signed for
 
     def text(self, path: str) -> str:
-        require(path in self.hashes or path in ("seal.txt", *MANIFESTS), f"{path} is not sealed")
+        require(path in self.hashes or path in ("seal.txt", *MANIFESTS), f"{path} is not signed for")
         return (self.root / path).read_bytes().decode()
 
     def blob(self, address: str) -> bytes:
-        path = self.index["files"].get(address)
-        require(f"sha256:{self.hashes.get(path)}" == address, f"the bundle has no file with the hash {address}")
-        data: bytes = (self.root / path).read_bytes()
-        return data
+        require(address in self.files, f"the bundle has no file with the hash {address}")
+        return self.files[address].read_bytes()
 
     def parsed(self, address: str) -> Json:
         if address not in self._read:
@@ -701,27 +818,27 @@ class Bundle:
         found: dict[int, Json] = self._read[key]
         return found
 
-    # 1. The seal
+    # 1. The files
 
     def check_files(self) -> None:
         self.sealer = self.text("seal.txt").split("\n")[1]
         kind, _, *lines = signed_text(self.text("seal.txt"), self.sealer)[:-1].split("\n")
-        require(kind == "muniment bundle 1", "it is of a kind that this script does not know")
+        require(kind == self.kind, "it is of a kind that this script does not know")
         self.hashes = {path: digest for digest, path in (line.split("  ", 1) for line in lines)}
         require({"verify.py", "report.html"} <= set(self.hashes), "it leaves out the report or this script")
         for path, digest in self.hashes.items():
             require(re.fullmatch(r"(\w[\w. -]*/)*\w[\w. -]*", path), f"it names {path}, which is no path in a bundle")
             if not (self.root / path).is_file() or hash_file(self.root / path) != digest:
-                self.problems.append((path, "it is missing, or is not the file that was sealed."))
+                self.problems.append((path, "it is missing, or is not the file that was signed for."))
         for file in (self.root / "data").rglob("*"):
             path = file.relative_to(self.root).as_posix()
             if file.is_file() and path not in self.hashes and file.name not in (".DS_Store", "Thumbs.db"):
-                self.problems.append((path, "it was added after the bundle was sealed."))
+                self.problems.append((path, "it was added after the bundle was signed."))
         for name in MANIFESTS:
             own = (path for path in self.hashes if path.startswith("data/") == (name == MANIFESTS[0]))
             listed = {path: self.hashes[path] for path in own}
             if not self.problems and self.text(name) != "".join(f"{listed[path]}  {path}\n" for path in sorted(listed)):
-                self.problems.append((name, "it does not agree with the seal."))
+                self.problems.append((name, "it does not agree with seal.txt."))
 
     # 2. The ledger
 
@@ -735,57 +852,58 @@ class Bundle:
         signed = signed_text(note, self.signer)
         require(signed == f"{origin}\n{size}\n{root}\n", "the checkpoint says more than it should")
         self.facts.update({"key": self.signer, "size": size, "root": root})
-        self.check_evidence()
 
     def proven_run(self, position: int, note: str) -> Json:
         origin, size, root = note.split("\n")[:3]
-        leaf = self.text(f"data/ledger/run-{position}.json")
-        proof, _, checkpoint = self.text(f"data/ledger/run-{position}.tlog-proof").partition("\n\n")
-        lines = proof.split("\n")
-        heading = ["c2sp.org/tlog-proof@v1", f"index {position - 1}"]
-        require(lines[:2] == heading and checkpoint == note, f"the proof of run {position} is of something else")
-        reached = merkle_root(leaf.encode(), position - 1, int(size), [base64.b64decode(line) for line in lines[2:]])
+        leaf, proof = self.leaf_and_proof(position)
+        reached = merkle_root(leaf, position - 1, int(size), proof)
         require(reached == base64.b64decode(root), f"run {position} is not in the ledger that the checkpoint signs")
         run = json.loads(leaf)
         require((run["position"], f"muniment/{run['store']}") == (position, origin), f"run {position} is another")
         return run
 
+    def leaf_and_proof(self, position: int) -> tuple[bytes, list[bytes]]:
+        proof, _, checkpoint = self.text(f"data/ledger/run-{position}.tlog-proof").partition("\n\n")
+        lines = proof.split("\n")
+        heading = ["c2sp.org/tlog-proof@v1", f"index {position - 1}"]
+        is_its_own = lines[:2] == heading and checkpoint == self.text("data/checkpoint.txt")
+        require(is_its_own, f"the proof of run {position} is of something else")
+        return self.text(f"data/ledger/run-{position}.json").encode(), [base64.b64decode(line) for line in lines[2:]]
+
     # 3. The evidence
 
     def check_evidence(self) -> None:
-        """Gather what the runs name, and check the decisions. A published file is checked when a claim cites it."""
+        self.given = {f"sha256:{hash_file(path)}": path for path in self.published}
+        self.files.update(self.given)
+        for address, path in self.index["files"].items():
+            require(f"sha256:{self.hashes.get(path)}" == address, f"{path} does not have the hash {address}")
+            self.files[address] = self.root / path
         for run in self.runs.values():
-            if run["state"] in self.index["files"]:
-                state = self.parsed(run["state"])
-                self.recorded.update(source["address"] for source in state.get("sources", ()))
-                self.recorded.update(state.get("decisions", ()))
-                self.recorded.update(version_of(f["across"]["rule"]) for f in state.get("fields", ()) if "across" in f)
+            self.rules.update((rule["name"], rule["address"]) for rule in run.get("rules", ()))
         for address in self.index["decisions"]:
             decision = self.parsed(address)
             require(address in self.runs[decision["run"]]["decisions"], f"run {decision['run']} made another decision")
             self.facts.update({f"run {decision['run']} {name}": decision[name] for name in ("reason", "actor")})
             for file in decision.get("evidence", ()):
                 self.blob(file["address"])
+        for address, opened in self.index.get("seals", {}).items():
+            self.attempt(opened["rows"], self.check_seal, address, opened["rows"], opened["run"])
 
-    def file_of(self, capture: Json, table: Json, position: int) -> str:
-        """The address of the file or page that holds a record. The bundle must have it."""
-        named = {"name": capture["name"], "address": capture["address"]}
-        files = self.parsed(capture["address"]) if capture.get("listed") else [named]
-        reader = table["reader"].split("/")[0]
-        if capture.get("listed") and reader in ("arcgis", "socrata", "stamps"):
-            files = [file for file in files if file["name"] == f"page-{position // MEMBER_SPAN + 1:05d}.json"]
-        elif capture.get("listed") and reader != "gis":
-            inner = layout_of(table, position).get("member")
-            files = [file for file in files if f"{inner}/".startswith(f"{file['name']}/")] or files
-        for file in files:
-            digest = self.hashes.get(self.index["files"].get(file["address"]))
-            require(f"sha256:{digest}" == file["address"], "its published file is not here")
-        return str(files[0]["address"] if len(files) == 1 else capture["address"])
+    def check_seal(self, address: str, path: str, run: int | None) -> None:
+        header = self.parsed(address)
+        if run:
+            require(address in self.runs[run].get("seals", ()), f"run {run} does not list its seal")
+        elif header["subject"]["of"] not in self.files:
+            self.doubts.append((path, "when its rows were sealed: their seal is not in the ledger"))
+        require(path in self.hashes, "it is not signed for")
+        with (self.root / path).open(encoding="utf-8", newline="\n") as file:
+            self.seals[address] = Seal(header["subject"], run, proven_rows(header, map(json.loads, file)))
+        self.named.add(header["subject"]["of"])
 
     # 4. The tokens
 
     def check_claims(self) -> None:
-        require("data/claims.jsonl" in self.hashes, "they are not sealed")
+        require("data/claims.jsonl" in self.hashes, "they are not signed for")
         delivered = self.delivered_rows()
         with (self.root / "data/claims.jsonl").open(encoding="utf-8", newline="\n") as file:
             for number, line in enumerate(file):
@@ -836,7 +954,7 @@ class Bundle:
         elif "source" in claim:
             start, context, items = self.record(claim, inputs, facts)
         else:
-            require(version_of(claim["rule"]) in self.recorded, "its rule is not in the ledger")
+            require((field, version_of(claim["rule"])) in self.rules, "its rule is not in the ledger")
             start = "-".join(inputs[0]["token"].split("-")[:2]).rstrip("xc") + "x"
             context, items = self.derivation(claim, claim["rule"], inputs)
         require(token == f"{start}-{token_digest(context, items)}", f'it is not the token of {field} = "{value[:80]}"')
@@ -845,17 +963,26 @@ class Bundle:
 
     def correction(self, claim: Json) -> tuple[str, list[str], list[str]]:
         """How the token of a person's correction starts, and the context and the items that it hashes."""
-        require(claim["decision"] in self.index["decisions"], "its decision is not in the ledger")
-        decision = self.parsed(claim["decision"])
-        rows = [
-            [item[name] for name in ("jurisdiction", "entity", "field", "value")] for item in decision["corrections"]
-        ]
-        act = version_of([decision["reason"], [file["address"] for file in decision.get("evidence", ())], rows])
-        jurisdiction, entity, field, value = rows[claim["number"] - 1]
-        require((field, value) == (claim["field"], claim["value"]), "its decision says something else")
-        self.could_not_check(f"that the correction of run {decision['run']} is right: it is a person's word")
-        context = ["muniment correction 1", act, str(decision.get("occurrence", 0)), field]
-        return f"lin:{act[7:15]}-{claim['number']}c", context, [jurisdiction, entity, value]
+        run, act, occurrence, row = self.corrected(claim)
+        require((row["field"], row["value"]) == (claim["field"], claim["value"]), "its decision says something else")
+        self.could_not_check(f"that the correction of run {run} is right: it is a person's word")
+        if claim["entity"] != f"{row['jurisdiction']}/{row['entity']}":
+            self.could_not_check(f"that {row['entity']}, which was corrected, is now part of {claim['entity']}")
+        context = ["muniment correction 1", act, str(occurrence), row["field"]]
+        return f"lin:{act[7:15]}-{claim['number']}c", context, [row["jurisdiction"], row["entity"], row["value"]]
+
+    def corrected(self, claim: Json) -> tuple[int, str, int, Json]:
+        """The run, the act and the occurrence of a correction's decision, and the correction itself."""
+        decision = self.index["corrections"][claim["decision"]]
+        run, seal = self.runs[decision["run"]], self.seals[decision["seal"]]
+        require(claim["decision"] in run["decisions"], "its decision is not in the ledger")
+        require(seal.subject["kind"] == "corrections", "its seal is of something else")
+        row = seal.rows[claim["number"]]
+        self.named.update(row["evidence"].split())
+        self.facts.update(
+            {f"run {run['position']} reason": row["reason"], f"run {run['position']} actor": run["actor"]}
+        )
+        return run["position"], seal.subject["of"], seal.subject.get("occurrence", 0), row
 
     def derivation(self, claim: Json, rule: Json, inputs: list[Json]) -> tuple[list[str], list[str]]:
         """The context and the items of a derived value."""
@@ -871,18 +998,18 @@ class Bundle:
         origin = self.origin_of(claim)
         capture, rule = origin.capture, origin.rule
         facts.update({f"{claim['token']} {name}": text for name, text in origin.facts(claim).items()})
+        key, entity = self.check_sealed(claim, origin, facts)
         if "stamps" in capture:
             return (f"lin:{capture['stamps']['first'][7:15]}-{claim['position']}", *self.declaration(claim, origin))
         start = f"lin:{capture['address'][7:15]}-{claim['position']}"
         if inputs:
             return (start, *self.derivation(claim, rule, inputs))
         require(len(claim["raw"]) == len(rule.get("attributes", ())), "it has other raw text than its rule reads")
-        try:
-            self.check_cells(claim, origin)
-        except UnreadError as what:
-            self.could_not_check(
-                f"that {capture['name']} has the raw text that is quoted: this script cannot read {what}"
-            )
+        if self.has_file(origin):
+            try:
+                self.check_cells(claim, origin, key, entity)
+            except UnreadError as what:
+                self.cannot_read(origin, f"that {capture['name']} has the raw text that is quoted", what)
         self.check_rule(claim, origin)
         reading = [capture["address"], str(capture.get("occurrence", 0)), origin.table["reader"]]
         context = ["muniment claim 1", origin.name, *reading, version_of(rule), claim["field"]]
@@ -897,7 +1024,8 @@ class Bundle:
             if used not in enclosed:
                 self.could_not_check(f"the input {used}, said to be purged")
         self.could_not_check(f"what {origin.name} declared: a program that is not run here gave the values")
-        self.check_quotations(claim, origin)
+        if self.has_file(origin):
+            self.check_quotations(claim, origin)
         raw = list(claim["raw"])
         while raw and not raw[-1]:
             raw.pop()
@@ -906,59 +1034,127 @@ class Bundle:
         return context, [claim["key"], claim["value"], claim["step"], *raw]
 
     def origin_of(self, claim: Json) -> Origin:
-        require(claim["source"] in self.recorded, "its source is not in the ledger")
-        source = self.parsed(claim["source"])
-        definition, table = source["definition"], source["tables"][claim["table"]]
-        capture = source["captures"][table["capture"]]
-        entry = {"name": definition["name"], "address": capture["address"]}
+        source = self.source_of(claim)
+        definition, table = source["definition"], source["tables"][str(claim["table"])]
+        name, capture = definition["name"], source["captures"][str(table["capture"])]
+        entry = {"name": name, "address": capture["address"]}
         require(entry in self.runs[capture["run"]]["captures"], "its capture is not in the ledger")
         rules = [item["rule"] for item in definition.get("steps", definition["mappings"])]
         rules = [rule for rule in rules if rule["field"] == claim["field"]]
         if "stamps" in capture:
             rules = [rule for rule in rules if version_of(rule)[7:23] == claim["step"][:16]]
-        file = self.file_of(capture, table, claim["position"])
-        for address in evidence_of(rules[0]):
-            self.blob(address)
-        return Origin(
-            name=definition["name"], definition=definition, capture=capture, table=table, rule=rules[0], file=file
-        )
+        self.check_rule_is_recorded(name, rules[0])
+        self.named.update(evidence_of(rules[0]))
+        file = self.file_of(claim, capture, table)
+        return Origin(name=name, source=source, capture=capture, table=table, rule=rules[0], file=file)
+
+    def source_of(self, claim: Json) -> Json:
+        return self.index["sources"][claim["source"]]
+
+    def check_rule_is_recorded(self, source: str, rule: Json) -> None:
+        require((f"{source}.{rule['field']}", version_of(rule)) in self.rules, "its rule is not in the ledger")
+
+    def file_of(self, claim: Json, capture: Json, table: Json) -> str:
+        """The address of the file or page that holds a record. That of a capture of several files is of their list."""
+        file, addresses = str(claim["file"]), {capture["address"]}
+        if capture.get("listed") and capture["address"] in self.files:
+            addresses.update(one["address"] for one in self.parsed(capture["address"]))
+        elif capture.get("listed"):
+            self.could_not_check(f"that the files or pages named are among those that {capture['name']} consists of")
+            addresses.add(file)
+        require(file in addresses, "its file is not the one that was collected")
+        self.named.update(addresses if file == capture["address"] else [file])
+        return file
 
     # 5. The raw text
 
-    def check_cells(self, claim: Json, origin: Origin) -> None:
+    def check_sealed(self, claim: Json, origin: Origin, facts: dict[str, str]) -> tuple[str, str]:
+        """The claim's key, entity and raw text are those that were sealed. Returns the key and entity of its row."""
+        seal = self.seal_of(origin.source, claim["table"])
+        row = seal.rows[claim["position"]]
+        table, position = claim.get("named_at", (claim["table"], claim["position"]))
+        naming = self.seal_of(origin.source, table).rows[position]
+        require(row[KEY] == naming[KEY] == claim["key"], "its record has another key")
+        self.check_entity(claim, origin.definition, naming[ENTITY] or naming[KEY])
+
+        mapped = next(one["rule"] for one in origin.definition["mappings"] if one["rule"]["field"] == claim["field"])
+        sealed = [row[column] if column else "" for column in origin.columns(mapped.get("attributes", []))]
+        if "stamps" in origin.capture:
+            value, step, *sealed = sealed
+            if (value, step) != (claim["value"], claim["step"]):
+                self.could_not_check(f"that {claim['token']} was a step toward the value that was sealed")
+        require(len(sealed) >= len(claim["raw"]), "it has other raw text than its rule reads")
+        for cell, raw in zip(sealed, claim["raw"]):
+            require(cell == raw, f'the sealed record does not say "{raw[:80]}" there')
+        if seal.run:
+            facts[f"{claim['token']} sealed"] = self.runs[seal.run]["time"][:10]
+        return row[KEY], row[ENTITY] or row[KEY]
+
+    def seal_of(self, source: Json, t: int) -> Seal:
+        """The seal of one of a source's tables."""
+        seal, table = self.seals[source["seals"][str(t)]], source["tables"][str(t)]
+        capture, subject = source["captures"][str(table["capture"])], seal.subject
+        expected = ["records", capture["address"], source["definition"]["name"], table["reader"]]
+        require([subject.get(name) for name in ("kind", "of", "source", "reader")] == expected, "its seal is another's")
+        require(subject.get("published") in (None, capture.get("published")), "it was sealed under another date")
+        return seal
+
+    def check_entity(self, claim: Json, definition: Json, named: str) -> None:
+        """The claim is about the entity that its record names, unless a decision or a match says otherwise."""
+        if "via" in definition["match"]:
+            self.could_not_check(f"that the records of {definition['name']} are about the entities named")
+            return
+        require(named == claim["named"], "its record has another entity")
+        if claim["entity"] != f"{definition['jurisdiction']}/{named}":
+            moved = any(self.parsed(address)["kind"] in ("match", "merge") for address in self.index["decisions"])
+            require(moved, "its record is about another entity")
+
+    def has_file(self, origin: Origin) -> bool:
+        """Whether a record's published bytes are here. If they are not, that is noted."""
+        needed = [origin.file]
+        if origin.file in self.files and origin.file == origin.capture["address"] and origin.capture.get("listed"):
+            needed = [one["address"] for one in self.parsed(origin.file)]
+        if all(address in self.files for address in needed):
+            return True
+        name = f"the page of {origin.name}" if "stamps" in origin.capture else origin.capture["name"]
+        self.absent[name] = None
+        self.could_not_check(f"that {name} has the records that were sealed: if you have it, pass it with --with")
+        return False
+
+    def cannot_read(self, origin: Origin, what: str, why: UnreadError) -> None:
+        self.could_not_check(f"{what}: this script cannot read {why}")
+        self.unread.add(origin.file)
+        if origin.file == origin.capture["address"] and origin.capture.get("listed"):
+            self.unread.update(one["address"] for one in self.parsed(origin.file))
+
+    def check_cells(self, claim: Json, origin: Origin, key: str, entity: str) -> None:
         table, reader = origin.table, origin.table["reader"].split("/")[0]
         records = self.records(origin.file, layout_of(table, claim["position"]), reader)
         record = records.get(claim["position"] % MEMBER_SPAN)
         if record is None and reader == "delimited":
             raise UnreadError("past a stray quote")
         require(record is not None, "the published file has no such record")
-        for names, raw in zip(origin.rule.get("attributes", ()), claim["raw"]):
-            column = table["found"][origin.definition["attributes"].index(names)]
-            require(column is None or fold(column) in map(fold, names), "its rule reads another column")
+        self.check_ids(origin.definition, record, key, entity)
+        for column, raw in zip(origin.columns(origin.rule.get("attributes", [])), claim["raw"]):
             if reader == "arcgis" and str(column).endswith(" (label)"):
                 raise UnreadError("the labels of codes")
             cell = column and member_at(record, column)
             require(says(cell, raw), f'the published file does not say "{raw[:80]}" there')
         self.counts["cells"] += 1
-        self.check_subject(claim, origin.definition, record)
 
-    def check_subject(self, claim: Json, definition: Json, record: Json) -> None:
-        """The record has the claim's key, and is about its entity."""
+    def check_ids(self, definition: Json, record: Json, key: str, entity: str) -> None:
+        """A published record has the key and the entity that were sealed, where each is one plain column."""
         match = definition["match"]
-        terms = {"key": match.get("key"), "entity": match.get("entity")}
-        if not terms["entity"] and "via" not in match:
-            terms["entity"] = terms["key"]
-        for name, stated in (("key", claim["key"]), ("entity", claim["named"])):
-            term = terms[name]
-            if term and "expression" not in term and len(term["attributes"]) == 1:
-                cell = next(filter(None, (member_at(record, column) for column in term["attributes"][0])), "")
-                published = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match))
-                require(published == stated, f"its record has another {name}")
-            elif name == "entity":
-                self.could_not_check(f"that the records of {definition['name']} are about the entities named")
-        if claim["entity"] != f"{definition['jurisdiction']}/{claim['named']}":
-            moved = any(self.parsed(address)["kind"] in ("match", "merge") for address in self.index["decisions"])
-            require(moved or "via" in match, "its record is about another entity")
+        for name, sealed in (("key", key), ("entity", entity)):
+            term = match.get(name)
+            if not term:
+                continue
+            if "expression" in term or len(term["attributes"]) > 1:
+                self.could_not_check(f"that each {name} of {definition['name']} is made from the published cells")
+                continue
+            cell = next(filter(None, (member_at(record, column) for column in term["attributes"][0])), "")
+            published = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match))
+            require(published == sealed, f"the published record has another {name}")
 
     def check_quotations(self, claim: Json, origin: Origin) -> None:
         number, layout = claim["position"] % MEMBER_SPAN, origin.capture["stamps"]["layout"]
@@ -971,7 +1167,7 @@ class Bundle:
                 require(number in cells, f"the worker quoted {name} from a record that its page does not have")
                 published = text_of(cells[number])
             except UnreadError as what:
-                self.could_not_check(f"that {origin.name} quoted {name} truly: this script cannot read {what}")
+                self.cannot_read(origin, f"that {origin.name} quoted {name} truly", what)
                 continue
             problem = f'the worker quoted {name} as "{quoted[:80]}", and its page has "{published[:80]}"'
             require(quotes_fairly(quoted.strip(), published), problem)
@@ -983,16 +1179,31 @@ class Bundle:
 
     def check_rule(self, claim: Json, origin: Origin) -> None:
         rule, convention = origin.rule, origin.table["columns"][claim["field"]]["convention"]
+        table = rule["lookup"]["table"] if "lookup" in rule else None
         try:
-            self.check_value(claim, rule, value_from_raw(rule, claim["raw"], convention, self.lookup_rows(rule)))
+            rows = self.sealed_rows(origin, table) if table else ()
+            self.check_value(claim, rule, value_from_raw(rule, claim["raw"], convention, rows))
         except UnreadError:
             self.could_not_check(f"that the rule for {origin.name}.{claim['field']} gives its value from the raw text")
+            self.unread.update(evidence_of(rule))
+            return
+        if table not in self.files:
+            return
+        try:
+            rows = self.records(table, self.index["tables"][table], rule["lookup"]["reader"]).values()
+            require(value_from_raw(rule, claim["raw"], convention, rows) == claim["value"], "its table says otherwise")
+        except UnreadError as what:
+            self.could_not_check(
+                f"that the table for {claim['field']} has its sealed rows: this script cannot read {what}"
+            )
+            self.unread.add(table)
 
-    def lookup_rows(self, rule: Json) -> Iterable[Json]:
-        if "lookup" not in rule:
-            return ()
-        address = rule["lookup"]["table"]
-        return self.records(address, self.index["tables"][address], rule["lookup"]["reader"]).values()
+    def sealed_rows(self, origin: Origin, table: str) -> Iterable[Json]:
+        """The disclosed rows of a rule's table."""
+        for address in origin.source["rule_seals"].get(version_of(origin.rule), ()):
+            if self.seals[address].subject == {"kind": "rows", "of": table}:
+                return self.seals[address].rows.values()
+        return ()
 
     def check_formula(self, claim: Json, rule: Json, inputs: list[Json]) -> None:
         try:
@@ -1012,22 +1223,63 @@ class Bundle:
         for name, text in stated:
             fact = self.facts.get(name)
             shortened = fact and len(text) >= 200 and text == fact[: len(text) - 1] + "…"
-            require(text == fact or shortened, f'it states {name} as "{text[:80]}", which is not what was proven')
+            is_true = fact is not None and text in (fact, with_commas(fact))
+            require(is_true or shortened, f'it states {name} as "{text[:80]}", which is not what was proven')
         needed = {name for name in self.facts if name.endswith(" value")} | {"key"}
         for name in sorted(needed - {name for name, _ in stated}):
             raise FailedError(f"it leaves out {name}")
 
+    # 8. What the reader gave
+
+    def check_given(self) -> None:
+        for address, path in self.given.items():
+            if address not in self.named:
+                problem = f"its hash, {address}, is not that of any file that these values rest on."
+                self.problems.append((str(path), f"{problem} It may be another release, or have been saved again."))
+        reached = 0
+        for path in self.checkpoints:
+            reached = max(reached, self.check_checkpoint(path))
+        for run in sorted({seal.run for seal in self.seals.values() if seal.run}):
+            if self.checkpoints and run > reached:
+                day = self.runs[run]["time"][:10]
+                self.doubts.append(
+                    ("--against", f"that a checkpoint of yours has the seal of run {run}, made on {day}")
+                )
+
+    def check_checkpoint(self, path: Path) -> int:
+        """Returns the last run up to which the ledger is shown to be the one of that checkpoint, or else 0."""
+        data = path.read_bytes()
+        origin, digits, root = data.decode(json.detect_encoding(data)).split()[:3]
+        own_origin, own_size, own_root = self.text("data/checkpoint.txt").split()[:3]
+        require(origin == own_origin, f"{path} is a checkpoint of another ledger")
+        size, later = int(digits), self.index.get("later", {})
+        start = max((int(run) for run in later if int(run) <= size), default=0)
+        if digits == own_size:
+            start, made = size, base64.b64decode(own_root)
+        elif start and size - start <= len(later[str(start)]):
+            # What stands on the left in a run's proof is the whole ledger before it.
+            leaf, proof = self.leaf_and_proof(start)
+            before = [node for on_left, node in zip(sides_of(start - 1, int(own_size)), proof) if on_left]
+            following = [from_hex(digest, 32) for digest in later[str(start)][: size - start]]
+            made = root_after(before[::-1], start - 1, [sha256(b"\0" + leaf), *following])
+        else:
+            self.doubts.append((str(path), f"a checkpoint of run {size}: give one from the day of a seal"))
+            return 0
+        require(made == base64.b64decode(root), f"the ledger is not the one that {path} is a checkpoint of")
+        self.compared.append((str(path), size))
+        return start
+
     def status(self, pinned: list[str]) -> int:
-        """The seal covers every file. The checkpoint alone covers the evidence, but not which of it was put here."""
-        if not self.problems:
-            trusted = [public_key(key) for key in pinned or [self.signer]]
-            if public_key(self.sealer) in trusted:
-                return 0
-            if public_key(self.signer) in trusted:
-                self.could_not_check(f"who chose and sealed these files: that key is {self.sealer}")
-                return 3
-            self.problems.append(("the signer", f"it is {self.signer}, and not the key that was given."))
-        return 1
+        """seal.txt covers every file. The checkpoint alone covers the evidence, but not which of it was put here."""
+        if self.problems:
+            return 1
+        trusted = [public_key(key) for key in pinned or [self.signer]]
+        if public_key(self.sealer) not in trusted:
+            if public_key(self.signer) not in trusted:
+                self.problems.append(("the signer", f"it is {self.signer}, and not the key that was given."))
+                return 1
+            self.doubts.append(("seal.txt", f"who chose and signed these files: that key is {self.sealer}"))
+        return 3 if self.doubts else 0
 
 
 # The command
@@ -1039,17 +1291,23 @@ def say(line: str = "") -> None:
 
 
 def summarize(bundle: Bundle, status: int, pinned: bool) -> None:
-    verdict = "COULD NOT CHECK who made it" if status else "PASSED"
+    verdict = "COULD NOT CHECK everything" if status else "PASSED"
     say(f"{verdict}: {len(bundle.hashes)} files, {len(bundle.runs)} runs of the ledger, and the report.")
+    say(f"Sealed rows proven: {sum(len(seal.rows) for seal in bundle.seals.values())}.")
     say(f"Tokens made again: {bundle.counts['tokens']}. Cells read again: {bundle.counts['cells']}.")
     say(f"Values made again by their rules: {bundle.counts['rules']}.")
+    for path in bundle.given.values():
+        say(f"{path} has the hash that the bundle gives.")
+    for name, size in bundle.compared:
+        say(f"The ledger agrees with {name}, a checkpoint of run {size}.")
     say()
     say(f"Signed by {bundle.signer}")
-    if pinned and not status:
+    if pinned:
         say("You gave that key.")
     else:
         say("Anyone can make a key. Ask its holder for theirs, and pass it with --key.")
-    for title, items in (("Could not check:", bundle.unchecked), ("No check can show:", NEVER_SHOWN)):
+    unchecked = [*(doubt for _, doubt in bundle.doubts), *bundle.unchecked]
+    for title, items in (("Could not check:", unchecked), ("No check can show:", NEVER_SHOWN)):
         if items:
             say()
             say(title)
@@ -1063,21 +1321,45 @@ def main() -> int:
             raise ValueError
         return text
 
+    def file(text: str) -> Path:
+        if not Path(text).is_file():
+            parser.error(f"there is no file {text}. For a folder, name each of its files.")
+        return Path(text)
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
         "folder", nargs="?", type=Path, default=Path(__file__).resolve().parent, help="an unpacked bundle"
     )
     parser.add_argument("--key", type=key, action="append", default=[], help="the signer's key; may be repeated")
+    parser.add_argument(
+        "--with",
+        dest="published",
+        metavar="FILE",
+        type=file,
+        action="append",
+        default=[],
+        help="a file from its publisher; may be repeated",
+    )
+    parser.add_argument(
+        "--against",
+        metavar="FILE",
+        type=file,
+        action="append",
+        default=[],
+        help="a checkpoint that you kept; may be repeated",
+    )
     given = parser.parse_args()
     if given.folder.is_file():
         parser.error(f"{given.folder} is a file. Unpack the bundle, and name its folder.")
-    bundle = Bundle(given.folder)
+    bundle = Bundle(given.folder, given.published, given.against)
     bundle.check()
     status = bundle.status(given.key)
+    if status == 0 and bundle.unread.intersection(bundle.given):
+        status = 3  # the reader asked for cells to be compared, and only a hash was
     for what, problem in bundle.problems:
         say(f"FAILED  {what}: {problem}")
     if status != 1:
-        summarize(bundle, status, bool(given.key))
+        summarize(bundle, status, bool(given.key) and public_key(bundle.sealer) in map(public_key, given.key))
     return status
 
 

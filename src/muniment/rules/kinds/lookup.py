@@ -97,7 +97,8 @@ class LookupKind(RuleKind):
     def row_used(record: RuleOnRecord) -> int | None:
         from muniment.support.columns import texts, trimmed
 
-        if record.mapping.rule.kind == "from":  # the usual case need not wait for the evaluator to load
+        is_plain = record.mapping.rule.kind == "from" and "=" not in record.raw[0]
+        if is_plain:  # the usual case need not wait for the evaluator to load
             code = trimmed(texts(record.raw))[0].as_py()
         else:
             code = record.text_before(LookupKind)
