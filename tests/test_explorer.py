@@ -19,7 +19,7 @@ SECRET = "a-long-enough-secret"
 
 
 def visit(town):
-    return TestClient(explorer(town))
+    return TestClient(explorer(town, show_everything_to="anyone"))
 
 
 def test_every_link_leads_somewhere_and_nothing_is_written(demo):

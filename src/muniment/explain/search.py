@@ -28,15 +28,21 @@ def address_field(fields: Mapping[str, FieldDefinition]) -> str | None:
     return min((name for name in names if not _MAIL.search(name)), key=len, default=None)
 
 
-def search(view: StoreView, text: str, limit: int | None) -> Hits:
+def token_in(text: str) -> str | None:
+    """What is meant as a token in some text, such as a pasted link."""
+    found = re.search(r"\blin(?::|%3A)([\w-]*)", text, re.IGNORECASE)
+    return f"lin:{found[1]}" if found else None
+
+
+def search(view: StoreView, text: str, limit: int | None, *, by_address: bool = True) -> Hits:
     """The entities that some text could mean: as a token, as part of an id, or as words of an address."""
     if len(text) > LONGEST:
         raise InputError(f"A search may have at most {LONGEST} characters.", "Give an id, an address or a token.")
-    if token := re.search(r"\blin(?::|%3A)([\w-]*)", text, re.IGNORECASE):
-        answer = why_token(view, f"lin:{token[1]}")
+    if token := token_in(text):
+        answer = why_token(view, token)
         return Hits(1, [Hit(answer.entity, None)], exact=True, token=answer.token)
     text = text.strip()
-    found = _matching(view, text)
+    found = _matching(view, text, address_field(view.fields) if by_address else None)
     hits = [Hit(row["entity"], row["address"]) for row in found.slice(0, limit).to_pylist()]
     try:  # it also knows those that have ended
         entity, _ = find_entity(view, text, [])
@@ -49,9 +55,9 @@ def search(view: StoreView, text: str, limit: int | None) -> Hits:
     return Hits(len(found) - len(own) + 1, hits[:limit], exact=True)
 
 
-def _matching(view: StoreView, text: str) -> pa.Table:
+def _matching(view: StoreView, text: str, field: str | None) -> pa.Table:
     """The rows of the index whose id starts like the text, a whole id first, and then those with such an address."""
-    index, typed_id = view.recent("search", partial(_index, view)), text
+    index, typed_id = view.recent(("search", field), partial(_index, view, field)), text
     jurisdiction, slash, rest = text.partition("/")
     if slash and jurisdiction in view.jurisdictions:
         index = index.filter(pc.starts_with(index["entity"], f"{jurisdiction}/"))
@@ -99,8 +105,8 @@ def _spaced(addresses: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise("", pc.replace_substring_regex(words, r"(\d)(ST|ND|RD|TH)\b", r"\1"), "", " ")
 
 
-def _index(view: StoreView) -> pa.Table:
-    field, parts = address_field(view.fields), [_INDEX.empty_table()]
+def _index(view: StoreView, field: str | None) -> pa.Table:
+    parts = [_INDEX.empty_table()]
     for batch in preferred_batches(view, [field] if field else [], tokens=False):
         address = batch[f"{field}.value"] if field else pa.nulls(len(batch), pa.string())
         entity = pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/")

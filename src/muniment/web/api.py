@@ -18,7 +18,8 @@ from muniment.model import reports as r
 from muniment.model import tiles as t
 from muniment.tiles.grid import grid_of
 from muniment.tiles.marks import texts_in
-from muniment.web.viewer import Viewing, When
+from muniment.web.sharing import Viewing
+from muniment.web.viewer import When
 
 F = TypeVar("F", bound=Callable[..., Any])
 Limit = Annotated[int, Query(ge=0, le=1000)]

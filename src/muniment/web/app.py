@@ -2,10 +2,10 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -15,11 +15,14 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from muniment.api import Project
-from muniment.support.errors import InputError, MunimentError, NotFoundError, PurgedError
+from muniment.explain.secrecy import WithheldError
+from muniment.support.errors import InputError, MunimentError, NotFoundError, PurgedError, choices
 from muniment.support.extras import MissingExtraError
 from muniment.support.version import __version__
 from muniment.web import api, maps, pages
 from muniment.web.render import render
+from muniment.web.shared_viewer import SharedViewer
+from muniment.web.sharing import Audience, admit
 from muniment.web.viewer import Viewer
 
 _HEADERS = {
@@ -30,14 +33,29 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "private, no-cache",
 }
-_STATUS = {PurgedError: 410, NotFoundError: 404, InputError: 400, MunimentError: 503}
+_STATUS = {WithheldError: 403, PurgedError: 410, NotFoundError: 404, InputError: 400, MunimentError: 503}
 
 
-def explorer(project: Project) -> ASGIApp:
-    """The explorer of a project. It does not ask who is there, so serve it behind a `Gate`, as `listen` does."""
-    app = FastAPI(title="Muniment", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
+def explorer(project: Project, *, show_everything_to: Audience = "nobody") -> ASGIApp:
+    """The explorer of a project. It does not ask who is there, so serve it behind a `Gate`, as `listen` does.
+
+    Personal and unmapped cells, reasons and whole files are withheld, except from those who are shown everything.
+    """
+    if show_everything_to not in get_args(Audience):
+        raise InputError(f"`show_everything_to` cannot be {show_everything_to!r}.", choices(get_args(Audience)))
+    app = FastAPI(
+        title="Muniment",
+        version=__version__,
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        dependencies=[Depends(admit)],
+    )
     app.state.viewer = viewer = Viewer(project)
     viewer.log(limit=1)  # so that a missing store is said now, and not on every page
+    if show_everything_to == "nobody":
+        SharedViewer(viewer)  # and so is a project that cannot be shared
+    app.state.show_everything_to = show_everything_to
     for router in (api.router, pages.router, maps.router):
         app.include_router(router)
     library = find_spec("maplibre")

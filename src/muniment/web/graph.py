@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from muniment.explain import words
+from muniment.explain.secrecy import WITHHELD
 from muniment.model.answers import CaptureInfo, Locator, Why
 from muniment.web.render import amount, is_shape, speaker
 
@@ -70,7 +71,7 @@ def _claim(answer: Why) -> LineageStep:
         title=title,
         detail=f"by {speaker(answer)}",
         before=before,
-        link=f"/t/{answer.token}",
+        link=None if answer.token == WITHHELD else f"/t/{answer.token}",
     )
 
 

@@ -17,6 +17,13 @@ from muniment.support.errors import InputError
 SHORTEST_TOKEN = 16
 
 
+def host_named(headers: Headers) -> str:
+    """The name that a request is addressed to, without its port."""
+    host = headers.get("host", "")
+    name, _, port = host.rpartition(":")
+    return name if port.isdigit() else host
+
+
 class Gate:
     """A page on another site can point its own name at 127.0.0.1, but cannot choose the Host header."""
 
@@ -37,11 +44,7 @@ class Gate:
 
     def _refusal(self, headers: Headers) -> PlainTextResponse | None:
         if self._token is None:
-            host = headers.get("host", "")
-            name, _, port = host.rpartition(":")
-            if port.isdigit():
-                host = name
-            if is_loopback(host):
+            if is_loopback(host_named(headers)):
                 return None
             return PlainTextResponse("Without an access token, only localhost is served.", 400)
         scheme, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
@@ -58,7 +61,7 @@ def listen(app: ASGIApp, host: str, port: int, token: str | None, ready: Callabl
     """Serve behind a `Gate` until interrupted. `ready` is called with the URL; port 0 takes any free one."""
     if token is None and not is_loopback(host):
         raise InputError(
-            f"{host} is not a loopback address, so other machines could read everything.",
+            f"{host} is not a loopback address, so anyone on the network could open it.",
             "Set $MUNIMENT_ACCESS_TOKEN, or leave out --host.",
         )
     config = uvicorn.Config(Gate(app, token), log_level="warning", lifespan="off", server_header=False, ws="none")

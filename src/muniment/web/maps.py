@@ -7,7 +7,8 @@ from muniment.model.overviews import ShadeBy
 from muniment.support.errors import MunimentError, NotFoundError
 from muniment.support.extras import MissingExtraError
 from muniment.web.render import render
-from muniment.web.viewer import SKETCH, Viewing
+from muniment.web.sharing import Viewing
+from muniment.web.viewer import SKETCH
 
 router = APIRouter(include_in_schema=False)
 _NAMED_RUNS = 9
@@ -25,11 +26,14 @@ def entities(project: Viewing, tileset: str = "", field: str = "", by: ShadeBy =
     except (MunimentError, MissingExtraError) as error:
         return render("no_map", error=error, view="entities")
     field = field or max(plain, key=lambda one: ("zon" in one.name.lower(), one.required)).name
-    if by == "value" and field in fields and fields[field].type == "geometry":
+    withheld = project.withholds(field)
+    if by == "value" and field in fields and (withheld or fields[field].type == "geometry"):
         by = "source"
     legend = project.shading(field, by).legend
     settings = {"tileset": tileset, "field": legend.field, "by": by, "entity": entity, "tiles": about}
-    return render("map", settings=settings, legend=legend, fields=fields, names=names, view="entities")
+    return render(
+        "map", settings=settings, legend=legend, fields=fields, names=names, withheld=withheld, view="entities"
+    )
 
 
 @router.get("/map/runs")

@@ -8,13 +8,15 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
 from muniment.explain.search import address_field
+from muniment.explain.secrecy import WITHHELD
 from muniment.model.answers import Span, Why
 from muniment.support.errors import MunimentError, NotFoundError
 from muniment.web import api
 from muniment.web.graph import lineage
 from muniment.web.outline import outline
 from muniment.web.render import entity_url, is_shape, render
-from muniment.web.viewer import Viewer, Viewing, When
+from muniment.web.sharing import Viewing
+from muniment.web.viewer import Viewer, When
 
 
 class _AnyText(PathConvertor):
@@ -48,7 +50,7 @@ def entity(project: Viewing, entity: str, when: When) -> Response:
     fields = project.fields_at(when.get("known_at"))
     shape = drawn = None
     for name, answer in shown.fields.items():
-        if fields[name].type == "geometry" and answer.value:
+        if fields[name].type == "geometry" and answer.value and answer.value != WITHHELD:
             shape, drawn = answer, outline(answer.value)
             break
     address = shown.fields.get(address_field(fields) or "")
@@ -59,7 +61,9 @@ def entity(project: Viewing, entity: str, when: When) -> Response:
         runs=project.log(limit=20).runs,
         shape=shape,
         outline=drawn,
-        address=address and address.value,
+        address=address and address.value != WITHHELD and address.value,
+        shared=project.shared,
+        has_bundle=all(map(project.offers_bundle, shown.fields.values())),
     )
 
 
@@ -92,19 +96,21 @@ def _value(project: Viewer, answer: Why, when: When, replay: bool, subject: dict
     if field and field.type == "geometry" and answer.value and is_shape(answer.value):
         drawn = outline(answer.value)
     replayed = None
-    if replay and answer.token:
+    if replay and answer.token and answer.token != WITHHELD:
         replayed = api.replay(project, answer.token)
     return render(
         "value",
         answer=answer,
         when=when,
         graph=lineage(answer) if answer.token else None,
-        evidence=[(claim, project.excerpts_of(claim)) for claim in _quoted(answer)],
+        evidence=[(claim, project.excerpts_of(claim), project.offers_file(claim)) for claim in _quoted(answer)],
         outline=drawn,
         events=events,
         incomplete=incomplete,
         replayed=replayed,
         subject=subject,
+        shared=project.shared,
+        has_bundle=project.offers_bundle(answer),
     )
 
 

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse
 
 from muniment.explain import words
 from muniment.explain.conflicts import dissenters
+from muniment.explain.secrecy import WITHHELD
 from muniment.explain.shading import DISPUTED
 from muniment.model.answers import Why
 from muniment.model.canonical import short
@@ -43,7 +44,7 @@ def amount(value: str | None, unit: str | None = None, length: int = 120) -> str
     if value and is_shape(value):
         kind = value.partition(" ")[0].removeprefix("MULTI")
         return {"POINT": "A point", "LINESTRING": "A line"}.get(kind, "An outline")
-    if value and unit:
+    if value and unit and value != WITHHELD:
         whole, point, fraction = value.partition(".")
         return re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", whole[:length]) + f"{point}{fraction}\u00a0{words.unit(unit)}"
     return words.clipped(value, length)
@@ -73,7 +74,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(words=words, url=url, entity_url=entity_url, amount=amount, speaker=speaker)
-_TEMPLATES.globals.update(dissenters=dissenters, disputed=DISPUTED, pairs=zip, when={})
+_TEMPLATES.globals.update(dissenters=dissenters, disputed=DISPUTED, pairs=zip, when={}, WITHHELD=WITHHELD)
 _TEMPLATES.filters.update(
     day=words.day,
     label=words.label,

@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Semaphore
 from typing import Annotated, NamedTuple
 
-from fastapi import Depends, Request
+from fastapi import Depends
 
 from muniment.api import Project
 from muniment.explain.excerpt import page_of
@@ -58,6 +58,8 @@ class _VisitorsWorkspace(Workspace):
 class Viewer(Project):
     """A `Project` for visitors, with the further questions that pages and maps ask."""
 
+    shared = False
+
     def __init__(self, project: Project) -> None:
         super().__init__(project.folder)
         self._workspace = _VisitorsWorkspace(self.folder, project._workspace.given_store)
@@ -78,6 +80,18 @@ class Viewer(Project):
         if not claim.capture:
             return Excerpts(None, None)
         return self.excerpts(claim)
+
+    def withholds(self, field: str) -> bool:
+        """Whether this visitor is not shown a field's values."""
+        return False
+
+    def offers_file(self, claim: Why) -> bool:
+        """Whether this visitor may have the whole file that a claim rests on."""
+        return True
+
+    def offers_bundle(self, answer: Why) -> bool:
+        """Whether this visitor may have a value's bundle."""
+        return True
 
     def pdf_page(self, token: str) -> bytes:
         """A PNG of the page that a token's value came from. Raises NotFoundError if that was no PDF."""
@@ -144,15 +158,9 @@ def _sketch(view: StoreView) -> _Sketch:
     return _Sketch(TileServer(path), folder)
 
 
-async def _viewer(request: Request) -> Viewer:
-    viewer: Viewer = request.app.state.viewer
-    return viewer
-
-
 async def _when(as_of: str = "", known_at: str = "") -> dict[str, str]:
     """A date in the world, and a time or run of the ledger. Both default to now."""
     return {name: given for name, given in (("as_of", as_of), ("known_at", known_at)) if given.strip()}
 
 
-Viewing = Annotated[Viewer, Depends(_viewer)]
 When = Annotated[dict[str, str], Depends(_when)]

@@ -1,0 +1,368 @@
+"""Answers for a reader who may see no personal or unmapped cell, and nothing that a person typed as a reason.
+
+Each answer is made anew from the members that are named here, so one that is added later stays out until it is named.
+A sentence that was put together elsewhere is shown only where its kind is known to quote nothing secret.
+"""
+
+from collections import Counter
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from muniment.explain.secrecy import WITHHELD, Secrecy, Secret
+from muniment.model import answers as a
+from muniment.model import overviews as o
+from muniment.model import reports as r
+from muniment.model.decisions.base import RecordDecision
+from muniment.model.decisions.captures import CaptureDecision
+from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.names import fold
+from muniment.model.rules import MATCHED
+from muniment.resolve.claims import Claim
+from muniment.resolve.privacy import Privacy
+from muniment.resolve.view import StoreView
+
+A = TypeVar("A", bound=a.Answer)
+
+_PLAIN_DECISIONS = ("approve", "dismiss", "merge", "split", "retain", "hold", "revert")
+_PLAIN_ENDINGS = ("replaced", "vanished", "blank", "match", "rule", "reader", "reissued", "selection", "restated")
+_PLAIN_SILENCES = ("blank", "withdrawn", "unmatched", "purged", "not-yet-effective")
+
+
+def _only(answer: A, kept: str, /, **screened: Any) -> A:
+    """An answer with the members that are named in `kept` as they were, and with the `screened` ones."""
+    return type(answer)(**{name: getattr(answer, name) for name in kept.split()}, **screened)
+
+
+def _unless(secret: object, text: str | None) -> Any:
+    """The text, or the word that it is withheld. Where there was none, there is nothing to withhold."""
+    if secret and text:
+        return WITHHELD
+    return text
+
+
+def _without_place(locator: a.Locator) -> a.Locator:
+    """A worker may say where a record is in any words."""
+    if "place" in locator:
+        return locator | {"place": WITHHELD}
+    return locator
+
+
+class Withholding:
+    """Each method returns what may be shown of one kind of answer."""
+
+    def __init__(self, secrecy: Secrecy) -> None:
+        self._secrecy = secrecy
+
+    def why(self, answer: a.Why) -> a.Why:
+        """A claim, with its inputs and rivals."""
+        secret = self._secret(answer.field, answer.token) if answer.reason != "purged" else Secret.NOTHING
+        public = bool(answer.capture and self._secrecy.is_public(str(answer.source), answer.capture.address))
+        locators = list(map(_without_place, answer.locators)) if secret else answer.locators
+        return _only(
+            answer,
+            "entity field unit reason status basis source licence effective effective_from confirmed "
+            "selection other_record disputes",
+            value=_unless(secret is Secret.VALUE, answer.value),
+            token=_unless(secret, answer.token),
+            link=self._link(answer, public),
+            capture=self._capture(answer.capture, answer.source),
+            file=answer.file and self._file(answer.file, answer, public),
+            locator=next(iter(locators), None),
+            locators=locators,
+            raw=dict.fromkeys(answer.raw, WITHHELD) if secret else answer.raw,
+            rule=answer.rule and self._rule(answer.rule, secret),
+            inputs=list(map(self.why, answer.inputs)),
+            competing=list(map(self.why, answer.competing)),
+            silent=[self._silence(one, answer.field) for one in answer.silent],
+            match=answer.match and self._match(answer.match, answer.source),
+            decisions=list(map(self._decision, answer.decisions)),
+            ended=self._ending(answer.ended, answer.field, answer.source),
+            retired=self._retirement(answer.retired),
+            formerly=[_only(one, "entity until run", detail=WITHHELD) for one in answer.formerly],
+        )
+
+    def shown(self, answer: a.Shown) -> a.Shown:
+        """Every field of an entity."""
+        return _only(
+            answer,
+            "entity",
+            fields={name: self.why(one) for name, one in answer.fields.items()},
+            records=list(map(self._record, answer.records)),
+            retired=self._retirement(answer.retired),
+        )
+
+    def history(self, answer: a.History) -> a.History:
+        """An entity's claims through time."""
+        kept = "field source effective first_stated last_confirmed preferred unit"
+        spans = [
+            self._stated(span, span.field, kept, ended=self._ending(span.ended, span.field, span.source))
+            for span in answer.history
+        ]
+        return _only(answer, "entity purged", history=spans)
+
+    def conflicts(self, answer: a.Conflicts) -> a.Conflicts:
+        """That sources disagree about a personal value is shown, and what they say is not."""
+        conflicts = []
+        for one in answer.conflicts:
+            winner, *losers = (self._stated(side, one.field, "source effective") for side in (one.winner, *one.losers))
+            conflicts.append(_only(one, "entity field selection", winner=winner, losers=losers))
+        return _only(answer, "count by_field", conflicts=conflicts)
+
+    def diff(self, answer: a.Diff) -> a.Diff:
+        """What changed between two runs."""
+        changes = []
+        for one in answer.changes:
+            kept = "source capture published unit"
+            before, after = (self._stated(side, one.field, kept) for side in (one.before, one.after))
+            changes.append(_only(one, "entity field kind causes", before=before, after=after))
+        return _only(answer, "before after values tokens_only by_cause values_by_cause by_field", changes=changes)
+
+    def quarantine(self, answer: a.Quarantine) -> a.Quarantine:
+        """In a row that is not a record, any cell may have slipped into the place of the key."""
+        counts = Counter[tuple[str | None, str | None, str]]()
+        for group in answer.by_reason:
+            counts[group.source, group.field, _unless(self._may_quote(group.field), group.reason)] += group.count
+        items = []
+        for one in answer.items:
+            secret = self._may_quote(one.field)
+            items.append(
+                _only(
+                    one,
+                    "source field capture locator",
+                    file=self._name(one.file, one.source),
+                    reason=_unless(secret, one.reason),
+                    entity=one.entity if one.field else None,
+                    key=_unless(not one.field or one.source in self._secrecy.keyed, one.key),
+                    raw=dict.fromkeys(one.raw, WITHHELD) if secret else one.raw,
+                )
+            )
+        by_reason = [a.QuarantineCount(*group, count) for group, count in counts.items()]
+        return _only(answer, "count", by_reason=by_reason, items=items)
+
+    def health(self, answer: o.Health) -> o.Health:
+        """A guard's reason may quote any cell, and a lapse the values on both sides of it."""
+        pending = answer.pending
+        held = [
+            _only(one, "source capture", name=self._name(one.name, one.source), reasons=[WITHHELD], advice=WITHHELD)
+            for one in pending.held
+        ]
+        lapsed = [
+            _only(
+                one,
+                "entity field",
+                why=WITHHELD,
+                decision=self._decision(one.decision),
+                value=_unless(self._may_quote(one.field), one.value),
+            )
+            for one in pending.lapsed
+        ]
+        return _only(
+            answer,
+            "entities fields sources",
+            pending=_only(
+                pending,
+                "unmatched_by_reason",
+                held=held,
+                lapsed=lapsed,
+                unassigned=list(map(self._record, pending.unassigned)),
+                unmatched=list(map(self._record, pending.unmatched)),
+                ailing=list(map(self._status, pending.ailing)),
+            ),
+            quarantine=self.quarantine(answer.quarantine),
+            conflicts=self.conflicts(answer.conflicts),
+        )
+
+    def log(self, answer: r.Log) -> r.Log:
+        """What a run is `about` may be a reason, or the name of a recipient."""
+        runs = [
+            _only(
+                run,
+                "position id kind actor time sources captures rules software root",
+                decisions=list(map(self._decision, run.decisions)),
+                about=_unless(not run.kind.startswith("tiles"), run.about),
+            )
+            for run in answer.runs
+        ]
+        return r.Log(runs, list(map(self._status, answer.ailing)))
+
+    def replayed(self, answer: r.Replayed) -> r.Replayed:
+        """For a claim that has no secret. A failure may quote whatever was found in its place."""
+        return _only(
+            answer,
+            "result ok reproduced declared attested token value",
+            failures=[r.Problem(one.what, WITHHELD) for one in answer.failures],
+            unchecked=[r.Problem(one.what, WITHHELD) for one in answer.unchecked],
+            notes=[WITHHELD for _ in answer.notes],
+        )
+
+    def excerpts(self, answer: o.Excerpts, view: StoreView, claim: Claim) -> o.Excerpts:
+        """For a claim that has no secret, and the view that holds it."""
+        record, row = answer.record, answer.looked_up
+        if record and claim.source:
+            capture = claim.source.capture_of(claim.first_stated[0])
+            if not self._secrecy.is_public(claim.source.name, capture.address):
+                record = _with_columns(record, _mapped_columns(record, view, claim))
+        if row:
+            row = _with_columns(row, {cell.column for cell in row.cells if cell.used or cell.key})
+        return o.Excerpts(record, row, [WITHHELD for _ in answer.misquoted])
+
+    def _secret(self, field: str, token: str | None) -> Secret:
+        if not token:
+            return Secret.NOTHING
+        return self._secrecy.of_token(field, token)
+
+    def _may_quote(self, field: str | None) -> bool:
+        """Whether what is said about a field, or with none about a whole row, may quote a secret."""
+        return not field or not self._secrecy.is_plain(field)
+
+    def _stated(self, claim: Any, field: str, kept: str, **screened: Any) -> Any:
+        """Any answer that has a `value` and its `token`."""
+        secret = self._secret(field, claim.token)
+        value = _unless(secret is Secret.VALUE, claim.value)
+        return _only(claim, kept, value=value, token=_unless(secret, claim.token), **screened)
+
+    def _name(self, name: str | None, source: str | None) -> Any:
+        """The name of one of a source's captures or pages."""
+        return _unless(self._secrecy.is_named_by_requests(source), name)
+
+    def _capture(self, capture: a.CaptureInfo | None, source: str | None) -> a.CaptureInfo | None:
+        if not capture:
+            return None
+        kept = "address published collected occurrence run reader encoding separator"
+        return _only(capture, kept, name=self._name(capture.name, source), partial=_unless(True, capture.partial))
+
+    def _link(self, answer: a.Why, public: bool) -> str | None:
+        requested = answer.file and answer.link in (answer.file.canonical_url, answer.file.loaded_url)
+        link: str | None = _unless(answer.source in self._secrecy.linked or (requested and not public), answer.link)
+        return link
+
+    def _file(self, file: a.FileInfo, answer: a.Why, public: bool) -> a.FileInfo:
+        """A request may have been a search for a name."""
+        if public:
+            return file
+        return _only(
+            file,
+            "address method fetched verbatim",
+            name=self._name(file.name, answer.source),
+            url=_unless(True, file.url),
+            body=_unless(True, file.body),
+            loaded_url=_unless(True, file.loaded_url),
+            canonical_url=_unless(True, file.canonical_url),
+            headers=dict.fromkeys(file.headers, WITHHELD),
+        )
+
+    def _rule(self, rule: a.RuleInfo, secret: Secret) -> a.RuleInfo:
+        """A rule for a personal cell may name the people that it masks, and its table's row tells what was found."""
+        reply = rule.reply and a.TableInfo(WITHHELD, WITHHELD)  # it is named by its request
+        if not secret:
+            return _only(rule, "name version steps table rate notes evidence", reply=reply)
+        return _only(
+            rule,
+            "name",
+            version=WITHHELD,
+            steps=[WITHHELD] if rule.steps else [],
+            table=rule.table and a.TableInfo(rule.table.name, WITHHELD),
+            rate=rule.rate and a.TableInfo(rule.rate.name, WITHHELD, detail=WITHHELD),
+            reply=reply,
+            notes=_unless(True, rule.notes),
+            evidence=[a.TableInfo(one.name, WITHHELD) for one in rule.evidence],
+        )
+
+    def _match(self, match: a.MatchInfo, source: str | None) -> a.MatchInfo:
+        key = _unless(source in self._secrecy.keyed, match.key)
+        return _only(
+            match, "by version confidence entities own_share", key=key, claims=list(map(self.why, match.claims))
+        )
+
+    def _record(self, record: a.RecordInfo) -> a.RecordInfo:
+        secret_place = self._may_quote(MATCHED)
+        return _only(
+            record,
+            "source entity reason",
+            key=_unless(record.source in self._secrecy.keyed, record.key),
+            candidates=[_unless(secret_place, entity) for entity in record.candidates],
+            located=_unless(secret_place, record.located),
+        )
+
+    def _silence(self, silence: a.Silence, field: str) -> a.Silence:
+        secret = self._may_quote(field)
+        of_own_cell = silence.reason == "quarantined" and silence.raw
+        of_own_key = silence.reason == "vanished" and silence.capture
+        plain = silence.reason in _PLAIN_SILENCES or of_own_cell or of_own_key
+        return _only(
+            silence,
+            "source reason locator",
+            capture=self._capture(silence.capture, silence.source),
+            detail=_unless(secret or not plain, silence.detail),
+            raw={name: _unless(secret, text) for name, text in silence.raw.items()},
+        )
+
+    def _ending(self, ending: a.Ending | None, field: str, source: str | None) -> a.Ending | None:
+        if not ending:
+            return None
+        by_decision = ending.run and self._secrecy.view.run(ending.run).decisions
+        quotes = self._may_quote(field) or self._secrecy.is_named_by_requests(source)
+        secret = quotes or by_decision or ending.reason not in _PLAIN_ENDINGS
+        return _only(ending, "reason date run", detail=_unless(secret, ending.detail))
+
+    def _retirement(self, retired: a.Retirement | None) -> a.Retirement | None:
+        if not retired:
+            return None
+        return _only(retired, "successors", decision=self._decision(retired.decision))
+
+    def _decision(self, info: a.DecisionInfo) -> a.DecisionInfo:
+        return _only(
+            info,
+            "run run_id kind actor time reverted_by effective",
+            summary=self._summary(info),
+            reason=WITHHELD,
+            evidence=[a.TableInfo(WITHHELD, WITHHELD) for _ in info.evidence],
+        )
+
+    def _summary(self, info: a.DecisionInfo) -> str:
+        if info.kind in _PLAIN_DECISIONS:
+            return info.summary
+        view = self._secrecy.view
+        for decision in map(view.store.decision, view.run(info.run).decisions):
+            if isinstance(decision, CaptureDecision) and not self._secrecy.is_named_by_requests(decision.source):
+                return info.summary
+            if isinstance(decision, RecordDecision) and decision.source not in self._secrecy.keyed:
+                return info.summary
+            if isinstance(decision, CorrectDecision):
+                first, *others = decision.corrections
+                if others or not self._may_quote(first.field):  # several are only counted
+                    return info.summary
+                return f"corrected {replace(first, value=WITHHELD).describe()}"
+        return f"decided to {info.kind} {WITHHELD}"
+
+    def _status(self, status: r.SourceStatus) -> r.SourceStatus:
+        """A failed attempt's error may quote a cell, a request or a reply."""
+        kept = "name jurisdiction state last_publication expect last_attempt outcome actor"
+        return _only(status, kept, problems=[WITHHELD], next_step=_unless(True, status.next_step))
+
+
+def _mapped_columns(record: o.Excerpt, view: StoreView, claim: Claim) -> set[str]:
+    """The columns of a claim's record that a field or its key reads, and that are not personal."""
+    source = claim.source
+    assert source
+    definition, (t, _) = source.definition, claim.first_stated
+    if definition.traits.pages_read_apart:
+        quoted = claim.raw_text.values()
+        return {cell.column for cell in record.cells if cell.used and cell.text in quoted}
+    identifying = [slot for slot, names in enumerate(definition.attributes) if names in definition.match.identifying]
+    columns = {source.column_name(t, slot) for slot in (*definition.slots(*definition.fields), *identifying)}
+    personal = Privacy(view).columns(source)
+    return {column for column in columns if fold(column) not in personal}
+
+
+def _with_columns(excerpt: o.Excerpt, columns: set[str]) -> o.Excerpt:
+    """With only these cells, and none of its neighbours': a neighbour may be a row that was filtered out, or ragged."""
+    cells = []
+    for cell in excerpt.cells:
+        if cell.column in columns:
+            cells.append(cell)
+        else:
+            cells.append(o.ExcerptCell(cell.column, WITHHELD, used=False, key=False))
+    neighbours = [o.Neighbour(row.number, [WITHHELD] * len(cells)) for row in excerpt.neighbours]
+    return _only(excerpt, "reader number box", cells=cells, neighbours=neighbours)

@@ -1,0 +1,238 @@
+"""The project as a shared explorer has it. It answers the questions that are written here, and refuses any other."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from muniment.explain.describe import describe_purged
+from muniment.explain.search import address_field, search, token_in
+from muniment.explain.secrecy import WITHHELD, Secrecy, Secret, WithheldError
+from muniment.explain.shading import Shading, shape_field
+from muniment.explain.withholding import Withholding
+from muniment.model import answers as a
+from muniment.model import overviews as o
+from muniment.model import reports as r
+from muniment.model import tokens
+from muniment.model.tiles import Tileset, TileWhy
+from muniment.resolve.find import FoundClaim, claims_named, find_entity, gone_behind
+from muniment.resolve.view import find_run
+from muniment.support.errors import MunimentError, NotFoundError, PurgedError
+from muniment.tiles.runs import find_tile_run
+from muniment.web.tiles import TileServer
+from muniment.web.viewer import SKETCH, Viewer
+
+ASK_THE_KEEPER = "This explorer is shared. Ask whoever keeps the project."
+_WITHOUT_CELLS = (
+    "heavy",
+    "fields",
+    "fields_at",
+    "extents",
+    "runs_in_view",
+    "stale_coverage",
+    "tiles_list",
+    "tiles_log",
+    "tiles_of_run",
+)
+"""The members of `Viewer` that hold only names, counts and versions."""
+
+
+@contextmanager
+def _discreetly() -> Iterator[None]:
+    """An error from a reader or a rule may quote any cell. That something was not found quotes only the question."""
+    try:
+        yield
+    except PurgedError:
+        raise PurgedError("That rested on evidence that has since been purged.", ASK_THE_KEEPER) from None
+    except (NotFoundError, WithheldError):
+        raise
+    except MunimentError:
+        raise MunimentError("That could not be answered, and the cause is withheld.", ASK_THE_KEEPER) from None
+
+
+class SharedViewer:
+    """It stands in for a `Viewer` during one request. Its public methods are that class's, and take the same."""
+
+    shared = True
+
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
+        self._view = view = viewer._workspace.view()
+        self._secrecy = view.recent("secrecy", lambda: Secrecy(view))
+        self._withhold = Withholding(self._secrecy)
+        if self._secrecy.unshareable:
+            raise WithheldError(
+                f"Everything is withheld: the ids or dates of {min(self._secrecy.unshareable)} are personal cells.",
+                "They are on every page, so this project can be shared only with `muniment serve --show-everything`.",
+            )
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _WITHOUT_CELLS:
+            _refuse("That")
+        return getattr(self._viewer, name)
+
+    def search(self, text: str, *, limit: int | None = None) -> o.Hits:
+        if token := token_in(text):
+            answer = self.why(token)
+            return o.Hits(1, [o.Hit(answer.entity, None)], exact=True, token=answer.token)
+        if not self.withholds(address_field(self._view.fields) or ""):
+            return search(self._view, text, limit)
+        found = search(self._view, text, limit, by_address=False)
+        return o.Hits(found.count, [o.Hit(hit.entity, WITHHELD) for hit in found.hits], found.exact)
+
+    def show(self, entity: str, **when: str) -> a.Shown:
+        self._check(entity, None, when)
+        with _discreetly():
+            return self._withhold.shown(self._viewer.show(entity, **when))
+
+    def why(self, subject: str, field: str | None = None, **when: str) -> a.Why:
+        if field is not None:
+            self._check(subject, field, when)
+        else:
+            self._check(None, None, when)
+            try:
+                self._claim(subject)
+            except PurgedError:
+                return self._withhold.why(describe_purged(self._view, subject))
+        with _discreetly():
+            return self._withhold.why(self._viewer.why(subject, field, **when))
+
+    def history(self, entity: str, field: str | None = None, *, known_at: str | None = None) -> a.History:
+        self._check(entity, field, {"known_at": known_at})
+        with _discreetly():
+            return self._withhold.history(self._viewer.history(entity, field, known_at=known_at))
+
+    def conflicts(self, field: str | None, *, other_records: bool, limit: int, **when: str) -> a.Conflicts:
+        self._check(None, field, when)
+        with _discreetly():
+            found = self._viewer.conflicts(field, other_records=other_records, limit=limit, **when)
+            return self._withhold.conflicts(found)
+
+    def quarantine(self, source: str | None, field: str | None, *, limit: int) -> a.Quarantine:
+        self._check(None, field, {})
+        with _discreetly():
+            return self._withhold.quarantine(self._viewer.quarantine(source, field, limit=limit))
+
+    def diff_runs(self, before: str | None, after: str | None, *, limit: int) -> a.Diff:
+        for run in filter(None, (before, after)):
+            find_run(self._view.store, run)
+        with _discreetly():
+            return self._withhold.diff(self._viewer.diff_runs(before, after, limit=limit))
+
+    @_discreetly()
+    def health(self) -> o.Health:
+        return self._withhold.health(self._viewer.health())
+
+    def log(self, *, limit: int, known_at: str | None = None) -> r.Log:
+        self._check(None, None, {"known_at": known_at})
+        with _discreetly():
+            return self._withhold.log(self._viewer.log(limit=limit, known_at=known_at))
+
+    @_discreetly()
+    def replay(self, token: str) -> r.Replayed:
+        self._claim(token)
+        return self._withhold.replayed(self._viewer.replay(token))
+
+    @_discreetly()
+    def excerpts_of(self, claim: a.Why) -> o.Excerpts:
+        if not claim.capture or claim.token == WITHHELD:
+            return o.Excerpts(None, None)
+        found = self._claim(str(claim.token))
+        # What is left of the answer is enough to find its record and its row.
+        return self._withhold.excerpts(self._viewer.excerpts_of(claim), found.view, found.claim)
+
+    def withholds(self, field: str) -> bool:
+        return self._secrecy.of_field(field) is Secret.VALUE
+
+    def offers_file(self, claim: a.Why) -> bool:
+        if not claim.capture or claim.token == WITHHELD:
+            return False
+        return self._secrecy.is_public(str(claim.source), claim.capture.address)
+
+    @_discreetly()
+    def pdf_page(self, token: str) -> bytes:
+        if not self.offers_file(self.why(token)):
+            _refuse("The page")
+        return self._viewer.pdf_page(token)
+
+    @_discreetly()
+    def evidence(self, token: str, file: Path) -> r.Written:
+        if not self.offers_file(self.why(token)):
+            _refuse("The file")
+        return self._viewer.evidence(token, file)
+
+    def offers_bundle(self, answer: a.Why) -> bool:
+        """A bundle has all that a value rests on or competes with, so none of that may be withheld."""
+        fields = [answer.field, address_field(self._view.fields) or ""]
+        if answer.field in self._view.fields:
+            fields += self._view.closure(answer.field)
+        if not all(map(self._secrecy.is_plain, fields)) or answer.token == WITHHELD:
+            return False
+        if answer.decisions or answer.retired or answer.formerly or (answer.rule and answer.rule.reply):
+            return False
+        if answer.capture and self._secrecy.is_marked_public(str(answer.source)) and not self.offers_file(answer):
+            return False  # it would be enclosed whole
+        met = answer.match.claims if answer.match else []
+        return all(map(self.offers_bundle, [*answer.inputs, *answer.competing, *met]))
+
+    def bundle(self, subject: str, field: str | None, *, file: Path, **when: Any) -> r.Bundled:
+        if field or tokens.meant_as_token(subject):
+            answers = [self.why(subject, field or None, **when)]
+        else:
+            answers = list(self.show(subject, **when).fields.values())
+        if not all(map(self.offers_bundle, answers)):
+            _refuse("That bundle")
+        with _discreetly():
+            made = self._viewer.bundle(subject, field, file=file, **when)
+        if not all(self._secrecy.is_marked_public(enclosed.source) for enclosed in made.discloses):
+            _refuse("That bundle")
+        return made
+
+    def shading(self, field: str, by: o.ShadeBy) -> Shading:
+        if by == "value" and self.withholds(self._view.field(field).name):
+            _refuse(f"Each value of {field}")
+        self._check(None, field, {})
+        with _discreetly():
+            return self._viewer.shading(field, by)
+
+    def drawn(self) -> list[Tileset]:
+        return [one for one in self._viewer.drawn() if not self._draws_secrets(one)]
+
+    def tile_server(self, tileset: str) -> TileServer:
+        if tileset == SKETCH and self.withholds(shape_field(self._view)):
+            _refuse("The map")
+        if any(one.name == tileset and self._draws_secrets(one) for one in self._viewer.drawn()):
+            _refuse(f"The tileset {tileset}")
+        return self._viewer.tile_server(tileset)
+
+    def tiles_why(self, tileset: str, tile: tuple[int, int, int]) -> TileWhy:
+        return self._viewer.tiles_why(tileset, tile)  # with no pixel, it has no values
+
+    def _draws_secrets(self, tileset: Tileset) -> bool:
+        """By its last run, and by the archive's own word, since an older file may have been put in its place."""
+        drawn = find_tile_run(self._view.store, str(tileset.last.position)).made.drawn
+        assert drawn
+        layers = self._viewer.tile_server(tileset.name).describe("").get("vector_layers", [])
+        names = [drawn.drawing.geometry, *drawn.drawing.fields, *(name for one in layers for name in one["fields"])]
+        return not all(map(self._secrecy.is_plain, names))
+
+    def _claim(self, token: str) -> FoundClaim:
+        """A claim that has no secret. One that has is answered as if it did not exist, or a guess could be tested."""
+        found = next(claims_named(self._view, token), None)
+        if found and not self._secrecy.of_claim(found.view, found.claim):
+            return found
+        if gone_behind(self._view, tokens.parse(token)):
+            raise PurgedError("That token may rest on evidence that has been purged.")
+        raise NotFoundError("That token names no claim, or one that is withheld.", ASK_THE_KEEPER)
+
+    def _check(self, entity: str | None, field: str | None, when: dict[str, Any]) -> None:
+        """Raise what is wrong with the question itself, which `_discreetly` would withhold."""
+        view = self._viewer._workspace.view(when.get("as_of"), when.get("known_at"))
+        if field:
+            view.field(field)
+        if entity is not None:
+            find_entity(view.about(), entity, [])
+
+
+def _refuse(what: str) -> NoReturn:
+    raise WithheldError(f"{what} is withheld.", ASK_THE_KEEPER)
