@@ -39,7 +39,7 @@ address = "SITUS"
 zone = "ZONE"
 district = { from = "ZONE", lookup = { table = "districts.csv", match = "code", take = "name" } }
 note = "OWNER"
-shape = "WKT"
+shape = { from = "WKT", crs = "EPSG:4326" }
 owner = "OWNER"
 income = "INCOME"
 
@@ -65,7 +65,7 @@ pattern = 'Lot (?P<lot>\\d) is (?P<zone>\\w+)'
 key = "lot"
 fields = { zone = "zone" }
 """
-SECRETS = "owner old unmapped income buyer lookup holder reason corrected filed ragged request page worker".split()
+SECRETS = "owner old unmapped income buyer lookup holder reason corrected filed ragged request page worker"
 TILE = "14/4885/5963"
 
 
@@ -99,7 +99,7 @@ def marked(tmp_path_factory):
         source = run.source("site", jurisdiction="j", fields={"zone": "ZONE"})
         raw = {"ID": "1", "ZONE": "R4", "NAME": "zzworker"}
         page = source.capture(json.dumps([raw]).encode(), url="https://site.example/zzpage?name=zzrequest")
-        page.record("1", raw, record=1).stamp("zone", "R4")
+        page.record("1", raw, feature=1).stamp("zone", "R4")
     town.tiles_build("named", "named.pmtiles", fields=["owner"], zoom="14-14")
     town.tiles_build("plain", "plain.pmtiles", fields=["zone"], zoom="14-14")
     return town
@@ -153,7 +153,7 @@ def test_no_route_gives_a_secret_or_a_token_that_would_test_a_guess_at_one(marke
         assert any(route.path_regex.match(one.partition("?")[0]) for one in links), f"nothing asks for {route.path}"
     secret_fields = ("owner", "income", "shouted", "is_trust", "share")
     tokens = [marked.why("1", field).token for field in secret_fields] + [marked.why("1", "note", known_at=1).token]
-    markers = [*(f"zz{name}" for name in SECRETS), "7654321", *tokens]
+    markers = [*(f"zz{name}" for name in SECRETS.split()), "7654321", *tokens]
 
     for one, text in all_that_is_said(TestClient(explorer(marked)), links).items():
         assert not [marker for marker in markers if marker in text], one

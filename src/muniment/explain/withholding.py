@@ -16,7 +16,7 @@ from muniment.model import reports as r
 from muniment.model.decisions.base import RecordDecision
 from muniment.model.decisions.captures import CaptureDecision
 from muniment.model.decisions.corrections import CorrectDecision
-from muniment.model.names import fold
+from muniment.model.names import find_column, fold
 from muniment.model.rules import MATCHED
 from muniment.resolve.claims import Claim
 from muniment.resolve.privacy import Privacy
@@ -350,8 +350,11 @@ def _mapped_columns(record: o.Excerpt, view: StoreView, claim: Claim) -> set[str
     if definition.traits.pages_read_apart:
         quoted = claim.raw_text.values()
         return {cell.column for cell in record.cells if cell.used and cell.text in quoted}
-    identifying = [slot for slot, names in enumerate(definition.attributes) if names in definition.match.identifying]
-    columns = {source.column_name(t, slot) for slot in (*definition.slots(*definition.fields), *identifying)}
+    columns = {source.column_name(t, slot) for slot in definition.slots(*definition.fields)}
+    header = [cell.column for cell in record.cells]
+    for attribute in definition.match.identifying:
+        if (index := find_column(attribute, header)) is not None:
+            columns.add(header[index])
     personal = Privacy(view).columns(source)
     return {column for column in columns if fold(column) not in personal}
 
