@@ -26,6 +26,7 @@ owner = { type = "text", personal = true }
 income = { type = "integer", unit = "USD", personal = true }
 shouted = { type = "text", derive = "upper(owner)", across = true }
 is_trust = { type = "boolean", derive = "owner LIKE '%TRUST'" }
+doubled = { type = "integer", derive = "income * 2" }
 share = "integer"
 
 [sources.roll]
@@ -100,8 +101,8 @@ def marked(tmp_path_factory):
         raw = {"ID": "1", "ZONE": "R4", "NAME": "zzworker"}
         page = source.capture(json.dumps([raw]).encode(), url="https://site.example/zzpage?name=zzrequest")
         page.record("1", raw, feature=1).stamp("zone", "R4")
-    town.tiles_build("named", "named.pmtiles", fields=["owner"], zoom="14-14")
-    town.tiles_build("plain", "plain.pmtiles", fields=["zone"], zoom="14-14")
+    town.tiles_build("named", town.folder / "named.pmtiles", fields=["owner"], zoom="14-14")
+    town.tiles_build("plain", town.folder / "plain.pmtiles", fields=["zone"], zoom="14-14")
     return town
 
 
@@ -153,7 +154,7 @@ def test_no_route_gives_a_secret_or_a_token_that_would_test_a_guess_at_one(marke
         assert any(route.path_regex.match(one.partition("?")[0]) for one in links), f"nothing asks for {route.path}"
     secret_fields = ("owner", "income", "shouted", "is_trust", "share")
     tokens = [marked.why("1", field).token for field in secret_fields] + [marked.why("1", "note", known_at=1).token]
-    markers = [*(f"zz{name}" for name in SECRETS.split()), "7654321", *tokens]
+    markers = [*(f"zz{name}" for name in SECRETS.split()), "7654321", "15308642", *tokens]
 
     for one, text in all_that_is_said(TestClient(explorer(marked)), links).items():
         assert not [marker for marker in markers if marker in text], one

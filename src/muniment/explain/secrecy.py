@@ -168,10 +168,10 @@ class Secrecy:
 
 
 def _made_by(rule: RuleDefinition) -> Secret:
-    """For a rule that reads a personal cell. A text, a place or a plain copy could repeat it; a yes or no could not."""
-    if rule.type in ("text", "geometry") or rule.kind in ("from", "stamp"):
-        return Secret.VALUE
-    return Secret.EVIDENCE
+    """For a rule on a personal cell. A text may repeat it and a sum be undone, but a yes or no about it cannot."""
+    if rule.type == "boolean" and rule.kind not in ("from", "stamp"):
+        return Secret.EVIDENCE
+    return Secret.VALUE
 
 
 def _raise_to(secrets: dict[str, Secret], field: str, secret: Secret) -> None:

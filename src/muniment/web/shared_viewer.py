@@ -166,7 +166,9 @@ class SharedViewer:
         fields = [answer.field, address_field(self._view.fields) or ""]
         if answer.field in self._view.fields:
             fields += self._view.closure(answer.field)
-        if not all(map(self._secrecy.is_plain, fields)) or answer.token == WITHHELD:
+        if not all(map(self._secrecy.is_plain, fields)):
+            return False
+        if WITHHELD in (answer.token, answer.link, answer.capture and answer.capture.name):
             return False
         if answer.decisions or answer.retired or answer.formerly or (answer.rule and answer.rule.reply):
             return False
