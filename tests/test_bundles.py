@@ -63,19 +63,21 @@ def reseal(folder):
     """As the key's own holder could."""
     signer = home.signer()
     key = Key((folder / "data/checkpoint.txt").read_text().split("\n")[0], signer.public)
-    (folder / "seal.txt").write_text(sign_note(f"muniment bundle 1\n{key}\n{mend_manifests(folder)}", key, signer.sign))
+    (folder / "seal.txt").write_text(sign_note(f"muniment bundle 2\n{key}\n{mend_manifests(folder)}", key, signer.sign))
 
 
 def test_a_lot_in_new_york_is_proven_with_nothing_installed(shared, tmp_path):
     town = Town(shutil.copytree(shared / "data/nyc", tmp_path / "nyc"))
     town.build()
-    result, folder, said = both_pass(town, "1000970006")
+    result, folder, said = both_pass(town, "1000970006", "--whole-files")
     assert f"Signed by {town.key_show().key}" in said and "cannot read workbook files" in said
     assert {one["file"]: one["other_records"] > 100 for one in result["discloses"]}["pluto_15v1.csv"]
     assert (folder / "data/evidence/corrections/2020-03-01/corrections.csv").read_bytes() == (
         town.folder / "corrections.csv"
     ).read_bytes()
     assert '<td class="used">1819</td>' in (folder / "report.html").read_text()
+    assert town.json("replay", town.folder / "b.zip")["reproduced"] == result["claims"]
+    both_pass(town, "1000970006")
     assert town.json("replay", town.folder / "b.zip")["reproduced"] == result["claims"]
     bagit.Bag(str(folder)).validate()
 
@@ -113,15 +115,15 @@ def test_every_file_altered_in_turn_is_named_even_with_the_manifests_mended(exam
         ("report.html", ">1874<", ">1875<", "which is not what was proven"),
         ("report.html", 'data-fact="alder', 'data-note="alder', "it leaves out alder-creek/01-014 year_built value"),
         ("data/claims.jsonl", '"value":"1874"', '"value":"1875"', "its rule gives another number"),
-        ("data/claims.jsonl", '"1874"', '"1875"', 'the published file does not say "1875" there'),
+        ("data/claims.jsonl", '"1874"', '"1875"', 'the sealed record does not say "1875" there'),
         ("data/claims.jsonl", "01-014", "01-011", "its record has another key"),
-        ("data/evidence/survey/2024-06-30/survey.csv", "1874", "1875", "its published file is not here"),
+        ("data/evidence/survey/2024-06-30/survey.csv", "1874", "1875", "survey.csv does not have the hash"),
         ("data/ledger/run-1.json", '"build"', '"built"', "run 1 is not in the ledger"),
         ("data/checkpoint.txt", "\n2\n", "\n3\n", "the proof of run 1 is of something else"),
     ],
 )
 def test_not_even_the_keys_holder_can_seal_a_falsehood(example, name, old, new, problem):
-    _, folder = unpacked(example, "01-014", "year_built")
+    _, folder = unpacked(example, "01-014", "year_built", "--whole-files")
     text = (folder / name).read_text()
     assert old in text
     (folder / name).write_text(text.replace(old, new))
@@ -163,14 +165,14 @@ def test_a_whole_delivery(example):
 
 
 @pytest.mark.parametrize("kind", ["arcgis", "socrata"])
-def test_only_the_pages_that_are_needed_are_disclosed(town, server, kind):
+def test_whole_files_of_a_service_are_only_the_pages_that_are_needed(town, server, kind):
     rows = [{"id": str(n), "zone": f"ZONE-{n}"} for n in range(6)]
     path = "/FeatureServer/0" if kind == "arcgis" else "/resource/abcd-1234.json"
     server.routes.update({path: Layer(rows, cap=2)} if kind == "arcgis" else {"abcd-1234": Dataset(rows)})
     town.roll("", settings='page_size = 2\nrequests_per_second = 1000\nlicence = "CC0"')
     town.edit('path = "roll.csv"', f'{kind} = "{server.url}{path}"')
     town.build()
-    result, folder, said = both_pass(town, "3", "zone")
+    result, folder, said = both_pass(town, "3", "zone", "--whole-files")
     everything = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
     assert [n for n in range(6) if b"ZONE-%d" % n in everything] == [2, 3] and "Cells read again: 1" in said
     assert [(one["other_records"], one["licence"]) for one in result["discloses"]] == [(1, "CC0")]
@@ -182,7 +184,7 @@ def test_a_row_is_proven_without_the_pages_that_hold_its_twins(town, server):
     town.edit('path = "roll.csv"', f'socrata = "{server.url}/resource/abcd-1234.json"')
     town.build()
     last = max(town.column("zone"))
-    assert last.endswith("-3") and "Cells read again: 1" in both_pass(town, last, "zone")[2]
+    assert last.endswith("-3") and "Cells read again: 1" in both_pass(town, last, "zone", "--whole-files")[2]
 
 
 def test_python_from_a_bundle_runs_only_when_it_is_trusted(town, monkeypatch):
@@ -203,7 +205,7 @@ def test_published_text_stays_text_and_names_stay_inside_the_bag(town):
     with zipfile.ZipFile(town.folder / "a%b.zip", "w") as archive:
         archive.write(town.folder / "in.jsonl", "é/con.jsonl")
     town.roll((town.folder / "a%b.zip").read_bytes(), mapping='zone = "o.z"', name="a%b.zip").build()
-    _, folder, said = both_pass(town, "1")
+    _, folder, said = both_pass(town, "1", "--whole-files")
     assert "<script" not in (folder / "report.html").read_text() and "Cells read again: 1" in said
 
 
@@ -232,7 +234,7 @@ def test_a_match_by_place_and_a_passage_of_a_pdf(town):
         [sources]
         lots = { path = "lots.csv", jurisdiction = "j", key = "id", fields.shape = { from = "shape", crs = "EPSG:4326" } }
         zones = { path = "zones.csv", jurisdiction = "j", place = { from = "shape", crs = "EPSG:4326" }, fields.zone = "code" }
-        law = { path = "law.pdf", jurisdiction = "j", key = "lot", pattern = 'Lot (?P<lot>\\d) is zoned (?P<zone>\\w+)', fields.zone = "zone" }
+        law = { path = "law.pdf", jurisdiction = "j", key = "lot", public = true, pattern = 'Lot (?P<lot>\\d) is zoned (?P<zone>\\w+)', fields.zone = "zone" }
         """,
     )
     town.build()
@@ -289,10 +291,12 @@ def test_a_purged_input_and_a_false_quote_are_told(example):
     example.withdraw("listings", reason="ended")
     example.purge("listings", reason="ended", confirm=True)
     assert "whose evidence was destroyed" in passes(example, "01-014", "note")
-    example.bundle("01-015", "note", file=(path := example.folder / "false.zip"))
-    assert b"does not bear that out" in zipfile.ZipFile(path).read("report.html")
+    runs = len(example.log().runs)
+    said = example.cli("bundle", "01-015", "note", "-o", example.folder / "false.zip", status=1).stderr
+    assert 'The worker quoted N as "c"' in said and "withdraw worker#1" in said
+    assert not (example.folder / "false.zip").exists() and len(example.log().runs) == runs
 
 
 def test_a_bundle_names_the_unmapped_columns_that_it_discloses(town):
     town.roll("id,zone,OWNER\n1,R1,Ann\n").build()
-    assert "unmapped columns: OWNER" in town.cli("bundle", "1", "-o", town.folder / "one.zip").stdout
+    assert "unmapped columns: OWNER" in town.cli("bundle", "1", "--whole-files", "--plan").stdout

@@ -115,6 +115,7 @@ def links_to_everything(town):
     found += ["/runs/3", "/api", "/api/health", "/api/conflicts", "/api/quarantine", "/api/log", "/api/diff?before=2"]
     found += ["/api/tiles", "/api/search?q=1", "/map?field=owner", "/map/runs?tileset=named", "/e/j/1?known_at=1"]
     found += ["/api/legend?field=owner", "/api/legend?field=shouted", "/api/bundle?subject=1"]
+    found += ["/bundle?subject=1", "/bundle?subject=2&field=owner"]
     found += ["/api/tiles/named/runs?zoom=14&west=-73&south=43&east=-72&north=44", f"/api/tiles/named/{TILE}/why"]
     found += [f"/api/tiles/named/{TILE}", f"/api/tiles/plain/{TILE}/shades?field=owner&by=value"]
     found += [f"/v/{field}/j/1" for field in ("zone", "district", "owner", "note", "is_trust", "share")]
@@ -175,7 +176,7 @@ def test_what_is_not_secret_is_shown_and_what_is_says_withheld(marked):
     assert [cell["text"] for cell in record["cells"]][:6] == ["1", "1 Mill St", "R1", *["(withheld)"] * 3]
     page = client.get("/v/owner/j/1").text
     assert "<h1>(withheld)</h1>" in page
-    assert not re.search(r"/t/|/api/evidence|/api/bundle|>agrees<", page)
+    assert not re.search(r"/t/|/api/evidence|/bundle|>agrees<", page)
     assert "Reproduced" in client.get("/v/zone/j/1?replay=1").text
     assert b"R1" in client.get(f"/api/tiles/plain/{TILE}").content
     assert "Did you mean" in client.get("/v/zome/j/1").text

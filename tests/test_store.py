@@ -200,7 +200,7 @@ def test_a_store_is_copied_in_either_direction_a_little_at_a_time(example, place
     assert example.json("store", "copy", place.url)["verified"]["ok"]
     example.correct("01-014", "zoning", "R2", reason="deed")
     again = example.json("store", "copy", place.url)
-    assert (again["runs"], again["blobs"]) == (1, 2)
+    assert (again["runs"], again["blobs"]) == (1, 4)
     copy = Town(tmp_path, store=place.url)
     copy.hold("survey", reason="case 7")
     assert "Copy the other way" in example.cli("store", "copy", place.url, status=2).stderr

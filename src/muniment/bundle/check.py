@@ -71,6 +71,9 @@ def check_bundle(
             except (MunimentError, msgspec.MsgspecError, LookupError, ValueError) as error:
                 findings.failures.append(Problem("its claims", f"They cannot be made again: {error}"))
         findings.unchecked += [Problem(what, f"Could not check {doubt}.") for what, doubt in script.doubts]
+        for address in script.unread & script.unlisted & script.given.keys():
+            problem = "Its hash is right, but it is one of several files, and its cells were not compared."
+            findings.unchecked.append(Problem(str(script.given[address]), problem))
         return Checked(script, status, findings)
 
 

@@ -177,9 +177,12 @@ def _records(needs: SourceNeeds, t: int, opening: Opening) -> Iterator[Enclosure
     source = needs.source
     capture, personal = source.capture_of(t), Privacy(needs.view).columns(source)
     names = {found: source.column_name(t, slot) for slot, found in enumerate(source.tables[t].found)}
-    names[KEY] = "its key"
+    match = source.definition.match
+    ids = [name for term in (match.key, match.entity) if term for names in term.attributes for name in names]
     for group, disclosed in sorted(opening.positions.items()):
-        columns = [names.get(column, column) for column in opening.groups[group] if column != ENTITY]
+        columns = [names[column] for column in opening.groups[group] if column not in (KEY, ENTITY)]
+        if KEY in opening.groups[group]:
+            columns = list(dict.fromkeys([*(ids or ["(key)"]), *columns]))
         positions = sorted(disclosed)
         yield Enclosure(
             "record",

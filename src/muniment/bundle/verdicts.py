@@ -20,8 +20,8 @@ def verify_bundle(
     if script.signer:
         signers.append(SignerInfo(script.signer, len(script.runs), known=bool(keys) and not status, retired=None))
     not_proven = list(NEVER_SHOWN)
-    for name in script.absent:
-        not_proven.append(f"that {name} has the records that were sealed: if you have it, pass it with --with")
+    if script.absent:
+        not_proven.append(script.about_absent())
     if not keys:
         not_proven.append("whose key that is: ask its holder for it, and pass it with --key")
     if findings.declared or findings.attested:
@@ -42,8 +42,8 @@ def verify_bundle(
 def replay_bundle(file: StrPath, *, keys: Sequence[str], trust: bool, published: Sequence[StrPath]) -> Replayed:
     """Check the bundle, and count its claims by how each came out."""
     script, _, findings = _checked(file, keys, trust, published, ())
-    for name in script.absent:
-        findings.note(f"{name} is not enclosed, so its rules were run on the sealed records.")
+    if script.absent:
+        findings.note(f"Rules were run on sealed records, without the files: {', '.join(script.absent)}.")
     return findings.report()
 
 

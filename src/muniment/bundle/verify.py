@@ -739,6 +739,8 @@ class Bundle:
         """The names of the published files that are neither enclosed nor given."""
         self.unread: set[str] = set()
         """The addresses of the files that are here, and that this script cannot read."""
+        self.unlisted: set[str] = set()
+        """Those of the files that can be read only as part of a capture whose list is not here."""
         self.runs: dict[int, Json] = {}
         self.rules: set[tuple[str, str]] = set()
         """The name and the version of each rule that those runs list."""
@@ -1062,6 +1064,8 @@ class Bundle:
         elif capture.get("listed"):
             self.could_not_check(f"that the files or pages named are among those that {capture['name']} consists of")
             addresses.add(file)
+            if "stamps" not in capture:
+                self.unlisted.add(file)
         require(file in addresses, "its file is not the one that was collected")
         self.named.update(addresses if file == capture["address"] else [file])
         return file
@@ -1116,10 +1120,12 @@ class Bundle:
             needed = [one["address"] for one in self.parsed(origin.file)]
         if all(address in self.files for address in needed):
             return True
-        name = f"the page of {origin.name}" if "stamps" in origin.capture else origin.capture["name"]
+        name = f"the pages of {origin.name}" if "stamps" in origin.capture else origin.capture["name"]
         self.absent[name] = None
-        self.could_not_check(f"that {name} has the records that were sealed: if you have it, pass it with --with")
         return False
+
+    def about_absent(self) -> str:
+        return f"that these files have the records that were sealed (pass any with --with): {', '.join(self.absent)}"
 
     def cannot_read(self, origin: Origin, what: str, why: UnreadError) -> None:
         self.could_not_check(f"{what}: this script cannot read {why}")
@@ -1307,6 +1313,8 @@ def summarize(bundle: Bundle, status: int, pinned: bool) -> None:
     else:
         say("Anyone can make a key. Ask its holder for theirs, and pass it with --key.")
     unchecked = [*(doubt for _, doubt in bundle.doubts), *bundle.unchecked]
+    if bundle.absent:
+        unchecked.append(bundle.about_absent())
     for title, items in (("Could not check:", unchecked), ("No check can show:", NEVER_SHOWN)):
         if items:
             say()

@@ -253,5 +253,5 @@ def enclosure(item: Enclosure) -> str:
     places = ", ".join(item.places)
     if item.count > len(item.places):
         places = counted(item.count, item.kind)
-    cells = "the personal cell" if item.personal else "the cells"
-    return f"From {name}, {places}: {cells} {', '.join(item.columns)}"
+    line = f"From {name}, {places}: {', '.join(item.columns)}"
+    return f"{line} (personal)" if item.personal else line

@@ -50,8 +50,8 @@ class Privacy:
         return not self.slots(claim.source).isdisjoint(claim.source.definition.slots(claim.field))
 
     def is_public(self, source: Source) -> bool:
-        """Whether a source's files may be handed out whole."""
-        return self.definition_today(source).public
+        """Whether a source's files may be handed out whole. A personal field outweighs `public`."""
+        return self.definition_today(source).public and not self.columns(source)
 
     def definition_today(self, source: Source) -> SourceDefinition:
         """A source's latest definition."""

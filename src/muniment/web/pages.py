@@ -63,7 +63,7 @@ def entity(project: Viewing, entity: str, when: When) -> Response:
         outline=drawn,
         address=address and address.value != WITHHELD and address.value,
         shared=project.shared,
-        has_bundle=all(map(project.offers_bundle, shown.fields.values())),
+        has_bundle=any(map(project.offers_bundle, shown.fields.values())),
     )
 
 
@@ -83,6 +83,14 @@ def token(project: Viewing, token: str, when: When, replay: bool = False) -> Res
     if answer.reason == "purged":
         return render("purged", 410, answer=answer)
     return _value(project, answer, when, replay, subject={"subject": answer.token})
+
+
+@router.get("/bundle")
+def bundle(project: Viewing, subject: str, when: When, field: str | None = None) -> Response:
+    """What a bundle would hold, before it is downloaded."""
+    with project.heavy:
+        plan = project.bundle(subject, field, plan=True, as_of=when.get("as_of"), known_at=when.get("known_at"))
+    return render("bundle", plan=plan, subject=subject, field=field, when=when, shared=project.shared)
 
 
 def _value(project: Viewer, answer: Why, when: When, replay: bool, subject: dict[str, str | None]) -> Response:

@@ -35,6 +35,8 @@ _WITHOUT_CELLS = (
     "tiles_of_run",
 )
 """The members of `Viewer` that hold only names, counts and versions."""
+_TYPED = ("decision", "correction", "document", "reply", "code")
+"""The things in a bundle that may name anyone, whatever field they are about."""
 
 
 @contextmanager
@@ -163,7 +165,7 @@ class SharedViewer:
 
     def offers_bundle(self, answer: a.Why) -> bool:
         """A bundle has all that a value rests on or competes with, so none of that may be withheld."""
-        fields = [answer.field, address_field(self._view.fields) or ""]
+        fields = [answer.field]
         if answer.field in self._view.fields:
             fields += self._view.closure(answer.field)
         if not all(map(self._secrecy.is_plain, fields)):
@@ -177,18 +179,25 @@ class SharedViewer:
         met = answer.match.claims if answer.match else []
         return all(map(self.offers_bundle, [*answer.inputs, *answer.competing, *met]))
 
-    def bundle(self, subject: str, field: str | None, *, file: Path, **when: Any) -> r.Bundled:
+    def bundle(
+        self, subject: str, field: str | None, *, file: Path | None = None, plan: bool = False, **when: Any
+    ) -> r.Bundled:
+        """An entity's bundle leaves out the values that are not offered."""
+        fields = []
         if field or tokens.meant_as_token(subject):
-            answers = [self.why(subject, field or None, **when)]
+            is_offered = self.offers_bundle(self.why(subject, field or None, **when))
         else:
-            answers = list(self.show(subject, **when).fields.values())
-        if not all(map(self.offers_bundle, answers)):
+            fields = [name for name, answer in self.show(subject, **when).fields.items() if self.offers_bundle(answer)]
+            is_offered = bool(fields)
+        if not is_offered:
             _refuse("That bundle")
         with _discreetly():
-            made = self._viewer.bundle(subject, field, file=file, **when)
-        if not all(self._secrecy.is_marked_public(enclosed.source) for enclosed in made.discloses):
-            _refuse("That bundle")
-        return made
+            planned = self._viewer.bundle(subject, field or fields, plan=True, **when)
+            if any(item.personal or item.kind in _TYPED for item in planned.contents):
+                _refuse("That bundle")
+            if plan:
+                return planned
+            return self._viewer.bundle(subject, field or fields, file=file, **when)
 
     def shading(self, field: str, by: o.ShadeBy) -> Shading:
         if by == "value" and self.withholds(self._view.field(field).name):

@@ -18,6 +18,7 @@ SHARED_ROUTES = frozenset(
         "/e/{entity:text}",
         "/v/{field}/{entity:text}",
         "/t/{token}",
+        "/bundle",
         "/health",
         "/health/conflicts",
         "/health/quarantine",
