@@ -83,7 +83,7 @@ PAGES = {
 
 
 @pytest.mark.parametrize("kind", PAGES)
-def test_a_false_quotation_fails_as_it_does_in_replay(town, kind):
+def test_a_false_quotation_fails_as_it_does_in_replay(town, kind, monkeypatch):
     data, place = PAGES[kind]
     town.roll("id,zone\n1,R1\n").build()
     with town.run() as run:
@@ -94,9 +94,12 @@ def test_a_false_quotation_fails_as_it_does_in_replay(town, kind):
             .stamp(name, "x")
             for name, n in (("fair", 1.5), ("unfair", 7))
         )
-    honest = checked(town, true)
+    honest = checked(town, true, "--whole-files")
     assert (honest.problems, honest.counts["cells"]) == ([], 1)
-    [(token, problem)] = checked(town, false).problems
+    assert "would not verify" in town.cli("bundle", false, "-o", town.folder / "b.zip", status=1).stderr
+    for refusal in ("_refuse_false_quotations", "_refuse_failing"):  # as a dishonest keeper could
+        monkeypatch.setattr(f"muniment.bundle.bundling.{refusal}", lambda *_: None)
+    [(token, problem)] = checked(town, false, "--whole-files").problems
     assert token == false and problem.startswith('the worker quoted N as "7", and its page has "1.5')
     town.cli("replay", false, status=1)
 

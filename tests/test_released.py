@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from bundles import both_pass, reseal
 from conftest import Town
 
 RELEASED = Path(__file__).with_name("released")
@@ -70,3 +71,36 @@ def test_the_first_build_mends_false_rows_and_says_who_got_them(with_false_rows)
     assert [(one.recipient, one.repaired) for one in town.deliveries().deliveries] == [(None, 7), ("A lender", 7)]
     [only] = town.export(town.folder / "after.csv").warnings
     assert town.build().run is None and "a key that the store does not know" in only
+
+
+def test_a_bundle_that_was_handed_out_still_verifies_and_its_falsehoods_do_not(tmp_path):
+    town = Town(tmp_path)
+    assert town.verify_bundle(RELEASED / "bundle-1.zip").ok
+    replayed = town.replay_bundle(RELEASED / "bundle-1.zip")
+    assert replayed.ok and replayed.reproduced > 10 and replayed.attested == 1
+    shutil.unpack_archive(RELEASED / "bundle-1.zip", folder := tmp_path / "bag")
+    claims = folder / "data/claims.jsonl"
+    claims.write_text(claims.read_text().replace('"1874"', '"1875"'))
+    reseal(folder, "muniment bundle 1")
+    assert 'does not say "1875"' in town.verify_bundle(folder).problems[0].problem
+
+
+def test_a_capture_of_format_1_is_sealed_when_first_needed_and_purged_with_its_seal(with_false_rows):
+    town = with_false_rows
+    runs = len(town.log().runs)
+    assert {item.sealed for item in town.bundle("1", plan=True).contents} == {None}
+    assert len(town.log().runs) == runs
+    first, folder, _ = both_pass(town, "1")
+    _, sealing = town.log(limit=2).runs
+    assert sealing.kind == "seal" and first["contents"][0]["sealed"] == sealing.time
+    assert f'sealed">{sealing.time[:10]}<' in (folder / "report.html").read_text()
+    assert both_pass(town, "1")[0]["contents"] == first["contents"]
+    assert [run.kind for run in town.log(limit=3).runs] == ["bundle", "bundle", "seal"]
+
+    source = first["contents"][0]["source"]
+    town.withdraw(source, reason="ended")
+    town.purge(source, reason="ended", confirm=True)
+    assert f'"source":"{source}"'.encode() not in b"".join(
+        data for data in town.unpacked().values() if b'"groups"' in data
+    )
+    assert not town.verify().problems
