@@ -16,13 +16,18 @@ from pathlib import Path
 import roll
 from timing import Timer, apart
 
+from muniment.resolve.view import StoreView
+from muniment.store import Store, objects_at
+
 FLOOR = "import duckdb, sys; duckdb.connect().read_csv(sys.argv[1]).write_parquet(sys.argv[2])"
 RATIOS = [
     ("first build", "floor"),
     ("first build, dirty", "floor, dirty"),
+    ("first build, one personal field", "floor"),
     ("build with nothing to do", "floor"),
     ("why, by entity", "floor"),
     ("why, by token", "floor"),
+    ("bundle of one value", "floor"),
     ("repair of one lookup rule", "first build"),
     ("refresh, 1% changed", "first build"),
     ("refresh, 1% changed and shuffled", "first build"),
@@ -55,6 +60,13 @@ def size(folder, pattern="*"):
     return sum(path.stat().st_size for path in (folder / ".muniment").rglob(pattern) if path.is_file())
 
 
+def seals_size(folder):
+    store = Store(objects_at(folder / ".muniment"))
+    seals = StoreView.at(store).source("roll").seals
+    keys = [store.blobs.stored_as(address) for seal in seals for address in seal.blobs]
+    return sum((folder / ".muniment" / key).stat().st_size for key in keys)
+
+
 def one_round(timer, work, files, rows):
     muniment = timer.muniment
 
@@ -67,6 +79,11 @@ def one_round(timer, work, files, rows):
         timer("floor" + suffix, sys.executable, "-c", FLOOR, file, work / "floor.parquet")
         assert muniment("first build" + suffix, folder, "build")["sources"]["roll"]["records"] == rows
         sizes[f"store{suffix}"] = size(folder) / file.stat().st_size
+    roll.project(marked := work / "marked", files["clean"], personal=True)
+    assert muniment("first build, one personal field", marked, "build")["sources"]["roll"]["records"] == rows
+    sizes["seals, with one personal field"] = seals_size(marked) / files["clean"].stat().st_size
+    bundled = muniment("bundle of one value", marked, "bundle", f"{rows // 2 * 7 + 1000:010d}", "district", "-o", work / "b.zip")
+    sizes["that bundle"] = bundled["size"] / files["clean"].stat().st_size
     assert muniment("build with nothing to do", clean, "build")["run"] is None
     token = muniment("why, by entity", clean, "why", f"{rows // 2 * 7 + 1000:010d}", "district")["token"]
     assert muniment("why, by token", clean, "why", token)["token"] == token
@@ -151,7 +168,7 @@ def main():
     timer.table([(name, "first build") for name in RIVALS if options.rivals])
     print("\n| Size | Share of the CSV |\n|---|--:|")
     for name, share in sizes.items():
-        print(f"| {name} | {share:.1%} |")
+        print(f"| {name} | {share:.2%} ({share * megabytes * 1000:,.0f} KB) |")
 
 
 if __name__ == "__main__":

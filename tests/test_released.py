@@ -8,6 +8,8 @@ import pytest
 from bundles import both_pass, reseal
 from conftest import Town
 
+from muniment.store import Store, objects_at
+
 RELEASED = Path(__file__).with_name("released")
 
 
@@ -97,10 +99,12 @@ def test_a_capture_of_format_1_is_sealed_when_first_needed_and_purged_with_its_s
     assert both_pass(town, "1")[0]["contents"] == first["contents"]
     assert [run.kind for run in town.log(limit=3).runs] == ["bundle", "bundle", "seal"]
 
+    store = Store(objects_at(town.folder / ".muniment"))
+    seals = store.blobs.get_json(store.ledger.entry(sealing.position).run.subject, dict)["seals"]
+    secrets = {seal["secrets"].removeprefix("sha256:") for seal in seals}
+    assert secrets <= {path.name.removesuffix(".zst") for path in town.files()}
     source = first["contents"][0]["source"]
     town.withdraw(source, reason="ended")
     town.purge(source, reason="ended", confirm=True)
-    assert f'"source":"{source}"'.encode() not in b"".join(
-        data for data in town.unpacked().values() if b'"groups"' in data
-    )
+    assert secrets and not secrets & {path.name.removesuffix(".zst") for path in town.files()}
     assert not town.verify().problems
