@@ -160,7 +160,7 @@ def test_an_incremental_build_decodes_as_a_full_one(town, seed, ending):
     shapes = {str(id): somewhere() for id in range(40)}
     zones, path = dict.fromkeys(map(str, range(50)), "R1"), town.folder / f"lots{ending}"
     lots(town, shapes, zones)
-    town.tiles_build("lots", path, zoom="9-16")
+    town.tiles_build("lots", path, fields=["zone"], zoom="9-16")
     for step in range(3):
         moved, gone, rezoned = rng.sample(sorted(shapes), 3)
         shapes |= {moved: somewhere(), str(40 + step): somewhere()}
@@ -169,7 +169,7 @@ def test_an_incremental_build_decodes_as_a_full_one(town, seed, ending):
         lots(town, shapes, zones)
         before, stale = tiles_of(path), set(town.tiles_stale("lots").tiles)
         built = town.tiles_build("lots")
-        town.tiles_build(f"whole{step}", whole := town.folder / f"{step}{ending}", zoom="9-16")
+        town.tiles_build(f"whole{step}", whole := town.folder / f"{step}{ending}", fields=["zone"], zoom="9-16")
         after = tiles_of(path)
         assert {t: decoded(data)[0] for t, data in after.items()} == {
             t: decoded(d)[0] for t, d in tiles_of(whole).items()
@@ -216,10 +216,10 @@ def test_correcting_one_lot_makes_only_its_tiles_stale_and_a_pixel_leads_to_the_
 def test_a_buffer_reaches_across_the_antimeridian_and_an_archive_can_be_emptied(town):
     shapes = {"a": shapely.box(179.9985, 10, 179.9995, 10.001), "b": shapely.box(-179.9995, 10, -179.9985, 10.001)}
     lots(town, shapes, {"a": "R1", "b": "R1"})
-    town.tiles_build("lots", zoom="3-12")
+    town.tiles_build("lots", fields=["zone"], zoom="3-12")
     town.correct("a", "zone", "R2", reason="rezoned")
     town.tiles_build("lots")
-    town.tiles_build("whole", zoom="3-12")
+    town.tiles_build("whole", fields=["zone"], zoom="3-12")
     paths = town.folder / "lots.pmtiles", town.folder / "whole.pmtiles"
     later, whole = ({tile: decoded(data)[0] for tile, data in tiles_of(path).items()} for path in paths)
     assert later == whole

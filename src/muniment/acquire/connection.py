@@ -32,7 +32,9 @@ def connect(timeout: float) -> httpx.Client:
 
 def broken(error: Exception, url: str) -> FetchError:
     """The failure for one of the TRANSPORT_ERRORS."""
-    words = f"{type(error).__name__}: {str(error).rstrip('.') or 'no answer'}."
+    # The complaint about a malformed reply ends with the bytes at fault, which may be part of a record.
+    said = str(error).partition(": bytearray(")[0]
+    words = f"{type(error).__name__}: {said.rstrip('.') or 'no answer'}."
     if "CERTIFICATE_VERIFY_FAILED" in words:
         advice = "If your network or the publisher has its own authority, name its certificate with SSL_CERT_FILE."
         return FetchError(f"its certificate is not trusted. {words}", advice)

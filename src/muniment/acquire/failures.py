@@ -6,6 +6,7 @@ from muniment.support.errors import FetchError
 
 _AGAIN = "Nothing is lost: run the same command again."
 _TOLD_TO_WAIT = re.compile(r"retry after (\d{1,9}) ?s", re.IGNORECASE)
+_SERVERS_WORDS = re.compile(r"(the server answered -?\d+): .*", re.DOTALL)
 
 
 class BusyError(FetchError):
@@ -25,6 +26,11 @@ class NotYetError(FetchError):
 
 class RefusalError(FetchError):
     """The service understood, and will not answer this request."""
+
+
+def fit_to_keep(problem: str) -> str:
+    """A failure without the server's own words, which may quote a record. Only who ran the fetch sees those."""
+    return _SERVERS_WORDS.sub(r"\1", problem)
 
 
 def failure(code: int, message: str, wait: float = 0) -> FetchError:

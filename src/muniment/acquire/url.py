@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 import httpx
 from msgspec.structs import replace
 
-from muniment.acquire.failures import RefusalError
+from muniment.acquire.failures import RefusalError, fit_to_keep
 from muniment.acquire.http import Client, Downloaded, same_origin
 from muniment.acquire.plan import Fetched, FetchPlan
 from muniment.model.captures import Exchange
@@ -70,7 +70,7 @@ class _Feed:
         try:
             self._follow(url, page)
         except RefusalError as error:
-            self.shortfall = f"the next page was not fetched: {error.problem.rstrip('.')}"
+            self.shortfall = f"the next page was not fetched: {fit_to_keep(error.problem).rstrip('.')}"
         except (httpx.InvalidURL, UnicodeError):
             self.shortfall = "the next page was not fetched: its link is not an address"
 

@@ -1011,8 +1011,9 @@ class Project:
         """Draw the preferred values as stamped vector tiles: the stale ones, or with `full` all.
 
         `file` is a .pmtiles or .mbtiles, and `zoom` a range such as "12-16". What is not given stays as in the
-        tileset's last build. Returns the counts, with no `run` if no tile was stale. Raises InputError if no field is
-        a geometry.
+        tileset's last build, less any field that has since been marked personal. A new tileset holds only shapes and
+        ids unless `fields` are named. Returns the counts, with no `run` if no tile was stale. Raises InputError if no
+        field is a geometry.
         """
         from muniment.tiles.drawing import build_tileset
 

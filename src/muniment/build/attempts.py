@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from muniment.acquire.failures import fit_to_keep
 from muniment.acquire.offer import Offer
 from muniment.build.offers import Offers
 from muniment.build.tried import Tried
@@ -43,7 +44,7 @@ def note_built(
         elif held.capture in (offer.address for offer in offered.get(held.source, ())):
             tried.note(held.source, "held")
     for name, failure in offers.failed.items():
-        tried.note(name, "failed", failure.reasons[0], failure.advice)
+        tried.note(name, "failed", fit_to_keep(failure.reasons[0]), failure.advice)
     if not offers.refresh and tried.repeats():
         return []
     if offers.refresh and not offers.scope.named:

@@ -153,6 +153,7 @@ def next_state(
     fields = _with_stored_fields(run, definitions.fields, carried)
     fields = _with_preferences_held(fields, run.before.fields, missing_sources)
     fields = _without_lost_partners(fields)
+    fields = _with_workers_marks(fields, carried)
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
 
@@ -245,6 +246,12 @@ def _with_preferences_held(
     stated = {name for source in missing for name in source.definition.fields}
     held = {field.name: field.prefer for field in earlier if field.name in stated}
     return [replace(field, prefer=held.get(field.name, field.prefer)) for field in fields]
+
+
+def _with_workers_marks(fields: Sequence[FieldDefinition], carried: Sequence[Source]) -> list[FieldDefinition]:
+    """A field that a worker declared personal stays so, though the project file does not say it."""
+    marked = {name for source in carried for name, mapping in source.definition.fields.items() if mapping.personal}
+    return [replace(field, personal=field.personal or field.name in marked) for field in fields]
 
 
 def _with_todays_selection(source: Source) -> Source:

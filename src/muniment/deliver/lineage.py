@@ -7,21 +7,27 @@ import msgspec
 
 from muniment.deliver import openlineage, prov
 from muniment.deliver.delivering import field_names
+from muniment.deliver.discretion import Discretion
 from muniment.deliver.saving import save_lines
 from muniment.explain.why import show, why_token
 from muniment.model.reports import Written
 from muniment.model.tokens import meant_as_token
+from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import StrPath, When, Workspace
 
 
 def export_prov(workspace: Workspace, view: StoreView, file: StrPath, subject: str, fields: Sequence[str]) -> Written:
-    """Write the graph of a token, or of an entity's fields, as PROV-JSON."""
+    """Write the graph of a token, or of an entity's fields, as PROV-JSON. A personal field has to be named."""
     if meant_as_token(subject):
         answers = [why_token(view, subject)]
     else:
-        answers = list(show(view, subject, field_names(view, fields)).fields.values())
-    document = msgspec.json.encode(prov.document(view.store.id, answers))
+        names = field_names(view, fields)
+        personal = Privacy(view).fields
+        shown = show(view, subject, names).fields
+        answers = [answer for name, answer in shown.items() if fields or name not in personal]
+    discreet = Discretion(view, answers)
+    document = msgspec.json.encode(prov.document(view.store.id, map(discreet.shown, answers)))
     return save_lines(workspace, file, [msgspec.json.format(document)])
 
 

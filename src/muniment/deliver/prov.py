@@ -55,7 +55,8 @@ class _Graph:
             "selection": answer.selection.explanation if answer.selection else None,
         }
         self.add("entity", token, "muniment:Claim", f"{answer.entity} {answer.field}", **about)
-        self.members["entity"][token]["prov:value"] = answer.value
+        if answer.value is not None:
+            self.members["entity"][token]["prov:value"] = answer.value
         if answer.entity:
             subject = self.add("entity", f"store:entity/{quote(answer.entity)}", "muniment:Entity", answer.entity)
             self.relate("hadMember", collection=subject, entity=token)

@@ -70,7 +70,21 @@ def report(
         plan=preview,
         deliveries=delivered,
         passed=len(run.passed),
+        privacy=list(_privacy_changes(run, view, sources)),
     )
+
+
+def _privacy_changes(run: Transaction, view: StoreView, sources: Sequence[Source]) -> Iterator[str]:
+    """These change no value, so nothing else in the report shows them."""
+    for was in run.before.fields:
+        field = view.fields.get(was.name)
+        if field and field.personal != was.personal:
+            yield f"The field {field.name} {'becomes' if field.personal else 'stops being'} personal."
+    earlier = {ref.name: ref.address for ref in run.before.sources}
+    for source in sources:
+        public = source.definition.public
+        if source.name in earlier and public != run.store.source(earlier[source.name]).definition.public:
+            yield f"The source {source.name} {'becomes' if public else 'stops being'} public."
 
 
 def behind(runs: Sequence[Undone]) -> Held | None:

@@ -19,8 +19,9 @@ def example(view: StoreView, name: str, fields: Mapping[str, AddedField], key: S
     if not stated:
         return None
 
-    def dullness(field: str) -> tuple[bool, bool, bool]:
-        return fields[field].type == "geometry", fields[field].column in key, fields[field].type not in NUMERIC
+    def dullness(field: str) -> tuple[bool, ...]:
+        added = fields[field]
+        return added.personal, added.type == "geometry", added.column in key, added.type not in NUMERIC
 
     field = min(stated, key=dullness)
     for part in range(len(table.parts)):

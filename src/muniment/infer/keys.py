@@ -30,10 +30,11 @@ class Candidate(NamedTuple):
     all_digits: bool
 
 
-def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None) -> str:
+def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None, personal: Collection[str]) -> str:
     """The one obvious key. Raises InputError, which lists the likely ones, if there is none.
 
-    `neighbours` are the key columns of the jurisdiction's other sources, or None if it has no others.
+    `neighbours` are the key columns of the jurisdiction's other sources, or None if it has no others. A `personal`
+    column is never chosen, since a key shows wherever its entity is named.
     """
     if table.column_traits and all(traits.crs for traits in table.column_traits.values()):
         raise InputError(f"{file} has shapes, but no column that could be their key.", "Go without, with --no-key.")
@@ -47,9 +48,11 @@ def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None) 
     if not obvious:
         likely += _likely(table, [column for column in columns if column not in named])
         obvious = _obvious(likely, table.rows)
+    if obvious and obvious.column in personal:
+        raise _no_obvious_key(file, likely, table.rows, personal, collides=False)
     if obvious and (neighbours is None or _can_join(obvious, neighbours)):
         return obvious.column
-    raise _no_obvious_key(file, likely, table.rows, collides=obvious is not None)
+    raise _no_obvious_key(file, likely, table.rows, personal, collides=obvious is not None)
 
 
 def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:
@@ -107,10 +110,12 @@ def _can_join(candidate: Candidate, neighbours: Collection[str]) -> bool:
     return candidate.rank != KeyRank.ROW_NUMBER and fold(candidate.column) in map(fold, neighbours)
 
 
-def _no_obvious_key(file: str, likely: Sequence[Candidate], rows: int, *, collides: bool) -> InputError:
+def _no_obvious_key(
+    file: str, likely: Sequence[Candidate], rows: int, personal: Collection[str], *, collides: bool
+) -> InputError:
     if likely:
         lines = [f"{file} has no one obvious key. Of its {counted(rows, 'row')}:"]
-        lines += [f"  {_describe(candidate, rows)}" for candidate in likely[:_LISTED]]
+        lines += [f"  {_describe(candidate, rows, personal)}" for candidate in likely[:_LISTED]]
     else:
         lines = [f"No one column tells the {counted(rows, 'row')} of {file} apart."]
     if collides:
@@ -122,7 +127,7 @@ def _no_obvious_key(file: str, likely: Sequence[Candidate], rows: int, *, collid
     return InputError("\n".join(lines), advice)
 
 
-def _describe(candidate: Candidate, rows: int) -> str:
+def _describe(candidate: Candidate, rows: int, personal: Collection[str]) -> str:
     # Rounded down, so that only a unique column shows 100%.
     share = f"{candidate.distinct * 1000 // rows / 10:g}%"
     text = f"{candidate.column}: {candidate.distinct:,} distinct ({share})"
@@ -130,4 +135,6 @@ def _describe(candidate: Candidate, rows: int) -> str:
         text += f", {candidate.blank:,} blank"
     if candidate.rank == KeyRank.ROW_NUMBER:
         text += "; a row number, which may change in the next release"
+    if candidate.column in personal:
+        text += "; it looks personal, and a key shows in every id, export and tile"
     return text

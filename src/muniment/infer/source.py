@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from muniment.acquire.offer import Offer
 from muniment.infer import keys, kinds
+from muniment.infer.personal import personal_columns
 from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
 from muniment.model.captures import Capture
@@ -54,16 +55,25 @@ def infer(
     *,
     text: bool,
 ) -> Inferred:
-    """The key, if it is None, and each column's type, unless `text`. See `choose_key` for `neighbours`."""
+    """The key, if it is None; each column's type, unless `text`; and which columns are personal.
+
+    See `choose_key` for `neighbours`.
+    """
     key_columns = [_spelled_as_in(reading, column) for column in key or ()]
     table = TextTable.read(reading, folder)
+    personal = personal_columns(table)
     if key is None:
-        key_columns = [keys.choose_key(table, reading.name, neighbours)]
+        key_columns = [keys.choose_key(table, reading.name, neighbours, personal)]
         key = key_columns
     table = table.with_usable(key_columns)
     if text:
-        return Inferred(list(key), {name: kinds.as_published(table.column_traits[name]) for name in table.fields()})
-    return Inferred(list(key), kinds.choose_types(blobs, table, key_columns))
+        columns = {name: kinds.as_published(table.column_traits[name]) for name in table.fields()}
+    else:
+        columns = kinds.choose_types(blobs, table, key_columns)
+    for name in personal.intersection(columns):
+        # A comment may quote a cell, and the project file is shared more widely than the store.
+        columns[name] = columns[name]._replace(personal=True, comment=None, doubtful=False)
+    return Inferred(list(key), columns)
 
 
 def with_crs(columns: dict[str, ColumnChoice], crs: str | None) -> dict[str, ColumnChoice]:

@@ -21,6 +21,8 @@ class ColumnChoice(NamedTuple):
     """Its cells could be read two ways."""
     unexamined: bool = False
     """Its cells were not looked at, or are all blank, so nothing speaks against any type."""
+    personal: bool = False
+    """It looks like people's names, mailing addresses, phones or e-mail."""
 
 
 class AddedField(Answer, frozen=True):
@@ -33,6 +35,10 @@ class AddedField(Answer, frozen=True):
     comment: str | None = None
     doubtful: bool = False
     """It is text because its cells could be read two ways."""
+    personal: bool = False
+    """The field has `personal = true`."""
+    looks_personal: bool = False
+    """Its column looks so. The field is then personal, unless the project file already had `personal = false`."""
 
 
 class Choices(Answer, frozen=True):

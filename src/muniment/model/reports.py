@@ -82,6 +82,8 @@ class Built(Answer, frozen=True):
     """With a plan: those that carried a value which it repairs, or which was repaired before."""
     passed: int = 0
     """How many jurisdictions it passed over. Their sources are not listed."""
+    privacy: list[str] = []
+    """In words, each change to a field's `personal` or a source's `public`."""
 
 
 class Stamped(Answer, frozen=True):

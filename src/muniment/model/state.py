@@ -130,6 +130,8 @@ class Mapping(Frozen, frozen=True):
     names: dict[str, str] = msgspec.field(default_factory=dict)
     """The file name of each address that the rule reads."""
     notes: str | None = None
+    personal: bool = False
+    """A worker declared its field personal."""
 
 
 class SourceDefinition(Frozen, frozen=True, dict=True):

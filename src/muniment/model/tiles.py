@@ -187,6 +187,8 @@ class TilesBuilt(Answer, frozen=True):
     fields: list[str]
     whole: str | None
     """Why every tile was built."""
+    left_out: list[str] = []
+    """The fields that the last build drew and this one did not, since they have been marked personal."""
 
 
 class Tileset(Answer, frozen=True):

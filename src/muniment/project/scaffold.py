@@ -56,7 +56,8 @@ def with_source(
 ) -> tuple[str, dict[str, AddedField]]:
     """The project file with one more source, and that source's fields by name.
 
-    Each column joins the field that already has its name, if it fits there, and otherwise becomes a new field.
+    Each column joins the field that already has its name, if it fits there, and otherwise becomes a new field. Either
+    way a personal column makes its field personal, unless the file says outright that the field is not.
     """
     if text and not text.endswith("\n"):
         text += "\n"
@@ -73,13 +74,27 @@ def with_source(
         field = name_for(column, in_source, "column")
         field = spellings.get(field, field)
         if field in declared and not is_unnamed(column) and _fits(choice, declared[field]):
-            added[field] = AddedField(column, declared[field].type, joined=True)
+            personal = declared[field].personal
+            if choice.personal and not personal:
+                personal = _mark_personal(document["fields"], field)
+            added[field] = AddedField(
+                column, declared[field].type, joined=True, personal=personal, looks_personal=choice.personal
+            )
         else:
             field = name_for(column, in_project, "column")
             comment = None if isinstance(fields, InlineTable) else choice.comment
-            fields[field] = _commented(choice.type, comment)
+            if choice.personal:
+                fields[field] = _personal_field(choice.type)
+            else:
+                fields[field] = _commented(choice.type, comment)
             added[field] = AddedField(
-                column, choice.type, joined=False, comment=choice.comment, doubtful=choice.doubtful
+                column,
+                choice.type,
+                joined=False,
+                comment=choice.comment,
+                doubtful=choice.doubtful,
+                personal=choice.personal,
+                looks_personal=choice.personal,
             )
         mapping[field] = _rule(column, choice)
         in_project.add(field.lower())
@@ -122,6 +137,24 @@ def _fits(choice: ColumnChoice, field: FieldSettings) -> bool:
     if field.type == "text":
         return choice.type != "geometry"
     return field.type in _HELD_BY[choice.nearly or choice.type]
+
+
+def _personal_field(kind: str) -> InlineTable:
+    field = tomlkit.inline_table()
+    field.update({"type": kind, "personal": True})
+    return field
+
+
+def _mark_personal(fields: Any, name: str) -> bool:
+    """Give a declared field `personal = true`. Returns False, and leaves it, if it has `personal = false`."""
+    written = fields[name]
+    if isinstance(written, str):
+        fields[name] = _personal_field(str(written))
+    elif "personal" in written:
+        return False
+    else:
+        written["personal"] = True
+    return True
 
 
 def _commented(kind: str, comment: str | None) -> Item:

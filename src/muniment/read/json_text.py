@@ -38,9 +38,9 @@ def decode_document(text: str) -> object:
     try:
         return decode_as_written(text)
     except json.JSONDecodeError as error:
-        near = text[error.pos : error.pos + 20].partition("\n")[0]
+        # The text there is not quoted: it may be anyone's record, and a held capture's reasons are stored.
         raise UnreadableError(
-            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}, at {near!r}.",
+            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.",
             "Look there for a comment, a trailing comma, a code fence or a download that was cut short.",
         ) from None
 

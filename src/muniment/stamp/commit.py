@@ -9,7 +9,7 @@ from muniment.build.project import settled, view_of
 from muniment.build.series import Verdicts, advance, append
 from muniment.build.workers import Workers
 from muniment.model.captures import Capture, Stamps, occurrences, page_name
-from muniment.model.state import Source, SourceDefinition, State
+from muniment.model.state import FieldDefinition, Source, SourceDefinition, State
 from muniment.resolve.bulk_find import unresolved
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.register import definition_of, fields_with
@@ -26,7 +26,7 @@ def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Pr
     for one in pending:
         before = sources.get(one.name)
         fields = fields_with(one.registered, before, fields)
-        sources[one.name] = _next_source(run, one, before, Verdicts.of(one.name, standing), progress)
+        sources[one.name] = _next_source(run, one, before, fields, Verdicts.of(one.name, standing), progress)
     state = settled(run, replace(run.before, fields=fields), list(sources.values()), Workers(progress))
 
     cited = {token for one in pending for token in one.cited}
@@ -38,11 +38,16 @@ def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Pr
 
 
 def _next_source(
-    run: Transaction, one: PendingCapture, before: Source | None, verdicts: Verdicts, progress: Progress
+    run: Transaction,
+    one: PendingCapture,
+    before: Source | None,
+    fields: Sequence[FieldDefinition],
+    verdicts: Verdicts,
+    progress: Progress,
 ) -> Source:
     old = before.definition if before else None
     captures = before.captures if before else ()
-    definition = definition_of(one.registered, old, one.steps.values(), keyed=one.keyed, dated=one.dated)
+    definition = definition_of(one.registered, old, one.steps.values(), fields, keyed=one.keyed, dated=one.dated)
     capture = _capture(run, one, captures)
     if capture is None:
         if before and definition == old:

@@ -50,7 +50,7 @@ def register(
         if not (before or (jurisdiction and fields)):
             raise InputError("it is not registered yet.", "Give its `jurisdiction` and `fields` this once.")
         old = _as_stored(before.definition) if before else Registered(name)
-        lines = {field: _line(field, given, known) for field, given in (fields or {}).items()}
+        lines = {field: _line(field, given, known, old) for field, given in (fields or {}).items()}
         found = Registered(
             name=name,
             jurisdiction=jurisdiction or old.jurisdiction,
@@ -78,7 +78,7 @@ def _as_stored(definition: state.SourceDefinition) -> Registered:
     for field, mapping in definition.fields.items():
         rule = mapping.rule
         attributes = tuple(cell[0] for cell in rule.attributes if not stamps.is_own(cell))
-        fields[field] = Field(attributes, rule.type, rule.unit, mapping.notes)
+        fields[field] = Field(attributes, rule.type, rule.unit, mapping.notes, mapping.personal)
     return Registered(
         name=definition.name,
         jurisdiction=definition.jurisdiction,
@@ -90,8 +90,10 @@ def _as_stored(definition: state.SourceDefinition) -> Registered:
     )
 
 
-def _line(name: str, given: str | Sequence[str] | Field, known: Mapping[str, state.FieldDefinition]) -> Field:
-    """One line of a field map, checked, and with its type and unit filled in."""
+def _line(
+    name: str, given: str | Sequence[str] | Field, known: Mapping[str, state.FieldDefinition], old: Registered
+) -> Field:
+    """One line of a field map, checked, and with what it leaves out filled in."""
     line = given if isinstance(given, Field) else Field(given)
     names = (line.attribute,) if isinstance(line.attribute, str) else tuple(line.attribute or ())
     if not all(isinstance(attribute, str) and attribute.strip() for attribute in names):
@@ -99,7 +101,10 @@ def _line(name: str, given: str | Sequence[str] | Field, known: Mapping[str, sta
     if line.type not in (None, *get_args(Type)):
         raise InputError(f'{name} has the unknown type "{line.type}".', suggest(str(line.type), get_args(Type)))
     field = known.get(name) or state.FieldDefinition(name, "text", None)
-    return Field(names, line.type or field.type, line.unit or field.unit, line.notes)
+    personal = line.personal
+    if personal is None:
+        personal = name in old.fields and old.fields[name].personal
+    return Field(names, line.type or field.type, line.unit or field.unit, line.notes, bool(personal))
 
 
 def fields_with(
@@ -120,6 +125,8 @@ def fields_with(
         if (field.type, field.unit, field.across) != (line.type, line.unit, None):
             problem = f"{place}: in this store, {name} is {_kind_in_words(field)}."
             raise InputError(problem, "Stamp it as that, or under another name.")
+        if line.personal:
+            fields[name] = replace(field, personal=True)
     project = settings.ProjectSettings(
         fields={name: settings.FieldSettings(type=f.type, unit=f.unit) for name, f in fields.items()}
     )
@@ -140,7 +147,13 @@ def _kind_in_words(field: state.FieldDefinition) -> str:
 
 
 def definition_of(
-    source: Registered, old: state.SourceDefinition | None, steps: Iterable[state.Mapping], *, keyed: bool, dated: bool
+    source: Registered,
+    old: state.SourceDefinition | None,
+    steps: Iterable[state.Mapping],
+    fields: Iterable[state.FieldDefinition],
+    *,
+    keyed: bool,
+    dated: bool,
 ) -> state.SourceDefinition:
     """The source's definition after this run. It only ever grows, so that every earlier declaration keeps its cells."""
     mappings: dict[str, state.Mapping] = {}
@@ -172,6 +185,7 @@ def definition_of(
         combine=source.combine,
         selection=SELECTION,
         expect=source.expect,
+        personal=tuple(sorted(field.name for field in fields if field.personal and field.name in mappings)),
     )
 
 
@@ -185,4 +199,4 @@ def _mapping(field: str, line: Field, old: state.Mapping | None) -> state.Mappin
         names += [None] * dropped
     cells += [stamps.raw_cell(field, index, name) for index, name in enumerate(names)]
     rule = RuleDefinition(STAMP_ENGINE, "stamp", field, line.type, attributes=tuple(cells), unit=line.unit)
-    return state.Mapping(rule, version_of(rule), notes=line.notes)
+    return state.Mapping(rule, version_of(rule), notes=line.notes, personal=bool(line.personal))

@@ -19,6 +19,8 @@ class Field(NamedTuple):
     type: Type | None = None
     unit: str | None = None
     notes: str | None = None
+    personal: bool | None = None
+    """True makes the field personal, and later runs need not repeat it. False takes back only this source's word."""
 
 
 class Rule:

@@ -15,6 +15,7 @@ from muniment.model import clock
 from muniment.model.canonical import version_of
 from muniment.model.rules import NUMERIC
 from muniment.model.tiles import WEB_MERCATOR, Drawing, Drawn, Making, TilesBuilt, TileSource
+from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
 from muniment.rules import geometry
 from muniment.store.transaction import new_id
@@ -51,6 +52,12 @@ def in_archive(view: StoreView, tileset: str, path: Path) -> Entered | None:
     return None
 
 
+def marked_since(view: StoreView, drawn: Drawn) -> list[str]:
+    """The fields in a run's tiles that are personal now, and were not when it drew them."""
+    personal, then = Privacy(view).fields, view.earlier(drawn.position)
+    return [name for name in drawn.drawing.fields if name in personal and not then.fields[name].personal]
+
+
 def due(view: StoreView, base: Entered | None, drawing: Drawing) -> Due:
     """Which tiles have gone stale since the run `base`, or why all must be drawn."""
     if not base or not base.made.drawn:
@@ -58,6 +65,8 @@ def due(view: StoreView, base: Entered | None, drawing: Drawing) -> Due:
     drawn = base.made.drawn
     then = view.earlier(drawn.position).on(drawn.as_of)
     names = [drawing.geometry, *drawing.fields]
+    if marked := marked_since(view, drawn):
+        return Due(None, why=f"it held what is now personal ({', '.join(marked)})")
     if drawn.drawing != drawing or any(
         name not in view.fields or then.fields[name].type != view.fields[name].type for name in names
     ):

@@ -1,14 +1,19 @@
-"""What `tiles build` is to draw: what the user asked for, and otherwise what the tileset's last build drew."""
+"""What `tiles build` is to draw: what the user asked for, and otherwise what the tileset's last build drew.
+
+Tiles are public, so they hold no field that was not named, and no personal field that was not named as such.
+"""
 
 from collections.abc import Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from muniment.deliver.saving import output_path
 from muniment.model.tiles import ZOOMS, Drawing, TilesBuilt
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
 from muniment.support.errors import InputError
-from muniment.tiles.build import build
+from muniment.tiles.build import build, marked_since
 from muniment.tiles.lists import parse_zooms
 from muniment.tiles.runs import runs_of
 from muniment.tiles.sources import checked_name
@@ -27,16 +32,22 @@ def build_tileset(
     """Settle the fields, zooms and file, and draw."""
     view = StoreView.at(workspace.store_to_write(create=False))
     last = next(runs_of(view.store, checked_name(tileset, "tileset")), None)
+    left_out: list[str] = []
     if last is None:
         drawing = _drawing(view, None, fields, geometry, zoom)
         usual = workspace.folder / f"{tileset}.pmtiles"
     elif last.made.drawn:
-        drawing = _drawing(view, last.made.drawn.drawing, fields, geometry, zoom)
+        remembered = last.made.drawn.drawing
+        if not fields:
+            left_out = marked_since(view, last.made.drawn)
+        kept = tuple(name for name in remembered.fields if name not in left_out)
+        drawing = _drawing(view, replace(remembered, fields=kept), fields, geometry, zoom)
         usual = workspace.folder / last.made.drawn.path
     else:
         raise InputError(f"{tileset} is made by another pipeline.", "Build under another name.")
     path = output_path(workspace, file or usual).absolute()
-    return build(view, tileset, drawing, path, workspace.folder, full, workspace.actor, workspace.progress)
+    built = build(view, tileset, drawing, path, workspace.folder, full, workspace.actor, workspace.progress)
+    return replace(built, left_out=left_out)
 
 
 def _drawing(view: StoreView, last: Drawing | None, fields: Sequence[str], geometry: str | None, zoom: Any) -> Drawing:
@@ -52,7 +63,7 @@ def _drawing(view: StoreView, last: Drawing | None, fields: Sequence[str], geome
     elif last:
         names = [name for name in last.fields if name in view.fields]
     else:
-        names = list(view.fields)
+        names = []
 
     usual_zooms = (last.minzoom, last.maxzoom) if last else ZOOMS
     zooms = parse_zooms(zoom) or usual_zooms

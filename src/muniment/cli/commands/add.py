@@ -20,6 +20,7 @@ from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid, sections
 from muniment.infer.names import KeyRank, key_rank
 from muniment.model.added import Added, Choices
+from muniment.model.names import fold
 from muniment.model.reports import Built, Recipe, Recipes, Written
 from muniment.support.errors import counted, listed
 
@@ -64,9 +65,27 @@ def _choices(choices: Choices) -> Iterator[str]:
             "ids of": [place],
             "fields": [", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())],
             "joins": [f"{counted(len(joined), 'field')} that the project had"] if joined else [],
+            "personal": list(_personal(choices)),
             "left text": doubts,
         }
     )
+
+
+def _personal(choices: Choices) -> Iterator[str]:
+    """Every personal field is named, since the user has to spot one that is missing."""
+    fields = choices.fields
+    marked = [name for name, field in fields.items() if field.personal]
+    if marked:
+        yield ", ".join(marked)
+        yield "Each has `personal = true`. Give that to any other field that is about a person."
+    else:
+        yield "none found. Give `personal = true` to any field that is about a person."
+    key = set(map(fold, choices.key))
+    for name, field in fields.items():
+        if field.looks_personal and not field.personal:
+            yield f"{name} looks personal, but keeps the `personal = false` that it had."
+        if field.personal and fold(field.column) in key:
+            yield f"{name} is in the key, so its cells show in every id, export and tile."
 
 
 def _why_command(entity: str, field: str) -> str:

@@ -95,6 +95,7 @@ def _notes(result: Built) -> Iterator[str]:
             yield f"{name}, by {links.by}: {counts}"
     for name, source in changed.items():
         yield from _several_records(name, source)
+    yield from result.privacy
     for warning in result.warnings:
         yield f"warning: {warning}"
 
@@ -131,6 +132,7 @@ def _build_markdown(result: Built) -> Iterator[str]:
     sections = [
         bullets("Held", [_held(item) for item in result.held], most=MOST_ROWS),
         bullets("Warnings", [prose(warning) for warning in result.warnings], most=MOST_ROWS),
+        bullets("Privacy", [prose(change) for change in result.privacy], most=MOST_ROWS),
         _deliveries(result.deliveries),
     ]
     if result.plan:

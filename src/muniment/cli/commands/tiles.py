@@ -10,9 +10,10 @@ from typing import Any
 import click
 
 from muniment import Project
+from muniment.cli import complete
 from muniment.cli.commands.serve import host, port, serve_until_stopped
 from muniment.cli.commands.why import amount, why_lines
-from muniment.cli.options import FILE, fields, limit
+from muniment.cli.options import FILE, limit
 from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid, more, sections
 from muniment.model import clock
@@ -289,20 +290,31 @@ def _build_lines(result: TilesBuilt) -> Iterator[str]:
         rest = f"All were drawn, since {result.whole}."
     yield f"Drew {counted(result.tiles, 'tile')} of {result.path}, from {result.entities:,} entities. {rest}"
     yield f"Whoever gets them can read: {', '.join(['entity', *result.fields])}."
+    if result.left_out:
+        yield f"Left out as personal: {', '.join(result.left_out)}. Replace any copy of the earlier tiles."
+    if result.left_out or not result.fields:
+        yield "To choose the fields that they hold, name each with --field."
     yield f"Recorded as run {result.position} ({result.run})."
 
 
 @command(_build_lines, examples=["tiles build parcels --field zoning --zoom 12-16"], group=tiles)
 @tileset
 @click.option("-o", "--output", "file", type=FILE, help="A .pmtiles or .mbtiles. Default: TILESET.pmtiles.")
-@fields
+@click.option(
+    "--field",
+    "fields",
+    metavar="FIELD",
+    multiple=True,
+    shell_complete=complete.fields,
+    help="A field for the tiles to hold, which anyone who gets them can read. Repeatable.",
+)
 @click.option("--geometry", metavar="FIELD", help="Default: the first field of that type.")
 @zoom
 @click.option("--full", is_flag=True, help="Draw every tile, not only the stale ones.")
 def build(project: Project, **options: Any) -> TilesBuilt:
     """Draw the preferred values as stamped vector tiles.
 
-    The first build's options are remembered. By default it draws every field, at zooms 12-16.
+    The first build's options are remembered. By default it draws only shapes and ids, at zooms 12-16.
     """
     return project.tiles_build(**options)
 

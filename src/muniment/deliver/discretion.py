@@ -1,0 +1,106 @@
+"""An answer as it may leave the project: with what it was asked about, and nothing about anyone else.
+
+A personal claim that the answer only rests on keeps its token and its place, and loses its text.
+"""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from muniment.model.answers import DecisionInfo, RuleInfo, Why
+from muniment.model.names import PLACEHOLDER, fold
+from muniment.model.state import Source
+from muniment.resolve.privacy import Privacy
+from muniment.resolve.view import StoreView
+
+
+class Discretion:
+    """Takes from the answers that were `asked` for all that a PROV document would otherwise give away."""
+
+    def __init__(self, view: StoreView, asked: Iterable[Why]) -> None:
+        self._privacy = Privacy(view)
+        self._view = view
+        self._asked = {(answer.entity, answer.field) for answer in asked}
+
+    def shown(self, answer: Why, *, withheld: bool = False) -> Why:
+        """The answer, and all that it rests on or competes with. `withheld` takes its text whatever its field."""
+        is_personal = answer.field in self._privacy.fields
+        is_asked = (answer.entity, answer.field) in self._asked
+        withheld = withheld or (is_personal and not is_asked)
+        answer = replace(
+            answer,
+            inputs=[self.shown(given) for given in answer.inputs],
+            competing=[self.shown(rival) for rival in answer.competing],
+        )
+        answer = _without_requests(answer)
+        reads_personal = False
+        if source := self._source_of(answer):
+            columns = self._privacy.columns(source)
+            reads_personal = bool(columns.intersection(map(fold, answer.raw)))
+            answer = self._without_identity(answer, source)
+            if not is_personal:
+                answer = replace(
+                    answer, raw={name: text for name, text in answer.raw.items() if fold(name) not in columns}
+                )
+        elif answer.source:
+            # The source has left the store, so nothing says which of the link's cells were personal.
+            answer = replace(answer, link=None)
+        if answer.match:
+            answer = replace(answer, match=replace(answer.match, claims=self._matched(answer.match.claims)))
+        if answer.rule and (is_personal or reads_personal or withheld):
+            answer = replace(answer, rule=_bare_rule(answer.rule))
+        if withheld:
+            answer = replace(answer, value=None, raw={}, decisions=list(map(_bare_decision, answer.decisions)))
+        return answer
+
+    def _source_of(self, answer: Why) -> Source | None:
+        if any(ref.name == answer.source for ref in self._view.state.sources):
+            return self._view.source(str(answer.source))
+        return None
+
+    def _matched(self, claims: list[Why]) -> list[Why]:
+        """The two sides of a match say the same, so if one is personal neither is shown."""
+        withheld = any(self._rests_on_personal(claim) for claim in claims)
+        return [self.shown(claim, withheld=withheld) for claim in claims]
+
+    def _rests_on_personal(self, claim: Why) -> bool:
+        source = self._source_of(claim)
+        if source and self._privacy.columns(source).intersection(map(fold, claim.raw)):
+            return True
+        return claim.field in self._privacy.fields
+
+    def _without_identity(self, answer: Why, source: Source) -> Why:
+        """Without a key that is made of personal cells, or a link that is made of personal or unmapped ones."""
+        definition, personal = source.definition, self._privacy.columns(source)
+        keyed_by = {fold(name) for names in definition.match.identifying for name in names}
+        if keyed_by & personal:
+            match = replace(answer.match, key="") if answer.match else None
+            return replace(answer, link=None, match=match)
+        mapped = {fold(name) for slot in definition.quoted(*definition.fields) for name in definition.attributes[slot]}
+        linked_by = {fold(name) for name in PLACEHOLDER.findall(definition.link or "") if name not in ("key", "entity")}
+        if linked_by - ((mapped | keyed_by) - personal):
+            return replace(answer, link=None)
+        return answer
+
+
+def _without_requests(answer: Why) -> Why:
+    """A page's query may hold a filter, or the id of the record after which the page begins."""
+    file = answer.file
+    if not file:
+        return answer
+    link = answer.link
+    if link and "?" in link and link in (file.loaded_url, file.canonical_url):
+        link = None
+    if file.url:
+        file = replace(file, url=file.url.partition("?")[0])
+    return replace(answer, link=link, file=file)
+
+
+def _bare_rule(rule: RuleInfo) -> RuleInfo:
+    """Steps and notes may list people, as `null` does to mask them. A geocoder's reply is named by its query."""
+    return replace(rule, steps=[], notes=None, reply=None)
+
+
+def _bare_decision(decision: DecisionInfo) -> DecisionInfo:
+    """A correction's summary gives its value, and its reason and the names of its documents may."""
+    return replace(decision, summary=decision.kind, reason="", evidence=[])

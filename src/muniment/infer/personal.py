@@ -1,0 +1,143 @@
+"""Which columns are about people: their names, mailing addresses, phones and e-mail.
+
+A column that is missed can leak, and one that is marked wrongly costs a line of the project file. So a name that speaks
+of a person counts unless it also says that the column holds something else, as `owner_type` does.
+"""
+
+import re
+import unicodedata
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.infer.names import words_of
+from muniment.infer.table import TextTable
+from muniment.support.columns import filled, may_hold
+
+
+def _any_of(listed: str) -> str:
+    return f"(?:{'|'.join(listed.split())})"
+
+
+# The patterns are tried on a name's words, in lower case and joined by `_`, with `_` at each end. Publishers run words
+# together, so a pattern has a `_` only where it could otherwise be a part of some other word.
+_PERSON = re.compile(
+    _any_of(
+        """owner(?!ship) _own_ _own(?:r|n|add|city|st|zip) _ownership_name tax_?payer _txpyr grantor grantee _gr?ntor
+        _gr?ntee
+        buyer seller purchaser _vend(?:or|ee)_ _agent _broker(?!age) realtor _tenant landlord lessee lessor
+        _occupant
+        borrower mortgagor trustee _applicant permittee _contact _assessee _proprietor _deed_?holder
+        _title_?holder
+        _spouse _heirs?_ _resident_name _host_name _party_name _fidu
+        proprietaire _proprio acheteur acquereur vendeur locataire titulaire demandeur
+        propietari _duen[oa] comprador vendedor _titular contribuyente inquilino arrendatari solicitante
+        eigentue?mer besitzer kae?ufer _(?:ver)?mieter _makler _inhaber antragsteller ansprechpartner
+        eigenaa?r _(?:ver)?koper _(?:ver)?huurder makelaar gerechtigde aanvrager"""
+    )
+)
+_POST = re.compile(
+    _any_of(
+        """_mail(?!ed|box) mailing _pstl _m_?addr _mcity _mstate _mzip _ml_(?:addr|city|state|zip)
+        _bill(?:ing)?_?(?:to_|addr)
+        _billing _postal_?addr _c_o_ care_?of_ _attn _attention _po_?box
+        adresse_postale correspond[ae]n _domicilio_fiscal _postanschrift _postadres _postfach _postbus"""
+    )
+)
+_CONTACT = re.compile(
+    _any_of(
+        """_e_?mail email_ courriel _correo phone tele(?:f|ph)oo?n _tel_ _fax_ _mobile_(?:no_|num|$) _movil_ _celular
+        _handy_
+        _mobiel"""
+    )
+)
+_NAME_OF_A_PERSON = re.compile(
+    _any_of(
+        """(?:first|last|middle|given|family|maiden)_?name surname _[fl]name_ prenom nom_de_famille apellido
+        vorname nachname familienname voornaam voorletters achternaam"""
+    )
+)
+_NAME_OR_ADDRESS = re.compile(
+    _any_of("name _nme addr adres street _mail_st_ city state_$ zip postal post_?code _nom_ nombre naam")
+)
+_SOMETHING_ELSE = re.compile(
+    _any_of(
+        """type _typ_ class categor _kind_ status _code_ _cd_ id_$ key_$ _mui_ occ(?!upant) flag _flg_ _ind_
+        indicator _yn_
+        _is_ _has_ absentee count_ _cnt_ ^_(?:num|no|nb|number|total)_(?!tel|phone) percent _pct_ share interest
+        date _dt_ _year _yr_
+        _since_ _time exempt _amount_ _amt_ _value_ _val_ _price_ _fee_$ _pays_ _paid_ financing concession
+        commission
+        compensation _assoc _area_ _sqft_ _tipo_ _art_$ _soort _anzahl _aantal _reqd_ required _office_ licen[sc]e"""
+    )
+)
+_SITE_ADDRESS = re.compile(
+    r"situs|_(site|prop|property|phys|physical|loc|location|parcel)_?(add|street|st_)|^_location_$"
+)
+_BARE_ADDRESS = re.compile(
+    r"_(?:(?:addr(?:ess)?|adr|street|line|ln|city|state|st|zip|postal|code|country)_?)+"  # says not whose it is
+)
+_BARE_NAME = re.compile(r"_(full_?)?(name|nom|nombre|naam)_")
+_NUMBERED_NAME = re.compile(r"name[ _]?[1-9]", re.IGNORECASE)
+
+_EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}"
+# Not 555-123-4567, which is how some counties write a parcel's number.
+_PHONE = r"^(?:(?:\+?1 ?)?\([2-9][0-9]{2}\) ?[0-9]{3}[-. ][0-9]{4}|\+[1-9](?:[- ()]{0,2}[0-9]){9,14})$"
+_SAMPLE = 1000
+
+
+def personal_columns(table: TextTable) -> set[str]:
+    """The columns that look personal, by their names, their neighbours or their cells."""
+    columns = [name for name, traits in table.column_traits.items() if not traits.crs]
+    return named_as_personal(columns) | {name for name in columns if _holds_contacts(table.cells(name))}
+
+
+def named_as_personal(columns: list[str]) -> set[str]:
+    """Of a header, in its order, the columns whose names say that they are personal."""
+    spelled = {column: _spelled(column) for column in columns}
+    found = {column for column in columns if _is_personal(spelled[column])}
+
+    # In a roll that gives the site's address elsewhere, the `ADDR1` and `CITY` after the owner are where post goes.
+    if any(_SITE_ADDRESS.search(spelled[column]) for column in columns if column not in found):
+        for before, column in pairwise(columns):
+            if before in found and _BARE_ADDRESS.fullmatch(spelled[column]):
+                found.add(column)
+
+    # `NAME` may be a district's or a park's. Next to a mailing address or a phone, it is a person's.
+    for column, after in reversed(list(pairwise(columns))):
+        if after in found and _BARE_NAME.fullmatch(spelled[column]) and not _PERSON.search(spelled[after]):
+            found.add(column)
+
+    # A deed has `NAME1` and `NAME2` for its buyers. A map of regions has them too, but nothing else about people.
+    if found:
+        found.update(column for column in columns if _NUMBERED_NAME.fullmatch(column))
+    return found
+
+
+def _spelled(column: str) -> str:
+    """`Propriétaire 1` is `_proprietaire_`."""
+    unaccented = "".join(sign for sign in unicodedata.normalize("NFKD", column) if not unicodedata.combining(sign))
+    words = [word for word in words_of(unaccented) if not word.isdigit()]
+    return f"_{'_'.join(words)}_"
+
+
+def _is_personal(name: str) -> bool:
+    if _NAME_OF_A_PERSON.search(name):
+        return True
+    if not (_PERSON.search(name) or _POST.search(name) or _CONTACT.search(name)):
+        return False
+    return bool(_NAME_OR_ADDRESS.search(name)) or not _SOMETHING_ELSE.search(name)
+
+
+def _holds_contacts(parts: list[pa.Array]) -> bool:
+    """Whether any cell has an e-mail address in it, or most of the first cells are phone numbers."""
+    for part in parts:
+        if may_hold(part, b"@") and pc.any(pc.match_substring_regex(part, _EMAIL)).as_py():
+            return True
+    for part in parts:
+        stated = filled(part)
+        if stated.true_count:
+            first = part.take(pc.indices_nonzero(stated)[:_SAMPLE])
+            return bool(pc.match_substring_regex(first, _PHONE).true_count * 2 > len(first))
+    return False

@@ -1,0 +1,227 @@
+"""What is marked personal, and that tiles, lineage and stored errors give away nothing unasked."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from standin import Layer, Reply
+
+from muniment import Field, InputError
+from muniment.infer.personal import named_as_personal
+from muniment.project import load, recipes
+
+# A star is on each column that is personal.
+HEADERS = [
+    "PIN *OWNER1 *OwnerName *OWNERNME2 OWNER_TYPE OwnerOccupied owner_id Ownership homeowner_exemption TOWN",
+    "SITE_ADDR CITY ZIP STREET_NAME DISTRICT_NAME NAME postal_code *MAIL_ADDR *mail_zip_code *PSTLADDRES mailed_tot",
+    "*TAXPAYER *GRANTOR_1 *GRANTEE *BuyerName *seller BuyerFinancing *ListAgentFullName *C/O mobile_home *Phone",
+    "*Propriétaire *prénom *propietario *Eigentümer *Käufer *eigenaar nom_commune Straße straatnaam",
+    "*OWNER *ADDR1 *ADDR2 DEED_BOOK SITE_ADDRESS CITY ZIPNUM",
+    "Situs *Owner *AddrLn1 *AddrCity *AddrSt *Zip LandVal",
+    "PARCEL *Owner Address City",
+    "GID NAME_1 NAME_2",
+    "*FEE_OWNER ADU_OWNER_REQD *FIDU_NAME *num_tel num_owners",
+    "PARCEL *NAME1 *NAME2 *MAILING_ADDRESS",
+]
+ROLL = "PIN,Owner,Zone,Remarks,Reach\n1,Ann Ash,R1,ann@example.org,(802) 555-0101\n2,Bo Birch,R2,none,(802) 555-0102\n"
+
+
+def personal(town):
+    return {name for name, field in load.load(town.folder).fields.items() if field.personal}
+
+
+@pytest.mark.parametrize("header", HEADERS)
+def test_a_header_says_which_columns_are_personal(header):
+    starred = {name[1:] for name in header.split() if name.startswith("*")}
+    assert named_as_personal(header.replace("*", "").split()) == starred
+
+
+@pytest.mark.parametrize("options", [[], ["--text"]])
+def test_add_marks_names_and_contacts_and_says_so(town, options):
+    town.write("roll.csv", ROLL)
+    assert "personal   owner, remarks, reach\n" in town.cli("add", "roll.csv", *options).stdout
+    assert personal(town) == {"owner", "remarks", "reach"}
+
+
+@pytest.mark.parametrize(
+    ("declared", "marked"),
+    [
+        ('owner = "text" # kept', True),
+        ('owner = { type = "text", required = true } # kept', True),
+        ('owner.type = "text" # kept\nother = "text"', True),
+        ('other = "text"\n[fields.owner]\ntype = "text" # kept', True),
+        ('owner = { type = "text", personal = false } # kept', False),
+    ],
+)
+def test_add_marks_a_field_that_it_joins_unless_the_file_says_otherwise(town, declared, marked):
+    town.write("muniment.toml", f"[fields]\n{declared}\n")
+    town.write("roll.csv", ROLL)
+    owner = town.json("add", "roll.csv")["choices"]["fields"]["owner"]
+    assert (owner["joined"], owner["looks_personal"], owner["personal"]) == (True, True, marked)
+    assert personal(town) - {"remarks", "reach"} == ({"owner"} if marked else set())
+    assert "# kept" in (town.folder / "muniment.toml").read_text()
+
+
+def test_add_takes_a_personal_key_only_when_told(town):
+    town.write("roll.csv", "Owner,Zone\nAnn Ash,R1\nBo Birch,R1\nCy Cedar,R1\n")
+    with pytest.raises(InputError, match=r"Owner: 3 distinct .*looks personal"):
+        town.add("roll.csv")
+    assert "owner is in the key" in town.cli("add", "roll.csv", "--key", "Owner").stdout
+
+
+@pytest.mark.parametrize("name", recipes.names())
+def test_no_recipe_maps_a_personal_column_to_an_unmarked_field(name):
+    url = "http://127.0.0.1/arcgis/rest/services/a/FeatureServer/0" if name == "arcgis_sales" else None
+    project = load.parse(recipes.with_recipe("", name, url, "j", None))
+    for source in project.sources.values():
+        for field, rule in source.fields.items():
+            assert project.fields[field].personal or not named_as_personal([str(getattr(rule, "column", rule))])
+
+
+def test_marking_changes_no_token_and_the_build_says_what_changed(town):
+    town.roll("id,zone\n1,R1\n2,R2\n").build()
+    tokens = town.tokens("zone")
+    town.edit('zone = "text"', 'zone = { type = "text", personal = true }')
+    town.edit('key = "id"', 'key = "id"\npublic = true')
+    said = "The field zone becomes personal.\nThe source roll becomes public.\n"
+    assert said in town.cli("build", "--plan").stdout
+    assert said in town.cli("build").stdout
+    assert town.tokens("zone") == tokens
+    town.edit("personal = true", "personal = false")
+    assert town.build().privacy == ["The field zone stops being personal."]
+    assert town.tokens("zone") == tokens and town.verify().ok
+
+
+def test_a_worker_keeps_the_projects_marks_and_a_build_keeps_the_workers(town):
+    town.roll("id,zone\n1,R1\n", fields='zone = "text"\nowner = { type = "text", personal = true }\nagent = "text"')
+    town.build()
+
+    def work(agent):
+        with town.run() as run:
+            source = run.source("site", jurisdiction="j", fields={"owner": "O", "agent": agent})
+            record = source.capture(b"page").record("1", {"O": "Ann", "A": "Bo"}, line=1)
+            tokens = record.stamp("owner", "Ann"), record.stamp("agent", "Bo")
+        town.build()
+        view = town._workspace.view()
+        return tokens, {name for name, field in view.fields.items() if field.personal}, view.source("site").definition
+
+    tokens, marked, definition = work("A")
+    assert (marked, definition.personal) == ({"owner"}, ("owner",))
+    for agent in (Field("A", personal=True), "A"):
+        again, marked, definition = work(agent)
+        assert (again, marked, definition.personal) == (tokens, {"owner", "agent"}, ("agent", "owner"))
+    assert work(Field("A", personal=False))[:2] == (tokens, {"owner"})
+    assert town.verify().ok
+
+
+def all_of(archive):
+    """Every byte of an MBTiles, and of each tile unpacked."""
+    with closing(sqlite3.connect(archive)) as db:
+        tiles = [data for (data,) in db.execute("SELECT tile_data FROM tiles")]
+    return archive.read_bytes() + b"".join(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data for data in tiles)
+
+
+def test_tiles_hold_only_what_was_named_and_lose_a_field_that_becomes_personal(town):
+    town.roll(
+        "id,zone,owner,shape\n1,ZONEMARK,OWNERMARK,POINT (-72 43)\n",
+        fields='zone = "text"\nowner = "text"\nshape = "geometry"',
+        mapping='zone = "zone"\nowner = "owner"\nshape = { from = "shape", crs = "EPSG:4326" }',
+    ).build()
+    archive = town.folder / "lots.mbtiles"
+    assert town.tiles_build("lots", archive, zoom=12).fields == []
+    assert b"j/1" in all_of(archive) and b"MARK" not in all_of(archive)
+    town.tiles_build("lots", fields=["zone", "owner"])
+    assert b"OWNERMARK" in all_of(archive)
+
+    town.edit('owner = "text"', 'owner = { type = "text", personal = true }')
+    town.build()
+    assert "now personal (owner)" in town.tiles_stale("lots").warnings[0]
+    assert "Left out as personal: owner." in town.cli("tiles", "build", "lots").stdout
+    assert b"ZONEMARK" in all_of(archive) and b"OWNERMARK" not in all_of(archive)
+
+    town.tiles_build("lots", fields=["zone", "owner"])
+    assert town.tiles_build("lots").fields == ["zone", "owner"]
+
+
+def exported(town, *options):
+    town.cli("export", town.folder / "out.json", "--format", *options)
+    return (town.folder / "out.json").read_text()
+
+
+def test_prov_and_openlineage_hold_no_cell_that_was_not_asked_about(town):
+    town.roll(
+        "id,zone,owner,note\n1,R1,OWNERMARK,NOTEMARK\n2,OTHERMARK,MASKEDMARK,x\n3,R3,THIRDMARK,y\n",
+        fields="""zone = "text"
+            owner = { type = "text", personal = true }
+            trust = { type = "boolean", derive = "owner LIKE '%TRUST'" }
+            pair = { type = "integer", derive = "length(owner || zone)", across = true }
+            city = "boolean" """,
+        mapping="""zone = "zone"
+            owner = { from = "owner", null = ["MASKEDMARK"] }
+            city = { sql = "owner = 'CITY'" }""",
+        settings='link = "https://roll.example/{key}?name={owner}"',
+    ).build()
+    whole = exported(town, "prov", "--of", "1")
+    assert "MARK" not in whole and "R1" in whole and town.why("1", "owner").token in whole
+    for asked in (["1", "--field", "owner"], [town.why("1", "owner").token]):
+        own = exported(town, "prov", "--of", *asked)
+        assert "OWNERMARK" in own and "MARK" not in own.replace("OWNERMARK", "")
+
+    town.correct("1", "owner", "FIXEDMARK", reason="REASONMARK")
+    assert "MARK" not in exported(town, "prov", "--of", "1")
+    assert "REASONMARK" in exported(town, "prov", "--of", "1", "--field", "owner")
+    rows = "1,zone,R9,R1,NOTEMARK\n3,owner,ROWMARK,THIRDMARK,NOTEMARK\n"
+    table = town.write("fixes.csv", "entity,field,value,expected,note\n" + rows)
+    town.cli("correct", "--table", table, "--reason", "A survey")
+    whole = exported(town, "prov", "--of", "1")
+    assert "MARK" not in whole and "R9" in whole
+    town.export(town.folder / "all.csv")
+    events = exported(town, "openlineage")
+    assert "MARK" not in events and '"owner"' in events
+
+
+def service(town, server):
+    server.routes["/0"] = Layer([{"id": f"p{number}", "zone": "R1", "owner": "x"} for number in range(4)], cap=2)
+    settings = f"""arcgis = "{server.url}/FeatureServer/0"
+        filter = "owner <> 'FILTERMARK'"
+        token_env = "LAYER_TOKEN"
+        requests_per_second = 1000"""
+    town.roll("", settings=settings).edit('path = "roll.csv"', "")
+    town.build()
+
+
+def test_prov_holds_no_request_for_a_page(town, server, monkeypatch):
+    monkeypatch.setenv("LAYER_TOKEN", "TOKENMARK")
+    service(town, server)
+    request = town.why("p3", "zone").file.url
+    assert "FILTERMARK" in request and "OBJECTID" in request
+    document = exported(town, "prov", "--of", "p3")
+    assert "MARK" not in document + exported(town, "openlineage") and "OBJECTID" not in document
+    assert town.why("p3", "zone").link in document
+
+
+def test_an_attempt_keeps_a_servers_status_and_not_its_words(town, server, monkeypatch):
+    monkeypatch.setenv("LAYER_TOKEN", "TOKENMARK")
+    service(town, server)
+    server.interfere = lambda request: Reply({"error": {"code": 400, "message": "Cannot convert 'CELLMARK' to int"}})
+    assert "CELLMARK" in town.cli("build", "--refresh", status=3).stdout
+    stored = "".join(path.read_text() for path in town.files() if "attempts" in path.parts)
+    assert "answered 400" in stored and "MARK" not in stored
+
+
+@pytest.mark.parametrize(
+    ("name", "sound", "broken"),
+    [
+        ("a.json", '[{"id": 1, "zone": "R1"}]', '[{"id": 1, "zone": "R1", "owner": "Ann "CELLMARK" Ash"}]'),
+        ("a.jsonl", '{"id": 1, "zone": "R1"}\n', '{"id": 1, "zone": "R1", "owner": CELLMARK}\n'),
+        ("a.csv", "id,zone,owner\n1,R1,x\n", 'id,zone,owner\n1,R1,"CELLMARK\n2,R2,CELLMARK\n'),
+        ("a.csv", "id,zone,owner\n1,R1,x\n", "1,R1,CELLMARK\n2,R2,CELLMARK\n"),
+    ],
+)
+def test_why_a_file_is_held_quotes_no_unmapped_cell(town, name, sound, broken):
+    town.roll(sound, name=name).build()
+    town.write(name, broken)
+    held = town.json("build", status=3)["held"]
+    assert held[0]["reasons"] and "MARK" not in json.dumps(held) + repr(town.status())
