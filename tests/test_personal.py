@@ -116,6 +116,19 @@ def test_a_worker_keeps_the_projects_marks_and_a_build_keeps_the_workers(town):
     assert town.verify().ok
 
 
+def test_a_workers_raw_source_holds_no_cell_that_its_row_does_not_deliver(town):
+    fields = {"zone": "Z", "agent": "A", "owner": Field("O", personal=True), "is_trust": "O"}
+    with town.run() as run:
+        page = run.source("site", jurisdiction="j", fields=fields).capture(b"page")
+        record = page.record("1", {"Z": "R1", "A": "AGENTMARK", "O": "OWNERMARK"}, line=1)
+        record.stamp("zone", "R1")
+        record.stamp("agent", None)
+        record.stamp("is_trust", "no")
+        assert json.loads(record.raw_source) == {"Z": "R1"}
+        record.stamp("owner", "Ownermark")
+        assert json.loads(record.raw_source) == {"Z": "R1", "O": "OWNERMARK"}
+
+
 def all_of(archive):
     """Every byte of an MBTiles, and of each tile unpacked."""
     with closing(sqlite3.connect(archive)) as db:
@@ -180,6 +193,27 @@ def test_prov_and_openlineage_hold_no_cell_that_was_not_asked_about(town):
     town.export(town.folder / "all.csv")
     events = exported(town, "openlineage")
     assert "MARK" not in events and '"owner"' in events
+
+
+def test_prov_withholds_both_sides_of_a_match_by_a_personal_address(town):
+    town.roll(
+        "id,post\n1,12 POSTMARK ST\n",
+        fields='post = { type = "text", personal = true }\nzone = "text"',
+        mapping='post = "post"',
+    )
+    town.write("more.csv", "at,zone\n12 POSTMARK ST,R1\n")
+    more = """[sources.more]
+        path = "more.csv"
+        jurisdiction = "j"
+        key = "at"
+        address = { from = "at", to = "post" }
+        fields = { zone = "zone" }
+        """
+    town.edit("[sources.roll.fields]", more + "[sources.roll.fields]")
+    town.build()
+    assert "POSTMARK" in repr(town.why("1", "zone"))
+    document = exported(town, "prov", "--of", "1")
+    assert "R1" in document and "postmark" not in document.lower()
 
 
 def service(town, server):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from muniment.model.answers import DecisionInfo, RuleInfo, Why
+from muniment.model.answers import DecisionInfo, MatchInfo, RuleInfo, Why
 from muniment.model.names import PLACEHOLDER, fold
 from muniment.model.state import Source
 from muniment.resolve.privacy import Privacy
@@ -46,7 +46,7 @@ class Discretion:
             # The source has left the store, so nothing says which of the link's cells were personal.
             answer = replace(answer, link=None)
         if answer.match:
-            answer = replace(answer, match=replace(answer.match, claims=self._matched(answer.match.claims)))
+            answer = replace(answer, match=self._match(answer.match))
         if answer.rule and (is_personal or reads_personal or withheld):
             answer = replace(answer, rule=_bare_rule(answer.rule))
         if withheld:
@@ -58,10 +58,11 @@ class Discretion:
             return self._view.source(str(answer.source))
         return None
 
-    def _matched(self, claims: list[Why]) -> list[Why]:
-        """The two sides of a match say the same, so if one is personal neither is shown."""
-        withheld = any(self._rests_on_personal(claim) for claim in claims)
-        return [self.shown(claim, withheld=withheld) for claim in claims]
+    def _match(self, match: MatchInfo) -> MatchInfo:
+        """The two sides of a match say the same, and so may the key. If one side is personal, none is shown."""
+        if any(self._rests_on_personal(claim) for claim in match.claims):
+            return replace(match, key="", claims=[self.shown(claim, withheld=True) for claim in match.claims])
+        return replace(match, claims=[self.shown(claim) for claim in match.claims])
 
     def _rests_on_personal(self, claim: Why) -> bool:
         source = self._source_of(claim)

@@ -69,7 +69,7 @@ _SOMETHING_ELSE = re.compile(
         date _dt_ _year _yr_
         _since_ _time exempt _amount_ _amt_ _value_ _val_ _price_ _fee_$ _pays_ _paid_ financing concession
         commission
-        compensation _assoc _area_ _sqft_ _tipo_ _art_$ _soort _anzahl _aantal _reqd_ required _office_ licen[sc]e"""
+        compensation _assoc _area_ _sqft_ _tipo_ _art_$ _soort _anzahl _aantal _reqd_ required licen[sc]e"""
     )
 )
 _SITE_ADDRESS = re.compile(

@@ -34,6 +34,7 @@ class WorkerPage:
         self.source_key = source.name
         self.attributes = source.sheet.attributes
         self.raws = source.sheet.raws
+        self.personal = [field for field in self.raws if source.fields[field].personal]
         self.plans: dict[str, Plan] = {}
         """Each field's latest."""
         self._plans: dict[tuple[str, RuleLike], Plan] = {}

@@ -31,6 +31,7 @@ class Home(Protocol):
     source_key: str
     fetched_at: datetime
     attributes: list[str]
+    personal: list[str]
 
     def plan(self, field: str, rule: RuleLike) -> Plan: ...
     def cite(self, cited: Iterable[str]) -> None: ...
@@ -124,8 +125,27 @@ class WorkerRecord:
 
     @property
     def raw_source(self) -> str:
-        """JSON of the mapped attributes. The others may be personal, and stay in the captured bytes."""
-        return msgspec.json.encode({name: text.replace("\0", "␀") for name, text in self._raw.items()}).decode()
+        """JSON of the mapped attributes, less those of a field that was blanked, or is personal and has no value.
+
+        The rest stay in the captured bytes.
+        """
+        raw = self._raw
+        for index in self._withheld():
+            del raw[self._page.attributes[index - RAW]]
+        return msgspec.json.encode({name: text.replace("\0", "␀") for name, text in raw.items()}).decode()
+
+    def _withheld(self) -> set[int]:
+        """Where the row has text that the worker's own row would otherwise not give away."""
+        personal = self._page.personal
+        if not personal and all(self.tokens.values()):
+            return set()
+
+        def cells_of(fields: Iterable[str]) -> set[int]:
+            return {index for field in fields for index in self._page.raws[field] if self._row[index]}
+
+        stated = {field for field, token in self.tokens.items() if token}
+        blanked = cells_of(self.tokens) - cells_of(stated)
+        return blanked | (cells_of(personal) - cells_of(stated.intersection(personal)))
 
     @property
     def provenance(self) -> dict[str, Any]:
