@@ -39,8 +39,9 @@ def decode_document(text: str) -> object:
         return decode_as_written(text)
     except json.JSONDecodeError as error:
         # The text there is not quoted: it may be anyone's record, and a held capture's reasons are stored.
+        fault = error.msg.removesuffix(" at").removesuffix(" starting")
         raise UnreadableError(
-            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.",
+            f"line {error.lineno}, column {error.colno} is not valid JSON: {fault}.",
             "Look there for a comment, a trailing comma, a code fence or a download that was cut short.",
         ) from None
 
