@@ -54,11 +54,14 @@ LEGACY_TABLE = """CREATE TABLE parcel AS SELECT parcel, address, owner, zone AS 
     DROP TABLE loaded; ALTER TABLE parcel ADD PRIMARY KEY (parcel); ANALYZE parcel"""
 
 
-def project(folder: Path, *releases: Path, link: bool = False) -> None:
+def project(folder: Path, *releases: Path, link: bool = False, personal: bool = False) -> None:
     folder.mkdir(exist_ok=True)
     listed = ", ".join(f"{2024 + n // 12}-{n % 12 + 1:02d}-01 = '{path}'" for n, path in enumerate(releases))
     linked = 'key = "parcel"' + '\nlink = "https://assessor.example/parcel/{key}"' * link
-    (folder / "muniment.toml").write_text(PROJECT.replace("RELEASES", listed).replace('key = "parcel"', linked))
+    text = PROJECT.replace("RELEASES", listed).replace('key = "parcel"', linked)
+    if personal:
+        text = text.replace('owner = "text"', 'owner = { type = "text", personal = true }')
+    (folder / "muniment.toml").write_text(text)
     districts(folder, "Residential")
 
 

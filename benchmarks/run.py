@@ -82,7 +82,9 @@ def one_round(timer, work, files, rows):
     roll.project(marked := work / "marked", files["clean"], personal=True)
     assert muniment("first build, one personal field", marked, "build")["sources"]["roll"]["records"] == rows
     sizes["seals, with one personal field"] = seals_size(marked) / files["clean"].stat().st_size
-    bundled = muniment("bundle of one value", marked, "bundle", f"{rows // 2 * 7 + 1000:010d}", "district", "-o", work / "b.zip")
+    bundled = muniment(
+        "bundle of one value", marked, "bundle", f"{rows // 2 * 7 + 1000:010d}", "district", "-o", work / "b.zip"
+    )
     sizes["that bundle"] = bundled["size"] / files["clean"].stat().st_size
     assert muniment("build with nothing to do", clean, "build")["run"] is None
     token = muniment("why, by entity", clean, "why", f"{rows // 2 * 7 + 1000:010d}", "district")["token"]

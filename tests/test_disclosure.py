@@ -2,6 +2,7 @@
 
 import json
 import re
+from textwrap import dedent
 
 import pytest
 import samples
@@ -216,3 +217,32 @@ def test_a_report_says_which_question_it_answers_and_of_which_property(demo):
     then = report("--known-at", 1)
     assert "What did the record keeper say on" in then and "entry 1 " in then and "merged" not in then
     assert "about 1 June 2024?" in report("--known-at", 1, "--as-of", "2024-06-01")
+
+
+def test_a_rule_that_masks_other_peoples_names_goes_without_its_text(town):
+    town.write("rule.py", "def tidy(owner):\n    return '' if owner == 'zzpython' else owner\n")
+    fields = """
+        owner = { type = "text", personal = true }
+        tidied = "text"
+        mended = "text"
+        is_known = { type = "boolean", derive = "owner <> 'zzderived'" }
+        is_listed = { type = "boolean", derive = "owner <> 'zzacross'", across = true }
+        """
+    mapping = """
+        owner = { from = "owner", null = ["zzjudge"] }
+        tidied = { python = "rule.py:tidy" }
+        mended = { sql = "replace(owner, 'zzofficer', 'X')" }
+        """
+    town.roll("id,owner\n2,Ann\n", dedent(fields), dedent(mapping)).build()
+    result, folder = unpacked(town, "2")
+    assert markers(folder) == set() and "the text of the rule for owner" in result["left_out"]
+    assert "that the rule for roll.owner gives its value" in outsider(folder)
+    verified = town.verify_bundle(folder, trust=True)
+    assert not verified.problems and {one.what for one in verified.unchecked} == {
+        "tidied",
+        "mended",
+        "is_known",
+        "is_listed",
+    }
+    both_pass(town, "2", "owner")
+    assert len(markers(unpacked(town, "2", "--whole-files")[1])) == 5

@@ -125,7 +125,7 @@ def test_a_workers_raw_source_holds_no_cell_that_its_row_does_not_deliver(town):
         record.stamp("agent", None)
         record.stamp("is_trust", "no")
         assert json.loads(record.raw_source) == {"Z": "R1"}
-        record.stamp("owner", "Ownermark")
+        record.stamp("owner", "OWNERMARK")
         assert json.loads(record.raw_source) == {"Z": "R1", "O": "OWNERMARK"}
 
 

@@ -4,6 +4,7 @@ Steps write blobs and never the ledger, so a plan, a build and a replay all run 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,7 @@ from muniment.build.spool import Opened, Spool, make_spool
 from muniment.build.stamped import stamped_spool, with_contexts
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture
+from muniment.model.seals import Seal
 from muniment.model.state import Column, Convention, Source, SourceDefinition, Table, Tally
 from muniment.read import versions
 from muniment.read.protocol import ColumnTraits
@@ -121,9 +123,11 @@ class _Steps:
         reading = self._reading_name(reader)
         surveys = {field: self._survey(field, reading) for field in self._definition.fields}
         table = self._records(reader, reading, surveys)
-        table = self._values(table, surveys)
-        table = self._origins(table)
-        return self._sealed(table)
+        with ThreadPoolExecutor(1) as beside:  # each of the two leaves a core idle now and then
+            sealing = beside.submit(self._seal, table)
+            table = self._values(table, surveys)
+            table = self._origins(table)
+            return replace(table, seal=sealing.result())
 
     # Reading
 
@@ -352,13 +356,12 @@ class _Steps:
 
     # 5. Seal
 
-    def _sealed(self, table: Table) -> Table:
+    def _seal(self, table: Table) -> Seal | None:
         if self._recorded or not table.parts:  # salts are random, so a replay checks the stored seal instead
-            return table
+            return table.seal
         definition = self._definition
         records = records_to_seal(self._blobs, definition.name, self._capture, table, self._fresh_rows)
         groups = record_groups(definition, table, definition.slots(*definition.personal))
         if table.seal and table.seal.step == records.step(groups):
-            return table
-        self._report("sealing", 0)
-        return replace(table, seal=make_seal(self._blobs, records, groups))
+            return table.seal
+        return make_seal(self._blobs, records, groups)

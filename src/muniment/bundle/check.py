@@ -136,14 +136,23 @@ class _Replay:
     def _can_run(self, claim: Claim) -> bool:
         """Whether the bundle has all that the rules of a claim and of its inputs read. If not, that is noted."""
         mapping = claim.mapping
-        if mapping and not mapping.rule.step:
-            for address in mapping.rule.evidence:
-                if not self._blobs.can_give(address):
-                    lacking = f"Its rule reads {mapping.names[address]}, which is not enclosed. Give it with --with."
-                    problem = Problem(f"{claim.source_name}.{claim.field}", lacking)
-                    self._findings.add(Findings(unchecked=[problem]))
-                    return False
+        if mapping and (lack := self._lack(mapping)):
+            self._findings.add(Findings(unchecked=[Problem(claim.field, lack)]))
+            return False
         return all(map(self._can_run, claim.inputs))
+
+    def _lack(self, mapping: Mapping) -> str | None:
+        rule = mapping.rule
+        if rule.step:  # a worker's rule is never run
+            return None
+        if rule.withheld and rule.kind != "from":
+            return "Its rule is withheld, since it may name other people."
+        if rule.withheld:
+            self._findings.note(f"Part of the rule for {rule.field} is withheld. What is left gives the same value.")
+        for address in rule.evidence:
+            if not self._blobs.can_give(address):
+                return f"Its rule reads {mapping.names[address]}, which is not enclosed. Give it with --with."
+        return None
 
     def _claims(self, line: Line) -> dict[str, Claim]:
         """Check one entity's line. Returns its claims by token, for their readers and rules to be run."""
@@ -188,7 +197,9 @@ class _Replay:
             # It is a person's word, and the script has made its token again. Here it only has to compete.
             return Claim(stated.field, stated.value, stated.token, decision=_A_CORRECTION)
         if stated.rule:
-            return claim_across(Mapping(stated.rule, version_of(stated.rule)), stated.value, inputs)
+            return claim_across(
+                Mapping(stated.rule, stated.rule.withheld or version_of(stated.rule)), stated.value, inputs
+            )
         return self._claim_of_record(stated, inputs)
 
     def _source(self, address: str) -> Source:

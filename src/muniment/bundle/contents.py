@@ -13,7 +13,7 @@ from muniment.explain.describe_rules import rule_on_record
 from muniment.model.answers import FileInfo
 from muniment.model.decisions import Decision
 from muniment.model.layout import MEMBER_SPAN
-from muniment.model.rules import MATCHED
+from muniment.model.rules import MATCHED, RuleDefinition
 from muniment.model.state import Mapping, Source
 from muniment.model.tokens import parse
 from muniment.resolve.claims import Claim, claim_of
@@ -21,6 +21,7 @@ from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import day_met, targets
+from muniment.resolve.privacy import Privacy
 from muniment.resolve.records import day_linked
 from muniment.resolve.view import StoreView
 from muniment.rules.kinds.base import RuleKind, kinds_in
@@ -46,7 +47,7 @@ class SourceNeeds:
     source: Source
     tables: dict[int, TableNeeds] = field(default_factory=lambda: defaultdict(TableNeeds))
     rules: dict[str, Mapping] = field(default_factory=dict)
-    """By version."""
+    """By version, each as the bundle has it."""
     rows: dict[tuple[str, type[RuleKind]], set[int]] = field(default_factory=lambda: defaultdict(set))
     """By a rule's version and the kind that consults a table for it, the indexes of the rows that were used."""
     replies: dict[str, str] = field(default_factory=dict)
@@ -61,8 +62,11 @@ class SourceNeeds:
 class Contents:
     """Gathers, line by line, what a bundle's claims need."""
 
-    def __init__(self, view: StoreView) -> None:
+    def __init__(self, view: StoreView, *, whole_rules: bool) -> None:
         self._view = view
+        self._whole_rules = whole_rules
+        self._shown: dict[tuple[str | None, str], Mapping] = {}
+        """By source and version. Two sources may have one rule, and only one read a personal column with it."""
         self.sources: dict[str, SourceNeeds] = {}
         """By the address of the stored source."""
         self.across: dict[str, tuple[StoreView, Mapping]] = {}
@@ -139,7 +143,7 @@ class Contents:
             stated = self._record(stated, resolver, entity, claim)
         elif claim.mapping:
             self.across.setdefault(claim.mapping.version, (resolver.view, claim.mapping))
-            stated = replace(stated, rule=claim.mapping.rule)
+            stated = replace(stated, rule=self._rule_of(resolver.view, claim).rule)
         self._stated[claim.token] = stated
         return claim.token
 
@@ -158,7 +162,7 @@ class Contents:
         if address not in self.sources:
             self.sources[address] = SourceNeeds(view, source)
         needs = self.sources[address]
-        _add_rules(needs, claim)
+        self._add_rules(needs, claim)
         t, position = claim.first_stated
         file = _add_record(needs, t, position)
         named_at = None
@@ -188,6 +192,30 @@ class Contents:
             confidence=record.confidence,
             matched=self._matched(resolver, entity, claim),
         )
+
+    @property
+    def withheld_rules(self) -> list[Mapping]:
+        """The rules of which it has only a part."""
+        return [mapping for mapping in self._shown.values() if mapping.rule.withheld]
+
+    def _rule_of(self, view: StoreView, claim: Claim) -> Mapping:
+        """A claim's rule as the bundle has it. One that reads a personal cell goes without its typed text."""
+        assert claim.mapping
+        rule, version, names = claim.mapping.rule, claim.mapping.version, claim.mapping.names
+        key = claim.source_name, version
+        if key not in self._shown:
+            if not self._whole_rules and _may_name_someone(rule) and Privacy(view).rests_on_personal(claim):
+                rule = replace(rule, null=(), expression=None, code=None, check=None, withheld=version)
+            self._shown[key] = Mapping(rule, version, names)
+        return self._shown[key]
+
+    def _add_rules(self, needs: SourceNeeds, claim: Claim) -> None:
+        """Add a claim's rule, and the rules and records of its inputs, which may have come up under another state."""
+        mapping = self._rule_of(needs.view, claim)
+        needs.rules[mapping.version] = mapping
+        for item in claim.inputs:
+            self._add_rules(needs, item)
+            _add_record(needs, *item.first_stated)
 
     def _add_consulted(self, needs: SourceNeeds, claim: Claim) -> None:
         """Add the row of a table, or the reply of a service, that a claim's rule used."""
@@ -224,13 +252,9 @@ class Contents:
         return tuple(tokens)
 
 
-def _add_rules(needs: SourceNeeds, claim: Claim) -> None:
-    """Add a claim's rule and its record, and those of its inputs, which may have come up under another state."""
-    assert claim.mapping
-    needs.rules[claim.mapping.version] = claim.mapping
-    for item in claim.inputs:
-        _add_rules(needs, item)
-        _add_record(needs, *item.first_stated)
+def _may_name_someone(rule: RuleDefinition) -> bool:
+    """Whether a rule has text that was typed, as one has that blanks or mends certain names."""
+    return bool(rule.null or rule.code) or any("'" in text for text in (rule.expression or "", rule.check or ""))
 
 
 def _add_record(needs: SourceNeeds, t: int, position: int) -> str:

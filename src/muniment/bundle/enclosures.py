@@ -45,6 +45,8 @@ class StoredFiles:
             for url, address in needs.replies.items():
                 reply = Enclosure("reply", f"a geocoder's reply to {url}", needs.source.name)
                 self._add(address, f"rules/{needs.source.name}/geocoder-{short(address, 8)}.json", reply)
+        for mapping in contents.withheld_rules:
+            self.left_out[f"the text of the rule for {mapping.rule.field}"] = None
         for address, decision in contents.decisions.items():
             self._add_decision(address, decision, contents.corrections.get(address, ()))
 

@@ -88,8 +88,8 @@ def _definition(stored: SourceDefinition, needs: SourceNeeds) -> SourceDefinitio
         match=MatchRule(match.engine, key=match.key, entity=match.entity, via=match.via),
         match_version="",
         attributes=tuple(names if slot in slots else (WITHHELD,) for slot, names in enumerate(stored.attributes)),
-        mappings=tuple(_without_notes(one) for one in stored.mappings if one.rule.field in needs.fields),
-        steps=tuple(_without_notes(one) for one in stored.steps if one.version in needs.rules),
+        mappings=tuple(_shown(one, needs) for one in stored.mappings if one.rule.field in needs.fields),
+        steps=tuple(needs.rules[one.version] for one in stored.steps if one.version in needs.rules),
         stamped=stored.stamped,
         combine=stored.combine,
         selection=stored.selection,
@@ -97,8 +97,9 @@ def _definition(stored: SourceDefinition, needs: SourceNeeds) -> SourceDefinitio
     )
 
 
-def _without_notes(mapping: Mapping) -> Mapping:
-    return Mapping(mapping.rule, mapping.version, mapping.names)
+def _shown(mapping: Mapping, needs: SourceNeeds) -> Mapping:
+    """A worker's field map only says where its cells are kept, so it is not among the rules that claims name."""
+    return needs.rules.get(mapping.version) or Mapping(mapping.rule, mapping.version)
 
 
 def _table(stored: Table, definition: SourceDefinition, wanted: TableNeeds, *, whole_files: bool) -> Table:

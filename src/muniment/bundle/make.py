@@ -67,7 +67,7 @@ class Maker:
 
     def __init__(self, view: StoreView, wanted: Wanted, scratch: Path, progress: Progress) -> None:
         self._view, self._wanted, self._scratch, self._progress = view, wanted, scratch, progress
-        self.contents = Contents(view)
+        self.contents = Contents(view, whole_rules=wanted.whole_files)
         self._first: list[Line] = []
         self._answers: list[Why] = []
         self._entities = 0
@@ -142,6 +142,7 @@ class Maker:
                 delivery=delivery,
                 contents=self.enclosures(),
                 discloses=list(self.stored.discloses.values()),
+                withheld_rules={mapping.version for mapping in self.contents.withheld_rules},
             )
             bag.write("report.html", [report.render(view, head, index, told).encode()])
             bag.write("verify.py", [files(__package__).joinpath("verify.py").read_bytes()])

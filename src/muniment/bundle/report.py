@@ -1,7 +1,7 @@
 """report.html. Whatever `verify.py` can prove is marked in it as a fact, and compared."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from importlib.resources import files
 from typing import NamedTuple
@@ -43,6 +43,8 @@ class Told(NamedTuple):
     delivery: tuple[Run, Delivery] | None
     contents: Sequence[Enclosure]
     discloses: Sequence[Disclosed]
+    withheld_rules: Container[str]
+    """Their versions."""
 
 
 def claims_in(answer: Why) -> Iterator[Why]:

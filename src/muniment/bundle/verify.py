@@ -96,6 +96,11 @@ def version_of(definition: Json) -> str:
     return "sha256:" + sha256(json.dumps(ordered(definition), ensure_ascii=False, separators=(",", ":")).encode()).hex()
 
 
+def rule_version(rule: Json) -> str:
+    """A rule whose text is withheld can only say what its version is."""
+    return str(rule.get("withheld") or version_of(rule))
+
+
 def token_digest(context: list[str], items: list[str]) -> str:
     def encode(texts: list[str]) -> bytes:
         return b"".join(b"%d:%s" % (len(text.encode()), text.encode()) for text in texts)
@@ -571,7 +576,7 @@ COMPARISONS = {
 
 def value_from_inputs(rule: Json, values: list[str]) -> str:
     """The value that a derived rule gives from the values of its inputs, in their order."""
-    if any(item["type"] not in ("integer", "decimal") for item in rule["inputs"]):
+    if "withheld" in rule or any(item["type"] not in ("integer", "decimal") for item in rule["inputs"]):
         raise UnreadError
     named = {item["field"].lower(): number_in(value, ".") for item, value in zip(rule["inputs"], values)}
     formula = parse_formula(rule["expression"], named)
@@ -687,7 +692,7 @@ class Origin(NamedTuple):
 
     def facts(self, claim: Json) -> dict[str, str]:
         """What the report may state about the claim."""
-        facts = {"source": self.name, "file": self.file, "rule": version_of(self.rule)}
+        facts = {"source": self.name, "file": self.file, "rule": rule_version(self.rule)}
         facts.update(place=str(claim["position"] % MEMBER_SPAN), collected=self.capture["collected"][:10])
         if "published" in self.capture:
             facts["published"] = self.capture["published"]
@@ -956,7 +961,7 @@ class Bundle:
         elif "source" in claim:
             start, context, items = self.record(claim, inputs, facts)
         else:
-            require((field, version_of(claim["rule"])) in self.rules, "its rule is not in the ledger")
+            require((field, rule_version(claim["rule"])) in self.rules, "its rule is not in the ledger")
             start = "-".join(inputs[0]["token"].split("-")[:2]).rstrip("xc") + "x"
             context, items = self.derivation(claim, claim["rule"], inputs)
         require(token == f"{start}-{token_digest(context, items)}", f'it is not the token of {field} = "{value[:80]}"')
@@ -992,7 +997,7 @@ class Bundle:
         require(fields == [used["field"] for used in inputs], "its inputs are others")
         require(rule["field"] == claim["field"], "its rule is of another field")
         self.check_formula(claim, rule, inputs)
-        context = ["muniment derived 1", version_of(rule), claim["field"]]
+        context = ["muniment derived 1", rule_version(rule), claim["field"]]
         return context, [claim["value"], *(used["token"] for used in inputs)]
 
     def record(self, claim: Json, inputs: list[Json], facts: dict[str, str]) -> tuple[str, list[str], list[str]]:
@@ -1014,7 +1019,7 @@ class Bundle:
                 self.cannot_read(origin, f"that {capture['name']} has the raw text that is quoted", what)
         self.check_rule(claim, origin)
         reading = [capture["address"], str(capture.get("occurrence", 0)), origin.table["reader"]]
-        context = ["muniment claim 1", origin.name, *reading, version_of(rule), claim["field"]]
+        context = ["muniment claim 1", origin.name, *reading, rule_version(rule), claim["field"]]
         return start, context, [claim["key"], *claim["raw"], claim["value"]]
 
     def declaration(self, claim: Json, origin: Origin) -> tuple[list[str], list[str]]:
@@ -1032,7 +1037,7 @@ class Bundle:
         while raw and not raw[-1]:
             raw.pop()
         page = [origin.file, str(origin.capture["stamps"]["occurrence"])]
-        context = ["muniment stamp 1", origin.name, *page, version_of(origin.rule), claim["field"]]
+        context = ["muniment stamp 1", origin.name, *page, rule_version(origin.rule), claim["field"]]
         return context, [claim["key"], claim["value"], claim["step"], *raw]
 
     def origin_of(self, claim: Json) -> Origin:
@@ -1044,7 +1049,7 @@ class Bundle:
         rules = [item["rule"] for item in definition.get("steps", definition["mappings"])]
         rules = [rule for rule in rules if rule["field"] == claim["field"]]
         if "stamps" in capture:
-            rules = [rule for rule in rules if version_of(rule)[7:23] == claim["step"][:16]]
+            rules = [rule for rule in rules if rule_version(rule)[7:23] == claim["step"][:16]]
         self.check_rule_is_recorded(name, rules[0])
         self.named.update(evidence_of(rules[0]))
         file = self.file_of(claim, capture, table)
@@ -1054,7 +1059,7 @@ class Bundle:
         return self.index["sources"][claim["source"]]
 
     def check_rule_is_recorded(self, source: str, rule: Json) -> None:
-        require((f"{source}.{rule['field']}", version_of(rule)) in self.rules, "its rule is not in the ledger")
+        require((f"{source}.{rule['field']}", rule_version(rule)) in self.rules, "its rule is not in the ledger")
 
     def file_of(self, claim: Json, capture: Json, table: Json) -> str:
         """The address of the file or page that holds a record. That of a capture of several files is of their list."""
@@ -1206,7 +1211,7 @@ class Bundle:
 
     def sealed_rows(self, origin: Origin, table: str) -> Iterable[Json]:
         """The disclosed rows of a rule's table."""
-        for address in origin.source["rule_seals"].get(version_of(origin.rule), ()):
+        for address in origin.source["rule_seals"].get(rule_version(origin.rule), ()):
             if self.seals[address].subject == {"kind": "rows", "of": table}:
                 return self.seals[address].rows.values()
         return ()

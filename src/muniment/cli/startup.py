@@ -27,6 +27,8 @@ def prepare() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Settings are many objects and no garbage. Gain: none in the town, 0.11 s of 0.66 s to load 3,000 sources.
     gc.set_threshold(100_000)
+    # A thread that stores a file waits for the interpreter's lock after each step. Gain: 0.05 s of a large `build`.
+    sys.setswitchinterval(0.0005)
 
 
 def load_arrow_alone() -> None:

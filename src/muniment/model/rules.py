@@ -154,6 +154,8 @@ class RuleDefinition(Frozen, frozen=True):
     step: Step | None = None
     pivot_year: int | None = None
     """The earliest year that two digits can mean, in its value or in its rate's date."""
+    withheld: str | None = None
+    """Only in a bundle: the rule's version, where this is the rule without the text that may name someone."""
 
     @property
     def derived(self) -> bool:

@@ -26,7 +26,7 @@ from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Day, StrPath, Workspace
 from muniment.store import Store, objects_at
 from muniment.support.errors import FetchError, InputError
-from muniment.workflows.building import build_from
+from muniment.workflows.build_run import build_from
 from muniment.workflows.project_file import project_text, rewriting
 
 PLACEHOLDER = "local"

@@ -1,22 +1,14 @@
-"""A build from end to end: collect what the sources offer, make the next state, commit it and report."""
+"""The start and the end of a build: its store, its workers, and what a failure leaves. `build_run` does the work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from muniment.build import attempts
-from muniment.build.checkout import Checkout
 from muniment.build.offers import Offers
-from muniment.build.project import define, next_state, refuse_half_changed
-from muniment.build.spool import Opened
-from muniment.build.undoing import undone
-from muniment.build.workers import Workers, workers_at
-from muniment.explain.build_report import behind, report
+from muniment.build.workers import workers_at
 from muniment.model.reports import Built, Held
 from muniment.project import load
-from muniment.project.settings import ProjectSettings
 from muniment.resolve.workspace import Workspace
-from muniment.store import Store
-from muniment.store.transaction import Transaction, transact
 from muniment.support.errors import BehindError, InputError, MunimentError
 from muniment.support.work import scratch
 
@@ -52,6 +44,9 @@ def build(
                 names=names,
                 refresh=refresh,
             ) as offers:
+                # Only now, so that the files are being stored while Arrow and DuckDB load.
+                from muniment.workflows.build_run import build_from
+
                 return build_from(workspace, project, store, offers, workers, plan=plan, limit=limit, undo=undo)
     except BehindError as error:
         held = Held(load.FILE, error.problem.splitlines(), error.advice)
@@ -64,52 +59,3 @@ def build(
             with suppress(MunimentError):  # the error may be that the store cannot be found
                 attempts.note_stopped(workspace.store(), workspace.actor, names)
         raise
-
-
-def build_from(
-    workspace: Workspace,
-    whole: ProjectSettings,
-    store: Store,
-    offers: Offers,
-    workers: Workers,
-    *,
-    plan: bool = False,
-    limit: int | None = None,
-    undo: int = 0,
-    opened: Mapping[str, Opened] | None = None,
-) -> Built:
-    """Build these settings in one transaction. Raises BehindError if that would undo someone's run."""
-    scope = offers.scope
-    project = scope.narrowed(whole)
-
-    def attempt(run: Transaction) -> Built:
-        run.passed = scope.passed
-        definitions = define(run, project, workspace.folder, scope.elsewhere)
-        checkout = Checkout(store, workspace.folder)
-        stale = behind(undone(run, checkout, definitions.fields, definitions.sources, allowed=undo))
-        if stale and not plan:
-            raise BehindError("\n".join(stale.reasons), stale.advice)
-        if scope.named and scope.passed:
-            refuse_half_changed(run, definitions)
-
-        offered = offers.collect(run.sources, first=not plan, limit=limit)
-        outcome = next_state(
-            run, project, definitions, offered, workers, checkout=checkout, geocode=not plan, opened=opened or {}
-        )
-        outcome.warnings.extend(offers.notes)
-        committed = None
-        if outcome.state != run.before or run.rewinds:
-            committed = run.commit("build", outcome.state)
-        offers.committed()
-
-        held = list(offers.failed.values())
-        if stale:
-            held.insert(0, stale)
-        built = report(run, project, outcome, committed, held, plan)
-        if not plan:
-            checkout.remember(committed.position if committed else run.position - 1, project.sources)
-            scope.remember(whole, outcome.state, {one.source for one in built.held})
-            built.warnings.extend(attempts.note_built(run, offers, offered, built, committed, trial=bool(limit)))
-        return built
-
-    return transact(store, workspace.actor, attempt)
