@@ -444,7 +444,7 @@ def test_deflate64_is_unpacked_and_checked(read):
 def test_a_bundles_own_verifier_reads_these_files_too(town, data, settings):
     town.roll(data, settings=settings).build()
     bundle = town.folder / "proof.zip"
-    town.cli("bundle", town.why("01", "zone").token, "-o", bundle)
+    town.cli("bundle", town.why("01", "zone").token, "--whole-files", "-o", bundle)
     shutil.unpack_archive(bundle, town.folder / "bag")
     checked = verify.Bundle(town.folder / "bag")
     checked.check()

@@ -824,9 +824,9 @@ class Project:
         no `file` is needed. Raises InputError unless exactly one of `subject` and `delivery` is given, and DamageError
         if the bundle would fail its own check.
         """
-        from muniment.bundle.bundling import Request, bundle, plan_bundle
+        from muniment.bundle.bundling import BundleRequest, bundle, plan_bundle
 
-        request = Request(
+        request = BundleRequest(
             subject=subject,
             fields=[field] if isinstance(field, str) else list(field or ()),
             delivery=delivery,

@@ -75,7 +75,10 @@ def advance(
     ]
     replies = Replies(blobs, before.replies if before else {}, permit)
     with scratch() as folder:
-        series = _Series(Tabulator(blobs, definition, replies, folder, progress, opened), captures, before, verdicts)
+        tabulator = Tabulator(
+            blobs, definition, replies, folder, progress, opened, seals=before.seals if before else ()
+        )
+        series = _Series(tabulator, captures, before, verdicts)
         for capture in sorted(captures, key=lambda capture: capture.order):
             series.take(capture)
     source = replace(series.source, withdrawn=verdicts.source_withdrawn, replies=replies.save())

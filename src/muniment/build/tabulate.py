@@ -3,7 +3,7 @@
 Steps write blobs and never the ledger, so a plan, a build and a replay all run this same code.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import count
@@ -48,8 +48,11 @@ class Tabulator:
         scratch: Path,
         progress: Progress,
         opened: Opened | None = None,
+        seals: Iterable[Seal] = (),
     ) -> None:
+        """`seals` are those that the source has. A table that is made again, as after damage, keeps its own."""
         self.blobs = blobs
+        self.seals = {seal.step: seal for seal in seals}
         self.definition = definition
         self.scratch = scratch
         self.progress = progress
@@ -362,6 +365,4 @@ class _Steps:
         definition = self._definition
         records = records_to_seal(self._blobs, definition.name, self._capture, table, self._fresh_rows)
         groups = record_groups(definition, table, definition.slots(*definition.personal))
-        if table.seal and table.seal.step == records.step(groups):
-            return table.seal
-        return make_seal(self._blobs, records, groups)
+        return self._tabulator.seals.get(records.step(groups)) or make_seal(self._blobs, records, groups)

@@ -29,7 +29,7 @@ from muniment.support.errors import DamageError, InputError
 from muniment.support.work import scratch
 
 
-class Request(NamedTuple):
+class BundleRequest(NamedTuple):
     """What a user asked to have bundled, as they gave it."""
 
     subject: str | None
@@ -40,14 +40,14 @@ class Request(NamedTuple):
     whole_files: bool
 
 
-def plan_bundle(workspace: Workspace, request: Request) -> Bundled:
+def plan_bundle(workspace: Workspace, request: BundleRequest) -> Bundled:
     """Say what a bundle would hold."""
     view, wanted = _understood(workspace, request)
     with scratch() as folder:
         return _described(_gathered(workspace, view, wanted, folder))
 
 
-def bundle(workspace: Workspace, request: Request, file: StrPath | None, recipient: str | None) -> Bundled:
+def bundle(workspace: Workspace, request: BundleRequest, file: StrPath | None, recipient: str | None) -> Bundled:
     """Write the bundle of a token, of an entity, or of a delivery."""
     if file is None:
         raise InputError("`bundle` needs a file to write.", "Name one with -o, or only list its contents with --plan.")
@@ -80,7 +80,7 @@ def bundle(workspace: Workspace, request: Request, file: StrPath | None, recipie
     )
 
 
-def _understood(workspace: Workspace, request: Request) -> tuple[StoreView, Wanted]:
+def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView, Wanted]:
     subject, delivery = request.subject, request.delivery
     both_or_neither = (subject is None) == (delivery is None)
     looks_back = request.as_of or request.known_at
@@ -99,7 +99,7 @@ def _understood(workspace: Workspace, request: Request) -> tuple[StoreView, Want
     return then, Wanted(fields=made.fields, delivery=(run, made), whole_files=request.whole_files)
 
 
-def _question(workspace: Workspace, request: Request) -> Question:
+def _question(workspace: Workspace, request: BundleRequest) -> Question:
     about = known_on = None
     if request.as_of is not None:
         about = clock.parse_day(request.as_of)

@@ -5,7 +5,7 @@ Such bundles are evidence in other people's hands, so they stay checkable. Their
 
 from collections.abc import Iterable
 
-from muniment.bundle.verify import MEMBER_SPAN, Bundle, Json, Origin, evidence_of, layout_of, require, version_of
+from muniment.bundle.verify import MEMBER_SPAN, Bundle, ClaimOrigin, Json, evidence_of, layout_of, require, version_of
 
 
 class FirstFormat(Bundle):
@@ -43,16 +43,16 @@ class FirstFormat(Bundle):
             self.named.add(file["address"])
         return str(files[0]["address"] if len(files) == 1 else capture["address"])
 
-    def has_file(self, origin: Origin) -> bool:
+    def has_file(self, origin: ClaimOrigin) -> bool:
         return True
 
-    def check_sealed(self, claim: Json, origin: Origin, facts: dict[str, str]) -> tuple[str, str]:
+    def check_sealed(self, claim: Json, origin: ClaimOrigin, facts: dict[str, str]) -> tuple[str, str]:
         match = origin.definition["match"]
         if "stamps" not in origin.capture:
             self.check_entity(claim, origin.definition, claim["named"] if "entity" in match else claim["key"])
         return claim["key"], claim["named"]
 
-    def sealed_rows(self, origin: Origin, table: str) -> Iterable[Json]:
+    def sealed_rows(self, origin: ClaimOrigin, table: str) -> Iterable[Json]:
         return self.records(table, self.index["tables"][table], origin.rule["lookup"]["reader"]).values()
 
     def corrected(self, claim: Json) -> tuple[int, str, int, Json]:

@@ -232,7 +232,7 @@ def sealed_root(leaves: dict[int, bytes], rows: int, path: list[str]) -> str:
     return known[0].hex()
 
 
-class Seal(NamedTuple):
+class ProvenSeal(NamedTuple):
     """What a seal is of, the run that lists it, and by position the cells that are proven to be in it."""
 
     subject: Json
@@ -669,7 +669,7 @@ class Facts(HTMLParser):
             self.found[-1][1] += data
 
 
-class Origin(NamedTuple):
+class ClaimOrigin(NamedTuple):
     """Where a claim came from. `source` is the bundle's extract of it."""
 
     name: str
@@ -749,7 +749,7 @@ class Bundle:
         self.runs: dict[int, Json] = {}
         self.rules: set[tuple[str, str]] = set()
         """The name and the version of each rule that those runs list."""
-        self.seals: dict[str, Seal] = {}
+        self.seals: dict[str, ProvenSeal] = {}
         self.compared: list[tuple[str, int]] = []
         """The name and the size of each of the reader's checkpoints that the ledger agrees with."""
         self.facts: dict[str, str] = {}
@@ -904,7 +904,7 @@ class Bundle:
             self.doubts.append((path, "when its rows were sealed: their seal is not in the ledger"))
         require(path in self.hashes, "it is not signed for")
         with (self.root / path).open(encoding="utf-8", newline="\n") as file:
-            self.seals[address] = Seal(header["subject"], run, proven_rows(header, map(json.loads, file)))
+            self.seals[address] = ProvenSeal(header["subject"], run, proven_rows(header, map(json.loads, file)))
         self.named.add(header["subject"]["of"])
 
     # 4. The tokens
@@ -1022,7 +1022,7 @@ class Bundle:
         context = ["muniment claim 1", origin.name, *reading, rule_version(rule), claim["field"]]
         return start, context, [claim["key"], *claim["raw"], claim["value"]]
 
-    def declaration(self, claim: Json, origin: Origin) -> tuple[list[str], list[str]]:
+    def declaration(self, claim: Json, origin: ClaimOrigin) -> tuple[list[str], list[str]]:
         """The context and the items of a value that a worker declared."""
         cited = [word for word in claim["step"].split() if word.startswith("lin:")]
         enclosed = claim.get("inputs", [])
@@ -1040,7 +1040,7 @@ class Bundle:
         context = ["muniment stamp 1", origin.name, *page, rule_version(origin.rule), claim["field"]]
         return context, [claim["key"], claim["value"], claim["step"], *raw]
 
-    def origin_of(self, claim: Json) -> Origin:
+    def origin_of(self, claim: Json) -> ClaimOrigin:
         source = self.source_of(claim)
         definition, table = source["definition"], source["tables"][str(claim["table"])]
         name, capture = definition["name"], source["captures"][str(table["capture"])]
@@ -1053,7 +1053,7 @@ class Bundle:
         self.check_rule_is_recorded(name, rules[0])
         self.named.update(evidence_of(rules[0]))
         file = self.file_of(claim, capture, table)
-        return Origin(name=name, source=source, capture=capture, table=table, rule=rules[0], file=file)
+        return ClaimOrigin(name=name, source=source, capture=capture, table=table, rule=rules[0], file=file)
 
     def source_of(self, claim: Json) -> Json:
         return self.index["sources"][claim["source"]]
@@ -1077,7 +1077,7 @@ class Bundle:
 
     # 5. The raw text
 
-    def check_sealed(self, claim: Json, origin: Origin, facts: dict[str, str]) -> tuple[str, str]:
+    def check_sealed(self, claim: Json, origin: ClaimOrigin, facts: dict[str, str]) -> tuple[str, str]:
         """The claim's key, entity and raw text are those that were sealed. Returns the key and entity of its row."""
         seal = self.seal_of(origin.source, claim["table"])
         row = seal.rows[claim["position"]]
@@ -1099,7 +1099,7 @@ class Bundle:
             facts[f"{claim['token']} sealed"] = self.runs[seal.run]["time"][:10]
         return row[KEY], row[ENTITY] or row[KEY]
 
-    def seal_of(self, source: Json, t: int) -> Seal:
+    def seal_of(self, source: Json, t: int) -> ProvenSeal:
         """The seal of one of a source's tables."""
         seal, table = self.seals[source["seals"][str(t)]], source["tables"][str(t)]
         capture, subject = source["captures"][str(table["capture"])], seal.subject
@@ -1118,7 +1118,7 @@ class Bundle:
             moved = any(self.parsed(address)["kind"] in ("match", "merge") for address in self.index["decisions"])
             require(moved, "its record is about another entity")
 
-    def has_file(self, origin: Origin) -> bool:
+    def has_file(self, origin: ClaimOrigin) -> bool:
         """Whether a record's published bytes are here. If they are not, that is noted."""
         needed = [origin.file]
         if origin.file in self.files and origin.file == origin.capture["address"] and origin.capture.get("listed"):
@@ -1132,13 +1132,13 @@ class Bundle:
     def about_absent(self) -> str:
         return f"that these files have the records that were sealed (pass any with --with): {', '.join(self.absent)}"
 
-    def cannot_read(self, origin: Origin, what: str, why: UnreadError) -> None:
+    def cannot_read(self, origin: ClaimOrigin, what: str, why: UnreadError) -> None:
         self.could_not_check(f"{what}: this script cannot read {why}")
         self.unread.add(origin.file)
         if origin.file == origin.capture["address"] and origin.capture.get("listed"):
             self.unread.update(one["address"] for one in self.parsed(origin.file))
 
-    def check_cells(self, claim: Json, origin: Origin, key: str, entity: str) -> None:
+    def check_cells(self, claim: Json, origin: ClaimOrigin, key: str, entity: str) -> None:
         table, reader = origin.table, origin.table["reader"].split("/")[0]
         records = self.records(origin.file, layout_of(table, claim["position"]), reader)
         record = records.get(claim["position"] % MEMBER_SPAN)
@@ -1167,7 +1167,7 @@ class Bundle:
             published = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match))
             require(published == sealed, f"the published record has another {name}")
 
-    def check_quotations(self, claim: Json, origin: Origin) -> None:
+    def check_quotations(self, claim: Json, origin: ClaimOrigin) -> None:
         number, layout = claim["position"] % MEMBER_SPAN, origin.capture["stamps"]["layout"]
         attributes = origin.rule.get("attributes", ())
         require(len(claim["raw"]) >= len(attributes), "it has other raw text than its rule reads")
@@ -1188,7 +1188,7 @@ class Bundle:
 
     # 6. The values
 
-    def check_rule(self, claim: Json, origin: Origin) -> None:
+    def check_rule(self, claim: Json, origin: ClaimOrigin) -> None:
         rule, convention = origin.rule, origin.table["columns"][claim["field"]]["convention"]
         table = rule["lookup"]["table"] if "lookup" in rule else None
         try:
@@ -1209,7 +1209,7 @@ class Bundle:
             )
             self.unread.add(table)
 
-    def sealed_rows(self, origin: Origin, table: str) -> Iterable[Json]:
+    def sealed_rows(self, origin: ClaimOrigin, table: str) -> Iterable[Json]:
         """The disclosed rows of a rule's table."""
         for address in origin.source["rule_seals"].get(rule_version(origin.rule), ()):
             if self.seals[address].subject == {"kind": "rows", "of": table}:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.deliver.withheld import DeliveredRows, PersonalColumns, Rows, Withholding, is_from_a_service
+from muniment.deliver.withheld import DeliveredRows, PersonalColumns, Rows, WithheldCells, is_from_a_service
 from muniment.explain.describe import file_of
 from muniment.explain.record_url import link_sql, service_link
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
@@ -149,7 +149,7 @@ class Provenance:
         link = pc.coalesce(link, url)
         if self._personal is not None:
             personal = self._personal.get(source.name, ())
-            withholding = Withholding(self._competitors, source, personal, delivered, at=at, beside=beside)
+            withholding = WithheldCells(self._competitors, source, personal, delivered, at=at, beside=beside)
             link = pc.if_else(withholding.hides_link(), NO_TEXT, link)
             for slot in attributes.values():
                 shown = withholding.shows_cell(slot, stated)

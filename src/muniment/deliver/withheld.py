@@ -60,7 +60,7 @@ class DeliveredRows(NamedTuple):
     """For each other field of `with_fields_sharing_cells`, each row's preferred value."""
 
 
-class Withholding:
+class WithheldCells:
     """Judges the cells of some records of one source. Each method gives a boolean for each record."""
 
     def __init__(
