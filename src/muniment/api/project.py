@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
@@ -83,6 +84,7 @@ class Project:
         folder: StrPath = ".",
         *,
         store: StrPath | None = None,
+        kind: str | None = None,
         actor: str | None = None,
         progress: Progress = quietly,
     ) -> None:
@@ -90,12 +92,20 @@ class Project:
 
         With `store`, a folder or an s3:// address, no project file is needed. `actor` labels the runs: by default,
         $MUNIMENT_ACTOR or else the user's name. `progress` is called with a task, how much is done, and the total.
+        With `kind`, calls are about that kind of entity. Without, they find it where there is no doubt.
         """
         self.folder = Path(folder).absolute()
         location = None if store is None else load.location(Path.cwd(), os.fspath(store))
         self._workspace = Workspace(
-            self.folder, location, actor=actor, progress=progress, before_writing=_commit_killed_tile_runs
+            self.folder, location, kind=kind, actor=actor, progress=progress, before_writing=_commit_killed_tile_runs
         )
+
+    def of_kind(self, kind: str) -> Self:
+        """Return the same project, with calls that are about one kind of entity, as in `of_kind("sale").export(…)`."""
+        other = copy(self)
+        other._workspace = copy(self._workspace)
+        other._workspace.kind = kind
+        return other
 
     # Building
 
@@ -216,10 +226,11 @@ class Project:
         NotFoundError for an unknown entity or token, and InputError for an entity without a `field`.
         """
         from muniment.explain.why import why, why_token
+        from muniment.resolve.asking import about_entity
 
         view = self._workspace.view(as_of, known_at)
         if field is not None:
-            return why(view, subject, field)
+            return why(about_entity(self._workspace, view, subject, field), subject, field)
         if not meant_as_token(subject):
             raise InputError(
                 f'"{subject}" is not a token.', "Name a field too, or use `muniment show` to see them all."
@@ -229,8 +240,9 @@ class Project:
     def show(self, entity: str, *, as_of: Day = None, known_at: When = None) -> Shown:
         """Return an entity's records, and `why` for each field. Raises NotFoundError for an unknown entity."""
         from muniment.explain.why import show
+        from muniment.resolve.asking import about_entity
 
-        return show(self._workspace.view(as_of, known_at), entity)
+        return show(about_entity(self._workspace, self._workspace.view(as_of, known_at), entity), entity)
 
     def history(self, entity: str, field: str | None = None, *, known_at: When = None) -> History:
         """Return each value ever claimed for a field, or for all: when first stated, last confirmed, and why it ended.
@@ -238,8 +250,11 @@ class Project:
         Raises NotFoundError for an unknown entity.
         """
         from muniment.explain.history import history
+        from muniment.resolve.asking import about_entity
 
-        return history(self._workspace.view(None, known_at), entity, field)
+        return history(
+            about_entity(self._workspace, self._workspace.view(None, known_at), entity, field), entity, field
+        )
 
     def search(self, text: str, *, limit: int | None = None) -> Hits:
         """Return the entities that match the start of an id, the words of an address, or a token. There may be none."""

@@ -15,8 +15,8 @@ from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import claims_ever, listed, union
-from muniment.resolve.find import claims_named
 from muniment.resolve.live import stored_rows
+from muniment.resolve.locators import claims_named
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.token_sql import token_of
 from muniment.resolve.view import StoreView
@@ -112,7 +112,7 @@ def _add(db: Database, rows: list[_Row]) -> None:
 def _singly(view: StoreView, token: str, entity: str, trust: Trust) -> Iterator[_Row]:
     """Records move between entities, and take what is derived from them along, so the search goes on for `entity`."""
     with suppress(NotFoundError):
-        for index, (_, owner, claim) in enumerate(claims_named(view, token)):
+        for index, (_, owner, claim, _) in enumerate(claims_named(view, token)):
             if not index:
                 findings = replay_claims(view.blobs, [claim], trust)
                 if not (findings.reproduced or findings.declared or findings.attested):

@@ -158,7 +158,7 @@ def _decision(
     view: StoreView, reason: str, evidence: tuple[Named, ...], corrections: tuple[Correction, ...]
 ) -> CorrectDecision:
     act = measure_act(reason, evidence, corrections)
-    occurrence = sum(earlier.act == act for earlier in view.decisions.all_of(CorrectDecision))
+    occurrence = sum(isinstance(earlier, CorrectDecision) and earlier.act == act for earlier in view.every_decision())
     made = CorrectDecision(reason=reason, corrections=corrections, evidence=evidence, act=act, occurrence=occurrence)
     return replace(made, seal=make_seal(view.blobs, corrections_to_seal(made), CORRECTION_GROUPS))
 

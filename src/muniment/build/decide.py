@@ -36,7 +36,7 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
     A source whose captures it lets in or shuts out is built again. `permit` is asked before its stored rules are run.
     """
     view = view_of(run, run.before)
-    decision.check(view)
+    decision.check(view.of_kind(decision.entity_kind))
     if not decision.reason.strip():
         raise InputError("A decision needs a reason.", "Say why, with --reason.")
     decision = replace(decision, run=run.position, run_id=run.id, actor=run.actor, time=run.started)

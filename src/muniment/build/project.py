@@ -21,7 +21,7 @@ from muniment.model.rules import MATCHED, SELECTION
 from muniment.model.state import FieldDefinition, Links, Source, SourceDefinition, State
 from muniment.model.state import Mapping as FieldMapping
 from muniment.project.load import FILE, within
-from muniment.project.settings import ProjectSettings
+from muniment.project.settings import ProjectSettings, place_of_field
 from muniment.resolve.view import StoreView
 from muniment.rules.define import Definer
 from muniment.store import Store
@@ -41,7 +41,8 @@ class NextState(NamedTuple):
 class Definitions(NamedTuple):
     """The project file's fields and sources, with every rule measured and given its version."""
 
-    fields: tuple[FieldDefinition, ...]
+    fields: dict[str, tuple[FieldDefinition, ...]]
+    """By kind."""
     sources: list[SourceDefinition]
 
 
@@ -75,7 +76,8 @@ def define(run: Transaction, project: ProjectSettings, folder: Path, elsewhere: 
     _check_preferences(run, project, elsewhere)
     definer = Definer(project, folder, run.store.blobs, _earlier_mappings(run))
     sources = [definer.source(name) for name in project.sources]
-    return Definitions(definer.fields([] if run.passed else sources), sources)
+    fields = {kind: definer.fields(kind, [] if run.passed else sources) for kind in project.fields_by_kind}
+    return Definitions(fields, sources)
 
 
 def _check_preferences(run: Transaction, project: ProjectSettings, elsewhere: Collection[str]) -> None:
@@ -83,14 +85,15 @@ def _check_preferences(run: Transaction, project: ProjectSettings, elsewhere: Co
     known = {*project.sources, *elsewhere}
     known.update(ref.name for ref in run.before.sources if ref.jurisdiction in run.passed)
     known.update(name for name, source in run.sources.items() if not source.definition.traits.in_project_file)
-    for name, field in project.fields.items():
-        if isinstance(field.prefer, str):
-            continue
-        for source in field.prefer:
-            if source not in known:
-                with within(f"fields.{name}"):
-                    problem = f'`prefer` names "{source}", which is not a source.'
-                    raise InputError(problem, suggest(source, project.sources))
+    for kind, fields in project.fields_by_kind.items():
+        for name, field in fields.items():
+            if isinstance(field.prefer, str):
+                continue
+            for source in field.prefer:
+                if source not in known:
+                    with within(place_of_field(kind, name)):
+                        problem = f'`prefer` names "{source}", which is not a source.'
+                        raise InputError(problem, suggest(source, project.sources))
 
 
 def _earlier_mappings(run: Transaction) -> list[FieldMapping]:
@@ -99,7 +102,8 @@ def _earlier_mappings(run: Transaction) -> list[FieldMapping]:
     if not sources and run.before.sources:
         sources = [run.store.source(run.before.sources[0].address)]
     mappings = [mapping for source in sources for mapping in source.definition.mappings]
-    return mappings + [field.across for field in run.before.fields if field.across]
+    fields = [field for own in run.before.fields_by_kind.values() for field in own]
+    return mappings + [field.across for field in fields if field.across]
 
 
 def next_state(
@@ -150,14 +154,15 @@ def next_state(
     sources = _with_stored_sources(run, [advanced[name] for name in project.sources])
     carried = [source for source in run.sources.values() if source.name not in project.sources]
     missing_sources = [source for source in carried if _is_missing(source)]
-    fields = _with_stored_fields(run, definitions.fields, carried)
-    fields = _with_preferences_held(fields, run.before.fields, missing_sources)
-    fields = _without_lost_partners(fields)
-    fields = _with_workers_marks(fields, carried)
+    state = replace(run.before, kind=project.kind, kinds={})
+    for kind in dict.fromkeys([*definitions.fields, *run.before.kinds]):
+        fields = _fields_of(run, kind, definitions.fields.get(kind, ()), carried)
+        if kind in definitions.fields or fields or any(source.definition.kind == kind for source in sources):
+            state = state.with_fields(kind, fields)
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
 
-    state = settled(run, replace(run.before, fields=tuple(fields), retain_years=years), sources, workers)
+    state = settled(run, replace(state, retain_years=years), sources, workers)
     return NextState(state, missing_releases + [Missing(source.name) for source in missing_sources], warnings)
 
 
@@ -202,18 +207,30 @@ def _is_missing(carried: Source) -> bool:
     return carried.definition.traits.in_project_file and bool(carried.tables) and not carried.withdrawn
 
 
+def _fields_of(
+    run: Transaction, kind: str, declared: Sequence[FieldDefinition], carried: Sequence[Source]
+) -> list[FieldDefinition]:
+    """The fields that a kind will have. `carried` are the store's sources that the project file lacks."""
+    earlier = run.before.fields_by_kind.get(kind, ())
+    carried = [source for source in carried if source.definition.kind == kind]
+    fields = _with_stored_fields(run, declared, earlier, carried)
+    fields = _with_preferences_held(fields, earlier, list(filter(_is_missing, carried)))
+    fields = _without_lost_partners(fields)
+    return _with_workers_marks(fields, carried)
+
+
 def _with_stored_fields(
-    run: Transaction, declared: Sequence[FieldDefinition], carried: Sequence[Source]
+    run: Transaction, declared: Sequence[FieldDefinition], earlier: Sequence[FieldDefinition], carried: Sequence[Source]
 ) -> list[FieldDefinition]:
     """The declared fields, and the store's that a carried source or a jurisdiction that is passed over still needs."""
     fields = list(declared)
     if run.passed:
         names = {field.name for field in declared}
-        fields += [field for field in run.before.fields if field.name not in names]
+        fields += [field for field in earlier if field.name not in names]
     for source in carried:
         is_live_worker = not source.definition.traits.in_project_file and not source.withdrawn
         if is_live_worker or _is_missing(source):
-            fields += _fields_kept(source, run.before.fields, fields)
+            fields += _fields_kept(source, earlier, fields)
     return fields
 
 
@@ -317,7 +334,7 @@ def _with_links(
 
 def _link(store: Store, task: _LinkTask, progress: Progress) -> Source:
     view = StoreView(store, task.state, task.position, task.as_of)
-    return linked(view, task.source, task.done, progress)
+    return linked(view.of_kind(task.source.definition.kind), task.source, task.done, progress)
 
 
 def view_of(run: Transaction, state: State) -> StoreView:
@@ -327,18 +344,23 @@ def view_of(run: Transaction, state: State) -> StoreView:
 
 def refuse_half_changed(run: Transaction, definitions: Definitions) -> None:
     """Raise InputError if a build of only some jurisdictions would change a field that all of them share."""
-    changed = [*_with_changed_rules(run, definitions), *_with_changed_definitions(run, definitions)]
-    if changed:
-        problem = f"fields.{changed[0]} has changed, and every jurisdiction shares it."
-        raise InputError(problem, "Build once without naming a source.")
+    for kind, earlier in run.before.fields_by_kind.items():
+        declared = definitions.fields.get(kind, ())
+        sources = [definition for definition in definitions.sources if definition.kind == kind]
+        changed = [*_with_changed_rules(run, declared, sources), *_with_changed_definitions(earlier, declared)]
+        if changed:
+            problem = f"{place_of_field(kind, changed[0])} has changed, and every jurisdiction shares it."
+            raise InputError(problem, "Build once without naming a source.")
 
 
-def _with_changed_rules(run: Transaction, definitions: Definitions) -> Iterator[str]:
+def _with_changed_rules(
+    run: Transaction, fields: Sequence[FieldDefinition], sources: Sequence[SourceDefinition]
+) -> Iterator[str]:
     """The fields that a rebuilt source had, and that are now gone or derived in another way."""
-    declared = {field.name for field in definitions.fields}
-    rules = [mapping.rule for definition in definitions.sources for mapping in definition.mappings]
+    declared = {field.name for field in fields}
+    rules = [mapping.rule for definition in sources for mapping in definition.mappings]
     expressions = {rule.field: rule.expression for rule in rules if rule.derived}
-    for definition in definitions.sources:
+    for definition in sources:
         if definition.name not in run.sources:
             continue
         for mapping in run.sources[definition.name].definition.mappings:
@@ -350,10 +372,10 @@ def _with_changed_rules(run: Transaction, definitions: Definitions) -> Iterator[
                 yield old.field
 
 
-def _with_changed_definitions(run: Transaction, definitions: Definitions) -> Iterator[str]:
+def _with_changed_definitions(earlier: Sequence[FieldDefinition], fields: Sequence[FieldDefinition]) -> Iterator[str]:
     """The store's fields that are now declared otherwise, or that were derived across records and are gone."""
-    declared = {field.name: field for field in definitions.fields}
-    for old in run.before.fields:
+    declared = {field.name: field for field in fields}
+    for old in earlier:
         new = declared.get(old.name)
         if new is None:
             if old.across:

@@ -27,8 +27,22 @@ from muniment.support.errors import InputError
 
 def reviewed(view: StoreView) -> State:
     """The view's state, with whatever has lapsed marked."""
-    if not view.state.decisions:
-        return view.state
+    if not view.whole.decisions:
+        return view.whole
+    # A kind that is no longer declared may still have decisions, and they lapse.
+    kinds = [*view.whole.fields_by_kind, *(decision.entity_kind for decision in view.every_decision())]
+    for kind in dict.fromkeys(kinds):
+        view = _reviewed_kind(view.of_kind(kind))
+    # What a joined field says depends on other entities' corrections, so those that rest on fewer fields come first.
+    joined = [(own.kind, name, own.joined(name)) for own in view.kinds() for name in own.closure(*own.fields)]
+    for kind, name, read in sorted(joined, key=lambda one: sum(map(len, one[2].values()))):
+        if read:
+            view = view.of_kind(kind)
+            view = _with_reviews(view, _of_corrections(view, {name}))
+    return view.whole
+
+
+def _reviewed_kind(view: StoreView) -> StoreView:
     # What a field's sources say depends on the matches, and what is derived across records on other corrections.
     across = [name for name in view.closure(*view.fields) if view.fields[name].across]
     view = _with_reviews(view, _of_records(view))
@@ -36,8 +50,9 @@ def reviewed(view: StoreView) -> State:
     corrected = {field for _, _, field in view.decisions.latest}
     view = _with_reviews(view, _of_corrections(view, corrected.difference(across)))
     for name in across:
-        view = _with_reviews(view, _of_corrections(view, {name}))
-    return view.state
+        if not view.joined(name):
+            view = _with_reviews(view, _of_corrections(view, {name}))
+    return view
 
 
 def _with_reviews(view: StoreView, found: Iterable[Review]) -> StoreView:
@@ -53,7 +68,7 @@ def _with_reviews(view: StoreView, found: Iterable[Review]) -> StoreView:
     if reviews == earlier:
         return view
     address = view.blobs.put_json([reviews[place] for place in sorted(reviews)]) if reviews else None
-    return StoreView(view.store, replace(view.state, reviews=address), view.position, view.as_of)
+    return view.with_state(replace(view.whole, reviews=address))
 
 
 def _of_records(view: StoreView) -> Iterator[Review]:

@@ -101,7 +101,8 @@ class Scope:
 
     def _measure(self, state: State, places: Iterable[str]) -> dict[str, str]:
         """A mark for each of these jurisdictions that can have one."""
-        common = msgspec.json.encode([SOFTWARE, self._whole.fields, state.fields, len(self._store.gone.removals)])
+        fields = self._whole.fields_by_kind, state.fields_by_kind
+        common = msgspec.json.encode([SOFTWARE, *fields, len(self._store.gone.removals)])
         start, refs = hashlib.sha256(common), state.by_jurisdiction()
         marks = {}
         for place in places:

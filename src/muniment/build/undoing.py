@@ -17,6 +17,7 @@ from muniment.model.canonical import ADDRESS
 from muniment.model.rules import MATCHED
 from muniment.model.runs import STATE, Run
 from muniment.model.state import FieldDefinition, SourceDefinition, State
+from muniment.project.settings import place_of_field
 from muniment.store import Store
 from muniment.store.blobs import Blobs
 from muniment.store.transaction import Transaction
@@ -39,6 +40,7 @@ class _Place(NamedTuple):
     name: str
 
 
+_FieldsByKind = Mapping[str, Sequence[FieldDefinition]]
 _Settings = dict[_Place, dict[str, object]]
 """What is set at each place, by the path of each member."""
 
@@ -46,7 +48,7 @@ _Settings = dict[_Place, dict[str, object]]
 def undone(
     run: Transaction,
     checkout: Checkout,
-    fields: Sequence[FieldDefinition],
+    fields: _FieldsByKind,
     sources: Sequence[SourceDefinition],
     *,
     allowed: int,
@@ -58,7 +60,7 @@ def undone(
     mine = _settings(fields, sources, edited, names)
     stored = _stored(run.store, run.before, edited, names)
     # A field that only sources state stays for as long as they state it, so it is their field maps that count.
-    kept = {f"fields.{field.name}" for field in run.before.fields if not field.across}
+    kept = {place for place, field in _by_place(run.before.fields_by_kind).items() if not field.across}
     stored = {place: members for place, members in stored.items() if place in mine or place.name not in kept}
     differing = _differences(mine, stored)
     if not differing:
@@ -137,17 +139,17 @@ def _stored(store: Store, state: State, wanted: Collection[str], names: Sequence
     """The settings of a state of the store."""
     definitions = [store.source(ref.address).definition for ref in state.sources if ref.name in wanted]
     order = [(ref.jurisdiction, ref.name) for ref in state.sources]
-    return _settings(state.fields, definitions, wanted, ()) | _order(order, names)
+    return _settings(state.fields_by_kind, definitions, wanted, ()) | _order(order, names)
 
 
 def _settings(
-    fields: Sequence[FieldDefinition],
+    fields: _FieldsByKind,
     sources: Sequence[SourceDefinition],
     wanted: Collection[str],
     names: Sequence[str],
 ) -> _Settings:
     """Of the fields, of the `wanted` sources, and of the order of the sources that `names` has."""
-    found = {_Place(FIELDS, f"fields.{field.name}"): _members(field) for field in fields}
+    found = {_Place(FIELDS, place): _members(field) for place, field in _by_place(fields).items()}
     for source in sources:
         if source.name not in wanted:
             continue
@@ -162,6 +164,10 @@ def _settings(
                 within = source.match.via.by
             found[_Place(source.name, f"sources.{source.name}.{within}")] = _members(mapping)
     return found | _order([(source.jurisdiction, source.name) for source in sources], names)
+
+
+def _by_place(fields: _FieldsByKind) -> dict[str, FieldDefinition]:
+    return {place_of_field(kind, field.name): field for kind, own in fields.items() for field in own}
 
 
 def _order(sources: Sequence[tuple[str, str]], names: Sequence[str]) -> _Settings:

@@ -150,7 +150,7 @@ class Contents:
     def _cited(self, token: str) -> str | None:
         """Add the claim that a token names, unless it was purged."""
         try:
-            past, entity, claim = find_claim(self._view, token)
+            past, entity, claim, _ = find_claim(self._view, token)
         except PurgedError:
             return None
         return self._claim(EntityResolver(past, entity.jurisdiction, [entity.id]), entity, claim)

@@ -15,7 +15,7 @@ import msgspec
 
 from muniment import InputError, MunimentError, Project
 from muniment.cli import startup
-from muniment.cli.options import folder_option, json_option, store_option
+from muniment.cli.options import folder_option, json_option, kind_option, store_option
 from muniment.cli.text import SCREENFUL, plain
 from muniment.support.errors import OutOfMemoryError
 from muniment.support.extras import MissingExtraError
@@ -35,6 +35,7 @@ def command(
     formats: Mapping[str, Callable[[T], Iterable[str]]] | None = None,
     quick: Callable[[Mapping[str, Any]], bool] = lambda given: False,
     exact: bool = False,
+    kinds: bool = False,
     **settings: Any,
 ) -> Callable[[Callable[..., T]], click.Command]:
     """Make a command of a function that takes the project and returns a result.
@@ -42,12 +43,12 @@ def command(
     `render` makes lines of the result, and `status` the exit status. `formats` are the other ways to print it, for
     `--format`. `examples` end its --help. With `group`, it is a step of that command, as `key show` is of `key`.
     `quick` says whether these arguments can do without NumPy. With `exact`, what it prints is a file format, and so is
-    the same bytes on every system when it is redirected.
+    the same bytes on every system when it is redirected. With `kinds` it takes `--kind`.
     """
 
     def decorate(function: Callable[..., T]) -> click.Command:
         @wraps(function)
-        def run(folder: str | None, store: str | None, json: bool, **given: Any) -> None:
+        def run(folder: str | None, store: str | None, json: bool, kind: str | None = None, **given: Any) -> None:
             before = click.get_current_context().find_root().params
             json = json or before["json"]
             written = formats.get(given.pop("format")) if formats else None
@@ -58,7 +59,9 @@ def command(
             if quick(given):
                 startup.load_arrow_alone()
             with _errors_reported(json), _progress_bars() as progress:
-                project = Project(folder or before["folder"] or ".", store=store or before["store"], progress=progress)
+                project = Project(
+                    folder or before["folder"] or ".", store=store or before["store"], kind=kind, progress=progress
+                )
                 result = function(project, **given)
             if json:
                 print_json(result)
@@ -74,6 +77,8 @@ def command(
         if formats:
             choice = click.Choice(["text", *formats])
             made = click.option("--format", type=choice, default="text", help="How to print it.")(made)
+        if kinds:
+            made = kind_option(made)
         if group:
             group.add_command(made)
         return json_option(folder_option(store_option(made)))

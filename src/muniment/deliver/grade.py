@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from muniment.deliver.provenance import COLUMNS, Provenance
 from muniment.deliver.withheld import DeliveredRows
 from muniment.resolve.competitors import Competitors
-from muniment.resolve.preferred import contending_rows, whole_entities
+from muniment.resolve.contenders import contending_rows, whole_entities
 from muniment.resolve.settle import Settled, stated_tokens
 from muniment.rules.arithmetic import without_trailing_zeros
 from muniment.support.columns import NO_TEXT, filled, texts, whole

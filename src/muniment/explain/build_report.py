@@ -36,12 +36,12 @@ def report(
     view = view_of(run, outcome.state)
     refs = tuple(ref for ref in outcome.state.sources if ref.jurisdiction not in run.passed)
     here = view_of(run, replace(outcome.state, sources=refs))
-    sources = [one for one in here.sources(withdrawn=True) if one.name in project.sources or not one.withdrawn]
+    sources = [one for one in here.every_source(withdrawn=True) if one.name in project.sources or not one.withdrawn]
     changed = set(committed.sources) if committed else set()
     warnings = [*run.take_warnings(), *outcome.warnings]
     for source in sources:
         if source.name in changed:
-            warnings += _warnings(view, source)
+            warnings += _warnings(view.of_kind(source.definition.kind), source)
     for source in sources:
         if why := _partial(source):
             warnings.append(f"{source.name}: its last capture is partial ({why}), so it ends no claim.")
@@ -64,7 +64,10 @@ def report(
     return Built(
         run=run_id,
         position=position,
-        sources={source.name: _source(view, source, source.name in changed) for source in sources},
+        sources={
+            source.name: _source(view.of_kind(source.definition.kind), source, source.name in changed)
+            for source in sources
+        },
         held=[*failed, *pending.held(here), *_missing(outcome, project)],
         warnings=warnings,
         plan=preview,

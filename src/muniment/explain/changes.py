@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from muniment.explain.causes import Difference
 from muniment.model.layout import TABLE_SPAN
 from muniment.resolve.competitors import Competitors
-from muniment.resolve.preferred import contenders
+from muniment.resolve.contenders import contenders
 from muniment.resolve.settle import DETAILS, WORDING, Settled
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Filter, among

@@ -17,8 +17,8 @@ from muniment.model.answers import Conflict, Conflicts, Rival, Why
 from muniment.model.rules import NUMERIC
 from muniment.resolve.claims import Claim
 from muniment.resolve.competitors import Competitors
+from muniment.resolve.contenders import contenders
 from muniment.resolve.entities import EntityResolver
-from muniment.resolve.preferred import contenders
 from muniment.resolve.settle import Settled
 from muniment.resolve.view import StoreView
 from muniment.support.columns import filled

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from muniment.explain.describe_joins import decisions_of_join, describe_members
 from muniment.explain.describe_rules import describe_rule
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.record_url import link_of
@@ -34,8 +35,10 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
 
     `plain` leaves out the match, for a claim that is itself part of one. `depth` counts the citations followed so far.
     """
-    view = resolver.view
-    inputs = [describe(resolver, entity, item, depth=depth) for item in claim.inputs]
+    if claim.holder:
+        resolver, entity = claim.holder.resolver, entity._replace(id=claim.holder.id)
+    view, is_aggregate = resolver.view, bool(claim.mapping and claim.mapping.rule.over)
+    inputs = [] if is_aggregate else [describe(resolver, entity, item, depth=depth) for item in claim.inputs]
     if depth < _CITED_DEPTH:
         inputs += [_cited(view, token, depth + 1) for token in claim.cited]
     answer = Why(
@@ -46,6 +49,7 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
         token=claim.token,
         basis="declared" if claim.declared else "replayable",
         inputs=inputs,
+        kind=view.kind_name,
     )
     if claim.mapping:
         answer = replace(answer, rule=describe_rule(view, claim.mapping, claim))
@@ -56,10 +60,15 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
     if claim.source and claim.record:
         return _with_record(answer, resolver, entity, claim, plain=plain)
     # It is derived across records, so all of its evidence is that of its inputs.
-    if any(item.basis == "attested" for item in inputs):
+    assert claim.mapping
+    if claim.attested:
         answer = replace(answer, basis="attested")
+    if is_aggregate:
+        answer = replace(answer, over=describe_members(resolver, entity, claim.mapping))
     inherited = {decision.run: decision for item in inputs for decision in item.decisions}
-    return replace(answer, effective=claim.date, decisions=list(inherited.values()))
+    if claim.mapping.rule.joins:
+        inherited |= {decision.run: decision for decision in decisions_of_join(view, entity.jurisdiction, claim)}
+    return replace(answer, effective=claim.date or None, decisions=list(inherited.values()))
 
 
 def _with_record(answer: Why, resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: bool) -> Why:
@@ -123,7 +132,7 @@ def decisions_behind(view: StoreView, entity: Entity, claim: Claim) -> list[Deci
 
 def _cited(view: StoreView, token: str, depth: int) -> Why:
     try:
-        past, entity, claim = find_claim(view, token)
+        past, entity, claim, _ = find_claim(view, token)
     except PurgedError:
         return describe_purged(view, token)
     resolver = EntityResolver(past, entity.jurisdiction, [entity.id])

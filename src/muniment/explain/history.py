@@ -1,7 +1,7 @@
 """Every claim that was ever made about an entity: when it was first stated, last confirmed, and why it ended."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby, islice
 
 from msgspec.structs import replace
 
@@ -18,6 +18,9 @@ from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_entity
 from muniment.resolve.records import KeyHistory, Record, rejects
 from muniment.resolve.view import StoreView
+
+MOST_STRETCHES = 100
+"""A median may change with each of thousands of sales, so the history of a joined field goes back only this far."""
 
 
 def history(view: StoreView, given: str, field: str | None) -> History:
@@ -100,22 +103,20 @@ def _published(
 
 def _across(resolver: EntityResolver, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
     """Such a claim stands for as long as its inputs are the preferred ones."""
-    dated = {then.view.as_of: then for then in resolver.through_time() if then.view.as_of <= resolver.view.as_of}
-    by_date = {date: next(iter(dated[date].stated(entity.id, field)), None) for date in sorted(dated)}
-
-    def token_on(date: str) -> str | None:
-        claim = by_date[date]
-        return claim.token if claim else None
-
-    stretches = [list(dates) for _, dates in groupby(by_date, token_on)]
-    for stretch, following in zip_longest(stretches, stretches[1:]):
-        claim = by_date[stretch[-1]]
-        if not claim:
-            continue
-        span = _sourceless_span(claim, first_stated=stretch[0], last_confirmed=claim.date)
-        if following:
-            span = replace(span, ended=Ending("replaced", "an input's preferred value changed", following[0]))
-        yield claim, span
+    as_of = resolver.view.as_of
+    dated = {then.view.as_of: then for then in resolver.through_time([field]) if then.view.as_of <= as_of}
+    latest_first = ((day, next(iter(dated[day].stated(entity.id, field)), None)) for day in sorted(dated, reverse=True))
+    stretches = groupby(latest_first, lambda pair: pair[1].token if pair[1] else None)
+    followed_on = None
+    for _, pairs in islice(stretches, MOST_STRETCHES if resolver.view.joined(field) else None):
+        stretch = list(pairs)
+        (_, claim), (first_day, _) = stretch[0], stretch[-1]
+        if claim:
+            span = _sourceless_span(claim, first_stated=first_day, last_confirmed=claim.date or first_day)
+            if followed_on:
+                span = replace(span, ended=Ending("replaced", "an input's preferred value changed", followed_on))
+            yield claim, span
+        followed_on = first_day
 
 
 def _sourceless_span(claim: Claim, *, first_stated: str, last_confirmed: str) -> Span:

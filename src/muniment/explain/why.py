@@ -6,18 +6,20 @@ from typing import get_args, get_type_hints
 from msgspec.structs import replace
 
 from muniment.explain.describe import describe, describe_capture, describe_purged
+from muniment.explain.describe_joins import describe_members, describe_reference
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
 from muniment.explain.history import spans
 from muniment.explain.rivals import Ranking
-from muniment.model.answers import RecordInfo, Retirement, Shown, Silence, Span, Why
+from muniment.model.answers import Ending, RecordInfo, Retirement, Shown, Silence, Span, Why
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.rules import MATCHED
-from muniment.model.state import Source
+from muniment.model.state import Mapping, Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
-from muniment.resolve.find import FoundClaim, find_claim, find_entity
+from muniment.resolve.find import find_claim, find_entity
+from muniment.resolve.locators import FoundClaim
 from muniment.resolve.records import KeyHistory, Record, date_of, raw_of, rejects
 from muniment.resolve.view import StoreView
 from muniment.support.errors import PurgedError
@@ -44,7 +46,7 @@ def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Sh
     entity = asked._replace(id=view.decisions.survivor(*asked))
     keys = dict.fromkeys((source.name, record.key) for source, record in resolver.records(entity.id))
     records = [RecordInfo(source, key, str(entity)) for source, key in keys]
-    return Shown(str(entity), _answers(resolver, asked, fields), records, _retirement(view, asked))
+    return Shown(str(entity), _answers(resolver, asked, fields), records, _retirement(view, asked), view.kind_name)
 
 
 def _answers(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
@@ -81,11 +83,19 @@ def why_token(view: StoreView, token: str) -> Why:
         found = find_claim(view, token)
     except PurgedError:
         return describe_purged(view, token)
+    view = view.of_kind(found.view.kind)
     answer = _of_claim(view, found)
-    if answer.entity and not found.claim.interim:
+    # An aggregate's token names its entity, so it was never about another.
+    if answer.entity and not found.claim.interim and not _starts_from_aggregate(found.claim):
         here, _, name = answer.entity.partition("/")
         return replace(answer, formerly=formerly(view.about(answer.field), found.claim, Entity(here, name)))
     return answer
+
+
+def _starts_from_aggregate(claim: Claim) -> bool:
+    if claim.mapping and claim.mapping.rule.over:
+        return True
+    return bool(claim.inputs) and _starts_from_aggregate(claim.inputs[0])
 
 
 def _of_claim(view: StoreView, found: FoundClaim) -> Why:
@@ -98,7 +108,7 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
         name, record = _last_holder(then, claim.source, claim.record, field)
         entity = entity._replace(id=name)
         claim = claim_of(claim.source, record, field)
-    resolver = EntityResolver(then, entity.jurisdiction, [entity.id])
+    resolver = found.resolver or EntityResolver(then, entity.jurisdiction, [entity.id])
     if claim.interim:
         return replace(describe(resolver, entity, claim), status="interim")
     entity = entity._replace(id=view.decisions.survivor(*entity))
@@ -123,6 +133,8 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
             return replace(answer, competing=others, silent=standing.silent, retired=standing.retired)
 
     ended = next((span.ended for span in spans(today, entity, [field]) if span.token == claim.token), None)
+    if not ended and not (claim.source or claim.decision) and found.view.as_of <= view.as_of:
+        ended = Ending("replaced", "an input's preferred value changed")  # longer ago than a history goes back
     status = "ended" if ended else "not-yet-effective"
     return replace(describe(resolver, entity, claim), status=status, ended=ended, competing=others)
 
@@ -165,11 +177,24 @@ def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
     if ranking.winner:
         answer = describe(resolver, entity, ranking.winner)
         answer = replace(answer, status="preferred", selection=ranking.why_it_won(), competing=competing)
+        if kind := view.fields[field].refers:
+            answer = replace(answer, refers=describe_reference(view, entity.jurisdiction, kind, ranking.winner.value))
     else:
         if any(loser.selection.criterion == "with" for loser in ranking.losers):
             silent.insert(0, _without_partner(resolver, entity, field))
         reason = silent[0].reason if silent else "never-stated"
-        answer = Why(str(entity), field, None, unit=view.fields[field].unit, reason=reason, competing=competing)
+        answer = Why(
+            str(entity),
+            field,
+            None,
+            unit=view.fields[field].unit,
+            reason=reason,
+            competing=competing,
+            kind=view.kind_name,
+        )
+        across = view.fields[field].across
+        if across and across.rule.over:
+            answer = replace(answer, over=describe_members(resolver, entity, across))
     decisions = {info.run: info for info in answer.decisions}
     bearing = [
         *(decision for _, decision in found),
@@ -213,11 +238,37 @@ def _silences(resolver: EntityResolver, entity: Entity, field: str, heard: set[s
         if reason:
             yield Silence("", "quarantined", reason), None
         else:
-            yield Silence("", "blank", "an input has no value"), None
+            yield Silence("", "blank", _lacking(resolver, entity, mapping)), None
         return
     for name, key_history in resolver.key_histories.items():
         if field in key_history.source.definition.fields:
             yield from _source_silences(resolver, entity, field, key_history, heard=name in heard)
+
+
+def _lacking(resolver: EntityResolver, entity: Entity, mapping: Mapping) -> str:
+    """What a field that is derived across records is blank for want of."""
+    view, rule = resolver.view, mapping.rule
+    if rule.over:
+        if not resolver.exists(entity.id):
+            return "no record of it stands"
+        members = view.of_kind(rule.over.kind).kind_name
+        if not resolver.related.members(rule.over).of(entity.id, view.as_of):
+            return f"no {members} refers to it"
+        return f"no {members} that refers to it gives one"
+    for item in rule.followed:
+        references = resolver.claims(entity.id, item.reference)
+        if not references:
+            return f"its {item.reference} has no value"
+        value = references[0].value
+        if resolver.related.followed(item, value, view.as_of):
+            continue
+        referred = describe_reference(view, entity.jurisdiction, item.kind, value)
+        if referred.entity:
+            return f"the {referred.kind} {referred.entity} has no {item.field}"
+        if referred.decisions and referred.decisions[-1].kind == "split":
+            return f'its {item.reference} is "{value}", and run {referred.decisions[-1].run} split that {referred.kind}'
+        return f'its {item.reference} is "{value}", which is no {referred.kind}'
+    return "an input has no value"
 
 
 def _source_silences(

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from muniment.model.names import MAIN
+
 Locator = dict[str, int | str]
 """`line`, `row`, `feature`, `match` or `record`, and `page`, `box`, `place`, `member` or `sheet` where they apply."""
 
@@ -140,6 +142,40 @@ class FormerEntity(Answer, frozen=True):
     run: int | None = None
 
 
+class MemberInfo(Answer, frozen=True):
+    """One of the entities that an aggregate is over, with its value and token for each field that is read."""
+
+    entity: str
+    values: dict[str, str | None]
+    tokens: dict[str, str | None]
+    counted: bool
+    """It passed the filter, and had the value that was needed."""
+    picked: bool = False
+    """It is the one that the function took, or one of the two around a quantile."""
+    source: str | None = None
+    """With `file` and `locator`, where its value was published. None for one that was corrected or derived."""
+    file: str | None = None
+    locator: Locator | None = None
+
+
+class Over(Answer, frozen=True):
+    """What an aggregate is over: the entities of a `kind` whose `reference` names this one."""
+
+    kind: str
+    reference: str
+    members: list[MemberInfo]
+
+
+class Referred(Answer, frozen=True):
+    """What a reference names on the day that is asked about."""
+
+    kind: str
+    entity: str | None
+    """After any merges. None if there is no such entity, or a split has retired it."""
+    decisions: list[DecisionInfo] = []
+    """Those merges, or that split."""
+
+
 class Why(Answer, frozen=True):
     """A claim with its evidence, rule and rivals; or, with no `value`, the `reason` that there is none."""
 
@@ -177,6 +213,10 @@ class Why(Answer, frozen=True):
     """It differs from the preferred value in a way that `conflicts` lists."""
     formerly: list[FormerEntity] = []
     """Of a token, the latest first."""
+    kind: str = MAIN
+    """Of its entity."""
+    over: Over | None = None
+    refers: Referred | None = None
 
 
 class RecordInfo(Answer, frozen=True):
@@ -200,6 +240,7 @@ class Shown(Answer, frozen=True):
     fields: dict[str, Why]
     records: list[RecordInfo]
     retired: Retirement | None = None
+    kind: str = MAIN
 
 
 class Span(Answer, frozen=True):

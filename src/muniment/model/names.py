@@ -43,3 +43,7 @@ def unnamed(index: int) -> str:
 def is_unnamed(name: str) -> bool:
     """Whether `unnamed` gave this name."""
     return name.startswith("(column ")
+
+
+MAIN = "entity"
+"""What is stored for the kind of entity that `[fields]` describes, whatever the project calls it."""

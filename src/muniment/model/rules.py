@@ -1,5 +1,6 @@
 """Definitions of rules. A definition's hash is its version, so it names tables and code by address, never by path."""
 
+import re
 from typing import ClassVar, Literal
 
 from msgspec.structs import astuple
@@ -124,6 +125,45 @@ class Input(Frozen, frozen=True):
     unit: str | None = None
 
 
+class Followed(Frozen, frozen=True):
+    """A field of the entity that one of a rule's inputs refers to. `kind` is that entity's."""
+
+    reference: str
+    kind: str
+    field: str
+    type: Type
+    unit: str | None = None
+
+    @property
+    def name(self) -> str:
+        """As an expression writes it."""
+        return f"{self.reference}.{self.field}"
+
+
+Function = Literal["count", "distinct", "sum", "mean", "min", "max", "quantile", "quantile_disc", "arg_min", "arg_max"]
+
+
+class Aggregate(Frozen, frozen=True):
+    """A function of an entity's *members*: the entities of another kind whose `reference` names it."""
+
+    kind: str
+    reference: str
+    function: Function
+    inputs: tuple[Input, ...] = ()
+    """The members' fields that it reads, in order of name."""
+    of: str | None = None
+    by: str | None = None
+    """The field by which `arg_min` and `arg_max` choose."""
+    fraction: str | None = None
+    """Of a quantile. A median is the quantile of 0.5."""
+    where: str | None = None
+
+    @property
+    def fields(self) -> list[str]:
+        """The fields whose tokens it chains for each member: the reference, and then the inputs."""
+        return [self.reference, *(item.field for item in self.inputs)]
+
+
 class RuleDefinition(Frozen, frozen=True):
     """All that decides which value a rule gives. A new member needs a default, so that earlier hashes stay."""
 
@@ -154,6 +194,9 @@ class RuleDefinition(Frozen, frozen=True):
     step: Step | None = None
     pivot_year: int | None = None
     """The earliest year that two digits can mean, in its value or in its rate's date."""
+    followed: tuple[Followed, ...] = ()
+    """In order of name. Their references are among its `inputs`."""
+    over: Aggregate | None = None
     withheld: str | None = None
     """Only in a bundle: the rule's version, where this is the rule without the text that may name someone."""
 
@@ -161,6 +204,24 @@ class RuleDefinition(Frozen, frozen=True):
     def derived(self) -> bool:
         """Whether it reads other fields, and no columns."""
         return self.kind in ("derive", "across")
+
+    @property
+    def joins(self) -> bool:
+        """Whether it reads other entities than its own."""
+        return bool(self.followed or self.over)
+
+    @property
+    def operands(self) -> tuple[Input, ...]:
+        """What a derived rule is given, by the names that its expression uses: its inputs, then what it follows."""
+        return (*self.inputs, *(Input(item.name, item.type, item.unit) for item in self.followed))
+
+    @property
+    def copies(self) -> bool:
+        """Whether its value is that of the one field that it follows, as it stands."""
+        if len(self.followed) != 1 or self.factor or self.check or self.places is not None:
+            return False
+        [item] = self.followed
+        return item.type == self.type and re.sub(r'["()\s]', "", self.expression or "").lower() == item.name.lower()
 
     @property
     def arity(self) -> int:
@@ -189,6 +250,8 @@ class RuleDefinition(Frozen, frozen=True):
             return "domain"
         if self.measure:
             return self.measure
+        if self.joins:
+            return "aggregate" if self.over else "follow"
         return self.type if self.kind == "from" else self.kind
 
     @property

@@ -14,7 +14,7 @@ from muniment.model import stamps
 from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
 from muniment.model.layout import Layout, ReadOptions, locate
-from muniment.model.names import PLACEHOLDER, Attribute
+from muniment.model.names import MAIN, PLACEHOLDER, Attribute
 from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
 from muniment.model.seals import Seal
@@ -167,6 +167,8 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     """Its files are for anyone to see, so a bundle encloses them whole."""
     personal: tuple[str, ...] = ()
     """The fields whose cells its seals keep apart. To learn what may be shown today, ask `resolve.privacy`."""
+    kind: str = MAIN
+    """Of the entities that its records are about."""
 
     @property
     def traits(self) -> SourceTraits:
@@ -443,6 +445,8 @@ class FieldDefinition(Frozen, frozen=True):
     """The same, but only in the sources that derive it. One that states it outright competes as usual."""
     personal: bool = False
     """It is about a person, as a name or a mailing address is."""
+    refers: str | None = None
+    """The kind of entity whose id it holds."""
 
     @property
     def partner(self) -> str | None:
@@ -492,24 +496,51 @@ class SourceRef(Frozen, frozen=True):
     """Of its captures, so that a token leads to its source without every source being read."""
     brief: Brief | None = None
     """None in format 1."""
+    kind: str = MAIN
 
     @classmethod
     def of(cls, source: Source, address: str) -> "SourceRef":
         """The reference to a source that is stored at this address."""
         prefixes = " ".join(dict.fromkeys(capture.prefix for capture in source.captures))
-        return cls(source.name, source.definition.jurisdiction, address, prefixes, Brief.of(source))
+        definition = source.definition
+        return cls(
+            source.name, definition.jurisdiction, address, prefixes, brief=Brief.of(source), kind=definition.kind
+        )
 
 
 class State(Frozen, frozen=True):
     """All that the store says after a run: its fields, its sources and its decisions."""
 
     fields: tuple[FieldDefinition, ...] = ()
+    """Those of the main kind."""
     sources: tuple[SourceRef, ...] = ()
     """By jurisdiction, and then in the order of the project file, which is the default order of preference."""
     retain_years: int | None = None
     decisions: tuple[str, ...] = ()
     """Addresses, oldest first."""
     reviews: str | None = None
+    kind: str = MAIN
+    """What the project calls its main kind."""
+    kinds: dict[str, tuple[FieldDefinition, ...]] = msgspec.field(default_factory=dict)
+    """The fields of each other kind of entity."""
+
+    @property
+    def fields_by_kind(self) -> dict[str, tuple[FieldDefinition, ...]]:
+        """The main kind comes first, and the others in order of name."""
+        return {MAIN: self.fields} | dict(sorted(self.kinds.items()))
+
+    def with_fields(self, kind: str, fields: Sequence[FieldDefinition]) -> "State":
+        """This state, with other fields for one kind."""
+        if kind == MAIN:
+            return replace(self, fields=tuple(fields))
+        return replace(self, kinds=self.kinds | {kind: tuple(fields)})
+
+    def of_kind(self, kind: str) -> "State":
+        """The state as if one kind's fields and sources were its only ones."""
+        if kind == MAIN and not self.kinds:
+            return self
+        sources = tuple(ref for ref in self.sources if ref.kind == kind)
+        return replace(self, fields=self.fields_by_kind.get(kind, ()), sources=sources, kinds={})
 
     def by_jurisdiction(self) -> dict[str, list[SourceRef]]:
         """Each jurisdiction's sources, in their order."""
@@ -520,8 +551,8 @@ class State(Frozen, frozen=True):
 
     def revises(self, earlier: "State", load: Callable[[str], Source]) -> tuple[str, ...]:
         """Where more has happened since an earlier state than that sources and releases were added at the end."""
-        shared_before = earlier.fields, earlier.decisions, earlier.reviews
-        if earlier.sources and (self.fields, self.decisions, self.reviews) != shared_before:
+        shared_before = earlier.fields_by_kind, earlier.decisions, earlier.reviews
+        if earlier.sources and (self.fields_by_kind, self.decisions, self.reviews) != shared_before:
             return (EVERYWHERE,)
         now = {ref.name: ref for ref in self.sources}
         revised = set()

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from muniment.support.errors import NotFoundError
 
 PREFIX_LENGTH = 8
+ID_NUMBERS, MEMBER_COUNTS = 10**10 - 1, 10**5
 Mark = Literal["", "x", "c"]
 """What the locator leads to: a claim of that record, a claim derived across its entity, or a correction."""
 
@@ -71,6 +72,21 @@ def claim_context(source: str, address: str, occurrence: int, reader: str, rule:
 def derived_context(rule: str, field: str) -> str:
     """What the claims that one rule derived have in common."""
     return _context("muniment derived 1", rule, field)
+
+
+def aggregate_context(rule: str, field: str) -> str:
+    """What the claims that one rule made from entities' members have in common."""
+    return _context("muniment aggregate 1", rule, field)
+
+
+def id_number(entity: str) -> int:
+    """A number from 1 to ID_NUMBERS by which an aggregate's locator leads to its entity. Others may have it too."""
+    return int(hashlib.sha256(entity.encode()).hexdigest()[:12], 16) % ID_NUMBERS + 1
+
+
+def aggregate_position(entity: str, members: int) -> int:
+    """An aggregate has no record to point at. Its count of members passes over most days on which it did not hold."""
+    return id_number(entity) * MEMBER_COUNTS + members % MEMBER_COUNTS
 
 
 def stamp_context(source: str, page: str, occurrence: int, rule: str, field: str) -> str:

@@ -13,7 +13,7 @@ from muniment.deliver.typed import typed_schema
 from muniment.deliver.withheld import DeliveredRows, PersonalColumns, with_fields_sharing_cells
 from muniment.postgres.connection import Connection, TableName, as_text, checked_name, fingerprint
 from muniment.resolve.competitors import Competitors
-from muniment.resolve.preferred import contenders
+from muniment.resolve.contenders import contenders
 from muniment.resolve.settle import Settled
 from muniment.resolve.view import StoreView
 from muniment.support.columns import may_hold, texts, whole

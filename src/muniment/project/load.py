@@ -9,10 +9,13 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 import tomli
+from msgspec.structs import replace
 
 from muniment.model.attempts import interval_of
+from muniment.model.names import MAIN
 from muniment.model.rules import NUMERIC, Type
 from muniment.project import settings as s
+from muniment.project.entity_kinds import check_kind_name, stored_kind, with_stored_kinds
 from muniment.project.rule_kinds import KINDS, kind_named
 from muniment.project.urls import check_origin
 from muniment.support.errors import InputError, MunimentError, suggest
@@ -111,14 +114,18 @@ def load(folder: Path) -> s.ProjectSettings:
 def parse(text: str) -> s.ProjectSettings:
     """Settings from a project file's text. Raises InputError, which names the place, for what cannot be meant."""
     document = _document(text)
-    fields = {name: _field(name, given) for name, given in _entries(document, "fields", "fields")}
+    fields = _fields(document, "fields")
+    kinds = {name: _kind(name, given) for name, given in _entries(document, "kinds", "kinds")}
     sources = {name: _source(name, given) for name, given in _entries(document, "sources", "sources")}
-    project = _table(document | {"fields": fields, "sources": sources}, s.ProjectSettings, "top level")
-    for name, field in fields.items():
-        with within(f"fields.{name}"):
-            check_field(name, field, project)
+    project = _table(document | {"fields": fields, "kinds": kinds, "sources": sources}, s.ProjectSettings, "top level")
+    project = _with_stored_kinds(project)
+    by_kind = {kind: project.of_kind(kind) for kind in project.fields_by_kind}
+    for kind, own in by_kind.items():
+        for name, field in own.fields.items():
+            with within(s.place_of_field(kind, name)):
+                check_field(name, field, own)
     spellings: dict[str, str] = {}
-    for name, source in sources.items():
+    for name, source in project.sources.items():
         with within(f"sources.{name}"):
             _check_source(name, source)
             usual = spellings.setdefault(source.jurisdiction.casefold(), source.jurisdiction)
@@ -129,7 +136,7 @@ def parse(text: str) -> s.ProjectSettings:
         for field_name, mapping in source.fields.items():
             # `within` would cost more than the check, and a large project has tens of thousands of these.
             try:
-                _check_mapping(field_name, mapping, project)
+                _check_mapping(field_name, mapping, by_kind[source.kind], source.kind)
             except MunimentError as error:
                 raise error.at(f"{FILE}, sources.{name}.fields.{field_name}") from None
     return project
@@ -142,10 +149,40 @@ def _entries(table: dict[str, Any], key: str, place: str) -> list[tuple[str, Any
     return list(entries.items())
 
 
-def _field(name: str, given: Any) -> s.FieldSettings:
-    if isinstance(given, str):
-        given = {"type": given}
-    return _table(given, s.FieldSettings, f"fields.{name}")
+def _fields(table: dict[str, Any], place: str) -> dict[str, s.FieldSettings]:
+    fields = {}
+    for name, given in _entries(table, "fields", place):
+        settings = {"type": given} if isinstance(given, str) else given
+        fields[name] = _table(settings, s.FieldSettings, f"{place}.{name}")
+    return fields
+
+
+def _kind(name: str, given: Any) -> s.KindSettings:
+    if isinstance(given, dict):
+        given = given | {"fields": _fields(given, f"kinds.{name}.fields")}
+    return _table(given, s.KindSettings, f"kinds.{name}")
+
+
+def _with_stored_kinds(project: s.ProjectSettings) -> s.ProjectSettings:
+    """The project, with each setting that names a kind naming it as the store does."""
+    with within("kind"):
+        check_kind_name(project.kind, project, is_main=True)
+    fields: dict[str, dict[str, s.FieldSettings]] = {}
+    for name in project.kinds:
+        with within(f"kinds.{name}"):
+            check_kind_name(name, project, is_main=False)
+    for kind, own in project.fields_by_kind.items():
+        fields[kind] = {}
+        for name, field in own.items():
+            with within(s.place_of_field(kind, name)):
+                fields[kind][name] = with_stored_kinds(field, project)
+    sources = dict(project.sources)
+    for name, source in project.sources.items():
+        if source.kind != MAIN:
+            with within(f"sources.{name}"):
+                sources[name] = replace(source, kind=stored_kind(source.kind, project))
+    kinds = {name: s.KindSettings(fields=fields[name]) for name in project.kinds}
+    return replace(project, fields=fields[MAIN], kinds=kinds, sources=sources)
 
 
 def _source(name: str, given: Any) -> s.SourceSettings:
@@ -328,10 +365,11 @@ def _check_rule(rule: s.MappingSettings) -> None:
         kind_named(key).check(setting, rule)
 
 
-def _check_mapping(name: str, mapping: s.MappingSettings, project: s.ProjectSettings) -> None:
+def _check_mapping(name: str, mapping: s.MappingSettings, project: s.ProjectSettings, kind: str) -> None:
+    table = "fields" if kind == MAIN else f"kinds.{kind}.fields"
     if name not in project.fields:
-        raise InputError(f'"{name}" is not declared under [fields].', suggest(name, project.fields))
-    if project.fields[name].across:
+        raise InputError(f'"{name}" is not declared under [{table}].', suggest(name, project.fields))
+    if project.fields[name].across or project.fields[name].over:
         raise InputError("this field is derived across records, so no source states it.", "Map another field.")
     if mapping.unit and not project.fields[name].unit:
-        raise InputError("it has a `unit`, but the field has none to convert to.", f"Give fields.{name} a `unit`.")
+        raise InputError("it has a `unit`, but the field has none to convert to.", f"Give {table}.{name} a `unit`.")

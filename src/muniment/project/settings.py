@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from muniment.model.captures import Guards, Origin
 from muniment.model.layout import ReadOptions
+from muniment.model.names import MAIN
 from muniment.model.rules import Type
 from muniment.project.rule_kinds import kind_named
 from muniment.support.errors import InputError
@@ -33,6 +35,8 @@ class FieldSettings(Settings, frozen=True, kw_only=True, rename={"goes_with": "w
     prefer: str | list[str] = []
     goes_with: Text | None = None
     personal: bool = False
+    refers: Text | None = None
+    over: Text | None = None
 
 
 class UnitSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"}):
@@ -96,6 +100,7 @@ class GuardSettings(Settings, frozen=True, kw_only=True):
 
 class SourceSettings(Settings, frozen=True, kw_only=True):
     jurisdiction: Text
+    kind: Text = MAIN
     path: Text | None = None
     url: Columns | None = None
     arcgis: Text | None = None
@@ -181,11 +186,40 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
         return [(day.isoformat(), self.releases[day]) for day in sorted(self.releases)]
 
 
+class KindSettings(Settings, frozen=True, kw_only=True):
+    fields: dict[str, FieldSettings] = {}
+
+
 class ProjectSettings(Settings, frozen=True, kw_only=True):
+    """Once it is loaded, a source's `kind` and a field's `refers` and `over` call the main kind MAIN."""
+
     store: Text = ".muniment"
     retain_years: Annotated[int, Meta(ge=0, le=10_000)] | None = None
     fields: dict[str, FieldSettings] = {}
     sources: dict[str, SourceSettings] = {}
+    kind: Text = MAIN
+    kinds: dict[str, KindSettings] = {}
+
+    @property
+    def fields_by_kind(self) -> dict[str, dict[str, FieldSettings]]:
+        """The main kind comes first."""
+        return {MAIN: self.fields} | {name: kind.fields for name, kind in self.kinds.items()}
+
+    def of_kind(self, kind: str) -> "ProjectSettings":
+        """The project as if one kind's fields and sources were its only ones."""
+        if kind == MAIN and not self.kinds:
+            return self
+        sources = {name: source for name, source in self.sources.items() if source.kind == kind}
+        return replace(self, fields=self.fields_by_kind.get(kind, {}), sources=sources, kinds={})
+
+    def name_of(self, kind: str) -> str:
+        """What the project file calls a kind."""
+        return self.kind if kind == MAIN else kind
+
+
+def place_of_field(kind: str, name: str) -> str:
+    """Where the project file declares a field of a kind."""
+    return f"fields.{name}" if kind == MAIN else f"kinds.{kind}.fields.{name}"
 
 
 def check_encoding(encoding: str) -> None:

@@ -101,7 +101,8 @@ class Inventory:
         state = self._first(address, f"the state after run {position}", self._store.state)
         if state is None:
             return
-        self.problems += mismeasured([field.across for field in state.fields if field.across])
+        for fields in state.fields_by_kind.values():
+            self.problems += mismeasured([field.across for field in fields if field.across])
         if state.reviews:
             self._name(state.reviews, f"the lapsed decisions after run {position}")
         for decision in state.decisions:

@@ -18,6 +18,7 @@ from muniment.proof.replay_declared import DeclaredReplayer
 from muniment.proof.replay_read import ReadReplayer
 from muniment.proof.replayer import Replayer
 from muniment.resolve.claims import Claim, claim_of
+from muniment.resolve.entities import aggregate_of
 from muniment.resolve.records import record_of
 from muniment.resolve.view import StoreView
 from muniment.rules.evaluate import Evaluator
@@ -49,7 +50,7 @@ def first_stated(rows: pa.Table, t: int, field: str) -> pa.ChunkedArray:
 def sample_claims(view: StoreView, size: int, seed: int | None, sources: Sequence[Source] = ()) -> list[Claim]:
     """Drawn evenly from all that today's rules make of every accepted capture."""
     pools = []
-    for source in sources or view.sources():
+    for source in sources or view.every_source():
         for t, table in enumerate(source.tables):
             for part in range(len(table.parts)):
                 by_field = first_claims(view.blobs, source, t, part, source.definition.stated)
@@ -96,7 +97,7 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
         except MunimentError as error:
             wrong |= dict.fromkeys((claim.token for claim in group), error.problem)
     for claim in every.values():
-        if (claim.inputs or claim.decision) and (problem := _from_inputs(blobs, claim)):
+        if (claim.inputs or not claim.source) and (problem := _from_inputs(blobs, claim)):
             wrong[claim.token] = problem
     for top in claims:
         chain = list(_with_inputs(top))
@@ -123,7 +124,12 @@ def _from_inputs(blobs: Blobs, claim: Claim) -> str | None:
         damaged = [file.name for file in claim.decision.evidence if blobs.problem(file.address)]
         return f"Its evidence, {damaged[0]}, is damaged or missing." if damaged else None
     assert claim.mapping
-    value = Evaluator(blobs, claim.mapping).run([texts([item.value]) for item in claim.inputs], 1).values[0].as_py()
+    if claim.mapping.rule.over:
+        value = aggregate_of(blobs, claim.mapping, claim.members).cells.values[0].as_py()
+    elif claim.mapping.rule.copies:
+        value = claim.inputs[-1].value
+    else:
+        value = Evaluator(blobs, claim.mapping).run([texts([item.value]) for item in claim.inputs], 1).values[0].as_py()
     if value != claim.value:
         return f'For {claim.field}, its inputs give "{value}", not "{claim.value}".'
     return next((problem.problem for problem in mismeasured([claim.mapping])), None)

@@ -25,7 +25,7 @@ def unresolved(view: StoreView, given: Set[str]) -> set[str]:
     """Those of the tokens that name no claim that the store has ever held."""
     left = set(given)
     _drop_those_of_records(view, left)
-    for decision in view.decisions.all:
+    for decision in view.every_decision():
         left.difference_update(decision.tokens())
     _drop_those_across_records(view, left)
     return left
@@ -41,7 +41,7 @@ def _drop_those_of_records(view: StoreView, left: set[str]) -> None:
                 places.setdefault(token.prefix, set()).add(token.position)
         if not places:
             return
-        for source in past.sources(withdrawn=True):
+        for source in past.every_source(withdrawn=True):
             for t in range(len(source.tables)):
                 if positions := places.get(source.capture_of(t).prefix):
                     left.difference_update(_tokens_at(past, source, t, positions))
@@ -49,11 +49,12 @@ def _drop_those_of_records(view: StoreView, left: set[str]) -> None:
 
 def _drop_those_across_records(view: StoreView, left: set[str]) -> None:
     """Today's are matched in bulk, if that is worth it. Any others are looked for one by one."""
-    fields = [field.name for field in view.state.fields if field.across]
-    if fields and len(left) > _FEW:
-        for batch in preferred_batches(view, fields):
-            for name in fields:
-                left.difference_update(batch[f"{name}.token"].to_pylist())
+    for own in view.kinds():
+        fields = [field.name for field in own.state.fields if field.across]
+        if fields and len(left) > _FEW:
+            for batch in preferred_batches(own, fields):
+                for name in fields:
+                    left.difference_update(batch[f"{name}.token"].to_pylist())
     for text in [text for text in left if tokens.parse(text).mark == "x"]:
         with suppress(NotFoundError):
             left.remove(find_claim(view, text).claim.token)

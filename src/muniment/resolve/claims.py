@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any, NamedTuple
 
 from muniment.model import tokens
 from muniment.model.decisions.corrections import CorrectDecision
@@ -10,6 +12,24 @@ from muniment.model.state import FieldDefinition, Mapping, Source
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.records import Record, date_of
 from muniment.store.blobs import Blobs
+
+
+class OtherEntity(NamedTuple):
+    """The other entity that an input is about, and the `EntityResolver` that gave it."""
+
+    resolver: Any
+    id: str
+
+
+class Membership(NamedTuple):
+    """One member of an aggregate, with its claim, if it has one, for each of the aggregate's `fields`."""
+
+    id: str
+    claims: Sequence["Claim | None"]
+
+    def line(self) -> bytes:
+        """What it adds to the aggregate's token."""
+        return tokens.encode([self.id, *(claim.token if claim else "" for claim in self.claims)])
 
 
 @dataclass(frozen=True)
@@ -30,6 +50,10 @@ class Claim:
     """The tokens that it gives as its inputs, which may be of any source and entity."""
     interim: bool = False
     """A later step of the same record replaced it."""
+    holder: OtherEntity | None = None
+    """Set where it is an input of another entity's claim."""
+    members: Sequence[Membership] = ()
+    """Of an aggregate, in order of id. Their claims are its `inputs`."""
 
     @property
     def first_stated(self) -> tuple[int, int]:
@@ -43,6 +67,11 @@ class Claim:
         if self.source and self.source.definition.traits.basis == "declared":
             return True
         return any(item.declared for item in self.inputs)
+
+    @property
+    def attested(self) -> bool:
+        """Whether it rests on a correction."""
+        return bool(self.decision) or any(item.attested for item in self.inputs)
 
     def unit(self, fields: dict[str, FieldDefinition]) -> str | None:
         """The unit of its value. A correction has no rule, and so takes its field's."""
@@ -99,6 +128,19 @@ def claim_across(mapping: Mapping, value: str, inputs: Sequence[Claim]) -> Claim
     items = [value, *(claim.token for claim in inputs)]
     token = tokens.make(first.prefix, first.position, tokens.derived_context(mapping.version, name), items, "x")
     return Claim(name, value, token, mapping=mapping, inputs=inputs, date=max(claim.date for claim in inputs))
+
+
+def claim_aggregated(
+    mapping: Mapping, jurisdiction: str, entity: str, value: str, members: Sequence[Membership]
+) -> Claim:
+    """A claim made from an entity's members. It may have none, so its locator is made from its rule and the entity."""
+    name, inputs = mapping.rule.field, [claim for member in members for claim in member.claims if claim]
+    items = [jurisdiction, entity, value, sha256(b"".join(member.line() for member in members)).hexdigest()]
+    position = tokens.aggregate_position(entity, len(members))
+    context = tokens.aggregate_context(mapping.version, name)
+    token = tokens.make(tokens.prefix_of(mapping.version), position, context, items, "x")
+    date = max((claim.date for claim in inputs), default="")
+    return Claim(name, value, token, mapping=mapping, inputs=inputs, date=date, members=members)
 
 
 def claim_corrected(decision: CorrectDecision, number: int) -> Claim:

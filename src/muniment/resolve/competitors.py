@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from muniment.model.state import Source
 from muniment.resolve.view import StoreView
+from muniment.support.recent import Recent
 
 
 class Competitors:
@@ -34,6 +35,8 @@ class Competitors:
             for s, source in enumerate(self.sources):
                 if source.tables and field.name in source.definition.fields:
                     self.stating.setdefault(field.name, []).append(s)
+        self.joins = Recent(limit=None)
+        """What `resolve.joined` has read of other kinds. Every batch needs it, so none of it may be dropped."""
         self.corrections: dict[str, list[tuple[str, str, str, str]]] = {}
         """By field: each correction's entity, the digest of the value that it corrects, its own value and its token."""
         for (place, entity, name), found in view.decisions.corrected.items():

@@ -109,6 +109,14 @@ class Decisions(InForce):
         """Every entity of a jurisdiction that any decision speaks of."""
         return {entity for decision in self.all for here, entity in decision.entities() if here == jurisdiction}
 
+    def existing(self, jurisdiction: str) -> set[str]:
+        """A split's children, and entities whose blanks were corrected, exist with or without a record."""
+        found = {self.survivor(jurisdiction, child) for here, child in self.children if here == jurisdiction}
+        for (here, entity, _), corrected in self.corrected.items():
+            if here == jurisdiction and not corrected.said.value:
+                found.add(entity)
+        return found
+
     def named_with(self, source: str, key: str) -> set[str]:
         """Every entity that a record was ever matched to, or unmatched from, by a decision."""
         return {one.entity for one in self.all_of(RecordDecision) if (one.source, one.key) == (source, key)}

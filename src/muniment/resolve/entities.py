@@ -3,21 +3,28 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+from msgspec.structs import replace
 
 from muniment.model import state
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions.base import RecordDecision
-from muniment.model.decisions.corrections import digest
+from muniment.model.decisions.corrections import CorrectDecision, digest
 from muniment.model.decisions.entities import MergeDecision
 from muniment.model.state import Source
 from muniment.resolve import selection
-from muniment.resolve.claims import Claim, claim_across, claim_corrected, claim_of
+from muniment.resolve.claims import Claim, Membership, claim_across, claim_aggregated, claim_corrected, claim_of
 from muniment.resolve.records import KeyHistory, Record, date_of, key_history_of
+from muniment.resolve.related import Related
 from muniment.resolve.selection import StandingRecord
 from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
 from muniment.support.columns import texts
+
+if TYPE_CHECKING:
+    from muniment.rules.aggregates import Aggregated
 
 
 class Entity(NamedTuple):
@@ -47,6 +54,8 @@ class EntityResolver:
         self.ids = self._with_merged(entities)
         self.key_histories = self._read_histories(fields)
         self._criteria: dict[str, list[selection.Criterion]] = {}
+        self._fields = [name for name in (view.fields if fields is None else fields) if name in view.fields]
+        self.related = Related(self, EntityResolver)
         self._index()
 
     def _note_decisions(self) -> None:
@@ -105,7 +114,7 @@ class EntityResolver:
         other._index()
         return other
 
-    def days(self) -> set[str]:
+    def own_days(self) -> set[str]:
         """The days on which any of its records, links or decisions could change."""
         by_day, found = self.view.decisions_by_day, set[str]()
         for name in self.ids:
@@ -115,11 +124,50 @@ class EntityResolver:
                 found |= key_history.days(key) | by_day.of_record((source, key))
         return found
 
-    def through_time(self) -> Iterator["EntityResolver"]:
-        """This resolver, then itself on each date on which anything in it could change, newest first."""
-        confirmations = {source.capture_of(t).date for source in self.sources for t in range(len(source.tables))}
+    def days(self, fields: Sequence[str] | None = None) -> set[str]:
+        """Its own days, and those of the other entities that these fields, or any of its own, rest on."""
+        return self.own_days() | self.related.days_of_others(self, self._fields if fields is None else fields)
+
+    def confirmations(self) -> set[str]:
+        """The dates of its sources' captures."""
+        return {source.capture_of(t).date for source in self.sources for t in range(len(source.tables))}
+
+    def through_time(self, fields: Sequence[str] | None = None) -> Iterator["EntityResolver"]:
+        """This resolver, then itself on each date on which these fields, or any, could change, newest first."""
         yield self
-        yield from map(self.on, sorted({START_OF_TIME, *confirmations, *self.days()}, reverse=True))
+        yield from map(self.on, sorted({START_OF_TIME, *self.confirmations(), *self.days(fields)}, reverse=True))
+
+    def would_say_the_same(self, earlier: StoreView) -> bool:
+        """Whether an earlier state differs only by corrections of entities that nothing it was asked rests on.
+
+        It lets a walk back through the runs pass over those. It counts only the related entities that have been read.
+        """
+        now, then = self.view.whole, earlier.whole
+        if replace(now, decisions=(), sources=()) != replace(then, decisions=(), sources=()):
+            return False
+        if now.decisions[: len(then.decisions)] != then.decisions:
+            return False
+        read = self.related.entities_read()
+        here = [
+            [ref for ref in state.sources if ref.jurisdiction == self.jurisdiction and ref.kind in read]
+            for state in (now, then)
+        ]
+        if here[0] != here[1]:
+            return False
+        for decision in map(self.view.store.decision, now.decisions[len(then.decisions) :]):
+            if not isinstance(decision, CorrectDecision):
+                return False
+            ids = read.get(decision.entity_kind, ())
+            if any(item.jurisdiction == self.jurisdiction and item.entity in ids for item in decision.corrections):
+                return False
+        return True
+
+    def exists(self, entity: str) -> bool:
+        """Whether the entity is in an export of this day: a record or a decision gives it, and no split retired it."""
+        decisions = self.view.decisions
+        if (self.jurisdiction, entity) in decisions.split:
+            return False
+        return any(self.records(entity)) or entity in decisions.existing(self.jurisdiction)
 
     def knows(self, entity: str) -> bool:
         """Whether any record or decision has ever named the entity."""
@@ -141,6 +189,7 @@ class EntityResolver:
     def _index(self) -> None:
         self._keys: dict[str | None, dict[tuple[str, str], None]] = {}
         self._standing: dict[str, dict[str, list[StandingRecord]]] = {}
+        self._aggregates: dict[tuple[str, str], tuple[Claim | None, str | None]] = {}
         for name, key_history in self.key_histories.items():
             for record in key_history.records():
                 self._keys.setdefault(self.attached(key_history.source, record), {})[name, record.key] = None
@@ -234,16 +283,51 @@ class EntityResolver:
 
     def across(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
         """A field derived across records: its claim, or why it is in quarantine, or neither if an input is blank."""
-        found = [self.claims(entity, item.field) for item in mapping.rule.inputs]
-        if not all(found):
+        if mapping.rule.over:
+            return self._aggregated(entity, mapping)
+        inputs: list[Claim] = []
+        for item in mapping.rule.inputs:
+            inputs += self.claims(entity, item.field)[:1]
+        if len(inputs) < len(mapping.rule.inputs):
             return None, None
-        inputs, blobs = [claims[0] for claims in found], self.view.blobs
+        references = {claim.field: claim.value for claim in inputs}
+        for other in mapping.rule.followed:
+            followed = self.related.followed(other, references[other.reference], self.view.as_of)
+            if not followed:
+                return None, None
+            inputs.append(followed)
+        if mapping.rule.copies:
+            return claim_across(mapping, inputs[-1].value, inputs), None
+        blobs = self.view.blobs
         values = tuple(claim.value for claim in inputs)
         # A walk through time meets the same inputs again and again.
         value, reason = blobs.recent((mapping.version, values), lambda: _derived(blobs, mapping, values))
         if not value:
             return None, reason
         return claim_across(mapping, value, inputs), reason
+
+    def _aggregated(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
+        assert mapping.rule.over
+        if not self.exists(entity):  # or a lot that has vanished would go on having 0 sales
+            return None, None
+        if (entity, mapping.version) not in self._aggregates:
+            members = self.related.members(mapping.rule.over).of(entity, self.view.as_of)
+            value, reason = (column[0].as_py() for column in aggregate_of(self.view.blobs, mapping, members).cells)
+            claim = claim_aggregated(mapping, self.jurisdiction, entity, value, members) if value else None
+            self._aggregates[entity, mapping.version] = claim, reason
+        return self._aggregates[entity, mapping.version]
+
+
+def aggregate_of(blobs: Blobs, mapping: state.Mapping, members: Sequence[Membership]) -> "Aggregated":
+    """What an aggregate makes of one entity's members."""
+    from muniment.rules.aggregates import aggregate
+
+    assert mapping.rule.over
+    values = {}
+    for index, item in enumerate(mapping.rule.over.inputs, 1):
+        claims = (member.claims[index] for member in members)
+        values[item.field] = texts(claim.value if claim else "" for claim in claims)
+    return aggregate(blobs, mapping, pa.repeat(0, len(members)), 1, values)
 
 
 def _derived(blobs: Blobs, mapping: state.Mapping, values: Sequence[str]) -> tuple[str, str | None]:

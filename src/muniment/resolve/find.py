@@ -1,32 +1,18 @@
 """From what a user types (an entity, a token, a capture) to the thing itself."""
 
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-import pyarrow as pa
 
 from muniment.model import tokens
 from muniment.model.captures import Capture
-from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.state import Source
-from muniment.resolve.claims import Claim, claim_corrected, claim_of, interim_claims
 from muniment.resolve.entities import Entity, EntityResolver
-from muniment.resolve.records import KeyHistory, Record, record_of, rejects
+from muniment.resolve.locators import FoundClaim, claims_named, corrections_with_prefix, is_of_an_aggregate
+from muniment.resolve.records import rejects
 from muniment.resolve.view import StoreView
 from muniment.store.gone import Removal
-from muniment.store.tables import Shape, among, read_table
 from muniment.support.columns import texts, without_zero_fraction
 from muniment.support.errors import InputError, NotFoundError, PurgedError
-
-
-class FoundClaim(NamedTuple):
-    """The claim that a token names, with the entity that it is about."""
-
-    view: StoreView
-    """The latest that holds the claim."""
-    entity: Entity
-    claim: Claim
 
 
 class GoneCapture(NamedTuple):
@@ -81,6 +67,26 @@ def find_entity(view: StoreView, given: str, fields: list[str] | None = None) ->
     return entity, EntityResolver(view, entity.jurisdiction, [entity.id], fields)
 
 
+def kind_meant(view: StoreView, given: str, fields: Sequence[str] = ()) -> StoreView:
+    """The view of the one kind that has these fields and this entity. Raises InputError if several have.
+
+    If none has, it is the likeliest, whose error then says what is missing.
+    """
+    views = kinds_with(view, fields)
+    if len(views) > 1:
+        views = [own for own in views if any(_names(own.about(), one) for one in candidates(own, given))] or views[:1]
+    if len(views) > 1:
+        choices = ", ".join(own.kind_name for own in views)
+        raise InputError(f'Several kinds have "{given}": {choices}.', "Say which, with --kind.")
+    return views[0]
+
+
+def kinds_with(view: StoreView, fields: Sequence[str]) -> list[StoreView]:
+    """The views of the kinds that have all of these fields, or else just this view."""
+    wanted = {name.lower() for name in fields}
+    return [own for own in view.kinds() if wanted <= {name.lower() for name in own.fields}] or [view]
+
+
 def _once_named(view: StoreView, given: str) -> list[Entity]:
     """By a row that is in quarantine, or under earlier rules."""
     for past in view.revisions(*(entity.jurisdiction for entity in candidates(view, given))):
@@ -112,8 +118,10 @@ def gone_behind(view: StoreView, token: tokens.Token) -> list[GoneCapture]:
     """
     located = view.located(token.prefix)
     places = {source.definition.jurisdiction for source in located}
-    for decision in _corrections_with_prefix(view, token):
+    for decision in corrections_with_prefix(view, token):
         places.update(item.jurisdiction for item in decision.corrections)
+    if token.mark == "x" and not places and is_of_an_aggregate(view, token):
+        places = set(view.whole.by_jurisdiction())
     gone = list(_gone_in(view, places))
     if direct := [one for one in gone if one.capture.prefix == token.prefix]:
         return direct
@@ -126,7 +134,7 @@ def gone_behind(view: StoreView, token: tokens.Token) -> list[GoneCapture]:
 
 
 def _gone_in(view: StoreView, jurisdictions: set[str]) -> Iterator[GoneCapture]:
-    addresses = {ref.name: ref.address for place in jurisdictions for ref in view.refs.get(place, ())}
+    addresses = {ref.name: ref.address for ref in view.whole.sources if ref.jurisdiction in jurisdictions}
     for removal in view.store.gone.removals:
         for name, number in removal.captures:
             if name in addresses:
@@ -135,88 +143,11 @@ def _gone_in(view: StoreView, jurisdictions: set[str]) -> Iterator[GoneCapture]:
                     yield GoneCapture(removal, source, source.captures[number])
 
 
-def claims_named(view: StoreView, text: str) -> Iterator[FoundClaim]:
-    """The one claim, at each view that holds it, newest first.
-
-    The locator narrows the search to a row. The whole token must then be made again from what is stored.
-    """
-    token = tokens.parse(text)
-    return (found for found in _claims_at_locator(view, token) if found.claim.token == str(token))
-
-
-def _claims_at_locator(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
-    if token.mark == "c":
-        yield from _of_correction(view, token)
-    elif token.mark == "x":
-        for past in view.past():
-            yield from _across(past, token)
-    elif places := {source.definition.jurisdiction for source in view.located(token.prefix)}:
-        for past in view.revisions(*places):
-            yield from _of_record(past, token)
-
-
-def _located(view: StoreView, token: tokens.Token) -> Iterator[tuple[Source, Record]]:
-    for source in view.located(token.prefix):
-        for t, table in enumerate(source.tables):
-            if source.capture_of(t).prefix == token.prefix:
-                shape, line = Shape.whole(source.definition), among("position", pa.array([token.position]))
-                for part in read_table(view.blobs, source.definition, table, t, shape, line):
-                    yield from ((source, record_of(row)) for row in part.to_pylist())
-
-
-def _of_record(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
-    for source, record in _located(view, token):
-        if source.definition.match.via:  # it names no entity itself, so any that it is linked to stands in
-            key_history = KeyHistory(view.blobs, source, [record.key])
-            record = next(row for row in key_history.versions[record.key][record.t] if row.position == record.position)
-        entity = Entity(source.definition.jurisdiction, record.entity)
-        for field in filter(record.value, source.definition.fields):
-            yield FoundClaim(view, entity, claim_of(source, record, field))
-        for claim in interim_claims(view.blobs, source, record):
-            yield FoundClaim(view, entity, claim)
-
-
-def _corrections_with_prefix(view: StoreView, token: tokens.Token) -> list[CorrectDecision]:
-    return [one for one in view.decisions.all_of(CorrectDecision) if tokens.prefix_of(one.act) == token.prefix]
-
-
-def _of_correction(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
-    for decision in _corrections_with_prefix(view, token):
-        if token.position <= len(decision.corrections):
-            item = decision.corrections[token.position - 1]
-            yield FoundClaim(view, Entity(item.jurisdiction, item.entity), claim_corrected(decision, token.position))
-
-
-def _across(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
-    """Such a claim depends on what was preferred, so every date on which that could change is tried."""
-    fields = [field.name for field in view.state.fields if field.across]
-    if not fields:
-        return
-    entities = _entities_at_locator(view, token)
-    for here in sorted({entity.jurisdiction for entity in entities}):
-        names = sorted(entity.id for entity in entities if entity.jurisdiction == here and entity.id)
-        for resolver in EntityResolver(view, here, names, fields).through_time():
-            survivors = dict.fromkeys(resolver.view.decisions.survivor(here, name) for name in names)
-            for name, field in product(survivors, fields):
-                for claim in resolver.stated(name, field):
-                    yield FoundClaim(resolver.view, Entity(here, name), claim)
-
-
-def _entities_at_locator(view: StoreView, token: tokens.Token) -> set[Entity]:
-    """Each entity that the record or correction which a token points at has ever been about."""
-    entities = {found.entity for found in _of_correction(view, token)}
-    for source, located in _located(view, token):
-        ids = {record.entity for record in KeyHistory(view.blobs, source, [located.key], []).records()}
-        ids |= view.decisions.named_with(source.name, located.key)
-        entities |= {Entity(source.definition.jurisdiction, name) for name in ids}
-    return entities
-
-
 def find_captures(view: StoreView, given: str) -> list[tuple[Source, Capture]]:
     """The captures that a user names: by address or its start, by SOURCE@DATE, by SOURCE#NUMBER or by file name."""
     digits = given.removeprefix("sha256:").lower()
     found = []
-    for source in view.sources(withdrawn=True):
+    for source in view.every_source(withdrawn=True):
         for capture in source.captures:
             names = f"{source.name}@{capture.date}", f"{source.name}#{capture.number + 1}", capture.name
             by_address = len(digits) >= 6 and capture.address.startswith(f"sha256:{digits}")

@@ -68,7 +68,7 @@ def targets(view: StoreView, jurisdiction: str, day: str = END_OF_TIME) -> Store
     own = tuple(ref for ref in refs if not view.store.source(ref.address).definition.match.via)
     # Links follow merges and splits as keys do, so they name entities as they are before either.
     timeless = tuple(address for address in view.state.decisions if _is_timeless(view.store.decision(address)))
-    return StoreView(view.store, replace(view.state, sources=own, decisions=timeless), view.position, day)
+    return StoreView(view.store, replace(view.whole, sources=own, decisions=timeless), view.position, day, view.kind)
 
 
 def _is_timeless(decision: Decision) -> bool:

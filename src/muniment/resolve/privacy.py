@@ -16,7 +16,7 @@ class Privacy:
 
     def __init__(self, view: StoreView) -> None:
         self._view = view
-        self._latest = StoreView.at(view.store)
+        self._latest = StoreView.at(view.store).of_kind(view.kind)
 
     @cached_property
     def fields(self) -> frozenset[str]:
@@ -55,7 +55,7 @@ class Privacy:
 
     def definition_today(self, source: Source) -> SourceDefinition:
         """A source's latest definition."""
-        for ref in self._latest.state.sources:
+        for ref in self._latest.whole.sources:
             if ref.name == source.name:
                 return self._view.store.source(ref.address).definition
         return source.definition

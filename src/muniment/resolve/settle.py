@@ -10,14 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.model.decisions.corrections import digest
+from muniment.model.rules import Followed
 from muniment.model.state import Mapping
 from muniment.resolve.competitors import Competitors
+from muniment.resolve.joined import Joins
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.token_sql import ENCODED_KEY, token_across, token_of
 from muniment.resolve.winners import Winners
 from muniment.rules.evaluate import Evaluator
 from muniment.store.tables import Shape
-from muniment.support.columns import filled, null_if_blank, texts, whole
+from muniment.support.columns import Cells, filled, null_if_blank, texts, whole
 from muniment.support.engine import compute
 from muniment.support.sql import quoted
 
@@ -42,22 +44,43 @@ class Settled:
         """What the sources and rules make of each field."""
         self._corrected: dict[str, pa.Array] = {}
         self._all_tokens: dict[str, pa.Array] = {}
+        self._joins = Joins(competitors, Settled)
+        self._places: dict[str, pa.Array] = {}
+        """By reference, where the entities that it names are among those of their kind."""
+        self.reasons: dict[str, pa.Array] = {}
+        """For each field that is derived across records, why each value is in quarantine, or null."""
         for field in competitors.fields:
             values = pa.nulls(len(self.entities), pa.string())
             if field.across:
-                inputs = [pc.fill_null(self._values[item.field], "") for item in field.across.rule.inputs]
-                values = Evaluator(competitors.view.blobs, field.across).run(inputs, len(values)).values
+                values, self.reasons[field.name] = self._derived(field.across)
             elif field.name in competitors.stating:
                 values = self._won(field.name, f"{field.name}.value")
             self.uncorrected[field.name] = null_if_blank(values)
             self._values[field.name] = self._correct(field.name, self.uncorrected[field.name])
+
+    def _derived(self, mapping: Mapping) -> Cells:
+        if mapping.rule.over:
+            return self._joins.aggregated(mapping, self.entities)
+        inputs = [self._values[item.field] for item in mapping.rule.inputs]
+        inputs += [self._followed(item, "value", None) for item in mapping.rule.followed]
+        given = [pc.fill_null(column, "") for column in inputs]
+        return Evaluator(self._competitors.view.blobs, mapping).run(given, len(self.entities))
+
+    def _followed(self, item: Followed, detail: str, at: pa.Array | None) -> pa.Array:
+        if item.reference not in self._places:
+            self._places[item.reference] = self._joins.places(item, self._values[item.reference])
+        return self._joins.followed(item, detail, _take(self._places[item.reference], at))
+
+    def values(self, field: str) -> pa.Array:
+        """Each entity's preferred value, or null."""
+        return self._values[field]
 
     def details(self, field: str, at: pa.Array | None = None, *, tokens: bool = True) -> pa.StructArray:
         """The columns of DETAILS for every entity, or for those at these indexes. A null index gives nulls."""
         value = _take(self._values[field], at)
         found = {name: pa.nulls(len(value), kind) for name, kind in DETAILS.items()} | {"value": value}
         if tokens:
-            found["token"] = self._tokens(field, at)
+            found["token"] = self.tokens(field, at)
         if field in self._competitors.stating:
             stated = self._stated(field, at)
             source = texts(source.name for source in self._competitors.sources).take(self._won(field, "s", at))
@@ -99,7 +122,11 @@ class Settled:
         if field in self._corrected:
             found.append(_take(self._corrected[field], at).is_valid())
         if field in competitors.across:
-            found += [self.rests_on_a_word(item.field, at) for item in competitors.across[field].rule.inputs]
+            rule = competitors.across[field].rule
+            found += [self.rests_on_a_word(item.field, at) for item in rule.inputs]
+            found += [pc.fill_null(self._followed(item, "word", at), False) for item in rule.followed]
+            if rule.over:
+                found.append(self._joins.members_rest_on_a_word(rule.over, self.entities.take(at)))
         return reduce(pc.or_, found)
 
     def _stated(self, field: str, at: pa.Array | None) -> pa.Array:
@@ -131,7 +158,8 @@ class Settled:
         self._corrected[field] = pc.if_else(applies, token, None)
         return pc.if_else(applies, value, values)
 
-    def _tokens(self, field: str, at: pa.Array | None) -> pa.Array:
+    def tokens(self, field: str, at: pa.Array | None) -> pa.Array:
+        """The token of the preferred value of every entity, or of those at these indexes."""
         competitors, value = self._competitors, _take(self._values[field], at)
         made = pa.nulls(len(value), pa.string())
         if across := competitors.across.get(field):
@@ -150,7 +178,11 @@ class Settled:
         return self._all_tokens[field]
 
     def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None) -> pa.Array:
-        given = {f"c{index}": self._tokens(item.field, at) for index, item in enumerate(mapping.rule.inputs)}
+        if mapping.rule.over:
+            return self._joins.aggregate_tokens(mapping, _take(self.entities, at), value)
+        inputs = [self.tokens(item.field, at) for item in mapping.rule.inputs]
+        inputs += [self._followed(item, "token", at) for item in mapping.rule.followed]
+        given = {f"c{index}": column for index, column in enumerate(inputs)}
         query = f"SELECT CASE WHEN value IS NOT NULL THEN {token_across(mapping, 'value', list(given))} END FROM given"
         return whole(compute(given | {"value": value}, query).column(0))
 

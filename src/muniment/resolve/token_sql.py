@@ -31,3 +31,17 @@ def token_across(mapping: Mapping, value: str, inputs: Sequence[str]) -> str:
     context = literal(tokens.derived_context(mapping.version, mapping.rule.field))
     locator = f"regexp_extract({inputs[0]}, '^lin:[0-9a-f]+-[0-9]+')"
     return f"concat({locator}, 'x-', sha256(concat({context}, {encoded_sql([value, *inputs])})))"
+
+
+def id_number(entity: str) -> str:
+    """`tokens.id_number`, from SQL for an id."""
+    return f"(('0x' || sha256({entity})[:12])::BIGINT % {tokens.ID_NUMBERS} + 1)"
+
+
+def token_aggregated(mapping: Mapping, jurisdiction: str) -> str:
+    """The token of an aggregate, over rows with `entity`, `value`, `members` (a count) and their `digest`."""
+    start = literal(f"lin:{tokens.prefix_of(mapping.version)}-")
+    position = f"{id_number('entity')} * {tokens.MEMBER_COUNTS} + members % {tokens.MEMBER_COUNTS}"
+    context = literal(tokens.aggregate_context(mapping.version, mapping.rule.field))
+    items = encoded_sql([literal(jurisdiction), "entity", "value", "digest"])
+    return f"concat({start}, {position}, 'x-', sha256(concat({context}, {items})))"

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from muniment.model import clock
 from muniment.model.captures import Hold
+from muniment.model.decisions import Decision
 from muniment.model.decisions.base import RecordDecision
+from muniment.model.names import MAIN
 from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
 from muniment.model.state import FieldDefinition, Source, SourceRef, State
 from muniment.resolve.decisions import Decisions, DecisionsByDay
@@ -23,14 +25,24 @@ T = TypeVar("T")
 
 
 class StoreView:
-    """A state of the store, the `position` of the run that left it, and `as_of`, the day that is asked about."""
+    """A state of the store, the `position` of the run that left it, and `as_of`, the day that is asked about.
 
-    def __init__(self, store: Store, state: State, position: int, as_of: str) -> None:
-        self.store, self.blobs, self.state, self.position, self.as_of = store, store.blobs, state, position, as_of
+    It is of one `kind` of entity. Its `state`, fields, sources and decisions are that kind's, so code that answers
+    about entities need not know of others. Work on the whole store asks `kinds`, `every_source` or `whole`.
+    """
+
+    def __init__(self, store: Store, whole: State, position: int, as_of: str, kind: str = MAIN) -> None:
+        self.store, self.blobs, self.position, self.as_of = store, store.blobs, position, as_of
+        self.whole, self.kind = whole, kind
+        self.state = whole.of_kind(kind)
         self.exact = False
         """Its answers will be given as what was said then, so none may come from what a purge left of a source."""
         self._asked: frozenset[str] | None = None
-        self.fields = {field.name: field for field in state.fields}
+        self.fields = {field.name: field for field in self.state.fields}
+        self._siblings = {kind: self}
+        """The views of this state and day, by kind. They all share it."""
+        self._decisions_by_kind: dict[str, DecisionsByDay] = {}
+        """It is shared with the views of other days too."""
 
     @classmethod
     def of(cls, store: Store, run: Run, as_of: str | None = None) -> Self:
@@ -55,10 +67,41 @@ class StoreView:
         """The same state, asked about another day."""
         if as_of == self.as_of:
             return self
-        other = StoreView(self.store, self.state, self.position, as_of)
+        other = StoreView(self.store, self.whole, self.position, as_of, self.kind)
         other.exact, other._asked = self.exact, self._asked
-        other.decisions_by_day = self.decisions_by_day
+        other._decisions_by_kind = self._decisions_by_kind
         return other
+
+    def of_kind(self, kind: str) -> "StoreView":
+        """The same state and day, for entities of a kind as the store calls it. It is empty if there is none such."""
+        if kind == self.kind:
+            return self
+        if kind not in self._siblings:
+            other = StoreView(self.store, self.whole, self.position, self.as_of, kind)
+            other.exact = self.exact
+            other._siblings, other._decisions_by_kind = self._siblings, self._decisions_by_kind
+            self._siblings.setdefault(kind, other)
+        return self._siblings[kind]
+
+    def kinds(self) -> list["StoreView"]:
+        """A view for each kind, the main one first."""
+        return [self.of_kind(kind) for kind in self.whole.fields_by_kind]
+
+    def kind_named(self, name: str) -> "StoreView":
+        """The view of the kind that a user names. Raises InputError if there is none."""
+        views = {view.kind_name: view for view in self.kinds()}
+        if name.lower() not in views:
+            raise InputError(f'There is no kind "{name}".', suggest(name, views))
+        return views[name.lower()]
+
+    @property
+    def kind_name(self) -> str:
+        """What the project calls its kind."""
+        return self.whole.kind if self.kind == MAIN else self.kind
+
+    def with_state(self, whole: State) -> "StoreView":
+        """A view of the same kind, run and day, of a state that the run did not leave."""
+        return StoreView(self.store, whole, self.position, self.as_of, self.kind)
 
     def about(self, *fields: str) -> "StoreView":
         """For a question about these fields alone, which a purge of evidence for others does not stop."""
@@ -71,11 +114,11 @@ class StoreView:
     def recent(self, name: Hashable, make: Callable[[], T]) -> T:
         """Something that is costly, and that depends only on the state and the date."""
         # The store keeps every state that it has read, so the id cannot come to mean another.
-        return self.blobs.recent((id(self.state), self.as_of, name), make)
+        return self.blobs.recent((id(self.whole), self.kind, self.as_of, name), make)
 
     def earlier(self, position: int) -> "StoreView":
         """The state that the run at a position left, asked about the same day."""
-        return StoreView.of(self.store, self.store.ledger.entry(position).run, self.as_of)
+        return StoreView.of(self.store, self.run(position), self.as_of).of_kind(self.kind)
 
     def run(self, position: int) -> Run:
         """The ledger's entry at a position."""
@@ -92,8 +135,8 @@ class StoreView:
         position = self.position - 1
         while position > 0:
             run = self.run(position)
-            view = StoreView.of(self.store, run, self.as_of)
-            if view.state != last.state:
+            view = StoreView.of(self.store, run, self.as_of).of_kind(self.kind)
+            if view.whole != last.whole:
                 last = view
                 yield last
             position = min(position, run.latest.get(STATE, 0)) - 1
@@ -110,7 +153,7 @@ class StoreView:
         if self.position > 1:
             # This state may be one that no run has yet.
             last = self.earlier(self.position - 1)
-            if bears(self.state.revises(last.state, self.store.source)):
+            if bears(self.whole.revises(last.whole, self.store.source)):
                 yield last
             for run in self.store.ledger.about(REVISION, self.position - 1):
                 if bears(run.revised):
@@ -121,10 +164,21 @@ class StoreView:
         """What the decisions add up to on this view's day."""
         return self.decisions_by_day.on(self.as_of)
 
-    @cached_property
+    @property
     def decisions_by_day(self) -> DecisionsByDay:
         """The same for any day."""
-        decisions = [self.store.decision(address) for address in self.state.decisions]
+        if self.kind not in self._decisions_by_kind:
+            self._decisions_by_kind.setdefault(self.kind, self._read_decisions())
+        return self._decisions_by_kind[self.kind]
+
+    def every_decision(self) -> list[Decision]:
+        """Every recorded decision, whatever kind of entity it is about, oldest first."""
+        return [self.store.decision(address) for address in self.whole.decisions]
+
+    def _read_decisions(self) -> DecisionsByDay:
+        decisions = self.every_decision()
+        if self.whole.kinds or any(decision.entity_kind != MAIN for decision in decisions):
+            decisions = [decision for decision in decisions if decision.is_about(self.kind)]
         # A decision about a record goes along when its source is given another jurisdiction.
         homes = {ref.name: ref.jurisdiction for ref in self.state.sources} if decisions else {}
         for index, decision in enumerate(decisions):
@@ -154,15 +208,27 @@ class StoreView:
                 raise PurgedError(problem, "Ask about a later run or another field. `muniment log` has the purge.")
         return [source for source in self._stored(jurisdiction) if withdrawn or not source.withdrawn]
 
+    def every_source(self, *, withdrawn: bool = False) -> list[Source]:
+        """The sources of every kind."""
+        return [source for view in self.kinds() for source in view.sources(withdrawn=withdrawn)]
+
     def _stored(self, jurisdiction: str | None) -> list[Source]:
         refs = self.state.sources if jurisdiction is None else self.refs.get(jurisdiction, ())
         return [self.store.source(ref.address) for ref in refs]
 
     def unknown_fields(self, jurisdiction: str | None = None) -> set[str]:
         """The fields whose preferred values can no longer be told at this run, because evidence is gone."""
-        found: set[str] = set()
         if not self.store.gone:
-            return found
+            return set()
+        found = self._unknown_by_themselves(jurisdiction)
+        for field in self.fields:
+            for kind, read in self.joined(field).items():
+                if read & self.of_kind(kind)._unknown_by_themselves(jurisdiction):
+                    found.add(field)
+        return found
+
+    def _unknown_by_themselves(self, jurisdiction: str | None) -> set[str]:
+        found: set[str] = set()
         for source in self._stored(jurisdiction):
             definition, via = source.definition, source.definition.match.via
             if source.rests_on_purged or (source.lacks_matches and via and via.to in self.fields):
@@ -187,15 +253,15 @@ class StoreView:
         return names.union(self.closure(*met))
 
     def located(self, prefix: str) -> list[Source]:
-        """The sources that have a capture with this prefix."""
-        return [self.store.source(ref.address) for ref in self.state.sources if prefix in ref.prefixes]
+        """The sources, of any kind, that have a capture with this prefix."""
+        return [self.store.source(ref.address) for ref in self.whole.sources if prefix in ref.prefixes]
 
     def source(self, name: str) -> Source:
-        """The source of this name. Raises NotFoundError if there is none."""
-        for ref in self.state.sources:
+        """The source of this name, whatever its kind. Raises NotFoundError if there is none."""
+        for ref in self.whole.sources:
             if ref.name == name:
                 return self.store.source(ref.address)
-        raise NotFoundError(f'There is no source "{name}".', suggest(name, (ref.name for ref in self.state.sources)))
+        raise NotFoundError(f'There is no source "{name}".', suggest(name, (ref.name for ref in self.whole.sources)))
 
     def field(self, name: str) -> FieldDefinition:
         """The field of this name, in any letter case. Raises InputError if there is none."""
@@ -214,6 +280,23 @@ class StoreView:
                 found |= dict.fromkeys(self.closure(partner))
             found[name] = None
         return list(found)
+
+    def joined(self, *names: str) -> dict[str, set[str]]:
+        """By kind, the fields of other entities that these rest on, through any number of references."""
+        found: dict[str, set[str]] = {}
+        for name in self.closure(*names):
+            across = self.fields[name].across
+            if not across:
+                continue
+            read = [(item.kind, item.field) for item in across.rule.followed]
+            if over := across.rule.over:
+                read += [(over.kind, field) for field in over.fields]
+            for kind, field in read:
+                other = self.of_kind(kind)
+                found.setdefault(kind, set()).update(other.closure(field))
+                for further, fields in other.joined(field).items():
+                    found.setdefault(further, set()).update(fields)
+        return found
 
 
 def find_run(store: Store, given: str | None) -> Run:

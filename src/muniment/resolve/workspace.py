@@ -32,12 +32,15 @@ class Workspace:
         folder: Path,
         given_store: str | None = None,
         *,
+        kind: str | None = None,
         actor: str | None = None,
         progress: Progress = quietly,
         before_writing: Callable[[Store], None] = lambda store: None,
     ) -> None:
         self.folder = folder
         self.given_store = given_store
+        self.kind = kind
+        """The kind of entity that the user named, if any."""
         self.actor = actor
         self.progress = progress
         self._before_writing = before_writing
@@ -84,11 +87,15 @@ class Workspace:
             known_at = str(known_at)
         store = self.store_to_ask()
         day = None if as_of is None else clock.parse_day(as_of)
-        return StoreView.at(store, day, known_at)
+        return self.of_its_kind(StoreView.at(store, day, known_at))
+
+    def of_its_kind(self, view: StoreView) -> StoreView:
+        """The view of the kind that the user named, or else this one. Raises InputError if there is no such kind."""
+        return view.kind_named(self.kind) if self.kind else view
 
     def fresh_view(self) -> StoreView:
         """The latest view with nothing remembered, for a proof, which must read every blob itself."""
-        return StoreView.at(self.store())
+        return self.of_its_kind(StoreView.at(self.store()))
 
     def note(
         self, store: Store, topic: str, note: Callable[[Transaction], Run], id: str | None = None

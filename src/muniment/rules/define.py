@@ -27,6 +27,8 @@ from muniment.model.state import FieldDefinition, Mapping, SourceDefinition
 from muniment.project import settings as s
 from muniment.project.load import within
 from muniment.rules import dates, expressions, numbers, types, units
+from muniment.rules.arithmetic import Node
+from muniment.rules.derived import DerivedRules
 from muniment.rules.draft import RuleDraft, attribute_of
 from muniment.rules.kinds.base import rule_kind
 from muniment.store.blobs import Blobs
@@ -42,28 +44,36 @@ class Definer:
         self._blobs = blobs
         # Loading pint takes longer than a build with nothing to do, and a factor once measured does not change.
         self._factors = {version_of(replace(item.rule, factor=None)): item.rule.factor for item in earlier}
-        self._derived = self._derived_rules()
-        self._personal = {name for name, field in project.fields.items() if field.personal}
+        self._derived = DerivedRules(project, _rule_for, self._with_factor).by_kind
+        self._fields = project.fields_by_kind
 
-    def fields(self, sources: Iterable[SourceDefinition]) -> tuple[FieldDefinition, ...]:
-        """Every field's definition. Raises InputError for a derived field whose inputs no one source states."""
-        stated = {field for source in sources for field in source.fields}
-        for name, mapping in self._derived.items():
+    def fields(self, kind: str, sources: Iterable[SourceDefinition]) -> tuple[FieldDefinition, ...]:
+        """The definitions of a kind's fields. Raises InputError for a derived one whose inputs no one source states."""
+        stated = {field for source in sources if source.kind == kind for field in source.fields}
+        for name, mapping in self._derived[kind].items():
             inputs = [item.field for item in mapping.rule.inputs]
             if mapping.rule.kind == "derive" and name not in stated and stated.issuperset(inputs):
-                with within(f"fields.{name}"):
+                with within(s.place_of_field(kind, name)):
                     raise InputError(
                         f"no one source states all of {', '.join(inputs)}.",
                         "To mix preferred values from different records, set `across = true`.",
                     )
-        fields = tuple(self._field(name, field) for name, field in self._project.fields.items())
-        _refuse_circle_of_partners(fields)
-        return fields
+        fields = {name: self._field(kind, name) for name in self._fields[kind]}
+        for name, field in fields.items():
+            if field.goes_with and (field.across or fields[field.goes_with].across):
+                with within(s.place_of_field(kind, name)):
+                    problem = "`with` joins two fields of one record, and a value from another entity has no record."
+                    raise InputError(problem, "Remove `with`.")
+        _refuse_circle_of_partners(list(fields.values()))
+        return tuple(fields.values())
 
-    def _field(self, name: str, field: s.FieldSettings) -> FieldDefinition:
-        derived_with = None
-        if field.derive and not (field.across or field.prefer or field.goes_with):
-            derived_with = self._inputs(expressions.parse(field.derive.strip()))[0].field
+    def _field(self, kind: str, name: str) -> FieldDefinition:
+        field, derived = self._fields[kind][name], self._derived[kind].get(name)
+        across = derived_with = None
+        if derived and derived.rule.kind == "across":
+            across = derived
+        elif derived and not (field.prefer or field.goes_with):
+            derived_with = _in_order_of_use(derived.rule)[0].field
         return FieldDefinition(
             name,
             field.type,
@@ -71,11 +81,12 @@ class Definer:
             places=field.places,
             required=field.required,
             prefer=field.prefer if isinstance(field.prefer, str) else tuple(field.prefer),  # type: ignore[arg-type]
-            across=self._derived[name] if field.across else None,
+            across=across,
             check=field.check,
             goes_with=field.goes_with,
             derived_with=derived_with,
             personal=field.personal,
+            refers=field.refers,
         )
 
     def source(self, name: str) -> SourceDefinition:
@@ -84,8 +95,12 @@ class Definer:
         mappings = {}
         for field, given in source.fields.items():
             with within(f"sources.{name}.fields.{field}"):
+                if self._is_across(source.kind, field):
+                    raise InputError(
+                        "this field is derived from other entities, so no source states it.", "Map another field."
+                    )
                 mappings[field] = self._mapping(field, given, source)
-        for field, mapping in self._derived.items():
+        for field, mapping in self._derived[source.kind].items():
             if mapping.rule.kind == "derive" and all(item.field in mappings for item in mapping.rule.inputs):
                 mappings.setdefault(field, mapping)
         with within(f"sources.{name}"):
@@ -110,12 +125,24 @@ class Definer:
             selection=SELECTION,
             expect=source.expect,
             public=source.public,
-            personal=tuple(sorted(field for field in mappings if field in self._personal)),
+            personal=tuple(
+                sorted(field for field in mappings if field != MATCHED and self._fields[source.kind][field].personal)
+            ),
+            kind=source.kind,
         )
+
+    def _is_across(self, kind: str, field: str) -> bool:
+        return field in self._derived[kind] and self._derived[kind][field].rule.kind == "across"
+
+    def _rests_on_others(self, kind: str, field: str) -> bool:
+        if field not in self._derived[kind]:
+            return False
+        rule = self._derived[kind][field].rule
+        return rule.joins or any(self._rests_on_others(kind, item.field) for item in rule.inputs)
 
     def _via(self, source: s.SourceSettings, given: s.ViaSettings, version: str) -> Via:
         field_type = "geometry" if source.place else "text"
-        fitting = [name for name, field in self._project.fields.items() if field.type == field_type]
+        fitting = [name for name, field in self._fields[source.kind].items() if field.type == field_type]
         if given.to:
             to = given.to
         elif source.place and len(fitting) == 1:
@@ -126,21 +153,11 @@ class Definer:
             held = "shape" if source.place else "address"
             problem = f"`to` must name the {field_type} field that holds each entity's {held}."
             raise InputError(problem, suggest(to, fitting))
+        if self._rests_on_others(source.kind, to):
+            raise InputError(f"`to` names {to}, which is taken from other entities.", "Match by one that is stated.")
         if source.place:
             return Via("place", to, version, min_overlap=given.min_overlap, matching=MATCHING)
         return Via("address", to, version, unit_matches_building=given.unit_matches_building, matching=MATCHING)
-
-    def _rule(self, name: str) -> RuleDefinition:
-        """What every rule for a field has in common."""
-        field = self._project.fields[name]
-        if field.check:
-            check = expressions.parse(field.check)
-            if [used.lower() for used in check.names] != ["value"]:
-                raise InputError(
-                    f"`{field.check}` must speak of `value`, and of nothing else.", 'Write it like "value > 0".'
-                )
-            _require_condition(check, [field.type])
-        return RuleDefinition(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
 
     def _mapping(self, name: str, given: s.MappingSettings, source: s.SourceSettings) -> Mapping:
         rule = self._plain_rule(name, given, source)
@@ -176,7 +193,7 @@ class Definer:
         if name == MATCHED:
             rule = RuleDefinition(ENGINE, "from", name, "geometry" if source.place else "text")
         else:
-            rule = self._rule(name)
+            rule = _rule_for(name, self._fields[source.kind][name])
         if given.format:
             _check_format(given.format, rule.type)
         nulls = given.null if isinstance(given.null, list) else [given.null]
@@ -189,57 +206,27 @@ class Definer:
             pivot_year=given.pivot_year,
         )
 
-    def _derived_rules(self) -> dict[str, Mapping]:
-        """The rules of the derived fields, each after those that it reads."""
-        rules = {}
-        for name, field in self._project.fields.items():
-            if field.derive:
-                with within(f"fields.{name}"):
-                    rule = self._with_factor(self._derivation(name, field.derive.strip(), field.across))
-                rules[name] = Mapping(rule, version_of(rule))
-        graph = {name: [item.field for item in mapping.rule.inputs] for name, mapping in rules.items()}
-        try:
-            return {name: rules[name] for name in TopologicalSorter(graph).static_order() if name in rules}
-        except CycleError as error:
-            with within("fields"):
-                raise InputError(
-                    f"{' → '.join(error.args[1])} are derived from each other.", "Break the circle."
-                ) from None
-
-    def _derivation(self, name: str, text: str, across: bool) -> RuleDefinition:
-        expression = expressions.parse(text)
-        inputs = self._inputs(expression)
-        if any(item.type == "geometry" for item in inputs):
-            raise InputError(f"`{text}` reads a geometry.", 'For its area, map a field with `measure = "area"`.')
-        if not inputs:
-            raise InputError(f"`{text}` reads no field, so it would have no evidence.", "Derive it from other fields.")
-        if not across and any(self._project.fields[item.field].across for item in inputs):
-            raise InputError("it reads a field that is derived across records.", "Set `across = true` here too.")
-        expression.result_type([item.type for item in inputs])
-        ordered = tuple(sorted(set(inputs), key=lambda item: item.field))
-        return replace(self._rule(name), kind="across" if across else "derive", expression=text, inputs=ordered)
-
-    def _inputs(self, expression: expressions.Expression) -> list[Input]:
-        known = {name.lower(): Input(name, field.type, field.unit) for name, field in self._project.fields.items()}
-        for used in expression.names:
-            if used.lower() not in known:
-                raise InputError(
-                    f'`{expression.text}` reads "{used}", which is no field.', suggest(used, self._project.fields)
-                )
-        return [known[used.lower()] for used in expression.names]
-
     def _with_factor(self, rule: RuleDefinition, *, exchanged: bool = False) -> RuleDefinition:
         unmeasured = version_of(rule)
         if unmeasured not in self._factors:
             factor = self._factor(rule, exchanged=exchanged)
             self._factors[unmeasured] = None if factor == 1 else str(factor)
-        return replace(rule, factor=self._factors[unmeasured])
+        rule = replace(rule, factor=self._factors[unmeasured])
+        # A mean, a median or a converted amount is seldom whole, so an integer field would quarantine most of them.
+        averages = rule.over and rule.over.function in ("mean", "quantile")
+        if rule.joins and rule.type == "integer" and rule.places is None and (averages or "/" in (rule.factor or "")):
+            return replace(rule, places=0)
+        return rule
 
     def _factor(self, rule: RuleDefinition, *, exchanged: bool) -> Fraction:
         """What brings the rule's amounts into its field's unit. Raises InputError if nothing can."""
+        if over := rule.over:
+            counts = over.function in ("count", "distinct")
+            unit = next((item.unit for item in over.inputs if item.field == over.of and not counts), None)
+            return units.derived_factor(Node("column"), [unit], rule.unit)
         if rule.derived:
-            expression = expressions.parse(str(rule.expression))
-            return units.derived_factor(expression.tree, [item.unit for item in self._inputs(expression)], rule.unit)
+            tree = expressions.parse(str(rule.expression)).tree
+            return units.derived_factor(tree, [item.unit for item in _in_order_of_use(rule)], rule.unit)
         if not rule.unit:
             return Fraction(1)
         factor = units.factor(rule.source_unit or rule.unit, rule.unit, exchanged=exchanged)
@@ -247,6 +234,24 @@ class Definer:
         if exchanged:
             return Fraction(1)
         return factor
+
+
+def _rule_for(name: str, field: s.FieldSettings) -> RuleDefinition:
+    """What every rule for a field has in common."""
+    if field.check:
+        check = expressions.parse(field.check)
+        if [used.lower() for used in check.names] != ["value"]:
+            raise InputError(
+                f"`{field.check}` must speak of `value`, and of nothing else.", 'Write it like "value > 0".'
+            )
+        expressions.require_condition(check, [field.type])
+    return RuleDefinition(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
+
+
+def _in_order_of_use(rule: RuleDefinition) -> list[Input]:
+    """What a derived rule's expression reads, as it first names each."""
+    known = {item.field.lower(): item for item in rule.operands}
+    return [known[used.lower()] for used in expressions.parse(str(rule.expression)).names]
 
 
 def _refuse_circle_of_partners(fields: Sequence[FieldDefinition]) -> None:
@@ -274,11 +279,6 @@ def _check_format(written: str, field_type: Type) -> None:
         dates.pattern_of(written)
 
 
-def _require_condition(expression: expressions.Expression, kinds: list[Type]) -> None:
-    if expression.result_type(kinds) != "BOOLEAN":
-        raise InputError(f"`{expression.text}` is not a condition.", "It must be true or false, as a comparison is.")
-
-
 def _term(given: str | list[str] | s.TermSettings | None) -> Term | None:
     if not given:
         return None
@@ -293,7 +293,7 @@ def _match_rule(source: s.SourceSettings) -> MatchRule:
     where = None
     if source.where:
         where = expressions.term_of(source.where)
-        _require_condition(expressions.parse(str(where.expression)), ["text"] * len(where.attributes))
+        expressions.require_condition(expressions.parse(str(where.expression)), ["text"] * len(where.attributes))
     dated = source.effective if isinstance(source.effective, s.DateSettings) else s.DateSettings()
     if dated.format:
         dates.pattern_of(dated.format)

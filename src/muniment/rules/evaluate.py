@@ -136,6 +136,8 @@ class Evaluator:
 
     def _derive(self, columns: Sequence[pa.Array]) -> Cells:
         rule = self.rule
+        if rule.copies:
+            return Cells.of(columns[-1])
         expression = expressions.parse(str(rule.expression))
         ordered, input_types = _in_order_of_use(rule, expression.names, columns)
         if expression.tree.is_arithmetic and {rule.type, *input_types} <= {"integer", "decimal"}:
@@ -159,6 +161,6 @@ def _in_order_of_use(
     rule: RuleDefinition, names: Sequence[str], columns: Sequence[pa.Array]
 ) -> tuple[list[pa.Array], list[Type]]:
     """A derived rule's columns and their types, in the order in which its expression names them."""
-    fields = [item.field.lower() for item in rule.inputs]
+    fields = [item.field.lower() for item in rule.operands]
     places = [fields.index(name.lower()) for name in names]
-    return [columns[place] for place in places], [rule.inputs[place].type for place in places]
+    return [columns[place] for place in places], [rule.operands[place].type for place in places]

@@ -274,3 +274,9 @@ def term_of(text: str) -> Term:
     expression = parse(text.strip())
     expression.result_type(["text"] * len(expression.names))
     return Term(tuple((name,) for name in expression.names), expression.text)
+
+
+def require_condition(expression: Expression, types: Sequence[Type]) -> None:
+    """Raise InputError unless an expression is true or false for inputs of these types."""
+    if expression.result_type(types) != "BOOLEAN":
+        raise InputError(f"`{expression.text}` is not a condition.", "It must be true or false, as a comparison is.")

@@ -226,3 +226,19 @@ def among(column: str, values: pa.Array) -> Filter:
     if len(values) < _FEW:
         return Few(column, values)
     return lambda records: pc.is_in(records[column], values)
+
+
+def records_with_value(
+    blobs: Blobs, definition: SourceDefinition, table: Table, part: int, field: str, wanted: pa.Array
+) -> pa.Table:
+    """The records of one part that have one of these values for a field. Keys are read only if any has."""
+    name, raw_column = f"{field}.value", stands_for_raw(definition, field)
+    stored = get_table(blobs, table.columns[field].values[part], [name])
+    values = stored[name] if stored.num_columns else pa.nulls(table.parts[part].rows, pa.string())
+    if raw_column and values.null_count:
+        raw = get_table(blobs, table.parts[part].raw, [raw_column])[raw_column]
+        values = raw if values.null_count == len(values) else pc.coalesce(values, raw)
+    found = pc.is_in(values, wanted)
+    if not pc.any(found).as_py():
+        return RECORDS.empty_table()
+    return read_records(blobs, table.parts[part].records, keep=True).filter(found)

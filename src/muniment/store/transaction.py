@@ -208,7 +208,8 @@ def transact(store: Store, actor: str | None, work: Callable[[Transaction], T], 
 
 def _rules(state: State, sources: Iterable[Source]) -> list[Named]:
     mapped = [Named(f"{s.name}.{item.rule.field}", item.version) for s in sources for item in s.definition.applied]
-    return [*mapped, *(Named(field.name, field.across.version) for field in state.fields if field.across)]
+    fields = [field for own in state.fields_by_kind.values() for field in own]
+    return [*mapped, *(Named(field.name, field.across.version) for field in fields if field.across)]
 
 
 def new_id() -> str:

@@ -13,8 +13,9 @@ _LIMIT, _LEAST = 1 << 30, 1 << 16
 class Recent:
     """A cache: call it with a name and a way to make the thing. Threads that want the same thing wait for one."""
 
-    def __init__(self) -> None:
-        self._cache = LRUCache[Hashable, Any](_LIMIT, _weight)
+    def __init__(self, limit: int | None = _LIMIT) -> None:
+        """With no `limit` in bytes, it keeps everything."""
+        self._cache = LRUCache[Hashable, Any](limit, _weight) if limit else dict[Hashable, Any]()
         self._get = cached(self._cache, lambda name, _: name, condition=Condition())(lambda _, make: make())
 
     def __call__(self, name: Hashable, make: Callable[[], T]) -> T:

@@ -15,7 +15,8 @@ from muniment.model import overviews as o
 from muniment.model import reports as r
 from muniment.model import tokens
 from muniment.model.tiles import Tileset, TileWhy
-from muniment.resolve.find import FoundClaim, claims_named, find_entity, gone_behind
+from muniment.resolve.find import find_entity, gone_behind
+from muniment.resolve.locators import FoundClaim, claims_named
 from muniment.resolve.view import find_run
 from muniment.support.errors import MunimentError, NotFoundError, PurgedError
 from muniment.tiles.runs import find_tile_run

@@ -14,18 +14,31 @@ from muniment.model.decisions import Decision
 from muniment.model.decisions.retention import RetainDecision
 from muniment.model.reports import Decided
 from muniment.project import load
+from muniment.resolve.asking import about_entity, about_fields
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
 from muniment.store.transaction import Transaction, transact
 
 
-def decide(workspace: Workspace, make: Callable[[StoreView], Decision], *, trust: bool = False) -> Decided:
-    """Record what `make` makes of the latest view. It is called again if another writer commits first."""
+def decide(
+    workspace: Workspace,
+    make: Callable[[StoreView], Decision],
+    *,
+    trust: bool = False,
+    about: Callable[[StoreView], StoreView] | None = None,
+) -> Decided:
+    """Record what `make` makes of the latest view. It is called again if another writer commits first.
+
+    `about` finds the kind of entity that is meant. By default it is the one that the user named, or the main one.
+    """
 
     def attempt(run: Transaction) -> Decided:
-        made = make(view_of(run, run.before))
+        before = (about or workspace.of_its_kind)(view_of(run, run.before))
+        made = make(before)
+        if made.entities():
+            made = replace(made, entity_kind=before.kind)
         committed = decisions.record(run, made, workspace.permitting(trust), workspace.progress)
-        view = StoreView.of(run.store, committed)
+        view = StoreView.of(run.store, committed).of_kind(before.kind)
         decision = run.store.decision(committed.decisions[0])
         warnings = [*run.take_warnings(), *consequences(view, committed, decision)]
         return Decided(
@@ -54,7 +67,11 @@ def correct(workspace: Workspace, request: corrections.Request, reason: str, evi
     files = []
     if evidence:
         files.append(corrections.store_evidence(workspace.store().blobs, Path(evidence)))
-    return decide(workspace, lambda view: corrections.correct(view, [request], reason, files)[0])
+    return decide(
+        workspace,
+        lambda view: corrections.correct(view, [request], reason, files)[0],
+        about=lambda view: about_entity(workspace, view, request.entity, request.field),
+    )
 
 
 def correct_table(
@@ -71,7 +88,8 @@ def correct_table(
         decision, skipped = corrections.correct(view, requests, reason, files, skip_stale=skip_stale)
         return decision
 
-    decided = decide(workspace, make)
+    fields = sorted({request.field for request in requests})
+    decided = decide(workspace, make, about=lambda view: about_fields(workspace, view, fields))
     return replace(decided, warnings=[*(f"Skipped {problem}." for problem in skipped), *decided.warnings])
 
 

@@ -17,8 +17,8 @@ from muniment.model.decisions.records import MatchDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source
 from muniment.resolve.competitors import Competitors
+from muniment.resolve.contenders import contenders
 from muniment.resolve.live import mentions, stored_rows
-from muniment.resolve.preferred import contenders
 from muniment.resolve.records import KeyHistory
 from muniment.resolve.settle import Settled
 from muniment.resolve.view import StoreView

@@ -19,12 +19,14 @@ from muniment.model.answers import (
     CaptureInfo,
     DecisionInfo,
     MatchInfo,
+    Over,
     Retirement,
     Shown,
     Silence,
     Why,
 )
 from muniment.model.canonical import short
+from muniment.model.names import MAIN
 
 _RIVALS = 8
 _EFFECTIVE = {
@@ -54,7 +56,9 @@ def why_lines(answer: Why) -> Iterator[str]:
         "said by": _said(answer),
         "effective": _effective(answer),
         "rule": _rule(answer),
-        "inputs": grid([[f"{item.field} = {amount(item)}", *_origin(item), cells(item.raw)] for item in answer.inputs]),
+        "inputs": grid(list(_inputs(answer))),
+        "over": _members(answer.over),
+        "refers to": _referred(answer),
         "matched": _match(answer.match),
         outcome: [answer.selection.explanation] if answer.selection else [],
         "agree": _rivals(by_stance["agrees"]),
@@ -71,6 +75,41 @@ def why_lines(answer: Why) -> Iterator[str]:
     yield from sections(parts)
 
 
+def _inputs(answer: Why) -> Iterator[list[str | None]]:
+    """Each input, and the path behind one that was itself followed."""
+    for item in answer.inputs:
+        name = item.field
+        if (item.kind, item.entity) != (answer.kind, answer.entity):
+            name = f"{item.field} of {item.kind} {item.entity.partition('/')[2]}"
+        yield [f"{name} = {amount(item)}", *_origin(item), cells(item.raw)]
+        if item.rule and item.rule.name == "follow":
+            yield from ([f"  {first}", *rest] for first, *rest in _inputs(item))
+
+
+def _members(over: Over | None) -> Iterator[str]:
+    if not over:
+        return
+    total, used = len(over.members), sum(member.counted for member in over.members)
+    yield f"{total:,} of kind {over.kind} whose {over.reference} is this one; {used:,} counted"
+    rows = []
+    for member in sorted(over.members, key=lambda member: (not member.picked, not member.counted))[:_RIVALS]:
+        values = [f"{field} = {clipped(value, 30)}" for field, value in list(member.values.items())[1:]]
+        mark = "taken" if member.picked else None
+        if not member.counted:
+            mark = "not counted"
+        where = place(member.file, member.locator) if member.locator else None
+        rows.append([clipped(member.entity.partition("/")[2], 40), *values, where, mark])
+    yield from grid(rows)
+    if total > _RIVALS:
+        yield f"and {total - _RIVALS:,} more; --json lists them all, with their tokens"
+
+
+def _referred(answer: Why) -> Iterator[str]:
+    if referred := answer.refers:
+        yield f"{referred.kind} {referred.entity}" if referred.entity else f"no {referred.kind} that stands"
+        yield from map(decision_in_words, referred.decisions)
+
+
 def _by_stance(answer: Why) -> dict[str, list[Why]]:
     """The rivals, by how each stands to the answer. Beside a claim that no longer stands, they are what is "now"."""
     stands = answer.status in (None, "preferred", "competing")
@@ -85,11 +124,11 @@ def _by_stance(answer: Why) -> dict[str, list[Why]]:
 
 def _ended(answer: Why) -> Iterator[str]:
     if ended := answer.ended:
-        yield f"{ended.date}, {ended.reason}: {ended.detail}"
+        yield ", ".join(filter(None, (ended.date, f"{ended.reason}: {ended.detail}")))
 
 
 def _show_lines(shown: Shown) -> Iterator[str]:
-    yield shown.entity
+    yield shown.entity if shown.kind == MAIN else f"{shown.kind} {shown.entity}"
     yield from (f"  {line}" for line in _retired(shown.retired))
     yield ""
     rows = []
@@ -194,7 +233,7 @@ def _said(answer: Why) -> Iterator[str]:
         yield from _published(answer, answer.capture)
     elif answer.basis == "declared":
         yield "its inputs, one of them declared by a worker"
-    elif answer.basis == "attested" and answer.inputs:
+    elif answer.basis == "attested" and (answer.inputs or answer.over):
         yield "its inputs, one of them attested by a person"
     elif answer.basis == "attested":
         yield "a correction: attested by a person, not replayed from a publication"
@@ -240,6 +279,7 @@ def _silence(silence: Silence) -> str:
     why_lines,
     lambda answer: int(answer.value is None),
     quick=lambda given: True,
+    kinds=True,
     examples=["why 01-014 year_built", "why 01-014 zoning --as-of 2024-06-01"],
 )
 @click.argument("subject", metavar="ENTITY|TOKEN")
@@ -254,7 +294,7 @@ def why(project: Project, **options: Any) -> Why:
     return project.why(**options)
 
 
-@command(_show_lines, quick=lambda given: True, examples=["show 01-014 --known-at 3"])
+@command(_show_lines, quick=lambda given: True, kinds=True, examples=["show 01-014 --known-at 3"])
 @click.argument("entity")
 @as_of
 @known_at

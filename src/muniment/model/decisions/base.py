@@ -6,6 +6,7 @@ from typing import Protocol
 from muniment.model.canonical import Frozen
 from muniment.model.captures import Hold
 from muniment.model.clock import END_OF_TIME
+from muniment.model.names import MAIN
 from muniment.model.runs import Named, Run
 from muniment.model.seals import Seal
 from muniment.model.state import Source, State
@@ -43,6 +44,8 @@ class Decision(Frozen, frozen=True, kw_only=True, tag_field="kind"):
     run_id: str = ""
     actor: str = ""
     time: str = ""
+    entity_kind: str = MAIN
+    """The kind of the entities that it names. Ids of different kinds have nothing to do with each other."""
 
     @property
     def kind(self) -> str:
@@ -81,6 +84,10 @@ class Decision(Frozen, frozen=True, kw_only=True, tag_field="kind"):
     def entities(self) -> list[EntityId]:
         """Every entity that it names."""
         return []
+
+    def is_about(self, kind: str) -> bool:
+        """Whether it may bear on entities of a kind. One that names no entity, such as a revert, bears on all."""
+        return self.entity_kind == kind or not self.entities()
 
     def needs_unretired(self) -> list[EntityId]:
         """The entities that no earlier merge or split may have retired."""

@@ -1,0 +1,202 @@
+"""Followed and aggregated values, for all entities at once. `resolve.related` finds the same for a few.
+
+Another kind's preferred values are read once for a jurisdiction, in order of id, and each batch looks up its own.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from hashlib import sha256
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.model.rules import Aggregate, Followed
+from muniment.model.state import Mapping
+from muniment.resolve.competitors import Competitors
+from muniment.resolve.contenders import contenders
+from muniment.resolve.token_sql import token_aggregated
+from muniment.resolve.view import StoreView
+from muniment.support.columns import Cells, texts, whole
+from muniment.support.engine import Database, compute
+from muniment.support.work import in_order
+
+_NO_MEMBERS = sha256().hexdigest()
+_COLON, _NOTHING = (pa.scalar(text, pa.large_string()) for text in (":", ""))
+
+
+class SettledBatch(Protocol):
+    """What `settle.Settled` gives."""
+
+    entities: pa.Array
+
+    def values(self, field: str) -> pa.Array: ...
+    def tokens(self, field: str, at: pa.Array | None) -> pa.Array: ...
+    def rests_on_a_word(self, field: str, at: pa.Array) -> pa.Array: ...
+
+
+class _Groups(NamedTuple):
+    """The members of all entities. An entity is here if a member names it, whether or not it exists."""
+
+    ids: pa.Array
+    """Sorted."""
+    members: pa.Array
+    """The indexes of the entities of their kind that refer to any."""
+    owners: pa.Array
+    """For each of those, an index into `ids`."""
+
+
+class Joins:
+    """What one jurisdiction's fields read of other entities. `settle` settles a batch of another kind's rows."""
+
+    def __init__(self, competitors: Competitors, settle: Callable[[Competitors, pa.Table], SettledBatch]) -> None:
+        self._competitors, self._settle = competitors, settle
+        self._view, self._kept = competitors.view, competitors.joins
+
+    def places(self, item: Followed, references: pa.Array) -> pa.Array:
+        """Where the entities that some references name are among their kind's. Null for one that names none."""
+        named = survivors(self._view.of_kind(item.kind), self._competitors.jurisdiction, references)
+        return places_in(self._column(item.kind, "value", None), named)
+
+    def followed(self, item: Followed, detail: str, places: pa.Array) -> pa.Array:
+        """The `value`, `token` or `word` of a followed field, for the entities at these places."""
+        return self._column(item.kind, detail, item.field).take(places).cast(_plain(detail))
+
+    def aggregated(self, mapping: Mapping, entities: pa.Array) -> Cells:
+        """An aggregate's value for each of these entities, or why it is in quarantine."""
+        over = mapping.rule.over
+        assert over
+
+        def of_all() -> Cells:
+            from muniment.rules.aggregates import aggregate
+
+            groups = self._groups(over)
+            values = {}
+            for item in over.inputs:
+                column = self._column(over.kind, "value", item.field).take(groups.members)
+                values[item.field] = pc.fill_null(column, "").cast(pa.string())
+            return aggregate(self._view.blobs, mapping, groups.owners, len(groups.ids) + 1, values).cells
+
+        at = self._among_groups(over, entities)
+        return Cells(*(column.take(at) for column in self._kept(("cells", mapping.version), of_all)))
+
+    def aggregate_tokens(self, mapping: Mapping, entities: pa.Array, values: pa.Array) -> pa.Array:
+        """The token of each of an aggregate's values, and a null for each null."""
+        over = mapping.rule.over
+        assert over
+        digests = self._kept(("digests", over.kind, *over.fields), partial(self._digests, over))
+        own = digests.take(self._among_groups(over, entities))
+        given = {"entity": entities, "value": values, "members": whole(own["members"]), "digest": whole(own["digest"])}
+        token = token_aggregated(mapping, self._competitors.jurisdiction)
+        return whole(compute(given, f"SELECT CASE WHEN value IS NOT NULL THEN {token} END FROM given").column(0))
+
+    def members_rest_on_a_word(self, over: Aggregate, entities: pa.Array) -> pa.Array:
+        """For each of these entities, whether a worker or a correction gave any value of one of its members."""
+
+        def owners() -> pa.Array:
+            groups = self._groups(over)
+            words = [self._column(over.kind, "word", field).take(groups.members) for field in over.fields]
+            return pc.unique(pa.concat_arrays([groups.owners.filter(word) for word in words]))
+
+        return pc.is_in(self._among_groups(over, entities), self._kept(("words", over), owners))
+
+    def _among_groups(self, over: Aggregate, entities: pa.Array) -> pa.Array:
+        """One group past the last stands for every entity without members."""
+        ids = self._groups(over).ids
+        return pc.fill_null(places_in(ids, entities), len(ids))
+
+    def _groups(self, over: Aggregate) -> _Groups:
+        def find() -> _Groups:
+            references = self._column(over.kind, "value", over.reference)
+            members = pc.indices_nonzero(references.is_valid()).cast(pa.int64())
+            coded = pc.dictionary_encode(references.drop_null())
+            named = survivors(self._view, self._competitors.jurisdiction, coded.dictionary)
+            ids = named.unique().sort()
+            return _Groups(ids, members, places_in(ids, named).take(coded.indices))
+
+        return self._kept(("groups", over.kind, over.reference), find)
+
+    def _digests(self, over: Aggregate) -> pa.Table:
+        """For each group, how many members it has, and the hash of their ids and tokens in order of id."""
+        groups = self._groups(over)
+        columns = [self._column(over.kind, "value", None)]
+        columns += [self._column(over.kind, "token", field) for field in over.fields]
+        # The sort is stable, so each group's members stay in order of id.
+        order = pc.sort_indices(groups.owners)
+        members, owners = groups.members.take(order), groups.owners.take(order)
+        counts = pc.value_counts(owners).field("counts")
+        offsets = pa.concat_arrays([pa.array([0], pa.int64()), pc.cumulative_sum(counts)])
+        pieces = []
+        for column in columns:
+            cells = pc.fill_null(column.take(members), "")
+            pieces += [pc.binary_length(cells).cast(pa.large_string()), _COLON, cells]
+        lines = pc.binary_join_element_wise(*pieces, _NOTHING)
+        joined = pc.binary_join(pa.LargeListArray.from_arrays(offsets, lines), _NOTHING)
+        with Database() as db:
+            found = db.table(f"SELECT sha256(lines) AS digest FROM {db.name(pa.table({'lines': joined}))}")
+        return pa.table(
+            {
+                "members": pa.concat_arrays([counts, pa.array([0], pa.int64())]),
+                "digest": pa.concat_arrays([whole(found["digest"]).cast(pa.string()), texts([_NO_MEMBERS])]),
+            }
+        )
+
+    def _column(self, kind: str, detail: str, field: str | None) -> pa.Array:
+        """A detail of one field for every entity of a kind, in order of id. With no field, the ids."""
+        columns = self._kept(("columns", kind, detail), partial(self._read, kind, detail))
+        return columns[field]
+
+    def _read(self, kind: str, detail: str) -> dict[str | None, pa.Array]:
+        """One pass over a kind serves every field that is read of it."""
+        fields = self._fields_read(kind)
+        theirs = self._kept(("competitors", kind), partial(self._competitors_of, kind, fields))
+
+        def settle(rows: pa.Table) -> list[pa.Array]:
+            batch = self._settle(theirs, rows)
+            if detail == "value":
+                return [batch.entities, *map(batch.values, fields)]
+            everyone = pa.arange(0, len(batch.entities))
+            if detail == "word":
+                return [batch.entities, *(batch.rests_on_a_word(field, everyone) for field in fields)]
+            return [batch.entities, *(batch.tokens(field, None) for field in fields)]
+
+        batches = list(in_order(settle, contenders(theirs)))
+        columns: dict[str | None, pa.Array] = {}
+        for index, name in enumerate([None, *fields]):
+            # A county's tokens may pass the 2 GB that an ordinary column of text can hold.
+            wide = pa.bool_() if name and detail == "word" else pa.large_string()
+            columns[name] = whole(pa.chunked_array([batch[index].cast(wide) for batch in batches], wide))
+        return columns
+
+    def _competitors_of(self, kind: str, fields: Sequence[str]) -> Competitors:
+        return Competitors(self._view.of_kind(kind).about(), self._competitors.jurisdiction, fields)
+
+    def _fields_read(self, kind: str) -> list[str]:
+        fields = []
+        for mapping in self._competitors.across.values():
+            fields += [item.field for item in mapping.rule.followed if item.kind == kind]
+            if mapping.rule.over and mapping.rule.over.kind == kind:
+                fields += mapping.rule.over.fields
+        return list(dict.fromkeys(fields))
+
+
+def _plain(detail: str) -> pa.DataType:
+    return pa.bool_() if detail == "word" else pa.string()
+
+
+def survivors(view: StoreView, jurisdiction: str, ids: pa.Array) -> pa.Array:
+    """These ids of a view's kind, once merges are followed."""
+    merged = [entity for here, entity in view.decisions.merged if here == jurisdiction]
+    if not merged:
+        return ids
+    into = pa.array([view.decisions.survivor(jurisdiction, entity) for entity in merged], ids.type)
+    return pc.coalesce(into.take(pc.index_in(ids, pa.array(merged, ids.type))), ids)
+
+
+def places_in(ids: pa.Array, wanted: pa.Array) -> pa.Array:
+    """Where each wanted id is among some that are sorted, or null. A search needs no hash table made for each batch."""
+    if not len(ids):
+        return pa.nulls(len(wanted), pa.int64())
+    wanted = pc.fill_null(wanted.cast(ids.type), "")
+    at = pc.min_element_wise(pc.search_sorted(ids, wanted).cast(pa.int64()), len(ids) - 1)
+    return pc.if_else(pc.equal(ids.take(at), wanted), at, None)
