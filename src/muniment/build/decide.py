@@ -3,7 +3,7 @@
 The functions here only find what was meant. Whether it may be done is for the decision's own `check`, in `record`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from msgspec.structs import replace
 
@@ -57,7 +57,8 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
 
 def accept(view: StoreView, given: str, reason: str, partial: bool) -> AcceptDecision:
     """Accept the oldest held capture that can be read. Any later one is then judged against it."""
-    source, captures = _source_or_captures(view, given)
+    holding = {source.name for source, capture in find_captures(view, given) if capture.status == "held"}
+    source, captures = _source_or_captures(view, given, among=holding)
     held = [capture for capture in captures or source.captures if capture.status == "held"]
     if not held:
         advice = "A source or release that is missing from muniment.toml is put back or withdrawn, not accepted."
@@ -82,13 +83,17 @@ def withdraw(view: StoreView, given: str, reason: str) -> WithdrawDecision:
     return WithdrawDecision(reason=reason, source=source.name, captures=tuple(capture.number for capture in live))
 
 
-def _source_or_captures(view: StoreView, given: str) -> tuple[Source, list[Capture]]:
-    """The source, and the captures of it that were named. There are none if the source itself was."""
+def _source_or_captures(view: StoreView, given: str, among: Container[str] = ()) -> tuple[Source, list[Capture]]:
+    """The source, and the captures of it that were named. There are none if the source itself was.
+
+    Where several sources share a file, those `among` these are the ones that could be meant.
+    """
     if any(ref.name == given for ref in view.state.sources):
         return view.source(given), []
     found = find_captures(view, given)
     if not found:
         return view.source(given), []  # raises, and suggests a source's name
+    found = [(source, capture) for source, capture in found if source.name in among] or found
     if len({source.name for source, _ in found}) > 1:
         choices = ", ".join(f"{source.name}#{capture.number + 1}" for source, capture in found)
         raise InputError(f'Several sources have the capture "{given}".', f"Say which: {choices}.")

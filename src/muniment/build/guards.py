@@ -26,6 +26,7 @@ def objections(
     return [
         *_now_in_utf8(definition, table, before),
         *dict.fromkeys(_gone(str(before.found[slot]), renamed) for slot in gone),
+        *dict.fromkeys(_gone(name, {}) for name in _gone_from_slots(table, before)),
         *_vanished(definition.guards, table, before),
         *_blanked(definition, table, before, gone, unread),
     ]
@@ -36,6 +37,15 @@ def _now_in_utf8(definition: SourceDefinition, table: Table, before: Table) -> I
     if now and not then:
         both = f'encoding = ["utf-8", "{definition.options.encoding}"]'
         yield f"{SEEMS_UTF8}; to read old and new releases both, write {both}"
+
+
+def _gone_from_slots(table: Table, before: Table) -> Iterator[str]:
+    """The mapped columns that one slot has lost, and another still has."""
+    for now, then in zip(table.layouts[0].slots, before.layouts[0].slots, strict=False):
+        has, had = dict(now), dict(then)
+        for name, old_name in zip(table.found, before.found, strict=True):
+            if name and name not in has and old_name in had:
+                yield had[old_name]
 
 
 def _gone(name: str, renamed: Mapping[str, str]) -> str:

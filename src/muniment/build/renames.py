@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from muniment.build.spool import make_spool
 from muniment.model.captures import Capture
 from muniment.model.names import fold, is_unnamed
+from muniment.model.rules import MatchRule
 from muniment.model.state import Source, Table
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, raw_name, read_part
@@ -25,7 +26,7 @@ def new_names(
     blobs: Blobs, source: Source, capture: Capture, table: Table, before: Table, scratch: Path
 ) -> dict[str, str]:
     """For each mapped column of `before` that the capture's `table` lacks, its likely new name, if it has one."""
-    gone = {name: slot for slot, name in enumerate(before.found) if name and table.found[slot] is None}
+    gone = {name: slot for slot, name in enumerate(before.found) if name in before.header and not table.found[slot]}
     known = set(map(fold, before.header))
     new = [column for column in table.unmapped if fold(column) not in known]
     if any(map(is_unnamed, gone)):  # such a column is named after its place, so it is renamed by moving
@@ -62,6 +63,8 @@ def _cells_now(
 ) -> dict[str, Counter[str]]:
     """A table keeps only the mapped columns, so the capture is read again."""
     definition = replace(source.definition, attributes=tuple((column,) for column in columns))
+    if definition.match.slots:  # a row is sampled once
+        definition = replace(definition, match=MatchRule(definition.match.engine))
     parts = make_spool(blobs, definition, capture, scratch, recorded=table).parts
     return {column: _sample(parts[0][raw_name(slot)]) if parts else Counter() for slot, column in enumerate(columns)}
 

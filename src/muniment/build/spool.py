@@ -11,10 +11,11 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.build.slots import SlotColumns
 from muniment.model.captures import Capture
 from muniment.model.layout import MEMBER_SPAN, in_words, locate
 from muniment.model.names import Attribute, find_column, is_unnamed
-from muniment.model.rules import Term, Type
+from muniment.model.rules import MatchRule, Term, Type
 from muniment.model.state import Convention, SourceDefinition, Table
 from muniment.read.members import files_of
 from muniment.read.protocol import ColumnTraits
@@ -98,7 +99,7 @@ def make_spool(
     With `only`, just the files or pages of these addresses are read. Raises UnreadableError without a key's column.
     """
     wanted = list(dict.fromkeys([*definition.match.attributes, *definition.attributes]))
-    hints = [name for attribute in wanted for name in attribute]
+    hints = definition.match.published_names(wanted)
     keep = Keeper(folder)
     parts = []
     rows_read = 0
@@ -111,9 +112,14 @@ def make_spool(
                 reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
             else:
                 reading = open_reading(files, capture.name, definition.options, hints, folder)
-        columns = _columns(reading, wanted, definition)
+        slots = None
+        if definition.match.slots:
+            slots = SlotColumns(definition.match.slots, reading, wanted)
+            slots.require(_required(definition))
+            reading = slots.noted_in_layouts()
+        columns = _columns(reading, wanted, definition, slots)
         empty = set(filter(is_unnamed, reading.columns))
-        read = in_parts(_batches(reading, columns, definition, empty))
+        read = in_parts(_batches(reading, columns, definition, slots, empty))
         for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition)), read):
             parts.append(keep(part))
             rows_read += count
@@ -129,58 +135,97 @@ def make_spool(
         if len(sound) < len(part):  # filtering made a copy
             sound = keep(sound)
         records.append(sound)
-    if definition.match.by_row:
+    if definition.match.numbers_twins:
         records = keys.with_twins_numbered(records)
+    used = {*columns.values(), *(slots.published if slots else ())}
     return Spool(
         reading=reading,
         found=tuple(columns[attribute] for attribute in definition.attributes),
-        unmapped=tuple(name for name in reading.columns if name not in columns.values() and name not in empty),
+        unmapped=tuple(name for name in reading.columns if name not in used and name not in empty),
         parts=records,
         rejects=pa.concat_tables([REJECTS.empty_table(), *(rejects for _, rejects in finished)]),
         filtered=rows_read - sum(len(sound) + len(rejects) for sound, rejects in finished),
     )
 
 
+def _required(definition: SourceDefinition) -> list[Attribute]:
+    """The attributes without which a capture cannot be matched."""
+    rule = definition.match
+    # In a snapshot, records that lose a mapped column take the place of those that had it. In updates both would stay.
+    if rule.repeats or definition.mode == "updates":
+        return rule.attributes
+    return rule.of_terms
+
+
 def _columns(
-    reading: Reading, wanted: Sequence[Attribute], definition: SourceDefinition
+    reading: Reading, wanted: Sequence[Attribute], definition: SourceDefinition, slots: SlotColumns | None
 ) -> dict[Attribute, str | None]:
     """The file's column for each attribute, or None. Only one that the match needs may not be absent."""
     columns = {}
+    required = _required(definition)
     for attribute in wanted:
-        try:
-            index = find_column(attribute, reading.columns)
-        except MunimentError as error:
-            raise error.at(reading.name) from None
+        if slots and attribute in slots.names:
+            columns[attribute] = slots.names[attribute]
+        else:
+            columns[attribute] = _column(reading, attribute)
         # JSON leaves out an attribute that is null, so a list without records has no columns to miss.
-        if index is None and attribute in definition.match.attributes and reading.columns:
-            advice = suggest(attribute[0], reading.columns)
-            if definition.match.identifying == (attribute,):
-                setting = "key" if definition.match.key else "entity"
-                advice += f' If it was renamed, write {setting} = {{ from = ["NEW NAME", "{attribute[0]}"] }}.'
+        if columns[attribute] is None and attribute in required and reading.columns:
+            advice = suggest(attribute[0], reading.columns) + _if_renamed(definition.match, attribute)
             raise UnreadableError(f'{reading.name} has no column "{attribute[0]}".', advice)
-        columns[attribute] = None if index is None else reading.columns[index]
     return columns
 
 
+def _column(reading: Reading, attribute: Attribute) -> str | None:
+    try:
+        index = find_column(attribute, reading.columns)
+    except MunimentError as error:
+        raise error.at(reading.name) from None
+    return None if index is None else reading.columns[index]
+
+
+def _if_renamed(rule: MatchRule, attribute: Attribute) -> str:
+    both = f'["NEW NAME", "{attribute[0]}"]'
+    if rule.identifying == (attribute,):
+        setting = "key" if rule.key else "entity"
+        return f" If it was renamed, write {setting} = {{ from = {both} }}."
+    if attribute not in rule.content:
+        return ""
+    return (
+        f" It helps to identify a record. If it was renamed, write {both} in its place."
+        " If not, name those that every release has: key = { columns = […], repeats = true }."
+    )
+
+
 def _batches(
-    reading: Reading, columns: dict[Attribute, str | None], definition: SourceDefinition, empty: set[str]
+    reading: Reading,
+    columns: dict[Attribute, str | None],
+    definition: SourceDefinition,
+    slots: SlotColumns | None,
+    empty: set[str],
 ) -> Iterator[pa.Table]:
-    """Tables of `position`, `fault`, each attribute under its index, and for a source without a key, `content`.
+    """Tables of `position`, `fault`, each attribute under its index, and where all cells make the key, `content`.
 
     A column without a name is taken out of `empty` once a sound row has a cell in it.
     """
-    content_columns = [] if definition.match.key else reading.own_columns
-    names = list(dict.fromkeys([*filter(None, columns.values()), *content_columns]))
+    by_all_cells = not (definition.match.key or definition.match.content)
+    content_columns = reading.own_columns if by_all_cells else []
+    shared = {attribute: name for attribute, name in columns.items() if not (slots and attribute in slots.names)}
+    in_slots = slots.published if slots else []
+    names = list(dict.fromkeys([*filter(None, shared.values()), *in_slots, *content_columns]))
     for batch in reading.batches([*names, *reading.unnamed_columns]):
         rows = len(batch.positions)
         cells = dict(zip(names, batch.cells[: len(names)], strict=True))
         empty.difference_update(batch.filled_among(reading.unnamed_columns))
         table = {"position": batch.positions, "fault": with_repeated_headers(batch.faults, cells)}
-        if not definition.match.key:
+        if by_all_cells:
             table["content"] = match.content_keys(content_columns, [cells[name] for name in content_columns], rows)
-        for index, name in enumerate(columns.values()):
-            table[str(index)] = cells[name] if name else blanks(rows)
-        yield pa.table(table)
+        for index, (attribute, name) in enumerate(columns.items()):
+            if attribute in shared:
+                table[str(index)] = cells[name] if name else blanks(rows)
+        if slots:
+            yield slots.spread(pa.table(table), cells, list(columns))
+        else:
+            yield pa.table(table)
 
 
 def with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Array:
@@ -198,7 +243,7 @@ def with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Ar
 def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: SourceDefinition) -> pa.Table:
     """Add each record's key and entity, and leave out the records that the source's filter does not keep."""
     cells = {attribute: whole(part[str(index)]) for index, attribute in enumerate(wanted)}
-    content = None if definition.match.key else whole(part["content"])
+    content = whole(part["content"]) if "content" in part.column_names else None
     found = match.identify(definition.match, cells, whole(part["fault"]), content)
     raw = {raw_name(slot): cells[attribute] for slot, attribute in enumerate(definition.attributes)}
     table = pa.table({"position": whole(part["position"])} | found | raw)

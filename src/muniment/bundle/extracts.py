@@ -12,7 +12,8 @@ from muniment.bundle.contents import SourceNeeds, TableNeeds
 from muniment.bundle.format import SourceExtract
 from muniment.model.captures import Capture, Exchange, Origin, Stamps
 from muniment.model.layout import Layout
-from muniment.model.rules import MatchRule
+from muniment.model.names import PLACEHOLDER, Attribute
+from muniment.model.rules import MatchRule, Slots
 from muniment.model.state import Column, Counts, FieldDefinition, Links, Mapping, Source, SourceDefinition, Table
 
 WITHHELD = "(withheld)"
@@ -80,12 +81,11 @@ def selection_of(field: FieldDefinition) -> FieldDefinition:
 def _definition(stored: SourceDefinition, needs: SourceNeeds) -> SourceDefinition:
     """Without notes, other fields' rules, the filter on records, or the names of other columns."""
     slots = stored.slots(*needs.fields)
-    match = stored.match
     return SourceDefinition(
         name=stored.name,
         jurisdiction=stored.jurisdiction,
         mode=stored.mode,
-        match=MatchRule(match.engine, key=match.key, entity=match.entity, via=match.via),
+        match=_match(stored.match, [stored.attributes[slot] for slot in slots]),
         match_version="",
         attributes=tuple(names if slot in slots else (WITHHELD,) for slot, names in enumerate(stored.attributes)),
         mappings=tuple(_shown(one, needs) for one in stored.mappings if one.rule.field in needs.fields),
@@ -97,6 +97,16 @@ def _definition(stored: SourceDefinition, needs: SourceNeeds) -> SourceDefinitio
     )
 
 
+def _match(stored: MatchRule, shown: list[Attribute]) -> MatchRule:
+    """What gives a record its key and entity, and what names its columns in each slot."""
+    match = MatchRule(stored.engine, key=stored.key, entity=stored.entity, via=stored.via, content=stored.content)
+    if not stored.slots:
+        return match
+    used = {found for names in (*match.attributes, *shown) for name in names for found in PLACEHOLDER.findall(name)}
+    fillings = tuple(tuple(pair for pair in filling if pair[0] in used) for filling in stored.slots.fillings)
+    return replace(match, slots=Slots(fillings))
+
+
 def _shown(mapping: Mapping, needs: SourceNeeds) -> Mapping:
     """A worker's field map only says where its cells are kept, so it is not among the rules that claims name."""
     return needs.rules.get(mapping.version) or Mapping(mapping.rule, mapping.version)
@@ -105,7 +115,8 @@ def _shown(mapping: Mapping, needs: SourceNeeds) -> Mapping:
 def _table(stored: Table, definition: SourceDefinition, wanted: TableNeeds, *, whole_files: bool) -> Table:
     layouts = stored.layouts
     if not whole_files:
-        layouts = tuple(_layout(layout, n in wanted.files or layout.paged) for n, layout in enumerate(layouts))
+        named = {name for names in (*definition.match.attributes, *definition.attributes) for name in names}
+        layouts = tuple(_layout(layout, n in wanted.files or layout.paged, named) for n, layout in enumerate(layouts))
     slots = definition.slots(*definition.fields)
     return Table(
         capture=stored.capture,
@@ -124,9 +135,10 @@ def _table(stored: Table, definition: SourceDefinition, wanted: TableNeeds, *, w
     )
 
 
-def _layout(layout: Layout, is_needed: bool) -> Layout:
+def _layout(layout: Layout, is_needed: bool, named: set[str]) -> Layout:
     if is_needed:
-        return replace(layout, times=(), numbers=(), note=None)
+        slots = tuple(tuple(pair for pair in slot if pair[0] in named) for slot in layout.slots)
+        return replace(layout, times=(), numbers=(), note=None, slots=slots)
     return Layout(member=WITHHELD)
 
 

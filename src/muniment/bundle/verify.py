@@ -54,6 +54,7 @@ NEVER_SHOWN = [
 ]
 MANIFESTS = ("manifest-sha256.txt", "tagmanifest-sha256.txt")
 MEMBER_SPAN = 10**9
+MAX_SLOTS = 20
 Json = Any
 
 
@@ -693,7 +694,7 @@ class ClaimOrigin(NamedTuple):
     def facts(self, claim: Json) -> dict[str, str]:
         """What the report may state about the claim."""
         facts = {"source": self.name, "file": self.file, "rule": rule_version(self.rule)}
-        facts.update(place=str(claim["position"] % MEMBER_SPAN), collected=self.capture["collected"][:10])
+        facts.update(place=str(place_of(self.table, claim["position"])[0]), collected=self.capture["collected"][:10])
         if "published" in self.capture:
             facts["published"] = self.capture["published"]
         facts.update({f"raw {n}": text for n, text in enumerate(claim["raw"])})
@@ -705,6 +706,15 @@ def layout_of(table: Json, position: int) -> Json:
     if table["layouts"][0].get("paged"):
         return table["layouts"][0]
     return table["layouts"][position // MEMBER_SPAN]
+
+
+def place_of(table: Json, position: int) -> tuple[int, dict[str, str]]:
+    """A record's line and, where rows have slots, the file's names for the columns of its slot."""
+    slots = layout_of(table, position).get("slots")
+    if not slots:
+        return position % MEMBER_SPAN, {}
+    line, slot = divmod(position % MEMBER_SPAN, MAX_SLOTS)
+    return line, dict(slots[slot])
 
 
 def evidence_of(rule: Json) -> list[str]:
@@ -1141,19 +1151,20 @@ class Bundle:
     def check_cells(self, claim: Json, origin: ClaimOrigin, key: str, entity: str) -> None:
         table, reader = origin.table, origin.table["reader"].split("/")[0]
         records = self.records(origin.file, layout_of(table, claim["position"]), reader)
-        record = records.get(claim["position"] % MEMBER_SPAN)
+        line, in_slot = place_of(table, claim["position"])
+        record = records.get(line)
         if record is None and reader == "delimited":
             raise UnreadError("past a stray quote")
         require(record is not None, "the published file has no such record")
-        self.check_ids(origin.definition, record, key, entity)
+        self.check_ids(origin.definition, record, in_slot, key, entity)
         for column, raw in zip(origin.columns(origin.rule.get("attributes", [])), claim["raw"]):
             if reader == "arcgis" and str(column).endswith(" (label)"):
                 raise UnreadError("the labels of codes")
-            cell = column and member_at(record, column)
+            cell = column and member_at(record, in_slot.get(column, column))
             require(says(cell, raw), f'the published file does not say "{raw[:80]}" there')
         self.counts["cells"] += 1
 
-    def check_ids(self, definition: Json, record: Json, key: str, entity: str) -> None:
+    def check_ids(self, definition: Json, record: Json, in_slot: dict[str, str], key: str, entity: str) -> None:
         """A published record has the key and the entity that were sealed, where each is one plain column."""
         match = definition["match"]
         for name, sealed in (("key", key), ("entity", entity)):
@@ -1163,7 +1174,8 @@ class Bundle:
             if "expression" in term or len(term["attributes"]) > 1:
                 self.could_not_check(f"that each {name} of {definition['name']} is made from the published cells")
                 continue
-            cell = next(filter(None, (member_at(record, column) for column in term["attributes"][0])), "")
+            columns = [in_slot.get(column, column) for column in term["attributes"][0]]
+            cell = next(filter(None, (member_at(record, column) for column in columns)), "")
             published = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match))
             require(published == sealed, f"the published record has another {name}")
 

@@ -1,5 +1,6 @@
 """The report of a build."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -47,6 +48,7 @@ def report(
             warnings.append(f"{source.name}: its last capture is partial ({why}), so it ends no claim.")
     if run.store.diverged:
         warnings.append("This ledger does not extend what this machine last saw of the store. Run `muniment verify`.")
+    unmapped = _unmapped_columns(sources)
     preview, delivered = None, []
     if plan:
         from muniment.explain.deliveries import deliveries
@@ -65,7 +67,7 @@ def report(
         run=run_id,
         position=position,
         sources={
-            source.name: _source(view.of_kind(source.definition.kind), source, source.name in changed)
+            source.name: _source(view.of_kind(source.definition.kind), source, source.name in changed, unmapped)
             for source in sources
         },
         held=[*failed, *pending.held(here), *_missing(outcome, project)],
@@ -123,7 +125,24 @@ def _several_records(view: StoreView, source: Source) -> int:
         return int(db.rows(f"SELECT count(*) FROM ({crowded})")[0][0])
 
 
-def _source(view: StoreView, source: Source, changed: bool) -> SourceReport:
+def _unmapped_columns(sources: Sequence[Source]) -> dict[str, list[str]]:
+    """By source, the columns of its last capture that neither it reads, nor a source of another kind that shares it."""
+    sharing = defaultdict[object, list[Source]](list)
+    for source in sources:
+        if source.tables:
+            table = source.tables[-1]
+            places = tuple((layout.member, layout.sheet, layout.layer) for layout in table.layouts)
+            sharing[source.capture_of(-1).address, places, table.header].append(source)
+    found = {}
+    for group in sharing.values():
+        for source in group:
+            others = [one for one in group if one.definition.kind != source.definition.kind and not one.withdrawn]
+            own = source.tables[-1].unmapped
+            found[source.name] = [name for name in own if all(name in one.tables[-1].unmapped for one in others)]
+    return found
+
+
+def _source(view: StoreView, source: Source, changed: bool, unmapped: dict[str, list[str]]) -> SourceReport:
     summary, via, links = source.summary, source.definition.match.via, source.links
     matches = None
     if via and links:
@@ -133,7 +152,7 @@ def _source(view: StoreView, source: Source, changed: bool) -> SourceReport:
         claims=summary.claims,
         quarantined=summary.quarantined,
         repeated_keys=summary.repeated_keys,
-        unmapped_columns=list(source.tables[-1].unmapped) if source.tables else [],
+        unmapped_columns=unmapped.get(source.name, []),
         filtered=sum(source.tables[t].counts.filtered for t in source.standing),
         captures=len(source.tables),
         changed=changed,
@@ -209,6 +228,22 @@ def _warnings(view: StoreView, source: Source) -> Iterator[str]:
         if lacking:
             dates = ", ".join(lacking[-5:])
             yield f'{source.name}: the capture of {dates} has no column "{attribute[0]}", so it is blank there.'
+    yield from _slot_warnings(source)
+
+
+def _slot_warnings(source: Source) -> Iterator[str]:
+    """The columns that a slot of its last capture lacks, though another slot has them."""
+    slots, table = source.definition.match.slots, source.tables[-1]
+    if not slots:
+        return
+    lacking = []
+    for attribute, found in zip(source.definition.attributes, table.found, strict=True):
+        if found and slots.varies(attribute):
+            for names, columns in zip(slots.in_each(attribute), table.layouts[0].slots, strict=True):
+                if names and found not in dict(columns):
+                    lacking.append(f'"{names[0]}"')
+    if lacking:
+        yield f"{source.name}: its last capture has no column {' or '.join(lacking)}, so that is blank there."
 
 
 def _match_warnings(source: Source) -> Iterator[str]:

@@ -57,7 +57,20 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
             row = _compared(row, store, folder, given, definer.source(name))
             row = _traced(row, view, source, trust)
         rows.append(row)
-    return Sources(rows)
+    return Sources([_without_columns_of_other_kinds(row, rows, project) for row in rows])
+
+
+def _without_columns_of_other_kinds(row: Coverage, rows: Sequence[Coverage], project: ProjectSettings) -> Coverage:
+    """A column that a source of another kind reads from the same file or service is not unmapped."""
+    if not (row.unmapped and project.kinds):
+        return row
+    own, unmapped = project.sources[row.source], row.unmapped
+    for other in rows:
+        given = project.sources[other.source]
+        is_shared = (given.files[-1:], given.origin, given.options) == (own.files[-1:], own.origin, own.options)
+        if is_shared and given.kind != own.kind:
+            unmapped = [name for name in unmapped if name in other.unmapped]
+    return replace(row, unmapped=unmapped)
 
 
 def _link(given: SourceSettings) -> str:
@@ -73,6 +86,8 @@ def _compared(
     row: Coverage, store: Store, folder: Path, given: SourceSettings, definition: SourceDefinition
 ) -> Coverage:
     wanted = [name for name in dict.fromkeys([*definition.match.attributes, *definition.attributes]) if name != (BOX,)]
+    if slots := definition.match.slots:
+        wanted = list(dict.fromkeys(names for name in wanted for names in slots.in_each(name) if names))
     try:
         offered = _columns(store, folder, given, [spelling for name in wanted for spelling in name])
     except MunimentError as error:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from muniment.explain.describe import file_of
 from muniment.model.answers import FileInfo, Why
-from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, row_of
 from muniment.model.names import BOX, fold, is_unnamed
 from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
 from muniment.model.rules import Lookup
@@ -63,9 +63,11 @@ def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
     read = _kept(view, claim.source, *claim.first_stated)
     if not read:
         return None
-    _, position = claim.first_stated
+    t, position = claim.first_stated
     if claim.source.definition.traits.pages_read_apart:
         position %= MEMBER_SPAN
+    else:
+        position = row_of(claim.source.tables[t].layouts, position)
     used = {fold(wrapper + name) for name in answer.raw for wrapper in WRAPPERS}
     return read.at(position, used, claim.record.key)
 
@@ -142,7 +144,7 @@ def _whole(reading: Reading) -> _Read | None:
 def _read(view: StoreView, source: Source, t: int, position: int) -> _Read | None:
     capture, table, definition = source.capture_of(t), source.tables[t], source.definition
     file = file_of(view, source, t, source.locator(t, position))
-    hints = [name for attribute in (*definition.match.attributes, *definition.attributes) for name in attribute]
+    hints = definition.match.published_names([*definition.match.attributes, *definition.attributes])
     with scratch() as folder:
         if definition.traits.pages_read_apart and file:
             return _read_page(view, file, table.layouts[0], hints, folder)

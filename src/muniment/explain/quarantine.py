@@ -88,5 +88,5 @@ def _item(source: Source | None, field: str | None, row: dict[str, str]) -> Quar
         capture=capture.address,
         file=capture.name,
         locator=source.locator(t, int(row["position"])),
-        raw={source.column_name(t, slot): row[raw_name(slot)] for slot in slots},
+        raw={source.column_name(t, slot, int(row["position"])): row[raw_name(slot)] for slot in slots},
     )

@@ -59,9 +59,10 @@ def service_link(source: Source, t: int, raw: Mapping[str, Any]) -> str | None:
     definition, origin = source.definition, source.capture_of(t).origin
     if not origin or origin.kind == "url":
         return None
-    slots = [
-        definition.attributes.index(name) for name in definition.match.identifying if name in definition.attributes
-    ]
+    match = definition.match
+    # A record moves from slot to slot, so its row is asked for by the columns that the slots share.
+    shared = [name for name in match.identifying if not (match.slots and match.slots.varies(name))]
+    slots = [definition.attributes.index(name) for name in shared if name in definition.attributes]
     cells = {source.column_name(t, slot): raw[raw_name(slot)] for slot in slots}
     if origin.kind == "socrata":
         return _socrata_link(origin.urls[0], cells)

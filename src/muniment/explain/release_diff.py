@@ -131,6 +131,8 @@ def _columns_only_in(side: Loaded, other: Loaded) -> list[ColumnChange]:
     """A name that changes only its case or spacing is the same column, as it is to a rule."""
     definition, shared = side.series.definition, {fold(name) for name in other.table.header}
     read = {field: [side.table.found[slot] for slot in definition.slots(field)] for field in definition.fields}
+    for columns in read.values():
+        columns += [published for slot in side.table.layouts[0].slots for name, published in slot if name in columns]
     return [
         ColumnChange(name, [field for field, columns in read.items() if name in columns])
         for name in side.table.header
@@ -153,7 +155,10 @@ def _notes(source: Source, before: Loaded, after: Loaded, carried: int) -> Itera
         )
     elif not before.table.complete and definition.mode == "snapshot":
         yield f"{earlier} {_only_a_part(before)}, so an added record may have existed already."
-    if definition.traits.runs_rules and not definition.match.key:
+    if content := definition.match.content:
+        columns = ", ".join(names[0] for names in content)
+        yield f"{source.name} has no id, so a record that changes in any of {columns} counts as another."
+    elif definition.traits.runs_rules and not definition.match.key:
         yield f"{source.name} has no key, so a row that changes in any column, mapped or not, counts as another record."
     if definition.traits.basis == "declared":
         yield f"A worker stamps {source.name}, so a value may differ because the worker changed."

@@ -368,7 +368,7 @@ def _unstated(source: Source, record: Record, field: str, *, leads: bool = False
         detail="; ".join(details),
         capture=describe_capture(source, record.t),
         locator=source.locator(record.t, record.position),
-        raw=raw_of(source, record, field, record.t),
+        raw=raw_of(source, record, field, record.t, record.position),
     )
 
 

@@ -162,7 +162,7 @@ def match(answer: Why) -> str:
     if by in ("a decision", "the worker's word"):
         who = "a person" if by == "a decision" else "the program that read it"
         return f"That record, {key}, was assigned to this property by {who}."
-    if by == "all of its cells":
+    if by == "all of its cells" or by.startswith("cells "):
         return "That record has no id, so it stands for a property of its own."
     return f"That record names this property, by {by.partition(' ')[2]}."
 

@@ -10,6 +10,8 @@ MEMBER_SPAN = 10**9
 TABLE_SPAN = 10**14
 """An origin is `table * TABLE_SPAN + position`, counting a source's tables from 0."""
 MAX_PAGES = TABLE_SPAN // MEMBER_SPAN
+MAX_SLOTS = 20
+"""Where rows have slots, `line * MAX_SLOTS + slot` takes the place of a position's line, counting slots from 0."""
 SEEMS_UTF8 = "it seems to be in UTF-8, which `encoding` would garble"
 """A layout's `note`."""
 
@@ -61,13 +63,38 @@ class Layout(ReadOptions, frozen=True):
     """No setting gave `quote`, so a quoted cell that looks like several rows is in doubt."""
     zeros: bool = False
     """A workbook's numbers have the leading zeros that it shows."""
+    slots: tuple[tuple[tuple[str, str], ...], ...] = ()
+    """For each slot of a row, its own columns: each as the project names it, `PRICE_{slot}`, and as the file does."""
+
+
+def layout_at(layouts: Sequence[Layout], position: int) -> Layout:
+    """Pages share one layout, and the members of an archive each have their own."""
+    return layouts[0 if layouts[0].paged else position // MEMBER_SPAN]
+
+
+def row_of(layouts: Sequence[Layout], position: int) -> int:
+    """The position that a reader gives a record's row. It is the record's own, unless rows have slots."""
+    if not layout_at(layouts, position).slots:
+        return position
+    index, number = divmod(position, MEMBER_SPAN)
+    return index * MEMBER_SPAN + number // MAX_SLOTS
+
+
+def slot_columns(layouts: Sequence[Layout], position: int) -> dict[str, str]:
+    """The file's names for the columns of a record's slot, by their names in the project."""
+    slots = layout_at(layouts, position).slots
+    if position % MAX_SLOTS >= len(slots):
+        return {}
+    return dict(slots[position % MAX_SLOTS])
 
 
 def locate(layouts: Sequence[Layout], position: int) -> dict[str, int | str]:
     """Where a position is in its capture, as in `{"line": 7, "member": "roll.csv"}`."""
-    index, number = divmod(position, MEMBER_SPAN)
-    layout = layouts[0 if layouts[0].paged else index]
+    index, number = divmod(row_of(layouts, position), MEMBER_SPAN)
+    layout = layout_at(layouts, position)
     where: dict[str, int | str | None] = {"member": layout.member, "sheet": layout.sheet}
+    if layout.slots:
+        where["slot"] = position % MAX_SLOTS + 1
     found = {"page": index + 1 if layout.paged else None, layout.counts: number} | where
     return {name: given for name, given in found.items() if given}
 

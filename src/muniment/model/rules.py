@@ -1,12 +1,13 @@
 """Definitions of rules. A definition's hash is its version, so it names tables and code by address, never by path."""
 
 import re
+from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from msgspec.structs import astuple
 
 from muniment.model.canonical import Frozen
-from muniment.model.names import Attribute
+from muniment.model.names import PLACEHOLDER, Attribute
 
 ENGINE = 2
 """Version of the built-in rules. It must rise whenever one of them gives any input a different result.
@@ -289,6 +290,42 @@ class Via(Frozen, frozen=True):
     """See MATCHING."""
 
 
+class SlotColumn(Frozen, frozen=True):
+    """A column that each slot has one of, and the marks by which a rule takes it to be blank."""
+
+    attribute: Attribute
+    type: Type = "text"
+    null: tuple[str, ...] = ()
+
+
+class Slots(Frozen, frozen=True):
+    """Each row holds several records, whose columns are named alike: `PRICE_{slot}` is PRICE_1 in the first."""
+
+    fillings: tuple[tuple[tuple[str, str], ...], ...]
+    """For each slot, each placeholder with the text that takes its place."""
+    own: tuple[SlotColumn, ...] = ()
+    """A slot is no record if all of these are blank. With none, as in a bundle, every slot is read."""
+
+    @property
+    def placeholders(self) -> set[str]:
+        """Those of any slot."""
+        return {placeholder for filling in self.fillings for placeholder, _ in filling}
+
+    def varies(self, attribute: Attribute) -> bool:
+        """Whether each slot has its own column for an attribute. Otherwise the slots of a row share one."""
+        return any(self.placeholders.intersection(PLACEHOLDER.findall(name)) for name in attribute)
+
+    def in_each(self, attribute: Attribute) -> list[Attribute]:
+        """An attribute's names in each slot. A slot has no name whose placeholder it does not fill."""
+        found = []
+        for filling in self.fillings:
+            names = list(attribute)
+            for placeholder, text in filling:
+                names = [name.replace(f"{{{placeholder}}}", text) for name in names]
+            found.append(tuple(name for name in names if name and not self.varies((name,))))
+        return found
+
+
 class MatchRule(Frozen, frozen=True):
     """Which records count, and how each gets its key, its entity, its date and its confidence."""
 
@@ -302,6 +339,11 @@ class MatchRule(Frozen, frozen=True):
     via: Via | None = None
     pivot_year: int | None = None
     """The earliest year that two digits can mean in `effective`."""
+    content: tuple[Attribute, ...] = ()
+    """What identifies a record that has no key. With none, all of its cells do."""
+    repeats: bool = False
+    """The project names `content` itself, where otherwise it follows the field map."""
+    slots: Slots | None = None
 
     @property
     def identifying(self) -> tuple[Attribute, ...]:
@@ -320,7 +362,23 @@ class MatchRule(Frozen, frozen=True):
         return self.by_key and not self.key
 
     @property
+    def numbers_twins(self) -> bool:
+        """Whether records that would share a key are told apart by a number."""
+        return self.by_row or bool(self.content)
+
+    def published_names(self, attributes: Iterable[Attribute]) -> list[str]:
+        """Every name under which a file may have these attributes, in any slot."""
+        if not self.slots:
+            return [name for attribute in attributes for name in attribute]
+        return [name for attribute in attributes for names in self.slots.in_each(attribute) for name in names]
+
+    @property
     def attributes(self) -> list[Attribute]:
         """Every attribute that it reads, each once."""
+        return list(dict.fromkeys([*self.of_terms, *self.content]))
+
+    @property
+    def of_terms(self) -> list[Attribute]:
+        """The attributes that its settings name, other than `content`."""
         terms = (self.where, self.key, self.entity, self.effective, self.confidence)
         return list(dict.fromkeys(attribute for term in terms if term for attribute in term.attributes))

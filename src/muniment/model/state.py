@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from muniment.model import stamps
 from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
-from muniment.model.layout import Layout, ReadOptions, locate
+from muniment.model.layout import Layout, ReadOptions, locate, slot_columns
 from muniment.model.names import MAIN, PLACEHOLDER, Attribute
 from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
@@ -379,9 +379,11 @@ class Source(Frozen, frozen=True):
         """Where a position of table `t` is in its capture, such as {"line": 12}."""
         return locate(self.tables[t].layouts, position)
 
-    def column_name(self, t: int, slot: int) -> str:
-        """The publisher's name for an attribute in one table."""
+    def column_name(self, t: int, slot: int, position: int | None = None) -> str:
+        """The publisher's name for an attribute in one table. Where rows have slots, it depends on the position."""
         found = self.tables[t].found[slot] if self.definition.traits.runs_rules else None
+        if found and position is not None:
+            return slot_columns(self.tables[t].layouts, position).get(found, found)
         return found or self.definition.attributes[slot][0]
 
     def until(self, date: str) -> "Source":

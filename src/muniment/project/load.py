@@ -25,7 +25,7 @@ NAME = re.compile(r"[^\W\d]\w{0,127}")
 SOURCE_NAME = re.compile(r"\w[\w-]{0,127}")
 RESERVED = ("entity", "jurisdiction")
 _NESTED: dict[str, type[s.Settings]] = {
-    "key": s.TermSettings,
+    "key": s.KeySettings,
     "entity": s.TermSettings,
     "confidence": s.TermSettings,
     "effective": s.DateSettings,
@@ -333,7 +333,12 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
             raise InputError(f"`layout.{column}` ends before it starts.", "Give its first and last character, from 1.")
     for rule in source.rules:
         _check_rule(rule)
-    for term in (source.key, source.entity, source.effective, source.confidence):
+    terms = [source.entity, source.effective, source.confidence]
+    if isinstance(source.key, s.KeySettings) and (source.key.columns or source.key.repeats):
+        _check_repeating_key(source.key)
+    else:
+        terms.append(source.key)
+    for term in terms:
         if isinstance(term, s.TermSettings) and bool(term.column) == bool(term.sql):
             raise InputError(
                 "a table for a key, entity, date or confidence needs `from` or `sql`.", "Give exactly one."
@@ -343,6 +348,14 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
         raise InputError("`separator` and `quote` are the same character.", "Change one of them.")
     for encoding in source.encodings:
         s.check_encoding(encoding)
+
+
+def _check_repeating_key(key: s.KeySettings) -> None:
+    if not (key.columns and key.repeats) or key.column or key.sql:
+        raise InputError(
+            "in `key`, `columns` and `repeats = true` go together, without `from` or `sql`.",
+            'Write key = { columns = ["LOT", "DATE", "PRICE"], repeats = true }, or a plain list if they never repeat.',
+        )
 
 
 def _check_pattern(pattern: str) -> None:

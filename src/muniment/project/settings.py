@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from muniment.model.captures import Guards, Origin
-from muniment.model.layout import ReadOptions
+from muniment.model.layout import MAX_SLOTS, ReadOptions
 from muniment.model.names import MAIN
 from muniment.model.rules import Type
 from muniment.project.rule_kinds import kind_named
@@ -87,6 +87,11 @@ class TermSettings(Settings, frozen=True, kw_only=True, rename={"column": "from"
     sql: Text | None = None
 
 
+class KeySettings(TermSettings, frozen=True, kw_only=True):
+    columns: list[Columns] = []
+    repeats: bool = False
+
+
 class DateSettings(TermSettings, frozen=True, kw_only=True):
     format: Text | None = None
     pivot_year: PivotYear | None = None
@@ -117,9 +122,10 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     layout: dict[str, tuple[Annotated[int, Meta(ge=1)], Annotated[int, Meta(le=10**6)]]] = {}
     skip_lines: Annotated[int, Meta(ge=0, le=10**6)] | None = None
     releases: dict[date, Text] = {}
-    key: Text | list[Text] | TermSettings | None = None
+    key: Text | list[Text] | KeySettings | None = None
     """An empty list says that there is none, where None may be an oversight."""
     entity: Columns | TermSettings | None = None
+    slots: Annotated[list[int | str | dict[str, int | str]], Meta(min_length=1, max_length=MAX_SLOTS)] | None = None
     mode: Literal["snapshot", "updates"] = "snapshot"
     combine: bool = False
     effective: Text | DateSettings | None = None

@@ -87,7 +87,9 @@ class ReadReplayer(Replayer):
         if not found:
             return None
         rows = pa.concat_tables(found)
-        if rows and definition.match.by_row and lacks_pages:
+        # A bundle lacks the filter and the other columns, which decide the order of twins that are not wholly alike.
+        is_partial = lacks_pages or (sparse and bool(definition.match.content))
+        if rows and definition.match.numbers_twins and is_partial:
             return _with_claimed_numbers(rows, claims)
         return rows
 

@@ -70,12 +70,14 @@ class Reading:
         return any(sheet.truncated for sheet in self.sheets)
 
     def traits(self, column: str) -> ColumnTraits:
-        """What the members that have a column say of it. It has a declared type only if they agree."""
+        """What the members and slots that have a column say of it. It has a declared type only if they agree."""
         found = []
         for sheet in self.sheets:
-            index = find_column((column,), sheet.columns)
-            if index is not None:
-                found.append(sheet.column_traits.get(index, ColumnTraits()))
+            in_slots = [published for slot in sheet.layout.slots for name, published in slot if name == column]
+            for name in in_slots or [column]:
+                index = find_column((name,), sheet.columns)
+                if index is not None:
+                    found.append(sheet.column_traits.get(index, ColumnTraits()))
         if format_of(self.reader).paged:  # a page on which every shape is null says nothing of them
             found = [traits for traits in found if traits.crs] or found
         if len({short_name(traits.crs or "") for traits in found}) > 1:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from muniment.model.decisions.corrections import CorrectDecision
-from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.layout import MAX_SLOTS, MEMBER_SPAN, TABLE_SPAN
 from muniment.model.runs import STATE, Run
 from muniment.model.state import FieldDefinition, Source
 from muniment.resolve.attached import attached_rows, linked_rows, with_links
@@ -174,6 +174,9 @@ def _of_record(source: Source, field: str) -> str:
     for index, table in enumerate(source.tables):
         member = pick([layout.member for layout in table.layouts], f"{origin} % {TABLE_SPAN} // {MEMBER_SPAN}")
         members.append(f"WHEN {index} THEN {member}")
+    line = f"{origin} % {MEMBER_SPAN}"
+    if definition.match.slots:
+        line += f" // {MAX_SLOTS}"
     slots = {definition.attributes[slot][0]: slot for slot in definition.quoted(field)}
     raw = ", ".join(f"{literal(name)}: {quoted(raw_name(slot))}" for name, slot in slots.items())
     return f"""{token_of(source, field)} AS token, {literal(definition.jurisdiction)} AS jurisdiction, entity,
@@ -181,7 +184,7 @@ def _of_record(source: Source, field: str) -> str:
         {pick([capture.address for capture in captures], t)} AS capture,
         {pick([capture.published for capture in captures], t)}::DATE AS published,
         coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {" ".join(members)} END AS member,
-        {origin} % {MEMBER_SPAN} AS line, MAP {{{raw}}}::{CLAIM["raw"]} AS raw,
+        {line} AS line, MAP {{{raw}}}::{CLAIM["raw"]} AS raw,
         {literal(definition.traits.basis)} AS basis, {kind_of(source).rule_sql(field)}"""
 
 

@@ -83,9 +83,9 @@ def date_of(source: Source, record: Record, confirmed: str = "") -> str:
     return record.effective or max(source.capture_of(record.t).date, confirmed)
 
 
-def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]:
-    """The published text that a record has for a field, by the names that its columns have in table `t`."""
-    return {source.column_name(t, slot): record.raw(slot) for slot in source.definition.quoted(field)}
+def raw_of(source: Source, record: Record, field: str, t: int, position: int) -> dict[str, str]:
+    """The published text that a record has for a field, by the names that its columns have at a position of `t`."""
+    return {source.column_name(t, slot, position): record.raw(slot) for slot in source.definition.quoted(field)}
 
 
 def day_linked(record: Record, as_of: str) -> str:

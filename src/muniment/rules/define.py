@@ -30,6 +30,7 @@ from muniment.rules import dates, expressions, numbers, types, units
 from muniment.rules.arithmetic import Node
 from muniment.rules.derived import DerivedRules
 from muniment.rules.draft import RuleDraft, attribute_of
+from muniment.rules.identity import with_identity
 from muniment.rules.kinds.base import rule_kind
 from muniment.store.blobs import Blobs
 from muniment.support.errors import InputError, suggest
@@ -108,6 +109,7 @@ class Definer:
             if via := source.place or source.address:
                 mappings[MATCHED] = self._mapping(MATCHED, via, source)
                 match = replace(match, via=self._via(source, via, mappings[MATCHED].version))
+            match = with_identity(match, source, [mapping.rule for mapping in mappings.values()])
         return SourceDefinition(
             name=name,
             jurisdiction=source.jurisdiction,
@@ -280,7 +282,7 @@ def _check_format(written: str, field_type: Type) -> None:
 
 
 def _term(given: str | list[str] | s.TermSettings | None) -> Term | None:
-    if not given:
+    if not given or (isinstance(given, s.KeySettings) and given.repeats):
         return None
     if not isinstance(given, s.TermSettings):
         return Term(tuple((name,) for name in attribute_of(given)))  # here a list is several columns

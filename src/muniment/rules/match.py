@@ -35,7 +35,7 @@ _TOTALS = texts(
 def identify(rule: MatchRule, cells: Attributes, faults: pa.Array, content: pa.Array | None) -> dict[str, pa.Array]:
     """First pass over a part. `effective` and `confidence` are still as written, and `kept` is what `where` says.
 
-    `content` is the key of a record that has none. `entity` is null where it is the key.
+    `content` is the key of a record that all of its cells identify. `entity` is null where it is the key.
     """
     rows = len(faults)
     none = pa.nulls(rows, pa.string())
@@ -47,6 +47,9 @@ def identify(rule: MatchRule, cells: Attributes, faults: pa.Array, content: pa.A
         unjudged = pc.or_(passed.reasons.is_valid(), faults.is_valid())
         found["kept"] = pc.or_(pc.equal(passed.values, "true"), unjudged)
         reasons.append(passed.reasons)
+    if rule.content:
+        found["key"], reason = _key_of_content(rule.content, cells, rows)
+        reasons.append(reason)
     for name, term in (("key", rule.key), ("entity", rule.entity)):
         if term:
             ids = _identifier(term, cells, rows, rule.engine)
@@ -88,6 +91,14 @@ def content_keys(columns: Sequence[str], cells: Sequence[pa.Array], rows: int) -
         pieces.append(pc.if_else(filled(column), piece, ""))
     records = joined(*pieces).cast(pa.binary()).to_pylist()
     return texts("#" + hashlib.sha256(record).hexdigest()[:32] for record in records)
+
+
+def _key_of_content(content: Sequence[Attribute], cells: Attributes, rows: int) -> Cells:
+    """A column goes by its oldest name, so that a record keeps its key when the publisher renames one."""
+    columns = {fold(attribute[-1]): without_zero_fraction(trimmed(cells[attribute])) for attribute in content}
+    found = Cells.of(content_keys(list(columns), list(columns.values()), rows))
+    any_filled = reduce(pc.or_, map(filled, columns.values()))
+    return found.refuse(pc.invert(any_filled), "the columns that identify it are all blank")
 
 
 def _first(reasons: Sequence[pa.Array]) -> pa.Array:

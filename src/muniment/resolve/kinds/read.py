@@ -35,8 +35,7 @@ class ReadClaims(ClaimKind):
         return Identity(token, self.definition.fields[field])
 
     def raw_text(self, record: Record, field: str, mapping: Mapping) -> dict[str, str]:
-        t, _ = self._first_stated(record, field)
-        return raw_of(self.source, record, field, t)
+        return raw_of(self.source, record, field, *self._first_stated(record, field))
 
     def locator(self, record: Record) -> Where:
         where, attributes = self.source.locator(record.t, record.position), self.definition.attributes
@@ -51,6 +50,8 @@ class ReadClaims(ClaimKind):
     def matched_by(self) -> str:
         rule = self.definition.match
         term = rule.entity or rule.key
+        if not term and rule.content:
+            return f"cells {', '.join(names[0] for names in rule.content)}"
         if not term:
             return "all of its cells"
         columns = term.expression or ", ".join(names[0] for names in term.attributes)

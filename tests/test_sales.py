@@ -1,0 +1,253 @@
+"""Sales without an id, rows with several slots, and one file that feeds several kinds."""
+
+import hashlib
+
+import pytest
+from bundles import both_pass, outsider
+from standin import Layer
+
+from muniment import InputError, MunimentError
+from muniment.explain.excerpt import excerpt_of
+from muniment.resolve.view import StoreView
+from muniment.store import Store
+
+FIELDS = """
+kind = "parcel"
+[fields]
+zone = "text"
+[kinds.sale.fields]
+parcel = { type = "text", refers = "parcel" }
+price = "integer"
+sold = "date"
+note = "text"
+"""
+WINDOW = """
+[sources.sales]
+kind = "sale"
+jurisdiction = "j"
+releases = { 2024-01-01 = "a.csv" }
+mode = "updates"
+key = []
+fields = { parcel = "lot", price = "price", sold = "day" }
+"""
+NAMED = 'key = { columns = ["lot", "day", "price"], repeats = true }'
+SLOTS = """
+[sources.roll]
+jurisdiction = "j"
+releases = { 2024-01-01 = "a.csv" }
+key = "LOT"
+fields.zone = "ZONE"
+
+[sources.sales]
+kind = "sale"
+jurisdiction = "j"
+releases = { 2024-01-01 = "a.csv" }
+mode = "updates"
+slots = [1, 2]
+key = []
+fields.parcel = "LOT"
+fields.price = { from = "PRICE_{slot}", null = 0 }
+fields.sold = "DATE_{slot}"
+"""
+HEADER = "LOT,ZONE,PRICE_1,DATE_1,PRICE_2,DATE_2,CLERK\n"
+ROLL = HEADER + "1,R1,200,2020-01-02,100,2010-01-02,x\n2,R1,$0.00,,0,,x\n3,C1,,,300,2015-01-02,x\n"
+NEXT_ROLL = HEADER + "1,R1,400,2024-06-02,200,2020-01-02,y\n2,R1,0,,0,,y\n3,C1,,,300,2015-01-02,y\n"
+
+
+def sales(town):
+    """Each sale's parcel and price, in order."""
+    rows = town.of_kind("sale").sql_rows("SELECT parcel, price FROM entities").rows
+    return sorted((row["parcel"], int(row["price"])) for row in rows)
+
+
+def tokens(town):
+    """By id, the tokens of each sale."""
+    rows = town.of_kind("sale").sql_rows("SELECT entity, parcel_token, price_token, sold_token FROM entities").rows
+    return {row.pop("entity"): row for row in rows}
+
+
+def token_of(town, price):
+    [row] = town.of_kind("sale").sql_rows(f"SELECT price_token FROM entities WHERE price = {price}").rows
+    return row["price_token"]
+
+
+def release(town, content):
+    town.write("b.csv", content)
+    town.edit('"a.csv" }', '"a.csv", 2025-01-01 = "b.csv" }')
+    return town.build()
+
+
+@pytest.fixture
+def window(town):
+    town.write("muniment.toml", FIELDS + WINDOW)
+    town.write("a.csv", "lot,price,day,class\n1,5,2023-01-02,A\n2,7,2023-09-02,A\n2,7,2023-09-02,B\n,,,footnote\n")
+    return town
+
+
+@pytest.fixture
+def roll(town):
+    town.write("muniment.toml", FIELDS + SLOTS)
+    town.write("a.csv", ROLL)
+    return town
+
+
+def test_overlapping_releases_give_each_sale_once(window):
+    window.build()
+    before = tokens(window)
+    assert [item.reason for item in window.of_kind("sale").quarantine().items] == [
+        "the columns that identify it are all blank"
+    ]
+    release(window, "lot,price,day,class\n3,9,2024-02-02,C\n2,7,2023-09-02,C\n2,7,2023-09-02,C\n")
+    assert sales(window) == [("1", 5), ("2", 7), ("2", 7), ("3", 9)]
+    assert before.items() < tokens(window).items()
+
+
+def test_ids_outlast_a_personal_mark_a_named_key_a_further_column_and_a_new_name(window):
+    window.build()
+    before = tokens(window)
+    window.edit('price = "integer"', 'price = { type = "integer", personal = true }')
+    window.build()
+    assert tokens(window) == before
+    window.edit("key = []", NAMED.replace('"lot"', '["pin", "lot"]'))
+    window.edit('parcel = "lot"', 'note = "class", parcel = ["pin", "lot"]')
+    release(window, "pin,price,day,class\n1,5.0,2023-01-02,Z\n")
+    assert tokens(window).keys() == before.keys()
+    assert sorted(window.of_kind("sale").sql_rows("FROM entities").rows, key=lambda row: row["note"])[-1]["note"] == "Z"
+
+
+def test_updates_that_lack_an_identifying_column_cannot_double_the_sales(window):
+    window.build()
+    [held] = release(window, "lot,amount,day\n1,5,2023-01-02\n").held
+    assert 'no column "price"' in held.reasons[0]
+    assert len(sales(window)) == 3
+
+
+def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
+    built = roll.build()
+    assert sales(roll) == [("1", 100), ("1", 200), ("3", 300)]
+    assert built.sources["sales"].quarantined == built.sources["sales"].filtered == 0
+    assert [source.unmapped_columns for source in built.sources.values()] == [["CLERK"], ["CLERK"]]
+    assert [(row.unmapped, row.missing) for row in roll.sources(check=True).sources] == [(["CLERK"], [])] * 2
+    before = tokens(roll)
+    assert not release(roll, NEXT_ROLL).held
+    assert sales(roll) == [("1", 100), ("1", 200), ("1", 400), ("3", 300)]
+    assert before.items() < tokens(roll).items()
+
+    moved, second = roll.why(token_of(roll, 200)), roll.why(token_of(roll, 300))
+    assert (moved.locator, moved.raw) == ({"line": 2, "slot": 1}, {"PRICE_1": "200"})
+    assert (second.locator, second.raw) == ({"line": 4, "slot": 2}, {"PRICE_2": "300"})
+    lines = roll.of_kind("sale").sql_rows("SELECT line FROM claims WHERE value = '300'").rows
+    assert lines == [{"line": 4}]
+    excerpt = excerpt_of(StoreView.at(Store.open(str(roll.folder / ".muniment"))), second)
+    assert (excerpt.number, [cell.column for cell in excerpt.cells if cell.used]) == (4, ["PRICE_2"])
+    counts = roll.json("diff", "sales#1", "sales#2")["counts"]
+    assert (counts["added"], counts["absent"], counts["unchanged"]) == (1, 1, 2)
+    assert roll.verify().ok
+    assert roll.replay().ok
+
+
+def test_irregular_slots_with_a_key_a_date_and_a_filter(roll):
+    roll.write(
+        "a.csv", "LOT,ZONE,SALE,ON,PRIOR,DAY2\n1,R1,200,2020-01-02,1,2010-01-02\n2,R1,9,2021-01-02,n/a,2001-01-02\n3\n"
+    )
+    roll.edit("[1, 2]", '[{ amount = "SALE", day = "ON" }, { amount = "PRIOR", day = "DAY2" }]')
+    roll.edit("key = []", """key = ["LOT", "{day}"]\neffective = "{day}"\nwhere = '''"{amount}" <> '1' '''""")
+    roll.edit("PRICE_{slot}", "{amount}")
+    roll.edit('"DATE_{slot}"', """{ sql = 'trim("{day}")' }""")
+    assert roll.build().sources["sales"].filtered == 1
+    assert sorted(tokens(roll)) == ["1:2020-01-02", "2:2001-01-02", "2:2021-01-02"]
+    items = [item for item in roll.of_kind("sale").quarantine().items if item.source == "sales"]
+    assert [(item.locator["line"], item.raw) for item in items] == [(4, {}), (3, {"PRIOR": "n/a"})]
+
+
+def test_a_release_that_loses_a_slot_is_held_and_named_by_its_file(roll):
+    roll.build()
+    [held] = release(roll, "LOT,ZONE,PRICE_1,DATE_1\n1,R1,200,2020-01-02\n2,R1,,\n3,C1,,\n").held
+    assert (held.source, sorted(held.reasons)) == (
+        "sales",
+        ['the mapped column "DATE_2" is gone', 'the mapped column "PRICE_2" is gone'],
+    )
+    roll.accept("b.csv", reason="The county dropped it.")
+    assert not roll.build().held
+    assert len(sales(roll)) == 3
+
+
+def test_a_slot_that_no_column_fits_is_reported(roll):
+    roll.edit("[1, 2]", "[1, 2, 4]")
+    assert any('no column "DATE_4" or "PRICE_4"' in warning for warning in roll.build().warnings)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("key = []", 'key = "LOT"', "the same in every slot"),
+        ("[1, 2]", '[1, "1"]', "a slot twice"),
+        ("_{slot}", "_1", "no column's name has a placeholder"),
+        ("key = []", 'key = { from = ["LOT", "DATE_{slot}"], repeats = true }', "`columns` and `repeats = true`"),
+        ("[1, 2]", "[1, 3]", 'no column "DATE_3" for slot 2'),
+    ],
+)
+def test_slots_that_cannot_be_meant_are_refused(roll, old, new, message):
+    roll.write("a.csv", ROLL.replace("CLERK", "PRICE_3"))
+    roll.edit(old, new)
+    with pytest.raises(InputError, match=message):
+        roll.build()
+
+
+def test_one_file_of_two_kinds_is_withdrawn_and_purged_for_both(roll):
+    roll.build()
+    release(roll, NEXT_ROLL)
+    assert (
+        hashlib.sha256(ROLL.encode()).hexdigest()
+        in roll.cli("evidence", "a.csv", "-o", roll.folder / "e", "--json").stdout
+    )
+    with pytest.raises(InputError, match="roll#1, sales#1"):
+        roll.withdraw("a.csv", reason="Wrong.")
+    roll.withdraw("roll#1", reason="Wrong.")
+    with pytest.raises(MunimentError, match="sales#1 has not been withdrawn"):
+        roll.purge("a.csv", reason="Wrong.")
+    roll.withdraw("sales#1", reason="Wrong.")
+    roll.cli("purge", "a.csv", "--reason", "Wrong.", "--yes")
+    assert not [path for path in roll.files() if hashlib.sha256(ROLL.encode()).hexdigest()[2:] in path.name]
+    assert sales(roll) == [("1", 200), ("1", 400), ("3", 300)]
+
+
+def test_a_service_is_fetched_once_for_both_kinds(town, server):
+    rows = [
+        {"LOT": f"p{n}", "ZONE": "R1", "PRICE_1": n, "DATE_1": n * 86_400_000, "PRICE_2": 0, "DATE_2": None}
+        for n in (1, 2, 3)
+    ]
+    rows[2] |= {"PRICE_2": 50, "DATE_2": 864_000_000}
+    server.routes["FeatureServer/0"] = Layer(rows, cap=2, types={"DATE_1": "Date", "DATE_2": "Date"})
+    service = f'arcgis = "{server.url}/rest/services/Roll/FeatureServer/0"\nrequests_per_second = 1000'
+    town.write("muniment.toml", FIELDS + SLOTS.replace('releases = { 2024-01-01 = "a.csv" }', service))
+    town.build()
+    asked = [str(request.query) for request in server.pages()]
+    assert len(asked) == len(set(asked)) > 1
+    assert sales(town) == [("p1", 1), ("p2", 2), ("p3", 3), ("p3", 50)]
+    answer = town.why(token_of(town, 50))
+    assert (answer.locator, answer.raw) == ({"page": 2, "feature": 1, "slot": 2}, {"PRICE_2": "50"})
+    assert (
+        str(town.of_kind("sale").sql_rows("SELECT sold FROM entities WHERE price = 50").rows[0]["sold"]) == "1970-01-11"
+    )
+    assert town.replay().ok
+
+
+@pytest.mark.parametrize("key", ["[]", '"DATE_{slot}"'])
+def test_a_bundle_proves_a_record_of_a_slot(town, key):
+    fields = '[fields]\nparcel = "text"\nprice = "integer"\nsold = { type = "date", personal = true }\n'
+    source = SLOTS[SLOTS.index("[sources.sales]") :].replace('kind = "sale"\n', "").replace("[]", key)
+    town.write("muniment.toml", fields + source)
+    town.write("a.csv", ROLL)
+    town.build()
+    [row] = town.sql_rows("SELECT price_token FROM entities WHERE price = 300").rows
+    if key != "[]":  # an id must not be personal
+        town.edit(", personal = true", "")
+        town.build()
+    _, folder, said = both_pass(town, row["price_token"])
+    assert "a.csv" in said
+    assert "a.csv" not in outsider(folder, "--with", town.folder / "a.csv").rpartition("--with")[2].split(": ")[-1]
+    assert town.json("verify", town.folder / "b.zip", "--with", town.folder / "a.csv")["ok"]
+    print(said, outsider(folder, "--with", town.folder / "a.csv"))
+    if key != "[]":
+        both_pass(town, row["price_token"], "--whole-files")
