@@ -8,8 +8,7 @@ from standin import Layer
 
 from muniment import InputError, MunimentError
 from muniment.explain.excerpt import excerpt_of
-from muniment.resolve.view import StoreView
-from muniment.store import Store
+from muniment.explain.pending import held_of
 
 FIELDS = """
 kind = "parcel"
@@ -77,6 +76,11 @@ def release(town, content):
     return town.build()
 
 
+def holds(town):
+    view = town._workspace.fresh_view()
+    return list(held_of(view, view.source("sales")))
+
+
 @pytest.fixture
 def window(town):
     town.write("muniment.toml", FIELDS + WINDOW)
@@ -117,7 +121,8 @@ def test_ids_outlast_a_personal_mark_a_named_key_a_further_column_and_a_new_name
 
 def test_updates_that_lack_an_identifying_column_cannot_double_the_sales(window):
     window.build()
-    [held] = release(window, "lot,amount,day\n1,5,2023-01-02\n").held
+    release(window, "lot,amount,day\n1,5,2023-01-02\n")
+    [held] = holds(window)
     assert 'no column "price"' in held.reasons[0]
     assert len(sales(window)) == 3
 
@@ -129,7 +134,7 @@ def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
     assert [source.unmapped_columns for source in built.sources.values()] == [["CLERK"], ["CLERK"]]
     assert [(row.unmapped, row.missing) for row in roll.sources(check=True).sources] == [(["CLERK"], [])] * 2
     before = tokens(roll)
-    assert not release(roll, NEXT_ROLL).held
+    assert release(roll, NEXT_ROLL).sources["sales"].captures == 2
     assert sales(roll) == [("1", 100), ("1", 200), ("1", 400), ("3", 300)]
     assert before.items() < tokens(roll).items()
 
@@ -138,12 +143,12 @@ def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
     assert (second.locator, second.raw) == ({"line": 4, "slot": 2}, {"PRICE_2": "300"})
     lines = roll.of_kind("sale").sql_rows("SELECT line FROM claims WHERE value = '300'").rows
     assert lines == [{"line": 4}]
-    excerpt = excerpt_of(StoreView.at(Store.open(str(roll.folder / ".muniment"))), second)
+    excerpt = excerpt_of(roll._workspace.view(), second)
     assert (excerpt.number, [cell.column for cell in excerpt.cells if cell.used]) == (4, ["PRICE_2"])
     counts = roll.json("diff", "sales#1", "sales#2")["counts"]
     assert (counts["added"], counts["absent"], counts["unchanged"]) == (1, 1, 2)
     assert roll.verify().ok
-    assert roll.replay().ok
+    assert roll.replay_all().result == "reproduced"
 
 
 def test_irregular_slots_with_a_key_a_date_and_a_filter(roll):
@@ -162,13 +167,14 @@ def test_irregular_slots_with_a_key_a_date_and_a_filter(roll):
 
 def test_a_release_that_loses_a_slot_is_held_and_named_by_its_file(roll):
     roll.build()
-    [held] = release(roll, "LOT,ZONE,PRICE_1,DATE_1\n1,R1,200,2020-01-02\n2,R1,,\n3,C1,,\n").held
+    release(roll, "LOT,ZONE,PRICE_1,DATE_1\n1,R1,200,2020-01-02\n2,R1,,\n3,C1,,\n")
+    [held] = holds(roll)
     assert (held.source, sorted(held.reasons)) == (
         "sales",
         ['the mapped column "DATE_2" is gone', 'the mapped column "PRICE_2" is gone'],
     )
     roll.accept("b.csv", reason="The county dropped it.")
-    assert not roll.build().held
+    assert roll.build().sources["sales"].captures == 2
     assert len(sales(roll)) == 3
 
 
@@ -230,24 +236,26 @@ def test_a_service_is_fetched_once_for_both_kinds(town, server):
     assert (
         str(town.of_kind("sale").sql_rows("SELECT sold FROM entities WHERE price = 50").rows[0]["sold"]) == "1970-01-11"
     )
-    assert town.replay().ok
+    assert town.replay_all().result == "reproduced"
 
 
 @pytest.mark.parametrize("key", ["[]", '"DATE_{slot}"'])
 def test_a_bundle_proves_a_record_of_a_slot(town, key):
-    fields = '[fields]\nparcel = "text"\nprice = "integer"\nsold = { type = "date", personal = true }\n'
+    fields = '[fields]\nparcel = "text"\nprice = "integer"\nsold = "date"\nbuyer = { type = "text", personal = true }\n'
     source = SLOTS[SLOTS.index("[sources.sales]") :].replace('kind = "sale"\n', "").replace("[]", key)
-    town.write("muniment.toml", fields + source)
-    town.write("a.csv", ROLL)
+    town.write("muniment.toml", fields + source + 'fields.buyer = "BUYER_{slot}"\n')
+    town.write(
+        "a.csv",
+        ROLL.replace("CLERK", "BUYER_2").replace(",x", ",Nobody,Zebedee").replace(",BUYER_2", ",BUYER_1,BUYER_2"),
+    )
     town.build()
     [row] = town.sql_rows("SELECT price_token FROM entities WHERE price = 300").rows
-    if key != "[]":  # an id must not be personal
-        town.edit(", personal = true", "")
-        town.build()
-    _, folder, said = both_pass(town, row["price_token"])
-    assert "a.csv" in said
-    assert "a.csv" not in outsider(folder, "--with", town.folder / "a.csv").rpartition("--with")[2].split(": ")[-1]
+    _, folder, _ = both_pass(town, row["price_token"])
+    assert not [path for path in folder.rglob("*") if path.is_file() and b"Zebedee" in path.read_bytes()]
+    assert "Cells read again: 1" in outsider(folder, "--with", town.folder / "a.csv")
     assert town.json("verify", town.folder / "b.zip", "--with", town.folder / "a.csv")["ok"]
-    print(said, outsider(folder, "--with", town.folder / "a.csv"))
-    if key != "[]":
-        both_pass(town, row["price_token"], "--whole-files")
+
+    town.edit(", personal = true", "")
+    town.build()
+    _, _, said = both_pass(town, row["price_token"], "--whole-files")
+    assert "Cells read again: 1" in said

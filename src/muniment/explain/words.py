@@ -143,10 +143,14 @@ def within(locator: Locator) -> str:
     return ", ".join([*outer, counted]).removeprefix("member ")
 
 
+def number(locator: Locator) -> int | str:
+    """A locator's last number, such as its line."""
+    return next(locator[word] for word in ("line", "row", "feature", "match", "record") if word in locator)
+
+
 def place(locator: Locator) -> str:
     """Where a record is in its file, as in "sheet Lots, row 12"."""
-    number = next(locator[word] for word in ("line", "row", "feature", "match", "record") if word in locator)
-    return str(locator.get("place") or f"{within(locator)} {number}")
+    return str(locator.get("place") or f"{within(locator)} {number(locator)}")
 
 
 def match(answer: Why) -> str:
