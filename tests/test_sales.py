@@ -106,6 +106,14 @@ def test_overlapping_releases_give_each_sale_once(window):
     assert before.items() < tokens(window).items()
 
 
+def test_new_yorks_rolling_sales_overlap(town, shared):
+    old, new = (shared / f"data/nyc/sales_{year}.xlsx" for year in (2023, 2024))
+    town.write("muniment.toml", FIELDS + WINDOW)
+    town.edit('"a.csv"', f"'{old}', 2025-01-01 = '{new}'")
+    town.edit('"lot", price = "price", sold = "day"', '"LOT", note = "BLOCK", price = "SALE PRICE", sold = "SALE DATE"')
+    assert town.build().sources["sales"].records == 19_929 + 16_784 - 1_575
+
+
 def test_ids_outlast_a_personal_mark_a_named_key_a_further_column_and_a_new_name(window):
     window.build()
     before = tokens(window)
@@ -148,7 +156,7 @@ def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
     counts = roll.json("diff", "sales#1", "sales#2")["counts"]
     assert (counts["added"], counts["absent"], counts["unchanged"]) == (1, 1, 2)
     assert roll.verify().ok
-    assert roll.replay_all().result == "reproduced"
+    assert roll.replay(second.token).result == "reproduced"
 
 
 def test_irregular_slots_with_a_key_a_date_and_a_filter(roll):
@@ -236,11 +244,11 @@ def test_a_service_is_fetched_once_for_both_kinds(town, server):
     assert (
         str(town.of_kind("sale").sql_rows("SELECT sold FROM entities WHERE price = 50").rows[0]["sold"]) == "1970-01-11"
     )
-    assert town.replay_all().result == "reproduced"
+    assert town.replay(answer.token).result == "reproduced"
 
 
-@pytest.mark.parametrize("key", ["[]", '"DATE_{slot}"'])
-def test_a_bundle_proves_a_record_of_a_slot(town, key):
+@pytest.mark.parametrize(("key", "claims"), [("[]", 18), ('"DATE_{slot}"', 12)])
+def test_a_bundle_proves_a_record_of_a_slot(town, key, claims):
     fields = '[fields]\nparcel = "text"\nprice = "integer"\nsold = "date"\nbuyer = { type = "text", personal = true }\n'
     source = SLOTS[SLOTS.index("[sources.sales]") :].replace('kind = "sale"\n', "").replace("[]", key)
     town.write("muniment.toml", fields + source + 'fields.buyer = "BUYER_{slot}"\n')
@@ -250,6 +258,7 @@ def test_a_bundle_proves_a_record_of_a_slot(town, key):
     )
     town.build()
     [row] = town.sql_rows("SELECT price_token FROM entities WHERE price = 300").rows
+    assert f"{claims} claims reproduced" in town.cli("replay", "--all").stdout
     _, folder, _ = both_pass(town, row["price_token"])
     assert not [path for path in folder.rglob("*") if path.is_file() and b"Zebedee" in path.read_bytes()]
     assert "Cells read again: 1" in outsider(folder, "--with", town.folder / "a.csv")
