@@ -143,10 +143,14 @@ def within(locator: Locator) -> str:
     return ", ".join([*outer, counted]).removeprefix("member ")
 
 
+def number(locator: Locator) -> int | str:
+    """A locator's last number, such as its line."""
+    return next(locator[word] for word in ("line", "row", "feature", "match", "record") if word in locator)
+
+
 def place(locator: Locator) -> str:
     """Where a record is in its file, as in "sheet Lots, row 12"."""
-    number = next(locator[word] for word in ("line", "row", "feature", "match", "record") if word in locator)
-    return str(locator.get("place") or f"{within(locator)} {number}")
+    return str(locator.get("place") or f"{within(locator)} {number(locator)}")
 
 
 def match(answer: Why) -> str:
@@ -162,7 +166,7 @@ def match(answer: Why) -> str:
     if by in ("a decision", "the worker's word"):
         who = "a person" if by == "a decision" else "the program that read it"
         return f"That record, {key}, was assigned to this property by {who}."
-    if by == "all of its cells":
+    if by == "all of its cells" or by.startswith("cells "):
         return "That record has no id, so it stands for a property of its own."
     return f"That record names this property, by {by.partition(' ')[2]}."
 
