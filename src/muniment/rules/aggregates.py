@@ -50,7 +50,7 @@ def aggregate(
     counted = _counted(over, values, len(owners))
     rows = pc.indices_nonzero(counted).cast(pa.int64())
     groups = owners.take(rows).cast(pa.int64())
-    counts = np.bincount(groups.to_numpy(), minlength=size)
+    counts = np.bincount(np.from_dlpack(groups), minlength=size)
     types = {item.field: item.type for item in over.inputs}
 
     def finished(expression: str, operands: list[pa.Array], kind: Type) -> Cells:
@@ -61,17 +61,17 @@ def aggregate(
         return Evaluator(blobs, Mapping(rule, mapping.version)).run(given, size)
 
     if over.function == "count":
-        return Aggregated(finished("a", [pa.array(counts)], "integer"), counted, [])
+        return Aggregated(finished("a", [_arrow(counts)], "integer"), counted, [])
     column = values[str(over.of)]
     if over.function == "distinct":
         pairs = pa.table({"owner": groups, "value": column.take(rows)}).group_by(["owner", "value"]).aggregate([])
-        distinct = np.bincount(whole(pairs["owner"]).to_numpy(), minlength=size)
-        return Aggregated(finished("a", [pa.array(distinct)], "integer"), counted, [])
+        distinct = np.bincount(np.from_dlpack(whole(pairs["owner"])), minlength=size)
+        return Aggregated(finished("a", [_arrow(distinct)], "integer"), counted, [])
     if over.function == "sum":
         return Aggregated(finished("a", [_sums(groups, column.take(rows), size)], "decimal"), counted, [])
     if over.function == "mean":
         sums = _sums(groups, column.take(rows), size)
-        return Aggregated(finished("a / b", [sums, pa.array(counts)], "decimal"), counted, [])
+        return Aggregated(finished("a / b", [sums, _arrow(counts)], "decimal"), counted, [])
 
     # The sort is stable, so a tie falls to the member with the lowest id, whichever field is then taken from it.
     ordered_by = str(over.by or over.of)
@@ -81,13 +81,13 @@ def aggregate(
     starts = np.cumsum(counts) - counts
 
     def member_at(rank: np.ndarray) -> pa.Array:
-        return in_order.take(pa.array(starts + rank, mask=counts == 0))
+        return in_order.take(pc.if_else(pc.equal(_arrow(counts), 0), None, _arrow(starts + rank)))
 
     fraction = Fraction(over.fraction or 0)
     if over.function == "quantile":  # between the two nearest values, as percentile_cont is in SQL
         rank, rest = np.divmod((counts - 1) * fraction.numerator, fraction.denominator)
         low, high = member_at(rank), member_at(rank + (rest > 0))
-        steps = pc.dictionary_encode(pa.array(rest))
+        steps = pc.dictionary_encode(_arrow(rest))
         weights = texts(f"{Decimal(step) / fraction.denominator:f}" for step in steps.dictionary.to_pylist())
         operands = [column.take(low), column.take(high), weights.take(steps.indices)]
         return Aggregated(finished("a + (b - a) * c", operands, "decimal"), counted, [low, high])
@@ -96,6 +96,11 @@ def aggregate(
         rank = np.maximum((counts * fraction.numerator - 1) // fraction.denominator, 0)
     picked = member_at(rank)
     return Aggregated(finished("a", [column.take(picked)], types[str(over.of)]), counted, [picked])
+
+
+def _arrow(numbers: np.ndarray) -> pa.Array:
+    """Through the buffer, since the command line's `why` loads Arrow without its bridge to NumPy."""
+    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers.astype(np.int64))])
 
 
 def _counted(over: Aggregate, values: ByField[str, pa.Array], members: int) -> pa.Array:
