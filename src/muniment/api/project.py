@@ -125,6 +125,7 @@ class Project:
         key: str | Sequence[str] = (),
         no_key: bool = False,
         jurisdiction: str | None = None,
+        kind: str | None = None,
         text: bool = False,
         name: str | None = None,
         published: Day = None,
@@ -136,7 +137,8 @@ class Project:
 
         Without `key` or `no_key`, the one obvious key is taken. Each field gets the type of its column, unless `text`.
         `crs` is that of its shapes, and `options` are settings of the source, such as `sheet`. If `name` is a source
-        already, the file is its next release.
+        already, the file is its next release. `kind` is what its rows are, such as "sale": a new kind is declared, and
+        references between it and the others are found by their values.
 
         Returns the build's report, with `choices` for a new source. Raises InputError, which lists the likely keys, if
         none is obvious, and FetchError if a URL fails. Either way the project file stays as it was.
@@ -149,6 +151,7 @@ class Project:
             key=key,
             no_key=no_key,
             jurisdiction=jurisdiction,
+            kind=kind,
             text=text,
             name=name,
             published=published,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
+from muniment.explain.suggestions import suggest_kind
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
@@ -61,19 +62,20 @@ def report(
     run_id = position = None
     if committed and not plan:
         run_id, position = committed.id, committed.position
+    reports = {
+        source.name: _source(view.of_kind(source.definition.kind), source, source.name in changed) for source in sources
+    }
     return Built(
         run=run_id,
         position=position,
-        sources={
-            source.name: _source(view.of_kind(source.definition.kind), source, source.name in changed)
-            for source in sources
-        },
+        sources=reports,
         held=[*failed, *pending.held(here), *_missing(outcome, project)],
         warnings=warnings,
         plan=preview,
         deliveries=delivered,
         passed=len(run.passed),
         privacy=list(_privacy_changes(run, view, sources)),
+        suggestions=suggest_kind(run, sources, reports),
     )
 
 

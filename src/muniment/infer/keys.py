@@ -55,6 +55,17 @@ def choose_key(table: TextTable, file: str, neighbours: Collection[str] | None, 
     raise _no_obvious_key(file, likely, table.rows, personal, collides=obvious is not None)
 
 
+def obvious_among(table: TextTable, columns: Sequence[str]) -> str | None:
+    """The one obvious key among some columns, if there is one."""
+    obvious = _obvious(_likely(table, columns), table.rows)
+    return obvious.column if obvious else None
+
+
+def unique_among(table: TextTable, columns: Sequence[str]) -> list[str]:
+    """Those that are filled and different in every row."""
+    return [candidate.column for candidate in _likely(table, columns) if candidate.distinct == table.rows]
+
+
 def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:
     """Those that tell at least half of the rows apart, the best first."""
     measured = in_parallel(lambda column: _measure(table, column), columns)

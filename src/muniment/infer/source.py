@@ -1,18 +1,20 @@
 """All that `add` needs to know of a new source's first capture."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from muniment.acquire.offer import Offer
-from muniment.infer import keys, kinds
+from muniment.infer import events, keys, kinds, names
 from muniment.infer.personal import personal_columns
+from muniment.infer.references import Spelling
+from muniment.infer.relatives import Referrer, Relatives
 from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
 from muniment.model.captures import Capture
 from muniment.model.layout import ReadOptions
-from muniment.model.names import find_column
+from muniment.model.names import find_column, is_unnamed
 from muniment.read.members import files_of
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import Reading, open_reading
@@ -24,6 +26,13 @@ from muniment.support.work import scratch
 class Inferred(NamedTuple):
     key: list[str]
     columns: dict[str, ColumnChoice]
+    references: Mapping[str, Spelling] = {}
+    """By the kind whose ids they spell."""
+    referrers: Sequence[Referrer] = ()
+    repeats: bool = False
+    """The key is no id, so rows that share it are different entities."""
+    mode: str | None = None
+    effective: str | None = None
 
 
 @contextmanager
@@ -65,6 +74,61 @@ def infer(
     if key is None:
         key_columns = [keys.choose_key(table, reading.name, neighbours, personal)]
         key = key_columns
+    return Inferred(list(key), _column_choices(blobs, table, key_columns, personal, text=text))
+
+
+def infer_related(
+    blobs: Blobs,
+    reading: Reading,
+    folder: Path,
+    key: Sequence[str] | None,
+    kind: str,
+    relatives: Relatives,
+    *,
+    text: bool,
+) -> Inferred:
+    """As `infer`, for a kind beside the main one: it may refer to others or be referred to, and may have no key."""
+    key_columns = [_spelled_as_in(reading, column) for column in key or ()]
+    table = TextTable.read(reading, folder)
+    if not table.rows and key is None:
+        raise InputError(f"{reading.name} holds no records.", "Export or download it again.")
+    personal = personal_columns(table)
+    references = relatives.references(table, personal)
+    referring = [column for spelling in references.values() for column in spelling.columns]
+    candidates = [column for column in table.sample(1) if not (is_unnamed(column) or column in {*personal, *referring})]
+
+    referrers: list[Referrer] = []
+    if not events.is_event(kind) and (key is None or len(key) == 1):
+        referrers = relatives.referrers(table, key_columns or keys.unique_among(table, candidates))
+    if key is None:
+        key_columns = [referrers[0].column] if referrers else _own_key(table, candidates, kind)
+    columns = _column_choices(blobs, table, key_columns, personal, text=text)
+    found = Inferred(list(key or key_columns), columns, references=references, referrers=referrers)
+    if not events.is_event(kind):
+        return found
+
+    found = found._replace(mode="updates")
+    day, amount = events.day_column(columns), events.amount_column(columns)
+    if day and columns[day].type != "text" and not (columns[day].null or table.has_blanks(day)):
+        found = found._replace(effective=day)
+    if key is None and not key_columns and referring and day and amount:
+        # Other columns, such as the building's present use, change while the sale stays the same.
+        found = found._replace(key=[*referring, day, amount], repeats=True)
+    return found
+
+
+def _own_key(table: TextTable, candidates: Sequence[str], kind: str) -> list[str]:
+    if events.is_event(kind):
+        candidates = list(filter(events.could_identify, candidates))
+    elif names.key_rank(kind) != names.KeyRank.PARCEL_ID:
+        candidates = [one for one in candidates if names.key_rank(one) > names.KeyRank.RELATED_PARCEL_ID]
+    obvious = keys.obvious_among(table, candidates)
+    return [obvious] if obvious else []
+
+
+def _column_choices(
+    blobs: Blobs, table: TextTable, key_columns: Sequence[str], personal: set[str], *, text: bool
+) -> dict[str, ColumnChoice]:
     table = table.with_usable(key_columns)
     if text:
         columns = {name: kinds.as_published(table.column_traits[name]) for name in table.fields()}
@@ -73,7 +137,7 @@ def infer(
     for name in personal.intersection(columns):
         # A comment may quote a cell, and the project file is shared more widely than the store.
         columns[name] = columns[name]._replace(personal=True, comment=None, doubtful=False)
-    return Inferred(list(key), columns)
+    return columns
 
 
 def with_crs(columns: dict[str, ColumnChoice], crs: str | None) -> dict[str, ColumnChoice]:

@@ -12,7 +12,7 @@ from muniment.model.rules import ENGINE, MatchRule, Term
 from muniment.read.protocol import ColumnTraits
 from muniment.read.reading import Reading
 from muniment.rules import match
-from muniment.support.columns import filled, trimmed, whole
+from muniment.support.columns import filled, trimmed, whole, without_zero_fraction
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,21 @@ class TextTable:
     def cells(self, column: str) -> list[pa.Array]:
         """One column, part by part."""
         return [whole(part[column]) for part in self.parts]
+
+    def sample(self, most: int) -> dict[str, list[str]]:
+        """Each column's cells in rows that are spread evenly, with a blank for none."""
+        if not self.parts:
+            return {}
+        rows = pa.concat_tables(self.parts).take(pa.arange(0, self.rows, self.rows // most + 1))
+        return {name: [cell or "" for cell in rows[name].to_pylist()] for name in rows.column_names}
+
+    def distinct(self, column: str) -> set[str]:
+        """A column's different cells, written as keys are, and without blanks."""
+        return {cell for part in self.cells(column) for cell in without_zero_fraction(part).to_pylist() if cell}
+
+    def has_blanks(self, column: str) -> bool:
+        """Whether any row has nothing in a column."""
+        return any(filled(part).true_count < len(part) for part in self.cells(column))
 
     def fields(self) -> list[str]:
         """The columns that should become fields: those with a name, and those without one that hold anything."""

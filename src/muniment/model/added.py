@@ -23,6 +23,10 @@ class ColumnChoice(NamedTuple):
     """Its cells were not looked at, or are all blank, so nothing speaks against any type."""
     personal: bool = False
     """It looks like people's names, mailing addresses, phones or e-mail."""
+    refers: str | None = None
+    """The kind whose ids it holds, as the project file names it."""
+    sql: str | None = None
+    """It is no column of the file, but is put together from some by this expression."""
 
 
 class AddedField(Answer, frozen=True):
@@ -41,6 +45,20 @@ class AddedField(Answer, frozen=True):
     """Its column looks so. The field is then personal, unless the project file already had `personal = false`."""
 
 
+class AddedReference(Answer, frozen=True):
+    """A field that holds the ids of another kind, and leads to or from the new source's entities."""
+
+    kind: str
+    field: str
+    refers: str
+    stated: int
+    """How many entities have a value for it."""
+    dangling: int
+    """How many of those values name nothing."""
+    sql: str | None = None
+    """How it is put together, if it is not one column."""
+
+
 class Choices(Answer, frozen=True):
     """The key, jurisdiction and fields that `add` wrote for a source."""
 
@@ -53,6 +71,18 @@ class Choices(Answer, frozen=True):
     fields: dict[str, AddedField]
     example: tuple[str, str] | None = None
     """An entity and a field that have a value, to try `why` on."""
+    kind: str | None = None
+    """The kind that was asked for."""
+    repeats: bool = False
+    """The records have no id, so `key` is what tells one from another, and equal ones are numbered."""
+    mode: str | None = None
+    """None for the default."""
+    effective: str | None = None
+    references: list[AddedReference] = []
+    to_paste: dict[str, list[str]] = {}
+    """Followed or aggregated fields that would now work, by the heading of the project file that they go under."""
+    slots: list[str] = []
+    """Numbered columns, such as `PRICE_{slot}`, that seem to hold several entities in each row."""
 
 
 class Added(Built, frozen=True, kw_only=True):

@@ -84,6 +84,8 @@ class Built(Answer, frozen=True):
     """How many jurisdictions it passed over. Their sources are not listed."""
     privacy: list[str] = []
     """In words, each change to a field's `personal` or a source's `public`."""
+    suggestions: list[str] = []
+    """What might suit the data better, although nothing is wrong."""
 
 
 class Stamped(Answer, frozen=True):

@@ -12,8 +12,9 @@ import tomlkit
 from tomlkit.items import InlineTable, Item, Table, Whitespace
 
 from muniment.model.added import AddedField, ColumnChoice
-from muniment.model.names import is_unnamed
+from muniment.model.names import MAIN, is_unnamed
 from muniment.model.rules import Type
+from muniment.project.entity_kinds import check_kind_name, stored_kind
 from muniment.project.load import FILE, RESERVED, parse
 from muniment.project.settings import FieldSettings
 from muniment.support.errors import InputError
@@ -62,8 +63,9 @@ def with_source(
     if text and not text.endswith("\n"):
         text += "\n"
     document = tomlkit.parse(text)
-    declared = parse(text).fields
-    fields = document.setdefault("fields", tomlkit.table())
+    project, kind = parse(text), str(settings.get("kind") or MAIN)
+    declared = project.fields_by_kind[kind]
+    fields = fields_table(document, kind)
     heading_the_next = _take_last_comments(fields)
     spellings = {field.lower(): field for field in declared}
     in_project, in_source = set(spellings), set[str]()
@@ -73,10 +75,14 @@ def with_source(
     for column, choice in columns.items():
         field = name_for(column, in_source, "column")
         field = spellings.get(field, field)
+        if choice.refers:
+            field = _reference_to(stored_kind(choice.refers, project), declared) or field
         if field in declared and not is_unnamed(column) and _fits(choice, declared[field]):
+            if choice.refers and not declared[field].refers:
+                _set(fields, field, "refers", choice.refers)
             personal = declared[field].personal
             if choice.personal and not personal:
-                personal = _mark_personal(document["fields"], field)
+                personal = _mark_personal(fields, field)
             added[field] = AddedField(
                 column, declared[field].type, joined=True, personal=personal, looks_personal=choice.personal
             )
@@ -84,7 +90,9 @@ def with_source(
             field = name_for(column, in_project, "column")
             comment = None if isinstance(fields, InlineTable) else choice.comment
             if choice.personal:
-                fields[field] = _personal_field(choice.type)
+                fields[field] = inline({"type": choice.type, "personal": True})
+            elif choice.refers:
+                fields[field] = inline({"type": choice.type, "refers": choice.refers})
             else:
                 fields[field] = _commented(choice.type, comment)
             added[field] = AddedField(
@@ -105,6 +113,53 @@ def with_source(
     # At the very end, it comes between no comment and what the comment is about.
     parts = tomlkit.dumps(document), tomlkit.dumps({"sources": {name: source}})
     return "\n\n".join(part.rstrip("\n") for part in parts) + "\n", added
+
+
+def with_kind(text: str, kind: str) -> str:
+    """The project file with a kind that it may not have yet. In a project without sources, that is its main kind."""
+    project = parse(text)
+    if kind in (MAIN, project.kind, *project.kinds):
+        return text
+    names_the_main_kind = project.kind == MAIN and not project.sources
+    check_kind_name(kind, project, is_main=names_the_main_kind)
+    if text and not text.endswith("\n"):
+        text += "\n"
+    document = tomlkit.parse(text)
+    if names_the_main_kind:
+        document["kind"] = kind
+        return tomlkit.dumps(document)
+    if isinstance(document.get("kinds"), InlineTable):
+        document["kinds"][kind] = inline({"fields": tomlkit.inline_table()})  # type: ignore[index]
+        return tomlkit.dumps(document)
+    return f"{text}\n[kinds.{kind}.fields]\n"
+
+
+def with_reference(text: str, kind: str, field: str, refers: str) -> str:
+    """The project file with `refers` on a field that it has."""
+    document = tomlkit.parse(text)
+    _set(fields_table(document, kind), field, "refers", refers)
+    return tomlkit.dumps(document)
+
+
+def fields_table(document: Any, kind: str) -> Any:
+    """Where a document has the fields of one of its kinds, which is named as the store names it."""
+    holder = document if kind == MAIN else document["kinds"][kind]
+    if "fields" not in holder:
+        holder["fields"] = tomlkit.inline_table() if isinstance(holder, InlineTable) else tomlkit.table()
+    return holder["fields"]
+
+
+def inline(settings: Mapping[str, object]) -> InlineTable:
+    """Settings that are written on one line."""
+    table = tomlkit.inline_table()
+    table.update(settings)
+    return table
+
+
+def _reference_to(kind: str, declared: Mapping[str, FieldSettings]) -> str | None:
+    """The one field for the ids of a kind that sources can state, whatever each calls its column."""
+    found = [name for name, field in declared.items() if field.refers == kind and not field.derive]
+    return found[0] if len(found) == 1 else None
 
 
 def _add_at_its_end(table: object) -> None:
@@ -132,6 +187,8 @@ def _fits(choice: ColumnChoice, field: FieldSettings) -> bool:
     # Joining a field that has a unit would be a guess at this file's unit.
     if field.derive or field.unit:
         return False
+    if choice.refers:
+        return field.type == "text"
     if choice.unexamined:
         return choice.type in ("text", field.type)
     if field.type == "text":
@@ -139,21 +196,20 @@ def _fits(choice: ColumnChoice, field: FieldSettings) -> bool:
     return field.type in _HELD_BY[choice.nearly or choice.type]
 
 
-def _personal_field(kind: str) -> InlineTable:
-    field = tomlkit.inline_table()
-    field.update({"type": kind, "personal": True})
-    return field
+def _set(fields: Any, name: str, setting: str, value: object) -> None:
+    written = fields[name]
+    if isinstance(written, str):
+        fields[name] = inline({"type": str(written), setting: value})
+    else:
+        written[setting] = value
 
 
 def _mark_personal(fields: Any, name: str) -> bool:
     """Give a declared field `personal = true`. Returns False, and leaves it, if it has `personal = false`."""
     written = fields[name]
-    if isinstance(written, str):
-        fields[name] = _personal_field(str(written))
-    elif "personal" in written:
+    if not isinstance(written, str) and "personal" in written:
         return False
-    else:
-        written["personal"] = True
+    _set(fields, name, "personal", True)
     return True
 
 
@@ -165,6 +221,8 @@ def _commented(kind: str, comment: str | None) -> Item:
 
 
 def _rule(column: str, choice: ColumnChoice) -> object:
+    if choice.sql:
+        return inline({"sql": choice.sql})
     settings = {"null": list(choice.null), "crs": choice.crs}
     if not any(settings.values()):
         return column

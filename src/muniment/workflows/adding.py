@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,17 @@ from muniment.build.offers import Offers
 from muniment.build.spool import Opened
 from muniment.build.workers import Workers
 from muniment.deliver.files import path_from
+from muniment.infer import events
 from muniment.infer.example import example
-from muniment.infer.source import infer, opened, with_crs
+from muniment.infer.relatives import Relatives
+from muniment.infer.source import Inferred, infer, infer_related, opened, with_crs
 from muniment.model import clock
 from muniment.model.added import Added, Choices
-from muniment.model.names import fold
+from muniment.model.names import MAIN, fold
 from muniment.model.reports import Built
-from muniment.model.state import Source
+from muniment.model.state import Source, State
 from muniment.project import load, scaffold, urls
+from muniment.project.entity_kinds import stored_kind
 from muniment.project.settings import SourceSettings
 from muniment.read.protocol import hits
 from muniment.read.reading import Reading
@@ -26,6 +30,7 @@ from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Day, StrPath, Workspace
 from muniment.store import Store, objects_at
 from muniment.support.errors import FetchError, InputError
+from muniment.workflows import relating
 from muniment.workflows.build_run import build_from
 from muniment.workflows.project_file import project_text, rewriting
 
@@ -42,6 +47,7 @@ def add(
     key: str | Sequence[str],
     no_key: bool,
     jurisdiction: str | None,
+    kind: str | None,
     text: bool,
     name: str | None,
     published: Day,
@@ -53,20 +59,29 @@ def add(
     keys = [key] if isinstance(key, str) else list(key)
     if keys and no_key:
         raise InputError("--key and --no-key contradict each other.", "Leave out one.")
+    kind = kind or workspace.kind
+    if kind:
+        kind = kind.lower()
+    workspace = copy(workspace)
+    workspace.kind = None  # The kind may not exist yet, and a build is of them all.
     where, label = _where(workspace.folder, file, published)
     entry = where | {"jurisdiction": jurisdiction, "key": None}  # None leaves the choice to `infer`
     if keys or no_key:
         entry["key"] = _key_setting(keys)
     entry |= {option: value for option, value in options.items() if value is not None}
-    sources = load.parse(project_text(workspace.folder)).sources
+    project = load.parse(project_text(workspace.folder))
+    sources = project.sources
     if name in sources:
+        own_kind = project.name_of(sources[name].kind)
+        if kind not in (None, own_kind):
+            raise InputError(f"The source {name} is of the kind {own_kind}.", "Leave out --kind, or give a new --name.")
         if crs:
             raise InputError(f"The source {name} already has its rules.", f"Leave out --crs, or set it in {load.FILE}.")
         return _add_release(workspace, name, entry)
     for other in sources:
         if name and fold(other) == fold(name):
             raise InputError(f'There is a source "{other}", and no "{name}".', "Write it so, or give another --name.")
-    return _add_source(workspace, name, label, entry, text=text, crs=crs, limit=limit)
+    return _add_source(workspace, name, label, entry, kind=kind, text=text, crs=crs, limit=limit)
 
 
 def _add_source(
@@ -75,14 +90,21 @@ def _add_source(
     label: str,
     given: dict[str, Any],
     *,
+    kind: str | None,
     text: bool,
     crs: str | None,
     limit: int | None,
 ) -> Added:
     before = project_text(workspace.folder)
-    sources = load.parse(before).sources
-    chosen = name or scaffold.source_name(label, sources)
-    entry = given | {"jurisdiction": given["jurisdiction"] or _default_jurisdiction(sources)}
+    if kind:
+        before = scaffold.with_kind(before, kind)
+    project = load.parse(before)
+    stored = stored_kind(kind or MAIN, project)
+    chosen = name or scaffold.source_name(label, project.sources)
+    entry = given | {"jurisdiction": given["jurisdiction"] or _default_jurisdiction(project.sources)}
+    if stored != MAIN:
+        entry = {"kind": stored} | entry
+    sources = project.of_kind(stored).sources  # One file may feed several kinds, and their ids never meet.
     # A project with the source but none of its fields is enough to fetch it.
     bare = load.parse(scaffold.with_source(before, chosen, entry | {"key": "key"}, {})[0])
     new = bare.sources[chosen]
@@ -92,7 +114,7 @@ def _add_source(
     workspace.folder.mkdir(parents=True, exist_ok=True)
     store = Store(objects_at(workspace.given_store or load.location(workspace.folder, bare.store)), create=True)
     with Offers(store, bare, workspace.folder, workspace.progress) as offers:
-        known = _stored_sources(workspace, store, offers)
+        known = _stored_sources(store, offers)
         offer = offers.collect(known, first=True, limit=limit)[chosen][0]
         if failure := offers.failed.get(chosen):
             raise FetchError(f"{chosen}: {failure.reasons[0]}.", failure.advice)
@@ -101,9 +123,17 @@ def _add_source(
         with opened(store.blobs, offer, new.options, keys or ()) as (reading, folder):
             if name is None and not offer.origin:
                 _refuse_lookalike(reading, given["jurisdiction"], keys, known, sources)
-            found = infer(store.blobs, reading, folder, keys, _neighbours(new.jurisdiction, sources), text=text)
-            entry["key"] = _key_setting(found.key)
-            after, fields = scaffold.with_source(before, chosen, entry, with_crs(found.columns, crs))
+            if stored == MAIN:
+                found = infer(store.blobs, reading, folder, keys, _neighbours(new.jurisdiction, sources), text=text)
+            else:
+                relatives = Relatives(_latest(store), new.jurisdiction, stored)
+                found = infer_related(store.blobs, reading, folder, keys, stored, relatives, text=text)
+                found = relating.within(found, project, stored)
+            entry = _with_inferred(entry, found)
+            columns = with_crs(relating.columns_of(found, project), crs)
+            after, fields = scaffold.with_source(before, chosen, entry, columns)
+            for referrer in found.referrers:
+                after = scaffold.with_reference(after, referrer.kind, referrer.field, stored)
             read = {chosen: Opened(str(offer.address), reading)}
             with rewriting(workspace.folder, after):
                 workers = Workers(workspace.progress)
@@ -116,14 +146,34 @@ def _add_source(
         chosen=[setting for setting in ("key", "jurisdiction") if given[setting] is None],
         fields=fields,
         example=example(StoreView.at(store), chosen, fields, found.key),
+        kind=kind,
+        repeats=found.repeats,
+        mode=entry.get("mode"),
+        effective=entry.get("effective"),
+        slots=events.slotted(found.columns),
     )
+    if found.references or found.referrers:
+        choices = relating.with_references(choices, StoreView.at(store), load.parse(after), found)
     return Added(**asdict(built), choices=choices)
 
 
-def _stored_sources(workspace: Workspace, store: Store, offers: Offers) -> dict[str, Source]:
+def _with_inferred(entry: dict[str, Any], found: Inferred) -> dict[str, Any]:
+    """The source's settings, with what was inferred for those that were not given."""
+    key: object = _key_setting(found.key)
+    if found.repeats:
+        key = scaffold.inline({"columns": found.key, "repeats": True})
+    inferred = {"mode": found.mode, "effective": found.effective}
+    return entry | {"key": key} | {setting: entry.get(setting, value) for setting, value in inferred.items()}
+
+
+def _latest(store: Store) -> StoreView:
     if not store.ledger.size():
-        return {}
-    stored = workspace.view().state.sources
+        return StoreView(store, State(), 0, clock.END_OF_TIME)
+    return StoreView.at(store)
+
+
+def _stored_sources(store: Store, offers: Offers) -> dict[str, Source]:
+    stored = _latest(store).whole.sources
     return {ref.name: store.source(ref.address) for ref in stored if ref.jurisdiction not in offers.scope.passed}
 
 

@@ -39,16 +39,49 @@ def _add_lines(result: Built | Recipe) -> Iterator[str]:
     yield from _choices(result.choices)
     yield ""
     yield from build_lines(result)
+    for heading, lines in result.choices.to_paste.items():
+        yield f"To use the reference, paste this under [{heading}] in muniment.toml, and build:"
+        yield from (f"  {line}" for line in lines)
     if result.choices.example:
-        yield f"Try: {_why_command(*result.choices.example)}"
+        yield f"Try: {_why_command(*result.choices.example, result.choices.kind)}"
 
 
-def _choices(choices: Choices) -> Iterator[str]:
-    key = ", ".join(choices.key) or "none: a record is identified by all of its cells"
+def _key(choices: Choices) -> str:
+    key = ", ".join(choices.key)
+    if not key:
+        return "none: a record is identified by all of its cells"
+    if choices.repeats:
+        return f"none, so a {choices.kind} is identified by {key} (--key names one)"
     if "key" in choices.chosen:
         key += ", which is different in every row (--key names another)"
     if "key" in choices.chosen and key_rank(choices.key[0]) == KeyRank.ROW_NUMBER:
         key += ". If it is a row number that changes with each release, use `key = []`."
+    return key
+
+
+def _kind(choices: Choices) -> dict[str, list[str]]:
+    """What was chosen because of `--kind`, and what the user may have to add."""
+    said: dict[str, list[str]] = {"kind": [], "mode": [], "effective": [], "refers": [], "slots": []}
+    if choices.kind:
+        said["kind"].append(choices.kind)
+    if choices.kind and choices.mode == "updates":
+        said["mode"].append(f"updates: a {choices.kind} stays when a later file no longer lists it")
+    if choices.effective:
+        said["effective"].append(choices.effective)
+    for one in choices.references:
+        counts = f"{one.dangling:,} of {one.stated:,} name nothing"
+        said["refers"].append(f"{one.kind}.{one.field} to {one.refers}: {counts}")
+        if one.sql:
+            said["refers"].append(f"It is {one.sql}")
+    if choices.mode and not choices.references:
+        said["refers"].append("to nothing: no column holds the ids of another kind. If one should, give it `refers`.")
+    if choices.slots:
+        said["slots"].append(f"{', '.join(choices.slots)} seem to hold several sales in each row.")
+        said["slots"].append('To make an entity of each, write a source with `kind = "sale"` and `slots`.')
+    return said
+
+
+def _choices(choices: Choices) -> Iterator[str]:
     place = choices.jurisdiction
     if "jurisdiction" in choices.chosen:
         place += " (--jurisdiction names another)"
@@ -61,8 +94,9 @@ def _choices(choices: Choices) -> Iterator[str]:
     yield from sections(
         {
             "columns": [listed([field.column for field in choices.fields.values()], most=12)],
-            "key": [key],
+            "key": [_key(choices)],
             "ids of": [place],
+            **_kind(choices),
             "fields": [", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())],
             "joins": [f"{counted(len(joined), 'field')} that the project had"] if joined else [],
             "personal": list(_personal(choices)),
@@ -88,7 +122,7 @@ def _personal(choices: Choices) -> Iterator[str]:
             yield f"{name} is in the key, so its cells show in every id, export and tile."
 
 
-def _why_command(entity: str, field: str) -> str:
+def _why_command(entity: str, field: str, kind: str | None) -> str:
     """With the options that led to this project, and quoted for the user's shell."""
     context = click.get_current_context()
     words = ["muniment"]
@@ -96,6 +130,8 @@ def _why_command(entity: str, field: str) -> str:
         if given := context.params.get(option) or context.find_root().params.get(option):
             words += [flag, str(given)]
     words.append("why")
+    if kind:
+        words += ["--kind", kind]
     if entity.startswith("-"):
         words.append("--")
     words += [entity, field]
@@ -116,6 +152,7 @@ def _add_status(result: Built | Recipe) -> int:
     examples=[
         "add parcels.csv --key PIN --jurisdiction us-nc-wake",
         "add parcels_june.csv --name parcels --published 2026-06-01",
+        "add sales.csv --kind sale",
         "add --recipe wake_nc",
     ],
 )
@@ -129,6 +166,7 @@ def _add_status(result: Built | Recipe) -> int:
     metavar="J",
     help="Whose ids these are, such as us-nc-wake. Default: the project's only one, or `local`.",
 )
+@click.option("--kind", metavar="KIND", help="What its rows are, such as sale or district. Default: the main kind.")
 @click.option("--text", is_flag=True, help="Make every field text, whatever its column holds.")
 @click.option(
     "--recipe",
@@ -169,6 +207,8 @@ def add(
 
     For a file or URL, each column becomes a field of its own type, and the project is built.
     """
+    if recipe and click.get_current_context().params["kind"]:
+        raise InputError("A recipe has its own kinds.", "Leave out --kind.")
     if recipe:
         return project.add_recipe(recipe, url=file, jurisdiction=options["jurisdiction"], mirror=mirror)
     if not file:

@@ -95,6 +95,7 @@ def _notes(result: Built) -> Iterator[str]:
             yield f"{name}, by {links.by}: {counts}"
     for name, source in changed.items():
         yield from _several_records(name, source)
+    yield from result.suggestions
     yield from result.privacy
     for warning in result.warnings:
         yield f"warning: {warning}"

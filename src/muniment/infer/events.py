@@ -1,0 +1,66 @@
+"""What is particular to a table of things that happened, such as sales: their day, their amount and their slots."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from muniment.infer import names
+from muniment.infer.names import KeyRank
+from muniment.model.added import ColumnChoice
+from muniment.model.rules import NUMERIC
+
+_EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "appeal", "inspection", "violation")
+_OF_AN_EVENT = {*_EVENTS, "sold", "doc", "document", "instrument", "excise", "recording"}
+_AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
+_SLOTTED = re.compile(r"(.*\D)([1-9])")
+
+
+def is_event(kind: str) -> bool:
+    """Whether a kind's entities stay true after their publisher has stopped listing them."""
+    return any(word.removesuffix("s") in _EVENTS for word in kind.split("_"))
+
+
+def _is_about_it(column: str) -> bool:
+    return any(word.startswith(tuple(_OF_AN_EVENT)) for word in names.words_of(column))
+
+
+def could_identify(column: str) -> bool:
+    """A parcel's id, an address or a row number may be unique in this file, and will come again in the next."""
+    if names.key_rank(column) == KeyRank.PLAIN_ID:
+        return True
+    return _is_about_it(column) and not names.names_a_date(column) and not _is_amount(column)
+
+
+def _is_amount(column: str) -> bool:
+    return any(word in column.lower() for word in _AMOUNTS)
+
+
+def _the_one(columns: list[str]) -> str | None:
+    if len(columns) > 1:
+        columns = list(filter(_is_about_it, columns))
+    return columns[0] if len(columns) == 1 else None
+
+
+def day_column(columns: Mapping[str, ColumnChoice]) -> str | None:
+    """The column that says when it happened, if there is no doubt."""
+    dated = ("date", "timestamp")
+    return _the_one([name for name, choice in columns.items() if choice.type in dated or choice.nearly in dated])
+
+
+def amount_column(columns: Mapping[str, ColumnChoice]) -> str | None:
+    """The column of its price, if there is no doubt."""
+    numbers = [name for name, choice in columns.items() if (choice.nearly or choice.type) in NUMERIC]
+    return _the_one(list(filter(_is_amount, numbers)))
+
+
+def slotted(columns: Iterable[str]) -> list[str]:
+    """Names such as `PRICE_{slot}`, if a price and something else both come numbered several times."""
+    numbers = defaultdict(set)
+    for column in columns:
+        if match := _SLOTTED.fullmatch(column):
+            numbers[match[1]].add(match[2])
+    for stem, own in numbers.items():
+        alike = [f"{other}{{slot}}" for other in numbers if numbers[other] == own]
+        if _is_amount(stem) and len(own) > 1 and len(alike) > 1:
+            return alike
+    return []
