@@ -10,6 +10,7 @@ from standin import Dataset, Layer
 from muniment import Project
 
 SHAPE = {"rings": [[[-80, 30], [-80, 30.001], [-79.999, 30], [-80, 30]]]}
+SALES = "SELECT parcel, sold, price FROM entities ORDER BY sold"
 DAY = 1_710_392_400_000
 # A name alone is a text column. After = comes a number, or @ for an Esri date.
 COLUMNS = {
@@ -72,12 +73,15 @@ def county(town, server, recipe):
 def test_every_recipe_builds_with_all_of_its_fields(town, server, recipe):
     built = county(town, server, recipe).json("build")
     assert (built["warnings"], town.quarantine().count) == ([], 0)
+    if recipe == "arcgis_sales":  # it has no parcels
+        town.write("roll.csv", "PARCEL_ID\na PARCEL_ID\n")
+        town.add("roll.csv")
     entities = town.sql("FROM entities")["entity"].to_pylist()
     assert len(entities) == (2 if recipe == "king_wa" else 1)  # its parcel, and its tax account
     answers = {name: one for entity in entities for name, one in town.show(entity).fields.items() if one.value}
     [fields] = [one.fields for one in town.recipes().recipes if one.name == recipe]
     assert set(fields) - set(answers) == ({"floor_area"} if recipe == "nyc_pluto" else set())
-    assert all(answer.link for answer in answers.values())
+    assert all(answer.link or answer.over for name, answer in answers.items() if name != "parcel_id")
     assert {source["check"] for source in town.json("sources", "--check")["sources"]} == {"passed"}
     assert town.replay_all().ok
 
@@ -89,10 +93,35 @@ def test_the_recipes_that_are_promised(town):
     assert "template" in town.cli("add", "--recipe", "arcgis_sales", status=2).stderr
 
 
+def sales(town):
+    return [list(row.values()) for row in town.of_kind("sale").sql_rows(SALES).rows]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "parcel", "day", "price"),
+    [
+        ("wake_nc", "a REID", "2024-03-14", "5"),
+        ("franklin_oh", "a PARCELID", "2024-03-14", "5"),
+        ("king_wa", "0001230045", "2024-03-04", "500"),
+    ],
+)
+def test_a_sale_is_an_entity_that_gives_its_parcel_a_last_sale(town, server, recipe, parcel, day, price):
+    county(town, server, recipe).build()
+    assert (sales(town), len(server.pages()) <= 1) == ([[parcel, day, price]], True)
+    assert [town.why(parcel, name).value for name in ("sale_date", "sale_price")] == [day, price]
+
+
+def test_a_project_whose_sources_state_a_sale_price_keeps_it(town, server):
+    town.write("roll.csv", "PIN,sale_price\n7,100\n")
+    town.add("roll.csv")
+    county(town, server, "wake_nc").build()
+    assert (town.why("7", "sale_price").value, town.why("a REID", "last_sale_price").value) == ("100", "5")
+
+
 def test_three_sale_slots_are_fetched_once_and_the_newest_wins(town, server):
     county(town, server, "miami_dade").build()
-    answer = town.why("0101000000020", "sale_price")
-    assert ([claim.value for claim in (answer, *answer.competing)], len(server.pages())) == (["300", "100", "50"], 1)
+    assert [sale[1:] for sale in sales(town)] == [["1999-01-01", "50"], ["2010-03-04", "100"], ["2021-05-06", "300"]]
+    assert (town.why("0101000000020", "sale_price").value, len(server.pages())) == ("300", 1)
     assert [town.why("0101000000020", name).value for name in ("market_value", "assessed_value")] == ["3", "2"]
 
 

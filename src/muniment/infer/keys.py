@@ -61,9 +61,9 @@ def obvious_among(table: TextTable, columns: Sequence[str]) -> str | None:
     return obvious.column if obvious else None
 
 
-def unique_among(table: TextTable, columns: Sequence[str]) -> list[str]:
-    """Those that are filled and different in every row."""
-    return [candidate.column for candidate in _likely(table, columns) if candidate.distinct == table.rows]
+def nearly_unique(table: TextTable, columns: Sequence[str]) -> list[str]:
+    """Those that tell nine rows in ten apart. A table of codes may repeat a line, or end with a blank one."""
+    return [candidate.column for candidate in _likely(table, columns) if candidate.distinct >= 0.9 * table.rows]
 
 
 def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:

@@ -14,6 +14,10 @@ _MOST_PARTS, _MOST_COLUMNS, _MOST_PADDING = 4, 12, 4
 _KEPT = 20
 """How many beginnings of an id are carried on to its next part."""
 _SEPARATORS = "-:./ "
+_PART_NAME = re.compile(
+    r"(tax)?(boro|borough|ward|district|township|range|sec|section|book|page|map|sheet|plat|square|major|minor|blk"
+    r"|block|lot|sub|sublot|suffix|parcel|unit)(code|id|no|nbr|num|number)?"
+)
 _LONG_ID, _MANY = 8, 20
 """So many ids of that length are no accident, however small a share of the column they are."""
 _SPARSE = 100
@@ -111,7 +115,7 @@ def spelling_of(ids: Ids, sample: Mapping[str, Sequence[str]], named: Collection
     best = max(found, key=lambda spelling: spelling.found, default=None)
     # A column that lost its leading zeros still matches the ids that have none.
     columns = best.columns if best and best.found else _possible_parts(sample)
-    found += _put_together(ids, {column: sample[column] for column in columns}, named)
+    found += _put_together(ids, {column: sample[column] for column in columns}, named, list(sample))
     best = max(found, key=lambda spelling: spelling.found, default=None)
     return best if best and best.found else None
 
@@ -123,7 +127,7 @@ def _possible_parts(sample: Mapping[str, Sequence[str]]) -> list[str]:
         cells = sample[column]
         return 2 * sum(bool(re.fullmatch(r"[0-9][0-9A-Z]*", cell)) for cell in cells) > len(cells)
 
-    return sorted(filter(could_be, sample), key=lambda column: not names.names_a_code(column))[:_MOST_COLUMNS]
+    return sorted(filter(could_be, sample), key=lambda column: not _names_a_part(column))[:_MOST_COLUMNS]
 
 
 class _Beginning(NamedTuple):
@@ -132,7 +136,9 @@ class _Beginning(NamedTuple):
     """For each row whose cells so far begin some id."""
 
 
-def _put_together(ids: Ids, sample: Mapping[str, Sequence[str]], named: Collection[str]) -> Iterator[Spelling]:
+def _put_together(
+    ids: Ids, sample: Mapping[str, Sequence[str]], named: Collection[str], order: Sequence[str]
+) -> Iterator[Spelling]:
     """Ids grow one column at a time, and only the ways that begin the most different ids go on."""
     rows = max(map(len, sample.values()), default=0)
     beginnings = [_Beginning((), dict.fromkeys(range(rows), ""))]
@@ -140,9 +146,24 @@ def _put_together(ids: Ids, sample: Mapping[str, Sequence[str]], named: Collecti
         beginnings = [longer for one in beginnings for longer in _lengthened(one, ids, sample)]
         for one in beginnings:
             values = [_spell(one.parts, sample, row) for row in range(rows)] if _is_whole(one, ids) else []
-            yield Spelling(one.parts, ids.found_among(values, named=all(part.column in named for part in one.parts)))
+            found = ids.found_among(values, named=all(part.column in named for part in one.parts))
+            # Small numbers in almost any order make some block and lot that exists.
+            if length == 1 or 2 * found >= rows or _are_named_parts(one.parts, order):
+                yield Spelling(one.parts, found)
         if length > 1:  # The first part, such as a borough, may be the same throughout.
-            beginnings = sorted(beginnings, key=lambda one: -len(set(one.texts.values())))[:_KEPT]
+            beginnings = sorted(
+                beginnings, key=lambda one: (not _are_named_parts(one.parts, order), -len(set(one.texts.values())))
+            )[:_KEPT]
+
+
+def _are_named_parts(parts: Sequence[Part], order: Sequence[str]) -> bool:
+    """Whether each is named as a part of a parcel's id, and they come in the table's order."""
+    places = [order.index(part.column) for part in parts]
+    return places == sorted(places) and all(_names_a_part(part.column) for part in parts)
+
+
+def _names_a_part(column: str) -> bool:
+    return bool(_PART_NAME.fullmatch("".join(names.words_of(column))))
 
 
 def _is_whole(beginning: _Beginning, ids: Ids) -> bool:

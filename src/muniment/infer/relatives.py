@@ -127,7 +127,7 @@ def _ids_of(view: StoreView) -> list[str]:
 
 def _some_values(view: StoreView, field: str) -> list[str]:
     """Those in the first part of each source's last table."""
-    values = []
+    values: list[str] = []
     for source in view.sources():
         if source.tables and source.tables[-1].parts and field in source.tables[-1].columns:
             last, shape = len(source.tables) - 1, Shape.of(source.definition, field)

@@ -99,7 +99,7 @@ def infer_related(
 
     referrers: list[Referrer] = []
     if not events.is_event(kind) and (key is None or len(key) == 1):
-        referrers = relatives.referrers(table, key_columns or keys.unique_among(table, candidates))
+        referrers = relatives.referrers(table, key_columns or keys.nearly_unique(table, candidates))
     if key is None:
         key_columns = [referrers[0].column] if referrers else _own_key(table, candidates, kind)
     columns = _column_choices(blobs, table, key_columns, personal, text=text)

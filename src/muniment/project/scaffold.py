@@ -129,7 +129,7 @@ def with_kind(text: str, kind: str) -> str:
         document["kind"] = kind
         return tomlkit.dumps(document)
     if isinstance(document.get("kinds"), InlineTable):
-        document["kinds"][kind] = inline({"fields": tomlkit.inline_table()})  # type: ignore[index]
+        document["kinds"][kind] = inline({"fields": tomlkit.inline_table()})
         return tomlkit.dumps(document)
     return f"{text}\n[kinds.{kind}.fields]\n"
 

@@ -52,6 +52,8 @@ def _key(choices: Choices) -> str:
         return "none: a record is identified by all of its cells"
     if choices.repeats:
         return f"none, so a {choices.kind} is identified by {key} (--key names one)"
+    if "key" in choices.chosen and any(one.refers == choices.kind for one in choices.references):
+        return f"{key}, whose values another kind holds (--key names another)"
     if "key" in choices.chosen:
         key += ", which is different in every row (--key names another)"
     if "key" in choices.chosen and key_rank(choices.key[0]) == KeyRank.ROW_NUMBER:

@@ -1,0 +1,115 @@
+"""`add --kind`: the kind, its key, and the references that it finds by their values."""
+
+import re
+import tomllib
+
+import pytest
+
+from muniment import InputError
+
+ROLL = "PIN,Zone,Rooms\n1,R1,2\n2,R1,3\n3,C1,1\n4,X9,2\n"
+SALES = "Bedrooms,PARID,Sale Date,Price,Use\n1,1,2021-01-01,100,a\n2,2,2022-01-01,250,b\n3,99,2022-02-01,70,c\n"
+
+
+@pytest.fixture
+def roll(town):
+    town.write("roll.csv", ROLL)
+    town.add("roll.csv", kind="parcel")
+    return town
+
+
+def settings(town):
+    return tomllib.loads((town.folder / "muniment.toml").read_text("utf-8-sig"))
+
+
+def paste(town, screen):
+    heading = re.search(r"under (\[\S+\])", screen)[1]
+    lines = re.findall(r"^  (\w+ = \{.*)", screen, re.MULTILINE)
+    text = (town.folder / "muniment.toml").read_text()
+    town.write("muniment.toml", text.replace(heading, "\n".join([heading, *lines])))
+    town.build()
+
+
+def test_sales_refer_to_parcels_and_outlast_their_file(roll):
+    roll.write("sales.csv", SALES)
+    screen = roll.cli("add", "sales.csv", "--kind", "sale").stdout
+    assert "sale.parid to parcel: 1 of 3 name nothing" in screen
+    assert (settings(roll)["kind"], settings(roll)["sources"]["sales"]["effective"]) == ("parcel", "Sale Date")
+    paste(roll, screen)
+    # One sale again with another use, and a second sale of a parcel that was unique in the first file.
+    roll.write("next.csv", "Bedrooms,PARID,Sale Date,Price,Use\n2,2,2022-01-01,250,z\n1,1,2023-01-01,300,a\n")
+    roll.add("next.csv", name="sales", kind="sale")
+    rows = roll.sql_rows("SELECT sale_count, last_price FROM entities ORDER BY entity").rows
+    assert [list(row.values()) for row in rows] == [["2", "300"], ["1", "250"], ["0", None], ["0", None]]
+    with pytest.raises(InputError, match="is of the kind sale"):
+        roll.add("next.csv", name="sales", kind="parcel")
+
+
+def test_a_second_source_joins_the_kinds_fields_whatever_it_calls_the_parcel(roll):
+    roll.write("sales.csv", SALES)
+    roll.write("deeds.csv", "Deed,APN,Price\nA7,3,900\nA8,3,950\n")
+    roll.add("sales.csv", kind="sale")
+    choices = roll.of_kind("sale").add("deeds.csv").choices
+    assert (choices.key, [name for name, one in choices.fields.items() if one.joined]) == (["Deed"], ["parid", "price"])
+    assert roll.why("A8", "parid").value == "3"
+
+
+def test_districts_are_found_in_a_field_and_the_file_keeps_its_comments_and_line_ends(roll):
+    path = roll.folder / "muniment.toml"
+    before = "# Ours\n" + path.read_text().replace('zone = "text"', 'zone = "text" # as rolled')
+    path.write_bytes(before.replace("\n", "\r\n").encode())
+    roll.write("bylaw.csv", "Name,Code,Height\nHomes,R1,35\nShops,C1,50\nFarms,AG,20\n")
+    screen = roll.cli("add", "bylaw.csv", "--kind", "district").stdout
+    assert "parcel.zone to district: 1 of 4 name nothing" in screen
+    written = path.read_bytes()
+    assert (
+        written.startswith(b"# Ours") and b"# as rolled" in written and written.count(b"\n") == written.count(b"\r\n")
+    )
+    assert "mode" not in settings(roll)["sources"]["bylaw"]
+    paste(roll, screen)
+    assert roll.why("3", "zone_height").value == "50"
+
+
+@pytest.mark.parametrize("written", ["1{:05}{:04}", "1-{:03}-{}"])
+def test_an_id_is_put_together_from_its_parts(town, written):
+    lots = [(block, lot) for block in range(1, 13) for lot in range(1, 6)]
+    town.write("roll.csv", "BBL\n" + "".join(written.format(*one) + "\n" for one in lots))
+    town.add("roll.csv")
+    rows = [f"1,{1 + (block + lot) % 4},{block},{lot},S{block}x{lot}\n" for block, lot in lots]
+    town.write("sales.csv", "BOROUGH,TAX CLASS,BLOCK,LOT,SALE ID\n" + "".join(rows))
+    [reference] = town.add("sales.csv", kind="sale").choices.references
+    assert (reference.dangling, town.why("S11x2", reference.field).value) == (0, written.format(11, 2))
+
+
+def test_small_numbers_are_no_reference_and_slots_are_pointed_out(roll):
+    roll.write("old.csv", "Storeys,PRICE_1,DATE_1,PRICE_2,DATE_2\n1,5,2020-01-01,6,2019-01-01\n2,7,2021-01-01,,\n")
+    screen = roll.cli("add", "old.csv", "--kind", "sale").stdout
+    assert "to nothing" in screen and "PRICE_{slot}, DATE_{slot}" in screen
+
+
+@pytest.mark.parametrize(
+    ("kind", "problem"), [("claims", "already a view"), ("a b", "small letters"), ("parcel", "as its main kind")]
+)
+def test_a_kind_that_cannot_be_meant_changes_nothing(town, kind, problem):
+    town.write("roll.csv", ROLL)
+    town.write("more.csv", "PIN,Built\n1,1900\n2,1950\n")
+    town.add("roll.csv")
+    before = settings(town)
+    assert problem in town.cli("add", "more.csv", "--kind", kind, status=2).stderr
+    assert settings(town) == before
+
+
+def test_a_build_suggests_a_kind_once(town):
+    rows = "".join(f"{number % 12},{number}\n" for number in range(30))
+    town.write("sales.csv", "PIN,Price\n" + rows)
+    assert "--kind sale" in town.cli("add", "sales.csv", "--key", "PIN").stdout
+    town.write("sales.csv", "PIN,Price\n" + rows + "1,77\n")
+    built = town.build()
+    assert (built.sources["sales"].several_records, built.suggestions) == (12, [])
+
+
+def test_new_yorks_sales_find_their_lots_in_three_columns(town, shared):
+    town.add(shared / "data/nyc/pluto_15v1.csv", kind="parcel")
+    [zone] = town.add(shared / "data/nyc/districts_2023.csv", kind="district").choices.references
+    [lot] = town.add(shared / "data/nyc/sales_2023.xlsx", kind="sale").choices.references
+    assert (zone.field, lot.sql) == ("zonedist1", "BOROUGH || lpad(BLOCK, 5, '0') || lpad(LOT, 4, '0')")
