@@ -36,7 +36,7 @@ _AMONG_SEVERAL = {
     ),
     "date": (
         "Only the newest speaks for each, even where it is blank.",
-        "Leave some out with `where`, such as deeds without a price, or set `combine = true` if each has some fields.",
+        "Leave some out with `where`, such as rows without a value, or set `combine = true` if each has some fields.",
     ),
     "share": ("The one that covers most of each speaks for it.",),
     "field": ("Each field picks among them all, as `combine` asks.",),
