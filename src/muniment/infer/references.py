@@ -20,6 +20,8 @@ _PART_NAME = re.compile(
 )
 _LONG_ID, _MANY = 8, 20
 """So many ids of that length are no accident, however small a share of the column they are."""
+_SOME = 3
+"""Enough of them, under a name that suggests them."""
 _SPARSE = 100
 """Numbers that fill more than one place in this many of their range may well be met by chance."""
 
@@ -97,7 +99,7 @@ class Ids:
         distinct = set(values) - {""}
         found = distinct & self.all
         long = sum(len(one) >= _LONG_ID for one in found)
-        if 2 * len(found) < min(len(distinct), len(self.all)) and long < _MANY:
+        if 2 * len(found) < min(len(distinct), len(self.all)) and long < (_SOME if named else _MANY):
             return 0
         if named or long == len(found):
             return len(found)
@@ -146,9 +148,10 @@ def _put_together(
         beginnings = [longer for one in beginnings for longer in _lengthened(one, ids, sample)]
         for one in beginnings:
             values = [_spell(one.parts, sample, row) for row in range(rows)] if _is_whole(one, ids) else []
-            found = ids.found_among(values, named=all(part.column in named for part in one.parts))
+            as_parts = length > 1 and _are_named_parts(one.parts, order)
+            found = ids.found_among(values, named=as_parts or all(part.column in named for part in one.parts))
             # Small numbers in almost any order make some block and lot that exists.
-            if length == 1 or 2 * found >= rows or _are_named_parts(one.parts, order):
+            if length == 1 or 2 * found >= rows or as_parts:
                 yield Spelling(one.parts, found)
         if length > 1:  # The first part, such as a borough, may be the same throughout.
             beginnings = sorted(

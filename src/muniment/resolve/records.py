@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from muniment.model.clock import START_OF_TIME
+from muniment.model.names import BOX
 from muniment.model.periods import Period
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
@@ -157,6 +158,8 @@ class KeyHistory:
             return
         definition, wanted = source.definition, among("key", texts(keys))
         shape = Shape.whole(definition) if fields is None else shape_to_select(source, [MATCHED, *fields])
+        if (BOX,) in definition.attributes:  # a passage's place on its page is a part of its locator
+            shape = shape._replace(slots=sorted({*shape.slots, definition.attributes.index((BOX,))}))
         links = _links(blobs, source, wanted, entities) if source.links else {}
         for t, table in enumerate(source.tables):
             for part in read_table(blobs, definition, table, t, shape, wanted):

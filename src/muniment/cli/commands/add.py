@@ -92,10 +92,12 @@ def _choices(choices: Choices) -> Iterator[str]:
     doubts = [f"{name}: {field.comment}" for name, field in choices.fields.items() if field.doubtful]
     if len(doubts) > SCREENFUL:
         doubts[SCREENFUL:] = [f"… and {len(doubts) - SCREENFUL:,} more, each with its comment in muniment.toml"]
+    put_together = {one.field for one in choices.references if one.sql}
+    columns = [field.column for name, field in choices.fields.items() if name not in put_together]
     yield f"Wrote sources.{choices.source} to muniment.toml."
     yield from sections(
         {
-            "columns": [listed([field.column for field in choices.fields.values()], most=12)],
+            "columns": [listed(columns, most=12)],
             "key": [_key(choices)],
             "ids of": [place],
             **_kind(choices),
