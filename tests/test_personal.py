@@ -77,7 +77,8 @@ def test_no_recipe_maps_a_personal_column_to_an_unmarked_field(name):
     project = load.parse(recipes.with_recipe("", name, url, "j", None))
     for source in project.sources.values():
         for field, rule in source.fields.items():
-            assert project.fields[field].personal or not named_as_personal([str(getattr(rule, "column", rule))])
+            declared = project.fields_by_kind[source.kind][field]
+            assert declared.personal or not named_as_personal([str(getattr(rule, "column", rule))])
 
 
 def test_marking_changes_no_token_and_the_build_says_what_changed(town):

@@ -43,6 +43,8 @@ class AddedField(Answer, frozen=True):
     """The field has `personal = true`."""
     looks_personal: bool = False
     """Its column looks so. The field is then personal, unless the project file already had `personal = false`."""
+    instead_of: str | None = None
+    """The field that had its name already, and that it does not fit."""
 
 
 class AddedReference(Answer, frozen=True):

@@ -68,15 +68,18 @@ def with_source(
     fields = fields_table(document, kind)
     heading_the_next = _take_last_comments(fields)
     spellings = {field.lower(): field for field in declared}
-    in_project, in_source = set(spellings), set[str]()
+    references = {
+        column: _reference_to(stored_kind(choice.refers, project), declared)
+        for column, choice in columns.items()
+        if choice.refers
+    }
+    in_project, in_source = set(spellings), {field.lower() for field in references.values() if field}
     mapping, added = tomlkit.table(), {}
     _add_at_its_end(fields)
     _add_at_its_end(mapping)
     for column, choice in columns.items():
         field = name_for(column, in_source, "column")
-        field = spellings.get(field, field)
-        if choice.refers:
-            field = _reference_to(stored_kind(choice.refers, project), declared) or field
+        field = references.get(column) or spellings.get(field, field)
         if field in declared and not is_unnamed(column) and _fits(choice, declared[field]):
             if choice.refers and not declared[field].refers:
                 _set(fields, field, "refers", choice.refers)
@@ -87,6 +90,7 @@ def with_source(
                 column, declared[field].type, joined=True, personal=personal, looks_personal=choice.personal
             )
         else:
+            instead_of = field if field in declared else None
             field = name_for(column, in_project, "column")
             comment = None if isinstance(fields, InlineTable) else choice.comment
             if choice.personal:
@@ -103,6 +107,7 @@ def with_source(
                 doubtful=choice.doubtful,
                 personal=choice.personal,
                 looks_personal=choice.personal,
+                instead_of=instead_of,
             )
         mapping[field] = _rule(column, choice)
         in_project.add(field.lower())
@@ -125,6 +130,9 @@ def with_kind(text: str, kind: str) -> str:
     if text and not text.endswith("\n"):
         text += "\n"
     document = tomlkit.parse(text)
+    if names_the_main_kind and "kind" not in document:
+        # At the very top, it comes between no comment and what the comment is about.
+        return f'kind = "{kind}"\n\n{text}'.rstrip("\n") + "\n"
     if names_the_main_kind:
         document["kind"] = kind
         return tomlkit.dumps(document)

@@ -63,7 +63,7 @@ def _key(choices: Choices) -> str:
 
 def _kind(choices: Choices) -> dict[str, list[str]]:
     """What was chosen because of `--kind`, and what the user may have to add."""
-    said: dict[str, list[str]] = {"kind": [], "mode": [], "effective": [], "refers": [], "slots": []}
+    said: dict[str, list[str]] = {"kind": [], "mode": [], "effective": [], "refers": [], "apart": [], "slots": []}
     if choices.kind:
         said["kind"].append(choices.kind)
     if choices.kind and choices.mode == "updates":
@@ -77,6 +77,9 @@ def _kind(choices: Choices) -> dict[str, list[str]]:
             said["refers"].append(f"It is {one.sql}")
     if choices.mode and not choices.references:
         said["refers"].append("to nothing: no column holds the ids of another kind. If one should, give it `refers`.")
+    for name, field in choices.fields.items():
+        if choices.kind and (usual := field.instead_of):
+            said["apart"].append(f'"{field.column}" is {name}, so whatever reads {usual} leaves it out.')
     if choices.slots:
         said["slots"].append(f"{', '.join(choices.slots)} seem to hold several sales in each row.")
         said["slots"].append('To make an entity of each, write a source with `kind = "sale"` and `slots`.')
