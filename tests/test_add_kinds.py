@@ -117,7 +117,7 @@ def test_new_yorks_sales_find_their_lots_in_three_columns(town, shared):
 
 def test_a_price_that_cannot_join_the_one_with_a_unit_is_pointed_out(demo):
     demo.write("more.csv", "Lot,Parcel,Sold,Price\n01-011,a,2025-02-03,500000\n01-012,b,2025-02-04,400000\n")
-    screen = demo.cli("add", "more.csv", "--kind", "sale").stdout
+    screen = demo.cli("add", "more.csv", "--kind", "sale", "--name", "more").stdout
     assert '"Price" is price_2, so whatever reads price leaves it out' in screen
     mapped = settings(demo)["sources"]["more"]["fields"]
     assert mapped == {"parcel": "Lot", "parcel_2": "Parcel", "sold": "Sold", "price_2": "Price"}

@@ -26,7 +26,7 @@ _SPARSE = 100
 """Numbers that fill more than one place in this many of their range may well be met by chance."""
 
 
-class Part(NamedTuple):
+class IdPart(NamedTuple):
     """One column's share of an id."""
 
     column: str
@@ -39,7 +39,7 @@ class Part(NamedTuple):
 class Spelling(NamedTuple):
     """How a row's cells make an id, and how many different ids were found so."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[IdPart, ...]
     found: int
 
     @property
@@ -113,7 +113,7 @@ def spelling_of(ids: Ids, sample: Mapping[str, Sequence[str]], named: Collection
     `named` are the columns whose names suggest these ids.
     """
     by_name = sorted(sample, key=lambda column: (column not in named, names.key_rank(column)))
-    found = [Spelling((Part(one),), ids.found_among(sample[one], named=one in named)) for one in by_name]
+    found = [Spelling((IdPart(one),), ids.found_among(sample[one], named=one in named)) for one in by_name]
     best = max(found, key=lambda spelling: spelling.found, default=None)
     # A column that lost its leading zeros still matches the ids that have none.
     columns = best.columns if best and best.found else _possible_parts(sample)
@@ -133,7 +133,7 @@ def _possible_parts(sample: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 class _Beginning(NamedTuple):
-    parts: tuple[Part, ...]
+    parts: tuple[IdPart, ...]
     texts: dict[int, str]
     """For each row whose cells so far begin some id."""
 
@@ -159,7 +159,7 @@ def _put_together(
             )[:_KEPT]
 
 
-def _are_named_parts(parts: Sequence[Part], order: Sequence[str]) -> bool:
+def _are_named_parts(parts: Sequence[IdPart], order: Sequence[str]) -> bool:
     """Whether each is named as a part of a parcel's id, and they come in the table's order."""
     places = [order.index(part.column) for part in parts]
     return places == sorted(places) and all(_names_a_part(part.column) for part in parts)
@@ -173,7 +173,7 @@ def _is_whole(beginning: _Beginning, ids: Ids) -> bool:
     return not ids.all.isdisjoint(beginning.texts.values())
 
 
-def _spell(parts: Sequence[Part], sample: Mapping[str, Sequence[str]], row: int) -> str:
+def _spell(parts: Sequence[IdPart], sample: Mapping[str, Sequence[str]], row: int) -> str:
     if not all(sample[part.column][row] for part in parts):
         return ""
     return "".join(part.separator + sample[part.column][row].zfill(part.width) for part in parts)
@@ -196,5 +196,5 @@ def _lengthened(beginning: _Beginning, ids: Ids, sample: Mapping[str, Sequence[s
                 }
                 begun = set(filter(ids.one_starts_with, set(texts.values())))
                 if begun:
-                    parts = (*beginning.parts, Part(column, width, separator))
+                    parts = (*beginning.parts, IdPart(column, width, separator))
                     yield _Beginning(parts, {row: text for row, text in texts.items() if text in begun})
