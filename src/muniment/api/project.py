@@ -53,6 +53,7 @@ from muniment.model.tiles import (
 )
 from muniment.model.tokens import meant_as_token
 from muniment.project import load
+from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
 from muniment.store import Store, objects_at
 from muniment.store.transaction import actor_named
@@ -106,6 +107,11 @@ class Project:
         other._workspace = copy(self._workspace)
         other._workspace.kind = kind
         return other
+
+    def _kinds_asked(self, field: str | None = None, as_of: Day = None, known_at: When = None) -> list[StoreView]:
+        from muniment.explain.every_kind import kinds_asked
+
+        return kinds_asked(self._workspace.view(as_of, known_at), alone=bool(self._workspace.kind), field=field)
 
     # Building
 
@@ -215,7 +221,11 @@ class Project:
         """
         from muniment.stamp.run import WorkerRun
 
-        return WorkerRun(self._workspace.store_to_write(), self._workspace.actor, self._workspace.progress)
+        workspace = self._workspace
+        declared = (self.folder / load.FILE).exists()
+        return WorkerRun(
+            workspace.store_to_write(), workspace.actor, workspace.progress, kind=workspace.kind, declared=declared
+        )
 
     # Asking
 
@@ -258,9 +268,9 @@ class Project:
 
     def search(self, text: str, *, limit: int | None = None) -> Hits:
         """Return the entities that match the start of an id, the words of an address, or a token. There may be none."""
-        from muniment.explain.search import search
+        from muniment.explain.search import search_kinds
 
-        return search(self._workspace.view(), text, limit)
+        return search_kinds(self._kinds_asked(), text, limit)
 
     def excerpts(self, answer: Why) -> Excerpts:
         """Return the record behind an answer of `why` as it was published, and the lookup table's row that it took."""
@@ -275,7 +285,7 @@ class Project:
         from muniment.explain.standing import ailing
 
         view = self._workspace.view()
-        counted = view.recent("health", lambda: health(view))
+        counted = view.recent(("health", self._workspace.kind), lambda: health(view, alone=bool(self._workspace.kind)))
         return replace(counted, pending=replace(counted.pending, ailing=ailing(view)))
 
     def status(self) -> Status:
@@ -290,7 +300,7 @@ class Project:
         """Return the rows and cells that were set aside, with place and reason: all, or a source's or a field's."""
         from muniment.explain.quarantine import quarantine
 
-        return quarantine(self._workspace.view(), source, field, limit)
+        return quarantine(self._kinds_asked(field), source, field, limit)
 
     def conflicts(
         self,
@@ -310,7 +320,7 @@ class Project:
         from muniment.explain.conflicts import conflicts
 
         margin = None if tolerance is None else str(tolerance)
-        return conflicts(self._workspace.view(as_of, known_at), field, margin, limit, other_records=other_records)
+        return conflicts(self._kinds_asked(field, as_of, known_at), field, margin, limit, other_records=other_records)
 
     def diff(
         self, before: When = None, after: When = None, *, limit: int | None = None, trust: bool = False
@@ -356,12 +366,15 @@ class Project:
         return impact(self._workspace.view(), target, limit)
 
     def review(self, *, limit: int | None = None) -> Pending:
-        """Return held publications, lapsed decisions, and records without an entity. `limit` bounds the unmatched."""
+        """Return held publications, lapsed decisions, records without an entity, and references that name nothing.
+
+        `limit` bounds the unmatched records and the references.
+        """
         from muniment.explain.pending import pending
         from muniment.explain.standing import ailing
 
         view = self._workspace.view()
-        return replace(pending(view, limit), ailing=ailing(view))
+        return replace(pending(view, limit, alone=bool(self._workspace.kind)), ailing=ailing(view))
 
     def log(self, *, limit: int | None = None, known_at: When = None) -> Log:
         """Return the runs of the ledger, newest first, each with its captures, rules and decisions."""
@@ -631,16 +644,16 @@ class Project:
     def match(self, record: str, entity: str, *, reason: str) -> Decided:
         """Attach the record SOURCE:KEY to an entity, whatever its match rule says. Returns the decision."""
         from muniment.build.decide import match
-        from muniment.workflows.deciding import decide
+        from muniment.workflows.deciding import on_record
 
-        return decide(self._workspace, lambda view: match(view, record, entity, reason))
+        return on_record(self._workspace, record, lambda view: match(view, record, entity, reason))
 
     def unmatch(self, record: str, entity: str | None = None, *, reason: str) -> Decided:
         """Detach the record SOURCE:KEY from its entity, and keep it from going back. Returns the decision."""
         from muniment.build.decide import unmatch
-        from muniment.workflows.deciding import decide
+        from muniment.workflows.deciding import on_record
 
-        return decide(self._workspace, lambda view: unmatch(view, record, entity, reason))
+        return on_record(self._workspace, record, lambda view: unmatch(view, record, entity, reason))
 
     def merge(self, retired: str, survivor: str, *, reason: str, effective: Day = None) -> Decided:
         """Merge one entity into another, and return the decision. The retired id still answers.
@@ -648,10 +661,12 @@ class Project:
         Without the date `effective`, the two were always one.
         """
         from muniment.build.decide import merge
-        from muniment.workflows.deciding import decide
+        from muniment.workflows.deciding import on_entities
 
         day = None if effective is None else clock.parse_day(effective)
-        return decide(self._workspace, lambda view: merge(view, retired, survivor, reason, day))
+        return on_entities(
+            self._workspace, [retired, survivor], lambda view: merge(view, retired, survivor, reason, day)
+        )
 
     def split(self, parent: str, children: Sequence[str], *, reason: str, effective: Day = None) -> Decided:
         """Split an entity into children from the date `effective`, by default today, and return the decision.
@@ -659,10 +674,11 @@ class Project:
         No value is copied: records stay with the parent until they are matched to a child.
         """
         from muniment.build.decide import split
-        from muniment.workflows.deciding import decide
+        from muniment.workflows.deciding import on_entities
 
-        return decide(
+        return on_entities(
             self._workspace,
+            [parent],
             lambda view: split(view, parent, children, reason, clock.parse_day(effective or view.as_of)),
         )
 
@@ -691,10 +707,9 @@ class Project:
 
     def hold(self, target: str, *, reason: str) -> Decided:
         """Keep all the evidence of an entity or a source from being purged, until the returned decision is reverted."""
-        from muniment.retain.holds import hold
-        from muniment.workflows.deciding import decide
+        from muniment.workflows.deciding import hold
 
-        return decide(self._workspace, lambda view: hold(view, target, reason))
+        return hold(self._workspace, target, reason)
 
     # Proving
 

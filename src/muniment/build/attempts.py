@@ -68,7 +68,7 @@ def _note_all(
 ) -> list[str]:
     """The project file cannot be relied on, so it is the store that says which sources went without."""
     tried = Tried(store, actor)
-    for ref in StoreView.at(store).state.sources:
+    for ref in StoreView.at(store).whole.sources:
         is_named = not names or ref.name in names or ref.jurisdiction in names
         if is_named and store.source(ref.address).definition.traits.in_project_file:
             tried.note(ref.name, outcome, problem, advice)

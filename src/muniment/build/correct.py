@@ -15,7 +15,7 @@ from muniment.model.names import find_column
 from muniment.model.runs import Named
 from muniment.read.reading import open_reading
 from muniment.resolve.entities import Entity, EntityResolver
-from muniment.resolve.find import candidates
+from muniment.resolve.find import candidates, kinds_with
 from muniment.resolve.view import StoreView
 from muniment.rules.typed_in import parse_typed
 from muniment.store.blobs import Blobs
@@ -40,6 +40,8 @@ class Request(NamedTuple):
     expected: str | None = None
     """The value to be replaced: blank for none, and None for whatever it is."""
     line: int | None = None
+    kind: str = ""
+    """As its table names it, if it does."""
 
 
 def store_evidence(blobs: Blobs, path: Path) -> Named:
@@ -59,21 +61,24 @@ def read_requests(blobs: Blobs, table: Named, key: str | None) -> list[Request]:
     with scratch() as folder:
         hints = [name for names in wanted.values() for name in names]
         reading = open_reading(blobs.copy(table.address, folder / "table"), table.name, ReadOptions(), hints, folder)
-        for batch in reading.batches(_choose_columns(table, wanted.values(), reading.columns)):
+        needed, optional = _needed_columns(table, wanted.values(), reading.columns), _optional_columns(reading.columns)
+        for batch in reading.batches([*needed, *optional.values()]):
             columns = [column.to_pylist() for column in (batch.positions, batch.faults, *map(trimmed, batch.cells))]
-            for position, fault, entity, field, value, expected, *jurisdiction in zip(*columns, strict=True):
+            for position, fault, entity, field, value, expected, *others in zip(*columns, strict=True):
                 line = position % MEMBER_SPAN
                 if fault:
                     raise InputError(f"{table.name}, line {line}: {fault}.", "Mend that row.")
-                qualified = "/".join(filter(None, [*jurisdiction, entity]))
-                requests.append(Request(entity=qualified, field=field, value=value, expected=expected, line=line))
+                given = dict(zip(optional, others, strict=True))
+                qualified = "/".join(filter(None, [given.get("jurisdiction"), entity]))
+                kind = given.get("kind", "").lower()
+                requests.append(Request(qualified, field, value, expected=expected, line=line, kind=kind))
     if not requests:
         raise InputError(f"{table.name} holds no corrections.", "Give it a row for each.")
     return requests
 
 
-def _choose_columns(table: Named, wanted: Iterable[tuple[str, ...]], header: Sequence[str]) -> list[str]:
-    """The table's own name for each wanted column, and then for that of the jurisdiction if it has one."""
+def _needed_columns(table: Named, wanted: Iterable[tuple[str, ...]], header: Sequence[str]) -> list[str]:
+    """The table's own name for each wanted column."""
     chosen = []
     for names in wanted:
         index = find_column(names, header)
@@ -81,10 +86,25 @@ def _choose_columns(table: Named, wanted: Iterable[tuple[str, ...]], header: Seq
             advice = "It needs entity (or name that column with --key), field, value and expected. "
             raise InputError(f'{table.name} has no column "{names[0]}".', advice + suggest(names[0], header))
         chosen.append(header[index])
-    index = find_column(("jurisdiction",), header)
-    if index is not None:
-        chosen.append(header[index])
     return chosen
+
+
+def _optional_columns(header: Sequence[str]) -> dict[str, str]:
+    found = {name: find_column((name,), header) for name in ("jurisdiction", "kind")}
+    return {name: header[index] for name, index in found.items() if index is not None}
+
+
+def kinds_in_table(view: StoreView, requests: Sequence[Request], table: str) -> list[str]:
+    """The kinds that a table names. In a store without kinds, a column of that name means something else."""
+    if not view.whole.kinds:
+        return []
+    first_lines = {request.kind: request.line for request in reversed(requests) if request.kind}
+    for kind, line in first_lines.items():
+        try:
+            view.kind_named(kind)
+        except InputError as error:
+            raise error.at(f"{table}, line {line}") from None
+    return sorted(first_lines)
 
 
 def correct(
@@ -167,12 +187,20 @@ def _place(table: str, request: Request) -> str:
     return f"{table}, line {request.line}: " if table else ""
 
 
+def _field_name(view: StoreView, given: str) -> str:
+    [first, *_] = kinds_with(view, [given])
+    if first.kind != view.kind and given.lower() not in map(str.lower, view.fields):
+        problem = f"{given} is a field of {first.kind_name}, not of {view.kind_name}."
+        raise InputError(problem, "One decision corrects one kind. Correct each apart.")
+    return view.field(given).name
+
+
 def _canonical(view: StoreView, requests: Sequence[Request], table: str) -> list[Request]:
     """The requests in their order, with fields and values spelled as the store spells them."""
     groups: dict[str, list[Request]] = {}
     for request in requests:
         try:
-            groups.setdefault(view.field(request.field).name, []).append(request)
+            groups.setdefault(_field_name(view, request.field), []).append(request)
         except MunimentError as error:
             if table:
                 raise error.at(f"{table}, line {request.line}") from None

@@ -36,7 +36,11 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
     A source whose captures it lets in or shuts out is built again. `permit` is asked before its stored rules are run.
     """
     view = view_of(run, run.before)
-    decision.check(view.of_kind(decision.entity_kind))
+    if decision.entities():
+        decision.check(view.of_kind(decision.entity_kind))
+    else:  # a revert may undo a decision of any kind
+        for own in view.kinds_ever_decided():
+            decision.check(own)
     if not decision.reason.strip():
         raise InputError("A decision needs a reason.", "Say why, with --reason.")
     decision = replace(decision, run=run.position, run_id=run.id, actor=run.actor, time=run.started)
@@ -84,7 +88,7 @@ def withdraw(view: StoreView, given: str, reason: str) -> WithdrawDecision:
 
 def _source_or_captures(view: StoreView, given: str) -> tuple[Source, list[Capture]]:
     """The source, and the captures of it that were named. There are none if the source itself was."""
-    if any(ref.name == given for ref in view.state.sources):
+    if any(ref.name == given for ref in view.whole.sources):
         return view.source(given), []
     found = find_captures(view, given)
     if not found:
@@ -94,6 +98,14 @@ def _source_or_captures(view: StoreView, given: str) -> tuple[Source, list[Captu
         raise InputError(f'Several sources have the capture "{given}".', f"Say which: {choices}.")
     source, _ = found[0]
     return source, [capture for _, capture in found]
+
+
+def kind_of_record(view: StoreView, given: str) -> StoreView:
+    """The view of the kind that the record `given`, written SOURCE:KEY, is about."""
+    name, colon, _ = given.partition(":")
+    if not colon:
+        return view  # the decision says what is wrong
+    return view.of_kind(view.source(name).definition.kind)
 
 
 def match(view: StoreView, given: str, entity: str, reason: str) -> MatchDecision:
@@ -148,6 +160,9 @@ def _record(view: StoreView, given: str) -> tuple[Source, str, set[str]]:
     if not colon:
         raise InputError(f'"{given}" is not a record.', "Write SOURCE:KEY, as `muniment show` lists it.")
     source = view.source(name)
+    if source.definition.kind != view.kind:
+        own = view.of_kind(source.definition.kind).kind_name
+        raise InputError(f"{name} is a source of the kind {own}, not {view.kind_name}.", "Leave out --kind.")
     key_history = KeyHistory(view.blobs, source, spellings(typed), [])
     for key in spellings(typed):
         if key not in key_history.versions:

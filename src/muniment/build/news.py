@@ -41,7 +41,7 @@ class News:
     def _seen_by(self, run: int, name: str) -> set[int]:
         """The captures of a source that were in its series just before a run."""
         then = self.view.earlier(run - 1)
-        for ref in then.state.sources:
+        for ref in then.whole.sources:
             if ref.name == name:
                 return {table.capture for table in then.store.source(ref.address).tables}
         return set()

@@ -10,6 +10,7 @@ from muniment.acquire.offer import Offer
 from muniment.acquire.replies import Permit
 from muniment.build.captures import Intake, Missing, unlisted
 from muniment.build.checkout import Checkout
+from muniment.build.kind_changes import refuse_confused_kinds
 from muniment.build.matching.step import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
@@ -159,6 +160,7 @@ def next_state(
         fields = _fields_of(run, kind, definitions.fields.get(kind, ()), carried)
         if kind in definitions.fields or fields or any(source.definition.kind == kind for source in sources):
             state = state.with_fields(kind, fields)
+    refuse_confused_kinds(view_of(run, run.before), state)
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
 

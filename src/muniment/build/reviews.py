@@ -76,16 +76,26 @@ def _of_records(view: StoreView) -> Iterator[Review]:
     for decision in view.decisions.standing_of(RecordDecision):
         by_source.setdefault(decision.source, []).append(decision)
     for name, decisions in by_source.items():
-        yield from review_match(News(view), view.source(name), decisions)
+        source = view.source(name)
+        if source.definition.kind == view.kind:
+            yield from review_match(News(view), source, decisions)
+            continue
+        why = f"{name} is now a source of another kind, {view.of_kind(source.definition.kind).kind_name}"
+        yield from (Review(one.run, 0, view.position, lapsed=why, date=START_OF_TIME) for one in decisions)
 
 
 def _of_entities(view: StoreView) -> Iterator[Review]:
     for decision in view.decisions.standing_of(RedrawDecision):
         review = Review(decision.run, 0, view.position)
         if decision.jurisdiction not in view.refs:
-            why = f"there is no longer a jurisdiction {decision.jurisdiction}"
-            review = replace(review, lapsed=why, date=START_OF_TIME)
+            review = replace(review, lapsed=_without_sources(view, decision.jurisdiction), date=START_OF_TIME)
         yield review
+
+
+def _without_sources(view: StoreView, jurisdiction: str) -> str:
+    if jurisdiction in view.whole.by_jurisdiction():
+        return f"{jurisdiction} no longer has a source of the kind {view.kind_name}"
+    return f"there is no longer a jurisdiction {jurisdiction}"
 
 
 def _of_corrections(view: StoreView, wanted: set[str]) -> Iterator[Review]:
@@ -138,7 +148,7 @@ def _misfits(view: StoreView, corrections: Iterable[Corrected]) -> dict[Correcti
                 values, _ = parse_typed(view.blobs, field, [item.value for item in group])
         for item, value in zip(group, values, strict=True):
             if item.jurisdiction not in view.refs:
-                misfits[item] = f"there is no longer a jurisdiction {item.jurisdiction}"
+                misfits[item] = _without_sources(view, item.jurisdiction)
             elif not field:
                 misfits[item] = f"there is no longer a field {name}"
             elif item.unit != field.unit:

@@ -17,8 +17,19 @@ def _project(context: click.Context) -> ProjectSettings:
 
 
 def fields(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    """The project's fields that begin with `start`."""
-    return [name for name in _project(context).fields if name.startswith(start)]
+    """The fields that begin with `start`: those of the kind that has been named, or else of any."""
+    project, named = _project(context), context.params.get("kind")
+    found = []
+    for kind, own in project.fields_by_kind.items():
+        if named in (None, project.name_of(kind)):
+            found += [name for name in own if name.startswith(start)]
+    return list(dict.fromkeys(found))
+
+
+def kinds(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    """The project's kinds that begin with `start`."""
+    project = _project(context)
+    return [name for name in (project.kind, *project.kinds) if name.startswith(start)]
 
 
 def sources(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:

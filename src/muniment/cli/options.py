@@ -11,7 +11,12 @@ from muniment.cli.text import SCREENFUL
 FILE = click.Path(readable=False)
 folder_option = click.option("-C", "folder", metavar="DIR", type=FILE, help="The project's folder.")
 store_option = click.option("--store", metavar="DIR|URL", help="A store that has no project file.")
-kind_option = click.option("--kind", metavar="KIND", help="The kind of entity, such as sale, where there is doubt.")
+kind_option = click.option(
+    "--kind",
+    metavar="KIND",
+    shell_complete=complete.kinds,
+    help="The kind of entity, such as sale, where there is doubt.",
+)
 json_option = click.option("--json", is_flag=True, help="Print one JSON document.")
 as_of = click.option("--as-of", metavar="DATE", help="Ask about the world on this date, with today's rules.")
 known_at = click.option("--known-at", metavar="TIME|RUN", help="Ask what was said at this time or run.")

@@ -7,8 +7,8 @@ from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.answers import DecisionInfo, Locator
 from muniment.model.layout import in_words
-from muniment.model.reports import Decided, Held, Written
-from muniment.support.errors import some
+from muniment.model.reports import DanglingCount, Decided, Held, Written
+from muniment.support.errors import counted, some
 
 
 def place(file: str | None, locator: Locator | None) -> str:
@@ -19,6 +19,19 @@ def place(file: str | None, locator: Locator | None) -> str:
     if member:
         member = f"({member})"
     return " ".join(str(part) for part in (file, member, in_words(found)) if part)
+
+
+def of_kind(kind: str | None, name: str | None) -> str | None:
+    """An entity after the name of its kind, where the store has several."""
+    if kind and name:
+        return f"{kind} {name}"
+    return name
+
+
+def dangling_in_words(one: DanglingCount) -> str:
+    """How many values of a reference name nothing."""
+    verb = "names" if one.count == 1 else "name"
+    return f"{counted(one.count, 'value')} of {one.kind}.{one.field} in {one.jurisdiction} {verb} no {one.refers_to}"
 
 
 def cells(raw: dict[str, str]) -> str:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from muniment.deliver.typed import delivered, typed_schema
+from muniment.explain.dangling import dangling_rows
 from muniment.explain.unmatched import unmatched_rows
 from muniment.model.attempts import REFRESH
 from muniment.model.canonical import canonical
@@ -226,4 +227,5 @@ VIEWS: dict[str, Callable[[Database, StoreView, str], str]] = {
     "field_map": _field_map,
     "audit_log": lambda db, view, _: claims_ever(db, view),
     "unmatched": lambda db, view, _: unmatched_rows(db, view),
+    "dangling": lambda db, view, _: dangling_rows(db, view),
 }

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
+from muniment.explain.dangling import Reference, dangling, references
+from muniment.explain.every_kind import field_shown, kind_shown
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
@@ -74,15 +76,29 @@ def report(
         deliveries=delivered,
         passed=len(run.passed),
         privacy=list(_privacy_changes(run, view, sources)),
+        dangling=dangling(_changed_references(run, view), limit=0)[1],
     )
+
+
+def _changed_references(run: Transaction, view: StoreView) -> Iterator[Reference]:
+    """Those whose own kind, or the one that they name, has changed in their jurisdiction."""
+    if not any(field.refers for own in view.kinds() for field in own.state.fields):
+        return
+    changed = {(ref.kind, ref.jurisdiction) for ref in set(run.before.sources) ^ set(view.whole.sources)}
+    for one in references(view.kinds()):
+        is_new = one.field not in run.before.fields_by_kind.get(one.view.kind, ())
+        if is_new or changed & {(one.view.kind, one.jurisdiction), (one.target.kind, one.jurisdiction)}:
+            yield one
 
 
 def _privacy_changes(run: Transaction, view: StoreView, sources: Sequence[Source]) -> Iterator[str]:
     """These change no value, so nothing else in the report shows them."""
-    for was in run.before.fields:
-        field = view.fields.get(was.name)
-        if field and field.personal != was.personal:
-            yield f"The field {field.name} {'becomes' if field.personal else 'stops being'} personal."
+    for own in view.kinds():
+        for was in run.before.fields_by_kind.get(own.kind, ()):
+            field = own.fields.get(was.name)
+            if field and field.personal != was.personal:
+                change = "becomes" if field.personal else "stops being"
+                yield f"The field {field_shown(own, field.name)} {change} personal."
     earlier = {ref.name: ref.address for ref in run.before.sources}
     for source in sources:
         public = source.definition.public
@@ -105,7 +121,8 @@ def _would_lapse(view: StoreView) -> Iterator[str]:
     for decision, review in found[:_PLAN_LAPSES]:
         what = f"The {decision.kind}"
         if isinstance(decision, CorrectDecision):
-            what = f"The correction of {decision.corrections[review.number - 1].describe()}"
+            corrected = decision.corrections[review.number - 1].describe(decision.kind_in_words(view))
+            what = f"The correction of {corrected}"
         yield f"{what}, in run {decision.run}, would lapse."
     if more := len(found[_PLAN_LAPSES:]):
         yield f"{more:,} more decisions would lapse. After the build, `muniment review` lists them."
@@ -143,6 +160,7 @@ def _source(view: StoreView, source: Source, changed: bool) -> SourceReport:
         matches=matches,
         several_records=_several_records(view, source) if changed else None,
         chosen_by=_chosen_by(source),
+        kind=kind_shown(view),
     )
 
 

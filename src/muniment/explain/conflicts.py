@@ -3,7 +3,7 @@
 An earlier sale of a lot, or a second district that covers part of it, is only another record.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import partial
 from itertools import groupby
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.explain.every_kind import field_shown, kind_shown
 from muniment.explain.rivals import Ranking
 from muniment.model.answers import Conflict, Conflicts, Rival, Why
 from muniment.model.rules import NUMERIC
@@ -60,20 +61,28 @@ class Tolerance(NamedTuple):
 
 
 def conflicts(
-    view: StoreView, field: str | None, tolerance: str | None, limit: int | None, *, other_records: bool = False
+    views: Sequence[StoreView],
+    field: str | None,
+    tolerance: str | None,
+    limit: int | None,
+    *,
+    other_records: bool = False,
 ) -> Conflicts:
-    """The preferred values that another claim disputes, by more than any `tolerance`.
+    """The preferred values of these kinds that another claim disputes, by more than any `tolerance`.
 
     With `other_records`, any record that differs is listed, even one that a later one has superseded.
     """
     margin = Tolerance.parse(tolerance) if tolerance is not None else None
     counts: dict[str, int] = {}
     found: list[Conflict] = []
-    names = [view.field(field).name] if field else list(view.fields)
-    for name in names:
+    if field:
+        asked = [(view, view.field(field).name) for view in views]
+    else:
+        asked = [(view, name) for view in views for name in view.fields]
+    for view, name in asked:
         losers = disputed(view, name, margin, other_records=other_records)
         if len(losers):
-            counts[name] = len(losers)
+            counts[field_shown(view, name)] = len(losers)
         room = None if limit is None else limit - len(found)
         shown = losers.slice(0, room).to_pylist()
         for jurisdiction, group in groupby(shown, lambda row: str(row["jurisdiction"])):
@@ -94,6 +103,7 @@ def _conflict(resolver: EntityResolver, entity: str, field: str, lost: list[str]
         winner=_rival(ranking.winner),
         selection=rivals[0].selection,
         losers=[_rival(loser.claim) for loser in rivals],
+        kind=kind_shown(resolver.view),
     )
 
 
@@ -117,6 +127,8 @@ def disputed(view: StoreView, field: str, margin: Tolerance | None = None, *, ot
 
 
 def _could_conflict(competitors: Competitors, field: str) -> bool:
+    if field in competitors.across:  # it has one claim, which only a correction can dispute
+        return field in competitors.corrections
     stating = [competitors.sources[s] for s in competitors.stating.get(field, ())]
     decisions = competitors.view.decisions
     several = any(source.repeats_keys or not source.definition.match.by_key for source in stating)

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from muniment.explain import pending
+from muniment.explain.dangling import references, rows_of, why_nothing
 from muniment.model.captures import Capture
 from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import CaptureDecision, WithdrawDecision
-from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.decisions.corrections import CorrectDecision, Correction
 from muniment.model.decisions.entities import SplitDecision
 from muniment.model.runs import Run
 from muniment.model.state import Source
 from muniment.resolve.view import StoreView
+from muniment.support.errors import counted
 
 
 def foreseen(view: StoreView, withdrawal: WithdrawDecision) -> Iterator[str]:
@@ -48,6 +50,19 @@ def _of_corrections(view: StoreView, decision: CorrectDecision) -> Iterator[str]
         for source in view.sources(jurisdiction):
             if _is_dated_by(source, field):
                 yield f"{source.name} still orders its records by their published dates, not by the corrected {field}."
+    yield from _of_corrected_references(view, decision)
+
+
+def _of_corrected_references(view: StoreView, decision: CorrectDecision) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[Correction]] = {}
+    for item in decision.corrections:
+        if kind := view.fields[item.field].refers:
+            groups.setdefault((kind, item.jurisdiction), []).append(item)
+    for (kind, jurisdiction), items in groups.items():
+        reasons = why_nothing(view.of_kind(kind), jurisdiction, {item.value for item in items})
+        for item in items:
+            if reason := reasons.get(item.value):
+                yield f'{item.field} of {jurisdiction}/{item.entity} is "{item.value}", which names nothing: {reason}.'
 
 
 def _of_split(view: StoreView, split: SplitDecision) -> Iterator[str]:
@@ -56,6 +71,12 @@ def _of_split(view: StoreView, split: SplitDecision) -> Iterator[str]:
     left = [f"{record.source}:{record.key}" for record in records if record.entity == parent]
     if left:
         yield f"Still with {parent}, until matched to a child: {', '.join(left)}."
+    for reference in references(view.on(END_OF_TIME).kinds()):
+        if (reference.target.kind, reference.jurisdiction) != (view.kind, split.jurisdiction):
+            continue
+        if count := rows_of(reference)["reason"].to_pylist().count(f"split in run {split.run}"):
+            named = f"{reference.view.kind_name}.{reference.field.name}"
+            yield f"{counted(count, 'value')} of {named} will name nothing, until corrected to a child of {parent}."
 
 
 def _is_dated_by(source: Source, field: str) -> bool:

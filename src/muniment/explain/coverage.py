@@ -38,7 +38,7 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
     view, built, statuses = None, {}, {}
     if store.ledger.size():
         view = StoreView.at(store)
-        built = {source.name: source for source in view.sources(withdrawn=True)}
+        built = {source.name: source for source in view.every_source(withdrawn=True)}
         statuses = {one.name: one for one in source_statuses(view)}
     definer = Definer(project, folder, store.blobs, ()) if check else None
     rows = []
@@ -52,6 +52,7 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
             last_capture=source.capture_of(-1).date if source and source.tables else None,
             records=source.summary.records if source else 0,
             status=statuses.get(name),
+            kind=project.name_of(given.kind) if project.kinds else None,
         )
         if definer:
             row = _compared(row, store, folder, given, definer.source(name))

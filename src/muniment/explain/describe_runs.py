@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from muniment.explain.every_kind import kind_shown
 from muniment.model.answers import DecisionInfo, TableInfo
 from muniment.model.canonical import short
 from muniment.model.decisions import Decision
@@ -27,6 +28,7 @@ def describe_decision(view: StoreView, decision: Decision) -> DecisionInfo:
         evidence=[TableInfo(file.name, file.address) for file in decision.files()],
         reverted_by=undone.run if undone else None,
         effective=decision.begins,
+        entity_kind=kind_shown(view.of_kind(decision.entity_kind)) if decision.entities() else None,
     )
 
 

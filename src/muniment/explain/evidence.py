@@ -27,7 +27,10 @@ class Evidence(NamedTuple):
 def find_evidence(view: StoreView, given: str) -> Evidence:
     """The one stored file that a token, a capture's name or an address leads to."""
     if meant_as_token(given):
-        found = set(_behind(view, find_claim(view, given).claim))
+        claim = find_claim(view, given).claim
+        found = set(_behind(view, claim))
+        if not found and not claim.decision:
+            raise NotFoundError("No file gave that value or any of its inputs.", "`muniment why` says what did.")
         if not found:
             raise NotFoundError("That is a correction, and no file came with it.", "`muniment why` gives its reason.")
     else:
@@ -83,8 +86,8 @@ def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
 
 
 def _other_evidence(view: StoreView) -> Iterator[str]:
-    yield from (file.address for decision in view.decisions.all for file in decision.files())
-    for source in view.sources(withdrawn=True):
+    yield from (file.address for decision in view.every_decision() for file in decision.files())
+    for source in view.every_source(withdrawn=True):
         for capture in source.surviving_captures:
             for address in capture.file_lists:
                 yield address
@@ -92,5 +95,5 @@ def _other_evidence(view: StoreView) -> Iterator[str]:
         for address in source.replies.values():
             yield from (reply.address for reply in read_index(view.blobs, address).values())
     for past in view.revisions():
-        for source in past.sources(withdrawn=True):
+        for source in past.every_source(withdrawn=True):
             yield from (address for mapping in source.definition.applied for address in mapping.rule.evidence)

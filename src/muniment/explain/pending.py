@@ -1,10 +1,13 @@
 """What waits for a person: held publications, lapsed decisions, and records that have no entity."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from muniment.explain.dangling import dangling, references
 from muniment.explain.describe_runs import describe_decision
+from muniment.explain.every_kind import kind_shown, kinds_asked
 from muniment.explain.lapses import LapseWording
 from muniment.explain.unmatched import unmatched
 from muniment.model import clock
@@ -23,21 +26,35 @@ from muniment.resolve.view import StoreView
 CATCH_UP = "Bring this checkout up to date, as with `git pull`, and build again."
 
 
-def pending(view: StoreView, limit: int | None = None) -> Pending:
-    """All that waits for a person. `limit` bounds only the list of the records that nothing was found for."""
-    doubtful, others, counts = unmatched(view, limit)
+def pending(view: StoreView, limit: int | None = None, *, alone: bool = False) -> Pending:
+    """All that waits for a person, in every kind or, with `alone`, in the view's.
+
+    `limit` bounds only the lists of the records that nothing was found for, and of the references that name nothing.
+    """
+    views = kinds_asked(view, alone=alone)
+    unassigned: list[RecordInfo] = []
+    others: list[RecordInfo] = []
+    counts = Counter[str]()
+    for own in views:
+        doubtful, not_found, by_reason = unmatched(own, limit)
+        unassigned += [replace(record, kind=kind_shown(own)) for record in (*left_by_splits(own), *doubtful)]
+        others += [replace(record, kind=kind_shown(own)) for record in not_found]
+        counts.update(by_reason)
+    naming_nothing, dangling_counts = dangling(references(views), limit)
     return Pending(
-        held=list(held(view)),
-        lapsed=list(lapsed(view)),
-        unassigned=[*left_by_splits(view), *doubtful],
-        unmatched=others,
-        unmatched_by_reason=counts,
+        held=[one for one in held(view) if not alone or view.source(one.source).definition.kind == view.kind],
+        lapsed=list(_lapsed_in(view) if alone else lapsed(view)),
+        unassigned=unassigned,
+        unmatched=others[:limit],
+        dangling=naming_nothing,
+        dangling_counts=dangling_counts,
+        unmatched_by_reason=dict(counts),
     )
 
 
 def held(view: StoreView) -> Iterator[Held]:
-    """The held captures of every source that is not withdrawn."""
-    for source in view.sources():
+    """The held captures of every source, of any kind, that is not withdrawn."""
+    for source in view.every_source():
         yield from held_of(view, source)
 
 
@@ -73,6 +90,11 @@ def whose(run: Run) -> str:
 
 def lapses(view: StoreView) -> Iterator[tuple[Decision, Review]]:
     """Every lapse, past or still to come, whose decision has been neither reverted nor made afresh."""
+    for own in view.kinds_ever_decided():
+        yield from _lapses_in(own)
+
+
+def _lapses_in(view: StoreView) -> Iterator[tuple[Decision, Review]]:
     decisions = view.decisions
     last_run = {subject: decision.run for decision in decisions.standing for subject in decision.subjects()}
     for decision in decisions.standing:
@@ -83,9 +105,14 @@ def lapses(view: StoreView) -> Iterator[tuple[Decision, Review]]:
 
 
 def lapsed(view: StoreView) -> Iterator[Lapsed]:
-    """The decisions and corrections that have lapsed by the view's day."""
+    """The decisions and corrections of every kind that have lapsed by the view's day."""
+    for own in view.kinds_ever_decided():
+        yield from _lapsed_in(own)
+
+
+def _lapsed_in(view: StoreView) -> Iterator[Lapsed]:
     wording = LapseWording(view)
-    for decision, review in lapses(view):
+    for decision, review in _lapses_in(view):
         if str(review.date) <= view.as_of:
             found = Lapsed(wording.of(decision, review), describe_decision(view, decision))
             if isinstance(decision, CorrectDecision):
@@ -109,7 +136,7 @@ def newly_lapsed(view: StoreView) -> list[str]:
 
 
 def left_by_splits(view: StoreView) -> Iterator[RecordInfo]:
-    """The records that are still attached to the retired parent of a split."""
+    """The records of one kind that are still attached to the retired parent of a split."""
     decisions = view.decisions
     for jurisdiction in {place for place, _ in decisions.split}:
         parents = [entity for place, entity in decisions.split if place == jurisdiction]

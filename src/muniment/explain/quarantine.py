@@ -1,41 +1,64 @@
 """What stands in quarantine: rows that are not records, and cells that failed their rule."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
+from muniment.explain.every_kind import kind_shown
 from muniment.model.answers import Quarantine, QuarantineCount, Quarantined
-from muniment.model.state import FieldDefinition, Source
+from muniment.model.state import Source
+from muniment.resolve.competitors import Competitors
+from muniment.resolve.contenders import contenders
 from muniment.resolve.live import live_rows
-from muniment.resolve.preferred import preferred_batches
+from muniment.resolve.settle import Settled
 from muniment.resolve.view import StoreView
-from muniment.rules.evaluate import Evaluator
 from muniment.store.tables import Shape, get_table, raw_name
-from muniment.support.columns import texts, whole
+from muniment.support.columns import texts
 from muniment.support.engine import Database
+from muniment.support.errors import InputError
 from muniment.support.sql import quoted
+from muniment.support.work import in_order
 
 _Group = tuple[Source | None, str | None, pa.Table]
 
 
-def quarantine(view: StoreView, source: str | None, field: str | None, limit: int | None) -> Quarantine:
-    """What is in quarantine, of one source or field or of all. `limit` bounds what is listed, not what is counted."""
-    wanted = field and view.field(field).name
-    groups: list[_Group] = []
+def quarantine(views: Sequence[StoreView], source: str | None, field: str | None, limit: int | None) -> Quarantine:
+    """What these kinds have in quarantine, of one source or field or of all. `limit` bounds only what is listed."""
     if source:
-        groups += _of_source(view, view.source(source), wanted)
-    else:
-        for each in view.sources():
-            groups += _of_source(view, each, wanted)
-        groups += [_across(view, one) for one in view.state.fields if one.across and wanted in (None, one.name)]
-    counts = []
-    for one, name, rows in groups:
-        for pair in pc.value_counts(rows["reason"]).to_pylist():
-            counts.append(QuarantineCount(one.name if one else None, name, pair["values"], pair["counts"]))
-    items = (_item(one, name, row) for one, name, rows in groups for row in rows.slice(0, limit).to_pylist())
-    return Quarantine(sum(count.count for count in counts), counts, list(islice(items, limit)))
+        views = [_kind_of(views, source, field)]
+    counts: list[QuarantineCount] = []
+    items: list[Quarantined] = []
+    for view in views:
+        kind = kind_shown(view)
+        for one, name, rows in _groups(view, source, field):
+            for pair in pc.value_counts(rows["reason"]).to_pylist():
+                counts.append(QuarantineCount(one.name if one else None, name, pair["values"], pair["counts"], kind))
+            room = None if limit is None else limit - len(items)
+            items += [replace(_item(one, name, row), kind=kind) for row in rows.slice(0, room).to_pylist()]
+    return Quarantine(sum(count.count for count in counts), counts, items)
+
+
+def _kind_of(views: Sequence[StoreView], source: str, field: str | None) -> StoreView:
+    own = views[0].of_kind(views[0].source(source).definition.kind)
+    if field:
+        own.field(field)  # raises if its kind has none such
+    if all(view.kind != own.kind for view in views):
+        raise InputError(f"{source} is a source of the kind {own.kind_name}.", "Leave out --kind.")
+    return own
+
+
+def _groups(view: StoreView, source: str | None, field: str | None) -> Iterator[_Group]:
+    wanted = field and view.field(field).name
+    if source:
+        yield from _of_source(view, view.source(source), wanted)
+        return
+    for each in view.sources():
+        yield from _of_source(view, each, wanted)
+    if across := [one.name for one in view.state.fields if one.across and wanted in (None, one.name)]:
+        yield from _across(view, across)
 
 
 def _of_source(view: StoreView, source: Source, wanted: str | None) -> Iterator[_Group]:
@@ -56,16 +79,19 @@ def _of_source(view: StoreView, source: Source, wanted: str | None) -> Iterator[
                 yield source, field, db.table(failed)
 
 
-def _across(view: StoreView, field: FieldDefinition) -> _Group:
-    assert field.across
-    names = [item.field for item in field.across.rule.inputs]
-    found = [pa.table({"entity": texts([]), "reason": texts([])})]
-    for batch in preferred_batches(view, names, tokens=False):
-        inputs = [pc.fill_null(whole(batch[f"{name}.value"]), "") for name in names]
-        reasons = Evaluator(view.blobs, field.across).run(inputs, len(batch)).reasons
-        entities = pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/")
-        found.append(pa.table({"entity": entities, "reason": reasons}).filter(reasons.is_valid()))
-    return None, field.name, pa.concat_tables(found)
+def _across(view: StoreView, fields: Sequence[str]) -> Iterator[_Group]:
+    """One pass serves all the fields that are derived across records, followed or aggregated."""
+    found = {field: [pa.table({"entity": texts([]), "reason": texts([])})] for field in fields}
+    for jurisdiction in view.jurisdictions:
+        competitors = Competitors(view, jurisdiction, fields)
+        for settled in in_order(partial(Settled, competitors), contenders(competitors)):
+            for field in fields:
+                rows = pa.table({"entity": settled.entities, "reason": settled.reasons[field]})
+                rows = rows.filter(rows["reason"].is_valid())
+                entities = pc.binary_join_element_wise(jurisdiction, rows["entity"], "/")
+                found[field].append(rows.set_column(0, "entity", entities))
+    for field, parts in found.items():
+        yield None, field, pa.concat_tables(parts)
 
 
 def _item(source: Source | None, field: str | None, row: dict[str, str]) -> Quarantined:

@@ -1,12 +1,13 @@
 """Finding entities by part of an id, by the words of an address, or by a token."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.explain.every_kind import kind_shown
 from muniment.explain.why import why_token
 from muniment.model.overviews import Hit, Hits
 from muniment.model.state import FieldDefinition
@@ -34,16 +35,29 @@ def token_in(text: str) -> str | None:
     return f"lin:{found[1]}" if found else None
 
 
+def search_kinds(views: Sequence[StoreView], text: str, limit: int | None) -> Hits:
+    """`search` in each of these kinds. An entity whose whole id the text is comes before any that it only begins."""
+    if len(views) == 1 or token_in(text):
+        return search(views[0], text, limit)
+    found = [search(view, text, limit) for view in views]
+    whole_ids = [hit for one in found if one.exact for hit in one.hits[:1]]
+    others = [hit for one in found for hit in one.hits if hit not in whole_ids]
+    exact = sum(one.exact for one in found) == 1
+    return Hits(sum(one.count for one in found), [*whole_ids, *others][:limit], exact=exact)
+
+
 def search(view: StoreView, text: str, limit: int | None, *, by_address: bool = True) -> Hits:
     """The entities that some text could mean: as a token, as part of an id, or as words of an address."""
     if len(text) > LONGEST:
         raise InputError(f"A search may have at most {LONGEST} characters.", "Give an id, an address or a token.")
     if token := token_in(text):
         answer = why_token(view, token)
-        return Hits(1, [Hit(answer.entity, None)], exact=True, token=answer.token)
+        kind = answer.kind if view.whole.kinds else None
+        return Hits(1, [Hit(answer.entity, None, kind)], exact=True, token=answer.token)
     text = text.strip()
     found = _matching(view, text, address_field(view.fields) if by_address else None)
-    hits = [Hit(row["entity"], row["address"]) for row in found.slice(0, limit).to_pylist()]
+    kind = kind_shown(view)
+    hits = [Hit(row["entity"], row["address"], kind) for row in found.slice(0, limit).to_pylist()]
     try:  # it also knows those that have ended
         entity, _ = find_entity(view, text, [])
     except (InputError, NotFoundError):
@@ -51,7 +65,7 @@ def search(view: StoreView, text: str, limit: int | None, *, by_address: bool = 
     named = str(entity)
     own = found.filter(pc.equal(found["entity"], named))
     address = own["address"][0].as_py() if own else None
-    hits = [Hit(named, address), *(hit for hit in hits if hit.entity != named)]
+    hits = [Hit(named, address, kind), *(hit for hit in hits if hit.entity != named)]
     return Hits(len(found) - len(own) + 1, hits[:limit], exact=True)
 
 

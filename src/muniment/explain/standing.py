@@ -27,9 +27,9 @@ def brief_of(view: StoreView, ref: SourceRef) -> Brief:
 
 def source_statuses(view: StoreView) -> list[SourceStatus]:
     """The status of every source that is not withdrawn, worst first."""
-    refs = [ref for ref in view.state.sources if not brief_of(view, ref).withdrawn]
+    refs = [ref for ref in view.whole.sources if not brief_of(view, ref).withdrawn]
     attempts = view.store.attempts.latest([ref.name for ref in refs])
-    last_decided = {decision.source_named(): decision.run for decision in view.decisions.all}
+    last_decided = {decision.source_named(): decision.run for decision in view.every_decision()}
     now, found = clock.now(), []
     for ref in refs:
         attempt = attempts.get(ref.name)
@@ -45,11 +45,13 @@ def ailing(view: StoreView) -> list[SourceStatus]:
 
 
 def warnings_for_delivery(view: StoreView, fields: Sequence[str]) -> list[str]:
-    """A line for each source of these fields that is not ok."""
-    bearing = []
+    """A line for each source that these fields rest on, of any kind, and that is not ok."""
+    bearing, read = [], view.joined(*fields)
+    read.setdefault(view.kind, set()).update(fields)
     for one in ailing(view):
         definition = view.source(one.name).definition
-        needed = {name for field in fields for name in view.bearing(field, definition.jurisdiction)}
+        own, wanted = view.of_kind(definition.kind), read.get(definition.kind, ())
+        needed = {name for field in wanted for name in own.bearing(field, definition.jurisdiction)}
         if needed.intersection(definition.fields):
             bearing.append(one)
     lines = [_warning(one) for one in bearing[:_MOST_WARNED]]

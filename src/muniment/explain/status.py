@@ -1,5 +1,6 @@
 """All that needs a person, on one screen."""
 
+from muniment.explain.dangling import dangling, references
 from muniment.explain.deliveries import needing_repair, watched
 from muniment.explain.pending import lapsed, left_by_splits
 from muniment.explain.standing import brief_of, source_statuses
@@ -17,7 +18,9 @@ from muniment.support.engine import Database
 def status(view: StoreView) -> Status:
     """The sources, tables, decisions and deliveries that need a person. It is `ok` if none does."""
     sources, lapses = source_statuses(view), list(lapsed(view))
-    unassigned, unmatched = _without_entity(view)
+    without_entity = [_without_entity(own) for own in view.kinds()]
+    unassigned, unmatched = map(sum, zip(*without_entity, strict=True))
+    _, naming_nothing = dangling(references(view.kinds()), limit=0)
     last_deliveries = watched(view)
     with Database() as db:
         deliveries = needing_repair(view, db, last_deliveries)
@@ -34,6 +37,7 @@ def status(view: StoreView) -> Status:
         lapsed=lapses,
         unassigned=unassigned,
         unmatched=unmatched,
+        dangling=naming_nothing,
         deliveries=deliveries,
         warnings=[warning] if warning else [],
     )

@@ -82,6 +82,8 @@ class DecisionInfo(Answer, frozen=True):
     evidence: list[TableInfo] = []
     reverted_by: int | None = None
     effective: str | None = None
+    entity_kind: str | None = None
+    """Of the entities that it names. None if it names none, and in a store that has only one kind."""
 
 
 class MatchInfo(Answer, frozen=True):
@@ -231,6 +233,8 @@ class RecordInfo(Answer, frozen=True):
     """Why it is attached to no entity. `explain.unmatched` lists the reasons."""
     located: str | None = None
     """Its address or point, if it is matched by one."""
+    kind: str | None = None
+    """Of the entity. None in a store that has only one kind."""
 
 
 class Shown(Answer, frozen=True):
@@ -279,6 +283,8 @@ class Quarantined(Answer, frozen=True):
     file: str | None = None
     locator: Locator | None = None
     raw: dict[str, str] = {}
+    kind: str | None = None
+    """Of the entity. None in a store that has only one kind."""
 
 
 class QuarantineCount(Answer, frozen=True):
@@ -288,6 +294,7 @@ class QuarantineCount(Answer, frozen=True):
     field: str | None
     reason: str
     count: int
+    kind: str | None = None
 
 
 class Quarantine(Answer, frozen=True):
@@ -315,6 +322,8 @@ class Conflict(Answer, frozen=True):
     winner: Rival
     selection: Selection
     losers: list[Rival]
+    kind: str | None = None
+    """Of the entity. None in a store that has only one kind."""
 
 
 class Conflicts(Answer, frozen=True):
@@ -322,6 +331,7 @@ class Conflicts(Answer, frozen=True):
 
     count: int
     by_field: dict[str, int]
+    """A field of another kind than the main one is written KIND.FIELD."""
     conflicts: list[Conflict]
 
 

@@ -14,6 +14,8 @@ class Hit(Answer, frozen=True):
 
     entity: str
     address: str | None
+    kind: str | None = None
+    """Of the entity. None in a store that has only one kind."""
 
 
 class Hits(Answer, frozen=True):
@@ -82,6 +84,14 @@ class FieldHealth(Answer, frozen=True):
     populated: int
 
 
+class KindHealth(Answer, frozen=True):
+    """How many entities a kind has, and how many of them have a value for each field."""
+
+    kind: str
+    entities: int
+    fields: list[FieldHealth]
+
+
 class SourceHealth(Answer, frozen=True):
     """A source's size, age and completeness."""
 
@@ -103,6 +113,8 @@ class Health(Answer, frozen=True):
     pending: Pending
     quarantine: Quarantine
     conflicts: Conflicts
+    kinds: list[KindHealth] = []
+    """Every kind that is covered. `entities` and `fields` are those of the first."""
 
 
 class Shade(Answer, frozen=True):

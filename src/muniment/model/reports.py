@@ -48,6 +48,27 @@ class Matches(Answer, frozen=True):
     ambiguous: int
 
 
+class Dangling(Answer, frozen=True, kw_only=True):
+    """A reference that names nothing, and why."""
+
+    kind: str
+    entity: str
+    field: str
+    value: str
+    refers_to: str
+    reason: str
+
+
+class DanglingCount(Answer, frozen=True, kw_only=True):
+    """How many values of one reference name nothing, in one jurisdiction."""
+
+    kind: str
+    jurisdiction: str
+    field: str
+    refers_to: str
+    count: int
+
+
 class SourceReport(Answer, frozen=True):
     """One source after a build."""
 
@@ -67,6 +88,8 @@ class SourceReport(Answer, frozen=True):
     """How many entities have more than one of its records. It is counted only by a build that changes the source."""
     chosen_by: Literal["key", "date", "share", "field"] = "key"
     """What picks among an entity's records first; `field` if it combines them."""
+    kind: str | None = None
+    """Of its entities. None in a store that has only one kind."""
 
 
 class Built(Answer, frozen=True):
@@ -84,6 +107,8 @@ class Built(Answer, frozen=True):
     """How many jurisdictions it passed over. Their sources are not listed."""
     privacy: list[str] = []
     """In words, each change to a field's `personal` or a source's `public`."""
+    dangling: list[DanglingCount] = []
+    """References that name nothing. They are counted only where the build changed one of the two kinds."""
 
 
 class Stamped(Answer, frozen=True):
@@ -126,6 +151,9 @@ class Pending(Answer, frozen=True):
     """The records that a person must match."""
     unmatched: list[RecordInfo] = []
     """Those whose place or address leads to no entity."""
+    dangling: list[Dangling] = []
+    """The references that name nothing."""
+    dangling_counts: list[DanglingCount] = []
     unmatched_by_reason: dict[str, int] = {}
     """All of them are counted, however many are listed."""
     ailing: list[SourceStatus] = []
@@ -161,6 +189,8 @@ class Status(Answer, frozen=True, kw_only=True):
     """How many records a person must match."""
     unmatched: int
     """How many others have no entity. They need nobody: a listing may be of a house in the next town."""
+    dangling: list[DanglingCount] = []
+    """References that name nothing. They need nobody either: a roll may lag behind the deeds."""
     deliveries: list[Delivered]
     """Those that carried a value which has since been repaired, and that no later one has replaced."""
     warnings: list[str]
@@ -365,7 +395,7 @@ class Purged(Answer, frozen=True):
     deliveries: list[str]
     """Those that were made while the captures spoke. Their recipients may hold copies."""
     unanswered: list[str]
-    """The fields of which some earlier runs can no longer be asked."""
+    """The fields of which some earlier runs can no longer be asked. Another kind's are written KIND.FIELD."""
     run: int | None = None
     """None for a plan."""
     remaining: list[str] = []
@@ -560,6 +590,8 @@ class Coverage(Answer, frozen=True):
     problem: str | None = None
     status: SourceStatus | None = None
     """None until it is built, and once it is withdrawn."""
+    kind: str | None = None
+    """Of its entities. None in a project that has only one kind."""
 
 
 class Sources(Answer, frozen=True):

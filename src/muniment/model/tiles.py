@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from muniment.model.answers import Answer, Why
 from muniment.model.canonical import Frozen
+from muniment.model.names import MAIN
 from muniment.model.runs import Subject
 
 TILES = "tiles"
@@ -32,6 +33,7 @@ class Drawing(Frozen, frozen=True):
     fields: tuple[str, ...]
     minzoom: int
     maxzoom: int
+    kind: str = MAIN
 
 
 class Drawn(Frozen, frozen=True):

@@ -24,7 +24,7 @@ def replay_all(view: StoreView, trust: Trust, workers: Workers) -> Findings:
     """Make every claim of every run again from its evidence, and say which were reproduced."""
     tasks, seen = dict[str, _Task](), set[str]()
     for past in view.revisions():
-        for ref in past.state.sources:
+        for ref in past.whole.sources:
             if ref.address in seen:
                 continue
             seen.add(ref.address)
@@ -32,7 +32,8 @@ def replay_all(view: StoreView, trust: Trust, workers: Workers) -> Findings:
             task.positions.append(past.position)
             codes = (mapping.rule.code for mapping in view.store.source(ref.address).definition.mappings)
             task.trusted.extend(code for code in codes if code and trust(code))
-    findings = Findings(attested=sum(len(decision.corrections) for decision in view.decisions.all_of(CorrectDecision)))
+    corrected = [decision for decision in view.every_decision() if isinstance(decision, CorrectDecision)]
+    findings = Findings(attested=sum(len(decision.corrections) for decision in corrected))
     for found in workers.map(_replay, view.store, list(tasks.values())):
         findings.add(found)
     return findings

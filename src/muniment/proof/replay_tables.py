@@ -71,16 +71,16 @@ class TableReplay:
         self._seen: set[tuple[object, ...]] = set()
 
     def run(self, wanted: Callable[[Source], list[str]], *, past: bool = True) -> None:
-        """Replay the fields that `wanted` names of each source. With `past`, in every state that the ledger has had."""
+        """Replay the fields that `wanted` names of each source of any kind. With `past`, in every state there was."""
         for view in self._view.revisions() if past else [self._view]:
-            for source in view.sources(withdrawn=True):
+            for source in view.every_source(withdrawn=True):
                 self.one(view, source, wanted(source))
 
     def one(self, view: StoreView, source: Source, wanted: Iterable[str]) -> None:
         """Replay one source's tables and matches, for these fields and those that they are derived from."""
         if fields := source.definition.closure(*wanted):
             self._source(source, source.definition.closure(MATCHED, *fields))
-            self._links(view, source, fields)
+            self._links(view.of_kind(source.definition.kind), source, fields)
 
     def _links(self, past: StoreView, source: Source, fields: list[str]) -> None:
         links, via = source.links, source.definition.match.via
@@ -170,7 +170,7 @@ class TableReplay:
         table = source.tables[t]
         if table.reader == versions.current(table.reader):
             return False
-        today = (now for one in self._view.sources() if one.name == source.name for now in one.tables)
+        today = (now for one in self._view.every_source() if one.name == source.name for now in one.tables)
         return all((now.capture, now.reader) != (table.capture, table.reader) for now in today)
 
     def _note_misread(self, source: Source, t: int, fields: list[str], again: Table) -> None:

@@ -87,6 +87,11 @@ class StoreView:
         """A view for each kind, the main one first."""
         return [self.of_kind(kind) for kind in self.whole.fields_by_kind]
 
+    def kinds_ever_decided(self) -> list["StoreView"]:
+        """`kinds`, and an empty view for each that has gone from the project, though decisions name its entities."""
+        named = (decision.entity_kind for decision in self.every_decision())
+        return [self.of_kind(kind) for kind in dict.fromkeys([*self.whole.fields_by_kind, *named])]
+
     def kind_named(self, name: str) -> "StoreView":
         """The view of the kind that a user names. Raises InputError if there is none."""
         views = {view.kind_name: view for view in self.kinds()}

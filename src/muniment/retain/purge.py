@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build.tabulate import Tabulator
+from muniment.explain.every_kind import field_shown
 from muniment.model import clock
 from muniment.model.captures import Capture
 from muniment.model.decisions.retention import HoldDecision
@@ -52,7 +53,7 @@ def choose(view: StoreView, targets: Sequence[str]) -> Chosen:
 
 
 def _named(view: StoreView, given: str) -> Chosen:
-    is_source = any(ref.name == given for ref in view.state.sources)
+    is_source = any(ref.name == given for ref in view.whole.sources)
     named = [] if is_source else find_captures(view, given)
     if not named:
         source = view.source(given)
@@ -75,13 +76,15 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
             )
         if years := view.state.retain_years:
             _refuse_retained(view.store, source, capture, years)
-    for decision in view.decisions.standing_of(HoldDecision):
+    holds = {one.run: one for own in view.kinds_ever_decided() for one in own.decisions.standing_of(HoldDecision)}
+    for decision in holds.values():
         under = protected(view, decision)
         for source, capture in live:
             if (source.name, capture.number) not in under:
                 continue
+            held = decision.source or f"{decision.kind_in_words(view)}{decision.held}"
             raise ProtectedError(
-                f"{capture.name} of {source.name} is under the hold on {decision.held}, "
+                f"{capture.name} of {source.name} is under the hold on {held}, "
                 f'by {decision.actor}: "{decision.reason}".',
                 f"If that hold has ended, run `muniment revert {decision.run}`.",
             )
@@ -123,10 +126,22 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
     pages = {page.address for _, capture in live if capture.envelope for page in view.store.envelope(capture.envelope)}
     doomed = [key for key in view.store.objects.walk("blobs") if view.store.blobs.address_at(key) not in after.blobs]
     places = {source.definition.jurisdiction for source in sources.values()}
-    unknown = {field for place in places for field in StoreView.at(supposed).ever_unknown_fields(place)}
+    unknown = _left_unknown(StoreView.at(supposed), places)
     return PurgePlan(
         purge=purge, captures=chosen, blobs=doomed, shared=len(pages & after.blobs.keys()), unanswered=sorted(unknown)
     )
+
+
+def _left_unknown(view: StoreView, jurisdictions: set[str]) -> set[str]:
+    """The fields, of every kind that there has been, that some run can no longer be asked about."""
+    unknown: set[str] = set()
+    if not view.store.gone:
+        return unknown
+    for jurisdiction in jurisdictions:
+        for past in view.revisions(jurisdiction):
+            for own in past.kinds():
+                unknown.update(field_shown(own, field) for field in own.unknown_fields(jurisdiction))
+    return unknown
 
 
 def needed(store: Store) -> Inventory:
@@ -141,8 +156,8 @@ def needed(store: Store) -> Inventory:
 
 def _links(view: StoreView, named: set[tuple[str, int]]) -> set[str]:
     """Matches name the entities of the captures that they were made against."""
-    found, today = set(), {source.links.address for source in view.sources() if source.links}
-    for past in view.past():
+    found, today = set(), {source.links.address for source in view.every_source() if source.links}
+    for past in (own for state in view.past() for own in state.kinds()):
         every = past.sources(withdrawn=True)
         purged = [source for source in every if any((source.name, table.capture) in named for table in source.tables)]
         targets = [one.definition for one in purged if not (one.withdrawn or one.definition.match.via)]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from muniment.explain.deliveries import recorded, view_delivered
+from muniment.explain.every_kind import joined_sources
 from muniment.model.deliveries import BUNDLE, Disclosure
 from muniment.model.reports import Doomed, Purged
 from muniment.model.retention import PURGE, PURGE_BEGUN, PURGE_DONE, Swept
@@ -57,7 +58,8 @@ def purge(workspace: Workspace, targets: str | Sequence[str], reason: str, *, co
 def _copies_elsewhere(view: StoreView, captures: Captures) -> Iterator[str]:
     """A line for each delivery, bundle and tileset that carried something of these captures."""
     for run, delivery in recorded(view):
-        if _rest_on(view_delivered(view, delivery).sources(), captures):
+        then = view_delivered(view, delivery)
+        if _rest_on([*then.sources(), *joined_sources(then, delivery.fields)], captures):
             yield _sent(run.position, delivery.kind, delivery.target, delivery.recipient)
     for run in view.store.ledger.about(BUNDLE):
         disclosure = view.blobs.get_json(str(run.subject), Disclosure)

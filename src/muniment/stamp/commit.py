@@ -21,13 +21,15 @@ from muniment.support.work import Progress
 def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Progress) -> State:
     """The state with the worker's captures in it. Raises InputError if a token given as an input does not resolve."""
     sources = dict(run.sources)
-    fields = run.before.fields
+    state = run.before
     standing = view_of(run, run.before).decisions.standing
     for one in pending:
         before = sources.get(one.name)
-        fields = fields_with(one.registered, before, fields)
+        kind = one.registered.kind
+        fields = fields_with(one.registered, before, state.fields_by_kind.get(kind, ()))
+        state = state.with_fields(kind, fields)
         sources[one.name] = _next_source(run, one, before, fields, Verdicts.of(one.name, standing), progress)
-    state = settled(run, replace(run.before, fields=fields), list(sources.values()), Workers(progress))
+    state = settled(run, state, list(sources.values()), Workers(progress))
 
     cited = {token for one in pending for token in one.cited}
     unknown = unresolved(view_of(run, state), cited)

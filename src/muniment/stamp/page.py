@@ -132,19 +132,23 @@ class WorkerPage:
         locator: str | None = None,
         entity: str | None = None,
         effective: str | None = None,
+        kind: str | None = None,
         **options: Any,
     ) -> Any:
         """Stamp each column that is named after a field, and return the table with its provenance columns added.
 
         A row's record is found in this page by `key`, whose name there is `attribute`; or, where keys repeat, by the
         line, row or feature in the column `locator`. `inputs` names, for a field, other fields or columns of tokens.
-        `options` are settings such as sheet and encoding.
+        `options` are settings such as sheet and encoding. `kind`, if it is given, must be that of the page's source.
 
         Raises `InputError` if a row has no record in this page or more than one, if a named column is missing, or if a
         value does not fit its field.
         """
         from muniment.stamp.table import Columns, TablePage, stamp_table  # it loads the readers
 
+        if kind not in (None, self._source.kind_name):
+            problem = f"{self._source.name} is a source of the kind {self._source.kind_name}, not {kind}."
+            raise InputError(problem, f'Stamp them in a source of their own: `run.source(…, kind="{kind}")`.')
         columns = Columns(key=key, attribute=attribute or key, locator=locator, entity=entity, effective=effective)
         page = TablePage(self.name, self.address, self.attributes, self.record)
         return stamp_table(page, self._source, table, columns, rules or {}, inputs or {}, options)

@@ -29,6 +29,7 @@ class PendingCapture:
         blobs: Blobs,
         registered: Registered,
         fields: Mapping[str, state.FieldDefinition],
+        kind_name: str,
         before: state.Source | None,
         published: str | None,
         scratch: Path,
@@ -37,6 +38,7 @@ class PendingCapture:
         self.registered = registered
         self.name = registered.name
         self.fields = fields
+        self.kind_name = kind_name
         self.before = before
         self.published = published
         self._scratch = scratch

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from muniment.model import stamps, state
 from muniment.model.attempts import interval_of
 from muniment.model.canonical import version_of
-from muniment.model.names import PLACEHOLDER
+from muniment.model.names import MAIN, PLACEHOLDER
 from muniment.model.rules import SELECTION, STAMP_ENGINE, MatchRule, RuleDefinition, Term, Type
 from muniment.project import load, settings
+from muniment.project.entity_kinds import check_kind_name
 from muniment.project.urls import check_url
 from muniment.stamp.terms import Field
 from muniment.support.errors import InputError, MunimentError, suggest
@@ -29,6 +30,23 @@ class Registered(NamedTuple):
     licence: str | None = None
     combine: bool = False
     expect: str | None = None
+    kind: str = MAIN
+
+
+def stored_kind(given: str, whole: state.State, *, declared: bool) -> str:
+    """What the store calls a worker's kind. Where a project file has `declared` the kinds, it cannot add one."""
+    if given in (MAIN, whole.kind):
+        return MAIN
+    if given in whole.kinds:
+        return given
+    if declared:
+        advice = f"{suggest(given, [whole.kind, *whole.kinds])} Declare a new one in {load.FILE}, and build."
+        raise InputError(f'The store has no kind "{given}".', advice)
+    try:
+        check_kind_name(given, settings.ProjectSettings(kind=whole.kind), is_main=False)
+    except InputError as error:
+        raise error.at(f'The kind "{given}"') from None
+    return given
 
 
 def register(
@@ -42,6 +60,7 @@ def register(
     licence: str | None,
     combine: bool | None,
     expect: str | None,
+    kind: str,
 ) -> Registered:
     """Check a worker's description of a source, and fill in what it leaves out from the store's."""
     try:
@@ -59,6 +78,7 @@ def register(
             licence=licence or old.licence,
             combine=old.combine if combine is None else combine,
             expect=expect or old.expect,
+            kind=kind,
         )
         if expect:
             interval_of(expect)  # raises if it is not one
@@ -87,6 +107,7 @@ def _as_stored(definition: state.SourceDefinition) -> Registered:
         licence=definition.licence,
         combine=definition.combine,
         expect=definition.expect,
+        kind=definition.kind,
     )
 
 
@@ -110,7 +131,7 @@ def _line(
 def fields_with(
     source: Registered, before: state.Source | None, known: Iterable[state.FieldDefinition]
 ) -> tuple[state.FieldDefinition, ...]:
-    """Return the store's fields and the source's new ones. Raises InputError if the source does not fit the store."""
+    """Return its kind's fields and the source's new ones. Raises InputError if the source does not fit the store."""
     place = f"The source {source.name}"
     fields = {field.name: field for field in known}
     if before and not before.definition.stamped:
@@ -119,6 +140,8 @@ def fields_with(
         raise InputError(f"{place} was withdrawn.", "Revert that decision, or use another name.")
     if before and before.definition.jurisdiction != source.jurisdiction:
         raise InputError(f"{place} is of {before.definition.jurisdiction}.", "Register one for each jurisdiction.")
+    if before and before.definition.kind != source.kind:
+        raise InputError(f"{place} is of another kind.", "Leave out `kind`, or register one for each kind.")
     for name, line in source.fields.items():
         assert line.type
         field = fields.setdefault(name, state.FieldDefinition(name, line.type, line.unit))
@@ -186,6 +209,7 @@ def definition_of(
         selection=SELECTION,
         expect=source.expect,
         personal=tuple(sorted(field.name for field in fields if field.personal and field.name in mappings)),
+        kind=source.kind,
     )
 
 

@@ -9,13 +9,14 @@ from typing import Any, Self
 
 from muniment.build.tried import Tried
 from muniment.model import clock
+from muniment.model.names import MAIN
 from muniment.model.reports import Stamped
 from muniment.model.state import Source
 from muniment.stamp import commit
 from muniment.stamp.given import store_page
 from muniment.stamp.page import WorkerPage
 from muniment.stamp.pending import PendingCapture
-from muniment.stamp.register import FieldMap, fields_with, register
+from muniment.stamp.register import FieldMap, fields_with, register, stored_kind
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
 from muniment.support.errors import InputError
@@ -83,12 +84,16 @@ class WorkerRun:
     attempt is noted. The commit raises `InputError` if a token that was given as an input names no claim in the store.
     """
 
-    def __init__(self, store: Store, actor: str | None, progress: Progress) -> None:
+    def __init__(
+        self, store: Store, actor: str | None, progress: Progress, *, kind: str | None = None, declared: bool = False
+    ) -> None:
+        """`kind` is that of any source that names none. `declared` says that a project file lists the kinds."""
+        self._kind, self._declared = kind, declared
         self._store = store
         self._actor = actor
         self._progress = progress
         self._begun = Transaction(store, actor)
-        self._fields = self._begun.before.fields
+        self._fields = self._begun.before.fields_by_kind
         self._pending: dict[str, PendingCapture] = {}
         self._cleanup: ExitStack | None = None
         self._lock = Lock()
@@ -136,14 +141,16 @@ class WorkerRun:
         licence: str | None = None,
         combine: bool | None = None,
         expect: str | None = None,
+        kind: str | None = None,
     ) -> WorkerSource:
         """Return a source to capture and stamp. Its jurisdiction and field map are needed only the first time.
 
         With `combine`, each field picks among all of an entity's records, where otherwise one record speaks.
-        `expect` says how often it should publish, such as "7 days".
+        `expect` says how often it should publish, such as "7 days". `kind` is the kind of entity that its records
+        are about, by default the main one. Its fields are that kind's.
 
         Raises `InputError` if the run is not open, if the name is that of a source in the project file or a withdrawn
-        one, or if the jurisdiction or a field's type or unit differs from the store's.
+        one, or if the jurisdiction, the kind or a field's type or unit differs from the store's.
         """
         if not self._cleanup:
             raise InputError("That run is not open.", "Write `with project.run() as run:`.")
@@ -152,25 +159,29 @@ class WorkerRun:
             day = None if published is None else clock.parse_day(published)
             described = any((jurisdiction, fields, link, licence, day, expect)) or combine is not None
             pending = self._pending.get(name)
-            if pending and not described:
+            stored = self._kind_of(kind or self._kind, before, pending)
+            if pending and not described and stored == pending.registered.kind:
                 return WorkerSource(pending)
+            known = self._fields.get(stored, ())
             registered = register(
                 name,
                 before,
-                {field.name: field for field in self._fields},
+                {field.name: field for field in known},
                 jurisdiction=jurisdiction,
                 fields=fields,
                 link=link,
                 licence=licence,
                 combine=combine,
                 expect=expect,
+                kind=stored,
             )
             if pending is None:
-                self._fields = fields_with(registered, before, self._fields)
+                self._fields[stored] = fields_with(registered, before, known)
                 pending = self._pending[name] = PendingCapture(
                     blobs=self._store.blobs,
                     registered=registered,
-                    fields={field.name: field for field in self._fields},
+                    fields={field.name: field for field in self._fields[stored]},
+                    kind_name=self._begun.before.kind if stored == MAIN else stored,
                     before=before,
                     published=day,
                     scratch=self._cleanup.enter_context(scratch()),
@@ -178,6 +189,14 @@ class WorkerRun:
             elif (pending.registered, pending.published) != (registered, day):
                 raise InputError(f"{name} is already in this run, described otherwise.", "Use one run for each.")
             return WorkerSource(pending)
+
+    def _kind_of(self, given: str | None, before: Source | None, pending: PendingCapture | None) -> str:
+        """As the store calls it. A source that is known need not say it again."""
+        if given:
+            return stored_kind(given, self._begun.before, declared=self._declared)
+        if pending:
+            return pending.registered.kind
+        return before.definition.kind if before else MAIN
 
     def _stored_source(self, name: str) -> Source | None:
         """The source as it was when this run began."""

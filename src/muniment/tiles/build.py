@@ -30,7 +30,7 @@ from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.drawn import changed_tiles, drawn_batches, touched
 from muniment.tiles.grid import Tile, grid_of
 from muniment.tiles.marks import with_stamp
-from muniment.tiles.runs import Entered, record, rests_on_purged, runs_of
+from muniment.tiles.runs import Entered, record, rests_on_purged, runs_of, sources_of
 from muniment.tiles.sources import capture_of
 from muniment.tiles.stamping import RUN, STORE, TILESET, stamped_metadata
 from muniment.tiles.writing import write_archive
@@ -54,6 +54,7 @@ def in_archive(view: StoreView, tileset: str, path: Path) -> Entered | None:
 
 def marked_since(view: StoreView, drawn: Drawn) -> list[str]:
     """The fields in a run's tiles that are personal now, and were not when it drew them."""
+    view = view.of_kind(drawn.drawing.kind)
     personal, then = Privacy(view).fields, view.earlier(drawn.position)
     return [name for name in drawn.drawing.fields if name in personal and not then.fields[name].personal]
 
@@ -62,7 +63,7 @@ def due(view: StoreView, base: Entered | None, drawing: Drawing) -> Due:
     """Which tiles have gone stale since the run `base`, or why all must be drawn."""
     if not base or not base.made.drawn:
         return Due(None, why="there is no earlier archive")
-    drawn = base.made.drawn
+    drawn, view = base.made.drawn, view.of_kind(drawing.kind)
     then = view.earlier(drawn.position).on(drawn.as_of)
     names = [drawing.geometry, *drawing.fields]
     if marked := marked_since(view, drawn):
@@ -197,7 +198,7 @@ def _require_own(view: StoreView, tileset: str, path: Path) -> None:
 
 def _sources(view: StoreView, drawing: Drawing) -> tuple[TileSource, ...]:
     names = set(view.closure(drawing.geometry, *drawing.fields))
-    stating = [source.name for source in view.sources() if names.intersection(source.definition.fields)]
+    stating = [source.name for source in sources_of(view, drawing)]
     sources = []
     for name in stating:
         if version := capture_of(view, name):
@@ -209,10 +210,14 @@ def _sources(view: StoreView, drawing: Drawing) -> tuple[TileSource, ...]:
 
 def _rules(view: StoreView, stating: list[str], names: set[str]) -> str:
     definitions = [view.source(name).definition for name in stating]
+    read = view.joined(*names)
+    read.setdefault(view.kind, set()).update(names)
     versions = [
-        [one.match_version, one.competing, *(one.versions(name) for name in sorted(names))] for one in definitions
+        [one.match_version, one.competing, *(one.versions(name) for name in sorted(read[one.kind]))]
+        for one in definitions
     ]
-    return version_of(versions, [view.fields[name] for name in sorted(names)], view.state.decisions)
+    fields = [view.of_kind(kind).fields[name] for kind in sorted(read) for name in sorted(read[kind])]
+    return version_of(versions, fields, view.state.decisions)
 
 
 def _attribute_type(kind: str) -> str:

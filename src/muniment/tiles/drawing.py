@@ -9,7 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from muniment.deliver.saving import output_path
+from muniment.model.names import MAIN
 from muniment.model.tiles import ZOOMS, Drawing, TilesBuilt
+from muniment.resolve.find import kinds_with
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
 from muniment.support.errors import InputError
@@ -34,10 +36,15 @@ def build_tileset(
     last = next(runs_of(view.store, checked_name(tileset, "tileset")), None)
     left_out: list[str] = []
     if last is None:
+        view = _kind_to_draw(workspace, view, [*fields, *filter(None, [geometry])])
         drawing = _drawing(view, None, fields, geometry, zoom)
         usual = workspace.folder / f"{tileset}.pmtiles"
     elif last.made.drawn:
         remembered = last.made.drawn.drawing
+        view = workspace.of_its_kind(view.of_kind(remembered.kind))
+        if view.kind != remembered.kind:
+            drawn_kind = view.of_kind(remembered.kind).kind_name
+            raise InputError(f"{tileset} is drawn from the kind {drawn_kind}.", "Build under another name.")
         if not fields:
             left_out = marked_since(view, last.made.drawn)
         kept = tuple(name for name in remembered.fields if name not in left_out)
@@ -48,6 +55,17 @@ def build_tileset(
     path = output_path(workspace, file or usual).absolute()
     built = build(view, tileset, drawing, path, workspace.folder, full, workspace.actor, workspace.progress)
     return replace(built, left_out=left_out)
+
+
+def _kind_to_draw(workspace: Workspace, view: StoreView, fields: Sequence[str]) -> StoreView:
+    """The one that was named; or else, of those with shapes and these fields, the main kind or the only one."""
+    if workspace.kind:
+        return workspace.of_its_kind(view)
+    able = [own for own in kinds_with(view, fields) if any(field.type == "geometry" for field in own.state.fields)]
+    if len(able) > 1 and able[0].kind != MAIN:
+        choices = ", ".join(own.kind_name for own in able)
+        raise InputError(f"Several kinds have shapes: {choices}.", "Say which, with --kind.")
+    return able[0] if able else view
 
 
 def _drawing(view: StoreView, last: Drawing | None, fields: Sequence[str], geometry: str | None, zoom: Any) -> Drawing:
@@ -73,4 +91,4 @@ def _drawing(view: StoreView, last: Drawing | None, fields: Sequence[str], geome
     if has_gap or not 0 <= zooms[0] <= zooms[-1] <= 20:
         raise InputError("Tiles are drawn at one unbroken range of zooms, within 0 to 20.", "Write it as 12-16.")
     attributes = dict.fromkeys(name for name in names if name not in shapes)
-    return Drawing(shape, tuple(attributes), zooms[0], zooms[-1])
+    return Drawing(shape, tuple(attributes), zooms[0], zooms[-1], view.kind)

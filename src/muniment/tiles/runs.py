@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from muniment.explain.every_kind import joined_sources
 from muniment.model.runs import Run
 from muniment.model.state import Source
-from muniment.model.tiles import TILES, Drawn, Making, TileRun
+from muniment.model.tiles import TILES, Drawing, Drawn, Making, TileRun
 from muniment.resolve.view import StoreView, find_run
 from muniment.store import Store
 from muniment.store.transaction import transact
@@ -68,9 +69,15 @@ def drawn_from(view: StoreView, entered: Entered) -> list[Source]:
     drawn = entered.made.drawn
     if not drawn:
         return []
-    then = view.earlier(drawn.position)
-    names = set(then.closure(drawn.drawing.geometry, *drawn.drawing.fields))
-    return [source for source in then.sources() if names.intersection(source.definition.fields)]
+    return sources_of(view.earlier(drawn.position), drawn.drawing)
+
+
+def sources_of(view: StoreView, drawing: Drawing) -> list[Source]:
+    """Those that state a drawing's shapes and fields, or what these read of other entities."""
+    own = view.of_kind(drawing.kind)
+    names = set(own.closure(drawing.geometry, *drawing.fields))
+    stating = [source for source in own.sources() if names.intersection(source.definition.fields)]
+    return [*stating, *(source for source in joined_sources(own, names) if source not in stating)]
 
 
 def rests_on_purged(view: StoreView, entered: Entered) -> bool:

@@ -73,7 +73,7 @@ def values_at(
         data = _from_archive(index, tile, run, folder)
     now = StoreView.at(index.store)
     drawn = _unpurged_drawing(now, index, tile, run)
-    then = now.earlier(drawn.position).on(drawn.as_of)
+    then = now.earlier(drawn.position).on(drawn.as_of).of_kind(drawn.drawing.kind)
     names = drawn.drawing.fields or (drawn.drawing.geometry,)
     if field:
         names = (then.field(field).name,)

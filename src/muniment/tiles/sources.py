@@ -83,7 +83,7 @@ def distinct(sources: Iterable[TileSource]) -> tuple[TileSource, ...]:
 
 def capture_of(view: StoreView, name: str) -> str | None:
     """The address of a source's latest capture."""
-    if all(ref.name != name for ref in view.state.sources):
+    if all(ref.name != name for ref in view.whole.sources):
         return None
     source = view.source(name).until(view.as_of)
     if source.withdrawn or not source.tables:

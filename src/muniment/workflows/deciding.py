@@ -1,6 +1,8 @@
 """Recording a decision, and telling its maker what follows from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +20,7 @@ from muniment.resolve.asking import about_entity, about_fields
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
 from muniment.store.transaction import Transaction, transact
+from muniment.support.errors import InputError
 
 
 def decide(
@@ -81,6 +84,8 @@ def correct_table(
     blobs = workspace.store().blobs
     files = [corrections.store_evidence(blobs, Path(file)) for file in (table, evidence) if file]
     requests = corrections.read_requests(blobs, files[0], key)
+    named = corrections.kinds_in_table(workspace.view(), requests, files[0].name)
+    requests, left_out = _of_one_kind(workspace, requests, named, files[0].name)
     skipped: list[str] = []
 
     def make(view: StoreView) -> Decision:
@@ -88,9 +93,58 @@ def correct_table(
         decision, skipped = corrections.correct(view, requests, reason, files, skip_stale=skip_stale)
         return decision
 
-    fields = sorted({request.field for request in requests})
-    decided = decide(workspace, make, about=lambda view: about_fields(workspace, view, fields))
-    return replace(decided, warnings=[*(f"Skipped {problem}." for problem in skipped), *decided.warnings])
+    def about(view: StoreView) -> StoreView:
+        if named and not workspace.kind:
+            return view.kind_named(named[0])
+        return about_fields(workspace, view, sorted({request.field for request in requests}))
+
+    decided = decide(workspace, make, about=about)
+    return replace(decided, warnings=[*left_out, *(f"Skipped {problem}." for problem in skipped), *decided.warnings])
+
+
+def _of_one_kind(
+    workspace: Workspace, requests: list[corrections.Request], named: Sequence[str], table: str
+) -> tuple[list[corrections.Request], list[str]]:
+    """The rows of the kind that the user chose among those that a table names, and a warning of any others."""
+    if not workspace.kind and len(named) > 1:
+        problem = f"{table} has rows of several kinds, {', '.join(named)}, and one decision corrects one kind."
+        raise InputError(problem, "Run this once for each, with --kind.")
+    if not (workspace.kind and named):
+        return requests, []
+    chosen = workspace.kind.lower()
+    own = [request for request in requests if request.kind in (chosen, "")]
+    if not own:
+        raise InputError(f"{table} has no row of the kind {chosen}.", f"It has rows of {', '.join(named)}.")
+    return own, [f"The rows of {kind} are left for `--kind {kind}`." for kind in named if kind != chosen]
+
+
+def on_record(workspace: Workspace, record: str, make: Callable[[StoreView], Decision]) -> Decided:
+    """Record a decision on SOURCE:KEY, which is of its source's kind."""
+    if workspace.kind:
+        return decide(workspace, make)
+    return decide(workspace, make, about=lambda view: decisions.kind_of_record(view, record))
+
+
+def on_entities(workspace: Workspace, entities: Sequence[str], make: Callable[[StoreView], Decision]) -> Decided:
+    """Record a decision on entities of one kind. Any of them that only one kind has settles which."""
+
+    def about(view: StoreView) -> StoreView:
+        for entity in entities[:-1]:
+            with suppress(InputError):
+                return about_entity(workspace, view, entity)
+        return about_entity(workspace, view, entities[-1])
+
+    return decide(workspace, make, about=about)
+
+
+def hold(workspace: Workspace, target: str, reason: str) -> Decided:
+    """Record a hold on the source with this name, or else on the entity."""
+    from muniment.retain import holds
+
+    make = partial(holds.hold, target=target, reason=reason)
+    if any(ref.name == target for ref in workspace.view().whole.sources):
+        return decide(workspace, make)
+    return on_entities(workspace, [target], make)
 
 
 def retain(workspace: Workspace, reason: str) -> Decided:

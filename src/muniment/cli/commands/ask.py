@@ -10,7 +10,7 @@ from muniment.cli import complete
 from muniment.cli.commands.deliver import affected
 from muniment.cli.commands.status import troubles
 from muniment.cli.options import as_of, known_at, limit
-from muniment.cli.phrases import cells, decision_in_words, place, some_names
+from muniment.cli.phrases import cells, decision_in_words, of_kind, place, some_names
 from muniment.cli.shell import command
 from muniment.cli.text import grid, more
 from muniment.explain.words import clipped
@@ -25,11 +25,11 @@ from muniment.support.errors import counted
 def _search_lines(found: Hits) -> Iterator[str]:
     if not found.count:
         yield "Nothing matches."
-    yield from grid([[hit.entity, hit.address] for hit in found.hits])
+    yield from grid([[of_kind(hit.kind, hit.entity), hit.address] for hit in found.hits])
     yield from more(len(found.hits), found.count)
 
 
-@command(_search_lines, lambda found: int(not found.count), examples=['search "10 mill st"'])
+@command(_search_lines, lambda found: int(not found.count), examples=['search "10 mill st"'], kinds=True)
 @click.argument("text")
 @limit
 def search(project: Project, **options: Any) -> Hits:
@@ -62,7 +62,7 @@ def _history_lines(found: History) -> Iterator[str]:
         yield f"{found.entity}: nothing was ever claimed."
 
 
-@command(_history_lines, examples=["history 01-014 zoning"])
+@command(_history_lines, examples=["history 01-014 zoning"], kinds=True)
 @click.argument("entity")
 @click.argument("field", required=False, shell_complete=complete.fields)
 @known_at
@@ -77,7 +77,7 @@ def _conflicts_lines(found: Conflicts) -> Iterator[str]:
         yield ""
         rows = [
             [
-                item.entity,
+                of_kind(item.kind, item.entity),
                 item.field,
                 _rival(item.winner),
                 _losers(item.losers),
@@ -101,7 +101,7 @@ def _rival(rival: Rival) -> str:
     return f"{clipped(rival.value, 30)} ({rival.source or sourceless})"
 
 
-@command(_conflicts_lines, examples=["conflicts floor_area --tolerance 2%"])
+@command(_conflicts_lines, examples=["conflicts floor_area --tolerance 2%"], kinds=True)
 @click.argument("field", required=False, shell_complete=complete.fields)
 @click.option("--tolerance", metavar="AMOUNT|N%", help="Numbers this close agree.")
 @click.option("--other-records", is_flag=True, help="Also a source's earlier records, and a lot's other districts.")
@@ -118,20 +118,22 @@ def _quarantine_lines(found: Quarantine) -> Iterator[str]:
     if found.count:
         yield ""
         counts = sorted(found.by_reason, key=lambda count: -count.count)
-        reasons = [[count.count, count.source, count.field or "(the row)", count.reason] for count in counts[:30]]
+        reasons = [
+            [count.count, count.source or count.kind, count.field or "(the row)", count.reason] for count in counts[:30]
+        ]
         yield from grid(reasons, "  ")
         yield ""
         items = [
-            [place(item.file, item.locator), item.entity, item.field, cells(item.raw), item.reason]
+            [place(item.file, item.locator), of_kind(item.kind, item.entity), item.field, cells(item.raw), item.reason]
             for item in found.items
         ]
         yield from grid(items, "  ")
         yield from more(len(found.items), found.count)
 
 
-@command(_quarantine_lines, examples=["quarantine assessor --field year_built"])
+@command(_quarantine_lines, examples=["quarantine assessor --field year_built"], kinds=True)
 @click.argument("source", required=False, shell_complete=complete.sources)
-@click.option("--field", help="Only this field.")
+@click.option("--field", shell_complete=complete.fields, help="Only this field.")
 @limit
 def quarantine(project: Project, **options: Any) -> Quarantine:
     """Rows and cells that were set aside, with place and reason."""

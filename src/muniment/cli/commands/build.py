@@ -21,9 +21,9 @@ from muniment.cli.markdown import (
     table,
 )
 from muniment.cli.options import cluster, trial
-from muniment.cli.phrases import held_lines, some_names
+from muniment.cli.phrases import dangling_in_words, held_lines, some_names
 from muniment.cli.shell import command
-from muniment.cli.text import grid
+from muniment.cli.text import SCREENFUL, grid
 from muniment.model.answers import Delivered
 from muniment.model.reports import Built, Held, SourceReport
 from muniment.support.errors import counted, some
@@ -95,6 +95,9 @@ def _notes(result: Built) -> Iterator[str]:
             yield f"{name}, by {links.by}: {counts}"
     for name, source in changed.items():
         yield from _several_records(name, source)
+    yield from (f"{dangling_in_words(one)}." for one in result.dangling[:SCREENFUL])
+    if result.dangling and not result.plan:
+        yield "They are kept, and `muniment review` lists them."
     yield from result.privacy
     for warning in result.warnings:
         yield f"warning: {warning}"
@@ -133,6 +136,7 @@ def _build_markdown(result: Built) -> Iterator[str]:
         bullets("Held", [_held(item) for item in result.held], most=MOST_ROWS),
         bullets("Warnings", [prose(warning) for warning in result.warnings], most=MOST_ROWS),
         bullets("Privacy", [prose(change) for change in result.privacy], most=MOST_ROWS),
+        bullets("References", [prose(dangling_in_words(one)) for one in result.dangling], most=MOST_ROWS),
         _deliveries(result.deliveries),
     ]
     if result.plan:

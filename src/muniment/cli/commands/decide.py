@@ -49,6 +49,7 @@ def withdraw(project: Project, plan: bool, **options: Any) -> Decided:
 @command(
     decided_lines,
     ignore_unknown_options=True,  # a value may be negative
+    kinds=True,
     examples=['correct 01-014 year_built 1876 --reason "The deed says so" --evidence deed.pdf'],
 )
 @click.argument("words", metavar="[ENTITY FIELD VALUE]", nargs=-1)
@@ -79,7 +80,7 @@ def correct(
     return project.correct(*words, expect=expect, **options)
 
 
-@command(decided_lines, examples=['match listings:L-2207 01-015 --reason "It is the house next door"'])
+@command(decided_lines, examples=['match listings:L-2207 01-015 --reason "It is the house next door"'], kinds=True)
 @record
 @click.argument("entity")
 @reason
@@ -88,7 +89,7 @@ def match(project: Project, **options: Any) -> Decided:
     return project.match(**options)
 
 
-@command(decided_lines, examples=['unmatch listings:L-2231 03-020 --reason "It is in another town"'])
+@command(decided_lines, examples=['unmatch listings:L-2231 03-020 --reason "It is in another town"'], kinds=True)
 @record
 @click.argument("entity", required=False)
 @reason
@@ -97,7 +98,7 @@ def unmatch(project: Project, **options: Any) -> Decided:
     return project.unmatch(**options)
 
 
-@command(decided_lines, examples=['merge 01-012 01-011 --reason "Lots combined" --effective 2025-06-01'])
+@command(decided_lines, examples=['merge 01-012 01-011 --reason "Lots combined" --effective 2025-06-01'], kinds=True)
 @click.argument("retired")
 @click.argument("survivor")
 @reason
@@ -107,7 +108,7 @@ def merge(project: Project, **options: Any) -> Decided:
     return project.merge(**options)
 
 
-@command(decided_lines, examples=['split 03-020 03-020A 03-020B --reason "Subdivided"'])
+@command(decided_lines, examples=['split 03-020 03-020A 03-020B --reason "Subdivided"'], kinds=True)
 @click.argument("parent")
 @click.argument("children", metavar="CHILD...", nargs=-1, required=True)
 @reason
@@ -144,7 +145,7 @@ def dismiss(project: Project, **options: Any) -> Decided:
     return project.dismiss(**options)
 
 
-@command(decided_lines, examples=['hold 01-014 --reason "Litigation"'])
+@command(decided_lines, examples=['hold 01-014 --reason "Litigation"'], kinds=True)
 @click.argument("target", metavar="ENTITY|SOURCE", shell_complete=complete.sources)
 @reason
 def hold(project: Project, **options: Any) -> Decided:

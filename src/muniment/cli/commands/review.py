@@ -6,7 +6,7 @@ from typing import Any
 from muniment import Project
 from muniment.cli.commands.status import by_state, troubles
 from muniment.cli.options import limit
-from muniment.cli.phrases import decision_in_words, held_lines, some_names
+from muniment.cli.phrases import decision_in_words, held_lines, of_kind, some_names
 from muniment.cli.shell import command
 from muniment.cli.text import more
 from muniment.explain import words
@@ -27,7 +27,8 @@ def _review_lines(result: Pending) -> Iterator[str]:
     for item in result.lapsed:
         yield ""
         if item.entity:
-            yield f"LAPSED  {item.entity} {item.field} = {item.value}: {item.why}"
+            entity = of_kind(item.decision.entity_kind, item.entity)
+            yield f"LAPSED  {entity} {item.field} = {item.value}: {item.why}"
         else:
             yield f"LAPSED  {item.why}"
         yield f"  {decision_in_words(item.decision)}"
@@ -40,17 +41,29 @@ def _review_lines(result: Pending) -> Iterator[str]:
         yield from ("", f"Unmatched by place or address: {reasons}")
         yield from (f"  {_without_entity(record)}" for record in result.unmatched)
         yield from more(len(result.unmatched), count)
+    yield from _dangling(result)
+
+
+def _dangling(result: Pending) -> Iterator[str]:
+    if not result.dangling_counts:
+        return
+    total = sum(one.count for one in result.dangling_counts)
+    yield from ("", f"References that name nothing: {total:,}")
+    for one in result.dangling:
+        yield f'  {one.kind} {one.entity}  {one.field} = "{clipped(one.value, 60)}": {one.reason}'
+    yield from more(len(result.dangling), total)
 
 
 def _without_entity(record: RecordInfo) -> str:
-    said = words.UNMATCHED[str(record.reason)].format(entity=record.entity, candidates=some_names(record.candidates))
+    entity = of_kind(record.kind, record.entity)
+    said = words.UNMATCHED[str(record.reason)].format(entity=entity, candidates=some_names(record.candidates))
     if record.located:
         said += f"  ({clipped(record.located, 60)})"
     return f"{record.source}:{record.key} {said}"
 
 
-@command(_review_lines, examples=["review --json"])
+@command(_review_lines, examples=["review --json"], kinds=True)
 @limit
 def review(project: Project, **options: Any) -> Pending:
-    """Held publications, lapsed decisions, and records without an entity."""
+    """Held publications, lapsed decisions, and records or references without an entity."""
     return project.review(**options)

@@ -11,13 +11,13 @@ from muniment.cli.options import trust
 from muniment.cli.shell import command
 from muniment.cli.text import grid
 from muniment.explain.words import clipped
-from muniment.model.reports import Sources
+from muniment.model.reports import Coverage, Sources
 
 
 def _sources_lines(result: Sources) -> Iterator[str]:
     rows = [
         [
-            one.source,
+            _with_kind(one),
             one.status and one.status.state,
             len(one.fields),
             one.records,
@@ -41,6 +41,10 @@ def _sources_lines(result: Sources) -> Iterator[str]:
             yield f"  traced    {traced.entity} {traced.field} = {value}  {traced.token}"
         if item.problem:
             yield f"  {item.problem}"
+
+
+def _with_kind(one: Coverage) -> str:
+    return f"{one.source} ({one.kind})" if one.kind else one.source
 
 
 def _sources_status(result: Sources) -> int:

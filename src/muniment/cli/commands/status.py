@@ -80,6 +80,8 @@ def _others(result: Status) -> Iterator[str]:
     yield from (f"CLOCK  {warning}" for warning in result.warnings)
     if result.unmatched:
         yield f"Unmatched by place or address, which needs nobody: {counted(result.unmatched, 'record')}."
+    if count := sum(one.count for one in result.dangling):
+        yield f"References that name nothing, which need nobody: {count:,}. `muniment review` lists them."
 
 
 def _prometheus(result: Status) -> Iterator[str]:
@@ -91,6 +93,7 @@ def _prometheus(result: Status) -> Iterator[str]:
         ("lapsed_decisions", "Decisions that have lapsed.", len(result.lapsed)),
         ("unassigned_records", "Records that a person must match.", result.unassigned),
         ("unmatched_records", "Other records without an entity.", result.unmatched),
+        ("dangling_references", "References that name nothing.", sum(one.count for one in result.dangling)),
         ("deliveries_needing_repair", "Deliveries with a value that was since repaired.", len(result.deliveries)),
         ("ledger_ahead_of_clock", "1 if the newest run is dated in the future.", int(bool(result.warnings))),
         ("status_timestamp_seconds", "When this was written.", _seconds(result.time)),

@@ -297,7 +297,7 @@ def _build_lines(result: TilesBuilt) -> Iterator[str]:
     yield f"Recorded as run {result.position} ({result.run})."
 
 
-@command(_build_lines, examples=["tiles build parcels --field zoning --zoom 12-16"], group=tiles)
+@command(_build_lines, examples=["tiles build parcels --field zoning --zoom 12-16"], group=tiles, kinds=True)
 @tileset
 @click.option("-o", "--output", "file", type=FILE, help="A .pmtiles or .mbtiles. Default: TILESET.pmtiles.")
 @click.option(

@@ -22,6 +22,7 @@ class StoreFacts(Protocol):
     """What a decision may ask of the store. `StoreView` gives the answers, and says what each one means."""
 
     state: State
+    whole: State
     position: int
 
     @property
@@ -123,6 +124,14 @@ class Decision(Frozen, frozen=True, kw_only=True, tag_field="kind"):
         `published` says whether that claim came from a source's record.
         """
         return "decision"
+
+    def kind_in_words(self, store: StoreFacts) -> str:
+        """The name of its entities' kind and a space, to go before an id. Nothing where there is only one kind."""
+        if self.entity_kind != MAIN:
+            return f"{self.entity_kind} "
+        if store.whole.kinds:
+            return f"{store.whole.kind} "
+        return ""
 
     def from_day(self) -> str:
         """The words " from DAY", or none if it applies to all dates."""

@@ -37,9 +37,9 @@ class Correction(Frozen, frozen=True):
     """Its line in the table of corrections that it came from."""
     unit: str | None = None
 
-    def describe(self) -> str:
-        """Such as "year of town/7 to 1874"."""
-        return f"{self.field} of {self.jurisdiction}/{self.entity} to {self.value}"
+    def describe(self, kind: str = "") -> str:
+        """Such as "year of town/7 to 1874". `kind` goes before the entity."""
+        return f"{self.field} of {kind}{self.jurisdiction}/{self.entity} to {self.value}"
 
 
 def measure_act(reason: str, evidence: Sequence[Named], corrections: Sequence[Correction]) -> str:
@@ -91,5 +91,5 @@ class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
 
     def describe(self, store: StoreFacts) -> str:
         if len(self.corrections) == 1:
-            return f"corrected {self.corrections[0].describe()}"
-        return f"corrected {len(self.corrections):,} values"
+            return f"corrected {self.corrections[0].describe(self.kind_in_words(store))}"
+        return f"corrected {len(self.corrections):,} {self.kind_in_words(store)}values"

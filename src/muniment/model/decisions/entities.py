@@ -31,7 +31,8 @@ class MergeDecision(RedrawDecision, frozen=True, kw_only=True, tag="merge"):
             in_force.merged[here, self.entity] = self
 
     def describe(self, store: StoreFacts) -> str:
-        return f"merged {self.jurisdiction}/{self.entity} into {self.successors[0]}{self.from_day()}"
+        retired = f"{self.kind_in_words(store)}{self.jurisdiction}/{self.entity}"
+        return f"merged {retired} into {self.successors[0]}{self.from_day()}"
 
 
 class SplitDecision(RedrawDecision, frozen=True, kw_only=True, tag="split"):
@@ -72,4 +73,5 @@ class SplitDecision(RedrawDecision, frozen=True, kw_only=True, tag="split"):
             in_force.split[here, self.entity] = self
 
     def describe(self, store: StoreFacts) -> str:
-        return f"split {self.jurisdiction}/{self.entity} into {', '.join(self.successors)}{self.from_day()}"
+        parent = f"{self.kind_in_words(store)}{self.jurisdiction}/{self.entity}"
+        return f"split {parent} into {', '.join(self.successors)}{self.from_day()}"

@@ -21,7 +21,8 @@ class MatchDecision(RecordDecision, frozen=True, kw_only=True, tag="match"):
         in_force.unmatched.pop((self.source, self.key), None)
 
     def describe(self, store: StoreFacts) -> str:
-        return f"matched {self.source}:{self.key} to {self.jurisdiction}/{self.entity}{self.from_day()}"
+        entity = f"{self.kind_in_words(store)}{self.jurisdiction}/{self.entity}"
+        return f"matched {self.source}:{self.key} to {entity}{self.from_day()}"
 
 
 class UnmatchDecision(RecordDecision, frozen=True, kw_only=True, tag="unmatch"):
@@ -32,4 +33,4 @@ class UnmatchDecision(RecordDecision, frozen=True, kw_only=True, tag="unmatch"):
         barred[self.entity] = self
 
     def describe(self, store: StoreFacts) -> str:
-        return f"unmatched {self.source}:{self.key} from {self.jurisdiction}/{self.entity}"
+        return f"unmatched {self.source}:{self.key} from {self.kind_in_words(store)}{self.jurisdiction}/{self.entity}"

@@ -51,7 +51,9 @@ class HoldDecision(Decision, frozen=True, kw_only=True, tag="hold"):
         return self.source
 
     def describe(self, store: StoreFacts) -> str:
-        return f"put a hold on {self.held}"
+        if self.source:
+            return f"put a hold on {self.source}"
+        return f"put a hold on {self.kind_in_words(store)}{self.held}"
 
     def ending_reason(self, *, published: bool) -> None:
         return None
