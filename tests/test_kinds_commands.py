@@ -148,6 +148,17 @@ def test_a_table_of_corrections_may_name_its_kinds(city):
     assert "LAPSED  sale j/d2 price = 3" in city.cli("review").stdout and not city.status().ok
 
 
+def test_corrections_of_joined_values_lapse_with_their_inputs(city):
+    city.correct("R1", "median_price", "1", reason="appraised")
+    city.correct("1", "last_price", "2", reason="appraised")
+    next_deeds(city, DEEDS.replace(",300,", ",200,"))
+    assert [(one.decision.entity_kind, one.field) for one in city.status().lapsed] == [
+        ("parcel", "last_price"),
+        ("district", "median_price"),
+    ]
+    assert '"175.175"' in city.review().lapsed[1].why and '"150.05"' in city.review().lapsed[1].why
+
+
 def test_a_hold_protects_what_joined_values_rest_on(city):
     held = city.hold("2", reason="a suit")
     for source in ("deeds", "bylaw"):

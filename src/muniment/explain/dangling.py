@@ -1,6 +1,6 @@
 """References that name nothing: a sale of a lot that no roll has, or of one that has since been split.
 
-A reference that only copies another is left out, since the one that it copies is listed.
+A reference that is derived, as `parcel.zone` is, counts only where it was corrected. The one that it copies is listed.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -77,12 +77,11 @@ def rows_of(reference: Reference) -> pa.Table:
     """One reference's rows of `dangling_rows`, in order of entity."""
     view, here, field, target = reference
     corrected = {entity for place, entity, name in view.decisions.corrected if (place, name) == (here, field.name)}
-    is_copy = bool(field.across and field.across.rule.followed)
-    if is_copy and not corrected:
+    if field.across and not corrected:
         return _ROWS.empty_table()
     with Database() as db:
-        values = f"FROM {db.name(_corrected_values(reference, corrected, is_copy=is_copy))}"
-        if not is_copy:
+        values = f"FROM {db.name(_corrected_values(reference, corrected))}"
+        if not field.across:
             stated = f"FROM {_preferred_values(db, reference)}"
             if corrected:
                 stated += f" ANTI JOIN {db.name(pa.table({'entity': texts(corrected)}))} USING (entity)"
@@ -120,12 +119,11 @@ def _naming_nothing(db: Database, target: StoreView, here: str, rows: str) -> st
         "why": texts(f"split in run {split.run}" if split else None for split in splits),
     }
     followed = f"FROM ({lost}) LEFT JOIN {db.name(pa.table(fates))} USING (value)"
-    standing = contending_rows(db, Competitors(target.about(), here, []))
     return f"""(SELECT * EXCLUDE (survivor, why), coalesce(why, {no_such}) AS reason
         FROM ({followed}) AS own ANTI JOIN {standing} AS other ON own.survivor = other.entity)"""
 
 
-def _corrected_values(reference: Reference, entities: Collection[str], *, is_copy: bool) -> pa.Table:
+def _corrected_values(reference: Reference, entities: Collection[str]) -> pa.Table:
     """The preferred values of the few entities that have a correction, which may or may not still apply."""
     view, here, field, _ = reference
     found: dict[str, str] = {}
@@ -133,7 +131,7 @@ def _corrected_values(reference: Reference, entities: Collection[str], *, is_cop
         resolver = EntityResolver(view, here, entities, [field.name])
         for entity in entities:
             claims = resolver.claims(entity, field.name)
-            is_own = bool(claims) and (bool(claims[0].decision) or not is_copy)
+            is_own = bool(claims) and (bool(claims[0].decision) or not field.across)
             if is_own and not view.decisions.retirement(here, entity):
                 found[entity] = claims[0].value
     return pa.table([texts(found), texts(found.values())], schema=_VALUES)
@@ -143,18 +141,16 @@ def _preferred_values(db: Database, reference: Reference) -> str:
     """SQL for the `entity` and preferred `value` of at least those entities whose reference names nothing."""
     view, here, field, target = reference
     competitors = Competitors(view, here, [field.name])
-    if not (field.across or field.name in competitors.stating):
+    if field.name not in competitors.stating:
         return db.name(_VALUES.empty_table())
-    rows = contending_rows(db, competitors)
-    if not field.across:
-        stated = f"(SELECT entity, {quoted(f'{field.name}.value')} AS value FROM {rows})"
-        if _has_no_rivals(competitors, field):
-            return stated
-        # Settling needs a sort, so it is spent only on the entities that have a row in doubt.
-        doubtful = db.table(f"SELECT DISTINCT entity FROM {_naming_nothing(db, target, here, stated)}")
-        if not len(doubtful):
-            return db.name(_VALUES.empty_table())
-        rows = f"(FROM {contending_rows(db, competitors)} SEMI JOIN {db.name(doubtful)} USING (entity))"
+    stated = f"(SELECT entity, {quoted(f'{field.name}.value')} AS value FROM {contending_rows(db, competitors)})"
+    if _has_no_rivals(competitors, field):
+        return stated
+    # Settling needs a sort, so it is spent only on the entities that have a row in doubt.
+    doubtful = db.table(f"SELECT DISTINCT entity FROM {_naming_nothing(db, target, here, stated)}")
+    if not len(doubtful):
+        return db.name(_VALUES.empty_table())
+    rows = f"(FROM {contending_rows(db, competitors)} SEMI JOIN {db.name(doubtful)} USING (entity))"
     parts = [_VALUES.empty_table()]
     for batch in whole_entities(db.batches(f"FROM {rows} ORDER BY entity", BATCH_ROWS), BATCH_ROWS):
         settled = Settled(competitors, batch)

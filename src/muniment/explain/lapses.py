@@ -38,7 +38,7 @@ class LapseWording:
         [decision] = map(store.decision, self._view.run(run).decisions)
         assert isinstance(decision, CorrectDecision)
         own = [item for item in decision.corrections if item.jurisdiction == jurisdiction]
-        then = StoreView.of(store, self._view.run(position))
+        then = StoreView.of(store, self._view.run(position)).of_kind(decision.entity_kind)
         return EntityResolver(then, jurisdiction, {item.entity for item in own}, {item.field for item in own})
 
 
