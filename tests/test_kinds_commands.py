@@ -1,11 +1,15 @@
 """The commands in a store with kinds: what they cover unasked, how they find a kind, and references to nothing."""
 
+import re
+
 import click
 import pytest
 from test_joins import DEEDS, PROJECT, lots  # noqa: F401
 
 from muniment import InputError, ProtectedError
 from muniment.cli import complete
+from muniment.web.shared_viewer import SharedViewer
+from muniment.web.viewer import Viewer
 
 AGENT = """
 [sources.agent]
@@ -107,6 +111,14 @@ def test_questions_about_the_store_cover_every_kind(city):
     assert (city.status().sources[0].name, city.status().ok) == ("agent", False)
     city.withdraw("agent", reason="gone")
     assert city.status().ok
+
+
+def test_a_shared_explorer_does_not_list_another_kinds_personal_values(city):
+    city.edit('price = "decimal"\n', 'price = { type = "decimal", personal = true }\n')
+    add(city, AGENT, agent="deed,lot,price\nd2,1,301\nd9,1,lots\n")
+    shared = SharedViewer(Viewer(city))
+    shown = [shared.conflicts(None, other_records=False, limit=9), shared.quarantine(None, None, limit=9)]
+    assert not re.search("'301'|lots", repr([*shown, shared.health()]))
 
 
 def test_replay_and_mend_cover_every_kind(city):

@@ -98,7 +98,13 @@ class Project:
         self.folder = Path(folder).absolute()
         location = None if store is None else load.location(Path.cwd(), os.fspath(store))
         self._workspace = Workspace(
-            self.folder, location, kind=kind, actor=actor, progress=progress, before_writing=_commit_killed_tile_runs
+            self.folder,
+            location,
+            kind=kind,
+            spans_kinds=True,
+            actor=actor,
+            progress=progress,
+            before_writing=_commit_killed_tile_runs,
         )
 
     def of_kind(self, kind: str) -> Self:
@@ -111,7 +117,7 @@ class Project:
     def _kinds_asked(self, field: str | None = None, as_of: Day = None, known_at: When = None) -> list[StoreView]:
         from muniment.explain.every_kind import kinds_asked
 
-        return kinds_asked(self._workspace.view(as_of, known_at), alone=bool(self._workspace.kind), field=field)
+        return kinds_asked(self._workspace.view(as_of, known_at), alone=self._workspace.keeps_to_one_kind, field=field)
 
     # Building
 
@@ -285,7 +291,8 @@ class Project:
         from muniment.explain.standing import ailing
 
         view = self._workspace.view()
-        counted = view.recent(("health", self._workspace.kind), lambda: health(view, alone=bool(self._workspace.kind)))
+        alone = self._workspace.keeps_to_one_kind
+        counted = view.recent(("health", alone), lambda: health(view, alone=alone))
         return replace(counted, pending=replace(counted.pending, ailing=ailing(view)))
 
     def status(self) -> Status:
@@ -374,7 +381,7 @@ class Project:
         from muniment.explain.standing import ailing
 
         view = self._workspace.view()
-        return replace(pending(view, limit, alone=bool(self._workspace.kind)), ailing=ailing(view))
+        return replace(pending(view, limit, alone=self._workspace.keeps_to_one_kind), ailing=ailing(view))
 
     def log(self, *, limit: int | None = None, known_at: When = None) -> Log:
         """Return the runs of the ledger, newest first, each with its captures, rules and decisions."""

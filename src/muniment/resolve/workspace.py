@@ -33,6 +33,7 @@ class Workspace:
         given_store: str | None = None,
         *,
         kind: str | None = None,
+        spans_kinds: bool = False,
         actor: str | None = None,
         progress: Progress = quietly,
         before_writing: Callable[[Store], None] = lambda store: None,
@@ -41,10 +42,16 @@ class Workspace:
         self.given_store = given_store
         self.kind = kind
         """The kind of entity that the user named, if any."""
+        self._spans_kinds = spans_kinds
         self.actor = actor
         self.progress = progress
         self._before_writing = before_writing
         self._opened: tuple[str, Store | None] = "", None
+
+    @property
+    def keeps_to_one_kind(self) -> bool:
+        """Whether a list such as `conflicts` is of one kind only: the one that was named, or else the main one."""
+        return bool(self.kind) or not self._spans_kinds
 
     def location(self) -> str:
         """Where the store is: as it was given, or else as the project file says."""
