@@ -353,15 +353,18 @@ class Project:
         """
         from muniment.explain.impact import impact
 
-        return impact(self._workspace.view(), target, limit)
+        view = self._workspace.view()
+        return impact(view, target, limit, view.kind if self._workspace.kind else None)
 
     def review(self, *, limit: int | None = None) -> Pending:
         """Return held publications, lapsed decisions, and records without an entity. `limit` bounds the unmatched."""
         from muniment.explain.pending import pending
+        from muniment.explain.stale import stale_claims
         from muniment.explain.standing import ailing
 
         view = self._workspace.view()
-        return replace(pending(view, limit), ailing=ailing(view))
+        stale = stale_claims(view)
+        return replace(pending(view, limit), ailing=ailing(view), stale=stale[:limit], stale_count=len(stale))
 
     def log(self, *, limit: int | None = None, known_at: When = None) -> Log:
         """Return the runs of the ledger, newest first, each with its captures, rules and decisions."""
@@ -484,7 +487,9 @@ class Project:
         from muniment.support.engine import Database
 
         with Database() as db:
-            return Deliveries(list(islice(deliveries(self._workspace.view(), db), limit)))
+            view = self._workspace.view()
+            found = deliveries(view, db, kind=view.kind if self._workspace.kind else None)
+            return Deliveries(list(islice(found, limit)))
 
     # Tables that were made elsewhere
 

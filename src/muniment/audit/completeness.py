@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 from muniment.audit.paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value
 from muniment.audit.purges import PURGED, set_purged_apart
 from muniment.deliver.typed import delivered, text_schema
+from muniment.explain.stale import count_stale
 from muniment.model.reports import Audited, Completeness, Problem
 from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
@@ -62,6 +63,7 @@ def audit(
             WHERE problem NOT IN ('{UNCHECKED}', '{PURGED}') ORDER BY n LIMIT {_LISTED}"""
         )
         outdated = _outdated(db, view, fields) if compare and fields else None
+        stale = count_stale(db, view, "(SELECT token FROM cells WHERE problem IS NULL)")
     stated = {source.name: source.populated(fields) for source in view.sources()}
     sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
     declaring = [one.name for one in view.sources(withdrawn=True) if one.definition.traits.basis == "declared"]
@@ -82,6 +84,7 @@ def audit(
         failures=[*replay.findings.failures, *(Problem(*row) for row in failures)],
         unchecked=[*replay.findings.unchecked, *purges],
         purged=purged,
+        stale=stale,
     )
 
 

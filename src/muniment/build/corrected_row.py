@@ -73,7 +73,7 @@ def row_of(resolver: EntityResolver, entity: str, field: str) -> SaidOnDay:
     if companions := _companions(resolver.view, field):
         values = tuple(next((claim.value for claim in resolver.stated(entity, name)), None) for name in companions)
         leads[_COMPANIONS] = _Lead(_own_key(stated[0]) if stated else None, values)
-    return SaidOnDay(stated, _said(stated), leads)
+    return SaidOnDay(stated, _said(resolver, stated), leads)
 
 
 def _tells_records_apart(source: Source, *, blank: bool) -> bool:
@@ -104,12 +104,14 @@ def _companions(view: StoreView, field: str) -> list[str]:
 def said_of(resolver: EntityResolver, entity: str, field: str) -> Said:
     """What the sources say of a field, as it is kept with a correction."""
     keys = tuple(sorted({(source.name, digest(record.key)) for source, record in resolver.records(entity)}))
-    return replace(_said(resolver.stated(entity, field)), keys=keys)
+    return replace(_said(resolver, resolver.stated(entity, field)), keys=keys)
 
 
-def _said(stated: list[Claim]) -> Said:
+def _said(resolver: EntityResolver, stated: list[Claim]) -> Said:
     if not stated:
         return Said()
+    if resolver.view.joined(stated[0].field):  # its value alone counts, and not the thousands of cells behind it
+        return Said(digest(stated[0].value), raw=digest(stated[0].value))
     raw = (text for leaf in leaves(stated[0]) for text in (leaf.raw if leaf.source else [leaf.value]))
     return Said(digest(stated[0].value), stated[0].source_name, digest(*raw))
 

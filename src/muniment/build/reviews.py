@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from muniment.build.corrected_row import fields_to_compare, same_value
 from muniment.build.lapse_of_correction import CorrectionCheck
+from muniment.build.lapse_of_joined import JoinedCheck
 from muniment.build.lapse_of_match import review_match
 from muniment.build.news import News
 from muniment.model.clock import START_OF_TIME, day_of
@@ -102,9 +103,12 @@ def _of_corrections(view: StoreView, wanted: set[str]) -> Iterator[Review]:
         for (entity, field), found in own.items():
             if why := misfits.get(found.correction):
                 yield Review(found.decision.run, found.number, view.position, lapsed=why, date=START_OF_TIME)
+                continue
+            if view.joined(field):
+                check: CorrectionCheck = JoinedCheck(news, entity, found)
             else:
                 check = CorrectionCheck(news, resolver.about(entity), found, bool(beside[field]))
-                yield _after_the_last_lapse(view, check, found, (jurisdiction, entity, field))
+            yield _after_the_last_lapse(view, check, found, (jurisdiction, entity, field))
 
 
 def _after_the_last_lapse(

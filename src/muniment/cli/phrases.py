@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from muniment.cli.text import SCREENFUL, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
-from muniment.model.answers import DecisionInfo, Locator
+from muniment.model.answers import Change, DecisionInfo, Locator, Resting, StaleClaim, StaleInput
 from muniment.model.layout import in_words
+from muniment.model.names import MAIN
 from muniment.model.reports import Decided, Held, Written
 from muniment.support.errors import some
 
@@ -77,3 +78,18 @@ def written_lines(result: Written) -> Iterator[str]:
     if result.licence:
         yield f"Licence: {result.licence}"
     yield from recorded(result.delivery, result.warnings)
+
+
+def entity_of(item: Change | Resting | StaleClaim) -> str:
+    """Its entity, after the name of its kind where the project gives it one."""
+    return item.entity if item.entity_kind == MAIN else f"{item.entity_kind} {item.entity}"
+
+
+def stale_lines(inputs: Sequence[StaleInput], most: int) -> Iterator[str]:
+    """What became of the first few of the inputs that a worker cited."""
+    for one in inputs[:most]:
+        how = "it rests on" if one.through else "it cites"
+        what = f"{one.field} = {clipped(one.value, 40)}" if one.field else one.token
+        yield f"{how} {what}, since {one.reason}: {one.detail}"
+    if inputs[most:]:
+        yield f"and {len(inputs) - most:,} more; --json lists them all"

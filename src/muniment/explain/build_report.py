@@ -9,6 +9,7 @@ from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
 from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.names import field_name
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -79,10 +80,12 @@ def report(
 
 def _privacy_changes(run: Transaction, view: StoreView, sources: Sequence[Source]) -> Iterator[str]:
     """These change no value, so nothing else in the report shows them."""
-    for was in run.before.fields:
-        field = view.fields.get(was.name)
-        if field and field.personal != was.personal:
-            yield f"The field {field.name} {'becomes' if field.personal else 'stops being'} personal."
+    for kind, fields in run.before.fields_by_kind.items():
+        for was in fields:
+            field = view.of_kind(kind).fields.get(was.name)
+            if field and field.personal != was.personal:
+                name = field_name(kind, field.name)
+                yield f"The field {name} {'becomes' if field.personal else 'stops being'} personal."
     earlier = {ref.name: ref.address for ref in run.before.sources}
     for source in sources:
         public = source.definition.public
@@ -101,7 +104,9 @@ def behind(runs: Sequence[Undone]) -> Held | None:
 
 def _would_lapse(view: StoreView) -> Iterator[str]:
     """`review` cannot list them, since a plan records nothing."""
-    found = [(decision, review) for decision, review in pending.lapses(view) if review.run == view.position]
+    # A decision that names no entity comes with every kind.
+    every = {(one.run, review.number): (one, review) for own in view.kinds() for one, review in pending.lapses(own)}
+    found = [(decision, review) for decision, review in every.values() if review.run == view.position]
     for decision, review in found[:_PLAN_LAPSES]:
         what = f"The {decision.kind}"
         if isinstance(decision, CorrectDecision):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from muniment.model.decisions.base import RecordDecision
+from muniment.model.decisions.base import InForce, RecordDecision, RedrawDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source, Table
 from muniment.resolve.links import read_links
@@ -250,6 +250,15 @@ class SourceDifference:
         return pa.concat_arrays(found)
 
 
+def _moving_decisions(in_force: InForce) -> dict[int, RecordDecision | RedrawDecision]:
+    """The matches, unmatches, merges and splits that are in force, by run."""
+    found: list[RecordDecision | RedrawDecision] = [*in_force.matched.values()]
+    found += [*in_force.merged.values(), *in_force.split.values()]
+    for barred in in_force.unmatched.values():
+        found += barred.values()
+    return {decision.run: decision for decision in found}
+
+
 class Difference:
     """How one jurisdiction differs between two views."""
 
@@ -306,10 +315,13 @@ class Difference:
         bearing = {name for side in self.having(field) for name in side.closure(field)}
         return any(map(self._differs_everywhere, bearing))
 
+    def by_place(self, field: str) -> bool:
+        """Whether a source that states the field is matched by place or address."""
+        return any(side.definition.match.via for source in self.stating(field) for side in source.sides)
+
     def _differs_everywhere(self, field: str) -> bool:
         stating = self.stating(field)
-        by_place = any(side.definition.match.via for source in stating for side in source.sides)
-        if by_place and len(self.entities):
+        if self.by_place(field) and len(self.entities):
             return True
         if self.selection_changed(field) or self.across_changed(field):
             return True
@@ -323,6 +335,20 @@ class Difference:
                 if by_date or not match.by_key or match.effective or self.manual or self.after.decisions.merged:
                     return True
         return False
+
+    @cached_property
+    def moved(self) -> set[str]:
+        """The entities that gained or lost a record, or their id, by a decision."""
+        sides, here = (self.before.decisions, self.after.decisions), self.jurisdiction
+        old, new = map(_moving_decisions, sides)
+        ids: set[str] = set()
+        for run, decision in (old | new).items():
+            if (run in old and run in new) or decision.jurisdiction != here:
+                continue
+            ids |= {name for _, name in decision.entities()}
+            if isinstance(decision, RecordDecision):
+                ids |= set(self.sources[decision.source].entities(texts([decision.key])).to_pylist())
+        return ids | {side.survivor(here, name) for side in sides for name in ids}
 
     @cached_property
     def decided(self) -> pa.Array:

@@ -31,6 +31,15 @@ def changes(difference: Difference, fields: Sequence[str]) -> Iterator[pa.Table]
         yield from _between(difference, elsewhere, only)
 
 
+def joined_changes(difference: Difference, fields: Sequence[str], reached: pa.Array) -> Iterator[pa.Table]:
+    """Those rows for joined fields. Unless a rule differs, only the entities that were `reached` can have any."""
+    only: dict[str, Filter] = {}
+    by_place = any(map(difference.by_place, difference.after.closure(*fields)))
+    if not (by_place or any(map(difference.across_changed, fields))):
+        only = dict.fromkeys(difference.sources, among("entity", pa.concat_arrays([reached, difference.decided])))
+    return _between(difference, fields, only)
+
+
 def _between(difference: Difference, fields: Sequence[str], only: dict[str, Filter]) -> Iterator[pa.Table]:
     """Both sides come in entity order, so they are merged a batch at a time."""
     sides = [_Side(view, difference.jurisdiction, fields, only) for view in (difference.before, difference.after)]

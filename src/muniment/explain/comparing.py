@@ -1,6 +1,7 @@
 """Which two runs or releases a `diff` is of."""
 
 import re
+from copy import copy
 
 from muniment.explain.diff import diff
 from muniment.model import clock
@@ -35,29 +36,35 @@ def compare(workspace: Workspace, before: When, after: When, limit: int | None, 
 
 def compare_runs(workspace: Workspace, before: When, after: When, limit: int | None) -> Diff:
     """Between two runs; with one, what it changed; with none, the last run that changed a value or a token."""
+    kind = workspace.view().kind if workspace.kind else None
+    # An earlier run may not have had the kind, or may have called it otherwise.
+    whole = workspace
+    if kind:
+        whole = copy(workspace)
+        whole.kind = None
     if before is not None and after is not None:
-        return diff(workspace.view(None, before), workspace.view(None, after), limit)
+        return diff(whole.view(None, before), whole.view(None, after), limit, kind=kind)
     named = before if after is None else after
-    view = workspace.view(None, named)
+    view = whole.view(None, named)
     if named is not None:
-        return _changed_by(view.store, view.position, limit)
+        return _changed_by(view.store, view.position, limit, kind)
     position = view.position
     while True:
         run = view.store.ledger.entry(position).run
         if run.topic != STATE and STATE in run.previous:
             position = run.previous[STATE]
             continue
-        found = _changed_by(view.store, position, limit)
+        found = _changed_by(view.store, position, limit, kind)
         if found.by_field or position == 1:
             return found
         position -= 1
 
 
-def _changed_by(store: Store, position: int, limit: int | None) -> Diff:
+def _changed_by(store: Store, position: int, limit: int | None, kind: str | None) -> Diff:
     later = StoreView.at(store, None, str(position))
     if position == 1:
-        return diff(StoreView(store, State(), 0, later.as_of), later, limit)
-    return diff(StoreView.at(store, None, str(position - 1)), later, limit)
+        return diff(StoreView(store, State(), 0, later.as_of), later, limit, kind=kind)
+    return diff(StoreView.at(store, None, str(position - 1)), later, limit, kind=kind)
 
 
 def compare_releases(

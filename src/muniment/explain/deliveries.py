@@ -4,7 +4,7 @@ A repair is any change that is not the publisher's doing. So a delivery is compa
 decisions make of the captures that were known when it left.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ from muniment.support.engine import Database
 from muniment.support.sql import literals
 
 _SAMPLES = 5
+_Known = Callable[[Source, Source], Source]
 
 
 def recorded(view: StoreView) -> Iterator[tuple[Run, Delivery]]:
@@ -31,21 +32,29 @@ def recorded(view: StoreView) -> Iterator[tuple[Run, Delivery]]:
 
 
 def view_delivered(view: StoreView, delivery: Delivery) -> StoreView:
-    """The store as it was when a delivery was made, asked about the same day."""
-    return view.earlier(delivery.position).on(delivery.as_of)
+    """The store as it was when a delivery was made, asked about the same day and kind."""
+    return view.earlier(delivery.position).on(delivery.as_of).of_kind(delivery.entity_kind)
 
 
-def deliveries(view: StoreView, db: Database, condition: str = "true") -> Iterator[Delivered]:
-    """Every delivery with its repairs, newest first. `condition` narrows those, by `field` and `old.token`."""
+def deliveries(view: StoreView, db: Database, condition: str = "true", kind: str | None = None) -> Iterator[Delivered]:
+    """Every delivery, or those of one kind of entity, with its repairs, newest first.
+
+    `condition` narrows the repairs, by `entity_kind`, `field` and `old.token`.
+    """
     repairs = _Repairs(view, db, condition)
     publishes: dict[str, tuple[int, Delivery]] = {}
     for run, one in recorded(view):
         superseded = None
         if one.kind == "publish":
-            later = (position for position, other in publishes.values() if other.replaces(one, view.fields))
+            later = (position for position, other in publishes.values() if _replaces(view, other, one))
             superseded = min(later, default=None)
             publishes[one.target] = run.position, one
-        yield repairs.describe(run, one, superseded)
+        if kind in (None, one.entity_kind):
+            yield repairs.describe(run, one, superseded)
+
+
+def _replaces(view: StoreView, later: Delivery, earlier: Delivery) -> bool:
+    return later.replaces(earlier, view.of_kind(earlier.entity_kind).fields)
 
 
 def needing_repair(view: StoreView, db: Database, among: Iterable[tuple[Run, Delivery]]) -> list[Delivered]:
@@ -65,7 +74,7 @@ def unreplaced(view: StoreView) -> list[tuple[Run, Delivery]]:
     """The deliveries that are still the last word to someone, newest first."""
     found: list[tuple[Run, Delivery]] = []
     for run, one in _candidates(view):
-        if not any(later.replaces(one, view.fields) for _, later in found):
+        if not any(_replaces(view, later, one) for _, later in found):
             found.append((run, one))
     return found
 
@@ -105,11 +114,12 @@ class _Repairs:
             repaired=repaired,
             samples=samples,
             forced=list(one.forced),
+            entity_kind=self._view.of_kind(one.entity_kind).kind_name,
         )
 
     def _of(self, one: Delivery) -> tuple[int | None, list[Repaired]]:
         """How many of its values were repaired, or None if a purge hides that; and a few of them."""
-        key = self._view.store.ledger.entry(one.position).run.state, one.as_of, one.fields
+        key = self._view.store.ledger.entry(one.position).run.state, one.as_of, one.entity_kind, one.fields
         if key not in self._found:
             self._found[key] = self._compare(view_delivered(self._view, one), one.fields)
         return self._found[key]
@@ -120,9 +130,8 @@ class _Repairs:
         if _only_news(then, self._view):
             return 0, []
         db = self._db
-        find_changes(db, then, _in_hindsight(then, self._view), fields)
-        rows = f"""FROM changes WHERE kind = 'value' AND old.value IS NOT NULL AND causes <> ['source']
-            AND NOT (old.step IS NOT NULL AND 'source' IN causes)
+        find_changes(db, then, in_hindsight(then, self._view), fields)
+        rows = f"""FROM changes WHERE repair AND old.value IS NOT NULL
             AND list_contains({literals(fields)}, field) AND {self._condition}"""
         columns = "jurisdiction || '/' || entity, field, old.value, new.value, old.token, causes"
         samples = db.rows(f"SELECT {columns} {rows} ORDER BY ALL LIMIT {_SAMPLES}")
@@ -131,42 +140,46 @@ class _Repairs:
 
 def _only_news(then: StoreView, now: StoreView) -> bool:
     """Whether all that has happened since is that publishers brought new releases, or that sources were added."""
-    earlier = {ref.name: ref for ref in then.state.sources}
-    refs = [ref for ref in now.state.sources if ref.name in earlier]
-    if [ref.name for ref in refs] != list(earlier) or now.state.revises(then.state, now.store.source):
+    earlier = {ref.name: ref for ref in then.whole.sources}
+    refs = [ref for ref in now.whole.sources if ref.name in earlier]
+    if [ref.name for ref in refs] != list(earlier) or now.whole.revises(then.whole, now.store.source):
         return False
     changed = (now.store.source(ref.address) for ref in refs if ref != earlier[ref.name])
     return not any(source.definition.traits.repairs_by_capture for source in changed)
 
 
-def _in_hindsight(then: StoreView, now: StoreView) -> StoreView:
-    """What today's rules and decisions make of the captures that were known then."""
-    store, known = now.store, {ref.name: ref for ref in now.state.sources}
-    earlier = {ref.name: ref for ref in then.state.sources}
+def in_hindsight(then: StoreView, now: StoreView, known_then: _Known | None = None) -> StoreView:
+    """What today's rules and decisions make of the captures that were known then. It is of the kind of `then`.
+
+    `known_then` makes a source of that time from the one that it was and the one that it is.
+    """
+    known_then = known_then or _without_news
+    store, known = now.store, {ref.name: ref for ref in now.whole.sources}
+    earlier = {ref.name: ref for ref in then.whole.sources}
     refs = []
     for name, ref in known.items():
         if ref == earlier.get(name):
             refs.append(ref)
         elif name in earlier:
-            refs.append(store.imagine(_without_news(then.source(name), now.source(name))))
-    state = replace(now.state, sources=tuple(refs), reviews=then.state.reviews)
+            refs.append(store.imagine(known_then(then.source(name), now.source(name))))
+    state = replace(now.whole, sources=tuple(refs), reviews=then.whole.reviews)
     # A correction that lapsed because a publisher said something new was right when it was delivered.
-    reviews = tuple(_as_it_stood(review, then) for review in store.reviews(now.state.reviews))
-    if reviews != store.reviews(then.state.reviews):
+    reviews = tuple(_as_it_stood(review, then) for review in store.reviews(now.whole.reviews))
+    if reviews != store.reviews(then.whole.reviews):
         state = replace(state, reviews=store.imagine_reviews(reviews))
     # A repair that comes as a capture bears that capture's date.
     current = then.as_of >= day_of(then.run(then.position).time)
     changed = (store.source(ref.address) for ref in earlier.values() if ref != known.get(ref.name))
     dated_repairs = any(source.definition.traits.repairs_by_capture for source in changed)
     as_of = now.as_of if dated_repairs and current else then.as_of
-    return StoreView(store, state, now.position, as_of)
+    return StoreView(store, state, now.position, as_of, then.kind)
 
 
 def _as_it_stood(review: Review, then: StoreView) -> Review:
     if not review.capture or review.run <= then.position:
         return review
     name, number = review.capture
-    was_a_source = any(ref.name == name for ref in then.state.sources)
+    was_a_source = any(ref.name == name for ref in then.whole.sources)
     if was_a_source and any(table.capture == number for table in then.source(name).tables):
         return review
     return replace(review, lapsed=None, date=None, capture=None)

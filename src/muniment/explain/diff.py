@@ -8,14 +8,21 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from muniment.explain.causes import OF_SERIES, ORDER, RESTATED, Difference, SourceDifference
-from muniment.explain.changes import CHANGES, changes
+from muniment.explain.changes import CHANGES, changes, joined_changes
+from muniment.explain.reach import FieldOfKind, Reach, is_joined, joined_in_order, reads
 from muniment.model.answers import Change, Diff, FieldChanges, Side
-from muniment.model.decisions.base import InForce, RecordDecision, RedrawDecision
 from muniment.model.layout import TABLE_SPAN
+from muniment.model.names import MAIN, field_name
 from muniment.resolve.view import StoreView
-from muniment.support.columns import texts
+from muniment.support.columns import texts, whole
 from muniment.support.engine import Database
 from muniment.support.sql import limited, literal, literals
+
+Fields = dict[str, list[str]]
+"""By kind, as the store calls it."""
+_IS_REPAIR = """old.value IS DISTINCT FROM new.value AND causes <> [] AND causes <> ['source']
+    AND NOT (old.step IS NOT NULL AND 'source' IN causes)"""
+"""A worker's new rule that comes with new text is taken for news."""
 
 
 class _Case(NamedTuple):
@@ -38,35 +45,46 @@ class _Case(NamedTuple):
     """A correction was made, replaced or reverted. One that lapsed is the doing of whatever made it lapse."""
 
 
-def diff(before: StoreView, after: StoreView, limit: int | None = None, *, per_field: int | None = None) -> Diff:
+def diff(
+    before: StoreView,
+    after: StoreView,
+    limit: int | None = None,
+    *,
+    per_field: int | None = None,
+    kind: str | None = None,
+) -> Diff:
     """The preferred values and tokens that differ between two views, counted by field and by cause.
 
-    Changes of value come first. `limit` and `per_field` bound how many are listed, not how many are counted.
+    It covers every kind of entity, or the one `kind`. Changes of value come first. `limit` and `per_field` bound how
+    many are listed, not how many are counted.
     """
-    fields = list(dict.fromkeys([*after.fields, *before.fields]))
-    if before.store.gone:
-        unknown = _unknown_and_alike(before, after)
-        if unknown:
-            fields = [field for field in fields if field not in unknown]
-            before, after = before.about(*fields), after.about(*fields)
+    kinds = [kind] if kind else list(after.whole.fields_by_kind | before.whole.fields_by_kind)
+    fields = {own: _comparable(before.of_kind(own), after.of_kind(own)) for own in kinds}
+    names = {field_name(own, field): (own, field) for own in kinds for field in fields[own]}
     with Database() as db:
-        find_changes(db, before, after, fields)
-        counts = db.rows("SELECT field, kind, causes, count(*) FROM changes GROUP BY ALL")
-        listed = db.table(_listing_sql(fields, limit, per_field))
-    by_cause, by_field = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for field, kind, causes, count in counts:
-        by_field[field, kind] += count
-        by_cause.update({(cause, kind): count for cause in causes})
-    places = _touched(before, after)
-    changed = [field for field in fields if by_field[field, "value"] or by_field[field, "token"]]
-    field_changes = {
-        field: FieldChanges(
-            values=by_field[field, "value"],
-            tokens_only=by_field[field, "token"],
-            derived_from=[name for name in _inputs(after, field, places) if name in changed],
+        _find_all_changes(db, before, after, fields)
+        db.rows(
+            f"""CREATE TEMP VIEW asked AS FROM (SELECT *,
+                if(entity_kind = {literal(MAIN)}, field, entity_kind || '.' || field) AS name FROM all_changes)
+            WHERE list_contains({literals(names)}, name)"""
         )
-        for field in changed
-    }
+        counts = db.rows("SELECT name, kind, causes, count(*) FROM asked GROUP BY ALL")
+        listed = db.table(_listing_sql(list(names), limit, per_field))
+        changed = set(db.rows("SELECT DISTINCT entity_kind, field FROM all_changes"))
+    by_cause, by_field = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for name, of_what, causes, count in counts:
+        by_field[name, of_what] += count
+        by_cause.update({(cause, of_what): count for cause in causes})
+    places = {own: _touched(before.of_kind(own), after.of_kind(own)) for own in kinds}
+    field_changes = {}
+    for name, (own, field) in names.items():
+        if (own, field) in changed:
+            inputs = _inputs(after.of_kind(own).about(), field, places[own])
+            field_changes[name] = FieldChanges(
+                values=by_field[name, "value"],
+                tokens_only=by_field[name, "token"],
+                derived_from=sorted(field_name(*read) for read in inputs & changed),
+            )
     all_by_cause = {cause: by_cause[cause, "value"] + by_cause[cause, "token"] for cause in ORDER}
     return Diff(
         before=before.position,
@@ -80,37 +98,82 @@ def diff(before: StoreView, after: StoreView, limit: int | None = None, *, per_f
     )
 
 
-def _listing_sql(fields: Sequence[str], limit: int | None, per_field: int | None) -> str:
-    order = f"kind DESC, list_position({literals(fields)}, field), jurisdiction, entity"
+def _comparable(before: StoreView, after: StoreView) -> list[str]:
+    unknown = _unknown_and_alike(before, after) if before.store.gone else set()
+    return [field for field in after.fields | before.fields if field not in unknown]
+
+
+def _listing_sql(names: Sequence[str], limit: int | None, per_field: int | None) -> str:
+    order = f"kind DESC, list_position({literals(names)}, name), jurisdiction, entity"
     first_of_each = ""
     if per_field:
-        first_of_each = f"QUALIFY row_number() OVER (PARTITION BY field ORDER BY {order}) <= {per_field}"
-    return f"""SELECT jurisdiction || '/' || entity, field, kind, causes,
+        first_of_each = f"QUALIFY row_number() OVER (PARTITION BY name ORDER BY {order}) <= {per_field}"
+    return f"""SELECT entity_kind, jurisdiction || '/' || entity, field, kind, causes,
         old.value, old.token, old.source, old.origin, new.value, new.token, new.source, new.origin
-        FROM changes {first_of_each} ORDER BY {order} {limited(limit)}"""
+        FROM asked {first_of_each} ORDER BY {order} {limited(limit)}"""
 
 
 def _listed_changes(listed: pa.Table, before: StoreView, after: StoreView) -> Iterator[Change]:
-    old, new = _sides(before), _sides(after)
+    sides = cache(lambda own: (_sides(before.of_kind(own)), _sides(after.of_kind(own))))
     rows = zip(*(column.to_pylist() for column in listed.columns), strict=True)
-    for entity, field, kind, causes, *cells in rows:
-        was, now = old(field, *cells[:4]), new(field, *cells[4:])
-        yield Change(entity=entity, field=field, kind=kind, causes=causes, before=was, after=now)
+    for own, entity, field, kind, causes, *cells in rows:
+        old, new = sides(own)
+        yield Change(
+            entity=entity,
+            field=field,
+            kind=kind,
+            causes=causes,
+            before=old(field, *cells[:4]),
+            after=new(field, *cells[4:]),
+            entity_kind=after.of_kind(own).kind_name,
+        )
 
 
 def find_changes(db: Database, before: StoreView, after: StoreView, fields: Sequence[str]) -> None:
-    """Make the table `changes`, of these fields and those that they are derived from across records."""
+    """Make the view `changes`, of these fields of the views' kind, and of those of it that they are derived from.
+
+    Its column `repair` says whether anything but a publisher's news changed the value.
+    """
+    _find_all_changes(db, before, after, {after.kind: list(fields)})
+    db.rows(f"CREATE OR REPLACE TEMP VIEW changes AS FROM all_changes WHERE entity_kind = {literal(after.kind)}")
+
+
+def _find_all_changes(db: Database, before: StoreView, after: StoreView, wanted: Fields) -> None:
+    """Make the table `all_changes`, of these fields and of all that they rest on."""
     db.rows(
-        f"""CREATE OR REPLACE TEMP TABLE changes AS SELECT '' AS jurisdiction, '' AS kind, []::VARCHAR[] AS causes, *
-        FROM {db.name(CHANGES.empty_table())}"""
+        f"""CREATE OR REPLACE TEMP TABLE all_changes AS SELECT '' AS entity_kind, '' AS jurisdiction, '' AS kind,
+        []::VARCHAR[] AS causes, false AS repair, * FROM {db.name(CHANGES.empty_table())}"""
     )
-    used: list[str] = []
-    for side in (after, before):
-        used += side.closure(*(field for field in fields if field in side.fields))
-    for jurisdiction in _touched(before, after):
-        difference = Difference(before, after, jurisdiction)
-        if difference.possible:
-            _compare(db, difference, list(dict.fromkeys(used)))
+    used = _with_inputs(before, after, wanted)
+    sides = {kind: (before.of_kind(kind).about(*own), after.of_kind(kind).about(*own)) for kind, own in used.items()}
+    touched = {kind: set(_touched(*sides[kind])) for kind in used}
+    for place in sorted(set[str]().union(*touched.values())):
+        differences = {kind: Difference(*sides[kind], place) for kind in used}
+        for kind, difference in differences.items():
+            plain = [field for field in used[kind] if not is_joined(difference.after, field)]
+            if place in touched[kind] and difference.sources and difference.possible:
+                _compare(db, difference, plain, partial(changes, difference, plain))
+                _inherit_causes(db, difference, plain)
+        reach = Reach(db, differences)
+        for kind, fields in joined_in_order(after, used):
+            if differences[kind].sources:
+                _compare_joined(db, differences[kind], fields, reach)
+
+
+def _with_inputs(before: StoreView, after: StoreView, wanted: Fields) -> Fields:
+    used: Fields = {}
+    for kind, fields in wanted.items():
+        for side in (after.of_kind(kind), before.of_kind(kind)):
+            own = [field for field in fields if field in side.fields]
+            used.setdefault(kind, []).extend(side.closure(*own))
+    # What only the earlier side derived a field from may be joined now, and then it needs its own inputs.
+    for kind, fields in list(used.items()):
+        side = after.of_kind(kind)
+        own = [field for field in fields if field in side.fields]
+        used[kind] += side.closure(*own)
+        for other, read in side.joined(*own).items():
+            used.setdefault(other, []).extend(sorted(read))
+    return {kind: list(dict.fromkeys(fields)) for kind, fields in used.items()}
 
 
 def _touched(before: StoreView, after: StoreView) -> list[str]:
@@ -134,14 +197,18 @@ def _decided_otherwise(before: StoreView, after: StoreView) -> set[str]:
 def _unknown_and_alike(before: StoreView, after: StoreView) -> set[str]:
     """The fields that a purge has left unknown, if nothing that bears on them differs. Else there is no answer."""
     found: set[str] = set()
-    for place in _touched(before, after):
+    kinds = after.whole.fields_by_kind | before.whole.fields_by_kind
+    for place in {place for kind in kinds for place in _touched(before.of_kind(kind), after.of_kind(kind))}:
         unknown = before.unknown_fields(place) | after.unknown_fields(place)
-        bearing: set[str] = set()
+        bearing: dict[str, set[str]] = {}
         for side in (before, after):
-            for field in unknown & side.fields.keys():
-                bearing |= side.bearing(field, place)
-        if bearing and _may_differ(Difference(before.about(), after.about(), place), bearing):
-            return set()
+            own = unknown & side.fields.keys()
+            for kind, fields in [(side.kind, own), *side.joined(*own).items()]:
+                for field in fields:
+                    bearing.setdefault(kind, set()).update(side.of_kind(kind).bearing(field, place))
+        for kind, fields in bearing.items():
+            if _may_differ(Difference(before.of_kind(kind).about(), after.of_kind(kind).about(), place), fields):
+                return set()
         found |= unknown
     return found
 
@@ -152,21 +219,26 @@ def _may_differ(difference: Difference, fields: set[str]) -> bool:
     def corrections(view: StoreView) -> dict[tuple[str, str, str], object]:
         return {cell: one for cell, one in view.decisions.corrected.items() if cell[2] in fields}
 
-    if corrections(difference.before) != corrections(difference.after) or _moved(difference):
+    if corrections(difference.before) != corrections(difference.after) or difference.moved:
         return True
     for field in fields:
         if difference.selection_changed(field) or difference.across_changed(field):
             return True
         if any(source.causes(field) or source.reordered for source in difference.stating(field)):
             return True
+        # An aggregate comes and goes with its entity, whichever source gives that.
+        across = field in difference.after.fields and difference.after.fields[field].across
+        if across and across.rule.over and any(source.causes(field) for source in difference.sources.values()):
+            return True
     return False
 
 
-def _inputs(view: StoreView, field: str, places: Sequence[str]) -> list[str]:
+def _inputs(view: StoreView, field: str, places: Sequence[str]) -> set[FieldOfKind]:
     mappings = [source.definition.fields.get(field) for place in places for source in view.sources(place)]
+    found = {(view.kind, item.field) for mapping in mappings if mapping for item in mapping.rule.inputs}
     if field in view.fields:
-        mappings.append(view.fields[field].across)
-    return sorted({item.field for mapping in mappings if mapping for item in mapping.rule.inputs})
+        found.update(reads(view, field))
+    return found
 
 
 def _sides(view: StoreView) -> Callable[[str, str | None, str | None, str | None, int], Side]:
@@ -184,8 +256,10 @@ def _sides(view: StoreView) -> Callable[[str, str | None, str | None, str | None
     return side
 
 
-def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> None:
-    """Add one jurisdiction's changes to the table."""
+def _compare(
+    db: Database, difference: Difference, fields: Sequence[str], rows: Callable[[], Iterator[pa.Table]]
+) -> None:
+    """Add these rows of one kind and jurisdiction to the table, each with the causes that are its own."""
 
     def of_each_source(find: Callable[[SourceDifference, Sequence[str]], Iterator[pa.Table]]) -> str:
         return " UNION ALL ".join(
@@ -196,7 +270,7 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
     restated, misread = of_each_source(SourceDifference.restated), of_each_source(SourceDifference.misread)
     tokens = texts(token for decision in difference.after.decisions.standing for token in decision.tokens())
     standing = db.name(pa.table({"text": tokens}))
-    moved = db.name(pa.table({"text": texts(_moved(difference))}))
+    moved = db.name(pa.table({"text": texts(difference.moved)}))
     was_correction, is_correction = (
         f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
     )
@@ -212,7 +286,7 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
             m.key IS NOT NULL OR n.key IS NOT NULL OR ({was_correction} AND e.key IS NOT NULL) AS misread,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
             {is_correction} OR {was_correction} AND old.token NOT IN (FROM {standing}) AS corrected
-        FROM {db.stream(CHANGES, lambda: changes(difference, fields))} c
+        FROM {db.stream(CHANGES, rows)} c
         LEFT JOIN restated a ON a.source = old.source AND a.key = old.key AND a.field = c.field
         LEFT JOIN restated b ON b.source = new.source AND b.key = new.key AND b.field = c.field
         LEFT JOIN misread m ON m.source = old.source AND m.key = old.key AND m.field = c.field
@@ -225,51 +299,55 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
     explained = db.name(cases.append_column("causes", pa.array(causes, pa.list_(pa.string()))))
     here = literal(difference.jurisdiction)
     db.rows(
-        f"""INSERT INTO changes
-        SELECT {here}, if(old.value = new.value, 'token', 'value'), causes, entity, f.field, old, new FROM found f
+        f"""INSERT INTO all_changes
+        SELECT {literal(difference.after.kind)}, {here}, if(old.value = new.value, 'token', 'value'), causes,
+            {_IS_REPAIR}, entity, f.field, old, new FROM found f
         JOIN {explained} k ON {" AND ".join(f"f.{name} IS NOT DISTINCT FROM k.{name}" for name in _Case._fields)}"""
     )
-    _inherit_causes(db, difference)
 
 
-def _inherit_causes(db: Database, difference: Difference) -> None:
-    """A value derived across records takes on the causes of its inputs' changes."""
-    here = literal(difference.jurisdiction)
+def _own_rows(difference: Difference) -> str:
+    return f"jurisdiction = {literal(difference.jurisdiction)} AND entity_kind = {literal(difference.after.kind)}"
+
+
+def _add_causes(db: Database, difference: Difference, field: str, reached: str) -> None:
+    """`reached` has rows of `entity`, `causes` and `repair`."""
+    db.rows(
+        f"""UPDATE all_changes c
+        SET causes = list_filter({literals(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes),
+            repair = c.kind = 'value' AND (c.repair OR i.repair)
+        FROM (SELECT entity, flatten(list(DISTINCT causes)) AS causes, bool_or(repair) AS repair FROM {reached}
+            GROUP BY entity) i
+        WHERE {_own_rows(difference)} AND c.field = {literal(field)} AND c.entity = i.entity"""
+    )
+
+
+def _inherit_causes(db: Database, difference: Difference, fields: Sequence[str]) -> None:
+    """A value derived across its entity's records takes on the causes of its inputs' changes."""
     for side in (difference.after, difference.before):
         for name in side.closure(*side.fields):
-            if not side.fields[name].across:
-                continue
-            db.rows(
-                f"""UPDATE changes c
-                SET causes = list_filter({literals(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes)
-                FROM (SELECT entity, flatten(list(causes)) AS causes FROM changes
-                    WHERE jurisdiction = {here} AND list_contains({literals(side.closure(name)[:-1])}, field)
-                    GROUP BY entity) i
-                WHERE c.jurisdiction = {here} AND c.field = {literal(name)} AND c.entity = i.entity"""
-            )
+            if side.fields[name].across and name in fields:
+                inputs = f"list_contains({literals(side.closure(name)[:-1])}, field)"
+                _add_causes(db, difference, name, f"(FROM all_changes WHERE {_own_rows(difference)} AND {inputs})")
 
 
-def _moving_decisions(in_force: InForce) -> dict[int, RecordDecision | RedrawDecision]:
-    """The matches, unmatches, merges and splits that are in force, by run."""
-    found: list[RecordDecision | RedrawDecision] = [*in_force.matched.values()]
-    found += [*in_force.merged.values(), *in_force.split.values()]
-    for barred in in_force.unmatched.values():
-        found += barred.values()
-    return {decision.run: decision for decision in found}
-
-
-def _moved(difference: Difference) -> set[str]:
-    """The entities that gained or lost a record, or their id, by a decision."""
-    sides, here = (difference.before.decisions, difference.after.decisions), difference.jurisdiction
-    old, new = map(_moving_decisions, sides)
-    ids: set[str] = set()
-    for run, decision in (old | new).items():
-        if (run in old and run in new) or decision.jurisdiction != here:
-            continue
-        ids |= {name for _, name in decision.entities()}
-        if isinstance(decision, RecordDecision):
-            ids |= set(difference.sources[decision.source].entities(texts([decision.key])).to_pylist())
-    return ids | {side.survivor(here, name) for side in sides for name in ids}
+def _compare_joined(db: Database, difference: Difference, fields: Sequence[str], reach: Reach) -> None:
+    """Add the changes of some joined fields, with the causes of whatever reached them."""
+    selects = [f"SELECT {literal(name)} AS field, * FROM ({reach.of(difference.after.kind, name)})" for name in fields]
+    db.rows(f"CREATE OR REPLACE TEMP TABLE reached AS {' UNION ALL '.join(selects)}")
+    reached = {field for (field,) in db.rows("SELECT DISTINCT field FROM reached")}
+    fields = [field for field in fields if field in reached or difference.across_changed(field)]
+    if not fields:
+        return
+    entities = whole(db.table("SELECT DISTINCT entity FROM reached")["entity"]).cast(pa.string())
+    _compare(db, difference, fields, partial(joined_changes, difference, fields, entities))
+    for field in fields:
+        _add_causes(db, difference, field, f"(FROM reached WHERE field = {literal(field)})")
+    # A correction stays lapsed even if its inputs have since gone back to what they were.
+    db.rows(
+        f"""UPDATE all_changes SET causes = ['decision']
+        WHERE causes = [] AND list_contains({literals(fields)}, field) AND {_own_rows(difference)}"""
+    )
 
 
 def _causes(difference: Difference, case: _Case) -> set[str]:

@@ -1,6 +1,7 @@
 """The other entities that a claim was about. A record takes its tokens along when it goes to another entity."""
 
 from collections.abc import Iterator
+from datetime import date, timedelta
 from itertools import pairwise
 
 from muniment.model.answers import FormerEntity
@@ -8,25 +9,43 @@ from muniment.model.clock import day_of
 from muniment.model.runs import REVISION, Run
 from muniment.resolve.claims import Claim
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.locators import FoundClaim
 from muniment.resolve.records import KeyHistory
 from muniment.resolve.view import StoreView
 
 _MOVING = ("match", "unmatch", "merge", "split", "revert")
 
 
-def formerly(view: StoreView, claim: Claim, entity: Entity) -> list[FormerEntity]:
+def formerly(view: StoreView, found: FoundClaim, entity: Entity) -> list[FormerEntity]:
     """The other entities that a claim was about, latest first. `entity` is the one that it is about now."""
-    leaf = claim
+    claim = leaf = found.claim
     while leaf.inputs and not leaf.source:
         leaf = leaf.inputs[0]
     if not (leaf.source and leaf.record) or (leaf.record.link and leaf.record.link.share):
         return []  # a polygon's claim is about many entities at once
-    follower = _Follower(claim, leaf.source.name, leaf.record.key)
-    found: dict[str, FormerEntity] = {}
+    # A joined claim also changes with other entities, and so only its record can tell when it went elsewhere.
+    joined = bool(found.view.joined(claim.field)) if claim.field in found.view.fields else False
+    follower = _Follower(leaf if joined else claim, leaf.source.name, leaf.record.key)
+    others: dict[str, FormerEntity] = {}
     for former in (*follower.by_date(view), *follower.by_run(view)):
-        if former.entity != str(entity):
-            found.setdefault(former.entity, former)
-    return sorted(found.values(), key=lambda former: former.until, reverse=True)
+        if former.entity != str(entity) and (not joined or _was_about(view, found, former)):
+            others.setdefault(former.entity, former)
+    return sorted(others.values(), key=lambda former: former.until, reverse=True)
+
+
+def _was_about(view: StoreView, found: FoundClaim, former: FormerEntity) -> bool:
+    """Whether an entity that had the record had the joined claim too: last of all, or just before it lost that."""
+    if former.entity == str(found.entity):
+        return True
+    if former.run:
+        before = view.earlier(former.run - 1).on(former.until)
+    else:
+        before = view.on((date.fromisoformat(former.until) - timedelta(days=1)).isoformat())
+    (here, _, name), field = former.entity.partition("/"), found.claim.field
+    if field not in before.fields:
+        return False
+    stated = EntityResolver(before, here, [name], [field]).stated(name, field)
+    return any(claim.token == found.claim.token for claim in stated)
 
 
 class _Follower:

@@ -1,7 +1,8 @@
 """Every claim that was ever made about an entity: when it was first stated, last confirmed, and why it ended."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
+from bisect import bisect_left
+from collections.abc import Container, Iterator, Sequence
+from itertools import groupby, islice, takewhile
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.periods import Period
+from muniment.model.runs import STATE
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
@@ -21,6 +23,7 @@ from muniment.resolve.view import StoreView
 
 MOST_STRETCHES = 100
 """A median may change with each of thousands of sales, so the history of a joined field goes back only this far."""
+_INPUT_CHANGED = "an input's preferred value changed"
 
 
 def history(view: StoreView, given: str, field: str | None) -> History:
@@ -37,9 +40,9 @@ def history(view: StoreView, given: str, field: str | None) -> History:
     def place(span: Span) -> tuple[int, str, str, str, bool]:
         return order.get(span.field, len(order)), span.field, span.first_stated, span.effective, not span.ended
 
-    found = sorted(spans(resolver, entity, fields), key=place)
+    found, cut_short = _spans(resolver, entity, fields)
     unknown = [name for name in view.ever_unknown_fields(entity.jurisdiction) if _is_asked(name, fields)]
-    return History(str(entity), found, purged=sorted(unknown))
+    return History(str(entity), sorted(found, key=place), purged=sorted(unknown), cut_short=cut_short)
 
 
 def _is_asked(field: str, fields: Sequence[str] | None) -> bool:
@@ -48,26 +51,99 @@ def _is_asked(field: str, fields: Sequence[str] | None) -> bool:
 
 def spans(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None) -> list[Span]:
     """What today's rules make of every release, then whatever earlier runs said that today's do not."""
+    return _spans(resolver, entity, fields)[0]
+
+
+def _spans(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None) -> tuple[list[Span], dict[str, str]]:
+    """The spans, and for each joined field that has too many, the day before which they are left out."""
     view = resolver.view
-    today = *_stated(resolver, entity, fields), *_corrections(view, entity, fields)
+    names = [name for name in view.fields if _is_asked(name, fields)]
+    today, cut_short = [*_stated(resolver, entity, fields)], {}
+    for name in filter(view.joined, names):
+        stretches = list(islice(_across(resolver, entity, name), MOST_STRETCHES + 1))
+        today += stretches[:MOST_STRETCHES]
+        if stretches[MOST_STRETCHES:]:
+            cut_short[name] = today[-1][1].first_stated
+    today += _corrections(view, entity, fields)
     found = {span.token: replace(span, unit=claim.unit(view.fields)) for claim, span in today}
-    for past in list(view.revisions(entity.jurisdiction))[1:]:
-        later = view.earlier(past.position + 1)
+    newer = resolver
+    for past in islice(view.revisions(entity.jurisdiction), 1, None):
+        if newer.would_say_the_same(past):
+            continue
         earlier = EntityResolver(past, entity.jurisdiction, {entity.id, *resolver.ids}, fields)
         merged_since = [one for one in earlier.ids if view.decisions.survivor(entity.jurisdiction, one) == entity.id]
         for name in {past.decisions.survivor(*entity), *merged_since}:
-            for claim, span in _stated(earlier, entity._replace(id=name), fields):
-                ended = _revised(claim, past, later)
-                if span.ended and ended.reason != "withdrawn":
-                    ended = span.ended
-                found.setdefault(span.token, replace(span, ended=ended, unit=claim.unit(past.fields)))
-    names = [name for name in view.fields if _is_asked(name, fields)]
+            for span in _said_earlier(view, earlier, entity._replace(id=name), fields, found):
+                found[span.token] = span
+        newer = earlier
     preferred = {claim.token for name in names for claim in resolver.claims(entity.id, name)[:1]}
-    return [replace(span, preferred=token in preferred) for token, span in found.items()]
+    return [replace(span, preferred=token in preferred) for token, span in found.items()], cut_short
+
+
+def _said_earlier(
+    view: StoreView, earlier: EntityResolver, entity: Entity, fields: Sequence[str] | None, known: Container[str]
+) -> Iterator[Span]:
+    """What an earlier run said that no later one does. Of a joined field, that is only the last value that it gave."""
+    past = earlier.view
+    later = view.earlier(past.position + 1)
+    for claim, span in _stated(earlier, entity, fields):
+        if span.token not in known:
+            ended = _revised(claim, past, later)
+            if span.ended and ended.reason != "withdrawn":
+                ended = span.ended
+            yield replace(span, ended=ended, unit=claim.unit(past.fields))
+    for field in past.fields:
+        if not (_is_asked(field, fields) and past.joined(field)):
+            continue
+        # It is much quicker to ask for today's claim than for the day on which that began.
+        if any(claim.token in known for claim in earlier.stated(entity.id, field)):
+            continue
+        for claim, span in islice(_across(earlier, entity, field), 1):
+            if span.token not in known:
+                ended = span.ended or _lost(view, earlier, entity, claim)
+                yield replace(span, ended=ended, unit=claim.unit(past.fields))
+
+
+def ending_of_joined(view: StoreView, resolver: EntityResolver, entity: Entity, claim: Claim) -> Ending | None:
+    """What ended a joined claim, given a resolver of the last run and day to hold it. None if it is still to come."""
+    then = resolver.view
+    if then.as_of > view.as_of:
+        return None
+    if then.as_of < view.as_of:
+        days = sorted({*resolver.days([claim.field]), *resolver.confirmations()})
+        for day in days:
+            if then.as_of < day <= view.as_of and not _holds(resolver.on(day), entity, claim):
+                return Ending("replaced", _INPUT_CHANGED, day)
+    return _lost(view, resolver, entity, claim)
+
+
+def _holds(resolver: EntityResolver, entity: Entity, claim: Claim) -> bool:
+    name = resolver.view.decisions.survivor(*entity)
+    return any(one.token == claim.token for one in resolver.stated(name, claim.field))
+
+
+def _lost(view: StoreView, resolver: EntityResolver, entity: Entity, claim: Claim) -> Ending:
+    """Which run stopped making a joined claim. It need not be the next, since a mere new release can do that."""
+    then = resolver.view
+    runs = takewhile(lambda run: run.position > then.position, view.store.ledger.about(STATE, view.position))
+    positions = sorted(run.position for run in runs)
+
+    def is_lost(position: int) -> bool:
+        later = then.earlier(position)
+        if claim.field not in later.fields:
+            return True
+        return not _holds(EntityResolver(later, entity.jurisdiction, [entity.id], [claim.field]), entity, claim)
+
+    if not positions:
+        return Ending("replaced", _INPUT_CHANGED)
+    index = 0
+    if not is_lost(positions[0]):
+        index = bisect_left(positions, True, hi=len(positions) - 1, key=is_lost)
+    return _revised(claim, then, then.earlier(positions[index]))
 
 
 def _stated(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | None) -> Iterator[tuple[Claim, Span]]:
-    """The claims that one run's rules make of every release, and those that are derived across records."""
+    """The claims that one run's rules make of every release, and those derived across the entity's own records."""
     for name, key in resolver.keys(entity.id):
         key_history = resolver.key_histories[name]
         source = key_history.source
@@ -80,7 +156,7 @@ def _stated(resolver: EntityResolver, entity: Entity, fields: Sequence[str] | No
                 for field in given:
                     yield _published(resolver, entity, key_history, record, field)
     for field, declared in resolver.view.fields.items():
-        if declared.across and _is_asked(field, fields):
+        if declared.across and _is_asked(field, fields) and not resolver.view.joined(field):
             yield from _across(resolver, entity, field)
 
 
@@ -102,19 +178,19 @@ def _published(
 
 
 def _across(resolver: EntityResolver, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
-    """Such a claim stands for as long as its inputs are the preferred ones."""
+    """Such a claim stands for as long as its inputs are the preferred ones. The latest comes first."""
     as_of = resolver.view.as_of
     dated = {then.view.as_of: then for then in resolver.through_time([field]) if then.view.as_of <= as_of}
     latest_first = ((day, next(iter(dated[day].stated(entity.id, field)), None)) for day in sorted(dated, reverse=True))
     stretches = groupby(latest_first, lambda pair: pair[1].token if pair[1] else None)
     followed_on = None
-    for _, pairs in islice(stretches, MOST_STRETCHES if resolver.view.joined(field) else None):
+    for _, pairs in stretches:
         stretch = list(pairs)
         (_, claim), (first_day, _) = stretch[0], stretch[-1]
         if claim:
             span = _sourceless_span(claim, first_stated=first_day, last_confirmed=claim.date or first_day)
             if followed_on:
-                span = replace(span, ended=Ending("replaced", "an input's preferred value changed", followed_on))
+                span = replace(span, ended=Ending("replaced", _INPUT_CHANGED, followed_on))
             yield claim, span
         followed_on = first_day
 
@@ -206,7 +282,7 @@ def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:
     if not (claim.source and claim.record):
         field = later.fields.get(claim.field)
         if field and field.across == claim.mapping:
-            return ending("replaced", "an input's preferred value changed")
+            return ending("replaced", _INPUT_CHANGED)
         return ending("rule", "its rule was changed")
     was, now = claim.source, later.source(claim.source.name)
     t = claim.record.origin(claim.field) // TABLE_SPAN

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from muniment.build.lapse_of_joined import with_first_tables
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision, Correction, digest
@@ -28,7 +29,7 @@ class LapseWording:
         item = decision.corrections[review.number - 1]
         when_made = self._resolver(decision.run, decision.run, item.jurisdiction)
         when_found = self._resolver(decision.run, review.run, item.jurisdiction)
-        when_lapsed = _at_lapse(when_found.about(item.entity), review)
+        when_lapsed = _at_lapse(when_found.about(item.entity), item.field, review)
         text = text.replace(WAS, _stated_value(when_made, item, item.said.value), 1)
         return text.replace(NOW, _stated_value(when_lapsed, item, None), 1)
 
@@ -38,7 +39,7 @@ class LapseWording:
         [decision] = map(store.decision, self._view.run(run).decisions)
         assert isinstance(decision, CorrectDecision)
         own = [item for item in decision.corrections if item.jurisdiction == jurisdiction]
-        then = StoreView.of(store, self._view.run(position))
+        then = StoreView.of(store, self._view.run(position)).of_kind(decision.entity_kind)
         return EntityResolver(then, jurisdiction, {item.entity for item in own}, {item.field for item in own})
 
 
@@ -54,15 +55,18 @@ def _stated_value(resolver: EntityResolver, item: Correction, kept: str | None) 
     return f'"{claims[0].value}"'
 
 
-def _at_lapse(resolver: EntityResolver, review: Review) -> EntityResolver:
+def _at_lapse(resolver: EntityResolver, field: str, review: Review) -> EntityResolver:
     """On the day of the lapse, and without any capture of its source that came after the one that caused it."""
     if not review.date or review.date == START_OF_TIME:
         return resolver
-    counts = {}
+    view, counts = resolver.view, {}
     if review.capture:
         name, number = review.capture
-        series = [table.capture for table in resolver.key_histories[name].source.tables]
+        series = [table.capture for table in view.source(name).tables]
         counts[name] = series.index(number) + 1
+    if field in view.fields and view.joined(field):
+        then = with_first_tables(view, counts).on(review.date)
+        return EntityResolver(then, resolver.jurisdiction, resolver.ids, [field])
     return resolver.on(review.date, counts)
 
 

@@ -9,9 +9,9 @@ from muniment.explain.describe import describe, describe_capture, describe_purge
 from muniment.explain.describe_joins import describe_members, describe_reference
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
-from muniment.explain.history import spans
+from muniment.explain.history import ending_of_joined, spans
 from muniment.explain.rivals import Ranking
-from muniment.model.answers import Ending, RecordInfo, Retirement, Shown, Silence, Span, Why
+from muniment.model.answers import Ending, RecordInfo, Retirement, Shown, Silence, Span, StaleInput, Why
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.rules import MATCHED
@@ -88,7 +88,7 @@ def why_token(view: StoreView, token: str) -> Why:
     # An aggregate's token names its entity, so it was never about another.
     if answer.entity and not found.claim.interim and not _starts_from_aggregate(found.claim):
         here, _, name = answer.entity.partition("/")
-        return replace(answer, formerly=formerly(view.about(answer.field), found.claim, Entity(here, name)))
+        return replace(answer, formerly=formerly(view.about(answer.field), found, Entity(here, name)))
     return answer
 
 
@@ -132,11 +132,15 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
         if answer.token == claim.token:
             return replace(answer, competing=others, silent=standing.silent, retired=standing.retired)
 
-    ended = next((span.ended for span in spans(today, entity, [field]) if span.token == claim.token), None)
+    if found.resolver and found.view.joined(field):
+        ended = ending_of_joined(view, found.resolver, found.entity, claim)
+    else:
+        ended = next((span.ended for span in spans(today, entity, [field]) if span.token == claim.token), None)
     if not ended and not (claim.source or claim.decision) and found.view.as_of <= view.as_of:
-        ended = Ending("replaced", "an input's preferred value changed")  # longer ago than a history goes back
+        ended = Ending("replaced", "an input's preferred value changed")
     status = "ended" if ended else "not-yet-effective"
-    return replace(describe(resolver, entity, claim), status=status, ended=ended, competing=others)
+    answer = describe(resolver, entity, claim)
+    return replace(answer, status=status, ended=ended, competing=others, stale=_stale_inputs(view, claim))
 
 
 def _last_holder(view: StoreView, source: Source, record: Record, field: str) -> tuple[str, Record]:
@@ -171,12 +175,14 @@ def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
             selection=loser.selection,
             other_record=loser.other_record,
             disputes=loser.disputes,
+            stale=_stale_inputs(view, loser.claim),
         )
         for loser in ranking.losers
     ]
     if ranking.winner:
         answer = describe(resolver, entity, ranking.winner)
         answer = replace(answer, status="preferred", selection=ranking.why_it_won(), competing=competing)
+        answer = replace(answer, stale=_stale_inputs(view, ranking.winner))
         if kind := view.fields[field].refers:
             answer = replace(answer, refers=describe_reference(view, entity.jurisdiction, kind, ranking.winner.value))
     else:
@@ -217,6 +223,14 @@ def _inherited(resolver: EntityResolver, entity: Entity, field: str) -> Iterator
     """A value derived across records depends on whatever silenced a source of its inputs."""
     for name in resolver.view.closure(field)[:-1]:
         yield from (decision for _, decision in _silences(resolver, entity, name, set()))
+
+
+def _stale_inputs(view: StoreView, claim: Claim) -> list[StaleInput]:
+    if not claim.declared:
+        return []
+    from muniment.explain.stale import stale_inputs  # it loads DuckDB, which most answers do without
+
+    return stale_inputs(view, claim)
 
 
 def _retirement(view: StoreView, entity: Entity) -> Retirement | None:

@@ -176,6 +176,30 @@ class Referred(Answer, frozen=True):
     """Those merges, or that split."""
 
 
+class StaleInput(Answer, frozen=True):
+    """An input that a worker cited, and that has since been withdrawn or repaired."""
+
+    token: str
+    field: str
+    value: str
+    reason: Literal["withdrawn", "reissued", "corrected", "repaired"]
+    detail: str
+    through: list[str] = []
+    """The claims that lead to it, if it was not cited directly. The first is the one that was."""
+
+
+class StaleClaim(Answer, frozen=True):
+    """A worker's claim that stands, although an input of it has been withdrawn or repaired."""
+
+    entity: str
+    field: str
+    value: str
+    token: str
+    source: str
+    entity_kind: str
+    inputs: list[StaleInput]
+
+
 class Why(Answer, frozen=True):
     """A claim with its evidence, rule and rivals; or, with no `value`, the `reason` that there is none."""
 
@@ -217,6 +241,8 @@ class Why(Answer, frozen=True):
     """Of its entity."""
     over: Over | None = None
     refers: Referred | None = None
+    stale: list[StaleInput] = []
+    """What a worker cited for it, or for one of its inputs, and has since been withdrawn or repaired."""
 
 
 class RecordInfo(Answer, frozen=True):
@@ -265,6 +291,8 @@ class History(Answer, frozen=True):
     history: list[Span]
     purged: list[str] = []
     """The fields that may have had other claims, of which a purge has left no trace."""
+    cut_short: dict[str, str] = {}
+    """For each joined field that changed too often to list, the day before which its claims are left out."""
 
 
 class Quarantined(Answer, frozen=True):
@@ -345,6 +373,8 @@ class Change(Answer, frozen=True):
     causes: list[str]
     before: Side
     after: Side
+    entity_kind: str = MAIN
+    """The kind of its entity, as the project calls it."""
 
 
 class FieldChanges(Answer, frozen=True):
@@ -365,6 +395,7 @@ class Diff(Answer, frozen=True):
     by_cause: dict[str, int]
     values_by_cause: dict[str, int]
     by_field: dict[str, FieldChanges]
+    """A field of another kind than the main one is named as in `sale.price`."""
     changes: list[Change]
 
 
@@ -375,6 +406,7 @@ class Resting(Answer, frozen=True):
     field: str
     value: str
     token: str
+    entity_kind: str = MAIN
 
 
 class Repaired(Answer, frozen=True):
@@ -411,6 +443,8 @@ class Delivered(Answer, frozen=True):
     samples: list[Repaired]
     forced: list[str] = []
     """Of a publish: why it would have been held."""
+    entity_kind: str = MAIN
+    """The kind of entity that its rows were, as the project calls it."""
 
 
 class Deliveries(Answer, frozen=True):

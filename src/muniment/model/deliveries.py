@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from muniment.model.canonical import Frozen
+from muniment.model.names import MAIN
 from muniment.model.runs import Subject
 
 DELIVERY, BUNDLE, ATTESTATION, BACKFILL = "delivery", "bundle", "attestation", "backfill"
@@ -29,6 +30,7 @@ class Delivery(Subject, frozen=True):
 
     cluster: str | None = None
     """Of a publish: PostgreSQL's own id for the server, which may go by several names."""
+    entity_kind: str = MAIN
 
     def replaces(self, earlier: "Delivery", fields: Collection[str]) -> bool:
         """Whether it goes to the same table; or to the same recipient of files, with all that they had of `fields`."""

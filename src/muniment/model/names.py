@@ -47,3 +47,8 @@ def is_unnamed(name: str) -> bool:
 
 MAIN = "entity"
 """What is stored for the kind of entity that `[fields]` describes, whatever the project calls it."""
+
+
+def field_name(kind: str, field: str) -> str:
+    """How a report that covers several kinds names a field."""
+    return field if kind == MAIN else f"{kind}.{field}"

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from muniment.model.answers import Answer, DecisionInfo, Delivered, Diff, RecordInfo, Resting
+from muniment.model.answers import Answer, DecisionInfo, Delivered, Diff, RecordInfo, Resting, StaleClaim
 from muniment.model.attempts import Outcome
 from muniment.model.deliveries import Cell, Grades, RowCounts
 from muniment.model.runs import Named
@@ -130,6 +130,10 @@ class Pending(Answer, frozen=True):
     """All of them are counted, however many are listed."""
     ailing: list[SourceStatus] = []
     """The sources that are held, failing or late."""
+    stale: list[StaleClaim] = []
+    """The claims of workers that cite what has since been withdrawn or repaired."""
+    stale_count: int = 0
+    """All of them are counted, however many are listed."""
 
 
 class StuckTable(Answer, frozen=True, kw_only=True):
@@ -505,6 +509,8 @@ class Audited(Completeness, frozen=True):
     """Of a published table: how many rows are not as they were published. None if a purge hides that."""
     purged: int = 0
     """The values whose tokens point at evidence that has been purged. They have no path, and are in `unchecked`."""
+    stale: int = 0
+    """The declared values that cite what has since been withdrawn or repaired. They have a path all the same."""
 
 
 class PublicFile(Answer, frozen=True):

@@ -10,7 +10,7 @@ from muniment.cli import complete
 from muniment.cli.commands.deliver import affected
 from muniment.cli.commands.status import troubles
 from muniment.cli.options import as_of, known_at, limit
-from muniment.cli.phrases import cells, decision_in_words, place, some_names
+from muniment.cli.phrases import cells, decision_in_words, entity_of, place, some_names
 from muniment.cli.shell import command
 from muniment.cli.text import grid, more
 from muniment.explain.words import clipped
@@ -56,13 +56,15 @@ def _history_lines(found: History) -> Iterator[str]:
         if span.ended:
             yield f"    ended {span.ended.date}, {span.ended.reason}: {span.ended.detail}"
         yield f"    {span.token}"
+    for name, day in found.cut_short.items():
+        yield f"{name} changed too often to list its claims from before {day}. Ask `why` with --as-of."
     if found.purged:
         yield f"Any claims that rested on purged evidence are missing from: {', '.join(found.purged)}."
     elif not found.history:
         yield f"{found.entity}: nothing was ever claimed."
 
 
-@command(_history_lines, examples=["history 01-014 zoning"])
+@command(_history_lines, kinds=True, examples=["history 01-014 zoning"])
 @click.argument("entity")
 @click.argument("field", required=False, shell_complete=complete.fields)
 @known_at
@@ -146,12 +148,13 @@ def _impact_lines(found: Impact) -> Iterator[str]:
         fields = [[name, item.claims, item.preferred] for name, item in found.by_field.items()]
         yield from grid([["field", "claims ever", "preferred now"], *fields], "  ")
         yield ""
-        yield from grid([[item.entity, item.field, clipped(item.value, 40), item.token] for item in found.values], "  ")
+        values = [[entity_of(item), item.field, clipped(item.value, 40), item.token] for item in found.values]
+        yield from grid(values, "  ")
         yield from more(len(found.values), found.preferred)
     yield from affected(found.deliveries)
 
 
-@command(_impact_lines, examples=["impact districts.csv"])
+@command(_impact_lines, kinds=True, examples=["impact districts.csv"])
 @click.argument("target", metavar="RULE|TABLE|CAPTURE|SOURCE", shell_complete=complete.sources)
 @limit
 def impact(project: Project, **options: Any) -> Impact:

@@ -13,6 +13,7 @@ from muniment.cli.text import grid, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.answers import Delivered, Deliveries
+from muniment.model.names import MAIN
 from muniment.model.reports import FieldMaps, Published, Rows, Written
 from muniment.support.errors import counted
 
@@ -138,7 +139,8 @@ def publish(
 
 def _delivered(one: Delivered) -> Iterator[str]:
     to = f" for {one.recipient}" if one.recipient else ""
-    yield f"run {one.run}  {clock.in_words(one.time)}  {one.kind} {one.target}{to}, {one.rows:,} entities"
+    of_kind = "" if one.entity_kind == MAIN else f" of kind {one.entity_kind}"
+    yield f"run {one.run}  {clock.in_words(one.time)}  {one.kind} {one.target}{to}, {one.rows:,} entities{of_kind}"
     yield from (f"  forced, although {reason}" for reason in one.forced)
     if one.superseded_by:
         yield f"  superseded by run {one.superseded_by}"
@@ -166,7 +168,7 @@ def _deliveries_lines(result: Deliveries) -> Iterator[str]:
     yield from (line for one in result.deliveries for line in _delivered(one))
 
 
-@command(_deliveries_lines, examples=["deliveries --limit 5"])
+@command(_deliveries_lines, kinds=True, examples=["deliveries --limit 5"])
 @limit
 def deliveries(project: Project, **options: Any) -> Deliveries:
     """Who got what, and which of it has since been repaired."""

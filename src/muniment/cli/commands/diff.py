@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import click
@@ -13,6 +14,7 @@ from muniment import Project
 from muniment.cli import complete
 from muniment.cli.markdown import MOST_ROWS, Section, bullets, code, code_names, code_value, document, prose, table
 from muniment.cli.options import limit, trust
+from muniment.cli.phrases import entity_of
 from muniment.cli.shell import command
 from muniment.cli.text import grid, more
 from muniment.explain.words import clipped
@@ -43,12 +45,12 @@ def changes_lines(found: Diff, *, plan: bool = False) -> Iterator[str]:
     yield from ("", *grid([["cause", "values", "token only"], *_causes(found)], "  "))
     yield from ("", *grid([["field", "values", "token only", None], *fields], "  "))
     if plan:
-        samples = [[c.entity, c.field, _moved(c)] for c in found.changes if c.kind == "value"]
+        samples = [[entity_of(c), c.field, _moved(c)] for c in found.changes if c.kind == "value"]
         if samples:
             yield from ("", *grid(samples, "  "))
         return
     for change in found.changes:
-        yield from ("", f"{change.entity}  {change.field}  {_moved(change)}  ({', '.join(change.causes)})")
+        yield from ("", f"{entity_of(change)}  {change.field}  {_moved(change)}  ({', '.join(change.causes)})")
         sides = (("was", change.before), ("now", change.after))
         yield from grid([[label, side.source, side.published, side.token] for label, side in sides if side.token], "  ")
     yield from more(len(found.changes), found.values + found.tokens_only)
@@ -86,11 +88,11 @@ def changes_sections(found: Diff, *, most: int | None = None) -> list[Section]:
     changes = [change for change in found.changes if change.kind == "value"]
     if most is not None:
         # Each field's first sample is kept before any field's second.
-        ranks = [rank for _, own in groupby(changes, lambda change: change.field) for rank, _ in enumerate(own)]
+        ranks = [rank for _, own in groupby(changes, attrgetter("entity_kind", "field")) for rank, _ in enumerate(own)]
         kept = sorted(range(len(changes)), key=ranks.__getitem__)[:most]
         changes = [changes[index] for index in sorted(kept)]
     samples = [
-        [code(c.entity), code(c.field), code_value(c.before.value), code_value(c.after.value), ", ".join(c.causes)]
+        [code(entity_of(c)), code(c.field), code_value(c.before.value), code_value(c.after.value), ", ".join(c.causes)]
         for c in changes
     ]
     return [
@@ -233,6 +235,7 @@ def _of_numbered_runs(given: Mapping[str, Any]) -> bool:
     _diff_lines,
     formats={"markdown": _diff_markdown},
     quick=_of_numbered_runs,
+    kinds=True,
     examples=["diff 1 4", "diff assessor@2024-01-15 assessor@2025-01-14", "diff assessor --format markdown"],
 )
 @click.argument("before", metavar="[RUN|RELEASE", required=False, shell_complete=complete.sources)
@@ -243,7 +246,7 @@ def diff(project: Project, **options: Any) -> Diff | ReleaseDiff:
     """What changed between two runs, or two releases of a source.
 
     Of runs: each value that changed, and whether a source or a rule did it. With one, what that run changed; by
-    default, the last run that changed a value or a token.
+    default, the last run that changed a value or a token. It covers every kind, unless --kind names one.
 
     Of releases: the records added, gone and changed, and the columns that came or went. With one, even a held one, it
     is compared with the one before it. A release is SOURCE@DATE, SOURCE#NUMBER, an address or a file's name, or SOURCE

@@ -126,6 +126,8 @@ def _audit_lines(result: Audited) -> Iterator[str]:
         yield f"{result.outdated:,} of them are not what the store prefers today."
     if result.declared:
         yield f"{result.declared:,} of them were declared by a worker, not replayed."
+    if result.stale:
+        yield f"{result.stale:,} of those cite what has since been withdrawn or repaired. See `muniment review`."
     if result.attested:
         yield f"{result.attested:,} of them are corrections: attested, not replayed."
     yield from problems(result.failures, "failed")

@@ -6,7 +6,7 @@ from typing import Any
 from muniment import Project
 from muniment.cli.commands.status import by_state, troubles
 from muniment.cli.options import limit
-from muniment.cli.phrases import decision_in_words, held_lines, some_names
+from muniment.cli.phrases import decision_in_words, entity_of, held_lines, some_names, stale_lines
 from muniment.cli.shell import command
 from muniment.cli.text import more
 from muniment.explain import words
@@ -19,6 +19,8 @@ def _review_lines(result: Pending) -> Iterator[str]:
     listed = {item.source for item in result.held}
     others = [one for one in result.ailing if one.state != "held" or one.name not in listed]
     counts = f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
+    if result.stale_count:
+        counts += f", {result.stale_count:,} stale"
     if others:
         counts += f"; {by_state(others)}"
     yield counts
@@ -31,6 +33,10 @@ def _review_lines(result: Pending) -> Iterator[str]:
         else:
             yield f"LAPSED  {item.why}"
         yield f"  {decision_in_words(item.decision)}"
+    for claim in result.stale:
+        yield from ("", f"STALE  {entity_of(claim)} {claim.field} = {clipped(claim.value)}, from {claim.source}")
+        yield from (f"  {line}" for line in stale_lines(claim.inputs, most=3))
+    yield from more(len(result.stale), result.stale_count)
     if result.unassigned:
         yield ""
     for record in result.unassigned:

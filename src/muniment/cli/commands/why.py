@@ -9,7 +9,7 @@ import click
 from muniment import Project
 from muniment.cli import complete
 from muniment.cli.options import as_of, known_at
-from muniment.cli.phrases import cells, decision_in_words, place
+from muniment.cli.phrases import cells, decision_in_words, place, stale_lines
 from muniment.cli.shell import command
 from muniment.cli.text import grid, sections
 from muniment.explain import words
@@ -52,6 +52,7 @@ def why_lines(answer: Why) -> Iterator[str]:
         "retired": _retired(answer.retired),
         "was of": [f"{one.entity} until {one.until}: {one.detail}" for one in answer.formerly],
         "ended": _ended(answer),
+        "stale": stale_lines(answer.stale, _RIVALS),
         "interim": ["a later step of the same record replaced it"] if answer.status == "interim" else [],
         "said by": _said(answer),
         "effective": _effective(answer),
@@ -137,7 +138,8 @@ def _show_lines(shown: Shown) -> Iterator[str]:
         if name in unstated:
             continue
         against = sum(rival.disputes for rival in answer.competing)
-        dissent = f"{against} disagree" if against else None
+        remarks = [f"{against} disagree" if against else None, "stale" if answer.stale else None]
+        dissent = ", ".join(filter(None, remarks)) or None
         if answer.token:
             speaker, dates, _ = _origin(answer)
             rows.append([name, clipped(amount(answer), 50), speaker, dates, dissent])
