@@ -3,6 +3,7 @@
 import os
 import random
 import re
+from contextlib import suppress
 
 import pytest
 from test_joins import DEEDS, PROJECT
@@ -29,8 +30,14 @@ def release(town, file, day, content):
     """Add a release to the source whose first is `file`, and let it in."""
     town.write(f"{day}-{file}", content)
     town.edit(f'"{file}"', f'"{file}", {day} = "{day}-{file}"')
-    for held in town.build().held:
-        town.accept(held.source, reason="it is right")
+    build(town, file)
+
+
+def build(town, file):
+    town.build()
+    name = {"roll.csv": "roll", "deeds.csv": "deeds", "districts.csv": "bylaw"}[file]
+    with suppress(InputError, NotFoundError):  # unless a guard held it, there is nothing to accept
+        town.accept(name, reason="it is right")
 
 
 def causes(found):
@@ -54,7 +61,7 @@ def test_a_change_takes_the_causes_that_reached_it(lots):
     ]
     lots.merge("3", "1", reason="combined", effective="2024-01-01")
     why = causes(lots.diff())
-    assert why["parcel", "1", "sales"] == why["district", "R1", "median_price"] == ["match", "decision"]
+    assert why["parcel", "1", "sales"] == why["district", "C1", "median_price"] == ["match", "decision"]
     lots.edit('fields.max_height = "feet"', 'fields.max_height = { sql = "feet::INT * 2" }')
     assert causes(lots.build(plan=True).plan)["parcel", "2", "max_height"] == ["rule"]
 
@@ -227,8 +234,7 @@ def change_rule(town):
 
 def reissue(town):
     town.write("deeds.csv", DEEDS.replace("250.25", "260"))
-    for held in town.build().held:
-        town.accept(held.source, reason="reissued")
+    build(town, "deeds.csv")
 
 
 @pytest.mark.parametrize(

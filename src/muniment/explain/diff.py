@@ -20,6 +20,9 @@ from muniment.support.sql import limited, literal, literals
 
 Fields = dict[str, list[str]]
 """By kind, as the store calls it."""
+_WAS_CORRECTION, _IS_CORRECTION = (
+    f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
+)
 _IS_REPAIR = """old.value IS DISTINCT FROM new.value AND causes <> [] AND causes <> ['source']
     AND NOT (old.step IS NOT NULL AND 'source' IN causes)"""
 """A worker's new rule that comes with new text is taken for news."""
@@ -151,8 +154,8 @@ def _find_all_changes(db: Database, before: StoreView, after: StoreView, wanted:
         differences = {kind: Difference(*sides[kind], place) for kind in used}
         for kind, difference in differences.items():
             plain = [field for field in used[kind] if not is_joined(difference.after, field)]
-            if place in touched[kind] and difference.sources and difference.possible:
-                _compare(db, difference, plain, partial(changes, difference, plain))
+            if plain and place in touched[kind] and difference.sources and difference.possible:
+                _compare(db, difference, plain)
                 _inherit_causes(db, difference, plain)
         reach = Reach(db, differences)
         for kind, fields in joined_in_order(after, used):
@@ -256,10 +259,8 @@ def _sides(view: StoreView) -> Callable[[str, str | None, str | None, str | None
     return side
 
 
-def _compare(
-    db: Database, difference: Difference, fields: Sequence[str], rows: Callable[[], Iterator[pa.Table]]
-) -> None:
-    """Add these rows of one kind and jurisdiction to the table, each with the causes that are its own."""
+def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> None:
+    """Add the changes of one kind in one jurisdiction to the table, each with the causes that are its own."""
 
     def of_each_source(find: Callable[[SourceDifference, Sequence[str]], Iterator[pa.Table]]) -> str:
         return " UNION ALL ".join(
@@ -268,12 +269,7 @@ def _compare(
         )
 
     restated, misread = of_each_source(SourceDifference.restated), of_each_source(SourceDifference.misread)
-    tokens = texts(token for decision in difference.after.decisions.standing for token in decision.tokens())
-    standing = db.name(pa.table({"text": tokens}))
     moved = db.name(pa.table({"text": texts(difference.moved)}))
-    was_correction, is_correction = (
-        f"coalesce(regexp_matches({side}.token, '-\\d+c-'), false)" for side in ("old", "new")
-    )
     db.rows(
         f"""CREATE OR REPLACE TEMP TABLE found AS
         WITH restated AS (SELECT DISTINCT * FROM ({restated})), misread AS (SELECT DISTINCT * FROM ({misread}))
@@ -283,10 +279,10 @@ def _compare(
             coalesce(old.value = new.value, false) AS same_value,
             coalesce(same_record AND old.step <> new.step, false) AS other_step,
             old.quoted IS DISTINCT FROM new.quoted AS requoted,
-            m.key IS NOT NULL OR n.key IS NOT NULL OR ({was_correction} AND e.key IS NOT NULL) AS misread,
+            m.key IS NOT NULL OR n.key IS NOT NULL OR ({_WAS_CORRECTION} AND e.key IS NOT NULL) AS misread,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
-            {is_correction} OR {was_correction} AND old.token NOT IN (FROM {standing}) AS corrected
-        FROM {db.stream(CHANGES, rows)} c
+            {_corrected_sql(db, difference)} AS corrected
+        FROM {db.stream(CHANGES, lambda: changes(difference, fields))} c
         LEFT JOIN restated a ON a.source = old.source AND a.key = old.key AND a.field = c.field
         LEFT JOIN restated b ON b.source = new.source AND b.key = new.key AND b.field = c.field
         LEFT JOIN misread m ON m.source = old.source AND m.key = old.key AND m.field = c.field
@@ -306,29 +302,28 @@ def _compare(
     )
 
 
-def _own_rows(difference: Difference) -> str:
-    return f"jurisdiction = {literal(difference.jurisdiction)} AND entity_kind = {literal(difference.after.kind)}"
-
-
-def _add_causes(db: Database, difference: Difference, field: str, reached: str) -> None:
-    """`reached` has rows of `entity`, `causes` and `repair`."""
-    db.rows(
-        f"""UPDATE all_changes c
-        SET causes = list_filter({literals(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes),
-            repair = c.kind = 'value' AND (c.repair OR i.repair)
-        FROM (SELECT entity, flatten(list(DISTINCT causes)) AS causes, bool_or(repair) AS repair FROM {reached}
-            GROUP BY entity) i
-        WHERE {_own_rows(difference)} AND c.field = {literal(field)} AND c.entity = i.entity"""
-    )
+def _corrected_sql(db: Database, difference: Difference) -> str:
+    """See `_Case.corrected`."""
+    tokens = texts(token for decision in difference.after.decisions.standing for token in decision.tokens())
+    standing = db.name(pa.table({"text": tokens}))
+    return f"({_IS_CORRECTION} OR {_WAS_CORRECTION} AND old.token NOT IN (FROM {standing}))"
 
 
 def _inherit_causes(db: Database, difference: Difference, fields: Sequence[str]) -> None:
     """A value derived across its entity's records takes on the causes of its inputs' changes."""
+    here = f"jurisdiction = {literal(difference.jurisdiction)} AND entity_kind = {literal(difference.after.kind)}"
     for side in (difference.after, difference.before):
         for name in side.closure(*side.fields):
-            if side.fields[name].across and name in fields:
-                inputs = f"list_contains({literals(side.closure(name)[:-1])}, field)"
-                _add_causes(db, difference, name, f"(FROM all_changes WHERE {_own_rows(difference)} AND {inputs})")
+            if not (side.fields[name].across and name in fields):
+                continue
+            db.rows(
+                f"""UPDATE all_changes c
+                SET causes = list_filter({literals(ORDER)}, lambda cause: cause IN c.causes OR cause IN i.causes),
+                    repair = c.kind = 'value' AND (c.repair OR i.repair)
+                FROM (SELECT entity, flatten(list(causes)) AS causes, bool_or(repair) AS repair FROM all_changes
+                    WHERE {here} AND list_contains({literals(side.closure(name)[:-1])}, field) GROUP BY entity) i
+                WHERE {here} AND c.field = {literal(name)} AND c.entity = i.entity"""
+            )
 
 
 def _compare_joined(db: Database, difference: Difference, fields: Sequence[str], reach: Reach) -> None:
@@ -340,13 +335,21 @@ def _compare_joined(db: Database, difference: Difference, fields: Sequence[str],
     if not fields:
         return
     entities = whole(db.table("SELECT DISTINCT entity FROM reached")["entity"]).cast(pa.string())
-    _compare(db, difference, fields, partial(joined_changes, difference, fields, entities))
-    for field in fields:
-        _add_causes(db, difference, field, f"(FROM reached WHERE field = {literal(field)})")
-    # A correction stays lapsed even if its inputs have since gone back to what they were.
+    rows = db.stream(CHANGES, partial(joined_changes, difference, fields, entities))
+    other_rule = f"list_contains({literals(filter(difference.across_changed, fields))}, field)"
     db.rows(
-        f"""UPDATE all_changes SET causes = ['decision']
-        WHERE causes = [] AND list_contains({literals(fields)}, field) AND {_own_rows(difference)}"""
+        f"""INSERT INTO all_changes
+        WITH inherited AS (SELECT field, entity, flatten(list(DISTINCT causes)) AS causes, bool_or(repair) AS repair
+            FROM reached GROUP BY field, entity),
+        changed AS (SELECT *, if(old.value = new.value, 'token', 'value') AS kind,
+            CASE WHEN {_corrected_sql(db, difference)} THEN 'decision' WHEN {other_rule} THEN 'rule' END AS own
+            FROM {rows}),
+        found AS (SELECT *, list_filter({literals(ORDER)}, lambda cause: cause = own OR cause IN causes) AS reasons
+            FROM changed LEFT JOIN inherited USING (field, entity))
+        SELECT {literal(difference.after.kind)}, {literal(difference.jurisdiction)}, kind,
+            -- A correction stays lapsed even if its inputs have since gone back to what they were.
+            if(reasons = [], ['decision'], reasons),
+            kind = 'value' AND (own IS NOT NULL OR coalesce(repair, false)), entity, field, old, new FROM found"""
     )
 
 

@@ -44,15 +44,11 @@ def impact(view: StoreView, target: str, limit: int | None, only: str | None = N
             ORDER BY entity_kind <> {literal(MAIN)}, entity_kind, jurisdiction, entity, n {limited(limit)}"""
         )
         reached = [one for one in reached if only in (None, one[0])]
-        indirect = literals(
-            f"{own}.{name}"
-            for own, name in reached
-            if view.of_kind(own).fields[name].across or (own, name) not in claims
-        )
-        carried = (
-            f"(old.token IN (SELECT token FROM resting) OR list_contains({indirect}, entity_kind || '.' || field))"
-        )
-        delivered = [one for one in deliveries(view, db, carried, only) if one.repaired]
+        carried = ["old.token IN (SELECT token FROM resting)"]
+        for own, name in reached:
+            if view.of_kind(own).fields[name].across or (own, name) not in claims:
+                carried.append(f"entity_kind = {literal(own)} AND field = {literal(name)}")
+        delivered = [one for one in deliveries(view, db, f"({' OR '.join(carried)})", only) if one.repaired]
     by_field = {}
     for one in dict.fromkeys([*reached, *sorted(claims)]):
         count = preferred.get(one, 0)
