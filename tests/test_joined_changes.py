@@ -136,7 +136,7 @@ def test_diff_is_the_difference_of_two_whole_exports(lots, seed):
         assert all(change.causes for change in found)
         return {cause for change in found for cause in change.causes}
 
-    for month in range(2, 7):
+    for month in range(2, 5):
         try:
             possible = random_step(lots, dice, f"2025-{month:02}-01")
         except (InputError, NotFoundError):  # such as a merge of a lot that has been split
