@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
-from muniment.explain.suggestions import suggest_kind
 from muniment.explain.dangling import Reference, dangling, references
 from muniment.explain.every_kind import field_shown, kind_shown
+from muniment.explain.suggestions import suggest_kind
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
@@ -122,7 +122,9 @@ def behind(runs: Sequence[Undone]) -> Held | None:
 
 def _would_lapse(view: StoreView) -> Iterator[str]:
     """`review` cannot list them, since a plan records nothing."""
-    found = [(decision, review) for decision, review in pending.lapses(view) if review.run == view.position]
+    # A decision that names no entity comes with every kind.
+    every = {(one.run, review.number): (one, review) for own in view.kinds() for one, review in pending.lapses(own)}
+    found = [(decision, review) for decision, review in every.values() if review.run == view.position]
     for decision, review in found[:_PLAN_LAPSES]:
         what = f"The {decision.kind}"
         if isinstance(decision, CorrectDecision):
