@@ -370,7 +370,7 @@ class Project:
         return log(self._workspace.view(None, known_at), limit, with_ailing=known_at is None)
 
     def sql(self, query: str, *, as_of: Day = None, known_at: When = None) -> "pa.Table":
-        """Run one read-only query over entities, claims, captures, field_map, audit_log and unmatched.
+        """Run one read-only query over entities, each kind, claims, captures, field_map, audit_log and unmatched.
 
         Returns an Arrow table. Raises InputError for a query that DuckDB refuses, or that would write.
         """
@@ -383,7 +383,7 @@ class Project:
         from muniment.deliver import views
 
         view = self._workspace.view(as_of, known_at)
-        return views.as_rows(view, views.query(view, query))
+        return views.as_rows(view, query, views.query(view, query))
 
     def sql_export(self, query: str, file: StrPath, *, as_of: Day = None, known_at: When = None) -> Written:
         """Write the result of `sql` to a file, in the format that its name ends with. It is not a delivery.
@@ -424,7 +424,7 @@ class Project:
         """Return the columns of a Parquet export as an Arrow table. It is not a delivery."""
         from muniment.deliver.delivering import in_memory
 
-        return in_memory(self._workspace.view(as_of, known_at), fields)
+        return in_memory(self._workspace, self._workspace.view(as_of, known_at), fields)
 
     def export_prov(
         self, file: StrPath, subject: str, *, fields: Sequence[str] = (), as_of: Day = None, known_at: When = None

@@ -87,13 +87,29 @@ def from_frame(frame: Any, wanted: Sequence[str]) -> Given:
 
 
 def require_replay(
-    view: StoreView, sources: Sequence[Source], fields: Sequence[str], trust: Trust, progress: Progress
+    view: StoreView,
+    sources: Sequence[Source],
+    fields: Sequence[str],
+    trust: Trust,
+    progress: Progress,
+    *,
+    joins: bool = True,
 ) -> None:
-    """A cell is called reproduced only if its claim has just been made again from the stored bytes."""
-    names, needed = {source.name for source in sources}, view.closure(*fields)
+    """A cell is called reproduced only if its claim has just been made again from the stored bytes.
+
+    With `joins`, so is all that the fields read of other entities in these sources' jurisdictions.
+    """
+    places, needed = {source.definition.jurisdiction for source in sources}, view.closure(*fields)
     with scratch() as folder:
         replay = TableReplay(view, folder, trust, progress)
-        replay.run(lambda source: needed if source.name in names else [], past=False)
+        for source in sources:
+            replay.one(view, source, needed)
+        joined = view.joined(*fields) if joins else {}
+        for kind, read in joined.items():
+            other = view.of_kind(kind)
+            for source in other.sources():
+                if source.definition.jurisdiction in places:
+                    replay.one(other, source, sorted(read))
     for problem in replay.findings.failures:
         raise DamageError(
             f"The evidence does not replay. {problem.what}: {problem.problem}", "See `muniment replay --all`."

@@ -9,14 +9,17 @@ import pyarrow as pa
 
 from muniment.audit import attest as steps
 from muniment.audit.purges import ungraded_by_purge
+from muniment.deliver.columns_of import kind_of_table
 from muniment.deliver.export import write_graded
 from muniment.deliver.files import address_of_file
 from muniment.deliver.saving import output_path
 from muniment.model.deliveries import ATTESTATION, Attestation
 from muniment.model.layout import ReadOptions
 from muniment.model.reports import Attested
+from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Day, StrPath, Workspace
 from muniment.support import frames
+from muniment.support.errors import InputError
 
 
 def attest(
@@ -38,11 +41,21 @@ def attest(
     view = workspace.view(as_of)
     renamed = columns or {}
     target = None if output is None else output_path(workspace, output)
+
+    def of_its_kind(name: str, names: Sequence[str]) -> StoreView:
+        if source:
+            return _kind_of_source(workspace, view, source)
+        unexplained = [column for column in names if column != key and column not in renamed]
+        return kind_of_table(workspace, view, name, [] if fields else unexplained, [*fields, *renamed.values()])
+
     if isinstance(table, str | PathLike):
-        given = steps.from_file(Path(table), [key, *renamed, *view.fields], ReadOptions(**options))
+        hints = [key, *renamed, *(field for own in view.kinds() for field in own.fields)]
+        given = steps.from_file(Path(table), hints, ReadOptions(**options))
+        view = of_its_kind(given.name, given.names)
         key, graded = steps.columns_of(view, given.name, given.names, key, renamed, fields)
         address = address_of_file(Path(table))
     else:
+        view = of_its_kind("The table", frames.names_of(table))
         key, graded = steps.columns_of(view, "The table", frames.names_of(table), key, renamed, fields)
         needed = frames.names_of(table) if target else list(dict.fromkeys([key, *graded]))
         given = steps.from_frame(table, needed)
@@ -50,14 +63,21 @@ def attest(
 
     graded_fields = list(graded.values())
     competitors = steps.competitors_of(view, source, jurisdiction, list(dict.fromkeys(graded_fields)))
-    steps.require_replay(view, competitors.sources, graded_fields, workspace.trusting(trust), workspace.progress)
+    trusted = workspace.trusting(trust)
+    steps.require_replay(view, competitors.sources, graded_fields, trusted, workspace.progress, joins=not source)
     tally, grades = steps.grade(competitors, given, key, graded, limit)
     if target:
         write_graded(given.cells.drop_columns("(n)"), grades, target)
 
     names = tuple(one.name for one in competitors.sources)
     subject = Attestation(
-        given.name, position=view.position, as_of=view.as_of, sources=names, by_column=tally.by_column, address=address
+        given.name,
+        position=view.position,
+        as_of=view.as_of,
+        sources=names,
+        by_column=tally.by_column,
+        address=address,
+        entity_kind=view.kind,
     )
     run, warnings = workspace.note(view.store, ATTESTATION, lambda run: run.note(ATTESTATION, "attest", subject))
     counts = tally.by_column.values()
@@ -84,3 +104,11 @@ def attest(
         warnings=warnings,
     )
     return report, grades
+
+
+def _kind_of_source(workspace: Workspace, view: StoreView, source: str) -> StoreView:
+    own = view.of_kind(view.source(source).definition.kind)
+    if workspace.kind and own.kind != view.kind:
+        problem = f"{source} is a source of the kind {own.kind_name}, not {view.kind_name}."
+        raise InputError(problem, "Leave out --kind, or name another source.")
+    return own

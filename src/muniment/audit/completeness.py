@@ -3,8 +3,12 @@
 import random
 import secrets
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import astuple, dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from math import sqrt
+from typing import NamedTuple
 
 import pyarrow as pa
 from msgspec.structs import asdict
@@ -12,6 +16,7 @@ from msgspec.structs import asdict
 from muniment.audit.paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value
 from muniment.audit.purges import PURGED, set_purged_apart
 from muniment.deliver.typed import delivered, text_schema
+from muniment.model.names import MAIN
 from muniment.model.reports import Audited, Completeness, Problem
 from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
@@ -27,10 +32,74 @@ _LISTED = 100
 _CELL = {"n": "BIGINT"} | dict.fromkeys(("jurisdiction", "entity", "field", "value", "token"), "VARCHAR")
 
 
+class Values(NamedTuple):
+    """Some fields of one kind of entity, to be audited."""
+
+    view: StoreView
+    fields: Sequence[str]
+    rows: Iterable[pa.Table] | None = None
+    """As an export has them. None for the store's own."""
+    made_from: Iterable[StoreView] = ()
+    """The earlier views that the rows are likeliest to have come from."""
+
+
+@dataclass
+class _Counts:
+    cells: int = 0
+    populated: int = 0
+    sampled: int = 0
+    with_path: int = 0
+
+
+class _Tally:
+    """What has been found so far, in all kinds. If there are `several`, those beside the main one are named."""
+
+    def __init__(self, *, several: bool) -> None:
+        self._several = several
+        self.by_field: dict[str, _Counts] = {}
+        self.by_source: dict[str, _Counts] = {}
+        self.declared = 0
+        self.purged = 0
+        self.failures: list[Problem] = []
+        self.unchecked: list[Problem] = []
+
+    def add(self, db: Database, values: Values, populated: dict[str, int]) -> None:
+        """Count one kind's table `cells`."""
+        view, fields = values.view, values.fields
+        purged, purges = set_purged_apart(db, view)
+        self.purged += purged
+        self.unchecked += [Problem(self._named(view, " ", one.what), one.problem) for one in purges]
+        failures = db.rows(
+            f"""SELECT concat(jurisdiction, '/', entity, ' ', field), problem FROM cells
+            WHERE problem NOT IN ('{UNCHECKED}', '{PURGED}') ORDER BY n LIMIT {_LISTED}"""
+        )
+        self.failures += [Problem(self._named(view, " ", what), problem) for what, problem in failures]
+
+        [(entities,)] = db.rows("SELECT count(*) FROM delivery")
+        paths = "count(*), count(*) FILTER (problem IS NULL) FROM cells GROUP BY 1"
+        of_field = {name: counts for name, *counts in db.rows(f"SELECT field, {paths}")}
+        for name in fields:
+            counts = _Counts(entities, populated.get(name, 0), *of_field.get(name, ()))
+            self.by_field[self._named(view, ".", name)] = counts
+
+        for source in view.sources():
+            self.by_source[source.name] = _Counts(*source.populated(fields))
+        declaring = [one.name for one in view.sources(withdrawn=True) if one.definition.traits.basis == "declared"]
+        for name, sampled, with_path in db.rows(f"SELECT coalesce(source, '(unknown)'), {paths} ORDER BY 1"):
+            counts = self.by_source.setdefault(name, _Counts())
+            counts.sampled += sampled
+            counts.with_path += with_path
+            if name in (DECLARED, *declaring):
+                self.declared += with_path
+
+    def _named(self, view: StoreView, separator: str, name: str) -> str:
+        if self._several and view.kind != MAIN:
+            return f"{view.kind}{separator}{name}"
+        return name
+
+
 def audit(
-    view: StoreView,
-    rows: Iterable[pa.Table] | None,
-    fields: Sequence[str],
+    audited: Sequence[Values],
     sample: int | None,
     seed: int | None,
     minimum: float,
@@ -39,49 +108,39 @@ def audit(
     *,
     compare: bool = False,
 ) -> Audited:
-    """Follow a sample of the values in `rows`, or in the store, to their evidence, and count those that have a path.
+    """Follow a sample of some values, of one kind or of several, to their evidence, and count those that have a path.
 
     With `compare`, also count the values that have a path, but are not what the store prefers today.
     """
     if seed is None and sample is not None:
         seed = secrets.randbelow(10**6)
-    schema = text_schema(fields)
-    given = delivered(view, fields, schema) if rows is None else rows
-    with Database() as db, scratch() as folder:
-        db.rows(f"CREATE TEMP TABLE delivery AS FROM {db.stream(schema, lambda: given)}")
-        [(entities,)] = db.rows("SELECT count(*) FROM delivery")
-        populated = _draw(db, fields, sample, seed)
-        replay = TableReplay(view, folder, trust, progress)
-        follow(db, view, fields, replay, trust)
-        purged, purges = set_purged_apart(db, view)
-        paths = "count(*), count(*) FILTER (problem IS NULL) FROM cells GROUP BY 1"
-        of_field = {name: counts for name, *counts in db.rows(f"SELECT field, {paths}")}
-        of_source = {name: counts for name, *counts in db.rows(f"SELECT coalesce(source, '(unknown)'), {paths}")}
-        failures = db.rows(
-            f"""SELECT concat(jurisdiction, '/', entity, ' ', field), problem FROM cells
-            WHERE problem NOT IN ('{UNCHECKED}', '{PURGED}') ORDER BY n LIMIT {_LISTED}"""
-        )
-        outdated = _outdated(db, view, fields) if compare and fields else None
-    stated = {source.name: source.populated(fields) for source in view.sources()}
-    sources = [name for name in dict.fromkeys([*stated, *sorted(of_source)]) if name in of_source or stated[name][0]]
-    declaring = [one.name for one in view.sources(withdrawn=True) if one.definition.traits.basis == "declared"]
-    sampled = sum(count for count, _ in of_field.values())
-    with_path = sum(count for _, count in of_field.values())
-    total = _completeness(entities * len(fields), sum(populated.values()), sampled, with_path)
+    tally = _Tally(several=len(audited) > 1)
+    outdated = None
+    with ExitStack() as stack:
+        replay = TableReplay(audited[0].view, stack.enter_context(scratch()), trust, progress)
+        databases = [stack.enter_context(Database()) for _ in audited]
+        populated = list(map(_load, databases, audited))
+        shares = _share_out([sum(counts.values()) for counts in populated], sample, seed)
+        for db, values, counts, places in zip(databases, audited, populated, shares, strict=True):
+            _draw(db, values.fields, places)
+            follow(db, values.view, values.fields, replay, trust, values.made_from)
+            tally.add(db, values, counts)
+            if compare and values.fields:
+                outdated = (outdated or 0) + _outdated(db, values.view, values.fields)
+    total = _completeness(*map(sum, zip(astuple(_Counts()), *map(astuple, tally.by_field.values()), strict=True)))
+    sources = {name: counts for name, counts in tally.by_source.items() if counts.cells or counts.sampled}
     return Audited(
         **asdict(total),
         ok=total.lineage_completeness is not None and total.lineage_completeness >= minimum,
         seed=seed,
         outdated=outdated,
-        declared=sum(of_source.get(name, (0, 0))[1] for name in (DECLARED, *declaring)),
-        attested=of_source.get(CORRECTIONS, (0, 0))[1],
-        by_field={
-            name: _completeness(entities, populated.get(name, 0), *of_field.get(name, (0, 0))) for name in fields
-        },
-        by_source={name: _completeness(*stated.get(name, (0, 0)), *of_source.get(name, (0, 0))) for name in sources},
-        failures=[*replay.findings.failures, *(Problem(*row) for row in failures)],
-        unchecked=[*replay.findings.unchecked, *purges],
-        purged=purged,
+        declared=tally.declared,
+        attested=sources.get(CORRECTIONS, _Counts()).with_path,
+        by_field={name: _completeness(*astuple(counts)) for name, counts in tally.by_field.items()},
+        by_source={name: _completeness(*astuple(counts)) for name, counts in sources.items()},
+        failures=[*replay.findings.failures, *tally.failures[:_LISTED]],
+        unchecked=[*replay.findings.unchecked, *tally.unchecked],
+        purged=tally.purged,
     )
 
 
@@ -94,22 +153,40 @@ def _outdated(db: Database, view: StoreView, fields: Sequence[str]) -> int:
     return int(db.rows(query)[0][0])
 
 
-def _draw(db: Database, fields: Sequence[str], sample: int | None, seed: int | None) -> dict[str, int]:
-    """Make the table `drawn`, and return how many values each field had to draw from."""
+def _load(db: Database, values: Values) -> dict[str, int]:
+    """Make the table `delivery`, and return how many values each field has to draw from."""
+    schema = text_schema(values.fields)
+    given = delivered(values.view, values.fields, schema) if values.rows is None else values.rows
+    db.rows(f"CREATE TEMP TABLE delivery AS FROM {db.stream(schema, lambda: given)}")
+    return dict(db.rows(f"SELECT field, count(*) FROM {_populated(values.fields)} GROUP BY field"))
+
+
+def _populated(fields: Sequence[str]) -> str:
+    """SQL for the cells of `delivery` that have a value."""
     selects = [
         f"""SELECT rowid * {len(fields)} + {index} AS n, jurisdiction, entity, {literal(field)} AS field,
         {quoted(field)} AS value, {quoted(f"{field}_token")} AS token FROM delivery WHERE {quoted(field)} <> ''"""
         for index, field in enumerate(fields)
     ]
-    values = union(_CELL, selects)
-    populated: dict[str, int] = dict(db.rows(f"SELECT field, count(*) FROM {values} GROUP BY field"))
-    total = sum(populated.values())
-    if sample is not None and sample < total:
-        places = pa.array(random.Random(seed).sample(range(total), sample), pa.int64())
-        numbers = db.table(f"SELECT n FROM {values} ORDER BY n").take(places)
+    return union(_CELL, selects)
+
+
+def _share_out(sizes: Sequence[int], sample: int | None, seed: int | None) -> list[list[int] | None]:
+    """One sample of all the values. For each kind, the places of the drawn ones among its own, or None for all."""
+    if sample is None or sample >= sum(sizes):
+        return [None for _ in sizes]
+    drawn = random.Random(seed).sample(range(sum(sizes)), sample)
+    ranges = pairwise([0, *accumulate(sizes)])
+    return [[place - start for place in drawn if start <= place < end] for start, end in ranges]
+
+
+def _draw(db: Database, fields: Sequence[str], places: list[int] | None) -> None:
+    """Make the table `drawn`."""
+    values = _populated(fields)
+    if places is not None:
+        numbers = db.table(f"SELECT n FROM {values} ORDER BY n").take(pa.array(places, pa.int64()))
         values += f" SEMI JOIN {db.name(numbers)} USING (n)"
     db.rows(f"CREATE TEMP TABLE drawn AS FROM {values}")
-    return populated
 
 
 def _completeness(cells: int, populated: int, sampled: int, with_path: int) -> Completeness:

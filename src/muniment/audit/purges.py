@@ -56,12 +56,14 @@ def set_purged_apart(db: Database, view: StoreView) -> tuple[int, list[Problem]]
 
 def purges_of(view: StoreView, fields: Collection[str], sources: Collection[str] | None = None) -> list[str]:
     """Each purge of a capture whose source has one of these fields, or an input of one; in words, newest first."""
-    needed = set(view.closure(*(field for field in fields if field in view.fields)))
-    known = {ref.name for ref in view.state.sources if sources is None or ref.name in sources}
+    known = [field for field in fields if field in view.fields]
+    needed = view.joined(*known)
+    needed.setdefault(view.kind, set()).update(view.closure(*known))
+    kinds = {ref.name: ref.kind for ref in view.whole.sources if sources is None or ref.name in sources}
     found = []
     for removal in view.store.gone.removals:
-        names = [name for name in removal.sources if name in known]
-        bearing = [name for name in names if needed & view.source(name).definition.fields.keys()]
+        names = [name for name in removal.sources if kinds.get(name) in needed]
+        bearing = [name for name in names if needed[kinds[name]] & view.source(name).definition.fields.keys()]
         if bearing:
             found.append(f"evidence of {', '.join(bearing)}, {removal.clause}")
     return found
@@ -69,7 +71,7 @@ def purges_of(view: StoreView, fields: Collection[str], sources: Collection[str]
 
 def ungraded_by_purge(view: StoreView, fields: Collection[str], jurisdictions: Sequence[str]) -> list[str]:
     """Warnings for a table that has no tokens, and values that the evidence does not support."""
-    sources = [ref.name for place in jurisdictions for ref in view.refs.get(place, ())]
+    sources = [ref.name for ref in view.whole.sources if ref.jurisdiction in jurisdictions]
     return [f"Values that were not reproduced may have come from {what}" for what in purges_of(view, fields, sources)]
 
 

@@ -19,6 +19,9 @@ from muniment.support.errors import InputError, suggest
 from muniment.support.sql import quoted
 from muniment.support.work import Progress, scratch
 
+Reader = Callable[[TableName, Relation], tuple[StoreView, GradedColumns]]
+"""Gives the view of the kind that a table holds, and how its rows are read."""
+
 
 def reading_of(
     view: StoreView,
@@ -57,9 +60,8 @@ def reading_of(
 
 def make_plan(
     db: Connection,
-    view: StoreView,
     name: str,
-    read: Callable[[TableName, Relation], GradedColumns],
+    read: Reader,
     planner: str,
     progress: Progress,
 ) -> BackfillPlan:
@@ -72,7 +74,8 @@ def make_plan(
             if relation.kind not in ("r", "p") or MARK in relation.comment:
                 what = "was published by Muniment" if MARK in relation.comment else "is not a table"
                 raise InputError(f"{table} {what}.", "Name a table of your own.")
-            reading, target = read(table, relation), target_of(db, table, relation)
+            view, reading = read(table, relation)
+            target = target_of(db, table, relation)
             ddl, warnings = _ddl(table, relation, reading), list(_warnings(db, table, relation, reading))
             rows = TableCopy(view, reading, folder, progress)
             rows.read(db, table, relation, lambda chunk: pc.invert(chunk["done"]))
@@ -118,6 +121,7 @@ def make_plan(
         planner=planner,
         time=clock.now(),
         blobs=parts,
+        entity_kind=view.kind,
     )
 
 

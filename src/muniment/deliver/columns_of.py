@@ -6,10 +6,12 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.names import find_column
+from muniment.model.names import MAIN, find_column
 from muniment.model.rules import NUMERIC
 from muniment.model.state import FieldDefinition
+from muniment.resolve.find import kinds_with
 from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import Workspace
 from muniment.rules import types
 from muniment.support.columns import trimmed, whole, without_zero_fraction
 from muniment.support.errors import InputError, suggest
@@ -23,6 +25,33 @@ def column_named(name: str, columns: Sequence[str], table: str) -> str:
     if index is None:
         raise InputError(f'{table} has no column "{name}".', suggest(name, columns))
     return columns[index]
+
+
+def kind_of_table(
+    workspace: Workspace, view: StoreView, table: str, columns: Sequence[str], named: Sequence[str]
+) -> StoreView:
+    """The kind that the user named, or else the one that has the `named` fields and those of these columns.
+
+    Raises InputError if that leaves a doubt.
+    """
+    if workspace.kind or not view.whole.kinds:
+        return view
+    matched = {own.kind: _named_after_fields(own, columns) for own in kinds_with(view, named)}
+    every = set[int]().union(*matched.values())
+    fitting = [kind for kind, indexes in matched.items() if indexes == every]
+    if len(fitting) == 1 or MAIN in fitting:
+        return view.of_kind(fitting[0])
+    choices = ", ".join(view.of_kind(kind).kind_name for kind in fitting or matched if matched[kind] or not every)
+    raise InputError(f"{table} has the fields of several kinds: {choices}.", "Say which it holds, with --kind.")
+
+
+def _named_after_fields(view: StoreView, columns: Sequence[str]) -> set[int]:
+    indexes = (_column_of(field, columns) for field in view.fields)
+    return {index for index in indexes if index is not None}
+
+
+def _column_of(field: str, columns: Sequence[str]) -> int | None:
+    return find_column((field, field.replace("_", " ")), columns)
 
 
 def fields_of(
@@ -40,7 +69,7 @@ def fields_of(
     """
     found = {column_named(column, columns, table): view.field(field).name for column, field in renamed.items()}
     for field in view.fields:
-        index = find_column((field, field.replace("_", " ")), columns)
+        index = _column_of(field, columns)
         if index is not None and field not in found.values() and columns[index] not in taken:
             found.setdefault(columns[index], field)
     wanted = [view.field(name).name for name in only]

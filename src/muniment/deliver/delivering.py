@@ -14,6 +14,7 @@ from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.reports import Written
 from muniment.model.rules import SELECTION
 from muniment.model.runs import Run
+from muniment.resolve.asking import about_fields
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
 from muniment.store.transaction import Transaction
@@ -32,6 +33,7 @@ def export_file(
 ) -> Written:
     """Write the view's preferred values to a file, and record the delivery."""
     path = output_path(workspace, file)
+    view = about_fields(workspace, view, fields)
     names = field_names(view, fields)
     rows, address = export(view, path, names)
     delivery = Delivery(
@@ -43,6 +45,7 @@ def export_file(
         rows=rows,
         recipient=recipient,
         address=address,
+        entity_kind=view.kind,
     )
     run, warnings = record_delivery(workspace, view, delivery, latest=latest)
     if not rows:
@@ -50,8 +53,9 @@ def export_file(
     return Written(str(path), address, size=path.stat().st_size, rows=rows, delivery=run, warnings=warnings)
 
 
-def in_memory(view: StoreView, fields: Sequence[str]) -> pa.Table:
+def in_memory(workspace: Workspace, view: StoreView, fields: Sequence[str]) -> pa.Table:
     """The columns of a Parquet export, as one table."""
+    view = about_fields(workspace, view, fields)
     names = field_names(view, fields)
     schema = typed_schema(view, names)
     return pa.concat_tables([schema.empty_table(), *delivered(view, names, schema)])
@@ -72,13 +76,15 @@ def record_delivery(
 
     run, warnings = workspace.note(view.store, DELIVERY, note, id)
     if latest:
-        warnings += [*warnings_for_delivery(view, delivery.fields), *_not_yet_rebuilt(view)]
+        warnings += [*warnings_for_delivery(view, delivery.fields), *_not_yet_rebuilt(view, delivery.fields)]
     return run, warnings
 
 
-def _not_yet_rebuilt(view: StoreView) -> list[str]:
+def _not_yet_rebuilt(view: StoreView, fields: Sequence[str]) -> list[str]:
     """A state answers as the release that made it did, until the next build."""
-    stale = [source.name for source in view.sources() if source.definition.selection < SELECTION]
+    kinds = dict.fromkeys([view.kind, *view.joined(*fields)])
+    sources = [source for kind in kinds for source in view.of_kind(kind).about().sources()]
+    stale = [source.name for source in sources if source.definition.selection < SELECTION]
     if not stale:
         return []
     named = ", ".join(stale[:5])

@@ -1,4 +1,4 @@
-"""The ledger's runs as OpenLineage events: sources to the dataset `entities`, and that to each delivery."""
+"""The ledger's runs as OpenLineage events: sources to a dataset for each kind, and those to each delivery."""
 
 import os
 import uuid
@@ -9,6 +9,8 @@ import msgspec
 
 from muniment.acquire.credentials import Credentials
 from muniment.model.deliveries import DELIVERY, Delivery
+from muniment.model.names import MAIN
+from muniment.model.rules import RuleDefinition
 from muniment.model.runs import STATE, Run
 from muniment.model.state import Source
 from muniment.project.urls import check_url
@@ -38,7 +40,7 @@ def events(view: StoreView, since: int = 0) -> Iterator[Event]:
     ]
     for run in sorted(runs, key=lambda run: run.position):
         describe = _delivery if run.topic == DELIVERY else _change
-        job, inputs, output = describe(StoreView.of(store, run), run, namespace)
+        job, inputs, outputs = describe(StoreView.of(store, run), run, namespace)
         common = {
             "eventTime": run.time,
             "producer": _PRODUCER,
@@ -47,7 +49,7 @@ def events(view: StoreView, since: int = 0) -> Iterator[Event]:
             "job": {"namespace": namespace, "name": job},
         }
         yield {"eventType": "START", **common, "inputs": [], "outputs": []}
-        yield {"eventType": "COMPLETE", **common, "inputs": inputs, "outputs": [output]}
+        yield {"eventType": "COMPLETE", **common, "inputs": inputs, "outputs": outputs}
 
 
 def _facets(**given: dict[str, Any] | None) -> dict[str, Any]:
@@ -71,27 +73,65 @@ def _schema(view: StoreView, fields: Iterable[str]) -> Event:
     return {"fields": [{"name": name, "type": view.fields[name].type} for name in fields]}
 
 
-def _change(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
-    """The job, inputs and output of a run that changed the values."""
-    sources = [source for source in view.sources() if source.tables]
-    lineage: dict[str, list[Event]] = {}
-    joins: list[Event] = []
-    for source in sources:
-        for field in source.definition.stated:
-            lineage.setdefault(field, []).extend(_columns_read(source, field, namespace))
-        joins += _columns_matched_by(source, namespace)
-    for name in view.closure(*view.fields):
-        across = view.fields[name].across
-        if across:
-            used = [item for given in across.rule.inputs for item in lineage.get(given.field, ())]
-            said = f"across {across.version}"
-            lineage[name] = [
-                _input(namespace, item["name"], item["field"], "DIRECT", "TRANSFORMATION", said) for item in used
-            ]
-    columns = {"fields": {name: {"inputFields": used} for name, used in lineage.items()}, "dataset": joins}
-    facets = _facets(schema=_schema(view, view.fields), columnLineage=columns, version={"datasetVersion": run.state})
-    inputs = [_source(source, namespace) for source in sources]
-    return run.kind, inputs, {"namespace": namespace, "name": "entities", "facets": facets}
+def _dataset(kind: str) -> str:
+    return "entities" if kind == MAIN else f"entities/{kind}"
+
+
+def _change(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], list[Event]]:
+    """The job, inputs and outputs of a run that changed the values."""
+    inputs, outputs = [], []
+    for own in view.kinds():
+        sources = [source for source in own.sources() if source.tables]
+        inputs += [_source(source, namespace) for source in sources]
+        stated = [field for source in sources for field in source.definition.stated]
+        across = [name for name in own.closure(*own.fields) if own.fields[name].across]
+        lineage = {name: {"inputFields": _lineage(own, name, namespace)} for name in dict.fromkeys([*stated, *across])}
+        joins = [item for source in sources for item in _columns_matched_by(source, namespace)]
+        facets = _facets(
+            schema=_schema(own, own.fields),
+            columnLineage={"fields": lineage, "dataset": joins},
+            version={"datasetVersion": run.state},
+        )
+        outputs.append({"namespace": namespace, "name": _dataset(own.kind), "facets": facets})
+    return run.kind, inputs, outputs
+
+
+def _lineage(view: StoreView, field: str, namespace: str) -> list[Event]:
+    """The sources' columns that a field is made from, through any other fields and kinds."""
+    across = view.fields[field].across if field in view.fields else None
+    if not across:
+        sources = [source for source in view.sources() if source.tables and field in source.definition.stated]
+        return [item for source in sources for item in _columns_read(source, field, namespace)]
+    found = []
+    for kind, name, how in _fields_read(view, across.rule):
+        for item in _lineage(view.of_kind(kind), name, namespace):
+            [earlier] = item["transformations"]
+            role = how
+            if earlier["type"] == "INDIRECT":  # a column that only chose records gives no value further on
+                role = earlier["type"], earlier["subtype"]
+            column = _input(namespace, item["name"], item["field"], *role, f"across {across.version}")
+            if column not in found:
+                found.append(column)
+    return found
+
+
+def _fields_read(view: StoreView, rule: RuleDefinition) -> Iterator[tuple[str, str, tuple[str, str]]]:
+    """The kind and name of each field that a rule reads, with OpenLineage's type and subtype for its part."""
+    references = {item.reference for item in rule.followed}
+    for given in rule.inputs:
+        how = ("INDIRECT", "JOIN") if given.field in references else ("DIRECT", "TRANSFORMATION")
+        yield view.kind, given.field, how
+    for item in rule.followed:
+        yield item.kind, item.field, ("DIRECT", "TRANSFORMATION")
+    if over := rule.over:
+        yield over.kind, over.reference, ("INDIRECT", "GROUP_BY")
+        for given in over.inputs:
+            if given.field == over.of:
+                yield over.kind, given.field, ("DIRECT", "AGGREGATION")
+            elif given.field == over.by:
+                yield over.kind, given.field, ("INDIRECT", "SORT")
+            else:
+                yield over.kind, given.field, ("INDIRECT", "FILTER")
 
 
 def _columns_read(source: Source, field: str, namespace: str) -> Iterator[Event]:
@@ -128,20 +168,20 @@ def _source(source: Source, namespace: str) -> Event:
     return {"namespace": namespace, "name": f"sources/{source.name}", "facets": facets}
 
 
-def _delivery(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], Event]:
-    """The job, inputs and output of an export or a publish."""
+def _delivery(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event], list[Event]]:
+    """The job, inputs and outputs of an export or a publish."""
     delivery = view.blobs.get_json(str(run.subject), Delivery)
     given = view.store.ledger.entry(delivery.position).run
+    dataset = _dataset(delivery.entity_kind)
     place, name = "file", delivery.target
     if delivery.kind == "publish":  # named as OpenLineage's own integrations name it, so that the graphs join up
         server, _, table = delivery.target.removeprefix("postgresql://").partition(" ")
         place, name = f"postgres://{server.rpartition('/')[0]}", f"{server.rpartition('/')[2]}.{table}"
     lineage = {
-        field: {"inputFields": [_input(namespace, "entities", field, "DIRECT", "IDENTITY")]}
-        for field in delivery.fields
+        field: {"inputFields": [_input(namespace, dataset, field, "DIRECT", "IDENTITY")]} for field in delivery.fields
     }
     facets = _facets(
-        schema=_schema(StoreView.of(view.store, given), delivery.fields),
+        schema=_schema(StoreView.of(view.store, given).of_kind(delivery.entity_kind), delivery.fields),
         columnLineage={"fields": lineage},
         version={"datasetVersion": delivery.address or run.id},
     )
@@ -151,8 +191,8 @@ def _delivery(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Even
         "facets": facets,
         "outputFacets": _facets(outputStatistics={"rowCount": delivery.rows}),
     }
-    entities = {"namespace": namespace, "name": "entities", "facets": _facets(version={"datasetVersion": given.state})}
-    return f"{delivery.kind} {name}", [entities], output
+    entities = {"namespace": namespace, "name": dataset, "facets": _facets(version={"datasetVersion": given.state})}
+    return f"{delivery.kind} {name}", [entities], [output]
 
 
 def send(url: str, given: Iterable[Event]) -> int:

@@ -123,7 +123,7 @@ def _named_in_settings(project: Path) -> Iterator[str]:
 
 def _named_in_store(view: Callable[[], StoreView]) -> Iterator[str]:
     with suppress(MunimentError):
-        for source in view().sources():
+        for source in view().every_source():
             yield from (capture.name for capture in source.captures if capture.is_project_file)
             for mapping in source.definition.mappings:
                 if mapping.rule.code:

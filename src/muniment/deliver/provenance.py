@@ -103,7 +103,15 @@ class Provenance:
         return pc.replace_with_mask(nothing, apart, _one(record, _object(members)))
 
     def collected(self, rows: Rows, field: str, at: pa.Array) -> pa.Array:
-        """When the capture that first stated each claim was collected."""
+        """When the capture that first stated each claim was collected.
+
+        A joined value may rest on any capture of the kinds that it reads, so it gets the time of the last.
+        """
+        view, here = self._competitors.view, self._competitors.jurisdiction
+        if joined_kinds := view.joined(field):
+            sources = [source for kind in {view.kind, *joined_kinds} for source in view.of_kind(kind).sources(here)]
+            last = max((capture.collected for source in sources for capture in source.captures), default=None)
+            return pa.repeat(pa.scalar(last, pa.string()), len(at))
         if field not in self._competitors.stating:
             return pa.nulls(len(at), pa.string())
         times = [

@@ -1,6 +1,7 @@
 """An export, read back as the text that was delivered."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,9 +13,11 @@ from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
 from muniment.model.state import FieldDefinition
 from muniment.read.protocol import GEOMETRY
-from muniment.read.reading import open_reading
-from muniment.support.columns import blanks
+from muniment.read.reading import Reading, open_reading
+from muniment.support.columns import blanks, filled
 from muniment.support.errors import InputError, suggest
+
+_FIRST = 5
 
 
 def reread(path: Path, fields: Sequence[FieldDefinition], scratch: Path) -> Iterator[pa.Table]:
@@ -22,10 +25,8 @@ def reread(path: Path, fields: Sequence[FieldDefinition], scratch: Path) -> Iter
 
     Raises InputError if there is no such file, or if it is not an export.
     """
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.", "Name a file that `muniment export` wrote.")
     schema = text_schema([field.name for field in fields])
-    reading = open_reading(path, path.name, ReadOptions(), schema.names, scratch)
+    reading = _open(path, schema.names, scratch)
     indexes = {name: find_column((name,), reading.columns) for name in schema.names}
     # In a map layer, the first geometry field is the layer's own shape, and has lost its name.
     unnamed = [field.name for field in fields if field.type == "geometry" and indexes[field.name] is None]
@@ -40,3 +41,21 @@ def reread(path: Path, fields: Sequence[FieldDefinition], scratch: Path) -> Iter
         cells = dict.fromkeys(schema.names, blanks(len(batch.positions))) | dict(zip(found, given, strict=True))
         cells |= {field.name: as_canonical(cells[field.name], field) for field in fields}
         yield pa.table(cells, schema=schema)
+
+
+def first_tokens(path: Path, fields: Sequence[str], scratch: Path) -> dict[str, list[str]]:
+    """For each of these fields that has a column of tokens in an export, the first few of them."""
+    reading = _open(path, text_schema(fields).names, scratch)
+    indexes = {field: find_column((f"{field}_token",), reading.columns) for field in fields}
+    columns = {field: reading.columns[index] for field, index in indexes.items() if index is not None}
+    found: dict[str, list[str]] = {field: [] for field in columns}
+    for batch in islice(reading.batches(list(columns.values())), 1):
+        for field, cells in zip(columns, batch.cells, strict=True):
+            found[field] = cells.filter(filled(cells))[:_FIRST].to_pylist()
+    return found
+
+
+def _open(path: Path, hints: Sequence[str], scratch: Path) -> Reading:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.", "Name a file that `muniment export` wrote.")
+    return open_reading(path, path.name, ReadOptions(), hints, scratch)

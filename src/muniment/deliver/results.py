@@ -42,8 +42,9 @@ class _Result(Outgoing):
 
     def __init__(self, db: Database, view: StoreView, query: str, folder: Path) -> None:
         self._db = db
+        self._view = view
         self._folder = folder
-        with views.plain_errors():
+        with views.plain_errors(view):
             views.prepare(db, view, query)
             relation = db.connection.sql(query)
             db.connection.register("_result", relation)
@@ -51,9 +52,10 @@ class _Result(Outgoing):
         columns = []
         self._as_text: list[str] = []
         self._as_typed: list[str] = []
-        for index, (given, type_) in enumerate(zip(relation.columns, relation.types, strict=True)):
+        fields = views.fields_of_result(view, query, relation.columns)
+        for index, (field, type_) in enumerate(zip(fields, relation.types, strict=True)):
             # By position, since a query may repeat a name.
-            cell, field = f"#{index + 1}", view.fields.get(given)
+            cell = f"#{index + 1}"
             column, text = result_types.described(self._names[index], cell, type_, field)
             columns.append(column)
             self._as_text.append(text)
@@ -63,7 +65,7 @@ class _Result(Outgoing):
     def _batches(self, expressions: Sequence[str]) -> Iterator[pa.Table]:
         """The first is empty, and gives the types."""
         selected = ", ".join(f"{expression} AS {quoted(f'_{n}')}" for n, expression in enumerate(expressions))
-        with views.plain_errors():
+        with views.plain_errors(self._view):
             for batch in self._db.batches(f"SELECT {selected} FROM _result"):
                 yield batch.rename_columns(self._names)
 

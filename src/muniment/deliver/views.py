@@ -1,30 +1,31 @@
 """SQL over the store. The views are computed when asked for, and a query can reach nothing but them."""
 
-import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 from msgspec.structs import asdict
 
+from muniment.deliver.query_text import QueryText
 from muniment.deliver.typed import delivered, typed_schema
 from muniment.explain.unmatched import unmatched_rows
 from muniment.model.attempts import REFRESH
 from muniment.model.canonical import canonical
+from muniment.model.names import MAIN
 from muniment.model.reports import Rows
+from muniment.model.rules import RuleDefinition
 from muniment.model.state import FieldDefinition
 from muniment.read.header import name_columns
-from muniment.resolve.claim_sql import claims_ever, listed, standing_claims, union
+from muniment.resolve.claim_sql import claims_ever, listed, of_every_kind, standing_claims, union
 from muniment.resolve.view import StoreView
 from muniment.support.engine import Database, first_line
 from muniment.support.errors import InputError
-from muniment.support.sql import literal
+from muniment.support.sql import quoted
 
 _CAPTURES = {
     "source": "VARCHAR",
@@ -66,12 +67,12 @@ _FIELD_MAP = {
 }
 
 
-def as_rows(view: StoreView, table: pa.Table) -> Rows:
+def as_rows(view: StoreView, text: str, table: pa.Table) -> Rows:
     """A query's result as plain Python values. A column that is named after a field has canonical text."""
     names = name_columns(table.column_names)
     columns = [
-        [_plain(cell, view.fields.get(name)) for cell in column.to_pylist(maps_as_pydicts="lossy")]
-        for name, column in zip(names, table.columns, strict=True)
+        [_plain(cell, field) for cell in column.to_pylist(maps_as_pydicts="lossy")]
+        for field, column in zip(fields_of_result(view, text, names), table.columns, strict=True)
     ]
     return Rows(names, [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
 
@@ -92,9 +93,28 @@ def _plain(cell: object, field: FieldDefinition | None) -> object:
     return cell
 
 
+def fields_of_result(view: StoreView, text: str, names: Sequence[str]) -> list[FieldDefinition | None]:
+    """For each column of a query's result, the field that it is named after, among the kinds that the query reads."""
+    if not view.whole.kinds:
+        return [view.fields.get(name) for name in names]
+    with Database() as db:
+        parsed = QueryText(db, text)
+    tables = {"entities": view} | _kinds_by_name(view)
+    read = {name: own for name, own in tables.items() if parsed.may_read(name)}
+    by_name: dict[str, FieldDefinition] = {}
+    for own in read.values() or [view]:
+        by_name = own.fields | by_name
+    found = [by_name.get(name) for name in names]
+    # Two kinds may each have a field of one name.
+    for index, (table, name) in parsed.qualified_columns().items():
+        if table in read:
+            found[index] = read[table].fields.get(name, found[index])
+    return found
+
+
 def query(view: StoreView, text: str) -> pa.Table:
     """Run one SELECT over the views. Raises InputError for any other statement, or if it fails."""
-    with plain_errors(), Database() as db:
+    with plain_errors(view), Database() as db:
         prepare(db, view, text)
         return db.table(text)
 
@@ -102,68 +122,47 @@ def query(view: StoreView, text: str) -> pa.Table:
 def prepare(db: Database, view: StoreView, text: str) -> None:
     """Refuse anything but one query, and make the views that it may use."""
     statements = db.connection.extract_statements(text)
+    kinds = _kinds_by_name(view)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise InputError("`sql` runs one query, and only reads.", f"Select from {', '.join(VIEWS)}.")
+        raise InputError("`sql` runs one query, and only reads.", f"Select from {', '.join([*kinds, *VIEWS])}.")
     named = [name for name in VIEWS if name in text.lower()]
-    for name in named or VIEWS:
-        db.rows(f"CREATE TEMP VIEW {name} AS FROM {VIEWS[name](db, view, text)}")
+    if kinds:
+        named += filter(QueryText(db, text).may_read, kinds)
+    for name in named or [*kinds, *VIEWS]:
+        rows = _entities(db, kinds[name], text) if name in kinds else VIEWS[name](db, view, text)
+        db.rows(f"CREATE TEMP VIEW {quoted(name)} AS FROM {rows}")
+
+
+def _kinds_by_name(view: StoreView) -> dict[str, StoreView]:
+    """A project that names no kind has only `entities`."""
+    if not view.whole.kinds and view.kind_name == MAIN:
+        return {}
+    return {own.kind_name: own for own in view.kinds()}
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def plain_errors(view: StoreView) -> Iterator[None]:
     """Whatever DuckDB raises is about the user's query."""
     try:
         yield
     except (duckdb.Error, pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"The query failed. {first_line(error)}", f"The views are {', '.join(VIEWS)}; try DESCRIBE."
-        ) from None
+        kinds = _kinds_by_name(view)
+        advice = f"The views are {', '.join([*kinds, *VIEWS])}; try DESCRIBE."
+        if kinds and isinstance(error, duckdb.ParserException):
+            advice += ' A name that is also a word of SQL goes in double quotes, as in FROM "order".'
+        raise InputError(f"The query failed. {first_line(error)}", advice) from None
 
 
 def _entities(db: Database, view: StoreView, text: str) -> str:
     # Tokens are most of the cost, so a query that plainly names its columns gets only those.
-    used = _columns_named(db, text)
+    used = QueryText(db, text).columns_named()
     fields = [name for name in view.fields if used is None or {name.lower(), f"{name.lower()}_token"} & used]
-    tokens = used is None or any(name.endswith("_token") for name in used)
+    tokens = used is None or any(f"{name.lower()}_token" in used for name in fields)
     schema = typed_schema(view, fields)
     return db.stream(schema, partial(delivered, view, fields, schema, tokens=tokens))
 
 
-def _columns_named(db: Database, text: str) -> set[str] | None:
-    """Every word of the query, unless it might reach a column that it does not name."""
-    [(parsed,)] = db.rows(f"SELECT json_serialize_sql({literal(text)})")
-    nodes = list(_nodes(json.loads(parsed)))
-    tables = set()
-    for node in nodes:
-        if node.get("type") == "BASE_TABLE":
-            tables |= {str(node.get("table_name")).lower(), str(node.get("alias")).lower()}
-    if any(_may_reach_any_column(node, tables) for node in nodes):
-        return None
-    return set(re.findall(r"\w+", text.lower()))
-
-
-def _may_reach_any_column(node: dict[str, Any], tables: set[str]) -> bool:
-    if node.get("class") == "COLUMN_REF" and node["column_names"][-1].lower() in tables:  # a whole row
-        return True
-    return bool(
-        node.get("error")
-        or node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
-        or node.get("ref_type") == "NATURAL"
-        or node.get("type") in ("PIVOT", "SHOW_REF")
-        or node.get("column_name_alias")
-    )
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict):
-        yield tree
-        yield from _nodes(list(tree.values()))
-    elif isinstance(tree, list):
-        for child in tree:
-            yield from _nodes(child)
-
-
-def _captures(db: Database, view: StoreView, text: str) -> str:
+def _captures(db: Database, view: StoreView) -> str:
     rows: list[dict[str, object]] = []
     for source in view.sources(withdrawn=True):
         tables = {table.capture: table for table in source.tables}
@@ -198,7 +197,7 @@ def _attempts(db: Database, view: StoreView, text: str) -> str:
     return union(_ATTEMPTS, listed(db, rows, _ATTEMPTS))
 
 
-def _field_map(db: Database, view: StoreView, text: str) -> str:
+def _field_map(db: Database, view: StoreView) -> str:
     mappings = [(source.name, mapping) for source in view.sources() for mapping in source.definition.applied]
     across = [(None, field.across) for field in view.state.fields if field.across]
     rows: list[dict[str, object]] = [
@@ -206,7 +205,7 @@ def _field_map(db: Database, view: StoreView, text: str) -> str:
             "source": source,
             "field": item.rule.field,
             "attributes": [name for attribute in item.rule.attributes for name in attribute],
-            "inputs": [given.field for given in item.rule.inputs],
+            "inputs": _inputs(view, item.rule),
             "rule": item.rule.name,
             "version": item.version,
             "table_versions": item.rule.evidence,
@@ -218,12 +217,25 @@ def _field_map(db: Database, view: StoreView, text: str) -> str:
     return union(_FIELD_MAP, listed(db, rows, _FIELD_MAP))
 
 
+def _inputs(view: StoreView, rule: RuleDefinition) -> list[str]:
+    """Its own entity's fields, then REFERENCE.FIELD for what it follows, or KIND.FIELD for what it reads of members."""
+    names = [given.field for given in rule.operands]
+    if rule.over:
+        kind = view.of_kind(rule.over.kind).kind_name
+        names += [f"{kind}.{field}" for field in dict.fromkeys(rule.over.fields)]
+    return names
+
+
+def _unmatched(db: Database, view: StoreView) -> str:
+    return unmatched_rows(db, view, view.sources())
+
+
 VIEWS: dict[str, Callable[[Database, StoreView, str], str]] = {
     "entities": _entities,
-    "claims": lambda db, view, _: standing_claims(db, view, list(view.fields)),
-    "captures": _captures,
+    "claims": lambda db, view, _: standing_claims(db, view),
+    "captures": lambda db, view, _: of_every_kind(view, partial(_captures, db)),
     "attempts": _attempts,
-    "field_map": _field_map,
+    "field_map": lambda db, view, _: of_every_kind(view, partial(_field_map, db)),
     "audit_log": lambda db, view, _: claims_ever(db, view),
-    "unmatched": lambda db, view, _: unmatched_rows(db, view),
+    "unmatched": lambda db, view, _: of_every_kind(view, partial(_unmatched, db)),
 }

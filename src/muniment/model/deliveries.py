@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from muniment.model.canonical import Frozen
+from muniment.model.names import MAIN
 from muniment.model.runs import Subject
 
 DELIVERY, BUNDLE, ATTESTATION, BACKFILL = "delivery", "bundle", "attestation", "backfill"
@@ -29,10 +30,14 @@ class Delivery(Subject, frozen=True):
 
     cluster: str | None = None
     """Of a publish: PostgreSQL's own id for the server, which may go by several names."""
+    entity_kind: str = MAIN
 
     def replaces(self, earlier: "Delivery", fields: Collection[str]) -> bool:
-        """Whether it goes to the same table; or to the same recipient of files, with all that they had of `fields`."""
-        if self.kind != earlier.kind:
+        """Whether it goes to the same table; or to the same recipient of files, with all that they had of `fields`.
+
+        Both must be of one kind of entity, and `fields` are that kind's.
+        """
+        if self.kind != earlier.kind or self.entity_kind != earlier.entity_kind:
             return False
         if self.kind == "export":
             return self.recipient == earlier.recipient and set(earlier.fields).intersection(fields) <= set(self.fields)
@@ -91,6 +96,7 @@ class Attestation(Subject, frozen=True):
     sources: tuple[str, ...]
     by_column: dict[str, Grades]
     address: str | None = None
+    entity_kind: str = MAIN
 
 
 class Target(Frozen, frozen=True):
@@ -149,6 +155,7 @@ class BackfillPlan(Subject, frozen=True):
     warnings: tuple[str, ...]
     planner: str
     time: str
+    entity_kind: str = MAIN
 
 
 class Application(Subject, frozen=True):

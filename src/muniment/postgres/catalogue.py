@@ -8,6 +8,7 @@ import msgspec
 
 from muniment.deliver.provenance import attributes_of
 from muniment.deliver.withheld import PersonalColumns
+from muniment.model.names import MAIN
 from muniment.model.state import Source
 from muniment.postgres.connection import Connection, TableName
 from muniment.resolve.view import StoreView
@@ -20,6 +21,8 @@ _MAP_VERSIONS = "source_field_map_versions"
 _OWN = (_PUBLISHES, _MAP_VERSIONS, "source_field_map")
 _PERSONAL = "(personal)"
 """The member of a publish's `attributes` that has the columns which were personal then. No field has this name."""
+_KIND = "(kind)"
+"""The member that has the kind of entity, unless it is the main one."""
 _MapLine = tuple[str | None, ...]
 """A field, one of its attributes, its notes, and its rule's version."""
 
@@ -35,6 +38,7 @@ class Publish(NamedTuple):
     all_fields: bool
     personal: PersonalColumns | None
     """None if Muniment 0.1.0 made the publish, and so withheld no cell."""
+    kind: str
 
 
 def prepare(db: Connection, schema: str) -> None:
@@ -66,7 +70,8 @@ def last_publish(db: Connection, table: TableName) -> Publish | None:
     relation = db.relation(publishes)
     if not relation or MARK not in relation.comment:
         return None
-    query = f"""SELECT store, known_at, root, as_of::text, fields, all_fields, attributes -> '{_PERSONAL}'
+    query = f"""SELECT store, known_at, root, as_of::text, fields, all_fields, attributes -> '{_PERSONAL}',
+        coalesce(attributes ->> '{_KIND}', '{MAIN}')
         FROM {publishes.sql} WHERE table_name = $1 ORDER BY id DESC LIMIT 1"""
     row = db.run(query, table.name).fetchone()
     return Publish(*row) if row else None
@@ -85,7 +90,9 @@ def add_publish(
     publishes = TableName(table.schema, _PUBLISHES)
     if forced and _can_record_force(db, publishes):
         cells["forced"] = list(forced)
-    attributes = {field: _attributes_by_source(view, field) for field in fields}
+    attributes: dict[str, object] = {field: _attributes_by_source(view, field) for field in fields}
+    if view.kind != MAIN:
+        attributes[_KIND] = view.kind
     cells |= {
         "table_name": table.name,
         "store": view.store.id,
@@ -122,7 +129,7 @@ def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, 
     latest = _latest_maps(db, history, view.store.id)
     insert = f"INSERT INTO {history} VALUES ($1, $2, $3, $4, $5, $6, $7)"
     versions = {}
-    for source in view.sources():
+    for source in (source for own in view.kinds() for source in own.about().sources()):
         version, old_lines = latest.get(source.name, (0, set()))
         lines = _lines(source)
         if set(lines) != old_lines:

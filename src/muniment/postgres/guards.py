@@ -23,6 +23,12 @@ _REFERENCES = """
     ORDER BY 1, conname"""
 
 
+def other_kind(last: Publish, view: StoreView) -> Iterator[str]:
+    """A reason, if the table holds another kind of entity, whose ids may even be the same."""
+    if last.kind != view.kind:
+        yield f"replace its rows of the kind {view.of_kind(last.kind).kind_name} with those of {view.kind_name}"
+
+
 def back_in_time(db: Connection, last: Publish, view: StoreView) -> Iterator[str]:
     """The ways in which the publish would put earlier values in place of those that the table holds."""
     ledger = view.store.ledger

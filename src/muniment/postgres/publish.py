@@ -105,11 +105,13 @@ class Publisher:
         db = self._db
         db.run(f"LOCK TABLE {self._table.sql} IN SHARE ROW EXCLUSIVE MODE")
         self._types = types_in(relation, self._types)
-        reasons = list(guards.back_in_time(db, last, self._view))
+        reasons = [*guards.other_kind(last, self._view), *guards.back_in_time(db, last, self._view)]
         try:
             self._reshape(relation, last)
         except InputError:
-            if reasons and not force:  # the past may lack a field, and nobody should drop its column for that
+            if (
+                reasons and not force
+            ):  # the past, or another kind, may lack a field, and nobody should drop its column for that
                 raise self._held(reasons) from None
             raise
         present = Present(db, self._table, self._types)

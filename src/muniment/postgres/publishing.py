@@ -8,13 +8,16 @@ from muniment.deliver.withheld import personal_columns
 from muniment.model.deliveries import Delivery
 from muniment.model.reports import FieldMaps, Published
 from muniment.postgres import catalogue
-from muniment.postgres.connection import checked_name, connect
+from muniment.postgres.connection import TableName, checked_name, connect
 from muniment.postgres.kept import kept_beside
 from muniment.postgres.publish import Publisher, require_own
 from muniment.postgres.watch import watching_publish
+from muniment.resolve.asking import about_fields
+from muniment.resolve.find import kinds_with
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Day, When, Workspace
 from muniment.store.transaction import actor_named, new_id
+from muniment.support.errors import InputError
 
 
 def publish(
@@ -29,7 +32,9 @@ def publish(
     force: bool,
 ) -> Published:
     """Create or update the table in one transaction. Without `fields`, it keeps those of its last publish."""
-    field_names(workspace.view(as_of, known_at), fields)  # so that a wrong name is refused before connecting
+    view = workspace.view(as_of, known_at)
+    likeliest = view if workspace.kind else kinds_with(view, fields)[0]
+    field_names(likeliest, fields)  # so that a wrong name is refused before connecting
     watching: AbstractContextManager[None] = nullcontext()
     if as_of is None and known_at is None:  # a routine publish, whose failure `status` should tell of
         watching = watching_publish(workspace.view(), workspace.actor, dsn, table)
@@ -42,7 +47,8 @@ def publish(
         last = None
         if relation:
             last = require_own(place, relation, catalogue.last_publish(db, place), view.store.id)
-        if not fields and last and not last.all_fields:
+        view = _kind_to_publish(workspace, view, fields, place, last)
+        if not fields and last and last.kind == view.kind and not last.all_fields:
             fields = [name for name in last.fields if name in view.fields] or last.fields
         names = field_names(view, fields)
 
@@ -65,6 +71,7 @@ def publish(
             recipient=recipient,
             forced=done.forced,
             cluster=db.cluster() or None,
+            entity_kind=view.kind,
         )
         run, warnings = record_delivery(workspace, view, delivery, id, latest=known_at is None)
         if done.unrestored:
@@ -83,6 +90,20 @@ def publish(
             unrestored=done.unrestored,
             forced=list(done.forced),
         )
+
+
+def _kind_to_publish(
+    workspace: Workspace, view: StoreView, fields: Sequence[str], table: TableName, last: catalogue.Publish | None
+) -> StoreView:
+    """A table keeps its kind, unless another is named, or the fields that are named are not of its own."""
+    if workspace.kind or not last:
+        return about_fields(workspace, view, fields)
+    if last.kind not in view.whole.fields_by_kind:
+        problem = f'{table} holds the kind "{last.kind}", which run {view.position:,} does not have.'
+        raise InputError(problem, "It was not touched. Say with --kind which to publish, or use another table.")
+    if any(own.kind == last.kind for own in kinds_with(view, fields)):
+        return view.of_kind(last.kind)
+    return about_fields(workspace, view, fields)
 
 
 def publish_field_map(view: StoreView, dsn: str, schema: str | None) -> FieldMaps:

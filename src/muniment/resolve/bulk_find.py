@@ -1,11 +1,13 @@
 """Which of many tokens name a claim, without looking for each alone."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
+from itertools import chain
 
 import pyarrow as pa
 
 from muniment.model import tokens
+from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.state import Source
 from muniment.resolve.find import find_claim
 from muniment.resolve.kinds import kind_of
@@ -29,6 +31,26 @@ def unresolved(view: StoreView, given: Set[str]) -> set[str]:
         left.difference_update(decision.tokens())
     _drop_those_across_records(view, left)
     return left
+
+
+def likely_views(view: StoreView, first: Iterable[StoreView] = ()) -> Iterator[StoreView]:
+    """The views of a kind whose preferred values somebody may hold, the likeliest first, each state and day once.
+
+    They are this one, those of `first`, those that were delivered, and those from before each revision.
+    """
+    seen = set()
+    for one in chain([view], first, _delivered(view), view.revisions()):
+        state = view.run(one.position).state, one.as_of
+        if state not in seen:
+            seen.add(state)
+            yield one
+
+
+def _delivered(view: StoreView) -> Iterator[StoreView]:
+    for run in view.store.ledger.about(DELIVERY, view.position):
+        delivery = view.blobs.get_json(str(run.subject), Delivery)
+        if delivery.entity_kind == view.kind:
+            yield view.earlier(delivery.position).on(delivery.as_of)
 
 
 def _drop_those_of_records(view: StoreView, left: set[str]) -> None:

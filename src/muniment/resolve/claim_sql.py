@@ -1,4 +1,4 @@
-"""Claims as relations: those that stand, and all that were ever made. Both have the columns of CLAIM."""
+"""Claims as relations: those that stand, and all that were ever made. Both have the columns of CLAIM and KIND."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -43,6 +43,9 @@ CLAIM = {
     "cited": "VARCHAR[]",
 }
 MADE = {"run": "BIGINT", "run_id": "VARCHAR", "actor": "VARCHAR", "time": "TIMESTAMP"}
+KIND = {"kind": "VARCHAR"}
+"""The kind of entity, as the project calls it."""
+_EVER = CLAIM | MADE | KIND
 Narrowing = Callable[[Source, str], str | None]
 """Given a source and a field, a condition on its rows, or None to leave the field out."""
 
@@ -70,9 +73,23 @@ def listed(db: Database, rows: list[dict[str, object]], kinds: dict[str, str]) -
     return [f"SELECT {columns} FROM {db.name(pa.Table.from_pylist(rows))}"]
 
 
-def standing_claims(db: Database, view: StoreView, fields: Sequence[str]) -> str:
-    """Every claim of these fields that stands, preferred or not. A correction is here until it lapses."""
-    selects = []
+def of_every_kind(view: StoreView, rows_of: Callable[[StoreView], str]) -> str:
+    """The rows that each kind's view gives, with the column of KIND after their own."""
+    selects = [f"SELECT *, {_kind_column(own)} FROM {rows_of(own)}" for own in view.kinds()]
+    return f"({' UNION ALL '.join(selects)})"
+
+
+def _kind_column(view: StoreView) -> str:
+    return f"{literal(view.kind_name)} AS kind"
+
+
+def standing_claims(db: Database, view: StoreView) -> str:
+    """Every claim of every kind that stands, preferred or not. A correction is here until it lapses."""
+    return of_every_kind(view, partial(_standing_of_kind, db))
+
+
+def _standing_of_kind(db: Database, view: StoreView) -> str:
+    selects, fields = [], view.fields
     for source in view.sources():
         for field in fields:
             if source.tables and field in source.definition.fields:
@@ -87,7 +104,7 @@ def standing_claims(db: Database, view: StoreView, fields: Sequence[str]) -> str
 
 
 def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, *, every_row: bool = False) -> str:
-    """Every claim that was ever made, with the columns of MADE for the run that first made it.
+    """Every claim of every kind that was ever made, with the columns of MADE for the run that first made it.
 
     `narrow` keeps only claims of records. With `every_row`, a claim comes once for each stored row that holds it, whose
     entity may differ.
@@ -101,10 +118,12 @@ def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, 
         made_sql = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
         if not narrow:
             corrections += [row | made for row in _corrections_of(view, run)]
-            for field in then.state.fields:
-                if field.across:
-                    select = f"SELECT *, {made_sql} FROM ({_of_entity(db, then, field)})"
-                    groups.setdefault((None, field.name), []).append(select)
+            for own in then.kinds():
+                kind = _kind_column(view.of_kind(own.kind))
+                for field in own.state.fields:
+                    if field.across:
+                        select = f"SELECT *, {made_sql}, {kind} FROM ({_of_entity(db, own, field)})"
+                        groups.setdefault((None, own.kind, field.name), []).append(select)
         for column in _new_columns(then, run, seen, by_links=every_row):
             condition = narrow(column.source, column.field) if narrow else "true"
             if condition:
@@ -113,7 +132,7 @@ def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, 
                 groups.setdefault(group, []).append(select)
     identity = "token, jurisdiction, entity" if every_row else "token"
     selects = [_first_made(group, identity) for group in groups.values()]
-    return union(CLAIM | MADE, [*selects, *listed(db, corrections, CLAIM | MADE)])
+    return union(_EVER, [*selects, *listed(db, corrections, _EVER)])
 
 
 def _standing_of_source(db: Database, view: StoreView, source: Source, field: str) -> str:
@@ -131,11 +150,12 @@ def _new_columns(then: StoreView, run: Run, seen: set[tuple[object, ...]], *, by
     """Those of a run that are not yet in `seen`, which gains them. With `by_links`, new links make a column new."""
     for source in map(then.source, run.sources):
         links = source.links if by_links else None
+        home = source.definition.kind, source.definition.jurisdiction
         occurrences: tuple[int, ...] = ()
         for t, table in enumerate(source.tables):
             occurrences += (source.capture_of(t).occurrence,)
             for field, column in table.columns.items():
-                step = source.name, source.definition.jurisdiction, column.chain, occurrences, links
+                step = source.name, home, column.chain, occurrences, links
                 if step not in seen:
                     seen.add(step)
                     yield _NewColumn(source, t, field)
@@ -153,7 +173,7 @@ def _of_column(
     elif source.definition.match.via:
         rows = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
     first_stated = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
-    return f"""SELECT {_of_record(source, field)}, {made_sql},
+    return f"""SELECT {_of_record(source, field)}, {made_sql}, {_kind_column(view.of_kind(source.definition.kind))},
         coalesce(effective, {literal(source.capture_of(t).date)})::DATE AS effective
         FROM {rows} WHERE {quoted(f"{field}.value")} <> '' AND {first_stated} AND {condition}"""
 
@@ -162,7 +182,7 @@ def _first_made(selects: list[str], identity: str) -> str:
     """A late release or a repair makes some steps again, and some of their claims are the same as before."""
     if len(selects) == 1:
         return selects[0]
-    return f"FROM {union(CLAIM | MADE, selects)} QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY run) = 1"
+    return f"FROM {union(_EVER, selects)} QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY run) = 1"
 
 
 def _of_record(source: Source, field: str) -> str:
@@ -189,17 +209,19 @@ def _of_entity(db: Database, view: StoreView, field: FieldDefinition) -> str:
     """A field derived across records, which is computed only when a query reaches it."""
     assert field.across
     name, value = field.name, quoted(f"{field.name}.value")
+    rule = field.across.rule.name if field.across.rule.joins else "across"
     rows = db.stream(schema_of([name]), partial(preferred_batches, view, [name], overruled=name))
     return f"""SELECT {quoted(f"{name}.token")} AS token, jurisdiction, entity, {literal(name)} AS field,
-        {value} AS value, 'across' AS rule, {literal(field.across.version)} AS rule_version
+        {value} AS value, {literal(rule)} AS rule, {literal(field.across.version)} AS rule_version
         FROM {rows} WHERE {value} IS NOT NULL"""
 
 
 def _corrections_of(view: StoreView, run: Run) -> Iterator[dict[str, object]]:
     for decision in map(view.store.decision, run.decisions):
         if isinstance(decision, CorrectDecision):
+            kind = view.of_kind(decision.entity_kind).kind_name
             for number in range(1, len(decision.corrections) + 1):
-                yield _of_correction(decision, number)
+                yield _of_correction(decision, number) | {"kind": kind}
 
 
 def _of_correction(decision: CorrectDecision, number: int) -> dict[str, object]:

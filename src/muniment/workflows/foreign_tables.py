@@ -12,10 +12,12 @@ from muniment.audit.purges import ungraded_by_purge
 from muniment.backfill.apply import Applier, Pace
 from muniment.backfill.approval import PLANNED, Stored, approval_of, find_plan, require_approval
 from muniment.backfill.plan import make_plan, reading_of
+from muniment.deliver.columns_of import kind_of_table
 from muniment.explain.describe_runs import describe_decision
 from muniment.model.deliveries import BACKFILL, Application, GradedColumns
 from muniment.model.reports import Applied, Audited, Planned
 from muniment.postgres.connection import Relation, TableName, connect
+from muniment.resolve.find import kinds_with
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Workspace
 from muniment.store.transaction import actor_named, transact
@@ -32,9 +34,14 @@ class NamedColumns(NamedTuple):
     jurisdiction_column: str | None
     written: str | None = None
 
-    def found_in(self, view: StoreView, table: TableName, relation: Relation) -> GradedColumns:
-        """Look them up in the table itself."""
-        return reading_of(
+    def found_in(
+        self, workspace: Workspace, view: StoreView, table: TableName, relation: Relation
+    ) -> tuple[StoreView, GradedColumns]:
+        """Look them up in the table itself. The view that is returned is of the kind that it holds."""
+        explained = {self.key, self.jurisdiction_column, self.written, *self.renamed}
+        others = [] if self.fields else [name for name in relation.columns if name not in explained]
+        view = kind_of_table(workspace, view, str(table), others, [*self.fields, *self.renamed.values()])
+        return view, reading_of(
             view,
             table,
             relation,
@@ -60,11 +67,12 @@ def audit_table(
 ) -> Audited:
     """Find what was edited in a table, and follow its values to the bytes."""
     view = workspace.fresh_view()
-    fields = [view.field(name).name for name in columns.fields]
-    read = partial(columns.found_in, view) if columns.key else None
+    likeliest = view if workspace.kind else kinds_with(view, columns.fields)[0]
+    for name in columns.fields:  # so that a wrong name is refused before connecting
+        likeliest.field(name)
+    read = partial(columns.found_in, workspace, view) if columns.key else None
     follow = partial(
         completeness.audit,
-        view,
         sample=sample,
         seed=seed,
         minimum=minimum,
@@ -72,15 +80,16 @@ def audit_table(
         progress=workspace.progress,
         compare=True,
     )
-    return database.audit_table(view, dsn, table, fields, read, follow)
+    return database.audit_table(view, dsn, table, columns.fields, read, follow, kind_named=bool(workspace.kind))
 
 
 def plan_backfill(workspace: Workspace, dsn: str, table: str, columns: NamedColumns, trust: bool) -> Planned:
     """Grade the table, check that the evidence for it replays, and record the plan."""
     view = workspace.view()
-    read = partial(columns.found_in, view)
+    read = partial(columns.found_in, workspace, view)
     with connect(dsn) as db:
-        plan = make_plan(db, view, table, read, actor_named(workspace.actor), workspace.progress)
+        plan = make_plan(db, table, read, actor_named(workspace.actor), workspace.progress)
+    view = view.of_kind(plan.entity_kind)
     sources = [view.source(name) for name in plan.sources]
     graded = list(plan.reading.columns.values())
     require_replay(view, sources, graded, workspace.trusting(trust), workspace.progress)
@@ -116,7 +125,7 @@ def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_t
             checked_at = latest.position
 
     with connect(dsn) as db:
-        then = view.earlier(stored.plan.position).on(stored.plan.as_of)
+        then = view.earlier(stored.plan.position).on(stored.plan.as_of).of_kind(stored.plan.entity_kind)
         applier = Applier(db=db, view=then, plan=stored.plan, pace=Pace(batch, lock_timeout), progress=progress)
         applier.check_target()
         transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, "backfill begun", begun))

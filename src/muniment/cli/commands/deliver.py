@@ -24,10 +24,10 @@ _ENDINGS = {
 }
 
 
-def _kind_implied(file: str, subject: str | None) -> str | None:
-    for ending, kind in _ENDINGS.items():
+def _lineage_implied(file: str, subject: str | None) -> str | None:
+    for ending, lineage in _ENDINGS.items():
         if file.lower().endswith(ending):
-            return kind
+            return lineage
     return "prov" if subject else None
 
 
@@ -38,11 +38,12 @@ def _kind_implied(file: str, subject: str | None) -> str | None:
         "export lineage.json --format prov --of 01-014",
         "export https://marquez.example --format openlineage",
     ],
+    kinds=True,
 )
 @click.argument("file", metavar="FILE|URL", type=FILE)
 @fields
 @recipient
-@click.option("--format", "kind", type=click.Choice(["prov", "openlineage"]), help="Lineage, in place of values.")
+@click.option("--format", "lineage", type=click.Choice(["prov", "openlineage"]), help="Lineage, in place of values.")
 @click.option("--of", "subject", metavar="ENTITY|TOKEN", help="For PROV: whose graph.")
 @click.option("--since", metavar="RUN", help="For OpenLineage: only later runs.")
 @as_of
@@ -50,7 +51,7 @@ def _kind_implied(file: str, subject: str | None) -> str | None:
 def export(
     project: Project,
     file: str,
-    kind: str | None,
+    lineage: str | None,
     subject: str | None,
     since: str | None,
     recipient: str | None,
@@ -60,10 +61,10 @@ def export(
 
     The ending gives the format: .csv, .parquet, .jsonl, .xlsx, .geoparquet, .gpkg or .geojson.
     """
-    kind = kind or _kind_implied(file, subject)
-    if (kind == "prov") != bool(subject) or (since and kind != "openlineage") or (kind and recipient):
+    lineage = lineage or _lineage_implied(file, subject)
+    if (lineage == "prov") != bool(subject) or (since and lineage != "openlineage") or (lineage and recipient):
         raise InputError("PROV needs --of, --since is for OpenLineage, and --recipient is for values.", "See --help.")
-    if kind == "openlineage":
+    if lineage == "openlineage":
         if any(options.values()):
             raise InputError("OpenLineage events are of whole runs.", "Choose them with --since.")
         return project.export_openlineage(file, since=since)
@@ -85,13 +86,14 @@ def _sql_lines(result: Rows | Written) -> Iterable[str]:
         'sql "SELECT zoning, count(*) FROM entities GROUP BY 1"',
         'sql "FROM entities WHERE year_built < 1900" -o old.xlsx',
     ],
+    kinds=True,
 )
 @click.argument("query")
 @click.option("-o", "--output", metavar="FILE", type=FILE, help="Write the result there, in a format of `export`.")
 @as_of
 @known_at
 def sql(project: Project, query: str, output: str | None, **options: Any) -> Rows | Written:
-    """Query entities, claims, captures, field_map and audit_log.
+    """Query entities, each kind by its name, claims, captures, field_map and audit_log.
 
     With -o, the ending gives the format: .csv, .parquet, .jsonl, .xlsx, .geoparquet, .gpkg or .geojson. Such a file is
     not recorded as a delivery.
@@ -116,7 +118,7 @@ def _publish_lines(result: Published | FieldMaps) -> Iterator[str]:
     yield from recorded(result.delivery, result.warnings)
 
 
-@command(_publish_lines, examples=['publish "$DATABASE_URL" --table parcel'])
+@command(_publish_lines, examples=['publish "$DATABASE_URL" --table parcel'], kinds=True)
 @click.argument("dsn")
 @click.option("--table", metavar="[SCHEMA.]NAME", help="Made by the first publish, and brought up to date by the next.")
 @click.option("--field-map", metavar="[SCHEMA]", is_flag=False, flag_value="", help="Write only source_field_map.")

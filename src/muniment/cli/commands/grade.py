@@ -67,6 +67,7 @@ def _attest_lines(result: Attested) -> Iterator[str]:
     _attest_lines,
     _attest_status,
     examples=["attest theirs.csv --source assessor --key PARCEL"],
+    kinds=True,
 )
 @click.argument("file", type=FILE)
 @click.option("--key", metavar="COLUMN", required=True, help="The column of ids.")
@@ -126,7 +127,7 @@ def _plan_lines(result: Planned) -> Iterator[str]:
         yield f"The database was not touched. Next, someone else runs: muniment backfill approve {result.plan}"
 
 
-@command(_plan_lines, examples=['backfill plan "$DATABASE_URL" --table parcel --key apn'], group=backfill)
+@command(_plan_lines, examples=['backfill plan "$DATABASE_URL" --table parcel --key apn'], group=backfill, kinds=True)
 @click.argument("dsn")
 @click.option("--table", metavar="[SCHEMA.]NAME", required=True)
 @click.option("--key", metavar="COLUMN", required=True, help="The column of entities' ids.")

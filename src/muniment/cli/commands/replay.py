@@ -157,6 +157,7 @@ def _shares(item: Completeness) -> list[str]:
     _audit_lines,
     _audit_status,
     examples=["audit parcels.csv --sample 1000"],
+    kinds=True,
 )
 @click.argument("file", metavar="[FILE|DSN]", type=FILE, required=False)
 @click.option("--table", metavar="[SCHEMA.]NAME", help="With a DSN: the table in PostgreSQL.")
