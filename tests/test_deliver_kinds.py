@@ -213,3 +213,11 @@ def test_a_table_of_another_kind_is_backfilled(lots, db):
     assert lots.backfill_apply(plan, db.dsn).filled == 1
     assert db("SELECT usual_token, source_key FROM zones") == [(lots.why("R1", "usual").token, "bylaw")]
     assert lots.audit_table(db.dsn, "zones").with_path == 2
+
+
+def test_an_aggregate_of_purged_members_could_not_be_checked(lots, tmp_path):
+    lots.export(file := tmp_path / "parcels.csv")
+    lots.withdraw("deeds", reason="an order")
+    lots.purge("deeds", reason="an order", confirm=True)
+    found = lots.audit(file, fields=JOINED)
+    assert (found.ok, found.with_path, found.purged, found.failures) == (False, 22, 2, [])
