@@ -33,8 +33,11 @@ class Delivery(Subject, frozen=True):
     entity_kind: str = MAIN
 
     def replaces(self, earlier: "Delivery", fields: Collection[str]) -> bool:
-        """Whether it goes to the same table; or to the same recipient of files, with all that they had of `fields`."""
-        if self.kind != earlier.kind:
+        """Whether it goes to the same table; or to the same recipient of files, with all that they had of `fields`.
+
+        Both must be of one kind of entity, and `fields` are that kind's.
+        """
+        if self.kind != earlier.kind or self.entity_kind != earlier.entity_kind:
             return False
         if self.kind == "export":
             return self.recipient == earlier.recipient and set(earlier.fields).intersection(fields) <= set(self.fields)
@@ -93,6 +96,7 @@ class Attestation(Subject, frozen=True):
     sources: tuple[str, ...]
     by_column: dict[str, Grades]
     address: str | None = None
+    entity_kind: str = MAIN
 
 
 class Target(Frozen, frozen=True):
@@ -151,6 +155,7 @@ class BackfillPlan(Subject, frozen=True):
     warnings: tuple[str, ...]
     planner: str
     time: str
+    entity_kind: str = MAIN
 
 
 class Application(Subject, frozen=True):
