@@ -6,7 +6,8 @@ stays with its record only where a row would show that the record is another thi
 
 - the source maps the column that dates its records;
 - the field was blank, in a source whose records have keys of their own;
-- the field goes with others.
+- the field goes with others;
+- the field is a reference that is filled by place or address, and that has come to mean another place.
 
 A record that states all the same values counts as the same one.
 """
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from muniment.build.lapse_of_match import matching_rule, place_meant
 from muniment.model.decisions.corrections import Said, digest
 from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.claims import Claim
@@ -54,6 +56,8 @@ class SaidOnDay(NamedTuple):
 def fields_to_compare(view: StoreView, jurisdiction: str, field: str) -> set[str]:
     """Those beside a field that `row_of` reads. Where there is none, a correction stays with no record."""
     closure, found = view.closure(field), set(_companions(view, field))
+    if rule := matching_rule(view, field):
+        found.add(rule.inputs[0].field)
     for source in view.sources(jurisdiction):
         if _tells_records_apart(source, blank=True) and any(name in source.definition.fields for name in closure):
             found.update(source.definition.stated)
@@ -73,6 +77,8 @@ def row_of(resolver: EntityResolver, entity: str, field: str) -> SaidOnDay:
     if companions := _companions(resolver.view, field):
         values = tuple(next((claim.value for claim in resolver.stated(entity, name)), None) for name in companions)
         leads[_COMPANIONS] = _Lead(_own_key(stated[0]) if stated else None, values)
+    if rule := matching_rule(resolver.view, field):
+        leads[_COMPANIONS] = _Lead(*place_meant(resolver, entity, rule))
     return SaidOnDay(stated, _said(stated), leads)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.build.corrected_row import SaidOnDay, leaves, row_of, same_value
+from muniment.build.lapse_of_match import matching_rule
 from muniment.build.news import RECYCLED, News, day_heard
 from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions.corrections import digest
@@ -113,6 +114,9 @@ class CorrectionCheck:
                 continue  # the person knew of that
             day = min(step.day, led.until or step.day)  # a sale is dated before the file that brings it
             lapsed = self._lapsed(review, day, self._cause(step))
+            rule = matching_rule(self._resolver.view, self._item.field)
+            if rule and same_value(now.said, corrected.said):
+                return replace(lapsed, lapsed=f"from {day} its {rule.inputs[0].field} means another place than it did")
             if day < step.day or same_value(now.said, corrected.said):
                 return replace(lapsed, lapsed=f"from {day} another record leads than the one that it corrected")
             return lapsed

@@ -10,10 +10,12 @@ from muniment.model.clock import day_of
 from muniment.model.decisions.base import RecordDecision
 from muniment.model.decisions.records import MatchDecision
 from muniment.model.decisions.reviews import Review
-from muniment.model.rules import MATCHED
+from muniment.model.rules import MATCHED, RuleDefinition
 from muniment.model.state import Source
+from muniment.resolve.entities import EntityResolver
 from muniment.resolve.links import read_links
 from muniment.resolve.records import KeyHistory, Record
+from muniment.resolve.view import StoreView
 from muniment.store.tables import among
 from muniment.support.columns import texts
 
@@ -34,6 +36,21 @@ def review_match(news: News, source: Source, decisions: Sequence[RecordDecision]
         if returned and not (review.date and review.date < returned.date):
             review = replace(review, lapsed=RECYCLED, date=returned.date, capture=(source.name, returned.number))
         yield review
+
+
+def matching_rule(view: StoreView, field: str) -> RuleDefinition | None:
+    """The rule of a field, if it is a reference that is filled by place or address. A correction matches it by hand."""
+    across = view.fields[field].across
+    return across.rule if across and across.rule.via else None
+
+
+def place_meant(resolver: EntityResolver, entity: str, rule: RuleDefinition) -> tuple[str, tuple[str, ...]]:
+    """An entity's own place or address, and the entities that it meets or might. With either the same, it is too."""
+    from muniment.rules.address_book import folded
+
+    located = next((claim.value for claim in resolver.claims(entity, rule.inputs[0].field)), "")
+    met = sorted({link.entity for link in resolver.related.links(rule, located, resolver.view.as_of)})
+    return located, tuple(met or [f"({folded(located)})"])
 
 
 def _by_own_entity(record: Record) -> set[str]:

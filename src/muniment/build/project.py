@@ -10,6 +10,7 @@ from muniment.acquire.offer import Offer
 from muniment.acquire.replies import Permit
 from muniment.build.captures import Intake, Missing, unlisted
 from muniment.build.checkout import Checkout
+from muniment.build.matching.references import with_references
 from muniment.build.matching.step import linked
 from muniment.build.reviews import reviewed
 from muniment.build.series import Verdicts, advance
@@ -66,6 +67,7 @@ class _LinkTask(NamedTuple):
     as_of: str
     source: Source
     done: Links | None
+    references_done: dict[str, Links]
 
 
 def define(run: Transaction, project: ProjectSettings, folder: Path, elsewhere: Collection[str]) -> Definitions:
@@ -289,7 +291,7 @@ def _without_lost_partners(fields: list[FieldDefinition]) -> list[FieldDefinitio
 
 def settled(run: Transaction, state: State, sources: Sequence[Source], workers: Workers) -> State:
     """Return the state with these sources in it, their matches by place and address made, and its lapses found."""
-    if not any(source.definition.match.via for source in sources):
+    if not any(_needs_links(state, source) for source in sources):
         return _with_reviews(run, state, sources)
 
     matched = _with_links(run, state, sources, run.sources, workers)
@@ -300,6 +302,12 @@ def settled(run: Transaction, state: State, sources: Sequence[Source], workers: 
     # A corrected shape or address may just have lapsed, and with it what was corrected of a match by it.
     matched_again = _with_links(run, first_pass, sources, matched, workers)
     return _with_reviews(run, first_pass, matched_again.values())
+
+
+def _needs_links(state: State, source: Source) -> bool:
+    """Whether it is matched by place or address, fills a reference so, or has links of one that it no longer fills."""
+    fields = state.fields_by_kind.get(source.definition.kind, ())
+    return bool(source.definition.match.via or source.references or source.fills(fields))
 
 
 def _with_reviews(run: Transaction, state: State, sources: Iterable[Source]) -> State:
@@ -317,7 +325,7 @@ def _with_links(
     naming_entities = run.refer(source for source in sources if not source.definition.match.via)
     tasks = []
     for source in sources:
-        if not source.definition.match.via:
+        if not _needs_links(state, source):
             continue
         targets = tuple(ref for ref in naming_entities if ref.jurisdiction == source.definition.jurisdiction)
         task = _LinkTask(
@@ -326,6 +334,7 @@ def _with_links(
             as_of=clock.day_of(run.started),
             source=source,
             done=earlier.get(source.name, source).links,
+            references_done=earlier.get(source.name, source).references,
         )
         tasks.append(task)
     with_links = workers.map(_link, run.store, tasks)
@@ -333,8 +342,11 @@ def _with_links(
 
 
 def _link(store: Store, task: _LinkTask, progress: Progress) -> Source:
-    view = StoreView(store, task.state, task.position, task.as_of)
-    return linked(view.of_kind(task.source.definition.kind), task.source, task.done, progress)
+    view = StoreView(store, task.state, task.position, task.as_of).of_kind(task.source.definition.kind)
+    source = task.source
+    if source.definition.match.via:
+        source = linked(view, source, task.done, progress)
+    return with_references(view, source, task.references_done, progress)
 
 
 def view_of(run: Transaction, state: State) -> StoreView:

@@ -141,9 +141,16 @@ def _source(view: StoreView, source: Source, changed: bool) -> SourceReport:
         read_as=_how_read(source),
         partial=_partial(source),
         matches=matches,
+        references=dict(_references(view, source)),
         several_records=_several_records(view, source) if changed else None,
         chosen_by=_chosen_by(source),
     )
+
+
+def _references(view: StoreView, source: Source) -> Iterator[tuple[str, Matches]]:
+    for rule in source.fills(view.of_kind(source.definition.kind).state.fields):
+        if rule.via and (links := source.references.get(rule.field)):
+            yield rule.field, Matches(rule.via.by, links.matched, links.unmatched, links.ambiguous)
 
 
 def _how_read(source: Source) -> str | None:
@@ -217,6 +224,11 @@ def _match_warnings(source: Source) -> Iterator[str]:
         yield f"{source.name}: its match by {via.by} attaches no record to any entity's {via.to}."
     if links and links.ambiguous:
         yield f"{source.name}: the entity of some records is in doubt. `muniment review` lists them."
+    for field, filled in source.references.items():
+        if not filled.matched:
+            yield f"{source.name}: its match fills {field} for no record."
+        if filled.ambiguous:
+            yield f"{source.name}: the {field} of some records is in doubt. `muniment review` lists them."
 
 
 def _last_table_warnings(source: Source) -> Iterator[str]:

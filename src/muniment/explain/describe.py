@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from muniment.explain.describe_joins import decisions_of_join, describe_members
+from muniment.explain.describe_joins import decisions_of_join, describe_match, describe_members
 from muniment.explain.describe_rules import describe_rule
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.record_url import link_of
@@ -65,6 +65,8 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
         answer = replace(answer, basis="attested")
     if is_aggregate:
         answer = replace(answer, over=describe_members(resolver, entity, claim.mapping))
+    if claim.mapping.rule.via:
+        answer = replace(answer, match=describe_match(resolver, entity, claim, inputs))
     inherited = {decision.run: decision for item in inputs for decision in item.decisions}
     if claim.mapping.rule.joins:
         inherited |= {decision.run: decision for decision in decisions_of_join(view, entity.jurisdiction, claim)}

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from muniment.explain.describe_runs import describe_decision
-from muniment.model.answers import DecisionInfo, MemberInfo, Over, Referred
+from muniment.explain.words import UNMATCHED
+from muniment.model.answers import DecisionInfo, MatchInfo, MemberInfo, Over, Referred, Why
 from muniment.model.decisions import Decision
 from muniment.model.state import Mapping
 from muniment.resolve.claims import Claim
 from muniment.resolve.entities import Entity, EntityResolver, aggregate_of
 from muniment.resolve.view import StoreView
+
+_NAMED = 5
 
 
 def describe_members(resolver: EntityResolver, entity: Entity, mapping: Mapping) -> Over:
@@ -42,6 +45,37 @@ def describe_members(resolver: EntityResolver, entity: Entity, mapping: Mapping)
         )
         described.append(info)
     return Over(view.of_kind(over.kind).kind_name, over.reference, described)
+
+
+def describe_match(resolver: EntityResolver, entity: Entity, claim: Claim, sides: list[Why]) -> MatchInfo:
+    """How a reference was filled by place or address. `sides` are its two inputs."""
+    assert claim.mapping and claim.mapping.rule.via
+    via, own = claim.mapping.rule.via, claim.inputs[0]
+    links = resolver.related.links(claim.mapping.rule, own.value, resolver.view.as_of)
+    share = next((link.share for link in links if not link.doubt), None)
+    by = f"{via.by}, to {resolver.view.of_kind(via.kind).kind_name}.{via.to}"
+    if via.min_overlap and share:
+        by += f", overlapping at least {via.min_overlap:g}"
+    return MatchInfo(by, own.record.key if own.record else entity.id, claim.mapping.version, share or "1", sides)
+
+
+def why_unmatched(resolver: EntityResolver, entity: Entity, mapping: Mapping) -> str:
+    """Why a place or address fills no reference."""
+    rule = mapping.rule
+    assert rule.via
+    located = rule.inputs[0].field
+    own = resolver.claims(entity.id, located)
+    if not own:
+        return f"its {located} has no value"
+    links = resolver.related.links(rule, own[0].value, resolver.view.as_of)
+    if not links:
+        return f"its {located} meets no {resolver.view.of_kind(rule.via.kind).kind_name}"
+    candidates = sorted({f"{entity.jurisdiction}/{link.entity}" for link in links})
+    named = ", ".join(candidates[:_NAMED])
+    if len(candidates) > _NAMED:
+        named += f" and {len(candidates) - _NAMED:,} more"
+    doubt = UNMATCHED[min(str(link.doubt) for link in links)]
+    return f"its {located} {doubt.format(candidates=named)}"
 
 
 def describe_reference(view: StoreView, jurisdiction: str, kind: str, value: str) -> Referred:

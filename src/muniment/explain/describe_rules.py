@@ -79,7 +79,9 @@ def _taken_from_capture(rule: RuleDefinition, convention: Convention) -> list[st
 def _steps(rule: RuleDefinition) -> list[str]:
     """In the order in which they apply."""
     kinds, steps = kinds_in(rule), []
-    if rule.derived:
+    if rule.via:
+        steps.append(f"{rule.inputs[0].field} by {rule.via.by}")
+    elif rule.derived:
         steps.append(str(rule.expression))
     steps += [step for kind in kinds if kind.reads_columns for step in kind.steps(rule)]
     if rule.null:

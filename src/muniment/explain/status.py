@@ -64,12 +64,16 @@ def _without_entity(view: StoreView) -> tuple[int, int]:
     decisions = view.decisions
     decided = {name for name, _ in (*decisions.matched, *decisions.unmatched)}
     redrawn = {place for place, _ in (*decisions.merged, *decisions.split)}
+    # A correction may fill a reference that no place or address could.
+    corrected = decisions.latest and any(field.across and field.across.rule.via for field in view.state.fields)
     unassigned, unmatched, recount = len(list(left_by_splits(view))), 0, []
     for ref in view.state.sources:
         brief = brief_of(view, ref)
         if brief.withdrawn:
             continue
-        if ref.name in decided or (ref.jurisdiction in redrawn and (brief.ambiguous or brief.unmatched)):
+        if corrected and (brief.ambiguous or brief.unmatched):
+            recount.append(view.store.source(ref.address))
+        elif ref.name in decided or (ref.jurisdiction in redrawn and (brief.ambiguous or brief.unmatched)):
             recount.append(view.store.source(ref.address))
         else:
             unassigned += brief.ambiguous

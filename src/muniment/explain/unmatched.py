@@ -1,34 +1,81 @@
-"""The records that stand and are attached to no entity, each with its reason."""
+"""The records that stand and are attached to no entity, or whose place or address fills no reference, and why."""
 
 from collections.abc import Sequence
+from itertools import chain
+
+import pyarrow as pa
 
 from muniment.model.answers import RecordInfo
-from muniment.model.rules import MATCHED
+from muniment.model.rules import MATCHED, RuleDefinition
 from muniment.model.state import Source
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.claim_sql import union
 from muniment.resolve.links import on_day, read_links
+from muniment.resolve.matched import digest_sql, reference_links
+from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape
 from muniment.support.engine import Database
 from muniment.support.sql import limited, literal, literals, quoted
 
-COLUMNS = dict.fromkeys(("source", "jurisdiction", "key", "reason", "located"), "VARCHAR") | {"candidates": "VARCHAR[]"}
+COLUMNS = dict.fromkeys(("source", "jurisdiction", "key", "reason", "located"), "VARCHAR") | {
+    "candidates": "VARCHAR[]",
+    "kind": "VARCHAR",
+    "entity": "VARCHAR",
+    "field": "VARCHAR",
+}
 FOR_A_PERSON = ("ambiguous", "unit", "no-number", "detached")
 """The reasons that a `match` is expected to settle. `explain.words` has each reason in words."""
 _LONGEST = 200
 
 
 def unmatched_rows(db: Database, view: StoreView, sources: Sequence[Source] | None = None) -> str:
-    """SQL with the columns of COLUMNS, for these sources or for all."""
+    """SQL with the columns of COLUMNS, for these sources or for those of every kind."""
     if sources is None:
-        sources = view.sources()
+        sources = view.every_source()
+    selects = []
+    for own in view.kinds():
+        of_kind = [source for source in sources if source.definition.kind == own.kind]
+        found = []
+        for source in of_kind:
+            decided_keys, _ = own.decisions.movable(source.definition)
+            if source.tables and (source.definition.match.via or decided_keys):
+                found.append(_of_source(db, own, source))
+        for name, field in own.fields.items():
+            filling = [source for source in of_kind if name in source.references]
+            if field.across and filling:
+                found += _of_reference(db, own, field.across.rule, filling)
+        selects += [f"SELECT *, {literal(own.kind_name)} AS kind FROM ({select})" for select in found]
+    return union(COLUMNS, selects)
+
+
+def _of_reference(db: Database, view: StoreView, rule: RuleDefinition, sources: Sequence[Source]) -> list[str]:
+    """For each source, its records whose entities have no value for a reference, not even by a correction."""
+    located = rule.inputs[0].field
+    fields, columns = [located, rule.field], ["jurisdiction", "entity", f"{located}.value"]
+    batches = chain([schema_of(fields).empty_table()], preferred_batches(view, fields, tokens=False))
+    empty = pa.concat_tables(one.filter(one[f"{rule.field}.value"].is_null()).select(columns) for one in batches)
+    waiting = db.name(empty.rename_columns(["jurisdiction", "entity", "located"]))
     selects = []
     for source in sources:
-        decided_keys, _ = view.decisions.movable(source.definition)
-        if source.tables and (source.definition.match.via or decided_keys):
-            selects.append(_of_source(db, view, source))
-    return union(COLUMNS, selects)
+        here = source.definition.jurisdiction
+        links = on_day(reference_links(view, here, rule.field), view.as_of)
+        doubts = f"""SELECT located AS digest, min(doubt) AS doubt,
+            list_sort(list(DISTINCT {literal(f"{here}/")} || entity)) AS candidates
+            FROM {db.name(links.filter(links["doubt"].is_valid()))} GROUP BY located"""
+        rows = attached_rows(db, view, source, Shape.of(source.definition, located))
+        records = f"SELECT key, entity, max({quoted(f'{located}.reason')}) AS refusal FROM {rows} GROUP BY key, entity"
+        selects.append(
+            f"""SELECT {literal(source.name)} AS source, jurisdiction, key, entity, {literal(rule.field)} AS field,
+                located[:{_LONGEST}] AS located, coalesce(candidates, []) AS candidates,
+                CASE WHEN doubt IS NOT NULL THEN doubt
+                    WHEN located IS NOT NULL THEN 'not-found'
+                    WHEN refusal IS NOT NULL THEN 'quarantined'
+                    ELSE 'blank' END AS reason
+            FROM ({records}) JOIN (FROM {waiting} WHERE jurisdiction = {literal(here)}) USING (entity)
+            LEFT JOIN ({doubts}) ON digest = {digest_sql("located")}"""
+        )
+    return selects
 
 
 def _of_source(db: Database, view: StoreView, source: Source) -> str:
@@ -55,11 +102,12 @@ def _of_source(db: Database, view: StoreView, source: Source) -> str:
 
 
 def unmatched(view: StoreView, limit: int | None) -> tuple[list[RecordInfo], list[RecordInfo], dict[str, int]]:
-    """All that wait for a person; at most `limit` of the others; and how many of those there are, by reason."""
+    """Of the view's kind: all that wait for a person; at most `limit` others; and how many of those, by reason."""
     with Database() as db:
-        db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, view)}")
-        listed = "SELECT source, key, NULL, coalesce(candidates, []), reason, located FROM unmatched"
-        waits, order = f"list_contains({literals(FOR_A_PERSON)}, reason)", "ORDER BY source, key, located"
+        db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, view, view.sources())}")
+        listed = """SELECT source, key, jurisdiction || '/' || entity, coalesce(candidates, []), reason, located, field
+            FROM unmatched"""
+        waits, order = f"list_contains({literals(FOR_A_PERSON)}, reason)", "ORDER BY source, key, field, located"
         waiting = db.rows(f"{listed} WHERE {waits} {order}")
         others = db.rows(f"{listed} WHERE NOT {waits} {order} {limited(limit)}")
         counts = db.rows(f"SELECT reason, count(*) FROM unmatched WHERE NOT {waits} GROUP BY reason ORDER BY reason")

@@ -6,7 +6,7 @@ from typing import get_args, get_type_hints
 from msgspec.structs import replace
 
 from muniment.explain.describe import describe, describe_capture, describe_purged
-from muniment.explain.describe_joins import describe_members, describe_reference
+from muniment.explain.describe_joins import describe_members, describe_reference, why_unmatched
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
 from muniment.explain.history import spans
@@ -248,6 +248,8 @@ def _silences(resolver: EntityResolver, entity: Entity, field: str, heard: set[s
 def _lacking(resolver: EntityResolver, entity: Entity, mapping: Mapping) -> str:
     """What a field that is derived across records is blank for want of."""
     view, rule = resolver.view, mapping.rule
+    if rule.via:
+        return why_unmatched(resolver, entity, mapping)
     if rule.over:
         if not resolver.exists(entity.id):
             return "no record of it stands"

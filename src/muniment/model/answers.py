@@ -231,6 +231,8 @@ class RecordInfo(Answer, frozen=True):
     """Why it is attached to no entity. `explain.unmatched` lists the reasons."""
     located: str | None = None
     """Its address or point, if it is matched by one."""
+    field: str | None = None
+    """The reference that its address or point failed to fill. The record itself then does have an `entity`."""
 
 
 class Shown(Answer, frozen=True):

@@ -67,6 +67,8 @@ class SourceReport(Answer, frozen=True):
     """How many entities have more than one of its records. It is counted only by a build that changes the source."""
     chosen_by: Literal["key", "date", "share", "field"] = "key"
     """What picks among an entity's records first; `field` if it combines them."""
+    references: dict[str, Matches] = {}
+    """By field, for each reference that it fills by place or address."""
 
 
 class Built(Answer, frozen=True):

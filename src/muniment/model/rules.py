@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from msgspec.structs import astuple
 
 from muniment.model.canonical import Frozen
-from muniment.model.names import Attribute
+from muniment.model.names import MAIN, Attribute
 
 ENGINE = 2
 """Version of the built-in rules. It must rise whenever one of them gives any input a different result.
@@ -164,6 +164,21 @@ class Aggregate(Frozen, frozen=True):
         return [self.reference, *(item.field for item in self.inputs)]
 
 
+class Via(Frozen, frozen=True):
+    """Records attach to the entities whose preferred value of `to` their own place or address meets."""
+
+    by: Literal["place", "address"]
+    to: str
+    rule: str
+    """The version of the rule that gives each record its place or address. Empty for a reference."""
+    min_overlap: float | None = None
+    unit_matches_building: bool = False
+    matching: int = 1
+    """See MATCHING."""
+    kind: str = MAIN
+    """Only for a reference: the kind that has the field `to`."""
+
+
 class RuleDefinition(Frozen, frozen=True):
     """All that decides which value a rule gives. A new member needs a default, so that earlier hashes stay."""
 
@@ -197,6 +212,8 @@ class RuleDefinition(Frozen, frozen=True):
     followed: tuple[Followed, ...] = ()
     """In order of name. Their references are among its `inputs`."""
     over: Aggregate | None = None
+    via: Via | None = None
+    """Its value is the id of the entity that its one input meets. It has no expression; see `resolve.matched`."""
     withheld: str | None = None
     """Only in a bundle: the rule's version, where this is the rule without the text that may name someone."""
 
@@ -208,7 +225,7 @@ class RuleDefinition(Frozen, frozen=True):
     @property
     def joins(self) -> bool:
         """Whether it reads other entities than its own."""
-        return bool(self.followed or self.over)
+        return bool(self.followed or self.over or self.via)
 
     @property
     def operands(self) -> tuple[Input, ...]:
@@ -250,6 +267,8 @@ class RuleDefinition(Frozen, frozen=True):
             return "domain"
         if self.measure:
             return self.measure
+        if self.via:
+            return "match"
         if self.joins:
             return "aggregate" if self.over else "follow"
         return self.type if self.kind == "from" else self.kind
@@ -274,19 +293,6 @@ class Term(Frozen, frozen=True):
 
     attributes: tuple[Attribute, ...]
     expression: str | None = None
-
-
-class Via(Frozen, frozen=True):
-    """Records attach to the entities whose preferred value of `to` their own place or address meets."""
-
-    by: Literal["place", "address"]
-    to: str
-    rule: str
-    """The version of the rule that gives each record its place or address."""
-    min_overlap: float | None = None
-    unit_matches_building: bool = False
-    matching: int = 1
-    """See MATCHING."""
 
 
 class MatchRule(Frozen, frozen=True):

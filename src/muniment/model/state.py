@@ -302,6 +302,8 @@ class Source(Frozen, frozen=True):
     """For each geocoding service, the address of its index from query to reply."""
     rule_seals: dict[str, Seal] = msgspec.field(default_factory=dict)
     """Of the tables that its rules consult, by a hash of each one and of how it is read."""
+    references: dict[str, Links] = msgspec.field(default_factory=dict)
+    """By field, the links of each reference that is filled by a place or address which it states."""
 
     @property
     def name(self) -> str:
@@ -320,9 +322,21 @@ class Source(Frozen, frozen=True):
         return [*(table.seal for table in self.tables if table.seal), *self.rule_seals.values()]
 
     @property
+    def every_links(self) -> list[Links]:
+        """Its own links, if it has any, and those of its references."""
+        return [*filter(None, [self.links]), *self.references.values()]
+
+    @property
     def repeats_keys(self) -> bool:
         """Whether any of its captures has several rows with one key."""
         return any(table.counts.repeated for table in self.tables)
+
+    def fills(self, fields: Sequence["FieldDefinition"]) -> list[RuleDefinition]:
+        """The rules of those of its kind's fields that are filled by a place or address which it states."""
+        if self.withdrawn or not self.tables:
+            return []
+        rules = [field.across.rule for field in fields if field.across]
+        return [rule for rule in rules if rule.via and rule.inputs[0].field in self.definition.fields]
 
     def yields_to_later_dates(self, t: int) -> bool:
         """Whether a table only adds observations, and so cannot replace a key's record of a later date."""
@@ -366,7 +380,9 @@ class Source(Frozen, frozen=True):
         if replace(self.definition, steps=earlier.definition.steps) != earlier.definition:
             return False
         count = len(earlier.tables)
-        if self.links != earlier.links or self.tables[:count] != earlier.tables:
+        if (self.links, self.references) != (earlier.links, earlier.references) or self.tables[
+            :count
+        ] != earlier.tables:
             return False
         return all(self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(count))
 
@@ -417,6 +433,8 @@ class Source(Frozen, frozen=True):
                     yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
         if self.links:
             yield self.links.address, f"the table of matches of {self.name}"
+        for field, links in self.references.items():
+            yield links.address, f"the table of matches of {self.name}.{field}"
         for mapping in self.definition.applied:
             for address, name in mapping.names.items():
                 yield address, f"{name}, read by the rule for {self.name}.{mapping.rule.field}"
@@ -481,8 +499,9 @@ class Brief(Frozen, frozen=True):
         if source.tables:
             last = source.capture_of(-1)
             brief = replace(brief, published=last.published, collected=last.collected, run=last.run)
-        if source.links:
-            brief = replace(brief, unmatched=source.links.unmatched, ambiguous=source.links.ambiguous)
+        for links in source.every_links:
+            unmatched, ambiguous = brief.unmatched + links.unmatched, brief.ambiguous + links.ambiguous
+            brief = replace(brief, unmatched=unmatched, ambiguous=ambiguous)
         return brief
 
 

@@ -16,6 +16,7 @@ from muniment.model.names import MAIN
 from muniment.model.rules import NUMERIC, Type
 from muniment.project import settings as s
 from muniment.project.entity_kinds import check_kind_name, stored_kind, with_stored_kinds
+from muniment.project.matched_references import WAYS, Filling, refuse_match_meant_for_reference, with_filling
 from muniment.project.rule_kinds import KINDS, kind_named
 from muniment.project.urls import check_origin
 from muniment.support.errors import InputError, MunimentError, suggest
@@ -116,9 +117,13 @@ def parse(text: str) -> s.ProjectSettings:
     document = _document(text)
     fields = _fields(document, "fields")
     kinds = {name: _kind(name, given) for name, given in _entries(document, "kinds", "kinds")}
+    fillings = _take_fillings(document)
     sources = {name: _source(name, given) for name, given in _entries(document, "sources", "sources")}
     project = _table(document | {"fields": fields, "kinds": kinds, "sources": sources}, s.ProjectSettings, "top level")
     project = _with_stored_kinds(project)
+    for filling in fillings:
+        with within(filling.place):
+            project = with_filling(project, filling, fillings)
     by_kind = {kind: project.of_kind(kind) for kind in project.fields_by_kind}
     for kind, own in by_kind.items():
         for name, field in own.fields.items():
@@ -128,6 +133,7 @@ def parse(text: str) -> s.ProjectSettings:
     for name, source in project.sources.items():
         with within(f"sources.{name}"):
             _check_source(name, source)
+            refuse_match_meant_for_reference(project, source)
             usual = spellings.setdefault(source.jurisdiction.casefold(), source.jurisdiction)
             if usual != source.jurisdiction:
                 raise InputError(
@@ -203,6 +209,31 @@ def _source(name: str, given: Any) -> s.SourceSettings:
         if isinstance(item, dict):
             rules[key] = _rule(item, s.ViaSettings, f"{place}.{key}")
     return _table(given | rules, s.SourceSettings, place)
+
+
+def _take_fillings(document: dict[str, Any]) -> list[Filling]:
+    """Take out of the field maps each line that fills a reference by place or address."""
+    fillings = []
+    for name, source in _entries(document, "sources", "sources"):
+        if not isinstance(source, dict):
+            continue
+        for field, item in _entries(source, "fields", f"sources.{name}.fields"):
+            if isinstance(item, dict) and not item.keys().isdisjoint(WAYS):
+                fillings.append(_filling(name, field, source["fields"].pop(field)))
+    return fillings
+
+
+def _filling(source: str, field: str, item: dict[str, Any]) -> Filling:
+    """Its rule may be just a column, and the keys of the match may stand beside that."""
+    place = f"sources.{source}.fields.{field}"
+    by, *others = (way for way in WAYS if way in item)
+    rule = item.pop(by)
+    if not isinstance(rule, dict):
+        rule = {"from": rule}
+    if others or not rule.keys().isdisjoint(item):
+        advice = f'Write it like `{field} = {{ {by} = "COLUMN" }}`.'
+        raise InputError(f"{FILE}, {place}: it must say in one way how the reference is filled.", advice)
+    return Filling(source, field, by, _rule(rule | item, s.ViaSettings, f"{place}.{by}"))
 
 
 def _rule(given: Any, shape: type[R], place: str) -> R:

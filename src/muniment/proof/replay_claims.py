@@ -15,6 +15,7 @@ from muniment.model.state import Source
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed, mismeasured
 from muniment.proof.replay_declared import DeclaredReplayer
+from muniment.proof.replay_matches import mismatch
 from muniment.proof.replay_read import ReadReplayer
 from muniment.proof.replayer import Replayer
 from muniment.resolve.claims import Claim, claim_of
@@ -126,6 +127,10 @@ def _from_inputs(blobs: Blobs, claim: Claim) -> str | None:
     assert claim.mapping
     if claim.mapping.rule.over:
         value = aggregate_of(blobs, claim.mapping, claim.members).cells.values[0].as_py()
+    elif via := claim.mapping.rule.via:
+        if problem := mismatch(claim, via):
+            return problem
+        value = claim.value
     elif claim.mapping.rule.copies:
         value = claim.inputs[-1].value
     else:

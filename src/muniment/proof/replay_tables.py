@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
+from muniment.build.matching.references import find_reference_links
 from muniment.build.matching.step import find_links
 from muniment.build.sealing import records_to_seal
 from muniment.build.tabulate import Tabulator
@@ -81,6 +82,27 @@ class TableReplay:
         if fields := source.definition.closure(*wanted):
             self._source(source, source.definition.closure(MATCHED, *fields))
             self._links(view, source, fields)
+            self._references(view.of_kind(source.definition.kind), source, fields)
+
+    def _references(self, past: StoreView, source: Source, fields: list[str]) -> None:
+        for rule in source.fills(past.state.fields):
+            links, located = source.references.get(rule.field), rule.inputs[0].field
+            if not (links and rule.via) or located not in fields or (links,) in self._seen:
+                continue
+            theirs = past.of_kind(rule.via.kind).about().sources(source.definition.jurisdiction)
+            if any(one.rests_on_purged for one in (source, *theirs)):
+                continue
+            self._seen.add((links,))
+            try:
+                again, _ = find_reference_links(past, source, rule)
+                problem = (
+                    None if again.equals(get_table(past.blobs, links.address)) else "They do not come out as stored."
+                )
+            except MunimentError as error:
+                problem = error.problem
+            if problem:
+                self.findings.failures.append(Problem(f"{source.name}, its matches of {rule.field}", problem))
+                self._leave_unproven(source, [located], tried=True)
 
     def _links(self, past: StoreView, source: Source, fields: list[str]) -> None:
         links, via = source.links, source.definition.match.via

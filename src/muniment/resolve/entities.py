@@ -290,6 +290,9 @@ class EntityResolver:
             inputs += self.claims(entity, item.field)[:1]
         if len(inputs) < len(mapping.rule.inputs):
             return None, None
+        if mapping.rule.via:
+            met = self.related.matched(mapping.rule, inputs[0].value, self.view.as_of)
+            return (claim_across(mapping, met.holder.id, [*inputs, met]) if met and met.holder else None), None
         references = {claim.field: claim.value for claim in inputs}
         for other in mapping.rule.followed:
             followed = self.related.followed(other, references[other.reference], self.view.as_of)

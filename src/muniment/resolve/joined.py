@@ -15,6 +15,7 @@ from muniment.model.rules import Aggregate, Followed
 from muniment.model.state import Mapping
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contenders
+from muniment.resolve.matched import chosen_links, digests_of
 from muniment.resolve.token_sql import token_aggregated
 from muniment.resolve.view import StoreView
 from muniment.support.columns import Cells, texts, whole
@@ -61,6 +62,12 @@ class Joins:
     def followed(self, item: Followed, detail: str, places: pa.Array) -> pa.Array:
         """The `value`, `token` or `word` of a followed field, for the entities at these places."""
         return self._column(item.kind, detail, item.field).take(places).cast(_plain(detail))
+
+    def matched(self, field: str, located: pa.Array) -> pa.Table:
+        """For each of these places or addresses, the link by which it fills a reference, or a row of nulls."""
+        links = self._kept(("links", field), partial(chosen_links, self._view, self._competitors.jurisdiction, field))
+        at = places_in(whole(links["located"]), digests_of(located))
+        return links.select(["entity", "token", "on_a_word"]).take(at)
 
     def aggregated(self, mapping: Mapping, entities: pa.Array) -> Cells:
         """An aggregate's value for each of these entities, or why it is in quarantine."""

@@ -9,6 +9,7 @@ from muniment.model.decisions.base import RecordDecision
 from muniment.model.decisions.entities import MergeDecision
 from muniment.model.state import Source
 from muniment.resolve.links import read_links
+from muniment.resolve.matched import ever_linked_to
 from muniment.resolve.view import StoreView
 from muniment.store.tables import RECORDS, among, records_with_value
 from muniment.support.columns import texts
@@ -37,6 +38,8 @@ def referring(view: StoreView, jurisdiction: str, field: str, ids: Set[str]) -> 
         if (here, name) == (jurisdiction, field) and any(one.correction.value in ids for one in made):
             found.add(entity)
     if across := view.fields[field].across:
+        if across.rule.via:
+            return found | ever_linked_to(view, jurisdiction, field, ids)
         [item] = across.rule.followed  # a reference can only be a copy of another
         other = view.of_kind(item.kind).about()
         holders = with_merged(other, jurisdiction, referring(other, jurisdiction, item.field, ids))

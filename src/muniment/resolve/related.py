@@ -11,8 +11,10 @@ from functools import cached_property
 from typing import Protocol, Self
 
 from muniment.model.clock import START_OF_TIME
-from muniment.model.rules import Aggregate, Followed
+from muniment.model.rules import Aggregate, Followed, RuleDefinition
 from muniment.resolve.claims import Claim, Membership, OtherEntity
+from muniment.resolve.links import targets
+from muniment.resolve.matched import ReferenceLink, first_day_met, links_of_values
 from muniment.resolve.records import KeyHistory
 from muniment.resolve.referring import referring
 from muniment.resolve.view import StoreView
@@ -30,6 +32,7 @@ class Resolver(Protocol):
     def on(self, as_of: str) -> Self: ...
     def about(self, entity: str) -> Self: ...
     def claims(self, entity: str, field: str) -> list[Claim]: ...
+    def passed_over(self, entity: str, field: str) -> list[Claim]: ...
     def own_days(self) -> set[str]: ...
     def confirmations(self) -> set[str]: ...
 
@@ -44,6 +47,8 @@ class Related:
         self._root, self._make = root, make
         self._referred: dict[Followed, Resolver] = {}
         self._members: dict[tuple[str, ...], Members] = {}
+        self._links: dict[str, dict[str, list[ReferenceLink]]] = {}
+        self._met: dict[str, Resolver] = {}
         self._alone: dict[str, Resolver] = {}
         self._on_day: dict[tuple[str, str], Resolver] = {}
 
@@ -55,6 +60,49 @@ class Related:
         if (referred.jurisdiction, entity) in decisions.split:
             return None
         return _preferred(referred.related.resolver_on(entity, day), entity, item.field)
+
+    def links(self, rule: RuleDefinition, located: str, day: str) -> list[ReferenceLink]:
+        """On a day, the links and candidates of the place or address by which a rule fills a reference."""
+        return [link for link in self._links_of(rule).get(located, ()) if link.period.has(day)]
+
+    def matched(self, rule: RuleDefinition, located: str, day: str) -> Claim | None:
+        """On a day, the claim of another entity's shape or address that this one meets beyond doubt."""
+        link = next((link for link in self.links(rule, located, day) if not link.doubt), None)
+        if not link:
+            return None
+        via = rule.via
+        assert via
+        # A first file without a date also serves for the days before it came.
+        for asked in (day, first_day_met(self._root.view, self._root.jurisdiction, rule.field) or day):
+            theirs = self._resolver_met(rule).related.resolver_on(link.entity, asked)
+            for claims in (theirs.claims, theirs.passed_over):
+                for claim in claims(link.entity, via.to):
+                    if claim.token == link.token:
+                        return replace(claim, holder=OtherEntity(theirs, link.entity))
+        return None
+
+    def _resolver_met(self, rule: RuleDefinition) -> Resolver:
+        if rule.field not in self._met:
+            root, via = self._root, rule.via
+            assert via
+            against = targets(root.view.of_kind(via.kind), root.jurisdiction, root.view.as_of)
+            self._met[rule.field] = self._make(against, root.jurisdiction, self._linked(root, rule), [via.to])
+        return self._met[rule.field]
+
+    def _links_of(self, rule: RuleDefinition) -> dict[str, list[ReferenceLink]]:
+        if rule.field not in self._links:
+            root = self._root
+            values = self._possible_values(root, rule.inputs[0].field)
+            self._links[rule.field] = links_of_values(root.view, root.jurisdiction, rule.field, values)
+        return self._links[rule.field]
+
+    def _possible_links(self, resolver: Resolver, rule: RuleDefinition) -> list[ReferenceLink]:
+        by_value = self._links_of(rule)
+        values = self._possible_values(resolver, rule.inputs[0].field)
+        return [link for value in values for link in by_value.get(value, ())]
+
+    def _linked(self, resolver: Resolver, rule: RuleDefinition) -> set[str]:
+        return {link.entity for link in self._possible_links(resolver, rule) if not link.doubt}
 
     def members(self, over: Aggregate) -> "Members":
         """The members that an aggregate reads."""
@@ -94,6 +142,9 @@ class Related:
                 theirs = self._resolver_of(item).related
                 for entity in self._possible_values(resolver, item.reference):
                     days |= theirs.days(entity, [item.field])
+            if across.rule.via:
+                self._resolver_met(across.rule)  # so that `entities_read` has them
+                days.update(day for link in self._possible_links(resolver, across.rule) for day in link.period if day)
             if across.rule.over:
                 days |= self.members(across.rule.over).days(resolver.ids)
         return days
@@ -101,7 +152,8 @@ class Related:
     def entities_read(self) -> dict[str, set[str]]:
         """By kind, the ids of the resolver's own entities and of all the others that have been read for them."""
         found = {self._root.view.kind: set(self._root.ids)}
-        for resolver in (*self._referred.values(), *(members.resolver for members in self._members.values())):
+        of_members = (members.resolver for members in self._members.values())
+        for resolver in (*self._referred.values(), *self._met.values(), *of_members):
             for kind, ids in resolver.related.entities_read().items():
                 found.setdefault(kind, set()).update(ids)
         return found
@@ -127,6 +179,8 @@ class Related:
             made = view.decisions.every.get((resolver.jurisdiction, entity, field), ())
             values.update(one.correction.value for one in made)
         if across := view.fields[field].across:
+            if across.rule.via:
+                return values | self._linked(resolver, across.rule)
             [item] = across.rule.followed  # a reference can only be a copy of another
             referred = self._resolver_of(item)
             if resolver is self._root:

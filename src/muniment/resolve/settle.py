@@ -47,6 +47,8 @@ class Settled:
         self._joins = Joins(competitors, Settled)
         self._places: dict[str, pa.Array] = {}
         """By reference, where the entities that it names are among those of their kind."""
+        self._links: dict[str, pa.Table] = {}
+        """For each reference that is filled by place or address, each entity's link."""
         self.reasons: dict[str, pa.Array] = {}
         """For each field that is derived across records, why each value is in quarantine, or null."""
         for field in competitors.fields:
@@ -62,6 +64,9 @@ class Settled:
         if mapping.rule.over:
             return self._joins.aggregated(mapping, self.entities)
         inputs = [self._values[item.field] for item in mapping.rule.inputs]
+        if mapping.rule.via:
+            links = self._links[mapping.rule.field] = self._joins.matched(mapping.rule.field, inputs[0])
+            return Cells(whole(links["entity"]), pa.nulls(len(links), pa.string()))
         inputs += [self._followed(item, "value", None) for item in mapping.rule.followed]
         given = [pc.fill_null(column, "") for column in inputs]
         return Evaluator(self._competitors.view.blobs, mapping).run(given, len(self.entities))
@@ -70,6 +75,11 @@ class Settled:
         if item.reference not in self._places:
             self._places[item.reference] = self._joins.places(item, self._values[item.reference])
         return self._joins.followed(item, detail, _take(self._places[item.reference], at))
+
+    @property
+    def competitors(self) -> Competitors:
+        """Those whose rows it settles."""
+        return self._competitors
 
     def values(self, field: str) -> pa.Array:
         """Each entity's preferred value, or null."""
@@ -125,6 +135,8 @@ class Settled:
             rule = competitors.across[field].rule
             found += [self.rests_on_a_word(item.field, at) for item in rule.inputs]
             found += [pc.fill_null(self._followed(item, "word", at), False) for item in rule.followed]
+            if rule.via:
+                found.append(pc.fill_null(whole(self._links[field]["on_a_word"]).take(at), False))
             if rule.over:
                 found.append(self._joins.members_rest_on_a_word(rule.over, self.entities.take(at)))
         return reduce(pc.or_, found)
@@ -182,6 +194,8 @@ class Settled:
             return self._joins.aggregate_tokens(mapping, _take(self.entities, at), value)
         inputs = [self.tokens(item.field, at) for item in mapping.rule.inputs]
         inputs += [self._followed(item, "token", at) for item in mapping.rule.followed]
+        if mapping.rule.via:
+            inputs.append(_take(whole(self._links[mapping.rule.field]["token"]), at))
         given = {f"c{index}": column for index, column in enumerate(inputs)}
         query = f"SELECT CASE WHEN value IS NOT NULL THEN {token_across(mapping, 'value', list(given))} END FROM given"
         return whole(compute(given | {"value": value}, query).column(0))

@@ -234,6 +234,9 @@ class StoreView:
             if source.rests_on_purged or (source.lacks_matches and via and via.to in self.fields):
                 own = definition.fields.keys()
                 found |= {field for field in self.fields if own & self.bearing(field, definition.jurisdiction)}
+            for rule in source.fills(self.state.fields):
+                if rule.field not in source.references:
+                    found |= {field for field in self.fields if rule.field in self.closure(field)}
         return found
 
     def ever_unknown_fields(self, jurisdiction: str) -> set[str]:
@@ -289,6 +292,8 @@ class StoreView:
             if not across:
                 continue
             read = [(item.kind, item.field) for item in across.rule.followed]
+            if via := across.rule.via:
+                read.append((via.kind, via.to))
             if over := across.rule.over:
                 read += [(over.kind, field) for field in over.fields]
             for kind, field in read:

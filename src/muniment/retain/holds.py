@@ -84,6 +84,10 @@ def _sources(view: StoreView, name: str) -> list[Source]:
         source = waiting.pop()
         if source.name in found:
             continue
+        for field in source.references:
+            for kind, met in view.of_kind(source.definition.kind).joined(field).items():
+                theirs = view.of_kind(kind).sources(source.definition.jurisdiction, withdrawn=True)
+                waiting += [other for other in theirs if met & other.definition.fields.keys()]
         found[source.name] = source
         via = source.definition.match.via
         if via:

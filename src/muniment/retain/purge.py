@@ -110,7 +110,7 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
     purge = Purge(
         captures=tuple(sorted(named)),
         reason=reason,
-        links=tuple(_links(view, named)),
+        links=tuple(_links(view, named) | _reference_links(view, named)),
         subjects=(*_plans(view, set(sources)), *_late_seals(view, named)),
         replies=replies,
     )
@@ -153,6 +153,22 @@ def _links(view: StoreView, named: set[tuple[str, int]]) -> set[str]:
                 if source in purged or any(one.jurisdiction == here and one.fields.keys() & met for one in targets):
                     found.add(source.links.address)
     return found - today
+
+
+def _reference_links(view: StoreView, named: set[tuple[str, int]]) -> set[str]:
+    """The same for references that are filled by place or address, whose links name entities on both sides."""
+    found = set()
+    for past in view.past():
+        every = past.every_source(withdrawn=True)
+        purged = [source for source in every if any((source.name, table.capture) in named for table in source.tables)]
+        for source in every:
+            here = [one.definition for one in purged if one.definition.jurisdiction == source.definition.jurisdiction]
+            own = past.of_kind(source.definition.kind)
+            for field, links in source.references.items():
+                met = own.joined(field)
+                if source in purged or any(one.fields.keys() & met.get(one.kind, set()) for one in here):
+                    found.add(links.address)
+    return found - {links.address for source in view.every_source() for links in source.references.values()}
 
 
 def _plans(view: StoreView, sources: set[str]) -> Iterator[str]:

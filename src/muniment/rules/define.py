@@ -52,6 +52,10 @@ class Definer:
         stated = {field for source in sources if source.kind == kind for field in source.fields}
         for name, mapping in self._derived[kind].items():
             inputs = [item.field for item in mapping.rule.inputs]
+            if (via := mapping.rule.via) and self._rests_on_others(via.kind, via.to):
+                with within(s.place_of_field(kind, name)):
+                    problem = f"it is matched to {via.to}, which is taken from other entities."
+                    raise InputError(problem, "Match by one that is stated.")
             if mapping.rule.kind == "derive" and name not in stated and stated.issuperset(inputs):
                 with within(s.place_of_field(kind, name)):
                     raise InputError(
@@ -220,6 +224,8 @@ class Definer:
 
     def _factor(self, rule: RuleDefinition, *, exchanged: bool) -> Fraction:
         """What brings the rule's amounts into its field's unit. Raises InputError if nothing can."""
+        if rule.via:
+            return Fraction(1)
         if over := rule.over:
             counts = over.function in ("count", "distinct")
             unit = next((item.unit for item in over.inputs if item.field == over.of and not counts), None)

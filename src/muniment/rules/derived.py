@@ -11,6 +11,7 @@ from muniment.model.canonical import version_of
 from muniment.model.rules import NUMERIC, Aggregate, Followed, Function, Input, RuleDefinition
 from muniment.model.state import Mapping
 from muniment.project.load import within
+from muniment.project.matched_references import MatchedField
 from muniment.project.settings import FieldSettings, ProjectSettings, place_of_field
 from muniment.rules import expressions
 from muniment.support.errors import InputError, suggest
@@ -56,6 +57,9 @@ class DerivedRules:
                 if field.derive:
                     with within(place_of_field(kind, name)):
                         rules[kind, name] = self._rule(kind, field, plain(name, field))
+                elif isinstance(field, MatchedField):
+                    located = Input(field.located, fields[field.located].type)
+                    rules[kind, name] = replace(plain(name, field), kind="across", inputs=(located,), via=field.via)
 
         self.by_kind: dict[str, dict[str, Mapping]] = {kind: {} for kind in self._fields}
         """Each comes after those of its kind that it reads."""
@@ -177,7 +181,7 @@ class DerivedRules:
         """Members are found by looking for an id in stored tables, so a reference must be in one, or be a copy."""
         if not self._fields[kind][rule.field].refers:
             return
-        while rule.kind == "across":
+        while rule.kind == "across" and not rule.via:
             if not rule.copies:
                 advice = "Have a source state it, derive it within one record, or copy it as REFERENCE.FIELD."
                 raise InputError("a field with `refers` cannot be worked out across records.", advice)
@@ -190,6 +194,8 @@ class DerivedRules:
 def _read_by(kind: str, rule: RuleDefinition) -> Iterator[FieldId]:
     yield from ((kind, item.field) for item in rule.inputs)
     yield from ((item.kind, item.field) for item in rule.followed)
+    if rule.via:
+        yield rule.via.kind, rule.via.to
     if rule.over:
         yield from ((rule.over.kind, name) for name in rule.over.fields)
 

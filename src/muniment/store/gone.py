@@ -102,6 +102,10 @@ class Gone:
         """A stored source without the captures that are gone, and without all that was made from them."""
         if source.links and any(source.links.address in purge.links for purge in self._purges):
             source = replace(source, links=None)
+        if source.references:
+            gone = {address for purge in self._purges for address in purge.links}
+            left = {field: links for field, links in source.references.items() if links.address not in gone}
+            source = replace(source, references=left)
         numbers = {number for purge in self._purges for name, number in purge.captures if name == source.name}
         # A state from before a capture lacks it, and one from after its purge has it marked already.
         newly_gone = {one.number for one in source.captures if one.number in numbers and not one.is_gone}
@@ -113,6 +117,7 @@ class Gone:
             captures=tuple(_left_of_capture(one) if one.number in newly_gone else one for one in source.captures),
             tables=tuple(_left_of_table(table, t, lost) for t, table in enumerate(source.tables)),
             links=None if lost else source.links,
+            references={} if lost else source.references,
             replies=dict(self._replies_left(source.name)),
         )
 

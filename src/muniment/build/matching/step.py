@@ -31,8 +31,8 @@ def linked(view: StoreView, source: Source, done: Links | None, progress: Progre
     if not via or source.withdrawn or via.to not in view.fields:
         return replace(source, links=done)
     against = targets(view, source.definition.jurisdiction)
-    merges = sorted(decision.run for decision in _always(view).merged.values())
-    targets_name = version_of(_name_targets(against, via.to), merges)
+    merges = sorted(decision.run for decision in always(view).merged.values())
+    targets_name = version_of(name_targets(against, via.to), merges)
     step = version_of(via, targets_name, _name_records(view, source, via))
     if done and done.step == step and not view.blobs.problem(done.address):
         return replace(source, links=done)
@@ -65,7 +65,7 @@ def _name_records(view: StoreView, source: Source, via: Via) -> object:
     return tables, own, [_outcome(decisions, (run, 0)) for run in own]
 
 
-def _name_targets(against: StoreView, field: str) -> str:
+def name_targets(against: StoreView, field: str) -> str:
     """A hash of all that could change an entity's preferred value of the field, on any day."""
     fields = against.closure(field)
     claims = []
@@ -93,7 +93,7 @@ def _outcome(decisions: Decisions, place: tuple[int, int]) -> object:
     return review.since, review.date, review.said
 
 
-def _always(view: StoreView) -> Decisions:
+def always(view: StoreView) -> Decisions:
     """Those that hold on every date."""
     return view.on(START_OF_TIME).decisions
 
@@ -109,7 +109,7 @@ def find_links(view: StoreView, source: Source, via: Via) -> tuple[pa.Table, str
         first = f"{_VALUE} <> '' AND {_ORIGIN} = t * {TABLE_SPAN} + position"
         records = db.table(f"SELECT {_ORIGIN} AS origin, key, {_VALUE} AS value FROM {rows} WHERE {first} ORDER BY 1")
     history = TargetHistory(targets(view, here), here, via.to, dated=via.matching > 1)
-    survivor = partial(_always(view).survivor, here)
+    survivor = partial(always(view).survivor, here)
     # Each way loads a slow library that the other does not need.
     if not len(records):
         found = FOUND.empty_table()

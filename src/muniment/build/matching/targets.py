@@ -129,36 +129,42 @@ class TargetHistory:
 
     def batches(self) -> Iterator[Targets]:
         """Yield each entity's values, with the period of each. Blanks are left out."""
+        for settled, since, until in self.settled():
+            values = pc.fill_null(settled.values(self._field), "")
+            kept = pc.and_(filled(values), since.is_valid())
+            columns = settled.entities, values, since, until
+            if kept.false_count:
+                yield Targets(*(column.filter(kept) for column in columns))
+            else:
+                yield Targets(*columns)
+
+    def settled(self) -> Iterator[tuple[Settled, pa.Array, pa.Array]]:
+        """Yield batches of entities, with `since` and `until` for each. One whose `since` is null is not wanted."""
         if self._periods is None:
-            for entities, values in self._values_on(END_OF_TIME):
-                since = pa.repeat(self.first_day or START_OF_TIME, len(entities))
-                yield self._targets(entities, values, since, pa.nulls(len(entities), pa.string()))
+            for settled in self._settled_on(END_OF_TIME):
+                since = pa.repeat(self.first_day or START_OF_TIME, len(settled.entities))
+                yield settled, self._backdated(since), pa.nulls(len(since), pa.string())
             return
         for day, periods in _by_day_to_ask(self._periods):
             wanted = whole(periods["entity"])
-            for entities, values in self._values_on(day, None if day == END_OF_TIME else wanted):
-                own = periods.take(pc.index_in(entities, wanted))
-                yield self._targets(entities, values, whole(own["since"]), whole(own["until"]))
+            for settled in self._settled_on(day, None if day == END_OF_TIME else wanted):
+                own = periods.take(pc.index_in(settled.entities, wanted))
+                yield settled, self._backdated(whole(own["since"])), whole(own["until"])
 
-    def _values_on(self, day: str, entities: pa.Array | None = None) -> Iterator[tuple[pa.Array, pa.Array]]:
+    def _settled_on(self, day: str, entities: pa.Array | None = None) -> Iterator[Settled]:
         competitors = Competitors(self._against.on(day), self._jurisdiction, [self._field])
         only = None
         if entities is not None and not competitors.view.decisions.matched:  # a manual match brings in other rows
             only = {source.name: among("entity", entities) for source in competitors.sources}
         for rows in contenders(competitors, only):
-            settled = Settled(competitors, rows)
-            yield settled.entities, pc.fill_null(settled.details(self._field, tokens=False).field("value"), "")
+            yield Settled(competitors, rows)
 
-    def _targets(self, entities: pa.Array, values: pa.Array, since: pa.Array, until: pa.Array) -> Targets:
-        # Nothing says from when a first file without a date holds, so it also serves for the days before it came.
+    def _backdated(self, since: pa.Array) -> pa.Array:
+        """Nothing says from when a first file without a date holds, so it also serves for the days before it came."""
         firsts = (source.capture_of(0) for source in self._sources)
         if any(not first.published and first.date == self.first_day for first in firsts):
-            since = pc.if_else(pc.equal(since, self.first_day), START_OF_TIME, since)
-        kept = pc.and_(filled(values), since.is_valid())
-        columns = entities, values, since, until
-        if not kept.false_count:
-            return Targets(*columns)
-        return Targets(*(column.filter(kept) for column in columns))
+            return pc.if_else(pc.equal(since, self.first_day), START_OF_TIME, since)
+        return since
 
 
 def _by_day_to_ask(periods: pa.Table) -> Iterator[tuple[str, pa.Table]]:

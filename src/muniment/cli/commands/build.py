@@ -90,9 +90,11 @@ def _notes(result: Built) -> Iterator[str]:
     if any(source.quarantined for source in changed.values()):
         yield "`muniment quarantine` says what was set aside, and why."
     for name, source in changed.items():
-        if links := source.matches:
-            counts = f"{links.matched:,} matched, {links.unmatched:,} not, {links.ambiguous:,} ambiguous"
-            yield f"{name}, by {links.by}: {counts}"
+        by_name = {name: source.matches} | {f"{name}.{field}": links for field, links in source.references.items()}
+        for what, links in by_name.items():
+            if links:
+                counts = f"{links.matched:,} matched, {links.unmatched:,} not, {links.ambiguous:,} ambiguous"
+                yield f"{what}, by {links.by}: {counts}"
     for name, source in changed.items():
         yield from _several_records(name, source)
     yield from result.privacy

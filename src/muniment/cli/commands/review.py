@@ -46,6 +46,8 @@ def _without_entity(record: RecordInfo) -> str:
     said = words.UNMATCHED[str(record.reason)].format(entity=record.entity, candidates=some_names(record.candidates))
     if record.located:
         said += f"  ({clipped(record.located, 60)})"
+    if record.field:
+        return f"{record.source}:{record.key} has no {record.field}: it {said}"
     return f"{record.source}:{record.key} {said}"
 
 

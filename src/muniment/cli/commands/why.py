@@ -82,7 +82,7 @@ def _inputs(answer: Why) -> Iterator[list[str | None]]:
         if (item.kind, item.entity) != (answer.kind, answer.entity):
             name = f"{item.field} of {item.kind} {item.entity.partition('/')[2]}"
         yield [f"{name} = {amount(item)}", *_origin(item), cells(item.raw)]
-        if item.rule and item.rule.name == "follow":
+        if item.rule and item.rule.name in ("follow", "match"):
             yield from ([f"  {first}", *rest] for first, *rest in _inputs(item))
 
 
