@@ -202,8 +202,8 @@ def test_a_point_leads_to_the_survivor_of_a_merge_and_to_the_child_of_a_split(to
     first = town.why("1", "parcel")
     assert first.match.claims[0].rule.reply
 
-    town.cli("merge", "a", "b", "--reason", "one lot")
-    town.cli("split", "c", "c1", "c2", "--effective", "2023-01-01", "--reason", "subdivided")
+    town.merge("a", "b", reason="one lot")
+    town.split("c", ["c1", "c2"], effective="2023-01-01", reason="subdivided")
     assert town.why("1", "parcel").token == first.token
     assert column(town, "listing", "acres") == {"1": town.why("b", "acres").value, "2": "c1"}
     assert column(town, "listing", "parcel", as_of="2022-01-01") == {"1": "a", "2": "c"}

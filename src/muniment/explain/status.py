@@ -71,9 +71,8 @@ def _without_entity(view: StoreView) -> tuple[int, int]:
         brief = brief_of(view, ref)
         if brief.withdrawn:
             continue
-        if corrected and (brief.ambiguous or brief.unmatched):
-            recount.append(view.store.source(ref.address))
-        elif ref.name in decided or (ref.jurisdiction in redrawn and (brief.ambiguous or brief.unmatched)):
+        may_differ = corrected or ref.jurisdiction in redrawn
+        if ref.name in decided or (may_differ and (brief.ambiguous or brief.unmatched)):
             recount.append(view.store.source(ref.address))
         else:
             unassigned += brief.ambiguous

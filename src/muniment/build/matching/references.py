@@ -1,7 +1,5 @@
 """The step that makes the links of references that are filled by place or address. See `resolve.matched`."""
 
-from collections.abc import Sequence
-
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
@@ -14,7 +12,7 @@ from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.decisions.entities import SplitDecision
 from muniment.model.rules import RuleDefinition, Via
-from muniment.model.state import FieldDefinition, Links, Source
+from muniment.model.state import Links, Source
 from muniment.resolve.attached import linked_rows, with_links
 from muniment.resolve.links import on_day, read_links, targets
 from muniment.resolve.live import live_rows, stored_rows

@@ -59,7 +59,7 @@ def why_lines(answer: Why) -> Iterator[str]:
         "inputs": grid(list(_inputs(answer))),
         "over": _members(answer.over),
         "refers to": _referred(answer),
-        "matched": _match(answer.match),
+        "matched": _match(answer.match, sides_shown=not answer.source),
         outcome: [answer.selection.explanation] if answer.selection else [],
         "agree": _rivals(by_stance["agrees"]),
         "disagree": _rivals(by_stance["disagrees"]),
@@ -175,7 +175,7 @@ def _retired(retired: Retirement | None) -> Iterator[str]:
         yield decision_in_words(retired.decision)
 
 
-def _match(match: MatchInfo | None) -> Iterator[str]:
+def _match(match: MatchInfo | None, *, sides_shown: bool) -> Iterator[str]:
     if not match:
         return
     if match.claims:
@@ -189,7 +189,8 @@ def _match(match: MatchInfo | None) -> Iterator[str]:
             yield f"it covers {match.own_share} alone; others with the same values add to that"
         else:
             yield f"it covers {match.own_share} alone; newer ones take some of that"
-    yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
+    if not sides_shown:
+        yield from grid([[clipped(claim.value, 40), *_origin(claim)] for claim in match.claims])
     for reply in filter(None, (claim.rule.reply for claim in match.claims if claim.rule)):
         yield f"geocoded by {clipped(reply.name, 80)}   sha256:{short(reply.address)}…"
     if match.entities and match.entities > 1:
