@@ -102,8 +102,8 @@ def shapes(*rows):
     return delimited([("id", "wkt"), *((name, shape.wkt) for name, shape in rows)])
 
 
-def waiting(town):
-    rows = town.sql_rows("SELECT key, reason, candidates FROM unmatched").rows
+def waiting(town, kind="listing"):
+    rows = town.of_kind(kind).sql_rows("SELECT key, reason, candidates FROM unmatched").rows
     return {row["key"]: (row["reason"], row["candidates"]) for row in rows}
 
 
@@ -175,7 +175,7 @@ def test_the_district_with_the_largest_share_is_a_parcels_zone(town):
     zones = {"inside": "R", "mostly": "C", "halved": None, "apart": "R", "clipped": None, "point": "C"}
     assert column(town, "parcel", "zone") == zones
     assert column(town, "district", "lots") == {"C": "2", "R": "2"}
-    assert waiting(town) == {"halved": ("ambiguous", ["j/C", "j/R"]), "clipped": ("not-found", [])}
+    assert waiting(town, "parcel") == {"halved": ("ambiguous", ["j/C", "j/R"]), "clipped": ("not-found", [])}
     mostly = town.why("mostly", "zone")
     assert (mostly.match.confidence, mostly.inputs[0].field) == ("0.7", "shape")
 

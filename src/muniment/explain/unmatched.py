@@ -20,7 +20,6 @@ from muniment.support.sql import limited, literal, literals, quoted
 
 COLUMNS = dict.fromkeys(("source", "jurisdiction", "key", "reason", "located"), "VARCHAR") | {
     "candidates": "VARCHAR[]",
-    "kind": "VARCHAR",
     "entity": "VARCHAR",
     "field": "VARCHAR",
 }
@@ -30,22 +29,18 @@ _LONGEST = 200
 
 
 def unmatched_rows(db: Database, view: StoreView, sources: Sequence[Source] | None = None) -> str:
-    """SQL with the columns of COLUMNS, for these sources or for those of every kind."""
+    """SQL with the columns of COLUMNS, for these sources or for all."""
     if sources is None:
-        sources = view.every_source()
+        sources = view.sources()
     selects = []
-    for own in view.kinds():
-        of_kind = [source for source in sources if source.definition.kind == own.kind]
-        found = []
-        for source in of_kind:
-            decided_keys, _ = own.decisions.movable(source.definition)
-            if source.tables and (source.definition.match.via or decided_keys):
-                found.append(_of_source(db, own, source))
-        for name, field in own.fields.items():
-            filling = [source for source in of_kind if name in source.references]
-            if field.across and filling:
-                found += _of_reference(db, own, field.across.rule, filling)
-        selects += [f"SELECT *, {literal(own.kind_name)} AS kind FROM ({select})" for select in found]
+    for source in sources:
+        decided_keys, _ = view.decisions.movable(source.definition)
+        if source.tables and (source.definition.match.via or decided_keys):
+            selects.append(_of_source(db, view, source))
+    for name, field in view.fields.items():
+        filling = [source for source in sources if name in source.references]
+        if field.across and filling:
+            selects += _of_reference(db, view, field.across.rule, filling)
     return union(COLUMNS, selects)
 
 
@@ -104,7 +99,7 @@ def _of_source(db: Database, view: StoreView, source: Source) -> str:
 def unmatched(view: StoreView, limit: int | None) -> tuple[list[RecordInfo], list[RecordInfo], dict[str, int]]:
     """Of the view's kind: all that wait for a person; at most `limit` others; and how many of those, by reason."""
     with Database() as db:
-        db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, view, view.sources())}")
+        db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, view)}")
         listed = """SELECT source, key, jurisdiction || '/' || entity, coalesce(candidates, []), reason, located, field
             FROM unmatched"""
         waits, order = f"list_contains({literals(FOR_A_PERSON)}, reason)", "ORDER BY source, key, field, located"
