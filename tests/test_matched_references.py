@@ -186,6 +186,16 @@ def test_the_district_with_the_largest_share_is_a_parcels_zone(town):
     assert town.replay_all().ok
 
 
+def test_a_rezoning_takes_its_ground_from_the_older_district(town):
+    town.write("muniment.toml", ZONES + 'effective = "adopted"')
+    town.write("roll.csv", shapes(("most", box(0, 0, 1, 1)), ("little", box(0.4, 0, 1.4, 1))))
+    districts = [("old", box(0, 0, 2, 1).wkt, "2010-01-01"), ("new", box(0, 0, 0.7, 1).wkt, "2022-01-01")]
+    town.write("map.csv", delimited([("id", "wkt", "adopted"), *districts]))
+    town.build()
+    assert column(town, "parcel", "zone") == {"most": "new", "little": "old"}
+    assert column(town, "parcel", "zone", as_of="2021-01-01") == {"most": "old", "little": "old"}
+
+
 def test_a_point_leads_to_the_survivor_of_a_merge_and_to_the_child_of_a_split(town, server):
     server.routes["/search"] = lambda request: Reply({"x": request.query["q"], "y": 0.5})
     geocode = f'geocode = {{ url = "{server.url}/search?q={{query}}", x = "x", y = "y", requests_per_second = 2000 }}'
