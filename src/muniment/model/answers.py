@@ -261,6 +261,8 @@ class RecordInfo(Answer, frozen=True):
     """Its address or point, if it is matched by one."""
     kind: str | None = None
     """Of the entity. None in a store that has only one kind."""
+    field: str | None = None
+    """The reference that its address or point failed to fill. The record itself then does have an `entity`."""
 
 
 class Shown(Answer, frozen=True):

@@ -90,6 +90,8 @@ class SourceReport(Answer, frozen=True):
     """What picks among an entity's records first; `field` if it combines them."""
     kind: str | None = None
     """Of its entities. None in a store that has only one kind."""
+    references: dict[str, Matches] = {}
+    """By field, for each reference that it fills by place or address."""
 
 
 class Built(Answer, frozen=True):
