@@ -24,6 +24,9 @@ HEADERS = [
     "GID NAME_1 NAME_2",
     "*FEE_OWNER ADU_OWNER_REQD *FIDU_NAME *num_tel num_owners",
     "PARCEL *NAME1 *NAME2 *MAILING_ADDRESS",
+    "loc_st_nam *primary_ow *street_add *city_state sewer_flow",
+    "situs *dra_own_name *dra_address1 *dra_city dra_book dra_state",
+    "Площа *Власник *Орендар",
 ]
 ROLL = "PIN,Owner,Zone,Remarks,Reach\n1,Ann Ash,R1,ann@example.org,(802) 555-0101\n2,Bo Birch,R2,none,(802) 555-0102\n"
 
@@ -62,6 +65,21 @@ def test_add_marks_a_field_that_it_joins_unless_the_file_says_otherwise(town, de
     assert (owner["joined"], owner["looks_personal"], owner["personal"]) == (True, True, marked)
     assert personal(town) - {"remarks", "reach"} == ({"owner"} if marked else set())
     assert "# kept" in (town.folder / "muniment.toml").read_text()
+
+
+def test_add_goes_by_cells_where_names_mislead(town):
+    given = ["Mark", "Fred", "Maria", "Xu", "Oona", "Ravi", "Ines", "Tove", "Ade", "Kai", "Lior", "Noor"]
+    rows = [f"{n},{name} Ash,{name} Ash Road,{'AB'[n % 2]},Firm {n},Firm {n},NH" for n, name in enumerate(given)]
+    town.write("roll.csv", "\n".join(["PIN,Label,Road,OWNER_TY_2,Grantor,Copy,mail_state", *rows, ""]))
+    town.add("roll.csv", key="PIN")
+    assert personal(town) == {"label", "grantor", "copy", "mail_state"}
+
+
+def test_add_finds_the_header_below_the_placeholders_of_pandas(town):
+    town.write("roll.csv", "Unnamed: 0,Unnamed: 1,Unnamed: 2\npin,owner,value\n1,Ann Ash,10\n2,Bo Birch,20\n")
+    town.add("roll.csv", key=[])
+    assert personal(town) == {"owner"}
+    assert sorted(town.column("value").values()) == [10, 20]
 
 
 def test_add_takes_a_personal_key_only_when_told(town):

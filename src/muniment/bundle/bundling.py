@@ -22,6 +22,8 @@ from muniment.model.seals import SEAL
 from muniment.model.tokens import meant_as_token
 from muniment.proof.findings import Findings
 from muniment.proof.quotes import misquotes
+from muniment.resolve.find import find_entity
+from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
 from muniment.store.tables import Shape, among, read_table
@@ -44,7 +46,7 @@ def plan_bundle(workspace: Workspace, request: BundleRequest) -> Bundled:
     """Say what a bundle would hold."""
     view, wanted = _understood(workspace, request)
     with scratch() as folder:
-        return _described(_gathered(workspace, view, wanted, folder))
+        return _described(_gathered(workspace, view, wanted, folder), wanted)
 
 
 def bundle(workspace: Workspace, request: BundleRequest, file: StrPath | None, recipient: str | None) -> Bundled:
@@ -68,7 +70,7 @@ def bundle(workspace: Workspace, request: BundleRequest, file: StrPath | None, r
         recorded, warnings = workspace.note(view.store, BUNDLE, lambda run: run.note(BUNDLE, "bundle", disclosure))
         key = maker.write(draft, blobs, _question(workspace, request))
         _refuse_failing(draft, folder / "bag")
-        described = _described(maker)
+        described = _described(maker, wanted)
     return replace(
         described,
         path=str(path),
@@ -85,11 +87,18 @@ def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView
     both_or_neither = (subject is None) == (delivery is None)
     looks_back = request.as_of or request.known_at
     if both_or_neither or (delivery and looks_back) or (request.fields and meant_as_token(str(subject))):
-        raise InputError("`bundle` takes a TOKEN, an ENTITY with or without a FIELD, or --delivery RUN.", "Give one.")
+        raise InputError("`bundle` takes a TOKEN, an ENTITY with or without FIELDs, or --delivery RUN.", "Give one.")
     view = workspace.view(request.as_of, request.known_at)
+    workspace.require_marks_built()
     if delivery is None:
         fields = [view.field(name).name for name in request.fields] or list(view.fields)
-        return view.about(*fields), Wanted(subject, fields, whole_files=request.whole_files)
+        left_out = []
+        if not (request.fields or request.whole_files or meant_as_token(str(subject))):
+            left_out = _personal_fields(view, str(subject))
+            fields = [name for name in fields if name not in left_out]
+            if left_out and not fields:
+                raise InputError(f"Every value of {subject} rests on a personal cell.", "Name the fields to bundle.")
+        return view.about(*fields), Wanted(subject, fields, whole_files=request.whole_files, left_out=left_out)
 
     run = find_run(view.store, str(delivery))
     if run.topic != DELIVERY:
@@ -97,6 +106,22 @@ def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView
     made = view.blobs.get_json(str(run.subject), Delivery)
     then = StoreView.at(view.store, made.as_of, str(made.position)).about(*made.fields)
     return then, Wanted(fields=made.fields, delivery=(run, made), whole_files=request.whole_files)
+
+
+def _personal_fields(view: StoreView, subject: str) -> list[str]:
+    """The fields that would put a personal cell into an entity's bundle."""
+    privacy = Privacy(view)
+    if not privacy.fields:
+        return []
+    others = [name for name in view.fields if name not in privacy.secrets]
+    asked, resolver = find_entity(view.about(*others), subject)
+    entity = view.decisions.survivor(*asked)
+
+    def holds_personal(field: str) -> bool:
+        claims = [*resolver.claims(entity, field), *resolver.passed_over(entity, field)]
+        return any(map(privacy.is_proved_by_personal, claims))
+
+    return [name for name in view.fields if name not in others or holds_personal(name)]
 
 
 def _question(workspace: Workspace, request: BundleRequest) -> Question:
@@ -114,7 +139,7 @@ def _gathered(workspace: Workspace, view: StoreView, wanted: Wanted, folder: Pat
     return maker
 
 
-def _described(maker: Maker) -> Bundled:
+def _described(maker: Maker, wanted: Wanted) -> Bundled:
     return Bundled(
         path=None,
         address=None,
@@ -127,6 +152,7 @@ def _described(maker: Maker) -> Bundled:
         discloses=list(maker.stored.discloses.values()),
         delivery=None,
         warnings=[],
+        values_left_out=list(wanted.left_out),
     )
 
 

@@ -37,6 +37,7 @@ class StoredFiles:
         """By source and address."""
         self.decisions: list[str] = []
         """The addresses of those that are enclosed whole."""
+        self._public: dict[int, bool] = {}
         for needs in contents.sources.values():
             for t in needs.tables:
                 self._add_published(needs, t)
@@ -52,7 +53,12 @@ class StoredFiles:
 
     def has_whole(self, needs: SourceNeeds) -> bool:
         """Whether a source's published files are enclosed."""
-        return self._whole_files or Privacy(needs.view).is_public(needs.source)
+        if self._whole_files:
+            return True
+        if id(needs) not in self._public:
+            privacy, source = Privacy(needs.view), needs.source
+            self._public[id(needs)] = all(privacy.is_public(source, source.capture_of(t)) for t in needs.tables)
+        return self._public[id(needs)]
 
     def _add(self, address: str, path: str, item: Enclosure | None = None) -> None:
         self.paths.setdefault(address, path)

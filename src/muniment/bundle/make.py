@@ -60,6 +60,8 @@ class Wanted(NamedTuple):
     fields: Sequence[str] = ()
     delivery: tuple[Run, Delivery] | None = None
     whole_files: bool = False
+    left_out: Sequence[str] = ()
+    """The fields of the entity that were not named, and are too personal to go unasked."""
 
 
 class Maker:
@@ -201,7 +203,7 @@ class Maker:
     def _address_of(self, name: str) -> str | None:
         """An entity's own address, so that a reader knows which property is meant. None if it is personal."""
         privacy = Privacy(self._view)
-        field = address_field({name: one for name, one in self._view.fields.items() if name not in privacy.fields})
+        field = address_field({name: one for name, one in self._view.fields.items() if not privacy.reveals(name)})
         entity = Entity(*name.split("/", 1))
         if not (field and entity.id):
             return None

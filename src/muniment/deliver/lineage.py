@@ -18,14 +18,15 @@ from muniment.resolve.workspace import StrPath, When, Workspace
 
 
 def export_prov(workspace: Workspace, view: StoreView, file: StrPath, subject: str, fields: Sequence[str]) -> Written:
-    """Write the graph of a token, or of an entity's fields, as PROV-JSON. A personal field has to be named."""
+    """Write the graph of a token, or of an entity's fields, as PROV-JSON. One that is personal has to be named."""
+    workspace.require_marks_built()
     if meant_as_token(subject):
         answers = [why_token(view, subject)]
     else:
         names = field_names(view, fields)
-        personal = Privacy(view).fields
+        privacy = Privacy(view)
         shown = show(view, subject, names).fields
-        answers = [answer for name, answer in shown.items() if fields or name not in personal]
+        answers = [answer for name, answer in shown.items() if fields or not privacy.reveals(name)]
     discreet = Discretion(view, answers)
     document = msgspec.json.encode(prov.document(view.store.id, map(discreet.shown, answers)))
     return save_lines(workspace, file, [msgspec.json.format(document)])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import accumulate, chain
+from urllib.parse import unquote_plus
 
 import numpy as np
 import pyarrow as pa
@@ -146,6 +147,8 @@ class Provenance:
             cells = pa.table(given).to_pylist()
             tables = pc.divide(origins, TABLE_SPAN).to_pylist()
             link = texts(service_link(source, t, row) for t, row in zip(tables, cells, strict=True))
+        if self._personal and not definition.traits.runs_rules:
+            url = texts(map(_unless_a_search, url.to_pylist(), given["named"].to_pylist()))
         link = pc.coalesce(link, url)
         if self._personal is not None:
             personal = self._personal.get(source.name, ())
@@ -175,6 +178,16 @@ class Provenance:
             url = file.canonical_url or file.loaded_url
             time = file.fetched or time
         return url, time[:-1].rstrip("0").rstrip(".") + "Z"
+
+
+def _unless_a_search(url: str | None, entity: str) -> str | None:
+    """A worker may have asked for a page by someone's name. A query that has only the entity's id tells nothing new."""
+    if not url or "?" not in url:
+        return url
+    asked = [parameter.partition("=")[2] for parameter in url.partition("?")[2].split("&")]
+    if all(unquote_plus(value) == entity for value in asked):
+        return url
+    return None
 
 
 def _one(columns: Mapping[str, pa.Array], expression: str) -> pa.Array:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from muniment.explain.lapses import LapseWording
 from muniment.explain.stretches import first_stated, last_confirmed, link_end
-from muniment.model.answers import Ending, History, Span
+from muniment.model.answers import NO_VALUE_BY_RULE, Ending, History, Span
 from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
@@ -16,7 +16,7 @@ from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_entity
-from muniment.resolve.records import KeyHistory, Record, rejects
+from muniment.resolve.records import KeyHistory, Record, has_text, rejects
 from muniment.resolve.view import StoreView
 
 
@@ -187,6 +187,8 @@ def _what_became_of(
         return "replaced", f"{capture.name} says {said}"
     if reason := rows[0].reason(field):
         return "quarantined", f"in {capture.name}: {reason}"
+    if has_text(source, rows[0], field):
+        return "blank", f"in {capture.name}, {NO_VALUE_BY_RULE}"
     return "blank", f"{capture.name} leaves it blank"
 
 

@@ -10,7 +10,7 @@ from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
 from muniment.explain.history import spans
 from muniment.explain.rivals import Ranking
-from muniment.model.answers import RecordInfo, Retirement, Shown, Silence, Span, Why
+from muniment.model.answers import NO_VALUE_BY_RULE, RecordInfo, Retirement, Shown, Silence, Span, Why
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.rules import MATCHED
@@ -18,7 +18,7 @@ from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import FoundClaim, find_claim, find_entity
-from muniment.resolve.records import KeyHistory, Record, date_of, raw_of, rejects
+from muniment.resolve.records import KeyHistory, Record, date_of, has_text, raw_of, rejects
 from muniment.resolve.view import StoreView
 from muniment.support.errors import PurgedError
 
@@ -212,6 +212,8 @@ def _silences(resolver: EntityResolver, entity: Entity, field: str, heard: set[s
             return
         if reason:
             yield Silence("", "quarantined", reason), None
+        elif all(resolver.claims(entity.id, item.field) for item in mapping.rule.inputs):
+            yield Silence("", "blank", NO_VALUE_BY_RULE), None
         else:
             yield Silence("", "blank", "an input has no value"), None
         return
@@ -304,11 +306,14 @@ def _first_day(source: Source, record: Record) -> str:
 def _unstated(source: Source, record: Record, field: str, *, leads: bool = False) -> Silence:
     """For a record that stands, and has no value. If it `leads`, the source has others for the entity."""
     quarantined = record.reason(field)
+    rule = source.definition.fields[field].rule
     details = []
     if quarantined:
         details.append(quarantined)
-    elif source.definition.fields[field].rule.derived:
+    elif rule.derived and not all(record.value(item.field) for item in rule.inputs):
         details.append("an input has no value")
+    elif has_text(source, record, field):
+        details.append(NO_VALUE_BY_RULE)
     if leads:
         details.append("this record leads, and only one speaks for a source")
     return Silence(

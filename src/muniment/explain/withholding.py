@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from muniment.explain.secrecy import WITHHELD, Secrecy, Secret
+from muniment.explain.secrecy import WITHHELD, Secrecy
 from muniment.model import answers as a
 from muniment.model import overviews as o
 from muniment.model import reports as r
@@ -19,7 +19,7 @@ from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.names import find_column, fold
 from muniment.model.rules import MATCHED
 from muniment.resolve.claims import Claim
-from muniment.resolve.privacy import Privacy
+from muniment.resolve.privacy import Privacy, Secret
 from muniment.resolve.view import StoreView
 
 A = TypeVar("A", bound=a.Answer)
@@ -289,12 +289,13 @@ class Withholding:
         secret = self._may_quote(field)
         of_own_cell = silence.reason == "quarantined" and silence.raw
         of_own_key = silence.reason == "vanished" and silence.capture
+        is_by_rule = silence.detail.startswith(a.NO_VALUE_BY_RULE)  # which quotes nothing
         plain = silence.reason in _PLAIN_SILENCES or of_own_cell or of_own_key
         return _only(
             silence,
             "source reason locator",
             capture=self._capture(silence.capture, silence.source),
-            detail=_unless(secret or not plain, silence.detail),
+            detail=_unless((secret or not plain) and not is_by_rule, silence.detail),
             raw={name: _unless(secret, text) for name, text in silence.raw.items()},
         )
 

@@ -1,11 +1,12 @@
 """Answers in plain language, for readers who have never seen a terminal."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from decimal import Context, Decimal, Inexact
 from fractions import Fraction
 
-from muniment.model.answers import FormerEntity, Locator, MatchInfo, Why
+from muniment.model.answers import NO_VALUE_BY_RULE, FormerEntity, Locator, MatchInfo, Silence, Why
 from muniment.model.reports import Enclosure
 from muniment.model.rules import MATCHED
 from muniment.support.errors import counted
@@ -122,8 +123,10 @@ def clipped(text: str | None, length: int = 80) -> str:
     return f"{text[: length - 1]}…"
 
 
-def reason(name: str | None) -> str:
-    """Why a field has no value, from the name of the reason."""
+def reason(name: str | None, silent: Iterable[Silence] = ()) -> str:
+    """Why a field has no value, from the name of the reason and what is known of each silent source."""
+    if name == "blank" and any(silence.detail.startswith(NO_VALUE_BY_RULE) for silence in silent):
+        return NO_VALUE_BY_RULE
     return _REASONS[name or "never-stated"]
 
 

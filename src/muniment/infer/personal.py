@@ -6,12 +6,14 @@ of a person counts unless it also says that the column holds something else, as 
 
 import re
 import unicodedata
+from collections.abc import Collection
 from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.infer.names import words_of
+from muniment.infer.people import are_names_of_people
 from muniment.infer.table import TextTable
 from muniment.support.columns import filled, may_hold
 
@@ -34,7 +36,9 @@ _PERSON = re.compile(
         proprietaire _proprio acheteur acquereur vendeur locataire titulaire demandeur
         propietari _duen[oa] comprador vendedor _titular contribuyente inquilino arrendatari solicitante
         eigentue?mer besitzer kae?ufer _(?:ver)?mieter _makler _inhaber antragsteller ansprechpartner
-        eigenaa?r _(?:ver)?koper _(?:ver)?huurder makelaar gerechtigde aanvrager"""
+        eigenaa?r _(?:ver)?koper _(?:ver)?huurder makelaar gerechtigde aanvrager
+        власник орендар(?:_$|і) орендодав землекористувач собственник владел[еь] арендатор правообладател
+        w[lł]asciciel najemca _vlastnik proprietari"""
     )
 )
 _POST = re.compile(
@@ -73,35 +77,46 @@ _SOMETHING_ELSE = re.compile(
     )
 )
 _SITE_ADDRESS = re.compile(
-    r"situs|_(site|prop|property|phys|physical|loc|location|parcel)_?(add|street|st_)|^_location_$"
+    r"situs|_(site|prop|property|phys|physical|loc|location|parcel)_?(add|street|st_)|_locn_|^_location_$"
 )
 _BARE_ADDRESS = re.compile(
-    r"_(?:(?:addr(?:ess)?|adr|street|line|ln|city|state|st|zip|postal|code|country)_?)+"  # says not whose it is
+    r"_(?:(?:add(?:r|ress)?|adr|street|line|ln|city|state|st|zip|postal|code|country)_?)+"  # says not whose it is
 )
+_PART_OF_ADDRESS = re.compile(r"state|_st_$|_stat?_$|_prov|countr|_cntry")
 _BARE_NAME = re.compile(r"_(full_?)?(name|nom|nombre|naam)_")
+_SHAPEFILE_LETTERS = 10
+_CUT_SHORT = re.compile(r"_(?:ow|owne|taxp|taxpa|taxpay|taxpaye|grante|granto|buye|selle|tenan)_$")
 _NUMBERED_NAME = re.compile(r"name[ _]?[1-9]", re.IGNORECASE)
 
 _EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}"
 # Not 555-123-4567, which is how some counties write a parcel's number.
 _PHONE = r"^(?:(?:\+?1 ?)?\([2-9][0-9]{2}\) ?[0-9]{3}[-. ][0-9]{4}|\+[1-9](?:[- ()]{0,2}[0-9]){9,14})$"
 _SAMPLE = 1000
+_FEW_CODES = 8
 
 
 def personal_columns(table: TextTable) -> set[str]:
     """The columns that look personal, by their names, their neighbours or their cells."""
     columns = [name for name, traits in table.column_traits.items() if not traits.crs]
-    return named_as_personal(columns) | {name for name in columns if _holds_contacts(table.cells(name))}
+    samples = {name: _first_cells(table.cells(name)) for name in columns}
+    by_cells = {name for name in columns if _holds_contacts(table.cells(name)) or are_names_of_people(samples[name])}
+    codes = {name for name in columns if _are_codes(name, samples[name])}
+    found = named_as_personal([name for name in columns if name not in codes], by_cells)
+    return found | {name for name in columns if any(_repeats(name, samples[name], samples[other]) for other in found)}
 
 
-def named_as_personal(columns: list[str]) -> set[str]:
-    """Of a header, in its order, the columns whose names say that they are personal."""
+def named_as_personal(columns: list[str], known: Collection[str] = ()) -> set[str]:
+    """Of a header, in its order, the `known` columns and those whose names say that they are personal."""
     spelled = {column: _spelled(column) for column in columns}
-    found = {column for column in columns if _is_personal(spelled[column])}
+    found = {column for column in columns if column in known or _is_personal(spelled[column])}
+    found.update(
+        column for column in columns if len(column) == _SHAPEFILE_LETTERS and _CUT_SHORT.search(spelled[column])
+    )
 
     # In a roll that gives the site's address elsewhere, the `ADDR1` and `CITY` after the owner are where post goes.
     if any(_SITE_ADDRESS.search(spelled[column]) for column in columns if column not in found):
         for before, column in pairwise(columns):
-            if before in found and _BARE_ADDRESS.fullmatch(spelled[column]):
+            if before in found and _BARE_ADDRESS.fullmatch(_without_prefix(spelled[column], spelled[before])):
                 found.add(column)
 
     # `NAME` may be a district's or a park's. Next to a mailing address or a phone, it is a person's.
@@ -120,6 +135,37 @@ def _spelled(column: str) -> str:
     unaccented = "".join(sign for sign in unicodedata.normalize("NFKD", column) if not unicodedata.combining(sign))
     words = [word for word in words_of(unaccented) if not word.isdigit()]
     return f"_{'_'.join(words)}_"
+
+
+def _without_prefix(name: str, neighbour: str) -> str:
+    """Files that were joined give their columns a prefix: after `_dra_owner_`, `_dra_city_` is `_city_`."""
+    prefix = name[: name.find("_", 1)]
+    if neighbour.startswith(f"{prefix}_") and not (_BARE_ADDRESS.fullmatch(name) or _SITE_ADDRESS.search(name)):
+        return name.removeprefix(prefix)
+    return name
+
+
+def _first_cells(parts: list[pa.Array]) -> list[str]:
+    return [cell or "" for part in parts[:1] for cell in part[:_SAMPLE].to_pylist()]
+
+
+def _are_codes(column: str, cells: list[str]) -> bool:
+    """Whether a few short words come again and again. A state or an initial is short too, but says so by its name."""
+    name = _spelled(column)
+    if any(pattern.search(name) for pattern in (_NAME_OR_ADDRESS, _NAME_OF_A_PERSON, _PART_OF_ADDRESS)):
+        return False
+    stated = list(filter(None, cells))
+    codes = set(stated)
+    is_short = all(len(code) <= 4 for code in codes)
+    return is_short and 0 < len(codes) <= _FEW_CODES and len(stated) >= max(10, 3 * len(codes))
+
+
+def _repeats(column: str, cells: list[str], personal: list[str]) -> bool:
+    """Whether it is a copy of a personal column. A site's address is not, though most owners live there."""
+    same = [cell for cell, other in zip(cells, personal, strict=True) if cell and cell == other]
+    if len(set(same)) <= _FEW_CODES or _SITE_ADDRESS.search(_spelled(column)):
+        return False
+    return len(same) >= 0.95 * sum(map(bool, cells))
 
 
 def _is_personal(name: str) -> bool:

@@ -113,6 +113,10 @@ class Ending(Answer, frozen=True):
     run: int | None = None
 
 
+NO_VALUE_BY_RULE = "the rule gave no value"
+"""What is said of a blank where the source was not silent."""
+
+
 class Silence(Answer, frozen=True):
     """Why one source has no claim."""
 

@@ -449,6 +449,8 @@ class Bundled(Answer, frozen=True):
     """The published files that it holds whole."""
     delivery: int | None
     warnings: list[str]
+    values_left_out: list[str] = []
+    """The fields of an entity that it lacks, because they are personal or their proof would hold a personal cell."""
 
 
 class Mended(Answer, frozen=True):

@@ -1,6 +1,6 @@
 """What stands beside the published tables of a schema: the record of publishes, and the field maps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from muniment.deliver.provenance import attributes_of
 from muniment.deliver.withheld import PersonalColumns
 from muniment.model.state import Source
 from muniment.postgres.connection import Connection, TableName
+from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
 from muniment.support.errors import InputError
 from muniment.support.sql import quoted
@@ -121,10 +122,11 @@ def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, 
     history = TableName(schema, _MAP_VERSIONS).sql
     latest = _latest_maps(db, history, view.store.id)
     insert = f"INSERT INTO {history} VALUES ($1, $2, $3, $4, $5, $6, $7)"
+    secret_fields = Privacy(view).secrets
     versions = {}
     for source in view.sources():
         version, old_lines = latest.get(source.name, (0, set()))
-        lines = _lines(source)
+        lines = _lines(source, secret_fields)
         if set(lines) != old_lines:
             version += 1
             for line in lines:
@@ -147,14 +149,16 @@ def _latest_maps(db: Connection, history: str, store: str) -> dict[str, tuple[in
     return latest
 
 
-def _lines(source: Source) -> list[_MapLine]:
+def _lines(source: Source, secret_fields: Collection[str]) -> list[_MapLine]:
+    """The notes of a rule on personal cells may name the people that it masks, so they stay out."""
     definition = source.definition
     lines: list[_MapLine] = []
     for field in definition.stated:
         mapping = definition.fields[field]
         version = mapping.version if definition.traits.runs_rules else None
+        notes = None if field in secret_fields else mapping.notes
         attributes = sorted(attributes_of(definition, [field]))
-        lines += [(field, attribute, mapping.notes, version) for attribute in attributes]
+        lines += [(field, attribute, notes, version) for attribute in attributes]
         if not attributes:
-            lines.append((field, None, mapping.notes, version))
+            lines.append((field, None, notes, version))
     return lines

@@ -45,6 +45,7 @@ def publish(
         if not fields and last and not last.all_fields:
             fields = [name for name in last.fields if name in view.fields] or last.fields
         names = field_names(view, fields)
+        workspace.require_marks_built()
 
         personal = personal_columns(view)
         publisher = Publisher(db, place, view, names, personal, workspace.progress)

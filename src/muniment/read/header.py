@@ -37,7 +37,14 @@ def find_header(sample: Sequence[Row], hints: Sequence[str], skip_lines: int | N
     named = max(sample, key=lambda row: (hits(row.cells, hints), filled_count(row.cells)))
     if hits(named.cells, hints):
         return named
+    if len(sample) > 2 and _is_of_placeholders(sample[0]) and (real := _Grid(sample[1:]).header()):
+        return real
     return _Grid(sample).header()
+
+
+def _is_of_placeholders(row: Row) -> bool:
+    """Whether pandas wrote it, having taken a blank line or a title for the header."""
+    return len(row.cells) > 2 and all(cell == f"Unnamed: {index}" for index, cell in enumerate(row.cells) if index)
 
 
 def count_extra_headers(sample: Sequence[Row], header: Row) -> int:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from muniment.model.state import Source
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.competitors import Competitors
-from muniment.resolve.records import shape_to_select
+from muniment.resolve.records import shape_to_select, with_link_cells
 from muniment.resolve.settle import DETAILS, Settled
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Filter, Shape, raw_name
@@ -82,7 +82,7 @@ def contending_rows(
             continue
         shape = shape_to_select(source, competitors.stating)
         if links:
-            shape = shape._replace(slots=list(dict.fromkeys([*shape.slots, *source.definition.linking])))
+            shape = with_link_cells(source, shape)
         where = only.get(source.name) if only else None
         rows = attached_rows(db, view, source, shape, where, ended=ended)
         columns = ", ".join(map(quoted, _columns(source, shape, links)))

@@ -88,6 +88,16 @@ def raw_of(source: Source, record: Record, field: str, t: int) -> dict[str, str]
     return {source.column_name(t, slot): record.raw(slot) for slot in source.definition.quoted(field)}
 
 
+def has_text(source: Source, record: Record, field: str) -> bool:
+    """Whether the publisher wrote anything in the cells that make a field's value, other than its unit or date."""
+    definition = source.definition
+    slots = definition.quoted(field)
+    if definition.traits.runs_rules:
+        rules = [definition.fields[name].rule for name in definition.closure(field)]
+        slots = [definition.attributes.index(name) for rule in rules for name in rule.attributes[: rule.arity]]
+    return any(record.raw(slot).strip() for slot in slots)
+
+
 def day_linked(record: Record, as_of: str) -> str:
     """A day on which a record's link holds: the one asked about, if it can be."""
     if record.link and not record.link.period.has(as_of):
@@ -102,6 +112,11 @@ def shape_to_select(source: Source, fields: Collection[str]) -> Shape:
         # Only their content tells the rows of one key apart, and the same one must lead whichever fields are asked.
         return Shape.of(definition, *fields, *definition.stated)
     return Shape.of(definition, *fields)
+
+
+def with_link_cells(source: Source, shape: Shape) -> Shape:
+    """A shape that also has the cells from which a record's URL is made."""
+    return shape._replace(slots=list(dict.fromkeys([*shape.slots, *source.definition.linking])))
 
 
 def _links(blobs: Blobs, source: Source, keys: Filter, entities: Collection[str] | None) -> dict[int, list[Link]]:
@@ -156,7 +171,9 @@ class KeyHistory:
         if not keys:
             return
         definition, wanted = source.definition, among("key", texts(keys))
-        shape = Shape.whole(definition) if fields is None else shape_to_select(source, [MATCHED, *fields])
+        shape = Shape.whole(definition)
+        if fields is not None:
+            shape = with_link_cells(source, shape_to_select(source, [MATCHED, *fields]))
         links = _links(blobs, source, wanted, entities) if source.links else {}
         for t, table in enumerate(source.tables):
             for part in read_table(blobs, definition, table, t, shape, wanted):

@@ -16,7 +16,7 @@ from muniment.resolve.view import StoreView
 from muniment.store import MARKER, Store, objects_at
 from muniment.store.folder import ScratchOverlay
 from muniment.store.transaction import Transaction, transact
-from muniment.support.errors import StoreError, UncheckedError
+from muniment.support.errors import InputError, StoreError, UncheckedError
 from muniment.support.work import Progress, quietly
 
 StrPath = str | PathLike[str]
@@ -85,6 +85,25 @@ class Workspace:
         store = self.store_to_ask()
         day = None if as_of is None else clock.parse_day(as_of)
         return StoreView.at(store, day, known_at)
+
+    def require_marks_built(self) -> None:
+        """For work that hands data out. Raises InputError if the project file protects what the store does not yet."""
+        try:
+            project = load.load(self.folder)
+        except InputError:
+            return  # a store answers without a sound project file
+        view = self.view()
+        built = {name for name, field in view.fields.items() if field.personal}
+        unbuilt = [name for name, field in project.fields.items() if field.personal and name not in built]
+        changes = [f"{name} is personal" for name in unbuilt]
+        for ref in view.state.sources:
+            if ref.name not in project.sources or project.sources[ref.name].public:
+                continue
+            if view.store.source(ref.address).definition.public:
+                changes.append(f"{ref.name} is not public")
+        if changes:
+            problem = f"{load.FILE} says that {' and '.join(changes)}, but that has not been built."
+            raise InputError(problem, "Run `muniment build` first, so that nothing personal goes out.")
 
     def fresh_view(self) -> StoreView:
         """The latest view with nothing remembered, for a proof, which must read every blob itself."""

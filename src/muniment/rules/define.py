@@ -93,6 +93,9 @@ class Definer:
             if via := source.place or source.address:
                 mappings[MATCHED] = self._mapping(MATCHED, via, source)
                 match = replace(match, via=self._via(source, via, mappings[MATCHED].version))
+        personal = self._personal.intersection(mappings)
+        if match.via and match.via.to in self._personal:
+            personal.add(MATCHED)
         return SourceDefinition(
             name=name,
             jurisdiction=source.jurisdiction,
@@ -110,7 +113,7 @@ class Definer:
             selection=SELECTION,
             expect=source.expect,
             public=source.public,
-            personal=tuple(sorted(field for field in mappings if field in self._personal)),
+            personal=tuple(sorted(personal)),
         )
 
     def _via(self, source: s.SourceSettings, given: s.ViaSettings, version: str) -> Via:

@@ -53,9 +53,11 @@ def in_archive(view: StoreView, tileset: str, path: Path) -> Entered | None:
 
 
 def marked_since(view: StoreView, drawn: Drawn) -> list[str]:
-    """The fields in a run's tiles that are personal now, and were not when it drew them."""
-    personal, then = Privacy(view).fields, view.earlier(drawn.position)
-    return [name for name in drawn.drawing.fields if name in personal and not then.fields[name].personal]
+    """The fields in a run's tiles that give personal cells away now, and did not when it drew them."""
+    then = view.earlier(drawn.position)
+    today, as_drawn, before = Privacy(view), Privacy(then), Privacy(then, marked_in=then)
+    found = [name for name in drawn.drawing.fields if today.reveals(name) or as_drawn.reveals(name)]
+    return [name for name in found if not before.reveals(name)]
 
 
 def due(view: StoreView, base: Entered | None, drawing: Drawing) -> Due:

@@ -31,6 +31,7 @@ def build_tileset(
 ) -> TilesBuilt:
     """Settle the fields, zooms and file, and draw."""
     view = StoreView.at(workspace.store_to_write(create=False))
+    workspace.require_marks_built()
     last = next(runs_of(view.store, checked_name(tileset, "tileset")), None)
     left_out: list[str] = []
     if last is None:

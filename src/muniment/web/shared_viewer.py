@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
+from msgspec.structs import replace
+
 from muniment.explain.describe import describe_purged
 from muniment.explain.search import address_field, search, token_in
-from muniment.explain.secrecy import WITHHELD, Secrecy, Secret, WithheldError
+from muniment.explain.secrecy import WITHHELD, Secrecy, WithheldError
 from muniment.explain.shading import Shading, shape_field
 from muniment.explain.withholding import Withholding
 from muniment.model import answers as a
@@ -16,6 +18,7 @@ from muniment.model import reports as r
 from muniment.model import tokens
 from muniment.model.tiles import Tileset, TileWhy
 from muniment.resolve.find import FoundClaim, claims_named, find_entity, gone_behind
+from muniment.resolve.privacy import Secret
 from muniment.resolve.view import find_run
 from muniment.support.errors import MunimentError, NotFoundError, PurgedError
 from muniment.tiles.runs import find_tile_run
@@ -170,12 +173,10 @@ class SharedViewer:
             fields += self._view.closure(answer.field)
         if not all(map(self._secrecy.is_plain, fields)):
             return False
-        if WITHHELD in (answer.token, answer.link, answer.capture and answer.capture.name):
+        if WITHHELD in (answer.token, answer.capture and answer.capture.name):
             return False
         if answer.decisions or answer.retired or answer.formerly or (answer.rule and answer.rule.reply):
             return False
-        if answer.capture and self._secrecy.is_marked_public(str(answer.source)) and not self.offers_file(answer):
-            return False  # it would be enclosed whole
         met = answer.match.claims if answer.match else []
         return all(map(self.offers_bundle, [*answer.inputs, *answer.competing, *met]))
 
@@ -183,11 +184,13 @@ class SharedViewer:
         self, subject: str, field: str | None, *, file: Path | None = None, plan: bool = False, **when: Any
     ) -> r.Bundled:
         """An entity's bundle leaves out the values that are not offered."""
-        fields = []
+        fields, left_out = [], []
         if field or tokens.meant_as_token(subject):
             is_offered = self.offers_bundle(self.why(subject, field or None, **when))
         else:
-            fields = [name for name, answer in self.show(subject, **when).fields.items() if self.offers_bundle(answer)]
+            answers = self.show(subject, **when).fields
+            fields = [name for name, answer in answers.items() if self.offers_bundle(answer)]
+            left_out = [name for name, answer in answers.items() if answer.token and name not in fields]
             is_offered = bool(fields)
         if not is_offered:
             _refuse("That bundle")
@@ -196,7 +199,7 @@ class SharedViewer:
             if any(item.personal or item.kind in _TYPED for item in planned.contents):
                 _refuse("That bundle")
             if plan:
-                return planned
+                return replace(planned, values_left_out=left_out)
             return self._viewer.bundle(subject, field or fields, file=file, **when)
 
     def shading(self, field: str, by: o.ShadeBy) -> Shading:
@@ -225,7 +228,7 @@ class SharedViewer:
         assert drawn
         layers = self._viewer.tile_server(tileset.name).describe("").get("vector_layers", [])
         names = [drawn.drawing.geometry, *drawn.drawing.fields, *(name for one in layers for name in one["fields"])]
-        return not all(map(self._secrecy.is_plain, names))
+        return not all(map(self._secrecy.has_plain_values, names))
 
     def _claim(self, token: str) -> FoundClaim:
         """A claim that has no secret. One that has is answered as if it did not exist, or a guess could be tested."""

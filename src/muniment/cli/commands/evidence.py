@@ -31,6 +31,9 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
         yield f"Wrote the evidence for {values} to {result.path} ({_size_in_words(result.size)})."
         yield from ("", "It holds their rules, entries of the ledger, and:")
     yield from (f"  {enclosure(item)}" for item in result.contents)
+    if result.values_left_out:
+        names = ", ".join(result.values_left_out)
+        yield f"It leaves out these fields, which rest on personal cells: {names}. To include one, name it."
     if result.left_out:
         yield f"It leaves out {', '.join(result.left_out)}. To enclose whole files, use --whole-files."
     if result.discloses:
@@ -49,7 +52,7 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
 
 @command(_bundle_lines, examples=["bundle 01-014 year_built -o evidence.zip", "bundle 01-014 --plan"])
 @click.argument("subject", metavar="TOKEN|ENTITY", required=False)
-@click.argument("field", required=False, shell_complete=complete.fields)
+@click.argument("field", nargs=-1, shell_complete=complete.fields)
 @click.option("-o", "--output", "file", type=FILE, help="The zip file to write.")
 @click.option("--plan", is_flag=True, help="List what it would hold, and write nothing.")
 @click.option("--whole-files", is_flag=True, help="Enclose the files too, with everyone else's records.")
