@@ -234,7 +234,7 @@ def test_a_rule_that_masks_other_peoples_names_goes_without_its_text(town):
         mended = { sql = "replace(owner, 'zzofficer', 'X')" }
         """
     town.roll("id,owner\n2,Ann\n", dedent(fields), dedent(mapping)).build()
-    result, folder = unpacked(town, "2")
+    result, folder = unpacked(town, "2", "owner", "tidied", "mended", "is_known", "is_listed")
     assert markers(folder) == set() and "the text of the rule for owner" in result["left_out"]
     assert "that the rule for roll.owner gives its value" in outsider(folder)
     verified = town.verify_bundle(folder, trust=True)

@@ -79,7 +79,7 @@ def test_add_finds_the_header_below_the_placeholders_of_pandas(town):
     town.write("roll.csv", "Unnamed: 0,Unnamed: 1,Unnamed: 2\npin,owner,value\n1,Ann Ash,10\n2,Bo Birch,20\n")
     town.add("roll.csv", key=[])
     assert personal(town) == {"owner"}
-    assert sorted(town.column("value").values()) == [10, 20]
+    assert sorted(town.column("value").values()) == ["10", "20"]
 
 
 def test_add_takes_a_personal_key_only_when_told(town):

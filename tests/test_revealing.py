@@ -176,7 +176,7 @@ def test_a_published_schema_has_no_notes_of_a_personal_rule(marked, db):
 
 
 def test_a_published_row_has_no_query_of_a_worker_that_may_be_a_search_for_a_name(town, db):
-    with town.run("worker") as run:
+    with town.run() as run:
         fields = {"zone": "ZONE", "owner": Field("NAME", personal=True)}
         source = run.source("county", jurisdiction="j", fields=fields)
         for pin, query in (("1", "?who=ZQQUERY"), ("2", "?pin=2"), ("3", "")):
