@@ -236,7 +236,7 @@ def test_a_rule_that_masks_other_peoples_names_goes_without_its_text(town):
     town.roll("id,owner\n2,Ann\n", dedent(fields), dedent(mapping)).build()
     result, folder = unpacked(town, "2", "owner", "tidied", "mended", "is_known", "is_listed")
     assert markers(folder) == set() and "the text of the rule for owner" in result["left_out"]
-    assert "that the rule for roll.owner gives its value" in outsider(folder)
+    assert "the value of mended: its rule is withheld" in outsider(folder, status=3)
     verified = town.verify_bundle(folder, trust=True)
     assert not verified.problems and {one.what for one in verified.unchecked} == {
         "tidied",
@@ -246,3 +246,48 @@ def test_a_rule_that_masks_other_peoples_names_goes_without_its_text(town):
     }
     both_pass(town, "2", "owner")
     assert len(markers(unpacked(town, "2", "--whole-files")[1])) == 5
+
+
+def test_a_python_file_with_a_rule_on_names_stays_out_of_its_other_rules_bundles(town):
+    town.write("rule.py", "def band(zone):\n    return zone[0]\n\ndef vip(owner):\n    return owner == 'zzjudge'\n")
+    fields = 'owner = { type = "text", personal = true }\nband = "text"\nvip = "boolean"'
+    mapping = 'owner = "owner"\nband = { python = "rule.py:band" }\nvip = { python = "rule.py:vip" }'
+    town.roll("id,zone,owner\n2,R1,Ann\n", fields, mapping).build()
+    result, folder = unpacked(town, "2", "band")
+    assert markers(folder) == set() and "the text of the rule for band" in result["left_out"]
+
+
+def test_a_value_that_a_withheld_rule_made_from_its_cell_does_not_pass_unchecked(town):
+    fields, mapping = 'due = { type = "integer", personal = true }', 'due = { from = "due", null = ["zzjudge"] }'
+    town.roll('id,due\n2,"1,200"\n', fields, mapping).build()
+    _, folder = unpacked(town, "2", "due")
+    assert "the value of due: its rule is withheld" in outsider(folder, status=3)
+    town.cli("verify", folder, status=3)
+
+
+def test_the_report_of_an_ended_value_says_so_first_and_quotes_no_reason_for_its_ending(town):
+    town.roll("id,zone\n2,R1\n").build()
+    town.cli("correct", "2", "zone", "R2", "--reason", "A hearing")
+    corrected = town.why("2", "zone").token
+    town.cli("revert", "2", "--reason", "zzreverted")
+    published = town.why("2", "zone").token
+    _, folder = unpacked(town, corrected)
+    assert "It is not the value in use" in (folder / "report.html").read_text()
+    assert markers(folder) == set()
+    town.cli("withdraw", "roll#1", "--reason", "zzwithdrawn")
+    assert markers(unpacked(town, published)[1]) == set()
+
+
+def test_no_bundle_is_made_of_no_value(town):
+    town.roll("id,zone\n1,R1\n2,\n").build()
+    town.cli("bundle", "2", "zone", "-o", town.folder / "b.zip", status=2)
+    assert not (town.folder / "b.zip").exists()
+
+
+def test_a_file_beside_the_report_is_named_unless_it_is_the_readers_own(town):
+    town.roll("id,zone\n2,R1\n").build()
+    _, folder = unpacked(town, "2", "zone")
+    (folder / "roll.csv").write_bytes((town.folder / "roll.csv").read_bytes())
+    assert "roll.csv, which is not signed for" in outsider(folder, status=3)
+    assert "PASSED" in outsider(folder, "--with", "roll.csv")
+    town.cli("verify", folder, "--against", folder / "roll.csv", status=2)

@@ -135,6 +135,11 @@ def _question(workspace: Workspace, request: BundleRequest) -> Question:
 
 def _gathered(workspace: Workspace, view: StoreView, wanted: Wanted, folder: Path) -> Maker:
     maker = Maker(view, wanted, folder, workspace.progress)
+    if not (maker.contents.claims or maker.contents.decisions or wanted.delivery):
+        raise InputError(
+            f"There is no value to prove for {wanted.subject}, and a bundle cannot prove that there is none.",
+            "`muniment why` says why. For an earlier value, bundle its token, or give --as-of.",
+        )
     _refuse_false_quotations(maker.contents)
     return maker
 

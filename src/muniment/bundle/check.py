@@ -58,6 +58,11 @@ def check_bundle(
     `keys` are the signers that the caller expects. With `trust`, the Python rules in the bundle are run.
     `published` are files that the caller has from their publishers, and `checkpoints` ones that the caller kept.
     """
+    for checkpoint in checkpoints:
+        try:
+            verify.checkpoint_in(checkpoint)
+        except ValueError as error:
+            raise InputError(f"{error}.", "Give a file that `muniment checkpoint` wrote.") from None
     with scratch() as folder:
         root = path if path.is_dir() else _unpacked(path, folder / "bag")
         script = _format_of(root)(root, published, checkpoints)
@@ -136,6 +141,8 @@ class _Replay:
     def _can_run(self, claim: Claim) -> bool:
         """Whether the bundle has all that the rules of a claim and of its inputs read. If not, that is noted."""
         mapping = claim.mapping
+        if mapping and mapping.rule.withheld and mapping.rule.kind != "from" and not mapping.rule.step:
+            return False  # the script has noted it
         if mapping and (lack := self._lack(mapping)):
             self._findings.add(Findings(unchecked=[Problem(claim.field, lack)]))
             return False
@@ -145,8 +152,6 @@ class _Replay:
         rule = mapping.rule
         if rule.step:  # a worker's rule is never run
             return None
-        if rule.withheld and rule.kind != "from":
-            return "Its rule is withheld, since it may name other people."
         if rule.withheld:
             self._findings.note(f"Part of the rule for {rule.field} is withheld. What is left gives the same value.")
         for address in rule.evidence:

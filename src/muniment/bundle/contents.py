@@ -204,7 +204,9 @@ class Contents:
         rule, version, names = claim.mapping.rule, claim.mapping.version, claim.mapping.names
         key = claim.source_name, version
         if key not in self._shown:
-            if not self._whole_rules and _may_name_someone(rule) and Privacy(view).rests_on_personal(claim):
+            privacy = Privacy(view)
+            is_at_risk = not self._whole_rules and _may_name_someone(rule)
+            if is_at_risk and (privacy.rests_on_personal(claim) or privacy.shares_personal_code(rule)):
                 rule = replace(rule, null=(), expression=None, code=None, check=None, withheld=version)
             self._shown[key] = Mapping(rule, version, names)
         return self._shown[key]

@@ -92,7 +92,10 @@ class Maker:
         if self._address:
             items.append(Enclosure("address", f"the property's address, {self._address}"))
         if self._wanted.delivery:
-            items.append(Enclosure("file", f"the table that was delivered to {self._wanted.delivery[1].target}"))
+            delivery = self._wanted.delivery[1]
+            items.append(Enclosure("file", f"the table that was delivered to {delivery.target}"))
+            if delivery.recipient:
+                items.append(Enclosure("recipient", f"the name of its recipient, {delivery.recipient}"))
         return items
 
     def write(self, path: Path, blobs: Blobs, question: report.Question) -> str:

@@ -53,6 +53,7 @@ NEVER_SHOWN = [
     "that no other claim was left out, or that the signer keeps no other ledger",
 ]
 MANIFESTS = ("manifest-sha256.txt", "tagmanifest-sha256.txt")
+LEFT_BY_COMPUTERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 MEMBER_SPAN = 10**9
 Json = Any
 
@@ -719,6 +720,17 @@ def with_commas(number: str) -> str:
     return f"{found[1]}{int(found[2]):,}{found[3] or ''}" if found else number
 
 
+def checkpoint_in(path: Path) -> tuple[str, int, bytes]:
+    """The origin, the size and the root of a checkpoint. Raises ValueError if the file is something else."""
+    with path.open("rb") as file:
+        data = file.read(4096)
+    text = data.decode(json.detect_encoding(data), "replace")
+    found = re.match(r"\s*(\S+)\s+([0-9]{1,18})\s+([A-Za-z0-9+/]{43}=)", text)
+    if not found:
+        raise ValueError(f"{path} is not a checkpoint")
+    return found[1], int(found[2]), base64.b64decode(found[3])
+
+
 class Bundle:
     """An unpacked bundle. `check` fills `problems` with what is false, and `unchecked` with what it cannot tell."""
 
@@ -837,15 +849,25 @@ class Bundle:
             require(re.fullmatch(r"(\w[\w. -]*/)*\w[\w. -]*", path), f"it names {path}, which is no path in a bundle")
             if not (self.root / path).is_file() or hash_file(self.root / path) != digest:
                 self.problems.append((path, "it is missing, or is not the file that was signed for."))
-        for file in (self.root / "data").rglob("*"):
-            path = file.relative_to(self.root).as_posix()
-            if file.is_file() and path not in self.hashes and file.name not in (".DS_Store", "Thumbs.db"):
+        for path in self.unsigned_files():
+            if path.startswith("data/"):
                 self.problems.append((path, "it was added after the bundle was signed."))
+            else:
+                self.doubts.append((path, f"{path}, which is not signed for and is no part of the bundle"))
         for name in MANIFESTS:
             own = (path for path in self.hashes if path.startswith("data/") == (name == MANIFESTS[0]))
             listed = {path: self.hashes[path] for path in own}
             if not self.problems and self.text(name) != "".join(f"{listed[path]}  {path}\n" for path in sorted(listed)):
                 self.problems.append((name, "it does not agree with seal.txt."))
+
+    def unsigned_files(self) -> Iterator[str]:
+        """All but the reader's own files, and those that their computer leaves in any folder."""
+        own = {path.resolve() for path in (*self.published, *self.checkpoints)}
+        for file in sorted(self.root.rglob("*")):
+            path = file.relative_to(self.root).as_posix()
+            is_known = path in self.hashes or path in ("seal.txt", *MANIFESTS) or file.name in LEFT_BY_COMPUTERS
+            if file.is_file() and not is_known and file.resolve() not in own:
+                yield path
 
     # 2. The ledger
 
@@ -1190,6 +1212,9 @@ class Bundle:
 
     def check_rule(self, claim: Json, origin: ClaimOrigin) -> None:
         rule, convention = origin.rule, origin.table["columns"][claim["field"]]["convention"]
+        is_the_cell = rule["kind"] == "from" and claim["value"] == claim["raw"][0].strip()
+        if not is_the_cell:
+            self.doubt_if_withheld(rule)
         table = rule["lookup"]["table"] if "lookup" in rule else None
         try:
             rows = self.sealed_rows(origin, table) if table else ()
@@ -1216,7 +1241,14 @@ class Bundle:
                 return self.seals[address].rows.values()
         return ()
 
+    def doubt_if_withheld(self, rule: Json) -> None:
+        """Nothing ties what is left of a withheld rule to the ledger, so its signer could have written anything."""
+        doubt = rule["field"], f"the value of {rule['field']}: its rule is withheld, since it may name other people"
+        if "withheld" in rule and doubt not in self.doubts:
+            self.doubts.append(doubt)
+
     def check_formula(self, claim: Json, rule: Json, inputs: list[Json]) -> None:
+        self.doubt_if_withheld(rule)
         try:
             self.check_value(claim, rule, value_from_inputs(rule, [used["value"] for used in inputs]))
         except (UnreadError, RecursionError):
@@ -1259,13 +1291,12 @@ class Bundle:
 
     def check_checkpoint(self, path: Path) -> int:
         """Returns the last run up to which the ledger is shown to be the one of that checkpoint, or else 0."""
-        data = path.read_bytes()
-        origin, digits, root = data.decode(json.detect_encoding(data)).split()[:3]
+        origin, size, root = checkpoint_in(path)
         own_origin, own_size, own_root = self.text("data/checkpoint.txt").split()[:3]
-        require(origin == own_origin, f"{path} is a checkpoint of another ledger")
-        size, later = int(digits), self.index.get("later", {})
+        require(origin == own_origin, f"the checkpoint {path} is of another ledger")
+        later = self.index.get("later", {})
         start = max((int(run) for run in later if int(run) <= size), default=0)
-        if digits == own_size:
+        if size == int(own_size):
             start, made = size, base64.b64decode(own_root)
         elif start and size - start <= len(later[str(start)]):
             # What stands on the left in a run's proof is the whole ledger before it.
@@ -1274,9 +1305,11 @@ class Bundle:
             following = [from_hex(digest, 32) for digest in later[str(start)][: size - start]]
             made = root_after(before[::-1], start - 1, [sha256(b"\0" + leaf), *following])
         else:
-            self.doubts.append((str(path), f"a checkpoint of run {size}: give one from the day of a seal"))
+            usable = ", ".join(f"{run} to {int(run) + len(after)}" for run, after in later.items())
+            advice = f"give one of run {usable or own_size}"
+            self.doubts.append((str(path), f"a checkpoint of run {size}: {advice}"))
             return 0
-        require(made == base64.b64decode(root), f"the ledger is not the one that {path} is a checkpoint of")
+        require(made == root, f"the ledger is not the one that {path} is a checkpoint of")
         self.compared.append((str(path), size))
         return start
 
@@ -1339,6 +1372,13 @@ def main() -> int:
             parser.error(f"there is no file {text}. For a folder, name each of its files.")
         return Path(text)
 
+    def checkpoint(text: str) -> Path:
+        try:
+            checkpoint_in(file(text))
+        except ValueError as error:
+            parser.error(f"{error}. Give a file that `muniment checkpoint` wrote.")
+        return Path(text)
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
         "folder", nargs="?", type=Path, default=Path(__file__).resolve().parent, help="an unpacked bundle"
@@ -1356,7 +1396,7 @@ def main() -> int:
     parser.add_argument(
         "--against",
         metavar="FILE",
-        type=file,
+        type=checkpoint,
         action="append",
         default=[],
         help="a checkpoint that you kept; may be repeated",

@@ -421,7 +421,9 @@ class Disclosed(Answer, frozen=True):
 class Enclosure(Answer, frozen=True):
     """One thing that a bundle holds of what was published or typed."""
 
-    kind: Literal["record", "row", "correction", "decision", "document", "code", "reply", "file", "list", "address"]
+    kind: Literal[
+        "record", "row", "correction", "decision", "document", "code", "reply", "file", "list", "address", "recipient"
+    ]
     name: str
     source: str | None = None
     count: int = 1

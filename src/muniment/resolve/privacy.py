@@ -92,6 +92,10 @@ class Privacy:
         is_matched_by_personal = not self.slots(claim.source).isdisjoint(definition.slots(MATCHED))
         return is_matched_by_personal or self.reads_personal(claim.source, definition.match.key)
 
+    def shares_personal_code(self, rule: RuleDefinition) -> bool:
+        """Whether a rule's Python is in a file with that of a rule on personal cells, which may name people."""
+        return bool(rule.code and not self._personal_code.isdisjoint(rule.code.files.values()))
+
     def is_public(self, source: Source, capture: Capture) -> bool:
         """Whether a capture may be handed out whole: its source is public, and no personal field has read its bytes."""
         if not self.definition_today(source).public or self.columns(source):
@@ -134,6 +138,16 @@ class Privacy:
             across = view.fields[name].across
             if across and any(item.field in secrets for item in across.rule.inputs):
                 raise_to(secrets, name, _made_by(across.rule))
+
+    @cached_property
+    def _personal_code(self) -> set[str]:
+        """The addresses of the files of every Python rule that reads a personal cell."""
+        addresses: set[str] = set()
+        for ref in self._view.state.sources:
+            for name, mapping in self._view.store.source(ref.address).definition.fields.items():
+                if mapping.rule.code and name in self.secrets:
+                    addresses.update(mapping.rule.code.files.values())
+        return addresses
 
     @cached_property
     def _personal_files(self) -> set[str]:
