@@ -69,7 +69,8 @@ def write(folder, rows):
     zone = f"'R' || (hash(parcel) % {DISTRICTS})"
     usual = f"read_csv('{folder}/usual.csv', all_varchar = true)"
     duckdb.sql(f"COPY (SELECT * REPLACE ({zone} AS zone) FROM {usual}) TO '{folder}/parcels.csv'")
-    duckdb.sql(f"""COPY (SELECT printf('D%09d', i) AS deed, printf('%010d', (hash(i) % {rows})::BIGINT * 7 + 1000) AS parcel,
+    duckdb.sql(f"""COPY (SELECT printf('D%09d', i) AS deed,
+        printf('%010d', (hash(i) % {rows})::BIGINT * 7 + 1000) AS parcel,
         (hash(i, 1) % 90000000 / 100)::DECIMAL(12, 2) AS price, DATE '2000-01-01' + (hash(i, 2) % 9000)::INT AS sold,
         ['warranty', 'quitclaim', 'trustee'][1 + (hash(i, 3) % 3)::INT] AS type, 'Clerk ' || hash(i, 4) % 40 AS recorder
         FROM range({3 * rows}) r(i)) TO '{folder}/sales.csv'""")

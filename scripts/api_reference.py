@@ -40,7 +40,7 @@ TASKS = {
     "Add sources and build": "demo add add_recipe recipes sources build",
     "Ask about values": "why show history search conflicts excerpts evidence",
     "Look after a project": "status health review quarantine log diff diff_runs diff_releases impact",
-    "Query": "table sql sql_rows sql_export",
+    "Query": "of_kind table sql sql_rows sql_export",
     "Record decisions": "accept withdraw correct correct_table match unmatch merge split revert dismiss",
     "Deliver": "export publish publish_field_map deliveries export_prov export_openlineage",
     "Prove": "verify replay replay_sample replay_all audit audit_table bundle verify_bundle replay_bundle",

@@ -459,7 +459,9 @@ class Disclosed(Answer, frozen=True):
 class Enclosure(Answer, frozen=True):
     """One thing that a bundle holds of what was published or typed."""
 
-    kind: Literal["record", "row", "correction", "decision", "document", "code", "reply", "file", "list", "address"]
+    kind: Literal[
+        "record", "row", "correction", "decision", "document", "code", "reply", "file", "list", "address", "recipient"
+    ]
     name: str
     source: str | None = None
     count: int = 1
@@ -487,6 +489,8 @@ class Bundled(Answer, frozen=True):
     """The published files that it holds whole."""
     delivery: int | None
     warnings: list[str]
+    values_left_out: list[str] = []
+    """The fields of an entity that it lacks, because they are personal or their proof would hold a personal cell."""
 
 
 class Mended(Answer, frozen=True):

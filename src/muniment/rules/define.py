@@ -114,6 +114,10 @@ class Definer:
                 mappings[MATCHED] = self._mapping(MATCHED, via, source)
                 match = replace(match, via=self._via(source, via, mappings[MATCHED].version))
             match = with_identity(match, source, [mapping.rule for mapping in mappings.values()])
+        marked = {name for name, field in self._fields[source.kind].items() if field.personal}
+        personal = marked.intersection(mappings)
+        if match.via and match.via.to in marked:
+            personal.add(MATCHED)
         return SourceDefinition(
             name=name,
             jurisdiction=source.jurisdiction,
@@ -131,9 +135,7 @@ class Definer:
             selection=SELECTION,
             expect=source.expect,
             public=source.public,
-            personal=tuple(
-                sorted(field for field in mappings if field != MATCHED and self._fields[source.kind][field].personal)
-            ),
+            personal=tuple(sorted(personal)),
             kind=source.kind,
         )
 
