@@ -291,3 +291,20 @@ def test_a_file_beside_the_report_is_named_unless_it_is_the_readers_own(town):
     assert "roll.csv, which is not signed for" in outsider(folder, status=3)
     assert "PASSED" in outsider(folder, "--with", "roll.csv")
     town.cli("verify", folder, "--against", folder / "roll.csv", status=2)
+
+
+@pytest.mark.parametrize(("path", "left_out"), [("roll.csv", ["owner", "label"]), ("parks.csv", ["owner"])])
+def test_a_personal_column_is_personal_in_every_source_that_reads_its_file(town, path, left_out):
+    town.write("parks.csv", "id,zone,owner\n2,R1,The town\n")
+    fields = 'owner = { type = "text", personal = true }\nzone = "text"\nlabel = "text"'
+    town.roll("id,zone,owner\n2,R1,zzowner\n", fields, 'owner = "owner"')
+    again = f"""[sources.again]
+        path = "{path}"
+        jurisdiction = "j"
+        key = "id"
+        fields = {{ zone = "zone", label = "owner" }}
+        """
+    town.edit("[sources.roll.fields]", again + "[sources.roll.fields]")
+    town.build()
+    result, folder, _ = both_pass(town, "2")
+    assert markers(folder) == set() and result["values_left_out"] == left_out

@@ -75,6 +75,13 @@ def test_add_goes_by_cells_where_names_mislead(town):
     assert personal(town) == {"label", "grantor", "copy", "mail_state"}
 
 
+@pytest.mark.parametrize(("different", "marked"), [(3, set()), (30, {"ownership"})])
+def test_add_marks_an_ownership_that_names_owners_and_not_one_that_names_tenures(town, different, marked):
+    rows = "".join(f"{n},Holding {n % different}\n" for n in range(30))
+    town.cli("add", town.write("sites.csv", f"pin,ownership\n{rows}"), "--key", "pin")
+    assert personal(town) == marked
+
+
 def test_add_finds_the_header_below_the_placeholders_of_pandas(town):
     town.write("roll.csv", "Unnamed: 0,Unnamed: 1,Unnamed: 2\npin,owner,value\n1,Ann Ash,10\n2,Bo Birch,20\n")
     town.add("roll.csv", key=[])

@@ -226,6 +226,13 @@ def test_a_personal_address_cannot_be_searched_for_even_if_it_was_marked_later(t
     assert "Zzlane" not in client.get("/").text + client.get("/e/j/1?known_at=1").raise_for_status().text
 
 
+def test_it_is_not_shared_until_a_new_mark_is_built(town):
+    town.roll("id,owner\n1,zzowner\n", 'owner = "text"', 'owner = "owner"').build()
+    town.edit('owner = "text"', 'owner = { type = "text", personal = true }')
+    with pytest.raises(InputError, match="owner is personal"):
+        explorer(town)
+
+
 def test_a_project_whose_ids_are_personal_cannot_be_shared(town):
     town.roll("id\nzzowner\n", 'owner = { type = "text", personal = true }', 'owner = "id"').build()
     with pytest.raises(MunimentError, match="--show-everything"):

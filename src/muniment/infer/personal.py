@@ -93,6 +93,7 @@ _EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}"
 _PHONE = r"^(?:(?:\+?1 ?)?\([2-9][0-9]{2}\) ?[0-9]{3}[-. ][0-9]{4}|\+[1-9](?:[- ()]{0,2}[0-9]){9,14})$"
 _SAMPLE = 1000
 _FEW_CODES = 8
+_TENURES = 15
 
 
 def personal_columns(table: TextTable) -> set[str]:
@@ -100,6 +101,8 @@ def personal_columns(table: TextTable) -> set[str]:
     columns = [name for name, traits in table.column_traits.items() if not traits.crs]
     samples = {name: _first_cells(table.cells(name)) for name in columns}
     by_cells = {name for name in columns if _holds_contacts(table.cells(name)) or are_names_of_people(samples[name])}
+    # `OWNERSHIP` is either a kind of tenure, of which there are few, or the owner's name.
+    by_cells.update(name for name in columns if _spelled(name) == "_ownership_" and len(set(samples[name])) > _TENURES)
     codes = {name for name in columns if _are_codes(name, samples[name])}
     found = named_as_personal([name for name in columns if name not in codes], by_cells)
     return found | {name for name in columns if any(_repeats(name, samples[name], samples[other]) for other in found)}

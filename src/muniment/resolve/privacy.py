@@ -3,6 +3,7 @@
 The latest run decides, even of a question about the past: marking a field must also protect what was built before.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from enum import IntEnum
 from functools import cached_property
@@ -117,6 +118,24 @@ class Privacy:
         return self.fields
 
     def _columns(self, source: Source, fields: Collection[str]) -> frozenset[str]:
+        return self._own_columns(source, fields) | self._marked_in_shared_files.get(source.name, set())
+
+    @cached_property
+    def _marked_in_shared_files(self) -> dict[str, set[str]]:
+        """By source, the columns of its files that are personal in any source that reads the same file."""
+        readers = defaultdict(list)
+        for ref in self._view.state.sources if self.fields else ():
+            for prefix in ref.prefixes.split():
+                readers[prefix].append(ref)
+        marked: dict[str, set[str]] = defaultdict(set)
+        for refs in {tuple(refs) for refs in readers.values() if len(refs) > 1}:
+            sources = [self._view.store.source(ref.address) for ref in refs]
+            names = {name for source in sources for name in self._own_columns(source, self.fields)}
+            for source in sources:
+                marked[source.name] |= names
+        return marked
+
+    def _own_columns(self, source: Source, fields: Collection[str]) -> frozenset[str]:
         names: set[str] = set()
         for definition in (source.definition, self.definition_today(source)):
             for slot in definition.quoted(*fields):

@@ -55,6 +55,7 @@ def explorer(project: Project, *, show_everything_to: Audience = "nobody") -> AS
     viewer.log(limit=1)  # so that a missing store is said now, and not on every page
     if show_everything_to == "nobody":
         SharedViewer(viewer)  # and so is a project that cannot be shared
+        project._workspace.require_marks_built()
     app.state.show_everything_to = show_everything_to
     for router in (api.router, pages.router, maps.router):
         app.include_router(router)
