@@ -368,7 +368,8 @@ def test_utf8_with_a_stray_byte_is_refused_by_line(read, data, line):
 
 
 @pytest.mark.parametrize(
-    "cell", ["José", "MUÑOZ", "é", "ñ", "N45°10'", "12½ Elm", "O’Neil", "£250000", "30 m³", "¾", "Simões", "Þórður"]
+    "cell",
+    ["José", "MUÑOZ", "é", "ñ", "N45°10'", "12½ Elm", "O’Neil", "£250000", "30 m³", "¾", "Simões", "Þórður", "new…ish"],
 )
 def test_windows_1252_is_read_however_few_its_accents(read, cell):
     assert read(delimited([["id", "a"], [1, "plain"], [2, cell]], "cp1252"))[3]["a"] == cell

@@ -86,7 +86,7 @@ def _likely_code_page(words: bytes) -> str:
     western = words.decode(_WESTERN, "replace")
     if re.search("[a-z][ŽŸ]|[a-z][Œ¿§‹›˜][a-z]", western):
         return "mac_roman"
-    if re.search("[A-Za-z][‚ƒ„†‡ˆ‰¢¤¥¡]|[a-z][Š…“”£™][a-z]", western):
+    if re.search("[A-Za-z][‚ƒ„†‡ˆ‰¢¤¥¡]|[a-z][Š“”£™][a-z]", western):
         return "cp850"
     # It lets the Baltic š and ž pass for the Icelandic ð and þ, and the Hungarian ő for the Portuguese õ.
     text = western.lower()
