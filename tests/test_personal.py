@@ -29,6 +29,17 @@ HEADERS = [
     "Площа *Власник *Орендар",
 ]
 ROLL = "PIN,Owner,Zone,Remarks,Reach\n1,Ann Ash,R1,ann@example.org,(802) 555-0101\n2,Bo Birch,R2,none,(802) 555-0102\n"
+MARKED = """
+[fields]
+owner = {{ type = "text", personal = true }}
+zone = "text"
+
+[sources.roll]
+jurisdiction = "town"
+path = "roll.csv"
+fields = {{ owner = "Owner", zone = "Zone" }}
+{identity}
+"""
 
 
 def personal(town):
@@ -82,6 +93,39 @@ def test_add_marks_an_ownership_that_names_owners_and_not_one_that_names_tenures
     assert personal(town) == marked
 
 
+def test_add_marks_people_inside_a_list(town):
+    people = ["Mary Ash", "John Birch", "Linda Cole"]
+    records = [
+        {"pin": f"A{n}", "parties": [{"ownerName": "ACME"}], "held": [name], "uses": [{"name": "Shop", "floors": 2}]}
+        for n, name in enumerate(people)
+    ]
+    town.write("roll.json", json.dumps(records))
+    town.cli("add", town.folder / "roll.json")
+    assert personal(town) == {"parties", "held"}
+
+
+@pytest.mark.parametrize("identity", ["key = []", 'entity = "PIN"'])
+def test_without_a_key_no_token_can_confirm_a_guess_at_a_personal_or_unmapped_cell(town, identity):
+    town.write("muniment.toml", MARKED.format(identity=identity))
+    tokens = []
+    for roll in (ROLL, ROLL.replace("Ann Ash", "Cy Cole").replace("none", "some")):
+        town.write("roll.csv", roll)
+        town.build()
+        tokens.append(town.sql_rows("SELECT zone_token FROM entities ORDER BY zone").rows)
+    assert tokens[0] == tokens[1]
+    assert town.sql_rows("SELECT owner FROM entities WHERE zone = 'R1'").rows == [{"owner": "Cy Cole"}]
+
+
+@pytest.mark.parametrize(
+    "identity", ['key = "owner"', 'entity = "Owner"', 'key = { columns = ["PIN", "Owner"], repeats = true }']
+)
+def test_an_id_that_is_made_from_a_personal_cell_is_refused(town, identity):
+    town.write("muniment.toml", MARKED.format(identity=identity))
+    town.write("roll.csv", ROLL)
+    with pytest.raises(InputError, match='its ids are made from "Owner", which the personal field owner reads'):
+        town.build()
+
+
 def test_add_finds_the_header_below_the_placeholders_of_pandas(town):
     town.write("roll.csv", "Unnamed: 0,Unnamed: 1,Unnamed: 2\npin,owner,value\n1,Ann Ash,10\n2,Bo Birch,20\n")
     town.add("roll.csv", key=[])
@@ -93,7 +137,7 @@ def test_add_takes_a_personal_key_only_when_told(town):
     town.write("roll.csv", "Owner,Zone\nAnn Ash,R1\nBo Birch,R1\nCy Cedar,R1\n")
     with pytest.raises(InputError, match=r"Owner: 3 distinct .*looks personal"):
         town.add("roll.csv")
-    assert "owner is in the key" in town.cli("add", "roll.csv", "--key", "Owner").stdout
+    assert "looks personal, but is in the key" in town.cli("add", "roll.csv", "--key", "Owner").stdout
 
 
 @pytest.mark.parametrize("name", recipes.names())

@@ -114,12 +114,9 @@ def test_new_yorks_rolling_sales_overlap(town, shared):
     assert town.build().sources["sales"].records == 19_929 + 16_784 - 1_575
 
 
-def test_ids_outlast_a_personal_mark_a_named_key_a_further_column_and_a_new_name(window):
+def test_ids_outlast_a_named_key_a_further_column_and_a_new_name(window):
     window.build()
     before = tokens(window)
-    window.edit('price = "integer"', 'price = { type = "integer", personal = true }')
-    window.build()
-    assert tokens(window) == before
     window.edit("key = []", NAMED.replace('"lot"', '["pin", "lot"]'))
     window.edit('parcel = "lot"', 'note = "class", parcel = ["pin", "lot"]')
     release(window, "pin,price,day,class\n1,5.0,2023-01-02,Z\n")

@@ -234,7 +234,7 @@ def test_it_is_not_shared_until_a_new_mark_is_built(town):
 
 
 def test_a_project_whose_ids_are_personal_cannot_be_shared(town):
-    town.roll("id\nzzowner\n", 'owner = { type = "text", personal = true }', 'owner = "id"').build()
+    town.roll("id\nzzowner\n", 'owner = { type = "text", personal = true }', 'owner = { sql = "upper(id)" }').build()
     with pytest.raises(MunimentError, match="--show-everything"):
         explorer(town)
 

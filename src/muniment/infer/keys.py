@@ -133,7 +133,7 @@ def _no_obvious_key(
         lines.append("Its numbers might be taken for the ids of other sources in the same jurisdiction.")
     advice = (
         "Name the key with --key COLUMN, and repeat that for a key of several columns. "
-        "Or go without, with --no-key: a record is then identified by all of its cells."
+        "Or go without, with --no-key: a record is then identified by its cells."
     )
     return InputError("\n".join(lines), advice)
 

@@ -6,6 +6,7 @@ of a person counts unless it also says that the column holds something else, as 
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection
 from itertools import pairwise
 
@@ -91,6 +92,7 @@ _NUMBERED_NAME = re.compile(r"name[ _]?[1-9]", re.IGNORECASE)
 _EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}"
 # Not 555-123-4567, which is how some counties write a parcel's number.
 _PHONE = r"^(?:(?:\+?1 ?)?\([2-9][0-9]{2}\) ?[0-9]{3}[-. ][0-9]{4}|\+[1-9](?:[- ()]{0,2}[0-9]){9,14})$"
+_JSON_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"\s*(:?)')
 _SAMPLE = 1000
 _FEW_CODES = 8
 _TENURES = 15
@@ -101,6 +103,7 @@ def personal_columns(table: TextTable) -> set[str]:
     columns = [name for name, traits in table.column_traits.items() if not traits.crs]
     samples = {name: _first_cells(table.cells(name)) for name in columns}
     by_cells = {name for name in columns if _holds_contacts(table.cells(name)) or are_names_of_people(samples[name])}
+    by_cells.update(name for name in columns if _nests_personal(samples[name]))
     # `OWNERSHIP` is either a kind of tenure, of which there are few, or the owner's name.
     by_cells.update(name for name in columns if _spelled(name) == "_ownership_" and len(set(samples[name])) > _TENURES)
     codes = {name for name in columns if _are_codes(name, samples[name])}
@@ -177,6 +180,21 @@ def _is_personal(name: str) -> bool:
     if not (_PERSON.search(name) or _POST.search(name) or _CONTACT.search(name)):
         return False
     return bool(_NAME_OR_ADDRESS.search(name)) or not _SOMETHING_ELSE.search(name)
+
+
+def _nests_personal(cells: list[str]) -> bool:
+    """Whether they are JSON, such as a list of owners, with an attribute or with texts that look personal."""
+    texts = [found for cell in cells if cell.startswith(("[", "{")) for found in _JSON_TEXT.findall(cell)]
+    if any(_is_personal(_spelled(name)) for name in {text for text, colon in texts if colon}):
+        return True
+    by_attribute = defaultdict(list)
+    attribute = ""
+    for text, colon in texts:
+        if colon:
+            attribute = text
+        else:
+            by_attribute[attribute].append(text)
+    return any(map(are_names_of_people, by_attribute.values()))
 
 
 def _holds_contacts(parts: list[pa.Array]) -> bool:

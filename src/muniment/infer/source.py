@@ -135,8 +135,12 @@ def _column_choices(
     else:
         columns = kinds.choose_types(blobs, table, key_columns)
     for name in personal.intersection(columns):
-        # A comment may quote a cell, and the project file is shared more widely than the store.
-        columns[name] = columns[name]._replace(personal=True, comment=None, doubtful=False)
+        if name in key_columns:  # which the user chose
+            comment = "It looks personal, but is in the key, so its cells show in every id, export and tile."
+            columns[name] = columns[name]._replace(comment=comment, doubtful=True)
+        else:
+            # A comment may quote a cell, and the project file is shared more widely than the store.
+            columns[name] = columns[name]._replace(personal=True, comment=None, doubtful=False)
     return columns
 
 

@@ -108,16 +108,16 @@ class Definer:
         for field, mapping in self._derived[source.kind].items():
             if mapping.rule.kind == "derive" and all(item.field in mappings for item in mapping.rule.inputs):
                 mappings.setdefault(field, mapping)
+        marked = {name for name, field in self._fields[source.kind].items() if field.personal}
+        personal = marked.intersection(mappings)
         with within(f"sources.{name}"):
             match = _match_rule(source)
             if via := source.place or source.address:
                 mappings[MATCHED] = self._mapping(MATCHED, via, source)
                 match = replace(match, via=self._via(source, via, mappings[MATCHED].version))
-            match = with_identity(match, source, [mapping.rule for mapping in mappings.values()])
-        marked = {name for name, field in self._fields[source.kind].items() if field.personal}
-        personal = marked.intersection(mappings)
-        if match.via and match.via.to in marked:
-            personal.add(MATCHED)
+                if match.via and match.via.to in marked:
+                    personal.add(MATCHED)
+            match = with_identity(match, source, mappings, personal)
         return SourceDefinition(
             name=name,
             jurisdiction=source.jurisdiction,

@@ -1,34 +1,71 @@
 """The parts of a match rule that follow from the field map: what identifies a record, and when a slot is empty."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from muniment.model.names import BOX, MAIN, Attribute
+from muniment.model.names import BOX, MAIN, Attribute, fold
 from muniment.model.rules import MatchRule, RuleDefinition, SlotColumn, Slots
+from muniment.model.state import Mapping
 from muniment.project.settings import KeySettings, SourceSettings
 from muniment.rules.draft import attribute_of
 from muniment.support.errors import InputError
 
 
-def with_identity(match: MatchRule, source: SourceSettings, rules: Sequence[RuleDefinition]) -> MatchRule:
-    """The match rule with its `content` and its `slots`. Raises InputError if slots cannot be told apart."""
+def with_identity(
+    match: MatchRule, source: SourceSettings, mappings: dict[str, Mapping], personal: Collection[str]
+) -> MatchRule:
+    """The match rule with its `content` and its `slots`. `personal` names the fields that are marked so.
+
+    Raises InputError if an id would give a personal cell away, or if slots cannot be told apart.
+    """
+    rules = [mapping.rule for mapping in mappings.values()]
+    personal_rules = [mapping.rule for field, mapping in mappings.items() if field in personal]
     if isinstance(source.key, KeySettings) and source.key.repeats:
         match = replace(match, content=tuple(sorted(set(map(attribute_of, source.key.columns)))), repeats=True)
-    elif not match.key and (source.slots or (match.by_row and source.kind != MAIN)):
-        match = replace(match, content=_mapped(match, rules))
+    elif not match.key and (personal_rules or source.slots or (match.by_row and source.kind != MAIN)):
+        match = replace(match, content=_mapped(match, rules, personal_rules))
+    _refuse_personal_ids(match, personal_rules)
     if source.slots:
         match = replace(match, slots=_slots(source.slots, match, rules))
     return match
 
 
-def _mapped(match: MatchRule, rules: Sequence[RuleDefinition]) -> tuple[Attribute, ...]:
-    """A record's own date counts as mapped: two sales may differ in nothing else."""
-    found = {attribute for rule in rules for attribute in rule.attributes}
+def _mapped(
+    match: MatchRule, rules: Sequence[RuleDefinition], personal_rules: Sequence[RuleDefinition]
+) -> tuple[Attribute, ...]:
+    """The mapped columns, without the personal ones: a hash has no salt, so it would confirm a guess at a name."""
+    personal = _names(attribute for rule in personal_rules for attribute in rule.attributes)
+    found = {attribute for rule in rules for attribute in rule.attributes if personal.isdisjoint(_names([attribute]))}
+    # A record's own date counts as mapped: two sales may differ in nothing else.
     for term in (match.entity, match.effective):
         if term:
             found.update(term.attributes)
-    return tuple(sorted(found - {(BOX,)}))
+    found.discard((BOX,))
+    if personal_rules and not found:
+        raise InputError(
+            "it has no key, and every column that it maps is personal, so nothing can identify a record.",
+            "Give a `key`, or map a column that is not personal.",
+        )
+    return tuple(sorted(found))
+
+
+def _refuse_personal_ids(match: MatchRule, personal_rules: Sequence[RuleDefinition]) -> None:
+    naming = match.content
+    if match.entity:
+        naming += match.entity.attributes
+    elif match.key and match.by_key:
+        naming += match.key.attributes
+    for rule in personal_rules:
+        if rule.kind == "from" and not _names(rule.attributes).isdisjoint(_names(naming)):
+            raise InputError(
+                f'its ids are made from "{rule.attributes[0][0]}", which the personal field {rule.field} reads.',
+                "An id shows in every export, tile and bundle. Identify records by other columns, or write `key = []`.",
+            )
+
+
+def _names(attributes: Iterable[Attribute]) -> set[str]:
+    return {fold(name) for attribute in attributes for name in attribute}
 
 
 def _slots(

@@ -20,7 +20,6 @@ from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid, sections
 from muniment.infer.names import KeyRank, key_rank
 from muniment.model.added import Added, Choices
-from muniment.model.names import fold
 from muniment.model.reports import Built, Recipe, Recipes, Written
 from muniment.support.errors import counted, listed
 
@@ -49,7 +48,7 @@ def _add_lines(result: Built | Recipe) -> Iterator[str]:
 def _key(choices: Choices) -> str:
     key = ", ".join(choices.key)
     if not key:
-        return "none: a record is identified by all of its cells"
+        return "none: a record is identified by its cells"
     if choices.repeats:
         return f"none, so a {choices.kind} is identified by {key} (--key names one)"
     if "key" in choices.chosen and any(one.refers == choices.kind for one in choices.references):
@@ -121,12 +120,9 @@ def _personal(choices: Choices) -> Iterator[str]:
         yield "Each has `personal = true`. Give that to any other field that is about a person."
     else:
         yield "none found. Give `personal = true` to any field that is about a person."
-    key = set(map(fold, choices.key))
     for name, field in fields.items():
         if field.looks_personal and not field.personal:
             yield f"{name} looks personal, but keeps the `personal = false` that it had."
-        if field.personal and fold(field.column) in key:
-            yield f"{name} is in the key, so its cells show in every id, export and tile."
 
 
 def _why_command(entity: str, field: str, kind: str | None) -> str:
@@ -167,7 +163,7 @@ def _add_status(result: Built | Recipe) -> int:
 @click.option(
     "--key", metavar="COLUMN", multiple=True, help="What identifies a record. Repeatable. Default: the obvious one."
 )
-@click.option("--no-key", is_flag=True, help="Identify a record by all of its cells.")
+@click.option("--no-key", is_flag=True, help="Identify a record by its cells.")
 @click.option(
     "--jurisdiction",
     metavar="J",
