@@ -1,6 +1,8 @@
 """The explorer in Chromium, served by the command itself."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -126,3 +128,20 @@ def test_what_a_source_says_stays_text_and_a_map_needs_no_tileset(visit, town):
     with page.expect_download() as download:
         page.get_by_role("link", name="Download it").click()
     assert download.value.path().read_bytes() == (town.folder / "page.html").read_bytes()
+
+
+def test_a_page_of_another_origin_reads_tiles_with_the_access_token(browser, town, server):
+    town.write("tiles/0/0/0.png", "a tile")
+    token = "0123456789abcdef"
+    command = [sys.executable, "-m", "muniment", "tiles", "serve", town.folder / "tiles", "--port", "0", "--json"]
+    options = {"env": os.environ | {"MUNIMENT_ACCESS_TOKEN": token}, "stdout": subprocess.PIPE, "text": True}
+    origin = server.url
+    with subprocess.Popen([*command, "--cors", origin], **options) as serving, browser.new_page() as page:
+        try:
+            url = re.search(r"http://[^/]+", next(line for line in serving.stdout if "http" in line))[0]
+            page.goto(origin)  # whose "Not here" is page enough
+            fetch = "([url, headers]) => fetch(url, {headers}).then(reply => reply.status)"
+            assert page.evaluate(fetch, [f"{url}/0/0/0", {"Authorization": f"Bearer {token}"}]) == 200
+            assert page.evaluate(fetch, [f"{url}/0/0/0", {"Authorization": "Bearer wrong"}]) == 401
+        finally:
+            serving.terminate()

@@ -11,6 +11,7 @@ from contextlib import closing
 
 import mapbox_vector_tile
 import morecantile
+import pyogrio
 import pytest
 import shapely
 from conftest import Town
@@ -250,3 +251,46 @@ def test_a_command_is_credited_only_with_what_it_wrote(town, shared):
     listed = town.write("made.txt", "5/1/1\u00a0\n./5/3/3.png\n".encode())
     run = town.tiles_run("base", ["sh", "-c", f"printf '5/2/2\\n5/1/1' > {listed}"], lists=[listed], **MADE)
     assert (run.tiles, "rewritten" in run.warnings[0]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        ("JPEG", "RGB", {}),
+        ("JPEG", "L", {"progressive": True, "comment": "theirs"}),
+        ("WEBP", "RGB", {}),
+        ("WEBP", "RGBA", {}),
+        ("WEBP", "RGBA", {"lossless": True}),
+    ],
+)
+def test_a_jpeg_or_a_webp_takes_a_stamp_and_keeps_its_pixels(town, kind, mode, options):
+    picture = Image.frombytes(mode, (37, 21), random.Random(1).randbytes(37 * 21 * len(mode)))
+    plain = town.write("plain", saved(lambda out: picture.save(out, kind, **options)))
+    runs = [town.tiles_record("base", tiles=["0/0/0"], **MADE).run for _ in range(2)]
+    town.tiles_stamp("base", plain, once := town.folder / "once", run=runs[0])
+    town.tiles_stamp("base", once, twice := town.folder / "twice", run=runs[1])
+    with Image.open(plain) as before, Image.open(twice) as after:
+        assert (after.size, after.mode, after.tobytes()) == (before.size, before.mode, before.tobytes())
+    assert [town.tiles_why("base", "0/0/0", served=path).served.run.run for path in (once, twice)] == runs
+    assert once.stat().st_size == twice.stat().st_size
+    with pytest.raises(InputError, match="cut short"):
+        town.tiles_stamp("base", town.write("cut", plain.read_bytes()[:40]), town.folder / "no", run=runs[0])
+
+
+@pytest.mark.parametrize("kind", ["GIF", "TIFF"])
+def test_another_format_says_that_it_cannot_have_a_stamp(town, kind):
+    town.tiles_record("base", tiles=["0/0/0"], **MADE)
+    received = town.write("tile", saved(lambda out: Image.new("L", (2, 2)).save(out, kind)))
+    with pytest.raises(InputError, match="cannot have a stamp"):
+        town.tiles_why("base", "0/0/0", served=received)
+
+
+def test_gdal_sees_every_layer_of_a_folder_that_had_no_metadata(town):
+    road = {"geometry": "LINESTRING(1 1, 9 9)", "properties": {"name": "Elm", "lanes": 2, "toll": True}}
+    town.write("tiles/1/0/0.pbf", WATER)
+    town.write("tiles/1/1/0.pbf", mapbox_vector_tile.encode({"name": "roads", "features": [road]}))
+    town.tiles_record("base", archive=town.folder / "tiles", **MADE)
+    town.tiles_stamp("base", town.folder / "tiles", target := town.folder / "all.mbtiles")
+    assert set(pyogrio.list_layers(target)[:, 0]) == {"water", "roads", "muniment"}
+    _, roads = pyogrio.read_arrow(target, layer="roads", columns=list(road["properties"]), read_geometry=False)
+    assert roads.to_pylist() == [road["properties"]]

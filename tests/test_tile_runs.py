@@ -173,13 +173,12 @@ def test_a_country_at_zoom_18_is_small_and_a_box_may_cross_the_antimeridian(town
     assert [run_at(town, (3, x, 3)) for x in (0, 1, 6, 7)] == [2, None, None, 2]
 
 
-def test_a_generous_run_makes_no_tile_look_fresh(town):
+def test_a_run_with_a_budget_makes_just_its_own_tiles_fresh(town):
     square = [(2, x, y) for x in (0, 1) for y in (0, 1)]
     town.tiles_record("base", tiles=square, **MADE)
     run = town.tiles_record("base", tiles=square[:3], budget=0.5, renderer="mapnik@4", sources=["osm@2"])
-    assert (town.tiles_why("base", "2/1/1").exact, run.over_coverage) == (False, 1 / 3)
-    assert "may have been" in town.cli("tiles", "why", "base", "2/1/1").stdout
-    assert "2/1/1" in stale(town)
+    assert (run_at(town, "2/1/1"), run.over_coverage) == (1, 1 / 3)
+    assert stale(town) == {"2/1/1"}
     town.tiles_record("base", tiles=square, renderer="mapnik@4", sources=["osm@2"])
     assert (stale(town), len(stale(town, sources=["osm@3"])), len(stale(town, renderer="mapnik@5"))) == (set(), 4, 4)
 

@@ -993,17 +993,28 @@ class Project:
         styles: GivenSources = (),
         grid: str | None = None,
         budget: float | None = None,
+        only_changed: bool = False,
+        since: GivenSources = (),
     ) -> "OpenTileRun":
         """Return a run for `with project.tiles(…) as run`. Call `run.done(z, x, y)` after each tile is written.
 
         `renderer` is NAME@VERSION. Each of `sources` and `styles` is NAME=PATH, NAME@VERSION or a source of the
         project; or they are a mapping from names to paths. `grid` is an OGC TileMatrixSet, by default WebMercatorQuad.
-        `budget` rolls the coverage up, with at most that share of extra tiles. Raises InputError for a version that
-        could move, such as "latest".
+        `budget` rolls the coverage up, with at most that share of extra tiles. `only_changed` says that the run's
+        tiles are all that its new versions touch, `since` those of the last run or those given. Raises InputError for a
+        version that could move, such as "latest".
         """
         from muniment.tiles.recording import Pipeline, open_run
 
-        pipeline = Pipeline(tileset, renderer=renderer, sources=sources, styles=styles, grid=grid)
+        pipeline = Pipeline(
+            tileset,
+            renderer=renderer,
+            sources=sources,
+            styles=styles,
+            grid=grid,
+            only_changed=only_changed,
+            since=since,
+        )
         return open_run(self._workspace, pipeline, budget)
 
     def tiles_record(
@@ -1015,18 +1026,29 @@ class Project:
         styles: GivenSources = (),
         grid: str | None = None,
         budget: float | None = None,
+        only_changed: bool = False,
+        since: GivenSources = (),
+        everything: bool = False,
         **which: Any,
     ) -> Recorded:
         """Record tiles that are already made, and return the run. The named arguments are those of the method `tiles`.
 
-        `which` is `tiles`, `lists` (with a `meaning`), `bbox` or `quadkeys` with `zoom`, or an `archive`. Raises
-        InputError if that names no tile.
+        `which` is `tiles`, `lists` (with a `meaning`), `bbox` or `quadkeys` with `zoom`, or an `archive`. Of an
+        archive, only the tiles that changed count, unless `everything`. Raises InputError if that names no tile.
         """
         from muniment.tiles.lists import Which
         from muniment.tiles.recording import Pipeline, record_made
 
-        pipeline = Pipeline(tileset, renderer=renderer, sources=sources, styles=styles, grid=grid)
-        return record_made(self._workspace, pipeline, Which(**which), budget)
+        pipeline = Pipeline(
+            tileset,
+            renderer=renderer,
+            sources=sources,
+            styles=styles,
+            grid=grid,
+            only_changed=only_changed,
+            since=since,
+        )
+        return record_made(self._workspace, pipeline, Which(**which), budget, everything=everything)
 
     def tiles_run(
         self,
@@ -1038,6 +1060,8 @@ class Project:
         styles: GivenSources = (),
         grid: str | None = None,
         budget: float | None = None,
+        only_changed: bool = False,
+        since: GivenSources = (),
         output: IO[Any] | None = None,
         **which: Any,
     ) -> Recorded:
@@ -1048,7 +1072,15 @@ class Project:
         from muniment.tiles.lists import Which
         from muniment.tiles.recording import Pipeline, record_command
 
-        pipeline = Pipeline(tileset, renderer=renderer, sources=sources, styles=styles, grid=grid)
+        pipeline = Pipeline(
+            tileset,
+            renderer=renderer,
+            sources=sources,
+            styles=styles,
+            grid=grid,
+            only_changed=only_changed,
+            since=since,
+        )
         return record_command(self._workspace, pipeline, command, Which(**which), budget=budget, output=output)
 
     def tiles_stamp(
@@ -1112,6 +1144,7 @@ class Project:
         served: StrPath | None = None,
         pixel: tuple[float, float] | None = None,
         field: str | None = None,
+        known_at: When = None,
     ) -> TileWhy:
         """Return the latest run that covers the tile Z/X/Y, with its sources and its renderer.
 
@@ -1120,7 +1153,7 @@ class Project:
         """
         from muniment.tiles.questions import why
 
-        return why(self._workspace, tileset, tile, served=served, pixel=pixel, field=field)
+        return why(self._workspace, tileset, tile, served=served, pixel=pixel, field=field, known_at=known_at)
 
     def tiles_stale(
         self,
@@ -1150,7 +1183,7 @@ class Project:
     def tiles_coverage(self, run: str | int, *, budget: float = 0) -> RolledUp:
         """Return a run's coverage as the fewest quadkey prefixes, with at most the share `budget` of extra tiles.
 
-        Raises InputError for a `budget` if the run was rolled up when it was recorded.
+        The default is the run's own budget. Raises InputError for one if only a roll-up of the run was stored.
         """
         from muniment.tiles.questions import coverage_of
 

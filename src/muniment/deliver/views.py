@@ -12,6 +12,7 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from muniment.deliver.query_text import QueryText
+from muniment.deliver.tile_runs import tile_run_rows
 from muniment.deliver.typed import delivered, typed_schema
 from muniment.explain.dangling import dangling_rows
 from muniment.explain.unmatched import unmatched_rows
@@ -240,4 +241,5 @@ VIEWS: dict[str, Callable[[Database, StoreView, str], str]] = {
     "audit_log": lambda db, view, _: claims_ever(db, view),
     "unmatched": lambda db, view, _: of_every_kind(view, partial(_unmatched, db)),
     "dangling": lambda db, view, _: dangling_rows(db, view),
+    "tile_runs": lambda db, view, _: tile_run_rows(db, view),
 }

@@ -56,18 +56,43 @@ class Making(Frozen, frozen=True):
     """A name that morecantile knows, or a TileMatrixSet as JSON."""
 
 
+class Step(Frozen, frozen=True):
+    """A source that went from one version to another."""
+
+    name: str
+    before: str
+    after: str
+
+
+class OnlyChanged(Frozen, frozen=True):
+    """What a run says of the tiles that it did not make: these steps touch none of them."""
+
+    steps: tuple[Step, ...]
+    zooms: tuple[int, ...] = ()
+    """The zooms that it speaks for. With none, all."""
+
+    def speaks_for(self, zoom: int) -> bool:
+        """Whether it says so of the tiles at this zoom."""
+        return not self.zooms or zoom in self.zooms
+
+
 class TileRun(Subject, frozen=True):
-    """Its only blob holds the intervals of its listed tiles."""
+    """Its blobs are the intervals of its listed tiles, if it has any, and then its `checksums`."""
 
     making: Making
     boxes: tuple[Box, ...]
     tiles: int
     """How many were made."""
     covered: dict[str, int]
-    """How many its coverage has at each zoom: more than were made, if it was rolled up."""
+    """How many its roll-up has at each zoom, which may be more than were made."""
     partial: str | None = None
     """Why it stopped early."""
     drawn: Drawn | None = None
+    budget: float | None = None
+    """That of its roll-up. A run of format 1 has none, and stored the roll-up in place of the tiles that it made."""
+    only_changed: OnlyChanged | None = None
+    checksums: str | None = None
+    """The address of a table with a CRC-32 for each tile of the archive or folder that was recorded."""
 
 
 class TileRunInfo(Answer, frozen=True):
@@ -84,12 +109,14 @@ class TileRunInfo(Answer, frozen=True):
     tiles: int
     zooms: list[int]
     exact: bool
+    """It is known just which tiles it made."""
     over_coverage: float
-    """The tiles that its coverage has and that it did not make, over those that it made."""
+    """The tiles that its roll-up has and that it did not make, over those that it made."""
     partial: str | None
     known_at: int | None
     """For tiles drawn from entities, the run and the date whose values they show."""
     as_of: str | None
+    only_changed: OnlyChanged | None
 
 
 class Recorded(TileRunInfo, frozen=True):
@@ -134,6 +161,8 @@ class TileWhy(TileRunInfo, frozen=True):
     served: Served | None = None
     values: list[Why] = []
     """Of the entities at a pixel, as that run drew them."""
+    good_for: dict[str, str] = {}
+    """By source, the last later version that is known to leave this tile as it is."""
 
 
 class Stale(Answer, frozen=True):

@@ -8,7 +8,7 @@ from muniment.model.names import MAIN
 from muniment.project.settings import FieldSettings, ProjectSettings
 from muniment.support.errors import InputError, suggest
 
-VIEWS = ("entities", "claims", "captures", "attempts", "field_map", "audit_log", "unmatched", "dangling")
+VIEWS = ("entities", "claims", "captures", "attempts", "field_map", "audit_log", "unmatched", "dangling", "tile_runs")
 """Each kind is a SQL view of its name, beside these."""
 
 

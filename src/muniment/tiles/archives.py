@@ -3,6 +3,7 @@
 import gzip
 import json
 import mmap
+import os
 import re
 import sqlite3
 import zlib
@@ -14,6 +15,7 @@ from threading import Lock
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from pmtiles import tile as pm
 
 from muniment.support.errors import InputError
@@ -44,6 +46,10 @@ class Archive(Protocol):
     def get(self, tile: Tile) -> bytes | None: ...
     def tiles(self) -> Iterator[tuple[Tile, bytes]]: ...
     def coverage(self, grid: Grid) -> TileCoverage: ...
+
+    def contents(self) -> Iterator[tuple[Tile, bytes]]:
+        """As `tiles`, for work that makes no copy, and so takes files of any name."""
+        return self.tiles()
 
 
 def kind_of(path: Path) -> str:
@@ -86,8 +92,22 @@ def fingerprints(path: Path) -> Numbers:
     if not path.exists():
         return np.empty((0, 4), np.int64)
     with open_archive(path) as archive:
-        tiles = archive.statuses() if isinstance(archive, _Folder) else archive.tiles()
+        tiles: Iterator[tuple[Tile, object]] = archive.tiles()
+        if isinstance(archive, _Folder):
+            tiles = ((tile, (one.st_ino, one.st_mtime_ns, one.st_size)) for tile, one in archive.statuses())
         return np.fromiter(((*tile, hash(mark)) for tile, mark in tiles), (np.int64, 4))
+
+
+def modified_times(folder: Path) -> Numbers:
+    """Rows of zoom, column, row, and the second at which that tile's file was last written."""
+    return np.fromiter(((*tile, int(one.st_mtime)) for tile, one in _Folder(folder).statuses()), (np.int64, 4))
+
+
+def are_among(rows: Numbers, others: Numbers) -> NDArray[np.bool_]:
+    """Whether each row is one of the others. Its numbers are compared together, as one value of their bytes."""
+    as_bytes = f"V{8 * rows.shape[1]}"
+    own, theirs = (np.ascontiguousarray(table).view(as_bytes).ravel() for table in (rows, others))
+    return np.isin(own, theirs)
 
 
 def written_since(before: Numbers, path: Path, grid: Grid) -> TileCoverage:
@@ -96,9 +116,7 @@ def written_since(before: Numbers, path: Path, grid: Grid) -> TileCoverage:
         with open_archive(path) as archive:
             return archive.coverage(grid)
     now = fingerprints(path)
-    # Each row's four numbers are compared as one value of 32 bytes.
-    is_unchanged = np.isin(now.view("V32").ravel(), before.view("V32").ravel())
-    return _covered(grid, now[~is_unchanged, :3], path)
+    return _covered(grid, now[~are_among(now, before), :3], path)
 
 
 class _BrokenError(Exception):
@@ -130,7 +148,7 @@ def _with_layers(metadata: dict[str, Any]) -> dict[str, Any]:
     return metadata
 
 
-class _Folder:
+class _Folder(Archive):
     def __init__(self, root: Path) -> None:
         self._root = root
         self.metadata = {}
@@ -154,10 +172,11 @@ class _Folder:
                 raise InputError(f"{path} could not keep its name in a copy.", "Name each tile Z/X/Y.EXT.")
             yield tile, path.read_bytes()
 
-    def statuses(self) -> Iterator[tuple[Tile, object]]:
-        for tile, path in self._files():
-            status = path.stat()
-            yield tile, (status.st_ino, status.st_mtime_ns, status.st_size)
+    def contents(self) -> Iterator[tuple[Tile, bytes]]:
+        return ((tile, path.read_bytes()) for tile, path in self._files())
+
+    def statuses(self) -> Iterator[tuple[Tile, os.stat_result]]:
+        return ((tile, path.stat()) for tile, path in self._files())
 
     def coverage(self, grid: Grid) -> TileCoverage:
         tiles = [tile for tile, _ in self._files()]
@@ -175,7 +194,7 @@ class _Folder:
         return int(found[1]), int(found[2]), int(found[3])
 
 
-class _MBTiles:
+class _MBTiles(Archive):
     _PLACE = "zoom_level, tile_column, (1 << zoom_level) - 1 - tile_row"
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
@@ -206,7 +225,7 @@ class _MBTiles:
             return TileCoverage.union(grid, [_covered(grid, np.array(chunk, np.int64), self._path) for chunk in chunks])
 
 
-class _PMTiles:
+class _PMTiles(Archive):
     def __init__(self, path: Path, stack: ExitStack) -> None:
         with path.open("rb") as file, _reading():
             self._data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

@@ -45,6 +45,8 @@ def run_command(
         if status:
             run.failure = f"its command ended with status {status}"
             return status, []
+        if not (given or run.journal.stat().st_size):  # it may not know of the journal
+            run.expiry = None
         run.cover(planned)
         for path in given.lists:
             was = early.get(path) or listed(path)
@@ -56,6 +58,7 @@ def run_command(
                 run.cover(was)
             else:
                 run.cover(both)
+                run.expiry = None
                 warnings.append(f"{path} was rewritten, so only tiles in both versions count. Remove it first.")
         if archive:
             run.cover(only(written_since(before, archive, grid), parse_zooms(given.zoom)))

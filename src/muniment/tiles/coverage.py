@@ -36,7 +36,7 @@ class TileCoverage:
     def of_run(cls, blobs: Blobs, run: TileRun) -> "TileCoverage":
         """The coverage that a run recorded."""
         listed = {}
-        if run.blobs:
+        if run.blobs and run.blobs[0] != run.checksums:
             steps = blobs.get_json(run.blobs[0], dict[int, list[int]])
             listed = {zoom: np.cumsum(own, dtype=np.int64) for zoom, own in steps.items()}
         return cls(grid_of(run.making.grid), listed, run.boxes)
@@ -69,6 +69,10 @@ class TileCoverage:
         if any(z == zoom and x0 <= x <= x1 and y0 <= y <= y1 for z, x0, y0, x1, y1 in self.boxes):
             return True
         return zoom in self.listed and bool(intervals.contains(self.listed[zoom], self.grid.code(zoom, x, y)))
+
+    def without(self, other: "TileCoverage") -> "TileCoverage":
+        """The tiles that it has and the other does not."""
+        return TileCoverage(self.grid, {z: intervals.combine(self[z], other[z], np.greater) for z in self.zooms})
 
     @property
     def counts(self) -> dict[int, int]:

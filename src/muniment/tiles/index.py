@@ -3,19 +3,20 @@
 The painting is a cache. It is kept on this machine, and is used only while the ledger still has the root that it names.
 """
 
-import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from threading import Lock
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from muniment.model.canonical import short, version_of
+from muniment.model.tiles import OnlyChanged
 from muniment.store import Store, home
 from muniment.store.folder import Folder
 from muniment.support.errors import MunimentError, NotFoundError, suggest
@@ -26,6 +27,8 @@ from muniment.tiles.intervals import NOTHING, Numbers
 from muniment.tiles.runs import Entered, runs_of
 
 _WORTH_KEEPING = 50
+_About = tuple[int, int, str, list[int], list[tuple[int, OnlyChanged]]]
+"""The ledger's size, the last run's position, the ledger's root, the zooms and the passes."""
 
 
 class Painting(NamedTuple):
@@ -68,6 +71,8 @@ class TileIndex:
     def __init__(self, store: Store, tileset: str) -> None:
         self.store, self.tileset = store, tileset
         self.zooms: dict[int, Painting] = {}
+        self.passes: list[tuple[int, OnlyChanged]] = []
+        """Each expiry pass with its position, oldest first."""
         self._size = self._last = 0
         self._lock = Lock()
         self._name = f"tiles/{store.id}/{short(version_of(tileset), 32)}.parquet"
@@ -104,6 +109,7 @@ class TileIndex:
         if size > self._size:
             new = list(runs_of(self.store, self.tileset, self._size, size))
             self.zooms = paint(self.store, new, self.zooms)
+            self.passes += [(run.position, made.only_changed) for run, made in reversed(new) if made.only_changed]
             skipped = size - self._size
             self._size = size
             if new:
@@ -112,18 +118,19 @@ class TileIndex:
                 self._save()
 
     def _load(self) -> None:
-        with suppress(OSError, ValueError, KeyError, pa.ArrowException, MunimentError):
+        with suppress(OSError, ValueError, KeyError, msgspec.MsgspecError, pa.ArrowException, MunimentError):
             file = pq.ParquetFile(home.cache() / self._name)
-            size, last, root, zooms = json.loads(file.metadata.metadata[b"about"])
+            size, last, root, zooms, passes = msgspec.json.decode(file.metadata.metadata[b"about"], type=_About)
             if size <= self.store.ledger.size() and self.store.ledger.entry(size).root == root:
                 groups = ([column.to_numpy() for column in file.read_row_group(n)] for n in range(len(zooms)))
                 self.zooms = {
                     zoom: Painting(edges[1:], runs) for zoom, (edges, runs) in zip(zooms, groups, strict=True)
                 }
-                self._size, self._last = size, last
+                self._size, self._last, self.passes = size, last, passes
 
     def _save(self) -> None:
-        about = json.dumps([self._size, self._last, self.store.ledger.entry(self._size).root, list(self.zooms)])
+        root = self.store.ledger.entry(self._size).root
+        about = msgspec.json.encode([self._size, self._last, root, list(self.zooms), self.passes])
         schema = pa.schema([pa.field(name, pa.int64(), nullable=False) for name in Painting._fields])
         packing = {"use_dictionary": ["runs"], "column_encoding": {"edges": "DELTA_BINARY_PACKED"}}
         with suppress(MunimentError), Folder(home.cache()).draft() as draft:

@@ -4,6 +4,7 @@ Its process holds a lock on the journal. One that nobody holds is of a run that 
 or that writes tiles commits it, and until then a question reads it without writing.
 """
 
+import functools
 import os
 import shutil
 import tempfile
@@ -27,6 +28,7 @@ from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Grid, Tile, grid_of
 from muniment.tiles.lists import parse_list
 from muniment.tiles.marks import with_stamp
+from muniment.tiles.passes import Pass, only_changed
 from muniment.tiles.rollup import rolled_up
 from muniment.tiles.runs import record, runs_of
 from muniment.tiles.sources import distinct
@@ -55,6 +57,7 @@ class OpenTileRun:
         making: Making,
         budget: float | None,
         resolve: Callable[[str, bool], TileSource],
+        expiry: Pass | None,
     ) -> None:
         self._store = store
         self._resolve = resolve
@@ -68,6 +71,8 @@ class OpenTileRun:
         self._appending = Lock()
         self._open = False
         self._more: list[TileCoverage] = []
+        self.expiry = expiry
+        """Set while the run's tiles are all that its new versions touch."""
         self.failure: str | None = None
         self.result: Recorded | None = None
         if budget is not None:
@@ -85,7 +90,7 @@ class OpenTileRun:
         try:
             partial = f"it raised {failure.__name__}" if failure else self.failure
             if self.journal.exists():
-                self.result = _record(self._store, self._folder, self._head, partial, self._more)
+                self.result = _record(self._store, self._folder, self._head, partial, self._more, self.expiry)
                 with suppress(OSError):  # the run is recorded, as `recover` will find
                     _end(self._folder)
         finally:
@@ -124,7 +129,7 @@ class OpenTileRun:
             file.write(data)
 
     def stamp(self, data: bytes) -> bytes:
-        """A vector tile or a PNG with this run's id in it. Other images come back as they are."""
+        """A vector tile, PNG, JPEG or WebP with this run's id in it. An AVIF comes back as it is."""
         return with_stamp(data, self.id) or data
 
     def cover(self, coverage: TileCoverage) -> None:
@@ -185,7 +190,7 @@ def _record_killed(store: Store, folder: Path, partial: str) -> None:
     """Unless it is in the ledger already, and was killed before it could remove its journal."""
     head = msgspec.json.decode((folder / "head").read_bytes(), type=_Head)
     if all(entered.run.id != folder.name for entered in runs_of(store, after=head.after)):
-        _record(store, folder, head, partial, [])
+        _record(store, folder, head, partial, [], None)
 
 
 def _end(folder: Path) -> None:
@@ -200,17 +205,25 @@ def _remove_if_ended(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _record(store: Store, folder: Path, head: _Head, partial: str | None, more: list[TileCoverage]) -> Recorded:
+def _record(
+    store: Store, folder: Path, head: _Head, partial: str | None, more: list[TileCoverage], expiry: Pass | None
+) -> Recorded:
     grid = grid_of(head.making.grid)
     text = (folder / "done").read_text("utf-8", errors="replace")
     if partial:  # a last line that was cut short could name another tile
         text = text[: text.rfind("\n") + 1]
     listed, warnings = _sound(text, grid)
     coverage = TileCoverage.union(grid, [listed, *more])
+    said = None
+    if expiry and not (partial or warnings):  # otherwise a changed tile may be missing
+        said, warnings = only_changed(store, head.making, coverage, expiry)
+    commit = functools.partial(
+        record, store, head.actor, head.making, coverage, id=folder.name, partial=partial, only_changed=said
+    )
     try:
-        entered = record(store, head.actor, head.making, coverage, id=folder.name, budget=head.budget, partial=partial)
+        entered = commit(budget=head.budget)
     except InputError as error:  # too large to roll up, and the work is done
-        entered = record(store, head.actor, head.making, coverage, id=folder.name, partial=partial)
+        entered = commit()
         warnings.append(error.problem)
     return Recorded(**entered.about, warnings=warnings)
 

@@ -26,7 +26,7 @@ _SAID = re.compile(r"^[^\S\n]*[^\s#\x1a].*", re.MULTILINE)
 class Which:
     """The tiles that a user names, in any mixture of ways."""
 
-    tiles: Iterable[Tile | str] = ()
+    tiles: Iterable[Tile | str] | None = None
     lists: Sequence[str | PathLike[str]] = ()
     meaning: Literal["osm2pgsql", "imposm"] | None = None
     bbox: Bounds | str | None = None
@@ -35,12 +35,12 @@ class Which:
     archive: str | PathLike[str] | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.tiles or self.lists or self.bbox or self.quadkeys or self.archive)
+        return self.tiles is not None or bool(self.lists or self.bbox or self.quadkeys or self.archive)
 
     def coverage(self, grid: Grid) -> TileCoverage:
         """Read the lists and the archive, and return every tile that is named."""
         zooms = parse_zooms(self.zoom)
-        named = np.array([grid.tile(tile) for tile in self.tiles], np.int64).reshape(-1, 3)
+        named = np.array([grid.tile(tile) for tile in self.tiles or ()], np.int64).reshape(-1, 3)
         parts = [TileCoverage.of_tiles(grid, named)]
         if (self.bbox or self.quadkeys) and not zooms:
             raise InputError(

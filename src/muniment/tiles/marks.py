@@ -1,4 +1,4 @@
-"""A run's id inside a tile: a layer of a vector tile, or a text chunk of a PNG.
+"""A run's id inside a tile: a layer of a vector tile, or a text in an image.
 
 It never holds the tile's address, so equal tiles of one run stay equal, and an archive can go on sharing them.
 """
@@ -10,13 +10,18 @@ import zlib
 from collections.abc import Iterator
 
 from muniment.support.errors import InputError
+from muniment.tiles.images import CARRIERS, PNG
 
-LAYER = KEYWORD = "muniment"
+LAYER = "muniment"
 MAX_TILE = 64 << 20
-_PNG, _GZIP = b"\x89PNG\r\n\x1a\n", b"\x1f\x8b"
-_IMAGES = {"png": _PNG, "jpg": b"\xff\xd8\xff", "webp": b"RIFF", "avif": b"\0\0\0"}
-_LAYERS, _NAME, _VALUES, _TEXT = 3, 1, 4, 1
-"""Numbers of fields in a vector tile: its layers, a layer's name and values, and a value's text."""
+_GZIP = b"\x1f\x8b"
+_IMAGES = {"png": PNG, "jpg": b"\xff\xd8\xff", "webp": b"RIFF", "avif": b"\0\0\0"}
+# Numbers of fields in a vector tile: of the tile, of a layer, of a feature and of a value.
+_LAYERS = 3
+_NAME, _FEATURES, _KEYS, _VALUES = 1, 2, 3, 4
+_TAGS = 2
+_TEXT, _BOOLEAN = 1, 7
+_TYPES = {_TEXT: "String", _BOOLEAN: "Boolean"}
 
 
 def format_of(data: bytes) -> str:
@@ -65,11 +70,9 @@ def read_stamp(data: bytes) -> str | None:
 
 def _stamp_in(data: bytes) -> bytes:
     kind = format_of(data)
-    if kind == "png":
-        for chunk in _chunks(data):
-            if _is_own(chunk):
-                return chunk[9 + len(KEYWORD) : -4]  # between its keyword and its checksum
-    elif kind == "pbf":
+    if kind in CARRIERS:
+        return CARRIERS[kind].read(data)
+    if kind == "pbf":
         for layer in filter(_is_stamp, _contents(unpacked(data), _LAYERS)):
             for value in _contents(layer, _VALUES):
                 return value[2:]  # after its tag and length
@@ -78,12 +81,10 @@ def _stamp_in(data: bytes) -> bytes:
 
 def with_stamp(data: bytes, run: str) -> bytes | None:
     """An earlier stamp is replaced. None for a format that has no place for one."""
-    if format_of(data) == "png":
-        header, *rest = (chunk for chunk in _chunks(data) if not _is_own(chunk))
-        text = b"tEXt%s\0%s" % (KEYWORD.encode(), run.encode())
-        # Straight after the header, since readers stop looking at the image's data.
-        return b"".join([_PNG, header, (len(text) - 4).to_bytes(4), text, zlib.crc32(text).to_bytes(4), *rest])
-    if format_of(data) != "pbf":
+    kind = format_of(data)
+    if kind in CARRIERS:
+        return CARRIERS[kind].write(data, run.encode())
+    if kind != "pbf":
         return None
     plain = unpacked(data)
     kept = b"".join(whole for number, content, whole in _fields(plain) if number != _LAYERS or not _is_stamp(content))
@@ -108,6 +109,38 @@ def texts_in(data: bytes) -> list[str]:
         for value in _contents(layer, _VALUES):
             found += [text.decode(errors="replace") for text in _contents(value, _TEXT)]
     return found
+
+
+def can_be_stamped(data: bytes) -> bool:
+    """Whether a tile's format has a place for a stamp."""
+    try:
+        return with_stamp(data, "") is not None
+    except InputError:
+        return False
+
+
+def note_layers(data: bytes, layers: dict[str, dict[str, str]]) -> None:
+    """Add a vector tile's layers to those that are known, each with the types of its fields as TileJSON names them."""
+    for layer in _contents(unpacked(data), _LAYERS):
+        fields = layers.setdefault(next(_contents(layer, _NAME), b"").decode(errors="replace"), {})
+        keys = [key.decode(errors="replace") for key in _contents(layer, _KEYS)]
+        if fields.keys() >= set(keys):
+            continue
+        types = [_TYPES.get(value[0] >> 3, "Number") if value else "String" for value in _contents(layer, _VALUES)]
+        for feature in _contents(layer, _FEATURES):
+            tags = [number for packed_tags in _contents(feature, _TAGS) for number in _varints(packed_tags)]
+            for key, value in zip(tags[::2], tags[1::2], strict=False):
+                if (
+                    key < len(keys)
+                    and value < len(types)
+                    and fields.setdefault(keys[key], types[value]) != types[value]
+                ):
+                    fields[keys[key]] = "String"  # which can hold either
+
+
+def _varints(data: bytes) -> Iterator[int]:
+    for digits in re.findall(rb"[\x80-\xff]*[\x00-\x7f]", data):
+        yield sum((byte & 0x7F) << 7 * place for place, byte in enumerate(digits))
 
 
 def _contents(message: bytes, wanted: int) -> Iterator[bytes]:
@@ -146,21 +179,6 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
         else:  # 64 or 32 bits
             length = {1: 8, 5: 4}.get(kind, -1)
         if number < 1 or not 0 <= length <= len(message) - at:
-            raise InputError("it is neither a vector tile nor an image.", "Make that tile again.")
+            raise InputError("it is not a sound vector tile, nor a PNG, JPEG or WebP.", "No other can be stamped.")
         at += length
         yield number, message[at - length : at], message[start:at]
-
-
-def _chunks(data: bytes) -> Iterator[bytes]:
-    at = len(_PNG)
-    while data[at + 4 : at + 8] != b"IEND":
-        end = at + 12 + int.from_bytes(data[at : at + 4])
-        if end > len(data) or (at == len(_PNG)) != (data[at + 4 : at + 8] == b"IHDR"):
-            raise InputError("it is a PNG that was cut short.", "Make that tile again.")
-        yield data[at:end]
-        at = end
-    yield data[at:]
-
-
-def _is_own(chunk: bytes) -> bool:
-    return chunk[4:].startswith(b"tEXt%s\0" % KEYWORD.encode())

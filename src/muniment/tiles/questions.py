@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from muniment.deliver.files import replacing
 from muniment.deliver.saving import output_path
 from muniment.model.tiles import RolledUp, Stale, TileDiff, TileRunInfo, Tilesets, TileWhy
 from muniment.resolve.view import StoreView
-from muniment.resolve.workspace import StrPath, Workspace
+from muniment.resolve.workspace import StrPath, When, Workspace
 from muniment.store import Store
 from muniment.support.errors import InputError, NotFoundError
 from muniment.tiles import GivenSources
@@ -19,6 +20,7 @@ from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.index import TileIndex, index_of
 from muniment.tiles.journal import WAITING, with_killed_runs
 from muniment.tiles.lists import parse_zooms
+from muniment.tiles.passes import good_for
 from muniment.tiles.rollup import rolled_up
 from muniment.tiles.runs import find_tile_run, runs_of
 from muniment.tiles.sources import differences, renderer_of, resolve_all
@@ -58,27 +60,41 @@ def why(
     served: StrPath | None,
     pixel: tuple[float, float] | None,
     field: str | None,
+    known_at: When,
 ) -> TileWhy:
     """The latest run that covers a tile and, if asked, how far behind a served one is and what a pixel shows."""
     index = index_of(store_to_ask(workspace), tileset)
     zoom, x, y = place = index.grid.tile(tile)
     latest = index.at(zoom, index.grid.code(zoom, x, y))
+    until = index.store.ledger.size()
+    if latest and known_at is not None:
+        until = workspace.view(known_at=known_at).position
+        runs = runs_of(index.store, tileset, last=until)
+        latest = next((one for one in runs if TileCoverage.of_run(index.store.blobs, one.made).has(*place)), None)
+        if not latest:
+            raise NotFoundError(f"No run of {tileset} had made {zoom}/{x}/{y} by then.", "Leave out --known-at.")
     if not latest:
         advice = f"It has runs at zoom {', '.join(map(str, sorted(index.zooms)))}. Rows count from the north."
         raise NotFoundError(f"No run of {tileset} covers {zoom}/{x}/{y}.", advice)
+    passes = (said for position, said in index.passes if latest.run.position < position <= until)
+    answer = TileWhy(**latest.about, tile=f"{zoom}/{x}/{y}", good_for=good_for(latest.made.making, zoom, passes))
     if served is None and pixel is None:
-        return TileWhy(**latest.about, tile=f"{zoom}/{x}/{y}")
+        return answer
 
     from muniment.tiles.served import behind, received, values_at
 
     run, data, lag = latest, None, None
     if served is not None:
         run, data = received(index, place, os.fspath(served))
+        if run.run.position > until:
+            raise InputError(
+                f"The served tile is of run {run.run.position}, which came later.", "Leave out --known-at."
+            )
         lag = behind(index, place, run, latest)
     values = []
     if pixel:
         values = values_at(index, place, pixel, run, data, workspace.folder, field)
-    return TileWhy(**latest.about, tile=f"{zoom}/{x}/{y}", served=lag, values=values)
+    return replace(answer, served=lag, values=values)
 
 
 def list_stale(
@@ -175,7 +191,7 @@ def coverage_of(workspace: Workspace, run: str, budget: float) -> RolledUp:
     store = store_to_ask(workspace)
     entered = find_tile_run(store, run)
     coverage = TileCoverage.of_run(store.blobs, entered.made)
-    if budget:
+    if budget := budget or entered.made.budget or 0:
         if not entered.exact:
             problem = f"Run {entered.run.position} was rolled up when it was recorded."
             raise InputError(problem, "Leave out --budget to see it.")

@@ -1,5 +1,6 @@
 """Recording the tiles that another pipeline makes."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -12,10 +13,13 @@ from muniment.resolve.workspace import Workspace
 from muniment.store import Store
 from muniment.support.errors import InputError
 from muniment.tiles import GivenSources
+from muniment.tiles.changed import made_since_recorded
 from muniment.tiles.command import run_command
+from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import grid_named, grid_of
 from muniment.tiles.journal import OpenTileRun
-from muniment.tiles.lists import Which
+from muniment.tiles.lists import Which, Zooms, only, parse_zooms
+from muniment.tiles.passes import Pass, only_changed
 from muniment.tiles.runs import record, runs_of
 from muniment.tiles.sources import checked_name, distinct, renderer_of, resolve_all
 
@@ -28,9 +32,11 @@ class Pipeline(NamedTuple):
     sources: GivenSources
     styles: GivenSources
     grid: str | None
+    only_changed: bool = False
+    since: GivenSources = ()
 
 
-def open_run(workspace: Workspace, pipeline: Pipeline, budget: float | None) -> OpenTileRun:
+def open_run(workspace: Workspace, pipeline: Pipeline, budget: float | None, zoom: Zooms = None) -> OpenTileRun:
     """A run that is ready for its `with` block."""
     store = workspace.store_to_write()
 
@@ -43,11 +49,14 @@ def open_run(workspace: Workspace, pipeline: Pipeline, budget: float | None) -> 
         making=_making(store, workspace.folder, pipeline),
         budget=budget,
         resolve=resolve,
+        expiry=_pass_of(store, workspace.folder, pipeline, zoom),
     )
 
 
-def record_made(workspace: Workspace, pipeline: Pipeline, which: Which, budget: float | None) -> Recorded:
-    """Record tiles that are already made."""
+def record_made(
+    workspace: Workspace, pipeline: Pipeline, which: Which, budget: float | None, *, everything: bool
+) -> Recorded:
+    """Record tiles that are already made. Of an archive, only those that changed count, unless `everything`."""
     if not (pipeline.sources or pipeline.styles):
         raise InputError("Nothing says what those tiles were made from.", "Give --source NAME=PATH or NAME@VERSION.")
     if not which:
@@ -55,10 +64,24 @@ def record_made(workspace: Workspace, pipeline: Pipeline, which: Which, budget: 
         raise InputError("Nothing says which tiles were made.", advice)
     store = workspace.store_to_write()
     making = _making(store, workspace.folder, pipeline)
-    coverage = which.coverage(grid_of(making.grid))
-    if not coverage.zooms:
+    grid = grid_of(making.grid)
+    expiry = _pass_of(store, workspace.folder, pipeline, which.zoom)
+    coverage = dataclasses.replace(which, archive=None).coverage(grid)
+    checksums = None
+    warnings: list[str] = []
+    if which.archive:
+        changed, checksums, warnings = made_since_recorded(
+            store, pipeline.tileset, grid, Path(which.archive), everything=everything
+        )
+        coverage = TileCoverage.union(grid, [coverage, only(changed, parse_zooms(which.zoom))])
+    if not (coverage.zooms or expiry or warnings):
         raise InputError("That names no tile at all.", "Nothing was recorded. Check the list, the zooms and the grid.")
-    return Recorded(**record(store, workspace.actor, making, coverage, budget=budget).about)
+    said = None
+    if expiry:
+        said, doubts = only_changed(store, making, coverage, expiry)
+        warnings += doubts
+    entered = record(store, workspace.actor, making, coverage, budget=budget, only_changed=said, checksums=checksums)
+    return Recorded(**entered.about, warnings=warnings)
 
 
 def record_command(
@@ -73,7 +96,7 @@ def record_command(
     """Run a command inside a run, and warn of any source that changed meanwhile."""
     if not (pipeline.sources or pipeline.styles):
         raise InputError("Nothing says what those tiles are made from.", "Give --source NAME=PATH or NAME@VERSION.")
-    run = open_run(workspace, pipeline, budget)
+    run = open_run(workspace, pipeline, budget, which.zoom)
     status, warnings = run_command(run, command, which, output)
     assert run.result
     if not status:
@@ -100,6 +123,14 @@ def _making(store: Store, folder: Path, pipeline: Pipeline) -> Making:
         started=clock.now(),
         grid=grid,
     )
+
+
+def _pass_of(store: Store, folder: Path, pipeline: Pipeline, zoom: Zooms) -> Pass | None:
+    if not pipeline.only_changed:
+        if pipeline.since:
+            raise InputError("--since says where a list of changed tiles starts.", "Give --only-changed too.")
+        return None
+    return Pass(distinct(resolve_all(store, folder, pipeline.since)), tuple(parse_zooms(zoom)))
 
 
 def _resolved(store: Store, folder: Path, pipeline: Pipeline) -> list[TileSource]:

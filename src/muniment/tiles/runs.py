@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from muniment.explain.every_kind import joined_sources
 from muniment.model.runs import Run
 from muniment.model.state import Source
-from muniment.model.tiles import TILES, Drawing, Drawn, Making, TileRun
+from muniment.model.tiles import TILES, Drawing, Drawn, Making, OnlyChanged, TileRun
 from muniment.resolve.view import StoreView, find_run
 from muniment.store import Store
 from muniment.store.transaction import transact
@@ -28,8 +28,8 @@ class Entered(NamedTuple):
 
     @property
     def exact(self) -> bool:
-        """Whether it covers only tiles that it made, which a roll-up may not."""
-        return sum(self.made.covered.values()) == self.made.tiles
+        """Whether it covers only tiles that it made, which a roll-up of format 1 may not."""
+        return self.made.budget is not None or sum(self.made.covered.values()) == self.made.tiles
 
     @property
     def about(self) -> dict[str, Any]:
@@ -51,6 +51,7 @@ class Entered(NamedTuple):
             "over_coverage": (sum(made.covered.values()) - made.tiles) / (made.tiles or 1),
             "known_at": drawn.position if drawn else None,
             "as_of": drawn.as_of if drawn else None,
+            "only_changed": made.only_changed,
         }
 
 
@@ -103,18 +104,25 @@ def record(
     budget: float | None = None,
     partial: str | None = None,
     drawn: Drawn | None = None,
+    only_changed: OnlyChanged | None = None,
+    checksums: str | None = None,
 ) -> Entered:
-    """Commit a run of tiles. With a `budget`, its coverage is rolled up first."""
-    stored = coverage if budget is None else rolled_up(coverage, budget)
-    covered = {str(zoom): count for zoom, count in stored.counts.items()}
+    """Commit a run of tiles. With a `budget`, it also counts their roll-up."""
+    rolled = coverage if budget is None else rolled_up(coverage, budget)
+    blobs = coverage.store(store.blobs)
+    if checksums:
+        blobs += (checksums,)
     made = TileRun(
         making=making,
-        boxes=stored.boxes,
+        boxes=coverage.boxes,
         tiles=sum(coverage.counts.values()),
-        covered=covered,
+        covered={str(zoom): count for zoom, count in rolled.counts.items()},
         partial=partial,
         drawn=drawn,
-        blobs=stored.store(store.blobs),
+        budget=budget,
+        only_changed=only_changed,
+        checksums=checksums,
+        blobs=blobs,
     )
     kind = "tiles partial" if partial else "tiles"
     committed = transact(store, actor, lambda run: run.note(TILES, kind, made), id)

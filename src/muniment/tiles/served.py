@@ -10,7 +10,7 @@ from muniment.support.errors import InputError, NotFoundError, PurgedError
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Tile, degrees
 from muniment.tiles.index import TileIndex
-from muniment.tiles.marks import MAX_TILE, read_stamp
+from muniment.tiles.marks import MAX_TILE, can_be_stamped, read_stamp
 from muniment.tiles.runs import Entered, find_tile_run, rests_on_purged, runs_of
 from muniment.tiles.sources import differences
 
@@ -24,6 +24,9 @@ def received(index: TileIndex, tile: Tile, given: str) -> tuple[Entered, bytes |
     if Path(given).is_file():
         data = Path(given).read_bytes()[:MAX_TILE]
         stamp = read_stamp(data)
+        if not (stamp or can_be_stamped(data)):
+            problem = f"{given} cannot have a stamp: only a vector tile, a PNG, a JPEG or a WebP can."
+            raise InputError(problem, "Give --served the run's id, if the server sent it as X-Tile-Run.")
         if not stamp:
             raise NotFoundError(
                 f"{given} has no stamp.", "It was made before stamping began, or saved again by another program."

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muniment.model.tiles import Changed, Making, TileSource
+from muniment.model.tiles import Changed, TileSource
 from muniment.resolve.view import StoreView
 from muniment.support.errors import InputError, suggest
-from muniment.tiles import intervals
+from muniment.tiles import intervals, versions
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.index import Painting, TileIndex, paint
 from muniment.tiles.runs import Entered, runs_of
@@ -26,54 +26,66 @@ class StaleTiles(NamedTuple):
 def stale(
     index: TileIndex, view: StoreView, folder: Path, given: Sequence[TileSource], renderer: str | None
 ) -> StaleTiles:
-    """A generous run may have made any tile that it covers, or not: so it can make one stale, and never fresh."""
+    """The tiles that were not made from each source's present version, nor found good for it by expiry passes."""
     grid, store = index.grid, index.store
     runs = list(runs_of(store, index.tileset))
-    current, warnings = _current(runs, view, folder, given)
-    behind = {}
-    for run, made in runs:
-        if changes := _behind(made.making, current, renderer):
-            behind[run.position] = changes
-
     generous = [entered for entered in runs if not entered.exact]
     exact = index.zooms
     if generous:
         exact = paint(store, (entered for entered in runs if entered.exact), {})
+    current, warnings = _current(runs, index, view, folder, given)
+
     parts = []
-    seen: set[int] = set()
-    for zoom, painting in exact.items():
+    outdated: dict[int, list[Changed]] = {}
+    for zoom in index.zooms:
+        behind = _behind(runs, zoom, current, renderer)
+        painting = exact.get(zoom, Painting())
         chosen = np.isin(painting.runs, list(behind))
         parts.append(TileCoverage(grid, {zoom: painting.where(chosen)}))
-        seen.update(np.unique(painting.runs[chosen]).tolist())
-    for run, made in generous:
-        if run.position not in behind:
-            continue
-        own = TileCoverage.of_run(store.blobs, made)
-        for zoom in own.zooms:
-            painting = exact.get(zoom, Painting())
-            left = intervals.combine(own[zoom], painting.where(painting.runs > run.position), lambda a, b: a & ~b)
-            parts.append(TileCoverage(grid, {zoom: left}))
-            if len(left):
-                seen.add(run.position)
-    outdated = dict.fromkeys(change for position in sorted(seen) for change in behind[position])
-    return StaleTiles(TileCoverage.union(grid, parts), list(outdated), warnings)
+        outdated |= {position: behind[position] for position in np.unique(painting.runs[chosen]).tolist()}
+        # A roll-up of format 1 may have made any tile that it covers, or not: so it makes one stale, and never fresh.
+        for run, made in generous:
+            if run.position in behind:
+                covered = TileCoverage.of_run(store.blobs, made)[zoom]
+                left = intervals.combine(covered, painting.where(painting.runs > run.position), np.greater)
+                parts.append(TileCoverage(grid, {zoom: left}))
+                if len(left):
+                    outdated[run.position] = behind[run.position]
+    changes = list(dict.fromkeys(change for position in sorted(outdated) for change in outdated[position]))
+    if _may_have_been_a_pass(runs, outdated, current):
+        warnings.append(
+            f"If the tiles of run {runs[0].run.position} are all that its new versions touch, "
+            "the others are not stale. Record it again with --only-changed."
+        )
+    return StaleTiles(TileCoverage.union(grid, parts), changes, warnings)
 
 
 def _current(
-    runs: Sequence[Entered], view: StoreView, folder: Path, given: Sequence[TileSource]
+    runs: Sequence[Entered], index: TileIndex, view: StoreView, folder: Path, given: Sequence[TileSource]
 ) -> tuple[dict[str, str], list[str]]:
-    """Each source is looked at again in the way that it was named by the last run to start that made a tile."""
+    """Each source's present version. It is looked at again in the way that a run named it."""
     believed = view.store.times.believed
-    started = sorted(runs, key=lambda one: (bool(one.made.tiles), believed(one.run.position, one.made.making.started)))
-    last = {source.name: source for _, made in started for source in made.making.sources}
+
+    def order(one: Entered) -> tuple[bool, str]:
+        counts = bool(one.made.tiles) or not one.made.partial
+        return counts, believed(one.run.position, one.made.making.started)
+
+    last = {source.name: source for _, made in sorted(runs, key=order) for source in made.making.sources}
     current = {source.name: source.version for source in given}
     warnings = []
     for name in current:
         if name not in last:
             raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, last))
-    for name, source in last.items():
+    in_use = _in_use(runs, index)
+    for name, used_last in last.items():
         if name in current:
             continue
+        source = versions.latest(used_last, (other for other in in_use if other.name == name))
+        if source != used_last:
+            warnings.append(
+                f"{name} was last used at {used_last.path or used_last.version}, but the later "
+                f"{source.path or source.version} is taken to be its present version. --source says otherwise."
+            )
         if source.captured:
             current[name] = capture_of(view, name) or "withdrawn"
         elif source.path and (folder / source.path).exists():
@@ -85,12 +97,47 @@ def _current(
     return current, warnings
 
 
-def _behind(making: Making, current: dict[str, str], renderer: str | None) -> list[Changed]:
-    found = [
-        Changed(one.kind, one.name, one.version, current[one.name])
-        for one in making.sources
-        if one.version != current[one.name]
-    ]
-    if renderer not in (None, making.renderer):
-        found.append(Changed("renderer", "renderer", making.renderer, renderer))
-    return found
+def _in_use(runs: Sequence[Entered], index: TileIndex) -> set[TileSource]:
+    """The versions that some tile is from, or is good for. A rebuild of every tile ends all earlier ones."""
+    showing = {position for painting in index.zooms.values() for position in np.unique(painting.runs).tolist()} - {0}
+    oldest = min(showing, default=0)
+    return {
+        source
+        for run, made in runs
+        if run.position in showing or (made.only_changed and run.position > oldest)
+        for source in made.making.sources
+    }
+
+
+def _behind(
+    runs: Sequence[Entered], zoom: int, current: dict[str, str], renderer: str | None
+) -> dict[int, list[Changed]]:
+    """By position, what has changed for each run whose tiles at this zoom are stale. `runs` come newest first."""
+    good = set(current.items())
+    behind = {}
+    for run, made in runs:
+        making = made.making
+        changes = [
+            Changed(one.kind, one.name, one.version, current[one.name])
+            for one in making.sources
+            if (one.name, one.version) not in good
+        ]
+        if renderer not in (None, making.renderer):
+            changes.append(Changed("renderer", "renderer", making.renderer, renderer))
+        if changes:
+            behind[run.position] = changes
+        # An earlier run's tile that still shows was not in this pass, and so is as good for one version as the other.
+        if made.only_changed and made.only_changed.speaks_for(zoom):
+            good |= {(step.name, step.before) for step in made.only_changed.steps if (step.name, step.after) in good}
+    return behind
+
+
+def _may_have_been_a_pass(runs: Sequence[Entered], outdated: dict[int, list[Changed]], current: dict[str, str]) -> bool:
+    """Whether the last run is complete and up to date, and left stale the tiles of the versions just before it."""
+    if len(runs) < 2 or not outdated:
+        return False
+    last, before = runs[0].made, runs[1].made
+    if last.partial or last.only_changed or before.partial:
+        return False
+    is_current = all(source.version == current[source.name] for source in last.making.sources)
+    return is_current and any(source.version != current[source.name] for source in before.making.sources)

@@ -18,7 +18,7 @@ from muniment.tiles.archives import kind_of, open_archive
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.grid import Tile
 from muniment.tiles.index import TileIndex, index_of
-from muniment.tiles.marks import LAYER, format_of, read_stamp, with_stamp
+from muniment.tiles.marks import LAYER, format_of, note_layers, read_stamp, with_stamp
 from muniment.tiles.runs import Entered, find_tile_run, runs_of
 from muniment.tiles.writing import write_archive
 
@@ -61,7 +61,9 @@ def _stamp_single(index: TileIndex, source: Path, target: Path, run: Entered | N
     except MunimentError as error:
         raise error.at(str(source)) from None
     if stamped is None:
-        raise InputError(f"{source} is an image with no place for a stamp.", "Only vector tiles and PNGs have one.")
+        raise InputError(
+            f"{source} is an image with no place for a stamp.", "Vector tiles, PNG, JPEG and WebP have one."
+        )
     with replacing(target) as draft:
         draft.write_bytes(stamped)
     return StampedTiles(path=str(target), tiles=1, stamped=1, kept=0, uncovered=0, unstampable=0)
@@ -101,16 +103,21 @@ def stamp(index: TileIndex, source: Path, target: Path, run: Entered | None, pro
 
     with open_archive(source) as archive:
         metadata = dict(archive.metadata)
+        layers: dict[str, dict[str, str]] = {}
 
         def tiles() -> Iterator[tuple[Tile, bytes]]:
             for done, (tile, data) in enumerate(archive.tiles()):
                 try:
                     outcome, new = one(tile, data)
+                    if format_of(data) == "pbf" and not metadata.get("vector_layers"):
+                        note_layers(data, layers)
                 except MunimentError as error:
                     raise error.at(f"{source}, tile {'/'.join(map(str, tile))}") from None
                 counts.update((outcome, format_of(data)))
                 progress(f"{source.name}: stamping", done, None)
                 yield tile, new
+            if layers:  # GDAL reads no layer that is not listed
+                metadata["vector_layers"] = [{"id": name, "fields": fields} for name, fields in sorted(layers.items())]
             metadata.update(
                 stamped_metadata(metadata, index.store.id, index.tileset, last.run.id, vector="pbf" in counts)
             )

@@ -3,11 +3,12 @@
 import base64
 import hmac
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import uvicorn
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -57,14 +58,22 @@ class Gate:
         return PlainTextResponse("Give the access token as the password, with any user name.", 401, ask)
 
 
-def listen(app: ASGIApp, host: str, port: int, token: str | None, ready: Callable[[str], object]) -> None:
-    """Serve behind a `Gate` until interrupted. `ready` is called with the URL; port 0 takes any free one."""
+def listen(
+    app: ASGIApp, host: str, port: int, token: str | None, ready: Callable[[str], object], origins: Sequence[str] = ()
+) -> None:
+    """Serve behind a `Gate` until interrupted. `ready` is called with the URL; port 0 takes any free one.
+
+    Pages of the `origins` may read the replies.
+    """
     if token is None and not is_loopback(host):
         raise InputError(
             f"{host} is not a loopback address, so anyone on the network could open it.",
             "Set $MUNIMENT_ACCESS_TOKEN, or leave out --host.",
         )
-    config = uvicorn.Config(Gate(app, token), log_level="warning", lifespan="off", server_header=False, ws="none")
+    app = Gate(app, token)
+    if origins:  # outside the gate, since a browser first asks without the token whether it may send one
+        app = CORSMiddleware(app, origins, allow_headers=["Authorization", "If-None-Match"])
+    config = uvicorn.Config(app, log_level="warning", lifespan="off", server_header=False, ws="none")
     family, host_in_url = socket.AF_INET, host
     if ":" in host:
         family, host_in_url = socket.AF_INET6, f"[{host}]"

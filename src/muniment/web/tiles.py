@@ -27,7 +27,7 @@ _TYPES = {
     "webp": "image/webp",
     "avif": "image/avif",
 }
-_STAMPED = ("application/vnd.mapbox-vector-tile", "application/x-protobuf", "application/octet-stream", "image/png")
+_STAMPED = (*_TYPES.values(), "application/x-protobuf", "application/octet-stream")
 _TILE = re.compile(r"/([0-9]{1,2})/([0-9]{1,10})/([0-9]{1,10})(?:\.\w+)?$")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -30,7 +31,9 @@ def _access_token() -> str | None:
     return os.environ.get("MUNIMENT_ACCESS_TOKEN") or None
 
 
-def serve_until_stopped(app: "ASGIApp", host: str, port: int, what: str, path: str = "", mode: str = "") -> None:
+def serve_until_stopped(
+    app: "ASGIApp", host: str, port: int, what: str, path: str = "", mode: str = "", origins: Sequence[str] = ()
+) -> None:
     """Listen, print the address and any `mode`, and exit when interrupted."""
     from muniment.web import listen
 
@@ -46,7 +49,7 @@ def serve_until_stopped(app: "ASGIApp", host: str, port: int, what: str, path: s
                 print(mode)
         sys.stdout.flush()
 
-    listen(app, host, port, _access_token(), ready)
+    listen(app, host, port, _access_token(), ready, origins)
     sys.exit(0)
 
 

@@ -13,7 +13,7 @@ from muniment import Project
 from muniment.cli import complete
 from muniment.cli.commands.serve import host, port, serve_until_stopped
 from muniment.cli.commands.why import amount, why_lines
-from muniment.cli.options import FILE, limit
+from muniment.cli.options import FILE, known_at, limit
 from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid, more, sections
 from muniment.model import clock
@@ -62,6 +62,10 @@ _MADE = [
     click.option(
         "--budget", type=float, metavar="SHARE", help="Roll the coverage up, with at most this share of extra tiles."
     ),
+    click.option("--only-changed", is_flag=True, help="These tiles are all that the new versions touch."),
+    click.option(
+        "--since", metavar="NAME@VERSION", multiple=True, help="What they changed from. Default: the last run's."
+    ),
     click.option("--grid", metavar="NAME|FILE", help="An OGC TileMatrixSet. Default: WebMercatorQuad."),
 ]
 
@@ -89,7 +93,7 @@ def _coverage(run: TileRunInfo) -> str:
     tiles = counted(run.tiles, "tile")
     if run.zooms:
         tiles += f" at zoom {', '.join(map(str, run.zooms))}"
-    if run.exact:
+    if not run.over_coverage:
         return f"{tiles}, exact"
     return f"{tiles}, rolled up, with {run.over_coverage:.2%} over-coverage"
 
@@ -102,6 +106,11 @@ def _record_lines(result: Recorded) -> Iterator[str]:
     yield f"Recorded as run {result.position} ({result.run}): {_coverage(result)}."
     if result.partial:
         yield f"It is partial: {result.partial}."
+    if said := result.only_changed:
+        where = f" at zoom {', '.join(map(str, said.zooms))}" if said.zooms else ""
+        for step in said.steps:
+            before, after = _version(step.before), _version(step.after)
+            yield f"Every other tile{where} that was good for {step.name} {before} is good for {after}."
     yield from (f"warning: {warning}" for warning in result.warnings)
 
 
@@ -113,6 +122,7 @@ def _record_lines(result: Recorded) -> Iterator[str]:
 @tileset
 @click.argument("path", metavar="[ARCHIVE]", type=FILE, required=False)
 @_made_options
+@click.option("--all", "everything", is_flag=True, help="Every tile of the archive was made again, changed or not.")
 def record(project: Project, path: str | None, archive: str | None, **options: Any) -> Recorded:
     """Record tiles that any pipeline has made."""
     return project.tiles_record(archive=path or archive, **options)
@@ -175,10 +185,16 @@ def _tile_lines(answer: TileWhy) -> Iterator[str]:
             f"run {served.run.position} ({served.run.run}), of {clock.in_words(served.run.time)}: {lag}",
             *_changes(served.changes),
         ]
+    used = []
+    for one in answer.sources:
+        version = _version(one.version)
+        if one.name in answer.good_for:
+            version = f"drawn from {version}, good for {_version(answer.good_for[one.name])}"
+        used.append([one.name, one.kind, version, one.path])
     yield from sections(
         {
             "when": [f"{clock.in_words(answer.time)}, by {answer.actor}"],
-            "sources": grid([[one.name, one.kind, _version(one.version), one.path] for one in answer.sources]),
+            "sources": grid(used),
             "renderer": [answer.renderer],
             "coverage": [_coverage(answer), answer.partial and f"the run is partial: {answer.partial}"],
             "values": [answer.as_of and f"those of --known-at {answer.known_at} --as-of {answer.as_of}"],
@@ -198,6 +214,7 @@ def _tile_lines(answer: TileWhy) -> Iterator[str]:
 @click.option("--served", metavar="RUN|FILE", help="What the user received: its X-Tile-Run, or the tile itself.")
 @click.option("--pixel", metavar="X,Y", callback=_pixel, help="Of 256. Gives the values that were drawn there.")
 @click.option("--field", help="With --pixel: only this field.")
+@known_at
 def why(project: Project, **options: Any) -> TileWhy:
     """The run that built a tile, with its sources and its renderer."""
     return project.tiles_why(**options)
@@ -326,10 +343,6 @@ def build(project: Project, **options: Any) -> TilesBuilt:
 @click.option("--cors", "origins", metavar="ORIGIN", multiple=True, help="Let pages of this origin read the tiles.")
 def serve(project: Project, archive: str, host: str, port: int, origins: tuple[str, ...]) -> None:
     """Serve an archive or a folder, with X-Tile-Run and ETags."""
-    from starlette.middleware.cors import CORSMiddleware
-
     from muniment.web import TileServer
 
-    serve_until_stopped(
-        CORSMiddleware(TileServer(archive), origins), host, port, "The tiles are described", "tiles.json"
-    )
+    serve_until_stopped(TileServer(archive), host, port, "The tiles are described", "tiles.json", origins=origins)

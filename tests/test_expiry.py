@@ -1,0 +1,153 @@
+"""The list of stale tiles stays true through expiry passes, rebuilds and folders that are recorded again."""
+
+import os
+import random
+import sqlite3
+from contextlib import closing
+from datetime import date, timedelta
+
+import pytest
+
+from muniment import NotFoundError
+
+TILES = [f"6/{x}/{y}" for x in range(28) for y in range(25)]
+
+
+def record(town, version, tiles=TILES, **options):
+    return town.tiles_record("base", tiles=tiles, renderer="r@1", sources=[f"osm@{version}"], **options)
+
+
+def stale(town, **options):
+    return set(town.tiles_stale("base", **options).tiles)
+
+
+def test_a_whole_expiry_list_leaves_the_other_tiles_good(town):
+    record(town, "v1")
+    record(town, "v2", TILES[:1])
+    assert len(stale(town)) == 699
+    assert "--only-changed" in town.cli("tiles", "stale", "base").stdout
+
+    listed = town.write("expired.txt", TILES[0])
+    flags = ["--list", listed, "--source", "osm@v2", "--renderer", "r@1", "--only-changed"]
+    assert "good for osm v1 is good for v2" in town.cli("tiles", "record", "base", *flags).stdout
+    assert not stale(town)
+    assert "drawn from v1, good for v2" in town.cli("tiles", "why", "base", TILES[1]).stdout
+    assert town.tiles_why("base", TILES[1], known_at=2).good_for == {}
+    assert [town.tiles_why("base", TILES[0], known_at=run).position for run in (1, 2, 3)] == [1, 2, 3]
+    assert len(stale(town, renderer="r@2")) == 700
+
+    rows = town.sql_rows("SELECT run, sources, tiles, only_changed FROM tile_runs", known_at=3).rows
+    assert [list(row.values()) for row in rows[::2]] == [[1, ["osm@v1"], 700, False], [3, ["osm@v2"], 1, True]]
+    record(town, "v2", ["7/0/0"])
+    with pytest.raises(NotFoundError, match="by then"):
+        town.tiles_why("base", "7/0/0", known_at=3)
+
+
+@pytest.mark.parametrize("says_since", [False, True])
+def test_a_month_of_passes_with_one_skipped_and_one_failed(town, says_since):
+    rng = random.Random(7)
+    days = [str(date(2026, 5, 1) + timedelta(number)) for number in range(31)]
+    record(town, days[0])
+    right_on = dict.fromkeys(TILES, 0)
+    """The last day on which each tile is known to have been right."""
+    for day in range(1, 31):
+        expired = rng.sample(TILES, rng.choice([0, 3, 40]) if day != 17 else 40)
+        made = {"renderer": "r@1", "sources": [f"osm@{days[day]}"], "only_changed": True}
+        if says_since:
+            made["since"] = [f"osm@{days[day - 1]}"]
+        if day == 17:
+            with pytest.raises(OSError, match="full"), town.tiles("base", **made) as run:
+                run.done_all(expired[:10])
+                raise OSError("The disk is full.")
+            right_on |= dict.fromkeys(expired[:10], day)
+        elif day != 8:
+            town.tiles_record("base", tiles=expired, **made)
+            right_on = {tile: day if tile in expired or last == day - 1 else last for tile, last in right_on.items()}
+        wanted = {tile for tile, last in right_on.items() if last != day}
+        assert stale(town, sources=made["sources"]) == wanted, day
+        if day in (12, 24):
+            assert len(wanted) > 500
+            record(town, days[day], sorted(wanted), budget=0.06)
+            right_on = dict.fromkeys(TILES, day)
+    assert not stale(town)
+
+
+def test_a_pass_speaks_only_for_its_zooms_and_for_the_sources_that_it_moved(town):
+    def made(tiles, osm, look, **options):
+        town.tiles_record("base", tiles=tiles, renderer="r@1", sources=[osm], styles=[look], **options)
+
+    made(["1/0/0", "2/0/0", "2/1/1", "2/2/2"], "osm@1", "look@1")
+    made(["1/0/0", "2/0/0", "2/1/1"], "osm@1", "look@2")
+    made(["2/0/0"], "osm@2", "look@2", only_changed=True)
+    assert stale(town) == {"1/0/0", "2/2/2"}
+
+
+def test_a_failed_pass_can_be_tried_again_but_a_quiet_one_does_not_stand_in_for_it(town):
+    record(town, 1)
+    flags = {"renderer": "r@1", "sources": ["osm@2"], "only_changed": True, "tiles": TILES[:5]}
+    town.tiles_run("base", ["false"], **flags)
+    town.tiles_run("base", ["true"], **flags)
+    assert not stale(town)
+    town.tiles_run("base", ["false"], **flags | {"sources": ["osm@3"]})
+    record(town, 3, [], only_changed=True)
+    assert len(stale(town)) == 700
+
+
+def test_a_gap_in_the_versions_is_a_skipped_pass_unless_the_list_is_said_to_span_it(town):
+    record(town, 1)
+    assert "--since osm@1" in record(town, 3, TILES[:1], only_changed=True).warnings[0]
+    assert len(stale(town)) == 699
+    record(town, 3, TILES[:1], only_changed=True, since=["osm@1"])
+    assert not stale(town)
+
+
+def test_a_release_of_the_project_that_no_pass_saw_leaves_tiles_stale(town):
+    def release_and_pass(zones, tiles, **options):
+        for zone in zones:
+            town.roll(f"id,zone\n1,{zone}\n").build()
+        town.tiles_record("base", tiles=tiles, renderer="r@1", sources=["roll"], **options)
+        return stale(town)
+
+    assert release_and_pass("A", TILES[:2]) == set()
+    assert release_and_pass("B", TILES[:1], only_changed=True) == set()
+    assert release_and_pass("CD", TILES[:1], only_changed=True) == {TILES[1]}
+
+
+def test_an_older_version_becomes_the_present_one_only_when_every_tile_goes_back(town):
+    record(town, "2026-05-14")
+    record(town, "2026-01-01", TILES[:1])
+    found = town.tiles_stale("base")
+    assert found.tiles == TILES[:1] and "2026-05-14 is taken to be its present version" in found.warnings[0]
+    assert len(stale(town, sources=["osm@2026-01-01"])) == 699
+    record(town, "2026-01-01")
+    assert not stale(town)
+
+
+def test_of_a_folder_that_is_recorded_again_only_the_tile_that_changed_counts(town):
+    paths = [town.write(f"tiles/6/0/{y}.png", "old") for y in range(3)]
+    folder = town.folder / "tiles"
+    record(town, 1, [], archive=folder)
+    paths[0].write_text("new")
+    paths[1].write_text("old")  # as a copy would
+    assert record(town, 2, [], archive=folder).tiles == 1
+    assert stale(town) == {"6/0/1", "6/0/2"}
+
+    paths[1].write_text("made for a list")
+    os.utime(paths[1], (1e9, 1e9))
+    record(town, 2, ["6/0/1"])
+    assert record(town, 3, [], archive=folder).tiles == 0
+    assert len(stale(town)) == 3
+    assert record(town, 3, [], archive=folder, everything=True).tiles == 3
+    assert not stale(town) and town.verify().ok
+
+
+def test_of_an_mbtiles_that_is_recorded_again_only_the_tile_that_changed_counts(town):
+    path = town.write("a.mbtiles", "")
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.execute("CREATE TABLE metadata (name, value)")
+        db.execute("CREATE TABLE tiles (zoom_level, tile_column, tile_row, tile_data)")
+        db.executemany("INSERT INTO tiles VALUES (2, ?, 3, 'old')", [(0,), (1,), (2,)])
+        record(town, 1, [], archive=path)
+        db.execute("UPDATE tiles SET tile_data = 'new' WHERE tile_column = 1")
+    record(town, 2, [], archive=path)
+    assert stale(town) == {"2/0/0", "2/2/0"}
