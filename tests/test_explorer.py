@@ -84,8 +84,8 @@ def test_the_mark_the_map_and_the_count_agree_on_what_is_disputed(built_demo):
     legend = client.get("/api/legend?field=year_built&by=disagreement").json()
     assert legend["shades"][1] == {"label": "Sources disagree", "entities": conflicts.count}
     assert sum(shade["entities"] for shade in legend["shades"]) + legend["without"] == built_demo.health().entities
-    for hit in built_demo.search("", limit=25).hits:
-        marked = f"/v/year_built/{hit.entity}#others" in client.get(f"/e/{hit.entity}").text
+    for hit in built_demo.of_kind("parcel").search("", limit=25).hits:
+        marked = f"/v/year_built/{hit.entity}?kind=parcel#others" in client.get(f"/e/{hit.entity}").text
         assert marked == any(one.entity == hit.entity for one in conflicts.conflicts)
 
 

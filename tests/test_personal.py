@@ -203,10 +203,11 @@ def test_prov_and_openlineage_hold_no_cell_that_was_not_asked_about(town):
         settings='link = "https://roll.example/{key}?name={owner}"',
     ).build()
     whole = exported(town, "prov", "--of", "1")
-    assert "MARK" not in whole and "R1" in whole and town.why("1", "owner").token in whole
+    assert "MARK" not in whole and "R1" in whole and town.why("1", "zone").token in whole
+    assert not [field for field in ("owner", "trust", "city") if town.why("1", field).token[-64:] in whole]
     for asked in (["1", "--field", "owner"], [town.why("1", "owner").token]):
         own = exported(town, "prov", "--of", *asked)
-        assert "OWNERMARK" in own and "MARK" not in own.replace("OWNERMARK", "")
+        assert "OWNERMARK" in own and town.why("1", "owner").token in own and "MARK" not in own.replace("OWNERMARK", "")
 
     town.correct("1", "owner", "FIXEDMARK", reason="REASONMARK")
     assert "MARK" not in exported(town, "prov", "--of", "1")

@@ -7,7 +7,7 @@ import pytest
 from conftest import Town
 from starlette.testclient import TestClient
 
-from muniment import Field, InputError
+from muniment import InputError
 from muniment.web import explorer
 
 PROJECT = """
@@ -175,13 +175,16 @@ def test_a_published_schema_has_no_notes_of_a_personal_rule(marked, db):
     assert db("SELECT DISTINCT notes FROM source_field_map WHERE notes IS NOT NULL") == [("harmless",)]
 
 
-def test_a_published_row_has_no_query_of_a_worker_that_may_be_a_search_for_a_name(town, db):
+def test_no_row_has_a_workers_query_beyond_the_id_even_where_nothing_is_marked(town, db):
+    own = []
     with town.run() as run:
-        fields = {"zone": "ZONE", "owner": Field("NAME", personal=True)}
-        source = run.source("county", jurisdiction="j", fields=fields)
-        for pin, query in (("1", "?who=ZQQUERY"), ("2", "?pin=2"), ("3", "")):
+        source = run.source("county", jurisdiction="j", fields={"zone": "ZONE"})
+        for pin, query in (("1", "?who=ZQQUERY"), ("2", "?pass=ZQPASS&pin=2"), ("3", "#ZQFRAGMENT")):
             page = source.capture(f"PIN,ZONE,NAME\n{pin},R1,Al\n".encode(), url=f"https://c.example/lots.csv{query}")
-            page.record(pin, {"ZONE": "R1", "NAME": "Al"}, line=2).stamp("zone", "R1")
-    town.publish(db.dsn, "lots", fields=["zone"])
-    urls = [url for (url,) in db("SELECT source_url FROM lots ORDER BY entity")]
-    assert urls == [None, "https://c.example/lots.csv?pin=2", "https://c.example/lots.csv"]
+            record = page.record(pin, {"ZONE": "R1"}, line=2)
+            record.stamp("zone", "R1")
+            own.append(record.source_url)
+    town.publish(db.dsn, "lots")
+    assert own == [f"https://c.example/lots.csv{query}" for query in ("", "?pin=2", "")]
+    assert [url for (url,) in db("SELECT source_url FROM lots ORDER BY entity")] == own
+    assert [prov(town, town.folder / "graph.json", pin) for pin in "123"] == [set()] * 3

@@ -62,7 +62,7 @@ def load(store, rows, *, rule=tidy, whole=False, size=100, **options):
 def test_a_stamp_gives_the_columns_of_an_upsert_and_a_token_that_explains_itself(store):
     first, second = load(store, [("1", " r1", 0.25), ("2", "c2", None)], size=1)
     assert (second["acres_token"], second["source_key"]) == (None, "county")
-    assert second["source_url"] == "https://county.example/q?offset=1"
+    assert second["source_url"] == "https://county.example/q"
     assert json.loads(first["raw_source"]) == {"ZONE": " r1", "ACRES": "0.25"}
     assert dt.datetime.now(dt.UTC) - first["fetched_at"] < dt.timedelta(hours=1)
     answer = store.why(second["zone_token"])

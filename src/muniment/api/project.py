@@ -101,7 +101,6 @@ class Project:
             self.folder,
             location,
             kind=kind,
-            spans_kinds=True,
             actor=actor,
             progress=progress,
             before_writing=_commit_killed_tile_runs,

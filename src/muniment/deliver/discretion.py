@@ -1,20 +1,24 @@
 """An answer as it may leave the project: with what it was asked about, and nothing about anyone else.
 
-A personal claim that the answer only rests on keeps its token and its place, and loses its text.
+A personal claim that the answer only rests on keeps its place, and loses its text. It loses its token too, and so does
+any claim that is made from it, since a token would let a guess at the text be tested.
 """
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from muniment.model.answers import DecisionInfo, MatchInfo, RuleInfo, Why
+from muniment.explain.record_url import page_link
+from muniment.explain.secrecy import secrecy_of
+from muniment.model.answers import DecisionInfo, MatchInfo, Over, RuleInfo, Why
 from muniment.model.decisions import Decision
 from muniment.model.decisions.base import RecordDecision
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.names import PLACEHOLDER, fold
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
-from muniment.resolve.privacy import Privacy
+from muniment.resolve.marks import Secret
+from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView
 
 
@@ -22,30 +26,31 @@ class Discretion:
     """Takes from the answers that were `asked` for all that a PROV document would otherwise give away."""
 
     def __init__(self, view: StoreView, asked: Iterable[Why]) -> None:
-        self._privacy = Privacy(view)
+        self._privacy = privacy_of(view)
+        self._secrecy = secrecy_of(view)
         self._view = view
-        self._asked = {(answer.entity, answer.field) for answer in asked}
+        self._asked = {(answer.kind, answer.entity, answer.field) for answer in asked}
+        self._stand_ins: dict[str, str] = {}
 
     def shown(self, answer: Why, *, withheld: bool = False) -> Why:
         """The answer, and all that it rests on or competes with. `withheld` takes its text whatever its field."""
-        is_marked = answer.field in self._privacy.fields
-        is_asked = (answer.entity, answer.field) in self._asked
         is_personal = self._reveals(answer)
-        withheld = withheld or (is_personal and not is_asked)
+        is_named = is_personal and (answer.kind, answer.entity, answer.field) in self._asked and not withheld
+        withheld = withheld or (is_personal and not is_named)
         has_secret = withheld or self._rests_on_personal(answer)
+        if has_secret and not is_named:
+            answer = replace(self._without_others(answer), token=self._stand_in(answer.token))
         answer = replace(
             answer,
             inputs=[self.shown(given) for given in answer.inputs],
             competing=[self.shown(rival) for rival in answer.competing],
+            stale=[],
         )
+        if answer.over and has_secret:
+            answer = replace(answer, over=self._members(answer.over))
         answer = _without_requests(answer)
         if source := self._source_named(answer.source):
-            columns = self._privacy.columns(source)
-            answer = self._without_identity(answer, source)
-            if not is_marked:
-                answer = replace(
-                    answer, raw={name: text for name, text in answer.raw.items() if fold(name) not in columns}
-                )
+            answer = self._without_cells(self._without_identity(answer, source), source)
         elif answer.source:
             # The source has left the store, so nothing says which of the link's cells were personal.
             answer = replace(answer, link=None)
@@ -54,29 +59,64 @@ class Discretion:
         if answer.rule and has_secret:
             answer = replace(answer, rule=_bare_rule(answer.rule))
         if withheld:
-            return replace(answer, value=None, raw={}, decisions=list(map(_bare_decision, answer.decisions)))
+            decisions = list(map(_bare_decision, answer.decisions))
+            return replace(answer, value=None, raw={}, refers=None, decisions=decisions)
         own = []
         if is_personal and answer.rule and answer.rule.name == "correction":
             own = answer.decisions[:1]  # the correction that gave a personal value which was asked for by name
         return replace(answer, decisions=[info if info in own else self._decision(info) for info in answer.decisions])
 
+    def _secret(self, kind: str, field: str, token: str | None) -> Secret:
+        """A record's own address is left to be judged by the cells that it quotes."""
+        if not field or field == MATCHED:
+            return Secret.NOTHING
+        if not token:
+            return self._secrecy.of_field(kind, field)
+        return self._secrecy.of_token(kind, field, token)
+
     def _reveals(self, claim: Why) -> bool:
-        """By its field. A record's own address, or a claim of an earlier rule, goes by the cells that it quotes."""
-        if claim.field != MATCHED and claim.field in self._privacy.secrets:
-            return self._privacy.reveals(claim.field)
+        if secret := self._secret(claim.kind, claim.field, claim.token):
+            return secret is Secret.VALUE
         return self._rests_on_personal(claim)
 
     def _rests_on_personal(self, claim: Why) -> bool:
         source = self._source_named(claim.source)
         if source and self._privacy.columns(source).intersection(map(fold, claim.raw)):
             return True
-        if claim.field != MATCHED and claim.field in self._privacy.secrets:
+        if self._secret(claim.kind, claim.field, claim.token):
             return True
         return claim.basis != "declared" and any(map(self._rests_on_personal, claim.inputs))
 
+    def _stand_in(self, token: str | None) -> str | None:
+        """A name for a claim, which says nothing of it."""
+        if not token:
+            return None
+        return self._stand_ins.setdefault(token, f"lin:withheld-{len(self._stand_ins) + 1}")
+
+    def _without_others(self, answer: Why) -> Why:
+        """Which members counted tells of their personal values, and where a personal reference leads is its value."""
+        if not self._secrecy.follows_secret(answer.kind, answer.field):
+            return replace(answer, over=None)
+        own = [item for item in answer.inputs if (item.kind, item.entity) == (answer.kind, answer.entity)]
+        return replace(answer, over=None, inputs=own, match=None, decisions=[])
+
+    def _members(self, over: Over) -> Over:
+        """An aggregate was asked for, and not its members' own personal values."""
+        members = []
+        for member in over.members:
+            values, tokens = dict(member.values), dict(member.tokens)
+            for field, token in member.tokens.items():
+                secret = self._secret(over.kind, field, token)
+                if secret:
+                    tokens[field] = self._stand_in(token)
+                if secret is Secret.VALUE:
+                    values[field] = None
+            members.append(replace(member, values=values, tokens=tokens))
+        return replace(over, members=members)
+
     def _decision(self, info: DecisionInfo) -> DecisionInfo:
         """Where there are people in the data, a reason or a document's name may speak of them, whatever it is about."""
-        if not self._privacy.fields:
+        if not self._privacy.has_marks:
             return info
         decisions = map(self._view.store.decision, self._view.run(info.run).decisions)
         if any(map(self._quotes_personal, decisions)):
@@ -86,22 +126,30 @@ class Discretion:
     def _quotes_personal(self, decision: Decision) -> bool:
         """Whether its summary has a personal value or key."""
         if isinstance(decision, CorrectDecision):
-            return any(self._privacy.reveals(item.field) for item in decision.corrections)
+            fields = {item.field for item in decision.corrections}
+            return not all(self._secrecy.has_plain_values(decision.entity_kind, field) for field in fields)
         if isinstance(decision, RecordDecision):
             source = self._source_named(decision.source)
             return not source or self._privacy.reads_personal(source, source.definition.match.key)
         return False
 
     def _source_named(self, name: str | None) -> Source | None:
-        if any(ref.name == name for ref in self._view.state.sources):
+        if any(ref.name == name for ref in self._view.whole.sources):
             return self._view.source(str(name))
         return None
 
     def _match(self, match: MatchInfo) -> MatchInfo:
         """The two sides of a match say the same, and so may the key. If one side is personal, none is shown."""
-        if any(self._rests_on_personal(claim) for claim in match.claims):
+        if any(self._reveals(claim) for claim in match.claims):
             return replace(match, key="", claims=[self.shown(claim, withheld=True) for claim in match.claims])
         return replace(match, claims=[self.shown(claim) for claim in match.claims])
+
+    def _without_cells(self, answer: Why, source: Source) -> Why:
+        """Only a field that is itself marked quotes personal cells."""
+        if (source.definition.kind, answer.field) in self._privacy.marks.marked:
+            return answer
+        columns = self._privacy.columns(source)
+        return replace(answer, raw={name: text for name, text in answer.raw.items() if fold(name) not in columns})
 
     def _without_identity(self, answer: Why, source: Source) -> Why:
         """Without a key that is made of personal cells, or a link that is made of personal or unmapped ones."""
@@ -122,11 +170,10 @@ def _without_requests(answer: Why) -> Why:
     file = answer.file
     if not file:
         return answer
-    link = answer.link
-    if link and "?" in link and link in (file.loaded_url, file.canonical_url):
-        link = None
-    if file.url:
-        file = replace(file, url=file.url.partition("?")[0])
+    entity, link = answer.entity.partition("/")[2], answer.link
+    if link in (file.loaded_url, file.canonical_url):
+        link = page_link(link, entity)
+    file = replace(file, url=page_link(file.url, entity), loaded_url=None, canonical_url=None, body=None, headers={})
     return replace(answer, link=link, file=file)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import accumulate, chain
-from urllib.parse import unquote_plus
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 
 from muniment.deliver.withheld import DeliveredRows, PersonalColumns, Rows, WithheldCells, is_from_a_service
 from muniment.explain.describe import file_of
-from muniment.explain.record_url import link_sql, service_link
+from muniment.explain.record_url import link_sql, page_link, service_link
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import SourceDefinition
 from muniment.resolve.competitors import Competitors
@@ -155,8 +154,8 @@ class Provenance:
             cells = pa.table(given).to_pylist()
             tables = pc.divide(origins, TABLE_SPAN).to_pylist()
             link = texts(service_link(source, t, row) for t, row in zip(tables, cells, strict=True))
-        if self._personal and not definition.traits.runs_rules:
-            url = texts(map(_unless_a_search, url.to_pylist(), given["named"].to_pylist()))
+        if self._personal is not None and not definition.traits.runs_rules:
+            url = texts(map(page_link, url.to_pylist(), given["named"].to_pylist()))
         link = pc.coalesce(link, url)
         if self._personal is not None:
             personal = self._personal.get(source.name, ())
@@ -186,16 +185,6 @@ class Provenance:
             url = file.canonical_url or file.loaded_url
             time = file.fetched or time
         return url, time[:-1].rstrip("0").rstrip(".") + "Z"
-
-
-def _unless_a_search(url: str | None, entity: str) -> str | None:
-    """A worker may have asked for a page by someone's name. A query that has only the entity's id tells nothing new."""
-    if not url or "?" not in url:
-        return url
-    asked = [parameter.partition("=")[2] for parameter in url.partition("?")[2].split("&")]
-    if all(unquote_plus(value) == entity for value in asked):
-        return url
-    return None
 
 
 def _one(columns: Mapping[str, pa.Array], expression: str) -> pa.Array:

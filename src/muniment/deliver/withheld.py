@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from muniment.model.names import PLACEHOLDER, Attribute, fold
 from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.competitors import Competitors
-from muniment.resolve.privacy import Privacy
+from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView
 from muniment.store.tables import raw_name
 from muniment.support.columns import filled, texts, trimmed
@@ -27,7 +27,7 @@ PersonalColumns = Mapping[str, Collection[str]]
 
 def personal_columns(view: StoreView) -> dict[str, list[str]]:
     """The personal columns of each source that has any."""
-    privacy = Privacy(view)
+    privacy = privacy_of(view)
     found = {source.name: sorted(privacy.columns(source)) for source in view.sources()}
     return {name: columns for name, columns in found.items() if columns}
 

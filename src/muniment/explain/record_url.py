@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote_plus, urlencode
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from muniment.model.layout import Layout
@@ -31,6 +31,17 @@ def link_of(source: Source, record: Record) -> str | None:
     if definition.link:
         return PLACEHOLDER.sub(lambda found: quote(cell(found[1]), safe=""), definition.link)
     return service_link(source, record.t, record.cells)
+
+
+def page_link(url: str | None, entity: str) -> str | None:
+    """A page's URL as it may go out. Its query may hold a token or a name, so only the entity's own id stays in it."""
+    if not url:
+        return None
+    page, _, query = url.partition("#")[0].partition("?")
+    if not query or not entity:
+        return page
+    kept = [parameter for parameter in query.split("&") if unquote_plus(parameter.partition("=")[2]) == entity]
+    return f"{page}?{'&'.join(kept)}" if kept else page
 
 
 def link_sql(definition: SourceDefinition) -> str:

@@ -1,7 +1,7 @@
 """Finding entities by part of an id, by the words of an address, or by a token."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 import pyarrow as pa
@@ -35,11 +35,13 @@ def token_in(text: str) -> str | None:
     return f"lin:{found[1]}" if found else None
 
 
-def search_kinds(views: Sequence[StoreView], text: str, limit: int | None) -> Hits:
+def search_kinds(
+    views: Sequence[StoreView], text: str, limit: int | None, by_address: Callable[[StoreView], bool] = lambda _: True
+) -> Hits:
     """`search` in each of these kinds. An entity whose whole id the text is comes before any that it only begins."""
     if len(views) == 1 or token_in(text):
-        return search(views[0], text, limit)
-    found = [search(view, text, limit) for view in views]
+        return search(views[0], text, limit, by_address=by_address(views[0]))
+    found = [search(view, text, limit, by_address=by_address(view)) for view in views]
     whole_ids = [hit for one in found if one.exact for hit in one.hits[:1]]
     others = [hit for one in found for hit in one.hits if hit not in whole_ids]
     exact = sum(one.exact for one in found) == 1

@@ -19,7 +19,8 @@ from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.names import find_column, fold
 from muniment.model.rules import MATCHED
 from muniment.resolve.claims import Claim
-from muniment.resolve.privacy import Privacy, Secret
+from muniment.resolve.marks import Secret
+from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView
 
 A = TypeVar("A", bound=a.Answer)
@@ -55,13 +56,17 @@ class Withholding:
         self._secrecy = secrecy
 
     def why(self, answer: a.Why) -> a.Why:
-        """A claim, with its inputs and rivals."""
-        secret = self._secret(answer.field, answer.token) if answer.reason != "purged" else Secret.NOTHING
+        """A claim, with its inputs, members and rivals."""
+        kind, field = answer.kind, answer.field
+        secret = self._secret(kind, field, answer.token) if answer.reason != "purged" else Secret.NOTHING
         public = bool(answer.capture and self._secrecy.is_public(str(answer.source), answer.capture.address))
         locators = list(map(_without_place, answer.locators)) if secret else answer.locators
+        if self._secrecy.follows_secret(kind, field) and not (answer.rule and answer.rule.name == "correction"):
+            answer = _without_other_entities(answer)
+        refers = None if secret is Secret.VALUE else answer.refers
         return _only(
             answer,
-            "entity field unit reason status basis source licence effective effective_from confirmed "
+            "entity kind field unit reason status basis source licence effective effective_from confirmed "
             "selection other_record disputes",
             value=_unless(secret is Secret.VALUE, answer.value),
             token=_unless(secret, answer.token),
@@ -74,39 +79,43 @@ class Withholding:
             rule=answer.rule and self._rule(answer.rule, secret),
             inputs=list(map(self.why, answer.inputs)),
             competing=list(map(self.why, answer.competing)),
-            silent=[self._silence(one, answer.field) for one in answer.silent],
+            silent=[self._silence(one, kind, field) for one in answer.silent],
             match=answer.match and self._match(answer.match, answer.source),
             decisions=list(map(self._decision, answer.decisions)),
-            ended=self._ending(answer.ended, answer.field, answer.source),
+            ended=self._ending(answer.ended, kind, field, answer.source),
             retired=self._retirement(answer.retired),
             formerly=[_only(one, "entity until run", detail=WITHHELD) for one in answer.formerly],
+            over=self._over(answer, secret),
+            refers=refers and _only(refers, "kind entity", decisions=list(map(self._decision, refers.decisions))),
+            stale=list(map(self._stale_input, answer.stale)),
         )
 
     def shown(self, answer: a.Shown) -> a.Shown:
         """Every field of an entity."""
         return _only(
             answer,
-            "entity",
+            "entity kind",
             fields={name: self.why(one) for name, one in answer.fields.items()},
             records=list(map(self._record, answer.records)),
             retired=self._retirement(answer.retired),
         )
 
-    def history(self, answer: a.History) -> a.History:
-        """An entity's claims through time."""
+    def history(self, answer: a.History, kind: str) -> a.History:
+        """The claims, through time, of an entity of this kind."""
         kept = "field source effective first_stated last_confirmed preferred unit"
-        spans = [
-            self._stated(span, span.field, kept, ended=self._ending(span.ended, span.field, span.source))
-            for span in answer.history
-        ]
-        return _only(answer, "entity purged", history=spans)
+        spans = []
+        for span in answer.history:
+            ended = self._ending(span.ended, kind, span.field, span.source)
+            spans.append(self._stated(span, kind, span.field, kept, ended=ended))
+        return _only(answer, "entity purged cut_short", history=spans)
 
     def conflicts(self, answer: a.Conflicts) -> a.Conflicts:
         """That sources disagree about a personal value is shown, and what they say is not."""
         conflicts = []
         for one in answer.conflicts:
-            winner, *losers = (self._stated(side, one.field, "source effective") for side in (one.winner, *one.losers))
-            conflicts.append(_only(one, "entity field selection", winner=winner, losers=losers))
+            sides = (one.winner, *one.losers)
+            winner, *losers = (self._stated(side, one.kind, one.field, "source effective") for side in sides)
+            conflicts.append(_only(one, "entity kind field selection", winner=winner, losers=losers))
         return _only(answer, "count by_field", conflicts=conflicts)
 
     def diff(self, answer: a.Diff) -> a.Diff:
@@ -114,22 +123,23 @@ class Withholding:
         changes = []
         for one in answer.changes:
             kept = "source capture published unit"
-            before, after = (self._stated(side, one.field, kept) for side in (one.before, one.after))
-            changes.append(_only(one, "entity field kind causes", before=before, after=after))
+            before, after = (self._stated(side, one.entity_kind, one.field, kept) for side in (one.before, one.after))
+            changes.append(_only(one, "entity entity_kind field kind causes", before=before, after=after))
         return _only(answer, "before after values tokens_only by_cause values_by_cause by_field", changes=changes)
 
     def quarantine(self, answer: a.Quarantine) -> a.Quarantine:
         """In a row that is not a record, any cell may have slipped into the place of the key."""
-        counts = Counter[tuple[str | None, str | None, str]]()
+        counts = Counter[tuple[str | None, str | None, str, str | None]]()
         for group in answer.by_reason:
-            counts[group.source, group.field, _unless(self._may_quote(group.field), group.reason)] += group.count
+            reason = _unless(self._may_quote(group.kind, group.field), group.reason)
+            counts[group.source, group.field, reason, group.kind] += group.count
         items = []
         for one in answer.items:
-            secret = self._may_quote(one.field)
+            secret = self._may_quote(one.kind, one.field)
             items.append(
                 _only(
                     one,
-                    "source field capture locator",
+                    "source kind field capture locator",
                     file=self._name(one.file, one.source),
                     reason=_unless(secret, one.reason),
                     entity=one.entity if one.field else None,
@@ -137,7 +147,10 @@ class Withholding:
                     raw=dict.fromkeys(one.raw, WITHHELD) if secret else one.raw,
                 )
             )
-        by_reason = [a.QuarantineCount(*group, count) for group, count in counts.items()]
+        by_reason = [
+            a.QuarantineCount(source, field, reason, count, kind)
+            for (source, field, reason, kind), count in counts.items()
+        ]
         return _only(answer, "count", by_reason=by_reason, items=items)
 
     def health(self, answer: o.Health) -> o.Health:
@@ -153,20 +166,21 @@ class Withholding:
                 "entity field",
                 why=WITHHELD,
                 decision=self._decision(one.decision),
-                value=_unless(self._may_quote(one.field), one.value),
+                value=_unless(self._may_quote(one.decision.entity_kind, one.field), one.value),
             )
             for one in pending.lapsed
         ]
         return _only(
             answer,
-            "entities fields sources",
+            "entities fields kinds sources",
             pending=_only(
                 pending,
-                "unmatched_by_reason",
+                "unmatched_by_reason dangling_counts stale_count",
                 held=held,
                 lapsed=lapsed,
                 unassigned=list(map(self._record, pending.unassigned)),
                 unmatched=list(map(self._record, pending.unmatched)),
+                dangling=list(map(self._dangling, pending.dangling)),
                 ailing=list(map(self._status, pending.ailing)),
             ),
             quarantine=self.quarantine(answer.quarantine),
@@ -207,20 +221,47 @@ class Withholding:
             row = _with_columns(row, {cell.column for cell in row.cells if cell.used or cell.key})
         return o.Excerpts(record, row, [WITHHELD for _ in answer.misquoted])
 
-    def _secret(self, field: str, token: str | None) -> Secret:
+    def _secret(self, kind: str | None, field: str, token: str | None) -> Secret:
         if not token:
             return Secret.NOTHING
-        return self._secrecy.of_token(field, token)
+        return self._secrecy.of_token(kind, field, token)
 
-    def _may_quote(self, field: str | None) -> bool:
+    def _may_quote(self, kind: str | None, field: str | None) -> bool:
         """Whether what is said about a field, or with none about a whole row, may quote a secret."""
-        return not field or not self._secrecy.is_plain(field)
+        return not field or not self._secrecy.is_plain(kind, field)
 
-    def _stated(self, claim: Any, field: str, kept: str, **screened: Any) -> Any:
+    def _stated(self, claim: Any, kind: str | None, field: str, kept: str, **screened: Any) -> Any:
         """Any answer that has a `value` and its `token`."""
-        secret = self._secret(field, claim.token)
+        secret = self._secret(kind, field, claim.token)
         value = _unless(secret is Secret.VALUE, claim.value)
         return _only(claim, kept, value=value, token=_unless(secret, claim.token), **screened)
+
+    def _over(self, answer: a.Why, secret: Secret) -> a.Over | None:
+        """An aggregate with a secret lists no members: which of them counted, or was taken, tells of their values."""
+        if not answer.over or secret:
+            return None
+        if not answer.token and not self._secrecy.has_plain_tokens(answer.kind, answer.field):
+            return None
+        kept = "entity values tokens counted picked source locator"
+        members = [_only(one, kept, file=self._name(one.file, one.source)) for one in answer.over.members]
+        return _only(answer.over, "kind reference", members=members)
+
+    def _stale_input(self, stale: a.StaleInput) -> a.StaleInput:
+        """How it was repaired may quote a value, or a person's reason."""
+        secret = self._secrecy.of_any_token(stale.token)
+        return _only(
+            stale,
+            "field reason",
+            token=_unless(secret, stale.token),
+            value=_unless(secret is Secret.VALUE, stale.value),
+            detail=WITHHELD,
+            through=[_unless(self._secrecy.of_any_token(token), token) for token in stale.through],
+        )
+
+    def _dangling(self, dangling: r.Dangling) -> r.Dangling:
+        secret = self._may_quote(dangling.kind, dangling.field)
+        value, reason = _unless(secret, dangling.value), _unless(secret, dangling.reason)
+        return _only(dangling, "kind entity field refers_to", value=value, reason=reason)
 
     def _name(self, name: str | None, source: str | None) -> Any:
         """The name of one of a source's captures or pages."""
@@ -276,17 +317,17 @@ class Withholding:
         )
 
     def _record(self, record: a.RecordInfo) -> a.RecordInfo:
-        secret_place = self._may_quote(MATCHED)
+        secret_place = self._may_quote(record.kind, record.field or MATCHED)
         return _only(
             record,
-            "source entity reason",
+            "source entity kind field reason",
             key=_unless(record.source in self._secrecy.keyed, record.key),
             candidates=[_unless(secret_place, entity) for entity in record.candidates],
             located=_unless(secret_place, record.located),
         )
 
-    def _silence(self, silence: a.Silence, field: str) -> a.Silence:
-        secret = self._may_quote(field)
+    def _silence(self, silence: a.Silence, kind: str, field: str) -> a.Silence:
+        secret = self._may_quote(kind, field)
         of_own_cell = silence.reason == "quarantined" and silence.raw
         of_own_key = silence.reason == "vanished" and silence.capture
         is_by_rule = silence.detail.startswith(a.NO_VALUE_BY_RULE)  # which quotes nothing
@@ -299,11 +340,11 @@ class Withholding:
             raw={name: _unless(secret, text) for name, text in silence.raw.items()},
         )
 
-    def _ending(self, ending: a.Ending | None, field: str, source: str | None) -> a.Ending | None:
+    def _ending(self, ending: a.Ending | None, kind: str, field: str, source: str | None) -> a.Ending | None:
         if not ending:
             return None
         by_decision = ending.run and self._secrecy.view.run(ending.run).decisions
-        quotes = self._may_quote(field) or self._secrecy.is_named_by_requests(source)
+        quotes = self._may_quote(kind, field) or self._secrecy.is_named_by_requests(source)
         secret = quotes or by_decision or ending.reason not in _PLAIN_ENDINGS
         return _only(ending, "reason date run", detail=_unless(secret, ending.detail))
 
@@ -315,7 +356,7 @@ class Withholding:
     def _decision(self, info: a.DecisionInfo) -> a.DecisionInfo:
         return _only(
             info,
-            "run run_id kind actor time reverted_by effective",
+            "run run_id kind actor time reverted_by effective entity_kind",
             summary=self._summary(info),
             reason=WITHHELD,
             evidence=[a.TableInfo(WITHHELD, WITHHELD) for _ in info.evidence],
@@ -332,9 +373,10 @@ class Withholding:
                 return info.summary
             if isinstance(decision, CorrectDecision):
                 first, *others = decision.corrections
-                if others or not self._may_quote(first.field):  # several are only counted
+                if others or not self._may_quote(decision.entity_kind, first.field):  # several are only counted
                     return info.summary
-                return f"corrected {replace(first, value=WITHHELD).describe()}"
+                kind = f"{info.entity_kind} " if info.entity_kind else ""
+                return f"corrected {replace(first, value=WITHHELD).describe(kind)}"
         return f"decided to {info.kind} {WITHHELD}"
 
     def _status(self, status: r.SourceStatus) -> r.SourceStatus:
@@ -343,20 +385,26 @@ class Withholding:
         return _only(status, kept, problems=[WITHHELD], next_step=_unless(True, status.next_step))
 
 
+def _without_other_entities(answer: a.Why) -> a.Why:
+    """To name the entity that a personal reference leads to, or a decision about it, is to give its value."""
+    own = [item for item in answer.inputs if (item.kind, item.entity) == (answer.kind, answer.entity)]
+    return replace(answer, inputs=own, match=None, decisions=[])
+
+
 def _mapped_columns(record: o.Excerpt, view: StoreView, claim: Claim) -> set[str]:
     """The columns of a claim's record that a field or its key reads, and that are not personal."""
     source = claim.source
     assert source
-    definition, (t, _) = source.definition, claim.first_stated
+    definition, (t, position) = source.definition, claim.first_stated
     if definition.traits.pages_read_apart:
         quoted = claim.raw_text.values()
         return {cell.column for cell in record.cells if cell.used and cell.text in quoted}
-    columns = {source.column_name(t, slot) for slot in definition.slots(*definition.fields)}
+    columns = {source.column_name(t, slot, position) for slot in definition.slots(*definition.fields)}
     header = [cell.column for cell in record.cells]
     for attribute in definition.match.identifying:
         if (index := find_column(attribute, header)) is not None:
             columns.add(header[index])
-    personal = Privacy(view).columns(source)
+    personal = privacy_of(view).columns(source)
     return {column for column in columns if fold(column) not in personal}
 
 

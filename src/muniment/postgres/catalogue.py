@@ -11,7 +11,7 @@ from muniment.deliver.withheld import PersonalColumns
 from muniment.model.names import MAIN
 from muniment.model.state import Source
 from muniment.postgres.connection import Connection, TableName
-from muniment.resolve.privacy import Privacy
+from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView
 from muniment.support.errors import InputError
 from muniment.support.sql import quoted
@@ -26,6 +26,8 @@ _KIND = "(kind)"
 """The member that has the kind of entity, unless it is the main one."""
 _MapLine = tuple[str | None, ...]
 """A field, one of its attributes, its notes, and its rule's version."""
+_Note = tuple[str, str, str]
+"""A source, a field, and the notes of its rule."""
 
 
 class Publish(NamedTuple):
@@ -127,13 +129,14 @@ def _can_record_force(db: Connection, publishes: TableName) -> bool:
 def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, int]:
     """Give a new version to each source whose map differs from its last one there. Returns each source's version."""
     history = TableName(schema, _MAP_VERSIONS).sql
+    personal_notes = _personal_notes(view)
+    _withhold_notes(db, TableName(schema, _MAP_VERSIONS), view.store.id, personal_notes)
     latest = _latest_maps(db, history, view.store.id)
     insert = f"INSERT INTO {history} VALUES ($1, $2, $3, $4, $5, $6, $7)"
-    secret_fields = Privacy(view).secrets
     versions = {}
     for source in (source for own in view.kinds() for source in own.about().sources()):
         version, old_lines = latest.get(source.name, (0, set()))
-        lines = _lines(source, secret_fields)
+        lines = _lines(source, personal_notes)
         if set(lines) != old_lines:
             version += 1
             for line in lines:
@@ -143,6 +146,43 @@ def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, 
                 db.run(insert, source.name, *line, version, view.store.id)
         versions[source.name] = version
     return versions
+
+
+def _personal_notes(view: StoreView) -> set[_Note]:
+    """The notes of every rule that has ever read personal cells, by today's marks. They may name those it masks."""
+    found = set()
+    for past in StoreView.at(view.store).revisions():
+        secrets = privacy_of(past).marks.secrets
+        for ref in past.whole.sources if secrets else ():
+            for field, mapping in view.store.source(ref.address).definition.fields.items():
+                if mapping.notes and (ref.kind, field) in secrets:
+                    found.add((ref.name, field, mapping.notes))
+    return found
+
+
+def _withhold_notes(db: Connection, history: TableName, store: str, personal: set[_Note]) -> None:
+    """Blank those that were published before their field was marked. Nothing else in the history is ever changed.
+
+    Raises InputError if there are any, and this role cannot do so.
+    """
+    query = f"SELECT DISTINCT source_key, our_field, notes FROM {history.sql} WHERE store = $1 AND notes IS NOT NULL"
+    published = personal.intersection(map(tuple, db.run(query, store)))
+    if not published:
+        return
+    relation = db.relation(history)
+    assert relation
+    if not db.owns(relation):
+        source, field, _ = min(published)
+        raise InputError(
+            f"{history} has the notes of {source}.{field}, which is now personal, and only its owner can remove them.",
+            "Nothing was changed. Publish once as the role that owns it.",
+        )
+    # The table is locked against other writers until the commit, so none of them finds it unguarded.
+    db.run(f"ALTER TABLE {history.sql} DISABLE TRIGGER append_only")
+    blank = f"UPDATE {history.sql} SET notes = NULL WHERE (store, source_key, our_field, notes) = ($1, $2, $3, $4)"
+    for note in published:
+        db.run(blank, store, *note)
+    db.run(f"ALTER TABLE {history.sql} ENABLE ALWAYS TRIGGER append_only")
 
 
 def _latest_maps(db: Connection, history: str, store: str) -> dict[str, tuple[int, set[_MapLine]]]:
@@ -156,14 +196,13 @@ def _latest_maps(db: Connection, history: str, store: str) -> dict[str, tuple[in
     return latest
 
 
-def _lines(source: Source, secret_fields: Collection[str]) -> list[_MapLine]:
-    """The notes of a rule on personal cells may name the people that it masks, so they stay out."""
+def _lines(source: Source, personal_notes: Collection[_Note]) -> list[_MapLine]:
     definition = source.definition
     lines: list[_MapLine] = []
     for field in definition.stated:
         mapping = definition.fields[field]
         version = mapping.version if definition.traits.runs_rules else None
-        notes = None if field in secret_fields else mapping.notes
+        notes = None if (source.name, field, mapping.notes) in personal_notes else mapping.notes
         attributes = sorted(attributes_of(definition, [field]))
         lines += [(field, attribute, notes, version) for attribute in attributes]
         if not attributes:

@@ -3,89 +3,86 @@
 The latest run decides, even of a question about the past: marking a field must also protect what was built before.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Collection
-from enum import IntEnum
 from functools import cached_property
 
 from muniment.model.captures import Capture, File
-from muniment.model.names import fold
+from muniment.model.names import MAIN
 from muniment.model.rules import MATCHED, RuleDefinition, Term
 from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.claims import Claim
+from muniment.resolve.marks import Marks, Secret, names_of
 from muniment.resolve.view import StoreView
 
 
-class Secret(IntEnum):
-    """How much of a claim would give a personal cell away."""
-
-    NOTHING = 0
-    EVIDENCE = 1
-    """Its token, its raw text and whatever is said about them."""
-    VALUE = 2
-    """All that, and its value."""
+def privacy_of(view: StoreView) -> "Privacy":
+    """The one `Privacy` of a view, which keeps what it has worked out until the store has another run."""
+    return view.recent(("privacy", view.store.ledger.size()), lambda: Privacy(view))
 
 
 class Privacy:
-    """What may be shown of one view's sources."""
+    """What may be shown of one view. A field that is named is of the view's kind; sources and claims may be of any."""
 
     def __init__(self, view: StoreView, *, marked_in: StoreView | None = None) -> None:
         """With `marked_in`, it says what was personal at that run, and not what is today."""
         self._view = view
-        self._latest = (marked_in or StoreView.at(view.store)).of_kind(view.kind)
+        self._latest = latest = marked_in or StoreView.at(view.store)
+        self.marks = view.of_kind(MAIN).recent(("marks", id(latest.whole)), lambda: Marks(view, latest))
+        """Those of every kind."""
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether any kind has a personal field. One that has no mark of its own may still rest on another's."""
+        return bool(self.marks.marked)
 
     @cached_property
     def fields(self) -> frozenset[str]:
         """The names of the fields that are marked. One that has since been removed stays as it was in the view."""
-        known = self._view.fields | self._latest.fields
-        return frozenset(name for name, field in known.items() if field.personal)
+        return frozenset(field for kind, field in self.marks.marked if kind == self._view.kind)
 
     @cached_property
     def secrets(self) -> dict[str, Secret]:
-        """The fields that are marked, read a personal cell, or are derived from any of those."""
-        secrets = dict.fromkeys(self.fields, Secret.VALUE)
-        known: dict[str, Secret] = {}
-        while secrets != known:  # a record may be matched to a field that was only just found
-            known = dict(secrets)
-            self._spread(secrets)
-        return secrets
+        """The fields that are marked, read a personal cell, or rest on any of those, of whatever kind."""
+        return {field: secret for (kind, field), secret in self.marks.secrets.items() if kind == self._view.kind}
 
     def reveals(self, field: str) -> bool:
         """Whether a field's values are personal, or would give a personal cell away."""
-        return self.secrets.get(field) is Secret.VALUE
+        return self.marks.reveals(self._view.kind, field)
 
     def slots(self, source: Source) -> frozenset[int]:
         """Which of a source's attributes hold personal cells.
 
         Those are any that a personal field reads, or reads today, and any by which a record is matched to such a field.
         """
-        definition, fields = source.definition, self._personal_in(source, self.reveals)
-        slots = set(definition.slots(*fields))
-        if definition.traits.runs_rules:
-            slots.update(_slots_named(definition, self._columns(source, fields)))
-        return frozenset(slots)
+        return self.marks.slots(source)
 
     def columns(self, source: Source) -> frozenset[str]:
-        """The publisher's names for a source's personal columns, each as `fold` gives it."""
-        return self._columns(source, self._personal_in(source, self.reveals))
+        """The names of a source's personal columns, in every slot, each as `fold` gives it."""
+        return self.marks.columns(source)
 
     def reads_personal(self, source: Source, term: Term | None) -> bool:
         """Whether a part of a source's match rule, such as its key, is made from a personal cell."""
         if not term:
             return False
-        return not self.columns(source).isdisjoint(fold(name) for names in term.attributes for name in names)
+        return not self.columns(source).isdisjoint(names_of(source.definition, term.attributes))
 
     def rests_on_personal(self, claim: Claim) -> bool:
         """Whether a claim is of a personal field, or was made from a personal cell or value."""
-        if claim.field in self.fields or any(map(self.rests_on_personal, claim.inputs)):
-            return True
-        if not claim.source:
+        if not self.has_marks:
             return False
-        return not self.slots(claim.source).isdisjoint(claim.source.definition.slots(claim.field))
+        own = self._of(claim)
+        if claim.field in own.fields or any(map(own.rests_on_personal, claim.inputs)):
+            return True
+        if claim.source:
+            return not self.slots(claim.source).isdisjoint(claim.source.definition.slots(claim.field))
+        if claim.decision:
+            return own.reveals(claim.field)
+        return claim.field in own.secrets  # an aggregate may have no inputs, and its filter may still name someone
 
     def is_proved_by_personal(self, claim: Claim) -> bool:
         """Whether a claim's proof holds a personal cell: one that it rests on, or that ties its record to an entity."""
-        if self.rests_on_personal(claim) or any(map(self.is_proved_by_personal, claim.inputs)):
+        if not self.has_marks:
+            return False
+        if self.rests_on_personal(claim) or any(map(self._of(claim).is_proved_by_personal, claim.inputs)):
             return True
         if not claim.source:
             return False
@@ -105,66 +102,32 @@ class Privacy:
 
     def definition_today(self, source: Source) -> SourceDefinition:
         """A source's latest definition."""
-        for ref in self._latest.whole.sources:
-            if ref.name == source.name:
-                return self._view.store.source(ref.address).definition
-        return source.definition
+        return self.marks.definition_today(source)
 
-    def _personal_in(self, source: Source, reveals: Callable[[str], bool]) -> frozenset[str]:
-        """The fields whose cells are personal. A record's own address is the same text as the one that it meets."""
-        for definition in (source.definition, self.definition_today(source)):
-            if definition.match.via and reveals(definition.match.via.to):
-                return self.fields | {MATCHED}
-        return self.fields
+    def _of(self, claim: Claim) -> "Privacy":
+        """That of a claim's own kind. One that gives no sign of its kind is of the same as the claim that it is in."""
+        kind = self._view.kind
+        if claim.source:
+            kind = claim.source.definition.kind
+        elif claim.decision:
+            kind = claim.decision.entity_kind
+        elif claim.holder:
+            kind = claim.holder.resolver.view.kind
+        if kind == self._view.kind:
+            return self
+        return self._by_kind(kind)
 
-    def _columns(self, source: Source, fields: Collection[str]) -> frozenset[str]:
-        return self._own_columns(source, fields) | self._marked_in_shared_files.get(source.name, set())
-
-    @cached_property
-    def _marked_in_shared_files(self) -> dict[str, set[str]]:
-        """By source, the columns of its files that are personal in any source that reads the same file."""
-        readers = defaultdict(list)
-        for ref in self._view.state.sources if self.fields else ():
-            for prefix in ref.prefixes.split():
-                readers[prefix].append(ref)
-        marked: dict[str, set[str]] = defaultdict(set)
-        for refs in {tuple(refs) for refs in readers.values() if len(refs) > 1}:
-            sources = [self._view.store.source(ref.address) for ref in refs]
-            names = {name for source in sources for name in self._own_columns(source, self.fields)}
-            for source in sources:
-                marked[source.name] |= names
-        return marked
-
-    def _own_columns(self, source: Source, fields: Collection[str]) -> frozenset[str]:
-        names: set[str] = set()
-        for definition in (source.definition, self.definition_today(source)):
-            for slot in definition.quoted(*fields):
-                names.update(map(fold, definition.attributes[slot]))
-        return frozenset(names)
-
-    def _spread(self, secrets: dict[str, Secret]) -> None:
-        """Add the fields that are made from those that have a secret already."""
-        view = self._view
-        for ref in view.state.sources:
-            source = view.store.source(ref.address)
-            definition = source.definition
-            fields = self._personal_in(source, lambda name: secrets.get(name) is Secret.VALUE)
-            slots = {*definition.slots(*fields), *_slots_named(definition, self._columns(source, fields))}
-            for name, mapping in definition.fields.items():
-                if slots.intersection(definition.slots(name)):
-                    raise_to(secrets, name, _made_by(mapping.rule))
-        for name in view.closure(*view.fields):
-            across = view.fields[name].across
-            if across and any(item.field in secrets for item in across.rule.inputs):
-                raise_to(secrets, name, _made_by(across.rule))
+    def _by_kind(self, kind: str) -> "Privacy":
+        view = self._view.of_kind(kind)
+        return view.recent(("privacy by", id(self._latest.whole)), lambda: Privacy(view, marked_in=self._latest))
 
     @cached_property
     def _personal_code(self) -> set[str]:
         """The addresses of the files of every Python rule that reads a personal cell."""
         addresses: set[str] = set()
-        for ref in self._view.state.sources:
+        for ref in self._view.whole.sources:
             for name, mapping in self._view.store.source(ref.address).definition.fields.items():
-                if mapping.rule.code and name in self.secrets:
+                if mapping.rule.code and (ref.kind, name) in self.marks.secrets:
                     addresses.update(mapping.rule.code.files.values())
         return addresses
 
@@ -174,9 +137,9 @@ class Privacy:
         captures: dict[str, Capture] = {}
         for past in (self._view, *self._latest.revisions()):
             privacy = Privacy(past, marked_in=self._latest)
-            if not privacy.fields:
+            if not privacy.has_marks:
                 continue
-            for ref in past.state.sources:
+            for ref in past.whole.sources:
                 source = past.store.source(ref.address)
                 if privacy.columns(source):
                     captures.update((capture.address, capture) for capture in source.captures)
@@ -187,19 +150,3 @@ class Privacy:
         if capture.is_gone or not capture.listed:
             return [capture.address]
         return [capture.address, *(file.address for file in self._view.blobs.get_json(capture.address, list[File]))]
-
-
-def raise_to(secrets: dict[str, Secret], field: str, secret: Secret) -> None:
-    """Give a field at least this secret."""
-    secrets[field] = max(secret, secrets.get(field, Secret.NOTHING))
-
-
-def _made_by(rule: RuleDefinition) -> Secret:
-    """For a rule on a personal cell. A text may repeat it and a sum be undone, but a yes or no about it cannot."""
-    if rule.type == "boolean" and rule.kind not in ("from", "stamp"):
-        return Secret.EVIDENCE
-    return Secret.VALUE
-
-
-def _slots_named(definition: SourceDefinition, columns: frozenset[str]) -> list[int]:
-    return [slot for slot, names in enumerate(definition.attributes) if not columns.isdisjoint(map(fold, names))]

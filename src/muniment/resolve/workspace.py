@@ -7,6 +7,7 @@ from pathlib import Path
 
 from muniment.model import clock
 from muniment.model.canonical import address_of
+from muniment.model.names import field_name
 from muniment.model.rules import Code
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -33,7 +34,6 @@ class Workspace:
         given_store: str | None = None,
         *,
         kind: str | None = None,
-        spans_kinds: bool = False,
         actor: str | None = None,
         progress: Progress = quietly,
         before_writing: Callable[[Store], None] = lambda store: None,
@@ -42,7 +42,6 @@ class Workspace:
         self.given_store = given_store
         self.kind = kind
         """The kind of entity that the user named, if any."""
-        self._spans_kinds = spans_kinds
         self.actor = actor
         self.progress = progress
         self._before_writing = before_writing
@@ -50,8 +49,8 @@ class Workspace:
 
     @property
     def keeps_to_one_kind(self) -> bool:
-        """Whether a list such as `conflicts` is of one kind only: the one that was named, or else the main one."""
-        return bool(self.kind) or not self._spans_kinds
+        """Whether a list such as `conflicts` is of one kind only, which the user named."""
+        return bool(self.kind)
 
     def location(self) -> str:
         """Where the store is: as it was given, or else as the project file says."""
@@ -106,11 +105,13 @@ class Workspace:
             project = load.load(self.folder)
         except InputError:
             return  # a store answers without a sound project file
-        view = self.view()
-        built = {name for name, field in view.fields.items() if field.personal}
-        unbuilt = [name for name, field in project.fields.items() if field.personal and name not in built]
-        changes = [f"{name} is personal" for name in unbuilt]
-        for ref in view.state.sources:
+        view = StoreView.at(self.store_to_ask())
+        changes = []
+        for kind, fields in project.fields_by_kind.items():
+            built = {name for name, field in view.of_kind(kind).fields.items() if field.personal}
+            unbuilt = [name for name, field in fields.items() if field.personal and name not in built]
+            changes += [f"{field_name(kind, name)} is personal" for name in unbuilt]
+        for ref in view.whole.sources:
             if ref.name not in project.sources or project.sources[ref.name].public:
                 continue
             if view.store.source(ref.address).definition.public:

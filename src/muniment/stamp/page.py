@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 from urllib.parse import quote
 
+from muniment.explain.record_url import page_link
 from muniment.model import clock, stamps, tokens
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN
@@ -191,7 +192,7 @@ class WorkerPage:
         if template := self._source.registered.link:
             cells = {"key": key, "entity": entity}
             return PLACEHOLDER.sub(lambda found: quote(cells[found[1]], safe=""), template)
-        return self._exchange.canonical_url or self._exchange.loaded_url or None
+        return page_link(self._exchange.canonical_url or self._exchange.loaded_url, entity)
 
     def _cells(self, raw: Mapping[str, Any]) -> list[str]:
         """The text of each mapped attribute. Raises UnicodeEncodeError for text that cannot be stored."""

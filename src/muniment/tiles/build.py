@@ -15,7 +15,7 @@ from muniment.model import clock
 from muniment.model.canonical import version_of
 from muniment.model.rules import NUMERIC
 from muniment.model.tiles import WEB_MERCATOR, Drawing, Drawn, Making, TilesBuilt, TileSource
-from muniment.resolve.privacy import Privacy
+from muniment.resolve.privacy import Privacy, privacy_of
 from muniment.resolve.view import StoreView
 from muniment.rules import geometry
 from muniment.store.transaction import new_id
@@ -56,7 +56,7 @@ def marked_since(view: StoreView, drawn: Drawn) -> list[str]:
     """The fields in a run's tiles that give personal cells away now, and did not when it drew them."""
     view = view.of_kind(drawn.drawing.kind)
     then = view.earlier(drawn.position)
-    today, as_drawn, before = Privacy(view), Privacy(then), Privacy(then, marked_in=then)
+    today, as_drawn, before = privacy_of(view), privacy_of(then), Privacy(then, marked_in=then)
     found = [name for name in drawn.drawing.fields if today.reveals(name) or as_drawn.reveals(name)]
     return [name for name in found if not before.reveals(name)]
 

@@ -16,10 +16,12 @@ from muniment.model import answers as a
 from muniment.model import overviews as o
 from muniment.model import reports as r
 from muniment.model import tiles as t
+from muniment.model.tokens import meant_as_token
 from muniment.tiles.grid import grid_of
 from muniment.tiles.marks import texts_in
+from muniment.web.referrers import Referrers
 from muniment.web.sharing import Viewing
-from muniment.web.viewer import When
+from muniment.web.viewer import Kind, When
 
 F = TypeVar("F", bound=Callable[..., Any])
 Limit = Annotated[int, Query(ge=0, le=1000)]
@@ -49,21 +51,37 @@ def _get(path: str) -> Callable[[F], F]:
 
 
 @_get("/search")
-def search(project: Viewing, q: str, limit: Limit = 20) -> o.Hits:
+def search(project: Viewing, q: str, limit: Limit = 20, kind: Kind = None) -> o.Hits:
     """Entities, by the start of an id, the words of an address, or a token."""
-    return project.search(q, limit=limit)
+    return project.within(kind).search(q, limit=limit)
 
 
 @_get("/show")
-def show(project: Viewing, entity: str, when: When) -> a.Shown:
+def show(project: Viewing, entity: str, when: When, kind: Kind = None) -> a.Shown:
     """Every field of an entity."""
-    return project.show(entity, **when)
+    return project.about(entity, None, kind, **when).show(entity, **when)
 
 
 @_get("/why")
-def why(project: Viewing, subject: str, when: When, field: str | None = None) -> a.Why:
+def why(project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None) -> a.Why:
     """Explains a token, or an entity with a field."""
+    if field is not None:
+        project = project.about(subject, field, kind, **when)
     return project.why(subject, field, **when)
+
+
+@_get("/referrers")
+def referrers(
+    project: Viewing,
+    entity: str,
+    when: When,
+    kind: Kind = None,
+    by: str | None = None,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Limit = 100,
+) -> list[Referrers]:
+    """The entities whose references lead to one. `by` picks one reference, as in sale.parcel."""
+    return project.about(entity, None, kind, **when).referrers(entity, by, slice(offset, offset + limit), **when)
 
 
 @_get("/excerpts")
@@ -73,9 +91,11 @@ def excerpts(project: Viewing, token: str) -> o.Excerpts:
 
 
 @_get("/history")
-def history(project: Viewing, entity: str, field: str | None = None, known_at: str | None = None) -> a.History:
+def history(
+    project: Viewing, entity: str, field: str | None = None, known_at: str | None = None, kind: Kind = None
+) -> a.History:
     """Every claim ever made about an entity, and why each ended."""
-    return project.history(entity, field, known_at=known_at)
+    return project.about(entity, field, kind, known_at=known_at).history(entity, field, known_at=known_at)
 
 
 @_get("/replay")
@@ -86,27 +106,32 @@ def replay(project: Viewing, token: str) -> r.Replayed:
 
 
 @_get("/health")
-def health(project: Viewing) -> o.Health:
+def health(project: Viewing, kind: Kind = None) -> o.Health:
     """Completeness, and what is held, lapsed, in quarantine or in conflict."""
-    return project.health()
+    return project.within(kind).health()
 
 
 @_get("/conflicts")
 def conflicts(
-    project: Viewing, when: When, field: str | None = None, other_records: bool = False, limit: Limit = 100
+    project: Viewing,
+    when: When,
+    field: str | None = None,
+    other_records: bool = False,
+    limit: Limit = 100,
+    kind: Kind = None,
 ) -> a.Conflicts:
     """Where a claim disagrees with the preferred value."""
     with project.heavy:
-        return project.conflicts(field, other_records=other_records, limit=limit, **when)
+        return project.within(kind).conflicts(field, other_records=other_records, limit=limit, **when)
 
 
 @_get("/quarantine")
 def quarantine(
-    project: Viewing, source: str | None = None, field: str | None = None, limit: Limit = 100
+    project: Viewing, source: str | None = None, field: str | None = None, limit: Limit = 100, kind: Kind = None
 ) -> a.Quarantine:
     """The rows and cells that were set aside."""
     with project.heavy:
-        return project.quarantine(source, field, limit=limit)
+        return project.within(kind).quarantine(source, field, limit=limit)
 
 
 @_get("/log")
@@ -116,16 +141,18 @@ def log(project: Viewing, limit: Limit = 50, known_at: str | None = None) -> r.L
 
 
 @_get("/diff")
-def diff(project: Viewing, before: str | None = None, after: str | None = None, limit: Limit = 100) -> a.Diff:
+def diff(
+    project: Viewing, before: str | None = None, after: str | None = None, limit: Limit = 100, kind: Kind = None
+) -> a.Diff:
     """What changed between two runs, or in one."""
     with project.heavy:
-        return project.diff_runs(before, after, limit=limit)
+        return project.within(kind).diff_runs(before, after, limit=limit)
 
 
 @_get("/legend")
-def legend(project: Viewing, field: str, by: o.ShadeBy = "value") -> o.Legend:
+def legend(project: Viewing, field: str, by: o.ShadeBy = "value", kind: Kind = None) -> o.Legend:
     """The shades into which a map sorts the entities."""
-    return project.shading(field, by).legend
+    return project.within(kind).shading(field, by).legend
 
 
 @_get("/tiles")
@@ -149,8 +176,11 @@ def tile_why(project: Viewing, tileset: str, z: int, x: int, y: int) -> t.TileWh
 
 
 @_get("/tiles/{tileset}/{z}/{x}/{y}/shades")
-def shades(project: Viewing, tileset: str, z: int, x: int, y: int, field: str, by: o.ShadeBy) -> dict[str, int]:
+def shades(
+    project: Viewing, tileset: str, z: int, x: int, y: int, field: str, by: o.ShadeBy, kind: Kind = None
+) -> dict[str, int]:
     """For each entity of a tile that has a value, its place in the legend."""
+    project = project.within(project.kind_drawn(tileset) or kind)
     data = project.tile_server(tileset).get(grid_of(t.WEB_MERCATOR).tile((z, x, y)))
     if not data:
         return {}
@@ -158,9 +188,9 @@ def shades(project: Viewing, tileset: str, z: int, x: int, y: int, field: str, b
 
 
 @router.get("/tiles/{tileset}/{z}/{x}/{y}", response_class=Response)
-def tile(project: Viewing, request: Request, tileset: str, z: int, x: int, y: int) -> Response:
+def tile(project: Viewing, request: Request, tileset: str, z: int, x: int, y: int, kind: Kind = None) -> Response:
     """A vector tile, with X-Tile-Run."""
-    return project.tile_server(tileset).answer(request)
+    return project.within(kind).tile_server(tileset).answer(request)
 
 
 @router.get("/page", response_class=Response)
@@ -190,8 +220,10 @@ def evidence(project: Viewing, token: str) -> Response:
 
 
 @router.get("/bundle", response_class=Response)
-def bundle(project: Viewing, subject: str, when: When, field: str | None = None) -> Response:
+def bundle(project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None) -> Response:
     """A bundle for a token, or for an entity with or without a field."""
+    if not meant_as_token(subject):
+        project = project.about(subject, field, kind, **when)
 
     def write(path: Path) -> str:
         project.bundle(subject, field, file=path, as_of=when.get("as_of"), known_at=when.get("known_at"))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from muniment.explain import words
 from muniment.explain.secrecy import WITHHELD
-from muniment.model.answers import CaptureInfo, Locator, Why
-from muniment.web.render import amount, is_shape, speaker
+from muniment.model.answers import CaptureInfo, Locator, Over, Why
+from muniment.web.render import amount, is_aggregate, is_shape, label_within, noun, speaker
 
 RIVALS = 4
 
@@ -33,8 +33,8 @@ def lineage(answer: Why) -> LineageStep:
     claims = [answer, *rivals[:RIVALS]]
     winner = next((claim for claim in claims if claim.status == "preferred"), None)
     if not winner:
-        return _claim(answer)
-    branches = tuple(_claim(claim)._replace(lost=claim is not winner) for claim in claims)
+        return _claim(answer, answer)
+    branches = tuple(_claim(claim, answer)._replace(lost=claim is not winner) for claim in claims)
     caption = "In use"
     if answer.retired and answer.retired.decision.kind == "split":
         caption = "Before the split"
@@ -47,12 +47,17 @@ def lineage(answer: Why) -> LineageStep:
     )
 
 
-def _claim(answer: Why) -> LineageStep:
+def _claim(answer: Why, asked: Why) -> LineageStep:
+    """A claim under the one that was `asked` about, which may be of another entity."""
     if answer.reason == "purged":
         return LineageStep(
             "file", speaker(answer), "Purged", words.day(answer.decisions[0].time), link=f"/t/{answer.token}"
         )
-    before = tuple(map(_claim, answer.inputs))
+    before = tuple(_claim(item, asked) for item in answer.inputs)
+    if answer.over:
+        before = (_members(answer.over),)
+    elif is_aggregate(answer):
+        before = (LineageStep("file", "Members", WITHHELD),)
     if answer.capture and answer.locator and (answer.basis == "declared" or not before):
         before = (*before, _cell(answer, answer.capture, answer.locator))
     if answer.rule and answer.rule.name == "correction":
@@ -67,12 +72,18 @@ def _claim(answer: Why) -> LineageStep:
     title = amount(answer.value, answer.unit, 40)
     return LineageStep(
         kind="claim",
-        caption=words.label(answer.field),
+        caption=label_within(answer, asked),
         title=title,
         detail=f"by {speaker(answer)}",
         before=before,
         link=None if answer.token == WITHHELD else f"/t/{answer.token}",
     )
+
+
+def _members(over: Over) -> LineageStep:
+    """One box for all of an aggregate's members, who may be thousands."""
+    count, counted = len(over.members), sum(member.counted for member in over.members)
+    return LineageStep("file", "Members", f"{count:,} {noun(over.kind, count)}", f"{counted:,} counted")
 
 
 def _cell(answer: Why, capture: CaptureInfo, locator: Locator) -> LineageStep:

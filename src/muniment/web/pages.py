@@ -9,14 +9,15 @@ from starlette.responses import RedirectResponse, Response
 
 from muniment.explain.search import address_field
 from muniment.explain.secrecy import WITHHELD
-from muniment.model.answers import Span, Why
+from muniment.model.answers import History, MemberInfo, Span, Why
+from muniment.model.tokens import meant_as_token
 from muniment.support.errors import MunimentError, NotFoundError
 from muniment.web import api
 from muniment.web.graph import lineage
 from muniment.web.outline import outline
-from muniment.web.render import entity_url, is_shape, render
+from muniment.web.render import entity_url, is_aggregate, is_shape, kind_in_link, render
 from muniment.web.sharing import Viewing
-from muniment.web.viewer import Viewer, When
+from muniment.web.viewer import Kind, Viewer, When
 
 
 class _AnyText(PathConvertor):
@@ -26,28 +27,34 @@ class _AnyText(PathConvertor):
 register_url_convertor("text", _AnyText())
 router = APIRouter(include_in_schema=False)
 Page = Annotated[int, Query(ge=1, le=200)]
-LISTED = 50
+Members = Annotated[int | None, Query(ge=1)]
+LISTED, A_FEW = 50, 8
 
 
 @router.get("/")
-def search(project: Viewing, q: str = "", page: Page = 1) -> Response:
-    """The front page. A search with one sure answer goes straight to it."""
+def search(project: Viewing, q: str = "", page: Page = 1, kind: Kind = None) -> Response:
+    """The front page, or with a `kind` the list of its entities. A search with one sure answer goes straight to it."""
+    kinds = list(project.fields_by_kind())
+    is_list = bool(q.strip() or kind)
     try:
-        found = project.search(q, limit=page * LISTED if q.strip() else 6)
+        found = project.within(kind).search(q, limit=page * LISTED if is_list else 6)
     except MunimentError as error:
-        return render("search", 404 if isinstance(error, NotFoundError) else 400, q=q, found=None, error=error)
+        status = 404 if isinstance(error, NotFoundError) else 400
+        return render("search", status, q=q, kind=None, kinds=kinds, found=None, error=error)
     if found.token:
         return RedirectResponse(f"/t/{found.token}", 303)
     if q.strip() and (found.exact or found.count == 1):
-        return RedirectResponse(entity_url(found.hits[0].entity), 303)
-    return render("search", q=q.strip(), found=found, page=page, listed=LISTED, error=None)
+        return RedirectResponse(entity_url(found.hits[0].entity, found.hits[0].kind), 303)
+    return render("search", q=q.strip(), kind=kind, kinds=kinds, found=found, page=page, listed=LISTED, error=None)
 
 
 @router.get("/e/{entity:text}")
-def entity(project: Viewing, entity: str, when: When) -> Response:
-    """Every field of an entity, with its outline."""
-    shown = project.show(entity, **when)
-    fields = project.fields_at(when.get("known_at"))
+def entity(project: Viewing, entity: str, when: When, kind: Kind = None) -> Response:
+    """Every field of an entity, with its outline and the entities that refer to it."""
+    own = project.about(entity, None, kind, **when)
+    shown = own.show(entity, **when)
+    kinds = project.fields_by_kind(when.get("known_at"))
+    fields = kinds[shown.kind]
     shape = drawn = None
     for name, answer in shown.fields.items():
         if fields[name].type == "geometry" and answer.value and answer.value != WITHHELD:
@@ -57,49 +64,67 @@ def entity(project: Viewing, entity: str, when: When) -> Response:
     return render(
         "entity",
         shown=shown,
+        kinds=kinds,
         when=when,
         runs=project.log(limit=20).runs,
         shape=shape,
         outline=drawn,
         address=address and address.value != WITHHELD and address.value,
+        referrers=own.referrers(shown.entity, None, slice(A_FEW), **when),
         shared=project.shared,
         has_bundle=any(map(project.offers_bundle, shown.fields.values())),
     )
 
 
+@router.get("/referrers/{by}/{entity:text}")
+def referrers(project: Viewing, by: str, entity: str, when: When, kind: Kind = None, page: Page = 1) -> Response:
+    """All the entities whose reference `by`, such as sale.parcel, leads to one."""
+    found = api.referrers(project, entity, when, kind, by, offset=(page - 1) * LISTED, limit=LISTED)
+    if not found:
+        raise NotFoundError(f'There is no reference "{by}" to that entity, or it is withheld.', "Check the link.")
+    return render("referrers", found=found[0], entity=entity, kind=kind, when=when, page=page, listed=LISTED)
+
+
 @router.get("/v/{field}/{entity:text}")
-def value(project: Viewing, field: str, entity: str, when: When, replay: bool = False) -> Response:
-    """Why an entity's field has its value."""
-    answer = project.why(entity, field, **when)
-    return _value(project, answer, when, replay, subject={"subject": answer.entity, "field": answer.field})
+def value(
+    project: Viewing, field: str, entity: str, when: When, kind: Kind = None, replay: bool = False, page: Members = None
+) -> Response:
+    """Why an entity's field has its value. An aggregate shows a few members or, with `page`, that page of all."""
+    answer = api.why(project, entity, when, field, kind)
+    subject = {"subject": answer.entity, "field": answer.field, "kind": kind_in_link(answer.kind)}
+    return _value(project, answer, when, replay, page, subject)
 
 
 @router.get("/t/{token}")
-def token(project: Viewing, token: str, when: When, replay: bool = False) -> Response:
+def token(project: Viewing, token: str, when: When, replay: bool = False, page: Members = None) -> Response:
     """The same page as `value`, for the claim that a token names."""
     if ":" not in token:
         token = f"lin:{token}"
     answer = project.why(token, **when)
     if answer.reason == "purged":
         return render("purged", 410, answer=answer)
-    return _value(project, answer, when, replay, subject={"subject": answer.token})
+    return _value(project, answer, when, replay, page, subject={"subject": answer.token})
 
 
 @router.get("/bundle")
-def bundle(project: Viewing, subject: str, when: When, field: str | None = None) -> Response:
+def bundle(project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None) -> Response:
     """What a bundle would hold, before it is downloaded."""
+    if not meant_as_token(subject):
+        project = project.about(subject, field, kind, **when)
     with project.heavy:
         plan = project.bundle(subject, field, plan=True, as_of=when.get("as_of"), known_at=when.get("known_at"))
-    return render("bundle", plan=plan, subject=subject, field=field, when=when, shared=project.shared)
+    return render("bundle", plan=plan, subject=subject, field=field, kind=kind, when=when, shared=project.shared)
 
 
-def _value(project: Viewer, answer: Why, when: When, replay: bool, subject: dict[str, str | None]) -> Response:
+def _value(
+    project: Viewer, answer: Why, when: When, replay: bool, page: int | None, subject: dict[str, str | None]
+) -> Response:
     known_at = when.get("known_at")
-    field = project.fields_at(known_at).get(answer.field)
-    events, incomplete = [], False
+    kinds = project.fields_by_kind(known_at)
+    field = kinds.get(answer.kind, {}).get(answer.field)
+    past = History(answer.entity, [])
     if field and answer.entity:
-        past = project.history(answer.entity, answer.field, known_at=known_at)
-        events, incomplete = _events(past.history), bool(past.purged)
+        past = project.within(answer.kind).history(answer.entity, answer.field, known_at=known_at)
     drawn = None
     if field and field.type == "geometry" and answer.value and is_shape(answer.value):
         drawn = outline(answer.value)
@@ -113,8 +138,13 @@ def _value(project: Viewer, answer: Why, when: When, replay: bool, subject: dict
         graph=lineage(answer) if answer.token else None,
         evidence=[(claim, project.excerpts_of(claim), project.offers_file(claim)) for claim in _quoted(answer)],
         outline=drawn,
-        events=events,
-        incomplete=incomplete,
+        kinds=kinds,
+        members=_members(answer, page),
+        page=page,
+        listed=LISTED,
+        events=_events(past.history),
+        incomplete=bool(past.purged),
+        cut_short=past.cut_short.get(answer.field),
         replayed=replayed,
         subject=subject,
         shared=project.shared,
@@ -122,11 +152,21 @@ def _value(project: Viewer, answer: Why, when: When, replay: bool, subject: dict
     )
 
 
+def _members(answer: Why, page: int | None) -> list[MemberInfo]:
+    """One page of an aggregate's members, or else a few. Those that it took come first, and those left out last."""
+    if not answer.over:
+        return []
+    members = sorted(answer.over.members, key=lambda member: (not member.picked, not member.counted))
+    if page:
+        return members[(page - 1) * LISTED : page * LISTED]
+    return members[:A_FEW]
+
+
 def _quoted(answer: Why) -> Iterator[Why]:
-    """The claims under it that quote a record, or that a person made."""
+    """The claims under it that quote a record, or that a person made. An aggregate's are on its members' pages."""
     is_known = answer.token and answer.reason != "purged"
     has_own_evidence = not answer.inputs or (answer.basis == "declared" and answer.raw)
-    if is_known and has_own_evidence:
+    if is_known and has_own_evidence and not is_aggregate(answer):
         yield answer
     for item in answer.inputs:
         yield from _quoted(item)
@@ -148,21 +188,24 @@ def _events(spans: list[Span]) -> list[Event]:
 @router.get("/health")
 def health(project: Viewing) -> Response:
     """Completeness, the latest runs, and whatever needs a person."""
-    return render("health", health=project.health(), runs=project.log(limit=6).runs, fields=project.fields)
+    return render("health", health=project.health(), runs=project.log(limit=6).runs, kinds=project.fields_by_kind())
 
 
 @router.get("/health/conflicts")
-def conflicts(project: Viewing, field: str | None = None, page: Page = 1) -> Response:
+def conflicts(project: Viewing, field: str | None = None, kind: Kind = None, page: Page = 1) -> Response:
     """The values on which sources disagree."""
-    found = api.conflicts(project, {}, field, limit=page * LISTED)
-    return render("conflicts", found=found, field=field, page=page, listed=LISTED, fields=project.fields)
+    found = api.conflicts(project, {}, field, limit=page * LISTED, kind=kind)
+    kinds = project.fields_by_kind()
+    return render("conflicts", found=found, field=field, kind=kind, page=page, listed=LISTED, kinds=kinds)
 
 
 @router.get("/health/quarantine")
-def quarantine(project: Viewing, source: str | None = None, field: str | None = None, page: Page = 1) -> Response:
+def quarantine(
+    project: Viewing, source: str | None = None, field: str | None = None, kind: Kind = None, page: Page = 1
+) -> Response:
     """The rows and cells that were set aside."""
-    found = api.quarantine(project, source, field, page * LISTED)
-    return render("quarantine", found=found, source=source, field=field, page=page, listed=LISTED)
+    found = api.quarantine(project, source, field, page * LISTED, kind)
+    return render("quarantine", found=found, source=source, field=field, kind=kind, page=page, listed=LISTED)
 
 
 @router.get("/runs")

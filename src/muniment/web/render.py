@@ -14,6 +14,7 @@ from muniment.explain.secrecy import WITHHELD
 from muniment.explain.shading import DISPUTED
 from muniment.model.answers import Why
 from muniment.model.canonical import short
+from muniment.model.names import MAIN
 
 _SHAPE = re.compile(r"(MULTI)?(POINT|LINESTRING|POLYGON) \(|GEOMETRYCOLLECTION \(")
 
@@ -26,12 +27,46 @@ def url(path: str, when: Mapping[str, str] | None = None, **query: object) -> st
     return f"{path}?{urlencode(given, safe=':/')}"
 
 
-def entity_url(entity: str, when: Mapping[str, str] | None = None, field: str | None = None, **query: object) -> str:
+def entity_url(
+    entity: str, kind: str | None, when: Mapping[str, str] | None = None, field: str | None = None, **query: object
+) -> str:
     """The link to an entity's page or, with `field`, to that value's."""
-    jurisdiction, _, id = entity.partition("/")
     start = f"/v/{quote(field, safe='')}" if field else "/e"
+    return url(f"{start}/{entity_path(entity)}", when, kind=kind_in_link(kind), **query)
+
+
+def entity_path(entity: str) -> str:
+    """An entity as the end of a link's path."""
+    jurisdiction, _, id = entity.partition("/")
     slash = "%2F" if id in (".", "..") else "/"  # a browser would take such an id for a step in the path
-    return url(f"{start}/{quote(jurisdiction, safe='')}{slash}{quote(id, safe='')}", when, **query)
+    return f"{quote(jurisdiction, safe='')}{slash}{quote(id, safe='')}"
+
+
+def kind_in_link(kind: str | None) -> str | None:
+    """A link need not name a kind that the project has given no name."""
+    return None if kind == MAIN else kind
+
+
+def noun(kind: str | None, count: int = 1) -> str:
+    """What a page calls one entity of a kind, or several. A kind without a name is taken to be parcels."""
+    word = (kind_in_link(kind) or "parcel").replace("_", " ")
+    if count == 1 or word.endswith("s"):
+        return word
+    if re.search("[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    return f"{word}es" if word.endswith(("x", "ch", "sh")) else f"{word}s"
+
+
+def is_aggregate(answer: Why) -> bool:
+    """Whether a claim is made from members, even if they are withheld."""
+    return bool(answer.rule and answer.rule.name == "aggregate" and not answer.source)
+
+
+def label_within(claim: Why, answer: Why) -> str:
+    """The field of a claim that an answer rests on, with its entity if that is another."""
+    if (claim.kind, claim.entity) == (answer.kind, answer.entity) or not claim.entity:
+        return words.label(claim.field)
+    return f"{words.label(claim.field)} of {noun(claim.kind)} {claim.entity.partition('/')[2]}"
 
 
 def is_shape(value: str | None) -> bool:
@@ -74,10 +109,12 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(words=words, url=url, entity_url=entity_url, amount=amount, speaker=speaker)
+_TEMPLATES.globals.update(entity_path=entity_path, kind_in_link=kind_in_link, noun=noun)
+_TEMPLATES.globals.update(is_aggregate=is_aggregate, label_within=label_within)
 _TEMPLATES.globals.update(dissenters=dissenters, disputed=DISPUTED, pairs=zip, when={}, WITHHELD=WITHHELD)
 _TEMPLATES.filters.update(
     day=words.day,
-    label=words.label,
+    label=lambda field: words.label(field.replace(".", " ")),  # another kind's is written sale.price
     short=short,
     number="{:,}".format,
     id=lambda entity: entity.partition("/")[2],

@@ -8,29 +8,33 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from muniment.explain.describe import describe_purged
-from muniment.explain.search import address_field, search, token_in
-from muniment.explain.secrecy import WITHHELD, Secrecy, WithheldError
+from muniment.explain.every_kind import kind_shown, kinds_asked
+from muniment.explain.search import address_field, search_kinds, token_in
+from muniment.explain.secrecy import WITHHELD, WithheldError, secrecy_of
 from muniment.explain.shading import Shading, shape_field
 from muniment.explain.withholding import Withholding
 from muniment.model import answers as a
 from muniment.model import overviews as o
 from muniment.model import reports as r
 from muniment.model import tokens
+from muniment.model.names import MAIN
 from muniment.model.tiles import Tileset, TileWhy
+from muniment.resolve.asking import about_entity
 from muniment.resolve.find import find_entity, gone_behind
 from muniment.resolve.locators import FoundClaim, claims_named
-from muniment.resolve.privacy import Secret
-from muniment.resolve.view import find_run
+from muniment.resolve.marks import Secret
+from muniment.resolve.view import StoreView, find_run
 from muniment.support.errors import MunimentError, NotFoundError, PurgedError
-from muniment.tiles.runs import find_tile_run
+from muniment.web.referrers import Referrers, referrers
 from muniment.web.tiles import TileServer
-from muniment.web.viewer import SKETCH, Viewer
+from muniment.web.viewer import SKETCH, Viewer, drawing_of
 
 ASK_THE_KEEPER = "This explorer is shared. Ask whoever keeps the project."
 _WITHOUT_CELLS = (
     "heavy",
     "fields",
-    "fields_at",
+    "fields_by_kind",
+    "kind_drawn",
     "extents",
     "runs_in_view",
     "stale_coverage",
@@ -63,8 +67,9 @@ class SharedViewer:
 
     def __init__(self, viewer: Viewer) -> None:
         self._viewer = viewer
-        self._view = view = viewer._workspace.view()
-        self._secrecy = view.recent("secrecy", lambda: Secrecy(view))
+        self._view = StoreView.at(viewer._workspace.store_to_ask())
+        """Of the main kind, whichever the viewer is of."""
+        self._secrecy = secrecy_of(self._view)
         self._withhold = Withholding(self._secrecy)
         if self._secrecy.unshareable:
             raise WithheldError(
@@ -77,14 +82,26 @@ class SharedViewer:
             _refuse("That")
         return getattr(self._viewer, name)
 
+    def within(self, kind: str | None) -> "SharedViewer":
+        return SharedViewer(self._viewer.within(kind))
+
+    def about(self, entity: str, field: str | None, kind: str | None, **when: str | None) -> "SharedViewer":
+        return SharedViewer(self._viewer.about(entity, field, kind, **when))
+
     def search(self, text: str, *, limit: int | None = None) -> o.Hits:
         if token := token_in(text):
             answer = self.why(token)
-            return o.Hits(1, [o.Hit(answer.entity, None)], exact=True, token=answer.token)
-        if not self.withholds(address_field(self._view.fields) or ""):
-            return search(self._view, text, limit)
-        found = search(self._view, text, limit, by_address=False)
-        return o.Hits(found.count, [o.Hit(hit.entity, WITHHELD) for hit in found.hits], found.exact)
+            kind = answer.kind if self._view.whole.kinds else None
+            return o.Hits(1, [o.Hit(answer.entity, None, kind)], exact=True, token=answer.token)
+        views = self._viewer._kinds_asked()
+        secret = [view for view in views if self._withholds_addresses(view)]
+        found = search_kinds(views, text, limit, lambda view: view not in secret)
+        unnamed = set(map(kind_shown, secret))
+        hits = [replace(hit, address=WITHHELD) if hit.kind in unnamed else hit for hit in found.hits]
+        return o.Hits(found.count, hits, found.exact)
+
+    def _withholds_addresses(self, view: StoreView) -> bool:
+        return self._secrecy.of_field(view.kind, address_field(view.fields) or "") is Secret.VALUE
 
     def show(self, entity: str, **when: str) -> a.Shown:
         self._check(entity, None, when)
@@ -104,9 +121,14 @@ class SharedViewer:
             return self._withhold.why(self._viewer.why(subject, field, **when))
 
     def history(self, entity: str, field: str | None = None, *, known_at: str | None = None) -> a.History:
-        self._check(entity, field, {"known_at": known_at})
+        kind = self._check(entity, field, {"known_at": known_at}).kind
         with _discreetly():
-            return self._withhold.history(self._viewer.history(entity, field, known_at=known_at))
+            return self._withhold.history(self._viewer.history(entity, field, known_at=known_at), kind)
+
+    def referrers(self, entity: str, by: str | None, window: slice, **when: str) -> list[Referrers]:
+        view = self._check(entity, None, when)
+        with _discreetly():
+            return referrers(view, entity, by, window, self._secrecy.has_plain_values)
 
     def conflicts(self, field: str | None, *, other_records: bool, limit: int, **when: str) -> a.Conflicts:
         self._check(None, field, when)
@@ -148,7 +170,7 @@ class SharedViewer:
         return self._withhold.excerpts(self._viewer.excerpts_of(claim), found.view, found.claim)
 
     def withholds(self, field: str) -> bool:
-        return self._secrecy.of_field(field) is Secret.VALUE
+        return self._secrecy.of_field(self._viewer._workspace.view().kind, field) is Secret.VALUE
 
     def offers_file(self, claim: a.Why) -> bool:
         if not claim.capture or claim.token == WITHHELD:
@@ -169,12 +191,15 @@ class SharedViewer:
 
     def offers_bundle(self, answer: a.Why) -> bool:
         """A bundle has all that a value rests on or competes with, so none of that may be withheld."""
-        fields = [answer.field]
-        if answer.field in self._view.fields:
-            fields += self._view.closure(answer.field)
-        if not all(map(self._secrecy.is_plain, fields)):
+        fields = [(answer.kind, answer.field)]
+        view = self._view.of_kind(answer.kind if answer.kind in self._view.whole.kinds else MAIN)
+        if answer.field in view.fields:
+            fields += [(view.kind, name) for name in view.closure(answer.field)]
+            fields += [(kind, name) for kind, names in view.joined(answer.field).items() for name in names]
+        if not all(self._secrecy.is_plain(kind, name) for kind, name in fields):
             return False
-        if WITHHELD in (answer.token, answer.capture and answer.capture.name):
+        members = answer.over.members if answer.over else []
+        if WITHHELD in (answer.token, answer.capture and answer.capture.name, *(one.file for one in members)):
             return False
         if answer.decisions or answer.retired or answer.formerly or (answer.rule and answer.rule.reply):
             return False
@@ -204,9 +229,9 @@ class SharedViewer:
             return self._viewer.bundle(subject, field or fields, file=file, **when)
 
     def shading(self, field: str, by: o.ShadeBy) -> Shading:
-        if by == "value" and self.withholds(self._view.field(field).name):
+        name = self._viewer._workspace.view().field(field).name
+        if by == "value" and self.withholds(name):
             _refuse(f"Each value of {field}")
-        self._check(None, field, {})
         with _discreetly():
             return self._viewer.shading(field, by)
 
@@ -214,7 +239,7 @@ class SharedViewer:
         return [one for one in self._viewer.drawn() if not self._draws_secrets(one)]
 
     def tile_server(self, tileset: str) -> TileServer:
-        if tileset == SKETCH and self.withholds(shape_field(self._view)):
+        if tileset == SKETCH and self.withholds(shape_field(self._viewer._workspace.view())):
             _refuse("The map")
         if any(one.name == tileset and self._draws_secrets(one) for one in self._viewer.drawn()):
             _refuse(f"The tileset {tileset}")
@@ -225,11 +250,10 @@ class SharedViewer:
 
     def _draws_secrets(self, tileset: Tileset) -> bool:
         """By its last run, and by the archive's own word, since an older file may have been put in its place."""
-        drawn = find_tile_run(self._view.store, str(tileset.last.position)).made.drawn
-        assert drawn
+        drawing = drawing_of(self._view, tileset)
         layers = self._viewer.tile_server(tileset.name).describe("").get("vector_layers", [])
-        names = [drawn.drawing.geometry, *drawn.drawing.fields, *(name for one in layers for name in one["fields"])]
-        return not all(map(self._secrecy.has_plain_values, names))
+        names = [drawing.geometry, *drawing.fields, *(name for one in layers for name in one["fields"])]
+        return not all(self._secrecy.has_plain_values(drawing.kind, name) for name in names)
 
     def _claim(self, token: str) -> FoundClaim:
         """A claim that has no secret. One that has is answered as if it did not exist, or a guess could be tested."""
@@ -240,13 +264,19 @@ class SharedViewer:
             raise PurgedError("That token may rest on evidence that has been purged.")
         raise NotFoundError("That token names no claim, or one that is withheld.", ASK_THE_KEEPER)
 
-    def _check(self, entity: str | None, field: str | None, when: dict[str, Any]) -> None:
-        """Raise what is wrong with the question itself, which `_discreetly` would withhold."""
-        view = self._viewer._workspace.view(when.get("as_of"), when.get("known_at"))
+    def _check(self, entity: str | None, field: str | None, when: dict[str, Any]) -> StoreView:
+        """The view that is asked. Raises what is wrong with the question itself, which `_discreetly` would withhold."""
+        workspace = self._viewer._workspace
+        view = workspace.view(when.get("as_of"), when.get("known_at"))
+        if entity is not None:
+            view = about_entity(workspace, view, entity, field)
+        elif field:
+            view = kinds_asked(view, alone=workspace.keeps_to_one_kind, field=field)[0]
         if field:
             view.field(field)
         if entity is not None:
             find_entity(view.about(), entity, [])
+        return view
 
 
 def _refuse(what: str) -> NoReturn:

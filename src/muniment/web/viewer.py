@@ -3,22 +3,25 @@
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from threading import Semaphore
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
-from fastapi import Depends
+from fastapi import Depends, Query
 
 from muniment.api import Project
 from muniment.explain.excerpt import page_of
 from muniment.explain.shading import Shading, shading, shape_field
 from muniment.model.answers import Why
+from muniment.model.names import MAIN
 from muniment.model.overviews import Excerpts, ShadeBy
 from muniment.model.rules import Code
 from muniment.model.runs import Run
 from muniment.model.state import FieldDefinition
 from muniment.model.tiles import ZOOMS, Drawing, GeoJSON, Tileset
+from muniment.resolve.find import find_entity, kind_meant, kinds_with
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Workspace
 from muniment.store import Store
@@ -31,6 +34,7 @@ from muniment.tiles.grid import Bounds
 from muniment.tiles.index import index_of
 from muniment.tiles.questions import find_stale, store_to_ask
 from muniment.tiles.runs import find_tile_run, rests_on_purged
+from muniment.web.referrers import Referrers, referrers
 from muniment.web.tiles import TileServer
 
 SKETCH, MOST_SKETCHED = "-", 250_000
@@ -45,6 +49,12 @@ class _Sketch(NamedTuple):
 
 class _VisitorsWorkspace(Workspace):
     """It records nothing, and runs no stored Python."""
+
+    def of_its_kind(self, view: StoreView) -> StoreView:
+        """A link has today's name for the main kind, which an earlier run may have called otherwise."""
+        if self.kind and self.kind in (MAIN, StoreView.at(view.store).whole.kind):
+            return view.of_kind(MAIN)
+        return super().of_its_kind(view)
 
     def trusting(self, trust: bool) -> Callable[[Code], bool]:
         return lambda code: False
@@ -71,9 +81,36 @@ class Viewer(Project):
         """The fields as the latest run has them."""
         return self._workspace.view().fields
 
-    def fields_at(self, known_at: str | None) -> dict[str, FieldDefinition]:
-        """The fields as they were at a time or run."""
-        return self._workspace.view(None, known_at).fields
+    def fields_by_kind(self, known_at: str | None = None) -> dict[str, dict[str, FieldDefinition]]:
+        """Each kind's fields, as they are or as they were at a time or run. The main kind comes first."""
+        return {view.kind_name: view.fields for view in self._workspace.view(None, known_at).kinds()}
+
+    def within(self, kind: str | None) -> Self:
+        """The project for questions about one kind or, if a link names none, about any."""
+        return self.of_kind(kind) if kind else self
+
+    def about(self, entity: str, field: str | None, kind: str | None, **when: str | None) -> Self:
+        """The project for questions about one entity: of the kind that a link names, or else of the one that has it.
+
+        Where several have it the main kind is meant, so that a link outlasts the adding of a kind.
+        """
+        if kind:
+            return self.of_kind(kind)
+        view, fields = self._workspace.view(when.get("as_of"), when.get("known_at")), [field] if field else []
+        if not view.whole.kinds:
+            return self
+        try:
+            return self.of_kind(kind_meant(view, entity, fields).kind)
+        except InputError as several:
+            with suppress(NotFoundError):
+                if view in kinds_with(view, fields) and find_entity(view.about(), entity, []):
+                    return self.of_kind(MAIN)
+            raise InputError(several.problem, "Add kind=NAME to the link.") from None
+
+    def referrers(self, entity: str, by: str | None, window: slice, **when: str) -> list[Referrers]:
+        """The entities whose references lead to one: by each reference, or only `by` the one written KIND.FIELD."""
+        view = self._workspace.view(when.get("as_of"), when.get("known_at"))
+        return referrers(view, entity, by, window, lambda kind, field: True)
 
     def excerpts_of(self, claim: Why) -> Excerpts:
         """A claim's published record and lookup row. Both are None for a claim that no capture made."""
@@ -116,6 +153,14 @@ class Viewer(Project):
         here = (one for one in self.tiles_list().tilesets if one.path and (self.folder / one.path).is_file())
         return [one for one in here if view.recent(("sound", one.last.run), partial(sound, one.last.position))]
 
+    def kind_drawn(self, tileset: str) -> str | None:
+        """The name of the kind that a tileset was drawn from. None if it is not one of `drawn`."""
+        view = self._workspace.view()
+        for one in self.drawn():
+            if one.name == tileset:
+                return view.of_kind(drawing_of(view, one).kind).kind_name
+        return None
+
     def tile_server(self, tileset: str) -> TileServer:
         """A server for a tileset's archive or, for SKETCH, for shapes that are drawn on request."""
         view = self._workspace.view()
@@ -146,13 +191,20 @@ class Viewer(Project):
         return overview.in_view(index, self.stale_coverage(tileset), zoom, bounds)
 
 
+def drawing_of(view: StoreView, tileset: Tileset) -> Drawing:
+    """How the last run drew a tileset of entities."""
+    drawn = find_tile_run(view.store, str(tileset.last.position)).made.drawn
+    assert drawn
+    return drawn.drawing
+
+
 def _sketch(view: StoreView) -> _Sketch:
     """So that there is a map before any tileset has been built."""
     shape = shape_field(view)
     folder = tempfile.TemporaryDirectory(prefix="muniment-", ignore_cleanup_errors=True)
     if sum(source.populated([shape])[1] for source in view.sources()) > MOST_SKETCHED:
         raise InputError("There are too many shapes to draw on request.", "Run `muniment tiles build parcels`.")
-    path = sketch(view, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1]), Path(folder.name))
+    path = sketch(view, Drawing(shape, (), ZOOMS[0] - 2, ZOOMS[1], view.kind), Path(folder.name))
     if not path:
         raise NotFoundError("No entity has a shape, so there is nothing to draw.")
     return _Sketch(TileServer(path), folder)
@@ -164,3 +216,4 @@ async def _when(as_of: str = "", known_at: str = "") -> dict[str, str]:
 
 
 When = Annotated[dict[str, str], Depends(_when)]
+Kind = Annotated[str | None, Query(description="The kind of entity, in a project that has several.")]

@@ -5,12 +5,13 @@ import { address, colour, entities, get, open, settings, swatch } from "./atlas.
 const shades = [...document.querySelectorAll("[data-shade]")];
 const from = { source: "entities", "source-layer": "entities" };
 const feature = (id) => ({ source: "entities", sourceLayer: "entities", id });
-const question = new URLSearchParams({ field: settings.field, by: settings.by });
+const ofKind = settings.kind ? `?kind=${encodeURIComponent(settings.kind)}` : "";
+const question = new URLSearchParams({ field: settings.field, by: settings.by, kind: settings.kind ?? "" });
 
 maplibregl.addProtocol("shaded", async ({ url }, { signal }) => {
   const tile = `${address}/${url.split("://")[1]}`;
   const [data, found] = await Promise.all([
-    get(tile, signal).then((reply) => reply.arrayBuffer()),
+    get(tile + ofKind, signal).then((reply) => reply.arrayBuffer()),
     get(`${tile}/shades?${question}`, signal).then((reply) => reply.json()),
   ]);
   for (const [id, shade] of Object.entries(found)) map.setFeatureState(feature(id), { shade });
@@ -50,6 +51,6 @@ const map = open(
   describe,
   ({ properties }) => {
     const path = encodeURIComponent(properties.entity).replace("%2F", "/");
-    location.href = `/v/${encodeURIComponent(settings.field)}/${path}`;
+    location.href = `/v/${encodeURIComponent(settings.field)}/${path}${ofKind}`;
   },
 );
