@@ -93,6 +93,7 @@ def test_no_page_is_wider_than_a_phone(visit, built_demo):
     for path in (
         "/?q=mill",
         "/e/01-014",
+        "/v/median_price/VC",
         "/health",
         "/health/quarantine",
         "/runs/4",

@@ -89,6 +89,41 @@ def test_the_mark_the_map_and_the_count_agree_on_what_is_disputed(built_demo):
         assert marked == any(one.entity == hit.entity for one in conflicts.conflicts)
 
 
+def test_references_are_followed_both_ways_and_an_aggregate_leads_to_all_its_members(built_demo):
+    client = visit(built_demo)
+
+    def linked(path, kind):
+        page = client.get(path).raise_for_status().text
+        return set(re.findall(rf'href="/e/(alder-creek/[^"?]+)\?kind={kind}"', page))
+
+    assert linked("/?q=D-119", "parcel") == {"alder-creek/01-014"}
+    assert linked("/e/01-014", "sale") == {f"alder-creek/D-{number}" for number in (101, 119, 130)}
+    assert linked("/v/max_height/01-014", "district") == {"alder-creek/VC"}
+    members = {member.entity for member in built_demo.why("VC", "parcels").over.members}
+    assert len(linked("/v/parcels/VC", "parcel")) == 8 < len(members)
+    assert linked("/v/parcels/VC?page=1", "parcel") == linked("/referrers/parcel.zoning/VC", "parcel") == members
+    assert len(linked("/?kind=district", "district")) == 4
+    assert "which is no parcel" in client.get("/e/D-109").text
+    assert linked("/health", "sale") == {"alder-creek/D-109"}
+
+
+def test_a_link_outlasts_the_naming_of_the_main_kind_and_the_adding_of_another(town):
+    town.roll("id,zone\n1,R1\n").build()
+    town.edit("[fields]", 'kind = "lot"\n[kinds.sale.fields]\nzone = "text"\n[fields]')
+    for name, zone in (("deeds", "R2"), ("agent", "R3")):
+        town.write(f"{name}.csv", f"id,zone\n1,{zone}\n")
+        source = f'[sources.{name}]\nkind = "sale"\npath = "{name}.csv"\njurisdiction = "j"\nkey = "id"\n'
+        town.edit("[sources.roll]", f'{source}fields.zone = "zone"\n[sources.roll]')
+    town.build()
+    client = visit(town)
+    for query, zone in (("", "R1"), ("kind=lot&known_at=1", "R1"), ("kind=sale", "R2")):
+        assert f"<h1>{zone}</h1>" in client.get(f"/v/zone/j/1?{query}").text
+    assert "/v/zone/j/1?kind=sale" in client.get("/health/conflicts").text
+    assert "/e/j/1?kind=sale" in client.get("/runs/2").text
+    assert client.get("/api/conflicts?kind=lot").json()["count"] == 0
+    assert "Did you mean" in client.get("/e/j/1?kind=sales").text
+
+
 def test_the_map_of_runs_shows_what_the_commands_say(built_demo):
     box = "zoom=18&west=-72.66&south=43.9&east=-72.64&north=43.912"
     shown = [one["properties"] for one in visit(built_demo).get(f"/api/tiles/parcels/runs?{box}").json()["features"]]

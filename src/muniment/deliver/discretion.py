@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from muniment.explain.record_url import page_link
 from muniment.explain.secrecy import secrecy_of
+from muniment.model import tokens
 from muniment.model.answers import DecisionInfo, MatchInfo, Over, RuleInfo, Why
 from muniment.model.decisions import Decision
 from muniment.model.decisions.base import RecordDecision
@@ -30,7 +31,8 @@ class Discretion:
         self._secrecy = secrecy_of(view)
         self._view = view
         self._asked = {(answer.kind, answer.entity, answer.field) for answer in asked}
-        self._stand_ins: dict[str, str] = {}
+        self._numbers: dict[str, int] = {}
+        """Of the tokens and versions that are withheld."""
 
     def shown(self, answer: Why, *, withheld: bool = False) -> Why:
         """The answer, and all that it rests on or competes with. `withheld` takes its text whatever its field."""
@@ -57,12 +59,13 @@ class Discretion:
         if answer.match:
             answer = replace(answer, match=self._match(answer.match))
         if answer.rule and has_secret:
-            answer = replace(answer, rule=_bare_rule(answer.rule))
+            version = answer.rule.version if is_named else f"sha256:{self._counted(answer.rule.version)}"
+            answer = replace(answer, rule=replace(_bare_rule(answer.rule), version=version))
         if withheld:
             decisions = list(map(_bare_decision, answer.decisions))
             return replace(answer, value=None, raw={}, refers=None, decisions=decisions)
         own = []
-        if is_personal and answer.rule and answer.rule.name == "correction":
+        if is_personal and _is_correction(answer):
             own = answer.decisions[:1]  # the correction that gave a personal value which was asked for by name
         return replace(answer, decisions=[info if info in own else self._decision(info) for info in answer.decisions])
 
@@ -88,30 +91,37 @@ class Discretion:
         return claim.basis != "declared" and any(map(self._rests_on_personal, claim.inputs))
 
     def _stand_in(self, token: str | None) -> str | None:
-        """A name for a claim, which says nothing of it."""
+        """A name for a claim, in the form of a token. It is only counted, apart from a correction's own number."""
         if not token:
             return None
-        return self._stand_ins.setdefault(token, f"lin:withheld-{len(self._stand_ins) + 1}")
+        real = tokens.parse(token)
+        position = real.position if real.mark == "c" else 1
+        return str(tokens.Token("0" * 8, position, real.mark, self._counted(token)))
+
+    def _counted(self, digest: str) -> str:
+        return f"{self._numbers.setdefault(digest, len(self._numbers) + 1):064x}"
 
     def _without_others(self, answer: Why) -> Why:
         """Which members counted tells of their personal values, and where a personal reference leads is its value."""
-        if not self._secrecy.follows_secret(answer.kind, answer.field):
-            return replace(answer, over=None)
+        if answer.over:
+            answer = replace(answer, over=None, inputs=[])
+        if not self._secrecy.follows_secret(answer.kind, answer.field) or _is_correction(answer):
+            return answer
         own = [item for item in answer.inputs if (item.kind, item.entity) == (answer.kind, answer.entity)]
-        return replace(answer, over=None, inputs=own, match=None, decisions=[])
+        return replace(answer, inputs=own, match=None, decisions=[])
 
     def _members(self, over: Over) -> Over:
         """An aggregate was asked for, and not its members' own personal values."""
         members = []
         for member in over.members:
-            values, tokens = dict(member.values), dict(member.tokens)
+            values, named = dict(member.values), dict(member.tokens)
             for field, token in member.tokens.items():
                 secret = self._secret(over.kind, field, token)
                 if secret:
-                    tokens[field] = self._stand_in(token)
+                    named[field] = self._stand_in(token)
                 if secret is Secret.VALUE:
                     values[field] = None
-            members.append(replace(member, values=values, tokens=tokens))
+            members.append(replace(member, values=values, tokens=named))
         return replace(over, members=members)
 
     def _decision(self, info: DecisionInfo) -> DecisionInfo:
@@ -163,6 +173,10 @@ class Discretion:
         if linked_by - ((mapped | keyed_by) - personal):
             return replace(answer, link=None)
         return answer
+
+
+def _is_correction(answer: Why) -> bool:
+    return bool(answer.rule and answer.rule.name == "correction")
 
 
 def _without_requests(answer: Why) -> Why:

@@ -180,7 +180,7 @@ def shades(
     project: Viewing, tileset: str, z: int, x: int, y: int, field: str, by: o.ShadeBy, kind: Kind = None
 ) -> dict[str, int]:
     """For each entity of a tile that has a value, its place in the legend."""
-    project = project.within(project.kind_drawn(tileset) or kind)
+    project = project.within(kind)
     data = project.tile_server(tileset).get(grid_of(t.WEB_MERCATOR).tile((z, x, y)))
     if not data:
         return {}

@@ -52,7 +52,7 @@ class _VisitorsWorkspace(Workspace):
 
     def of_its_kind(self, view: StoreView) -> StoreView:
         """A link has today's name for the main kind, which an earlier run may have called otherwise."""
-        if self.kind and self.kind in (MAIN, StoreView.at(view.store).whole.kind):
+        if self.kind == MAIN or (self.kind and self.kind == StoreView.at(view.store).whole.kind):
             return view.of_kind(MAIN)
         return super().of_its_kind(view)
 
