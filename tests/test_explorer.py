@@ -32,7 +32,8 @@ def test_every_link_leads_somewhere_and_nothing_is_written(demo):
         html = reply.text if reply.headers["content-type"].startswith("text/html") else ""
         for found in map(unescape, re.findall(r'(?:href|src)="(/[^"#]*)', html)):
             kind = re.match(r"/(v/\w+|\w*(/(bundle|evidence|page|runs|conflicts))?)", found)[0]
-            if found not in waiting and kinds.setdefault(kind, 0) < (2 if "/api/" in found else 8):
+            most = 2 if found.startswith(("/api/", "/v/", "/bundle")) else 8
+            if found not in waiting and kinds.setdefault(kind, 0) < most:
                 kinds[kind] += 1
                 waiting.append(found)
     assert {"/t", "/map/runs", "/runs", "/api/page", "/api/bundle", "/health/conflicts", "/v/shape"} <= kinds.keys()

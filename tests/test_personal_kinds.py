@@ -139,7 +139,7 @@ def markers(marked):
 
 
 def links_to_everything(town):
-    found = ["/", "/?q=zzlane&kind=sale", "/?kind=district", "/health", "/health/conflicts", "/health/quarantine"]
+    found = ["/", "/?q=9+st", "/?kind=district", "/health", "/health/conflicts", "/health/quarantine"]
     found += ["/runs", "/runs/1", "/runs/2", "/api", "/api/health", "/api/conflicts?field=buyer", "/api/quarantine"]
     found += ["/api/log", "/api/diff?before=1&limit=1000", "/api/search?q=", "/api/tiles", "/map/runs"]
     found += ["/map?kind=district&field=officer", "/api/legend?field=officer&kind=district", "/map?field=last_buyer"]

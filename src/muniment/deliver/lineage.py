@@ -12,7 +12,7 @@ from muniment.deliver.saving import save_lines
 from muniment.explain.why import show, why_token
 from muniment.model.reports import Written
 from muniment.model.tokens import meant_as_token
-from muniment.resolve.privacy import privacy_of
+from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import StrPath, When, Workspace
 
@@ -24,7 +24,7 @@ def export_prov(workspace: Workspace, view: StoreView, file: StrPath, subject: s
         answers = [why_token(view, subject)]
     else:
         names = field_names(view, fields)
-        privacy = privacy_of(view)
+        privacy = Privacy(view)
         shown = show(view, subject, names).fields
         answers = [answer for name, answer in shown.items() if fields or not privacy.reveals(name)]
     discreet = Discretion(view, answers)
