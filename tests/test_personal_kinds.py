@@ -187,6 +187,8 @@ def test_a_shared_explorer_shows_the_rest_and_not_where_a_personal_reference_lea
     assert values == ["500", "false", *["(withheld)"] * 3]
     assert [member["values"]["price"] for member in fields["last_price"]["over"]["members"]] == ["500", "400"]
     assert (fields["to_one_man"]["over"], fields["zone"]["refers"]["entity"]) == (None, "j/1")
+    record = client.get(link("/api/excerpts", token=marked.why("2", "price").token)).json()["record"]
+    assert [cell["text"] for cell in record["cells"] if cell["text"] != "(withheld)"] == ["1", "2", "2020-01-01", "400"]
     assert "home77" not in client.get("/api/show?entity=1&kind=district").text
     assert [one["kind"] for one in client.get("/api/referrers?entity=home77").json()] == ["sale"]
     assert [client.get(f"/api/search?q={text}").json()["count"] for text in ("zzlane", "mill")] == [0, 2]

@@ -16,6 +16,7 @@ from muniment.model import reports as r
 from muniment.model.decisions.base import RecordDecision
 from muniment.model.decisions.captures import CaptureDecision
 from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.layout import slot_columns
 from muniment.model.names import find_column, fold
 from muniment.model.rules import MATCHED
 from muniment.resolve.claims import Claim
@@ -401,8 +402,9 @@ def _mapped_columns(record: o.Excerpt, view: StoreView, claim: Claim) -> set[str
         return {cell.column for cell in record.cells if cell.used and cell.text in quoted}
     columns = {source.column_name(t, slot, position) for slot in definition.slots(*definition.fields)}
     header = [cell.column for cell in record.cells]
+    in_slot = slot_columns(source.tables[t].layouts, position)
     for attribute in definition.match.identifying:
-        if (index := find_column(attribute, header)) is not None:
+        if (index := find_column(tuple(in_slot.get(name, name) for name in attribute), header)) is not None:
             columns.add(header[index])
     personal = privacy_of(view).columns(source)
     return {column for column in columns if fold(column) not in personal}
