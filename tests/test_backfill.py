@@ -8,7 +8,7 @@ import pytest
 from conftest import Town
 from postgres import Database
 
-from muniment import UnapprovedError
+from muniment import InputError, UnapprovedError
 
 KILLED = """
 import os, signal, sys
@@ -175,3 +175,70 @@ def test_odd_names_shapes_and_several_jurisdictions(town, db):
     town.backfill_apply(approved(town, plan), db.dsn)
     rows = db.connection.execute(b"""SELECT "g'; --%_token" FROM "a""; %s" ORDER BY county""").fetchall()
     assert rows == [(None,), (town.why("1", "shape").token,)]
+
+
+def test_only_the_signature_of_a_named_approver_counts(town, db, machine):
+    db("CREATE TABLE lot AS SELECT '1' AS pin, 'R1' AS zone")
+    machine("planner")
+    town.roll("id,zone\n1,R1\n").build()
+    own = town.key_show().key
+    machine("approver")
+    approvers = f"approvers = {[town.key_show().key, own]}\n"
+    machine("planner")
+    town.edit("[fields]", approvers + "[fields]")
+    with pytest.raises(UnapprovedError, match="has not been built"):
+        planned(town, db)
+    town.build()
+    plan = planned(town, db)
+    with pytest.raises(UnapprovedError, match="Your key cannot approve"):
+        approved(town, plan)
+
+    machine("stranger")
+    town.edit(approvers, f"approvers = {[town.key_show().key]}\n")
+    assert [held.source for held in town.build().held] == ["approvers"]
+    with pytest.raises(UnapprovedError, match="Your key cannot approve"):
+        approved(town, plan)
+
+    machine("approver")
+    taken_back = town.revert(town.backfill_approve(plan.plan).position, reason="Not yet")
+    machine("planner")
+    town.revert(taken_back.position, reason="Yes, now")
+    with pytest.raises(UnapprovedError, match="One of the `approvers`"):
+        town.backfill_apply(plan.plan, db.dsn)
+    machine("approver")
+    town.backfill_approve(plan.plan)
+    assert town.backfill_apply(plan.plan, db.dsn).filled == 1
+
+
+def test_an_undo_clears_its_own_rows_and_the_last_one_clears_all(town, db):
+    db("CREATE TABLE lot (pin text, zone text, note text); INSERT INTO lot VALUES ('1', 'R1', ''), ('2', 'R2', '')")
+    town.roll("id,zone\n1,R1\n2,R2\n3,R3\n").build()
+    first = approved(town, planned(town, db))
+    with pytest.raises(InputError, match="is not applied"):
+        town.backfill_undo(first, db.dsn)
+    town.backfill_apply(first, db.dsn)
+    db("INSERT INTO lot VALUES ('3', 'R3', ''); UPDATE lot SET note = 'edited' WHERE pin = '2'")
+    second = approved(town, planned(town, db))
+    town.backfill_apply(second, db.dsn)
+
+    filled = "SELECT pin FROM lot WHERE num_nonnulls(zone_token, source_key, raw_source, provenance_basis) > 0"
+    assert "Cleared 1 row" in town.cli("backfill", "undo", first, db.dsn, "--batch", 1).stdout
+    assert sorted(db(filled)) == [("2",), ("3",)]
+    assert (town.backfill_undo(second, db.dsn).cleared, db(filled)) == (2, [])
+    assert db("SELECT pin, zone, note FROM lot ORDER BY 1") == [("1", "R1", ""), ("2", "R2", "edited"), ("3", "R3", "")]
+    assert town.backfill_apply(second, db.dsn).filled == 1
+
+
+def test_a_purge_names_a_backfilled_table_and_it_can_still_be_undone(town, db):
+    db("CREATE TABLE lot AS SELECT '1' AS pin, 'R1' AS zone")
+    db("CREATE TABLE source_field_map (source_key text, our_field text, source_attr text, notes text)")
+    town.roll("id,zone\n1,R1\n").build()
+    plan = approved(town, planned(town, db))
+    town.backfill_apply(plan, db.dsn)
+    assert db("SELECT raw_source ->> source_attr FROM lot JOIN source_field_map USING (source_key)") == [("R1",)]
+
+    town.withdraw("roll#1", reason="Not ours to keep")
+    [copy] = town.purge("roll#1", reason="Ordered", confirm=True).deliveries
+    assert "public.lot" in copy and f"backfill undo {plan}" in copy
+    assert town.backfill_undo(plan, db.dsn).cleared == 1
+    assert db("SELECT raw_source FROM lot") == [(None,)] and town.verify().ok

@@ -233,3 +233,41 @@ def test_audit_finds_an_edit_and_the_next_publish_undoes_it(example, db, edit, w
     assert "1 row is not as it was published" in example.cli("audit", db.dsn, "--table", "parcel", status=1).stdout
     example.publish(db.dsn, "parcel", force=problem == "added")  # one row of this town is over a tenth
     assert "Every row is as it was published" in example.cli("audit", db.dsn, "--table", "parcel").stdout
+
+
+def test_a_teams_own_field_map_gets_our_rows_and_keeps_theirs(town, db):
+    db(
+        """CREATE TABLE source_field_map (id serial, source_key varchar(40), our_field text, source_attr text NOT NULL,
+            notes text NOT NULL, UNIQUE (source_key, our_field));
+        INSERT INTO source_field_map (source_key, our_field, source_attr, notes)
+        VALUES ('legacy', 'zone', 'ZN', 'theirs'), ('roll', 'owner', 'owner', '')"""
+    )
+    theirs = db("TABLE source_field_map")
+    fields = 'zone = "text"\nowner = "text"'
+    town.roll("id,zone,code,owner\n1,R1,7,Ann\n", fields, 'zone = "zone"\nowner = "owner"').build()
+    assert town.publish(db.dsn, "parcel").warnings == []
+    ours = "SELECT source_key, our_field, source_attr, notes FROM source_field_map WHERE id > 2"
+    assert db(ours) == [("roll", "zone", "zone", "")]
+
+    town.edit('zone = "zone"\nowner = "owner"', 'zone = { sql = "code || zone", notes = "joined" }')
+    town.build()
+    [warning] = town.publish(db.dsn, "parcel").warnings
+    assert "lacks zone for roll.zone" in warning
+    assert db(ours) == [("roll", "zone", "code", "joined")]
+    assert db("SELECT * FROM source_field_map WHERE id <= 2 ORDER BY id") == theirs
+
+
+def test_a_view_gives_the_source_of_every_field_and_does_not_hold_its_table(example, db):
+    example.publish(db.dsn, "parcel")
+    columns = "token, source_key, source_url, fetched_at, source_attr, raw_value"
+    for entity, row in ((row["entity"], row) for row in example.table().to_pylist()):
+        for field in (name.removesuffix("_token") for name in row if name.endswith("_token")):
+            viewed = db(f"SELECT {columns} FROM parcel_provenance WHERE (entity, our_field) = (%s, %s)", entity, field)
+            assert viewed == db(f"SELECT {columns} FROM muniment_why('parcel', %s, %s)", entity, field)
+            assert bool(viewed) == (row[field] is not None)
+    assert (
+        db.one("SELECT max(n) FROM (SELECT count(DISTINCT source_key) n FROM parcel_provenance GROUP BY entity) e") > 1
+    )
+    db("SET enable_seqscan = off")
+    assert "parcel_pkey" in str(db("EXPLAIN SELECT * FROM parcel_provenance WHERE entity = '1'"))
+    db("DROP TABLE parcel")

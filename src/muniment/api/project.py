@@ -19,6 +19,7 @@ from muniment.model.reports import (
     Audited,
     Built,
     Bundled,
+    Cleared,
     Copied,
     Decided,
     FieldMaps,
@@ -595,6 +596,15 @@ class Project:
         from muniment.workflows.foreign_tables import apply_backfill
 
         return apply_backfill(self._workspace, plan, dsn, batch, lock_timeout)
+
+    def backfill_undo(self, plan: str, dsn: str, *, batch: int = 5000, lock_timeout: float = 2) -> Cleared:
+        """Set what an applied plan filled back to NULL. No column is dropped. It can be stopped, and run again.
+
+        Returns the count of rows. Raises InputError if the plan is not applied.
+        """
+        from muniment.workflows.foreign_tables import undo_backfill
+
+        return undo_backfill(self._workspace, plan, dsn, batch, lock_timeout)
 
     # Deciding. Each decision is a run with a reason and an actor.
 

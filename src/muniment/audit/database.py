@@ -11,8 +11,8 @@ from muniment.backfill.plan import Reader
 from muniment.backfill.rows import target_of
 from muniment.model.deliveries import BackfillPlan
 from muniment.model.reports import Audited, Problem
-from muniment.postgres.catalogue import MARK, last_publish
-from muniment.postgres.connection import Connection, Relation, TableName, connect
+from muniment.postgres.catalogue import last_publish
+from muniment.postgres.connection import MARK, Connection, Relation, TableName, connect
 from muniment.postgres.publish import require_own
 from muniment.postgres.reread import cell, delivered_rows, edits
 from muniment.resolve.view import StoreView

@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.backfill.applied import added_columns
 from muniment.backfill.plan import triggers
-from muniment.backfill.rows import TableCopy, added_columns, has_provenance, row_fingerprint, target_of
-from muniment.model.deliveries import BackfillPlan
+from muniment.backfill.rows import TableCopy, has_provenance, row_fingerprint, target_of
+from muniment.model.deliveries import BackfillPlan, Target
 from muniment.postgres.connection import Connection, Relation, TableName, as_csv
 from muniment.postgres.rows import Fingerprints
 from muniment.resolve.view import StoreView
@@ -38,6 +39,49 @@ class Pace(NamedTuple):
     batch: int
     lock_timeout: float
 
+    def checked(self) -> "Pace":
+        """Raises InputError if no work could be done at this pace."""
+        if self.batch < 1 or not 0.001 <= self.lock_timeout <= 3600:
+            problem = "A batch has at least one row, and a lock time-out is at least a millisecond."
+            raise InputError(problem, "Correct that.")
+        return self
+
+
+def require_target(db: Connection, target: Target) -> Relation:
+    """The table as it is now. Raises UnapprovedError if it is no longer the one that was planned for."""
+    table = TableName(target.schema, target.table)
+    relation = db.relation(table)
+    if relation and target_of(db, table, relation) == target:
+        return relation
+    if not relation:
+        found = f"{db.server}/{db.database}, which lacks that table"
+    elif str(target_of(db, table, relation)) == str(target):
+        found = "another table of that name"
+    else:
+        found = f"{db.server}/{db.database}"
+    raise UnapprovedError(
+        f"The plan was approved for {target}, and this is {found}.",
+        "Nothing was touched. Connect as the plan did, or make a new plan.",
+    )
+
+
+def planned_rows(view: StoreView, plan: BackfillPlan) -> Fingerprints:
+    """Those that the plan would fill, as they then were."""
+    parts = [get_table(view.blobs, address)["print"].to_numpy() for address in plan.blobs]
+    return Fingerprints(np.concatenate([np.empty(0, np.int64), *parts]))
+
+
+def patiently(db: Connection, pace: Pace, work: Callable[[], T]) -> T:
+    """A statement that waits for a lock makes everyone else wait behind it, so it gives up soon and comes back."""
+    for attempt in range(1, ATTEMPTS):
+        try:
+            with db.transaction(lock_timeout=pace.lock_timeout):
+                return work()
+        except (LockNotAvailable, DeadlockDetected):
+            time.sleep(pace.lock_timeout * attempt)
+    with db.transaction(lock_timeout=pace.lock_timeout):
+        return work()
+
 
 class Applier:
     def __init__(self, db: Connection, view: StoreView, plan: BackfillPlan, pace: Pace, progress: Progress) -> None:
@@ -46,20 +90,9 @@ class Applier:
         self.filled = self.already = 0
 
     def check_target(self) -> Relation:
-        """The table as it is now. Raises UnapprovedError if it is no longer the one that was planned for."""
-        db, plan = self._db, self._plan
-        relation = db.relation(self._table)
-        if not relation or target_of(db, self._table, relation) != plan.target:
-            if not relation:
-                found = f"{db.server}/{db.database}, which lacks that table"
-            elif str(target_of(db, self._table, relation)) == str(plan.target):
-                found = "another table of that name"
-            else:
-                found = f"{db.server}/{db.database}"
-            raise UnapprovedError(
-                f"The plan was approved for {plan.target}, and this is {found}.",
-                "Nothing was touched. Connect as the plan did, or make a new plan.",
-            )
+        """The table as it is now. Raises UnapprovedError if it is another, or has lost a column."""
+        plan = self._plan
+        relation = require_target(self._db, plan.target)
         if lost := [name for name in plan.reading.row if name not in relation.columns]:
             raise UnapprovedError(f"{self._table} has lost {', '.join(lost)} since the plan.", "Make a new plan.")
         return relation
@@ -67,10 +100,9 @@ class Applier:
     def run(self) -> None:
         """Add the columns, and fill them for the rows that are as they were when the plan was made."""
         db, plan = self._db, self._plan
-        parts = [get_table(self._view.blobs, address)["print"].to_numpy() for address in plan.blobs]
-        planned = Fingerprints(np.concatenate([np.empty(0, np.int64), *parts]))
+        planned = planned_rows(self._view, plan)
         if not self._added.keys() <= self.check_target().columns.keys():
-            self._patiently(lambda: [db.run(statement) for statement in plan.ddl])
+            patiently(db, self._pace, lambda: [db.run(statement) for statement in plan.ddl])
         relation = self.check_target()
         if lost := [name for name in self._added if name not in relation.columns]:
             raise UnapprovedError(f"{self._table} has lost {', '.join(lost)} since the plan.", "Make a new plan.")
@@ -93,21 +125,10 @@ class Applier:
             for batch in rows.graded():
                 cells = batch.select(names).filter(batch["supported"])
                 for start in range(0, len(cells), self._pace.batch):
-                    self.filled += self._patiently(
-                        partial(self._fill, relation, cells.slice(start, self._pace.batch), watched)
+                    self.filled += patiently(
+                        db, self._pace, partial(self._fill, relation, cells.slice(start, self._pace.batch), watched)
                     )
                     self._progress(f"{self._table}: filling", self.already + self.filled, plan.rows.supported)
-
-    def _patiently(self, work: Callable[[], T]) -> T:
-        """A statement that waits for a lock makes everyone else wait behind it, so it gives up soon and comes back."""
-        for attempt in range(1, ATTEMPTS):
-            try:
-                with self._db.transaction(lock_timeout=self._pace.lock_timeout):
-                    return work()
-            except (LockNotAvailable, DeadlockDetected):
-                time.sleep(self._pace.lock_timeout * attempt)
-        with self._db.transaction(lock_timeout=self._pace.lock_timeout):
-            return work()
 
     def _fill(self, relation: Relation, cells: pa.Table, watched: list[str]) -> int:
         db, table, reading = self._db, self._table.sql, self._plan.reading

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+from muniment.build.approvers import public_keys
 from muniment.model.canonical import short
 from muniment.model.decisions.deliveries import ApproveDecision
+from muniment.model.decisions.reverts import RevertDecision
 from muniment.model.deliveries import BACKFILL, BackfillPlan
 from muniment.model.names import fold
 from muniment.model.runs import Run
 from muniment.resolve.view import StoreView
+from muniment.store import home
+from muniment.store.checkpoints import Key, check_note
 from muniment.support.errors import InputError, NotFoundError, PurgedError, UnapprovedError
 
 PLANNED = "backfill plan"
@@ -52,17 +56,40 @@ def find_plan(view: StoreView, given: str) -> Stored:
 
 
 def approval_of(view: StoreView, stored: Stored) -> ApproveDecision | None:
-    """The first standing approval of this plan and target by someone who did not plan it."""
+    """The first standing approval of this plan and target by someone who may give it."""
     for approval in view.decisions.standing_of(ApproveDecision):
-        same_plan = (approval.plan, approval.target) == (stored.address, str(stored.plan.target))
-        if same_plan and fold(approval.actor) != fold(stored.run.actor):
+        if (approval.plan, approval.target) != (stored.address, str(stored.plan.target)):
+            continue
+        if view.whole.approvers:
+            if _is_signed_by_an_approver(view, stored, approval):
+                return approval
+        elif fold(approval.actor) != fold(stored.run.actor):
             return approval
     return None
 
 
+def _is_signed_by_an_approver(view: StoreView, stored: Stored, approval: ApproveDecision) -> bool:
+    # Anyone can revert a revert, so an approval that was ever taken back has to be given again.
+    if any(isinstance(one, RevertDecision) and one.reverts == approval.run for one in view.decisions.all):
+        return False
+    entry = view.store.ledger.entry(approval.run)
+    key = Key.parse(entry.run.signer)
+    return key.public in _may_approve(view, stored) and check_note(entry.checkpoint, key)
+
+
+def _may_approve(view: StoreView, stored: Stored) -> set[bytes]:
+    return public_keys(view.whole.approvers) - public_keys([stored.run.signer])
+
+
 def approve(view: StoreView, stored: Stored, actor: str, reason: str) -> ApproveDecision:
-    """The decision to approve a plan. Raises if the actor made the plan, or it is approved already."""
-    if fold(actor) == fold(stored.run.actor):
+    """The decision to approve a plan. Raises if this user may not, or it is approved already."""
+    if view.whole.approvers:
+        if home.signer().public not in _may_approve(view, stored):
+            raise UnapprovedError(
+                f"Your key cannot approve plan {stored.id}: it made the plan, or is not among the project's approvers.",
+                "Ask another of the `approvers` to.",
+            )
+    elif fold(actor) == fold(stored.run.actor):
         raise UnapprovedError(f"{actor} made plan {stored.id}, and so cannot approve it.", "Ask someone else to.")
     if earlier := approval_of(view, stored):
         raise InputError(f"{earlier.actor} already approved plan {stored.id}, in run {earlier.run}.", "Apply it.")
@@ -73,8 +100,9 @@ def require_approval(view: StoreView, stored: Stored) -> ApproveDecision:
     """The plan's approval. Raises UnapprovedError if it has none."""
     if approval := approval_of(view, stored):
         return approval
+    who = "One of the `approvers`" if view.whole.approvers else "Someone"
     raise UnapprovedError(
         f"Plan {stored.id} is not approved, so nothing was touched.",
-        f"Someone other than {stored.run.actor} reads `muniment backfill show {stored.id}`, "
+        f"{who} other than {stored.run.actor} reads `muniment backfill show {stored.id}`, "
         f"and then runs `muniment backfill approve {stored.id}`.",
     )

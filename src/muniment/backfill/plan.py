@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.backfill.rows import BASIS, TableCopy, added_columns, target_of
+from muniment.backfill.applied import BASIS, added_columns
+from muniment.backfill.rows import TableCopy, target_of
 from muniment.deliver.columns_of import column_named, fields_of
 from muniment.deliver.gradebook import Gradebook
 from muniment.model import clock
 from muniment.model.deliveries import BackfillPlan, GradedColumns, RowCounts
-from muniment.postgres.catalogue import MARK
-from muniment.postgres.connection import Connection, Relation, TableName, checked_name
+from muniment.postgres import adopted_map
+from muniment.postgres.connection import MARK, Connection, Relation, TableName, checked_name
 from muniment.resolve.view import StoreView
 from muniment.store.tables import put_table
 from muniment.support.columns import in_parts, whole
@@ -151,5 +152,7 @@ def triggers(db: Connection, relation: Relation) -> list[str]:
 def _warnings(db: Connection, table: TableName, relation: Relation, reading: GradedColumns) -> Iterator[str]:
     if present := [name for name in added_columns(reading.columns) if name in relation.columns]:
         yield f"{table} already has {', '.join(present)}. They are filled only in rows where all of them are NULL."
+    if db.relation(TableName(table.schema, adopted_map.NAME)):
+        yield f"The apply also writes this store's own rows of {table.schema}.{adopted_map.NAME}."
     if names := triggers(db, relation):
         yield f"An update sets off {', '.join(names)}. If that changes a row, the apply stops before it commits."

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.backfill.applied import added_columns
 from muniment.deliver.columns_of import as_canonical, as_ids
 from muniment.deliver.grade import CONTRADICTED, Theirs, graded
 from muniment.deliver.provenance import COLUMNS, Provenance
@@ -20,13 +21,7 @@ from muniment.support.columns import NO_TEXT, trimmed, whole
 from muniment.support.sql import quoted
 from muniment.support.work import Progress, in_order
 
-BASIS = "provenance_basis"
 _TIME = """to_char({}::timestamptz, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
-
-
-def added_columns(columns: dict[str, str]) -> dict[str, str]:
-    """The columns that a backfill of these ones adds, with their SQL types."""
-    return {f"{column}_token": "text" for column in columns} | COLUMNS | {BASIS: "text"}
 
 
 def target_of(db: Connection, table: TableName, relation: Relation) -> Target:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from muniment.acquire.offer import Offer
 from muniment.acquire.replies import Permit
+from muniment.build.approvers import approvers_after
 from muniment.build.captures import Intake, Missing, unlisted
 from muniment.build.checkout import Checkout
 from muniment.build.kind_changes import refuse_confused_kinds
@@ -166,7 +167,9 @@ def next_state(
     # Only a decision shortens the time for which evidence is kept.
     years = max(project.retain_years or 0, run.before.retain_years or 0) or project.retain_years
 
-    state = settled(run, replace(state, retain_years=years), sources, workers)
+    state = replace(state, retain_years=years, approvers=approvers_after(run, project.approvers))
+
+    state = settled(run, state, sources, workers)
     return NextState(state, missing_releases + [Missing(source.name) for source in missing_sources], warnings)
 
 

@@ -317,3 +317,6 @@ def _missing(outcome: NextState, project: ProjectSettings) -> Iterator[Held]:
     if (outcome.state.retain_years or 0) > (project.retain_years or 0):
         reason = f"{FILE} shortens it from {outcome.state.retain_years}, which takes a decision"
         yield Held("retain_years", [reason], 'Put it back, or run `muniment retain --reason "…"`.')
+    if set(outcome.state.approvers) != {key.strip() for key in project.approvers}:
+        reason = f"{FILE} names others than the store has, and only an approver can change them"
+        yield Held("approvers", [reason], "Put them back, or have an approver run `muniment build`.")

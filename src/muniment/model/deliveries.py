@@ -159,9 +159,22 @@ class BackfillPlan(Subject, frozen=True):
 
 
 class Application(Subject, frozen=True):
-    """The carrying out of an approved backfill plan."""
+    """The carrying out of an approved backfill plan, or its undoing."""
 
     plan: str
     approval: int
     filled: int | None = None
     """None in the run that comes before the first write."""
+    written: "BackfillWrites | None" = None
+    """Format 1 has none."""
+
+
+class BackfillWrites(Frozen, frozen=True):
+    """What a backfill wrote where. It is kept apart from the plan, which a purge may remove."""
+
+    target: Target
+    columns: tuple[str, ...]
+    position: int
+    """The run whose evidence it drew on."""
+    drawn_from: tuple[str, ...]
+    """The names of the sources."""

@@ -268,6 +268,7 @@ class FieldMaps(Answer, frozen=True):
 
     schema: str
     versions: dict[str, int]
+    warnings: list[str] = []
 
 
 class Attested(Answer, frozen=True):
@@ -313,6 +314,20 @@ class Applied(Answer, frozen=True):
     filled: int
     already: int
     skipped: int
+    run: int
+    warnings: list[str] = []
+
+
+class Cleared(Answer, frozen=True):
+    """A backfill that has been taken out of its table."""
+
+    plan: str
+    target: str
+    cleared: int
+    columns: list[str]
+    """Those that it had filled. They are still in the table."""
+    whole: bool
+    """No other backfill of that table stands, so even the rows that have changed since were cleared."""
     run: int
 
 

@@ -544,6 +544,8 @@ class State(Frozen, frozen=True):
     """What the project calls its main kind."""
     kinds: dict[str, tuple[FieldDefinition, ...]] = msgspec.field(default_factory=dict)
     """The fields of each other kind of entity."""
+    approvers: tuple[str, ...] = ()
+    """The verifier keys that may approve a backfill. With none, anyone but its planner may."""
 
     @property
     def fields_by_kind(self) -> dict[str, tuple[FieldDefinition, ...]]:

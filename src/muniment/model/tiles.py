@@ -56,7 +56,7 @@ class Making(Frozen, frozen=True):
     """A name that morecantile knows, or a TileMatrixSet as JSON."""
 
 
-class Step(Frozen, frozen=True):
+class VersionStep(Frozen, frozen=True):
     """A source that went from one version to another."""
 
     name: str
@@ -67,7 +67,7 @@ class Step(Frozen, frozen=True):
 class OnlyChanged(Frozen, frozen=True):
     """What a run says of the tiles that it did not make: these steps touch none of them."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[VersionStep, ...]
     zooms: tuple[int, ...] = ()
     """The zooms that it speaks for. With none, all."""
 

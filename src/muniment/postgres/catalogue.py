@@ -10,21 +10,21 @@ from muniment.deliver.provenance import attributes_of
 from muniment.deliver.withheld import PersonalColumns
 from muniment.model.names import MAIN
 from muniment.model.state import Source
-from muniment.postgres.connection import Connection, TableName
+from muniment.postgres import adopted_map
+from muniment.postgres.connection import MARK, Connection, TableName
 from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView
 from muniment.support.errors import InputError
 from muniment.support.sql import quoted
 
-MARK = "Made by Muniment"
 _PUBLISHES = "muniment_publishes"
 _MAP_VERSIONS = "source_field_map_versions"
-_OWN = (_PUBLISHES, _MAP_VERSIONS, "source_field_map")
+_OWN = (_PUBLISHES, _MAP_VERSIONS, adopted_map.NAME)
 _PERSONAL = "(personal)"
 """The member of a publish's `attributes` that has the columns which were personal then. No field has this name."""
 _KIND = "(kind)"
 """The member that has the kind of entity, unless it is the main one."""
-_MapLine = tuple[str | None, ...]
+_MapLine = tuple[str, str | None, str | None, str | None]
 """A field, one of its attributes, its notes, and its rule's version."""
 _Note = tuple[str, str, str]
 """A source, a field, and the notes of its rule."""
@@ -51,20 +51,41 @@ def prepare(db: Connection, schema: str) -> None:
     """
     if not db.one("SELECT to_regnamespace($1)", quoted(schema)):
         raise InputError(f'{db.database} has no schema "{schema}".', "Create it, or name another.")
+    take_turn(db, schema)
+    found = {name: db.relation(TableName(schema, name)) for name in _OWN}
+    adopts = has_adopted_map(db, schema)
+    if adopts:
+        del found[adopted_map.NAME]
+    for name, relation in found.items():
+        if relation and MARK not in relation.comment:
+            advice = "It was not touched. Use another schema."
+            if name == adopted_map.NAME:
+                advice += f" A table with the columns {', '.join(adopted_map.COLUMNS)} could be shared."
+            raise InputError(f"{schema}.{name} exists, and Muniment did not make it.", advice)
+    if not any(found.values()):
+        db.run(_script("catalogue.sql", schema))
+        if not adopts:
+            db.run(_script("field_map.sql", schema))
+
+
+def take_turn(db: Connection, schema: str) -> None:
+    """Wait until no other transaction is writing the schema's catalogue, and keep them out until this one ends."""
     waited = db.one("SELECT current_setting('lock_timeout')")
     db.run("SET LOCAL lock_timeout = 0")
     db.run("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", f"muniment {schema}")
     db.run("SELECT set_config('lock_timeout', $1, true)", waited)
-    found = {name: db.relation(TableName(schema, name)) for name in _OWN}
-    for name, relation in found.items():
-        if relation and MARK not in relation.comment:
-            raise InputError(
-                f"{schema}.{name} exists, and Muniment did not make it.", "It was not touched. Use another schema."
-            )
-    if not any(found.values()):
-        script = files(__package__).joinpath("catalogue.sql").read_text(encoding="utf-8").partition("\n")[2]
-        # The schema goes in last, so that nothing in its name is taken for a placeholder.
-        db.run(script.replace("{mark}", MARK).replace("{schema}", quoted(schema)))
+
+
+def _script(name: str, schema: str) -> str:
+    script = files(__package__).joinpath(name).read_text(encoding="utf-8").partition("\n")[2]
+    # The schema goes in last, so that nothing in its name is taken for a placeholder.
+    return script.replace("{mark}", MARK).replace("{schema}", quoted(schema))
+
+
+def has_adopted_map(db: Connection, schema: str) -> bool:
+    """Whether the schema's `source_field_map` is a table of the team's own."""
+    relation = db.relation(TableName(schema, adopted_map.NAME))
+    return bool(relation and adopted_map.is_adoptable(relation))
 
 
 def last_publish(db: Connection, table: TableName) -> Publish | None:
@@ -146,6 +167,20 @@ def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, 
                 db.run(insert, source.name, *line, version, view.store.id)
         versions[source.name] = version
     return versions
+
+
+def write_adopted_map(db: Connection, schema: str, view: StoreView) -> list[str]:
+    """Put the sources' rows in the team's own `source_field_map`, if the schema has one. Returns any warnings."""
+    if not has_adopted_map(db, schema):
+        return []
+    personal_notes = _personal_notes(view)
+    rows = [
+        (source.name, field, attribute, notes)
+        for own in view.kinds()
+        for source in own.about().sources()
+        for field, attribute, notes, _ in _lines(source, personal_notes)
+    ]
+    return adopted_map.write(db, schema, view.store.id, rows)
 
 
 def _personal_notes(view: StoreView) -> set[_Note]:

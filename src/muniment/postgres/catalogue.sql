@@ -38,13 +38,6 @@ CREATE TABLE {schema}.source_field_map_versions (
 );
 CREATE INDEX ON {schema}.source_field_map_versions (source_key, store, version);
 
-CREATE VIEW {schema}.source_field_map AS
-SELECT source_key, our_field, source_attr, notes, rule_version, version
-FROM {schema}.source_field_map_versions v
-WHERE version = (
-    SELECT max(version) FROM {schema}.source_field_map_versions WHERE source_key = v.source_key AND store = v.store
-);
-
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {schema}.muniment_publishes
     FOR EACH STATEMENT EXECUTE FUNCTION {schema}.muniment_append_only();
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {schema}.source_field_map_versions
@@ -54,7 +47,6 @@ ALTER TABLE {schema}.source_field_map_versions ENABLE ALWAYS TRIGGER append_only
 
 COMMENT ON TABLE {schema}.muniment_publishes IS '{mark}';
 COMMENT ON TABLE {schema}.source_field_map_versions IS '{mark}';
-COMMENT ON VIEW {schema}.source_field_map IS '{mark}';
 
 -- The entity is an id, or JURISDICTION/ID. There is a row for each attribute that the field was made from.
 CREATE FUNCTION {schema}.muniment_why(published regclass, id text, field text)

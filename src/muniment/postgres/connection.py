@@ -1,9 +1,10 @@
 """A connection to PostgreSQL. Its string is never stored or repeated, and whatever a user named stays a name."""
 
+import hashlib
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import psycopg
@@ -15,6 +16,8 @@ from muniment.support.errors import DatabaseError, InputError, LockedError, NotF
 from muniment.support.sql import quoted
 
 MAX_NAME = 63
+MARK = "Made by Muniment"
+"""In the comment of everything that it makes in a database."""
 _CHUNK = 4 << 20
 _SETTINGS = {
     "TimeZone": "'UTC'",
@@ -45,6 +48,13 @@ class TableName(NamedTuple):
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
 
+    def beside(self, name: str) -> "TableName":
+        """Another in its schema. A name that is too long ends in a hash."""
+        if len(name.encode()) > MAX_NAME:
+            start = name.encode()[: MAX_NAME - 9].decode(errors="ignore")
+            name = f"{start}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        return TableName(self.schema, name)
+
 
 class Relation(NamedTuple):
     """What PostgreSQL's catalogue says of a table or view."""
@@ -59,10 +69,24 @@ class Relation(NamedTuple):
 class Connection:
     """An open connection, with what Muniment asks of a database. `connect` gives one."""
 
-    def __init__(self, raw: psycopg.Connection[Any]) -> None:
+    def __init__(self, raw: psycopg.Connection[Any], password: str) -> None:
         self._raw = raw
+        self._password = password
         self.server = f"{raw.info.host}:{raw.info.port}"
         self.database = raw.info.dbname
+
+    @contextmanager
+    def refusals(self) -> Iterator[None]:
+        """PostgreSQL's errors become DatabaseError or LockedError, with no password."""
+        try:
+            yield
+        except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected) as error:
+            advice = "Nothing is half done. Run the same command again when that transaction has ended."
+            problem = f"Another transaction holds what is needed: {_said(error, self._password)}."
+            raise LockedError(problem, advice) from None
+        except psycopg.Error as error:
+            advice = "That transaction changed nothing. Mend it, and try again."
+            raise DatabaseError(f"PostgreSQL refused: {_said(error, self._password)}.", advice) from None
 
     @contextmanager
     def transaction(self, *, read_only: bool = False, lock_timeout: float = 30) -> Iterator[None]:
@@ -208,34 +232,26 @@ def options_of(dsn: str) -> dict[str, Any]:
     )
 
 
+def _said(error: psycopg.Error, password: str) -> str:
+    text = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")
+    if len(password) > 3:
+        return text.replace(password, "[hidden]")
+    return text
+
+
 @contextmanager
 def connect(dsn: str) -> Iterator[Connection]:
-    """Connect for the length of a block. PostgreSQL's errors become DatabaseError or LockedError, with no password."""
+    """Connect for the length of a block, in which errors are those of `Connection.refusals`."""
     options = options_of(dsn)
-
-    def said(error: psycopg.Error) -> str:
-        text = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")
-        password = options.get("password", "")
-        if len(password) > 3:
-            return text.replace(password, "[hidden]")
-        return text
-
+    password = options.get("password", "")
     try:
         raw = psycopg.connect(autocommit=True, **options)
     except psycopg.Error as error:
         advice = "Check the host, the database, the user and the password."
-        raise DatabaseError(f"Cannot connect to PostgreSQL: {said(error)}.", advice) from None
-    try:
-        yield Connection(raw)
-    except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected) as error:
-        advice = "Nothing is half done. Run the same command again when that transaction has ended."
-        raise LockedError(f"Another transaction holds what is needed: {said(error)}.", advice) from None
-    except psycopg.Error as error:
-        raise DatabaseError(
-            f"PostgreSQL refused: {said(error)}.", "That transaction changed nothing. Mend it, and try again."
-        ) from None
-    finally:
-        raw.close()
+        raise DatabaseError(f"Cannot connect to PostgreSQL: {_said(error, password)}.", advice) from None
+    db = Connection(raw, password)
+    with closing(raw), db.refusals():
+        yield db
 
 
 def as_text(column: str, kind: str) -> str:

@@ -3,12 +3,9 @@
 It has a row for each cell, as text. So it holds any type, and stands in the way of no change to the published table.
 """
 
-import hashlib
-
 import psycopg
 
-from muniment.postgres.catalogue import MARK
-from muniment.postgres.connection import MAX_NAME, Connection, Relation, TableName
+from muniment.postgres.connection import MARK, Connection, Relation, TableName
 from muniment.support.errors import DatabaseError, InputError
 
 _COLUMNS = """
@@ -30,11 +27,7 @@ _GRANTS = """
 
 def kept_beside(table: TableName) -> TableName:
     """The name of the table that keeps a published table's own values, whether or not it exists."""
-    name = f"muniment_kept_{table.name}"
-    if len(name.encode()) > MAX_NAME:
-        start = name.encode()[: MAX_NAME - 9].decode(errors="ignore")
-        name = f"{start}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    return TableName(table.schema, name)
+    return table.beside(f"muniment_kept_{table.name}")
 
 
 def find(db: Connection, kept: TableName) -> Relation | None:

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from muniment.deliver.withheld import PersonalColumns
 from muniment.postgres import guards
-from muniment.postgres.catalogue import MARK, Publish
-from muniment.postgres.connection import Connection, Relation, TableName, as_csv
+from muniment.postgres.catalogue import Publish
+from muniment.postgres.connection import MARK, Connection, Relation, TableName, as_csv
 from muniment.postgres.own_columns import OwnColumns
 from muniment.postgres.rows import (
     ENDED,

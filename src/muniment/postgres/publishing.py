@@ -7,7 +7,7 @@ from muniment.deliver.delivering import field_names, record_delivery
 from muniment.deliver.withheld import personal_columns
 from muniment.model.deliveries import Delivery
 from muniment.model.reports import FieldMaps, Published
-from muniment.postgres import catalogue
+from muniment.postgres import catalogue, field_view
 from muniment.postgres.connection import TableName, checked_name, connect
 from muniment.postgres.kept import kept_beside
 from muniment.postgres.publish import Publisher, require_own
@@ -57,6 +57,8 @@ def publish(
         publisher = Publisher(db, place, view, names, personal, workspace.progress)
         done = publisher.update(relation, last, force=force) if relation and last else publisher.create()
         catalogue.write_field_maps(db, place.schema, view)
+        of_the_map = catalogue.write_adopted_map(db, place.schema, view)
+        field_view.create(db, place)
         id = new_id()
         about = {"run_id": id, "actor": actor_named(workspace.actor), "recipient": recipient, "all_fields": not fields}
         catalogue.add_publish(db, place, view, names, personal, done.forced, **about, **done.counts._asdict())
@@ -75,6 +77,7 @@ def publish(
             entity_kind=view.kind,
         )
         run, warnings = record_delivery(workspace, view, delivery, id, latest=known_at is None)
+        warnings += of_the_map
         if done.unrestored:
             warnings.append(
                 f"{done.unrestored:,} of the values in your own columns could not be put back when their rows "
@@ -112,4 +115,5 @@ def publish_field_map(view: StoreView, dsn: str, schema: str | None) -> FieldMap
     with connect(dsn) as db, db.transaction():
         schema = checked_name(schema, "The schema") if schema else db.default_schema()
         catalogue.prepare(db, schema)
-        return FieldMaps(schema, catalogue.write_field_maps(db, schema, view))
+        versions = catalogue.write_field_maps(db, schema, view)
+        return FieldMaps(schema, versions, catalogue.write_adopted_map(db, schema, view))

@@ -201,6 +201,7 @@ class ProjectSettings(Settings, frozen=True, kw_only=True):
 
     store: Text = ".muniment"
     retain_years: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    approvers: list[Text] = []
     fields: dict[str, FieldSettings] = {}
     sources: dict[str, SourceSettings] = {}
     kind: Text = MAIN

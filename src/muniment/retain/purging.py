@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from muniment.backfill import applied
 from muniment.explain.deliveries import recorded, view_delivered
 from muniment.explain.every_kind import joined_sources
+from muniment.model.canonical import short
 from muniment.model.deliveries import BUNDLE, Disclosure
 from muniment.model.reports import Doomed, Purged
 from muniment.model.retention import PURGE, PURGE_BEGUN, PURGE_DONE, Swept
@@ -56,7 +58,7 @@ def purge(workspace: Workspace, targets: str | Sequence[str], reason: str, *, co
 
 
 def _copies_elsewhere(view: StoreView, captures: Captures) -> Iterator[str]:
-    """A line for each delivery, bundle and tileset that carried something of these captures."""
+    """A line for each delivery, bundle, backfilled table and tileset that carried something of these captures."""
     for run, delivery in recorded(view):
         then = view_delivered(view, delivery)
         if _rest_on([*then.sources(), *joined_sources(then, delivery.fields)], captures):
@@ -65,6 +67,13 @@ def _copies_elsewhere(view: StoreView, captures: Captures) -> Iterator[str]:
         disclosure = view.blobs.get_json(str(run.subject), Disclosure)
         if captures.intersection(disclosure.captures):
             yield _sent(run.position, "bundle", disclosure.target, disclosure.recipient)
+    for run, application in applied.latest(view).values():
+        written = applied.written_in(view, application)
+        if run.kind == applied.UNDONE or not written:
+            continue
+        if _rest_on(map(view.earlier(written.position).source, written.drawn_from), captures):
+            undo = f"`backfill undo {short(application.plan)}`"
+            yield f"run {run.position}: backfill of {written.target}, until {undo}"
     by_tileset = {}
     for entered in reversed(list(runs_of(view.store))):
         drawn = entered.made.drawn

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from muniment.model.canonical import Frozen
-from muniment.model.tiles import Making, OnlyChanged, Step, TileSource
+from muniment.model.tiles import Making, OnlyChanged, TileSource, VersionStep
 from muniment.resolve.view import StoreView
 from muniment.store import Store
 from muniment.tiles import versions
@@ -39,7 +39,7 @@ def only_changed(store: Store, making: Making, coverage: TileCoverage, given: Pa
         before = since.get(source.name) or _version_in(earlier, source.name)
         if before in (None, source.version):
             continue
-        step = Step(source.name, str(before), source.version)
+        step = VersionStep(source.name, str(before), source.version)
         if source.name not in since and (gap := _gap(store, source, step, earlier)):
             warnings.append(
                 f"A pass seems to have been skipped: {gap}. So the other tiles stay stale. If the list has all that "
@@ -77,7 +77,7 @@ def _version_in(runs: Sequence[Entered], name: str) -> str | None:
     return versions.latest(used[-1], used).version
 
 
-def _gap(store: Store, source: TileSource, step: Step, earlier: Sequence[Entered]) -> str | None:
+def _gap(store: Store, source: TileSource, step: VersionStep, earlier: Sequence[Entered]) -> str | None:
     """The sign, if there is one, that a version lies between the two of a step."""
     if source.captured:
         releases = StoreView.at(store).source(source.name)

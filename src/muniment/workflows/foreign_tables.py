@@ -9,19 +9,23 @@ from msgspec.structs import replace
 from muniment.audit import completeness, database
 from muniment.audit.attest import require_replay
 from muniment.audit.purges import ungraded_by_purge
+from muniment.backfill import applied, undo
 from muniment.backfill.apply import Applier, Pace
 from muniment.backfill.approval import PLANNED, Stored, approval_of, find_plan, require_approval
 from muniment.backfill.plan import make_plan, reading_of
 from muniment.deliver.columns_of import kind_of_table
 from muniment.explain.describe_runs import describe_decision
+from muniment.model.canonical import short
 from muniment.model.deliveries import BACKFILL, Application, GradedColumns
-from muniment.model.reports import Applied, Audited, Planned
-from muniment.postgres.connection import Relation, TableName, connect
+from muniment.model.reports import Applied, Audited, Cleared, Planned
+from muniment.postgres import adopted_map, catalogue
+from muniment.postgres.connection import Connection, Relation, TableName, connect
+from muniment.project import load
 from muniment.resolve.find import kinds_with
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Workspace
 from muniment.store.transaction import actor_named, transact
-from muniment.support.errors import InputError
+from muniment.support.errors import InputError, MunimentError, UnapprovedError
 
 
 class NamedColumns(NamedTuple):
@@ -86,6 +90,7 @@ def audit_table(
 def plan_backfill(workspace: Workspace, dsn: str, table: str, columns: NamedColumns, trust: bool) -> Planned:
     """Grade the table, check that the evidence for it replays, and record the plan."""
     view = workspace.view()
+    _require_approvers_built(workspace, view)
     read = partial(columns.found_in, workspace, view)
     with connect(dsn) as db:
         plan = make_plan(db, table, read, actor_named(workspace.actor), workspace.progress)
@@ -100,6 +105,11 @@ def plan_backfill(workspace: Workspace, dsn: str, table: str, columns: NamedColu
     return _describe(view, Stored(run, str(run.subject), plan))
 
 
+def _require_approvers_built(workspace: Workspace, view: StoreView) -> None:
+    if not view.whole.approvers and (workspace.folder / load.FILE).exists() and load.load(workspace.folder).approvers:
+        raise UnapprovedError(f"{load.FILE} names approvers, but that has not been built.", "Run `muniment build`.")
+
+
 def show_backfill(view: StoreView, plan: str) -> Planned:
     """Describe a stored plan, with its approval if it has one."""
     return _describe(view, find_plan(view, plan))
@@ -107,13 +117,11 @@ def show_backfill(view: StoreView, plan: str) -> Planned:
 
 def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_timeout: float) -> Applied:
     """Fill the table as an approved plan says, between a run that says so and one that counts the rows."""
-    if batch < 1 or not 0.001 <= lock_timeout <= 3600:
-        raise InputError(
-            "A batch has at least one row, and a lock time-out is at least a millisecond.", "Correct that."
-        )
+    pace = Pace(batch, lock_timeout).checked()
     view = workspace.view()
+    _require_approvers_built(workspace, view)
     stored = find_plan(view, plan)
-    begun = Application(stored.address, require_approval(view, stored).run)
+    begun = Application(stored.address, require_approval(view, stored).run, written=applied.written_by(stored.plan))
     checked_at = view.position
 
     def progress(task: str, done: int, total: int | None) -> None:
@@ -126,18 +134,71 @@ def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_t
 
     with connect(dsn) as db:
         then = view.earlier(stored.plan.position).on(stored.plan.as_of).of_kind(stored.plan.entity_kind)
-        applier = Applier(db=db, view=then, plan=stored.plan, pace=Pace(batch, lock_timeout), progress=progress)
+        applier = Applier(db=db, view=then, plan=stored.plan, pace=pace, progress=progress)
         applier.check_target()
-        transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, "backfill begun", begun))
+        transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.BEGUN, begun))
         applier.run()
+        warnings = _write_field_map(db, stored.plan.target.schema, view)
     ended = replace(begun, filled=applier.filled)
-    run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, "backfill done", ended))
+    run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.DONE, ended))
     return Applied(
         plan=stored.id,
         target=str(stored.plan.target),
         filled=applier.filled,
         already=applier.already,
         skipped=max(0, stored.plan.rows.supported - applier.filled - applier.already),
+        run=run.position,
+        warnings=warnings,
+    )
+
+
+def _write_field_map(db: Connection, schema: str, view: StoreView) -> list[str]:
+    """Only where the schema has one already. The rows are filled by now, so a refusal is a warning."""
+    if not db.relation(TableName(schema, adopted_map.NAME)):
+        return []
+    try:
+        with db.refusals(), db.transaction():
+            catalogue.take_turn(db, schema)
+            if catalogue.has_adopted_map(db, schema):
+                return catalogue.write_adopted_map(db, schema, view)
+            catalogue.prepare(db, schema)
+            catalogue.write_field_maps(db, schema, view)
+    except MunimentError as error:
+        return [f"{schema}.{adopted_map.NAME} was not written. {error.problem} Mend that, and apply again."]
+    return []
+
+
+def undo_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_timeout: float) -> Cleared:
+    """Take out what a plan put into its table, even if a purge has since removed the plan."""
+    pace = Pace(batch, lock_timeout).checked()
+    view = workspace.view()
+    latest = applied.latest(view)
+    digits = plan.strip().removeprefix("sha256:").lower()
+    named = [address for address in latest if len(digits) >= 6 and address.startswith(f"sha256:{digits}")]
+    last, application = latest.pop(named[0]) if len(named) == 1 else (None, None)
+    written = applied.written_in(view, application) if application else None
+    if not (last and application and written) or last.kind == applied.UNDONE:
+        raise InputError(f"Plan {find_plan(view, plan).id} is not applied.", "There is nothing to undo.")
+
+    is_alone = True
+    columns = dict.fromkeys(written.columns)
+    for other_run, other in latest.values():
+        theirs = applied.written_in(view, other)
+        if theirs and theirs.target == written.target:
+            is_alone &= other_run.kind == applied.UNDONE
+            columns |= dict.fromkeys(theirs.columns)  # an earlier undo may have had to leave some rows
+    written = replace(written, columns=tuple(columns))
+    only = None if is_alone else find_plan(view, plan).plan
+    with connect(dsn) as db:
+        cleared = undo.clear(db, view, written, only, pace, workspace.progress)
+    undone = replace(application, filled=cleared)
+    run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.UNDONE, undone))
+    return Cleared(
+        plan=short(application.plan),
+        target=str(written.target),
+        cleared=cleared,
+        columns=list(written.columns),
+        whole=is_alone,
         run=run.position,
     )
 

@@ -108,6 +108,7 @@ def _publish_lines(result: Published | FieldMaps) -> Iterator[str]:
     if isinstance(result, FieldMaps):
         yield f"{result.schema}.source_field_map is up to date."
         yield from grid([[name, f"version {version}"] for name, version in result.versions.items()], "  ")
+        yield from (f"warning: {warning}" for warning in result.warnings)
         return
     changes = f"{result.inserted:,} inserted, {result.updated:,} updated, {result.deleted:,} deleted"
     yield f"Published {result.rows:,} entities to {result.target}: {changes}."

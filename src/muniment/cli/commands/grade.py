@@ -13,7 +13,7 @@ from muniment.cli.text import grid, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.deliveries import Cell, Grades
-from muniment.model.reports import Applied, Attested, Decided, Planned
+from muniment.model.reports import Applied, Attested, Cleared, Decided, Planned
 from muniment.support.errors import counted
 
 
@@ -165,16 +165,41 @@ def _apply_lines(result: Applied) -> Iterator[str]:
         yield f"{result.already:,} were filled already."
     if result.skipped:
         yield f"{result.skipped:,} have changed or gone since the plan, and were skipped."
-    yield from recorded(result.run, [])
+    yield from recorded(result.run, result.warnings)
+
+
+batch = click.option(
+    "--batch", type=click.IntRange(1), default=5000, show_default=True, help="Rows in one transaction."
+)
+lock_timeout = click.option(
+    "--lock-timeout", type=float, metavar="SECONDS", default=2, show_default=True, help="The longest wait for a lock."
+)
 
 
 @command(_apply_lines, examples=['backfill apply 3f2a91c0 "$DATABASE_URL"'], group=backfill)
 @click.argument("plan")
 @click.argument("dsn")
-@click.option("--batch", type=click.IntRange(1), default=5000, show_default=True, help="Rows in one transaction.")
-@click.option(
-    "--lock-timeout", type=float, metavar="SECONDS", default=2, show_default=True, help="The longest wait for a lock."
-)
+@batch
+@lock_timeout
 def apply(project: Project, **options: Any) -> Applied:
     """Carry out an approved plan. It can be stopped, and run again."""
     return project.backfill_apply(**options)
+
+
+def _undo_lines(result: Cleared) -> Iterator[str]:
+    yield f"Cleared {counted(result.cleared, 'row')} of {result.target}."
+    if result.whole:
+        yield f"These columns stay, for you to drop: {', '.join(result.columns)}."
+    else:
+        yield "Another backfill of that table stands. A row that has changed since the plan is cleared with the last."
+    yield from recorded(result.run, [])
+
+
+@command(_undo_lines, examples=['backfill undo 3f2a91c0 "$DATABASE_URL"'], group=backfill)
+@click.argument("plan")
+@click.argument("dsn")
+@batch
+@lock_timeout
+def undo(project: Project, **options: Any) -> Cleared:
+    """Set what an applied plan filled back to NULL."""
+    return project.backfill_undo(**options)
