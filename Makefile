@@ -26,6 +26,7 @@ benchmark: $(INSTALLED) .rivals
 	$(BIN)/python benchmarks/run.py --rivals .rivals/bin/python
 	$(BIN)/python benchmarks/nation.py
 	$(BIN)/python benchmarks/overlay.py
+	$(BIN)/python benchmarks/joins.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
 	$(BIN)/python benchmarks/ledger.py

@@ -1,10 +1,14 @@
 """Parcels, their sales and their districts: a build, a median and its token, beside the floor.
 
-Usage: python benchmarks/joins.py [--rows N] [--rounds N]
+Usage: python benchmarks/joins.py [--rows N] [--rounds N] [--against REVISION]
+
+`--against` names a git revision. A project without kinds is then timed with that revision's code too.
 """
 
 import argparse
+import compileall
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +19,7 @@ import roll
 from run import FLOOR
 from timing import Timer, apart
 
+import muniment
 from muniment import Project
 
 DISTRICTS, LATER_RUNS = 1000, 100
@@ -50,16 +55,21 @@ jurisdiction = "us-xx-example"
 key = "zone"
 fields.max_height = "feet"
 """
+LATER = f"why, its token after {LATER_RUNS} more runs"
+ENDED = f"why, that token once a price is corrected, and {LATER_RUNS} runs later"
 RATIOS = [
     ("floor, parcels", None),
     ("floor, both files", None),
     ("first build", "floor, both files"),
     ("why, a median", "floor, parcels"),
     ("why, its token", "floor, parcels"),
-    ("why, its token after 100 more runs", "why, its token"),
-    ("why, that token once a price is corrected, and 100 runs later", "why, its token"),
+    (LATER, "why, its token"),
+    (ENDED, "why, its token"),
+    ("history of that median", "why, its token"),
     ("why, a count of sales", "floor, parcels"),
     ("export of the districts", "floor, both files"),
+    ("first build, without kinds", "floor, parcels"),
+    ("why, without kinds", "floor, parcels"),
 ]
 
 
@@ -94,39 +104,71 @@ def correct_others(folder, members):
         town.correct(next(others), "price", str(time.time_ns()), reason="A later run")
 
 
+def source_at(revision, folder):
+    """The package as it was at a git revision."""
+    archive = folder / "earlier.zip"
+    subprocess.run(["git", "archive", "-o", archive, revision, "src"], cwd=Path(__file__).parent.parent, check=True)
+    shutil.unpack_archive(archive, folder / "earlier")
+    return folder / "earlier/src"
+
+
+def without_kinds(timer, files, label, source):
+    """The usual roll, with the package in `source`."""
+    shutil.rmtree(folder := files / "plain", ignore_errors=True)
+    roll.project(folder, files / "usual.csv")
+    command = "env", f"PYTHONPATH={source}", sys.executable, "-m", "muniment", "-C", folder
+    timer(f"first build, {label}", *command, "build")
+    for _ in range(3):
+        timer(f"why, {label}", *command, "why", "0000001007", "district")
+
+
+def with_kinds(timer, files, folder):
+    """Returns the answer of `why` for a median."""
+    floor = sys.executable, "-c", FLOOR, files / "parcels.csv", files / "floor.parquet"
+    both = FLOOR + "; duckdb.connect().read_csv(sys.argv[3]).write_parquet(sys.argv[2])"
+    timer("floor, parcels", *floor)
+    timer("floor, both files", *floor[:2], both, *floor[3:], files / "sales.csv")
+    shutil.rmtree(folder, ignore_errors=True)
+    project(folder, files)
+    timer.muniment("first build", folder, "build")
+    median = timer.muniment("why, a median", folder, "why", "R7", "median_price")
+    timer.muniment("why, its token", folder, "why", median["token"])
+    timer.muniment("why, a count of sales", folder, "why", "0000001007", "sales")
+    timer.muniment("export of the districts", folder, "export", files / "districts.parquet", "--kind", "district")
+    return median
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
-    options, timer = parser.parse_args(), Timer()
+    parser.add_argument("--against", metavar="REVISION")
+    options, timer, ratios = parser.parse_args(), Timer(), list(RATIOS)
     with tempfile.TemporaryDirectory() as scratch:
         files, folder = Path(scratch), Path(scratch, "town")
+        sources = {"without kinds": Path(muniment.__file__).parent.parent}
+        if options.against:
+            sources[f"at {options.against}"] = source_at(options.against, files)
+            ratios += [(f"{work}, without kinds", f"{work}, at {options.against}") for work in ("first build", "why")]
+        for source in sources.values():
+            compileall.compile_dir(source / "muniment", quiet=1)
         apart(write, files, options.rows)
         time.sleep(4)  # a file that has only just been written is not trusted to be unchanged
-        both = FLOOR + "; duckdb.connect().read_csv(sys.argv[3]).write_parquet(sys.argv[2])"
         for _ in range(options.rounds):
-            floor = sys.executable, "-c", FLOOR, files / "parcels.csv", files / "floor.parquet"
-            timer("floor, parcels", *floor)
-            timer("floor, both files", *floor[:2], both, *floor[3:], files / "sales.csv")
-            shutil.rmtree(folder, ignore_errors=True)
-            project(folder, files)
-            timer.muniment("first build", folder, "build")
-            median = timer.muniment("why, a median", folder, "why", "R7", "median_price")
-            timer.muniment("why, its token", folder, "why", median["token"])
-            timer.muniment("why, a count of sales", folder, "why", "0000001007", "sales")
-            timer.muniment(
-                "export of the districts", folder, "export", files / "districts.parquet", "--kind", "district"
-            )
+            median = with_kinds(timer, files, folder)
+            for label, source in sources.items():
+                without_kinds(timer, files, label, source)
         members = {member["entity"].partition("/")[2] for member in median["over"]["members"]}
         apart(correct_others, folder, members)
         for _ in range(options.rounds):
-            assert timer.muniment(RATIOS[5][0], folder, "why", median["token"])["status"] == "preferred"
+            assert timer.muniment(LATER, folder, "why", median["token"])["status"] == "preferred"
         timer.muniment("correcting", folder, "correct", min(members), "price", "1", "--reason", "A slip")
         apart(correct_others, folder, members)
         for _ in range(options.rounds):
-            assert timer.muniment(RATIOS[6][0], folder, "why", median["token"])["status"] == "ended"
+            assert timer.muniment(ENDED, folder, "why", median["token"])["status"] == "ended"
+            assert len(timer.muniment("history of that median", folder, "history", "R7", "median_price")["history"]) > 1
     print(f"{options.rows:,} parcels, {3 * options.rows:,} sales, and a median of {len(members):,}\n")
-    timer.table(RATIOS)
+    timer.table(ratios)
 
 
 if __name__ == "__main__":

@@ -110,6 +110,18 @@ def test_corrections_merges_and_splits_flow_through_and_old_tokens_resolve(lots)
         assert (again.value, again.status) == (old.value, "ended") and lots.replay(old.token).ok
 
 
+def test_a_reference_is_read_as_a_key_is(lots):
+    lots.write("more.csv", DEEDS + 'd7,3.00,1,2022-01-01\nd8,"=""3""",1,2022-01-01\nd9,1.7E+13,1,2022-01-01\n')
+    lots.edit('"deeds.csv"', '"deeds.csv", 2025-02-01 = "more.csv"')
+    lots.build()
+    sales = lots.of_kind("sale")
+    sales.correct("d6", "parcel", "3.0", reason="a slip")
+    assert [member.entity for member in lots.why("3", "sales").over.members] == ["j/d5", "j/d6", "j/d7", "j/d8"]
+    assert lots.column("sales")["3"] == "4"
+    assert sales.why("d7", "parcel").raw == {"lot": "3.00"}
+    assert "a spreadsheet has rounded" in sales.why("d9", "parcel").silent[0].detail
+
+
 def test_why_shows_the_path_or_the_members_or_what_is_lacking(lots):
     assert "max_height of district R1 = 35 ft" in lots.cli("why", "1", "max_height").stdout
     members = lots.json("why", "R1", "median_price")["over"]["members"]

@@ -144,6 +144,36 @@ def test_the_token_changes_only_with_either_address_and_resolves_for_ever(listed
     assert listed.replay(first[1]).reproduced == 1
 
 
+def test_changes_of_what_is_met_reach_the_reference_and_what_rests_on_it(listed):
+    def changes():
+        found = listed.diff().changes
+        return {(c.entity, c.field): (c.after.value, *c.causes) for c in found if c.kind == "value"}
+
+    assert listed.impact("roll.address").by_field["listing.parcel"].preferred == 2
+    [row] = listed.sql_rows("SELECT inputs FROM field_map WHERE field = 'parcel'").rows
+    assert row["inputs"] == ["parcel_address", "parcel.address"]
+
+    release(listed, "roll", "2022-01-01", ROLL.replace("9 Oak Ave Unit 2", "1 Nowhere Road"))
+    assert changes() == {
+        ("j/d", "address"): ("1 Nowhere Road", "source"),
+        ("j/d", "listings"): ("1", "source"),
+        ("j/5", "parcel"): ("d", "source"),
+        ("j/5", "acres"): ("4", "source"),
+    }
+    listed.of_kind("listing").export(listed.folder / "out.csv", fields=["parcel"])
+    listed.of_kind("parcel").correct("b", "address", "2 Elm St", reason="renumbered")
+    assert changes() == {
+        ("j/b", "address"): ("2 Elm St", "decision"),
+        ("j/b", "listings"): ("0", "decision"),
+        ("j/2", "parcel"): (None, "decision"),
+        ("j/2", "acres"): (None, "decision"),
+    }
+    assert listed.deliveries().deliveries[0].repaired == 1
+    listed.edit('{ address = "addr" }', '{ address = "addr", unit_matches_building = true }')
+    listed.build()
+    assert changes()["j/4", "parcel"] == ("a", "rule")
+
+
 def test_corrections_of_the_reference_and_of_either_address_are_followed(listed):
     before = listed.why("a", "listings").token
     listings = listed.of_kind("listing")

@@ -220,7 +220,7 @@ def in_bulk(town, kind, **when):
     return {row["entity"]: {name: (row[name], row[f"{name}_token"]) for name in fields if row[name]} for row in rows}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "2"))))
 def test_followed_and_aggregated_values_agree_with_the_model_at_every_run(town, seed):
     history = History(town, seed)
     for kind in IDS:

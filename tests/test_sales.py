@@ -8,7 +8,6 @@ from standin import Layer
 
 from muniment import InputError, MunimentError
 from muniment.explain.excerpt import excerpt_of
-from muniment.explain.pending import held_of
 
 FIELDS = """
 kind = "parcel"
@@ -76,11 +75,6 @@ def release(town, content):
     return town.build()
 
 
-def holds(town):
-    view = town._workspace.fresh_view()
-    return list(held_of(view, view.source("sales")))
-
-
 @pytest.fixture
 def window(town):
     town.write("muniment.toml", FIELDS + WINDOW)
@@ -129,8 +123,7 @@ def test_ids_outlast_a_personal_mark_a_named_key_a_further_column_and_a_new_name
 
 def test_updates_that_lack_an_identifying_column_cannot_double_the_sales(window):
     window.build()
-    release(window, "lot,amount,day\n1,5,2023-01-02\n")
-    [held] = holds(window)
+    [held] = release(window, "lot,amount,day\n1,5,2023-01-02\n").held
     assert 'no column "price"' in held.reasons[0]
     assert len(sales(window)) == 3
 
@@ -149,8 +142,8 @@ def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
     moved, second = roll.why(token_of(roll, 200)), roll.why(token_of(roll, 300))
     assert (moved.locator, moved.raw) == ({"line": 2, "slot": 1}, {"PRICE_1": "200"})
     assert (second.locator, second.raw) == ({"line": 4, "slot": 2}, {"PRICE_2": "300"})
-    lines = roll.of_kind("sale").sql_rows("SELECT line FROM claims WHERE value = '300'").rows
-    assert lines == [{"line": 4}]
+    lines = roll.of_kind("sale").sql_rows("SELECT line, raw FROM claims WHERE value = '300'").rows
+    assert lines == [{"line": 4, "raw": {"PRICE_2": "300"}}]
     excerpt = excerpt_of(roll._workspace.view(), second)
     assert (excerpt.number, [cell.column for cell in excerpt.cells if cell.used]) == (4, ["PRICE_2"])
     counts = roll.json("diff", "sales#1", "sales#2")["counts"]
@@ -175,8 +168,8 @@ def test_irregular_slots_with_a_key_a_date_and_a_filter(roll):
 
 def test_a_release_that_loses_a_slot_is_held_and_named_by_its_file(roll):
     roll.build()
-    release(roll, "LOT,ZONE,PRICE_1,DATE_1\n1,R1,200,2020-01-02\n2,R1,,\n3,C1,,\n")
-    [held] = holds(roll)
+    [held] = release(roll, "LOT,ZONE,PRICE_1,DATE_1\n1,R1,200,2020-01-02\n2,R1,,\n3,C1,,\n").held
+    assert roll.build().held == [held]
     assert (held.source, sorted(held.reasons)) == (
         "sales",
         ['the mapped column "DATE_2" is gone', 'the mapped column "PRICE_2" is gone'],

@@ -4,7 +4,6 @@ That can happen on a later day, or with a later release of any source that the v
 that are dated long ago, so days alone would miss a value that changed and then changed back.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +15,6 @@ from muniment.model.decisions.corrections import digest
 from muniment.model.decisions.reviews import NOW, WAS, Review
 from muniment.resolve.decisions import Corrected
 from muniment.resolve.entities import EntityResolver
-from muniment.resolve.view import StoreView
 
 
 class _Release(NamedTuple):
@@ -25,18 +23,6 @@ class _Release(NamedTuple):
     heard: str
     source: str
     t: int
-
-
-def with_first_tables(view: StoreView, counts: Mapping[str, int]) -> StoreView:
-    """The view as if each of these sources, of any kind, had only so many of its first tables."""
-    refs = []
-    for ref in view.whole.sources:
-        if ref.name in counts:
-            source = view.store.source(ref.address)
-            refs.append(view.store.imagine(replace(source, tables=source.tables[: counts[ref.name]])))
-        else:
-            refs.append(ref)
-    return view.with_state(replace(view.whole, sources=tuple(refs)))
 
 
 class JoinedCheck(CorrectionCheck):
@@ -99,7 +85,7 @@ class JoinedCheck(CorrectionCheck):
         counts: dict[str, int] = {}
         for release in releases:
             counts[release.source] = min(release.t, counts.get(release.source, release.t))
-        earlier = with_first_tables(view, counts).on(day)
+        earlier = view.with_first_tables(counts).on(day)
         return EntityResolver(earlier, self._item.jurisdiction, self._resolver.ids, [self._item.field])
 
     def _already_checked(self, releases: list[_Release]) -> int:

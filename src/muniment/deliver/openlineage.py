@@ -117,6 +117,10 @@ def _lineage(view: StoreView, field: str, namespace: str) -> list[Event]:
 
 def _fields_read(view: StoreView, rule: RuleDefinition) -> Iterator[tuple[str, str, tuple[str, str]]]:
     """The kind and name of each field that a rule reads, with OpenLineage's type and subtype for its part."""
+    if rule.via:  # a place or address only chooses the entity, whose id is the value
+        yield view.kind, rule.inputs[0].field, ("INDIRECT", "JOIN")
+        yield rule.via.kind, rule.via.to, ("INDIRECT", "JOIN")
+        return
     references = {item.reference for item in rule.followed}
     for given in rule.inputs:
         how = ("INDIRECT", "JOIN") if given.field in references else ("DIRECT", "TRANSFORMATION")
@@ -138,7 +142,7 @@ def _columns_read(source: Source, field: str, namespace: str) -> Iterator[Event]
     definition = source.definition
     mapping = definition.fields[field]
     rule = mapping.rule
-    is_copy = rule.name == "text" and not (rule.null or rule.check)
+    is_copy = rule.name == "text" and not (rule.null or rule.check or rule.is_id)
     subtype = "IDENTITY" if is_copy else "TRANSFORMATION"
     said = f"{rule.name} {mapping.version}" if definition.traits.runs_rules else "declared by a worker"
     for slot in definition.quoted(field):

@@ -219,8 +219,10 @@ def _field_map(db: Database, view: StoreView) -> str:
 
 
 def _inputs(view: StoreView, rule: RuleDefinition) -> list[str]:
-    """Its own entity's fields, then REFERENCE.FIELD for what it follows, or KIND.FIELD for what it reads of members."""
+    """Its own entity's fields, then REFERENCE.FIELD for what it follows, or KIND.FIELD for what it meets or gathers."""
     names = [given.field for given in rule.operands]
+    if rule.via:
+        names.append(f"{view.of_kind(rule.via.kind).kind_name}.{rule.via.to}")
     if rule.over:
         kind = view.of_kind(rule.over.kind).kind_name
         names += [f"{kind}.{field}" for field in dict.fromkeys(rule.over.fields)]

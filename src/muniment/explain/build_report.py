@@ -10,9 +10,10 @@ from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
 from muniment.explain.dangling import Reference, dangling, references
-from muniment.explain.every_kind import field_shown, kind_shown
+from muniment.explain.every_kind import kind_shown
 from muniment.explain.suggestions import suggest_kind
 from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.names import field_name
 from muniment.model.reports import Built, Held, Matches, SourceReport
 from muniment.model.runs import Run
 from muniment.model.state import Source
@@ -103,7 +104,7 @@ def _privacy_changes(run: Transaction, view: StoreView, sources: Sequence[Source
             field = own.fields.get(was.name)
             if field and field.personal != was.personal:
                 change = "becomes" if field.personal else "stops being"
-                yield f"The field {field_shown(own, field.name)} {change} personal."
+                yield f"The field {field_name(own.kind, field.name)} {change} personal."
     earlier = {ref.name: ref.address for ref in run.before.sources}
     for source in sources:
         public = source.definition.public

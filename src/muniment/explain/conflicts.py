@@ -12,9 +12,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.explain.every_kind import field_shown, kind_shown
+from muniment.explain.every_kind import kind_shown
 from muniment.explain.rivals import Ranking
 from muniment.model.answers import Conflict, Conflicts, Rival, Why
+from muniment.model.names import field_name
 from muniment.model.rules import NUMERIC
 from muniment.resolve.claims import Claim
 from muniment.resolve.competitors import Competitors
@@ -82,7 +83,7 @@ def conflicts(
     for view, name in asked:
         losers = disputed(view, name, margin, other_records=other_records)
         if len(losers):
-            counts[field_shown(view, name)] = len(losers)
+            counts[field_name(view.kind, name)] = len(losers)
         room = None if limit is None else limit - len(found)
         shown = losers.slice(0, room).to_pylist()
         for jurisdiction, group in groupby(shown, lambda row: str(row["jurisdiction"])):

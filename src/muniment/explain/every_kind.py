@@ -23,13 +23,6 @@ def kind_shown(view: StoreView) -> str | None:
     return view.kind_name
 
 
-def field_shown(view: StoreView, field: str) -> str:
-    """A field among those of all kinds: the main kind's by its name, and another's as KIND.FIELD."""
-    if view.kind == MAIN:
-        return field
-    return f"{view.kind}.{field}"
-
-
 def joined_sources(view: StoreView, fields: Iterable[str]) -> list[Source]:
     """The sources that state what these fields read of other entities."""
     found = []

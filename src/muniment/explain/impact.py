@@ -181,6 +181,10 @@ def _users(db: Database, view: StoreView, across: Mapping, reached: Sequence[Fie
                 rows = survivor_sql(db, view.of_kind(item.kind), here, references(db, view, here, item.reference))
                 held = f"SELECT entity FROM {_holders(item.kind, [item.field])} {theirs}"
                 yield f"SELECT {literal(here)}, entity FROM {rows} WHERE target IN ({held})"
+        if (via := rule.via) and (via.kind, via.to) in reached:
+            rows = survivor_sql(db, view.of_kind(via.kind), here, references(db, view, here, rule.field))
+            held = f"SELECT entity FROM {_holders(via.kind, [via.to])} {theirs}"
+            yield f"SELECT {literal(here)}, entity FROM {rows} WHERE target IN ({held})"
         if over := rule.over:
             rows = survivor_sql(db, view, here, references(db, view.of_kind(over.kind), here, over.reference))
             held = f"SELECT entity FROM {_holders(over.kind, over.fields)} {theirs}"

@@ -1,10 +1,10 @@
 """Why a correction lapsed. The store keeps no published value with a decision, so they are looked up here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
-from muniment.build.lapse_of_joined import with_first_tables
+from msgspec.structs import replace
+
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision, Correction, digest
@@ -65,7 +65,7 @@ def _at_lapse(resolver: EntityResolver, field: str, review: Review) -> EntityRes
         series = [table.capture for table in view.source(name).tables]
         counts[name] = series.index(number) + 1
     if field in view.fields and view.joined(field):
-        then = with_first_tables(view, counts).on(review.date)
+        then = view.with_first_tables(counts).on(review.date)
         return EntityResolver(then, resolver.jurisdiction, resolver.ids, [field])
     return resolver.on(review.date, counts)
 

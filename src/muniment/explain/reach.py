@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.explain.causes import OF_SERIES, Difference
-from muniment.model.rules import Aggregate, Followed
+from muniment.model.rules import Aggregate, Followed, RuleDefinition, Via
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contenders, contending_rows
+from muniment.resolve.links import on_day
+from muniment.resolve.matched import digest_sql, reference_links
 from muniment.resolve.settle import Settled
 from muniment.resolve.view import StoreView
 from muniment.store.tables import among
@@ -37,6 +39,8 @@ def reads(view: StoreView, field: str) -> list[FieldOfKind]:
         return []
     found = [(view.kind, item.field) for item in across.rule.inputs]
     found += [(item.kind, item.field) for item in across.rule.followed]
+    if via := across.rule.via:
+        found.append((via.kind, via.to))
     if over := across.rule.over:
         found += [(over.kind, name) for name in over.fields]
     return found
@@ -105,6 +109,8 @@ class Reach:
         selects.append(f"SELECT entity, causes, repair FROM {own_inputs}")
         for item in rule.followed:
             selects += self._through_reference(kind, item)
+        if rule.via:
+            selects += self._through_links(kind, rule, rule.via)
         if rule.over:
             come_or_gone = self._come_or_gone(kind)
             selects.append(f"SELECT entity, causes, causes <> ['source'] FROM {come_or_gone}")
@@ -120,6 +126,30 @@ class Reach:
         leading = self._leading(self._differences[item.kind].after, self._references(kind, item.reference))
         yield f"SELECT r.entity, causes, repair FROM {leading} r JOIN {changed} c ON c.entity = r.target"
         yield f"SELECT entity, {_MOVED}, true FROM {leading} SEMI JOIN {redirected} USING (named)"
+
+    def _through_links(self, kind: str, rule: RuleDefinition, via: Via) -> Iterator[str]:
+        """What happened to the entities that a place or address has come to meet, or has ceased to."""
+        own, theirs, here = self._differences[kind], self._differences[via.kind], self._here
+        old, new = (f"FROM {self._db.name(_links(side, here, rule.field))}" for side in (own.before, own.after))
+        differing = self._keep(f"({old} EXCEPT {new}) UNION ({new} EXCEPT {old})")
+        if not self._any(differing):
+            return
+        located = rule.inputs[0].field
+        met = self._keep(
+            f"""SELECT r.entity, d.entity AS target FROM {self._references(kind, located)} r
+            JOIN {differing} d ON d.located = {digest_sql("r.named")}"""
+        )
+        moved = self._db.name(pa.table({"target": texts(theirs.moved)}))
+        explained = self._keep(
+            f"""SELECT m.entity, causes, repair FROM {met} m JOIN {self._changes(via.kind, [via.to])} c
+                ON c.entity = m.target
+            UNION ALL SELECT entity, {_MOVED}, true FROM {met} SEMI JOIN {moved} USING (target)"""
+        )
+        yield f"FROM {explained}"
+        # What is left met a claim that is not the preferred one, or was matched in another way.
+        causes = {cause for source in theirs.stating(via.to) for cause in source.causes(via.to)} or {"match"}
+        yield f"""SELECT entity, {literals(causes)}, {causes != {"source"}} FROM {met}
+            ANTI JOIN {explained} USING (entity) ANTI JOIN {self._changes(kind, [located])} USING (entity)"""
 
     def _through_members(self, kind: str, over: Aggregate) -> Iterator[str]:
         """A member that leaves takes only its reference's causes to the entity that it left."""
@@ -196,6 +226,12 @@ class Reach:
                 gone FROM {given} WHERE source = {literal(name)}"""
             )
         return self._keep(" UNION ALL ".join(selects))
+
+
+def _links(view: StoreView, jurisdiction: str, field: str) -> pa.Table:
+    """A field's links and candidates on the view's day."""
+    links = on_day(reference_links(view, jurisdiction, field), view.as_of)
+    return links.select(["located", "entity", "token", "doubt"])
 
 
 def _corrected_otherwise(difference: Difference, field: str) -> set[str]:

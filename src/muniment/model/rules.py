@@ -215,6 +215,8 @@ class RuleDefinition(Frozen, frozen=True):
     over: Aggregate | None = None
     via: Via | None = None
     """Its value is the id of the entity that its one input meets. It has no expression; see `resolve.matched`."""
+    is_id: bool = False
+    """It gives a reference, which is read as a key is, so that the two meet."""
     withheld: str | None = None
     """Only in a bundle: the rule's version, where this is the rule without the text that may name someone."""
 

@@ -6,6 +6,7 @@ The hash has two levels. What a whole column shares is hashed once, as the conte
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from muniment.support.errors import NotFoundError
@@ -57,9 +58,10 @@ def prefix_of(address: str) -> str:
 
 def encode(items: Iterable[str]) -> bytes:
     """Each item as its length in UTF-8 bytes, a colon and its bytes: no two lists encode alike."""
-    return b"".join(b"%d:%b" % (len(data), data) for data in map(str.encode, items))
+    return b"".join([b"%d:%b" % (len(data), data) for data in map(str.encode, items)])
 
 
+@lru_cache
 def _context(*items: str) -> str:
     return hashlib.sha256(encode(items)).hexdigest()
 

@@ -197,15 +197,35 @@ def _of_record(source: Source, field: str) -> str:
     line = f"{origin} % {MEMBER_SPAN}"
     if definition.match.slots:
         line += f" // {MAX_SLOTS}"
-    slots = {definition.attributes[slot][0]: slot for slot in definition.quoted(field)}
-    raw = ", ".join(f"{literal(name)}: {quoted(raw_name(slot))}" for name, slot in slots.items())
     return f"""{token_of(source, field)} AS token, {literal(definition.jurisdiction)} AS jurisdiction, entity,
         {literal(field)} AS field, {quoted(f"{field}.value")} AS value, {literal(source.name)} AS source, key,
         {pick([capture.address for capture in captures], t)} AS capture,
         {pick([capture.published for capture in captures], t)}::DATE AS published,
         coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {" ".join(members)} END AS member,
-        {line} AS line, MAP {{{raw}}}::{CLAIM["raw"]} AS raw,
+        {line} AS line, {_raw_cells(source, field)}::{CLAIM["raw"]} AS raw,
         {literal(definition.traits.basis)} AS basis, {kind_of(source).rule_sql(field)}"""
+
+
+def _raw_cells(source: Source, field: str) -> str:
+    """SQL for a map from the name of each column that a claim rests on to its text."""
+    definition = source.definition
+    slots = {definition.attributes[slot][0]: slot for slot in definition.quoted(field)}
+    if not (definition.match.slots and slots):
+        return f"MAP {{{', '.join(f'{literal(name)}: {quoted(raw_name(slot))}' for name, slot in slots.items())}}}"
+    # One by one, since PRICE_1 and PRICE_{slot} may turn out to be the same column.
+    maps = [f"MAP {{{_column_in_slot(source, field, slot)}: {quoted(raw_name(slot))}}}" for slot in slots.values()]
+    return f"map_concat(MAP {{}}, {', '.join(maps)})"
+
+
+def _column_in_slot(source: Source, field: str, attribute: int) -> str:
+    """SQL for the file's own name for an attribute, in the slot where a claim was first stated."""
+    origin, cases = quoted(f"{field}.origin"), []
+    for t, table in enumerate(source.tables):
+        member = "0" if table.layouts[0].paged else f"{origin} % {TABLE_SPAN} // {MEMBER_SPAN}"
+        places = [index * MEMBER_SPAN + slot for index in range(len(table.layouts)) for slot in range(MAX_SLOTS)]
+        names = [source.column_name(t, attribute, position) for position in places]
+        cases.append(f"WHEN {t} THEN {pick(names, f'({member} * {MAX_SLOTS} + {origin} % {MAX_SLOTS})')}")
+    return f"CASE {origin} // {TABLE_SPAN} {' '.join(cases)} END"
 
 
 def _of_entity(db: Database, view: StoreView, field: FieldDefinition) -> str:

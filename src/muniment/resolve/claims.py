@@ -1,9 +1,11 @@
 """Claims and their tokens, one at a time. `resolve.token_sql` makes the same tokens a column at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from muniment.model import tokens
 from muniment.model.decisions.corrections import CorrectDecision
@@ -32,8 +34,7 @@ class Membership(NamedTuple):
         return tokens.encode([self.id, *(claim.token if claim else "" for claim in self.claims)])
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     """From a record, from other claims across an entity, or from a correction."""
 
     field: str

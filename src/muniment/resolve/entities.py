@@ -171,7 +171,11 @@ class EntityResolver:
 
     def knows(self, entity: str) -> bool:
         """Whether any record or decision has ever named the entity."""
-        return bool(entity) and (entity in self._naming or entity in self._decided)
+        return bool(entity) and (entity in self._naming or self.is_decided(entity))
+
+    def is_decided(self, entity: str) -> bool:
+        """Whether any decision names the entity."""
+        return entity in self._decided
 
     @cached_property
     def _decided(self) -> set[str]:
@@ -189,6 +193,7 @@ class EntityResolver:
     def _index(self) -> None:
         self._keys: dict[str | None, dict[tuple[str, str], None]] = {}
         self._standing: dict[str, dict[str, list[StandingRecord]]] = {}
+        self._confirmed: dict[str, str] = {}
         self._aggregates: dict[tuple[str, str], tuple[Claim | None, str | None]] = {}
         for name, key_history in self.key_histories.items():
             for record in key_history.records():
@@ -224,10 +229,11 @@ class EntityResolver:
 
     def _standing_in(self, entity: str, sources: set[str]) -> dict[str, list[StandingRecord]]:
         found: dict[str, list[StandingRecord]] = {name: [] for name in sources}
-        confirmed = {name: self.key_histories[name].source.last_confirmation(self.view.as_of) for name in sources}
+        for name in sources - self._confirmed.keys():
+            self._confirmed[name] = self.key_histories[name].source.last_confirmation(self.view.as_of)
         for source, record in self.records(entity):
             if source.name in sources:
-                date = date_of(source, record, confirmed[source.name])
+                date = date_of(source, record, self._confirmed[source.name])
                 found[source.name].append(StandingRecord(source, record, date))
         for name, records in found.items():
             if len(records) > 1:

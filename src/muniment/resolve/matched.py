@@ -20,7 +20,6 @@ from muniment.resolve.links import on_day
 from muniment.resolve.view import StoreView
 from muniment.store.tables import among, kept_table
 from muniment.support.columns import texts, whole
-from muniment.support.engine import compute
 
 _DIGITS = 32
 _TEXTS = ("located", "holder", "entity", "token", "share", "doubt", "since", "until")
@@ -49,6 +48,8 @@ def digest_sql(value: str) -> str:
 
 def digests_of(values: pa.Array) -> pa.Array:
     """`digest_of` each of these, and a null for each null."""
+    from muniment.support.engine import compute  # it loads DuckDB, which most answers do without
+
     return whole(compute({"value": values}, f"SELECT {digest_sql('value')} FROM given").column(0))
 
 

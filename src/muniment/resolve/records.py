@@ -12,10 +12,12 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.links import read_links
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Filter, Shape, among, kept_table, raw_name, read_table
+from muniment.store.tables import Few, Filter, Shape, among, kept_table, raw_name, read_table
 from muniment.support.columns import texts
 
-_FEW = 100
+_MOST_KEPT = 50_000
+"""The entities of one history that is kept."""
+_RECORD_BYTES = 2_000
 _ORIGIN = f"{MATCHED}.origin"
 
 
@@ -171,7 +173,7 @@ class KeyHistory:
         self.versions: dict[str, dict[int, list[Record]]] = {}
         if not keys:
             return
-        definition, wanted = source.definition, among("key", texts(keys))
+        definition, wanted = source.definition, Few("key", texts(keys))
         shape = Shape.whole(definition)
         if fields is not None:
             shape = with_link_cells(source, shape_to_select(source, [MATCHED, *fields]))
@@ -190,6 +192,11 @@ class KeyHistory:
                 gone = kept_table(blobs, table.vanished)
                 for key in gone["key"].filter(wanted(gone)).to_pylist():
                     self.versions.setdefault(key, {})[t] = []
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly how much memory it takes, by which it is weighed in a cache."""
+        return _RECORD_BYTES * sum(map(len, self.versions.values()))
 
     def in_force(self, key: str, as_of: str) -> tuple[int, list[Record]] | None:
         """The table that speaks for a key on a day, and the rows that stand. `resolve.live` gives the rules."""
@@ -268,12 +275,12 @@ class KeyHistory:
 def key_history_of(
     blobs: Blobs, source: Source, entities: Collection[str], keys: Collection[str], fields: Collection[str] | None
 ) -> KeyHistory:
-    """The history of these keys, and of any that named these entities. Small ones are kept for the next question."""
+    """The history of these keys, and of any that named these entities. It is kept, since most runs share it."""
 
     def read() -> KeyHistory:
         return KeyHistory(blobs, source, {*keys, *_keys_naming(blobs, source, entities)}, fields, entities)
 
-    if len(entities) > _FEW:
+    if len(entities) > _MOST_KEPT:
         return read()
     # The history keeps its source alive, so the id cannot come to mean another.
     asked_fields = None if fields is None else frozenset(fields)

@@ -6,9 +6,10 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Protocol, Self
+
+from msgspec.structs import replace
 
 from muniment.model.clock import START_OF_TIME
 from muniment.model.rules import Aggregate, Followed, RuleDefinition
@@ -33,6 +34,7 @@ class Resolver(Protocol):
     def about(self, entity: str) -> Self: ...
     def claims(self, entity: str, field: str) -> list[Claim]: ...
     def passed_over(self, entity: str, field: str) -> list[Claim]: ...
+    def is_decided(self, entity: str) -> bool: ...
     def own_days(self) -> set[str]: ...
     def confirmations(self) -> set[str]: ...
 
@@ -51,9 +53,16 @@ class Related:
         self._met: dict[str, Resolver] = {}
         self._alone: dict[str, Resolver] = {}
         self._on_day: dict[tuple[str, str], Resolver] = {}
+        self._followed: dict[tuple[Followed, str, str], Claim | None] = {}
+        self._days: dict[tuple[str, ...], set[str]] = {}
 
     def followed(self, item: Followed, reference: str, day: str) -> Claim | None:
         """On a day, the preferred claim of the entity that a reference names. None if it has none, or was split."""
+        if (item, reference, day) not in self._followed:
+            self._followed[item, reference, day] = self._follow(item, reference, day)
+        return self._followed[item, reference, day]
+
+    def _follow(self, item: Followed, reference: str, day: str) -> Claim | None:
         referred = self._resolver_of(item)
         decisions = referred.view.decisions_by_day.on(day)
         entity = decisions.survivor(referred.jurisdiction, reference)
@@ -124,12 +133,20 @@ class Related:
 
     def days(self, entity: str, fields: Sequence[str]) -> set[str]:
         """The days on which any of these fields of one entity could change."""
-        alone = self._about(entity)
-        days = alone.own_days()
-        records = [record for history in alone.key_histories.values() for record in history.records()]
-        if len(records) > 1:  # a release that only confirms one of them may make it the newest
-            days |= alone.confirmations()
-        return days | self.days_of_others(alone, fields)
+        if (entity, *fields) not in self._days:
+            alone = self._about(entity)
+            days = alone.own_days()
+            records = [record for history in alone.key_histories.values() for record in history.records()]
+            if len(records) > 1:  # a release that only confirms one of them may make it the newest
+                days |= alone.confirmations()
+            self._days[entity, *fields] = days | self.days_of_others(alone, fields)
+        return self._days[entity, *fields]
+
+    def first_day(self, entity: str) -> str:
+        """A day before which nothing is claimed of one of the entities, unless by an aggregate."""
+        if self._root.is_decided(entity):  # a correction may hold for all time
+            return START_OF_TIME
+        return min(self._about(entity).own_days(), default=START_OF_TIME)
 
     def days_of_others(self, resolver: Resolver, fields: Sequence[str]) -> set[str]:
         """The days on which a related entity could change these fields of a resolver's entities."""
@@ -225,10 +242,13 @@ class Members:
     @cached_property
     def _by_owner(self) -> dict[str, list[Membership]]:
         here, found = self.resolver.jurisdiction, defaultdict(list)
-        for name in self._ids:
-            if member := self._member(self.resolver, name):
-                found[self._owners.decisions.survivor(here, _reference(member))].append(member)
+        for member in filter(None, self._on_own_day.values()):
+            found[self._owners.decisions.survivor(here, _reference(member))].append(member)
         return found
+
+    @cached_property
+    def _on_own_day(self) -> dict[str, Membership | None]:
+        return {name: self._member(self.resolver, name) for name in self._ids}
 
     @cached_property
     def _timelines(self) -> list[tuple[list[str], list[Membership | None]]]:
@@ -237,9 +257,13 @@ class Members:
 
     def _timeline(self, name: str) -> tuple[list[str], list[Membership | None]]:
         related, last = self.resolver.related, None
-        days, states = [], []
+        days, states, first_day = [], [], related.first_day(name)
         for day in sorted({START_OF_TIME, *related.days(name, self._fields)}):
-            member = self._member(related.resolver_on(name, day), name)
+            member = None
+            if day == self.resolver.view.as_of:
+                member = self._on_own_day[name]
+            elif day >= first_day:
+                member = self._member(related.resolver_on(name, day), name)
             line = member.line() if member else b""
             if line != last:
                 days.append(day)

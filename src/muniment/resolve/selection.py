@@ -128,6 +128,8 @@ def best_first(items: Sequence[T], order: Sequence[Criterion]) -> list[T]:
 
 def ranked(claims: Sequence[Claim], order: Sequence[Criterion]) -> list[Claim]:
     """Best first. Rows that agree are one claim, which stands where the best of them does."""
+    if len(claims) < 2:
+        return list(claims)
     best: dict[str, Claim] = {}
     for claim in best_first(claims, order):
         best.setdefault(claim.token, claim)

@@ -1,7 +1,7 @@
 """The store as one run left it, asked about one date."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import islice
@@ -107,6 +107,17 @@ class StoreView:
     def with_state(self, whole: State) -> "StoreView":
         """A view of the same kind, run and day, of a state that the run did not leave."""
         return StoreView(self.store, whole, self.position, self.as_of, self.kind)
+
+    def with_first_tables(self, counts: Mapping[str, int]) -> "StoreView":
+        """The view as if each of these sources, of any kind, had only so many of its first tables."""
+        refs = []
+        for ref in self.whole.sources:
+            if ref.name in counts:
+                source = self.store.source(ref.address)
+                refs.append(self.store.imagine(replace(source, tables=source.tables[: counts[ref.name]])))
+            else:
+                refs.append(ref)
+        return self.with_state(replace(self.whole, sources=tuple(refs)))
 
     def about(self, *fields: str) -> "StoreView":
         """For a question about these fields alone, which a purge of evidence for others does not stop."""

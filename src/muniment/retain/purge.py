@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build.tabulate import Tabulator
-from muniment.explain.every_kind import field_shown
 from muniment.model import clock
 from muniment.model.captures import Capture
 from muniment.model.decisions.retention import HoldDecision
 from muniment.model.deliveries import BACKFILL
+from muniment.model.names import field_name
 from muniment.model.retention import Purge
 from muniment.model.runs import Subject
 from muniment.model.seals import SEAL, Sealing
@@ -140,7 +140,7 @@ def _left_unknown(view: StoreView, jurisdictions: set[str]) -> set[str]:
     for jurisdiction in jurisdictions:
         for past in view.revisions(jurisdiction):
             for own in past.kinds():
-                unknown.update(field_shown(own, field) for field in own.unknown_fields(jurisdiction))
+                unknown.update(field_name(own.kind, field) for field in own.unknown_fields(jurisdiction))
     return unknown
 
 

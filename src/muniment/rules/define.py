@@ -255,7 +255,8 @@ def _rule_for(name: str, field: s.FieldSettings) -> RuleDefinition:
                 f"`{field.check}` must speak of `value`, and of nothing else.", 'Write it like "value > 0".'
             )
         expressions.require_condition(check, [field.type])
-    return RuleDefinition(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
+    rule = RuleDefinition(ENGINE, "from", name, field.type, unit=field.unit, places=field.places, check=field.check)
+    return replace(rule, is_id=bool(field.refers))
 
 
 def _in_order_of_use(rule: RuleDefinition) -> list[Input]:

@@ -67,6 +67,8 @@ class DerivedRules:
             with within(place_of_field(kind, name)):
                 rule = measured(self._placed(kind, rules[kind, name]))
                 self._check_reference(kind, rule)
+            if rule.kind == "across":  # it takes an id as it stands
+                rule = replace(rule, is_id=False)
             self.by_kind[kind][name] = Mapping(rule, version_of(rule))
 
     def _rule(self, kind: str, field: FieldSettings, plain: RuleDefinition) -> RuleDefinition:

@@ -16,7 +16,7 @@ from muniment.rules.convert import convert_each
 from muniment.rules.kinds.base import CaptureFacts, ColumnScan, RuleKind, TextSample, kinds_in
 from muniment.rules.nulls import blanked
 from muniment.store.blobs import Blobs
-from muniment.support.columns import Cells, blanks, filled, trimmed
+from muniment.support.columns import Cells, blanks, filled, trimmed, without_zero_fraction
 
 T = TypeVar("T")
 NO_CONVENTION = Convention()
@@ -65,6 +65,8 @@ class Evaluator:
             cells = self._derive(columns)
         else:
             cells = self._convert(self.text(columns, rows), columns, convention)
+        if self.rule.is_id:
+            cells = cells.then(_as_ids)
         if self.rule.check:
             return cells.then(self._check)
         return cells
@@ -155,6 +157,11 @@ class Evaluator:
         passed = check.run([coded.dictionary], [self.rule.type], len(coded.dictionary)).values
         failed = pc.and_(pc.not_equal(passed, "true"), filled(coded.dictionary)).take(coded.indices)
         return Cells.of(values).refuse(failed, f"fails the check: {self.rule.check}")
+
+
+def _as_ids(values: pa.Array) -> Cells:
+    """As `rules.match` reads a key: 12.00 is 12, and an id that a spreadsheet has rounded is refused."""
+    return keys.refuse_rounded(without_zero_fraction(values))
 
 
 def _in_order_of_use(

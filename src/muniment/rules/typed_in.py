@@ -23,6 +23,7 @@ def parse_typed(blobs: Blobs, field: FieldDefinition, written: Sequence[str]) ->
         unit=field.unit,
         places=field.places,
         check=field.check,
+        is_id=bool(field.refers),
     )
     evaluator, column = Evaluator(blobs, Mapping(rule, "")), texts(written)
     # A point that a person types is a decimal point, as it is in every answer.
