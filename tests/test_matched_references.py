@@ -1,5 +1,7 @@
 """References that are filled by place or address."""
 
+import json
+
 import pytest
 from samples import delimited
 from shapely import Point, box
@@ -152,6 +154,11 @@ def test_changes_of_what_is_met_reach_the_reference_and_what_rests_on_it(listed)
     assert listed.impact("roll.address").by_field["listing.parcel"].preferred == 2
     [row] = listed.sql_rows("SELECT inputs FROM field_map WHERE field = 'parcel'").rows
     assert row["inputs"] == ["parcel_address", "parcel.address"]
+
+    listed.export_openlineage(listed.folder / "runs.jsonl")
+    _, built = map(json.loads, (listed.folder / "runs.jsonl").read_text().splitlines())
+    read = built["outputs"][1]["facets"]["columnLineage"]["fields"]["parcel"]["inputFields"]
+    assert [(one["name"], one["field"]) for one in read] == [("sources/feed", "addr"), ("sources/roll", "address")]
 
     release(listed, "roll", "2022-01-01", ROLL.replace("9 Oak Ave Unit 2", "1 Nowhere Road"))
     assert changes() == {

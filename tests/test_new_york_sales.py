@@ -129,8 +129,8 @@ def test_sales_last_prices_and_medians_equal_plain_pythons_and_follow_a_correcti
     assert (delivered.value, town.why("C6-2A", "median_price").value, repaired) == ("5700000", "3712500", 3_712_500)
     assert [(one.field, one.before.value, one.after.value, one.causes) for one in town.diff().changes] == [
         ("last_price", "5400000", "540000", ["decision"]),
-        ("price", "5400000", "540000", ["decision"]),
         ("median_price", "5700000", "3712500", ["decision"]),
+        ("price", "5400000", "540000", ["decision"]),
     ]
     [delivery] = town.deliveries().deliveries
     assert (delivery.recipient, delivery.repaired) == ("bank", 1)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from muniment.build.corrected_row import fields_to_compare, same_value
 from muniment.build.lapse_of_correction import CorrectionCheck
 from muniment.build.lapse_of_joined import JoinedCheck
-from muniment.build.lapse_of_match import review_match
+from muniment.build.lapse_of_match import matching_rule, review_match
 from muniment.build.news import News
 from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions.base import RecordDecision, RedrawDecision
@@ -114,7 +114,8 @@ def _of_corrections(view: StoreView, wanted: set[str]) -> Iterator[Review]:
             if why := misfits.get(found.correction):
                 yield Review(found.decision.run, found.number, view.position, lapsed=why, date=START_OF_TIME)
                 continue
-            if view.joined(field):
+            # A reference that was matched by hand lapses with its own place or address, whatever that then meets.
+            if view.joined(field) and not matching_rule(view, field):
                 check: CorrectionCheck = JoinedCheck(news, entity, found)
             else:
                 check = CorrectionCheck(news, resolver.about(entity), found, bool(beside[field]))

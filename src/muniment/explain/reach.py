@@ -146,6 +146,8 @@ class Reach:
             UNION ALL SELECT entity, {_MOVED}, true FROM {met} SEMI JOIN {moved} USING (target)"""
         )
         yield f"FROM {explained}"
+        if own.across_changed(rule.field):
+            return
         # What is left met a claim that is not the preferred one, or was matched in another way.
         causes = {cause for source in theirs.stating(via.to) for cause in source.causes(via.to)} or {"match"}
         yield f"""SELECT entity, {literals(causes)}, {causes != {"source"}} FROM {met}

@@ -100,13 +100,13 @@ def unmatched(view: StoreView, limit: int | None) -> tuple[list[RecordInfo], lis
     """Of the view's kind: all that wait for a person; at most `limit` others; and how many of those, by reason."""
     with Database() as db:
         db.rows(f"CREATE TEMP TABLE unmatched AS FROM {unmatched_rows(db, view)}")
-        listed = """SELECT source, key, jurisdiction || '/' || entity, coalesce(candidates, []), reason, located, field
-            FROM unmatched"""
+        listed = """SELECT source, key, jurisdiction || '/' || entity AS entity, coalesce(candidates, []) AS candidates,
+            reason, located, field FROM unmatched"""
         waits, order = f"list_contains({literals(FOR_A_PERSON)}, reason)", "ORDER BY source, key, field, located"
-        waiting = db.rows(f"{listed} WHERE {waits} {order}")
-        others = db.rows(f"{listed} WHERE NOT {waits} {order} {limited(limit)}")
+        waiting = db.table(f"{listed} WHERE {waits} {order}").to_pylist()
+        others = db.table(f"{listed} WHERE NOT {waits} {order} {limited(limit)}").to_pylist()
         counts = db.rows(f"SELECT reason, count(*) FROM unmatched WHERE NOT {waits} GROUP BY reason ORDER BY reason")
-    return [RecordInfo(*row) for row in waiting], [RecordInfo(*row) for row in others], dict(counts)
+    return [RecordInfo(**row) for row in waiting], [RecordInfo(**row) for row in others], dict(counts)
 
 
 def count_unmatched(view: StoreView, sources: Sequence[Source]) -> tuple[int, int]:
