@@ -143,7 +143,7 @@ def test_parts_and_spilling_change_no_token(town, tmp_path, monkeypatch):
     monkeypatch.setattr(columns, "PART_ROWS", 7)
     monkeypatch.setattr(spool, "_IN_MEMORY", 0)
     monkeypatch.setattr("muniment.support.engine._BATCH_ROWS", 5)
-    monkeypatch.setattr("muniment.resolve.preferred._BATCH_ROWS", 5)
+    monkeypatch.setattr("muniment.resolve.contenders.BATCH_ROWS", 5)
     assert tokens(type(town)(tmp_path / "parts")) == whole
 
 

@@ -1,12 +1,12 @@
 """Real data: Manhattan's sales, joined to lots and districts, beside the same figures worked out in plain Python."""
 
 import csv
+import re
 import zipfile
 from collections import Counter, defaultdict
 from datetime import date, timedelta
 from decimal import Decimal
 from statistics import median
-from string import digits
 from xml.etree import ElementTree
 
 PROJECT = """
@@ -57,19 +57,16 @@ fields.parcel = { sql = "BOROUGH || lpad(BLOCK, 5, '0') || lpad(LOT, 4, '0')" }
 fields.price = "SALE PRICE"
 fields.sold = "SALE DATE"
 """
-XML = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+CELL = re.compile(r'<c r="([AEFTU])\d+"(?: s="\d+")?( t="s")?><v>(.*?)</v>')
 
 
 def sales_in(workbook):
     """Each sale's lot, day and price, read without any library that Muniment reads with."""
     with zipfile.ZipFile(workbook) as parts:
         words = ["".join(word.itertext()) for word in ElementTree.fromstring(parts.read("xl/sharedStrings.xml"))]
-        sheet = ElementTree.fromstring(parts.read("xl/worksheets/sheet1.xml"))
-    for row in sheet.iter(f"{XML}row"):
-        cells = {}
-        for cell in row:
-            if (text := cell.findtext(f"{XML}v")) is not None:
-                cells[cell.get("r").rstrip(digits)] = words[int(text)] if cell.get("t") == "s" else text
+        sheet = parts.read("xl/worksheets/sheet1.xml").decode()
+    for row in sheet.split("<row "):
+        cells = {column: words[int(text)] if is_word else text for column, is_word, text in CELL.findall(row)}
         if cells.get("A", "").isdigit():
             lot = f"{cells['A']}{cells['E']:0>5}{cells['F']:0>4}"
             yield lot, date(1899, 12, 30) + timedelta(int(cells["U"])), Decimal(cells["T"])

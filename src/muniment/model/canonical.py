@@ -1,6 +1,9 @@
 """Addresses and canonical JSON (RFC 8785): how anything gets a name that depends on its content alone."""
 
 import hashlib
+from collections.abc import Callable
+from functools import partial
+from typing import Self
 import re
 
 import msgspec
@@ -11,6 +14,15 @@ ADDRESS = re.compile(r"sha256:[0-9a-f]{64}")
 
 class Frozen(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A stored type. Defaults are left out, so that a field added later changes no earlier hash."""
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        # msgspec knows a default by its identity, which a pickled text would lose on its way to a cluster.
+        names, defaults = self.__struct_fields__, self.__struct_defaults__  # type: ignore[attr-defined]
+        members = msgspec.structs.asdict(self)
+        for name, default in zip(reversed(names), reversed(defaults), strict=False):
+            if members[name] is default:
+                del members[name]
+        return partial(type(self), **members), ()
 
 
 def canonical(value: object) -> bytes:
