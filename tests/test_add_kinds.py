@@ -45,6 +45,11 @@ def test_sales_refer_to_parcels_and_outlast_their_file(roll):
         roll.add("next.csv", name="sales", kind="parcel")
 
 
+def test_a_reference_is_found_though_it_passed_through_a_float(roll):
+    roll.write("sales.csv", SALES.replace(",1,", ",1.00,").replace(",2,", ",2.00,"))
+    assert "sale.parid to parcel: 1 of 3 name nothing" in roll.cli("add", "sales.csv", "--kind", "sale").stdout
+
+
 def test_a_second_source_joins_the_kinds_fields_whatever_it_calls_the_parcel(roll):
     roll.write("sales.csv", SALES)
     roll.write("deeds.csv", "Deed,APN,Price\nA7,3,900\nA8,3,950\n")

@@ -148,6 +148,7 @@ def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
     assert (excerpt.number, [cell.column for cell in excerpt.cells if cell.used]) == (4, ["PRICE_2"])
     counts = roll.json("diff", "sales#1", "sales#2")["counts"]
     assert (counts["added"], counts["absent"], counts["unchanged"]) == (1, 1, 2)
+    assert roll.json("diff", "sales")["counts"] == counts
     assert roll.verify().ok
     assert roll.replay(second.token).result == "reproduced"
 

@@ -51,7 +51,7 @@ def _required(view: StoreView, given: str) -> tuple[Source, Capture]:
 
 def find_release(view: StoreView, given: str) -> tuple[Source, Capture] | None:
     """The capture of that name, or the newest of the source of that name. None if it is neither."""
-    sources = {ref.name for ref in view.state.sources}
+    sources = {ref.name for ref in view.whole.sources}
     if given in sources:
         source = view.source(given)
         offered = [capture for capture in source.captures if capture.status in _IN_THE_SERIES]

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from muniment.infer import names
+from muniment.support.columns import texts, without_zero_fraction
 from muniment.support.engine import Database
 from muniment.support.sql import quoted, single_quoted
 
@@ -113,7 +114,8 @@ def spelling_of(ids: Ids, sample: Mapping[str, Sequence[str]], named: Collection
     `named` are the columns whose names suggest these ids.
     """
     by_name = sorted(sample, key=lambda column: (column not in named, names.key_rank(column)))
-    found = [Spelling((IdPart(one),), ids.found_among(sample[one], named=one in named)) for one in by_name]
+    as_read = {column: without_zero_fraction(texts(cells)).to_pylist() for column, cells in sample.items()}
+    found = [Spelling((IdPart(one),), ids.found_among(as_read[one], named=one in named)) for one in by_name]
     best = max(found, key=lambda spelling: spelling.found, default=None)
     # A column that lost its leading zeros still matches the ids that have none.
     columns = best.columns if best and best.found else _possible_parts(sample)

@@ -1,10 +1,10 @@
 """Addresses and canonical JSON (RFC 8785): how anything gets a name that depends on its content alone."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Self
-import re
 
 import msgspec
 import rfc8785
@@ -17,7 +17,7 @@ class Frozen(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
         # msgspec knows a default by its identity, which a pickled text would lose on its way to a cluster.
-        names, defaults = self.__struct_fields__, self.__struct_defaults__  # type: ignore[attr-defined]
+        names, defaults = self.__struct_fields__, self.__struct_defaults__
         members = msgspec.structs.asdict(self)
         for name, default in zip(reversed(names), reversed(defaults), strict=False):
             if members[name] is default:

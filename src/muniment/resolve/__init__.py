@@ -8,7 +8,8 @@ Start with `StoreView` in `view.py`. There are two ways of answering from one, a
 | Which entity each is about | `entities` | `attached` |
 | Their claims and tokens | `claims` | `claim_sql`, `token_sql` |
 | Which claim is preferred | `entities` | `winners`, `settle`, `preferred` |
-| What a token names | `find` | `bulk_find` |
+| What they read of other entities | `related`, `referring` | `joined` |
+| What a token names | `find`, `locators` | `bulk_find` |
 
 Both use `selection` for the order of preference, `decisions` for what people decided, `links` for matches by place or
 address, and `kinds` for all that differs between a claim that a rule read and one that a worker declared.
