@@ -80,7 +80,8 @@ def table(town, kind, **when):
     return found
 
 
-def test_values_are_followed_and_aggregated(lots):
+def test_values_are_followed_and_aggregated(lots, monkeypatch):
+    monkeypatch.setattr("muniment.resolve.joined._MEMBERS_AT_ONCE", 4)
     assert table(lots, "parcel") == {
         "1": ["R1", "10.668", "3", "300", "175.175", "1.71"],
         "2": ["R1", "10.668", "1", "250.25", "175.175", "1.43"],

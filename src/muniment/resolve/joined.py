@@ -19,10 +19,11 @@ from muniment.resolve.matched import chosen_links, digests_of
 from muniment.resolve.token_sql import token_aggregated
 from muniment.resolve.view import StoreView
 from muniment.support.columns import Cells, texts, whole
-from muniment.support.engine import Database, compute
+from muniment.support.engine import compute
 from muniment.support.work import in_order
 
 _NO_MEMBERS = sha256().hexdigest()
+_MEMBERS_AT_ONCE = 65_536
 _COLON, _NOTHING = (pa.scalar(text, pa.large_string()) for text in (":", ""))
 
 
@@ -133,18 +134,15 @@ class Joins:
         members, owners = groups.members.take(order), groups.owners.take(order)
         counts = pc.value_counts(owners).field("counts")
         offsets = pa.concat_arrays([pa.array([0], pa.int64()), pc.cumulative_sum(counts)])
-        pieces = []
-        for column in columns:
-            cells = pc.fill_null(column.take(members), "")
-            pieces += [pc.binary_length(cells).cast(pa.large_string()), _COLON, cells]
-        lines = pc.binary_join_element_wise(*pieces, _NOTHING)
-        joined = pc.binary_join(pa.LargeListArray.from_arrays(offsets, lines), _NOTHING)
-        with Database() as db:
-            found = db.table(f"SELECT sha256(lines) AS digest FROM {db.name(pa.table({'lines': joined}))}")
+        by_group = pa.LargeListArray.from_arrays(offsets, members)
+        # A member's line is hundreds of bytes, so those of a whole county are not made at once.
+        step = max(1, len(counts) * _MEMBERS_AT_ONCE // max(1, len(members)))
+        slices = [by_group.slice(start, step) for start in range(0, len(counts), step)]
+        digests = in_order(partial(_hash_members, columns), slices)
         return pa.table(
             {
                 "members": pa.concat_arrays([counts, pa.array([0], pa.int64())]),
-                "digest": pa.concat_arrays([whole(found["digest"]).cast(pa.string()), texts([_NO_MEMBERS])]),
+                "digest": pa.concat_arrays([*digests, texts([_NO_MEMBERS])]),
             }
         )
 
@@ -187,6 +185,18 @@ class Joins:
         return list(dict.fromkeys(fields))
 
 
+def _hash_members(columns: Sequence[pa.Array], groups: pa.Array) -> pa.Array:
+    """For each list of members, the hash of their cells in these columns, encoded as `Membership.line` does."""
+    members, pieces = groups.flatten(), []
+    for column in columns:
+        cells = pc.fill_null(column.take(members), "")
+        pieces += [pc.binary_length(cells).cast(pa.large_string()), _COLON, cells]
+    lines = pc.binary_join_element_wise(*pieces, _NOTHING)
+    offsets = pc.subtract(groups.offsets, groups.offsets[0])
+    joined = pc.binary_join(pa.LargeListArray.from_arrays(offsets, lines), _NOTHING)
+    return whole(compute({"lines": joined}, "SELECT sha256(lines) FROM given").column(0)).cast(pa.string())
+
+
 def _plain(detail: str) -> pa.DataType:
     return pa.bool_() if detail == "word" else pa.string()
 
@@ -205,5 +215,8 @@ def places_in(ids: pa.Array, wanted: pa.Array) -> pa.Array:
     if not len(ids):
         return pa.nulls(len(wanted), pa.int64())
     wanted = pc.fill_null(wanted.cast(ids.type), "")
-    at = pc.min_element_wise(pc.search_sorted(ids, wanted).cast(pa.int64()), len(ids) - 1)
+    # In order, each search finds the last one's path in the processor's cache, which is three times as quick.
+    order = pc.sort_indices(wanted).cast(pa.int64())
+    found = pc.search_sorted(ids, wanted.take(order)).take(pc.inverse_permutation(order))
+    at = pc.min_element_wise(found.cast(pa.int64()), len(ids) - 1)
     return pc.if_else(pc.equal(ids.take(at), wanted), at, None)
