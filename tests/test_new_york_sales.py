@@ -117,6 +117,9 @@ def test_sales_last_prices_and_medians_equal_plain_pythons_and_follow_a_correcti
     assert sorted(rows(town, "SELECT entity, sales, median_price FROM district")) == districts
     assert (len(lots), sum(lot[2] for lot in lots), sum(district[1] > 0 for district in districts)) == (1_744, 230, 8)
 
+    largest = town.why("R8", "median_price")
+    assert (len(largest.over.members), Decimal(largest.value)) == (len(of_zone["R8"]), median_of(of_zone["R8"]))
+
     # Say that one price has a zero too many.
     delivered = town.why("C6-2A", "median_price")
     town.of_kind("district").export(tmp_path / "districts.csv", recipient="bank")

@@ -173,9 +173,10 @@ class KeyHistory:
         self.versions: dict[str, dict[int, list[Record]]] = {}
         if not keys:
             return
-        definition, wanted = source.definition, Few("key", texts(keys))
+        definition, wanted = source.definition, among("key", texts(keys))
         shape = Shape.whole(definition)
         if fields is not None:
+            wanted = Few("key", texts(keys))  # however many they are, so that the columns which found them are reused
             shape = with_link_cells(source, shape_to_select(source, [MATCHED, *fields]))
         if (BOX,) in definition.attributes:  # a passage's place on its page is a part of its locator
             shape = shape._replace(slots=sorted({*shape.slots, definition.attributes.index((BOX,))}))

@@ -6,7 +6,9 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from importlib import import_module
 from typing import Protocol, Self
 
 from msgspec.structs import replace
@@ -119,8 +121,12 @@ class Related:
         if name not in self._members:
             root = self._root
             view = root.view.of_kind(over.kind).about()
-            ids = referring(view, root.jurisdiction, over.reference, root.ids)
-            self._members[name] = Members(root.view, self._make(view, root.jurisdiction, ids, over.fields), over.fields)
+            with ThreadPoolExecutor(1) as pool:
+                # NumPy and DuckDB load while the tables are searched, where they would otherwise leave a core idle.
+                pool.submit(import_module, "muniment.rules.aggregates")
+                ids = referring(view, root.jurisdiction, over.reference, root.ids)
+                resolver = self._make(view, root.jurisdiction, ids, over.fields)
+            self._members[name] = Members(root.view, resolver, over.fields)
         return self._members[name]
 
     def resolver_on(self, entity: str, day: str) -> Resolver:

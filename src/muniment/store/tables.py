@@ -7,6 +7,7 @@ and `FIELD.origin`. On disk a value is null where it is the raw text, and an ori
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -64,7 +65,7 @@ def get_table(
 
     if rows is None:
         return read()
-    groups = range(rows[0].as_py() // _GROUP_ROWS, rows[-1].as_py() // _GROUP_ROWS + 1)
+    groups = _groups_with(rows)
     if len(rows) < _FEW:
         found = blobs.recent((address, groups, *(columns or ())), lambda: read(groups))
     else:
@@ -72,6 +73,23 @@ def get_table(
     if not found.num_columns:
         return found
     return found.take(pc.subtract(rows, groups.start * _GROUP_ROWS))
+
+
+def _kept_columns(blobs: Blobs, address: str, names: Sequence[str], rows: pa.Array | None = None) -> pa.Table:
+    """As `get_table`, for a question that searches one column of a blob, and then comes back for some of its rows."""
+    content = blobs.recent((address, "content"), lambda: memoryview(blobs.get(address)))
+    file = pq.ParquetFile(pa.BufferReader(content))
+    groups = range(file.num_row_groups) if rows is None else _groups_with(rows)
+    found = {}
+    for name in filter(file.schema.names.__contains__, names):
+        read = partial(file.read_row_groups, groups, [name], use_threads=False)
+        column = blobs.recent((address, groups, name), read)[name]
+        found[name] = column if rows is None else column.take(pc.subtract(rows, groups.start * _GROUP_ROWS))
+    return pa.table(found)
+
+
+def _groups_with(rows: pa.Array) -> range:
+    return range(rows[0].as_py() // _GROUP_ROWS, rows[-1].as_py() // _GROUP_ROWS + 1)
 
 
 def kept_table(blobs: Blobs, address: str) -> pa.Table:
@@ -155,7 +173,9 @@ def read_part(
         if not len(rows):
             return pa.Table.from_batches([], shape.schema)
         records = records.take(rows)
-    aligned = [get_table(blobs, address, names, rows) for address, names in _columns_by_blob(table, part, shape)]
+    # So many keys are mostly an aggregate's members, which `records_with_value` has just found in these blobs.
+    get = _kept_columns if isinstance(where, Few) and len(where.values) >= _FEW else get_table
+    aligned = [get(blobs, address, names, rows) for address, names in _columns_by_blob(table, part, shape)]
     found = {"t": pa.repeat(t, len(records))}
     for read in (records, *aligned):
         found.update(zip(read.column_names, read.columns, strict=True))
@@ -233,10 +253,10 @@ def records_with_value(
 ) -> pa.Table:
     """The records of one part that have one of these values for a field. Keys are read only if any has."""
     name, raw_column = f"{field}.value", stands_for_raw(definition, field)
-    stored = get_table(blobs, table.columns[field].values[part], [name])
+    stored = _kept_columns(blobs, table.columns[field].values[part], [name])
     values = stored[name] if stored.num_columns else pa.nulls(table.parts[part].rows, pa.string())
     if raw_column and values.null_count:
-        raw = get_table(blobs, table.parts[part].raw, [raw_column])[raw_column]
+        raw = _kept_columns(blobs, table.parts[part].raw, [raw_column])[raw_column]
         values = raw if values.null_count == len(values) else pc.coalesce(values, raw)
     found = pc.is_in(values, wanted)
     if not pc.any(found).as_py():
