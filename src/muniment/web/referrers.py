@@ -13,7 +13,7 @@ Shows = Callable[[str, str], bool]
 """Says of a kind and one of its fields whether the visitor may see the values."""
 
 
-class Referrer(Answer, frozen=True):
+class ReferringEntity(Answer, frozen=True):
     """An entity that refers to another, with a few of its own values."""
 
     entity: str
@@ -28,7 +28,7 @@ class Referrers(Answer, frozen=True):
     count: int
     units: dict[str, str | None]
     """Of the fields whose values are given."""
-    listed: list[Referrer]
+    listed: list[ReferringEntity]
 
 
 def referrers(view: StoreView, given: str, by: str | None, window: slice, shows: Shows) -> list[Referrers]:
@@ -73,6 +73,6 @@ def _listed(view: StoreView, here: str, reference: str, ids: list[str], window: 
     listed = []
     for id in ids[window]:
         values = {name: next((claim.value for claim in resolver.claims(id, name)), None) for name in names}
-        listed.append(Referrer(f"{here}/{id}", values))
+        listed.append(ReferringEntity(f"{here}/{id}", values))
     units = {field.name: field.unit for field in columns}
     return Referrers(view.kind_name, reference, len(ids), units, listed)
