@@ -11,6 +11,10 @@ from muniment.bundle import verify
 
 def checked(town, *subject):
     town.cli("bundle", *subject, "-o", town.folder / "b.zip")
+    return reread(town)
+
+
+def reread(town):
     shutil.rmtree(town.folder / "bag", ignore_errors=True)
     shutil.unpack_archive(town.folder / "b.zip", town.folder / "bag")
     bundle = verify.Bundle(town.folder / "bag")
@@ -97,9 +101,11 @@ def test_a_false_quotation_fails_as_it_does_in_replay(town, kind, monkeypatch):
     honest = checked(town, true, "--whole-files")
     assert (honest.problems, honest.counts["cells"]) == ([], 1)
     assert "would not verify" in town.cli("bundle", false, "-o", town.folder / "b.zip", status=1).stderr
-    for refusal in ("_refuse_false_quotations", "_refuse_failing"):  # as a dishonest keeper could
-        monkeypatch.setattr(f"muniment.bundle.bundling.{refusal}", lambda *_: None)
-    [(token, problem)] = checked(town, false, "--whole-files").problems
+    with monkeypatch.context() as patch:  # as a dishonest keeper could
+        patch.setattr("muniment.bundle.bundling._refuse_false_quotations", lambda *_: None)
+        patch.setattr(verify.Bundle, "check_quotations", lambda *_: None)
+        town.cli("bundle", false, "--whole-files", "-o", town.folder / "b.zip")
+    [(token, problem)] = reread(town).problems
     assert token == false and problem.startswith('the worker quoted N as "7", and its page has "1.5')
     town.cli("replay", false, status=1)
 

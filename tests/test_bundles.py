@@ -24,7 +24,7 @@ def test_a_lot_in_new_york_is_proven_with_nothing_installed(shared, tmp_path):
     assert (folder / "data/evidence/corrections/2020-03-01/corrections.csv").read_bytes() == (
         town.folder / "corrections.csv"
     ).read_bytes()
-    assert '<td class="used">1819</td>' in (folder / "report.html").read_text()
+    assert ' raw 0">1819</span></td>' in (folder / "report.html").read_text()
     assert town.json("replay", town.folder / "b.zip")["reproduced"] == result["claims"]
     both_pass(town, "1000970006")
     assert town.json("replay", town.folder / "b.zip")["reproduced"] == result["claims"]
@@ -61,8 +61,12 @@ def test_every_file_altered_in_turn_is_named_even_with_the_manifests_mended(exam
 @pytest.mark.parametrize(
     ("name", "old", "new", "problem"),
     [
-        ("report.html", ">1874<", ">1875<", "which is not what was proven"),
-        ("report.html", 'data-fact="alder', 'data-note="alder', "it leaves out alder-creek/01-014 year_built value"),
+        ("report.html", "<b>1874<", "<b>1875<", "it does not begin with what was proven"),
+        ("report.html", ">Year built</a>", ">Year sold</a>", "it does not begin with what was proven"),
+        ("report.html", "10 Mill", "12 Mill", "it does not begin with what was proven"),
+        ("report.html", 'amount">1874<', 'amount">1874 acres<', "which is not what was proven"),
+        ("report.html", 'recorded">', 'recorded">1', "which is not what was proven"),
+        ("report.html", "<h3>What others", "<style>section{display:none}</style><h3>What others", "it has markup"),
         ("data/claims.jsonl", '"value":"1874"', '"value":"1875"', "its rule gives another number"),
         ("data/claims.jsonl", '"1874"', '"1875"', 'the sealed record does not say "1875" there'),
         ("data/claims.jsonl", "01-014", "01-011", "its record has another key"),
@@ -208,7 +212,8 @@ def passes(town, *subject):
 
 def test_a_merged_lot_that_is_zoned_by_place_is_proven(demo):
     demo.merge("01-015", "01-014", reason="combined")
-    assert "merged alder-creek/01-015" in passes(demo, "01-014")
+    report = passes(demo, "01-014")
+    assert "merged parcel alder-creek/01-015" in report and "parcel 01-015, which was merged into this parcel" in report
 
 
 def test_an_old_derived_token_is_proven_after_its_source_has_lost_a_column(example):

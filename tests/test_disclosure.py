@@ -211,7 +211,7 @@ def test_a_report_says_which_question_it_answers_and_of_which_property(demo):
     demo.merge("01-015", "01-014", reason="zzreason")
     today = report()
     assert "What do the records say on" in today and "10 Mill Street" in today
-    assert "merged alder-creek/01-015 into 01-014" in today
+    assert "merged parcel alder-creek/01-015 into 01-014" in today
     assert "1,254.5 m²" in today and "× 4,046.8564224" in today
     assert "What was so on 1 June 2024, by all that is known on" in report("--as-of", "2024-06-01")
     then = report("--known-at", 1)

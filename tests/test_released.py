@@ -8,6 +8,7 @@ import pytest
 from bundles import both_pass, reseal
 from conftest import Town
 
+from muniment.explain import words
 from muniment.store import Store, objects_at
 
 RELEASED = Path(__file__).with_name("released")
@@ -95,7 +96,7 @@ def test_a_capture_of_format_1_is_sealed_when_first_needed_and_purged_with_its_s
     first, folder, _ = both_pass(town, "1")
     _, sealing = town.log(limit=2).runs
     assert sealing.kind == "seal" and first["contents"][0]["sealed"] == sealing.time
-    assert f'sealed">{sealing.time[:10]}<' in (folder / "report.html").read_text()
+    assert f'sealed">{words.day(sealing.time)}<' in (folder / "report.html").read_text()
     assert both_pass(town, "1")[0]["contents"] == first["contents"]
     assert [run.kind for run in town.log(limit=3).runs] == ["bundle", "bundle", "seal"]
 

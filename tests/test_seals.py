@@ -94,6 +94,7 @@ def test_the_first_seal_serves_until_it_lacks_a_cell_or_would_show_one_too_many(
     # The past is protected too, though no seal of its time kept the owner apart.
     _, folder, _ = both_pass(town, "2", "zone", "--known-at", 1)
     assert [row["cells"] for row in disclosed(folder)] == [["2", "", "R2"]]
+    assert sealing_runs(folder) == [marked]
 
 
 def test_a_column_that_is_no_longer_mapped_is_not_disclosed_for_an_old_value(town):

@@ -42,6 +42,8 @@ class Request(NamedTuple):
     line: int | None = None
     kind: str = ""
     """As its table names it, if it does."""
+    reason: str = ""
+    """Its row's own."""
 
 
 def store_evidence(blobs: Blobs, path: Path) -> Named:
@@ -70,8 +72,8 @@ def read_requests(blobs: Blobs, table: Named, key: str | None) -> list[Request]:
                     raise InputError(f"{table.name}, line {line}: {fault}.", "Mend that row.")
                 given = dict(zip(optional, others, strict=True))
                 qualified = "/".join(filter(None, [given.get("jurisdiction"), entity]))
-                kind = given.get("kind", "").lower()
-                requests.append(Request(qualified, field, value, expected=expected, line=line, kind=kind))
+                kind, reason = given.get("kind", "").lower(), given.get("reason", "")
+                requests.append(Request(qualified, field, value, expected, line=line, kind=kind, reason=reason))
     if not requests:
         raise InputError(f"{table.name} holds no corrections.", "Give it a row for each.")
     return requests
@@ -90,7 +92,7 @@ def _needed_columns(table: Named, wanted: Iterable[tuple[str, ...]], header: Seq
 
 
 def _optional_columns(header: Sequence[str]) -> dict[str, str]:
-    found = {name: find_column((name,), header) for name in ("jurisdiction", "kind")}
+    found = {name: find_column((name,), header) for name in ("jurisdiction", "kind", "reason")}
     return {name: header[index] for name, index in found.items() if index is not None}
 
 
@@ -145,6 +147,7 @@ def correct(
             said=said_of(resolver, entity.id, request.field),
             line=request.line,
             unit=view.fields[request.field].unit,
+            reason=request.reason or None,
         )
         earlier = corrections.setdefault((entity, request.field), new)
         if earlier.value != new.value:
@@ -179,7 +182,9 @@ def _decision(
 ) -> CorrectDecision:
     act = measure_act(reason, evidence, corrections)
     occurrence = sum(isinstance(earlier, CorrectDecision) and earlier.act == act for earlier in view.every_decision())
-    made = CorrectDecision(reason=reason, corrections=corrections, evidence=evidence, act=act, occurrence=occurrence)
+    made = CorrectDecision(
+        reason=reason, corrections=corrections, evidence=evidence, act=act, occurrence=occurrence, entity_kind=view.kind
+    )
     return replace(made, seal=make_seal(view.blobs, corrections_to_seal(made), CORRECTION_GROUPS))
 
 

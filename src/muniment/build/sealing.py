@@ -18,11 +18,11 @@ from muniment.store.seals import POSITION, Sealable, make_seal
 from muniment.store.tables import RECORDS, get_table, raw_name
 from muniment.support.columns import texts
 
-CORRECTION_GROUPS: Groups = (("jurisdiction", "entity", "field", "value", "reason", "evidence"),)
+CORRECTION_GROUPS: Groups = (("jurisdiction", "entity", "field", "value", "unit", "reason", "evidence"),)
 
 
 def records_to_seal(
-    blobs: Blobs, source: str, capture: Capture, table: Table, in_memory: Sequence[pa.Table] | None = None
+    blobs: Blobs, source: SourceDefinition, capture: Capture, table: Table, in_memory: Sequence[pa.Table] | None = None
 ) -> Sealable:
     """A table's rows, with the publisher's names for its columns. `in_memory` saves reading its parts back."""
     stored_as = {name: raw_name(slot) for slot, name in enumerate(table.found) if name}
@@ -39,19 +39,36 @@ def records_to_seal(
             found.update(zip(raw.column_names, raw.columns, strict=True))
         return pa.table([found[name] for name in columns], names)
 
-    subject = SealSubject("records", capture.address, source=source, reader=table.reader, published=capture.published)
+    subject = SealSubject(
+        "records",
+        capture.address,
+        source=source.name,
+        reader=table.reader,
+        published=capture.published,
+        entity_kind=source.kind,
+    )
     return Sealable(subject=subject, version=table.step, sizes=[part.rows for part in table.parts], read=read)
 
 
-def record_groups(definition: SourceDefinition, table: Table, personal: Collection[int]) -> Groups:
-    """How a table's columns are grouped, given which of its source's attributes are personal."""
+def record_groups(
+    definition: SourceDefinition, table: Table, personal: Collection[int], aggregated: Sequence[Collection[str]]
+) -> Groups:
+    """How a table's columns are grouped, given which of its source's attributes are personal.
+
+    `aggregated` has the fields that each aggregate rests on. Two columns go together only if the same ones need them,
+    so that the proof of an aggregate shows nothing else of its members.
+    """
     if not definition.traits.runs_rules:
         # A worker's step may cite anyone's tokens, so each field goes only with its own claim.
         return ((KEY, ENTITY), *(column_names(table, definition.slots(field)) for field in definition.fields))
     mapped = column_names(table, sorted(definition.slots(*definition.fields)))
     apart = column_names(table, personal)
-    together = (KEY, ENTITY, *(name for name in mapped if name not in apart))
-    return (together, *((name,) for name in mapped if name in apart))
+    needed = [column_names(table, definition.slots(*fields)) for fields in aggregated]
+    by_need = {(True,) * len(needed): [KEY, ENTITY]}
+    for name in mapped:
+        if name not in apart:
+            by_need.setdefault(tuple(name in columns for columns in needed), []).append(name)
+    return (*map(tuple, by_need.values()), *((name,) for name in mapped if name in apart))
 
 
 def column_names(table: Table, slots: Collection[int]) -> tuple[str, ...]:
@@ -96,15 +113,17 @@ def seal_rule_tables(blobs: Blobs, definition: SourceDefinition, earlier: Mappin
 def corrections_to_seal(decision: CorrectDecision) -> Sealable:
     """A row for each of a decision's corrections. It leaves out what the sources said, and any other column."""
     items = decision.corrections
+    numbers = range(1, len(items) + 1)
     evidence = " ".join(file.address for file in decision.evidence)
     columns = {
-        POSITION: pa.array(range(1, len(items) + 1), pa.int64()),
+        POSITION: pa.array(numbers, pa.int64()),
         "jurisdiction": texts(item.jurisdiction for item in items),
         "entity": texts(item.entity for item in items),
         "field": texts(item.field for item in items),
         "value": texts(item.value for item in items),
-        "reason": texts(decision.reason for _ in items),
+        "unit": texts(item.unit or "" for item in items),
+        "reason": texts(decision.reason_for(number) for number in numbers),
         "evidence": texts(evidence for _ in items),
     }
-    subject = SealSubject("corrections", decision.act, occurrence=decision.occurrence)
+    subject = SealSubject("corrections", decision.act, occurrence=decision.occurrence, entity_kind=decision.entity_kind)
     return Sealable.of_table(subject, decision.act, pa.table(columns))

@@ -363,6 +363,6 @@ class _Steps:
         if self._recorded or not table.parts:  # salts are random, so a replay checks the stored seal instead
             return table.seal
         definition = self._definition
-        records = records_to_seal(self._blobs, definition.name, self._capture, table, self._fresh_rows)
-        groups = record_groups(definition, table, definition.slots(*definition.personal))
+        records = records_to_seal(self._blobs, definition, self._capture, table, self._fresh_rows)
+        groups = record_groups(definition, table, definition.slots(*definition.personal), definition.aggregated)
         return self._tabulator.seals.get(records.step(groups)) or make_seal(self._blobs, records, groups)

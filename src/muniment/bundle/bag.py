@@ -1,11 +1,12 @@
-"""A BagIt bag in a zip file, and the seal over all of it."""
+"""A BagIt bag, the seal over all of it, and its zip file."""
 
 import hashlib
 import re
+import shutil
 import zipfile
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from muniment.model import clock
 from muniment.support.version import __version__
@@ -15,11 +16,11 @@ _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 class Bag:
-    """Writes files into a zip archive and hashes them on the way. `seal` comes last."""
+    """Writes files into a folder and hashes them on the way. `seal` comes last, and then `zip`."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        self._hashes: dict[str, str] = {}
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.hashes: dict[str, str] = {}
         self._taken: set[str] = set()
         self._payload_bytes = 0
         self.paths: dict[str, str] = {}
@@ -38,17 +39,15 @@ class Bag:
 
     def write(self, path: str, chunks: Iterable[bytes]) -> None:
         """Add a file, and note its hash for the manifests."""
-        info = zipfile.ZipInfo(path, datetime.fromisoformat(clock.now()).timetuple()[:6])
-        info.compress_type = zipfile.ZIP_DEFLATED
-        info.external_attr = 0o100644 << 16  # a regular file that anyone may read
-        digest = hashlib.sha256()
-        with self._archive.open(info, "w", force_zip64=_is_payload(path)) as file:
+        digest, target = hashlib.sha256(), self.folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as file:
             for chunk in chunks:
                 digest.update(chunk)
                 file.write(chunk)
         if _is_payload(path):
-            self._payload_bytes += info.file_size
-        self._hashes[path] = digest.hexdigest()
+            self._payload_bytes += target.stat().st_size
+        self.hashes[path] = digest.hexdigest()
 
     def write_blob(self, wanted: str, address: str, chunks: Iterable[bytes]) -> None:
         """Add a file that is known by its address, at a free path like the wanted one, unless it is there already."""
@@ -58,7 +57,7 @@ class Bag:
 
     def seal(self, key: str, sign: Callable[[str], str]) -> None:
         """Write BagIt's own files, and `seal.txt`: a signed list of the hash of every file but the two manifests."""
-        payload_files = sum(map(_is_payload, self._hashes))
+        payload_files = sum(map(_is_payload, self.hashes))
         about = (
             f"Bag-Software-Agent: Muniment {__version__}\n"
             f"Bagging-Date: {clock.now()[:10]}\n"
@@ -66,10 +65,24 @@ class Bag:
         )
         self.write("bagit.txt", [b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"])
         self.write("bag-info.txt", [about.encode()])
-        lines = {path: f"{digest}  {path}\n" for path, digest in sorted(self._hashes.items())}
+        lines = {path: f"{digest}  {path}\n" for path, digest in sorted(self.hashes.items())}
         self.write("manifest-sha256.txt", [line.encode() for path, line in lines.items() if _is_payload(path)])
         self.write("tagmanifest-sha256.txt", [line.encode() for path, line in lines.items() if not _is_payload(path)])
         self.write("seal.txt", [sign(f"muniment bundle 2\n{key}\n{''.join(lines.values())}").encode()])
+
+    def zip(self, target: Path) -> None:
+        """Put every file in a zip archive."""
+        made = datetime.fromisoformat(clock.now()).timetuple()[:6]
+        with zipfile.ZipFile(target, "w") as archive:
+            for path in self.hashes:
+                info = zipfile.ZipInfo(path, made)
+                info.compress_type = zipfile.ZIP_DEFLATED
+                info.external_attr = 0o100644 << 16  # a regular file that anyone may read
+                with (
+                    (self.folder / path).open("rb") as file,
+                    archive.open(info, "w", force_zip64=_is_payload(path)) as to,
+                ):
+                    shutil.copyfileobj(file, to)
 
 
 def _is_payload(path: str) -> bool:

@@ -1,6 +1,5 @@
 """Making a bundle of what the user named, checking it, and recording what it discloses."""
 
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +7,6 @@ from typing import NamedTuple
 import pyarrow as pa
 from msgspec.structs import replace
 
-from muniment.bundle import verify
 from muniment.bundle.contents import Contents
 from muniment.bundle.make import Maker, Wanted
 from muniment.bundle.openings import record_seals
@@ -22,7 +20,8 @@ from muniment.model.seals import SEAL
 from muniment.model.tokens import meant_as_token
 from muniment.proof.findings import Findings
 from muniment.proof.quotes import misquotes
-from muniment.resolve.find import find_entity
+from muniment.resolve.asking import about_entity
+from muniment.resolve.find import find_claim, find_entity
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
@@ -69,7 +68,6 @@ def bundle(workspace: Workspace, request: BundleRequest, file: StrPath | None, r
         disclosure = Disclosure(path.name, _captures_of(maker.contents), recipient)
         recorded, warnings = workspace.note(view.store, BUNDLE, lambda run: run.note(BUNDLE, "bundle", disclosure))
         key = maker.write(draft, blobs, _question(workspace, request))
-        _refuse_failing(draft, folder / "bag")
         described = _described(maker, wanted)
     return replace(
         described,
@@ -91,6 +89,7 @@ def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView
     view = workspace.view(request.as_of, request.known_at)
     workspace.require_marks_built()
     if delivery is None:
+        view = _of_its_kind(workspace, view, str(subject), request.fields)
         fields = [view.field(name).name for name in request.fields] or list(view.fields)
         left_out = []
         if not (request.fields or request.whole_files or meant_as_token(str(subject))):
@@ -104,14 +103,22 @@ def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView
     if run.topic != DELIVERY:
         raise InputError(f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them.")
     made = view.blobs.get_json(str(run.subject), Delivery)
-    then = StoreView.at(view.store, made.as_of, str(made.position)).about(*made.fields)
+    then = StoreView.at(view.store, made.as_of, str(made.position)).of_kind(made.entity_kind).about(*made.fields)
     return then, Wanted(fields=made.fields, delivery=(run, made), whole_files=request.whole_files)
+
+
+def _of_its_kind(workspace: Workspace, view: StoreView, subject: str, fields: Sequence[str]) -> StoreView:
+    if not meant_as_token(subject):
+        return about_entity(workspace, view, subject, *fields)
+    if not view.whole.kinds:
+        return view
+    return view.of_kind(find_claim(view, subject).view.kind)
 
 
 def _personal_fields(view: StoreView, subject: str) -> list[str]:
     """The fields that would put a personal cell into an entity's bundle."""
     privacy = Privacy(view)
-    if not privacy.fields:
+    if not any(Privacy(own).fields for own in view.kinds()):
         return []
     others = [name for name in view.fields if name not in privacy.secrets]
     asked, resolver = find_entity(view.about(*others), subject)
@@ -185,16 +192,3 @@ def _refuse_false_quotations(contents: Contents) -> None:
                         f"No bundle was written, since it would not verify. {problem}",
                         f"Have the worker stamp that record again, or run `muniment withdraw {capture}`.",
                     )
-
-
-def _refuse_failing(path: Path, folder: Path) -> None:
-    """Make the checks that its reader will."""
-    with zipfile.ZipFile(path) as archive:
-        archive.extractall(folder)
-    script = verify.Bundle(folder)
-    script.check()
-    for what, problem in script.problems:
-        raise DamageError(
-            f"No bundle was written, since it would not verify. {what}: {problem}",
-            "Run `muniment verify` and `muniment replay --all`, to see whether the store is sound.",
-        )

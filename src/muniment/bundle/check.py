@@ -27,7 +27,7 @@ from muniment.model.state import FieldDefinition, Mapping, Source, State
 from muniment.proof.findings import Findings
 from muniment.proof.replay_claims import replay_claims
 from muniment.resolve import selection
-from muniment.resolve.claims import Claim, claim_across, claim_of
+from muniment.resolve.claims import Claim, Membership, claim_across, claim_aggregated, claim_of
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.kinds.base import Carried
 from muniment.resolve.records import Record
@@ -121,6 +121,7 @@ class _Replay:
         self._findings = findings
         self._index = msgspec.json.decode(script.text(INDEX), type=BundleIndex)
         self._sources = {address: source_of(extract) for address, extract in self._index.sources.items()}
+        self._shared: dict[str, Claim] = {}
         self._fields, self._preference = self._index.fields, self._index.preference
         if isinstance(script, FirstFormat):
             state = blobs.get_json(script.runs[self._index.known_at]["state"], State)
@@ -164,6 +165,8 @@ class _Replay:
         made: dict[str, Claim] = {}
         for stated in line.claims:
             claim = made[stated.token] = self._claim(stated, made)
+            if stated.shared:
+                self._shared[stated.token] = claim
             if claim.token != stated.token:
                 self._fail(stated.token, f"It is the token of another claim than {stated.field}.")
             for problem in _unmatched(claim, stated, made):
@@ -197,14 +200,17 @@ class _Replay:
             yield "Another record of its source leads."
 
     def _claim(self, stated: Stated, made: dict[str, Claim]) -> Claim:
-        inputs = [made[token] for token in stated.inputs]
+        inputs = [made.get(token) or self._shared[token] for token in stated.inputs]
         if stated.decision:
             # It is a person's word, and the script has made its token again. Here it only has to compete.
             return Claim(stated.field, stated.value, stated.token, decision=_A_CORRECTION)
         if stated.rule:
-            return claim_across(
-                Mapping(stated.rule, stated.rule.withheld or version_of(stated.rule)), stated.value, inputs
-            )
+            mapping = Mapping(stated.rule, stated.rule.withheld or version_of(stated.rule))
+            if not stated.rule.over:
+                return claim_across(mapping, stated.value, inputs)
+            members = [Membership(name, [made.get(token) for token in tokens]) for name, *tokens in stated.members]
+            jurisdiction, _, entity = stated.entity.partition("/")
+            return claim_aggregated(mapping, jurisdiction, entity, stated.value, members)
         return self._claim_of_record(stated, inputs)
 
     def _source(self, address: str) -> Source:

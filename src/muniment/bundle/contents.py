@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from muniment.bundle.format import Line, Stated, Value
 from muniment.explain.describe import decisions_behind, file_of
 from muniment.explain.describe_rules import rule_on_record
+from muniment.explain.rivals import Ranking
+from muniment.explain.why import last_holder
 from muniment.model.answers import FileInfo
 from muniment.model.decisions import Decision
 from muniment.model.layout import MEMBER_SPAN
@@ -21,6 +24,7 @@ from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import day_met, targets
+from muniment.resolve.locators import FoundClaim
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.records import day_linked
 from muniment.resolve.view import StoreView
@@ -37,6 +41,8 @@ class TableNeeds:
     """Those whose cells for a field are quoted. Of any other, only its key and entity matter."""
     files: dict[int, FileInfo | None] = field(default_factory=dict)
     """For each member or page, the file that holds it, if that is less than the whole capture."""
+    of_members: set[str] = field(default_factory=set)
+    """The fields that are quoted for an aggregate, from the records of other entities."""
 
 
 @dataclass
@@ -59,6 +65,33 @@ class SourceNeeds:
         return {mapping.rule.field for mapping in self.rules.values()}
 
 
+class Held(NamedTuple):
+    """A claim, the entity that it is about, and the resolver that gave it."""
+
+    resolver: EntityResolver
+    entity: Entity
+    claim: Claim
+    of_member: bool = False
+    """An aggregate rests on it."""
+
+    @property
+    def name(self) -> tuple[str, str, str]:
+        """A record that is matched by place gives one token to many entities, so a token alone is no name."""
+        return self.resolver.view.kind, str(self.entity), self.claim.token
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether a reference led to it, other than a member's."""
+        return bool(self.claim.holder) and not self.of_member
+
+    def input(self, claim: Claim) -> "Held":
+        """One of its inputs, which may be about another entity."""
+        if not claim.holder:
+            return self._replace(claim=claim)
+        entity = self.entity._replace(id=claim.holder.id)
+        return Held(claim.holder.resolver, entity, claim, of_member=self.of_member or bool(self.claim.members))
+
+
 class Contents:
     """Gathers, line by line, what a bundle's claims need."""
 
@@ -77,8 +110,10 @@ class Contents:
         """By the address of a decision, the numbers of its corrections that are claims here."""
         self.fields: set[str] = set()
         self.values = self.claims = 0
-        self._stated: dict[str, Stated] = {}
-        latest = StoreView.at(view.store).state
+        self._stated: dict[tuple[str, str, str], Stated] = {}
+        self._shared: set[str] = set()
+        """The tokens of the aggregates that were followed. Each is stated once, however many lines follow it."""
+        latest = StoreView.at(view.store).whole
         self._addresses = {view.store.decision(address).run: address for address in latest.decisions}
         self._against = lru_cache(8)(_resolver_of_targets)
         self._consulted: set[tuple[object, ...]] = set()
@@ -88,17 +123,27 @@ class Contents:
         resolver: EntityResolver,
         entity: Entity,
         fields: Iterable[str],
-        asked: tuple[EntityResolver, Claim] | None = None,
+        asked: Held | None = None,
+        *,
+        reported: bool = False,
     ) -> Line:
         """An entity's line of claims.jsonl. What its claims rest on is added to the contents.
 
-        With `asked`, that claim stands in the place of its field's preferred one, even if it has lost or ended.
+        With `asked`, that claim stands in the place of its field's preferred one, even if it has lost or ended. One
+        that is `reported` also has the claims that dispute its values' inputs.
         """
         self._stated = {}
-        values = [self._value(resolver, entity, name, asked) for name in fields]
+        values = []
+        disputed: dict[str, tuple[str, ...]] = {}
+        for name in fields:
+            value, first = self._value(resolver, entity, name, asked)
+            values.append(value)
+            if first and reported:
+                disputed |= self._disputed_inputs(first)
         self.values += sum(bool(value.token) for value in values)
-        self.claims += len(self._stated)
-        return Line(str(entity), tuple(values), tuple(self._stated.values()))
+        self.claims += len({stated.token for stated in self._stated.values()})
+        claims = tuple(self._stated.values())
+        return Line(str(entity), tuple(values), claims, kind=resolver.view.kind, disputed=disputed)
 
     def decide(self, run: int) -> str:
         """Add the decision of a run, and return its address."""
@@ -107,64 +152,106 @@ class Contents:
         return address
 
     def _value(
-        self, resolver: EntityResolver, entity: Entity, name: str, asked: tuple[EntityResolver, Claim] | None
-    ) -> Value:
+        self, resolver: EntityResolver, entity: Entity, name: str, asked: Held | None
+    ) -> tuple[Value, Held | None]:
         self.fields.add(name)
         eligible, others = [], []
         if name in resolver.view.fields:
             eligible, others = resolver.claims(entity.id, name), resolver.passed_over(entity.id, name)
-        claims = [*eligible, *others]
-        tokens = [self._claim(resolver, entity, claim) for claim in claims]
-        first = preferred = eligible[0].token if eligible else None
-        if asked:
-            then, claim = asked
-            first = self._claim(then, entity, claim)
-        for claim in claims:  # it may have come up already, under a part that was since merged into this entity
-            self._stated[claim.token] = replace(self._stated[claim.token], entity=str(entity))
-            if claim.source:
-                for decision in decisions_behind(resolver.view, entity, claim):
-                    self.decide(decision.run)
-        competing = tuple(token for token in tokens if token != first)
-        passed_over = tuple(claim.token for claim in others if claim.token != first)
-        return Value(name, first, competing, bool(first) and first == preferred, passed_over)
+        standing = {claim.token: Held(resolver, entity, claim) for claim in (*eligible, *others)}
+        for held in standing.values():
+            self._claim(held)
+        first = standing[eligible[0].token] if eligible else None
+        if asked and asked.claim.token in standing:
+            first = standing[asked.claim.token]
+        elif asked:
+            first = asked
+            self._claim(asked)
+            self._add_merges(resolver.view, asked.entity)
+        token = first.claim.token if first else None
+        competing = tuple(other for other in standing if other != token)
+        passed_over = tuple(claim.token for claim in others if claim.token != token)
+        is_preferred = bool(eligible) and token == eligible[0].token
+        return Value(name, token, competing, is_preferred, passed_over), first
 
-    def _claim(self, resolver: EntityResolver, entity: Entity, claim: Claim) -> str:
+    def _disputed_inputs(self, held: Held) -> dict[str, tuple[str, ...]]:
+        """For each input that other claims dispute, at any depth, the tokens of those that are added."""
+        found = {}
+        for given in map(held.input, held.claim.inputs):
+            if rivals := _rivals(given, within_record=bool(held.claim.source)):
+                privacy = Privacy(given.resolver.view)
+                shown = [rival for rival in rivals if not privacy.is_proved_by_personal(rival.claim)]
+                found[given.claim.token] = tuple(map(self._claim, shown))
+            found |= self._disputed_inputs(given)
+        return found
+
+    def _claim(self, held: Held) -> str:
         """Add a claim and all that it rests on, and return its token."""
-        if claim.token in self._stated:
+        view, entity, claim = held.resolver.view, held.entity, held.claim
+        if held.name in self._stated or (held.is_followed and claim.token in self._shared):
             return claim.token
-        inputs = [self._claim(resolver, entity, item) for item in claim.inputs]
-        inputs += filter(self._cited, claim.cited)
-        stated = Stated(claim.token, str(entity), claim.field, claim.value, tuple(inputs))
+        inputs = [self._claim(held.input(item)) for item in claim.inputs]
+        inputs += [token for token in claim.cited if self._add_cited(token, of_member=held.of_member)]
+        stated = Stated(claim.token, str(entity), claim.field, claim.value, tuple(inputs), kind=view.kind)
         if claim.decision:
             address, number = self.decide(claim.decision.run), parse(claim.token).position
             self.corrections[address].add(number)
+            self._add_merges(view, entity._replace(id=claim.decision.corrections[number - 1].entity))
             stated = replace(stated, decision=address, number=number)
         elif claim.source:
-            stated = self._record(stated, resolver, entity, claim)
-        elif claim.mapping:
-            self.across.setdefault(claim.mapping.version, (resolver.view, claim.mapping))
-            stated = replace(stated, rule=self._rule_of(resolver.view, claim).rule)
-        self._stated[claim.token] = stated
+            stated = self._record(stated, held)
+        else:
+            stated = self._across(stated, held)
+        self._stated[held.name] = stated
         return claim.token
 
-    def _cited(self, token: str) -> str | None:
-        """Add the claim that a token names, unless it was purged."""
-        try:
-            past, entity, claim, _ = find_claim(self._view, token)
-        except PurgedError:
-            return None
-        return self._claim(EntityResolver(past, entity.jurisdiction, [entity.id]), entity, claim)
+    def _across(self, stated: Stated, held: Held) -> Stated:
+        """Add the rule of a claim that is derived across records, and the merges through which its references lead."""
+        view, entity, claim = held.resolver.view, held.entity, held.claim
+        assert claim.mapping
+        self.across.setdefault(claim.mapping.version, (view, claim.mapping))
+        stated = replace(stated, rule=self._rule_of(view, claim).rule)
+        references = {item.field: item.value for item in claim.inputs if not item.holder}
+        for followed in claim.mapping.rule.followed:
+            self._add_merges(view.of_kind(followed.kind), entity._replace(id=references[followed.reference]))
+        if not claim.mapping.rule.over:
+            return stated
+        members = []
+        for member in claim.members:
+            assert member.claims[0]
+            self._add_merges(view, entity._replace(id=member.claims[0].value))
+            members.append((member.id, *(item.token if item else "" for item in member.claims)))
+        if held.is_followed:
+            self._shared.add(claim.token)
+        return replace(stated, inputs=(), members=tuple(members), shared=held.is_followed)
 
-    def _record(self, stated: Stated, resolver: EntityResolver, entity: Entity, claim: Claim) -> Stated:
-        source, record, mapping, view = claim.source, claim.record, claim.mapping, resolver.view
-        assert source and record and mapping
-        address = next(ref.address for ref in view.state.sources if ref.name == source.name)
+    def _add_merges(self, view: StoreView, entity: Entity) -> None:
+        """Add the decisions that lead from an entity to the one that has survived it."""
+        while merge := view.decisions.merged.get(entity):
+            self.decide(merge.run)
+            entity = entity._replace(id=merge.successors[0])
+
+    def _add_cited(self, token: str, *, of_member: bool) -> bool:
+        """Add the claim that a token names. Returns False if it was purged."""
+        try:
+            cited = held_at_last(find_claim(self._view, token))
+        except PurgedError:
+            return False
+        self._claim(cited._replace(of_member=of_member))
+        return True
+
+    def _record(self, stated: Stated, held: Held) -> Stated:
+        view, entity, claim = held.resolver.view, held.entity, held.claim
+        source, record = claim.source, claim.record
+        assert source and record and claim.mapping
+        address = next(ref.address for ref in view.whole.sources if ref.name == source.name)
         if address not in self.sources:
             self.sources[address] = SourceNeeds(view, source)
         needs = self.sources[address]
         self._add_rules(needs, claim)
         t, position = claim.first_stated
         file = _add_record(needs, t, position)
+        tables = [t]
         named_at = None
         if not claim.inputs:
             needs.tables[t].by_field[claim.field].add(position)
@@ -174,9 +261,12 @@ class Contents:
         if record.t != t and may_have_moved and not source.definition.match.via:
             named_at = record.t, record.position
             _add_record(needs, *named_at)
+            tables.append(record.t)
+        for table in tables if held.of_member else ():
+            needs.tables[table].of_members.add(claim.field)
         for decision in decisions_behind(view, entity, claim):
             self.decide(decision.run)
-        carried = kind_of(source).carry(record, claim.field, mapping)
+        carried = kind_of(source).carry(record, claim.field, claim.mapping)
         return replace(
             stated,
             source=address,
@@ -190,7 +280,7 @@ class Contents:
             step=carried.step,
             date=claim.date,
             confidence=record.confidence,
-            matched=self._matched(resolver, entity, claim),
+            matched=self._matched(held),
         )
 
     @property
@@ -207,7 +297,8 @@ class Contents:
             privacy = Privacy(view)
             is_at_risk = not self._whole_rules and _may_name_someone(rule)
             if is_at_risk and (privacy.rests_on_personal(claim) or privacy.shares_personal_code(rule)):
-                rule = replace(rule, null=(), expression=None, code=None, check=None, withheld=version)
+                over = rule.over and replace(rule.over, where=None)
+                rule = replace(rule, null=(), expression=None, code=None, check=None, over=over, withheld=version)
             self._shown[key] = Mapping(rule, version, names)
         return self._shown[key]
 
@@ -239,8 +330,9 @@ class Contents:
             elif reply := kind.consulted(record):
                 needs.replies[reply.name] = reply.address
 
-    def _matched(self, resolver: EntityResolver, entity: Entity, claim: Claim) -> tuple[str, ...]:
+    def _matched(self, held: Held) -> tuple[str, ...]:
         """Add the place or address by which a claim's record was matched, and the entity's own, which it met."""
+        resolver, entity, claim, of_member = held
         source, record, view = claim.source, claim.record, resolver.view
         assert source and record
         via = source.definition.match.via
@@ -248,10 +340,37 @@ class Contents:
             return ()
         against = self._against(resolver, via.to, day_met(source, day_linked(record, view.as_of)))
         met = entity._replace(id=record.entity)
-        tokens = [self._claim(resolver, entity, claim_of(source, record, MATCHED))]
+        tokens = [self._claim(held.input(claim_of(source, record, MATCHED)))]
         if met.id and via.to in view.fields and (theirs := against.claims(met.id, via.to)):
-            tokens.append(self._claim(against, met, theirs[0]))
+            tokens.append(self._claim(Held(against, met, theirs[0], of_member=of_member)))
         return tuple(tokens)
+
+
+def held_at_last(found: FoundClaim) -> Held:
+    """The claim that a token names, with the entity that it was last about. A key may move, and keep its claims."""
+    view, entity, claim, resolver = found
+    if claim.source and claim.record and not claim.interim:
+        name, record = last_holder(view, claim.source, claim.record, claim.field)
+        entity, claim = entity._replace(id=name), claim_of(claim.source, record, claim.field)
+    return Held(resolver or EntityResolver(view, entity.jurisdiction, [entity.id]), entity, claim)
+
+
+def _rivals(given: Held, *, within_record: bool) -> list[Held]:
+    """The claims that dispute an input. One that is taken from the same record may not even be the preferred one."""
+    resolver, entity, claim, of_member = given
+    if claim.field not in resolver.view.fields or not entity.id or (within_record and of_member):
+        return []
+    if not claim.decision and resolver.view.fields[claim.field].across:
+        return []  # only a correction could compete, and that would have won
+    if within_record:  # the resolver may not have read the other sources of that field
+        try:
+            resolver = EntityResolver(resolver.view.about(claim.field), entity.jurisdiction, [entity.id], [claim.field])
+        except PurgedError:
+            return []
+    ranking = Ranking(resolver, entity.id, claim.field)
+    claims = [ranking.winner, *(loser.claim for loser in ranking.losers if loser.disputes)]
+    differing = [other for other in claims if other and other.value != claim.value]
+    return [Held(resolver, entity, other, of_member=of_member) for other in differing]
 
 
 def _may_name_someone(rule: RuleDefinition) -> bool:

@@ -1,6 +1,9 @@
 """Which stored files go into a bundle as they are, and the list of all that it holds of what was published or typed."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
 
 from muniment.bundle.contents import Contents, SourceNeeds
 from muniment.bundle.openings import Opening, Openings
@@ -11,7 +14,7 @@ from muniment.model.canonical import short
 from muniment.model.captures import Capture, File
 from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision
-from muniment.model.layout import MEMBER_SPAN
+from muniment.model.layout import MEMBER_SPAN, row_of, slot_columns
 from muniment.model.names import fold
 from muniment.model.reports import Disclosed, Enclosure
 from muniment.model.seals import ENTITY, KEY
@@ -33,8 +36,9 @@ class StoredFiles:
         """A folder and a name for each address."""
         self.listed: list[Enclosure] = []
         self.left_out: dict[str, None] = {}
-        self.discloses: dict[tuple[str, str], Disclosed] = {}
-        """By source and address."""
+        self.discloses: dict[str, Disclosed] = {}
+        """By address. Several sources may read one file."""
+        self._rows_needed: dict[str, set[int]] = defaultdict(set)
         self.decisions: list[str] = []
         """The addresses of those that are enclosed whole."""
         self._public: dict[int, bool] = {}
@@ -74,8 +78,7 @@ class StoredFiles:
             return
         for file in needs.tables[t].files.values():
             self._add_capture(source, capture, file)
-            holder = file or capture
-            self.discloses.setdefault((source.name, holder.address), self._disclosed(needs, t, file))
+            self._add_disclosed(needs, t, file)
 
     def _add_capture(self, source: Source, capture: Capture, file: FileInfo | None) -> None:
         """Add one file of a capture where that is enough, or else all."""
@@ -98,23 +101,31 @@ class StoredFiles:
         item = Enclosure("list", f"the names and hashes of the files in {capture.name}", source.name)
         self._add(capture.address, f"evidence/{source.name}/{capture.date}/files.json", item)
 
-    def _disclosed(self, needs: SourceNeeds, t: int, file: FileInfo | None) -> Disclosed:
-        """What a file gives away beyond the records that it is there for."""
+    def _add_disclosed(self, needs: SourceNeeds, t: int, file: FileInfo | None) -> None:
+        """Note what a file gives away beyond the rows that it is there for. A row counts once, whatever its slots."""
         source, wanted = needs.source, needs.tables[t]
         table, capture = source.tables[t], source.capture_of(t)
+        address = (file or capture).address
         positions = [position for position in wanted.positions if wanted.files[position // MEMBER_SPAN] == file]
-        records = None
-        if file and (file.address != capture.address or source.definition.traits.pages_read_apart):
-            records = count_records(needs.view, source, t, min(positions))
-        if records is None:
-            records = table.counts.records + table.counts.rejected + table.counts.filtered
-        return Disclosed(
+        self._rows_needed[address].update(row_of(table.layouts, position) for position in positions)
+        is_a_part = file and (file.address != capture.address or source.definition.traits.pages_read_apart)
+        rows = None
+        if is_a_part or source.definition.match.slots:
+            rows = count_records(needs.view, source, t, min(positions))
+        if rows is None:
+            rows = table.counts.records + table.counts.rejected + table.counts.filtered
+        disclosed = Disclosed(
             source=source.name,
             file=(file or capture).name,
-            other_records=max(0, records - len(positions)),
+            other_records=max(0, rows - len(self._rows_needed[address])),
             licence=source.definition.licence,
             unmapped_columns=list(table.unmapped),
         )
+        if earlier := self.discloses.get(address):
+            unmapped = [name for name in earlier.unmapped_columns if name in table.unmapped]
+            licence = earlier.licence or disclosed.licence
+            disclosed = replace(disclosed, source=earlier.source, licence=licence, unmapped_columns=unmapped)
+        self.discloses[address] = disclosed
 
     def _add_read_by_rule(self, source: Source, mapping: Mapping) -> None:
         """A rule's Python is the rule itself. Any other file that it reads may be about other people."""
@@ -182,24 +193,37 @@ def sealed_enclosures(view: StoreView, contents: Contents, openings: Openings) -
 
 
 def _records(needs: SourceNeeds, t: int, opening: Opening) -> Iterator[Enclosure]:
+    """An item for each set of rows that show the same columns. Personal cells have items of their own."""
     source = needs.source
-    capture, personal = source.capture_of(t), Privacy(needs.view).columns(source)
+    capture, layouts = source.capture_of(t), source.tables[t].layouts
+    personal = Privacy(needs.view).columns(source)
     names = {found: source.column_name(t, slot) for slot, found in enumerate(source.tables[t].found)}
     match = source.definition.match
     ids = [name for term in (match.key, match.entity) if term for names in term.attributes for name in names]
-    for group, disclosed in sorted(opening.positions.items()):
+
+    # By whether they are personal and by position, the columns as the file names them.
+    shown: dict[tuple[bool, int], list[str]] = defaultdict(list)
+    for group, positions in sorted(opening.positions.items()):
         columns = [names[column] for column in opening.groups[group] if column not in (KEY, ENTITY)]
         if KEY in opening.groups[group]:
-            columns = list(dict.fromkeys([*(ids or ["(key)"]), *columns]))
-        positions = sorted(disclosed)
+            columns = [*(ids or ["(key)"]), *columns]
+        for position in positions:
+            in_slot = slot_columns(layouts, position)
+            published = [in_slot.get(column, column) for column in columns]
+            shown[not personal.isdisjoint(map(fold, [*columns, *published])), position] += published
+
+    alike: dict[tuple[bool, tuple[str, ...]], list[int]] = defaultdict(list)
+    for (is_personal, position), columns in sorted(shown.items()):
+        alike[is_personal, tuple(dict.fromkeys(columns))].append(position)
+    for (is_personal, own), disclosed in alike.items():
         yield Enclosure(
             "record",
             f"what a worker declared on {words.day(capture.date)}" if capture.stamps else capture.name,
             source.name,
-            count=len(positions),
-            places=[words.place(source.locator(t, position)) for position in positions[:_PLACES]],
-            columns=columns,
-            personal=not personal.isdisjoint(map(fold, columns)),
+            count=len(disclosed),
+            places=[words.place(source.locator(t, position)) for position in disclosed[:_PLACES]],
+            columns=list(own),
+            personal=is_personal,
             sealed=_time_sealed(needs.view, opening),
         )
 

@@ -94,6 +94,7 @@ def _definition(stored: SourceDefinition, needs: SourceNeeds) -> SourceDefinitio
         combine=stored.combine,
         selection=stored.selection,
         licence=stored.licence,
+        kind=stored.kind,
     )
 
 

@@ -5,7 +5,19 @@ Such bundles are evidence in other people's hands, so they stay checkable. Their
 
 from collections.abc import Iterable
 
-from muniment.bundle.verify import MEMBER_SPAN, Bundle, ClaimOrigin, Json, evidence_of, layout_of, require, version_of
+from muniment.bundle.verify import (
+    MEMBER_SPAN,
+    Bundle,
+    ClaimOrigin,
+    FailedError,
+    Json,
+    evidence_of,
+    facts_in,
+    layout_of,
+    require,
+    rule_version,
+    version_of,
+)
 
 
 class FirstFormat(Bundle):
@@ -47,10 +59,32 @@ class FirstFormat(Bundle):
         return True
 
     def check_sealed(self, claim: Json, origin: ClaimOrigin, facts: dict[str, str]) -> tuple[str, str]:
-        match = origin.definition["match"]
+        match, capture = origin.definition["match"], origin.capture
+        stated = {"rule": rule_version(origin.rule), "collected": capture["collected"][:10]}
+        if "published" in capture:
+            stated["published"] = capture["published"]
+        facts.update({f"{claim['token']} {name}": text for name, text in stated.items()})
         if "stamps" not in origin.capture:
             self.check_entity(claim, origin.definition, claim["named"] if "entity" in match else claim["key"])
         return claim["key"], claim["named"]
+
+    def check_corrected_entity(self, claim: Json, corrected: str) -> None:
+        if claim["entity"] != corrected:
+            self.could_not_check(f"that {corrected}, which was corrected, is now part of {claim['entity']}")
+
+    def check_report(self) -> None:
+        """It has no boxes, so it must mark every value as a fact."""
+        page, line = self.text("report.html"), self.reported
+        require("<script" not in page.lower(), "it has markup that could change what it shows")
+        values = {f"{claim['token']} value": claim["value"] for claim in line.get("claims", ())}
+        for value in line.get("values", ()):
+            values[f"{line['entity']} {value['field']} value"] = values.get(f"{value['token']} value", "no value")
+        self.facts.update(values)
+        stated = list(facts_in(page))
+        for name, text in stated:
+            self.check_fact(name, text)
+        for name in sorted({*values, "key"} - {name for name, _ in stated}):
+            raise FailedError(f"it leaves out {name}")
 
     def sealed_rows(self, origin: ClaimOrigin, table: str) -> Iterable[Json]:
         return self.records(table, self.index["tables"][table], origin.rule["lookup"]["reader"]).values()

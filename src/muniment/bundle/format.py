@@ -5,6 +5,7 @@ import msgspec
 from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture
 from muniment.model.layout import Layout
+from muniment.model.names import MAIN
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import FieldDefinition, SourceDefinition, Table
 
@@ -41,6 +42,12 @@ class Stated(Frozen, frozen=True):
     decision: str | None = None
     number: int | None = None
     rule: RuleDefinition | None = None
+    kind: str = MAIN
+    """Of its entity."""
+    members: tuple[tuple[str, ...], ...] = ()
+    """Of an aggregate, in place of `inputs`: each member's id, and then its token or a blank for each field."""
+    shared: bool = False
+    """Later lines may rest on it without stating it again."""
 
 
 class Value(Frozen, frozen=True):
@@ -60,7 +67,10 @@ class Line(Frozen, frozen=True):
     entity: str
     values: tuple[Value, ...]
     claims: tuple[Stated, ...]
-    """Each after those that it rests on."""
+    """Each after those that it rests on. One that is about several entities is stated for each."""
+    kind: str = MAIN
+    disputed: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    """By the token of an input, those of the claims that dispute it. One whose proof is personal is left out."""
 
 
 class SourceExtract(Frozen, frozen=True):
@@ -104,8 +114,6 @@ class BundleIndex(Frozen, frozen=True):
     """The path of each address."""
     tables: dict[str, Layout]
     """How each lookup table is laid out, for a reader who has it."""
-    reported: int
-    """How many of the first lines the report sets out."""
     delivery: int | None
     # A bundle of the first format lacks the rest. It has the stored state and sources instead, and whole files.
     fields: tuple[FieldDefinition, ...] = ()
@@ -116,3 +124,7 @@ class BundleIndex(Frozen, frozen=True):
     corrections: dict[str, SealedDecision] = msgspec.field(default_factory=dict)
     later: dict[int, list[str]] = msgspec.field(default_factory=dict)
     """For each run that lists one of its seals, the leaf hashes of some runs that follow."""
+    main_kind: str = MAIN
+    """What the project calls it."""
+    address: str | None = None
+    """Of the entity that the report sets out. It is the maker's word."""

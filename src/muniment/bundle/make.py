@@ -1,6 +1,5 @@
 """Making a bundle: of a token, of an entity's fields, or of all that a delivery carried."""
 
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
@@ -9,9 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from muniment.bundle import report
+from muniment.bundle import report, verify
 from muniment.bundle.bag import Bag
-from muniment.bundle.contents import Contents, SourceNeeds
+from muniment.bundle.contents import Contents, SourceNeeds, held_at_last
 from muniment.bundle.enclosures import StoredFiles, sealed_enclosures
 from muniment.bundle.extracts import extract_of, selection_of
 from muniment.bundle.format import (
@@ -28,6 +27,7 @@ from muniment.bundle.format import (
 from muniment.bundle.openings import Openings
 from muniment.bundle.runs import pack_run, runs_after, runs_of_evidence
 from muniment.deliver.export import export
+from muniment.explain.members import with_members
 from muniment.explain.search import address_field
 from muniment.explain.why import show, why_token
 from muniment.model.answers import Why
@@ -45,12 +45,11 @@ from muniment.resolve.view import StoreView
 from muniment.rules import lookup
 from muniment.store import home
 from muniment.store.blobs import Blobs, chunks_of
-from muniment.support.errors import PurgedError
+from muniment.store.ledger import Entry
+from muniment.support.errors import DamageError, PurgedError
 from muniment.support.work import Progress, scratch
 
 _ENTITIES = 2000
-_REPORTED = 1
-"""A delivery's report sets out its first entity, as an example of what claims.jsonl holds for all."""
 
 
 class Wanted(NamedTuple):
@@ -70,13 +69,13 @@ class Maker:
     def __init__(self, view: StoreView, wanted: Wanted, scratch: Path, progress: Progress) -> None:
         self._view, self._wanted, self._scratch, self._progress = view, wanted, scratch, progress
         self.contents = Contents(view, whole_rules=wanted.whole_files)
-        self._first: list[Line] = []
+        self._reported_line: Line | None = None
+        """A delivery's report sets out its first entity, as an example of what claims.jsonl holds for all."""
         self._answers: list[Why] = []
         self._entities = 0
         with (scratch / "claims").open("wb") as file:
             for line in self._lines():
-                if len(self._first) < _REPORTED:
-                    self._first.append(line)
+                self._reported_line = self._reported_line or line
                 self._entities += 1
                 file.write(msgspec.json.encode(line) + b"\n")
         for answer in self._answers:
@@ -84,7 +83,9 @@ class Maker:
                 self.contents.decide(run)
         self.openings = Openings(view, self.contents)
         self.stored = StoredFiles(view, self.contents, whole_files=wanted.whole_files)
-        self._address = None if wanted.delivery else self._address_of(self._first[0].entity)
+        self._address = None
+        if self._reported_line and not wanted.delivery:
+            self._address = self._address_of(self._reported_line.entity)
 
     def enclosures(self) -> list[Enclosure]:
         """All that the bundle holds of what was published or typed."""
@@ -99,61 +100,75 @@ class Maker:
         return items
 
     def write(self, path: Path, blobs: Blobs, question: report.Question) -> str:
-        """Write the bundle as a zip file, and return the key that signed it. `blobs` have all of its seals."""
-        view, signer, delivery = self._view, home.signer(), self._wanted.delivery
-        ledger, head = view.store.ledger, view.store.ledger.head()
+        """Write the bundle as a zip file, and return the key that signed it. `blobs` have all of its seals.
+
+        It makes the checks that its reader will, and raises DamageError if one fails.
+        """
+        view, signer, head = self._view, home.signer(), self._view.store.ledger.head()
         assert head
+        bag = Bag(self._scratch / "bag")
+        index = self._pack_data(bag, blobs, head)
+        script = verify.Bundle(bag.folder)
+        script.hashes = bag.hashes
+        script.check_contents()
+        _refuse_failing(script)
+
+        told = report.Told(
+            question=question,
+            line=self._reported_line,
+            answers=self._answers,
+            delivery=self._wanted.delivery,
+            contents=self.enclosures(),
+            discloses=list(self.stored.discloses.values()),
+            enclosed=self.stored.discloses,
+            withheld_rules={mapping.version for mapping in self.contents.withheld_rules},
+        )
+        bag.write("report.html", [report.render(view, head, index, told, script.boxes()).encode()])
+        script.attempt("report.html", script.check_report)
+        _refuse_failing(script)
+
+        bag.write("verify.py", [files(__package__).joinpath("verify.py").read_bytes()])
+        key = str(signer.key(view.store.id))
+        bag.seal(key, lambda text: signer.note(view.store.id, text))
+        bag.zip(path)
+        return key
+
+    def _pack_data(self, bag: Bag, blobs: Blobs, head: Entry) -> BundleIndex:
+        view, delivery, ledger = self._view, self._wanted.delivery, self._view.store.ledger
         sealing_runs = {opening.run for opening in self.openings.all.values() if opening.run}
         runs = {*runs_of_evidence(self.contents), *sealing_runs, view.position, head.run.position}
         if delivery:
             runs.add(delivery[0].position)
-        with zipfile.ZipFile(path, "w") as archive:
-            bag = Bag(archive)
-            self._pack_files(bag)
-            for position in sorted(runs):
-                pack_run(bag, ledger, position, head)
-            names = {needs.source.name for needs in self.contents.sources.values()}
-            index = BundleIndex(
-                known_at=view.position,
-                as_of=view.as_of,
-                runs=tuple(sorted(runs)),
-                decisions=tuple(self.stored.decisions),
-                files=bag.paths,
-                tables=self._lookup_layouts(),
-                reported=len(self._first),
-                delivery=delivery[0].position if delivery else None,
-                fields=tuple(selection_of(field) for field in view.state.fields if field.name in self.contents.fields),
-                preference=tuple(ref.name for ref in view.state.sources if ref.name in names),
-                sources={
-                    address: self._extract(bag, address, needs) for address, needs in self.contents.sources.items()
-                },
-                seals=self._pack_seals(bag, blobs),
-                corrections={
-                    address: SealedDecision(self.contents.decisions[address].run, opening.address)
-                    for address, opening in self.openings.of_corrections.items()
-                },
-                later=runs_after(ledger, sealing_runs, head),
-            )
-            bag.write(INDEX, [msgspec.json.format(msgspec.json.encode(index))])
-            bag.write(CHECKPOINT, [head.checkpoint.encode()])
-            self._pack_scratch(bag, CLAIMS, "claims")
-            if delivery:
-                self._pack_scratch(bag, DELIVERED, "delivered.csv")
-            told = report.Told(
-                question=question,
-                lines=self._first,
-                answers=self._answers,
-                address=self._address,
-                delivery=delivery,
-                contents=self.enclosures(),
-                discloses=list(self.stored.discloses.values()),
-                withheld_rules={mapping.version for mapping in self.contents.withheld_rules},
-            )
-            bag.write("report.html", [report.render(view, head, index, told).encode()])
-            bag.write("verify.py", [files(__package__).joinpath("verify.py").read_bytes()])
-            key = str(signer.key(view.store.id))
-            bag.seal(key, lambda text: signer.note(view.store.id, text))
-        return key
+        self._pack_files(bag)
+        for position in sorted(runs):
+            pack_run(bag, ledger, position, head)
+        names = {needs.source.name for needs in self.contents.sources.values()}
+        index = BundleIndex(
+            known_at=view.position,
+            as_of=view.as_of,
+            runs=tuple(sorted(runs)),
+            decisions=tuple(self.stored.decisions),
+            files=bag.paths,
+            tables=self._lookup_layouts(),
+            delivery=delivery[0].position if delivery else None,
+            fields=tuple(selection_of(field) for field in view.state.fields if field.name in self.contents.fields),
+            preference=tuple(ref.name for ref in view.state.sources if ref.name in names),
+            sources={address: self._extract(bag, address, needs) for address, needs in self.contents.sources.items()},
+            seals=self._pack_seals(bag, blobs),
+            corrections={
+                address: SealedDecision(self.contents.decisions[address].run, opening.address)
+                for address, opening in self.openings.of_corrections.items()
+            },
+            later=runs_after(ledger, sealing_runs, head),
+            main_kind=view.whole.kind,
+            address=self._address,
+        )
+        bag.write(INDEX, [msgspec.json.format(msgspec.json.encode(index))])
+        bag.write(CHECKPOINT, [head.checkpoint.encode()])
+        self._pack_scratch(bag, CLAIMS, "claims")
+        if delivery:
+            self._pack_scratch(bag, DELIVERED, "delivered.csv")
+        return index
 
     def _pack_files(self, bag: Bag) -> None:
         paths = dict(self.stored.paths)
@@ -229,15 +244,15 @@ class Maker:
             found, answer = find_claim(view, subject), why_token(view, subject)
             entity = Entity(*answer.entity.split("/", 1)) if answer.entity else found.entity
             resolver = EntityResolver(view, entity.jurisdiction, [entity.id])
-            self._answers = [answer]
-            then = EntityResolver(found.view, found.entity.jurisdiction, [found.entity.id])
-            return self.contents.line(resolver, entity, [answer.field], (then, found.claim))
+            self._answers = [with_members(view, answer, only_taken=True)]
+            return self.contents.line(resolver, entity, [answer.field], held_at_last(found), reported=True)
         asked, resolver = find_entity(view, subject)
         return self._reported(resolver, asked._replace(id=view.decisions.survivor(*asked)), self._wanted.fields)
 
     def _reported(self, resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> Line:
-        self._answers = list(show(self._view, str(entity), fields).fields.values())
-        return self.contents.line(resolver, entity, fields)
+        answers = show(self._view, str(entity), fields).fields.values()
+        self._answers = [with_members(self._view, answer, only_taken=True) for answer in answers]
+        return self.contents.line(resolver, entity, fields, reported=True)
 
     def _of_delivery(self, run: Run, delivery: Delivery) -> Iterator[Line]:
         view = self._view
@@ -252,7 +267,15 @@ class Maker:
                 ids = batch["entity"].slice(start, _ENTITIES).to_pylist()
                 resolver = EntityResolver(view, here, ids, delivery.fields)
                 for name in ids:
-                    if len(self._first) < _REPORTED:
+                    if not self._reported_line:
                         yield self._reported(resolver, Entity(here, name), delivery.fields)
                     else:
                         yield self.contents.line(resolver, Entity(here, name), delivery.fields)
+
+
+def _refuse_failing(script: verify.Bundle) -> None:
+    for what, problem in script.problems:
+        raise DamageError(
+            f"No bundle was written, since it would not verify. {what}: {problem}",
+            "Run `muniment verify` and `muniment replay --all`, to see whether the store is sound.",
+        )

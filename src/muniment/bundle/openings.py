@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from muniment.build import sealing
 from muniment.bundle.contents import Contents, SourceNeeds
@@ -15,7 +17,7 @@ from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.names import fold
 from muniment.model.runs import Run
 from muniment.model.seals import ENTITY, KEY, SEAL, Groups, OpenedRow, Seal, SealHeader, Sealing, SealPath
-from muniment.model.state import Source, Table
+from muniment.model.state import Source
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
 from muniment.rules.kinds.base import RuleKind
@@ -61,6 +63,7 @@ class Openings:
 
     def __init__(self, view: StoreView, contents: Contents) -> None:
         self._view = view
+        self._latest = StoreView.at(view.store)
         self.all: dict[str, Opening] = {}
         """By step. Claims from several states of a source may share one."""
         self.of_records: dict[tuple[str, int], Opening] = {}
@@ -99,39 +102,68 @@ class Openings:
         return opening
 
     def _choose_records(self, needs: SourceNeeds, t: int, columns: list[str]) -> Opening:
-        """The seal from the run that collected the file if it will do, or else the table's own, or else none."""
+        """The earliest seal that will do, or else none."""
         view, source = needs.view, needs.source
-        table, capture = source.tables[t], source.capture_of(t)
-        records = sealing.records_to_seal(view.blobs, source.name, capture, table)
-        allowed = sealing.record_groups(source.definition, table, self._slots_apart(view, source))
+        capture = source.capture_of(t)
+        records = sealing.records_to_seal(view.blobs, source.definition, capture, source.tables[t])
+        allowed = self._allowed_groups(needs, t)
 
-        collected = view.earlier(capture.run).source(source.name)
-        first = next((other for other in collected.tables if other.capture == capture.number), None)
-        if first and (groups := self._suitable_groups(first, allowed, columns)):
-            as_first = collected.captures[capture.number]
-            then = sealing.records_to_seal(view.blobs, source.name, as_first, first)
-            same_reading = first.reader == table.reader and as_first.published in (None, capture.published)
-            if same_reading and _agree(then, records, columns, needs.tables[t].positions):
-                return Opening(then, groups, first.seal, capture.run)
+        def sealed_in(then: Source) -> Opening | None:
+            """The seal that the source had for this capture at some run, if it will do."""
+            table = next((other for other in then.tables if other.capture == capture.number), None)
+            if not (table and table.seal and (groups := self._suitable_groups(table.seal, allowed, columns))):
+                return None
+            theirs = sealing.records_to_seal(view.blobs, then.definition, then.captures[capture.number], table)
+            if not _agree(theirs, records, columns, needs.tables[t].positions):
+                return None
+            return Opening(theirs, groups, table.seal)
 
-        if groups := self._suitable_groups(table, allowed, columns):
-            run = run_that_added(view, source.name, lambda earlier: table.seal in earlier.seals)
-            return Opening(records, groups, table.seal, run)
-        return Opening(records, allowed, capture=(source.name, capture.number))
+        if first := sealed_in(view.earlier(capture.run).source(source.name)):
+            return replace(first, run=capture.run)
+        found = []
+        # A question about the past may be served by a seal that a later run made.
+        for then in (view, self._latest):
+            if (own := _source_in(then, source.name)) and sealed_in(own):
+                run = run_that_added(then, source.name, lambda earlier: bool(sealed_in(earlier)))
+                opening = sealed_in(then.earlier(run).source(source.name))
+                assert opening
+                found.append(replace(opening, run=self._run_that_lists(opening, source.name, run)))
+                break
+        for seal, run in self._sealed_late.values():
+            groups = self._suitable_groups(seal, allowed, columns)
+            if groups and seal.step == records.step(groups):
+                found.append(Opening(records, groups, seal, run))
+        unsealed = Opening(records, allowed, capture=(source.name, capture.number))
+        return min(found, key=lambda opening: opening.run or 0, default=unsealed)
+
+    def _run_that_lists(self, opening: Opening, source: str, position: int) -> int:
+        """For a seal that a source has at this run."""
+        if opening.address in self._latest.run(position).seals:
+            return position
+        return run_that_added(self._latest.earlier(position), source, lambda earlier: opening.seal in earlier.seals)
+
+    def _allowed_groups(self, needs: SourceNeeds, t: int) -> Groups:
+        """The widest groups that may be disclosed. Of an aggregate's members, only what it rests on may be."""
+        source, of_members = needs.source, needs.tables[t].of_members
+        aggregated: list[Collection[str]] = []
+        if of_members:
+            aggregated += source.definition.aggregated
+            if not of_members.issubset(chain(*aggregated)):  # as when a worker cited one for a member
+                aggregated.append(of_members)
+        apart = self._slots_apart(needs.view, source)
+        return sealing.record_groups(source.definition, source.tables[t], apart, aggregated)
 
     def _slots_apart(self, view: StoreView, source: Source) -> set[int]:
         """The attributes that must not be disclosed unasked: personal ones, and any that are no longer mapped."""
-        privacy = Privacy(view)
+        privacy = Privacy(view.of_kind(source.definition.kind))
         today = privacy.definition_today(source)
         mapped = {fold(name) for slot in today.slots(*today.fields) for name in today.attributes[slot]}
         attributes = enumerate(source.definition.attributes)
         return {*privacy.slots(source), *(slot for slot, names in attributes if mapped.isdisjoint(map(fold, names)))}
 
-    def _suitable_groups(self, table: Table, allowed: Groups, columns: list[str]) -> Groups | None:
-        """The groups of a table's seal, if it has these columns, and none with more than is `allowed` beside it."""
-        if not table.seal:
-            return None
-        groups = self._view.blobs.get_json(table.seal.address, SealHeader).columns
+    def _suitable_groups(self, seal: Seal, allowed: Groups, columns: list[str]) -> Groups | None:
+        """The groups of a seal, if it has these columns, and none with more than is `allowed` beside it."""
+        groups = self._view.blobs.get_json(seal.address, SealHeader).columns
         for column in columns:
             sealed = _group_with(column, groups)
             if not sealed or not sealed <= _group_with(column, allowed):
@@ -143,9 +175,12 @@ class Openings:
         table, rows = kind.table(mapping.rule), kind.rows(needs.view.blobs, mapping)
         assert table
         opening = Opening(sealing.rows_to_seal(table, rows), sealing.row_groups(rows))
-        if seal := source.rule_seals.get(sealing.version_of_rows(table)):
-            opening.seal = seal
-            opening.run = run_that_added(needs.view, source.name, lambda earlier: seal in earlier.seals)
+        name = sealing.version_of_rows(table)
+        for then in (needs.view, self._latest):
+            own = _source_in(then, source.name)
+            if own and name in own.rule_seals and not opening.seal:
+                opening.seal = own.rule_seals[name]
+                opening.run = self._run_that_lists(opening, source.name, then.position)
         opening = self._shared(opening)
         opening.positions[0].update(rows.positions[index] for index in needs.rows[version, kind])
         return opening
@@ -196,9 +231,16 @@ def rows_at(sealable: Sealable, columns: list[str], positions: Collection[int]) 
 
 
 def _agree(one: Sealable, other: Sealable, columns: list[str], positions: Collection[int]) -> bool:
+    """Whether a seal of one shows these cells of the other. It may be from before its capture was given a date."""
+    if one.subject not in (other.subject, structs.replace(other.subject, published=None)):
+        return False
     if one.version == other.version:
         return True
     return bool(rows_at(one, columns, positions).equals(rows_at(other, columns, positions)))
+
+
+def _source_in(view: StoreView, name: str) -> Source | None:
+    return next((view.store.source(ref.address) for ref in view.whole.sources if ref.name == name), None)
 
 
 def _group_with(column: str, groups: Groups) -> set[str]:

@@ -1,4 +1,4 @@
-"""report.html. Whatever `verify.py` can prove is marked in it as a fact, and compared."""
+"""report.html. `verify.py` writes its boxes. In the explanation around them, whatever it proves is marked as a fact."""
 
 from base64 import b64encode
 from collections.abc import Container, Iterator, Sequence
@@ -10,18 +10,23 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from muniment.bundle.format import BundleIndex, Line, Stated
+from muniment.bundle.verify import Boxes
 from muniment.explain import words
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.excerpt import page_of
 from muniment.model import clock
 from muniment.model.answers import DecisionInfo, Why
 from muniment.model.deliveries import Delivery
+from muniment.model.layout import slot_columns
+from muniment.model.names import MAIN
 from muniment.model.reports import Disclosed, Enclosure
 from muniment.model.runs import Run
 from muniment.resolve.view import StoreView
 from muniment.store.ledger import Entry
 
 _LONGEST = 240
+_FEW_MEMBERS = 12
+"""So many are listed beside their value. A longer list goes at the end."""
 
 
 class Question(NamedTuple):
@@ -35,14 +40,15 @@ class Told(NamedTuple):
     """What a report tells."""
 
     question: Question
-    lines: Sequence[Line]
-    """The entities that it sets out."""
+    line: Line | None
+    """The entity that it sets out. A delivery may have none."""
     answers: Sequence[Why]
-    """What `why` says of them."""
-    address: str | None
+    """What `why` says of it."""
     delivery: tuple[Run, Delivery] | None
     contents: Sequence[Enclosure]
     discloses: Sequence[Disclosed]
+    enclosed: Container[str]
+    """The addresses of the published files that it holds whole."""
     withheld_rules: Container[str]
     """Their versions."""
 
@@ -73,11 +79,12 @@ def _fact(name: str, text: object) -> Markup:
     return Markup('<span data-fact="{}">{}</span>').format(name, shown)
 
 
-def _amount(name: str, value: str, unit: str | None) -> Markup:
+def _amount(answer: Why) -> Markup:
     """Only an amount has commas between its thousands: a number without a unit may be a year, or an id."""
-    if not unit:
-        return _fact(name, value)
-    return Markup("{} {}").format(_fact(name, words.grouped(value)), words.unit(unit))
+    text = str(answer.value)
+    if answer.unit:
+        text = f"{words.grouped(text)} {words.unit(answer.unit)}"
+    return _fact(f"{answer.token} amount", text)
 
 
 def _redrawn(view: StoreView, name: str) -> list[DecisionInfo]:
@@ -105,6 +112,44 @@ def _sealed_by(claim: Stated, index: BundleIndex) -> int | None:
     return index.seals[seal].run
 
 
+def _as_published(sentence: str, claim: Stated, index: BundleIndex) -> str:
+    """A sentence with the file's own names for the columns of a record's slot."""
+    if claim.source:
+        layouts = index.sources[claim.source].tables[claim.table or 0].layouts
+        for template, name in slot_columns(layouts, claim.position or 0).items():
+            sentence = sentence.replace(template, name)
+    return sentence
+
+
+def _noun(answer: Why) -> str:
+    """What an answer's entity is, such as "sale"."""
+    return "property" if answer.kind == MAIN else answer.kind.replace("_", " ")
+
+
+def _subject(answer: Why, top: Why) -> str:
+    """An answer's entity, as the report on another answer speaks of it."""
+    if (answer.kind, answer.entity) == (top.kind, top.entity):
+        return f"this {_noun(answer)}"
+    return f"{_noun(answer)} {answer.entity.partition('/')[2]}"
+
+
+def _tie(answer: Why, stated: Stated, subject: str) -> str:
+    """A sentence on how a record came to be about its entity."""
+    assert answer.match
+    by, named = answer.match.by, stated.named
+    is_assigned = by in ("a decision", "the worker's word")
+    if named and named != answer.entity.partition("/")[2] and not is_assigned:
+        subject = f"{_noun(answer)} {named}, which was merged into {subject}"
+    way, _, columns = by.partition(" ")
+    if way in ("key", "entity"):
+        return f"By its {columns}, that record is about {subject}."
+    if way == "address,":
+        return f"That record has the address of {subject}."
+    if way in ("all", "cells"):
+        return f"That record has no id, so it stands for a {_noun(answer)} of its own."
+    return words.match(answer).replace("this property", subject)
+
+
 def _passage(view: StoreView, answer: Why) -> str | None:
     """A picture of a PDF's page with the passage boxed, in base 64."""
     if not (answer.locator and "box" in answer.locator):
@@ -112,28 +157,35 @@ def _passage(view: StoreView, answer: Why) -> str | None:
     return b64encode(page_of(view, answer) or b"").decode()
 
 
-def render(view: StoreView, head: Entry, index: BundleIndex, told: Told) -> str:
+def render(view: StoreView, head: Entry, index: BundleIndex, told: Told, boxes: Boxes) -> str:
     """The report's HTML."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
-    stated = {claim.token: claim for line in told.lines for claim in line.claims}
-    answered = {claim.token for answer in told.answers for claim in claims_in(answer)}
-    entity = told.lines[0].entity if told.lines else None
-    return template.render(
+    line = told.line
+    stated = {claim.token: claim for claim in line.claims} if line else {}
+    members = {token: Markup(box) for token, box in boxes.members().items()}
+    few = {token: box for token, box in members.items() if len(stated[token].members) <= _FEW_MEMBERS}
+    explanation = template.render(
         **told._asdict(),
-        entity=entity,
-        redrawn=_redrawn(view, entity) if entity else [],
+        redrawn=_redrawn(view, line.entity) if line else [],
         stated=stated,
-        untold=[claim for token, claim in stated.items() if token not in answered],
+        proven=boxes.facts,
+        few_members=few,
+        unplaced=dict(members),
         index=index,
         head=head,
         root=b64encode(bytes.fromhex(head.root)).decode(),
         made=clock.now(),
         fact=_fact,
-        in_units=_amount,
+        amount=_amount,
+        noun=_noun,
+        subject=_subject,
+        tie=_tie,
+        as_published=partial(_as_published, index=index),
         words=words,
         run=view.run,
         sealed_by=partial(_sealed_by, index=index),
         fetched_from=_address_of_page,
         passage=partial(_passage, view),
     )
+    return boxes.opening() + explanation

@@ -19,7 +19,7 @@ def run_that_added(view: StoreView, name: str, has: Callable[[Source], bool]) ->
     """A run that gave a source something which it has in this view. That run's entry lists it."""
 
     def source_has(then: StoreView) -> bool:
-        return any(ref.name == name for ref in then.state.sources) and has(then.source(name))
+        return any(ref.name == name for ref in then.whole.sources) and has(then.source(name))
 
     return _turning_point(view, source_has)
 
@@ -44,7 +44,11 @@ def _run_of_rule(view: StoreView, name: str, mapping: Mapping) -> int:
 
 
 def _run_of_rule_across(view: StoreView, mapping: Mapping) -> int:
-    return _turning_point(view, lambda then: any(field.across == mapping for field in then.state.fields))
+    def has_rule(then: StoreView) -> bool:
+        fields = (field for own in then.whole.fields_by_kind.values() for field in own)
+        return any(field.across and field.across.version == mapping.version for field in fields)
+
+    return _turning_point(view, has_rule)
 
 
 def pack_run(bag: Bag, ledger: Ledger, position: int, head: Entry) -> None:

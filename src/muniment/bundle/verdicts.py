@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from muniment.bundle.check import Checked, check_bundle
-from muniment.bundle.verify import NEVER_SHOWN
 from muniment.model.reports import Compared, Replayed, SignerInfo, Verified
 from muniment.proof.keys import parse_key
 from muniment.resolve.workspace import StrPath
@@ -19,7 +18,7 @@ def verify_bundle(
     signers = []
     if script.signer:
         signers.append(SignerInfo(script.signer, len(script.runs), known=bool(keys) and not status, retired=None))
-    not_proven = list(NEVER_SHOWN)
+    not_proven = list(script.never_shown)
     if script.absent:
         not_proven.append(script.about_absent())
     if not keys:

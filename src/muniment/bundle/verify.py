@@ -11,14 +11,15 @@ The checks, in order:
 1. Every file is the one that seal.txt lists, that list is signed, and the BagIt manifests agree.
 2. The checkpoint is signed, and each run is in the ledger that it signs.
 3. Those runs name each seal, rule and decision. Each disclosed row leads, with its salt, to the root of its seal.
-4. Each token is the hash of its value, its raw text, its rule and its evidence.
+4. Each token is the hash of its value, its raw text, its rule and its evidence. Each input is about the right entity.
 5. The raw text is what was sealed. Where the published file is enclosed or given, it is what that has in that place.
-6. A simple rule gives the value from its raw text, and a simple formula gives it from its inputs.
-7. report.html states those same facts.
+6. A simple rule gives the value from its raw text, and a simple formula or aggregate gives it from its inputs.
+7. Each box in report.html is what this script writes from those facts. What the rest of it marks as a fact is one.
 8. Each file that you gave is one that the bundle names, and each seal is in a checkpoint that you gave.
 
 `Bundle`, near the end, makes these checks. What comes before it opens no file of its own accord: hashes, signatures,
-seals, reading published files, and making values again. What it cannot do for certain is listed as "Could not check".
+seals, reading published files, making values again, and writing the report's boxes. What it cannot do for certain is
+listed as "Could not check".
 
 Exit status: 0 if all that can be checked holds; 1 if anything fails; 3 if what you asked for could not all be checked.
 """
@@ -31,19 +32,21 @@ import base64
 import csv
 import gzip
 import hashlib
+import html
 import io
 import json
+import math
 import operator
 import re
 import signal
 import sys
 import unicodedata
 import zipfile
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Context, Decimal
 from fractions import Fraction
-from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,7 +54,14 @@ NEVER_SHOWN = [
     "who published the files, or when: a hash shows neither, and names and times are the ledger's own word",
     "that the publishers were right",
     "that no other claim was left out, or that the signer keeps no other ledger",
+    "that the report's sentences outside its boxes are true, beyond the values, units, cells and dates in them",
 ]
+NO_OTHER_MEMBER = (
+    "that an aggregate has no other member, or that a member has no value where it shows none: "
+    "a bundle proves the records that it holds, and cannot show that there are no more"
+)
+MAIN = "entity"
+"""The kind of an entity, where none is given."""
 MANIFESTS = ("manifest-sha256.txt", "tagmanifest-sha256.txt")
 LEFT_BY_COMPUTERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 MEMBER_SPAN = 10**9
@@ -103,10 +113,11 @@ def rule_version(rule: Json) -> str:
     return str(rule.get("withheld") or version_of(rule))
 
 
-def token_digest(context: list[str], items: list[str]) -> str:
-    def encode(texts: list[str]) -> bytes:
-        return b"".join(b"%d:%s" % (len(text.encode()), text.encode()) for text in texts)
+def encode(texts: Iterable[str]) -> bytes:
+    return b"".join(b"%d:%s" % (len(text.encode()), text.encode()) for text in texts)
 
+
+def token_digest(context: list[str], items: list[str]) -> str:
     return sha256(sha256(encode(context)).hex().encode() + encode(items)).hex()
 
 
@@ -455,7 +466,7 @@ def quotes_fairly(quoted: str, published: str) -> bool:
 
 # Making values again. Each function gives a value's one canonical text, or raises UnreadError.
 
-SIMPLE_RULE = {"engine", "kind", "field", "type", "attributes", "null", "lookup", "format", "check"}
+SIMPLE_RULE = {"engine", "kind", "field", "type", "attributes", "null", "lookup", "format", "check", "is_id"}
 SCALING = {"source_unit", "unit", "factor", "places"}
 NUMERIC = ("integer", "decimal", "float")
 BOOLEANS = {"true": ("true", "t", "yes", "y", "1", "1.0"), "false": ("false", "f", "no", "n", "0", "0.0")}
@@ -471,6 +482,8 @@ def value_from_raw(rule: Json, raw: list[str], convention: Json, lookup_rows: It
     require(text not in rule.get("null", ()), "its rule takes that text for a blank")
     if "lookup" in rule:
         text = looked_up(text, rule, lookup_rows)
+    if rule.get("is_id"):
+        return as_id(text)
     if rule["type"] == "text":
         return text
     if rule["type"] in NUMERIC:
@@ -489,6 +502,11 @@ def trimmed(cell: str, rule: Json) -> str:
     if formula and rule["engine"] > 1:
         return formula[1].strip()
     return cell.strip()
+
+
+def as_id(text: str) -> str:
+    """A whole number may have passed through a double, so the id 12.00 is 12."""
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
 
 
 def looked_up(code: str, rule: Json, rows: Iterable[Json]) -> str:
@@ -577,10 +595,20 @@ COMPARISONS = {
 
 
 def value_from_inputs(rule: Json, values: list[str]) -> str:
-    """The value that a derived rule gives from the values of its inputs, in their order."""
-    if "withheld" in rule or any(item["type"] not in ("integer", "decimal") for item in rule["inputs"]):
+    """The value that a derived rule gives from the values of its inputs, and then of the fields that it follows."""
+    if "withheld" in rule:
         raise UnreadError
-    named = {item["field"].lower(): number_in(value, ".") for item, value in zip(rule["inputs"], values)}
+    followed = rule.get("followed", [])
+    if is_a_copy(rule):
+        return values[-1]
+    references = {item["reference"] for item in followed}
+    named = {}
+    for item, value in zip([*rule["inputs"], *followed], values):
+        name = f"{item['reference']}.{item['field']}" if "reference" in item else item["field"]
+        if item["type"] in ("integer", "decimal"):
+            named[name.lower()] = number_in(value, ".")
+        elif name not in references:
+            raise UnreadError
     formula = parse_formula(rule["expression"], named)
     nodes = list(ast.walk(formula))
     divisors = [node.right for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)]
@@ -602,7 +630,16 @@ def value_from_inputs(rule: Json, values: list[str]) -> str:
     return value
 
 
-def parse_formula(expression: str, named: dict[str, Fraction]) -> ast.expr:
+def is_a_copy(rule: Json) -> bool:
+    """Whether a rule gives the value of the one field that it follows, as it stands."""
+    if len(rule.get("followed", ())) != 1 or "factor" in rule or "places" in rule:
+        return False
+    [item] = rule["followed"]
+    expression = re.sub(r'["()\s]', "", rule.get("expression", "")).lower()
+    return bool(item["type"] == rule["type"] and expression == f"{item['reference']}.{item['field']}".lower())
+
+
+def parse_formula(expression: str, named: dict[str, Any]) -> ast.expr:
     """Each number in it becomes a name, such as _0, and is added to `named`: Python would read 0.1 inexactly."""
 
     def name_of(number: re.Match[str]) -> str:
@@ -628,6 +665,8 @@ def is_number(node: ast.expr) -> bool:
 def worked_out(node: ast.expr, named: dict[str, Fraction]) -> Fraction:
     if isinstance(node, ast.Name) and node.id in named:
         return named[node.id]
+    if isinstance(node, ast.Attribute) and ast.unparse(node) in named:
+        return named[ast.unparse(node)]
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         return -worked_out(node.operand, named)
     if isinstance(node, ast.BinOp) and type(node.op) in ARITHMETIC:
@@ -645,30 +684,460 @@ def worked_out(node: ast.expr, named: dict[str, Fraction]) -> Fraction:
     raise UnreadError
 
 
+# Aggregates. A member is its values by field, and lacks those that are blank. Members are in order of id.
+
+
+class Condition:
+    """An aggregate's FILTER. As in SQL, a comparison with a blank is neither true nor false, which here is None."""
+
+    def __init__(self, text: str, inputs: list[Json]) -> None:
+        self.types = {item["field"].lower(): item["type"] for item in inputs}
+        self.literals: dict[str, Any] = {"true": True, "false": False, "null": None}
+
+        def name_of(quoted: re.Match[str]) -> str:
+            name = f"quoted{len(self.literals)}"
+            self.literals[name] = quoted[2].replace("''", "'")
+            if quoted[1]:
+                self.literals[name] = day_in(quoted[2])
+            return f" {name} "
+
+        text = re.sub(r"(?i)(\bdate\s*)?'((?:[^']|'')*)'", name_of, text)
+        text = re.sub(r"(?i)\bin\s*\(([^()]*)\)", r"in (\1,)", text)
+        self.formula = parse_formula(text, self.literals)
+        if not self.literals.keys().isdisjoint(self.types):
+            raise UnreadError
+
+    def holds(self, member: dict[str, str]) -> bool:
+        named = dict(self.literals) | dict.fromkeys(self.types)
+        for field, value in member.items():
+            named[field.lower()] = typed(value, self.types[field.lower()])
+        return self.truth(self.formula, named) is True
+
+    def truth(self, node: ast.expr, named: dict[str, Any]) -> bool | None:
+        if isinstance(node, ast.BoolOp):
+            parts = [self.truth(part, named) for part in node.values]
+            deciding = isinstance(node.op, ast.Or)
+            if deciding in parts:
+                return deciding
+            return None if None in parts else not deciding
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            inner = self.truth(node.operand, named)
+            return None if inner is None else not inner
+        if isinstance(node, ast.Compare) and len(node.ops) == 1:
+            return self.comparison(operand(node.left, named), node.ops[0], node.comparators[0], named)
+        value = operand(node, named)
+        if value is None or isinstance(value, bool):
+            return value
+        raise UnreadError
+
+    def comparison(self, left: Any, sign: ast.cmpop, right: ast.expr, named: dict[str, Any]) -> bool | None:
+        if isinstance(sign, (ast.Is, ast.IsNot)) and ast.unparse(right) == "null":
+            return (left is None) == isinstance(sign, ast.Is)
+        if isinstance(sign, (ast.In, ast.NotIn)) and isinstance(right, ast.Tuple):
+            equal = [compared(left, operator.eq, operand(item, named)) for item in right.elts]
+            if None in equal and True not in equal:
+                return None
+            return (True in equal) == isinstance(sign, ast.In)
+        if type(sign) not in COMPARISONS:
+            raise UnreadError
+        return compared(left, COMPARISONS[type(sign)], operand(right, named))
+
+
+def operand(node: ast.expr, named: dict[str, Any]) -> Any:
+    if isinstance(node, ast.Name) and node.id in named:
+        return named[node.id]
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and is_number(node.operand):
+        return worked_out(node, named)
+    raise UnreadError
+
+
+def typed(value: str, kind: str) -> Any:
+    if kind in ("integer", "decimal"):
+        return number_in(value, ".")
+    if kind == "date":
+        return day_in(value)
+    if kind == "boolean":
+        return value == "true"
+    if kind == "text":
+        return value
+    return (kind, value)  # it can be told from a blank, and not compared
+
+
+def day_in(text: str) -> date:
+    if not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text):
+        raise UnreadError
+    return date.fromisoformat(text)
+
+
+def compared(left: Any, compare: Any, right: Any) -> bool | None:
+    if left is None or right is None:
+        return None
+    if isinstance(left, date) and isinstance(right, str):
+        right = day_in(right)
+    if isinstance(left, str) and isinstance(right, date):
+        left = day_in(left)
+    if type(left) is not type(right) or isinstance(left, tuple):
+        raise UnreadError
+    return bool(compare(left, right))
+
+
+class Aggregated(NamedTuple):
+    """An aggregate's value, blank if it has none; and the indexes of the members that it counted, and that it took."""
+
+    value: str
+    counted: list[int]
+    taken: list[int]
+
+
+def aggregated(rule: Json, members: list[dict[str, str]]) -> Aggregated:
+    """What a rule makes of some members. Raises UnreadError if that cannot be worked out exactly."""
+    if "withheld" in rule:
+        raise UnreadError
+    over = rule["over"]
+    function, needed = over["function"], over.get("by") or over.get("of")
+    counted = [index for index, member in enumerate(members) if not needed or needed in member]
+    if "where" in over:
+        condition = Condition(over["where"], over.get("inputs", []))
+        counted = [index for index in counted if condition.holds(members[index])]
+    if function == "count":
+        return Aggregated(written(Fraction(len(counted)), rule), counted, [])
+    values = {index: members[index].get(over["of"], "") for index in counted}
+    if function == "distinct":
+        return Aggregated(written(Fraction(len(set(values.values()))), rule), counted, [])
+    if not counted:
+        return Aggregated("", [], [])
+    if function in ("sum", "mean"):
+        total = sum((number_in(value, ".") for value in values.values()), Fraction())
+        if function == "sum":
+            return Aggregated(written(total, rule), counted, [])
+        if rule["type"] == "float":
+            raise UnreadError  # there, Muniment divides doubles
+        return Aggregated(written(total / len(counted), rule, may_not_end=True), counted, [])
+
+    # The sort is stable, so a tie falls to the member whose id is first.
+    kind = next(item["type"] for item in over["inputs"] if item["field"] == needed)
+    keys = {index: sort_key(members[index][needed], kind) for index in counted}
+    in_order = sorted(counted, key=keys.__getitem__, reverse=function in ("max", "arg_max"))
+    share = Fraction(over.get("fraction", 0))
+    if function == "quantile":
+        rank, rest = divmod(share * (len(counted) - 1), 1)
+        taken = in_order[rank : rank + 2 if rest else rank + 1]
+        low, high = number_in(values[taken[0]], "."), number_in(values[taken[-1]], ".")
+        return Aggregated(written(low + (high - low) * rest, rule), counted, taken)
+    if function not in ("quantile_disc", "min", "max", "arg_min", "arg_max"):
+        raise UnreadError
+    index = in_order[max(math.ceil(share * len(counted)) - 1, 0)]
+    if values[index] and rule["type"] in NUMERIC:
+        return Aggregated(written(number_in(values[index], "."), rule), counted, [index])
+    return Aggregated(values[index], counted, [index])
+
+
+def sort_key(value: str, kind: str) -> Any:
+    if kind in NUMERIC:
+        return number_in(value, ".")
+    return value.rstrip("Z") if kind == "timestamp" else value
+
+
+def members_of(claim: Json, proven: Json) -> list[dict[str, str]]:
+    """The values of an aggregate's members. Each is given as its id, the token of its reference, and other tokens."""
+    members = []
+    for _, _, *tokens in claim.get("members", ()):
+        members.append({proven[token]["field"]: proven[token]["value"] for token in tokens if token})
+    return members
+
+
+def inputs_of(claim: Json) -> list[str]:
+    """The tokens of all that a claim rests on directly."""
+    of_members = [token for _, *tokens in claim.get("members", ()) for token in tokens if token]
+    return [*claim.get("inputs", ()), *of_members]
+
+
+# The report's boxes. They are written here, from what was proven, so that a report can say nothing else in them.
+
+HEAD = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<style>
+body { font: 16px/1.5 Georgia, "Times New Roman", serif; color: #1d2327; overflow-wrap: anywhere }
+body { max-width: 50rem; margin: 3rem auto; padding: 0 1.25rem }
+h1, h2, h3, table, .kicker { font-family: system-ui, -apple-system, "Segoe UI", sans-serif }
+h1 { font-size: 1.9rem; line-height: 1.2; margin: .2rem 0 1rem }
+h2 { font-size: 1.25rem; margin: 2.6rem 0 .6rem; padding-top: 1.1rem; border-top: 1px solid #c9ced2 }
+h3 { font-size: .95rem; margin: 1.4rem 0 .4rem }
+h2, h3 { break-after: avoid }
+section { border: 2px solid #1d2327; padding: .7rem 1rem; margin: 1.2rem 0 }
+.kicker { color: #56616a; font-size: .8rem; letter-spacing: .08em; text-transform: uppercase; margin: 0 }
+table { border-collapse: collapse; width: 100%; font-size: .88rem }
+th, td { text-align: left; vertical-align: top; padding: .35rem .7rem .35rem 0; border-bottom: 1px solid #e1e4e6 }
+th, td { min-width: 5.5em }
+th { color: #56616a; font-weight: 600 }
+tr, figure { break-inside: avoid }
+figure { margin: .7rem 0; overflow-x: auto }
+img { box-sizing: border-box; max-width: 100%; border: 1px solid #c9ced2 }
+.row { width: auto; font-size: .8rem }
+.row th, .row td { border: 1px solid #c9ced2; padding: .25rem .5rem }
+.row td { background: #fff1b8; font-weight: 700; print-color-adjust: exact }
+li { margin: .45rem 0 }
+ol ol { list-style: lower-alpha }
+.note { color: #56616a; font-size: .82rem; margin: .25rem 0 }
+code { font: .78rem ui-monospace, Menlo, Consolas, monospace }
+q { white-space: pre-wrap }
+a { color: inherit }
+@page { margin: 2cm }
+@media print { body { margin: 0; max-width: none; font-size: 11pt } a { text-decoration: none } }
+</style>
+"""
+PLAIN_TAG = re.compile(
+    r"</?(h2|h3|p|b|q|a|ol|ul|li|br|code|span|table|tr|th|td|figure|img)"
+    r'( (class="(note|row)"|(id|alt|data-fact)="[^"<>]*"|href="#[^"<>]*"|src="data:image/png;base64,[\w+/=]*"))*>'
+)
+"""All that a report may have outside its boxes. None of these can hide or imitate one."""
+MONTHS = "January February March April May June July August September October November December"
+FUNCTIONS = {
+    "distinct": "The number of different values of <b>{of}</b> among",
+    "sum": "The total of <b>{of}</b> over",
+    "mean": "The average of <b>{of}</b> over",
+    "min": "The {lowest} <b>{of}</b> among",
+    "max": "The {highest} <b>{of}</b> among",
+    "median": "The median (the middle value, or halfway between the middle two) of <b>{of}</b> among",
+    "quantile": "The <b>{of}</b> that lies {share} of the way from the lowest to the highest, in rank, among",
+    "quantile_disc": "The first <b>{of}</b> that has at least {share} of the values at or below it, among",
+    "arg_min": "The <b>{of}</b> of the one with the {lowest} <b>{by}</b> among",
+    "arg_max": "The <b>{of}</b> of the one with the {highest} <b>{by}</b> among",
+}
+
+
+def label_of(field: str) -> str:
+    """A field's name as a heading: lot_area_m2 is "Lot area m²"."""
+    if field == "(match)":
+        return "Location"
+    return re.sub(r"\b(m|ft)2$", r"\1²", field.replace("_", " ").strip()).capitalize()
+
+
+def with_commas(number: str) -> str:
+    """An amount as the report may write it, such as 1,254.5."""
+    found = re.fullmatch(r"(-?)([1-9][0-9]{3,39})(\.[0-9]+)?", number)
+    return f"{found[1]}{int(found[2]):,}{found[3] or ''}" if found else number
+
+
+def amount_of(value: str, unit: str | None) -> str:
+    """Only an amount has commas between its thousands: a number without a unit may be a year, or an id."""
+    if not unit:
+        return value
+    return f"{with_commas(value)} {unit.replace('^2', '²').replace('^3', '³')}"
+
+
+def day_of(moment: str) -> str:
+    """Such as 14 March 2024."""
+    day = date.fromisoformat(moment[:10])
+    return f"{day.day} {MONTHS.split()[day.month - 1]} {day.year}"
+
+
+def shown(text: str, longest: int = 100) -> str:
+    """Text for a page, cut to a length."""
+    return html.escape(text if len(text) <= longest else text[: longest - 1] + "…")
+
+
+def number_of(count: int, noun: str) -> str:
+    if count == 1:
+        return f"1 {noun}"
+    if re.search("[^aeiou]y$", noun):
+        return f"{count:,} {noun[:-1]}ies"
+    return f"{count:,} {noun}{'es' if noun.endswith(('s', 'x', 'ch', 'sh')) else 's'}"
+
+
+def table_of(headings: list[str], rows: Iterable[list[str]]) -> str:
+    lines = ["<tr>" + "".join(f"<th>{heading}</th>" for heading in headings) + "</tr>"]
+    lines += ["<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in rows]
+    return "<table>\n" + "\n".join(lines) + "\n</table>"
+
+
+def boxed(*parts: str) -> str:
+    return (
+        '<section>\n<p class="kicker">Written by the check, from the evidence</p>\n'
+        + "\n".join(parts)
+        + "\n</section>\n"
+    )
+
+
+class Boxes:
+    """Of the `line` of claims that a report sets out, which is empty if there is none. It has been checked."""
+
+    def __init__(self, index: Json, line: Json, facts: dict[str, str]) -> None:
+        self.index, self.line, self.facts = index, line, facts
+        self.claims = {claim["token"]: claim for claim in line.get("claims", ())}
+
+    def fact(self, token: str, name: str) -> str:
+        return shown(self.facts.get(f"{token} {name}", ""))
+
+    def noun(self, kind: str) -> str:
+        name = self.index.get("main_kind", MAIN) if kind == MAIN else kind
+        return "property" if name == MAIN else shown(name.replace("_", " "))
+
+    def opening(self) -> str:
+        """How the report must begin."""
+        if not self.line:
+            return f"{HEAD}<title>Evidence report</title>\n<h1>Evidence report</h1>\n"
+        name = f"{self.noun(self.line.get('kind', MAIN)).capitalize()} {shown(self.line['entity'])}"
+        title = f"A delivery, and its first row: {name}" if self.index.get("delivery") else name
+        parts = [HEAD, f'<title>{title}</title>\n<p class="kicker">Evidence report</p>\n<h1>{title}</h1>\n']
+        if self.index.get("address"):
+            address = f"<b>{shown(self.index['address'])}</b>"
+            parts.append(f"<p>The record keeper gives its address as {address}. That is not checked.</p>\n")
+        note = (
+            '<p class="note">The check, described below, writes each box in this report again, and fails if a letter '
+            "differs. It lists any step that it could not repeat. Which value is in use, and that no other is on "
+            "record, are the record keeper's word. So is the explanation outside the boxes.</p>"
+        )
+        rows = map(self.value_row, self.line["values"])
+        return "".join(parts) + boxed(table_of(["Item", "Value", "From", "Other values on record"], rows), note)
+
+    def value_row(self, value: Json) -> list[str]:
+        token = value["token"]
+        label = f'<a href="#{shown(value["field"])}">{shown(label_of(value["field"]))}</a>'
+        own = self.facts.get(f"{token} amount")
+        others = [self.rival(other) for other in value["competing"] if self.facts[f"{other} amount"] != own]
+        if not token:
+            return [label, "no value", "", "<br>".join(others) or "None"]
+        amount = f"<b>{self.fact(token, 'amount')}</b>"
+        if not value["preferred"]:
+            amount += f"<br>Not the value in use on {day_of(self.index['as_of'])}"
+        others += self.disputed_inputs(token)
+        return [label, amount, self.origin(token, in_full=True), "<br>".join(others) or "None"]
+
+    def rival(self, token: str) -> str:
+        return f"{self.fact(token, 'amount')} ({self.origin(token)})"
+
+    def disputed_inputs(self, token: str) -> list[str]:
+        beneath = self.beneath(token, members=True)
+        disputed = [used for used in beneath[1:] if used in self.line.get("disputed", {})]
+        if len(disputed) > 3:
+            return [f"{len(disputed):,} of the values that it rests on are disputed."]
+        sentences = []
+        for used in disputed:
+            claim = self.claims[used]
+            what = shown(label_of(claim["field"]).lower())
+            if (claim.get("kind"), claim["entity"]) != (self.line.get("kind"), self.line["entity"]):
+                what += f" of {self.noun(claim.get('kind', MAIN))} {shown(claim['entity'].partition('/')[2])}"
+            sentences.append(f"It takes {self.fact(used, 'amount')} for the {what}, {self.dispute(used)}.")
+        return sentences
+
+    def dispute(self, token: str) -> str:
+        rivals = " and ".join(map(self.rival, self.line["disputed"][token]))
+        return f"against {rivals or 'a value that is left out since its record is personal'}"
+
+    def beneath(self, token: str, members: bool) -> list[str]:
+        """A claim's token, and those of all that it rests on. Without `members`, an aggregate is not entered."""
+        found = {token: None}
+        for used in inputs_of(self.claims[token]) if members else self.claims[token].get("inputs", ()):
+            found.update(dict.fromkeys(self.beneath(used, members)))
+        return list(found)
+
+    def origin(self, token: str, in_full: bool = False) -> str:
+        """Where a value comes from."""
+        claim = self.claims[token]
+        rule, inputs = claim.get("rule", {}), claim.get("inputs", [])
+        if "decision" in claim:
+            return f"a correction by {self.fact(token, 'actor')} on {self.fact(token, 'recorded')}"
+        if "over" in rule:
+            return f"calculated over {number_of(len(claim.get('members', ())), self.noun(rule['over']['kind']))}"
+        if "via" in rule:
+            return f"found by its {shown(rule['via']['by'])}: {self.origin(inputs[0])}"
+        if is_a_copy(rule):
+            holder = f"{self.noun(rule['followed'][0]['kind'])} {self.fact(inputs[0], 'amount')}"
+            return f"that of {holder}: {self.origin(inputs[-1], in_full)}"
+        if inputs and "step" not in claim:
+            return "calculated from " + ", ".join(self.operands(claim))
+        place = f"{self.fact(token, 'source')}, {self.fact(token, 'within')} {self.fact(token, 'place')}"
+        if not in_full:
+            return place
+        cells = ", ".join(f"<q>{shown(text, 60)}</q>" for text in claim["raw"] if text)
+        when = f"Collected by {self.fact(token, 'recorded')}"
+        if self.fact(token, "dated"):
+            when = f"Dated {self.fact(token, 'dated')}, c{when[1:]}"
+        sealed = f"sealed on {self.fact(token, 'sealed')}" if self.fact(token, "sealed") else "not sealed in the ledger"
+        return f'{place}{cells and ": "}{cells}<p class="note">{when}, and {sealed}</p>'
+
+    def operands(self, claim: Json) -> Iterator[str]:
+        followed = claim.get("rule", {}).get("followed", [])
+        own = claim["inputs"][: len(claim["inputs"]) - len(followed)]
+        references = {self.claims[token]["field"]: token for token in own}
+        for field, token in references.items():
+            if all(item["reference"] != field for item in followed):
+                yield f"{shown(label_of(field).lower())} ({self.fact(token, 'amount')})"
+        for item, token in zip(followed, claim["inputs"][len(own) :]):
+            holder = f"{self.noun(item['kind'])} {self.fact(references[item['reference']], 'amount')}"
+            yield f"{shown(label_of(item['field']).lower())} of {holder} ({self.fact(token, 'amount')})"
+
+    def members(self) -> dict[str, str]:
+        """By its token, a box for each aggregate that a value rests on, other than through the members of another."""
+        tokens = [value["token"] for value in self.line.get("values", ()) if value["token"]]
+        beneath = [used for token in tokens for used in self.beneath(token, members=False)]
+        aggregates = [token for token in dict.fromkeys(beneath) if "over" in self.claims[token].get("rule", {})]
+        return {token: self.members_box(self.claims[token]) for token in aggregates}
+
+    def members_box(self, claim: Json) -> str:
+        over, members = claim["rule"]["over"], claim.get("members", [])
+        member, owner = self.noun(over["kind"]), self.noun(claim.get("kind", MAIN))
+        owner += f" {shown(claim['entity'].partition('/')[2])}"
+        remarks = dict.fromkeys(range(len(members)), "")
+        sentences = [f"{function_in_words(over)} the {number_of(len(members), member)} of {owner}."]
+        if "where" in over:
+            sentences.append(f"Only those count for which <code>{shown(over['where'], 1000)}</code>.")
+        try:
+            result = aggregated(claim["rule"], members_of(claim, self.claims))
+            remarks = dict.fromkeys(remarks, "not counted") | dict.fromkeys(result.counted, "")
+            remarks |= dict.fromkeys(result.taken, "<b>taken</b>")
+            if len(result.counted) < len(members):
+                sentences.append(f"That leaves {len(result.counted):,}, once any without a value are left out.")
+        except UnreadError:
+            sentences.append("The check cannot repeat this calculation.")
+        rows = []
+        for (name, *tokens), remark in zip(members, remarks.values()):
+            rows.append([f"{shown(name)}{remark and '<br>'}{remark}", *map(self.member_cell, tokens)])
+        fields = [over["reference"], *(item["field"] for item in over.get("inputs", ()))]
+        headings = [member.capitalize(), *(shown(label_of(field)) for field in fields)]
+        heading = f"<h3>{shown(label_of(claim['field']))} of {owner}: {self.fact(claim['token'], 'amount')}</h3>"
+        caution = (
+            f"<p><b>This report cannot show that no other {member} belongs in this list.</b> That, and any blank, "
+            "is the record keeper's word. Only the publisher's whole files can confirm it.</p>"
+        )
+        return boxed(heading, f"<p>{' '.join(sentences)}</p>", caution, table_of(headings, rows) if rows else "")
+
+    def member_cell(self, token: str) -> str:
+        if not token:
+            return "blank"
+        note = self.origin(token)
+        if token in self.line.get("disputed", {}):
+            note += f", <b>disputed</b>: {self.dispute(token)}"
+        return f'{self.fact(token, "amount")}<p class="note">{note}</p>'
+
+
+def function_in_words(over: Json) -> str:
+    function, share = over["function"], Decimal(over.get("fraction", 0)) * 100
+    if function == "quantile" and share == 50:
+        function = "median"
+    types = {item["field"]: item["type"] for item in over.get("inputs", ())}
+    is_dated = types.get(over.get("by") or over.get("of")) in ("date", "timestamp")
+    lowest, highest = ("earliest", "latest") if is_dated else ("lowest", "highest")
+    of, by = (shown(label_of(over.get(name, "")).lower()) for name in ("of", "by"))
+    if function == "count" and of:
+        return f"The number that have a value for <b>{of}</b>, among"
+    if function == "count":
+        return "A count of"
+    return FUNCTIONS[function].format(of=of, by=by, lowest=lowest, highest=highest, share=f"{share.normalize():f}%")
+
+
+def facts_in(page: str) -> Iterator[tuple[str, str]]:
+    """The name and the text of each element that is marked as a fact."""
+    for name, text, end in re.findall(r' data-fact="([^"]*)"[^>]*>([^<]*)<(/?)', page):
+        require(end, "it has markup that could change what it shows")
+        yield html.unescape(name), html.unescape(text)
+
+
 # The bundle
-
-
-class Facts(HTMLParser):
-    """The text of each element of the report that is marked as a fact."""
-
-    def __init__(self, page: str) -> None:
-        super().__init__()
-        self.found: list[list[str]] = []
-        self.inside = False
-        self.feed(page)
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        require(not self.inside and tag != "script", "it has markup that could change what it shows")
-        self.inside = "data-fact" in dict(attrs)
-        if self.inside:
-            self.found.append([str(dict(attrs)["data-fact"]), ""])
-
-    def handle_endtag(self, tag: str) -> None:
-        self.inside = False
-
-    def handle_data(self, data: str) -> None:
-        if self.inside:
-            self.found[-1][1] += data
 
 
 class ClaimOrigin(NamedTuple):
@@ -694,11 +1163,16 @@ class ClaimOrigin(NamedTuple):
 
     def facts(self, claim: Json) -> dict[str, str]:
         """What the report may state about the claim."""
-        facts = {"source": self.name, "file": self.file, "rule": rule_version(self.rule)}
-        facts.update(place=str(place_of(self.table, claim["position"])[0]), collected=self.capture["collected"][:10])
-        if "published" in self.capture:
-            facts["published"] = self.capture["published"]
+        position = claim["position"]
+        layout, (line, in_slot) = layout_of(self.table, position), place_of(self.table, position)
+        within = layout.get("counts", "line").replace("match", "passage")
+        if layout.get("paged"):
+            within = f"page {position // MEMBER_SPAN + 1}, {within}"
+        facts = {"source": self.name, "file": self.file, "within": within, "place": str(line)}
         facts.update({f"raw {n}": text for n, text in enumerate(claim["raw"])})
+        if "stamps" not in self.capture:
+            columns = enumerate(self.columns(self.rule.get("attributes", [])))
+            facts.update({f"column {n}": in_slot.get(column, column) for n, column in columns if column})
         return facts
 
 
@@ -722,12 +1196,6 @@ def evidence_of(rule: Json) -> list[str]:
     """The addresses of the tables and the code that a rule uses."""
     tables = [rule[name]["table"] for name in ("lookup", "rates") if name in rule]
     return [*tables, *rule.get("code", {}).get("files", {}).values(), *rule.get("step", {}).get("evidence", ())]
-
-
-def with_commas(number: str) -> str:
-    """An amount as the report may write it, such as 1,254.5."""
-    found = re.fullmatch(r"(-?)([1-9][0-9]{3,39})(\.[0-9]+)?", number)
-    return f"{found[1]}{int(found[2]):,}{found[3] or ''}" if found else number
 
 
 def checkpoint_in(path: Path) -> tuple[str, int, bytes]:
@@ -775,19 +1243,32 @@ class Bundle:
         self.compared: list[tuple[str, int]] = []
         """The name and the size of each of the reader's checkpoints that the ledger agrees with."""
         self.facts: dict[str, str] = {}
+        self.reported: Json = {}
+        """The line of claims that the report sets out."""
+        self.merged: dict[tuple[str, str], list[str]] = {}
+        """By kind and entity, those that the enclosed decisions merge it into."""
+        self.matched: set[tuple[str, str, str]] = set()
+        """The source, the key and the entity's id of each record that one of them matches."""
+        self.subjects: set[tuple[str, str, str]] = set()
+        """The token, the kind and the entity of each claim of the line in hand. A token may be about many."""
+        self.never_shown = list(NEVER_SHOWN)
         self.counts = {"tokens": 0, "cells": 0, "rules": 0}
         self.signer = self.sealer = ""
         self._read: dict[object, Json] = {}
 
     def check(self) -> None:
-        for what, step in (
-            ("seal.txt", self.check_files),
-            ("the ledger", self.check_ledger),
-            ("the evidence", self.check_evidence),
-            ("the claims", self.check_claims),
-            ("report.html", self.check_report),
-            ("your files", self.check_given),
-        ):
+        self.attempt("seal.txt", self.check_files)
+        self.check_contents()
+        self.attempt_each(("report.html", self.check_report), ("your files", self.check_given))
+
+    def check_contents(self) -> None:
+        """The checks from which the report's boxes are written."""
+        self.attempt_each(
+            ("the ledger", self.check_ledger), ("the evidence", self.check_evidence), ("the claims", self.check_claims)
+        )
+
+    def attempt_each(self, *steps: tuple[str, Any]) -> None:
+        for what, step in steps:
             if not self.problems:
                 self.attempt(what, step)
 
@@ -925,6 +1406,11 @@ class Bundle:
             self.facts.update({f"run {decision['run']} {name}": decision[name] for name in ("reason", "actor")})
             for file in decision.get("evidence", ()):
                 self.blob(file["address"])
+            if decision["kind"] == "merge":
+                retired = decision.get("entity_kind", MAIN), f"{decision['jurisdiction']}/{decision['entity']}"
+                self.merged.setdefault(retired, []).append(f"{decision['jurisdiction']}/{decision['successors'][0]}")
+            if decision["kind"] == "match":
+                self.matched.add((decision["source"], decision["key"], decision["entity"]))
         for address, opened in self.index.get("seals", {}).items():
             self.attempt(opened["rows"], self.check_seal, address, opened["rows"], opened["run"])
 
@@ -943,27 +1429,51 @@ class Bundle:
 
     def check_claims(self) -> None:
         require("data/claims.jsonl" in self.hashes, "they are not signed for")
-        delivered = self.delivered_rows()
+        delivered, shared = self.delivered_rows(), dict[str, Json]()
         with (self.root / "data/claims.jsonl").open(encoding="utf-8", newline="\n") as file:
             for number, line in enumerate(file):
-                entity = json.loads(line)
-                proven: dict[str, Json] = {}
-                facts = self.facts if number < self.index["reported"] else {}
+                entity, proven = json.loads(line), ChainMap({}, shared)
+                if number == 0:
+                    self.reported = entity
+                facts = self.facts if number == 0 else {}
+                self.subjects = set()
                 for claim in entity["claims"]:
                     self.attempt(claim["token"], self.check_claim, claim, proven, facts)
                     proven[claim["token"]] = claim
-                for value in entity["values"]:
-                    for token in filter(None, (value["token"], *value["competing"])):
-                        about = proven[token]["entity"], proven[token]["field"]
-                        require(about == (entity["entity"], value["field"]), f"{token} is of another entity or field")
-                    facts[f"{entity['entity']} {value['field']} value"] = (
-                        proven[value["token"]]["value"] if value["token"] else "no value"
-                    )
+                    self.subjects.add((claim["token"], claim.get("kind", MAIN), claim["entity"]))
+                    if claim.get("shared"):
+                        shared[claim["token"]] = claim
+                self.check_values(entity, proven, facts)
                 if self.index.get("delivery"):
                     self.check_row(next(delivered), entity, proven)
                 if len(self.problems) > 100:
                     return
         require(next(delivered, None) is None, "the delivered table has rows that are not proven")
+
+    def check_values(self, line: Json, proven: Json, facts: dict[str, str]) -> None:
+        """Each claim that a line gives for a field is of that field and of its entity, or of one merged into it."""
+        kind, entity = line.get("kind", MAIN), line["entity"]
+        for value in line["values"]:
+            for token in filter(None, (value["token"], *value["competing"])):
+                claim = proven[token]
+                was_merged = claim.get("kind", MAIN) == kind and entity in self.successors(kind, claim["entity"])
+                is_its_own = claim["field"] == value["field"] and (self.is_about(claim, kind, entity) or was_merged)
+                require(is_its_own, f"{token} is of another entity or field")
+            facts[f"{value['field']} label"] = label_of(value["field"])
+        for token, rivals in line.get("disputed", {}).items():
+            for rival in rivals:
+                require(proven[rival]["field"] == proven[token]["field"], f"{rival} is of another field")
+
+    def is_about(self, claim: Json, kind: str, entity: str) -> bool:
+        as_last_stated = claim.get("kind", MAIN), claim["entity"]
+        return as_last_stated == (kind, entity) or (claim["token"], kind, entity) in self.subjects
+
+    def successors(self, kind: str, entity: str) -> list[str]:
+        """An entity, and those that it was merged into."""
+        found = [entity]
+        for name in found:
+            found += [later for later in self.merged.get((kind, name), ()) if later not in found]
+        return found
 
     def delivered_rows(self) -> Iterator[dict[str, str]]:
         if self.index.get("delivery"):
@@ -989,26 +1499,36 @@ class Bundle:
         token, field, value = claim["token"], claim["field"], claim["value"]
         inputs = [proven[used] for used in claim.get("inputs", ())]
         if "decision" in claim:
-            start, context, items = self.correction(claim)
+            start, context, items = self.correction(claim, facts)
         elif "source" in claim:
             start, context, items = self.record(claim, inputs, facts)
         else:
-            require((field, rule_version(claim["rule"])) in self.rules, "its rule is not in the ledger")
-            start = "-".join(inputs[0]["token"].split("-")[:2]).rstrip("xc") + "x"
-            context, items = self.derivation(claim, claim["rule"], inputs)
+            start, context, items = self.across(claim, inputs, proven, facts)
         require(token == f"{start}-{token_digest(context, items)}", f'it is not the token of {field} = "{value[:80]}"')
-        facts[f"{token} value"] = value
+        facts[f"{token} amount"] = amount_of(value, facts[f"{token} unit"])
+        facts[f"{token} label"] = label_of(field)
         self.counts["tokens"] += 1
 
-    def correction(self, claim: Json) -> tuple[str, list[str], list[str]]:
+    def correction(self, claim: Json, facts: dict[str, str]) -> tuple[str, list[str], list[str]]:
         """How the token of a person's correction starts, and the context and the items that it hashes."""
-        run, act, occurrence, row = self.corrected(claim)
+        position, act, occurrence, row = self.corrected(claim)
         require((row["field"], row["value"]) == (claim["field"], claim["value"]), "its decision says something else")
-        self.could_not_check(f"that the correction of run {run} is right: it is a person's word")
-        if claim["entity"] != f"{row['jurisdiction']}/{row['entity']}":
-            self.could_not_check(f"that {row['entity']}, which was corrected, is now part of {claim['entity']}")
+        self.could_not_check(f"that the correction of run {position} is right: it is a person's word")
+        self.check_corrected_entity(claim, f"{row['jurisdiction']}/{row['entity']}")
+        run = self.runs[position]
+        own = {
+            "unit": row.get("unit"),
+            "reason": row.get("reason"),
+            "actor": run["actor"],
+            "recorded": day_of(run["time"]),
+        }
+        facts.update({f"{claim['token']} {name}": text or "" for name, text in own.items()})
         context = ["muniment correction 1", act, str(occurrence), row["field"]]
         return f"lin:{act[7:15]}-{claim['number']}c", context, [row["jurisdiction"], row["entity"], row["value"]]
+
+    def check_corrected_entity(self, claim: Json, corrected: str) -> None:
+        is_its_own = claim["entity"] in self.successors(claim.get("kind", MAIN), corrected)
+        require(is_its_own, "its decision is about another entity")
 
     def corrected(self, claim: Json) -> tuple[int, str, int, Json]:
         """The run, the act and the occurrence of a correction's decision, and the correction itself."""
@@ -1016,27 +1536,83 @@ class Bundle:
         run, seal = self.runs[decision["run"]], self.seals[decision["seal"]]
         require(claim["decision"] in run["decisions"], "its decision is not in the ledger")
         require(seal.subject["kind"] == "corrections", "its seal is of something else")
+        require(seal.subject.get("entity_kind") == claim.get("kind"), "its decision is about another kind")
         row = seal.rows[claim["number"]]
         self.named.update(row["evidence"].split())
-        self.facts.update(
-            {f"run {run['position']} reason": row["reason"], f"run {run['position']} actor": run["actor"]}
-        )
         return run["position"], seal.subject["of"], seal.subject.get("occurrence", 0), row
 
+    def across(
+        self, claim: Json, inputs: list[Json], proven: Json, facts: dict[str, str]
+    ) -> tuple[str, list[str], list[str]]:
+        """The start, the context and the items of a value that is made from other values, and has no record."""
+        rule = claim["rule"]
+        require((claim["field"], rule_version(rule)) in self.rules, "its rule is not in the ledger")
+        facts[f"{claim['token']} unit"] = rule.get("unit", "")
+        if "over" in rule:
+            require(not inputs, "its inputs are others")
+            return self.aggregate(claim, rule, proven)
+        start = "-".join(inputs[0]["token"].split("-")[:2]).rstrip("xc") + "x"
+        return (start, *self.derivation(claim, rule, inputs))
+
     def derivation(self, claim: Json, rule: Json, inputs: list[Json]) -> tuple[list[str], list[str]]:
-        """The context and the items of a derived value."""
-        fields = [item["field"] for item in rule["inputs"]]
+        """The context and the items of a derived value. Its own entity's inputs come before those of others."""
+        fields = [item["field"] for item in (*rule["inputs"], *rule.get("followed", ()))]
+        if "via" in rule:
+            fields.append(rule["via"]["to"])
         require(fields == [used["field"] for used in inputs], "its inputs are others")
-        require(rule["field"] == claim["field"], "its rule is of another field")
-        self.check_formula(claim, rule, inputs)
+        require(rule["field"] == claim["field"] and "members" not in claim, "its rule is of another field")
+        own, others = inputs[: len(rule["inputs"])], inputs[len(rule["inputs"]) :]
+        here = claim["entity"].partition("/")[0]
+        if "via" in rule:
+            is_met = self.is_about(others[0], rule["via"].get("kind", MAIN), f"{here}/{claim['value']}")
+            require(is_met, f"the {rule['via']['by']} that it meets is another entity's")
+            self.could_not_check(f"that each {rule['via']['by']} meets that of the {claim['field']} which it is given")
+        else:
+            self.check_formula(claim, rule, inputs)
+        for used in own:
+            require(self.is_about(used, claim.get("kind", MAIN), claim["entity"]), "an input is another entity's")
+        references = {used["field"]: used["value"] for used in own}
+        for item, used in zip(rule.get("followed", ()), others):
+            referred = self.successors(item["kind"], f"{here}/{references[item['reference']]}")
+            is_referred = any(self.is_about(used, item["kind"], entity) for entity in referred)
+            require(is_referred, f"its {item['reference']} does not lead to that {item['field']}")
         context = ["muniment derived 1", rule_version(rule), claim["field"]]
         return context, [claim["value"], *(used["token"] for used in inputs)]
+
+    def aggregate(self, claim: Json, rule: Json, proven: Json) -> tuple[str, list[str], list[str]]:
+        """The start, the context and the items of a value that is made from an entity's members."""
+        over, members = rule["over"], claim.get("members", [])
+        here, _, entity = claim["entity"].partition("/")
+        fields = [over["reference"], *(item["field"] for item in over.get("inputs", ()))]
+        ids = [name for name, *_ in members]
+        require(ids == sorted(set(ids)), "it has a member twice, or out of order")
+        for name, *tokens in members:
+            require(len(tokens) == len(fields), f"its member {name} has other fields than its rule reads")
+            for field, token in zip(fields, tokens):
+                if token:
+                    is_its_own = self.is_about(proven[token], over["kind"], f"{here}/{name}")
+                    require(is_its_own and proven[token]["field"] == field, f"that is not the {field} of {name}")
+            referred = self.successors(claim.get("kind", MAIN), f"{here}/{proven[tokens[0]]['value']}")
+            require(claim["entity"] in referred, f"the {fields[0]} of its member {name} is not {entity}")
+        if NO_OTHER_MEMBER not in self.never_shown:
+            self.never_shown.append(NO_OTHER_MEMBER)
+        self.doubt_if_withheld(rule)
+        try:
+            self.check_value(claim, rule, aggregated(rule, members_of(claim, proven)).value)
+        except (UnreadError, RecursionError):
+            self.could_not_check(f"that the members of {claim['field']} give its value")
+
+        version, number = rule_version(rule), int(sha256(entity.encode()).hex()[:12], 16) % (10**10 - 1) + 1
+        start = f"lin:{version[7:15]}-{number * 10**5 + len(members) % 10**5}x"
+        listed = sha256(b"".join(map(encode, members))).hex()
+        return start, ["muniment aggregate 1", version, claim["field"]], [here, entity, claim["value"], listed]
 
     def record(self, claim: Json, inputs: list[Json], facts: dict[str, str]) -> tuple[str, list[str], list[str]]:
         """The start, the context and the items of a value that comes from a published record."""
         origin = self.origin_of(claim)
         capture, rule = origin.capture, origin.rule
-        facts.update({f"{claim['token']} {name}": text for name, text in origin.facts(claim).items()})
+        known = {"unit": rule.get("unit", ""), "recorded": day_of(self.runs[capture["run"]]["time"])}
+        facts.update({f"{claim['token']} {name}": text for name, text in (origin.facts(claim) | known).items()})
         key, entity = self.check_sealed(claim, origin, facts)
         if "stamps" in capture:
             return (f"lin:{capture['stamps']['first'][7:15]}-{claim['position']}", *self.declaration(claim, origin))
@@ -1116,6 +1692,7 @@ class Bundle:
         table, position = claim.get("named_at", (claim["table"], claim["position"]))
         naming = self.seal_of(origin.source, table).rows[position]
         require(row[KEY] == naming[KEY] == claim["key"], "its record has another key")
+        require(seal.subject.get("entity_kind") == claim.get("kind"), "its record is about another kind")
         self.check_entity(claim, origin.definition, naming[ENTITY] or naming[KEY])
 
         mapped = next(one["rule"] for one in origin.definition["mappings"] if one["rule"]["field"] == claim["field"])
@@ -1128,7 +1705,9 @@ class Bundle:
         for cell, raw in zip(sealed, claim["raw"]):
             require(cell == raw, f'the sealed record does not say "{raw[:80]}" there')
         if seal.run:
-            facts[f"{claim['token']} sealed"] = self.runs[seal.run]["time"][:10]
+            facts[f"{claim['token']} sealed"] = day_of(self.runs[seal.run]["time"])
+        if "published" in seal.subject:
+            facts[f"{claim['token']} dated"] = day_of(seal.subject["published"])
         return row[KEY], row[ENTITY] or row[KEY]
 
     def seal_of(self, source: Json, t: int) -> ProvenSeal:
@@ -1146,9 +1725,9 @@ class Bundle:
             self.could_not_check(f"that the records of {definition['name']} are about the entities named")
             return
         require(named == claim["named"], "its record has another entity")
-        if claim["entity"] != f"{definition['jurisdiction']}/{named}":
-            moved = any(self.parsed(address)["kind"] in ("match", "merge") for address in self.index["decisions"])
-            require(moved, "its record is about another entity")
+        ids = [named, *(name for *record, name in self.matched if record == [definition["name"], claim["key"]])]
+        led_to = (self.successors(claim.get("kind", MAIN), f"{definition['jurisdiction']}/{name}") for name in ids)
+        require(any(claim["entity"] in entities for entities in led_to), "its record is about another entity")
 
     def has_file(self, origin: ClaimOrigin) -> bool:
         """Whether a record's published bytes are here. If they are not, that is noted."""
@@ -1198,7 +1777,7 @@ class Bundle:
                 continue
             columns = [in_slot.get(column, column) for column in term["attributes"][0]]
             cell = next(filter(None, (member_at(record, column) for column in columns)), "")
-            published = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", trimmed(str(cell), match))
+            published = as_id(trimmed(str(cell), match))
             require(published == sealed, f"the published record has another {name}")
 
     def check_quotations(self, claim: Json, origin: ClaimOrigin) -> None:
@@ -1224,7 +1803,7 @@ class Bundle:
 
     def check_rule(self, claim: Json, origin: ClaimOrigin) -> None:
         rule, convention = origin.rule, origin.table["columns"][claim["field"]]["convention"]
-        is_the_cell = rule["kind"] == "from" and claim["value"] == claim["raw"][0].strip()
+        is_the_cell = rule["kind"] == "from" and claim["value"] == claim["raw"][0].strip() and "unit" not in rule
         if not is_the_cell:
             self.doubt_if_withheld(rule)
         table = rule["lookup"]["table"] if "lookup" in rule else None
@@ -1273,16 +1852,25 @@ class Bundle:
 
     # 7. The report
 
+    def boxes(self) -> Boxes:
+        return Boxes(self.index, self.reported, self.facts)
+
     def check_report(self) -> None:
-        stated = Facts(self.text("report.html")).found
-        for name, text in stated:
-            fact = self.facts.get(name)
-            shortened = fact and len(text) >= 200 and text == fact[: len(text) - 1] + "…"
-            is_true = fact is not None and text in (fact, with_commas(fact))
-            require(is_true or shortened, f'it states {name} as "{text[:80]}", which is not what was proven')
-        needed = {name for name in self.facts if name.endswith(" value")} | {"key"}
-        for name in sorted(needed - {name for name, _ in stated}):
-            raise FailedError(f"it leaves out {name}")
+        page, boxes = self.text("report.html"), self.boxes()
+        opening = boxes.opening()
+        require(page.startswith(opening), "it does not begin with what was proven")
+        rest = page[len(opening) :]
+        for token, box in boxes.members().items():
+            require(box in rest, f"it does not list the members of {boxes.claims[token]['field']} as they were proven")
+            rest = rest.replace(box, "")
+        require("<" not in PLAIN_TAG.sub("", rest), "it has markup that could change what it shows")
+        for name, text in facts_in(rest):
+            self.check_fact(name, text)
+
+    def check_fact(self, name: str, text: str) -> None:
+        fact = self.facts.get(name)
+        shortened = fact and len(text) >= 200 and text == fact[: len(text) - 1] + "…"
+        require(text == fact or shortened, f'it states {name} as "{text[:80]}", which is not what was proven')
 
     # 8. What the reader gave
 
@@ -1352,6 +1940,10 @@ def summarize(bundle: Bundle, status: int, pinned: bool) -> None:
     say(f"Sealed rows proven: {sum(len(seal.rows) for seal in bundle.seals.values())}.")
     say(f"Tokens made again: {bundle.counts['tokens']}. Cells read again: {bundle.counts['cells']}.")
     say(f"Values made again by their rules: {bundle.counts['rules']}.")
+    for value in bundle.reported.get("values", ()):
+        if value["token"]:
+            amount = bundle.facts[f"{value['token']} amount"].replace("²", "^2").replace("³", "^3")
+            say(f"  {value['field']} of {bundle.reported['entity']}: {amount[:100]}")
     for path in bundle.given.values():
         say(f"{path} has the hash that the bundle gives.")
     for name, size in bundle.compared:
@@ -1365,7 +1957,7 @@ def summarize(bundle: Bundle, status: int, pinned: bool) -> None:
     unchecked = [*(doubt for _, doubt in bundle.doubts), *bundle.unchecked]
     if bundle.absent:
         unchecked.append(bundle.about_absent())
-    for title, items in (("Could not check:", unchecked), ("No check can show:", NEVER_SHOWN)):
+    for title, items in (("Could not check:", unchecked), ("No check can show:", bundle.never_shown)):
         if items:
             say()
             say(title)

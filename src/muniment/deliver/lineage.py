@@ -9,9 +9,11 @@ from muniment.deliver import openlineage, prov
 from muniment.deliver.delivering import field_names
 from muniment.deliver.discretion import Discretion
 from muniment.deliver.saving import save_lines
+from muniment.explain.members import with_members
 from muniment.explain.why import show, why_token
 from muniment.model.reports import Written
 from muniment.model.tokens import meant_as_token
+from muniment.resolve.asking import about_entity
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import StrPath, When, Workspace
@@ -20,6 +22,8 @@ from muniment.resolve.workspace import StrPath, When, Workspace
 def export_prov(workspace: Workspace, view: StoreView, file: StrPath, subject: str, fields: Sequence[str]) -> Written:
     """Write the graph of a token, or of an entity's fields, as PROV-JSON. One that is personal has to be named."""
     workspace.require_marks_built()
+    if not meant_as_token(subject):
+        view = about_entity(workspace, view, subject, *fields)
     if meant_as_token(subject):
         answers = [why_token(view, subject)]
     else:
@@ -28,7 +32,8 @@ def export_prov(workspace: Workspace, view: StoreView, file: StrPath, subject: s
         shown = show(view, subject, names).fields
         answers = [answer for name, answer in shown.items() if fields or not privacy.reveals(name)]
     discreet = Discretion(view, answers)
-    document = msgspec.json.encode(prov.document(view.store.id, map(discreet.shown, answers)))
+    told = [discreet.shown(with_members(view, answer)) for answer in answers]
+    document = msgspec.json.encode(prov.document(view.store.id, view.whole.kind, told))
     return save_lines(workspace, file, [msgspec.json.format(document)])
 
 

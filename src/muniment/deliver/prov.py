@@ -7,12 +7,13 @@ from urllib.parse import quote
 from muniment.model.answers import DecisionInfo, RuleInfo, Why
 from muniment.model.canonical import short, version_of
 from muniment.model.layout import in_words
+from muniment.model.names import MAIN
 from muniment.support.version import __version__
 
 
-def document(store: str, answers: Iterable[Why]) -> dict[str, Any]:
+def document(store: str, main_kind: str, answers: Iterable[Why]) -> dict[str, Any]:
     """The PROV-JSON of these answers, with the claims that compete with them. `store` is the store's id."""
-    graph = _Graph(store)
+    graph = _Graph(store, main_kind)
     for answer in answers:
         if answer.token:
             graph.claim(answer)
@@ -26,11 +27,13 @@ def _kind(name: str) -> dict[str, str]:
 
 
 class _Graph:
-    def __init__(self, store: str) -> None:
+    def __init__(self, store: str, main_kind: str) -> None:
+        self._main_kind = main_kind
+        self._reasons: dict[str, dict[str, int]] = {}
         prefixes = {"muniment": "urn:muniment:term:", "lin": "urn:muniment:lin:", "sha256": "urn:sha256:"}
         self.members: dict[str, Any] = {"prefix": prefixes | {"store": f"urn:muniment:store:{store}:"}}
 
-    def add(self, group: str, name: str, kind: str, label: str | None = None, **about: object) -> str:
+    def add(self, group: str, name: str, kind: str, /, label: str | None = None, **about: object) -> str:
         """Add an entity, activity or agent, unless it is there already. Returns its name."""
         member: dict[str, object] = {"prov:type": _kind(kind)}
         if label:
@@ -58,8 +61,11 @@ class _Graph:
         if answer.value is not None:
             self.members["entity"][token]["prov:value"] = answer.value
         if answer.entity:
-            subject = self.add("entity", f"store:entity/{quote(answer.entity)}", "muniment:Entity", answer.entity)
-            self.relate("hadMember", collection=subject, entity=token)
+            self.relate("hadMember", collection=self._entity(answer), entity=token)
+        if answer.over:
+            members = answer.over.members
+            counts = {"muniment:members": len(members), "muniment:counted": sum(one.counted for one in members)}
+            self.members["entity"][token] |= counts
         making = self.add("activity", f"store:making/{token.removeprefix('lin:')}", "muniment:Making")
         self.relate("wasGeneratedBy", entity=token, activity=making)
         used = [self.claim(given) for given in answer.inputs]
@@ -76,8 +82,16 @@ class _Graph:
             agent = self.add("agent", f"store:software/{quote(by)}", "prov:SoftwareAgent", by)
             self.relate("wasAssociatedWith", activity=making, agent=agent, plan=self._rule(answer.rule))
         for decision in answer.decisions:
-            self.relate("used", activity=making, entity=self._decision(decision))
+            # A correction is used by its own claim alone. Whatever rests on it is derived from that claim.
+            if decision.kind != "correct" or (answer.rule and answer.rule.name == "correction"):
+                self.relate("used", activity=making, entity=self._decision(decision))
         return token
+
+    def _entity(self, answer: Why) -> str:
+        """Entities of different kinds may have one id."""
+        group = "entity" if answer.kind == self._main_kind else f"kind/{answer.kind}"
+        kind = None if answer.kind == MAIN else answer.kind
+        return self.add("entity", f"store:{group}/{quote(answer.entity)}", "muniment:Entity", answer.entity, kind=kind)
 
     def _record(self, answer: Why) -> str:
         capture, file = answer.capture, answer.file
@@ -117,9 +131,15 @@ class _Graph:
         return rule.version
 
     def _decision(self, info: DecisionInfo) -> str:
-        name = self.add(
+        """The corrections of one table may have reasons of their own. Each further reason gets a numbered name."""
+        reasons = self._reasons.setdefault(info.run_id, {})
+        number = reasons.setdefault(info.reason, len(reasons) + 1)
+        name = f"store:decision/{info.run_id}"
+        if number > 1:
+            name += f"/{number}"
+        self.add(
             "entity",
-            f"store:decision/{info.run_id}",
+            name,
             "muniment:Decision",
             info.summary,
             reason=info.reason,

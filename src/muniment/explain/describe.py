@@ -55,7 +55,8 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
         answer = replace(answer, rule=describe_rule(view, claim.mapping, claim))
     if claim.decision:
         rule = RuleInfo("correction", claim.decision.act, [])
-        decisions = [describe_decision(view, claim.decision)]
+        reason = claim.decision.reason_for(tokens.parse(claim.token).position)
+        decisions = [replace(describe_decision(view, claim.decision), reason=reason)]
         return replace(answer, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
     if claim.source and claim.record:
         return _with_record(answer, resolver, entity, claim, plain=plain)

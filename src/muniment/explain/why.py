@@ -115,7 +115,7 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
     view = view.about(field)
     then = view if still_held else found.view
     if claim.source and claim.record and not claim.interim:
-        name, record = _last_holder(then, claim.source, claim.record, field)
+        name, record = last_holder(then, claim.source, claim.record, field)
         entity = entity._replace(id=name)
         claim = claim_of(claim.source, record, field)
     resolver = found.resolver or EntityResolver(then, entity.jurisdiction, [entity.id])
@@ -149,11 +149,12 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
     if not ended and not (claim.source or claim.decision) and found.view.as_of <= view.as_of:
         ended = Ending("replaced", "an input's preferred value changed")
     status = "ended" if ended else "not-yet-effective"
-    answer = describe(resolver, entity, claim)
+    # Its members and inputs are those of the entity that it was made for, which may since have been merged.
+    answer = replace(describe(resolver, found.entity if found.resolver else entity, claim), entity=str(entity))
     return replace(answer, status=status, ended=ended, competing=others, stale=_stale_inputs(view, claim))
 
 
-def _last_holder(view: StoreView, source: Source, record: Record, field: str) -> tuple[str, Record]:
+def last_holder(view: StoreView, source: Source, record: Record, field: str) -> tuple[str, Record]:
     """The entity and row that hold a claim today, or else that last did. A key may move, and keep its claims."""
     key_history, origin = KeyHistory(view.blobs, source, [record.key]), record.origin(field)
     _, standing = key_history.in_force(record.key, view.as_of) or (0, [])

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from muniment.model.canonical import Frozen
+from muniment.model.names import MAIN
 from muniment.model.runs import Subject
 
 SEAL = "seal"
@@ -36,6 +37,8 @@ class SealSubject(Frozen, frozen=True):
     reader: str | None = None
     published: str | None = None
     occurrence: int = 0
+    entity_kind: str = MAIN
+    """Of the entities that its records or corrections name."""
 
 
 class SealGroup(Frozen, frozen=True):

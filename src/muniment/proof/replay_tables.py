@@ -184,7 +184,7 @@ class TableReplay:
         blobs, table = self._view.blobs, source.tables[t]
         if not table.seal:
             return True
-        records = records_to_seal(blobs, source.name, source.capture_of(t), table)
+        records = records_to_seal(blobs, source.definition, source.capture_of(t), table)
         return StoredSeal(blobs, table.seal, records).is_of_its_rows()
 
     def _superseded(self, source: Source, t: int) -> bool:

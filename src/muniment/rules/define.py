@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from muniment.model.state import FieldDefinition, Mapping, SourceDefinition
 from muniment.project import settings as s
 from muniment.project.load import within
 from muniment.rules import dates, expressions, numbers, types, units
+from muniment.rules.aggregated_fields import AggregatedFields
 from muniment.rules.arithmetic import Node
 from muniment.rules.derived import DerivedRules
 from muniment.rules.draft import RuleDraft, attribute_of
@@ -137,7 +139,18 @@ class Definer:
             public=source.public,
             personal=tuple(sorted(personal)),
             kind=source.kind,
+            aggregated=self._aggregated.among(source.kind, mappings),
         )
+
+    @cached_property
+    def _aggregated(self) -> AggregatedFields:
+        matched_to = []
+        for name, source in self._project.sources.items():
+            if via := source.place or source.address:
+                with within(f"sources.{name}"):
+                    to = self._via(source, via, "").to
+                matched_to += [((source.kind, field), to) for field in source.fields]
+        return AggregatedFields(self._derived, matched_to)
 
     def _is_across(self, kind: str, field: str) -> bool:
         return field in self._derived[kind] and self._derived[kind][field].rule.kind == "across"

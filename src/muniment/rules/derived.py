@@ -154,7 +154,7 @@ class DerivedRules:
         return replace(rule, over=aggregate)
 
     def _in_order(self, rules: dict[FieldId, RuleDefinition]) -> list[FieldId]:
-        graph = {(kind, name): list(_read_by(kind, rule)) for (kind, name), rule in rules.items()}
+        graph = {(kind, name): list(read_by(kind, rule)) for (kind, name), rule in rules.items()}
         try:
             return [field for field in TopologicalSorter(graph).static_order() if field in rules]
         except CycleError as error:
@@ -191,7 +191,8 @@ class DerivedRules:
             rule = self.by_kind[item.kind][item.field].rule
 
 
-def _read_by(kind: str, rule: RuleDefinition) -> Iterator[FieldId]:
+def read_by(kind: str, rule: RuleDefinition) -> Iterator[FieldId]:
+    """The fields that a rule of one kind reads, each with its own kind."""
     yield from ((kind, item.field) for item in rule.inputs)
     yield from ((item.kind, item.field) for item in rule.followed)
     if rule.via:

@@ -50,7 +50,7 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
         yield from recorded(result.delivery, result.warnings)
 
 
-@command(_bundle_lines, examples=["bundle 01-014 year_built -o evidence.zip", "bundle 01-014 --plan"])
+@command(_bundle_lines, examples=["bundle 01-014 year_built -o evidence.zip", "bundle 01-014 --plan"], kinds=True)
 @click.argument("subject", metavar="TOKEN|ENTITY", required=False)
 @click.argument("field", nargs=-1, shell_complete=complete.fields)
 @click.option("-o", "--output", "file", type=FILE, help="The zip file to write.")

@@ -36,6 +36,8 @@ class Correction(Frozen, frozen=True):
     line: int | None = None
     """Its line in the table of corrections that it came from."""
     unit: str | None = None
+    reason: str | None = None
+    """Its own, from its table. It takes the place of the decision's."""
 
     def describe(self, kind: str = "") -> str:
         """Such as "year of town/7 to 1874". `kind` goes before the entity."""
@@ -70,6 +72,10 @@ class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
         context = tokens.correction_context(self.act, self.occurrence, item.field)
         content = (item.jurisdiction, item.entity, item.value)
         return tokens.make(tokens.prefix_of(self.act), number, context, content, "c")
+
+    def reason_for(self, number: int) -> str:
+        """Why its correction with this number was made."""
+        return self.corrections[number - 1].reason or self.reason
 
     def tokens(self) -> list[str]:
         return [self.token(index + 1) for index in range(len(self.corrections))]

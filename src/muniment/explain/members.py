@@ -1,0 +1,29 @@
+"""An answer whose aggregates have their members' claims as inputs. `why` only lists those, since there may be many."""
+
+from msgspec.structs import replace
+
+from muniment.explain.describe import describe
+from muniment.model.answers import Why
+from muniment.resolve.claims import Claim
+from muniment.resolve.entities import Entity
+from muniment.resolve.find import find_claim
+from muniment.resolve.view import StoreView
+
+
+def with_members(view: StoreView, answer: Why, *, only_taken: bool = False) -> Why:
+    """With `only_taken`, just the members that a function took, such as the last sale or the middle one."""
+
+    def filled(own: Why, claim: Claim | None) -> Why:
+        """`claim` is the answer's, where that is known."""
+        if not (own.token and own.over):
+            inputs = {item.token: item for item in claim.inputs} if claim else {}
+            return replace(own, inputs=[filled(item, inputs.get(str(item.token))) for item in own.inputs])
+        claim = claim or find_claim(view, own.token).claim
+        here, described = own.entity.partition("/")[0], []
+        for info, member in zip(own.over.members, claim.members, strict=True):
+            for item in member.claims:
+                if item and item.holder and (info.picked or not only_taken):
+                    described.append(filled(describe(item.holder.resolver, Entity(here, member.id), item), item))
+        return replace(own, inputs=described)
+
+    return replace(filled(answer, None), competing=[filled(rival, None) for rival in answer.competing])
