@@ -91,9 +91,9 @@ def test_the_first_seal_serves_until_it_lacks_a_cell_or_would_show_one_too_many(
     marked = town.build().position
     _, folder = unpacked(town, "2", "zone")
     assert sealing_runs(folder) == [marked] and town.why("2", "zone").token == token
-    # The past is protected too, though no seal of its time kept the owner apart.
+    # The past is protected too, by that same seal, since none of its own time kept the owner apart.
     _, folder, _ = both_pass(town, "2", "zone", "--known-at", 1)
-    assert [row["cells"] for row in disclosed(folder)] == [["2", "", "R2"]]
+    assert [row["cells"] for row in disclosed(folder)] == [["2", "", "R2", "shop"]]
     assert sealing_runs(folder) == [marked]
 
 

@@ -204,7 +204,7 @@ def _records(needs: SourceNeeds, t: int, opening: Opening) -> Iterator[Enclosure
     # By whether they are personal and by position, the columns as the file names them.
     shown: dict[tuple[bool, int], list[str]] = defaultdict(list)
     for group, positions in sorted(opening.positions.items()):
-        columns = [names[column] for column in opening.groups[group] if column not in (KEY, ENTITY)]
+        columns = [names.get(column, column) for column in opening.groups[group] if column not in (KEY, ENTITY)]
         if KEY in opening.groups[group]:
             columns = [*(ids or ["(key)"]), *columns]
         for position in positions:

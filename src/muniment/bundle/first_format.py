@@ -72,6 +72,12 @@ class FirstFormat(Bundle):
         if claim["entity"] != corrected:
             self.could_not_check(f"that {corrected}, which was corrected, is now part of {claim['entity']}")
 
+    def check_own_inputs(self, claim: Json, inputs: list[Json]) -> None:
+        """It states a claim once, and so perhaps for a part that was since merged into its entity."""
+        for used in inputs:
+            if used["entity"] != claim["entity"]:
+                self.could_not_check(f"that {used['token']} is about {claim['entity']}")
+
     def check_report(self) -> None:
         """It has no boxes, so it must mark every value as a fact."""
         page, line = self.text("report.html"), self.reported

@@ -29,7 +29,7 @@ from muniment.bundle.runs import pack_run, runs_after, runs_of_evidence
 from muniment.deliver.export import export
 from muniment.explain.members import with_members
 from muniment.explain.search import address_field
-from muniment.explain.why import show, why_token
+from muniment.explain.why import answers_of, why_token
 from muniment.model.answers import Why
 from muniment.model.canonical import address_of, canonical, short
 from muniment.model.deliveries import Delivery
@@ -244,14 +244,15 @@ class Maker:
             found, answer = find_claim(view, subject), why_token(view, subject)
             entity = Entity(*answer.entity.split("/", 1)) if answer.entity else found.entity
             resolver = EntityResolver(view, entity.jurisdiction, [entity.id])
-            self._answers = [with_members(view, answer, only_taken=True)]
+            self._answers = [with_members(view, answer, [found.claim], only_taken=True)]
             return self.contents.line(resolver, entity, [answer.field], held_at_last(found), reported=True)
         asked, resolver = find_entity(view, subject)
         return self._reported(resolver, asked._replace(id=view.decisions.survivor(*asked)), self._wanted.fields)
 
     def _reported(self, resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> Line:
-        answers = show(self._view, str(entity), fields).fields.values()
-        self._answers = [with_members(self._view, answer, only_taken=True) for answer in answers]
+        for field, answer in answers_of(resolver, entity, fields).items():
+            claims = resolver.claims(entity.id, field)
+            self._answers.append(with_members(self._view, answer, claims, only_taken=True))
         return self.contents.line(resolver, entity, fields, reported=True)
 
     def _of_delivery(self, run: Run, delivery: Delivery) -> Iterator[Line]:
@@ -268,7 +269,7 @@ class Maker:
                 resolver = EntityResolver(view, here, ids, delivery.fields)
                 for name in ids:
                     if not self._reported_line:
-                        yield self._reported(resolver, Entity(here, name), delivery.fields)
+                        yield self._reported(EntityResolver(view, here, [name]), Entity(here, name), delivery.fields)
                     else:
                         yield self.contents.line(resolver, Entity(here, name), delivery.fields)
 

@@ -17,7 +17,7 @@ from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.names import fold
 from muniment.model.runs import Run
 from muniment.model.seals import ENTITY, KEY, SEAL, Groups, OpenedRow, Seal, SealHeader, Sealing, SealPath
-from muniment.model.state import Source
+from muniment.model.state import Source, Table
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
 from muniment.rules.kinds.base import RuleKind
@@ -103,37 +103,41 @@ class Openings:
 
     def _choose_records(self, needs: SourceNeeds, t: int, columns: list[str]) -> Opening:
         """The earliest seal that will do, or else none."""
-        view, source = needs.view, needs.source
+        view, source, wanted = needs.view, needs.source, needs.tables[t]
         capture = source.capture_of(t)
         records = sealing.records_to_seal(view.blobs, source.definition, capture, source.tables[t])
-        allowed = self._allowed_groups(needs, t)
+        allowed = [self._allowed_groups(view, source, source.tables[t], wanted.of_members)]
+        today = _source_in(self._latest, source.name)
+        if today and not wanted.of_members and (todays_table := _table_of(today, capture.number)):
+            # A later seal may have a column that was mapped since, which today's bundles show too.
+            allowed.append(self._allowed_groups(self._latest, today, todays_table, set()))
+
+        def suitable(seal: Seal) -> Groups | None:
+            groups = view.blobs.get_json(seal.address, SealHeader).columns
+            return groups if any(_fits(groups, widest, columns) for widest in allowed) else None
 
         def sealed_in(then: Source) -> Opening | None:
             """The seal that the source had for this capture at some run, if it will do."""
-            table = next((other for other in then.tables if other.capture == capture.number), None)
-            if not (table and table.seal and (groups := self._suitable_groups(table.seal, allowed, columns))):
+            table = _table_of(then, capture.number)
+            if not (table and table.seal and (groups := suitable(table.seal))):
                 return None
             theirs = sealing.records_to_seal(view.blobs, then.definition, then.captures[capture.number], table)
-            if not _agree(theirs, records, columns, needs.tables[t].positions):
-                return None
-            return Opening(theirs, groups, table.seal)
+            return Opening(theirs, groups, table.seal) if _agree(theirs, records, columns, wanted.positions) else None
 
         if first := sealed_in(view.earlier(capture.run).source(source.name)):
             return replace(first, run=capture.run)
-        found = []
+        found: list[Opening] = []
         # A question about the past may be served by a seal that a later run made.
-        for then in (view, self._latest):
-            if (own := _source_in(then, source.name)) and sealed_in(own):
+        for then, own in ((view, source), (self._latest, today)):
+            if own and not found and sealed_in(own):
                 run = run_that_added(then, source.name, lambda earlier: bool(sealed_in(earlier)))
                 opening = sealed_in(then.earlier(run).source(source.name))
                 assert opening
                 found.append(replace(opening, run=self._run_that_lists(opening, source.name, run)))
-                break
         for seal, run in self._sealed_late.values():
-            groups = self._suitable_groups(seal, allowed, columns)
-            if groups and seal.step == records.step(groups):
+            if (groups := suitable(seal)) and seal.step == records.step(groups):
                 found.append(Opening(records, groups, seal, run))
-        unsealed = Opening(records, allowed, capture=(source.name, capture.number))
+        unsealed = Opening(records, allowed[0], capture=(source.name, capture.number))
         return min(found, key=lambda opening: opening.run or 0, default=unsealed)
 
     def _run_that_lists(self, opening: Opening, source: str, position: int) -> int:
@@ -142,16 +146,14 @@ class Openings:
             return position
         return run_that_added(self._latest.earlier(position), source, lambda earlier: opening.seal in earlier.seals)
 
-    def _allowed_groups(self, needs: SourceNeeds, t: int) -> Groups:
+    def _allowed_groups(self, view: StoreView, source: Source, table: Table, of_members: set[str]) -> Groups:
         """The widest groups that may be disclosed. Of an aggregate's members, only what it rests on may be."""
-        source, of_members = needs.source, needs.tables[t].of_members
         aggregated: list[Collection[str]] = []
         if of_members:
             aggregated += source.definition.aggregated
             if not of_members.issubset(chain(*aggregated)):  # as when a worker cited one for a member
                 aggregated.append(of_members)
-        apart = self._slots_apart(needs.view, source)
-        return sealing.record_groups(source.definition, source.tables[t], apart, aggregated)
+        return sealing.record_groups(source.definition, table, self._slots_apart(view, source), aggregated)
 
     def _slots_apart(self, view: StoreView, source: Source) -> set[int]:
         """The attributes that must not be disclosed unasked: personal ones, and any that are no longer mapped."""
@@ -160,15 +162,6 @@ class Openings:
         mapped = {fold(name) for slot in today.slots(*today.fields) for name in today.attributes[slot]}
         attributes = enumerate(source.definition.attributes)
         return {*privacy.slots(source), *(slot for slot, names in attributes if mapped.isdisjoint(map(fold, names)))}
-
-    def _suitable_groups(self, seal: Seal, allowed: Groups, columns: list[str]) -> Groups | None:
-        """The groups of a seal, if it has these columns, and none with more than is `allowed` beside it."""
-        groups = self._view.blobs.get_json(seal.address, SealHeader).columns
-        for column in columns:
-            sealed = _group_with(column, groups)
-            if not sealed or not sealed <= _group_with(column, allowed):
-                return None
-        return groups
 
     def _rows(self, needs: SourceNeeds, version: str, kind: type[RuleKind]) -> Opening:
         mapping, source = needs.rules[version], needs.source
@@ -241,6 +234,19 @@ def _agree(one: Sealable, other: Sealable, columns: list[str], positions: Collec
 
 def _source_in(view: StoreView, name: str) -> Source | None:
     return next((view.store.source(ref.address) for ref in view.whole.sources if ref.name == name), None)
+
+
+def _table_of(source: Source, capture: int) -> Table | None:
+    return next((table for table in source.tables if table.capture == capture), None)
+
+
+def _fits(groups: Groups, widest: Groups, columns: list[str]) -> bool:
+    """Whether a seal's groups have these columns, and none with more beside it than the widest groups have."""
+    for column in columns:
+        sealed = _group_with(column, groups)
+        if not sealed or not sealed <= _group_with(column, widest):
+            return False
+    return True
 
 
 def _group_with(column: str, groups: Groups) -> set[str]:

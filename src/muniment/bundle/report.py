@@ -142,7 +142,7 @@ def _tie(answer: Why, stated: Stated, subject: str) -> str:
         subject = f"{_noun(answer)} {named}, which was merged into {subject}"
     way, _, columns = by.partition(" ")
     if way in ("key", "entity"):
-        return f"By its {columns}, that record is about {subject}."
+        return f"That record’s {columns} shows that it is about {subject}."
     if way == "address,":
         return f"That record has the address of {subject}."
     if way in ("all", "cells"):

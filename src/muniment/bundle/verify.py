@@ -871,13 +871,13 @@ section { border: 2px solid #1d2327; padding: .7rem 1rem; margin: 1.2rem 0 }
 .kicker { color: #56616a; font-size: .8rem; letter-spacing: .08em; text-transform: uppercase; margin: 0 }
 table { border-collapse: collapse; width: 100%; font-size: .88rem }
 th, td { text-align: left; vertical-align: top; padding: .35rem .7rem .35rem 0; border-bottom: 1px solid #e1e4e6 }
-th, td { min-width: 5.5em }
+th, td { min-width: 7em }
 th { color: #56616a; font-weight: 600 }
 tr, figure { break-inside: avoid }
 figure { margin: .7rem 0; overflow-x: auto }
 img { box-sizing: border-box; max-width: 100%; border: 1px solid #c9ced2 }
 .row { width: auto; font-size: .8rem }
-.row th, .row td { border: 1px solid #c9ced2; padding: .25rem .5rem }
+.row th, .row td { min-width: 4.5em; border: 1px solid #c9ced2; padding: .25rem .5rem }
 .row td { background: #fff1b8; font-weight: 700; print-color-adjust: exact }
 li { margin: .45rem 0 }
 ol ol { list-style: lower-alpha }
@@ -955,11 +955,7 @@ def table_of(headings: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def boxed(*parts: str) -> str:
-    return (
-        '<section>\n<p class="kicker">Written by the check, from the evidence</p>\n'
-        + "\n".join(parts)
-        + "\n</section>\n"
-    )
+    return '<section>\n<p class="kicker">Made from the evidence</p>\n' + "\n".join(parts) + "\n</section>\n"
 
 
 class Boxes:
@@ -970,7 +966,7 @@ class Boxes:
         self.claims = {claim["token"]: claim for claim in line.get("claims", ())}
 
     def fact(self, token: str, name: str) -> str:
-        return shown(self.facts.get(f"{token} {name}", ""))
+        return shown(self.facts.get(f"{token} {name}", ""), 60)
 
     def noun(self, kind: str) -> str:
         name = self.index.get("main_kind", MAIN) if kind == MAIN else kind
@@ -984,12 +980,11 @@ class Boxes:
         title = f"A delivery, and its first row: {name}" if self.index.get("delivery") else name
         parts = [HEAD, f'<title>{title}</title>\n<p class="kicker">Evidence report</p>\n<h1>{title}</h1>\n']
         if self.index.get("address"):
-            address = f"<b>{shown(self.index['address'])}</b>"
-            parts.append(f"<p>The record keeper gives its address as {address}. That is not checked.</p>\n")
+            parts.append(f"<p><b>{shown(self.index['address'])}</b>, by the record keeper's word.</p>\n")
         note = (
-            '<p class="note">The check, described below, writes each box in this report again, and fails if a letter '
-            "differs. It lists any step that it could not repeat. Which value is in use, and that no other is on "
-            "record, are the record keeper's word. So is the explanation outside the boxes.</p>"
+            '<p class="note">An enclosed program, “the check”, makes each box in this report again, and fails if a '
+            "letter differs. It lists any step that it could not repeat. Which value is in use, and that no other is "
+            "on record, are the record keeper's word. So is the explanation outside the boxes.</p>"
         )
         rows = map(self.value_row, self.line["values"])
         return "".join(parts) + boxed(table_of(["Item", "Value", "From", "Other values on record"], rows), note)
@@ -1053,12 +1048,11 @@ class Boxes:
         place = f"{self.fact(token, 'source')}, {self.fact(token, 'within')} {self.fact(token, 'place')}"
         if not in_full:
             return place
-        cells = ", ".join(f"<q>{shown(text, 60)}</q>" for text in claim["raw"] if text)
-        when = f"Collected by {self.fact(token, 'recorded')}"
+        cells = ", ".join(f"<q>{shown(text, 40)}</q>" for text in claim["raw"] if text)
+        when = f"Sealed on {self.fact(token, 'sealed')}" if self.fact(token, "sealed") else "Not sealed in the ledger"
         if self.fact(token, "dated"):
-            when = f"Dated {self.fact(token, 'dated')}, c{when[1:]}"
-        sealed = f"sealed on {self.fact(token, 'sealed')}" if self.fact(token, "sealed") else "not sealed in the ledger"
-        return f'{place}{cells and ": "}{cells}<p class="note">{when}, and {sealed}</p>'
+            when = f"Dated {self.fact(token, 'dated')}. {when}"
+        return f'{place}{cells and ": "}{cells}<p class="note">{when}.</p>'
 
     def operands(self, claim: Json) -> Iterator[str]:
         followed = claim.get("rule", {}).get("followed", [])
@@ -1569,8 +1563,7 @@ class Bundle:
             self.could_not_check(f"that each {rule['via']['by']} meets that of the {claim['field']} which it is given")
         else:
             self.check_formula(claim, rule, inputs)
-        for used in own:
-            require(self.is_about(used, claim.get("kind", MAIN), claim["entity"]), "an input is another entity's")
+        self.check_own_inputs(claim, own)
         references = {used["field"]: used["value"] for used in own}
         for item, used in zip(rule.get("followed", ()), others):
             referred = self.successors(item["kind"], f"{here}/{references[item['reference']]}")
@@ -1578,6 +1571,10 @@ class Bundle:
             require(is_referred, f"its {item['reference']} does not lead to that {item['field']}")
         context = ["muniment derived 1", rule_version(rule), claim["field"]]
         return context, [claim["value"], *(used["token"] for used in inputs)]
+
+    def check_own_inputs(self, claim: Json, inputs: list[Json]) -> None:
+        for used in inputs:
+            require(self.is_about(used, claim.get("kind", MAIN), claim["entity"]), "an input is another entity's")
 
     def aggregate(self, claim: Json, rule: Json, proven: Json) -> tuple[str, list[str], list[str]]:
         """The start, the context and the items of a value that is made from an entity's members."""

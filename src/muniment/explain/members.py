@@ -1,5 +1,7 @@
 """An answer whose aggregates have their members' claims as inputs. `why` only lists those, since there may be many."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from muniment.explain.describe import describe
@@ -10,8 +12,12 @@ from muniment.resolve.find import find_claim
 from muniment.resolve.view import StoreView
 
 
-def with_members(view: StoreView, answer: Why, *, only_taken: bool = False) -> Why:
-    """With `only_taken`, just the members that a function took, such as the last sale or the middle one."""
+def with_members(view: StoreView, answer: Why, known: Iterable[Claim] = (), *, only_taken: bool = False) -> Why:
+    """With `only_taken`, just the members that a function took, such as the last sale or the middle one.
+
+    The claim of the answer or of a rival is not searched for if it is among those that are `known`.
+    """
+    claims = {claim.token: claim for claim in known}
 
     def filled(own: Why, claim: Claim | None) -> Why:
         """`claim` is the answer's, where that is known."""
@@ -26,4 +32,5 @@ def with_members(view: StoreView, answer: Why, *, only_taken: bool = False) -> W
                     described.append(filled(describe(item.holder.resolver, Entity(here, member.id), item), item))
         return replace(own, inputs=described)
 
-    return replace(filled(answer, None), competing=[filled(rival, None) for rival in answer.competing])
+    own, *rivals = (filled(one, claims.get(str(one.token))) for one in (answer, *answer.competing))
+    return replace(own, competing=rivals)

@@ -43,7 +43,7 @@ def why(view: StoreView, given: str, field: str) -> Why:
     """A field's preferred value with its evidence and the claims that it beat, or else why it has none."""
     name = view.field(field).name
     entity, resolver = find_entity(view.about(name), given)
-    return _answers(resolver, entity, [name])[name]
+    return answers_of(resolver, entity, [name])[name]
 
 
 def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Shown:
@@ -56,10 +56,11 @@ def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Sh
     entity = asked._replace(id=view.decisions.survivor(*asked))
     keys = dict.fromkeys((source.name, record.key) for source, record in resolver.records(entity.id))
     records = [RecordInfo(source, key, str(entity)) for source, key in keys]
-    return Shown(str(entity), _answers(resolver, asked, fields), records, _retirement(view, asked), view.kind_name)
+    return Shown(str(entity), answers_of(resolver, asked, fields), records, _retirement(view, asked), view.kind_name)
 
 
-def _answers(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
+def answers_of(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
+    """The answer of `why` for each of an entity's fields, from a resolver that has it."""
     answers = {field: _why(resolver, entity, field) for field in fields}
     unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
     if not unstated:
