@@ -25,6 +25,7 @@ address = "text"
 remark = "text"
 max_height = { type = "decimal", unit = "m", derive = "zone.max_height" }
 sales = { type = "integer", over = "sale.parcel", derive = "count(*)" }
+last_buyer = { type = "text", over = "sale.parcel", derive = "arg_max(buyer, price)" }
 usual = { type = "decimal", unit = "USD", derive = "zone.median_price" }
 
 [kinds.sale.fields]
@@ -145,7 +146,7 @@ def test_a_followed_value_shows_its_path_and_who_disputes_a_step(lots):
 
 
 def test_a_count_of_nothing_a_whole_entity_and_one_slot(lots):
-    assert "A count of the 0 sales of parcel 4." in Bag(lots, "4", "sales").report
+    assert "knows of no sale of parcel 4." in Bag(lots, "4", "sales").report
     sale = Bag(lots, "d2")
     assert sale.result.values_left_out == ["buyer"] and sale.markers <= {"zzagent", "zzremark"}
     buyer = Bag(lots.of_kind("sale"), "d2", "buyer")
@@ -153,6 +154,11 @@ def test_a_count_of_nothing_a_whole_entity_and_one_slot(lots):
     assert [item.columns for item in buyer.result.contents if item.personal] == [["BUYER_2"]]
     [whole] = lots.bundle("1", "sales", whole_files=True, plan=True).discloses
     assert (whole.file, whole.other_records) == ("roll.csv", 3)
+
+
+def test_the_last_buyer_is_proven_without_the_one_before(lots):
+    bag = Bag(lots, "1", "last_buyer")
+    assert bag.markers == {"zzbo"} and "left out" in bag.report and not bag.script.unchecked
 
 
 def test_a_delivery_states_a_followed_aggregate_once(lots):

@@ -21,7 +21,7 @@ from muniment.model.tokens import meant_as_token
 from muniment.proof.findings import Findings
 from muniment.proof.quotes import misquotes
 from muniment.resolve.asking import about_entity
-from muniment.resolve.find import find_claim, find_entity
+from muniment.resolve.find import find_entity
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
@@ -89,7 +89,8 @@ def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView
     view = workspace.view(request.as_of, request.known_at)
     workspace.require_marks_built()
     if delivery is None:
-        view = _of_its_kind(workspace, view, str(subject), request.fields)
+        if not meant_as_token(str(subject)):
+            view = about_entity(workspace, view, str(subject), *request.fields)
         fields = [view.field(name).name for name in request.fields] or list(view.fields)
         left_out = []
         if not (request.fields or request.whole_files or meant_as_token(str(subject))):
@@ -105,14 +106,6 @@ def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView
     made = view.blobs.get_json(str(run.subject), Delivery)
     then = StoreView.at(view.store, made.as_of, str(made.position)).of_kind(made.entity_kind).about(*made.fields)
     return then, Wanted(fields=made.fields, delivery=(run, made), whole_files=request.whole_files)
-
-
-def _of_its_kind(workspace: Workspace, view: StoreView, subject: str, fields: Sequence[str]) -> StoreView:
-    if not meant_as_token(subject):
-        return about_entity(workspace, view, subject, *fields)
-    if not view.whole.kinds:
-        return view
-    return view.of_kind(find_claim(view, subject).view.kind)
 
 
 def _personal_fields(view: StoreView, subject: str) -> list[str]:

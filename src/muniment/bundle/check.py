@@ -7,6 +7,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from math import isnan
 from pathlib import Path
@@ -208,9 +209,7 @@ class _Replay:
             mapping = Mapping(stated.rule, stated.rule.withheld or version_of(stated.rule))
             if not stated.rule.over:
                 return claim_across(mapping, stated.value, inputs)
-            members = [Membership(name, [made.get(token) for token in tokens]) for name, *tokens in stated.members]
-            jurisdiction, _, entity = stated.entity.partition("/")
-            return claim_aggregated(mapping, jurisdiction, entity, stated.value, members)
+            return _aggregate(stated, mapping, made)
         return self._claim_of_record(stated, inputs)
 
     def _source(self, address: str) -> Source:
@@ -233,6 +232,16 @@ class _Replay:
         cells.update(kind_of(source).restore(self._blobs, field, origin, stated.value, carried))
         record = Record(t, position, str(stated.key), stated.named or "", stated.date, stated.confidence, cells)
         return claim_of(source, record, field)
+
+
+def _aggregate(stated: Stated, mapping: Mapping, made: dict[str, Claim]) -> Claim:
+    """The script has checked that a member's claim is left out only where its value plays no part."""
+    members = []
+    for name, *tokens in stated.members:
+        members.append(Membership(name, [made.get(token, Claim("", "", token)) if token else None for token in tokens]))
+    jurisdiction, _, entity = stated.entity.partition("/")
+    claim = claim_aggregated(mapping, jurisdiction, entity, stated.value, members)
+    return replace(claim, inputs=[item for item in claim.inputs if item.token in made])
 
 
 def _mixed_records(line: Line, made: dict[str, Claim], fields: Sequence[FieldDefinition]) -> Iterator[str]:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from muniment.bundle.format import Line, Stated, Value
+from muniment.bundle.verify import is_only_taken
 from muniment.explain.describe import decisions_behind, file_of
 from muniment.explain.describe_rules import rule_on_record
 from muniment.explain.rivals import Ranking
@@ -20,7 +22,7 @@ from muniment.model.rules import MATCHED, RuleDefinition
 from muniment.model.state import Mapping, Source
 from muniment.model.tokens import parse
 from muniment.resolve.claims import Claim, claim_of
-from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.entities import Entity, EntityResolver, aggregate_of
 from muniment.resolve.find import find_claim
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import day_met, targets
@@ -116,6 +118,7 @@ class Contents:
         latest = StoreView.at(view.store).whole
         self._addresses = {view.store.decision(address).run: address for address in latest.decisions}
         self._against = lru_cache(8)(_resolver_of_targets)
+        self._privacy = cache(lambda kind: Privacy(view.of_kind(kind)))
         self._consulted: set[tuple[object, ...]] = set()
 
     def line(
@@ -177,7 +180,7 @@ class Contents:
     def _disputed_inputs(self, held: Held) -> dict[str, tuple[str, ...]]:
         """For each input that other claims dispute, at any depth, the tokens of those that are added."""
         found = {}
-        for given in map(held.input, held.claim.inputs):
+        for given in self._inputs_shown(held):
             if rivals := _rivals(given, within_record=bool(held.claim.source)):
                 privacy = Privacy(given.resolver.view)
                 shown = [rival for rival in rivals if not privacy.is_proved_by_personal(rival.claim)]
@@ -190,7 +193,7 @@ class Contents:
         view, entity, claim = held.resolver.view, held.entity, held.claim
         if held.name in self._stated or (held.is_followed and claim.token in self._shared):
             return claim.token
-        inputs = [self._claim(held.input(item)) for item in claim.inputs]
+        inputs = [self._claim(given) for given in self._inputs_shown(held)]
         inputs += [token for token in claim.cited if self._add_cited(token, of_member=held.of_member)]
         stated = Stated(claim.token, str(entity), claim.field, claim.value, tuple(inputs), kind=view.kind)
         if claim.decision:
@@ -204,6 +207,19 @@ class Contents:
             stated = self._across(stated, held)
         self._stated[held.name] = stated
         return claim.token
+
+    def _inputs_shown(self, held: Held) -> list[Held]:
+        """A claim's inputs. The last buyer is proven without the earlier ones, of whom only the tokens are needed."""
+        view, claim = held.resolver.view, held.claim
+        over = claim.mapping.rule.over if claim.mapping else None
+        inputs = [held.input(item) for item in claim.inputs]
+        if not (claim.mapping and over and over.by and is_only_taken(msgspec.to_builtins(over), str(over.of))):
+            return inputs
+        if over.of not in self._privacy(over.kind).secrets:
+            return inputs
+        [taken] = aggregate_of(view.blobs, claim.mapping, claim.members).deciding
+        its_own = {item.token for item in claim.members[taken[0].as_py()].claims if item}
+        return [given for given in inputs if given.claim.field != over.of or given.claim.token in its_own]
 
     def _across(self, stated: Stated, held: Held) -> Stated:
         """Add the rule of a claim that is derived across records, and the merges through which its references lead."""

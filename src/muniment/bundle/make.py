@@ -81,8 +81,8 @@ class Maker:
         for answer in self._answers:
             for run in report.decisions_in(answer):
                 self.contents.decide(run)
-        self.openings = Openings(view, self.contents)
-        self.stored = StoredFiles(view, self.contents, whole_files=wanted.whole_files)
+        self.openings = Openings(self._view, self.contents)
+        self.stored = StoredFiles(self._view, self.contents, whole_files=wanted.whole_files)
         self._address = None
         if self._reported_line and not wanted.delivery:
             self._address = self._address_of(self._reported_line.entity)
@@ -242,6 +242,7 @@ class Maker:
         view = self._view
         if meant_as_token(subject):
             found, answer = find_claim(view, subject), why_token(view, subject)
+            view = self._view = view.of_kind(found.view.kind)
             entity = Entity(*answer.entity.split("/", 1)) if answer.entity else found.entity
             resolver = EntityResolver(view, entity.jurisdiction, [entity.id])
             self._answers = [with_members(view, answer, [found.claim], only_taken=True)]

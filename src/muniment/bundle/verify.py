@@ -842,8 +842,14 @@ def members_of(claim: Json, proven: Json) -> list[dict[str, str]]:
     """The values of an aggregate's members. Each is given as its id, the token of its reference, and other tokens."""
     members = []
     for _, _, *tokens in claim.get("members", ()):
-        members.append({proven[token]["field"]: proven[token]["value"] for token in tokens if token})
+        members.append({proven[token]["field"]: proven[token]["value"] for token in tokens if token in proven})
     return members
+
+
+def is_only_taken(over: Json, field: str) -> bool:
+    """Whether a field plays no part in choosing a member. Then the others' values of it may be left out."""
+    is_tested = field.lower() in re.findall(r"\w+", (over.get("where") or "").lower())
+    return "by" in over and field == over["of"] and field not in (over["by"], over["reference"]) and not is_tested
 
 
 def inputs_of(claim: Json) -> list[str]:
@@ -1027,7 +1033,8 @@ class Boxes:
         """A claim's token, and those of all that it rests on. Without `members`, an aggregate is not entered."""
         found = {token: None}
         for used in inputs_of(self.claims[token]) if members else self.claims[token].get("inputs", ()):
-            found.update(dict.fromkeys(self.beneath(used, members)))
+            if used in self.claims:
+                found.update(dict.fromkeys(self.beneath(used, members)))
         return list(found)
 
     def origin(self, token: str, in_full: bool = False) -> str:
@@ -1078,7 +1085,11 @@ class Boxes:
         owner += f" {shown(claim['entity'].partition('/')[2])}"
         remarks = dict.fromkeys(range(len(members)), "")
         sentences = [f"{function_in_words(over)} the {number_of(len(members), member)} of {owner}."]
-        if "where" in over:
+        if not members:
+            sentences = [f"The record keeper knows of no {member} of {owner}."]
+        elif "withheld" in claim["rule"]:
+            sentences.append("Any condition on which of them count is withheld, since it may name other people.")
+        elif "where" in over:
             sentences.append(f"Only those count for which <code>{shown(over['where'], 1000)}</code>.")
         try:
             result = aggregated(claim["rule"], members_of(claim, self.claims))
@@ -1090,19 +1101,24 @@ class Boxes:
             sentences.append("The check cannot repeat this calculation.")
         rows = []
         for (name, *tokens), remark in zip(members, remarks.values()):
-            rows.append([f"{shown(name)}{remark and '<br>'}{remark}", *map(self.member_cell, tokens)])
+            row = [f"{shown(name)}{remark and '<br>'}{remark}", *map(self.member_cell, tokens)]
+            if self.claims[tokens[0]]["value"] != claim["entity"].partition("/")[2]:
+                row[1] += f'<p class="note">It was merged into {owner}.</p>'
+            rows.append(row)
         fields = [over["reference"], *(item["field"] for item in over.get("inputs", ()))]
         headings = [member.capitalize(), *(shown(label_of(field)) for field in fields)]
         heading = f"<h3>{shown(label_of(claim['field']))} of {owner}: {self.fact(claim['token'], 'amount')}</h3>"
         caution = (
-            f"<p><b>This report cannot show that no other {member} belongs in this list.</b> That, and any blank, "
-            "is the record keeper's word. Only the publisher's whole files can confirm it.</p>"
+            f"<p><b>This report cannot show that no other {member} belongs here,</b> or that any blank is blank. That "
+            "is the record keeper's word, which only the publisher's whole files can confirm.</p>"
         )
         return boxed(heading, f"<p>{' '.join(sentences)}</p>", caution, table_of(headings, rows) if rows else "")
 
     def member_cell(self, token: str) -> str:
         if not token:
             return "blank"
+        if token not in self.claims:
+            return "left out"
         note = self.origin(token)
         if token in self.line.get("disputed", {}):
             note += f", <b>disputed</b>: {self.dispute(token)}"
@@ -1586,7 +1602,8 @@ class Bundle:
         for name, *tokens in members:
             require(len(tokens) == len(fields), f"its member {name} has other fields than its rule reads")
             for field, token in zip(fields, tokens):
-                if token:
+                # A blank in the place of the value that is taken would give no value, and so fail below.
+                if token and (token in proven or not is_only_taken(over, field)):
                     is_its_own = self.is_about(proven[token], over["kind"], f"{here}/{name}")
                     require(is_its_own and proven[token]["field"] == field, f"that is not the {field} of {name}")
             referred = self.successors(claim.get("kind", MAIN), f"{here}/{proven[tokens[0]]['value']}")
