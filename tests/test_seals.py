@@ -93,7 +93,7 @@ def test_the_first_seal_serves_until_it_lacks_a_cell_or_would_show_one_too_many(
     assert sealing_runs(folder) == [marked] and town.why("2", "zone").token == token
     # The past is protected too, by that same seal, since none of its own time kept the owner apart.
     _, folder, _ = both_pass(town, "2", "zone", "--known-at", 1)
-    assert [row["cells"] for row in disclosed(folder)] == [["2", "", "R2", "shop"]]
+    assert [row["cells"] for row in disclosed(folder)] == [["2", "", "shop", "R2"]]
     assert sealing_runs(folder) == [marked]
 
 

@@ -7,7 +7,6 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from math import isnan
 from pathlib import Path
@@ -241,7 +240,8 @@ def _aggregate(stated: Stated, mapping: Mapping, made: dict[str, Claim]) -> Clai
         members.append(Membership(name, [made.get(token, Claim("", "", token)) if token else None for token in tokens]))
     jurisdiction, _, entity = stated.entity.partition("/")
     claim = claim_aggregated(mapping, jurisdiction, entity, stated.value, members)
-    return replace(claim, inputs=[item for item in claim.inputs if item.token in made])
+    shown = [item for item in claim.inputs if item.token in made]
+    return Claim(claim.field, claim.value, claim.token, mapping=mapping, inputs=shown, members=members)
 
 
 def _mixed_records(line: Line, made: dict[str, Claim], fields: Sequence[FieldDefinition]) -> Iterator[str]:
