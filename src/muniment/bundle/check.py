@@ -166,7 +166,7 @@ class _Replay:
         for stated in line.claims:
             claim = made[stated.token] = self._claim(stated, made)
             if stated.shared:
-                self._shared[stated.token] = claim
+                self._shared[stated.token] = _without_inputs(claim)
             if claim.token != stated.token:
                 self._fail(stated.token, f"It is the token of another claim than {stated.field}.")
             for problem in _unmatched(claim, stated, made):
@@ -200,7 +200,7 @@ class _Replay:
             yield "Another record of its source leads."
 
     def _claim(self, stated: Stated, made: dict[str, Claim]) -> Claim:
-        inputs = [made.get(token) or self._shared[token] for token in stated.inputs]
+        inputs = [self._shared.get(token) or made[token] for token in stated.inputs]
         if stated.decision:
             # It is a person's word, and the script has made its token again. Here it only has to compete.
             return Claim(stated.field, stated.value, stated.token, decision=_A_CORRECTION)
@@ -242,6 +242,12 @@ def _aggregate(stated: Stated, mapping: Mapping, made: dict[str, Claim]) -> Clai
     claim = claim_aggregated(mapping, jurisdiction, entity, stated.value, members)
     shown = [item for item in claim.inputs if item.token in made]
     return Claim(claim.field, claim.value, claim.token, mapping=mapping, inputs=shown, members=members)
+
+
+def _without_inputs(claim: Claim) -> Claim:
+    """An aggregate whose members need not be replayed for each claim that follows it. One on somebody's word stays."""
+    on_word = [item for item in claim.inputs if item.attested or item.declared][:1]
+    return Claim(claim.field, claim.value, claim.token, mapping=claim.mapping, inputs=on_word, members=claim.members)
 
 
 def _mixed_records(line: Line, made: dict[str, Claim], fields: Sequence[FieldDefinition]) -> Iterator[str]:
