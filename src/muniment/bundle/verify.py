@@ -1876,7 +1876,7 @@ class Bundle:
         rest = page[len(opening) :]
         for token, box in boxes.members().items():
             require(box in rest, f"it does not list the members of {boxes.claims[token]['field']} as they were proven")
-            rest = rest.replace(box, "")
+            rest = rest.replace(box, "<br>")  # so that a box inside a tag spoils that tag
         require("<" not in PLAIN_TAG.sub("", rest), "it has markup that could change what it shows")
         for name, text in facts_in(rest):
             self.check_fact(name, text)
