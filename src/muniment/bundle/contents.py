@@ -67,7 +67,7 @@ class SourceNeeds:
         return {mapping.rule.field for mapping in self.rules.values()}
 
 
-class Held(NamedTuple):
+class HeldClaim(NamedTuple):
     """A claim, the entity that it is about, and the resolver that gave it."""
 
     resolver: EntityResolver
@@ -86,12 +86,12 @@ class Held(NamedTuple):
         """Whether a reference led to it, other than a member's."""
         return bool(self.claim.holder) and not self.of_member
 
-    def input(self, claim: Claim) -> "Held":
+    def input(self, claim: Claim) -> "HeldClaim":
         """One of its inputs, which may be about another entity."""
         if not claim.holder:
             return self._replace(claim=claim)
         entity = self.entity._replace(id=claim.holder.id)
-        return Held(claim.holder.resolver, entity, claim, of_member=self.of_member or bool(self.claim.members))
+        return HeldClaim(claim.holder.resolver, entity, claim, of_member=self.of_member or bool(self.claim.members))
 
 
 class Contents:
@@ -126,7 +126,7 @@ class Contents:
         resolver: EntityResolver,
         entity: Entity,
         fields: Iterable[str],
-        asked: Held | None = None,
+        asked: HeldClaim | None = None,
         *,
         reported: bool = False,
     ) -> Line:
@@ -155,13 +155,13 @@ class Contents:
         return address
 
     def _value(
-        self, resolver: EntityResolver, entity: Entity, name: str, asked: Held | None
-    ) -> tuple[Value, Held | None]:
+        self, resolver: EntityResolver, entity: Entity, name: str, asked: HeldClaim | None
+    ) -> tuple[Value, HeldClaim | None]:
         self.fields.add(name)
         eligible, others = [], []
         if name in resolver.view.fields:
             eligible, others = resolver.claims(entity.id, name), resolver.passed_over(entity.id, name)
-        standing = {claim.token: Held(resolver, entity, claim) for claim in (*eligible, *others)}
+        standing = {claim.token: HeldClaim(resolver, entity, claim) for claim in (*eligible, *others)}
         for held in standing.values():
             self._claim(held)
         first = standing[eligible[0].token] if eligible else None
@@ -177,7 +177,7 @@ class Contents:
         is_preferred = bool(eligible) and token == eligible[0].token
         return Value(name, token, competing, is_preferred, passed_over), first
 
-    def _disputed_inputs(self, held: Held) -> dict[str, tuple[str, ...]]:
+    def _disputed_inputs(self, held: HeldClaim) -> dict[str, tuple[str, ...]]:
         """For each input that other claims dispute, at any depth, the tokens of those that are added."""
         found = {}
         for given in self._inputs_shown(held):
@@ -188,7 +188,7 @@ class Contents:
             found |= self._disputed_inputs(given)
         return found
 
-    def _claim(self, held: Held) -> str:
+    def _claim(self, held: HeldClaim) -> str:
         """Add a claim and all that it rests on, and return its token."""
         view, entity, claim = held.resolver.view, held.entity, held.claim
         if held.name in self._stated or (held.is_followed and claim.token in self._shared):
@@ -208,7 +208,7 @@ class Contents:
         self._stated[held.name] = stated
         return claim.token
 
-    def _inputs_shown(self, held: Held) -> list[Held]:
+    def _inputs_shown(self, held: HeldClaim) -> list[HeldClaim]:
         """A claim's inputs. The last buyer is proven without the earlier ones, of whom only the tokens are needed."""
         view, claim = held.resolver.view, held.claim
         over = claim.mapping.rule.over if claim.mapping else None
@@ -221,7 +221,7 @@ class Contents:
         its_own = {item.token for item in claim.members[taken[0].as_py()].claims if item}
         return [given for given in inputs if given.claim.field != over.of or given.claim.token in its_own]
 
-    def _across(self, stated: Stated, held: Held) -> Stated:
+    def _across(self, stated: Stated, held: HeldClaim) -> Stated:
         """Add the rule of a claim that is derived across records, and the merges through which its references lead."""
         view, entity, claim = held.resolver.view, held.entity, held.claim
         assert claim.mapping
@@ -256,7 +256,7 @@ class Contents:
         self._claim(cited._replace(of_member=of_member))
         return True
 
-    def _record(self, stated: Stated, held: Held) -> Stated:
+    def _record(self, stated: Stated, held: HeldClaim) -> Stated:
         view, entity, claim = held.resolver.view, held.entity, held.claim
         source, record = claim.source, claim.record
         assert source and record and claim.mapping
@@ -346,7 +346,7 @@ class Contents:
             elif reply := kind.consulted(record):
                 needs.replies[reply.name] = reply.address
 
-    def _matched(self, held: Held) -> tuple[str, ...]:
+    def _matched(self, held: HeldClaim) -> tuple[str, ...]:
         """Add the place or address by which a claim's record was matched, and the entity's own, which it met."""
         resolver, entity, claim, of_member = held
         source, record, view = claim.source, claim.record, resolver.view
@@ -358,20 +358,20 @@ class Contents:
         met = entity._replace(id=record.entity)
         tokens = [self._claim(held.input(claim_of(source, record, MATCHED)))]
         if met.id and via.to in view.fields and (theirs := against.claims(met.id, via.to)):
-            tokens.append(self._claim(Held(against, met, theirs[0], of_member=of_member)))
+            tokens.append(self._claim(HeldClaim(against, met, theirs[0], of_member=of_member)))
         return tuple(tokens)
 
 
-def held_at_last(found: FoundClaim) -> Held:
+def held_at_last(found: FoundClaim) -> HeldClaim:
     """The claim that a token names, with the entity that it was last about. A key may move, and keep its claims."""
     view, entity, claim, resolver = found
     if claim.source and claim.record and not claim.interim:
         name, record = last_holder(view, claim.source, claim.record, claim.field)
         entity, claim = entity._replace(id=name), claim_of(claim.source, record, claim.field)
-    return Held(resolver or EntityResolver(view, entity.jurisdiction, [entity.id]), entity, claim)
+    return HeldClaim(resolver or EntityResolver(view, entity.jurisdiction, [entity.id]), entity, claim)
 
 
-def _rivals(given: Held, *, within_record: bool) -> list[Held]:
+def _rivals(given: HeldClaim, *, within_record: bool) -> list[HeldClaim]:
     """The claims that dispute an input. One that is taken from the same record may not even be the preferred one."""
     resolver, entity, claim, of_member = given
     if claim.field not in resolver.view.fields or not entity.id or (within_record and of_member):
@@ -386,7 +386,7 @@ def _rivals(given: Held, *, within_record: bool) -> list[Held]:
     ranking = Ranking(resolver, entity.id, claim.field)
     claims = [ranking.winner, *(loser.claim for loser in ranking.losers if loser.disputes)]
     differing = [other for other in claims if other and other.value != claim.value]
-    return [Held(resolver, entity, other, of_member=of_member) for other in differing]
+    return [HeldClaim(resolver, entity, other, of_member=of_member) for other in differing]
 
 
 def _may_name_someone(rule: RuleDefinition) -> bool:

@@ -781,7 +781,7 @@ def compared(left: Any, compare: Any, right: Any) -> bool | None:
     return bool(compare(left, right))
 
 
-class Aggregated(NamedTuple):
+class AggregateResult(NamedTuple):
     """An aggregate's value, blank if it has none; and the indexes of the members that it counted, and that it took."""
 
     value: str
@@ -789,7 +789,7 @@ class Aggregated(NamedTuple):
     taken: list[int]
 
 
-def aggregated(rule: Json, members: list[dict[str, str]]) -> Aggregated:
+def aggregated(rule: Json, members: list[dict[str, str]]) -> AggregateResult:
     """What a rule makes of some members. Raises UnreadError if that cannot be worked out exactly."""
     if "withheld" in rule:
         raise UnreadError
@@ -800,19 +800,19 @@ def aggregated(rule: Json, members: list[dict[str, str]]) -> Aggregated:
         condition = Condition(over["where"], over.get("inputs", []))
         counted = [index for index in counted if condition.holds(members[index])]
     if function == "count":
-        return Aggregated(written(Fraction(len(counted)), rule), counted, [])
+        return AggregateResult(written(Fraction(len(counted)), rule), counted, [])
     values = {index: members[index].get(over["of"], "") for index in counted}
     if function == "distinct":
-        return Aggregated(written(Fraction(len(set(values.values()))), rule), counted, [])
+        return AggregateResult(written(Fraction(len(set(values.values()))), rule), counted, [])
     if not counted:
-        return Aggregated("", [], [])
+        return AggregateResult("", [], [])
     if function in ("sum", "mean"):
         total = sum((number_in(value, ".") for value in values.values()), Fraction())
         if function == "sum":
-            return Aggregated(written(total, rule), counted, [])
+            return AggregateResult(written(total, rule), counted, [])
         if rule["type"] == "float":
             raise UnreadError  # there, Muniment divides doubles
-        return Aggregated(written(total / len(counted), rule, may_not_end=True), counted, [])
+        return AggregateResult(written(total / len(counted), rule, may_not_end=True), counted, [])
 
     # The sort is stable, so a tie falls to the member whose id is first.
     kind = next(item["type"] for item in over["inputs"] if item["field"] == needed)
@@ -823,13 +823,13 @@ def aggregated(rule: Json, members: list[dict[str, str]]) -> Aggregated:
         rank, rest = divmod(share * (len(counted) - 1), 1)
         taken = in_order[rank : rank + 2 if rest else rank + 1]
         low, high = number_in(values[taken[0]], "."), number_in(values[taken[-1]], ".")
-        return Aggregated(written(low + (high - low) * rest, rule), counted, taken)
+        return AggregateResult(written(low + (high - low) * rest, rule), counted, taken)
     if function not in ("quantile_disc", "min", "max", "arg_min", "arg_max"):
         raise UnreadError
     index = in_order[max(math.ceil(share * len(counted)) - 1, 0)]
     if values[index] and rule["type"] in NUMERIC:
-        return Aggregated(written(number_in(values[index], "."), rule), counted, [index])
-    return Aggregated(values[index], counted, [index])
+        return AggregateResult(written(number_in(values[index], "."), rule), counted, [index])
+    return AggregateResult(values[index], counted, [index])
 
 
 def sort_key(value: str, kind: str) -> Any:
