@@ -43,7 +43,7 @@ def why(view: StoreView, given: str, field: str) -> Why:
     """A field's preferred value with its evidence and the claims that it beat, or else why it has none."""
     name = view.field(field).name
     entity, resolver = find_entity(view.about(name), given)
-    return _answers(resolver, entity, [name])[name]
+    return answers_of(resolver, entity, [name])[name]
 
 
 def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Shown:
@@ -56,10 +56,11 @@ def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Sh
     entity = asked._replace(id=view.decisions.survivor(*asked))
     keys = dict.fromkeys((source.name, record.key) for source, record in resolver.records(entity.id))
     records = [RecordInfo(source, key, str(entity)) for source, key in keys]
-    return Shown(str(entity), _answers(resolver, asked, fields), records, _retirement(view, asked), view.kind_name)
+    return Shown(str(entity), answers_of(resolver, asked, fields), records, _retirement(view, asked), view.kind_name)
 
 
-def _answers(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
+def answers_of(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
+    """The answer of `why` for each of an entity's fields, from a resolver that has it."""
     answers = {field: _why(resolver, entity, field) for field in fields}
     unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
     if not unstated:
@@ -115,7 +116,7 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
     view = view.about(field)
     then = view if still_held else found.view
     if claim.source and claim.record and not claim.interim:
-        name, record = _last_holder(then, claim.source, claim.record, field)
+        name, record = last_holder(then, claim.source, claim.record, field)
         entity = entity._replace(id=name)
         claim = claim_of(claim.source, record, field)
     resolver = found.resolver or EntityResolver(then, entity.jurisdiction, [entity.id])
@@ -149,11 +150,12 @@ def _of_claim(view: StoreView, found: FoundClaim) -> Why:
     if not ended and not (claim.source or claim.decision) and found.view.as_of <= view.as_of:
         ended = Ending("replaced", "an input's preferred value changed")
     status = "ended" if ended else "not-yet-effective"
-    answer = describe(resolver, entity, claim)
+    # Its members and inputs are those of the entity that it was made for, which may since have been merged.
+    answer = replace(describe(resolver, found.entity if found.resolver else entity, claim), entity=str(entity))
     return replace(answer, status=status, ended=ended, competing=others, stale=_stale_inputs(view, claim))
 
 
-def _last_holder(view: StoreView, source: Source, record: Record, field: str) -> tuple[str, Record]:
+def last_holder(view: StoreView, source: Source, record: Record, field: str) -> tuple[str, Record]:
     """The entity and row that hold a claim today, or else that last did. A key may move, and keep its claims."""
     key_history, origin = KeyHistory(view.blobs, source, [record.key]), record.origin(field)
     _, standing = key_history.in_force(record.key, view.as_of) or (0, [])
