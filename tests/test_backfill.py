@@ -230,15 +230,37 @@ def test_an_undo_clears_its_own_rows_and_the_last_one_clears_all(town, db):
 
 
 def test_a_purge_names_a_backfilled_table_and_it_can_still_be_undone(town, db):
-    db("CREATE TABLE lot AS SELECT '1' AS pin, 'R1' AS zone")
+    db("CREATE TABLE lot AS SELECT '1' AS pin, 'R1' AS district")
     db("CREATE TABLE source_field_map (source_key text, our_field text, source_attr text, notes text)")
     town.roll("id,zone\n1,R1\n").build()
-    plan = approved(town, planned(town, db))
+    plan = approved(town, planned(town, db, columns={"district": "zone"}))
     town.backfill_apply(plan, db.dsn)
-    assert db("SELECT raw_source ->> source_attr FROM lot JOIN source_field_map USING (source_key)") == [("R1",)]
+    joined = "SELECT our_field, raw_source ->> source_attr FROM lot JOIN source_field_map USING (source_key)"
+    assert db(joined) == [("district", "R1")]
 
     town.withdraw("roll#1", reason="Not ours to keep")
     [copy] = town.purge("roll#1", reason="Ordered", confirm=True).deliveries
     assert "public.lot" in copy and f"backfill undo {plan}" in copy
     assert town.backfill_undo(plan, db.dsn).cleared == 1
     assert db("SELECT raw_source FROM lot") == [(None,)] and town.verify().ok
+    assert db("TABLE source_field_map") == []
+
+
+def test_an_undo_leaves_what_the_team_wrote_since_and_minds_their_triggers(town, db):
+    db(
+        """CREATE TABLE lot (pin text, zone text, saved int, source_key text, fetched_at timestamptz);
+        INSERT INTO lot VALUES ('1', 'R1', 0), ('2', 'R2', 0)"""
+    )
+    town.roll("id,zone\n1,R1\n2,R2\n").build()
+    plan = approved(town, planned(town, db))
+    town.backfill_apply(plan, db.dsn)
+    db(
+        """UPDATE lot SET fetched_at = now() WHERE pin = '2';
+        CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.saved = 1; RETURN NEW; END';
+        CREATE TRIGGER touch BEFORE UPDATE ON lot FOR EACH ROW EXECUTE FUNCTION touch()"""
+    )
+    with pytest.raises(InputError, match="changes rows"):
+        town.backfill_undo(plan, db.dsn)
+    db("DROP TRIGGER touch ON lot")
+    assert "source_key" not in town.backfill_undo(plan, db.dsn).columns
+    assert db("SELECT saved, source_key, zone_token FROM lot ORDER BY pin") == [(0, None, None), (0, "roll", None)]

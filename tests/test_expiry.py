@@ -117,7 +117,7 @@ def test_an_older_version_becomes_the_present_one_only_when_every_tile_goes_back
     record(town, "2026-05-14")
     record(town, "2026-01-01", TILES[:1])
     found = town.tiles_stale("base")
-    assert found.tiles == TILES[:1] and "2026-05-14 is taken to be its present version" in found.warnings[0]
+    assert found.tiles == TILES[:1] and "2026-05-14 is taken to be the present version" in found.warnings[0]
     assert len(stale(town, sources=["osm@2026-01-01"])) == 699
     record(town, "2026-01-01")
     assert not stale(town)
@@ -149,5 +149,51 @@ def test_of_an_mbtiles_that_is_recorded_again_only_the_tile_that_changed_counts(
         db.executemany("INSERT INTO tiles VALUES (2, ?, 3, 'old')", [(0,), (1,), (2,)])
         record(town, 1, [], archive=path)
         db.execute("UPDATE tiles SET tile_data = 'new' WHERE tile_column = 1")
-    record(town, 2, [], archive=path)
+    record(town, 2, None, archive=path)
     assert stale(town) == {"2/0/0", "2/2/0"}
+    town.tiles_run("base", ["true"], renderer="r@1", sources=["osm@2"], archive=path, everything=True)
+    assert not stale(town)
+    record(town, 3, None, archive=path, only_changed=True)
+    assert not stale(town)
+
+
+def test_a_pass_does_not_hide_a_change_of_style_or_of_a_source_that_since_leaves_out(town):
+    def made(tiles, version, **options):
+        sources = [f"osm@{version}", f"roll@{version}"]
+        town.tiles_record("base", tiles=tiles, renderer="r@1", sources=sources, styles=[f"look@{version}"], **options)
+        return {change.name for change in town.tiles_stale("base").outdated}
+
+    made(TILES, 1)
+    assert made(TILES[:1], 2, only_changed=True) == {"look"}
+    made(TILES, 2)
+    assert made(TILES[:1], 3, only_changed=True, since=["osm@2"]) == {"look", "roll"}
+
+
+def test_a_pass_that_fails_at_once_leaves_every_tile_stale(town):
+    record(town, "9f2c41a")
+    town.tiles_run("base", ["false"], renderer="r@1", sources=["osm@07be3d5"], only_changed=True)
+    assert len(stale(town)) == 700
+
+
+def test_a_list_without_the_tiles_above_its_own_says_nothing_of_their_zooms(town):
+    record(town, 1, None, quadkeys=["0320"], zoom="5-7")
+    listed = town.write("expired.txt", "6/16/24\n")
+    run = record(town, 2, None, lists=[listed], meaning="imposm", zoom="5-7", only_changed=True)
+    assert "At zoom 5 the list lacks" in run.warnings[0]
+    assert town.tiles_stale("base").by_zoom == {5: 4}
+
+
+def test_going_back_to_a_version_that_was_present_makes_the_later_ones_tiles_stale(town):
+    record(town, "3.1")
+    record(town, "3.2", TILES[:1])
+    record(town, "3.1", TILES[1:2])
+    found = town.tiles_stale("base")
+    assert found.tiles == TILES[:1] and "since it was used after 3.2" in found.warnings[0]
+
+
+def test_passes_may_be_recorded_out_of_order(town):
+    record(town, 1)
+    record(town, 3, TILES[:1], only_changed=True, since=["osm@2"])
+    record(town, 2, TILES[1:2], only_changed=True, since=["osm@1"])
+    assert stale(town) == {TILES[1]}
+    assert town.tiles_why("base", TILES[2]).good_for == {"osm": "3"}

@@ -237,7 +237,7 @@ def test_audit_finds_an_edit_and_the_next_publish_undoes_it(example, db, edit, w
 
 def test_a_teams_own_field_map_gets_our_rows_and_keeps_theirs(town, db):
     db(
-        """CREATE TABLE source_field_map (id serial, source_key varchar(40), our_field text, source_attr text NOT NULL,
+        """CREATE TABLE source_field_map (id serial UNIQUE, source_key varchar(40), our_field text, source_attr text NOT NULL,
             notes text NOT NULL, UNIQUE (source_key, our_field));
         INSERT INTO source_field_map (source_key, our_field, source_attr, notes)
         VALUES ('legacy', 'zone', 'ZN', 'theirs'), ('roll', 'owner', 'owner', '')"""
@@ -249,12 +249,30 @@ def test_a_teams_own_field_map_gets_our_rows_and_keeps_theirs(town, db):
     ours = "SELECT source_key, our_field, source_attr, notes FROM source_field_map WHERE id > 2"
     assert db(ours) == [("roll", "zone", "zone", "")]
 
+    db(
+        "CREATE TABLE review (map int REFERENCES source_field_map (id) ON DELETE CASCADE); INSERT INTO review VALUES (3)"
+    )
     town.edit('zone = "zone"\nowner = "owner"', 'zone = { sql = "code || zone", notes = "joined" }')
     town.build()
     [warning] = town.publish(db.dsn, "parcel").warnings
     assert "lacks zone for roll.zone" in warning
     assert db(ours) == [("roll", "zone", "code", "joined")]
     assert db("SELECT * FROM source_field_map WHERE id <= 2 ORDER BY id") == theirs
+    assert db("TABLE review") == [(3,)]
+
+
+def test_a_field_map_that_refuses_or_respells_our_rows_neither_stops_a_publish_nor_grows(town, db):
+    db(
+        """CREATE TABLE source_field_map (source_key text, our_field varchar(4), source_attr text, notes text);
+        CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.source_attr = upper(NEW.source_attr); RETURN NEW; END';
+        CREATE TRIGGER shout BEFORE INSERT ON source_field_map FOR EACH ROW EXECUTE FUNCTION shout()"""
+    )
+    town.roll("id,zone,owner\n1,R1,Ann\n", 'zone = "text"\nowner = "text"', 'zone = "zone"\nowner = "owner"').build()
+    for _ in range(2):
+        [warning] = town.publish(db.dsn, "parcel").warnings
+        assert "lacks owner for roll.owner" in warning and "too long" in warning
+        assert db("TABLE source_field_map") == [("roll", "zone", "ZONE", None)]
 
 
 def test_a_view_gives_the_source_of_every_field_and_does_not_hold_its_table(example, db):

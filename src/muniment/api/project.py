@@ -1072,6 +1072,7 @@ class Project:
         only_changed: bool = False,
         since: GivenSources = (),
         output: IO[Any] | None = None,
+        everything: bool = False,
         **which: Any,
     ) -> Recorded:
         """Run a command, and record the tiles that it lists in $MUNIMENT_TILES_DONE and, if it succeeds, `which` too.
@@ -1090,7 +1091,9 @@ class Project:
             only_changed=only_changed,
             since=since,
         )
-        return record_command(self._workspace, pipeline, command, Which(**which), budget=budget, output=output)
+        return record_command(
+            self._workspace, pipeline, command, Which(**which), budget=budget, output=output, everything=everything
+        )
 
     def tiles_stamp(
         self, tileset: str, source: StrPath, file: StrPath, *, run: str | int | None = None

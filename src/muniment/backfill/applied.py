@@ -4,6 +4,7 @@ from muniment.deliver.provenance import COLUMNS
 from muniment.model.deliveries import BACKFILL, Application, BackfillPlan, BackfillWrites
 from muniment.model.runs import Run
 from muniment.resolve.view import StoreView
+from muniment.support.sql import quoted
 
 BEGUN, DONE, UNDONE = "backfill begun", "backfill done", "backfill undone"
 BASIS = "provenance_basis"
@@ -16,7 +17,20 @@ def added_columns(columns: dict[str, str]) -> dict[str, str]:
 
 def written_by(plan: BackfillPlan) -> BackfillWrites:
     """What applying this plan writes."""
-    return BackfillWrites(plan.target, tuple(added_columns(plan.reading.columns)), plan.position, plan.sources)
+    columns = tuple(added_columns(plan.reading.columns))
+    created = tuple(name for name in columns if f"EXISTS {quoted(name)} " in "".join(plan.ddl))
+    return BackfillWrites(plan.target, columns, created, plan.position, plan.sources)
+
+
+def together(one: BackfillWrites, other: BackfillWrites) -> BackfillWrites:
+    """What two backfills of one table wrote."""
+    return BackfillWrites(
+        target=one.target,
+        columns=tuple(dict.fromkeys(one.columns + other.columns)),
+        created=tuple(dict.fromkeys(one.created + other.created)),
+        position=max(one.position, other.position),
+        drawn_from=tuple(dict.fromkeys(one.drawn_from + other.drawn_from)),
+    )
 
 
 def latest(view: StoreView) -> dict[str, tuple[Run, Application]]:

@@ -83,6 +83,15 @@ def patiently(db: Connection, pace: Pace, work: Callable[[], T]) -> T:
         return work()
 
 
+def changed_by_trigger(table: TableName, watched: list[str]) -> InputError:
+    """The error for a batch in which more changed than the added columns."""
+    return InputError(
+        f"A trigger of {table} ({', '.join(watched)}) changes rows, so that batch was rolled back.",
+        "Have the trigger pass over these updates, with WHEN (OLD.provenance_basis IS NOT DISTINCT FROM "
+        "NEW.provenance_basis), and run the command again.",
+    )
+
+
 class Applier:
     def __init__(self, db: Connection, view: StoreView, plan: BackfillPlan, pace: Pace, progress: Progress) -> None:
         self._db, self._view, self._plan, self._pace, self._progress = db, view, plan, pace, progress
@@ -152,9 +161,5 @@ class Applier:
         # Partitions share places, so rows are counted by their fingerprints too.
         kept = f"SELECT count(DISTINCT (b.place, b.print)) FROM {table} t, pg_temp.muniment_batch b WHERE {same}"
         if db.one(kept) != len(set(done)):
-            raise InputError(
-                f"A trigger of {self._table} ({', '.join(watched)}) changes rows, so that batch was undone.",
-                "Have the trigger pass over these updates, with WHEN (OLD.provenance_basis IS NOT DISTINCT FROM "
-                "NEW.provenance_basis), and apply again.",
-            )
+            raise changed_by_trigger(self._table, watched)
         return len(done)

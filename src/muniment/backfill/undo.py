@@ -5,13 +5,15 @@ from functools import partial
 import pyarrow as pa
 
 from muniment.backfill.applied import BASIS
-from muniment.backfill.apply import Pace, patiently, planned_rows, require_target
+from muniment.backfill.apply import Pace, changed_by_trigger, patiently, planned_rows, require_target
+from muniment.backfill.plan import triggers
 from muniment.backfill.rows import row_fingerprint
+from muniment.deliver.provenance import COLUMNS
 from muniment.model.deliveries import BackfillPlan, BackfillWrites
-from muniment.postgres.connection import Connection, TableName
+from muniment.postgres.connection import Connection, Relation, TableName, fingerprint
 from muniment.resolve.view import StoreView
 from muniment.support.errors import InputError
-from muniment.support.sql import quoted
+from muniment.support.sql import quoted, single_quoted
 from muniment.support.work import Progress
 
 _PLACES = pa.schema([("part", pa.int64()), ("place", pa.string()), ("print", pa.int64())])
@@ -25,18 +27,27 @@ def clear(
     relation = require_target(db, written.target)
     if BASIS not in relation.columns:
         raise InputError(f"{table} has lost {BASIS}, which tells the rows that were filled.", "Drop the other columns.")
-    nulls = ", ".join(f"{quoted(name)} = NULL" for name in written.columns if name in relation.columns)
     # Only a backfill writes the basis. Partitions share places, so a row is named by its part too.
     filled = f"t.{BASIS} IS NOT NULL"
     mark = row_fingerprint(only.reading) if only else "0"
     find = f"SELECT t.tableoid::bigint, t.ctid::text, {mark} FROM {table.sql} t WHERE {filled}"
-    update = f"""UPDATE {table.sql} t SET {nulls} WHERE {filled} AND t.ctid = ANY ($2::tid[])
+    in_batch = f"""{filled} AND t.ctid = ANY ($2::tid[])
         AND (t.tableoid::bigint, t.ctid) IN (SELECT * FROM unnest($1::bigint[], $2::tid[]))"""
+    update = f"UPDATE {table.sql} t SET {_clearing(view, written, relation)} WHERE {in_batch}"
+    theirs = fingerprint(f"t.{quoted(name)}::text" for name in relation.columns if name not in written.columns)
+    watched = triggers(db, relation)
     planned = planned_rows(view, only) if only else None
 
     def clear_batch(rows: pa.Table) -> int:
         db.run("SET LOCAL enable_seqscan = off")
-        return db.run(update, rows["part"].to_pylist(), rows["place"].to_pylist()).rowcount
+        places = rows["part"].to_pylist(), rows["place"].to_pylist()
+        if not watched:
+            return db.run(update, *places).rowcount
+        before = db.run(f"SELECT {theirs} FROM {table.sql} t WHERE {in_batch} FOR UPDATE", *places).fetchall()
+        after = db.run(f"{update} RETURNING {theirs}", *places).fetchall()
+        if sorted(before) != sorted(after):
+            raise changed_by_trigger(table, watched)
+        return len(after)
 
     cleared = 0
     waiting = None
@@ -54,3 +65,19 @@ def clear(
         for start in range(0, len(rows), pace.batch):
             cleared += patiently(db, pace, partial(clear_batch, rows.slice(start, pace.batch)))
             progress(f"{table}: clearing", cleared, None)
+
+
+def _clearing(view: StoreView, written: BackfillWrites, relation: Relation) -> str:
+    """SQL assignments. The team's own ingester may since have given a row its own source, which then stays."""
+    is_ours = "true"
+    if relation.columns.keys() >= {"source_key", "fetched_at"}:
+        names = ", ".join(map(single_quoted, written.drawn_from))
+        known = single_quoted(view.store.ledger.entry(written.position).run.time)
+        is_ours = f"t.source_key = ANY (ARRAY[{names}]::text[]) AND t.fetched_at <= {known}"
+    assignments = []
+    for name in written.columns:
+        if name in COLUMNS and name in relation.columns:
+            assignments.append(f"{name} = CASE WHEN {is_ours} THEN NULL ELSE t.{name} END")
+        elif name in relation.columns:
+            assignments.append(f"{quoted(name)} = NULL")
+    return ", ".join(assignments)

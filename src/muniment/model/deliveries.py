@@ -174,6 +174,8 @@ class BackfillWrites(Frozen, frozen=True):
 
     target: Target
     columns: tuple[str, ...]
+    created: tuple[str, ...]
+    """Those of the columns that the table did not have."""
     position: int
     """The run whose evidence it drew on."""
     drawn_from: tuple[str, ...]

@@ -325,10 +325,11 @@ class Cleared(Answer, frozen=True):
     target: str
     cleared: int
     columns: list[str]
-    """Those that it had filled. They are still in the table."""
+    """Those that backfills added. They are still in the table."""
     whole: bool
     """No other backfill of that table stands, so even the rows that have changed since were cleared."""
     run: int
+    warnings: list[str]
 
 
 class Rows(Answer, frozen=True):

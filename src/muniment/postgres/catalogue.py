@@ -173,14 +173,18 @@ def write_adopted_map(db: Connection, schema: str, view: StoreView) -> list[str]
     """Put the sources' rows in the team's own `source_field_map`, if the schema has one. Returns any warnings."""
     if not has_adopted_map(db, schema):
         return []
+    sources = [source for own in view.kinds() for source in own.about().sources()]
+    return adopted_map.write(db, schema, view.store.id, map_rows(view, sources))
+
+
+def map_rows(view: StoreView, sources: Sequence[Source]) -> list[adopted_map.MapRow]:
+    """What a team's own field map is to say of these sources."""
     personal_notes = _personal_notes(view)
-    rows = [
-        (source.name, field, attribute, notes)
-        for own in view.kinds()
-        for source in own.about().sources()
+    return [
+        adopted_map.MapRow(source.name, field, attribute, notes)
+        for source in sources
         for field, attribute, notes, _ in _lines(source, personal_notes)
     ]
-    return adopted_map.write(db, schema, view.store.id, rows)
 
 
 def _personal_notes(view: StoreView) -> set[_Note]:

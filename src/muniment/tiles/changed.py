@@ -28,6 +28,8 @@ _COLUMNS = ["zoom", "x", "y", "crc"]
 
 class Made(NamedTuple):
     coverage: TileCoverage
+    zooms: list[int]
+    """All that the archive has."""
     checksums: str | None
     warnings: list[str]
 
@@ -39,36 +41,38 @@ def made_since_recorded(store: Store, tileset: str, grid: Grid, path: Path, *, e
         held = archive.coverage(grid)
         if sum(held.counts.values()) > MOST_COMPARED:
             if everything or is_first:
-                return Made(held, None, [])
+                return Made(held, held.zooms, None, [])
             problem = f"{path} has more than the limit of {MOST_COMPARED:,} tiles that can be compared."
             raise InputError(problem, "Give --all if every one was made again, or else name those that were: --list.")
         now = np.fromiter(((*tile, zlib.crc32(data)) for tile, data in archive.contents()), (np.int64, 4))
     now = now[np.lexsort(now.T[::-1])]
     checksums = put_table(store.blobs, pa.table(list(now.T), names=_COLUMNS))
     if everything or is_first:
-        return Made(held, checksums, [])
+        return Made(held, held.zooms, checksums, [])
 
     index = index_of(store, tileset)
     compared = next((entered for entered in runs_of(store, tileset) if entered.made.checksums), None)
     if not (compared or path.is_dir()):
-        return Made(held, checksums, [f"No run kept checksums to compare {path} with, so all of its tiles count."])
-    is_new = np.ones(len(now), bool)
+        return Made(
+            held, held.zooms, checksums, [f"No run kept checksums to compare {path} with, so all of its tiles count."]
+        )
+    last_runs = _last_runs(index, now)
+    # A tile that a later run made differs from its checksum for that reason. Only a file's time can tell of it.
+    is_new = last_runs <= (compared.run.position if compared else 0)
+    if path.is_dir():
+        is_new |= ~are_among(now[:, :3], _older_than_their_runs(index, path))
     if compared:
         before = get_table(store.blobs, str(compared.made.checksums))
-        is_new = ~are_among(now, np.column_stack([column.to_numpy() for column in before.columns]))
-    if path.is_dir():
-        is_new &= ~are_among(now[:, :3], _older_than_their_runs(index, path))
-    elif compared:  # a tile that a later run made differs from its checksum for that reason
-        is_new &= _last_runs(index, now) <= compared.run.position
-    is_new |= _last_runs(index, now) == 0
+        is_new &= ~are_among(now, np.column_stack([column.to_numpy() for column in before.columns]))
+    is_new |= last_runs == 0
 
     warnings = []
     if unchanged := int((~is_new).sum()):
         warnings.append(
-            f"{counted(unchanged, 'tile')} of {path} did not change, and keep the runs that made them. "
-            "If they were all made again, give --all."
+            f"{counted(unchanged, 'tile')} of {path} did not change, and will not count. "
+            "If all were made again, give --all."
         )
-    return Made(TileCoverage.of_tiles(grid, now[is_new, :3]), checksums, warnings)
+    return Made(TileCoverage.of_tiles(grid, now[is_new, :3]), held.zooms, checksums, warnings)
 
 
 def _last_runs(index: TileIndex, tiles: Numbers) -> Numbers:

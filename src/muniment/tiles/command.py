@@ -21,7 +21,7 @@ JOURNAL, RUN = "MUNIMENT_TILES_DONE", "MUNIMENT_RUN"
 
 
 def run_command(
-    run: OpenTileRun, command: Sequence[str], given: Which, output: IO[Any] | None
+    run: OpenTileRun, command: Sequence[str], given: Which, output: IO[Any] | None, *, everything: bool
 ) -> tuple[int, list[str]]:
     """Its exit status, and warnings. Where it is unclear whether it made a tile, it is taken not to have."""
     grid = grid_of(run.making.grid)
@@ -34,7 +34,7 @@ def run_command(
     early = {path: listed(path) for path in given.lists if path == "-" or Path(path).exists()}
     planned = replace(given, lists=(), archive=None).coverage(grid)
     archive = Path(given.archive) if given.archive else None
-    before = fingerprints(archive) if archive else intervals.NOTHING
+    before = fingerprints(archive) if archive and not everything else intervals.NOTHING
     with run:
         try:
             environment = os.environ | {JOURNAL: str(run.journal), RUN: run.id}
@@ -63,7 +63,7 @@ def run_command(
         if archive:
             run.cover(only(written_since(before, archive, grid), parse_zooms(given.zoom)))
             if len(before) and archive.is_file():
-                warnings.append(f"Of {archive}, only the tiles that changed count.")
+                warnings.append(f"Of {archive}, only the tiles that changed count. If all were made again, give --all.")
     if run.result and not (run.result.tiles or given):
         warnings.append(f"It named no tile. Have it list them in ${JOURNAL}, or give --list.")
     return 0, warnings

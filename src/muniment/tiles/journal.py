@@ -19,7 +19,7 @@ import msgspec
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from muniment.model.tiles import Making, Recorded, TileSource
+from muniment.model.tiles import Making, OnlyChanged, Recorded, TileSource
 from muniment.store import Store
 from muniment.store.folder import Folder
 from muniment.store.transaction import actor_named, new_id
@@ -45,6 +45,7 @@ class _Head(msgspec.Struct):
     actor: str
     after: int
     budget: float | None
+    is_pass: bool = False
 
 
 class OpenTileRun:
@@ -62,7 +63,7 @@ class OpenTileRun:
         self._store = store
         self._resolve = resolve
         self._grid = grid_of(making.grid)
-        self._head = _Head(making, actor_named(actor), store.ledger.size(), budget)
+        self._head = _Head(making, actor_named(actor), store.ledger.size(), budget, is_pass=bool(expiry))
         self.id = new_id()
         self._folder = store.journals / self.id
         self.journal = self._folder / "done"
@@ -214,7 +215,8 @@ def _record(
         text = text[: text.rfind("\n") + 1]
     listed, warnings = _sound(text, grid)
     coverage = TileCoverage.union(grid, [listed, *more])
-    said = None
+    # A pass that speaks for no other tile still shows that its sources have moved on.
+    said = OnlyChanged(()) if head.is_pass else None
     if expiry and not (partial or warnings):  # otherwise a changed tile may be missing
         said, warnings = only_changed(store, head.making, coverage, expiry)
     commit = functools.partial(

@@ -7,14 +7,18 @@ the tiles which it should have spoken for stay stale.
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+import numpy as np
+
 from muniment.model.canonical import Frozen
 from muniment.model.tiles import Making, OnlyChanged, TileSource, VersionStep
 from muniment.resolve.view import StoreView
 from muniment.store import Store
-from muniment.tiles import versions
+from muniment.tiles import intervals, versions
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.runs import Entered, runs_of
 
+Version = tuple[str, str]
+"""A source's name, and one of its versions."""
 _RECENT = 20
 """How many runs are searched for the versions before a pass. Runs that overlap are recorded out of order."""
 
@@ -23,8 +27,10 @@ class Pass(Frozen, frozen=True):
     """What the user says of an expiry pass."""
 
     since: tuple[TileSource, ...] = ()
-    """The versions that its list starts from. Any other source starts from where the tileset's runs left it."""
+    """The versions that its list starts from. With none, each source of data starts where the runs left it."""
     zooms: tuple[int, ...] = ()
+    compared: bool = False
+    """Its tiles were found by comparing every tile at those zooms with what it was."""
 
 
 def only_changed(store: Store, making: Making, coverage: TileCoverage, given: Pass) -> tuple[OnlyChanged, list[str]]:
@@ -36,19 +42,51 @@ def only_changed(store: Store, making: Making, coverage: TileCoverage, given: Pa
         f"--since names {name}, which is no source of this run." for name in since.keys() - _versions_of(making)
     ]
     for source in making.sources:
-        before = since.get(source.name) or _version_in(earlier, source.name)
-        if before in (None, source.version):
+        before = since.get(source.name)
+        if not since and source.kind == "data":  # an expiry list knows nothing of a style
+            before = _version_in(earlier, source.name)
+        if not before or before == source.version:
             continue
-        step = VersionStep(source.name, str(before), source.version)
-        if source.name not in since and (gap := _gap(store, source, step, earlier)):
+        step = VersionStep(source.name, before, source.version)
+        to_name_it = f"--since {step.name}@{step.before}"
+        usual = _usual_distance(step, earlier)
+        if not since and (gap := _gap(store, source, step, usual)):
             warnings.append(
                 f"A pass seems to have been skipped: {gap}. So the other tiles stay stale. If the list has all that "
-                f"changed since {step.before}, record it again with --since {step.name}@{step.before}."
+                f"changed since {step.before}, record it again with {to_name_it}."
             )
-        else:
-            steps.append(step)
-    # A list at zoom 14 says nothing of zoom 13. One that is empty says that nothing changed at all.
-    return OnlyChanged(tuple(steps), given.zooms or tuple(coverage.zooms)), warnings
+            continue
+        if not (since or usual or source.captured):
+            warnings.append(
+                f"The versions of {step.name} would not show a pass that was skipped. Say where each list starts, "
+                f"as in {to_name_it}."
+            )
+        steps.append(step)
+
+    if given.compared or not coverage.zooms:
+        return OnlyChanged(tuple(steps), given.zooms), warnings
+    zooms = _whole_zooms(coverage)
+    if lacking := sorted({*given.zooms, *coverage.zooms} - set(zooms)):
+        warnings.append(
+            f"At zoom {', '.join(map(str, lacking))} the list lacks tiles that lie above or below its others, "
+            "so it says nothing of the tiles there."
+        )
+    return OnlyChanged(tuple(steps), zooms), warnings
+
+
+def _whole_zooms(coverage: TileCoverage) -> tuple[int, ...]:
+    """Those at which a list has every tile above its deepest ones. A change is in those too, and imposm omits them."""
+    if not coverage.grid.quadtree:
+        return tuple(coverage.zooms)
+    deepest = coverage.zooms[-1]
+    starts, ends = coverage[deepest][::2], coverage[deepest][1::2]
+    whole = []
+    for zoom in coverage.zooms:
+        shift = 2 * (deepest - zoom)
+        above = intervals.of_ranges(starts >> shift, (ends - 1 >> shift) + 1)
+        if not len(intervals.combine(above, coverage[zoom], np.greater)):
+            whole.append(zoom)
+    return tuple(whole)
 
 
 def _runs_before(store: Store, making: Making, coverage: TileCoverage) -> list[Entered]:
@@ -56,7 +94,7 @@ def _runs_before(store: Store, making: Making, coverage: TileCoverage) -> list[E
     runs = list(islice(runs_of(store, making.tileset), _RECENT))
     while coverage.zooms and runs:
         tried = runs[0].made
-        if _versions_of(tried.making) != _versions_of(making) or tried.only_changed:
+        if _versions_of(tried.making) != _versions_of(making) or (tried.only_changed and not tried.partial):
             break
         if TileCoverage.of_run(store.blobs, tried).without(coverage).zooms:
             break
@@ -74,10 +112,21 @@ def _version_in(runs: Sequence[Entered], name: str) -> str | None:
     used = [source for _, made in started for source in made.making.sources if source.name == name]
     if not used:
         return None
-    return versions.latest(used[-1], used).version
+    later = [source for source in used if versions.is_later(source, used[-1])]
+    return (later or used)[-1].version
 
 
-def _gap(store: Store, source: TileSource, step: VersionStep, earlier: Sequence[Entered]) -> str | None:
+def _usual_distance(step: VersionStep, earlier: Sequence[Entered]) -> int | None:
+    """How far a source goes on in one pass: as in the shortest recent one, or for a counter by one."""
+    apart = versions.distance(step.before, step.after)
+    if not apart:
+        return None
+    past = (one for _, made in earlier if made.only_changed for one in made.only_changed.steps if one.name == step.name)
+    sizes = [found[0] for one in past if (found := versions.distance(one.before, one.after))]
+    return min(sizes, default=1 if apart[1] == "versions" else None)
+
+
+def _gap(store: Store, source: TileSource, step: VersionStep, usual: int | None) -> str | None:
     """The sign, if there is one, that a version lies between the two of a step."""
     if source.captured:
         releases = StoreView.at(store).source(source.name)
@@ -86,26 +135,34 @@ def _gap(store: Store, source: TileSource, step: VersionStep, earlier: Sequence[
             return f"{step.name} has had more than one release since the last run"
         return None
     apart = versions.distance(step.before, step.after)
-    if not apart:
-        return None
-    size, unit = apart
-    usual = 1 if unit == "versions" else None
-    past = (one for _, made in earlier if made.only_changed for one in made.only_changed.steps if one.name == step.name)
-    sizes = [found[0] for one in past if (found := versions.distance(one.before, one.after))]
-    if sizes:
-        usual = min(sizes)
-    if usual and 2 * size >= 3 * usual:  # months differ in length
-        return f"{step.name} went on by {size:,} {unit}, and a pass usually takes {usual:,}"
+    if apart and usual and 2 * apart[0] >= 3 * usual:  # months differ in length
+        return f"{step.name} went on by {apart[0]:,} {apart[1]}, and a pass usually takes {usual:,}"
     return None
+
+
+class Linked:
+    """Some versions, and all that passes lead to from them. Passes that overlap may be added in any order."""
+
+    def __init__(self, start: Iterable[Version]) -> None:
+        self.versions = dict.fromkeys(start)
+        """In the order in which they were reached."""
+        self._waiting: dict[Version, list[Version]] = {}
+
+    def link(self, one: Version, other: Version) -> None:
+        """Say that the one leads to the other."""
+        self._waiting.setdefault(one, []).append(other)
+        reached = [one] if one in self.versions else []
+        while reached:
+            version = reached.pop()
+            self.versions.setdefault(version)
+            reached += self._waiting.pop(version, [])
 
 
 def good_for(making: Making, zoom: int, later: Iterable[OnlyChanged]) -> dict[str, str]:
     """By source, the last version that leaves a tile as it is, if not its own. `later` passes come oldest first."""
-    good = set(_versions_of(making).items())
-    last = {}
+    own = _versions_of(making).items()
+    good = Linked(own)
     for one in later:
-        for step in one.steps:
-            if one.speaks_for(zoom) and (step.name, step.before) in good:
-                good.add((step.name, step.after))
-                last[step.name] = step.after
-    return last
+        for step in one.steps if one.speaks_for(zoom) else ():
+            good.link((step.name, step.before), (step.name, step.after))
+    return dict(version for version in good.versions if version not in own)

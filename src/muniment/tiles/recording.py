@@ -70,10 +70,12 @@ def record_made(
     checksums = None
     warnings: list[str] = []
     if which.archive:
-        changed, checksums, warnings = made_since_recorded(
+        changed, held, checksums, warnings = made_since_recorded(
             store, pipeline.tileset, grid, Path(which.archive), everything=everything
         )
         coverage = TileCoverage.union(grid, [coverage, only(changed, parse_zooms(which.zoom))])
+        if expiry and not dataclasses.replace(which, archive=None):
+            expiry = replace(expiry, zooms=expiry.zooms or tuple(held), compared=True)
     if not (coverage.zooms or expiry or warnings):
         raise InputError("That names no tile at all.", "Nothing was recorded. Check the list, the zooms and the grid.")
     said = None
@@ -92,12 +94,13 @@ def record_command(
     *,
     budget: float | None,
     output: IO[Any] | None,
+    everything: bool,
 ) -> Recorded:
     """Run a command inside a run, and warn of any source that changed meanwhile."""
     if not (pipeline.sources or pipeline.styles):
         raise InputError("Nothing says what those tiles are made from.", "Give --source NAME=PATH or NAME@VERSION.")
     run = open_run(workspace, pipeline, budget, which.zoom)
-    status, warnings = run_command(run, command, which, output)
+    status, warnings = run_command(run, command, which, output, everything=everything)
     assert run.result
     if not status:
         versions_read = {source.version for source in run.making.sources}

@@ -12,6 +12,7 @@ from muniment.support.errors import InputError, suggest
 from muniment.tiles import intervals, versions
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.index import Painting, TileIndex, paint
+from muniment.tiles.passes import Linked
 from muniment.tiles.runs import Entered, runs_of
 from muniment.tiles.sources import capture_of, hashed
 
@@ -67,25 +68,27 @@ def _current(
     believed = view.store.times.believed
 
     def order(one: Entered) -> tuple[bool, str]:
-        counts = bool(one.made.tiles) or not one.made.partial
+        counts = bool(one.made.tiles or one.made.only_changed) or not one.made.partial
         return counts, believed(one.run.position, one.made.making.started)
 
-    last = {source.name: source for _, made in sorted(runs, key=order) for source in made.making.sources}
+    used: dict[str, list[TileSource]] = {}
+    for _, made in sorted(runs, key=order):
+        for source in made.making.sources:
+            used.setdefault(source.name, []).append(source)
     current = {source.name: source.version for source in given}
     warnings = []
     for name in current:
-        if name not in last:
-            raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, last))
+        if name not in used:
+            raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, used))
     in_use = _in_use(runs, index)
-    for name, used_last in last.items():
+    for name, in_order in used.items():
         if name in current:
             continue
-        source = versions.latest(used_last, (other for other in in_use if other.name == name))
-        if source != used_last:
-            warnings.append(
-                f"{name} was last used at {used_last.path or used_last.version}, but the later "
-                f"{source.path or source.version} is taken to be its present version. --source says otherwise."
-            )
+        source = versions.present(in_order)
+        if source not in in_use:
+            source = in_order[-1]
+        if doubt := _doubt(source, [one for one in in_order if one in in_use]):
+            warnings.append(f"{versions.label(source)} is taken to be the present version of {name}, {doubt}.")
         if source.captured:
             current[name] = capture_of(view, name) or "withdrawn"
         elif source.path and (folder / source.path).exists():
@@ -95,6 +98,21 @@ def _current(
             if source.path:
                 warnings.append(f"{source.path} is not here, so {name} is taken to be as its last run saw it.")
     return current, warnings
+
+
+def _doubt(present: TileSource, in_use: Sequence[TileSource]) -> str | None:
+    """Why the user may mean another of the versions that are in use, which come in the order of their runs."""
+    others = [one for one in in_use if versions.label(one) != versions.label(present)]
+    if not others or present.captured:
+        return None
+    other = others[-1]
+    if other == in_use[-1]:
+        doubt = f"although the last run used the earlier {versions.label(other)}"
+    elif not versions.is_later(present, other):
+        doubt = f"since it was used after {versions.label(other)}"
+    else:
+        return None
+    return f"{doubt}. If it is not, give --source"
 
 
 def _in_use(runs: Sequence[Entered], index: TileIndex) -> set[TileSource]:
@@ -113,14 +131,14 @@ def _behind(
     runs: Sequence[Entered], zoom: int, current: dict[str, str], renderer: str | None
 ) -> dict[int, list[Changed]]:
     """By position, what has changed for each run whose tiles at this zoom are stale. `runs` come newest first."""
-    good = set(current.items())
+    good = Linked(current.items())
     behind = {}
     for run, made in runs:
         making = made.making
         changes = [
             Changed(one.kind, one.name, one.version, current[one.name])
             for one in making.sources
-            if (one.name, one.version) not in good
+            if (one.name, one.version) not in good.versions
         ]
         if renderer not in (None, making.renderer):
             changes.append(Changed("renderer", "renderer", making.renderer, renderer))
@@ -128,7 +146,8 @@ def _behind(
             behind[run.position] = changes
         # An earlier run's tile that still shows was not in this pass, and so is as good for one version as the other.
         if made.only_changed and made.only_changed.speaks_for(zoom):
-            good |= {(step.name, step.before) for step in made.only_changed.steps if (step.name, step.after) in good}
+            for step in made.only_changed.steps:
+                good.link((step.name, step.after), (step.name, step.before))
     return behind
 
 

@@ -1,7 +1,7 @@
 """What the names of versions tell of their order. Hashes tell nothing, but dates and counters do."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 
@@ -13,20 +13,25 @@ _UNORDERED = re.compile(r"^(sha256:)?(?=.*[a-f])[0-9a-f]{7,}$|(?<![0-9])[0-9]{1,
 """A hash, or a date whose year comes last."""
 
 
+def label(source: TileSource) -> str:
+    """What the user called a version: its file, or what they wrote after the @."""
+    return source.path or source.version
+
+
 def is_later(one: TileSource, other: TileSource) -> bool:
     """Whether it is plainly a later version: the two differ only in their numbers, and its own are higher."""
-    own, theirs = one.path or one.version, other.path or other.version
-    if not _are_alike(own, theirs):
-        return False
-    return _numbers(own) > _numbers(theirs)
+    return _are_alike(label(one), label(other)) and _numbers(label(one)) > _numbers(label(other))
 
 
-def latest(last: TileSource, others: Iterable[TileSource]) -> TileSource:
-    """The version that was used last, unless one of the others is plainly later."""
-    for other in others:
-        if is_later(other, last):
-            last = other
-    return last
+def present(used: Sequence[TileSource]) -> TileSource:
+    """Of versions in the order of their runs, the last. But one that is plainly older counts only if it once did."""
+    found = used[0]
+    once_present = {found}
+    for source in used:
+        if source in once_present or not is_later(found, source):
+            found = source
+            once_present.add(source)
+    return found
 
 
 def distance(before: str, after: str) -> tuple[int, str] | None:

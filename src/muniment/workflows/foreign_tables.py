@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from muniment.audit import completeness, database
 from muniment.audit.attest import require_replay
 from muniment.audit.purges import ungraded_by_purge
-from muniment.backfill import applied, undo
+from muniment.backfill import applied, field_map, undo
 from muniment.backfill.apply import Applier, Pace
 from muniment.backfill.approval import PLANNED, Stored, approval_of, find_plan, require_approval
 from muniment.backfill.plan import make_plan, reading_of
@@ -18,14 +18,13 @@ from muniment.explain.describe_runs import describe_decision
 from muniment.model.canonical import short
 from muniment.model.deliveries import BACKFILL, Application, GradedColumns
 from muniment.model.reports import Applied, Audited, Cleared, Planned
-from muniment.postgres import adopted_map, catalogue
-from muniment.postgres.connection import Connection, Relation, TableName, connect
+from muniment.postgres.connection import Relation, TableName, connect
 from muniment.project import load
 from muniment.resolve.find import kinds_with
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Workspace
 from muniment.store.transaction import actor_named, transact
-from muniment.support.errors import InputError, MunimentError, UnapprovedError
+from muniment.support.errors import InputError, UnapprovedError
 
 
 class NamedColumns(NamedTuple):
@@ -138,7 +137,7 @@ def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_t
         applier.check_target()
         transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.BEGUN, begun))
         applier.run()
-        warnings = _write_field_map(db, stored.plan.target.schema, view)
+        warnings = field_map.write(db, then, stored.plan, stored.address)
     ended = replace(begun, filled=applier.filled)
     run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.DONE, ended))
     return Applied(
@@ -150,22 +149,6 @@ def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_t
         run=run.position,
         warnings=warnings,
     )
-
-
-def _write_field_map(db: Connection, schema: str, view: StoreView) -> list[str]:
-    """Only where the schema has one already. The rows are filled by now, so a refusal is a warning."""
-    if not db.relation(TableName(schema, adopted_map.NAME)):
-        return []
-    try:
-        with db.refusals(), db.transaction():
-            catalogue.take_turn(db, schema)
-            if catalogue.has_adopted_map(db, schema):
-                return catalogue.write_adopted_map(db, schema, view)
-            catalogue.prepare(db, schema)
-            catalogue.write_field_maps(db, schema, view)
-    except MunimentError as error:
-        return [f"{schema}.{adopted_map.NAME} was not written. {error.problem} Mend that, and apply again."]
-    return []
 
 
 def undo_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_timeout: float) -> Cleared:
@@ -180,24 +163,27 @@ def undo_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_ti
     if not (last and application and written) or last.kind == applied.UNDONE:
         raise InputError(f"Plan {find_plan(view, plan).id} is not applied.", "There is nothing to undo.")
 
+    # An earlier undo of this table may have had to leave some rows, so the last one clears their columns too.
     is_alone = True
-    columns = dict.fromkeys(written.columns)
+    plans = [application.plan]
     for other_run, other in latest.values():
         theirs = applied.written_in(view, other)
         if theirs and theirs.target == written.target:
             is_alone &= other_run.kind == applied.UNDONE
-            columns |= dict.fromkeys(theirs.columns)  # an earlier undo may have had to leave some rows
-    written = replace(written, columns=tuple(columns))
+            plans.append(other.plan)
+            written = applied.together(written, theirs)
     only = None if is_alone else find_plan(view, plan).plan
     with connect(dsn) as db:
         cleared = undo.clear(db, view, written, only, pace, workspace.progress)
+        warnings = field_map.clear(db, written.target.schema, plans) if is_alone else []
     undone = replace(application, filled=cleared)
     run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.UNDONE, undone))
     return Cleared(
         plan=short(application.plan),
         target=str(written.target),
         cleared=cleared,
-        columns=list(written.columns),
+        columns=list(written.created),
+        warnings=warnings,
         whole=is_alone,
         run=run.position,
     )

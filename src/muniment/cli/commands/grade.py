@@ -188,11 +188,11 @@ def apply(project: Project, **options: Any) -> Applied:
 
 def _undo_lines(result: Cleared) -> Iterator[str]:
     yield f"Cleared {counted(result.cleared, 'row')} of {result.target}."
-    if result.whole:
-        yield f"These columns stay, for you to drop: {', '.join(result.columns)}."
-    else:
+    if not result.whole:
         yield "Another backfill of that table stands. A row that has changed since the plan is cleared with the last."
-    yield from recorded(result.run, [])
+    elif result.columns:
+        yield f"The columns that it added stay, for you to drop: {', '.join(result.columns)}."
+    yield from recorded(result.run, result.warnings)
 
 
 @command(_undo_lines, examples=['backfill undo 3f2a91c0 "$DATABASE_URL"'], group=backfill)

@@ -62,6 +62,7 @@ _MADE = [
     click.option(
         "--budget", type=float, metavar="SHARE", help="Roll the coverage up, with at most this share of extra tiles."
     ),
+    click.option("--all", "everything", is_flag=True, help="Every tile of the archive was made again, changed or not."),
     click.option("--only-changed", is_flag=True, help="These tiles are all that the new versions touch."),
     click.option(
         "--since", metavar="NAME@VERSION", multiple=True, help="What they changed from. Default: the last run's."
@@ -122,7 +123,6 @@ def _record_lines(result: Recorded) -> Iterator[str]:
 @tileset
 @click.argument("path", metavar="[ARCHIVE]", type=FILE, required=False)
 @_made_options
-@click.option("--all", "everything", is_flag=True, help="Every tile of the archive was made again, changed or not.")
 def record(project: Project, path: str | None, archive: str | None, **options: Any) -> Recorded:
     """Record tiles that any pipeline has made."""
     return project.tiles_record(archive=path or archive, **options)
@@ -222,7 +222,8 @@ def why(project: Project, **options: Any) -> TileWhy:
 
 def _stale_lines(result: Stale) -> Iterator[str]:
     because = f", from changes to {result.entities:,} of its entities" if result.entities else ""
-    yield f"{result.count:,} tiles of {result.tileset} are stale{because}."
+    verb = "is" if result.count == 1 else "are"
+    yield f"{counted(result.count, 'tile')} of {result.tileset} {verb} stale{because}."
     yield from (f"  {line}" for line in islice(_changes(result.outdated), SCREENFUL))
     yield from (f"warning: {warning}" for warning in result.warnings)
     if result.path:
@@ -285,7 +286,7 @@ def _stamp_lines(result: StampedTiles) -> Iterator[str]:
     if result.uncovered:
         yield f"warning: no run covers {result.uncovered:,}, so they have no stamp."
     if result.unstampable:
-        yield f"warning: {result.unstampable:,} are images with no place for a stamp."
+        yield f"warning: the format of {counted(result.unstampable, 'image')} has no place for a stamp."
 
 
 @command(_stamp_lines, examples=["tiles stamp base plain.mbtiles -o stamped.pmtiles"], group=tiles)
