@@ -126,3 +126,12 @@ def test_a_price_that_cannot_join_the_one_with_a_unit_is_pointed_out(demo):
     assert '"Price" is price_2, so whatever reads price leaves it out' in screen
     mapped = settings(demo)["sources"]["more"]["fields"]
     assert mapped == {"parcel": "Lot", "parcel_2": "Parcel", "sold": "Sold", "price_2": "Price"}
+
+
+@pytest.mark.parametrize("header", ["Sale Date", "Note"])
+def test_the_day_on_which_a_file_was_collected_is_not_the_day_of_its_sales(roll, header):
+    rows = "1,spring,100,2023-05-02\n1,07/23/0987,250,2023-05-02\n2,fall,100,2023-05-02\n"
+    roll.write("sales.csv", f"PARID,{header},Price,CollectedOn\n{rows}")
+    choices = roll.add("sales.csv", kind="sale").choices
+    assert (choices.key, choices.effective) == (["PARID", header, "Price"], None)
+    assert "arg_max" not in str(choices)

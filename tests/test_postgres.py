@@ -237,8 +237,8 @@ def test_audit_finds_an_edit_and_the_next_publish_undoes_it(example, db, edit, w
 
 def test_a_teams_own_field_map_gets_our_rows_and_keeps_theirs(town, db):
     db(
-        """CREATE TABLE source_field_map (id serial UNIQUE, source_key varchar(40), our_field text, source_attr text NOT NULL,
-            notes text NOT NULL, UNIQUE (source_key, our_field));
+        """CREATE TABLE source_field_map (id serial UNIQUE, source_key varchar(40), our_field text,
+            source_attr text NOT NULL, notes text NOT NULL, UNIQUE (source_key, our_field));
         INSERT INTO source_field_map (source_key, our_field, source_attr, notes)
         VALUES ('legacy', 'zone', 'ZN', 'theirs'), ('roll', 'owner', 'owner', '')"""
     )
@@ -249,9 +249,8 @@ def test_a_teams_own_field_map_gets_our_rows_and_keeps_theirs(town, db):
     ours = "SELECT source_key, our_field, source_attr, notes FROM source_field_map WHERE id > 2"
     assert db(ours) == [("roll", "zone", "zone", "")]
 
-    db(
-        "CREATE TABLE review (map int REFERENCES source_field_map (id) ON DELETE CASCADE); INSERT INTO review VALUES (3)"
-    )
+    db("CREATE TABLE review (map int REFERENCES source_field_map (id) ON DELETE CASCADE)")
+    db("INSERT INTO review VALUES (3)")
     town.edit('zone = "zone"\nowner = "owner"', 'zone = { sql = "code || zone", notes = "joined" }')
     town.build()
     [warning] = town.publish(db.dsn, "parcel").warnings

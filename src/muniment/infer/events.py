@@ -12,6 +12,7 @@ from muniment.model.rules import NUMERIC
 _EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "appeal", "inspection", "violation")
 _OF_AN_EVENT = {*_EVENTS, "sold", "doc", "document", "instrument", "excise", "recording"}
 _AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
+_OF_THE_FILE = re.compile(r"collect|scrap|updat|modif|edit|load|extract|export|retriev|publish|creat|as_? ?of", re.I)
 _SLOTTED = re.compile(r"(.*\D)([1-9])")
 
 
@@ -42,9 +43,19 @@ def _the_one(columns: list[str]) -> str | None:
 
 
 def day_column(columns: Mapping[str, ColumnChoice]) -> str | None:
-    """The column that says when it happened, if there is no doubt."""
-    dated = ("date", "timestamp")
-    return _the_one([name for name, choice in columns.items() if choice.type in dated or choice.nearly in dated])
+    """The column that says when it happened, if there is no doubt. It is text if many cells are no dates."""
+    dates = _dates(columns)
+    own = [name for name in columns if _is_about_it(name) and (name in dates or names.names_a_date(name))]
+    return _the_one(own or [name for name in dates if name not in dates_of_the_file(columns)])
+
+
+def dates_of_the_file(columns: Mapping[str, ColumnChoice]) -> list[str]:
+    """Those that say when a row was copied or changed, and so differ in the next release."""
+    return [name for name in _dates(columns) if _OF_THE_FILE.search(name)]
+
+
+def _dates(columns: Mapping[str, ColumnChoice]) -> list[str]:
+    return [name for name, choice in columns.items() if {choice.type, choice.nearly} & {"date", "timestamp"}]
 
 
 def amount_column(columns: Mapping[str, ColumnChoice]) -> str | None:

@@ -27,7 +27,7 @@ def aggregates(kind: str, reference: str, fields: Mapping[str, AddedField], take
     lines = [f'{name_for(f"{kind} count", taken, "its")} = {{ type = "integer", {over}, derive = "count(*)" }}']
     typed = {name: ColumnChoice(field.type) for name, field in fields.items() if not field.personal}
     day, amount = events.day_column(typed), events.amount_column(typed)
-    if day and amount:
+    if day and amount and fields[day].type != "text":
         name, call = name_for(f"last {amount}", taken, "its"), f"arg_max({amount}, {day}) FILTER ({amount} > 0)"
         lines.append(f'{name} = {{ type = "{fields[amount].type}", {over}, derive = "{call}" }}')
     return lines

@@ -46,7 +46,7 @@ _POST = re.compile(
     _any_of(
         """_mail(?!ed|box) mailing _pstl _m_?addr _mcity _mstate _mzip _ml_(?:addr|city|state|zip)
         _bill(?:ing)?_?(?:to_|addr)
-        _billing _postal_?addr _c_o_ care_?of_ _attn _attention _po_?box
+        _billing _postal_?addr _c_o_ care_?of_ _return_to_ _attn _attention _po_?box
         adresse_postale correspond[ae]n _domicilio_fiscal _postanschrift _postadres _postfach _postbus"""
     )
 )

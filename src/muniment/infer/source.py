@@ -111,9 +111,14 @@ def infer_related(
     day, amount = events.day_column(columns), events.amount_column(columns)
     if day and columns[day].type != "text" and not (columns[day].null or table.has_blanks(day)):
         found = found._replace(effective=day)
-    if key is None and not key_columns and referring and day and amount:
+    if key is not None or key_columns:
+        return found
+    if referring and day and amount:
         # Other columns, such as the building's present use, change while the sale stays the same.
-        found = found._replace(key=[*referring, day, amount], repeats=True)
+        return found._replace(key=[*referring, day, amount], repeats=True)
+    if changing := events.dates_of_the_file(columns):
+        lasting = [name for name in columns if name not in (*changing, *personal)]
+        return found._replace(key=lasting, repeats=bool(lasting))
     return found
 
 
