@@ -46,6 +46,7 @@ class Record(NamedTuple):
     date: str
     confidence: float
     released: str
+    attached: str = ""
 
 
 class Said(NamedTuple):
@@ -176,7 +177,7 @@ class Model:
             records = self.records(source, day, view[source])
             for record in self.overlaid(records, day, attach) if source == "map" else records:
                 if lot := attach(source, record.row.key, record.row.lot):
-                    found.setdefault(lot, []).append(record)
+                    found.setdefault(lot, []).append(record._replace(attached=lot))
         return found
 
     def overlaid(self, polygons, day, attach):
@@ -200,7 +201,9 @@ class Model:
         return [(not values[name], values[name].zfill(9) if name in NUMBERS else values[name]) for name in names]
 
     def record_order(self, record):
-        return later(record.date), -record.confidence, record.row.key, self.content(record, STATED[record.source])
+        merged_in = record.source == "roll" and "roll" not in self.combine and record.row.key != record.attached
+        key = merged_in, record.row.key
+        return later(record.date), -record.confidence, key, self.content(record, STATED[record.source])
 
     def winner(self, records, name):
         if name in GOES_WITH:
@@ -214,7 +217,7 @@ class Model:
         def order(record):
             first = {"area": 0, "price": -record.confidence}.get(name, SOURCES.index(record.source))
             first = record.source != "map" if name == "zone" else first
-            return first, *self.record_order(record)[:3], self.content(record, [name]), record.source
+            return first, *self.record_order(record)[:2], record.row.key, self.content(record, [name]), record.source
 
         return min((record for record in speaking if self.values(record.row)[name]), key=order, default=None)
 

@@ -159,3 +159,36 @@ def test_what_cannot_be_meant_is_refused_by_name(town, old, new, problem):
     with pytest.raises(InputError) as raised:
         town.build()
     assert problem in str(raised.value)
+
+
+def test_a_merged_lot_keeps_its_own_zone_whichever_id_sorts_first(lots):
+    lots.merge("1", "3", reason="One lot now")
+    assert table(lots, "parcel")["3"][0] == "C1"
+    assert lots.why("3", "zone").selection.criterion == "own"
+    lots.cli("bundle", "3", "zone", "-o", lots.folder / "b.zip")
+
+
+def test_a_filter_that_fails_for_a_member_puts_the_result_in_quarantine(lots):
+    lots.edit('"count(*)"', "\"count(*) FILTER (if(price = 300, parcel || 'x', parcel)::INT > 0)\"")
+    lots.build()
+    assert [row[2] for row in table(lots, "parcel").values()] == [None, "1", "1", "0"]
+    assert "cannot be computed for a member" in lots.cli("why", "1", "sales", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("FILTER (price > 0)", "FILTER (sold > '06/01/2020')", "year first"),
+        ("FILTER (price > 0)", "FILTER (sold > 2020-06-01)", "in quotes"),
+        ('over = "sale.zone", ', "", 'Add `over = "parcel.zone"` or `over = "sale.zone"`'),
+        ('"sale.zone"', '"sale.parcel"', 'Write `over = "sale.zone"`'),
+        ('"zone.max_height"', '"district.max_height"', "Write zone.max_height"),
+        ('"zone.max_height"', '"sale.price"', 'over = "sale.parcel"'),
+        ('parcel = "lot", ', "", "no source states sale.parcel"),
+        ('kind = "sale"\n', "", 'kind = "sale"'),
+    ],
+)
+def test_a_common_mistake_gets_the_advice_that_mends_it(town, old, new, said):
+    town.write("muniment.toml", PROJECT.replace(old, new))
+    with pytest.raises(InputError, match=said):
+        town.build()

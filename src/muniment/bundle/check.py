@@ -173,7 +173,7 @@ class _Replay:
                 self._fail(stated.token, problem)
         for value in line.values:
             if value.token and value.preferred:
-                for problem in self._misselected(value, made):
+                for problem in self._misselected(line.entity.partition("/")[2], value, made):
                     self._fail(value.token, problem)
         for problem in _mixed_records(line, made, self._fields):
             self._fail(line.entity, problem)
@@ -182,7 +182,7 @@ class _Replay:
     def _fail(self, what: str, problem: str) -> None:
         self._findings.failures.append(Problem(what, problem))
 
-    def _misselected(self, value: Value, made: dict[str, Claim]) -> Iterator[str]:
+    def _misselected(self, entity: str, value: Value, made: dict[str, Claim]) -> Iterator[str]:
         """The reason, if there is one, why another claim should have been preferred."""
         winner = made[str(value.token)]
         if not winner.source:
@@ -195,7 +195,7 @@ class _Replay:
             yield "The rule of selection prefers another claim."
             return
         others = [made[token] for token in value.passed_over if made[token].source_name == winner.source_name]
-        leading = selection.best_first([winner, *others], selection.outward_order(winner.source))[0]
+        leading = selection.best_first([winner, *others], selection.outward_order(winner.source, entity))[0]
         if leading is not winner and not winner.source.definition.combines:
             yield "Another record of its source leads."
 

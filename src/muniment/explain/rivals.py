@@ -23,6 +23,7 @@ class Ranking:
 
     def __init__(self, resolver: EntityResolver, entity: str, field: str) -> None:
         self._resolver, self._field = resolver, resolver.view.fields[field]
+        self._entity = entity
         self._standing = resolver.standing(entity, field)
         self._eligible = resolver.claims(entity, field)
         self.winner = self._eligible[0] if self._eligible else None
@@ -75,7 +76,7 @@ class Ranking:
     def _against_lead(self, claim: Claim) -> selection.Criterion:
         assert claim.source
         lead = self._standing[claim.source.name][0]
-        return selection.deciding(lead, claim, selection.record_order(claim.source))
+        return selection.deciding(lead, claim, selection.record_order(claim.source, self._entity))
 
 
 def _key(claim: Claim | None) -> str | None:

@@ -284,6 +284,8 @@ def _lacking(resolver: EntityResolver, entity: Entity, mapping: Mapping) -> str:
         members = view.of_kind(rule.over.kind).kind_name
         if not resolver.related.members(rule.over).of(entity.id, view.as_of):
             return f"no {members} refers to it"
+        if rule.over.by:
+            return f"no {members} counts, or the one that it takes by {rule.over.by} has no {rule.over.of}"
         return f"no {members} that refers to it gives one"
     for item in rule.followed:
         references = resolver.claims(entity.id, item.reference)

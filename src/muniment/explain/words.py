@@ -42,6 +42,7 @@ _LOST = {
     "confidence": "it is less certain, or covers less of the property",
     "correction": "a person’s correction comes first",
     "with": "this item is taken from the same record as another, and its record did not give that one",
+    "own": "it is from the record of a property that was merged into this one",
     "tie": "nothing told the two apart, so the choice was arbitrary",
 }
 _WON = {
@@ -49,6 +50,7 @@ _WON = {
     "source": "its source ranks highest",
     "newest": "it is the newest",
     "confidence": "it is the most certain",
+    "own": "it is from this property’s own record",
     "correction": "a correction comes first",
     "with": "it comes from the same record as the item that it goes with",
     "tie": "an arbitrary choice in a tie",

@@ -144,6 +144,7 @@ def parse(text: str) -> s.ProjectSettings:
             try:
                 _check_mapping(field_name, mapping, by_kind[source.kind], source.kind)
             except MunimentError as error:
+                error.advice = _advice_on_kind(project, source) or error.advice
                 raise error.at(f"{FILE}, sources.{name}.fields.{field_name}") from None
     return project
 
@@ -407,6 +408,14 @@ def _check_rule(rule: s.MappingSettings) -> None:
         raise InputError(f"each rule needs one of {', '.join(others)} and {last}.", "Give exactly one.")
     for key, setting in rule.kinds.items():
         kind_named(key).check(setting, rule)
+
+
+def _advice_on_kind(project: s.ProjectSettings, source: s.SourceSettings) -> str | None:
+    """For a source whose fields are all those of another kind than its own."""
+    kinds = [kind for kind, fields in project.fields_by_kind.items() if fields.keys() >= source.fields.keys()]
+    if not kinds or source.kind in kinds:
+        return None
+    return f'Those are fields of another kind. Give the source `kind = "{project.name_of(kinds[0])}"`.'
 
 
 def _check_mapping(name: str, mapping: s.MappingSettings, project: s.ProjectSettings, kind: str) -> None:

@@ -237,7 +237,7 @@ class EntityResolver:
                 found[source.name].append(StandingRecord(source, record, date))
         for name, records in found.items():
             if len(records) > 1:
-                found[name] = selection.best_first(records, selection.record_order(self.key_histories[name].source))
+                found[name] = selection.best_first(records, selection.record_order(records[0].source, entity))
         return found
 
     def criteria(self, field: str) -> list[selection.Criterion]:

@@ -53,19 +53,27 @@ _CONFIDENCE = Criterion(
 _KEY = Criterion(TIE, "a tie, broken by the record's key", lambda c: c.record.key, "key")
 
 
-def outward_order(source: Source) -> list[Criterion]:
+def outward_order(source: Source, entity: str) -> list[Criterion]:
     """The start of `record_order`, which needs none of a record's values.
 
     A polygon's share leaves out the ground that newer ones took from it, so among polygons the share comes first.
     """
     if source.links and source.links.has_shares:
         return [_CONFIDENCE, _NEWEST, _KEY]
+    definition = source.definition
+    if definition.match.by_key and definition.selection > 1 and not definition.combines:
+        # After a merge, the survivor is not to take the retired entity's values because that one's id sorts first.
+        own = Criterion("own", "its key is this entity's id", lambda c: c.record.key != entity, "key <> entity")
+        return [_NEWEST, _CONFIDENCE, own, _KEY]
     return [_NEWEST, _CONFIDENCE, _KEY]
 
 
-def record_order(source: Source) -> list[Criterion]:
-    """Rows that share a key are told apart by their values, in the order of the field map, and then their raw text."""
-    order, definition = outward_order(source), source.definition
+def record_order(source: Source, entity: str = "") -> list[Criterion]:
+    """Rows that share a key are told apart by their values, in the order of the field map, and then their raw text.
+
+    SQL needs no `entity`, since each row has its own.
+    """
+    order, definition = outward_order(source, entity), source.definition
     if source.repeats_keys and definition.selection > 1:
         for field in definition.stated:
             order += _by_value(field, numeric=definition.fields[field].rule.type in NUMERIC)

@@ -47,7 +47,21 @@ def aggregate(
     """
     over = mapping.rule.over
     assert over
-    counted = _counted(over, values, len(owners))
+    counted, unjudged = _counted(over, values, len(owners))
+    result = _of_counted(blobs, mapping, owners, size, values, counted)
+    if not unjudged.true_count:
+        return result
+    # Leaving such a member out would give a number that looks sound.
+    in_doubt = pc.is_in(pa.arange(0, size), owners.filter(unjudged).cast(pa.int64()))
+    reason = f"{over.where} cannot be computed for a member: a failed cast, a division by zero or too many digits"
+    return result._replace(cells=result.cells.refuse(in_doubt, reason))
+
+
+def _of_counted(
+    blobs: Blobs, mapping: Mapping, owners: pa.Array, size: int, values: ByField[str, pa.Array], counted: pa.Array
+) -> Aggregated:
+    over = mapping.rule.over
+    assert over
     rows = pc.indices_nonzero(counted).cast(pa.int64())
     groups = owners.take(rows).cast(pa.int64())
     counts = np.bincount(np.from_dlpack(groups), minlength=size)
@@ -103,9 +117,12 @@ def _arrow(numbers: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers.astype(np.int64))])
 
 
-def _counted(over: Aggregate, values: ByField[str, pa.Array], members: int) -> pa.Array:
-    """`arg_max` picks a member whether or not it has the value to take, so that all such fields are of one member."""
-    counted = pa.repeat(True, members)
+def _counted(over: Aggregate, values: ByField[str, pa.Array], members: int) -> tuple[pa.Array, pa.Array]:
+    """Which members count, and which might but for a filter that fails on them.
+
+    `arg_max` picks a member whether or not it has the value to take, so that all such fields are of one member.
+    """
+    counted, unjudged = pa.repeat(True, members), pa.repeat(False, members)
     if needed := over.by or over.of:
         counted = filled(values[needed])
     if over.where and members:
@@ -113,8 +130,9 @@ def _counted(over: Aggregate, values: ByField[str, pa.Array], members: int) -> p
         inputs = {item.field.lower(): item for item in over.inputs}
         tested = [inputs[name.lower()] for name in condition.names]
         passed = condition.run([values[item.field] for item in tested], [item.type for item in tested], members)
+        unjudged = pc.and_(counted, passed.reasons.is_valid())
         counted = pc.and_(counted, pc.equal(passed.values, "true"))
-    return counted
+    return counted, unjudged
 
 
 def _longest(column: pa.Array) -> int:

@@ -57,7 +57,7 @@ def calculate(tree: Node, columns: Sequence[pa.Array], places: int | None) -> Ce
     pending = reduce(pc.and_, map(filled, columns))
     short = reduce(pc.and_, (at_most(column, _INT64_DIGITS) for column in columns), pending)
     cells = Cells.of(blanks(len(pending)))
-    if short.true_count:
+    if short.true_count > 1:  # a query costs far more than one row does in Python
         done = _in_sql(tree, [only(column, short) for column in columns], rounded_to)
         if done:
             cells = cells.patch(short, done)

@@ -14,6 +14,7 @@ from muniment.project.load import within
 from muniment.project.matched_references import MatchedField
 from muniment.project.settings import FieldSettings, ProjectSettings, place_of_field
 from muniment.rules import expressions
+from muniment.support.columns import texts
 from muniment.support.errors import InputError, suggest
 
 FieldId = tuple[str, str]
@@ -36,6 +37,7 @@ _FUNCTIONS: dict[str, Function] = {
     "arg_max": "arg_max",
     "max_by": "arg_max",
 }
+_EXAMPLES = {"date": ["2001-02-03", "2020-11-30"], "integer": ["3", "70"], "decimal": ["3.5", "70"]}
 _EXAMPLE = 'Write one call, such as "median(price) FILTER (price > 0)". For a formula, derive another field from it.'
 
 
@@ -75,12 +77,18 @@ class DerivedRules:
         text = str(field.derive).strip()
         if field.over:
             return self._aggregate(kind, field.over, replace(plain, kind="across", expression=text))
+        call = _CALL.fullmatch(text)
+        if call and call[1].lower() in _FUNCTIONS and (members := self._references_to(kind)):
+            settings = [f'`over = "{over}"`' for over in members]
+            raise InputError(f"`{text}` is an aggregate, and does not say of what.", f"Add {' or '.join(settings)}.")
         expression = expressions.parse(text)
         inputs: set[Input] = set()
         followed: set[Followed] = set()
         types = []
         for used in expression.names:
             reference, dot, theirs = used.partition(".")
+            if dot:
+                self._refuse_kind_for_reference(kind, reference, theirs, text)
             item = self._input(kind, reference, text)
             inputs.add(item)
             if dot:
@@ -101,6 +109,28 @@ class DerivedRules:
             inputs=tuple(sorted(inputs, key=lambda item: item.field)),
             followed=tuple(sorted(followed, key=lambda item: item.name)),
         )
+
+    def _references_to(self, kind: str) -> list[str]:
+        """Each as KIND.REFERENCE, which is what `over` takes."""
+        return [
+            f"{self._project.name_of(other)}.{name}"
+            for other, fields in self._fields.items()
+            for name, field in fields.items()
+            if field.refers == kind
+        ]
+
+    def _refuse_kind_for_reference(self, kind: str, used: str, theirs: str, text: str) -> None:
+        own = self._fields[kind]
+        other = next((other for other in self._fields if self._project.name_of(other) == used), None)
+        if not other or used in map(str.lower, own):
+            return
+        problem = f"`{text}` names the kind {used}, where a reference belongs."
+        for name, field in own.items():
+            if field.refers == other:
+                raise InputError(problem, f"Write {name}.{theirs}.")
+        for over in self._references_to(kind):
+            if over.startswith(f"{used}."):
+                raise InputError(problem, f'There may be many. Write `over = "{over}"`, and such as max({theirs}).')
 
     def _input(self, kind: str, used: str, text: str) -> Input:
         for name, field in self._fields[kind].items():
@@ -125,7 +155,13 @@ class DerivedRules:
         reference = self._input(members, reference, "over").field
         if self._fields[members][reference].refers != kind:
             own, theirs = self._project.name_of(kind), self._project.name_of(members)
-            raise InputError(f"{theirs}.{reference} does not refer to {own}.", f'Give it `refers = "{own}"`.')
+            advice = f'Give it `refers = "{own}"`.'
+            if others := [over for over in self._references_to(kind) if over.startswith(f"{theirs}.")]:
+                advice = f'Write `over = "{others[0]}"`.'
+            elif self._fields[members][reference].refers:
+                advice = f'Give {theirs} a field with `refers = "{own}"`, which may be derived through {reference}.'
+            raise InputError(f"{theirs}.{reference} does not refer to {own}.", advice)
+        self._require_stated(members, reference)
         call = _CALL.fullmatch(text)
         if not call:
             raise InputError(f"`{text}` is not a function of fields of {self._project.name_of(members)}.", _EXAMPLE)
@@ -141,7 +177,7 @@ class DerivedRules:
         if any(item.type == "geometry" for item in (*read, *tested)):
             raise InputError(f"`{text}` reads a geometry.", 'For its area, map a field with `measure = "area"`.')
         if where:
-            expressions.require_condition(expressions.parse(where), [item.type for item in tested])
+            _check_filter(where, tested)
         aggregate = Aggregate(
             kind=members,
             reference=reference,
@@ -154,6 +190,15 @@ class DerivedRules:
         )
         _check_types(rule, function, read)
         return replace(rule, over=aggregate)
+
+    def _require_stated(self, kind: str, reference: str) -> None:
+        """Otherwise every count would be 0. A kind without sources may be a worker's, or not yet added."""
+        field = self._fields[kind][reference]
+        sources = {name: source for name, source in self._project.sources.items() if source.kind == kind}
+        is_filled = field.derive or isinstance(field, MatchedField)
+        if sources and not is_filled and not any(reference in source.fields for source in sources.values()):
+            problem = f"no source states {self._qualified(kind, reference)}, so nothing would be a member."
+            raise InputError(problem, f"Map it in sources.{next(iter(sources))}.fields.")
 
     def _in_order(self, rules: dict[FieldId, RuleDefinition]) -> list[FieldId]:
         graph = {(kind, name): list(read_by(kind, rule)) for (kind, name), rule in rules.items()}
@@ -228,6 +273,22 @@ def _arguments(
             advice = "Derive that as a field of the members' own kind, and name the field here."
             raise InputError(f"{called}() is given `{word}`, where it takes a field.", advice)
     return function, [field_named(word) for word in words], fraction
+
+
+def _check_filter(where: str, tested: list[Input]) -> None:
+    condition, types = expressions.parse(where), [item.type for item in tested]
+    advice = "Write a date in quotes, year first, as in sold > '2020-06-01'."
+    try:
+        expressions.require_condition(condition, types)
+    except InputError as error:
+        if "date" in types:
+            error.advice = advice
+        raise
+    # A text that is compared with a date is cast only once there is a date to compare.
+    if tested and set(types) <= _EXAMPLES.keys():
+        tried = condition.run([texts(_EXAMPLES[kind]) for kind in types], types, 2)
+        if not tried.reasons.null_count and "date" in types:
+            raise InputError(f"`{where}` cannot be computed.", advice)
 
 
 def _check_types(rule: RuleDefinition, function: Function, read: list[Input]) -> None:
