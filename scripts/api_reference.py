@@ -60,7 +60,7 @@ WORKER_MEMBERS = {
     "run": "source",
     "source": "capture complete",
     "page": "record stamp_table",
-    "record": "stamp provenance source_key source_url fetched_at raw_source",
+    "record": "stamp refuse values quarantined rejected provenance source_key source_url fetched_at raw_source",
 }
 TILE_RUN_MEMBERS = "source stamp done done_all"
 

@@ -155,7 +155,8 @@ class Driver:
         rows = self.rows("worker", complete)
         try:
             with self.town.run() as run:
-                source = run.source("worker", jurisdiction="j", fields={"price": "P", "sold": "S"}, published=day)
+                fields, guards = {"price": "P", "sold": "S"}, {"vanished": 1, "blank_rise": 2}
+                source = run.source("worker", jurisdiction="j", fields=fields, published=day, guards=guards)
                 page = source.capture(repr((day, rows)).encode(), name="page.bin")
                 for number, row in enumerate(rows, 1):
                     raw = {"P": row.price, "S": row.sold}

@@ -298,11 +298,8 @@ def test_a_worker_and_a_project_share_a_store(example):
     [
         (lambda page: page.record("1", {}), "needs one locator"),
         (lambda page: page.record("1", {}, feature=0), "from 1"),
-        (lambda page: page.record(" ", {}, line=1), "entity is blank"),
         (lambda page: [page.record(key, {}, line=1) for key in "12"], "already has a record"),
         (lambda page: page.record("1", {}, line=1).stamp("zoen", "R"), 'Did you mean "zone"'),
-        (lambda page: page.record("1", {}, line=1).stamp("acres", "many"), "county:1: 'many' is no value for acres"),
-        (lambda page: page.record("1", {}, line=1).stamp("zone", "\ud800"), "surrogate"),
         (lambda page: page.record("1", {}, line=1).stamp("zone", "R", inputs=["R1"]), "is not a token"),
     ],
 )

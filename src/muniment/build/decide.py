@@ -61,9 +61,9 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
 
 def accept(view: StoreView, given: str, reason: str, partial: bool) -> AcceptDecision:
     """Accept the oldest held capture that can be read. Any later one is then judged against it."""
-    holding = {source.name for source, capture in find_captures(view, given) if capture.status == "held"}
+    holding = {source.name for source, capture in find_captures(view, given) if capture.is_held}
     source, captures = _source_or_captures(view, given, among=holding)
-    held = [capture for capture in captures or source.captures if capture.status == "held"]
+    held = [capture for capture in captures or source.captures if capture.is_held]
     if not held:
         advice = "A source or release that is missing from muniment.toml is put back or withdrawn, not accepted."
         raise NotFoundError(f"No publication of {given} is held.", advice)

@@ -27,7 +27,7 @@ def objections(
         *_now_in_utf8(definition, table, before),
         *dict.fromkeys(_gone(str(before.found[slot]), renamed) for slot in gone),
         *dict.fromkeys(_gone(name, {}) for name in _gone_from_slots(table, before)),
-        *_vanished(definition.guards, table, before),
+        *vanishing(definition.guards, table, before),
         *_blanked(definition, table, before, gone, unread),
     ]
 
@@ -58,7 +58,8 @@ def _enough(guards: Guards, affected: Fraction | int, total: int) -> bool:
     return affected >= guards.min_records or affected * 2 > total
 
 
-def _vanished(guards: Guards, table: Table, before: Table) -> Iterator[str]:
+def vanishing(guards: Guards, table: Table, before: Table) -> Iterator[str]:
+    """The objection that too many keys would end, if they would."""
     vanished = table.counts.vanished
     keys = max(before.counts.keys, vanished)
     if vanished > Fraction(str(guards.vanished)) * keys and _enough(guards, vanished, keys):

@@ -29,6 +29,7 @@ from muniment.support.errors import FetchError, InputError, MunimentError, Unrea
 from muniment.support.work import Progress, scratch
 
 _RELEASE_MISSING = f"an earlier release is missing from {FILE}"
+_ENDS_HELD = "its own values stand, and the keys that it lacks have not ended"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ def advance(
         series = _Series(tabulator, captures, before, verdicts)
         for capture in sorted(captures, key=lambda capture: capture.order):
             series.take(capture)
-    source = replace(series.source, withdrawn=verdicts.source_withdrawn, replies=replies.save())
+    source = replace(
+        _without_outdated_holds(series.source), withdrawn=verdicts.source_withdrawn, replies=replies.save()
+    )
     if not source.tables and series.errors and not (before and before.tables):
         raise series.errors[0]
     _require_columns(source, before)
@@ -94,12 +97,16 @@ def advance(
 
 
 def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: Capture, progress: Progress) -> Source:
-    """What `advance` gives for a capture that has passed and comes last, without going over the earlier ones."""
-    captures = (*before.captures, replace(capture, status="accepted"))
-    earlier = replace(before, definition=definition, captures=captures)
+    """What `advance` gives for a worker's capture that comes last, without going over the earlier ones."""
+    earlier = replace(before, definition=definition, captures=(*before.captures, capture))
     with scratch() as folder:
-        table = Tabulator(blobs, definition, Replies(blobs, {}), folder, progress).table(earlier, captures[-1], None)
-    source = replace(earlier, tables=(*before.tables, table))
+        series = _Series(Tabulator(blobs, definition, Replies(blobs, {}), folder, progress), (), None, Verdicts())
+        series.source = earlier
+        series.take(capture)
+    source = _without_outdated_holds(series.source)
+    if source.tables == before.tables:
+        return source
+    table = source.tables[-1]
     if table.complete or len(table.parts) != 1:
         return replace(source, summary=_summary(blobs, source))
     # Only the keys of the new table can have changed, so only they are counted again.
@@ -107,6 +114,18 @@ def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: 
     were, are = _standing(blobs, earlier, own), _standing(blobs, source, own)
     counts = zip(astuple(before.summary), astuple(were), astuple(are), strict=True)
     return replace(source, summary=Summary(*(total - old + new for total, old, new in counts)))
+
+
+def _without_outdated_holds(source: Source) -> Source:
+    """Once a worker has given all of its source anew, the keys that an earlier run lacked no longer need a person."""
+    whole = _comparable(source)
+    if not whole:
+        return source
+    latest, captures = source.captures[whole.capture], list(source.captures)
+    for capture in source.captures[: latest.number]:
+        if capture.ends_held and capture.order < latest.order:
+            captures[capture.number] = replace(capture, ends_held=False)
+    return replace(source, captures=tuple(captures))
 
 
 class _Series:
@@ -176,6 +195,8 @@ class _Series:
         # It is not read again while all that the verdict was based on stays the same.
         basis = version_of(repr(source.definition), last.step if last else None, obstacles, missing, versions.VERSIONS)
         if capture.hold and capture.hold.basis == basis:
+            if capture.stamps and capture.status == "accepted":
+                return self._hold_ends(capture)
             return self._mark(replace(capture, status="held"))
         try:
             table, doubts = self._tabulator.on_trial(source, capture)
@@ -185,6 +206,9 @@ class _Series:
             self.errors.append(error)
             return self._hold(capture, [_reason(capture, error), *obstacles], basis, readable=False)
         before, blobs = _comparable(source), self._tabulator.blobs
+        if last and capture.stamps and not before:
+            # A worker's earlier runs were all parts. Together they had the keys that stay and those that vanish.
+            before = replace(table, counts=replace(table.counts, keys=table.counts.keys + table.counts.vanished))
         cut, renamed = None, {}
         if before:
             cut = cut_short(blobs, source, before, table)
@@ -194,6 +218,12 @@ class _Series:
             reasons.append(cut)
         reasons += [_reason(capture, doubt) for doubt in doubts.values()]
         reasons += guards.objections(source.definition, table, before, renamed, unread=doubts)
+        if reasons and before and capture.stamps:
+            # Values that a worker has been told to use are not taken back.
+            only_ends = reasons == list(guards.vanishing(source.definition.guards, table, before))
+            if only_ends or capture.status == "accepted":
+                hold = Hold(blobs.put_json([*reasons, _ENDS_HELD]), basis)
+                return self._hold_ends(replace(capture, hold=hold))
         if reasons:
             self.errors.append(InputError(f"{capture.name}: {reasons[0]}.", "Export or download it again."))
             return self._hold(capture, reasons, basis, readable=not doubts, cut=bool(cut))
@@ -203,8 +233,13 @@ class _Series:
         hold = Hold(self._tabulator.blobs.put_json(reasons), basis, readable, self._missing(capture), cut=cut)
         self._mark(replace(capture, status="held", hold=hold))
 
-    def _accept(self, capture: Capture, table: Table) -> None:
-        self._mark(replace(capture, status="accepted"))
+    def _hold_ends(self, capture: Capture) -> None:
+        partial = replace(capture, complete=False)
+        table = self._tabulator.table(self.source, partial, self._done.get(capture.number))
+        self._accept(partial, table, ends_held=True)
+
+    def _accept(self, capture: Capture, table: Table, *, ends_held: bool = False) -> None:
+        self._mark(replace(capture, status="accepted", ends_held=ends_held))
         self.source = replace(self.source, tables=(*self.source.tables, table))
 
     def _mark(self, capture: Capture) -> None:

@@ -43,7 +43,8 @@ def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, 
         return iter(())
 
     reading = Reading("", stamps.READER, [Sheet(declared.layout, [], nothing)])
-    return Spool(reading, tuple(names), (), parts, REJECTS.empty_table(), 0)
+    rejects = get_table(blobs, declared.rejects) if declared.rejects else REJECTS.empty_table()
+    return Spool(reading, tuple(names), (), parts, rejects, 0)
 
 
 def with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import timedelta
 
 from muniment.model import clock
-from muniment.model.attempts import Attempt, Outcome
+from muniment.model.attempts import Attempt, KeptPages, Outcome
 from muniment.store import Store
 from muniment.store.times import present
 from muniment.store.transaction import actor_named
@@ -18,15 +18,22 @@ class Tried:
 
     def __init__(self, store: Store, actor: str | None) -> None:
         self._store, self._actor = store, actor_named(actor)
-        self._outcomes: dict[str, tuple[Outcome, str | None, str | None]] = {}
+        self._outcomes: dict[str, tuple[Outcome, str | None, str | None, KeptPages | None]] = {}
 
-    def note(self, source: str, outcome: Outcome, problem: str | None = None, advice: str | None = None) -> None:
+    def note(
+        self,
+        source: str,
+        outcome: Outcome,
+        problem: str | None = None,
+        advice: str | None = None,
+        kept: KeptPages | None = None,
+    ) -> None:
         """A later note on a source takes the place of an earlier one."""
-        self._outcomes[source] = outcome, problem, advice
+        self._outcomes[source] = outcome, problem, advice, kept
 
     def repeats(self) -> bool:
         """Whether it found nothing new where, minutes ago, all was well. So it would tell nobody anything."""
-        if any(outcome != "unchanged" for outcome, _, _ in self._outcomes.values()):
+        if any(outcome != "unchanged" for outcome, *_ in self._outcomes.values()):
             return False
         earlier = self._store.attempts.latest(self._outcomes)
         if len(earlier) < len(self._outcomes):
@@ -54,8 +61,9 @@ class Tried:
                 outcome=outcome,
                 problem=problem,
                 advice=advice,
+                kept=kept,
             )
-            for (outcome, problem, advice), sources in alike.items()
+            for (outcome, problem, advice, kept), sources in alike.items()
         ]
         try:
             self._store.attempts.add(attempts)

@@ -54,6 +54,8 @@ def _named(view: StoreView, given: str) -> set[Evidence]:
     digits = given.removeprefix("sha256:").lower()
     if not found and len(digits) >= 6:
         found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
+    if not found and len(digits) >= 6:
+        found = {item for item in _of_failed_runs(view) if item.address.startswith(f"sha256:{digits}")}
     if not found:
         raise NotFoundError(f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it.")
     return found
@@ -83,6 +85,15 @@ def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
     else:
         for item in claim.inputs:
             yield from _behind(view, item)
+
+
+def _of_failed_runs(view: StoreView) -> Iterator[Evidence]:
+    for attempt in view.store.attempts.every():
+        if attempt.kept and view.blobs.exists(attempt.kept.envelope):
+            pages = view.blobs.get_json(attempt.kept.envelope, list[File])
+            yield from (Evidence(page.address) for page in pages)
+            if len(pages) > 1:
+                yield Evidence(attempt.kept.address, listed=True)
 
 
 def _other_evidence(view: StoreView) -> Iterator[str]:

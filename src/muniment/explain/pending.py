@@ -61,7 +61,7 @@ def held(view: StoreView) -> Iterator[Held]:
 def held_of(view: StoreView, source: Source) -> Iterator[Held]:
     """A source's held captures, each with its reasons and what to do next."""
     for capture in source.captures:
-        if capture.status == "held" and capture.hold:
+        if capture.is_held and capture.hold:
             reasons = view.why_held(capture.hold)
             advice = _way_on(view, source, capture, capture.hold)
             yield Held(source.name, reasons, advice, capture.address, name=capture.name)

@@ -103,7 +103,7 @@ def _item(source: Source | None, field: str | None, row: dict[str, str]) -> Quar
         entity = row["key"]
     elif not definition.match.via:
         entity = row["entity"]
-    slots = definition.slots(field) if field else []
+    slots = definition.quoted(field) if field else []
     capture = source.capture_of(t)
     return Quarantined(
         source=source.name,

@@ -112,7 +112,7 @@ def _records(
 def _release(side: Loaded) -> Release:
     capture, counts = side.capture, side.table.counts
     reasons = []
-    if capture.status == "held" and capture.hold:
+    if capture.is_held and capture.hold:
         reasons = side.blobs.get_json(capture.hold.reasons, list[str])
     return Release(
         capture=label(side.series, capture),

@@ -15,6 +15,14 @@ _DAYS = {"day": 1, "week": 7, "month": 31, "year": 366}
 _INTERVAL = re.compile(r"\s*([1-9][0-9]{0,2})\s*(hour|day|week|month|year)s?\s*", re.IGNORECASE)
 
 
+class KeptPages(Frozen, frozen=True):
+    """What a worker had captured when its run failed. No run names these blobs, so any purge removes them."""
+
+    address: str
+    """Of its one page, or of the list of its pages."""
+    envelope: str
+
+
 class Attempt(Frozen, frozen=True):
     """What came of looking for a publication. The sources of one build that fared alike share one."""
 
@@ -27,6 +35,7 @@ class Attempt(Frozen, frozen=True):
     problem: str | None = None
     """It quotes no published text, since attempts outlive a purge."""
     advice: str | None = None
+    kept: KeptPages | None = None
 
 
 def republishing(delivery: int) -> str:

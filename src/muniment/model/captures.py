@@ -64,6 +64,8 @@ class Stamps(Frozen, frozen=True):
     whole: bool
     steps: tuple[str, ...]
     """The versions of the rules that it names."""
+    rejects: str | None = None
+    """The address of a table of the records that went to quarantine whole."""
 
 
 class Guards(Frozen, frozen=True):
@@ -118,6 +120,13 @@ class Capture(Frozen, frozen=True):
     stamps: Stamps | None = None
     undoes: int | None = None
     """It is an earlier file, from a checkout that never had the later one which this run brought."""
+    ends_held: bool = False
+    """A worker's values stand, but too many keys would end with it. So it counts as partial until it is accepted."""
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it waits for a person."""
+        return self.status == "held" or (self.status == "accepted" and self.ends_held)
 
     @property
     def is_gone(self) -> bool:
@@ -152,7 +161,7 @@ class Capture(Frozen, frozen=True):
     def is_whole(self, accepted_as_part: bool) -> bool:
         """Whether it holds all of its source. A worker says so itself."""
         if self.stamps:
-            return self.stamps.whole
+            return self.stamps.whole and not accepted_as_part
         return not (self.shortfall or accepted_as_part)
 
     def could_confirm(self, earlier: int) -> bool:

@@ -123,6 +123,10 @@ class Stamped(Answer, frozen=True):
     position: int | None
     records: dict[str, int]
     warnings: list[str]
+    quarantined: dict[str, int]
+    """By source, how many of its values and whole records went to quarantine."""
+    held: list[Held]
+    """The captures whose missing keys wait for a person before they end."""
 
 
 class Decided(Answer, frozen=True):

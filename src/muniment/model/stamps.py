@@ -16,6 +16,8 @@ INTERIM: Attribute = ("(interim)",)
 PLACE: Attribute = ("(place)",)
 """Where a record is, in the worker's own words, if no number says it."""
 STEP_ID = 16
+REFUSED = " !"
+"""In a step's cell, what comes between its rule's id and a reason for quarantine."""
 WRAPPERS = ("", "attributes.", "properties.")
 """A worker names a feature's attribute without the object that ArcGIS and GeoJSON put it in."""
 
@@ -66,8 +68,15 @@ def write_step(version: str, repeat: int, inputs: Sequence[str]) -> str:
     return " ".join([*words, *inputs])
 
 
+def write_refusal(step: str, reason: str) -> str:
+    """The step's cell of a value that went to quarantine. The value's own cell is then blank."""
+    return f"{step[:STEP_ID]}{REFUSED}{reason}"
+
+
 def inputs_of(step: str) -> list[str]:
     """The tokens that a step's cell cites."""
+    if REFUSED in step:
+        return []
     return [word for word in step.split(" ") if word.startswith("lin:")]
 
 

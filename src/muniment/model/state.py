@@ -431,7 +431,7 @@ class Source(Frozen, frozen=True):
             if capture.hold:
                 yield capture.hold.reasons, f"why {capture.name}, a capture of {self.name}, was held"
             if capture.stamps:
-                for address in capture.stamps.parts:
+                for address in filter(None, (*capture.stamps.parts, capture.stamps.rejects)):
                     yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
         if self.links:
             yield self.links.address, f"the table of matches of {self.name}"
@@ -496,7 +496,7 @@ class Brief(Frozen, frozen=True):
     @classmethod
     def of(cls, source: Source) -> "Brief":
         """The brief of a source."""
-        held = any(capture.status == "held" for capture in source.captures)
+        held = any(capture.is_held for capture in source.captures)
         brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn)
         if source.tables:
             last = source.capture_of(-1)

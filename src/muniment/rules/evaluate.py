@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.acquire.replies import Replies
+from muniment.model import stamps
 from muniment.model.rules import NUMERIC, RuleDefinition, Type
 from muniment.model.state import Convention, Mapping
 from muniment.read.protocol import ColumnTraits
@@ -60,7 +61,7 @@ class Evaluator:
     def run(self, columns: Sequence[pa.Array], rows: int, convention: Convention = NO_CONVENTION) -> Cells:
         """Values, or reasons for quarantine, from raw attributes or, for a derived rule, from its inputs' values."""
         if self.rule.kind == "stamp":
-            cells = Cells.of(columns[0])
+            cells = _declared(*columns[:2])
         elif self.rule.derived:
             cells = self._derive(columns)
         else:
@@ -155,6 +156,14 @@ class Evaluator:
         passed = check.run([coded.dictionary], [self.rule.type], len(coded.dictionary)).values
         failed = pc.and_(pc.not_equal(passed, "true"), filled(coded.dictionary)).take(coded.indices)
         return Cells.of(values).refuse(failed, f"fails the check: {self.rule.check}")
+
+
+def _declared(values: pa.Array, steps: pa.Array) -> Cells:
+    """A worker's values. One that has a step and no text went to quarantine, and its step says why."""
+    refused = pc.and_not(filled(steps), filled(values))
+    if not refused.true_count:
+        return Cells.of(values)
+    return Cells.of(values).refuse(refused, pc.utf8_slice_codeunits(steps, stamps.STEP_ID + len(stamps.REFUSED)))
 
 
 def _in_order_of_use(

@@ -1,6 +1,7 @@
 """From what a worker declared to the next state. Every token that was handed out resolves in it."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -8,27 +9,45 @@ from muniment.acquire.offer import put_list
 from muniment.build.project import settled, view_of
 from muniment.build.series import Verdicts, advance, append
 from muniment.build.workers import Workers
-from muniment.model.captures import Capture, Stamps, occurrences, page_name
+from muniment.model.captures import Capture, Exchange, Stamps, occurrences, page_name
 from muniment.model.state import FieldDefinition, Source, SourceDefinition, State
 from muniment.resolve.bulk_find import unresolved
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.register import definition_of, fields_with
+from muniment.store.blobs import Blobs
 from muniment.store.transaction import Transaction
 from muniment.support.errors import InputError
 from muniment.support.work import Progress
 
 
-def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Progress) -> State:
+class Taken(NamedTuple):
+    """A source after the run, and the worker's capture in it: a new one, or the one that it repeated."""
+
+    source: Source
+    capture: Capture | None
+
+    @property
+    def quarantined(self) -> int:
+        """How many of the capture's values and whole records are in quarantine."""
+        for table in self.source.tables:
+            if self.capture and table.capture == self.capture.number:
+                return table.counts.rejected + sum(column.tally.quarantined for column in table.columns.values())
+        return 0
+
+
+def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Progress) -> tuple[State, list[Taken]]:
     """The state with the worker's captures in it. Raises InputError if a token given as an input does not resolve."""
     sources = dict(run.sources)
     state = run.before
     standing = view_of(run, run.before).decisions.standing
+    taken = []
     for one in pending:
         before = sources.get(one.name)
         kind = one.registered.kind
         fields = fields_with(one.registered, before, state.fields_by_kind.get(kind, ()))
         state = state.with_fields(kind, fields)
-        sources[one.name] = _next_source(run, one, before, fields, Verdicts.of(one.name, standing), progress)
+        taken.append(_take(run, one, before, fields, Verdicts.of(one.name, standing), progress))
+        sources[one.name] = taken[-1].source
     state = settled(run, state, list(sources.values()), Workers(progress))
 
     cited = {token for one in pending for token in one.cited}
@@ -36,29 +55,41 @@ def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Pr
     if unknown:
         problem = f"{len(unknown):,} of the tokens given as inputs name no claim in this store, such as {min(unknown)}."
         raise InputError(problem, "Nothing was recorded. Use tokens of this store, from runs that committed.")
-    return state
+    return state, taken
 
 
-def _next_source(
+def _take(
     run: Transaction,
     one: PendingCapture,
     before: Source | None,
     fields: Sequence[FieldDefinition],
     verdicts: Verdicts,
     progress: Progress,
-) -> Source:
+) -> Taken:
+    blobs = run.store.blobs
     old = before.definition if before else None
     captures = before.captures if before else ()
     definition = definition_of(one.registered, old, one.steps.values(), fields, keyed=one.keyed, dated=one.dated)
+    if definition != old:
+        captures = _without_held(captures)
     capture = _capture(run, one, captures)
-    if capture is None:
-        if before and definition == old:
-            return before
-    elif before and _only_follows(before, definition, capture):
-        return append(run.store.blobs, before, definition, capture, progress)
+    is_new = capture is not None and capture.number == len(captures)
+    if is_new and one.whole:
+        captures = _without_held(captures)
+    if before and not is_new and definition == old:
+        source = before
+    elif before and capture and is_new and _only_follows(before, definition, capture):
+        source = append(blobs, replace(before, captures=captures), definition, capture, progress)
     else:
-        captures = (*captures, capture)
-    return advance(run.store.blobs, definition, captures, before, verdicts, progress)
+        if capture and is_new:
+            captures = (*captures, capture)
+        source = advance(blobs, definition, captures, before, verdicts, progress)
+    return Taken(source, source.captures[capture.number] if capture else None)
+
+
+def _without_held(captures: Sequence[Capture]) -> tuple[Capture, ...]:
+    """Drop any that is held whole. Judged again it might pass, and change the tokens that were just handed out."""
+    return tuple(replace(one, status="dropped") if one.status == "held" else one for one in captures)
 
 
 def _only_follows(before: Source, definition: SourceDefinition, capture: Capture) -> bool:
@@ -68,7 +99,7 @@ def _only_follows(before: Source, definition: SourceDefinition, capture: Capture
 
 
 def _capture(run: Transaction, one: PendingCapture, captures: Sequence[Capture]) -> Capture | None:
-    """What the worker captured. None if that is nothing, or a retry of the source's latest capture."""
+    """What the worker captured, if anything. For a retry, it is the capture that the source has already."""
     pages = one.pages
     if not pages:
         return None
@@ -81,13 +112,9 @@ def _capture(run: Transaction, one: PendingCapture, captures: Sequence[Capture])
         seen=_captures_seen(one, captures),
         whole=one.whole,
         steps=tuple(sorted({step.version for step in one.steps.values()})),
+        rejects=one.sheet.put_rejects(),
     )
-    listed = len(pages) > 1
-    address = pages[0].address
-    if listed:
-        address = put_list(blobs, ((page_name(number), page.address) for number, page in enumerate(pages, 1)))
-    if _is_retry(one, address, declared, captures):
-        return None
+    address = address_of_pages(blobs, pages)
     capture = Capture(
         number=len(captures),
         address=address,
@@ -98,39 +125,54 @@ def _capture(run: Transaction, one: PendingCapture, captures: Sequence[Capture])
         run=run.position,
         published=one.published,
         complete=one.whole,
-        passed=True,
-        listed=listed,
+        passed=not one.whole,  # the guards can compare only what is whole
+        listed=len(pages) > 1,
         envelope=blobs.put_json(pages),
         stamps=declared,
     )
+    if repeated := _repeated(capture, captures):
+        return repeated
     return replace(capture, occurrence=occurrences([*captures, capture])[capture.number])
+
+
+def address_of_pages(blobs: Blobs, pages: Sequence[Exchange]) -> str:
+    """That of the only page, or else of the list of them, which is stored."""
+    if len(pages) == 1:
+        return pages[0].address
+    return put_list(blobs, ((page_name(number), page.address) for number, page in enumerate(pages, 1)))
 
 
 def _captures_seen(one: PendingCapture, captures: Sequence[Capture]) -> int:
     """How many of the source's captures the worker's tokens took into account."""
     known = one.before.captures if one.before else ()
     # A withdrawal since the run began brings back claims that the worker could not know it was confirming.
-    if any(then.status != now.status for then, now in zip(known, captures, strict=False)):
+    pairs = zip(known, captures, strict=False)
+    if any(then.status != now.status and now.status != "dropped" for then, now in pairs):
         return 0
     return len(known)
 
 
-def _is_retry(one: PendingCapture, address: str, declared: Stamps, captures: Sequence[Capture]) -> bool:
-    """Whether the worker has declared just what the source's latest capture did, of the same bytes."""
-    if not captures or declared.seen != len(captures):
-        return False
-    last = captures[-1]
+def _repeated(new: Capture, captures: Sequence[Capture]) -> Capture | None:
+    """The capture just before the new one's place, if the worker has declared the same of the same bytes."""
+    earlier = [capture for capture in captures if capture.order < new.order]
+    assert new.stamps
+    if not earlier or new.stamps.seen != len(captures):
+        return None
+    last = max(earlier, key=lambda capture: capture.order)
     assert last.stamps
-    if (last.address, last.published, last.status) != (address, one.published, "accepted"):
-        return False
-    if last.collected > one.pages[0].time or any(other.order > last.order for other in captures):
-        return False
-    return replace(last.stamps, seen=declared.seen, occurrence=declared.occurrence) == declared
+    if (last.address, last.published) != (new.address, new.published) or last.status not in ("accepted", "held"):
+        return None
+    if replace(last.stamps, seen=new.stamps.seen, occurrence=new.stamps.occurrence) != new.stamps:
+        return None
+    return last
 
 
-def warnings_of(pending: Sequence[PendingCapture]) -> Iterator[str]:
-    """Warn of keys that came twice, and of mapped attributes that no record had."""
-    for one in pending:
+def warnings_of(pending: Sequence[PendingCapture], taken: Sequence[Taken]) -> Iterator[str]:
+    """Warn of what went to quarantine, of keys that came twice, and of mapped attributes that no record had."""
+    for one, result in zip(pending, taken, strict=True):
+        if count := result.quarantined:
+            advice = f"`muniment quarantine {one.name}` says why."
+            yield f"{one.name}: {count:,} of its values and records went to quarantine. {advice}"
         repeated = [key for key, times in one.repeats.items() if times]
         if repeated:
             outcome = "Their records compete."

@@ -14,10 +14,10 @@ from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN
 from muniment.model.names import PLACEHOLDER, find_column, fold
 from muniment.stamp.pending import PendingCapture
-from muniment.stamp.record import Hasher, Plan, Quotable, WorkerRecord
+from muniment.stamp.record import HALF_A_PAIR, Hasher, Plan, Quotable, RejectedRecord, WorkerRecord, storable
 from muniment.stamp.sheet import RAW
 from muniment.stamp.terms import RuleLike
-from muniment.stamp.values import converters, text_of
+from muniment.stamp.values import text_of
 from muniment.support.columns import RefusedError
 from muniment.support.errors import InputError
 
@@ -36,6 +36,7 @@ class WorkerPage:
         self.attributes = source.sheet.attributes
         self.quotable = _quotable(source)
         self.raws = source.sheet.raws
+        self.values = source.sheet.values
         self.plans: dict[str, Plan] = {}
         """Each field's latest."""
         self._plans: dict[tuple[str, RuleLike], Plan] = {}
@@ -66,8 +67,10 @@ class WorkerPage:
         an editor counts, its `row` in a sheet, which `feature` of a list it is (from 1), or a `place` in your own
         words. `key` is its id in the source, if that is not the entity's. `effective` is the date from which it holds.
 
-        Raises `InputError` for a blank entity or key, for no locator or several, for a line, row or feature that
-        already has a record, for another kind of locator than earlier records had, or if the run has ended.
+        A record with a blank entity or key, or an `effective` that is no date, goes to quarantine: see its `rejected`.
+
+        Raises `InputError` for no locator or several, for a line, row or feature that already has a record, for another
+        kind of locator than earlier records had, or if the run has ended.
         """
         source = self._source
         if (line, row, feature, place or None).count(None) != 3:
@@ -80,18 +83,17 @@ class WorkerPage:
         else:
             counts, number = "feature", feature
 
+        reason = None
         try:
             entity = _identifier(entity, "entity")
             key = entity if key is None else _identifier(key, "key")
             cells = self._cells(raw)
             f"{key}{entity}{place}".encode()  # raises for text that cannot be stored
-        except (RefusedError, UnicodeEncodeError) as error:
-            why = error if isinstance(error, RefusedError) else "it holds half of a surrogate pair"
-            where = place or f"{counts} {number}"
-            raise InputError(f"{self.name} {where}: {why}.", "Mend it, or skip it.") from None
-        day = ""
-        if effective is not None and text_of(effective):
-            day = clock.parse_day(effective)
+            day = "" if effective is None else _day(effective)
+        except RefusedError as refusal:
+            reason = str(refusal)
+        except UnicodeEncodeError:
+            reason = HALF_A_PAIR
 
         with source.lock:
             if place:
@@ -105,6 +107,8 @@ class WorkerPage:
                 number = self._checked(counts, number)
             self._taken.add(number)
             position = self._first + number
+            if reason:
+                return self._reject(position, entity if key is None else key, entity, reason)
 
             other_entity = ""
             if key != entity:
@@ -141,8 +145,9 @@ class WorkerPage:
         line, row or feature in the column `locator`. `inputs` names, for a field, other fields or columns of tokens.
         `options` are settings such as sheet and encoding. `kind`, if it is given, must be that of the page's source.
 
-        Raises `InputError` if a row has no record in this page or more than one, if a named column is missing, or if a
-        value does not fit its field.
+        A value that goes to quarantine is null in the table that is returned.
+
+        Raises `InputError` if a row has no record in this page or more than one, or if a named column is missing.
         """
         from muniment.stamp.table import Columns, TablePage, stamp_table  # it loads the readers
 
@@ -168,7 +173,7 @@ class WorkerPage:
         raws = self.raws[field]
         # Without exactly one raw cell, an index past the row's end sends `stamp` down its slow path.
         raw_at = raws[0] if len(raws) == 1 else source.sheet.width
-        quickest, convert = converters(source.fields[field])
+        quickest, convert = source.converters(field, rule)
         step = stamps.step_id(version)
         context = tokens.stamp_context(source.name, self.address, source.occurrence, version, field)
         hasher = sha256(context.encode()).copy
@@ -192,6 +197,12 @@ class WorkerPage:
             cells = {"key": key, "entity": entity}
             return PLACEHOLDER.sub(lambda found: quote(cells[found[1]], safe=""), template)
         return self._exchange.canonical_url or self._exchange.loaded_url or None
+
+    def _reject(self, position: int, key: Any, entity: Any, reason: str) -> RejectedRecord:
+        sheet = self._source.sheet
+        key, entity = _legible(key), _legible(entity)
+        sheet.reject(position, key, entity, reason)
+        return RejectedRecord(self, [key, entity, *[""] * (sheet.width - 2)], reason)
 
     def _cells(self, raw: Mapping[str, Any]) -> list[str]:
         """The text of each mapped attribute. Raises UnicodeEncodeError for text that cannot be stored."""
@@ -258,6 +269,24 @@ def _identifier(given: Any, what: str) -> str:
         if found:
             return found[1]
     return text
+
+
+def _legible(given: Any) -> str:
+    """What can be made of a rejected record's id, so that `why` finds it."""
+    try:
+        return storable(_identifier(given, "id"))
+    except RefusedError:
+        return ""
+
+
+def _day(effective: Any) -> str:
+    text = text_of(effective).strip()
+    if not text:
+        return ""
+    try:
+        return clock.parse_day(effective if isinstance(effective, date) else text)
+    except InputError:
+        raise RefusedError("its effective date is not written like 2024-03-14") from None
 
 
 def _attribute(raw: Any, name: str) -> Any:

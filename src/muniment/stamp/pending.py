@@ -12,11 +12,13 @@ from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
 from muniment.model.layout import MAX_PAGES, Layout
 from muniment.model.rules import STAMP_ENGINE, RuleDefinition, Step
+from muniment.stamp.checks import ValueCheck
 from muniment.stamp.code import name_of
 from muniment.stamp.register import Registered
 from muniment.stamp.sheet import DeclaredRows
 from muniment.stamp.standing import Standing
 from muniment.stamp.terms import Rule, RuleLike
+from muniment.stamp.values import Convert, converters
 from muniment.store.blobs import Blobs
 from muniment.support.errors import InputError, suggest
 
@@ -47,6 +49,7 @@ class PendingCapture:
         self.lock = RLock()
         self.pages: list[Exchange] = []
         self.steps: dict[tuple[str, RuleLike], state.Mapping] = {}
+        self._checks: dict[str, ValueCheck] = {}
         self.cited: set[str] = set()
         self.repeats: dict[str, int] = {}
         """For each key, how many times it has come again."""
@@ -105,6 +108,16 @@ class PendingCapture:
             self.steps[field, given] = self._measure(field, _as_rule(given))
         return self.steps[field, given]
 
+    def converters(self, field: str, given: RuleLike) -> tuple[dict[type, Convert], Convert]:
+        """Those of `values.converters`, followed by the field's check if it has one."""
+        quickest, general = converters(self.fields[field])
+        if not self.fields[field].check:
+            return quickest, general
+        if field not in self._checks:
+            self._checks[field] = ValueCheck(self.blobs, self.step(field, given))
+        check = self._checks[field]
+        return {}, lambda value: check(quickest.get(type(value), general)(value))
+
     def _measure(self, field: str, rule: Rule) -> state.Mapping:
         line = self.registered.fields[field]
         kind = self.fields[field]
@@ -117,6 +130,7 @@ class PendingCapture:
             attributes=tuple((name,) for name in line.attribute),
             unit=kind.unit,
             places=kind.places,
+            check=kind.check,
             step=Step(rule.name, tuple(names)),
         )
         return state.Mapping(measured, version_of(measured), names, line.notes)

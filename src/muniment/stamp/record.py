@@ -15,6 +15,7 @@ from muniment.stamp.values import Convert
 from muniment.support.columns import RefusedError
 from muniment.support.errors import InputError
 
+HALF_A_PAIR = "it holds half of a surrogate pair"
 _LENGTHS = [f"{length}:" for length in range(1000)]
 Hasher = Callable[[], Any]
 """Gives a SHA-256 that has taken in a context."""
@@ -37,6 +38,7 @@ class Home(Protocol):
 
     plans: dict[str, Plan]
     raws: dict[str, list[int]]
+    values: dict[str, int]
     source_key: str
     fetched_at: datetime
     quotable: list[Quotable]
@@ -66,11 +68,12 @@ class WorkerRecord:
     def stamp(self, field: str, value: Any, rule: RuleLike = None, inputs: Iterable[str | None] = ()) -> str | None:
         """Declare a field's value, and return its token. A blank makes no claim, and returns None.
 
+        A value that does not fit the field's type, or fails its `check`, goes to quarantine and returns None too.
         `rule` is what made the value: a `Rule`, a function or a name. `inputs` are the tokens that it was made from.
         A field may be stamped again: the last value stands. The token resolves once the run has committed.
 
-        Raises `InputError` for a field that is not in the source's map, a value that does not fit the field's type, an
-        input that is not a token, a value with neither an attribute nor inputs to rest on, or a run that has ended.
+        Raises `InputError` for a field that is not in the source's map, an input that is not a token, a value with
+        neither an attribute nor inputs to rest on, or a run that has ended.
         """
         # This is `tokens.make` over `stamps.items`, written out: here a function call is a tenth of the whole cost.
         plan = self._plans.get(field)
@@ -88,14 +91,17 @@ class WorkerRecord:
         except IndexError:  # a long text, or not exactly one raw cell
             raw = ""
         except RefusedError as refusal:
-            problem = f"{self.source_key}:{row[0]}: {str(value)[:80]!r} is no value for {field}: {refusal}."
-            raise InputError(problem, "Give it in the field's own type, or None for no value.") from None
+            self.refuse(field, str(refusal), rule)
+            return None
         if (inputs or self._repeat or not raw or not items.isascii()) and text:
-            step, items = self._in_full(field, text, step, inputs)
+            try:
+                step, items = self._in_full(field, text, step, inputs)
+            except RefusedError as refusal:
+                self.refuse(field, str(refusal), rule)
+                return None
 
-        if row[at]:  # stamped before: that token was handed out, so its claim is kept too
-            kept = stamps.Interim(field, row[at], row[at + 1], str(made[field]))
-            row[INTERIM] = msgspec.json.encode([*read_interim(row[INTERIM]), kept]).decode()
+        if row[at]:
+            self._keep_interim(field, at)
         if not text:
             row[at] = row[at + 1] = ""
             made[field] = None
@@ -115,6 +121,35 @@ class WorkerRecord:
         token: str = start + digest.hexdigest()
         made[field] = token
         return token
+
+    def refuse(self, field: str, reason: str, rule: RuleLike = None) -> None:
+        """Send a field to quarantine, for a reason of the worker's own, such as raw text that it cannot parse."""
+        _, at, _, _, _, step, _, _ = self._page.plan(field, rule)
+        if self._row[at]:
+            self._keep_interim(field, at)
+        self._row[at] = ""
+        self._row[at + 1] = stamps.write_refusal(step, storable(reason) or "its worker refused it")
+        self.tokens[field] = None
+
+    @property
+    def values(self) -> dict[str, str | None]:
+        """The value of each field that was stamped, as the store writes it. None if it is blank or in quarantine."""
+        row, places = self._row, self._page.values
+        return {field: row[places[field]] or None for field in self.tokens}
+
+    @property
+    def quarantined(self) -> dict[str, str]:
+        """The reason of each field that went to quarantine."""
+        row, reasons = self._row, {}
+        for field, token in self.tokens.items():
+            if token is None and (step := row[self._page.values[field] + 1]):
+                reasons[field] = step.partition(stamps.REFUSED)[2]
+        return reasons
+
+    @property
+    def rejected(self) -> str | None:
+        """The reason, if the whole record went to quarantine. Then none of its stamps makes a claim."""
+        return None
 
     @property
     def source_key(self) -> str:
@@ -156,11 +191,20 @@ class WorkerRecord:
         own = {name: getattr(self, name) for name in ("source_key", "source_url", "fetched_at", "raw_source")}
         return {f"{field}_token": token for field, token in self.tokens.items()} | own
 
+    def _keep_interim(self, field: str, at: int) -> None:
+        """The field was stamped before. That token was handed out, so its claim is kept too."""
+        row = self._row
+        kept = stamps.Interim(field, row[at], row[at + 1], str(self.tokens[field]))
+        row[INTERIM] = msgspec.json.encode([*read_interim(row[INTERIM]), kept]).decode()
+
     def _in_full(self, field: str, text: str, step: str, inputs: Iterable[str | None]) -> tuple[str, str]:
         """The step's cell and the encoded items, for any stamp."""
         place = f"{self.source_key}:{self._row[0]}"
         raws = [self._row[index] for index in self._page.raws[field]]
-        cited = [inputs] if isinstance(inputs, str) else [token for token in inputs if token is not None]
+        given = [inputs] if isinstance(inputs, str) else list(inputs)
+        cited = [token for token in given if token is not None]
+        if given and not (cited or raws):
+            raise RefusedError("none of its inputs has a value")
         if not (cited or raws):
             advice = "Give the tokens that it was made from as `inputs`, or its attribute in the field map."
             raise InputError(f"{place}: {field} would rest on no evidence.", advice)
@@ -169,5 +213,26 @@ class WorkerRecord:
         try:
             return step, tokens.encode(stamps.items(self._row[0], text, step, *raws)).decode()
         except UnicodeEncodeError:
-            advice = "Decode the source's bytes with the right encoding."
-            raise InputError(f"{place}: {field} holds half of a surrogate pair.", advice) from None
+            raise RefusedError(HALF_A_PAIR) from None
+
+
+class RejectedRecord(WorkerRecord):
+    """A record that went to quarantine whole. It takes the same calls, so that a worker's loop goes on."""
+
+    __slots__ = ("_reason",)
+
+    def __init__(self, page: Home, row: Row, reason: str) -> None:
+        super().__init__(page, row, "", 0, None)
+        self._reason = reason
+
+    def stamp(self, field: str, value: Any, rule: RuleLike = None, inputs: Iterable[str | None] = ()) -> None:
+        self.refuse(field, self._reason, rule)
+
+    @property
+    def rejected(self) -> str:
+        return self._reason
+
+
+def storable(text: object) -> str:
+    """Text on one line, with "?" for any character that UTF-8 cannot hold."""
+    return " ".join(str(text).encode(errors="replace").decode().split())

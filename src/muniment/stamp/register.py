@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, get_args
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
 from muniment.model import stamps, state
 from muniment.model.attempts import interval_of
 from muniment.model.canonical import version_of
+from muniment.model.captures import Guards
 from muniment.model.names import MAIN, PLACEHOLDER
 from muniment.model.rules import SELECTION, STAMP_ENGINE, MatchRule, RuleDefinition, Term, Type
 from muniment.project import load, settings
@@ -31,6 +33,7 @@ class Registered(NamedTuple):
     combine: bool = False
     expect: str | None = None
     kind: str = MAIN
+    guards: Guards = Guards()
 
 
 def stored_kind(given: str, whole: state.State, *, declared: bool) -> str:
@@ -61,6 +64,7 @@ def register(
     combine: bool | None,
     expect: str | None,
     kind: str,
+    guards: Mapping[str, float] | None,
 ) -> Registered:
     """Check a worker's description of a source, and fill in what it leaves out from the store's."""
     try:
@@ -79,6 +83,7 @@ def register(
             combine=old.combine if combine is None else combine,
             expect=expect or old.expect,
             kind=kind,
+            guards=_guards(guards or {}, old.guards),
         )
         if expect:
             interval_of(expect)  # raises if it is not one
@@ -108,7 +113,16 @@ def _as_stored(definition: state.SourceDefinition) -> Registered:
         combine=definition.combine,
         expect=definition.expect,
         kind=definition.kind,
+        guards=definition.guards,
     )
+
+
+def _guards(given: Mapping[str, float], old: Guards) -> Guards:
+    try:
+        checked = msgspec.convert(asdict(old) | dict(given), settings.GuardSettings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"its `guards` are wrong: {error}.", 'Write them like {"vanished": 0.3}.') from None
+    return Guards(**asdict(checked))
 
 
 def _line(
@@ -203,6 +217,7 @@ def definition_of(
         mappings=tuple(mappings.values()),
         link=source.link,
         licence=source.licence,
+        guards=source.guards,
         stamped=True,
         steps=tuple(distinct_steps.values()),
         combine=source.combine,

@@ -2,15 +2,22 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import date, datetime
+from functools import partial
 from threading import Lock
 from typing import Any, Self
 
+from msgspec.structs import replace
+
+from muniment.build.project import view_of
 from muniment.build.tried import Tried
+from muniment.explain.pending import held_of
 from muniment.model import clock
+from muniment.model.attempts import KeptPages
+from muniment.model.canonical import short
 from muniment.model.names import MAIN
-from muniment.model.reports import Stamped
+from muniment.model.reports import Held, Stamped
 from muniment.model.state import Source
 from muniment.stamp import commit
 from muniment.stamp.given import store_page
@@ -19,8 +26,10 @@ from muniment.stamp.pending import PendingCapture
 from muniment.stamp.register import FieldMap, fields_with, register, stored_kind
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
-from muniment.support.errors import InputError
+from muniment.support.errors import InputError, StoreError, UnapprovedError
 from muniment.support.work import Progress, scratch
+
+_LOG = logging.getLogger("muniment")
 
 
 class WorkerSource:
@@ -67,6 +76,8 @@ class WorkerSource:
     def complete(self) -> None:
         """Say that this run has all of the source's records, so that the claims of any others end.
 
+        The guards then compare it with the last complete run. If too many keys vanish, they wait for `accept`.
+
         Raises `InputError` if the source has no record in this run yet, or if the run has ended.
         """
         self._pending.require_open()
@@ -80,8 +91,9 @@ class WorkerSource:
 class WorkerRun:
     """A run that a worker holds open in a `with` block. `Project.run` gives it.
 
-    It commits when the block ends well, and `result` then says what was recorded. If the block raises, only the failed
-    attempt is noted. The commit raises `InputError` if a token that was given as an input names no claim in the store.
+    It commits when the block ends well, and `result` then says what was recorded. If the block raises, only its bytes
+    are kept. The commit raises `InputError` if a token that was given as an input names no claim in the store, and
+    `UnapprovedError` if a guard holds a complete capture because a field has gone blank.
     """
 
     def __init__(
@@ -115,19 +127,35 @@ class WorkerRun:
             for one in pending:
                 one.close()
             if failure is not None:
-                self._note_failure(failure)
+                self._note_failure(f"its worker stopped with {failure.__name__}")
                 return
-            for one in pending:
-                one.parts = one.sheet.close()
-            self.result = transact(self._store, self._actor, lambda run: self._commit(run, pending), self.id)
-            for warning in self.result.warnings:
-                logging.getLogger("muniment").warning(warning)
+            try:
+                for one in pending:
+                    one.parts = one.sheet.close()
+                self.result, shut_out = transact(self._store, self._actor, partial(self._commit, pending), self.id)
+            except InputError:
+                self._note_failure("its worker's run was refused")
+                raise
+        for warning in self.result.warnings:
+            _LOG.warning(warning)
+        if shut_out:
+            problem = f"{shut_out.source} is held, so its tokens are not to be used: {'; '.join(shut_out.reasons)}."
+            accept = f'`muniment accept {shut_out.source} --reason "…"`'
+            raise UnapprovedError(problem, f"Mend the worker. Or if that is right, run {accept} and stamp it again.")
 
-    def _note_failure(self, failure: type[BaseException]) -> None:
-        """The error's own words may quote a record, so only its kind is kept."""
-        tried = Tried(self._store, self._actor)
-        for name in self._pending:
-            tried.note(name, "failed", f"its worker stopped with {failure.__name__}", "See the worker's own log.")
+    def _note_failure(self, problem: str) -> None:
+        """Say where the run's bytes are. An error's own words may quote a record, so they are not kept."""
+        blobs, tried = self._store.blobs, Tried(self._store, self._actor)
+        for one in self._pending.values():
+            advice, kept = "See the worker's own log.", None
+            if one.pages:
+                with suppress(StoreError):  # that may be the very failure
+                    kept = KeptPages(commit.address_of_pages(blobs, one.pages), blobs.put_json(one.pages))
+            if kept:
+                where = f"`muniment evidence {short(kept.address, 12)} -o FILE` gives the bytes that it had captured."
+                _LOG.warning("%s: the run failed, and nothing was recorded. %s", one.name, where)
+                advice += f" {where}"
+            tried.note(one.name, "failed", problem, advice, kept)
         tried.record()
 
     def source(
@@ -142,12 +170,13 @@ class WorkerRun:
         combine: bool | None = None,
         expect: str | None = None,
         kind: str | None = None,
+        guards: Mapping[str, float] | None = None,
     ) -> WorkerSource:
         """Return a source to capture and stamp. Its jurisdiction and field map are needed only the first time.
 
         With `combine`, each field picks among all of an entity's records, where otherwise one record speaks.
         `expect` says how often it should publish, such as "7 days". `kind` is the kind of entity that its records
-        are about, by default the main one. Its fields are that kind's.
+        are about, by default the main one. Its fields are that kind's. `guards` are as in a project file.
 
         Raises `InputError` if the run is not open, if the name is that of a source in the project file or a withdrawn
         one, or if the jurisdiction, the kind or a field's type or unit differs from the store's.
@@ -157,7 +186,7 @@ class WorkerRun:
         with self._lock:
             before = self._stored_source(name)
             day = None if published is None else clock.parse_day(published)
-            described = any((jurisdiction, fields, link, licence, day, expect)) or combine is not None
+            described = any((jurisdiction, fields, link, licence, day, expect, guards)) or combine is not None
             pending = self._pending.get(name)
             stored = self._kind_of(kind or self._kind, before, pending)
             if pending and not described and stored == pending.registered.kind:
@@ -174,6 +203,7 @@ class WorkerRun:
                 combine=combine,
                 expect=expect,
                 kind=stored,
+                guards=guards,
             )
             if pending is None:
                 self._fields[stored] = fields_with(registered, before, known)
@@ -205,18 +235,34 @@ class WorkerRun:
                 return self._store.source(ref.address)
         return None
 
-    def _commit(self, run: Transaction, pending: list[PendingCapture]) -> Stamped:
-        state = commit.next_state(run, pending, self._progress)
+    def _commit(self, pending: list[PendingCapture], run: Transaction) -> tuple[Stamped, Held | None]:
+        """The result, and any capture that is held with all of its values."""
+        state, taken = commit.next_state(run, pending, self._progress)
         done = run.commit("stamp", state) if state != run.before else None
-        records = {one.name: one.sheet.records for one in pending}
-        captured = {capture.name for capture in done.captures} if done else set()
         tried = Tried(self._store, self._actor)
-        for one in pending:
-            if one.pages:
-                tried.note(one.name, "new" if one.name in captured else "unchanged")
-        warnings = [*run.take_warnings(), *commit.warnings_of(pending)]
+        warnings = [*run.take_warnings(), *commit.warnings_of(pending, taken)]
+        held, shut_out = [], None
+        for source, capture in taken:
+            if capture is None:
+                continue
+            if not capture.is_held:
+                tried.note(source.name, "new" if capture.run == run.position else "unchanged")
+                continue
+            tried.note(source.name, "held")
+            [hold] = held_of(view_of(run, state), replace(source, captures=(capture,)))
+            held.append(hold)
+            if capture.ends_held:
+                warnings.append(f"{source.name}: {'; '.join(hold.reasons)}. {hold.advice}")
+            else:
+                shut_out = hold
         if not tried.repeats():
             warnings += tried.record()
-        if done is None:
-            return Stamped(None, None, records, warnings)
-        return Stamped(done.id, done.position, records, warnings)
+        result = Stamped(
+            run=done.id if done else None,
+            position=done.position if done else None,
+            records={one.name: one.sheet.records for one in pending},
+            warnings=warnings,
+            quarantined={one.source.name: one.quarantined for one in taken},
+            held=held,
+        )
+        return result, shut_out

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from muniment.model import stamps
 from muniment.store.blobs import Blobs
-from muniment.store.tables import RECORDS, put_table
+from muniment.store.tables import RECORDS, REJECTS, put_table
 from muniment.support.columns import NO_TEXT, null_if_blank, texts
 
 Row = list[str]
@@ -34,6 +34,7 @@ class DeclaredRows:
         self.blank = [""] * 2 * len(fields)
         self.width = RAW + len(self.attributes) + len(self.blank)
         self.records = 0
+        self._rejects: list[tuple[int, str, str, str]] = []
         # Rows that may still change, and how many there must be before they are looked at again.
         self._rows: list[tuple[int, Row, Callable[[], object]]] = []
         self._due = _HELD_ROWS
@@ -52,6 +53,17 @@ class DeclaredRows:
             self._take(list(compress(self._rows, map(not_, alive))))
             self._rows = list(compress(self._rows, alive))
             self._due = 2 * len(self._rows) + _HELD_ROWS
+
+    def reject(self, position: int, key: str, entity: str, reason: str) -> None:
+        """Note a record that goes to quarantine whole."""
+        self._rejects.append((position, key, entity, reason))
+
+    def put_rejects(self) -> str | None:
+        """Store the table of those records, if there are any, and return its address."""
+        if not self._rejects:
+            return None
+        columns = [list(column) for column in zip(*sorted(self._rejects), strict=True)]
+        return put_table(self._blobs, pa.table(columns, schema=REJECTS))
 
     def close(self) -> tuple[str, ...]:
         """Write the rows that are left, and return the addresses of all the parts."""

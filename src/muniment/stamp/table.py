@@ -75,6 +75,7 @@ def stamp_table(
 
     schema = pa.schema([*((f"{field}_token", pa.string()) for field in fields), *_OWN.items()])
     done = [schema.empty_table()]
+    refused: set[str] = set()
     for start in range(0, len(given), _ROWS):
         added = []
         for row, raw in zip(_rows(given.slice(start, _ROWS)), _rows(published.slice(start, _ROWS)), strict=True):
@@ -88,11 +89,15 @@ def stamp_table(
             for field in fields:
                 used = _input_tokens(record, row, cited[field], fields) if field in cited else ()
                 record.stamp(field, row[field], rules.get(field), used)
+            refused.update(record.quarantined)
             added.append((*record.tokens.values(), *(getattr(record, name) for name in _OWN)))
         arrays = [pa.array(cells, kind) for cells, kind in zip(zip(*added, strict=True), schema.types, strict=True)]
         done.append(pa.table(arrays, schema=schema))
     result = pa.concat_tables(done)
-    return frames.with_columns(frame, dict(zip(schema.names, result.columns, strict=True)))
+    new = dict(zip(schema.names, result.columns, strict=True))
+    for field in refused:  # no value leaves without a token
+        new[field] = pc.if_else(result[f"{field}_token"].is_valid(), given[field], pa.scalar(None, given[field].type))
+    return frames.with_columns(frame, new)
 
 
 def _input_tokens(record: WorkerRecord, row: dict[str, Any], names: list[str], fields: list[str]) -> list[str | None]:

@@ -1,0 +1,164 @@
+"""A worker gets the guarantees that a build has: quarantine, guards, causes, its place in history, and proof."""
+
+import re
+import zipfile
+
+import pandas as pd
+import pytest
+from conftest import Town
+
+from muniment import Field, InputError, UnapprovedError
+from muniment.model.rules import RuleDefinition
+from muniment.model.state import Mapping
+from muniment.rules.evaluate import Evaluator
+from muniment.stamp.checks import ValueCheck
+from muniment.support.columns import RefusedError, blanks, texts
+
+FIELDS = {"zone": "ZONE", "acres": Field("ACRES", "decimal")}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Town(tmp_path, store=tmp_path / ".muniment", actor="worker")
+
+
+def roll(rows):
+    return "".join(f"{','.join(row)}\n" for row in [("ID", "ZONE", "ACRES"), *rows]).encode()
+
+
+def lots(count, zone="R1"):
+    return [(str(number), zone, "1") for number in range(count)]
+
+
+def load(store, rows, *, whole=False, rule=None, make=None, guards=None, **page_options):
+    """Stamp rows of id, zone and acres as one file. Returns the run's result, and the records."""
+    records = []
+    with store.run() as run:
+        source = run.source("county", jurisdiction="j", fields=FIELDS, guards=guards)
+        page = source.capture(roll(rows), name="roll.csv", **page_options)
+        for line, (key, zone, acres) in enumerate(rows, 2):
+            records.append(page.record(key, {"ZONE": zone, "ACRES": acres}, line=line))
+            records[-1].stamp("zone", (make or rule or str)(zone), rule)
+            records[-1].stamp("acres", acres)
+        if whole:
+            source.complete()
+    return run.result, records
+
+
+def test_a_bad_value_or_record_goes_to_quarantine_and_the_run_goes_on(store):
+    result, (bad, keyless, good) = load(store, [("1", "R1", "N/A"), (" ", "R2", "2"), ("3", "R3", "3.0")])
+    assert (bad.values, bad.quarantined) == ({"zone": "R1", "acres": None}, {"acres": "not a number"})
+    assert (keyless.rejected, keyless.provenance["zone_token"]) == ("its entity is blank", None)
+    assert (good.rejected, good.values["acres"], result.quarantined) == (None, "3", {"county": 2})
+    answer = store.why("1", "acres")
+    assert (answer.reason, answer.silent[0].detail) == ("quarantined", "not a number")
+    assert [(item.locator, item.reason, item.raw) for item in store.quarantine().items] == [
+        ({"line": 3}, "its entity is blank", {}),
+        ({"line": 2}, "not a number", {"ACRES": "N/A"}),
+    ]
+    assert (store.verify().ok, store.replay_all().failures) == (True, [])
+    load(store, [("1", "R1", "1"), ("3", "R3", "3.0")], whole=True)
+    assert (store.quarantine().items, store.column("acres")) == ([], {"1": "1", "3": "3"})
+
+
+def test_whatever_is_wrong_with_the_data_has_a_reason(store):
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS | {"m2": Field(type="float")}).capture(b"\0")
+        page.record("1", {}, place="a", effective="soon").stamp("zone", "R1")
+        record = page.record("2", {"ZONE": "?", "ACRES": "x"}, place="b")
+        first = record.stamp("zone", "R1")
+        record.refuse("zone", "no such zone as lin:1")
+        record.stamp("m2", 0, "convert", [record.stamp("acres", "x")])
+        page.record("3", {"ZONE": "?"}, place="c").stamp("zone", "\ud800")
+    assert "its effective date is not" in store.why("1", "zone").silent[0].detail
+    assert record.quarantined == {
+        "zone": "no such zone as lin:1",
+        "acres": "not a number",
+        "m2": "none of its inputs has a value",
+    }
+    assert (store.why(first).status, store.reasons()["3"]) == ("interim", "it holds half of a surrogate pair")
+
+
+def test_a_fields_check_runs_for_a_worker_and_for_a_table(town):
+    town.roll("id,n\n9,5\n", 'acres = { type = "decimal", check = "value > 0" }', 'acres = "n"').build()
+    frame = pd.DataFrame({"ID": ["1", "2"], "acres": [-1.5, 2.5]})
+    with town.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS).capture(
+            roll([("1", "", "-1.5"), ("2", "", "2.5")])
+        )
+        done = page.stamp_table(frame, key="ID")
+    assert (done["acres"].isna().tolist(), done["acres_token"].isna().tolist()) == ([True, False], [True, False])
+    assert (town.reasons(), town.column("acres")["2"]) == ({"1": "fails the check: value > 0"}, "2.5")
+
+
+@pytest.mark.parametrize("check", ["value BETWEEN -2 AND 2.5 OR value IN (7)", "value - 3 > 1", "value % 2 = 0"])
+def test_a_check_of_one_value_at_a_time_answers_as_a_build_does(check):
+    step = Mapping(RuleDefinition(1, "stamp", "x", "decimal", check=check), "")
+    values = ["-3", "-2", "-1", "2.5", "2.50000000000000001", "3.5", "6", "7", "8", "9", "0." + "1" * 30]
+    expected = Evaluator(None, step).run([texts(values), blanks(len(values))], len(values)).reasons.to_pylist()
+    one_by_one, found = ValueCheck(None, step), []
+    for value in values:
+        try:
+            found.append(one_by_one(value) and None)
+        except RefusedError as refusal:
+            found.append(str(refusal))
+    assert found == expected
+
+
+def test_the_bytes_of_a_failed_run_are_kept(store, caplog):
+    load(store, lots(1))
+    with pytest.raises(KeyError), store.run() as run:
+        for content in (b"first page", b"second page"):
+            run.source("county").capture(content)
+        raise KeyError
+    [address] = re.findall(r"muniment evidence (\w+)", caplog.text)
+    assert (address in store.status().sources[0].next_step, len(store.log().runs)) == (True, 1)
+    store.evidence(address, store.folder / "pages.zip")
+    assert zipfile.ZipFile(store.folder / "pages.zip").read("page-00002.json") == b"second page"
+
+
+def test_keys_that_vanish_together_do_not_end_until_a_person_accepts_it(store):
+    load(store, lots(20), whole=True)
+    result, [record] = load(store, lots(1, "C2"), whole=True)
+    assert "19 of 20 keys vanish" in result.held[0].reasons[0] and "muniment accept county" in result.warnings[0]
+    assert (len(store.column("zone")), store.why(record.tokens["zone"]).status) == (20, "preferred")
+    assert load(store, lots(1, "C2"), whole=True)[0].run is None
+    load(store, lots(2, "C2"), whole=True)
+    assert (len(store.review().held), store.status().sources[0].state) == (2, "held")
+    store.accept("county", reason="The county was split")
+    assert (store.column("zone"), store.review().held, store.status().ok) == ({"0": "C2", "1": "C2"}, [], True)
+    assert (store.why(record.tokens["zone"]).status, store.replay_all().failures) == ("preferred", [])
+
+
+def test_a_hold_is_lifted_by_a_sound_run_or_as_partial_and_a_guard_can_be_set(store):
+    load(store, lots(3))
+    load(store, lots(1), whole=True)
+    store.accept("county", reason="Only a part", partial=True)
+    assert (len(store.column("zone")), store.review().held) == (3, [])
+    assert load(store, lots(1, "C2"), whole=True)[0].held
+    load(store, lots(3, "M1"), whole=True)
+    assert store.status().ok
+    assert not load(store, lots(1, "M2"), whole=True, guards={"vanished": 1})[0].held
+    with pytest.raises(InputError, match=r"`guards` are wrong.*vanishd"):
+        load(store, lots(1), guards={"vanishd": 1})
+
+
+def test_a_field_that_goes_blank_holds_the_run_and_stops_the_worker(store):
+    load(store, lots(3), whole=True)
+    for _ in range(2):
+        with pytest.raises(UnapprovedError, match="zone is blank or quarantined in 3 of 3"):
+            load(store, lots(3, ""), whole=True)
+    assert (set(store.column("zone").values()), len(store.review().held)) == ({"R1"}, 1)
+    store.accept("county", reason="Zoning was abolished")
+    result, records = load(store, lots(3, ""), whole=True)
+    assert (result.run, store.why("0", "zone").value) == (None, None)
+    assert store.why("0", "acres").token == records[0].tokens["acres"]
+
+
+def test_a_held_run_is_stamped_again_under_a_looser_guard(store):
+    load(store, lots(3), whole=True)
+    rows = [(key, "", "2") for key, _, _ in lots(3)]
+    with pytest.raises(UnapprovedError):
+        load(store, rows, whole=True)
+    _, records = load(store, rows, whole=True, guards={"blank_rise": 2})
+    assert (store.why("0", "acres").token, store.review().held) == (records[0].tokens["acres"], [])
