@@ -1,13 +1,16 @@
 """A worker gets the guarantees that a build has: quarantine, guards, causes, its place in history, and proof."""
 
+import json
 import re
 import zipfile
+from decimal import Decimal
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from conftest import Town
 
-from muniment import Field, InputError, UnapprovedError
+from muniment import Field, InputError, Rule, UnapprovedError
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import Mapping
 from muniment.rules.evaluate import Evaluator
@@ -162,3 +165,129 @@ def test_a_held_run_is_stamped_again_under_a_looser_guard(store):
         load(store, rows, whole=True)
     _, records = load(store, rows, whole=True, guards={"blank_rise": 2})
     assert (store.why("0", "acres").token, store.review().held) == (records[0].tokens["acres"], [])
+
+
+def taxed(zone):
+    return json.loads(Path("tax.json").read_text()).get(zone)
+
+
+def test_another_value_from_the_same_text_and_rule_is_drift(store, monkeypatch):
+    monkeypatch.chdir(store.folder)
+    rows = [("1", "R1", "1"), ("2", "C2", "1")]
+    store.write("tax.json", '{"R1": "low", "C2": "high"}')
+    load(store, rows, rule=taxed)
+    store.write("tax.json", '{"R1": "none"}')
+    result, _ = load(store, rows, rule=taxed)
+    assert "1 of its values drifted, such as zone of 1" in result.warnings[0]
+    assert store.diff().by_cause == {"drift": 2} and "`tables`" in store.cli("diff").stdout
+
+    store.write("tax.json", '{"R1": "some"}')
+    load(store, [("1", "R1", "5"), ("2", "C2", "1")], rule=taxed)
+    assert {change.field: change.causes for change in store.diff().changes} == {"zone": ["drift"], "acres": ["source"]}
+    store.write("tax.json", '{"C2": "high"}')
+    load(store, [("1", "R1", "5"), ("2", "C2", "1")], rule=Rule("taxed", taxed, ["tax.json"]), make=taxed)
+    assert store.diff().by_cause == {"rule": 2}
+
+
+@pytest.mark.parametrize("again", [{}, {"url": "https://county.example/roll"}], ids=["as a file", "with its url"])
+def test_stored_bytes_keep_their_place_when_they_are_stamped_again(store, again):
+    january, june = [("1", "r1", "1"), ("2", "c2", "2")], [("1", "m1", "1")]
+    load(store, january, url="https://county.example/roll", fetched_at="2024-01-05")
+    load(store, june, fetched_at="2024-06-05")
+    result, records = load(store, january, rule=str.upper, **again)
+    assert "its bytes of 2024-01-05" in result.warnings[0]
+    assert (store.column("zone"), store.diff().values_by_cause) == ({"1": "m1", "2": "C2"}, {"rule": 1})
+    assert store.why("1", "zone", as_of="2024-02-01").token == records[0].tokens["zone"]
+    assert store.why(records[1].tokens["zone"]).file.url == "https://county.example/roll"
+    assert store.why(records[1].tokens["acres"]).value == "2"
+    if not again:
+        assert records[0].fetched_at.month == 1 and load(store, january, rule=str.upper)[0].run is None
+
+
+def test_bytes_that_come_back_are_news_and_those_of_a_failed_run_are_not(store):
+    with pytest.raises(ZeroDivisionError):
+        load(store, lots(1, "OLD"), make=lambda _: 1 / 0, fetched_at="2024-01-05")
+    for zone in "ABA":
+        load(store, lots(1, zone), url="https://county.example/roll")
+    load(store, lots(1, "OLD"))
+    assert (store.column("zone"), store.column("zone", as_of="2024-02-01")) == ({"0": "A"}, {"0": "OLD"})
+
+
+def test_an_old_first_page_among_new_ones_is_news(store):
+    def pages(*zones):
+        with store.run() as run:
+            source = run.source("county", jurisdiction="j", fields=FIELDS)
+            found = [
+                (key, zone, source.capture(roll([(key, zone, "")]))) for key, zone in zip("12", zones, strict=True)
+            ]
+            return [page.record(key, {"ZONE": zone}, line=2).stamp("zone", zone) for key, zone, page in found]
+
+    pages("A", "B")
+    pages("C", "D")
+    assert [store.why(token).value for token in pages("A", "D")] == ["A", "D"]
+    assert store.column("zone") == {"1": "A", "2": "D"}
+
+
+def test_a_false_quotation_is_refused_at_commit(store):
+    def quote(zone, line):
+        with store.run() as run:
+            page = run.source("county", jurisdiction="j", fields=FIELDS).capture(content, name="roll.csv")
+            page.record("1", {"ZONE": zone}, line=line).stamp("zone", zone)
+
+    content = b'ID,ZONE,ACRES\n1,R1,"two\nlines"\n2,C2,1\n'
+    with pytest.raises(InputError, match=r'quoted ZONE as "R1", and roll.csv line 4 has "C2"'):
+        quote("R1", 4)
+    with pytest.raises(InputError, match="line 9 has no record"):
+        quote("C2", 9)
+    quote("R1", 3)  # where the csv module's line_num puts it
+    assert (len(store.log().runs), store.replay_all().result) == (1, "reproduced")
+
+
+NAMES = {"R1": "Residential"}
+PASSWORD = "not-for-the-store"
+
+
+def tidy(zone):
+    return re.sub("-", "", zone).upper()
+
+
+def named(zone):
+    return NAMES[tidy(zone)]
+
+
+def square_feet(acres):
+    return Decimal(str(acres * 43_560))
+
+
+def test_a_stamp_replays_if_it_has_no_rule_or_a_stored_function_of_its_cells(store, monkeypatch):
+    def secretive(zone):
+        return PASSWORD and zone
+
+    monkeypatch.chdir(store.folder)
+    store.write("tax.json", '{"r-1": "low"}')
+    stamps = {
+        "plain": ("ZONE", "r-1", None),
+        "name": ("ZONE", "Residential", Rule("named", named, {"names": NAMES})),
+        "tax": ("ZONE", "low", Rule("taxed", taxed, ["tax.json"])),
+        "sqft": ("ACRES", 21780.0, square_feet),
+        "altered": ("ZONE", "R1", None),
+        "untabled": ("ZONE", "low", taxed),
+        "secret": ("ZONE", "r-1", secretive),
+        "false": ("ZONE", "C2", tidy),
+    }
+    fields = {field: Field(name, "decimal" if name == "ACRES" else "text") for field, (name, _, _) in stamps.items()}
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=fields).capture(b'[{"ZONE": "r-1", "ACRES": 0.50}]')
+        record = page.record("1", {"ZONE": "r-1", "ACRES": 0.5}, feature=1)
+        tokens = {field: record.stamp(field, value, rule) for field, (_, value, rule) in stamps.items()}
+    (store.folder / "tax.json").unlink()
+
+    assert store.json("replay", tokens["plain"])["result"] == "reproduced"
+    untrusted = store.replay(tokens["name"])
+    assert (untrusted.result, store.replay(tokens["name"], trust=True).result) == ("declared", "reproduced")
+    store.evidence(re.search(r"evidence (\w+)", untrusted.notes[0])[1], store.folder / "code.py")
+    assert "def tidy" in (store.folder / "code.py").read_text()
+    for result in (store.replay_all(trust=True), store.replay_sample(8, trust=True)):
+        assert (result.reproduced, result.failures) == (4, [])
+        assert sorted(note.split(":")[0] for note in result.notes) == sorted(f"county.{x}" for x in list(stamps)[4:])
+    assert PASSWORD.encode() not in store.unpacked() and store.verify().ok

@@ -17,7 +17,7 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, read_table
 from muniment.support.columns import texts, whole
 
-ORDER = ("source", "reader", "rule", "selection", "match", "decision")
+ORDER = ("source", "reader", "rule", "drift", "selection", "match", "decision")
 OF_SERIES = {"source", "decision"}
 """The causes that bear only on the keys that the differing captures mention."""
 
@@ -151,6 +151,26 @@ class SourceDifference:
         if len(self._come_due) or self._tables_come_due:
             causes.add("source")
         return causes
+
+    @cached_property
+    def restamped(self) -> set[str] | None:
+        """If a worker has only stamped the same bytes again, the fields whose rules then differed. Otherwise None."""
+        if not (self.old and self.new and self.new.definition.traits.repairs_by_capture) or self._tables_come_due:
+            return None
+        first, last = sorted(self.sides, key=lambda side: len(side.captures))
+        known = {table.capture for table in first.tables}
+        versions: set[str] = set()
+        for t, table in enumerate(last.tables):
+            if table.capture in known:
+                continue
+            again = last.capture_of(t).stamps
+            earlier = last.capture_of(t - 1) if t else None
+            if not (again and earlier and earlier.stamps and earlier.address == last.capture_of(t).address):
+                return None
+            versions |= set(again.steps) ^ set(earlier.stamps.steps)
+        if len(self._come_due):
+            return None
+        return {step.rule.field for step in last.definition.steps if step.version in versions}
 
     @cached_property
     def _tables_come_due(self) -> list[int]:

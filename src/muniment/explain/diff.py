@@ -13,6 +13,7 @@ from muniment.explain.reach import FieldOfKind, Reach, is_joined, joined_in_orde
 from muniment.model.answers import Change, Diff, FieldChanges, Side
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import MAIN, field_name
+from muniment.model.stamps import STEP_ID
 from muniment.resolve.view import StoreView
 from muniment.support.columns import texts, whole
 from muniment.support.engine import Database
@@ -42,6 +43,9 @@ class _Case(NamedTuple):
     new_restated: bool
     other_step: bool
     requoted: bool
+    recited: bool
+    same_grounds: bool
+    """A worker's two values have the same rule, and the same raw text or cited tokens, of which there are some."""
     misread: bool
     moved: bool
     corrected: bool
@@ -277,8 +281,11 @@ def _compare(db: Database, difference: Difference, fields: Sequence[str]) -> Non
             old.origin // {TABLE_SPAN} AS old_table, new.origin // {TABLE_SPAN} AS new_table,
             coalesce(old.source = new.source AND old.key = new.key, false) AS same_record,
             coalesce(old.value = new.value, false) AS same_value,
-            coalesce(same_record AND old.step <> new.step, false) AS other_step,
-            old.quoted IS DISTINCT FROM new.quoted AS requoted,
+            coalesce(same_record AND old.step[:{STEP_ID}] <> new.step[:{STEP_ID}], false) AS other_step,
+            coalesce(old.step[{STEP_ID + 1}:] <> new.step[{STEP_ID + 1}:], false) AS recited,
+            old.quoted IS DISTINCT FROM new.quoted OR (recited AND new.quoted = '') AS requoted,
+            coalesce(same_record AND old.step = new.step AND NOT requoted
+                AND (trim(new.quoted, chr(31) || ' ') <> '' OR contains(new.step, 'lin:')), false) AS same_grounds,
             m.key IS NOT NULL OR n.key IS NOT NULL OR ({_WAS_CORRECTION} AND e.key IS NOT NULL) AS misread,
             a.key IS NOT NULL AS old_restated, b.key IS NOT NULL AS new_restated, entity IN (FROM {moved}) AS moved,
             {_corrected_sql(db, difference)} AS corrected
@@ -394,15 +401,27 @@ def _causes_in_own_records(difference: Difference, case: _Case) -> set[str]:
             own -= OF_SERIES
         if case.same_record:
             own.discard("match")
+        if "source" in own:
+            own = (own - {"source"}) | _causes_in_a_capture(source, case)
         causes |= own
-    # A worker repairs by stamping again, so a capture of its source can bring a new rule, new raw text or both.
-    if case.other_step and "source" in causes:
-        causes.add("rule")
-        if not case.requoted:
-            causes.remove("source")
     if case.moved and not case.same_record:
         causes |= {"match", "decision"}
     return causes
+
+
+def _causes_in_a_capture(source: SourceDifference, case: _Case) -> set[str]:
+    """A worker repairs by stamping again, so a capture of its source can bring a new rule, new raw text or both."""
+    if case.same_grounds and not case.same_value:
+        return {"drift"}
+    if source.restamped is not None:  # its publisher said nothing new, though that of a cited value may have
+        if case.field in source.restamped or (case.recited and source.restamped):
+            return {"rule"}
+        return {"source"} if case.recited else {"drift"}
+    if not case.other_step:
+        return {"source"}
+    if case.requoted:
+        return {"source", "rule"}
+    return {"rule"}
 
 
 def _causes_in_other_records(difference: Difference, fields: Sequence[str]) -> set[str]:

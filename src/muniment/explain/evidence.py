@@ -107,4 +107,4 @@ def _other_evidence(view: StoreView) -> Iterator[str]:
             yield from (reply.address for reply in read_index(view.blobs, address).values())
     for past in view.revisions():
         for source in past.every_source(withdrawn=True):
-            yield from (address for mapping in source.definition.applied for address in mapping.rule.evidence)
+            yield from (address for mapping in source.definition.applied for address in mapping.names)

@@ -191,9 +191,7 @@ def rule(answer: Why) -> str:
     assert found
     steps = unit("; ".join(found.steps))
     if answer.basis == "declared" and answer.source:
-        return (
-            f"A program applied its own step, “{found.name}”. That is its word: its code is kept, but is not run again."
-        )
+        return f"A program applied its own step, “{found.name}”. That is its word: its code is kept, but was not run."
     if answer.inputs:
         return f"It is calculated as {steps}."
     how = _READ.get(found.name, "")

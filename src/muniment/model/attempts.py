@@ -21,6 +21,7 @@ class KeptPages(Frozen, frozen=True):
     address: str
     """Of its one page, or of the list of its pages."""
     envelope: str
+    published: str | None = None
 
 
 class Attempt(Frozen, frozen=True):

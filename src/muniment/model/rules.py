@@ -112,7 +112,7 @@ class Code(Frozen, frozen=True):
 
 
 class Step(Frozen, frozen=True):
-    """What a worker says that it ran. Its code and tables are kept to be read, and are never run."""
+    """What a worker says that it ran. Its code and tables are kept to be read. See also `Mapping.program`."""
 
     name: str
     evidence: tuple[str, ...] = ()

@@ -15,11 +15,19 @@ INTERIM: Attribute = ("(interim)",)
 """A record's values that a later step replaced, as a JSON list of `Interim`."""
 PLACE: Attribute = ("(place)",)
 """Where a record is, in the worker's own words, if no number says it."""
+AS_GIVEN = "as given"
+"""What the rule of a value that was stamped without one is called."""
+AS_TEXT, AS_PARSED = "text", "parsed"
+"""How a replay gives a worker's function its cells: as they are stored, or as a parser of JSON would have."""
 STEP_ID = 16
 REFUSED = " !"
 """In a step's cell, what comes between its rule's id and a reason for quarantine."""
 WRAPPERS = ("", "attributes.", "properties.")
 """A worker names a feature's attribute without the object that ArcGIS and GeoJSON put it in."""
+DRIFT_ADVICE = (
+    "Drift is another value from the same raw text and rule, so the worker reads something that is not measured. "
+    "Name that file or data in its Rule's `tables`, or that attribute in its field map."
+)
 
 
 class Interim(NamedTuple):

@@ -15,7 +15,7 @@ from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
 from muniment.model.layout import Layout, ReadOptions, locate, slot_columns
 from muniment.model.names import MAIN, PLACEHOLDER, Attribute
-from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, Type
+from muniment.model.rules import MATCHED, Code, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
 from muniment.model.seals import Seal
 from muniment.model.source_traits import DECLARED, READ, SourceTraits
@@ -135,6 +135,8 @@ class Mapping(Frozen, frozen=True):
     notes: str | None = None
     personal: bool = False
     """A worker declared its field personal."""
+    program: Code | None = None
+    """A worker's function as a module that a replay can run, if it needs only its cells and tables."""
 
 
 class SourceDefinition(Frozen, frozen=True, dict=True):

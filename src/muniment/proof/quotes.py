@@ -1,112 +1,196 @@
-"""Whether the bytes of a stamped capture hold the raw text that its worker quoted from them."""
+"""Whether the bytes of a stamped capture hold the raw text that its worker quoted from them.
+
+A worker's commit and a replay both ask here. A page that no reader understands in the worker's way is left to its word.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from decimal import Context, Decimal, InvalidOperation
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from decimal import Context, Decimal
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column, fold
-from muniment.model.stamps import WRAPPERS
-from muniment.model.state import Source
+from muniment.model.stamps import WRAPPERS, step_id
+from muniment.model.state import Mapping, Source
 from muniment.proof.findings import Findings
 from muniment.read.reading import open_reading
 from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.store.blobs import Blobs
-from muniment.store.tables import raw_name
-from muniment.support.columns import trimmed, whole
+from muniment.store.tables import raw_columns
+from muniment.support.columns import NO_TEXT, filled, trimmed, whole
 from muniment.support.errors import InputError
 from muniment.support.work import scratch
 
-_Quote = tuple[str, str, int]
-"""A field, the name of one of its attributes, and that attribute's slot."""
+
+class Misquote(NamedTuple):
+    """Which of the quotations differs from its page, and how."""
+
+    row: int
+    problem: str
+
+
+class QuotesCompared(NamedTuple):
+    """The published cell for each quotation, null where it cannot be read; and the quotations that differ."""
+
+    published: pa.Array
+    misquotes: list[Misquote]
+
+
+class PublishedPage:
+    """Some attributes of one of a worker's pages, as a reader finds them."""
+
+    def __init__(self, blobs: Blobs, page: Exchange, layout: Layout, names: Collection[str]) -> None:
+        self._name, self._counts = page.name, layout.counts
+        self._positions = pa.array([], pa.int64())
+        self._cells: dict[str, pa.Array] = {}
+        self._last = 0
+        """The last line, row or feature that a record can be at."""
+        if names and layout.counts != "record":  # a `place` is in the worker's own words
+            with scratch() as folder, suppress(InputError):
+                self._read(blobs.copy(page.address, folder / "page"), layout, list(names), folder)
+
+    def compare(self, name: str, positions: pa.Array, quoted: pa.Array) -> QuotesCompared:
+        """Compare the quotations of an attribute with the records at these positions, which are all on this page."""
+        if name not in self._cells:
+            return QuotesCompared(pa.nulls(len(quoted), pa.string()), [])
+        numbers = pc.subtract(positions, pc.multiply(pc.divide(positions, MEMBER_SPAN), MEMBER_SPAN))
+        at = self._records_at(numbers)
+        published = self._cells[name].take(at)
+        doubtful = pc.or_(at.is_null(), pc.fill_null(pc.not_equal(trimmed(quoted), trimmed(published)), False))
+        misquotes = []
+        rows = pc.indices_nonzero(doubtful)
+        columns = (column.take(rows).to_pylist() for column in (numbers, quoted, published))
+        for row, number, quote, cell in zip(rows.to_pylist(), *columns, strict=True):
+            if cell is None or not _means_the_same(quote.strip(), cell.strip()):
+                place = f"{self._name} {self._counts} {number}"
+                said = "no record" if cell is None else f'"{cell.strip()[:80]}"'
+                problem = f'The worker quoted {name} as "{quote[:80]}", and {place} has {said}.'
+                misquotes.append(Misquote(row, problem))
+        return QuotesCompared(published, misquotes)
+
+    def _records_at(self, numbers: pa.Array) -> pa.Array:
+        """The index of each one's record. A cell may hold line breaks, and any of a record's lines locates it."""
+        at = pc.subtract(pc.search_sorted(self._positions, numbers, side="right").cast(pa.int64()), 1)
+        found = pc.and_(pc.greater_equal(at, 0), pc.less_equal(numbers, self._last))
+        if self._counts != "line":
+            found = pc.and_(found, pc.equal(self._positions.take(pc.max_element_wise(at, 0)), numbers))
+        return pc.if_else(found, at, pa.scalar(None, pa.int64()))
+
+    def _read(self, path: Path, layout: Layout, names: list[str], folder: Path) -> None:
+        hints = [wrapper + name for name in names for wrapper in WRAPPERS]
+        reading = open_reading(path, self._name, _options(layout), hints, folder)
+        if len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
+            return
+        indexes = {name: find_column(tuple(wrapper + name for wrapper in WRAPPERS), reading.columns) for name in names}
+        columns = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
+        batches = []
+        for batch in reading.batches(list(columns.values())):
+            cells = batch.cells
+            if batch.faults.null_count < len(batch.faults):  # the worker's parser may have made sense of such a row
+                cells = [pc.if_else(batch.faults.is_null(), column, NO_TEXT) for column in cells]
+            batches.append([batch.positions, *cells])
+        if not any(len(batch[0]) for batch in batches):
+            return
+        self._positions, *found = (whole(pa.chunked_array(pieces)) for pieces in zip(*batches, strict=True))
+        self._cells = dict(zip(columns, found, strict=True))
+        self._last = self._positions[-1].as_py()
+        if layout.counts == "line":
+            self._last = max(self._last, _count_lines(path))
+
+
+class Examined(NamedTuple):
+    """What came of comparing some of a table's rows with their pages."""
+
+    misquoted: dict[tuple[str, int], str]
+    """The problem, by field and by the row's `id`."""
+    readable: list[tuple[Mapping, pa.Table]]
+    """For each rule, the `id`, value and published cells of its claims that cite nothing and whose cells were read."""
+
+
+def examine(
+    blobs: Blobs, source: Source, t: int, rows: pa.Table, fields: Sequence[str], findings: Findings
+) -> Examined:
+    """Compare what these fields quote in some rows of table `t`, each with an `id`. What cannot be read is noted."""
+    declared, definition = source.capture_of(t).stamps, source.definition
+    assert declared
+    steps = [step for step in definition.steps if step.version in declared.steps and step.rule.field in fields]
+    names = {name for step in steps for name, *_ in step.rule.attributes}
+    pages = PagesOfRows(blobs, source).of(t)
+    misquoted: dict[tuple[str, int], str] = {}
+    readable: dict[str, list[pa.Table]] = {}
+    for index, on_page in by_page(rows):
+        page = PublishedPage(blobs, pages[index], declared.layout, names)
+        for step in steps:
+            value, step_cell, *raws = raw_columns(definition, step.rule.field)
+            own = on_page.select(["id", "position", value, step_cell, *raws])
+            own = own.filter(pc.starts_with(own[step_cell], step_id(step.version)))
+            columns = {"id": own["id"], "value": own[value]}
+            for (name, *_), raw in zip(step.rule.attributes, raws, strict=False):
+                columns[raw], differing = page.compare(name, whole(own["position"]), whole(own[raw]))
+                misquoted |= {(step.rule.field, own["id"][one.row].as_py()): one.problem for one in differing}
+                if columns[raw].null_count > len(differing):
+                    findings.note(f"{source.name}: no reader finds {name} in its bytes, so that is the worker's word.")
+            stands_alone = pc.and_not(filled(whole(own[value])), pc.match_substring(own[step_cell], "lin:"))
+            readable.setdefault(step.version, []).append(pa.table(columns).filter(stands_alone).drop_null())
+    found = [(step, pa.concat_tables(readable[step.version])) for step in steps if step.version in readable]
+    return Examined(misquoted, found)
 
 
 def misquotes(
-    blobs: Blobs,
-    source: Source,
-    t: int,
-    rows: pa.Table,
-    fields: Sequence[str],
-    findings: Findings,
-    most: int | None = None,
+    blobs: Blobs, source: Source, t: int, rows: pa.Table, fields: Sequence[str], findings: Findings
 ) -> dict[tuple[str, int], str]:
-    """By field and position, at `most` so many for each page and attribute. What cannot be compared is noted."""
-    declared, definition, found = source.capture_of(t).stamps, source.definition, {}
-    assert declared
-    quotes = {
-        (step.rule.field, name[0], definition.slots(step.rule.field)[2 + index])
-        for step in definition.steps
-        if step.version in declared.steps and step.rule.field in fields
-        for index, name in enumerate(step.rule.attributes)
-    }
-    pages, start = PagesOfRows(blobs, source).of(t), 0
-    for run in pc.value_counts(pc.divide(rows["position"], MEMBER_SPAN)).to_pylist():
-        page, own = pages[run["values"]], rows.slice(start, run["counts"])
+    """The problems that `examine` finds, by field and position."""
+    return examine(blobs, source, t, rows.append_column("id", rows["position"]), fields, findings).misquoted
+
+
+def by_page(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    """The index of each page that these rows are on, and its rows."""
+    pages = whole(pc.divide(rows["position"], MEMBER_SPAN))
+    if not pc.all(pc.less_equal(pages[:-1], pages[1:]), min_count=0).as_py():
+        rows = rows.sort_by("position")
+        pages = pages.sort()
+    start = 0
+    for run in pc.value_counts(pages).to_pylist():
+        yield run["values"], rows.slice(start, run["counts"])
         start += run["counts"]
-        with scratch() as folder:
-            path = blobs.copy(page.address, folder / "page")
-            try:
-                cells = _published(path, page, declared.layout, own, {name for _, name, _ in quotes}, folder)
-            except InputError:
-                cells = {}
-        for field, name, slot in sorted(quotes):
-            if name not in cells:
-                findings.note(f"{source.name}: no reader finds {name} in its bytes, so that too is the worker's word.")
-                continue
-            for position, quoted, published in islice(_differing(own, slot, cells[name]), most):
-                place = f"{page.name} {declared.layout.counts} {position % MEMBER_SPAN}"
-                said = "no record" if published is None else f'"{published[:80]}"'
-                found[field, position] = f'The worker quoted {name} as "{quoted[:80]}", and {place} has {said}.'
-    return found
 
 
-def _published(
-    path: Path, page: Exchange, layout: Layout, rows: pa.Table, names: set[str], folder: Path
-) -> dict[str, pa.Array]:
-    """Each attribute that a reader finds, aligned with the rows."""
-    hints = [wrapper + name for name in names for wrapper in WRAPPERS]
-    # Where Muniment read the page for the worker, its choices were recorded. They may not suit the other pages.
+def _options(layout: Layout) -> ReadOptions:
+    """Where Muniment read the page for the worker, its choices were recorded. They may not suit the other pages."""
     if layout.sheet:  # only the whole layout says whether a workbook's cells were read with the zeros that it shows
-        options: ReadOptions = layout
-    elif layout.paged:
-        options = ReadOptions()
-    else:
-        options = ReadOptions(*(getattr(layout, name) for name in ReadOptions.__struct_fields__))
-    reading = open_reading(path, page.name, options, hints, folder)
-    if len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
-        return {}
-    indexes = {name: find_column(tuple(wrapper + name for wrapper in WRAPPERS), reading.columns) for name in names}
-    columns = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
-    batches = [[batch.positions, *batch.cells] for batch in reading.batches(list(columns.values()))]
-    if not batches:
-        return {}
-    positions, *cells = (pa.chunked_array(pieces) for pieces in zip(*batches, strict=True))
-    start = rows["position"][0].as_py() // MEMBER_SPAN * MEMBER_SPAN
-    at = pc.index_in(pc.subtract(rows["position"], start), whole(positions))
-    return {name: whole(column.take(at)) for name, column in zip(columns, cells, strict=True)}
+        return layout
+    if layout.paged:
+        return ReadOptions()
+    return ReadOptions(*(getattr(layout, name) for name in ReadOptions.__struct_fields__))
 
 
-def _differing(rows: pa.Table, slot: int, published: pa.Array) -> Iterator[tuple[int, str, str | None]]:
-    quoted = trimmed(whole(rows[raw_name(slot)]))
-    differs = pc.fill_null(pc.not_equal(quoted, trimmed(published)), True)
-    columns = (column.filter(differs).to_pylist() for column in (rows["position"], quoted, published))
-    for position, quote, cell in zip(*columns, strict=True):
-        if cell is None or _meaning(quote) != _meaning(cell):
-            yield position, quote, cell
+def _count_lines(path: Path) -> int:
+    with path.open(encoding="latin-1") as file:
+        return sum(1 for _ in file)
+
+
+def _means_the_same(quote: str, cell: str) -> bool:
+    if _meaning(quote) == _meaning(cell):
+        return True
+    try:  # a parser and a reader may write the numbers and escapes in a list or an object differently
+        return quote.startswith(("[", "{")) and bool(msgspec.json.decode(quote) == msgspec.json.decode(cell))
+    except msgspec.DecodeError:
+        return False
 
 
 def _meaning(text: str) -> object:
     """A parser gives the worker 1.5 for 1.50, and writes a list or a time with other spacing."""
     try:
         number = Decimal(text)
-        if re.match(r"\s*0[0-9]|\s*[0-9]{16}", text):  # an id, whose every digit counts
-            return text.strip()
+        if re.match(r"\s*0[0-9]|\s*[0-9]{16}", text) or not number.is_finite():  # an id, whose every digit counts
+            return fold(text)
         return number.normalize(Context(15))
-    except (InvalidOperation, ValueError):
+    except (ArithmeticError, ValueError):
         return fold(text.replace("T00:00:00", ""))

@@ -30,7 +30,8 @@ def replay_all(view: StoreView, trust: Trust, workers: Workers) -> Findings:
             seen.add(ref.address)
             task = tasks.setdefault(ref.name, _Task(ref.name, view.as_of, [], []))
             task.positions.append(past.position)
-            codes = (mapping.rule.code for mapping in view.store.source(ref.address).definition.mappings)
+            applied = view.store.source(ref.address).definition.applied
+            codes = (mapping.rule.code or mapping.program for mapping in applied)
             task.trusted.extend(code for code in codes if code and trust(code))
     corrected = [decision for decision in view.every_decision() if isinstance(decision, CorrectDecision)]
     findings = Findings(attested=sum(len(decision.corrections) for decision in corrected))

@@ -31,9 +31,9 @@ from muniment.support.errors import MunimentError
 _REPLAYERS: dict[SourceTraits, type[Replayer]] = {READ: ReadReplayer, DECLARED: DeclaredReplayer}
 
 
-def replayer_of(blobs: Blobs, source: Source, findings: Findings) -> Replayer:
+def replayer_of(blobs: Blobs, source: Source, findings: Findings, trust: Trust) -> Replayer:
     """The way in which this source's claims are held to their evidence."""
-    return _REPLAYERS[source.definition.traits](blobs, source, findings)
+    return _REPLAYERS[source.definition.traits](blobs, source, findings, trust)
 
 
 def first_claims(blobs: Blobs, source: Source, t: int, part: int, fields: list[str]) -> dict[str, pa.Array]:
@@ -88,13 +88,16 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
         elif claim.source and claim.record and not claim.inputs:
             groups.setdefault((id(claim.source), claim.first_stated[0]), []).append(claim)
     wrong: dict[str, str] = {}
+    remade: set[str] = set()
     for (_, t), group in groups.items():
         assert group[0].source
         findings.note_retired(group[0].source, t)
         if not sparse:
             findings.failures += misdescribed(group[0].source)
+        replayer = replayer_of(blobs, group[0].source, findings, trust)
         try:
-            wrong |= replayer_of(blobs, group[0].source, findings).check_claims(t, group, sparse=sparse)
+            wrong |= replayer.check_claims(t, group, sparse=sparse)
+            remade |= replayer.remade_tokens
         except MunimentError as error:
             wrong |= dict.fromkeys((claim.token for claim in group), error.problem)
     for claim in every.values():
@@ -106,7 +109,7 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
             findings.failures.append(Problem(top.token, problem))
         elif any(claim.decision for claim in chain):
             findings.attested += 1
-        elif top.declared:
+        elif any(claim.source and claim.declared and claim.token not in remade for claim in chain):
             findings.declared += 1
         elif not skipped.intersection(claim.token for claim in chain):
             findings.reproduced += 1

@@ -1,9 +1,11 @@
-"""Replaying claims that a worker declared.
+"""Replaying claims that a worker stamped.
 
-A worker's code is never run. That leaves whether it said this, and whether the bytes say what it quoted.
+Each is held to what the worker declared, and its quotations to the bytes. Then it is made again from the published
+cells, if it has no rule or its rule is a stored function of them. One that comes out the same is reproduced. Any other
+stays the worker's word and is no failure, since a worker never promises that its rule is all that it did.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,11 +13,13 @@ import pyarrow.compute as pc
 from muniment.build.stamped import stamped_spool
 from muniment.model import stamps, tokens
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
-from muniment.proof.quotes import misquotes
+from muniment.proof.quotes import Examined, examine
+from muniment.proof.remake import Remaker
 from muniment.proof.replayer import Replayer
 from muniment.resolve.claims import Claim
 from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.store.tables import Shape, raw_columns, raw_name, read_table
+from muniment.support.columns import whole
 from muniment.support.work import scratch
 
 
@@ -23,21 +27,20 @@ class DeclaredReplayer(Replayer):
     """Claims are compared with the worker's stored declarations, and their raw text with its pages."""
 
     def check_claims(self, t: int, claims: Sequence[Claim], *, sparse: bool) -> dict[str, str]:
-        if sparse:  # a bundle may have the pages, but never the declarations
-            return self._misquoted_singly(t, claims)
-        positions = [tokens.parse(claim.token).position for claim in claims]
-        rows = self._declarations(t, positions)
-        said, pages = {row["position"]: row for row in rows.to_pylist()}, PagesOfRows(self.blobs, self.source)
-        fields = sorted({claim.field for claim in claims})
-        misquoted = misquotes(self.blobs, self.source, t, rows, fields, self.findings)
         wrong = {}
-        for claim, position in zip(claims, positions, strict=True):
-            assert claim.mapping
-            context = pages.context(t * TABLE_SPAN + position, claim.mapping)
-            if position not in said or not self._is_as_declared(claim, said[position], context):
-                wrong[claim.token] = f"For {claim.field}, the worker declared something else."
-            elif problem := misquoted.get((claim.field, position)):
-                wrong[claim.token] = problem
+        if sparse:  # a bundle may have the pages, but never the declarations or the code
+            pages = PagesOfRows(self.blobs, self.source).of(t)
+            claims = [claim for claim in claims if self.blobs.exists(pages[_position(claim) // MEMBER_SPAN].address)]
+        else:
+            wrong = dict(self._undeclared(t, claims))
+        if not claims:
+            return wrong
+        fields = sorted({claim.field for claim in claims})
+        found = examine(self.blobs, self.source, t, self._rows_of(claims, fields), fields, self.findings)
+        wrong = {claims[number].token: problem for (_, number), problem in found.misquoted.items()} | wrong
+        if not sparse:
+            for _, ids in self._remade(found):
+                self.remade_tokens.update(claims[number].token for number in ids.to_pylist())
         return wrong
 
     def check_table(self, t: int, fields: list[str]) -> dict[str, str]:
@@ -45,8 +48,37 @@ class DeclaredReplayer(Replayer):
         shape = Shape(slots=definition.slots(*fields))
         parts = read_table(self.blobs, definition, self.source.tables[t], t, shape)
         rows = pa.concat_tables([shape.schema.empty_table(), *parts])
-        found = misquotes(self.blobs, self.source, t, rows, fields, self.findings, most=1)
-        return {field: problem for (field, _), problem in found.items()}
+        found = examine(self.blobs, self.source, t, rows.append_column("id", rows["position"]), fields, self.findings)
+        remade = list(self._remade(found))
+        for field in fields:
+            self.remade_positions[field] = pa.chunked_array([ids for own, ids in remade if own == field], pa.int64())
+        return {field: problem for (field, _), problem in sorted(found.misquoted.items(), reverse=True)}
+
+    def _remade(self, found: Examined) -> Iterator[tuple[str, pa.Array]]:
+        """For each rule, its field and the ids of the rows whose values it makes again."""
+        for step, rows in found.readable:
+            ids, values, *cells = map(whole, rows.columns)
+            remaker = Remaker(self.blobs, self.source.name, step, self.trust, self.findings)
+            yield step.rule.field, ids.filter(remaker.gives(values, cells))
+
+    def _rows_of(self, claims: Sequence[Claim], fields: list[str]) -> pa.Table:
+        """A row for each claim, with the cells of its own field, and its index as its `id`."""
+        columns: dict[str, Sequence[object]] = {"id": range(len(claims)), "position": list(map(_position, claims))}
+        for field in fields:
+            for name in raw_columns(self.source.definition, field):
+                columns[name] = [one.record.cells[name] if one.record and one.field == field else "" for one in claims]
+        return pa.table(columns)
+
+    def _undeclared(self, t: int, claims: Sequence[Claim]) -> Iterator[tuple[str, str]]:
+        """The token of each claim that is not as the worker declared it, with that problem."""
+        positions = list(map(_position, claims))
+        said = {row["position"]: row for row in self._declarations(t, positions).to_pylist()}
+        pages = PagesOfRows(self.blobs, self.source)
+        for claim, position in zip(claims, positions, strict=True):
+            assert claim.mapping
+            context = pages.context(t * TABLE_SPAN + position, claim.mapping)
+            if position not in said or not self._is_as_declared(claim, said[position], context):
+                yield claim.token, f"For {claim.field}, the worker declared something else."
 
     def _declarations(self, t: int, positions: list[int]) -> pa.Table:
         declared, wanted = self.source.capture_of(t).stamps, pa.array(positions)
@@ -63,14 +95,6 @@ class DeclaredReplayer(Replayer):
             names = [raw_name(definition.attributes.index(stamps.INTERIM)), *names[2:]]
         return cells[f"{claim.field}.context"] == context and all(row[name] == cells[name] for name in ("key", *names))
 
-    def _misquoted_singly(self, t: int, claims: Sequence[Claim]) -> dict[str, str]:
-        wrong, pages = {}, PagesOfRows(self.blobs, self.source).of(t)
-        for claim in claims:
-            assert claim.record
-            if not self.blobs.exists(pages[claim.record.position // MEMBER_SPAN].address):
-                continue
-            raw = {name: [text] for name, text in claim.record.cells.items() if name.startswith("raw.")}
-            row = pa.table({"position": [tokens.parse(claim.token).position], **raw})
-            for problem in misquotes(self.blobs, self.source, t, row, [claim.field], self.findings).values():
-                wrong[claim.token] = problem
-        return wrong
+
+def _position(claim: Claim) -> int:
+    return tokens.parse(claim.token).position

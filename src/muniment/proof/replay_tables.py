@@ -153,6 +153,7 @@ class TableReplay:
     def _table(self, tabulator: Tabulator, source: Source, t: int, fields: list[str], done: Table | None) -> None:
         stored, capture = source.tables[t], source.capture_of(t)
         self.findings.note_retired(source, t)
+        replayer = replayer_of(self.blobs, source, self.findings, self._trust)
         try:
             again = tabulator.table(replace(source, tables=source.tables[:t]), capture, done, stored)
             differences = dict(_differences(self.blobs, source, t, again, fields))
@@ -161,7 +162,7 @@ class TableReplay:
             counts = in_parallel(
                 lambda part: first_claims(self._view.blobs, source, t, part, fields), range(len(stored.parts))
             )
-            differences = replayer_of(self.blobs, source, self.findings).check_table(t, fields) | differences
+            differences = replayer.check_table(t, fields) | differences
             if not done and not self._is_as_sealed(source, t):
                 differences.setdefault(_RECORDS, "Its seal is of other records.")
             for part in stored.parts:
@@ -176,8 +177,13 @@ class TableReplay:
         self.unproven |= {Unproven(source.name, capture.address, field) for field in failed}
         what = f"{source.name}, {capture.name} ({capture.date})"
         self.findings.failures += [Problem(what, text) for text in differences.values()]
-        count = sum(len(part[field]) for part in counts for field in fields if field not in failed)
-        self.findings.count(source.definition.traits.basis, count)
+        for field in set(fields).difference(failed):
+            first = pa.chunked_array([whole(part[field]) for part in counts], pa.int64())
+            remade = 0
+            if field in replayer.remade_positions:
+                remade = whole(pc.is_in(first, whole(replayer.remade_positions[field]))).true_count
+            self.findings.reproduced += remade
+            self.findings.count(source.definition.traits.basis, len(first) - remade)
         return None
 
     def _is_as_sealed(self, source: Source, t: int) -> bool:

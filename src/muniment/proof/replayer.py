@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from muniment.model.state import Source
-from muniment.proof.findings import Findings
+from muniment.proof.findings import Findings, Trust
 from muniment.resolve.claims import Claim
 from muniment.store.blobs import Blobs
 
@@ -12,8 +14,12 @@ from muniment.store.blobs import Blobs
 class Replayer(ABC):
     """Holds one source's claims to their evidence. What cannot be compared is noted in `findings`."""
 
-    def __init__(self, blobs: Blobs, source: Source, findings: Findings) -> None:
-        self.blobs, self.source, self.findings = blobs, source, findings
+    def __init__(self, blobs: Blobs, source: Source, findings: Findings, trust: Trust) -> None:
+        self.blobs, self.source, self.findings, self.trust = blobs, source, findings, trust
+        self.remade_tokens: set[str] = set()
+        """Of a worker's claims, those that `check_claims` made again, and that so rest on more than its word."""
+        self.remade_positions: dict[str, pa.ChunkedArray] = {}
+        """The same by field, for the table that `check_table` was last given."""
 
     @abstractmethod
     def check_claims(self, t: int, claims: Sequence[Claim], *, sparse: bool) -> dict[str, str]:

@@ -43,7 +43,8 @@ def _module_name(thing: Any) -> str:
     return getattr(thing, "__module__", None) or ""
 
 
-def _is_library(thing: Any) -> bool:
+def is_library(thing: Any) -> bool:
+    """Whether a module, function or class is Python's own or was installed."""
     module = thing if isinstance(thing, ModuleType) else sys.modules.get(_module_name(thing))
     if module and (module.__name__ in sys.builtin_module_names or module.__name__.partition(".")[0] == "muniment"):
         return True
@@ -52,11 +53,12 @@ def _is_library(thing: Any) -> bool:
     return is_installed or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that some code names."""
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names(inner)
+            yield from names_in(inner)
 
 
 class _Gathered:
@@ -113,7 +115,7 @@ class _Gathered:
         return address_of(self.describe(thing, depth + 1).encode(errors="backslashreplace"))
 
     def _is_own(self, thing: Any) -> bool:
-        return _module_name(thing).partition(".")[0] == self._package or not _is_library(thing)
+        return _module_name(thing).partition(".")[0] == self._package or not is_library(thing)
 
     def _keep(self, thing: FunctionType | type, depth: int) -> None:
         if id(thing) in self._seen:
@@ -142,7 +144,7 @@ class _Gathered:
 
     def _used_by(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
         """The globals, closed-over values and defaults that a function names, and what it names in its own modules."""
-        names = sorted(set(_names(function.__code__)))
+        names = sorted(set(names_in(function.__code__)))
         found = {name: function.__globals__[name] for name in names if name in function.__globals__}
         for name in names:  # a module may be imported inside the function
             if name not in found and name in sys.modules and self._is_own(sys.modules[name]):

@@ -10,6 +10,7 @@ from muniment.build.project import settled, view_of
 from muniment.build.series import Verdicts, advance, append
 from muniment.build.workers import Workers
 from muniment.model.captures import Capture, Exchange, Stamps, occurrences, page_name
+from muniment.model.stamps import DRIFT_ADVICE
 from muniment.model.state import FieldDefinition, Source, SourceDefinition, State
 from muniment.resolve.bulk_find import unresolved
 from muniment.stamp.pending import PendingCapture
@@ -25,6 +26,11 @@ class Taken(NamedTuple):
 
     source: Source
     capture: Capture | None
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether a later capture of the source speaks after it."""
+        return bool(self.capture and self.source.tables and self.source.capture_of(-1).order > self.capture.order)
 
     @property
     def quarantined(self) -> int:
@@ -123,7 +129,7 @@ def _capture(run: Transaction, one: PendingCapture, captures: Sequence[Capture])
         collected=pages[0].time,
         acquirer="worker/1",
         run=run.position,
-        published=one.published,
+        published=one.captured.published,
         complete=one.whole,
         passed=not one.whole,  # the guards can compare only what is whole
         listed=len(pages) > 1,
@@ -144,6 +150,8 @@ def address_of_pages(blobs: Blobs, pages: Sequence[Exchange]) -> str:
 
 def _captures_seen(one: PendingCapture, captures: Sequence[Capture]) -> int:
     """How many of the source's captures the worker's tokens took into account."""
+    if one.moved:
+        return 0
     known = one.before.captures if one.before else ()
     # A withdrawal since the run began brings back claims that the worker could not know it was confirming.
     pairs = zip(known, captures, strict=False)
@@ -168,11 +176,17 @@ def _repeated(new: Capture, captures: Sequence[Capture]) -> Capture | None:
 
 
 def warnings_of(pending: Sequence[PendingCapture], taken: Sequence[Taken]) -> Iterator[str]:
-    """Warn of what went to quarantine, of keys that came twice, and of mapped attributes that no record had."""
+    """Warn of quarantine, drift, old bytes, keys that came twice, and mapped attributes that no record had."""
     for one, result in zip(pending, taken, strict=True):
         if count := result.quarantined:
             advice = f"`muniment quarantine {one.name}` says why."
             yield f"{one.name}: {count:,} of its values and records went to quarantine. {advice}"
+        if one.first_drifted:
+            key, field = one.first_drifted
+            yield f"{one.name}: {one.drifted:,} of its values drifted, such as {field} of {key}. {DRIFT_ADVICE}"
+        if one.captured.is_stamped_again and result.is_followed:
+            problem = f"these are its bytes of {one.captured.place[0]}, so they stay before its later captures"
+            yield f"{one.name}: {problem}. If they were published again since, give `fetched_at`."
         repeated = [key for key, times in one.repeats.items() if times]
         if repeated:
             outcome = "Their records compete."

@@ -1,20 +1,29 @@
 """What a worker hands over as a page: bytes, a file, a response, or parsed data."""
 
+import hashlib
 import math
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from muniment.acquire.credentials import Credentials
 from muniment.model import clock
-from muniment.model.canonical import canonical
+from muniment.model.canonical import address_of, canonical
 from muniment.model.captures import Exchange
 from muniment.store.blobs import Blobs
 from muniment.support.errors import InputError
+
+
+class GivenPage(NamedTuple):
+    """A page as a worker handed it over."""
+
+    page: Exchange
+    was_stored: bool
+    """The store had these bytes already, and no response, header or time says that they were fetched again."""
 
 
 def read(path: str | PathLike[str]) -> bytes:
@@ -57,10 +66,11 @@ def store_page(
     canonical_url: str | None,
     headers: Mapping[str, str] | None,
     fetched_at: datetime | str | None,
-) -> Exchange:
+) -> GivenPage:
     """Store a page's bytes, and return the account of where they came from, without credentials."""
     method = "GET"
     body = None
+    is_fetched = bool(headers or fetched_at)
     if hasattr(data, "status_code") and hasattr(data, "content"):  # a response of requests or httpx
         if not 200 <= data.status_code < 300:
             raise InputError(f"That response has status {data.status_code}.", "Capture only what was published.")
@@ -72,24 +82,28 @@ def store_page(
         loaded_url = loaded_url or str(data.url)
         headers = headers or data.headers
         data = data.content
+        is_fetched = True
 
     verbatim = True
     if isinstance(data, str | PathLike):
         path = _existing_file(data)
+        was_stored = not is_fetched and blobs.exists(_address_of_file(path))
         address, size = blobs.put_file(path), path.stat().st_size
         name = name or path.name
     elif isinstance(data, bytes | bytearray | memoryview):
         content = bytes(data)
+        was_stored = not is_fetched and blobs.exists(address_of(content))
         address, size = blobs.put(content), len(content)
         name = name or PurePosixPath(urlsplit(str(url or "")).path.partition(";")[0]).name
     else:
         verbatim = False
         content = as_json(data, "The parsed data")
+        was_stored = not is_fetched and blobs.exists(address_of(content))
         address, size = blobs.put(content), len(content)
         name = name or "data.json"
 
     credentials = Credentials()
-    return Exchange(
+    page = Exchange(
         name=name or "page",
         address=address,
         size=size,
@@ -102,6 +116,12 @@ def store_page(
         canonical_url=credentials.hide(str(canonical_url)) if canonical_url else None,
         verbatim=verbatim,
     )
+    return GivenPage(page, was_stored)
+
+
+def _address_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _body_of(request: Any) -> str | None:

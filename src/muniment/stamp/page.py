@@ -2,7 +2,7 @@
 
 import re
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from hashlib import sha256
 from operator import itemgetter
@@ -13,11 +13,11 @@ from muniment.model import clock, stamps, tokens
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN
 from muniment.model.names import PLACEHOLDER, find_column, fold
+from muniment.rules.stamped_values import text_of
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.record import HALF_A_PAIR, Hasher, Plan, Quotable, RejectedRecord, WorkerRecord, storable
 from muniment.stamp.sheet import RAW
 from muniment.stamp.terms import RuleLike
-from muniment.stamp.values import text_of
 from muniment.support.columns import RefusedError
 from muniment.support.errors import InputError
 
@@ -37,6 +37,7 @@ class WorkerPage:
         self.quotable = _quotable(source)
         self.raws = source.sheet.raws
         self.values = source.sheet.values
+        self.note_drift: Callable[[str, str], None] = source.note_drift
         self.plans: dict[str, Plan] = {}
         """Each field's latest."""
         self._plans: dict[tuple[str, RuleLike], Plan] = {}

@@ -7,19 +7,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from muniment.model import clock, state, tokens
+from muniment.model import stamps, state, tokens
 from muniment.model.canonical import version_of
 from muniment.model.captures import Exchange
 from muniment.model.layout import MAX_PAGES, Layout
-from muniment.model.rules import STAMP_ENGINE, RuleDefinition, Step
+from muniment.model.rules import STAMP_ENGINE, Code, RuleDefinition, Step
+from muniment.rules.stamped_values import Convert, converters
+from muniment.stamp import program
+from muniment.stamp.captured import CapturedPages
 from muniment.stamp.checks import ValueCheck
 from muniment.stamp.code import name_of
+from muniment.stamp.given import GivenPage
 from muniment.stamp.register import Registered
 from muniment.stamp.sheet import DeclaredRows
 from muniment.stamp.standing import Standing
 from muniment.stamp.terms import Rule, RuleLike
-from muniment.stamp.values import Convert, converters
-from muniment.store.blobs import Blobs
+from muniment.store import Store
 from muniment.support.errors import InputError, suggest
 
 
@@ -28,7 +31,7 @@ class PendingCapture:
 
     def __init__(
         self,
-        blobs: Blobs,
+        store: Store,
         registered: Registered,
         fields: Mapping[str, state.FieldDefinition],
         kind_name: str,
@@ -36,7 +39,7 @@ class PendingCapture:
         published: str | None,
         scratch: Path,
     ) -> None:
-        self.blobs = blobs
+        self.blobs = store.blobs
         self.registered = registered
         self.name = registered.name
         self.fields = fields
@@ -45,9 +48,14 @@ class PendingCapture:
         self.published = published
         self._scratch = scratch
         self.standing: Standing | None = None
-        self.sheet = DeclaredRows(blobs, {name: tuple(line.attribute) for name, line in registered.fields.items()})
+        self.sheet = DeclaredRows(self.blobs, {name: tuple(line.attribute) for name, line in registered.fields.items()})
         self.lock = RLock()
-        self.pages: list[Exchange] = []
+        self.captured = CapturedPages(store, self.name, before, published)
+        self._preceding: state.Source | None = None
+        self.moved = False
+        """Whether its place turned out not to be the one that its tokens were made for."""
+        self.drifted = 0
+        self.first_drifted: tuple[str, str] | None = None
         self.steps: dict[tuple[str, RuleLike], state.Mapping] = {}
         self._checks: dict[str, ValueCheck] = {}
         self.cited: set[str] = set()
@@ -76,28 +84,36 @@ class PendingCapture:
         self.unmet = self.unmet.difference(names)
         self.met_all = not self.unmet
 
-    def add_page(self, page: Exchange) -> int:
+    @property
+    def pages(self) -> list[Exchange]:
+        """Those that have been captured, in order."""
+        return self.captured.pages
+
+    def add_page(self, given: GivenPage) -> int:
         """Add the next page, and return its index."""
         self.require_open()
         if len(self.pages) == MAX_PAGES:
             raise InputError(f"{self.name} has reached the limit of {MAX_PAGES:,} pages in one run.", "Start another.")
-        if not self.pages:
-            self._begin_with(page)
-        self.pages.append(page)
+        self.captured.add(given)
+        if len(self.pages) == 1:
+            self._begin_with(given.page.address)
         return len(self.pages) - 1
 
-    def _begin_with(self, page: Exchange) -> None:
+    def _begin_with(self, address: str) -> None:
         """The first page names the capture in its tokens, and gives it its place among the source's others."""
-        self.start = f"lin:{tokens.prefix_of(page.address)}-"
-        before = self.before
-        if before is None:
-            return
-        firsts = [capture.stamps.first for capture in before.captures if capture.stamps]
-        self.occurrence = firsts.count(page.address)
-        place = (self.published or clock.day_of(page.time), page.time)
-        tables = tuple(table for table in before.tables if before.captures[table.capture].order[:2] <= place)
-        if tables:
-            self.standing = Standing(self.blobs, replace(before, tables=tables), self._scratch)
+        self.start = f"lin:{tokens.prefix_of(address)}-"
+        if self.before:
+            firsts = [capture.stamps.first for capture in self.before.captures if capture.stamps]
+            self.occurrence = firsts.count(address)
+        self._preceding = self.captured.preceding()
+        if self._preceding:
+            self.standing = Standing(self.blobs, self._preceding, self._scratch)
+
+    def note_drift(self, key: str, field: str) -> None:
+        """Note a value that has changed, although its raw text and its rule have not."""
+        with self.lock:
+            self.drifted += 1
+            self.first_drifted = self.first_drifted or (key, field)
 
     def step(self, field: str, given: RuleLike) -> state.Mapping:
         """The definition and version of a rule for a field. Its code and tables are stored the first time."""
@@ -133,7 +149,12 @@ class PendingCapture:
             check=kind.check,
             step=Step(rule.name, tuple(names)),
         )
-        return state.Mapping(measured, version_of(measured), names, line.notes)
+        runnable = None
+        if rule.program and line.attribute:
+            files = {name: self.blobs.put(data) for name, data in rule.program.items()}
+            runnable = Code(program.FILE, program.FUNCTION, files)
+            names[files[program.FILE]] = program.FILE
+        return state.Mapping(measured, version_of(measured), names, line.notes, program=runnable)
 
     def require_open(self) -> None:
         """Raise InputError if the run has ended."""
@@ -148,6 +169,9 @@ class PendingCapture:
             # With no `counts`, any further record takes the slow path, which refuses it.
             self.layout = replace(self.layout, counts=self.counts or "record", paged=len(self.pages) > 1)
             self.closed, self.counts = True, None
+            if self.pages:
+                self.captured.settle([step.version for step in self.steps.values()])
+                self.moved = self.captured.preceding() != self._preceding
             for forget in self.on_close:
                 forget()
 
@@ -157,4 +181,4 @@ def _as_rule(given: RuleLike) -> Rule:
         return given
     if callable(given):
         return Rule(name_of(given), given)
-    return Rule(given or "as given")
+    return Rule(given or stamps.AS_GIVEN)

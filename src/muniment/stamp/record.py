@@ -8,10 +8,10 @@ import msgspec
 
 from muniment.model import stamps, tokens
 from muniment.resolve.kinds.declared import read_interim
+from muniment.rules.stamped_values import Convert
 from muniment.stamp.sheet import INTERIM, Row
 from muniment.stamp.standing import Known
 from muniment.stamp.terms import RuleLike
-from muniment.stamp.values import Convert
 from muniment.support.columns import RefusedError
 from muniment.support.errors import InputError
 
@@ -42,6 +42,7 @@ class Home(Protocol):
     source_key: str
     fetched_at: datetime
     quotable: list[Quotable]
+    note_drift: Callable[[str, str], None]
 
     def plan(self, field: str, rule: RuleLike) -> Plan: ...
     def cite(self, cited: Iterable[str]) -> None: ...
@@ -111,11 +112,15 @@ class WorkerRecord:
 
         # A claim that the source already makes keeps the token of the place where it was first stated.
         start = self._start
-        if self._known and (origin := self._known.get(items)) is not None:
-            if isinstance(origin, str):
+        if self._known:
+            origin = self._known.get(items)
+            if origin is None:
+                self._look_for_drift(field, text, step, items)
+            elif isinstance(origin, str):
                 made[field] = origin
                 return origin
-            start, hasher = self._page.start(origin, step)
+            else:
+                start, hasher = self._page.start(origin, step)
         digest = hasher()
         digest.update(items.encode())
         token: str = start + digest.hexdigest()
@@ -190,6 +195,15 @@ class WorkerRecord:
         """
         own = {name: getattr(self, name) for name in ("source_key", "source_url", "fetched_at", "raw_source")}
         return {f"{field}_token": token for field, token in self.tokens.items()} | own
+
+    def _look_for_drift(self, field: str, text: str, step: str, items: str) -> None:
+        """The value is new. It has drifted if a standing one has the same step and raw text, which end its items."""
+        grounds = items[len(f"{self._key}{len(text.encode())}:{text}") :]
+        for known in self._known or ():
+            if known.endswith(grounds):
+                if stamps.inputs_of(step) or any(self._row[index].strip() for index in self._page.raws[field]):
+                    self._page.note_drift(self._row[0], field)
+                return
 
     def _keep_interim(self, field: str, at: int) -> None:
         """The field was stamped before. That token was handed out, so its claim is kept too."""

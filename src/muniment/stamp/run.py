@@ -23,6 +23,7 @@ from muniment.stamp import commit
 from muniment.stamp.given import store_page
 from muniment.stamp.page import WorkerPage
 from muniment.stamp.pending import PendingCapture
+from muniment.stamp.quoting import require_true_quotes
 from muniment.stamp.register import FieldMap, fields_with, register, stored_kind
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
@@ -54,13 +55,15 @@ class WorkerSource:
 
         `data` is bytes, a path, or a response of requests or httpx. Anything else is taken for parsed data, kept as
         canonical JSON, and labelled as not verbatim. Credentials in the URLs and headers are left out.
+        Bytes that the source has had before keep their time, unless they come as a response, with `headers` or
+        `fetched_at`, or with a `url` and the same rules as then.
 
         Raises `InputError` for a path that is no file, a response whose status is not 2xx, data that JSON cannot hold,
         or a run that has ended.
         """
         pending = self._pending
         pending.require_open()
-        page = store_page(
+        given = store_page(
             pending.blobs,
             data,
             name=name,
@@ -71,7 +74,8 @@ class WorkerSource:
             fetched_at=fetched_at,
         )
         with pending.lock:
-            return WorkerPage(pending, page, pending.add_page(page))
+            index = pending.add_page(given)
+            return WorkerPage(pending, pending.pages[index], index)
 
     def complete(self) -> None:
         """Say that this run has all of the source's records, so that the claims of any others end.
@@ -92,8 +96,8 @@ class WorkerRun:
     """A run that a worker holds open in a `with` block. `Project.run` gives it.
 
     It commits when the block ends well, and `result` then says what was recorded. If the block raises, only its bytes
-    are kept. The commit raises `InputError` if a token that was given as an input names no claim in the store, and
-    `UnapprovedError` if a guard holds a complete capture because a field has gone blank.
+    are kept. The commit raises `InputError` if a page lacks what was quoted from it, or if an input names no claim in
+    the store. It raises `UnapprovedError` if a guard holds a complete capture because a field has gone blank.
     """
 
     def __init__(
@@ -132,6 +136,7 @@ class WorkerRun:
             try:
                 for one in pending:
                     one.parts = one.sheet.close()
+                    require_true_quotes(one)
                 self.result, shut_out = transact(self._store, self._actor, partial(self._commit, pending), self.id)
             except InputError:
                 self._note_failure("its worker's run was refused")
@@ -150,7 +155,9 @@ class WorkerRun:
             advice, kept = "See the worker's own log.", None
             if one.pages:
                 with suppress(StoreError):  # that may be the very failure
-                    kept = KeptPages(commit.address_of_pages(blobs, one.pages), blobs.put_json(one.pages))
+                    kept = KeptPages(
+                        commit.address_of_pages(blobs, one.pages), blobs.put_json(one.pages), one.captured.published
+                    )
             if kept:
                 where = f"`muniment evidence {short(kept.address, 12)} -o FILE` gives the bytes that it had captured."
                 _LOG.warning("%s: the run failed, and nothing was recorded. %s", one.name, where)
@@ -208,7 +215,7 @@ class WorkerRun:
             if pending is None:
                 self._fields[stored] = fields_with(registered, before, known)
                 pending = self._pending[name] = PendingCapture(
-                    blobs=self._store.blobs,
+                    store=self._store,
                     registered=registered,
                     fields={field.name: field for field in self._fields[stored]},
                     kind_name=self._begun.before.kind if stored == MAIN else stored,

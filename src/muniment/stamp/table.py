@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
 from muniment.read.reading import open_reading
+from muniment.rules.stamped_values import text_of
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.record import WorkerRecord
 from muniment.stamp.terms import RuleLike
-from muniment.stamp.values import text_of
 from muniment.support import frames
 from muniment.support.columns import texts, trimmed, whole, without_zero_fraction
 from muniment.support.errors import InputError, suggest

@@ -37,6 +37,7 @@ class Rule:
     ) -> None:
         from muniment.stamp import given
         from muniment.stamp.code import source_of
+        from muniment.stamp.program import files_to_run
 
         if not (isinstance(name, str) and name.strip() and name.isprintable()):
             raise InputError("A rule needs a name.", 'Write it like Rule("tidy_zone", tidy_zone).')
@@ -44,6 +45,7 @@ class Rule:
         self.files: list[tuple[str, bytes]] = []
         if callable(code) or isinstance(code, str | PathLike):
             code = [code]
+        code = list(code)
         for item in code:
             if callable(item):
                 self.files.append(source_of(item))
@@ -54,6 +56,9 @@ class Rule:
                 self.files.append((label, given.read(table)))
             else:
                 self.files.append((label, given.as_json(table, f"The table {label}")))
+        self.program: dict[str, bytes] = {}
+        if len(code) == 1 and callable(code[0]):
+            self.program = files_to_run(code[0], self.files[1:])
 
 
 def _labelled(tables: Iterable[str | PathLike[str]] | Mapping[str, object]) -> list[tuple[str, object]]:

@@ -20,6 +20,7 @@ from muniment.cli.text import grid, more
 from muniment.explain.words import clipped
 from muniment.model.answers import Change, Diff
 from muniment.model.comparisons import CellCounts, ColumnChange, Content, ListedRecord, ReleaseDiff
+from muniment.model.stamps import DRIFT_ADVICE
 from muniment.support.errors import counted, some
 
 CELL_KINDS = CellCounts.__struct_fields__
@@ -43,6 +44,8 @@ def changes_lines(found: Diff, *, plan: bool = False) -> Iterator[str]:
         follows = f"follows {', '.join(item.derived_from)}" if item.derived_from else None
         fields.append([name, item.values, item.tokens_only, follows])
     yield from ("", *grid([["cause", "values", "token only"], *_causes(found)], "  "))
+    if "drift" in found.by_cause:
+        yield from ("", DRIFT_ADVICE)
     yield from ("", *grid([["field", "values", "token only", None], *fields], "  "))
     if plan:
         samples = [[entity_of(c), c.field, _moved(c)] for c in found.changes if c.kind == "value"]

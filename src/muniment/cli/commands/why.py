@@ -251,7 +251,7 @@ def _rule(answer: Why) -> Iterator[str]:
             yield f"{place(table.name, table.locator)}{detail}   sha256:{short(table.address)}…"
         yield from (f"{file.name}   sha256:{short(file.address)}…" for file in rule.evidence)
         if answer.basis == "declared" and answer.source:
-            yield "declared by a worker: its code is kept, and is not replayed"
+            yield "declared by a worker: `muniment replay` says whether it can be made again"
         if rule.notes:
             yield rule.notes
 

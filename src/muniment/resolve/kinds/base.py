@@ -34,7 +34,7 @@ class Carried(NamedTuple):
 
 
 class Wording(NamedTuple):
-    """For each of some claims, the rule that it names for itself and the raw text that it quotes."""
+    """For each of some claims, its step, with any tokens that it cites, and the raw text that it quotes."""
 
     step: pa.Array
     quoted: pa.Array

@@ -19,6 +19,7 @@ from muniment.resolve.kinds.base import Carried, ClaimKind, Identity, Where, Wor
 from muniment.resolve.records import Record
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, raw_columns, raw_name, read_table
+from muniment.support.columns import blanks
 from muniment.support.sql import literals, quoted
 
 
@@ -113,8 +114,7 @@ class DeclaredClaims(ClaimKind):
 
     def wording(self, field: str, column: Callable[[str], pa.Array]) -> Wording:
         _, step, *raw = map(column, raw_columns(self.definition, field))
-        text = pc.binary_join_element_wise(*raw, "\x1f") if raw else step
-        return Wording(pc.utf8_slice_codeunits(step, 0, stamps.STEP_ID), text)
+        return Wording(step, pc.binary_join_element_wise(*raw, "\x1f") if raw else blanks(len(step)))
 
     def citing_sql(self, field: str) -> str:
         return f"contains({self._step_sql(field)}, 'lin:')"
