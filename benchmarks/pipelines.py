@@ -1,9 +1,10 @@
 """Stamping, publishing and backfilling, each beside what it is compared with. It starts its own PostgreSQL.
 
-Usage: PYTHONPATH=tests python benchmarks/pipelines.py [stamp] [publish] [backfill] [--scale X]
+Usage: PYTHONPATH=tests python benchmarks/pipelines.py [stamp] [protocol] [publish] [backfill] [--scale X]
 """
 
 import argparse
+import json
 import os
 import shutil
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import postgres
 import roll
-from timing import Timer, apart
+from timing import MUNIMENT, Timer, apart
 
 WORKER = str(Path(__file__).with_name("stamping.py"))
 COPY = """
@@ -42,6 +43,24 @@ def stamp(work, scale, rounds):
     usual, ours = (timer.median(name) - timer.median("the worker alone") for name in ("usual design", "stamping"))
     print(
         f"\nProvenance adds {ours / rows / 15 * 1e6:.2f} µs a value; the usual design, {usual / ours:.2f} times that."
+    )
+    peak = max(timer.megabytes["stamping again, 1% changed"])
+    print(f"Stamping {rows:,} rows again peaks at {peak:,.0f} MB. For 500,000 the limit is 1,500.")
+
+
+def protocol(work, scale, rounds):
+    """The same stamps through `muniment stamp`, from its start to the end of its commit. The client's work is apart."""
+    timer, rows = Timer(), int(500_000 * scale)
+    stamps = int(timer("writing", sys.executable, WORKER, "requests", apart(roll.write, work / "a.csv", rows), work))
+    pipeline = 'cat "$1" | "$2" stamp --store "$3" | tail -n 1'
+    for _ in range(rounds):
+        last = timer("muniment stamp", "sh", "-c", pipeline, "sh", work / "requests.jsonl", MUNIMENT, work / "store")
+        assert (json.loads(last)["records"], json.loads(last)["warnings"]) == ({"roll": rows}, [])
+        shutil.rmtree(work / "store")
+    print(f"\n{stamps:,} stamps of {rows:,} records, median of {rounds} rounds\n")
+    timer.table([("muniment stamp", None)])
+    print(
+        f"\nThe protocol carries {stamps / timer.median('muniment stamp'):,.0f} stamps a second. The least is 100,000."
     )
 
 
@@ -101,7 +120,7 @@ def backfill(work, scale, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["stamp", "publish", "backfill"])
+    parser.add_argument("parts", nargs="*", default=["stamp", "protocol", "publish", "backfill"])
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

@@ -1,6 +1,6 @@
 """A worker that gives each value of the roll provenance, one at a time: with Muniment, or by the usual design.
 
-Usage: python benchmarks/stamping.py muniment|usual|none ROLL.csv FOLDER
+Usage: python benchmarks/stamping.py muniment|usual|none|requests ROLL.csv FOLDER
 """
 
 import csv
@@ -53,6 +53,27 @@ def muniment(path, folder):
             record = page.record(row["parcel"], row, line=line)
             for field, value in values.items():
                 count += bool(record.stamp(field, value, rule))
+    return count
+
+
+def requests(path, folder):
+    """Write what such a worker would send to `muniment stamp`."""
+    fields = {name: {"attribute": attribute, "type": kind} for name, (attribute, kind) in FIELDS.items()}
+    folder.mkdir(exist_ok=True)
+    count = 0
+    with (folder / "requests.jsonl").open("w") as file:
+
+        def send(call, **members):
+            print(json.dumps({"call": call, **members}), file=file)
+
+        send("source", name="roll", jurisdiction="us-xx-example", fields=fields)
+        send("rule", name="normalise", code=[__file__])
+        send("capture", source="roll", path=str(path))
+        for line, row, values in rows(path):
+            stamps = [{"field": field, "value": value, "rule": "normalise"} for field, value in values.items()]
+            send("record", page=1, entity=row["parcel"], raw=row, line=line, stamps=stamps)
+            count += len(stamps)
+        send("commit")
     return count
 
 

@@ -47,7 +47,7 @@ TASKS = {
     "Checkpoints and keys": "checkpoint key_show key_add key_retire key_rotate",
     "Keep the store": "store_check store_copy mend retain hold purge",
     "Add provenance to your own code and tables": (
-        "run attest attest_table backfill_plan backfill_show backfill_approve backfill_apply"
+        "run stamp attest attest_table backfill_plan backfill_show backfill_approve backfill_apply"
     ),
     "Map tiles": (
         "tiles tiles_record tiles_run tiles_build tiles_stamp tiles_why tiles_stale tiles_diff tiles_coverage"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from copy import copy
+from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
@@ -36,6 +37,7 @@ from muniment.model.reports import (
     Replayed,
     Rows,
     Sources,
+    Stamped,
     Status,
     Verified,
     Written,
@@ -235,6 +237,15 @@ class Project:
         return WorkerRun(
             workspace.store_to_write(), workspace.actor, workspace.progress, kind=workspace.kind, declared=declared
         )
+
+    def stamp(self, requests: BufferedIOBase, replies: BufferedIOBase) -> Stamped:
+        """Take one worker's run as JSON Lines, as `muniment stamp` does, and return what was recorded.
+
+        Raises what the commit of a `run` does, and InputError if the requests end without one.
+        """
+        from muniment.stamp.protocol import serve
+
+        return serve(self.run(), requests, replies)
 
     # Asking
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.build.claims import write_origins
 from muniment.build.spool import Keeper, Spool
 from muniment.model import stamps
 from muniment.model.captures import Stamps
@@ -19,6 +20,8 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import RECORDS, REJECTS, Shape, get_table, put_table, raw_name, read_part
 from muniment.support.columns import blanks, in_parts, texts, whole
 from muniment.support.work import in_order, in_parallel
+
+_CLAIMS_AT_A_TIME = 1_000_000
 
 
 def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, folder: Path) -> Spool:
@@ -47,7 +50,23 @@ def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, 
     return Spool(reading, tuple(names), (), parts, rejects, 0)
 
 
-def with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:
+def stamped_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """By field, the blobs of the origins and contexts of the source's last table. `earlier` lacks that table.
+
+    A run that is not complete stores all of its rows, and each is compared with the one before it. So a large one is
+    taken a few fields at a time.
+    """
+    rows = sum(part.rows for part in source.tables[-1].parts)
+    at_a_time = max(1, _CLAIMS_AT_A_TIME // max(1, rows))
+    found: dict[str, tuple[str, ...]] = {}
+    for start in range(0, len(fields), at_a_time):
+        some = fields[start : start + at_a_time]
+        origins, _ = write_origins(blobs, source, earlier, some)
+        found |= dict.fromkeys(some, _with_contexts(blobs, source, some, origins))
+    return found
+
+
+def _with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:
     """The origins of the source's last table, and beside each the context of the page that it leads to."""
     definition, t, pages = source.definition, len(source.tables) - 1, PagesOfRows(blobs, source)
     table = source.tables[t]

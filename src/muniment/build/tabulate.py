@@ -18,7 +18,7 @@ from muniment.build import claims
 from muniment.build.records import write_records
 from muniment.build.sealing import record_groups, records_to_seal
 from muniment.build.spool import Opened, Spool, make_spool
-from muniment.build.stamped import stamped_spool, with_contexts
+from muniment.build.stamped import stamped_origins, stamped_spool
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture
 from muniment.model.seals import Seal
@@ -334,12 +334,15 @@ class _Steps:
             return table
 
         source = self._source_with(table)
-        origins, tallies = claims.write_origins(self._blobs, source, self._earlier, due)
+        tallies = None
         if self._definition.traits.stores_contexts:
-            origins = with_contexts(self._blobs, source, due, origins)
+            origins = stamped_origins(self._blobs, source, self._earlier, due)
+        else:
+            addresses, tallies = claims.write_origins(self._blobs, source, self._earlier, due)
+            origins = dict.fromkeys(due, addresses)
         columns = dict(table.columns)
         for field in due:
-            columns[field] = replace(columns[field], chain=chains[field], origins=origins)
+            columns[field] = replace(columns[field], chain=chains[field], origins=origins[field])
 
         # The values step tallied the stored rows. Those are the capture's claims only if all are there, one to a key.
         if not table.full or table.counts.repeated:

@@ -27,6 +27,7 @@ from muniment.cli.commands import (
     review,
     serve,
     sources,
+    stamp,
     status,
     store,
     tiles,
@@ -38,7 +39,7 @@ from muniment.cli.shell import fail
 from muniment.support.errors import without_passwords
 
 COMMANDS: dict[str, list[click.Command]] = {
-    "Build": [add.demo, add.add, build.build, status.status, sources.sources, add.recipes],
+    "Build": [add.demo, add.add, build.build, status.status, sources.sources, add.recipes, stamp.stamp],
     "Deliver": [deliver.export, deliver.publish, deliver.deliveries, deliver.sql, grade.attest, grade.backfill],
     "Explain": [
         why.why,

@@ -125,7 +125,7 @@ def _address_of_file(path: Path) -> str:
 
 
 def _body_of(request: Any) -> str | None:
-    sent = getattr(request, "body", None) or getattr(request, "content", None)
+    sent = getattr(request, "body", None) or getattr(request, "content", None) or None
     if isinstance(sent, bytes):
         return sent.decode(errors="replace")
     if isinstance(sent, str):

@@ -172,6 +172,8 @@ class PendingCapture:
             if self.pages:
                 self.captured.settle([step.version for step in self.steps.values()])
                 self.moved = self.captured.preceding() != self._preceding
+            if self.standing:
+                self.standing.close()
             for forget in self.on_close:
                 forget()
 
