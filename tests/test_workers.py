@@ -291,3 +291,15 @@ def test_a_stamp_replays_if_it_has_no_rule_or_a_stored_function_of_its_cells(sto
         assert (result.reproduced, result.failures) == (4, [])
         assert sorted(note.split(":")[0] for note in result.notes) == sorted(f"county.{x}" for x in list(stamps)[4:])
     assert PASSWORD.encode() not in store.unpacked() and store.verify().ok
+
+
+def test_a_large_run_keeps_the_tokens_that_a_small_one_does(store, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr("muniment.build.stamped._LARGE", 1)
+        patched.setattr("muniment.support.columns.PART_ROWS", 2)
+        _, first = load(store, lots(3))
+        _, again = load(store, [("9", "M1", "9"), ("2", "R1", "N/A"), ("0", "C2", "1")])
+    assert again[1].tokens["zone"] == first[2].tokens["zone"]
+    for field in FIELDS:
+        assert [store.tokens(field)[key] for key in "920"] == [record.tokens[field] for record in again]
+    assert store.replay_all().failures == []

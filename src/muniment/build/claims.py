@@ -110,6 +110,16 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
     return Origins(tuple(addresses), tallies)
 
 
+def confirmable(source: Source, earlier: Source) -> list[int]:
+    """The indexes of the earlier tables whose claims the source's next table can confirm."""
+    t = len(earlier.tables)
+    return [
+        index
+        for index, other in enumerate(earlier.tables)
+        if other.reader == source.tables[t].reader and source.capture_of(t).could_confirm(other.capture)
+    ]
+
+
 def _keys_to_compare(db: Database, blobs: Blobs, source: Source, t: int) -> pa.Array:
     """The keys of table `t` that may have a claim from another row. In the first table, only repeated ones can."""
     rows = stored_rows(db, blobs, source, [t], Shape())
@@ -127,15 +137,10 @@ def _create_touched(
     own_origins = [f"t * {TABLE_SPAN} + position AS {quoted(f'{field}.origin')}" for field in shape.fields]
     new_rows = stored_rows(db, blobs, source, [t], shape._replace(origins=False), where)
     old_rows = latest_rows(db, blobs, earlier, shape, where=where)
-    confirmable = [
-        index
-        for index, other in enumerate(earlier.tables)
-        if other.reader == source.tables[t].reader and source.capture_of(t).could_confirm(other.capture)
-    ]
     db.rows(
         f"""CREATE TEMP TABLE touched AS FROM (
             SELECT *, {", ".join(own_origins)} FROM {new_rows} UNION ALL BY NAME
-            FROM {old_rows} WHERE t IN {confirmable}::BIGINT[]
+            FROM {old_rows} WHERE t IN {confirmable(source, earlier)}::BIGINT[]
         ) SEMI JOIN {db.name(pa.table({"key": keys}))} USING (key)"""
     )
 

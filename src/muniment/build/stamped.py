@@ -1,13 +1,14 @@
 """The steps that differ for a stamped source: its records come from a worker's declarations, not from a reader."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from functools import reduce
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.build.claims import write_origins
+from muniment.build.claims import confirmable, write_origins
 from muniment.build.spool import Keeper, Spool
 from muniment.model import stamps
 from muniment.model.captures import Stamps
@@ -16,12 +17,25 @@ from muniment.model.state import Source, SourceDefinition
 from muniment.read.protocol import Sheet
 from muniment.read.reading import Reading
 from muniment.resolve.kinds.declared import PagesOfRows
+from muniment.resolve.live import latest_rows
 from muniment.store.blobs import Blobs
-from muniment.store.tables import RECORDS, REJECTS, Shape, get_table, put_table, raw_name, read_part
+from muniment.store.tables import (
+    RECORDS,
+    REJECTS,
+    Shape,
+    get_table,
+    put_table,
+    raw_columns,
+    raw_name,
+    read_part,
+    read_table,
+)
 from muniment.support.columns import blanks, in_parts, texts, whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
 from muniment.support.work import in_order, in_parallel
 
-_CLAIMS_AT_A_TIME = 1_000_000
+_LARGE = 50_000
 
 
 def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, folder: Path) -> Spool:
@@ -53,17 +67,35 @@ def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, 
 def stamped_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """By field, the blobs of the origins and contexts of the source's last table. `earlier` lacks that table.
 
-    A run that is not complete stores all of its rows, and each is compared with the one before it. So a large one is
-    taken a few fields at a time.
+    A run that is not complete stores all of its rows, and each is compared with the one before it. To spare memory, a
+    large one is taken a field at a time.
     """
-    rows = sum(part.rows for part in source.tables[-1].parts)
-    at_a_time = max(1, _CLAIMS_AT_A_TIME // max(1, rows))
+    is_large = bool(earlier.tables) and sum(part.rows for part in source.tables[-1].parts) > _LARGE
+    groups = [[field] for field in fields] if is_large else [list(fields)]
     found: dict[str, tuple[str, ...]] = {}
-    for start in range(0, len(fields), at_a_time):
-        some = fields[start : start + at_a_time]
-        origins, _ = write_origins(blobs, source, earlier, some)
-        found |= dict.fromkeys(some, _with_contexts(blobs, source, some, origins))
+    for group in groups:
+        if is_large and not source.repeats_keys:
+            origins = _origins_by_key(blobs, source, earlier, group[0])
+        else:
+            origins = write_origins(blobs, source, earlier, group).blobs
+        found |= dict.fromkeys(group, _with_contexts(blobs, source, group, origins))
     return found
+
+
+def _origins_by_key(blobs: Blobs, source: Source, earlier: Source, field: str) -> tuple[str, ...]:
+    """What `write_origins` gives where each key has one row, without a join's memory."""
+    definition, t, origin = source.definition, len(earlier.tables), f"{field}.origin"
+    table, cells = source.tables[t], raw_columns(definition, field)
+    with Database() as db:
+        rows = latest_rows(db, blobs, earlier, Shape([field], definition.slots(field)))
+        columns = ", ".join(map(quoted, ["key", origin, *cells]))
+        old = db.table(f"SELECT {columns} FROM {rows} WHERE t IN {confirmable(source, earlier)}::BIGINT[]")
+    new = pa.concat_tables(read_table(blobs, definition, table, t, Shape(slots=definition.slots(field))))
+    old = old.take(pc.index_in(new["key"], whole(old["key"])))
+    same = reduce(pc.and_, (pc.equal(old[name], new[name]) for name in cells))
+    origins = pa.table({origin: pc.if_else(same, old[origin], pa.scalar(None, pa.int64()))})
+    starts = accumulate((part.rows for part in table.parts), initial=0)
+    return tuple(put_table(blobs, origins.slice(start, end - start)) for start, end in pairwise(starts))
 
 
 def _with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:

@@ -129,6 +129,9 @@ class _Steps:
         with ThreadPoolExecutor(1) as beside:  # each of the two leaves a core idle now and then
             sealing = beside.submit(self._seal, table)
             table = self._values(table, surveys)
+            if self._capture.stamps:  # comparing all of its rows with the last ones needs the room
+                sealing.result()
+                self._forget_rows()
             table = self._origins(table)
             return replace(table, seal=sealing.result())
 
@@ -159,6 +162,11 @@ class _Steps:
             opened=self._tabulator.opened,
             progress=lambda rows: self._report("reading", rows),
         )
+
+    def _forget_rows(self) -> None:
+        self._fresh_rows = None
+        self.__dict__.pop("_spool", None)
+        pa.default_memory_pool().release_unused()
 
     def _report(self, doing: str, done: int, total: int | None = None) -> None:
         self._tabulator.progress(f"{self._definition.name}: {self._capture.name}, {doing}", done, total)

@@ -69,6 +69,7 @@ class Standing:
         """Free what `of` needs, since the commit that follows needs the memory."""
         self._file.close()
         self._places, self._ends = None, array("q")
+        pa.default_memory_pool().release_unused()
 
     def _write_all(self) -> dict[str, int]:
         """Write every key's rows to the file, and return the place of each key."""
