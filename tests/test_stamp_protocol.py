@@ -87,7 +87,6 @@ def test_a_commit_that_is_refused_says_so_in_its_reply(store):
 
 
 def test_a_client_that_dies_leaves_no_run_and_its_bytes_are_kept(store):
-    store.stamp(io.BytesIO(lines(SOURCE, COMMIT)), io.BytesIO())
     command = [sys.executable, "-m", "muniment", "stamp", "--store", store.folder / "evidence"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, **pipes) as process:
@@ -99,7 +98,7 @@ def test_a_client_that_dies_leaves_no_run_and_its_bytes_are_kept(store):
         process.stdin.close()
         said = process.stderr.read().decode()
     assert (process.returncode, "stopped before `commit`" in said, "Exception" in said) == (2, True, False), said
-    assert (len(store.log().runs), store.status().sources[0].state) == (1, "failed")
+    assert not list((store.folder / "evidence").glob("ledger/**/*.*"))
     store.evidence(captured["address"], store.folder / "page")
     assert json.loads((store.folder / "page").read_bytes()) == CAPTURE["data"]
 

@@ -290,6 +290,8 @@ def test_a_stamp_replays_if_it_has_no_rule_or_a_stored_function_of_its_cells(sto
     for result in (store.replay_all(trust=True), store.replay_sample(8, trust=True)):
         assert (result.reproduced, result.failures) == (4, [])
         assert sorted(note.split(":")[0] for note in result.notes) == sorted(f"county.{x}" for x in list(stamps)[4:])
+    audited = store.audit(fields=["plain", "sqft", "altered"])
+    assert (audited.with_path, audited.declared) == (3, 2)
     assert PASSWORD.encode() not in store.unpacked() and store.verify().ok
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from muniment.audit.paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value
+from muniment.audit.paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value, remade_tokens
 from muniment.audit.purges import PURGED, set_purged_apart
 from muniment.deliver.typed import delivered, text_schema
 from muniment.explain.stale import count_stale
@@ -65,7 +65,7 @@ class _Tally:
         self.failures: list[Problem] = []
         self.unchecked: list[Problem] = []
 
-    def add(self, db: Database, values: Values, populated: dict[str, int]) -> None:
+    def add(self, db: Database, values: Values, populated: dict[str, int], replay: TableReplay) -> None:
         """Count one kind's table `cells`."""
         view, fields = values.view, values.fields
         purged, purges = set_purged_apart(db, view)
@@ -94,6 +94,9 @@ class _Tally:
             counts.with_path += with_path
             if name in (DECLARED, *declaring):
                 self.declared += with_path
+        if replay.remade:
+            remade = f"SELECT count(*) FROM cells WHERE problem IS NULL AND token IN {remade_tokens(db, replay)}"
+            self.declared -= db.rows(remade)[0][0]
 
     def _named(self, view: StoreView, separator: str, name: str) -> str:
         if self._several and view.kind != MAIN:
@@ -127,7 +130,7 @@ def audit(
         for db, values, counts, places in zip(databases, audited, populated, shares, strict=True):
             _draw(db, values.fields, places)
             follow(db, values.view, values.fields, replay, trust, values.made_from)
-            tally.add(db, values, counts)
+            tally.add(db, values, counts, replay)
             if compare and values.fields:
                 outdated = (outdated or 0) + _outdated(db, values.view, values.fields)
     total = _completeness(*map(sum, zip(astuple(_Counts()), *map(astuple, tally.by_field.values()), strict=True)))

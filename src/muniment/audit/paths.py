@@ -26,7 +26,7 @@ from muniment.resolve.locators import claims_named
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.token_sql import token_of
 from muniment.resolve.view import StoreView
-from muniment.store.tables import Shape
+from muniment.store.tables import Shape, among
 from muniment.support.engine import Database
 from muniment.support.errors import NotFoundError
 from muniment.support.sql import literal, literals, quoted
@@ -237,6 +237,17 @@ def _misread_tokens(db: Database, replay: TableReplay) -> str:
             f"""SELECT {token_of(source, field)} AS token FROM {rows}
             WHERE key IN (FROM {wanted}) AND {quoted(f"{field}.value")} <> ''"""
         )
+    return union({"token": "VARCHAR"}, selects)
+
+
+def remade_tokens(db: Database, replay: TableReplay) -> str:
+    """SQL for the tokens of a worker's claims that the replay made again, and that so are more than declared."""
+    selects = []
+    for source, t, field, positions in replay.remade:
+        if len(positions):
+            shape = Shape.of(source.definition, field)
+            rows = stored_rows(db, replay.blobs, source, [t], shape, among("position", positions))
+            selects.append(f"SELECT {token_of(source, field)} AS token FROM {rows}")
     return union({"token": "VARCHAR"}, selects)
 
 

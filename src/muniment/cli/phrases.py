@@ -60,7 +60,7 @@ def held_lines(held: Sequence[Held]) -> Iterator[str]:
     """Each held publication, with its reasons and the next step."""
     for item in held:
         yield ""
-        if item.name:
+        if item.name and not item.values_stand:
             yield f"HELD  {item.source}: {item.name}. Its bytes are kept; nothing has changed for readers."
         else:
             yield f"HELD  {item.source}"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from muniment.deliver.files import replacing
 from muniment.deliver.outputs import check_output
-from muniment.explain.evidence import find_evidence, write_evidence
+from muniment.explain.evidence import find_evidence, kept_of_failed_runs, write_evidence
 from muniment.model.reports import Written
 from muniment.resolve.workspace import StrPath, Workspace
 
@@ -26,9 +26,11 @@ def save_lines(workspace: Workspace, file: StrPath, lines: Iterable[bytes]) -> W
 
 def save_evidence(workspace: Workspace, subject: str, file: StrPath) -> Written:
     """Write the stored bytes behind a token or an address. They may take the place of an input that is missing."""
-    view = workspace.fresh_view()
+    store = workspace.store()
     path = output_path(workspace, file, restoring=True)
-    found = find_evidence(view, subject)
+    # A store has no run to ask about if its worker's very first one failed.
+    kept = set() if store.ledger.size() else kept_of_failed_runs(store, subject)
+    found = kept.pop() if len(kept) == 1 else find_evidence(workspace.fresh_view(), subject)
     with replacing(path) as draft:
-        write_evidence(view.blobs, found, draft)
+        write_evidence(store.blobs, found, draft)
     return Written(str(path), found.address, path.stat().st_size, licence=found.licence)

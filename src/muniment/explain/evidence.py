@@ -12,6 +12,7 @@ from muniment.model.tokens import meant_as_token
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_captures, find_claim
 from muniment.resolve.view import StoreView
+from muniment.store import Store
 from muniment.store.blobs import Blobs
 from muniment.support.errors import InputError, NotFoundError, PurgedError
 
@@ -54,8 +55,8 @@ def _named(view: StoreView, given: str) -> set[Evidence]:
     digits = given.removeprefix("sha256:").lower()
     if not found and len(digits) >= 6:
         found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
-    if not found and len(digits) >= 6:
-        found = {item for item in _of_failed_runs(view) if item.address.startswith(f"sha256:{digits}")}
+    if not found:
+        found = kept_of_failed_runs(view.store, given)
     if not found:
         raise NotFoundError(f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it.")
     return found
@@ -87,13 +88,15 @@ def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
             yield from _behind(view, item)
 
 
-def _of_failed_runs(view: StoreView) -> Iterator[Evidence]:
-    for attempt in view.store.attempts.every():
-        if attempt.kept and view.blobs.exists(attempt.kept.envelope):
-            pages = view.blobs.get_json(attempt.kept.envelope, list[File])
-            yield from (Evidence(page.address) for page in pages)
-            if len(pages) > 1:
-                yield Evidence(attempt.kept.address, listed=True)
+def kept_of_failed_runs(store: Store, given: str) -> set[Evidence]:
+    """The pages, and the lists of them, that a worker captured in a run that failed, and whose address begins so."""
+    found = set()
+    for attempt in store.attempts.every():
+        if attempt.kept and store.blobs.exists(attempt.kept.envelope):
+            pages = store.blobs.get_json(attempt.kept.envelope, list[File])
+            found |= {Evidence(attempt.kept.address, listed=len(pages) > 1), *(Evidence(one.address) for one in pages)}
+    digits = given.removeprefix("sha256:").lower()
+    return {item for item in found if len(digits) >= 6 and item.address.startswith(f"sha256:{digits}")}
 
 
 def _other_evidence(view: StoreView) -> Iterator[str]:

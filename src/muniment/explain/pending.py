@@ -64,7 +64,7 @@ def held_of(view: StoreView, source: Source) -> Iterator[Held]:
         if capture.is_held and capture.hold:
             reasons = view.why_held(capture.hold)
             advice = _way_on(view, source, capture, capture.hold)
-            yield Held(source.name, reasons, advice, capture.address, name=capture.name)
+            yield Held(source.name, reasons, advice, capture.address, name=capture.name, values_stand=capture.ends_held)
 
 
 def _way_on(view: StoreView, source: Source, capture: Capture, hold: Hold) -> str:

@@ -16,6 +16,8 @@ class Held(Answer, frozen=True):
     advice: str
     capture: str | None = None
     name: str | None = None
+    values_stand: bool = False
+    """A worker's values are in use, and only the end of the keys that it lacks is held."""
 
 
 SourceState = Literal["held", "failed", "late", "ok"]

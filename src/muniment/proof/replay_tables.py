@@ -59,6 +59,15 @@ class Misread(NamedTuple):
     keys: pa.Array
 
 
+class Remade(NamedTuple):
+    """The positions at which a worker's values of a field were made again."""
+
+    source: Source
+    t: int
+    field: str
+    positions: pa.Array
+
+
 class TableReplay:
     """Builds stored tables again in a scratch folder, each step once, and gathers what differs in `findings`."""
 
@@ -69,6 +78,7 @@ class TableReplay:
         self.findings = Findings()
         self.unproven: set[Unproven] = set()
         self.misread: list[Misread] = []
+        self.remade: list[Remade] = []
         self._seen: set[tuple[object, ...]] = set()
 
     def run(self, wanted: Callable[[Source], list[str]], *, past: bool = True) -> None:
@@ -181,7 +191,9 @@ class TableReplay:
             first = pa.chunked_array([whole(part[field]) for part in counts], pa.int64())
             remade = 0
             if field in replayer.remade_positions:
-                remade = whole(pc.is_in(first, whole(replayer.remade_positions[field]))).true_count
+                positions = whole(first.filter(pc.is_in(first, whole(replayer.remade_positions[field]))))
+                self.remade.append(Remade(source, t, field, positions))
+                remade = len(positions)
             self.findings.reproduced += remade
             self.findings.count(source.definition.traits.basis, len(first) - remade)
         return None

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterable
 
 from muniment.model.rules import NUMERIC
 from muniment.model.state import Mapping
@@ -16,6 +17,7 @@ _ONLY_COMPARES = re.compile(rf"(?:[\s(),<>=!-]|{_NUMBER}(?![\w.])|(?:value|and|o
 _ALWAYS_FITS = 20
 """A decimal of more characters may have too many digits to be checked, and then it fails wherever it lies."""
 _REMEMBERED = 200_000
+_UNKNOWN = "not asked yet"
 
 
 class ValueCheck:
@@ -35,16 +37,24 @@ class ValueCheck:
         if not text:
             return text
         case = self._case_of(text)
-        try:
-            reason = self._reasons[case]
-        except KeyError:
-            if len(self._reasons) >= _REMEMBERED:
-                self._reasons.clear()
-            column = texts([text.encode(errors="replace").decode()])
-            reason = self._reasons[case] = self._evaluator.run([column, blanks(1)], 1).reasons[0].as_py()
+        reason = self._reasons.get(case, _UNKNOWN)
+        if reason is _UNKNOWN:
+            reason = self.learn([text])[case]
         if reason:
             raise RefusedError(reason)
         return text
+
+    def learn(self, values: Iterable[str]) -> dict[str | int, str | None]:
+        """Ask about many values at the cost of one, and return the reason for each case, or None if it passes."""
+        cases = {self._case_of(text): text.encode(errors="replace").decode() for text in values if text}
+        if not cases:
+            return {}
+        results = self._evaluator.run([texts(cases.values()), blanks(len(cases))], len(cases))
+        found = dict(zip(cases, results.reasons.to_pylist(), strict=True))
+        if len(self._reasons) >= _REMEMBERED:
+            self._reasons.clear()
+        self._reasons.update(found)
+        return found
 
     def _case_of(self, text: str) -> str | int:
         """The number of the stretch that a value lies in, or else the value itself."""

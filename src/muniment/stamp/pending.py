@@ -1,10 +1,12 @@
 """What a run holds of one source until it commits."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from threading import RLock
 from typing import Any
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from muniment.model import stamps, state, tokens
@@ -23,6 +25,7 @@ from muniment.stamp.sheet import DeclaredRows
 from muniment.stamp.standing import Standing
 from muniment.stamp.terms import Rule, RuleLike
 from muniment.store import Store
+from muniment.support.columns import RefusedError
 from muniment.support.errors import InputError, suggest
 
 
@@ -129,10 +132,24 @@ class PendingCapture:
         quickest, general = converters(self.fields[field])
         if not self.fields[field].check:
             return quickest, general
-        if field not in self._checks:
-            self._checks[field] = ValueCheck(self.blobs, self.step(field, given))
-        check = self._checks[field]
+        check = self._check(field, given)
         return {}, lambda value: check(quickest.get(type(value), general)(value))
+
+    def foresee(self, field: str, given: RuleLike, values: pa.ChunkedArray) -> None:
+        """Run a field's check, if it has one, on many values that are about to be stamped."""
+        if self.fields[field].check:
+            _, convert = converters(self.fields[field])
+            written = []
+            for value in values.to_pylist():
+                with suppress(RefusedError):
+                    written.append(convert(value))
+            self._check(field, given).learn(written)
+
+    def _check(self, field: str, given: RuleLike) -> ValueCheck:
+        with self.lock:
+            if field not in self._checks:
+                self._checks[field] = ValueCheck(self.blobs, self.step(field, given))
+            return self._checks[field]
 
     def _measure(self, field: str, rule: Rule) -> state.Mapping:
         line = self.registered.fields[field]

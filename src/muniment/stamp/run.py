@@ -258,7 +258,7 @@ class WorkerRun:
             tried.note(source.name, "held")
             [hold] = held_of(view_of(run, state), replace(source, captures=(capture,)))
             held.append(hold)
-            if capture.ends_held:
+            if hold.values_stand:
                 warnings.append(f"{source.name}: {'; '.join(hold.reasons)}. {hold.advice}")
             else:
                 shut_out = hold

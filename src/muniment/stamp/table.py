@@ -78,6 +78,8 @@ def stamp_table(
     refused: set[str] = set()
     for start in range(0, len(given), _ROWS):
         added = []
+        for field in fields:
+            source.foresee(field, rules.get(field), given[field].slice(start, _ROWS))
         for row, raw in zip(_rows(given.slice(start, _ROWS)), _rows(published.slice(start, _ROWS)), strict=True):
             record = page.record(
                 row[columns.entity or columns.key],

@@ -125,7 +125,7 @@ def _audit_lines(result: Audited) -> Iterator[str]:
     if result.outdated:
         yield f"{result.outdated:,} of them are not what the store prefers today."
     if result.declared:
-        yield f"{result.declared:,} of them were declared by a worker."
+        yield f"{result.declared:,} of them rest on what a worker declared."
     if result.stale:
         yield f"{result.stale:,} of those cite what has since been withdrawn or repaired. See `muniment review`."
     if result.attested:
