@@ -305,3 +305,15 @@ def test_a_large_run_keeps_the_tokens_that_a_small_one_does(store, monkeypatch):
     for field in FIELDS:
         assert [store.tokens(field)[key] for key in "920"] == [record.tokens[field] for record in again]
     assert store.replay_all().failures == []
+
+
+def test_a_complete_run_in_any_order_changes_only_what_differs(store):
+    rows = [(key, "R1", key) for key in "31542"]
+    _, first = load(store, rows, whole=True)
+    load(store, [rows[4], ("1", "C2", "1"), rows[0], rows[2]], whole=True)
+    assert [(change.entity, change.field) for change in store.diff().changes] == [
+        ("j/1", "zone"),
+        ("j/4", "zone"),
+        ("j/4", "acres"),
+    ]
+    assert store.tokens("acres")["2"] == first[4].tokens["acres"]

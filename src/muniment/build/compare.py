@@ -33,21 +33,30 @@ def differing(blobs: Blobs, earlier: Source, new: pa.Table, *, ascending: bool, 
     repeats = repeated or bool(earlier.tables[-1].counts.repeated)
     if ascending and len(new) and not repeats:
         return _by_search(blobs, earlier, shape, new, columns)
+    if len(new) and not repeats and not earlier.definition.traits.runs_rules:  # a join would hold all of its wide rows
+        return _by_search(blobs, earlier, shape, new, columns, pc.sort_indices(new["key"]).cast(pa.int64()))
     with Database() as db:
         return db.table(_by_join(latest_rows(db, blobs, earlier, shape), db.name(new), columns, repeats))
 
 
-def _by_search(blobs: Blobs, earlier: Source, shape: Shape, new: pa.Table, columns: list[str]) -> pa.Table:
-    """Most rolls are in key order. Then an old row finds its successor with no hash table, which is quicker."""
-    keys = whole(new["key"])
+def _by_search(
+    blobs: Blobs, earlier: Source, shape: Shape, new: pa.Table, columns: list[str], order: pa.Array | None = None
+) -> pa.Table:
+    """Most rolls are in key order. Then an old row finds its successor with no hash table, which is quicker.
+
+    For any other, `order` gives the indexes of its rows in that order.
+    """
+    keys = whole(new["key"] if order is None else new["key"].take(order))
     tables = tables_in_play(earlier, END_OF_TIME)
 
     # For each new row, the last table that has its key, and whether that says the same.
     last_table = np.full(len(keys), -1)
     same = np.zeros(len(keys), bool)
     gone = shape.schema.empty_table().select(["key", "t"])
-    old_parts = in_parts(read_tables(blobs, earlier, dict.fromkeys(tables), shape))
-    for met, lacking in in_order(lambda old: _compare(old, keys, new.select(columns)), old_parts):
+    old_parts = in_parts(
+        read_tables(blobs, earlier, dict.fromkeys(tables), shape), wide=not earlier.definition.traits.runs_rules
+    )
+    for met, lacking in in_order(lambda old: _compare(old, keys, new.select(columns), order), old_parts):
         at = met["at"].to_numpy()
         last_table[at] = met["t"].to_numpy()
         same[at] = met["alike"].to_numpy()
@@ -75,11 +84,12 @@ def _search(keys: pa.Array, wanted: pa.Array) -> tuple[pa.Array, pa.Array]:
     return at, pc.equal(keys.take(at), wanted)
 
 
-def _compare(old: pa.Table, keys: pa.Array, new: pa.Table) -> tuple[pa.Table, pa.Table]:
+def _compare(old: pa.Table, keys: pa.Array, new: pa.Table, order: pa.Array | None) -> tuple[pa.Table, pa.Table]:
     """The old rows that have a successor, with where it is `at` and whether it is `alike`; and those that have none."""
     at, found = _search(keys, whole(old["key"]))
-    low, high = (end.as_py() for end in pc.min_max(at).values())
-    successors = new.slice(low, high - low + 1).take(pc.subtract(at, low))
+    rows = at if order is None else order.take(at)
+    low, high = (end.as_py() for end in pc.min_max(rows).values())
+    successors = new.slice(low, high - low + 1).take(pc.subtract(rows, low))
     alike = found
     for name in new.column_names:
         was, now = old[name], successors[name]

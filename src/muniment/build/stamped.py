@@ -51,10 +51,11 @@ def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, 
         return pa.table({name: cells[name] for name in RECORDS.names} | raws)
 
     keep = Keeper(folder)
-    parts = [keep(part.combine_chunks()) for part in in_parts(in_order(read, declared.parts))]
+    # A worker's row has three cells for each that a file's has.
+    parts = [keep(part.combine_chunks()) for part in in_parts(in_order(read, declared.parts), wide=True)]
     positions = pa.chunked_array([whole(part["position"]) for part in parts], pa.int64())
     if not pc.all(pc.less(positions[:-1], positions[1:]), min_count=0).as_py():
-        parts = list(in_parts([pa.concat_tables(parts).sort_by("position")]))
+        parts = list(in_parts([_taken(parts, pc.sort_indices(positions))], wide=True))
 
     def nothing(_: Sequence[int]) -> Iterator[pa.Table]:
         return iter(())
@@ -62,6 +63,15 @@ def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, 
     reading = Reading("", stamps.READER, [Sheet(declared.layout, [], nothing)])
     rejects = get_table(blobs, declared.rejects) if declared.rejects else REJECTS.empty_table()
     return Spool(reading, tuple(names), (), parts, rejects, 0)
+
+
+def _taken(parts: list[pa.Table], order: pa.Array) -> pa.Table:
+    """The parts' rows in this order. It empties `parts` and goes a column at a time, so as never to hold two copies."""
+    columns = {name: pa.chunked_array([whole(part[name]) for part in parts]) for name in parts[0].column_names}
+    parts.clear()
+    for name in columns:
+        columns[name] = columns[name].take(order)
+    return pa.table(columns)
 
 
 def stamped_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> dict[str, tuple[str, ...]]:

@@ -155,7 +155,9 @@ class SourceDifference:
     @cached_property
     def restamped(self) -> set[str] | None:
         """If a worker has only stamped the same bytes again, the fields whose rules then differed. Otherwise None."""
-        if not (self.old and self.new and self.new.definition.traits.repairs_by_capture) or self._tables_come_due:
+        if not (self.old and self.new and self.new.definition.traits.repairs_by_capture):
+            return None
+        if self._tables_come_due or len(self._come_due):
             return None
         first, last = sorted(self.sides, key=lambda side: len(side.captures))
         known = {table.capture for table in first.tables}
@@ -167,9 +169,9 @@ class SourceDifference:
             earlier = last.capture_of(t - 1) if t else None
             if not (again and earlier and earlier.stamps and earlier.address == last.capture_of(t).address):
                 return None
+            if again.whole and not earlier.stamps.whole:  # it ends keys that other bytes stated
+                return None
             versions |= set(again.steps) ^ set(earlier.stamps.steps)
-        if len(self._come_due):
-            return None
         return {step.rule.field for step in last.definition.steps if step.version in versions}
 
     @cached_property

@@ -20,6 +20,7 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, raw_name
 from muniment.support.columns import texts
 from muniment.support.engine import Database
+from muniment.support.recent import Recent
 from muniment.support.sql import quoted
 
 Known = dict[str, int | str]
@@ -74,6 +75,7 @@ class Standing:
     def _write_all(self) -> dict[str, int]:
         """Write every key's rows to the file, and return the place of each key."""
         places: dict[str, int] = {}
+        self._blobs.recent = Recent()  # what was unpacked to read single keys is of no more use
         for batch in self._load(None):
             places.update(zip(batch["key"].to_pylist(), count(len(places))))
             rows = batch["rows"].cast(pa.binary()).to_pylist()

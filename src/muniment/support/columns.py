@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 NO_TEXT = pa.scalar(None, pa.string())
 _ZERO = pa.scalar(0, pa.int32())
 PART_ROWS = 131_072
+_WIDE_PART_ROWS = 32_768
 _PART_BYTES = 128 << 20
 
 
@@ -137,13 +138,14 @@ def joined(*pieces: str | pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(*pieces, "")
 
 
-def in_parts(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows, regrouped into parts of bounded size."""
+def in_parts(tables: Iterable[pa.Table], *, wide: bool = False) -> Iterator[pa.Table]:
+    """The same rows, regrouped into parts of bounded size. Those of `wide` rows are shorter."""
+    rows = min(PART_ROWS, _WIDE_PART_ROWS) if wide else PART_ROWS
     waiting = None
     for table in tables:
         waiting = table if waiting is None else pa.concat_tables([waiting, table])
-        while len(waiting) >= PART_ROWS or (len(waiting) and waiting.nbytes >= _PART_BYTES):
-            yield waiting.slice(0, PART_ROWS)
-            waiting = waiting.slice(PART_ROWS)
+        while len(waiting) >= rows or (len(waiting) and waiting.nbytes >= _PART_BYTES):
+            yield waiting.slice(0, rows)
+            waiting = waiting.slice(rows)
     if waiting is not None and len(waiting):
         yield waiting
