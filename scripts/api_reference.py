@@ -4,6 +4,7 @@ Usage: python scripts/api_reference.py FILE
 """
 
 import inspect
+import logging
 import re
 import sys
 import tempfile
@@ -142,6 +143,7 @@ def classes_of_runs():
         project = muniment.Project(store=f"{folder}/store")
         run = project.run()
         tile_run = project.tiles("tiles", renderer="renderer@1")
+        logging.disable()  # or the run would warn that it failed
         with suppress(NothingToRecord), run:
             source = run.source("roll", jurisdiction="county", fields={"zone": "ZONE"})
             page = source.capture(b"ID,ZONE\n1,R1\n", name="roll.csv")

@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -241,6 +242,15 @@ def test_a_false_quotation_is_refused_at_commit(store):
         quote("C2", 9)
     quote("R1", 3)  # where the csv module's line_num puts it
     assert (len(store.log().runs), store.replay_all().result) == (1, "reproduced")
+
+
+def test_a_quotation_may_be_written_as_the_workers_parser_gave_it(store):
+    raw = {"SOLD": datetime(2024, 1, 2, 3, 4), "PRICES": [1.5, "é"]}
+    with store.run() as run:
+        source = run.source("sales", jurisdiction="j", fields={"sale": list(raw)})
+        page = source.capture(rb'[{"SOLD": "2024-01-02 03:04:00.000", "PRICES": [1.50, "\u00e9"]}]')
+        token = page.record("1", raw, feature=1).stamp("sale", "sold", "summary")
+    assert store.replay(token).failures == []
 
 
 NAMES = {"R1": "Residential"}

@@ -6,6 +6,7 @@ A worker's commit and a replay both ask here. A page that no reader understands 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from decimal import Context, Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -186,11 +187,15 @@ def _means_the_same(quote: str, cell: str) -> bool:
 
 
 def _meaning(text: str) -> object:
-    """A parser gives the worker 1.5 for 1.50, and writes a list or a time with other spacing."""
+    """A parser gives the worker 1.5 for 1.50, and writes a time or a list in its own way."""
     try:
         number = Decimal(text)
         if re.match(r"\s*0[0-9]|\s*[0-9]{16}", text) or not number.is_finite():  # an id, whose every digit counts
             return fold(text)
         return number.normalize(Context(15))
     except (ArithmeticError, ValueError):
+        pass
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
         return fold(text.replace("T00:00:00", ""))

@@ -8,6 +8,7 @@ from muniment.stamp.pending import PendingCapture
 from muniment.store.tables import get_table
 from muniment.support.columns import filled, whole
 from muniment.support.errors import InputError
+from muniment.support.extras import MissingExtraError
 
 
 def require_true_quotes(one: PendingCapture) -> None:
@@ -23,7 +24,10 @@ def require_true_quotes(one: PendingCapture) -> None:
 
     @lru_cache(maxsize=2)  # a large page's rows fill many parts
     def published(index: int) -> PublishedPage:
-        return PublishedPage(one.blobs, one.pages[index], one.layout, one.sheet.attributes)
+        try:
+            return PublishedPage(one.blobs, one.pages[index], one.layout, one.sheet.attributes)
+        except MissingExtraError:  # a worker need not install a reader for what it parses itself
+            return PublishedPage(one.blobs, one.pages[index], one.layout, ())
 
     first: Misquote | None = None
     records: set[int] = set()
