@@ -15,7 +15,7 @@ def _no_lines(result: Stamped) -> list[str]:
     return []
 
 
-@command(_no_lines, lambda result: 3 if result.held else 0, examples=["stamp < requests.jsonl"], kinds=True)
+@command(_no_lines, lambda result: 3 if result.held else 0, examples=["stamp --store evidence"], kinds=True)
 def stamp(project: Project) -> Stamped:
     """Take a worker's run as JSON Lines, on standard input.
 
