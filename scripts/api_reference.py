@@ -4,6 +4,7 @@ Usage: python scripts/api_reference.py FILE
 """
 
 import inspect
+import logging
 import re
 import sys
 import tempfile
@@ -47,7 +48,7 @@ TASKS = {
     "Checkpoints and keys": "checkpoint key_show key_add key_retire key_rotate",
     "Keep the store": "store_check store_copy mend retain hold purge",
     "Add provenance to your own code and tables": (
-        "run attest attest_table backfill_plan backfill_show backfill_approve backfill_apply backfill_undo"
+        "run stamp attest attest_table backfill_plan backfill_show backfill_approve backfill_apply backfill_undo"
     ),
     "Map tiles": (
         "tiles tiles_record tiles_run tiles_build tiles_stamp tiles_why tiles_stale tiles_diff tiles_coverage"
@@ -60,7 +61,7 @@ WORKER_MEMBERS = {
     "run": "source",
     "source": "capture complete",
     "page": "record stamp_table",
-    "record": "stamp provenance source_key source_url fetched_at raw_source",
+    "record": "stamp refuse values quarantined rejected provenance source_key source_url fetched_at raw_source",
 }
 TILE_RUN_MEMBERS = "source stamp done done_all"
 
@@ -142,6 +143,7 @@ def classes_of_runs():
         project = muniment.Project(store=f"{folder}/store")
         run = project.run()
         tile_run = project.tiles("tiles", renderer="renderer@1")
+        logging.disable()  # or the run would warn that it failed
         with suppress(NothingToRecord), run:
             source = run.source("roll", jurisdiction="county", fields={"zone": "ZONE"})
             page = source.capture(b"ID,ZONE\n1,R1\n", name="roll.csv")

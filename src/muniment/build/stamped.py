@@ -1,12 +1,14 @@
 """The steps that differ for a stamped source: its records come from a worker's declarations, not from a reader."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from functools import reduce
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.build.claims import confirmable, write_origins
 from muniment.build.spool import Keeper, Spool
 from muniment.model import stamps
 from muniment.model.captures import Stamps
@@ -15,10 +17,25 @@ from muniment.model.state import Source, SourceDefinition
 from muniment.read.protocol import Sheet
 from muniment.read.reading import Reading
 from muniment.resolve.kinds.declared import PagesOfRows
+from muniment.resolve.live import latest_rows
 from muniment.store.blobs import Blobs
-from muniment.store.tables import RECORDS, REJECTS, Shape, get_table, put_table, raw_name, read_part
+from muniment.store.tables import (
+    RECORDS,
+    REJECTS,
+    Shape,
+    get_table,
+    put_table,
+    raw_columns,
+    raw_name,
+    read_part,
+    read_table,
+)
 from muniment.support.columns import blanks, in_parts, texts, whole
+from muniment.support.engine import Database
+from muniment.support.sql import quoted
 from muniment.support.work import in_order, in_parallel
+
+_LARGE = 50_000
 
 
 def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, folder: Path) -> Spool:
@@ -34,19 +51,64 @@ def stamped_spool(blobs: Blobs, definition: SourceDefinition, declared: Stamps, 
         return pa.table({name: cells[name] for name in RECORDS.names} | raws)
 
     keep = Keeper(folder)
-    parts = [keep(part.combine_chunks()) for part in in_parts(in_order(read, declared.parts))]
+    # A worker's row has three cells for each that a file's has.
+    parts = [keep(part.combine_chunks()) for part in in_parts(in_order(read, declared.parts), wide=True)]
     positions = pa.chunked_array([whole(part["position"]) for part in parts], pa.int64())
     if not pc.all(pc.less(positions[:-1], positions[1:]), min_count=0).as_py():
-        parts = list(in_parts([pa.concat_tables(parts).sort_by("position")]))
+        parts = list(in_parts([_taken(parts, pc.sort_indices(positions))], wide=True))
 
     def nothing(_: Sequence[int]) -> Iterator[pa.Table]:
         return iter(())
 
     reading = Reading("", stamps.READER, [Sheet(declared.layout, [], nothing)])
-    return Spool(reading, tuple(names), (), parts, REJECTS.empty_table(), 0)
+    rejects = get_table(blobs, declared.rejects) if declared.rejects else REJECTS.empty_table()
+    return Spool(reading, tuple(names), (), parts, rejects, 0)
 
 
-def with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:
+def _taken(parts: list[pa.Table], order: pa.Array) -> pa.Table:
+    """The parts' rows in this order. It empties `parts` and goes a column at a time, so as never to hold two copies."""
+    columns = {name: pa.chunked_array([whole(part[name]) for part in parts]) for name in parts[0].column_names}
+    parts.clear()
+    for name in columns:
+        columns[name] = columns[name].take(order)
+    return pa.table(columns)
+
+
+def stamped_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """By field, the blobs of the origins and contexts of the source's last table. `earlier` lacks that table.
+
+    A run that is not complete stores all of its rows, and each is compared with the one before it. To spare memory, a
+    large one is taken a field at a time.
+    """
+    is_large = bool(earlier.tables) and sum(part.rows for part in source.tables[-1].parts) > _LARGE
+    groups = [[field] for field in fields] if is_large else [list(fields)]
+    found: dict[str, tuple[str, ...]] = {}
+    for group in groups:
+        if is_large and not source.repeats_keys:
+            origins = _origins_by_key(blobs, source, earlier, group[0])
+        else:
+            origins = write_origins(blobs, source, earlier, group).blobs
+        found |= dict.fromkeys(group, _with_contexts(blobs, source, group, origins))
+    return found
+
+
+def _origins_by_key(blobs: Blobs, source: Source, earlier: Source, field: str) -> tuple[str, ...]:
+    """What `write_origins` gives where each key has one row, without a join's memory."""
+    definition, t, origin = source.definition, len(earlier.tables), f"{field}.origin"
+    table, cells = source.tables[t], raw_columns(definition, field)
+    with Database() as db:
+        rows = latest_rows(db, blobs, earlier, Shape([field], definition.slots(field)))
+        columns = ", ".join(map(quoted, ["key", origin, *cells]))
+        old = db.table(f"SELECT {columns} FROM {rows} WHERE t IN {confirmable(source, earlier)}::BIGINT[]")
+    new = pa.concat_tables(read_table(blobs, definition, table, t, Shape(slots=definition.slots(field))))
+    old = old.take(pc.index_in(new["key"], whole(old["key"])))
+    same = reduce(pc.and_, (pc.equal(old[name], new[name]) for name in cells))
+    origins = pa.table({origin: pc.if_else(same, old[origin], pa.scalar(None, pa.int64()))})
+    starts = accumulate((part.rows for part in table.parts), initial=0)
+    return tuple(put_table(blobs, origins.slice(start, end - start)) for start, end in pairwise(starts))
+
+
+def _with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins: Sequence[str]) -> tuple[str, ...]:
     """The origins of the source's last table, and beside each the context of the page that it leads to."""
     definition, t, pages = source.definition, len(source.tables) - 1, PagesOfRows(blobs, source)
     table = source.tables[t]

@@ -18,7 +18,7 @@ from muniment.build import claims
 from muniment.build.records import write_records
 from muniment.build.sealing import record_groups, records_to_seal
 from muniment.build.spool import Opened, Spool, make_spool
-from muniment.build.stamped import stamped_spool, with_contexts
+from muniment.build.stamped import stamped_origins, stamped_spool
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture
 from muniment.model.seals import Seal
@@ -129,6 +129,9 @@ class _Steps:
         with ThreadPoolExecutor(1) as beside:  # each of the two leaves a core idle now and then
             sealing = beside.submit(self._seal, table)
             table = self._values(table, surveys)
+            if self._capture.stamps:  # comparing all of its rows with the last ones needs the room
+                sealing.result()
+                self._forget_rows()
             table = self._origins(table)
             return replace(table, seal=sealing.result())
 
@@ -159,6 +162,11 @@ class _Steps:
             opened=self._tabulator.opened,
             progress=lambda rows: self._report("reading", rows),
         )
+
+    def _forget_rows(self) -> None:
+        self._fresh_rows = None
+        self.__dict__.pop("_spool", None)
+        pa.default_memory_pool().release_unused()
 
     def _report(self, doing: str, done: int, total: int | None = None) -> None:
         self._tabulator.progress(f"{self._definition.name}: {self._capture.name}, {doing}", done, total)
@@ -334,12 +342,15 @@ class _Steps:
             return table
 
         source = self._source_with(table)
-        origins, tallies = claims.write_origins(self._blobs, source, self._earlier, due)
+        tallies = None
         if self._definition.traits.stores_contexts:
-            origins = with_contexts(self._blobs, source, due, origins)
+            origins = stamped_origins(self._blobs, source, self._earlier, due)
+        else:
+            addresses, tallies = claims.write_origins(self._blobs, source, self._earlier, due)
+            origins = dict.fromkeys(due, addresses)
         columns = dict(table.columns)
         for field in due:
-            columns[field] = replace(columns[field], chain=chains[field], origins=origins)
+            columns[field] = replace(columns[field], chain=chains[field], origins=origins[field])
 
         # The values step tallied the stored rows. Those are the capture's claims only if all are there, one to a key.
         if not table.full or table.counts.repeated:

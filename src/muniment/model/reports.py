@@ -16,6 +16,8 @@ class Held(Answer, frozen=True):
     advice: str
     capture: str | None = None
     name: str | None = None
+    values_stand: bool = False
+    """A worker's values are in use, and only the end of the keys that it lacks is held."""
 
 
 SourceState = Literal["held", "failed", "late", "ok"]
@@ -123,6 +125,10 @@ class Stamped(Answer, frozen=True):
     position: int | None
     records: dict[str, int]
     warnings: list[str]
+    quarantined: dict[str, int]
+    """By source, how many of its values and whole records went to quarantine."""
+    held: list[Held]
+    """The captures whose missing keys wait for a person before they end."""
 
 
 class Decided(Answer, frozen=True):

@@ -15,7 +15,7 @@ from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
 from muniment.model.layout import Layout, ReadOptions, locate, slot_columns
 from muniment.model.names import MAIN, PLACEHOLDER, Attribute
-from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, Type
+from muniment.model.rules import MATCHED, Code, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
 from muniment.model.seals import Seal
 from muniment.model.source_traits import DECLARED, READ, SourceTraits
@@ -135,6 +135,8 @@ class Mapping(Frozen, frozen=True):
     notes: str | None = None
     personal: bool = False
     """A worker declared its field personal."""
+    program: Code | None = None
+    """A worker's function as a module that a replay can run, if it needs only its cells and tables."""
 
 
 class SourceDefinition(Frozen, frozen=True, dict=True):
@@ -433,7 +435,7 @@ class Source(Frozen, frozen=True):
             if capture.hold:
                 yield capture.hold.reasons, f"why {capture.name}, a capture of {self.name}, was held"
             if capture.stamps:
-                for address in capture.stamps.parts:
+                for address in filter(None, (*capture.stamps.parts, capture.stamps.rejects)):
                     yield address, f"what a worker declared of {capture.name}, a capture of {self.name}"
         if self.links:
             yield self.links.address, f"the table of matches of {self.name}"
@@ -498,7 +500,7 @@ class Brief(Frozen, frozen=True):
     @classmethod
     def of(cls, source: Source) -> "Brief":
         """The brief of a source."""
-        held = any(capture.status == "held" for capture in source.captures)
+        held = any(capture.is_held for capture in source.captures)
         brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn)
         if source.tables:
             last = source.capture_of(-1)

@@ -1,0 +1,329 @@
+"""A worker gets the guarantees that a build has: quarantine, guards, causes, its place in history, and proof."""
+
+import json
+import re
+import zipfile
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from conftest import Town
+
+from muniment import Field, InputError, Rule, UnapprovedError
+from muniment.model.rules import RuleDefinition
+from muniment.model.state import Mapping
+from muniment.rules.evaluate import Evaluator
+from muniment.stamp.checks import ValueCheck
+from muniment.support.columns import RefusedError, blanks, texts
+
+FIELDS = {"zone": "ZONE", "acres": Field("ACRES", "decimal")}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Town(tmp_path, store=tmp_path / ".muniment", actor="worker")
+
+
+def roll(rows):
+    return "".join(f"{','.join(row)}\n" for row in [("ID", "ZONE", "ACRES"), *rows]).encode()
+
+
+def lots(count, zone="R1"):
+    return [(str(number), zone, "1") for number in range(count)]
+
+
+def load(store, rows, *, whole=False, rule=None, make=None, guards=None, **page_options):
+    """Stamp rows of id, zone and acres as one file. Returns the run's result, and the records."""
+    records = []
+    with store.run() as run:
+        source = run.source("county", jurisdiction="j", fields=FIELDS, guards=guards)
+        page = source.capture(roll(rows), name="roll.csv", **page_options)
+        for line, (key, zone, acres) in enumerate(rows, 2):
+            records.append(page.record(key, {"ZONE": zone, "ACRES": acres}, line=line))
+            records[-1].stamp("zone", (make or rule or str)(zone), rule)
+            records[-1].stamp("acres", acres)
+        if whole:
+            source.complete()
+    return run.result, records
+
+
+def test_a_bad_value_or_record_goes_to_quarantine_and_the_run_goes_on(store):
+    result, (bad, keyless, good) = load(store, [("1", "R1", "N/A"), (" ", "R2", "2"), ("3", "R3", "3.0")])
+    assert (bad.values, bad.quarantined) == ({"zone": "R1", "acres": None}, {"acres": "not a number"})
+    assert (keyless.rejected, keyless.provenance["zone_token"]) == ("its entity is blank", None)
+    assert (good.rejected, good.values["acres"], result.quarantined) == (None, "3", {"county": 2})
+    answer = store.why("1", "acres")
+    assert (answer.reason, answer.silent[0].detail) == ("quarantined", "not a number")
+    assert [(item.locator, item.reason, item.raw) for item in store.quarantine().items] == [
+        ({"line": 3}, "its entity is blank", {}),
+        ({"line": 2}, "not a number", {"ACRES": "N/A"}),
+    ]
+    assert (store.verify().ok, store.replay_all().failures) == (True, [])
+    load(store, [("1", "R1", "1"), ("3", "R3", "3.0")], whole=True)
+    assert (store.quarantine().items, store.column("acres")) == ([], {"1": "1", "3": "3"})
+
+
+def test_whatever_is_wrong_with_the_data_has_a_reason(store):
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS | {"m2": Field(type="float")}).capture(b"\0")
+        page.record("1", {}, place="a", effective="soon").stamp("zone", "R1")
+        record = page.record("2", {"ZONE": "?", "ACRES": "x"}, place="b")
+        first = record.stamp("zone", "R1")
+        record.refuse("zone", "no such zone as lin:1")
+        record.stamp("m2", 0, "convert", [record.stamp("acres", "x")])
+        page.record("3", {"ZONE": "?"}, place="c").stamp("zone", "\ud800")
+    assert "its effective date is not" in store.why("1", "zone").silent[0].detail
+    assert record.quarantined == {
+        "zone": "no such zone as lin:1",
+        "acres": "not a number",
+        "m2": "none of its inputs has a value",
+    }
+    assert (store.why(first).status, store.reasons()["3"]) == ("interim", "it holds half of a surrogate pair")
+
+
+def test_a_fields_check_runs_for_a_worker_and_for_a_table(town):
+    town.roll("id,n\n9,5\n", 'acres = { type = "decimal", check = "value > 0" }', 'acres = "n"').build()
+    frame = pd.DataFrame({"ID": ["1", "2"], "acres": [-1.5, 2.5]})
+    with town.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS).capture(
+            roll([("1", "", "-1.5"), ("2", "", "2.5")])
+        )
+        done = page.stamp_table(frame, key="ID")
+    assert (done["acres"].isna().tolist(), done["acres_token"].isna().tolist()) == ([True, False], [True, False])
+    assert (town.reasons(), town.column("acres")["2"]) == ({"1": "fails the check: value > 0"}, "2.5")
+
+
+@pytest.mark.parametrize("check", ["value BETWEEN -2 AND 2.5 OR value IN (7)", "value - 3 > 1", "value % 2 = 0"])
+def test_a_check_of_one_value_at_a_time_answers_as_a_build_does(check):
+    step = Mapping(RuleDefinition(1, "stamp", "x", "decimal", check=check), "")
+    values = ["-3", "-2", "-1", "2.5", "2.50000000000000001", "3.5", "6", "7", "8", "9", "0." + "1" * 30]
+    expected = Evaluator(None, step).run([texts(values), blanks(len(values))], len(values)).reasons.to_pylist()
+    one_by_one, found = ValueCheck(None, step), []
+    for value in values:
+        try:
+            found.append(one_by_one(value) and None)
+        except RefusedError as refusal:
+            found.append(str(refusal))
+    assert found == expected
+
+
+def test_the_bytes_of_a_failed_run_are_kept(store, caplog):
+    load(store, lots(1))
+    with pytest.raises(KeyError), store.run() as run:
+        for content in (b"first page", b"second page"):
+            run.source("county").capture(content)
+        raise KeyError
+    [address] = re.findall(r"muniment evidence (\w+)", caplog.text)
+    assert (address in store.status().sources[0].next_step, len(store.log().runs)) == (True, 1)
+    store.evidence(address, store.folder / "pages.zip")
+    assert zipfile.ZipFile(store.folder / "pages.zip").read("page-00002.json") == b"second page"
+
+
+def test_keys_that_vanish_together_do_not_end_until_a_person_accepts_it(store):
+    load(store, lots(20), whole=True)
+    result, [record] = load(store, lots(1, "C2"), whole=True)
+    assert "19 of 20 keys vanish" in result.held[0].reasons[0] and "muniment accept county" in result.warnings[0]
+    assert (len(store.column("zone")), store.why(record.tokens["zone"]).status) == (20, "preferred")
+    assert load(store, lots(1, "C2"), whole=True)[0].run is None
+    load(store, lots(2, "C2"), whole=True)
+    assert (len(store.review().held), store.status().sources[0].state) == (2, "held")
+    store.accept("county", reason="The county was split")
+    assert (store.column("zone"), store.review().held, store.status().ok) == ({"0": "C2", "1": "C2"}, [], True)
+    assert (store.why(record.tokens["zone"]).status, store.replay_all().failures) == ("preferred", [])
+
+
+def test_a_hold_is_lifted_by_a_sound_run_or_as_partial_and_a_guard_can_be_set(store):
+    load(store, lots(3))
+    load(store, lots(1), whole=True)
+    store.accept("county", reason="Only a part", partial=True)
+    assert (len(store.column("zone")), store.review().held) == (3, [])
+    assert load(store, lots(1, "C2"), whole=True)[0].held
+    load(store, lots(3, "M1"), whole=True)
+    assert store.status().ok
+    assert not load(store, lots(1, "M2"), whole=True, guards={"vanished": 1})[0].held
+    with pytest.raises(InputError, match=r"`guards` are wrong.*vanishd"):
+        load(store, lots(1), guards={"vanishd": 1})
+
+
+def test_a_field_that_goes_blank_holds_the_run_and_stops_the_worker(store):
+    load(store, lots(3), whole=True)
+    for _ in range(2):
+        with pytest.raises(UnapprovedError, match="zone is blank or quarantined in 3 of 3"):
+            load(store, lots(3, ""), whole=True)
+    assert (set(store.column("zone").values()), len(store.review().held)) == ({"R1"}, 1)
+    store.accept("county", reason="Zoning was abolished")
+    result, records = load(store, lots(3, ""), whole=True)
+    assert (result.run, store.why("0", "zone").value) == (None, None)
+    assert store.why("0", "acres").token == records[0].tokens["acres"]
+
+
+def test_a_held_run_is_stamped_again_under_a_looser_guard(store):
+    load(store, lots(3), whole=True)
+    rows = [(key, "", "2") for key, _, _ in lots(3)]
+    with pytest.raises(UnapprovedError):
+        load(store, rows, whole=True)
+    _, records = load(store, rows, whole=True, guards={"blank_rise": 2})
+    assert (store.why("0", "acres").token, store.review().held) == (records[0].tokens["acres"], [])
+
+
+def taxed(zone):
+    return json.loads(Path("tax.json").read_text()).get(zone)
+
+
+def test_another_value_from_the_same_text_and_rule_is_drift(store, monkeypatch):
+    monkeypatch.chdir(store.folder)
+    rows = [("1", "R1", "1"), ("2", "C2", "1")]
+    store.write("tax.json", '{"R1": "low", "C2": "high"}')
+    load(store, rows, rule=taxed)
+    store.write("tax.json", '{"R1": "none"}')
+    result, _ = load(store, rows, rule=taxed)
+    assert "1 of its values drifted, such as zone of 1" in result.warnings[0]
+    assert store.diff().by_cause == {"drift": 2} and "`tables`" in store.cli("diff").stdout
+
+    store.write("tax.json", '{"R1": "some"}')
+    load(store, [("1", "R1", "5"), ("2", "C2", "1")], rule=taxed)
+    assert {change.field: change.causes for change in store.diff().changes} == {"zone": ["drift"], "acres": ["source"]}
+    store.write("tax.json", '{"C2": "high"}')
+    load(store, [("1", "R1", "5"), ("2", "C2", "1")], rule=Rule("taxed", taxed, ["tax.json"]), make=taxed)
+    assert store.diff().by_cause == {"rule": 2}
+
+
+@pytest.mark.parametrize("again", [{}, {"url": "https://county.example/roll"}], ids=["as a file", "with its url"])
+def test_stored_bytes_keep_their_place_when_they_are_stamped_again(store, again):
+    january, june = [("1", "r1", "1"), ("2", "c2", "2")], [("1", "m1", "1")]
+    load(store, january, url="https://county.example/roll", fetched_at="2024-01-05")
+    load(store, june, fetched_at="2024-06-05")
+    result, records = load(store, january, rule=str.upper, **again)
+    assert "its bytes of 2024-01-05" in result.warnings[0]
+    assert (store.column("zone"), store.diff().values_by_cause) == ({"1": "m1", "2": "C2"}, {"rule": 1})
+    assert store.why("1", "zone", as_of="2024-02-01").token == records[0].tokens["zone"]
+    assert store.why(records[1].tokens["zone"]).file.url == "https://county.example/roll"
+    assert store.why(records[1].tokens["acres"]).value == "2"
+    if not again:
+        assert records[0].fetched_at.month == 1 and load(store, january, rule=str.upper)[0].run is None
+
+
+def test_bytes_that_come_back_are_news_and_those_of_a_failed_run_are_not(store):
+    with pytest.raises(ZeroDivisionError):
+        load(store, lots(1, "OLD"), make=lambda _: 1 / 0, fetched_at="2024-01-05")
+    for zone in "ABA":
+        load(store, lots(1, zone), url="https://county.example/roll")
+    load(store, lots(1, "OLD"))
+    assert (store.column("zone"), store.column("zone", as_of="2024-02-01")) == ({"0": "A"}, {"0": "OLD"})
+
+
+def test_an_old_first_page_among_new_ones_is_news(store):
+    def pages(*zones):
+        with store.run() as run:
+            source = run.source("county", jurisdiction="j", fields=FIELDS)
+            found = [
+                (key, zone, source.capture(roll([(key, zone, "")]))) for key, zone in zip("12", zones, strict=True)
+            ]
+            return [page.record(key, {"ZONE": zone}, line=2).stamp("zone", zone) for key, zone, page in found]
+
+    pages("A", "B")
+    pages("C", "D")
+    assert [store.why(token).value for token in pages("A", "D")] == ["A", "D"]
+    assert store.column("zone") == {"1": "A", "2": "D"}
+
+
+def test_a_false_quotation_is_refused_at_commit(store):
+    def quote(zone, line):
+        with store.run() as run:
+            page = run.source("county", jurisdiction="j", fields=FIELDS).capture(content, name="roll.csv")
+            page.record("1", {"ZONE": zone}, line=line).stamp("zone", zone)
+
+    content = b'ID,ZONE,ACRES\n1,R1,"two\nlines"\n2,C2,1\n'
+    with pytest.raises(InputError, match=r'quoted ZONE as "R1", and roll.csv line 4 has "C2"'):
+        quote("R1", 4)
+    with pytest.raises(InputError, match="line 9 has no record"):
+        quote("C2", 9)
+    quote("R1", 3)  # where the csv module's line_num puts it
+    assert (len(store.log().runs), store.replay_all().result) == (1, "reproduced")
+
+
+def test_a_quotation_may_be_written_as_the_workers_parser_gave_it(store):
+    raw = {"SOLD": datetime(2024, 1, 2, 3, 4), "PRICES": [1.5, "é"]}
+    with store.run() as run:
+        source = run.source("sales", jurisdiction="j", fields={"sale": list(raw)})
+        page = source.capture(rb'[{"SOLD": "2024-01-02 03:04:00.000", "PRICES": [1.50, "\u00e9"]}]')
+        token = page.record("1", raw, feature=1).stamp("sale", "sold", "summary")
+    assert store.replay(token).failures == []
+
+
+NAMES = {"R1": "Residential"}
+PASSWORD = "not-for-the-store"
+
+
+def tidy(zone):
+    return re.sub("-", "", zone).upper()
+
+
+def named(zone):
+    return NAMES[tidy(zone)]
+
+
+def square_feet(acres):
+    return Decimal(str(acres * 43_560))
+
+
+def test_a_stamp_replays_if_it_has_no_rule_or_a_stored_function_of_its_cells(store, monkeypatch):
+    def secretive(zone):
+        return PASSWORD and zone
+
+    monkeypatch.chdir(store.folder)
+    store.write("tax.json", '{"r-1": "low"}')
+    stamps = {
+        "plain": ("ZONE", "r-1", None),
+        "name": ("ZONE", "Residential", Rule("named", named, {"names": NAMES})),
+        "tax": ("ZONE", "low", Rule("taxed", taxed, ["tax.json"])),
+        "sqft": ("ACRES", 21780.0, square_feet),
+        "altered": ("ZONE", "R1", None),
+        "untabled": ("ZONE", "low", taxed),
+        "secret": ("ZONE", "r-1", secretive),
+        "false": ("ZONE", "C2", tidy),
+    }
+    fields = {field: Field(name, "decimal" if name == "ACRES" else "text") for field, (name, _, _) in stamps.items()}
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=fields).capture(b'[{"ZONE": "r-1", "ACRES": 0.50}]')
+        record = page.record("1", {"ZONE": "r-1", "ACRES": 0.5}, feature=1)
+        tokens = {field: record.stamp(field, value, rule) for field, (_, value, rule) in stamps.items()}
+    (store.folder / "tax.json").unlink()
+
+    assert store.json("replay", tokens["plain"])["result"] == "reproduced"
+    untrusted = store.replay(tokens["name"])
+    assert (untrusted.result, store.replay(tokens["name"], trust=True).result) == ("declared", "reproduced")
+    store.evidence(re.search(r"evidence (\w+)", untrusted.notes[0])[1], store.folder / "code.py")
+    assert "def tidy" in (store.folder / "code.py").read_text()
+    for result in (store.replay_all(trust=True), store.replay_sample(8, trust=True)):
+        assert (result.reproduced, result.failures) == (4, [])
+        assert sorted(note.split(":")[0] for note in result.notes) == sorted(f"county.{x}" for x in list(stamps)[4:])
+    audited = store.audit(fields=["plain", "sqft", "altered"])
+    assert (audited.with_path, audited.declared) == (3, 2)
+    assert PASSWORD.encode() not in store.unpacked() and store.verify().ok
+
+
+def test_a_large_run_keeps_the_tokens_that_a_small_one_does(store, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr("muniment.build.stamped._LARGE", 1)
+        patched.setattr("muniment.support.columns.PART_ROWS", 2)
+        _, first = load(store, lots(3))
+        _, again = load(store, [("9", "M1", "9"), ("2", "R1", "N/A"), ("0", "C2", "1")])
+    assert again[1].tokens["zone"] == first[2].tokens["zone"]
+    for field in FIELDS:
+        assert [store.tokens(field)[key] for key in "920"] == [record.tokens[field] for record in again]
+    assert store.replay_all().failures == []
+
+
+def test_a_complete_run_in_any_order_changes_only_what_differs(store):
+    rows = [(key, "R1", key) for key in "31542"]
+    _, first = load(store, rows, whole=True)
+    load(store, [rows[4], ("1", "C2", "1"), rows[0], rows[2]], whole=True)
+    assert [(change.entity, change.field) for change in store.diff().changes] == [
+        ("j/1", "zone"),
+        ("j/4", "zone"),
+        ("j/4", "acres"),
+    ]
+    assert store.tokens("acres")["2"] == first[4].tokens["acres"]
