@@ -69,7 +69,7 @@ def test_from_search_to_the_cell_on_a_phone_without_javascript(visit, built_demo
     page.goto("/e/alder-creek/01-014")
     page.get_by_label("As of").fill("2024-03-01")
     page.get_by_role("button", name="Show").click()
-    page.get_by_role("link", name="R1").click()
+    page.get_by_role("link", name="R1", exact=True).click()
     expect(page.locator(".sheet mark")).to_have_text("R1")
 
 
