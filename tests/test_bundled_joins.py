@@ -11,6 +11,7 @@ import pytest
 from bundles import outsider, problems, reseal
 from conftest import Town
 
+from muniment import InputError
 from muniment.bundle import verify
 from muniment.model.canonical import canonical
 from muniment.rules.aggregates import aggregate
@@ -26,6 +27,8 @@ remark = "text"
 max_height = { type = "decimal", unit = "m", derive = "zone.max_height" }
 sales = { type = "integer", over = "sale.parcel", derive = "count(*)" }
 last_buyer = { type = "text", over = "sale.parcel", derive = "arg_max(buyer, price)" }
+to_bo = { type = "integer", over = "sale.parcel", derive = "count(*) FILTER (is_bo)" }
+first_price = { type = "decimal", unit = "USD", over = "sale.parcel", derive = "arg_min(price, is_paid)" }
 usual = { type = "decimal", unit = "USD", derive = "zone.median_price" }
 
 [kinds.sale.fields]
@@ -33,6 +36,8 @@ parcel = { type = "text", refers = "parcel" }
 zone = { type = "text", refers = "district", derive = "parcel.zone" }
 price = { type = "decimal", unit = "USD" }
 buyer = { type = "text", personal = true }
+is_bo = { type = "boolean", derive = "length(buyer) = 4" }
+is_paid = { type = "boolean", derive = "price > 0" }
 agent = "text"
 
 [kinds.district.fields]
@@ -132,6 +137,7 @@ def test_an_aggregate_shows_only_the_cells_that_it_rests_on_under_their_first_se
         ("roll", ["LOT", "ZONE"], 2),
     ]
     assert "Median price of district R1: 2,500 USD" in bag.report and "d3not counted" in bag.report
+    assert "calculated over 3 of 4 sales" in bag.report and "is R1 on the day asked about" in bag.report
     assert "cannot show that no other sale" in bag.report and "no other member" in str(bag.verified.not_proven)
     said = outsider(bag.folder, "--with", lots.folder / "roll.csv")
     assert "median_price of j/R1: 2,500 USD" in said and "no other member" in said and "Cells read again: 10" in said
@@ -148,7 +154,7 @@ def test_a_followed_value_shows_its_path_and_who_disputes_a_step(lots):
 def test_a_count_of_nothing_a_whole_entity_and_one_slot(lots):
     assert "knows of no sale of parcel 4." in Bag(lots, "4", "sales").report
     sale = Bag(lots, "d2")
-    assert sale.result.values_left_out == ["buyer"] and sale.markers <= {"zzagent", "zzremark"}
+    assert sale.result.values_left_out == ["buyer", "is_bo"] and sale.markers <= {"zzagent", "zzremark"}
     buyer = Bag(lots.of_kind("sale"), "d2", "buyer")
     assert buyer.markers - {"zzagent"} == {"zzbo"} and "{slot}" not in buyer.report
     assert [item.columns for item in buyer.result.contents if item.personal] == [["BUYER_2"]]
@@ -159,6 +165,25 @@ def test_a_count_of_nothing_a_whole_entity_and_one_slot(lots):
 def test_the_last_buyer_is_proven_without_the_one_before(lots):
     bag = Bag(lots, "1", "last_buyer")
     assert bag.markers == {"zzbo"} and "left out" in bag.report and not bag.script.unchecked
+    assert lots.why("d1", "buyer").token not in (bag.folder / "data/claims.jsonl").read_text()
+
+
+def test_a_delivery_is_proven_without_the_personal_cells_that_it_did_not_deliver(lots):
+    run = lots.export(lots.folder / "out.csv", fields=["zone", "to_bo", "last_buyer"]).delivery
+    bag = Bag(lots, delivery=run)
+    assert bag.result.values_left_out == ["to_bo"] and "This report leaves out to_bo." in bag.report
+    assert bag.markers - {"zzdeed", "zzremark"} == {"zzbo", "zzdi", "zzed"}
+    assert "to_bo" not in (bag.folder / "data/delivered.csv").read_text()
+    assert any(item["personal"] for item in lots.json("bundle", "--delivery", run, "to_bo", "--plan")["contents"])
+    with pytest.raises(InputError, match="no field of that delivery"):
+        lots.bundle(field="sales", delivery=run, plan=True)
+    with pytest.raises(InputError, match="name its field: to_bo"):
+        lots.bundle(delivery=lots.export(lots.folder / "out.csv", fields=["to_bo"]).delivery, plan=True)
+
+
+def test_a_tie_is_told(lots):
+    assert "2 sales share that is paid. Only the order of their ids" in Bag(lots, "1", "first_price").report
+    assert "2 of them tie" in lots.cli("why", "1", "first_price").stdout and not lots.why("2", "first_price").over.tied
 
 
 def test_a_delivery_states_a_followed_aggregate_once(lots):

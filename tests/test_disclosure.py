@@ -10,6 +10,8 @@ import shapely
 from bundles import both_pass, outsider, unpacked
 from standin import Dataset, Layer
 
+from muniment.model.decisions.corrections import measure_act
+
 HEADER = ["id", "zone", "owner", "phone", "remarks"]
 ROWS = [
     ["zzbefore", "zzzone1", "zzowner1", "zzphone1", "zzremark1"],
@@ -150,6 +152,11 @@ def test_a_table_of_corrections_is_disclosed_by_row_and_other_decisions_not_at_a
     assert result["left_out"] == ["the published files", "the table of corrections of run 6", "1 document of run 6"]
     assert [item["places"] for item in result["contents"] if item["kind"] == "correction"] == [["correction 2"]]
     assert "has the hash" in outsider(folder, "--with", town.folder / "zzminutes.txt")
+    # Nothing in it can confirm a guess at the other rows: not the table's hash, nor that of what was decided.
+    decision = list(town._workspace.view().every_decision())[-1]
+    everything = "".join(path.read_text() for path in folder.rglob("*.*"))
+    assert decision.evidence[0].address not in everything and decision.salt not in everything
+    assert decision.act != measure_act(decision.reason, decision.evidence, decision.corrections, None)
 
     assert markers(unpacked(town, "2", "phone")[1]) == {"zznumber", "zzcalled", "zzcall", "zzphone"}
     result, folder, _ = both_pass(town, "2", "zone", "--whole-files")
@@ -182,6 +189,26 @@ def test_a_delivery_without_its_personal_fields_names_nobody(town):
     town.roll("id,zone,owner,phone,remarks\n1,R1,zzowner,zzphone,zzremark\n2,R2,zzowner,,\n", FIELDS, MAPPING).build()
     run = town.export(town.folder / "out.csv", fields=["zone"]).delivery
     assert markers(both_pass(town, "--delivery", run)[1]) == set()
+    run = town.export(town.folder / "out.csv").delivery
+    assert town.bundle(delivery=run, plan=True).values_left_out == []
+    town.correct("1", "owner", "zzheir", reason="A will")
+    run = town.export(town.folder / "out.csv").delivery
+    assert town.bundle(delivery=run, plan=True).values_left_out == ["owner"]
+
+
+def test_a_list_that_holds_a_personal_cell_is_personal_and_no_list_is_an_address(town):
+    record = {"id": 1, "zone": "R1", "site": [{"street": "Mill"}], "sales": [{"buyer": "zzbuyer", "price": 5}]}
+    fields = 'zone = "text"\naddress = "text"\nsales = "text"\nbuyer = { type = "text", personal = true }'
+    mapping = 'zone = { from = "zone", null = ["N/A"] }\naddress = "site"\nsales = "sales"\nbuyer = "sales.0.buyer"'
+    town.roll(json.dumps([record]), fields, mapping, name="roll.json").build()
+    result, folder = unpacked(town, "1")
+    assert markers(folder) == set() and result["values_left_out"] == ["sales", "buyer"]
+    assert [item["name"] for item in result["contents"] if item["kind"] != "record"] == [
+        "the 1 text that the rule for zone takes for a blank"
+    ]
+    assert "N/A" not in (folder / "report.html").read_text()
+    town.export_prov(town.folder / "graph.json", "1")
+    assert "zzbuyer" not in (town.folder / "graph.json").read_text()
 
 
 def test_a_public_source_is_enclosed_whole_unless_it_has_a_personal_field(town):
@@ -212,7 +239,7 @@ def test_a_report_says_which_question_it_answers_and_of_which_property(demo):
     today = report()
     assert "What do the records say on" in today and "10 Mill Street" in today
     assert "merged parcel alder-creek/01-015 into 01-014" in today
-    assert "1,254.5 m²" in today and "× 4,046.8564224" in today
+    assert "1,254.5 m²" in today and "× 4,046.8564224" in today and "(unit: acre)" in today
     assert "What was so on 1 June 2024, by all that is known on" in report("--as-of", "2024-06-01")
     then = report("--known-at", 1)
     assert "What did the record keeper say on" in then and "entry 1 " in then and "merged" not in then

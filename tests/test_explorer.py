@@ -235,3 +235,11 @@ def test_an_old_value_keeps_its_unit_and_purged_values_leave_the_map(demo):
     assert (client.get(tile).status_code, client.get("/map").status_code) == (404, 200)
     demo.tiles_build("parcels")
     assert b"assessed_value" not in client.get(tile).raise_for_status().content
+
+
+def test_a_row_without_an_id_is_no_entity(town):
+    town.roll("id,zone\n" + "".join(f"{n},R1\n" for n in range(1, 30)) + ",R2\n").build()
+    client = TestClient(explorer(town))
+    assert client.get("/e/j/").status_code == 404 and "j/" not in [
+        hit["entity"] for hit in client.get("/api/search?q=").json()["hits"]
+    ]

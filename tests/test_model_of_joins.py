@@ -27,6 +27,7 @@ height = {{ type = "decimal", unit = "m", derive = "zone.height" }}
 sales = {{ type = "integer", over = "sale.parcel", derive = "count(*)" }}
 last_price = {{ type = "decimal", over = "sale.parcel", derive = "arg_max(price, sold) FILTER (sold > '2000-01-01')" }}
 cheapest_day = {{ type = "date", over = "sale.parcel", derive = "arg_min(sold, price)" }}
+paid_days = {{ type = "integer", over = "sale.parcel", derive = "count(sold) FILTER (price > 0)" }}
 usual = {{ type = "decimal", derive = "zone.median" }}
 
 [kinds.sale.fields]
@@ -107,16 +108,26 @@ def joined(own, merged):
             if theirs in other:
                 cells[field] = convert(other[theirs][0]), (field, cells[reference], other[theirs])
 
-    def aggregate(kind, field, over, reference, read, function):
+    def aggregate(
+        kind, field, over, reference, read, function, rested_on=lambda rows: [[True] * len(row) for row in rows]
+    ):
         for name, cells in found[kind].items():
             members = [
                 (member, one)
                 for member, one in sorted(found[over].items())
                 if reference in one and survivor(kind, one[reference][0]) == name
             ]
-            value = function([[one[name][0] if name in one else None for name in read] for _, one in members])
+            rows = [[one[name][0] if name in one else None for name in read] for _, one in members]
+            value = function(rows)
             if value is not None:
-                chained = [(member, *(one.get(name) for name in (reference, *read))) for member, one in members]
+                chained = [
+                    (
+                        member,
+                        one[reference],
+                        *(one.get(name) if used else None for name, used in zip(read, flags, strict=True)),
+                    )
+                    for (member, one), flags in zip(members, rested_on(rows), strict=True)
+                ]
                 cells[field] = str(value), (field, name, *chained)
 
     def of_prices(function, keep=lambda price: True):
@@ -126,12 +137,12 @@ def joined(own, merged):
 
         return of_rows
 
-    def last_price(rows):
+    def last(rows):
         recent = [row for row in rows if row[1] and row[1] > "2000-01-01"]
-        return max(recent, key=lambda row: row[1], default=[None])[0]
+        return max(recent, key=lambda row: row[1], default=[None])
 
-    def cheapest_day(rows):
-        return min((row for row in rows if row[0]), key=lambda row: Fraction(row[0]), default=[None, None])[1]
+    def cheapest(rows):
+        return min((row for row in rows if row[0]), key=lambda row: Fraction(row[0]), default=[None, None])
 
     def mean(prices):
         return f"{Decimal(f'{round(statistics.mean(prices) * 100)}e-2'):f}"
@@ -139,8 +150,33 @@ def joined(own, merged):
     follow("parcel", "height", "zone", "district", "height", lambda feet: plain(Fraction(feet) * Fraction("0.3048")))
     follow("sale", "zone", "parcel", "parcel", "zone")
     aggregate("parcel", "sales", "sale", "parcel", [], len)
-    aggregate("parcel", "last_price", "sale", "parcel", ["price", "sold"], last_price)
-    aggregate("parcel", "cheapest_day", "sale", "parcel", ["price", "sold"], cheapest_day)
+    aggregate(
+        "parcel",
+        "last_price",
+        "sale",
+        "parcel",
+        ["price", "sold"],
+        lambda rows: last(rows)[0],
+        lambda rows: [[row is last(rows), True] for row in rows],
+    )
+    aggregate(
+        "parcel",
+        "cheapest_day",
+        "sale",
+        "parcel",
+        ["price", "sold"],
+        lambda rows: cheapest(rows)[1],
+        lambda rows: [[True, row is cheapest(rows)] for row in rows],
+    )
+    aggregate(
+        "parcel",
+        "paid_days",
+        "sale",
+        "parcel",
+        ["price", "sold"],
+        lambda rows: sum(bool(sold and Fraction(price or 0) > 0) for price, sold in rows),
+        lambda rows: [[True, Fraction(price or 0) > 0] for price, _ in rows],
+    )
     for field, function in {
         "median": of_prices(lambda prices: plain(statistics.median(prices)), lambda price: price > 0),
         "upper": of_prices(lambda prices: plain(prices[math.ceil(Fraction(7, 10) * len(prices)) - 1])),

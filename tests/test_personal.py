@@ -126,6 +126,25 @@ def test_an_id_that_is_made_from_a_personal_cell_is_refused(town, identity):
         town.build()
 
 
+def test_so_is_a_records_key(town):
+    town.write("muniment.toml", MARKED.format(identity='key = ["PIN", "Owner"]\nentity = "PIN"'))
+    town.write("roll.csv", ROLL)
+    with pytest.raises(InputError, match='its keys are made from "Owner", which the personal field owner reads'):
+        town.build()
+
+
+def test_twins_are_numbered_by_their_other_cells_and_never_by_the_alphabet(town):
+    town.write("muniment.toml", MARKED.format(identity='key = { columns = ["PIN"], repeats = true }'))
+    names = ["Ash", "Birch", "Cole", "Dunn", "Eady", "Fox"]
+    rows = [*(f"1,{name},R2\n" for name in names), "1,Zorn,R1\n"]
+    numbered = []
+    for in_order in (rows, rows[::-1]):
+        town.write("roll.csv", "PIN,Owner,Zone\n" + "".join(in_order))
+        town.build()
+        numbered.append([name for _, name in sorted(town.column("owner").items())])
+    assert numbered[0] == numbered[1] and numbered[0][0] == "Zorn" and numbered[0][1:] != names
+
+
 def test_add_finds_the_header_below_the_placeholders_of_pandas(town):
     town.write("roll.csv", "Unnamed: 0,Unnamed: 1,Unnamed: 2\npin,owner,value\n1,Ann Ash,10\n2,Bo Birch,20\n")
     town.add("roll.csv", key=[])

@@ -1,6 +1,7 @@
 """Personal fields of sales and districts. Each secret has a marker, which no way out may give unless it is named."""
 
 import re
+import zipfile
 
 import pytest
 import shapely
@@ -61,7 +62,7 @@ key = "DEED_{slot}"
 parcel = "LOT"
 sold = "SOLD_{slot}"
 price = "PRICE_{slot}"
-buyer = { from = "BUYER_{slot}", notes = "zznotes" }
+buyer = { from = "BUYER_{slot}", notes = "zznotes", null = ["zzmasked"] }
 veteran = "VETERAN_{slot}"
 
 [sources.recorder]
@@ -101,7 +102,7 @@ FILES = {
     f'2,Farms,Al,1 Oak St,zznowhere,"{BOX}"\n',
     "letters.csv": "ID,TOPIC,TO\n1,Drains,9 Zzlane Street\n2,Roads,8 Zzlost Rd\n",
 }
-SECRETS = "filter first second rival unreadable officer lane nowhere lost corrected notes"
+SECRETS = "filter first second rival unreadable officer lane nowhere lost corrected notes masked"
 SECRET_FIELDS = {
     "parcel": ["latest", "last_buyer", "to_veteran", "to_one_man", "officer", "has_judge"],
     "sale": ["buyer", "veteran"],
@@ -206,6 +207,19 @@ def test_prov_of_any_kind_has_no_secret_unless_it_is_named(marked, markers, tmp_
     assert set(re.findall("zz[a-z]+", prov("parcel", "--field", "last_buyer"))) == {"zzfirst"}
 
 
+def test_the_version_of_a_rule_that_masks_a_name_goes_only_where_a_proof_needs_it(marked, tmp_path):
+    def bundled(field):
+        marked.of_kind("sale").bundle("1", field, file=tmp_path / "b.zip")
+        with zipfile.ZipFile(tmp_path / "b.zip") as archive:
+            return " ".join(archive.read(name).decode() for name in archive.namelist())
+
+    [version] = [rule.address for rule in marked.log().runs[-1].rules if rule.name == "sales.buyer"]
+    marked.cli("export", tmp_path / "events.json", "--format", "openlineage")
+    shared = TestClient(explorer(marked)).get("/api/log").raise_for_status().text
+    assert version not in bundled("price") + shared + (tmp_path / "events.json").read_text()
+    assert version in bundled("buyer") and marked.verify().ok
+
+
 def test_tiles_drop_what_rests_on_a_new_mark_of_another_kind(marked):
     client = TestClient(explorer(marked))
     assert [client.get(f"/api/tiles/{name}/{TILE}").status_code for name in ("lots", "districts")] == [403, 403]
@@ -235,5 +249,7 @@ def test_the_next_publish_takes_newly_marked_cells_and_notes_out_of_the_database
     with pytest.raises(InputError, match=r"notes of sales\.buyer.*only its owner"):
         town.publish_field_map(re.sub("//.*@", "//clerk:clerk@", db.dsn))
     assert published() == set()
+    versions = "SELECT DISTINCT rule_version IS NULL FROM source_field_map_versions WHERE source_key = 'sales' AND "
+    assert (db(f"{versions} our_field = 'buyer'"), db(f"{versions} our_field = 'price'")) == ([(True,)], [(False,)])
     with pytest.raises(Exception, match="append-only"):
         db("UPDATE source_field_map_versions SET notes = NULL")

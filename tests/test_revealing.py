@@ -53,7 +53,7 @@ jurisdiction = "j"
 path = "deeds.csv"
 key = ["pin", "name"]
 entity = "pin"
-fields = { owner = "name", share = "share" }
+fields = { owner = { sql = "trim(name)" }, share = "share" }
 
 [sources.bills]
 jurisdiction = "j"
@@ -188,3 +188,9 @@ def test_no_row_has_a_workers_query_beyond_the_id_even_where_nothing_is_marked(t
     assert own == [f"https://c.example/lots.csv{query}" for query in ("", "?pin=2", "")]
     assert [url for (url,) in db("SELECT source_url FROM lots ORDER BY entity")] == own
     assert [prov(town, town.folder / "graph.json", pin) for pin in "123"] == [set()] * 3
+
+
+def test_a_personal_key_goes_into_a_bundle_only_with_its_field(marked):
+    with pytest.raises(InputError, match="The keys of deeds hold a personal cell"):
+        marked.bundle("A1", "share", plan=True)
+    assert marked.bundle("A1", ["share", "owner"], plan=True).values == 2

@@ -49,7 +49,7 @@ releases = { 2024-06-01 = "deeds.csv" }
 jurisdiction = "j"
 key = ["lot", "buyer"]
 entity = "lot"
-fields = { owner = "buyer", share = "share" }
+fields = { owner = { sql = "trim(buyer)" }, share = "share" }
 
 [sources.notice]
 releases = { 2024-07-01 = "notice.pdf" }

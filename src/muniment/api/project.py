@@ -875,10 +875,10 @@ class Project:
         """Write a zip that proves a token, an entity's fields or a whole delivery to someone without Muniment.
 
         It holds only the records that those values rest on or compete with, or with `whole_files` their files, and it
-        is recorded in a run. A value that rests on a personal cell needs `field` or `whole_files`. Returns its
-        `contents` and the `key` that checks it. With `plan` nothing is written, and no `file` is needed. Raises
-        InputError unless exactly one of `subject` and `delivery` is given, and DamageError if the bundle would fail its
-        own check.
+        is recorded in a run. A value that rests on a personal cell needs `field` or `whole_files`, unless the delivery
+        has that cell itself. Returns its `contents` and the `key` that checks it. With `plan` nothing is written, and
+        no `file` is needed. Raises InputError unless exactly one of `subject` and `delivery` is given, and DamageError
+        if the bundle would fail its own check.
         """
         from muniment.bundle.bundling import BundleRequest, bundle, plan_bundle
 

@@ -1,5 +1,6 @@
 """Corrections: a person's value for a field, tied to what the sources said when it was made."""
 
+import secrets
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,7 @@ _COLUMNS = {
     "expected": ("expected", "old_value", "old"),
 }
 _SHOWN = 10
+_SALT = 16
 
 
 class Request(NamedTuple):
@@ -180,10 +182,17 @@ def _stale_error(stale: Sequence[str], total: int, table: str) -> StaleError:
 def _decision(
     view: StoreView, reason: str, evidence: tuple[Named, ...], corrections: tuple[Correction, ...]
 ) -> CorrectDecision:
-    act = measure_act(reason, evidence, corrections)
+    salt = secrets.token_hex(_SALT) if corrections[0].line else None
+    act = measure_act(reason, evidence, corrections, salt)
     occurrence = sum(isinstance(earlier, CorrectDecision) and earlier.act == act for earlier in view.every_decision())
     made = CorrectDecision(
-        reason=reason, corrections=corrections, evidence=evidence, act=act, occurrence=occurrence, entity_kind=view.kind
+        reason=reason,
+        corrections=corrections,
+        evidence=evidence,
+        act=act,
+        occurrence=occurrence,
+        entity_kind=view.kind,
+        salt=salt,
     )
     return replace(made, seal=make_seal(view.blobs, corrections_to_seal(made), CORRECTION_GROUPS))
 

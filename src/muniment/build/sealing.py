@@ -114,7 +114,10 @@ def corrections_to_seal(decision: CorrectDecision) -> Sealable:
     """A row for each of a decision's corrections. It leaves out what the sources said, and any other column."""
     items = decision.corrections
     numbers = range(1, len(items) + 1)
-    evidence = " ".join(file.address for file in decision.evidence)
+    documents = decision.evidence
+    if decision.salt:  # the first is its table, whose hash would confirm a guess at the other rows
+        documents = documents[1:]
+    evidence = " ".join(file.address for file in documents)
     columns = {
         POSITION: pa.array(numbers, pa.int64()),
         "jurisdiction": texts(item.jurisdiction for item in items),

@@ -136,7 +136,8 @@ def make_spool(
             sound = keep(sound)
         records.append(sound)
     if definition.match.numbers_twins:
-        records = keys.with_twins_numbered(records)
+        personal = [raw_name(n) for n, names in enumerate(definition.attributes) if names in definition.match.personal]
+        records = keys.with_twins_numbered(records, personal)
     used = {*columns.values(), *(slots.published if slots else ())}
     return Spool(
         reading=reading,

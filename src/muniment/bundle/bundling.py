@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from msgspec.structs import replace
 
+from muniment.bundle import personal
 from muniment.bundle.contents import Contents
 from muniment.bundle.make import Maker, Wanted
 from muniment.bundle.openings import record_seals
@@ -21,13 +22,15 @@ from muniment.model.tokens import meant_as_token
 from muniment.proof.findings import Findings
 from muniment.proof.quotes import misquotes
 from muniment.resolve.asking import about_entity
-from muniment.resolve.find import find_entity
-from muniment.resolve.privacy import Privacy
+from muniment.resolve.marks import names_of
+from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
 from muniment.store.tables import Shape, among, read_table
 from muniment.support.errors import DamageError, InputError
 from muniment.support.work import scratch
+
+_USAGE = "`bundle` takes a TOKEN, or else an ENTITY or --delivery RUN, with or without FIELDs."
 
 
 class BundleRequest(NamedTuple):
@@ -82,46 +85,53 @@ def bundle(workspace: Workspace, request: BundleRequest, file: StrPath | None, r
 
 def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView, Wanted]:
     subject, delivery = request.subject, request.delivery
-    both_or_neither = (subject is None) == (delivery is None)
     looks_back = request.as_of or request.known_at
-    if both_or_neither or (delivery and looks_back) or (request.fields and meant_as_token(str(subject))):
-        raise InputError("`bundle` takes a TOKEN, an ENTITY with or without FIELDs, or --delivery RUN.", "Give one.")
+    is_a_token = meant_as_token(str(subject))
+    if (subject is None and delivery is None) or (delivery and looks_back) or (request.fields and is_a_token):
+        raise InputError(_USAGE, "Give one.")
     view = workspace.view(request.as_of, request.known_at)
     workspace.require_marks_built()
-    if delivery is None:
-        if not meant_as_token(str(subject)):
-            view = about_entity(workspace, view, str(subject), *request.fields)
-        fields = [view.field(name).name for name in request.fields] or list(view.fields)
-        left_out = []
-        if not (request.fields or request.whole_files or meant_as_token(str(subject))):
-            left_out = _personal_fields(view, str(subject))
-            fields = [name for name in fields if name not in left_out]
-            if left_out and not fields:
-                raise InputError(f"Every value of {subject} rests on a personal cell.", "Name the fields to bundle.")
-        return view.about(*fields), Wanted(subject, fields, whole_files=request.whole_files, left_out=left_out)
+    if delivery is not None:
+        return _of_delivery(view, request)
+    if not is_a_token:
+        view = about_entity(workspace, view, str(subject), *request.fields)
+    fields = [view.field(name).name for name in request.fields] or list(view.fields)
+    left_out = []
+    if not (request.fields or request.whole_files or is_a_token):
+        left_out = personal.of_entity(view, str(subject))
+        fields = _without(fields, left_out, str(subject))
+    return view.about(*fields), Wanted(subject, fields, whole_files=request.whole_files, left_out=left_out)
 
-    run = find_run(view.store, str(delivery))
+
+def _of_delivery(view: StoreView, request: BundleRequest) -> tuple[StoreView, Wanted]:
+    run = find_run(view.store, str(request.delivery))
     if run.topic != DELIVERY:
         raise InputError(f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them.")
     made = view.blobs.get_json(str(run.subject), Delivery)
-    then = StoreView.at(view.store, made.as_of, str(made.position)).of_kind(made.entity_kind).about(*made.fields)
-    return then, Wanted(fields=made.fields, delivery=(run, made), whole_files=request.whole_files)
+    then = StoreView.at(view.store, made.as_of, str(made.position)).of_kind(made.entity_kind)
+    # The command line takes its first word for the subject, and a delivery needs none.
+    named = [name.lower() for name in (request.subject, *request.fields) if name]
+    for name in named:
+        if name not in map(str.lower, made.fields):
+            advice = f'"{name}" is no field of that delivery, which has {", ".join(made.fields)}.'
+            raise InputError(_USAGE, advice)
+    fields = [name for name in made.fields if name.lower() in named or not named]
+    left_out = []
+    if not (named or request.whole_files):
+        left_out = personal.of_delivery(then.about(*fields), fields)
+        fields = _without(fields, left_out, f"the delivery of run {run.position}")
+    wanted = Wanted(fields=fields, delivery=(run, made), whole_files=request.whole_files, left_out=left_out)
+    return then.about(*fields), wanted
 
 
-def _personal_fields(view: StoreView, subject: str) -> list[str]:
-    """The fields that would put a personal cell into an entity's bundle."""
-    privacy = Privacy(view)
-    if not any(Privacy(own).fields for own in view.kinds()):
-        return []
-    others = [name for name in view.fields if name not in privacy.secrets]
-    asked, resolver = find_entity(view.about(*others), subject)
-    entity = view.decisions.survivor(*asked)
-
-    def holds_personal(field: str) -> bool:
-        claims = [*resolver.claims(entity, field), *resolver.passed_over(entity, field)]
-        return any(map(privacy.is_proved_by_personal, claims))
-
-    return [name for name in view.fields if name not in others or holds_personal(name)]
+def _without(fields: Sequence[str], left_out: Sequence[str], subject: str) -> list[str]:
+    kept = [name for name in fields if name not in left_out]
+    if left_out and not kept:
+        raise InputError(
+            f"Every value of {subject} rests on a personal cell.",
+            f"To bundle one with those cells, name its field: {', '.join(left_out)}.",
+        )
+    return kept
 
 
 def _question(workspace: Workspace, request: BundleRequest) -> Question:
@@ -140,8 +150,28 @@ def _gathered(workspace: Workspace, view: StoreView, wanted: Wanted, folder: Pat
             f"There is no value to prove for {wanted.subject}, and a bundle cannot prove that there is none.",
             "`muniment why` says why. For an earlier value, bundle its token, or give --as-of.",
         )
+    if not wanted.whole_files:
+        _refuse_personal_keys(maker.contents)
     _refuse_false_quotations(maker.contents)
     return maker
+
+
+def _refuse_personal_keys(contents: Contents) -> None:
+    """A token is made from its record's key, so no proof can do without it.
+
+    A build refuses most such keys. One may be from before its mark, or be marked in another source of the same file.
+    """
+    for needs in contents.sources.values():
+        privacy, definition = privacy_of(needs.view), needs.source.definition
+        if not privacy.reads_personal(needs.source, definition.match.key):
+            continue
+        in_key = names_of(definition, definition.match.identifying) & privacy.columns(needs.source)
+        quoted = [definition.attributes[slot] for slot in definition.quoted(*needs.fields)]
+        if not in_key <= names_of(definition, quoted):
+            raise InputError(
+                f"The keys of {definition.name} hold a personal cell, which these values do not rest on.",
+                "Identify its records by other columns, or name the personal field too.",
+            )
 
 
 def _described(maker: Maker, wanted: Wanted) -> Bundled:

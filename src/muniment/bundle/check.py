@@ -6,6 +6,7 @@ It runs the package's own copy of that script, never the bundle's; and a rule's 
 import shutil
 import zipfile
 import zlib
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import isnan
@@ -208,7 +209,7 @@ class _Replay:
             mapping = Mapping(stated.rule, stated.rule.withheld or version_of(stated.rule))
             if not stated.rule.over:
                 return claim_across(mapping, stated.value, inputs)
-            return _aggregate(stated, mapping, made)
+            return _aggregate(stated, mapping, ChainMap(made, self._shared))
         return self._claim_of_record(stated, inputs)
 
     def _source(self, address: str) -> Source:
@@ -233,15 +234,12 @@ class _Replay:
         return claim_of(source, record, field)
 
 
-def _aggregate(stated: Stated, mapping: Mapping, made: dict[str, Claim]) -> Claim:
-    """The script has checked that a member's claim is left out only where its value plays no part."""
+def _aggregate(stated: Stated, mapping: Mapping, made: ChainMap[str, Claim]) -> Claim:
     members = []
     for name, *tokens in stated.members:
-        members.append(Membership(name, [made.get(token, Claim("", "", token)) if token else None for token in tokens]))
+        members.append(Membership(name, [made[token] if token else None for token in tokens]))
     jurisdiction, _, entity = stated.entity.partition("/")
-    claim = claim_aggregated(mapping, jurisdiction, entity, stated.value, members)
-    shown = [item for item in claim.inputs if item.token in made]
-    return Claim(claim.field, claim.value, claim.token, mapping=mapping, inputs=shown, members=members)
+    return claim_aggregated(mapping, jurisdiction, entity, stated.value, members)
 
 
 def _without_inputs(claim: Claim) -> Claim:

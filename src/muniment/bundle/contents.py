@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from muniment.bundle.format import Line, Stated, Value
-from muniment.bundle.verify import is_only_taken
 from muniment.explain.describe import decisions_behind, file_of
 from muniment.explain.describe_rules import rule_on_record
 from muniment.explain.rivals import Ranking
@@ -18,11 +16,11 @@ from muniment.explain.why import last_holder
 from muniment.model.answers import FileInfo
 from muniment.model.decisions import Decision
 from muniment.model.layout import MEMBER_SPAN
-from muniment.model.rules import MATCHED, RuleDefinition
+from muniment.model.rules import MATCHED
 from muniment.model.state import Mapping, Source
 from muniment.model.tokens import parse
 from muniment.resolve.claims import Claim, claim_of
-from muniment.resolve.entities import Entity, EntityResolver, aggregate_of
+from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import day_met, targets
@@ -180,7 +178,7 @@ class Contents:
     def _disputed_inputs(self, held: HeldClaim) -> dict[str, tuple[str, ...]]:
         """For each input that other claims dispute, at any depth, the tokens of those that are added."""
         found = {}
-        for given in self._inputs_shown(held):
+        for given in map(held.input, held.claim.inputs):
             if rivals := _rivals(given, within_record=bool(held.claim.source)):
                 privacy = Privacy(given.resolver.view)
                 shown = [rival for rival in rivals if not privacy.is_proved_by_personal(rival.claim)]
@@ -193,7 +191,7 @@ class Contents:
         view, entity, claim = held.resolver.view, held.entity, held.claim
         if held.name in self._stated or (held.is_followed and claim.token in self._shared):
             return claim.token
-        inputs = [self._claim(given) for given in self._inputs_shown(held)]
+        inputs = [self._claim(given) for given in map(held.input, held.claim.inputs)]
         inputs += [token for token in claim.cited if self._add_cited(token, of_member=held.of_member)]
         stated = Stated(claim.token, str(entity), claim.field, claim.value, tuple(inputs), kind=view.kind)
         if claim.decision:
@@ -207,19 +205,6 @@ class Contents:
             stated = self._across(stated, held)
         self._stated[held.name] = stated
         return claim.token
-
-    def _inputs_shown(self, held: HeldClaim) -> list[HeldClaim]:
-        """A claim's inputs. The last buyer is proven without the earlier ones, of whom only the tokens are needed."""
-        view, claim = held.resolver.view, held.claim
-        over = claim.mapping.rule.over if claim.mapping else None
-        inputs = [held.input(item) for item in claim.inputs]
-        if not (claim.mapping and over and over.by and is_only_taken(msgspec.to_builtins(over), str(over.of))):
-            return inputs
-        if over.of not in self._privacy(over.kind).secrets:
-            return inputs
-        [taken] = aggregate_of(view.blobs, claim.mapping, claim.members).deciding
-        its_own = {item.token for item in claim.members[taken[0].as_py()].claims if item}
-        return [given for given in inputs if given.claim.field != over.of or given.claim.token in its_own]
 
     def _across(self, stated: Stated, held: HeldClaim) -> Stated:
         """Add the rule of a claim that is derived across records, and the merges through which its references lead."""
@@ -311,7 +296,7 @@ class Contents:
         key = claim.source_name, version
         if key not in self._shown:
             privacy = Privacy(view)
-            is_at_risk = not self._whole_rules and _may_name_someone(rule)
+            is_at_risk = not self._whole_rules and rule.may_name_someone
             if is_at_risk and (privacy.rests_on_personal(claim) or privacy.shares_personal_code(rule)):
                 over = rule.over and replace(rule.over, where=None)
                 rule = replace(rule, null=(), expression=None, code=None, check=None, over=over, withheld=version)
@@ -387,11 +372,6 @@ def _rivals(given: HeldClaim, *, within_record: bool) -> list[HeldClaim]:
     claims = [ranking.winner, *(loser.claim for loser in ranking.losers if loser.disputes)]
     differing = [other for other in claims if other and other.value != claim.value]
     return [HeldClaim(resolver, entity, other, of_member=of_member) for other in differing]
-
-
-def _may_name_someone(rule: RuleDefinition) -> bool:
-    """Whether a rule has text that was typed, as one has that blanks or mends certain names."""
-    return bool(rule.null or rule.code) or any("'" in text for text in (rule.expression or "", rule.check or ""))
 
 
 def _add_record(needs: SourceNeeds, t: int, position: int) -> str:

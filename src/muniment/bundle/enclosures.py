@@ -129,6 +129,10 @@ class StoredFiles:
 
     def _add_read_by_rule(self, source: Source, mapping: Mapping) -> None:
         """A rule's Python is the rule itself. Any other file that it reads may be about other people."""
+        if blanks := mapping.rule.null:  # its version cannot be checked without them
+            listed = f"the {counted(len(blanks), 'text')} that the rule for {mapping.rule.field} takes for a blank"
+            if (item := Enclosure("list", listed, source.name)) not in self.listed:
+                self.listed.append(item)
         for address, name in mapping.names.items():
             path = f"rules/{source.name}/{name}"
             if mapping.rule.code and name.endswith(".py"):

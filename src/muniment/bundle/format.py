@@ -45,7 +45,7 @@ class Stated(Frozen, frozen=True):
     kind: str = MAIN
     """Of its entity."""
     members: tuple[tuple[str, ...], ...] = ()
-    """Of an aggregate, in place of `inputs`: each member's id, and then its token or a blank for each field."""
+    """Of an aggregate, in place of `inputs`: each member's id, and then for each field a token, if it rests on one."""
     shared: bool = False
     """Later lines may rest on it without stating it again."""
 
@@ -124,6 +124,8 @@ class BundleIndex(Frozen, frozen=True):
     corrections: dict[str, SealedDecision] = msgspec.field(default_factory=dict)
     later: dict[int, list[str]] = msgspec.field(default_factory=dict)
     """For each run that lists one of its seals, the leaf hashes of some runs that follow."""
+    rule_salts: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    """By version, for each of its rules that a run lists with a salt."""
     main_kind: str = MAIN
     """What the project calls it."""
     address: str | None = None

@@ -25,10 +25,11 @@ from muniment.bundle.format import (
     SourceExtract,
 )
 from muniment.bundle.openings import Openings
-from muniment.bundle.runs import pack_run, runs_after, runs_of_evidence
+from muniment.bundle.personal import resolvers_of_all
+from muniment.bundle.runs import pack_run, runs_after, runs_of_evidence, salts_of_rules
 from muniment.deliver.export import export
 from muniment.explain.members import with_members
-from muniment.explain.search import address_field
+from muniment.explain.search import address_field, reads_as_address
 from muniment.explain.why import answers_of, why_token
 from muniment.model.answers import Why
 from muniment.model.canonical import address_of, canonical, short
@@ -39,7 +40,6 @@ from muniment.model.runs import Run
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim, find_entity
-from muniment.resolve.preferred import preferred_batches
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
 from muniment.rules import lookup
@@ -48,8 +48,6 @@ from muniment.store.blobs import Blobs, chunks_of
 from muniment.store.ledger import Entry
 from muniment.support.errors import DamageError, PurgedError
 from muniment.support.work import Progress, scratch
-
-_ENTITIES = 2000
 
 
 class Wanted(NamedTuple):
@@ -60,7 +58,7 @@ class Wanted(NamedTuple):
     delivery: tuple[Run, Delivery] | None = None
     whole_files: bool = False
     left_out: Sequence[str] = ()
-    """The fields of the entity that were not named, and are too personal to go unasked."""
+    """The fields that were not named, and are too personal to go unasked."""
 
 
 class Maker:
@@ -94,10 +92,18 @@ class Maker:
             items.append(Enclosure("address", f"the property's address, {self._address}"))
         if self._wanted.delivery:
             delivery = self._wanted.delivery[1]
-            items.append(Enclosure("file", f"the table that was delivered to {delivery.target}"))
+            table = f"the table that was delivered to {delivery.target}"
+            if unproven := self._unproven():
+                table += f", except {', '.join(unproven)}"
+            items.append(Enclosure("file", table))
             if delivery.recipient:
                 items.append(Enclosure("recipient", f"the name of its recipient, {delivery.recipient}"))
         return items
+
+    def _unproven(self) -> list[str]:
+        """The fields of a delivery that the bundle goes without."""
+        delivered = self._wanted.delivery[1].fields if self._wanted.delivery else ()
+        return [name for name in delivered if name not in self._wanted.fields]
 
     def write(self, path: Path, blobs: Blobs, question: report.Question) -> str:
         """Write the bundle as a zip file, and return the key that signed it. `blobs` have all of its seals.
@@ -118,6 +124,8 @@ class Maker:
             line=self._reported_line,
             answers=self._answers,
             delivery=self._wanted.delivery,
+            unproven=self._unproven(),
+            named=script.named,
             contents=self.enclosures(),
             discloses=list(self.stored.discloses.values()),
             enclosed=self.stored.discloses,
@@ -160,6 +168,7 @@ class Maker:
                 for address, opening in self.openings.of_corrections.items()
             },
             later=runs_after(ledger, sealing_runs, head),
+            rule_salts=salts_of_rules(view, self.contents, runs),
             main_kind=view.whole.kind,
             address=self._address,
         )
@@ -228,7 +237,7 @@ class Maker:
         with suppress(PurgedError):
             resolver = EntityResolver(self._view.about(field), entity.jurisdiction, [entity.id], [field])
             for claim in resolver.claims(entity.id, field)[:1]:
-                if not privacy.rests_on_personal(claim):
+                if reads_as_address(claim.value) and not privacy.rests_on_personal(claim):
                     return claim.value
         return None
 
@@ -257,22 +266,20 @@ class Maker:
         return self.contents.line(resolver, entity, fields, reported=True)
 
     def _of_delivery(self, run: Run, delivery: Delivery) -> Iterator[Line]:
-        view = self._view
-        rows, _ = export(view, self._scratch / "delivered.csv", delivery.fields)
+        view, fields = self._view, self._wanted.fields
+        # A value that is left out goes with its token, by which a guess at its cells could be tested.
+        rows, _ = export(view, self._scratch / "delivered.csv", fields)
         if rows != delivery.rows and view.unknown_fields():
             problem = f"Some entities of the delivery of run {run.position} were known only from purged evidence."
             raise PurgedError(problem, "Bundle single entities, with a field and --known-at.")
-        for batch in preferred_batches(view, [], tokens=False):
-            here = batch["jurisdiction"][0].as_py()
-            for start in range(0, len(batch), _ENTITIES):
-                self._progress("bundle: gathering", self._entities, delivery.rows)
-                ids = batch["entity"].slice(start, _ENTITIES).to_pylist()
-                resolver = EntityResolver(view, here, ids, delivery.fields)
-                for name in ids:
-                    if not self._reported_line:
-                        yield self._reported(EntityResolver(view, here, [name]), Entity(here, name), delivery.fields)
-                    else:
-                        yield self.contents.line(resolver, Entity(here, name), delivery.fields)
+        for resolver, ids in resolvers_of_all(view, fields):
+            self._progress("bundle: gathering", self._entities, delivery.rows)
+            here = resolver.jurisdiction
+            for name in ids:
+                if not self._reported_line:
+                    yield self._reported(EntityResolver(view, here, [name]), Entity(here, name), fields)
+                else:
+                    yield self.contents.line(resolver, Entity(here, name), fields)
 
 
 def _refuse_failing(script: verify.Bundle) -> None:

@@ -1,5 +1,6 @@
 """report.html. `verify.py` writes its boxes. In the explanation around them, whatever it proves is marked as a fact."""
 
+import re
 from base64 import b64encode
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
@@ -8,10 +9,12 @@ from typing import NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from muniment.bundle.format import BundleIndex, Line, Stated
-from muniment.bundle.verify import Boxes
+from muniment.bundle.verify import Boxes, noun_of
 from muniment.explain import words
+from muniment.explain.describe_rules import BLANK_IF
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.excerpt import page_of
 from muniment.model import clock
@@ -45,6 +48,10 @@ class Told(NamedTuple):
     answers: Sequence[Why]
     """What `why` says of it."""
     delivery: tuple[Run, Delivery] | None
+    unproven: Sequence[str]
+    """The fields of that delivery which are left out."""
+    named: Container[str]
+    """The addresses of the files that its proofs name. No other may be printed."""
     contents: Sequence[Enclosure]
     discloses: Sequence[Disclosed]
     enclosed: Container[str]
@@ -126,6 +133,17 @@ def _noun(answer: Why) -> str:
     return "property" if answer.kind == MAIN else answer.kind.replace("_", " ")
 
 
+def _field_noun(answer: Why) -> str:
+    return noun_of(answer.field, is_a_date=bool(re.fullmatch(r"\d{4}-\d\d-\d\d", answer.value or "")))
+
+
+def _rule_in_words(answer: Why) -> str:
+    """Without the texts that the rule takes for a blank. They are other records' cells, and played no part here."""
+    assert answer.rule
+    steps = [step for step in answer.rule.steps if not step.startswith(BLANK_IF)]
+    return words.rule(replace(answer, rule=replace(answer.rule, steps=steps)))
+
+
 def _subject(answer: Why, top: Why) -> str:
     """An answer's entity, as the report on another answer speaks of it."""
     if (answer.kind, answer.entity) == (top.kind, top.entity):
@@ -179,6 +197,8 @@ def render(view: StoreView, head: Entry, index: BundleIndex, told: Told, boxes: 
         fact=_fact,
         amount=_amount,
         noun=_noun,
+        field_noun=_field_noun,
+        rule_in_words=_rule_in_words,
         subject=_subject,
         tie=_tie,
         as_published=partial(_as_published, index=index),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 from muniment.bundle.bag import Bag
 from muniment.bundle.contents import Contents
+from muniment.model.runs import salt_of, salted
 from muniment.model.state import Mapping, Source
 from muniment.resolve.view import StoreView
 from muniment.store import merkle
@@ -37,6 +38,20 @@ def runs_of_evidence(contents: Contents) -> set[int]:
         runs.update(_run_of_rule(needs.view, needs.source.name, mapping) for mapping in needs.rules.values())
     runs.update(_run_of_rule_across(view, mapping) for view, mapping in contents.across.values())
     return runs
+
+
+def salts_of_rules(view: StoreView, contents: Contents, runs: Collection[int]) -> dict[str, list[str]]:
+    """By version, the salts under which these runs list the rules that some claims need."""
+    versions = {*contents.across, *(version for needs in contents.sources.values() for version in needs.rules)}
+    salts: dict[str, list[str]] = {}
+    for run in (view.store.ledger.entry(position).run for position in sorted(runs)):
+        if not run.secret:
+            continue
+        secret, listed = view.blobs.get(run.secret), {rule.address for rule in run.rules}
+        for version in sorted(versions):
+            if salted(secret, version) in listed:
+                salts.setdefault(version, []).append(salt_of(secret, version))
+    return salts
 
 
 def _run_of_rule(view: StoreView, name: str, mapping: Mapping) -> int:

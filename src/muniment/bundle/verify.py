@@ -44,6 +44,7 @@ import unicodedata
 import zipfile
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from decimal import Context, Decimal
 from fractions import Fraction
@@ -842,14 +843,16 @@ def members_of(claim: Json, proven: Json) -> list[dict[str, str]]:
     """The values of an aggregate's members. Each is given as its id, the token of its reference, and other tokens."""
     members = []
     for _, _, *tokens in claim.get("members", ()):
-        members.append({proven[token]["field"]: proven[token]["value"] for token in tokens if token in proven})
+        members.append({proven[token]["field"]: proven[token]["value"] for token in tokens if token})
     return members
 
 
-def is_only_taken(over: Json, field: str) -> bool:
-    """Whether a field plays no part in choosing a member. Then the others' values of it may be left out."""
-    is_tested = field.lower() in re.findall(r"\w+", (over.get("where") or "").lower())
-    return "by" in over and field == over["of"] and field not in (over["by"], over["reference"]) and not is_tested
+def may_be_left_out(rule: Json, field: str) -> bool:
+    """Whether an aggregate rests on a field of only some members. Any other has a blank there, whatever its value."""
+    over = rule["over"]
+    if field.lower() in re.findall(r"\w+", over.get("where", "").lower()):
+        return False
+    return "where" in over or "withheld" in rule or ("by" in over and field != over["by"])
 
 
 def inputs_of(claim: Json) -> list[str]:
@@ -970,6 +973,7 @@ class Boxes:
     def __init__(self, index: Json, line: Json, facts: dict[str, str]) -> None:
         self.index, self.line, self.facts = index, line, facts
         self.claims = {claim["token"]: claim for claim in line.get("claims", ())}
+        self.results: dict[str, AggregateResult | None] = {}
 
     def fact(self, token: str, name: str) -> str:
         return shown(self.facts.get(f"{token} {name}", ""), 60)
@@ -1044,7 +1048,7 @@ class Boxes:
         if "decision" in claim:
             return f"a correction by {self.fact(token, 'actor')} on {self.fact(token, 'recorded')}"
         if "over" in rule:
-            return f"calculated over {number_of(len(claim.get('members', ())), self.noun(rule['over']['kind']))}"
+            return self.calculated_over(claim)
         if "via" in rule:
             return f"found by its {shown(rule['via']['by'])}: {self.origin(inputs[0])}"
         if is_a_copy(rule):
@@ -1056,10 +1060,41 @@ class Boxes:
         if not in_full:
             return place
         cells = ", ".join(f"<q>{shown(text, 40)}</q>" for text in claim["raw"] if text)
+        if self.fact(token, "source unit"):
+            cells += f" (unit: {self.fact(token, 'source unit')})"
         when = f"Sealed on {self.fact(token, 'sealed')}" if self.fact(token, "sealed") else "Not sealed in the ledger"
         if self.fact(token, "dated"):
             when = f"Dated {self.fact(token, 'dated')}. {when}"
         return f'{place}{cells and ": "}{cells}<p class="note">{when}.</p>'
+
+    def result(self, claim: Json) -> AggregateResult | None:
+        """What an aggregate makes of its members, if this script can work that out."""
+        if claim["token"] not in self.results:
+            self.results[claim["token"]] = None
+            with suppress(UnreadError):
+                self.results[claim["token"]] = aggregated(claim["rule"], members_of(claim, self.claims))
+        return self.results[claim["token"]]
+
+    def calculated_over(self, claim: Json) -> str:
+        count, result = len(claim.get("members", ())), self.result(claim)
+        members = number_of(count, self.noun(claim["rule"]["over"]["kind"]))
+        if not result:
+            return f"calculated over those of {members} that count"
+        if len(result.counted) < count:
+            members = f"{len(result.counted):,} of {members}"
+        if self.tied(claim, result) > 1:
+            members += ", with a tie"
+        return f"calculated over {members}"
+
+    def tied(self, claim: Json, result: AggregateResult) -> int:
+        """How many members have the value by which one was chosen."""
+        over = claim["rule"]["over"]
+        if "by" not in over or not result.taken:
+            return 0
+        kind = next(item["type"] for item in over["inputs"] if item["field"] == over["by"])
+        members = members_of(claim, self.claims)
+        keys = {index: sort_key(members[index][over["by"]], kind) for index in result.counted}
+        return list(keys.values()).count(keys[result.taken[0]])
 
     def operands(self, claim: Json) -> Iterator[str]:
         followed = claim.get("rule", {}).get("followed", [])
@@ -1091,21 +1126,27 @@ class Boxes:
             sentences.append("Any condition on which of them count is withheld, since it may name other people.")
         elif "where" in over:
             sentences.append(f"Only those count for which <code>{shown(over['where'], 1000)}</code>.")
-        try:
-            result = aggregated(claim["rule"], members_of(claim, self.claims))
+        result = self.result(claim)
+        if result:
             remarks = dict.fromkeys(remarks, "not counted") | dict.fromkeys(result.counted, "")
             remarks |= dict.fromkeys(result.taken, "<b>taken</b>")
             if len(result.counted) < len(members):
                 sentences.append(f"That leaves {len(result.counted):,}, once any without a value are left out.")
-        except UnreadError:
+            if (tied := self.tied(claim, result)) > 1:
+                sentences.append(
+                    f"<b>{number_of(tied, member)} share that {input_in_words(over, 'by')}.</b> "
+                    "Only the order of their ids decided which was taken."
+                )
+        else:
             sentences.append("The check cannot repeat this calculation.")
+        fields = [over["reference"], *(item["field"] for item in over.get("inputs", ()))]
+        blanks = ["left out" if may_be_left_out(claim["rule"], field) else "blank" for field in fields]
         rows = []
         for (name, *tokens), remark in zip(members, remarks.values()):
-            row = [f"{shown(name)}{remark and '<br>'}{remark}", *map(self.member_cell, tokens)]
+            row = [f"{shown(name)}{remark and '<br>'}{remark}", *map(self.member_cell, tokens, blanks)]
             if self.claims[tokens[0]]["value"] != claim["entity"].partition("/")[2]:
                 row[1] += f'<p class="note">It was merged into {owner}.</p>'
             rows.append(row)
-        fields = [over["reference"], *(item["field"] for item in over.get("inputs", ()))]
         headings = [member.capitalize(), *(shown(label_of(field)) for field in fields)]
         heading = f"<h3>{shown(label_of(claim['field']))} of {owner}: {self.fact(claim['token'], 'amount')}</h3>"
         caution = (
@@ -1114,15 +1155,27 @@ class Boxes:
         )
         return boxed(heading, f"<p>{' '.join(sentences)}</p>", caution, table_of(headings, rows) if rows else "")
 
-    def member_cell(self, token: str) -> str:
+    def member_cell(self, token: str, blank: str) -> str:
         if not token:
-            return "blank"
-        if token not in self.claims:
-            return "left out"
+            return blank
         note = self.origin(token)
         if token in self.line.get("disputed", {}):
             note += f", <b>disputed</b>: {self.dispute(token)}"
         return f'{self.fact(token, "amount")}<p class="note">{note}</p>'
+
+
+def noun_of(field: str, is_a_date: bool) -> str:
+    """A field within a sentence. A date is often named for what happened, as `sold` is."""
+    noun = label_of(field).lower()
+    if is_a_date and noun.endswith(("ed", "sold", "built")):
+        return f"date {noun}"
+    return noun
+
+
+def input_in_words(over: Json, role: str) -> str:
+    """The field that an aggregate is `of`, or chooses `by`."""
+    dates = [item["field"] for item in over.get("inputs", ()) if item["type"] == "date"]
+    return shown(noun_of(over.get(role, ""), over.get(role) in dates))
 
 
 def function_in_words(over: Json) -> str:
@@ -1132,7 +1185,7 @@ def function_in_words(over: Json) -> str:
     types = {item["field"]: item["type"] for item in over.get("inputs", ())}
     is_dated = types.get(over.get("by") or over.get("of")) in ("date", "timestamp")
     lowest, highest = ("earliest", "latest") if is_dated else ("lowest", "highest")
-    of, by = (shown(label_of(over.get(name, "")).lower()) for name in ("of", "by"))
+    of, by = input_in_words(over, "of"), input_in_words(over, "by")
     if function == "count" and of:
         return f"The number that have a value for <b>{of}</b>, among"
     if function == "count":
@@ -1408,8 +1461,11 @@ class Bundle:
         for address, path in self.index["files"].items():
             require(f"sha256:{self.hashes.get(path)}" == address, f"{path} does not have the hash {address}")
             self.files[address] = self.root / path
+        salts = self.index.get("rule_salts", {})
+        unsalted = {version_of([salt, version]): version for version in salts for salt in salts[version]}
         for run in self.runs.values():
-            self.rules.update((rule["name"], rule["address"]) for rule in run.get("rules", ()))
+            for rule in run.get("rules", ()):
+                self.rules.add((rule["name"], unsalted.get(rule["address"], rule["address"])))
         for address in self.index["decisions"]:
             decision = self.parsed(address)
             require(address in self.runs[decision["run"]]["decisions"], f"run {decision['run']} made another decision")
@@ -1602,8 +1658,7 @@ class Bundle:
         for name, *tokens in members:
             require(len(tokens) == len(fields), f"its member {name} has other fields than its rule reads")
             for field, token in zip(fields, tokens):
-                # A blank in the place of the value that is taken would give no value, and so fail below.
-                if token and (token in proven or not is_only_taken(over, field)):
+                if token:
                     is_its_own = self.is_about(proven[token], over["kind"], f"{here}/{name}")
                     require(is_its_own and proven[token]["field"] == field, f"that is not the {field} of {name}")
             referred = self.successors(claim.get("kind", MAIN), f"{here}/{proven[tokens[0]]['value']}")
@@ -1626,6 +1681,7 @@ class Bundle:
         origin = self.origin_of(claim)
         capture, rule = origin.capture, origin.rule
         known = {"unit": rule.get("unit", ""), "recorded": day_of(self.runs[capture["run"]]["time"])}
+        known["source unit"] = rule.get("source_unit", "")
         facts.update({f"{claim['token']} {name}": text for name, text in (origin.facts(claim) | known).items()})
         key, entity = self.check_sealed(claim, origin, facts)
         if "stamps" in capture:

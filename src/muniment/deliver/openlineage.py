@@ -12,8 +12,9 @@ from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.names import MAIN
 from muniment.model.rules import RuleDefinition
 from muniment.model.runs import STATE, Run
-from muniment.model.state import Source
+from muniment.model.state import Mapping, Source
 from muniment.project.urls import check_url
+from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView
 from muniment.support.errors import FetchError
 from muniment.support.version import __version__
@@ -101,7 +102,7 @@ def _lineage(view: StoreView, field: str, namespace: str) -> list[Event]:
     across = view.fields[field].across if field in view.fields else None
     if not across:
         sources = [source for source in view.sources() if source.tables and field in source.definition.stated]
-        return [item for source in sources for item in _columns_read(source, field, namespace)]
+        return [item for source in sources for item in _columns_read(view, source, field, namespace)]
     found = []
     for kind, name, how in _fields_read(view, across.rule):
         for item in _lineage(view.of_kind(kind), name, namespace):
@@ -109,7 +110,7 @@ def _lineage(view: StoreView, field: str, namespace: str) -> list[Event]:
             role = how
             if earlier["type"] == "INDIRECT":  # a column that only chose records gives no value further on
                 role = earlier["type"], earlier["subtype"]
-            column = _input(namespace, item["name"], item["field"], *role, f"across {across.version}")
+            column = _input(namespace, item["name"], item["field"], *role, _described(view, "across", across))
             if column not in found:
                 found.append(column)
     return found
@@ -138,13 +139,20 @@ def _fields_read(view: StoreView, rule: RuleDefinition) -> Iterator[tuple[str, s
                 yield over.kind, given.field, ("INDIRECT", "FILTER")
 
 
-def _columns_read(source: Source, field: str, namespace: str) -> Iterator[Event]:
+def _described(view: StoreView, name: str, mapping: Mapping) -> str:
+    """A rule's name and its version, unless that would confirm a guess at a name in it."""
+    if privacy_of(view).withholds_rule(view.kind, mapping.rule):
+        return name
+    return f"{name} {mapping.version}"
+
+
+def _columns_read(view: StoreView, source: Source, field: str, namespace: str) -> Iterator[Event]:
     definition = source.definition
     mapping = definition.fields[field]
     rule = mapping.rule
     is_copy = rule.name == "text" and not (rule.null or rule.check or rule.is_id)
     subtype = "IDENTITY" if is_copy else "TRANSFORMATION"
-    said = f"{rule.name} {mapping.version}" if definition.traits.runs_rules else "declared by a worker"
+    said = _described(view, rule.name, mapping) if definition.traits.runs_rules else "declared by a worker"
     for slot in definition.quoted(field):
         yield _input(namespace, f"sources/{source.name}", source.column_name(-1, slot), "DIRECT", subtype, said)
 

@@ -6,6 +6,7 @@ from muniment.explain.describe_runs import describe_decision
 from muniment.explain.words import UNMATCHED
 from muniment.model.answers import DecisionInfo, MatchInfo, MemberInfo, Over, Referred, Why
 from muniment.model.decisions import Decision
+from muniment.model.rules import Aggregate
 from muniment.model.state import Mapping
 from muniment.resolve.claims import Claim
 from muniment.resolve.entities import Entity, EntityResolver, aggregate_of
@@ -44,7 +45,16 @@ def describe_members(resolver: EntityResolver, entity: Entity, mapping: Mapping)
             locator=locator,
         )
         described.append(info)
-    return Over(view.of_kind(over.kind).kind_name, over.reference, described)
+    return Over(view.of_kind(over.kind).kind_name, over.reference, described, _tied(over, described))
+
+
+def _tied(over: Aggregate, members: list[MemberInfo]) -> int:
+    if not over.by:
+        return 0
+    keys = [member.values[over.by] for member in members if member.counted]
+    taken = [member.values[over.by] for member in members if member.picked]
+    count = keys.count(taken[0]) if taken else 0
+    return count if count > 1 else 0
 
 
 def describe_match(resolver: EntityResolver, entity: Entity, claim: Claim, sides: list[Why]) -> MatchInfo:

@@ -12,6 +12,8 @@ from muniment.resolve.view import StoreView
 from muniment.rules.kinds.base import RuleKind, RuleOnRecord, kinds_in
 from muniment.support.columns import texts
 
+BLANK_IF = "blank if "
+
 
 def describe_rule(view: StoreView, mapping: Mapping, claim: Claim) -> RuleInfo:
     """The steps by which a rule made a claim, and what it consulted for that claim's record."""
@@ -85,7 +87,7 @@ def _steps(rule: RuleDefinition) -> list[str]:
         steps.append(str(rule.expression))
     steps += [step for kind in kinds if kind.reads_columns for step in kind.steps(rule)]
     if rule.null:
-        steps.append(f"blank if {', '.join(rule.null)}")
+        steps.append(BLANK_IF + ", ".join(rule.null))
     steps += [step for kind in kinds if not kind.reads_columns for step in kind.steps(rule)]
     if rule.format:
         steps.append(f"format {rule.format}")

@@ -29,6 +29,11 @@ def address_field(fields: Mapping[str, FieldDefinition]) -> str | None:
     return min((name for name in names if not _MAIL.search(name)), key=len, default=None)
 
 
+def reads_as_address(value: str) -> bool:
+    """A field with such a name may hold a list or an object, as JSON."""
+    return not value.startswith(("[", "{"))
+
+
 def token_in(text: str) -> str | None:
     """What is meant as a token in some text, such as a pasted link."""
     found = re.search(r"\blin(?::|%3A)([\w-]*)", text, re.IGNORECASE)

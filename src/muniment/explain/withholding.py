@@ -188,12 +188,18 @@ class Withholding:
             conflicts=self.conflicts(answer.conflicts),
         )
 
+    @property
+    def _has_marks(self) -> bool:
+        """Then a rule or a source's filter may name someone, and its version would confirm a guess at the name."""
+        return privacy_of(self._secrecy.view).has_marks
+
     def log(self, answer: r.Log) -> r.Log:
         """What a run is `about` may be a reason, or the name of a recipient."""
         runs = [
             _only(
                 run,
-                "position id kind actor time sources captures rules software root",
+                "position id kind actor time sources captures software root",
+                rules=[replace(rule, address=_unless(self._has_marks, rule.address)) for rule in run.rules],
                 decisions=list(map(self._decision, run.decisions)),
                 about=_unless(not run.kind.startswith("tiles"), run.about),
             )
@@ -245,7 +251,7 @@ class Withholding:
             return None
         kept = "entity values tokens counted picked source locator"
         members = [_only(one, kept, file=self._name(one.file, one.source)) for one in answer.over.members]
-        return _only(answer.over, "kind reference", members=members)
+        return _only(answer.over, "kind reference tied", members=members)
 
     def _stale_input(self, stale: a.StaleInput) -> a.StaleInput:
         """How it was repaired may quote a value, or a person's reason."""
@@ -314,7 +320,11 @@ class Withholding:
     def _match(self, match: a.MatchInfo, source: str | None) -> a.MatchInfo:
         key = _unless(source in self._secrecy.keyed, match.key)
         return _only(
-            match, "by version confidence entities own_share", key=key, claims=list(map(self.why, match.claims))
+            match,
+            "by confidence entities own_share",
+            version=_unless(self._has_marks, match.version),
+            key=key,
+            claims=list(map(self.why, match.claims)),
         )
 
     def _record(self, record: a.RecordInfo) -> a.RecordInfo:

@@ -170,6 +170,8 @@ class Over(Answer, frozen=True):
     kind: str
     reference: str
     members: list[MemberInfo]
+    tied: int = 0
+    """How many members share the value by which `arg_min` or `arg_max` chose, if several do. The first id is taken."""
 
 
 class Referred(Answer, frozen=True):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from muniment.support.errors import InputError
 
@@ -52,3 +52,12 @@ MAIN = "entity"
 def field_name(kind: str, field: str) -> str:
     """How a report that covers several kinds names a field."""
     return field if kind == MAIN else f"{kind}.{field}"
+
+
+def with_containers(paths: Iterable[str]) -> set[str]:
+    """Some dotted paths, and the lists and objects that hold them: `sales.0.buyer` is in `sales.0` and in `sales`."""
+    found: set[str] = set()
+    for path in paths:
+        steps = path.split(".")
+        found.update(".".join(steps[:depth]) for depth in range(1, len(steps) + 1))
+    return found

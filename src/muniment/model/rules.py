@@ -161,7 +161,7 @@ class Aggregate(Frozen, frozen=True):
 
     @property
     def fields(self) -> list[str]:
-        """The fields whose tokens it chains for each member: the reference, and then the inputs."""
+        """The fields that it reads of its members: the reference, and then the inputs."""
         return [self.reference, *(item.field for item in self.inputs)]
 
 
@@ -242,6 +242,11 @@ class RuleDefinition(Frozen, frozen=True):
             return False
         [item] = self.followed
         return item.type == self.type and re.sub(r'["()\s]', "", self.expression or "").lower() == item.name.lower()
+
+    @property
+    def may_name_someone(self) -> bool:
+        """Whether it has text that was typed, as a rule has that blanks or mends certain names."""
+        return bool(self.null or self.code) or any("'" in text for text in (self.expression or "", self.check or ""))
 
     @property
     def arity(self) -> int:
@@ -352,6 +357,8 @@ class MatchRule(Frozen, frozen=True):
     repeats: bool = False
     """The project names `content` itself, where otherwise it follows the field map."""
     slots: Slots | None = None
+    personal: tuple[Attribute, ...] = ()
+    """With `content`, the attributes by whose text twins must not be numbered."""
 
     @property
     def identifying(self) -> tuple[Attribute, ...]:

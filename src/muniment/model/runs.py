@@ -2,7 +2,7 @@
 
 import msgspec
 
-from muniment.model.canonical import Frozen
+from muniment.model.canonical import Frozen, version_of
 
 STATE = "state"
 """The topic of the runs that change what the store says."""
@@ -45,6 +45,9 @@ class Run(Frozen, frozen=True):
     """The sources that it changed."""
     captures: tuple[Named, ...] = ()
     rules: tuple[Named, ...] = ()
+    """Each with its version or, if it may name someone, with `salted` of that."""
+    secret: str | None = None
+    """The address of the random bytes from which those rules' salts are made."""
     decisions: tuple[str, ...] = ()
     seals: tuple[str, ...] = ()
     revised: tuple[str, ...] = ()
@@ -66,3 +69,13 @@ class Run(Frozen, frozen=True):
         if self.rewinds:
             topics.append(CLOCK)
         return self.previous | dict.fromkeys(topics, self.position)
+
+
+def salt_of(secret: bytes, version: str) -> str:
+    """A rule's salt in one run. It tells nothing of any other rule's."""
+    return version_of(secret.hex(), version)
+
+
+def salted(secret: bytes, version: str) -> str:
+    """What a run lists in place of a version. Its entry goes into every bundle, where that would confirm a guess."""
+    return version_of(salt_of(secret, version), version)

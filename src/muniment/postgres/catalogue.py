@@ -1,6 +1,6 @@
 """What stands beside the published tables of a schema: the record of publishes, and the field maps."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -26,8 +26,8 @@ _KIND = "(kind)"
 """The member that has the kind of entity, unless it is the main one."""
 _MapLine = tuple[str, str | None, str | None, str | None]
 """A field, one of its attributes, its notes, and its rule's version."""
-_Note = tuple[str, str, str]
-"""A source, a field, and the notes of its rule."""
+_Withheld = dict[str, set[tuple[str, str, str]]]
+"""By a column of the history, each source and field with a text that must not stand there."""
 
 
 class Publish(NamedTuple):
@@ -150,14 +150,15 @@ def _can_record_force(db: Connection, publishes: TableName) -> bool:
 def write_field_maps(db: Connection, schema: str, view: StoreView) -> dict[str, int]:
     """Give a new version to each source whose map differs from its last one there. Returns each source's version."""
     history = TableName(schema, _MAP_VERSIONS).sql
-    personal_notes = _personal_notes(view)
-    _withhold_notes(db, TableName(schema, _MAP_VERSIONS), view.store.id, personal_notes)
+    withheld = _withheld(view)
+    for column, texts in withheld.items():
+        _withhold(db, TableName(schema, _MAP_VERSIONS), view.store.id, column, texts)
     latest = _latest_maps(db, history, view.store.id)
     insert = f"INSERT INTO {history} VALUES ($1, $2, $3, $4, $5, $6, $7)"
     versions = {}
     for source in (source for own in view.kinds() for source in own.about().sources()):
         version, old_lines = latest.get(source.name, (0, set()))
-        lines = _lines(source, personal_notes)
+        lines = _lines(source, withheld)
         if set(lines) != old_lines:
             version += 1
             for line in lines:
@@ -179,32 +180,37 @@ def write_adopted_map(db: Connection, schema: str, view: StoreView) -> list[str]
 
 def map_rows(view: StoreView, sources: Sequence[Source]) -> list[adopted_map.MapRow]:
     """What a team's own field map is to say of these sources."""
-    personal_notes = _personal_notes(view)
+    withheld = _withheld(view)
     return [
         adopted_map.MapRow(source.name, field, attribute, notes)
         for source in sources
-        for field, attribute, notes, _ in _lines(source, personal_notes)
+        for field, attribute, notes, _ in _lines(source, withheld)
     ]
 
 
-def _personal_notes(view: StoreView) -> set[_Note]:
-    """The notes of every rule that has ever read personal cells, by today's marks. They may name those it masks."""
-    found = set()
+def _withheld(view: StoreView) -> _Withheld:
+    """Of every rule that has ever read personal cells, by today's marks.
+
+    Its notes may name those that it masks, and its version would confirm a guess at a name that it has.
+    """
+    found: _Withheld = {"notes": set(), "rule_version": set()}
     for past in StoreView.at(view.store).revisions():
-        secrets = privacy_of(past).marks.secrets
-        for ref in past.whole.sources if secrets else ():
+        privacy = privacy_of(past)
+        for ref in past.whole.sources if privacy.has_marks else ():
             for field, mapping in view.store.source(ref.address).definition.fields.items():
-                if mapping.notes and (ref.kind, field) in secrets:
-                    found.add((ref.name, field, mapping.notes))
+                if mapping.notes and (ref.kind, field) in privacy.marks.secrets:
+                    found["notes"].add((ref.name, field, mapping.notes))
+                if privacy.withholds_rule(ref.kind, mapping.rule):
+                    found["rule_version"].add((ref.name, field, mapping.version))
     return found
 
 
-def _withhold_notes(db: Connection, history: TableName, store: str, personal: set[_Note]) -> None:
+def _withhold(db: Connection, history: TableName, store: str, column: str, personal: set[tuple[str, str, str]]) -> None:
     """Blank those that were published before their field was marked. Nothing else in the history is ever changed.
 
     Raises InputError if there are any, and this role cannot do so.
     """
-    query = f"SELECT DISTINCT source_key, our_field, notes FROM {history.sql} WHERE store = $1 AND notes IS NOT NULL"
+    query = f"SELECT DISTINCT source_key, our_field, {column} FROM {history.sql} WHERE store = $1"
     published = personal.intersection(map(tuple, db.run(query, store)))
     if not published:
         return
@@ -213,14 +219,14 @@ def _withhold_notes(db: Connection, history: TableName, store: str, personal: se
     if not db.owns(relation):
         source, field, _ = min(published)
         raise InputError(
-            f"{history} has the notes of {source}.{field}, which is now personal, and only its owner can remove them.",
+            f"{history} has the {column} of {source}.{field}, which is now personal, and only its owner can blank it.",
             "Nothing was changed. Publish once as the role that owns it.",
         )
     # The table is locked against other writers until the commit, so none of them finds it unguarded.
     db.run(f"ALTER TABLE {history.sql} DISABLE TRIGGER append_only")
-    blank = f"UPDATE {history.sql} SET notes = NULL WHERE (store, source_key, our_field, notes) = ($1, $2, $3, $4)"
-    for note in published:
-        db.run(blank, store, *note)
+    blank = f"UPDATE {history.sql} SET {column} = NULL"
+    for line in published:
+        db.run(f"{blank} WHERE (store, source_key, our_field, {column}) = ($1, $2, $3, $4)", store, *line)
     db.run(f"ALTER TABLE {history.sql} ENABLE ALWAYS TRIGGER append_only")
 
 
@@ -235,13 +241,15 @@ def _latest_maps(db: Connection, history: str, store: str) -> dict[str, tuple[in
     return latest
 
 
-def _lines(source: Source, personal_notes: Collection[_Note]) -> list[_MapLine]:
+def _lines(source: Source, withheld: _Withheld) -> list[_MapLine]:
     definition = source.definition
     lines: list[_MapLine] = []
     for field in definition.stated:
         mapping = definition.fields[field]
         version = mapping.version if definition.traits.runs_rules else None
-        notes = None if (source.name, field, mapping.notes) in personal_notes else mapping.notes
+        if (source.name, field, version) in withheld["rule_version"]:
+            version = None
+        notes = None if (source.name, field, mapping.notes) in withheld["notes"] else mapping.notes
         attributes = sorted(attributes_of(definition, [field]))
         lines += [(field, attribute, notes, version) for attribute in attributes]
         if not attributes:

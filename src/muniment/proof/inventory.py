@@ -90,6 +90,8 @@ class Inventory:
         self.blobs.setdefault(address, what)
 
     def _subject(self, run: Run) -> None:
+        if run.secret:
+            self._name(run.secret, f"the salts of the rules of run {run.position}")
         if not run.subject or self._gone.has_subject(run):
             return
         what = f"the {run.kind} of run {run.position}"

@@ -54,7 +54,7 @@ class Claim(Struct, frozen=True):
     holder: OtherEntity | None = None
     """Set where it is an input of another entity's claim."""
     members: Sequence[Membership] = ()
-    """Of an aggregate, in order of id. Their claims are its `inputs`."""
+    """Of an aggregate, in order of id, with only the claims that it rests on. Those are its `inputs`."""
 
     @property
     def first_stated(self) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions.base import RecordDecision
 from muniment.model.decisions.corrections import CorrectDecision, digest
 from muniment.model.decisions.entities import MergeDecision
+from muniment.model.rules import Aggregate
 from muniment.model.state import Source
 from muniment.resolve import selection
 from muniment.resolve.claims import Claim, Membership, claim_across, claim_aggregated, claim_corrected, claim_of
@@ -321,8 +322,12 @@ class EntityResolver:
             return None, None
         if (entity, mapping.version) not in self._aggregates:
             members = self.related.members(mapping.rule.over).of(entity, self.view.as_of)
-            value, reason = (column[0].as_py() for column in aggregate_of(self.view.blobs, mapping, members).cells)
-            claim = claim_aggregated(mapping, self.jurisdiction, entity, value, members) if value else None
+            result = aggregate_of(self.view.blobs, mapping, members)
+            value, reason = (column[0].as_py() for column in result.cells)
+            claim = None
+            if value:
+                needed = _as_needed(mapping.rule.over, members, result)
+                claim = claim_aggregated(mapping, self.jurisdiction, entity, value, needed)
             self._aggregates[entity, mapping.version] = claim, reason
         return self._aggregates[entity, mapping.version]
 
@@ -337,6 +342,21 @@ def aggregate_of(blobs: Blobs, mapping: state.Mapping, members: Sequence[Members
         claims = (member.claims[index] for member in members)
         values[item.field] = texts(claim.value if claim else "" for claim in claims)
     return aggregate(blobs, mapping, pa.repeat(0, len(members)), 1, values)
+
+
+def _as_needed(over: Aggregate, members: Sequence[Membership], result: "Aggregated") -> Sequence[Membership]:
+    """The members, each with only the claims that the result rests on."""
+    from muniment.rules.aggregates import needed_of_some
+
+    needed = {field: flags.to_pylist() for field, flags in needed_of_some(over, result).items()}
+    if not needed:
+        return members
+    kept = []
+    for index, member in enumerate(members):
+        claims = zip(over.fields, member.claims, strict=True)
+        own = [claim if field not in needed or needed[field][index] else None for field, claim in claims]
+        kept.append(Membership(member.id, own))
+    return kept
 
 
 def _derived(blobs: Blobs, mapping: state.Mapping, values: Sequence[str]) -> tuple[str, str | None]:

@@ -96,6 +96,8 @@ def _once_named(view: StoreView, given: str) -> list[Entity]:
 
 
 def _names(view: StoreView, entity: Entity) -> bool:
+    if not entity.id:  # a row may be set aside for having none
+        return False
     set_aside = any(rejects(view.blobs, source, entity.id) for source in view.sources(entity.jurisdiction))
     return set_aside or EntityResolver(view, entity.jurisdiction, [entity.id], []).knows(entity.id)
 

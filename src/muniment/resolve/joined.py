@@ -48,6 +48,13 @@ class _Groups(NamedTuple):
     """For each of those, an index into `ids`."""
 
 
+class _Result(NamedTuple):
+    """An aggregate's value for each group, and `needed_of_some` for the members of all."""
+
+    cells: Cells
+    needed: dict[str, pa.Array]
+
+
 class Joins:
     """What one jurisdiction's fields read of other entities. `settle` settles a batch of another kind's rows."""
 
@@ -72,39 +79,51 @@ class Joins:
 
     def aggregated(self, mapping: Mapping, entities: pa.Array) -> Cells:
         """An aggregate's value for each of these entities, or why it is in quarantine."""
+        assert mapping.rule.over
+        at = self._among_groups(mapping.rule.over, entities)
+        return Cells(*(column.take(at) for column in self._result(mapping).cells))
+
+    def _result(self, mapping: Mapping) -> _Result:
         over = mapping.rule.over
         assert over
 
-        def of_all() -> Cells:
-            from muniment.rules.aggregates import aggregate
+        def of_all() -> _Result:
+            from muniment.rules.aggregates import aggregate, needed_of_some
 
             groups = self._groups(over)
             values = {}
             for item in over.inputs:
                 column = self._column(over.kind, "value", item.field).take(groups.members)
                 values[item.field] = pc.fill_null(column, "").cast(pa.string())
-            return aggregate(self._view.blobs, mapping, groups.owners, len(groups.ids) + 1, values).cells
+            result = aggregate(self._view.blobs, mapping, groups.owners, len(groups.ids) + 1, values)
+            return _Result(result.cells, needed_of_some(over, result))
 
-        at = self._among_groups(over, entities)
-        return Cells(*(column.take(at) for column in self._kept(("cells", mapping.version), of_all)))
+        return self._kept(("result", mapping.version), of_all)
 
     def aggregate_tokens(self, mapping: Mapping, entities: pa.Array, values: pa.Array) -> pa.Array:
         """The token of each of an aggregate's values, and a null for each null."""
         over = mapping.rule.over
         assert over
-        digests = self._kept(("digests", over.kind, *over.fields), partial(self._digests, over))
+        needed = self._result(mapping).needed
+        # Aggregates that rest on the same fields of every member share their digests.
+        name = ("digests", over) if needed else ("digests", over.kind, *over.fields)
+        digests = self._kept(name, partial(self._digests, over, needed))
         own = digests.take(self._among_groups(over, entities))
         given = {"entity": entities, "value": values, "members": whole(own["members"]), "digest": whole(own["digest"])}
         token = token_aggregated(mapping, self._competitors.jurisdiction)
         return whole(compute(given, f"SELECT CASE WHEN value IS NOT NULL THEN {token} END FROM given").column(0))
 
-    def members_rest_on_a_word(self, over: Aggregate, entities: pa.Array) -> pa.Array:
-        """For each of these entities, whether a worker or a correction gave any value of one of its members."""
+    def members_rest_on_a_word(self, mapping: Mapping, entities: pa.Array) -> pa.Array:
+        """For each of these entities, whether a worker or a correction gave a value that its aggregate rests on."""
+        over = mapping.rule.over
+        assert over
 
         def owners() -> pa.Array:
-            groups = self._groups(over)
-            words = [self._column(over.kind, "word", field).take(groups.members) for field in over.fields]
-            return pc.unique(pa.concat_arrays([groups.owners.filter(word) for word in words]))
+            groups, needed, found = self._groups(over), self._result(mapping).needed, []
+            for field in over.fields:
+                word = self._column(over.kind, "word", field).take(groups.members)
+                found.append(groups.owners.filter(pc.and_(word, needed.get(field, True))))
+            return pc.unique(pa.concat_arrays(found))
 
         return pc.is_in(self._among_groups(over, entities), self._kept(("words", over), owners))
 
@@ -124,14 +143,18 @@ class Joins:
 
         return self._kept(("groups", over.kind, over.reference), find)
 
-    def _digests(self, over: Aggregate) -> pa.Table:
+    def _digests(self, over: Aggregate, needed: dict[str, pa.Array]) -> pa.Table:
         """For each group, how many members it has, and the hash of their ids and tokens in order of id."""
         groups = self._groups(over)
-        columns = [self._column(over.kind, "value", None)]
-        columns += [self._column(over.kind, "token", field) for field in over.fields]
+        columns = [(self._column(over.kind, "value", None), groups.members)]
+        for field in over.fields:
+            rows = groups.members
+            if field in needed:
+                rows = pc.if_else(needed[field], rows, None)
+            columns.append((self._column(over.kind, "token", field), rows))
         # The sort is stable, so each group's members stay in order of id.
-        order = pc.sort_indices(groups.owners)
-        members, owners = groups.members.take(order), groups.owners.take(order)
+        members = pc.sort_indices(groups.owners)
+        owners = groups.owners.take(members)
         counts = pc.value_counts(owners).field("counts")
         offsets = pa.concat_arrays([pa.array([0], pa.int64()), pc.cumulative_sum(counts)])
         by_group = pa.LargeListArray.from_arrays(offsets, members)
@@ -185,11 +208,14 @@ class Joins:
         return list(dict.fromkeys(fields))
 
 
-def _hash_members(columns: Sequence[pa.Array], groups: pa.Array) -> pa.Array:
-    """For each list of members, the hash of their cells in these columns, encoded as `Membership.line` does."""
+def _hash_members(columns: Sequence[tuple[pa.Array, pa.Array]], groups: pa.Array) -> pa.Array:
+    """For each list of members, the hash of their cells in these columns, encoded as `Membership.line` does.
+
+    Each column comes with every member's row in it, which is null where its cell is not needed.
+    """
     members, pieces = groups.flatten(), []
-    for column in columns:
-        cells = pc.fill_null(column.take(members), "")
+    for column, rows in columns:
+        cells = pc.fill_null(column.take(rows.take(members)), "")
         pieces += [pc.binary_length(cells).cast(pa.large_string()), _COLON, cells]
     lines = pc.binary_join_element_wise(*pieces, _NOTHING)
     offsets = pc.subtract(groups.offsets, groups.offsets[0])

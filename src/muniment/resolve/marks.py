@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterable
 from enum import IntEnum
 from typing import TypeVar
 
-from muniment.model.names import Attribute, fold
+from muniment.model.names import Attribute, fold, with_containers
 from muniment.model.rules import MATCHED, RuleDefinition
 from muniment.model.state import FieldDefinition, Source, SourceDefinition
 from muniment.resolve.view import StoreView
 
+_FLAT_READERS = ("delimited", "fixed", "workbook", "pdf")
 K = TypeVar("K")
 KindAndField = tuple[str, str]
 """A kind as the store calls it, and one of its fields."""
@@ -65,6 +66,8 @@ class Marks:
         for definition in (source.definition, self.definition_today(source)):
             for slot in definition.quoted(*self._fields_with_cells(source)):
                 names |= names_of(definition, [definition.attributes[slot]])
+        if _may_nest(source):  # a cell that contains a personal cell is personal
+            names = with_containers(names)
         if source.definition.traits.runs_rules:  # what is personal under one name, or in one slot, is so in all
             for slot in _slots_named(source.definition, names):
                 names |= names_of(source.definition, [source.definition.attributes[slot]])
@@ -170,6 +173,11 @@ def raise_to(secrets: dict[K, Secret], field: K, secret: Secret) -> None:
 
 def _fields_of(view: StoreView) -> dict[KindAndField, FieldDefinition]:
     return {(kind, field.name): field for kind, fields in view.whole.fields_by_kind.items() for field in fields}
+
+
+def _may_nest(source: Source) -> bool:
+    """In a flat table a dot is only a part of a column's name, as in "No. of owners"."""
+    return any(table.reader.partition("/")[0] not in _FLAT_READERS for table in source.tables)
 
 
 def _slots_named(definition: SourceDefinition, columns: Collection[str]) -> list[int]:

@@ -69,7 +69,7 @@ class Privacy:
         """Whether a claim is of a personal field, or was made from a personal cell or value."""
         if not self.has_marks:
             return False
-        own = self._of(claim)
+        own = self.of(claim)
         if claim.field in own.fields or any(map(own.rests_on_personal, claim.inputs)):
             return True
         if claim.source:
@@ -82,13 +82,21 @@ class Privacy:
         """Whether a claim's proof holds a personal cell: one that it rests on, or that ties its record to an entity."""
         if not self.has_marks:
             return False
-        if self.rests_on_personal(claim) or any(map(self._of(claim).is_proved_by_personal, claim.inputs)):
+        if self.rests_on_personal(claim) or any(map(self.of(claim).is_proved_by_personal, claim.inputs)):
             return True
-        if not claim.source:
+        return bool(claim.source and self.is_tied_by_personal(claim.source))
+
+    def is_tied_by_personal(self, source: Source) -> bool:
+        """Whether a personal cell is in a source's keys, or in the place or address by which it is matched."""
+        definition = source.definition
+        is_matched_by_personal = not self.slots(source).isdisjoint(definition.slots(MATCHED))
+        return is_matched_by_personal or self.reads_personal(source, definition.match.key)
+
+    def withholds_rule(self, kind: str, rule: RuleDefinition) -> bool:
+        """Whether a rule may name the people in its cells. Its version would then confirm a guess at a name."""
+        if not (self.has_marks and rule.may_name_someone):
             return False
-        definition = claim.source.definition
-        is_matched_by_personal = not self.slots(claim.source).isdisjoint(definition.slots(MATCHED))
-        return is_matched_by_personal or self.reads_personal(claim.source, definition.match.key)
+        return (kind, rule.field) in self.marks.secrets or self.shares_personal_code(rule)
 
     def shares_personal_code(self, rule: RuleDefinition) -> bool:
         """Whether a rule's Python is in a file with that of a rule on personal cells, which may name people."""
@@ -104,7 +112,7 @@ class Privacy:
         """A source's latest definition."""
         return self.marks.definition_today(source)
 
-    def _of(self, claim: Claim) -> "Privacy":
+    def of(self, claim: Claim) -> "Privacy":
         """That of a claim's own kind. One that gives no sign of its kind is of the same as the claim that it is in."""
         kind = self._view.kind
         if claim.source:

@@ -138,7 +138,7 @@ class Settled:
             if rule.via:
                 found.append(pc.fill_null(whole(self._links[field]["on_a_word"]).take(at), False))
             if rule.over:
-                found.append(self._joins.members_rest_on_a_word(rule.over, self.entities.take(at)))
+                found.append(self._joins.members_rest_on_a_word(competitors.across[field], self.entities.take(at)))
         return reduce(pc.or_, found)
 
     def _stated(self, field: str, at: pa.Array | None) -> pa.Array:

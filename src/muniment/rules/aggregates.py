@@ -98,6 +98,25 @@ def aggregate(
     return Aggregated(finished("a", [column.take(picked)], types[str(over.of)]), counted, [picked])
 
 
+def needed_of_some(over: Aggregate, result: Aggregated) -> dict[str, pa.Array]:
+    """For each field that a result does not rest on in every member, a boolean for each member: whether it does there.
+
+    A token chains no more than this, so the proof of the last buyer has nothing of the earlier ones.
+    """
+    always = {over.reference.lower()}
+    if over.where:
+        always.update(name.lower() for name in expressions.parse(over.where).names)
+    found = {}
+    if over.by:
+        [taken] = result.deciding
+        found[str(over.of)] = pc.is_in(pa.arange(0, len(result.counted)), taken.drop_null())
+    if compared := over.by or over.of:
+        found[compared] = result.counted
+        if not over.where:  # only a blank goes uncounted
+            always.add(compared.lower())
+    return {field: needed for field, needed in found.items() if field.lower() not in always}
+
+
 def _arrow(numbers: np.ndarray) -> pa.Array:
     """Through the buffer, since the command line's `why` loads Arrow without its bridge to NumPy."""
     return pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers.astype(np.int64))])

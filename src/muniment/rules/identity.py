@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from muniment.model.names import BOX, MAIN, Attribute, fold
-from muniment.model.rules import MatchRule, RuleDefinition, SlotColumn, Slots
+from muniment.model.names import BOX, MAIN, Attribute, fold, with_containers
+from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, SlotColumn, Slots
 from muniment.model.state import Mapping
 from muniment.project.settings import KeySettings, SourceSettings
 from muniment.rules.draft import attribute_of
@@ -17,7 +17,7 @@ def with_identity(
 ) -> MatchRule:
     """The match rule with its `content` and its `slots`. `personal` names the fields that are marked so.
 
-    Raises InputError if an id would give a personal cell away, or if slots cannot be told apart.
+    Raises InputError if an id or a key would give a personal cell away, or if slots cannot be told apart.
     """
     rules = [mapping.rule for mapping in mappings.values()]
     personal_rules = [mapping.rule for field, mapping in mappings.items() if field in personal]
@@ -26,17 +26,24 @@ def with_identity(
     elif not match.key and (personal_rules or source.slots or (match.by_row and source.kind != MAIN)):
         match = replace(match, content=_mapped(match, rules, personal_rules))
     _refuse_personal_ids(match, personal_rules)
+    if match.content:
+        match = replace(match, personal=tuple(sorted(_personal(rules, personal_rules))))
     if source.slots:
         match = replace(match, slots=_slots(source.slots, match, rules))
     return match
+
+
+def _personal(rules: Sequence[RuleDefinition], personal_rules: Sequence[RuleDefinition]) -> set[Attribute]:
+    """The mapped columns that are personal, or hold a cell that is."""
+    names = with_containers(_names(attribute for rule in personal_rules for attribute in rule.attributes))
+    return {attribute for rule in rules for attribute in rule.attributes if not names.isdisjoint(_names([attribute]))}
 
 
 def _mapped(
     match: MatchRule, rules: Sequence[RuleDefinition], personal_rules: Sequence[RuleDefinition]
 ) -> tuple[Attribute, ...]:
     """The mapped columns, without the personal ones: a hash has no salt, so it would confirm a guess at a name."""
-    personal = _names(attribute for rule in personal_rules for attribute in rule.attributes)
-    found = {attribute for rule in rules for attribute in rule.attributes if personal.isdisjoint(_names([attribute]))}
+    found = {attribute for rule in rules for attribute in rule.attributes} - _personal(rules, personal_rules)
     # A record's own date counts as mapped: two sales may differ in nothing else.
     for term in (match.entity, match.effective):
         if term:
@@ -61,6 +68,14 @@ def _refuse_personal_ids(match: MatchRule, personal_rules: Sequence[RuleDefiniti
             raise InputError(
                 f'its ids are made from "{rule.attributes[0][0]}", which the personal field {rule.field} reads.',
                 "An id shows in every export, tile and bundle. Identify records by other columns, or write `key = []`.",
+            )
+        if rule.field == MATCHED:  # the address that ties a record to its entity is in its proofs in any case
+            continue
+        if rule.kind == "from" and match.key and not _names(rule.attributes).isdisjoint(_names(match.key.attributes)):
+            raise InputError(
+                f'its keys are made from "{rule.attributes[0][0]}", which the personal field {rule.field} reads.',
+                "A key shows in the proof of each of its record's values. Take that column out of `key`. If the others "
+                "may then repeat, write `key = { columns = [...], repeats = true }`.",
             )
 
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from hashlib import sha256
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.model import tokens
 from muniment.support.columns import Cells, RefusedError, each_distinct, filled, joined, may_hold, whole
 
 TOTALS = "a row of totals, not a record"
@@ -55,8 +57,11 @@ def _with_all_digits(text: str) -> str:
     return text
 
 
-def with_twins_numbered(parts: Sequence[pa.Table]) -> list[pa.Table]:
-    """The parts of a capture that has no key, with a key for each of its identical rows: `#…`, `#…-2`, `#…-3`."""
+def with_twins_numbered(parts: Sequence[pa.Table], personal: Sequence[str]) -> list[pa.Table]:
+    """The parts of a capture that has no key, with a key for each of its identical rows: `#…`, `#…-2`, `#…-3`.
+
+    `personal` names the columns whose alphabetical order the numbers must not give away.
+    """
     keys = pa.chunked_array([whole(part["key"]) for part in parts], pa.string())
     counts = pc.value_counts(keys)
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
@@ -64,7 +69,7 @@ def with_twins_numbered(parts: Sequence[pa.Table]) -> list[pa.Table]:
         return list(parts)
     is_twin = whole(pc.is_in(keys, repeated))
     twins = pa.concat_tables(parts).filter(is_twin)
-    keys = pc.replace_with_mask(keys, is_twin, _numbered(twins))
+    keys = pc.replace_with_mask(keys, is_twin, _numbered(twins, personal))
     numbered, start = [], 0
     for part in parts:
         own = whole(keys.slice(start, len(part)))
@@ -73,9 +78,14 @@ def with_twins_numbered(parts: Sequence[pa.Table]) -> list[pa.Table]:
     return numbered
 
 
-def _numbered(twins: pa.Table) -> pa.Array:
+def _numbered(twins: pa.Table, personal: Sequence[str]) -> pa.Array:
     # Twins may still differ in padding, or in an export's row number. That orders them, so that their places do not.
-    others = [name for name in twins.column_names if name not in ("key", "position")]
+    others = [name for name in twins.column_names if name not in ("key", "position", *personal)]
+    if personal:
+        rows = zip(*(twins[name].to_pylist() for name in ("key", *personal)), strict=True)
+        hashes = [sha256(tokens.encode(cell or "" for cell in row)).digest() for row in rows]
+        twins = twins.append_column("hash", pa.array(hashes))
+        others.append("hash")
     order = pc.sort_indices(twins, [(name, "ascending") for name in ("key", *others, "position")])
     keys = whole(twins["key"])
     place = np.argsort(order.to_numpy()) + 1

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 from muniment.model import clock
 from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange
-from muniment.model.runs import STATE, Named, Run, Subject
-from muniment.model.state import Source, SourceRef, State
+from muniment.model.runs import STATE, Named, Run, Subject, salted
+from muniment.model.state import Mapping, Source, SourceRef, State
 from muniment.store import Store, home
 from muniment.store.checkpoints import Checkpoint
 from muniment.store.ledger import FORMAT, Entry
@@ -23,6 +23,8 @@ from muniment.support.errors import DamageError, StoreError
 from muniment.support.version import __version__
 
 T = TypeVar("T")
+Rules = list[tuple[str, Mapping]]
+_SECRET = 32
 _LIBRARIES = ("duckdb", "pyarrow")
 
 
@@ -81,7 +83,7 @@ class Transaction:
         same = set(self.before.sources)
         changed = [self.store.source(ref.address) for ref in state.sources if ref not in same]
         as_they_were = [self.sources[source.name] for source in changed if source.name in self.sources]
-        known = set(_rules(self.before, as_they_were))
+        rules, secret = self._listed(rules_of(state, changed), rules_of(self.before, as_they_were))
         captures = []
         for source in changed:
             captures += [Named(source.name, one.address) for one in source.captures if one.run == self.position]
@@ -95,11 +97,26 @@ class Transaction:
             state=self.store.blobs.put_json(state),
             sources=tuple(source.name for source in changed),
             captures=tuple(captures),
-            rules=tuple(rule for rule in _rules(state, changed) if rule not in known),
+            rules=rules,
+            secret=secret,
             revised=state.revises(self.before, self.store.source),
             decisions=decisions,
             seals=tuple(seal.address for seal in seals),
         )
+
+    def _listed(self, rules: Rules, earlier: Rules) -> tuple[tuple[Named, ...], str | None]:
+        """A run's `rules` and its `secret`. Marks do not count here, since a field may be marked later."""
+        known = {(name, mapping.version) for name, mapping in earlier}
+        secret, address, listed = secrets.token_bytes(_SECRET), None, []
+        for name, mapping in rules:
+            if (name, mapping.version) in known:
+                continue
+            if mapping.rule.may_name_someone:
+                address = address or self.store.blobs.put(secret)
+                listed.append(Named(name, salted(secret, mapping.version)))
+            else:
+                listed.append(Named(name, mapping.version))
+        return tuple(listed), address
 
     def note(self, topic: str, kind: str, subject: Subject, seals: tuple[str, ...] = ()) -> Run:
         """Record something that was done, and leave the state as it is."""
@@ -206,10 +223,11 @@ def transact(store: Store, actor: str | None, work: Callable[[Transaction], T], 
         return result
 
 
-def _rules(state: State, sources: Iterable[Source]) -> list[Named]:
-    mapped = [Named(f"{s.name}.{item.rule.field}", item.version) for s in sources for item in s.definition.applied]
+def rules_of(state: State, sources: Iterable[Source]) -> Rules:
+    """The rules of some sources, and those across records, each with its name in the ledger."""
+    mapped = [(f"{s.name}.{item.rule.field}", item) for s in sources for item in s.definition.applied]
     fields = [field for own in state.fields_by_kind.values() for field in own]
-    return [*mapped, *(Named(field.name, field.across.version) for field in fields if field.across)]
+    return [*mapped, *((field.name, field.across) for field in fields if field.across)]
 
 
 def new_id() -> str:

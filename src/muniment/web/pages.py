@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
-from muniment.explain.search import address_field
+from muniment.explain.search import address_field, reads_as_address
 from muniment.explain.secrecy import WITHHELD
 from muniment.model.answers import History, MemberInfo, Span, Why
 from muniment.model.tokens import meant_as_token
@@ -69,7 +69,7 @@ def entity(project: Viewing, entity: str, when: When, kind: Kind = None) -> Resp
         runs=project.log(limit=20).runs,
         shape=shape,
         outline=drawn,
-        address=address and address.value != WITHHELD and address.value,
+        address=address and address.value != WITHHELD and reads_as_address(address.value or "") and address.value,
         referrers=own.referrers(shown.entity, None, slice(A_FEW), **when),
         shared=project.shared,
         has_bundle=any(map(project.offers_bundle, shown.fields.values())),

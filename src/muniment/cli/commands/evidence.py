@@ -56,7 +56,7 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
 @click.option("-o", "--output", "file", type=FILE, help="The zip file to write.")
 @click.option("--plan", is_flag=True, help="List what it would hold, and write nothing.")
 @click.option("--whole-files", is_flag=True, help="Enclose the files too, with everyone else's records.")
-@click.option("--delivery", metavar="RUN", help="Every value of an export or a publish.")
+@click.option("--delivery", metavar="RUN", help="The values of an export or a publish, or only of the FIELDs.")
 @recipient
 @as_of
 @known_at

@@ -91,7 +91,9 @@ def _members(over: Over | None) -> Iterator[str]:
     if not over:
         return
     total, used = len(over.members), sum(member.counted for member in over.members)
-    yield f"{total:,} of kind {over.kind} whose {over.reference} is this one; {used:,} counted"
+    yield f"{total:,} of kind {over.kind} whose {over.reference} is this one on the day asked about; {used:,} counted"
+    if over.tied:
+        yield f"{over.tied:,} of them tie for that place, and the order of their ids decided"
     rows = []
     for member in sorted(over.members, key=lambda member: (not member.picked, not member.counted))[:_RIVALS]:
         values = [f"{field} = {clipped(value, 30)}" for field, value in list(member.values.items())[1:]]

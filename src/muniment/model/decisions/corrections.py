@@ -44,10 +44,13 @@ class Correction(Frozen, frozen=True):
         return f"{self.field} of {kind}{self.jurisdiction}/{self.entity} to {self.value}"
 
 
-def measure_act(reason: str, evidence: Sequence[Named], corrections: Sequence[Correction]) -> str:
+def measure_act(reason: str, evidence: Sequence[Named], corrections: Sequence[Correction], salt: str | None) -> str:
     """The hash of what was decided, without who or when."""
     rows = [(item.jurisdiction, item.entity, item.field, item.value) for item in corrections]
-    return version_of(reason, [file.address for file in evidence], rows)
+    addresses = [file.address for file in evidence]
+    if salt:
+        return version_of(reason, addresses, rows, salt)
+    return version_of(reason, addresses, rows)
 
 
 class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
@@ -61,10 +64,12 @@ class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
     """How many earlier decisions have the same act."""
     seal: Seal | None = None
     """None in format 1."""
+    salt: str | None = None
+    """Of a table's. Each row's token is made from the act, which without it would confirm a guess at the others."""
 
     def is_intact(self) -> bool:
         """Whether its act is the hash of its content."""
-        return self.act == measure_act(self.reason, self.evidence, self.corrections)
+        return self.act == measure_act(self.reason, self.evidence, self.corrections, self.salt)
 
     def token(self, number: int) -> str:
         """The token of its correction with this number."""
