@@ -8,7 +8,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from muniment import NotFoundError
+from muniment import InputError, NotFoundError
 
 TILES = [f"6/{x}/{y}" for x in range(28) for y in range(25)]
 
@@ -181,6 +181,8 @@ def test_a_list_without_the_tiles_above_its_own_says_nothing_of_their_zooms(town
     run = record(town, 2, None, lists=[listed], meaning="imposm", zoom="5-7", only_changed=True)
     assert "At zoom 5 the list lacks" in run.warnings[0]
     assert town.tiles_stale("base").by_zoom == {5: 4}
+    with pytest.raises(InputError, match="only at zoom 6"):
+        record(town, 3, None, lists=[listed], zoom=5, only_changed=True)
 
 
 def test_going_back_to_a_version_that_was_present_makes_the_later_ones_tiles_stale(town):

@@ -28,7 +28,7 @@ def run_command(
     warnings = []
 
     def listed(path: str | os.PathLike[str]) -> TileCoverage:
-        return Which(lists=[path], meaning=given.meaning, zoom=given.zoom).coverage(grid)
+        return Which(lists=[path], meaning=given.meaning, zoom=given.zoom, of_a_pass=bool(run.expiry)).coverage(grid)
 
     # An expiry list grows while the command runs, so one that is there already is read now.
     early = {path: listed(path) for path in given.lists if path == "-" or Path(path).exists()}

@@ -33,6 +33,8 @@ class Which:
     zoom: Zooms = None
     quadkeys: Sequence[str] = ()
     archive: str | PathLike[str] | None = None
+    of_a_pass: bool = False
+    """An empty list then says that nothing changed, so one that `zoom` only makes empty is refused."""
 
     def __bool__(self) -> bool:
         return self.tiles is not None or bool(self.lists or self.bbox or self.quadkeys or self.archive)
@@ -46,7 +48,7 @@ class Which:
             raise InputError(
                 "A box or a quadkey says nothing of which zooms were made.", "Give --zoom, as 14 or 10-16."
             )
-        parts += [_listed(Path(path), grid, self.meaning, zooms) for path in self.lists]
+        parts += [self._kept(Path(path), grid, zooms) for path in self.lists]
         parts += [_prefix(grid, quadkey, zooms) for quadkey in self.quadkeys]
         if self.bbox:
             parts.append(
@@ -58,6 +60,14 @@ class Which:
             with open_archive(Path(self.archive)) as archive:
                 parts.append(only(archive.coverage(grid), zooms))
         return TileCoverage.union(grid, parts)
+
+    def _kept(self, path: Path, grid: Grid, zooms: list[int]) -> TileCoverage:
+        listed = _listed(path, grid, self.meaning, zooms)
+        kept = only(listed, zooms)
+        if self.of_a_pass and listed.zooms and not kept.zooms:
+            problem = f"{path} has tiles only at zoom {', '.join(map(str, listed.zooms))}, which --zoom leaves out."
+            raise InputError(problem, "Have the update list the zooms that you draw.")
+        return kept
 
 
 def parse_zooms(given: Zooms) -> list[int]:
@@ -116,14 +126,14 @@ def _listed(path: Path, grid: Grid, meaning: str | None, zooms: list[int]) -> Ti
     if not meaning and re.fullmatch(r"[0-9]{6}\.[0-9]{3}\.tiles", path.name):
         meaning = "imposm"
     if meaning != "imposm":
-        return only(found, zooms)
+        return found
     # imposm lists a large shape at a lower zoom, and that line stands for every tile below it.
     _require_quadtree(grid)
     deepest = max(zooms or [IMPOSM_ZOOM, *found.zooms])
     below = {
         z: intervals.union([found[up] << 2 * (z - up) for up in found.zooms if up <= z]) for z in range(deepest + 1)
     }
-    return only(TileCoverage(grid, below), zooms)
+    return TileCoverage(grid, below)
 
 
 def only(coverage: TileCoverage, zooms: list[int]) -> TileCoverage:

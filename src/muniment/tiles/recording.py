@@ -66,7 +66,7 @@ def record_made(
     making = _making(store, workspace.folder, pipeline)
     grid = grid_of(making.grid)
     expiry = _pass_of(store, workspace.folder, pipeline, which.zoom)
-    coverage = dataclasses.replace(which, archive=None).coverage(grid)
+    coverage = dataclasses.replace(which, archive=None, of_a_pass=bool(expiry)).coverage(grid)
     checksums = None
     warnings: list[str] = []
     if which.archive:
