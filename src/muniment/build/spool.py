@@ -136,7 +136,7 @@ def make_spool(
             sound = keep(sound)
         records.append(sound)
     if definition.match.numbers_twins:
-        records = keys.with_twins_numbered(records)
+        records = keys.with_twins_numbered(records, scrambled=bool(definition.match.content))
     used = {*columns.values(), *(slots.published if slots else ())}
     return Spool(
         reading=reading,

@@ -3,6 +3,7 @@
 Steps write blobs and never the ledger, so a plan, a build and a replay all run this same code.
 """
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build import claims
+from muniment.build.known_records import identifying_fields, with_known_keys
 from muniment.build.records import write_records
 from muniment.build.sealing import record_groups, records_to_seal
 from muniment.build.spool import Opened, Spool, make_spool
@@ -67,6 +69,10 @@ class Tabulator:
         """
         return _Steps(self, earlier, capture, done=done, recorded=recorded).run()
 
+    def apart(self, earlier: Source, capture: Capture) -> Table:
+        """Return a table that needs no other, but whose records have the keys that they would get after `earlier`."""
+        return _Steps(self, replace(earlier, tables=()), capture, known=earlier).run()
+
     def on_trial(self, earlier: Source, capture: Capture) -> tuple[Table, dict[str, AmbiguousError]]:
         """Return a new capture's table, and an error for each field that could be read two ways.
 
@@ -104,12 +110,15 @@ class _Steps:
         *,
         done: Table | None = None,
         recorded: Table | None = None,
+        known: Source | None = None,
         on_trial: bool = False,
     ) -> None:
         self._tabulator = tabulator
         self._blobs = tabulator.blobs
         self._definition = tabulator.definition
         self._earlier = earlier
+        self._known = known or earlier
+        """Records without an id keep the keys that they have in this."""
         self._capture = capture
         self._recorded = recorded
         self._on_trial = on_trial
@@ -216,7 +225,8 @@ class _Steps:
         truncated = self._done.truncated if self._done else self._spool.reading.truncated
         complete = self._capture.complete and not truncated and self._definition.mode == "snapshot"
         changes_will_do = complete and self._reads_like_the_last(reader, surveys)
-        step = self._records_name(reading, complete, changes_will_do)
+        conventions = self._identifying_conventions(surveys)
+        step = self._records_name(reading, complete, changes_will_do, conventions)
         if self._done and self._done.step == step:
             return self._done
 
@@ -228,6 +238,10 @@ class _Steps:
 
         spool = self._spool
         self._report("comparing and storing", 0)
+        if self._keeps_known_keys:
+            spool = dataclasses.replace(
+                spool, parts=with_known_keys(self._blobs, self._known, spool.parts, conventions)
+            )
         records = write_records(self._blobs, spool, self._earlier, complete=complete, full=full)
         self._fresh_rows = records.rows
         return Table(
@@ -250,6 +264,20 @@ class _Steps:
             broken_end=spool.broken_end,
         )
 
+    @property
+    def _keeps_known_keys(self) -> bool:
+        return bool(self._definition.match.content and self._known.tables)
+
+    def _identifying_conventions(self, surveys: dict[str, _Survey]) -> dict[str, Convention]:
+        """A replay of some fields surveys no others, so it takes theirs from the record."""
+        conventions = {}
+        for field in identifying_fields(self._known.definition).values():
+            if self._recorded and field not in surveys:
+                conventions[field] = self._recorded.columns[field].convention
+            else:
+                conventions[field] = surveys[field].convention
+        return conventions
+
     def _reads_like_the_last(self, reader: str, surveys: dict[str, _Survey]) -> bool:
         """An unchanged row can stay in an earlier table only if it is read and understood there as it is here."""
         tables = self._earlier.tables
@@ -262,13 +290,20 @@ class _Steps:
             return False
         return all(self._capture.could_confirm(tables[t].capture) for t in self._earlier.standing)
 
-    def _records_name(self, reading: str, complete: bool, changes_will_do: bool) -> str:
+    def _records_name(
+        self, reading: str, complete: bool, changes_will_do: bool, conventions: dict[str, Convention]
+    ) -> str:
         if self._recorded:
             return self._recorded.step
         compared_with = []
         if complete:
             compared_with = [self._earlier.tables[t].reading for t in self._earlier.standing]
-        return version_of(reading, complete, changes_will_do, compared_with)
+        name = version_of(reading, complete, changes_will_do, compared_with)
+        if not self._keeps_known_keys:
+            return name
+        # A key can come from any earlier table. The name of a field's values takes in its rule's version.
+        last = self._known.tables[-1]
+        return version_of(name, conventions, last.step, [last.columns[field].step for field in conventions])
 
     # 3. Values
 

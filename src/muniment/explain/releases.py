@@ -135,10 +135,11 @@ def load(
         if (code := mapping.rule.code) and not trust(code):
             problem = f"Reading {named} would run the stored {code.file}, which is not the project's."
             raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
-    blobs, alone = view.store.overlaid(scratch).blobs, replace(source, tables=())
+    blobs = view.store.overlaid(scratch).blobs
+    earlier = [one for one in source.tables if one.is_intact and source.captures[one.capture].order < capture.order]
     tabulator = Tabulator(blobs, source.definition, Replies(blobs, source.replies), scratch, progress)
     try:
-        table = tabulator.table(alone, capture, None)
+        table = tabulator.apart(replace(source, tables=tuple(earlier)), capture)
     except InputError as error:
         raise error.at(f"{label(source, capture)} cannot be compared") from None
     return Loaded(blobs, replace(source, tables=(table,)))

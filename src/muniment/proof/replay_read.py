@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
+from muniment.build.known_records import with_known_keys
 from muniment.build.spool import make_spool
 from muniment.model import tokens
 from muniment.model.captures import File
@@ -81,16 +82,24 @@ class ReadReplayer(Replayer):
         if lacks_pages:  # how a source writes its dates shows only in the whole of it
             definition = replace(definition, match=replace(definition.match, effective=None, confidence=None))
         positions = pa.array([tokens.parse(claim.token).position for claim in claims])
+        table = self.source.tables[t]
+        keeps_known_keys = t > 0 and bool(definition.match.content)
+        has_earlier_tables = table.is_intact and not sparse
         with scratch() as folder:
-            spool = make_spool(blobs, definition, capture, folder, recorded=self.source.tables[t], only=present or None)
-            found = [part.filter(pc.is_in(part["position"], positions)) for part in spool.parts]
+            parts = make_spool(blobs, definition, capture, folder, recorded=table, only=present or None).parts
+            if keeps_known_keys and has_earlier_tables:
+                conventions = {field: column.convention for field, column in table.columns.items()}
+                parts = with_known_keys(blobs, self.source.first(t), parts, conventions)
+            found = [part.filter(pc.is_in(part["position"], positions)) for part in parts]
         if not found:
             return None
         rows = pa.concat_tables(found)
+        if keeps_known_keys and not has_earlier_tables:
+            return _with_claimed_keys(rows, claims, only_of_twins=False)
         # A bundle lacks the filter and the other columns, which decide the order of twins that are not wholly alike.
         is_partial = lacks_pages or (sparse and bool(definition.match.content))
         if rows and definition.match.numbers_twins and is_partial:
-            return _with_claimed_numbers(rows, claims)
+            return _with_claimed_keys(rows, claims, only_of_twins=True)
         return rows
 
     def _values_and_tokens(self, t: int, field: str, rows: pa.Table) -> dict[int, tuple[str, str]]:
@@ -107,10 +116,11 @@ class ReadReplayer(Replayer):
         return made
 
 
-def _with_claimed_numbers(rows: pa.Table, claims: Sequence[Claim]) -> pa.Table:
-    """Which of several identical rows a record is shows only in the whole capture."""
+def _with_claimed_keys(rows: pa.Table, claims: Sequence[Claim], *, only_of_twins: bool) -> pa.Table:
+    """Which twin a record is shows only in the whole capture, and which earlier record it is only in earlier ones."""
     claimed = {tokens.parse(claim.token).position: claim.record.key for claim in claims if claim.record}
     keys = []
     for position, key in zip(rows["position"].to_pylist(), rows["key"].to_pylist(), strict=True):
-        keys.append(claimed[position] if are_twins(key, claimed.get(position, "")) else key)
+        given = claimed.get(position, key)
+        keys.append(key if only_of_twins and not are_twins(key, given) else given)
     return rows.set_column(rows.column_names.index("key"), "key", texts(keys))

@@ -338,6 +338,7 @@ def _attributes(source: s.SourceSettings, match: MatchRule, mappings: Iterable[M
     """The columns whose raw text is kept with each record."""
     kept = {attribute for mapping in mappings for attribute in mapping.rule.attributes}
     kept.update((column,) for column in PLACEHOLDER.findall(source.link or "") if column not in ("key", "entity"))
+    kept.update(match.content)  # the next release is compared with them
     if source.arcgis or source.socrata:
         kept.update(match.identifying)
     if source.pattern:
