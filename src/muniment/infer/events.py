@@ -13,7 +13,7 @@ _EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "app
 _OF_AN_EVENT = {*_EVENTS, "sold", "doc", "document", "instrument", "excise", "recording"}
 _AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
 _OF_THE_FILE = re.compile(r"collect|scrap|updat|modif|edit|load|extract|export|retriev|publish|creat|as_? ?of", re.I)
-_SLOTTED = re.compile(r"(.*\D)([1-9])")
+_SLOT_NUMBER = re.compile(r"(?<![0-9])0?[1-9](?![0-9])")
 
 
 def is_event(kind: str) -> bool:
@@ -65,13 +65,13 @@ def amount_column(columns: Mapping[str, ColumnChoice]) -> str | None:
 
 
 def slotted(columns: Iterable[str]) -> list[str]:
-    """Names such as `PRICE_{slot}`, if a price and something else both come numbered several times."""
+    """Names such as `PRICE_{slot}` or `Sale {slot} Date`, if a price and something else both come several times."""
     numbers = defaultdict(set)
     for column in columns:
-        if match := _SLOTTED.fullmatch(column):
-            numbers[match[1]].add(match[2])
-    for stem, own in numbers.items():
-        alike = [f"{other}{{slot}}" for other in numbers if numbers[other] == own]
-        if _is_amount(stem) and len(own) > 1 and len(alike) > 1:
+        for number in _SLOT_NUMBER.finditer(column):
+            numbers[f"{column[: number.end() - 1]}{{slot}}{column[number.end() :]}"].add(number[0])
+    for name, own in numbers.items():
+        alike = [other for other in numbers if numbers[other] == own]
+        if _is_amount(name) and len(own) > 1 and len(alike) > 1:
             return alike
     return []

@@ -68,6 +68,15 @@ def _is_id_word(word: str) -> bool:
     return word in _ID_WORDS or (word.endswith("id") and not _NOT_IDS.fullmatch(word))
 
 
+def _starts_as_id(name: str) -> bool:
+    """`id_area` is an id. `ID1 Price` and `ID Prior Sale Price` are prices, under the heading of some record."""
+    words = _letters_of(name)
+    if words[0] != "id":
+        return False
+    is_heading = len(words) > 2 or (len(words_of(name)) > 2 and words_of(name)[1].isdigit())
+    return not (is_heading and (names_a_quantity(words[-1]) or names_a_date(words[-1])))
+
+
 def _counts_things(words: list[str]) -> bool:
     """`num_floors` and `number of units` are counts, where `house_num` is a code."""
     return len(words) > 1 and words[0] in ("no", "nb", "num", "number", "nombre", "anzahl", "aantal", "total")
@@ -83,7 +92,7 @@ def key_rank(name: str) -> KeyRank:
     subject = re.sub(r"(?<=.)(identifier|id|number|numb|num|nbr|no|nr|key)$", "", "".join(words))
     if subject in _PARCEL_IDS or "".join(words) in _PARCEL_IDS:
         return KeyRank.PARCEL_ID
-    names_an_id = _is_id_word(words[-1]) or words[0] == "id" or words[-1].startswith(("nummer", "identifi"))
+    names_an_id = _is_id_word(words[-1]) or _starts_as_id(name) or words[-1].startswith(("nummer", "identifi"))
     if not names_an_id and names_a_quantity(name):  # such as `acres_parcel`
         return KeyRank.NONE
     if words[-1] in _PARCEL_IDS or (names_an_id and _PARCEL_IDS.intersection(words)):

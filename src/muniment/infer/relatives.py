@@ -46,7 +46,7 @@ class Relatives:
         found: dict[str, Spelling] = {}
         for other in self._others:
             taken = {*personal, *(column for spelling in found.values() for column in spelling.columns)}
-            free = {column: cells for column, cells in sample.items() if column not in taken}
+            free = {one: cells for one, cells in sample.items() if one not in taken and not _is_row_number(one)}
             named = [column for column in free if _suggests(column, other)]
             if spelling := spelling_of(Ids(_ids_of(other)), free, named):
                 found[other.kind] = spelling
@@ -60,9 +60,9 @@ class Relatives:
         found = [
             Referrer(other.kind, field, column, count)
             for other in self._others
-            for field, values in self._possible_referrers(other)
+            for field, values, repeats in self._possible_referrers(other)
             for column in columns
-            if (count := ids[column].found_among(values, named=self._is_named(field, column)))
+            if (count := ids[column].found_among(values, named=self._is_named(field, column, repeats)))
         ]
         found.sort(key=lambda one: -one.found)
         best: dict[str, Referrer] = {}
@@ -71,23 +71,28 @@ class Relatives:
                 best.setdefault(one.kind, one)
         return list(best.values())
 
-    def _is_named(self, field: str, column: str) -> bool:
+    def _is_named(self, field: str, column: str, repeats: bool) -> bool:
         if self._kind in field.lower():
             return True
         if names.key_rank(field) == KeyRank.PARCEL_ID == names.key_rank(column):
             return True
-        return names.words_of(field) == names.words_of(column) and names.key_rank(field) != KeyRank.PLAIN_ID
+        if names.key_rank(field) == KeyRank.PLAIN_ID:
+            return False
+        # Two tables may each number their own rows under one name, such as `record_id`.
+        return names.words_of(field) == names.words_of(column) and (repeats or names.key_rank(field) != KeyRank.SOME_ID)
 
-    def _possible_referrers(self, other: StoreView) -> Iterator[tuple[str, list[str]]]:
-        """Text fields, each with some of its values. An address that two tables share is no reference."""
+    def _possible_referrers(self, other: StoreView) -> Iterator[tuple[str, list[str], bool]]:
+        """Text fields, some values of each, and whether those repeat. An address in two tables is no reference."""
         fields = [field for field in other.fields.values() if field.refers == self._kind]
         if not fields:
             fields = [one for one in other.fields.values() if one.type == "text" and not (one.refers or one.personal)]
+            fields = [one for one in fields if not _is_row_number(one.name)]
         for field in fields:
             values = _some_values(other, field.name)
             repeats = len(values) >= 2 * len(set(values))
             if field.refers or repeats or names.names_a_code(field.name) or self._kind in field.name.lower():
-                yield field.name, list(set(values))
+                distinct = list(set(values))
+                yield field.name, distinct, len(distinct) < len(values)
 
     def count(self, kind: str, field: str) -> tuple[int, int]:
         """How many entities have a value for a reference, and how many of those values are no entity's id."""
@@ -102,6 +107,11 @@ class Relatives:
         return stated, dangling
 
 
+def _is_row_number(name: str) -> bool:
+    """Every table has its own, so they match by chance."""
+    return names.key_rank(name) == KeyRank.ROW_NUMBER
+
+
 def _suggests(column: str, other: StoreView) -> bool:
     """Whether a column is named like a kind, or like what its sources call their ids."""
     if other.kind_name in fold(column):
@@ -109,7 +119,7 @@ def _suggests(column: str, other: StoreView) -> bool:
     rank = names.key_rank(column)
     if rank <= KeyRank.RELATED_PARCEL_ID:
         return other.kind == MAIN or names.key_rank(other.kind_name) == KeyRank.PARCEL_ID
-    if rank in (KeyRank.PLAIN_ID, KeyRank.ROW_NUMBER):  # every table has its own
+    if rank == KeyRank.PLAIN_ID:  # every table has its own
         return False
     terms = [source.definition.match.entity or source.definition.match.key for source in other.sources()]
     return any(fold(column) == fold(attribute[0]) for term in terms if term for attribute in term.attributes)

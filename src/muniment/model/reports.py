@@ -113,6 +113,8 @@ class Built(Answer, frozen=True):
     """What might suit the data better, although nothing is wrong."""
     dangling: list[DanglingCount] = []
     """References that name nothing. They are counted only where the build changed one of the two kinds."""
+    also_added_to: list[str] = []
+    """After `add` of a release: the other sources that got it, because they share the file."""
 
 
 class Stamped(Answer, frozen=True):

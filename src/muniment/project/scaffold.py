@@ -1,5 +1,6 @@
 """Writing a new source into muniment.toml, keeping whatever the user wrote there."""
 
+import posixpath
 import re
 import unicodedata
 from codecs import BOM_UTF8
@@ -16,7 +17,7 @@ from muniment.model.names import MAIN, is_unnamed
 from muniment.model.rules import Type
 from muniment.project.entity_kinds import check_kind_name, stored_kind
 from muniment.project.load import FILE, RESERVED, parse
-from muniment.project.settings import FieldSettings
+from muniment.project.settings import FieldSettings, SourceSettings
 from muniment.support.errors import InputError
 
 _HELD_BY: dict[Type, tuple[Type, ...]] = {
@@ -246,6 +247,40 @@ def saved_like(original: bytes, text: str) -> bytes:
     if original.startswith(BOM_UTF8):
         return text.encode("utf-8-sig")
     return text.encode()
+
+
+def with_shared_release(text: str, name: str, given: Mapping[str, Any]) -> tuple[str, list[str]]:
+    """As `with_release`, and also for the other sources whose newest file is that of this one. Returns their names.
+
+    Raises InputError if one of them has dated releases, and the new file has no date.
+    """
+    sources = parse(text).sources
+    text = with_release(text, name, given)
+    shared, newest = _newest_file(sources[name]), _newest_file(parse(text).sources[name])
+    advanced = []
+    for other, source in sources.items():
+        if other == name or _newest_file(source) != shared:
+            continue
+        if source.path:
+            if newest == shared:  # an earlier release, or the same file again
+                continue
+            text = with_release(text, other, {"path": newest})
+        elif "releases" in given:
+            text = with_release(text, other, {"releases": given["releases"]})
+        else:
+            raise InputError(
+                f"The source {other} shares the file of {name}, and its releases are dated.",
+                f"To give both the new file, add it with --name {other} --published DATE.",
+            )
+        advanced.append(other)
+    return text, advanced
+
+
+def _newest_file(source: SourceSettings) -> str | None:
+    if not source.files:
+        return None
+    _, path = max(source.files)
+    return posixpath.normpath(path)
 
 
 def with_release(text: str, name: str, given: Mapping[str, Any]) -> str:

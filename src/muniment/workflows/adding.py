@@ -6,7 +6,7 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from muniment.build.offers import Offers
 from muniment.build.spool import Opened
@@ -178,11 +178,12 @@ def _stored_sources(store: Store, offers: Offers) -> dict[str, Source]:
 
 
 def _add_release(workspace: Workspace, name: str, entry: dict[str, Any]) -> Built:
-    text = scaffold.with_release(project_text(workspace.folder), name, entry)
+    text, sharing = scaffold.with_shared_release(project_text(workspace.folder), name, entry)
     store = workspace.store_to_write()
     project = load.parse(text)
     with Offers(store, project, workspace.folder, workspace.progress) as offers, rewriting(workspace.folder, text):
-        return build_from(workspace, project, store, offers, Workers(workspace.progress))
+        built = build_from(workspace, project, store, offers, Workers(workspace.progress))
+    return replace(built, also_added_to=sharing)
 
 
 def _where(folder: Path, file: StrPath, published: Day) -> tuple[dict[str, Any], str]:

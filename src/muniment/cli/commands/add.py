@@ -33,6 +33,8 @@ def _add_lines(result: Built | Recipe) -> Iterator[str]:
         yield "`muniment build --limit 200`, `muniment sources --check`, and then `muniment build --refresh`."
         return
     if not isinstance(result, Added):
+        if result.also_added_to:
+            yield from (f"The file is shared, so it is also a release of {some_names(result.also_added_to)}.", "")
         yield from build_lines(result)
         return
     yield from _choices(result.choices)
