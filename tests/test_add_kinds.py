@@ -92,6 +92,27 @@ def test_small_numbers_are_no_reference_and_slots_are_pointed_out(roll):
     assert "to nothing" in screen and "PRICE_{slot}, DATE_{slot}" in screen
 
 
+def test_numbered_prices_are_prices_wherever_the_number_is(town):
+    header = "PIN,ID1 Prior Sale Price,ID1 Prior Sale Date,ID2 Prior Sale Price,ID2 Prior Sale Date\n"
+    town.write("roll.csv", header + "1,500,2020-01-01,60,2019-01-01\n2,70,2021-01-01,,\n")
+    choices = town.add("roll.csv").choices
+    assert choices.fields["id1_prior_sale_price"].type == "integer"
+    assert choices.slots == ["ID{slot} Prior Sale Price", "ID{slot} Prior Sale Date"]
+
+
+def test_tables_are_not_joined_by_their_row_numbers(town):
+    town.write("roll.csv", "PIN,cartodb_id,record_id\n" + "".join(f"P{n},{n},{n}\n" for n in range(1, 9)))
+    town.add("roll.csv", kind="parcel")
+    town.write("hoods.csv", "cartodb_id,record_id,Name\n1,1,Hill\n2,2,Dale\n3,3,Ford\n")
+    assert town.add("hoods.csv", kind="hood").choices.references == []
+
+
+def test_sales_that_are_keyed_by_their_parcel_are_told_of_repeats(roll):
+    roll.write("sales.csv", SALES)
+    [said] = roll.add("sales.csv", kind="sale", key="PARID").suggestions
+    assert 'key = { columns = ["PARID", …], repeats = true }' in said
+
+
 @pytest.mark.parametrize(
     ("kind", "problem"), [("claims", "already a view"), ("a b", "small letters"), ("parcel", "as its main kind")]
 )

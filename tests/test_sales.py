@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 from bundles import both_pass, outsider
+from conftest import Town
 from standin import Layer
 
 from muniment import InputError, MunimentError
@@ -118,6 +119,85 @@ def test_ids_outlast_a_named_key_a_further_column_and_a_new_name(window):
     assert sorted(window.of_kind("sale").sql_rows("FROM entities").rows, key=lambda row: row["note"])[-1]["note"] == "Z"
 
 
+@pytest.mark.parametrize("mode", ["updates", "snapshot"])
+def test_a_sale_that_is_spelled_otherwise_stays_one_sale(window, mode):
+    window.edit('"updates"', f'"{mode}"')
+    window.edit("key = []", NAMED)
+    if mode == "snapshot":  # and no field says what these columns are
+        window.edit('parcel = "lot"', """parcel = { sql = "ltrim(lot, '0')" }""")
+        window.edit(', sold = "day"', "")
+    window.build()
+    before = tokens(window).keys()
+    release(window, "lot,price,day\n2,$7,9/2/2023\n2,7.00,9/2/2023\n1,$5,1/2/2023\n1,$5,1/20/2023\n")
+    assert sales(window) == [("1", 5), ("1", 5), ("2", 7), ("2", 7)]
+    assert before < tokens(window).keys()
+    if mode == "snapshot":
+        window.write("c.csv", "lot,price,day\n02,7,2023-09-02\n02,7,2023-09-02\n01,5,2023-01-02\n")
+        window.add("c.csv", name="sales", published="2025-06-01")
+        assert tokens(window).keys() == before
+        return
+    token = tokens(window)[min(before)]["price_token"]
+    assert window.why(token).raw["price"] in ("$5", "$7", "7.00")
+    assert window.replay(token).result == "reproduced"
+    window.cli("replay", "--all")
+    both_pass(window, token, "--whole-files")
+
+
+def test_a_repaired_rule_joins_the_sales_that_it_misread_and_renames_no_others(window):
+    window.edit('sold = "day"', 'sold = { from = "day", format = "%Y-%m-%d" }')
+    window.build()
+    before = tokens(window).keys()
+    release(window, "lot,price,day\n1,5,2 Jan 2023\n2,7,2023-09-02\n2,7,2023-09-02\n")
+    window.edit(', format = "%Y-%m-%d"', "")
+    window.build()
+    assert tokens(window).keys() == before
+
+
+def test_twins_keep_their_ids_and_corrections(window):
+    def ids():
+        return {row["note"]: row["entity"] for row in window.of_kind("sale").sql_rows("FROM entities").rows}
+
+    def deeds(*books, clerk="x"):
+        return "lot,price,day,agent,class,clerk\n" + "".join(f"1,5,2023-01-02,{-n},B{n},{clerk}\n" for n in books)
+
+    window.edit("key = []", NAMED)
+    window.edit('parcel = "lot"', 'note = "class", parcel = "lot"')
+    window.write("a.csv", deeds(5, 6, 7, 8, 9))
+    window.build()
+    first = ids()
+    assert sorted(first, key=first.get) != sorted(first)
+    window.of_kind("sale").correct(first["B7"], "price", "6", reason="The deed says 6.")
+    window.edit('note = "text"', 'note = "text"\nagent = "text"\nclerk = "text"')
+    window.edit('note = "class"', 'agent = "agent", clerk = "clerk", note = "class"')
+    release(window, deeds(9, 8, 7, 6, 5, 2, 1, clerk="y"))
+    second = ids()
+    assert first.items() < second.items()
+    window.write("c.csv", deeds(8, 1))
+    window.add("c.csv", name="sales", published="2025-06-01")
+    assert ids() == second
+    assert window.sql_rows("SELECT note FROM sale WHERE price = 6").rows == [{"note": "B7"}]
+
+    # The same ids come of one build, from rows in another order.
+    window.write("a.csv", deeds(8, 9, 5, 7, 6))
+    window.write("b.csv", deeds(1, 2, 5, 6, 7, 8, 9, clerk="y"))
+    other = Town(window.folder / "again")
+    other.folder.mkdir()
+    for name in ("muniment.toml", "a.csv", "b.csv", "c.csv"):
+        other.write(name, (window.folder / name).read_text())
+    other.build()
+    assert {row["note"]: row["entity"] for row in other.sql_rows("FROM sale").rows} == second
+
+
+def test_a_release_is_added_to_each_source_that_shares_the_file(roll):
+    roll.edit('releases = { 2024-01-01 = "a.csv" }\nkey = "LOT"', 'path = "./a.csv"\nkey = "LOT"')
+    roll.build()
+    roll.write("b.csv", NEXT_ROLL.replace("3,C1", "3,C2"))
+    with pytest.raises(InputError, match="sales shares the file"):
+        roll.add("b.csv", name="roll")
+    assert "also a release of roll" in roll.cli("add", "b.csv", "--name", "sales", "--published", "2025-01-01").stdout
+    assert (len(sales(roll)), roll.why("3", "zone").value) == (4, "C2")
+
+
 def test_updates_that_lack_an_identifying_column_cannot_double_the_sales(window):
     window.build()
     [held] = release(window, "lot,amount,day\n1,5,2023-01-02\n").held
@@ -132,7 +212,9 @@ def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
     assert [source.unmapped_columns for source in built.sources.values()] == [["CLERK"], ["CLERK"]]
     assert [(row.unmapped, row.missing) for row in roll.sources(check=True).sources] == [(["CLERK"], [])] * 2
     before = tokens(roll)
-    assert release(roll, NEXT_ROLL).sources["sales"].captures == 2
+    roll.write("b.csv", NEXT_ROLL)
+    built = roll.add("b.csv", name="roll", published="2025-01-01")
+    assert (built.also_added_to, built.sources["sales"].captures) == (["sales"], 2)
     assert sales(roll) == [("1", 100), ("1", 200), ("1", 400), ("3", 300)]
     assert before.items() < tokens(roll).items()
 

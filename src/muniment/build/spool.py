@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from muniment.build.slots import SlotColumns
 from muniment.model.captures import Capture
-from muniment.model.layout import MEMBER_SPAN, in_words, locate
+from muniment.model.layout import MEMBER_SPAN, in_words, locate, row_of
 from muniment.model.names import Attribute, find_column, is_unnamed
 from muniment.model.rules import MatchRule, Term, Type
 from muniment.model.state import Convention, SourceDefinition, Table
@@ -125,27 +125,47 @@ def make_spool(
             rows_read += count
             progress(rows_read)
 
-    # A record's date and confidence can be read only once their whole columns have been seen.
-    conventions = _conventions(reading, parts, definition, columns)
-    finished = in_parallel(lambda part: _finish(part, definition, conventions), parts)
-    records = []
-    for part, (sound, _) in zip(parts, finished, strict=True):
-        if not len(sound):
-            continue
-        if len(sound) < len(part):  # filtering made a copy
-            sound = keep(sound)
-        records.append(sound)
-    if definition.match.numbers_twins:
-        records = keys.with_twins_numbered(records, scrambled=bool(definition.match.content))
+        # A record's date and confidence can be read only once their whole columns have been seen.
+        conventions = _conventions(reading, parts, definition, columns)
+        finished = in_parallel(lambda part: _finish(part, definition, conventions), parts)
+        records = []
+        for part, (sound, _) in zip(parts, finished, strict=True):
+            if not len(sound):
+                continue
+            if len(sound) < len(part):  # filtering made a copy
+                sound = keep(sound)
+            records.append(sound)
+        found = tuple(columns[attribute] for attribute in definition.attributes)
+        if definition.match.content:
+            records = keys.with_twins_numbered(records, partial(_hashes_of_rows, reading, found))
+        elif definition.match.numbers_twins:
+            records = keys.with_twins_numbered(records)
     used = {*columns.values(), *(slots.published if slots else ())}
     return Spool(
         reading=reading,
-        found=tuple(columns[attribute] for attribute in definition.attributes),
+        found=found,
         unmapped=tuple(name for name in reading.columns if name not in used and name not in empty),
         parts=records,
         rejects=pa.concat_tables([REJECTS.empty_table(), *(rejects for _, rejects in finished)]),
         filtered=rows_read - sum(len(sound) + len(rejects) for sound, rejects in finished),
     )
+
+
+def _hashes_of_rows(reading: Reading, found: Sequence[str | None], twins: pa.Table) -> pa.Array:
+    """For each twin, a hash of every cell of its row. It orders twins, whichever columns are mapped or personal."""
+    names = reading.own_columns
+    if set(names) <= set(found):
+        return match.content_keys(names, [whole(twins[raw_name(found.index(name))]) for name in names], len(twins))
+    layouts = reading.layouts
+    rows = pa.array([row_of(layouts, position) for position in twins["position"].to_pylist()], pa.int64())
+    ascending = pc.unique(rows).sort()
+    positions, hashes = [], []
+    for batch in reading.batches(names):
+        nearest = pc.min_element_wise(pc.search_sorted(ascending, batch.positions).cast(pa.int64()), len(ascending) - 1)
+        is_twin = pc.equal(ascending.take(nearest), batch.positions)
+        positions.append(batch.positions.filter(is_twin))
+        hashes.append(match.content_keys(names, [cells.filter(is_twin) for cells in batch.cells], is_twin.true_count))
+    return pa.concat_arrays(hashes).take(pc.index_in(rows, pa.concat_arrays(positions)))
 
 
 def _required(definition: SourceDefinition) -> list[Attribute]:

@@ -1,8 +1,7 @@
 """Keys that need care. Spreadsheets wrap them in formulas, round them and add totals; identical rows share one."""
 
 import re
-import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -56,10 +55,12 @@ def _with_all_digits(text: str) -> str:
     return text
 
 
-def with_twins_numbered(parts: Sequence[pa.Table], *, scrambled: bool) -> list[pa.Table]:
+def with_twins_numbered(
+    parts: Sequence[pa.Table], order_of: Callable[[pa.Table], pa.Array] | None = None
+) -> list[pa.Table]:
     """The parts of a capture that has no key, with a key for each of its identical rows: `#…`, `#…-2`, `#…-3`.
 
-    Twins that may differ in a person's name are `scrambled`, so that their numbers are not in alphabetical order.
+    They are numbered in the order of their cells, or else of the text that `order_of` gives for each.
     """
     keys = pa.chunked_array([whole(part["key"]) for part in parts], pa.string())
     counts = pc.value_counts(keys)
@@ -68,7 +69,9 @@ def with_twins_numbered(parts: Sequence[pa.Table], *, scrambled: bool) -> list[p
         return list(parts)
     is_twin = whole(pc.is_in(keys, repeated))
     twins = pa.concat_tables(parts).filter(is_twin)
-    return with_keys(parts, pc.replace_with_mask(keys, is_twin, _numbered(twins, scrambled)))
+    if order_of:
+        twins = twins.select(["key", "position"]).append_column("order", order_of(twins))
+    return with_keys(parts, pc.replace_with_mask(keys, is_twin, _numbered(twins)))
 
 
 def with_keys(parts: Sequence[pa.Table], keys: pa.Array | pa.ChunkedArray) -> list[pa.Table]:
@@ -81,25 +84,15 @@ def with_keys(parts: Sequence[pa.Table], keys: pa.Array | pa.ChunkedArray) -> li
     return changed
 
 
-def _numbered(twins: pa.Table, scrambled: bool) -> pa.Array:
+def _numbered(twins: pa.Table) -> pa.Array:
     # Twins may still differ in padding, or in an export's row number. That orders them, so that their places do not.
     others = [name for name in twins.column_names if name not in ("key", "position")]
-    if scrambled:
-        checksums = {f"checksum of {name}": _checksums(twins[name]) for name in others}
-        twins = pa.table({name: twins[name] for name in twins.column_names} | checksums)
-        others = [*checksums, *others]
     order = pc.sort_indices(twins, [(name, "ascending") for name in ("key", *others, "position")])
     keys = whole(twins["key"])
     place = np.argsort(order.to_numpy()) + 1
     place_of_first = pc.rank(keys, tiebreaker="min").cast(pa.int64()).to_numpy()
     numbers = pa.array(place - place_of_first + 1)
     return pc.if_else(pc.equal(numbers, 1), keys, joined(keys, "-", numbers.cast(pa.string())))
-
-
-def _checksums(column: pa.ChunkedArray) -> pa.Array:
-    coded = pc.dictionary_encode(whole(column))
-    distinct = coded.dictionary.cast(pa.binary()).to_pylist()
-    return pa.array(list(map(zlib.crc32, distinct)), pa.int64()).take(coded.indices)
 
 
 def without_numbers(keys: pa.Array | pa.ChunkedArray) -> pa.Array:
