@@ -357,8 +357,6 @@ class MatchRule(Frozen, frozen=True):
     repeats: bool = False
     """The project names `content` itself, where otherwise it follows the field map."""
     slots: Slots | None = None
-    personal: tuple[Attribute, ...] = ()
-    """With `content`, the attributes by whose text twins must not be numbered."""
 
     @property
     def identifying(self) -> tuple[Attribute, ...]:

@@ -26,8 +26,6 @@ def with_identity(
     elif not match.key and (personal_rules or source.slots or (match.by_row and source.kind != MAIN)):
         match = replace(match, content=_mapped(match, rules, personal_rules))
     _refuse_personal_ids(match, personal_rules)
-    if match.content:
-        match = replace(match, personal=tuple(sorted(_personal(rules, personal_rules))))
     if source.slots:
         match = replace(match, slots=_slots(source.slots, match, rules))
     return match

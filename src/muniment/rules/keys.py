@@ -1,14 +1,12 @@
 """Keys that need care. Spreadsheets wrap them in formulas, round them and add totals; identical rows share one."""
 
 import re
-from collections.abc import Sequence
-from hashlib import sha256
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model import tokens
 from muniment.support.columns import Cells, RefusedError, each_distinct, filled, joined, may_hold, whole
 
 TOTALS = "a row of totals, not a record"
@@ -57,10 +55,12 @@ def _with_all_digits(text: str) -> str:
     return text
 
 
-def with_twins_numbered(parts: Sequence[pa.Table], personal: Sequence[str]) -> list[pa.Table]:
+def with_twins_numbered(
+    parts: Sequence[pa.Table], order_of: Callable[[pa.Table], pa.Array] | None = None
+) -> list[pa.Table]:
     """The parts of a capture that has no key, with a key for each of its identical rows: `#…`, `#…-2`, `#…-3`.
 
-    `personal` names the columns whose alphabetical order the numbers must not give away.
+    They are numbered in the order of their cells, or else of the text that `order_of` gives for each.
     """
     keys = pa.chunked_array([whole(part["key"]) for part in parts], pa.string())
     counts = pc.value_counts(keys)
@@ -69,29 +69,35 @@ def with_twins_numbered(parts: Sequence[pa.Table], personal: Sequence[str]) -> l
         return list(parts)
     is_twin = whole(pc.is_in(keys, repeated))
     twins = pa.concat_tables(parts).filter(is_twin)
-    keys = pc.replace_with_mask(keys, is_twin, _numbered(twins, personal))
-    numbered, start = [], 0
+    if order_of:
+        twins = twins.select(["key", "position"]).append_column("order", order_of(twins))
+    return with_keys(parts, pc.replace_with_mask(keys, is_twin, _numbered(twins)))
+
+
+def with_keys(parts: Sequence[pa.Table], keys: pa.Array | pa.ChunkedArray) -> list[pa.Table]:
+    """The parts with other keys, of which there is one for each of their rows."""
+    changed, start = [], 0
     for part in parts:
         own = whole(keys.slice(start, len(part)))
-        numbered.append(part.set_column(part.column_names.index("key"), "key", own))
+        changed.append(part.set_column(part.column_names.index("key"), "key", own))
         start += len(part)
-    return numbered
+    return changed
 
 
-def _numbered(twins: pa.Table, personal: Sequence[str]) -> pa.Array:
+def _numbered(twins: pa.Table) -> pa.Array:
     # Twins may still differ in padding, or in an export's row number. That orders them, so that their places do not.
-    others = [name for name in twins.column_names if name not in ("key", "position", *personal)]
-    if personal:
-        rows = zip(*(twins[name].to_pylist() for name in ("key", *personal)), strict=True)
-        hashes = [sha256(tokens.encode(cell or "" for cell in row)).digest() for row in rows]
-        twins = twins.append_column("hash", pa.array(hashes))
-        others.append("hash")
+    others = [name for name in twins.column_names if name not in ("key", "position")]
     order = pc.sort_indices(twins, [(name, "ascending") for name in ("key", *others, "position")])
     keys = whole(twins["key"])
     place = np.argsort(order.to_numpy()) + 1
     place_of_first = pc.rank(keys, tiebreaker="min").cast(pa.int64()).to_numpy()
     numbers = pa.array(place - place_of_first + 1)
     return pc.if_else(pc.equal(numbers, 1), keys, joined(keys, "-", numbers.cast(pa.string())))
+
+
+def without_numbers(keys: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The keys of a source that has none, each without the number that tells it from its twins."""
+    return whole(pc.list_element(pc.split_pattern(keys, "-", max_splits=1), 0))
 
 
 def are_twins(key: str, other: str) -> bool:
