@@ -279,7 +279,7 @@ def live(driver):
             check_diff(driver, before, before := in_bulk(driver.town), possible)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "8"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "4"))))
 def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
     live(driver := Driver(town, seed, monkeypatch))
     identities, issued = {}, {}

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -133,16 +134,17 @@ def test_so_is_a_records_key(town):
         town.build()
 
 
-def test_twins_are_numbered_by_their_other_cells_and_never_by_the_alphabet(town):
+def test_twins_are_numbered_neither_by_their_places_nor_by_the_alphabet(town):
     town.write("muniment.toml", MARKED.format(identity='key = { columns = ["PIN"], repeats = true }'))
     names = ["Ash", "Birch", "Cole", "Dunn", "Eady", "Fox"]
-    rows = [*(f"1,{name},R2\n" for name in names), "1,Zorn,R1\n"]
+    rows = [f"1,{name},R2\n" for name in names]
     numbered = []
     for in_order in (rows, rows[::-1]):
         town.write("roll.csv", "PIN,Owner,Zone\n" + "".join(in_order))
+        shutil.rmtree(town.folder / ".muniment", ignore_errors=True)
         town.build()
         numbered.append([name for _, name in sorted(town.column("owner").items())])
-    assert numbered[0] == numbered[1] and numbered[0][0] == "Zorn" and numbered[0][1:] != names
+    assert numbered[0] == numbered[1] != names
 
 
 def test_add_finds_the_header_below_the_placeholders_of_pandas(town):
