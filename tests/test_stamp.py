@@ -106,7 +106,7 @@ def test_replay_catches_raw_text_that_is_not_in_the_bytes(store, monkeypatch):
         invented = page.record("2", {"ZONE": "M1", "ACRES": 2}, line=3).stamp("zone", "M1")
     assert store.replay(honest).result == "reproduced"
     for result in (store.replay(invented), store.replay_all()):
-        assert 'quoted ZONE as "M1", and page line 3 has "C2"' in result.failures[0].problem
+        assert 'quoted ZONE as "M1", and data line 3 has "C2"' in result.failures[0].problem
 
 
 def test_a_run_commits_whole_or_not_at_all(store):

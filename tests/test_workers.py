@@ -14,6 +14,7 @@ from conftest import Town
 from muniment import Field, InputError, Rule, UnapprovedError
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import Mapping
+from muniment.resolve.privacy import privacy_of
 from muniment.rules.evaluate import Evaluator
 from muniment.stamp.checks import ValueCheck
 from muniment.support.columns import RefusedError, blanks, texts
@@ -128,7 +129,7 @@ def test_keys_that_vanish_together_do_not_end_until_a_person_accepts_it(store):
     assert (len(store.column("zone")), store.why(record.tokens["zone"]).status) == (20, "preferred")
     assert load(store, lots(1, "C2"), whole=True)[0].run is None
     load(store, lots(2, "C2"), whole=True)
-    assert (len(store.review().held), store.status().sources[0].state) == (2, "held")
+    assert (len(store.review().held), store.status().sources[0].state) == (1, "held")
     store.accept("county", reason="The county was split")
     assert (store.column("zone"), store.review().held, store.status().ok) == ({"0": "C2", "1": "C2"}, [], True)
     assert (store.why(record.tokens["zone"]).status, store.replay_all().failures) == ("preferred", [])
@@ -179,7 +180,7 @@ def test_another_value_from_the_same_text_and_rule_is_drift(store, monkeypatch):
     load(store, rows, rule=taxed)
     store.write("tax.json", '{"R1": "none"}')
     result, _ = load(store, rows, rule=taxed)
-    assert "1 of its values drifted, such as zone of 1" in result.warnings[0]
+    assert "2 of its values drifted, such as zone of 1" in result.warnings[0]
     assert store.diff().by_cause == {"drift": 2} and "`tables`" in store.cli("diff").stdout
 
     store.write("tax.json", '{"R1": "some"}')
@@ -201,15 +202,17 @@ def test_stored_bytes_keep_their_place_when_they_are_stamped_again(store, again)
     assert store.why("1", "zone", as_of="2024-02-01").token == records[0].tokens["zone"]
     assert store.why(records[1].tokens["zone"]).file.url == "https://county.example/roll"
     assert store.why(records[1].tokens["acres"]).value == "2"
-    if not again:
-        assert records[0].fetched_at.month == 1 and load(store, january, rule=str.upper)[0].run is None
+    retry, _ = load(store, january, rule=str.upper, **again)
+    assert (records[0].fetched_at.month, retry.run, "give `fetched_at`" in retry.warnings[0]) == (1, None, True)
+    load(store, january, rule=str.upper, make=str.title, **again)
+    assert store.column("zone")["1"] == "m1"
 
 
 def test_bytes_that_come_back_are_news_and_those_of_a_failed_run_are_not(store):
     with pytest.raises(ZeroDivisionError):
         load(store, lots(1, "OLD"), make=lambda _: 1 / 0, fetched_at="2024-01-05")
     for zone in "ABA":
-        load(store, lots(1, zone), url="https://county.example/roll")
+        load(store, lots(1, zone), url="https://county.example/roll", headers={"ETag": zone})
     load(store, lots(1, "OLD"))
     assert (store.column("zone"), store.column("zone", as_of="2024-02-01")) == ({"0": "A"}, {"0": "OLD"})
 
@@ -227,6 +230,96 @@ def test_an_old_first_page_among_new_ones_is_news(store):
     pages("C", "D")
     assert [store.why(token).value for token in pages("A", "D")] == ["A", "D"]
     assert store.column("zone") == {"1": "A", "2": "D"}
+
+
+def test_old_pages_keep_their_place_though_the_first_is_also_a_later_captures(store):
+    def pages(zone, rule, fetched_at=None):
+        with store.run() as run:
+            source = run.source("county", jurisdiction="j", fields=FIELDS)
+            for key, text in (("1", "same"), ("2", zone)):
+                page = source.capture(roll([(key, text, "")]), name=f"{text}.csv", fetched_at=fetched_at)
+                token = page.record(key, {"ZONE": text}, line=2).stamp("zone", rule(text), rule)
+        return token
+
+    pages("january", str.lower, "2024-01-05")
+    pages("june", str.lower, "2024-06-05")
+    assert store.history("2", "zone").spans[0].ended.detail == "june.csv says june"
+    token = pages("january", str.upper)
+    assert (store.why("2", "zone").value, store.why("2", "zone", as_of="2024-02-01").token) == ("june", token)
+
+
+def test_a_withdrawal_takes_a_captures_repairs_and_is_not_undone_by_another(store):
+    load(store, lots(1, "jan"), fetched_at="2024-01-05")
+    load(store, lots(1, "jun"), fetched_at="2024-06-05")
+    load(store, lots(1, "jun"), rule=str.title)
+    store.withdraw("county#3", reason="A bad repair")
+    assert store.column("zone") == {"0": "jun"}
+    load(store, lots(1, "jun"), rule=str.upper)
+    store.withdraw("county@2024-06-05", reason="A bad file")
+    for _ in range(2):
+        with pytest.raises(InputError, match="which was withdrawn"):
+            load(store, lots(1, "jun"))
+    assert store.column("zone") == {"0": "jan"}
+    assert "were withdrawn as county#2" in load(store, lots(1, "jun"), fetched_at="2024-07-05")[0].warnings[0]
+
+
+def test_accept_takes_the_later_of_two_held_runs(store):
+    for count, month in ((30, 1), (1, 2), (18, 3)):
+        load(store, lots(count), whole=True, fetched_at=f"2024-0{month}-05")
+    store.accept("county", reason="The drop in March is real")
+    assert (len(store.column("zone", as_of="2024-02-15")), len(store.column("zone"))) == (30, 18)
+
+
+def test_a_value_that_comes_from_a_blank_is_drift(store):
+    load(store, lots(1), rule="table", make=lambda _: None)
+    assert "1 of its values drifted" in load(store, lots(1), rule="table", make=str)[0].warnings[0]
+
+
+def test_a_field_that_cites_a_personal_claim_is_personal(store):
+    fields = {"zone": "Z", "owner": Field("O", personal=True), "surname": Field(), "initial": Field()}
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=fields).capture(b"page")
+        record = page.record("1", {"Z": "R1", "O": "Ann ZQNAME"}, place="a")
+        zone, owner = record.stamp("zone", "R1"), record.stamp("owner", "Ann ZQNAME")
+        surname = record.stamp("surname", "ZQNAME", "last", [owner])
+        record.stamp("initial", "ZQ", "first", [surname])
+        other = run.source("mail", jurisdiction="j", fields={"greeting": Field(), "use": Field()}).capture(b"other")
+        record = other.record("1", {}, place="a")
+        record.stamp("greeting", "Dear ZQNAME", "greet", [surname])
+        record.stamp("use", "homes", "use", [zone])
+    assert set(privacy_of(store._workspace.view()).secrets) == {"owner", "surname", "initial", "greeting"}
+    store.bundle("1", file=store.folder / "b.zip")
+    store.cli("export", store.folder / "p.json", "--format", "prov", "--of", "1")
+    with zipfile.ZipFile(store.folder / "b.zip") as bundle:
+        for text in (bundle.read("data/claims.jsonl"), (store.folder / "p.json").read_bytes()):
+            assert b"homes" in text and b"ZQNAME" not in text and b'"ZQ"' not in text
+
+
+@pytest.mark.parametrize("raw", [{"ZONE": ""}, {"ZONE": None}, {}])
+def test_a_blank_is_not_quoted_from_a_cell_that_has_text(store, raw):
+    with pytest.raises(InputError, match=r'quoted ZONE as "", and data line 2 has "R1"'), store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS).capture(roll(lots(1)))
+        page.record("0", raw, line=2).stamp("zone", raw.get("ZONE"))
+
+
+def test_a_number_is_quoted_by_its_double(store):
+    content = b'[{"ACRES": 642763.94384765625}, {"ACRES": 0.1234567890123454999999}]'
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS).capture(content)
+        for number, raw in enumerate(json.loads(content), 1):
+            page.record(number, raw, feature=number).stamp("acres", raw["ACRES"])
+    assert store.replay_all().reproduced == 2
+
+
+def test_a_malformed_url_is_refused_and_the_bytes_of_a_killed_run_can_be_had(store):
+    with store.run() as run:
+        source = run.source("county", jurisdiction="j", fields=FIELDS)
+        for option in ("url", "loaded_url", "canonical_url"):
+            with pytest.raises(InputError, match=f"`{option}` is not a well-formed URL"):
+                source.capture(b"page", **{option: "http://["})
+        # The store is now as a kill would leave it.
+        store.evidence(source.capture(b"page").address[:19], store.folder / "page")
+    assert (store.folder / "page").read_bytes() == b"page"
 
 
 def test_a_false_quotation_is_refused_at_commit(store):

@@ -60,7 +60,10 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
 
 
 def accept(view: StoreView, given: str, reason: str, partial: bool) -> AcceptDecision:
-    """Accept the oldest held capture that can be read. Any later one is then judged against it."""
+    """Accept the oldest held capture that can be read. Any later one is then judged against it.
+
+    Of a worker's it is the latest, since each complete run takes the place of those before it.
+    """
     holding = {source.name for source, capture in find_captures(view, given) if capture.is_held}
     source, captures = _source_or_captures(view, given, among=holding)
     held = [capture for capture in captures or source.captures if capture.is_held]
@@ -68,23 +71,43 @@ def accept(view: StoreView, given: str, reason: str, partial: bool) -> AcceptDec
         advice = "A source or release that is missing from muniment.toml is put back or withdrawn, not accepted."
         raise NotFoundError(f"No publication of {given} is held.", advice)
     readable = [capture for capture in held if capture.hold and capture.hold.readable]
-    oldest = min(readable or held, key=lambda capture: capture.order)
-    return AcceptDecision(reason=reason, source=source.name, captures=(oldest.number,), partial=partial)
+    in_order = sorted(readable or held, key=lambda capture: capture.order)
+    meant = in_order[-1] if source.definition.traits.repairs_by_capture else in_order[0]
+    return AcceptDecision(reason=reason, source=source.name, captures=(meant.number,), partial=partial)
 
 
 def withdraw(view: StoreView, given: str, reason: str) -> WithdrawDecision:
-    """Withdraw the source, or the one capture, that `given` names."""
+    """Withdraw the source, or the one capture, that `given` names. A worker's repairs of it go with it."""
     source, captures = _source_or_captures(view, given)
     live = [capture for capture in captures if capture.status in ("accepted", "held")]
     if not live:
         live = [capture for capture in captures if capture.status == "replaced"]
+    originals = _originals(view, source) if live else {}
+    named = {capture.number for capture in live}
+    live = [capture for capture in live if originals.get(capture.number) not in named]
     if len(live) > 1:
         choices = [f"{source.name}#{capture.number + 1} ({capture.date}, {capture.status})" for capture in live]
         raise InputError(f'"{given}" could mean several captures.', f"Say which: {', '.join(choices)}.")
     contributes = bool(live) if captures else not source.withdrawn
     if not contributes:
         raise InputError(f"{given} already contributes nothing.", "See `muniment log`.")
-    return WithdrawDecision(reason=reason, source=source.name, captures=tuple(capture.number for capture in live))
+    numbers = [capture.number for capture in live]
+    repairs = [repair for repair, original in originals.items() if original in numbers]
+    return WithdrawDecision(reason=reason, source=source.name, captures=(*numbers, *repairs))
+
+
+def _originals(view: StoreView, source: Source) -> dict[int, int]:
+    """For each of a worker's captures that only stamps an earlier one's pages again, the number of the first such."""
+    fetched: dict[int, set[tuple[str, str]]] = {}
+    originals = {}
+    for capture in source.captures:
+        if capture.stamps and capture.envelope and capture.status in ("accepted", "held"):
+            pages = {(page.address, page.time) for page in view.store.envelope(capture.envelope)}
+            if earlier := [number for number, others in fetched.items() if pages <= others]:
+                originals[capture.number] = earlier[0]
+            else:
+                fetched[capture.number] = pages
+    return originals
 
 
 def _source_or_captures(view: StoreView, given: str, among: Container[str] = ()) -> tuple[Source, list[Capture]]:

@@ -118,10 +118,10 @@ def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: 
 
 def _without_outdated_holds(source: Source) -> Source:
     """Once a worker has given all of its source anew, the keys that an earlier run lacked no longer need a person."""
-    whole = _comparable(source)
+    whole = [one for one in source.captures if one.stamps and one.stamps.whole and one.status in ("accepted", "held")]
     if not whole:
         return source
-    latest, captures = source.captures[whole.capture], list(source.captures)
+    latest, captures = max(whole, key=lambda capture: capture.order), list(source.captures)
     for capture in source.captures[: latest.number]:
         if capture.ends_held and capture.order < latest.order:
             captures[capture.number] = replace(capture, ends_held=False)

@@ -462,7 +462,14 @@ def quotes_fairly(quoted: str, published: str) -> bool:
         except ArithmeticError:
             return fold(text.replace("T00:00:00", ""))
 
-    return quoted == published or meaning(quoted) == meaning(published)
+    def is_its_double() -> bool:
+        is_fraction = re.fullmatch(r"-?(0|[1-9][0-9]*)\.0*[1-9][0-9]*([eE][-+]?[0-9]+)?", published)
+        try:
+            return bool(is_fraction) and float(quoted) == float(published)
+        except ValueError:
+            return False
+
+    return quoted == published or meaning(quoted) == meaning(published) or is_its_double()
 
 
 # Making values again. Each function gives a value's one canonical text, or raises UnreadError.

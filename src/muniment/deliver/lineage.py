@@ -10,11 +10,13 @@ from muniment.deliver.delivering import field_names
 from muniment.deliver.discretion import Discretion
 from muniment.deliver.saving import save_lines
 from muniment.explain.members import with_members
+from muniment.explain.secrecy import secrecy_of
 from muniment.explain.why import show, why_token
 from muniment.model.reports import Written
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.asking import about_entity
-from muniment.resolve.privacy import Privacy
+from muniment.resolve.marks import Secret
+from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import StrPath, When, Workspace
 
@@ -28,13 +30,18 @@ def export_prov(workspace: Workspace, view: StoreView, file: StrPath, subject: s
         answers = [why_token(view, subject)]
     else:
         names = field_names(view, fields)
-        privacy = Privacy(view)
         shown = show(view, subject, names).fields
-        answers = [answer for name, answer in shown.items() if fields or not privacy.reveals(name)]
+        answers = [answer for name, answer in shown.items() if fields or not _is_personal(view, name, answer.token)]
     discreet = Discretion(view, answers)
     told = [discreet.shown(with_members(view, answer)) for answer in answers]
     document = msgspec.json.encode(prov.document(view.store.id, view.whole.kind, told))
     return save_lines(workspace, file, [msgspec.json.format(document)])
+
+
+def _is_personal(view: StoreView, field: str, token: str | None) -> bool:
+    if token and secrecy_of(view).of_token(view.kind_name, field, token) is Secret.VALUE:
+        return True
+    return privacy_of(view).reveals(field)
 
 
 def export_openlineage(workspace: Workspace, target: StrPath, since: When) -> Written:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from muniment.deliver.files import replacing
 from muniment.deliver.outputs import check_output
-from muniment.explain.evidence import find_evidence, kept_of_failed_runs, write_evidence
+from muniment.explain.evidence import find_evidence, find_unrecorded, write_evidence
 from muniment.model.reports import Written
 from muniment.resolve.workspace import StrPath, Workspace
+from muniment.support.errors import NotFoundError, PurgedError
 
 
 def output_path(workspace: Workspace, file: StrPath, *, restoring: bool = False) -> Path:
@@ -28,9 +29,13 @@ def save_evidence(workspace: Workspace, subject: str, file: StrPath) -> Written:
     """Write the stored bytes behind a token or an address. They may take the place of an input that is missing."""
     store = workspace.store()
     path = output_path(workspace, file, restoring=True)
-    # A store has no run to ask about if its worker's very first one failed.
-    kept = set() if store.ledger.size() else kept_of_failed_runs(store, subject)
-    found = kept.pop() if len(kept) == 1 else find_evidence(workspace.fresh_view(), subject)
+    try:
+        found = find_evidence(workspace.fresh_view(), subject)
+    except NotFoundError as error:  # also where a worker's very first run failed, and so the store has none
+        unrecorded = find_unrecorded(store, subject)
+        if not unrecorded or isinstance(error, PurgedError):
+            raise
+        found = unrecorded
     with replacing(path) as draft:
         write_evidence(store.blobs, found, draft)
     return Written(str(path), found.address, path.stat().st_size, licence=found.licence)

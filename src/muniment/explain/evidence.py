@@ -1,5 +1,6 @@
 """Which stored bytes a token or an address stands for."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,7 +57,7 @@ def _named(view: StoreView, given: str) -> set[Evidence]:
     if not found and len(digits) >= 6:
         found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
     if not found:
-        found = kept_of_failed_runs(view.store, given)
+        found = _kept_of_failed_runs(view.store, given)
     if not found:
         raise NotFoundError(f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it.")
     return found
@@ -88,7 +89,16 @@ def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
             yield from _behind(view, item)
 
 
-def kept_of_failed_runs(store: Store, given: str) -> set[Evidence]:
+def find_unrecorded(store: Store, given: str) -> Evidence | None:
+    """The one blob whose address begins so, though no run may name it: a killed worker leaves only its bytes."""
+    found = _kept_of_failed_runs(store, given)
+    digits = given.removeprefix("sha256:").lower()
+    if not found and re.fullmatch("[0-9a-f]{6,64}", digits):
+        found = set(map(Evidence, store.blobs.starting_with(digits)))
+    return found.pop() if len(found) == 1 else None
+
+
+def _kept_of_failed_runs(store: Store, given: str) -> set[Evidence]:
     """The pages, and the lists of them, that a worker captured in a run that failed, and whose address begins so."""
     found = set()
     for attempt in store.attempts.every():

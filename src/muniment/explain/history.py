@@ -11,13 +11,14 @@ from muniment.explain.stretches import first_stated, last_confirmed, link_end
 from muniment.model.answers import NO_VALUE_BY_RULE, Ending, History, Span
 from muniment.model.clock import START_OF_TIME, day_of
 from muniment.model.decisions.corrections import CorrectDecision
-from muniment.model.layout import TABLE_SPAN
+from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.periods import Period
 from muniment.model.runs import STATE
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_entity
+from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.resolve.records import KeyHistory, Record, has_text, rejects
 from muniment.resolve.view import StoreView
 
@@ -251,22 +252,32 @@ def _what_became_of(
     view: StoreView, entity: Entity, source: Source, record: Record, field: str, t: int, rows: list[Record]
 ) -> tuple[str, str]:
     """The reason for a claim's end and its detail, from the `rows` that table `t` has for the record's key."""
-    capture = source.capture_of(t)
+    name = _file_named(view, source, t, rows)
     if not rows:
         if set_aside := [row.reason for row in rejects(view.blobs, source, entity.id) if row.t == t]:
-            return "quarantined", f"in {capture.name}: {set_aside[0]}"
-        return "vanished", f"{capture.name} no longer has {record.key}"
+            return "quarantined", f"in {name}: {set_aside[0]}"
+        return "vanished", f"{name} no longer has {record.key}"
     if source.links and all(row.entity != record.entity for row in rows):
-        return "vanished", f"in {capture.name}, {record.key} no longer meets it"
+        return "vanished", f"in {name}, {record.key} no longer meets it"
     if not source.links and rows[0].entity != record.entity:
-        return "vanished", f"in {capture.name}, {record.key} names {rows[0].entity or 'another'}"
+        return "vanished", f"in {name}, {record.key} names {rows[0].entity or 'another'}"
     if said := next((row.value(field) for row in rows if row.value(field)), None):
-        return "replaced", f"{capture.name} says {said}"
+        return "replaced", f"{name} says {said}"
     if reason := rows[0].reason(field):
-        return "quarantined", f"in {capture.name}: {reason}"
+        return "quarantined", f"in {name}: {reason}"
     if has_text(source, rows[0], field):
-        return "blank", f"in {capture.name}, {NO_VALUE_BY_RULE}"
-    return "blank", f"{capture.name} leaves it blank"
+        return "blank", f"in {name}, {NO_VALUE_BY_RULE}"
+    return "blank", f"{name} leaves it blank"
+
+
+def _file_named(view: StoreView, source: Source, t: int, rows: list[Record]) -> str:
+    """A worker's capture is called after its first page, which need not be the one that has these rows."""
+    capture = source.capture_of(t)
+    if not (capture.stamps and capture.listed):
+        return capture.name
+    if capture.is_gone or not rows:
+        return f"the capture of {capture.date}"
+    return PagesOfRows(view.blobs, source).of(t)[rows[0].position // MEMBER_SPAN].name
 
 
 def _revised(claim: Claim, past: StoreView, later: StoreView) -> Ending:

@@ -113,9 +113,9 @@ class Secrecy:
         secret = max(secrets.get((view.kind, claim.field), Secret.NOTHING) for secrets in (self._today, then))
         if secret:
             return secret
-        if any(self.of_claim(view, item) for item in claim.inputs) or any(map(self.of_any_token, claim.cited)):
-            return Secret.EVIDENCE
-        return Secret.NOTHING
+        # The steps of an older store do not list the fields that they cite, so only their claims can tell.
+        behind = [*(self.of_claim(view, item) for item in claim.inputs), *map(self.of_any_token, claim.cited)]
+        return max(behind, default=Secret.NOTHING)
 
     def is_public(self, source: str, capture: str) -> bool:
         """Whether the capture at an address may be shown whole."""

@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Context, Decimal, Inexact
 from fractions import Fraction
 
+from muniment.model import stamps
 from muniment.model.answers import NO_VALUE_BY_RULE, FormerEntity, Locator, MatchInfo, Silence, Why
 from muniment.model.reports import Enclosure
 from muniment.model.rules import MATCHED
@@ -260,5 +261,5 @@ def enclosure(item: Enclosure) -> str:
     places = ", ".join(item.places)
     if item.count > len(item.places):
         places = counted(item.count, item.kind)
-    line = f"From {name}, {places}: {', '.join(item.columns)}"
+    line = f"From {name}, {places}: {', '.join(map(stamps.cell_in_words, item.columns))}"
     return f"{line} (personal)" if item.personal else line

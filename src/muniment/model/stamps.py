@@ -4,6 +4,7 @@ Each field has a cell for its value, one for its step, and one for each raw inpu
 replaced and ended by the same comparison of cells as any other.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,12 @@ def raw_cell(field: str, index: int, name: str | None = None) -> Attribute:
     """Known by its place, so that an attribute may be renamed. It has no name once the field map drops it."""
     place = f"({field} raw {index})"
     return (name, place) if name else (place,)
+
+
+def cell_in_words(name: str) -> str:
+    """What to call a cell in a sentence. One that a publisher named keeps its name."""
+    name = re.sub(r"^\((\w+) value\)$", r"the value of \1", name)
+    return re.sub(r"^\((\w+) step\)$", r"the rule and inputs of \1", name)
 
 
 def is_own(attribute: Attribute) -> bool:

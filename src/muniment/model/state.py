@@ -137,6 +137,8 @@ class Mapping(Frozen, frozen=True):
     """A worker declared its field personal."""
     program: Code | None = None
     """A worker's function as a module that a replay can run, if it needs only its cells and tables."""
+    cites: tuple[tuple[str, str], ...] = ()
+    """The kind and field of each claim that a worker has ever given this rule as an input."""
 
 
 class SourceDefinition(Frozen, frozen=True, dict=True):

@@ -29,6 +29,9 @@ from muniment.support.columns import NO_TEXT, filled, trimmed, whole
 from muniment.support.errors import InputError
 from muniment.support.work import scratch
 
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.0*[1-9][0-9]*([eE][-+]?[0-9]+)?")
+"""A whole number may be an id, whose every digit counts."""
+
 
 class Misquote(NamedTuple):
     """Which of the quotations differs from its page, and how."""
@@ -65,15 +68,21 @@ class PublishedPage:
         at = self._records_at(numbers)
         published = self._cells[name].take(at)
         doubtful = pc.or_(at.is_null(), pc.fill_null(pc.not_equal(trimmed(quoted), trimmed(published)), False))
-        misquotes = []
+        misquotes, doubles = [], {}
         rows = pc.indices_nonzero(doubtful)
         columns = (column.take(rows).to_pylist() for column in (numbers, quoted, published))
         for row, number, quote, cell in zip(rows.to_pylist(), *columns, strict=True):
-            if cell is None or not _means_the_same(quote.strip(), cell.strip()):
+            if cell is not None and _is_its_double(quote.strip(), cell.strip()):
+                doubles[row] = quote
+            elif cell is None or not _means_the_same(quote.strip(), cell.strip()):
                 place = f"{self._name} {self._counts} {number}"
                 said = "no record" if cell is None else f'"{cell.strip()[:80]}"'
                 problem = f'The worker quoted {name} as "{quote[:80]}", and {place} has {said}.'
                 misquotes.append(Misquote(row, problem))
+        if doubles:  # the worker never had the other digits, so its values are made again without them
+            published = pa.array(
+                [doubles.get(row, cell) for row, cell in enumerate(published.to_pylist())], pa.string()
+            )
         return QuotesCompared(published, misquotes)
 
     def _records_at(self, numbers: pa.Array) -> pa.Array:
@@ -175,6 +184,14 @@ def _options(layout: Layout) -> ReadOptions:
 def _count_lines(path: Path) -> int:
     with path.open(encoding="latin-1") as file:
         return sum(1 for _ in file)
+
+
+def _is_its_double(quote: str, cell: str) -> bool:
+    """Whether a cell is a fraction whose digits a parser has changed, by reading it as a double."""
+    try:
+        return bool(_FRACTION.fullmatch(cell)) and float(quote) == float(cell) and Decimal(quote) != Decimal(cell)
+    except (ArithmeticError, ValueError):
+        return False
 
 
 def _means_the_same(quote: str, cell: str) -> bool:

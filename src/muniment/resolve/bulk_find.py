@@ -1,4 +1,4 @@
-"""Which of many tokens name a claim, without looking for each alone."""
+"""Which of many tokens name a claim, and of what field, without looking for each alone."""
 
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
@@ -7,6 +7,7 @@ from itertools import chain
 import pyarrow as pa
 
 from muniment.model import tokens
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.state import Source
 from muniment.resolve.find import find_claim
@@ -23,14 +24,28 @@ from muniment.support.sql import quoted
 _FEW = 20
 
 
-def unresolved(view: StoreView, given: Set[str]) -> set[str]:
-    """Those of the tokens that name no claim that the store has ever held."""
-    left = set(given)
-    _drop_those_of_records(view, left)
+def fields_of(view: StoreView, given: Set[str]) -> dict[str, tuple[str, str]]:
+    """The kind and field of each of the tokens that names a claim which the store has ever held."""
+    search = _Search(given)
+    _find_those_of_records(view, search)
     for decision in view.every_decision():
-        left.difference_update(decision.tokens())
-    _drop_those_across_records(view, left)
-    return left
+        if isinstance(decision, CorrectDecision):
+            for token, item in zip(decision.tokens(), decision.corrections, strict=True):
+                search.note(decision.entity_kind, item.field, [token])
+    _find_those_across_records(view, search)
+    return search.found
+
+
+class _Search:
+    def __init__(self, given: Set[str]) -> None:
+        self.left = set(given)
+        self.found: dict[str, tuple[str, str]] = {}
+
+    def note(self, kind: str, field: str, made: Iterable[str]) -> None:
+        """These are tokens of one field."""
+        met = self.left.intersection(made)
+        self.found |= dict.fromkeys(met, (kind, field))
+        self.left -= met
 
 
 def likely_views(view: StoreView, first: Iterable[StoreView] = ()) -> Iterator[StoreView]:
@@ -53,12 +68,12 @@ def _delivered(view: StoreView) -> Iterator[StoreView]:
             yield view.earlier(delivery.position).on(delivery.as_of)
 
 
-def _drop_those_of_records(view: StoreView, left: set[str]) -> None:
-    if not left:
+def _find_those_of_records(view: StoreView, search: _Search) -> None:
+    if not search.left:
         return
     for past in view.revisions():
         places: dict[str, set[int]] = {}
-        for token in map(tokens.parse, left):
+        for token in map(tokens.parse, search.left):
             if not token.mark:
                 places.setdefault(token.prefix, set()).add(token.position)
         if not places:
@@ -66,30 +81,34 @@ def _drop_those_of_records(view: StoreView, left: set[str]) -> None:
         for source in past.every_source(withdrawn=True):
             for t in range(len(source.tables)):
                 if positions := places.get(source.capture_of(t).prefix):
-                    left.difference_update(_tokens_at(past, source, t, positions))
+                    for field, made in _tokens_at(past, source, t, positions):
+                        search.note(source.definition.kind, field, made)
 
 
-def _drop_those_across_records(view: StoreView, left: set[str]) -> None:
+def _find_those_across_records(view: StoreView, search: _Search) -> None:
     """Today's are matched in bulk, if that is worth it. Any others are looked for one by one."""
     for own in view.kinds():
         fields = [field.name for field in own.state.fields if field.across]
-        if fields and len(left) > _FEW:
+        if fields and len(search.left) > _FEW:
             for batch in preferred_batches(own, fields):
                 for name in fields:
-                    left.difference_update(batch[f"{name}.token"].to_pylist())
-    for text in [text for text in left if tokens.parse(text).mark == "x"]:
+                    search.note(own.kind, name, batch[f"{name}.token"].to_pylist())
+    for text in [text for text in search.left if tokens.parse(text).mark == "x"]:
         with suppress(NotFoundError):
-            left.remove(find_claim(view, text).claim.token)
+            found = find_claim(view, text)
+            search.note(found.view.kind, found.claim.field, [found.claim.token])
 
 
-def _tokens_at(view: StoreView, source: Source, t: int, positions: set[int]) -> Iterator[str]:
+def _tokens_at(view: StoreView, source: Source, t: int, positions: set[int]) -> Iterator[tuple[str, list[str]]]:
+    """A field and some of its tokens, until all at these positions have been given."""
     definition, where = source.definition, among("position", pa.array(sorted(positions), pa.int64()))
-    yield from kind_of(source).interim_tokens(view.blobs, t, where)
+    for field, token in kind_of(source).interim_tokens(view.blobs, t, where):
+        yield field, [token]
     made = [f"if({quoted(f'{name}.value')} <> '', {token_of(source, name)}, '')" for name in definition.fields]
     if not made:
         return
     with Database() as db:
         rows = stored_rows(db, view.blobs, source, [t], Shape.whole(definition), where)
         for batch in db.batches(f"SELECT {', '.join(made)} FROM {rows}"):
-            for column in batch.columns:
-                yield from column.to_pylist()
+            for field, column in zip(definition.fields, batch.columns, strict=True):
+                yield field, column.to_pylist()

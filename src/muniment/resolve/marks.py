@@ -126,6 +126,9 @@ class Marks:
         for name, mapping in definition.fields.items():
             if personal.intersection(definition.slots(name)):
                 raise_to(self.secrets, (definition.kind, name), self._made_by(definition.kind, mapping.rule))
+        for step in definition.steps:
+            if any(cited in self.secrets for cited in step.cites):
+                raise_to(self.secrets, (definition.kind, step.rule.field), self._made_by(definition.kind, step.rule))
 
     def _spread_across(self, kind: str, rule: RuleDefinition) -> None:
         if any(read in self.secrets for read in fields_read(kind, rule)):

@@ -72,6 +72,8 @@ class Privacy:
         own = self.of(claim)
         if claim.field in own.fields or any(map(own.rests_on_personal, claim.inputs)):
             return True
+        if claim.cited and claim.mapping and any(cited in self.marks.secrets for cited in claim.mapping.cites):
+            return True
         if claim.source:
             return not self.slots(claim.source).isdisjoint(claim.source.definition.slots(claim.field))
         if claim.decision:

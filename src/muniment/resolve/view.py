@@ -324,7 +324,7 @@ def find_run(store: Store, given: str | None) -> Run:
     """The run that a user names: by number, by id or its start, or the last one by a time. By default, the latest."""
     size = store.ledger.size()
     if not size:
-        raise NotFoundError("Nothing has been built yet.", "Run `muniment build`.")
+        raise NotFoundError("Nothing has been built yet.", "Run `muniment build`, or a worker until it commits.")
     if given is None:
         return store.ledger.entry(size).run
     if given.isascii() and given.isdigit() and len(given) < 16 and 1 <= int(given) <= size:

@@ -1,15 +1,14 @@
 """The pages that a run has captured of one source, and their place among that source's other captures."""
 
-from collections.abc import Collection
-
 from msgspec.structs import replace
 
 from muniment.model import clock
 from muniment.model.captures import Exchange
 from muniment.model.state import Source
 from muniment.stamp.given import GivenPage
-from muniment.stamp.recall import Earlier, earlier_with
+from muniment.stamp.recall import Earlier, Recall
 from muniment.store import Store
+from muniment.support.errors import InputError
 
 
 class CapturedPages:
@@ -19,38 +18,55 @@ class CapturedPages:
     """
 
     def __init__(self, store: Store, name: str, before: Source | None, published: str | None) -> None:
-        self._store, self._name, self._before = store, name, before
+        self._name, self._before = name, before
+        self._recall = Recall(store, name, before, published)
         self._given: list[GivenPage] = []
         self._given_date = published
         self._earlier: Earlier | None = None
+        """One that had every page so far."""
+        self._began_as_earlier = False
         self.pages: list[Exchange] = []
         self.published = published
-        self.is_stamped_again = False
-        """Whether they are taken to be stored bytes, and so have the time and the address that those had."""
+
+    @property
+    def is_stamped_again(self) -> bool:
+        """Whether they are taken to be stored bytes, and so have the time that those had."""
+        return self._earlier is not None
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether they are news only because no one capture had them all."""
+        return self._began_as_earlier and not self._earlier and all(given.was_stored for given in self._given)
 
     def add(self, given: GivenPage) -> None:
         """Add the next page."""
-        if not self._given and given.was_stored:
-            self._earlier = earlier_with(self._store, self._name, self._before, given.page.address)
-            self.is_stamped_again = self._recalls(given) and not given.page.url
-            if self._earlier and self.is_stamped_again:
-                self.published = self._earlier.published
         self._given.append(given)
-        self.pages.append(self._recalled(given) if self.is_stamped_again and self._recalls(given) else given.page)
+        is_first = len(self._given) == 1
+        if not given.was_stored:
+            self._earlier = None
+        elif is_first or (self._earlier and given.page.address not in self._earlier.pages):
+            self._earlier = self._recall.holding(self._addresses())
+        if is_first and self._earlier:
+            self._began_as_earlier, self.published = True, self._earlier.published
+        self.pages.append(self._as_recorded(given))
 
-    def settle(self, steps: Collection[str]) -> None:
-        """Decide the capture's place, now that all of its pages are known, and the versions of its rules."""
-        earlier = self._earlier
-        if earlier is None:
-            return
-        self.is_stamped_again = all(map(self._recalls, self._given))
-        if any(given.page.url for given in self._given):
-            # They may have just been fetched from there. It is a repair only if a rule has changed.
-            self.is_stamped_again &= earlier.steps is not None and set(earlier.steps) != set(steps)
-        if self.is_stamped_again:
-            self.pages, self.published = [self._recalled(given) for given in self._given], earlier.published
-        else:
-            self.pages, self.published = [given.page for given in self._given], self._given_date
+    def settle(self) -> None:
+        """Decide the capture's place, now that all of its pages are known."""
+        addresses = self._addresses()
+        if self._earlier and addresses != self._earlier.pages.keys():
+            self._earlier = self._recall.made_of(addresses) or self._earlier
+        self.pages = list(map(self._as_recorded, self._given))
+        self.published = self._earlier.published if self._earlier else self._given_date
+
+    def require_not_withdrawn(self) -> None:
+        """Raise InputError if stamping them would undo a person's withdrawal."""
+        if self._earlier and (capture := self._earlier.withdrawn):
+            raise InputError(
+                f"{self._name}: these are the bytes of {self._name}#{capture.number + 1} ({capture.date}), which was "
+                "withdrawn.",
+                "Nothing was recorded. To use them, `muniment revert` that withdrawal and stamp again. "
+                "If they were published again since, give `fetched_at`.",
+            )
 
     @property
     def place(self) -> tuple[str, str]:
@@ -66,12 +82,13 @@ class CapturedPages:
         tables = tuple(table for table in before.tables if before.captures[table.capture].order[:2] <= self.place)
         return replace(before, tables=tables) if tables else None
 
-    def _recalls(self, given: GivenPage) -> bool:
-        earlier = self._earlier
-        if not (earlier and given.was_stored and given.page.address in earlier.pages):
-            return False
-        return self._given_date in (None, earlier.published)
+    def _addresses(self) -> set[str]:
+        return {given.page.address for given in self._given}
 
-    def _recalled(self, given: GivenPage) -> Exchange:
-        assert self._earlier
-        return self._earlier.pages[given.page.address]
+    def _as_recorded(self, given: GivenPage) -> Exchange:
+        if not self._earlier:
+            return given.page
+        then = self._earlier.pages[given.page.address]
+        if given.page.url in ("", then.url):
+            return then
+        return replace(given.page, time=then.time)  # several URLs may give the same bytes

@@ -1,6 +1,6 @@
 """From what a worker declared to the next state. Every token that was handed out resolves in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from muniment.build.workers import Workers
 from muniment.model.captures import Capture, Exchange, Stamps, occurrences, page_name
 from muniment.model.stamps import DRIFT_ADVICE
 from muniment.model.state import FieldDefinition, Source, SourceDefinition, State
-from muniment.resolve.bulk_find import unresolved
+from muniment.resolve.bulk_find import fields_of
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.register import definition_of, fields_with
 from muniment.store.blobs import Blobs
@@ -31,6 +31,12 @@ class Taken(NamedTuple):
     def is_followed(self) -> bool:
         """Whether a later capture of the source speaks after it."""
         return bool(self.capture and self.source.tables and self.source.capture_of(-1).order > self.capture.order)
+
+    @property
+    def withdrawn_before(self) -> Capture | None:
+        """A withdrawn capture of the same bytes."""
+        same = (one for one in self.source.captures if self.capture and one.address == self.capture.address)
+        return next((one for one in same if one.status == "withdrawn"), None)
 
     @property
     def quarantined(self) -> int:
@@ -56,12 +62,25 @@ def next_state(run: Transaction, pending: Sequence[PendingCapture], progress: Pr
         sources[one.name] = taken[-1].source
     state = settled(run, state, list(sources.values()), Workers(progress))
 
-    cited = {token for one in pending for token in one.cited}
-    unknown = unresolved(view_of(run, state), cited)
-    if unknown:
+    cited = {token for one in pending for given in one.cited.values() for token in given}
+    fields_cited = fields_of(view_of(run, state), cited)
+    if unknown := cited - fields_cited.keys():
         problem = f"{len(unknown):,} of the tokens given as inputs name no claim in this store, such as {min(unknown)}."
         raise InputError(problem, "Nothing was recorded. Use tokens of this store, from runs that committed.")
+    citing = {one.name: _with_cites(sources[one.name], one, fields_cited) for one in pending}
+    if any(source.definition != sources[name].definition for name, source in citing.items()):
+        state = settled(run, state, list((sources | citing).values()), Workers(progress))
     return state, taken
+
+
+def _with_cites(source: Source, one: PendingCapture, fields_cited: Mapping[str, tuple[str, str]]) -> Source:
+    """Each step keeps the fields that it has cited, so that a mark on one of them, even a later one, spreads to it."""
+    steps = []
+    for step_id, step in source.definition.steps_by_id.items():
+        cites = {fields_cited[token] for token in one.cited.get(step_id, ())}
+        cites.update((source.definition.kind, field) for field in one.cited_fields.get(step_id, ()))
+        steps.append(replace(step, cites=tuple(sorted(cites.union(step.cites)))))
+    return replace(source, definition=replace(source.definition, steps=tuple(steps)))
 
 
 def _take(
@@ -187,6 +206,12 @@ def warnings_of(pending: Sequence[PendingCapture], taken: Sequence[Taken]) -> It
         if one.captured.is_stamped_again and result.is_followed:
             problem = f"these are its bytes of {one.captured.place[0]}, so they stay before its later captures"
             yield f"{one.name}: {problem}. If they were published again since, give `fetched_at`."
+        if one.captured.is_mixed:
+            problem = "the store had all of these pages, but never as one capture, so they are taken for news"
+            yield f"{one.name}: {problem}. To repair captures, stamp each in a run of its own."
+        if not one.captured.is_stamped_again and (withdrawn := result.withdrawn_before):
+            problem = f"these bytes were withdrawn as {one.name}#{withdrawn.number + 1}, and stand again as news"
+            yield f"{one.name}: {problem}. If they are still wrong, withdraw them again."
         repeated = [key for key, times in one.repeats.items() if times]
         if repeated:
             outcome = "Their records compete."

@@ -68,6 +68,8 @@ def store_page(
     fetched_at: datetime | str | None,
 ) -> GivenPage:
     """Store a page's bytes, and return the account of where they came from, without credentials."""
+    for option, given in (("url", url), ("loaded_url", loaded_url), ("canonical_url", canonical_url)):
+        _require_url(option, given)
     method = "GET"
     body = None
     is_fetched = bool(headers or fetched_at)
@@ -104,7 +106,7 @@ def store_page(
 
     credentials = Credentials()
     page = Exchange(
-        name=name or "page",
+        name=name or "data",
         address=address,
         size=size,
         time=_time(fetched_at),
@@ -117,6 +119,15 @@ def store_page(
         verbatim=verbatim,
     )
     return GivenPage(page, was_stored)
+
+
+def _require_url(option: str, given: object) -> None:
+    """The error does not repeat it, since it may hold a credential."""
+    try:
+        urlsplit(str(given or "")).geturl().encode()
+    except ValueError:
+        advice = "Give the page's address, such as https://example.org/roll.csv, or leave it out."
+        raise InputError(f"`{option}` is not a well-formed URL.", advice) from None
 
 
 def _address_of_file(path: Path) -> str:

@@ -39,6 +39,7 @@ class WorkerPage:
         self.raws = source.sheet.raws
         self.values = source.sheet.values
         self.note_drift: Callable[[str, str], None] = source.note_drift
+        self.last_steps = source.last_steps
         self.plans: dict[str, Plan] = {}
         """Each field's latest."""
         self._plans: dict[tuple[str, RuleLike], Plan] = {}
@@ -181,12 +182,15 @@ class WorkerPage:
         hasher = sha256(context.encode()).copy
         return rule, value_at, raw_at, quickest, convert, step, f"{len(step)}:{step}", hasher
 
-    def cite(self, cited: Iterable[str]) -> None:
-        """For a record: note tokens that were given as inputs, so that the commit checks that they resolve."""
+    def cite(self, step: str, cited: Iterable[str], own: Mapping[str, str | None]) -> None:
+        """For a record with the tokens `own`: note a step's inputs. The commit checks that any others resolve."""
         for token in cited:
-            if not isinstance(token, str) or not tokens.is_token(token):
+            if field := next((name for name, made in own.items() if made == token), None):
+                self._source.cited_fields[step].add(field)
+            elif isinstance(token, str) and tokens.is_token(token):
+                self._source.cited[step].add(token)
+            else:
                 raise InputError(f"The input {str(token)[:100]!r} is not a token.", "Give what `stamp` returned.")
-            self._source.cited.add(token)
 
     def start(self, origin: int, step: str) -> tuple[str, Hasher]:
         """For a record: how the token of an earlier claim begins, and a hash that has taken in its context."""

@@ -1,5 +1,6 @@
 """What a run holds of one source until it commits."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -57,11 +58,16 @@ class PendingCapture:
         self._preceding: state.Source | None = None
         self.moved = False
         """Whether its place turned out not to be the one that its tokens were made for."""
+        self.last_steps: set[str] = set()
+        """The ids of the steps of the capture before its place."""
         self.drifted = 0
         self.first_drifted: tuple[str, str] | None = None
         self.steps: dict[tuple[str, RuleLike], state.Mapping] = {}
         self._checks: dict[str, ValueCheck] = {}
-        self.cited: set[str] = set()
+        self.cited: dict[str, set[str]] = defaultdict(set)
+        """By the id of a step, the tokens that it was given as inputs, apart from those of `cited_fields`."""
+        self.cited_fields: dict[str, set[str]] = defaultdict(set)
+        """By the id of a step, the fields of its own record whose tokens it was given."""
         self.repeats: dict[str, int] = {}
         """For each key, how many times it has come again."""
         self.on_close: list[Callable[[], None]] = []
@@ -111,6 +117,8 @@ class PendingCapture:
         self._preceding = self.captured.preceding()
         if self._preceding:
             self.standing = Standing(self.blobs, self._preceding, self._scratch)
+            last = self._preceding.capture_of(-1).stamps
+            self.last_steps.update(map(stamps.step_id, last.steps if last else ()))
 
     def note_drift(self, key: str, field: str) -> None:
         """Note a value that has changed, although its raw text and its rule have not."""
@@ -187,7 +195,7 @@ class PendingCapture:
             self.layout = replace(self.layout, counts=self.counts or "record", paged=len(self.pages) > 1)
             self.closed, self.counts = True, None
             if self.pages:
-                self.captured.settle([step.version for step in self.steps.values()])
+                self.captured.settle()
                 self.moved = self.captured.preceding() != self._preceding
             if self.standing:
                 self.standing.close()

@@ -12,7 +12,7 @@ from muniment.support.extras import MissingExtraError
 
 
 def require_true_quotes(one: PendingCapture) -> None:
-    """Raise InputError if a value or a reason for quarantine rests on raw text that its page does not have there."""
+    """Raise InputError if a value, a blank or a reason for quarantine rests on text that its page lacks there."""
     quotes = [
         (field, stamps.raw_cell(field, index)[0], name)
         for field, line in one.registered.fields.items()
@@ -20,7 +20,8 @@ def require_true_quotes(one: PendingCapture) -> None:
     ]
     if not quotes or one.layout.counts == "record":
         return
-    columns = ["position", *(cell for _, cell, _ in quotes), *{stamps.step_cell(field)[0] for field, _, _ in quotes}]
+    columns = ["position", *(cell for _, cell, _ in quotes)]
+    stamped = {field for field, _ in one.steps}
 
     @lru_cache(maxsize=2)  # a large page's rows fill many parts
     def published(index: int) -> PublishedPage:
@@ -36,8 +37,9 @@ def require_true_quotes(one: PendingCapture) -> None:
             if not one.blobs.exists(one.pages[index].address):  # a purge ran meanwhile, and the commit will say so
                 return
             for field, cell, name in quotes:
-                stamped = filled(whole(rows[stamps.step_cell(field)[0]]))
-                positions, quoted = (whole(rows[column].filter(stamped)) for column in ("position", cell))
+                positions, quoted = whole(rows["position"]), whole(rows[cell])
+                if field not in stamped:  # a map keeps the fields that its worker has stopped giving
+                    positions, quoted = positions.filter(filled(quoted)), quoted.filter(filled(quoted))
                 if misquotes := published(index).compare(name, positions, quoted).misquotes:
                     first = first or misquotes[0]
                     records.update(positions[misquote.row].as_py() for misquote in misquotes)

@@ -4,10 +4,10 @@ The same bytes may also be news: a publisher can go from A to B and back to A. S
 nothing says that it has just been fetched.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
-from muniment.model.captures import Exchange
+from muniment.model.captures import Capture, Exchange
 from muniment.model.state import Source
 from muniment.store import Store
 
@@ -17,24 +17,43 @@ class Earlier(NamedTuple):
 
     pages: dict[str, Exchange]
     published: str | None
-    steps: tuple[str, ...] | None
-    """The versions of the rules that it was stamped with. None if its run failed."""
+    withdrawn: Capture | None = None
+    """The capture, if it has been withdrawn."""
 
 
-def earlier_with(store: Store, name: str, source: Source | None, address: str) -> Earlier | None:
-    """The latest of a source's captures that had this page, or else the latest of its failed runs that did."""
-    return next((found for found in _candidates(store, name, source, address) if address in found.pages), None)
+class Recall:
+    """Looks through a source's captures, and then its failed runs, for one that had some pages."""
+
+    def __init__(self, store: Store, name: str, source: Source | None, published: str | None) -> None:
+        """With `published`, only those of that date count."""
+        self._store, self._name, self._published = store, name, published
+        self._captures = sorted(source.surviving_captures if source else (), key=_preference, reverse=True)
+
+    def holding(self, addresses: Set[str]) -> Earlier | None:
+        """The latest that had all of these pages."""
+        return next((one for one in self._candidates(addresses) if addresses <= one.pages.keys()), None)
+
+    def made_of(self, addresses: Set[str]) -> Earlier | None:
+        """The latest capture that had these pages and no others."""
+        return next((one for one in self._captured(addresses) if addresses == one.pages.keys()), None)
+
+    def _captured(self, addresses: Set[str]) -> Iterator[Earlier]:
+        for capture in self._captures:
+            assert capture.envelope
+            if (capture.listed or capture.address in addresses) and self._published in (None, capture.published):
+                withdrawn = capture if capture.status == "withdrawn" else None
+                yield Earlier(_pages(self._store, capture.envelope), capture.published, withdrawn)
+
+    def _candidates(self, addresses: Set[str]) -> Iterator[Earlier]:
+        yield from self._captured(addresses)
+        for attempt in reversed(list(self._store.attempts.every())):
+            kept = attempt.kept if self._name in attempt.sources else None
+            if kept and self._published in (None, kept.published) and self._store.blobs.exists(kept.envelope):
+                yield Earlier(_pages(self._store, kept.envelope), kept.published)
 
 
-def _candidates(store: Store, name: str, source: Source | None, address: str) -> Iterator[Earlier]:
-    captures = sorted(source.surviving_captures if source else (), key=lambda capture: capture.order, reverse=True)
-    for capture in captures:
-        assert capture.stamps and capture.envelope
-        if capture.listed or capture.address == address:
-            yield Earlier(_pages(store, capture.envelope), capture.published, capture.stamps.steps)
-    for attempt in reversed(list(store.attempts.every())):
-        if name in attempt.sources and attempt.kept and store.blobs.exists(attempt.kept.envelope):
-            yield Earlier(_pages(store, attempt.kept.envelope), attempt.kept.published, None)
+def _preference(capture: Capture) -> tuple[bool, tuple[str, str, int]]:
+    return capture.status != "withdrawn", capture.order
 
 
 def _pages(store: Store, envelope: str) -> dict[str, Exchange]:

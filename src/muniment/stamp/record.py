@@ -1,6 +1,6 @@
 """One record of a captured page, and the stamping of its values. A stamp is one short hash and no I/O."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
@@ -43,9 +43,10 @@ class Home(Protocol):
     fetched_at: datetime
     quotable: list[Quotable]
     note_drift: Callable[[str, str], None]
+    last_steps: set[str]
 
     def plan(self, field: str, rule: RuleLike) -> Plan: ...
-    def cite(self, cited: Iterable[str]) -> None: ...
+    def cite(self, step: str, cited: Iterable[str], own: Mapping[str, str | None]) -> None: ...
     def start(self, origin: int, step: str) -> tuple[str, Hasher]: ...
     def link(self, key: str, entity: str) -> str | None: ...
 
@@ -106,6 +107,8 @@ class WorkerRecord:
         if not text:
             row[at] = row[at + 1] = ""
             made[field] = None
+            if self._known and not inputs:
+                self._look_for_drift_to_blank(field, step)
             return None
         row[at] = text
         row[at + 1] = step
@@ -201,9 +204,24 @@ class WorkerRecord:
         grounds = items[len(f"{self._key}{len(text.encode())}:{text}") :]
         for known in self._known or ():
             if known.endswith(grounds):
-                if stamps.inputs_of(step) or any(self._row[index].strip() for index in self._page.raws[field]):
+                if stamps.inputs_of(step) or any(map(str.strip, self._raws(field))):
                     self._page.note_drift(self._row[0], field)
                 return
+        # A blank keeps no step, so its rule is taken to be one that the last capture had.
+        if step in self._page.last_steps and not any(step in known for known in self._known or ()):
+            raws = self._raws(field)
+            if any(map(str.strip, raws)) and _encoded(self._row[0], "", "", *raws) in (self._known or ()):
+                self._page.note_drift(self._row[0], field)
+
+    def _look_for_drift_to_blank(self, field: str, step: str) -> None:
+        raws = self._raws(field)
+        if any(map(str.strip, raws)):
+            grounds = _encoded("", "", step, *raws).removeprefix("0:0:")
+            if any(known.endswith(grounds) for known in self._known or ()):
+                self._page.note_drift(self._row[0], field)
+
+    def _raws(self, field: str) -> list[str]:
+        return [self._row[index] for index in self._page.raws[field]]
 
     def _keep_interim(self, field: str, at: int) -> None:
         """The field was stamped before. That token was handed out, so its claim is kept too."""
@@ -214,7 +232,7 @@ class WorkerRecord:
     def _in_full(self, field: str, text: str, step: str, inputs: Iterable[str | None]) -> tuple[str, str]:
         """The step's cell and the encoded items, for any stamp."""
         place = f"{self.source_key}:{self._row[0]}"
-        raws = [self._row[index] for index in self._page.raws[field]]
+        raws = self._raws(field)
         given = [inputs] if isinstance(inputs, str) else list(inputs)
         cited = [token for token in given if token is not None]
         if given and not (cited or raws):
@@ -222,10 +240,10 @@ class WorkerRecord:
         if not (cited or raws):
             advice = "Give the tokens that it was made from as `inputs`, or its attribute in the field map."
             raise InputError(f"{place}: {field} would rest on no evidence.", advice)
-        self._page.cite([token for token in cited if token not in self.tokens.values()])
+        self._page.cite(step, cited, self.tokens)
         step = stamps.write_step(step, self._repeat, cited)
         try:
-            return step, tokens.encode(stamps.items(self._row[0], text, step, *raws)).decode()
+            return step, _encoded(self._row[0], text, step, *raws)
         except UnicodeEncodeError:
             raise RefusedError(HALF_A_PAIR) from None
 
@@ -245,6 +263,10 @@ class RejectedRecord(WorkerRecord):
     @property
     def rejected(self) -> str:
         return self._reason
+
+
+def _encoded(key: str, value: str, step: str, *raws: str) -> str:
+    return tokens.encode(stamps.items(key, value, step, *raws)).decode()
 
 
 def storable(text: object) -> str:

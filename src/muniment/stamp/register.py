@@ -206,7 +206,8 @@ def definition_of(
     if dated:
         match = replace(match, effective=Term((("(effective)",),)))
     cells = [cell for mapping in mappings.values() for cell in mapping.rule.attributes]
-    distinct_steps = {step.version: step for step in steps}
+    cites = {step.version: step.cites for step in old.steps} if old else {}
+    distinct_steps = {step.version: replace(step, cites=cites.get(step.version, ())) for step in steps}
     return state.SourceDefinition(
         name=source.name,
         jurisdiction=source.jurisdiction,

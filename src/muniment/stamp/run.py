@@ -55,11 +55,11 @@ class WorkerSource:
 
         `data` is bytes, a path, or a response of requests or httpx. Anything else is taken for parsed data, kept as
         canonical JSON, and labelled as not verbatim. Credentials in the URLs and headers are left out.
-        Bytes that the source has had before keep their time, unless they come as a response, with `headers` or
-        `fetched_at`, or with a `url` and the same rules as then.
+        Bytes that the source has had before keep their time, unless they come as a response, or with `headers` or
+        `fetched_at`.
 
         Raises `InputError` for a path that is no file, a response whose status is not 2xx, data that JSON cannot hold,
-        or a run that has ended.
+        a malformed URL, or a run that has ended.
         """
         pending = self._pending
         pending.require_open()
@@ -96,8 +96,9 @@ class WorkerRun:
     """A run that a worker holds open in a `with` block. `Project.run` gives it.
 
     It commits when the block ends well, and `result` then says what was recorded. If the block raises, only its bytes
-    are kept. The commit raises `InputError` if a page lacks what was quoted from it, or if an input names no claim in
-    the store. It raises `UnapprovedError` if a guard holds a complete capture because a field has gone blank.
+    are kept. The commit raises `InputError` if a page lacks what was quoted from it, if an input names no claim in the
+    store, or if the pages are stored ones that were withdrawn. It raises `UnapprovedError` if a guard holds a complete
+    capture because a field has gone blank.
     """
 
     def __init__(
@@ -136,6 +137,7 @@ class WorkerRun:
             try:
                 for one in pending:
                     one.parts = one.sheet.close()
+                    one.captured.require_not_withdrawn()
                     require_true_quotes(one)
                 self.result, shut_out = transact(self._store, self._actor, partial(self._commit, pending), self.id)
             except InputError:

@@ -195,7 +195,8 @@ class Store:
             raise DamageError(f"{self.location}/{MARKER} is missing.", "Restore it from a copy of the store.")
         if not allowed:
             raise NotFoundError(
-                f"Nothing has been built yet: there is no store at {self.location}.", "Run `muniment build`."
+                f"Nothing has been built yet: there is no store at {self.location}.",
+                "Run `muniment build`, or a worker until it commits.",
             )
         if set(objects.names(".")) - _OWN:
             raise StoreError(

@@ -149,6 +149,10 @@ class Blobs:
         """The key under which a blob is kept, compressed or not, or None if it is missing."""
         return self._objects.first(key_of(address) + ".zst", key_of(address))
 
+    def starting_with(self, digits: str) -> set[str]:
+        """The addresses of the blobs whose hashes begin with these two or more hexadecimal digits."""
+        return {self.address_at(name) for name in self._objects.names(f"blobs/{digits[:2]}") if name.startswith(digits)}
+
     def address_at(self, key: str) -> str:
         """The address of the blob that is kept under a key."""
         return "sha256:" + key.rpartition("/")[2].removesuffix(".zst")

@@ -48,7 +48,7 @@ def _replay_lines(result: Replayed) -> Iterator[str]:
         if result.attested:
             line += f" Attested, not replayed: {counted(result.attested, 'correction')}."
         if result.declared:
-            line += f" {result.declared:,} claims were declared by a worker, not replayed."
+            line += f" Declared by a worker, not replayed: {counted(result.declared, 'claim')}."
         yield line
     yield from problems(result.failures, "failed")
     yield from problems(result.unchecked, "unchecked")

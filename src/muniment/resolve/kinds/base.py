@@ -124,8 +124,8 @@ class ClaimKind(ABC):
         """For each of a record's interim claims, its field, and the record as it was at that step."""
         return ()
 
-    def interim_tokens(self, blobs: Blobs, t: int, where: Filter) -> Iterable[str]:
-        """The tokens of the interim claims of some rows of table `t`."""
+    def interim_tokens(self, blobs: Blobs, t: int, where: Filter) -> Iterable[tuple[str, str]]:
+        """The field and token of each interim claim of some rows of table `t`."""
         return ()
 
     # For subclasses.

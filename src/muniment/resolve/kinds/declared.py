@@ -144,9 +144,9 @@ class DeclaredClaims(ClaimKind):
             }
             yield field, replace(record, cells=record.cells | cells)
 
-    def interim_tokens(self, blobs: Blobs, t: int, where: Filter) -> Iterator[str]:
+    def interim_tokens(self, blobs: Blobs, t: int, where: Filter) -> Iterator[tuple[str, str]]:
         for cell in self._distinct_cells(blobs, t, [self._interim_slot], where):
-            yield from (interim.token for interim in read_interim(cell))
+            yield from ((interim.field, interim.token) for interim in read_interim(cell))
 
     @property
     def _interim_slot(self) -> int:
