@@ -41,14 +41,15 @@ def store(tmp_path):
     return Town(tmp_path, store=tmp_path / ".muniment", actor="worker")
 
 
-def load(store, rows, *, rule=tidy, whole=False, size=100, **options):
+def load(store, rows, *, rule=tidy, whole=False, size=100, headers=None, **options):
     """Rows of id, zone and acres, in pages. Returns each row's provenance."""
     found = []
     with store.run() as run:
         source = run.source("county", jurisdiction="j", fields=FIELDS, **options)
         for start in range(0, len(rows), size):
             features = [{"ID": a, "ZONE": b, "ACRES": c, "OWNER": "private"} for a, b, c in rows[start : start + size]]
-            page = source.capture(json.dumps(features).encode(), url=f"https://county.example/q?offset={start}")
+            url = f"https://county.example/q?offset={start}"
+            page = source.capture(json.dumps(features).encode(), url=url, headers=headers)
             for number, raw in enumerate(features, 1):
                 record = page.record(raw["ID"], raw, feature=number)
                 record.stamp("zone", rule(raw["ZONE"]), rule)
@@ -132,7 +133,7 @@ def test_an_unchanged_value_keeps_its_token_and_a_retry_records_nothing(store):
     b = load(store, [("3", "m1", 3), ("1", "r2", 1)], whole=True)
     assert (b[0]["zone_token"], b[1]["acres_token"]) == (a[2]["zone_token"], a[0]["acres_token"])
     assert store.why("2", "zone").reason == "vanished"
-    again = load(store, [("1", "r1", 1), ("2", "c2", 2), ("3", "m1", 3)], whole=True, size=2)
+    again = load(store, [("1", "r1", 1), ("2", "c2", 2), ("3", "m1", 3)], whole=True, size=2, headers={"Age": "0"})
     assert len({rows[n]["zone_token"] for rows, n in ((a, 0), (b, 1), (again, 0))}) == 3
     assert store.diff().values_by_cause == {"source": 3}
 

@@ -243,7 +243,7 @@ def test_old_pages_keep_their_place_though_the_first_is_also_a_later_captures(st
 
     pages("january", str.lower, "2024-01-05")
     pages("june", str.lower, "2024-06-05")
-    assert store.history("2", "zone").spans[0].ended.detail == "june.csv says june"
+    assert store.history("2", "zone").history[0].ended.detail == "june.csv says june"
     token = pages("january", str.upper)
     assert (store.why("2", "zone").value, store.why("2", "zone", as_of="2024-02-01").token) == ("june", token)
 

@@ -18,7 +18,8 @@ class CaptureDecision(Decision, frozen=True, kw_only=True):
         if not self.captures:
             return self.source
         every = store.source(self.source).captures
-        return ", ".join(f"{every[number].name} ({every[number].date}) of {self.source}" for number in self.captures)
+        names = (f"{every[number].name} ({every[number].date}) of {self.source}" for number in self.captures)
+        return ", ".join(dict.fromkeys(names))  # a repair has the name and date of what it repairs
 
 
 class AcceptDecision(CaptureDecision, frozen=True, kw_only=True, tag="accept"):
