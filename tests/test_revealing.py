@@ -93,7 +93,7 @@ def marked(tmp_path_factory):
 
 
 def markers(text):
-    return set(re.findall("ZQ[A-Z]+", text))
+    return set(re.findall("ZQ[A-Z]{3,}", text))  # a signature in base64 may have a shorter one by chance
 
 
 def prov(town, file, *options):
