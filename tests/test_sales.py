@@ -198,6 +198,13 @@ def test_a_release_is_added_to_each_source_that_shares_the_file(roll):
     assert (len(sales(roll)), roll.why("3", "zone").value) == (4, "C2")
 
 
+def test_a_row_of_totals_is_no_sale(window):
+    window.build()
+    release(window, "lot,price,day,class\n1,5,2023-01-02,Total\nTotal,5,,\n")
+    assert len(sales(window)) == 3
+    assert [item.reason for item in window.quarantine().items] == ["a row of totals, not a record"]
+
+
 def test_updates_that_lack_an_identifying_column_cannot_double_the_sales(window):
     window.build()
     [held] = release(window, "lot,amount,day\n1,5,2023-01-02\n").held

@@ -32,9 +32,24 @@ def refuse_totals(ids: Cells) -> Cells:
     if not totals.true_count:
         return ids
     others = ids.values.filter(pc.and_not(filled(ids.values), totals))
-    if 2 * pc.match_substring_regex(others, "[0-9]").true_count < len(others):
+    if not _mostly_have_digits(others):
         totals = pc.match_substring_regex(ids.values, _ONLY_TOTAL)
     return ids.refuse(totals, TOTALS)
+
+
+def totals_among_figures(column: pa.Array) -> pa.Array:
+    """The cells that say "Total" in a column of ids, dates or amounts. In a column of words it may be a value."""
+    nothing = pa.repeat(False, len(column))
+    if not may_hold(column, b"t", b"T", b"m", b"M"):
+        return nothing
+    totals = pc.match_substring_regex(column, _ONLY_TOTAL)
+    if totals.true_count and _mostly_have_digits(column.filter(pc.and_not(filled(column), totals))):
+        return totals
+    return nothing
+
+
+def _mostly_have_digits(cells: pa.Array) -> bool:
+    return bool(2 * pc.match_substring_regex(cells, "[0-9]").true_count >= len(cells))
 
 
 def refuse_rounded(column: pa.Array) -> Cells:

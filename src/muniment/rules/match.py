@@ -97,6 +97,8 @@ def _key_of_content(content: Sequence[Attribute], cells: Attributes, rows: int) 
     """A column goes by its oldest name, so that a record keeps its key when the publisher renames one."""
     columns = {fold(attribute[-1]): without_zero_fraction(trimmed(cells[attribute])) for attribute in content}
     found = Cells.of(content_keys(list(columns), list(columns.values()), rows))
+    for column in columns.values():
+        found = found.refuse(keys.totals_among_figures(column), keys.TOTALS)
     any_filled = reduce(pc.or_, map(filled, columns.values()))
     return found.refuse(pc.invert(any_filled), "the columns that identify it are all blank")
 
