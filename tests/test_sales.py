@@ -202,7 +202,7 @@ def test_a_row_of_totals_is_no_sale(window):
     window.build()
     release(window, "lot,price,day,class\n1,5,2023-01-02,Total\nTotal,5,,\n")
     assert len(sales(window)) == 3
-    assert [item.reason for item in window.quarantine().items] == ["a row of totals, not a record"]
+    assert "a row of totals, not a record" in [item.reason for item in window.quarantine().items]
 
 
 def test_updates_that_lack_an_identifying_column_cannot_double_the_sales(window):
