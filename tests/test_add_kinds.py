@@ -156,3 +156,10 @@ def test_the_day_on_which_a_file_was_collected_is_not_the_day_of_its_sales(roll,
     choices = roll.add("sales.csv", kind="sale").choices
     assert (choices.key, choices.effective) == (["PARID", header, "Price"], None)
     assert "arg_max" not in str(choices)
+
+
+def test_neither_a_count_of_the_rows_nor_a_date_that_all_share_identifies_a_sale(roll):
+    rows = "".join(f"{n + 1},{n % 4 + 1},{n * 10 + 500},2024-05-02\n" for n in range(30))
+    choices = roll.add(roll.write("sales.csv", f"ID,PARID,Price,FileDate\n{rows}"), kind="sale").choices
+    assert (choices.key, choices.effective) == (["PARID", "Price"], None)
+    assert "arg_max" not in str(choices)

@@ -179,6 +179,7 @@ def test_a_filter_that_fails_for_a_member_puts_the_result_in_quarantine(lots):
     ("old", "new", "said"),
     [
         ("FILTER (price > 0)", "FILTER (sold > '06/01/2020')", "year first"),
+        ("FILTER (price > 0)", "FILTER (sold > '20-06-01')", "short year"),
         ("FILTER (price > 0)", "FILTER (sold > 2020-06-01)", "in quotes"),
         ('over = "sale.zone", ', "", 'Add `over = "parcel.zone"` or `over = "sale.zone"`'),
         ('"sale.zone"', '"sale.parcel"', 'Write `over = "sale.zone"`'),

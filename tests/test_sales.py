@@ -198,6 +198,41 @@ def test_a_release_is_added_to_each_source_that_shares_the_file(roll):
     assert (len(sales(roll)), roll.why("3", "zone").value) == (4, "C2")
 
 
+@pytest.fixture
+def twins(window):
+    """Two deeds of one lot, day and price, each with a correction. A row's number is mapped, as `add` would."""
+    window.edit("key = []", NAMED)
+    window.edit('note = "text"', 'note = "text"\nrow = "integer"')
+    window.edit('parcel = "lot"', 'note = "class", row = "OBJECTID", parcel = "lot"')
+    window.write("a.csv", deeds_of("B2", "B3"))
+    window.build()
+    for row in window.sql_rows("FROM sale").rows:
+        window.of_kind("sale").correct(row["entity"], "price", f"10{row['note'][1]}", reason="The deed says so.")
+    return window
+
+
+def deeds_of(*books):
+    return "OBJECTID,lot,price,day,class\n" + "".join(f"{n},1,5,2023-01-02,{one}\n" for n, one in enumerate(books, 1))
+
+
+def prices(town):
+    return [(row["note"], row["price"]) for row in town.sql_rows("SELECT note, price FROM sale ORDER BY 1").rows]
+
+
+@pytest.mark.parametrize(("books", "new"), [(["B3", "B2"], []), (["B3"], []), (["B9", "B3"], [("B9", "5")])])
+def test_a_twin_is_told_by_its_deed_and_not_by_its_row_number_or_by_being_left_over(twins, books, new):
+    release(twins, deeds_of(*books))
+    assert prices(twins) == [("B2", "102"), ("B3", "103"), *new]
+
+
+def test_a_correction_lapses_and_does_not_move_when_twins_are_numbered_anew(twins):
+    twins.write("early.csv", deeds_of("B0", "B1", "B2", "B3"))
+    twins.add("early.csv", name="sales", published="2023-06-01")
+    wrong = [book for book, price in prices(twins) if price not in ("5", f"10{book[1]}")]
+    kept = [book for book, price in prices(twins) if price != "5"]
+    assert not wrong and len(twins.review().lapsed) == 2 - len(kept) > 0
+
+
 def test_a_row_of_totals_is_no_sale(window):
     window.build()
     release(window, "lot,price,day,class\n1,5,2023-01-02,Total\nTotal,5,,\n")

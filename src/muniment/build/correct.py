@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.acquire.file import acquire
-from muniment.build.corrected_row import said_of
+from muniment.build.corrected_row import fields_of_twins, said_of
 from muniment.build.sealing import CORRECTION_GROUPS, corrections_to_seal
 from muniment.model.decisions.corrections import CorrectDecision, Correction, measure_act
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
@@ -168,7 +168,9 @@ def _resolvers(view: StoreView, requests: Sequence[Request]) -> dict[str, Entity
         for entity in candidates(view, request.entity):
             ids.setdefault(entity.jurisdiction, set()).add(entity.id)
     fields = {request.field for request in requests}
-    return {here: EntityResolver(view, here, names, fields) for here, names in ids.items()}
+    return {
+        here: EntityResolver(view, here, names, fields | fields_of_twins(view, here)) for here, names in ids.items()
+    }
 
 
 def _stale_error(stale: Sequence[str], total: int, table: str) -> StaleError:

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from muniment.build.lapse_of_match import matching_rule, place_meant
 from muniment.model.decisions.corrections import Said, digest
+from muniment.model.names import names_a_row_number
 from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.claims import Claim
 from muniment.resolve.entities import EntityResolver
@@ -110,7 +111,27 @@ def _companions(view: StoreView, field: str) -> list[str]:
 def said_of(resolver: EntityResolver, entity: str, field: str) -> Said:
     """What the sources say of a field, as it is kept with a correction."""
     keys = tuple(sorted({(source.name, digest(record.key)) for source, record in resolver.records(entity)}))
-    return replace(_said(resolver, resolver.stated(entity, field)), keys=keys)
+    cells = tuple(sorted(other_cells(resolver, entity).items()))
+    return replace(_said(resolver, resolver.stated(entity, field)), keys=keys, cells=cells)
+
+
+def fields_of_twins(view: StoreView, jurisdiction: str) -> set[str]:
+    """Those that `other_cells` reads."""
+    definitions = (source.definition for source in view.sources(jurisdiction))
+    return {field for definition in definitions if definition.match.content for field in definition.stated}
+
+
+def other_cells(resolver: EntityResolver, entity: str) -> dict[str, str]:
+    """Where the entity is a record without an id, a digest of each cell that could tell it from a twin."""
+    found = {}
+    for source, record in resolver.records(entity):
+        definition = source.definition
+        if definition.match.content and record.key == entity:
+            for slot in definition.slots(*definition.stated):
+                names = definition.attributes[slot]
+                if names not in definition.match.content and not names_a_row_number(names[0]):
+                    found[f"{source.name}.{names[-1]}"] = digest(record.raw(slot))
+    return found
 
 
 def _said(resolver: EntityResolver, stated: list[Claim]) -> Said:

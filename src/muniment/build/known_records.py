@@ -7,12 +7,13 @@ show to be the same record, or another.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.names import Attribute
+from muniment.model.names import Attribute, names_a_row_number
 from muniment.model.state import Convention, Source, SourceDefinition
 from muniment.resolve.live import latest_rows
 from muniment.rules import keys, types
@@ -22,7 +23,7 @@ from muniment.rules.kinds.base import kinds_in
 from muniment.rules.twins import Twin, paired, with_free_numbers
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, raw_name
-from muniment.support.columns import NO_TEXT, joined, null_if_blank, trimmed, whole, without_zero_fraction
+from muniment.support.columns import NO_TEXT, counts_rows, joined, null_if_blank, trimmed, whole, without_zero_fraction
 from muniment.support.engine import Database
 from muniment.support.work import in_parallel
 
@@ -125,10 +126,12 @@ class _Pairing:
         self._old_keys = whole(old["key"])
         self._partner = np.full(len(new), _NONE)
         """For each new row, the index of its old one."""
+        self._is_judged = np.zeros(len(new), bool)
+        """It has been compared with its twins. If it is like none of them, it is new."""
 
     def pair_by(self, old_labels: pa.Array, new_labels: pa.Array) -> None:
         """Of the rows that are still single, pair those that have the same label."""
-        new_rows = np.flatnonzero(self._partner == _NONE)
+        new_rows = np.flatnonzero((self._partner == _NONE) & ~self._is_judged)
         if not len(new_rows):
             return
         coded = pc.dictionary_encode(new_labels.take(new_rows))
@@ -145,6 +148,7 @@ class _Pairing:
         self._partner[new_rows] = np.where(has_twins[new_groups], _NONE, only_old[new_groups])
         if has_twins.any():
             is_old_twin, is_new_twin = has_twins[old_groups], has_twins[new_groups]
+            self._is_judged[new_rows[is_new_twin]] = True
             standing = self._twins(
                 self._old_cells(old_rows[is_old_twin]), old_rows[is_old_twin], old_groups[is_old_twin]
             )
@@ -160,6 +164,14 @@ class _Pairing:
         own = whole(self._new["key"]).filter(is_single)
         return pc.replace_with_mask(known, is_single, with_free_numbers(own, self._old_keys))
 
+    @cached_property
+    def _row_numbers(self) -> set[int]:
+        """The attributes that say only where a row stands. After a shift, a twin would look like its neighbour."""
+        attributes = enumerate(self._earlier.definition.attributes)
+        return {
+            slot for slot, names in attributes if names_a_row_number(names[0]) or counts_rows(self._new[raw_name(slot)])
+        }
+
     def _old_cells(self, rows: np.ndarray) -> pa.Table:
         """All the cells of these old rows, in their order. Of the others, only what identifies them was read."""
         wanted = self._old_keys.take(rows)
@@ -174,7 +186,7 @@ class _Pairing:
         for slot, attribute in enumerate(definition.attributes):
             if attribute in definition.match.content:
                 spelling.append(raw_name(slot))
-            else:
+            elif slot not in self._row_numbers:
                 others.append(raw_name(slot))
         if definition.match.entity:
             others.append("entity")

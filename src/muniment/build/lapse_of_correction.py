@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muniment.build.corrected_row import SaidOnDay, leaves, row_of, same_value
+from muniment.build.corrected_row import SaidOnDay, leaves, other_cells, row_of, same_value
 from muniment.build.lapse_of_match import matching_rule
 from muniment.build.news import RECYCLED, News, day_heard
 from muniment.model.clock import START_OF_TIME, day_of
@@ -21,6 +21,7 @@ from muniment.resolve.entities import EntityResolver
 from muniment.resolve.records import KeyHistory
 
 _LAST = 10**9
+_RENUMBERED = "its id now names a record with other cells than the one that it corrected, which may be a twin"
 
 
 class _Step(NamedTuple):
@@ -55,6 +56,8 @@ class CorrectionCheck:
 
     def review(self) -> Review:
         """When the correction holds. It ends when the sources change or a key is reused, whichever is first."""
+        if self._names_another_twin():
+            return replace(self._review, lapsed=_RENUMBERED, date=START_OF_TIME)
         review = self._against_values()
         returned = self._key_returned()
         if returned is None:
@@ -71,6 +74,15 @@ class CorrectionCheck:
                 break
             since = earlier
         return since
+
+    def _names_another_twin(self) -> bool:
+        """Twins are numbered by the first release that lists them, so a change to the past can number them anew."""
+        was = dict(self._item.said.cells)
+        if not was:
+            return False
+        entity = self._item.entity
+        now = other_cells(self._resolver_at(self._made, self._known), entity) or other_cells(self._resolver, entity)
+        return any(was[name] != now[name] for name in was.keys() & now.keys())
 
     def _key_returned(self) -> Review | None:
         """The lapse at the first capture in which a corrected key came back after vanishing, if there is one."""
@@ -135,14 +147,17 @@ class CorrectionCheck:
 
     def _row(self, day: str, tables: dict[str, int]) -> SaidOnDay:
         """What the sources say on a day, if those in `tables` had only so many of their first tables."""
+        resolver = self._resolver_at(day, tables)
+        entity = resolver.view.decisions.survivor(self._item.jurisdiction, self._item.entity)
+        return row_of(resolver, entity, self._item.field)
+
+    def _resolver_at(self, day: str, tables: dict[str, int]) -> EntityResolver:
         shorter = {
             name: count for name, count in tables.items() if count < len(self._key_histories[name].source.tables)
         }
-        resolver = self._resolver
-        if shorter or day != resolver.view.as_of:
-            resolver = resolver.on(day, shorter)
-        entity = resolver.view.decisions.survivor(self._item.jurisdiction, self._item.entity)
-        return row_of(resolver, entity, self._item.field)
+        if shorter or day != self._resolver.view.as_of:
+            return self._resolver.on(day, shorter)
+        return self._resolver
 
     def _last_heard(self, stated: list[Claim]) -> str:
         """The last day on which a publication that was known at the time said what was corrected."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from muniment.build.corrected_row import fields_to_compare, same_value
+from muniment.build.corrected_row import fields_of_twins, fields_to_compare, same_value
 from muniment.build.lapse_of_correction import CorrectionCheck
 from muniment.build.lapse_of_joined import JoinedCheck
 from muniment.build.lapse_of_match import matching_rule, review_match
@@ -108,7 +108,8 @@ def _of_corrections(view: StoreView, wanted: set[str]) -> Iterator[Review]:
     for jurisdiction, own in by_place.items():
         fields = {field for _, field in own}
         beside = {field: fields_to_compare(view, jurisdiction, field) for field in fields & view.fields.keys()}
-        resolver = EntityResolver(view, jurisdiction, {entity for entity, _ in own}, fields.union(*beside.values()))
+        read = fields.union(*beside.values(), fields_of_twins(view, jurisdiction))
+        resolver = EntityResolver(view, jurisdiction, {entity for entity, _ in own}, read)
         misfits = _misfits(view, own.values())
         for (entity, field), found in own.items():
             if why := misfits.get(found.correction):

@@ -12,7 +12,7 @@ from muniment.model.rules import NUMERIC
 _EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "appeal", "inspection", "violation")
 _OF_AN_EVENT = {*_EVENTS, "sold", "doc", "document", "instrument", "excise", "recording"}
 _AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
-_OF_THE_FILE = re.compile(r"collect|scrap|updat|modif|edit|load|extract|export|retriev|publish|creat|as_? ?of", re.I)
+_OF_THE_FILE = re.compile(r"(?i)collect|scrap|updat|modif|edit|load|extract|export|retriev|publish|creat|as.?of|^run")
 _SLOT_NUMBER = re.compile(r"(?<![0-9])0?[1-9](?![0-9])")
 
 

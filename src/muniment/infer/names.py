@@ -5,6 +5,8 @@ import unicodedata
 from enum import IntEnum
 from itertools import takewhile
 
+from muniment.model.names import names_a_row_number
+
 
 def _words(listed: str) -> frozenset[str]:
     return frozenset(listed.split())
@@ -14,7 +16,6 @@ _PARCEL_IDS = _words(
     """ain apn bbl bfe egrid folio gpin idu lotplan mapblklot nationalcadastralreference parcel parcela
     parcelle parid parno perceel pid pin refcat sbl span spi strap taxkey taxpin tms tmk uprn"""
 )
-_ROW_NUMBERS = _words("fid gid gmlid objectid objectid1 ogcfid oid rowid cartodbid")
 _ID_WORDS = _words(
     """id ids identifier identifiant identificatie identyfikator guid uid uuid key ref reference no nr num number nummer
     numero acct"""
@@ -87,7 +88,7 @@ def key_rank(name: str) -> KeyRank:
     words = _letters_of(name)
     if not words or _counts_things(words):
         return KeyRank.NONE
-    if "".join(words_of(name)) in _ROW_NUMBERS:
+    if names_a_row_number(name):
         return KeyRank.ROW_NUMBER
     subject = re.sub(r"(?<=.)(identifier|id|number|numb|num|nbr|no|nr|key)$", "", "".join(words))
     if subject in _PARCEL_IDS or "".join(words) in _PARCEL_IDS:

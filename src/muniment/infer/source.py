@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from muniment.acquire.offer import Offer
 from muniment.infer import events, keys, kinds, names
 from muniment.infer.personal import personal_columns
@@ -14,13 +16,17 @@ from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
 from muniment.model.captures import Capture
 from muniment.model.layout import ReadOptions
-from muniment.model.names import find_column, is_unnamed
+from muniment.model.names import find_column, is_unnamed, names_a_row_number
 from muniment.read.members import files_of
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import Reading, open_reading
 from muniment.store.blobs import Blobs
+from muniment.support.columns import counts_rows
 from muniment.support.errors import InputError, suggest
 from muniment.support.work import scratch
+
+_FEW = 20
+"""In no more rows than this, sales may well be of one day, or have ids that count from 1."""
 
 
 class Inferred(NamedTuple):
@@ -33,6 +39,8 @@ class Inferred(NamedTuple):
     """The key is no id, so rows that share it are different entities."""
     mode: str | None = None
     effective: str | None = None
+    of_this_file: Collection[str] = ()
+    """The columns that say nothing of an event: its row's number, or the file's date."""
 
 
 @contextmanager
@@ -107,8 +115,10 @@ def infer_related(
     if not events.is_event(kind):
         return found
 
-    found = found._replace(mode="updates")
-    day, amount = events.day_column(columns), events.amount_column(columns)
+    changing = _of_this_file(table, columns)
+    found = found._replace(mode="updates", of_this_file=changing)
+    lasting = {name: choice for name, choice in columns.items() if name not in changing}
+    day, amount = events.day_column(lasting), events.amount_column(lasting)
     if day and columns[day].type != "text" and not (columns[day].null or table.has_blanks(day)):
         found = found._replace(effective=day)
     if key is not None or key_columns:
@@ -116,15 +126,29 @@ def infer_related(
     if referring and day and amount:
         # Other columns, such as the building's present use, change while the sale stays the same.
         return found._replace(key=[*referring, day, amount], repeats=True)
-    if changing := events.dates_of_the_file(columns):
-        lasting = [name for name in columns if name not in (*changing, *personal)]
-        return found._replace(key=lasting, repeats=bool(lasting))
+    if changing:
+        identifying = [name for name in lasting if name not in personal]
+        return found._replace(key=identifying, repeats=bool(identifying))
     return found
+
+
+def _of_this_file(table: TextTable, columns: Mapping[str, ColumnChoice]) -> set[str]:
+    """Its row numbers and its own date, which will differ in the next release."""
+    found = set(events.dates_of_the_file(columns))
+    for name in table.sample(1).keys() & columns.keys():
+        is_date = columns[name].type in ("date", "timestamp")
+        if _is_row_number(table, name) or (is_date and table.rows > _FEW and len(table.distinct(name)) == 1):
+            found.add(name)
+    return found
+
+
+def _is_row_number(table: TextTable, column: str) -> bool:
+    return names_a_row_number(column) or (table.rows > _FEW and counts_rows(pa.chunked_array(table.cells(column))))
 
 
 def _own_key(table: TextTable, candidates: Sequence[str], kind: str) -> list[str]:
     if events.is_event(kind):
-        candidates = list(filter(events.could_identify, candidates))
+        candidates = [one for one in candidates if events.could_identify(one) and not _is_row_number(table, one)]
     elif names.key_rank(kind) != names.KeyRank.PARCEL_ID:
         candidates = [one for one in candidates if names.key_rank(one) > names.KeyRank.RELATED_PARCEL_ID]
     obvious = keys.obvious_among(table, candidates)

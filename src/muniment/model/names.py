@@ -47,6 +47,7 @@ def is_unnamed(name: str) -> bool:
 
 MAIN = "entity"
 """What is stored for the kind of entity that `[fields]` describes, whatever the project calls it."""
+_ROW_NUMBERS = ("fid", "gid", "gmlid", "objectid", "objectid1", "ogcfid", "oid", "rowid", "cartodbid")
 
 
 def field_name(kind: str, field: str) -> str:
@@ -61,3 +62,8 @@ def with_containers(paths: Iterable[str]) -> set[str]:
         steps = path.split(".")
         found.update(".".join(steps[:depth]) for depth in range(1, len(steps) + 1))
     return found
+
+
+def names_a_row_number(name: str) -> bool:
+    """Whether a column is named as the numbers are that an export gives its rows afresh each time."""
+    return re.sub("[^a-z0-9]", "", name.lower()) in _ROW_NUMBERS

@@ -284,6 +284,8 @@ def _check_filter(where: str, tested: list[Input]) -> None:
         if "date" in types:
             error.advice = advice
         raise
+    if "date" in types and re.search(r"'[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{1,2}'", where):  # SQL reads the year 20
+        raise InputError(f"`{where}` has a date with a short year.", advice)
     # A text that is compared with a date is cast only once there is a date to compare.
     if tested and set(types) <= _EXAMPLES.keys():
         tried = condition.run([texts(_EXAMPLES[kind]) for kind in types], types, 2)

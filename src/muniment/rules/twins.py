@@ -28,11 +28,15 @@ Pair = tuple[Twin, Twin]
 
 
 def paired(standing: Sequence[Twin], listed: Sequence[Twin]) -> list[Pair]:
-    """Pairs of a standing twin and one that a later release lists, the most alike first, until one side runs out."""
-    olds, news = (sorted(side, key=lambda twin: (len(twin.key), twin.key)) for side in (standing, listed))
+    """Pairs of a standing twin and one that a later release lists, the most alike first."""
+    telling = sorted({*_telling_cells(standing), *_telling_cells(listed)})
+    olds, news = (_in_order(side, telling) for side in (standing, listed))
     pairs: list[Pair] = []
     for find in (_wholly_alike, _alike_but_for_spelling, _most_alike):
         found = list(find(olds, news))
+        if find is _most_alike and pairs:
+            # Others were found as they were, so nothing was respelled: one with nothing in common is another record.
+            found = [pair for pair in found if _likeness(pair)]
         pairs += found
         if len(found) == min(len(olds), len(news)):
             break
@@ -40,6 +44,22 @@ def paired(standing: Sequence[Twin], listed: Sequence[Twin]) -> list[Pair]:
         olds = [old for old in olds if old.row not in old_rows]
         news = [new for new in news if new.row not in new_rows]
     return pairs
+
+
+def _telling_cells(twins: Sequence[Twin]) -> Iterator[int]:
+    """Those in which they differ. A cell that all have alike says nothing of which is which."""
+    for place, cells in enumerate(zip(*(twin.others for twin in twins), strict=True)):
+        if len(set(cells)) > 1:
+            yield place
+
+
+def _in_order(twins: Sequence[Twin], telling: Sequence[int]) -> list[Twin]:
+    by_key = sorted(twins, key=lambda twin: (len(twin.key), twin.key))
+    return [twin._replace(others=tuple(twin.others[place] for place in telling)) for twin in by_key]
+
+
+def _likeness(pair: Pair) -> int:
+    return sum(map(eq, pair[0].others, pair[1].others))
 
 
 def _wholly_alike(olds: list[Twin], news: list[Twin]) -> Iterator[Pair]:
@@ -64,7 +84,7 @@ def _most_alike(olds: list[Twin], news: list[Twin]) -> Iterator[Pair]:
         yield from zip(olds, news, strict=False)
         return
     old_rows, new_rows = set[int](), set[int]()
-    for old, new in sorted(product(olds, news), key=lambda pair: -sum(map(eq, pair[0].others, pair[1].others))):
+    for old, new in sorted(product(olds, news), key=lambda pair: -_likeness(pair)):
         if old.row not in old_rows and new.row not in new_rows:
             old_rows.add(old.row)
             new_rows.add(new.row)

@@ -149,3 +149,12 @@ def in_parts(tables: Iterable[pa.Table], *, wide: bool = False) -> Iterator[pa.T
             waiting = waiting.slice(rows)
     if waiting is not None and len(waiting):
         yield waiting
+
+
+def counts_rows(cells: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether the cells are the numbers from 0 or 1 upward, each once, as an export's row numbers are."""
+    if len(cells) < 3 or not pc.all(pc.match_substring_regex(cells, "^[0-9]{1,9}$"), skip_nulls=False).as_py():
+        return False
+    numbers = cells.cast(pa.int64())
+    first, last = pc.min(numbers).as_py(), pc.max(numbers).as_py()
+    return bool(first <= 1 and last - first + 1 == len(numbers) == pc.count_distinct(numbers).as_py())

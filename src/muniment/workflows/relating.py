@@ -64,7 +64,8 @@ def with_references(choices: Choices, view: StoreView, project: ProjectSettings,
     for other, spelling in found.references.items():
         field = next(name for name in choices.fields if declared[kind][name].refers == other)
         note(kind, field, other, spelling.sql)
-        to_paste[_heading(other)] = example.aggregates(kind, field, choices.fields, taken(other))
+        lasting = {name: one for name, one in choices.fields.items() if one.column not in found.of_this_file}
+        to_paste[_heading(other)] = example.aggregates(kind, field, lasting, taken(other))
     for one in found.referrers:
         note(one.kind, one.field, kind)
         if lines := example.followed_field(one.field, choices.fields, choices.key, taken(one.kind)):

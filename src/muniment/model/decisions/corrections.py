@@ -23,6 +23,8 @@ class Said(Frozen, frozen=True):
     raw: str | None = None
     keys: tuple[tuple[str, str], ...] = ()
     """Each source and key whose record named the entity."""
+    cells: tuple[tuple[str, str], ...] = ()
+    """For a record without an id, which may have twins: its other columns, each with its cell."""
 
 
 class Correction(Frozen, frozen=True):
