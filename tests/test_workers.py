@@ -420,3 +420,28 @@ def test_a_complete_run_in_any_order_changes_only_what_differs(store):
         ("j/4", "acres"),
     ]
     assert store.tokens("acres")["2"] == first[4].tokens["acres"]
+
+
+def test_a_table_comes_back_with_the_values_that_its_tokens_name(town):
+    town.roll("id,n\n9,5\n", 'acres = { type = "decimal", places = 1 }', 'acres = "n"').build()
+    frame = pd.DataFrame({"ID": ["1"], "zone": [" R2 "], "acres": [1.26]})
+    with town.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS).capture(roll([("1", "R2", "1.26")]))
+        done = page.stamp_table(frame, key="ID")
+    assert (done["zone"][0], done["acres"][0]) == ("R2", 1.3)
+
+
+def test_an_attribute_may_be_an_object_in_one_record_and_null_in_another(store):
+    records = [{"id": 1, "hoa": {"fee": 5}}, {"id": 2, "hoa": None}]
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields={"fee": "hoa"}).capture(json.dumps(records).encode())
+        for number, raw in enumerate(records, 1):
+            page.record(str(number), raw, feature=number).stamp("fee", raw["hoa"] and "5", "fee")
+    assert store.column("fee")["1"] == "5"
+
+
+def test_a_repair_does_not_bring_back_a_hold_that_a_later_run_ended(store):
+    for rows, month in ((lots(30), 1), (lots(1), 2), (lots(30, "R2"), 3)):
+        load(store, rows, whole=True, fetched_at=f"2024-0{month}-05")
+    load(store, lots(1), whole=True, rule="mended", make=str.lower)
+    assert store.review().held == []

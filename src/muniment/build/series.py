@@ -122,7 +122,7 @@ def _without_outdated_holds(source: Source) -> Source:
     if not whole:
         return source
     latest, captures = max(whole, key=lambda capture: capture.order), list(source.captures)
-    for capture in source.captures[: latest.number]:
+    for capture in source.captures:
         if capture.ends_held and capture.order < latest.order:
             captures[capture.number] = replace(capture, ends_held=False)
     return replace(source, captures=tuple(captures))

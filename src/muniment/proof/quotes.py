@@ -100,6 +100,10 @@ class PublishedPage:
             return
         indexes = {name: find_column(tuple(wrapper + name for wrapper in WRAPPERS), reading.columns) for name in names}
         columns = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
+        for name, column in list(columns.items()) if layout.counts == "feature" else ():
+            # A reader gives an object's members as columns, and keeps its own only for the records where it is null.
+            if not reading.traits(column).crs and any(other.startswith(f"{column}.") for other in reading.columns):
+                del columns[name]
         batches = []
         for batch in reading.batches(list(columns.values())):
             cells = batch.cells

@@ -72,7 +72,7 @@ def store_page(
         _require_url(option, given)
     method = "GET"
     body = None
-    is_fetched = bool(headers or fetched_at)
+    is_fetched = headers is not None or bool(fetched_at)
     if hasattr(data, "status_code") and hasattr(data, "content"):  # a response of requests or httpx
         if not 200 <= data.status_code < 300:
             raise InputError(f"That response has status {data.status_code}.", "Capture only what was published.")

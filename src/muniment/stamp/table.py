@@ -76,6 +76,9 @@ def stamp_table(
     schema = pa.schema([*((f"{field}_token", pa.string()) for field in fields), *_OWN.items()])
     done = [schema.empty_table()]
     refused: set[str] = set()
+    stored: dict[str, list[str | None]] = {
+        field: [] for field in fields if _may_change(source, field, given[field].type)
+    }
     for start in range(0, len(given), _ROWS):
         added = []
         for field in fields:
@@ -92,6 +95,9 @@ def stamp_table(
                 used = _input_tokens(record, row, cited[field], fields) if field in cited else ()
                 record.stamp(field, row[field], rules.get(field), used)
             refused.update(record.quarantined)
+            values = record.values
+            for field, column in stored.items():
+                column.append(values[field])
             added.append((*record.tokens.values(), *(getattr(record, name) for name in _OWN)))
         arrays = [pa.array(cells, kind) for cells, kind in zip(zip(*added, strict=True), schema.types, strict=True)]
         done.append(pa.table(arrays, schema=schema))
@@ -99,7 +105,19 @@ def stamp_table(
     new = dict(zip(schema.names, result.columns, strict=True))
     for field in refused:  # no value leaves without a token
         new[field] = pc.if_else(result[f"{field}_token"].is_valid(), given[field], pa.scalar(None, given[field].type))
+    for field, column in stored.items():  # nor does one leave that its token does not say
+        kept = texts(column).cast(given[field].type)
+        if not kept.equals(whole(given[field])):
+            new[field] = kept
     return frames.with_columns(frame, new)
+
+
+def _may_change(source: PendingCapture, field: str, given: pa.DataType) -> bool:
+    """Whether the store may round or trim a value of this column."""
+    definition = source.fields[field]
+    if pa.types.is_string(given) or pa.types.is_large_string(given):
+        return definition.type == "text" or definition.places is not None
+    return definition.places is not None and (pa.types.is_floating(given) or pa.types.is_decimal(given))
 
 
 def _input_tokens(record: WorkerRecord, row: dict[str, Any], names: list[str], fields: list[str]) -> list[str | None]:
