@@ -51,24 +51,23 @@ def records_to_seal(
 
 
 def record_groups(
-    definition: SourceDefinition, table: Table, personal: Collection[int], aggregated: Sequence[Collection[str]]
+    definition: SourceDefinition, table: Table, personal: Collection[int], aggregated: Collection[str]
 ) -> Groups:
     """How a table's columns are grouped, given which of its source's attributes are personal.
 
-    `aggregated` has the fields that each aggregate rests on. Two columns go together only if the same ones need them,
-    so that the proof of an aggregate shows nothing else of its members.
+    `aggregated` has the fields that any aggregate rests on. Their columns are kept from the rest, since the proof of an
+    aggregate opens thousands of records.
     """
     if not definition.traits.runs_rules:
         # A worker's step may cite anyone's tokens, so each field goes only with its own claim.
         return ((KEY, ENTITY), *(column_names(table, definition.slots(field)) for field in definition.fields))
     mapped = column_names(table, sorted(definition.slots(*definition.fields)))
     apart = column_names(table, personal)
-    needed = [column_names(table, definition.slots(*fields)) for fields in aggregated]
-    by_need = {(True,) * len(needed): [KEY, ENTITY]}
-    for name in mapped:
-        if name not in apart:
-            by_need.setdefault(tuple(name in columns for columns in needed), []).append(name)
-    return (*map(tuple, by_need.values()), *((name,) for name in mapped if name in apart))
+    plain = [name for name in mapped if name not in apart]
+    needed = column_names(table, definition.slots(*aggregated)) if aggregated else plain
+    first = (KEY, ENTITY, *(name for name in plain if name in needed))
+    rest = tuple(name for name in plain if name not in needed)
+    return tuple(filter(None, (first, rest, *((name,) for name in mapped if name in apart))))
 
 
 def column_names(table: Table, slots: Collection[int]) -> tuple[str, ...]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -147,12 +146,10 @@ class Openings:
         return run_that_added(self._latest.earlier(position), source, lambda earlier: opening.seal in earlier.seals)
 
     def _allowed_groups(self, view: StoreView, source: Source, table: Table, of_members: set[str]) -> Groups:
-        """The widest groups that may be disclosed. Of an aggregate's members, only what it rests on may be."""
-        aggregated: list[Collection[str]] = []
-        if of_members:
-            aggregated += source.definition.aggregated
-            if not of_members.issubset(chain(*aggregated)):  # as when a worker cited one for a member
-                aggregated.append(of_members)
+        """The widest groups that may be disclosed. Of an aggregate's members, only what aggregates rest on may be."""
+        aggregated: Collection[str] = ()
+        if of_members:  # a worker may have cited, for a member, a field that no aggregate reads
+            aggregated = of_members.union(source.definition.aggregated)
         return sealing.record_groups(source.definition, table, self._slots_apart(view, source), aggregated)
 
     def _slots_apart(self, view: StoreView, source: Source) -> set[int]:

@@ -173,8 +173,8 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     """The fields whose cells its seals keep apart. To learn what may be shown today, ask `resolve.privacy`."""
     kind: str = MAIN
     """Of the entities that its records are about."""
-    aggregated: tuple[tuple[str, ...], ...] = ()
-    """For each aggregate that rests on it, the fields that it rests on. Its seals keep their cells from the others."""
+    aggregated: tuple[str, ...] = ()
+    """Its fields that any aggregate rests on. Its seals keep their cells from the others."""
 
     @property
     def traits(self) -> SourceTraits:

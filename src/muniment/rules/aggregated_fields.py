@@ -1,4 +1,4 @@
-"""Which fields each aggregate rests on. A source seals their cells apart from its others; see docs/seals.md."""
+"""Which fields aggregates rest on. A source seals their cells apart from its others; see docs/seals.md."""
 
 from collections.abc import Collection, Sequence
 
@@ -14,20 +14,16 @@ class AggregatedFields:
         """`matched_to` has each field of a source that is matched by place or address, with the field that is met."""
         self._derived = derived
         self._matched_to = matched_to
-        self._of_each: list[set[FieldId]] = []
+        self._all: set[FieldId] = set()
         for kind, mappings in derived.items():
-            self._of_each += [self._beneath((kind, name)) for name, one in mappings.items() if one.rule.over]
+            self._all.update(*(self._beneath((kind, name)) for name, one in mappings.items() if one.rule.over))
 
-    def among(self, kind: str, fields: Collection[str]) -> tuple[tuple[str, ...], ...]:
-        """For each aggregate that rests on any of a source's fields, those that it rests on."""
-        found = set()
-        for beneath in self._of_each:
-            own = [name for name in fields if (kind, name) in beneath]
-            if own and MATCHED in fields:
-                own.append(MATCHED)
-            if own:
-                found.add(tuple(sorted(own)))
-        return tuple(sorted(found))
+    def among(self, kind: str, fields: Collection[str]) -> tuple[str, ...]:
+        """Those of a source's fields that any aggregate rests on."""
+        own = [name for name in fields if (kind, name) in self._all]
+        if own and MATCHED in fields:
+            own.append(MATCHED)
+        return tuple(sorted(own))
 
     def _beneath(self, aggregate: FieldId) -> set[FieldId]:
         found: set[FieldId] = set()

@@ -165,6 +165,7 @@ def _block_nodes(sealable: Sealable, groups: Groups, seeds: Sequence[Sequence[by
 
     def leaves_of(part: int) -> list[bytes]:
         rows = sealable.read(part, columns)
+        rows = rows.set_column(0, POSITION, rows[POSITION].cast(pa.string()))  # once, for all the groups
         start, end = starts[part], starts[part] + len(rows)
         return [_leaves(rows, group, _salts(own, start, end)) for group, own in zip(groups, seeds, strict=True)]
 
@@ -202,7 +203,8 @@ def _leaves(rows: pa.Table, columns: Sequence[str], salts: pa.Array) -> bytes:
 
 def _parents(hashes: bytes) -> bytes:
     """The level above some hashes that are given end to end."""
-    return b"".join(hashlib.sha256(b"\x01" + children).digest() for children in _cut(hashes, _CHILDREN * _HASH))
+    size, sha256 = _CHILDREN * _HASH, hashlib.sha256
+    return b"".join([sha256(b"\x01" + hashes[at : at + size]).digest() for at in range(0, len(hashes), size)])
 
 
 def _levels(nodes: list[bytes]) -> list[list[bytes]]:
