@@ -12,6 +12,9 @@ from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers.algorithms import AES
+from cryptography.hazmat.primitives.ciphers.modes import CTR
 
 from muniment.model.canonical import version_of
 from muniment.model.seals import Groups, OpenedRow, Seal, SealGroup, SealHeader, SealPath, SealSubject
@@ -183,7 +186,9 @@ def _block_nodes(sealable: Sealable, groups: Groups, seeds: Sequence[Sequence[by
 def _salts(seeds: Sequence[bytes], start: int, end: int) -> pa.Array:
     """The salts of the rows from one index up to another."""
     first, last = start // _BLOCK, (end - 1) // _BLOCK
-    stream = b"".join(hashlib.shake_128(seed).digest(_BLOCK * _SALT) for seed in seeds[first : last + 1])
+    ciphers = (Cipher(AES(seed), CTR(bytes(_SALT))) for seed in seeds[first : last + 1])
+    zeros = bytes(_BLOCK * _SALT)
+    stream = b"".join(cipher.encryptor().update(zeros) for cipher in ciphers)
     salts = pa.Array.from_buffers(pa.binary(_SALT), len(stream) // _SALT, [None, pa.py_buffer(stream)])
     return salts.slice(start - first * _BLOCK, end - start)
 
