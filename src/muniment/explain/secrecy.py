@@ -12,7 +12,7 @@ from muniment.model.rules import Term
 from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_claim
-from muniment.resolve.marks import KindAndField, Secret, fields_read, raise_to
+from muniment.resolve.marks import KindAndField, Secret, raise_to
 from muniment.resolve.privacy import Privacy, privacy_of
 from muniment.resolve.view import StoreView
 from muniment.support.errors import MunimentError, NotFoundError
@@ -163,7 +163,7 @@ class Secrecy:
         if not across:
             return
         name, rule = (view.kind, field), across.rule
-        read = fields_read(view.kind, rule)
+        read = rule.reads(view.kind)
         for kind, other in read:
             self._judge_across(view.of_kind(kind), other, secrets)
         if any(item in secrets for item in read):

@@ -230,6 +230,16 @@ class RuleDefinition(Frozen, frozen=True):
         """Whether it reads other entities than its own."""
         return bool(self.followed or self.over or self.via)
 
+    def reads(self, kind: str) -> list[tuple[str, str]]:
+        """As a rule of this kind, the fields that it reads directly, each after the kind that has it."""
+        read = [(kind, item.field) for item in self.inputs]
+        read += [(item.kind, item.field) for item in self.followed]
+        if self.via:
+            read.append((self.via.kind, self.via.to))
+        if self.over:
+            read += [(self.over.kind, field) for field in self.over.fields]
+        return read
+
     @property
     def operands(self) -> tuple[Input, ...]:
         """What a derived rule is given, by the names that its expression uses: its inputs, then what it follows."""

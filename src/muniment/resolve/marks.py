@@ -131,7 +131,7 @@ class Marks:
                 raise_to(self.secrets, (definition.kind, step.rule.field), self._made_by(definition.kind, step.rule))
 
     def _spread_across(self, kind: str, rule: RuleDefinition) -> None:
-        if any(read in self.secrets for read in fields_read(kind, rule)):
+        if any(read in self.secrets for read in rule.reads(kind)):
             raise_to(self.secrets, (kind, rule.field), self._made_by(kind, rule))
         if rule.via and ((kind, rule.field) in self.marked or self.reveals(rule.via.kind, rule.via.to)):
             located = kind, rule.inputs[0].field
@@ -145,21 +145,10 @@ class Marks:
         """
         if rule.type != "boolean" or rule.kind in ("from", "stamp"):
             return Secret.VALUE
-        for read in fields_read(kind, rule):
+        for read in rule.reads(kind):
             if self.reveals(*read) and self._fields[read].type == "boolean":
                 return Secret.VALUE
         return Secret.EVIDENCE
-
-
-def fields_read(kind: str, rule: RuleDefinition) -> list[KindAndField]:
-    """What a rule of one kind reads directly: of its own entity, of those that it refers to, and of its members."""
-    read = [(kind, item.field) for item in rule.inputs]
-    read += [(item.kind, item.field) for item in rule.followed]
-    if rule.via:
-        read.append((rule.via.kind, rule.via.to))
-    if rule.over:
-        read += [(rule.over.kind, field) for field in rule.over.fields]
-    return read
 
 
 def names_of(definition: SourceDefinition, attributes: Iterable[Attribute]) -> set[str]:

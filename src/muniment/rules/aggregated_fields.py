@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from muniment.model.rules import MATCHED
 from muniment.model.state import Mapping
-from muniment.rules.derived import FieldId, read_by
+from muniment.rules.derived import FieldId
 
 
 class AggregatedFields:
@@ -34,6 +34,6 @@ class AggregatedFields:
                 continue
             found.add(field)
             if name in self._derived[kind]:
-                waiting += read_by(kind, self._derived[kind][name].rule)
+                waiting += self._derived[kind][name].rule.reads(kind)
             waiting += [(kind, to) for stated, to in self._matched_to if stated == field]
         return found

@@ -1,7 +1,7 @@
 """The rules of derived fields, for every kind at once, since a field may follow a reference or aggregate members."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 
@@ -201,7 +201,7 @@ class DerivedRules:
             raise InputError(problem, f"Map it in sources.{next(iter(sources))}.fields.")
 
     def _in_order(self, rules: dict[FieldId, RuleDefinition]) -> list[FieldId]:
-        graph = {(kind, name): list(read_by(kind, rule)) for (kind, name), rule in rules.items()}
+        graph = {(kind, name): rule.reads(kind) for (kind, name), rule in rules.items()}
         try:
             return [field for field in TopologicalSorter(graph).static_order() if field in rules]
         except CycleError as error:
@@ -236,16 +236,6 @@ class DerivedRules:
             if not self._is_across(item.kind, item.field):
                 return
             rule = self.by_kind[item.kind][item.field].rule
-
-
-def read_by(kind: str, rule: RuleDefinition) -> Iterator[FieldId]:
-    """The fields that a rule of one kind reads, each with its own kind."""
-    yield from ((kind, item.field) for item in rule.inputs)
-    yield from ((item.kind, item.field) for item in rule.followed)
-    if rule.via:
-        yield rule.via.kind, rule.via.to
-    if rule.over:
-        yield from ((rule.over.kind, name) for name in rule.over.fields)
 
 
 def _arguments(
