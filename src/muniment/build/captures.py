@@ -1,6 +1,7 @@
 """From what a project offers to a source's captures: which are new, which are retries, and which have gone."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -31,6 +32,10 @@ class Intake:
         self._run, self._checkout, self._source = run, checkout, source
         before = run.sources.get(source)
         self.captures = _dated(before.captures if before else (), offers)
+        self._published: dict[str | None, list[int]] = {}
+        """The numbers of the captures of each date."""
+        for capture in self.captures:
+            self._published.setdefault(capture.published, []).append(capture.number)
         self.warnings: list[str] = []
         self._present: set[int] = set()
         """The captures whose bytes are on offer."""
@@ -42,16 +47,19 @@ class Intake:
             else:
                 self._take(offer)
         self._drop_replaced(fetched=any(offer.origin for offer in offers))
-        had = [capture.number for capture in self._accepted(None) if checkout.has_had(source, capture)]
-        checkout.has_now(source, {*self._present, *had[-1:]})
+        had = (capture.number for capture in reversed(self._accepted(None)) if checkout.has_had(source, capture))
+        checkout.has_now(source, {*self._present, *islice(had, 1)})
+
+    def _of_date(self, published: str | None) -> list[Capture]:
+        return [self.captures[number] for number in self._published.get(published, ())]
 
     def _rivals(self, offer: Offer) -> list[Capture]:
-        return [one for one in self.captures if one.published == offer.published and one.status != "dropped"]
+        return [one for one in self._of_date(offer.published) if one.status != "dropped"]
 
     def _accepted(self, published: str | None) -> list[Capture]:
         """Those that a file with this date, or with none, would come after. The one that speaks is last."""
-        found = [one for one in self.captures if one.status == "accepted" and published in (None, one.published)]
-        return sorted(found, key=lambda capture: capture.order)
+        found = self._of_date(published) if published else self.captures
+        return sorted((one for one in found if one.status == "accepted"), key=lambda capture: capture.order)
 
     def _keep_stored(self, offer: Offer) -> None:
         last = self._rivals(offer)[-1:]
@@ -82,6 +90,7 @@ class Intake:
             )
         number, run = len(self.captures), self._run
         self._present.add(number)
+        self._published.setdefault(offer.published, []).append(number)
         self.captures.append(Capture(number, collected=run.started, run=run.position, undoes=undoes, **offer._asdict()))
 
     def _retried(self, offer: Offer, speaking: Capture | None) -> Capture | None:
@@ -104,8 +113,10 @@ class Intake:
         return None
 
     def _is_earlier(self, offer: Offer, speaking: Capture) -> bool:
-        earlier = [one for one in self.captures if one.order < speaking.order or one.number < speaking.number]
-        return any(one.address == offer.address and offer.published in (None, one.published) for one in earlier)
+        same = (
+            one for one in self.captures if one.address == offer.address and offer.published in (None, one.published)
+        )
+        return any(one.order < speaking.order or one.number < speaking.number for one in same)
 
     def _is_retouched(self, offer: Offer, speaking: Capture) -> bool:
         """As when a cell is mended in a checkout that has yet to get the new release."""
@@ -131,8 +142,9 @@ class Intake:
 def _dated(captures: Sequence[Capture], offers: Sequence[Offer]) -> list[Capture]:
     """A file that moves from `path` to `releases` is the same capture, and those before it stay before it."""
     found = list(captures)
+    dates = {capture.published for capture in captures}
     for offer in reversed(offers):
-        if not offer.published or any(capture.published == offer.published for capture in found):
+        if not offer.published or offer.published in dates:
             continue
         undated = [one for one in found if not one.published and one.status == "accepted"]
         same_bytes = [one for one in undated if one.address == offer.address]

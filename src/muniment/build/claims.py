@@ -6,9 +6,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.model.clock import END_OF_TIME
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Convention, Part, Source, SourceDefinition, Tally
-from muniment.resolve.live import latest_rows, stored_rows
+from muniment.resolve.live import latest_rows, stored_rows, tables_in_play
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, put_table, raw_columns, raw_name, stands_for_raw
@@ -113,10 +114,11 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
 def confirmable(source: Source, earlier: Source) -> list[int]:
     """The indexes of the earlier tables whose claims the source's next table can confirm."""
     t = len(earlier.tables)
+    reader, capture = source.tables[t].reader, source.capture_of(t)
     return [
         index
-        for index, other in enumerate(earlier.tables)
-        if other.reader == source.tables[t].reader and source.capture_of(t).could_confirm(other.capture)
+        for index in tables_in_play(earlier, END_OF_TIME)
+        if earlier.tables[index].reader == reader and capture.could_confirm(earlier.tables[index].capture)
     ]
 
 

@@ -8,7 +8,7 @@ from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Source
 from muniment.resolve.live import latest_rows, tables_in_play
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Shape, get_table, raw_name, read_tables
+from muniment.store.tables import Shape, raw_name, read_tables, vanished_keys
 from muniment.support.columns import in_parts, whole
 from muniment.support.engine import Database
 from muniment.support.sql import quoted
@@ -63,16 +63,13 @@ def _by_search(
         gone = pa.concat_tables([gone, lacking])
 
     # A row no longer stood if its key vanished later. So that key is new if it is back, and does not go twice.
-    for t in tables:
-        address = earlier.tables[t].vanished
-        if not address:
-            continue
-        ended = whole(get_table(blobs, address)["key"])
-        at, found = _search(keys, ended)
-        back = at.filter(found).to_numpy()
-        same[back[last_table[back] < t]] = False
-        already_gone = pc.and_(pc.less(gone["t"], t), pc.is_in(gone["key"], ended))
-        gone = gone.filter(pc.invert(already_gone))
+    if ended := vanished_keys(blobs, earlier, tables[1:]):
+        ended = ended.group_by("key").aggregate([("t", "max")])
+        at, found = _search(keys, whole(ended["key"]))
+        back, ended_in = at.filter(found).to_numpy(), ended["t_max"].filter(found).to_numpy()
+        same[back[last_table[back] < ended_in]] = False
+        last_ending = ended["t_max"].take(pc.index_in(gone["key"], whole(ended["key"])))
+        gone = gone.filter(pc.greater(gone["t"], pc.fill_null(last_ending, -1)))
 
     changed = keys.filter(pa.array(~same))
     return pa.concat_tables([_moves(changed, gone=False), _moves(pc.unique(gone["key"]), gone=True)])

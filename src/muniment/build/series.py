@@ -8,24 +8,27 @@ from msgspec.structs import astuple, replace
 from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards, renames
 from muniment.build.cut import cut_short
+from muniment.build.merging import is_due, merged_copy
 from muniment.build.sealing import seal_rule_tables
 from muniment.build.spool import Opened
 from muniment.build.tabulate import Tabulator
 from muniment.model.canonical import version_of
 from muniment.model.captures import Capture, Hold, occurrences
+from muniment.model.clock import END_OF_TIME
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import AcceptDecision, WithdrawDecision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source, SourceDefinition, Summary, Table, Tally
 from muniment.project.load import FILE
 from muniment.read import versions
-from muniment.resolve.live import latest_rows
+from muniment.resolve.live import latest_rows, tables_in_play
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
+from muniment.store.stretches import stretches
 from muniment.store.tables import Filter, Shape, among, get_table
 from muniment.support.columns import whole
 from muniment.support.engine import Database
-from muniment.support.errors import FetchError, InputError, MunimentError, UnreadableError, suggest
+from muniment.support.errors import DamageError, FetchError, InputError, MunimentError, UnreadableError, suggest
 from muniment.support.work import Progress, scratch
 
 _RELEASE_MISSING = f"an earlier release is missing from {FILE}"
@@ -65,23 +68,18 @@ def advance(
     opened: Opened | None = None,
 ) -> Source:
     """Bring a source up to date with its definition, its captures and the decisions about them."""
-    counts = occurrences(captures)
-    captures = [
-        replace(
-            capture,
-            occurrence=counts[capture.number],
-            complete=capture.is_whole(bool(verdicts.accepted.get(capture.number))),
-        )
-        for capture in captures
-    ]
+    captures = _in_their_places(captures, verdicts)
     replies = Replies(blobs, before.replies if before else {}, permit)
     with scratch() as folder:
         tabulator = Tabulator(
             blobs, definition, replies, folder, progress, opened, seals=before.seals if before else ()
         )
-        series = _Series(tabulator, captures, before, verdicts)
-        for capture in sorted(captures, key=lambda capture: capture.order):
-            series.take(capture)
+        try:
+            series = _Series(tabulator, captures, before, verdicts, _still_good(blobs, definition, before))
+            series.take_all()
+        except DamageError:  # it may be in an old table, which can be made again
+            series = _Series(tabulator, captures, before, verdicts)
+            series.take_all()
     source = replace(
         _without_outdated_holds(series.source), withdrawn=verdicts.source_withdrawn, replies=replies.save()
     )
@@ -96,12 +94,50 @@ def advance(
     return replace(source, summary=_summary(blobs, source))
 
 
+def _in_their_places(captures: Sequence[Capture], verdicts: Verdicts) -> list[Capture]:
+    """The captures, each with its occurrence in the series and whether it counts as complete."""
+    counts, placed = occurrences(captures), []
+    for capture in captures:
+        occurrence = counts[capture.number]
+        complete = capture.is_whole(bool(verdicts.accepted.get(capture.number)))
+        if (capture.occurrence, capture.complete) != (occurrence, complete):
+            capture = replace(capture, occurrence=occurrence, complete=complete)
+        placed.append(capture)
+    return placed
+
+
+def _still_good(blobs: Blobs, definition: SourceDefinition, before: Source | None) -> Sequence[Table]:
+    """The first tables of a source, as far as nothing in its definition, the software or the store calls for others.
+
+    Only the blobs that today's rows are read from are checked for damage. The rest are left to `verify` and `mend`.
+    """
+    if not before or before.definition != definition:
+        return ()
+    current = {reader for reader in {table.reader for table in before.tables} if reader == versions.current(reader)}
+    count = 0
+    for table in before.tables:
+        if table.reader not in current or not table.is_intact or (table.parts and not table.seal):
+            break
+        count += 1
+    good = before.first(count)
+    for stretch in stretches(good, tables_in_play(good, END_OF_TIME)):
+        addresses = stretch.merged.blobs if stretch.merged else good.tables[stretch.tables[0]].blobs()
+        if not _are_sound(blobs, addresses):
+            return ()
+    return good.tables
+
+
+def _are_sound(blobs: Blobs, addresses: Iterable[str]) -> bool:
+    return not any(map(blobs.problem, set(addresses)))
+
+
 def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: Capture, progress: Progress) -> Source:
     """What `advance` gives for a worker's capture that comes last, without going over the earlier ones."""
     earlier = replace(before, definition=definition, captures=(*before.captures, capture))
     with scratch() as folder:
-        series = _Series(Tabulator(blobs, definition, Replies(blobs, {}), folder, progress), (), None, Verdicts())
-        series.source = earlier
+        tabulator = Tabulator(blobs, definition, Replies(blobs, {}), folder, progress)
+        series = _Series(tabulator, earlier.captures, None, Verdicts())
+        series.carry_on_from(earlier)
         series.take(capture)
     source = _without_outdated_holds(series.source)
     if source.tables == before.tables:
@@ -132,23 +168,42 @@ class _Series:
     """Takes a source's captures in order. `source` is what those taken so far add up to."""
 
     def __init__(
-        self, tabulator: Tabulator, captures: Sequence[Capture], before: Source | None, verdicts: Verdicts
+        self,
+        tabulator: Tabulator,
+        captures: Sequence[Capture],
+        before: Source | None,
+        verdicts: Verdicts,
+        still_good: Sequence[Table] = (),
     ) -> None:
-        self._tabulator, self._verdicts = tabulator, verdicts
-        self.source = Source(tabulator.definition, tuple(captures))
+        """The tables that are `still_good` are kept unread, for as long as the same captures come in the same order."""
+        self._tabulator, self._verdicts, self._still_good = tabulator, verdicts, still_good
+        self._start = Source(tabulator.definition)
+        self._captures, self._tables = list(captures), list[Table]()
         self.errors: list[InputError] = []
-        self._done: dict[int, Table] = {}
-        """By the number of its capture, each stored table that is sound. A damaged one is made again."""
-        if before:
-            for table in before.tables:
-                if not any(map(tabulator.blobs.problem, set(table.blobs()))):
-                    self._done[table.capture] = table
+        self._captures_before = before.captures if before else ()
+        self._stored = {table.capture: table for table in before.tables} if before else {}
+        self._published: dict[str, list[int]] = {}
+        """The numbers of the captures of each date. Where repairs come as captures, each adds to those before."""
+        if not tabulator.definition.traits.repairs_by_capture:
+            for capture in captures:
+                if capture.published:
+                    self._published.setdefault(capture.published, []).append(capture.number)
+
+    @property
+    def source(self) -> Source:
+        return replace(self._start, captures=tuple(self._captures), tables=tuple(self._tables))
+
+    def carry_on_from(self, source: Source) -> None:
+        self._start, self._tables = source, list(source.tables)
+
+    def take_all(self) -> None:
+        for capture in sorted(self._captures, key=lambda capture: capture.order):
+            self.take(capture)
 
     def take(self, capture: Capture) -> None:
         rivals = []
-        # A file takes the place of another of its date. Where repairs come as captures, each adds to those before.
-        if capture.published and not self.source.definition.traits.repairs_by_capture:
-            of_its_date = (other for other in self.source.captures if other.published == capture.published)
+        if capture.published in self._published:  # a file takes the place of another of its date
+            of_its_date = (self._captures[number] for number in self._published[capture.published])
             rivals = [other for other in of_its_date if self._admitted(other)]
         if capture.is_gone:
             return
@@ -160,8 +215,25 @@ class _Series:
             self._judge(capture, is_reissue=bool(rivals))
         elif rivals and rivals[-1].number != capture.number:
             self._mark(replace(capture, status="replaced"))
+        elif kept := self._kept(capture):
+            self._add(kept)
         else:
-            self._accept(capture, self._tabulator.table(self.source, capture, self._done.get(capture.number)))
+            self._accept(capture, self._tabulator.table(self.source, capture, self._sound(capture)))
+
+    def _kept(self, capture: Capture) -> Table | None:
+        """Its stored table, if neither it nor anything before it has changed."""
+        t = len(self._tables)
+        if t >= len(self._still_good) or self._still_good[t].capture != capture.number or capture.ends_held:
+            return None
+        was = self._captures_before[capture.number]
+        return self._still_good[t] if capture is was or capture == was else None
+
+    def _sound(self, capture: Capture) -> Table | None:
+        """Its stored table, whose steps may be reused. A damaged one is made again."""
+        if capture.number not in self._stored:
+            return None
+        table = replace(self._stored[capture.number], merged=None)
+        return table if _are_sound(self._tabulator.blobs, table.blobs()) else None
 
     def _admitted(self, capture: Capture) -> bool:
         if capture.is_gone or capture.status == "dropped" or capture.number in self._verdicts.withdrawn:
@@ -235,16 +307,31 @@ class _Series:
 
     def _hold_ends(self, capture: Capture) -> None:
         partial = replace(capture, complete=False)
-        table = self._tabulator.table(self.source, partial, self._done.get(capture.number))
+        table = self._tabulator.table(self.source, partial, self._sound(capture))
         self._accept(partial, table, ends_held=True)
 
     def _accept(self, capture: Capture, table: Table, *, ends_held: bool = False) -> None:
         self._mark(replace(capture, status="accepted", ends_held=ends_held))
-        self.source = replace(self.source, tables=(*self.source.tables, table))
+        self._add(table)
+
+    def _add(self, table: Table) -> None:
+        t = len(self._tables)
+        self._tables.append(table)
+        if not table.merged and is_due(self._tables):
+            self._merge(table)
+        if t < len(self._still_good) and table is not self._still_good[t] and self._tables[t] != self._still_good[t]:
+            self._still_good = ()
+
+    def _merge(self, last: Table) -> None:
+        blobs, stored = self._tabulator.blobs, self._stored.get(last.capture)
+        done = stored.merged if stored else None
+        if done and not _are_sound(blobs, done.blobs):
+            done = None
+        if merged := merged_copy(blobs, self.source, done):
+            self._tables[-1] = replace(last, merged=merged)
 
     def _mark(self, capture: Capture) -> None:
-        captures = tuple(capture if other.number == capture.number else other for other in self.source.captures)
-        self.source = replace(self.source, captures=captures)
+        self._captures[capture.number] = capture
 
 
 def _reason(capture: Capture, error: MunimentError) -> str:
@@ -257,8 +344,8 @@ def _records(source: Source) -> int:
 
 def _comparable(source: Source) -> Table | None:
     """What the guards compare a new capture with. A trial, or any other part of a snapshot, is no measure."""
-    sound = [table for table in source.tables if table.complete or source.definition.mode == "updates"]
-    return sound[-1] if sound else None
+    sound = (table for table in reversed(source.tables) if table.complete or source.definition.mode == "updates")
+    return next(sound, None)
 
 
 def _require_records(source: Source, before: Source) -> None:

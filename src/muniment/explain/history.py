@@ -254,7 +254,7 @@ def _what_became_of(
     """The reason for a claim's end and its detail, from the `rows` that table `t` has for the record's key."""
     name = _file_named(view, source, t, rows)
     if not rows:
-        if set_aside := [row.reason for row in rejects(view.blobs, source, entity.id) if row.t == t]:
+        if set_aside := [row.reason for row in rejects(view.blobs, source, entity.id, [t])]:
             return "quarantined", f"in {name}: {set_aside[0]}"
         return "vanished", f"{name} no longer has {record.key}"
     if source.links and all(row.entity != record.entity for row in rows):

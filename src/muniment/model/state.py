@@ -3,9 +3,11 @@
 It holds names, counts and addresses. Values stay in the blobs that it names. docs/store.md is the specification.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Literal
+from itertools import zip_longest
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -19,6 +21,8 @@ from muniment.model.rules import MATCHED, Code, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
 from muniment.model.seals import Seal
 from muniment.model.source_traits import DECLARED, READ, SourceTraits
+
+T = TypeVar("T")
 
 
 class Tally(Frozen, frozen=True):
@@ -80,6 +84,23 @@ class Column(Frozen, frozen=True):
     tally: Tally = Tally()
 
 
+class Merged(Frozen, frozen=True):
+    """A copy of the rows of many small tables in one blob, so that a reader need not open each."""
+
+    step: str
+    first: int
+    """The index of the first table of its span, which ends with the table that has it."""
+    rows: str
+    vanished: str | None = None
+    apart: tuple[int, ...] = ()
+    """The tables of its span that were too large to be copied."""
+
+    @property
+    def blobs(self) -> list[str]:
+        """The addresses of its blobs."""
+        return [self.rows, *filter(None, [self.vanished])]
+
+
 class Table(Frozen, frozen=True):
     """The records of one capture: all of them if `full`, else those of the keys that differ from its predecessor."""
 
@@ -99,6 +120,8 @@ class Table(Frozen, frozen=True):
     parts: tuple[Part, ...]
     vanished: str | None = None
     rejects: str | None = None
+    doubts: str | None = None
+    """The `key` of each new record that may be a correction of a standing one, with the `earlier` key."""
     truncated: bool = False
     """The file says that it is only the first part of a longer answer."""
     unended: tuple[int, ...] = ()
@@ -110,6 +133,7 @@ class Table(Frozen, frozen=True):
     columns: dict[str, Column] = msgspec.field(default_factory=dict)
     seal: Seal | None = None
     """None if it has no rows, and in format 1."""
+    merged: Merged | None = None
 
     @property
     def is_intact(self) -> bool:
@@ -118,11 +142,13 @@ class Table(Frozen, frozen=True):
 
     def blobs(self) -> Iterator[str]:
         """The address of every blob of it that can be made again, as those of its seal cannot."""
-        yield from filter(None, (self.vanished, self.rejects))
+        yield from filter(None, (self.vanished, self.rejects, self.doubts))
         for part in self.parts:
             yield from (part.records, part.raw)
         for column in self.columns.values():
             yield from (*column.values, *column.origins)
+        if self.merged:
+            yield from self.merged.blobs
 
 
 class Mapping(Frozen, frozen=True):
@@ -293,7 +319,7 @@ class Links(Frozen, frozen=True):
     """The records are polygons, and the largest share leads. In format 1 the newest did."""
 
 
-class Source(Frozen, frozen=True):
+class Source(Frozen, frozen=True, dict=True):
     """A source as one run left it: its definition, its captures, and a table for each that was accepted."""
 
     definition: SourceDefinition
@@ -319,8 +345,13 @@ class Source(Frozen, frozen=True):
     @property
     def standing(self) -> range:
         """The tables of the captures that still speak: the last complete one, and any since."""
-        complete = [t for t, table in enumerate(self.tables) if table.complete]
-        return range(max(complete, default=0), len(self.tables))
+        every = range(len(self.tables))
+        return every[next((t for t in reversed(every) if self.tables[t].complete), 0) :]
+
+    @cached_property
+    def dates(self) -> list[str]:
+        """The date of each table's capture."""
+        return [self.captures[table.capture].date for table in self.tables]
 
     @property
     def seals(self) -> list[Seal]:
@@ -332,7 +363,7 @@ class Source(Frozen, frozen=True):
         """Its own links, if it has any, and those of its references."""
         return [*filter(None, [self.links]), *self.references.values()]
 
-    @property
+    @cached_property
     def repeats_keys(self) -> bool:
         """Whether any of its captures has several rows with one key."""
         return any(table.counts.repeated for table in self.tables)
@@ -349,6 +380,8 @@ class Source(Frozen, frozen=True):
         definition = self.definition
         if definition.selection == 1 or not definition.match.effective:
             return False
+        if set(definition.match.effective.attributes) <= set(definition.match.content):
+            return False  # a record that its date identifies has another only when the publisher has corrected it
         if definition.traits.repairs_by_capture:
             # A worker repairs by stamping the same bytes again, and it may be the dates that it repairs.
             return not self.tables[t].complete and not self.capture_of(t).occurrence
@@ -363,8 +396,12 @@ class Source(Frozen, frozen=True):
 
     def last_confirmation(self, as_of: str) -> str:
         """The date of the last complete capture by then, which confirmed every row that stood."""
-        dates = (self.capture_of(t).date for t, table in enumerate(self.tables) if table.complete)
-        return max((date for date in dates if date <= as_of), default="")
+        count = bisect_right(self._confirmations, as_of)
+        return self._confirmations[count - 1] if count else ""
+
+    @cached_property
+    def _confirmations(self) -> list[str]:
+        return sorted(date for date, table in zip(self.dates, self.tables, strict=True) if table.complete)
 
     @property
     def rests_on_purged(self) -> bool:
@@ -390,7 +427,8 @@ class Source(Frozen, frozen=True):
             :count
         ] != earlier.tables:
             return False
-        return all(self.capture_of(t).occurrence == earlier.capture_of(t).occurrence for t in range(count))
+        numbers = (table.capture for table in earlier.tables)
+        return all(self.captures[number].occurrence == earlier.captures[number].occurrence for number in numbers)
 
     def shortfall(self, t: int) -> str | None:
         """Why a table's capture is known not to be the whole of its source."""
@@ -410,7 +448,8 @@ class Source(Frozen, frozen=True):
 
     def until(self, date: str) -> "Source":
         """The source with only the tables of the captures that are dated by this day."""
-        return replace(self, tables=tuple(table for table in self.tables if self.captures[table.capture].date <= date))
+        dated = zip(self.tables, self.dates, strict=True)
+        return replace(self, tables=tuple(table for table, own in dated if own <= date))
 
     def replaced_by(self, number: int) -> Capture | None:
         """The capture that a reissue took the place of, and that would speak again without it."""
@@ -430,9 +469,21 @@ class Source(Frozen, frozen=True):
         """The capture that the table at this index was made from."""
         return self.captures[self.tables[table].capture]
 
-    def blobs(self) -> Iterator[tuple[str, str]]:
-        """Every address of a capture, a table or a rule's evidence, with what the blob is."""
-        for capture in self.surviving_captures:
+    def added_to(self, earlier: "Source | None") -> tuple[list[Capture], list[Table]]:
+        """Its captures and its tables, without those that an earlier state of it has in the same places."""
+        if earlier is None:
+            return list(self.captures), list(self.tables)
+        return _unlike(self.captures, earlier.captures), _unlike(self.tables, earlier.tables)
+
+    def blobs(self, earlier: "Source | None" = None) -> Iterator[tuple[str, str]]:
+        """Every address of a capture, a table or a rule's evidence, with what the blob is.
+
+        Those of the captures and tables that it shares with an `earlier` state of it are left out.
+        """
+        captures, tables = self.added_to(earlier)
+        for capture in captures:
+            if capture.is_gone:
+                continue
             yield capture.address, f"{capture.name}, a capture of {self.name}"
             if capture.hold:
                 yield capture.hold.reasons, f"why {capture.name}, a capture of {self.name}, was held"
@@ -446,12 +497,17 @@ class Source(Frozen, frozen=True):
         for mapping in self.definition.applied:
             for address, name in mapping.names.items():
                 yield address, f"{name}, read by the rule for {self.name}.{mapping.rule.field}"
-        for seal in self.seals:
+        for seal in (*(table.seal for table in tables if table.seal), *self.rule_seals.values()):
             for address in seal.blobs:
                 yield address, f"a seal of {self.name}"
-        for table in self.tables:
+        for table in tables:
             for address in table.blobs():
                 yield address, f"a table made from {self.captures[table.capture].name}, a capture of {self.name}"
+
+
+def _unlike(items: Sequence[T], earlier: Sequence[T]) -> list[T]:
+    pairs = zip_longest(items, earlier)
+    return [item for item, was in pairs if item is not was and item is not None and item != was]
 
 
 class FieldDefinition(Frozen, frozen=True):
@@ -520,10 +576,12 @@ class SourceRef(Frozen, frozen=True):
     jurisdiction: str
     address: str
     prefixes: str = ""
-    """Of its captures, so that a token leads to its source without every source being read."""
+    """Of its latest captures, so that a token leads to its source without every source being read."""
     brief: Brief | None = None
     """None in format 1."""
     kind: str = MAIN
+    earlier_prefixes: str | None = None
+    """The address of the text of the other prefixes, once there are many. `Store.prefixes` gives them all."""
 
     @classmethod
     def of(cls, source: Source, address: str) -> "SourceRef":

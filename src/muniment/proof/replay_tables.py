@@ -15,12 +15,13 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build.matching.references import find_reference_links
 from muniment.build.matching.step import find_links
+from muniment.build.merging import copy_again
 from muniment.build.sealing import records_to_seal
 from muniment.build.tabulate import Tabulator
 from muniment.model.layout import TABLE_SPAN, in_words
 from muniment.model.reports import Problem
 from muniment.model.rules import MATCHED
-from muniment.model.state import Source, Table
+from muniment.model.state import Merged, Source, Table
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed
 from muniment.proof.replay_claims import first_claims, first_stated, replay_claims, replayer_of
@@ -156,9 +157,26 @@ class TableReplay:
             if todo or records not in self._seen:
                 done = None
                 if records in self._seen:
-                    done = replace(table, columns={field: table.columns[field] for field in steps if field not in todo})
+                    columns = {field: table.columns[field] for field in steps if field not in todo}
+                    done = replace(table, columns=columns, merged=None)
                 self._table(tabulator, source, t, todo, done)
                 self._seen |= {records, *steps.values()}
+            if table.merged and (table.merged,) not in self._seen:
+                self._seen.add((table.merged,))
+                self._merged_copy(source.first(t + 1), table.merged, fields)
+
+    def _merged_copy(self, source: Source, stored: Merged, fields: list[str]) -> None:
+        """Answers are read from it, so it must hold just what its tables do."""
+        try:
+            again = copy_again(self.blobs, source, stored)
+            copies = [[get_table(self.blobs, address) for address in one.blobs] for one in (stored, again)]
+            problem = None if copies[0] == copies[1] else "It holds other rows than they do."
+        except MunimentError as error:
+            problem = error.problem
+        if problem:
+            what = f"{source.name}, the merged copy of its tables up to {source.dates[-1]}"
+            self.findings.failures.append(Problem(what, problem))
+            self._leave_unproven(source, fields, tried=True)
 
     def _table(self, tabulator: Tabulator, source: Source, t: int, fields: list[str], done: Table | None) -> None:
         stored, capture = source.tables[t], source.capture_of(t)

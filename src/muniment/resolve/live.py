@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 from muniment.model.clock import END_OF_TIME
 from muniment.model.state import Source
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Filter, Shape, get_table, read_tables
+from muniment.store.tables import Filter, Shape, read_tables, vanished_keys
 from muniment.support.columns import whole
 from muniment.support.engine import Database
 from muniment.support.sql import literal, pick
 
 _MOVES = pa.schema([("t", pa.int64()), ("key", pa.string()), ("effective", pa.string()), ("gone", pa.bool_())])
+_WORTH_SIFTING = 10_000
 _STANDS = "t = chosen OR (t = undated_from AND effective IS NULL)"
 
 
@@ -29,9 +30,9 @@ def tables_in_play(source: Source, as_of: str) -> range:
     """The indexes of the tables that could have a row that stands on a day."""
     if source.definition.match.effective and as_of != END_OF_TIME:
         return range(len(source.tables))
-    end = sum(source.capture_of(t).date <= as_of for t in range(len(source.tables)))
-    fresh_starts = [t for t in range(end) if source.tables[t].full and source.tables[t].complete]
-    return range(max(fresh_starts, default=0), end)
+    end = len(source.tables) if as_of == END_OF_TIME else sum(date <= as_of for date in source.dates)
+    fresh_starts = (t for t in reversed(range(end)) if source.tables[t].full and source.tables[t].complete)
+    return range(next(fresh_starts, 0), end)
 
 
 def stored_rows(
@@ -67,16 +68,23 @@ def ended_rows(
         WHERE t <> chosen AND {_is_due(source, as_of)})"""
 
 
-def _capture_date(source: Source) -> str:
-    return pick([source.capture_of(t).date for t in range(len(source.tables))], "t")
+def _capture_date(source: Source, tables: range | None = None) -> str:
+    """For rows of any table, or only of these. DuckDB splits one text much faster than it parses a long list."""
+    if tables is None:
+        tables = range(len(source.tables))
+    dates = source.dates[tables.start : tables.stop]
+    if len(set(dates)) < 2:
+        return pick(dates, "t")
+    return f"string_split({literal(' '.join(dates))}, ' ')[t - {tables.start} + 1]"
 
 
-def _is_due(source: Source, as_of: str) -> str:
-    return f"coalesce(effective, {_capture_date(source)}) <= {literal(as_of)}"
+def _is_due(source: Source, as_of: str, tables: range | None = None) -> str:
+    return f"coalesce(effective, {_capture_date(source, tables)}) <= {literal(as_of)}"
 
 
-def _row_date(source: Source, as_of: str) -> str:
-    return f"coalesce(effective, greatest({_capture_date(source)}, {literal(source.last_confirmation(as_of))}))"
+def _row_date(source: Source, as_of: str, tables: range | None = None) -> str:
+    confirmed = literal(source.last_confirmation(as_of))
+    return f"coalesce(effective, greatest({_capture_date(source, tables)}, {confirmed}))"
 
 
 def _due_rows(db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str, where: Filter | None) -> str:
@@ -94,14 +102,15 @@ def _dates_reorder_tables(source: Source, as_of: str) -> bool:
 
 
 def _of_last_tables(db: Database, blobs: Blobs, source: Source, shape: Shape, as_of: str, where: Filter | None) -> str:
-    tables, due = tables_in_play(source, as_of), _is_due(source, as_of)
+    tables = tables_in_play(source, as_of)
+    due = _is_due(source, as_of, tables)
     rows = db.stream(shape.schema, lambda: _candidates(blobs, source, tables, shape, where))
     if len(tables) > 1:
         latest = f"SELECT key, max(t) AS latest FROM {mentions(db, blobs, source, tables[1:])} WHERE {due} GROUP BY key"
         rows = (
             f"(SELECT * EXCLUDE (latest) FROM {rows} LEFT JOIN ({latest}) USING (key) WHERE t >= coalesce(latest, 0))"
         )
-    return f"(SELECT *, {_row_date(source, as_of)} AS date FROM {rows} WHERE {due})"
+    return f"(SELECT *, {_row_date(source, as_of, tables)} AS date FROM {rows} WHERE {due})"
 
 
 def _chosen_tables(db: Database, blobs: Blobs, source: Source, as_of: str) -> str:
@@ -130,9 +139,10 @@ def mentions(db: Database, blobs: Blobs, source: Source, tables: Sequence[int]) 
 def _candidates(blobs: Blobs, source: Source, tables: range, shape: Shape, where: Filter | None) -> Iterator[pa.Table]:
     """When few rows are wanted, most of the cost is unpacking parts whose wanted rows have since been replaced."""
     wanted = dict.fromkeys(tables, where)
-    if where and len(tables) > 1 and not source.definition.match.effective:
+    large = [t for t in tables[:-1] if sum(part.rows for part in source.tables[t].parts) > _WORTH_SIFTING]
+    if where and large and not source.definition.match.effective:
         replaced = pa.concat_tables([_MOVES.empty_table(), *_moves(blobs, source, tables[1:])])
-        wanted = {t: _without(where, replaced["key"].filter(pc.greater(replaced["t"], t))) for t in tables}
+        wanted |= {t: _without(where, replaced["key"].filter(pc.greater(replaced["t"], t))) for t in large}
     return read_tables(blobs, source, wanted, shape)
 
 
@@ -149,14 +159,8 @@ def _without(where: Filter, keys: pa.ChunkedArray) -> Filter:
 
 
 def _moves(blobs: Blobs, source: Source, tables: Sequence[int]) -> Iterator[pa.Table]:
-    for t in tables:
-        table = source.tables[t]
-        for part in table.parts:
-            records = get_table(blobs, part.records, ["key", "effective"])
-            yield pa.table(
-                [pa.repeat(t, len(records)), *records.columns, pa.repeat(False, len(records))], schema=_MOVES
-            )
-        if table.vanished:
-            keys = get_table(blobs, table.vanished)["key"]
-            undated, gone = pa.nulls(len(keys), pa.string()), pa.repeat(True, len(keys))
-            yield pa.table([pa.repeat(t, len(keys)), keys, undated, gone], schema=_MOVES)
+    for rows in read_tables(blobs, source, dict.fromkeys(tables), Shape()):
+        yield pa.table([rows["t"], rows["key"], rows["effective"], pa.repeat(False, len(rows))], schema=_MOVES)
+    if gone := vanished_keys(blobs, source, tables):
+        undated = pa.nulls(len(gone), pa.string())
+        yield pa.table([gone["t"], gone["key"], undated, pa.repeat(True, len(gone))], schema=_MOVES)

@@ -115,7 +115,7 @@ class Marks:
         """Today's sources count too: a column that is marked in a new source was personal in the old ones."""
         readers: dict[str, dict[str, str]] = defaultdict(dict)
         for ref in (*self._latest.whole.sources, *self._view.whole.sources):
-            for prefix in ref.prefixes.split():
+            for prefix in self._view.store.prefixes(ref).split():
                 readers[prefix][ref.name] = ref.address
         groups = {tuple(addresses.values()) for addresses in readers.values() if len(addresses) > 1}
         return [list(map(self._view.store.source, group)) for group in groups]

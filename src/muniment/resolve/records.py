@@ -1,6 +1,6 @@
 """Every record that a source ever had for a few keys. `resolve.live` answers for a whole source at once."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.links import read_links
 from muniment.store.blobs import Blobs
-from muniment.store.tables import Few, Filter, Shape, among, kept_table, raw_name, read_table
+from muniment.store.tables import Few, Filter, Shape, among, kept_table, raw_name, read_tables, vanished_keys
 from muniment.support.columns import texts
 
 _MOST_KEPT = 50_000
@@ -181,18 +181,18 @@ class KeyHistory:
         if (BOX,) in definition.attributes:  # a passage's place on its page is a part of its locator
             shape = shape._replace(slots=sorted({*shape.slots, definition.attributes.index((BOX,))}))
         links = _links(blobs, source, wanted, entities) if source.links else {}
-        for t, table in enumerate(source.tables):
-            for part in read_table(blobs, definition, table, t, shape, wanted):
-                for row in part.to_pylist():
-                    records = self.versions.setdefault(row["key"], {}).setdefault(t, [])
-                    if definition.match.via:
-                        records += (record_of(row, link) for link in links.get(row[_ORIGIN], [_NO_LINK]))
-                    else:
-                        records.append(record_of(row))
-            if table.vanished:
-                gone = kept_table(blobs, table.vanished)
-                for key in gone["key"].filter(wanted(gone)).to_pylist():
-                    self.versions.setdefault(key, {})[t] = []
+        tables = range(len(source.tables))
+        for part in read_tables(blobs, source, dict.fromkeys(tables, wanted), shape):
+            for row in part.to_pylist():
+                records = self.versions.setdefault(row["key"], {}).setdefault(row["t"], [])
+                if definition.match.via:
+                    records += (record_of(row, link) for link in links.get(row[_ORIGIN], [_NO_LINK]))
+                else:
+                    records.append(record_of(row))
+        if gone := vanished_keys(blobs, source, tables):
+            for row in gone.filter(wanted(gone)).to_pylist():
+                self.versions.setdefault(row["key"], {})[row["t"]] = []
+            self.versions = {key: dict(sorted(versions.items())) for key, versions in self.versions.items()}
 
     @property
     def nbytes(self) -> int:
@@ -296,18 +296,17 @@ def _keys_naming(blobs: Blobs, source: Source, entities: Collection[str]) -> set
         links = read_links(blobs, source)
         return set(links["key"].filter(among("entity", texts(entities))(links)).to_pylist())
     naming, keys = among("entity", texts(entities)), set[str]()
-    for t, table in enumerate(source.tables):
-        for part in read_table(blobs, source.definition, table, t, Shape(), naming):
-            keys.update(part["key"].to_pylist())
+    for part in read_tables(blobs, source, dict.fromkeys(range(len(source.tables)), naming), Shape()):
+        keys.update(part["key"].to_pylist())
     return keys
 
 
-def rejects(blobs: Blobs, source: Source, entity: str) -> list[Reject]:
-    """Rows that seem to be about this entity, and went to quarantine whole."""
+def rejects(blobs: Blobs, source: Source, entity: str, tables: Iterable[int] | None = None) -> list[Reject]:
+    """Rows of these tables, or of any, that seem to be about this entity, and went to quarantine whole."""
     found = []
     wanted = among("key" if source.definition.match.by_key else "entity", texts([entity]))
-    for t, table in enumerate(source.tables):
-        if table.rejects:
-            rows = kept_table(blobs, table.rejects)
+    for t in range(len(source.tables)) if tables is None else tables:
+        if address := source.tables[t].rejects:
+            rows = kept_table(blobs, address)
             found += [Reject(t, **row) for row in rows.filter(wanted(rows)).to_pylist()]
     return found

@@ -273,7 +273,7 @@ class StoreView:
 
     def located(self, prefix: str) -> list[Source]:
         """The sources, of any kind, that have a capture with this prefix."""
-        return [self.store.source(ref.address) for ref in self.whole.sources if prefix in ref.prefixes]
+        return [self.store.source(ref.address) for ref in self.whole.sources if prefix in self.store.prefixes(ref)]
 
     def source(self, name: str) -> Source:
         """The source of this name, whatever its kind. Raises NotFoundError if there is none."""

@@ -33,6 +33,7 @@ from muniment.store.folder import Folder, ScratchOverlay
 from muniment.store.gone import Gone, last_removal
 from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
 from muniment.store.objects import Objects
+from muniment.store.pages import Pages
 from muniment.store.times import Times
 from muniment.support.errors import DamageError, NotFoundError, StoreError
 from muniment.support.work import in_parallel
@@ -64,7 +65,7 @@ class Store:
         """`create` may be the store that a new one is to be a copy of."""
         self.objects, self.location = objects, objects.location
         self.blobs, self.ledger = Blobs(objects), Ledger(objects)
-        self.attempts = Attempts(objects)
+        self.pages, self.attempts = Pages(self.blobs), Attempts(objects)
         if not objects.exists(MARKER):
             self._create(create)
         marker = self._read_marker()
@@ -138,14 +139,22 @@ class Store:
 
     def state(self, address: str) -> State:
         """The state at an address."""
+        if address not in self._decoded:
+            self._decoded[address] = self.pages.state(address)
         return self._decode(address, State)
 
     def source(self, address: str) -> Source:
         """What is left of the source at an address, with the times of its captures as they are believed."""
         if address not in self._decoded:
-            stored = self.blobs.get_json(address, Source)
+            stored = self.pages.source(address)
             self._decoded[address] = self.times.in_source(self.gone.left_of(stored))
         return self._decode(address, Source)
+
+    def prefixes(self, ref: SourceRef) -> str:
+        """The prefixes of all of a source's captures, joined by spaces."""
+        if not ref.earlier_prefixes:
+            return ref.prefixes
+        return f"{self._decode(ref.earlier_prefixes, str)} {ref.prefixes}"
 
     def decision(self, address: str) -> Decision:
         """The decision at an address, with its time as it is believed."""

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,12 +19,14 @@ from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Source, SourceDefinition, Table
 from muniment.store.blobs import Blobs
 from muniment.store.gone import left_of_rows
+from muniment.store.stretches import Stretch, stretches
 from muniment.support.work import in_order
 
 RECORDS = pa.schema(
     [("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "effective", "confidence"))]
 )
 REJECTS = pa.schema([("position", pa.int64()), *((name, pa.string()) for name in ("key", "entity", "reason"))])
+_VANISHED = pa.schema([("t", pa.int64()), ("key", pa.string())])
 _GROUP_ROWS, _FEW = 32_768, 100
 Filter = Callable[[pa.Table], pa.Array]
 
@@ -81,11 +84,12 @@ def _kept_columns(blobs: Blobs, address: str, names: Sequence[str], rows: pa.Arr
     file = pq.ParquetFile(pa.BufferReader(content))
     groups = range(file.num_row_groups) if rows is None else _groups_with(rows)
     found = {}
-    for name in filter(file.schema.names.__contains__, names):
+    for name in filter(set(file.schema.names).__contains__, names):
         read = partial(file.read_row_groups, groups, [name], use_threads=False)
-        column = blobs.recent((address, groups, name), read)[name]
-        found[name] = column if rows is None else column.take(pc.subtract(rows, groups.start * _GROUP_ROWS))
-    return pa.table(found)
+        found[name] = blobs.recent((address, groups, name), read)[name]
+    if rows is None or not found:
+        return pa.table(found)
+    return pa.table(found).take(pc.subtract(rows, groups.start * _GROUP_ROWS))
 
 
 def _groups_with(rows: pa.Array) -> range:
@@ -150,7 +154,10 @@ class Shape(NamedTuple):
 
 def read_records(blobs: Blobs, address: str, *, keep: bool = False) -> pa.Table:
     """A part's records, with the key as the entity wherever none is stored. `keep` caches the blob."""
-    records = kept_table(blobs, address) if keep else get_table(blobs, address)
+    return _with_entities(kept_table(blobs, address) if keep else get_table(blobs, address))
+
+
+def _with_entities(records: pa.Table) -> pa.Table:
     entity = records["entity"]
     whole = records["key"] if entity.null_count == len(entity) else pc.coalesce(entity, records["key"])
     return records.set_column(RECORDS.get_field_index("entity"), "entity", whole)
@@ -176,13 +183,18 @@ def read_part(
     # So many keys are mostly an aggregate's members, which `records_with_value` has just found in these blobs.
     get = _kept_columns if isinstance(where, Few) and len(where.values) >= _FEW else get_table
     aligned = [get(blobs, address, names, rows) for address, names in _columns_by_blob(table, part, shape)]
-    found = {"t": pa.repeat(t, len(records))}
-    for read in (records, *aligned):
-        found.update(zip(read.column_names, read.columns, strict=True))
+    found = {"t": pa.repeat(t, len(records))} | _by_name(records, *aligned)
+    return left_of_rows(_filled(found, definition, shape), definition, table)
 
-    # Fill in what is left out on disk.
-    own_origin = pc.add(records["position"], t * TABLE_SPAN)
-    nulls = pa.nulls(len(records), pa.string())
+
+def _by_name(*aligned: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return {name: column for read in aligned for name, column in zip(read.column_names, read.columns, strict=True)}
+
+
+def _filled(found: dict[str, pa.ChunkedArray], definition: SourceDefinition, shape: Shape) -> pa.Table:
+    """Rows in a shape, from their stored columns, with what is left out on disk filled in."""
+    own_origin = pc.add(found["position"], pc.multiply(found["t"], TABLE_SPAN)) if shape.fields else None
+    nulls = pa.nulls(len(found["t"]), pa.string())
     for field in shape.fields:
         value, origin, raw = f"{field}.value", f"{field}.origin", stands_for_raw(definition, field)
         found.setdefault(value, nulls)
@@ -193,8 +205,20 @@ def read_part(
             found[origin] = pc.coalesce(found[origin], own_origin)
         else:
             found[origin] = own_origin
-    stored = pa.table([found[name] for name in shape.schema.names], schema=shape.schema)
-    return left_of_rows(stored, definition, table)
+    schema = shape.schema
+    return pa.table([found.get(name, nulls) for name in schema.names], schema=schema)
+
+
+def as_stored(blobs: Blobs, source: Source, stretch: Stretch) -> Iterator[pa.Table]:
+    """All the rows of a stretch, with `t`, and with nothing filled in."""
+    if stretch.merged:
+        yield stretch.own(get_table(blobs, stretch.merged.rows))
+        return
+    [t], shape = stretch.tables, Shape.whole(source.definition)
+    table = source.tables[t]
+    for index, part in enumerate(table.parts):
+        aligned = [get_table(blobs, address, names) for address, names in _columns_by_blob(table, index, shape)]
+        yield pa.table({"t": pa.repeat(t, part.rows)} | _by_name(get_table(blobs, part.records), *aligned))
 
 
 def _columns_by_blob(table: Table, part: int, shape: Shape) -> Iterable[tuple[str, list[str]]]:
@@ -220,13 +244,53 @@ def read_table(
 
 
 def read_tables(blobs: Blobs, source: Source, wanted: Mapping[int, Filter | None], shape: Shape) -> Iterator[pa.Table]:
-    """Each table by its index, through its own filter. Small ones are read side by side."""
+    """The rows of each table by its index, through its own filter, and in order.
 
-    def read(place: tuple[int, int]) -> pa.Table:
-        t, part = place
-        return read_part(blobs, source.definition, source.tables[t], t, part, shape, wanted[t])
+    Neighbours that have the same filter may come in one piece.
+    """
+    reads = []
+    for where, tables in groupby(wanted, wanted.__getitem__):
+        for stretch in stretches(source, list(tables)):
+            if stretch.merged:
+                reads.append(partial(_read_merged, blobs, source.definition, stretch, shape, where))
+                continue
+            [t] = stretch.tables
+            for part in range(len(source.tables[t].parts)):
+                reads.append(partial(read_part, blobs, source.definition, source.tables[t], t, part, shape, where))
+    return in_order(lambda read: read(), reads)
 
-    return in_order(read, [(t, part) for t in wanted for part in range(len(source.tables[t].parts))])
+
+def _read_merged(
+    blobs: Blobs, definition: SourceDefinition, stretch: Stretch, shape: Shape, where: Filter | None
+) -> pa.Table:
+    """Several stretches may share the blob, so its columns are kept."""
+    assert stretch.merged
+    address = stretch.merged.rows
+    records = blobs.recent(
+        (address, "records"), lambda: _with_entities(_kept_columns(blobs, address, [*RECORDS.names, "t"]))
+    )
+    schema, wanted = shape.schema, stretch.has(records)
+    if where and len(records):
+        wanted = pc.and_(wanted, where(records))
+    if not pc.any(wanted).as_py():
+        return pa.Table.from_batches([], schema)
+    rows = pc.indices_nonzero(wanted).cast(pa.int64())
+    others = [name for name in schema.names if name not in records.column_names]
+    return _filled(_by_name(records.take(rows), _kept_columns(blobs, address, others, rows)), definition, shape)
+
+
+def vanished_keys(blobs: Blobs, source: Source, tables: Sequence[int]) -> pa.Table:
+    """`t` and `key` of each key that vanishes with one of these tables, in order of `t`."""
+    found = [_VANISHED.empty_table()]
+    for stretch in stretches(source, tables):
+        t = stretch.tables[0]
+        if stretch.merged:
+            if stretch.merged.vanished:
+                found.append(stretch.own(kept_table(blobs, stretch.merged.vanished)))
+        elif address := source.tables[t].vanished:
+            keys = kept_table(blobs, address)["key"]
+            found.append(pa.table([pa.repeat(t, len(keys)), keys], schema=_VANISHED))
+    return pa.concat_tables(found)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from muniment.model import clock
 from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange
 from muniment.model.runs import STATE, Named, Run, Subject, salted
@@ -24,6 +26,8 @@ from muniment.support.version import __version__
 
 T = TypeVar("T")
 Rules = list[tuple[str, Mapping]]
+PREFIXES_FILED = 1_000_000
+"""How many prefixes move at a time from the state to a blob of their own."""
 _SECRET = 32
 _LIBRARIES = ("duckdb", "pyarrow")
 
@@ -75,8 +79,18 @@ class Transaction:
             if source == self.sources.get(source.name):
                 refs.append(earlier[source.name])
             else:
-                refs.append(SourceRef.of(source, self.store.blobs.put_json(source)))
+                refs.append(self._put_source(source, earlier.get(source.name)))
         return tuple(sorted(refs, key=lambda ref: ref.jurisdiction))
+
+    def _put_source(self, source: Source, earlier: SourceRef | None) -> SourceRef:
+        """Every run writes its state anew, so that keeps only the latest of a source's prefixes."""
+        ref = SourceRef.of(source, self.store.pages.put_source(source, earlier.address if earlier else None))
+        prefixes = ref.prefixes.split()
+        filed = len(prefixes) - len(prefixes) % PREFIXES_FILED
+        if not filed:
+            return ref
+        address = self.store.blobs.put_json(" ".join(prefixes[:filed]))
+        return replace(ref, prefixes=" ".join(prefixes[filed:]), earlier_prefixes=address)
 
     def commit(self, kind: str, state: State) -> Run:
         """Record a run that leaves a new state."""
@@ -88,13 +102,13 @@ class Transaction:
         for source in changed:
             captures += [Named(source.name, one.address) for one in source.captures if one.run == self.position]
         decisions = state.decisions[len(self.before.decisions) :]
-        sealed_before = {seal for source in as_they_were for seal in source.seals}
-        seals = [seal for source in changed for seal in source.seals if seal not in sealed_before]
+        sealed_before = {seal.address for source in as_they_were for seal in source.seals}
+        seals = [seal for source in changed for seal in source.seals if seal.address not in sealed_before]
         seals += [seal for address in decisions for seal in self.store.decision(address).seals()]
         return self._append(
             kind,
             relies=True,
-            state=self.store.blobs.put_json(state),
+            state=self.store.pages.put_state(state, self._head.run.state if self._head else None),
             sources=tuple(source.name for source in changed),
             captures=tuple(captures),
             rules=rules,
