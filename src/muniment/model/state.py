@@ -554,12 +554,15 @@ class Brief(Frozen, frozen=True):
     withdrawn: bool = False
     unmatched: int = 0
     ambiguous: int = 0
+    doubts: bool = False
+    """Whether any of its tables has them."""
 
     @classmethod
     def of(cls, source: Source) -> "Brief":
         """The brief of a source."""
         held = any(capture.is_held for capture in source.captures)
-        brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn)
+        doubts = any(table.doubts for table in source.tables)
+        brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn, doubts=doubts)
         if source.tables:
             last = source.capture_of(-1)
             brief = replace(brief, published=last.published, collected=last.collected, run=last.run)

@@ -292,12 +292,19 @@ class StoreView:
     def closure(self, *names: str) -> list[str]:
         """These fields, each after those whose preferred values it is derived from, or whose record it shares."""
         found: dict[str, None] = {}
-        for name in names:
+
+        def add(name: str) -> None:
+            if name in found:
+                return
             if across := self.fields[name].across:
-                found |= dict.fromkeys(self.closure(*(item.field for item in across.rule.inputs)))
+                for item in across.rule.inputs:
+                    add(item.field)
             elif partner := self.fields[name].partner:
-                found |= dict.fromkeys(self.closure(partner))
+                add(partner)
             found[name] = None
+
+        for name in names:
+            add(name)
         return list(found)
 
     def joined(self, *names: str) -> dict[str, set[str]]:
