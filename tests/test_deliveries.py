@@ -37,6 +37,34 @@ def test_a_repair_names_the_deliveries_that_carried_the_old_value(town):
     assert (town.diff().values, town.verify().ok) == (1, True)
 
 
+def test_a_repair_is_found_across_nights_of_mere_news(town):
+    def night(number, **when):
+        town.write("roll.csv", f"id,zone\n1,R\n2,C{number}\n")
+        town.build()
+        town.export(town.folder / "out.csv", recipient=f"night {number}", **when)
+
+    town.roll("id,zone\n1,R\n2,C\n").build()
+    night(1), night(2)
+    assert town.build(plan=True).deliveries == []
+    town.correct("1", "zone", "X", reason="deed")
+    night(3), night(4, known_at="1"), night(5), night(6)
+    assert [one.repaired for one in town.deliveries().deliveries] == [0, 0, 1, 0, 1, 1]
+    assert list(repaired(town.build(plan=True).deliveries)) == ["night 4", "night 2", "night 1"]
+
+
+def test_the_audit_log_names_the_run_that_first_made_each_claim(town):
+    town.roll("id,zone\n1,R\n2,C\n").build()
+    town.roll("id,zone\n1,R\n2,M\n").build()
+    town.roll("id,zone\n1,R\n2,M\n", mapping='zone = { sql = "lower(zone)" }').build()
+    town.roll("id,zone\n1,R\n2,P\n", mapping='zone = { sql = "lower(zone)" }').build()
+    town.roll("id,zone\n1,R\n2,P\n").build()
+    rows = town.sql_rows("SELECT value, run FROM audit_log").rows
+    assert sorted((row["run"], row["value"]) for row in rows) == [
+        *[(1, "C"), (1, "R"), (2, "M")],
+        *[(3, "c"), (3, "m"), (3, "r"), (4, "p"), (5, "P")],
+    ]
+
+
 def test_a_correction_that_lapses_was_no_mistake(town):
     town.roll("id,zone\n1,R1\n").build()
     town.correct("1", "zone", "R2", reason="deed")

@@ -20,7 +20,8 @@ from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.bulk_find import likely_views
-from muniment.resolve.claim_sql import claims_ever, listed, union
+from muniment.resolve.claim_sql import listed, union
+from muniment.resolve.ever import claims_ever
 from muniment.resolve.live import stored_rows
 from muniment.resolve.locators import claims_named
 from muniment.resolve.preferred import preferred_batches, schema_of

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from muniment.deliver.export import export
 from muniment.deliver.saving import output_path
 from muniment.deliver.typed import delivered, typed_schema
-from muniment.explain.deliveries import unreplaced
+from muniment.explain.deliveries import calm_since, unreplaced
 from muniment.explain.standing import warnings_for_delivery
 from muniment.model.deliveries import DELIVERY, Delivery
 from muniment.model.reports import Written
@@ -72,7 +72,8 @@ def record_delivery(
     def note(run: Transaction) -> Run:
         earlier = unreplaced(StoreView(run.store, run.before, run.position - 1, view.as_of))
         positions = tuple(made.position for made, _ in earlier)
-        return run.note(DELIVERY, delivery.kind, replace(delivery, unreplaced=positions))
+        calm = calm_since(view, earlier[0]) if earlier else None
+        return run.note(DELIVERY, delivery.kind, replace(delivery, unreplaced=positions, calm_since=calm))
 
     run, warnings = workspace.note(view.store, DELIVERY, note, id)
     if latest:

@@ -23,7 +23,8 @@ from muniment.model.reports import Rows
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import FieldDefinition
 from muniment.read.header import name_columns
-from muniment.resolve.claim_sql import claims_ever, listed, of_every_kind, standing_claims, union
+from muniment.resolve.claim_sql import listed, of_every_kind, standing_claims, union
+from muniment.resolve.ever import claims_ever
 from muniment.resolve.view import StoreView
 from muniment.support.engine import Database, first_line
 from muniment.support.errors import InputError

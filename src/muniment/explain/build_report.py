@@ -55,12 +55,12 @@ def report(
     unmapped = _unmapped_columns(sources)
     preview, delivered = None, []
     if plan:
-        from muniment.explain.deliveries import deliveries
+        from muniment.explain.deliveries import repaired_deliveries
         from muniment.explain.diff import diff
 
         preview = diff(StoreView(run.store, run.before, run.position - 1, view.as_of), view, per_field=_PLAN_SAMPLES)
         with Database() as db:
-            delivered = [one for one in deliveries(view, db) if one.repaired]
+            delivered = repaired_deliveries(view, db)
         warnings += _would_lapse(view)
     else:
         warnings += pending.newly_lapsed(view)

@@ -4,6 +4,7 @@ A repair is any change that is not the publisher's doing. So a delivery is compa
 decisions make of the captures that were known when it left.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -36,12 +37,35 @@ def view_delivered(view: StoreView, delivery: Delivery) -> StoreView:
     return view.earlier(delivery.position).on(delivery.as_of).of_kind(delivery.entity_kind)
 
 
-def deliveries(view: StoreView, db: Database, condition: str = "true", kind: str | None = None) -> Iterator[Delivered]:
-    """Every delivery, or those of one kind of entity, with its repairs, newest first.
+def deliveries(view: StoreView, db: Database, kind: str | None = None) -> Iterator[Delivered]:
+    """Every delivery, or those of one kind of entity, with its repairs, newest first."""
+    return _described(view, _Repairs(view, db, "true"), kind)
+
+
+def repaired_deliveries(
+    view: StoreView, db: Database, condition: str = "true", kind: str | None = None
+) -> list[Delivered]:
+    """Those of `deliveries` that carried a value which has since been repaired.
 
     `condition` narrows the repairs, by `entity_kind`, `field` and `old.token`.
     """
     repairs = _Repairs(view, db, condition)
+    if repairs.calm_since and not next(view.store.ledger.about(DELIVERY, repairs.calm_since - 1), None):
+        return []
+    return [one for one in _described(view, repairs, kind) if one.repaired]
+
+
+def calm_since(view: StoreView, last: tuple[Run, Delivery] | None) -> int | None:
+    """The run of the first delivery since which a view has had nothing but news, given the `last` to be recorded."""
+    if last is None:
+        return None
+    run, delivery = last
+    if not _only_news(view_delivered(view, delivery), view):
+        return None
+    return delivery.calm_since or run.position
+
+
+def _described(view: StoreView, repairs: "_Repairs", kind: str | None) -> Iterator[Delivered]:
     publishes: dict[str, tuple[int, Delivery]] = {}
     for run, one in recorded(view):
         superseded = None
@@ -73,8 +97,11 @@ def watched(view: StoreView) -> list[tuple[Run, Delivery]]:
 def unreplaced(view: StoreView) -> list[tuple[Run, Delivery]]:
     """The deliveries that are still the last word to someone, newest first."""
     found: list[tuple[Run, Delivery]] = []
+    by_receiver = defaultdict[str | None, list[Delivery]](list)
     for run, one in _candidates(view):
-        if not any(_replaces(view, later, one) for _, later in found):
+        later_ones = by_receiver[one.table if one.kind == "publish" else one.recipient]
+        if not any(_replaces(view, later, one) for later in later_ones):
+            later_ones.append(one)
             found.append((run, one))
     return found
 
@@ -94,9 +121,11 @@ class _Repairs:
     def __init__(self, view: StoreView, db: Database, condition: str) -> None:
         self._view, self._db, self._condition = view, db, condition
         self._found: dict[object, tuple[int | None, list[Repaired]]] = {}
+        self.calm_since = calm_since(view, next(recorded(view), None))
 
     def describe(self, run: Run, one: Delivery, superseded: int | None) -> Delivered:
-        repaired, samples = (0, []) if superseded else self._of(one)
+        is_calm = self.calm_since is not None and run.position >= self.calm_since
+        repaired, samples = (0, []) if superseded or is_calm else self._of(one)
         return Delivered(
             run=run.position,
             run_id=run.id,

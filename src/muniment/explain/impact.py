@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import PurePath
 
-from muniment.explain.deliveries import deliveries
+from muniment.explain.deliveries import repaired_deliveries
 from muniment.explain.reach import FieldOfKind, is_joined, joined_in_order, reads, references, survivor_sql
 from muniment.model.answers import FieldImpact, Impact, Resting
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import MAIN, field_name
 from muniment.model.state import Mapping, Source
-from muniment.resolve.claim_sql import Narrowing, claims_ever
+from muniment.resolve.ever import Narrowing, claims_ever
 from muniment.resolve.find import find_captures
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.preferred import preferred_batches, schema_of
@@ -48,7 +48,7 @@ def impact(view: StoreView, target: str, limit: int | None, only: str | None = N
         for own, name in reached:
             if view.of_kind(own).fields[name].across or (own, name) not in claims:
                 carried.append(f"entity_kind = {literal(own)} AND field = {literal(name)}")
-        delivered = [one for one in deliveries(view, db, f"({' OR '.join(carried)})", only) if one.repaired]
+        delivered = repaired_deliveries(view, db, f"({' OR '.join(carried)})", only)
     by_field = {}
     for one in dict.fromkeys([*reached, *sorted(claims)]):
         count = preferred.get(one, 0)

@@ -21,9 +21,9 @@ from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.decisions.corrections import digest
 from muniment.model.state import Source
 from muniment.resolve.attached import attached_rows
-from muniment.resolve.claim_sql import claims_ever
 from muniment.resolve.claims import Claim, claim_of, interim_claims
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.ever import claims_ever
 from muniment.resolve.find import gone_behind
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.locators import FoundClaim, claims_named

@@ -27,7 +27,8 @@ class Delivery(Subject, frozen=True):
     """Of a publish: why it would have been held."""
     unreplaced: tuple[int, ...] | None = None
     """The runs of the earlier deliveries that none before this one had replaced, newest first. None in format 1."""
-
+    calm_since: int | None = None
+    """The run of the first of the deliveries, up to this one, between which nothing came but publishers' news."""
     cluster: str | None = None
     """Of a publish: PostgreSQL's own id for the server, which may go by several names."""
     entity_kind: str = MAIN

@@ -81,7 +81,10 @@ def _detect(member: Member, options: ReadOptions, hints: Sequence[str]) -> Layou
         columns=options.columns,
         short_rows=options.short_rows,
     )
-    trials = [_try(start, replace(plain, separator=separator), hints) for separator in options.separator or _SEPARATORS]
+    # Those that the file lacks would all read it as one column, so one of them stands for the rest.
+    lacking = [separator for separator in _SEPARATORS if separator not in start]
+    separators = options.separator or [separator for separator in _SEPARATORS if separator not in lacking[1:]]
+    trials = [_try(start, replace(plain, separator=separator), hints) for separator in separators]
     _, layout, sample, header = max(trials, key=lambda trial: trial.score)
     if options.columns and not any(_fits(row.cells, layout) for row in sample):
         raise UnreadableError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -132,7 +133,13 @@ def asked_for(hints: Sequence[str], offered: Iterable[str]) -> list[str]:
 
 def hits(names: Iterable[str], hints: Sequence[str]) -> int:
     """How many of the columns that the project asks for are among these."""
-    return len({fold(name[:500]) for name in names} & {fold(hint) for hint in hints})
+    return len(_folded(tuple(hints)).intersection(fold(name[:500]) for name in names))
+
+
+@lru_cache(maxsize=8)
+def _folded(hints: tuple[str, ...]) -> frozenset[str]:
+    """Each of a hundred rows is tried as the header, with each separator."""
+    return frozenset(map(fold, hints))
 
 
 def choose(candidates: dict[str, Sequence[str]], hints: Sequence[str], setting: str) -> str:

@@ -1,19 +1,16 @@
-"""Claims as relations: those that stand, and all that were ever made. Both have the columns of CLAIM and KIND."""
+"""Claims as relations with the columns of CLAIM and KIND, and those of them that stand."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import accumulate
 
 import pyarrow as pa
 
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import MAX_SLOTS, MEMBER_SPAN, TABLE_SPAN
-from muniment.model.runs import STATE, Run
 from muniment.model.state import FieldDefinition, Source
-from muniment.resolve.attached import attached_rows, linked_rows, with_links
+from muniment.resolve.attached import attached_rows
 from muniment.resolve.kinds import kind_of
-from muniment.resolve.links import read_links
-from muniment.resolve.live import stored_rows
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.token_sql import token_of
 from muniment.resolve.view import StoreView
@@ -42,20 +39,8 @@ CLAIM = {
     "basis": "VARCHAR",
     "cited": "VARCHAR[]",
 }
-MADE = {"run": "BIGINT", "run_id": "VARCHAR", "actor": "VARCHAR", "time": "TIMESTAMP"}
 KIND = {"kind": "VARCHAR"}
 """The kind of entity, as the project calls it."""
-_EVER = CLAIM | MADE | KIND
-Narrowing = Callable[[Source, str], str | None]
-"""Given a source and a field, a condition on its rows, or None to leave the field out."""
-
-
-class _NewColumn(NamedTuple):
-    """One field's claims in one table of a source."""
-
-    source: Source
-    t: int
-    field: str
 
 
 def union(columns: dict[str, str], selects: Sequence[str]) -> str:
@@ -75,11 +60,12 @@ def listed(db: Database, rows: list[dict[str, object]], kinds: dict[str, str]) -
 
 def of_every_kind(view: StoreView, rows_of: Callable[[StoreView], str]) -> str:
     """The rows that each kind's view gives, with the column of KIND after their own."""
-    selects = [f"SELECT *, {_kind_column(own)} FROM {rows_of(own)}" for own in view.kinds()]
+    selects = [f"SELECT *, {kind_column(own)} FROM {rows_of(own)}" for own in view.kinds()]
     return f"({' UNION ALL '.join(selects)})"
 
 
-def _kind_column(view: StoreView) -> str:
+def kind_column(view: StoreView) -> str:
+    """SQL for the column of KIND."""
     return f"{literal(view.kind_name)} AS kind"
 
 
@@ -98,46 +84,14 @@ def _standing_of_kind(db: Database, view: StoreView) -> str:
     corrections = []
     for (jurisdiction, entity, field), found in view.decisions.corrected.items():
         if field in fields:
-            row = _of_correction(found.decision, found.number)
+            row = claim_of_correction(found.decision, found.number)
             corrections.append(row | {"jurisdiction": jurisdiction, "entity": entity, "field": field})
     return union(CLAIM, [*selects, *listed(db, corrections, CLAIM)])
 
 
-def claims_ever(db: Database, view: StoreView, narrow: Narrowing | None = None, *, every_row: bool = False) -> str:
-    """Every claim of every kind that was ever made, with the columns of MADE for the run that first made it.
-
-    `narrow` keeps only claims of records. With `every_row`, a claim comes once for each stored row that holds it, whose
-    entity may differ.
-    """
-    groups: dict[tuple[str | None, ...], list[str]] = {}  # queries that may give the same claims
-    corrections: list[dict[str, object]] = []
-    seen: set[tuple[object, ...]] = set()
-    for run in reversed(list(view.store.ledger.about(STATE, view.position))):
-        then = StoreView.of(view.store, run)
-        made = {"run": run.position, "run_id": run.id, "actor": run.actor, "time": run.time.removesuffix("Z")}
-        made_sql = ", ".join(f"{literal(str(value))}::{MADE[name]} AS {quoted(name)}" for name, value in made.items())
-        if not narrow:
-            corrections += [row | made for row in _corrections_of(view, run)]
-            for own in then.kinds():
-                kind = _kind_column(view.of_kind(own.kind))
-                for field in own.state.fields:
-                    if field.across:
-                        select = f"SELECT *, {made_sql}, {kind} FROM ({_of_entity(db, own, field)})"
-                        groups.setdefault((None, own.kind, field.name), []).append(select)
-        for column in _new_columns(then, run, seen, by_links=every_row):
-            condition = narrow(column.source, column.field) if narrow else "true"
-            if condition:
-                group = column.source.name, column.field, column.source.capture_of(column.t).address
-                select = _of_column(db, view, column, made_sql, condition, every_row=every_row)
-                groups.setdefault(group, []).append(select)
-    identity = "token, jurisdiction, entity" if every_row else "token"
-    selects = [_first_made(group, identity) for group in groups.values()]
-    return union(_EVER, [*selects, *listed(db, corrections, _EVER)])
-
-
 def _standing_of_source(db: Database, view: StoreView, source: Source, field: str) -> str:
     rows = attached_rows(db, view, source, Shape.of(source.definition, field))
-    select = f"""SELECT {_of_record(source, field)}, date::DATE AS effective FROM {rows}
+    select = f"""SELECT {claim_of_record(source, field)}, date::DATE AS effective FROM {rows}
         WHERE {quoted(f"{field}.value")} <> '' AND entity IS NOT NULL"""
     if not (source.links or source.repeats_keys):
         return select
@@ -146,54 +100,11 @@ def _standing_of_source(db: Database, view: StoreView, source: Source, field: st
     return f"{select} QUALIFY row_number() OVER (PARTITION BY entity, {quoted(f'{field}.origin')} ORDER BY {best}) = 1"
 
 
-def _new_columns(then: StoreView, run: Run, seen: set[tuple[object, ...]], *, by_links: bool) -> Iterator[_NewColumn]:
-    """Those of a run that are not yet in `seen`, which gains them. With `by_links`, new links make a column new."""
-    for source in map(then.source, run.sources):
-        links = source.links if by_links else None
-        home = source.definition.kind, source.definition.jurisdiction
-        occurrences: tuple[int, ...] = ()
-        for t, table in enumerate(source.tables):
-            occurrences += (source.capture_of(t).occurrence,)
-            for field, column in table.columns.items():
-                step = source.name, home, column.chain, occurrences, links
-                if step not in seen:
-                    seen.add(step)
-                    yield _NewColumn(source, t, field)
-
-
-def _of_column(
-    db: Database, view: StoreView, column: _NewColumn, made_sql: str, condition: str, *, every_row: bool
-) -> str:
-    source, t, field = column
-    shape = with_links(source, Shape.of(source.definition, field))
-    shape = shape._replace(slots=[*shape.slots, *kind_of(source).interim_slots()])
-    rows = stored_rows(db, view.blobs, source, [t], shape)
-    if source.definition.match.via and every_row:
-        rows = linked_rows(db, read_links(view.blobs, source), rows)
-    elif source.definition.match.via:
-        rows = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
-    first_stated = "true" if every_row else f"{quoted(f'{field}.origin')} = t * {TABLE_SPAN} + position"
-    return f"""SELECT {_of_record(source, field)}, {made_sql}, {_kind_column(view.of_kind(source.definition.kind))},
-        coalesce(effective, {literal(source.capture_of(t).date)})::DATE AS effective
-        FROM {rows} WHERE {quoted(f"{field}.value")} <> '' AND {first_stated} AND {condition}"""
-
-
-def _first_made(selects: list[str], identity: str) -> str:
-    """A late release or a repair makes some steps again, and some of their claims are the same as before."""
-    if len(selects) == 1:
-        return selects[0]
-    return f"FROM {union(_EVER, selects)} QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY run) = 1"
-
-
-def _of_record(source: Source, field: str) -> str:
+def claim_of_record(source: Source, field: str) -> str:
     """The columns of CLAIM, other than `effective`, for a row's claim."""
     definition, origin = source.definition, quoted(f"{field}.origin")
     t = f"({origin} // {TABLE_SPAN})"
     captures = [source.capture_of(index) for index in range(len(source.tables))]
-    members = []
-    for index, table in enumerate(source.tables):
-        member = pick([layout.member for layout in table.layouts], f"{origin} % {TABLE_SPAN} // {MEMBER_SPAN}")
-        members.append(f"WHEN {index} THEN {member}")
     line = f"{origin} % {MEMBER_SPAN}"
     if definition.match.slots:
         line += f" // {MAX_SLOTS}"
@@ -201,9 +112,16 @@ def _of_record(source: Source, field: str) -> str:
         {literal(field)} AS field, {quoted(f"{field}.value")} AS value, {literal(source.name)} AS source, key,
         {pick([capture.address for capture in captures], t)} AS capture,
         {pick([capture.published for capture in captures], t)}::DATE AS published,
-        coalesce(confidence::DOUBLE, 1) AS confidence, CASE {t} {" ".join(members)} END AS member,
+        coalesce(confidence::DOUBLE, 1) AS confidence, {_member(source, origin)} AS member,
         {line} AS line, {_raw_cells(source, field)}::{CLAIM["raw"]} AS raw,
         {literal(definition.traits.basis)} AS basis, {kind_of(source).rule_sql(field)}"""
+
+
+def _member(source: Source, origin: str) -> str:
+    """SQL for the name of the archive's member, or of the page, in which an origin lies."""
+    members = [layout.member for table in source.tables for layout in table.layouts]
+    starts = list(accumulate((len(table.layouts) for table in source.tables), initial=0))
+    return pick(members, f"({starts}[{origin} // {TABLE_SPAN} + 1] + {origin} % {TABLE_SPAN} // {MEMBER_SPAN})")
 
 
 def _raw_cells(source: Source, field: str) -> str:
@@ -230,24 +148,26 @@ def _column_in_slot(source: Source, field: str, attribute: int) -> str:
 
 def _of_entity(db: Database, view: StoreView, field: FieldDefinition) -> str:
     """A field derived across records, which is computed only when a query reaches it."""
+    return claims_across(field, db.stream(schema_of([field.name]), partial(derived_batches, view, field.name)))
+
+
+def derived_batches(view: StoreView, name: str) -> Iterator[pa.Table]:
+    """What a field's rule derives across records, whether or not a correction overrules it."""
+    return preferred_batches(view, [name], overruled=name)
+
+
+def claims_across(field: FieldDefinition, rows: str, *more_columns: str) -> str:
+    """A query for the claims in rows of `derived_batches`."""
     assert field.across
     name, value = field.name, quoted(f"{field.name}.value")
     rule = field.across.rule.name if field.across.rule.joins else "across"
-    rows = db.stream(schema_of([name]), partial(preferred_batches, view, [name], overruled=name))
     return f"""SELECT {quoted(f"{name}.token")} AS token, jurisdiction, entity, {literal(name)} AS field,
-        {value} AS value, {literal(rule)} AS rule, {literal(field.across.version)} AS rule_version
-        FROM {rows} WHERE {value} IS NOT NULL"""
+        {value} AS value, {literal(rule)} AS rule, {literal(field.across.version)} AS rule_version,
+        {", ".join(more_columns)} FROM {rows} WHERE {value} IS NOT NULL"""
 
 
-def _corrections_of(view: StoreView, run: Run) -> Iterator[dict[str, object]]:
-    for decision in map(view.store.decision, run.decisions):
-        if isinstance(decision, CorrectDecision):
-            kind = view.of_kind(decision.entity_kind).kind_name
-            for number in range(1, len(decision.corrections) + 1):
-                yield _of_correction(decision, number) | {"kind": kind}
-
-
-def _of_correction(decision: CorrectDecision, number: int) -> dict[str, object]:
+def claim_of_correction(decision: CorrectDecision, number: int) -> dict[str, object]:
+    """The columns of CLAIM that a correction has. They are numbered from 1 within their decision."""
     item = decision.corrections[number - 1]
     return {
         "token": decision.token(number),
