@@ -114,13 +114,18 @@ def _with_contexts(blobs: Blobs, source: Source, fields: Sequence[str], origins:
     table = source.tables[t]
     slots = [definition.attributes.index(stamps.step_cell(field)) for field in fields]
 
+    def context(page: int, step: str) -> str:
+        if step in ("", stamps.LEFT_OUT):
+            return ""
+        return pages.context(page * MEMBER_SPAN, definition.steps_by_id[step])
+
     def contexts(origins: pa.Array, cells: pa.Array) -> pa.Array:
         places, steps = (pc.dictionary_encode(column) for column in (pc.divide(origins, MEMBER_SPAN), cells))
         ids = pc.dictionary_encode(pc.utf8_slice_codeunits(steps.dictionary, 0, stamps.STEP_ID))
         names, starts = ids.dictionary.to_pylist(), places.dictionary.to_pylist()
         pairs = pc.dictionary_encode(pc.add(pc.multiply(places.indices, len(names)), ids.indices.take(steps.indices)))
         found = ((starts[pair // len(names)], names[pair % len(names)]) for pair in pairs.dictionary.to_pylist())
-        made = (step and pages.context(page * MEMBER_SPAN, definition.steps_by_id[step]) for page, step in found)
+        made = (context(page, step) for page, step in found)
         return pa.DictionaryArray.from_arrays(pairs.indices, texts(made))
 
     def write(part: int) -> str:

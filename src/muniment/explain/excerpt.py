@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.explain.describe import file_of
+from muniment.explain.basis import is_stamped
 from muniment.model.answers import FileInfo, Why
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, row_of
 from muniment.model.names import BOX, fold, is_unnamed
@@ -80,7 +81,7 @@ def misquoted(view: StoreView, answer: Why) -> list[str]:
         claim = find_claim(view, str(answer.token)).claim
         return [failure.problem for failure in replay_claims(view.blobs, [claim], lambda _: False).failures]
 
-    if answer.basis != "declared" or not answer.raw:
+    if not (is_stamped(answer) and answer.raw):
         return []
     return view.blobs.recent(("misquoted", answer.token), check)
 

@@ -50,6 +50,15 @@ class Exchange(Frozen, frozen=True):
     """Other than 200 only for a geocoder's way of saying that it found nothing."""
 
 
+class ComparedColumn(Frozen, frozen=True):
+    """An attribute whose quotations a reader has found in a worker's pages, and how those say that it counts time."""
+
+    attribute: str
+    epoch: bool = False
+    zone: str | None = None
+    wall_clock: bool = False
+
+
 class Stamps(Frozen, frozen=True):
     """What a worker declared of a capture."""
 
@@ -66,6 +75,7 @@ class Stamps(Frozen, frozen=True):
     """The versions of the rules that it names."""
     rejects: str | None = None
     """The address of a table of the records that went to quarantine whole."""
+    compared: tuple[ComparedColumn, ...] = ()
 
 
 class Guards(Frozen, frozen=True):

@@ -23,6 +23,8 @@ AS_TEXT, AS_PARSED = "text", "parsed"
 STEP_ID = 16
 REFUSED = " !"
 """In a step's cell, what comes between its rule's id and a reason for quarantine."""
+LEFT_OUT = "-"
+"""A step's cell where a record neither has the field's attribute nor stamps the field. It quotes nothing."""
 WRAPPERS = ("", "attributes.", "properties.")
 """A worker names a feature's attribute without the object that ArcGIS and GeoJSON put it in."""
 DRIFT_ADVICE = (

@@ -1,0 +1,44 @@
+"""Which of a worker's stamps `replay` can make again. It is told from what the commit noted, with no page read."""
+
+from muniment.model import stamps
+from muniment.model.answers import Why
+from muniment.resolve.claims import Claim
+from muniment.rules.as_given import has_no_rule, reading_of
+from muniment.support.columns import RefusedError
+
+
+def rests_on_a_word(claim: Claim) -> bool:
+    """Whether it, or any of its inputs, is a stamp that cannot be made again from the published cells."""
+    if claim.source and claim.source.definition.traits.basis == "declared":
+        return not _can_be_made_again(claim)
+    return any(map(rests_on_a_word, claim.inputs))
+
+
+def _can_be_made_again(claim: Claim) -> bool:
+    assert claim.source and claim.mapping
+    rule = claim.mapping.rule
+    declared = claim.source.capture_of(claim.first_stated[0]).stamps
+    compared = {column.attribute: column for column in (declared.compared if declared else ())}
+    if claim.cited or not all(name in compared for name, *_ in rule.attributes):
+        return False
+    if not has_no_rule(rule):
+        return claim.mapping.program is not None
+    [(name, text)] = claim.raw_text.items()
+    try:
+        return reading_of(rule, compared[name])(text) == claim.value
+    except RefusedError:
+        return False
+
+
+def is_stamped(answer: Why) -> bool:
+    """Whether a worker stamped this very claim."""
+    return bool(answer.capture and answer.capture.reader == stamps.READER)
+
+
+def how_it_replays(answer: Why) -> str:
+    """What is so of a claim that a worker stamped."""
+    if answer.basis == "declared":
+        return "declared by a worker: `muniment replay` says whether it can be made again"
+    if answer.rule and answer.rule.name == stamps.AS_GIVEN:
+        return "stamped by a worker as it was published: `muniment replay` makes it again"
+    return "stamped by a worker's stored function: `muniment replay --trust` runs that on the published cells"
