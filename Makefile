@@ -25,6 +25,7 @@ api: $(INSTALLED)
 benchmark: $(INSTALLED) .rivals
 	$(BIN)/python benchmarks/run.py --rivals .rivals/bin/python
 	$(BIN)/python benchmarks/nation.py
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/overlay.py
 	$(BIN)/python benchmarks/joins.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
