@@ -1,4 +1,4 @@
-"""What this machine remembers of a large file, so that a source's old releases are not all hashed by every build."""
+"""What this machine remembers of a file, so that a source's old releases are not all hashed by every build."""
 
 import time
 from collections.abc import Callable
@@ -8,9 +8,12 @@ from pathlib import Path
 from muniment.acquire.offer import Offer
 from muniment.model.canonical import short, version_of
 from muniment.store import home
-from muniment.store.blobs import LARGE, TIMESTAMP_GRAIN, signature
+from muniment.store.blobs import TIMESTAMP_GRAIN, signature
 from muniment.store.folder import Folder
 from muniment.support.errors import MunimentError
+
+WORTH_REMEMBERING = 64 << 10
+"""A smaller file is hashed in about the time that it takes to look it up."""
 
 
 def _key(path: Path) -> str | None:
@@ -18,7 +21,7 @@ def _key(path: Path) -> str | None:
     with suppress(OSError):
         status = path.stat()
         changed = max(status.st_ctime, status.st_mtime)  # Windows' ctime is when the file was made
-        if path.is_file() and status.st_size > LARGE and changed < time.time() - TIMESTAMP_GRAIN:
+        if path.is_file() and status.st_size > WORTH_REMEMBERING and changed < time.time() - TIMESTAMP_GRAIN:
             return f"files/{short(version_of(str(path), str(signature(status))), 32)}"
     return None
 

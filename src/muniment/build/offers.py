@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from muniment.acquire.file import acquire
 from muniment.acquire.offer import PURGED, Offer
@@ -20,6 +20,16 @@ from muniment.support.work import Progress, scratch
 
 if TYPE_CHECKING:
     from muniment.acquire.plan import FetchPlan
+
+
+class _Known(NamedTuple):
+    """Of one source, what is looked up for each of its files."""
+
+    sizes: dict[str, int]
+    """Of its captures, by address."""
+    dates: set[str | None]
+    last_release: str | None
+    """The date of the last one that the project file lists."""
 
 
 class Offers:
@@ -60,7 +70,9 @@ class Offers:
         self._pool = ThreadPoolExecutor(2)
         self._files: dict[str, list[Future[Offer]]] = {}
         for name, source in self._project.sources.items():
-            self._files[name] = [self._pool.submit(self._store_file, name, *file) for file in source.files]
+            files = source.files
+            known = self._known(name, files[-1][0] if files else None)
+            self._files[name] = [self._pool.submit(self._store_file, name, known, *file) for file in files]
 
     def __enter__(self) -> Self:
         return self
@@ -101,22 +113,24 @@ class Offers:
             for journal in plan.journals:
                 journal.discard()
 
-    def _store_file(self, name: str, published: str | None, path: str) -> Offer:
+    def _known(self, name: str, last_release: str | None) -> _Known:
+        captures: tuple[Capture, ...] = ()
+        if name in self._source_addresses:
+            captures = self._store.source(self._source_addresses[name]).captures
+        sizes = {capture.address: capture.size for capture in captures}
+        return _Known(sizes, {capture.published for capture in captures}, last_release)
+
+    def _store_file(self, name: str, known: _Known, published: str | None, path: str) -> Offer:
         self._progress(f"{name}: {path}, storing", 0, None)
         if self._was_purged(name, published, path):
             self._purged_notes.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
             return Offer(published, path, acquirer=PURGED)
         blobs, file = self._store.blobs, resolve(self._folder, path)
-        captures: tuple[Capture, ...] = ()
-        if name in self._source_addresses:
-            captures = self._store.source(self._source_addresses[name]).captures
-        last_release, _ = self._whole.sources[name].files[-1]
-        if published != last_release:  # an older release is not read again while its file looks untouched
+        if published != known.last_release:  # an older release is not read again while its file looks untouched
             address = remembered(file)
-            for capture in captures:
-                if capture.address == address and blobs.exists(capture.address):
-                    return Offer(published, path, capture.address, capture.size)
-        date_is_new = not any(capture.published == published for capture in captures)
+            if address and address in known.sizes and blobs.exists(address):
+                return Offer(published, path, address, known.sizes[address])
+        date_is_new = published not in known.dates
         surely_new = date_is_new and bool(published or self._store_is_empty)
         return remembering(file, lambda: acquire(blobs, file, path, published, surely_new=surely_new))
 
