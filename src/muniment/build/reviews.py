@@ -4,7 +4,7 @@ The outcome depends on the state alone, and not on which run brought which captu
 were batched, it is undone by withdrawing its cause, and a lapse that is still to come already has its date.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from muniment.build.lapse_of_joined import JoinedCheck
 from muniment.build.lapse_of_match import matching_rule, review_match
 from muniment.build.news import News
 from muniment.model.clock import START_OF_TIME, day_of
-from muniment.model.decisions.base import RecordDecision, RedrawDecision
+from muniment.model.decisions.base import EntityId, RecordDecision, RedrawDecision
 from muniment.model.decisions.corrections import Correction
 from muniment.model.decisions.reviews import Review
 from muniment.model.state import State
@@ -26,14 +26,17 @@ from muniment.rules.typed_in import parse_typed
 from muniment.support.errors import InputError
 
 
-def reviewed(view: StoreView) -> State:
-    """The view's state, with whatever has lapsed marked."""
+def reviewed(view: StoreView, only: Container[EntityId] | None = None) -> State:
+    """The view's state, with whatever has lapsed marked.
+
+    With `only`, nothing has changed for other entities. Their corrections are passed over, unless of a joined field.
+    """
     if not view.whole.decisions:
         return view.whole
     # A kind that is no longer declared may still have decisions, and they lapse.
     kinds = [*view.whole.fields_by_kind, *(decision.entity_kind for decision in view.every_decision())]
     for kind in dict.fromkeys(kinds):
-        view = _reviewed_kind(view.of_kind(kind))
+        view = _reviewed_kind(view.of_kind(kind), only)
     # What a joined field says depends on other entities' corrections, so those that rest on fewer fields come first.
     joined = [(own.kind, name, own.joined(name)) for own in view.kinds() for name in own.closure(*own.fields)]
     for kind, name, read in sorted(joined, key=lambda one: sum(map(len, one[2].values()))):
@@ -43,16 +46,16 @@ def reviewed(view: StoreView) -> State:
     return view.whole
 
 
-def _reviewed_kind(view: StoreView) -> StoreView:
+def _reviewed_kind(view: StoreView, only: Container[EntityId] | None) -> StoreView:
     # What a field's sources say depends on the matches, and what is derived across records on other corrections.
     across = [name for name in view.closure(*view.fields) if view.fields[name].across]
     view = _with_reviews(view, _of_records(view))
     view = _with_reviews(view, _of_entities(view))
     corrected = {field for _, _, field in view.decisions.latest}
-    view = _with_reviews(view, _of_corrections(view, corrected.difference(across)))
+    view = _with_reviews(view, _of_corrections(view, corrected.difference(across), only))
     for name in across:
         if not view.joined(name):
-            view = _with_reviews(view, _of_corrections(view, {name}))
+            view = _with_reviews(view, _of_corrections(view, {name}, only))
     return view
 
 
@@ -99,10 +102,10 @@ def _without_sources(view: StoreView, jurisdiction: str) -> str:
     return f"there is no longer a jurisdiction {jurisdiction}"
 
 
-def _of_corrections(view: StoreView, wanted: set[str]) -> Iterator[Review]:
+def _of_corrections(view: StoreView, wanted: set[str], only: Container[EntityId] | None = None) -> Iterator[Review]:
     by_place: dict[str, dict[tuple[str, str], Corrected]] = {}
     for (jurisdiction, entity, field), found in view.decisions.latest.items():
-        if field in wanted:
+        if field in wanted and (only is None or (jurisdiction, entity) in only):
             by_place.setdefault(jurisdiction, {})[entity, field] = found
     news = News(view)
     for jurisdiction, own in by_place.items():
