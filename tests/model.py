@@ -202,8 +202,13 @@ class Model:
 
     def record_order(self, record):
         merged_in = record.source == "roll" and "roll" not in self.combine and record.row.key != record.attached
-        key = merged_in, record.row.key
-        return later(record.date), -record.confidence, key, self.content(record, STATED[record.source])
+        return (
+            merged_in,
+            later(record.date),
+            -record.confidence,
+            record.row.key,
+            self.content(record, STATED[record.source]),
+        )
 
     def winner(self, records, name):
         if name in GOES_WITH:

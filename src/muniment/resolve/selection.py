@@ -62,9 +62,9 @@ def outward_order(source: Source, entity: str) -> list[Criterion]:
         return [_CONFIDENCE, _NEWEST, _KEY]
     definition = source.definition
     if definition.match.by_key and definition.selection > 1 and not definition.combines:
-        # After a merge, the survivor is not to take the retired entity's values because that one's id sorts first.
+        # After a merge, the survivor is not to take what was published of the retired entity, however lately.
         own = Criterion("own", "its key is this entity's id", lambda c: c.record.key != entity, "key <> entity")
-        return [_NEWEST, _CONFIDENCE, own, _KEY]
+        return [own, _NEWEST, _CONFIDENCE, _KEY]
     return [_NEWEST, _CONFIDENCE, _KEY]
 
 
