@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from muniment.deliver.withheld import DeliveredRows, PersonalColumns, Rows, WithheldCells, is_from_a_service
 from muniment.explain.describe import file_of
 from muniment.explain.record_url import link_sql, page_link, service_link
-from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.layout import MAX_SLOTS, MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import SourceDefinition
 from muniment.resolve.competitors import Competitors
 from muniment.store.tables import raw_name
@@ -24,8 +24,23 @@ OTHERS = "other_sources"
 
 
 def attributes_of(definition: SourceDefinition, fields: Sequence[str]) -> dict[str, int]:
-    """The published attributes that these fields rest on, by name."""
-    return {definition.attributes[slot][0]: slot for slot in reversed(definition.quoted(*fields))}
+    """The published attributes that these fields rest on, by name. Where rows have slots, by its name in each."""
+    quoted_slots = reversed(definition.quoted(*fields))
+    return {name: slot for slot in quoted_slots for name in _names_in_slots(definition, slot).values()}
+
+
+def _names_in_slots(definition: SourceDefinition, slot: int) -> dict[int | None, str]:
+    """An attribute's name in each slot of a row, by the slot's index; or under None, the one that all share."""
+    attribute, slots = definition.attributes[slot], definition.match.slots
+    if not (slots and slots.varies(attribute)):
+        return {None: attribute[0]}
+    return {index: names[0] for index, names in enumerate(slots.in_each(attribute)) if names}
+
+
+def of_slots(definition: SourceDefinition) -> list[str]:
+    """The names of the columns that only one slot of a row has."""
+    named = (_names_in_slots(definition, slot) for slot in range(len(definition.attributes)))
+    return sorted(name for names in named if None not in names for name in names.values())
 
 
 def _as_jsonb_prints(names: Sequence[str]) -> list[str]:
@@ -161,12 +176,18 @@ class Provenance:
             personal = self._personal.get(source.name, ())
             withholding = WithheldCells(self._competitors, source, personal, delivered, at=at, beside=beside)
             link = pc.if_else(withholding.hides_link(), NO_TEXT, link)
-            for slot in attributes.values():
+            for slot in set(attributes.values()):
                 shown = withholding.shows_cell(slot, stated)
                 if shown.false_count:
                     given[raw_name(slot)] = pc.if_else(shown, given[raw_name(slot)], NO_TEXT)
         # JSONB cannot hold NUL.
         members = {name: _text(f"replace({quoted(raw_name(slot))}, chr(0), '␀')") for name, slot in attributes.items()}
+        if definition.match.slots:
+            given["origin"] = origins
+            for name, slot in attributes.items():
+                indexes = [index for index, own in _names_in_slots(definition, slot).items() if own == name]
+                if None not in indexes:
+                    members[name] = f"if(origin % {MAX_SLOTS} IN {indexes}, {members[name]}, NULL)"
         return {
             "source_key": pa.repeat(source.name, len(at)),
             "source_url": link,

@@ -60,11 +60,16 @@ DECLARE
     name text;
     fields text[];
     attributes jsonb;
+    of_slots jsonb;
 BEGIN
     SELECT relnamespace::regnamespace::text, relname INTO home, name FROM pg_class WHERE oid = published;
     EXECUTE format(
-        'SELECT fields, attributes -> $2 FROM %s.muniment_publishes WHERE table_name = $1 ORDER BY id DESC LIMIT 1', home
-    ) INTO fields, attributes USING name, field;
+        $query$
+        SELECT fields, attributes -> $2, attributes -> '(of slots)' FROM %s.muniment_publishes
+        WHERE table_name = $1 ORDER BY id DESC LIMIT 1
+        $query$,
+        home
+    ) INTO fields, attributes, of_slots USING name, field;
     IF fields IS NULL OR NOT field = ANY (fields) THEN
         RAISE EXCEPTION '% has no published field %', published, field
             USING HINT = coalesce('Its fields are ' || array_to_string(fields, ', '), 'Muniment did not publish it');
@@ -79,8 +84,10 @@ BEGIN
         )) own
         LEFT JOIN jsonb_array_elements_text($3 -> (own ->> 'source_key')) attribute ON true
         WHERE t.%2$I IS NOT NULL
+            AND (jsonb_exists(own -> 'raw_source', attribute)
+                OR jsonb_exists($4 -> (own ->> 'source_key'), attribute) IS NOT TRUE)
             AND (t.entity = $1 OR t.entity = substr($1, strpos($1, '/') + 1) AND t.jurisdiction = split_part($1, '/', 1))
         $query$,
         field, field || '_token', published
-    ) USING id, field, attributes;
+    ) USING id, field, attributes, of_slots;
 END $$;
