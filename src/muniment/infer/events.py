@@ -44,9 +44,9 @@ def _the_one(columns: list[str]) -> str | None:
 
 def day_column(columns: Mapping[str, ColumnChoice]) -> str | None:
     """The column that says when it happened, if there is no doubt. It is text if many cells are no dates."""
-    dates = _dates(columns)
+    dates, of_the_file = _dates(columns), dates_of_the_file(columns)
     own = [name for name in columns if _is_about_it(name) and (name in dates or names.names_a_date(name))]
-    return _the_one(own or [name for name in dates if name not in dates_of_the_file(columns)])
+    return _the_one(own or [name for name in dates if name not in of_the_file])
 
 
 def dates_of_the_file(columns: Mapping[str, ColumnChoice]) -> list[str]:

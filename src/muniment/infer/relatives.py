@@ -10,7 +10,7 @@ from muniment.infer import names
 from muniment.infer.names import KeyRank
 from muniment.infer.references import Ids, Spelling, spelling_of
 from muniment.infer.table import TextTable
-from muniment.model.names import MAIN, fold
+from muniment.model.names import MAIN, fold, names_a_row_number
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.preferred import preferred_batches
 from muniment.resolve.view import StoreView
@@ -46,7 +46,8 @@ class Relatives:
         found: dict[str, Spelling] = {}
         for other in self._others:
             taken = {*personal, *(column for spelling in found.values() for column in spelling.columns)}
-            free = {one: cells for one, cells in sample.items() if one not in taken and not _is_row_number(one)}
+            # Every table has its own row numbers, so they match by chance.
+            free = {one: cells for one, cells in sample.items() if one not in taken and not names_a_row_number(one)}
             named = [column for column in free if _suggests(column, other)]
             if spelling := spelling_of(Ids(_ids_of(other)), free, named):
                 found[other.kind] = spelling
@@ -86,7 +87,7 @@ class Relatives:
         fields = [field for field in other.fields.values() if field.refers == self._kind]
         if not fields:
             fields = [one for one in other.fields.values() if one.type == "text" and not (one.refers or one.personal)]
-            fields = [one for one in fields if not _is_row_number(one.name)]
+            fields = [one for one in fields if not names_a_row_number(one.name)]
         for field in fields:
             values = _some_values(other, field.name)
             repeats = len(values) >= 2 * len(set(values))
@@ -105,11 +106,6 @@ class Relatives:
                 if one["values"] not in ids:
                     dangling += one["counts"]
         return stated, dangling
-
-
-def _is_row_number(name: str) -> bool:
-    """Every table has its own, so they match by chance."""
-    return names.key_rank(name) == KeyRank.ROW_NUMBER
 
 
 def _suggests(column: str, other: StoreView) -> bool:
