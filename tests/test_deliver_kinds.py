@@ -6,11 +6,13 @@ from hashlib import sha256
 
 import pytest
 from conftest import Town
+from lots import SOURCES, build_lots
 
 from muniment import InputError, UnapprovedError
 from muniment.audit import paths
 
-PROJECT = """
+# One kind has a name that SQL reserves, and one column has another name than its field.
+FIELDS = """
 kind = "parcel"
 
 [fields]
@@ -26,28 +28,10 @@ price = { type = "decimal", required = true }
 [kinds.group.fields]
 height = "decimal"
 usual = { type = "decimal", over = "sale.zone", derive = "median(price)" }
-
-[sources.roll]
-releases = { 2020-01-01 = "roll.csv" }
-jurisdiction = "j"
-key = "id"
-fields.zone = "zone"
-
-[sources.deeds]
-kind = "sale"
-releases = { 2025-01-01 = "deeds.csv" }
-jurisdiction = "j"
-key = "deed"
-effective = "day"
-fields = { parcel = "lot", price = "paid" }
-
-[sources.bylaw]
-kind = "group"
-releases = { 2020-01-01 = "groups.csv" }
-jurisdiction = "j"
-key = "code"
-fields.height = "feet"
 """
+PROJECT = FIELDS + (
+    SOURCES.replace('"district"', '"group"').replace("max_height", "height").replace('"price", sold = "day"', '"paid"')
+)
 DEEDS = "deed,lot,paid,day\n1,1,100.5,2021-01-01\n2,1,300,2022-01-01\n3,2,250,2022-06-01\n"
 JOINED = ["height", "sales"]
 
@@ -55,12 +39,8 @@ JOINED = ["height", "sales"]
 @pytest.fixture
 def lots(town):
     """Twelve parcels, of which ten were never sold. Sales have the same ids as parcels."""
-    town.write("muniment.toml", PROJECT)
-    town.write("roll.csv", "id,zone\n" + "".join(f"{n},R1\n" for n in range(1, 13)))
-    town.write("deeds.csv", DEEDS)
-    town.write("groups.csv", "code,feet\nR1,35.5\nC1,50\n")
-    town.build()
-    return town
+    roll = "id,zone\n" + "".join(f"{n},R1\n" for n in range(1, 13))
+    return build_lots(town, PROJECT, roll=roll, deeds=DEEDS, districts="code,feet\nR1,35.5\nC1,50\n")
 
 
 def rows(town, query):

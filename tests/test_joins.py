@@ -1,10 +1,11 @@
 """References and aggregates: their values, in both resolvers, and the tokens that lead through them."""
 
 import pytest
+from lots import SALES, SOURCES, build_lots
 
 from muniment import InputError
 
-PROJECT = """
+PARCELS = """
 kind = "parcel"
 
 [fields]
@@ -14,38 +15,13 @@ sales = { type = "integer", over = "sale.parcel", derive = "count(*)" }
 last_price = { type = "decimal", over = "sale.parcel", derive = "arg_max(price, sold) FILTER (price > 0)" }
 usual = { type = "decimal", derive = "zone.median_price" }
 against_usual = { type = "decimal", places = 2, derive = "last_price / usual" }
-
-[kinds.sale.fields]
-parcel = { type = "text", refers = "parcel" }
-zone = { type = "text", refers = "district", derive = "parcel.zone" }
-price = "decimal"
-sold = "date"
-
+"""
+DISTRICTS = """
 [kinds.district.fields]
 max_height = { type = "decimal", unit = "ft" }
 median_price = { type = "decimal", over = "sale.zone", derive = "median(price)" }
-
-[sources.roll]
-releases = { 2020-01-01 = "roll.csv" }
-jurisdiction = "j"
-key = "id"
-fields.zone = "zone"
-
-[sources.deeds]
-kind = "sale"
-releases = { 2025-01-01 = "deeds.csv" }
-jurisdiction = "j"
-key = "deed"
-effective = "day"
-fields = { parcel = "lot", price = "price", sold = "day" }
-
-[sources.bylaw]
-kind = "district"
-releases = { 2020-01-01 = "districts.csv" }
-jurisdiction = "j"
-key = "code"
-fields.max_height = "feet"
 """
+PROJECT = PARCELS + SALES + DISTRICTS + SOURCES
 DEEDS = """\
 deed,lot,price,day
 d1,1,100.10,2021-01-01
@@ -59,12 +35,8 @@ d6,99,5,2022-06-01
 
 @pytest.fixture
 def lots(town):
-    town.write("muniment.toml", PROJECT)
-    town.write("roll.csv", "id,zone\n1,R1\n2,R1\n3,C1\n4,X9\n")
-    town.write("deeds.csv", DEEDS)
-    town.write("districts.csv", "code,feet\nR1,35\nC1,50\nAG,20\n")
-    town.build()
-    return town
+    roll, districts = "id,zone\n1,R1\n2,R1\n3,C1\n4,X9\n", "code,feet\nR1,35\nC1,50\nAG,20\n"
+    return build_lots(town, PROJECT, roll=roll, deeds=DEEDS, districts=districts)
 
 
 def table(town, kind, **when):
@@ -161,7 +133,10 @@ def test_what_cannot_be_meant_is_refused_by_name(town, old, new, problem):
     assert problem in str(raised.value)
 
 
-def test_a_merged_lot_keeps_its_own_zone_whichever_id_sorts_first(lots):
+def test_a_merged_lot_keeps_its_own_zone_although_the_other_sorts_first_and_is_newer(lots):
+    lots.write("later.csv", "id,zone\n1,R1\n")
+    lots.edit('"roll.csv" }', '"roll.csv", 2021-01-01 = "later.csv" }\nmode = "updates"')
+    lots.build()
     lots.merge("1", "3", reason="One lot now")
     assert table(lots, "parcel")["3"][0] == "C1"
     assert lots.why("3", "zone").selection.criterion == "own"
@@ -170,8 +145,11 @@ def test_a_merged_lot_keeps_its_own_zone_whichever_id_sorts_first(lots):
 
 def test_a_filter_that_fails_for_a_member_puts_the_result_in_quarantine(lots):
     lots.edit('"count(*)"', "\"count(*) FILTER (if(price = 300, parcel || 'x', parcel)::INT > 0)\"")
-    lots.build()
+    [counted] = lots.build().quarantined_aggregates
+    assert (counted.kind, counted.field, counted.count) == ("parcel", "sales", 1)
+    assert "parcel.sales has 1 value in quarantine" in lots.cli("status").stdout
     assert [row[2] for row in table(lots, "parcel").values()] == [None, "1", "1", "0"]
+    assert [member.entity for member in lots.why("1", "sales").over.members if member.failed] == ["j/d2"]
     assert "cannot be computed for a member" in lots.cli("why", "1", "sales", status=1).stdout
 
 

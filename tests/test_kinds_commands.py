@@ -237,7 +237,7 @@ def test_a_worker_stamps_a_kind(city):
             run.source("mls", jurisdiction="j", fields={"price": "P"}, kind="sales")
         source = run.source("mls", jurisdiction="j", fields={"parcel": "L", "price": "P", "agent": "A"}, kind="sale")
         record = source.capture(b"m1,3,12.50,Ann").record("m1", {"L": "3", "P": "12.50", "A": "Ann"}, line=1)
-        record.stamp("parcel", "3")
+        record.stamp("parcel", 3.0)  # as a data frame has it
         record.stamp("agent", "Ann")
         token = record.stamp("price", "12.50")
     with city.run() as run:

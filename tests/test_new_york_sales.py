@@ -9,6 +9,8 @@ from decimal import Decimal
 from statistics import median
 from xml.etree import ElementTree
 
+from lots import SALES
+
 PROJECT = """
 kind = "parcel"
 
@@ -16,12 +18,6 @@ kind = "parcel"
 zone = { type = "text", refers = "district" }
 sales = { type = "integer", over = "sale.parcel", derive = "count(*)" }
 last_price = { type = "decimal", over = "sale.parcel", derive = "arg_max(price, sold) FILTER (price > 0)" }
-
-[kinds.sale.fields]
-parcel = { type = "text", refers = "parcel" }
-zone = { type = "text", refers = "district", derive = "parcel.zone" }
-price = "decimal"
-sold = "date"
 
 [kinds.district.fields]
 type = "text"
@@ -83,7 +79,7 @@ def rows(town, query):
 
 def test_sales_last_prices_and_medians_equal_plain_pythons_and_follow_a_correction(town, shared, tmp_path):
     nyc = shared / "data/nyc"
-    town.write("muniment.toml", PROJECT.replace("NYC", nyc.as_posix()))
+    town.write("muniment.toml", PROJECT.replace("NYC", nyc.as_posix()) + SALES)
     town.build()
 
     # A sale that both releases list counts once. Two alike in one release count twice.

@@ -1,6 +1,7 @@
 """Sales without an id, rows with several slots, and one file that feeds several kinds."""
 
 import hashlib
+import shlex
 
 import pytest
 from bundles import both_pass, outsider
@@ -231,6 +232,135 @@ def test_a_correction_lapses_and_does_not_move_when_twins_are_numbered_anew(twin
     wrong = [book for book, price in prices(twins) if price not in ("5", f"10{book[1]}")]
     kept = [book for book, price in prices(twins) if price != "5"]
     assert not wrong and len(twins.review().lapsed) == 2 - len(kept) > 0
+
+
+FIRST = "1,5000,2023-01-02,A\n2,7000,2023-03-14,B\n3,0,2023-05-20,C\n4,9000,2023-07-25,D\n"
+
+
+@pytest.fixture
+def dated(window):
+    """As `add --kind sale` writes it."""
+    window.edit("key = []", NAMED + '\neffective = "day"')
+    window.edit('parcel = "lot"', 'note = "class", parcel = "lot"')
+    window.write("a.csv", "lot,price,day,class\n" + FIRST)
+    window.build()
+    return window
+
+
+def rows_of(town):
+    rows = town.sql_rows("SELECT entity, parcel, price, sold, note FROM sale").rows
+    return {row.pop("entity"): ",".join(map(str, row.values())) for row in rows}
+
+
+def test_a_sale_that_the_county_amends_stays_one_sale(dated):
+    before = rows_of(dated)
+    amended = "1,5500,2023-01-02,A\n2,7000,2022-03-14,B\n3,0,2023-05-20,C\n44,9000,2023-07-25,D\n"
+    built = release(dated, "lot,price,day,class\n" + "".join(reversed(amended.splitlines(True))))
+    after = rows_of(dated)
+    assert {before[id_]: row for id_, row in after.items()} == dict(zip(FIRST.split(), amended.split(), strict=True))
+    assert not built.warnings and dated.status().ok
+    assert "5000 → 5500" in dated.cli("diff").stdout
+    assert dated.why(min(after, key=after.get), "price").value == "5500"
+    assert dated.why(next(id_ for id_, row in after.items() if row.endswith("B")), "sold").value == "2022-03-14"
+    dated.cli("replay", "--all")
+
+
+@pytest.mark.parametrize(
+    ("listed", "ended", "doubts"),
+    [
+        # A second deed of that day, beside the first.
+        (FIRST + "2,1,2023-03-14,E", [], 0),
+        # The window has moved on, and lots 1 and 3 have been sold again for as much.
+        ("2,7000,2023-03-14,B 3,0,2023-05-20,C 4,9000,2023-07-25,D 1,5000,2024-01-02,E 3,0,2023-08-01,F", [], 0),
+        # The next year's file.
+        ("4,9000,2023-08-01,E 3,0,2024-05-20,F", [], 0),
+        # A roll of last sales.
+        ("1,6000,2023-10-02,E 2,8000,2023-11-14,F 3,0,2023-12-20,G 4,9000,2023-07-25,D", [], 0),
+        # Of two new rows, the one that is most like it is the amended sale.
+        (FIRST.replace("2,7000,2023-03-14,B", "2,1,2023-03-14,E 2,7500,2023-03-14,B"), ["2,7000,2023-03-14,B"], 0),
+        # Files of changes alone.
+        ("2,7500,2023-03-14,B", [], 1),
+        ("2,7000,2023-03-15,B 5,100,2023-01-01,E", [], 1),
+        # Both its price and its day differ.
+        (FIRST.replace("7000,2023-03-14", "7500,2023-03-15"), [], 1),
+    ],
+)
+def test_only_a_release_that_covers_its_day_amends_a_sale(dated, listed, ended, doubts):
+    before = rows_of(dated)
+    release(dated, "\n".join(["lot,price,day,class", *listed.split(), ""]))
+    after = rows_of(dated)
+    assert sorted(after.values()) == sorted({*FIRST.split(), *listed.split()} - {*ended})
+    assert all(after[id_][-1] == row[-1] for id_, row in before.items())
+    assert len(dated.review().doubts) == doubts
+
+
+@pytest.mark.parametrize(("answer", "prices_of_2"), [("one", [7000]), ("two", [7000, 7000]), ("both", [7000, 7000])])
+def test_a_sale_in_doubt_waits_for_a_person(dated, answer, prices_of_2):
+    [warning] = release(dated, "lot,price,day,class\n2,7000,2023-03-13,B\n").warnings
+    assert "counted twice" in warning
+    assert (dated.status().ok, dated.status().doubts) == (False, 1)
+    if answer == "both":
+        dated.write("c.csv", "lot,price,day,class\n2,7000,2023-03-13,B\n" + FIRST)
+        dated.add("c.csv", name="sales", published="2025-06-01")
+    else:
+        [line] = [line for line in dated.cli("review").stdout.splitlines() if f"If they are {answer}" in line]
+        dated.cli(*shlex.split(line.partition("muniment ")[2]))
+    assert dated.status().ok
+    assert [price for lot, price in sales(dated) if lot == "2"] == prices_of_2
+    assert "2,7000,2023-03-13,B" in rows_of(dated).values()
+
+
+def test_a_price_is_amended_in_a_slot_and_a_sale_that_left_the_last_stays(roll):
+    roll.write("a.csv", HEADER + "1,R1,500,2020-01-02,500,2010-01-02,x\n3,C1,700,2021-01-02,300,2005-01-02,x\n")
+    roll.build()
+    release(roll, HEADER + "1,R1,500,2020-09-02,500,2020-01-02,x\n3,C1,750,2021-01-02,300,2005-01-02,x\n")
+    assert sales(roll) == [("1", 500), ("1", 500), ("1", 500), ("3", 300), ("3", 750)]
+    assert roll.status().ok
+
+
+@pytest.mark.parametrize(
+    ("fields", "row"),
+    [
+        ('parcel = "lot"', '2,"$7,000.00",20230314'),
+        ('parcel = "lot"', '2,7e3,"March 14, 2023 12:00 AM"'),
+        ("""parcel = { sql = "replace(lot, 'no. ', '')" }""", "no. 2,7000,2023-03-14"),
+        ("""parcel = "lot", price = { sql = "replace(price, ' net', '')" }""", "2,7000 net,14-Mar-2023"),
+    ],
+)
+def test_a_respelling_doubles_no_sale_where_no_plain_rule_reads_the_column(window, fields, row):
+    window.edit("key = []", NAMED)
+    window.edit('parcel = "lot", price = "price", sold = "day"', fields)
+    window.write("a.csv", "lot,price,day,class\n" + FIRST)
+    assert release(window, f"lot,price,day,class\n{row},B\n").sources["sales"].records == 4
+    assert not window.review().doubts
+
+
+def test_a_row_of_units_or_a_footnote_is_no_sale(window):
+    notes = ",$,,\n(number),USD,yyyy-mm-dd,\nSource: county assessor 2024,,,\n"
+    window.write("a.csv", "lot,price,day,class\n" + notes + FIRST + "5,n/a,,E\n")
+    window.build()
+    assert [row["parcel"] for row in window.sql_rows("FROM sale ORDER BY parcel").rows] == list("12345")
+    assert sum("row of units" in item.reason for item in window.quarantine().items) == 3
+
+
+def test_a_lapse_names_the_id_that_its_sale_has_now(dated):
+    release(dated, "lot,price,day,class\n" + FIRST.replace("7000", "7500"))
+    [old] = [id_ for id_, row in rows_of(dated).items() if row.endswith("B")]
+    dated.of_kind("sale").correct(old, "price", "7600", reason="The deed says so.")
+    dated.withdraw("a.csv", reason="It was a draft.")
+    [new] = [id_ for id_, row in rows_of(dated).items() if row.endswith("B")]
+    [lapse] = dated.review().lapsed
+    assert new != old and lapse.why.endswith(f"is now j/{new}")
+
+
+def test_a_published_sale_names_the_columns_of_its_own_slot(roll, db):
+    roll.build()
+    roll.of_kind("sale").publish(db.dsn, "sale")
+    [(sale, raw)] = db("SELECT entity, raw_source FROM sale WHERE price = 300")
+    assert raw == {"LOT": "3", "PRICE_2": "300", "DATE_2": "2015-01-02"}
+    mapped = db("SELECT source_attr FROM source_field_map WHERE our_field = 'price' ORDER BY 1")
+    assert mapped == [("PRICE_1",), ("PRICE_2",)]
+    assert ("PRICE_2", "300") in db("SELECT source_attr, raw_value FROM muniment_why('sale', %s, 'price')", sale)
 
 
 def test_a_row_of_totals_is_no_sale(window):

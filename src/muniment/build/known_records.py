@@ -1,72 +1,64 @@
 """Which standing record each row of a later release is, in a source whose records have no id.
 
 Such a record is named by a hash of its identifying cells, as they were written when it was first listed. It keeps that
-key while those cells mean the same. So no rule is part of a key, and repairing one renames nothing that it does not
-show to be the same record, or another.
+key while those cells mean the same, and when its publisher plainly amends one. So no rule is part of a key, and
+repairing one renames nothing that it does not show to be the same record, or another.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.names import Attribute, names_a_row_number
-from muniment.model.state import Convention, Source, SourceDefinition
+from muniment.build.amended import Meanings, Resemblance, resemblances
+from muniment.build.meanings import identifying_fields, meanings, with_values
+from muniment.model.names import names_a_row_number
+from muniment.model.state import Convention, Source
 from muniment.resolve.live import latest_rows
-from muniment.rules import keys, types
-from muniment.rules.convention import AmbiguousError
-from muniment.rules.evaluate import Evaluator
-from muniment.rules.kinds.base import kinds_in
-from muniment.rules.twins import Twin, paired, with_free_numbers
+from muniment.rules import keys
+from muniment.rules.twins import Twin, likeness, paired, with_free_numbers
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, raw_name
-from muniment.support.columns import NO_TEXT, counts_rows, joined, null_if_blank, trimmed, whole, without_zero_fraction
+from muniment.support.columns import counts_rows, trimmed, whole
 from muniment.support.engine import Database
 from muniment.support.work import in_parallel
 
 _NONE = -1
-_WHOLE_NUMBER = r"^[$€£]? ?(?:[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+)(?:\.00?)?$"
-_DAY = r"^[0-9]{1,4}[-/.](?:[0-9]{1,2}|[A-Za-z]{3})[-/.][0-9]{1,4}(?:$|[ T])"
 
 
-def identifying_fields(definition: SourceDefinition) -> dict[Attribute, str]:
-    """For each identifying column that has one, the field whose value says what its cell means.
+class Known(NamedTuple):
+    """A capture's parts, in which each row that is a standing record has that record's key."""
 
-    Only a rule that just reads the cell will do. An expression or a lookup may give two different cells one value.
-    """
-    found: dict[Attribute, str] = {}
-    for field, mapping in sorted(definition.fields.items(), key=lambda item: (item[1].rule.type == "text", item[0])):
-        rule = mapping.rule
-        if rule.kind != "from" or len(rule.attributes) > 1 or rule.spatial or rule.places is not None:
-            continue
-        if rule.attributes[0] in definition.match.content and not list(kinds_in(rule)):
-            found.setdefault(rule.attributes[0], field)
-    return found
+    parts: list[pa.Table]
+    doubts: pa.Table | None = None
+    """See `Table.doubts`."""
 
 
 def with_known_keys(
     blobs: Blobs, earlier: Source, parts: Sequence[pa.Table], conventions: Mapping[str, Convention]
-) -> list[pa.Table]:
-    """A capture's parts, in which each row that is a standing record of `earlier` has that record's key.
-
-    `conventions` are the capture's own, for its `identifying_fields`.
-    """
+) -> Known:
+    """Find a capture's rows among the records of `earlier`. `conventions` are its own, for its `identifying_fields`."""
     if not parts:
-        return []
+        return Known([])
     definition = earlier.definition
-    fields = identifying_fields(definition)
+    fields = list(dict.fromkeys(identifying_fields(definition).values()))
     slots = [definition.attributes.index(attribute) for attribute in definition.match.content]
-    old = _standing(blobs, earlier, Shape(list(fields.values()), slots, origins=False))
-    new = pa.concat_tables(in_parallel(lambda part: _with_values(blobs, definition, part, conventions), parts))
+    old = _standing(blobs, earlier, Shape(fields, slots, origins=False))
+    new = pa.concat_tables(in_parallel(lambda part: with_values(blobs, definition, part, conventions), parts))
+    old_meanings, new_meanings = meanings(definition, old), meanings(definition, new)
 
     pairing = _Pairing(blobs, earlier, old, new)
-    pairing.pair_by(*_meanings(definition, old, new))
+    pairing.pair_by(_together(old_meanings), _together(new_meanings))
     # The same cells are the same record, even if one release's rule could not read them.
     pairing.pair_by(keys.without_numbers(old["key"]), keys.without_numbers(new["key"]))
-    return keys.with_keys(parts, pairing.keys())
+    alike = resemblances(definition, old_meanings, new_meanings, *pairing.relisted_and_unknown())
+    pairing.pair_amended([pair for pair in alike if pair.is_sure])
+    new_keys = pairing.keys()
+    return Known(keys.with_keys(parts, new_keys), pairing.doubts(alike, new_keys))
 
 
 def _standing(blobs: Blobs, source: Source, shape: Shape, where: Filter | None = None) -> pa.Table:
@@ -75,47 +67,9 @@ def _standing(blobs: Blobs, source: Source, shape: Shape, where: Filter | None =
     return rows.select(shape.schema.names).cast(shape.schema)
 
 
-def _with_values(
-    blobs: Blobs, definition: SourceDefinition, part: pa.Table, conventions: Mapping[str, Convention]
-) -> pa.Table:
-    for attribute, field in identifying_fields(definition).items():
-        cells = whole(part[raw_name(definition.attributes.index(attribute))])
-        values, reasons = Evaluator(blobs, definition.fields[field]).run([cells], len(part), conventions[field])
-        part = part.append_column(f"{field}.value", values).append_column(f"{field}.reason", reasons)
-    return part
-
-
-def _meanings(definition: SourceDefinition, old: pa.Table, new: pa.Table) -> tuple[pa.Array, pa.Array]:
-    """For each old row and each new one, a text that is equal where the identifying cells mean the same."""
-    fields, entity = identifying_fields(definition), definition.match.entity
-
-    def of_both(name: str) -> pa.Array:
-        return whole(pa.chunked_array([*old[name].chunks, *new[name].chunks], pa.string()))
-
-    pieces = []
-    for attribute in definition.match.content:
-        meaning = trimmed(of_both(raw_name(definition.attributes.index(attribute))))
-        if field := fields.get(attribute):
-            meaning = pc.if_else(of_both(f"{field}.reason").is_null(), of_both(f"{field}.value"), meaning)
-        elif not (entity and attribute in entity.attributes):
-            meaning = _as_number_or_day(meaning)
-        pieces.append(without_zero_fraction(meaning).cast(pa.large_string()))
-    together = pc.binary_join_element_wise(*pieces, pa.scalar("\x1f", pa.large_string()))
-    return together[: len(old)], together[len(old) :]
-
-
-def _as_number_or_day(cells: pa.Array) -> pa.Array:
-    """One spelling for `$1,500` and `01500`, and one for `1/15/2021` and `2021-01-15`, where no field types them."""
-    is_number = pc.match_substring_regex(cells, _WHOLE_NUMBER)
-    digits = pc.replace_substring_regex(cells.filter(is_number), r"\..*|[^0-9]", "")
-    cells = pc.replace_with_mask(cells, is_number, joined("0", pc.utf8_ltrim(digits, "0")))
-
-    days = pc.fill_null(pc.if_else(pc.match_substring_regex(cells, _DAY), cells, NO_TEXT), "")
-    try:
-        convention = types.settle(lambda look: [look(days)], "timestamp")
-    except AmbiguousError:
-        return cells
-    return pc.coalesce(null_if_blank(types.parse(days, "timestamp", convention).values), cells)
+def _together(columns: Meanings) -> pa.Array:
+    pieces = [column.cast(pa.large_string()) for column in columns.values()]
+    return pc.binary_join_element_wise(*pieces, pa.scalar("\x1f", pa.large_string()))
 
 
 class _Pairing:
@@ -156,6 +110,45 @@ class _Pairing:
             for group, twins in listed.items():
                 for old, new in paired(standing[group], twins):
                     self._partner[new.row] = old.row
+
+    def relisted_and_unknown(self) -> tuple[pa.Array, pa.Array]:
+        """For each old row whether it has a partner, and for each new one whether it has none."""
+        relisted = np.zeros(len(self._old_keys), bool)
+        relisted[self._partner[self._partner != _NONE]] = True
+        return pa.array(relisted), pa.array(self._partner == _NONE)
+
+    def pair_amended(self, pairs: Sequence[Resemblance]) -> None:
+        """Take these pairs. Where several want one row, their other cells decide, and then their keys."""
+        olds, news = Counter(pair.old for pair in pairs), Counter(pair.new for pair in pairs)
+        contested = []
+        for pair in pairs:
+            if olds[pair.old] == news[pair.new] == 1:
+                self._partner[pair.new] = pair.old
+            else:
+                contested.append(pair)
+        if not contested:
+            return
+        old_rows, new_rows = np.unique([one.old for one in contested]), np.unique([one.new for one in contested])
+        standing = self._twins(self._old_cells(old_rows), old_rows, old_rows)
+        listed = self._twins(self._new.take(new_rows), new_rows, new_rows)
+
+        def best_first(pair: Resemblance) -> tuple[int, int, str, str]:
+            [old], [new] = standing[pair.old], listed[pair.new]
+            return -pair.strength, -likeness((old, new)), old.key, new.key
+
+        taken = set()
+        for pair in sorted(contested, key=best_first):
+            if pair.old not in taken and self._partner[pair.new] == _NONE:
+                taken.add(pair.old)
+                self._partner[pair.new] = pair.old
+
+    def doubts(self, pairs: Sequence[Resemblance], new_keys: pa.Array) -> pa.Table | None:
+        """The keys of those of the pairs whose rows are both still single, if there are any."""
+        old_rows, new_rows = (pa.array(rows, pa.int64()) for rows in ([p.old for p in pairs], [p.new for p in pairs]))
+        relisted, unknown = self.relisted_and_unknown()
+        found = pa.table({"key": new_keys.take(new_rows), "earlier": self._old_keys.take(old_rows)})
+        found = found.filter(pc.and_not(unknown.take(new_rows), relisted.take(old_rows)))
+        return found.sort_by([("key", "ascending"), ("earlier", "ascending")]) if len(found) else None
 
     def keys(self) -> pa.Array:
         """The key of each new row: its partner's, or else one that no standing record has."""

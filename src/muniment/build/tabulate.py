@@ -16,7 +16,9 @@ from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
 from muniment.build import claims
-from muniment.build.known_records import identifying_fields, with_known_keys
+from muniment.build.amended import subject_of
+from muniment.build.known_records import with_known_keys
+from muniment.build.meanings import identifying_fields
 from muniment.build.records import write_records
 from muniment.build.sealing import record_groups, records_to_seal
 from muniment.build.spool import Opened, Spool, make_spool
@@ -31,7 +33,7 @@ from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.store.seals import make_seal
-from muniment.store.tables import Shape, raw_columns, read_part
+from muniment.store.tables import Shape, put_table, raw_columns, read_part
 from muniment.support.columns import whole
 from muniment.support.errors import MunimentError
 from muniment.support.work import Progress, in_order, in_parallel
@@ -246,10 +248,12 @@ class _Steps:
 
         spool = self._spool
         self._report("comparing and storing", 0)
+        doubts = None
         if self._keeps_known_keys:
-            spool = dataclasses.replace(
-                spool, parts=with_known_keys(self._blobs, self._known, spool.parts, conventions)
-            )
+            known = with_known_keys(self._blobs, self._known, spool.parts, conventions)
+            spool = dataclasses.replace(spool, parts=known.parts)
+            if known.doubts:
+                doubts = put_table(self._blobs, known.doubts)
         records = write_records(self._blobs, spool, self._earlier, complete=complete, full=full)
         self._fresh_rows = records.rows
         return Table(
@@ -267,6 +271,7 @@ class _Steps:
             parts=records.parts,
             vanished=records.vanished,
             rejects=records.rejects,
+            doubts=doubts,
             truncated=truncated,
             unended=spool.unended,
             broken_end=spool.broken_end,
@@ -311,7 +316,8 @@ class _Steps:
             return name
         # A key can come from any earlier table. The name of a field's values takes in its rule's version.
         last = self._known.tables[-1]
-        return version_of(name, conventions, last.step, [last.columns[field].step for field in conventions])
+        values = [last.columns[field].step for field in conventions]
+        return version_of(name, conventions, last.step, values, subject_of(self._definition))
 
     # 3. Values
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from muniment.cli.text import SCREENFUL, recorded
 from muniment.explain.words import clipped
 from muniment.model import clock
-from muniment.model.answers import Change, DecisionInfo, Locator, Resting, StaleClaim, StaleInput
+from muniment.model.answers import Change, DecisionInfo, Locator, QuarantineCount, Resting, StaleClaim, StaleInput
 from muniment.model.layout import in_words
 from muniment.model.names import MAIN
 from muniment.model.reports import DanglingCount, Decided, Held, Written
@@ -27,6 +27,12 @@ def of_kind(kind: str | None, name: str | None) -> str | None:
     if kind and name:
         return f"{kind} {name}"
     return name
+
+
+def aggregates_in_quarantine(counts: Sequence[QuarantineCount]) -> Iterator[str]:
+    """A line for each field and reason."""
+    for one in counts:
+        yield f"{one.kind}.{one.field} has {counted(one.count, 'value')} in quarantine: {one.reason}."
 
 
 def dangling_in_words(one: DanglingCount) -> str:

@@ -10,7 +10,9 @@ from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
 from muniment.explain.dangling import Reference, dangling, references
+from muniment.explain.doubts import warnings_of_doubts
 from muniment.explain.every_kind import kind_shown
+from muniment.explain.quarantine import quarantined_aggregates
 from muniment.explain.suggestions import suggest_kind
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.names import field_name
@@ -50,6 +52,7 @@ def report(
     for source in sources:
         if why := _partial(source):
             warnings.append(f"{source.name}: its last capture is partial ({why}), so it ends no claim.")
+    warnings += warnings_of_doubts(here.kinds())
     if run.store.diverged:
         warnings.append("This ledger does not extend what this machine last saw of the store. Run `muniment verify`.")
     unmapped = _unmapped_columns(sources)
@@ -83,6 +86,7 @@ def report(
         privacy=list(_privacy_changes(run, view, sources)),
         suggestions=suggest_kind(run, sources, reports),
         dangling=dangling(_changed_references(run, view), limit=0)[1],
+        quarantined_aggregates=quarantined_aggregates(here) if outcome.state != run.before else [],
     )
 
 

@@ -40,6 +40,7 @@ def describe_members(resolver: EntityResolver, entity: Entity, mapping: Mapping)
             tokens={field: claim.token if claim else None for field, claim in claims.items()},
             counted=counted,
             picked=index in picked,
+            failed=result.failed is not None and result.failed[index].as_py(),
             source=source,
             file=file,
             locator=locator,

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from muniment.explain.describe import file_of
 from muniment.explain.basis import is_stamped
+from muniment.explain.describe import file_of
 from muniment.model.answers import FileInfo, Why
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, row_of
 from muniment.model.names import BOX, fold, is_unnamed

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from muniment.model.clock import START_OF_TIME
@@ -11,7 +12,9 @@ from muniment.model.decisions.corrections import CorrectDecision, Correction, di
 from muniment.model.decisions.reviews import NOW, WAS, Review
 from muniment.resolve.claims import Claim
 from muniment.resolve.entities import EntityResolver
+from muniment.resolve.records import KeyHistory
 from muniment.resolve.view import StoreView
+from muniment.store.tables import Shape, among, read_tables
 
 
 class LapseWording:
@@ -23,10 +26,18 @@ class LapseWording:
 
     def of(self, decision: Decision, review: Review) -> str:
         """The reason for a lapse, with the old and the new published value filled in."""
-        text = str(review.lapsed)
-        if not isinstance(decision, CorrectDecision) or WAS not in text:
-            return text
+        if not isinstance(decision, CorrectDecision):
+            return str(review.lapsed)
         item = decision.corrections[review.number - 1]
+        text = self._with_values(decision, item, review)
+        if new_id := _new_id(self._view.of_kind(decision.entity_kind), item, review):
+            text += f"; the record that it corrected is now {item.jurisdiction}/{new_id}"
+        return text
+
+    def _with_values(self, decision: CorrectDecision, item: Correction, review: Review) -> str:
+        text = str(review.lapsed)
+        if WAS not in text:
+            return text
         when_made = self._resolver(decision.run, decision.run, item.jurisdiction)
         when_found = self._resolver(decision.run, review.run, item.jurisdiction)
         when_lapsed = _at_lapse(when_found.about(item.entity), item.field, review)
@@ -41,6 +52,26 @@ class LapseWording:
         own = [item for item in decision.corrections if item.jurisdiction == jurisdiction]
         then = StoreView.of(store, self._view.run(position)).of_kind(decision.entity_kind)
         return EntityResolver(then, jurisdiction, {item.entity for item in own}, {item.field for item in own})
+
+
+def _new_id(view: StoreView, item: Correction, review: Review) -> str | None:
+    """If a run gave a record without an id another one, that. A row of it is still at its place in some capture."""
+    if review.date != START_OF_TIME or not item.entity.startswith("#"):
+        return None
+    now = {source.name: source for source in view.sources(item.jurisdiction)}
+    for then in view.earlier(review.run - 1).sources(item.jurisdiction):
+        if not then.definition.match.content or then.name not in now:
+            continue
+        versions = KeyHistory(view.blobs, then, [item.entity], []).versions.get(item.entity, {})
+        positions = {then.tables[t].capture: record.position for t, records in versions.items() for record in records}
+        source = now[then.name]
+        for t, table in enumerate(source.tables):
+            if table.capture in positions:
+                there = among("position", pa.array([positions[table.capture]]))
+                for rows in read_tables(view.blobs, source, {t: there}, Shape()):
+                    for entity in set(rows["entity"].to_pylist()) - {item.entity}:
+                        return str(entity)
+    return None
 
 
 def _stated_value(resolver: EntityResolver, item: Correction, kept: str | None) -> str:

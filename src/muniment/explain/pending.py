@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from muniment.explain.dangling import dangling, references
 from muniment.explain.describe_runs import describe_decision
+from muniment.explain.doubts import doubts
 from muniment.explain.every_kind import kind_shown, kinds_asked
 from muniment.explain.lapses import LapseWording
 from muniment.explain.unmatched import unmatched
@@ -49,6 +50,7 @@ def pending(view: StoreView, limit: int | None = None, *, alone: bool = False) -
         dangling=naming_nothing,
         dangling_counts=dangling_counts,
         unmatched_by_reason=dict(counts),
+        doubts=list(doubts(views)),
     )
 
 

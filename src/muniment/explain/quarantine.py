@@ -1,5 +1,6 @@
 """What stands in quarantine: rows that are not records, and cells that failed their rule."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from muniment.explain.every_kind import kind_shown
 from muniment.model.answers import Quarantine, QuarantineCount, Quarantined
+from muniment.model.rules import RuleDefinition
 from muniment.model.state import Source
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contenders
@@ -39,6 +41,37 @@ def quarantine(views: Sequence[StoreView], source: str | None, field: str | None
             room = None if limit is None else limit - len(items)
             items += [replace(_item(one, name, row), kind=kind) for row in rows.slice(0, room).to_pylist()]
     return Quarantine(sum(count.count for count in counts), counts, items)
+
+
+def quarantined_aggregates(view: StoreView) -> list[QuarantineCount]:
+    """Those of every kind. Working out aggregates takes long, so only those that can fail are."""
+    counts = []
+    for own in view.kinds():
+        fields = [field.name for field in own.state.fields if field.across and _can_fail(field.across.rule)]
+        unknown = own.unknown_fields() if fields else set()
+        fields = [field for field in fields if field not in unknown]
+        if not fields:
+            continue
+        for _, field, rows in _across(own.about(*fields), fields):
+            for pair in pc.value_counts(rows["reason"]).to_pylist():
+                counts.append(QuarantineCount(None, field, pair["values"], pair["counts"], kind_shown(own)))
+    return counts
+
+
+def _can_fail(rule: RuleDefinition) -> bool:
+    """Whether it is an aggregate with a check, or with a filter that does more than compare like with like."""
+    if not rule.over:
+        return False
+    if rule.check:
+        return True
+    where = rule.over.where or ""
+    texts_read = [
+        item.field for item in rule.over.inputs if item.type == "text" and item.field.lower() in where.lower()
+    ]
+    bare = re.sub(r"(?i)'[^']*'|\b(?:AND|OR|NOT|IN)\b", "?", where)
+    computes = re.search(r"::|[-+*/%^]|\w\s*\(", bare)
+    casts_text = texts_read and re.search(r"\b[0-9]", bare)  # as `book = 5` does
+    return bool(computes or casts_text)
 
 
 def _kind_of(views: Sequence[StoreView], source: str, field: str | None) -> StoreView:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
+from muniment.explain.doubts import warnings_of_doubts
 from muniment.explain.pending import held_of
 from muniment.model import clock
 from muniment.model.attempts import Attempt, is_overdue
@@ -45,7 +46,7 @@ def ailing(view: StoreView) -> list[SourceStatus]:
 
 
 def warnings_for_delivery(view: StoreView, fields: Sequence[str]) -> list[str]:
-    """A line for each source that these fields rest on, of any kind, and that is not ok."""
+    """A line for each source that these fields rest on, of any kind, and that is not ok; and one for doubts."""
     bearing, read = [], view.joined(*fields)
     read.setdefault(view.kind, set()).update(fields)
     for one in ailing(view):
@@ -57,7 +58,7 @@ def warnings_for_delivery(view: StoreView, fields: Sequence[str]) -> list[str]:
     lines = [_warning(one) for one in bearing[:_MOST_WARNED]]
     if more := len(bearing[_MOST_WARNED:]):
         lines.append(f"{more:,} more sources are held, late or failing. `muniment status` lists them.")
-    return lines
+    return lines + warnings_of_doubts([view.of_kind(kind) for kind in read])
 
 
 def _warning(one: SourceStatus) -> str:

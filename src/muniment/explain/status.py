@@ -2,7 +2,9 @@
 
 from muniment.explain.dangling import dangling, references
 from muniment.explain.deliveries import needing_repair, watched
+from muniment.explain.doubts import count_doubts
 from muniment.explain.pending import lapsed, left_by_splits
+from muniment.explain.quarantine import quarantined_aggregates
 from muniment.explain.standing import brief_of, source_statuses
 from muniment.explain.unmatched import count_unmatched
 from muniment.model import clock
@@ -28,8 +30,9 @@ def status(view: StoreView) -> Status:
     ailing = any(one.state != "ok" for one in sources)
     tables = _stuck_tables(view, last_deliveries)
     refresh = view.store.attempts.latest([REFRESH]).get(REFRESH)
+    doubts = count_doubts(view.kinds())
     return Status(
-        ok=not (ailing or tables or lapses or unassigned or deliveries or warning),
+        ok=not (ailing or tables or lapses or unassigned or doubts or deliveries or warning),
         time=clock.now(),
         sources=sources,
         last_refresh=refresh.time if refresh and not clock.is_ahead(refresh.time) else None,
@@ -38,6 +41,8 @@ def status(view: StoreView) -> Status:
         unassigned=unassigned,
         unmatched=unmatched,
         dangling=naming_nothing,
+        doubts=doubts,
+        quarantined_aggregates=quarantined_aggregates(view),
         deliveries=deliveries,
         warnings=[warning] if warning else [],
     )

@@ -158,6 +158,8 @@ class MemberInfo(Answer, frozen=True):
     """It passed the filter, and had the value that was needed."""
     picked: bool = False
     """It is the one that the function took, or one of the two around a quantile."""
+    failed: bool = False
+    """The filter cannot be computed for it, which puts the aggregate in quarantine."""
     source: str | None = None
     """With `file` and `locator`, where its value was published. None for one that was corrected or derived."""
     file: str | None = None

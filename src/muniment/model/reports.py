@@ -2,7 +2,16 @@
 
 from typing import Any, Literal
 
-from muniment.model.answers import Answer, DecisionInfo, Delivered, Diff, RecordInfo, Resting, StaleClaim
+from muniment.model.answers import (
+    Answer,
+    DecisionInfo,
+    Delivered,
+    Diff,
+    QuarantineCount,
+    RecordInfo,
+    Resting,
+    StaleClaim,
+)
 from muniment.model.attempts import Outcome
 from muniment.model.deliveries import Cell, Grades, RowCounts
 from muniment.model.runs import Named
@@ -71,6 +80,21 @@ class DanglingCount(Answer, frozen=True, kw_only=True):
     count: int
 
 
+class Doubt(Answer, frozen=True, kw_only=True):
+    """A record without an id that may be an `earlier` one, amended by its publisher. Both count until it is settled."""
+
+    source: str
+    key: str
+    entity: str
+    cells: dict[str, str]
+    """Those that identify it, as they were published."""
+    earlier: str
+    earlier_entity: str
+    earlier_cells: dict[str, str]
+    kind: str | None = None
+    """None in a store that has only one kind."""
+
+
 class SourceReport(Answer, frozen=True):
     """One source after a build."""
 
@@ -117,6 +141,8 @@ class Built(Answer, frozen=True):
     """References that name nothing. They are counted only where the build changed one of the two kinds."""
     also_added_to: list[str] = []
     """After `add` of a release: the other sources that got it, because they share the file."""
+    quarantined_aggregates: list[QuarantineCount] = []
+    """They are counted only by a build that changes something."""
 
 
 class Stamped(Answer, frozen=True):
@@ -174,6 +200,8 @@ class Pending(Answer, frozen=True):
     """The claims of workers that cite what has since been withdrawn or repaired."""
     stale_count: int = 0
     """All of them are counted, however many are listed."""
+    doubts: list[Doubt] = []
+    """The sales, or other records without an id, that may be counted twice."""
 
 
 class StuckTable(Answer, frozen=True, kw_only=True):
@@ -207,6 +235,9 @@ class Status(Answer, frozen=True, kw_only=True):
     """How many others have no entity. They need nobody: a listing may be of a house in the next town."""
     dangling: list[DanglingCount] = []
     """References that name nothing. They need nobody either: a roll may lag behind the deeds."""
+    doubts: int = 0
+    """How many records without an id may be earlier ones that the publisher has amended. A person must say."""
+    quarantined_aggregates: list[QuarantineCount] = []
     deliveries: list[Delivered]
     """Those that carried a value which has since been repaired, and that no later one has replaced."""
     warnings: list[str]

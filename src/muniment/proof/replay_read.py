@@ -89,7 +89,7 @@ class ReadReplayer(Replayer):
             parts = make_spool(blobs, definition, capture, folder, recorded=table, only=present or None).parts
             if keeps_known_keys and has_earlier_tables:
                 conventions = {field: column.convention for field, column in table.columns.items()}
-                parts = with_known_keys(blobs, self.source.first(t), parts, conventions)
+                parts = with_known_keys(blobs, self.source.first(t), parts, conventions).parts
             found = [part.filter(pc.is_in(part["position"], positions)) for part in parts]
         if not found:
             return None

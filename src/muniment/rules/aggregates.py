@@ -36,6 +36,8 @@ class Aggregated(NamedTuple):
     """For each member, whether it passed the filter and had the value that was needed."""
     deciding: list[pa.Array]
     """For each entity, the members that a function picked, as indexes: one, or the two around a quantile."""
+    failed: pa.Array | None = None
+    """For each member, whether the filter cannot be computed for it. None if it can for all."""
 
 
 def aggregate(
@@ -54,7 +56,7 @@ def aggregate(
     # Leaving such a member out would give a number that looks sound.
     in_doubt = pc.is_in(pa.arange(0, size), owners.filter(unjudged).cast(pa.int64()))
     reason = f"{over.where} cannot be computed for a member: a failed cast, a division by zero or too many digits"
-    return result._replace(cells=result.cells.refuse(in_doubt, reason))
+    return result._replace(cells=result.cells.refuse(in_doubt, reason), failed=unjudged)
 
 
 def _of_counted(

@@ -10,10 +10,13 @@ import pyarrow.compute as pc
 from muniment.support.columns import Cells, RefusedError, each_distinct, filled, joined, may_hold, whole
 
 TOTALS = "a row of totals, not a record"
+NO_FIGURES = "the columns that identify it are all blank or unreadable, as in a row of units or a footnote"
 _WORD = "(?:grand |sub-? ?)?(?:totals?|totales?|totaux|totaal|totalt|summe|gesamt|gesamtsumme|insgesamt)"
 _COUNTED = "accounts|count|lots|parcels|pins|properties|records|rows|sales"
 _ONLY_TOTAL = f"(?i)^{_WORD}(?: (?:{_COUNTED}))?[ :]*$"
 _TOTAL_IN_PHRASE = f"(?i)^[*= -]*{_WORD}(?:[ :]|$)| {_WORD}[ :*]*$"
+_FIGURE = r"^[^\pL]*[0-9][^\pL]*$|[0-9]{3}"
+_NO_FIGURE = r"^[^0-9]*$|\pL{4}.* .*\pL{4}"
 _EXPONENT = r"^[1-9](?:(?:\.[0-9]+)?[eE]\+[0-9]{1,3}|\.[0-9]+[eE][0-9]{2})$"
 
 
@@ -48,6 +51,25 @@ def totals_among_figures(column: pa.Array) -> pa.Array:
     return nothing
 
 
+def without_figures(columns: Sequence[pa.Array]) -> pa.Array:
+    """The rows in which each cell is blank, or is a sign or words where its column has ids, dates or amounts."""
+    found = pa.repeat(True, len(columns[0]))
+    for column in columns:
+        cells = column.filter(found)
+        no_figure = pc.match_substring_regex(cells, _NO_FIGURE)
+        if pc.and_(no_figure, filled(cells)).true_count and not _mostly_figures(column):
+            no_figure = pc.invert(pc.match_substring_regex(cells, r"[\pL\pN]"))
+        found = pc.replace_with_mask(found, found, no_figure)
+        if not found.true_count:
+            break
+    return found
+
+
+def _mostly_figures(column: pa.Array) -> bool:
+    """Short codes such as R1 do not count, since AG may well be among them."""
+    return bool(2 * pc.match_substring_regex(column, _FIGURE).true_count >= filled(column).true_count)
+
+
 def _mostly_have_digits(cells: pa.Array) -> bool:
     return bool(2 * pc.match_substring_regex(cells, "[0-9]").true_count >= len(cells))
 
@@ -61,6 +83,13 @@ def refuse_rounded(column: pa.Array) -> Cells:
     if not scientific.true_count:
         return cells
     return cells.patch(scientific, each_distinct([column.filter(scientific)], _with_all_digits))
+
+
+def as_id(text: str) -> str:
+    """What `without_zero_fraction` and `refuse_rounded` make of one text. Raises RefusedError if it was rounded."""
+    if re.match(_EXPONENT, text):
+        return _with_all_digits(text)
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
 
 
 def _with_all_digits(text: str) -> str:

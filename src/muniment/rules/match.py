@@ -100,7 +100,8 @@ def _key_of_content(content: Sequence[Attribute], cells: Attributes, rows: int) 
     for column in columns.values():
         found = found.refuse(keys.totals_among_figures(column), keys.TOTALS)
     any_filled = reduce(pc.or_, map(filled, columns.values()))
-    return found.refuse(pc.invert(any_filled), "the columns that identify it are all blank")
+    found = found.refuse(pc.invert(any_filled), "the columns that identify it are all blank")
+    return found.refuse(keys.without_figures(list(columns.values())), keys.NO_FIGURES)
 
 
 def _first(reasons: Sequence[pa.Array]) -> pa.Array:

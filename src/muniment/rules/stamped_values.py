@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from muniment.model.state import FieldDefinition
-from muniment.rules import numbers, types
+from muniment.rules import keys, numbers, types
 from muniment.support.columns import RefusedError, texts
 
 Convert = Callable[[Any], str]
@@ -53,6 +53,8 @@ def text_of(value: Any) -> str:
 def converters(field: FieldDefinition) -> tuple[dict[type, Convert], Convert]:
     """The quickest for each common type of value, and one for any. A blank gives "", and a non-value is refused."""
     kind = field.type
+    if field.refers:
+        return {}, _reference
     if field.places is not None and kind != "integer":
         return {}, partial(_rounded, field)
     quickest: dict[str, dict[type, Convert]] = {
@@ -67,6 +69,10 @@ def converters(field: FieldDefinition) -> tuple[dict[type, Convert], Convert]:
 
 def _text(value: Any) -> str:
     return text_of(value).strip()
+
+
+def _reference(value: Any) -> str:
+    return keys.as_id(_text(value))
 
 
 def _number(value: Any, kind: Any) -> str:

@@ -36,7 +36,7 @@ def paired(standing: Sequence[Twin], listed: Sequence[Twin]) -> list[Pair]:
         found = list(find(olds, news))
         if find is _most_alike and pairs:
             # Others were found as they were, so nothing was respelled: one with nothing in common is another record.
-            found = [pair for pair in found if _likeness(pair)]
+            found = [pair for pair in found if likeness(pair)]
         pairs += found
         if len(found) == min(len(olds), len(news)):
             break
@@ -58,7 +58,8 @@ def _in_order(twins: Sequence[Twin], telling: Sequence[int]) -> list[Twin]:
     return [twin._replace(others=tuple(twin.others[place] for place in telling)) for twin in by_key]
 
 
-def _likeness(pair: Pair) -> int:
+def likeness(pair: Pair) -> int:
+    """In how many of their other cells they agree."""
     return sum(map(eq, pair[0].others, pair[1].others))
 
 
@@ -84,7 +85,7 @@ def _most_alike(olds: list[Twin], news: list[Twin]) -> Iterator[Pair]:
         yield from zip(olds, news, strict=False)
         return
     old_rows, new_rows = set[int](), set[int]()
-    for old, new in sorted(product(olds, news), key=lambda pair: -_likeness(pair)):
+    for old, new in sorted(product(olds, news), key=lambda pair: -likeness(pair)):
         if old.row not in old_rows and new.row not in new_rows:
             old_rows.add(old.row)
             new_rows.add(new.row)

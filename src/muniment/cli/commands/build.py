@@ -21,7 +21,7 @@ from muniment.cli.markdown import (
     table,
 )
 from muniment.cli.options import cluster, trial
-from muniment.cli.phrases import dangling_in_words, held_lines, some_names
+from muniment.cli.phrases import aggregates_in_quarantine, dangling_in_words, held_lines, some_names
 from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid
 from muniment.model.answers import Delivered
@@ -87,7 +87,8 @@ def _notes(result: Built) -> Iterator[str]:
     for name, source in changed.items():
         if source.unmapped_columns:
             yield f"{name} leaves unmapped: {some_names(source.unmapped_columns)}"
-    if any(source.quarantined for source in changed.values()):
+    yield from aggregates_in_quarantine(result.quarantined_aggregates)
+    if result.quarantined_aggregates or any(source.quarantined for source in changed.values()):
         yield "`muniment quarantine` says what was set aside, and why."
     for name, source in changed.items():
         by_name = {name: source.matches} | {f"{name}.{field}": links for field, links in source.references.items()}
@@ -140,6 +141,9 @@ def _build_markdown(result: Built) -> Iterator[str]:
         bullets("Warnings", [prose(warning) for warning in result.warnings], most=MOST_ROWS),
         bullets("Privacy", [prose(change) for change in result.privacy], most=MOST_ROWS),
         bullets("References", [prose(dangling_in_words(one)) for one in result.dangling], most=MOST_ROWS),
+        bullets(
+            "Quarantine", list(map(prose, aggregates_in_quarantine(result.quarantined_aggregates))), most=MOST_ROWS
+        ),
         _deliveries(result.deliveries),
     ]
     if result.plan:

@@ -1,5 +1,6 @@
 """`review`: what waits for a person."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,11 +9,11 @@ from muniment.cli.commands.status import by_state, troubles
 from muniment.cli.options import limit
 from muniment.cli.phrases import decision_in_words, entity_of, held_lines, of_kind, some_names, stale_lines
 from muniment.cli.shell import command
-from muniment.cli.text import more
+from muniment.cli.text import SCREENFUL, more
 from muniment.explain import words
 from muniment.explain.words import clipped
 from muniment.model.answers import RecordInfo
-from muniment.model.reports import Pending
+from muniment.model.reports import Doubt, Pending
 
 
 def _review_lines(result: Pending) -> Iterator[str]:
@@ -21,6 +22,8 @@ def _review_lines(result: Pending) -> Iterator[str]:
     counts = f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
     if result.stale_count:
         counts += f", {result.stale_count:,} stale"
+    if result.doubts:
+        counts += f", {len({(one.source, one.key) for one in result.doubts}):,} in doubt"
     if others:
         counts += f"; {by_state(others)}"
     yield counts
@@ -38,6 +41,9 @@ def _review_lines(result: Pending) -> Iterator[str]:
         yield from ("", f"STALE  {entity_of(claim)} {claim.field} = {clipped(claim.value)}, from {claim.source}")
         yield from (f"  {line}" for line in stale_lines(claim.inputs, most=3))
     yield from more(len(result.stale), result.stale_count)
+    for doubt in result.doubts[:SCREENFUL]:
+        yield from _doubt(doubt)
+    yield from more(len(result.doubts[:SCREENFUL]), len(result.doubts))
     if result.unassigned:
         yield ""
     for record in result.unassigned:
@@ -48,6 +54,21 @@ def _review_lines(result: Pending) -> Iterator[str]:
         yield from (f"  {_without_entity(record)}" for record in result.unmatched)
         yield from more(len(result.unmatched), count)
     yield from _dangling(result)
+
+
+def _doubt(doubt: Doubt) -> Iterator[str]:
+    def cells(own: dict[str, str]) -> str:
+        return ", ".join(f'{name} = "{clipped(cell, 40)}"' for name, cell in own.items())
+
+    def decision(*words: str) -> str:
+        kind = ["--kind", doubt.kind] if doubt.kind else []
+        return shlex.join(["muniment", *words, *kind]) + ' --reason "…"'
+
+    yield from ("", f"IN DOUBT  {of_kind(doubt.kind, doubt.entity)} may be an earlier one, amended. Both are counted.")
+    yield f"  earlier  {cells(doubt.earlier_cells)}"
+    yield f"  new      {cells(doubt.cells)}"
+    yield f"  If they are one:  {decision('merge', doubt.earlier_entity, doubt.entity)}"
+    yield f"  If they are two:  {decision('match', f'{doubt.source}:{doubt.key}', doubt.entity)}"
 
 
 def _dangling(result: Pending) -> Iterator[str]:

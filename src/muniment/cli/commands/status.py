@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import get_args
 
 from muniment import Project
+from muniment.cli.phrases import aggregates_in_quarantine
 from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid
 from muniment.model import clock
@@ -68,6 +69,9 @@ def _others(result: Status) -> Iterator[str]:
     if result.unassigned:
         records = counted(result.unassigned, "record")
         yield f"UNASSIGNED  {records}. Give each an entity with `muniment match`: see `muniment review`."
+    if result.doubts:
+        records = counted(result.doubts, "record")
+        yield f"IN DOUBT  {records} may be counted twice, as amended and as before: see `muniment review`."
     for one in result.deliveries[:SCREENFUL]:
         to = f" for {one.recipient}" if one.recipient else ""
         carried = counted(one.repaired or 0, "value")
@@ -82,6 +86,7 @@ def _others(result: Status) -> Iterator[str]:
         yield f"Unmatched by place or address, which needs nobody: {counted(result.unmatched, 'record')}."
     if count := sum(one.count for one in result.dangling):
         yield f"References that name nothing, which need nobody: {count:,}. `muniment review` lists them."
+    yield from aggregates_in_quarantine(result.quarantined_aggregates)
 
 
 def _prometheus(result: Status) -> Iterator[str]:
@@ -92,6 +97,12 @@ def _prometheus(result: Status) -> Iterator[str]:
         ("last_refresh_timestamp_seconds", "When `build --refresh` last ran, or 0.", _seconds(result.last_refresh)),
         ("lapsed_decisions", "Decisions that have lapsed.", len(result.lapsed)),
         ("unassigned_records", "Records that a person must match.", result.unassigned),
+        ("doubtful_records", "Records that may be counted twice.", result.doubts),
+        (
+            "quarantined_aggregates",
+            "Aggregates in quarantine.",
+            sum(one.count for one in result.quarantined_aggregates),
+        ),
         ("unmatched_records", "Other records without an entity.", result.unmatched),
         ("dangling_references", "References that name nothing.", sum(one.count for one in result.dangling)),
         ("deliveries_needing_repair", "Deliveries with a value that was since repaired.", len(result.deliveries)),
