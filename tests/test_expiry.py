@@ -5,6 +5,7 @@ import random
 import sqlite3
 from contextlib import closing
 from datetime import date, timedelta
+from hashlib import sha256
 
 import pytest
 
@@ -93,12 +94,46 @@ def test_a_failed_pass_can_be_tried_again_but_a_quiet_one_does_not_stand_in_for_
     assert len(stale(town)) == 700
 
 
-def test_a_gap_in_the_versions_is_a_skipped_pass_unless_the_list_is_said_to_span_it(town):
-    record(town, 1)
-    assert "--since osm@1" in record(town, 3, TILES[:1], only_changed=True).warnings[0]
+@pytest.mark.parametrize(
+    "versions",
+    [(1, 3), ("9f2c41a", "07be3d5"), ("2026-05-01", "2026-05-03"), ("2026-05-01T00:00", "2026-05-02T00:00")],
+    ids=["counter", "hash", "date", "time"],
+)
+def test_a_pass_may_have_been_skipped_unless_the_list_is_said_to_span_the_versions(town, versions):
+    before, after = versions
+    record(town, before)
+    assert f"--since osm@{before}" in record(town, after, TILES[:1], only_changed=True).warnings[0]
     assert len(stale(town)) == 699
-    record(town, 3, TILES[:1], only_changed=True, since=["osm@1"])
+    record(town, after, TILES[:1], only_changed=True, since=[f"osm@{before}"])
     assert not stale(town)
+
+
+def test_neither_a_file_nor_an_earlier_long_pass_hides_one_that_was_skipped(town):
+    def passed(content, day, **options):
+        sources = {"roll": town.write("roll.csv", content)}
+        town.tiles_record("file", tiles=TILES[: 1 if options else 3], renderer="r@1", sources=sources, **options)
+        record(town, day, TILES[: 1 if options else 3], **options)
+        return town.tiles_stale("file").count, len(stale(town))
+
+    passed("one", "2026-05-01")
+    since = [f"roll@sha256:{sha256(b'one').hexdigest()}", "osm@2026-05-01"]
+    assert passed("two", "2026-05-03", only_changed=True, since=since) == (0, 0)
+    assert passed("four", "2026-05-05", only_changed=True) == (2, 2)
+
+
+def test_an_added_source_or_style_makes_stale_the_tiles_that_were_drawn_without_it(town):
+    def made(tiles, *sources, **options):
+        town.tiles_record("base", tiles=tiles, renderer="r@1", sources=["osm@1", *sources], **options)
+        return len(stale(town))
+
+    made(TILES)
+    assert made(TILES[:1], "style@1", only_changed=True) == 699
+    assert "style  style  none → 1" in town.cli("tiles", "stale", "base").stdout
+    assert made(TILES[1:], "style@1") == 0
+    assert made(TILES[:1], "style@1", "wake@1") == 699
+    assert made(TILES[:1], "style@1", "wake@1", only_changed=True, since=["wake@none"]) == 0
+    assert made(TILES[:1], "style@1", "wake@2") == 0
+    assert (made(TILES), made(TILES[:1], "style@1")) == (0, 699)
 
 
 def test_a_release_of_the_project_that_no_pass_saw_leaves_tiles_stale(town):
@@ -119,7 +154,10 @@ def test_an_older_version_becomes_the_present_one_only_when_every_tile_goes_back
     found = town.tiles_stale("base")
     assert found.tiles == TILES[:1] and "2026-05-14 is taken to be the present version" in found.warnings[0]
     assert len(stale(town, sources=["osm@2026-01-01"])) == 699
-    record(town, "2026-01-01")
+    record(town, "2026-01-01", found.tiles)  # a loop that draws the stale tiles would never end
+    with pytest.raises(InputError, match="To go back, give --source osm@2026-01-01"):
+        stale(town)
+    record(town, "2026-01-01", stale(town, sources=["osm@2026-01-01"]))
     assert not stale(town)
 
 

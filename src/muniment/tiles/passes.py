@@ -5,7 +5,7 @@ the tiles which it should have spoken for stay stale.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from muniment.tiles.runs import Entered, runs_of
 
 Version = tuple[str, str]
 """A source's name, and one of its versions."""
+ABSENT = "none"
+"""The version of a source before it was added."""
 _RECENT = 20
 """How many runs are searched for the versions before a pass. Runs that overlap are recorded out of order."""
 
@@ -27,7 +29,7 @@ class Pass(Frozen, frozen=True):
     """What the user says of an expiry pass."""
 
     since: tuple[TileSource, ...] = ()
-    """The versions that its list starts from. With none, each source of data starts where the runs left it."""
+    """The versions that its list starts from. With none, it speaks only for data that has gone on by one version."""
     zooms: tuple[int, ...] = ()
     compared: bool = False
     """Its tiles were found by comparing every tile at those zooms with what it was."""
@@ -47,21 +49,13 @@ def only_changed(store: Store, making: Making, coverage: TileCoverage, given: Pa
             before = _version_in(earlier, source.name)
         if not before or before == source.version:
             continue
-        step = VersionStep(source.name, before, source.version)
-        to_name_it = f"--since {step.name}@{step.before}"
-        usual = _usual_distance(step, earlier)
-        if not since and (gap := _gap(store, source, step, usual)):
+        if since or _follows_at_once(store, source, before):
+            steps.append(VersionStep(source.name, before, source.version))
+        else:
             warnings.append(
-                f"A pass seems to have been skipped: {gap}. So the other tiles stay stale. If the list has all that "
-                f"changed since {step.before}, record it again with {to_name_it}."
+                f"Nothing shows that the list starts where the last run left {source.name}, so the other tiles stay "
+                f"stale. If it does, record it again with --since {source.name}@{before}."
             )
-            continue
-        if not (since or usual or source.captured):
-            warnings.append(
-                f"The versions of {step.name} would not show a pass that was skipped. Say where each list starts, "
-                f"as in {to_name_it}."
-            )
-        steps.append(step)
 
     if given.compared or not coverage.zooms:
         return OnlyChanged(tuple(steps), given.zooms), warnings
@@ -116,28 +110,14 @@ def _version_in(runs: Sequence[Entered], name: str) -> str | None:
     return (later or used)[-1].version
 
 
-def _usual_distance(step: VersionStep, earlier: Sequence[Entered]) -> int | None:
-    """How far a source goes on in one pass: as in the shortest recent one, or for a counter by one."""
-    apart = versions.distance(step.before, step.after)
-    if not apart:
-        return None
-    past = (one for _, made in earlier if made.only_changed for one in made.only_changed.steps if one.name == step.name)
-    sizes = [found[0] for one in past if (found := versions.distance(one.before, one.after))]
-    return min(sizes, default=1 if apart[1] == "versions" else None)
-
-
-def _gap(store: Store, source: TileSource, step: VersionStep, usual: int | None) -> str | None:
-    """The sign, if there is one, that a version lies between the two of a step."""
-    if source.captured:
-        releases = StoreView.at(store).source(source.name)
-        addresses = [releases.capture_of(table).address for table in range(len(releases.tables))]
-        if addresses[-2:] != [step.before, step.after]:
-            return f"{step.name} has had more than one release since the last run"
-        return None
-    apart = versions.distance(step.before, step.after)
-    if apart and usual and 2 * apart[0] >= 3 * usual:  # months differ in length
-        return f"{step.name} went on by {apart[0]:,} {apart[1]}, and a pass usually takes {usual:,}"
-    return None
+def _follows_at_once(store: Store, source: TileSource, before: str) -> bool:
+    """Whether no version can lie between the two, so that no pass can have been skipped."""
+    if not source.captured:
+        return versions.is_next(before, source.version)
+    captures = sorted(StoreView.at(store).source(source.name).captures, key=lambda capture: capture.order)
+    # A pipeline may have drawn from one that has since been withdrawn, but never from one that was not accepted.
+    addresses = [capture.address for capture in captures if capture.status not in ("held", "dropped")]
+    return [address for address, _ in groupby(addresses)][-2:] == [before, source.version]
 
 
 class Linked:

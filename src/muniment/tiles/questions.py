@@ -111,6 +111,8 @@ def list_stale(
     if file is not None and Path(file).suffix.lower() in (".mbtiles", ".pmtiles"):
         raise InputError(f"{file} is named as an archive, and this writes a list.", "Name a .txt or a .geojson.")
     found = find_stale(workspace, tileset, sources, renderer)
+    if found.question:
+        raise found.question
     zooms = parse_zooms(zoom) or found.coverage.zooms
     coverage = TileCoverage(found.coverage.grid, {one: found.coverage[one] for one in zooms})
     count = sum(coverage.counts.values())

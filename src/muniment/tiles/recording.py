@@ -66,7 +66,8 @@ def record_made(
     making = _making(store, workspace.folder, pipeline)
     grid = grid_of(making.grid)
     expiry = _pass_of(store, workspace.folder, pipeline, which.zoom)
-    coverage = dataclasses.replace(which, archive=None, of_a_pass=bool(expiry)).coverage(grid)
+    named = dataclasses.replace(which, archive=None, of_a_pass=bool(expiry))
+    coverage = named.coverage(grid)
     checksums = None
     warnings: list[str] = []
     if which.archive:
@@ -74,7 +75,7 @@ def record_made(
             store, pipeline.tileset, grid, Path(which.archive), everything=everything
         )
         coverage = TileCoverage.union(grid, [coverage, only(changed, parse_zooms(which.zoom))])
-        if expiry and not dataclasses.replace(which, archive=None):
+        if expiry and not named:
             expiry = replace(expiry, zooms=expiry.zooms or tuple(held), compared=True)
     if not (coverage.zooms or expiry or warnings):
         raise InputError("That names no tile at all.", "Nothing was recorded. Check the list, the zooms and the grid.")

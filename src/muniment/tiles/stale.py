@@ -1,6 +1,7 @@
 """Which tiles of a recorded tileset were last built from an older version of a source."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from muniment.support.errors import InputError, suggest
 from muniment.tiles import intervals, versions
 from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.index import Painting, TileIndex, paint
-from muniment.tiles.passes import Linked
+from muniment.tiles.passes import ABSENT, Linked
 from muniment.tiles.runs import Entered, runs_of
 from muniment.tiles.sources import capture_of, hashed
 
@@ -22,6 +23,8 @@ class StaleTiles(NamedTuple):
     outdated: list[Changed]
     warnings: list[str]
     entities: int | None = None
+    question: InputError | None = None
+    """Set if the user must say which version is the present one, before anything is drawn from this list."""
 
 
 def stale(
@@ -30,40 +33,48 @@ def stale(
     """The tiles that were not made from each source's present version, nor found good for it by expiry passes."""
     grid, store = index.grid, index.store
     runs = list(runs_of(store, index.tileset))
-    generous = [entered for entered in runs if not entered.exact]
+    generous = {one.run.position: TileCoverage.of_run(store.blobs, one.made) for one in runs if not one.exact}
     exact = index.zooms
     if generous:
         exact = paint(store, (entered for entered in runs if entered.exact), {})
-    current, warnings = _current(runs, index, view, folder, given)
+    showing = {position for painting in index.zooms.values() for position in np.unique(painting.runs).tolist()} - {0}
+    current, warnings, question = _current(runs, showing, view, folder, given)
+    added = _added(runs, index, showing)
 
     parts = []
     outdated: dict[int, list[Changed]] = {}
     for zoom in index.zooms:
-        behind = _behind(runs, zoom, current, renderer)
+        behind = _behind(runs, zoom, current, added, renderer)
         painting = exact.get(zoom, Painting())
         chosen = np.isin(painting.runs, list(behind))
         parts.append(TileCoverage(grid, {zoom: painting.where(chosen)}))
         outdated |= {position: behind[position] for position in np.unique(painting.runs[chosen]).tolist()}
         # A roll-up of format 1 may have made any tile that it covers, or not: so it makes one stale, and never fresh.
-        for run, made in generous:
-            if run.position in behind:
-                covered = TileCoverage.of_run(store.blobs, made)[zoom]
-                left = intervals.combine(covered, painting.where(painting.runs > run.position), np.greater)
+        for position, covered in generous.items():
+            if position in behind:
+                left = intervals.combine(covered[zoom], painting.where(painting.runs > position), np.greater)
                 parts.append(TileCoverage(grid, {zoom: left}))
                 if len(left):
-                    outdated[run.position] = behind[run.position]
+                    outdated[position] = behind[position]
     changes = list(dict.fromkeys(change for position in sorted(outdated) for change in outdated[position]))
+    for name in dict.fromkeys(change.name for change in changes if change.before is None):
+        warnings.append(
+            f"The tiles from before {name} was added count as stale. If it touches only those that were drawn with "
+            f"it, record them again with --only-changed --since {name}@{ABSENT}."
+        )
     if _may_have_been_a_pass(runs, outdated, current):
+        moved = [one for one in runs[1].made.making.sources if one.version != current[one.name]]
+        since = " ".join(f"--since {one.name}@{one.version}" for one in moved)
         warnings.append(
             f"If the tiles of run {runs[0].run.position} are all that its new versions touch, "
-            "the others are not stale. Record it again with --only-changed."
+            f"the others are not stale. Record it again with --only-changed {since}."
         )
-    return StaleTiles(TileCoverage.union(grid, parts), changes, warnings)
+    return StaleTiles(TileCoverage.union(grid, parts), changes, warnings, question=question)
 
 
 def _current(
-    runs: Sequence[Entered], index: TileIndex, view: StoreView, folder: Path, given: Sequence[TileSource]
-) -> tuple[dict[str, str], list[str]]:
+    runs: Sequence[Entered], showing: set[int], view: StoreView, folder: Path, given: Sequence[TileSource]
+) -> tuple[dict[str, str], list[str], InputError | None]:
     """Each source's present version. It is looked at again in the way that a run named it."""
     believed = view.store.times.believed
 
@@ -80,13 +91,16 @@ def _current(
     for name in current:
         if name not in used:
             raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, used))
-    in_use = _in_use(runs, index)
+    in_use = _in_use(runs, showing)
+    question = None
     for name, in_order in used.items():
         if name in current:
             continue
         source = versions.present(in_order)
         if source not in in_use:
             source = in_order[-1]
+        if source != in_order[-1] and _was_drawn_twice(runs, showing, in_order[-1], source):
+            question = _which_version(source, in_order[-1])
         if doubt := _doubt(source, [one for one in in_order if one in in_use]):
             warnings.append(f"{versions.label(source)} is taken to be the present version of {name}, {doubt}.")
         if source.captured:
@@ -97,7 +111,24 @@ def _current(
             current[name] = source.version
             if source.path:
                 warnings.append(f"{source.path} is not here, so {name} is taken to be as its last run saw it.")
-    return current, warnings
+    return current, warnings, question
+
+
+def _was_drawn_twice(runs: Sequence[Entered], showing: set[int], older: TileSource, present: TileSource) -> bool:
+    """Whether stale tiles of the older version were drawn from it again. Such a pipeline would never finish."""
+    since_present = takewhile(lambda one: present not in one.made.making.sources, runs)
+    return any(
+        made.tiles and run.position not in showing and older in made.making.sources for run, made in since_present
+    )
+
+
+def _which_version(later: TileSource, older: TileSource) -> InputError:
+    back, stay = (f"{one.name}={one.path}" if one.path else f"{one.name}@{one.version}" for one in (older, later))
+    return InputError(
+        f"Tiles were drawn again from {versions.label(older)}, and others are from the later {versions.label(later)}, "
+        f"so it is unclear which is the present version of {older.name}.",
+        f"To go back, give --source {back}. Otherwise give --source {stay}, and draw those tiles from that.",
+    )
 
 
 def _doubt(present: TileSource, in_use: Sequence[TileSource]) -> str | None:
@@ -115,9 +146,8 @@ def _doubt(present: TileSource, in_use: Sequence[TileSource]) -> str | None:
     return f"{doubt}. If it is not, give --source"
 
 
-def _in_use(runs: Sequence[Entered], index: TileIndex) -> set[TileSource]:
+def _in_use(runs: Sequence[Entered], showing: set[int]) -> set[TileSource]:
     """The versions that some tile is from, or is good for. A rebuild of every tile ends all earlier ones."""
-    showing = {position for painting in index.zooms.values() for position in np.unique(painting.runs).tolist()} - {0}
     oldest = min(showing, default=0)
     return {
         source
@@ -127,12 +157,33 @@ def _in_use(runs: Sequence[Entered], index: TileIndex) -> set[TileSource]:
     }
 
 
+def _added(runs: Sequence[Entered], index: TileIndex, showing: set[int]) -> dict[int, list[TileSource]]:
+    """By position, the sources in use that each run was the first to name, since every tile was last drawn at once."""
+    every_tile = sum(intervals.size(painting.where(painting.runs > 0)) for painting in index.zooms.values())
+    names = {source.name for source in _in_use(runs, showing)}
+    first: dict[str, tuple[int, TileSource]] = {}
+    for run, made in runs:
+        first |= {source.name: (run.position, source) for source in made.making.sources if source.name in names}
+        if made.tiles == every_tile:
+            break
+    added: dict[int, list[TileSource]] = {}
+    for position, source in first.values():
+        added.setdefault(position, []).append(source)
+    return added
+
+
 def _behind(
-    runs: Sequence[Entered], zoom: int, current: dict[str, str], renderer: str | None
+    runs: Sequence[Entered],
+    zoom: int,
+    current: dict[str, str],
+    added: dict[int, list[TileSource]],
+    renderer: str | None,
 ) -> dict[int, list[Changed]]:
     """By position, what has changed for each run whose tiles at this zoom are stale. `runs` come newest first."""
     good = Linked(current.items())
     behind = {}
+    lacking: list[TileSource] = []  # what later runs added
+    elsewhere: set[str] = set()  # the added sources that a pass says touch no other tile
     for run, made in runs:
         making = made.making
         changes = [
@@ -140,6 +191,13 @@ def _behind(
             for one in making.sources
             if (one.name, one.version) not in good.versions
         ]
+        named = {one.name for one in making.sources}
+        changes += [
+            Changed(one.kind, one.name, None, current[one.name])
+            for one in lacking
+            if one.name not in named and one.name not in elsewhere
+        ]
+        lacking += added.get(run.position, ())
         if renderer not in (None, making.renderer):
             changes.append(Changed("renderer", "renderer", making.renderer, renderer))
         if changes:
@@ -148,6 +206,8 @@ def _behind(
         if made.only_changed and made.only_changed.speaks_for(zoom):
             for step in made.only_changed.steps:
                 good.link((step.name, step.after), (step.name, step.before))
+                if step.before == ABSENT:
+                    elsewhere.add(step.name)
     return behind
 
 

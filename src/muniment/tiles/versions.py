@@ -8,7 +8,8 @@ from datetime import date
 from muniment.model.tiles import TileSource
 
 _NUMBER = re.compile(r"[0-9]+")
-_DAY = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}")
+_LAST_DAY = re.compile(r"(.*)([0-9]{4}-?[0-9]{2}-?[0-9]{2})[^0-9]*")
+"""A date with no time after it. One with a time may be of any hour."""
 _UNORDERED = re.compile(r"^(sha256:)?(?=.*[a-f])[0-9a-f]{7,}$|(?<![0-9])[0-9]{1,2}[-./_][0-9]{1,2}[-./_][0-9]{4}")
 """A hash, or a date whose year comes last."""
 
@@ -34,17 +35,18 @@ def present(used: Sequence[TileSource]) -> TileSource:
     return found
 
 
-def distance(before: str, after: str) -> tuple[int, str] | None:
-    """How far apart two versions are, in "days" or in "versions" of a counter. None if they do not tell."""
+def is_next(before: str, after: str) -> bool:
+    """Whether their names leave room for no version between: the next day, or a last number that is one higher."""
     if not _are_alike(before, after):
-        return None
-    first, second = _DAY.search(before), _DAY.search(after)
-    if first and second:
+        return False
+    old, new = _numbers(before), _numbers(after)
+    if old and [*old[:-1], old[-1] + 1] == new:
+        return True
+    first, second = _LAST_DAY.fullmatch(before), _LAST_DAY.fullmatch(after)
+    if first and second and first[1] == second[1]:
         with suppress(ValueError):
-            return (date.fromisoformat(second[0]) - date.fromisoformat(first[0])).days, "days"
-    if len(_numbers(before)) == 1:
-        return _numbers(after)[0] - _numbers(before)[0], "versions"
-    return None
+            return (date.fromisoformat(second[2]) - date.fromisoformat(first[2])).days == 1
+    return False
 
 
 def _are_alike(one: str, other: str) -> bool:

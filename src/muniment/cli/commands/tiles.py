@@ -65,7 +65,10 @@ _MADE = [
     click.option("--all", "everything", is_flag=True, help="Every tile of the archive was made again, changed or not."),
     click.option("--only-changed", is_flag=True, help="These tiles are all that the new versions touch."),
     click.option(
-        "--since", metavar="NAME@VERSION", multiple=True, help="What they changed from. Default: the last run's."
+        "--since",
+        metavar="NAME@VERSION",
+        multiple=True,
+        help="What they changed from. Needed unless a version is the very next.",
     ),
     click.option("--grid", metavar="NAME|FILE", help="An OGC TileMatrixSet. Default: WebMercatorQuad."),
 ]
