@@ -2,7 +2,9 @@
 
 from muniment.model import stamps
 from muniment.model.answers import Why
+from muniment.model.state import Source
 from muniment.resolve.claims import Claim
+from muniment.resolve.records import Record
 from muniment.rules.as_given import has_no_rule, reading_of
 from muniment.support.columns import RefusedError
 
@@ -28,6 +30,12 @@ def _can_be_made_again(claim: Claim) -> bool:
         return reading_of(rule, compared[name])(text) == claim.value
     except RefusedError:
         return False
+
+
+def is_left_out(source: Source, record: Record, field: str) -> bool:
+    """Whether a worker gave this record neither the field's attribute nor a stamp of it."""
+    attributes, step = source.definition.attributes, stamps.step_cell(field)
+    return step in attributes and record.raw(attributes.index(step)) == stamps.LEFT_OUT
 
 
 def is_stamped(answer: Why) -> bool:
