@@ -83,7 +83,7 @@ def _with_record(answer: Why, resolver: EntityResolver, entity: Entity, claim: C
     if claim.interim:
         rows = [record]
     else:
-        rows = [row for row in key_history.versions[record.key][t] if row.origin(claim.field) == origin]
+        rows = key_history.stating(key_history.versions[record.key][t], record, claim.field)
     by_position = {row.position: row for row in rows}
     locators = [kind_of(source).locator(row) for row in by_position.values()]
     file = file_of(view, source, t, locators[0])

@@ -224,10 +224,10 @@ def _ended(
     resolver: EntityResolver, entity: Entity, key_history: KeyHistory, record: Record, field: str
 ) -> Ending | None:
     """What later record or match ended a claim. None while it stands, or has yet to."""
-    source, origin, as_of = key_history.source, record.origin(field), resolver.view.as_of
+    source, as_of = key_history.source, resolver.view.as_of
 
     def holds(rows: list[Record]) -> bool:
-        return any(row.origin(field) == origin and resolver.attached(source, row) == entity.id for row in rows)
+        return any(resolver.attached(source, row) == entity.id for row in key_history.stating(rows, record, field))
 
     current, rows = key_history.in_force(record.key, as_of) or (None, [])
     if current is None or holds(rows):

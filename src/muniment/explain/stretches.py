@@ -45,9 +45,10 @@ def link_end(key_history: KeyHistory, record: Record) -> str | None:
 
 
 def _restates(key_history: KeyHistory, rows: list[Record], record: Record, field: str) -> bool:
+    same = key_history.stating(rows, record, field)
     if key_history.source.links:
-        rows = [row for row in rows if row.entity == record.entity]
-    return any(row.origin(field) == record.origin(field) for row in rows)
+        return any(row.entity == record.entity for row in same)
+    return bool(same)
 
 
 def last_confirmed(key_history: KeyHistory, record: Record, field: str, as_of: str) -> str:

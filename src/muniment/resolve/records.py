@@ -171,6 +171,11 @@ class KeyHistory:
         """A record matched by place or address comes once for each of `entities` that it is linked to, or with none."""
         self.source = source
         self.versions: dict[str, dict[int, list[Record]]] = {}
+        self._by_origin: dict[tuple[int, str], tuple[list[Record], dict[int, list[Record]]]] = {}
+        self._in_force: dict[str, tuple[str, tuple[int, list[Record]] | None]] = {}
+        self._starts: dict[tuple[str, int], str] = {}
+        self._successions: dict[str, list[int]] = {}
+        """These four are asked for again by each of a key's rows, and one key may have thousands."""
         if not keys:
             return
         definition, wanted = source.definition, among("key", texts(keys))
@@ -199,8 +204,23 @@ class KeyHistory:
         """Roughly how much memory it takes, by which it is weighed in a cache."""
         return _RECORD_BYTES * sum(map(len, self.versions.values()))
 
+    def stating(self, rows: list[Record], record: Record, field: str) -> list[Record]:
+        """Those that make the same claim as a record. The rows are a list from `versions` or `in_force`."""
+        if (id(rows), field) not in self._by_origin:
+            found: dict[int, list[Record]] = {}
+            for row in rows:
+                found.setdefault(row.origin(field), []).append(row)
+            self._by_origin[id(rows), field] = rows, found  # the list is kept, so that its id means no other
+        return self._by_origin[id(rows), field][1].get(record.origin(field), [])
+
     def in_force(self, key: str, as_of: str) -> tuple[int, list[Record]] | None:
         """The table that speaks for a key on a day, and the rows that stand. `resolve.live` gives the rules."""
+        known = self._in_force.get(key)
+        if not known or known[0] != as_of:
+            known = self._in_force[key] = as_of, self._find_in_force(key, as_of)
+        return known[1]
+
+    def _find_in_force(self, key: str, as_of: str) -> tuple[int, list[Record]] | None:
         versions, source = self.versions[key], self.source
         chosen: tuple[str, int, list[Record]] | None = None
         confirmed = source.last_confirmation(as_of) if source.definition.match.effective else ""
@@ -232,11 +252,19 @@ class KeyHistory:
 
     def start(self, key: str, t: int) -> str:
         """The first day on which a table could speak for a key."""
-        published = self.source.capture_of(t).date
-        return min((record.effective or published for record in self.versions[key][t]), default=published)
+        if (key, t) not in self._starts:
+            published = self.source.capture_of(t).date
+            dates = (record.effective or published for record in self.versions[key][t])
+            self._starts[key, t] = min(dates, default=published)
+        return self._starts[key, t]
 
     def succession(self, key: str) -> list[int]:
         """The tables that mention a key, in the order in which each takes the place of those before it."""
+        if key not in self._successions:
+            self._successions[key] = self._find_succession(key)
+        return self._successions[key]
+
+    def _find_succession(self, key: str) -> list[int]:
         source, places, fresh_start = self.source, {}, -1
         for t, records in self.versions[key].items():
             if not source.yields_to_later_dates(t):
@@ -258,6 +286,7 @@ class KeyHistory:
     def narrowed(self, keys: Collection[str], tables: int | None = None) -> "KeyHistory":
         """Only these of its keys, and perhaps only so many of the source's first tables."""
         other = copy(self)
+        other._in_force, other._successions = {}, {}
         other.versions = {key: self.versions[key] for key in keys}
         if tables is not None and tables < len(self.source.tables):
             other.source = self.source.first(tables)
