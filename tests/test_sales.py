@@ -278,7 +278,14 @@ def test_a_sale_that_the_county_amends_stays_one_sale(dated):
         ("1,6000,2023-10-02,E 2,8000,2023-11-14,F 3,0,2023-12-20,G 4,9000,2023-07-25,D", [], 0),
         # Of two new rows, the one that is most like it is the amended sale.
         (FIRST.replace("2,7000,2023-03-14,B", "2,1,2023-03-14,E 2,7500,2023-03-14,B"), ["2,7000,2023-03-14,B"], 0),
+        # One lot's resale does not make it a roll of last sales.
+        (
+            FIRST.replace("7000", "7500").replace("05-20", "05-21") + "1,1,2023-09-09,E 2,1,2023-09-09,F",
+            ["2,7000,2023-03-14,B", "3,0,2023-05-20,C"],
+            0,
+        ),
         # Files of changes alone.
+        ("3,0,2023-05-21,C", [], 1),
         ("2,7500,2023-03-14,B", [], 1),
         ("2,7000,2023-03-15,B 5,100,2023-01-01,E", [], 1),
         # Both its price and its day differ.

@@ -116,7 +116,9 @@ _PAIRS = f"""
 def _judged(*, has_slots: bool) -> str:
     """SQL for the members of each Resemblance, from the tables `old` and `new`."""
     # A roll that has only each parcel's last sales drops one to make room for the next, whatever their prices.
-    room = f"""SELECT {has_slots} OR count(*) FILTER (NOT same_price) > count(*) FILTER (same_price) AS makes_room
+    kept = "SELECT count(*) FROM (FROM old WHERE marked) SEMI JOIN new USING (subject)"
+    dropped = "count(DISTINCT old_row) FILTER (NOT same_price)"
+    room = f"""SELECT {has_slots} OR {dropped} > ({kept}) + count(*) FILTER (same_price) AS makes_room
         FROM pairs WHERE is_covered AND is_later AND NOT is_near"""
     return f"""WITH {_UNLISTED}, {_PAIRS},
         judged AS (
@@ -126,7 +128,7 @@ def _judged(*, has_slots: bool) -> str:
                     WHEN same_day THEN is_covered
                     WHEN is_missed AND same_price THEN is_near OR (is_telling AND NOT is_later)
                     WHEN is_missed AND is_near THEN false
-                    WHEN same_price AND is_telling AND is_near AND NOT is_news THEN false
+                    WHEN same_price AND is_near AND NOT is_news THEN false
                 END AS is_sure
             FROM pairs, ({room}))
         SELECT old_row, new_row, is_sure, 4 * same_subject::INT + 2 * same_day::INT + same_price::INT
