@@ -25,7 +25,7 @@ from muniment.resolve.ever import claims_ever
 from muniment.resolve.live import stored_rows
 from muniment.resolve.locators import claims_named
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.resolve.token_sql import token_of
+from muniment.resolve.token_sql import token_of, with_input_tokens
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, among
 from muniment.support.engine import Database
@@ -235,7 +235,7 @@ def _misread_tokens(db: Database, replay: TableReplay) -> str:
         rows = stored_rows(db, replay.blobs, source, [t], Shape.of(source.definition, field))
         wanted = db.name(pa.table({"key": keys}))
         selects.append(
-            f"""SELECT {token_of(source, field)} AS token FROM {rows}
+            f"""SELECT {token_of(source, field)} AS token FROM {with_input_tokens(source, rows, field)}
             WHERE key IN (FROM {wanted}) AND {quoted(f"{field}.value")} <> ''"""
         )
     return union({"token": "VARCHAR"}, selects)

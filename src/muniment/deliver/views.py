@@ -202,12 +202,13 @@ def _attempts(db: Database, view: StoreView, text: str) -> str:
 
 def _field_map(db: Database, view: StoreView) -> str:
     mappings = [(source.name, mapping) for source in view.sources() for mapping in source.definition.applied]
+    matches = {source.name: source.definition.match for source in view.sources()}
     across = [(None, field.across) for field in view.state.fields if field.across]
     rows: list[dict[str, object]] = [
         {
             "source": source,
             "field": item.rule.field,
-            "attributes": [name for attribute in item.rule.attributes for name in attribute],
+            "attributes": matches[source].published_names(item.rule.attributes) if source else [],
             "inputs": _inputs(view, item.rule),
             "rule": item.rule.name,
             "version": item.version,

@@ -11,9 +11,8 @@ from muniment.support.columns import RefusedError
 
 def rests_on_a_word(claim: Claim) -> bool:
     """Whether it, or any of its inputs, is a stamp that cannot be made again from the published cells."""
-    if claim.source and claim.source.definition.traits.basis == "declared":
-        return not _can_be_made_again(claim)
-    return any(map(rests_on_a_word, claim.inputs))
+    stamped = (one for one in claim.with_inputs() if one.source and one.source.definition.traits.basis == "declared")
+    return not all(map(_can_be_made_again, stamped))
 
 
 def _can_be_made_again(claim: Claim) -> bool:

@@ -32,6 +32,7 @@ from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import read_links
 from muniment.resolve.live import stored_rows
 from muniment.resolve.preferred import schema_of
+from muniment.resolve.token_sql import with_input_tokens
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape
 from muniment.support.columns import texts
@@ -142,6 +143,7 @@ def _of_columns(
         rows = linked_rows(db, read_links(view.blobs, source), rows)
     elif source.definition.match.via:
         rows = f"(SELECT * REPLACE (NULL::VARCHAR AS entity) FROM {rows})"
+    rows = with_input_tokens(source, rows, name)
     dates = texts(source.capture_of(t).date for t in made_in)
     tables = db.name(pa.table({"t": list(made_in), "run": list(made_in.values()), "captured": dates}))
     first_stated = "true" if every_row else f"{quoted(f'{name}.origin')} = t * {TABLE_SPAN} + position"
