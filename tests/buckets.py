@@ -45,8 +45,23 @@ def serve():
     server.shutdown()
 
 
-def readable(name, data):
-    data = zstandard.open(io.BytesIO(data)).read() if name.endswith(".zst") else data
+def content(place, name, data):
+    """A blob's object, unpacked. A delta needs its base from the same place."""
+    if name.endswith(".zst"):
+        return zstandard.open(io.BytesIO(data)).read()
+    if not name.endswith(".patch"):
+        return data
+    digits = data.splitlines()[-1].split()[0].decode().removeprefix("sha256:")
+    keys = [key for key in place.keys() if digits in key]  # noqa: SIM118
+    if not keys:
+        return data
+    base = content(place, keys[-1], place.get(keys[-1]))
+    dictionary = zstandard.ZstdCompressionDict(base, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+    return zstandard.ZstdDecompressor(dictionary).stream_reader(io.BytesIO(data), read_across_frames=True).read()
+
+
+def readable(place, name, data):
+    data = content(place, name, data)
     return data + str(pq.read_table(io.BytesIO(data)).to_pydict()).encode() if data.startswith(b"PAR1") else data
 
 
@@ -69,7 +84,7 @@ class Directory:
 
     def unpacked(self):
         """Every file, as a search would have to see it."""
-        return b"\n".join(readable(key, self.get(key)) for key in self.keys())
+        return b"\n".join(readable(self, key, self.get(key)) for key in self.keys())
 
 
 class Prefix:
@@ -97,7 +112,7 @@ class Prefix:
 
     def unpacked(self):
         found = ((v["Key"].removeprefix("evidence/"), v["VersionId"]) for v in self._versions())
-        return b"\n".join(readable(key, self.get(key, VersionId=version)) for key, version in found)
+        return b"\n".join(readable(self, key, self.get(key, VersionId=version)) for key, version in found)
 
     def _versions(self):
         return self._client.list_object_versions(**self._bucket).get("Versions", [])

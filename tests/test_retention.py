@@ -200,7 +200,7 @@ def test_no_writer_commits_across_a_purge_and_one_that_was_cut_short_is_finished
     with pytest.raises(StoreError, match="ran meanwhile"), town.run() as run:
         run.source("worker", jurisdiction="j", fields={"zone": "z"}).capture(b"z").record("1", {"z": "x"}, line=1)
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr("muniment.store.Store.remove_all_but", lambda *_: 1 / 0)
+            patch.setattr("muniment.retain.purging.remove_all_but", lambda *_: 1 / 0)
             town.purge("b.csv", reason="order", confirm=True)
         assert "cut short" in town.cli("hold", "1", "--reason", "x", status=2).stderr
         town.cli("verify", status=3)

@@ -1,29 +1,55 @@
 """A publication on this machine: a file, a shapefile with its sidecars, or a folder."""
 
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
 from muniment.acquire.offer import Offer, put_list
+from muniment.model.captures import Capture, File
 from muniment.store.blobs import Blobs
-from muniment.support.errors import InputError
+from muniment.support.errors import DamageError, InputError
 
 MAX_FILES = 10_000
 SIDECARS = {".shp", ".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sbx", ".shp.xml", ".qmd"}
+_ALONE = ""
+"""In place of the name of a file that is a publication by itself."""
 
 
-def acquire(blobs: Blobs, path: Path, name: str, published: str | None, *, surely_new: bool = False) -> Offer:
-    """Store what is at a path. If nothing is, the offer has no address."""
+def acquire(
+    blobs: Blobs,
+    path: Path,
+    name: str,
+    published: str | None,
+    *,
+    surely_new: bool = False,
+    like: Capture | Offer | None = None,
+) -> Offer:
+    """Store what is at a path, as deltas of what it is `like` if that pays. If nothing is, the offer has no address."""
     try:
         _refuse_unsaved_edits(path, name)
         files = files_at(path, name)
+        earlier = _files_of(blobs, like)
         if files is None:
-            return Offer(published, name, blobs.put_file(path, surely_new=surely_new), path.stat().st_size)
-        address = put_list(blobs, ((inner, blobs.put_file(file)) for inner, file in sorted(files.items())))
+            address = blobs.put_file(path, surely_new=surely_new, like=earlier.get(_ALONE))
+            return Offer(published, name, address, path.stat().st_size)
+        stored = [(inner, blobs.put_file(file, like=earlier.get(inner))) for inner, file in sorted(files.items())]
+        address = put_list(blobs, stored)
         return Offer(published, name, address, sum(file.stat().st_size for file in files.values()), listed=True)
     except (FileNotFoundError, NotADirectoryError):
         return Offer(published, name)
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.", "Name a file that you may read.") from None
+
+
+def _files_of(blobs: Blobs, publication: Capture | Offer | None) -> dict[str, str]:
+    """The address of each of its files, by name."""
+    if not (publication and publication.address):
+        return {}
+    if not publication.listed:
+        return {_ALONE: publication.address}
+    with suppress(DamageError):
+        return {file.name: file.address for file in blobs.get_json(publication.address, list[File])}
+    return {}
 
 
 def files_at(path: Path, name: str) -> dict[str, Path] | None:

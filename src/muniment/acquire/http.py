@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -101,12 +101,33 @@ class _Patience:
         return min(self._pause * 2.0**times, _LONGEST_PAUSE)
 
 
+class Predecessors:
+    """Finds the reply of the last fetch that a new reply is most likely to resemble."""
+
+    def __init__(self, earlier: Sequence[Exchange] = ()) -> None:
+        self._earlier = earlier
+        self._places = {(exchange.url, exchange.body): place for place, exchange in enumerate(earlier)}
+        self._next = 0
+
+    def of(self, url: str, body: str | None, *, is_page: bool) -> str | None:
+        """The address of the reply to the same request. A page whose bounds have moved gets the next page in turn."""
+        place = self._places.get((url, body))
+        if place is None and is_page:
+            place = self._next
+        if place is None or place >= len(self._earlier):
+            return None
+        if is_page or place == 0:  # a service's first reply is its metadata
+            self._next = place + 1
+        return self._earlier[place].address
+
+
 class Client:
     """Makes one source's requests, and stores their replies. Close it, or use it in a `with`."""
 
     def __init__(self, blobs: Blobs, manners: Manners, journal: Journal | None = None) -> None:
         self.blobs = blobs
         self.journal = journal
+        self.predecessors = Predecessors()
         self._manners = manners
         self.credentials = Credentials()
         self.headers: dict[str, str] = {}
@@ -130,8 +151,9 @@ class Client:
     def file(self, url: str, drafts: Path, earlier: Exchange | None = None) -> Downloaded:
         """Download and store a file. `earlier` is given back if the server says that its ETag still holds."""
         request = _Request("GET", url)
+        like = self.predecessors.of(url, None, is_page=True)
         with closing(Download(drafts, url)) as download:
-            return self._retried(url, lambda: self._file_once(request, download, earlier), lambda: download.size)
+            return self._retried(url, lambda: self._file_once(request, download, earlier, like), lambda: download.size)
 
     def json(
         self,
@@ -150,12 +172,13 @@ class Client:
         """
         request = _json_request(url, parameters or {}, payload)
         name = version_of(request.url, request.body)
+        like = self.predecessors.of(request.url, request.body, is_page=resumable)
         journal = self.journal if resumable else None
         if journal and journal.trusted:
             known = journal.get(name)
             if known and not self.blobs.problem(known.address):
                 return known, self._stored_document(known)
-        exchange, document = self._retried(url, lambda: self._json_once(request, check, no_answer))
+        exchange, document = self._retried(url, lambda: self._json_once(request, check, no_answer, like))
         if journal:
             journal.add(name, exchange)
         return exchange, document
@@ -192,7 +215,7 @@ class Client:
                 self._not_before = time.monotonic() + wait
 
     def _json_once(
-        self, request: _Request, check: Callable[[Any], None], no_answer: Container[int]
+        self, request: _Request, check: Callable[[Any], None], no_answer: Container[int], like: str | None
     ) -> tuple[Exchange, Any]:
         started, document = clock.now(), None
         with closing(self._open(request, lambda target: {})) as response:
@@ -202,9 +225,11 @@ class Client:
         if response.status_code == 200:
             document = _decode(data)
             check(document)
-        return self._exchange(request, response, started, self.blobs.put(data), len(data)), document
+        return self._exchange(request, response, started, self.blobs.put(data, like=like), len(data)), document
 
-    def _file_once(self, request: _Request, download: Download, earlier: Exchange | None) -> Downloaded:
+    def _file_once(
+        self, request: _Request, download: Download, earlier: Exchange | None, like: str | None
+    ) -> Downloaded:
         started, size = clock.now(), 0
 
         def conditions(target: httpx.URL) -> dict[str, str]:
@@ -228,7 +253,7 @@ class Client:
             elif response.status_code in (200, 206):
                 chunks = download.whole(response, self._content(response, MAX_FILE, timeouts=1000))
                 # Watched once more, since a credential could lie across the place where a download broke.
-                address = self.blobs.put_chunks(counted(self.credentials.watch(chunks)))
+                address = self.blobs.put_chunks(counted(self.credentials.watch(chunks)), like=like)
                 exchange = self._exchange(request, response, started, address, size)
             else:
                 raise self._failure(response)

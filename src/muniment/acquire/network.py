@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from muniment.acquire import arcgis, socrata, url
-from muniment.acquire.http import Client, Manners
+from muniment.acquire.http import Client, Manners, Predecessors
 from muniment.acquire.offer import Offer, put_list
 from muniment.acquire.plan import FetchPlan
 from muniment.model.captures import Exchange
@@ -32,6 +32,7 @@ def fetch(store: Store, source: SourceSettings, plan: FetchPlan) -> Offer:
     """Fetch a source, and store its files or pages with a record of each request."""
     origin = plan.origin
     with client_for(store, source) as client:
+        client.predecessors = Predecessors(plan.earlier)
         files, checks, shortfall = WAYS[origin.kind].fetch(client, plan)
         files = [_with_canonical(store, client, file) for file in files]
     listed = origin.kind != "url" or len(origin.urls) > 1 or len(files) > 1

@@ -1,6 +1,6 @@
 """Every blob that the ledger names, and whatever is wrong on the way to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -14,6 +14,7 @@ from muniment.model.reports import Problem
 from muniment.model.runs import STATE, Run, Subject
 from muniment.model.state import Mapping, Source
 from muniment.store import MARKER, Store
+from muniment.store.blobs import Fault
 from muniment.store.ledger import Entry
 from muniment.support.errors import DamageError
 from muniment.support.work import Progress, in_parallel, quietly
@@ -29,11 +30,15 @@ class Inventory:
         """`visit` is given each entry that can be read, in order."""
         self._store = store
         self.blobs: dict[str, str] = {}
+        self._releases: dict[str, str] = {}
+        """The first capture that has each captured blob, as a user would name it."""
         self.problems: list[Problem] = []
         self.unreadable: list[Problem] = []
         """The damaged blobs that would have named others."""
         self.runs, self.root = store.ledger.size(), None
         self._gone = store.gone
+        self._last: dict[str, Source] = {}
+        """Each source as it was last walked. Only what a run adds to it need be walked again."""
         earlier: Entry | None = None
         for position in range(1, self.runs + 1):
             try:
@@ -49,13 +54,27 @@ class Inventory:
             self._subject(entry.run)
             self._state(entry.run.state, position)
 
-    def damaged(self, workers: Workers | None = None) -> dict[str, Problem]:
-        """Read every blob, and return the problem of each that is missing or altered, by address."""
+    def faults(self, workers: Workers | None = None) -> dict[str, Fault]:
+        """Read every blob, and return the fault of each that cannot be read, by address."""
         addresses = list(self.blobs)
         batches = [addresses[start : start + _BATCH] for start in range(0, len(addresses), _BATCH)]
-        problems = chain.from_iterable((workers or Workers(quietly)).map(_problems, self._store, batches))
-        found = zip(self.blobs.items(), problems, strict=True)
-        return {address: Problem(what, f"{address} is {problem}.") for (address, what), problem in found if problem}
+        faults = chain.from_iterable((workers or Workers(quietly)).map(_faults, self._store, batches))
+        return {address: fault for address, fault in zip(addresses, faults, strict=True) if fault}
+
+    def described(self, faults: dict[str, Fault]) -> dict[str, Problem]:
+        """A problem for each blob that is itself missing or altered, by address. It names the deltas that it costs."""
+        costs: dict[Fault, dict[str, None]] = {}
+        for address, fault in faults.items():
+            releases = costs.setdefault(fault, {})
+            if address != fault.address:
+                releases[self._releases.get(address) or self.blobs[address]] = None
+        problems = {}
+        for fault, releases in costs.items():
+            problem = f"{fault.address} is {fault.problem}."
+            if releases:
+                problem += f" These are kept as deltas of it, and cannot be read without it: {', '.join(releases)}."
+            problems[fault.address] = Problem(self.blobs.get(fault.address, "a file that no run names"), problem)
+        return problems
 
     def _misplaced(self, entry: Entry, earlier: Entry | None) -> str | None:
         """Why an entry does not belong in this store, or after the one before it."""
@@ -89,6 +108,26 @@ class Inventory:
     def _name(self, address: str, what: str) -> None:
         self.blobs.setdefault(address, what)
 
+    def _paged(
+        self, address: str, what: str, pages: Callable[[str], Sequence[str]], load: Callable[[str], T]
+    ) -> T | None:
+        """As `_first`, for a state or a source. Its pages are named even if one of them is damaged."""
+        if address in self.blobs:
+            return None
+        found = self._first(address, what, pages)
+        if found is None:
+            return None
+        for page in found:
+            self._name(page, f"a page of {what}")
+        try:
+            return load(address)
+        except DamageError as error:
+            if any(map(self._store.blobs.problem, found)):
+                self.unreadable.append(Problem(what, error.problem))
+            else:
+                self.problems.append(Problem(what, error.problem))
+            return None
+
     def _subject(self, run: Run) -> None:
         if run.secret:
             self._name(run.secret, f"the salts of the rules of run {run.position}")
@@ -100,7 +139,7 @@ class Inventory:
                 self._name(address, f"evidence for {what}")
 
     def _state(self, address: str, position: int) -> None:
-        state = self._first(address, f"the state after run {position}", self._store.state)
+        state = self._paged(address, f"the state after run {position}", self._store.pages.of_state, self._store.state)
         if state is None:
             return
         for fields in state.fields_by_kind.values():
@@ -111,7 +150,9 @@ class Inventory:
             self._decision(decision, position)
         for ref in state.sources:
             what = f"the description of {ref.name} after run {position}"
-            if source := self._first(ref.address, what, self._store.source):
+            if ref.earlier_prefixes:
+                self._name(ref.earlier_prefixes, f"the prefixes of the captures of {ref.name}")
+            if source := self._paged(ref.address, what, self._store.pages.of_source, self._store.source):
                 self.problems += misdescribed(source)
                 self._source(source)
 
@@ -129,23 +170,28 @@ class Inventory:
             self.problems.append(Problem(what, "Its hash is not that of its content."))
 
     def _source(self, source: Source) -> None:
-        blobs = self._store.blobs
-        for capture in source.surviving_captures:
+        blobs, earlier = self._store.blobs, self._last.get(source.name)
+        self._last[source.name] = source
+        added, _ = source.added_to(earlier)
+        for capture in (capture for capture in added if not capture.is_gone):
             what = f"{capture.name}, a capture of {source.name}"
+            release = f"{source.name}#{capture.number + 1} ({capture.date})"
+            self._releases.setdefault(capture.address, release)
             for address in capture.file_lists:
                 if files := self._first(address, what, partial(blobs.get_json, kind=list[File])):
                     for file in files:
+                        self._releases.setdefault(file.address, release)
                         self._name(file.address, f"{file.name} of {what}" if capture.listed else what)
         for address in source.replies.values():
             if index := self._first(address, f"the geocoded addresses of {source.name}", partial(read_index, blobs)):
                 for reply in index.values():
                     self._name(reply.address, f"a geocoder's reply to {source.name}")
-        for address, what in source.blobs():
+        for address, what in source.blobs(earlier):
             self._name(address, what)
 
 
-def _problems(store: Store, addresses: list[str], progress: Progress) -> list[str | None]:
-    return in_parallel(store.blobs.problem, addresses)
+def _faults(store: Store, addresses: list[str], progress: Progress) -> list[Fault | None]:
+    return in_parallel(store.blobs.fault, addresses)
 
 
 def mismeasured(mappings: list[Mapping]) -> list[Problem]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from muniment.acquire.file import acquire
-from muniment.model.reports import Mended
+from muniment.model.reports import Mended, Problem
 from muniment.proof.findings import Trust
 from muniment.proof.inventory import Inventory
 from muniment.proof.replay_tables import TableReplay
@@ -18,7 +18,10 @@ from muniment.support.work import Progress, scratch
 
 def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) -> Mended:
     """From the files given, and then, for tables, by making them again from their captures."""
-    damaged = Inventory(store).damaged()
+    before = Inventory(store)
+    faults = before.faults()
+    causes = before.described(faults)
+    damaged = list(dict.fromkeys([*causes, *faults]))  # a base comes first, since it may bring its deltas back
 
     def take(blobs: Blobs, *, compress: bool) -> None:
         for address in damaged:
@@ -37,8 +40,10 @@ def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) 
             replay.run(lambda source: list(source.definition.fields))
             take(replay.blobs, compress=False)
     after = Inventory(store)
-    remaining = after.damaged()
-    return Mended(
-        [problem for address, problem in damaged.items() if address not in remaining],
-        [*after.problems, *remaining.values()],
-    )
+    still_unreadable = after.faults()
+    remaining = after.described(still_unreadable)
+    mended = [problem for address, problem in causes.items() if address not in remaining]
+    for address, fault in faults.items():
+        if fault.address in remaining and address not in still_unreadable:
+            mended.append(Problem(before.blobs[address], f"{address} could not be read without {fault.address}."))
+    return Mended(mended, [*after.problems, *remaining.values()])

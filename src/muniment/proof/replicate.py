@@ -1,13 +1,11 @@
 """Copying a store. Blobs go first and entries in order, so the copy is a sound store wherever this is stopped."""
 
-import shutil
-
 from muniment.proof.inventory import Inventory
 from muniment.store import Store
-from muniment.store.blobs import key_of
 from muniment.store.gone import last_removal
+from muniment.store.sweep import remove_all_but
 from muniment.support.errors import DamageError, InputError
-from muniment.support.work import Progress, in_order
+from muniment.support.work import Progress, in_order, in_parallel
 
 
 def replicate(source: Store, target: Store, progress: Progress) -> tuple[int, int, int, list[str]]:
@@ -28,25 +26,35 @@ def replicate(source: Store, target: Store, progress: Progress) -> tuple[int, in
             f"{target.location} has {have:,} runs, and {source.location} only {inventory.runs:,}.",
             "Copy the other way.",
         )
-    present, copied = set(target.objects.walk("blobs")), 0
+    keys = list(target.objects.walk("blobs"))
+    present = set(map(target.blobs.address_at, keys))
+    missing = [address for address in inventory.blobs if address not in present]
+    _copy_blobs(source, target, inventory, missing, progress)
+
+    removal = last_removal(source.ledger.entry(inventory.runs).run) if inventory.runs else 0
+    removed, kept = 0, list[str]()
+    for position in range(have + 1, inventory.runs + 1):
+        # The sweep comes before the purge's last run, so that a copy which is stopped in it sweeps again next time.
+        if position == removal:
+            removed, kept = remove_all_but(target, inventory.blobs, keys)
+        target.ledger.adopt(source.ledger, position)
+    source.attempts.copy_to(target.attempts)
+    return inventory.runs - have, len(missing), removed, kept
+
+
+def _copy_blobs(source: Store, target: Store, inventory: Inventory, missing: list[str], progress: Progress) -> None:
+    """Whole blobs go first, then the deltas of those, and so on. A base that no run names is not copied."""
+    chains = dict(zip(missing, in_parallel(source.blobs.chain, missing), strict=True))
 
     def copy(address: str) -> None:
         if problem := source.blobs.problem(address):
             raise DamageError(
                 f"{inventory.blobs[address]} is {problem} in {source.location}.", "Mend it, and copy again."
             )
-        key = str(source.blobs.stored_as(address))
-        with source.objects.open(key) as file, target.objects.draft() as draft:
-            shutil.copyfileobj(file, draft.file)
-            draft.publish(key)
+        target.blobs.take_from(source.blobs, address, bases=inventory.blobs)
 
-    missing = [address for address in inventory.blobs if not {key_of(address), f"{key_of(address)}.zst"} & present]
-    for copied, _ in enumerate(in_order(copy, missing), 1):
-        progress(f"{target.location}: copying", copied, len(missing))
-    for position in range(have + 1, inventory.runs + 1):
-        target.ledger.adopt(source.ledger, position)
-    source.attempts.copy_to(target.attempts)
-    removed, kept = 0, list[str]()
-    if inventory.runs and last_removal(source.ledger.entry(inventory.runs).run) > have:
-        removed, kept = target.remove_all_but(inventory.blobs, present)
-    return inventory.runs - have, copied, removed, kept
+    copied = 0
+    for length in sorted(set(map(len, chains.values()))):
+        for _ in in_order(copy, [address for address, chain in chains.items() if len(chain) == length]):
+            copied += 1
+            progress(f"{target.location}: copying", copied, len(missing))

@@ -52,7 +52,8 @@ def verify(
     is_newest = checks.remembered()
     known = checks.signers(trusted)
     checks.storage()
-    problems = [*inventory.problems, *checks.problems, *inventory.damaged(workers).values()]
+    damaged = inventory.described(inventory.faults(workers))
+    problems = [*inventory.problems, *checks.problems, *damaged.values()]
     if not problems and inventory.runs and (is_newest or checks.behind):
         home.see(store.id, store.location, store.ledger.entry(inventory.runs).checkpoint, newest=is_newest)
     return Verified(

@@ -5,5 +5,6 @@ works out which captures a hold protects. How the store is read afterwards is th
 
 Invariants:
 - A capture is not purged while a standing hold or `retain_years` protects it.
+- No blob is removed before those that are deltas of it, and are to stay, have been stored whole.
 - No blob is removed that the ledger still names, or on the word of a ledger that does not verify.
 """

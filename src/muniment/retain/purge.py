@@ -25,6 +25,7 @@ from muniment.resolve.find import find_captures
 from muniment.resolve.view import StoreView
 from muniment.retain.holds import protected
 from muniment.store import Store
+from muniment.store.sweep import dependants
 from muniment.support.errors import DamageError, InputError, ProtectedError
 from muniment.support.work import quietly, scratch
 
@@ -124,7 +125,14 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
             problem = f"The bytes of {capture.name} ({source.name}) are also {after.blobs[capture.address]}."
             raise ProtectedError(problem, "They cannot go while that stays. Withdraw it, and purge both at once.")
     pages = {page.address for _, capture in live if capture.envelope for page in view.store.envelope(capture.envelope)}
-    doomed = [key for key in view.store.objects.walk("blobs") if view.store.blobs.address_at(key) not in after.blobs]
+    keys = list(view.store.objects.walk("blobs"))
+    doomed = [key for key in keys if view.blobs.address_at(key) not in after.blobs]
+    for address in dependants(view.blobs, after.blobs, keys):
+        if view.blobs.problem(address):
+            raise DamageError(
+                f"{after.blobs[address]} is kept as a delta of what would be purged, and cannot be read.",
+                "Run `muniment verify`, and mend it first or purge it too. Nothing was removed.",
+            )
     places = {source.definition.jurisdiction for source in sources.values()}
     unknown = _left_unknown(StoreView.at(supposed), places)
     return PurgePlan(

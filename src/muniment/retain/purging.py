@@ -15,6 +15,7 @@ from muniment.model.state import Source
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Workspace
 from muniment.retain.purge import choose, needed, refuse_protected, survey
+from muniment.store.sweep import remove_all_but
 from muniment.store.transaction import Transaction, transact
 from muniment.support.errors import InputError
 from muniment.tiles.runs import drawn_from, runs_of
@@ -52,7 +53,7 @@ def purge(workspace: Workspace, targets: str | Sequence[str], reason: str, *, co
         return plan
     store = workspace.store(cached=False)
     keys = list(store.objects.walk("blobs"))
-    removed, remaining = store.remove_all_but(needed(store).blobs, keys)
+    removed, remaining = remove_all_but(store, needed(store).blobs, keys)
     transact(store, workspace.actor, lambda run: run.note(PURGE, PURGE_DONE, Swept(removed, len(remaining))))
     return replace(plan, blobs=removed, remaining=remaining)
 

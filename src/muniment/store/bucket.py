@@ -28,6 +28,9 @@ with needs("s3"):
 _ONE_PUT = 4 << 30
 _CONFLICTS = 8
 _UNUSED_DAYS = 30
+_NO_LOCK = ("ObjectLockConfigurationNotFoundError", "NotImplemented")
+_BASE_LEAD = timedelta(days=2)
+"""A base's lock may be left a day short, and its delta is locked a little later."""
 _CURRENT = "(current)"
 """In place of a version, where those are not listed."""
 
@@ -113,35 +116,56 @@ class Bucket:
     def first(self, *keys: str) -> str | None:
         if self.caches(keys[0]) and (key := self._cache.first(*keys)):
             return key
-        found = self._originals(keys[-1])
+        found = self._originals(min(keys))
         return next((key for key in keys if key in found), None)
 
     def rely_on(self, key: str) -> bool:
-        if not (version := self._originals(key).get(key)):
+        if not (version := self._version_of(key)):
             return False
         if lock := self.default_lock:
-            self._extend_lock(key, version, lock)
+            # The new run that names an object must not outlive its lock. One that is less than a day short is left.
+            self._extend_lock(key, version, lock.mode, datetime.now(UTC) + lock.period)
         return True
 
-    def _extend_lock(self, key: str, version: str, lock: DefaultLock) -> None:
-        """The new run that names an object must not outlive its lock. One that is less than a day short is left."""
-        until = datetime.now(UTC) + lock.period
+    def keep_as_base(self, key: str) -> bool:
+        if not (version := self._version_of(key)):
+            return False
+        if lock := self.default_lock:
+            return self._extend_lock(key, version, lock.mode, datetime.now(UTC) + lock.period + _BASE_LEAD)
+        return self._lock_configuration is not None
+
+    def _version_of(self, key: str) -> str | None:
+        """The version that counts, as the bucket says. A copy here of an object that is gone is dropped."""
+        version = self._originals(key).get(key)
+        if not version:
+            self._cache.remove(key)
+        return version
+
+    def _extend_lock(self, key: str, version: str, mode: str, until: datetime) -> bool:
+        """Returns whether the object is now locked until then, or until less than a day before."""
         with suppress(ClientError):
             held = self.client.head_object(**self.at(key, version))
             held_until = held.get("ObjectLockRetainUntilDate", datetime.min.replace(tzinfo=UTC))
             if held_until < until - timedelta(days=1):
-                retention = {"Mode": held.get("ObjectLockMode", lock.mode), "RetainUntilDate": until}
+                retention = {"Mode": held.get("ObjectLockMode", mode), "RetainUntilDate": until}
                 self.client.put_object_retention(**self.at(key, version), Retention=retention)
+            return True
+        return False
 
     @cached_property
+    def _lock_configuration(self) -> dict[str, Any] | None:
+        """It is empty if the bucket has none, and None if it may not be asked."""
+        with self.errors():
+            try:
+                return dict(self.client.get_object_lock_configuration(Bucket=self.name)["ObjectLockConfiguration"])
+            except ClientError as error:
+                return {} if code_of(error) in _NO_LOCK else None
+
+    @property
     def lock(self) -> dict[str, Any] | None:
         """The bucket's Object Lock configuration, if it has one and may be asked."""
-        with self.errors(), suppress(ClientError):
-            reply = self.client.get_object_lock_configuration(Bucket=self.name)
-            found: dict[str, Any] = reply["ObjectLockConfiguration"]
-            if found.get("ObjectLockEnabled") == "Enabled":
-                return found
-        return None
+        found = self._lock_configuration
+        return found if found and found.get("ObjectLockEnabled") == "Enabled" else None
 
     @property
     def default_lock(self) -> DefaultLock | None:

@@ -63,6 +63,9 @@ class Folder:
     def rely_on(self, key: str) -> bool:
         return self.exists(key)
 
+    def keep_as_base(self, key: str) -> bool:
+        return self.exists(key)
+
     def last(self, folder: str) -> str | None:
         return max(filter(ENTRY.fullmatch, self.names(folder)), default=None)
 

@@ -136,12 +136,14 @@ def _left_of_capture(capture: Capture) -> Capture:
 
 def _left_of_table(table: Table, t: int, lost: list[int]) -> Table:
     lost_so_far = tuple(index for index in lost if index <= t)
+    if lost_so_far:  # a merged copy may hold a lost table's rows
+        table = replace(table, merged=None)
     if t in lost:
         columns = {field: replace(column, values=(), origins=()) for field, column in table.columns.items()}
-        return replace(table, parts=(), vanished=None, rejects=None, columns=columns, seal=None, lost=lost_so_far)
+        table = replace(table, parts=(), rejects=None, columns=columns, seal=None)
     if lost_so_far:
-        # The keys that vanish with a table are those that an earlier one stated.
-        return replace(table, vanished=None, lost=lost_so_far)
+        # The keys that vanish with a table, or are in doubt, are those that an earlier one stated.
+        return replace(table, vanished=None, doubts=None, lost=lost_so_far)
     return table
 
 

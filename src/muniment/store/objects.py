@@ -35,10 +35,13 @@ class Objects(Protocol):
         """Store an object, durably. False if the key is taken."""
 
     def first(self, *keys: str) -> str | None:
-        """The first of these that exists. The last is how all of them begin."""
+        """The first of these that exists. The shortest is how all of them begin."""
 
     def rely_on(self, key: str) -> bool:
         """Whether a new run may name this object without storing it again. No cache answers this."""
+
+    def keep_as_base(self, key: str) -> bool:
+        """Whether a delta may depend on this object: it exists, and any lock on it will outlast that on a new one."""
 
     def names(self, folder: str) -> list[str]:
         """The names directly in a folder."""

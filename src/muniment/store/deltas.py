@@ -1,0 +1,74 @@
+"""A blob that is kept as a *delta*: a patch on another blob, its *base*. docs/deltas.md describes the format.
+
+A whole blob and the deltas that rest on it are a *family*. The whole one is generation 0, and each successor has the
+next number. Generation n is a patch on the generation that has n's lowest set bit cleared: 7 on 6, 6 on 4, 4 on 0.
+Those are Subversion's skip-deltas. So in a family of 64 a read applies at most 6 patches, and no blob is the direct
+base of more than 6.
+"""
+
+import io
+import re
+import struct
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple
+
+from muniment.store.packing import PackingError, base_of, packed, patch
+
+SUFFIX = ".patch"
+SMALLEST = 4 << 10
+"""A file takes a block of the disk however small it is."""
+LARGEST = 512 << 20
+"""Making or reading a delta takes memory of about three times its content."""
+FAMILY = 64
+LONGEST_CHAIN = 6
+SAMPLE = 256 << 10
+
+_NOTE = re.compile(rb"\n(sha256:[0-9a-f]{64}) ([0-9]{2})\n")
+_NOTE_SIZE = 76
+_SKIPPABLE_FRAME = struct.pack("<II", 0x184D2A50, _NOTE_SIZE)
+
+
+class StoredBlob(NamedTuple):
+    """A blob as it is kept. One that is whole has no base."""
+
+    address: str
+    key: str
+    base: str | None = None
+    generation: int = 0
+
+
+def ending(base: str, generation: int) -> bytes:
+    """What follows a delta's patch: a line of text, in a frame that zstd passes over."""
+    return _SKIPPABLE_FRAME + f"\n{base} {generation:02d}\n".encode()
+
+
+def read_ending(file: BinaryIO) -> tuple[str, int]:
+    """A delta's base and generation. Raises PackingError if it has no ending."""
+    file.seek(max(file.seek(0, io.SEEK_END) - _NOTE_SIZE, 0))
+    if not (note := _NOTE.fullmatch(file.read())):
+        raise PackingError("it names no base")
+    return note[1].decode(), int(note[2])
+
+
+def next_in_family(chain: Sequence[StoredBlob]) -> tuple[int, Sequence[StoredBlob]]:
+    """The generation that follows a chain's first blob, and the chain of its base, which is empty if it has none."""
+    if not chain:
+        return 0, ()
+    generation = chain[0].generation + 1
+    wanted = generation & (generation - 1)
+    # A purge may have made one of them whole, so that the wanted one is no longer among them.
+    nearest = next(index for index, link in enumerate(chain) if link.generation <= wanted)
+    if generation >= FAMILY or len(chain) - nearest > LONGEST_CHAIN:
+        return 0, ()
+    return generation, chain[nearest:]
+
+
+def most_worth_keeping(sample: bytes, size: int) -> int:
+    """The size above which a delta does not pay for its dependence: half of what the content would take whole."""
+    packed_sample = sum(map(len, packed([sample])))
+    return packed_sample * size // len(sample) // 2
+
+
+def is_mostly_in(sample: bytes, other: Sequence[bytes]) -> bool:
+    """Whether a delta of the sample on some other content would be worth keeping."""
+    return sum(map(len, patch([sample], len(sample), base_of(other)))) <= most_worth_keeping(sample, len(sample))
