@@ -142,13 +142,16 @@ class _Replay:
 
     def _can_run(self, claim: Claim) -> bool:
         """Whether the bundle has all that the rules of a claim and of its inputs read. If not, that is noted."""
+        return all(map(self._has_rule_of, reversed(claim.with_inputs())))
+
+    def _has_rule_of(self, claim: Claim) -> bool:
         mapping = claim.mapping
         if mapping and mapping.rule.withheld and mapping.rule.kind != "from" and not mapping.rule.step:
             return False  # the script has noted it
         if mapping and (lack := self._lack(mapping)):
             self._findings.add(Findings(unchecked=[Problem(claim.field, lack)]))
             return False
-        return all(map(self._can_run, claim.inputs))
+        return True
 
     def _lack(self, mapping: Mapping) -> str | None:
         rule = mapping.rule
@@ -226,7 +229,8 @@ class _Replay:
         cells: dict[str, object] = {}
         if source.definition.traits.runs_rules:  # then its inputs are cells of the same record
             for item in inputs:
-                cells.update(_cells_in(source, item))
+                for claim in item.with_inputs():
+                    cells.update(_cells_in(source, claim))
         cells |= {f"{field}.value": stated.value, f"{field}.origin": origin}
         carried = Carried(stated.raw or (), stated.step)
         cells.update(kind_of(source).restore(self._blobs, field, origin, stated.value, carried))
@@ -277,8 +281,6 @@ def _cells_in(source: Source, claim: Claim) -> Iterator[tuple[str, object]]:
     yield f"{claim.field}.origin", own * TABLE_SPAN + position
     for name in theirs.fields[claim.field].rule.attributes:
         yield raw_name(source.definition.attributes.index(name)), claim.record.raw(theirs.attributes.index(name))
-    for item in claim.inputs:
-        yield from _cells_in(source, item)
 
 
 def _unmatched(claim: Claim, stated: Stated, made: dict[str, Claim]) -> Iterator[str]:

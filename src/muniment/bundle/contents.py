@@ -140,7 +140,7 @@ class Contents:
             value, first = self._value(resolver, entity, name, asked)
             values.append(value)
             if first and reported:
-                disputed |= self._disputed_inputs(first)
+                disputed |= self._disputed_inputs(first, set())
         self.values += sum(bool(value.token) for value in values)
         self.claims += len({stated.token for stated in self._stated.values()})
         claims = tuple(self._stated.values())
@@ -175,15 +175,19 @@ class Contents:
         is_preferred = bool(eligible) and token == eligible[0].token
         return Value(name, token, competing, is_preferred, passed_over), first
 
-    def _disputed_inputs(self, held: HeldClaim) -> dict[str, tuple[str, ...]]:
+    def _disputed_inputs(self, held: HeldClaim, seen: set[object]) -> dict[str, tuple[str, ...]]:
         """For each input that other claims dispute, at any depth, the tokens of those that are added."""
         found = {}
         for given in map(held.input, held.claim.inputs):
-            if rivals := _rivals(given, within_record=bool(held.claim.source)):
+            within_record = bool(held.claim.source)
+            if (given.name, within_record) in seen:  # several claims may share an input
+                continue
+            seen.add((given.name, within_record))
+            if rivals := _rivals(given, within_record=within_record):
                 privacy = Privacy(given.resolver.view)
                 shown = [rival for rival in rivals if not privacy.is_proved_by_personal(rival.claim)]
                 found[given.claim.token] = tuple(map(self._claim, shown))
-            found |= self._disputed_inputs(given)
+            found |= self._disputed_inputs(given, seen)
         return found
 
     def _claim(self, held: HeldClaim) -> str:
@@ -305,10 +309,9 @@ class Contents:
 
     def _add_rules(self, needs: SourceNeeds, claim: Claim) -> None:
         """Add a claim's rule, and the rules and records of its inputs, which may have come up under another state."""
-        mapping = self._rule_of(needs.view, claim)
-        needs.rules[mapping.version] = mapping
-        for item in claim.inputs:
-            self._add_rules(needs, item)
+        for item in claim.with_inputs():
+            mapping = self._rule_of(needs.view, item)
+            needs.rules[mapping.version] = mapping
             _add_record(needs, *item.first_stated)
 
     def _add_consulted(self, needs: SourceNeeds, claim: Claim) -> None:

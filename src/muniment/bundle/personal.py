@@ -89,14 +89,9 @@ class _Proofs:
     def hold_personal(self, resolver: EntityResolver, entity: str, field: str, delivered: Collection[_Said]) -> bool:
         """Whether a value or one of its rivals rests on anything personal that is not `delivered`."""
         claims = [*resolver.claims(entity, field), *resolver.passed_over(entity, field)]
-        return any(self._holds(self._privacy, claim, "", delivered) for claim in claims)
+        return any(self._holds(*within, delivered) for claim in claims for within in self._privacy.within(claim))
 
     def _holds(self, privacy: Privacy, claim: Claim, holder: str, delivered: Collection[_Said]) -> bool:
-        privacy = privacy.of(claim)
-        if claim.holder:
-            holder = claim.holder.id
-        if any(self._holds(privacy, item, holder, delivered) for item in claim.inputs):
-            return True
         if any(secrecy_of(self._view).of_any_token(token) for token in claim.cited):
             return True
         if claim.source and privacy.is_tied_by_personal(claim.source):

@@ -62,13 +62,18 @@ class Told(NamedTuple):
 
 def claims_in(answer: Why) -> Iterator[Why]:
     """An answer and all those within it (inputs, rivals and what it was matched by), other than purged ones."""
-    if answer.reason != "purged":
-        yield answer
-    within = [*answer.inputs, *answer.competing]
-    if answer.match:
-        within += answer.match.claims
-    for other in within:
-        yield from claims_in(other)
+    seen: set[int] = set()
+    waiting = [answer]
+    while waiting:
+        claim = waiting.pop()
+        if id(claim) in seen:  # several claims may share an input
+            continue
+        seen.add(id(claim))
+        if claim.reason != "purged":
+            yield claim
+        waiting += [*claim.inputs, *claim.competing]
+        if claim.match:
+            waiting += claim.match.claims
 
 
 def decisions_in(answer: Why) -> set[int]:
@@ -168,6 +173,14 @@ def _tie(answer: Why, stated: Stated, subject: str) -> str:
     return words.match(answer).replace("this property", subject)
 
 
+def _is_told_above(item: Why, top: Why, told: set[tuple[int, str, str | None]]) -> bool:
+    """Whether the steps of an input that is itself calculated are already set out under this answer. It notes them."""
+    name = id(top), item.entity, item.token
+    is_repeat = name in told
+    told.add(name)
+    return is_repeat and bool(item.inputs)
+
+
 def _passage(view: StoreView, answer: Why) -> str | None:
     """A picture of a PDF's page with the passage boxed, in base 64."""
     if not (answer.locator and "box" in answer.locator):
@@ -190,6 +203,7 @@ def render(view: StoreView, head: Entry, index: BundleIndex, told: Told, boxes: 
         proven=boxes.facts,
         few_members=few,
         unplaced=dict(members),
+        is_told_above=partial(_is_told_above, told=set()),
         index=index,
         head=head,
         root=b64encode(bytes.fromhex(head.root)).decode(),

@@ -1042,10 +1042,15 @@ class Boxes:
 
     def beneath(self, token: str, members: bool) -> list[str]:
         """A claim's token, and those of all that it rests on. Without `members`, an aggregate is not entered."""
-        found = {token: None}
-        for used in inputs_of(self.claims[token]) if members else self.claims[token].get("inputs", ()):
-            if used in self.claims:
-                found.update(dict.fromkeys(self.beneath(used, members)))
+        found: dict[str, None] = {}
+
+        def add(own: str) -> None:
+            found[own] = None
+            for used in inputs_of(self.claims[own]) if members else self.claims[own].get("inputs", ()):
+                if used in self.claims and used not in found:
+                    add(used)
+
+        add(token)
         return list(found)
 
     def origin(self, token: str, in_full: bool = False) -> str:

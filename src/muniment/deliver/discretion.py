@@ -33,6 +33,9 @@ class Discretion:
         self._asked = {(answer.kind, answer.entity, answer.field) for answer in asked}
         self._numbers: dict[str, int] = {}
         """Of the tokens and versions that are withheld."""
+        self._shown: dict[tuple[str, str, str | None], Why] = {}
+        self._personal: dict[tuple[str, str, str | None], bool] = {}
+        """Each has the inputs that are done, by kind, entity and token, since several claims may share one."""
 
     def shown(self, answer: Why, *, withheld: bool = False) -> Why:
         """The answer, and all that it rests on or competes with. `withheld` takes its text whatever its field."""
@@ -44,7 +47,7 @@ class Discretion:
             answer = replace(self._without_others(answer), token=self._stand_in(answer.token))
         answer = replace(
             answer,
-            inputs=[self.shown(given) for given in answer.inputs],
+            inputs=list(map(self._shown_input, answer.inputs)),
             competing=[self.shown(rival) for rival in answer.competing],
             stale=[],
         )
@@ -69,6 +72,18 @@ class Discretion:
             own = answer.decisions[:1]  # the correction that gave a personal value which was asked for by name
         return replace(answer, decisions=[info if info in own else self._decision(info) for info in answer.decisions])
 
+    def _shown_input(self, claim: Why) -> Why:
+        name = claim.kind, claim.entity, claim.token
+        if name not in self._shown:
+            self._shown[name] = self.shown(claim)
+        return self._shown[name]
+
+    def _input_rests_on_personal(self, claim: Why) -> bool:
+        name = claim.kind, claim.entity, claim.token
+        if name not in self._personal:
+            self._personal[name] = self._rests_on_personal(claim)
+        return self._personal[name]
+
     def _secret(self, kind: str, field: str, token: str | None) -> Secret:
         """A record's own address is left to be judged by the cells that it quotes."""
         if not field or field == MATCHED:
@@ -88,7 +103,7 @@ class Discretion:
             return True
         if self._secret(claim.kind, claim.field, claim.token):
             return True
-        return claim.basis != "declared" and any(map(self._rests_on_personal, claim.inputs))
+        return claim.basis != "declared" and any(map(self._input_rests_on_personal, claim.inputs))
 
     def _stand_in(self, token: str | None) -> str | None:
         """A name for a claim, in the form of a token. It is only counted, apart from a correction's own number."""

@@ -99,6 +99,10 @@ def _change(view: StoreView, run: Run, namespace: str) -> tuple[str, list[Event]
 
 def _lineage(view: StoreView, field: str, namespace: str) -> list[Event]:
     """The sources' columns that a field is made from, through any other fields and kinds."""
+    return view.recent(("lineage", field, namespace), lambda: _traced(view, field, namespace))
+
+
+def _traced(view: StoreView, field: str, namespace: str) -> list[Event]:
     across = view.fields[field].across if field in view.fields else None
     if not across:
         sources = [source for source in view.sources() if source.tables and field in source.definition.stated]

@@ -30,6 +30,7 @@ class _Graph:
     def __init__(self, store: str, main_kind: str) -> None:
         self._main_kind = main_kind
         self._reasons: dict[str, dict[str, int]] = {}
+        self._added: dict[int, Why] = {}
         prefixes = {"muniment": "urn:muniment:term:", "lin": "urn:muniment:lin:", "sha256": "urn:sha256:"}
         self.members: dict[str, Any] = {"prefix": prefixes | {"store": f"urn:muniment:store:{store}:"}}
 
@@ -49,6 +50,9 @@ class _Graph:
     def claim(self, answer: Why) -> str:
         """Add a claim and all that it was made from. Returns its name, which is its token."""
         token = str(answer.token)
+        if id(answer) in self._added:  # several claims may share an input
+            return token
+        self._added[id(answer)] = answer
         about = {
             "field": answer.field,
             "unit": answer.unit,

@@ -35,10 +35,21 @@ def describe(resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: b
 
     `plain` leaves out the match, for a claim that is itself part of one. `depth` counts the citations followed so far.
     """
+    return _describe(resolver, entity, claim, {}, plain=plain, depth=depth)
+
+
+def _describe(
+    resolver: EntityResolver, entity: Entity, claim: Claim, done: dict[int, Why], *, plain: bool, depth: int
+) -> Why:
+    """`done` has the inputs that are described so far, by `id`. Claims that share an input share its description."""
     if claim.holder:
         resolver, entity = claim.holder.resolver, entity._replace(id=claim.holder.id)
     view, is_aggregate = resolver.view, bool(claim.mapping and claim.mapping.rule.over)
-    inputs = [] if is_aggregate else [describe(resolver, entity, item, depth=depth) for item in claim.inputs]
+    inputs = []
+    for item in () if is_aggregate else claim.inputs:
+        if id(item) not in done:
+            done[id(item)] = _describe(resolver, entity, item, done, plain=False, depth=depth)
+        inputs.append(done[id(item)])
     if depth < _CITED_DEPTH:
         inputs += [_cited(view, token, depth + 1) for token in claim.cited]
     answer = Why(

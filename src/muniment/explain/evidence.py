@@ -30,7 +30,7 @@ def find_evidence(view: StoreView, given: str) -> Evidence:
     """The one stored file that a token, a capture's name or an address leads to."""
     if meant_as_token(given):
         claim = find_claim(view, given).claim
-        found = set(_behind(view, claim))
+        found = {evidence for one in _stated_in(claim) for evidence in _behind(view, one)}
         if not found and not claim.decision:
             raise NotFoundError("No file gave that value or any of its inputs.", "`muniment why` says what did.")
         if not found:
@@ -74,6 +74,13 @@ def write_evidence(blobs: Blobs, evidence: Evidence, path: Path) -> None:
                 member.writelines(blobs.chunks(file.address))
 
 
+def _stated_in(claim: Claim) -> list[Claim]:
+    """The claim, if a record or a correction makes it; or else those that it is derived from across records."""
+    if claim.source or claim.decision:
+        return [claim]
+    return [item for one in claim.with_inputs() if not one.source for item in one.inputs]
+
+
 def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
     if claim.source and claim.record:
         source, (t, position) = claim.source, claim.first_stated
@@ -84,9 +91,6 @@ def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
             yield Evidence(capture.address, licence, capture.listed)
     elif claim.decision:
         yield from (Evidence(file.address) for file in claim.decision.evidence)
-    else:
-        for item in claim.inputs:
-            yield from _behind(view, item)
 
 
 def find_unrecorded(store: Store, given: str) -> Evidence | None:

@@ -18,12 +18,19 @@ def with_members(view: StoreView, answer: Why, known: Iterable[Claim] = (), *, o
     The claim of the answer or of a rival is not searched for if it is among those that are `known`.
     """
     claims = {claim.token: claim for claim in known}
+    done: dict[tuple[str, str, str | None], Why] = {}
+
+    def filled_input(own: Why, claim: Claim | None) -> Why:
+        name = own.kind, own.entity, own.token
+        if name not in done:
+            done[name] = filled(own, claim)
+        return done[name]
 
     def filled(own: Why, claim: Claim | None) -> Why:
         """`claim` is the answer's, where that is known."""
         if not (own.token and own.over):
             inputs = {item.token: item for item in claim.inputs} if claim else {}
-            return replace(own, inputs=[filled(item, inputs.get(str(item.token))) for item in own.inputs])
+            return replace(own, inputs=[filled_input(item, inputs.get(str(item.token))) for item in own.inputs])
         claim = claim or find_claim(view, own.token).claim
         here, described = own.entity.partition("/")[0], []
         for info, member in zip(own.over.members, claim.members, strict=True):

@@ -107,6 +107,11 @@ class Secrecy:
         """The same, for a claim and the view that holds it."""
         if not self._ever:
             return Secret.NOTHING
+        return self._of_claim(view, claim, set())
+
+    def _of_claim(self, view: StoreView, claim: Claim, seen: set[int]) -> Secret:
+        """An input that is in `seen`, by its `id`, has been counted."""
+        seen.add(id(claim))
         if claim.holder:
             view = view.of_kind(claim.holder.resolver.view.kind)
         then = view.recent(("secrets", id(self.view.whole)), lambda: self._judge(view))
@@ -114,8 +119,8 @@ class Secrecy:
         if secret:
             return secret
         # The steps of an older store do not list the fields that they cite, so only their claims can tell.
-        behind = [*(self.of_claim(view, item) for item in claim.inputs), *map(self.of_any_token, claim.cited)]
-        return max(behind, default=Secret.NOTHING)
+        behind = [self._of_claim(view, item, seen) for item in claim.inputs if id(item) not in seen]
+        return max([*behind, *map(self.of_any_token, claim.cited)], default=Secret.NOTHING)
 
     def is_public(self, source: str, capture: str) -> bool:
         """Whether the capture at an address may be shown whole."""
@@ -152,20 +157,24 @@ class Secrecy:
             return secrets
         for ref in view.whole.sources:
             self._judge_source(view.store.source(ref.address), privacy, secrets)
+        judged: set[KindAndField] = set()
         for own in view.kinds():
             for name in own.fields:
-                self._judge_across(own, name, secrets)
+                self._judge_across(own, name, secrets, judged)
         return secrets
 
-    def _judge_across(self, view: StoreView, field: str, secrets: dict[KindAndField, Secret]) -> None:
+    def _judge_across(
+        self, view: StoreView, field: str, secrets: dict[KindAndField, Secret], judged: set[KindAndField]
+    ) -> None:
         """A token is made from those of its inputs, so it is as secret as they are. They are judged first."""
-        across = view.fields[field].across
-        if not across:
+        name, across = (view.kind, field), view.fields[field].across
+        if not across or name in judged:
             return
-        name, rule = (view.kind, field), across.rule
+        judged.add(name)
+        rule = across.rule
         read = rule.reads(view.kind)
         for kind, other in read:
-            self._judge_across(view.of_kind(kind), other, secrets)
+            self._judge_across(view.of_kind(kind), other, secrets, judged)
         if any(item in secrets for item in read):
             raise_to(secrets, name, Secret.EVIDENCE)
         if self._citing.intersection(read):

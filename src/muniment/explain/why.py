@@ -312,7 +312,7 @@ def _source_silences(
     yield from _withdrawals(resolver, entity, field, source)
     if source.withdrawn:
         return
-    set_aside = [row for row in rejects(view.blobs, source, entity.id) if row.t in source.until(view.as_of).standing]
+    set_aside = rejects(view.blobs, source, entity.id, source.until(view.as_of).standing)
     for reject in set_aside:
         capture, locator = describe_capture(source, reject.t), source.locator(reject.t, reject.position)
         yield Silence(source.name, "quarantined", reject.reason, capture=capture, locator=locator), None
@@ -337,7 +337,8 @@ def _key_silences(
     """Why one key gives no value. `own` are all of its records that have ever been about the entity."""
     source, key, decisions = key_history.source, own[0].key, resolver.view.decisions
     t, records = key_history.in_force(key, resolver.view.as_of) or (None, [])
-    in_force = [record for record in records if record in own]
+    owned = set(map(id, own))
+    in_force = [record for record in records if id(record) in owned]
     if not in_force and any(record.value(field) for record in own):
         yield _absent(key_history, own, t, records, resolver.view.as_of), None
     for record in in_force:

@@ -2,7 +2,7 @@
 
 import random
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 import pyarrow as pa
@@ -79,7 +79,7 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
     `sparse` blobs are a bundle's: they have no tables, and at most the files or pages that these claims are on.
     """
     findings = Findings()
-    every = {claim.token: claim for top in claims for claim in _with_inputs(top)}
+    every = {claim.token: claim for top in claims for claim in top.with_inputs()}
     groups: dict[tuple[int, int], list[Claim]] = {}
     skipped: set[str] = set()
     for claim in every.values():
@@ -104,7 +104,7 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
         if (claim.inputs or not claim.source) and (problem := _from_inputs(blobs, claim)):
             wrong[claim.token] = problem
     for top in claims:
-        chain = list(_with_inputs(top))
+        chain = top.with_inputs()
         if problem := next((wrong[claim.token] for claim in chain if claim.token in wrong), None):
             findings.failures.append(Problem(top.token, problem))
         elif any(claim.decision for claim in chain):
@@ -114,12 +114,6 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
         elif not skipped.intersection(claim.token for claim in chain):
             findings.reproduced += 1
     return findings
-
-
-def _with_inputs(claim: Claim) -> Iterator[Claim]:
-    for item in claim.inputs:
-        yield from _with_inputs(item)
-    yield claim
 
 
 def _from_inputs(blobs: Blobs, claim: Claim) -> str | None:

@@ -6,7 +6,7 @@ Start with `StoreView` in `view.py`. There are two ways of answering from one, a
 |---|---|---|
 | Which records stand | `records` | `live` |
 | Which entity each is about | `entities` | `attached` |
-| Their claims and tokens | `claims` | `claim_sql`, `token_sql` |
+| Their claims and tokens | `claims` | `token_columns`, `claim_sql`, `token_sql` |
 | Which claim is preferred | `entities` | `winners`, `settle`, `preferred` |
 | What they read of other entities | `related`, `referring` | `joined` |
 | What a token names | `find`, `locators` | `bulk_find` |

@@ -14,7 +14,7 @@ from muniment.resolve.find import find_claim
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.live import stored_rows
 from muniment.resolve.preferred import preferred_batches
-from muniment.resolve.token_sql import token_of
+from muniment.resolve.token_sql import token_of, with_input_tokens
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, among
 from muniment.support.engine import Database
@@ -109,6 +109,7 @@ def _tokens_at(view: StoreView, source: Source, t: int, positions: set[int]) -> 
         return
     with Database() as db:
         rows = stored_rows(db, view.blobs, source, [t], Shape.whole(definition), where)
+        rows = with_input_tokens(source, rows, *definition.fields)
         for batch in db.batches(f"SELECT {', '.join(made)} FROM {rows}"):
             for field, column in zip(definition.fields, batch.columns, strict=True):
                 yield field, column.to_pylist()

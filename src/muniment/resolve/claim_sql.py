@@ -12,7 +12,7 @@ from muniment.model.state import FieldDefinition, Source
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.preferred import preferred_batches, schema_of
-from muniment.resolve.token_sql import token_of
+from muniment.resolve.token_sql import token_of, with_input_tokens
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, raw_name
 from muniment.support.engine import Database
@@ -90,7 +90,7 @@ def _standing_of_kind(db: Database, view: StoreView) -> str:
 
 
 def _standing_of_source(db: Database, view: StoreView, source: Source, field: str) -> str:
-    rows = attached_rows(db, view, source, Shape.of(source.definition, field))
+    rows = with_input_tokens(source, attached_rows(db, view, source, Shape.of(source.definition, field)), field)
     select = f"""SELECT {claim_of_record(source, field)}, date::DATE AS effective FROM {rows}
         WHERE {quoted(f"{field}.value")} <> '' AND entity IS NOT NULL"""
     if not (source.links or source.repeats_keys):

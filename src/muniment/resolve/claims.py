@@ -62,17 +62,28 @@ class Claim(Struct, frozen=True):
         assert self.record
         return divmod(self.record.origin(self.field), TABLE_SPAN)
 
+    def with_inputs(self) -> list["Claim"]:
+        """All that it is made from, inputs first, and then itself. One that several share comes once."""
+        found: dict[int, Claim] = {}
+
+        def add(claim: Claim) -> None:
+            for item in claim.inputs:
+                if id(item) not in found:
+                    add(item)
+            found[id(claim)] = claim
+
+        add(self)
+        return list(found.values())
+
     @property
     def declared(self) -> bool:
         """Whether it rests on a worker's word."""
-        if self.source and self.source.definition.traits.basis == "declared":
-            return True
-        return any(item.declared for item in self.inputs)
+        return any(one.source and one.source.definition.traits.basis == "declared" for one in self.with_inputs())
 
     @property
     def attested(self) -> bool:
         """Whether it rests on a correction."""
-        return bool(self.decision) or any(item.attested for item in self.inputs)
+        return any(one.decision for one in self.with_inputs())
 
     def unit(self, fields: dict[str, FieldDefinition]) -> str | None:
         """The unit of its value. A correction has no rule, and so takes its field's."""
@@ -102,7 +113,16 @@ class Claim(Struct, frozen=True):
 
 def claim_of(source: Source, record: Record, name: str, confirmed: str = "") -> Claim:
     """A record's claim for a field that it has a value for. `confirmed` is the date of a later capture that kept it."""
-    inputs = [claim_of(source, record, item.field, confirmed) for item in source.definition.fields[name].rule.inputs]
+    return _claim_of(source, record, name, confirmed, {})
+
+
+def _claim_of(source: Source, record: Record, name: str, confirmed: str, made: dict[str, Claim]) -> Claim:
+    """`made` has the record's claims so far, so that those which are derived from one field share its claim."""
+    inputs = []
+    for item in source.definition.fields[name].rule.inputs:
+        if item.field not in made:
+            made[item.field] = _claim_of(source, record, item.field, confirmed, made)
+        inputs.append(made[item.field])
     identity = kind_of(source).identify(record, name, [claim.token for claim in inputs])
     return Claim(
         field=name,

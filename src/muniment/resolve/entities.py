@@ -195,7 +195,7 @@ class EntityResolver:
         self._keys: dict[str | None, dict[tuple[str, str], None]] = {}
         self._standing: dict[str, dict[str, list[StandingRecord]]] = {}
         self._confirmed: dict[str, str] = {}
-        self._aggregates: dict[tuple[str, str], tuple[Claim | None, str | None]] = {}
+        self._across: dict[tuple[str, str], tuple[Claim | None, str | None]] = {}
         for name, key_history in self.key_histories.items():
             for record in key_history.records():
                 self._keys.setdefault(self.attached(key_history.source, record), {})[name, record.key] = None
@@ -290,8 +290,12 @@ class EntityResolver:
 
     def across(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
         """A field derived across records: its claim, or why it is in quarantine, or neither if an input is blank."""
-        if mapping.rule.over:
-            return self._aggregated(entity, mapping)
+        if (entity, mapping.version) not in self._across:
+            make = self._aggregated if mapping.rule.over else self._calculated
+            self._across[entity, mapping.version] = make(entity, mapping)
+        return self._across[entity, mapping.version]
+
+    def _calculated(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
         inputs: list[Claim] = []
         for item in mapping.rule.inputs:
             inputs += self.claims(entity, item.field)[:1]
@@ -320,16 +324,13 @@ class EntityResolver:
         assert mapping.rule.over
         if not self.exists(entity):  # or a lot that has vanished would go on having 0 sales
             return None, None
-        if (entity, mapping.version) not in self._aggregates:
-            members = self.related.members(mapping.rule.over).of(entity, self.view.as_of)
-            result = aggregate_of(self.view.blobs, mapping, members)
-            value, reason = (column[0].as_py() for column in result.cells)
-            claim = None
-            if value:
-                needed = _as_needed(mapping.rule.over, members, result)
-                claim = claim_aggregated(mapping, self.jurisdiction, entity, value, needed)
-            self._aggregates[entity, mapping.version] = claim, reason
-        return self._aggregates[entity, mapping.version]
+        members = self.related.members(mapping.rule.over).of(entity, self.view.as_of)
+        result = aggregate_of(self.view.blobs, mapping, members)
+        value, reason = (column[0].as_py() for column in result.cells)
+        if not value:
+            return None, reason
+        needed = _as_needed(mapping.rule.over, members, result)
+        return claim_aggregated(mapping, self.jurisdiction, entity, value, needed), reason
 
 
 def aggregate_of(blobs: Blobs, mapping: state.Mapping, members: Sequence[Membership]) -> "Aggregated":

@@ -3,6 +3,7 @@
 The latest run decides, even of a question about the past: marking a field must also protect what was built before.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from muniment.model.captures import Capture, File
@@ -67,26 +68,43 @@ class Privacy:
 
     def rests_on_personal(self, claim: Claim) -> bool:
         """Whether a claim is of a personal field, or was made from a personal cell or value."""
-        if not self.has_marks:
-            return False
-        own = self.of(claim)
-        if claim.field in own.fields or any(map(own.rests_on_personal, claim.inputs)):
+        return self.has_marks and any(own._is_personal_itself(one) for own, one, _ in self.within(claim))
+
+    def _is_personal_itself(self, claim: Claim) -> bool:
+        if claim.field in self.fields:
             return True
         if claim.cited and claim.mapping and any(cited in self.marks.secrets for cited in claim.mapping.cites):
             return True
         if claim.source:
             return not self.slots(claim.source).isdisjoint(claim.source.definition.slots(claim.field))
         if claim.decision:
-            return own.reveals(claim.field)
-        return claim.field in own.secrets  # an aggregate may have no inputs, and its filter may still name someone
+            return self.reveals(claim.field)
+        return claim.field in self.secrets  # an aggregate may have no inputs, and its filter may still name someone
 
     def is_proved_by_personal(self, claim: Claim) -> bool:
         """Whether a claim's proof holds a personal cell: one that it rests on, or that ties its record to an entity."""
         if not self.has_marks:
             return False
-        if self.rests_on_personal(claim) or any(map(self.of(claim).is_proved_by_personal, claim.inputs)):
+        if self.rests_on_personal(claim):
             return True
-        return bool(claim.source and self.is_tied_by_personal(claim.source))
+        return any(one.source and self.is_tied_by_personal(one.source) for one in claim.with_inputs())
+
+    def within(self, claim: Claim) -> Iterator[tuple["Privacy", Claim, str]]:
+        """A claim and all that it is made from, each once, with the privacy of its kind and the id of its entity.
+
+        The id is empty for the claim's own entity.
+        """
+        seen: set[tuple[int, str]] = set()
+        waiting = [(self, claim, "")]
+        while waiting:
+            outer, one, holder = waiting.pop()
+            if one.holder:
+                holder = one.holder.id
+            if (id(one), holder) not in seen:
+                seen.add((id(one), holder))
+                own = outer.of(one)
+                yield own, one, holder
+                waiting += [(own, item, holder) for item in one.inputs]
 
     def is_tied_by_personal(self, source: Source) -> bool:
         """Whether a personal cell is in a source's keys, or in the place or address by which it is matched."""

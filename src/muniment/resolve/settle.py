@@ -4,7 +4,7 @@ Hashing is most of the cost, so a token is made only for a winner, and only when
 """
 
 from collections.abc import Sequence
-from functools import cache, partial, reduce
+from functools import cache, cached_property, partial, reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,13 +15,11 @@ from muniment.model.state import Mapping
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.joined import Joins
 from muniment.resolve.kinds import kind_of
-from muniment.resolve.token_sql import ENCODED_KEY, token_across, token_of
+from muniment.resolve.token_columns import RowTokens, tokens_across
 from muniment.resolve.winners import Winners
 from muniment.rules.evaluate import Evaluator
 from muniment.store.tables import Shape
-from muniment.support.columns import Cells, filled, null_if_blank, texts, whole
-from muniment.support.engine import compute
-from muniment.support.sql import quoted
+from muniment.support.columns import Cells, null_if_blank, texts, whole
 
 DETAILS = {"value": pa.string(), "token": pa.string(), "source": pa.string(), "key": pa.string(), "origin": pa.int64()}
 """All are null where there is no value; the last three also for a correction or a value derived across records."""
@@ -126,6 +124,14 @@ class Settled:
 
     def rests_on_a_word(self, field: str, at: pa.Array) -> pa.Array:
         """Whether a worker or a correction, and no stored rule, gave each value or one of its inputs."""
+        behind = {field}
+        for one in reversed(self._competitors.fields):  # inputs come first
+            if one.name in behind and one.across:
+                behind.update(item.field for item in one.across.rule.inputs)
+        return reduce(pc.or_, (self._itself_on_a_word(name, at) for name in behind))
+
+    def _itself_on_a_word(self, field: str, at: pa.Array) -> pa.Array:
+        """The same, leaving aside the entity's own fields that it is derived from across records."""
         competitors = self._competitors
         sources = self.columns["s"].take(self.rows(field, at))
         found = [pc.fill_null(competitors.declaring(sources), False)]
@@ -133,7 +139,6 @@ class Settled:
             found.append(_take(self._corrected[field], at).is_valid())
         if field in competitors.across:
             rule = competitors.across[field].rule
-            found += [self.rests_on_a_word(item.field, at) for item in rule.inputs]
             found += [pc.fill_null(self._followed(item, "word", at), False) for item in rule.followed]
             if rule.via:
                 found.append(pc.fill_null(whole(self._links[field]["on_a_word"]).take(at), False))
@@ -172,73 +177,52 @@ class Settled:
 
     def tokens(self, field: str, at: pa.Array | None) -> pa.Array:
         """The token of the preferred value of every entity, or of those at these indexes."""
+        return self._tokens(field, at, self._all_tokens if at is None else {})
+
+    def _tokens(self, field: str, at: pa.Array | None, made: dict[str, pa.Array]) -> pa.Array:
+        """`made` has the fields that are done for these entities, since many may be derived from one."""
+        if field in made:
+            return made[field]
         competitors, value = self._competitors, _take(self._values[field], at)
-        made = pa.nulls(len(value), pa.string())
+        found = pa.nulls(len(value), pa.string())
         if across := competitors.across.get(field):
-            made = self._across(across, value, at)
+            found = self._across(across, value, at, made)
         elif field in competitors.stating:
-            made = self._stated_tokens(field, at)
-        if field not in self._corrected:
-            return made
-        return pc.coalesce(_take(self._corrected[field], at), made)
+            found = self._stated_tokens(field, at)
+        if field in self._corrected:
+            found = pc.coalesce(_take(self._corrected[field], at), found)
+        made[field] = found
+        return found
 
     def _stated_tokens(self, field: str, at: pa.Array | None) -> pa.Array:
-        if field in self.winners.rows or at is not None:
-            return stated_tokens(self._competitors, self.columns, [field], self._winning(field, at))[field]
-        if not self._all_tokens:  # every row is wanted, so one query serves every field
-            self._all_tokens = stated_tokens(self._competitors, self.columns, list(self._competitors.stating), None)
-        return self._all_tokens[field]
+        if at is None and field not in self.winners.rows:
+            return self._of_every_row.of(field)
+        return stated_tokens(self._competitors, self.columns, [field], self._winning(field, at))[field]
 
-    def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None) -> pa.Array:
+    @cached_property
+    def _of_every_row(self) -> RowTokens:
+        return RowTokens(self._competitors, self.columns)
+
+    def _across(self, mapping: Mapping, value: pa.Array, at: pa.Array | None, made: dict[str, pa.Array]) -> pa.Array:
         if mapping.rule.over:
             return self._joins.aggregate_tokens(mapping, _take(self.entities, at), value)
-        inputs = [self.tokens(item.field, at) for item in mapping.rule.inputs]
+        inputs = [self._tokens(item.field, at, made) for item in mapping.rule.inputs]
         inputs += [self._followed(item, "token", at) for item in mapping.rule.followed]
         if mapping.rule.via:
             inputs.append(_take(whole(self._links[mapping.rule.field]["token"]), at))
-        given = {f"c{index}": column for index, column in enumerate(inputs)}
-        query = f"SELECT CASE WHEN value IS NOT NULL THEN {token_across(mapping, 'value', list(given))} END FROM given"
-        return whole(compute(given | {"value": value}, query).column(0))
+        return tokens_across(mapping, value, inputs)
 
 
 def stated_tokens(
     competitors: Competitors, rows: dict[str, pa.Array], fields: Sequence[str], at: pa.Array | None
 ) -> dict[str, pa.Array]:
-    """By field, the token of the claim of each row, or of those at these indexes. Null where a row has no value.
-
-    It is one query, so that the fields share the encoded key, and a derived field finds its inputs' tokens made.
-    """
-    needed, derived = {"s"}, set()
+    """By field, the token of the claim of each row, or of those at these indexes. Null where a row has no value."""
+    needed = {"s"}
     for field in fields:
         for s in competitors.stating[field]:
-            definition = competitors.sources[s].definition
-            needed.update(Shape.of(definition, field).schema.names)
-            if definition.fields[field].rule.derived:
-                derived.add(field)
-    given = {name: _take(rows[name], at) for name in needed & rows.keys()}
-    plain = [field for field in fields if field not in derived]
-    inner, outer = ["*"], []
-    for field in fields:
-        if field in derived:
-            outer.append(_token_by_source(competitors, given, field, known=plain))
-        else:
-            inner.append(f"{_token_by_source(competitors, given, field)} AS {quoted(f'{field}.token')}")
-            outer.append(quoted(f"{field}.token"))
-    keyed = f"SELECT *, {ENCODED_KEY} AS encoded_key FROM given"
-    found = compute(given, f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM ({keyed}))")
-    return dict(zip(fields, map(whole, found.columns), strict=True))
-
-
-def _token_by_source(
-    competitors: Competitors, given: dict[str, pa.Array], field: str, known: Sequence[str] = ()
-) -> str:
-    present, cases = filled(given[f"{field}.value"]), []
-    for s in competitors.stating[field]:
-        token = token_of(competitors.sources[s], field, known, "encoded_key")
-        if pc.and_(pc.equal(given["s"], s), present).true_count == len(present):
-            return token  # one source states every value, so a CASE would only cost a copy
-        cases.append(f"WHEN s = {s} AND {quoted(f'{field}.value')} <> '' THEN {token}")
-    return f"CASE {' '.join(cases)} END"
+            needed.update(Shape.of(competitors.sources[s].definition, field).schema.names)
+    tokens = RowTokens(competitors, {name: _take(rows[name], at) for name in needed & rows.keys()})
+    return {field: tokens.of(field) for field in fields}
 
 
 def _take(column: pa.Array, at: pa.Array | None) -> pa.Array:

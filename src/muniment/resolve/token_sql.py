@@ -1,7 +1,5 @@
 """Tokens as SQL over rows of the shape that `store.tables` reads. `resolve.claims` makes the same ones singly."""
 
-from collections.abc import Container, Sequence
-
 from muniment.model import tokens
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Mapping, Source
@@ -9,28 +7,30 @@ from muniment.resolve.kinds import kind_of
 from muniment.resolve.kinds.base import encoded_sql
 from muniment.support.sql import literal, pick, quoted
 
-ENCODED_KEY = f"concat({encoded_sql(['key'])})"
+
+def with_input_tokens(source: Source, rows: str, *fields: str) -> str:
+    """The rows, with a column `FIELD.token` for each derived field that any of these is derived from."""
+    definition = source.definition
+    inputs = [item.field for field in fields for item in definition.fields[field].rule.inputs]
+    for name in definition.closure(*inputs):
+        if definition.fields[name].rule.derived:
+            # Without `unnest`, DuckDB would write this out again wherever it is used, which doubles at every step.
+            rows = f"(SELECT *, unnest([{token_of(source, name)}]) AS {quoted(f'{name}.token')} FROM {rows})"
+    return rows
 
 
-def token_of(source: Source, field: str, known: Container[str] = (), key: str = ENCODED_KEY) -> str:
-    """The token of each row's claim. `known` are the inputs whose tokens the rows already have, as `FIELD.token`."""
-    inputs = []
-    for item in source.definition.fields[field].rule.inputs:
-        if item.field in known:
+def token_of(source: Source, field: str) -> str:
+    """The token of each row's claim. If the field may be derived, the rows must be those of `with_input_tokens`."""
+    fields, inputs = source.definition.fields, []
+    for item in fields[field].rule.inputs:
+        if fields[item.field].rule.derived:
             inputs.append(quoted(f"{item.field}.token"))
         else:
             inputs.append(token_of(source, item.field))
     origin = quoted(f"{field}.origin")
     starts = [f"lin:{source.capture_of(t).prefix}-" for t in range(len(source.tables))]
     start = pick(starts, f"({origin} // {TABLE_SPAN})")
-    return f"concat({start}, {origin} % {TABLE_SPAN}, '-', {kind_of(source).digest_sql(field, inputs, key)})"
-
-
-def token_across(mapping: Mapping, value: str, inputs: Sequence[str]) -> str:
-    """The token of a value that is derived across an entity's records, from SQL for it and for its inputs' tokens."""
-    context = literal(tokens.derived_context(mapping.version, mapping.rule.field))
-    locator = f"regexp_extract({inputs[0]}, '^lin:[0-9a-f]+-[0-9]+')"
-    return f"concat({locator}, 'x-', sha256(concat({context}, {encoded_sql([value, *inputs])})))"
+    return f"concat({start}, {origin} % {TABLE_SPAN}, '-', {kind_of(source).digest_sql(field, inputs)})"
 
 
 def id_number(entity: str) -> str:

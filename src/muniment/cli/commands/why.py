@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from muniment import Project
 from muniment.cli import complete
@@ -13,6 +14,7 @@ from muniment.cli.phrases import cells, decision_in_words, place, stale_lines
 from muniment.cli.shell import command
 from muniment.cli.text import grid, sections
 from muniment.explain import words
+from muniment.explain.repeats import without_repeats
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.answers import (
@@ -296,7 +298,7 @@ def why(project: Project, **options: Any) -> Why:
 
     ENTITY is JURISDICTION/ID, or the id alone where only one jurisdiction has it.
     """
-    return project.why(**options)
+    return without_repeats(project.why(**options))
 
 
 @command(_show_lines, quick=lambda given: True, kinds=True, examples=["show 01-014 --known-at 3"])
@@ -305,4 +307,5 @@ def why(project: Project, **options: Any) -> Why:
 @known_at
 def show(project: Project, **options: Any) -> Shown:
     """Every field of one entity."""
-    return project.show(**options)
+    shown = project.show(**options)
+    return replace(shown, fields={name: without_repeats(answer) for name, answer in shown.fields.items()})

@@ -1,10 +1,12 @@
 """What can be asked about the claims of any source, one at a time and as SQL."""
 
 from abc import ABC, abstractmethod
+from collections import abc
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from muniment.model.captures import Exchange
 from muniment.model.layout import TABLE_SPAN
@@ -12,10 +14,13 @@ from muniment.model.state import Mapping, Source
 from muniment.resolve.records import Record
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, raw_columns
+from muniment.support.columns import texts
 from muniment.support.sql import quoted
 
 Where = dict[str, int | str]
 """A record's place in its capture, such as {"line": 12}."""
+Rows = abc.Mapping[str, pa.Array]
+"""Columns by name, as `store.tables` reads them."""
 
 
 class Identity(NamedTuple):
@@ -43,6 +48,23 @@ class Wording(NamedTuple):
 def encoded_sql(items: Sequence[str]) -> str:
     """Arguments for SQL's `concat` that encode these expressions as `tokens.encode` does."""
     return ", ".join(f"strlen({item}), ':', {item}" for item in items)
+
+
+def encoded_columns(items: Sequence[pa.Array]) -> list[str | pa.Array]:
+    """Arguments for `columns.joined` that encode these columns as `tokens.encode` does."""
+    pieces = []
+    for item in items:
+        pieces += [pc.binary_length(item).cast(pa.string()), ":", item]
+    return pieces
+
+
+def of_tables(tables: pa.Array, text_of: Callable[[int], str]) -> str | pa.Array:
+    """An argument for `columns.joined`: the text that goes with each of these indexes of tables."""
+    coded = pc.dictionary_encode(tables)
+    found = [text_of(t) for t in coded.dictionary.to_pylist()]
+    if len(set(found)) == 1:
+        return found[0]
+    return texts(found).take(coded.indices)
 
 
 class ClaimKind(ABC):
@@ -85,8 +107,12 @@ class ClaimKind(ABC):
     # A column at a time.
 
     @abstractmethod
-    def digest_sql(self, field: str, inputs: Sequence[str], key: str) -> str:
-        """The hash in each row's token. `inputs` are SQL for its inputs' tokens, and `key` for the encoded key."""
+    def hashed_texts(self, field: str, rows: Rows, tables: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:
+        """What each row's token is the hash of, given the table that first stated it and its inputs' tokens."""
+
+    @abstractmethod
+    def digest_sql(self, field: str, inputs: Sequence[str]) -> str:
+        """The hash in each row's token. `inputs` are SQL for its inputs' tokens."""
 
     @abstractmethod
     def rule_sql(self, field: str) -> str:

@@ -15,11 +15,11 @@ from muniment.model import stamps, tokens
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import Mapping, Source
-from muniment.resolve.kinds.base import Carried, ClaimKind, Identity, Where, Wording, encoded_sql
+from muniment.resolve.kinds.base import Carried, ClaimKind, Identity, Rows, Where, Wording, encoded_columns, encoded_sql
 from muniment.resolve.records import Record
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, raw_columns, raw_name, read_table
-from muniment.support.columns import blanks
+from muniment.support.columns import blanks, filled, joined
 from muniment.support.sql import literals, quoted
 
 
@@ -77,8 +77,8 @@ class DeclaredClaims(ClaimKind):
 
     def restore(self, blobs: Blobs, field: str, origin: int, value: str, carried: Carried) -> dict[str, str]:
         step = str(carried.step)
-        blanks = [""] * len(self.definition.fields[field].rule.attributes)  # the field map may have grown since
-        cells = self._named_cells(field, [value, step, *carried.raw, *blanks])
+        added = [""] * len(self.definition.fields[field].rule.attributes)  # the field map may have grown since
+        cells = self._named_cells(field, [value, step, *carried.raw, *added])
         cells[f"{field}.context"] = PagesOfRows(blobs, self.source).context(origin, self._rule_named(step))
         return cells
 
@@ -91,7 +91,14 @@ class DeclaredClaims(ClaimKind):
             pieces.append(f"if({rest_is_blank}, '', concat({encoded_sql([cell])}))")
         return f"concat({', '.join(pieces)})"
 
-    def digest_sql(self, field: str, inputs: Sequence[str], key: str) -> str:
+    def hashed_texts(self, field: str, rows: Rows, tables: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:
+        value, step, *raw = (rows[name] for name in raw_columns(self.definition, field))
+        rest = blanks(len(value))
+        for cell in reversed(raw):  # blank ones at the end are left out
+            rest = pc.if_else(pc.or_(filled(cell), filled(rest)), joined(*encoded_columns([cell]), rest), "")
+        return joined(rows[f"{field}.context"], *encoded_columns([rows["key"], value, step]), rest)
+
+    def digest_sql(self, field: str, inputs: Sequence[str]) -> str:
         return f"sha256(concat({quoted(f'{field}.context')}, {self.items_sql(field)}))"
 
     def rule_sql(self, field: str) -> str:

@@ -2,14 +2,27 @@
 
 from collections.abc import Callable, Sequence
 
+import pyarrow as pa
+
 from muniment.model import tokens
 from muniment.model.captures import Exchange
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import BOX
 from muniment.model.state import Mapping
-from muniment.resolve.kinds.base import Carried, ClaimKind, Identity, Where, encoded_sql
+from muniment.resolve.kinds.base import (
+    Carried,
+    ClaimKind,
+    Identity,
+    Rows,
+    Where,
+    encoded_columns,
+    encoded_sql,
+    of_tables,
+)
 from muniment.resolve.records import Record, raw_of
 from muniment.store.blobs import Blobs
+from muniment.store.tables import raw_columns
+from muniment.support.columns import joined
 from muniment.support.sql import literal, literals, pick, quoted
 
 
@@ -63,13 +76,21 @@ class ReadClaims(ClaimKind):
     def restore(self, blobs: Blobs, field: str, origin: int, value: str, carried: Carried) -> dict[str, str]:
         return self._named_cells(field, carried.raw)
 
-    def digest_sql(self, field: str, inputs: Sequence[str], key: str) -> str:
+    def hashed_texts(self, field: str, rows: Rows, tables: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:
+        values = rows[f"{field}.value"]
+        if inputs:
+            items = [values, *inputs]
+        else:
+            items = [rows["key"], *(rows[name] for name in raw_columns(self.definition, field)), values]
+        return joined(of_tables(tables, lambda t: self.context(t, field)), *encoded_columns(items))
+
+    def digest_sql(self, field: str, inputs: Sequence[str]) -> str:
         value, origin = quoted(f"{field}.value"), quoted(f"{field}.origin")
         contexts = [self.context(t, field) for t in range(len(self.source.tables))]
         context = pick(contexts, f"({origin} // {TABLE_SPAN})")
         if self.definition.fields[field].rule.derived:
             return f"sha256(concat({context}, {encoded_sql([value, *inputs])}))"
-        return f"sha256(concat({context}, {key}, {encoded_sql([*self._cells_sql(field), value])}))"
+        return f"sha256(concat({context}, {encoded_sql(['key', *self._cells_sql(field), value])}))"
 
     def rule_sql(self, field: str) -> str:
         mapping = self.definition.fields[field]

@@ -1,0 +1,79 @@
+"""Tokens for a batch of rows that is in memory. `resolve.token_sql` makes the same ones inside a query."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.model import tokens
+from muniment.model.layout import TABLE_SPAN
+from muniment.model.state import Mapping, Source
+from muniment.resolve.competitors import Competitors
+from muniment.resolve.kinds import kind_of
+from muniment.resolve.kinds.base import Rows, encoded_columns, of_tables
+from muniment.support.columns import filled, joined, whole
+from muniment.support.engine import compute
+
+
+class RowTokens:
+    """The tokens of rows that compete. Their column `s` is the index of each one's source, or null."""
+
+    def __init__(self, competitors: Competitors, rows: Rows) -> None:
+        self._stating = competitors.stating
+        self._size = len(rows["s"])
+        self._by_source: dict[int, tuple[pa.Array, _RecordTokens]] = {}
+        for s in pc.unique(rows["s"].drop_null()).to_pylist():
+            is_own = pc.fill_null(pc.equal(rows["s"], s), False)
+            own = rows
+            if is_own.false_count:
+                own = {name: column.filter(is_own) for name, column in rows.items()}
+            self._by_source[s] = is_own, _RecordTokens(competitors.sources[s], own)
+
+    def of(self, field: str) -> pa.Array:
+        """The token of each row's claim. Null where a row has no value."""
+        found = pa.nulls(self._size, pa.string())
+        for s in self._by_source.keys() & self._stating[field]:
+            is_own, records = self._by_source[s]
+            if not is_own.false_count:
+                return records.of(field)
+            found = pc.replace_with_mask(found, is_own, records.of(field))
+        return found
+
+
+class _RecordTokens:
+    """The tokens of some rows of one source. Each field's are made once, however many others are derived from it."""
+
+    def __init__(self, source: Source, rows: Rows) -> None:
+        self._source = source
+        self._rows = rows
+        self._made: dict[str, pa.Array] = {}
+
+    def of(self, field: str) -> pa.Array:
+        if field not in self._made:
+            for name in self._source.definition.closure(field):
+                if name not in self._made:
+                    self._made[name] = self._make(name)
+        return self._made[field]
+
+    def _make(self, field: str) -> pa.Array:
+        source, rows = self._source, self._rows
+        origins = rows[f"{field}.origin"]
+        has_value = filled(rows[f"{field}.value"])
+        if has_value.true_count < len(has_value):
+            origins = pc.if_else(has_value, origins, None)
+        tables = pc.divide(origins, TABLE_SPAN)
+        positions = pc.subtract(origins, pc.multiply(tables, TABLE_SPAN)).cast(pa.string())
+        start = of_tables(tables, lambda t: f"lin:{source.capture_of(t).prefix}-")
+        inputs = [self._made[item.field] for item in source.definition.fields[field].rule.inputs]
+        return joined(start, positions, "-", _sha256(kind_of(source).hashed_texts(field, rows, tables, inputs)))
+
+
+def tokens_across(mapping: Mapping, values: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:
+    """The tokens of values that are derived across records, given those of their inputs. Null where a value is."""
+    context = tokens.derived_context(mapping.version, mapping.rule.field)
+    locators = pc.replace_substring_regex(inputs[0], "[xc]?-[0-9a-f]{64}$", "", max_replacements=1)
+    return joined(locators, "x-", _sha256(joined(context, *encoded_columns([values, *inputs]))))
+
+
+def _sha256(column: pa.Array) -> pa.Array:
+    return whole(compute({"text": column}, "SELECT sha256(text) FROM given").column(0))
