@@ -249,7 +249,7 @@ class Withholding:
             return None
         if not answer.token and not self._secrecy.has_plain_tokens(answer.kind, answer.field):
             return None
-        kept = "entity values tokens counted picked source locator"
+        kept = "entity values tokens counted picked failed source locator"
         members = [_only(one, kept, file=self._name(one.file, one.source)) for one in answer.over.members]
         return _only(answer.over, "kind reference tied", members=members)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from muniment.deliver.provenance import attributes_of
+from muniment.deliver.provenance import attributes_of, of_slots
 from muniment.deliver.withheld import PersonalColumns
 from muniment.model.names import MAIN
 from muniment.model.state import Source
@@ -117,6 +117,8 @@ def add_publish(
     attributes: dict[str, object] = {field: _attributes_by_source(view, field) for field in fields}
     if view.kind != MAIN:
         attributes[_KIND] = view.kind
+    if slotted := {one.name: of_slots(one.definition) for one in view.sources() if one.definition.match.slots}:
+        attributes["(of slots)"] = slotted  # the SQL that lists a record's cells leaves out those of other slots
     cells |= {
         "table_name": table.name,
         "store": view.store.id,

@@ -97,10 +97,12 @@ def _members(over: Over | None) -> Iterator[str]:
     if over.tied:
         yield f"{over.tied:,} of them tie for that place, and the order of their ids decided"
     rows = []
-    for member in sorted(over.members, key=lambda member: (not member.picked, not member.counted))[:_RIVALS]:
+    for member in sorted(over.members, key=lambda one: (not one.failed, not one.picked, not one.counted))[:_RIVALS]:
         values = [f"{field} = {clipped(value, 30)}" for field, value in list(member.values.items())[1:]]
         mark = "taken" if member.picked else None
-        if not member.counted:
+        if member.failed:
+            mark = "the filter cannot be computed for it"
+        elif not member.counted:
             mark = "not counted"
         where = place(member.file, member.locator) if member.locator else None
         rows.append([clipped(member.entity.partition("/")[2], 40), *values, where, mark])
