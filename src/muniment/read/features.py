@@ -55,6 +55,11 @@ def sheet_of_list(
     return sheet
 
 
+def are_features(sample: Sequence[object]) -> bool:
+    """Whether the records that begin so, with no object around them, are features."""
+    return _wrapper(sample, []) is not None
+
+
 def sheet_of_features(layout: Layout, records: Iterable[Record], hints: Sequence[str], crs: str | None) -> Sheet:
     """From what `record_of` gave for each feature."""
     sheet = sheet_of(layout, records, hints, crs)

@@ -3,22 +3,22 @@
 A position is the line in JSON Lines, and otherwise the record's place in its list, from 1.
 """
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice, tee
 from typing import Any, TextIO
 
 from muniment.model.layout import Layout, ReadOptions
 from muniment.read import topojson
 from muniment.read.choice import without_helpers
-from muniment.read.features import sheet_of_list
+from muniment.read.crs_names import DEGREES
+from muniment.read.features import are_features, sheet_of_list
 from muniment.read.geojson import collection_of
+from muniment.read.json_lines import SPACE, decode_line, records_of, sheet_of_lines
 from muniment.read.json_text import (
     MAX_DEPTH,
     TRUNCATION_FLAG,
-    decode_as_written,
     decode_document,
     without_deepest_shapes,
 )
@@ -28,8 +28,6 @@ from muniment.support.errors import UnreadableError, suggest
 
 MAX_DOCUMENT = 2 << 30
 _TOP = "."
-_SPACE = "\x1e \t\r\n"
-"""With the record separator that starts each line of a JSON text sequence."""
 _HELPER_LIST = re.compile(
     r"(.*\.)?(_?links|fields|columns|errors|warnings|messages|facets|facet_groups)|(meta|metadata|crs)\..*",
     re.IGNORECASE,
@@ -63,10 +61,10 @@ def read(member: Member, options: ReadOptions, hints: Sequence[str]) -> Sheet:
 
 def _has_lines(file: TextIO) -> bool:
     """One document may have a record on each line too, but never two whole objects without a comma between them."""
-    start = list(islice((line for line in file if line.strip(_SPACE)), 3))
+    start = list(islice((line for line in file if line.strip(SPACE)), 3))
     if len(start) < 2:
         return bool(start) and start[0].startswith("\x1e")
-    whole = [line.lstrip(_SPACE).startswith("{") and isinstance(_line(line), dict) for line in start]
+    whole = [line.lstrip(SPACE).startswith("{") and isinstance(decode_line(line), dict) for line in start]
     if whole[0]:
         return True
     if len(start) == 2 and start[0].startswith(("//", "#", "`")):
@@ -74,20 +72,13 @@ def _has_lines(file: TextIO) -> bool:
     return all(whole[1:]) and not start[0].rstrip().endswith("[")
 
 
-def _line(text: str) -> object:
-    try:
-        try:
-            return decode_as_written(text.removeprefix("\x1e"))
-        except RecursionError:
-            return decode_as_written(without_deepest_shapes(text.removeprefix("\x1e")))
-    except json.JSONDecodeError as error:
-        return error
-
-
 def _read_lines(file: TextIO, layout: Layout, hints: Sequence[str]) -> Sheet:
-    records = ((number, _line(text)) for number, text in enumerate(file, 1) if text.strip(_SPACE))
-    first = list(islice(records, 10))
-    return sheet_of_list(layout, chain(first, records), [record for _, record in first], [], hints)
+    lines, ahead = tee(file)
+    sample = [record for _, record in islice(records_of(enumerate(ahead, 1)), 10)]
+    del ahead  # or it would keep every line
+    if are_features(sample):
+        return sheet_of_list(layout, records_of(enumerate(lines, 1)), sample, [], hints)
+    return sheet_of_lines(layout, lines, hints, DEGREES)
 
 
 def _read_document(text: str, encoding: str, layer: str | None, hints: Sequence[str]) -> Sheet:
