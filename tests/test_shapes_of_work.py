@@ -42,5 +42,5 @@ def test_sql_gives_the_token_of_a_field_that_is_derived_from_derived_ones(town):
     fields = [f'{name} = {{ type = "integer", derive = "{formula}" }}' for name, formula in derived.items()]
     town.roll("id,a\n1,1\n", "\n".join(['a = "integer"', *fields]), 'a = "a"').build()
     token = town.why("1", "d").token
-    for view in ("claims",):
+    for view in ("claims", "audit_log"):
         assert town.sql_rows(f"SELECT value FROM {view} WHERE token = '{token}'").rows == [{"value": "5"}]

@@ -463,13 +463,23 @@ def quotes_fairly(quoted: str, published: str) -> bool:
             return fold(text.replace("T00:00:00", ""))
 
     def is_its_double() -> bool:
-        is_fraction = re.fullmatch(r"-?(0|[1-9][0-9]*)\.0*[1-9][0-9]*([eE][-+]?[0-9]+)?", published)
+        is_double = re.fullmatch(r"-?((0|[1-9][0-9]*)\.0*[1-9][0-9]*|[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+)", published)
         try:
-            return bool(is_fraction) and float(quoted) == float(published)
+            return bool(is_double) and float(quoted) == float(published) and 0 < abs(float(published)) < float("inf")
         except ValueError:
             return False
 
     return quoted == published or meaning(quoted) == meaning(published) or is_its_double()
+
+
+def is_as_given(claim: Json, rule: Json) -> bool:
+    """Whether a worker's value has no rule, and is plainly its one raw cell."""
+    if rule["step"]["name"] != "as given" or len(rule.get("attributes", ())) != 1:
+        return False
+    text = claim["raw"][0].strip()
+    if rule["type"] in NUMERIC and re.fullmatch(r"-?[0-9]+\.[0-9]+", text):
+        text = text.rstrip("0").rstrip(".")
+    return bool(text == claim["value"])
 
 
 # Making values again. Each function gives a value's one canonical text, or raises UnreadError.
@@ -1720,9 +1730,9 @@ class Bundle:
         for used in cited:
             if used not in enclosed:
                 self.could_not_check(f"the input {used}, said to be purged")
-        self.could_not_check(f"what {origin.name} declared: a program that is not run here gave the values")
-        if self.has_file(origin):
-            self.check_quotations(claim, origin)
+        is_quoted_truly = self.has_file(origin) and self.check_quotations(claim, origin)
+        if cited or not (is_quoted_truly and is_as_given(claim, origin.rule)):
+            self.could_not_check(f"what {origin.name} declared: a program that is not run here gave the values")
         raw = list(claim["raw"])
         while raw and not raw[-1]:
             raw.pop()
@@ -1862,7 +1872,8 @@ class Bundle:
             published = as_id(trimmed(str(cell), match))
             require(published == sealed, f"the published record has another {name}")
 
-    def check_quotations(self, claim: Json, origin: ClaimOrigin) -> None:
+    def check_quotations(self, claim: Json, origin: ClaimOrigin) -> bool:
+        """Returns whether its page could be read for all that it quotes."""
         number, layout = claim["position"] % MEMBER_SPAN, origin.capture["stamps"]["layout"]
         attributes = origin.rule.get("attributes", ())
         require(len(claim["raw"]) >= len(attributes), "it has other raw text than its rule reads")
@@ -1878,8 +1889,10 @@ class Bundle:
             problem = f'the worker quoted {name} as "{quoted[:80]}", and its page has "{published[:80]}"'
             require(quotes_fairly(quoted.strip(), published), problem)
             read += 1
-        if read and read == len(attributes):
-            self.counts["cells"] += 1
+        if not read or read < len(attributes):
+            return False
+        self.counts["cells"] += 1
+        return True
 
     # 6. The values
 

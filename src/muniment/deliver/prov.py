@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
+from muniment.explain.basis import is_stamped
 from muniment.model.answers import DecisionInfo, RuleInfo, Why
 from muniment.model.canonical import short, version_of
 from muniment.model.layout import in_words
@@ -82,7 +83,7 @@ class _Graph:
         for name in used:
             self.relate("used", activity=making, entity=name)
         if answer.rule and answer.rule.name != "correction":
-            by = "a worker" if answer.basis == "declared" and answer.source else f"Muniment {__version__}"
+            by = "a worker" if is_stamped(answer) else f"Muniment {__version__}"
             agent = self.add("agent", f"store:software/{quote(by)}", "prov:SoftwareAgent", by)
             self.relate("wasAssociatedWith", activity=making, agent=agent, plan=self._rule(answer.rule))
         for decision in answer.decisions:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from muniment.explain.basis import rests_on_a_word
 from muniment.explain.describe_joins import decisions_of_join, describe_match, describe_members
 from muniment.explain.describe_rules import describe_rule
 from muniment.explain.describe_runs import describe_decision
@@ -58,7 +59,7 @@ def _describe(
         value=claim.value,
         unit=claim.unit(view.fields),
         token=claim.token,
-        basis="declared" if claim.declared else "replayable",
+        basis="declared" if rests_on_a_word(claim) else "replayable",
         inputs=inputs,
         kind=view.kind_name,
     )

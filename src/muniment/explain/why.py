@@ -5,6 +5,7 @@ from typing import get_args, get_type_hints
 
 from msgspec.structs import replace
 
+from muniment.explain.basis import is_left_out
 from muniment.explain.describe import describe, describe_capture, describe_purged
 from muniment.explain.describe_joins import describe_members, describe_reference, why_unmatched
 from muniment.explain.describe_runs import describe_decision
@@ -390,10 +391,14 @@ def _unstated(source: Source, record: Record, field: str, *, leads: bool = False
     quarantined = record.reason(field)
     rule = source.definition.fields[field].rule
     details = []
+    raw = raw_of(source, record, field, record.t, record.position)
     if quarantined:
         details.append(quarantined)
     elif rule.derived and not all(record.value(item.field) for item in rule.inputs):
         details.append("an input has no value")
+    elif is_left_out(source, record, field):
+        details += [NO_VALUE_BY_RULE, "its worker neither quoted nor stamped it"]
+        raw = {}
     elif has_text(source, record, field):
         details.append(NO_VALUE_BY_RULE)
     if leads:
@@ -404,7 +409,7 @@ def _unstated(source: Source, record: Record, field: str, *, leads: bool = False
         detail="; ".join(details),
         capture=describe_capture(source, record.t),
         locator=source.locator(record.t, record.position),
-        raw=raw_of(source, record, field, record.t, record.position),
+        raw=raw,
     )
 
 

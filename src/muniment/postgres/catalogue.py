@@ -17,9 +17,9 @@ from muniment.resolve.view import StoreView
 from muniment.support.errors import InputError
 from muniment.support.sql import quoted
 
-_PUBLISHES = "muniment_publishes"
+PUBLISHES = "muniment_publishes"
 _MAP_VERSIONS = "source_field_map_versions"
-_OWN = (_PUBLISHES, _MAP_VERSIONS, adopted_map.NAME)
+_OWN = (PUBLISHES, _MAP_VERSIONS, adopted_map.NAME)
 _PERSONAL = "(personal)"
 """The member of a publish's `attributes` that has the columns which were personal then. No field has this name."""
 _KIND = "(kind)"
@@ -90,7 +90,7 @@ def has_adopted_map(db: Connection, schema: str) -> bool:
 
 def last_publish(db: Connection, table: TableName) -> Publish | None:
     """The table's latest publish, or None if the catalogue has none."""
-    publishes = TableName(table.schema, _PUBLISHES)
+    publishes = TableName(table.schema, PUBLISHES)
     relation = db.relation(publishes)
     if not relation or MARK not in relation.comment:
         return None
@@ -111,7 +111,7 @@ def add_publish(
     **cells: Any,
 ) -> None:
     """Record a publish. `forced` has the reasons for which it would have been held, and `cells` any other columns."""
-    publishes = TableName(table.schema, _PUBLISHES)
+    publishes = TableName(table.schema, PUBLISHES)
     if forced and _can_record_force(db, publishes):
         cells["forced"] = list(forced)
     attributes: dict[str, object] = {field: _attributes_by_source(view, field) for field in fields}

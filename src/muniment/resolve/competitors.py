@@ -37,6 +37,8 @@ class Competitors:
                     self.stating.setdefault(field.name, []).append(s)
         self.joins = Recent(limit=None)
         """What `resolve.joined` has read of other kinds. Every batch needs it, so none of it may be dropped."""
+        self.expects_tokens = False
+        """Set it if tokens will be asked for, so that one pass over another kind gives them with its values."""
         self.corrections: dict[str, list[tuple[str, str, str, str]]] = {}
         """By field: each correction's entity, the digest of the value that it corrects, its own value and its token."""
         for (place, entity, name), found in view.decisions.corrected.items():

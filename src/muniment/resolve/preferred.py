@@ -35,5 +35,6 @@ def preferred_batches(
 
     for jurisdiction in view.jurisdictions:
         competitors = Competitors(view, jurisdiction, fields, overruled)
+        competitors.expects_tokens = tokens
         size = BATCH_ROWS // 2 if tokens else BATCH_ROWS
         yield from in_order(partial(settle, competitors), contenders(competitors, size=size))

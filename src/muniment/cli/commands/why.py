@@ -14,7 +14,11 @@ from muniment.cli.phrases import cells, decision_in_words, place, stale_lines
 from muniment.cli.shell import command
 from muniment.cli.text import grid, sections
 from muniment.explain import words
+<<<<<<< ours
 from muniment.explain.repeats import without_repeats
+=======
+from muniment.explain.basis import how_it_replays, is_stamped
+>>>>>>> theirs
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.answers import (
@@ -256,8 +260,8 @@ def _rule(answer: Why) -> Iterator[str]:
             detail = f", {table.detail}" if table.detail else ""
             yield f"{place(table.name, table.locator)}{detail}   sha256:{short(table.address)}…"
         yield from (f"{file.name}   sha256:{short(file.address)}…" for file in rule.evidence)
-        if answer.basis == "declared" and answer.source:
-            yield "declared by a worker: `muniment replay` says whether it can be made again"
+        if is_stamped(answer):
+            yield how_it_replays(answer)
         if rule.notes:
             yield rule.notes
 
