@@ -14,11 +14,8 @@ from muniment.cli.phrases import cells, decision_in_words, place, stale_lines
 from muniment.cli.shell import command
 from muniment.cli.text import grid, sections
 from muniment.explain import words
-<<<<<<< ours
-from muniment.explain.repeats import without_repeats
-=======
 from muniment.explain.basis import how_it_replays, is_stamped
->>>>>>> theirs
+from muniment.explain.repeats import without_repeats
 from muniment.explain.words import clipped
 from muniment.model import clock
 from muniment.model.answers import (
