@@ -10,8 +10,10 @@ from samples import delimited
 from shapely import box
 
 from muniment import InputError, NotFoundError
+from muniment.build import merging
 from muniment.model import clock
 from muniment.read import versions
+from muniment.store import pages, transaction
 
 LOTS, ZONES, RUNS = list("ABCD"), ["R1", "R2", "C1"], 12
 PROJECT = """
@@ -281,6 +283,11 @@ def live(driver):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "4"))))
 def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
+    if seed % 4:  # so that these few runs fill pages, and have merged copies with some tables left apart
+        monkeypatch.setattr(pages, "SIZES", (4, 2))
+        monkeypatch.setattr(merging, "SPANS", (4, 2) if seed % 2 else (6, 3))
+        monkeypatch.setattr(merging, "SMALL", 6)
+        monkeypatch.setattr(transaction, "PREFIXES_FILED", 2)
     live(driver := Driver(town, seed, monkeypatch))
     identities, issued = {}, {}
     for run, model in driver.past.items():

@@ -16,7 +16,7 @@ from muniment.store.blobs import Blobs
 from muniment.store.stretches import stretches
 from muniment.store.tables import RECORDS, Shape, as_stored, put_table, vanished_keys
 
-SPANS: tuple[int, ...] = ()
+SPANS: tuple[int, ...] = (512, 64, 8)
 SMALL = 2_000
 """A table with more rows takes longer to read than to open, so a copy of it would save little."""
 _MOST_ROWS = 65_536

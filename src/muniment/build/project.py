@@ -20,6 +20,9 @@ from muniment.build.spool import Opened
 from muniment.build.workers import Workers
 from muniment.model import clock
 from muniment.model.captures import Capture
+from muniment.model.decisions.base import EntityId
+from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.decisions.entities import MergeDecision
 from muniment.model.rules import MATCHED, SELECTION
 from muniment.model.state import FieldDefinition, Links, Source, SourceDefinition, State
 from muniment.model.state import Mapping as FieldMapping
@@ -320,7 +323,20 @@ def _with_reviews(run: Transaction, state: State, sources: Iterable[Source]) -> 
     state = replace(state, sources=run.refer(sources))
     if state == run.before:
         return state
-    return reviewed(view_of(run, state))
+    view = view_of(run, state)
+    return reviewed(view, _only_corrected(view, run.before))
+
+
+def _only_corrected(view: StoreView, before: State) -> set[EntityId] | None:
+    """If all that is new is a decision of corrections: its entities, and any that a merge may make one with them."""
+    state = view.whole
+    if not state.decisions or replace(state, decisions=state.decisions[:-1]) != before:
+        return None
+    *earlier, new = view.every_decision()
+    if not isinstance(new, CorrectDecision):
+        return None
+    merges = [decision for decision in earlier if isinstance(decision, MergeDecision)]
+    return {entity for decision in (new, *merges) for entity in decision.entities()}
 
 
 def _with_links(

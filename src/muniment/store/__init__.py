@@ -22,7 +22,7 @@ import msgspec
 from muniment.model import clock
 from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
-from muniment.model.decisions import ANY_KIND, Decision
+from muniment.model.decisions import Decision
 from muniment.model.decisions.reviews import Review
 from muniment.model.retention import Purge
 from muniment.model.runs import CLOCK
@@ -158,7 +158,9 @@ class Store:
 
     def decision(self, address: str) -> Decision:
         """The decision at an address, with its time as it is believed."""
-        return self.times.in_decision(self._decode(address, ANY_KIND))
+        if address not in self._decoded:
+            self._decoded[address] = self.times.in_decision(self.pages.decision(address))
+        return cast(Decision, self._decoded[address])
 
     def reviews(self, address: str | None) -> tuple[Review, ...]:
         """The reviews of decisions at an address, or none."""

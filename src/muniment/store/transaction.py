@@ -26,7 +26,7 @@ from muniment.support.version import __version__
 
 T = TypeVar("T")
 Rules = list[tuple[str, Mapping]]
-PREFIXES_FILED = 1_000_000
+PREFIXES_FILED = 64
 """How many prefixes move at a time from the state to a blob of their own."""
 _SECRET = 32
 _LIBRARIES = ("duckdb", "pyarrow")
