@@ -83,15 +83,22 @@ def _search(keys: pa.Array, wanted: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 def _compare(old: pa.Table, keys: pa.Array, new: pa.Table, order: pa.Array | None) -> tuple[pa.Table, pa.Table]:
     """The old rows that have a successor, with where it is `at` and whether it is `alike`; and those that have none."""
-    at, found = _search(keys, whole(old["key"]))
-    rows = at if order is None else order.take(at)
-    low, high = (end.as_py() for end in pc.min_max(rows).values())
-    successors = new.slice(low, high - low + 1).take(pc.subtract(rows, low))
+    old_keys = whole(old["key"])
+    start = _search(keys, old_keys[:1])[0][0].as_py()
+    if order is None and keys.slice(start, len(old)).equals(old_keys):  # no key came or went here, so no row is moved
+        at, found = pa.array(np.arange(start, start + len(old))), pa.repeat(True, len(old))
+        successors = new.slice(start, len(old))
+    else:
+        at, found = _search(keys, old_keys)
+        rows = at if order is None else order.take(at)
+        low, high = (end.as_py() for end in pc.min_max(rows).values())
+        successors = new.slice(low, high - low + 1).take(pc.subtract(rows, low))
     alike = found
     for name in new.column_names:
         was, now = old[name], successors[name]
-        both_null = pc.and_(was.is_null(), now.is_null())
-        alike = pc.and_(alike, pc.coalesce(pc.equal(was, now), both_null))
+        if not was.equals(now):
+            both_null = pc.and_(was.is_null(), now.is_null())
+            alike = pc.and_(alike, pc.coalesce(pc.equal(was, now), both_null))
     met = pa.table({"at": at, "t": old["t"], "alike": alike})
     return met.filter(found), old.select(["key", "t"]).filter(pc.invert(found))
 
