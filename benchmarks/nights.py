@@ -7,6 +7,7 @@ Usage: python benchmarks/nights.py [--days N] [--releases N] [--corrections N] [
 """
 
 import argparse
+import gc
 import json
 import os
 import random
@@ -192,6 +193,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="A new folder in which to leave the projects and the signing key.")
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # as on the command line
     with tempfile.TemporaryDirectory() as scratch, mock.patch("os.fsync", lambda _: None):
         work = options.keep or Path(scratch)
         os.environ["MUNIMENT_HOME"] = str(work / "home")

@@ -30,6 +30,17 @@ class _Known(NamedTuple):
     dates: set[str | None]
     last_release: str | None
     """The date of the last one that the project file lists."""
+    accepted: dict[str | None, Capture]
+    """The last accepted capture of each date, oldest first."""
+
+
+def _predecessor(known: _Known, published: str | None, before: Future[Offer] | None) -> Capture | Offer | None:
+    """What a file is likely to resemble: the one that it replaces, the release before it, or the latest capture."""
+    if published in known.accepted:
+        return known.accepted[published]
+    if before and before.result().address:
+        return before.result()
+    return next(reversed(known.accepted.values()), None)
 
 
 class Offers:
@@ -72,7 +83,10 @@ class Offers:
         for name, source in self._project.sources.items():
             files = source.files
             known = self._known(name, files[-1][0] if files else None)
-            self._files[name] = [self._pool.submit(self._store_file, name, known, *file) for file in files]
+            self._files[name], before = [], None
+            for published, path in files:
+                before = self._pool.submit(self._store_file, name, known, published, path, before)
+                self._files[name].append(before)
 
     def __enter__(self) -> Self:
         return self
@@ -118,9 +132,13 @@ class Offers:
         if name in self._source_addresses:
             captures = self._store.source(self._source_addresses[name]).captures
         sizes = {capture.address: capture.size for capture in captures}
-        return _Known(sizes, {capture.published for capture in captures}, last_release)
+        accepted = {capture.published: capture for capture in captures if capture.status == "accepted"}
+        return _Known(sizes, {capture.published for capture in captures}, last_release, accepted)
 
-    def _store_file(self, name: str, known: _Known, published: str | None, path: str) -> Offer:
+    def _store_file(
+        self, name: str, known: _Known, published: str | None, path: str, before: Future[Offer] | None
+    ) -> Offer:
+        """`before` is the storing of the release that the project file lists before this one."""
         self._progress(f"{name}: {path}, storing", 0, None)
         if self._was_purged(name, published, path):
             self._purged_notes.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
@@ -132,7 +150,8 @@ class Offers:
                 return Offer(published, path, address, known.sizes[address])
         date_is_new = published not in known.dates
         surely_new = date_is_new and bool(published or self._store_is_empty)
-        return remembering(file, lambda: acquire(blobs, file, path, published, surely_new=surely_new))
+        like = _predecessor(known, published, before)
+        return remembering(file, lambda: acquire(blobs, file, path, published, surely_new=surely_new, like=like))
 
     def _was_purged(self, name: str, published: str | None, path: str) -> bool:
         """The file is hashed in a scratch folder, so that purged bytes never return to the store."""
@@ -160,7 +179,7 @@ class Offers:
             plan = FetchPlan(origin, self._store.objects, f"{name}: fetching", source.page_size, limit, self._progress)
             plan.next_link = next_link
             last = before.captures[-1] if before and before.captures else None
-            if origin.kind == "url" and last and last.envelope and not self._store.blobs.problem(last.envelope):
+            if last and last.envelope and not self._store.blobs.problem(last.envelope):
                 plan.earlier = self._store.envelope(last.envelope)
             try:
                 self._fetched[origin] = fetch(self._store, source, plan)

@@ -36,7 +36,6 @@ from muniment.store.objects import Objects
 from muniment.store.pages import Pages
 from muniment.store.times import Times
 from muniment.support.errors import DamageError, NotFoundError, StoreError
-from muniment.support.work import in_parallel
 
 T = TypeVar("T")
 MARKER = "store.json"
@@ -126,16 +125,6 @@ class Store:
         if gone.removals:  # this machine's cache may still hold it
             self.objects.forget_once(gone.removals[0].run.id)
         return gone
-
-    def remove_all_but(self, needed: Container[str], keys: Iterable[str] | None = None) -> tuple[int, list[str]]:
-        """Remove each blob that is not needed. Returns how many went, and why each of the others could not."""
-        if keys is None:
-            keys = self.objects.walk("blobs")
-        doomed = [key for key in keys if self.blobs.address_at(key) not in needed]
-        reasons = in_parallel(self.objects.remove, doomed)
-        refusals = [f"{key}: {why}" for key, why in zip(doomed, reasons, strict=True) if why]
-        self.objects.forget()
-        return len(doomed) - len(refusals), refusals
 
     def state(self, address: str) -> State:
         """The state at an address."""
