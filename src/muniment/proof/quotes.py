@@ -3,6 +3,7 @@
 A worker's commit and a replay both ask here. A page that no reader understands in the worker's way is left to its word.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -15,22 +16,26 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.captures import Exchange
+from muniment.model.captures import ComparedColumn, Exchange
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column, fold
+from muniment.model.rules import RuleDefinition
 from muniment.model.stamps import WRAPPERS, step_id
 from muniment.model.state import Mapping, Source
 from muniment.proof.findings import Findings
 from muniment.read.reading import open_reading
 from muniment.resolve.kinds.declared import PagesOfRows
+from muniment.rules import types
+from muniment.rules.as_given import has_no_rule, reading_of
 from muniment.store.blobs import Blobs
 from muniment.store.tables import raw_columns
-from muniment.support.columns import NO_TEXT, filled, trimmed, whole
+from muniment.support.columns import NO_TEXT, each_distinct, filled, trimmed, whole
 from muniment.support.errors import InputError
 from muniment.support.work import scratch
 
-_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.0*[1-9][0-9]*([eE][-+]?[0-9]+)?")
-"""A whole number may be an id, whose every digit counts."""
+_ESRI = "attributes."
+_DOUBLE = re.compile(r"-?((0|[1-9][0-9]*)\.0*[1-9][0-9]*|[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+)")
+"""A fraction, or a number with an exponent. A whole number may be an id, whose every digit counts."""
 
 
 class Misquote(NamedTuple):
@@ -50,10 +55,16 @@ class QuotesCompared(NamedTuple):
 class PublishedPage:
     """Some attributes of one of a worker's pages, as a reader finds them."""
 
-    def __init__(self, blobs: Blobs, page: Exchange, layout: Layout, names: Collection[str]) -> None:
+    def __init__(
+        self, blobs: Blobs, page: Exchange, layout: Layout, names: Collection[str], *, dated: bool = False
+    ) -> None:
+        """`dated` says that some are dates, so that it matters how the page says that they are counted."""
+        self._dated = dated
         self._name, self._counts = page.name, layout.counts
         self._positions = pa.array([], pa.int64())
-        self._cells: dict[str, pa.Array] = {}
+        self.cells: dict[str, pa.Array] = {}
+        """Of each attribute that was found. A cell is null in a row that the reader could not make out."""
+        self.columns: dict[str, ComparedColumn] = {}
         self._last = 0
         """The last line, row or feature that a record can be at."""
         if names and layout.counts != "record":  # a `place` is in the worker's own words
@@ -62,18 +73,19 @@ class PublishedPage:
 
     def compare(self, name: str, positions: pa.Array, quoted: pa.Array) -> QuotesCompared:
         """Compare the quotations of an attribute with the records at these positions, which are all on this page."""
-        if name not in self._cells:
+        if name not in self.cells:
             return QuotesCompared(pa.nulls(len(quoted), pa.string()), [])
         numbers = pc.subtract(positions, pc.multiply(pc.divide(positions, MEMBER_SPAN), MEMBER_SPAN))
         at = self._records_at(numbers)
-        published = self._cells[name].take(at)
+        published = self.cells[name].take(at)
         doubtful = pc.or_(at.is_null(), pc.fill_null(pc.not_equal(trimmed(quoted), trimmed(published)), False))
         misquotes, doubles = [], {}
         rows = pc.indices_nonzero(doubtful)
         columns = (column.take(rows).to_pylist() for column in (numbers, quoted, published))
         for row, number, quote, cell in zip(rows.to_pylist(), *columns, strict=True):
             if cell is not None and _is_its_double(quote.strip(), cell.strip()):
-                doubles[row] = quote
+                if Decimal(quote) != Decimal(cell):
+                    doubles[row] = quote
             elif cell is None or not _means_the_same(quote.strip(), cell.strip()):
                 place = f"{self._name} {self._counts} {number}"
                 said = "no record" if cell is None else f'"{cell.strip()[:80]}"'
@@ -113,7 +125,13 @@ class PublishedPage:
         if not any(len(batch[0]) for batch in batches):
             return
         self._positions, *found = (whole(pa.chunked_array(pieces)) for pieces in zip(*batches, strict=True))
-        self._cells = dict(zip(columns, found, strict=True))
+        self.cells = dict(zip(columns, found, strict=True))
+        if self._dated and any(column.startswith(_ESRI) for column in columns.values()):
+            # Asked for by their paths, Esri's attributes come without the types that the page gives them.
+            reading = open_reading(path, self._name, _options(layout), names, folder)
+        for name, column in columns.items():
+            traits = reading.traits(column.removeprefix(_ESRI))
+            self.columns[name] = ComparedColumn(name, traits.epoch, traits.zone, traits.wall_clock)
         self._last = self._positions[-1].as_py()
         if layout.counts == "line":
             self._last = max(self._last, _count_lines(path))
@@ -136,11 +154,12 @@ def examine(
     assert declared
     steps = [step for step in definition.steps if step.version in declared.steps and step.rule.field in fields]
     names = {name for step in steps for name, *_ in step.rule.attributes}
+    dated = any(step.rule.type in types.DATED for step in steps)
     pages = PagesOfRows(blobs, source).of(t)
     misquoted: dict[tuple[str, int], str] = {}
     readable: dict[str, list[pa.Table]] = {}
     for index, on_page in by_page(rows):
-        page = PublishedPage(blobs, pages[index], declared.layout, names)
+        page = PublishedPage(blobs, pages[index], declared.layout, names, dated=dated)
         for step in steps:
             value, step_cell, *raws = raw_columns(definition, step.rule.field)
             own = on_page.select(["id", "position", value, step_cell, *raws])
@@ -152,9 +171,19 @@ def examine(
                 if columns[raw].null_count > len(differing):
                     findings.note(f"{source.name}: no reader finds {name} in its bytes, so that is the worker's word.")
             stands_alone = pc.and_not(filled(whole(own[value])), pc.match_substring(own[step_cell], "lin:"))
-            readable.setdefault(step.version, []).append(pa.table(columns).filter(stands_alone).drop_null())
+            alone = pa.table(columns).filter(stands_alone).drop_null()
+            readable.setdefault(step.version, []).append(_with_dates(alone, step.rule, page))
     found = [(step, pa.concat_tables(readable[step.version])) for step in steps if step.version in readable]
     return Examined(misquoted, found)
+
+
+def _with_dates(rows: pa.Table, rule: RuleDefinition, page: PublishedPage) -> pa.Table:
+    """Only the page says that a cell counts milliseconds, so a date with no rule gets that cell written as a date."""
+    if not (len(rows) and has_no_rule(rule) and rule.type in types.DATED):
+        return rows
+    *_, name = rows.column_names
+    written = each_distinct([whole(rows[name])], reading_of(rule, page.columns[rule.attributes[0][0]]))
+    return rows.drop_columns(name).append_column(name, written.values)
 
 
 def misquotes(
@@ -191,10 +220,10 @@ def _count_lines(path: Path) -> int:
 
 
 def _is_its_double(quote: str, cell: str) -> bool:
-    """Whether a cell is a fraction whose digits a parser has changed, by reading it as a double."""
+    """Whether a cell is a number that a parser would read as a double, and the quotation is that double."""
     try:
-        return bool(_FRACTION.fullmatch(cell)) and float(quote) == float(cell) and Decimal(quote) != Decimal(cell)
-    except (ArithmeticError, ValueError):
+        return bool(_DOUBLE.fullmatch(cell)) and float(quote) == float(cell) and 0 < abs(float(cell)) < math.inf
+    except ValueError:
         return False
 
 

@@ -18,6 +18,7 @@ from muniment.proof.remake import Remaker
 from muniment.proof.replayer import Replayer
 from muniment.resolve.claims import Claim
 from muniment.resolve.kinds.declared import PagesOfRows
+from muniment.rules.as_given import has_no_rule
 from muniment.store.tables import Shape, raw_columns, raw_name, read_table
 from muniment.support.columns import whole
 from muniment.support.work import scratch
@@ -38,9 +39,10 @@ class DeclaredReplayer(Replayer):
         fields = sorted({claim.field for claim in claims})
         found = examine(self.blobs, self.source, t, self._rows_of(claims, fields), fields, self.findings)
         wrong = {claims[number].token: problem for (_, number), problem in found.misquoted.items()} | wrong
-        if not sparse:
-            for _, ids in self._remade(found):
-                self.remade_tokens.update(claims[number].token for number in ids.to_pylist())
+        if sparse:
+            found = found._replace(readable=[(step, rows) for step, rows in found.readable if has_no_rule(step.rule)])
+        for _, ids in self._remade(found):
+            self.remade_tokens.update(claims[number].token for number in ids.to_pylist())
         return wrong
 
     def check_table(self, t: int, fields: list[str]) -> dict[str, str]:

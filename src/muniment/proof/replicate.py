@@ -28,33 +28,42 @@ def replicate(source: Store, target: Store, progress: Progress) -> tuple[int, in
         )
     keys = list(target.objects.walk("blobs"))
     present = set(map(target.blobs.address_at, keys))
-    missing = [address for address in inventory.blobs if address not in present]
-    _copy_blobs(source, target, inventory, missing, progress)
+    wanted = _kept_of_failed_runs(source) | inventory.blobs
+    missing = [address for address in wanted if address not in present]
+    _copy_blobs(source, target, wanted, missing, progress)
 
     removal = last_removal(source.ledger.entry(inventory.runs).run) if inventory.runs else 0
     removed, kept = 0, list[str]()
     for position in range(have + 1, inventory.runs + 1):
         # The sweep comes before the purge's last run, so that a copy which is stopped in it sweeps again next time.
         if position == removal:
-            removed, kept = remove_all_but(target, inventory.blobs, keys)
+            removed, kept = remove_all_but(target, wanted, keys)
         target.ledger.adopt(source.ledger, position)
     source.attempts.copy_to(target.attempts)
     return inventory.runs - have, len(missing), removed, kept
 
 
-def _copy_blobs(source: Store, target: Store, inventory: Inventory, missing: list[str], progress: Progress) -> None:
-    """Whole blobs go first, then the deltas of those, and so on. A base that no run names is not copied."""
+def _copy_blobs(source: Store, target: Store, wanted: dict[str, str], missing: list[str], progress: Progress) -> None:
+    """Whole blobs go first, then the deltas of those, and so on. A base that is not wanted is not copied."""
     chains = dict(zip(missing, in_parallel(source.blobs.chain, missing), strict=True))
 
     def copy(address: str) -> None:
         if problem := source.blobs.problem(address):
-            raise DamageError(
-                f"{inventory.blobs[address]} is {problem} in {source.location}.", "Mend it, and copy again."
-            )
-        target.blobs.take_from(source.blobs, address, bases=inventory.blobs)
+            raise DamageError(f"{wanted[address]} is {problem} in {source.location}.", "Mend it, and copy again.")
+        target.blobs.take_from(source.blobs, address, bases=wanted)
 
     copied = 0
     for length in sorted(set(map(len, chains.values()))):
         for _ in in_order(copy, [address for address, chain in chains.items() if len(chain) == length]):
             copied += 1
             progress(f"{target.location}: copying", copied, len(missing))
+
+
+def _kept_of_failed_runs(store: Store) -> dict[str, str]:
+    """What workers had captured when their runs failed, unless a purge has removed it. No run names these blobs."""
+    addresses = set()
+    for attempt in store.attempts.every():
+        if attempt.kept and store.blobs.exists(attempt.kept.envelope):
+            addresses |= {attempt.kept.address, attempt.kept.envelope}
+            addresses.update(page.address for page in store.envelope(attempt.kept.envelope))
+    return dict.fromkeys(filter(store.blobs.exists, sorted(addresses)), "What a worker's failed run had captured")
