@@ -11,7 +11,7 @@ Invariants:
 
 import re
 import secrets
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
