@@ -17,8 +17,14 @@ from timing import Timer, apart
 
 HASH = """
 import hashlib, pathlib, sys, zstandard
-for path in pathlib.Path(sys.argv[1]).rglob("*"):
-    if path.is_file():
+store = pathlib.Path(sys.argv[1])
+for path in store.rglob("*"):
+    if path.suffix == ".patch":
+        [whole] = store.rglob(path.read_bytes()[-68:-4].decode() + ".zst")
+        base = zstandard.ZstdCompressionDict(zstandard.open(whole).read(), dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+        unpacker = zstandard.ZstdDecompressor(base, max_window_size=1 << 30)
+        hashlib.file_digest(zstandard.open(path, dctx=unpacker), "sha256")
+    elif path.is_file():
         hashlib.file_digest(zstandard.open(path) if path.suffix == ".zst" else path.open("rb"), "sha256")
 """
 

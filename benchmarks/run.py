@@ -93,12 +93,8 @@ def one_round(timer, work, files, rows):
     assert muniment("repair of one lookup rule", repaired, "build")["run"]
     for name, label in (("changed", "1% changed"), ("shuffled", "1% changed and shuffled")):
         roll.project(folder := copy(name), files["clean"], files[name])
-        before = set((folder / ".muniment").rglob("*.zst"))
         muniment(f"refresh, {label}", folder, "build")
-        capture = max(path.stat().st_size for path in set((folder / ".muniment").rglob("*.zst")) - before)
-        sizes[f"{label}, beyond its compressed bytes"] = (size(folder) - size(clean) - capture) / files[
-            name
-        ].stat().st_size
+        sizes[f"{label}, all told"] = (size(folder) - size(clean)) / files[name].stat().st_size
     assert muniment("diff of that refresh", folder, "diff")["values"]
     assert muniment("replay --all", clean, "replay", "--all")["ok"]
     for kind in ("CSV", "Parquet"):

@@ -16,7 +16,7 @@ import msgspec
 from muniment.acquire.body import encodings_of
 from muniment.acquire.failures import BusyError
 from muniment.model.canonical import short, version_of
-from muniment.store.blobs import chunks_of
+from muniment.store.blob_reader import chunks_of
 
 
 class _Version(msgspec.Struct):

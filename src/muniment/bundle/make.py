@@ -44,7 +44,8 @@ from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
 from muniment.rules import lookup
 from muniment.store import home
-from muniment.store.blobs import Blobs, chunks_of
+from muniment.store.blob_reader import chunks_of
+from muniment.store.blobs import Blobs
 from muniment.store.ledger import Entry
 from muniment.support.errors import DamageError, PurgedError
 from muniment.support.work import Progress, scratch

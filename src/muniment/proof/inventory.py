@@ -14,7 +14,7 @@ from muniment.model.reports import Problem
 from muniment.model.runs import STATE, Run, Subject
 from muniment.model.state import Mapping, Source
 from muniment.store import MARKER, Store
-from muniment.store.blobs import Fault
+from muniment.store.blob_reader import Fault
 from muniment.store.ledger import Entry
 from muniment.support.errors import DamageError
 from muniment.support.work import Progress, in_parallel, quietly

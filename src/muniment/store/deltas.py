@@ -12,7 +12,7 @@ import struct
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
-from muniment.store.packing import PackingError, base_of, packed, patch
+from muniment.store.packing import Base, PackingError, packed, patch
 
 SUFFIX = ".patch"
 SMALLEST = 4 << 10
@@ -21,8 +21,8 @@ LARGEST = 512 << 20
 """Making or reading a delta takes memory of about three times its content."""
 FAMILY = 64
 LONGEST_CHAIN = 6
-SAMPLE = 256 << 10
 
+_SAMPLE = 256 << 10
 _NOTE = re.compile(rb"\n(sha256:[0-9a-f]{64}) ([0-9]{2})\n")
 _NOTE_SIZE = 76
 _SKIPPABLE_FRAME = struct.pack("<II", 0x184D2A50, _NOTE_SIZE)
@@ -63,12 +63,23 @@ def next_in_family(chain: Sequence[StoredBlob]) -> tuple[int, Sequence[StoredBlo
     return generation, chain[nearest:]
 
 
+def suits(size: int) -> bool:
+    """Whether content of this size may be a delta or a base."""
+    return SMALLEST <= size <= LARGEST
+
+
+def sample_of(file: BinaryIO, size: int) -> bytes:
+    """A piece from near a file's start. It is not the very start, where a feed may put what is new."""
+    file.seek(size // 16)
+    return file.read(_SAMPLE)
+
+
 def most_worth_keeping(sample: bytes, size: int) -> int:
     """The size above which a delta does not pay for its dependence: half of what the content would take whole."""
     packed_sample = sum(map(len, packed([sample])))
-    return packed_sample * size // len(sample) // 2
+    return packed_sample * size // max(len(sample), 1) // 2
 
 
-def is_mostly_in(sample: bytes, other: Sequence[bytes]) -> bool:
-    """Whether a delta of the sample on some other content would be worth keeping."""
-    return sum(map(len, patch([sample], len(sample), base_of(other)))) <= most_worth_keeping(sample, len(sample))
+def is_mostly_in(sample: bytes, base: Base) -> bool:
+    """Whether a delta of just the sample would be worth keeping."""
+    return sum(map(len, patch([sample], len(sample), base))) <= most_worth_keeping(sample, len(sample))

@@ -20,13 +20,16 @@ _Option = zstd.CompressionParameter
 _QUICK: dict[int, int] = {_Option.compression_level: 1, _Option.hash_log: 12}
 _LONGEST_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 30}
 _PACKED_CHUNK = 128 << 10
+_SHORTEST_BASE, _SHORTEST_WINDOW = 8, 1 << 10
 
 
 def base_of(chunks: Iterable[bytes]) -> Base:
-    """Content of at least 8 bytes, held in memory."""
+    """Content, held in memory. Raises PackingError if it is too short for zstd."""
     content = bytearray()
     for chunk in chunks:
         content += chunk
+    if len(content) < _SHORTEST_BASE:
+        raise PackingError("its base is too short")
     return Base(content, is_raw=True)
 
 
@@ -39,7 +42,7 @@ def packed(chunks: Iterable[bytes], *, in_threads: bool = False) -> Iterator[byt
 
 def patch(chunks: Iterable[bytes], size: int, base: Base) -> Iterator[bytes]:
     """One zstd frame that gives the content to whoever has the base. Raises PackingError if `size` is not its size."""
-    window = max(size, len(base)).bit_length()
+    window = max(size, len(base), _SHORTEST_WINDOW).bit_length()
     options = {**_QUICK, _Option.enable_long_distance_matching: 1, _Option.window_log: window}
     packer = zstd.ZstdCompressor(options=options, zstd_dict=base.as_prefix)
     packer.set_pledged_input_size(size)
@@ -49,6 +52,11 @@ def patch(chunks: Iterable[bytes], size: int, base: Base) -> Iterator[bytes]:
 def _frame(packer: zstd.ZstdCompressor, chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield from map(packer.compress, chunks)
     yield packer.flush()
+
+
+def size_of(patch: bytes) -> int:
+    """The size of the content that a patch gives. Raises PackingError if it is no patch."""
+    return zstd.get_frame_info(patch).decompressed_size or 0
 
 
 def unpacked(file: BinaryIO, base: Base | None = None) -> Iterator[bytes]:
