@@ -194,6 +194,10 @@ def test_of_an_mbtiles_that_is_recorded_again_only_the_tile_that_changed_counts(
     record(town, 3, None, archive=path, only_changed=True)
     assert not stale(town)
 
+    town.tiles_record("listed", tiles=["2/0/0"], renderer="r@1", sources=["osm@1"])
+    first = town.tiles_record("listed", archive=path, renderer="r@1", sources=["osm@2"])
+    assert (town.tiles_stale("listed").tiles, "cannot be compared" in first.warnings[0]) == (["2/0/0"], True)
+
 
 def test_a_pass_does_not_hide_a_change_of_style_or_of_a_source_that_since_leaves_out(town):
     def made(tiles, version, **options):

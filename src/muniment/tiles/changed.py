@@ -52,10 +52,6 @@ def made_since_recorded(store: Store, tileset: str, grid: Grid, path: Path, *, e
 
     index = index_of(store, tileset)
     compared = next((entered for entered in runs_of(store, tileset) if entered.made.checksums), None)
-    if not (compared or path.is_dir()):
-        return Made(
-            held, held.zooms, checksums, [f"No run kept checksums to compare {path} with, so all of its tiles count."]
-        )
     last_runs = _last_runs(index, now)
     # A tile that a later run made differs from its checksum for that reason. Only a file's time can tell of it.
     is_new = last_runs <= (compared.run.position if compared else 0)
@@ -68,9 +64,9 @@ def made_since_recorded(store: Store, tileset: str, grid: Grid, path: Path, *, e
 
     warnings = []
     if unchanged := int((~is_new).sum()):
+        reason = "did not change" if compared or path.is_dir() else "cannot be compared with an earlier record"
         warnings.append(
-            f"{counted(unchanged, 'tile')} of {path} did not change, and will not count. "
-            "If all were made again, give --all."
+            f"{counted(unchanged, 'tile')} of {path} {reason}, and will not count. If all were made again, give --all."
         )
     return Made(TileCoverage.of_tiles(grid, now[is_new, :3]), held.zooms, checksums, warnings)
 
