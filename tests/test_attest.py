@@ -44,11 +44,11 @@ def test_only_what_was_reproduced_passes(roll, rows, status):
     )
 
 
-def test_a_workers_claim_or_a_correction_is_only_declared(roll):
+def test_a_workers_word_or_a_correction_is_only_declared(roll):
     roll.correct("009", "zone", "M2", reason="deed")
     with roll.run() as run:
         page = run.source("worker", jurisdiction="j", fields={"zone": "z"}).capture(b"z\nP1\n")
-        token = page.record("010", {"z": "P1"}, line=2).stamp("zone", "P1")
+        token = page.record("010", {"z": "P1"}, line=2).stamp("zone", "P1", "by its own code")
     graded = roll.attest_table(pa.table({"id": ["010", "009", "009"], "zone": ["P1", "M2", "M1"]}), key="id")
     assert (graded["zone_grade"].to_pylist(), graded["zone_token"][0].as_py()) == (
         ["declared", "declared", "reproduced"],

@@ -106,6 +106,17 @@ def test_an_apply_only_adds_and_labels_what_it_adds(example, legacy):
     assert (rows["01-015"][0], rows["01-015"][3]) == (ended.token, "origin")
     assert (rows["02-001"][0], rows["02-001"][2]) == (None, None)
     assert example.backfill_apply(plan.plan, legacy.dsn).already == result.filled
+
+    # The view answers for every token: of the main record, of another source, and in a row that is partly contradicted.
+    viewed = legacy("SELECT entity, our_field, token, source_key, source_attr, raw_value FROM lot_provenance")
+    tokens = legacy.one('SELECT count(zoning_token) + count(built_token) + count("Assessed Value_token") FROM lot')
+    assert (result.warnings, len({row[:2] for row in viewed}), all(row[3] for row in viewed)) == ([], tokens, True)
+    surveyed = next(row[0] for row in viewed if row[3] != "assessor")
+    some = [row[2:] for row in viewed if row[0] in (surveyed, "02-001")]
+    for token, source, attribute, text in some:
+        answer = example.why(token)
+        assert (source, text) == (answer.source, answer.raw[attribute])
+    assert len({source for _, source, _, _ in some}) > 1
     audit = example.audit_table(legacy.dsn, "lot", fields=["zoning"])
     assert sorted(problem.what for problem in audit.failures) == [
         f"alder-creek/{pin} zoning" for pin in ("02-001", "02-002", "none")

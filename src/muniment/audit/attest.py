@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.audit.paths import remade_tokens
 from muniment.deliver.columns_of import as_canonical, as_ids, column_named, convention_of, fields_of
-from muniment.deliver.grade import Theirs, graded
+from muniment.deliver.grade import Theirs, graded, with_remade
 from muniment.deliver.gradebook import Gradebook
 from muniment.model.layout import ReadOptions, in_words, locate
 from muniment.model.state import FieldDefinition, Source
@@ -94,10 +95,11 @@ def require_replay(
     progress: Progress,
     *,
     joins: bool = True,
-) -> None:
+) -> pa.Array:
     """A cell is called reproduced only if its claim has just been made again from the stored bytes.
 
-    With `joins`, so is all that the fields read of other entities in these sources' jurisdictions.
+    With `joins`, so is all that the fields read of other entities in these sources' jurisdictions. Returns the
+    tokens of the workers' claims that were made again.
     """
     places, needed = {source.definition.jurisdiction for source in sources}, view.closure(*fields)
     with scratch() as folder:
@@ -116,6 +118,10 @@ def require_replay(
         )
     for problem in replay.findings.unchecked:
         raise UncheckedError(f"{problem.what}: {problem.problem}")
+    if not replay.remade:
+        return texts([])
+    with Database() as db:
+        return whole(db.table(f"SELECT token FROM {remade_tokens(db, replay)}")["token"]).cast(pa.string())
 
 
 def competitors_of(view: StoreView, source: str | None, jurisdiction: str | None, fields: Sequence[str]) -> Competitors:
@@ -140,7 +146,7 @@ def columns_of(
 
 
 def grade(
-    competitors: Competitors, given: Given, key: str, columns: dict[str, str], limit: int | None
+    competitors: Competitors, given: Given, key: str, columns: dict[str, str], limit: int | None, remade: pa.Array
 ) -> tuple[Gradebook, pa.Table]:
     """The counts, and each column's token and grade in the order of the rows."""
     cells = {"n": given.cells["(n)"], "id": as_ids(given.cells[key])}
@@ -150,7 +156,7 @@ def grade(
     names = {f"{n}.{part}": f"{column}_{part}" for n, column in enumerate(columns) for part in ("token", "grade")}
     done = [pa.table({"n": pa.array([], pa.int64())} | dict.fromkeys(names, texts([])))]
     theirs = Theirs(table.schema, lambda: [table], columns)
-    for batch in graded(competitors, theirs, by_key=_by_key(competitors, table)):
+    for batch in with_remade(graded(competitors, theirs, by_key=_by_key(competitors, table)), remade):
         tally.add(batch, "n", given.locate)
         done.append(batch.select(["n", *names]))
     return tally, pa.concat_tables(done).sort_by("n").select(list(names)).rename_columns(list(names.values()))

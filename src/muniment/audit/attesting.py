@@ -64,8 +64,10 @@ def attest(
     graded_fields = list(graded.values())
     competitors = steps.competitors_of(view, source, jurisdiction, list(dict.fromkeys(graded_fields)))
     trusted = workspace.trusting(trust)
-    steps.require_replay(view, competitors.sources, graded_fields, trusted, workspace.progress, joins=not source)
-    tally, grades = steps.grade(competitors, given, key, graded, limit)
+    remade = steps.require_replay(
+        view, competitors.sources, graded_fields, trusted, workspace.progress, joins=not source
+    )
+    tally, grades = steps.grade(competitors, given, key, graded, limit, remade)
     if target:
         write_graded(given.cells.drop_columns("(n)"), grades, target)
 

@@ -1,6 +1,6 @@
 """What a backfill writes, and which ones have been applied. None of it needs a database."""
 
-from muniment.deliver.provenance import COLUMNS
+from muniment.deliver.provenance import COLUMNS, OTHERS
 from muniment.model.deliveries import BACKFILL, Application, BackfillPlan, BackfillWrites
 from muniment.model.runs import Run
 from muniment.resolve.view import StoreView
@@ -12,7 +12,7 @@ BASIS = "provenance_basis"
 
 def added_columns(columns: dict[str, str]) -> dict[str, str]:
     """The columns that a backfill of these ones adds, with their SQL types."""
-    return {f"{column}_token": "text" for column in columns} | COLUMNS | {BASIS: "text"}
+    return {f"{column}_token": "text" for column in columns} | COLUMNS | {OTHERS: "jsonb", BASIS: "text"}
 
 
 def written_by(plan: BackfillPlan) -> BackfillWrites:

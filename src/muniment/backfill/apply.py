@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.backfill.applied import added_columns
+from muniment.backfill.applied import added_columns, written_by
 from muniment.backfill.plan import triggers
 from muniment.backfill.rows import TableCopy, has_provenance, row_fingerprint, target_of
+from muniment.deliver.provenance import OTHERS
 from muniment.model.deliveries import BackfillPlan, Target
 from muniment.postgres.connection import Connection, Relation, TableName, as_csv
 from muniment.postgres.rows import Fingerprints
@@ -110,6 +111,8 @@ class Applier:
         """Add the columns, and fill them for the rows that are as they were when the plan was made."""
         db, plan = self._db, self._plan
         planned = planned_rows(self._view, plan)
+        if OTHERS not in self.check_target().columns and OTHERS not in written_by(plan).created:
+            del self._added[OTHERS]  # the plan is of format 1, and only what was approved is added
         if not self._added.keys() <= self.check_target().columns.keys():
             patiently(db, self._pace, lambda: [db.run(statement) for statement in plan.ddl])
         relation = self.check_target()

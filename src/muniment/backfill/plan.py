@@ -8,10 +8,12 @@ import pyarrow.compute as pc
 from muniment.backfill.applied import BASIS, added_columns
 from muniment.backfill.rows import TableCopy, target_of
 from muniment.deliver.columns_of import column_named, fields_of
+from muniment.deliver.grade import with_remade
 from muniment.deliver.gradebook import Gradebook
 from muniment.model import clock
 from muniment.model.deliveries import BackfillPlan, GradedColumns, RowCounts
-from muniment.postgres import adopted_map
+from muniment.model.state import Source
+from muniment.postgres import adopted_map, field_view
 from muniment.postgres.connection import MARK, Connection, Relation, TableName, checked_name
 from muniment.resolve.view import StoreView
 from muniment.store.tables import put_table
@@ -22,6 +24,8 @@ from muniment.support.work import Progress, scratch
 
 Reader = Callable[[TableName, Relation], tuple[StoreView, GradedColumns]]
 """Gives the view of the kind that a table holds, and how its rows are read."""
+Replay = Callable[[StoreView, Sequence[Source], Sequence[str]], pa.Array]
+"""Raises unless these fields of these sources replay, and gives the tokens of the stamps that were made again."""
 
 
 def reading_of(
@@ -63,6 +67,7 @@ def make_plan(
     db: Connection,
     name: str,
     read: Reader,
+    replay: Replay,
     planner: str,
     progress: Progress,
 ) -> BackfillPlan:
@@ -80,11 +85,13 @@ def make_plan(
             ddl, warnings = _ddl(table, relation, reading), list(_warnings(db, table, relation, reading))
             rows = TableCopy(view, reading, folder, progress)
             rows.read(db, table, relation, lambda chunk: pc.invert(chunk["done"]))
+        sources = [one for one in view.sources() if reading.jurisdiction in (None, one.definition.jurisdiction)]
+        remade = replay(view, sources, list(reading.columns.values()))
         tally, supported, origin = Gradebook(list(reading.columns)), 0, 0
 
         def prints() -> Iterator[pa.Table]:
             nonlocal supported, origin
-            for batch in rows.graded():
+            for batch in with_remade(rows.graded(), remade):
                 tally.add(batch)
                 supported += whole(batch["supported"]).true_count
                 origin += whole(pc.equal(batch[f"new {BASIS}"], "origin")).true_count
@@ -103,17 +110,12 @@ def make_plan(
         with_provenance=rows.total - tally.rows,
         origin=origin,
     )
-    sources = tuple(
-        source.name
-        for source in view.sources()
-        if not reading.jurisdiction or source.definition.jurisdiction == reading.jurisdiction
-    )
     return BackfillPlan(
         target=target,
         reading=reading,
         position=view.position,
         as_of=view.as_of,
-        sources=sources,
+        sources=tuple(source.name for source in sources),
         ddl=ddl,
         rows=counts,
         by_column=tally.by_column,
@@ -156,3 +158,4 @@ def _warnings(db: Connection, table: TableName, relation: Relation, reading: Gra
         yield f"The apply also writes this store's own rows of {table.schema}.{adopted_map.NAME}."
     if names := triggers(db, relation):
         yield f"An update sets off {', '.join(names)}. If that changes a row, the apply stops before it commits."
+    yield f"The apply also makes the view {field_view.name_beside(table)}."

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.backfill.applied import added_columns
 from muniment.deliver.columns_of import as_canonical, as_ids
 from muniment.deliver.grade import CONTRADICTED, Theirs, graded
-from muniment.deliver.provenance import COLUMNS, Provenance
+from muniment.deliver.provenance import COLUMNS, OTHERS, Provenance, sourceless_label
 from muniment.deliver.withheld import personal_columns, with_fields_sharing_cells
 from muniment.model.deliveries import GradedColumns, Target
 from muniment.postgres.connection import Connection, Relation, TableName, fingerprint
@@ -18,10 +19,13 @@ from muniment.postgres.reread import cell
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.view import StoreView
 from muniment.support.columns import NO_TEXT, trimmed, whole
-from muniment.support.sql import quoted
+from muniment.support.engine import compute
+from muniment.support.sql import literal, quoted
 from muniment.support.work import Progress, in_order
 
 _TIME = """to_char({}::timestamptz, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
+_MAIN_RECORD = """json_object(
+    'source_key', source_key, 'source_url', source_url, 'fetched_at', fetched_at, 'raw_source', raw_source::JSON)"""
 
 
 def target_of(db: Connection, table: TableName, relation: Relation) -> Target:
@@ -109,6 +113,21 @@ class TableCopy:
         earlier = pc.fill_null(pc.less_equal(rows["collected"], rows["written"]), False)
         added = [rows[f"{index}.token"] for index in indexes]
         added += [pc.if_else(disputed, NO_TEXT, rows[name]) for name in COLUMNS]
+        added += [self._other_sources(rows, disputed)]
         added += [pc.if_else(supported, pc.if_else(earlier, "origin", "corroboration"), NO_TEXT)]
         names = (f"new {name}" for name in added_columns(self._reading.columns))
         return pa.table(cells | dict(zip(names, added, strict=True)) | {"supported": supported})
+
+    def _other_sources(self, rows: pa.Table, disputed: pa.ChunkedArray) -> pa.Array:
+        """JSON of the token and the record of each column that the row's own provenance does not speak for."""
+        given = {name: whole(rows[name]) for name in (*COLUMNS, OTHERS)} | {"disputed": whole(disputed)}
+        members = []
+        for index, (column, field) in enumerate(self._reading.columns.items()):
+            given[f"token{index}"] = whole(rows[f"{index}.token"])
+            given[f"label{index}"] = sourceless_label(given[f"token{index}"])
+            record = f"""CASE WHEN label{index} IS NOT NULL THEN json_object('source_key', label{index})
+                ELSE coalesce({OTHERS}::JSON -> {literal(f'$."{field}"')}, if(disputed, {_MAIN_RECORD}, NULL)) END"""
+            start = literal(msgspec.json.encode(column).decode() + ': {"token": "')
+            members.append(f"""{start} || token{index} || '", ' || substr(({record})::VARCHAR, 2)""")
+        listed = f"'{{' || concat_ws(', ', NULL, {', '.join(members)}) || '}}'"
+        return whole(compute(given, f"SELECT nullif({listed}, '{{}}') FROM given").column(0))

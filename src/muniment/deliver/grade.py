@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.deliver.provenance import COLUMNS, Provenance
+from muniment.deliver.provenance import Provenance
 from muniment.deliver.withheld import DeliveredRows
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contending_rows, whole_entities
@@ -64,6 +64,33 @@ def graded(
         union = " UNION ALL BY NAME ".join(f"({side})" for side in sides)
         batches = whole_entities(db.batches(f"FROM ({union}) ORDER BY entity", _BATCH_ROWS), _BATCH_ROWS)
         yield from filter(None, in_order(partial(_grade, competitors, theirs, provenance), batches))
+
+
+def with_remade(batches: Iterable[pa.Table], remade: pa.Array) -> Iterable[pa.Table]:
+    """What `graded` gave, in which a worker's claim is reproduced if its token is among those that were `remade`."""
+    if not len(remade):
+        return batches
+    # Each lookup hashes all of the tokens, so it is made for many rows at once.
+    return (_regraded(rows, remade) for rows in _together(batches, len(remade) // 4))
+
+
+def _together(batches: Iterable[pa.Table], least: int) -> Iterator[pa.Table]:
+    waiting: list[pa.Table] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(map(len, waiting)) >= least:
+            yield pa.concat_tables(waiting)
+            waiting = []
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def _regraded(rows: pa.Table, remade: pa.Array) -> pa.Table:
+    for at, name in enumerate(rows.column_names):
+        if name.endswith(".grade"):
+            is_remade = pc.is_in(rows[f"{name.removesuffix('.grade')}.token"], remade)
+            rows = rows.set_column(at, name, pc.if_else(is_remade, REPRODUCED, rows[name]))
+    return rows
 
 
 def _survivors(competitors: Competitors) -> dict[str, str]:
@@ -166,8 +193,7 @@ def _grade(competitors: Competitors, theirs: Theirs, tracer: Provenance | None, 
 
     if tracer:
         preferred = {field: evidence.preferred(field) for field in competitors.stating if field not in supporting}
-        traced = tracer.of(DeliveredRows(evidence.rows, supporting, preferred), {}, len(given), others=False)
-        result |= {name: traced[name] for name in COLUMNS}
+        result |= tracer.of(DeliveredRows(evidence.rows, supporting, preferred), {}, len(given))
         times = [tracer.collected(evidence.rows, field, row) for field, row in supporting.items()]
         result["collected"] = reduce(pc.max_element_wise, times)
     return pa.table(result)

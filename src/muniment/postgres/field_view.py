@@ -1,5 +1,8 @@
-"""The view beside a published table that says, for every field of every row, which record and cells it came from."""
+"""The view beside a table that says, for every field of every row, which record and cells it came from."""
 
+from typing import NamedTuple
+
+from muniment.postgres.catalogue import PUBLISHES
 from muniment.postgres.connection import MARK, Connection, TableName
 from muniment.postgres.kept import may_create
 from muniment.support.sql import single_quoted
@@ -12,31 +15,58 @@ _COLUMNS = """jurisdiction text, entity text, our_field text, token text,
 
 # Every name is qualified, since the table may have a column of any name.
 _QUERY = """
-    SELECT t.jurisdiction, t.entity, f.name, r.cells ->> (f.name || '_token'),
+    SELECT {jurisdiction}, {entity}, f.name, r.cells ->> (f.name || '_token'),
         own.record ->> 'source_key', own.record ->> 'source_url', (own.record ->> 'fetched_at')::timestamptz,
         a.name, own.record -> 'raw_source' ->> a.name
     FROM {table} t
     CROSS JOIN to_jsonb(t.*) r (cells)
-    CROSS JOIN (SELECT fields, attributes FROM {publishes} WHERE table_name = {name} ORDER BY id DESC LIMIT 1) p
+    CROSS JOIN ({listing}) p (fields, attributes)
     CROSS JOIN unnest(p.fields) f (name)
-    CROSS JOIN coalesce(t.other_sources -> f.name, r.cells) own (record)
+    CROSS JOIN coalesce({record}, r.cells) own (record)
     LEFT JOIN jsonb_array_elements_text(p.attributes -> f.name -> (own.record ->> 'source_key')) a (name) ON true
     WHERE r.cells ->> (f.name || '_token') IS NOT NULL
         AND (jsonb_exists(own.record -> 'raw_source', a.name)
             OR jsonb_exists(p.attributes -> '{of_slots}' -> (own.record ->> 'source_key'), a.name) IS NOT TRUE)"""
 
 
+class ViewParts(NamedTuple):
+    """SQL for what differs between tables, whose rows are `t`."""
+
+    jurisdiction: str
+    entity: str
+    listing: str
+    """A query for one row: the names of the fields, and JSON of their attributes by field and then by source."""
+    record: str
+    """JSON of the record that supplies the field `f.name`, or NULL if that is the row's main one."""
+
+
+def name_beside(table: TableName) -> TableName:
+    """The view's name, whether or not it exists."""
+    return table.beside(f"{table.name}_provenance")
+
+
 def create(db: Connection, table: TableName) -> None:
-    """Make it, unless its name is taken or this role may not. A later publish by the table's owner then does."""
-    view = table.beside(f"{table.name}_provenance")
-    relation = db.relation(table)
-    assert relation
-    is_taken = db.relation(view) or db.one("SELECT to_regprocedure($1)", f"{view.sql}()")
-    if is_taken or not may_create(db, view, relation):
+    """For a published table. If this role may not make it, a later publish by the table's owner does."""
+    if db.relation(name_beside(table)):
         return
-    publishes = TableName(table.schema, "muniment_publishes")
-    query = _QUERY.format(table=table.sql, publishes=publishes.sql, name=single_quoted(table.name), of_slots=OF_SLOTS)
+    publishes = TableName(table.schema, PUBLISHES)
+    listing = f"""SELECT fields, attributes FROM {publishes.sql}
+        WHERE table_name = {single_quoted(table.name)} ORDER BY id DESC LIMIT 1"""
+    put(db, table, ViewParts("t.jurisdiction", "t.entity", listing, "t.other_sources -> f.name"))
+
+
+def put(db: Connection, table: TableName, parts: ViewParts) -> bool:
+    """Make the view, or bring it up to date. Returns False if its name is taken, or this role may not."""
+    view = name_beside(table)
+    relation, present = db.relation(table), db.relation(view)
+    assert relation
+    is_taken = MARK not in present.comment if present else db.one("SELECT to_regprocedure($1)", f"{view.sql}()")
+    if is_taken or not may_create(db, view, relation):
+        return False
+    query = single_quoted(_QUERY.format(table=table.sql, of_slots=OF_SLOTS, **parts._asdict()))
     # Through a function, the view shows only what its reader may read of the table, and does not stop it being dropped.
-    db.run(f"CREATE FUNCTION {view.sql}() RETURNS TABLE ({_COLUMNS}) LANGUAGE sql STABLE AS {single_quoted(query)}")
-    db.run(f"CREATE VIEW {view.sql} AS SELECT * FROM {view.sql}()")
-    db.run(f"COMMENT ON VIEW {view.sql} IS '{MARK}'")
+    db.run(f"CREATE OR REPLACE FUNCTION {view.sql}() RETURNS TABLE ({_COLUMNS}) LANGUAGE sql STABLE AS {query}")
+    if not present:
+        db.run(f"CREATE VIEW {view.sql} AS SELECT * FROM {view.sql}()")
+        db.run(f"COMMENT ON VIEW {view.sql} IS '{MARK}'")
+    return True

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from muniment.audit import completeness, database
 from muniment.audit.attest import require_replay
 from muniment.audit.purges import ungraded_by_purge
-from muniment.backfill import applied, field_map, undo
+from muniment.backfill import applied, every_field, field_map, undo
 from muniment.backfill.apply import Applier, Pace
 from muniment.backfill.approval import PLANNED, Stored, approval_of, find_plan, require_approval
 from muniment.backfill.plan import make_plan, reading_of
@@ -91,12 +91,11 @@ def plan_backfill(workspace: Workspace, dsn: str, table: str, columns: NamedColu
     view = workspace.view()
     _require_approvers_built(workspace, view)
     read = partial(columns.found_in, workspace, view)
+    replay = partial(require_replay, trust=workspace.trusting(trust), progress=workspace.progress)
     with connect(dsn) as db:
-        plan = make_plan(db, table, read, actor_named(workspace.actor), workspace.progress)
+        plan = make_plan(db, table, read, replay, actor_named(workspace.actor), workspace.progress)
     view = view.of_kind(plan.entity_kind)
-    sources = [view.source(name) for name in plan.sources]
     graded = list(plan.reading.columns.values())
-    require_replay(view, sources, graded, workspace.trusting(trust), workspace.progress)
     if any(grades.declared or grades.contradicted for grades in plan.by_column.values()):
         places = [plan.reading.jurisdiction] if plan.reading.jurisdiction else view.jurisdictions
         plan = replace(plan, warnings=(*plan.warnings, *ungraded_by_purge(view, graded, places)))
@@ -138,6 +137,7 @@ def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_t
         transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.BEGUN, begun))
         applier.run()
         warnings = field_map.write(db, then, stored.plan, stored.address)
+        warnings += every_field.write(db, view, stored.plan)
     ended = replace(begun, filled=applier.filled)
     run = transact(view.store, workspace.actor, lambda run: run.note(BACKFILL, applied.DONE, ended))
     return Applied(

@@ -1,0 +1,61 @@
+"""The view beside a backfilled table that says, for every value with a token, which record and cells support it."""
+
+import msgspec
+
+from muniment.backfill import applied
+from muniment.deliver.provenance import OTHERS, attributes_of, of_slots
+from muniment.model.deliveries import BackfillPlan
+from muniment.postgres import field_view
+from muniment.postgres.connection import Connection, TableName
+from muniment.resolve.view import StoreView
+from muniment.support.errors import MunimentError
+from muniment.support.sql import quoted, single_quoted
+
+# The team's own code may since have given a column another token, of which the entry in OTHERS says nothing.
+_RECORD = (
+    f"""CASE WHEN t.{OTHERS} -> f.name -> 'token' = r.cells -> (f.name || '_token') THEN t.{OTHERS} -> f.name END"""
+)
+
+
+def write(db: Connection, view: StoreView, plan: BackfillPlan) -> list[str]:
+    """`view` is the latest, so that it knows the table's other plans. A refusal is returned as a warning."""
+    table = TableName(plan.target.schema, plan.target.table)
+    relation = db.relation(table)
+    if not relation or OTHERS not in relation.columns:  # a plan of format 1 does not add it
+        return []
+    reading = plan.reading
+    jurisdiction = single_quoted(reading.jurisdiction or "")
+    if reading.jurisdiction_column:
+        jurisdiction = f"t.{quoted(reading.jurisdiction_column)}::text"
+    attributes = _attributes(view, [*_earlier_plans(view, plan), plan])
+    columns = ", ".join(single_quoted(name) for name in attributes if name != field_view.OF_SLOTS)
+    listing = f"SELECT ARRAY[{columns}]::text[], {single_quoted(msgspec.json.encode(attributes).decode())}::jsonb"
+    parts = field_view.ViewParts(jurisdiction, f"t.{quoted(reading.key)}::text", listing, _RECORD)
+    name = field_view.name_beside(table)
+    try:
+        with db.refusals(), db.transaction():
+            if field_view.put(db, table, parts):
+                return []
+    except MunimentError as error:
+        return [f"The view {name} is not up to date. {error.problem}"]
+    return [f"The view {name} was not made: its name is taken, or this role may not. Mend that, and apply again."]
+
+
+def _earlier_plans(view: StoreView, plan: BackfillPlan) -> list[BackfillPlan]:
+    addresses = filter(view.blobs.exists, applied.latest(view))
+    plans = (view.blobs.get_json(address, BackfillPlan) for address in addresses)
+    return [one for one in plans if one.target == plan.target]
+
+
+def _attributes(view: StoreView, plans: list[BackfillPlan]) -> dict[str, dict[str, list[str]]]:
+    """By column and then by source, as a publish records them."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for plan in plans:
+        then = view.earlier(plan.position)
+        for definition in (then.source(name).definition for name in plan.sources):
+            found.setdefault(field_view.OF_SLOTS, {})[definition.name] = list(of_slots(definition))
+            for column, field in plan.reading.columns.items():
+                by_source = found.setdefault(column, {})
+                if field in definition.fields:
+                    by_source[definition.name] = sorted(attributes_of(definition, [field]))
+    return found
