@@ -5,6 +5,8 @@ import zipfile
 
 import pytest
 
+from muniment.resolve import contenders
+
 STEPS = 40
 
 
@@ -44,3 +46,13 @@ def test_sql_gives_the_token_of_a_field_that_is_derived_from_derived_ones(town):
     token = town.why("1", "d").token
     for view in ("claims", "audit_log"):
         assert town.sql_rows(f"SELECT value FROM {view} WHERE token = '{token}'").rows == [{"value": "5"}]
+
+
+def test_a_wide_table_that_is_sorted_in_passes_is_the_same(example, monkeypatch):
+    example.export(example.folder / "at once.csv")
+    for name, value in (("_NARROW", 0), ("_CELLS_OF_A_PASS", 0), ("_LEAST_COLUMNS", 7)):
+        monkeypatch.setattr(contenders, name, value)
+    monkeypatch.setattr("muniment.resolve.preferred.BATCH_ROWS", 6)
+    example.export(example.folder / "in passes.csv")
+    at_once = (example.folder / "at once.csv").read_text()
+    assert at_once.count("\n") > 4 and (example.folder / "in passes.csv").read_text() == at_once

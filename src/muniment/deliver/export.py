@@ -19,7 +19,7 @@ from muniment.deliver.outgoing import Outgoing, OutgoingColumn
 from muniment.deliver.typed import Entities
 from muniment.model.rules import NUMERIC
 from muniment.resolve.view import StoreView
-from muniment.support.columns import joined, may_hold, texts, whole
+from muniment.support.columns import in_parts, joined, may_hold, texts, whole
 from muniment.support.engine import compute
 from muniment.support.errors import InputError
 from muniment.support.sql import literal
@@ -162,7 +162,8 @@ def _parquet(table: Outgoing, output: Output, *, shapes: bool = False) -> int:
     packing = {"compression": "zstd", "use_dictionary": repeating, "write_statistics": searched}
     pages = {"dictionary_pagesize_limit": 1 << 16, "data_page_size": 1 << 16}
     with output.open() as file, pq.ParquetWriter(file, written, **packing, **pages) as writer:
-        for batch in batches:
+        # The writer keeps a note of every column of every group of rows, so a wide table's must not be too short.
+        for batch in in_parts(batches, wide=True):
             writer.write_table(batch)
             rows += len(batch)
     return rows

@@ -1,6 +1,6 @@
 """The rows that compete in one jurisdiction, in entity order and in batches of whole entities."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,23 +8,71 @@ import pyarrow.compute as pc
 from muniment.model.state import Source
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.competitors import Competitors
+from muniment.resolve.live import tables_in_play
 from muniment.resolve.records import shape_to_select, with_link_cells
-from muniment.store.tables import Filter, Shape, raw_name
+from muniment.resolve.side_by_side import side_by_side
+from muniment.store.tables import Filter, Shape, raw_columns, raw_name
 from muniment.support.columns import texts
 from muniment.support.engine import Database
 from muniment.support.sql import quoted
 
 BATCH_ROWS = 65_536
+_USUAL_FIELDS = 16
+"""With more, a batch has fewer rows, so that it takes no more memory."""
+_LEAST_ROWS = 256
+_CELLS_OF_A_PASS, _LEAST_COLUMNS, _NARROW = 24_000_000, 24, 100
+"""A table of over `_NARROW` columns is sorted in passes, each with as many columns as hold so many cells."""
+_OF_A_ROW = ("key", "date", "confidence", "named", "share")
 
 
 def contenders(
-    competitors: Competitors, only: Mapping[str, Filter] | None = None, *, links: bool = False, size: int | None = None
+    competitors: Competitors,
+    only: Mapping[str, Filter] | None = None,
+    *,
+    links: bool = False,
+    size: int | None = None,
+    entities: pa.Array | None = None,
 ) -> Iterator[pa.Table]:
-    """The rows to settle. `only` narrows a source's rows, and must keep all or none of each entity's."""
+    """The rows to settle. `only` narrows a source's rows, and must keep all or none of each entity's.
+
+    With `entities`, they are the rows of just those.
+    """
     size = size or BATCH_ROWS
-    with Database() as db:
-        rows = contending_rows(db, competitors, only, links=links)
-        yield from whole_entities(db.batches(f"FROM {rows} ORDER BY entity", size), size)
+    size = min(size, max(size * _USUAL_FIELDS // max(len(competitors.fields), 1), _LEAST_ROWS))
+
+    def batches(columns: Collection[str] | None, order: str) -> Iterator[pa.Table]:
+        with Database() as db:
+            rows = contending_rows(db, competitors, only, links=links, columns=columns)
+            if entities is not None:
+                rows += f" SEMI JOIN {db.name(pa.table({'entity': entities}))} USING (entity)"
+            selected = "*" if columns is None else "* EXCLUDE (t, position)"
+            yield from db.batches(f"SELECT {selected} FROM {rows} ORDER BY {order}", size)
+
+    groups = [] if only else _groups_of_columns(competitors, links)
+    if len(groups) < 2:
+        return whole_entities(batches(None, "entity"), size)
+    return whole_entities(side_by_side(batches(group, "entity, s, t, position") for group in groups), size)
+
+
+def _groups_of_columns(competitors: Competitors, links: bool) -> list[list[str]]:
+    """The columns of each pass. Rows that are in one place of one table differ only in those of the first."""
+    names = dict.fromkeys(_OF_A_ROW)
+    for source in competitors.sources:
+        shape = _shape(competitors, source, links)
+        for field in shape.fields:
+            names |= dict.fromkeys(raw_columns(source.definition, field))
+            names |= dict.fromkeys(_of_field(shape, field))
+        names |= dict.fromkeys(map(raw_name, shape.slots))
+    columns = list(names)
+    if len(columns) <= _NARROW:
+        return [columns]
+    rows = 1
+    for source in competitors.sources:
+        rows += sum(
+            part.rows for t in tables_in_play(source, competitors.view.as_of) for part in source.tables[t].parts
+        )
+    width = max(_CELLS_OF_A_PASS // rows, _LEAST_COLUMNS)
+    return [columns[start : start + width] for start in range(0, len(columns), width)]
 
 
 def contending_rows(
@@ -35,11 +83,12 @@ def contending_rows(
     links: bool = False,
     ended: bool = False,
     by_key: bool = False,
+    columns: Collection[str] | None = None,
 ) -> str:
     """SQL for the rows that compete, each with its `entity` and `s`, the index of its source.
 
     With `links` they also have what a record's link is made from. With `ended` they are those that a later capture
-    replaced. With `by_key` each key is taken for an entity.
+    replaced. With `by_key` each key is taken for an entity. With `columns` they have no others but `t` and `position`.
     """
     view, here = competitors.view, competitors.jurisdiction
     decided = db.name(pa.table({"entity": texts(view.decisions.existing(here))}))
@@ -49,18 +98,32 @@ def contending_rows(
     for s, source in enumerate(competitors.sources):
         if only and source.definition.match.via and s not in stating:
             continue
-        shape = shape_to_select(source, competitors.stating)
-        if links:
-            shape = with_link_cells(source, shape)
+        shape = _shape(competitors, source, links)
+        names = _columns(source, shape, links)
+        if columns is not None:
+            names = ["t", "position", *(name for name in names if name in columns)]
+            shape = _narrowed(source, shape, columns)
         where = only.get(source.name) if only else None
         rows = attached_rows(db, view, source, shape, where, ended=ended)
-        columns = ", ".join(map(quoted, _columns(source, shape, links)))
-        selects.append(f"SELECT {s} AS s, {entity_column} AS entity, {columns} FROM {rows}")
+        selects.append(f"SELECT {s} AS s, {entity_column} AS entity, {', '.join(map(quoted, names))} FROM {rows}")
     rows = f"({' UNION ALL BY NAME '.join(selects)})"
     retired = [entity for place, entity in view.decisions.split if place == here]
     if retired and not by_key:
         rows += f" ANTI JOIN {db.name(pa.table({'entity': texts(retired)}))} USING (entity)"
     return f"(FROM {rows} WHERE entity IS NOT NULL)"
+
+
+def _shape(competitors: Competitors, source: Source, links: bool) -> Shape:
+    shape = shape_to_select(source, competitors.stating)
+    return with_link_cells(source, shape) if links else shape
+
+
+def _narrowed(source: Source, shape: Shape, columns: Collection[str]) -> Shape:
+    """What must be read of a shape to give those of these columns that it has."""
+    fields = [field for field in shape.fields if any(name in columns for name in _of_field(shape, field))]
+    needed = Shape.of(source.definition, *fields)
+    slots = [slot for slot in shape.slots if slot in needed.slots or raw_name(slot) in columns]
+    return needed._replace(slots=slots)
 
 
 def _columns(source: Source, shape: Shape, links: bool) -> list[str]:
@@ -71,9 +134,14 @@ def _columns(source: Source, shape: Shape, links: bool) -> list[str]:
         names.append("share")
     names += map(raw_name, shape.slots)
     for field in shape.fields:
-        names += [f"{field}.value", f"{field}.origin"]
-        if shape.contexts:
-            names.append(f"{field}.context")
+        names += _of_field(shape, field)
+    return names
+
+
+def _of_field(shape: Shape, field: str) -> list[str]:
+    names = [f"{field}.value", f"{field}.origin"]
+    if shape.contexts:
+        names.append(f"{field}.context")
     return names
 
 

@@ -25,13 +25,14 @@ def preferred_batches(
     view: StoreView, fields: Sequence[str], *, tokens: bool = True, overruled: str | None = None
 ) -> Iterator[pa.Table]:
     """Tables of `schema_of(fields)`. The field named by `overruled` is given without its corrections."""
+    schema = schema_of(fields)
 
     def settle(competitors: Competitors, rows: pa.Table) -> pa.Table:
         settled = Settled(competitors, rows)
         columns = [pa.repeat(competitors.jurisdiction, len(settled.entities)), settled.entities]
         for field in fields:
             columns += settled.details(field, tokens=tokens).flatten()
-        return pa.table(columns, schema=schema_of(fields))
+        return pa.table(columns, schema=schema)
 
     for jurisdiction in view.jurisdictions:
         competitors = Competitors(view, jurisdiction, fields, overruled)

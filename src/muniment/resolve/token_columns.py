@@ -1,6 +1,7 @@
 """Tokens for a batch of rows that is in memory. `resolve.token_sql` makes the same ones inside a query."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,32 +41,46 @@ class RowTokens:
         return found
 
 
+class _Origins(NamedTuple):
+    """Where the claims of one field were first stated. Each column is null where a row has no value."""
+
+    stored: pa.Array
+    tables: pa.DictionaryArray
+    locators: pa.Array
+    """All of a token that comes before its digest."""
+
+
 class _RecordTokens:
     """The tokens of some rows of one source. Each field's are made once, however many others are derived from it."""
 
     def __init__(self, source: Source, rows: Rows) -> None:
         self._source = source
         self._rows = rows
+        self._key = joined(*encoded_columns([rows["key"]]))
         self._made: dict[str, pa.Array] = {}
+        self._last: _Origins | None = None
 
     def of(self, field: str) -> pa.Array:
         if field not in self._made:
-            for name in self._source.definition.closure(field):
-                if name not in self._made:
-                    self._made[name] = self._make(name)
+            inputs = [self.of(item.field) for item in self._source.definition.fields[field].rule.inputs]
+            origins = self._origins(field)
+            hashed = kind_of(self._source).hashed_texts(field, self._rows, self._key, origins.tables, inputs)
+            self._made[field] = joined(origins.locators, _sha256(hashed))
         return self._made[field]
 
-    def _make(self, field: str) -> pa.Array:
-        source, rows = self._source, self._rows
-        origins = rows[f"{field}.origin"]
-        has_value = filled(rows[f"{field}.value"])
+    def _origins(self, field: str) -> _Origins:
+        """Most often they are those of the last field."""
+        stored = self._rows[f"{field}.origin"]
+        has_value = filled(self._rows[f"{field}.value"])
         if has_value.true_count < len(has_value):
-            origins = pc.if_else(has_value, origins, None)
-        tables = pc.divide(origins, TABLE_SPAN)
-        positions = pc.subtract(origins, pc.multiply(tables, TABLE_SPAN)).cast(pa.string())
-        start = of_tables(tables, lambda t: f"lin:{source.capture_of(t).prefix}-")
-        inputs = [self._made[item.field] for item in source.definition.fields[field].rule.inputs]
-        return joined(start, positions, "-", _sha256(kind_of(source).hashed_texts(field, rows, tables, inputs)))
+            stored = pc.if_else(has_value, stored, None)
+        if not (self._last and self._last.stored.equals(stored)):
+            tables = pc.divide(stored, TABLE_SPAN)
+            positions = pc.subtract(stored, pc.multiply(tables, TABLE_SPAN)).cast(pa.string())
+            tables = pc.dictionary_encode(tables)
+            start = of_tables(tables, lambda t: f"lin:{self._source.capture_of(t).prefix}-")
+            self._last = _Origins(stored, tables, joined(start, positions, "-"))
+        return self._last
 
 
 def tokens_across(mapping: Mapping, values: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:

@@ -21,6 +21,7 @@ Where = dict[str, int | str]
 """A record's place in its capture, such as {"line": 12}."""
 Rows = abc.Mapping[str, pa.Array]
 """Columns by name, as `store.tables` reads them."""
+_LENGTHS = texts(f"{length}:" for length in range(256))
 
 
 class Identity(NamedTuple):
@@ -54,17 +55,20 @@ def encoded_columns(items: Sequence[pa.Array]) -> list[str | pa.Array]:
     """Arguments for `columns.joined` that encode these columns as `tokens.encode` does."""
     pieces = []
     for item in items:
-        pieces += [pc.binary_length(item).cast(pa.string()), ":", item]
+        lengths = pc.binary_length(item)
+        if (pc.max(lengths).as_py() or 0) < len(_LENGTHS):
+            pieces += [_LENGTHS.take(lengths), item]
+        else:
+            pieces += [lengths.cast(pa.string()), ":", item]
     return pieces
 
 
-def of_tables(tables: pa.Array, text_of: Callable[[int], str]) -> str | pa.Array:
+def of_tables(tables: pa.DictionaryArray, text_of: Callable[[int], str]) -> str | pa.Array:
     """An argument for `columns.joined`: the text that goes with each of these indexes of tables."""
-    coded = pc.dictionary_encode(tables)
-    found = [text_of(t) for t in coded.dictionary.to_pylist()]
+    found = [text_of(t) for t in tables.dictionary.to_pylist()]
     if len(set(found)) == 1:
         return found[0]
-    return texts(found).take(coded.indices)
+    return texts(found).take(tables.indices)
 
 
 class ClaimKind(ABC):
@@ -107,8 +111,10 @@ class ClaimKind(ABC):
     # A column at a time.
 
     @abstractmethod
-    def hashed_texts(self, field: str, rows: Rows, tables: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:
-        """What each row's token is the hash of, given the table that first stated it and its inputs' tokens."""
+    def hashed_texts(
+        self, field: str, rows: Rows, key: pa.Array, tables: pa.DictionaryArray, inputs: Sequence[pa.Array]
+    ) -> pa.Array:
+        """What each row's token is the hash of, given its encoded key, its first table and its inputs' tokens."""
 
     @abstractmethod
     def digest_sql(self, field: str, inputs: Sequence[str]) -> str:

@@ -91,12 +91,14 @@ class DeclaredClaims(ClaimKind):
             pieces.append(f"if({rest_is_blank}, '', concat({encoded_sql([cell])}))")
         return f"concat({', '.join(pieces)})"
 
-    def hashed_texts(self, field: str, rows: Rows, tables: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:
+    def hashed_texts(
+        self, field: str, rows: Rows, key: pa.Array, tables: pa.DictionaryArray, inputs: Sequence[pa.Array]
+    ) -> pa.Array:
         value, step, *raw = (rows[name] for name in raw_columns(self.definition, field))
         rest = blanks(len(value))
         for cell in reversed(raw):  # blank ones at the end are left out
             rest = pc.if_else(pc.or_(filled(cell), filled(rest)), joined(*encoded_columns([cell]), rest), "")
-        return joined(rows[f"{field}.context"], *encoded_columns([rows["key"], value, step]), rest)
+        return joined(rows[f"{field}.context"], key, *encoded_columns([value, step]), rest)
 
     def digest_sql(self, field: str, inputs: Sequence[str]) -> str:
         return f"sha256(concat({quoted(f'{field}.context')}, {self.items_sql(field)}))"

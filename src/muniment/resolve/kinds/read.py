@@ -76,13 +76,14 @@ class ReadClaims(ClaimKind):
     def restore(self, blobs: Blobs, field: str, origin: int, value: str, carried: Carried) -> dict[str, str]:
         return self._named_cells(field, carried.raw)
 
-    def hashed_texts(self, field: str, rows: Rows, tables: pa.Array, inputs: Sequence[pa.Array]) -> pa.Array:
-        values = rows[f"{field}.value"]
+    def hashed_texts(
+        self, field: str, rows: Rows, key: pa.Array, tables: pa.DictionaryArray, inputs: Sequence[pa.Array]
+    ) -> pa.Array:
+        context, values = of_tables(tables, lambda t: self.context(t, field)), rows[f"{field}.value"]
         if inputs:
-            items = [values, *inputs]
-        else:
-            items = [rows["key"], *(rows[name] for name in raw_columns(self.definition, field)), values]
-        return joined(of_tables(tables, lambda t: self.context(t, field)), *encoded_columns(items))
+            return joined(context, *encoded_columns([values, *inputs]))
+        cells = [rows[name] for name in raw_columns(self.definition, field)]
+        return joined(context, key, *encoded_columns([*cells, values]))
 
     def digest_sql(self, field: str, inputs: Sequence[str]) -> str:
         value, origin = quoted(f"{field}.value"), quoted(f"{field}.origin")
