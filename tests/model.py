@@ -222,7 +222,7 @@ class Model:
         def order(record):
             first = {"area": 0, "price": -record.confidence}.get(name, SOURCES.index(record.source))
             first = record.source != "map" if name == "zone" else first
-            return first, *self.record_order(record)[:2], record.row.key, self.content(record, [name]), record.source
+            return first, *self.record_order(record)[1:3], record.row.key, self.content(record, [name]), record.source
 
         return min((record for record in speaking if self.values(record.row)[name]), key=order, default=None)
 

@@ -30,7 +30,7 @@ from muniment.support.work import in_parallel
 _NONE = -1
 
 
-class Known(NamedTuple):
+class KnownKeys(NamedTuple):
     """A capture's parts, in which each row that is a standing record has that record's key."""
 
     parts: list[pa.Table]
@@ -40,10 +40,10 @@ class Known(NamedTuple):
 
 def with_known_keys(
     blobs: Blobs, earlier: Source, parts: Sequence[pa.Table], conventions: Mapping[str, Convention]
-) -> Known:
+) -> KnownKeys:
     """Find a capture's rows among the records of `earlier`. `conventions` are its own, for its `identifying_fields`."""
     if not parts:
-        return Known([])
+        return KnownKeys([])
     definition = earlier.definition
     fields = list(dict.fromkeys(identifying_fields(definition).values()))
     slots = [definition.attributes.index(attribute) for attribute in definition.match.content]
@@ -58,7 +58,7 @@ def with_known_keys(
     alike = resemblances(definition, old_meanings, new_meanings, *pairing.relisted_and_unknown())
     pairing.pair_amended([pair for pair in alike if pair.is_sure])
     new_keys = pairing.keys()
-    return Known(keys.with_keys(parts, new_keys), pairing.doubts(alike, new_keys))
+    return KnownKeys(keys.with_keys(parts, new_keys), pairing.doubts(alike, new_keys))
 
 
 def _standing(blobs: Blobs, source: Source, shape: Shape, where: Filter | None = None) -> pa.Table:
