@@ -146,6 +146,10 @@ def all_told(scratch, rows):
         print(f"| {what} | {figure / 1e3:,.0f} | {figure / files[1].stat().st_size:.2%} |")
 
 
+def seconds_to_read(folder, address):
+    return min(timed(Blobs(Folder(folder)).get, address)[0] for _ in range(5))
+
+
 def feed(scratch, days):
     header, *lines = apart(roll.write, scratch / "feed.csv", FEED_ROWS).read_bytes().splitlines(keepends=True)
     blobs, chance, addresses = Blobs(Folder(scratch / "feed")), random.Random(1), [None]
@@ -157,7 +161,7 @@ def feed(scratch, days):
         addresses.append(blobs.put(b"".join([header, *lines]), like=addresses[-1]))
     whole = (scratch / "feed" / blobs.stored_as(addresses[1])).stat().st_size
     longest = max(addresses[1:], key=lambda address: len(blobs.chain(address)))
-    slowest, quickest = (min(timed(blobs.get, one)[0] for _ in range(5)) for one in (longest, addresses[1]))
+    slowest, quickest = (seconds_to_read(scratch / "feed", one) for one in (longest, addresses[1]))
     print(f"\nA feed of {FEED_ROWS:,} rows, {FEED_CHANGES} changing, for {days:,} days: ", end="")
     print(f"{size(scratch / 'feed') / days / 1e3:.1f} KB a day, against {whole / 1e3:.0f} KB whole.")
     print(f"The longest chain has {len(blobs.chain(longest)) - 1} deltas. ", end="")

@@ -69,7 +69,9 @@ def test_chains_are_short_and_a_family_ends(tmp_path):
     blobs = Blobs(Folder(tmp_path))
     stored = family(blobs, 66)
     assert [blobs.get(one) for one in stored] == [release(number) for number in range(66)]
-    assert [len(blobs.chain(one)) - 1 for one in stored] == [(number % 64).bit_count() for number in range(66)]
+    chains = [[stored.index(link.address) for link in blobs.chain(one)] for one in stored]
+    assert (chains[23], chains[48], chains[63]) == ([23, 20, 16, 0], [48, 0], [63, 60, 48, 0])
+    assert chains[64:] == [[64], [65, 64]] and max(map(len, chains)) == 4
 
 
 def test_what_a_delta_would_not_halve_is_kept_whole(tmp_path, monkeypatch):
@@ -95,7 +97,7 @@ def test_releases_are_deltas_and_come_back_whole(town, here, tmp_path):
     town.build()
     town.write("roll.csv", release(5))
     town.build()
-    assert bases(here) == {1: 0, 2: 0, 3: 2, 4: 0, 5: 4}
+    assert bases(here) == {1: 0, 2: 0, 3: 0, 4: 0, 5: 4}
     for number in range(6):
         town.evidence(address(release(number)), tmp_path / f"{number}.csv")
         assert (tmp_path / f"{number}.csv").read_bytes() == release(number)
@@ -104,7 +106,7 @@ def test_releases_are_deltas_and_come_back_whole(town, here, tmp_path):
         assert release(3) in map(bundle.read, bundle.namelist())
     assert town.verify().ok and town.replay_all().ok
 
-    assert content(here, delta_of(3), here.get(delta_of(3))) == release(3)  # by another binding of zstd
+    assert content(here, delta_of(5), here.get(delta_of(5))) == release(5)  # by another binding of zstd
 
 
 @pytest.mark.skipif(not shutil.which("zstd"), reason="zstd is not installed")
@@ -155,8 +157,8 @@ def test_a_damaged_base_is_reported_once_with_what_it_costs_and_mending_it_is_en
         town.evidence(address(release(3)), tmp_path / "out.csv")
 
     partly = town.mend([town.folder / "2.csv"])
-    assert [one.what[:5] for one in partly.mended] == ["2.csv", "3.csv"]
-    assert partly.remaining[0].problem.endswith("it: roll#2 (2020-01-02).")
+    assert [one.what[:5] for one in partly.mended] == ["2.csv"]
+    assert partly.remaining[0].problem.endswith("it: roll#2 (2020-01-02), roll#4 (2020-01-04).")
     assert town.mend([town.folder / "0.csv", town.folder / "1.csv"]).remaining == []
     assert 1 in bases(here) and key_of(address(release(1))) + ".zst" not in here.keys()  # noqa: SIM118
 
@@ -174,14 +176,14 @@ def test_no_delta_rests_on_a_damaged_blob(town, here):
 
 def test_a_purged_base_is_gone_and_its_dependants_stay_in_the_store_and_its_copy(town, tmp_path):
     place, copy = Directory(tmp_path / "store"), Directory(tmp_path / "copy")
-    dated(town, 4).at(place).build()
+    dated(town, 6).at(place).build()
     town.store_copy(copy.url)
-    assert bases(place) == bases(copy) == {1: 0, 2: 0, 3: 2}
+    assert bases(place) == bases(copy) == {1: 0, 2: 0, 3: 0, 4: 0, 5: 4}
     town.withdraw("0.csv", reason="order")
     town.purge("0.csv", reason="order", confirm=True)
     assert town.store_copy(copy.url).verified.ok and town.verify().ok
     for store in (place, copy):
-        assert bases(store) == {3: 2} and b"ONLY-0" not in store.unpacked()
+        assert bases(store) == {5: 4} and b"ONLY-0" not in store.unpacked()
 
 
 def test_a_purge_does_not_begin_if_it_would_strand_a_dependant(town, here):
@@ -212,8 +214,8 @@ def test_a_sweep_can_be_stopped_at_any_step(tmp_path, monkeypatch):
 
     for allowed in itertools.count():
         store = Store(Folder(tmp_path / str(allowed)), create=True)
-        stored = family(store.blobs, 8)
-        needed = {stored[number]: release(number) for number in (1, 3, 4, 5, 7)}
+        stored = family(store.blobs, 10)
+        needed = {stored[number]: release(number) for number in (1, 3, 5, 8, 9)}
         steps, finished = itertools.chain([True] * allowed, itertools.repeat(False)), False
         with monkeypatch.context() as patch:
             patch.setattr(Folder, "remove", stopping(Folder.remove, steps))
@@ -288,15 +290,15 @@ def test_a_base_is_locked_as_long_as_its_dependants(s3, machine, monkeypatch):
     machine("keeper")
     place = Prefix(s3, days=1)
     blobs = Blobs(bucket := objects_at(place.url))
-    *_, third = family(blobs, 3)
-    fourth = blobs.put(release(3), like=third)
-    own, *of_bases = locks(fourth)
+    *_, previous = family(blobs, 5)
+    latest = blobs.put(release(5), like=previous)
+    own, *of_bases = locks(latest)
     assert len(of_bases) == 2 and min(of_bases) > own + timedelta(hours=1)
-    Blobs(opened(20)).put(release(3))
-    renewed, *of_bases = locks(fourth)
+    Blobs(opened(20)).put(release(5))
+    renewed, *of_bases = locks(latest)
     assert min(of_bases) >= renewed > own
 
-    for number, call in enumerate(("put_object_retention", "get_object_lock_configuration"), 4):
+    for number, call in enumerate(("put_object_retention", "get_object_lock_configuration"), 6):
         limited = opened(30)
         monkeypatch.setattr(limited.client, call, refuse)
-        assert len(locks(Blobs(limited).put(release(number), like=fourth))) == 1
+        assert len(locks(Blobs(limited).put(release(number), like=latest))) == 1

@@ -1,9 +1,9 @@
 """A blob that is kept as a *delta*: a patch on another blob, its *base*. docs/deltas.md describes the format.
 
 A whole blob and the deltas that rest on it are a *family*. The whole one is generation 0, and each successor has the
-next number. Generation n is a patch on the generation that has n's lowest set bit cleared: 7 on 6, 6 on 4, 4 on 0.
-Those are Subversion's skip-deltas. So in a family of 64 a read applies at most 6 patches, and no blob is the direct
-base of more than 6.
+next number. Write that number in radix 4 and clear its last digit that is not 0, and you have the generation of its
+base: 21, 22 and 23 are patches on 20, that one on 16, and that one on 0. Subversion's skip-deltas do the same in radix
+2, which saves a few more bytes, but makes chains twice as long.
 """
 
 import io
@@ -19,8 +19,9 @@ SMALLEST = 4 << 10
 """A file takes a block of the disk however small it is."""
 LARGEST = 512 << 20
 """Making or reading a delta takes memory of about three times its content."""
-FAMILY = 64
-LONGEST_CHAIN = 6
+RADIX = 4
+LONGEST_CHAIN = 3
+FAMILY = RADIX**LONGEST_CHAIN
 
 _SAMPLE = 256 << 10
 _NOTE = re.compile(rb"\n(sha256:[0-9a-f]{64}) ([0-9]{2})\n")
@@ -55,7 +56,10 @@ def next_in_family(chain: Sequence[StoredBlob]) -> tuple[int, Sequence[StoredBlo
     if not chain:
         return 0, ()
     generation = chain[0].generation + 1
-    wanted = generation & (generation - 1)
+    step = RADIX
+    while generation % step == 0:
+        step *= RADIX
+    wanted = generation - generation % step
     # A purge may have made one of them whole, so that the wanted one is no longer among them.
     nearest = next(index for index, link in enumerate(chain) if link.generation <= wanted)
     if generation >= FAMILY or len(chain) - nearest > LONGEST_CHAIN:
