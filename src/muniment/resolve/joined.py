@@ -6,6 +6,7 @@ Another kind's preferred values are read once for a jurisdiction, in order of id
 from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -171,33 +172,34 @@ class Joins:
 
     def _column(self, kind: str, detail: str, field: str | None) -> pa.Array:
         """A detail of one field for every entity of a kind, in order of id. With no field, the ids."""
-        columns = self._kept(("columns", kind, detail), partial(self._read, kind, detail))
-        return columns[field]
+        details: tuple[str, ...] = (detail,)
+        if self._competitors.expects_tokens and detail != "word":
+            details = ("value", "token")
+        return self._kept(("columns", kind, details), partial(self._read, kind, details))[detail, field]
 
-    def _read(self, kind: str, detail: str) -> dict[str | None, pa.Array]:
-        """One pass over a kind serves every field that is read of it."""
+    def _read(self, kind: str, details: Sequence[str]) -> dict[tuple[str, str | None], pa.Array]:
+        """One pass over a kind serves these details of every field that is read of it."""
         fields = self._fields_read(kind)
         theirs = self._kept(("competitors", kind), partial(self._competitors_of, kind, fields))
 
-        def settle(rows: pa.Table) -> list[pa.Array]:
+        def settle(rows: pa.Table) -> dict[tuple[str, str | None], pa.Array]:
             batch = self._settle(theirs, rows)
-            if detail == "value":
-                return [batch.entities, *map(batch.values, fields)]
-            everyone = pa.arange(0, len(batch.entities))
-            if detail == "word":
-                return [batch.entities, *(batch.rests_on_a_word(field, everyone) for field in fields)]
-            return [batch.entities, *(batch.tokens(field, None) for field in fields)]
+            found = {(detail, field): _detail(batch, detail, field) for detail in details for field in fields}
+            return {("value", None): _wide(batch.entities)} | {name: _wide(cells) for name, cells in found.items()}
 
         batches = list(in_order(settle, contenders(theirs)))
-        columns: dict[str | None, pa.Array] = {}
-        for index, name in enumerate([None, *fields]):
-            # A county's tokens may pass the 2 GB that an ordinary column of text can hold.
-            wide = pa.bool_() if name and detail == "word" else pa.large_string()
-            columns[name] = whole(pa.chunked_array([batch[index].cast(wide) for batch in batches], wide))
+        columns = {}
+        for detail, field in [("value", None), *product(details, fields)]:
+            parts = [batch.pop((detail, field)) for batch in batches]
+            columns[detail, field] = whole(
+                pa.chunked_array(parts, pa.bool_() if detail == "word" else pa.large_string())
+            )
         return columns
 
     def _competitors_of(self, kind: str, fields: Sequence[str]) -> Competitors:
-        return Competitors(self._view.of_kind(kind).about(), self._competitors.jurisdiction, fields)
+        theirs = Competitors(self._view.of_kind(kind).about(), self._competitors.jurisdiction, fields)
+        theirs.expects_tokens = self._competitors.expects_tokens
+        return theirs
 
     def _fields_read(self, kind: str) -> list[str]:
         fields = []
@@ -206,6 +208,19 @@ class Joins:
             if mapping.rule.over and mapping.rule.over.kind == kind:
                 fields += mapping.rule.over.fields
         return list(dict.fromkeys(fields))
+
+
+def _detail(batch: SettledBatch, detail: str, field: str) -> pa.Array:
+    if detail == "value":
+        return batch.values(field)
+    if detail == "word":
+        return batch.rests_on_a_word(field, pa.arange(0, len(batch.entities)))
+    return batch.tokens(field, None)
+
+
+def _wide(cells: pa.Array) -> pa.Array:
+    """A county's tokens may pass the 2 GB that an ordinary column of text can hold."""
+    return cells if cells.type == pa.bool_() else cells.cast(pa.large_string())
 
 
 def _hash_members(columns: Sequence[tuple[pa.Array, pa.Array]], groups: pa.Array) -> pa.Array:
