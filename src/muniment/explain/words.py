@@ -6,10 +6,12 @@ from datetime import date
 from decimal import Context, Decimal, Inexact
 from fractions import Fraction
 
+from muniment.explain.basis import is_stamped
 from muniment.model import stamps
 from muniment.model.answers import NO_VALUE_BY_RULE, FormerEntity, Locator, MatchInfo, Silence, Why
 from muniment.model.reports import Enclosure
 from muniment.model.rules import MATCHED
+from muniment.model.stamps import AS_GIVEN
 from muniment.support.errors import counted
 
 _REASONS = {
@@ -136,7 +138,7 @@ def reason(name: str | None, silent: Iterable[Silence] = ()) -> str:
 def file(answer: Why) -> str:
     """The name of the file or page that a claim was read from."""
     assert answer.capture
-    if answer.file and answer.basis == "declared":
+    if answer.file and is_stamped(answer):
         return answer.file.name
     return answer.capture.name
 
@@ -193,7 +195,11 @@ def rule(answer: Why) -> str:
     found = answer.rule
     assert found
     steps = unit("; ".join(found.steps))
-    if answer.basis == "declared" and answer.source:
+    if is_stamped(answer) and answer.basis == "replayable" and found.name == AS_GIVEN:
+        return "A program passed it on as it was published."
+    if is_stamped(answer) and answer.basis == "replayable":
+        return f"A program applied its own step, “{found.name}”. Its code is kept, and a replay can run it."
+    if is_stamped(answer):
         return f"A program applied its own step, “{found.name}”. That is its word: its code is kept, but was not run."
     if answer.inputs:
         return f"It is calculated as {steps}."

@@ -166,8 +166,8 @@ def _as_ids(values: pa.Array) -> Cells:
 
 
 def _declared(values: pa.Array, steps: pa.Array) -> Cells:
-    """A worker's values. One that has a step and no text went to quarantine, and its step says why."""
-    refused = pc.and_not(filled(steps), filled(values))
+    """A worker's values. The step of one that went to quarantine says why."""
+    refused = pc.and_not(pc.match_substring(steps, stamps.REFUSED), filled(values))
     if not refused.true_count:
         return Cells.of(values)
     return Cells.of(values).refuse(refused, pc.utf8_slice_codeunits(steps, stamps.STEP_ID + len(stamps.REFUSED)))
