@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 
 import pytest
+from lots import build_lots
 from test_joins import DEEDS, PROJECT
 
 from muniment import Field, InputError, NotFoundError
@@ -18,12 +19,7 @@ DISTRICTS = "code,feet\nR1,35\nC1,50\nAG,20\n"
 
 @pytest.fixture
 def lots(town):
-    town.write("muniment.toml", PROJECT)
-    town.write("roll.csv", ROLL)
-    town.write("deeds.csv", DEEDS)
-    town.write("districts.csv", DISTRICTS)
-    town.build()
-    return town
+    return build_lots(town, PROJECT, roll=ROLL, deeds=DEEDS, districts=DISTRICTS)
 
 
 def release(town, file, day, content):

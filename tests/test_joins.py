@@ -150,7 +150,8 @@ def test_a_filter_that_fails_for_a_member_puts_the_result_in_quarantine(lots):
     assert "parcel.sales has 1 value in quarantine" in lots.cli("status").stdout
     assert [row[2] for row in table(lots, "parcel").values()] == [None, "1", "1", "0"]
     assert [member.entity for member in lots.why("1", "sales").over.members if member.failed] == ["j/d2"]
-    assert "cannot be computed for a member" in lots.cli("why", "1", "sales", status=1).stdout
+    said = lots.cli("why", "1", "sales", status=1).stdout
+    assert "cannot be computed for a member" in said and "the filter cannot be computed for it" in said
 
 
 @pytest.mark.parametrize(

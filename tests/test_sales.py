@@ -367,7 +367,11 @@ def test_a_published_sale_names_the_columns_of_its_own_slot(roll, db):
     assert raw == {"LOT": "3", "PRICE_2": "300", "DATE_2": "2015-01-02"}
     mapped = db("SELECT source_attr FROM source_field_map WHERE our_field = 'price' ORDER BY 1")
     assert mapped == [("PRICE_1",), ("PRICE_2",)]
-    assert ("PRICE_2", "300") in db("SELECT source_attr, raw_value FROM muniment_why('sale', %s, 'price')", sale)
+    assert db("SELECT source_attr, raw_value FROM muniment_why('sale', %s, 'price')", sale) == [("PRICE_2", "300")]
+    cells = db("SELECT source_attr, raw_value FROM sale_provenance WHERE our_field = 'price' ORDER BY 2")
+    assert cells == [("PRICE_2", "100"), ("PRICE_1", "200"), ("PRICE_2", "300")]
+    listed = roll.sql_rows("SELECT attributes FROM field_map WHERE field = 'price'").rows
+    assert listed == [{"attributes": ["PRICE_1", "PRICE_2"]}]
 
 
 def test_a_row_of_totals_is_no_sale(window):

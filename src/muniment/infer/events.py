@@ -7,18 +7,13 @@ from collections.abc import Iterable, Mapping
 from muniment.infer import names
 from muniment.infer.names import KeyRank
 from muniment.model.added import ColumnChoice
+from muniment.model.names import EVENTS
 from muniment.model.rules import NUMERIC
 
-_EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "appeal", "inspection", "violation")
-_OF_AN_EVENT = {*_EVENTS, "sold", "doc", "document", "instrument", "excise", "recording"}
+_OF_AN_EVENT = {*EVENTS, "sold", "doc", "document", "instrument", "excise", "recording"}
 _AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
 _OF_THE_FILE = re.compile(r"(?i)collect|scrap|updat|modif|edit|load|extract|export|retriev|publish|creat|as.?of|^run")
 _SLOT_NUMBER = re.compile(r"(?<![0-9])0?[1-9](?![0-9])")
-
-
-def is_event(kind: str) -> bool:
-    """Whether a kind's entities stay true after their publisher has stopped listing them."""
-    return any(word.removesuffix("s") in _EVENTS for word in kind.split("_"))
 
 
 def _is_about_it(column: str) -> bool:

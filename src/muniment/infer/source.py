@@ -16,7 +16,7 @@ from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
 from muniment.model.captures import Capture
 from muniment.model.layout import ReadOptions
-from muniment.model.names import find_column, is_unnamed, names_a_row_number
+from muniment.model.names import find_column, is_event, is_unnamed, names_a_row_number
 from muniment.read.members import files_of
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import Reading, open_reading
@@ -106,13 +106,13 @@ def infer_related(
     candidates = [column for column in table.sample(1) if not (is_unnamed(column) or column in {*personal, *referring})]
 
     referrers: list[Referrer] = []
-    if not events.is_event(kind) and (key is None or len(key) == 1):
+    if not is_event(kind) and (key is None or len(key) == 1):
         referrers = relatives.referrers(table, key_columns or keys.nearly_unique(table, candidates))
     if key is None:
         key_columns = [referrers[0].column] if referrers else _own_key(table, candidates, kind)
     columns = _column_choices(blobs, table, key_columns, personal, text=text)
     found = Inferred(list(key or key_columns), columns, references=references, referrers=referrers)
-    if not events.is_event(kind):
+    if not is_event(kind):
         return found
 
     changing = _of_this_file(table, columns)
@@ -147,7 +147,7 @@ def _is_row_number(table: TextTable, column: str) -> bool:
 
 
 def _own_key(table: TextTable, candidates: Sequence[str], kind: str) -> list[str]:
-    if events.is_event(kind):
+    if is_event(kind):
         candidates = [one for one in candidates if events.could_identify(one) and not _is_row_number(table, one)]
     elif names.key_rank(kind) != names.KeyRank.PARCEL_ID:
         candidates = [one for one in candidates if names.key_rank(one) > names.KeyRank.RELATED_PARCEL_ID]

@@ -47,6 +47,7 @@ def is_unnamed(name: str) -> bool:
 
 MAIN = "entity"
 """What is stored for the kind of entity that `[fields]` describes, whatever the project calls it."""
+EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "appeal", "inspection", "violation")
 _ROW_NUMBERS = ("fid", "gid", "gmlid", "objectid", "objectid1", "ogcfid", "oid", "rowid", "cartodbid")
 
 
@@ -62,6 +63,11 @@ def with_containers(paths: Iterable[str]) -> set[str]:
         steps = path.split(".")
         found.update(".".join(steps[:depth]) for depth in range(1, len(steps) + 1))
     return found
+
+
+def is_event(kind: str) -> bool:
+    """Whether a kind is named for things that happen once, and stay true when their publisher no longer lists them."""
+    return any(word.removesuffix("s") in EVENTS for word in kind.split("_"))
 
 
 def names_a_row_number(name: str) -> bool:
