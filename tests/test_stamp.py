@@ -67,7 +67,7 @@ def test_a_stamp_gives_the_columns_of_an_upsert_and_a_token_that_explains_itself
     assert json.loads(first["raw_source"]) == {"ZONE": " r1", "ACRES": "0.25"}
     assert dt.datetime.now(dt.UTC) - first["fetched_at"] < dt.timedelta(hours=1)
     answer = store.why(second["zone_token"])
-    assert (answer.entity, answer.value, answer.raw, answer.basis) == ("j/2", "C2", {"ZONE": "c2"}, "declared")
+    assert (answer.entity, answer.value, answer.raw, answer.basis) == ("j/2", "C2", {"ZONE": "c2"}, "replayable")
     assert (answer.locator, answer.rule.name, answer.status) == ({"page": 2, "feature": 1}, "tidy", "preferred")
     store.evidence(answer.token, store.folder / "page")
     assert json.loads((store.folder / "page").read_bytes())[0]["ZONE"] == "c2"
@@ -90,7 +90,7 @@ def test_the_token_is_the_hash_that_the_docs_describe(store):
 
 
 def test_a_declared_claim_is_never_shown_or_counted_as_replayed(store):
-    [row] = load(store, [("1", "r1", None)])
+    [row] = load(store, [("1", "r1", None)], rule=lambda zone: zone.upper())
     for arguments in ([row["zone_token"]], ["--all"], ["--sample", 5]):
         result = store.json("replay", *arguments, status=3)
         assert (result["result"], result["reproduced"], result["ok"]) == ("declared", 0, False)
@@ -100,7 +100,7 @@ def test_a_declared_claim_is_never_shown_or_counted_as_replayed(store):
 
 
 def test_replay_catches_raw_text_that_is_not_in_the_bytes(store, monkeypatch):
-    monkeypatch.setattr("muniment.stamp.run.require_true_quotes", lambda _: None)  # as in an earlier release
+    monkeypatch.setattr("muniment.stamp.run.compare_quotes", lambda _: ())  # as in an earlier release
     with store.run() as run:
         page = run.source("county", jurisdiction="j", fields=FIELDS).capture(b"ID,ZONE,ACRES\n1,R1,1.50\n2,C2,2\n")
         honest = page.record("1", {"ZONE": "R1", "ACRES": 1.5}, line=2).stamp("acres", 1.5)
@@ -285,7 +285,7 @@ def test_a_worker_and_a_project_share_a_store(example):
         page = run.source("permits", jurisdiction="alder-creek", fields={"floor_area": "m2"}).capture(b"m2\n150.25\n")
         token = page.record("01-014", {"m2": "150.25"}, line=2).stamp("floor_area", 150.25)
     assert (example.why("01-014", "floor_area").token, example.why(token).value) == (token, "150.2")
-    assert example.why("01-014", "coverage").basis == "declared"
+    assert example.why("01-014", "coverage").basis == "replayable"
     assert example.replay(example.why("01-014", "coverage").token).result == "reproduced"
     assert example.audit(fields=["coverage"]).declared == 1
     assert (example.build().held, example.build().run) == ([], None)

@@ -42,6 +42,16 @@ def lines(*requests):
     return b"".join((one if isinstance(one, bytes) else json.dumps(one).encode()) + b"\r\n" for one in requests)
 
 
+def test_a_number_keeps_the_digits_that_a_double_would_lose(store):
+    price = "12345678901234567.89"
+    source = SOURCE | {"fields": {"price": {"attribute": "P", "type": "decimal"}}}
+    capture = {"call": "capture", "source": "county", "path": str(store.write("page.json", f'[{{"P": {price}}}]'))}
+    sent = json.dumps(record({"field": "price", "value": "?"}, raw={"P": "?"})).replace('"?"', price).encode()
+    store.stamp(io.BytesIO(lines(source, capture, sent, COMMIT)), io.BytesIO())
+    answer = store.why("1", "price")
+    assert (answer.value, answer.raw) == (price, {"P": price})
+
+
 def test_a_bad_line_gets_a_clear_reply_and_loses_nothing(store):
     zone = {"field": "zone", "value": "R1", "rule": "tidy"}
     bad = {
@@ -139,7 +149,7 @@ def test_the_ingesters_of_the_manual_agree_in_python_and_typescript(tmp_path, se
             return answer
         differing = {"date", "fetched", "collected", "fetched_at", "zoning_token"}
         if answer.get("field") == "zoning":
-            differing.add("token")
+            differing |= {"token", "basis"}  # only a Python function can be run again
         if answer.get("name") == "tidy_zone":
             differing |= {"version", "evidence"}
         return {name: alike(item) for name, item in answer.items() if name not in differing}

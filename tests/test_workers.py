@@ -5,6 +5,7 @@ import re
 import zipfile
 from datetime import datetime
 from decimal import Decimal
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +18,7 @@ from muniment.model.state import Mapping
 from muniment.resolve.privacy import privacy_of
 from muniment.rules.evaluate import Evaluator
 from muniment.stamp.checks import ValueCheck
+from muniment.stamp.protocol import serve
 from muniment.support.columns import RefusedError, blanks, texts
 
 FIELDS = {"zone": "ZONE", "acres": Field("ACRES", "decimal")}
@@ -118,7 +120,8 @@ def test_the_bytes_of_a_failed_run_are_kept(store, caplog):
         raise KeyError
     [address] = re.findall(r"muniment evidence (\w+)", caplog.text)
     assert (address in store.status().sources[0].next_step, len(store.log().runs)) == (True, 1)
-    store.evidence(address, store.folder / "pages.zip")
+    store.store_copy(store.folder / "copy")
+    Town(store.folder, store=store.folder / "copy").evidence(address, store.folder / "pages.zip")
     assert zipfile.ZipFile(store.folder / "pages.zip").read("page-00002.json") == b"second page"
 
 
@@ -217,7 +220,7 @@ def test_bytes_that_come_back_are_news_and_those_of_a_failed_run_are_not(store):
     assert (store.column("zone"), store.column("zone", as_of="2024-02-01")) == ({"0": "A"}, {"0": "OLD"})
 
 
-def test_an_old_first_page_among_new_ones_is_news(store):
+def test_an_old_page_is_news_among_new_ones_and_is_refused_among_those_of_another_capture(store):
     def pages(*zones):
         with store.run() as run:
             source = run.source("county", jurisdiction="j", fields=FIELDS)
@@ -228,8 +231,29 @@ def test_an_old_first_page_among_new_ones_is_news(store):
 
     pages("A", "B")
     pages("C", "D")
-    assert [store.why(token).value for token in pages("A", "D")] == ["A", "D"]
-    assert store.column("zone") == {"1": "A", "2": "D"}
+    for mixed in ("AD", "AD", "CB"):  # the refused run's own pages do not make a capture of them
+        with pytest.raises(InputError, match="stored pages of several captures"):
+            pages(*mixed)
+    assert store.column("zone") == {"1": "C", "2": "D"}
+    assert [store.why(token).value for token in pages("A", "E")] == ["A", "E"]
+    assert store.column("zone") == {"1": "A", "2": "E"}
+
+
+def test_repairs_that_share_a_first_page_record_nothing_when_they_are_repeated(store):
+    def stamp(month, rule, fetched_at=None):
+        rows = [("1", "same", ""), ("2", month, "")]
+        with store.run() as run:
+            source = run.source("county", jurisdiction="j", fields={"zone": "ZONE"})
+            pages = [source.capture(roll([row]), fetched_at=fetched_at) for row in rows]
+            for page, (key, zone, _) in zip(pages, rows, strict=True):
+                token = page.record(key, {"ZONE": zone}, line=2).stamp("zone", rule(zone), rule)
+        assert store.why(token).value == rule(month)
+        return run.result.position
+
+    stamp("jan", str.lower, "2024-01-05")
+    stamp("jun", str.lower, "2024-06-05")
+    assert [stamp(month, str.upper) for month in ("jan", "jan", "jun", "jan", "jun")] == [3, None, 4, None, None]
+    assert store.column("zone") == {"1": "SAME", "2": "JUN"}
 
 
 def test_old_pages_keep_their_place_though_the_first_is_also_a_later_captures(store):
@@ -302,21 +326,73 @@ def test_a_blank_is_not_quoted_from_a_cell_that_has_text(store, raw):
         page.record("0", raw, line=2).stamp("zone", raw.get("ZONE"))
 
 
+def test_a_field_that_is_neither_quoted_nor_stamped_is_not_called_blank(store):
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=FIELDS).capture(roll(lots(2)))
+        page.record("0", {"ZONE": "R1"}, line=2).stamp("zone", "R1")
+        page.record("1", {"ACRES": "1"}, line=3).stamp("acres", "1")
+    [silence] = store.why("1", "zone").silent
+    assert (silence.raw, "neither quoted nor stamped" in silence.detail, store.reasons()) == ({}, True, {})
+    assert (store.column("zone"), store.replay_all().reproduced) == ({"0": "R1", "1": None}, 2)
+    load(store, lots(2))
+    assert "source" not in store.diff().values_by_cause and store.verify().ok
+
+
+def test_milliseconds_are_a_date_where_the_page_says_so(store):
+    def stamp(kind):
+        fields = [{"name": "SOLD", "type": kind}]
+        content = json.dumps({"fields": fields, "features": [{"attributes": {"SOLD": 1710374400000}}]})
+        with store.run() as run:
+            source = run.source("county", jurisdiction="j", fields={"sold": Field("SOLD", "date")})
+            record = source.capture(content.encode()).record("1", {"SOLD": 1710374400000}, feature=1)
+            record.stamp("sold", 1710374400000)
+        return record.values["sold"]
+
+    assert stamp("esriFieldTypeDate") == "2024-03-14"
+    assert (store.replay_all().reproduced, store.why("1", "sold").basis) == (1, "replayable")
+    assert stamp("esriFieldTypeDouble") is None
+
+
+@pytest.mark.parametrize("by_protocol", [False, True])
+def test_a_check_is_run_on_many_values_at_once(town, monkeypatch, by_protocol):
+    town.roll("id,n\n9,6\n", 'acres = { type = "decimal", check = "value % 2 = 0" }', 'acres = "n"').build()
+    asked, learn = [], ValueCheck.learn
+    monkeypatch.setattr(ValueCheck, "learn", lambda check, values: asked.append(1) or learn(check, values))
+    rows = [(str(number), "R1", str(number)) for number in range(100)]
+    if by_protocol:  # its values are not those of the page
+        path = town.write("page.csv", roll(rows).decode())
+        calls = [
+            {"call": "source", "name": "county", "jurisdiction": "j", "fields": {"acres": "ACRES"}},
+            {"call": "capture", "source": "county", "path": str(path)},
+        ]
+        for number in range(100):
+            record = {"call": "record", "page": 1, "entity": number, "raw": {"ACRES": number}, "line": number + 2}
+            calls.append(record | {"stamps": [{"field": "acres", "value": number + 1000, "rule": "add"}]})
+        lines = "".join(f"{json.dumps(call)}\n" for call in [*calls, {"call": "commit"}])
+        result = serve(town.run(), BytesIO(lines.encode()), BytesIO())
+    else:
+        result, _ = load(town, rows)
+    assert result.quarantined == {"county": 50} and len(asked) < 10
+
+
 def test_a_number_is_quoted_by_its_double(store):
-    content = b'[{"ACRES": 642763.94384765625}, {"ACRES": 0.1234567890123454999999}]'
+    numbers = ["642763.94384765625", "0.1234567890123454999999", "1.2345678901234568E17", "1.0E22"]
+    content = ("[" + ", ".join(f'{{"ACRES": {number}}}' for number in numbers) + "]").encode()
     with store.run() as run:
         page = run.source("county", jurisdiction="j", fields=FIELDS).capture(content)
         for number, raw in enumerate(json.loads(content), 1):
             page.record(number, raw, feature=number).stamp("acres", raw["ACRES"])
-    assert store.replay_all().reproduced == 2
+        other = run.source("county").capture(b'[{"ACRES": 1.2345678901234568E17}]')
+        other.record("9", {"ACRES": 123456789012345680}, feature=1).stamp("acres", 123456789012345680)  # as JavaScript
+    assert store.replay_all().reproduced == 5
 
 
 def test_a_malformed_url_is_refused_and_the_bytes_of_a_killed_run_can_be_had(store):
     with store.run() as run:
         source = run.source("county", jurisdiction="j", fields=FIELDS)
-        for option in ("url", "loaded_url", "canonical_url"):
+        for option, url in (("url", "not a url"), ("loaded_url", "http://["), ("canonical_url", "https:///lot/7")):
             with pytest.raises(InputError, match=f"`{option}` is not a well-formed URL"):
-                source.capture(b"page", **{option: "http://["})
+                source.capture(b"page", **{option: url})
         # The store is now as a kill would leave it.
         store.evidence(source.capture(b"page").address[:19], store.folder / "page")
     assert (store.folder / "page").read_bytes() == b"page"
@@ -395,6 +471,15 @@ def test_a_stamp_replays_if_it_has_no_rule_or_a_stored_function_of_its_cells(sto
         assert sorted(note.split(":")[0] for note in result.notes) == sorted(f"county.{x}" for x in list(stamps)[4:])
     audited = store.audit(fields=["plain", "sqft", "altered"])
     assert (audited.with_path, audited.declared) == (3, 2)
+    bases = {field: store.why(token).basis for field, token in tokens.items()}
+    assert [field for field in stamps if bases[field] == "declared"] == ["altered", "secret"]
+    assert "as it was published" in store.cli("why", "1", "plain").stdout
+    table = pd.DataFrame({"id": ["1"], "plain": ["r-1"], "name": ["Residential"], "altered": ["R1"]})
+    graded = [store.attest(table, key="id", trust=trust) for trust in (False, True)]
+    assert [(one.reproduced, one.declared) for one in graded] == [(1, 2), (2, 1)]
+    store.bundle("1", ["plain", "altered"], file=store.folder / "1.zip", whole_files=True)
+    bundled = store.replay_bundle(store.folder / "1.zip")
+    assert (bundled.reproduced, bundled.declared) == (1, 1)
     assert PASSWORD.encode() not in store.unpacked() and store.verify().ok
 
 

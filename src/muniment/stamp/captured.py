@@ -12,7 +12,7 @@ from muniment.support.errors import InputError
 
 
 class CapturedPages:
-    """Tokens are handed out from the first page on, so that page says where the capture is likely to go.
+    """Tokens are handed out from the first record on, so the pages before it say where the capture is likely to go.
 
     Only at the end is it known whether all of the pages are those of one earlier capture: see `settle`.
     """
@@ -24,7 +24,6 @@ class CapturedPages:
         self._given_date = published
         self._earlier: Earlier | None = None
         """One that had every page so far."""
-        self._began_as_earlier = False
         self.pages: list[Exchange] = []
         self.published = published
 
@@ -35,8 +34,10 @@ class CapturedPages:
 
     @property
     def is_mixed(self) -> bool:
-        """Whether they are news only because no one capture had them all."""
-        return self._began_as_earlier and not self._earlier and all(given.was_stored for given in self._given)
+        """Whether each is a stored page of some capture, and yet no one capture had them all."""
+        if self._earlier or not self._given or not all(given.was_stored for given in self._given):
+            return False
+        return self._recall.had_each(self._addresses())
 
     def add(self, given: GivenPage) -> None:
         """Add the next page."""
@@ -46,8 +47,6 @@ class CapturedPages:
             self._earlier = None
         elif is_first or (self._earlier and given.page.address not in self._earlier.pages):
             self._earlier = self._recall.holding(self._addresses())
-        if is_first and self._earlier:
-            self._began_as_earlier, self.published = True, self._earlier.published
         self.pages.append(self._as_recorded(given))
 
     def settle(self) -> None:
@@ -58,8 +57,14 @@ class CapturedPages:
         self.pages = list(map(self._as_recorded, self._given))
         self.published = self._earlier.published if self._earlier else self._given_date
 
-    def require_not_withdrawn(self) -> None:
-        """Raise InputError if stamping them would undo a person's withdrawal."""
+    def require_a_place(self) -> None:
+        """Raise InputError if stamping them would put old bytes over newer ones, or undo a person's withdrawal."""
+        if self.is_mixed:
+            raise InputError(
+                f"{self._name}: these are stored pages of several captures, so they have no one place in its history.",
+                "Nothing was recorded. To repair captures, stamp each in a run of its own. "
+                "If the pages were just fetched, give `fetched_at`.",
+            )
         if self._earlier and (capture := self._earlier.withdrawn):
             raise InputError(
                 f"{self._name}: these are the bytes of {self._name}#{capture.number + 1} ({capture.date}), which was "
@@ -71,8 +76,9 @@ class CapturedPages:
     @property
     def place(self) -> tuple[str, str]:
         """As `Capture.order` begins."""
-        time = self.pages[0].time
-        return self.published or clock.day_of(time), time
+        time = self._as_recorded(self._given[0]).time
+        published = self._earlier.published if self._earlier else self._given_date
+        return published or clock.day_of(time), time
 
     def preceding(self) -> Source | None:
         """The source with only the tables that come before this place. None if there are none."""

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from muniment.model.rules import NUMERIC
 from muniment.model.state import Mapping
@@ -18,6 +18,8 @@ _ALWAYS_FITS = 20
 """A decimal of more characters may have too many digits to be checked, and then it fails wherever it lies."""
 _REMEMBERED = 200_000
 _UNKNOWN = "not asked yet"
+_PATIENCE = 8
+"""How many values of a page are asked about singly, before the page is read for the rest."""
 
 
 class ValueCheck:
@@ -31,6 +33,26 @@ class ValueCheck:
         self._is_decimal = step.rule.type == "decimal"
         self._bounds = _bounds_of(str(step.rule.check)) if step.rule.type in NUMERIC else []
         self._reasons: dict[str | int, str | None] = {}
+        self._most = _REMEMBERED
+
+    @property
+    def asks_of_each_value(self) -> bool:
+        """False for a check that only compares a number with constants."""
+        return not self._bounds
+
+    def on_page(self, likely: Callable[[], Iterable[str]]) -> Callable[[str], str]:
+        """The check for one page. Once a few of its values were new, all that are `likely` there are asked at once."""
+        unknown = 0
+
+        def check(text: str) -> str:
+            nonlocal unknown
+            if text and unknown < _PATIENCE and text not in self._reasons:
+                unknown += 1
+                if unknown == _PATIENCE:
+                    self.learn(likely())
+            return self(text)
+
+        return check if self.asks_of_each_value else self
 
     def __call__(self, text: str) -> str:
         """Return the value, or raise RefusedError if it fails."""
@@ -51,8 +73,9 @@ class ValueCheck:
             return {}
         results = self._evaluator.run([texts(cases.values()), blanks(len(cases))], len(cases))
         found = dict(zip(cases, results.reasons.to_pylist(), strict=True))
-        if len(self._reasons) >= _REMEMBERED:
+        if len(self._reasons) >= self._most:
             self._reasons.clear()
+        self._most = max(self._most, len(found) + _REMEMBERED)  # so that a large page's answers last through it
         self._reasons.update(found)
         return found
 

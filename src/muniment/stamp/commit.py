@@ -138,6 +138,7 @@ def _capture(run: Transaction, one: PendingCapture, captures: Sequence[Capture])
         whole=one.whole,
         steps=tuple(sorted({step.version for step in one.steps.values()})),
         rejects=one.sheet.put_rejects(),
+        compared=one.compared,
     )
     address = address_of_pages(blobs, pages)
     capture = Capture(
@@ -206,9 +207,6 @@ def warnings_of(pending: Sequence[PendingCapture], taken: Sequence[Taken]) -> It
         if one.captured.is_stamped_again and result.is_followed:
             problem = f"these are its bytes of {one.captured.place[0]}, so they stay before its later captures"
             yield f"{one.name}: {problem}. If they were published again since, give `fetched_at`."
-        if one.captured.is_mixed:
-            problem = "the store had all of these pages, but never as one capture, so they are taken for news"
-            yield f"{one.name}: {problem}. To repair captures, stamp each in a run of its own."
         if not one.captured.is_stamped_again and (withdrawn := result.withdrawn_before):
             problem = f"these bytes were withdrawn as {one.name}#{withdrawn.number + 1}, and stand again as news"
             yield f"{one.name}: {problem}. If they are still wrong, withdraw them again."

@@ -123,11 +123,15 @@ def store_page(
 
 def _require_url(option: str, given: object) -> None:
     """The error does not repeat it, since it may hold a credential."""
-    try:
-        urlsplit(str(given or "")).geturl().encode()
-    except ValueError:
-        advice = "Give the page's address, such as https://example.org/roll.csv, or leave it out."
-        raise InputError(f"`{option}` is not a well-formed URL.", advice) from None
+    if not given:
+        return
+    with suppress(ValueError):
+        parts = urlsplit(str(given))
+        parts.geturl().encode()  # raises for text that cannot be stored
+        if parts.scheme == "file" or (parts.scheme and parts.hostname and " " not in parts.hostname):
+            return
+    advice = "Give the page's whole address, such as https://example.org/roll.csv, or leave it out."
+    raise InputError(f"`{option}` is not a well-formed URL.", advice)
 
 
 def _address_of_file(path: Path) -> str:

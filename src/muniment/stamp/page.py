@@ -90,7 +90,7 @@ class WorkerPage:
         try:
             entity = _identifier(entity, "entity")
             key = entity if key is None else _identifier(key, "key")
-            cells = self._cells(raw)
+            cells, blank = self._cells(raw)
             f"{key}{entity}{place}".encode()  # raises for text that cannot be stored
             day = "" if effective is None else _day(effective)
         except RefusedError as refusal:
@@ -123,7 +123,7 @@ class WorkerPage:
             known = source.standing.of(key) if source.standing else None
 
             sheet = source.sheet
-            cells = [key, other_entity, day, "", "", place or "", *cells, *sheet.blank]  # a `sheet.Row`
+            cells = [key, other_entity, day, "", "", place or "", *cells, *blank]  # a `sheet.Row`
             record = WorkerRecord(self, cells, f"{source.start}{position}-", repeat, known)
             sheet.add(position, cells, weakref.ref(record))
         return record
@@ -176,7 +176,7 @@ class WorkerPage:
         raws = self.raws[field]
         # Without exactly one raw cell, an index past the row's end sends `stamp` down its slow path.
         raw_at = raws[0] if len(raws) == 1 else source.sheet.width
-        quickest, convert = source.converters(field, rule)
+        quickest, convert = source.converters(field, rule, self._first // MEMBER_SPAN)
         step = stamps.step_id(version)
         context = tokens.stamp_context(source.name, self.address, source.occurrence, version, field)
         hasher = sha256(context.encode()).copy
@@ -210,20 +210,24 @@ class WorkerPage:
         sheet.reject(position, key, entity, reason)
         return RejectedRecord(self, [key, entity, *[""] * (sheet.width - 2)], reason)
 
-    def _cells(self, raw: Mapping[str, Any]) -> list[str]:
-        """The text of each mapped attribute. Raises UnicodeEncodeError for text that cannot be stored."""
+    def _cells(self, raw: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+        """The text of each mapped attribute, and the cells of the fields before any is stamped.
+
+        Raises UnicodeEncodeError for text that cannot be stored.
+        """
+        blank = self._source.sheet.blank
         if self._pick and self._source.met_all and type(raw) is dict:
             try:
                 cells = list(self._pick(raw))
                 "".join(cells).encode()
-                return cells
+                return cells, blank
             except (KeyError, TypeError):  # some cell is absent, or is not text
                 pass
         if not hasattr(raw, "get"):
             raise RefusedError(f"its attributes are a {type(raw).__name__}, not a mapping")
         if not self._source.met_all:
             self._source.meet(name for name in self.attributes if _attribute(raw, name) is not _ABSENT)
-        cells = []
+        cells, absent = [], []
         for name in self.attributes:
             cell = raw.get(name, _ABSENT)
             if cell is _ABSENT:
@@ -232,10 +236,11 @@ class WorkerPage:
                 cells.append(cell)
             elif cell is _ABSENT:
                 cells.append("")
+                absent.append(name)
             else:
                 cells.append(text_of(cell))
         "".join(cells).encode()
-        return cells
+        return cells, self._source.sheet.blank_without(absent) if absent else blank
 
     def _checked(self, counts: str, number: Any) -> int:
         """The slow path of a locator: refuse a bad one, or else take it as the source's way of counting."""
@@ -248,7 +253,8 @@ class WorkerPage:
         if number in self._taken:
             advice = "Stamp all of its fields on the one record. If several records share it, locate them by `place`."
             raise InputError(f"{self.name} {counts} {number} already has a record.", advice)
-        source.counts = counts
+        if source.counts is None:
+            source.begin_records(counts)
         return int(number)
 
 

@@ -3,23 +3,27 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import RLock
 from typing import Any
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from muniment.model import stamps, state, tokens
 from muniment.model.canonical import version_of
-from muniment.model.captures import Exchange
+from muniment.model.captures import ComparedColumn, Exchange
 from muniment.model.layout import MAX_PAGES, Layout
 from muniment.model.rules import STAMP_ENGINE, Code, RuleDefinition, Step
+from muniment.proof.quotes import PublishedPage
+from muniment.rules import types
+from muniment.rules.as_given import has_no_rule
 from muniment.rules.stamped_values import Convert, converters
 from muniment.stamp import program
 from muniment.stamp.captured import CapturedPages
 from muniment.stamp.checks import ValueCheck
 from muniment.stamp.code import name_of
+from muniment.stamp.foresight import Foresight
 from muniment.stamp.given import GivenPage
 from muniment.stamp.register import Registered
 from muniment.stamp.sheet import DeclaredRows
@@ -28,6 +32,7 @@ from muniment.stamp.terms import Rule, RuleLike
 from muniment.store import Store
 from muniment.support.columns import RefusedError
 from muniment.support.errors import InputError, suggest
+from muniment.support.extras import MissingExtraError
 
 
 class PendingCapture:
@@ -75,6 +80,7 @@ class PendingCapture:
         """What the records' locators count, such as "line"."""
         self.layout = Layout()
         self.parts: tuple[str, ...] = ()
+        self.compared: tuple[ComparedColumn, ...] = ()
         self.start = ""
         """How the token of a claim that is first stated in this capture begins."""
         self.occurrence = 0
@@ -109,11 +115,15 @@ class PendingCapture:
         return len(self.pages) - 1
 
     def _begin_with(self, address: str) -> None:
-        """The first page names the capture in its tokens, and gives it its place among the source's others."""
+        """The first page names the capture in its tokens."""
         self.start = f"lin:{tokens.prefix_of(address)}-"
         if self.before:
             firsts = [capture.stamps.first for capture in self.before.captures if capture.stamps]
             self.occurrence = firsts.count(address)
+
+    def begin_records(self, counts: str) -> None:
+        """Tokens are handed out from now on, so the pages so far give the capture its place among the others."""
+        self.counts = counts
         self._preceding = self.captured.preceding()
         if self._preceding:
             self.standing = Standing(self.blobs, self._preceding, self._scratch)
@@ -135,23 +145,40 @@ class PendingCapture:
             self.steps[field, given] = self._measure(field, _as_rule(given))
         return self.steps[field, given]
 
-    def converters(self, field: str, given: RuleLike) -> tuple[dict[type, Convert], Convert]:
-        """Those of `values.converters`, followed by the field's check if it has one."""
+    def converters(self, field: str, given: RuleLike, page: int) -> tuple[dict[type, Convert], Convert]:
+        """Those of `stamped_values.converters`, for the page at this index, followed by the field's check."""
         quickest, general = converters(self.fields[field])
-        if not self.fields[field].check:
+        rule = self.step(field, given).rule
+        foresight = Foresight(rule, (quickest, general), partial(self.read_page, page))
+        if has_no_rule(rule) and rule.type in types.DATED:
+            quickest, general = {}, foresight.date
+        if not rule.check:
             return quickest, general
-        check = self._check(field, given)
+        check = self._check(field, given).on_page(lambda: foresight.as_given.values())
         return {}, lambda value: check(quickest.get(type(value), general)(value))
 
-    def foresee(self, field: str, given: RuleLike, values: pa.ChunkedArray) -> None:
-        """Run a field's check, if it has one, on many values that are about to be stamped."""
-        if self.fields[field].check:
-            _, convert = converters(self.fields[field])
-            written = []
-            for value in values.to_pylist():
-                with suppress(RefusedError):
-                    written.append(convert(value))
-            self._check(field, given).learn(written)
+    def read_page(self, index: int) -> PublishedPage:
+        """The mapped attributes of a page, as a reader finds them."""
+        layout = self.layout if self.closed else replace(self.layout, counts=self.counts or "record")
+        dated = any(self.fields[field].type in types.DATED for field in self.registered.fields)
+        try:
+            return PublishedPage(self.blobs, self.pages[index], layout, self.sheet.attributes, dated=dated)
+        except MissingExtraError:  # a worker need not install a reader for what it parses itself
+            return PublishedPage(self.blobs, self.pages[index], layout, ())
+
+    def foresee(self, field: str, given: RuleLike, values: Iterable[Any]) -> None:
+        """Run a field's check on many values that are about to be stamped."""
+        _, convert = converters(self.fields[field])
+        written = []
+        for value in values:
+            with suppress(RefusedError):
+                written.append(convert(value))
+        self._check(field, given).learn(written)
+
+    @property
+    def slowly_checked(self) -> list[str]:
+        """Of the fields stamped so far, those whose checks have to ask of each distinct value."""
+        return [field for field, check in self._checks.items() if check.asks_of_each_value]
 
     def _check(self, field: str, given: RuleLike) -> ValueCheck:
         with self.lock:
@@ -192,11 +219,12 @@ class PendingCapture:
         """Take no more pages, records or stamps."""
         with self.lock:
             # With no `counts`, any further record takes the slow path, which refuses it.
+            has_begun = self.counts is not None
             self.layout = replace(self.layout, counts=self.counts or "record", paged=len(self.pages) > 1)
             self.closed, self.counts = True, None
             if self.pages:
                 self.captured.settle()
-                self.moved = self.captured.preceding() != self._preceding
+                self.moved = has_begun and self.captured.preceding() != self._preceding
             if self.standing:
                 self.standing.close()
             for forget in self.on_close:

@@ -3,6 +3,7 @@
 Each request is passed on to the objects that a Python worker uses, so both get the same guarantees.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedIOBase
@@ -31,6 +32,8 @@ from muniment.stamp.terms import Field, Rule
 from muniment.support.errors import InputError, MunimentError, suggest
 
 _CHUNK = 1 << 18
+_BEFORE_LOOKING_AHEAD = 6
+"""How many of the lines at hand are answered first, since they may name the source and its checked fields."""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -105,7 +108,9 @@ class _Conversation:
             self._replies.flush()
 
     def _answers(self, lines: list[bytes]) -> Iterator[bytes]:
-        for line in lines:
+        for number, line in enumerate(lines):
+            if number == _BEFORE_LOOKING_AHEAD:
+                self._foresee(lines[number:])
             self._line += 1
             if not line or line.isspace():
                 continue
@@ -116,6 +121,20 @@ class _Conversation:
             if self.commits:
                 return
             yield _encode(reply)
+
+    def _foresee(self, lines: list[bytes]) -> None:
+        """Run each slow check once for all of these lines. What is wrong with a line is said when its turn comes."""
+        checked = [(one.pending, field) for one in self._sources.values() for field in one.pending.slowly_checked]
+        if not checked:
+            return
+        values = defaultdict(list)
+        for line in lines:
+            with suppress(InputError):
+                request = parse_request(line)
+                for stamp in request.stamps if isinstance(request, RecordCall) else ():
+                    values[stamp.field].append(stamp.value)
+        for pending, field in checked:
+            pending.foresee(field, None, values[field])
 
     def _answer(self, request: Request) -> object:
         match request:

@@ -37,6 +37,10 @@ class Recall:
         """The latest capture that had these pages and no others."""
         return next((one for one in self._captured(addresses) if addresses == one.pages.keys()), None)
 
+    def had_each(self, addresses: Set[str]) -> bool:
+        """Whether each of these pages is of some capture."""
+        return not set(addresses).difference(*(one.pages for one in self._captured(addresses)))
+
     def _captured(self, addresses: Set[str]) -> Iterator[Earlier]:
         for capture in self._captures:
             assert capture.envelope

@@ -1,6 +1,7 @@
 """The requests of the stamp protocol, one to a line. docs/stamp-protocol.md is the specification."""
 
 import json
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -97,7 +98,29 @@ class CommitCall(_Request, tag="commit"):
 
 
 Request = SourceCall | RuleCall | CaptureCall | RecordCall | CompleteCall | CommitCall
-_decode = msgspec.json.Decoder(Request).decode
+_SHORT = 16
+"""A double holds every digit of a number with no more characters."""
+
+
+class _TooPreciseError(Exception):
+    """A line has a number that a double would round."""
+
+
+def _number(text: str) -> float | Decimal:
+    number = float(text)
+    if len(text) <= _SHORT or repr(number) == text or Decimal(repr(number)) == Decimal(text):
+        return number
+    return Decimal(text)
+
+
+def _double(text: str) -> float:
+    number = _number(text)
+    if isinstance(number, Decimal):
+        raise _TooPreciseError
+    return number
+
+
+_decode = msgspec.json.Decoder(Request, float_hook=_double).decode
 _CALLS = "The calls are source, rule, capture, record, complete and commit; docs/stamp-protocol.md has their members."
 
 
@@ -106,15 +129,26 @@ def parse_request(line: bytes) -> Request:
     try:
         try:
             request: Request = _decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, UnicodeDecodeError, _TooPreciseError):
             # Python's own parser also takes a byte order mark, NaN, and half of a surrogate pair. The last two are bad
             # data and not a bad line, so they must reach quarantine.
             request = msgspec.convert(json.loads(line.decode("utf-8-sig")), Request)
-            if not isinstance(request, RecordCall):
+            if isinstance(request, RecordCall):
+                _keep_digits(request, json.loads(line.decode("utf-8-sig"), parse_float=_number))
+            else:
                 msgspec.json.encode(request)  # raises for such text
     except msgspec.ValidationError as error:
         raise InputError(f"That is not a request: {str(error)[:200]}.", _CALLS) from None
-    except (ValueError, RecursionError) as error:
+    except (ValueError, ArithmeticError, RecursionError) as error:
         advice = "Write each request as one JSON object on one line, in UTF-8."
         raise InputError(f"That line is not JSON: {str(error)[:200]}.", advice) from None
     return request
+
+
+def _keep_digits(record: RecordCall, exact: Any) -> None:
+    """Give a record's own cells and values the digits that they were sent with. A shape's points stay doubles."""
+    if isinstance(record.raw, dict):
+        record.raw |= {name: cell for name, cell in exact["raw"].items() if isinstance(cell, Decimal)}
+    for stamp, sent in zip(record.stamps, exact["stamps"], strict=True):
+        if isinstance(sent.get("value"), Decimal):
+            stamp.value = sent["value"]

@@ -23,7 +23,7 @@ from muniment.stamp import commit
 from muniment.stamp.given import store_page
 from muniment.stamp.page import WorkerPage
 from muniment.stamp.pending import PendingCapture
-from muniment.stamp.quoting import require_true_quotes
+from muniment.stamp.quoting import compare_quotes
 from muniment.stamp.register import FieldMap, fields_with, register, stored_kind
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
@@ -37,7 +37,7 @@ class WorkerSource:
     """One source's capture in a run. `WorkerRun.source` gives it."""
 
     def __init__(self, pending: PendingCapture) -> None:
-        self._pending = pending
+        self.pending = pending
         self.name = pending.name
 
     def capture(
@@ -61,7 +61,7 @@ class WorkerSource:
         Raises `InputError` for a path that is no file, a response whose status is not 2xx, data that JSON cannot hold,
         a malformed URL, or a run that has ended.
         """
-        pending = self._pending
+        pending = self.pending
         pending.require_open()
         given = store_page(
             pending.blobs,
@@ -84,12 +84,12 @@ class WorkerSource:
 
         Raises `InputError` if the source has no record in this run yet, or if the run has ended.
         """
-        self._pending.require_open()
-        if not self._pending.sheet.records:
+        self.pending.require_open()
+        if not self.pending.sheet.records:
             raise InputError(
                 f"{self.name} has no records, so all of its claims would end.", "Call this after the last."
             )
-        self._pending.whole = True
+        self.pending.whole = True
 
 
 class WorkerRun:
@@ -97,8 +97,8 @@ class WorkerRun:
 
     It commits when the block ends well, and `result` then says what was recorded. If the block raises, only its bytes
     are kept. The commit raises `InputError` if a page lacks what was quoted from it, if an input names no claim in the
-    store, or if the pages are stored ones that were withdrawn. It raises `UnapprovedError` if a guard holds a complete
-    capture because a field has gone blank.
+    store, or if the pages are stored ones that were withdrawn or are of several captures. It raises `UnapprovedError`
+    if a guard holds a complete capture because a field has gone blank.
     """
 
     def __init__(
@@ -137,8 +137,8 @@ class WorkerRun:
             try:
                 for one in pending:
                     one.parts = one.sheet.close()
-                    one.captured.require_not_withdrawn()
-                    require_true_quotes(one)
+                    one.captured.require_a_place()
+                    one.compared = compare_quotes(one)
                 self.result, shut_out = transact(self._store, self._actor, partial(self._commit, pending), self.id)
             except InputError:
                 self._note_failure("its worker's run was refused")
@@ -155,7 +155,7 @@ class WorkerRun:
         blobs, tried = self._store.blobs, Tried(self._store, self._actor)
         for one in self._pending.values():
             advice, kept = "See the worker's own log.", None
-            if one.pages:
+            if one.pages and not one.captured.is_mixed:  # or a second try would take them for one capture
                 with suppress(StoreError):  # that may be the very failure
                     kept = KeptPages(
                         commit.address_of_pages(blobs, one.pages), blobs.put_json(one.pages), one.captured.published

@@ -31,6 +31,7 @@ class DeclaredRows:
         self.attributes = list(dict.fromkeys(name for names in fields.values() for name in names))
         self.raws = {field: [RAW + self.attributes.index(name) for name in names] for field, names in fields.items()}
         self.values = {field: RAW + len(self.attributes) + 2 * n for n, field in enumerate(fields)}
+        self._fields = fields
         self.blank = [""] * 2 * len(fields)
         self.width = RAW + len(self.attributes) + len(self.blank)
         self.records = 0
@@ -43,6 +44,13 @@ class DeclaredRows:
         self._pieces: list[bytes | pa.Array] = []
         self._pool = ThreadPoolExecutor(1)
         self._parts: list[Future[str]] = []
+
+    def blank_without(self, absent: list[str]) -> list[str]:
+        """As `blank`, for a record that lacks these attributes. Until it is stamped, their field quotes nothing."""
+        cells = []
+        for names in self._fields.values():
+            cells += ["", "" if set(names).isdisjoint(absent) else stamps.LEFT_OUT]
+        return cells
 
     def add(self, position: int, row: Row, holder: Callable[[], object]) -> None:
         """A row can change for as long as its holder is alive, so it is written only after that, or at the end."""

@@ -82,7 +82,8 @@ def stamp_table(
     for start in range(0, len(given), _ROWS):
         added = []
         for field in fields:
-            source.foresee(field, rules.get(field), given[field].slice(start, _ROWS))
+            if source.fields[field].check:
+                source.foresee(field, rules.get(field), given[field].slice(start, _ROWS).to_pylist())
         for row, raw in zip(_rows(given.slice(start, _ROWS)), _rows(published.slice(start, _ROWS)), strict=True):
             record = page.record(
                 row[columns.entity or columns.key],
