@@ -1,5 +1,8 @@
 """The pages that a run has captured of one source, and their place among that source's other captures."""
 
+from contextlib import suppress
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from muniment.model import clock
@@ -8,7 +11,7 @@ from muniment.model.state import Source
 from muniment.stamp.given import GivenPage
 from muniment.stamp.recall import Earlier, Recall
 from muniment.store import Store
-from muniment.support.errors import InputError
+from muniment.support.errors import DamageError, InputError
 
 
 class CapturedPages:
@@ -18,7 +21,7 @@ class CapturedPages:
     """
 
     def __init__(self, store: Store, name: str, before: Source | None, published: str | None) -> None:
-        self._name, self._before = name, before
+        self._store, self._name, self._before = store, name, before
         self._recall = Recall(store, name, before, published)
         self._given: list[GivenPage] = []
         self._given_date = published
@@ -38,6 +41,19 @@ class CapturedPages:
         if self._earlier or not self._given or not all(given.was_stored for given in self._given):
             return False
         return self._recall.had_each(self._addresses())
+
+    def next_is_like(self) -> str | None:
+        """The address of the page that the last capture had in the next page's place. It may be stored as its delta."""
+        place = len(self._given)
+        return self._last_pages[place].address if place < len(self._last_pages) else None
+
+    @cached_property
+    def _last_pages(self) -> list[Exchange]:
+        last = self._before.captures[-1] if self._before and self._before.captures else None
+        with suppress(DamageError):
+            if last and last.envelope:
+                return self._store.envelope(last.envelope)
+        return []
 
     def add(self, given: GivenPage) -> None:
         """Add the next page."""

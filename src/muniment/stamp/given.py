@@ -66,6 +66,7 @@ def store_page(
     canonical_url: str | None,
     headers: Mapping[str, str] | None,
     fetched_at: datetime | str | None,
+    like: str | None,
 ) -> GivenPage:
     """Store a page's bytes, and return the account of where they came from, without credentials."""
     for option, given in (("url", url), ("loaded_url", loaded_url), ("canonical_url", canonical_url)):
@@ -90,18 +91,18 @@ def store_page(
     if isinstance(data, str | PathLike):
         path = _existing_file(data)
         was_stored = not is_fetched and blobs.exists(_address_of_file(path))
-        address, size = blobs.put_file(path), path.stat().st_size
+        address, size = blobs.put_file(path, like=like), path.stat().st_size
         name = name or path.name
     elif isinstance(data, bytes | bytearray | memoryview):
         content = bytes(data)
         was_stored = not is_fetched and blobs.exists(address_of(content))
-        address, size = blobs.put(content), len(content)
+        address, size = blobs.put(content, like=like), len(content)
         name = name or PurePosixPath(urlsplit(str(url or "")).path.partition(";")[0]).name
     else:
         verbatim = False
         content = as_json(data, "The parsed data")
         was_stored = not is_fetched and blobs.exists(address_of(content))
-        address, size = blobs.put(content), len(content)
+        address, size = blobs.put(content, like=like), len(content)
         name = name or "data.json"
 
     credentials = Credentials()

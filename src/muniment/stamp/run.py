@@ -72,6 +72,7 @@ class WorkerSource:
             canonical_url=canonical_url,
             headers=headers,
             fetched_at=fetched_at,
+            like=pending.captured.next_is_like(),
         )
         with pending.lock:
             index = pending.add_page(given)
