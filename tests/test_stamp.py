@@ -100,7 +100,7 @@ def test_a_declared_claim_is_never_shown_or_counted_as_replayed(store):
 
 
 def test_replay_catches_raw_text_that_is_not_in_the_bytes(store, monkeypatch):
-    monkeypatch.setattr("muniment.stamp.run.compare_quotes", lambda _: ())  # as in an earlier release
+    monkeypatch.setattr("muniment.stamp.run.require_true_quotes", lambda _: None)  # as in an earlier release
     with store.run() as run:
         page = run.source("county", jurisdiction="j", fields=FIELDS).capture(b"ID,ZONE,ACRES\n1,R1,1.50\n2,C2,2\n")
         honest = page.record("1", {"ZONE": "R1", "ACRES": 1.5}, line=2).stamp("acres", 1.5)

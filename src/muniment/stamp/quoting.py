@@ -13,10 +13,10 @@ from muniment.support.columns import filled, whole
 from muniment.support.errors import InputError
 
 
-def compare_quotes(one: PendingCapture) -> tuple[ComparedColumn, ...]:
-    """Return the attributes that a reader found wherever they were quoted, and that all pages describe alike.
+def require_true_quotes(one: PendingCapture) -> None:
+    """Raise InputError if a value, a blank or a reason for quarantine rests on text that its page lacks there.
 
-    Raises InputError if a value, a blank or a reason for quarantine rests on text that its page lacks there.
+    It sets `one.compared`: the attributes that a reader found wherever they were quoted, and all pages describe alike.
     """
     quotes = [
         (field, stamps.raw_cell(field, index)[0], stamps.step_cell(field)[0], name)
@@ -24,7 +24,7 @@ def compare_quotes(one: PendingCapture) -> tuple[ComparedColumn, ...]:
         for index, name in enumerate(line.attribute)
     ]
     if not quotes or one.layout.counts == "record":
-        return ()
+        return
     columns = list(dict.fromkeys(["position", *(column for _, cell, step, _ in quotes for column in (cell, step))]))
     stamped = {field for field, _ in one.steps}
     published = lru_cache(maxsize=2)(one.read_page)  # a large page's rows fill many parts
@@ -36,7 +36,7 @@ def compare_quotes(one: PendingCapture) -> tuple[ComparedColumn, ...]:
     for part in one.parts:
         for index, rows in by_page(get_table(one.blobs, part, columns)):
             if not one.blobs.exists(one.pages[index].address):  # a purge ran meanwhile, and the commit will say so
-                return ()
+                return
             page = published(index)
             for field, cell, step, name in quotes:
                 positions, quoted = whole(rows["position"]), whole(rows[cell])
@@ -58,4 +58,4 @@ def compare_quotes(one: PendingCapture) -> tuple[ComparedColumn, ...]:
             "Nothing was recorded. Give each record its attributes as published, and its locator counted from 1. "
             "If your parser is right to read the page otherwise, locate the records by `place`.",
         )
-    return tuple(found[name] for name in sorted(found.keys() - unread))
+    one.compared = tuple(found[name] for name in sorted(found.keys() - unread))

@@ -23,7 +23,7 @@ from muniment.stamp import commit
 from muniment.stamp.given import store_page
 from muniment.stamp.page import WorkerPage
 from muniment.stamp.pending import PendingCapture
-from muniment.stamp.quoting import compare_quotes
+from muniment.stamp.quoting import require_true_quotes
 from muniment.stamp.register import FieldMap, fields_with, register, stored_kind
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
@@ -139,7 +139,7 @@ class WorkerRun:
                 for one in pending:
                     one.parts = one.sheet.close()
                     one.captured.require_a_place()
-                    one.compared = compare_quotes(one)
+                    require_true_quotes(one)
                 self.result, shut_out = transact(self._store, self._actor, partial(self._commit, pending), self.id)
             except InputError:
                 self._note_failure("its worker's run was refused")
