@@ -11,6 +11,7 @@ from muniment.deliver.withheld import PersonalColumns
 from muniment.model.names import MAIN
 from muniment.model.state import Source
 from muniment.postgres import adopted_map
+from muniment.postgres.checksum import Checksum
 from muniment.postgres.connection import MARK, Connection, TableName
 from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView
@@ -24,10 +25,19 @@ _PERSONAL = "(personal)"
 """The member of a publish's `attributes` that has the columns which were personal then. No field has this name."""
 _KIND = "(kind)"
 """The member that has the kind of entity, unless it is the main one."""
+_CONTENTS = "(contents)"
 _MapLine = tuple[str, str | None, str | None, str | None]
 """A field, one of its attributes, its notes, and its rule's version."""
 _Withheld = dict[str, set[tuple[str, str, str]]]
 """By a column of the history, each source and field with a text that must not stand there."""
+
+
+class Contents(NamedTuple):
+    """What a publish left in its table."""
+
+    recipe: str
+    """A hash of all that made its rows, other than the state of the store and the day."""
+    checksum: Checksum
 
 
 class Publish(NamedTuple):
@@ -42,6 +52,8 @@ class Publish(NamedTuple):
     personal: PersonalColumns | None
     """None if Muniment 0.1.0 made the publish, and so withheld no cell."""
     kind: str
+    contents: Contents | None
+    """None if an earlier release of Muniment made the publish."""
 
 
 def prepare(db: Connection, schema: str) -> None:
@@ -95,10 +107,13 @@ def last_publish(db: Connection, table: TableName) -> Publish | None:
     if not relation or MARK not in relation.comment:
         return None
     query = f"""SELECT store, known_at, root, as_of::text, fields, all_fields, attributes -> '{_PERSONAL}',
-        coalesce(attributes ->> '{_KIND}', '{MAIN}')
+        coalesce(attributes ->> '{_KIND}', '{MAIN}'), attributes -> '{_CONTENTS}'
         FROM {publishes.sql} WHERE table_name = $1 ORDER BY id DESC LIMIT 1"""
     row = db.run(query, table.name).fetchone()
-    return Publish(*row) if row else None
+    if not row:
+        return None
+    publish = Publish(*row)
+    return publish._replace(contents=msgspec.convert(publish.contents, Contents | None))
 
 
 def add_publish(
@@ -108,6 +123,7 @@ def add_publish(
     fields: list[str],
     personal: PersonalColumns,
     forced: Sequence[str],
+    contents: Contents,
     **cells: Any,
 ) -> None:
     """Record a publish. `forced` has the reasons for which it would have been held, and `cells` any other columns."""
@@ -126,7 +142,7 @@ def add_publish(
         "as_of": view.as_of,
         "root": view.store.ledger.entry(view.position).root,
         "fields": fields,
-        "attributes": msgspec.json.encode({**attributes, _PERSONAL: personal}).decode(),
+        "attributes": msgspec.json.encode({**attributes, _PERSONAL: personal, _CONTENTS: contents}).decode(),
     }
     places = ", ".join(f"${number}" for number in range(1, len(cells) + 1))
     db.run(f"INSERT INTO {publishes.sql} ({', '.join(cells)}) VALUES ({places})", *cells.values())

@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from muniment.deliver.touched import Touched, touched
 from muniment.deliver.withheld import PersonalColumns
+from muniment.model.canonical import version_of
 from muniment.postgres import guards
-from muniment.postgres.catalogue import Publish
+from muniment.postgres.catalogue import Contents, Publish
+from muniment.postgres.checksum import Checksum, checksum_of
 from muniment.postgres.connection import MARK, Connection, Relation, TableName, as_csv
 from muniment.postgres.own_columns import OwnColumns
 from muniment.postgres.rows import (
@@ -21,8 +24,9 @@ from muniment.postgres.rows import (
     server_fingerprint,
 )
 from muniment.resolve.view import StoreView
-from muniment.support.errors import InputError, UnapprovedError
+from muniment.support.errors import DamageError, InputError, UnapprovedError
 from muniment.support.sql import quoted
+from muniment.support.version import __version__
 from muniment.support.work import Progress
 
 
@@ -37,6 +41,7 @@ class PublishOutcome(NamedTuple):
     """What a publish did to the rows and to the users' own columns, and the reasons to hold it that were overridden."""
 
     counts: PublishCounts
+    contents: Contents
     kept: int = 0
     restored: int = 0
     unrestored: int = 0
@@ -91,12 +96,13 @@ class Publisher:
         db, table = self._db, self._table.sql
         db.run(f"CREATE TABLE {table} ({', '.join(map(self._declaration, self._types))})")
         db.run(f"COMMENT ON TABLE {table} IS '{MARK}. The next publish undoes any edit.'")
-        db.copy_in(table, list(self._types), self._chunks(None), freeze=True)
+        db.copy_in(table, list(self._types), self._chunks(None, None), freeze=True)
         db.run(f"ALTER TABLE {table} ADD PRIMARY KEY (entity, jurisdiction)")
         self._index(list(self._types))
         # A table of this name that was dropped may have left kept values.
         return PublishOutcome(
             PublishCounts(self._rows, self._rows),
+            Contents(self._recipe(), self._checksum(f"{table} t")),
             unrestored=OwnColumns(db, self._table, list(self._types)).unrestored(),
         )
 
@@ -114,16 +120,41 @@ class Publisher:
             ):  # the past, or another kind, may lack a field, and nobody should drop its column for that
                 raise self._held(reasons) from None
             raise
-        present = Present(db, self._table, self._types)
-        ended = self._stage(present)
+        found = self._checksum(f"{self._table.sql} t")
+        only = self._touched_since(last, found)
+        present = Present(db, self._table, self._types, only)
+        self._rows = found.rows - present.count  # those that need no look
+        ended = self._stage(present, only)
         if ended:
-            reasons += guards.too_many_ended(ended, present.count)
+            reasons += guards.too_many_ended(ended, found.rows)
             reasons += guards.harm_to_references(db, self._table, relation)
         if reasons and not force:
-            inserted = self._rows - (present.count - ended)
+            inserted = self._rows - (found.rows - ended)
             updated = db.one(f"SELECT count(*) FROM {NEW}") - inserted
             raise self._held(reasons, f" In all: {inserted:,} inserted, {updated:,} updated, {ended:,} deleted.")
-        return self._write()._replace(forced=tuple(reasons))
+        return self._write(found)._replace(forced=tuple(reasons))
+
+    def _recipe(self) -> str:
+        view = self._view
+        return version_of(
+            __version__, view.kind, list(self._types.items()), self._personal, len(view.store.gone.removals)
+        )
+
+    def _checksum(self, rows: str) -> Checksum:
+        return checksum_of(self._db, self._view, rows, self._types)
+
+    def _touched_since(self, last: Publish, found: Checksum) -> Touched | None:
+        """The only entities whose rows may need writing, if the table is as `last` left it. None if any row may."""
+        store = self._view.store
+        if last.contents != Contents(self._recipe(), found):
+            return None
+        if last.known_at > store.ledger.size() or store.ledger.entry(last.known_at).root != last.root:
+            return None
+        try:
+            before = self._view.earlier(last.known_at).on(last.as_of)
+            return touched(before, self._view, self._fields)
+        except DamageError:  # to a table that is no longer in use
+            return None
 
     def _held(self, reasons: Sequence[str], numbers: str = "") -> UnapprovedError:
         return UnapprovedError(
@@ -131,12 +162,12 @@ class Publisher:
             "Nothing was changed. If that is meant, add --force (in Python, force=True). Or publish to a new table.",
         )
 
-    def _stage(self, present: Present) -> int:
+    def _stage(self, present: Present, only: Touched | None) -> int:
         """Fill NEW and ENDED. Returns how many entities ended."""
         db, names = self._db, list(self._types)
         db.run(f"CREATE TEMP TABLE {NEW} ({', '.join(map(self._declaration, names))}) ON COMMIT DROP")
         db.run(f"CREATE TEMP TABLE {ENDED} (jurisdiction text, entity text) ON COMMIT DROP")
-        db.copy_in(NEW, names, self._chunks(present))
+        db.copy_in(NEW, names, self._chunks(present, only))
         unmatched = present.unmatched()
         db.copy_in(ENDED, KEY, [as_csv(unmatched)])
         db.run(f"ANALYZE {NEW} (jurisdiction, entity), {ENDED}")
@@ -144,9 +175,13 @@ class Publisher:
         db.run(f"ANALYZE {ENDED}")
         return len(unmatched) - changed.rowcount
 
-    def _write(self) -> PublishOutcome:
-        """Apply NEW and ENDED to the table."""
+    def _write(self, found: Checksum) -> PublishOutcome:
+        """Apply NEW and ENDED to the table, whose checksum was `found`."""
         db, table, names = self._db, self._table.sql, list(self._types)
+        # The new checksum is of what is sent, so that a trigger's edits are found like any others.
+        keys = f"SELECT jurisdiction, entity FROM {NEW} UNION SELECT jurisdiction, entity FROM {ENDED}"
+        replaced = self._checksum(f"{table} t JOIN ({keys}) k USING (jurisdiction, entity)")
+        total = found.total - replaced.total + self._checksum(f"{NEW} t").total
         own = OwnColumns(db, self._table, names)
         kept = own.keep()
         deleted = db.run(f"DELETE FROM {table} t USING {ENDED} e WHERE {same_entity('t', 'e')}")
@@ -169,7 +204,8 @@ class Publisher:
         else:
             inserted = db.run(insert).rowcount
         counts = PublishCounts(self._rows, inserted, updated.rowcount, deleted.rowcount)
-        return PublishOutcome(counts, kept, restored, own.unrestored())
+        contents = Contents(self._recipe(), Checksum(self._rows, total))
+        return PublishOutcome(counts, contents, kept, restored, own.unrestored())
 
     def _reshape(self, relation: Relation, last: Publish) -> None:
         """Columns are added, but never dropped: somebody's query may read them."""
@@ -203,13 +239,13 @@ class Publisher:
             if self._types[name] == "geometry":
                 self._db.run(f"CREATE INDEX ON {self._table.sql} USING gist ({quoted(name)})")
 
-    def _chunks(self, present: Present | None) -> Iterator[memoryview]:
+    def _chunks(self, present: Present | None, only: Touched | None) -> Iterator[memoryview]:
         """CSV of the rows to publish, without those that are `present` already. It counts them all as it goes."""
 
         def write(rows: pa.Table) -> tuple[int, memoryview]:
             return len(rows), as_csv(present.lacking(rows) if present else rows)
 
-        for count, chunk in published_rows(self._view, self._fields, self._types, self._personal, write):
+        for count, chunk in published_rows(self._view, self._fields, self._types, self._personal, write, only):
             self._rows += count
             self._progress(f"{self._table}: publishing", self._rows, None)
             yield chunk

@@ -61,7 +61,8 @@ def publish(
         field_view.create(db, place)
         id = new_id()
         about = {"run_id": id, "actor": actor_named(workspace.actor), "recipient": recipient, "all_fields": not fields}
-        catalogue.add_publish(db, place, view, names, personal, done.forced, **about, **done.counts._asdict())
+        about |= done.counts._asdict()
+        catalogue.add_publish(db, place, view, names, personal, done.forced, done.contents, **about)
 
         # Before the commit: a delivery that is recorded and fails does less harm than one that is not recorded.
         delivery = Delivery(

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.deliver.provenance import COLUMNS, OTHERS, Provenance, sourceless_label
+from muniment.deliver.touched import Touched
 from muniment.deliver.typed import typed_schema
 from muniment.deliver.withheld import DeliveredRows, PersonalColumns, with_fields_sharing_cells
-from muniment.postgres.connection import Connection, TableName, as_text, checked_name, fingerprint
+from muniment.postgres.connection import Connection, TableName, as_csv, as_text, checked_name, fingerprint
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contenders
 from muniment.resolve.settle import Settled
@@ -28,6 +29,7 @@ _TYPES = {"integer": "bigint", "decimal": "numeric", "float": "double precision"
 _BATCH_ROWS = 16_384
 NEW, ENDED = "pg_temp.muniment_new", "pg_temp.muniment_ended"
 """During a publish: the rows that the table lacks or has otherwise, and the keys of those that it is to lose."""
+_TOUCHED = "pg_temp.muniment_touched"
 
 
 def same_entity(one: str, other: str) -> str:
@@ -71,8 +73,12 @@ def published_rows(
     types: Mapping[str, str],
     personal: PersonalColumns | None,
     then: Callable[[pa.Table], T],
+    only: Touched | None = None,
 ) -> Iterator[T]:
-    """Make the table's rows as text, in batches, and yield what `then` gives for each, on the batch's own thread."""
+    """Make the table's rows as text, in batches, and yield what `then` gives for each, on the batch's own thread.
+
+    With `only`, they are the rows of just those entities.
+    """
 
     def settle(competitors: Competitors, provenance: Provenance, batch: pa.Table) -> T:
         settled = Settled(competitors, batch)
@@ -94,8 +100,12 @@ def published_rows(
         return then(pa.table(cells | provenance.of(delivered, sourceless, size)))
 
     for jurisdiction in view.jurisdictions:
+        if only is not None and jurisdiction not in only:
+            continue
         competitors = Competitors(view, jurisdiction, with_fields_sharing_cells(view, jurisdiction, fields))
-        batches = contenders(competitors, links=True, size=_BATCH_ROWS)
+        competitors.expects_tokens = True
+        entities = only[jurisdiction] if only else None
+        batches = contenders(competitors, links=True, size=_BATCH_ROWS, entities=entities)
         yield from in_order(partial(settle, competitors, Provenance(competitors, fields, personal)), batches)
 
 
@@ -151,18 +161,34 @@ class Fingerprints:
         return pa.array(found)
 
 
+def _narrowed(db: Connection, query: str, only: Touched) -> str:
+    """A query on the table, under the alias `t`, for the rows of some entities."""
+    db.run(f"CREATE TEMP TABLE {_TOUCHED} (jurisdiction text, entity text) ON COMMIT DROP")
+    chunks = []
+    for here, entities in only.items():
+        ids = texts([None]) if entities is None else entities  # NULL stands for all
+        chunks.append(as_csv(pa.table([pa.repeat(here, len(ids)), ids], KEY)))
+    db.copy_in(_TOUCHED, KEY, chunks)
+    db.run(f"ANALYZE {_TOUCHED}")
+    return f"""{query} JOIN {_TOUCHED} USING (jurisdiction, entity) UNION ALL
+        {query} WHERE jurisdiction IN (SELECT jurisdiction FROM {_TOUCHED} WHERE entity IS NULL)"""
+
+
 class Present:
     """What a table holds now. The fingerprints are taken from its cells, so an edit there cannot hide."""
 
-    def __init__(self, db: Connection, table: TableName, types: Mapping[str, str]) -> None:
+    def __init__(self, db: Connection, table: TableName, types: Mapping[str, str], only: Touched | None = None) -> None:
+        """With `only`, it is what the table holds of just those entities."""
         schema = pa.schema([*((name, pa.string()) for name in KEY), ("print", pa.int64())])
         query = f"SELECT jurisdiction, entity, {server_fingerprint(types, 't')} FROM {table.sql} t"
+        if only is not None:
+            query = _narrowed(db, query, only)
         self._rows = pa.concat_tables([schema.empty_table(), *db.copy_out(query, schema)])
         self._prints = Fingerprints(self._rows["print"].to_numpy())
 
     @property
     def count(self) -> int:
-        """How many rows the table has."""
+        """How many rows those are."""
         return len(self._rows)
 
     def lacking(self, rows: pa.Table) -> pa.Table:
