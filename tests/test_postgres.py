@@ -73,10 +73,11 @@ def test_unchanged_rows_are_not_even_sent(example, db, monkeypatch):
     db("CREATE EXTENSION postgis")
     example.correct("01-014", "zoning", "R9", reason="test")
     example.publish(db.dsn, "parcel")
+    db("UPDATE parcel SET zoning = 'R0' WHERE entity = '01-014'")  # so that every row is compared
     sent, as_csv = [], publish.as_csv
     monkeypatch.setattr(publish, "as_csv", lambda rows: sent.append(len(rows)) or as_csv(rows))
     example.publish(db.dsn, "parcel")
-    assert sent == [0, 0]
+    assert sent == [1, 1]
     assert why(db, "01-014", "zoning") == [("R9", "(correction)", None, None, None)]
 
 
