@@ -16,7 +16,7 @@ from muniment.model import stamps
 from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
 from muniment.model.layout import Layout, ReadOptions, locate, slot_columns
-from muniment.model.names import MAIN, PLACEHOLDER, Attribute
+from muniment.model.names import MAIN, PLACEHOLDER, Attribute, is_event
 from muniment.model.rules import MATCHED, Code, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
 from muniment.model.seals import Seal
@@ -385,6 +385,8 @@ class Source(Frozen, frozen=True, dict=True):
         if definition.traits.repairs_by_capture:
             # A worker repairs by stamping the same bytes again, and it may be the dates that it repairs.
             return not self.tables[t].complete and not self.capture_of(t).occurrence
+        if definition.match.by_key and is_event(definition.kind):
+            return False  # a deed has one date, so an earlier one puts it right
         return definition.mode == "updates"
 
     def populated(self, fields: Sequence[str]) -> tuple[int, int]:
