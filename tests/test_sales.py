@@ -317,6 +317,13 @@ def test_a_sale_in_doubt_waits_for_a_person(dated, answer, prices_of_2):
     assert "2,7000,2023-03-13,B" in rows_of(dated).values()
 
 
+def test_a_deed_with_an_id_can_be_dated_earlier(dated):
+    dated.edit(NAMED, 'key = "class"')
+    release(dated, "lot,price,day,class\n2,7500,2023-03-13,B\n")
+    assert rows_of(dated)["B"] == "2,7500,2023-03-13,B"
+    assert dated.why("B", "sold").value == "2023-03-13"
+
+
 def test_a_price_is_amended_in_a_slot_and_a_sale_that_left_the_last_stays(roll):
     roll.write("a.csv", HEADER + "1,R1,500,2020-01-02,500,2010-01-02,x\n3,C1,700,2021-01-02,300,2005-01-02,x\n")
     roll.build()
