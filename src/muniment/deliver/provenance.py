@@ -79,18 +79,14 @@ class Provenance:
         delivered: DeliveredRows,
         sourceless: Mapping[str, pa.Array],
         size: int,
-        *,
-        others: bool = True,
     ) -> dict[str, pa.Array]:
-        """Return COLUMNS and OTHERS for `size` entities. Without `others`, the last is left null.
+        """Return COLUMNS and OTHERS for `size` entities.
 
         `sourceless` labels the values that no record supplies.
         """
         main = _main(list(delivered.won.values()), size)
         columns = self._records(delivered, main, pa.arange(0, size), self._fields)
         columns[OTHERS] = pa.nulls(size, pa.string())
-        if not others:
-            return columns
         entries = {}
         for field in self._fields:
             entry = pa.nulls(size, pa.string())
