@@ -145,6 +145,16 @@ def test_a_download_and_a_services_pages_follow_those_of_the_last_fetch(town, he
     assert town.verify().ok
 
 
+def test_a_workers_page_follows_the_one_in_its_place(town, here):
+    town.write("muniment.toml", '[fields]\nzone = "text"')
+    for number in range(2):
+        with town.run() as run:
+            source = run.source("worker", jurisdiction="j", fields={"zone": "zone"})
+            source.capture(b"first", name="about.txt")
+            source.capture(release(number), name="roll.csv").record("x", {"zone": "R9"}, line=2)
+    assert bases(here) == {1: 0} and town.replay_all().failures == []
+
+
 def test_a_damaged_base_is_reported_once_with_what_it_costs_and_mending_it_is_enough(town, here, tmp_path):
     dated(town, 4).build()
     root = key_of(address(release(0))) + ".zst"
