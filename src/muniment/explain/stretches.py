@@ -56,6 +56,6 @@ def last_confirmed(key_history: KeyHistory, record: Record, field: str, as_of: s
     source = key_history.source
     tables = range(record.t, stretch_end(key_history, record, field) or len(source.tables))
     mentions = key_history.versions[record.key]
-    dates = [source.capture_of(t).date for t in tables if source.tables[t].complete or t in mentions]
+    dates = [source.dates[t] for t in tables if source.tables[t].complete or t in mentions]
     last = max((date for date in dates if date <= as_of), default=dates[0])
     return max(last, _redrawn_into(key_history, record))

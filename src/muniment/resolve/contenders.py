@@ -41,7 +41,7 @@ def contenders(
     size = min(size, max(size * _USUAL_FIELDS // max(len(competitors.fields), 1), _LEAST_ROWS))
 
     def batches(columns: Collection[str] | None, order: str) -> Iterator[pa.Table]:
-        with Database() as db:
+        with Database(reuse=columns is None) as db:
             rows = contending_rows(db, competitors, only, links=links, columns=columns)
             if entities is not None:
                 rows += f" SEMI JOIN {db.name(pa.table({'entity': entities}))} USING (entity)"

@@ -120,7 +120,9 @@ _IDLE = defaultdict[str, list[_Instance]](list)
 class Database:
     """A DuckDB with memory of its own, for a `with` block. Running out of memory or disk raises StoreError."""
 
-    def __init__(self, *, memory: str = _MEMORY) -> None:
+    def __init__(self, *, memory: str = _MEMORY, reuse: bool = True) -> None:
+        """Without `reuse`, DuckDB is stopped afterwards. Only then does it give back all of its memory."""
+        self._reuse = reuse
         self._memory = _limit(memory)
         self._idle = _IDLE[self._memory]
         try:
@@ -136,7 +138,7 @@ class Database:
 
     def __exit__(self, failure: object, *_: object) -> None:
         self.connection.close()
-        if failure or len(self._idle) >= _MOST_IDLE:
+        if failure or not self._reuse or len(self._idle) >= _MOST_IDLE:
             self._instance.close()
         else:
             self._idle.append(self._instance)

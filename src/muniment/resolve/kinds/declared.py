@@ -151,7 +151,7 @@ class DeclaredClaims(ClaimKind):
                 f"{field}.context": pages.context(origin, self._rule_named(step)),
                 **self._named_cells(field, [value, step]),
             }
-            yield field, replace(record, cells=record.cells | cells)
+            yield field, replace(record, cells={**record.cells, **cells})
 
     def interim_tokens(self, blobs: Blobs, t: int, where: Filter) -> Iterator[tuple[str, str]]:
         for cell in self._distinct_cells(blobs, t, [self._interim_slot], where):
