@@ -1,6 +1,7 @@
 """The state that a run leaves: fields, sources, their captures, and the tables made from them.
 
 It holds names, counts and addresses. Values stay in the blobs that it names. docs/store.md is the specification.
+A long series has tens of thousands of the structs with `gc=False`. They make no cycles, so the collector skips them.
 """
 
 from bisect import bisect_right
@@ -25,7 +26,7 @@ from muniment.model.source_traits import DECLARED, READ, SourceTraits
 T = TypeVar("T")
 
 
-class Tally(Frozen, frozen=True):
+class Tally(Frozen, frozen=True, gc=False):
     """How many cells gave a claim, were blank, or went to quarantine."""
 
     claims: int = 0
@@ -39,7 +40,7 @@ class Tally(Frozen, frozen=True):
         return Tally(self.claims - other.claims, self.blank - other.blank, self.quarantined - other.quarantined)
 
 
-class Counts(Frozen, frozen=True):
+class Counts(Frozen, frozen=True, gc=False):
     """Of a whole capture, whatever share of it its table holds."""
 
     records: int = 0
@@ -50,7 +51,7 @@ class Counts(Frozen, frozen=True):
     vanished: int = 0
 
 
-class Part(Frozen, frozen=True):
+class Part(Frozen, frozen=True, gc=False):
     """A slice of a table's rows: the addresses of their keys and entities (`records`), and of their `raw` text."""
 
     rows: int
@@ -58,7 +59,7 @@ class Part(Frozen, frozen=True):
     raw: str
 
 
-class Convention(Frozen, frozen=True):
+class Convention(Frozen, frozen=True, gc=False):
     """What a rule takes from a capture as a whole. Where two captures differ in it, equal text may differ in value."""
 
     values: str | None = None
@@ -72,7 +73,7 @@ class Convention(Frozen, frozen=True):
     """With `epoch`: the times are local ones, and their zone is unknown."""
 
 
-class Column(Frozen, frozen=True):
+class Column(Frozen, frozen=True, gc=False):
     """One field's claims in one table: a blob per part, aligned with it row for row."""
 
     survey: str
@@ -101,7 +102,7 @@ class Merged(Frozen, frozen=True):
         return [self.rows, *filter(None, [self.vanished])]
 
 
-class Table(Frozen, frozen=True):
+class Table(Frozen, frozen=True, gc=False):
     """The records of one capture: all of them if `full`, else those of the keys that differ from its predecessor."""
 
     capture: int
@@ -348,6 +349,10 @@ class Source(Frozen, frozen=True, dict=True):
         every = range(len(self.tables))
         return every[next((t for t in reversed(every) if self.tables[t].complete), 0) :]
 
+    def fresh_start(self, end: int) -> int:
+        """Of the tables before index `end`, the last that replaces all before it, or else the first."""
+        return next((t for t in reversed(range(end)) if self.tables[t].full and self.tables[t].complete), 0)
+
     @cached_property
     def dates(self) -> list[str]:
         """The date of each table's capture."""
@@ -450,6 +455,8 @@ class Source(Frozen, frozen=True, dict=True):
 
     def until(self, date: str) -> "Source":
         """The source with only the tables of the captures that are dated by this day."""
+        if max(self.dates, default=date) <= date:
+            return self
         dated = zip(self.tables, self.dates, strict=True)
         return replace(self, tables=tuple(table for table, own in dated if own <= date))
 

@@ -31,8 +31,7 @@ def tables_in_play(source: Source, as_of: str) -> range:
     if source.definition.match.effective and as_of != END_OF_TIME:
         return range(len(source.tables))
     end = len(source.tables) if as_of == END_OF_TIME else sum(date <= as_of for date in source.dates)
-    fresh_starts = (t for t in reversed(range(end)) if source.tables[t].full and source.tables[t].complete)
-    return range(next(fresh_starts, 0), end)
+    return range(source.fresh_start(end), end)
 
 
 def stored_rows(

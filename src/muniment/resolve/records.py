@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from muniment.model.clock import START_OF_TIME
 from muniment.model.names import BOX
 from muniment.model.periods import Period
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
+from muniment.resolve.key_rows import Row, rows_of_keys
 from muniment.resolve.links import read_links
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Few, Filter, Shape, among, kept_table, raw_name, read_tables, vanished_keys
@@ -44,7 +45,7 @@ class Record:
     """The one that it names or is linked to, before any decision. Empty if there is none."""
     effective: str | None
     confidence: str | None
-    cells: dict[str, Any]
+    cells: Row
     link: Link | None = None
 
     def raw(self, slot: int) -> str:
@@ -65,7 +66,7 @@ class Record:
         return int(self.cells[f"{field}.origin"])
 
 
-def record_of(row: dict[str, Any], link: Link | None = None) -> Record:
+def record_of(row: Row, link: Link | None = None) -> Record:
     """The record in a row that `store.tables` read. With a link, it is about that link's entity."""
     record = Record(
         t=row["t"],
@@ -186,15 +187,13 @@ class KeyHistory:
         if (BOX,) in definition.attributes:  # a passage's place on its page is a part of its locator
             shape = shape._replace(slots=sorted({*shape.slots, definition.attributes.index((BOX,))}))
         links = _links(blobs, source, wanted, entities) if source.links else {}
-        tables = range(len(source.tables))
-        for part in read_tables(blobs, source, dict.fromkeys(tables, wanted), shape):
-            for row in part.to_pylist():
-                records = self.versions.setdefault(row["key"], {}).setdefault(row["t"], [])
-                if definition.match.via:
-                    records += (record_of(row, link) for link in links.get(row[_ORIGIN], [_NO_LINK]))
-                else:
-                    records.append(record_of(row))
-        if gone := vanished_keys(blobs, source, tables):
+        for row in rows_of_keys(blobs, source, keys, wanted, shape):
+            records = self.versions.setdefault(row["key"], {}).setdefault(row["t"], [])
+            if definition.match.via:
+                records += (record_of(row, link) for link in links.get(row[_ORIGIN], [_NO_LINK]))
+            else:
+                records.append(record_of(row))
+        if gone := vanished_keys(blobs, source, range(len(source.tables))):
             for row in gone.filter(wanted(gone)).to_pylist():
                 self.versions.setdefault(row["key"], {})[row["t"]] = []
             self.versions = {key: dict(sorted(versions.items())) for key, versions in self.versions.items()}

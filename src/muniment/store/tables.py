@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from operator import call
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -248,16 +249,29 @@ def read_tables(blobs: Blobs, source: Source, wanted: Mapping[int, Filter | None
 
     Neighbours that have the same filter may come in one piece.
     """
-    reads = []
+    reads: list[Callable[[], pa.Table]] = []
     for where, tables in groupby(wanted, wanted.__getitem__):
-        for stretch in stretches(source, list(tables)):
-            if stretch.merged:
-                reads.append(partial(_read_merged, blobs, source.definition, stretch, shape, where))
-                continue
-            [t] = stretch.tables
-            for part in range(len(source.tables[t].parts)):
-                reads.append(partial(read_part, blobs, source.definition, source.tables[t], t, part, shape, where))
-    return in_order(lambda read: read(), reads)
+        reads += _reads(blobs, source, stretches(source, list(tables)), shape, where)
+    return in_order(call, reads)
+
+
+def read_stretches(
+    blobs: Blobs, source: Source, some: Iterable[Stretch], shape: Shape, where: Filter | None
+) -> Iterator[pa.Table]:
+    """The rows of these stretches of a source's tables, in order."""
+    return in_order(call, list(_reads(blobs, source, some, shape, where)))
+
+
+def _reads(
+    blobs: Blobs, source: Source, some: Iterable[Stretch], shape: Shape, where: Filter | None
+) -> Iterator[Callable[[], pa.Table]]:
+    for stretch in some:
+        if stretch.merged:
+            yield partial(_read_merged, blobs, source.definition, stretch, shape, where)
+            continue
+        [t] = stretch.tables
+        for part in range(len(source.tables[t].parts)):
+            yield partial(read_part, blobs, source.definition, source.tables[t], t, part, shape, where)
 
 
 def _read_merged(
