@@ -96,8 +96,14 @@ def test_a_failed_pass_can_be_tried_again_but_a_quiet_one_does_not_stand_in_for_
 
 @pytest.mark.parametrize(
     "versions",
-    [(1, 3), ("9f2c41a", "07be3d5"), ("2026-05-01", "2026-05-03"), ("2026-05-01T00:00", "2026-05-02T00:00")],
-    ids=["counter", "hash", "date", "time"],
+    [
+        (1, 3),
+        ("a3f9c1", "a3f9c2"),
+        ("x7k1", "x7k2"),
+        ("2026-05-01", "2026-05-03"),
+        ("2026-05-01T00:00", "2026-05-02T00:00"),
+    ],
+    ids=["counter", "hash", "id", "date", "time"],
 )
 def test_a_pass_may_have_been_skipped_unless_the_list_is_said_to_span_the_versions(town, versions):
     before, after = versions
@@ -132,7 +138,8 @@ def test_an_added_source_or_style_makes_stale_the_tiles_that_were_drawn_without_
     assert made(TILES[1:], "style@1") == 0
     assert made(TILES[:1], "style@1", "wake@1") == 699
     assert made(TILES[:1], "style@1", "wake@1", only_changed=True, since=["wake@none"]) == 0
-    assert made(TILES[:1], "style@1", "wake@2") == 0
+    assert made(TILES[:1], "style@1", "wake@2", only_changed=True) == 0
+    assert made(TILES[:1], "style@1", "wake@4", only_changed=True, since=["wake@3"]) == 699
     assert (made(TILES), made(TILES[:1], "style@1")) == (0, 699)
 
 
@@ -241,3 +248,12 @@ def test_passes_may_be_recorded_out_of_order(town):
     record(town, 2, TILES[1:2], only_changed=True, since=["osm@1"])
     assert stale(town) == {TILES[1]}
     assert town.tiles_why("base", TILES[2]).good_for == {"osm": "3"}
+
+
+@pytest.mark.parametrize("after", ["v2", "v3"])
+def test_the_first_pass_after_going_back_must_say_where_its_list_starts(town, after):
+    record(town, "v1", TILES[:3])
+    record(town, "v2", TILES[:3])
+    record(town, "v1", TILES[:1])
+    assert "--since osm@v1" in record(town, after, TILES[1:2], only_changed=True).warnings[0]
+    assert stale(town) == {"v2": {TILES[0]}, "v3": {TILES[0], TILES[2]}}[after]

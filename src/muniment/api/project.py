@@ -1021,8 +1021,8 @@ class Project:
         `renderer` is NAME@VERSION. Each of `sources` and `styles` is NAME=PATH, NAME@VERSION or a source of the
         project; or they are a mapping from names to paths. `grid` is an OGC TileMatrixSet, by default WebMercatorQuad.
         `budget` rolls the coverage up, with at most that share of extra tiles. `only_changed` says that the run's
-        tiles are all that its new versions touch, `since` those of the last run or those given. Raises InputError for a
-        version that could move, such as "latest".
+        tiles are all that its new versions touch `since` the versions given. Without `since`, only a source's very next
+        version after the last run's counts. Raises InputError for a version that could move, such as "latest".
         """
         from muniment.tiles.recording import Pipeline, open_run
 

@@ -44,12 +44,14 @@ def only_changed(store: Store, making: Making, coverage: TileCoverage, given: Pa
         f"--since names {name}, which is no source of this run." for name in since.keys() - _versions_of(making)
     ]
     for source in making.sources:
-        before = since.get(source.name)
-        if not since and source.kind == "data":  # an expiry list knows nothing of a style
-            before = _version_in(earlier, source.name)
+        before, is_certain = since.get(source.name), bool(since)
+        # An expiry list knows nothing of a style.
+        if not since and source.kind == "data" and (used := _versions_used(earlier, source.name)):
+            before = used[-1].version
+            is_certain = not _has_gone_back(used) and _follows_at_once(store, source, before)
         if not before or before == source.version:
             continue
-        if since or _follows_at_once(store, source, before):
+        if is_certain:
             steps.append(VersionStep(source.name, before, source.version))
         else:
             warnings.append(
@@ -100,18 +102,20 @@ def _versions_of(making: Making) -> dict[str, str]:
     return {source.name: source.version for source in making.sources}
 
 
-def _version_in(runs: Sequence[Entered], name: str) -> str | None:
-    """Even a run that failed counts: the next list starts where its own ended."""
+def _versions_used(runs: Sequence[Entered], name: str) -> list[TileSource]:
+    """Oldest first. Even a run that failed counts: the next list starts where its own ended."""
     started = sorted(runs, key=lambda entered: (entered.made.making.started, entered.run.position))
-    used = [source for _, made in started for source in made.making.sources if source.name == name]
-    if not used:
-        return None
-    later = [source for source in used if versions.is_later(source, used[-1])]
-    return (later or used)[-1].version
+    used = (source for _, made in started for source in made.making.sources if source.name == name)
+    return [source for source, _ in groupby(used)]
+
+
+def _has_gone_back(used: Sequence[TileSource]) -> bool:
+    """A list may then start at either version, since the older one may have served for only a few tiles."""
+    return len(used) > 1 and versions.is_later(used[-2], used[-1])
 
 
 def _follows_at_once(store: Store, source: TileSource, before: str) -> bool:
-    """Whether no version can lie between the two, so that no pass can have been skipped."""
+    """Whether no version can lie between the two."""
     if not source.captured:
         return versions.is_next(before, source.version)
     captures = sorted(StoreView.at(store).source(source.name).captures, key=lambda capture: capture.order)

@@ -183,7 +183,6 @@ def _behind(
     good = Linked(current.items())
     behind = {}
     lacking: list[TileSource] = []  # what later runs added
-    elsewhere: set[str] = set()  # the added sources that a pass says touch no other tile
     for run, made in runs:
         making = made.making
         changes = [
@@ -195,7 +194,7 @@ def _behind(
         changes += [
             Changed(one.kind, one.name, None, current[one.name])
             for one in lacking
-            if one.name not in named and one.name not in elsewhere
+            if one.name not in named and (one.name, ABSENT) not in good.versions
         ]
         lacking += added.get(run.position, ())
         if renderer not in (None, making.renderer):
@@ -206,8 +205,6 @@ def _behind(
         if made.only_changed and made.only_changed.speaks_for(zoom):
             for step in made.only_changed.steps:
                 good.link((step.name, step.after), (step.name, step.before))
-                if step.before == ABSENT:
-                    elsewhere.add(step.name)
     return behind
 
 

@@ -10,7 +10,9 @@ from muniment.model.tiles import TileSource
 _NUMBER = re.compile(r"[0-9]+")
 _LAST_DAY = re.compile(r"(.*)([0-9]{4}-?[0-9]{2}-?[0-9]{2})[^0-9]*")
 """A date with no time after it. One with a time may be of any hour."""
-_UNORDERED = re.compile(r"^(sha256:)?(?=.*[a-f])[0-9a-f]{7,}$|(?<![0-9])[0-9]{1,2}[-./_][0-9]{1,2}[-./_][0-9]{4}")
+_MIXED = re.compile(r"[0-9][A-Za-z]+[0-9]")
+"""Letters between digits, as in an id or a time. Its last number counts nothing."""
+_UNORDERED = re.compile(r"(?i)^(sha256:)?(?=.*[a-f])[0-9a-f]{6,}$|(?<![0-9])[0-9]{1,2}[-./_][0-9]{1,2}[-./_][0-9]{4}")
 """A hash, or a date whose year comes last."""
 
 
@@ -36,11 +38,11 @@ def present(used: Sequence[TileSource]) -> TileSource:
 
 
 def is_next(before: str, after: str) -> bool:
-    """Whether their names leave room for no version between: the next day, or a last number that is one higher."""
+    """Whether their names leave room for no version between: the next day, or a counter that is one higher."""
     if not _are_alike(before, after):
         return False
     old, new = _numbers(before), _numbers(after)
-    if old and [*old[:-1], old[-1] + 1] == new:
+    if old and not _MIXED.search(before) and [*old[:-1], old[-1] + 1] == new:
         return True
     first, second = _LAST_DAY.fullmatch(before), _LAST_DAY.fullmatch(after)
     if first and second and first[1] == second[1]:
