@@ -1,21 +1,26 @@
 """Which of a worker's stamps `replay` can make again. It is told from what the commit noted, with no page read."""
 
+from typing import TYPE_CHECKING
+
 from muniment.model import stamps
 from muniment.model.answers import Why
 from muniment.model.state import Source
-from muniment.resolve.claims import Claim
-from muniment.resolve.records import Record
-from muniment.rules.as_given import has_no_rule, reading_of
-from muniment.support.columns import RefusedError
+
+if TYPE_CHECKING:  # the command line loads this module, and must do so before Arrow
+    from muniment.resolve.claims import Claim
+    from muniment.resolve.records import Record
 
 
-def rests_on_a_word(claim: Claim) -> bool:
+def rests_on_a_word(claim: "Claim") -> bool:
     """Whether it, or any of its inputs, is a stamp that cannot be made again from the published cells."""
     stamped = (one for one in claim.with_inputs() if one.source and one.source.definition.traits.basis == "declared")
     return not all(map(_can_be_made_again, stamped))
 
 
-def _can_be_made_again(claim: Claim) -> bool:
+def _can_be_made_again(claim: "Claim") -> bool:
+    from muniment.rules.as_given import has_no_rule, reading_of
+    from muniment.support.columns import RefusedError
+
     assert claim.source and claim.mapping
     rule = claim.mapping.rule
     declared = claim.source.capture_of(claim.first_stated[0]).stamps
@@ -31,7 +36,7 @@ def _can_be_made_again(claim: Claim) -> bool:
         return False
 
 
-def is_left_out(source: Source, record: Record, field: str) -> bool:
+def is_left_out(source: Source, record: "Record", field: str) -> bool:
     """Whether a worker gave this record neither the field's attribute nor a stamp of it."""
     attributes, step = source.definition.attributes, stamps.step_cell(field)
     return step in attributes and record.raw(attributes.index(step)) == stamps.LEFT_OUT
