@@ -275,3 +275,45 @@ def test_an_undo_leaves_what_the_team_wrote_since_and_minds_their_triggers(town,
     db("DROP TRIGGER touch ON lot")
     assert "source_key" not in town.backfill_undo(plan, db.dsn).columns
     assert db("SELECT saved, source_key, zone_token FROM lot ORDER BY pin") == [(0, None, None), (0, "roll", None)]
+
+
+def test_what_an_ingester_writes_in_a_filled_row_is_neither_misread_nor_undone(town, db):
+    def stamp(source, field, value):
+        raw = {field.upper(): value}
+        with town.run() as run:
+            page = run.source(source, jurisdiction="j", fields={field: field.upper()}).capture([raw])
+            record = page.record("1", raw, feature=1)
+            record.stamp(field, value)
+        return record.provenance
+
+    def upsert(cells):
+        db(f"UPDATE lot SET {', '.join(f'{name} = %s' for name in cells)}", *cells.values())
+        return db("SELECT our_field, source_key, raw_value FROM lot_provenance ORDER BY 1")
+
+    stamp("roll", "name", "Oaks")
+    stamp("zoning", "zone", "R1")
+    db("CREATE TABLE lot AS SELECT '1' AS pin, 'Oaks' AS name, 'R1' AS zone")
+    plan = approved(town, planned(town, db))
+    town.backfill_apply(plan, db.dsn)
+    theirs = stamp("zoning", "zone", "C2")
+    assert upsert({"zone_token": theirs["zone_token"]}) == [("name", "roll", "Oaks"), ("zone", None, None)]
+    assert upsert(theirs) == [("name", "roll", None), ("zone", "zoning", "C2")]
+    town.backfill_undo(plan, db.dsn)
+    left = db("SELECT name_token, zone_token, source_key, provenance_marks FROM lot")
+    assert left == [(None, theirs["zone_token"], "zoning", None)]
+
+
+def test_a_plan_says_which_filled_rows_quote_what_has_since_been_marked_personal(town, db):
+    def build_and_plan(mark):
+        town.roll(
+            "id,zone\n1,r1\n2,R2\n", f'zone = {{ type = "text"{mark} }}', 'zone = { sql = "upper(zone)" }'
+        ).build()
+        return planned(town, db)
+
+    db("CREATE TABLE lot (pin text, zone text); INSERT INTO lot VALUES ('1', 'R1'), ('2', 'R2')")
+    plan = approved(town, build_and_plan(""))
+    town.backfill_apply(plan, db.dsn)
+    assert "now personal are quoted in 1 of the rows" in "".join(build_and_plan(", personal = true").warnings)
+    town.backfill_undo(plan, db.dsn)
+    town.backfill_apply(approved(town, planned(town, db)), db.dsn)
+    assert "personal" not in "".join(planned(town, db).warnings)

@@ -7,12 +7,14 @@ from muniment.resolve.view import StoreView
 from muniment.support.sql import quoted
 
 BEGUN, DONE, UNDONE = "backfill begun", "backfill done", "backfill undone"
-BASIS = "provenance_basis"
+BASIS, MARKS = "provenance_basis", "provenance_marks"
 
 
 def added_columns(columns: dict[str, str]) -> dict[str, str]:
     """The columns that a backfill of these ones adds, with their SQL types."""
-    return {f"{column}_token": "text" for column in columns} | COLUMNS | {OTHERS: "jsonb", BASIS: "text"}
+    return (
+        {f"{column}_token": "text" for column in columns} | COLUMNS | {OTHERS: "jsonb", BASIS: "text", MARKS: "jsonb"}
+    )
 
 
 def written_by(plan: BackfillPlan) -> BackfillWrites:

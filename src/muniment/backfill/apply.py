@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.backfill.applied import added_columns, written_by
+from muniment.backfill import marks
+from muniment.backfill.applied import MARKS, added_columns, written_by
 from muniment.backfill.plan import triggers
 from muniment.backfill.rows import TableCopy, has_provenance, row_fingerprint, target_of
 from muniment.deliver.provenance import OTHERS
@@ -111,8 +112,8 @@ class Applier:
         """Add the columns, and fill them for the rows that are as they were when the plan was made."""
         db, plan = self._db, self._plan
         planned = planned_rows(self._view, plan)
-        if OTHERS not in self.check_target().columns and OTHERS not in written_by(plan).created:
-            del self._added[OTHERS]  # the plan is of format 1, and only what was approved is added
+        for name in {OTHERS, MARKS}.difference(self.check_target().columns, written_by(plan).created):
+            del self._added[name]  # the plan is of format 1, and only what was approved is added
         if not self._added.keys() <= self.check_target().columns.keys():
             patiently(db, self._pace, lambda: [db.run(statement) for statement in plan.ddl])
         relation = self.check_target()
@@ -152,7 +153,10 @@ class Applier:
         db.run("; ".join(f"SET LOCAL {name} = off" for name in _SCANS))
         same = "t.ctid = ANY (ARRAY(SELECT place FROM pg_temp.muniment_batch)) AND t.ctid = b.place"
         same += f" AND {row_fingerprint(reading)} = b.print"
-        update = f"""UPDATE {table} t SET {", ".join(f"{quoted(name)} = b.c{n}" for n, name in enumerate(self._added))}
+        values = {name: f"b.c{n}" for n, name in enumerate(self._added)}
+        if MARKS in values:
+            values[MARKS] = marks.of(values)
+        update = f"""UPDATE {table} t SET {", ".join(f"{quoted(name)} = {value}" for name, value in values.items())}
             FROM pg_temp.muniment_batch b
             WHERE {same} AND NOT {has_provenance(reading, relation)}"""
         if not watched:

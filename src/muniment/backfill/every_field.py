@@ -2,7 +2,8 @@
 
 import msgspec
 
-from muniment.backfill import applied
+from muniment.backfill import applied, marks
+from muniment.backfill.applied import MARKS
 from muniment.deliver.provenance import OTHERS, attributes_of, of_slots
 from muniment.model.deliveries import BackfillPlan
 from muniment.postgres import field_view
@@ -11,17 +12,28 @@ from muniment.resolve.view import StoreView
 from muniment.support.errors import MunimentError
 from muniment.support.sql import quoted, single_quoted
 
-# The team's own code may since have given a column another token, of which the entry in OTHERS says nothing.
-_RECORD = (
-    f"""CASE WHEN t.{OTHERS} -> f.name -> 'token' = r.cells -> (f.name || '_token') THEN t.{OTHERS} -> f.name END"""
-)
+_TOKEN = "r.cells ->> (f.name || '_token')"
+_TOKEN_IS_OURS = marks.token_is_ours("f.name || '_token'", _TOKEN)
+_ATTRIBUTES = "p.attributes -> f.name -> t.source_key"
+# The team's own ingester may since have written some of a row's tokens, and its own main record. That record speaks
+# only for the values whose cells it quotes. Of the others, no more is said than is still known.
+_RECORD = f"""CASE
+    WHEN t.{OTHERS} -> f.name ->> 'token' = {_TOKEN} THEN t.{OTHERS} -> f.name
+    WHEN t.{MARKS} IS NULL THEN CASE
+        WHEN {_ATTRIBUTES} IS NOT NULL OR p.attributes -> '{field_view.OF_SLOTS}' -> t.source_key IS NULL THEN r.cells
+        ELSE '{{}}' END
+    WHEN {marks.record_is_ours()} THEN CASE WHEN {_TOKEN_IS_OURS} THEN r.cells ELSE '{{}}' END
+    WHEN jsonb_exists_any(t.raw_source, ARRAY(SELECT jsonb_array_elements_text({_ATTRIBUTES})))
+        AND (t.source_key = t.{MARKS} ->> 'source_key' OR NOT {_TOKEN_IS_OURS}) THEN r.cells
+    WHEN {_TOKEN_IS_OURS} THEN jsonb_build_object('source_key', t.{MARKS} -> 'source_key')
+    ELSE '{{}}' END"""
 
 
 def write(db: Connection, view: StoreView, plan: BackfillPlan) -> list[str]:
     """`view` is the latest, so that it knows the table's other plans. A refusal is returned as a warning."""
     table = TableName(plan.target.schema, plan.target.table)
     relation = db.relation(table)
-    if not relation or OTHERS not in relation.columns:  # a plan of format 1 does not add it
+    if not relation or not relation.columns.keys() >= {OTHERS, MARKS}:  # a plan of format 1 does not add them
         return []
     reading = plan.reading
     jurisdiction = single_quoted(reading.jurisdiction or "")

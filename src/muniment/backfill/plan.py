@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.backfill import personal
 from muniment.backfill.applied import BASIS, added_columns
 from muniment.backfill.rows import TableCopy, target_of
 from muniment.deliver.columns_of import column_named, fields_of
@@ -83,6 +84,7 @@ def make_plan(
             view, reading = read(table, relation)
             target = target_of(db, table, relation)
             ddl, warnings = _ddl(table, relation, reading), list(_warnings(db, table, relation, reading))
+            warnings += personal.warnings(db, view, table, relation)
             rows = TableCopy(view, reading, folder, progress)
             rows.read(db, table, relation, lambda chunk: pc.invert(chunk["done"]))
         sources = [one for one in view.sources() if reading.jurisdiction in (None, one.definition.jurisdiction)]

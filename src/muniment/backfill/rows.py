@@ -115,6 +115,7 @@ class TableCopy:
         added += [pc.if_else(disputed, NO_TEXT, rows[name]) for name in COLUMNS]
         added += [self._other_sources(rows, disputed)]
         added += [pc.if_else(supported, pc.if_else(earlier, "origin", "corroboration"), NO_TEXT)]
+        added += [pa.nulls(len(rows), pa.string())]  # the database makes the marks as it writes
         names = (f"new {name}" for name in added_columns(self._reading.columns))
         return pa.table(cells | dict(zip(names, added, strict=True)) | {"supported": supported})
 

@@ -4,11 +4,12 @@ from functools import partial
 
 import pyarrow as pa
 
-from muniment.backfill.applied import BASIS
+from muniment.backfill import marks
+from muniment.backfill.applied import BASIS, MARKS
 from muniment.backfill.apply import Pace, changed_by_trigger, patiently, planned_rows, require_target
 from muniment.backfill.plan import triggers
 from muniment.backfill.rows import row_fingerprint
-from muniment.deliver.provenance import COLUMNS
+from muniment.deliver.provenance import COLUMNS, OTHERS
 from muniment.model.deliveries import BackfillPlan, BackfillWrites
 from muniment.postgres.connection import Connection, Relation, TableName, fingerprint
 from muniment.resolve.view import StoreView
@@ -68,16 +69,27 @@ def clear(
 
 
 def _clearing(view: StoreView, written: BackfillWrites, relation: Relation) -> str:
-    """SQL assignments. The team's own ingester may since have given a row its own source, which then stays."""
-    is_ours = "true"
-    if relation.columns.keys() >= {"source_key", "fetched_at"}:
-        names = ", ".join(map(single_quoted, written.drawn_from))
-        known = single_quoted(view.store.ledger.entry(written.position).run.time)
-        is_ours = f"t.source_key = ANY (ARRAY[{names}]::text[]) AND t.fetched_at <= {known}"
+    """SQL assignments. What the team's own ingester has since written in a row stays."""
+    seems_ours = _seems_ours(view, written, relation)
+    has_marks = relation.columns.keys() >= {MARKS, *COLUMNS}
     assignments = []
-    for name in written.columns:
-        if name in COLUMNS and name in relation.columns:
-            assignments.append(f"{name} = CASE WHEN {is_ours} THEN NULL ELSE t.{name} END")
-        elif name in relation.columns:
-            assignments.append(f"{quoted(name)} = NULL")
+    for name in filter(relation.columns.__contains__, written.columns):
+        cell = f"t.{quoted(name)}"
+        if name in (BASIS, MARKS, OTHERS):  # only a backfill writes these
+            is_ours = "true"
+        elif has_marks:
+            marked = marks.record_is_ours() if name in COLUMNS else marks.token_is_ours(single_quoted(name), cell)
+            is_ours = f"({marked} OR t.{MARKS} IS NULL AND {seems_ours})"
+        else:
+            is_ours = seems_ours
+        assignments.append(f"{quoted(name)} = CASE WHEN {is_ours} THEN NULL ELSE {cell} END")
     return ", ".join(assignments)
+
+
+def _seems_ours(view: StoreView, written: BackfillWrites, relation: Relation) -> str:
+    """A row that a plan of format 1 filled has no marks. It is judged whole, by whether the plan knew its record."""
+    if not relation.columns.keys() >= {"source_key", "fetched_at"}:
+        return "true"
+    names = ", ".join(map(single_quoted, written.drawn_from))
+    known = single_quoted(view.store.ledger.entry(written.position).run.time)
+    return f"(t.source_key IS NULL OR t.source_key = ANY (ARRAY[{names}]::text[]) AND t.fetched_at <= {known})"
