@@ -57,7 +57,9 @@ def stale(
                 if len(left):
                     outdated[position] = behind[position]
     changes = list(dict.fromkeys(change for position in sorted(outdated) for change in outdated[position]))
-    for name in dict.fromkeys(change.name for change in changes if change.before is None):
+    steps = (step for _, made in runs if made.only_changed for step in made.only_changed.steps)
+    spoken_for = {step.name for step in steps if step.before == ABSENT}
+    for name in sorted({change.name for change in changes if change.before is None} - spoken_for):
         warnings.append(
             f"The tiles from before {name} was added count as stale. If it touches only those that were drawn with "
             f"it, record them again with --only-changed --since {name}@{ABSENT}."
