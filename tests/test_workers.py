@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from conftest import Town
 
-from muniment import Field, InputError, Rule, UnapprovedError
+from muniment import Field, InputError, NotFoundError, Rule, UnapprovedError
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import Mapping
 from muniment.resolve.privacy import privacy_of
@@ -220,12 +220,13 @@ def test_bytes_that_come_back_are_news_and_those_of_a_failed_run_are_not(store):
     assert (store.column("zone"), store.column("zone", as_of="2024-02-01")) == ({"0": "A"}, {"0": "OLD"})
 
 
-def test_an_old_page_is_news_among_new_ones_and_is_refused_among_those_of_another_capture(store):
-    def pages(*zones):
+def test_a_replaced_page_is_refused_among_others_unless_it_was_fetched_again(store):
+    def pages(*zones, **options):
         with store.run() as run:
             source = run.source("county", jurisdiction="j", fields=FIELDS)
             found = [
-                (key, zone, source.capture(roll([(key, zone, "")]))) for key, zone in zip("12", zones, strict=True)
+                (key, zone, source.capture(roll([(key, zone, "")]), **options))
+                for key, zone in zip("12", zones, strict=True)
             ]
             return [page.record(key, {"ZONE": zone}, line=2).stamp("zone", zone) for key, zone, page in found]
 
@@ -235,8 +236,30 @@ def test_an_old_page_is_news_among_new_ones_and_is_refused_among_those_of_anothe
         with pytest.raises(InputError, match="stored pages of several captures"):
             pages(*mixed)
     assert store.column("zone") == {"1": "C", "2": "D"}
-    assert [store.why(token).value for token in pages("A", "E")] == ["A", "E"]
-    assert store.column("zone") == {"1": "A", "2": "E"}
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"stored pages of county#1 .* replaced"):
+            pages("A", "E")
+    assert [store.why(token).value for token in pages("C", "E")] == ["C", "E"]
+    pages("A", "F", headers={})
+    assert store.column("zone") == {"1": "A", "2": "F"}
+
+
+def test_some_of_a_captures_stored_pages_are_not_all_of_its_records(store):
+    def pages(keys, *, whole):
+        with store.run() as run:
+            source = run.source("county", jurisdiction="j", fields=FIELDS)
+            for key in keys:
+                source.capture(roll([(key, "R1", "")])).record(key, {"ZONE": "R1"}, line=2).stamp("zone", "R1")
+            if whole:
+                source.complete()
+
+    pages("123", whole=True)
+    for _ in range(2):  # neither the refused run nor a partial repair makes a capture of them
+        with pytest.raises(InputError, match="lack 1 of their capture's"):
+            pages("12", whole=True)
+        pages("12", whole=False)
+    pages("123", whole=True)
+    assert store.column("zone") == dict.fromkeys("123", "R1")
 
 
 def test_repairs_that_share_a_first_page_record_nothing_when_they_are_repeated(store):
@@ -376,7 +399,7 @@ def test_a_check_is_run_on_many_values_at_once(town, monkeypatch, by_protocol):
 
 
 def test_a_number_is_quoted_by_its_double(store):
-    numbers = ["642763.94384765625", "0.1234567890123454999999", "1.2345678901234568E17", "1.0E22"]
+    numbers = ["642763.94384765625", "1322.48966871562516", "1.2345678901234568E17", "1.0E22"]
     content = ("[" + ", ".join(f'{{"ACRES": {number}}}' for number in numbers) + "]").encode()
     with store.run() as run:
         page = run.source("county", jurisdiction="j", fields=FIELDS).capture(content)
@@ -523,6 +546,23 @@ def test_an_attribute_may_be_an_object_in_one_record_and_null_in_another(store):
         for number, raw in enumerate(records, 1):
             page.record(str(number), raw, feature=number).stamp("fee", raw["hoa"] and "5", "fee")
     assert store.column("fee")["1"] == "5"
+
+
+def test_the_bytes_of_a_failed_run_go_only_with_its_own_source(store):
+    load(store, lots(1))
+    addresses = {}
+    for name in ("county", "other"):
+        with pytest.raises(KeyError), store.run() as run:
+            addresses[name] = run.source(name, jurisdiction="j", fields=FIELDS).capture(name.encode()).address
+            raise KeyError
+    store.withdraw("county", reason="Not ours")
+    for purged, kept in (("county", ["other"]), ("other", [])):
+        store.purge(purged, reason="Ordered", confirm=True)
+        for name in kept:
+            store.evidence(addresses[name], store.folder / "page")
+        with pytest.raises(NotFoundError):
+            store.evidence(addresses[purged], store.folder / "gone")
+    assert store.verify().ok
 
 
 def test_a_repair_does_not_bring_back_a_hold_that_a_later_run_ended(store):

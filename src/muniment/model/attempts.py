@@ -16,7 +16,7 @@ _INTERVAL = re.compile(r"\s*([1-9][0-9]{0,2})\s*(hour|day|week|month|year)s?\s*"
 
 
 class KeptPages(Frozen, frozen=True):
-    """What a worker had captured when its run failed. No run names these blobs, so any purge removes them."""
+    """What a worker had captured when its run failed. No run names these blobs. A purge of its source removes them."""
 
     address: str
     """Of its one page, or of the list of its pages."""

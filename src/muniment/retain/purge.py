@@ -25,6 +25,7 @@ from muniment.resolve.find import find_captures
 from muniment.resolve.view import StoreView
 from muniment.retain.holds import protected
 from muniment.store import Store
+from muniment.store.failed_runs import kept_blobs
 from muniment.store.sweep import dependants
 from muniment.support.errors import DamageError, InputError, ProtectedError
 from muniment.support.work import quietly, scratch
@@ -55,6 +56,8 @@ def choose(view: StoreView, targets: Sequence[str]) -> Chosen:
 
 def _named(view: StoreView, given: str) -> Chosen:
     is_source = any(ref.name == given for ref in view.whole.sources)
+    if not is_source and any(given in sources for sources, _ in kept_blobs(view.store)):
+        return []  # its only runs have failed
     named = [] if is_source else find_captures(view, given)
     if not named:
         source = view.source(given)
@@ -105,7 +108,9 @@ def _recorded(store: Store, capture: Capture) -> str:
     return store.times.of(run) if clock.is_ahead(run.time) else run.time
 
 
-def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Source], None]) -> PurgePlan:
+def survey(
+    view: StoreView, chosen: Chosen, spared: set[str], reason: str, permit: Callable[[Source], None]
+) -> PurgePlan:
     """Work out what purging these captures would remove, and which fields it would leave unknown."""
     live = [(source, capture) for source, capture in chosen if not capture.is_gone]
     named = {(source.name, capture.number) for source, capture in live}
@@ -126,7 +131,8 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
             raise ProtectedError(problem, "They cannot go while that stays. Withdraw it, and purge both at once.")
     pages = {page.address for _, capture in live if capture.envelope for page in view.store.envelope(capture.envelope)}
     keys = list(view.store.objects.walk("blobs"))
-    doomed = [key for key in keys if view.blobs.address_at(key) not in after.blobs]
+    staying = after.blobs.keys() | spared
+    doomed = [key for key in keys if view.blobs.address_at(key) not in staying]
     for address in dependants(view.blobs, after.blobs, keys):
         if view.blobs.problem(address):
             raise DamageError(
@@ -138,6 +144,18 @@ def survey(view: StoreView, chosen: Chosen, reason: str, permit: Callable[[Sourc
     return PurgePlan(
         purge=purge, captures=chosen, blobs=doomed, shared=len(pages & after.blobs.keys()), unanswered=sorted(unknown)
     )
+
+
+def spared_by(view: StoreView, targets: Sequence[str], chosen: Chosen) -> set[str]:
+    """The blobs of the failed runs of other sources. Such a run that had a purged page goes too."""
+    names = {*targets, *(source.name for source, _ in chosen)}
+    purged = {capture.address for _, capture in chosen}
+    for _, capture in chosen:
+        if capture.envelope and view.blobs.exists(capture.envelope):
+            purged.update(page.address for page in view.store.envelope(capture.envelope))
+    failed = list(kept_blobs(view.store))
+    purged.update(*(kept for sources, kept in failed if names.intersection(sources)))
+    return {address for _, kept in failed if purged.isdisjoint(kept) for address in kept}
 
 
 def _left_unknown(view: StoreView, jurisdictions: set[str]) -> set[str]:

@@ -14,7 +14,7 @@ from muniment.model.retention import PURGE, PURGE_BEGUN, PURGE_DONE, Swept
 from muniment.model.state import Source
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Workspace
-from muniment.retain.purge import choose, needed, refuse_protected, survey
+from muniment.retain.purge import choose, needed, refuse_protected, spared_by, survey
 from muniment.store.sweep import remove_all_but
 from muniment.store.transaction import Transaction, transact
 from muniment.support.errors import InputError
@@ -29,17 +29,20 @@ def purge(workspace: Workspace, targets: str | Sequence[str], reason: str, *, co
     if not reason.strip():
         raise InputError("A purge needs a reason.", "Say why, with --reason.")
 
-    def attempt(run: Transaction) -> Purged:
+    names = [targets] if isinstance(targets, str) else targets
+
+    def attempt(run: Transaction) -> tuple[Purged, set[str]]:
         view = StoreView.at(run.store.reopened())
-        chosen = choose(view, [targets] if isinstance(targets, str) else targets)
+        chosen = choose(view, names)
         refuse_protected(view, chosen)
-        found = survey(view, chosen, reason, workspace.permitting(trust))
+        spared = spared_by(view, names, chosen)
+        found = survey(view, chosen, spared, reason, workspace.permitting(trust))
         copies = list(_copies_elsewhere(view, set(found.purge.captures)))
         doomed = [
             Doomed(source.name, one.number + 1, name=one.name, date=one.date, address=one.address, size=one.size)
             for source, one in chosen
         ]
-        return Purged(
+        plan = Purged(
             captures=doomed,
             blobs=len(found.blobs),
             shared_pages=found.shared,
@@ -47,13 +50,14 @@ def purge(workspace: Workspace, targets: str | Sequence[str], reason: str, *, co
             unanswered=found.unanswered,
             run=run.note(PURGE, PURGE_BEGUN, found.purge).position if confirm else None,
         )
+        return plan, spared
 
-    plan = transact(workspace.store(), workspace.actor, attempt)
+    plan, spared = transact(workspace.store(), workspace.actor, attempt)
     if not confirm:
         return plan
     store = workspace.store(cached=False)
     keys = list(store.objects.walk("blobs"))
-    removed, remaining = remove_all_but(store, needed(store).blobs, keys)
+    removed, remaining = remove_all_but(store, needed(store).blobs.keys() | spared, keys)
     transact(store, workspace.actor, lambda run: run.note(PURGE, PURGE_DONE, Swept(removed, len(remaining))))
     return replace(plan, blobs=removed, remaining=remaining)
 

@@ -35,13 +35,6 @@ class CapturedPages:
         """Whether they are taken to be stored bytes, and so have the time that those had."""
         return self._earlier is not None
 
-    @property
-    def is_mixed(self) -> bool:
-        """Whether each is a stored page of some capture, and yet no one capture had them all."""
-        if self._earlier or not self._given or not all(given.was_stored for given in self._given):
-            return False
-        return self._recall.had_each(self._addresses())
-
     def next_is_like(self) -> str | None:
         """The address of the page that the last capture had in the next page's place. It may be stored as its delta."""
         place = len(self._given)
@@ -73,21 +66,46 @@ class CapturedPages:
         self.pages = list(map(self._as_recorded, self._given))
         self.published = self._earlier.published if self._earlier else self._given_date
 
-    def require_a_place(self) -> None:
-        """Raise InputError if stamping them would put old bytes over newer ones, or undo a person's withdrawal."""
-        if self.is_mixed:
-            raise InputError(
-                f"{self._name}: these are stored pages of several captures, so they have no one place in its history.",
-                "Nothing was recorded. To repair captures, stamp each in a run of its own. "
-                "If the pages were just fetched, give `fetched_at`.",
+    def misplaced(self, *, whole: bool) -> InputError | None:
+        """The error, if stamping them would put old bytes over newer ones, or end the records of a page left out."""
+        stored = {given.page.address for given in self._given if given.was_stored}
+        if not stored:
+            return None
+        if self._earlier:
+            if whole and (others := self._recall.fetched_with(self.pages)):
+                return self._refusal(
+                    f"these stored pages lack {len(others):,} of their capture's, whose records `complete()` would end",
+                    "Stamp all of its pages, or leave out `complete()`.",
+                )
+            return None
+        if all(given.was_stored for given in self._given) and self._recall.had_each(stored):
+            return self._refusal(
+                "these are stored pages of several captures, so they have no one place in its history",
+                "To repair captures, stamp each in a run of its own.",
             )
+        if capture := self._recall.replaced(stored):
+            return self._refusal(
+                f"among these are stored pages of {self._name}#{capture.number + 1} ({capture.date}), "
+                "which has since been replaced or withdrawn",
+                "To repair that capture, stamp its pages in a run of their own.",
+            )
+        return None
+
+    def require_a_place(self, *, whole: bool) -> None:
+        """Raise InputError if they are `misplaced`, or if stamping them would undo a person's withdrawal."""
         if self._earlier and (capture := self._earlier.withdrawn):
-            raise InputError(
-                f"{self._name}: these are the bytes of {self._name}#{capture.number + 1} ({capture.date}), which was "
-                "withdrawn.",
-                "Nothing was recorded. To use them, `muniment revert` that withdrawal and stamp again. "
-                "If they were published again since, give `fetched_at`.",
+            raise self._refusal(
+                f"these are the bytes of {self._name}#{capture.number + 1} ({capture.date}), which was withdrawn",
+                "To use them, `muniment revert` that withdrawal and stamp again.",
             )
+        if error := self.misplaced(whole=whole):
+            raise error
+
+    def _refusal(self, problem: str, advice: str) -> InputError:
+        return InputError(
+            f"{self._name}: {problem}.",
+            f"Nothing was recorded. {advice} If the pages were just fetched, give `fetched_at`.",
+        )
 
     @property
     def place(self) -> tuple[str, str]:

@@ -4,7 +4,7 @@ The same bytes may also be news: a publisher can go from A to B and back to A. S
 nothing says that it has just been fetched.
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from muniment.model.captures import Capture, Exchange
@@ -40,6 +40,29 @@ class Recall:
     def had_each(self, addresses: Set[str]) -> bool:
         """Whether each of these pages is of some capture."""
         return not set(addresses).difference(*(one.pages for one in self._captured(addresses)))
+
+    def replaced(self, addresses: Set[str]) -> Capture | None:
+        """A capture that was the last to have one of these pages, and has since been followed or withdrawn."""
+        captures = [one for one in self._captures if self._published in (None, one.published)]
+        left = set(addresses)
+        for capture in captures:
+            if not left:
+                break
+            had = left.intersection(_pages(self._store, str(capture.envelope)) if capture.listed else [capture.address])
+            if had and (capture.status == "withdrawn" or capture.order[:2] < captures[0].order[:2]):
+                return capture
+            left -= had
+        return None
+
+    def fetched_with(self, pages: Sequence[Exchange]) -> set[str]:
+        """The addresses of the other pages that came along with these, when they were fetched."""
+        addresses = {page.address for page in pages}
+        first = pages[0]
+        others: set[str] = set()
+        for one in self._candidates(addresses):
+            if addresses <= one.pages.keys() and one.pages[first.address].time == first.time:
+                others |= one.pages.keys() - addresses
+        return others
 
     def _captured(self, addresses: Set[str]) -> Iterator[Earlier]:
         for capture in self._captures:

@@ -98,8 +98,8 @@ class WorkerRun:
 
     It commits when the block ends well, and `result` then says what was recorded. If the block raises, only its bytes
     are kept. The commit raises `InputError` if a page lacks what was quoted from it, if an input names no claim in the
-    store, or if the pages are stored ones that were withdrawn or are of several captures. It raises `UnapprovedError`
-    if a guard holds a complete capture because a field has gone blank.
+    store, or if stored pages have no one place in the source's history, as when they are of several captures. It raises
+    `UnapprovedError` if a guard holds a complete capture because a field has gone blank.
     """
 
     def __init__(
@@ -138,7 +138,7 @@ class WorkerRun:
             try:
                 for one in pending:
                     one.parts = one.sheet.close()
-                    one.captured.require_a_place()
+                    one.captured.require_a_place(whole=one.whole)
                     require_true_quotes(one)
                 self.result, shut_out = transact(self._store, self._actor, partial(self._commit, pending), self.id)
             except InputError:
@@ -156,7 +156,8 @@ class WorkerRun:
         blobs, tried = self._store.blobs, Tried(self._store, self._actor)
         for one in self._pending.values():
             advice, kept = "See the worker's own log.", None
-            if one.pages and not one.captured.is_mixed:  # or a second try would take them for one capture
+            # Misplaced pages are not noted, or a second try would take them for one capture.
+            if one.pages and not one.captured.misplaced(whole=False):
                 with suppress(StoreError):  # that may be the very failure
                     kept = KeptPages(
                         commit.address_of_pages(blobs, one.pages), blobs.put_json(one.pages), one.captured.published
