@@ -26,10 +26,13 @@ benchmark: $(INSTALLED) .rivals
 	$(BIN)/python benchmarks/run.py --rivals .rivals/bin/python
 	$(BIN)/python benchmarks/nation.py
 	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/nights.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/deltas.py
 	$(BIN)/python benchmarks/overlay.py
 	$(BIN)/python benchmarks/joins.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/shapes_of_work.py
 	$(BIN)/python benchmarks/ledger.py
 	$(BIN)/python benchmarks/tiles.py
 	$(BIN)/python benchmarks/explorer.py
