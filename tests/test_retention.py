@@ -99,6 +99,7 @@ def test_a_whole_source_goes_with_its_held_files_corrections_plans_and_orphans(t
         raise KeyError
     town.withdraw("roll", reason="The licence ended")
     purge(town, "roll")
+    purge(town, "aborted")
     assert not [word for word in (b"SECRET", b"03/04/1777") if word in town.unpacked()]
     assert (town.column("zone"), town.why("1", "day").reason, town.verify().ok) == (
         {"1": "R1", "2": "R2"},
