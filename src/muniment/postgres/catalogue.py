@@ -32,7 +32,7 @@ _Withheld = dict[str, set[tuple[str, str, str]]]
 """By a column of the history, each source and field with a text that must not stand there."""
 
 
-class Contents(NamedTuple):
+class TableContents(NamedTuple):
     """What a publish left in its table."""
 
     recipe: str
@@ -52,7 +52,7 @@ class Publish(NamedTuple):
     personal: PersonalColumns | None
     """None if Muniment 0.1.0 made the publish, and so withheld no cell."""
     kind: str
-    contents: Contents | None
+    contents: TableContents | None
     """None if an earlier release of Muniment made the publish."""
 
 
@@ -113,7 +113,7 @@ def last_publish(db: Connection, table: TableName) -> Publish | None:
     if not row:
         return None
     publish = Publish(*row)
-    return publish._replace(contents=msgspec.convert(publish.contents, Contents | None))
+    return publish._replace(contents=msgspec.convert(publish.contents, TableContents | None))
 
 
 def add_publish(
@@ -123,7 +123,7 @@ def add_publish(
     fields: list[str],
     personal: PersonalColumns,
     forced: Sequence[str],
-    contents: Contents,
+    contents: TableContents,
     **cells: Any,
 ) -> None:
     """Record a publish. `forced` has the reasons for which it would have been held, and `cells` any other columns."""

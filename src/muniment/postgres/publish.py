@@ -9,7 +9,7 @@ from muniment.deliver.touched import Touched, touched
 from muniment.deliver.withheld import PersonalColumns
 from muniment.model.canonical import version_of
 from muniment.postgres import guards
-from muniment.postgres.catalogue import Contents, Publish
+from muniment.postgres.catalogue import Publish, TableContents
 from muniment.postgres.checksum import Checksum, checksum_of
 from muniment.postgres.connection import MARK, Connection, Relation, TableName, as_csv
 from muniment.postgres.own_columns import OwnColumns
@@ -41,7 +41,7 @@ class PublishOutcome(NamedTuple):
     """What a publish did to the rows and to the users' own columns, and the reasons to hold it that were overridden."""
 
     counts: PublishCounts
-    contents: Contents
+    contents: TableContents
     kept: int = 0
     restored: int = 0
     unrestored: int = 0
@@ -102,7 +102,7 @@ class Publisher:
         # A table of this name that was dropped may have left kept values.
         return PublishOutcome(
             PublishCounts(self._rows, self._rows),
-            Contents(self._recipe(), self._checksum(f"{table} t")),
+            TableContents(self._recipe(), self._checksum(f"{table} t")),
             unrestored=OwnColumns(db, self._table, list(self._types)).unrestored(),
         )
 
@@ -146,7 +146,7 @@ class Publisher:
     def _touched_since(self, last: Publish, found: Checksum) -> Touched | None:
         """The only entities whose rows may need writing, if the table is as `last` left it. None if any row may."""
         store = self._view.store
-        if last.contents != Contents(self._recipe(), found):
+        if last.contents != TableContents(self._recipe(), found):
             return None
         if last.known_at > store.ledger.size() or store.ledger.entry(last.known_at).root != last.root:
             return None
@@ -204,7 +204,7 @@ class Publisher:
         else:
             inserted = db.run(insert).rowcount
         counts = PublishCounts(self._rows, inserted, updated.rowcount, deleted.rowcount)
-        contents = Contents(self._recipe(), Checksum(self._rows, total))
+        contents = TableContents(self._recipe(), Checksum(self._rows, total))
         return PublishOutcome(counts, contents, kept, restored, own.unrestored())
 
     def _reshape(self, relation: Relation, last: Publish) -> None:
