@@ -52,6 +52,19 @@ def test_a_number_keeps_the_digits_that_a_double_would_lose(store):
     assert (answer.value, answer.raw) == (price, {"P": price})
 
 
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"], ids=["plain", "byte order mark"])
+def test_numbers_are_kept_as_written_in_text_in_objects_and_in_data(store, start):
+    raw = {"LOT": "12.10", "FAR": "1e22", "HOA": '{"fees":[0.12345678901234567890123,1.50]}'}
+    source = SOURCE | {"fields": {name.lower(): name for name in raw}}
+    marked = {name: f"<{name}>" for name in raw}
+    stamps = [{"field": name.lower(), "value": mark} for name, mark in marked.items()]
+    sent = lines(source, CAPTURE | {"data": [marked]}, record(*stamps, raw=marked), COMMIT)
+    for name, text in raw.items():
+        sent = sent.replace(f'"<{name}>"'.encode(), text.encode())
+    store.stamp(io.BytesIO(sent.replace(b'{"call"', start + b'{"call"')), io.BytesIO())
+    assert ({name: store.why("1", name.lower()).value for name in raw}, store.replay_all().reproduced) == (raw, 3)
+
+
 def test_a_bad_line_gets_a_clear_reply_and_loses_nothing(store):
     zone = {"field": "zone", "value": "R1", "rule": "tidy"}
     bad = {

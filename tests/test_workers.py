@@ -548,6 +548,53 @@ def test_an_attribute_may_be_an_object_in_one_record_and_null_in_another(store):
     assert store.column("fee")["1"] == "5"
 
 
+def stamp_raw(store, content, raw, fields):
+    """Stamp each field as its attribute is in `raw`, of a page's first record."""
+    with store.run() as run:
+        page = run.source("county", jurisdiction="j", fields=fields).capture(content, headers={})
+        record = page.record("1", raw, feature=1)
+        for name, field in fields.items():
+            record.stamp(name, raw[field if isinstance(field, str) else field.attribute])
+    return record
+
+
+@pytest.mark.parametrize("wrapped", [b"[%s]", b'{"features": [{"attributes": %s}]}'])
+def test_an_object_and_an_attribute_that_the_page_lacks_are_checked_too(store, wrapped):
+    content = wrapped % b'{"Z": "a", "O": {"k": 1.50, "in": {"l": [2.50], "n": null}}}'
+    true = {"Z": "a", "O": {"in": {"l": [2.5], "n": None}, "k": 1.5}, "Y": None}
+    fields = {"zone": "Z", "hoa": "O", "why": "Y"}
+    for false in ({"O": true["O"] | {"k": 2}}, {"O": {"k": 1.5}}, {"O": None}, {"Y": "made up"}, {"Y": {"k": 1}}):
+        with pytest.raises(InputError, match=f"quoted {min(false)} as"):
+            stamp_raw(store, content, true | false, fields)
+    stamp_raw(store, content, true, fields)
+    assert (store.replay_all().reproduced, store.why("1", "hoa").basis) == (2, "replayable")
+
+
+def test_a_number_that_a_double_rounded_goes_to_quarantine_unless_its_field_is_a_float(store):
+    content = b'[{"A": 12345678901234567.89, "B": 0.10000000000000000001}]'
+    fields = {"a": Field("A", "decimal"), "b": Field("B", "decimal"), "near": Field("A", "float")}
+    record = stamp_raw(store, content, json.loads(content)[0], fields)
+    assert (list(record.quarantined), "parse_float=Decimal" in record.quarantined["a"]) == (["a", "b"], True)
+    assert (store.replay_all().reproduced, store.why("1", "near").raw) == (1, {"A": "12345678901234567.89"})
+    record = stamp_raw(store, content, json.loads(content, parse_float=Decimal)[0], fields)
+    assert (record.values["a"], store.replay(record.tokens["b"]).result) == ("12345678901234567.89", "reproduced")
+
+
+def test_a_table_of_doubles_replays_and_keeps_out_what_they_rounded(store):
+    content = b'[{"ID": 1, "ACRES": 9.4299999999999997}, {"ID": 2, "ACRES": 12345678901234567.89}]'
+    frame = pd.DataFrame(json.loads(content)).rename(columns={"ACRES": "acres"})
+    with store.run() as run:
+        source = run.source("county", jurisdiction="j", fields={"acres": FIELDS["acres"]})
+        done = source.capture(content).stamp_table(frame, key="ID")
+    assert (done["acres"].isna().tolist(), store.why("1", "acres").value) == ([False, True], "9.43")
+    assert (store.replay_all().reproduced, store.why("1", "acres").basis) == (1, "replayable")
+
+
+def test_text_that_a_parser_has_rewritten_is_not_called_replayable(store):
+    token = stamp_raw(store, b'[{"LOT": 12.10}]', {"LOT": 12.1}, {"lot": "LOT"}).tokens["lot"]
+    assert (store.why(token).basis, store.replay(token).result) == ("declared", "declared")
+
+
 def test_the_bytes_of_a_failed_run_go_only_with_its_own_source(store):
     load(store, lots(1))
     addresses = {}

@@ -3,39 +3,35 @@
 A worker's commit and a replay both ask here. A page that no reader understands in the worker's way is left to its word.
 """
 
-import math
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
-from decimal import Context, Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.model.captures import ComparedColumn, Exchange
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
-from muniment.model.names import find_column, fold
+from muniment.model.names import find_column
 from muniment.model.rules import RuleDefinition
 from muniment.model.stamps import WRAPPERS, step_id
 from muniment.model.state import Mapping, Source
 from muniment.proof.findings import Findings
-from muniment.read.reading import open_reading
+from muniment.proof.quoted_objects import as_objects, member_columns, object_passes_for, object_stands_for
+from muniment.proof.sameness import passes_for, stands_for
+from muniment.read.formats import format_of
+from muniment.read.reading import Reading, open_reading
 from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.rules import types
 from muniment.rules.as_given import has_no_rule, reading_of
 from muniment.store.blobs import Blobs
 from muniment.store.tables import raw_columns
-from muniment.support.columns import NO_TEXT, each_distinct, filled, trimmed, whole
+from muniment.support.columns import NO_TEXT, blanks, each_distinct, filled, trimmed, whole
 from muniment.support.errors import InputError
 from muniment.support.work import scratch
 
 _ESRI = "attributes."
-_DOUBLE = re.compile(r"-?((0|[1-9][0-9]*)\.0*[1-9][0-9]*|[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+)")
-"""A fraction, or a number with an exponent. A whole number may be an id, whose every digit counts."""
 
 
 class Misquote(NamedTuple):
@@ -61,9 +57,10 @@ class PublishedPage:
         """`dated` says that some are dates, so that it matters how the page says that they are counted."""
         self._dated = dated
         self._name, self._counts = page.name, layout.counts
-        self._positions = pa.array([], pa.int64())
+        self.positions = pa.array([], pa.int64())
         self.cells: dict[str, pa.Array] = {}
-        """Of each attribute that was found. A cell is null in a row that the reader could not make out."""
+        """Of each attribute, if any was found. A cell is null in a row that the reader could not make out."""
+        self._may_be_objects: set[str] = set()
         self.columns: dict[str, ComparedColumn] = {}
         self._last = 0
         """The last line, row or feature that a record can be at."""
@@ -79,30 +76,33 @@ class PublishedPage:
         at = self._records_at(numbers)
         published = self.cells[name].take(at)
         doubtful = pc.or_(at.is_null(), pc.fill_null(pc.not_equal(trimmed(quoted), trimmed(published)), False))
-        misquotes, doubles = [], {}
+        misquotes, rewritten = [], {}
         rows = pc.indices_nonzero(doubtful)
         columns = (column.take(rows).to_pylist() for column in (numbers, quoted, published))
         for row, number, quote, cell in zip(rows.to_pylist(), *columns, strict=True):
-            if cell is not None and _is_its_double(quote.strip(), cell.strip()):
-                if Decimal(quote) != Decimal(cell):
-                    doubles[row] = quote
-            elif cell is None or not _means_the_same(quote.strip(), cell.strip()):
+            passes, stands = passes_for, stands_for
+            if name in self._may_be_objects and quote.startswith("{"):
+                passes, stands = object_passes_for, object_stands_for
+            if cell is not None and passes(quote.strip(), cell.strip()):
+                if stands(quote.strip(), cell.strip()):
+                    rewritten[row] = quote
+            else:
                 place = f"{self._name} {self._counts} {number}"
                 said = "no record" if cell is None else f'"{cell.strip()[:80]}"'
                 problem = f'The worker quoted {name} as "{quote[:80]}", and {place} has {said}.'
                 misquotes.append(Misquote(row, problem))
-        if doubles:  # the worker never had the other digits, so its values are made again without them
+        if rewritten:  # the worker never had the page's own spelling, so its values are made again without it
             published = pa.array(
-                [doubles.get(row, cell) for row, cell in enumerate(published.to_pylist())], pa.string()
+                [rewritten.get(row, cell) for row, cell in enumerate(published.to_pylist())], pa.string()
             )
         return QuotesCompared(published, misquotes)
 
     def _records_at(self, numbers: pa.Array) -> pa.Array:
         """The index of each one's record. A cell may hold line breaks, and any of a record's lines locates it."""
-        at = pc.subtract(pc.search_sorted(self._positions, numbers, side="right").cast(pa.int64()), 1)
+        at = pc.subtract(pc.search_sorted(self.positions, numbers, side="right").cast(pa.int64()), 1)
         found = pc.and_(pc.greater_equal(at, 0), pc.less_equal(numbers, self._last))
         if self._counts != "line":
-            found = pc.and_(found, pc.equal(self._positions.take(pc.max_element_wise(at, 0)), numbers))
+            found = pc.and_(found, pc.equal(self.positions.take(pc.max_element_wise(at, 0)), numbers))
         return pc.if_else(found, at, pa.scalar(None, pa.int64()))
 
     def _read(self, path: Path, layout: Layout, names: list[str], folder: Path) -> None:
@@ -112,29 +112,43 @@ class PublishedPage:
             return
         indexes = {name: find_column(tuple(wrapper + name for wrapper in WRAPPERS), reading.columns) for name in names}
         columns = {name: reading.columns[index] for name, index in indexes.items() if index is not None}
-        for name, column in list(columns.items()) if layout.counts == "feature" else ():
-            # A reader gives an object's members as columns, and keeps its own only for the records where it is null.
-            if not reading.traits(column).crs and any(other.startswith(f"{column}.") for other in reading.columns):
-                del columns[name]
+        members: dict[str, dict[str, str]] = {}
+        if format_of(reading.reader).name == "json":
+            plain = [name for name in names if name not in columns or not reading.traits(columns[name]).crs]
+            members = {name: member_columns(name, columns.get(name), reading.own_columns) for name in plain}
+            self._may_be_objects = {name for name in plain if members[name] or name not in columns}
+        wanted = [*columns.values(), *(column for own in members.values() for column in own.values())]
+        # A reader that finds none of the attributes may have taken another list or header than the worker did.
+        found = self._cells_of(reading, list(dict.fromkeys(wanted))) if wanted else {}
+        if not found:
+            return
+        absent = pc.if_else(found[wanted[0]].is_valid(), blanks(len(self.positions)), NO_TEXT)
+        for name in names:
+            self.cells[name] = found[columns[name]] if name in columns else absent
+            if own := members.get(name):
+                self.cells[name] = as_objects(self.cells[name], {path: found[own[path]] for path in own})
+        if self._dated and any(column.startswith(_ESRI) for column in columns.values()):
+            # Asked for by their paths, Esri's attributes come without the types that the page gives them.
+            reading = open_reading(path, self._name, _options(layout), names, folder)
+        for name in names:
+            traits = reading.traits(columns.get(name, name).removeprefix(_ESRI))
+            self.columns[name] = ComparedColumn(name, traits.epoch, traits.zone, traits.wall_clock)
+        self._last = self.positions[-1].as_py()
+        if layout.counts == "line":
+            self._last = max(self._last, _count_lines(path))
+
+    def _cells_of(self, reading: Reading, columns: list[str]) -> dict[str, pa.Array]:
+        """Read these columns, and the positions of the records. It gives none if there is no record."""
         batches = []
-        for batch in reading.batches(list(columns.values())):
+        for batch in reading.batches(columns):
             cells = batch.cells
             if batch.faults.null_count < len(batch.faults):  # the worker's parser may have made sense of such a row
                 cells = [pc.if_else(batch.faults.is_null(), column, NO_TEXT) for column in cells]
             batches.append([batch.positions, *cells])
         if not any(len(batch[0]) for batch in batches):
-            return
-        self._positions, *found = (whole(pa.chunked_array(pieces)) for pieces in zip(*batches, strict=True))
-        self.cells = dict(zip(columns, found, strict=True))
-        if self._dated and any(column.startswith(_ESRI) for column in columns.values()):
-            # Asked for by their paths, Esri's attributes come without the types that the page gives them.
-            reading = open_reading(path, self._name, _options(layout), names, folder)
-        for name, column in columns.items():
-            traits = reading.traits(column.removeprefix(_ESRI))
-            self.columns[name] = ComparedColumn(name, traits.epoch, traits.zone, traits.wall_clock)
-        self._last = self._positions[-1].as_py()
-        if layout.counts == "line":
-            self._last = max(self._last, _count_lines(path))
+            return {}
+        self.positions, *found = (whole(pa.chunked_array(pieces)) for pieces in zip(*batches, strict=True))
+        return dict(zip(columns, found, strict=True))
 
 
 class Examined(NamedTuple):
@@ -217,35 +231,3 @@ def _options(layout: Layout) -> ReadOptions:
 def _count_lines(path: Path) -> int:
     with path.open(encoding="latin-1") as file:
         return sum(1 for _ in file)
-
-
-def _is_its_double(quote: str, cell: str) -> bool:
-    """Whether a cell is a number that a parser would read as a double, and the quotation is that double."""
-    try:
-        return bool(_DOUBLE.fullmatch(cell)) and float(quote) == float(cell) and 0 < abs(float(cell)) < math.inf
-    except ValueError:
-        return False
-
-
-def _means_the_same(quote: str, cell: str) -> bool:
-    if _meaning(quote) == _meaning(cell):
-        return True
-    try:  # a parser and a reader may write the numbers and escapes in a list or an object differently
-        return quote.startswith(("[", "{")) and bool(msgspec.json.decode(quote) == msgspec.json.decode(cell))
-    except msgspec.DecodeError:
-        return False
-
-
-def _meaning(text: str) -> object:
-    """A parser gives the worker 1.5 for 1.50, and writes a time or a list in its own way."""
-    try:
-        number = Decimal(text)
-        if re.match(r"\s*0[0-9]|\s*[0-9]{16}", text) or not number.is_finite():  # an id, whose every digit counts
-            return fold(text)
-        return number.normalize(Context(15))
-    except (ArithmeticError, ValueError):
-        pass
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        return fold(text.replace("T00:00:00", ""))

@@ -2,6 +2,7 @@
 
 from muniment.proof.inventory import Inventory
 from muniment.store import Store
+from muniment.store.failed_runs import kept_blobs
 from muniment.store.gone import last_removal
 from muniment.store.sweep import remove_all_but
 from muniment.support.errors import DamageError, InputError
@@ -61,9 +62,5 @@ def _copy_blobs(source: Store, target: Store, wanted: dict[str, str], missing: l
 
 def _kept_of_failed_runs(store: Store) -> dict[str, str]:
     """What workers had captured when their runs failed, unless a purge has removed it. No run names these blobs."""
-    addresses = set()
-    for attempt in store.attempts.every():
-        if attempt.kept and store.blobs.exists(attempt.kept.envelope):
-            addresses |= {attempt.kept.address, attempt.kept.envelope}
-            addresses.update(page.address for page in store.envelope(attempt.kept.envelope))
+    addresses = {address for _, kept in kept_blobs(store) for address in kept}
     return dict.fromkeys(filter(store.blobs.exists, sorted(addresses)), "What a worker's failed run had captured")

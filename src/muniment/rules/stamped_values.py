@@ -16,6 +16,7 @@ from muniment.support.columns import RefusedError, texts
 Convert = Callable[[Any], str]
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
 _DECIMAL = re.compile(r"0|-?(?:[1-9][0-9]{0,99}(?:\.[0-9]{0,99}[1-9])?|0\.[0-9]{0,99}[1-9])").fullmatch
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 _WIDE = Context(2 * numbers.MAX_DIGITS + 40, ROUND_HALF_EVEN)
 
 
@@ -30,6 +31,8 @@ def text_of(value: Any) -> str:
         return ""
     if kind is bool:
         return "true" if value else "false"
+    if kind is msgspec.Raw:  # a number as the protocol was sent it
+        return str(value, "utf-8")
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, str):
@@ -44,7 +47,7 @@ def text_of(value: Any) -> str:
         return str(value.wkt)
     if isinstance(value, Mapping | list | tuple):
         try:
-            return msgspec.json.encode(value).decode()
+            return _encode(value).decode()
         except (TypeError, ValueError, RecursionError):
             pass
     raise RefusedError(f"a {kind.__name__} is not a value")

@@ -10,6 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
+
 from muniment.acquire.credentials import Credentials
 from muniment.model import clock
 from muniment.model.canonical import address_of, canonical
@@ -44,10 +46,20 @@ def as_json(data: object, what: str) -> bytes:
         if not isinstance(data, dict | list) and frames.is_frame(data):
             rows = frames.to_arrow(data, frames.names_of(data)).to_pylist()
             data = [{name: _without_nan(cell) for name, cell in row.items()} for row in rows]
+        if _has_written_numbers(data):  # RFC 8785 would make doubles of them
+            return msgspec.json.encode(data, order="deterministic")
         return canonical(data)
     except (TypeError, ValueError, RecursionError) as error:
         advice = "Give the bytes as they came, or write long numbers, NaN and other objects as text."
         raise InputError(f"{what} has no canonical JSON: {str(error)[:200]}.", advice) from None
+
+
+def _has_written_numbers(data: object) -> bool:
+    if isinstance(data, dict):
+        data = list(data.values())
+    if isinstance(data, list):
+        return any(map(_has_written_numbers, data))
+    return isinstance(data, msgspec.Raw)
 
 
 def _without_nan(cell: object) -> object:

@@ -16,7 +16,17 @@ from muniment.model.layout import MEMBER_SPAN
 from muniment.model.names import PLACEHOLDER, find_column, fold
 from muniment.rules.stamped_values import text_of
 from muniment.stamp.pending import PendingCapture
-from muniment.stamp.record import HALF_A_PAIR, Hasher, Plan, Quotable, RejectedRecord, WorkerRecord, storable
+from muniment.stamp.record import (
+    HALF_A_PAIR,
+    Hasher,
+    Plan,
+    Quotable,
+    RejectedRecord,
+    RoundedRecord,
+    WorkerRecord,
+    storable,
+)
+from muniment.stamp.rounding import LongNumbers
 from muniment.stamp.sheet import RAW
 from muniment.stamp.terms import RuleLike
 from muniment.support.columns import RefusedError
@@ -49,6 +59,8 @@ class WorkerPage:
         # With only one name, `itemgetter` would give a cell and not a tuple.
         self._pick = itemgetter(*self.attributes) if len(self.attributes) > 1 else None
         self._taken: set[int] = set()
+        self._has_parsed_cells = False
+        self._long_numbers: LongNumbers | None = None
         # Without a plan, a stamp after the run's end takes the slow path, which refuses it.
         source.on_close.append(self.plans.clear)
 
@@ -122,10 +134,16 @@ class WorkerPage:
             repeat = source.repeats[key] = source.repeats.get(key, -1) + 1
             known = source.standing.of(key) if source.standing else None
 
-            sheet = source.sheet
+            harmed = self._restore_digits(number, cells) if self._has_parsed_cells else None
             cells = [key, other_entity, day, "", "", place or "", *cells, *blank]  # a `sheet.Row`
-            record = WorkerRecord(self, cells, f"{source.start}{position}-", repeat, known)
-            sheet.add(position, cells, weakref.ref(record))
+            start = f"{source.start}{position}-"
+            record: WorkerRecord
+            if harmed:
+                record = RoundedRecord(self, cells, start, repeat, known)
+                record.harmed = harmed
+            else:
+                record = WorkerRecord(self, cells, start, repeat, known)
+            source.sheet.add(position, cells, weakref.ref(record))
         return record
 
     def stamp_table(
@@ -204,6 +222,11 @@ class WorkerPage:
             return PLACEHOLDER.sub(lambda found: quote(cells[found[1]], safe=""), template)
         return page_link(self._exchange.canonical_url or self._exchange.loaded_url, entity)
 
+    def _restore_digits(self, number: int, cells: list[str]) -> set[str]:
+        if self._long_numbers is None:
+            self._long_numbers = LongNumbers(self._source, self._first // MEMBER_SPAN)
+        return self._long_numbers.restore(number, cells)
+
     def _reject(self, position: int, key: Any, entity: Any, reason: str) -> RejectedRecord:
         sheet = self._source.sheet
         key, entity = _legible(key), _legible(entity)
@@ -239,6 +262,7 @@ class WorkerPage:
                 absent.append(name)
             else:
                 cells.append(text_of(cell))
+                self._has_parsed_cells |= cell is not None
         "".join(cells).encode()
         return cells, self._source.sheet.blank_without(absent) if absent else blank
 

@@ -16,6 +16,7 @@ from muniment.support.columns import RefusedError
 from muniment.support.errors import InputError
 
 HALF_A_PAIR = "it holds half of a surrogate pair"
+ROUNDED = "its worker's parser rounded it to a double: parse numbers exactly, as with json.loads(parse_float=Decimal)"
 _LENGTHS = [f"{length}:" for length in range(1000)]
 Hasher = Callable[[], Any]
 """Gives a SHA-256 that has taken in a context."""
@@ -263,6 +264,19 @@ class RejectedRecord(WorkerRecord):
     @property
     def rejected(self) -> str:
         return self._reason
+
+
+class RoundedRecord(WorkerRecord):
+    """A record with a number that lost digits before the worker saw it. The fields in `harmed` go to quarantine."""
+
+    __slots__ = ("harmed",)
+    harmed: set[str]
+
+    def stamp(self, field: str, value: Any, rule: RuleLike = None, inputs: Iterable[str | None] = ()) -> str | None:
+        if field not in self.harmed:
+            return super().stamp(field, value, rule, inputs)
+        self.refuse(field, ROUNDED, rule)
+        return None
 
 
 def _encoded(key: str, value: str, step: str, *raws: str) -> str:

@@ -1,7 +1,7 @@
 """The requests of the stamp protocol, one to a line. docs/stamp-protocol.md is the specification."""
 
 import json
-from decimal import Decimal
+import math
 from typing import Any
 
 import msgspec
@@ -98,29 +98,17 @@ class CommitCall(_Request, tag="commit"):
 
 
 Request = SourceCall | RuleCall | CaptureCall | RecordCall | CompleteCall | CommitCall
-_SHORT = 16
-"""A double holds every digit of a number with no more characters."""
 
 
-class _TooPreciseError(Exception):
-    """A line has a number that a double would round."""
-
-
-def _number(text: str) -> float | Decimal:
+def _as_written(text: str) -> float | msgspec.Raw:
+    """A fraction is a double only if that is written in the same way, or is too large or small to write out."""
     number = float(text)
-    if len(text) <= _SHORT or repr(number) == text or Decimal(repr(number)) == Decimal(text):
+    if repr(number) == text or ("e" in text.lower() and not 0 < abs(number) < math.inf):
         return number
-    return Decimal(text)
+    return msgspec.Raw(text.encode())
 
 
-def _double(text: str) -> float:
-    number = _number(text)
-    if isinstance(number, Decimal):
-        raise _TooPreciseError
-    return number
-
-
-_decode = msgspec.json.Decoder(Request, float_hook=_double).decode
+_decode = msgspec.json.Decoder(Request, float_hook=_as_written).decode
 _CALLS = "The calls are source, rule, capture, record, complete and commit; docs/stamp-protocol.md has their members."
 
 
@@ -129,26 +117,17 @@ def parse_request(line: bytes) -> Request:
     try:
         try:
             request: Request = _decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError, _TooPreciseError):
+        except (msgspec.DecodeError, UnicodeDecodeError):
             # Python's own parser also takes a byte order mark, NaN, and half of a surrogate pair. The last two are bad
             # data and not a bad line, so they must reach quarantine.
             request = msgspec.convert(json.loads(line.decode("utf-8-sig")), Request)
-            if isinstance(request, RecordCall):
-                _keep_digits(request, json.loads(line.decode("utf-8-sig"), parse_float=_number))
-            else:
+            if not isinstance(request, RecordCall):
                 msgspec.json.encode(request)  # raises for such text
+            if not isinstance(request, SourceCall):  # whose guards are plain numbers
+                request = msgspec.convert(json.loads(line.decode("utf-8-sig"), parse_float=_as_written), Request)
     except msgspec.ValidationError as error:
         raise InputError(f"That is not a request: {str(error)[:200]}.", _CALLS) from None
     except (ValueError, ArithmeticError, RecursionError) as error:
         advice = "Write each request as one JSON object on one line, in UTF-8."
         raise InputError(f"That line is not JSON: {str(error)[:200]}.", advice) from None
     return request
-
-
-def _keep_digits(record: RecordCall, exact: Any) -> None:
-    """Give a record's own cells and values the digits that they were sent with. A shape's points stay doubles."""
-    if isinstance(record.raw, dict):
-        record.raw |= {name: cell for name, cell in exact["raw"].items() if isinstance(cell, Decimal)}
-    for stamp, sent in zip(record.stamps, exact["stamps"], strict=True):
-        if isinstance(sent.get("value"), Decimal):
-            stamp.value = sent["value"]

@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 
 from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
+from muniment.proof.sameness import is_rounded, stands_for
 from muniment.read.reading import open_reading
 from muniment.rules.stamped_values import text_of
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.record import WorkerRecord
+from muniment.stamp.sheet import RAW
 from muniment.stamp.terms import RuleLike
 from muniment.support import frames
 from muniment.support.columns import texts, trimmed, whole, without_zero_fraction
@@ -21,6 +23,8 @@ from muniment.support.errors import InputError, suggest
 from muniment.support.work import scratch
 
 _ROWS = 16_384
+_SHORT = 15
+"""A double holds every digit of a number with no more characters."""
 _OWN = {
     "source_key": pa.string(),
     "source_url": pa.string(),
@@ -79,12 +83,16 @@ def stamp_table(
     stored: dict[str, list[str | None]] = {
         field: [] for field in fields if _may_change(source, field, given[field].type)
     }
+    doubles = _given_as_doubles(source, given, [field for field in fields if not rules.get(field)])
     for start in range(0, len(given), _ROWS):
         added = []
         for field in fields:
             if source.fields[field].check:
                 source.foresee(field, rules.get(field), given[field].slice(start, _ROWS).to_pylist())
         for row, raw in zip(_rows(given.slice(start, _ROWS)), _rows(published.slice(start, _ROWS)), strict=True):
+            for field, name in doubles.items():
+                if _is_spelt_otherwise(row[field], raw[name]):
+                    raw[name] = row[field]  # as a worker that had parsed the page itself would quote it
             record = page.record(
                 row[columns.entity or columns.key],
                 raw,
@@ -111,6 +119,23 @@ def stamp_table(
         if not kept.equals(whole(given[field])):
             new[field] = kept
     return frames.with_columns(frame, new)
+
+
+def _given_as_doubles(source: PendingCapture, given: pa.Table, fields: list[str]) -> dict[str, str]:
+    """The attribute of each of these fields that has just one, and whose column holds doubles."""
+    found = {}
+    for field in fields:
+        cells = source.sheet.raws[field]
+        if len(cells) == 1 and given[field].type == pa.float64():
+            found[field] = source.sheet.attributes[cells[0] - RAW]
+    return found
+
+
+def _is_spelt_otherwise(value: float | None, cell: object) -> bool:
+    """Whether the page has this double with other digits, as 9.4299999999999997 for 9.43."""
+    if value is None or not isinstance(cell, str) or len(cell) <= _SHORT:
+        return False
+    return stands_for(repr(value), cell.strip()) or is_rounded(repr(value), cell.strip())
 
 
 def _may_change(source: PendingCapture, field: str, given: pa.DataType) -> bool:
