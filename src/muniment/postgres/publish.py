@@ -110,6 +110,8 @@ class Publisher:
         """Send only the rows that differ. Without `force`, raises UnapprovedError if there is a reason to hold it."""
         db = self._db
         db.run(f"LOCK TABLE {self._table.sql} IN SHARE ROW EXCLUSIVE MODE")
+        # Or to update a hundredth of the rows, the server compiles the statement and spills the whole table to disk.
+        db.run("SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1")
         self._types = types_in(relation, self._types)
         reasons = [*guards.other_kind(last, self._view), *guards.back_in_time(db, last, self._view)]
         try:
