@@ -32,12 +32,15 @@ class Secret(IntEnum):
 class Marks:
     """What is personal under one run's rules, by the marks of another run, the `latest`."""
 
-    def __init__(self, view: StoreView, latest: StoreView) -> None:
+    def __init__(self, view: StoreView, latest: StoreView, marked: frozenset[KindAndField] | None = None) -> None:
+        """With `marked`, it is what would be personal if just those fields were marked."""
         self._view = view
         self._latest = latest
         self._today = {ref.name: ref.address for ref in latest.whole.sources}
         self._fields = _fields_of(view) | _fields_of(latest)
-        self.marked = frozenset(name for name, field in self._fields.items() if field.personal)
+        if marked is None:
+            marked = frozenset(name for name, field in self._fields.items() if field.personal)
+        self.marked = marked
         """A field that has since been removed stays as it was in the view."""
         self.secrets = dict.fromkeys(self.marked, Secret.VALUE)
         """The fields that are marked, read a personal cell, or rest on any of those."""

@@ -29,8 +29,11 @@ def with_merged(view: StoreView, jurisdiction: str, entities: Collection[str]) -
     return ids
 
 
-def referring(view: StoreView, jurisdiction: str, field: str, ids: Set[str]) -> set[str]:
-    """The entities of a view's kind for which a record or a correction ever gave a field one of these ids."""
+def referring(view: StoreView, jurisdiction: str, field: str, ids: Set[str], *, withdrawn: bool = False) -> set[str]:
+    """The entities of a view's kind for which a record or a correction ever gave a field one of these ids.
+
+    With `withdrawn`, the records of a withdrawn source count too.
+    """
     found: set[str] = set()
     if not ids:
         return found
@@ -44,7 +47,7 @@ def referring(view: StoreView, jurisdiction: str, field: str, ids: Set[str]) -> 
         other = view.of_kind(item.kind).about()
         holders = with_merged(other, jurisdiction, referring(other, jurisdiction, item.field, ids))
         return found | referring(view, jurisdiction, item.reference, holders)
-    for source in view.sources(jurisdiction):
+    for source in view.sources(jurisdiction, withdrawn=withdrawn):
         if field in source.definition.fields:
             found |= _stating(view, source, field, frozenset(ids))
     return found

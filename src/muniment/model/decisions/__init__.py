@@ -9,7 +9,16 @@ Invariants:
 
 from typing import cast
 
-from muniment.model.decisions import captures, corrections, deliveries, entities, records, retention, reverts
+from muniment.model.decisions import (
+    captures,
+    corrections,
+    deliveries,
+    entities,
+    records,
+    retention,
+    reverts,
+    suppressions,
+)
 from muniment.model.decisions.base import Decision
 
 __all__ = ["ANY_KIND", "Decision"]
@@ -27,6 +36,7 @@ ANY_KIND = cast(
     | records.UnmatchDecision
     | retention.HoldDecision
     | retention.RetainDecision
-    | reverts.RevertDecision,
+    | reverts.RevertDecision
+    | suppressions.SuppressDecision,
 )
 """The type to decode a stored decision as. Its member `kind` chooses the class."""
