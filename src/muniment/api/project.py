@@ -718,6 +718,26 @@ class Project:
             lambda view: split(view, parent, children, reason, clock.parse_day(effective or view.as_of)),
         )
 
+    def suppress(self, entity: str, fields: str | Sequence[str] = (), *, reason: str) -> Decided:
+        """Withhold these fields of an entity, or else its personal ones, in every answer until this is reverted.
+
+        It covers what is derived from them, and the personal fields of the entities that refer to this one. Returns
+        the decision. Raises InputError if no field is named and none is personal.
+        """
+        from muniment.workflows.suppressing import suppress_entity
+
+        return suppress_entity(self._workspace, entity, [fields] if isinstance(fields, str) else fields, reason)
+
+    def suppress_table(self, table: StrPath, *, reason: str, key: str | None = None) -> Decided:
+        """Suppress many entities as one decision, from a file with the column entity, and perhaps field.
+
+        `key` is its column of entities, if that has another name. The file is not stored. Returns the decision. Raises
+        NotFoundError, and records nothing, if a row names no entity.
+        """
+        from muniment.workflows.suppressing import suppress_table
+
+        return suppress_table(self._workspace, table, reason=reason, key=key)
+
     def revert(self, run: str | int, *, reason: str, trust: bool = False) -> Decided:
         """Undo the decision of a run, by a new decision, which is returned. Raises NotFoundError for an unknown run."""
         from muniment.build.decide import revert

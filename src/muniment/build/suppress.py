@@ -1,0 +1,100 @@
+"""From the entities that a person names, or lists in a table, to the decision that suppresses them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from muniment.model.decisions.suppressions import SuppressDecision, Suppressed
+from muniment.model.layout import MEMBER_SPAN, ReadOptions
+from muniment.model.names import find_column
+from muniment.read.reading import open_reading
+from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.find import candidates, find_entity
+from muniment.resolve.privacy import privacy_of
+from muniment.resolve.view import StoreView
+from muniment.support.columns import trimmed
+from muniment.support.errors import InputError, MunimentError, suggest
+from muniment.support.work import scratch
+
+_OPTIONAL = ("jurisdiction", "kind", "field")
+
+
+class Request(NamedTuple):
+    """One entity to suppress, as it was typed."""
+
+    entity: str
+    fields: tuple[str, ...] = ()
+    place: str = ""
+    """Its table and line, if it comes from one."""
+    kind: str = ""
+
+
+def read_requests(path: Path, key: str | None) -> list[Request]:
+    """The rows of a list of entities. It may name the people too, so it is never stored, and no cell is quoted."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.", "Name a table with a column `entity`.")
+    names = (key,) if key else ("entity", "id")
+    requests = []
+    with scratch() as folder:
+        reading = open_reading(path, path.name, ReadOptions(), [*names, *_OPTIONAL], folder)
+        found = {"entity": find_column(names, reading.columns)}
+        if found["entity"] is None:
+            advice = f"Name its column of ids with --key. {suggest(names[0], reading.columns)}"
+            raise InputError(f'{path.name} has no column "{names[0]}".', advice)
+        found |= {name: find_column((name,), reading.columns) for name in _OPTIONAL}
+        columns = {name: reading.columns[index] for name, index in found.items() if index is not None}
+        for batch in reading.batches(list(columns.values())):
+            cells = [column.to_pylist() for column in (batch.positions, batch.faults, *map(trimmed, batch.cells))]
+            for position, fault, *row in zip(*cells, strict=True):
+                place = f"{path.name}, line {position % MEMBER_SPAN}"
+                if fault:
+                    raise InputError(f"{place}: {fault}.", "Mend that row.")
+                requests.append(_request(dict(zip(columns, row, strict=True)), place))
+    if not requests:
+        raise InputError(f"{path.name} names no entity.", "Give it a row for each.")
+    return requests
+
+
+def _request(row: dict[str, str], place: str) -> Request:
+    entity = row["entity"]
+    if not entity:
+        raise InputError(f"{place}: it has no id.", "Fill it in, or remove the row.")
+    if row.get("jurisdiction"):
+        entity = f"{row['jurisdiction']}/{entity}"
+    fields = tuple(row.get("field", "").replace(",", " ").split())
+    return Request(entity, fields, place=place, kind=row.get("kind", "").lower())
+
+
+def suppress(view: StoreView, requests: Sequence[Request], reason: str) -> SuppressDecision:
+    """The decision for all of the requests. Raises InputError or NotFoundError if any one of them is wrong."""
+    ids: dict[str, set[str]] = defaultdict(set)
+    for request in requests:
+        for entity in candidates(view, request.entity):
+            ids[entity.jurisdiction].add(entity.id)
+    resolvers = {here: EntityResolver(view.about(), here, names, []) for here, names in ids.items()}
+    items = []
+    for request in requests:
+        try:
+            entity = _entity(view, request.entity, resolvers)
+            items.append(Suppressed(entity.jurisdiction, entity.id, _fields(view, request.fields)))
+        except MunimentError as error:
+            if request.place:
+                error.at(request.place).advice += " Nothing was recorded."
+            raise
+    return SuppressDecision(reason=reason, suppressed=tuple(dict.fromkeys(items)), entity_kind=view.kind)
+
+
+def _entity(view: StoreView, given: str, resolvers: dict[str, EntityResolver]) -> Entity:
+    known = [entity for entity in candidates(view, given) if resolvers[entity.jurisdiction].knows(entity.id)]
+    if len(known) == 1:
+        return known[0]
+    entity, _ = find_entity(view.about(), given, [])  # which looks further back, or says what is wrong
+    return entity
+
+
+def _fields(view: StoreView, given: Sequence[str]) -> tuple[str, ...]:
+    if not given and not privacy_of(view).has_marks:
+        advice = "Name the fields, or mark them with `personal = true` and run `muniment build`."
+        raise InputError("No field is marked personal, so this would withhold nothing.", advice)
+    return tuple(sorted({view.field(name).name for name in given}))
