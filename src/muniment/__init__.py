@@ -15,6 +15,7 @@ from muniment.support.errors import (
     PurgedError,
     StaleError,
     StoreError,
+    SuppressedError,
     UnapprovedError,
     UncheckedError,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "Rule",
     "StaleError",
     "StoreError",
+    "SuppressedError",
     "UnapprovedError",
     "UncheckedError",
     "__version__",

@@ -10,6 +10,8 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
+from muniment.api.screening import screening
+from muniment.explain.screen import without_quotations
 from muniment.model import clock
 from muniment.model.answers import Conflicts, Deliveries, Diff, History, Impact, Quarantine, Shown, Why
 from muniment.model.comparisons import ReleaseDiff
@@ -60,7 +62,7 @@ from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
 from muniment.store import Store, objects_at
 from muniment.store.transaction import actor_named
-from muniment.support.errors import InputError
+from muniment.support.errors import InputError, SuppressedError
 from muniment.support.work import Progress, quietly, scratch
 from muniment.tiles import GivenSources
 
@@ -71,6 +73,7 @@ if TYPE_CHECKING:
     from muniment.tiles.journal import OpenTileRun
 
 
+@screening
 class Project:
     """A folder with muniment.toml, and its store. Every call sees the latest run.
 
@@ -722,7 +725,8 @@ class Project:
         """Withhold these fields of an entity, or else its personal ones, in every answer until this is reverted.
 
         It covers what is derived from them, and the personal fields of the entities that refer to this one. Returns
-        the decision. Raises InputError if no field is named and none is personal.
+        the decision, with the `carriers` that already have the values. Raises InputError if no field is named and
+        none is personal.
         """
         from muniment.workflows.suppressing import suppress_entity
 
@@ -788,7 +792,7 @@ class Project:
 
         checkpoints = [Path(against)] if isinstance(against, str | os.PathLike) else [Path(one) for one in against]
         certificate = Path(authority) if authority else None
-        store = self._workspace.store(cached=False)
+        store = self._workspace.store(cached=False, masked=False)
         with workers_at(cluster, self._workspace.progress, cached=False) as workers:
             return verify(store, checkpoints, [parse_key(key) for key in keys], certificate, workers)
 
@@ -799,7 +803,7 @@ class Project:
         """
         from muniment.proof.mend import mend
 
-        store = self._workspace.store(cached=False)
+        store = self._workspace.store(cached=False, masked=False)
         return mend(store, [Path(file) for file in files], self._workspace.trusting(trust), self._workspace.progress)
 
     def replay(self, token: str, *, trust: bool = False) -> Replayed:
@@ -812,22 +816,29 @@ class Project:
 
         view = self._workspace.fresh_view()
         claim = find_claim(view, token).claim
-        return replay_claims(view.blobs, [claim], self._workspace.trusting(trust)).report(claim.token, claim.value)
+        if view.is_withheld(claim.value):
+            raise SuppressedError("That token may name a value that is withheld.")
+        findings = replay_claims(view.blobs.unmasked, [claim], self._workspace.trusting(trust))
+        return without_quotations(findings.report(claim.token, claim.value), view.blobs.mask)
 
     def replay_sample(self, size: int, *, seed: int | None = None, trust: bool = False) -> Replayed:
         """Replay `size` claims drawn at random, and return the counts and failures. A `seed` draws the same again."""
         from muniment.proof.replay_claims import replay_claims, sample_claims
 
         view = self._workspace.fresh_view()
-        return replay_claims(view.blobs, sample_claims(view, size, seed), self._workspace.trusting(trust)).report()
+        claims = [claim for claim in sample_claims(view, size, seed) if not view.is_withheld(claim.value)]
+        findings = replay_claims(view.blobs.unmasked, claims, self._workspace.trusting(trust))
+        return without_quotations(findings.report(), view.blobs.mask)
 
     def replay_all(self, *, trust: bool = False, cluster: str | None = None) -> Replayed:
         """Replay every claim ever made from a record, under the rule that made it. Returns the counts and failures."""
         from muniment.build.workers import workers_at
         from muniment.proof.replay_all import replay_all
 
+        view = self._workspace.fresh_view()
         with workers_at(cluster, self._workspace.progress) as workers:
-            return replay_all(self._workspace.fresh_view(), self._workspace.trusting(trust), workers).report()
+            findings = replay_all(view.unmasked(), self._workspace.trusting(trust), workers)
+        return without_quotations(findings.report(), view.blobs.mask)
 
     def audit(
         self,
@@ -881,14 +892,15 @@ class Project:
         )
         return audit_table(self._workspace, dsn, table, named, sample=sample, seed=seed, minimum=minimum, trust=trust)
 
-    def evidence(self, subject: str, file: StrPath) -> Written:
+    def evidence(self, subject: str, file: StrPath, *, include_withheld: bool = False) -> Written:
         """Write the original bytes behind a token, or those of a capture, table or module by its address.
 
-        Returns the file's path, address and licence. Raises NotFoundError if the store has no such thing.
+        Returns the file's path, address and licence. Raises NotFoundError if the store has no such thing, and
+        SuppressedError if it may hold a suppressed cell. `include_withheld` writes it anyway, and records that.
         """
         from muniment.deliver.saving import save_evidence
 
-        return save_evidence(self._workspace, subject, file)
+        return save_evidence(self._workspace, subject, file, include_withheld=include_withheld)
 
     def bundle(
         self,
@@ -901,6 +913,7 @@ class Project:
         as_of: Day = None,
         known_at: When = None,
         whole_files: bool = False,
+        include_withheld: bool = False,
         plan: bool = False,
     ) -> Bundled:
         """Write a zip that proves a token, an entity's fields or a whole delivery to someone without Muniment.
@@ -909,7 +922,8 @@ class Project:
         is recorded in a run. A value that rests on a personal cell needs `field` or `whole_files`, unless the delivery
         has that cell itself. Returns its `contents` and the `key` that checks it. With `plan` nothing is written, and
         no `file` is needed. Raises InputError unless exactly one of `subject` and `delivery` is given, and DamageError
-        if the bundle would fail its own check.
+        if the bundle would fail its own check. It never proves a suppressed value, and raises SuppressedError for
+        `whole_files` that may hold one, unless `include_withheld`.
         """
         from muniment.bundle.bundling import BundleRequest, bundle, plan_bundle
 
@@ -920,6 +934,7 @@ class Project:
             as_of=as_of,
             known_at=known_at,
             whole_files=whole_files,
+            include_withheld=include_withheld,
         )
         if plan:
             return plan_bundle(self._workspace, request)
@@ -969,7 +984,7 @@ class Project:
         """Return the verifier key that your runs in this store are signed under, for whoever is to check them."""
         from muniment.proof.keys import own_key
 
-        return own_key(self._workspace.store())
+        return own_key(self._workspace.store(masked=False))
 
     def key_add(self, key: str, *, reason: str) -> KeyInfo:
         """Vouch for another writer's verifier key, and for the runs that it has signed. Returns the key and the run."""

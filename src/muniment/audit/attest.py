@@ -101,6 +101,7 @@ def require_replay(
     With `joins`, so is all that the fields read of other entities in these sources' jurisdictions. Returns the
     tokens of the workers' claims that were made again.
     """
+    scrubbed, view = view.scrubbed, view.unmasked()
     places, needed = {source.definition.jurisdiction for source in sources}, view.closure(*fields)
     with scratch() as folder:
         replay = TableReplay(view, folder, trust, progress)
@@ -114,7 +115,7 @@ def require_replay(
                     replay.one(other, source, sorted(read))
     for problem in replay.findings.failures:
         raise DamageError(
-            f"The evidence does not replay. {problem.what}: {problem.problem}", "See `muniment replay --all`."
+            f"The evidence does not replay. {problem.what}: {scrubbed(problem.problem)}", "See `muniment replay --all`."
         )
     for problem in replay.findings.unchecked:
         raise UncheckedError(f"{problem.what}: {problem.problem}")

@@ -19,7 +19,7 @@ from muniment.model.reports import Attested
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Day, StrPath, Workspace
 from muniment.support import frames
-from muniment.support.errors import InputError
+from muniment.support.errors import InputError, counted
 
 
 def attest(
@@ -88,6 +88,8 @@ def attest(
     contradicted = sum(one.contradicted for one in counts)
     if tally.rows and not tally.known:
         warnings.append(f"No id in {key} is known to {', '.join(names)}. Look for lost leading zeros.")
+    if withheld := sum(one.withheld for one in counts):
+        warnings.append(f"The evidence for {counted(withheld, 'value')} is withheld, so there is no grade.")
     if tally.outranked:
         warnings.append(f"{tally.outranked:,} values have a claim that loses to another, or to a correction.")
     if declared or contradicted:

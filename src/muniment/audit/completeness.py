@@ -16,9 +16,11 @@ from msgspec.structs import asdict
 from muniment.audit.paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value, remade_tokens
 from muniment.audit.purges import PURGED, set_purged_apart
 from muniment.deliver.typed import delivered, text_schema
+from muniment.explain.screen import without_quotations
 from muniment.explain.stale import count_stale
 from muniment.model.names import MAIN
 from muniment.model.reports import Audited, Completeness, Problem
+from muniment.model.withheld import WITHHELD
 from muniment.proof.findings import Trust
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.claim_sql import union
@@ -118,6 +120,8 @@ def audit(
 
     With `compare`, also count the values that have a path, but are not what the store prefers today.
     """
+    # A value that was delivered before it was suppressed still has its path, though no problem may quote it.
+    mask, audited = audited[0].view.blobs.mask, list(map(_unmasked, audited))
     if seed is None and sample is not None:
         seed = secrets.randbelow(10**6)
     tally = _Tally(several=len(audited) > 1)
@@ -135,7 +139,7 @@ def audit(
                 outdated = (outdated or 0) + _outdated(db, values.view, values.fields)
     total = _completeness(*map(sum, zip(astuple(_Counts()), *map(astuple, tally.by_field.values()), strict=True)))
     sources = {name: counts for name, counts in tally.by_source.items() if counts.cells or counts.sampled}
-    return Audited(
+    report = Audited(
         **asdict(total),
         ok=total.lineage_completeness is not None and total.lineage_completeness >= minimum,
         seed=seed,
@@ -149,6 +153,11 @@ def audit(
         purged=tally.purged,
         stale=tally.stale,
     )
+    return without_quotations(report, mask)
+
+
+def _unmasked(values: Values) -> Values:
+    return values._replace(view=values.view.unmasked(), made_from=(view.unmasked() for view in values.made_from))
 
 
 def _outdated(db: Database, view: StoreView, fields: Sequence[str]) -> int:
@@ -169,10 +178,11 @@ def _load(db: Database, values: Values) -> dict[str, int]:
 
 
 def _populated(fields: Sequence[str]) -> str:
-    """SQL for the cells of `delivery` that have a value."""
+    """SQL for the cells of `delivery` that have a value, other than those that went out withheld."""
     selects = [
         f"""SELECT rowid * {len(fields)} + {index} AS n, jurisdiction, entity, {literal(field)} AS field,
-        {quoted(field)} AS value, {quoted(f"{field}_token")} AS token FROM delivery WHERE {quoted(field)} <> ''"""
+        {quoted(field)} AS value, {quoted(f"{field}_token")} AS token FROM delivery
+        WHERE {quoted(field)} <> '' AND {quoted(f"{field}_token")} IS DISTINCT FROM {literal(WITHHELD)}"""
         for index, field in enumerate(fields)
     ]
     return union(_CELL, selects)

@@ -9,6 +9,9 @@ from muniment.audit.purges import purges_of
 from muniment.backfill.approval import plans
 from muniment.backfill.plan import Reader
 from muniment.backfill.rows import target_of
+from muniment.explain.deliveries import recorded
+from muniment.explain.screen import without_quotations
+from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.deliveries import BackfillPlan
 from muniment.model.reports import Audited, Problem
 from muniment.postgres.catalogue import last_publish
@@ -16,6 +19,7 @@ from muniment.postgres.connection import MARK, Connection, Relation, TableName, 
 from muniment.postgres.publish import require_own
 from muniment.postgres.reread import cell, delivered_rows, edits
 from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import view_as_shown
 from muniment.support.errors import DamageError, InputError, PurgedError
 from muniment.support.sql import single_quoted
 
@@ -75,7 +79,7 @@ def audit_table(
         fields = [own.field(field).name for field in fields]
         then = StoreView.at(view.store, last.as_of, str(last.known_at)).of_kind(last.kind)
         try:
-            count, problems = edits(db, table, relation, then, last)
+            count, problems = edits(db, table, relation, _as_published(then, db, table), last)
         except PurgedError:
             count, problems = None, []
         columns = {field: field for field in fields or last.fields if field in own.fields}
@@ -87,7 +91,19 @@ def audit_table(
         return replace(result, ok=False, unchecked=[Problem(str(table), problem), *result.unchecked])
     named = {problem.what for problem in problems}
     failures = [*problems, *(problem for problem in result.failures if problem.what not in named)]
-    return replace(result, ok=result.ok and not count, edited=count, failures=failures)
+    result = replace(result, ok=result.ok and not count, edited=count, failures=failures)
+    return without_quotations(result, view.blobs.mask)
+
+
+def _as_published(then: StoreView, db: Connection, table: TableName) -> StoreView:
+    """Behind the mask of the table's last publish, so that a later suppression or its end is not taken for an edit."""
+    latest = StoreView.at(then.store)
+    if not any(isinstance(decision, SuppressDecision) for decision in latest.every_decision()):
+        return then
+    for run, delivery in recorded(latest):
+        if (delivery.kind, delivery.table, delivery.position) == ("publish", f"{db.database} {table}", then.position):
+            return then.in_store(view_as_shown(latest.earlier(run.position)).store)
+    return then
 
 
 def _plan_for(view: StoreView, db: Connection, table: TableName, relation: Relation) -> BackfillPlan:

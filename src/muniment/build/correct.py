@@ -11,6 +11,7 @@ from muniment.acquire.file import acquire
 from muniment.build.corrected_row import fields_of_twins, said_of
 from muniment.build.sealing import CORRECTION_GROUPS, corrections_to_seal
 from muniment.model.decisions.corrections import CorrectDecision, Correction, measure_act
+from muniment.model.decisions.suppressions import standing_suppressions
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import find_column
 from muniment.model.runs import Named
@@ -18,6 +19,7 @@ from muniment.read.reading import open_reading
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import candidates, kinds_with
 from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import view_as_shown
 from muniment.rules.typed_in import parse_typed
 from muniment.store.blobs import Blobs
 from muniment.store.seals import make_seal
@@ -120,6 +122,7 @@ def correct(
     resolvers = _resolvers(view, requests)
     corrections: dict[tuple[Entity, str], Correction] = {}
     stale = []
+    shown = _resolvers(view_as_shown(view), requests) if standing_suppressions(view.every_decision()) else {}
     for request in requests:
         place = _place(table, request)
         known = [
@@ -138,6 +141,9 @@ def correct(
         entity = known[0]._replace(id=view.decisions.survivor(*known[0]))
         resolver = resolvers[entity.jurisdiction]
         now = next((claim.value for claim in resolver.claims(entity.id, request.field)), "")
+        if request.expected is not None and _is_withheld(shown, entity, request.field):
+            stale.append(f"{place}{request.field} of {entity} is withheld, so it cannot be compared")
+            continue
         if request.expected not in (None, now):
             stale.append(f'{place}{request.field} of {entity} is "{now}", not "{request.expected}"')
             continue
@@ -171,6 +177,11 @@ def _resolvers(view: StoreView, requests: Sequence[Request]) -> dict[str, Entity
     return {
         here: EntityResolver(view, here, names, fields | fields_of_twins(view, here)) for here, names in ids.items()
     }
+
+
+def _is_withheld(shown: dict[str, EntityResolver], entity: Entity, field: str) -> bool:
+    resolver = shown.get(entity.jurisdiction)
+    return bool(resolver and any(resolver.view.is_withheld(one.value) for one in resolver.claims(entity.id, field)))
 
 
 def _stale_error(stale: Sequence[str], total: int, table: str) -> StaleError:

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muniment.model.decisions.suppressions import SuppressDecision, Suppressed
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.names import find_column
 from muniment.read.reading import open_reading
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import candidates, find_entity
+from muniment.resolve.marks import names_of
 from muniment.resolve.privacy import privacy_of
+from muniment.resolve.suppressed_words import Words, withheld_texts
+from muniment.resolve.suppression import Suppression
 from muniment.resolve.view import StoreView
 from muniment.support.columns import trimmed
 from muniment.support.errors import InputError, MunimentError, suggest
@@ -82,7 +87,25 @@ def suppress(view: StoreView, requests: Sequence[Request], reason: str) -> Suppr
             if request.place:
                 error.at(request.place).advice += " Nothing was recorded."
             raise
-    return SuppressDecision(reason=reason, suppressed=tuple(dict.fromkeys(items)), entity_kind=view.kind)
+    decision = SuppressDecision(reason=reason, suppressed=tuple(dict.fromkeys(items)), entity_kind=view.kind)
+    suppression = Suppression(view, [decision])
+    _refuse_what_ids_show(suppression)
+    return replace(decision, reason_is_personal=Words(withheld_texts(suppression)).are_in(reason))
+
+
+def _refuse_what_ids_show(suppression: Suppression) -> None:
+    """A record's key, entity and date are in every answer about it, and the hash of its cells would test a guess."""
+    for source in suppression.latest.about().every_source():
+        definition, match = source.definition, source.definition.match
+        terms = (match.key, match.entity, match.effective)
+        shown = names_of(definition, [*(name for term in terms if term for name in term.attributes), *match.content])
+        for cells in set(suppression.of_source(source).values()):
+            both = shown & cells.columns
+            if both and cells.fields:
+                raise InputError(
+                    f'{source.name} identifies or dates its records by "{min(both)}", so that cannot be withheld.',
+                    "Leave out that field. Or mark it personal, identify the records by other columns, and build.",
+                )
 
 
 def _entity(view: StoreView, given: str, resolvers: dict[str, EntityResolver]) -> Entity:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from muniment.bundle import personal
-from muniment.bundle.contents import Contents
+from muniment.bundle.contents import FEW_CELLS, Contents
 from muniment.bundle.make import Maker, Wanted
 from muniment.bundle.openings import record_seals
 from muniment.bundle.report import Question
@@ -27,7 +27,7 @@ from muniment.resolve.privacy import privacy_of
 from muniment.resolve.view import StoreView, find_run
 from muniment.resolve.workspace import Day, StrPath, When, Workspace
 from muniment.store.tables import Shape, among, read_table
-from muniment.support.errors import DamageError, InputError
+from muniment.support.errors import DamageError, InputError, StoreError, SuppressedError
 from muniment.support.work import scratch
 
 _USAGE = "`bundle` takes a TOKEN, or else an ENTITY or --delivery RUN, with or without FIELDs."
@@ -42,6 +42,7 @@ class BundleRequest(NamedTuple):
     as_of: Day
     known_at: When
     whole_files: bool
+    include_withheld: bool = False
 
 
 def plan_bundle(workspace: Workspace, request: BundleRequest) -> Bundled:
@@ -68,8 +69,10 @@ def bundle(workspace: Workspace, request: BundleRequest, file: StrPath | None, r
                 opening.run = position
 
         # Before it is written, so that the checkpoint in the bundle is signed by the key that signs the bundle.
-        disclosure = Disclosure(path.name, _captures_of(maker.contents), recipient)
+        disclosure = _disclosure(maker, path.name, recipient)
         recorded, warnings = workspace.note(view.store, BUNDLE, lambda run: run.note(BUNDLE, "bundle", disclosure))
+        if disclosure.withheld and recorded is None:
+            raise StoreError("Withheld files are given out only if that can be recorded.", " ".join(warnings))
         key = maker.write(draft, blobs, _question(workspace, request))
         described = _described(maker, wanted)
     return replace(
@@ -83,7 +86,21 @@ def bundle(workspace: Workspace, request: BundleRequest, file: StrPath | None, r
     )
 
 
+def _disclosure(maker: Maker, target: str, recipient: str | None) -> Disclosure:
+    cells = None
+    if len(maker.contents.cells) <= FEW_CELLS and not maker.stored.discloses:
+        cells = tuple(sorted(maker.contents.cells))
+    return Disclosure(target, _captures_of(maker.contents), recipient, cells, maker.has_withheld_files)
+
+
 def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView, Wanted]:
+    if request.include_withheld and not request.whole_files:
+        raise InputError("--include-withheld is for --whole-files.", "A withheld value itself is never proved.")
+    view, wanted = _of_request(workspace, request)
+    return view, wanted._replace(include_withheld=request.include_withheld)
+
+
+def _of_request(workspace: Workspace, request: BundleRequest) -> tuple[StoreView, Wanted]:
     subject, delivery = request.subject, request.delivery
     looks_back = request.as_of or request.known_at
     is_a_token = meant_as_token(str(subject))
@@ -145,6 +162,8 @@ def _question(workspace: Workspace, request: BundleRequest) -> Question:
 
 def _gathered(workspace: Workspace, view: StoreView, wanted: Wanted, folder: Path) -> Maker:
     maker = Maker(view, wanted, folder, workspace.progress)
+    if maker.contents.withheld and not (maker.contents.claims or wanted.delivery):
+        raise SuppressedError(f"What was asked of {wanted.subject} is withheld.", "`muniment why` says by whom.")
     if not (maker.contents.claims or maker.contents.decisions or wanted.delivery):
         raise InputError(
             f"There is no value to prove for {wanted.subject}, and a bundle cannot prove that there is none.",
@@ -188,6 +207,7 @@ def _described(maker: Maker, wanted: Wanted) -> Bundled:
         delivery=None,
         warnings=[],
         values_left_out=list(wanted.left_out),
+        withheld=maker.contents.withheld,
     )
 
 
@@ -201,7 +221,7 @@ def _captures_of(contents: Contents) -> tuple[tuple[str, int], ...]:
 def _refuse_false_quotations(contents: Contents) -> None:
     """A worker's cells are sealed as it quoted them, so only the store's own pages can show that they are false."""
     for needs in contents.sources.values():
-        source, blobs = needs.source, needs.view.blobs
+        source, blobs = needs.source, needs.view.blobs.unmasked
         if source.definition.traits.runs_rules:
             continue
         for t, wanted in needs.tables.items():
@@ -212,6 +232,6 @@ def _refuse_false_quotations(contents: Contents) -> None:
                 if position in wanted.by_field[field]:
                     capture = f"{source.name}#{source.tables[t].capture + 1}"
                     raise DamageError(
-                        f"No bundle was written, since it would not verify. {problem}",
+                        f"No bundle was written, since it would not verify. {needs.view.scrubbed(problem)}",
                         f"Have the worker stamp that record again, or run `muniment withdraw {capture}`.",
                     )

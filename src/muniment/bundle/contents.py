@@ -19,6 +19,7 @@ from muniment.model.layout import MEMBER_SPAN
 from muniment.model.rules import MATCHED
 from muniment.model.state import Mapping, Source
 from muniment.model.tokens import parse
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_claim
@@ -29,7 +30,9 @@ from muniment.resolve.privacy import Privacy
 from muniment.resolve.records import day_linked
 from muniment.resolve.view import StoreView
 from muniment.rules.kinds.base import RuleKind, kinds_in
-from muniment.support.errors import PurgedError
+from muniment.support.errors import PurgedError, SuppressedError
+
+FEW_CELLS = 200
 
 
 @dataclass
@@ -109,7 +112,9 @@ class Contents:
         self.corrections: dict[str, set[int]] = defaultdict(set)
         """By the address of a decision, the numbers of its corrections that are claims here."""
         self.fields: set[str] = set()
-        self.values = self.claims = 0
+        self.values = self.claims = self.withheld = 0
+        self.cells: set[tuple[str, str, str, str]] = set()
+        """The kind, jurisdiction, entity and field of each claim, until there are over `FEW_CELLS`."""
         self._stated: dict[tuple[str, str, str], Stated] = {}
         self._shared: set[str] = set()
         """The tokens of the aggregates that were followed. Each is stated once, however many lines follow it."""
@@ -149,7 +154,10 @@ class Contents:
     def decide(self, run: int) -> str:
         """Add the decision of a run, and return its address."""
         address = self._addresses[run]
-        self.decisions[address] = self._view.store.decision(address)
+        self.decisions[address] = shown = self._view.store.decision(address)
+        if shown.reason != self._view.store.unmasked.decision(address).reason:
+            problem = f"These values rest on the decision of run {run}, whose reason is withheld."
+            raise SuppressedError(problem, "Bundle other fields, or revert that run and decide it again.")
         return address
 
     def _value(
@@ -159,6 +167,12 @@ class Contents:
         eligible, others = [], []
         if name in resolver.view.fields:
             eligible, others = resolver.claims(entity.id, name), resolver.passed_over(entity.id, name)
+        if not asked and eligible and resolver.view.is_withheld(eligible[0].value):
+            self.withheld += 1
+            return Value(name, None, (), preferred=False), None
+        eligible, others = (
+            [one for one in some if not resolver.view.is_withheld(one.value)] for some in (eligible, others)
+        )
         standing = {claim.token: HeldClaim(resolver, entity, claim) for claim in (*eligible, *others)}
         for held in standing.values():
             self._claim(held)
@@ -195,11 +209,19 @@ class Contents:
         view, entity, claim = held.resolver.view, held.entity, held.claim
         if held.name in self._stated or (held.is_followed and claim.token in self._shared):
             return claim.token
+        if view.is_withheld(claim.value):
+            problem = f"The proof would hold a value of {entity} that is withheld."
+            raise SuppressedError(problem, "Name the fields that do not rest on it, and were not matched by it.")
+        if len(self.cells) <= FEW_CELLS:
+            self.cells.add((view.kind, *entity, claim.field))
         inputs = [self._claim(given) for given in map(held.input, held.claim.inputs)]
         inputs += [token for token in claim.cited if self._add_cited(token, of_member=held.of_member)]
         stated = Stated(claim.token, str(entity), claim.field, claim.value, tuple(inputs), kind=view.kind)
         if claim.decision:
             address, number = self.decide(claim.decision.run), parse(claim.token).position
+            if claim.decision.corrections[number - 1].reason == WITHHELD and view.blobs.mask:
+                problem = f"The reason for which {claim.field} of {entity} was corrected is withheld."
+                raise SuppressedError(problem, "Bundle other fields, or correct it again with another reason.")
             self.corrections[address].add(number)
             self._add_merges(view, entity._replace(id=claim.decision.corrections[number - 1].entity))
             stated = replace(stated, decision=address, number=number)
@@ -374,6 +396,7 @@ def _rivals(given: HeldClaim, *, within_record: bool) -> list[HeldClaim]:
     ranking = Ranking(resolver, entity.id, claim.field)
     claims = [ranking.winner, *(loser.claim for loser in ranking.losers if loser.disputes)]
     differing = [other for other in claims if other and other.value != claim.value]
+    differing = [other for other in differing if not resolver.view.is_withheld(other.value)]
     return [HeldClaim(resolver, entity, other, of_member=of_member) for other in differing]
 
 

@@ -159,6 +159,10 @@ class StoredFiles:
             self.decisions.append(address)
             made = f"the decision of run {decision.run}, with its reason: {decision.describe(self._view)}"
             self._add(address, f"{folder}.json", Enclosure("decision", made))
+        mask = self._view.blobs.mask
+        if mask and not self._whole_files and any(mask.has_file(file.address) for file in files):
+            self.left_out[f"{counted(len(files), 'document')} of run {decision.run}"] = None
+            files = []
         for file in files:
             document = Enclosure("document", f"{file.name}, filed with the decision of run {decision.run}")
             self._add(file.address, f"{folder}/{file.name}", document)

@@ -15,8 +15,8 @@ from muniment.model.layout import Layout
 from muniment.model.names import PLACEHOLDER, Attribute
 from muniment.model.rules import MatchRule, Slots
 from muniment.model.state import Column, Counts, FieldDefinition, Links, Mapping, Source, SourceDefinition, Table
+from muniment.model.withheld import WITHHELD
 
-WITHHELD = "(withheld)"
 Enclose = Callable[[str, object], str]
 """Puts a value in the bundle as a JSON file of some name, and returns its address."""
 

@@ -47,7 +47,7 @@ from muniment.store import home
 from muniment.store.blob_reader import chunks_of
 from muniment.store.blobs import Blobs
 from muniment.store.ledger import Entry
-from muniment.support.errors import DamageError, PurgedError
+from muniment.support.errors import DamageError, PurgedError, SuppressedError
 from muniment.support.work import Progress, scratch
 
 
@@ -60,6 +60,7 @@ class Wanted(NamedTuple):
     whole_files: bool = False
     left_out: Sequence[str] = ()
     """The fields that were not named, and are too personal to go unasked."""
+    include_withheld: bool = False
 
 
 class Maker:
@@ -82,9 +83,25 @@ class Maker:
                 self.contents.decide(run)
         self.openings = Openings(self._view, self.contents)
         self.stored = StoredFiles(self._view, self.contents, whole_files=wanted.whole_files)
+        self.has_withheld_files = self._check_whole_files()
         self._address = None
         if self._reported_line and not wanted.delivery:
             self._address = self._address_of(self._reported_line.entity)
+
+    def _check_whole_files(self) -> bool:
+        """Whether any file or decision that it encloses whole is withheld. Raises unless that was insisted on."""
+        store = self._view.store
+        mask = store.blobs.mask
+        if not mask:
+            return False
+        screened = any(store.decision(address) != store.unmasked.decision(address) for address in self.stored.decisions)
+        found = screened or any(map(mask.has_file, self.stored.paths))
+        if found and not self._wanted.include_withheld:
+            raise SuppressedError(
+                "Those files are withheld, since they may hold the cells of someone who is suppressed.",
+                "Leave out --whole-files. Or add --include-withheld, which is recorded.",
+            )
+        return found
 
     def enclosures(self) -> list[Enclosure]:
         """All that the bundle holds of what was published or typed."""
@@ -187,7 +204,7 @@ class Maker:
             paths[str(run.subject)] = f"ledger/delivery-{run.position}.json"
         for done, (address, path) in enumerate(paths.items()):
             self._progress("bundle: packing", done, len(paths))
-            bag.write_blob(path, address, self._view.blobs.chunks(address))
+            bag.write_blob(path, address, self._view.blobs.unmasked.chunks(address))  # `_check_whole_files` let it
 
     def _pack_seals(self, bag: Bag, blobs: Blobs) -> dict[str, OpenedSeal]:
         seals = {}
@@ -238,7 +255,8 @@ class Maker:
         with suppress(PurgedError):
             resolver = EntityResolver(self._view.about(field), entity.jurisdiction, [entity.id], [field])
             for claim in resolver.claims(entity.id, field)[:1]:
-                if reads_as_address(claim.value) and not privacy.rests_on_personal(claim):
+                is_secret = privacy.rests_on_personal(claim) or self._view.is_withheld(claim.value)
+                if reads_as_address(claim.value) and not is_secret:
                     return claim.value
         return None
 
@@ -263,6 +281,9 @@ class Maker:
     def _reported(self, resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> Line:
         for field, answer in answers_of(resolver, entity, fields).items():
             claims = resolver.claims(entity.id, field)
+            if answer.reason == "withheld":
+                self._answers.append(Why(answer.entity, field, None, reason=answer.reason, kind=answer.kind))
+                continue
             self._answers.append(with_members(self._view, answer, claims, only_taken=True))
         return self.contents.line(resolver, entity, fields, reported=True)
 

@@ -77,7 +77,7 @@ class Openings:
             for version, kind in needs.rows:
                 self.of_rows[address, version, kind] = self._rows(needs, version, kind)
         for address, numbers in contents.corrections.items():
-            decision = contents.decisions[address]
+            decision = view.store.unmasked.decision(address)  # its seal is of every row, though few are disclosed
             assert isinstance(decision, CorrectDecision)
             self.of_corrections[address] = self._corrections(decision, numbers)
 
@@ -153,12 +153,15 @@ class Openings:
         return sealing.record_groups(source.definition, table, self._slots_apart(view, source), aggregated)
 
     def _slots_apart(self, view: StoreView, source: Source) -> set[int]:
-        """The attributes that must not be disclosed unasked: personal ones, and any that are no longer mapped."""
+        """The attributes that must not be disclosed unasked: those that are personal, withheld or no longer mapped."""
         privacy = Privacy(view.of_kind(source.definition.kind))
         today = privacy.definition_today(source)
         mapped = {fold(name) for slot in today.slots(*today.fields) for name in today.attributes[slot]}
         attributes = enumerate(source.definition.attributes)
-        return {*privacy.slots(source), *(slot for slot, names in attributes if mapped.isdisjoint(map(fold, names)))}
+        apart = {*privacy.slots(source), *(slot for slot, names in attributes if mapped.isdisjoint(map(fold, names)))}
+        if view.blobs.mask:
+            apart |= view.blobs.mask.slots(source.definition)
+        return apart
 
     def _rows(self, needs: SourceNeeds, version: str, kind: type[RuleKind]) -> Opening:
         mapping, source = needs.rules[version], needs.source

@@ -1579,6 +1579,9 @@ class Bundle:
         for value in entity["values"]:
             token = value["token"] or ""
             expected.update({value["field"]: token and proven[token]["value"], f"{value['field']}_token": token})
+            if not token and row.get(f"{value['field']}_token") == "(withheld)":  # someone is suppressed
+                expected[f"{value['field']}_token"] = "(withheld)"
+                expected[value["field"]] = row.get(value["field"]) and "(withheld)"
         # An apostrophe keeps a spreadsheet from running a text.
         same = set(row) == set(expected) and all(row[name] in (text, f"'{text}") for name, text in expected.items())
         require(same, f"the delivered row of {entity['entity']} is not what is proven")

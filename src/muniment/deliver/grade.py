@@ -17,6 +17,7 @@ from muniment.deliver.withheld import DeliveredRows
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contending_rows, whole_entities
 from muniment.resolve.settle import Settled, stated_tokens
+from muniment.resolve.withheld_columns import are_withheld
 from muniment.rules.arithmetic import without_trailing_zeros
 from muniment.support.columns import NO_TEXT, filled, texts, whole
 from muniment.support.engine import Database
@@ -24,6 +25,7 @@ from muniment.support.sql import quoted
 from muniment.support.work import in_order
 
 REPRODUCED, DECLARED, CONTRADICTED = "reproduced", "declared", "contradicted"
+UNGRADED = "withheld"
 _MEMORY, _BATCH_ROWS = "500MB", 8_192
 
 
@@ -152,6 +154,10 @@ class _Evidence:
         with_claim = pc.if_else(only_declared, DECLARED, REPRODUCED)
         without_claim = pc.if_else(preferred.is_valid(), CONTRADICTED, DECLARED)
         grade = pc.if_else(token.is_valid(), with_claim, without_claim)
+        if competitors.view.blobs.mask:  # any other grade would confirm or deny a guess
+            withheld = are_withheld(preferred)
+            grade = pc.if_else(withheld, UNGRADED, grade)
+            token, preferred_token, row = (pc.if_else(withheld, None, one) for one in (token, preferred_token, row))
         return _Graded(
             grade=pc.if_else(filled(value), grade, NO_TEXT),
             token=token,

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from muniment.deliver.outgoing import Outgoing, OutgoingColumn, Typed
 from muniment.resolve.preferred import preferred_batches
 from muniment.resolve.view import StoreView
+from muniment.resolve.withheld_columns import as_delivered, without_withheld
 
 TABLE = "entities"
 """Its name as a layer or a sheet."""
@@ -44,7 +45,7 @@ def typed_schema(view: StoreView, fields: Sequence[str], *, doubles: bool = Fals
     if measures:
         for batch in preferred_batches(view, list(measures), tokens=False):
             for name, measure in measures.items():
-                measure.add(batch[f"{name}.value"])
+                measure.add(without_withheld(view.blobs, batch[f"{name}.value"], None))
     kinds |= {name: measure.kind() for name, measure in measures.items()}
     return pa.schema([(name, kinds.get(name, pa.string())) for name in text_schema(fields).names])
 
@@ -94,9 +95,11 @@ class _Zones:
 
 def delivered(view: StoreView, fields: Sequence[str], schema: pa.Schema, *, tokens: bool = True) -> Iterator[pa.Table]:
     """Yield the delivered table in batches, with the types of `schema`. Without `tokens`, none is computed."""
-    names = ["jurisdiction", "entity", *(f"{field}.{part}" for field in fields for part in ("value", "token"))]
     for batch in preferred_batches(view, fields, tokens=tokens):
-        yield pa.table([batch[name].cast(kind) for name, kind in zip(names, schema.types, strict=True)], schema=schema)
+        columns = [batch["jurisdiction"], batch["entity"]]
+        for name in fields:
+            columns += as_delivered(view.blobs, view.fields[name].type, batch[f"{name}.value"], batch[f"{name}.token"])
+        yield pa.table([column.cast(kind) for column, kind in zip(columns, schema.types, strict=True)], schema=schema)
 
 
 class Entities(Outgoing):

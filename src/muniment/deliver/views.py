@@ -22,13 +22,14 @@ from muniment.model.names import MAIN
 from muniment.model.reports import Rows
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import FieldDefinition
+from muniment.model.withheld import WITHHELD
 from muniment.read.header import name_columns
 from muniment.resolve.claim_sql import listed, of_every_kind, standing_claims, union
 from muniment.resolve.ever import claims_ever
 from muniment.resolve.view import StoreView
 from muniment.support.engine import Database, first_line
 from muniment.support.errors import InputError
-from muniment.support.sql import quoted
+from muniment.support.sql import literal, quoted
 
 _CAPTURES = {
     "source": "VARCHAR",
@@ -133,6 +134,9 @@ def prepare(db: Database, view: StoreView, text: str) -> None:
         named += filter(QueryText(db, text).may_read, kinds)
     for name in named or [*kinds, *VIEWS]:
         rows = _entities(db, kinds[name], text) if name in kinds else VIEWS[name](db, view, text)
+        if view.blobs.mask and name in ("claims", "audit_log"):
+            withheld = literal(WITHHELD)
+            rows = f"(SELECT * REPLACE (if(value = {withheld}, {withheld}, token) AS token) FROM {rows})"
         db.rows(f"CREATE TEMP VIEW {quoted(name)} AS FROM {rows}")
 
 
@@ -196,6 +200,7 @@ def _attempts(db: Database, view: StoreView, text: str) -> str:
         for source in attempt.sources:
             if source != REFRESH:
                 row = asdict(attempt) | {"number": number, "source": source}
+                row["problem"] = attempt.problem and view.scrubbed(attempt.problem)
                 rows.append({name: row[name] for name in _ATTEMPTS})
     return union(_ATTEMPTS, listed(db, rows, _ATTEMPTS))
 

@@ -13,6 +13,7 @@ from muniment.explain.dangling import Reference, dangling, references
 from muniment.explain.doubts import warnings_of_doubts
 from muniment.explain.every_kind import kind_shown
 from muniment.explain.quarantine import quarantined_aggregates
+from muniment.explain.screen import without_stand_ins
 from muniment.explain.suggestions import suggest_kind
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.names import field_name
@@ -24,6 +25,7 @@ from muniment.project.settings import ProjectSettings
 from muniment.resolve.attached import attached_rows
 from muniment.resolve.live import stored_rows
 from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import view_as_shown
 from muniment.store.tables import Shape
 from muniment.store.transaction import Transaction
 from muniment.support.engine import Database
@@ -40,9 +42,9 @@ def report(
     plan: bool,
 ) -> Built:
     """What a build did, or with `plan` what it would do: each source's counts, what is held, and warnings."""
-    view = view_of(run, outcome.state)
+    view = view_as_shown(view_of(run, outcome.state))
     refs = tuple(ref for ref in outcome.state.sources if ref.jurisdiction not in run.passed)
-    here = view_of(run, replace(outcome.state, sources=refs))
+    here = view.with_state(replace(outcome.state, sources=refs))
     sources = [one for one in here.every_source(withdrawn=True) if one.name in project.sources or not one.withdrawn]
     changed = set(committed.sources) if committed else set()
     warnings = [*run.take_warnings(), *outcome.warnings]
@@ -61,7 +63,7 @@ def report(
         from muniment.explain.deliveries import repaired_deliveries
         from muniment.explain.diff import diff
 
-        preview = diff(StoreView(run.store, run.before, run.position - 1, view.as_of), view, per_field=_PLAN_SAMPLES)
+        preview = diff(StoreView(view.store, run.before, run.position - 1, view.as_of), view, per_field=_PLAN_SAMPLES)
         with Database() as db:
             delivered = repaired_deliveries(view, db)
         warnings += _would_lapse(view)
@@ -74,12 +76,12 @@ def report(
         source.name: _source(view.of_kind(source.definition.kind), source, source.name in changed, unmapped)
         for source in sources
     }
-    return Built(
+    built = Built(
         run=run_id,
         position=position,
         sources=reports,
         held=[*failed, *pending.held(here), *_missing(outcome, project)],
-        warnings=warnings,
+        warnings=list(map(view.scrubbed, warnings)),
         plan=preview,
         deliveries=delivered,
         passed=len(run.passed),
@@ -88,6 +90,9 @@ def report(
         dangling=dangling(_changed_references(run, view), limit=0)[1],
         quarantined_aggregates=quarantined_aggregates(here) if outcome.state != run.before else [],
     )
+    if view.blobs.mask:
+        return without_stand_ins(built)
+    return built
 
 
 def _changed_references(run: Transaction, view: StoreView) -> Iterator[Reference]:

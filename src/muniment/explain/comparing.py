@@ -3,6 +3,8 @@
 import re
 from copy import copy
 
+from msgspec.structs import replace
+
 from muniment.explain.diff import diff
 from muniment.model import clock
 from muniment.model.answers import Diff
@@ -80,7 +82,10 @@ def compare_releases(
     with scratch() as first, scratch() as second:
         old = releases.load(view, source, earlier, first, trusts, workspace.progress)
         new = releases.load(view, source, later, second, trusts, workspace.progress)
-        return diff_releases(view.blobs, source, old, new, limit)
+        found = diff_releases(view.blobs, source, old, new, limit)
+        if view.blobs.mask and view.blobs.mask.slots(source.definition):
+            return replace(found, notes=[*found.notes, "Two withheld cells count as the same, whatever they hold."])
+        return found
 
 
 def _names_a_release(workspace: Workspace, given: When) -> bool:

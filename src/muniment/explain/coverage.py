@@ -18,11 +18,15 @@ from muniment.model.state import Source, SourceDefinition
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.proof.findings import Trust
 from muniment.proof.replay_claims import replay_claims, sample_claims
+from muniment.resolve.claims import Claim
 from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import as_shown
 from muniment.rules.define import Definer
 from muniment.store import Store
 from muniment.store.blobs import Blobs
 from muniment.support.errors import FetchError, MunimentError, suggest
+
+_DRAWS = 20
 
 
 def _columns_offered(blobs: Blobs, offer: Offer, options: ReadOptions, hints: Sequence[str]) -> list[str]:
@@ -37,7 +41,7 @@ def coverage(store: Store, folder: Path, project: ProjectSettings, check: bool, 
     """
     view, built, statuses = None, {}, {}
     if store.ledger.size():
-        view = StoreView.at(store)
+        view = StoreView.at(as_shown(store))
         built = {source.name: source for source in view.every_source(withdrawn=True)}
         statuses = {one.name: one for one in source_statuses(view)}
     definer = Definer(project, folder, store.blobs, ()) if check else None
@@ -117,16 +121,22 @@ def _columns(store: Store, folder: Path, given: SourceSettings, hints: Sequence[
         return columns
 
 
+def _one_claim(view: StoreView, source: Source) -> list[Claim]:
+    """One that is not withheld, if a few draws find any."""
+    drawn = sample_claims(view, _DRAWS if view.blobs.mask else 1, 0, [source])
+    return [claim for claim in drawn if not view.is_withheld(claim.value)][:1]
+
+
 def _traced(row: Coverage, view: StoreView | None, source: Source | None, trust: Trust) -> Coverage:
     """Replay one of the source's claims. A check that has failed already stays failed."""
-    claims = sample_claims(view, 1, 0, [source]) if view and source else []
+    claims = _one_claim(view, source) if view and source else []
     unchecked = row if row.check == "failed" else replace(row, check="unchecked")
     if not (view and claims and claims[0].record):
         return replace(unchecked, problem=row.problem or "It has no value to trace yet.")
-    claim, findings = claims[0], replay_claims(view.blobs, claims, trust)
+    claim, findings = claims[0], replay_claims(view.blobs.unmasked, claims, trust)
     traced = Resting(f"{row.source}:{claims[0].record.key}", claim.field, claim.value, claim.token)
     if findings.failures:
-        return replace(row, traced=traced, check="failed", problem=findings.failures[0].problem)
+        return replace(row, traced=traced, check="failed", problem=view.scrubbed(findings.failures[0].problem))
     if findings.unchecked:
         return replace(unchecked, traced=traced, problem=findings.unchecked[0].problem)
     return replace(row, traced=traced)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from muniment.model.reports import Dangling, DanglingCount
 from muniment.model.state import FieldDefinition
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import BATCH_ROWS, contending_rows, whole_entities
 from muniment.resolve.entities import EntityResolver
@@ -107,6 +108,8 @@ def _naming_nothing(db: Database, target: StoreView, here: str, rows: str) -> st
     standing = contending_rows(db, Competitors(target.about(), here, []))
     # An id that is merged or split has no rows of its own, so only those that are left need be followed.
     lost = f"FROM {rows} AS own ANTI JOIN {standing} AS other ON own.value = other.entity WHERE own.value <> ''"
+    if target.blobs.mask:
+        lost += f" AND own.value <> {literal(WITHHELD)}"
     no_such = literal(f"no such {target.kind_name}")
     retired = [entity for place, entity in (*decisions.merged, *decisions.split) if place == here]
     if not retired:

@@ -1,6 +1,7 @@
 """A claim and its capture, in the words of an answer."""
 
 from typing import Literal
+from urllib.parse import unquote_plus
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from muniment.model.captures import File, page_name
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import AcceptDecision
 from muniment.model.decisions.records import MatchDecision
+from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.rules import MATCHED
 from muniment.model.state import Source
@@ -46,6 +48,8 @@ def _describe(
     if claim.holder:
         resolver, entity = claim.holder.resolver, entity._replace(id=claim.holder.id)
     view, is_aggregate = resolver.view, bool(claim.mapping and claim.mapping.rule.over)
+    if view.is_withheld(claim.value):
+        return _withheld(view, entity, claim)
     inputs = []
     for item in () if is_aggregate else claim.inputs:
         if id(item) not in done:
@@ -86,6 +90,34 @@ def _describe(
     return replace(answer, effective=claim.date or None, decisions=list(inherited.values()))
 
 
+def _withheld(view: StoreView, entity: Entity, claim: Claim) -> Why:
+    """Only whose claim it is, and the decisions that name its entity. Its rule and its place could tell more."""
+    latest = StoreView.at(view.store).of_kind(view.kind)
+    naming = [one for one in latest.decisions.standing_of(SuppressDecision) if entity in one.entities()]
+    return Why(
+        entity=str(entity) if entity.id else "",
+        field=claim.field,
+        value=claim.value,
+        reason="withheld",
+        token=claim.token,
+        source=claim.source_name,
+        effective=claim.date or None,
+        decisions=[describe_decision(latest, decision) for decision in naming],
+        kind=view.kind_name,
+    )
+
+
+def _without_withheld_request(view: StoreView, file: FileInfo, source: Source, record: Record) -> FileInfo:
+    """A worker may have found a page by searching for a name."""
+    mask = view.blobs.mask
+    said = (file.url, file.body, file.loaded_url, file.canonical_url)
+    if not (mask and mask.has_record(source.name, record.key)):
+        return file
+    if any(text and mask.mentions(unquote_plus(text)) for text in said):
+        return replace(file, url=None, body=None, loaded_url=None, canonical_url=None, headers={})
+    return file
+
+
 def _with_record(answer: Why, resolver: EntityResolver, entity: Entity, claim: Claim, *, plain: bool) -> Why:
     """Add where a published claim was first stated, when, and how its record came to be about the entity."""
     view, source, record = resolver.view, claim.source, claim.record
@@ -99,6 +131,8 @@ def _with_record(answer: Why, resolver: EntityResolver, entity: Entity, claim: C
     by_position = {row.position: row for row in rows}
     locators = [kind_of(source).locator(row) for row in by_position.values()]
     file = file_of(view, source, t, locators[0])
+    if file and source.definition.traits.pages_read_apart:
+        file = _without_withheld_request(view, file, source, record)
     link = link_of(source, record)
     if file and not link:
         link = file.canonical_url or file.loaded_url

@@ -50,4 +50,7 @@ def describe_subject(view: StoreView, run: Run) -> str | None:
         return f'{named}: "{subject["reason"]}"'
     if run.topic == BACKFILL:
         return f"plan {short(subject.get('plan', run.subject))}"
-    return " for ".join(str(subject[name]) for name in ("name", "target", "recipient") if name in subject)
+    said = " for ".join(str(subject[name]) for name in ("name", "target", "recipient") if name in subject)
+    if subject.get("withheld"):
+        return f"{said}, with withheld files"
+    return said

@@ -13,12 +13,14 @@ from msgspec.structs import replace
 from muniment.explain.basis import is_stamped
 from muniment.explain.describe import file_of
 from muniment.model.answers import FileInfo, Why
+from muniment.model.captures import File
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, row_of
 from muniment.model.names import BOX, fold, is_unnamed
 from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
 from muniment.model.rules import Lookup
 from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
+from muniment.model.withheld import WITHHELD
 from muniment.read.members import files_of, unpack
 from muniment.read.reading import Reading, open_reading, reopen_reading
 from muniment.resolve.find import find_claim
@@ -59,7 +61,7 @@ class _Read(NamedTuple):
 def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
     """A claim's record as it was published. None if it rests on no record, or no reader understands its page."""
     claim = find_claim(view, str(answer.token)).claim
-    if not (claim.source and claim.record):
+    if not (claim.source and claim.record) or view.is_withheld(claim.value):
         return None
     read = _kept(view, claim.source, *claim.first_stated)
     if not read:
@@ -70,7 +72,28 @@ def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
     else:
         position = row_of(claim.source.tables[t].layouts, position)
     used = {fold(wrapper + name) for name in answer.raw for wrapper in WRAPPERS}
-    return read.at(position, used, claim.record.key)
+    found = read.at(position, used, claim.record.key)
+    return found and _as_shown(view, found, claim.source, t, claim.record.key)
+
+
+def _as_shown(view: StoreView, excerpt: Excerpt, source: Source, t: int, key: str) -> Excerpt:
+    """Of a file that is withheld, no neighbour is shown, nor any other cell that may be a suppressed person's."""
+    mask, capture = view.blobs.mask, source.capture_of(t)
+    if not mask:
+        return excerpt
+    files = [capture.address]
+    if capture.listed:
+        files = [file.address for file in view.blobs.get_json(capture.address, list[File])]
+    if not any(map(mask.has_file, files)):
+        return excerpt
+    is_suppressed, cells = mask.has_record(source.name, key), []
+    for cell in excerpt.cells:
+        is_in_doubt = bool(cell.text) and not (cell.used or cell.key)
+        if is_in_doubt and (is_suppressed or mask.repeats(cell.text)):
+            cells.append(replace(cell, text=WITHHELD))
+        else:
+            cells.append(cell)
+    return replace(excerpt, cells=cells, neighbours=[])
 
 
 def misquoted(view: StoreView, answer: Why) -> list[str]:
@@ -79,7 +102,8 @@ def misquoted(view: StoreView, answer: Why) -> list[str]:
 
     def check() -> list[str]:
         claim = find_claim(view, str(answer.token)).claim
-        return [failure.problem for failure in replay_claims(view.blobs, [claim], lambda _: False).failures]
+        failures = replay_claims(view.blobs.unmasked, [claim], lambda _: False).failures
+        return [view.scrubbed(failure.problem) for failure in failures]
 
     if not (is_stamped(answer) and answer.raw):
         return []
@@ -123,7 +147,7 @@ def count_records(view: StoreView, source: Source, t: int, position: int) -> int
 def _kept(view: StoreView, source: Source, t: int, position: int) -> _Read | None:
     file = file_of(view, source, t, source.locator(t, position))
     name = "rows", source.capture_of(t).address, file and file.address, source.tables[t].reading
-    return view.blobs.recent(name, partial(_read, view, source, t, position))
+    return view.blobs.recent(name, partial(_read, view.unmasked(), source, t, position))
 
 
 def _read_table(view: StoreView, lookup: Lookup, name: str) -> _Read | None:

@@ -10,6 +10,7 @@ from muniment.explain.describe_runs import describe_decision
 from muniment.explain.doubts import doubts
 from muniment.explain.every_kind import kind_shown, kinds_asked
 from muniment.explain.lapses import LapseWording
+from muniment.explain.succeeded import succeeded
 from muniment.explain.unmatched import unmatched
 from muniment.model import clock
 from muniment.model.answers import RecordInfo
@@ -51,6 +52,7 @@ def pending(view: StoreView, limit: int | None = None, *, alone: bool = False) -
         dangling_counts=dangling_counts,
         unmatched_by_reason=dict(counts),
         doubts=list(doubts(views)),
+        succeeded=[one for own in views if view.blobs.mask for one in succeeded(own)],
     )
 
 

@@ -12,6 +12,7 @@ from muniment.explain.every_kind import kind_shown
 from muniment.model.answers import Quarantine, QuarantineCount, Quarantined
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import Source
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contenders
 from muniment.resolve.live import live_rows
@@ -99,7 +100,7 @@ def _of_source(view: StoreView, source: Source, wanted: str | None) -> Iterator[
     if not wanted:  # a row that is not a record has no field
         for t in source.until(view.as_of).standing:
             if address := source.tables[t].rejects:
-                rows = get_table(view.blobs, address)
+                rows = _without_withheld(view, get_table(view.blobs, address))
                 rejects.append(rows.append_column("t", pa.repeat(t, len(rows))))
     if rejects:
         yield source, None, pa.concat_tables(rejects)
@@ -110,6 +111,18 @@ def _of_source(view: StoreView, source: Source, wanted: str | None) -> Iterator[
                 rows, reason = live_rows(db, view.blobs, source, shape, view.as_of), quoted(f"{field}.reason")
                 failed = f"SELECT *, {reason} AS reason FROM {rows} WHERE {reason} IS NOT NULL ORDER BY t, position"
                 yield source, field, db.table(failed)
+
+
+def _without_withheld(view: StoreView, rejects: pa.Table) -> pa.Table:
+    """In a row that is not a record, a name may have slipped into the place of the key or the date."""
+    mask = view.blobs.mask
+    if not mask:
+        return rejects
+    rows = rejects.to_pylist()
+    for row in rows:
+        row["reason"] = mask.scrubbed(row["reason"])
+        row |= {name: WITHHELD for name in ("key", "entity") if row[name] and mask.mentions(row[name])}
+    return pa.Table.from_pylist(rows, rejects.schema)
 
 
 def _across(view: StoreView, fields: Sequence[str]) -> Iterator[_Group]:

@@ -114,6 +114,8 @@ def _release(side: Loaded) -> Release:
     reasons = []
     if capture.is_held and capture.hold:
         reasons = side.blobs.get_json(capture.hold.reasons, list[str])
+    if side.blobs.mask:
+        reasons = list(map(side.blobs.mask.scrubbed, reasons))
     return Release(
         capture=label(side.series, capture),
         name=capture.name,

@@ -15,6 +15,7 @@ from muniment.read import versions
 from muniment.resolve.find import find_captures
 from muniment.resolve.live import latest_rows, stored_rows
 from muniment.resolve.view import StoreView
+from muniment.resolve.workspace import view_as_shown
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape
 from muniment.support.engine import Database
@@ -135,11 +136,13 @@ def load(
         if (code := mapping.rule.code) and not trust(code):
             problem = f"Reading {named} would run the stored {code.file}, which is not the project's."
             raise UncheckedError(problem, "Run `muniment build` first, or pass --trust.")
-    blobs = view.store.overlaid(scratch).blobs
+    trial = view.store.overlaid(scratch)
+    blobs = trial.blobs
     earlier = [one for one in source.tables if one.is_intact and source.captures[one.capture].order < capture.order]
     tabulator = Tabulator(blobs, source.definition, Replies(blobs, source.replies), scratch, progress)
     try:
         table = tabulator.apart(replace(source, tables=tuple(earlier)), capture)
     except InputError as error:
         raise error.at(f"{label(source, capture)} cannot be compared") from None
-    return Loaded(blobs, replace(source, tables=(table,)))
+    series = replace(source, tables=(table,))
+    return Loaded(view_as_shown(view.in_store(trial), also=[series]).blobs, series)

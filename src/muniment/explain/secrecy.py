@@ -17,9 +17,6 @@ from muniment.resolve.privacy import Privacy, privacy_of
 from muniment.resolve.view import StoreView
 from muniment.support.errors import MunimentError, NotFoundError
 
-WITHHELD = "(withheld)"
-"""It stands in an answer wherever a text is not shown."""
-
 
 class WithheldError(MunimentError):
     """What was asked for is not shown to this reader."""

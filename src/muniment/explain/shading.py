@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from muniment.explain.conflicts import disputed
 from muniment.model.overviews import Legend, Shade, ShadeBy
 from muniment.model.rules import NUMERIC
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.preferred import preferred_batches, schema_of
 from muniment.resolve.view import StoreView
 from muniment.support.columns import texts
 from muniment.support.engine import Database
 from muniment.support.errors import InputError, NotFoundError
-from muniment.support.sql import quoted
+from muniment.support.sql import literal, quoted
 
 KINDS, STEPS = 10, 6
 DISPUTED, UNDISPUTED = "Sources disagree", "No disagreement"
@@ -61,9 +62,12 @@ def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
         else:
             disputes = f"LEFT JOIN {db.name(disputed(view, field))} USING (jurisdiction, entity)"
             label = f"""if("values" IS NULL, '{UNDISPUTED}', '{DISPUTED}')"""
+        has_value = f"{value} IS NOT NULL"
+        if view.blobs.mask:
+            has_value = f"{value} <> {literal(WITHHELD)}"
         db.rows(
             f"""CREATE TEMP TABLE drawn AS SELECT jurisdiction || '/' || entity AS id,
-            CASE WHEN {value} IS NOT NULL THEN {label} END AS label
+            CASE WHEN {has_value} THEN {label} END AS label
             FROM {preferred} {disputes} WHERE {quoted(f"{shape}.value")} IS NOT NULL"""
         )
         ordered = by == "value" and kind in (*NUMERIC, "date", "timestamp")

@@ -196,7 +196,8 @@ def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
         answer = describe(resolver, entity, ranking.winner)
         answer = replace(answer, status="preferred", selection=ranking.why_it_won(), competing=competing)
         answer = replace(answer, stale=_stale_inputs(view, ranking.winner))
-        if kind := view.fields[field].refers:
+        kind = view.fields[field].refers
+        if kind and not view.is_withheld(ranking.winner.value):
             answer = replace(answer, refers=describe_reference(view, entity.jurisdiction, kind, ranking.winner.value))
     else:
         if any(loser.selection.criterion == "with" for loser in ranking.losers):

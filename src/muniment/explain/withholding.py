@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from muniment.explain.secrecy import WITHHELD, Secrecy
+from muniment.explain.secrecy import Secrecy
 from muniment.model import answers as a
 from muniment.model import overviews as o
 from muniment.model import reports as r
@@ -19,6 +19,7 @@ from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import slot_columns
 from muniment.model.names import find_column, fold
 from muniment.model.rules import MATCHED
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.claims import Claim
 from muniment.resolve.marks import Secret
 from muniment.resolve.privacy import privacy_of
@@ -26,7 +27,7 @@ from muniment.resolve.view import StoreView
 
 A = TypeVar("A", bound=a.Answer)
 
-_PLAIN_DECISIONS = ("approve", "dismiss", "merge", "split", "retain", "hold", "revert")
+_PLAIN_DECISIONS = ("approve", "dismiss", "merge", "split", "retain", "hold", "revert", "suppress")
 _PLAIN_ENDINGS = ("replaced", "vanished", "blank", "match", "rule", "reader", "reissued", "selection", "restated")
 _PLAIN_SILENCES = ("blank", "withdrawn", "unmatched", "purged", "not-yet-effective")
 

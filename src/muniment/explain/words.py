@@ -15,6 +15,7 @@ from muniment.model.stamps import AS_GIVEN
 from muniment.support.errors import counted
 
 _REASONS = {
+    "withheld": "it is withheld",
     "quarantined": "what was published could not be used",
     "blank": "it was left blank",
     "vanished": "a later publication no longer has it",

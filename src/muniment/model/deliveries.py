@@ -57,11 +57,15 @@ class Delivery(Subject, frozen=True):
 
 
 class Disclosure(Subject, frozen=True):
-    """A bundle, and the captures that it holds all or part of."""
+    """A bundle or a file of evidence, and the captures that it holds all or part of."""
 
     target: str
     captures: tuple[tuple[str, int], ...]
     recipient: str | None = None
+    cells: tuple[tuple[str, str, str, str], ...] | None = None
+    """The kind, jurisdiction, entity and field of each of its claims. None if they are many, or it has whole files."""
+    withheld: bool = False
+    """Its maker insisted on files that hold suppressed cells."""
 
 
 class Grades(Frozen, frozen=True, omit_defaults=False):
@@ -72,6 +76,8 @@ class Grades(Frozen, frozen=True, omit_defaults=False):
     """Only somebody's word supports them: the table's own, a worker's, or that of a correction."""
     contradicted: int = 0
     blank: int = 0
+    withheld: int = 0
+    """The evidence for them is suppressed, so they are not graded."""
 
 
 class Cell(Frozen, frozen=True, omit_defaults=False):

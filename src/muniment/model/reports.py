@@ -159,6 +159,17 @@ class Stamped(Answer, frozen=True):
     """The captures whose missing keys wait for a person before they end."""
 
 
+class Carrier(Answer, frozen=True):
+    """Something that left the store, and may hold a value that has since been suppressed."""
+
+    run: int
+    kind: str
+    """`export`, `publish`, `bundle`, `evidence`, `tiles` or `backfill`."""
+    target: str
+    recipient: str | None
+    next_step: str
+
+
 class Decided(Answer, frozen=True):
     """The result of a decision, with the tokens of any claims that it makes."""
 
@@ -168,6 +179,16 @@ class Decided(Answer, frozen=True):
     decision: DecisionInfo
     tokens: list[str]
     warnings: list[str]
+    carriers: list[Carrier] = []
+    """Of a suppression."""
+
+
+class Succeeded(Answer, frozen=True):
+    """A suppressed entity whose sources now seem to name someone else in these `fields`. It stays suppressed."""
+
+    entity: str
+    fields: list[str]
+    decision: DecisionInfo
 
 
 class Lapsed(Answer, frozen=True):
@@ -202,6 +223,7 @@ class Pending(Answer, frozen=True):
     """All of them are counted, however many are listed."""
     doubts: list[Doubt] = []
     """The sales, or other records without an id, that may be counted twice."""
+    succeeded: list[Succeeded] = []
 
 
 class StuckTable(Answer, frozen=True, kw_only=True):
@@ -546,6 +568,8 @@ class Bundled(Answer, frozen=True):
     warnings: list[str]
     values_left_out: list[str] = []
     """The fields of an entity that it lacks, because they are personal or their proof would hold a personal cell."""
+    withheld: int = 0
+    """How many values it lacks because they are suppressed."""
 
 
 class Mended(Answer, frozen=True):

@@ -43,6 +43,8 @@ class Drawn(Frozen, frozen=True):
     path: str
     position: int
     as_of: str
+    withheld: str | None = None
+    """A digest of which of its values were suppressed, if any could be."""
 
 
 class Making(Frozen, frozen=True):

@@ -138,9 +138,11 @@ class Publisher:
 
     def _recipe(self) -> str:
         view = self._view
-        return version_of(
-            __version__, view.kind, list(self._types.items()), self._personal, len(view.store.gone.removals)
-        )
+        parts = [__version__, view.kind, list(self._types.items()), self._personal, len(view.store.gone.removals)]
+        # Both sides of `touched` are behind today's mask, so it would not see a row that a suppression changes.
+        if view.blobs.mask:
+            parts.append(view.blobs.mask.digest(view.kind, view.fields.keys()))
+        return version_of(*parts)
 
     def _checksum(self, rows: str) -> Checksum:
         return checksum_of(self._db, self._view, rows, self._types)

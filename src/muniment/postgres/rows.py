@@ -17,6 +17,7 @@ from muniment.resolve.competitors import Competitors
 from muniment.resolve.contenders import contenders
 from muniment.resolve.settle import Settled
 from muniment.resolve.view import StoreView
+from muniment.resolve.withheld_columns import as_delivered
 from muniment.support.columns import may_hold, texts, whole
 from muniment.support.engine import compute
 from muniment.support.errors import InputError
@@ -88,10 +89,11 @@ def published_rows(
         for field in fields:
             details = settled.details(field)
             value, token = details.field("value"), details.field("token")
-            cells[field] = _wkb(value) if types[field] == "geometry" else value
-            cells[f"{field}_token"] = token
             if details.field("source").null_count > value.null_count:
                 sourceless[field] = sourceless_label(token)
+            value, token = as_delivered(view.blobs, view.fields[field].type, value, token)
+            cells[field] = _wkb(value) if types[field] == "geometry" else value
+            cells[f"{field}_token"] = token
         _refuse_nul(cells, [*KEY, *fields])
         won = {field: settled.rows(field) for field in fields if field in competitors.stating}
         left_out = [field for field in competitors.stating if field not in won]

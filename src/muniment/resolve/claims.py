@@ -11,6 +11,7 @@ from muniment.model import tokens
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import FieldDefinition, Mapping, Source
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.records import Record, date_of
 from muniment.store.blobs import Blobs
@@ -162,6 +163,14 @@ def claim_aggregated(
     token = tokens.make(tokens.prefix_of(mapping.version), position, context, items, "x")
     date = max((claim.date for claim in inputs), default="")
     return Claim(name, value, token, mapping=mapping, inputs=inputs, date=date, members=members)
+
+
+def claim_withheld(mapping: Mapping, jurisdiction: str, entity: str) -> Claim:
+    """It stands for a claim that is derived across records from something that is suppressed."""
+    name, prefix = mapping.rule.field, tokens.prefix_of(mapping.version)
+    context = tokens.derived_context(mapping.version, name)
+    token = tokens.make(prefix, tokens.id_number(entity), context, [jurisdiction, entity, WITHHELD], "x")
+    return Claim(name, WITHHELD, token, mapping=mapping)
 
 
 def claim_corrected(decision: CorrectDecision, number: int) -> Claim:

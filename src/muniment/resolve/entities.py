@@ -16,11 +16,20 @@ from muniment.model.decisions.entities import MergeDecision
 from muniment.model.rules import Aggregate
 from muniment.model.state import Source
 from muniment.resolve import selection
-from muniment.resolve.claims import Claim, Membership, claim_across, claim_aggregated, claim_corrected, claim_of
+from muniment.resolve.claims import (
+    Claim,
+    Membership,
+    claim_across,
+    claim_aggregated,
+    claim_corrected,
+    claim_of,
+    claim_withheld,
+)
 from muniment.resolve.records import KeyHistory, Record, date_of, key_history_of
 from muniment.resolve.related import Related
 from muniment.resolve.selection import StandingRecord
 from muniment.resolve.view import StoreView
+from muniment.resolve.withheld_columns import without_withheld
 from muniment.store.blobs import Blobs
 from muniment.support.columns import texts
 
@@ -284,7 +293,7 @@ class EntityResolver:
         if not corrected:
             return stated
         said_now = digest(stated[0].value) if stated else None
-        if corrected.said.value != said_now:
+        if corrected.said.value != said_now and not self.view.is_withheld(corrected.correction.value):
             return stated
         return [claim_corrected(corrected.decision, corrected.number), *stated]
 
@@ -292,8 +301,28 @@ class EntityResolver:
         """A field derived across records: its claim, or why it is in quarantine, or neither if an input is blank."""
         if (entity, mapping.version) not in self._across:
             make = self._aggregated if mapping.rule.over else self._calculated
-            self._across[entity, mapping.version] = make(entity, mapping)
+            if self._is_withheld(entity, mapping):
+                self._across[entity, mapping.version] = claim_withheld(mapping, self.jurisdiction, entity), None
+            else:
+                self._across[entity, mapping.version] = make(entity, mapping)
         return self._across[entity, mapping.version]
+
+    def _is_withheld(self, entity: str, mapping: state.Mapping) -> bool:
+        """Whether a field that is derived across records is suppressed, or reads a value that is."""
+        view, rule = self.view, mapping.rule
+        if not view.blobs.mask or not self.exists(entity):
+            return False
+        if entity in view.blobs.mask.entities(view.kind, self.jurisdiction, rule.field):
+            return True
+        read: list[Claim | None] = []
+        if rule.over:
+            read += (claim for one in self.related.members(rule.over).of(entity, view.as_of) for claim in one.claims)
+        else:
+            read += (claim for item in rule.inputs for claim in self.claims(entity, item.field)[:1])
+        for other in rule.followed:
+            for reference in self.claims(entity, other.reference)[:1]:
+                read.append(self.related.followed(other, reference.value, view.as_of))
+        return any(claim and view.is_withheld(claim.value) for claim in read)
 
     def _calculated(self, entity: str, mapping: state.Mapping) -> tuple[Claim | None, str | None]:
         inputs: list[Claim] = []
@@ -341,7 +370,7 @@ def aggregate_of(blobs: Blobs, mapping: state.Mapping, members: Sequence[Members
     values = {}
     for index, item in enumerate(mapping.rule.over.inputs, 1):
         claims = (member.claims[index] for member in members)
-        values[item.field] = texts(claim.value if claim else "" for claim in claims)
+        values[item.field] = without_withheld(blobs, texts(claim.value if claim else "" for claim in claims))
     return aggregate(blobs, mapping, pa.repeat(0, len(members)), 1, values)
 
 

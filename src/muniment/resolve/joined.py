@@ -19,6 +19,7 @@ from muniment.resolve.contenders import contenders
 from muniment.resolve.matched import chosen_links, digests_of
 from muniment.resolve.token_sql import token_aggregated
 from muniment.resolve.view import StoreView
+from muniment.resolve.withheld_columns import are_withheld, without_withheld
 from muniment.support.columns import Cells, texts, whole
 from muniment.support.engine import compute
 from muniment.support.work import in_order
@@ -95,7 +96,7 @@ class Joins:
             values = {}
             for item in over.inputs:
                 column = self._column(over.kind, "value", item.field).take(groups.members)
-                values[item.field] = pc.fill_null(column, "").cast(pa.string())
+                values[item.field] = without_withheld(self._view.blobs, pc.fill_null(column, "").cast(pa.string()))
             result = aggregate(self._view.blobs, mapping, groups.owners, len(groups.ids) + 1, values)
             return _Result(result.cells, needed_of_some(over, result))
 
@@ -127,6 +128,16 @@ class Joins:
             return pc.unique(pa.concat_arrays(found))
 
         return pc.is_in(self._among_groups(over, entities), self._kept(("words", over), owners))
+
+    def members_are_withheld(self, over: Aggregate, entities: pa.Array) -> pa.Array:
+        """For each of these entities, whether any value that its aggregate reads of a member is withheld."""
+
+        def owners() -> pa.Array:
+            groups = self._groups(over)
+            columns = (self._column(over.kind, "value", field).take(groups.members) for field in over.fields)
+            return pc.unique(pa.concat_arrays([groups.owners.filter(are_withheld(column)) for column in columns]))
+
+        return pc.is_in(self._among_groups(over, entities), self._kept(("withheld", over), owners))
 
     def _among_groups(self, over: Aggregate, entities: pa.Array) -> pa.Array:
         """One group past the last stands for every entity without members."""

@@ -38,7 +38,7 @@ class FoundClaim(NamedTuple):
 def claims_named(view: StoreView, text: str) -> Iterator[FoundClaim]:
     """The one claim, at each view that holds it, the latest first."""
     token = tokens.parse(text)
-    return (found for found in _claims_at_locator(view, token) if found.claim.token == str(token))
+    return (found for found in claims_at_locator(view, token) if found.claim.token == str(token))
 
 
 def corrections_with_prefix(view: StoreView, token: tokens.Token) -> list[CorrectDecision]:
@@ -52,7 +52,8 @@ def is_of_an_aggregate(view: StoreView, token: tokens.Token) -> bool:
     return any(_aggregates_with_prefix(own, token) for past in view.revisions() for own in past.kinds())
 
 
-def _claims_at_locator(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
+def claims_at_locator(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
+    """Every claim that a token could name, going by its locator alone."""
     if token.mark == "c":
         yield from _of_correction(view, token)
     elif token.mark == "x":

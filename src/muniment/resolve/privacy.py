@@ -126,6 +126,9 @@ class Privacy:
         """Whether a capture may be handed out whole: its source is public, and no personal field has read its bytes."""
         if not self.definition_today(source).public or self.columns(source):
             return False
+        mask = self._view.blobs.mask
+        if mask and any(map(mask.has_file, self._files_of(capture))):
+            return False
         return self._personal_files.isdisjoint(self._files_of(capture))
 
     def definition_today(self, source: Source) -> SourceDefinition:

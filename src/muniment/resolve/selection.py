@@ -6,11 +6,13 @@
 No criterion looks at when a capture was loaded or at where a row stands in it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from muniment.model.rules import NUMERIC
 from muniment.model.state import FieldDefinition, Source
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.claims import Claim
 from muniment.resolve.records import Record
 from muniment.store.tables import raw_name
@@ -86,8 +88,15 @@ def _by_value(field: str, *, numeric: bool) -> list[Criterion]:
     order = [Criterion(TIE, "a tie, broken by a blank", lambda c: not c.record.value(field), f"{value} = ''")]
     if numeric:
         number = f"TRY_CAST({value} AS DOUBLE)"
-        order.append(Criterion(TIE, _LOWER_VALUE, lambda c: float(c.record.value(field) or 0), number))
+        order.append(Criterion(TIE, _LOWER_VALUE, lambda c: _number(c.record.value(field)), number))
     return [*order, Criterion(TIE, _LOWER_VALUE, lambda c: c.record.value(field), value)]
+
+
+def _number(value: str) -> float:
+    """One that is withheld comes last, as it does in SQL."""
+    if value == WITHHELD:
+        return math.inf
+    return float(value or 0)
 
 
 def _by_raw_text(slot: int) -> Criterion:

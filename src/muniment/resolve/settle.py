@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 from muniment.model.decisions.corrections import digest
 from muniment.model.rules import Followed
 from muniment.model.state import Mapping
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.joined import Joins
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.token_columns import RowTokens, tokens_across
 from muniment.resolve.winners import Winners
+from muniment.resolve.withheld_columns import are_withheld, without_withheld
 from muniment.rules.evaluate import Evaluator
 from muniment.store.tables import Shape
 from muniment.support.columns import Cells, null_if_blank, texts, whole
@@ -52,7 +54,7 @@ class Settled:
         for field in competitors.fields:
             values = pa.nulls(len(self.entities), pa.string())
             if field.across:
-                values, self.reasons[field.name] = self._derived(field.across)
+                values, self.reasons[field.name] = self._unless_withheld(field.across, self._derived(field.across))
             elif field.name in competitors.stating:
                 values = self._won(field.name, f"{field.name}.value")
             self.uncorrected[field.name] = null_if_blank(values)
@@ -66,8 +68,24 @@ class Settled:
             links = self._links[mapping.rule.field] = self._joins.matched(mapping.rule.field, inputs[0])
             return Cells(whole(links["entity"]), pa.nulls(len(links), pa.string()))
         inputs += [self._followed(item, "value", None) for item in mapping.rule.followed]
-        given = [pc.fill_null(column, "") for column in inputs]
-        return Evaluator(self._competitors.view.blobs, mapping).run(given, len(self.entities))
+        blobs = self._competitors.view.blobs
+        given = [without_withheld(blobs, pc.fill_null(column, "")) for column in inputs]
+        return Evaluator(blobs, mapping).run(given, len(self.entities))
+
+    def _unless_withheld(self, mapping: Mapping, cells: Cells) -> Cells:
+        """A field that is derived across records is withheld where it is suppressed, or reads a value that is."""
+        view, rule = self._competitors.view, mapping.rule
+        if not view.blobs.mask:
+            return cells
+        named = view.blobs.mask.entities(view.kind, self._competitors.jurisdiction, rule.field)
+        found = [pc.is_in(self.entities, texts(named))]
+        if rule.over:
+            found.append(self._joins.members_are_withheld(rule.over, self.entities))
+        else:
+            found += [are_withheld(self._values[item.field]) for item in rule.inputs]
+            found += [are_withheld(self._followed(item, "value", None)) for item in rule.followed]
+        withheld = reduce(pc.or_, found)
+        return Cells(pc.if_else(withheld, WITHHELD, cells.values), pc.if_else(withheld, None, cells.reasons))
 
     def _followed(self, item: Followed, detail: str, at: pa.Array | None) -> pa.Array:
         if item.reference not in self._places:
@@ -172,6 +190,8 @@ class Settled:
         has_one = said.is_valid()
         said_now = texts(digest(text) if text else "" for text in values.filter(has_one).to_pylist())
         applies = pc.replace_with_mask(has_one, has_one, pc.equal(said.drop_null(), said_now))
+        if self._competitors.view.blobs.mask:  # what the sources say is withheld too, and cannot be compared
+            applies = pc.or_(applies, are_withheld(value))
         self._corrected[field] = pc.if_else(applies, token, None)
         return pc.if_else(applies, value, values)
 
@@ -187,6 +207,8 @@ class Settled:
         found = pa.nulls(len(value), pa.string())
         if across := competitors.across.get(field):
             found = self._across(across, value, at, made)
+            if competitors.view.blobs.mask:
+                found = pc.if_else(are_withheld(value), WITHHELD, found)
         elif field in competitors.stating:
             found = self._stated_tokens(field, at)
         if field in self._corrected:

@@ -3,22 +3,24 @@
 Invariants:
 - The latest run decides, even of a question about the past. What an entity has ever had is withheld with it.
 - It may name too much, and never too little.
-- It reads the cells as they are stored, so it needs a store that withholds nothing.
+- It reads the cells as they are stored, so it lifts any mask.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 import pyarrow as pa
 from msgspec.structs import replace
 
 from muniment.model import stamps, tokens
+from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.decisions.entities import MergeDecision, SplitDecision
 from muniment.model.decisions.records import MatchDecision
-from muniment.model.decisions.suppressions import SuppressDecision, standing_suppressions
+from muniment.model.decisions.suppressions import SuppressDecision, Suppressed, standing_suppressions
 from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.links import read_links
 from muniment.resolve.marks import KindAndField
@@ -31,6 +33,7 @@ from muniment.support.columns import texts
 
 PERSONAL = "(personal)"
 """Among an entity's suppressed fields, it stands for all that are personal."""
+_PART_OF_A_FILE = ("member", "sheet", "layer", "pattern")
 Asked = frozenset[str]
 """The names of the fields that are suppressed, before they spread."""
 
@@ -47,19 +50,82 @@ class Suppression:
 
     def __init__(self, latest: StoreView, decisions: Sequence[SuppressDecision], also: Sequence[Source] = ()) -> None:
         """`also` are sources that no run had, such as one with a held release."""
-        self.latest = latest
+        self.latest = latest.unmasked()
         self.decisions = decisions
         self._also = also
         self._spreads: dict[tuple[str, Asked], Spread] = {}
+        self._keys_by_name: dict[str, dict[str, Asked]] = {}
 
     def __bool__(self) -> bool:
         return bool(self.decisions)
 
     def of_source(self, source: Source) -> dict[str, Cells]:
         """For a source at any run: the key of each record of a suppressed entity, with what is withheld of it."""
-        by_key = self._keys(source, self.entities.get(place_of(source.definition), {}))
+        by_key = self.keys_of(source.name)
         cells = {asked: self.cells(source.definition, asked) for asked in set(by_key.values())}
         return {key: cells[asked] for key, asked in by_key.items()}
+
+    def keys_of(self, name: str) -> dict[str, Asked]:
+        """The keys that the records of suppressed entities have had in a source, under any of its rules."""
+        if name not in self._keys_by_name:
+            found: dict[str, Asked] = {}
+            for source in self.sources:
+                if source.name == name:
+                    for key, asked in self._keys(source, self.entities.get(place_of(source.definition), {})).items():
+                        _add(found, [key], asked)
+            self._keys_by_name[name] = found
+        return self._keys_by_name[name]
+
+    def ids(self, place: Place, field: str) -> set[str]:
+        """The entities for which a field is withheld. An aggregate is if a member's withheld reference names it."""
+        found = self._ids_withholding(place, field)
+        for view in self._rule_sets:
+            own = view.of_kind(place.kind).fields.get(field)
+            if own and own.across and (over := own.across.rule.over):
+                named = self._named_in_secret(view, place._replace(kind=over.kind), over.reference)
+                found |= self._with_kin(place, named)
+        return found
+
+    def is_named_by(self, decision: Decision) -> bool:
+        """Whether a decision is about any suppressed entity."""
+        kind = decision.entity_kind
+        return any(entity in self.entities.get(Place(kind, here), ()) for here, entity in decision.entities())
+
+    def of_entities_in(self, decision: Decision) -> "Suppression":
+        """The part of it that is about the entities which a decision names."""
+        items = []
+        for here, entity in set(decision.entities()):
+            asked = self.entities.get(Place(decision.entity_kind, here), {}).get(entity)
+            if asked:
+                items.append(Suppressed(here, entity, tuple(asked)))
+        part = SuppressDecision(reason="", suppressed=tuple(items), entity_kind=decision.entity_kind)
+        return Suppression(self.latest, [part], self._also)
+
+    def first_run(self) -> int:
+        """The run that first brought a record or a correction of any suppressed entity."""
+        runs = [one.run for one in self.latest.every_decision() if self.is_named_by(one)]
+        for source in self.sources:
+            for rows in self.rows(source, self.keys_of(source.name), Shape()):
+                runs += (source.capture_of(t).run for t in rows["t"].unique().to_pylist())
+        return min(runs, default=0)
+
+    def _ids_withholding(self, place: Place, field: str) -> set[str]:
+        own = self.entities.get(place, {})
+        covering = {
+            asked for asked in set(own.values()) if (place.kind, field) in self.spread(place.kind, asked).fields
+        }
+        return {entity for entity, asked in own.items() if asked in covering}
+
+    def _named_in_secret(self, view: StoreView, place: Place, reference: str) -> set[str]:
+        """The ids that a reference has held wherever it is withheld."""
+        ids = self._ids_withholding(place, reference)
+        found = self.referred_to(place, ids, reference) if ids else set()
+        across = view.of_kind(place.kind).fields[reference].across
+        for item in across.rule.followed if across else ():
+            other = place._replace(kind=item.kind)
+            holders = self.referred_to(place, ids, item.reference)
+            found |= self.referred_to(other, holders, item.field) | self._named_in_secret(view, other, item.field)
+        return found
 
     def cells(self, definition: SourceDefinition, asked: Asked) -> Cells:
         """What is withheld of a record whose entity has these fields suppressed."""
@@ -92,7 +158,8 @@ class Suppression:
         while waiting:
             place, ids, asked = waiting.pop()
             if new := _add(found[place], self._with_kin(place, ids), asked):
-                waiting += [(other, members, frozenset([PERSONAL])) for other, members in self._referring(place, new)]
+                waiting += self._referring(place, new, asked)
+                waiting += [(other, same, asked) for other, same in self._renamed(place, new)]
         for (place, asked), ids in named.items():
             for other, referred, fields in self._sharing_rows(place, ids, asked):
                 _add(found[other], referred, fields)
@@ -173,9 +240,12 @@ class Suppression:
         if not entities:
             return {}
         naming = among("entity", texts(entities))
+        parts: Iterable[pa.Table] = []
         if definition.match.via:
             links = read_links(self.latest.blobs, source)
-            parts: Iterable[pa.Table] = [links.filter(naming(links))]
+            parts = [links.filter(naming(links))]
+        elif definition.match.by_key:
+            pairs.update((entity, entity) for entity in entities)
         else:
             parts = read_tables(self.latest.blobs, source, dict.fromkeys(range(len(source.tables)), naming), Shape())
         for rows in parts:
@@ -198,13 +268,39 @@ class Suppression:
         up = [(child, parent) for parent, child in down]
         return _reached(ids, [*same, *down]) | _reached(ids, [*same, *up])
 
-    def _referring(self, place: Place, ids: set[str]) -> Iterator[tuple[Place, set[str]]]:
+    def _referring(self, place: Place, ids: set[str], asked: Asked) -> Iterator[tuple[Place, set[str], Asked]]:
+        """With their personal fields, and any place or address by which they met one that is withheld."""
         for state in self.states:
             for view in state.kinds():
                 for name, field in view.fields.items():
-                    if field.refers == place.kind:
-                        members = referring(view, place.jurisdiction, name, ids, withdrawn=True)
-                        yield Place(view.kind, place.jurisdiction), members - {""}
+                    if field.refers != place.kind:
+                        continue
+                    fields = {PERSONAL}
+                    via = field.across and field.across.rule.via
+                    if field.across and via and (via.kind, via.to) in self.spread(place.kind, asked).fields:
+                        fields.add(field.across.rule.inputs[0].field)
+                    members = referring(view, place.jurisdiction, name, ids, withdrawn=True)
+                    yield Place(view.kind, place.jurisdiction), members - {""}, frozenset(fields)
+
+    def _renamed(self, place: Place, ids: set[str]) -> Iterator[tuple[Place, set[str]]]:
+        """The ids that the same rows have had under another key, or in another jurisdiction or kind."""
+        latest: dict[tuple[str, Place, str], Source] = {}
+        for source in self.sources:
+            if not source.definition.match.via:
+                latest.setdefault((source.name, place_of(source.definition), source.definition.match_version), source)
+        for one, other in permutations(latest.values(), 2):
+            if place_of(one.definition) != place or not _read_the_same_rows(one, other, self.latest):
+                continue
+            positions = defaultdict[str, list[int]](list)
+            for rows in self.rows(one, self._keys(one, dict.fromkeys(ids, frozenset())), Shape()):
+                for t, position in zip(rows["t"].to_pylist(), rows["position"].to_pylist(), strict=True):
+                    positions[one.capture_of(t).address].append(position)
+            wanted = {}
+            for t in range(len(other.tables)):
+                if there := positions.get(other.capture_of(t).address):
+                    wanted[t] = among("position", pa.array(there, pa.int64()))
+            parts = read_tables(self.latest.blobs, other, wanted, Shape())
+            yield place_of(other.definition), {entity for rows in parts for entity in rows["entity"].to_pylist()} - {""}
 
     def _sharing_rows(self, place: Place, ids: set[str], asked: Asked) -> Iterator[tuple[Place, set[str], Asked]]:
         """A sale that is read from its parcel's row may have its buyer's cell in a field of that parcel too."""
@@ -268,6 +364,17 @@ def suppression_of(latest: StoreView) -> Suppression:
 def place_of(definition: SourceDefinition) -> Place:
     """That of the entities which a source's records are about."""
     return Place(definition.kind, definition.jurisdiction)
+
+
+def _read_the_same_rows(one: Source, other: Source, latest: StoreView) -> bool:
+    """Whether they are one source under two rules, or one took the other's place, and they number rows alike."""
+    if one.name != other.name:
+        withdrawn = (latest.source(source.name).withdrawn for source in (one, other))
+        if one.definition.kind != other.definition.kind or not any(withdrawn):
+            return False
+    first, second = one.definition, other.definition
+    same_part = all(getattr(first.options, name) == getattr(second.options, name) for name in _PART_OF_A_FILE)
+    return same_part and bool(first.match.slots) == bool(second.match.slots)
 
 
 def _add(found: dict[str, Asked], names: Iterable[str], asked: Asked) -> set[str]:

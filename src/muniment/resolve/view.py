@@ -16,6 +16,7 @@ from muniment.model.decisions.base import RecordDecision
 from muniment.model.names import MAIN
 from muniment.model.runs import EVERYWHERE, REVISION, STATE, Run
 from muniment.model.state import FieldDefinition, Source, SourceRef, State
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.decisions import Decisions, DecisionsByDay
 from muniment.store import Store
 from muniment.store.times import present
@@ -108,6 +109,22 @@ class StoreView:
         """A view of the same kind, run and day, of a state that the run did not leave."""
         return StoreView(self.store, whole, self.position, self.as_of, self.kind)
 
+    def in_store(self, store: Store) -> "StoreView":
+        """The same view, of the same store behind another mask or none."""
+        if store is self.store:
+            return self
+        other = StoreView(store, self.whole, self.position, self.as_of, self.kind)
+        other.exact, other._asked = self.exact, self._asked
+        return other
+
+    def unmasked(self) -> "StoreView":
+        """The same view with nothing withheld, for a check. What it gives must not be shown."""
+        return self.in_store(self.store.unmasked)
+
+    def is_withheld(self, value: str | None) -> bool:
+        """Whether a value that it gave only stands for one that is suppressed."""
+        return value == WITHHELD and self.blobs.mask is not None
+
     def with_first_tables(self, counts: Mapping[str, int]) -> "StoreView":
         """The view as if each of these sources, of any kind, had only so many of its first tables."""
         refs = []
@@ -142,7 +159,13 @@ class StoreView:
 
     def why_held(self, hold: Hold) -> list[str]:
         """The reasons for which a capture is held."""
-        return self.blobs.get_json(hold.reasons, list[str])
+        return list(map(self.scrubbed, self.blobs.get_json(hold.reasons, list[str])))
+
+    def scrubbed(self, sentence: str) -> str:
+        """A sentence that was made from what is stored, without any withheld value that it quotes."""
+        if self.blobs.mask:
+            return self.blobs.mask.scrubbed(sentence)
+        return sentence
 
     def past(self) -> Iterator["StoreView"]:
         """This view, then each different earlier state, newest first."""

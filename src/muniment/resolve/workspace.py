@@ -1,12 +1,14 @@
 """What every operation starts from: a project's folder, its store, and who is asking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from muniment.model import clock
 from muniment.model.canonical import address_of
+from muniment.model.decisions.suppressions import standing_suppressions
 from muniment.model.names import field_name
 from muniment.model.rules import Code
 from muniment.model.runs import Run
@@ -25,8 +27,18 @@ Day = str | date | None
 When = str | int | date | datetime | None
 
 
+class _Opened(NamedTuple):
+    location: str
+    store: Store | None
+    state: str | None
+    """That for which its mask, or the lack of one, was worked out."""
+
+
 class Workspace:
-    """Opens a project's store. Opening it never adds a run, except through `store_to_write`."""
+    """Opens a project's store. Opening it never adds a run, except through `store_to_write`.
+
+    A store that is opened to be read is masked, so it withholds whatever is suppressed.
+    """
 
     def __init__(
         self,
@@ -45,7 +57,7 @@ class Workspace:
         self.actor = actor
         self.progress = progress
         self._before_writing = before_writing
-        self._opened: tuple[str, Store | None] = "", None
+        self._opened = _Opened("", None, None)
 
     @property
     def keeps_to_one_kind(self) -> bool:
@@ -56,9 +68,20 @@ class Workspace:
         """Where the store is: as it was given, or else as the project file says."""
         return self.given_store or load.store_location(self.folder)
 
-    def store(self, *, cached: bool = True) -> Store:
-        """Open the store anew. Without `cached`, a bucket's objects are not read from this machine's copies."""
-        return Store(objects_at(self.location(), cached=cached))
+    @property
+    def is_masking(self) -> bool:
+        """Whether the last question was asked of a store that withholds something."""
+        return bool(self._opened.store and self._opened.store.blobs.mask)
+
+    def store(self, *, cached: bool = True, masked: bool = True) -> Store:
+        """Open the store anew. Without `cached`, a bucket's objects are not read from this machine's copies.
+
+        Only work that checks or looks after the store, and shows no value, may do without the mask.
+        """
+        store = Store(objects_at(self.location(), cached=cached))
+        if masked:
+            return as_shown(store)
+        return store
 
     def store_to_write(self, *, create: bool = True) -> Store:
         """Open the store for work that adds runs, and first let `before_writing` finish what others left."""
@@ -79,10 +102,13 @@ class Workspace:
     def store_to_ask(self) -> Store:
         """The store stays open from one question to the next, which is most of what makes the next quick."""
         location = self.location()
-        known, store = self._opened
-        if not (store and known == location and store.is_current()):
-            store = self.store()
-            self._opened = location, store
+        known, store, state = self._opened
+        if not (store and known == location and store.unmasked.is_current()):
+            store, state = self.store(masked=False), None
+        last = store.unmasked.last_run()
+        if last and last.state != state:
+            store = as_shown(store)
+            self._opened = _Opened(location, store, last.state)
         return store
 
     def view(self, as_of: Day = None, known_at: When = None) -> StoreView:
@@ -163,3 +189,23 @@ class Workspace:
             if not path.is_file() or address_of(path.read_bytes()) != address:
                 return False
         return True
+
+
+def as_shown(store: Store) -> Store:
+    """The store behind the mask of the suppressions that stand at its latest run, if there are any."""
+    store = store.unmasked
+    last = store.last_run()
+    if not last:
+        return store
+    return view_as_shown(StoreView.of(store, last)).store
+
+
+def view_as_shown(latest: StoreView, also: Sequence[Source] = ()) -> StoreView:
+    """A view behind the mask of its own suppressions. `also` are sources that no run had, as for `Suppression`."""
+    latest = latest.unmasked()
+    decisions = standing_suppressions(latest.every_decision())
+    if not decisions:
+        return latest
+    from muniment.resolve.mask import SuppressionMask  # it loads Arrow, which some commands do without
+
+    return latest.in_store(latest.store.behind(SuppressionMask(latest, decisions, also)))

@@ -7,12 +7,14 @@ Invariants:
 - Every read of a blob checks it against its address.
 - A run is committed whole or not at all.
 - A source or a row is handed out as what is left of it after any purge. Only `gone.py` works that out.
+- Behind a `Mask`, no row, decision or file is handed out with what a suppression withholds.
 """
 
 import re
 import secrets
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -25,13 +27,14 @@ from muniment.model.captures import Exchange
 from muniment.model.decisions import Decision
 from muniment.model.decisions.reviews import Review
 from muniment.model.retention import Purge
-from muniment.model.runs import CLOCK
+from muniment.model.runs import CLOCK, Run
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.attempts import Attempts
 from muniment.store.blobs import Blobs
 from muniment.store.folder import Folder, ScratchOverlay
 from muniment.store.gone import Gone, last_removal
 from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
+from muniment.store.masks import Mask
 from muniment.store.objects import Objects
 from muniment.store.pages import Pages
 from muniment.store.times import Times
@@ -77,6 +80,8 @@ class Store:
         """A run was added to a ledger that does not extend what this machine had seen of it."""
         self._decoded: dict[str, Any] = {}
         self._kept: dict[Hashable, Any] = {}
+        self.unmasked = self
+        """The store with nothing withheld, for work that writes to it or checks it."""
         self._head: Entry | None = None
         self.times = Times(self.ledger, None)
         with suppress(DamageError):
@@ -101,6 +106,17 @@ class Store:
                 return max(last_removal(head), head.latest.get(CLOCK, 0)) <= self.opened
         return False
 
+    def last_run(self) -> Run | None:
+        """The latest run when it was opened, or last found current. Raises DamageError if that cannot be read."""
+        head = self._head or self.ledger.head()
+        return head.run if head else None
+
+    def behind(self, mask: Mask) -> "Store":
+        """This store, as it may be shown."""
+        other = copy(self)
+        other.blobs, other._kept = self.blobs.behind(mask), {}
+        return other
+
     def kept(self, name: Hashable, make: Callable[[], T]) -> T:
         """Something that is worked out from the store, for as long as this object lives."""
         if name not in self._kept:
@@ -108,7 +124,7 @@ class Store:
         return cast(T, self._kept[name])
 
     def overlaid(self, scratch: Path) -> "Store":
-        """This store, with all writes going to a scratch folder."""
+        """This store, unmasked, with all writes going to a scratch folder."""
         return Store(ScratchOverlay(scratch, self.objects))
 
     def reopened(self, *, supposing: Purge | None = None) -> "Store":
@@ -149,7 +165,10 @@ class Store:
         """The decision at an address, with its time as it is believed."""
         if address not in self._decoded:
             self._decoded[address] = self.times.in_decision(self.pages.decision(address))
-        return cast(Decision, self._decoded[address])
+        decision = cast(Decision, self._decoded[address])
+        if self.blobs.mask:
+            return self.blobs.mask.decision(decision)
+        return decision
 
     def reviews(self, address: str | None) -> tuple[Review, ...]:
         """The reviews of decisions at an address, or none."""

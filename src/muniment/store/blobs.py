@@ -15,6 +15,7 @@ import secrets
 import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -23,9 +24,10 @@ from muniment.model.canonical import address_of, canonical
 from muniment.store import deltas
 from muniment.store.blob_reader import PACKED, BlobReader, FaultError, Hashed, chunks_of, key_of
 from muniment.store.deltas import StoredBlob
+from muniment.store.masks import Mask
 from muniment.store.objects import Objects
 from muniment.store.packing import Base, PackingError, base_of, packed, patch
-from muniment.support.errors import InputError
+from muniment.support.errors import InputError, SuppressedError
 from muniment.support.recent import Recent
 
 LARGE = 8 << 20
@@ -54,6 +56,28 @@ class Blobs(BlobReader):
         self._originals: dict[str, tuple[Path, tuple[int, ...]]] = {}
         self._stored_from: dict[str, Path] = {}
         """The file that gave each blob which this process has stored, or has found sound."""
+        self.mask: Mask | None = None
+        """It is set while a suppression stands. Rows are then read through it, and some files are not handed out."""
+        self.unmasked = self
+
+    def behind(self, mask: Mask) -> "Blobs":
+        """The same blobs, as they may be shown. Nothing that was made from the unmasked ones is shared."""
+        other = copy(self)
+        other.mask, other.recent, other._originals = mask, Recent(), {}
+        return other
+
+    def get(self, address: str) -> bytes:
+        """A table's or a description's bytes. Raises DamageError if it is missing or altered."""
+        return b"".join(self.unmasked.chunks(address))
+
+    def chunks(self, address: str) -> Iterator[bytes]:
+        """A file's content. Raises SuppressedError if it may hold what is withheld."""
+        if self.mask and self.mask.has_file(address):
+            raise SuppressedError(
+                "That file is withheld, since it may hold the cells of someone who is suppressed.",
+                "To have it anyway, give `evidence` or `bundle` the option --include-withheld, which is recorded.",
+            )
+        return super().chunks(address)
 
     def put_file(self, path: Path, *, surely_new: bool = False, like: str | None = None) -> str:
         """Store a file, unless the store already holds it. Finding that out costs a pass over it.
@@ -98,7 +122,7 @@ class Blobs(BlobReader):
 
     def make_whole(self, address: str) -> None:
         """Keep a blob so that it depends on no other. Raises DamageError if it cannot be read."""
-        self._put_whole(self.chunks(address), always=True)
+        self._put_whole(self.unmasked.chunks(address), always=True)
         self._objects.remove(key_of(address) + deltas.SUFFIX)  # if a lock keeps it, it has only the blob's own bytes
 
     def take_from(self, other: "Blobs", address: str, *, bases: Container[str]) -> None:

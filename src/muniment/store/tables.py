@@ -185,7 +185,14 @@ def read_part(
     get = _kept_columns if isinstance(where, Few) and len(where.values) >= _FEW else get_table
     aligned = [get(blobs, address, names, rows) for address, names in _columns_by_blob(table, part, shape)]
     found = {"t": pa.repeat(t, len(records))} | _by_name(records, *aligned)
-    return left_of_rows(_filled(found, definition, shape), definition, table)
+    return _shown(blobs, left_of_rows(_filled(found, definition, shape), definition, table), definition)
+
+
+def _shown(blobs: Blobs, rows: pa.Table, definition: SourceDefinition) -> pa.Table:
+    """Every row with a cell leaves this module through here, unless it is asked for `as_stored`."""
+    if blobs.mask:
+        return blobs.mask.rows(rows, definition)
+    return rows
 
 
 def _by_name(*aligned: pa.Table) -> dict[str, pa.ChunkedArray]:
@@ -290,7 +297,8 @@ def _read_merged(
         return pa.Table.from_batches([], schema)
     rows = pc.indices_nonzero(wanted).cast(pa.int64())
     others = [name for name in schema.names if name not in records.column_names]
-    return _filled(_by_name(records.take(rows), _kept_columns(blobs, address, others, rows)), definition, shape)
+    found = _by_name(records.take(rows), _kept_columns(blobs, address, others, rows))
+    return _shown(blobs, _filled(found, definition, shape), definition)
 
 
 def vanished_keys(blobs: Blobs, source: Source, tables: Sequence[int]) -> pa.Table:

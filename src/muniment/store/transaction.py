@@ -40,7 +40,7 @@ class Transaction:
     """A run in the making. It starts from the state `before`, and ends with one `commit` or `note`."""
 
     def __init__(self, store: Store, actor: str | None, id: str | None = None) -> None:
-        self.store = store
+        self.store = store = store.unmasked  # or what is written could be made from withheld cells
         self.actor = actor_named(actor)
         self.id = id or new_id()
         self._head = store.ledger.head()

@@ -101,6 +101,10 @@ class PurgedError(NotFoundError):
     """What was asked about rested on evidence that has been destroyed."""
 
 
+class SuppressedError(NotFoundError):
+    """What was asked for is withheld, because someone is suppressed."""
+
+
 class DamageError(MunimentError):
     """An object of the store is missing, or is not what its address says."""
 

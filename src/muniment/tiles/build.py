@@ -27,7 +27,7 @@ from muniment.support.work import Progress, in_order, quietly, scratch
 from muniment.tiles import intervals, tippecanoe
 from muniment.tiles.archives import Archive, open_archive
 from muniment.tiles.coverage import TileCoverage
-from muniment.tiles.drawn import changed_tiles, drawn_batches, touched
+from muniment.tiles.drawn import changed_tiles, drawn_batches, touched, withheld_in
 from muniment.tiles.grid import Tile, grid_of
 from muniment.tiles.marks import with_stamp
 from muniment.tiles.runs import Entered, record, rests_on_purged, runs_of, sources_of
@@ -74,6 +74,8 @@ def due(view: StoreView, base: Entered | None, drawing: Drawing) -> Due:
         name not in view.fields or then.fields[name].type != view.fields[name].type for name in names
     ):
         return Due(None, why="its fields or zooms have changed")
+    if drawn.withheld != withheld_in(view, drawing):
+        return Due(None, why="other values are withheld now")
     if rests_on_purged(view, base):
         return Due(None, why="evidence that it was drawn from has been purged")
     return Due(*changed_tiles(then, view, drawing))
@@ -120,7 +122,7 @@ def build(
         write_archive(draft, path.suffix.lower()[1:], chain([first], tiles), _metadata(view, tileset, drawing, run_id))
 
         coverage = merge.coverage()
-        drawn = Drawn(drawing, path_from(folder, path), view.position, view.as_of)
+        drawn = Drawn(drawing, path_from(folder, path), view.position, view.as_of, withheld_in(view, drawing))
         making = Making(tileset, _sources(view, drawing), renderer, started)
         entered = record(view.store, actor, making, coverage, id=run_id, drawn=drawn)
     return TilesBuilt(

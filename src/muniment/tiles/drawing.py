@@ -13,7 +13,7 @@ from muniment.model.names import MAIN
 from muniment.model.tiles import ZOOMS, Drawing, TilesBuilt
 from muniment.resolve.find import kinds_with
 from muniment.resolve.view import StoreView
-from muniment.resolve.workspace import StrPath, Workspace
+from muniment.resolve.workspace import StrPath, Workspace, as_shown
 from muniment.support.errors import InputError
 from muniment.tiles.build import build, marked_since
 from muniment.tiles.lists import parse_zooms
@@ -32,7 +32,7 @@ def build_tileset(
     full: bool = False,
 ) -> TilesBuilt:
     """Settle the fields, zooms and file, and draw."""
-    view = StoreView.at(workspace.store_to_write(create=False))
+    view = StoreView.at(as_shown(workspace.store_to_write(create=False)))
     workspace.require_marks_built()
     last = next(runs_of(view.store, checked_name(tileset, "tileset")), None)
     left_out: list[str] = []

@@ -13,6 +13,7 @@ from muniment.explain.diff import find_changes
 from muniment.model.tiles import WEB_MERCATOR, Drawing
 from muniment.resolve.preferred import preferred_batches
 from muniment.resolve.view import StoreView
+from muniment.resolve.withheld_columns import as_delivered, without_withheld
 from muniment.rules import geometry
 from muniment.support.columns import whole
 from muniment.support.engine import Database
@@ -29,13 +30,23 @@ _MARGIN = BUFFER / 256 + 2 / 4096  # and whatever rounding could move there
 def drawn_batches(view: StoreView, drawing: Drawing, fields: Sequence[str]) -> Iterator[pa.Table]:
     """The entities that have a shape, with `id` and `shape` and these fields."""
     for batch in preferred_batches(view, list(dict.fromkeys([drawing.geometry, *fields])), tokens=False):
-        batch = batch.filter(batch[f"{drawing.geometry}.value"].is_valid())
+        batch = batch.filter(without_withheld(view.blobs, batch[f"{drawing.geometry}.value"], None).is_valid())
         own = {
             "id": pc.binary_join_element_wise(batch["jurisdiction"], batch["entity"], "/"),
             "shape": batch[f"{drawing.geometry}.value"],
         }
+        for field in fields:
+            values = batch[f"{field}.value"]
+            own[f"{field}.value"], _ = as_delivered(view.blobs, view.fields[field].type, values, values)
         if len(batch):
-            yield pa.table(own | {f"{field}.value": batch[f"{field}.value"] for field in fields})
+            yield pa.table(own)
+
+
+def withheld_in(view: StoreView, drawing: Drawing) -> str | None:
+    """What `Drawn.withheld` would be if it were drawn now."""
+    if not view.blobs.mask:
+        return None
+    return view.blobs.mask.digest(drawing.kind, {drawing.geometry, *drawing.fields})
 
 
 def touched(shapes: Any, drawing: Drawing) -> Iterator[tuple[int, Numbers, Numbers, Numbers]]:

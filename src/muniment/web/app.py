@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from muniment.api import Project
 from muniment.explain.secrecy import WithheldError
-from muniment.support.errors import InputError, MunimentError, NotFoundError, PurgedError, choices
+from muniment.support.errors import InputError, MunimentError, NotFoundError, PurgedError, SuppressedError, choices
 from muniment.support.extras import MissingExtraError
 from muniment.support.version import __version__
 from muniment.web import api, maps, pages
@@ -33,7 +33,14 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "private, no-cache",
 }
-_STATUS = {WithheldError: 403, PurgedError: 410, NotFoundError: 404, InputError: 400, MunimentError: 503}
+_STATUS = {
+    WithheldError: 403,
+    SuppressedError: 403,
+    PurgedError: 410,
+    NotFoundError: 404,
+    InputError: 400,
+    MunimentError: 503,
+}
 
 
 def explorer(project: Project, *, show_everything_to: Audience = "nobody") -> ASGIApp:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from muniment.explain import words
-from muniment.explain.secrecy import WITHHELD
 from muniment.model.answers import CaptureInfo, Locator, Over, Why
+from muniment.model.withheld import WITHHELD
 from muniment.web.render import amount, is_aggregate, is_shape, label_within, noun, speaker
 
 RIVALS = 4

@@ -8,9 +8,9 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
 from muniment.explain.search import address_field, reads_as_address
-from muniment.explain.secrecy import WITHHELD
 from muniment.model.answers import History, MemberInfo, Span, Why
 from muniment.model.tokens import meant_as_token
+from muniment.model.withheld import WITHHELD
 from muniment.support.errors import MunimentError, NotFoundError
 from muniment.web import api
 from muniment.web.graph import lineage
@@ -135,7 +135,7 @@ def _value(
         "value",
         answer=answer,
         when=when,
-        graph=lineage(answer) if answer.token else None,
+        graph=lineage(answer) if answer.token and answer.reason != "withheld" else None,
         evidence=[(claim, project.excerpts_of(claim), project.offers_file(claim)) for claim in _quoted(answer)],
         outline=drawn,
         kinds=kinds,
@@ -164,7 +164,7 @@ def _members(answer: Why, page: int | None) -> list[MemberInfo]:
 
 def _quoted(answer: Why) -> Iterator[Why]:
     """The claims under it that quote a record, or that a person made. An aggregate's are on its members' pages."""
-    is_known = answer.token and answer.reason != "purged"
+    is_known = answer.token and answer.reason not in ("purged", "withheld")
     has_own_evidence = not answer.inputs or (answer.basis == "declared" and answer.raw)
     if is_known and has_own_evidence and not is_aggregate(answer):
         yield answer

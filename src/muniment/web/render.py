@@ -10,11 +10,11 @@ from starlette.responses import HTMLResponse
 
 from muniment.explain import words
 from muniment.explain.conflicts import dissenters
-from muniment.explain.secrecy import WITHHELD
 from muniment.explain.shading import DISPUTED
 from muniment.model.answers import Why
 from muniment.model.canonical import short
 from muniment.model.names import MAIN
+from muniment.model.withheld import WITHHELD
 
 _SHAPE = re.compile(r"(MULTI)?(POINT|LINESTRING|POLYGON) \(|GEOMETRYCOLLECTION \(")
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from muniment.explain.describe import describe_purged
 from muniment.explain.every_kind import kind_shown, kinds_asked
 from muniment.explain.search import address_field, search_kinds, token_in
-from muniment.explain.secrecy import WITHHELD, WithheldError, secrecy_of
+from muniment.explain.secrecy import WithheldError, secrecy_of
 from muniment.explain.shading import Shading, shape_field
 from muniment.explain.withholding import Withholding
 from muniment.model import answers as a
@@ -19,6 +19,7 @@ from muniment.model import reports as r
 from muniment.model import tokens
 from muniment.model.names import MAIN
 from muniment.model.tiles import Tileset, TileWhy
+from muniment.model.withheld import WITHHELD
 from muniment.resolve.asking import about_entity
 from muniment.resolve.find import find_entity, gone_behind
 from muniment.resolve.locators import FoundClaim, claims_named

@@ -30,6 +30,7 @@ from muniment.support.errors import InputError, NotFoundError, suggest
 from muniment.tiles import overview
 from muniment.tiles.build import sketch
 from muniment.tiles.coverage import TileCoverage
+from muniment.tiles.drawn import withheld_in
 from muniment.tiles.grid import Bounds
 from muniment.tiles.index import index_of
 from muniment.tiles.questions import find_stale, store_to_ask
@@ -124,11 +125,12 @@ class Viewer(Project):
 
     def offers_file(self, claim: Why) -> bool:
         """Whether this visitor may have the whole file that a claim rests on."""
-        return True
+        mask, file = self._workspace.view().blobs.mask, claim.file or claim.capture
+        return not (mask and file and mask.has_file(file.address))
 
     def offers_bundle(self, answer: Why) -> bool:
         """Whether this visitor may have a value's bundle."""
-        return True
+        return answer.reason != "withheld"
 
     def pdf_page(self, token: str) -> bytes:
         """A PNG of the page that a token's value came from. Raises NotFoundError if that was no PDF."""
@@ -144,11 +146,15 @@ class Viewer(Project):
         return view.recent(("shading", name, by), lambda: shading(view, name, by))
 
     def drawn(self) -> list[Tileset]:
-        """The tilesets of entities whose archives are on this machine, and hold nothing that has been purged."""
+        """The tilesets of entities whose archives are on this machine, and hold nothing since purged or suppressed."""
         view = self._workspace.view()
 
         def sound(run: int) -> bool:
-            return not rests_on_purged(view, find_tile_run(view.store, str(run)))
+            entered = find_tile_run(view.store, str(run))
+            drawn = entered.made.drawn
+            if drawn and withheld_in(view, drawn.drawing) not in (None, drawn.withheld):
+                return False
+            return not rests_on_purged(view, entered)
 
         here = (one for one in self.tiles_list().tilesets if one.path and (self.folder / one.path).is_file())
         return [one for one in here if view.recent(("sound", one.last.run), partial(sound, one.last.position))]

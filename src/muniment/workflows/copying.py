@@ -18,7 +18,7 @@ def copy_store(workspace: Workspace, target: StrPath, source: StrPath | None, ke
     """Copy `source`, or else the project's store, to `target`. `keys` are the only signers to start from."""
     pinned = [parse_key(key) for key in keys]
     if source is None:
-        origin = workspace.store()
+        origin = workspace.store(masked=False)
     else:
         objects = objects_at(_location(source))
         origin = Store(objects)

@@ -13,12 +13,14 @@ from muniment.build.project import view_of
 from muniment.explain.consequences import consequences, foreseen
 from muniment.explain.describe_runs import describe_decision
 from muniment.model.decisions import Decision
+from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.decisions.retention import RetainDecision
 from muniment.model.reports import Decided
+from muniment.model.withheld import WITHHELD
 from muniment.project import load
 from muniment.resolve.asking import about_entity, about_fields
 from muniment.resolve.view import StoreView
-from muniment.resolve.workspace import StrPath, Workspace
+from muniment.resolve.workspace import StrPath, Workspace, view_as_shown
 from muniment.store.transaction import Transaction, transact
 from muniment.support.errors import InputError
 
@@ -41,18 +43,25 @@ def decide(
         if made.entities():
             made = replace(made, entity_kind=before.kind)
         committed = decisions.record(run, made, workspace.permitting(trust), workspace.progress)
-        view = StoreView.of(run.store, committed).of_kind(before.kind)
-        decision = run.store.decision(committed.decisions[0])
+        view = view_as_shown(StoreView.of(run.store, committed)).of_kind(before.kind)
+        decision = view.store.decision(committed.decisions[0])
         warnings = [*run.take_warnings(), *consequences(view, committed, decision)]
         return Decided(
             run=committed.id,
             position=committed.position,
             decision=describe_decision(view, decision),
-            tokens=decision.tokens(),
+            tokens=_tokens_shown(view, decision),
             warnings=warnings,
         )
 
     return transact(workspace.view().store, workspace.actor, attempt)
+
+
+def _tokens_shown(view: StoreView, decision: Decision) -> list[str]:
+    if not isinstance(decision, CorrectDecision):
+        return decision.tokens()
+    pairs = zip(decision.corrections, decision.tokens(), strict=True)
+    return [WITHHELD if view.is_withheld(item.value) else token for item, token in pairs]
 
 
 def withdraw(workspace: Workspace, target: str, reason: str, *, plan: bool, trust: bool) -> Decided:
@@ -69,7 +78,7 @@ def correct(workspace: Workspace, request: corrections.Request, reason: str, evi
     """Store the evidence, and record one correction."""
     files = []
     if evidence:
-        files.append(corrections.store_evidence(workspace.store().blobs, Path(evidence)))
+        files.append(corrections.store_evidence(workspace.store(masked=False).blobs, Path(evidence)))
     return decide(
         workspace,
         lambda view: corrections.correct(view, [request], reason, files)[0],
@@ -81,7 +90,7 @@ def correct_table(
     workspace: Workspace, table: StrPath, *, reason: str, key: str | None, evidence: StrPath | None, skip_stale: bool
 ) -> Decided:
     """Store the table and the evidence, and record the table's corrections as one decision."""
-    blobs = workspace.store().blobs
+    blobs = workspace.store(masked=False).blobs
     files = [corrections.store_evidence(blobs, Path(file)) for file in (table, evidence) if file]
     requests = corrections.read_requests(blobs, files[0], key)
     named = corrections.kinds_in_table(workspace.view(), requests, files[0].name)

@@ -16,7 +16,7 @@ from muniment.backfill.plan import make_plan, reading_of
 from muniment.deliver.columns_of import kind_of_table
 from muniment.explain.describe_runs import describe_decision
 from muniment.model.canonical import short
-from muniment.model.deliveries import BACKFILL, Application, GradedColumns
+from muniment.model.deliveries import BACKFILL, Application, BackfillPlan, Cell, GradedColumns
 from muniment.model.reports import Applied, Audited, Cleared, Planned
 from muniment.postgres.connection import Relation, TableName, connect
 from muniment.project import load
@@ -189,6 +189,16 @@ def undo_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_ti
     )
 
 
+def _is_withheld(view: StoreView, plan: BackfillPlan, cell: Cell) -> bool:
+    """A plan keeps its samples, and may be older than a suppression. They do not say whose ids they have."""
+    mask, field = view.blobs.mask, plan.reading.columns[cell.column]
+    places = view.of_kind(plan.entity_kind).jurisdictions
+    if not mask:
+        return False
+    is_named = any(cell.key in mask.entities(plan.entity_kind, here, field) for here in places)
+    return is_named or any(text and mask.mentions(text) for text in (cell.value, cell.evidence))
+
+
 def _describe(view: StoreView, stored: Stored) -> Planned:
     plan = stored.plan
     approval = approval_of(view, stored)
@@ -202,7 +212,7 @@ def _describe(view: StoreView, stored: Stored) -> Planned:
         time=plan.time,
         counts=plan.rows,
         by_column=plan.by_column,
-        samples=list(plan.samples),
+        samples=[cell for cell in plan.samples if not _is_withheld(view, plan, cell)],
         ddl=list(plan.ddl),
         warnings=list(plan.warnings),
         approval=describe_decision(view, approval) if approval else None,

@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from muniment.build.suppress import Request, read_requests, suppress
+from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.reports import Decided
 from muniment.resolve.asking import about_entity
+from muniment.resolve.suppressed_words import withheld_texts
+from muniment.resolve.suppression import Suppression
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
 from muniment.support.errors import InputError
+from muniment.workflows.carriers import carriers
 from muniment.workflows.deciding import decide
 
 
@@ -23,13 +29,22 @@ def suppress_table(workspace: Workspace, table: StrPath, *, reason: str, key: st
 
 
 def suppress_all(workspace: Workspace, requests: Sequence[Request], reason: str) -> Decided:
-    """Record one decision for all of the requests."""
+    """Record one decision for all of the requests, and list what has already carried their values."""
     workspace.require_marks_built()
-    return decide(
+    decided = decide(
         workspace,
         lambda view: suppress(view, requests, reason),
         about=lambda view: kind_of_requests(workspace, view, requests),
     )
+    view = workspace.view()
+    decision = view.store.decision(view.run(decided.position or 0).decisions[0])
+    assert isinstance(decision, SuppressDecision)
+    warnings = list(decided.warnings)
+    if decision.reason_is_personal:
+        warnings.append("The reason shares a word with a withheld value, so it is withheld too.")
+    if not any(withheld_texts(Suppression(view, [decision]))):
+        warnings.append("No record gives those fields a value yet. Check that the right fields are marked personal.")
+    return replace(decided, warnings=warnings, carriers=carriers(view, decision))
 
 
 def kind_of_requests(workspace: Workspace, view: StoreView, requests: Sequence[Request]) -> StoreView:

@@ -21,6 +21,7 @@ from muniment.explain.words import clipped
 from muniment.model.answers import Change, Diff
 from muniment.model.comparisons import CellCounts, ColumnChange, Content, ListedRecord, ReleaseDiff
 from muniment.model.stamps import DRIFT_ADVICE
+from muniment.model.withheld import WITHHELD
 from muniment.support.errors import counted, some
 
 CELL_KINDS = CellCounts.__struct_fields__
@@ -72,6 +73,8 @@ def _moved(change: Change) -> str:
     before, after = clipped(change.before.value), clipped(change.after.value)
     if change.kind == "value":
         return f"{before} → {after}"
+    if change.after.token == WITHHELD:
+        return f"{after}, and may have changed"
     return f"{after}, token only"
 
 

@@ -16,6 +16,10 @@ from muniment.model import clock
 from muniment.model.reports import Bundled, Kept, Written
 from muniment.support.errors import counted
 
+_include_withheld = click.option(
+    "--include-withheld", is_flag=True, help="Even files with the cells of someone who is suppressed. It is recorded."
+)
+
 
 def _size_in_words(size: int) -> str:
     if size < 50_000:  # it would be rounded to nothing
@@ -34,6 +38,8 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
     if result.values_left_out:
         names = ", ".join(result.values_left_out)
         yield f"It leaves out these fields, which rest on personal cells: {names}. To include one, name it."
+    if result.withheld:
+        yield f"It leaves out {counted(result.withheld, 'withheld value')}."
     if result.left_out:
         yield f"It leaves out {', '.join(result.left_out)}. To enclose whole files, use --whole-files."
     if result.discloses:
@@ -56,6 +62,7 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
 @click.option("-o", "--output", "file", type=FILE, help="The zip file to write.")
 @click.option("--plan", is_flag=True, help="List what it would hold, and write nothing.")
 @click.option("--whole-files", is_flag=True, help="Enclose the files too, with everyone else's records.")
+@_include_withheld
 @click.option("--delivery", metavar="RUN", help="The values of an export or a publish, or only of the FIELDs.")
 @recipient
 @as_of
@@ -68,6 +75,7 @@ def bundle(project: Project, **options: Any) -> Bundled:
 @command(written_lines, examples=["evidence assessor@2025-01-14 -o roll.csv"])
 @click.argument("subject", metavar="ADDRESS|TOKEN")
 @click.option("-o", "--output", "file", type=FILE, required=True, help="Where to write.")
+@_include_withheld
 def evidence(project: Project, **options: Any) -> Written:
     """Write the original bytes."""
     return project.evidence(**options)

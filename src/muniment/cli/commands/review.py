@@ -24,6 +24,8 @@ def _review_lines(result: Pending) -> Iterator[str]:
         counts += f", {result.stale_count:,} stale"
     if result.doubts:
         counts += f", {len({(one.source, one.key) for one in result.doubts}):,} in doubt"
+    if result.succeeded:
+        counts += f", {len(result.succeeded):,} suppressed that may have changed hands"
     if others:
         counts += f"; {by_state(others)}"
     yield counts
@@ -37,6 +39,12 @@ def _review_lines(result: Pending) -> Iterator[str]:
         else:
             yield f"LAPSED  {item.why}"
         yield f"  {decision_in_words(item.decision)}"
+    for one in result.succeeded[:SCREENFUL]:
+        entity = of_kind(one.decision.entity_kind, one.entity)
+        yield from ("", f"SUPPRESSED  {entity}: the sources now seem to name someone else in {', '.join(one.fields)}")
+        yield f"  {decision_in_words(one.decision)}"
+        yield f"  It stays withheld. To end that, revert run {one.decision.run}. To keep it, suppress it again."
+    yield from more(len(result.succeeded[:SCREENFUL]), len(result.succeeded))
     for claim in result.stale:
         yield from ("", f"STALE  {entity_of(claim)} {claim.field} = {clipped(claim.value)}, from {claim.source}")
         yield from (f"  {line}" for line in stale_lines(claim.inputs, most=3))

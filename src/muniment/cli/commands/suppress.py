@@ -1,5 +1,7 @@
 """The command that withholds what is known of a person."""
 
+from collections.abc import Iterator
+
 import click
 
 from muniment import InputError, Project
@@ -10,8 +12,19 @@ from muniment.cli.shell import command
 from muniment.model.reports import Decided
 
 
+def _suppressed_lines(result: Decided) -> Iterator[str]:
+    yield from decided_lines(result)
+    if not result.carriers:
+        yield "No recorded delivery, bundle, tileset or backfill has carried it."
+        return
+    yield from ("", "These went out earlier, and may still hold it:")
+    for one in result.carriers:
+        recipient = f" for {one.recipient}" if one.recipient else ""
+        yield f"  run {one.run}: {one.kind} {one.target}{recipient}. {one.next_step}"
+
+
 @command(
-    decided_lines,
+    _suppressed_lines,
     kinds=True,
     examples=['suppress 01-014 --reason "Request 2025-114"', 'suppress --table requests.csv --reason "March requests"'],
 )

@@ -44,6 +44,8 @@ def why_lines(answer: Why) -> Iterator[str]:
     """The value, and then a section for each thing that is known of it."""
     if answer.reason == "purged" and answer.token:
         yield "Evidence that this token may rest on was purged, so its value is no longer known."
+    elif answer.reason == "withheld":
+        yield f"{answer.entity or 'no entity'}  {answer.field} is withheld: it is suppressed, or rests on what is."
     elif answer.value is None:
         yield f"{answer.entity}  {answer.field} has no value: {answer.reason}"
     else:
@@ -123,7 +125,9 @@ def _by_stance(answer: Why) -> dict[str, list[Why]]:
     stands = answer.status in (None, "preferred", "competing")
     found: dict[str, list[Why]] = defaultdict(list)
     for rival in answer.competing:
-        if stands or rival.other_record:
+        if "withheld" in (rival.reason, answer.reason):  # whether they agree is withheld too
+            found["not used"].append(rival)
+        elif stands or rival.other_record:
             found[words.stance(rival, answer)].append(rival)
         else:
             found["now"].append(rival)
@@ -166,6 +170,8 @@ def amount(answer: Why) -> str:
 
 def _origin(answer: Why) -> list[str | None]:
     """Who said it, when, and where."""
+    if answer.reason == "withheld":
+        return [answer.source, answer.effective, None]
     if not answer.capture:
         return [answer.rule.name if answer.rule else None, answer.effective, None]
     dates = answer.effective
@@ -241,6 +247,8 @@ def _published(answer: Why, capture: CaptureInfo) -> Iterator[str]:
 def _said(answer: Why) -> Iterator[str]:
     if answer.capture:
         yield from _published(answer, answer.capture)
+    elif answer.source and answer.reason == "withheld":
+        yield answer.source
     elif answer.basis == "declared":
         yield "its inputs, one of them declared by a worker"
     elif answer.basis == "attested" and (answer.inputs or answer.over):

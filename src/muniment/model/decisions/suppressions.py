@@ -20,6 +20,8 @@ class SuppressDecision(Decision, frozen=True, kw_only=True, tag="suppress"):
     """Withholds fields of some entities, on every date and at every run, until it is reverted."""
 
     suppressed: tuple[Suppressed, ...]
+    reason_is_personal: bool = False
+    """Its reason shares a word with a withheld value, and so is withheld too."""
 
     def entities(self) -> list[EntityId]:
         return [(item.jurisdiction, item.entity) for item in self.suppressed]
