@@ -91,7 +91,7 @@ def small_town(town):
 
 
 def whole_town(town, server):
-    """With the name in more formats, in a service's pages, on a worker's page, and in what people typed. It is built."""
+    """With the name in more formats, in a service's pages, on a worker's page and in typed text. It is built."""
     small_town(town)
     records = [{"id": "1", "owner": NAME}, {"id": "2", "owner": NEIGHBOUR}]
     files = {

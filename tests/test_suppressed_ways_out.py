@@ -43,10 +43,23 @@ ASKED = {
     "verify": [""],
     "replay": ["{old}", "{area}", "--sample 40"],
     "audit": ["guess.csv --field owner"],
-    "bundle": ["1 area -o out/a.zip", "1 owner -o out/b.zip", "1 address -o out/c.zip", "{old} -o out/d.zip"]
-    + ["2 area --whole-files -o out/e.zip", "--delivery {delivery} owner area -o out/f.zip"],
-    "evidence": ["{old} -o out/a", "{area} -o out/b", "lots#1 -o out/c", "service#1 -o out/d", "worker#1 -o out/e"]
-    + ["roll#3 -o out/f", "{document} -o out/g"],
+    "bundle": [
+        "1 area -o out/a.zip",
+        "1 owner -o out/b.zip",
+        "1 address -o out/c.zip",
+        "{old} -o out/d.zip",
+        "2 area --whole-files -o out/e.zip",
+        "--delivery {delivery} owner area -o out/f.zip",
+    ],
+    "evidence": [
+        "{old} -o out/a",
+        "{area} -o out/b",
+        "lots#1 -o out/c",
+        "service#1 -o out/d",
+        "worker#1 -o out/e",
+        "roll#3 -o out/f",
+        "{document} -o out/g",
+    ],
     "build": ["--plan"],
     "correct": ["1 owner X --expect Y --reason r"],
     "withdraw": ["roll#2 --plan --reason r"],

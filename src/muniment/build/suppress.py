@@ -25,7 +25,7 @@ from muniment.support.work import scratch
 _OPTIONAL = ("jurisdiction", "kind", "field")
 
 
-class Request(NamedTuple):
+class SuppressRequest(NamedTuple):
     """One entity to suppress, as it was typed."""
 
     entity: str
@@ -35,7 +35,7 @@ class Request(NamedTuple):
     kind: str = ""
 
 
-def read_requests(path: Path, key: str | None) -> list[Request]:
+def read_requests(path: Path, key: str | None) -> list[SuppressRequest]:
     """The rows of a list of entities. It may name the people too, so it is never stored, and no cell is quoted."""
     if not path.is_file():
         raise InputError(f"{path} is not a file.", "Name a table with a column `entity`.")
@@ -68,10 +68,10 @@ def _request(row: dict[str, str], place: str) -> Request:
     if row.get("jurisdiction"):
         entity = f"{row['jurisdiction']}/{entity}"
     fields = tuple(row.get("field", "").replace(",", " ").split())
-    return Request(entity, fields, place=place, kind=row.get("kind", "").lower())
+    return SuppressRequest(entity, fields, place=place, kind=row.get("kind", "").lower())
 
 
-def suppress(view: StoreView, requests: Sequence[Request], reason: str) -> SuppressDecision:
+def suppress(view: StoreView, requests: Sequence[SuppressRequest], reason: str) -> SuppressDecision:
     """The decision for all of the requests. Raises InputError or NotFoundError if any one of them is wrong."""
     ids: dict[str, set[str]] = defaultdict(set)
     for request in requests:

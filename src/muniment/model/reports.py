@@ -159,7 +159,7 @@ class Stamped(Answer, frozen=True):
     """The captures whose missing keys wait for a person before they end."""
 
 
-class Carrier(Answer, frozen=True):
+class EarlierCopy(Answer, frozen=True):
     """Something that left the store, and may hold a value that has since been suppressed."""
 
     run: int
@@ -179,7 +179,7 @@ class Decided(Answer, frozen=True):
     decision: DecisionInfo
     tokens: list[str]
     warnings: list[str]
-    carriers: list[Carrier] = []
+    carriers: list[EarlierCopy] = []
     """Of a suppression."""
 
 

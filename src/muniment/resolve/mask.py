@@ -26,7 +26,7 @@ from muniment.model.decisions.corrections import CorrectDecision, Correction
 from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.state import Source, SourceDefinition
 from muniment.model.withheld import WITHHELD
-from muniment.resolve.suppressed_cells import Cells
+from muniment.resolve.suppressed_cells import SuppressedCells
 from muniment.resolve.suppressed_files import withheld_files
 from muniment.resolve.suppressed_words import Words, withheld_texts
 from muniment.resolve.suppression import Asked, Place, Suppression
@@ -44,7 +44,7 @@ class SuppressionMask:
         self._suppression = Suppression(latest, decisions, also)
         self._lock = RLock()
         """Parts are read in several threads, and one is enough to work out what they withhold."""
-        self._records: dict[int, tuple[SourceDefinition, list[tuple[pa.Array, Cells]]]] = {}
+        self._records: dict[int, tuple[SourceDefinition, list[tuple[pa.Array, SuppressedCells]]]] = {}
         self._entities: dict[tuple[str, str, str], Set[str]] = {}
         self._decisions: dict[int, Decision] = {}
 
@@ -57,7 +57,7 @@ class SuppressionMask:
                 rows = _without(rows, chosen, cells, definition)
         return rows
 
-    def _withheld_of(self, definition: SourceDefinition) -> list[tuple[pa.Array, Cells]]:
+    def _withheld_of(self, definition: SourceDefinition) -> list[tuple[pa.Array, SuppressedCells]]:
         """The keys of a source's suppressed records, in groups that withhold the same."""
         with self._lock:
             if id(definition) not in self._records:
@@ -156,7 +156,7 @@ def _unless_among(words: Words, text: str) -> str:
     return text
 
 
-def _without(rows: pa.Table, chosen: pa.ChunkedArray, cells: Cells, definition: SourceDefinition) -> pa.Table:
+def _without(rows: pa.Table, chosen: pa.ChunkedArray, cells: SuppressedCells, definition: SourceDefinition) -> pa.Table:
     """The rows, with these cells of the chosen ones withheld."""
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     shown: dict[str, str | pa.ChunkedArray] = dict.fromkeys(_names(cells), WITHHELD)
@@ -173,7 +173,7 @@ def _without(rows: pa.Table, chosen: pa.ChunkedArray, cells: Cells, definition: 
     return pa.table(columns, schema=rows.schema)
 
 
-def _names(cells: Cells) -> Iterable[str]:
+def _names(cells: SuppressedCells) -> Iterable[str]:
     yield from map(raw_name, cells.slots)
     for field in cells.fields:
         yield from (f"{field}.value", f"{field}.reason")

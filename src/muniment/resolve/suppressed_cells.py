@@ -9,7 +9,7 @@ from muniment.resolve.marks import KindAndField, Marks, names_of
 from muniment.resolve.view import StoreView
 
 
-class Cells(NamedTuple):
+class SuppressedCells(NamedTuple):
     """What is withheld of one record. All three are empty if its source maps nothing that is suppressed."""
 
     fields: frozenset[str] = frozenset()
@@ -33,7 +33,7 @@ class Spread:
             for ref in view.whole.sources:
                 self._columns[ref.name] |= marks.columns(view.store.source(ref.address))
 
-    def in_source(self, definition: SourceDefinition) -> Cells:
+    def in_source(self, definition: SourceDefinition) -> SuppressedCells:
         """What is withheld of a record of this source."""
         columns = self._columns[definition.name]
         named = set()
@@ -48,4 +48,4 @@ class Spread:
         # Another cell that such a field reads stays only if something that is shown rests on it.
         needed = {*definition.slots(*(definition.fields.keys() - fields)), *definition.linking}
         slots = named | (set(definition.slots(*fields)) - needed)
-        return Cells(frozenset(fields), frozenset(slots), frozenset(columns))
+        return SuppressedCells(frozenset(fields), frozenset(slots), frozenset(columns))

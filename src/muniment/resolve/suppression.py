@@ -26,7 +26,7 @@ from muniment.resolve.links import read_links
 from muniment.resolve.marks import KindAndField
 from muniment.resolve.matched import reference_links
 from muniment.resolve.referring import referring
-from muniment.resolve.suppressed_cells import Cells, Spread
+from muniment.resolve.suppressed_cells import Spread, SuppressedCells
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, among, raw_name, read_tables
 from muniment.support.columns import texts
@@ -59,7 +59,7 @@ class Suppression:
     def __bool__(self) -> bool:
         return bool(self.decisions)
 
-    def of_source(self, source: Source) -> dict[str, Cells]:
+    def of_source(self, source: Source) -> dict[str, SuppressedCells]:
         """For a source at any run: the key of each record of a suppressed entity, with what is withheld of it."""
         by_key = self.keys_of(source.name)
         cells = {asked: self.cells(source.definition, asked) for asked in set(by_key.values())}
@@ -127,7 +127,7 @@ class Suppression:
             found |= self.referred_to(other, holders, item.field) | self._named_in_secret(view, other, item.field)
         return found
 
-    def cells(self, definition: SourceDefinition, asked: Asked) -> Cells:
+    def cells(self, definition: SourceDefinition, asked: Asked) -> SuppressedCells:
         """What is withheld of a record whose entity has these fields suppressed."""
         return self.spread(definition.kind, asked).in_source(definition)
 

@@ -7,7 +7,7 @@ from muniment.explain.deliveries import recorded
 from muniment.model.canonical import short
 from muniment.model.decisions.suppressions import SuppressDecision, standing_suppressions
 from muniment.model.deliveries import BUNDLE, BackfillPlan, Disclosure
-from muniment.model.reports import Carrier
+from muniment.model.reports import EarlierCopy
 from muniment.model.runs import Run
 from muniment.resolve.suppressed_files import withheld_captures
 from muniment.resolve.suppression import Suppression
@@ -17,7 +17,7 @@ from muniment.tiles.runs import runs_of
 _RECALL = "Ask whoever has it to delete it."
 
 
-def carriers(view: StoreView, decision: SuppressDecision) -> list[Carrier]:
+def carriers(view: StoreView, decision: SuppressDecision) -> list[EarlierCopy]:
     """The deliveries, bundles, files, tiles and backfilled tables that may hold what it withholds, oldest first."""
     finder = _Finder(view.unmasked(), decision)
     found = [*finder.deliveries(), *finder.disclosures(), *finder.tilesets(), *finder.backfills()]
@@ -44,7 +44,7 @@ class _Finder:
         withheld = {item for one in then if one.entity_kind == self._decision.entity_kind for item in one.suppressed}
         return not withheld.issuperset(self._decision.suppressed)
 
-    def deliveries(self) -> Iterator[Carrier]:
+    def deliveries(self) -> Iterator[EarlierCopy]:
         tables = set()
         for run, one in recorded(self._view):
             if one.target in tables or not self._had(run, one.position, one.entity_kind, one.fields):
@@ -53,9 +53,9 @@ class _Finder:
             if one.kind == "publish":
                 tables.add(one.target)
                 next_step = "The next `muniment publish` removes it."
-            yield Carrier(run.position, one.kind, one.target, one.recipient, next_step)
+            yield EarlierCopy(run.position, one.kind, one.target, one.recipient, next_step)
 
-    def disclosures(self) -> Iterator[Carrier]:
+    def disclosures(self) -> Iterator[EarlierCopy]:
         whole = {capture.address for capture in withheld_captures(self._suppression)}
         captures: set[tuple[str, int]] = set()
         for source in self._suppression.sources:
@@ -67,9 +67,9 @@ class _Finder:
             else:
                 has_it = not captures.isdisjoint(one.captures)
             if has_it:
-                yield Carrier(run.position, run.kind, one.target, one.recipient, _RECALL)
+                yield EarlierCopy(run.position, run.kind, one.target, one.recipient, _RECALL)
 
-    def tilesets(self) -> Iterator[Carrier]:
+    def tilesets(self) -> Iterator[EarlierCopy]:
         paths = set()
         for run, made in runs_of(self._view.store):
             drawn = made.drawn
@@ -78,9 +78,9 @@ class _Finder:
             if self._had(run, drawn.position, drawn.drawing.kind, [drawn.drawing.geometry, *drawn.drawing.fields]):
                 paths.add(drawn.path)
                 next_step = f"`muniment tiles build {made.making.tileset}` removes it. Then clear any cache of tiles."
-                yield Carrier(run.position, "tiles", drawn.path, None, next_step)
+                yield EarlierCopy(run.position, "tiles", drawn.path, None, next_step)
 
-    def backfills(self) -> Iterator[Carrier]:
+    def backfills(self) -> Iterator[EarlierCopy]:
         for run, application in applied.latest(self._view).values():
             if run.kind == applied.UNDONE or not self._view.blobs.exists(application.plan):
                 continue
@@ -88,4 +88,4 @@ class _Finder:
             if self._had(run, plan.position, plan.entity_kind, plan.reading.columns.values()):
                 undo = f"muniment backfill undo {short(application.plan)}"
                 next_step = f"`{undo}` removes what it added. Remove the value from your own columns too."
-                yield Carrier(run.position, "backfill", str(plan.target), None, next_step)
+                yield EarlierCopy(run.position, "backfill", str(plan.target), None, next_step)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from muniment.build.suppress import Request, read_requests, suppress
+from muniment.build.suppress import SuppressRequest, read_requests, suppress
 from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.reports import Decided
 from muniment.resolve.asking import about_entity
@@ -20,7 +20,7 @@ from muniment.workflows.deciding import decide
 
 def suppress_entity(workspace: Workspace, entity: str, fields: Sequence[str], reason: str) -> Decided:
     """Withhold these fields of an entity, or with none its personal ones."""
-    return suppress_all(workspace, [Request(entity, tuple(fields))], reason)
+    return suppress_all(workspace, [SuppressRequest(entity, tuple(fields))], reason)
 
 
 def suppress_table(workspace: Workspace, table: StrPath, *, reason: str, key: str | None) -> Decided:
@@ -28,7 +28,7 @@ def suppress_table(workspace: Workspace, table: StrPath, *, reason: str, key: st
     return suppress_all(workspace, read_requests(Path(table), key), reason)
 
 
-def suppress_all(workspace: Workspace, requests: Sequence[Request], reason: str) -> Decided:
+def suppress_all(workspace: Workspace, requests: Sequence[SuppressRequest], reason: str) -> Decided:
     """Record one decision for all of the requests, and list what has already carried their values."""
     workspace.require_marks_built()
     decided = decide(
@@ -47,7 +47,7 @@ def suppress_all(workspace: Workspace, requests: Sequence[Request], reason: str)
     return replace(decided, warnings=warnings, carriers=carriers(view, decision))
 
 
-def kind_of_requests(workspace: Workspace, view: StoreView, requests: Sequence[Request]) -> StoreView:
+def kind_of_requests(workspace: Workspace, view: StoreView, requests: Sequence[SuppressRequest]) -> StoreView:
     """The view of the one kind that the requests are about. Without kinds, a column `kind` means something else."""
     named = {request.kind for request in requests if request.kind and view.whole.kinds}
     if named and workspace.kind:
