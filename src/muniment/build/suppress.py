@@ -61,7 +61,7 @@ def read_requests(path: Path, key: str | None) -> list[SuppressRequest]:
     return requests
 
 
-def _request(row: dict[str, str], place: str) -> Request:
+def _request(row: dict[str, str], place: str) -> SuppressRequest:
     entity = row["entity"]
     if not entity:
         raise InputError(f"{place}: it has no id.", "Fill it in, or remove the row.")
