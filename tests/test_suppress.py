@@ -114,6 +114,12 @@ def test_it_outlasts_a_respelling_and_review_tells_of_a_new_owner(people):
     assert not people.review().succeeded
 
 
+def test_it_warns_of_another_lot_with_the_same_owner(people):
+    release(people, "2026-01-01", roll(RESPELLED, other=NAME.title()))
+    [warning] = people.suppress("1", reason="Asked").warnings
+    assert "the owner of parcel j/2." in warning and not names_the_person(warning.encode())
+
+
 def test_it_follows_merges_splits_and_matches(people):
     people.suppress("1", reason="Asked")
     people.split("1", ["1A", "1B"], reason="Subdivided", effective="2025-06-01")

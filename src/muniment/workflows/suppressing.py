@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from muniment.build.suppress import SuppressRequest, read_requests, suppress
+from muniment.explain.namesakes import namesakes
 from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.reports import Decided
 from muniment.resolve.asking import about_entity
@@ -42,7 +43,10 @@ def suppress_all(workspace: Workspace, requests: Sequence[SuppressRequest], reas
     warnings = list(decided.warnings)
     if decision.reason_is_personal:
         warnings.append("The reason shares a word with a withheld value, so it is withheld too.")
-    if not any(withheld_texts(Suppression(view, [decision]))):
+    withheld = set(withheld_texts(Suppression(view, [decision]))) - {""}
+    if withheld:
+        warnings += namesakes(view, withheld)
+    else:
         warnings.append("No record gives those fields a value yet. Check that the right fields are marked personal.")
     return replace(decided, warnings=warnings, carriers=carriers(view, decision))
 
