@@ -6,7 +6,7 @@ import shutil
 import pytest
 from bundles import both_pass
 from conftest import Town
-from people import NAME, NEIGHBOUR, RESPELLED, names_the_person, roll, small_town
+from people import NAME, NEIGHBOUR, RESPELLED, names_the_person, roll, small_town, unpacked
 
 from muniment import InputError, NotFoundError, SuppressedError
 
@@ -89,6 +89,21 @@ def test_a_bundle_does_not_open_a_withheld_cell_beside_the_one_that_it_proves(pe
     result, folder, _ = both_pass(people, "1")
     assert result["withheld"] == 1
     assert not [path for path in folder.rglob("*") if path.is_file() and b"1 Elm St" in path.read_bytes()]
+
+
+def test_a_value_that_was_matched_by_a_withheld_address_is_shown_and_not_proved(town):
+    town.roll("id,situs\n1,17 Secret Lane\n2,2 Elm Street\n", 'address = "text"\nprice = "text"', 'address = "situs"')
+    town.write("offers.csv", "id,at,price\nA,17 SECRET LN,5\nB,2 Elm St,6\n")
+    offers = 'path = "offers.csv", jurisdiction = "j", key = "id", address = "at", fields = { price = "price" }'
+    town.edit("[sources.roll]", f"[sources]\noffers = {{ {offers} }}\n[sources.roll]")
+    town.build()
+    delivery = town.export(town.folder / "before.csv").delivery
+    town.suppress("1", "address", reason="Asked")
+    answer = town.why("1", "price")
+    assert answer.value == "5" and "SECRET" not in str([answer, town.excerpts(answer)]).upper()
+    result, _, _ = both_pass(town, "--delivery", delivery)
+    assert (result["values"], result["withheld"]) == (2, 2)
+    assert b"SECRET L" not in unpacked((town.folder / "b.zip").read_bytes()).upper()
 
 
 def test_an_earlier_delivery_is_still_proved_and_audited_for_everyone_else(people):

@@ -163,7 +163,9 @@ def _question(workspace: Workspace, request: BundleRequest) -> Question:
 def _gathered(workspace: Workspace, view: StoreView, wanted: Wanted, folder: Path) -> Maker:
     maker = Maker(view, wanted, folder, workspace.progress)
     if maker.contents.withheld and not (maker.contents.claims or wanted.delivery):
-        raise SuppressedError(f"What was asked of {wanted.subject} is withheld.", "`muniment why` says by whom.")
+        raise SuppressedError(
+            f"What was asked of {wanted.subject} is withheld, or its proof would hold what is.", "See `muniment why`."
+        )
     if not (maker.contents.claims or maker.contents.decisions or wanted.delivery):
         raise InputError(
             f"There is no value to prove for {wanted.subject}, and a bundle cannot prove that there is none.",
@@ -207,7 +209,7 @@ def _described(maker: Maker, wanted: Wanted) -> Bundled:
         delivery=None,
         warnings=[],
         values_left_out=list(wanted.left_out),
-        withheld=maker.contents.withheld,
+        withheld=len(maker.contents.withheld),
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.bundle.format import Line, Stated, Value
+from muniment.bundle.suppressed import needs_withheld
 from muniment.explain.describe import decisions_behind, file_of
 from muniment.explain.describe_rules import rule_on_record
 from muniment.explain.rivals import Ranking
@@ -112,7 +113,9 @@ class Contents:
         self.corrections: dict[str, set[int]] = defaultdict(set)
         """By the address of a decision, the numbers of its corrections that are claims here."""
         self.fields: set[str] = set()
-        self.values = self.claims = self.withheld = 0
+        self.values = self.claims = 0
+        self.withheld: set[tuple[Entity, str]] = set()
+        """The entities' fields that it goes without, because their proofs would hold something suppressed."""
         self.cells: set[tuple[str, str, str, str]] = set()
         """The kind, jurisdiction, entity and field of each claim, until there are over `FEW_CELLS`."""
         self._stated: dict[tuple[str, str, str], Stated] = {}
@@ -167,12 +170,13 @@ class Contents:
         eligible, others = [], []
         if name in resolver.view.fields:
             eligible, others = resolver.claims(entity.id, name), resolver.passed_over(entity.id, name)
-        if not asked and eligible and resolver.view.is_withheld(eligible[0].value):
-            self.withheld += 1
+        view = resolver.view
+        if not asked and eligible and needs_withheld(view, entity, eligible[0]):
+            self.withheld.add((entity, name))
             return Value(name, None, (), preferred=False), None
-        eligible, others = (
-            [one for one in some if not resolver.view.is_withheld(one.value)] for some in (eligible, others)
-        )
+        if view.blobs.mask:
+            eligible[1:] = [claim for claim in eligible[1:] if not needs_withheld(view, entity, claim)]
+            others = [claim for claim in others if not needs_withheld(view, entity, claim)]
         standing = {claim.token: HeldClaim(resolver, entity, claim) for claim in (*eligible, *others)}
         for held in standing.values():
             self._claim(held)
@@ -396,7 +400,7 @@ def _rivals(given: HeldClaim, *, within_record: bool) -> list[HeldClaim]:
     ranking = Ranking(resolver, entity.id, claim.field)
     claims = [ranking.winner, *(loser.claim for loser in ranking.losers if loser.disputes)]
     differing = [other for other in claims if other and other.value != claim.value]
-    differing = [other for other in differing if not resolver.view.is_withheld(other.value)]
+    differing = [other for other in differing if not needs_withheld(resolver.view, entity, other)]
     return [HeldClaim(resolver, entity, other, of_member=of_member) for other in differing]
 
 

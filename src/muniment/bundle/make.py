@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from muniment.bundle import report, verify
 from muniment.bundle.bag import Bag
@@ -27,6 +28,7 @@ from muniment.bundle.format import (
 from muniment.bundle.openings import Openings
 from muniment.bundle.personal import resolvers_of_all
 from muniment.bundle.runs import pack_run, runs_after, runs_of_evidence, salts_of_rules
+from muniment.bundle.suppressed import withhold_in_export
 from muniment.deliver.export import export
 from muniment.explain.members import with_members
 from muniment.explain.search import address_field, reads_as_address
@@ -279,13 +281,17 @@ class Maker:
         return self._reported(resolver, asked._replace(id=view.decisions.survivor(*asked)), self._wanted.fields)
 
     def _reported(self, resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> Line:
+        line = self.contents.line(resolver, entity, fields, reported=True)
         for field, answer in answers_of(resolver, entity, fields).items():
             claims = resolver.claims(entity.id, field)
-            if answer.reason == "withheld":
-                self._answers.append(Why(answer.entity, field, None, reason=answer.reason, kind=answer.kind))
+            if (entity, field) in self.contents.withheld:
+                self._answers.append(Why(answer.entity, field, None, reason="withheld", kind=answer.kind))
                 continue
+            if self._view.blobs.mask:
+                [value] = (one for one in line.values if one.field == field)
+                answer = replace(answer, competing=[one for one in answer.competing if one.token in value.competing])
             self._answers.append(with_members(self._view, answer, claims, only_taken=True))
-        return self.contents.line(resolver, entity, fields, reported=True)
+        return line
 
     def _of_delivery(self, run: Run, delivery: Delivery) -> Iterator[Line]:
         view, fields = self._view, self._wanted.fields
@@ -302,6 +308,8 @@ class Maker:
                     yield self._reported(EntityResolver(view, here, [name]), Entity(here, name), fields)
                 else:
                     yield self.contents.line(resolver, Entity(here, name), fields)
+        if self.contents.withheld:
+            withhold_in_export(self._scratch / "delivered.csv", self.contents.withheld)
 
 
 def _refuse_failing(script: verify.Bundle) -> None:
