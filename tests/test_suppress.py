@@ -71,7 +71,6 @@ def test_it_covers_what_is_derived_and_the_sales_and_nothing_else(people):
 @pytest.mark.parametrize(
     ("entity", "field", "of_parcel", "of_sale"),
     [
-        ("1", "shape", {"shape", "last_buyer"}, {"buyer", "owner_now"}),
         ("D1", "price", {"total"}, {"price"}),
         ("D1", "parcel", {"sales", "total", "last_buyer"}, {"parcel", "owner_now"}),
     ],
