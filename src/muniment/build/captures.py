@@ -69,7 +69,7 @@ class Intake:
         if not last:
             problem = f"sources.{self._source}: there is no file {offer.name}."
             raise InputError(problem, f"Paths start at the folder of {FILE}.")
-        if not last[0].is_gone:
+        if not (last[0].is_gone or last[0].redacted):
             self.warnings.append(f"{self._source}: {offer.name} is missing, so its stored capture is used.")
 
     def _take(self, offer: Offer) -> None:
@@ -121,6 +121,9 @@ class Intake:
     def _is_retouched(self, offer: Offer, speaking: Capture) -> bool:
         """As when a cell is mended in a checkout that has yet to get the new release."""
         earlier = self._accepted(offer.published)[:-1]
+        if speaking.redacted:
+            return False
+        earlier = [one for one in earlier if not one.redacted]
         bases = [one.address for one in earlier if abs(one.size - offer.size) <= lines.FEW_BYTES][-_MOST_COMPARED:]
         if not bases or max(offer.size, speaking.size) > lines.MOST_BYTES:
             return False

@@ -1,11 +1,13 @@
 """The steps from a table's records to its claims: values, then origins, then a tally."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.model.captures import ERASED
 from muniment.model.clock import END_OF_TIME
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.state import Convention, Part, Source, SourceDefinition, Tally
@@ -13,7 +15,7 @@ from muniment.resolve.live import latest_rows, stored_rows, tables_in_play
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Shape, among, get_table, put_table, raw_columns, raw_name, stands_for_raw
-from muniment.support.columns import NO_TEXT, PART_ROWS, Cells, filled, whole
+from muniment.support.columns import NO_TEXT, PART_ROWS, Cells, blanks, filled, whole
 from muniment.support.engine import Database
 from muniment.support.errors import MunimentError
 from muniment.support.sql import quoted
@@ -25,8 +27,13 @@ def evaluate(
     evaluators: Mapping[str, Evaluator],
     conventions: Mapping[str, Convention],
     rows: pa.Table,
+    *,
+    redacted: bool = False,
 ) -> dict[str, Cells]:
-    """Run the rules of the fields in `conventions`. Any other input's value must be among the rows' columns."""
+    """Run the rules of the fields in `conventions`. Any other input's value must be among the rows' columns.
+
+    If the rows are `redacted`, a field that rests on an erased cell is blank, whatever its rule makes of a blank.
+    """
     done: dict[str, Cells] = {}
     for field, mapping in definition.fields.items():
         if field not in conventions:
@@ -38,10 +45,27 @@ def evaluate(
             else:
                 columns.append(whole(rows[f"{item.field}.value"]))
         try:
-            done[field] = evaluators[field].run(columns, len(rows), conventions[field])
+            if redacted:
+                erased = _rests_on_erased(definition, field, rows)
+                done[field] = _run_on_the_rest(evaluators[field], columns, erased, conventions[field])
+            else:
+                done[field] = evaluators[field].run(columns, len(rows), conventions[field])
         except MunimentError as error:
             raise error.at(f"the rule for {definition.name}.{field}") from None
     return done
+
+
+def _rests_on_erased(definition: SourceDefinition, field: str, rows: pa.Table) -> pa.Array:
+    cells = (whole(rows[raw_name(slot)]) for slot in definition.slots(field))
+    return reduce(pc.or_, (pc.equal(column, ERASED) for column in cells), pa.repeat(False, len(rows)))
+
+
+def _run_on_the_rest(evaluator: Evaluator, columns: list[pa.Array], erased: pa.Array, convention: Convention) -> Cells:
+    rest = pc.invert(erased)
+    results = Cells.of(blanks(len(rest)))
+    if not rest.true_count:
+        return results
+    return results.patch(rest, evaluator.run([column.filter(rest) for column in columns], rest.true_count, convention))
 
 
 def write_values(blobs: Blobs, definition: SourceDefinition, rows: pa.Table, done: Mapping[str, Cells]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -15,6 +16,7 @@ from muniment.model.state import Source, State
 from muniment.project.settings import ProjectSettings, SourceSettings, resolve
 from muniment.resolve.view import StoreView
 from muniment.store import Store
+from muniment.store.blob_reader import Hashed, chunks_of
 from muniment.support.errors import FetchError
 from muniment.support.work import Progress, scratch
 
@@ -41,6 +43,15 @@ def _predecessor(known: _Known, published: str | None, before: Future[Offer] | N
     if before and before.result().address:
         return before.result()
     return next(reversed(known.accepted.values()), None)
+
+
+def _address_of(file: Path, *, is_old: bool) -> str | None:
+    """That of a lone file, without storing it."""
+    if is_old and (address := remembered(file)):
+        return address
+    with suppress(OSError), file.open("rb") as opened:
+        return Hashed(chunks_of(opened)).address()
+    return None
 
 
 class Offers:
@@ -77,6 +88,10 @@ class Offers:
             captures = StoreView.at(store).source(name).captures
             self._gone[name] = {capture.address for capture in captures if capture.is_gone}
 
+        self._stage = ExitStack()
+        if store.gone.erasures and not store.trial:  # what comes may name those people again
+            self._stage.enter_context(store.staged())
+
         # Files are stored while the libraries load and the rules are measured.
         self._pool = ThreadPoolExecutor(2)
         self._files: dict[str, list[Future[Offer]]] = {}
@@ -93,6 +108,7 @@ class Offers:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        self._stage.close()
 
     def collect(self, known: dict[str, Source], *, first: bool, limit: int | None) -> dict[str, list[Offer]]:
         """Each source's offers. `first` lets a source be fetched that has never been."""
@@ -144,6 +160,9 @@ class Offers:
             self._purged_notes.append(f"{name}: {path} was purged, so it is not read. Delete the file.")
             return Offer(published, path, acquirer=PURGED)
         blobs, file = self._store.blobs, resolve(self._folder, path)
+        speaking = known.accepted.get(published)
+        if speaking and speaking.redacted and _address_of(file, is_old=published != known.last_release) == speaking.address:
+            return Offer(published, path, speaking.address, speaking.size)
         if published != known.last_release:  # an older release is not read again while its file looks untouched
             address = remembered(file)
             if address and address in known.sizes and blobs.exists(address):

@@ -1,5 +1,6 @@
 """The step from a spool to a table's records: the rows of the keys that differ from what stood before."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -31,10 +32,13 @@ class Records(NamedTuple):
     rejects: str | None
 
 
-def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool, full: bool | None) -> Records:
+def write_records(
+    blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool, full: bool | None, also: Sequence[int] = ()
+) -> Records:
     """Store a capture's rows, its rejects and, if it is `complete`, the keys that vanish with it.
 
-    `full` says whether to keep every row or only those that changed. With None, the churn decides.
+    `full` says whether to keep every row or only those that changed. With None, the churn decides. The keys of
+    the rows at the positions `also` count as changed.
     """
     shape = Shape(slots=range(len(earlier.definition.attributes)))
     everything = pa.concat_tables([shape.schema.remove(0).empty_table(), *spool.parts])
@@ -59,7 +63,11 @@ def write_records(blobs: Blobs, spool: Spool, earlier: Source, *, complete: bool
         if full is None:
             full = len(moves) + _rows_since_full_table(earlier) > total * _HEAVY_CHURN
         if not full:
-            changed = everything.filter(pc.is_in(keys, whole(moves["key"])))
+            moved = whole(moves["key"])
+            if also:
+                theirs = keys.filter(pc.is_in(everything["position"], pa.array(also, pa.int64())))
+                moved = pa.concat_arrays([moved, whole(theirs)])
+            changed = everything.filter(pc.is_in(keys, moved))
             rows = [part.combine_chunks() for part in in_parts([changed])]
 
     counts = Counts(

@@ -1,7 +1,7 @@
 """A whole capture, read from its stored bytes and matched: the input of the steps that follow."""
 
 import secrets
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -17,9 +17,9 @@ from muniment.model.layout import MEMBER_SPAN, in_words, locate, row_of
 from muniment.model.names import Attribute, find_column, is_unnamed
 from muniment.model.rules import MatchRule, Term, Type
 from muniment.model.state import Convention, SourceDefinition, Table
-from muniment.read.members import files_of
 from muniment.read.protocol import ColumnTraits
-from muniment.read.reading import Reading, open_reading, reopen_reading
+from muniment.read.reading import Reading
+from muniment.read.redacted import has_original, reading_of
 from muniment.rules import dates, keys, match, types
 from muniment.rules.convention import AmbiguousError
 from muniment.store.blobs import Blobs
@@ -104,14 +104,12 @@ def make_spool(
     parts = []
     rows_read = 0
     with ExitStack() as stack:
-        if opened and opened.address == capture.address:
+        if opened and opened.address == capture.address and has_original(blobs, capture):
             reading = opened.reading
         else:
-            files = stack.enter_context(files_of(blobs, capture, folder, only))
-            if recorded:
-                reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
-            else:
-                reading = open_reading(files, capture.name, definition.options, hints, folder)
+            how = recorded or definition.options
+            reading = stack.enter_context(reading_of(blobs, capture, how, hints, folder, only))
+        verdicts = reading.verdicts.get(filter_name(definition.match), {})
         slots = None
         if definition.match.slots:
             slots = SlotColumns(definition.match.slots, reading, wanted)
@@ -120,7 +118,7 @@ def make_spool(
         columns = _columns(reading, wanted, definition, slots)
         empty = set(filter(is_unnamed, reading.columns))
         read = in_parts(_batches(reading, columns, definition, slots, empty))
-        for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition)), read):
+        for count, part in in_order(lambda part: (len(part), _identify(part, wanted, definition, verdicts)), read):
             parts.append(keep(part))
             rows_read += count
             progress(rows_read)
@@ -260,11 +258,24 @@ def with_repeated_headers(faults: pa.Array, cells: dict[str, pa.Array]) -> pa.Ar
     return pc.if_else(is_header, "the header again, not a record", faults)
 
 
-def _identify(part: pa.Table, wanted: Sequence[Attribute], definition: SourceDefinition) -> pa.Table:
-    """Add each record's key and entity, and leave out the records that the source's filter does not keep."""
+def filter_name(rule: MatchRule) -> str:
+    """What `Reading.verdicts` calls a source's filter."""
+    return str(rule.where and (rule.where.expression or rule.where.attributes))
+
+
+def _identify(
+    part: pa.Table, wanted: Sequence[Attribute], definition: SourceDefinition, verdicts: Mapping[int, bool]
+) -> pa.Table:
+    """Add each record's key and entity, and leave out the records that the source's filter does not keep.
+
+    `verdicts` say, by position, what the filter made of records whose cells have since been erased.
+    """
     cells = {attribute: whole(part[str(index)]) for index, attribute in enumerate(wanted)}
     content = whole(part["content"]) if "content" in part.column_names else None
     found = match.identify(definition.match, cells, whole(part["fault"]), content)
+    if verdicts:
+        given = pc.index_in(whole(part["position"]), pa.array(list(verdicts), pa.int64()))
+        found["kept"] = pc.coalesce(pa.array(list(verdicts.values())).take(given), found["kept"])
     raw = {raw_name(slot): cells[attribute] for slot, attribute in enumerate(definition.attributes)}
     table = pa.table({"position": whole(part["position"])} | found | raw)
     if found["kept"].false_count:

@@ -29,6 +29,7 @@ from muniment.model.seals import Seal
 from muniment.model.state import Column, Convention, Source, SourceDefinition, Table, Tally
 from muniment.read import versions
 from muniment.read.protocol import ColumnTraits
+from muniment.read.redacted import erased_records
 from muniment.rules.convention import AmbiguousError
 from muniment.rules.evaluate import Evaluator
 from muniment.store.blobs import Blobs
@@ -254,7 +255,7 @@ class _Steps:
             spool = dataclasses.replace(spool, parts=known.parts)
             if known.doubts:
                 doubts = put_table(self._blobs, known.doubts)
-        records = write_records(self._blobs, spool, self._earlier, complete=complete, full=full)
+        records = write_records(self._blobs, spool, self._earlier, complete=complete, full=full, also=self._erased())
         self._fresh_rows = records.rows
         return Table(
             capture=self._capture.number,
@@ -276,6 +277,12 @@ class _Steps:
             unended=spool.unended,
             broken_end=spool.broken_end,
         )
+
+    def _erased(self) -> list[int]:
+        """In a replay, the stored records that have lost cells. What made them differ may be among those."""
+        if not self._recorded or self._recorded.full:
+            return []
+        return erased_records(self._blobs, self._capture, self._recorded)
 
     @property
     def _keeps_known_keys(self) -> bool:
@@ -361,7 +368,8 @@ class _Steps:
                 rows = self._fresh_rows[part]
             else:
                 rows = read_part(self._blobs, definition, table, 0, part, shape)
-            results = claims.evaluate(definition, self._tabulator.evaluators, due, rows)
+            evaluators = self._tabulator.evaluators
+            results = claims.evaluate(definition, evaluators, due, rows, redacted=bool(self._capture.redacted))
             self._report("applying rules", next(finished), len(table.parts))
             address = claims.write_values(self._blobs, definition, rows, results)
             return address, {field: claims.tally_cells(cells) for field, cells in results.items()}

@@ -42,6 +42,8 @@ class _Cluster(Workers):
     def map(self, step: Step[T, R], store: Store, tasks: Sequence[T]) -> list[R]:
         from distributed import KilledWorker, as_completed
 
+        if store.is_staged:  # its workers could write only to the store itself
+            return super().map(step, store, tasks)
         there = _Elsewhere(step, store, self._cached)
         futures = self._client.map(there, [_Opaque(task) for task in tasks], key="muniment", pure=False)
         try:

@@ -327,7 +327,7 @@ def _corrections(view: StoreView, entity: Entity, fields: Sequence[str] | None) 
     for decision in view.decisions.all_of(CorrectDecision):
         for number, item in enumerate(decision.corrections, 1):
             corrected = Entity(item.jurisdiction, view.decisions.survivor(item.jurisdiction, item.entity))
-            if corrected == entity and _is_asked(item.field, fields):
+            if corrected == entity and _is_asked(item.field, fields) and not item.is_erased:
                 claim, day = claim_corrected(decision, number), day_of(decision.time)
                 span = _sourceless_span(claim, first_stated=day, last_confirmed=day)
                 yield claim, replace(span, ended=_correction_ended(view, entity, decision, number))

@@ -7,7 +7,11 @@ from typing import Literal
 from muniment.model.canonical import Frozen
 from muniment.model.clock import END_OF_TIME, day_of
 from muniment.model.layout import Layout
+from muniment.model.runs import Named
 from muniment.model.tokens import prefix_of
+
+ERASED = "[erased by Muniment]"
+"""What stands in the place of a cell, or of typed text, that an erasure destroyed. No rule is given it."""
 
 
 class Origin(Frozen, frozen=True):
@@ -100,6 +104,23 @@ class Hold(Frozen, frozen=True):
     """One reason is that the file looks cut short."""
 
 
+class Redaction(Frozen, frozen=True):
+    """What an erasure did to a capture."""
+
+    run: int
+    files: tuple[str, ...]
+    """The addresses of its files or pages that are not kept."""
+    copies: tuple[Named, ...]
+    """A redacted copy for each way in which it has been read, the latest first. For a worker, one for each page."""
+    rows: str
+    """The address of the list of the positions of the rows that lost cells."""
+
+    @property
+    def blobs(self) -> list[str]:
+        """The addresses of what is kept in the place of those files."""
+        return [self.rows, *(copy.address for copy in self.copies)]
+
+
 class Capture(Frozen, frozen=True):
     """One publication of a source, as it was received. `address` is the hash of its bytes."""
 
@@ -132,6 +153,12 @@ class Capture(Frozen, frozen=True):
     """It is an earlier file, from a checkout that never had the later one which this run brought."""
     ends_held: bool = False
     """A worker's values stand, but too many keys would end with it. So it counts as partial until it is accepted."""
+    redacted: Redaction | None = None
+    """Cells of it were erased. Then `address` is still that of the original, which the store no longer has."""
+
+    def lacks(self, address: str) -> bool:
+        """Whether an erasure took this file or page of it."""
+        return self.redacted is not None and address in self.redacted.files
 
     @property
     def is_held(self) -> bool:

@@ -8,6 +8,9 @@ from muniment.model.runs import Subject
 
 PURGE, KEYS = "purge", "key"
 PURGE_BEGUN, PURGE_DONE = "purge", "purge done"
+ERASURE_BEGUN, ERASURE_DONE = "erasure", "erasure done"
+"""These runs have the topic PURGE too, since they also remove blobs while no other run may commit."""
+REMOVAL_DONE = (PURGE_DONE, ERASURE_DONE)
 
 
 class Purge(Subject, frozen=True):
@@ -25,10 +28,12 @@ class Purge(Subject, frozen=True):
 
 
 class Swept(Subject, frozen=True):
-    """How many blobs a purge removed, and how many it could not."""
+    """How many blobs a purge or an erasure removed, and how many it could not."""
 
     removed: int
     remaining: int
+    receipt: str | None = None
+    """Of an erasure."""
 
 
 class KeyChange(Subject, frozen=True):

@@ -26,8 +26,8 @@ _BATCH = 200
 class Inventory:
     """A walk of the whole ledger. `blobs` has each address that must be present, with what it is."""
 
-    def __init__(self, store: Store, visit: Callable[[Entry], None] = lambda _: None) -> None:
-        """`visit` is given each entry that can be read, in order."""
+    def __init__(self, store: Store, visit: Callable[[Entry], None] = lambda _: None, state: str | None = None) -> None:
+        """`visit` is given each entry that can be read, in order. With a `state`, only that is walked."""
         self._store = store
         self.blobs: dict[str, str] = {}
         self._releases: dict[str, str] = {}
@@ -39,6 +39,15 @@ class Inventory:
         self._gone = store.gone
         self._last: dict[str, Source] = {}
         """Each source as it was last walked. Only what a run adds to it need be walked again."""
+        if state:
+            self._state(state, self.runs + 1)
+        else:
+            self._walk(visit)
+        if now := self._gone.replaced:
+            self.blobs = {now.get(address, address): what for address, what in self.blobs.items()}
+
+    def _walk(self, visit: Callable[[Entry], None]) -> None:
+        store = self._store
         earlier: Entry | None = None
         for position in range(1, self.runs + 1):
             try:
@@ -177,17 +186,25 @@ class Inventory:
             what = f"{capture.name}, a capture of {source.name}"
             release = f"{source.name}#{capture.number + 1} ({capture.date})"
             self._releases.setdefault(capture.address, release)
+            erased = set()
+            if capture.redacted:
+                erased.update(capture.redacted.files)
+                for address in capture.redacted.blobs:
+                    self._releases.setdefault(address, release)
+                    self._name(address, f"the redacted copy of {what}")
             for address in capture.file_lists:
                 if files := self._first(address, what, partial(blobs.get_json, kind=list[File])):
-                    for file in files:
+                    for file in (file for file in files if file.address not in erased):
                         self._releases.setdefault(file.address, release)
                         self._name(file.address, f"{file.name} of {what}" if capture.listed else what)
         for address in source.replies.values():
             if index := self._first(address, f"the geocoded addresses of {source.name}", partial(read_index, blobs)):
                 for reply in index.values():
                     self._name(reply.address, f"a geocoder's reply to {source.name}")
+        originals = {capture.address for capture in added if capture.lacks(capture.address)}
         for address, what in source.blobs(earlier):
-            self._name(address, what)
+            if address not in originals:
+                self._name(address, what)
 
 
 def _faults(store: Store, addresses: list[str], progress: Progress) -> list[Fault | None]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.model.captures import ComparedColumn, Exchange
+from muniment.model.captures import Capture, ComparedColumn, Exchange
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column
 from muniment.model.rules import RuleDefinition
@@ -22,6 +22,7 @@ from muniment.proof.quoted_objects import as_objects, member_columns, object_pas
 from muniment.proof.sameness import passes_for, stands_for
 from muniment.read.formats import format_of
 from muniment.read.reading import Reading, open_reading
+from muniment.read.redacted import copy_of_page
 from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.rules import types
 from muniment.rules.as_given import has_no_rule, reading_of
@@ -52,21 +53,39 @@ class PublishedPage:
     """Some attributes of one of a worker's pages, as a reader finds them."""
 
     def __init__(
-        self, blobs: Blobs, page: Exchange, layout: Layout, names: Collection[str], *, dated: bool = False
+        self,
+        blobs: Blobs,
+        page: Exchange,
+        layout: Layout,
+        names: Collection[str],
+        *,
+        dated: bool = False,
+        capture: Capture | None = None,
     ) -> None:
-        """`dated` says that some are dates, so that it matters how the page says that they are counted."""
+        """`dated` says that some are dates, so that it matters how the page says that they are counted.
+
+        If the `capture` that it is of lacks the page, its redacted copy is read.
+        """
         self._dated = dated
         self._name, self._counts = page.name, layout.counts
         self.positions = pa.array([], pa.int64())
         self.cells: dict[str, pa.Array] = {}
         """Of each attribute, if any was found. A cell is null in a row that the reader could not make out."""
+        self._found: dict[str, str] = {}
+        """The page's own name for each attribute that it has."""
         self._may_be_objects: set[str] = set()
         self.columns: dict[str, ComparedColumn] = {}
         self._last = 0
         """The last line, row or feature that a record can be at."""
         if names and layout.counts != "record":  # a `place` is in the worker's own words
             with scratch() as folder, suppress(InputError):
-                self._read(blobs.copy(page.address, folder / "page"), layout, list(names), folder)
+                if not (capture and capture.lacks(page.address)):
+                    self._read(blobs.copy(page.address, folder / "page"), layout, list(names), folder)
+                elif copy := copy_of_page(blobs, capture, page.address, folder):
+                    self._take(copy, layout, list(names))
+                    self._note_columns(copy, list(names))
+                    if layout.counts == "line":  # its last record may have had several
+                        self._last = MEMBER_SPAN
 
     def compare(self, name: str, positions: pa.Array, quoted: pa.Array) -> QuotesCompared:
         """Compare the quotations of an attribute with the records at these positions, which are all on this page."""
@@ -106,8 +125,23 @@ class PublishedPage:
         return pc.if_else(found, at, pa.scalar(None, pa.int64()))
 
     def _read(self, path: Path, layout: Layout, names: list[str], folder: Path) -> None:
-        hints = [wrapper + name for name in names for wrapper in WRAPPERS]
-        reading = open_reading(path, self._name, _options(layout), hints, folder)
+        reading = open_page(path, self._name, layout, names, folder)
+        self._take(reading, layout, names)
+        if not self.cells:
+            return
+        if self._dated and any(column.startswith(_ESRI) for column in self._found.values()):
+            # Asked for by their paths, Esri's attributes come without the types that the page gives them.
+            reading = open_reading(path, self._name, _options(layout), names, folder)
+        self._note_columns(reading, names)
+        if layout.counts == "line":
+            self._last = max(self._last, _count_lines(path))
+
+    def _note_columns(self, reading: Reading, names: list[str]) -> None:
+        for name in names:
+            traits = reading.traits(self._found.get(name, name).removeprefix(_ESRI))
+            self.columns[name] = ComparedColumn(name, traits.epoch, traits.zone, traits.wall_clock)
+
+    def _take(self, reading: Reading, layout: Layout, names: list[str]) -> None:
         if len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
             return
         indexes = {name: find_column(tuple(wrapper + name for wrapper in WRAPPERS), reading.columns) for name in names}
@@ -127,15 +161,8 @@ class PublishedPage:
             self.cells[name] = found[columns[name]] if name in columns else absent
             if own := members.get(name):
                 self.cells[name] = as_objects(self.cells[name], {path: found[own[path]] for path in own})
-        if self._dated and any(column.startswith(_ESRI) for column in columns.values()):
-            # Asked for by their paths, Esri's attributes come without the types that the page gives them.
-            reading = open_reading(path, self._name, _options(layout), names, folder)
-        for name in names:
-            traits = reading.traits(columns.get(name, name).removeprefix(_ESRI))
-            self.columns[name] = ComparedColumn(name, traits.epoch, traits.zone, traits.wall_clock)
+        self._found = columns
         self._last = self.positions[-1].as_py()
-        if layout.counts == "line":
-            self._last = max(self._last, _count_lines(path))
 
     def _cells_of(self, reading: Reading, columns: list[str]) -> dict[str, pa.Array]:
         """Read these columns, and the positions of the records. It gives none if there is no record."""
@@ -173,7 +200,7 @@ def examine(
     misquoted: dict[tuple[str, int], str] = {}
     readable: dict[str, list[pa.Table]] = {}
     for index, on_page in by_page(rows):
-        page = PublishedPage(blobs, pages[index], declared.layout, names, dated=dated)
+        page = PublishedPage(blobs, pages[index], declared.layout, names, dated=dated, capture=source.capture_of(t))
         for step in steps:
             value, step_cell, *raws = raw_columns(definition, step.rule.field)
             own = on_page.select(["id", "position", value, step_cell, *raws])
@@ -217,6 +244,12 @@ def by_page(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     for run in pc.value_counts(pages).to_pylist():
         yield run["values"], rows.slice(start, run["counts"])
         start += run["counts"]
+
+
+def open_page(path: Path, name: str, layout: Layout, attributes: Collection[str], folder: Path) -> Reading:
+    """Read a worker's page for these attributes. Raises InputError if no reader understands it."""
+    hints = [wrapper + attribute for attribute in attributes for wrapper in WRAPPERS]
+    return open_reading(path, name, _options(layout), hints, folder)
 
 
 def _options(layout: Layout) -> ReadOptions:

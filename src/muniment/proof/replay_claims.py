@@ -119,7 +119,7 @@ def replay_claims(blobs: Blobs, claims: Sequence[Claim], trust: Trust, *, sparse
 def _from_inputs(blobs: Blobs, claim: Claim) -> str | None:
     """Its token was made from its value and its inputs' tokens, so the value is what is left to check."""
     if claim.decision:
-        damaged = [file.name for file in claim.decision.evidence if blobs.problem(file.address)]
+        damaged = [file.name for file in claim.decision.files() if blobs.problem(file.address)]
         return f"Its evidence, {damaged[0]}, is damaged or missing." if damaged else None
     assert claim.mapping
     if claim.mapping.rule.over:

@@ -26,6 +26,7 @@ from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed
 from muniment.proof.replay_claims import first_claims, first_stated, replay_claims, replayer_of
 from muniment.read import versions
+from muniment.read.redacted import erased_records
 from muniment.resolve.claims import claim_of
 from muniment.resolve.links import stored_links
 from muniment.resolve.misread import Read, keys_read_otherwise
@@ -271,7 +272,7 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
     """By field, or under _RECORDS. Parquet's bytes may vary, so unequal addresses prove nothing."""
     stored, definition = source.tables[t], source.definition
     for old, new, column in ((stored.vanished, again.vanished, "key"), (stored.rejects, again.rejects, "position")):
-        if old != new and not (old and new and get_table(blobs, old, [column]).equals(get_table(blobs, new, [column]))):
+        if old != new and _listed(blobs, old, column) != _listed(blobs, new, column):
             yield _RECORDS, "Other keys vanish with it, or other rows go to quarantine, than the store says."
     if stored.parts != again.parts:
         raw = Shape(slots=range(len(definition.attributes)))
@@ -290,6 +291,24 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
             yield field, problem
 
 
+def _listed(blobs: Blobs, address: str | None, column: str) -> list[object]:
+    if not address:
+        return []
+    return list(get_table(blobs, address, [column])[column].to_pylist())
+
+
+def _without_lost_origins(rows: pa.Table, erased: list[int], *, keyed: bool) -> pa.Table:
+    """Where an erased value was first stated cannot be found again, nor where any was whose key is a record's hash."""
+    for index, name in enumerate(rows.column_names if erased else ()):
+        field, _, what = name.rpartition(".")
+        if what in ("origin", "context"):
+            lost = pc.is_in(rows["position"], pa.array(erased, pa.int64()))
+            if keyed:
+                lost = pc.and_(lost, pc.fill_null(pc.equal(rows[f"{field}.value"], ""), False))
+            rows = rows.set_column(index, name, pc.if_else(lost, pa.scalar(None, rows[name].type), rows[name]))
+    return rows
+
+
 def _first_difference(
     blobs: Blobs, source: Source, t: int, again: Table, shape: Shape, columns: list[str]
 ) -> str | None:
@@ -298,7 +317,11 @@ def _first_difference(
     def rows_of(table: Table) -> pa.Table:
         return pa.concat_tables([shape.schema.empty_table(), *read_table(blobs, source.definition, table, t, shape)])
 
-    old, new = rows_of(source.tables[t]), rows_of(again)
+    def rows_to_compare(table: Table) -> pa.Table:
+        return _without_lost_origins(rows_of(table), erased, keyed=bool(source.definition.match.key))
+
+    erased = erased_records(blobs, source.capture_of(t), source.tables[t])
+    old, new = rows_to_compare(source.tables[t]), rows_to_compare(again)
     if len(old) != len(new):
         return f"The store holds {len(old):,} records of it, and its bytes give {len(new):,}."
     name = next((name for name in columns if not old[name].equals(new[name])), None)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from muniment.build.workers import Workers
 from muniment.model.reports import Behind, Compared, Problem, SignerInfo, Verified
-from muniment.model.retention import KEYS, KeyChange
+from muniment.model.retention import ERASURE_BEGUN, ERASURE_DONE, KEYS, KeyChange
 from muniment.proof.copies import compare_with
 from muniment.proof.inventory import Inventory
 from muniment.proof.signers import SignedKeyChange, signers
@@ -225,4 +225,5 @@ class _Checks:
     def _unfinished(self) -> Iterator[Problem]:
         with suppress(DamageError):
             if run := unfinished_removal(self._store.ledger, self._store.blobs):
-                yield Problem(f"run {run.position}", "A purge has not removed everything. Run it again.")
+                what = "An erasure" if run.kind in (ERASURE_BEGUN, ERASURE_DONE) else "A purge"
+                yield Problem(f"run {run.position}", f"{what} has not removed everything. Run it again.")

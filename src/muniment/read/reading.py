@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path, PurePosixPath
@@ -38,6 +38,8 @@ class Reading:
     name: str
     reader: str
     sheets: list[Sheet]
+    verdicts: dict[str, dict[int, bool]] = field(default_factory=dict)
+    """Of a redacted copy. For each filter, whether it kept each record in which it read a cell that is erased."""
 
     @cached_property
     def columns(self) -> list[str]:

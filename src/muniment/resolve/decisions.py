@@ -134,6 +134,8 @@ class Decisions(InForce):
         found: dict[Cell, list[Corrected]] = {}
         for decision in self.standing_of(CorrectDecision):
             for number, item in enumerate(decision.corrections, 1):
+                if item.is_erased:
+                    continue
                 review = self.reviews.get((decision.run, number))
                 said = review.said if review and review.said else item.said
                 cell = (item.jurisdiction, self.survivor(item.jurisdiction, item.entity), item.field)

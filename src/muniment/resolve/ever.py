@@ -178,5 +178,6 @@ def _corrections_of(view: StoreView, run: Run) -> Iterator[dict[str, object]]:
     for decision in map(view.store.decision, run.decisions):
         if isinstance(decision, CorrectDecision):
             kind = view.of_kind(decision.entity_kind).kind_name
-            for number in range(1, len(decision.corrections) + 1):
-                yield claim_of_correction(decision, number) | {"run": run.position, "kind": kind}
+            for number, item in enumerate(decision.corrections, 1):
+                if not item.is_erased:
+                    yield claim_of_correction(decision, number) | {"run": run.position, "kind": kind}

@@ -79,7 +79,7 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
                 f"{name} has not been withdrawn.", f'First run `muniment withdraw {name} --reason "…"`.'
             )
         if years := view.state.retain_years:
-            _refuse_retained(view.store, source, capture, years)
+            refuse_retained(view.store, source, capture, years)
     holds = {one.run: one for own in view.kinds_ever_decided() for one in own.decisions.standing_of(HoldDecision)}
     for decision in holds.values():
         under = protected(view, decision)
@@ -94,7 +94,8 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
             )
 
 
-def _refuse_retained(store: Store, source: Source, capture: Capture, years: int) -> None:
+def refuse_retained(store: Store, source: Source, capture: Capture, years: int) -> None:
+    """Raise ProtectedError if a capture was recorded less than so many years ago."""
     collected = date.fromisoformat(clock.day_of(_recorded(store, capture)))
     until = f"{min(collected.year + years, 9999):04d}{collected.isoformat()[4:]}"
     if clock.day_of(clock.now()) < until:
@@ -120,7 +121,7 @@ def survey(
         captures=tuple(sorted(named)),
         reason=reason,
         links=tuple(_links(view, named) | _reference_links(view, named)),
-        subjects=(*_plans(view, set(sources)), *_late_seals(view, named)),
+        subjects=(*quoting_plans(view, set(sources)), *_late_seals(view, named)),
         replies=replies,
     )
     supposed = view.store.reopened(supposing=purge)
@@ -212,7 +213,7 @@ def _reference_links(view: StoreView, named: set[tuple[str, int]]) -> set[str]:
     return found - {links.address for source in view.every_source() for links in source.references.values()}
 
 
-def _plans(view: StoreView, sources: set[str]) -> Iterator[str]:
+def quoting_plans(view: StoreView, sources: set[str]) -> Iterator[str]:
     """The samples of a backfill's plan quote the evidence."""
     for run in view.store.ledger.about(BACKFILL):
         if not (run.subject and view.blobs.exists(run.subject)):

@@ -19,6 +19,7 @@ from muniment.model.canonical import short
 from muniment.model.names import MAIN
 from muniment.model.reports import Held, Stamped
 from muniment.model.state import Source
+from muniment.redact import intake
 from muniment.stamp import commit
 from muniment.stamp.given import store_page
 from muniment.stamp.page import WorkerPage
@@ -123,6 +124,8 @@ class WorkerRun:
         if self._pending or self._cleanup or self.result:
             raise InputError("That run was already used.", "Start another with `run()`.")
         self._cleanup = ExitStack()
+        if self._store.gone.erasures:  # its pages may name those people again
+            self._cleanup.enter_context(self._store.staged())
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -157,7 +160,8 @@ class WorkerRun:
         for one in self._pending.values():
             advice, kept = "See the worker's own log.", None
             # Misplaced pages are not noted, or a second try would take them for one capture.
-            if one.pages and not one.captured.misplaced(whole=False):
+            # Staged ones are not kept, since nobody has looked for erased cells in them.
+            if one.pages and not (self._store.is_staged or one.captured.misplaced(whole=False)):
                 with suppress(StoreError):  # that may be the very failure
                     kept = KeptPages(
                         commit.address_of_pages(blobs, one.pages), blobs.put_json(one.pages), one.captured.published
@@ -249,7 +253,8 @@ class WorkerRun:
     def _commit(self, pending: list[PendingCapture], run: Transaction) -> tuple[Stamped, Held | None]:
         """The result, and any capture that is held with all of its values."""
         state, taken = commit.next_state(run, pending, self._progress)
-        done = run.commit("stamp", state) if state != run.before else None
+        state = intake.without_the_erased(run, state, self._progress)
+        done = intake.commit(run, "stamp", state) if state != run.before else None
         tried = Tried(self._store, self._actor)
         warnings = [*run.take_warnings(), *commit.warnings_of(pending, taken)]
         held, shut_out = [], None

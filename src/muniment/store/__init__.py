@@ -6,14 +6,14 @@ objects can be kept, `blobs` and `ledger` are built on them, and `tables` reads 
 Invariants:
 - Every read of a blob checks it against its address.
 - A run is committed whole or not at all.
-- A source or a row is handed out as what is left of it after any purge. Only `gone.py` works that out.
+- A source or a row is handed out as what is left of it after any purge or erasure. Only `gone.py` works that out.
 - Behind a `Mask`, no row, decision or file is handed out with what a suppression withholds.
 """
 
 import re
 import secrets
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -26,12 +26,13 @@ from muniment.model.canonical import canonical
 from muniment.model.captures import Exchange
 from muniment.model.decisions import Decision
 from muniment.model.decisions.reviews import Review
+from muniment.model.erasure import Erasure
 from muniment.model.retention import Purge
 from muniment.model.runs import CLOCK, Run
 from muniment.model.state import Source, SourceRef, State
 from muniment.store.attempts import Attempts
 from muniment.store.blobs import Blobs
-from muniment.store.folder import Folder, ScratchOverlay
+from muniment.store.folder import Folder, ScratchOverlay, Stage
 from muniment.store.gone import Gone, last_removal
 from muniment.store.ledger import FORMAT, Entry, Ledger, refuse_newer
 from muniment.store.masks import Mask
@@ -39,6 +40,7 @@ from muniment.store.objects import Objects
 from muniment.store.pages import Pages
 from muniment.store.times import Times
 from muniment.support.errors import DamageError, NotFoundError, StoreError
+from muniment.support.work import scratch as scratch_folder
 
 T = TypeVar("T")
 MARKER = "store.json"
@@ -66,6 +68,7 @@ class Store:
     def __init__(self, objects: Objects, *, create: "bool | Store" = False) -> None:
         """`create` may be the store that a new one is to be a copy of."""
         self.objects, self.location = objects, objects.location
+        self._own_objects = objects
         self.blobs, self.ledger = Blobs(objects), Ledger(objects)
         self.pages, self.attempts = Pages(self.blobs), Attempts(objects)
         if not objects.exists(MARKER):
@@ -88,6 +91,8 @@ class Store:
             if self.opened:
                 self._head = self.ledger.entry(self.opened)
                 self.times = Times(self.ledger, self._head.run)
+        if self._head and last_removal(self._head.run):
+            self.blobs.replaced = self.gone.replaced
 
     @property
     def journals(self) -> Path:
@@ -127,19 +132,56 @@ class Store:
         """This store, unmasked, with all writes going to a scratch folder."""
         return Store(ScratchOverlay(scratch, self.objects))
 
-    def reopened(self, *, supposing: Purge | None = None) -> "Store":
-        """The store as it is now, with nothing kept; or as it would be after a purge that is only planned."""
+    def reopened(self, *, supposing: Purge | Erasure | None = None) -> "Store":
+        """The store as it is now, with nothing kept; or as it would be after a removal that is only planned."""
         store = Store(self.objects)
         if supposing:
             store.gone = store.gone.supposing(supposing)
+            store.blobs.replaced = store.gone.replaced
         return store
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether it is inside a `staged` block."""
+        return isinstance(self.objects, Stage)
+
+    @contextmanager
+    def staged(self) -> Iterator[None]:
+        """Within the block, new blobs and drafts go to a scratch folder. Only `admitting` brings any into the store."""
+        with scratch_folder() as folder, self._using(Stage(folder, self._own_objects)):
+            yield
+
+    @contextmanager
+    def admitting(self, addresses: Collection[str]) -> Iterator[None]:
+        """Store those of these blobs that are staged. Within the block, a run can be committed."""
+        staged, own = self.blobs, Blobs(self._own_objects)
+        # A base comes before its deltas.
+        for address in sorted(filter(staged.is_staged, addresses), key=lambda address: len(staged.chain(address))):
+            if not own.exists(address):
+                own.take_from(staged, address, bases=addresses)
+            elif own.problem(address):
+                own.put_chunks(staged.chunks(address))
+        with self._using(self._own_objects):
+            yield
+
+    @contextmanager
+    def _using(self, objects: Objects) -> Iterator[None]:
+        before = self.objects
+        self.objects = objects
+        self.blobs.use(objects)
+        try:
+            yield
+        finally:
+            self.objects = before
+            self.blobs.use(before)
 
     @cached_property
     def gone(self) -> Gone:
         """The evidence that had been removed when the store was opened."""
         gone = Gone.read(self.ledger, self.blobs, self.opened)
-        if gone.removals:  # this machine's cache may still hold it
-            self.objects.forget_once(gone.removals[0].run.id)
+        runs = [*(one.run for one in gone.removals), *(one.run for one in gone.erasures)]
+        if runs:  # this machine's cache may still hold it
+            self._own_objects.forget_once(max(runs, key=lambda run: run.position).id)
         return gone
 
     def state(self, address: str) -> State:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, TypeVar
@@ -15,7 +15,7 @@ from muniment.store import deltas
 from muniment.store.deltas import StoredBlob
 from muniment.store.objects import Objects
 from muniment.store.packing import CHUNK, Base, PackingError, base_of, size_of, unpacked
-from muniment.support.errors import DamageError
+from muniment.support.errors import DamageError, PurgedError
 
 T = TypeVar("T")
 PACKED = ".zst"
@@ -78,10 +78,12 @@ class BlobReader:
         self._bases = LRUCache[str, Base](_SMALL_BASES, len)
         """Small ones that were read lately, since a series of releases asks for the same few again and again."""
         self._bases_lock = threading.Lock()
+        self.replaced: Mapping[str, str] = {}
+        """For each blob that an erasure destroyed, though a state or a run names it, the one that took its place."""
 
     def get(self, address: str) -> bytes:
-        """A blob's bytes. Raises DamageError if it is missing or altered."""
-        return b"".join(self.chunks(address))
+        """A blob's bytes, or what an erasure left of them. Raises DamageError if it is missing or altered."""
+        return b"".join(self.chunks(self.replaced.get(address, address)))
 
     def get_json(self, address: str, kind: type[T]) -> T:
         """A blob decoded as a type. Raises DamageError if it is missing, altered or of another type."""
@@ -102,6 +104,8 @@ class BlobReader:
             yield from self._checked(address)
         except FaultError as error:
             blob = f"Blob {address}"
+            if address in self.replaced:
+                raise PurgedError(f"{blob} held text that was erased, so it cannot be given as it was.") from None
             if error.fault.address != address:
                 blob += f" cannot be read without {error.fault.address}, which"
             raise DamageError(f"{blob} {error.detail}.", _MEND) from None

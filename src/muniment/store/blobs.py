@@ -24,6 +24,7 @@ from muniment.model.canonical import address_of, canonical
 from muniment.store import deltas
 from muniment.store.blob_reader import PACKED, BlobReader, FaultError, Hashed, chunks_of, key_of
 from muniment.store.deltas import StoredBlob
+from muniment.store.folder import Stage
 from muniment.store.masks import Mask
 from muniment.store.objects import Objects
 from muniment.store.packing import Base, PackingError, base_of, packed, patch
@@ -68,7 +69,7 @@ class Blobs(BlobReader):
 
     def get(self, address: str) -> bytes:
         """A table's or a description's bytes. Raises DamageError if it is missing or altered."""
-        return b"".join(self.unmasked.chunks(address))
+        return BlobReader.get(self.unmasked, address)
 
     def chunks(self, address: str) -> Iterator[bytes]:
         """A file's content. Raises SuppressedError if it may hold what is withheld."""
@@ -78,6 +79,14 @@ class Blobs(BlobReader):
                 "To have it anyway, give `evidence` or `bundle` the option --include-withheld, which is recorded.",
             )
         return super().chunks(address)
+
+    def use(self, objects: Objects) -> None:
+        """Read and write through other objects, from now on. It is for `Store`, which may put a `Stage` in between."""
+        self._objects = objects
+
+    def is_staged(self, address: str) -> bool:
+        """Whether a blob is on a `Stage`, and so not in the store itself."""
+        return isinstance(self._objects, Stage) and self._objects.holds(self.stored_as(address) or key_of(address))
 
     def put_file(self, path: Path, *, surely_new: bool = False, like: str | None = None) -> str:
         """Store a file, unless the store already holds it. Finding that out costs a pass over it.

@@ -159,6 +159,20 @@ class ScratchOverlay(Folder):
         return sorted({*super().names(folder), *self._base.names(folder)})
 
 
+class Stage(ScratchOverlay):
+    """Where a writer's blobs and drafts wait until it is known that they hold nothing that has been erased."""
+
+    def holds(self, key: str) -> bool:
+        """Whether an object is here, and not only in the store."""
+        return Folder.exists(self, key)
+
+    def rely_on(self, key: str) -> bool:
+        return self.holds(key) or self._base.rely_on(key)
+
+    def keep_as_base(self, key: str) -> bool:
+        return self.holds(key) or self._base.keep_as_base(key)
+
+
 def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)

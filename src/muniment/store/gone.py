@@ -1,12 +1,13 @@
 """What evidence is gone from a store, by whose run, and what is left without it.
 
 Earlier states cannot be rewritten, so they still name the blobs that a purge removed. This is the only module that
-reads the record of purges. Most code never has to ask it, because it is handed what is left:
+reads the record of purges and erasures. Most code never has to ask it, because it is handed what is left:
 
 | Question | Ask |
 |---|---|
 | What is left of a source, or of a table's rows? | Nothing: `Store.source` and `tables.read_part` give just that |
 | Are a capture's bytes gone? | `Capture.is_gone` |
+| Have cells of it been erased? | `Capture.redacted` |
 | Can a table, or a source, still be read whole? | `Table.is_intact`, `Source.rests_on_purged` |
 | Who removed a capture, or a run's subject, and why? | `Store.gone`, which is a `Gone` |
 | Which fields can no longer be told at a run? | `StoreView.unknown_fields` |
@@ -16,19 +17,21 @@ Invariant: what is left names no blob that a purge removes. So a blob that the l
 and any other is what a purge has to remove.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from muniment.model.captures import Capture
+from muniment.model.erasure import OWED, Erasure, Owed
 from muniment.model.layout import TABLE_SPAN
-from muniment.model.retention import PURGE, PURGE_BEGUN, PURGE_DONE, Purge, Swept
+from muniment.model.retention import ERASURE_BEGUN, PURGE, PURGE_BEGUN, REMOVAL_DONE, Purge, Swept
 from muniment.model.runs import Run
 from muniment.model.state import Source, SourceDefinition, Table
 from muniment.store.blobs import Blobs
 from muniment.store.ledger import Ledger
+from muniment.store.replacing import with_replacements
 from muniment.support.errors import DamageError
 
 if TYPE_CHECKING:
@@ -53,34 +56,64 @@ class Removal(NamedTuple):
         return f'which {self.run.actor} purged on {self.run.time[:10]}: "{self.reason}".'
 
 
-class Gone:
-    """All the evidence that is gone from a store. It is false if none is."""
+class RecordedErasure(NamedTuple):
+    """An erasure, with the run that began it."""
 
-    def __init__(self, recorded: Sequence[tuple[Run, Purge]], supposed: Purge | None = None) -> None:
+    run: Run
+    erasure: Erasure
+
+    @property
+    def clause(self) -> str:
+        """The end of a sentence about what it destroyed: `erased by ana on 2024-03-14, in run 9: "request 12".`"""
+        run = self.run
+        return f'erased by {run.actor} on {run.time[:10]}, in run {run.position}: "{self.erasure.reason}".'
+
+
+class Gone:
+    """All the evidence that is gone from a store. It is false unless a whole capture is."""
+
+    def __init__(
+        self,
+        recorded: Sequence[tuple[Run, Purge]] = (),
+        erasures: Sequence[RecordedErasure] = (),
+        supposed: Purge | Erasure | None = None,
+    ) -> None:
         self._recorded = recorded
         self._purges = [purge for _, purge in recorded]
-        if supposed:
+        self.erasures = erasures
+        """Oldest first."""
+        self._erasures = [one.erasure for one in erasures]
+        if isinstance(supposed, Purge):
             self._purges.insert(0, supposed)
+        elif supposed:
+            self._erasures.append(supposed)
+        self.replaced: dict[str, str] = {}
+        """For each blob that erasures have replaced wherever it is named, what is left of it now."""
+        for erasure in self._erasures:
+            self.replaced = {old: erasure.replaced.get(new, new) for old, new in self.replaced.items()}
+            self.replaced |= erasure.replaced
         self.removals = [Removal(run, purge.reason, purge.captures) for run, purge in recorded]
         """Newest first."""
-        self._subjects = {address for purge in self._purges for address in purge.subjects}
+        self._subjects = {address for one in (*self._purges, *self._erasures) for address in one.subjects}
 
     @classmethod
     def read(cls, ledger: Ledger, blobs: Blobs, position: int) -> "Gone":
         """What the runs up to a position removed. If a purge cannot be read, its blobs count as missing instead."""
-        recorded = []
+        recorded, erasures = [], list[RecordedErasure]()
         with suppress(DamageError):
             for run in ledger.about(PURGE, position):
                 if run.kind == PURGE_BEGUN:
                     recorded.append((run, blobs.get_json(str(run.subject), Purge)))
-        return cls(recorded)
+                elif run.kind == ERASURE_BEGUN:
+                    erasures.insert(0, RecordedErasure(run, blobs.get_json(str(run.subject), Erasure)))
+        return cls(recorded, erasures)
 
     def __bool__(self) -> bool:
         return bool(self._purges)
 
-    def supposing(self, purge: Purge) -> "Gone":
-        """What would be gone after a purge that is only planned. No run made it, so it is not among `removals`."""
-        return Gone(self._recorded, purge)
+    def supposing(self, planned: Purge | Erasure) -> "Gone":
+        """What would be gone after what is only planned. No run made it, so it is not in `removals` or `erasures`."""
+        return Gone(self._recorded, self.erasures, planned)
 
     @property
     def sources(self) -> set[str]:
@@ -100,10 +133,12 @@ class Gone:
 
     def left_of(self, source: Source) -> Source:
         """A stored source without the captures that are gone, and without all that was made from them."""
-        if source.links and any(source.links.address in purge.links for purge in self._purges):
+        for erasure in self._erasures:
+            source = with_replacements(source, erasure.captures, erasure.replaced)
+        gone = {self.replaced.get(address, address) for purge in self._purges for address in purge.links}
+        if source.links and source.links.address in gone:
             source = replace(source, links=None)
         if source.references:
-            gone = {address for purge in self._purges for address in purge.links}
             left = {field: links for field, links in source.references.items() if links.address not in gone}
             source = replace(source, references=left)
         numbers = {number for purge in self._purges for name, number in purge.captures if name == source.name}
@@ -125,13 +160,13 @@ class Gone:
         """The geocoders' replies that the latest purge of a source kept."""
         for purge in self._purges:
             if any(name == source for name, _ in purge.captures):
-                return purge.replies.get(source, {})
+                return {url: self.replaced.get(index, index) for url, index in purge.replies.get(source, {}).items()}
         return {}
 
 
 def _left_of_capture(capture: Capture) -> Capture:
     stamps = capture.stamps and replace(capture.stamps, parts=())
-    return replace(capture, status="purged", hold=None, envelope=None, stamps=stamps)
+    return replace(capture, status="purged", hold=None, envelope=None, stamps=stamps, redacted=None)
 
 
 def _left_of_table(table: Table, t: int, lost: list[int]) -> Table:
@@ -172,9 +207,22 @@ def last_removal(run: Run) -> int:
     return run.latest.get(PURGE, 0)
 
 
+def owed_erasures(ledger: Ledger, blobs: Blobs, gone: Gone, standing: Container[int]) -> list[tuple[Run, Owed]]:
+    """The erasures that could not be made, and have not been since, newest first. `standing` are runs of decisions."""
+    settled = {(one.erasure.suppression, item) for one in gone.erasures for item in one.erasure.suppressed}
+    found = []
+    for run in ledger.about(OWED):
+        owed = blobs.get_json(str(run.subject), Owed)
+        left = tuple(item for item in owed.suppressed if (owed.suppression, item) not in settled)
+        settled.update((owed.suppression, item) for item in left)
+        if left and owed.suppression in standing:
+            found.append((run, replace(owed, suppressed=left)))
+    return found
+
+
 def unfinished_removal(ledger: Ledger, blobs: Blobs) -> Run | None:
     """The latest run of a removal, if it was cut short or could not remove every blob."""
     last = next(iter(ledger.about(PURGE)), None)
-    if last and (last.kind != PURGE_DONE or blobs.get_json(str(last.subject), Swept).remaining):
+    if last and (last.kind not in REMOVAL_DONE or blobs.get_json(str(last.subject), Swept).remaining):
         return last
     return None

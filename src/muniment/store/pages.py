@@ -82,6 +82,10 @@ class Pages:
         stored = self._blobs.get_json(address, _StoredState)
         return *stored.decision_pages, *stored.decision_copies
 
+    def copies_of_decisions(self, address: str) -> tuple[str, ...]:
+        """Of those, the addresses of the copies."""
+        return self._blobs.get_json(address, _StoredState).decision_copies
+
     def put_source(self, source: Source, earlier: str | None) -> str:
         """Store a source, and return its address. `earlier` is that of the one that it follows."""
         known = self.of_source(earlier) if earlier else ()

@@ -5,8 +5,9 @@ Invariant: a seed never leaves this module. What it hands out is the salts of th
 
 import hashlib
 import secrets
+import struct
 from binascii import unhexlify
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -21,7 +22,7 @@ from muniment.model.seals import Groups, OpenedRow, Seal, SealGroup, SealHeader,
 from muniment.store.blobs import Blobs
 from muniment.support.columns import whole
 from muniment.support.engine import compute
-from muniment.support.errors import DamageError
+from muniment.support.errors import DamageError, PurgedError
 from muniment.support.work import in_order
 
 POSITION = "(position)"
@@ -29,6 +30,9 @@ _CHILDREN = 32
 _BLOCK = _CHILDREN**2
 _HASH = _SEED = 32
 _SALT = 16
+_OPENED_BLOCK = struct.Struct(">III")
+"""Of a block that has lost its seed: its group, its number, and how many of its rows are erased."""
+_KEPT_LEAF = struct.Struct(f">I{_HASH}s")
 _JOINED = 8192
 """So many rows fit the processor's cache, which makes joining their cells a third quicker."""
 
@@ -72,11 +76,24 @@ def make_seal(blobs: Blobs, sealable: Sealable, groups: Groups) -> Seal:
     nodes = _block_nodes(sealable, groups, seeds)
     roots = [_levels(own)[-1][0].hex() for own in nodes]
     header = SealHeader(sealable.subject, sealable.rows, tuple(map(SealGroup, groups, roots)))
-    kept = bytearray()
-    for own_seeds, own_nodes in zip(seeds, nodes, strict=True):
-        for seed, node in zip(own_seeds, own_nodes, strict=True):
+    return Seal(sealable.step(groups), blobs.put_json(header), blobs.put(_secrets(seeds, nodes, [{} for _ in groups])))
+
+
+def _secrets(
+    seeds: Sequence[Sequence[bytes]], nodes: Sequence[Sequence[bytes]], erased: Sequence[Mapping[int, bytes]]
+) -> bytes:
+    """A block with an erased row has all of its other salts in place of its seed."""
+    kept, opened = bytearray(), bytearray()
+    for group, own in enumerate(seeds):
+        leaves: dict[int, list[bytes]] = {}
+        for index, leaf in sorted(erased[group].items()):
+            leaves.setdefault(index // _BLOCK, []).append(_KEPT_LEAF.pack(index, leaf))
+        for block, (seed, node) in enumerate(zip(own, nodes[group], strict=True)):
+            if block in leaves:
+                opened += _OPENED_BLOCK.pack(group, block, len(leaves[block])) + seed + b"".join(leaves[block])
+                seed = bytes(_SEED)
             kept += seed + node
-    return Seal(sealable.step(groups), blobs.put_json(header), blobs.put(bytes(kept)))
+    return bytes(kept + opened)
 
 
 class StoredSeal:
@@ -87,18 +104,59 @@ class StoredSeal:
         self._address = seal.address
         self._sealable = sealable
         self._seeds: list[list[bytes]] = []
+        """For each group and block, its seed. Once a row of it is erased, all of its salts instead."""
         self._nodes: list[list[bytes]] = []
+        self._erased: list[dict[int, bytes]] = [{} for _ in self.header.groups]
+        """For each group, the leaf of each erased row by its index."""
         kept = blobs.get(seal.secrets)
-        for own in _cut(kept, len(kept) // len(self.header.groups)):
+        size = len(range(0, self.header.rows, _BLOCK)) * (_SEED + _HASH)
+        end = size * len(self.header.groups)
+        for own in _cut(kept[:end], size):
             pairs = _cut(own, _SEED + _HASH)
             self._seeds.append([pair[:_SEED] for pair in pairs])
             self._nodes.append([pair[_SEED:] for pair in pairs])
+        while end < len(kept):
+            group, block, count = _OPENED_BLOCK.unpack_from(kept, end)
+            salts = end + _OPENED_BLOCK.size
+            leaves = salts + _BLOCK * _SALT
+            end = leaves + count * _KEPT_LEAF.size
+            self._seeds[group][block] = kept[salts:leaves]
+            self._erased[group].update(_KEPT_LEAF.iter_unpack(kept[leaves:end]))
+
+    def secrets_without(self, lost: Mapping[str, Collection[int]]) -> bytes | None:
+        """Its secrets once these cells, given as positions by column, are erased. None if it has no such salt."""
+        has_changed = False
+        for group, columns in enumerate(self.header.columns):
+            wanted = pa.array(sorted({position for name in columns for position in lost.get(name, ())}), pa.int64())
+            for part, start in enumerate(self._sealable.starts if len(wanted) else ()):
+                found = pc.indices_nonzero(pc.is_in(whole(self._sealable.read(part, [POSITION])[POSITION]), wanted))
+                rows = [row for row in found.to_pylist() if start + row not in self._erased[group]]
+                if rows:
+                    cells = self._sealable.read(part, [POSITION, *columns]).take(rows)
+                    self._erase(group, [start + row for row in rows], cells)
+                    has_changed = True
+        return _secrets(self._seeds, self._nodes, self._erased) if has_changed else None
+
+    def _erase(self, group: int, indexes: Sequence[int], rows: pa.Table) -> None:
+        seeds, salts = self._seeds[group], []
+        for index in indexes:
+            block, row = divmod(index, _BLOCK)
+            stream, at = _salts_of_block(seeds[block]), row * _SALT
+            salts.append(stream[at : at + _SALT])
+            seeds[block] = stream[:at] + bytes(_SALT) + stream[at + _SALT :]
+        leaves = _leaves(rows, self.header.groups[group].columns, pa.array(salts, pa.binary(_SALT)))
+        self._erased[group].update(zip(indexes, _cut(leaves, _HASH), strict=True))
+
+    def can_open(self, column: str, positions: Collection[int]) -> bool:
+        """Whether these rows still have their salts in the group of a column."""
+        erased = next(self._erased[group] for group, own in enumerate(self.header.columns) if column in own)
+        return not erased or erased.keys().isdisjoint(self._indexes(positions))
 
     def is_of_its_rows(self) -> bool:
         """Whether all of the rows lead to its roots."""
         if self._sealable.rows != self.header.rows:
             return False
-        nodes = _block_nodes(self._sealable, self.header.columns, self._seeds)
+        nodes = _block_nodes(self._sealable, self.header.columns, self._seeds, self._erased)
         roots = [_levels(own)[-1][0].hex() for own in nodes]
         return nodes == self._nodes and roots == [group.root for group in self.header.groups]
 
@@ -106,6 +164,8 @@ class StoredSeal:
         """One group's cells of the rows at these positions, and then their path."""
         sealable, seeds, columns = self._sealable, self._seeds[group], self.header.groups[group].columns
         indexes = self._indexes(positions)
+        if not self._erased[group].keys().isdisjoint(indexes):
+            raise PurgedError(f"Cells of {self.header.subject.of} that this would prove have been erased.")
         blocks = sorted({index // _BLOCK for index in indexes})
         leaves = bytearray(_HASH * sealable.rows)  # only those of these blocks are filled in
         for part, (start, size) in enumerate(zip(sealable.starts, sealable.sizes, strict=True)):
@@ -116,7 +176,7 @@ class StoredSeal:
             end = min(start + size, (here[-1] + 1) * _BLOCK)
             rows = sealable.read(part, [POSITION, *columns]).slice(first - start, end - first)
             salts = _salts(seeds, first, end)
-            leaves[first * _HASH : end * _HASH] = _leaves(rows, columns, salts)
+            leaves[first * _HASH : end * _HASH] = _with_kept(_leaves(rows, columns, salts), first, self._erased[group])
             for index in indexes:
                 if first <= index < end:
                     position, *cells = (column[index - first].as_py() for column in rows.columns)
@@ -161,7 +221,9 @@ class StoredSeal:
         return DamageError(problem, "Run `muniment replay --all` to see what differs.")
 
 
-def _block_nodes(sealable: Sealable, groups: Groups, seeds: Sequence[Sequence[bytes]]) -> list[list[bytes]]:
+def _block_nodes(
+    sealable: Sealable, groups: Groups, seeds: Sequence[Sequence[bytes]], erased: Sequence[Mapping[int, bytes]] = ()
+) -> list[list[bytes]]:
     """For each group, the node above each of its blocks."""
     columns = [POSITION, *(name for group in groups for name in group)]
     starts = sealable.starts
@@ -176,6 +238,8 @@ def _block_nodes(sealable: Sealable, groups: Groups, seeds: Sequence[Sequence[by
     left_over = [b"" for _ in groups]  # a block may begin in one part and end in the next
     for part, made in enumerate(in_order(leaves_of, range(len(starts)))):
         for group, leaves in enumerate(made):
+            if erased:
+                leaves = _with_kept(leaves, starts[part], erased[group])
             blocks = _cut(left_over[group] + leaves, _BLOCK * _HASH)
             goes_on = part < len(starts) - 1 and len(blocks[-1]) < _BLOCK * _HASH
             left_over[group] = blocks.pop() if goes_on else b""
@@ -186,11 +250,27 @@ def _block_nodes(sealable: Sealable, groups: Groups, seeds: Sequence[Sequence[by
 def _salts(seeds: Sequence[bytes], start: int, end: int) -> pa.Array:
     """The salts of the rows from one index up to another."""
     first, last = start // _BLOCK, (end - 1) // _BLOCK
-    ciphers = (Cipher(AES(seed), CTR(bytes(_SALT))) for seed in seeds[first : last + 1])
-    zeros = bytes(_BLOCK * _SALT)
-    stream = b"".join(cipher.encryptor().update(zeros) for cipher in ciphers)
+    stream = b"".join(map(_salts_of_block, seeds[first : last + 1]))
     salts = pa.Array.from_buffers(pa.binary(_SALT), len(stream) // _SALT, [None, pa.py_buffer(stream)])
     return salts.slice(start - first * _BLOCK, end - start)
+
+
+def _salts_of_block(seed: bytes) -> bytes:
+    if len(seed) > _SEED:  # it is the salts already
+        return seed
+    return Cipher(AES(seed), CTR(bytes(_SALT))).encryptor().update(bytes(_BLOCK * _SALT))
+
+
+def _with_kept(leaves: bytes, first: int, erased: Mapping[int, bytes]) -> bytes:
+    """The leaves from the index `first` on, with the one that was kept for each erased row."""
+    if not erased:
+        return leaves
+    mended = bytearray(leaves)
+    for index, leaf in erased.items():
+        at = (index - first) * _HASH
+        if 0 <= at < len(leaves):
+            mended[at : at + _HASH] = leaf
+    return bytes(mended)
 
 
 def _leaves(rows: pa.Table, columns: Sequence[str], salts: pa.Array) -> bytes:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from muniment.model import clock
-from muniment.model.retention import KEYS, PURGE, PURGE_DONE, KeyChange
+from muniment.model.retention import KEYS, PURGE, REMOVAL_DONE, KeyChange
 from muniment.model.runs import STATE, Named, Run, Subject, salted
 from muniment.model.state import Mapping, Source, SourceRef, State
 from muniment.store import Store, home
@@ -180,12 +180,14 @@ class Transaction:
         """`relies` says that the run names blobs that were stored before this attempt."""
         store = self.store
         if topic != PURGE and (last := previous.get(PURGE)):
-            if store.ledger.entry(last).run.kind != PURGE_DONE:
+            kind = store.ledger.entry(last).run.kind
+            if kind not in REMOVAL_DONE:
                 raise StoreError(
-                    f"The purge of run {last} is under way, or was cut short.", "Wait, or run that purge again."
+                    f"The {kind} of run {last} is under way, or was cut short.", f"Wait, or run that {kind} again."
                 )
             if relies and last > store.opened:
-                raise StoreError("A purge ran meanwhile, so nothing was recorded.", "Run the same command again.")
+                problem = "A purge ran meanwhile, or an erasure, so nothing was recorded."
+                raise StoreError(problem, "Run the same command again.")
         if relies and self.rewinds and not store.times.ahead:
             problem = "A run that is dated ahead of this machine's clock came meanwhile, so nothing was recorded."
             raise StoreError(problem, "Run the same command again.")

@@ -12,6 +12,7 @@ from muniment.build.workers import Workers
 from muniment.explain.build_report import behind, report
 from muniment.model.reports import Built
 from muniment.project.settings import ProjectSettings
+from muniment.redact import intake
 from muniment.resolve.workspace import Workspace
 from muniment.store import Store
 from muniment.store.transaction import Transaction, transact
@@ -49,9 +50,10 @@ def build_from(
             run, project, definitions, offered, workers, checkout=checkout, geocode=not plan, opened=opened or {}
         )
         outcome.warnings.extend(offers.notes)
+        outcome = outcome._replace(state=intake.without_the_erased(run, outcome.state, workspace.progress))
         committed = None
         if outcome.state != run.before or run.rewinds:
-            committed = run.commit("build", outcome.state)
+            committed = intake.commit(run, "build", outcome.state)
         offers.committed()
 
         held = list(offers.failed.values())

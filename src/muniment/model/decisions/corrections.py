@@ -5,9 +5,13 @@ from hashlib import sha256
 
 from muniment.model import tokens
 from muniment.model.canonical import Frozen, version_of
+from muniment.model.captures import ERASED
 from muniment.model.decisions.base import Decision, EntityId, StoreFacts
 from muniment.model.runs import Named
 from muniment.model.seals import Seal
+
+KEPT_DIGITS = 2
+"""Of the act of an erased correction. So few let its token be called erased, and confirm no guess at its value."""
 
 
 def digest(*texts: str) -> str:
@@ -41,6 +45,11 @@ class Correction(Frozen, frozen=True):
     reason: str | None = None
     """Its own, from its table. It takes the place of the decision's."""
 
+    @property
+    def is_erased(self) -> bool:
+        """Whether its value has been destroyed. Then it makes no claim."""
+        return self.value == ERASED
+
     def describe(self, kind: str = "") -> str:
         """Such as "year of town/7 to 1874". `kind` goes before the entity."""
         return f"{self.field} of {kind}{self.jurisdiction}/{self.entity} to {self.value}"
@@ -68,10 +77,14 @@ class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
     """None in format 1."""
     salt: str | None = None
     """Of a table's. Each row's token is made from the act, which without it would confirm a guess at the others."""
+    redacted: bool = False
+    """An erasure has taken some of what its act is the hash of."""
+    erased_files: tuple[str, ...] = ()
+    """The addresses of its evidence that an erasure has destroyed."""
 
     def is_intact(self) -> bool:
-        """Whether its act is the hash of its content."""
-        return self.act == measure_act(self.reason, self.evidence, self.corrections, self.salt)
+        """Whether its act is the hash of its content, as far as that can still be told."""
+        return self.redacted or self.act == measure_act(self.reason, self.evidence, self.corrections, self.salt)
 
     def token(self, number: int) -> str:
         """The token of its correction with this number."""
@@ -91,7 +104,7 @@ class CorrectDecision(Decision, frozen=True, kw_only=True, tag="correct"):
         return [(item.jurisdiction, item.entity) for item in self.corrections]
 
     def files(self) -> tuple[Named, ...]:
-        return self.evidence
+        return tuple(file for file in self.evidence if file.address not in self.erased_files)
 
     def seals(self) -> list[Seal]:
         return [self.seal] if self.seal else []

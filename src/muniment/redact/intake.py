@@ -1,0 +1,61 @@
+"""Committing a run that brings captures, in a store from which someone has been erased.
+
+Such a run is worked out on a stage. Its captures and tables are redacted there, and only what is left is stored.
+"""
+
+from msgspec.structs import replace
+
+from muniment.build.project import view_of
+from muniment.model.captures import Capture
+from muniment.model.decisions.suppressions import SuppressDecision, standing_suppressions
+from muniment.model.runs import Run
+from muniment.model.state import State
+from muniment.proof.inventory import Inventory
+from muniment.redact.redactor import Redactor
+from muniment.resolve.suppression import Suppression
+from muniment.resolve.view import StoreView
+from muniment.store.transaction import Transaction
+from muniment.support.work import Progress
+
+
+def without_the_erased(run: Transaction, state: State, progress: Progress) -> State:
+    """The state, in which the captures that this run brings have lost the cells of everyone who is erased."""
+    store = run.store
+    if not store.is_staged or state == run.before:
+        return state
+    view = view_of(run, state)
+
+    def is_new(source: str, capture: Capture) -> bool:
+        if capture.run == run.position:
+            return True
+        before = run.sources.get(source)
+        if not (before and capture.redacted and before.captures[capture.number].status == "held"):
+            return False
+        return all(map(store.blobs.is_staged, capture.redacted.files))
+
+    sources = [store.source(ref.address) for ref in state.sources if ref not in run.before.sources]
+    erasures = standing_erasures(view)
+    if not (erasures and any(is_new(source.name, one) for source in sources for one in source.surviving_captures)):
+        return state
+    redactor = Redactor(Suppression(view, erasures), run.position, progress)
+    redactor.redact_evidence(is_new, sources)
+    left = {source.name: redactor.redacted(source) for source in sources}
+    every = (ref for ref in state.sources if ref.jurisdiction not in run.passed)
+    return replace(state, sources=run.refer(left.get(ref.name) or store.source(ref.address) for ref in every))
+
+
+def standing_erasures(view: StoreView) -> list[SuppressDecision]:
+    """The suppressions that stand and have been carried out as erasures, each with only the entities that were."""
+    standing = {decision.run: decision for decision in standing_suppressions(view.every_decision())}
+    erasures = (one.erasure for one in view.store.gone.erasures if one.erasure.suppression in standing)
+    return [replace(standing[erasure.suppression], suppressed=erasure.suppressed) for erasure in erasures]
+
+
+def commit(run: Transaction, kind: str, state: State) -> Run:
+    """Commit a state. From a stage, only the blobs that it names are stored."""
+    store = run.store
+    if not store.is_staged:
+        return run.commit(kind, state)
+    named = Inventory(store, state=store.pages.put_state(state, None)).blobs
+    with store.admitting(named):
+        return run.commit(kind, state)

@@ -1,0 +1,50 @@
+"""Which erasure, if any, destroyed what a token rests on."""
+
+from collections.abc import Iterator
+
+from muniment.model import tokens
+from muniment.model.decisions.corrections import KEPT_DIGITS, CorrectDecision
+from muniment.model.layout import row_of
+from muniment.resolve.locators import entities_pointed_at, is_of_an_aggregate, located
+from muniment.resolve.view import StoreView
+from muniment.store.gone import RecordedErasure
+
+_Entity = tuple[str, str, str]
+"""Its kind, jurisdiction and id."""
+
+
+def erasure_behind(view: StoreView, token: tokens.Token) -> RecordedErasure | None:
+    """For a token that names no claim. Without the cells, it cannot be told whether it was genuine."""
+    erasures = view.store.gone.erasures
+    if not erasures:
+        return None
+    certain = set(_in_erased_rows(view, token)) | set(_of_erased_corrections(view, token))
+    entities = set(certain)
+    if token.mark == "x":
+        entities |= {(own.kind, *entity) for own in view.kinds() for entity in entities_pointed_at(own, token)}
+    is_aggregate = token.mark == "x" and is_of_an_aggregate(view, token)
+    number = token.position // tokens.MEMBER_COUNTS
+    for one in erasures:
+        if not entities.isdisjoint(one.erasure.entities):
+            return one
+        if is_aggregate and any(tokens.id_number(entity) == number for _, _, entity in one.erasure.entities):
+            return one
+    return erasures[-1] if certain else None  # a later release brought the entity, as it does a new sale
+
+
+def _in_erased_rows(view: StoreView, token: tokens.Token) -> Iterator[_Entity]:
+    for past in view.revisions() if token.mark != "c" else ():
+        for source, record in located(past, token):
+            redaction, definition = source.capture_of(record.t).redacted, source.definition
+            row = row_of(source.tables[record.t].layouts, record.position)
+            if redaction and row in view.blobs.get_json(redaction.rows, set[int]):
+                yield definition.kind, definition.jurisdiction, record.entity
+                return
+
+
+def _of_erased_corrections(view: StoreView, token: tokens.Token) -> Iterator[_Entity]:
+    for decision in view.every_decision() if token.mark else ():
+        if isinstance(decision, CorrectDecision) and token.position <= len(decision.corrections):
+            item, prefix = decision.corrections[token.position - 1], tokens.prefix_of(decision.act)
+            if item.is_erased and token.prefix.startswith(prefix if decision.salt else prefix[:KEPT_DIGITS]):
+                yield decision.entity_kind, item.jurisdiction, item.entity
