@@ -43,7 +43,7 @@ TASKS = {
     "Look after a project": "status health review quarantine log diff diff_runs diff_releases impact",
     "Query": "of_kind table sql sql_rows sql_export",
     "Record decisions": "accept withdraw correct correct_table match unmatch merge split revert dismiss",
-    "Forget a person": "suppress suppress_table",
+    "Forget a person": "suppress suppress_table erase erase_table",
     "Deliver": "export publish publish_field_map deliveries export_prov export_openlineage",
     "Prove": "verify replay replay_sample replay_all audit audit_table bundle verify_bundle replay_bundle",
     "Checkpoints and keys": "checkpoint key_show key_add key_retire key_rotate",

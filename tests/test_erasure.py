@@ -1,7 +1,7 @@
 """Erasing one person: nothing of them stays in the store, and everyone else's proofs stand."""
 
 import json
-import shutil
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from muniment.model.captures import ERASED
 from muniment.model.decisions.corrections import digest
 from muniment.store import sweep
 from muniment.store.checkpoints import Key, check_note
-
 
 
 def is_named_in(store):
@@ -68,7 +67,10 @@ def in_more_formats(town):
     for path in ("owners.gpkg", "shape/owners.shp"):
         samples.layer(town.folder / path, squares, "EPSG:4326", id=ids, owner=owners)
     data = '<Data name="id"><value>{}</value></Data><Data name="owner"><value>{}</value></Data>'
-    marks = (f"<Placemark><ExtendedData>{data.format(*row)}</ExtendedData></Placemark>" for row in zip(ids, owners, strict=True))
+    marks = (
+        f"<Placemark><ExtendedData>{data.format(*row)}</ExtendedData></Placemark>"
+        for row in zip(ids, owners, strict=True)
+    )
     town.write("owners.kml", f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{"".join(marks)}</Document></kml>')
     for number, owner in zip(ids, owners, strict=True):
         offer = {"@type": "Offer", "sku": number, "price": "5", "seller": {"@type": "Person", "name": owner}}
@@ -77,7 +79,7 @@ def in_more_formats(town):
     for name in ("owners.csv", "owners.txt", "owners.gpkg", "shape/owners.shp", "owners.kml", "pages"):
         settings = f'releases = {{ 2023-01-01 = "{name}" }}'
         if name == "owners.txt":
-            settings += "\nfixed = { id = [1, 1], owner = [3, 40] }"
+            settings += "\nlayout = { id = [1, 1], owner = [3, 40] }"
         source = people.OWNERS.format(name.replace(".", "_").replace("/", "_"), settings)
         if name == "pages":
             source = source.replace('"id"', '"identifier"').replace('= "owner"', '= "contact_name"')
@@ -93,10 +95,13 @@ def erased(tmp_path_factory):
     with closing(Server()) as server:
         town = people.whole_town(Town(folder / "town", actor="tester"), server)
         in_more_formats(town)
-        town.claims_before, town.tokens_before = claims(town), town.tokens("last_buyer") | {"x": town.tokens("label")["1"]}
+        town.claims_before, town.tokens_before = (
+            claims(town),
+            town.tokens("last_buyer") | {"x": town.tokens("label")["1"]},
+        )
         town.checkpoint(folder / "before.checkpoint")
         town.export(folder / "sent.csv", recipient="the bank")
-        town.copy_store(folder / "copy")
+        town.store_copy(folder / "copy")
         assert is_in_the_store(town)
         town.plan = town.erase("1", reason=f"Mr {SURNAME.title()} asked")
         assert is_in_the_store(town)
@@ -108,7 +113,7 @@ def erased(tmp_path_factory):
 def test_the_name_is_in_no_file_of_the_store_its_copy_or_the_caches(erased):
     assert not is_in_the_store(erased)
     assert is_named_in(erased.folder.parent / "copy")
-    assert erased.copy_store(erased.folder.parent / "copy").verified.ok
+    assert erased.store_copy(erased.folder.parent / "copy").verified.ok
     assert not is_named_in(erased.folder.parent / "copy")
     assert not is_named_in(Path(HOME.name))
     assert NEIGHBOUR.encode() in erased.unpacked()
@@ -119,7 +124,10 @@ def test_the_name_is_in_no_file_of_the_store_its_copy_or_the_caches(erased):
 def test_the_plan_changes_nothing_and_says_what_the_erasure_does(erased):
     plan, done = erased.plan, erased.erased
     assert (plan.run, plan.suppression, plan.receipt) == (None, None, None)
-    assert (plan.destroyed, [one.address for one in plan.captures]) == (done.destroyed, [one.address for one in done.captures])
+    assert (plan.destroyed, [one.address for one in plan.captures]) == (
+        done.destroyed,
+        [one.address for one in done.captures],
+    )
     assert {one.source for one in done.captures} == {one.name for one in erased.status().sources}
     assert "the bank" in done.deliveries[0]
     assert "roll_2024.csv" in done.originals
@@ -147,7 +155,7 @@ def test_a_bundle_verifies_against_a_checkpoint_from_before(erased, tmp_path, en
 
 def test_a_correction_of_another_field_stands_without_its_reason(erased, tmp_path):
     answer = erased.why("1", "address")
-    assert (answer.value, answer.correction.reason) == ("1A Elm St", ERASED)
+    assert (answer.value, answer.decisions[0].reason) == ("1A Elm St", ERASED)
     erased.bundle("1", "address", file=tmp_path / "proof.zip")
     assert erased.verify_bundle(tmp_path / "proof.zip").problems == []
 
@@ -176,15 +184,17 @@ def test_the_receipt_is_signed(erased):
 
 def test_later_releases_never_bring_the_name_back(erased, monkeypatch):
     town, before = erased, erased.tokens("area")
-    published = []
-    monkeypatch.setattr("os.link", lambda old, new: (published.append(new), shutil.copy(old, new)) if not Path(new).exists() else Path(new).open("x"))
+    published, link = [], os.link
+    monkeypatch.setattr(os, "link", lambda old, new: (link(old, new), published.append(new)))
     town.write("roll_2026.csv", people.roll(f"{SURNAME}, Z.", area=110))
     town.edit('2025-01-01 = "roll_2025.csv"', '2025-01-01 = "roll_2025.csv", 2026-01-01 = "roll_2026.csv"')
     deeds = [["D1", "1", NAME, "500", "2020-01-01"], ["D2", "2", NEIGHBOUR, "700", "2021-01-01"]]
     deeds.append(["D3", "1", RESPELLED, "900", "2025-01-01"])
     town.write("deeds_2.xlsx", samples.xlsx(deeds=[["deed", "parcel", "buyer", "price", "sold"], *deeds]))
     town.edit('"deeds.xlsx"', '"deeds.xlsx", 2025-06-01 = "deeds_2.xlsx"')
-    town.server.routes["/MapServer/0"] = Layer([{"id": "1", "owner": RESPELLED}, {"id": "2", "owner": NEIGHBOUR}], cap=1)
+    town.server.routes["/MapServer/0"] = Layer(
+        [{"id": "1", "owner": RESPELLED}, {"id": "2", "owner": NEIGHBOUR}], cap=1
+    )
     assert town.build(refresh=True).held == []
     with town.run() as run:
         worker = run.source("worker", fields={"owner": "owner", "area": Field("area", "decimal")})
@@ -196,7 +206,7 @@ def test_later_releases_never_bring_the_name_back(erased, monkeypatch):
     assert not is_in_the_store(town)
     assert all(Path(path).exists() for path in published if ".muniment" in Path(path).parts)  # none came and went
     assert town.tokens("area") == before
-    assert town.column("total")["1"] == 1400
+    assert float(town.column("total")["1"]) == 1400
     stands(town)
     assert town.build().run is None
 
@@ -207,7 +217,7 @@ def test_the_audit_of_an_earlier_export_calls_one_value_erased(town, tmp_path):
     town.export(tmp_path / "sent.csv")
     erase(town)
     audited = town.audit(tmp_path / "sent.csv", fields=["owner", "area"])
-    assert (audited.with_path, audited.erased, audited.failures, audited.ok) == (1999, 1, [], True)
+    assert (audited.with_path, len(audited.erased), audited.failures, audited.ok) == (1999, 1, [], True)
     assert "j/1 owner" in town.cli("audit", tmp_path / "sent.csv", "--field", "owner").output
     stands(town)
 
@@ -231,8 +241,9 @@ def test_a_second_erasure_in_the_same_block_and_a_purge(town, tmp_path):
     erase(town)
     erase(town, "9", reason="Request 8")
     assert NEIGHBOUR.encode() not in town.unpacked()
-    with pytest.raises(ErasedError, match="Request 8"):
-        town.why(theirs)
+    assert (town.why(theirs).reason, town.why(theirs).decisions[0].reason) == ("erased", "Request 8")
+    assert "erased" in town.cli("why", theirs, status=1).output
+    assert town.why("9", "owner").reason == "erased"
     town.bundle("3", "owner", file=tmp_path / "proof.zip")
     assert town.verify_bundle(tmp_path / "proof.zip", checkpoints=[tmp_path / "before.checkpoint"]).problems == []
     stands(town)
@@ -258,13 +269,13 @@ def test_rows_in_quarantine_filtered_out_or_held_lose_it_too(town):
     erase(town)
     assert not is_in_the_store(town)
     stands(town)
-    town.write("2030.csv", f"pin,owner,area,notes\n1,{NAME},10,x\n" + "\n".join(OTHERS).replace("OWNER 2", NEIGHBOUR))
-    town.edit('"2022.csv"', '"2022.csv", 2030-01-01 = "2030.csv"')
+    town.write("2025.csv", f"pin,owner,area,notes\n1,{NAME},10,x\n" + "\n".join(OTHERS).replace("OWNER 2", NEIGHBOUR))
+    town.edit('"2022.csv"', '"2022.csv", 2025-01-01 = "2025.csv"')
     assert town.build().held
     assert not is_in_the_store(town)
     town.edit('key = "id"', 'key = { from = ["pin", "id"] }')
     assert not town.build().held
-    assert (town.column("area")["1"], town.column("owner")["2"]) == (10, NEIGHBOUR)
+    assert (town.column("area")["1"], town.column("owner")["2"]) == ("10", NEIGHBOUR)
     assert not is_in_the_store(town)
     stands(town)
 
@@ -281,7 +292,7 @@ def test_keys_from_before_a_mark_are_no_longer_hashes_of_the_name(town):
     assert not any(text.encode() in town.unpacked() for key in keys for text in (key, digest(key)))
     assert not is_in_the_store(town)
     assert others <= claims(town).keys()
-    assert town.column("area")["1"] == 11
+    assert town.column("area")["1"] == "11"
     stands(town)
 
 
@@ -299,6 +310,7 @@ def test_one_sale_of_a_row_with_several(town):
         kind = "sale"
         path = "roll.csv"
         jurisdiction = "j"
+        key = []
         slots = [1, 2]
         fields = { lot = "id", buyer = "buyer_{slot}", price = "price_{slot}" }
         """,
@@ -372,7 +384,9 @@ def test_a_hold_on_the_source_or_retention_leaves_it_suppressed_and_owed(town, o
 
 def test_object_lock_leaves_it_owed(town, s3):
     town.write("2020.csv", "\n".join(["id,owner", f"1,{NAME}", "2,B", ""]))
-    town.roll(town.folder.joinpath("2020.csv").read_text(), 'owner = { type = "text", personal = true }', 'owner = "owner"')
+    town.roll(
+        town.folder.joinpath("2020.csv").read_text(), 'owner = { type = "text", personal = true }', 'owner = "owner"'
+    )
     town.at(buckets.Prefix(s3, versioned=True, days=1)).build()
     assert "could not be removed" in town.cli("erase", "1", "--reason", "Request 7", "--yes", status=3).output
     assert town.column("owner")["1"] != NAME
@@ -422,7 +436,7 @@ def test_a_field_that_is_not_personal_can_be_erased_by_name(town, tmp_path):
 
 
 def test_an_id_that_is_a_hash_of_the_name_is_refused(town):
-    roll(town, FIRST, settings="", personal=False)
+    roll(town, FIRST, settings="key = []", personal=False)
     [entity] = [entity for entity, owner in town.column("owner").items() if owner == NAME]
     with pytest.raises(InputError, match="hashes of the cells"):
         erase(town, entity, "owner")

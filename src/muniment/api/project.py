@@ -15,6 +15,7 @@ from muniment.explain.screen import without_quotations
 from muniment.model import clock
 from muniment.model.answers import Conflicts, Deliveries, Diff, History, Impact, Quarantine, Shown, Why
 from muniment.model.comparisons import ReleaseDiff
+from muniment.model.erasure import Erased
 from muniment.model.overviews import Excerpts, Health, Hits
 from muniment.model.reports import (
     Applied,
@@ -741,6 +742,45 @@ class Project:
         from muniment.workflows.suppressing import suppress_table
 
         return suppress_table(self._workspace, table, reason=reason, key=key)
+
+    def erase(
+        self,
+        entity: str,
+        fields: str | Sequence[str] = (),
+        *,
+        reason: str,
+        confirm: bool = False,
+        all_text: bool = False,
+        receipt: StrPath | None = None,
+    ) -> Erased:
+        """Suppress these fields of an entity, or else its personal ones, and destroy their cells for good.
+
+        Without `confirm` it only returns the plan. With `all_text`, each reason that was typed about the entity goes
+        too. `receipt` is the file for the signed receipt. Returns what was destroyed, and what is `owed` because of a
+        hold, `retain_years` or a lock. Raises InputError if those cells name their record.
+        """
+        from muniment.build.suppress import SuppressRequest
+        from muniment.workflows.erasing import erase
+
+        request = SuppressRequest(entity, (fields,) if isinstance(fields, str) else tuple(fields))
+        return erase(self._workspace, [request], reason, confirm=confirm, all_text=all_text, receipt=receipt)
+
+    def erase_table(
+        self,
+        table: StrPath,
+        *,
+        reason: str,
+        key: str | None = None,
+        confirm: bool = False,
+        all_text: bool = False,
+        receipt: StrPath | None = None,
+    ) -> Erased:
+        """Erase many entities at once, from a file such as `suppress_table` takes. Returns what `erase` does."""
+        from muniment.build.suppress import read_requests
+        from muniment.workflows.erasing import erase
+
+        requests = read_requests(Path(table), key)
+        return erase(self._workspace, requests, reason, confirm=confirm, all_text=all_text, receipt=receipt)
 
     def revert(self, run: str | int, *, reason: str, trust: bool = False) -> Decided:
         """Undo the decision of a run, by a new decision, which is returned. Raises NotFoundError for an unknown run."""

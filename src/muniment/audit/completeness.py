@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from msgspec.structs import asdict
 
+from muniment.audit.erasures import take_erased_out
 from muniment.audit.paths import CORRECTIONS, DECLARED, UNCHECKED, follow, plain_value, remade_tokens
 from muniment.audit.purges import PURGED, set_purged_apart
 from muniment.deliver.typed import delivered, text_schema
@@ -64,12 +65,14 @@ class _Tally:
         self.declared = 0
         self.purged = 0
         self.stale = 0
+        self.erased: list[Problem] = []
         self.failures: list[Problem] = []
         self.unchecked: list[Problem] = []
 
     def add(self, db: Database, values: Values, populated: dict[str, int], replay: TableReplay) -> None:
         """Count one kind's table `cells`."""
         view, fields = values.view, values.fields
+        self.erased += [Problem(self._named(view, " ", one.what), one.problem) for one in take_erased_out(db, view)]
         purged, purges = set_purged_apart(db, view)
         self.purged += purged
         self.stale += count_stale(db, view, "(SELECT token FROM cells WHERE problem IS NULL)")
@@ -152,6 +155,7 @@ def audit(
         unchecked=[*replay.findings.unchecked, *tally.unchecked],
         purged=tally.purged,
         stale=tally.stale,
+        erased=tally.erased,
     )
     return without_quotations(report, mask)
 

@@ -161,7 +161,11 @@ class Offers:
             return Offer(published, path, acquirer=PURGED)
         blobs, file = self._store.blobs, resolve(self._folder, path)
         speaking = known.accepted.get(published)
-        if speaking and speaking.redacted and _address_of(file, is_old=published != known.last_release) == speaking.address:
+        if (
+            speaking
+            and speaking.redacted
+            and _address_of(file, is_old=published != known.last_release) == speaking.address
+        ):
             return Offer(published, path, speaking.address, speaking.size)
         if published != known.last_release:  # an older release is not read again while its file looks untouched
             address = remembered(file)

@@ -57,6 +57,8 @@ class StoredFiles:
 
     def has_whole(self, needs: SourceNeeds) -> bool:
         """Whether a source's published files are enclosed."""
+        if any(needs.source.capture_of(t).redacted for t in needs.tables):
+            return False
         if self._whole_files:
             return True
         if id(needs) not in self._public:
@@ -72,7 +74,7 @@ class StoredFiles:
     def _add_published(self, needs: SourceNeeds, t: int) -> None:
         source, capture = needs.source, needs.source.capture_of(t)
         if not self.has_whole(needs):
-            self.left_out["the published files"] = None
+            self.left_out[f"the redacted copy of {capture.name}" if capture.redacted else "the published files"] = None
             if capture.listed and None in needs.tables[t].files.values():
                 self._add_list(source, capture)  # a shapefile's record is spread over files, and this has their hashes
             return
@@ -145,9 +147,9 @@ class StoredFiles:
     def _add_decision(self, address: str, decision: Decision, numbers: Collection[int]) -> None:
         """Of corrections, only those with these numbers are disclosed, and they go by their seal."""
         files, folder = list(decision.files()), f"decisions/run-{decision.run}"
-        if isinstance(decision, CorrectDecision) and not self._whole_files:
+        if isinstance(decision, CorrectDecision) and (address in self._view.blobs.replaced or not self._whole_files):
             items = decision.corrections
-            if items[0].line:
+            if items[0].line and decision.evidence[0] in files:
                 files.pop(0)
                 self.left_out[f"the table of corrections of run {decision.run}"] = None
             # A document that was filed for several entities may speak of any of them.

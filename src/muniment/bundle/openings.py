@@ -121,6 +121,10 @@ class Openings:
             if not (table and table.seal and (groups := suitable(table.seal))):
                 return None
             theirs = sealing.records_to_seal(view.blobs, then.definition, then.captures[capture.number], table)
+            if capture.redacted:
+                stored = StoredSeal(view.blobs, table.seal, theirs)
+                if not stored.can_open(KEY, wanted.positions):
+                    return None
             return Opening(theirs, groups, table.seal) if _agree(theirs, records, columns, wanted.positions) else None
 
         if first := sealed_in(view.earlier(capture.run).source(source.name)):
@@ -180,11 +184,19 @@ class Openings:
 
     def _corrections(self, decision: CorrectDecision, numbers: Collection[int]) -> Opening:
         opening = Opening(sealing.corrections_to_seal(decision), sealing.CORRECTION_GROUPS)
-        if decision.seal:
+        if decision.seal and not self._has_lost_salts(decision, numbers):
             opening.seal, opening.run = decision.seal, decision.run
         opening = self._shared(opening)
         opening.positions[0].update(numbers)
         return opening
+
+    def _has_lost_salts(self, decision: CorrectDecision, numbers: Collection[int]) -> bool:
+        """Whether an erasure took the reason of one of these corrections, which must then be sealed afresh."""
+        if not (decision.seal and decision.redacted):
+            return False
+        return not StoredSeal(self._view.blobs, decision.seal, sealing.corrections_to_seal(decision)).can_open(
+            "value", numbers
+        )
 
     def _shared(self, opening: Opening) -> Opening:
         """The one opening of these rows in these groups. An earlier bundle may have had to seal them."""

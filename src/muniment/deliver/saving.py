@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from muniment.deliver.files import replacing
 from muniment.deliver.outputs import check_output
 from muniment.explain.evidence import Evidence, find_evidence, find_unrecorded, write_evidence
@@ -53,7 +55,11 @@ def save_evidence(workspace: Workspace, subject: str, file: StrPath, *, include_
         run = transact(store, workspace.actor, lambda run: run.note(BUNDLE, "evidence", disclosure)).position
     with replacing(path) as draft:
         write_evidence(blobs, found, draft)
-    return Written(str(path), found.address, path.stat().st_size, licence=found.licence, delivery=run)
+    written = Written(str(path), found.address, path.stat().st_size, licence=found.licence, delivery=run)
+    if found.copy_of:
+        notice = f"This is a redacted copy, in Parquet, and not the published file. The original was {found.copy_of}."
+        return replace(written, warnings=[notice])
+    return written
 
 
 def _is_withheld(store: Store, evidence: Evidence) -> bool:

@@ -23,11 +23,13 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.erased import erasure_behind
 from muniment.resolve.find import find_claim, gone_behind
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import count_links, day_met, targets
 from muniment.resolve.records import KeyHistory, Record, day_linked
 from muniment.resolve.view import StoreView
+from muniment.store.gone import RecordedErasure
 from muniment.support.errors import PurgedError
 
 _CITED_DEPTH = 8
@@ -205,6 +207,27 @@ def describe_purged(view: StoreView, token: str) -> Why:
     return Why("", "", None, reason="purged", token=token.strip(), source=source.name, decisions=[decision])
 
 
+def describe_erased(view: StoreView, token: str) -> Why:
+    """The answer for a token whose cells are gone: no value, and the erasure that destroyed them."""
+    erasure = erasure_behind(view, tokens.parse(token))
+    assert erasure
+    return Why("", "", None, reason="erased", token=token.strip(), decisions=[describe_erasure(erasure)])
+
+
+def describe_erasure(recorded: RecordedErasure) -> DecisionInfo:
+    """Who erased a value, when and why."""
+    run = recorded.run
+    return DecisionInfo(
+        run=run.position,
+        run_id=run.id,
+        kind=run.kind,
+        summary="erased it",
+        reason=recorded.erasure.reason,
+        actor=run.actor,
+        time=run.time,
+    )
+
+
 def describe_capture(source: Source, t: int) -> CaptureInfo:
     """The capture that a source's table `t` was made from, and how it was read."""
     capture, table = source.capture_of(t), source.tables[t]
@@ -219,6 +242,7 @@ def describe_capture(source: Source, t: int) -> CaptureInfo:
         encoding=table.layouts[0].encoding,
         separator=table.layouts[0].separator,
         partial=source.shortfall(t),
+        redacted=bool(capture.redacted),
     )
 
 

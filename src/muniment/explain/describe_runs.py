@@ -7,6 +7,8 @@ from muniment.model.answers import DecisionInfo, TableInfo
 from muniment.model.canonical import short
 from muniment.model.decisions import Decision
 from muniment.model.deliveries import BACKFILL
+from muniment.model.erasure import OWED
+from muniment.model.retention import ERASURE_BEGUN
 from muniment.model.runs import Run
 from muniment.model.seals import SEAL
 from muniment.model.tiles import TILES
@@ -45,6 +47,8 @@ def describe_subject(view: StoreView, run: Run) -> str | None:
         return f"{subject['making']['tileset']}, {subject['tiles']:,} tiles"
     if run.topic == SEAL:
         return f"{counted(len(run.seals), 'table')}, for a bundle"
+    if run.kind in (ERASURE_BEGUN, OWED):
+        return f"of what run {subject['suppression']} suppressed"
     if "reason" in subject:
         named = subject.get("key") or ", ".join(f"{name}#{number + 1}" for name, number in subject["captures"])
         return f'{named}: "{subject["reason"]}"'

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from muniment.acquire.replies import read_index
 from muniment.explain.describe import file_of
-from muniment.model.captures import File
+from muniment.model.captures import Capture, File
+from muniment.model.state import Source
 from muniment.model.tokens import meant_as_token
 from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_captures, find_claim
 from muniment.resolve.view import StoreView
 from muniment.store import Store
 from muniment.store.blobs import Blobs
-from muniment.support.errors import InputError, NotFoundError, PurgedError
+from muniment.support.errors import ErasedError, InputError, NotFoundError, PurgedError
 
 
 class Evidence(NamedTuple):
@@ -24,6 +25,8 @@ class Evidence(NamedTuple):
     address: str
     licence: str | None = None
     listed: bool = False
+    copy_of: str | None = None
+    """For a redacted copy, the address of the original."""
 
 
 def find_evidence(view: StoreView, given: str) -> Evidence:
@@ -49,11 +52,13 @@ def _named(view: StoreView, given: str) -> set[Evidence]:
     named = find_captures(view, given)
     for source, capture in named:
         if not capture.is_gone:
-            found.add(Evidence(capture.address, source.definition.licence, capture.listed))
+            found.add(_what_is_kept(source, capture))
     if named and not found:
         source, capture = named[0]
         raise PurgedError(f"{capture.name} of {source.name} was purged.", "`muniment log` says by whom and why.")
     digits = given.removeprefix("sha256:").lower()
+    if not found and len(digits) >= 6:
+        found = set(_redacted(view, f"sha256:{digits}"))
     if not found and len(digits) >= 6:
         found = {Evidence(address) for address in _other_evidence(view) if address.startswith(f"sha256:{digits}")}
     if not found:
@@ -61,6 +66,31 @@ def _named(view: StoreView, given: str) -> set[Evidence]:
     if not found:
         raise NotFoundError(f'The store has no evidence "{given}".', "Give a token, or an address as `why` shows it.")
     return found
+
+
+def _what_is_kept(source: Source, capture: Capture, file: str | None = None) -> Evidence:
+    """A capture, or one `file` of it; or else the redacted copy that has taken its place."""
+    licence, address = source.definition.licence, file or capture.address
+    if not capture.redacted or (file and not capture.lacks(file)):
+        return Evidence(address, licence, capture.listed and not file)
+    for copy in capture.redacted.copies:
+        if copy.name == address or not capture.stamps:
+            return Evidence(copy.address, licence, copy_of=address)
+    advice = "No reader understood it, so there is no redacted copy."
+    if capture.stamps and capture.listed and not file:
+        advice = "Ask for each of its pages by a token."
+    raise ErasedError(f"{address}, of {source.name}, was destroyed by the erasure of cells in it.", advice)
+
+
+def _redacted(view: StoreView, start: str) -> Iterator[Evidence]:
+    """The redacted copies whose addresses begin so, or whose originals' do."""
+    for source in view.every_source(withdrawn=True):
+        for capture in source.captures:
+            if redaction := capture.redacted:
+                yield from (_what_is_kept(source, capture, file) for file in redaction.files if file.startswith(start))
+                for copy in (copy for copy in redaction.copies if copy.address.startswith(start)):
+                    original = copy.name if capture.stamps else capture.address
+                    yield Evidence(copy.address, source.definition.licence, copy_of=original)
 
 
 def write_evidence(blobs: Blobs, evidence: Evidence, path: Path) -> None:
@@ -84,13 +114,12 @@ def _stated_in(claim: Claim) -> list[Claim]:
 def _behind(view: StoreView, claim: Claim) -> Iterator[Evidence]:
     if claim.source and claim.record:
         source, (t, position) = claim.source, claim.first_stated
-        capture, licence = source.capture_of(t), source.definition.licence
-        if file := file_of(view, source, t, source.locator(t, position)):
-            yield Evidence(file.address, licence)
-        else:
-            yield Evidence(capture.address, licence, capture.listed)
+        file = file_of(view, source, t, source.locator(t, position))
+        yield _what_is_kept(source, source.capture_of(t), file.address if file else None)
     elif claim.decision:
-        yield from (Evidence(file.address) for file in claim.decision.evidence)
+        if claim.decision.evidence and not claim.decision.files():
+            raise ErasedError("What was filed with that correction has been erased.", "`muniment log` says by whom.")
+        yield from (Evidence(file.address) for file in claim.decision.files())
 
 
 def find_unrecorded(store: Store, given: str) -> Evidence | None:

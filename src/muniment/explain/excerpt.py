@@ -22,7 +22,8 @@ from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
 from muniment.model.withheld import WITHHELD
 from muniment.read.members import files_of, unpack
-from muniment.read.reading import Reading, open_reading, reopen_reading
+from muniment.read.reading import Reading, open_reading
+from muniment.read.redacted import copy_of_page, reading_of
 from muniment.resolve.find import find_claim
 from muniment.resolve.view import StoreView
 from muniment.support.errors import InputError
@@ -133,6 +134,8 @@ def page_of(view: StoreView, answer: Why) -> bytes | None:
     if not (claim.source and found and found.box):
         return None
     t, position = claim.first_stated
+    if claim.source.capture_of(t).redacted:
+        return None
     member = claim.source.tables[t].layouts[0].member or ""
     with scratch() as folder, files_of(view.blobs, claim.source.capture_of(t), folder) as files:
         return _boxed(unpack(files, member.__eq__, folder)[0].path, position // MEMBER_SPAN, found.box)
@@ -172,10 +175,13 @@ def _read(view: StoreView, source: Source, t: int, position: int) -> _Read | Non
     hints = definition.match.published_names([*definition.match.attributes, *definition.attributes])
     with scratch() as folder:
         if definition.traits.pages_read_apart and file:
+            if capture.lacks(file.address):
+                copy = copy_of_page(view.blobs, capture, file.address, folder)
+                return _whole(copy) if copy else None
             return _read_page(view, file, table.layouts[0], hints, folder)
         only = {file.address} if file else None
-        with files_of(view.blobs, capture, folder, only) as files:
-            return _whole(reopen_reading(files, capture.name, table.reader, table.layouts, hints, folder))
+        with reading_of(view.blobs, capture, table, hints, folder, only) as reading:
+            return _whole(reading)
 
 
 def _read_page(view: StoreView, page: FileInfo, declared: Layout, hints: list[str], folder: Path) -> _Read | None:

@@ -1,5 +1,7 @@
 """All that needs a person, on one screen."""
 
+from collections.abc import Iterator
+
 from muniment.explain.dangling import dangling, references
 from muniment.explain.deliveries import needing_repair, watched
 from muniment.explain.doubts import count_doubts
@@ -9,12 +11,16 @@ from muniment.explain.standing import brief_of, source_statuses
 from muniment.explain.unmatched import count_unmatched
 from muniment.model import clock
 from muniment.model.attempts import REFRESH, republishing
+from muniment.model.decisions.suppressions import standing_suppressions
 from muniment.model.deliveries import Delivery
 from muniment.model.reports import Status, StuckTable
+from muniment.model.retention import ERASURE_BEGUN, ERASURE_DONE
 from muniment.model.runs import Run
 from muniment.resolve.view import StoreView
+from muniment.store.gone import owed_erasures, unfinished_removal
 from muniment.store.times import clock_warning
 from muniment.support.engine import Database
+from muniment.support.errors import listed
 
 
 def status(view: StoreView) -> Status:
@@ -31,8 +37,9 @@ def status(view: StoreView) -> Status:
     tables = _stuck_tables(view, last_deliveries)
     refresh = view.store.attempts.latest([REFRESH]).get(REFRESH)
     doubts = count_doubts(view.kinds())
+    owed = list(_owed(view))
     return Status(
-        ok=not (ailing or tables or lapses or unassigned or doubts or deliveries or warning),
+        ok=not (owed or ailing or tables or lapses or unassigned or doubts or deliveries or warning),
         time=clock.now(),
         sources=sources,
         last_refresh=refresh.time if refresh and not clock.is_ahead(refresh.time) else None,
@@ -44,8 +51,22 @@ def status(view: StoreView) -> Status:
         doubts=doubts,
         quarantined_aggregates=quarantined_aggregates(view),
         deliveries=deliveries,
+        owed=owed,
         warnings=[warning] if warning else [],
     )
+
+
+def _owed(view: StoreView) -> Iterator[str]:
+    """Each erasure that was asked for and is not done, in words."""
+    store = view.store
+    run = unfinished_removal(store.ledger, store.blobs)
+    if run and run.kind in (ERASURE_BEGUN, ERASURE_DONE):
+        cause = "was cut short, or is under way" if run.kind == ERASURE_BEGUN else "could not remove locked blobs"
+        yield f"The erasure of run {store.gone.erasures[-1].run.position} {cause}."
+    standing = {decision.run for decision in standing_suppressions(view.every_decision())}
+    for run, owed in owed_erasures(store.ledger, store.blobs, store.gone, standing):
+        entities = listed([f"{item.jurisdiction}/{item.entity}" for item in owed.suppressed])
+        yield f"The erasure of {entities}, asked for by {run.actor} on {run.time[:10]}: {owed.why}"
 
 
 def _stuck_tables(view: StoreView, deliveries: list[tuple[Run, Delivery]]) -> list[StuckTable]:

@@ -6,7 +6,7 @@ from typing import get_args, get_type_hints
 from msgspec.structs import replace
 
 from muniment.explain.basis import is_left_out
-from muniment.explain.describe import describe, describe_capture, describe_purged
+from muniment.explain.describe import describe, describe_capture, describe_erased, describe_erasure, describe_purged
 from muniment.explain.describe_joins import describe_members, describe_reference, why_unmatched
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.formerly import formerly
@@ -23,17 +23,20 @@ from muniment.model.answers import (
     StaleInput,
     Why,
 )
+from muniment.model.captures import ERASED
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.rules import MATCHED
 from muniment.model.state import Mapping, Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.erased import erasure_of
 from muniment.resolve.find import find_claim, find_entity
 from muniment.resolve.locators import FoundClaim
 from muniment.resolve.records import KeyHistory, Record, date_of, has_text, raw_of, rejects
 from muniment.resolve.view import StoreView
-from muniment.support.errors import PurgedError
+from muniment.store.gone import RecordedErasure
+from muniment.support.errors import ErasedError, PurgedError
 
 _MOST_TELLING_FIRST = get_args(get_type_hints(Silence)["reason"])
 _Silences = Iterator[tuple[Silence, Decision | None]]
@@ -63,6 +66,8 @@ def show(view: StoreView, given: str, fields: Sequence[str] | None = None) -> Sh
 def answers_of(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) -> dict[str, Why]:
     """The answer of `why` for each of an entity's fields, from a resolver that has it."""
     answers = {field: _why(resolver, entity, field) for field in fields}
+    if erasure := erasure_of(resolver.view, *entity):
+        answers = {field: _unless_erased(resolver.view, entity, answer, erasure) for field, answer in answers.items()}
     unstated = [field for field, answer in answers.items() if answer.reason == "never-stated"]
     if not unstated:
         return answers
@@ -76,6 +81,18 @@ def answers_of(resolver: EntityResolver, entity: Entity, fields: Sequence[str]) 
             silence = Silence("", "purged", "whether purged evidence gave it one is no longer known")
             answers[field] = replace(answers[field], reason="purged", silent=[silence])
     return answers
+
+
+def _unless_erased(view: StoreView, entity: Entity, answer: Why, erasure: RecordedErasure) -> Why:
+    """A field whose cells were destroyed has no value, though nobody left it blank."""
+    if answer.value is not None:
+        return answer
+    is_withheld = view.blobs.mask and entity.id in view.blobs.mask.entities(
+        view.kind, entity.jurisdiction, answer.field
+    )
+    if not (is_withheld or any(ERASED in silence.raw.values() for silence in answer.silent)):
+        return answer
+    return replace(answer, reason="erased", silent=[], decisions=[describe_erasure(erasure)])
 
 
 def _last_to_end(past: list[Span], field: str) -> list[Silence]:
@@ -93,6 +110,8 @@ def why_token(view: StoreView, token: str) -> Why:
     """The claim that a token names, with its evidence, and whether it is preferred, outranked or ended today."""
     try:
         found = find_claim(view, token)
+    except ErasedError:
+        return describe_erased(view, token)
     except PurgedError:
         return describe_purged(view, token)
     view = view.of_kind(found.view.kind)

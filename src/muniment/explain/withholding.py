@@ -60,7 +60,9 @@ class Withholding:
     def why(self, answer: a.Why) -> a.Why:
         """A claim, with its inputs, members and rivals."""
         kind, field = answer.kind, answer.field
-        secret = self._secret(kind, field, answer.token) if answer.reason != "purged" else Secret.NOTHING
+        secret = (
+            self._secret(kind, field, answer.token) if answer.reason not in ("purged", "erased") else Secret.NOTHING
+        )
         public = bool(answer.capture and self._secrecy.is_public(str(answer.source), answer.capture.address))
         locators = list(map(_without_place, answer.locators)) if secret else answer.locators
         if self._secrecy.follows_secret(kind, field) and not (answer.rule and answer.rule.name == "correction"):
@@ -278,7 +280,7 @@ class Withholding:
     def _capture(self, capture: a.CaptureInfo | None, source: str | None) -> a.CaptureInfo | None:
         if not capture:
             return None
-        kept = "address published collected occurrence run reader encoding separator"
+        kept = "address published collected occurrence run reader encoding separator redacted"
         return _only(capture, kept, name=self._name(capture.name, source), partial=_unless(True, capture.partial))
 
     def _link(self, answer: a.Why, public: bool) -> str | None:

@@ -23,6 +23,7 @@ _REASONS = {
     "unmatched": "a person decided that the record is not about this property",
     "not-yet-effective": "it takes effect on a later date",
     "never-stated": "no source has given one",
+    "erased": "it was erased, on a recorded order",
     "purged": "evidence that may have given one was destroyed, on a recorded order",
 }
 _READ = {

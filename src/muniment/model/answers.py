@@ -28,6 +28,8 @@ class CaptureInfo(Answer, frozen=True):
     separator: str | None = None
     partial: str | None = None
     """Why it is not the whole of its source."""
+    redacted: bool = False
+    """Cells of it were erased. The store has a redacted copy, and `address` is that of the original."""
 
 
 class FileInfo(Answer, frozen=True):
@@ -125,7 +127,9 @@ class Silence(Answer, frozen=True):
     """Why one source has no claim."""
 
     source: str
-    reason: Literal["quarantined", "blank", "vanished", "withdrawn", "unmatched", "purged", "not-yet-effective"]
+    reason: Literal[
+        "quarantined", "blank", "vanished", "withdrawn", "unmatched", "purged", "erased", "not-yet-effective"
+    ]
     detail: str
     capture: CaptureInfo | None = None
     locator: Locator | None = None

@@ -262,6 +262,8 @@ class Status(Answer, frozen=True, kw_only=True):
     quarantined_aggregates: list[QuarantineCount] = []
     deliveries: list[Delivered]
     """Those that carried a value which has since been repaired, and that no later one has replaced."""
+    owed: list[str] = []
+    """The erasures that were asked for and are not done, each with why."""
     warnings: list[str]
 
 
@@ -628,6 +630,8 @@ class Audited(Completeness, frozen=True):
     """The values whose tokens point at evidence that has been purged. They have no path, and are in `unchecked`."""
     stale: int = 0
     """The declared values that cite what has since been withdrawn or repaired. They have a path all the same."""
+    erased: list[Problem] = []
+    """The values that an erasure has destroyed. They are not counted among those that were followed."""
 
 
 class PublicFile(Answer, frozen=True):

@@ -35,7 +35,8 @@ class Inventory:
         self.problems: list[Problem] = []
         self.unreadable: list[Problem] = []
         """The damaged blobs that would have named others."""
-        self.runs, self.root = store.ledger.size(), None
+        self.runs = store.ledger.size()
+        self.root: str | None = None
         self._gone = store.gone
         self._last: dict[str, Source] = {}
         """Each source as it was last walked. Only what a run adds to it need be walked again."""
@@ -186,7 +187,7 @@ class Inventory:
             what = f"{capture.name}, a capture of {source.name}"
             release = f"{source.name}#{capture.number + 1} ({capture.date})"
             self._releases.setdefault(capture.address, release)
-            erased = set()
+            erased = set[str]()
             if capture.redacted:
                 erased.update(capture.redacted.files)
                 for address in capture.redacted.blobs:

@@ -6,16 +6,18 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from muniment.model.captures import Capture, Exchange, File, page_name
 from muniment.model.erasure import Mention
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.state import Table
 from muniment.read.formats import format_of
 from muniment.read.reading import Reading
-from muniment.read.redacted import has_original, name_of_reading, reading_of
+from muniment.read.redacted import name_of_reading, reading_of
 from muniment.redact.copies import Copier, Copy
 from muniment.redact.declared import Declarations
-from muniment.redact.targets import Target
+from muniment.redact.targets import ErasedRecords, Finder
 from muniment.redact.texts import Search
 from muniment.store.blobs import Blobs
 from muniment.support.errors import InputError, StoreError
@@ -49,7 +51,7 @@ class _FileTable:
     name: str
     how: Table | ReadOptions
     captures: dict[CaptureId, Capture] = field(default_factory=dict)
-    targets: list[Target] = field(default_factory=list)
+    targets: list[ErasedRecords] = field(default_factory=list)
     found: set[str] = field(default_factory=set)
     """The columns that their tables took from it."""
 
@@ -60,7 +62,7 @@ class CaptureRedactor:
     def __init__(
         self,
         blobs: Blobs,
-        targets: Sequence[Target],
+        targets: Sequence[ErasedRecords],
         search: Search,
         wanted: Callable[[str, Capture], bool],
         progress: Progress,
@@ -125,7 +127,7 @@ class CaptureRedactor:
                 if copy.lost:
                     going |= self._files_with_rows(next(iter(table.captures.values())), reading, copy)
             for name, capture in unreadable.items():  # nobody can tell whom it names
-                if name in self._wanted and not tables and has_original(self._blobs, capture):
+                if name in self._wanted and not tables and self._has_original(capture):
                     going.update(self._files(capture))
             if not (going or always):
                 return
@@ -164,22 +166,30 @@ class CaptureRedactor:
             target = readers[name[0]][0]
             options = target.definition.options
             with suppress(InputError), self._open(capture, options, [target], folder) as reading:
-                for _ in reading.batches(reading.columns[:1]):
+                if not Finder(target, reading).can_tell_records():
+                    continue
+                for _ in reading.batches(reading.columns[:1]):  # a fault may show only further on
                     pass
                 own = _entry(found, name_of_reading(reading.reader, reading.layouts), options, target)
                 own.captures[name] = unread.pop(name)
         return list(found.values()), unread
 
     def _open(
-        self, capture: Capture, how: Table | ReadOptions, targets: Sequence[Target], folder: Path
+        self, capture: Capture, how: Table | ReadOptions, targets: Sequence[ErasedRecords], folder: Path
     ) -> AbstractContextManager[Reading]:
         hints: list[str] = []
         for definition in (target.definition for target in targets):
             hints += definition.match.published_names([*definition.match.attributes, *definition.attributes])
+        if self._has_original(capture):
+            capture = replace(capture, redacted=None)
         return reading_of(self._blobs, capture, how, list(dict.fromkeys(hints)), folder)
 
+    def _has_original(self, capture: Capture) -> bool:
+        """A file that was redacted while it was held is on the stage, if the project has offered it again."""
+        return not capture.redacted or all(map(self._blobs.is_staged, capture.redacted.files))
+
     def _copy(self, table: _FileTable, folder: Path, is_last: bool) -> tuple[Reading, Copy]:
-        capture = max(table.captures.values(), key=lambda capture: has_original(self._blobs, capture))
+        capture = max(table.captures.values(), key=self._has_original)
         self._progress(f"{capture.name}, redacting", 0, None)
         with self._open(capture, table.how, table.targets, folder) as reading:
             if missing := table.found.difference(reading.columns):
@@ -227,7 +237,7 @@ class CaptureRedactor:
             self.left[name] = left
 
 
-def _entry(found: dict[str, _FileTable], name: str, how: Table | ReadOptions, target: Target) -> _FileTable:
+def _entry(found: dict[str, _FileTable], name: str, how: Table | ReadOptions, target: ErasedRecords) -> _FileTable:
     own = found.setdefault(name, _FileTable(name, how))
     if not any(other is target for other in own.targets):
         own.targets.append(target)

@@ -17,7 +17,7 @@ from muniment.model.layout import in_words, locate
 from muniment.read.protocol import Batch
 from muniment.read.reading import Reading
 from muniment.read.redacted import columns_to_copy, write_copy
-from muniment.redact.targets import Finder, Target
+from muniment.redact.targets import ErasedRecords, Finder
 from muniment.redact.texts import Search
 from muniment.support.columns import texts, trimmed
 
@@ -40,7 +40,9 @@ class Copy:
 class Copier:
     """Writes a reading without the suppressed and the unmapped cells of the targets' records."""
 
-    def __init__(self, reading: Reading, targets: Sequence[Target], search: Search, *, looks_elsewhere: bool) -> None:
+    def __init__(
+        self, reading: Reading, targets: Sequence[ErasedRecords], search: Search, *, looks_elsewhere: bool
+    ) -> None:
         """If it `looks_elsewhere`, it notes the other rows whose unmapped cells hold an erased text."""
         self._reading, self._search, self._looks_elsewhere = reading, search, looks_elsewhere
         self._columns = columns_to_copy(reading)

@@ -23,7 +23,7 @@ from muniment.read.reading import Reading
 from muniment.read.redacted import columns_to_copy, copy_of_page, write_copy
 from muniment.redact.copies import erase_cells
 from muniment.redact.tables import with_cells
-from muniment.redact.targets import Target
+from muniment.redact.targets import ErasedRecords
 from muniment.resolve.kinds.declared import read_interim
 from muniment.store.blobs import Blobs
 from muniment.store.tables import get_table, put_table
@@ -32,7 +32,7 @@ from muniment.support.errors import InputError
 
 
 @dataclass
-class Record:
+class DeclaredRecord:
     """One of a worker's records that is to lose cells."""
 
     ids: set[str]
@@ -44,10 +44,10 @@ class Record:
 class Declarations:
     """The declarations of one capture, without the targets' suppressed fields."""
 
-    def __init__(self, blobs: Blobs, capture: Capture, targets: Sequence[Target]) -> None:
+    def __init__(self, blobs: Blobs, capture: Capture, targets: Sequence[ErasedRecords]) -> None:
         assert capture.stamps
         self._blobs, self._capture, self._targets = blobs, capture, targets
-        self.records: dict[int, Record] = {}
+        self.records: dict[int, DeclaredRecord] = {}
         """By position."""
         self.lost: dict[int, dict[str, str]] = {}
         """By position, what is left of each cell that has changed, by the last of its names."""
@@ -68,7 +68,9 @@ class Declarations:
             for index, row in zip(indexes.to_pylist(), rows.take(indexes).to_pylist(), strict=True):
                 entity = row["entity"] or row["key"]
                 cells = target.keys.get(row["key"]) or target.entities[entity]
-                self.records.setdefault(row["position"], Record({row["key"], entity})).fields.update(cells.fields)
+                self.records.setdefault(row["position"], DeclaredRecord({row["key"], entity})).fields.update(
+                    cells.fields
+                )
                 found[index] = row
         return found
 
@@ -85,8 +87,8 @@ class Declarations:
         if changes:
             self.replaced[address] = put_table(self._blobs, with_cells(part, changes))
 
-    def _left_of(self, row: Mapping[str, Any], record: Record) -> dict[str, str]:
-        left = {}
+    def _left_of(self, row: Mapping[str, Any], record: DeclaredRecord) -> dict[str, str]:
+        left: dict[str, str] = {}
         for name in record.fields:
             [value], [step] = stamps.value_cell(name), stamps.step_cell(name)
             if value not in row:
@@ -114,12 +116,13 @@ class Declarations:
         layout, definition = self._capture.stamps.layout, self._targets[0].definition
         attributes = {names[0] for step in definition.steps for names in step.rule.attributes}
         own = {at % MEMBER_SPAN: record for at, record in self.records.items() if at // MEMBER_SPAN == number}
+        reading: Reading | None
         try:
             if self._blobs.is_staged(address) or not self._capture.lacks(address):
                 reading = open_page(self._blobs.copy(address, folder / "page"), name, layout, attributes, folder)
-            elif not (reading := copy_of_page(self._blobs, self._capture, address, folder)):
-                return None, 0
-            if len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
+            else:
+                reading = copy_of_page(self._blobs, self._capture, address, folder)
+            if not reading or len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
                 return None, 0
             return _PageCopier(reading, definition, own).write(address, folder)
         except InputError:
@@ -127,11 +130,11 @@ class Declarations:
 
 
 class _PageCopier:
-    def __init__(self, reading: Reading, definition: SourceDefinition, records: Mapping[int, Record]) -> None:
+    def __init__(self, reading: Reading, definition: SourceDefinition, records: Mapping[int, DeclaredRecord]) -> None:
         self._reading, self._definition = reading, definition
         self._columns = columns_to_copy(reading)
         positions = [position for batch in reading.batches([]) for position in batch.positions.to_pylist()]
-        self._records: dict[int, Record] = {}
+        self._records: dict[int, DeclaredRecord] = {}
         for number, record in records.items():  # any of a record's lines locates it
             at = bisect_right(positions, number) - 1
             self._records[positions[at] if at >= 0 else number] = record

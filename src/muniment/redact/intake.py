@@ -12,6 +12,7 @@ from muniment.model.runs import Run
 from muniment.model.state import State
 from muniment.proof.inventory import Inventory
 from muniment.redact.redactor import Redactor
+from muniment.resolve.erased import as_suppression
 from muniment.resolve.suppression import Suppression
 from muniment.resolve.view import StoreView
 from muniment.store.transaction import Transaction
@@ -46,9 +47,9 @@ def without_the_erased(run: Transaction, state: State, progress: Progress) -> St
 
 def standing_erasures(view: StoreView) -> list[SuppressDecision]:
     """The suppressions that stand and have been carried out as erasures, each with only the entities that were."""
-    standing = {decision.run: decision for decision in standing_suppressions(view.every_decision())}
-    erasures = (one.erasure for one in view.store.gone.erasures if one.erasure.suppression in standing)
-    return [replace(standing[erasure.suppression], suppressed=erasure.suppressed) for erasure in erasures]
+    standing = {decision.run for decision in standing_suppressions(view.every_decision())}
+    erasures = (one.erasure for one in view.store.gone.erasures)
+    return [as_suppression(view, erasure) for erasure in erasures if erasure.suppression in standing]
 
 
 def commit(run: Transaction, kind: str, state: State) -> Run:

@@ -42,6 +42,8 @@ class Redactor:
         self.replaced: dict[str, str] = {}
         self._tables = TableRedactor(self._store, self.replaced)
         self._redactions: dict[CaptureId, Redaction] = {}
+        self._done: set[object] = set()
+        """The states of a source share most of their captures and tables."""
         self.destroyed = Destroyed()
         self.mentions: list[Mention] = []
 
@@ -78,17 +80,14 @@ class Redactor:
         names = {name for name, _ in captures.left}
         every = list(sources)
         changing = [source for source in every if source.name in names]
-        seen: set[tuple[str, int, int]] = set()
         for source in changing:
             self._progress(f"{source.name}, redacting its tables", 0, None)
             for t, table in enumerate(source.tables):
-                if left := captures.left.get((source.name, table.capture)):
-                    self._redact_table(source, t, left)
+                if (source.name, table.capture) in captures.left:
+                    self._redact_table(source, t, captures.left[source.name, table.capture])
             for capture in source.surviving_captures:
-                left = captures.left.get((source.name, capture.number))
-                if left and (name := (source.name, capture.number, hash((capture.hold, capture.envelope)))) not in seen:
-                    seen.add(name)
-                    self._redact_beside(capture, left)
+                if (source.name, capture.number) in captures.left:
+                    self._redact_beside(capture, captures.left[source.name, capture.number])
             self._redact_replies(source)
         for source in every:
             self._tables.rekey_lists(source)
@@ -118,8 +117,15 @@ class Redactor:
         # A held file that is offered again must not make a run each time.
         return earlier if redaction == earlier else replace(redaction, run=self._position)
 
+    def _is_done(self, *name: object) -> bool:
+        is_done = name in self._done
+        self._done.add(name)
+        return is_done
+
     def _redact_table(self, source: Source, t: int, left: Left) -> None:
         table, definition = source.tables[t], source.definition
+        if self._is_done(source.name, table.capture, table.parts, table.seal, table.rejects, *table.columns.items()):
+            return
         if left.declarations:
             changed = left.declarations.lost
             self._tables.redact(source, t, changed, partial(_declared_slots, definition, changed), {})
@@ -144,7 +150,7 @@ class Redactor:
         if not rows:
             return {}
         capture = replace(source.capture_of(t), redacted=self._redactions[source.name, table.capture])
-        keys = {}
+        keys: dict[int, str] = {}
         with scratch() as folder:
             for part in make_spool(self._blobs, definition, capture, folder, recorded=table).parts:
                 own = part.filter(pc.is_in(rows_of(table.layouts, whole(part["position"])), pa.array(rows, pa.int64())))
@@ -155,6 +161,8 @@ class Redactor:
 
     def _redact_beside(self, capture: Capture, left: Left) -> None:
         """Why a capture was held may quote a cell, and a page's address may have a name in it."""
+        if self._is_done(id(left), capture.hold, capture.envelope):
+            return
         if capture.stamps:
             ids = {name for target in self.targets for name in (*target.keys, *target.entities)}
             self._tables.redact_rejects(capture.stamps.rejects, None, left.rows, ids)

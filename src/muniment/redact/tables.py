@@ -35,15 +35,10 @@ class TableRedactor:
         """By source and capture, as `RedactedCapture.replaced` has them."""
         self.new_keys: dict[str, str] = {}
         """For each key that was a hash of erased cells, the one that its record has without them."""
-        self._seen: set[object] = set()
 
     def redact(self, source: Source, t: int, rows: Collection[int], left_of: LeftOf, keys: Mapping[int, str]) -> None:
         """Redact the records of a table that are in these rows. `keys` has a new one for some, by position."""
         table = source.tables[t]
-        name = source.name, table.capture, table.parts, table.seal, *table.columns.items()
-        if name in self._seen:
-            return
-        self._seen.add(name)
         wanted = pa.array(list(rows), pa.int64())
         lost: dict[str, set[int]] = defaultdict(set)
         for number, part in enumerate(table.parts):
@@ -97,9 +92,10 @@ class TableRedactor:
 
     def redact_seal(self, seal: Seal, sealable: Sealable, lost: Mapping[str, Collection[int]]) -> None:
         """Destroy the salts of these cells, which are given as positions by column."""
-        if seal.secrets not in self._replaced and any(lost.values()):
-            if secrets := StoredSeal(self._blobs, seal, sealable).secrets_without(lost):
-                self._replaced[seal.secrets] = self._blobs.put(secrets)
+        if seal.secrets in self._replaced or not any(lost.values()):
+            return
+        if secrets := StoredSeal(self._blobs, seal, sealable).secrets_without(lost):
+            self._replaced[seal.secrets] = self._blobs.put(secrets)
 
     def late_seals_of(self, sealable: Sealable) -> list[Seal]:
         """The seals of these rows that were made when a bundle needed them."""
@@ -166,7 +162,7 @@ class TableRedactor:
             self._replaced[address] = put_table(self._blobs, left.combine_chunks())
 
     def merge_again(self, source: Source, redacted: Callable[[Source], Source]) -> None:
-        """Make the merged copies of tables that have changed. `redacted` gives a source with what is replaced so far."""
+        """Make the merged copies of tables that have changed. `redacted` gives what is left of a source so far."""
         left = redacted(source)
         changed = [t for t, table in enumerate(source.tables) if table != left.tables[t]]
         for t, table in enumerate(source.tables):

@@ -15,7 +15,7 @@ from muniment.model.layout import MAX_SLOTS, MEMBER_SPAN
 from muniment.model.names import Attribute, find_column
 from muniment.model.state import Source, SourceDefinition
 from muniment.read.reading import Reading
-from muniment.resolve.suppressed_cells import Cells
+from muniment.resolve.suppressed_cells import SuppressedCells
 from muniment.resolve.suppression import PERSONAL, Place, Suppression, place_of
 from muniment.rules import match
 from muniment.store.tables import Shape, raw_name
@@ -26,7 +26,7 @@ _ENTITY = -1
 """Among slots, it stands for a record's entity."""
 
 
-class Target:
+class ErasedRecords:
     """The records of a source, under one of its definitions, whose entities are suppressed."""
 
     def __init__(self, suppression: Suppression, sources: Sequence[Source]) -> None:
@@ -36,8 +36,8 @@ class Target:
         asked = suppression.entities.get(place_of(definition), {})
         cells = {fields: suppression.cells(definition, fields) for fields in set(asked.values())}
         self.entities = {entity: cells[fields] for entity, fields in asked.items()}
-        self.keys: dict[str, Cells] = {}
-        self.by_cells: dict[tuple[int, ...], dict[tuple[str, ...], Cells]] = {}
+        self.keys: dict[str, SuppressedCells] = {}
+        self.by_cells: dict[tuple[int, ...], dict[tuple[str, ...], SuppressedCells]] = {}
         """For some slots, the trimmed cells by which such a record can be told where its key cannot."""
         self.texts: dict[str, str] = {}
         """The text of each stored cell that is to go, with the name of its column."""
@@ -60,7 +60,7 @@ class Target:
     def __bool__(self) -> bool:
         return bool(self.entities or self.keys or self.by_cells)
 
-    def _learn(self, row: Mapping[str, str], cells: Cells) -> None:
+    def _learn(self, row: Mapping[str, str], cells: SuppressedCells) -> None:
         definition = self.definition
         for slot, attribute in enumerate(definition.attributes):
             text = row[raw_name(slot)]
@@ -82,7 +82,7 @@ class Target:
             if len(spelling) == len(slots):
                 self.by_cells.setdefault(slots, {}).setdefault(spelling, cells)
 
-    def needs_the_text(self, cells: Cells) -> bool:
+    def needs_the_text(self, cells: SuppressedCells) -> bool:
         """Whether a record keeps its unmapped cells unless they have the erased text.
 
         That goes for one with no personal cell, if it is shared by many entities or those cells are part of its key.
@@ -105,7 +105,7 @@ class Target:
                 )
 
 
-def targets_of(suppression: Suppression) -> list[Target]:
+def targets_of(suppression: Suppression) -> list[ErasedRecords]:
     """One for each definition that each source has had. A source's latest comes first."""
     groups: dict[str, list[list[Source]]] = {}
     for source in suppression.sources:
@@ -115,7 +115,7 @@ def targets_of(suppression: Suppression) -> list[Target]:
             alike.append(source)
         else:
             own.append([source])
-    return [Target(suppression, group) for own in groups.values() for group in own]
+    return [ErasedRecords(suppression, group) for own in groups.values() for group in own]
 
 
 def _references(suppression: Suppression, definition: SourceDefinition) -> Iterator[tuple[str, set[str]]]:
@@ -136,7 +136,7 @@ def _is_step(attribute: Attribute) -> bool:
     return attribute[0].startswith("(") and attribute[0].endswith(" step)")
 
 
-class Hit(NamedTuple):
+class FoundRecord(NamedTuple):
     """A record of a target, in a batch of a capture's rows."""
 
     index: int  # type: ignore[assignment]
@@ -148,7 +148,7 @@ class Hit(NamedTuple):
 class Finder:
     """Finds a target's records among the rows of one reading."""
 
-    def __init__(self, target: Target, reading: Reading) -> None:
+    def __init__(self, target: ErasedRecords, reading: Reading) -> None:
         self.target = target
         self._rule = rule = target.definition.match
         wanted = dict.fromkeys([*rule.attributes, *target.definition.attributes])
@@ -158,6 +158,13 @@ class Finder:
             self._slots.append({attribute: self._column(reading, attribute, number) for attribute in wanted})
         self.mapped = {name for columns in self._slots for name in columns.values() if name}
         self.identifying = {columns[attribute] for columns in self._slots for attribute in rule.identifying}
+
+    def can_tell_records(self) -> bool:
+        """Whether the reading has the columns by which the target's records are known."""
+        attributes = self.target.definition.attributes
+        needed = {attributes[slot] for slots in self.target.by_cells for slot in slots if slot != _ENTITY}
+        needed.update(name for term in (self._rule.key, self._rule.entity) if term for name in term.attributes)
+        return all(any(columns[attribute] for columns in self._slots) for attribute in needed)
 
     def _column(self, reading: Reading, attribute: Attribute, slot: int) -> str | None:
         slots = self._rule.slots
@@ -169,7 +176,7 @@ class Finder:
             return None
         return None if index is None else reading.columns[index]
 
-    def find(self, cells: Mapping[str, pa.Array], faults: pa.Array) -> tuple[list[Hit], pa.Array]:
+    def find(self, cells: Mapping[str, pa.Array], faults: pa.Array) -> tuple[list[FoundRecord], pa.Array]:
         """The target's records in a batch, and for each row whether the source can tell whose it is."""
         hits, is_told = [], pa.repeat(False, len(faults))
         naming = replace(self._rule, where=None, effective=None, confidence=None, content=())
@@ -181,12 +188,12 @@ class Finder:
             is_told = pc.or_(is_told, filled(ids) if self._rule.key or self._rule.entity else faults.is_null())
             for index, found in self._records(own, named):
                 names = frozenset(filter(None, (columns[attributes[slot]] for slot in found.slots)))
-                hits.append(Hit(index, names, self.target.needs_the_text(found)))
+                hits.append(FoundRecord(index, names, self.target.needs_the_text(found)))
         return hits, is_told
 
     def _records(
         self, cells: Mapping[Attribute, pa.Array], named: Mapping[str, pa.Array]
-    ) -> Iterator[tuple[int, Cells]]:
+    ) -> Iterator[tuple[int, SuppressedCells]]:
         target, rule = self.target, self._rule
         if rule.key:
             yield from _among([named["key"]], {(key,): found for key, found in target.keys.items()})
@@ -221,10 +228,12 @@ class Finder:
 def _by_attribute(
     columns: Mapping[Attribute, str | None], cells: Mapping[str, pa.Array], rows: int
 ) -> dict[Attribute, pa.Array]:
-    return {attribute: cells[name] if name in cells else blanks(rows) for attribute, name in columns.items()}
+    return {attribute: cells[name] if name and name in cells else blanks(rows) for attribute, name in columns.items()}
 
 
-def _among(columns: Sequence[pa.Array], wanted: Mapping[tuple[str, ...], Cells]) -> Iterator[tuple[int, Cells]]:
+def _among(
+    columns: Sequence[pa.Array], wanted: Mapping[tuple[str, ...], SuppressedCells]
+) -> Iterator[tuple[int, SuppressedCells]]:
     """The index of each row whose cells in these columns are one of the wanted lists."""
     if not (wanted and columns):
         return

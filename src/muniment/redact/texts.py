@@ -13,7 +13,7 @@ from muniment.model.captures import ERASED
 from muniment.model.erasure import Mention
 from muniment.model.names import MAIN
 from muniment.model.state import Part
-from muniment.redact.targets import Target
+from muniment.redact.targets import ErasedRecords
 from muniment.store.blobs import Blobs
 from muniment.store.tables import get_table, raw_name, read_records
 from muniment.support.columns import texts, trimmed, whole
@@ -81,7 +81,7 @@ def _escaped(text: str) -> str:
 class Search:
     """Looks for the erased texts in the stored cells that will stay. It reads nothing until it is asked."""
 
-    def __init__(self, blobs: Blobs, targets: Sequence[Target], columns: Mapping[str, str]) -> None:
+    def __init__(self, blobs: Blobs, targets: Sequence[ErasedRecords], columns: Mapping[str, str]) -> None:
         """`columns` has each erased text, with the name of its column."""
         self._blobs, self._targets = blobs, targets
         self.texts = Texts(columns)
@@ -139,7 +139,7 @@ class Search:
                             holders[text].update(Mention(where, column, self._columns[text]) for where in places)
         return holders, crowds
 
-    def _in_part(self, target: Target, part: Part) -> Iterator[tuple[str, str, Collection[str]]]:
+    def _in_part(self, target: ErasedRecords, part: Part) -> Iterator[tuple[str, str, Collection[str]]]:
         """Each column and cell that holds one of the texts and will stay, with the entities that have it."""
         raw, records = get_table(self._blobs, part.raw), None
         for slot, attribute in enumerate(target.definition.attributes):
@@ -155,7 +155,7 @@ class Search:
                 yield stamps.cell_in_words(attribute[0]), row["cell"], row["entity_distinct"]
 
 
-def _entity_in_words(target: Target, entity: str) -> str:
+def _entity_in_words(target: ErasedRecords, entity: str) -> str:
     definition = target.definition
     if definition.match.via:
         return f"{definition.name}:{entity}"

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from muniment.model import tokens
 from muniment.model.decisions.corrections import KEPT_DIGITS, CorrectDecision
+from muniment.model.decisions.suppressions import SuppressDecision
+from muniment.model.erasure import Erasure
 from muniment.model.layout import row_of
 from muniment.resolve.locators import entities_pointed_at, is_of_an_aggregate, located
 from muniment.resolve.view import StoreView
@@ -13,11 +17,25 @@ _Entity = tuple[str, str, str]
 """Its kind, jurisdiction and id."""
 
 
+def as_suppression(view: StoreView, erasure: Erasure) -> SuppressDecision:
+    """The suppression that an erasure carried out, with only the entities that it erased."""
+    decision = view.store.unmasked.decision(view.run(erasure.suppression).decisions[0])
+    assert isinstance(decision, SuppressDecision)
+    return replace(decision, suppressed=erasure.suppressed)
+
+
+def erasure_of(view: StoreView, jurisdiction: str, entity: str) -> RecordedErasure | None:
+    """The first erasure that reached an entity of the view's kind."""
+    erasures = view.store.gone.erasures
+    return next((one for one in erasures if (view.kind, jurisdiction, entity) in one.erasure.entities), None)
+
+
 def erasure_behind(view: StoreView, token: tokens.Token) -> RecordedErasure | None:
     """For a token that names no claim. Without the cells, it cannot be told whether it was genuine."""
     erasures = view.store.gone.erasures
     if not erasures:
         return None
+    view = StoreView.at(view.store.unmasked)
     certain = set(_in_erased_rows(view, token)) | set(_of_erased_corrections(view, token))
     entities = set(certain)
     if token.mark == "x":

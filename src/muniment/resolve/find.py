@@ -7,12 +7,13 @@ from muniment.model import tokens
 from muniment.model.captures import Capture
 from muniment.model.state import Source
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.erased import erasure_behind
 from muniment.resolve.locators import FoundClaim, claims_at_locator, corrections_with_prefix, is_of_an_aggregate
 from muniment.resolve.records import rejects
 from muniment.resolve.view import StoreView
 from muniment.store.gone import Removal
 from muniment.support.columns import texts, without_zero_fraction
-from muniment.support.errors import InputError, NotFoundError, PurgedError, SuppressedError
+from muniment.support.errors import ErasedError, InputError, NotFoundError, PurgedError, SuppressedError
 
 
 class GoneCapture(NamedTuple):
@@ -105,8 +106,8 @@ def _names(view: StoreView, entity: Entity) -> bool:
 def find_claim(view: StoreView, text: str) -> FoundClaim:
     """The claim that a token names.
 
-    Raises PurgedError if its evidence may have been purged, SuppressedError if it may be withheld, or else
-    NotFoundError. Neither of the first two says whether the token is genuine, which would let a guess be tested.
+    Raises PurgedError or ErasedError if its evidence may be gone, SuppressedError if it may be withheld, or else
+    NotFoundError. None of the first three says whether the token is genuine, which would let a guess be tested.
     """
     token, withheld = tokens.parse(text), False
     for found in claims_at_locator(view, token):
@@ -116,6 +117,8 @@ def find_claim(view: StoreView, text: str) -> FoundClaim:
     if gone := gone_behind(view, token):
         removal, source, capture = gone[0]
         raise PurgedError(f"That token may rest on {capture.name} of {source.name}, {removal.clause}")
+    if erasure := erasure_behind(view, token):
+        raise ErasedError(f"That token may name a value that was {erasure.clause}")
     if withheld:
         advice = "The entity that it points at is suppressed, or rests on one that is. `muniment log` says by whom."
         raise SuppressedError("That token may name a value that is withheld.", advice)

@@ -63,7 +63,8 @@ def claims_at_locator(view: StoreView, token: tokens.Token) -> Iterator[FoundCla
             yield from _of_record(past, token)
 
 
-def _located(view: StoreView, token: tokens.Token) -> Iterator[tuple[Source, Record]]:
+def located(view: StoreView, token: tokens.Token) -> Iterator[tuple[Source, Record]]:
+    """Each stored record that a token points at, with its source."""
     for source in view.located(token.prefix):
         for t, table in enumerate(source.tables):
             if source.capture_of(t).prefix == token.prefix:
@@ -73,7 +74,7 @@ def _located(view: StoreView, token: tokens.Token) -> Iterator[tuple[Source, Rec
 
 
 def _of_record(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
-    for source, record in _located(view, token):
+    for source, record in located(view, token):
         if source.definition.match.via:  # it names no entity itself, so any that it is linked to stands in
             key_history = KeyHistory(view.blobs, source, [record.key])
             record = next(row for row in key_history.versions[record.key][record.t] if row.position == record.position)
@@ -86,7 +87,7 @@ def _of_record(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
 
 def _of_correction(view: StoreView, token: tokens.Token) -> Iterator[FoundClaim]:
     for decision in corrections_with_prefix(view, token):
-        if token.position <= len(decision.corrections):
+        if token.position <= len(decision.corrections) and not decision.corrections[token.position - 1].is_erased:
             item, claim = decision.corrections[token.position - 1], claim_corrected(decision, token.position)
             yield FoundClaim(view.of_kind(decision.entity_kind), Entity(item.jurisdiction, item.entity), claim)
 
@@ -154,17 +155,17 @@ def _fields_and_entities(view: StoreView, token: tokens.Token) -> tuple[list[str
         fields = [name for name in across if aggregates.keys() & set(view.closure(name))]
         return fields, _entities_numbered(view, token.position // tokens.MEMBER_COUNTS)
     fields = [name for name, rule in across.items() if not rule.over]
-    return fields, _entities_at_locator(view, token) if fields else set()
+    return fields, entities_pointed_at(view, token) if fields else set()
 
 
-def _entities_at_locator(view: StoreView, token: tokens.Token) -> set[Entity]:
+def entities_pointed_at(view: StoreView, token: tokens.Token) -> set[Entity]:
     """Each entity that the record or correction which a token points at has ever been about."""
     entities = {found.entity for found in _of_correction(view, token) if found.view.kind == view.kind}
-    for source, located in _located(view, token):
+    for source, found in located(view, token):
         if source.definition.kind != view.kind:
             continue
-        ids = {record.entity for record in KeyHistory(view.blobs, source, [located.key], []).records()}
-        ids |= view.decisions.named_with(source.name, located.key)
+        ids = {record.entity for record in KeyHistory(view.blobs, source, [found.key], []).records()}
+        ids |= view.decisions.named_with(source.name, found.key)
         entities |= {Entity(source.definition.jurisdiction, name) for name in ids}
     return entities
 

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterator
 
-from muniment.model.captures import Capture, File
+from muniment.model.captures import ERASED, Capture, File
 from muniment.model.state import Source
+from muniment.resolve.suppressed_words import withheld_texts
 from muniment.resolve.suppression import PERSONAL, Suppression, place_of
 
 
 def withheld_files(suppression: Suppression) -> set[str]:
     """The addresses of published files and pages, and of the documents that were filed with a decision."""
     latest, found = suppression.latest, set[str]()
-    captures = {capture.address: capture for capture in withheld_captures(suppression)}
-    for address, capture in captures.items():
+    for source in suppression.sources:  # a lock may have kept them
+        found.update(address for one in source.captures if one.redacted for address in one.redacted.files)
+    suppression = _not_yet_erased(suppression)
+    if not suppression:
+        return found
+    captures = {(capture.address, capture.redacted): capture for capture in withheld_captures(suppression)}
+    for capture in captures.values():
         if capture.listed:
-            found.update(file.address for file in latest.blobs.get_json(address, list[File]))
+            found.update(file.address for file in latest.blobs.get_json(capture.address, list[File]))
         else:
-            found.add(address)
+            found.add(capture.address)
+        if capture.redacted:
+            found.update(copy.address for copy in capture.redacted.copies)
     for attempt in latest.store.attempts.every():  # nobody knows what the pages of a failed run say
         if attempt.kept and latest.blobs.exists(attempt.kept.envelope):
             found.update(page.address for page in latest.blobs.get_json(attempt.kept.envelope, list[File]))
@@ -23,6 +31,17 @@ def withheld_files(suppression: Suppression) -> set[str]:
         if suppression.is_named_by(decision):
             found.update(file.address for file in decision.files())
     return found
+
+
+def _not_yet_erased(suppression: Suppression) -> Suppression:
+    """Without the decisions that are carried out, and of whose cells none is left. A new mark may reach more."""
+    latest = suppression.latest
+    erasures = [one.erasure for one in latest.store.gone.erasures]
+    done = {(one.suppression, item) for one in erasures for item in one.suppressed}
+    erased = [one for one in suppression.decisions if all((one.run, item) in done for item in one.suppressed)]
+    if not erased or set(withheld_texts(Suppression(latest, erased))) - {"", ERASED}:
+        return suppression
+    return Suppression(latest, [one for one in suppression.decisions if one not in erased])
 
 
 def withheld_captures(suppression: Suppression) -> Iterator[Capture]:

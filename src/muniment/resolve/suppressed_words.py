@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from muniment.model import stamps
+from muniment.model.captures import ERASED
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.resolve.suppression import Suppression
 from muniment.store.tables import Shape, raw_name
@@ -17,7 +18,7 @@ class Words:
     """The words of some texts, whatever their letter case and order. Initials and short numbers do not count."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._whole = {_folded(text) for text in texts} - {""}
+        self._whole = {_folded(text) for text in texts if text != ERASED} - {""}
         self._words = {word for text in self._whole for word in words_of(text)}
 
     def are_in(self, text: str) -> bool:

@@ -57,9 +57,8 @@ def refuse_ids_that_tell(suppression: Suppression) -> None:
 def held_entities(view: StoreView, request: SuppressDecision) -> Iterator[Blocked]:
     """The entities of a request whose erasure would reach one that is under a hold."""
     for hold in _holds(view):
-        if not hold.source:
-            if items := _reaching(view, request, request.suppressed, hold):
-                yield Blocked(items, _under(view, hold))
+        if not hold.source and (items := _reaching(view, request, request.suppressed, hold)):
+            yield Blocked(items, _under(view, hold))
 
 
 def _holds(view: StoreView) -> list[HoldDecision]:

@@ -15,7 +15,7 @@ from muniment.store import deltas
 from muniment.store.deltas import StoredBlob
 from muniment.store.objects import Objects
 from muniment.store.packing import CHUNK, Base, PackingError, base_of, size_of, unpacked
-from muniment.support.errors import DamageError, PurgedError
+from muniment.support.errors import DamageError, ErasedError
 
 T = TypeVar("T")
 PACKED = ".zst"
@@ -105,7 +105,7 @@ class BlobReader:
         except FaultError as error:
             blob = f"Blob {address}"
             if address in self.replaced:
-                raise PurgedError(f"{blob} held text that was erased, so it cannot be given as it was.") from None
+                raise ErasedError(f"{blob} held text that was erased, so it cannot be given as it was.") from None
             if error.fault.address != address:
                 blob += f" cannot be read without {error.fault.address}, which"
             raise DamageError(f"{blob} {error.detail}.", _MEND) from None

@@ -94,7 +94,8 @@ class Gone:
             self.replaced |= erasure.replaced
         self.removals = [Removal(run, purge.reason, purge.captures) for run, purge in recorded]
         """Newest first."""
-        self._subjects = {address for one in (*self._purges, *self._erasures) for address in one.subjects}
+        self._subjects = {address for purge in self._purges for address in purge.subjects}
+        self._subjects.update(address for erasure in self._erasures for address in erasure.subjects)
 
     @classmethod
     def read(cls, ledger: Ledger, blobs: Blobs, position: int) -> "Gone":

@@ -22,7 +22,7 @@ from muniment.model.seals import Groups, OpenedRow, Seal, SealGroup, SealHeader,
 from muniment.store.blobs import Blobs
 from muniment.support.columns import whole
 from muniment.support.engine import compute
-from muniment.support.errors import DamageError, PurgedError
+from muniment.support.errors import DamageError, ErasedError
 from muniment.support.work import in_order
 
 POSITION = "(position)"
@@ -165,7 +165,7 @@ class StoredSeal:
         sealable, seeds, columns = self._sealable, self._seeds[group], self.header.groups[group].columns
         indexes = self._indexes(positions)
         if not self._erased[group].keys().isdisjoint(indexes):
-            raise PurgedError(f"Cells of {self.header.subject.of} that this would prove have been erased.")
+            raise ErasedError(f"Cells of {self.header.subject.of} that this would prove have been erased.")
         blocks = sorted({index // _BLOCK for index in indexes})
         leaves = bytearray(_HASH * sealable.rows)  # only those of these blocks are filled in
         for part, (start, size) in enumerate(zip(sealable.starts, sealable.sizes, strict=True)):

@@ -101,6 +101,10 @@ class PurgedError(NotFoundError):
     """What was asked about rested on evidence that has been destroyed."""
 
 
+class ErasedError(PurgedError):
+    """What was asked about rested on cells or typed text that have been erased."""
+
+
 class SuppressedError(NotFoundError):
     """What was asked for is withheld, because someone is suppressed."""
 

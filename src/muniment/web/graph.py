@@ -49,7 +49,7 @@ def lineage(answer: Why) -> LineageStep:
 
 def _claim(answer: Why, asked: Why) -> LineageStep:
     """A claim under the one that was `asked` about, which may be of another entity."""
-    if answer.reason == "purged":
+    if answer.reason == "purged" or (answer.reason == "erased" and answer.token):
         return LineageStep(
             "file", speaker(answer), "Purged", words.day(answer.decisions[0].time), link=f"/t/{answer.token}"
         )

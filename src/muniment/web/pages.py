@@ -101,7 +101,7 @@ def token(project: Viewing, token: str, when: When, replay: bool = False, page: 
     if ":" not in token:
         token = f"lin:{token}"
     answer = project.why(token, **when)
-    if answer.reason == "purged":
+    if answer.reason in ("purged", "erased"):
         return render("purged", 410, answer=answer)
     return _value(project, answer, when, replay, page, subject={"subject": answer.token})
 
@@ -164,7 +164,7 @@ def _members(answer: Why, page: int | None) -> list[MemberInfo]:
 
 def _quoted(answer: Why) -> Iterator[Why]:
     """The claims under it that quote a record, or that a person made. An aggregate's are on its members' pages."""
-    is_known = answer.token and answer.reason not in ("purged", "withheld")
+    is_known = answer.token and answer.reason not in ("purged", "erased", "withheld")
     has_own_evidence = not answer.inputs or (answer.basis == "declared" and answer.raw)
     if is_known and has_own_evidence and not is_aggregate(answer):
         yield answer

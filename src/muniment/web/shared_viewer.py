@@ -54,7 +54,7 @@ def _discreetly() -> Iterator[None]:
     try:
         yield
     except PurgedError:
-        raise PurgedError("That rested on evidence that has since been purged.", ASK_THE_KEEPER) from None
+        raise PurgedError("That rested on evidence that has since been purged or erased.", ASK_THE_KEEPER) from None
     except (NotFoundError, WithheldError):
         raise
     except MunimentError:
@@ -262,7 +262,7 @@ class SharedViewer:
         if found and not self._secrecy.of_claim(found.view, found.claim):
             return found
         if gone_behind(self._view, tokens.parse(token)):
-            raise PurgedError("That token may rest on evidence that has been purged.")
+            raise PurgedError("That token may rest on evidence that has been purged or erased.")
         raise NotFoundError("That token names no claim, or one that is withheld.", ASK_THE_KEEPER)
 
     def _check(self, entity: str | None, field: str | None, when: dict[str, Any]) -> StoreView:

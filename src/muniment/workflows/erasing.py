@@ -8,7 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from muniment.build.suppress import Request, suppress
+from muniment.build.suppress import SuppressRequest, suppress
 from muniment.deliver.saving import output_path, save_lines
 from muniment.model.decisions.suppressions import SuppressDecision, Suppressed, standing_suppressions
 from muniment.model.erasure import OWED, Destroyed, Erased, Erasure, Owed, RedactedFile
@@ -35,7 +35,7 @@ _MOST_LISTED = 1000
 
 def erase(
     workspace: Workspace,
-    requests: Sequence[Request],
+    requests: Sequence[SuppressRequest],
     reason: str,
     *,
     confirm: bool,
@@ -62,19 +62,22 @@ def erase(
     return erased
 
 
-def _suppression(workspace: Workspace, requests: Sequence[Request], reason: str, *, confirm: bool) -> SuppressDecision:
+def _suppression(
+    workspace: Workspace, requests: Sequence[SuppressRequest], reason: str, *, confirm: bool
+) -> SuppressDecision:
     """The request as a suppression. With `confirm` it is recorded, unless one that stands has all of it."""
     view = kind_of_requests(workspace, StoreView.at(workspace.store(masked=False)), requests)
-    request = suppress(view, requests, reason)
+    request = replace(suppress(view, requests, reason), entity_kind=view.kind)
     suppression = Suppression(view, [request])
     refuse_ids_that_tell(suppression)
-    request = replace(request, reason=Texts(withheld_texts(suppression)).without_their_words(reason))
+    reason = Texts(withheld_texts(suppression)).without_their_words(reason)
+    request = replace(request, reason=reason, reason_is_personal=False)
     for decision in standing_suppressions(view.every_decision()):
         if decision.entity_kind == request.entity_kind and set(request.suppressed) <= set(decision.suppressed):
             return replace(request, run=decision.run)
     if not confirm:
         return request
-    decided = decide(workspace, lambda _: replace(request, reason_is_personal=False), about=lambda latest: latest.of_kind(view.kind))
+    decided = decide(workspace, lambda _: request, about=lambda latest: latest.of_kind(view.kind))
     return replace(request, run=decided.position or 0)
 
 
@@ -155,7 +158,9 @@ class _Erasing:
         workspace = self._workspace
         store = workspace.store(cached=False, masked=False)
         keys = list(store.objects.walk("blobs"))
-        removed, remaining = remove_all_but(store, needed(store).blobs.keys() | spared(store, self._jurisdictions), keys)
+        removed, remaining = remove_all_but(
+            store, needed(store).blobs.keys() | spared(store, self._jurisdictions), keys
+        )
         recorded = self._recorded(store)
         first = next(one for one in store.gone.erasures if one.erasure is recorded[0])
         receipt = signed_receipt(store, first, erased, len(remaining))

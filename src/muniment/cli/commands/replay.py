@@ -130,6 +130,9 @@ def _audit_lines(result: Audited) -> Iterator[str]:
         yield f"{result.stale:,} of those cite what has since been withdrawn or repaired. See `muniment review`."
     if result.attested:
         yield f"{result.attested:,} of them are corrections: attested, not replayed."
+    if result.erased:
+        yield f"Beside those, {counted(len(result.erased), 'value')} can no longer be followed, on a recorded order."
+    yield from problems(result.erased, "erased")
     yield from problems(result.failures, "failed")
     yield from problems(result.unchecked, "unchecked")
 

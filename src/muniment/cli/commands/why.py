@@ -44,6 +44,8 @@ def why_lines(answer: Why) -> Iterator[str]:
     """The value, and then a section for each thing that is known of it."""
     if answer.reason == "purged" and answer.token:
         yield "Evidence that this token may rest on was purged, so its value is no longer known."
+    elif answer.reason == "erased" and answer.token:
+        yield "The value that this token may name was erased, so it is no longer known."
     elif answer.reason == "withheld":
         yield f"{answer.entity or 'no entity'}  {answer.field} is withheld: it is suppressed, or rests on what is."
     elif answer.value is None:
@@ -233,6 +235,8 @@ def _published(answer: Why, capture: CaptureInfo) -> Iterator[str]:
     yield f"{where}   sha256:{short(file.address)}…"
     if answer.file and not answer.file.verbatim:
         yield "not verbatim: the worker gave parsed data, which is kept as canonical JSON"
+    if capture.redacted:
+        yield "cells of that capture were erased: the store keeps a redacted copy, and the address is the original's"
     if capture.partial:
         yield f"a partial capture: {capture.partial}"
     if others := answer.locators[1:]:
