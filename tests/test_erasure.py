@@ -178,6 +178,7 @@ def test_the_receipt_is_signed(erased):
     key = Key.parse(erased.verify().signers[0].key)
     assert check_note(receipt, key)
     assert not check_note(receipt.replace("j/1", "j/2"), key)
+    assert erased.verify(against=erased.erased.receipt_file).ok
     assert f"Reason: Mr {ERASED} asked" in receipt
     assert "export sent.csv for the bank" in receipt
 
@@ -322,6 +323,25 @@ def test_one_sale_of_a_row_with_several(town):
     assert town.why(sales[NEIGHBOUR]["buyer_token"]).value == NEIGHBOUR
     assert town.why(sales[NAME]["price_token"]).value == "5"
     stands(town)
+
+
+@pytest.mark.parametrize("buyers", [[NAME, NEIGHBOUR, "B"], [RESPELLED, "C", NEIGHBOUR], [NAME, RESPELLED, NEIGHBOUR]])
+def test_twins_keep_their_ids_when_one_is_erased(town, buyers):
+    rows = [f"1,{buyer},10,x" for buyer in buyers]
+    settings = 'key = { columns = ["id", "area"], repeats = true }'
+    roll(town, [*rows, *OTHERS], settings=settings)
+    theirs = [entity for entity, owner in town.column("owner").items() if SURNAME in owner.upper()]
+    for entity in theirs:
+        erase(town, entity)
+    before = town.tokens("area"), town.column("owner")
+    roll(town, [*rows, *OTHERS], [*OTHERS, *reversed(rows)], settings=settings)
+    assert not is_in_the_store(town)
+    stands(town)
+    town.edit('area = "integer"', 'area = "integer"\nnotes = "text"')
+    town.edit('area = "area"', 'area = "area", notes = "notes"')
+    town.build()
+    assert (town.tokens("area"), town.column("owner")) == before
+    assert NEIGHBOUR in before[1].values()
 
 
 def test_the_plan_lists_where_else_the_text_appears(town):

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.build.erased_twins import with_twins_in_place
 from muniment.build.slots import SlotColumns
 from muniment.model.captures import Capture
 from muniment.model.layout import MEMBER_SPAN, in_words, locate, row_of
@@ -136,6 +137,7 @@ def make_spool(
         found = tuple(columns[attribute] for attribute in definition.attributes)
         if definition.match.content:
             records = keys.with_twins_numbered(records, partial(_hashes_of_rows, reading, found))
+            records = with_twins_in_place(records, reading.twin_numbers.get(definition.match_version, {}))
         elif definition.match.numbers_twins:
             records = keys.with_twins_numbered(records)
     used = {*columns.values(), *(slots.published if slots else ())}

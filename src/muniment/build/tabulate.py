@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from muniment.acquire.replies import Replies
 from muniment.build import claims
 from muniment.build.amended import subject_of
+from muniment.build.erased_twins import with_twins_in_place
 from muniment.build.known_records import with_known_keys
 from muniment.build.meanings import identifying_fields
 from muniment.build.records import write_records
@@ -252,7 +253,8 @@ class _Steps:
         doubts = None
         if self._keeps_known_keys:
             known = with_known_keys(self._blobs, self._known, spool.parts, conventions)
-            spool = dataclasses.replace(spool, parts=known.parts)
+            numbers = spool.reading.twin_numbers.get(self._definition.match_version, {})
+            spool = dataclasses.replace(spool, parts=with_twins_in_place(known.parts, numbers))
             if known.doubts:
                 doubts = put_table(self._blobs, known.doubts)
         records = write_records(self._blobs, spool, self._earlier, complete=complete, full=full, also=self._erased())

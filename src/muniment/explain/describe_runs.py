@@ -48,7 +48,7 @@ def describe_subject(view: StoreView, run: Run) -> str | None:
     if run.topic == SEAL:
         return f"{counted(len(run.seals), 'table')}, for a bundle"
     if run.kind in (ERASURE_BEGUN, OWED):
-        return f"of what run {subject['suppression']} suppressed"
+        return f"what run {subject['suppression']} suppressed"
     if "reason" in subject:
         named = subject.get("key") or ", ".join(f"{name}#{number + 1}" for name, number in subject["captures"])
         return f'{named}: "{subject["reason"]}"'

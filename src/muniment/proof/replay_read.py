@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
+from muniment.build.erased_twins import with_twins_in_place
 from muniment.build.known_records import with_known_keys
 from muniment.build.spool import make_spool
 from muniment.model import tokens
@@ -86,10 +87,12 @@ class ReadReplayer(Replayer):
         keeps_known_keys = t > 0 and bool(definition.match.content)
         has_earlier_tables = table.is_intact and not sparse
         with scratch() as folder:
-            parts = make_spool(blobs, definition, capture, folder, recorded=table, only=present or None).parts
+            spool = make_spool(blobs, definition, capture, folder, recorded=table, only=present or None)
+            parts = spool.parts
             if keeps_known_keys and has_earlier_tables:
                 conventions = {field: column.convention for field, column in table.columns.items()}
                 parts = with_known_keys(blobs, self.source.first(t), parts, conventions).parts
+                parts = with_twins_in_place(parts, spool.reading.twin_numbers.get(definition.match_version, {}))
             found = [part.filter(pc.is_in(part["position"], positions)) for part in parts]
         if not found:
             return None

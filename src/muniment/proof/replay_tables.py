@@ -35,7 +35,7 @@ from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
 from muniment.store.seals import StoredSeal
 from muniment.store.tables import Shape, get_table, read_table
-from muniment.support.columns import whole
+from muniment.support.columns import texts, whole
 from muniment.support.errors import MunimentError, UnreadableError
 from muniment.support.work import Progress, in_parallel
 
@@ -107,9 +107,8 @@ class TableReplay:
             self._seen.add((links,))
             try:
                 again, _ = find_reference_links(past, source, rule)
-                problem = (
-                    None if again.equals(get_table(past.blobs, links.address)) else "They do not come out as stored."
-                )
+                stored = get_table(past.blobs, links.address)
+                problem = _unless_same_links(past, stored, again, "holder")
             except MunimentError as error:
                 problem = error.problem
             if problem:
@@ -128,7 +127,7 @@ class TableReplay:
         try:
             again, _ = find_links(past, source, via)
             stored = stored_links(past.blobs, links.address)
-            problem = None if again.equals(stored) else "They do not come out as stored."
+            problem = _unless_same_links(past, stored, again, "key")
         except MunimentError as error:
             problem = error.problem
         if problem:
@@ -266,6 +265,16 @@ class TableReplay:
             self.findings.add(found)
             if found.failures:
                 self.unproven |= {Unproven(source.name, source.capture_of(t).address, field) for field in fields}
+
+
+def _unless_same_links(view: StoreView, stored: pa.Table, again: pa.Table, whose: str) -> str | None:
+    """A link to an erased entity may have been made by an address that is gone, so those of its record are left out."""
+    if again.equals(stored):
+        return None
+    erased = texts({entity for one in view.store.gone.erasures for _, _, entity in one.erasure.entities})
+    theirs = whole(stored[whose].filter(pc.or_(pc.is_in(stored["entity"], erased), pc.is_in(stored[whose], erased))))
+    left = [links.filter(pc.invert(pc.is_in(links[whose], theirs))) for links in (stored, again)]
+    return None if left[0].equals(left[1]) else "They do not come out as stored."
 
 
 def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: list[str]) -> Iterator[tuple[str, str]]:

@@ -40,6 +40,8 @@ class Reading:
     sheets: list[Sheet]
     verdicts: dict[str, dict[int, bool]] = field(default_factory=dict)
     """Of a redacted copy. For each filter, whether it kept each record in which it read a cell that is erased."""
+    twin_numbers: dict[str, dict[int, int]] = field(default_factory=dict)
+    """Of a redacted copy. For each match rule, which twin each erased record is, since all of its cells decided that."""
 
     @cached_property
     def columns(self) -> list[str]:

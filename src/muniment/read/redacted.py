@@ -50,6 +50,7 @@ class _About(Frozen, frozen=True):
     reader: str
     sheets: list[_CopiedSheet]
     verdicts: dict[str, dict[int, bool]]
+    twin_numbers: dict[str, dict[int, int]]
 
 
 def name_of_reading(reader: str, layouts: Sequence[Layout]) -> str:
@@ -84,6 +85,7 @@ def write_copy(path: Path, reading: Reading, original: str, redact: Callable[[Ba
             reader=reading.reader,
             sheets=list(map(_copied, reading.sheets)),
             verdicts=reading.verdicts,
+            twin_numbers=reading.twin_numbers,
         )
         writer.add_key_value_metadata({_ABOUT: msgspec.json.encode(about)})
 
@@ -123,7 +125,7 @@ def read_copy(path: Path, name: str) -> Reading:
         )
         for member, sheet in enumerate(about.sheets)
     ]
-    return Reading(name, versions.current(about.reader), sheets, about.verdicts)
+    return Reading(name, versions.current(about.reader), sheets, about.verdicts, about.twin_numbers)
 
 
 def _batches(

@@ -55,6 +55,9 @@ class Copier:
     def write(self, original: str, folder: Path) -> Copy:
         """The copy. `original` is the address of the file that was published."""
         copy = Copy(folder / secrets.token_hex(8))
+        for target in (finder.target for finder in self._finders):
+            if numbers := target.twin_numbers.get(original):
+                self._reading.twin_numbers.setdefault(target.definition.match_version, {}).update(numbers)
         write_copy(copy.path, self._reading, original, lambda batch: self._redacted(batch, copy))
         return copy
 

@@ -168,7 +168,7 @@ class Redactor:
             self._tables.redact_rejects(capture.stamps.rejects, None, left.rows, ids)
         if capture.hold:
             reasons = self._blobs.get_json(capture.hold.reasons, list[str])
-            said = Texts(left.texts)
+            said = Texts([*left.texts, *self._cells])
             self._replace_json(capture.hold.reasons, reasons, [said.taken_from(reason) for reason in reasons])
         if capture.envelope and capture.stamps:
             spellings = (quote, quote_plus, str)

@@ -1,5 +1,6 @@
 """The records that are to lose cells, and how to know them in a capture whose table has only the rows that changed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from muniment.build.erased_twins import twin_number
 from muniment.build.spool import filter_name
 from muniment.model import stamps
 from muniment.model.captures import ERASED
@@ -41,8 +43,8 @@ class ErasedRecords:
         """For some slots, the trimmed cells by which such a record can be told where its key cannot."""
         self.texts: dict[str, str] = {}
         """The text of each stored cell that is to go, with the name of its column."""
-        self.surviving: set[str] = set()
-        """The text of the other stored cells of those records."""
+        self.twin_numbers: dict[str, dict[int, int]] = defaultdict(dict)
+        """Where records have no id: by the address of a capture and by position, which twin each of these is."""
         self.was_redacted = any(capture.redacted for capture in sources[0].captures)
         references = dict(_references(suppression, definition))
         for field, ids in references.items():
@@ -53,6 +55,10 @@ class ErasedRecords:
             for rows in suppression.rows(source, keys, Shape(list(references), range(len(definition.attributes)))):
                 for row in rows.to_pylist():
                     self._learn(row, keys[row["key"]])
+                    if definition.match.content:
+                        self.twin_numbers[source.capture_of(row["t"]).address][row["position"]] = twin_number(
+                            row["key"]
+                        )
                     for field, ids in references.items():
                         if row[f"{field}.value"] in ids:
                             self._refers(suppression, field, [_trimmed(row, definition.slots(field))])
@@ -64,9 +70,7 @@ class ErasedRecords:
         definition = self.definition
         for slot, attribute in enumerate(definition.attributes):
             text = row[raw_name(slot)]
-            if slot not in cells.slots:
-                self.surviving.add(text)
-            elif text and text != ERASED and not _is_step(attribute):
+            if slot in cells.slots and text and text != ERASED and not _is_step(attribute):
                 self.texts.setdefault(text, stamps.cell_in_words(attribute[0]))
         if not definition.match.key and definition.attributes:
             slots = list(range(len(definition.attributes)))

@@ -30,6 +30,7 @@ class Texts:
     def __init__(self, given: Iterable[str]) -> None:
         self.all = {_folded(text) for text in given if _says_something(text)}
         self._pattern = "|".join(map(_escaped, sorted(self.all, key=len, reverse=True)))
+        self._as_words = "|".join(map(_as_whole_words, self.all))
         self._column = texts(self.all)
 
     def __bool__(self) -> bool:
@@ -38,7 +39,7 @@ class Texts:
     def in_cells(self, cells: pa.Array) -> pa.Array:
         """Which cells hold one of them. Where they are many, only a cell that is one of them counts."""
         if 0 < len(self.all) <= _MOST_SEARCHED_WITHIN:
-            return pc.match_substring_regex(cells, self._pattern, ignore_case=True)
+            return pc.match_substring_regex(cells, self._as_words, ignore_case=True)
         return pc.is_in(pc.utf8_lower(trimmed(cells)), self._column)
 
     def within(self, text: str) -> list[str]:
@@ -46,7 +47,7 @@ class Texts:
         folded = text.lower()
         if _folded(text) in self.all and len(self.all) > _MOST_SEARCHED_WITHIN:
             return [_folded(text)]
-        return [own for own in self.all if own in folded]
+        return [own for own in self.all if own in folded and re.search(_as_whole_words(own), folded, re.ASCII)]
 
     def taken_from(self, text: str) -> str:
         """The text without them."""
@@ -76,6 +77,12 @@ def _says_something(text: str) -> bool:
 def _escaped(text: str) -> str:
     """For Python and for Arrow alike."""
     return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+
+
+def _as_whole_words(text: str) -> str:
+    """So that 4 Mill Street is not found in 14 Mill Street."""
+    start, end = (r"\b" * (edge.isascii() and edge.isalnum()) for edge in (text[0], text[-1]))
+    return f"{start}{_escaped(text)}{end}"
 
 
 class Search:

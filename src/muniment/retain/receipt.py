@@ -1,30 +1,40 @@
-"""The receipt of an erasure: a C2SP signed note, for whoever asked for it. It repeats none of the erased text."""
+"""The receipt of an erasure, for whoever asked for it. It repeats none of the erased text.
+
+It is a checkpoint with more lines, so that `verify --against` and any other reader of C2SP notes can check it.
+"""
 
 import re
 from collections.abc import Iterator
 
 from muniment.model.erasure import Erased
 from muniment.store import Store, home
-from muniment.store.checkpoints import origin_of
+from muniment.store.checkpoints import Checkpoint, origin_of
 from muniment.store.gone import RecordedErasure
 from muniment.support.errors import counted
 
-TITLE = "Muniment receipt of an erasure"
 
-
-def signed_receipt(store: Store, first: RecordedErasure, erased: Erased, remaining: int) -> str:
+def receipt_text(first: RecordedErasure, erased: Erased, remaining: int) -> str:
     """`first` is the run that began it, and `remaining` is how many blobs could not be removed."""
-    signer = home.signer()
     lines = [
-        TITLE,
-        f"Store: {origin_of(store.id)}",
-        f"Run: {first.run.position}, with the ledger's root {store.ledger.entry(first.run.position).root}",
-        f"By: {first.run.actor}, at {first.run.time}",
+        "Receipt of an erasure",
+        f"By: {first.run.actor}, at {first.run.time}, in run {first.run.position}",
         f"Reason: {first.erasure.reason}",
-        f"Signer: {signer.key(store.id)}",
         *_contents(erased, remaining),
     ]
-    return signer.note(store.id, "".join(re.sub(r"[\x00-\x1f]", " ", line) + "\n" for line in lines))
+    return "".join(re.sub(r"[\x00-\x1f]", " ", line) + "\n" for line in lines)
+
+
+def is_last_writer(store: Store) -> bool:
+    """Whether this user signed the latest run, and so can sign a checkpoint of it."""
+    head = store.ledger.head()
+    return head is not None and head.run.signer == str(home.signer().key(store.id))
+
+
+def signed(store: Store, position: int, text: str) -> str:
+    """A receipt's text, under the checkpoint of a run that this user signed."""
+    signer = home.signer()
+    checkpoint = Checkpoint(origin_of(store.id), position, bytes.fromhex(store.ledger.entry(position).root))
+    return signer.note(store.id, f"{checkpoint.text}{text}Signer: {signer.key(store.id)}\n")
 
 
 def _contents(erased: Erased, remaining: int) -> Iterator[str]:

@@ -20,7 +20,7 @@ from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
 from muniment.retain.erase import Blocked, ErasurePlan, held_entities, kept_whole, refuse_ids_that_tell, spared, survey
 from muniment.retain.purge import needed
-from muniment.retain.receipt import signed_receipt
+from muniment.retain.receipt import is_last_writer, receipt_text, signed
 from muniment.store import Store
 from muniment.store.gone import owed_erasures, unfinished_removal
 from muniment.store.sweep import remove_all_but
@@ -163,15 +163,15 @@ class _Erasing:
         )
         recorded = self._recorded(store)
         first = next(one for one in store.gone.erasures if one.erasure is recorded[0])
-        receipt = signed_receipt(store, first, erased, len(remaining))
-        if removed or remaining or unfinished_removal(store.ledger, store.blobs):
-            swept = Swept(removed, len(remaining), receipt=receipt)
-            transact(store, workspace.actor, lambda run: run.note(PURGE, ERASURE_DONE, swept))
+        text, position = receipt_text(first, erased, len(remaining)), store.opened
+        if removed or remaining or unfinished_removal(store.ledger, store.blobs) or not is_last_writer(store):
+            swept = Swept(removed, len(remaining), receipt=text)
+            position = transact(store, workspace.actor, lambda run: run.note(PURGE, ERASURE_DONE, swept)).position
         owed = list(erased.owed)
         if remaining:
             blobs = counted(len(remaining), "blob")
             owed.append(f"{blobs} could not be removed, such as {remaining[0]}. Run this again once they can be.")
-        return replace(erased, blobs=removed, owed=owed, run=first.run.position, receipt=receipt)
+        return replace(erased, blobs=removed, owed=owed, run=first.run.position, receipt=signed(store, position, text))
 
     def note_what_is_owed(self) -> None:
         """So that `status` lists it."""

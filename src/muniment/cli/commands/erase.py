@@ -14,7 +14,7 @@ from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid, plain
 from muniment.model.canonical import short
 from muniment.model.erasure import Erased
-from muniment.support.errors import counted, listed
+from muniment.support.errors import counted
 
 
 def _some(title: str, lines: list[str], more: int = 0) -> Iterator[str]:
@@ -26,10 +26,12 @@ def _some(title: str, lines: list[str], more: int = 0) -> Iterator[str]:
 
 def _plan_lines(result: Erased) -> Iterator[str]:
     if result.entities:
-        related = ""
+        named, related = result.entities[0], ""
+        if len(result.entities) > 1:
+            named += f" and {len(result.entities) - 1:,} more"
         if result.related:
             related = f", with {result.related:,} related"
-        yield f"{'Erased' if result.run else 'This would erase'} {listed(result.entities)}{related}."
+        yield f"{'Erased' if result.run else 'This would erase'} {named}{related}."
         yield f"In all: {result.in_words}; and {counted(result.blobs, 'blob')} that no run then names."
     rows = [
         [f"{one.source}#{one.number}", one.date, one.name, f"sha256:{short(one.address)}…", _fate(bool(one.copies))]
@@ -39,7 +41,10 @@ def _plan_lines(result: Erased) -> Iterator[str]:
     rows = [[one.where, one.column, f"as in {one.same_as}"] for one in result.elsewhere]
     yield from _some("The same text also appears here, and stays:", list(grid(rows, "  ")), result.more_elsewhere)
     yield from _some("Others may hold copies:", [f"  {line}" for line in result.deliveries])
-    yield from _some("These files are yours to delete. No build needs them:", [f"  {one}" for one in result.originals])
+    yield from _some(
+        "These files of the project still have the cells, and are yours to delete:",
+        [f"  {one}" for one in result.originals],
+    )
     if result.owed and result.entities:
         yield ""
     yield from (f"OWED  {why}" for why in result.owed)
