@@ -6,6 +6,7 @@ from itertools import groupby, islice, takewhile
 
 from msgspec.structs import replace
 
+from muniment.explain.describe import describe_erasure
 from muniment.explain.lapses import LapseWording
 from muniment.explain.stretches import first_stated, last_confirmed, link_end
 from muniment.model.answers import NO_VALUE_BY_RULE, Ending, History, Span
@@ -17,6 +18,7 @@ from muniment.model.runs import STATE
 from muniment.model.state import Source
 from muniment.resolve.claims import Claim, claim_corrected, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.erased import erasure_of
 from muniment.resolve.find import find_entity
 from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.resolve.records import KeyHistory, Record, has_text, rejects
@@ -43,7 +45,9 @@ def history(view: StoreView, given: str, field: str | None) -> History:
 
     found, cut_short = _spans(resolver, entity, fields)
     unknown = [name for name in view.ever_unknown_fields(entity.jurisdiction) if _is_asked(name, fields)]
-    return History(str(entity), sorted(found, key=place), purged=sorted(unknown), cut_short=cut_short)
+    erasure = erasure_of(view, *entity)
+    erased = describe_erasure(erasure) if erasure else None
+    return History(str(entity), sorted(found, key=place), purged=sorted(unknown), erased=erased, cut_short=cut_short)
 
 
 def _is_asked(field: str, fields: Sequence[str] | None) -> bool:

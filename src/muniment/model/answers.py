@@ -309,6 +309,8 @@ class History(Answer, frozen=True):
     history: list[Span]
     purged: list[str] = []
     """The fields that may have had other claims, of which a purge has left no trace."""
+    erased: DecisionInfo | None = None
+    """The erasure that has left no trace of some of its claims."""
     cut_short: dict[str, str] = {}
     """For each joined field that changed too often to list, the day before which its claims are left out."""
 

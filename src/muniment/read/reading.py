@@ -41,7 +41,7 @@ class Reading:
     verdicts: dict[str, dict[int, bool]] = field(default_factory=dict)
     """Of a redacted copy. For each filter, whether it kept each record in which it read a cell that is erased."""
     twin_numbers: dict[str, dict[int, int]] = field(default_factory=dict)
-    """Of a redacted copy. For each match rule, which twin each erased record is, since all of its cells decided that."""
+    """Of a redacted copy. For each match rule, which twin each erased record is, which all of its cells decided."""
 
     @cached_property
     def columns(self) -> list[str]:

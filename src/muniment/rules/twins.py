@@ -3,12 +3,12 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import count, product
-from operator import eq
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.model.captures import ERASED
 from muniment.rules.keys import without_numbers
 from muniment.support.columns import texts
 
@@ -59,8 +59,8 @@ def _in_order(twins: Sequence[Twin], telling: Sequence[int]) -> list[Twin]:
 
 
 def likeness(pair: Pair) -> int:
-    """In how many of their other cells they agree."""
-    return sum(map(eq, pair[0].others, pair[1].others))
+    """In how many of their other cells they agree. One that was erased may have said anything."""
+    return sum(old in (new, ERASED) for old, new in zip(pair[0].others, pair[1].others, strict=True))
 
 
 def _wholly_alike(olds: list[Twin], news: list[Twin]) -> Iterator[Pair]:

@@ -60,7 +60,9 @@ def _history_lines(found: History) -> Iterator[str]:
         yield f"{name} changed too often to list its claims from before {day}. Ask `why` with --as-of."
     if found.purged:
         yield f"Any claims that rested on purged evidence are missing from: {', '.join(found.purged)}."
-    elif not found.history:
+    if erasure := found.erased:
+        yield f"The claims that {erasure.actor} erased on {erasure.time[:10]}, in run {erasure.run}, are missing."
+    if not (found.history or found.purged or found.erased):
         yield f"{found.entity}: nothing was ever claimed."
 
 
