@@ -28,6 +28,7 @@ benchmark: $(INSTALLED) .rivals
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/nights.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/deltas.py
+	$(BIN)/python benchmarks/erasure.py
 	$(BIN)/python benchmarks/overlay.py
 	$(BIN)/python benchmarks/joins.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py

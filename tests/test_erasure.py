@@ -95,10 +95,7 @@ def erased(tmp_path_factory):
     with closing(Server()) as server:
         town = people.whole_town(Town(folder / "town", actor="tester"), server)
         in_more_formats(town)
-        town.claims_before, town.tokens_before = (
-            claims(town),
-            town.tokens("last_buyer") | {"x": town.tokens("label")["1"]},
-        )
+        town.claims_before = claims(town)
         town.checkpoint(folder / "before.checkpoint")
         town.export(folder / "sent.csv", recipient="the bank")
         town.store_copy(folder / "copy")
@@ -137,7 +134,8 @@ def test_the_plan_changes_nothing_and_says_what_the_erasure_does(erased):
 def test_every_other_token_resolves_and_replays_and_an_erased_one_says_so(erased):
     stands(erased)
     gone = {"owner", "shouted", "born", "buyer", "label", "last_buyer", "owner_now"}
-    for token, (entity, field) in erased.claims_before.items():
+    assert claims(erased).items() >= {token: of for token, of in erased.claims_before.items() if of[0] in "23"}.items()
+    for (entity, field), token in {of: token for token, of in erased.claims_before.items()}.items():
         if entity in ("1", "D1") and field in gone:
             with pytest.raises(ErasedError, match=r"erased by tester on 20\d\d-"):
                 erased.replay(token)
@@ -153,10 +151,27 @@ def test_a_bundle_verifies_against_a_checkpoint_from_before(erased, tmp_path, en
     assert not people.names_the_person((tmp_path / "proof.zip").read_bytes())
 
 
+def test_an_erased_field_says_so(erased):
+    assert {erased.why("1", field).reason for field in ("owner", "born", "shouted")} == {"erased"}
+    assert erased.history("1").erased.actor == "tester"
+
+
+def test_a_published_table_is_not_taken_for_edited(town, db):
+    roll(town, FIRST)
+    town.publish(db.dsn, "parcels")
+    town.suppress("1", reason="Request 7")
+    town.publish(db.dsn, "parcels")
+    erase(town)
+    audited = town.audit_table(db.dsn, "parcels")
+    assert (audited.failures, "erased by tester" in audited.unchecked[0].problem) == ([], True)
+    assert town.publish(db.dsn, "parcels").updated == 1
+    assert town.audit_table(db.dsn, "parcels").ok
+
+
 def test_a_correction_of_another_field_stands_without_its_reason(erased, tmp_path):
     answer = erased.why("1", "address")
     assert (answer.value, answer.decisions[0].reason) == ("1A Elm St", ERASED)
-    erased.bundle("1", "address", file=tmp_path / "proof.zip")
+    erased.bundle("1", ["address", "born"], file=tmp_path / "proof.zip")
     assert erased.verify_bundle(tmp_path / "proof.zip").problems == []
 
 
@@ -215,10 +230,11 @@ def test_later_releases_never_bring_the_name_back(erased, monkeypatch):
 def test_the_audit_of_an_earlier_export_calls_one_value_erased(town, tmp_path):
     rows = [f"{number},PERSON NUMBER{number}X,{number},x" for number in range(2, 1001)]
     roll(town, [f"1,{NAME},10,x", *rows], [f"1,{RESPELLED},10,x", *rows])
-    town.export(tmp_path / "sent.csv")
+    delivery = town.export(tmp_path / "sent.csv").delivery
     erase(town)
     audited = town.audit(tmp_path / "sent.csv", fields=["owner", "area"])
     assert (audited.with_path, len(audited.erased), audited.failures, audited.ok) == (1999, 1, [], True)
+    assert town.bundle(None, "owner", delivery=delivery, file=tmp_path / "all.zip").withheld == 1
     assert "j/1 owner" in town.cli("audit", tmp_path / "sent.csv", "--field", "owner").output
     stands(town)
 

@@ -64,7 +64,7 @@ ASKED = {
     "correct": ["1 owner X --expect Y --reason r"],
     "withdraw": ["roll#2 --plan --reason r"],
 }
-ELSEWHERE = {"publish", "backfill", "tiles", "serve", "suppress"}
+ELSEWHERE = {"publish", "backfill", "tiles", "serve", "suppress", "erase"}
 """They have tests of their own."""
 WITHOUT_VALUES = {"demo", "add", "recipes", "stamp", "checkpoint", "store", "key", "mend", "retain", "dismiss", "hold"}
 WITHOUT_VALUES |= {"accept", "match", "unmatch", "merge", "split", "revert", "purge"}

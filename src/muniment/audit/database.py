@@ -1,6 +1,7 @@
 """Auditing a table in PostgreSQL: one that was published, or one that a worker or a backfill gave tokens."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -78,15 +79,18 @@ def audit_table(
         own = of_recorded_kind(last.kind)
         fields = [own.field(field).name for field in fields]
         then = StoreView.at(view.store, last.as_of, str(last.known_at)).of_kind(last.kind)
-        try:
-            count, problems = edits(db, table, relation, _as_published(then, db, table), last)
-        except PurgedError:
-            count, problems = None, []
+        erased = [
+            f"cells that were {one.clause}" for one in view.store.gone.erasures if one.run.position > last.known_at
+        ]
+        count, problems = None, list[Problem]()
+        with suppress(PurgedError):
+            if not erased:
+                count, problems = edits(db, table, relation, _as_published(then, db, table), last)
         columns = {field: field for field in fields or last.fields if field in own.fields}
         rows = delivered_rows(db, table, relation, own, ("t.jurisdiction", "t.entity"), columns)
         result = follow([Values(own, list(columns), rows, [own.earlier(last.known_at).on(last.as_of)])])
     if count is None:
-        what = next(iter(purges_of(then, then.unknown_fields())), "evidence that has been purged.")
+        what = next(iter(erased or purges_of(then, then.unknown_fields())), "evidence that has been purged.")
         problem = f"Edits cannot be looked for until it is published again. Run {last.known_at} rested on {what}"
         return replace(result, ok=False, unchecked=[Problem(str(table), problem), *result.unchecked])
     named = {problem.what for problem in problems}

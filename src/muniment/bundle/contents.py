@@ -23,6 +23,7 @@ from muniment.model.tokens import parse
 from muniment.model.withheld import WITHHELD
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.erased import erasure_of_field
 from muniment.resolve.find import find_claim
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.links import day_met, targets
@@ -171,7 +172,8 @@ class Contents:
         if name in resolver.view.fields:
             eligible, others = resolver.claims(entity.id, name), resolver.passed_over(entity.id, name)
         view = resolver.view
-        if not asked and eligible and needs_withheld(view, entity, eligible[0]):
+        is_erased = not eligible and erasure_of_field(view, *entity, name)
+        if not asked and (is_erased or (eligible and needs_withheld(view, entity, eligible[0]))):
             self.withheld.add((entity, name))
             return Value(name, None, (), preferred=False), None
         if view.blobs.mask:

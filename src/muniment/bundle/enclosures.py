@@ -14,6 +14,7 @@ from muniment.model.canonical import short
 from muniment.model.captures import Capture, File
 from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision
+from muniment.model.erasure import REDACTED_FILES
 from muniment.model.layout import MEMBER_SPAN, row_of, slot_columns
 from muniment.model.names import fold
 from muniment.model.reports import Disclosed, Enclosure
@@ -21,7 +22,7 @@ from muniment.model.seals import ENTITY, KEY
 from muniment.model.state import Mapping, Source
 from muniment.resolve.privacy import Privacy
 from muniment.resolve.view import StoreView
-from muniment.support.errors import counted
+from muniment.support.errors import ErasedError, counted
 
 _PLACES = 10
 
@@ -74,7 +75,7 @@ class StoredFiles:
     def _add_published(self, needs: SourceNeeds, t: int) -> None:
         source, capture = needs.source, needs.source.capture_of(t)
         if not self.has_whole(needs):
-            self.left_out[f"the redacted copy of {capture.name}" if capture.redacted else "the published files"] = None
+            self.left_out[REDACTED_FILES if capture.redacted else "the published files"] = None
             if capture.listed and None in needs.tables[t].files.values():
                 self._add_list(source, capture)  # a shapefile's record is spread over files, and this has their hashes
             return
@@ -157,6 +158,9 @@ class StoredFiles:
             if files and {entities[number - 1] for number in numbers} != set(entities):
                 self.left_out[f"{counted(len(files), 'document')} of run {decision.run}"] = None
                 files = []
+        elif address in self._view.blobs.replaced:
+            problem = f"The proof needs the decision of run {decision.run} as it was made, and its reason was erased."
+            raise ErasedError(problem, f"Run `muniment revert {decision.run}`, and make that decision again.")
         else:
             self.decisions.append(address)
             made = f"the decision of run {decision.run}, with its reason: {decision.describe(self._view)}"

@@ -61,7 +61,7 @@ class Told(NamedTuple):
 
 
 def claims_in(answer: Why) -> Iterator[Why]:
-    """An answer and all those within it (inputs, rivals and what it was matched by), other than purged ones."""
+    """An answer and all those within it (inputs, rivals and what it was matched by), unless they were destroyed."""
     seen: set[int] = set()
     waiting = [answer]
     while waiting:
@@ -69,7 +69,7 @@ def claims_in(answer: Why) -> Iterator[Why]:
         if id(claim) in seen:  # several claims may share an input
             continue
         seen.add(id(claim))
-        if claim.reason != "purged":
+        if claim.reason not in ("purged", "erased"):
             yield claim
         waiting += [*claim.inputs, *claim.competing]
         if claim.match:

@@ -30,7 +30,7 @@ from muniment.model.rules import MATCHED
 from muniment.model.state import Mapping, Source
 from muniment.resolve.claims import Claim, claim_of
 from muniment.resolve.entities import Entity, EntityResolver
-from muniment.resolve.erased import erasure_of
+from muniment.resolve.erased import erasure_of, erasure_of_field
 from muniment.resolve.find import find_claim, find_entity
 from muniment.resolve.locators import FoundClaim
 from muniment.resolve.records import KeyHistory, Record, date_of, has_text, raw_of, rejects
@@ -87,10 +87,8 @@ def _unless_erased(view: StoreView, entity: Entity, answer: Why, erasure: Record
     """A field whose cells were destroyed has no value, though nobody left it blank."""
     if answer.value is not None:
         return answer
-    is_withheld = view.blobs.mask and entity.id in view.blobs.mask.entities(
-        view.kind, entity.jurisdiction, answer.field
-    )
-    if not (is_withheld or any(ERASED in silence.raw.values() for silence in answer.silent)):
+    has_erased_cells = any(ERASED in silence.raw.values() for silence in answer.silent)
+    if not (has_erased_cells or erasure_of_field(view, *entity, answer.field)):
         return answer
     return replace(answer, reason="erased", silent=[], decisions=[describe_erasure(erasure)])
 

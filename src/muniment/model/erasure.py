@@ -10,6 +10,8 @@ from muniment.support.errors import counted
 
 OWED = "erasure owed"
 """The topic and the kind of a run that notes an erasure which could not be made yet."""
+REDACTED_FILES = "the files of which the store has only a redacted copy"
+"""Among what a bundle leaves out. No option encloses them."""
 
 
 class RedactedCapture(Frozen, frozen=True):

@@ -138,7 +138,8 @@ class Publisher:
 
     def _recipe(self) -> str:
         view = self._view
-        parts = [__version__, view.kind, list(self._types.items()), self._personal, len(view.store.gone.removals)]
+        removals = len(view.store.gone.removals) + len(view.store.gone.erasures)
+        parts = [__version__, view.kind, list(self._types.items()), self._personal, removals]
         # Both sides of `touched` are behind today's mask, so it would not see a row that a suppression changes.
         if view.blobs.mask:
             parts.append(view.blobs.mask.digest(view.kind, view.fields.keys()))

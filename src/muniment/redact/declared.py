@@ -153,8 +153,8 @@ class _PageCopier:
                 row = {name: column[index].as_py() for name, column in cells.items()}
                 kept = self._still_quoted(record.fields)
                 doomed[index] = {name for name in row if not (row[name].strip() in record.ids or _is_of(name, kept))}
-                going = "\n".join(row[name] for name in doomed[index])
-                if all(text.strip() in going for text in record.quoted):
+                whole_row = "\n".join(row.values())
+                if all(text.strip() in whole_row for text in record.quoted):
                     self._unmet.discard(position)
         left, changed = erase_cells(cells, doomed, set())
         self._count += sum(map(len, changed.values()))

@@ -30,6 +30,14 @@ def erasure_of(view: StoreView, jurisdiction: str, entity: str) -> RecordedErasu
     return next((one for one in erasures if (view.kind, jurisdiction, entity) in one.erasure.entities), None)
 
 
+def erasure_of_field(view: StoreView, jurisdiction: str, entity: str, field: str) -> RecordedErasure | None:
+    """For a field without a value, the erasure that may have taken one, for as long as that field is withheld."""
+    mask, erasure = view.blobs.mask, erasure_of(view, jurisdiction, entity)
+    if erasure and mask and entity in mask.entities(view.kind, jurisdiction, field):
+        return erasure
+    return None
+
+
 def erasure_behind(view: StoreView, token: tokens.Token) -> RecordedErasure | None:
     """For a token that names no claim. Without the cells, it cannot be told whether it was genuine."""
     erasures = view.store.gone.erasures

@@ -119,6 +119,8 @@ class SuppressionMask:
         return replace(decision, reason=_unless_among(words, decision.reason))
 
     def _correction(self, kind: str, item: Correction, words: Words) -> Correction:
+        if item.is_erased:
+            return item
         if item.entity in self.entities(kind, item.jurisdiction, item.field):
             return replace(item, value=WITHHELD, reason=WITHHELD)
         if item.reason and item.entity in self._suppression.entities.get(Place(kind, item.jurisdiction), ()):

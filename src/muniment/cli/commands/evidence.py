@@ -13,6 +13,7 @@ from muniment.cli.shell import command
 from muniment.cli.text import grid, recorded
 from muniment.explain.words import clipped, enclosure
 from muniment.model import clock
+from muniment.model.erasure import REDACTED_FILES
 from muniment.model.reports import Bundled, Kept, Written
 from muniment.support.errors import counted
 
@@ -40,8 +41,10 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
         yield f"It leaves out these fields, which rest on personal cells: {names}. To include one, name it."
     if result.withheld:
         yield f"It leaves out {counted(result.withheld, 'withheld value')}."
-    if result.left_out:
-        yield f"It leaves out {', '.join(result.left_out)}. To enclose whole files, use --whole-files."
+    if REDACTED_FILES in result.left_out:
+        yield f"It leaves out {REDACTED_FILES}."
+    if others := [item for item in result.left_out if item != REDACTED_FILES]:
+        yield f"It leaves out {', '.join(others)}. To enclose whole files, use --whole-files."
     if result.discloses:
         others = counted(sum(one.other_records for one in result.discloses), "other record")
         rows = [
@@ -77,7 +80,7 @@ def bundle(project: Project, **options: Any) -> Bundled:
 @click.option("-o", "--output", "file", type=FILE, required=True, help="Where to write.")
 @_include_withheld
 def evidence(project: Project, **options: Any) -> Written:
-    """Write the original bytes."""
+    """Write the original bytes, or the redacted copy that an erasure left of them."""
     return project.evidence(**options)
 
 

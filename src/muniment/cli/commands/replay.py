@@ -100,10 +100,11 @@ def _audit_lines(result: Audited) -> Iterator[str]:
             yield f"No cell of {', '.join(result.by_field)} has a value. Name others with --field."
         elif not result.populated:
             yield "No field is `required`. Name others with --field."
+        yield from problems(result.erased, "erased")
         yield from problems(result.failures, "failed")
         return
     drawn = ""
-    if result.sampled < result.populated:
+    if result.sampled + len(result.erased) < result.populated:
         drawn = f", drawn from {result.populated:,} with seed {result.seed}"
     if result.ok:
         verdict = "Passed"
