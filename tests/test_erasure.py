@@ -147,7 +147,7 @@ def test_every_other_token_resolves_and_replays_and_an_erased_one_says_so(erased
 def test_a_bundle_verifies_against_a_checkpoint_from_before(erased, tmp_path, entity, field):
     erased.bundle(entity, field, file=tmp_path / "proof.zip")
     checked = erased.verify_bundle(tmp_path / "proof.zip", checkpoints=[erased.folder.parent / "before.checkpoint"])
-    assert (checked.problems, len(checked.compared)) == ([], 1)
+    assert (checked.ok, len(checked.compared)) == (True, 1)
     assert not people.names_the_person((tmp_path / "proof.zip").read_bytes())
 
 
@@ -262,7 +262,7 @@ def test_a_second_erasure_in_the_same_block_and_a_purge(town, tmp_path):
     assert "erased" in town.cli("why", theirs, status=1).output
     assert town.why("9", "owner").reason == "erased"
     town.bundle("3", "owner", file=tmp_path / "proof.zip")
-    assert town.verify_bundle(tmp_path / "proof.zip", checkpoints=[tmp_path / "before.checkpoint"]).problems == []
+    assert town.verify_bundle(tmp_path / "proof.zip", checkpoints=[tmp_path / "before.checkpoint"]).ok
     stands(town)
     town.withdraw("roll", reason="Ended")
     town.purge("roll", reason="Ended", confirm=True)
@@ -385,7 +385,7 @@ def test_other_rows_of_a_table_of_corrections_keep_their_proofs(town, tmp_path):
     assert not is_in_the_store(town)
     assert b"The judge rang" not in town.unpacked()
     town.bundle(token, file=tmp_path / "proof.zip")
-    assert town.verify_bundle(tmp_path / "proof.zip", checkpoints=[tmp_path / "before.checkpoint"]).problems == []
+    assert town.verify_bundle(tmp_path / "proof.zip", checkpoints=[tmp_path / "before.checkpoint"]).ok
     stands(town)
 
 
@@ -464,11 +464,12 @@ def test_after_a_revert_later_releases_are_kept_again(town):
 
 def test_a_field_that_is_not_personal_can_be_erased_by_name(town, tmp_path):
     roll(town, FIRST, personal=False)
+    town.checkpoint(tmp_path / "before.checkpoint")
     erase(town, "1", "owner")
     assert not is_in_the_store(town)
-    for entity in ("1", "2"):
+    for entity, checkpoints in (("1", []), ("2", [tmp_path / "before.checkpoint"])):
         town.bundle(entity, "area", file=tmp_path / "proof.zip")
-        assert town.verify_bundle(tmp_path / "proof.zip").problems == []
+        assert town.verify_bundle(tmp_path / "proof.zip", checkpoints=checkpoints).ok
 
 
 def test_an_id_that_is_a_hash_of_the_name_is_refused(town):

@@ -105,11 +105,14 @@ class Openings:
         view, source, wanted = needs.view, needs.source, needs.tables[t]
         capture = source.capture_of(t)
         records = sealing.records_to_seal(view.blobs, source.definition, capture, source.tables[t])
-        allowed = [self._allowed_groups(view, source, source.tables[t], wanted.of_members)]
+        asked, latest = view, self._latest
+        if not _any_is_suppressed(view, source, records, wanted.positions):  # so theirs do not need a later seal
+            asked, latest = view.unmasked(), latest.unmasked()
+        allowed = [self._allowed_groups(asked, source, source.tables[t], wanted.of_members)]
         today = _source_in(self._latest, source.name)
         if today and not wanted.of_members and (todays_table := _table_of(today, capture.number)):
             # A later seal may have a column that was mapped since, which today's bundles show too.
-            allowed.append(self._allowed_groups(self._latest, today, todays_table, set()))
+            allowed.append(self._allowed_groups(latest, today, todays_table, set()))
 
         def suitable(seal: Seal) -> Groups | None:
             groups = view.blobs.get_json(seal.address, SealHeader).columns
@@ -121,10 +124,8 @@ class Openings:
             if not (table and table.seal and (groups := suitable(table.seal))):
                 return None
             theirs = sealing.records_to_seal(view.blobs, then.definition, then.captures[capture.number], table)
-            if capture.redacted:
-                stored = StoredSeal(view.blobs, table.seal, theirs)
-                if not stored.can_open(KEY, wanted.positions):
-                    return None
+            if capture.redacted and not _can_open(StoredSeal(view.blobs, table.seal, theirs), needs, t):
+                return None
             return Opening(theirs, groups, table.seal) if _agree(theirs, records, columns, wanted.positions) else None
 
         if first := sealed_in(view.earlier(capture.run).source(source.name)):
@@ -233,6 +234,23 @@ def rows_at(sealable: Sealable, columns: list[str], positions: Collection[int]) 
             rows = sealable.read(part, [POSITION, *columns])
             found.append(rows.filter(pc.is_in(rows[POSITION], wanted)))
     return pa.concat_tables(found) if found else pa.table({})
+
+
+def _any_is_suppressed(view: StoreView, source: Source, records: Sealable, positions: Collection[int]) -> bool:
+    mask = view.blobs.mask
+    if not (mask and positions):
+        return False
+    return any(mask.has_record(source.name, key) for key in rows_at(records, [KEY], positions)[KEY].to_pylist())
+
+
+def _can_open(seal: StoredSeal, needs: SourceNeeds, t: int) -> bool:
+    """Whether no erasure has taken the salt of a cell that is needed."""
+    source, wanted = needs.source, needs.tables[t]
+    for name, positions in wanted.by_field.items():
+        columns = sealing.column_names(source.tables[t], source.definition.slots(name))
+        if not all(seal.can_open(column, positions) for column in columns):
+            return False
+    return seal.can_open(KEY, wanted.positions)
 
 
 def _agree(one: Sealable, other: Sealable, columns: list[str], positions: Collection[int]) -> bool:

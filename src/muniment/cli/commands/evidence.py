@@ -43,8 +43,8 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
         yield f"It leaves out {counted(result.withheld, 'withheld value')}."
     if REDACTED_FILES in result.left_out:
         yield f"It leaves out {REDACTED_FILES}."
-    if others := [item for item in result.left_out if item != REDACTED_FILES]:
-        yield f"It leaves out {', '.join(others)}. To enclose whole files, use --whole-files."
+    if optional := [item for item in result.left_out if item != REDACTED_FILES]:
+        yield f"It leaves out {', '.join(optional)}. To enclose whole files, use --whole-files."
     if result.discloses:
         others = counted(sum(one.other_records for one in result.discloses), "other record")
         rows = [
