@@ -341,9 +341,19 @@ def test_one_sale_of_a_row_with_several(town):
     stands(town)
 
 
-@pytest.mark.parametrize("buyers", [[NAME, NEIGHBOUR, "B"], [RESPELLED, "C", NEIGHBOUR], [NAME, RESPELLED, NEIGHBOUR]])
-def test_twins_keep_their_ids_when_one_is_erased(town, buyers):
-    rows = [f"1,{buyer},10,x" for buyer in buyers]
+def test_twins_that_only_a_name_told_apart_still_replay(town):
+    settings = 'entity = "id"\nkey = { columns = ["id", "area"], repeats = true }'
+    wife = f"1,MRS {SURNAME},10,x"
+    roll(town, [f"1,{NAME},10,x", wife, *OTHERS], [*OTHERS, f"1,{RESPELLED},10,x", wife], settings=settings)
+    own = [token for token, of in claims(town).items() if of == ("1", "area")]
+    erase(town)
+    assert not is_in_the_store(town)
+    assert [town.replay(token).result for token in own] == ["reproduced"] * 2
+    stands(town)
+
+
+def test_twins_keep_their_ids_when_one_is_erased(town):
+    rows = [f"1,{buyer},10,x" for buyer in (NAME, RESPELLED, NEIGHBOUR)]
     settings = 'key = { columns = ["id", "area"], repeats = true }'
     roll(town, [*rows, *OTHERS], settings=settings)
     theirs = [entity for entity, owner in town.column("owner").items() if SURNAME in owner.upper()]

@@ -28,8 +28,20 @@ def with_twins_in_place(parts: Sequence[pa.Table], numbers: Mapping[int, int]) -
     for position, key in sorted(kin, key=lambda row: twin_number(row[1])):
         groups[key.partition("-")[0]][position] = key
     moved: dict[int, str] = {}
-    for group in groups.values():
-        free = {twin_number(key): key for key in group.values()}
-        own = {position: free.pop(numbers[position]) for position in group if numbers.get(position) in free}
-        moved |= own | dict(zip((position for position in group if position not in own), free.values(), strict=True))
+    for digits, group in groups.items():
+        moved |= _renumbered(digits, group, numbers)
     return keys.with_keys(parts, pc.replace_with_mask(whole(rows["key"]), is_kin, texts(moved[at] for at, _ in kin)))
+
+
+def _renumbered(digits: str, group: Mapping[int, str], numbers: Mapping[int, int]) -> dict[int, str]:
+    """The key at each position of some twins, which are given in the order of their numbers."""
+    found: dict[int, str] = {}
+    free = list(group.values())
+    for position in filter(numbers.__contains__, group):
+        key = digits if numbers[position] == 1 else f"{digits}-{numbers[position]}"
+        if key not in found.values():
+            found[position] = key
+            if key in free:
+                free.remove(key)
+    others = [position for position in group if position not in found]
+    return found | dict(zip(others, free, strict=False))

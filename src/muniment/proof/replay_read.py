@@ -12,7 +12,9 @@ from muniment.build.known_records import with_known_keys
 from muniment.build.spool import make_spool
 from muniment.model import tokens
 from muniment.model.captures import File
+from muniment.model.layout import row_of
 from muniment.proof.replayer import Replayer
+from muniment.read.redacted import erased_rows
 from muniment.resolve.claims import Claim
 from muniment.resolve.kinds.read import ReadClaims
 from muniment.rules.evaluate import Evaluator
@@ -99,6 +101,10 @@ class ReadReplayer(Replayer):
         rows = pa.concat_tables(found)
         if keeps_known_keys and not has_earlier_tables:
             return _with_claimed_keys(rows, claims, only_of_twins=False)
+        if definition.match.numbers_twins and (erased := set(erased_rows(blobs, capture))):
+            # The cells that told it from its twin may be gone.
+            own = [one for one in claims if row_of(table.layouts, tokens.parse(one.token).position) in erased]
+            rows = _with_claimed_keys(rows, own, only_of_twins=True)
         # A bundle lacks the filter and the other columns, which decide the order of twins that are not wholly alike.
         is_partial = lacks_pages or (sparse and bool(definition.match.content))
         if rows and definition.match.numbers_twins and is_partial:

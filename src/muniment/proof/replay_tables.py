@@ -25,8 +25,8 @@ from muniment.model.state import Merged, Source, Table
 from muniment.proof.findings import Findings, Trust
 from muniment.proof.inventory import misdescribed
 from muniment.proof.replay_claims import first_claims, first_stated, replay_claims, replayer_of
+from muniment.proof.replay_erased import ErasedRows, unless_same_links
 from muniment.read import versions
-from muniment.read.redacted import erased_records
 from muniment.resolve.claims import claim_of
 from muniment.resolve.links import stored_links
 from muniment.resolve.misread import Read, keys_read_otherwise
@@ -35,7 +35,7 @@ from muniment.resolve.view import StoreView
 from muniment.store.blobs import Blobs
 from muniment.store.seals import StoredSeal
 from muniment.store.tables import Shape, get_table, read_table
-from muniment.support.columns import texts, whole
+from muniment.support.columns import whole
 from muniment.support.errors import MunimentError, UnreadableError
 from muniment.support.work import Progress, in_parallel
 
@@ -108,7 +108,7 @@ class TableReplay:
             try:
                 again, _ = find_reference_links(past, source, rule)
                 stored = get_table(past.blobs, links.address)
-                problem = _unless_same_links(past, stored, again, "holder")
+                problem = unless_same_links(past, stored, again, "holder")
             except MunimentError as error:
                 problem = error.problem
             if problem:
@@ -127,7 +127,7 @@ class TableReplay:
         try:
             again, _ = find_links(past, source, via)
             stored = stored_links(past.blobs, links.address)
-            problem = _unless_same_links(past, stored, again, "key")
+            problem = unless_same_links(past, stored, again, "key")
         except MunimentError as error:
             problem = error.problem
         if problem:
@@ -267,21 +267,12 @@ class TableReplay:
                 self.unproven |= {Unproven(source.name, source.capture_of(t).address, field) for field in fields}
 
 
-def _unless_same_links(view: StoreView, stored: pa.Table, again: pa.Table, whose: str) -> str | None:
-    """A link to an erased entity may have been made by an address that is gone, so those of its record are left out."""
-    if again.equals(stored):
-        return None
-    erased = texts({entity for one in view.store.gone.erasures for _, _, entity in one.erasure.entities})
-    theirs = whole(stored[whose].filter(pc.or_(pc.is_in(stored["entity"], erased), pc.is_in(stored[whose], erased))))
-    left = [links.filter(pc.invert(pc.is_in(links[whose], theirs))) for links in (stored, again)]
-    return None if left[0].equals(left[1]) else "They do not come out as stored."
-
-
 def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: list[str]) -> Iterator[tuple[str, str]]:
     """By field, or under _RECORDS. Parquet's bytes may vary, so unequal addresses prove nothing."""
     stored, definition = source.tables[t], source.definition
+    erased = ErasedRows(blobs, source, t)
     for old, new, column in ((stored.vanished, again.vanished, "key"), (stored.rejects, again.rejects, "position")):
-        if old != new and _listed(blobs, old, column) != _listed(blobs, new, column):
+        if old != new and not erased.listed(old, column).equals(erased.listed(new, column)):
             yield _RECORDS, "Other keys vanish with it, or other rows go to quarantine, than the store says."
     if stored.parts != again.parts:
         raw = Shape(slots=range(len(definition.attributes)))
@@ -300,24 +291,6 @@ def _differences(blobs: Blobs, source: Source, t: int, again: Table, fields: lis
             yield field, problem
 
 
-def _listed(blobs: Blobs, address: str | None, column: str) -> list[object]:
-    if not address:
-        return []
-    return list(get_table(blobs, address, [column])[column].to_pylist())
-
-
-def _without_lost_origins(rows: pa.Table, erased: list[int], *, keyed: bool) -> pa.Table:
-    """Where an erased value was first stated cannot be found again, nor where any was whose key is a record's hash."""
-    for index, name in enumerate(rows.column_names if erased else ()):
-        field, _, what = name.rpartition(".")
-        if what in ("origin", "context"):
-            lost = pc.is_in(rows["position"], pa.array(erased, pa.int64()))
-            if keyed:
-                lost = pc.and_(lost, pc.fill_null(pc.equal(rows[f"{field}.value"], ""), False))
-            rows = rows.set_column(index, name, pc.if_else(lost, pa.scalar(None, rows[name].type), rows[name]))
-    return rows
-
-
 def _first_difference(
     blobs: Blobs, source: Source, t: int, again: Table, shape: Shape, columns: list[str]
 ) -> str | None:
@@ -326,11 +299,8 @@ def _first_difference(
     def rows_of(table: Table) -> pa.Table:
         return pa.concat_tables([shape.schema.empty_table(), *read_table(blobs, source.definition, table, t, shape)])
 
-    def rows_to_compare(table: Table) -> pa.Table:
-        return _without_lost_origins(rows_of(table), erased, keyed=bool(source.definition.match.key))
-
-    erased = erased_records(blobs, source.capture_of(t), source.tables[t])
-    old, new = rows_to_compare(source.tables[t]), rows_to_compare(again)
+    erased = ErasedRows(blobs, source, t)
+    old, new = (erased.comparable(rows_of(table)) for table in (source.tables[t], again))
     if len(old) != len(new):
         return f"The store holds {len(old):,} records of it, and its bytes give {len(new):,}."
     name = next((name for name in columns if not old[name].equals(new[name])), None)

@@ -14,6 +14,7 @@ from muniment.model.decisions import ANY_KIND, Decision
 from muniment.model.decisions.corrections import KEPT_DIGITS, CorrectDecision, Correction, Said, digest
 from muniment.model.decisions.reverts import RevertDecision
 from muniment.model.decisions.reviews import Review
+from muniment.model.deliveries import BUNDLE, Disclosure
 from muniment.model.erasure import Destroyed, Mention
 from muniment.redact.tables import TableRedactor
 from muniment.redact.texts import Search
@@ -67,6 +68,11 @@ class TypedRedactor:
             if left != decision:
                 self._replaced[address] = self._blobs.put_json(left)
             self._note_mentions(left)
+        for run in self._store.ledger.about(BUNDLE) if self._tables.new_keys else ():
+            address = self._now(str(run.subject))  # it lists the entities of the bundle
+            disclosure = self._blobs.get_json(address, Disclosure)
+            if (rekeyed := self._rekeyed(disclosure, Disclosure)) != disclosure:
+                self._replaced[address] = self._blobs.put_json(rekeyed)
         states = {self._view.run(past.position).state: past.whole for past in self._view.past()}
         for address in {self._now(state.reviews) for state in states.values() if state.reviews}:
             self._redact_reviews(address)
