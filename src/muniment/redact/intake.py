@@ -10,10 +10,7 @@ from muniment.model.captures import Capture
 from muniment.model.decisions.suppressions import SuppressDecision, standing_suppressions
 from muniment.model.runs import Run
 from muniment.model.state import State
-from muniment.proof.inventory import Inventory
-from muniment.redact.redactor import Redactor
 from muniment.resolve.erased import as_suppression
-from muniment.resolve.suppression import Suppression
 from muniment.resolve.view import StoreView
 from muniment.store.transaction import Transaction
 from muniment.support.work import Progress
@@ -38,6 +35,10 @@ def without_the_erased(run: Transaction, state: State, progress: Progress) -> St
     erasures = standing_erasures(view)
     if not (erasures and any(is_new(source.name, one) for source in sources for one in source.surviving_captures)):
         return state
+    # Only now, so that a store without an erasure does not wait for them to load.
+    from muniment.redact.redactor import Redactor
+    from muniment.resolve.suppression import Suppression
+
     redactor = Redactor(Suppression(view, erasures), run.position, progress)
     redactor.redact_evidence(is_new, sources)
     left = {source.name: redactor.redacted(source) for source in sources}
@@ -57,6 +58,8 @@ def commit(run: Transaction, kind: str, state: State) -> Run:
     store = run.store
     if not store.is_staged:
         return run.commit(kind, state)
+    from muniment.proof.inventory import Inventory
+
     named = Inventory(store, state=store.pages.put_state(state, None)).blobs
     with store.admitting(named):
         return run.commit(kind, state)

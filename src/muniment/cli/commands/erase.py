@@ -14,7 +14,6 @@ from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid, plain
 from muniment.model.canonical import short
 from muniment.model.erasure import Erased
-from muniment.support.errors import counted
 
 
 def _some(title: str, lines: list[str], more: int = 0) -> Iterator[str]:
@@ -32,7 +31,7 @@ def _plan_lines(result: Erased) -> Iterator[str]:
         if result.related:
             related = f", with {result.related:,} related"
         yield f"{'Erased' if result.run else 'This would erase'} {named}{related}."
-        yield f"In all: {result.in_words}; and {counted(result.blobs, 'blob')} that no run then names."
+        yield f"In all: {result.in_words}."
     rows = [
         [f"{one.source}#{one.number}", one.date, one.name, f"sha256:{short(one.address)}…", _fate(bool(one.copies))]
         for one in result.captures
