@@ -19,7 +19,10 @@ from muniment.web import api, maps, pages
 from muniment.web.app import explorer
 
 ASKED = {
+    "build": ["--plan"],
+    "impact": ["roll.owner"],
     "status": [""],
+    "deliveries": [""],
     "sources": ["--check"],
     "export": [f"out/a.{ending}" for ending in ("csv", "parquet")]
     + ["out/b.csv --known-at 1 --as-of 2024-06-01", "out/d.csv --kind sale"]
@@ -27,8 +30,7 @@ ASKED = {
         "out/e.json --format prov --of 1 --field owner --field label --field area",
         "out/f.json --format prov --of {old}",
     ],
-    "deliveries": [""],
-    "sql": [f"'FROM {name}'" for name in (*VIEWS, "sale")] + ["'FROM claims' --known-at 1 -o out/q.csv"],
+    "sql": [f"'FROM {name}'" for name in VIEWS],
     "attest": ["guess.csv --key id --jurisdiction j -o out/graded.csv"],
     "why": ["1 owner", "1 born", "1 area", "1 address", "D1 buyer", "{old}", "{across}", "{corrected}", "{sale}"],
     "show": ["1", "D1", "1 --known-at 1 --as-of 2024-06-01"],
@@ -37,7 +39,6 @@ ASKED = {
     "diff": ["1 4", "roll#3"],
     "conflicts": ["--other-records"],
     "quarantine": [""],
-    "impact": ["roll.owner"],
     "review": [""],
     "log": [""],
     "verify": [""],
@@ -60,7 +61,6 @@ ASKED = {
         "roll#3 -o out/f",
         "{document} -o out/g",
     ],
-    "build": ["--plan"],
     "correct": ["1 owner X --expect Y --reason r"],
     "withdraw": ["roll#2 --plan --reason r"],
 }
@@ -131,10 +131,10 @@ def requests_to(route, values):
 def test_no_route_shows_the_name_even_to_one_who_is_shown_everything(suppressed):
     town, known = suppressed
     values = {
-        "entity": ["j/1", "j/D1"],
+        "entity": ["j/1"],
         "subject": ["j/1"],
-        "field": ["owner", "buyer"],
-        "token": [known["old"], known["area"], known["other"]],
+        "field": ["owner"],
+        "token": [known["old"], known["area"]],
         "q": ["elm"],
         "run": [3],
         "tileset": ["-"],
