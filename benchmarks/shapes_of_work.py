@@ -1,17 +1,17 @@
-"""Work that is deep, crowded or wide, a second publish, and JSON Lines: each beside what it is compared with.
+"""Work that is old, deep, crowded or wide, a second publish, and JSON Lines: each beside what it is compared with.
 
-Usage: PYTHONPATH=tests python benchmarks/shapes_of_work.py [depth] [key] [columns] [publish] [lines] [--scale X]
+Usage: PYTHONPATH=tests python benchmarks/shapes_of_work.py [past] [depth] [key] [columns] [publish] [lines]
 
 Times are processor seconds. Commands are whole processes, and `why` is asked in a running one, since start-up is most
 of a quick answer. A million rows of 300 columns take 11 GB of scratch space.
 """
 
 import argparse
-import os
 import shutil
 import sys
 import tempfile
 import time
+from datetime import date, timedelta
 from pathlib import Path
 
 import duckdb
@@ -30,20 +30,33 @@ print(time.process_time() - start, len(answer.competing))
 FLOOR = "import duckdb, sys; duckdb.connect().read_json(sys.argv[1]).write_parquet(sys.argv[2])"
 
 
-class ProcessorTimer(Timer):
-    def __call__(self, name, *command):
-        before = sum(os.times()[2:4])
-        output = super().__call__(name, *command)
-        self.seconds[name][-1] = sum(os.times()[2:4]) - before
-        return output
-
-
 def project(folder, fields, stated):
     """One source, `roll.csv`, with the key `id`."""
     folder.mkdir()
     source = '[sources.roll]\npath = "roll.csv"\njurisdiction = "us-xx-example"\nkey = "id"\n[sources.roll.fields]'
     mapped = [f'{name} = "{name}"' for name in stated]
     (folder / "muniment.toml").write_text("\n".join(["[fields]", *fields, source, *mapped]))
+
+
+def past(timer, work, scale):
+    """Each release changes two of 20 rows."""
+    ratios = []
+    for releases in (40, 400):
+        project(folder := work / str(releases), ['price = "integer"'], ["price"])
+        dated = []
+        for night in range(releases):
+            rows = "".join(f"p{row},{(night + row // 2) // 10}\n" for row in range(20))
+            (folder / f"{night}.csv").write_text(f"id,price\n{rows}")
+            dated.append(f'{date(2020, 1, 1) + timedelta(night)} = "{night}.csv"')
+        settings = folder / "muniment.toml"
+        settings.write_text(settings.read_text().replace('path = "roll.csv"', f"releases = {{ {', '.join(dated)} }}"))
+        timer.muniment("preparing", folder, "build")
+        why, log, impact = (f"{task}, {releases} releases" for task in ("why", "audit_log", "impact"))
+        assert timer.muniment(why, folder, "why", "p1", "price")["token"]
+        assert timer.muniment(log, folder, "sql", "SELECT * FROM audit_log")
+        assert timer.muniment(impact, folder, "impact", "roll.price")
+        ratios += [(why, None), (log, why), (impact, why)]
+    return ratios
 
 
 def chain(folder, steps, *, diamonds, across):
@@ -88,7 +101,7 @@ def key(timer, work, scale):
         names.append(name := f"why, {rows:,} rows under one key")
         seconds, rivals = timer(name, sys.executable, "-c", ASKING, folder, "price").split()
         assert int(rivals) == rows - 1
-        timer.seconds[name][-1] = float(seconds)
+        timer.processor[name][-1] = float(seconds)
     return [(names[0], None), (names[1], names[0])]
 
 
@@ -129,7 +142,7 @@ def publish(timer, work, scale):
             db("CHECKPOINT")
             before = seconds_of(server)
             done = timer.muniment(name, folder, "publish", db.dsn, "--table", "parcel")
-            timer.seconds[name][-1] += seconds_of(server) - before
+            timer.processor[name][-1] += seconds_of(server) - before
         assert (done["rows"], round(100 * done["updated"] / rows)) == (rows, 1)
     return [(names[0], None), (names[1], names[0])]
 
@@ -152,16 +165,16 @@ def lines(timer, work, scale):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["depth", "key", "columns", "publish", "lines"])
+    parser.add_argument("parts", nargs="*", default=["past", "depth", "key", "columns", "publish", "lines"])
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     for part in options.parts:
-        timer = ProcessorTimer()
+        timer = Timer()
         for _ in range(options.rounds):
             with tempfile.TemporaryDirectory() as work:
                 ratios = globals()[part](timer, Path(work), options.scale)
-        timer.table(ratios)
+        timer.table(ratios, clock=False)
         print()
 
 

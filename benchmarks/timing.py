@@ -1,4 +1,4 @@
-"""Times whole processes, and notes their peak memory."""
+"""Times whole processes, by the clock and by the processor, and notes their peak memory."""
 
 import json
 import os
@@ -25,7 +25,7 @@ def apart(function, *arguments, **options):
 
 class Timer:
     def __init__(self):
-        self.seconds, self.megabytes = defaultdict(list), defaultdict(list)
+        self.seconds, self.processor, self.megabytes = defaultdict(list), defaultdict(list), defaultdict(list)
 
     def __call__(self, name, *command):
         with tempfile.TemporaryFile() as output:
@@ -37,6 +37,7 @@ class Timer:
             process.returncode = os.waitstatus_to_exitcode(status)
             if process.returncode:
                 sys.exit(f"{name} failed with status {process.returncode}")
+            self.processor[name].append(usage.ru_utime + usage.ru_stime)
             self.megabytes[name].append(usage.ru_maxrss / PER_MEGABYTE)
             output.seek(0)
             return output.read()
@@ -47,8 +48,15 @@ class Timer:
     def muniment(self, name, folder, *arguments):
         return json.loads(self(name, MUNIMENT, "-C", folder, "--json", *arguments))
 
-    def table(self, ratios):
-        print("| Work | Seconds | Ratio | Peak MB |\n|---|--:|---|--:|")
+    def table(self, ratios, *, clock=True):
+        """Each of `ratios` is a name, and that of what it is compared with."""
+        measures = {"Seconds": self.seconds} if clock else {}
+        measures["Processor seconds"] = self.processor
+        print("| Work | Beside |", *(f"{title} | Ratio |" for title in measures), "Peak MB |")
+        print("|---|---|" + "--:|--:|" * len(measures) + "--:|")
         for name, base in ratios:
-            ratio = f"{self.median(name) / self.median(base):.2f} × {base}" if base else ""
-            print(f"| {name} | {self.median(name):.2f} | {ratio} | {max(self.megabytes[name]):.0f} |")
+            cells = [name, base or ""]
+            for taken in measures.values():
+                own = statistics.median(taken[name])
+                cells += [f"{own:.2f}", f"{own / statistics.median(taken[base]):.2f}" if base else ""]
+            print("|", " | ".join(cells), f"| {max(self.megabytes[name]):.0f} |", flush=True)

@@ -7,6 +7,7 @@ from muniment.backfill.applied import MARKS
 from muniment.deliver.provenance import OTHERS, attributes_of, of_slots
 from muniment.model.deliveries import BackfillPlan
 from muniment.postgres import field_view
+from muniment.postgres.catalogue import OF_SLOTS
 from muniment.postgres.connection import Connection, TableName
 from muniment.resolve.view import StoreView
 from muniment.support.errors import MunimentError
@@ -20,7 +21,7 @@ _ATTRIBUTES = "p.attributes -> f.name -> t.source_key"
 _RECORD = f"""CASE
     WHEN t.{OTHERS} -> f.name ->> 'token' = {_TOKEN} THEN t.{OTHERS} -> f.name
     WHEN t.{MARKS} IS NULL THEN CASE
-        WHEN {_ATTRIBUTES} IS NOT NULL OR p.attributes -> '{field_view.OF_SLOTS}' -> t.source_key IS NULL THEN r.cells
+        WHEN {_ATTRIBUTES} IS NOT NULL OR p.attributes -> '{OF_SLOTS}' -> t.source_key IS NULL THEN r.cells
         ELSE '{{}}' END
     WHEN {marks.record_is_ours()} THEN CASE WHEN {_TOKEN_IS_OURS} THEN r.cells ELSE '{{}}' END
     WHEN jsonb_exists_any(t.raw_source, ARRAY(SELECT jsonb_array_elements_text({_ATTRIBUTES})))
@@ -40,7 +41,7 @@ def write(db: Connection, view: StoreView, plan: BackfillPlan) -> list[str]:
     if reading.jurisdiction_column:
         jurisdiction = f"t.{quoted(reading.jurisdiction_column)}::text"
     attributes = _attributes(view, [*_earlier_plans(view, plan), plan])
-    columns = ", ".join(single_quoted(name) for name in attributes if name != field_view.OF_SLOTS)
+    columns = ", ".join(single_quoted(name) for name in attributes if name != OF_SLOTS)
     listing = f"SELECT ARRAY[{columns}]::text[], {single_quoted(msgspec.json.encode(attributes).decode())}::jsonb"
     parts = field_view.ViewParts(jurisdiction, f"t.{quoted(reading.key)}::text", listing, _RECORD)
     name = field_view.name_beside(table)
@@ -65,7 +66,7 @@ def _attributes(view: StoreView, plans: list[BackfillPlan]) -> dict[str, dict[st
     for plan in plans:
         then = view.earlier(plan.position)
         for definition in (then.source(name).definition for name in plan.sources):
-            found.setdefault(field_view.OF_SLOTS, {})[definition.name] = list(of_slots(definition))
+            found.setdefault(OF_SLOTS, {})[definition.name] = list(of_slots(definition))
             for column, field in plan.reading.columns.items():
                 by_source = found.setdefault(column, {})
                 if field in definition.fields:

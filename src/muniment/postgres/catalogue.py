@@ -26,6 +26,8 @@ _PERSONAL = "(personal)"
 _KIND = "(kind)"
 """The member that has the kind of entity, unless it is the main one."""
 _CONTENTS = "(contents)"
+OF_SLOTS = "(of slots)"
+"""The member that has, by source, the columns that a record has only if it is of their slot."""
 _MapLine = tuple[str, str | None, str | None, str | None]
 """A field, one of its attributes, its notes, and its rule's version."""
 _Withheld = dict[str, set[tuple[str, str, str]]]
@@ -134,7 +136,7 @@ def add_publish(
     if view.kind != MAIN:
         attributes[_KIND] = view.kind
     if slotted := {one.name: of_slots(one.definition) for one in view.sources() if one.definition.match.slots}:
-        attributes["(of slots)"] = slotted  # the SQL that lists a record's cells leaves out those of other slots
+        attributes[OF_SLOTS] = slotted  # the SQL that lists a record's cells leaves out those of other slots
     cells |= {
         "table_name": table.name,
         "store": view.store.id,

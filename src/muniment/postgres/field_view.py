@@ -2,13 +2,10 @@
 
 from typing import NamedTuple
 
-from muniment.postgres.catalogue import PUBLISHES
+from muniment.postgres.catalogue import OF_SLOTS, PUBLISHES
 from muniment.postgres.connection import MARK, Connection, TableName
 from muniment.postgres.kept import may_create
 from muniment.support.sql import single_quoted
-
-OF_SLOTS = "(of slots)"
-"""Among a publish's `attributes`: by source, the columns that a record has only if it is of their slot."""
 
 _COLUMNS = """jurisdiction text, entity text, our_field text, token text,
     source_key text, source_url text, fetched_at timestamptz, source_attr text, raw_value text"""
