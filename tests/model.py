@@ -202,13 +202,8 @@ class Model:
 
     def record_order(self, record):
         merged_in = record.source == "roll" and "roll" not in self.combine and record.row.key != record.attached
-        return (
-            merged_in,
-            later(record.date),
-            -record.confidence,
-            record.row.key,
-            self.content(record, STATED[record.source]),
-        )
+        key = merged_in, record.row.key
+        return later(record.date), -record.confidence, key, self.content(record, STATED[record.source])
 
     def winner(self, records, name):
         if name in GOES_WITH:
@@ -222,7 +217,7 @@ class Model:
         def order(record):
             first = {"area": 0, "price": -record.confidence}.get(name, SOURCES.index(record.source))
             first = record.source != "map" if name == "zone" else first
-            return first, *self.record_order(record)[1:3], record.row.key, self.content(record, [name]), record.source
+            return first, *self.record_order(record)[:2], record.row.key, self.content(record, [name]), record.source
 
         return min((record for record in speaking if self.values(record.row)[name]), key=order, default=None)
 

@@ -133,14 +133,15 @@ def test_what_cannot_be_meant_is_refused_by_name(town, old, new, problem):
     assert problem in str(raised.value)
 
 
-def test_a_merged_lot_keeps_its_own_zone_although_the_other_sorts_first_and_is_newer(lots):
-    lots.write("later.csv", "id,zone\n1,R1\n")
-    lots.edit('"roll.csv" }', '"roll.csv", 2021-01-01 = "later.csv" }\nmode = "updates"')
-    lots.build()
+def test_a_merged_lot_keeps_its_own_zone_until_the_other_has_a_newer_record(lots):
     lots.merge("1", "3", reason="One lot now")
     assert table(lots, "parcel")["3"][0] == "C1"
     assert lots.why("3", "zone").selection.criterion == "own"
     lots.cli("bundle", "3", "zone", "-o", lots.folder / "b.zip")
+    lots.write("later.csv", "id,zone\n1,R1\n")
+    lots.edit('"roll.csv" }', '"roll.csv", 2021-01-01 = "later.csv" }\nmode = "updates"')
+    lots.build()
+    assert (table(lots, "parcel")["3"][0], lots.why("3", "zone").selection.criterion) == ("R1", "newest")
 
 
 def test_a_filter_that_fails_for_a_member_puts_the_result_in_quarantine(lots):

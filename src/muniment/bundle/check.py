@@ -199,6 +199,10 @@ class _Replay:
             yield "The rule of selection prefers another claim."
             return
         others = [made[token] for token in value.passed_over if made[token].source_name == winner.source_name]
+        if others and winner.source.definition.gathers_events:
+            # A claim says where it was first stated, which need not be where it was last listed.
+            self._findings.note(f"It could not be checked which record of {entity} its source listed last.")
+            return
         leading = selection.best_first([winner, *others], selection.outward_order(winner.source, entity))[0]
         if leading is not winner and not winner.source.definition.combines:
             yield "Another record of its source leads."

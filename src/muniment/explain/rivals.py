@@ -53,7 +53,7 @@ class Ranking:
             criterion = self._against_lead(claim)
             how = Selection(criterion.name, f"another record of {source.name} leads: {criterion.said}")
             # A later record supersedes it. One of the same date does not, unless each covers its own part of a lot.
-            undecided = criterion.name != "newest" and not _is_polygon(claim)
+            undecided = criterion.name not in ("newest", "listed") and not _is_polygon(claim)
             return Loser(claim, how, True, undecided and self._differs(claim))
         if not (eligible and winner):
             how = Selection("with", f"it goes with {self._field.partner}, which its record did not give")

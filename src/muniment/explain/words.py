@@ -42,6 +42,7 @@ _READ = {
 _LOST = {
     "source": "its source ranks lower for this item",
     "newest": "it is older",
+    "listed": "a later release lists another record in its place",
     "confidence": "it is less certain, or covers less of the property",
     "correction": "a person’s correction comes first",
     "with": "this item is taken from the same record as another, and its record did not give that one",
@@ -52,6 +53,7 @@ _WON = {
     "only": "nobody else gives one",
     "source": "its source ranks highest",
     "newest": "it is the newest",
+    "listed": "its record was listed last",
     "confidence": "it is the most certain",
     "own": "it is from this property’s own record",
     "correction": "a correction comes first",

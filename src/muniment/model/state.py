@@ -122,7 +122,7 @@ class Table(Frozen, frozen=True, gc=False):
     vanished: str | None = None
     rejects: str | None = None
     doubts: str | None = None
-    """The `key` of each new record that may be a correction of a standing one, with the `earlier` key."""
+    """The `key` of each new record that may amend a standing one, with the `earlier` key. Null if that was dropped."""
     truncated: bool = False
     """The file says that it is only the first part of a longer answer."""
     unended: tuple[int, ...] = ()
@@ -202,6 +202,11 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     """Of the entities that its records are about."""
     aggregated: tuple[str, ...] = ()
     """Its fields that any aggregate rests on. Its seals keep their cells from the others."""
+
+    @property
+    def gathers_events(self) -> bool:
+        """Whether each record is a thing such as a sale, which stays when a release lacks it, and can be amended."""
+        return self.mode == "updates" and self.match.by_key and bool(self.match.content or is_event(self.kind))
 
     @property
     def traits(self) -> SourceTraits:

@@ -36,7 +36,8 @@ def attached_rows(
 ) -> str:
     """The rows that stand, with `entity` as decisions have it: null for a record that is attached to none.
 
-    `named` is the entity before any decision. With `ended`, they are instead the rows that a later capture replaced.
+    `named` is the entity before any decision, and `listed` the table that gives the row. With `ended`, they are instead
+    the rows that a later capture replaced.
     """
     read = ended_rows if ended else live_rows
     if source.definition.match.via:
@@ -45,7 +46,7 @@ def attached_rows(
         rows = linked_rows(db, on_day(read_links(view.blobs, source), view.as_of), rows)
     else:
         rows = read(db, view.blobs, source, shape, view.as_of, where)
-    rows = f"(SELECT *, entity AS named FROM {rows})"
+    rows = f"(SELECT *, entity AS named, t AS listed FROM {rows})"
     moves = _moves(view, source)
     if not len(moves):
         return rows

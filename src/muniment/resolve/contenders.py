@@ -22,7 +22,7 @@ _USUAL_FIELDS = 16
 _LEAST_ROWS = 256
 _CELLS_OF_A_PASS, _LEAST_COLUMNS, _NARROW = 24_000_000, 24, 100
 """A table of over `_NARROW` columns is sorted in passes, each with as many columns as hold so many cells."""
-_OF_A_ROW = ("key", "date", "confidence", "named", "share")
+_OF_A_ROW = ("key", "date", "confidence", "named", "share", "listed")
 
 
 def contenders(
@@ -132,6 +132,8 @@ def _columns(source: Source, shape: Shape, links: bool) -> list[str]:
         names.append("named")
     if source.definition.match.via:
         names.append("share")
+    if source.definition.gathers_events:
+        names.append("listed")
     names += map(raw_name, shape.slots)
     for field in shape.fields:
         names += _of_field(shape, field)

@@ -50,6 +50,7 @@ _CONFIDENCE = Criterion(
     "coalesce(confidence::DOUBLE, 1)",
     descending=True,
 )
+_LISTED = Criterion("listed", "listed in a later release", lambda c: c.record.t, "listed", descending=True)
 _KEY = Criterion(TIE, "a tie, broken by the record's key", lambda c: c.record.key, "key")
 
 
@@ -60,12 +61,14 @@ def outward_order(source: Source, entity: str) -> list[Criterion]:
     """
     if source.links and source.links.has_shares:
         return [_CONFIDENCE, _NEWEST, _KEY]
-    definition = source.definition
+    definition, order = source.definition, [_NEWEST, _CONFIDENCE]
+    if definition.gathers_events:
+        # Two records of one sale are its publisher's earlier and later word, whichever day each gives it.
+        order.insert(0, _LISTED)
     if definition.match.by_key and definition.selection > 1 and not definition.combines:
-        # After a merge, the survivor is not to take what was published of the retired entity, however lately.
-        own = Criterion("own", "its key is this entity's id", lambda c: c.record.key != entity, "key <> entity")
-        return [own, _NEWEST, _CONFIDENCE, _KEY]
-    return [_NEWEST, _CONFIDENCE, _KEY]
+        # After a merge, the survivor is not to take the retired entity's values because that one's id sorts first.
+        order.append(Criterion("own", "its key is this entity's id", lambda c: c.record.key != entity, "key <> entity"))
+    return [*order, _KEY]
 
 
 def record_order(source: Source, entity: str = "") -> list[Criterion]:
