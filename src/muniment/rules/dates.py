@@ -30,17 +30,23 @@ _TIME = (
     r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?[0-5]\d)?)?)?"
 )
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4})"
+_COMPACT_DAY = r"(?P<year>(?:1[6-9]|2[01])\d\d)(?P<month>\d\d)(?P<day>\d\d)"
+_COMPACT_TIME = (
+    r"T(?P<hour>\d\d)(?P<minute>\d\d)(?:(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r"(?P<zone>Z|[-+]\d\d(?:[0-5]\d)?)?"
+)
 _SHAPES = [
     re.compile(shape + _TIME, re.ASCII | re.IGNORECASE)
     for shape in (
         rf"{_YEAR}(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
         rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark){_YEAR}",
-        r"(?P<year>(?:1[6-9]|2[01])\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+        _COMPACT_DAY,
         rf"{_DAY}[- ]{_NAME},?[- ]{_YEAR}",
         rf"{_NAME} {_DAY},? {_YEAR}",
         rf"{_YEAR}[- ]{_NAME}[- ]{_DAY}",
     )
 ]
+_SHAPES.append(re.compile(_COMPACT_DAY + _COMPACT_TIME, re.ASCII | re.IGNORECASE))
 _YEAR_ONE = (datetime.min - datetime(1970, 1, 1)).days
 _ISO = _SHAPES[:1]
 _EITHER_ORDER = _SHAPES[1]
@@ -202,7 +208,7 @@ def _from_parts(parts: dict[str, str], convention: str | None) -> datetime:
     else:
         month, day = parts["first"], parts["next"]
     hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
-    if parts["half"] and hour <= 12:
+    if parts.get("half") and hour <= 12:
         hour %= 12
         if parts["half"].upper() == "PM":
             hour += 12

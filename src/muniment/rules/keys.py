@@ -14,9 +14,11 @@ NO_FIGURES = "the columns that identify it are all blank or unreadable, as in a 
 _WORD = "(?:grand |sub-? ?)?(?:totals?|totales?|totaux|totaal|totalt|summe|gesamt|gesamtsumme|insgesamt)"
 _COUNTED = "accounts|count|lots|parcels|pins|properties|records|rows|sales"
 _ONLY_TOTAL = f"(?i)^{_WORD}(?: (?:{_COUNTED}))?[ :]*$"
+_SUMMARY = r"(?i)^(?:average|avg|count|max|maximum|mean|median|min|minimum|sum)(?: [a-z ]+)?[ .:]*$"
 _TOTAL_IN_PHRASE = f"(?i)^[*= -]*{_WORD}(?:[ :]|$)| {_WORD}[ :*]*$"
 _FIGURE = r"^[^\pL]*[0-9][^\pL]*$|[0-9]{3}"
 _NO_FIGURE = r"^[^0-9]*$|\pL{4}.* .*\pL{4}"
+_PHRASE = r"\pL{4}.* | .*\pL{4}"
 _EXPONENT = r"^[1-9](?:(?:\.[0-9]+)?[eE]\+[0-9]{1,3}|\.[0-9]+[eE][0-9]{2})$"
 
 
@@ -41,11 +43,11 @@ def refuse_totals(ids: Cells) -> Cells:
 
 
 def totals_among_figures(column: pa.Array) -> pa.Array:
-    """The cells that say "Total" in a column of ids, dates or amounts. In a column of words it may be a value."""
+    """The cells that say "Total" or "Median" in a column of ids, dates or amounts. Among words it may be a value."""
     nothing = pa.repeat(False, len(column))
-    if not may_hold(column, b"t", b"T", b"m", b"M"):
+    if not may_hold(column, *(letter.encode() for letter in "tTmMvV")):
         return nothing
-    totals = pc.match_substring_regex(column, _ONLY_TOTAL)
+    totals = pc.match_substring_regex(column, f"{_ONLY_TOTAL}|{_SUMMARY}")
     if totals.true_count and _mostly_have_digits(column.filter(pc.and_not(filled(column), totals))):
         return totals
     return nothing
@@ -57,6 +59,13 @@ def without_figures(columns: Sequence[pa.Array]) -> pa.Array:
     for column in columns:
         cells = column.filter(found)
         no_figure = pc.match_substring_regex(cells, _NO_FIGURE)
+        is_phrase = pc.match_substring_regex(cells, _PHRASE)
+        # "Page 1 of 6" is no id, except in a column of such as "Block 100 Lot 6".
+        if (
+            is_phrase.true_count
+            and 2 * pc.match_substring_regex(column, _PHRASE).true_count < filled(column).true_count
+        ):
+            no_figure = pc.or_(no_figure, is_phrase)
         if pc.and_(no_figure, filled(cells)).true_count and not _mostly_figures(column):
             no_figure = pc.invert(pc.match_substring_regex(cells, r"[\pL\pN]"))
         found = pc.replace_with_mask(found, found, no_figure)
