@@ -252,6 +252,19 @@ def rows_of(town):
     return {row.pop("entity"): ",".join(map(str, row.values())) for row in rows}
 
 
+def follow(town, advice):
+    """Run each command that `review` gives after these words."""
+    lines = [line for line in town.cli("review").stdout.splitlines() if advice in line]
+    assert lines
+    for line in lines:
+        town.cli(*shlex.split(line.partition("muniment ")[2]))
+
+
+def later(town, year, rows, header="lot,price,day,class"):
+    town.write(f"{year}.csv", "\n".join([header, *rows.split(), ""]))
+    return town.add(f"{year}.csv", name="sales", published=f"{year}-01-01")
+
+
 def test_a_sale_that_the_county_amends_stays_one_sale(dated):
     before = rows_of(dated)
     amended = "1,5500,2023-01-02,A\n2,7000,2022-03-14,B\n3,0,2023-05-20,C\n44,9000,2023-07-25,D\n"
@@ -310,16 +323,110 @@ def test_a_sale_in_doubt_waits_for_a_person(dated, answer, prices_of_2):
         dated.write("c.csv", "lot,price,day,class\n2,7000,2023-03-13,B\n" + FIRST)
         dated.add("c.csv", name="sales", published="2025-06-01")
     else:
-        [line] = [line for line in dated.cli("review").stdout.splitlines() if f"If they are {answer}" in line]
-        dated.cli(*shlex.split(line.partition("muniment ")[2]))
+        follow(dated, f"If they are {answer}")
     assert dated.status().ok
     assert [price for lot, price in sales(dated) if lot == "2"] == prices_of_2
     assert "2,7000,2023-03-13,B" in rows_of(dated).values()
 
 
-def test_a_deed_with_an_id_can_be_dated_earlier(dated):
+def test_a_sale_amended_twice_is_merged_in_turn_and_doubted_if_both_forms_are_listed(dated):
+    later(dated, 2025, "2,7100,2023-03-14,B")
+    later(dated, 2026, "2,7200,2023-03-14,B")
+    few = dated.review(limit=1)
+    assert (len(few.doubts), few.doubt_count) == (1, 2)
+    follow(dated, "If they are one")
+    assert ([price for lot, price in sales(dated) if lot == "2"], dated.status().ok) == ([7200], True)
+    dated.write("both.csv", "lot,price,day,class\n2,7200,2023-03-14,B\n" + FIRST)
+    dated.add("both.csv", name="sales", published="2026-06-01")
+    assert dated.status().doubts == 1
+    follow(dated, "If they are two")
+    assert [price for lot, price in sales(dated) if lot == "2"] == [7000, 7200]
+
+
+@pytest.mark.parametrize(
+    ("listed", "price"), [("2,7000,2023-03-14,B", 7000), (FIRST.replace("7000,2023-03-14", "7200,2023-03-14"), 7200)]
+)
+def test_after_a_merge_the_countys_later_word_leads(dated, listed, price):
+    later(dated, 2025, "2,7100,2023-03-14,B")
+    follow(dated, "If they are one")
+    later(dated, 2026, listed)
+    [sale] = [id_ for id_, row in rows_of(dated).items() if row.endswith("B")]
+    assert (dict(sales(dated))["2"], dated.why(sale, "price").value, dated.status().ok) == (price, str(price), True)
+    assert f"7100 → {price}" in dated.cli("diff").stdout
+    both_pass(dated, dated.why(sale, "price").token)
+
+
+@pytest.mark.parametrize(("advice", "lots"), [("If it was deleted", "134"), ("If it stands", "1234")])
+def test_a_sale_that_a_covering_release_drops_is_in_doubt_once(dated, advice, lots):
+    without = FIRST.replace("2,7000,2023-03-14,B\n", "")
+    later(dated, 2025, without)
+    assert (dated.status().doubts, len(sales(dated))) == (1, 4)
+    follow(dated, advice)
+    later(dated, 2026, without.replace("D", "E"))
+    assert ("".join(lot for lot, _ in sales(dated)), dated.status().ok) == (lots, True)
+
+
+def test_a_deleted_sale_is_missed_even_at_either_end_of_the_days_that_two_releases_share(window):
+    def rows(days):
+        return [f"{day},{day}000,2023-03-{day:02},A" for day in days]
+
+    window.edit("key = []", NAMED)
+    window.write("a.csv", "\n".join(["lot,price,day,class", *rows(range(1, 21)), ""]))
+    window.build()
+    later(window, 2025, " ".join(rows(day for day in range(11, 26) if day not in (13, 20))))
+    assert sorted(doubt.cells["lot"] for doubt in window.review().doubts) == ["13", "20"]
+
+
+def test_review_lists_as_many_doubts_as_are_asked_for(window):
+    window.edit("key = []", NAMED)
+    rows = " ".join(f"{lot},{lot}000,2023-03-14,A" for lot in range(1, 31))
+    window.write("a.csv", "\n".join(["lot,price,day,class", *rows.split(), ""]))
+    window.build()
+    later(window, 2025, rows.replace("000,", "500,").split(" ", 1)[1] + " 99,1,2023-04-01,A")
+    assert window.cli("review", "--limit", 25).stdout.count("IN DOUBT") == 25
+
+
+@pytest.mark.parametrize(
+    ("listed", "count", "doubts"),
+    [
+        ("2,7000,2023-03-14,77-9", 5, 1),
+        ("2,7000,2023-03-14,77/002", 4, 0),
+        ("1,5000,2023-01-02,77-1 2,7000,2023-03-14,77-9 3,0,2023-05-20,77-3", 4, 0),
+    ],
+)
+def test_another_deed_number_in_a_file_of_changes_is_a_doubt(window, listed, count, doubts):
+    window.edit("key = []", NAMED)
+    window.edit('parcel = "lot"', 'note = "deed", parcel = "lot"')
+    window.write("a.csv", "lot,price,day,deed\n" + "".join(f"{row[:-1]}77-{row[0]}\n" for row in FIRST.split()))
+    window.build()
+    later(window, 2025, listed, "lot,price,day,deed")
+    assert (len(sales(window)), window.status().doubts) == (count, doubts)
+
+
+@pytest.mark.parametrize(
+    ("days", "count", "doubts"),
+    [
+        ("02-Jan-23 14-Mar-23 20-May-23", 3, 0),
+        ("01/02/23 03/14/23 05/20/23", 3, 0),
+        ("20230102T000000 20230314T000000 20230520T000000", 3, 0),
+        ("winter spring summer", 4, 1),
+    ],
+)
+def test_an_amendment_is_noticed_though_no_field_reads_the_day(window, days, count, doubts):
+    window.edit("key = []", NAMED)
+    window.edit('sold = "day"', 'note = "day"')
+    rows = " ".join(f"{lot},{lot}000,{day}" for lot, day in enumerate(days.split(), 1))
+    window.write("a.csv", "\n".join(["lot,price,day", *rows.split(), ""]))
+    window.build()
+    later(window, 2025, rows.replace(",2000,", ",2500,"), "lot,price,day")
+    assert (len(sales(window)), window.status().doubts) == (count, doubts)
+
+
+def test_a_deed_with_an_id_can_be_dated_earlier_but_is_held_if_its_price_changes_too(dated):
     dated.edit(NAMED, 'key = "class"')
-    release(dated, "lot,price,day,class\n2,7500,2023-03-13,B\n")
+    [held] = release(dated, "lot,price,day,class\n2,7500,2023-03-13,B\n3,1,2023-05-20,C\n").held
+    assert "both sold and price change for 1 key, such as B" in held.reasons[0]
+    dated.accept("sales", reason="The deed was recorded anew.")
     assert rows_of(dated)["B"] == "2,7500,2023-03-13,B"
     assert dated.why("B", "sold").value == "2023-03-13"
 
@@ -351,10 +458,12 @@ def test_a_respelling_doubles_no_sale_where_no_plain_rule_reads_the_column(windo
 
 def test_a_row_of_units_or_a_footnote_is_no_sale(window):
     notes = ",$,,\n(number),USD,yyyy-mm-dd,\nSource: county assessor 2024,,,\n"
-    window.write("a.csv", "lot,price,day,class\n" + notes + FIRST + "5,n/a,,E\n")
+    footer = "Page 1 of 6,,,\n296 records,,,\nMedian,6000,,\nAverage,5250,,\n"
+    more = "".join(f"{lot},{lot}00,2023-08-01,F\n" for lot in range(6, 10))
+    window.write("a.csv", "lot,price,day,class\n" + notes + FIRST + "5,n/a,,E\n" + more + footer)
     window.build()
-    assert [row["parcel"] for row in window.sql_rows("FROM sale ORDER BY parcel").rows] == list("12345")
-    assert sum("row of units" in item.reason for item in window.quarantine().items) == 3
+    assert [row["parcel"] for row in window.sql_rows("FROM sale ORDER BY parcel").rows] == list("123456789")
+    assert sum("row of units" in item.reason for item in window.quarantine().items) == 5
 
 
 def test_a_lapse_names_the_id_that_its_sale_has_now(dated):
@@ -418,6 +527,7 @@ def test_a_sale_keeps_its_tokens_as_it_moves_through_the_slots(roll):
     counts = roll.json("diff", "sales#1", "sales#2")["counts"]
     assert (counts["added"], counts["absent"], counts["unchanged"]) == (1, 1, 2)
     assert roll.json("diff", "sales")["counts"] == counts
+    assert "is another, unless it was plainly amended" in roll.cli("diff", "sales").stdout
     assert roll.verify().ok
     assert roll.replay(second.token).result == "reproduced"
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from muniment.build.meanings import mostly_days
-from muniment.model.names import Attribute
+from muniment.model.names import Attribute, names_an_amount
 from muniment.model.state import SourceDefinition
-from muniment.support.engine import Database
+from muniment.support.columns import whole
+from muniment.support.engine import Database, compute
 
 _NEAR_DAYS = 31
 _NOMINAL = 100
@@ -42,22 +43,58 @@ def subject_of(definition: SourceDefinition) -> list[Attribute]:
     match, rules = definition.match, [mapping.rule for mapping in definition.mappings]
     naming = {attribute for rule in rules if rule.is_id for attribute in rule.attributes}
     if naming.isdisjoint(match.content):
-        naming = {attribute for rule in rules if rule.type == "text" for attribute in rule.attributes}
+        # A price is left as text where some of its cells are no numbers.
+        worded = [rule for rule in rules if rule.type == "text" and not names_an_amount(rule.field)]
+        naming = {attribute for rule in worded for attribute in rule.attributes}
     return [attribute for attribute in match.content if attribute in naming]
 
 
-def resemblances(
-    definition: SourceDefinition, old: Meanings, new: Meanings, relisted: pa.Array, unknown: pa.Array
-) -> list[Resemblance]:
-    """Pairs of a standing row that is not `relisted` and a new one that is `unknown`. A row may be in several."""
-    day = _day_column(definition, old, new)
+class Listing(NamedTuple):
+    """What a release seems to have done with the standing rows that it lacks."""
+
+    alike: list[Resemblance]
+    """A row may be in several."""
+    displaced: list[int]
+    """The standing rows that made room for a later sale of their parcel."""
+
+
+class SaleRows(NamedTuple):
+    """The standing rows, or the new ones."""
+
+    meanings: Meanings
+    days: pa.Array
+    """Null where a row has none."""
+    is_single: pa.Array
+    """The other side has no row that means the same."""
+
+
+def resemblances(definition: SourceDefinition, old: SaleRows, new: SaleRows) -> Listing:
+    """Pairs of a standing row and a new one, both single."""
+    day = _day_column(definition, old.meanings, new.meanings)
     subject = [attribute for attribute in subject_of(definition) if attribute != day]
-    if not (day and subject and unknown.true_count and relisted.false_count):
-        return []
+    if not (subject and old.is_single.true_count and new.is_single.true_count):
+        return Listing([], [])
+    others = [attribute for attribute in old.meanings if attribute not in (*subject, day)]
     with Database() as db:
-        db.rows(f"CREATE TEMP TABLE old AS {_rows(db, old, subject, day, relisted)}")
-        db.rows(f"CREATE TEMP TABLE new AS FROM ({_rows(db, new, subject, day, unknown)}) WHERE marked")
-        return [Resemblance(*row) for row in db.rows(_judged(has_slots=bool(definition.match.slots)))]
+        standing = _rows(db, old, subject, others)
+        # Where no day identifies a sale, the number of its deed does. Few lots share that by chance, unlike a price.
+        is_numbered = day is None and bool(others)
+        db.rows(f"CREATE TEMP TABLE old AS SELECT *, {is_numbered} AS is_numbered FROM ({standing})")
+        db.rows(f"CREATE TEMP TABLE listed AS {_rows(db, new, subject, others)}")
+        db.rows("CREATE TEMP VIEW new AS FROM listed WHERE is_single")
+        if old.days.null_count == len(old.days):
+            return Listing([Resemblance(*row) for row in db.rows(_UNDATED)], [])
+        judged = db.rows(_judged(has_slots=bool(definition.match.slots)))
+    alike = [Resemblance(*pair) for *pair, _ in judged if pair[2] is not None]
+    return Listing(alike, [row for row, *_, is_displaced in judged if is_displaced])
+
+
+def days_of(definition: SourceDefinition, rows: Sequence[pa.Table], meanings: Sequence[Meanings]) -> list[pa.Array]:
+    """For the standing rows and the new ones, each one's day: from a column that identifies it, or else `effective`."""
+    day = _day_column(definition, *meanings)
+    columns = [meaning[day] if day else table["effective"] for table, meaning in zip(rows, meanings, strict=True)]
+    read = "SELECT TRY_CAST(left(day, 10) AS DATE) AS day FROM given"
+    return [whole(compute({"day": column}, read)["day"]) for column in columns]
 
 
 def _day_column(definition: SourceDefinition, old: Meanings, new: Meanings) -> Attribute | None:
@@ -66,38 +103,47 @@ def _day_column(definition: SourceDefinition, old: Meanings, new: Meanings) -> A
     return next((one for one in (*preferred, *old) if mostly_days(old[one]) or mostly_days(new[one])), None)
 
 
-def _rows(db: Database, meanings: Meanings, subject: Sequence[Attribute], day: Attribute, marked: pa.Array) -> str:
-    """SQL for each `row` with its `subject`, its `day`, and as `price` all of its other identifying cells."""
-    columns = {f"c{index}": meaning for index, meaning in enumerate(meanings.values())}
-    names = dict(zip(meanings, columns, strict=True))
-    given = db.name(pa.table(columns | {"row": pa.arange(0, len(marked)), "marked": marked}))
-    others = [name for attribute, name in names.items() if attribute not in (*subject, day)]
+def _rows(db: Database, side: SaleRows, subject: Sequence[Attribute], others: Sequence[Attribute]) -> str:
+    """SQL for each `row` with its `subject`, its `day`, and as `price` all of its other identifying `cells`."""
+    names = {attribute: f"c{index}" for index, attribute in enumerate(side.meanings)}
+    columns = {names[attribute]: meaning for attribute, meaning in side.meanings.items()}
+    columns |= {"row": pa.arange(0, len(side.days)), "day": side.days, "is_single": side.is_single}
     together = f"concat_ws(chr(31), {', '.join(names[one] for one in subject)})"
-    is_telling = " OR ".join(["false", *(f"TRY_CAST({name} AS DOUBLE) > {_NOMINAL}" for name in others)])
-    return f"""SELECT row, marked, TRY_CAST(left({names[day]}, 10) AS DATE) AS day,
-        nullif(trim({together}, chr(31)), '') AS subject,
-        concat_ws(chr(31), '', {", ".join(others) or "''"}) AS price, coalesce({is_telling}, false) AS is_telling
-        FROM {given}"""
+    is_telling = " OR ".join(["false", *(f"TRY_CAST({names[one]} AS DOUBLE) > {_NOMINAL}" for one in others)])
+    return f"""SELECT row, is_single, day, nullif(trim({together}, chr(31)), '') AS subject,
+        [{", ".join(names[one] for one in others)}]::VARCHAR[] AS cells,
+        coalesce(array_to_string(cells, chr(31)), '') AS price, coalesce({is_telling}, false) AS is_telling
+        FROM {db.name(pa.table(columns))}"""
 
+
+# Without days nothing shows what a release covers, so a pair that differs in one cell is never more than a doubt.
+_UNDATED = """
+    WITH unlisted AS (FROM old WHERE is_single AND len(cells) > 1)
+    SELECT o.row, n.row, false, 1 FROM unlisted o JOIN new n USING (subject)
+    WHERE len(list_filter(list_zip(o.cells, n.cells), lambda pair: pair[1] IS DISTINCT FROM pair[2])) = 1
+    UNION ALL
+    SELECT o.row, n.row, false, 0 FROM unlisted o JOIN new n USING (price)
+    WHERE o.is_telling AND o.subject <> n.subject AND (SELECT avg(is_single::INT) FROM old) < 0.5"""
 
 _UNLISTED = """
     -- The sales that may have been amended say nothing of what the release covers.
     witnesses AS (
-        FROM old WHERE marked UNION ALL
-        FROM (FROM old WHERE NOT marked) ANTI JOIN new USING (subject) ANTI JOIN new USING (day, price)),
-    days AS (SELECT day, avg(marked::INT) >= 0.5 AS is_relisted FROM witnesses WHERE day IS NOT NULL GROUP BY day),
+        FROM old WHERE NOT is_single UNION ALL
+        FROM (FROM old WHERE is_single) ANTI JOIN new USING (subject) ANTI JOIN new USING (day, price)),
+    days AS (SELECT day, avg(is_single::INT) <= 0.5 AS is_relisted FROM witnesses WHERE day IS NOT NULL GROUP BY day),
     coverage AS (
         SELECT own.day, before.is_relisted AS before, after.is_relisted AS after
         FROM (SELECT DISTINCT day FROM old) own
         ASOF LEFT JOIN days before ON own.day >= before.day ASOF LEFT JOIN days after ON own.day <= after.day),
-    unlisted AS (FROM old LEFT JOIN coverage USING (day) WHERE NOT marked)"""
+    unlisted AS (FROM old LEFT JOIN coverage USING (day) WHERE is_single)"""
 
 _PAIRS = f"""
     candidates AS (
         SELECT o, n FROM unlisted o JOIN new n USING (subject, day) UNION
         SELECT o, n FROM unlisted o JOIN new n USING (subject, price) UNION
         SELECT o, n FROM (FROM unlisted WHERE before OR after) o JOIN new n USING (subject) UNION
-        SELECT o, n FROM (FROM unlisted WHERE (before OR after) AND is_telling) o JOIN new n USING (day, price)),
+        SELECT o, n FROM (FROM unlisted WHERE (before OR after) AND is_telling) o JOIN new n USING (day, price) UNION
+        SELECT o, n FROM (FROM unlisted WHERE is_numbered) o JOIN new n USING (day, price)),
     pairs AS (
         SELECT o.row AS old_row, n.row AS new_row, o.is_telling,
             o.subject IS NOT DISTINCT FROM n.subject AS same_subject,
@@ -114,11 +160,14 @@ _PAIRS = f"""
 
 
 def _judged(*, has_slots: bool) -> str:
-    """SQL for the members of each Resemblance, from the tables `old` and `new`."""
+    """SQL for the members of each Resemblance, of which `is_sure` may be null, and whether the old row made room."""
     # A roll that has only each parcel's last sales drops one to make room for the next, whatever their prices.
-    kept = "SELECT count(*) FROM (FROM old WHERE marked) SEMI JOIN new USING (subject)"
+    kept = "SELECT count(*) FROM (FROM old WHERE NOT is_single) SEMI JOIN new USING (subject)"
     dropped = "count(DISTINCT old_row) FILTER (NOT same_price)"
-    room = f"""SELECT {has_slots} OR {dropped} > ({kept}) + count(*) FILTER (same_price) AS makes_room
+    resold = "SELECT count(*) FROM (SELECT subject FROM listed GROUP BY subject HAVING min(day) < max(day))"
+    room = f"""SELECT {has_slots} OR {dropped} > ({kept}) + count(*) FILTER (same_price) AS makes_room,
+            -- One or two may be slips, in a file that has several sales for other parcels.
+            {dropped} > least(2, ({resold})) AS is_a_pattern
         FROM pairs WHERE is_covered AND is_later AND NOT is_near"""
     return f"""WITH {_UNLISTED}, {_PAIRS},
         judged AS (
@@ -131,5 +180,6 @@ def _judged(*, has_slots: bool) -> str:
                     WHEN same_price AND is_near AND NOT is_news THEN false
                 END AS is_sure
             FROM pairs, ({room}))
-        SELECT old_row, new_row, is_sure, 4 * same_subject::INT + 2 * same_day::INT + same_price::INT
-        FROM judged WHERE is_sure IS NOT NULL"""
+        SELECT old_row, new_row, is_sure, 4 * same_subject::INT + 2 * same_day::INT + same_price::INT,
+            same_subject AND is_later AND makes_room AND is_a_pattern
+        FROM judged"""

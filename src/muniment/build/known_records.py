@@ -6,7 +6,7 @@ repairing one renames nothing that it does not show to be the same record, or an
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,16 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.build.amended import Meanings, Resemblance, resemblances
-from muniment.build.meanings import identifying_fields, meanings, with_values
-from muniment.model.names import names_a_row_number
-from muniment.model.state import Convention, Source
+from muniment.build.amended import Resemblance, SaleRows, days_of, resemblances, subject_of
+from muniment.build.meanings import cells_of, identifying_fields, meanings, with_values
+from muniment.build.unlisted import sides_covered
+from muniment.model.names import Attribute, names_a_row_number
+from muniment.model.state import Convention, Source, SourceDefinition
 from muniment.resolve.live import latest_rows
 from muniment.rules import keys
-from muniment.rules.twins import Twin, likeness, paired, with_free_numbers
+from muniment.rules.twins import Twin, deed_columns, likeness, paired, with_free_numbers
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, among, raw_name
-from muniment.support.columns import counts_rows, trimmed, whole
+from muniment.support.columns import counts_rows, null_if_blank, trimmed, whole, without_zero_fraction
 from muniment.support.engine import Database
 from muniment.support.work import in_parallel
 
@@ -46,19 +47,36 @@ def with_known_keys(
         return KnownKeys([])
     definition = earlier.definition
     fields = list(dict.fromkeys(identifying_fields(definition).values()))
-    slots = [definition.attributes.index(attribute) for attribute in definition.match.content]
+    deeds = deed_columns(definition)
+    slots = [definition.attributes.index(attribute) for attribute in (*definition.match.content, *deeds)]
     old = _standing(blobs, earlier, Shape(fields, slots, origins=False))
     new = pa.concat_tables(in_parallel(lambda part: with_values(blobs, definition, part, conventions), parts))
-    old_meanings, new_meanings = meanings(definition, old), meanings(definition, new)
+    old_meanings, new_meanings = meanings(definition, old, new), meanings(definition, new, old)
 
     pairing = _Pairing(blobs, earlier, old, new)
-    pairing.pair_by(_together(old_meanings), _together(new_meanings))
+    pairing.pair_by(_together(old_meanings.values()), _together(new_meanings.values()))
     # The same cells are the same record, even if one release's rule could not read them.
-    pairing.pair_by(keys.without_numbers(old["key"]), keys.without_numbers(new["key"]))
-    alike = resemblances(definition, old_meanings, new_meanings, *pairing.relisted_and_unknown())
+    pairing.pair_by(_as_written(definition, old), _as_written(definition, new))
+    if not subject_of(definition):
+        return KnownKeys(keys.with_keys(parts, pairing.keys()))
+
+    old_days, new_days = days_of(definition, (old, new), (old_meanings, new_meanings))
+    unlisted, unknown = pairing.singles()
+    alike, displaced = resemblances(
+        definition, SaleRows(old_meanings, old_days, unlisted), SaleRows(new_meanings, new_days, unknown)
+    )
+    of_other_deeds = pairing.differing_in(deeds)
     pairing.pair_amended([pair for pair in alike if pair.is_sure])
+    unlisted, _ = pairing.singles()
+    dropped: set[int] = set()
+    if unlisted.true_count or of_other_deeds:
+        sides = sides_covered(whole(old["t"]), old_days, pc.invert(unlisted), new_days).to_numpy()
+        # A release that lists the other sales of those days has only the one deed. A file of changes may add a second.
+        alike += pairing.parted([pair for pair in of_other_deeds if not sides[pair.old]])
+        if not definition.match.slots:  # a roll loses a sale with its parcel
+            dropped = set(np.flatnonzero((sides == 2) & np.asarray(unlisted)).tolist()) - set(displaced)
     new_keys = pairing.keys()
-    return KnownKeys(keys.with_keys(parts, new_keys), pairing.doubts(alike, new_keys))
+    return KnownKeys(keys.with_keys(parts, new_keys), pairing.doubts(alike, dropped, new_keys))
 
 
 def _standing(blobs: Blobs, source: Source, shape: Shape, where: Filter | None = None) -> pa.Table:
@@ -67,16 +85,26 @@ def _standing(blobs: Blobs, source: Source, shape: Shape, where: Filter | None =
     return rows.select(shape.schema.names).cast(shape.schema)
 
 
-def _together(columns: Meanings) -> pa.Array:
-    pieces = [column.cast(pa.large_string()) for column in columns.values()]
+def _as_written(definition: SourceDefinition, rows: pa.Table) -> pa.Array:
+    return _together(without_zero_fraction(cells_of(definition, rows, one)) for one in definition.match.content)
+
+
+def _together(columns: Iterable[pa.Array]) -> pa.Array:
+    pieces = [column.cast(pa.large_string()) for column in columns]
     return pc.binary_join_element_wise(*pieces, pa.scalar("\x1f", pa.large_string()))
+
+
+def _as_number(cells: pa.Array) -> pa.Array:
+    """A deed's number without its punctuation and the zeros that fill it. Null if nothing is left."""
+    bare = pc.replace_substring_regex(pc.utf8_upper(without_zero_fraction(cells)), r"(?:^|[^\pL\pN]+)0*", "")
+    return null_if_blank(bare)
 
 
 class _Pairing:
     """Pairs new rows with standing ones. Each is in at most one pair."""
 
     def __init__(self, blobs: Blobs, earlier: Source, old: pa.Table, new: pa.Table) -> None:
-        self._blobs, self._earlier, self._new = blobs, earlier, new
+        self._blobs, self._earlier, self._old, self._new = blobs, earlier, old, new
         self._old_keys = whole(old["key"])
         self._partner = np.full(len(new), _NONE)
         """For each new row, the index of its old one."""
@@ -111,11 +139,30 @@ class _Pairing:
                 for old, new in paired(standing[group], twins):
                     self._partner[new.row] = old.row
 
-    def relisted_and_unknown(self) -> tuple[pa.Array, pa.Array]:
-        """For each old row whether it has a partner, and for each new one whether it has none."""
-        relisted = np.zeros(len(self._old_keys), bool)
-        relisted[self._partner[self._partner != _NONE]] = True
-        return pa.array(relisted), pa.array(self._partner == _NONE)
+    def singles(self) -> tuple[pa.Array, pa.Array]:
+        """For each old row, and for each new one, whether it has no partner."""
+        unlisted = np.ones(len(self._old_keys), bool)
+        unlisted[self._partner[self._partner != _NONE]] = False
+        return pa.array(unlisted), pa.array(self._partner == _NONE)
+
+    def differing_in(self, numbers: Sequence[Attribute]) -> list[Resemblance]:
+        """The pairs that both have a number in one of these columns, and not the same."""
+        new_rows = np.flatnonzero(self._partner != _NONE)
+        old_rows = self._partner[new_rows]
+        differs = np.zeros(len(new_rows), bool)
+        for attribute in numbers:
+            was, now = (
+                _as_number(cells_of(self._earlier.definition, table, attribute).take(rows))
+                for table, rows in ((self._old, old_rows), (self._new, new_rows))
+            )
+            differs |= np.asarray(pc.fill_null(pc.not_equal(was, now), False))
+        pairs = zip(old_rows[differs].tolist(), new_rows[differs].tolist(), strict=True)
+        return [Resemblance(old, new, is_sure=False, strength=0) for old, new in pairs]
+
+    def parted(self, pairs: list[Resemblance]) -> list[Resemblance]:
+        """Undo these pairs, and return them."""
+        self._partner[[pair.new for pair in pairs]] = _NONE
+        return pairs
 
     def pair_amended(self, pairs: Sequence[Resemblance]) -> None:
         """Take these pairs. Where several want one row, their other cells decide, and then their keys."""
@@ -142,12 +189,14 @@ class _Pairing:
                 taken.add(pair.old)
                 self._partner[pair.new] = pair.old
 
-    def doubts(self, pairs: Sequence[Resemblance], new_keys: pa.Array) -> pa.Table | None:
-        """The keys of those of the pairs whose rows are both still single, if there are any."""
-        old_rows, new_rows = (pa.array(rows, pa.int64()) for rows in ([p.old for p in pairs], [p.new for p in pairs]))
-        relisted, unknown = self.relisted_and_unknown()
+    def doubts(self, pairs: Sequence[Resemblance], dropped: set[int], new_keys: pa.Array) -> pa.Table | None:
+        """The keys of those of the pairs whose rows are both still single, and of the other `dropped` old rows."""
+        unlisted, unknown = (np.asarray(side) for side in self.singles())
+        pairs = [pair for pair in pairs if unlisted[pair.old] and unknown[pair.new]]
+        alone = sorted(dropped - {pair.old for pair in pairs})
+        old_rows = pa.array([*(pair.old for pair in pairs), *alone], pa.int64())
+        new_rows = pa.array([*(pair.new for pair in pairs), *(None for _ in alone)], pa.int64())
         found = pa.table({"key": new_keys.take(new_rows), "earlier": self._old_keys.take(old_rows)})
-        found = found.filter(pc.and_not(unknown.take(new_rows), relisted.take(old_rows)))
         return found.sort_by([("key", "ascending"), ("earlier", "ascending")]) if len(found) else None
 
     def keys(self) -> pa.Array:

@@ -18,6 +18,8 @@ from muniment.store.tables import raw_columns, raw_name
 from muniment.support.columns import filled, null_if_blank, trimmed, whole, without_zero_fraction
 
 _ISO_DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_DAY_AND_MONTH = r"^([0-9]{1,2}[-/.](?:[0-9]{1,2}|[A-Za-z]{3})[-/.])"
+_EITHER_ORDER = r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}"
 
 
 def identifying_fields(definition: SourceDefinition) -> dict[Attribute, str]:
@@ -51,21 +53,32 @@ def with_values(
     return part
 
 
-def meanings(definition: SourceDefinition, rows: pa.Table) -> dict[Attribute, pa.Array]:
-    """For each identifying column of some rows, a text that is equal where its cells mean the same."""
+def meanings(definition: SourceDefinition, rows: pa.Table, other: pa.Table) -> dict[Attribute, pa.Array]:
+    """For each identifying column of some rows, a text that is equal where its cells mean the same.
+
+    The `other` rows, which these are compared with, say whether the day or the month comes first if these do not.
+    """
     return {
-        attribute: without_zero_fraction(_meaning(definition, rows, attribute))
+        attribute: without_zero_fraction(_meaning(definition, rows, other, attribute))
         for attribute in definition.match.content
     }
 
 
-def _meaning(definition: SourceDefinition, rows: pa.Table, attribute: Attribute) -> pa.Array:
-    cells = trimmed(whole(rows[raw_name(definition.attributes.index(attribute))]))
+def cells_of(definition: SourceDefinition, rows: pa.Table, attribute: Attribute) -> pa.Array:
+    """One column as it was published, without padding."""
+    return trimmed(whole(rows[raw_name(definition.attributes.index(attribute))]))
+
+
+def _meaning(definition: SourceDefinition, rows: pa.Table, other: pa.Table, attribute: Attribute) -> pa.Array:
+    def as_number_or_day(own: pa.Array) -> pa.Array:
+        return _as_number_or_day(own, cells_of(definition, other, attribute))
+
+    cells = cells_of(definition, rows, attribute)
     field, entity = identifying_fields(definition).get(attribute), definition.match.entity
     if entity and attribute in entity.attributes:
         return cells
     if not field:
-        return pc.coalesce(_as_number_or_day(cells), _as_words(cells))
+        return pc.coalesce(as_number_or_day(cells), _as_words(cells))
 
     rule = definition.fields[field].rule
     values = whole(pc.if_else(rows[f"{field}.reason"].is_null(), rows[f"{field}.value"], None))
@@ -75,26 +88,36 @@ def _meaning(definition: SourceDefinition, rows: pa.Table, attribute: Attribute)
         return pc.coalesce(values, cells)
     if rule.type == "text":
         values = pc.coalesce(values, cells)
-        return pc.coalesce(_as_number_or_day(values), _as_words(values))
+        return pc.coalesce(as_number_or_day(values), _as_words(values))
     # An expression may keep only a part of a cell, such as its year, so it speaks only where the cell is not plain.
-    return pc.coalesce(_as_number_or_day(cells), values, _as_words(cells))
+    return pc.coalesce(as_number_or_day(cells), values, _as_words(cells))
 
 
 def _as_words(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.utf8_upper(cells), r"\s+", " ")
 
 
-def _as_number_or_day(cells: pa.Array) -> pa.Array:
+def _as_number_or_day(cells: pa.Array, others: pa.Array) -> pa.Array:
     """One spelling for all that a field of dates or of decimals would read alike. Null for any other cell."""
-    days = pc.replace_substring_regex(_read_as("timestamp", cells), "T00:00:00Z?$", "")
+    dated = _with_centuries(cells)
+    moments = _read_as("timestamp", dated, dated)
+    if moments.null_count == len(moments) and pc.match_substring_regex(dated, _EITHER_ORDER).true_count:
+        moments = _read_as("timestamp", dated, _with_centuries(others))
+    days = pc.replace_substring_regex(moments, "T00:00:00Z?$", "")
     if mostly_days(pc.coalesce(days, cells)):  # or else 20210115 is a number
         return days
-    return pc.coalesce(_read_as("decimal", cells), days)
+    return pc.coalesce(_read_as("decimal", cells, cells), pc.if_else(pc.equal(dated, cells), days, None))
 
 
-def _read_as(kind: Type, cells: pa.Array) -> pa.Array:
+def _with_centuries(cells: pa.Array) -> pa.Array:
+    """No value is made from this guess. It only lets 09-Apr-13 be compared with other days."""
+    recent = pc.replace_substring_regex(cells, rf"{_DAY_AND_MONTH}([0-4][0-9](?: |$))", r"\120\2")
+    return pc.replace_substring_regex(recent, rf"{_DAY_AND_MONTH}([5-9][0-9](?: |$))", r"\119\2")
+
+
+def _read_as(kind: Type, cells: pa.Array, written_like: pa.Array) -> pa.Array:
     try:
-        convention = types.settle(lambda look: [look(cells)], kind)
+        convention = types.settle(lambda look: [look(written_like)], kind)
     except AmbiguousError:
         return pa.nulls(len(cells), pa.string())
     return null_if_blank(types.parse(cells, kind, convention).values)

@@ -9,6 +9,7 @@ from muniment.acquire.replies import Permit, Replies
 from muniment.build import claims, guards, renames
 from muniment.build.cut import cut_short
 from muniment.build.merging import is_due, merged_copy
+from muniment.build.reused_keys import reused_keys
 from muniment.build.sealing import seal_rule_tables
 from muniment.build.spool import Opened
 from muniment.build.tabulate import Tabulator
@@ -290,6 +291,8 @@ class _Series:
             reasons.append(cut)
         reasons += [_reason(capture, doubt) for doubt in doubts.values()]
         reasons += guards.objections(source.definition, table, before, renamed, unread=doubts)
+        if not (doubts or capture.stamps):
+            reasons += reused_keys(blobs, source, table)
         if reasons and before and capture.stamps:
             # Values that a worker has been told to use are not taken back.
             only_ends = reasons == list(guards.vanishing(source.definition.guards, table, before))

@@ -30,7 +30,7 @@ CATCH_UP = "Bring this checkout up to date, as with `git pull`, and build again.
 def pending(view: StoreView, limit: int | None = None, *, alone: bool = False) -> Pending:
     """All that waits for a person, in every kind or, with `alone`, in the view's.
 
-    `limit` bounds only the lists of the records that nothing was found for, and of the references that name nothing.
+    `limit` bounds only the doubts, the records that nothing was found for, and the references that name nothing.
     """
     views = kinds_asked(view, alone=alone)
     unassigned: list[RecordInfo] = []
@@ -42,6 +42,9 @@ def pending(view: StoreView, limit: int | None = None, *, alone: bool = False) -
         others += [replace(record, kind=kind_shown(own)) for record in not_found]
         counts.update(by_reason)
     naming_nothing, dangling_counts = dangling(references(views), limit)
+    in_doubt = list(doubts(views))
+    records = list(dict.fromkeys((doubt.source, doubt.key) for doubt in in_doubt))
+    shown = set(records[:limit])
     return Pending(
         held=[one for one in held(view) if not alone or view.source(one.source).definition.kind == view.kind],
         lapsed=list(_lapsed_in(view) if alone else lapsed(view)),
@@ -50,7 +53,8 @@ def pending(view: StoreView, limit: int | None = None, *, alone: bool = False) -
         dangling=naming_nothing,
         dangling_counts=dangling_counts,
         unmatched_by_reason=dict(counts),
-        doubts=list(doubts(views)),
+        doubts=[doubt for doubt in in_doubt if (doubt.source, doubt.key) in shown],
+        doubt_count=len(records),
     )
 
 

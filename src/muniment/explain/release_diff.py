@@ -157,7 +157,8 @@ def _notes(source: Source, before: Loaded, after: Loaded, carried: int) -> Itera
         yield f"{earlier} {_only_a_part(before)}, so an added record may have existed already."
     if content := definition.match.content:
         columns = ", ".join(names[0] for names in content)
-        yield f"{source.name} has no id, so a record that changes in any of {columns} counts as another."
+        unless = ", unless it was plainly amended" if definition.mode == "updates" and definition.match.by_key else ""
+        yield f"{source.name} has no id, so a record that changes in any of {columns} is another{unless}."
     elif definition.traits.runs_rules and not definition.match.key:
         yield f"{source.name} has no key, so a row that changes in any column, mapped or not, counts as another record."
     if definition.traits.basis == "declared":

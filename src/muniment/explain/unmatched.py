@@ -5,6 +5,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from muniment.explain.doubts import unlisted_keys
 from muniment.model.answers import RecordInfo
 from muniment.model.rules import MATCHED, RuleDefinition
 from muniment.model.state import Source
@@ -78,7 +79,9 @@ def _of_source(db: Database, view: StoreView, source: Source) -> str:
     about = f"{literal(source.name)} AS source, {literal(definition.jurisdiction)} AS jurisdiction, key"
     if not definition.match.via:
         rows = attached_rows(db, view, source, Shape())
-        return f"SELECT DISTINCT {about}, 'detached' AS reason FROM {rows} WHERE entity IS NULL"
+        # To detach a sale that its publisher has dropped is to end it, so that waits for nobody.
+        is_ended = f"list_contains({literals(unlisted_keys(view, source))}, key)"
+        return f"SELECT DISTINCT {about}, 'detached' AS reason FROM {rows} WHERE entity IS NULL AND NOT {is_ended}"
     value, reason, origin = (quoted(f"{MATCHED}.{name}") for name in ("value", "reason", "origin"))
     rows = attached_rows(db, view, source, Shape.of(definition, MATCHED))
     doubts = f"""SELECT origin, min(doubt) AS doubt,

@@ -48,6 +48,7 @@ def is_unnamed(name: str) -> bool:
 MAIN = "entity"
 """What is stored for the kind of entity that `[fields]` describes, whatever the project calls it."""
 EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "appeal", "inspection", "violation")
+_AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
 _ROW_NUMBERS = ("fid", "gid", "gmlid", "objectid", "objectid1", "ogcfid", "oid", "rowid", "cartodbid")
 
 
@@ -68,6 +69,11 @@ def with_containers(paths: Iterable[str]) -> set[str]:
 def is_event(kind: str) -> bool:
     """Whether a kind is named for things that happen once, and stay true when their publisher no longer lists them."""
     return any(word.removesuffix("s") in EVENTS for word in kind.split("_"))
+
+
+def names_an_amount(name: str) -> bool:
+    """Whether a column or a field is named like the price of a sale."""
+    return any(word in name.lower() for word in _AMOUNTS)
 
 
 def names_a_row_number(name: str) -> bool:

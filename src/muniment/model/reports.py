@@ -81,16 +81,18 @@ class DanglingCount(Answer, frozen=True, kw_only=True):
 
 
 class Doubt(Answer, frozen=True, kw_only=True):
-    """A record without an id that may be an `earlier` one, amended by its publisher. Both count until it is settled."""
+    """A record without an id that may be an `earlier` one, amended. Without that, it may have been deleted."""
 
     source: str
     key: str
     entity: str
     cells: dict[str, str]
     """Those that identify it, as they were published."""
-    earlier: str
-    earlier_entity: str
-    earlier_cells: dict[str, str]
+    earlier: str | None = None
+    earlier_entity: str | None = None
+    earlier_cells: dict[str, str] = {}
+    merged_in: int | None = None
+    """The run that made one entity of the two, if a release has since listed both."""
     kind: str | None = None
     """None in a store that has only one kind."""
 
@@ -201,7 +203,9 @@ class Pending(Answer, frozen=True):
     stale_count: int = 0
     """All of them are counted, however many are listed."""
     doubts: list[Doubt] = []
-    """The sales, or other records without an id, that may be counted twice."""
+    """The sales, or other records without an id, that may be counted wrongly."""
+    doubt_count: int = 0
+    """All of the records in doubt are counted, however many are listed."""
 
 
 class StuckTable(Answer, frozen=True, kw_only=True):

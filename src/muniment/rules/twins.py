@@ -1,5 +1,6 @@
 """Twins are records without an id that agree in what identifies them. Their other cells say which is which."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import count, product
@@ -9,11 +10,18 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.model.names import Attribute
+from muniment.model.state import SourceDefinition
 from muniment.rules.keys import without_numbers
 from muniment.support.columns import texts
 
 _MOST_COMPARISONS = 250_000
 """Past this, the twins that have no exact match are paired in the order of their keys."""
+_DEED_NUMBER = re.compile(
+    r"(?i)deed|instrument|excise|book|page|receipt|ref(erence)?$|doc(ument)?$"
+    r"|(doc|document|recording|sale|transaction).?(id|n[our]|#)"
+)
+_NO_DEED_NUMBER = re.compile(r"(?i)date|type|code|price|amount|tax$")
 
 
 class Twin(NamedTuple):
@@ -25,6 +33,13 @@ class Twin(NamedTuple):
 
 
 Pair = tuple[Twin, Twin]
+
+
+def deed_columns(definition: SourceDefinition) -> list[Attribute]:
+    """Those that are named like the number of a deed, and neither identify a record nor are personal."""
+    personal = [definition.attributes[slot] for slot in definition.slots(*definition.personal)]
+    others = [one for one in definition.attributes if one not in (*definition.match.content, *personal)]
+    return [one for one in others if _DEED_NUMBER.search(one[0]) and not _NO_DEED_NUMBER.search(one[0])]
 
 
 def paired(standing: Sequence[Twin], listed: Sequence[Twin]) -> list[Pair]:

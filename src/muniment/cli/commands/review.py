@@ -9,7 +9,7 @@ from muniment.cli.commands.status import by_state, troubles
 from muniment.cli.options import limit
 from muniment.cli.phrases import decision_in_words, entity_of, held_lines, of_kind, some_names, stale_lines
 from muniment.cli.shell import command
-from muniment.cli.text import SCREENFUL, more
+from muniment.cli.text import more
 from muniment.explain import words
 from muniment.explain.words import clipped
 from muniment.model.answers import RecordInfo
@@ -22,8 +22,8 @@ def _review_lines(result: Pending) -> Iterator[str]:
     counts = f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
     if result.stale_count:
         counts += f", {result.stale_count:,} stale"
-    if result.doubts:
-        counts += f", {len({(one.source, one.key) for one in result.doubts}):,} in doubt"
+    if result.doubt_count:
+        counts += f", {result.doubt_count:,} in doubt"
     if others:
         counts += f"; {by_state(others)}"
     yield counts
@@ -41,9 +41,9 @@ def _review_lines(result: Pending) -> Iterator[str]:
         yield from ("", f"STALE  {entity_of(claim)} {claim.field} = {clipped(claim.value)}, from {claim.source}")
         yield from (f"  {line}" for line in stale_lines(claim.inputs, most=3))
     yield from more(len(result.stale), result.stale_count)
-    for doubt in result.doubts[:SCREENFUL]:
+    for doubt in result.doubts:
         yield from _doubt(doubt)
-    yield from more(len(result.doubts[:SCREENFUL]), len(result.doubts))
+    yield from more(len({(one.source, one.key) for one in result.doubts}), result.doubt_count)
     if result.unassigned:
         yield ""
     for record in result.unassigned:
@@ -64,11 +64,26 @@ def _doubt(doubt: Doubt) -> Iterator[str]:
         kind = ["--kind", doubt.kind] if doubt.kind else []
         return shlex.join(["muniment", *words, *kind]) + ' --reason "…"'
 
-    yield from ("", f"IN DOUBT  {of_kind(doubt.kind, doubt.entity)} may be an earlier one, amended. Both are counted.")
+    entity, record = of_kind(doubt.kind, doubt.entity), f"{doubt.source}:{doubt.key}"
+    keep = decision("match", record, doubt.entity)
+    yield ""
+    if not doubt.earlier_entity:
+        yield f"IN DOUBT  {entity} is not in a release that covers its day. It is still counted."
+        yield f"  listed as  {cells(doubt.cells)}"
+        yield f"  If it was deleted or replaced:  {decision('unmatch', record)}"
+        yield f"  If it stands:  {keep}"
+        return
+    if doubt.merged_in:
+        said = "was merged from two records that a release has since listed side by side. One is counted."
+        if_one, if_two = keep, f'muniment revert {doubt.merged_in} --reason "…"'
+    else:
+        said = "may be an earlier one, amended. Both are counted."
+        if_one, if_two = decision("merge", doubt.earlier_entity, doubt.entity), keep
+    yield f"IN DOUBT  {entity} {said}"
     yield f"  earlier  {cells(doubt.earlier_cells)}"
     yield f"  new      {cells(doubt.cells)}"
-    yield f"  If they are one:  {decision('merge', doubt.earlier_entity, doubt.entity)}"
-    yield f"  If they are two:  {decision('match', f'{doubt.source}:{doubt.key}', doubt.entity)}"
+    yield f"  If they are one:  {if_one}"
+    yield f"  If they are two:  {if_two}"
 
 
 def _dangling(result: Pending) -> Iterator[str]:

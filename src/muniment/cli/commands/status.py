@@ -71,7 +71,7 @@ def _others(result: Status) -> Iterator[str]:
         yield f"UNASSIGNED  {records}. Give each an entity with `muniment match`: see `muniment review`."
     if result.doubts:
         records = counted(result.doubts, "record")
-        yield f"IN DOUBT  {records} may be counted twice, as amended and as before: see `muniment review`."
+        yield f"IN DOUBT  {records} may be counted twice, or after being deleted: see `muniment review`."
     for one in result.deliveries[:SCREENFUL]:
         to = f" for {one.recipient}" if one.recipient else ""
         carried = counted(one.repaired or 0, "value")
@@ -97,7 +97,7 @@ def _prometheus(result: Status) -> Iterator[str]:
         ("last_refresh_timestamp_seconds", "When `build --refresh` last ran, or 0.", _seconds(result.last_refresh)),
         ("lapsed_decisions", "Decisions that have lapsed.", len(result.lapsed)),
         ("unassigned_records", "Records that a person must match.", result.unassigned),
-        ("doubtful_records", "Records that may be counted twice.", result.doubts),
+        ("doubtful_records", "Records that may be counted twice, or after being deleted.", result.doubts),
         (
             "quarantined_aggregates",
             "Aggregates in quarantine.",
