@@ -55,8 +55,54 @@ def test_a_second_source_joins_the_kinds_fields_whatever_it_calls_the_parcel(rol
     roll.write("deeds.csv", "Deed,APN,Price\nA7,3,900\nA8,3,950\n")
     roll.add("sales.csv", kind="sale")
     choices = roll.of_kind("sale").add("deeds.csv").choices
-    assert (choices.key, [name for name, one in choices.fields.items() if one.joined]) == (["Deed"], ["parid", "price"])
-    assert roll.why("A8", "parid").value == "3"
+    assert [name for name, one in choices.fields.items() if one.joined] == ["parid", "price"]
+    # A8 is amended, and A9 covers two parcels.
+    roll.write("next.csv", "Deed,APN,Price\nA8,3,960\nA9,3,500\nA9,4,500\n")
+    roll.add("next.csv", name="deeds")
+    assert roll.status().ok
+    rows = roll.sql_rows("SELECT deed, parid, price FROM sale WHERE deed NOT NULL ORDER BY ALL").rows
+    assert [" ".join(row.values()) for row in rows] == ["A7 3 900", "A8 3 960", "A9 3 500", "A9 4 500"]
+
+
+@pytest.mark.parametrize("column", ["id", "PIN"])
+def test_sales_may_be_a_projects_first_source_and_their_parcels_id_is_no_key(town, column):
+    town.write("sales.csv", f"{column},date,price\n71,20141013T000000,500\n72,20141209T000000,600\n")
+    assert town.add("sales.csv", kind="sale").choices.effective == "date"
+    town.write("next.csv", f"{column},date,price\n71,20150225T000000,900\n")
+    town.add("next.csv", name="sales")
+    rows = town.sql_rows("SELECT date, price FROM sale ORDER BY ALL").rows
+    assert [" ".join(row.values()) for row in rows] == ["2014-10-13 500", "2014-12-09 600", "2015-02-25 900"]
+    assert town.status().ok
+
+
+def test_a_deed_that_comes_again_for_another_lot_is_in_doubt_and_as_another_sale_is_held(roll):
+    roll.add(roll.write("deeds.csv", "Deed,APN,Price,Sold\nA7,3,900,2020-01-02\nA8,4,950,2020-03-04\n"), kind="sale")
+    roll.add(roll.write("b.csv", "Deed,APN,Price,Sold\nA8,2,950,2020-03-04\n"), name="deeds")
+    assert [(one.earlier_cells["APN"], one.cells["APN"]) for one in roll.review().doubts] == [("4", "2")]
+    [held] = roll.add(roll.write("c.csv", "Deed,APN,Price,Sold\nA7,3,990,2024-01-05\n"), name="deeds").held
+    assert "one sale may overwrite another" in held.reasons[0]
+
+
+def test_a_dropped_deed_is_missed_though_its_day_is_left_as_text(roll):
+    rows = ["Deed,APN,Price,Sold", "A7,2,900,9-Apr-13", "A8,3,950,19-Apr-13", "A9,4,990,29-Apr-13", ""]
+    roll.add(roll.write("deeds.csv", "\n".join(rows)), kind="sale")
+    roll.add(roll.write("b.csv", "\n".join(rows[:2] + rows[3:])), name="deeds")
+    assert [doubt.cells["APN"] for doubt in roll.review().doubts] == ["3"]
+
+
+def test_footnotes_change_no_choice_and_a_price_that_is_left_as_text_can_be_amended(town):
+    rows = "id,date,price\n71,20141013T000000,500\n72,20141109T000000,2.15E+06\n73,20141209T000000,700\n"
+    town.write("sales.csv", rows + "Source: the county's assessor,,\n")
+    assert town.add("sales.csv", kind="sale").choices.effective == "date"
+    town.add(town.write("next.csv", rows.replace(",700", ",750")), name="sales")
+    assert list(town.column("price").values()).count("750") == 1
+    assert (len(town.column("price")), town.status().ok) == (3, True)
+
+
+def test_a_district_is_keyed_by_the_column_that_parcels_have_though_it_is_named_like_a_tax(town):
+    town.add(town.write("roll.csv", "PIN,TaxDistrict\n1,URBAN\n2,URBAN\n3,RURAL\n"), kind="parcel")
+    town.write("rates.csv", "TaxDistrict,Label\nURBAN,Town\nRURAL,Country\n")
+    assert town.add("rates.csv", kind="district").choices.key == ["TaxDistrict"]
 
 
 def test_districts_are_found_in_a_field_and_the_file_keeps_its_comments_and_line_ends(roll):
@@ -83,7 +129,8 @@ def test_an_id_is_put_together_from_its_parts(town, written):
     rows = [f"1,{1 + (block + lot) % 4},{block},{lot},S{block}x{lot}\n" for block, lot in lots]
     town.write("sales.csv", "BOROUGH,TAX CLASS,BLOCK,LOT,SALE ID\n" + "".join(rows))
     [reference] = town.add("sales.csv", kind="sale").choices.references
-    assert (reference.dangling, town.why("S11x2", reference.field).value) == (0, written.format(11, 2))
+    [row] = town.sql_rows(f"SELECT {reference.field} AS lot FROM sale WHERE sale_id = 'S11x2'").rows
+    assert (reference.dangling, row["lot"]) == (0, written.format(11, 2))
 
 
 def test_small_numbers_are_no_reference_and_slots_are_pointed_out(roll):

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Mapping
 from muniment.infer import names
 from muniment.infer.names import KeyRank
 from muniment.model.added import ColumnChoice
-from muniment.model.names import EVENTS
+from muniment.model.names import EVENTS, names_an_amount
 from muniment.model.rules import NUMERIC
 
 _OF_AN_EVENT = {*EVENTS, "sold", "doc", "document", "instrument", "excise", "recording"}
-_AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
 _OF_THE_FILE = re.compile(r"(?i)collect|scrap|updat|modif|edit|load|extract|export|retriev|publish|creat|as.?of|^run")
 _SLOT_NUMBER = re.compile(r"(?<![0-9])0?[1-9](?![0-9])")
 
@@ -21,14 +20,13 @@ def _is_about_it(column: str) -> bool:
 
 
 def could_identify(column: str) -> bool:
-    """A parcel's id, an address or a row number may be unique in this file, and will come again in the next."""
-    if names.key_rank(column) == KeyRank.PLAIN_ID:
-        return True
-    return _is_about_it(column) and not names.names_a_date(column) and not _is_amount(column)
+    """A parcel's id, an address or a bare `id` may be unique in this file, and come again in the next."""
+    return _is_about_it(column) and not names.names_a_date(column) and not names_an_amount(column)
 
 
-def _is_amount(column: str) -> bool:
-    return any(word in column.lower() for word in _AMOUNTS)
+def subject_columns(columns: Iterable[str]) -> list[str]:
+    """What an event is about, in a project that does not have that yet: the column most like a parcel's id, or `id`."""
+    return sorted((one for one in columns if names.key_rank(one) <= KeyRank.PLAIN_ID), key=names.key_rank)[:1]
 
 
 def _the_one(columns: list[str]) -> str | None:
@@ -56,7 +54,7 @@ def _dates(columns: Mapping[str, ColumnChoice]) -> list[str]:
 def amount_column(columns: Mapping[str, ColumnChoice]) -> str | None:
     """The column of its price, if there is no doubt."""
     numbers = [name for name, choice in columns.items() if (choice.nearly or choice.type) in NUMERIC]
-    return _the_one(list(filter(_is_amount, numbers)))
+    return _the_one(list(filter(names_an_amount, numbers)))
 
 
 def slotted(columns: Iterable[str]) -> list[str]:
@@ -67,6 +65,6 @@ def slotted(columns: Iterable[str]) -> list[str]:
             numbers[f"{column[: number.end() - 1]}{{slot}}{column[number.end() :]}"].add(number[0])
     for name, own in numbers.items():
         alike = [other for other in numbers if numbers[other] == own]
-        if _is_amount(name) and len(own) > 1 and len(alike) > 1:
+        if names_an_amount(name) and len(own) > 1 and len(alike) > 1:
             return alike
     return []

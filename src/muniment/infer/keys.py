@@ -61,9 +61,14 @@ def obvious_among(table: TextTable, columns: Sequence[str]) -> str | None:
     return obvious.column if obvious else None
 
 
-def nearly_unique(table: TextTable, columns: Sequence[str]) -> list[str]:
-    """Those that tell nine rows in ten apart. A table of codes may repeat a line, or end with a blank one."""
-    return [candidate.column for candidate in _likely(table, columns) if candidate.distinct >= 0.9 * table.rows]
+def nearly_unique(table: TextTable, columns: Sequence[str], shared: Sequence[str]) -> list[str]:
+    """Those that tell nine rows in ten apart. A table of codes may repeat a line, or end with a blank one.
+
+    The `shared` ones, which another kind has as text, count even if named like a quantity, as `TaxDistrict` is.
+    """
+    distinct = {candidate.column: candidate.distinct for candidate in _likely(table, columns)}
+    distinct |= {column: len(table.distinct(column)) for column in shared if column not in distinct}
+    return [column for column, count in distinct.items() if count >= 0.9 * table.rows]
 
 
 def _likely(table: TextTable, columns: Sequence[str]) -> list[Candidate]:

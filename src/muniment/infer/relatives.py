@@ -37,6 +37,13 @@ class Relatives:
         self._view = view.with_state(replace(view.whole, sources=here))
         self._others = [other for other in self._view.kinds() if other.kind != kind and other.sources()]
         self._kind = kind
+        self.is_main = kind == MAIN
+        """Whether the new source is of the main kind."""
+
+    def has_text_field(self, column: str) -> bool:
+        """Whether another kind has one with this column's name."""
+        fields = (field for other in self._others for field in other.fields.values() if field.type == "text")
+        return any(names.words_of(field.name) == names.words_of(column) for field in fields)
 
     def references(self, table: TextTable, personal: Collection[str]) -> dict[str, Spelling]:
         """For each kind whose ids the table holds, where it holds them."""

@@ -95,11 +95,30 @@ def infer_related(
     *,
     text: bool,
 ) -> Inferred:
-    """As `infer`, for a kind beside the main one: it may refer to others or be referred to, and may have no key."""
+    """As `infer`, for events or a kind beside the main one, which may refer, be referred to, or have no key."""
     key_columns = [_spelled_as_in(reading, column) for column in key or ()]
     table = TextTable.read(reading, folder)
     if not table.rows and key is None:
         raise InputError(f"{reading.name} holds no records.", "Export or download it again.")
+    found = _related(blobs, table, key, key_columns, kind, relatives, text=text)
+    if found.repeats:
+        # Only now is it known which rows are footnotes. Without them, a column may prove to date every sale.
+        records = table.with_usable(found.key, repeats=True)
+        if 0 < records.rows < table.rows:
+            return _related(blobs, records, key, key_columns, kind, relatives, text=text)
+    return found
+
+
+def _related(
+    blobs: Blobs,
+    table: TextTable,
+    key: Sequence[str] | None,
+    key_columns: list[str],
+    kind: str,
+    relatives: Relatives,
+    *,
+    text: bool,
+) -> Inferred:
     personal = personal_columns(table)
     references = relatives.references(table, personal)
     referring = [column for spelling in references.values() for column in spelling.columns]
@@ -107,7 +126,8 @@ def infer_related(
 
     referrers: list[Referrer] = []
     if not is_event(kind) and (key is None or len(key) == 1):
-        referrers = relatives.referrers(table, key_columns or keys.nearly_unique(table, candidates))
+        shared = list(filter(relatives.has_text_field, candidates))
+        referrers = relatives.referrers(table, key_columns or keys.nearly_unique(table, candidates, shared))
     if key is None:
         key_columns = [referrers[0].column] if referrers else _own_key(table, candidates, kind)
     columns = _column_choices(blobs, table, key_columns, personal, text=text)
@@ -119,17 +139,27 @@ def infer_related(
     found = found._replace(mode="updates", of_this_file=changing)
     lasting = {name: choice for name, choice in columns.items() if name not in changing}
     day, amount = events.day_column(lasting), events.amount_column(lasting)
-    if day and columns[day].type != "text" and not (columns[day].null or table.has_blanks(day)):
+    is_dated = bool(day and columns[day].type != "text" and not (columns[day].null or table.has_blanks(day)))
+    # In the main kind, a record with an id could not be put right by one with an earlier `effective`.
+    if is_dated and not relatives.is_main:
         found = found._replace(effective=day)
-    if key is not None or key_columns:
+    if key is not None:
         return found
-    if referring and day and amount:
-        # Other columns, such as the building's present use, change while the sale stays the same.
-        return found._replace(key=[*referring, day, amount], repeats=True)
-    if changing:
+
+    subject = referring or events.subject_columns(one for one in candidates if one not in changing)
+    identifying = []
+    if key_columns and (found.effective or not (subject and day and amount)):
+        # A deed that has one row in this file may cover several parcels in the next, or one parcel twice.
+        identifying = list(dict.fromkeys([*key_columns, *subject]))
+    elif subject and day and amount:
+        # Other columns, such as the building's present use, change while the sale stays the same. A deed's number is
+        # passed over without `effective`, since only the days can show that a later release has dropped a sale.
+        identifying = [*subject, day, amount]
+    elif changing or relatives.is_main:  # where `key = []` would mean every cell, mapped or not
         identifying = [name for name in lasting if name not in personal]
-        return found._replace(key=identifying, repeats=bool(identifying))
-    return found
+    if is_dated and day in identifying:
+        found = found._replace(effective=day)
+    return found._replace(key=identifying, repeats=bool(identifying))
 
 
 def _of_this_file(table: TextTable, columns: Mapping[str, ColumnChoice]) -> set[str]:

@@ -68,11 +68,14 @@ class TextTable:
             if not is_unnamed(name) or any(filled(part).true_count for part in self.cells(name))
         ]
 
-    def with_usable(self, key: Sequence[str]) -> "TextTable":
+    def with_usable(self, key: Sequence[str], *, repeats: bool = False) -> "TextTable":
         """Only the rows that would be records under this key. A row of totals should not decide a column's type."""
         if not (key and self.parts and set(key).issubset(self.parts[0].column_names)):
             return self
-        rule = MatchRule(ENGINE, key=Term(tuple((column,) for column in key)))
+        attributes = tuple((column,) for column in key)
+        rule = MatchRule(ENGINE, key=Term(attributes))
+        if repeats:
+            rule = MatchRule(ENGINE, content=attributes, repeats=True)
         parts = []
         for part in self.parts:
             cells: match.Attributes = {(column,): whole(part[column]) for column in key}

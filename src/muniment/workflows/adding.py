@@ -18,7 +18,7 @@ from muniment.infer.relatives import Relatives
 from muniment.infer.source import Inferred, infer, infer_related, opened, with_crs
 from muniment.model import clock
 from muniment.model.added import Added, Choices
-from muniment.model.names import MAIN, fold
+from muniment.model.names import MAIN, fold, is_event
 from muniment.model.reports import Built
 from muniment.model.state import Source, State
 from muniment.project import load, scaffold, urls
@@ -123,11 +123,11 @@ def _add_source(
         with opened(store.blobs, offer, new.options, keys or ()) as (reading, folder):
             if name is None and not offer.origin:
                 _refuse_lookalike(reading, given["jurisdiction"], keys, known, sources)
-            if stored == MAIN:
+            if stored == MAIN and not is_event(project.kind):
                 found = infer(store.blobs, reading, folder, keys, _neighbours(new.jurisdiction, sources), text=text)
             else:
                 relatives = Relatives(_latest(store), new.jurisdiction, stored)
-                found = infer_related(store.blobs, reading, folder, keys, stored, relatives, text=text)
+                found = infer_related(store.blobs, reading, folder, keys, project.name_of(stored), relatives, text=text)
                 found = relating.within(found, project, stored)
             entry = _with_inferred(entry, found)
             columns = with_crs(relating.columns_of(found, project), crs)

@@ -18,7 +18,7 @@ def within(found: Inferred, project: ProjectSettings, kind: str) -> Inferred:
 
     Raises InputError if the new kind is plainly the main one, which has no name yet.
     """
-    is_new = not project.kinds[kind].fields
+    is_new = not project.fields_by_kind[kind]
     if is_new and project.kind == MAIN and MAIN in found.references and names.key_rank(kind) == names.KeyRank.PARCEL_ID:
         advice = f'Leave out --kind. To call them that, write `kind = "{kind}"` at the top of {FILE}.'
         raise InputError(f"The project already has these {kind}s, as its main kind.", advice)

@@ -52,7 +52,7 @@ def _key(choices: Choices) -> str:
     if not key:
         return "none: a record is identified by its cells"
     if choices.repeats:
-        return f"none, so a {choices.kind} is identified by {key} (--key names one)"
+        return f"none, so a {choices.kind or 'record'} is identified by {key} (--key names one)"
     if "key" in choices.chosen and any(one.refers == choices.kind for one in choices.references):
         return f"{key}, whose values another kind holds (--key names another)"
     if "key" in choices.chosen:
