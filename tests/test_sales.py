@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+from datetime import date, timedelta
 
 import pytest
 from bundles import both_pass, outsider
@@ -260,9 +261,9 @@ def follow(town, advice):
         town.cli(*shlex.split(line.partition("muniment ")[2]))
 
 
-def later(town, year, rows, header="lot,price,day,class"):
-    town.write(f"{year}.csv", "\n".join([header, *rows.split(), ""]))
-    return town.add(f"{year}.csv", name="sales", published=f"{year}-01-01")
+def later(town, year, rows, header="lot,price,day,class", month=1):
+    town.write(f"{year}-{month}.csv", "\n".join([header, *rows.split(), ""]))
+    return town.add(f"{year}-{month}.csv", name="sales", published=f"{year}-{month:02}-01")
 
 
 def test_a_sale_that_the_county_amends_stays_one_sale(dated):
@@ -375,6 +376,93 @@ def test_a_deleted_sale_is_missed_even_at_either_end_of_the_days_that_two_releas
     window.build()
     later(window, 2025, " ".join(rows(day for day in range(11, 26) if day not in (13, 20))))
     assert sorted(doubt.cells["lot"] for doubt in window.review().doubts) == ["13", "20"]
+
+
+DAILY = [f"{lot},{lot}000,{date(2023, 3, 1) + timedelta(lot)},A" for lot in range(100)]
+
+
+@pytest.fixture
+def daily(window):
+    """Lot 50 was sold on 20 April."""
+    window.edit("key = []", NAMED)
+    window.write("a.csv", "\n".join(["lot,price,day,class", *DAILY, ""]))
+    window.build()
+    return window
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        [*DAILY[51:], "50,50000,2023-05-10,B"],  # the window starts the day after, and it is sold again for as much
+        [DAILY[51], "10,50000,2023-04-20,B"],  # a file of changes lists a neighbour again
+        [DAILY[49], DAILY[51], "50,50500,2023-04-20,B"],
+    ],
+)
+def test_a_release_that_only_touches_a_sales_day_raises_a_doubt_and_replaces_nothing(daily, listed):
+    later(daily, 2025, " ".join(listed))
+    assert (len(sales(daily)), daily.status().doubts) == (101, 1)
+
+
+@pytest.mark.parametrize("changed", ["999,5000,2023-04-20,B", "50,50500,2023-04-20,B"])
+def test_a_sale_from_a_file_of_changes_is_missed_once_when_a_full_file_lacks_it(daily, changed):
+    later(daily, 2025, changed)
+    lot, others = changed.partition(",")[0], DAILY
+    if lot == "50":
+        follow(daily, "If they are one")
+        others = DAILY[:50] + DAILY[51:]
+    later(daily, 2026, " ".join(others))
+    assert [doubt.cells["lot"] for doubt in daily.review().doubts] == [lot]
+    follow(daily, "If it stands")
+    later(daily, 2026, " ".join(others).replace("A", "C"), month=2)
+    assert daily.status().ok
+
+
+def test_one_resale_does_not_hide_a_deletion(daily):
+    later(daily, 2025, " ".join([*DAILY[:50], *DAILY[51:], "50,70000,2023-07-20,B"]))
+    assert [doubt.cells["price"] for doubt in daily.review().doubts] == ["50000"]
+
+
+def test_a_merged_sale_that_is_amended_back_and_then_again_is_one_doubt(daily):
+    later(daily, 2025, "50,50000,2023-04-21,A")
+    follow(daily, "If they are one")
+    later(daily, 2026, DAILY[50])
+    later(daily, 2026, "50,50500,2023-04-20,A", month=2)
+    assert len(daily.review().doubts) == 1
+    follow(daily, "If they are one")
+    later(daily, 2026, "50,50700,2023-04-20,A", month=3)
+    assert len(daily.review().doubts) == 1
+
+
+@pytest.mark.parametrize(("columns", "month"), [("day", "%Y-%m"), ("day", "%m/%Y"), ("day,mo", "%Y,%m")])
+def test_sales_that_are_dated_by_month_are_amended_and_missed(window, columns, month):
+    def rows(lots):
+        return " ".join(f"{lot},{lot}000,{date(2023, 1 + lot // 10, 1):{month}}" for lot in lots)
+
+    header = f"lot,price,{columns}"
+    window.edit("key = []", f"key = {{ columns = {header.split(',')}, repeats = true }}")
+    window.edit(', sold = "day"', "")
+    window.write("a.csv", "\n".join([header, *rows(range(1, 60)).split(), ""]))
+    window.build()
+    later(window, 2025, rows(lot for lot in range(1, 60) if lot != 25).replace("35,35000", "35,35500"), header)
+    assert (len(sales(window)), dict(sales(window))["35"]) == (59, 35500)
+    assert [doubt.cells["lot"] for doubt in window.review().doubts] == ["25"]
+
+
+def test_no_last_price_is_picked_by_the_alphabetical_order_of_dates(window):
+    window.edit('sold = "day"', 'note = "day"')
+    window.edit(
+        "[fields]", '[fields]\nlast = { type = "decimal", over = "sale.parcel", derive = "arg_max(price, note)" }'
+    )
+    window.write("roll.csv", "LOT,ZONE\n1,R1\n2,R1\n")
+    window.edit(
+        "[sources.sales]",
+        '[sources.roll]\njurisdiction = "j"\npath = "roll.csv"\nkey = "LOT"\nfields.zone = "ZONE"\n[sources.sales]',
+    )
+    window.write("a.csv", "lot,price,day\n1,5,30-JUN-14\n1,6,01-JUL-14\n2,7,2014-06\n2,8,2014-07\n")
+    window.build()
+    assert [row["last"] for row in window.sql_rows("SELECT last FROM entities ORDER BY entity").rows] == [None, "8"]
+    [refused] = window.quarantine().items
+    assert "note is text" in refused.reason
 
 
 def test_review_lists_as_many_doubts_as_are_asked_for(window):

@@ -2,25 +2,23 @@
 
 A sale without an id is identified by those very cells, so an amended one looks like a new one. What gives it away is
 that the release no longer lists the old one, although it *covers* that day: it lists again most of the other sales of
-that day, or of the nearest that has any. A file of changes alone covers nothing, and so can only raise a doubt.
+that day, or of the nearest on each side that has any. A file of changes alone covers nothing, and so can only raise a
+doubt. So can a release that covers the day from one side only, since its window may end there.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from muniment.build.meanings import mostly_days
+from muniment.build.sale_days import Meanings, day_columns
 from muniment.model.names import Attribute, names_an_amount
 from muniment.model.state import SourceDefinition
-from muniment.support.columns import whole
-from muniment.support.engine import Database, compute
+from muniment.support.engine import Database
 
 _NEAR_DAYS = 31
 _NOMINAL = 100
 """Deeds for $0, $1 or $100 are so common that an equal price up to this says nothing."""
-
-Meanings = Mapping[Attribute, pa.Array]
 
 
 class Resemblance(NamedTuple):
@@ -70,15 +68,15 @@ class SaleRows(NamedTuple):
 
 def resemblances(definition: SourceDefinition, old: SaleRows, new: SaleRows) -> Listing:
     """Pairs of a standing row and a new one, both single."""
-    day = _day_column(definition, old.meanings, new.meanings)
-    subject = [attribute for attribute in subject_of(definition) if attribute != day]
+    dating = day_columns(definition, old.meanings, new.meanings)
+    subject = [attribute for attribute in subject_of(definition) if attribute not in dating]
     if not (subject and old.is_single.true_count and new.is_single.true_count):
         return Listing([], [])
-    others = [attribute for attribute in old.meanings if attribute not in (*subject, day)]
+    others = [attribute for attribute in old.meanings if attribute not in (*subject, *dating)]
     with Database() as db:
         standing = _rows(db, old, subject, others)
         # Where no day identifies a sale, the number of its deed does. Few lots share that by chance, unlike a price.
-        is_numbered = day is None and bool(others)
+        is_numbered = bool(others) and not dating
         db.rows(f"CREATE TEMP TABLE old AS SELECT *, {is_numbered} AS is_numbered FROM ({standing})")
         db.rows(f"CREATE TEMP TABLE listed AS {_rows(db, new, subject, others)}")
         db.rows("CREATE TEMP VIEW new AS FROM listed WHERE is_single")
@@ -87,20 +85,6 @@ def resemblances(definition: SourceDefinition, old: SaleRows, new: SaleRows) -> 
         judged = db.rows(_judged(has_slots=bool(definition.match.slots)))
     alike = [Resemblance(*pair) for *pair, _ in judged if pair[2] is not None]
     return Listing(alike, [row for row, *_, is_displaced in judged if is_displaced])
-
-
-def days_of(definition: SourceDefinition, rows: Sequence[pa.Table], meanings: Sequence[Meanings]) -> list[pa.Array]:
-    """For the standing rows and the new ones, each one's day: from a column that identifies it, or else `effective`."""
-    day = _day_column(definition, *meanings)
-    columns = [meaning[day] if day else table["effective"] for table, meaning in zip(rows, meanings, strict=True)]
-    read = "SELECT TRY_CAST(left(day, 10) AS DATE) AS day FROM given"
-    return [whole(compute({"day": column}, read)["day"]) for column in columns]
-
-
-def _day_column(definition: SourceDefinition, old: Meanings, new: Meanings) -> Attribute | None:
-    effective = definition.match.effective
-    preferred = [attribute for attribute in old if effective and attribute in effective.attributes]
-    return next((one for one in (*preferred, *old) if mostly_days(old[one]) or mostly_days(new[one])), None)
 
 
 def _rows(db: Database, side: SaleRows, subject: Sequence[Attribute], others: Sequence[Attribute]) -> str:
@@ -125,16 +109,27 @@ _UNDATED = """
     SELECT o.row, n.row, false, 0 FROM unlisted o JOIN new n USING (price)
     WHERE o.is_telling AND o.subject <> n.subject AND (SELECT avg(is_single::INT) FROM old) < 0.5"""
 
-_UNLISTED = """
+_UNLISTED = f"""
     -- The sales that may have been amended say nothing of what the release covers.
     witnesses AS (
         FROM old WHERE NOT is_single UNION ALL
         FROM (FROM old WHERE is_single) ANTI JOIN new USING (subject) ANTI JOIN new USING (day, price)),
-    days AS (SELECT day, avg(is_single::INT) <= 0.5 AS is_relisted FROM witnesses WHERE day IS NOT NULL GROUP BY day),
+    days AS (
+        SELECT day, avg(is_single::INT) <= 0.5 AS is_relisted, count(*) AS sales, sum(is_single::INT) AS missing
+        FROM witnesses WHERE day IS NOT NULL GROUP BY day),
+    -- A file of changes may list a neighbour again, but not most of a month.
+    months AS (
+        SELECT *, 2 * sum(missing) OVER earlier <= sum(sales) OVER earlier
+            OR 2 * sum(missing) OVER later <= sum(sales) OVER later AS is_among_relisted
+        FROM days
+        WINDOW earlier AS (ORDER BY day RANGE INTERVAL {_NEAR_DAYS} DAYS PRECEDING),
+            later AS (ORDER BY day RANGE BETWEEN CURRENT ROW AND INTERVAL {_NEAR_DAYS} DAYS FOLLOWING)),
     coverage AS (
-        SELECT own.day, before.is_relisted AS before, after.is_relisted AS after
+        SELECT own.day, before.is_relisted AS before, after.is_relisted AS after,
+            coalesce(before.is_relisted AND before.is_among_relisted, true)
+                AND coalesce(after.is_relisted AND after.is_among_relisted, true) AS is_surrounded
         FROM (SELECT DISTINCT day FROM old) own
-        ASOF LEFT JOIN days before ON own.day >= before.day ASOF LEFT JOIN days after ON own.day <= after.day),
+        ASOF LEFT JOIN months before ON own.day >= before.day ASOF LEFT JOIN months after ON own.day <= after.day),
     unlisted AS (FROM old LEFT JOIN coverage USING (day) WHERE is_single)"""
 
 _PAIRS = f"""
@@ -145,7 +140,7 @@ _PAIRS = f"""
         SELECT o, n FROM (FROM unlisted WHERE (before OR after) AND is_telling) o JOIN new n USING (day, price) UNION
         SELECT o, n FROM (FROM unlisted WHERE is_numbered) o JOIN new n USING (day, price)),
     pairs AS (
-        SELECT o.row AS old_row, n.row AS new_row, o.is_telling,
+        SELECT o.row AS old_row, n.row AS new_row, o.is_telling, o.is_surrounded,
             o.subject IS NOT DISTINCT FROM n.subject AS same_subject,
             o.day IS NOT DISTINCT FROM n.day AS same_day,
             o.price = n.price AS same_price,
@@ -166,16 +161,16 @@ def _judged(*, has_slots: bool) -> str:
     dropped = "count(DISTINCT old_row) FILTER (NOT same_price)"
     resold = "SELECT count(*) FROM (SELECT subject FROM listed GROUP BY subject HAVING min(day) < max(day))"
     room = f"""SELECT {has_slots} OR {dropped} > ({kept}) + count(*) FILTER (same_price) AS makes_room,
-            -- One or two may be slips, in a file that has several sales for other parcels.
-            {dropped} > least(2, ({resold})) AS is_a_pattern
+            -- One may be a slip, and so may two in a file that has several sales for other parcels.
+            {dropped} > greatest(1, least(2, ({resold}))) AS is_a_pattern
         FROM pairs WHERE is_covered AND is_later AND NOT is_near"""
     return f"""WITH {_UNLISTED}, {_PAIRS},
         judged AS (
             SELECT *, is_covered AND NOT (is_later AND makes_room) AS is_missed,
                 CASE
                     WHEN same_subject AND same_day AND same_price THEN NULL  -- twins, which were found to differ
-                    WHEN same_day THEN is_covered
-                    WHEN is_missed AND same_price THEN is_near OR (is_telling AND NOT is_later)
+                    WHEN same_day THEN is_covered AND is_surrounded
+                    WHEN is_missed AND same_price THEN is_surrounded AND (is_near OR (is_telling AND NOT is_later))
                     WHEN is_missed AND is_near THEN false
                     WHEN same_price AND is_near AND NOT is_news THEN false
                 END AS is_sure

@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from muniment.build.amended import Resemblance, SaleRows, days_of, resemblances, subject_of
+from muniment.build.amended import Resemblance, SaleRows, resemblances, subject_of
 from muniment.build.meanings import cells_of, identifying_fields, meanings, with_values
+from muniment.build.sale_days import days_of
 from muniment.build.unlisted import sides_covered
 from muniment.model.names import Attribute, names_a_row_number
 from muniment.model.state import Convention, Source, SourceDefinition

@@ -125,4 +125,9 @@ def _read_as(kind: Type, cells: pa.Array, written_like: pa.Array) -> pa.Array:
 
 def mostly_days(meaning: pa.Array) -> bool:
     """Whether most of a column's meanings are days."""
-    return bool(2 * pc.match_substring_regex(meaning, _ISO_DAY).true_count > filled(meaning).true_count)
+    return mostly_like(meaning, _ISO_DAY)
+
+
+def mostly_like(meaning: pa.Array, pattern: str) -> bool:
+    """Whether most of a column's meanings match a regular expression. Blanks do not count."""
+    return bool(2 * pc.match_substring_regex(meaning, pattern).true_count > filled(meaning).true_count)

@@ -49,7 +49,8 @@ class _Raised:
         self._view, self._source, self._decisions = view, source, view.decisions
         tables = [(t, table.doubts) for t, table in enumerate(source.until(view.as_of).tables) if table.doubts]
         rows = [(t, row["key"], row["earlier"]) for t, at in tables for row in get_table(view.blobs, at).to_pylist()]
-        self._pairs = [(key, earlier) for _, key, earlier in rows if key]
+        self._pairs = {(key, earlier): t for t, key, earlier in rows if key}
+        """With the table that raised each."""
         keys = {key for _, *pair in rows for key in pair if key}
         if rows:  # A record that was merged with one of these may have taken its place.
             merges = [merge for merge in self._decisions.merged.values() if merge.jurisdiction == self._place]
@@ -64,19 +65,29 @@ class _Raised:
     def amended(self) -> Iterator[Doubt]:
         """New records that may be earlier ones."""
         entities = self._entities
-        # A release that lists both shows that they are two.
-        pairs = [pair for pair in self._pairs if not self._listing_both(*pair)]
-        merged = {key: earlier for key, earlier in pairs if entities[key] == entities[earlier]}
-        replaced = set(merged.values())
+        merged = [pair for pair in self._pairs if self._are_merged(*pair)]
+        decided = {key for key, _ in merged}
+        # Of several new records that one release set against an earlier one, only one can be that record.
+        replaced = {(self._pairs[key, earlier], earlier) for key, earlier in merged}
+        listing: dict[str | None, set[int]] = defaultdict(set)
+        for key, tables in self._listed_in.items():
+            listing[entities[key]] |= tables
         resembled: dict[str, list[str]] = defaultdict(list)
-        for key, earlier in pairs:
-            is_decided = key in merged or earlier in replaced or (self._source.name, key) in self._decisions.matched
-            if entities[key] and entities[earlier] and not is_decided:
+        for (key, earlier), t in self._pairs.items():
+            if key in decided or (t, earlier) in replaced or (self._source.name, key) in self._decisions.matched:
+                continue
+            # A release that lists both shows that they are two.
+            if entities[key] and entities[earlier] and self._listed_in[key].isdisjoint(listing[entities[earlier]]):
                 resembled[key].append(earlier)
         for key, earlier_ones in resembled.items():
             # Of a sale that was amended twice, each form is set against the one before it.
             older = {oldest for earlier in earlier_ones for oldest in resembled.get(earlier, ())}
-            yield from (self._doubt(key, earlier) for earlier in earlier_ones if earlier not in older)
+            forms = sorted(set(earlier_ones) - older, key=lambda form: (self._records[form].t, form))
+            last_forms = {entities[form]: form for form in forms}
+            yield from (self._doubt(key, earlier) for earlier in last_forms.values())
+
+    def _are_merged(self, key: str, earlier: str) -> bool:
+        return self._entities[key] == self._entities[earlier] and not self._listing_both(key, earlier)
 
     def merged_yet_listed(self) -> Iterator[Doubt]:
         """Pairs that a person took for one, and that a release has since listed side by side."""

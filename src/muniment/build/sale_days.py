@@ -1,0 +1,54 @@
+"""The day of each record without an id, from the cells that identify it. A month counts as its first day."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from muniment.build.meanings import mostly_days, mostly_like
+from muniment.model.names import Attribute
+from muniment.model.state import SourceDefinition
+from muniment.support.columns import whole
+from muniment.support.engine import compute
+
+Meanings = Mapping[Attribute, pa.Array]
+_YEAR, _MONTH = r"(1[6-9]|20)\d\d", r"(0?[1-9]|1[0-2])"
+_MONTH_OF_A_YEAR = rf"^({_YEAR}[-/]{_MONTH}|{_MONTH}[-/]{_YEAR}|[A-Z]{{3,9}}[- ]{_YEAR})$"
+_READ = """
+    SELECT coalesce(
+        TRY_CAST(left(day, 10) AS DATE),
+        try_strptime(regexp_replace(day, '[/ ]', '-'), ['%Y-%m', '%m-%Y', '%b-%Y', '%B-%Y'])::DATE) AS day
+    FROM given"""
+
+
+def day_columns(definition: SourceDefinition, old: Meanings, new: Meanings) -> list[Attribute]:
+    """The identifying column that gives a day or a month, or else those of a year and a month. There may be none."""
+    effective = definition.match.effective
+    preferred = [attribute for attribute in old if effective and attribute in effective.attributes]
+    for attribute in (*preferred, *old):
+        if mostly_days(old[attribute]) or mostly_days(new[attribute]):
+            return [attribute]
+    for attribute in old:
+        if mostly_like(old[attribute], _MONTH_OF_A_YEAR):
+            return [attribute]
+    years = [attribute for attribute in old if mostly_like(old[attribute], f"^{_YEAR}$")]
+    months = [one for one in old if _names_a_month(one) and mostly_like(old[one], f"^{_MONTH}$")]
+    if years and months:
+        return [years[0], months[0]]
+    return []
+
+
+def days_of(definition: SourceDefinition, rows: Sequence[pa.Table], meanings: Sequence[Meanings]) -> list[pa.Array]:
+    """For the standing rows and the new ones, each one's day: from what identifies it, or else `effective`."""
+    dating, days = day_columns(definition, *meanings), []
+    for table, meaning in zip(rows, meanings, strict=True):
+        written = table["effective"]
+        if dating:
+            written = pc.binary_join_element_wise(*(meaning[one].cast(pa.string()) for one in dating), "-")
+        days.append(whole(compute({"day": written}, _READ)["day"]))
+    return days
+
+
+def _names_a_month(attribute: Attribute) -> bool:
+    """A district's number may be from 1 to 12 as well."""
+    return "mo" in attribute[0].lower()
