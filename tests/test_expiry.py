@@ -242,6 +242,15 @@ def test_going_back_to_a_version_that_was_present_makes_the_later_ones_tiles_sta
     assert found.tiles == TILES[:1] and "since it was used after 3.2" in found.warnings[0]
 
 
+def test_a_pass_that_goes_back_makes_the_older_version_the_present_one(town):
+    record(town, "v5")
+    record(town, "v4", TILES[:1], only_changed=True, since=["osm@v5"])
+    found = town.tiles_stale("base")
+    assert (found.tiles, found.warnings) == ([], [])
+    record(town, "v3", TILES[1:2])
+    assert stale(town) == {TILES[1]}
+
+
 def test_passes_may_be_recorded_out_of_order(town):
     record(town, 1)
     record(town, 3, TILES[:1], only_changed=True, since=["osm@2"])

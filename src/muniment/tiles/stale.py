@@ -94,16 +94,19 @@ def _current(
         if name not in used:
             raise InputError(f'No run of that tileset has a source "{name}".', suggest(name, used))
     in_use = _in_use(runs, showing)
+    steps = [step for _, made in runs if made.only_changed for step in made.only_changed.steps]
     question = None
     for name, in_order in used.items():
         if name in current:
             continue
-        source = versions.present(in_order)
+        rollbacks = versions.rolled_back_to(in_order, steps)
+        source = versions.present(in_order, rollbacks)
         if source not in in_use:
             source = in_order[-1]
         if source != in_order[-1] and _was_drawn_twice(runs, showing, in_order[-1], source):
             question = _which_version(source, in_order[-1])
-        if doubt := _doubt(source, [one for one in in_order if one in in_use]):
+        doubt = _doubt(source, [one for one in in_order if one in in_use])
+        if doubt and not (source == in_order[-1] and source in rollbacks):
             warnings.append(f"{versions.label(source)} is taken to be the present version of {name}, {doubt}.")
         if source.captured:
             current[name] = capture_of(view, name) or "withdrawn"

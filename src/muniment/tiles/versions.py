@@ -1,11 +1,13 @@
 """What the names of versions tell of their order. Hashes tell nothing, but dates and counters do."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import date
 
-from muniment.model.tiles import TileSource
+from msgspec.structs import replace
+
+from muniment.model.tiles import TileSource, VersionStep
 
 _NUMBER = re.compile(r"[0-9]+")
 _LAST_DAY = re.compile(r"(.*)([0-9]{4}-?[0-9]{2}-?[0-9]{2})[^0-9]*")
@@ -26,10 +28,25 @@ def is_later(one: TileSource, other: TileSource) -> bool:
     return _are_alike(label(one), label(other)) and _numbers(label(one)) > _numbers(label(other))
 
 
-def present(used: Sequence[TileSource]) -> TileSource:
-    """Of versions in the order of their runs, the last. But one that is plainly older counts only if it once did."""
+def rolled_back_to(used: Sequence[TileSource], steps: Sequence[VersionStep]) -> set[TileSource]:
+    """Those of a source's versions to which a pass went from one that is plainly later."""
+    by_version = {source.version: source for source in used}
+    found = set()
+    for step in steps:
+        if step.name == used[0].name:
+            after = by_version[step.after]
+            if is_later(by_version.get(step.before) or replace(after, version=step.before), after):
+                found.add(after)
+    return found
+
+
+def present(used: Sequence[TileSource], rollbacks: Collection[TileSource]) -> TileSource:
+    """Of versions in the order of their runs, the last.
+
+    But one that is plainly older counts only if it once did, or is among the `rollbacks`.
+    """
     found = used[0]
-    once_present = {found}
+    once_present = {found, *rollbacks}
     for source in used:
         if source in once_present or not is_later(found, source):
             found = source
