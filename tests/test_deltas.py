@@ -177,6 +177,20 @@ def test_a_damaged_base_is_reported_once_with_what_it_costs_and_mending_it_is_en
     assert town.build() and town.verify().ok
 
 
+def test_a_delta_that_misnames_its_base_is_blamed_with_every_release_that_it_costs(town, here):
+    dated(town, 7).write("6.csv", release(5))
+    town.edit('2020-01-07 = "6.csv"', '2020-01-07 = "7.csv", 2020-01-08 = "6.csv"')
+    town.write("7.csv", release(7))
+    town.build()
+    delta = bytearray(here.get(delta_of(4)))
+    delta[-20] = ord("1") if delta[-20] == ord("0") else ord("0")
+    here.put(delta_of(4), bytes(delta))
+    [problem] = town.verify().problems
+    assert problem.what == "4.csv, a capture of roll" and problem.problem.startswith(f"{address(release(4))} is dam")
+    assert all(f"roll#{number} (" in problem.problem for number in (6, 7, 8))
+    assert town.mend([town.folder / "4.csv"]).remaining == []
+
+
 def test_no_delta_rests_on_a_damaged_blob(town, here):
     town.roll(release(0)).build()
     here.put(key_of(address(release(0))) + ".zst", zstandard.compress(release(7)))

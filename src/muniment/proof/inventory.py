@@ -32,6 +32,8 @@ class Inventory:
         self.blobs: dict[str, str] = {}
         self._releases: dict[str, str] = {}
         """The first capture that has each captured blob, as a user would name it."""
+        self._repeats: dict[str, dict[str, None]] = {}
+        """For each of those, itself and the later captures with the same bytes."""
         self.problems: list[Problem] = []
         self.unreadable: list[Problem] = []
         """The damaged blobs that would have named others."""
@@ -63,18 +65,33 @@ class Inventory:
 
     def described(self, faults: dict[str, Fault]) -> dict[str, Problem]:
         """A problem for each blob that is itself missing or altered, by address. It names the deltas that it costs."""
-        costs: dict[Fault, dict[str, None]] = {}
+        costs: dict[tuple[str, Fault], dict[str, None]] = {}
         for address, fault in faults.items():
-            releases = costs.setdefault(fault, {})
-            if address != fault.address:
-                releases[self._releases.get(address) or self.blobs[address]] = None
+            culprit = self._culprit(address, fault)
+            releases = costs.setdefault((culprit, fault), {})
+            if address != culprit:
+                first = self._releases.get(address) or self.blobs[address]
+                releases.update(self._repeats.get(first, {first: None}))
         problems = {}
-        for fault, releases in costs.items():
-            problem = f"{fault.address} is {fault.problem}."
+        for (culprit, fault), releases in costs.items():
+            problem = f"{culprit} is {fault.problem}."
+            if culprit != fault.address:
+                problem = f"{culprit} is damaged: neither the store nor any run has its base, {fault.address}."
+            if repeats := list(self._repeats.get(self._releases.get(culprit, ""), ()))[1:]:
+                problem += f" These have the same bytes: {', '.join(repeats)}."
             if releases:
                 problem += f" These are kept as deltas of it, and cannot be read without it: {', '.join(releases)}."
-            problems[fault.address] = Problem(self.blobs.get(fault.address, "a file that no run names"), problem)
+            problems[culprit] = Problem(self.blobs.get(culprit, "a file that no run names"), problem)
         return problems
+
+    def _culprit(self, address: str, fault: Fault) -> str:
+        """The blob to mend. If nothing but a delta's ending speaks of a missing base, it is that delta."""
+        if fault.problem != "missing" or fault.address in self.blobs:
+            return fault.address
+        blobs = self._store.blobs
+        while (key := blobs.stored_as(address)) and (base := blobs.base_at(key)) and base != fault.address:
+            address = base
+        return address
 
     def _misplaced(self, entry: Entry, earlier: Entry | None) -> str | None:
         """Why an entry does not belong in this store, or after the one before it."""
@@ -176,7 +193,7 @@ class Inventory:
         for capture in (capture for capture in added if not capture.is_gone):
             what = f"{capture.name}, a capture of {source.name}"
             release = f"{source.name}#{capture.number + 1} ({capture.date})"
-            self._releases.setdefault(capture.address, release)
+            self._repeats.setdefault(self._releases.setdefault(capture.address, release), {})[release] = None
             for address in capture.file_lists:
                 if files := self._first(address, what, partial(blobs.get_json, kind=list[File])):
                     for file in files:

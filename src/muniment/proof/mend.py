@@ -21,7 +21,8 @@ def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) 
     before = Inventory(store)
     faults = before.faults()
     causes = before.described(faults)
-    damaged = list(dict.fromkeys([*causes, *faults]))  # a base comes first, since it may bring its deltas back
+    bases = (fault.address for fault in faults.values())
+    damaged = list(dict.fromkeys([*bases, *causes, *faults]))  # a base comes first, since it may bring its deltas back
 
     def take(blobs: Blobs, *, compress: bool) -> None:
         for address in damaged:
