@@ -298,6 +298,10 @@ def test_what_an_ingester_writes_in_a_filled_row_is_neither_misread_nor_undone(t
     theirs = stamp("zoning", "zone", "C2")
     assert upsert({"zone_token": theirs["zone_token"]}) == [("name", "roll", "Oaks"), ("zone", None, None)]
     assert upsert(theirs) == [("name", "roll", None), ("zone", "zoning", "C2")]
+    later = stamp("later", "zone", "M1")
+    assert town.publish_field_map(db.dsn).warnings == []
+    assert upsert(later) == [("name", "roll", None), ("zone", "later", "M1")]
+    upsert(theirs)
     town.backfill_undo(plan, db.dsn)
     left = db("SELECT name_token, zone_token, source_key, provenance_marks FROM lot")
     assert left == [(None, theirs["zone_token"], "zoning", None)]

@@ -512,7 +512,7 @@ class Project:
 
         Returns the schema and each map's version. Raises DatabaseError if PostgreSQL refuses.
         """
-        from muniment.postgres.publishing import publish_field_map
+        from muniment.workflows.foreign_tables import publish_field_map
 
         return publish_field_map(self._workspace.view(), dsn, schema)
 

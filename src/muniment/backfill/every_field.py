@@ -1,16 +1,19 @@
 """The view beside a backfilled table that says, for every value with a token, which record and cells support it."""
 
+from contextlib import suppress
+
 import msgspec
 
 from muniment.backfill import applied, marks
 from muniment.backfill.applied import MARKS
+from muniment.backfill.apply import require_target
 from muniment.deliver.provenance import OTHERS, attributes_of, of_slots
 from muniment.model.deliveries import BackfillPlan
 from muniment.postgres import field_view
 from muniment.postgres.catalogue import OF_SLOTS
 from muniment.postgres.connection import Connection, TableName
 from muniment.resolve.view import StoreView
-from muniment.support.errors import MunimentError
+from muniment.support.errors import MunimentError, UnapprovedError
 from muniment.support.sql import quoted, single_quoted
 
 _TOKEN = "r.cells ->> (f.name || '_token')"
@@ -54,6 +57,18 @@ def write(db: Connection, view: StoreView, plan: BackfillPlan) -> list[str]:
     return [f"The view {name} was not made: its name is taken, or this role may not. Mend that, and apply again."]
 
 
+def refresh(db: Connection, view: StoreView) -> list[str]:
+    """Tell the views of this database's backfilled tables of the sources that have come since. Returns any warnings."""
+    standing = [address for address, (run, _) in applied.latest(view).items() if run.kind != applied.UNDONE]
+    plans = [view.blobs.get_json(address, BackfillPlan) for address in standing if view.blobs.exists(address)]
+    warnings = []
+    for target, plan in {plan.target: plan for plan in plans}.items():
+        with suppress(UnapprovedError):  # that table is not in this database
+            require_target(db, target)
+            warnings += write(db, view, plan)
+    return warnings
+
+
 def _earlier_plans(view: StoreView, plan: BackfillPlan) -> list[BackfillPlan]:
     addresses = filter(view.blobs.exists, applied.latest(view))
     plans = (view.blobs.get_json(address, BackfillPlan) for address in addresses)
@@ -61,11 +76,15 @@ def _earlier_plans(view: StoreView, plan: BackfillPlan) -> list[BackfillPlan]:
 
 
 def _attributes(view: StoreView, plans: list[BackfillPlan]) -> dict[str, dict[str, list[str]]]:
-    """By column and then by source, as a publish records them."""
+    """By column and then by source, as a publish records them.
+
+    An ingester may write rows from any of today's sources. A plan's own come last, and so stay as it read them.
+    """
+    today = [(plan, view.of_kind(plan.entity_kind).about().sources()) for plan in plans]
+    planned = [(plan, list(map(view.earlier(plan.position).source, plan.sources))) for plan in plans]
     found: dict[str, dict[str, list[str]]] = {}
-    for plan in plans:
-        then = view.earlier(plan.position)
-        for definition in (then.source(name).definition for name in plan.sources):
+    for plan, sources in [*today, *planned]:
+        for definition in (source.definition for source in sources):
             found.setdefault(OF_SLOTS, {})[definition.name] = list(of_slots(definition))
             for column, field in plan.reading.columns.items():
                 by_source = found.setdefault(column, {})

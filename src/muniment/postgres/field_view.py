@@ -58,9 +58,13 @@ def put(db: Connection, table: TableName, parts: ViewParts) -> bool:
     relation, present = db.relation(table), db.relation(view)
     assert relation
     is_taken = MARK not in present.comment if present else db.one("SELECT to_regprocedure($1)", f"{view.sql}()")
+    body = _QUERY.format(table=table.sql, of_slots=OF_SLOTS, **parts._asdict())
+    is_current = "SELECT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure($1) AND prosrc = $2)"
+    if not is_taken and db.one(is_current, f"{view.sql}()", body):
+        return True
     if is_taken or not may_create(db, view, relation):
         return False
-    query = single_quoted(_QUERY.format(table=table.sql, of_slots=OF_SLOTS, **parts._asdict()))
+    query = single_quoted(body)
     # Through a function, the view shows only what its reader may read of the table, and does not stop it being dropped.
     db.run(f"CREATE OR REPLACE FUNCTION {view.sql}() RETURNS TABLE ({_COLUMNS}) LANGUAGE sql STABLE AS {query}")
     if not present:

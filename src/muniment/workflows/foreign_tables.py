@@ -17,7 +17,8 @@ from muniment.deliver.columns_of import kind_of_table
 from muniment.explain.describe_runs import describe_decision
 from muniment.model.canonical import short
 from muniment.model.deliveries import BACKFILL, Application, GradedColumns
-from muniment.model.reports import Applied, Audited, Cleared, Planned
+from muniment.model.reports import Applied, Audited, Cleared, FieldMaps, Planned
+from muniment.postgres import publishing
 from muniment.postgres.connection import Relation, TableName, connect
 from muniment.project import load
 from muniment.resolve.find import kinds_with
@@ -149,6 +150,15 @@ def apply_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_t
         run=run.position,
         warnings=warnings,
     )
+
+
+def publish_field_map(view: StoreView, dsn: str, schema: str | None) -> FieldMaps:
+    """Write the field maps, both in `source_field_map` and in the views beside backfilled tables."""
+    published = publishing.publish_field_map(view, dsn, schema)
+    if not applied.latest(view):
+        return published
+    with connect(dsn) as db:
+        return replace(published, warnings=[*published.warnings, *every_field.refresh(db, view)])
 
 
 def undo_backfill(workspace: Workspace, plan: str, dsn: str, batch: int, lock_timeout: float) -> Cleared:
