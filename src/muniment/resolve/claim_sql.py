@@ -114,7 +114,7 @@ def claim_of_record(source: Source, field: str) -> str:
         {pick([capture.published for capture in captures], t)}::DATE AS published,
         coalesce(confidence::DOUBLE, 1) AS confidence, {_member(source, origin)} AS member,
         {line} AS line, {_raw_cells(source, field)}::{CLAIM["raw"]} AS raw,
-        {literal(definition.traits.basis)} AS basis, {kind_of(source).rule_sql(field)}"""
+        {kind_of(source).basis_sql(field, t)} AS basis, {kind_of(source).rule_sql(field)}"""
 
 
 def _member(source: Source, origin: str) -> str:

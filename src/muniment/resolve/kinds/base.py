@@ -121,6 +121,10 @@ class ClaimKind(ABC):
         """The hash in each row's token. `inputs` are SQL for its inputs' tokens."""
 
     @abstractmethod
+    def basis_sql(self, field: str, t: str) -> str:
+        """Whether each row's claim can be made again. `t` is SQL for the table in which it was first stated."""
+
+    @abstractmethod
     def rule_sql(self, field: str) -> str:
         """The columns `rule`, `rule_version` and `table_versions`, and `cited` if its claims can cite."""
 

@@ -17,10 +17,11 @@ from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
 from muniment.model.state import Mapping, Source
 from muniment.resolve.kinds.base import Carried, ClaimKind, Identity, Rows, Where, Wording, encoded_columns, encoded_sql
 from muniment.resolve.records import Record
+from muniment.rules.as_given import has_no_rule
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, raw_columns, raw_name, read_table
 from muniment.support.columns import blanks, filled, joined
-from muniment.support.sql import literals, quoted
+from muniment.support.sql import literal, literals, pick, quoted
 
 
 class PagesOfRows:
@@ -41,6 +42,14 @@ class PagesOfRows:
 def read_interim(cell: str) -> list[stamps.Interim]:
     """The values that a record's cell of interim values lists."""
     return msgspec.json.decode(cell, type=list[stamps.Interim]) if cell else []
+
+
+def _is_plainly_sql(value: str, raw: str, type_: str) -> str:
+    """Whether a value is its raw text, but for spacing and a number's last zeros."""
+    texts = [f"trim({value})", f"trim({raw})"]
+    if type_ in ("integer", "decimal", "float"):
+        texts = [f"if(contains({text}, '.'), rtrim(rtrim({text}, '0'), '.'), {text})" for text in texts]
+    return " = ".join(texts)
 
 
 class DeclaredClaims(ClaimKind):
@@ -102,6 +111,27 @@ class DeclaredClaims(ClaimKind):
 
     def digest_sql(self, field: str, inputs: Sequence[str]) -> str:
         return f"sha256(concat({quoted(f'{field}.context')}, {self.items_sql(field)}))"
+
+    def basis_sql(self, field: str, t: str) -> str:
+        value, step, *raw = self._cells_sql(field)
+        cases = [f"WHEN {self.citing_sql(field)} THEN false"]
+        for mapping in self._rules(field):
+            if has_no_rule(mapping.rule):
+                follows = _is_plainly_sql(value, raw[0], mapping.rule.type)
+            elif mapping.program:
+                follows = "true"
+            else:
+                continue
+            compared = [str(self._was_compared(index, mapping)) for index in range(len(self.source.tables))]
+            is_its_step = f"starts_with({step}, {literal(stamps.step_id(mapping.version))})"
+            cases.append(f"WHEN {is_its_step} THEN {pick(compared, t)}::BOOLEAN AND {follows}")
+        return f"if(CASE {' '.join(cases)} END, 'replayable', 'declared')"
+
+    def _was_compared(self, t: int, mapping: Mapping) -> bool:
+        """Whether the commit of a table found all of a rule's attributes in the pages."""
+        declared = self.source.capture_of(t).stamps
+        compared = {column.attribute for column in (declared.compared if declared else ())}
+        return all(name in compared for name, *_ in mapping.rule.attributes)
 
     def rule_sql(self, field: str) -> str:
         steps, cell = self._rules(field), self._step_sql(field)

@@ -93,6 +93,9 @@ class ReadClaims(ClaimKind):
             return f"sha256(concat({context}, {encoded_sql([value, *inputs])}))"
         return f"sha256(concat({context}, {encoded_sql(['key', *self._cells_sql(field), value])}))"
 
+    def basis_sql(self, field: str, t: str) -> str:
+        return literal(self.definition.traits.basis)
+
     def rule_sql(self, field: str) -> str:
         mapping = self.definition.fields[field]
         evidence = dict.fromkeys(address for used in self._used(field) for address in used.rule.evidence)
