@@ -31,6 +31,8 @@ from muniment.support.errors import DamageError, InputError, ProtectedError
 from muniment.support.work import quietly, scratch
 
 Chosen = list[tuple[Source, Capture]]
+_FAILED = "#failed"
+"""After a source's name, it means only the bytes of that source's failed runs."""
 
 
 class PurgePlan(NamedTuple):
@@ -56,8 +58,8 @@ def choose(view: StoreView, targets: Sequence[str]) -> Chosen:
 
 def _named(view: StoreView, given: str) -> Chosen:
     is_source = any(ref.name == given for ref in view.whole.sources)
-    if not is_source and any(given in sources for sources, _ in kept_blobs(view.store)):
-        return []  # its only runs have failed
+    if not is_source and any(given.removesuffix(_FAILED) in sources for sources, _ in kept_blobs(view.store)):
+        return []  # a failed run has no capture
     named = [] if is_source else find_captures(view, given)
     if not named:
         source = view.source(given)
@@ -142,20 +144,22 @@ def survey(
     places = {source.definition.jurisdiction for source in sources.values()}
     unknown = _left_unknown(StoreView.at(supposed), places)
     return PurgePlan(
-        purge=purge, captures=chosen, blobs=doomed, shared=len(pages & after.blobs.keys()), unanswered=sorted(unknown)
+        purge=purge, captures=chosen, blobs=doomed, shared=len(pages & staying), unanswered=sorted(unknown)
     )
 
 
 def spared_by(view: StoreView, targets: Sequence[str], chosen: Chosen) -> set[str]:
-    """The blobs of the failed runs of other sources. Such a run that had a purged page goes too."""
-    names = {*targets, *(source.name for source, _ in chosen)}
-    purged = {capture.address for _, capture in chosen}
-    for _, capture in chosen:
-        if capture.envelope and view.blobs.exists(capture.envelope):
-            purged.update(page.address for page in view.store.envelope(capture.envelope))
-    failed = list(kept_blobs(view.store))
-    purged.update(*(kept for sources, kept in failed if names.intersection(sources)))
-    return {address for _, kept in failed if purged.isdisjoint(kept) for address in kept}
+    """The blobs of the failed runs of other sources. Raises ProtectedError if one is a capture that is to go."""
+    names = {*(target.removesuffix(_FAILED) for target in targets), *(source.name for source, _ in chosen)}
+    others = [(sources[0], kept) for sources, kept in kept_blobs(view.store) if names.isdisjoint(sources)]
+    for source, capture in chosen:
+        for other, kept in others:
+            if capture.address in kept and not capture.is_gone:
+                raise ProtectedError(
+                    f"The bytes of {capture.name} ({source.name}) are also those of a failed run of {other}.",
+                    f"They cannot go while that stays. To purge both at once, name {other}{_FAILED} too.",
+                )
+    return {address for _, kept in others for address in kept}
 
 
 def _left_unknown(view: StoreView, jurisdictions: set[str]) -> set[str]:
