@@ -65,6 +65,17 @@ def test_numbers_are_kept_as_written_in_text_in_objects_and_in_data(store, start
     assert ({name: store.why("1", name.lower()).value for name in raw}, store.replay_all().reproduced) == (raw, 3)
 
 
+@pytest.mark.parametrize(("page", "sent"), [("1e400", "1e400"), ("1e400", "null"), ("1e-400", "1e-400")])
+def test_a_number_beyond_any_double_goes_to_quarantine(store, page, sent):
+    source = SOURCE | {"fields": {"price": {"attribute": "P", "type": "decimal"}}}
+    capture = {"call": "capture", "source": "county", "path": str(store.write("page.json", f'[{{"P": {page}}}]'))}
+    line = json.dumps(record({"field": "price", "value": "?"}, raw={"P": "?"})).replace('"?"', sent).encode()
+    replies = io.BytesIO()
+    store.stamp(io.BytesIO(lines(source, capture, line, COMMIT)), replies)
+    *_, stamped, committed = map(json.loads, replies.getvalue().splitlines())
+    assert (list(stamped["quarantined"]), "error" in committed) == (["price"], False)
+
+
 def test_a_bad_line_gets_a_clear_reply_and_loses_nothing(store):
     zone = {"field": "zone", "value": "R1", "rule": "tidy"}
     bad = {

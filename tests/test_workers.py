@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 from conftest import Town
 
-from muniment import Field, InputError, NotFoundError, Rule, UnapprovedError
+from muniment import Field, InputError, NotFoundError, ProtectedError, Rule, UnapprovedError
+from muniment.bundle.verify import quotes_fairly
 from muniment.model.rules import RuleDefinition
 from muniment.model.state import Mapping
 from muniment.resolve.privacy import privacy_of
@@ -496,6 +497,8 @@ def test_a_stamp_replays_if_it_has_no_rule_or_a_stored_function_of_its_cells(sto
     assert (audited.with_path, audited.declared) == (3, 2)
     bases = {field: store.why(token).basis for field, token in tokens.items()}
     assert [field for field in stamps if bases[field] == "declared"] == ["altered", "secret"]
+    rows = store.sql_rows("SELECT field, basis FROM claims").rows
+    assert {row["field"]: row["basis"] for row in rows} == bases
     assert "as it was published" in store.cli("why", "1", "plain").stdout
     table = pd.DataFrame({"id": ["1"], "plain": ["r-1"], "name": ["Residential"], "altered": ["R1"]})
     graded = [store.attest(table, key="id", trust=trust) for trust in (False, True)]
@@ -580,6 +583,29 @@ def test_a_number_that_a_double_rounded_goes_to_quarantine_unless_its_field_is_a
     assert (record.values["a"], store.replay(record.tokens["b"]).result) == ("12345678901234567.89", "reproduced")
 
 
+def test_only_a_doubles_own_digits_pass_for_it_and_any_other_rounding_costs_only_its_field(store):
+    numbers = ["90071992547409.93", "900719925474099.35", "1.0000000000000001", "1e400", "1e-400"]
+    cells = [*numbers, "[1.50,[90071992547409.93]]", '{"a":{"b":90071992547409.93,"c":[1e400]},"d":"x"}']
+    content = "[{" + "".join(f'"N{at}": {cell}, ' for at, cell in enumerate(cells)) + '"OK": 9.4299999999999997}]'
+    fields = {f"n{at}": Field(f"N{at}", "decimal" if cell in numbers else "text") for at, cell in enumerate(cells)}
+    raw = json.loads(content)[0]
+    record = stamp_raw(store, content.encode(), raw, fields | {"ok": Field("OK", "decimal")})
+    assert record.values == dict.fromkeys(fields) | {"ok": "9.43"}
+    assert all("rounded" in record.quarantined[field] for field in fields)
+    assert store.replay_all().reproduced == 1
+    for cell, quote in (("90071992547409.93", "90071992547409.94"), ("90071992547409.94", "90071992547409.93")):
+        assert not quotes_fairly(quote, cell)
+        with pytest.raises(InputError, match="quoted N0 as"):
+            stamp_raw(store, f'[{{"N0": {cell}}}]'.encode(), {"N0": quote}, {"n0": fields["n0"]})
+
+
+def test_decimals_in_parsed_data_are_numbers(store):
+    raw = {"L": [Decimal("1.5")], "O": {"k": (Decimal("90071992547409.93"),)}}
+    record = stamp_raw(store, [raw], raw, {"fees": "L", "hoa": "O"})
+    assert record.values == {"fees": "[1.5]", "hoa": '{"k":[90071992547409.93]}'}
+    assert store.replay_all().reproduced == 2
+
+
 def test_a_table_of_doubles_replays_and_keeps_out_what_they_rounded(store):
     content = b'[{"ID": 1, "ACRES": 9.4299999999999997}, {"ID": 2, "ACRES": 12345678901234567.89}]'
     frame = pd.DataFrame(json.loads(content)).rename(columns={"ACRES": "acres"})
@@ -610,6 +636,22 @@ def test_the_bytes_of_a_failed_run_go_only_with_its_own_source(store):
         with pytest.raises(NotFoundError):
             store.evidence(addresses[purged], store.folder / "gone")
     assert store.verify().ok
+
+
+def test_a_purge_never_takes_the_same_bytes_from_another_sources_failed_run(store):
+    load(store, lots(1))
+    addresses = {}
+    for name, content in (("county", b"shared"), ("other", b"shared"), ("third", roll(lots(1)))):
+        with pytest.raises(KeyError), store.run() as run:
+            addresses[name] = run.source(name, jurisdiction="j", fields=FIELDS).capture(content, headers={}).address
+            raise KeyError
+    store.withdraw("county", reason="Not ours")
+    with pytest.raises(ProtectedError, match="name third#failed too"):
+        store.purge("county", reason="Ordered", confirm=True)
+    store.purge(["county", "third#failed"], reason="Ordered", confirm=True)
+    store.evidence(addresses["other"], store.folder / "page")
+    assert (store.folder / "page").read_bytes() == b"shared" and store.verify().ok
+    assert not list(store.folder.rglob(addresses["third"].removeprefix("sha256:") + "*"))
 
 
 def test_a_repair_does_not_bring_back_a_hold_that_a_later_run_ended(store):

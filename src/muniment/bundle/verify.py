@@ -456,17 +456,28 @@ def quotes_fairly(quoted: str, published: str) -> bool:
     def meaning(text: str) -> object:
         try:
             number = Decimal(text)
-            if re.match(r"0[0-9]|[0-9]{16}", text):  # an id, whose every digit counts
+            if re.match(r"0[0-9]", text) or not number.is_finite():  # an id, whose every digit counts
                 return text
-            return number.normalize(Context(15))
+            return number
         except ArithmeticError:
             return fold(text.replace("T00:00:00", ""))
 
+    def prints(text: str, double: float) -> bool:
+        """With the fewest digits that give that double, or else with its own as far as they go."""
+        digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
+        return Decimal(text) in (Decimal(repr(double)), Context(digits).create_decimal(double))
+
     def is_its_double() -> bool:
-        is_double = re.fullmatch(r"-?((0|[1-9][0-9]*)\.0*[1-9][0-9]*|[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+)", published)
+        fraction = r"-?((0|[1-9][0-9]*)\.0*[1-9][0-9]*|[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+)"
         try:
-            return bool(is_double) and float(quoted) == float(published) and 0 < abs(float(published)) < float("inf")
-        except ValueError:
+            double = float(quoted)
+            if not (0 < abs(double) < float("inf") and prints(quoted, double)):
+                return False
+            if re.fullmatch(fraction, published) and float(published) == double:
+                return prints(published, double)
+            shown = Context(15).create_decimal(double)  # as many programs print it
+            return bool(re.fullmatch(fraction, quoted)) and abs(double) < 1e15 and shown == meaning(published)
+        except (ArithmeticError, ValueError):
             return False
 
     return quoted == published or meaning(quoted) == meaning(published) or is_its_double()

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ def as_json(data: object, what: str) -> bytes:
             rows = frames.to_arrow(data, frames.names_of(data)).to_pylist()
             data = [{name: _without_nan(cell) for name, cell in row.items()} for row in rows]
         if _has_written_numbers(data):  # RFC 8785 would make doubles of them
-            return msgspec.json.encode(data, order="deterministic")
+            return msgspec.json.encode(_with_decimals_written(data), order="deterministic")
         return canonical(data)
     except (TypeError, ValueError, RecursionError) as error:
         advice = "Give the bytes as they came, or write long numbers, NaN and other objects as text."
@@ -57,9 +58,20 @@ def as_json(data: object, what: str) -> bytes:
 def _has_written_numbers(data: object) -> bool:
     if isinstance(data, dict):
         data = list(data.values())
-    if isinstance(data, list):
+    if isinstance(data, list | tuple):
         return any(map(_has_written_numbers, data))
-    return isinstance(data, msgspec.Raw)
+    return isinstance(data, msgspec.Raw | Decimal)
+
+
+def _with_decimals_written(data: object) -> object:
+    """A Decimal is a number, as it is in a quotation. Left to itself, the encoder would make a text of it."""
+    if isinstance(data, dict):
+        return {name: _with_decimals_written(item) for name, item in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_with_decimals_written, data))
+    if isinstance(data, Decimal) and data.is_finite():
+        return msgspec.Raw(str(data).encode())
+    return data
 
 
 def _without_nan(cell: object) -> object:

@@ -262,7 +262,7 @@ class WorkerPage:
                 absent.append(name)
             else:
                 cells.append(text_of(cell))
-                self._has_parsed_cells |= cell is not None
+                self._has_parsed_cells = True
         "".join(cells).encode()
         return cells, self._source.sheet.blank_without(absent) if absent else blank
 

@@ -1,7 +1,7 @@
 """The requests of the stamp protocol, one to a line. docs/stamp-protocol.md is the specification."""
 
 import json
-import math
+import re
 from typing import Any
 
 import msgspec
@@ -98,12 +98,13 @@ class CommitCall(_Request, tag="commit"):
 
 
 Request = SourceCall | RuleCall | CaptureCall | RecordCall | CompleteCall | CommitCall
+_VAST = re.compile(r"[eE][-+]?0*[1-9][0-9]{4}")
 
 
 def _as_written(text: str) -> float | msgspec.Raw:
     """A fraction is a double only if that is written in the same way, or is too large or small to write out."""
     number = float(text)
-    if repr(number) == text or ("e" in text.lower() and not 0 < abs(number) < math.inf):
+    if repr(number) == text or _VAST.search(text):
         return number
     return msgspec.Raw(text.encode())
 

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from muniment.model.layout import ReadOptions
 from muniment.model.names import find_column
-from muniment.proof.sameness import is_rounded, stands_for
+from muniment.proof.sameness import stands_for
 from muniment.read.reading import open_reading
 from muniment.rules.stamped_values import text_of
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.record import WorkerRecord
+from muniment.stamp.rounding import is_rounded
 from muniment.stamp.sheet import RAW
 from muniment.stamp.terms import RuleLike
 from muniment.support import frames
