@@ -285,7 +285,7 @@ CALLS = [
     "min(a)",
     "max(n)",
     "arg_max(a, d)",
-    "arg_min(n, t)",
+    "arg_min(n, t COLLATE C)",
 ]
 FILTERS = [
     "",

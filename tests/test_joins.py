@@ -121,6 +121,7 @@ def test_why_shows_the_path_or_the_members_or_what_is_lacking(lots):
         ('"median(price)"', '"median(sold)"', "needs numbers, and sold is a date"),
         ('"median(price)"', '"sum(price) / count(*)"', "is not a function of fields of sale"),
         ('"median(price)"', '"quantile(price, 2)"', "is no quantile"),
+        ('"median(price)"', '"arg_max(price, parcel)"', "would put parcel in alphabetical order"),
         ('"median(price)"', '"max(sold)"', "gives a date, not a decimal"),
         ('unit = "m", derive', 'unit = "USD", derive', "which is not USD"),
         ("[kinds.district.fields]", "[kinds.claims.fields]", 'already a view "claims"'),

@@ -433,36 +433,37 @@ def test_a_merged_sale_that_is_amended_back_and_then_again_is_one_doubt(daily):
     assert len(daily.review().doubts) == 1
 
 
-@pytest.mark.parametrize(("columns", "month"), [("day", "%Y-%m"), ("day", "%m/%Y"), ("day,mo", "%Y,%m")])
-def test_sales_that_are_dated_by_month_are_amended_and_missed(window, columns, month):
+@pytest.mark.parametrize(
+    ("columns", "month"), [("SaleDate", "%Y-%m"), ("SaleDate", "%m/%Y"), ("YrBuilt,MoSold,YrSold", "1950,%m,%Y")]
+)
+def test_sales_that_are_dated_by_month_are_amended_and_missed(town, columns, month):
     def rows(lots):
-        return " ".join(f"{lot},{lot}000,{date(2023, 1 + lot // 10, 1):{month}}" for lot in lots)
+        return " ".join(f"P{lot},{lot}000,{date(2023, 1 + lot // 10, 1):{month}}" for lot in lots)
 
-    header = f"lot,price,{columns}"
-    window.edit("key = []", f"key = {{ columns = {header.split(',')}, repeats = true }}")
-    window.edit(', sold = "day"', "")
-    window.write("a.csv", "\n".join([header, *rows(range(1, 60)).split(), ""]))
+    header = f"PID,price,{columns}"
+    town.write("a.csv", "\n".join([header, *rows(range(1, 60)).split(), ""]))
+    town.add("a.csv", name="sales", kind="sale", published="2024-01-01")
+    second = rows(lot for lot in range(1, 60) if lot not in (5, 25, 55)).replace("35,35000", "35,35500")
+    later(town, 2025, second.replace("1950", "1951"), header)
+    prices = dict(map(dict.values, town.sql_rows("SELECT pid[2:]::INT, price::INT FROM sale").rows))
+    assert prices == {lot: lot * 1000 for lot in range(1, 60)} | {35: 35500}
+    assert sorted(doubt.cells["PID"] for doubt in town.review().doubts) == ["P25", "P5", "P55"]
+
+
+def test_a_small_towns_sales_are_not_missed_in_a_large_towns_file(daily):
+    later(daily, 2025, " ".join(f"90{n},{n}500,{date(2023, 3, 5) + timedelta(n * 19)},B" for n in range(1, 5)))
+    later(daily, 2026, " ".join(DAILY).replace("A", "C"))
+    assert daily.status().ok
+
+
+@pytest.mark.parametrize("changed", ["2,7500,2023-09-03,77-2", "22,7000,2023-03-14,77-2"])
+def test_the_same_deed_in_a_file_of_changes_is_a_doubt(window, changed):
+    window.edit("key = []", NAMED)
+    window.edit('parcel = "lot"', 'note = "deed", parcel = "lot"')
+    window.write("a.csv", "lot,price,day,deed\n" + "".join(f"{row[:-1]}77-{row[0]}\n" for row in FIRST.split()))
     window.build()
-    later(window, 2025, rows(lot for lot in range(1, 60) if lot != 25).replace("35,35000", "35,35500"), header)
-    assert (len(sales(window)), dict(sales(window))["35"]) == (59, 35500)
-    assert [doubt.cells["lot"] for doubt in window.review().doubts] == ["25"]
-
-
-def test_no_last_price_is_picked_by_the_alphabetical_order_of_dates(window):
-    window.edit('sold = "day"', 'note = "day"')
-    window.edit(
-        "[fields]", '[fields]\nlast = { type = "decimal", over = "sale.parcel", derive = "arg_max(price, note)" }'
-    )
-    window.write("roll.csv", "LOT,ZONE\n1,R1\n2,R1\n")
-    window.edit(
-        "[sources.sales]",
-        '[sources.roll]\njurisdiction = "j"\npath = "roll.csv"\nkey = "LOT"\nfields.zone = "ZONE"\n[sources.sales]',
-    )
-    window.write("a.csv", "lot,price,day\n1,5,30-JUN-14\n1,6,01-JUL-14\n2,7,2014-06\n2,8,2014-07\n")
-    window.build()
-    assert [row["last"] for row in window.sql_rows("SELECT last FROM entities ORDER BY entity").rows] == [None, "8"]
-    [refused] = window.quarantine().items
-    assert "note is text" in refused.reason
+    later(window, 2025, changed, "lot,price,day,deed")
+    assert [doubt.earlier_cells["lot"] for doubt in window.review().doubts] == ["2"]
 
 
 def test_review_lists_as_many_doubts_as_are_asked_for(window):

@@ -68,6 +68,10 @@ def with_known_keys(
     )
     of_other_deeds = pairing.differing_in(deeds)
     pairing.pair_amended([pair for pair in alike if pair.is_sure])
+    if deeds:
+        subject = subject_of(definition)
+        for alike_in in (subject, [attribute for attribute in old_meanings if attribute not in subject]):
+            alike += pairing.of_one_deed(deeds, [(old_meanings[one], new_meanings[one]) for one in alike_in])
     unlisted, _ = pairing.singles()
     dropped: set[int] = set()
     if unlisted.true_count or of_other_deeds:
@@ -160,6 +164,20 @@ class _Pairing:
         pairs = zip(old_rows[differs].tolist(), new_rows[differs].tolist(), strict=True)
         return [Resemblance(old, new, is_sure=False, strength=0) for old, new in pairs]
 
+    def of_one_deed(
+        self, numbers: Sequence[Attribute], alike: Sequence[tuple[pa.Array, pa.Array]]
+    ) -> list[Resemblance]:
+        """The single rows that have the same numbers, and agree in each of `alike`: an old column and a new one."""
+        sides = []
+        for side, (table, is_single) in enumerate(zip((self._old, self._new), self.singles(), strict=True)):
+            rows = pc.indices_nonzero(is_single)
+            deed = [_as_number(cells_of(self._earlier.definition, table, one).take(rows)) for one in numbers]
+            label = _together([*deed, *(columns[side].take(rows) for columns in alike)])  # null if a number is lacking
+            sides.append(pa.table({"label": label, f"row{side}": rows}).drop_null())
+        pairs = sides[0].join(sides[1], "label", join_type="inner")
+        found = zip(pairs["row0"].to_pylist(), pairs["row1"].to_pylist(), strict=True)
+        return [Resemblance(old, new, is_sure=False, strength=0) for old, new in found]
+
     def parted(self, pairs: list[Resemblance]) -> list[Resemblance]:
         """Undo these pairs, and return them."""
         self._partner[[pair.new for pair in pairs]] = _NONE
@@ -193,7 +211,7 @@ class _Pairing:
     def doubts(self, pairs: Sequence[Resemblance], dropped: set[int], new_keys: pa.Array) -> pa.Table | None:
         """The keys of those of the pairs whose rows are both still single, and of the other `dropped` old rows."""
         unlisted, unknown = (np.asarray(side) for side in self.singles())
-        pairs = [pair for pair in pairs if unlisted[pair.old] and unknown[pair.new]]
+        pairs = list({pair[:2]: pair for pair in pairs if unlisted[pair.old] and unknown[pair.new]}.values())
         alone = sorted(dropped - {pair.old for pair in pairs})
         old_rows = pa.array([*(pair.old for pair in pairs), *alone], pa.int64())
         new_rows = pa.array([*(pair.new for pair in pairs), *(None for _ in alone)], pa.int64())

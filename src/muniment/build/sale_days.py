@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.build.meanings import mostly_days, mostly_like
-from muniment.model.names import Attribute
+from muniment.model.names import Attribute, year_and_month
 from muniment.model.state import SourceDefinition
 from muniment.support.columns import whole
 from muniment.support.engine import compute
@@ -31,11 +31,8 @@ def day_columns(definition: SourceDefinition, old: Meanings, new: Meanings) -> l
     for attribute in old:
         if mostly_like(old[attribute], _MONTH_OF_A_YEAR):
             return [attribute]
-    years = [attribute for attribute in old if mostly_like(old[attribute], f"^{_YEAR}$")]
-    months = [one for one in old if _names_a_month(one) and mostly_like(old[one], f"^{_MONTH}$")]
-    if years and months:
-        return [years[0], months[0]]
-    return []
+    by_name = {attribute[0]: attribute for attribute in old}
+    return [by_name[name] for name in year_and_month(by_name)]
 
 
 def days_of(definition: SourceDefinition, rows: Sequence[pa.Table], meanings: Sequence[Meanings]) -> list[pa.Array]:
@@ -47,8 +44,3 @@ def days_of(definition: SourceDefinition, rows: Sequence[pa.Table], meanings: Se
             written = pc.binary_join_element_wise(*(meaning[one].cast(pa.string()) for one in dating), "-")
         days.append(whole(compute({"day": written}, _READ)["day"]))
     return days
-
-
-def _names_a_month(attribute: Attribute) -> bool:
-    """A district's number may be from 1 to 12 as well."""
-    return "mo" in attribute[0].lower()

@@ -9,6 +9,7 @@ from muniment.support.engine import compute
 _MONTH = "INTERVAL 31 DAYS"
 _BY_DAY = "PARTITION BY list ORDER BY day"
 _MOST, _NEARLY_ALL = 2 / 3, 0.9
+_FEW = 3
 
 
 def sides_covered(tables: pa.Array, days: pa.Array, is_listed: pa.Array, new_days: pa.Array) -> pa.Array:
@@ -16,13 +17,15 @@ def sides_covered(tables: pa.Array, days: pa.Array, is_listed: pa.Array, new_day
 
     `tables` says where each was last listed. The others are those of its own table, so one that an earlier release
     dropped is not missed again. One that came in a file of changes has few of those. It is judged by all that were
-    listed before it, of which the release must have nearly all, or the next town's file would put it in doubt.
+    listed before it, unless the release lacks all of its table, and that has more than a few: it is another town's.
     """
     given = {"row": pa.arange(0, len(days)), "t": tables, "day": days, "is_listed": is_listed}
     given["last_day"] = pa.repeat(pc.max(new_days), len(days))
+    is_of_this_town = f"bool_or(is_listed) OR count(*) <= {_FEW}"
     query = f"""
-        SELECT greatest(0, own.sides, CASE WHEN given.t >= every.oldest THEN every.sides END) AS sides
+        SELECT greatest(0, own.sides, CASE WHEN is_of_this_town AND t >= every.oldest THEN every.sides END) AS sides
         FROM given
+        JOIN (SELECT t, {is_of_this_town} AS is_of_this_town FROM given GROUP BY t) USING (t)
         LEFT JOIN ({_sides("t", _MOST)}) own ON own.list = given.t AND own.day = given.day
         LEFT JOIN ({_sides("NULL::INT", _NEARLY_ALL)}) every ON every.day = given.day
         ORDER BY row"""
@@ -39,9 +42,12 @@ def _sides(grouping: str, share: float) -> str:
         QUALIFY sum(listed) OVER ({_BY_DAY}) > 0"""
     earlier = _listed(f"{_MONTH} PRECEDING AND INTERVAL 1 DAY PRECEDING", nearest="lag")
     later = _listed(f"INTERVAL 1 DAY FOLLOWING AND {_MONTH} FOLLOWING", nearest="lead")
+    # A window ends between days, so a day whose other sales are listed is covered even at the window's end.
+    own_day = f"listed > 1 AND listed / sales >= {share}"
     return f"""
         SELECT list, day, min(oldest) OVER ({_BY_DAY} ROWS BETWEEN 2 PRECEDING AND 2 FOLLOWING) AS oldest,
-            coalesce({earlier} >= {share}, false)::INT + coalesce({later} >= {share}, day < last_day)::INT AS sides
+            coalesce({earlier} >= {share}, {own_day})::INT
+                + coalesce({later} >= {share}, day < last_day OR {own_day})::INT AS sides
         FROM ({days})"""
 
 

@@ -16,7 +16,7 @@ from muniment.infer.table import TextTable
 from muniment.model.added import ColumnChoice
 from muniment.model.captures import Capture
 from muniment.model.layout import ReadOptions
-from muniment.model.names import find_column, is_event, is_unnamed, names_a_row_number
+from muniment.model.names import find_column, is_event, is_unnamed, names_a_row_number, year_and_month
 from muniment.read.members import files_of
 from muniment.read.protocol import GEOMETRY
 from muniment.read.reading import Reading, open_reading
@@ -147,14 +147,15 @@ def _related(
         return found
 
     subject = referring or events.subject_columns(one for one in candidates if one not in changing)
+    when = [day] if day else year_and_month(lasting)
     identifying = []
-    if key_columns and (found.effective or not (subject and day and amount)):
+    if key_columns and (found.effective or not (subject and when and amount)):
         # A deed that has one row in this file may cover several parcels in the next, or one parcel twice.
         identifying = list(dict.fromkeys([*key_columns, *subject]))
-    elif subject and day and amount:
+    elif subject and when and amount:
         # Other columns, such as the building's present use, change while the sale stays the same. A deed's number is
         # passed over without `effective`, since only the days can show that a later release has dropped a sale.
-        identifying = [*subject, day, amount]
+        identifying = [*subject, *when, amount]
     elif changing or relatives.is_main:  # where `key = []` would mean every cell, mapped or not
         identifying = [name for name in lasting if name not in personal]
     if is_dated and day in identifying:

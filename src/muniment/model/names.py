@@ -76,6 +76,16 @@ def names_an_amount(name: str) -> bool:
     return any(word in name.lower() for word in _AMOUNTS)
 
 
+def year_and_month(columns: Iterable[str]) -> list[str]:
+    """Two columns whose names differ only as `Yr Sold` and `Mo Sold` do, or none."""
+    by_name = {column.lower(): column for column in columns}
+    for name, column in by_name.items():
+        for year, month in (("year", "month"), ("yr", "mo"), ("yr", "month"), ("year", "mo")):
+            if year in name and name.replace(year, month) in by_name:
+                return [column, by_name[name.replace(year, month)]]
+    return []
+
+
 def names_a_row_number(name: str) -> bool:
     """Whether a column is named as the numbers are that an export gives its rows afresh each time."""
     return re.sub("[^a-z0-9]", "", name.lower()) in _ROW_NUMBERS

@@ -26,9 +26,6 @@ from muniment.support.engine import compute
 _DIGITS_OF_A_DOUBLE = 15
 _DIGITS_TO_SUM = 28
 """DuckDB's decimals have 38, and ten are left for the carries of a sum."""
-_DAY = "(0?[1-9]|[12][0-9]|3[01])"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DAY_OR_AMOUNT = rf"(?i)^(({_DAY}|{_MONTH})[-/. ]({_DAY}|{_MONTH}),?[-/. ](19|20)?\d\d( |$)|[$€£] ?\d)"
 
 
 class Aggregated(NamedTuple):
@@ -54,26 +51,12 @@ def aggregate(
     assert over
     counted, unjudged = _counted(over, values, len(owners))
     result = _of_counted(blobs, mapping, owners, size, values, counted)
-    result = _unless_misordered(over, result, owners, size, values)
     if not unjudged.true_count:
         return result
     # Leaving such a member out would give a number that looks sound.
     in_doubt = pc.is_in(pa.arange(0, size), owners.filter(unjudged).cast(pa.int64()))
     reason = f"{over.where} cannot be computed for a member: a failed cast, a division by zero or too many digits"
     return result._replace(cells=result.cells.refuse(in_doubt, reason), failed=unjudged)
-
-
-def _unless_misordered(
-    over: Aggregate, result: Aggregated, owners: pa.Array, size: int, values: ByField[str, pa.Array]
-) -> Aggregated:
-    """As text, 30-JUN-14 comes after 01-JUL-14, and $9 after $10. Nobody means that order."""
-    ordered_by = over.by or over.of
-    if not result.deciding or not any(item.field == ordered_by and item.type == "text" for item in over.inputs):
-        return result
-    misordered = pc.and_(result.counted, pc.match_substring_regex(values[str(ordered_by)], _DAY_OR_AMOUNT))
-    in_doubt = pc.is_in(pa.arange(0, size), owners.filter(misordered).cast(pa.int64()))
-    reason = f"{ordered_by} is text, so its dates or amounts would be in alphabetical order: give it their type"
-    return result._replace(cells=result.cells.refuse(in_doubt, reason))
 
 
 def _of_counted(

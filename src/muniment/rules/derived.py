@@ -37,6 +37,8 @@ _FUNCTIONS: dict[str, Function] = {
     "arg_max": "arg_max",
     "max_by": "arg_max",
 }
+_ORDERING = ("min", "max", "quantile_disc", "arg_min", "arg_max")
+_COLLATE = re.compile(r'\s+collate\s+(?:"C"|C\b)', re.IGNORECASE)
 _EXAMPLES = {"date": ["2001-02-03", "2020-11-30"], "integer": ["3", "70"], "decimal": ["3.5", "70"]}
 _EXAMPLE = 'Write one call, such as "median(price) FILTER (price > 0)". For a formula, derive another field from it.'
 
@@ -171,7 +173,8 @@ class DerivedRules:
         def field_named(word: str) -> Input:
             return self._input(members, word.strip().strip('"'), text)
 
-        function, read, fraction = _arguments(call[1].lower(), call[2], field_named)
+        arguments, collations = _COLLATE.subn("", call[2])
+        function, read, fraction = _arguments(call[1].lower(), arguments, field_named)
         where = call[3] and call[3].strip()
         tested = [field_named(name) for name in expressions.parse(where).names] if where else []
         if any(item.type == "geometry" for item in (*read, *tested)):
@@ -189,6 +192,13 @@ class DerivedRules:
             where=where,
         )
         _check_types(rule, function, read)
+        if function in _ORDERING and read[-1].type == "text" and not collations:
+            # As text, 30-JUN-14 comes after 01-JUL-14, and 9 after 10.
+            by = read[-1].field
+            raise InputError(
+                f"`{text}` would put {by} in alphabetical order, since it is text.",
+                f'If it holds dates or amounts, give it that type. If you mean that order, write `{by} COLLATE "C"`.',
+            )
         return replace(rule, over=aggregate)
 
     def _require_stated(self, kind: str, reference: str) -> None:
