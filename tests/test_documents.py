@@ -21,7 +21,7 @@ def test_a_passage_is_located_by_page_and_box(town):
         hashlib.sha256(data).hexdigest(),
     )
     left, bottom, _, top = map(int, answer.locator["box"].split())
-    assert (left, bottom, top) == pytest.approx((72, 660, 689), abs=2)
+    assert (left, bottom, top) == pytest.approx((109, 660, 669), abs=2)
     assert town.replay(answer.token).ok
 
 

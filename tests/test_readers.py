@@ -226,6 +226,7 @@ SAMPLES = {
     "json": (b'{"r": [{"id": 1.0, "a": {"b": [1e2, {}], "c": true}}, {"id": null, "\\u00e9": " x"}]}', {}),
     "parquet": (samples.parquet({"id": [1e21, None], "t": [datetime(2024, 1, 2), None], "b": [b"\1", b""]}), {}),
     "pdf": (samples.pdf(["Lot  1", "is R1"], ["Lot 2 is"]), {"pattern": r"Lot (?P<id>\d) is ?(?P<zone>R1)?"}),
+    "document": (samples.pdf(["Article 1"], ["Article 2"]), {"document": True}),
     "listing": (
         samples.listing({"@type": "Offer", "price": 1.50, "itemOffered": {"address": "A", "floorSize": 9}}),
         {},
@@ -238,7 +239,8 @@ OUTPUTS = {
     "parquet/2": "4381011047590d7c",
     "fixed/2": "4682306f9a6ff346",
     "gis/2": "fd2372974a154e1c",
-    "pdf/1": "9a58963f95aca0d5",
+    "pdf/2": "935ec10333ca4f20",
+    "document/1": "40cc066f183d6d17",
     "listing/1": "24c2bb041215e575",
     "arcgis/2": "5449be0178efdf7e",
     "socrata/2": "844289753fddd772",

@@ -861,13 +861,16 @@ class Project:
         )
         return audit_table(self._workspace, dsn, table, named, sample=sample, seed=seed, minimum=minimum, trust=trust)
 
-    def evidence(self, subject: str, file: StrPath) -> Written:
+    def evidence(self, subject: str, file: StrPath, *, text: bool = False) -> Written:
         """Write the original bytes behind a token, or those of a capture, table or module by its address.
 
+        With `text`, write a document's text by page instead, from which quotes can be copied.
         Returns the file's path, address and licence. Raises NotFoundError if the store has no such thing.
         """
-        from muniment.deliver.saving import save_evidence
+        from muniment.deliver.saving import save_evidence, save_text
 
+        if text:
+            return save_text(self._workspace, subject, file)
         return save_evidence(self._workspace, subject, file)
 
     def bundle(

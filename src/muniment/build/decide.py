@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Sequence
 
 from msgspec.structs import replace
 
+from muniment.build.editions import judged, with_citations
 from muniment.build.project import settled, view_of
 from muniment.build.series import Verdicts, advance
 from muniment.build.workers import Workers
@@ -54,8 +55,12 @@ def record(run: Transaction, decision: Decision, permit: Callable[[Source], None
         verdicts_changed = (was.accepted, was.withdrawn) != (now.accepted, now.withdrawn)
         if verdicts_changed or not all(table.is_intact for table in source.tables):
             permit(source)
-            source = advance(run.store.blobs, source.definition, source.captures, source, now, progress)
+            if source.definition.cites:
+                source = judged(run.store, source.definition, source.captures, source, now, progress)
+            else:
+                source = advance(run.store.blobs, source.definition, source.captures, source, now, progress)
         sources.append(replace(source, withdrawn=now.source_withdrawn))
+    sources = with_citations(run.store.blobs, sources, run.sources, progress, permit)
     return run.commit(decision.kind, settled(run, state, sources, Workers(progress)))
 
 

@@ -11,6 +11,7 @@ from muniment.acquire.replies import Permit
 from muniment.build.approvers import approvers_after
 from muniment.build.captures import Intake, Missing, unlisted
 from muniment.build.checkout import Checkout
+from muniment.build.editions import judged, with_citations
 from muniment.build.kind_changes import refuse_confused_kinds
 from muniment.build.matching.references import with_references
 from muniment.build.matching.step import linked
@@ -159,6 +160,7 @@ def next_state(
     advanced = _advance_all(run.store, tasks, workers)
 
     sources = _with_stored_sources(run, [advanced[name] for name in project.sources])
+    sources = with_citations(run.store.blobs, sources, run.sources, workers.progress)
     carried = [source for source in run.sources.values() if source.name not in project.sources]
     missing_sources = [source for source in carried if _is_missing(source)]
     state = replace(run.before, kind=project.kind, kinds={})
@@ -190,6 +192,8 @@ def _advance_all(store: Store, tasks: Sequence[_AdvanceTask], workers: Workers) 
 
 
 def _advance(store: Store, task: _AdvanceTask, progress: Progress) -> Source:
+    if task.definition.cites:
+        return judged(store, task.definition, task.captures, task.before, task.verdicts, progress)
     permit = Permit(store.objects, task.geocoder_rates) if task.geocoder_rates else None
     return advance(
         store.blobs, task.definition, task.captures, task.before, task.verdicts, progress, permit, task.opened

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muniment.bundle.format import Line, Stated, Value
+from muniment.explain.citations import editions_behind
 from muniment.explain.describe import decisions_behind, file_of
 from muniment.explain.describe_rules import rule_on_record
 from muniment.explain.rivals import Ranking
 from muniment.explain.why import last_holder
 from muniment.model.answers import FileInfo
+from muniment.model.citations import Edition
 from muniment.model.decisions import Decision
 from muniment.model.layout import MEMBER_SPAN
 from muniment.model.rules import MATCHED
@@ -58,6 +60,8 @@ class SourceNeeds:
     """By a rule's version and the kind that consults a table for it, the indexes of the rows that were used."""
     replies: dict[str, str] = field(default_factory=dict)
     """The address of each reply of a geocoder, by the URL that was asked."""
+    editions: dict[Edition, None] = field(default_factory=dict)
+    """Those that its claims cite, or that confirm them."""
 
     @property
     def fields(self) -> set[str]:
@@ -261,6 +265,7 @@ class Contents:
         if not claim.inputs:
             needs.tables[t].by_field[claim.field].add(position)
             self._add_consulted(needs, claim)
+            needs.editions.update(dict.fromkeys(editions_behind(claim)))
         # A key may move to another entity and keep its claims. Then a later row is the one that names the entity.
         may_have_moved = source.definition.match.entity or record.entity != record.key
         if record.t != t and may_have_moved and not source.definition.match.via:

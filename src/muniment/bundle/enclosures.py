@@ -12,6 +12,7 @@ from muniment.explain.excerpt import count_records
 from muniment.model.answers import FileInfo
 from muniment.model.canonical import short
 from muniment.model.captures import Capture, File
+from muniment.model.citations import Edition
 from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.layout import MEMBER_SPAN, row_of, slot_columns
@@ -47,6 +48,8 @@ class StoredFiles:
                 self._add_published(needs, t)
             for mapping in needs.rules.values():
                 self._add_read_by_rule(needs.source, mapping)
+            for edition in needs.editions:
+                self._add_edition(needs.view, edition)
             for url, address in needs.replies.items():
                 reply = Enclosure("reply", f"a geocoder's reply to {url}", needs.source.name)
                 self._add(address, f"rules/{needs.source.name}/geocoder-{short(address, 8)}.json", reply)
@@ -68,6 +71,15 @@ class StoredFiles:
         self.paths.setdefault(address, path)
         if item and item not in self.listed:
             self.listed.append(item)
+
+    def _add_edition(self, view: StoreView, edition: Edition) -> None:
+        document = view.source(edition.document)
+        captures = [one for one in document.surviving_captures if one.address == edition.address]
+        if captures and (self._whole_files or Privacy(view).is_public(document, captures[0])):
+            path = f"evidence/{edition.document}/{edition.date}/{edition.name}"
+            self._add(edition.address, path, Enclosure("file", edition.name, edition.document))
+        else:
+            self.left_out[edition.name] = None
 
     def _add_published(self, needs: SourceNeeds, t: int) -> None:
         source, capture = needs.source, needs.source.capture_of(t)

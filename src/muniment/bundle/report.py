@@ -183,6 +183,8 @@ def _is_told_above(item: Why, top: Why, told: set[tuple[int, str, str | None]]) 
 
 def _passage(view: StoreView, answer: Why) -> str | None:
     """A picture of a PDF's page with the passage boxed, in base 64."""
+    if answer.citation and not answer.citation.box:
+        return b64encode(page_of(view, answer, answer.citation.address) or b"").decode()
     if not (answer.locator and "box" in answer.locator):
         return None
     return b64encode(page_of(view, answer) or b"").decode()

@@ -495,7 +495,7 @@ def is_as_given(claim: Json, rule: Json) -> bool:
 
 # Making values again. Each function gives a value's one canonical text, or raises UnreadError.
 
-SIMPLE_RULE = {"engine", "kind", "field", "type", "attributes", "null", "lookup", "format", "check", "is_id"}
+SIMPLE_RULE = {"engine", "kind", "field", "type", "attributes", "null", "lookup", "format", "check", "is_id", "cite"}
 SCALING = {"source_unit", "unit", "factor", "places"}
 NUMERIC = ("integer", "decimal", "float")
 BOOLEANS = {"true": ("true", "t", "yes", "y", "1", "1.0"), "false": ("false", "f", "no", "n", "0", "0.0")}
@@ -1090,6 +1090,8 @@ class Boxes:
         if inputs and "step" not in claim:
             return "calculated from " + ", ".join(self.operands(claim))
         place = f"{self.fact(token, 'source')}, {self.fact(token, 'within')} {self.fact(token, 'place')}"
+        if self.facts.get(f"{token} note"):
+            place += " (interpreted)"
         if not in_full:
             return place
         cells = ", ".join(f"<q>{shown(text, 40)}</q>" for text in claim["raw"] if text)
@@ -1729,9 +1731,20 @@ class Bundle:
             except UnreadError as what:
                 self.cannot_read(origin, f"that {capture['name']} has the raw text that is quoted", what)
         self.check_rule(claim, origin)
+        if "cite" in rule:
+            self.check_passage(claim, rule["cite"], facts)
         reading = [capture["address"], str(capture.get("occurrence", 0)), origin.table["reader"]]
         context = ["muniment claim 1", origin.name, *reading, rule_version(rule), claim["field"]]
         return start, context, [claim["key"], *claim["raw"], claim["value"]]
+
+    def check_passage(self, claim: Json, cite: Json, facts: dict[str, str]) -> None:
+        """The last raw cell of a cited value is its passage, which ends with the address of the document."""
+        address = claim["raw"][cite["passage"]].split()[-1]
+        self.named.add(address)
+        self.unread.add(address)
+        if "note" in cite and claim["raw"][cite["note"]].strip():
+            facts[f"{claim['token']} note"] = claim["raw"][cite["note"]]
+        self.could_not_check(f"that {cite['document']} has the passages that are cited: read the marked words there")
 
     def declaration(self, claim: Json, origin: ClaimOrigin) -> tuple[list[str], list[str]]:
         """The context and the items of a value that a worker declared."""
@@ -1862,6 +1875,8 @@ class Bundle:
         require(record is not None, "the published file has no such record")
         self.check_ids(origin.definition, record, in_slot, key, entity)
         for column, raw in zip(origin.columns(origin.rule.get("attributes", [])), claim["raw"]):
+            if "cite" in origin.rule and column == f"(passage of {claim['field']})":
+                continue  # it is the document's, and no cell of this file
             if reader == "arcgis" and str(column).endswith(" (label)"):
                 raise UnreadError("the labels of codes")
             cell = column and member_at(record, in_slot.get(column, column))

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from muniment.deliver.files import replacing
 from muniment.deliver.outputs import check_output
 from muniment.explain.evidence import find_evidence, find_unrecorded, write_evidence
@@ -23,6 +25,14 @@ def save_lines(workspace: Workspace, file: StrPath, lines: Iterable[bytes]) -> W
     with replacing(path) as draft:
         draft.write_bytes(b"".join(line + b"\n" for line in lines))
     return Written(str(path), size=path.stat().st_size)
+
+
+def save_text(workspace: Workspace, subject: str, file: StrPath) -> Written:
+    """Write a document's text, page by page."""
+    from muniment.explain.cited_pages import text_by_page
+
+    found, text = text_by_page(workspace.fresh_view(), subject)
+    return replace(save_lines(workspace, file, [text.encode()]), licence=found.licence)
 
 
 def save_evidence(workspace: Workspace, subject: str, file: StrPath) -> Written:

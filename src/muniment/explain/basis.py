@@ -47,6 +47,13 @@ def is_stamped(answer: Why) -> bool:
     return bool(answer.capture and answer.capture.reader == stamps.READER)
 
 
+def is_interpreted(answer: Why) -> bool:
+    """Whether it, or any of its inputs, rests on a reader's note and not on the words of a passage."""
+    if answer.basis in ("declared", "attested"):
+        return any(map(is_interpreted, answer.inputs))
+    return answer.basis == "interpreted"
+
+
 def how_it_replays(answer: Why) -> str:
     """What is so of a claim that a worker stamped."""
     if answer.basis == "declared":

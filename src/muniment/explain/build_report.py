@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from muniment.build.project import NextState, view_of
 from muniment.build.undoing import Undone
 from muniment.explain import pending
+from muniment.explain.amendments import warnings_of_amendments
 from muniment.explain.dangling import Reference, dangling, references
 from muniment.explain.doubts import warnings_of_doubts
 from muniment.explain.every_kind import kind_shown
@@ -207,6 +208,8 @@ def _how_read(source: Source) -> str | None:
     table = source.tables[-1]
     layout = table.layouts[0]
     details = [table.reader]
+    if source.definition.options.document and table.counts.filtered > 1:
+        details.append(f"{table.counts.filtered:,} pages")
     if layout.encoding:
         details.append(layout.encoding)
     if layout.separator:
@@ -257,6 +260,9 @@ def _warnings(view: StoreView, source: Source) -> Iterator[str]:
     if last.date > view.as_of:
         yield f"{source.name}: {last.name} is dated {last.date}, and says nothing until then."
     yield from _match_warnings(source)
+    if source.definition.options.document:
+        return
+    yield from warnings_of_amendments(view, source)
     yield from _last_table_warnings(source)
     for slot, attribute in enumerate(source.definition.attributes):
         lacking = [source.capture_of(t).date for t, table in enumerate(source.tables) if table.found[slot] is None]

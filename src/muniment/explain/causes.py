@@ -29,9 +29,10 @@ def _restated(field: str, keys: pa.Array) -> pa.Table:
     return pa.table([pa.repeat(field, len(keys)), keys], schema=RESTATED)
 
 
-def _made_from(source: Source, t: int) -> tuple[int, bool, int]:
+def _made_from(source: Source, t: int) -> tuple[int, bool, int, str | None]:
     table = source.tables[t]
-    return table.capture, table.complete, source.capture_of(t).occurrence
+    passages = table.reading if table.cited else None  # a capture that cites has a table under each edition
+    return table.capture, table.complete, source.capture_of(t).occurrence, passages
 
 
 class SourceDifference:
@@ -150,6 +151,9 @@ class SourceDifference:
             causes.discard("source")
         if len(self._come_due) or self._tables_come_due:
             causes.add("source")
+        was, now = (set(side.editions) for side in (self.old, self.new))
+        if was != now:  # an edition goes only by a withdrawal, or when a reissue takes its place
+            causes.add("source" if now - was else "decision")
         return causes
 
     @cached_property

@@ -11,6 +11,7 @@ from muniment.explain.standing import source_statuses
 from muniment.infer.source import opened
 from muniment.infer.table import offered_columns
 from muniment.model.answers import Resting
+from muniment.model.citations import is_added
 from muniment.model.layout import ReadOptions
 from muniment.model.names import BOX, LABEL, find_column
 from muniment.model.reports import Coverage, Problem, Sources
@@ -87,6 +88,7 @@ def _compared(
     row: Coverage, store: Store, folder: Path, given: SourceSettings, definition: SourceDefinition
 ) -> Coverage:
     wanted = [name for name in dict.fromkeys([*definition.match.attributes, *definition.attributes]) if name != (BOX,)]
+    wanted = [name for name in wanted if not is_added(name[0])]
     if slots := definition.match.slots:
         wanted = list(dict.fromkeys(names for name in wanted for names in slots.in_each(name) if names))
     try:

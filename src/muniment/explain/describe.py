@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from muniment.explain.basis import rests_on_a_word
+from muniment.explain.citations import with_citation
 from muniment.explain.describe_joins import decisions_of_join, describe_match, describe_members
 from muniment.explain.describe_rules import describe_rule
 from muniment.explain.describe_runs import describe_decision
@@ -71,7 +72,7 @@ def _describe(
         decisions = [replace(describe_decision(view, claim.decision), reason=reason)]
         return replace(answer, basis="attested", effective=claim.date, rule=rule, decisions=decisions)
     if claim.source and claim.record:
-        return _with_record(answer, resolver, entity, claim, plain=plain)
+        return with_citation(view, claim, _with_record(answer, resolver, entity, claim, plain=plain))
     # It is derived across records, so all of its evidence is that of its inputs.
     assert claim.mapping
     if claim.attested:
@@ -83,6 +84,7 @@ def _describe(
     inherited = {decision.run: decision for item in inputs for decision in item.decisions}
     if claim.mapping.rule.joins:
         inherited |= {decision.run: decision for decision in decisions_of_join(view, entity.jurisdiction, claim)}
+    answer = with_citation(view, claim, answer)
     return replace(answer, effective=claim.date or None, decisions=list(inherited.values()))
 
 
@@ -124,13 +126,16 @@ def _with_record(answer: Why, resolver: EntityResolver, entity: Entity, claim: C
 
 def _dated_by(
     key_history: KeyHistory, record: Record, field: str
-) -> Literal["record", "published", "collected", "matched"]:
+) -> Literal["record", "published", "collected", "matched", "edition"]:
     if record.effective:
         return "record"
     source = key_history.source
     if source.links and all(first_stated(key_history, record, field) != capture.date for capture in source.captures):
         return "matched"
-    if source.capture_of(record.origin(field) // TABLE_SPAN).published:
+    capture = source.capture_of(record.origin(field) // TABLE_SPAN)
+    if capture.speaks_from not in (None, capture.published):
+        return "edition"
+    if capture.published:
         return "published"
     return "collected"
 

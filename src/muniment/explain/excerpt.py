@@ -10,9 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from muniment.explain import words
 from muniment.explain.basis import is_stamped
+from muniment.explain.cited_pages import marked_page
 from muniment.explain.describe import file_of
 from muniment.model.answers import FileInfo, Why
+from muniment.model.citations import boxes_in
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, row_of
 from muniment.model.names import BOX, fold, is_unnamed
 from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
@@ -20,6 +23,7 @@ from muniment.model.rules import Lookup
 from muniment.model.stamps import WRAPPERS
 from muniment.model.state import Source
 from muniment.read.members import files_of, unpack
+from muniment.read.pdf_text import PDFIUM_IN_USE
 from muniment.read.reading import Reading, open_reading, reopen_reading
 from muniment.resolve.find import find_claim
 from muniment.resolve.view import StoreView
@@ -46,7 +50,7 @@ class _Read(NamedTuple):
         around = self.rows[max(index - 1, 0) : index + 2].to_pylist()
         rows = {row.pop("(position)"): row for row in around}
         own = {name: text for name, text in rows.pop(position).items() if text or not is_unnamed(name)}
-        box = own.pop(BOX, None)
+        box = boxes_in(own.pop(BOX))[0] if BOX in own else None
         cells = [ExcerptCell(name, text, fold(name) in used, text.strip() == key) for name, text in own.items()]
         beside = [
             Neighbour(other % MEMBER_SPAN, [row[name] for name in own])
@@ -96,15 +100,18 @@ def row_looked_up(view: StoreView, answer: Why) -> Excerpt | None:
         return None
     lookup = mapping.rule.lookup
     read = view.blobs.recent(("rows", lookup), partial(_read_table, view, lookup, table.name))
-    found = read and read.at(int(*table.locator.values()), {fold(lookup.take)}, "")
+    position = (int(table.locator.get("page", 1)) - 1) * MEMBER_SPAN + int(words.number(table.locator))
+    found = read and read.at(position, {fold(lookup.take)}, "")
     if not found:
         return None
     cells = [replace(cell, key=fold(cell.column) == fold(lookup.match)) for cell in found.cells]
     return replace(found, cells=cells)
 
 
-def page_of(view: StoreView, answer: Why) -> bytes | None:
-    """A PNG of a PDF's page, with the passage boxed."""
+def page_of(view: StoreView, answer: Why, edition: str | None = None) -> bytes | None:
+    """A PNG of a PDF's page, with the passage marked. `edition` is the address of one that confirms a citation."""
+    if marked := marked_page(view, str(answer.token), edition):
+        return marked
     claim, found = find_claim(view, str(answer.token)).claim, excerpt_of(view, answer)
     if not (claim.source and found and found.box):
         return None
@@ -170,8 +177,6 @@ def _read_page(view: StoreView, page: FileInfo, declared: Layout, hints: list[st
 def _boxed(path: Path, index: int, box: str) -> bytes:
     import pypdfium2
     from PIL import ImageDraw
-
-    from muniment.read.pdf import PDFIUM_IN_USE
 
     left, bottom, right, top = map(float, box.split())
     with PDFIUM_IN_USE, closing(pypdfium2.PdfDocument(path)) as document:

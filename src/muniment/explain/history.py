@@ -6,6 +6,7 @@ from itertools import groupby, islice, takewhile
 
 from msgspec.structs import replace
 
+from muniment.explain.citations import rests_on_a_note
 from muniment.explain.lapses import LapseWording
 from muniment.explain.stretches import first_stated, last_confirmed, link_end
 from muniment.model.answers import NO_VALUE_BY_RULE, Ending, History, Span
@@ -175,6 +176,7 @@ def _published(
         first_stated=first,
         last_confirmed=last_confirmed(key_history, record, field, resolver.view.as_of),
         ended=_ended(resolver, entity, key_history, record, field),
+        interpreted=rests_on_a_note(claim),
     )
 
 
@@ -206,6 +208,7 @@ def _sourceless_span(claim: Claim, *, first_stated: str, last_confirmed: str) ->
         effective=first_stated,
         first_stated=first_stated,
         last_confirmed=last_confirmed,
+        interpreted=rests_on_a_note(claim),
     )
 
 

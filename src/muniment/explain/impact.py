@@ -198,7 +198,7 @@ def _target(view: StoreView, target: str) -> tuple[str, Narrowing, _Test]:
         return False
 
     if any(ref.name == target for ref in view.whole.sources):
-        return "source", lambda source, _: "true" if source.name == target else None, never
+        return "source", partial(_by_source, target), never
     digits = target.lstrip("#").removeprefix("sha256:").lower()
 
     kind_of_source: dict[str | None, str] = {ref.name: view.of_kind(ref.kind).kind_name for ref in view.whole.sources}
@@ -226,7 +226,8 @@ def _target(view: StoreView, target: str) -> tuple[str, Narrowing, _Test]:
         if any(test(*pair) for pair in known):
             return kind, partial(_by_rule, test), test
     if captures := {(source.name, capture.number) for source, capture in find_captures(view, target)}:
-        return "capture", partial(_by_capture, captures), never
+        editions = {(name, view.source(name).captures[number].address) for name, number in captures}
+        return "capture", partial(_by_capture, captures, editions), never
     names: list[str | None] = []
     for owner, mapping in known:
         names += [owner if owner in kind_of_source else None, *mapping.names.values(), f"{owner}.{mapping.rule.field}"]
@@ -238,8 +239,25 @@ def _by_rule(test: _Test, source: Source, field: str) -> str | None:
     return kind_of(source).rests_on_sql(field, partial(test, source.name))
 
 
-def _by_capture(captures: set[tuple[str, int]], source: Source, field: str) -> str | None:
-    tables = [t for t, table in enumerate(source.tables) if (source.name, table.capture) in captures]
+def _documents_cited(source: Source, field: str) -> set[str]:
+    cites = source.definition.cites
+    return {cites[name].document for name in source.definition.closure(field) if name in cites}
+
+
+def _by_source(name: str, source: Source, field: str) -> str | None:
+    return "true" if name in (source.name, *_documents_cited(source, field)) else None
+
+
+def _by_capture(
+    captures: set[tuple[str, int]], editions: set[tuple[str, str]], source: Source, field: str
+) -> str | None:
+    """`editions` has the same captures by their addresses, for any that are of a document."""
+    tables, cited = [], _documents_cited(source, field)
+    for t, table in enumerate(source.tables):
+        in_force = [table.cited.editions[index] for index in table.cited.in_force] if table.cited else []
+        is_under_one = any(one.document in cited and (one.document, one.address) in editions for one in in_force)
+        if is_under_one or (source.name, table.capture) in captures:
+            tables.append(t)
     if not tables:
         return None
     origins = (f"{quoted(f'{name}.origin')} // {TABLE_SPAN} IN {tables}" for name in source.definition.closure(field))

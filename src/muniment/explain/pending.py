@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from muniment.explain.amendments import amended
 from muniment.explain.dangling import dangling, references
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.doubts import doubts
@@ -45,7 +46,10 @@ def pending(view: StoreView, limit: int | None = None, *, alone: bool = False) -
     in_doubt = list(doubts(views))
     records = list(dict.fromkeys((doubt.source, doubt.key) for doubt in in_doubt))
     shown = set(records[:limit])
+    ended = amended(views)
     return Pending(
+        amended=ended[:limit],
+        amended_count=len(ended),
         held=[one for one in held(view) if not alone or view.source(one.source).definition.kind == view.kind],
         lapsed=list(_lapsed_in(view) if alone else lapsed(view)),
         unassigned=unassigned,

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
+from muniment.build.cited_tables import unchecked
 from muniment.build.tabulate import Tabulator
 from muniment.model.captures import Capture
 from muniment.model.rules import Code
@@ -33,6 +34,13 @@ def label(source: Source, capture: Capture) -> str:
 def find_pair(view: StoreView, before: str, after: str | None) -> tuple[Source, Capture, Capture]:
     """The two that are named, or the only one and its predecessor."""
     source, first = _required(view, before)
+    if source.definition.options.document:
+        problem = f"{source.name} is a document, and has no records to compare."
+        raise InputError(
+            problem, "`muniment review` lists the cited passages that changed. `evidence --text` has the rest."
+        )
+    if source.definition.cites:  # its files are compared as they are, under no edition
+        source = replace(source, definition=unchecked(source.definition), tables=())
     if after is None:
         return source, _predecessor(source, first), first
     other, second = _required(view, after)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
+from muniment.explain.amendments import warnings_of_citations
 from muniment.explain.doubts import warnings_of_doubts
 from muniment.explain.pending import held_of
 from muniment.model import clock
@@ -58,6 +59,7 @@ def warnings_for_delivery(view: StoreView, fields: Sequence[str]) -> list[str]:
     lines = [_warning(one) for one in bearing[:_MOST_WARNED]]
     if more := len(bearing[_MOST_WARNED:]):
         lines.append(f"{more:,} more sources are held, late or failing. `muniment status` lists them.")
+    lines += warnings_of_citations(view, read)
     return lines + warnings_of_doubts([view.of_kind(kind) for kind in read])
 
 

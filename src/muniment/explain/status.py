@@ -1,5 +1,6 @@
 """All that needs a person, on one screen."""
 
+from muniment.explain.amendments import count_amended
 from muniment.explain.dangling import dangling, references
 from muniment.explain.deliveries import needing_repair, watched
 from muniment.explain.doubts import count_doubts
@@ -31,8 +32,9 @@ def status(view: StoreView) -> Status:
     tables = _stuck_tables(view, last_deliveries)
     refresh = view.store.attempts.latest([REFRESH]).get(REFRESH)
     doubts = count_doubts(view.kinds())
+    amended = count_amended(view)
     return Status(
-        ok=not (ailing or tables or lapses or unassigned or doubts or deliveries or warning),
+        ok=not (ailing or tables or lapses or unassigned or doubts or amended or deliveries or warning),
         time=clock.now(),
         sources=sources,
         last_refresh=refresh.time if refresh and not clock.is_ahead(refresh.time) else None,
@@ -42,6 +44,7 @@ def status(view: StoreView) -> Status:
         unmatched=unmatched,
         dangling=naming_nothing,
         doubts=doubts,
+        amended=amended,
         quarantined_aggregates=quarantined_aggregates(view),
         deliveries=deliveries,
         warnings=[warning] if warning else [],

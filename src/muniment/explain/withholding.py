@@ -89,7 +89,11 @@ class Withholding:
             over=self._over(answer, secret),
             refers=refers and _only(refers, "kind entity", decisions=list(map(self._decision, refers.decisions))),
             stale=list(map(self._stale_input, answer.stale)),
+            citation=answer.citation if not secret and self._is_public_passage(answer.citation) else None,
         )
+
+    def _is_public_passage(self, citation: a.Citation | None) -> bool:
+        return bool(citation and self._secrecy.is_public(citation.document, citation.address))
 
     def shown(self, answer: a.Shown) -> a.Shown:
         """Every field of an entity."""
@@ -103,7 +107,7 @@ class Withholding:
 
     def history(self, answer: a.History, kind: str) -> a.History:
         """The claims, through time, of an entity of this kind."""
-        kept = "field source effective first_stated last_confirmed preferred unit"
+        kept = "field source effective first_stated last_confirmed preferred unit interpreted"
         spans = []
         for span in answer.history:
             ended = self._ending(span.ended, kind, span.field, span.source)

@@ -210,6 +210,50 @@ class StaleClaim(Answer, frozen=True):
     inputs: list[StaleInput]
 
 
+class Citation(Answer, frozen=True, kw_only=True):
+    """The words of a document that a claim rests on. `quote` has them as the document does, and `sentence` in full."""
+
+    document: str
+    edition: str
+    """Its date."""
+    file: str
+    address: str
+    page: int | None
+    """Counted from the start of the file. None in one that has no pages."""
+    printed_page: int | None = None
+    heading: str | None = None
+    box: str | None = None
+    """Around the groups of a pattern."""
+    quote: str
+    sentence: str
+    marked: str
+    """The sentence with its line breaks, and with the quoted words between ⟦ and ⟧."""
+    pictured: bool = False
+    """The document is a PDF, so its page can be shown."""
+    read_by: str | None = None
+    note: str | None = None
+    interpreted: bool = False
+    """The value rests on its reader's `note`, and was not checked against the words."""
+
+
+class Amended(Answer, frozen=True, kw_only=True):
+    """A citation that a new edition did not confirm, so that its value `ended` on that edition's date."""
+
+    source: str
+    entity: str
+    kind: str | None
+    field: str
+    stated: str
+    """The value as its row has it."""
+    locator: Locator
+    ended: str
+    was: Citation
+    nearest: Citation | None
+    resting: int
+    """How many entities of the main kind, which is `resting_kind`, rest on it."""
+    resting_kind: str
+
+
 class Why(Answer, frozen=True):
     """A claim with its evidence, rule and rivals; or, with no `value`, the `reason` that there is none."""
 
@@ -220,7 +264,7 @@ class Why(Answer, frozen=True):
     reason: str | None = None
     token: str | None = None
     status: Literal["preferred", "competing", "ended", "not-yet-effective", "interim"] | None = None
-    basis: Literal["replayable", "declared", "attested"] | None = None
+    basis: Literal["replayable", "interpreted", "declared", "attested"] | None = None
     source: str | None = None
     link: str | None = None
     licence: str | None = None
@@ -230,7 +274,7 @@ class Why(Answer, frozen=True):
     locators: list[Locator] = []
     raw: dict[str, str] = {}
     effective: str | None = None
-    effective_from: Literal["record", "published", "collected", "matched"] | None = None
+    effective_from: Literal["record", "published", "collected", "matched", "edition"] | None = None
     confirmed: str | None = None
     rule: RuleInfo | None = None
     inputs: list["Why"] = []
@@ -245,6 +289,7 @@ class Why(Answer, frozen=True):
     """It lost to another record of its own source, such as a later sale."""
     disputes: bool = False
     """It differs from the preferred value in a way that `conflicts` lists."""
+    citation: Citation | None = None
     formerly: list[FormerEntity] = []
     """Of a token, the latest first."""
     kind: str = MAIN
@@ -296,6 +341,8 @@ class Span(Answer, frozen=True):
     preferred: bool = False
     ended: Ending | None = None
     unit: str | None = None
+    interpreted: bool = False
+    """It rests on a reader's note, and not on the words that they cite."""
 
 
 class History(Answer, frozen=True):

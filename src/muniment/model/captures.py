@@ -132,6 +132,8 @@ class Capture(Frozen, frozen=True):
     """It is an earlier file, from a checkout that never had the later one which this run brought."""
     ends_held: bool = False
     """A worker's values stand, but too many keys would end with it. So it counts as partial until it is accepted."""
+    speaks_from: str | None = None
+    """Never stored. `Source.capture_of` sets it for a table that the edition of a cited document dates."""
 
     @property
     def is_held(self) -> bool:
@@ -181,7 +183,7 @@ class Capture(Frozen, frozen=True):
     @property
     def date(self) -> str:
         """The day of its publication, or else of its collection, but no later than `by`."""
-        return self.published or min(day_of(self.collected), self.by or END_OF_TIME)
+        return self.speaks_from or self.published or min(day_of(self.collected), self.by or END_OF_TIME)
 
     @property
     def order(self) -> tuple[str, str, int]:

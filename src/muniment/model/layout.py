@@ -36,6 +36,8 @@ class ReadOptions(Frozen, frozen=True):
     short_rows: Literal["pad"] | None = None
     newer_encodings: tuple[str, ...] = ()
     """A file that is valid in one of these is read in that, and any other in `encoding`."""
+    document: bool = False
+    """It is cited, and has no records."""
 
 
 class Layout(ReadOptions, frozen=True):
@@ -65,6 +67,8 @@ class Layout(ReadOptions, frozen=True):
     """A workbook's numbers have the leading zeros that it shows."""
     slots: tuple[tuple[tuple[str, str], ...], ...] = ()
     """For each slot of a row, its own columns: each as the project names it, `PRICE_{slot}`, and as the file does."""
+    by_group: bool = False
+    """Each group of a PDF's pattern has its own box, and a match may run over a page."""
 
 
 def layout_at(layouts: Sequence[Layout], position: int) -> Layout:

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from muniment.model.answers import (
+    Amended,
     Answer,
     DecisionInfo,
     Delivered,
@@ -198,6 +199,10 @@ class Pending(Answer, frozen=True):
     """All of them are counted, however many are listed."""
     ailing: list[SourceStatus] = []
     """The sources that are held, failing or late."""
+    amended: list[Amended] = []
+    """The citations that a new edition of their document did not confirm."""
+    amended_count: int = 0
+    """All of them are counted, however many are listed."""
     stale: list[StaleClaim] = []
     """The claims of workers that cite what has since been withdrawn or repaired."""
     stale_count: int = 0
@@ -239,6 +244,8 @@ class Status(Answer, frozen=True, kw_only=True):
     """How many others have no entity. They need nobody: a listing may be of a house in the next town."""
     dangling: list[DanglingCount] = []
     """References that name nothing. They need nobody either: a roll may lag behind the deeds."""
+    amended: int = 0
+    """How many citations a new edition did not confirm."""
     doubts: int = 0
     """How many records without an id may be earlier ones that the publisher has amended. A person must say."""
     quarantined_aggregates: list[QuarantineCount] = []

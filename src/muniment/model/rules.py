@@ -66,6 +66,7 @@ class Lookup(KindDefinition, frozen=True):
     encoding: str | None = None
     sheet: str | None = None
     quote: str | None = None
+    pattern: str | None = None
 
     @property
     def evidence(self) -> list[str]:
@@ -99,6 +100,24 @@ class Geocode(KindDefinition, frozen=True):
     url: str
     x: str
     y: str
+
+
+class Cite(KindDefinition, frozen=True):
+    """Check the value against a passage of a document. Each number is the index of one of the rule's attributes."""
+
+    document: str
+    quote: int
+    page: int | None = None
+    note: int | None = None
+    read_by: str | None = None
+    reader: int | None = None
+    """The attribute that names who read it, where each row has its own."""
+    passage: int | None = None
+    """The last, which a build adds. None only while the guards judge a capture."""
+
+    @property
+    def extra_attributes(self) -> int:
+        return sum(index is not None for index in (self.quote, self.page, self.note, self.reader, self.passage))
 
 
 class Code(Frozen, frozen=True):
@@ -217,6 +236,7 @@ class RuleDefinition(Frozen, frozen=True):
     """Its value is the id of the entity that its one input meets. It has no expression; see `resolve.matched`."""
     is_id: bool = False
     """It gives a reference, which is read as a key is, so that the two meet."""
+    cite: Cite | None = None
     withheld: str | None = None
     """Only in a bundle: the rule's version, where this is the rule without the text that may name someone."""
 

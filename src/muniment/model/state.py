@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from muniment.model import stamps
 from muniment.model.canonical import Frozen
 from muniment.model.captures import Capture, Guards, Origin
+from muniment.model.citations import Cited, Edition, is_added
 from muniment.model.layout import Layout, ReadOptions, locate, slot_columns
 from muniment.model.names import MAIN, PLACEHOLDER, Attribute, is_event
-from muniment.model.rules import MATCHED, Code, MatchRule, RuleDefinition, Type
+from muniment.model.rules import MATCHED, Cite, Code, MatchRule, RuleDefinition, Type
 from muniment.model.runs import EVERYWHERE
 from muniment.model.seals import Seal
 from muniment.model.source_traits import DECLARED, READ, SourceTraits
@@ -135,6 +136,7 @@ class Table(Frozen, frozen=True, gc=False):
     seal: Seal | None = None
     """None if it has no rows, and in format 1."""
     merged: Merged | None = None
+    cited: Cited | None = None
 
     @property
     def is_intact(self) -> bool:
@@ -150,6 +152,8 @@ class Table(Frozen, frozen=True, gc=False):
             yield from (*column.values, *column.origins)
         if self.merged:
             yield from self.merged.blobs
+        if self.cited:
+            yield self.cited.readings
 
 
 class Mapping(Frozen, frozen=True):
@@ -238,7 +242,7 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
         """Of `slots`, those that hold published text."""
         slots = self.slots(*fields)
         if self.traits.runs_rules:
-            return slots
+            return [slot for slot in slots if not is_added(self.attributes[slot][0])]
         return [slot for slot in slots if not stamps.is_own(self.attributes[slot])]
 
     @property
@@ -250,6 +254,11 @@ class SourceDefinition(Frozen, frozen=True, dict=True):
     def fields(self) -> dict[str, Mapping]:
         """Its field map, by the name of the field."""
         return {mapping.rule.field: mapping for mapping in self.mappings}
+
+    @cached_property
+    def cites(self) -> dict[str, Cite]:
+        """By field, how each that is read from a document cites it."""
+        return {mapping.rule.field: mapping.rule.cite for mapping in self.mappings if mapping.rule.cite}
 
     def closure(self, *fields: str) -> list[str]:
         """These fields and all that they are derived from, inputs first."""
@@ -361,7 +370,13 @@ class Source(Frozen, frozen=True, dict=True):
     @cached_property
     def dates(self) -> list[str]:
         """The date of each table's capture."""
-        return [self.captures[table.capture].date for table in self.tables]
+        return [self.capture_of(t).date for t in range(len(self.tables))]
+
+    @property
+    def editions(self) -> tuple[Edition, ...]:
+        """Those of the documents that it cites."""
+        cited = self.tables[-1].cited if self.tables else None
+        return cited.editions if cited else ()
 
     @property
     def seals(self) -> list[Seal]:
@@ -481,7 +496,10 @@ class Source(Frozen, frozen=True, dict=True):
 
     def capture_of(self, table: int) -> Capture:
         """The capture that the table at this index was made from."""
-        return self.captures[self.tables[table].capture]
+        capture, cited = self.captures[self.tables[table].capture], self.tables[table].cited
+        if cited:
+            return replace(capture, speaks_from=cited.since)
+        return capture
 
     def added_to(self, earlier: "Source | None") -> tuple[list[Capture], list[Table]]:
         """Its captures and its tables, without those that an earlier state of it has in the same places."""
@@ -570,6 +588,7 @@ class Brief(Frozen, frozen=True):
     ambiguous: int = 0
     doubts: bool = False
     """Whether any of its tables has them."""
+    cites: bool = False
 
     @classmethod
     def of(cls, source: Source) -> "Brief":
@@ -577,6 +596,7 @@ class Brief(Frozen, frozen=True):
         held = any(capture.is_held for capture in source.captures)
         doubts = any(table.doubts for table in source.tables)
         brief = cls(expect=source.definition.expect, held=held, withdrawn=source.withdrawn, doubts=doubts)
+        brief = replace(brief, cites=bool(source.definition.cites))
         if source.tables:
             last = source.capture_of(-1)
             brief = replace(brief, published=last.published, collected=last.collected, run=last.run)

@@ -15,6 +15,7 @@ from muniment.model.attempts import interval_of
 from muniment.model.names import MAIN
 from muniment.model.rules import NUMERIC, Type
 from muniment.project import settings as s
+from muniment.project.documents import DocumentSettings, as_source, check_citations
 from muniment.project.entity_kinds import check_kind_name, stored_kind, with_stored_kinds
 from muniment.project.matched_references import WAYS, Filling, refuse_match_meant_for_reference, with_filling
 from muniment.project.rule_kinds import KINDS, kind_named
@@ -119,6 +120,8 @@ def parse(text: str) -> s.ProjectSettings:
     kinds = {name: _kind(name, given) for name, given in _entries(document, "kinds", "kinds")}
     fillings = _take_fillings(document)
     sources = {name: _source(name, given) for name, given in _entries(document, "sources", "sources")}
+    sources |= {name: _cited(name, given, sources) for name, given in _entries(document, "documents", "documents")}
+    document["documents"] = {}
     project = _table(document | {"fields": fields, "kinds": kinds, "sources": sources}, s.ProjectSettings, "top level")
     project = _with_stored_kinds(project)
     for filling in fillings:
@@ -131,8 +134,9 @@ def parse(text: str) -> s.ProjectSettings:
                 check_field(name, field, own)
     spellings: dict[str, str] = {}
     for name, source in project.sources.items():
-        with within(f"sources.{name}"):
+        with within(f"{'documents' if source.document else 'sources'}.{name}"):
             _check_source(name, source)
+            check_citations(source, project)
             refuse_match_meant_for_reference(project, source)
             usual = spellings.setdefault(source.jurisdiction.casefold(), source.jurisdiction)
             if usual != source.jurisdiction:
@@ -196,6 +200,9 @@ def _source(name: str, given: Any) -> s.SourceSettings:
     place = f"sources.{name}"
     if not isinstance(given, dict):
         return _table(given, s.SourceSettings, place)
+    if "document" in given:
+        advice = 'Write it in a field, as cite = { document = "NAME", quote = "COLUMN" }.'
+        raise InputError(f'{FILE}, {place}: unknown key "document".', advice)
     fields = {}
     for field, item in _entries(given, "fields", f"{place}.fields"):
         if isinstance(item, (str, list)):
@@ -210,6 +217,14 @@ def _source(name: str, given: Any) -> s.SourceSettings:
         if isinstance(item, dict):
             rules[key] = _rule(item, s.ViaSettings, f"{place}.{key}")
     return _table(given | rules, s.SourceSettings, place)
+
+
+def _cited(name: str, given: Any, sources: dict[str, s.SourceSettings]) -> s.SourceSettings:
+    document = _table(given, DocumentSettings, f"documents.{name}")
+    with within(f"documents.{name}"):
+        if name in sources:
+            raise InputError("a source has the same name.", "Rename one of them.")
+        return as_source(document)
 
 
 def _take_fillings(document: dict[str, Any]) -> list[Filling]:
@@ -357,7 +372,7 @@ def _check_source(name: str, source: s.SourceSettings) -> None:
     if source.expect:
         interval_of(source.expect)
     if source.pattern:
-        _check_pattern(source.pattern)
+        s.check_pattern(source.pattern)
     if source.columns and (source.layout or source.pattern):
         raise InputError("`layout` or `pattern` already names the columns.", "Remove `columns`.")
     for column, (first, last) in source.layout.items():
@@ -388,14 +403,6 @@ def _check_repeating_key(key: s.KeySettings) -> None:
             "in `key`, `columns` and `repeats = true` go together, without `from` or `sql`.",
             'Write key = { columns = ["LOT", "DATE", "PRICE"], repeats = true }, or a plain list if they never repeat.',
         )
-
-
-def _check_pattern(pattern: str) -> None:
-    try:
-        if not re.compile(pattern).groupindex:
-            raise re.error("it has no named group")
-    except (re.error, RecursionError) as error:
-        raise InputError(f"`pattern` cannot be used: {error}.", "Write each column as (?P<name>…).") from None
 
 
 def _check_rule(rule: s.MappingSettings) -> None:

@@ -24,6 +24,7 @@ KINDS = {
     "lookup": Registration("LookupKind", member="lookup"),
     "geocode": Registration("GeocodeKind", member="geocode"),
     "rates": Registration("RatesKind", member="rates"),
+    "cite": Registration("CiteKind", member="cite"),
 }
 """A rule may be of several kinds, which apply in this order. Those that read its columns come first."""
 

@@ -1,5 +1,6 @@
 """The settings of muniment.toml. docs/project.md describes each."""
 
+import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -144,6 +145,9 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     layer: Text | None = None
     member: Text | None = None
     guards: GuardSettings = GuardSettings()
+    read_by: Text | UnitSettings | None = None
+    document: bool = False
+    """No key of the file. It was declared under `documents`."""
     fields: dict[str, MappingSettings] = {}
 
     @property
@@ -204,6 +208,8 @@ class ProjectSettings(Settings, frozen=True, kw_only=True):
     approvers: list[Text] = []
     fields: dict[str, FieldSettings] = {}
     sources: dict[str, SourceSettings] = {}
+    documents: dict[str, Any] = {}
+    """Once it is loaded, they are among the `sources`."""
     kind: Text = MAIN
     kinds: dict[str, KindSettings] = {}
 
@@ -235,6 +241,15 @@ def check_encoding(encoding: str) -> None:
         " ".encode(encoding)
     except LookupError:
         raise InputError(f'unknown encoding "{encoding}".', 'Name one such as "utf-8" or "cp1252".') from None
+
+
+def check_pattern(pattern: str) -> None:
+    """Raise InputError unless this is a regular expression with a named group."""
+    try:
+        if not re.compile(pattern).groupindex:
+            raise re.error("it has no named group")
+    except (re.error, RecursionError) as error:
+        raise InputError(f"`pattern` cannot be used: {error}.", "Write each column as (?P<name>…).") from None
 
 
 def resolve(folder: Path, written: str) -> Path:

@@ -11,6 +11,9 @@ from muniment.build.known_records import with_known_keys
 from muniment.build.spool import make_spool
 from muniment.model import tokens
 from muniment.model.captures import File
+from muniment.model.reports import Problem
+from muniment.proof.findings import Findings
+from muniment.proof.replay_passages import misquotation, passage_of, with_passages
 from muniment.proof.replayer import Replayer
 from muniment.resolve.claims import Claim
 from muniment.resolve.kinds.read import ReadClaims
@@ -33,6 +36,7 @@ class ReadReplayer(Replayer):
         entities: dict[int, str] = {}
         made: dict[str, dict[int, tuple[str, str]]] = {claim.field: {} for claim in claims}
         if rows:
+            rows = with_passages(rows, claims)
             named = pc.coalesce(rows["entity"], rows["key"])
             entities = dict(zip(rows["position"].to_pylist(), named.to_pylist(), strict=True))
             made = {field: self._values_and_tokens(t, field, rows) for field in made}
@@ -42,6 +46,8 @@ class ReadReplayer(Replayer):
             if token != claim.token:
                 other = f'"{value}", not "{claim.value}"' if value != claim.value else "another key or raw text"
                 wrong[claim.token] = f"For {claim.field}, the bytes of {capture.name} give {other}."
+            elif problem := self._misquotation(claim, sparse):
+                wrong[claim.token] = problem
             elif not sparse and claim.record and claim.record.t == t and not self.source.definition.match.via:
                 entity = entities.get(claim.record.position, claim.record.entity)
                 if entity != claim.record.entity:
@@ -50,6 +56,14 @@ class ReadReplayer(Replayer):
 
     def check_table(self, t: int, fields: list[str]) -> dict[str, str]:
         return {}  # building it again starts from the bytes
+
+    def _misquotation(self, claim: Claim, sparse: bool) -> str | None:
+        passage = passage_of(claim)
+        if passage and sparse and not self.blobs.exists(passage.address):
+            lack = "Its document is not enclosed. Give it with --with."
+            self.findings.add(Findings(unchecked=[Problem(claim.field, lack)]))
+            return None
+        return misquotation(self.blobs, claim)
 
     def _has_files(self, t: int) -> bool:
         """Whether a bundle has the published bytes of a table's records."""

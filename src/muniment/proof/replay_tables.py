@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from muniment.acquire.replies import Replies
+from muniment.build.cited_tables import cited_table_again
 from muniment.build.matching.references import find_reference_links
 from muniment.build.matching.step import find_links
 from muniment.build.merging import copy_again
@@ -183,7 +184,10 @@ class TableReplay:
         self.findings.note_retired(source, t)
         replayer = replayer_of(self.blobs, source, self.findings, self._trust)
         try:
-            again = tabulator.table(replace(source, tables=source.tables[:t]), capture, done, stored)
+            if stored.cited:
+                again = cited_table_again(tabulator, source, t, done)
+            else:
+                again = tabulator.table(replace(source, tables=source.tables[:t]), capture, done, stored)
             differences = dict(_differences(self.blobs, source, t, again, fields))
             if differences and self._superseded(source, t):
                 return self._note_misread(source, t, fields, again)

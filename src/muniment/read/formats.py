@@ -116,7 +116,7 @@ FORMATS = (
     ),
     Format(
         "pdf",
-        version=1,
+        version=2,
         module="muniment.read.pdf",
         endings=(".pdf",),
         likely=lambda file: file.start.startswith(b"%PDF-"),
@@ -138,6 +138,8 @@ FORMATS = (
     # A service's pages are known by the capture's origin.
     Format("arcgis", version=2, module="muniment.read.arcgis", empty_page=b'{"features":[]}'),
     Format("socrata", version=2, module="muniment.read.socrata", empty_page=b"[]"),
+    # Its version also covers `passages`: where a quote is found, and what its sentence says.
+    Format("document", version=1, module="muniment.read.documents"),
     # What a worker declared has a version, but no file to read.
     Format("stamps", version=1, module=""),
 )

@@ -9,6 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 from muniment.model.captures import Capture, File
+from muniment.model.citations import DOCUMENT_READER
 from muniment.model.layout import ReadOptions
 from muniment.read.containers import Unpacker
 from muniment.read.formats import FORMATS, PAGE_ENDINGS, format_of
@@ -16,6 +17,7 @@ from muniment.read.pages import QUERY
 from muniment.read.protocol import Member
 from muniment.read.recognise import layer_suffix
 from muniment.store.blobs import Blobs
+from muniment.support.errors import UnreadableError
 
 Files = Path | Sequence[Member]
 _SHAPEFILE = {".shp", ".shx", ".dbf", ".prj", ".cpg"}
@@ -56,6 +58,10 @@ def files_of(blobs: Blobs, capture: Capture, scratch: Path, only: Container[str]
 
 def find_members(files: Files, options: ReadOptions, scratch: Path) -> list[Member]:
     """The members that could hold records, or those that `member` names."""
+    if options.document:  # a Word file is a zip, and must stay one
+        if not isinstance(files, Path):
+            raise UnreadableError("a document is one file, and this is a folder.", "Name the file.")
+        return [Member("", files, DOCUMENT_READER)]
     endings = _DOCUMENTS if options.pattern else _KNOWN - _DOCUMENTS
 
     def wanted(name: str) -> bool:

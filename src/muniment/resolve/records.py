@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from muniment.model.citations import is_added
 from muniment.model.clock import START_OF_TIME
 from muniment.model.names import BOX
 from muniment.model.periods import Period
@@ -186,6 +187,9 @@ class KeyHistory:
             shape = with_link_cells(source, shape_to_select(source, [MATCHED, *fields]))
         if (BOX,) in definition.attributes:  # a passage's place on its page is a part of its locator
             shape = shape._replace(slots=sorted({*shape.slots, definition.attributes.index((BOX,))}))
+        if definition.cites:
+            added = (slot for slot, names in enumerate(definition.attributes) if is_added(names[0]))
+            shape = shape._replace(slots=sorted({*shape.slots, *added}))
         links = _links(blobs, source, wanted, entities) if source.links else {}
         for row in rows_of_keys(blobs, source, keys, wanted, shape):
             records = self.versions.setdefault(row["key"], {}).setdefault(row["t"], [])

@@ -23,6 +23,7 @@ from muniment.model.state import Source
 from muniment.proof.inventory import Inventory
 from muniment.resolve.find import find_captures
 from muniment.resolve.view import StoreView
+from muniment.retain.cited import refuse_cited
 from muniment.retain.holds import protected
 from muniment.store import Store
 from muniment.store.failed_runs import kept_blobs
@@ -82,6 +83,7 @@ def refuse_protected(view: StoreView, chosen: Chosen) -> None:
             )
         if years := view.state.retain_years:
             _refuse_retained(view.store, source, capture, years)
+    refuse_cited(view, live)
     holds = {one.run: one for own in view.kinds_ever_decided() for one in own.decisions.standing_of(HoldDecision)}
     for decision in holds.values():
         under = protected(view, decision)

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from muniment.model.canonical import version_of
 from muniment.model.captures import Guards
+from muniment.model.citations import finding_column
 from muniment.model.names import BOX, PLACEHOLDER, Attribute
 from muniment.model.rules import (
     ENGINE,
@@ -343,4 +344,5 @@ def _attributes(source: s.SourceSettings, match: MatchRule, mappings: Iterable[M
         kept.update(match.identifying)
     if source.pattern:
         kept.add((BOX,))
+    kept.update((finding_column(field),) for field, given in source.fields.items() if "cite" in given.kinds)
     return tuple(sorted(kept))

@@ -11,7 +11,7 @@ from muniment.model.layout import ReadOptions
 from muniment.model.names import Attribute
 from muniment.model.rules import RuleDefinition
 from muniment.project.settings import MappingSettings, SourceSettings, resolve
-from muniment.rules.lookup import open_table
+from muniment.rules.lookup import RETYPE, open_table
 from muniment.store.blobs import Blobs
 from muniment.support.errors import InputError
 from muniment.support.work import scratch
@@ -53,11 +53,13 @@ class RuleDraft:
         self.names[address] = name
         return address
 
-    def store_table(self, name: str, options: ReadOptions, columns: Sequence[Attribute]) -> tuple[str, str]:
+    def store_table(
+        self, name: str, options: ReadOptions, columns: Sequence[Attribute], if_a_pdf: str = RETYPE
+    ) -> tuple[str, str]:
         """Store a table, and give its address and its reader. Raises InputError if it lacks one of the columns."""
         address = self.store_file(name, "table")
         with scratch() as folder:
-            return address, open_table(resolve(self.folder, name), name, options, columns, folder).reader
+            return address, open_table(resolve(self.folder, name), name, options, columns, folder, if_a_pdf).reader
 
     def require_shapes(self) -> None:
         """Raise InputError unless the rule gives or measures shapes."""

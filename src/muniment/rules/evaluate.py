@@ -1,4 +1,4 @@
-"""Running a rule on columns. The order is: trim, read, null, each kind's translation, parse, unit, places, check."""
+"""Running a rule on columns. The order is: trim, read, null, each kind's translation, parse, unit, places, checks."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
@@ -65,7 +65,10 @@ class Evaluator:
         elif self.rule.derived:
             cells = self._derive(columns)
         else:
-            cells = self._convert(self.text(columns, rows), columns, convention)
+            text = self.text(columns, rows)
+            cells = self._convert(text, columns, convention)
+            for kind in self._kinds:
+                cells = kind.confirm(cells, text, columns, convention)
         if self.rule.is_id:
             cells = cells.then(_as_ids)
         if self.rule.check:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from muniment.model.citations import is_added
 from muniment.model.names import BOX, MAIN, Attribute, fold, with_containers
 from muniment.model.rules import MATCHED, MatchRule, RuleDefinition, SlotColumn, Slots
 from muniment.model.state import Mapping
@@ -46,7 +47,7 @@ def _mapped(
     for term in (match.entity, match.effective):
         if term:
             found.update(term.attributes)
-    found.discard((BOX,))
+    found = {names for names in found if names != (BOX,) and not is_added(names[0])}
     if personal_rules and not found:
         raise InputError(
             "it has no key, and every column that it maps is personal, so nothing can identify a record.",

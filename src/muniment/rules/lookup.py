@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, in_words
 from muniment.model.names import Attribute, find_column
 from muniment.model.rules import Lookup
 from muniment.read.header import EXTRA_HEADER
@@ -13,6 +13,8 @@ from muniment.store.blobs import Blobs
 from muniment.support.columns import blanks, trimmed
 from muniment.support.errors import InputError, suggest
 from muniment.support.work import scratch
+
+RETYPE = "Copy its table into a CSV file or a workbook."
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,26 @@ class TableRows:
 
     def locator(self, row: int) -> dict[str, int | str]:
         """Where a row is, for an answer."""
-        return {self.counts: self.positions[row] % MEMBER_SPAN}
+        page, number = divmod(self.positions[row], MEMBER_SPAN)
+        if self.counts == "match":
+            return {"page": page + 1, "match": number}
+        return {self.counts: number}
 
     def place(self, row: int) -> str:
         """Where a row is, for a message."""
-        return f"{self.counts} {self.positions[row] % MEMBER_SPAN}"
+        return in_words(self.locator(row))
 
 
-def open_table(path: Path, name: str, options: ReadOptions, columns: Sequence[Attribute], folder: Path) -> Reading:
-    """Open a table. Raises InputError if it lacks one of the columns."""
-    reading = open_reading(path, name, options, [spelling for column in columns for spelling in column], folder)
+def open_table(
+    path: Path, name: str, options: ReadOptions, columns: Sequence[Attribute], folder: Path, if_a_pdf: str = RETYPE
+) -> Reading:
+    """Open a table. Raises InputError if it lacks one of the columns, or is a PDF without a pattern."""
+    try:
+        reading = open_reading(path, name, options, [spelling for column in columns for spelling in column], folder)
+    except InputError as error:
+        if "`pattern` whose" in (error.advice or ""):  # the reader's advice is meant for a source
+            error.advice = if_a_pdf
+        raise
     for column in columns:
         if find_column(column, reading.columns) is None:
             raise InputError(f'{name} has no column "{column[0]}".', suggest(column[0], reading.columns))
@@ -89,4 +101,4 @@ def options_of(lookup: Lookup) -> ReadOptions:
     if lookup.reader == "workbook/1":
         return Layout(sheet=lookup.sheet, zeros=False)
     quote = '"' if lookup.reader == "delimited/1" else lookup.quote
-    return ReadOptions(encoding=lookup.encoding, sheet=lookup.sheet, quote=quote)
+    return ReadOptions(encoding=lookup.encoding, sheet=lookup.sheet, quote=quote, pattern=lookup.pattern)

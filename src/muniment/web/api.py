@@ -194,10 +194,10 @@ def tile(project: Viewing, request: Request, tileset: str, z: int, x: int, y: in
 
 
 @router.get("/page", response_class=Response)
-def page(project: Viewing, token: str) -> Response:
-    """A PNG of the PDF's page, with the passage boxed."""
+def page(project: Viewing, token: str, edition: str | None = None) -> Response:
+    """A PNG of the PDF's page, with the passage marked. `edition` is the address of one that confirms a citation."""
     with project.heavy:
-        return Response(project.pdf_page(token), media_type="image/png")
+        return Response(project.pdf_page(token, edition), media_type="image/png")
 
 
 @router.get("/evidence", response_class=Response)

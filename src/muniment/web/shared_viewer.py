@@ -178,10 +178,15 @@ class SharedViewer:
         return self._secrecy.is_public(str(claim.source), claim.capture.address)
 
     @_discreetly()
-    def pdf_page(self, token: str) -> bytes:
-        if not self.offers_file(self.why(token)):
+    def pdf_page(self, token: str, edition: str | None = None) -> bytes:
+        answer = self.why(token)
+        if cited := answer.citation:
+            is_offered = self._secrecy.is_public(cited.document, edition or cited.address)
+        else:  # its table may be public, and the document that it cites not
+            is_offered = self.offers_file(answer) and "box" in (answer.locator or {})
+        if not is_offered:
             _refuse("The page")
-        return self._viewer.pdf_page(token)
+        return self._viewer.pdf_page(token, edition)
 
     @_discreetly()
     def evidence(self, token: str, file: Path) -> r.Written:

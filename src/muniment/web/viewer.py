@@ -130,9 +130,9 @@ class Viewer(Project):
         """Whether this visitor may have a value's bundle."""
         return True
 
-    def pdf_page(self, token: str) -> bytes:
+    def pdf_page(self, token: str, edition: str | None = None) -> bytes:
         """A PNG of the page that a token's value came from. Raises NotFoundError if that was no PDF."""
-        found = page_of(self._workspace.view(), self.why(token))
+        found = page_of(self._workspace.view(), self.why(token), edition)
         if not found:
             raise NotFoundError("That value did not come from a PDF.")
         return found

@@ -46,6 +46,8 @@ def _history_lines(found: History) -> Iterator[str]:
             field = span.field
             yield f"{found.entity}  {field}"
         mark = "   (preferred)" if span.preferred else ""
+        if span.interpreted:
+            mark = f" (interpreted){mark}"
         yield f"  {clipped(span.value)}{mark}"
         stated = f"first stated {span.first_stated}, last confirmed {span.last_confirmed}"
         if span.effective != span.first_stated:

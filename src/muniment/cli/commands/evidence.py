@@ -65,9 +65,10 @@ def bundle(project: Project, **options: Any) -> Bundled:
     return project.bundle(**options)
 
 
-@command(written_lines, examples=["evidence assessor@2025-01-14 -o roll.csv"])
+@command(written_lines, examples=["evidence assessor@2025-01-14 -o roll.csv", "evidence bylaw --text -o bylaw.txt"])
 @click.argument("subject", metavar="ADDRESS|TOKEN")
 @click.option("-o", "--output", "file", type=FILE, required=True, help="Where to write.")
+@click.option("--text", is_flag=True, help="Write a document's text by page, in place of its bytes.")
 def evidence(project: Project, **options: Any) -> Written:
     """Write the original bytes."""
     return project.evidence(**options)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from muniment import Project
+from muniment.cli.citations import amended_lines
 from muniment.cli.commands.status import by_state, troubles
 from muniment.cli.options import limit
 from muniment.cli.phrases import decision_in_words, entity_of, held_lines, of_kind, some_names, stale_lines
@@ -20,6 +21,8 @@ def _review_lines(result: Pending) -> Iterator[str]:
     listed = {item.source for item in result.held}
     others = [one for one in result.ailing if one.state != "held" or one.name not in listed]
     counts = f"{len(result.held):,} held, {len(result.lapsed):,} lapsed, {len(result.unassigned):,} unassigned"
+    if result.amended_count:
+        counts += f", {result.amended_count:,} amended"
     if result.stale_count:
         counts += f", {result.stale_count:,} stale"
     if result.doubt_count:
@@ -37,6 +40,7 @@ def _review_lines(result: Pending) -> Iterator[str]:
         else:
             yield f"LAPSED  {item.why}"
         yield f"  {decision_in_words(item.decision)}"
+    yield from amended_lines(result.amended, result.amended_count)
     for claim in result.stale:
         yield from ("", f"STALE  {entity_of(claim)} {claim.field} = {clipped(claim.value)}, from {claim.source}")
         yield from (f"  {line}" for line in stale_lines(claim.inputs, most=3))

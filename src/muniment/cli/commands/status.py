@@ -63,6 +63,8 @@ def _row(one: SourceStatus) -> list[str | None]:
 
 
 def _others(result: Status) -> Iterator[str]:
+    if result.amended:
+        yield f"AMENDED  {counted(result.amended, 'citation')}. Read each in the new edition: see `muniment review`."
     if result.lapsed:
         decisions = counted(len(result.lapsed), "decision")
         yield f"LAPSED  {decisions}. Make each afresh, or revert it: see `muniment review`."
@@ -95,6 +97,7 @@ def _prometheus(result: Status) -> Iterator[str]:
         ("needs_person", "1 if anything needs a person.", int(not result.ok)),
         ("stuck_tables", "Published tables whose last publish failed or was held.", len(result.tables)),
         ("last_refresh_timestamp_seconds", "When `build --refresh` last ran, or 0.", _seconds(result.last_refresh)),
+        ("amended_citations", "Citations that a new edition did not confirm.", result.amended),
         ("lapsed_decisions", "Decisions that have lapsed.", len(result.lapsed)),
         ("unassigned_records", "Records that a person must match.", result.unassigned),
         ("doubtful_records", "Records that may be counted twice, or after being deleted.", result.doubts),

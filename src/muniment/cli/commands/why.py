@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from muniment import Project
 from muniment.cli import complete
+from muniment.cli.citations import cited_lines
 from muniment.cli.options import as_of, known_at
 from muniment.cli.phrases import cells, decision_in_words, place, stale_lines
 from muniment.cli.shell import command
 from muniment.cli.text import grid, sections
 from muniment.explain import words
-from muniment.explain.basis import how_it_replays, is_stamped
+from muniment.explain.basis import how_it_replays, is_interpreted, is_stamped
 from muniment.explain.repeats import without_repeats
 from muniment.explain.words import clipped
 from muniment.model import clock
@@ -36,6 +37,7 @@ _EFFECTIVE = {
     "record": "the record's own date",
     "published": "its publication date",
     "collected": "when it was collected",
+    "edition": "the date of the edition that it cites",
     "matched": "when the entity's own shape or address came to meet it",
 }
 
@@ -57,6 +59,7 @@ def why_lines(answer: Why) -> Iterator[str]:
         "ended": _ended(answer),
         "stale": stale_lines(answer.stale, _RIVALS),
         "interim": ["a later step of the same record replaced it"] if answer.status == "interim" else [],
+        "passage": cited_lines(answer),
         "said by": _said(answer),
         "effective": _effective(answer),
         "rule": _rule(answer),
@@ -161,7 +164,8 @@ def _show_lines(shown: Shown) -> Iterator[str]:
 
 def amount(answer: Why) -> str:
     """The value with its unit."""
-    return " ".join(filter(None, (clipped(answer.value, 200), answer.unit)))
+    label = "(interpreted)" if is_interpreted(answer) else None
+    return " ".join(filter(None, (clipped(answer.value, 200), answer.unit, label)))
 
 
 def _origin(answer: Why) -> list[str | None]:

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from muniment.model import tokens
 from muniment.model.captures import Exchange
+from muniment.model.citations import boxes_in
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.names import BOX
 from muniment.model.state import Mapping
@@ -53,7 +54,7 @@ class ReadClaims(ClaimKind):
     def locator(self, record: Record) -> Where:
         where, attributes = self.source.locator(record.t, record.position), self.definition.attributes
         if (BOX,) in attributes:
-            where["box"] = record.raw(attributes.index((BOX,)))
+            where["box"], _ = boxes_in(record.raw(attributes.index((BOX,))))
         return where
 
     def page(self, exchanges: Sequence[Exchange], where: Where, file_name: str) -> Exchange | None:
@@ -94,7 +95,15 @@ class ReadClaims(ClaimKind):
         return f"sha256(concat({context}, {encoded_sql(['key', *self._cells_sql(field), value])}))"
 
     def basis_sql(self, field: str, t: str) -> str:
-        return literal(self.definition.traits.basis)
+        usual, notes = literal(self.definition.traits.basis), []
+        for mapping in self._used(field):
+            cite = mapping.rule.cite
+            if cite and cite.note is not None:
+                notes.append(self._cells_sql(mapping.rule.field)[cite.note])
+        if not notes:
+            return usual
+        has_note = f"regexp_matches(concat({', '.join(notes)}), '[^\\s\\pZ]')"
+        return f"CASE WHEN {has_note} THEN 'interpreted' ELSE {usual} END"
 
     def rule_sql(self, field: str) -> str:
         mapping = self.definition.fields[field]

@@ -118,6 +118,10 @@ class RuleKind:
         """Values of the field's type and unit, or None to leave that to the usual parsing."""
         return None
 
+    def confirm(self, values: Cells, text: Cells, columns: Sequence[pa.Array], convention: Convention) -> Cells:
+        """The finished values, with any refused that this kind finds wrong. `text` is what they were parsed from."""
+        return values
+
     def sample(self, usual: TextSample) -> TextSample:
         """What settles the convention, where this is the last of a rule's kinds that `changes_text`."""
         return usual

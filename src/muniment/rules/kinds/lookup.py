@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from muniment.model.answers import TableInfo
 from muniment.model.layout import ReadOptions
 from muniment.model.rules import Lookup, RuleDefinition
-from muniment.project.settings import MappingSettings, Quote, Settings, Text, check_encoding
+from muniment.project.settings import MappingSettings, Quote, Settings, Text, check_encoding, check_pattern
 from muniment.rules.kinds.base import RuleKind, RuleOnRecord, TextSample
 from muniment.support.errors import InputError
 
@@ -30,6 +30,7 @@ class LookupSettings(Settings, frozen=True, kw_only=True):
     encoding: Text | None = None
     sheet: Text | None = None
     quote: Quote | None = None
+    pattern: Text | None = None
 
 
 class LookupKind(RuleKind):
@@ -41,6 +42,8 @@ class LookupKind(RuleKind):
     def check(setting: LookupSettings, given: MappingSettings) -> None:
         if setting.encoding:
             check_encoding(setting.encoding)
+        if setting.pattern:
+            check_pattern(setting.pattern)
 
     @staticmethod
     def files(setting: LookupSettings) -> list[str]:
@@ -48,8 +51,11 @@ class LookupKind(RuleKind):
 
     @staticmethod
     def define(setting: LookupSettings, draft: RuleDraft) -> None:
-        options = ReadOptions(encoding=setting.encoding, sheet=setting.sheet, quote=setting.quote)
-        address, reader = draft.store_table(setting.table, options, [(setting.match,), (setting.take,)])
+        options = ReadOptions(
+            encoding=setting.encoding, sheet=setting.sheet, quote=setting.quote, pattern=setting.pattern
+        )
+        advice = "Give the lookup a `pattern` whose named groups are its columns."
+        address, reader = draft.store_table(setting.table, options, [(setting.match,), (setting.take,)], advice)
         lookup = Lookup(
             table=address,
             reader=reader,
@@ -58,6 +64,7 @@ class LookupKind(RuleKind):
             encoding=setting.encoding,
             sheet=setting.sheet,
             quote=setting.quote,
+            pattern=setting.pattern,
         )
         draft.change(lookup=lookup)
 
