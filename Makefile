@@ -30,6 +30,7 @@ benchmark: $(INSTALLED) .rivals
 	PYTHONPATH=tests $(BIN)/python benchmarks/deltas.py
 	$(BIN)/python benchmarks/overlay.py
 	$(BIN)/python benchmarks/joins.py
+	$(BIN)/python benchmarks/citations.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/shapes_of_work.py
