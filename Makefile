@@ -31,6 +31,7 @@ benchmark: $(INSTALLED) .rivals
 	$(BIN)/python benchmarks/erasure.py
 	$(BIN)/python benchmarks/overlay.py
 	$(BIN)/python benchmarks/joins.py
+	$(BIN)/python benchmarks/citations.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/fetch.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/pipelines.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/shapes_of_work.py

@@ -33,6 +33,14 @@ def save_lines(workspace: Workspace, file: StrPath, lines: Iterable[bytes]) -> W
     return Written(str(path), size=path.stat().st_size)
 
 
+def save_text(workspace: Workspace, subject: str, file: StrPath) -> Written:
+    """Write a document's text, page by page."""
+    from muniment.explain.cited_pages import text_by_page
+
+    found, text = text_by_page(workspace.fresh_view(), subject)
+    return replace(save_lines(workspace, file, [text.encode()]), licence=found.licence)
+
+
 def save_evidence(workspace: Workspace, subject: str, file: StrPath, *, include_withheld: bool = False) -> Written:
     """Write the stored bytes behind a token or an address. They may take the place of an input that is missing.
 

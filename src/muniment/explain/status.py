@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from muniment.explain.amendments import count_amended
 from muniment.explain.dangling import dangling, references
 from muniment.explain.deliveries import needing_repair, watched
 from muniment.explain.doubts import count_doubts
@@ -37,9 +38,10 @@ def status(view: StoreView) -> Status:
     tables = _stuck_tables(view, last_deliveries)
     refresh = view.store.attempts.latest([REFRESH]).get(REFRESH)
     doubts = count_doubts(view.kinds())
+    amended = count_amended(view)
     owed = list(_owed(view))
     return Status(
-        ok=not (owed or ailing or tables or lapses or unassigned or doubts or deliveries or warning),
+        ok=not (owed or ailing or tables or lapses or unassigned or doubts or amended or deliveries or warning),
         time=clock.now(),
         sources=sources,
         last_refresh=refresh.time if refresh and not clock.is_ahead(refresh.time) else None,
@@ -49,6 +51,7 @@ def status(view: StoreView) -> Status:
         unmatched=unmatched,
         dangling=naming_nothing,
         doubts=doubts,
+        amended=amended,
         quarantined_aggregates=quarantined_aggregates(view),
         deliveries=deliveries,
         owed=owed,
