@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import stringzilla
 
 from muniment.model import tokens
 from muniment.model.layout import TABLE_SPAN
@@ -15,9 +14,7 @@ from muniment.resolve.competitors import Competitors
 from muniment.resolve.kinds import kind_of
 from muniment.resolve.kinds.base import Rows, encoded_columns, of_tables
 from muniment.support.columns import filled, joined
-
-_CACHED_ROWS = 2048
-"""So many cells are hashed at a time, while they are still in the processor's cache."""
+from muniment.support.hashing import digests_of
 
 
 class RowTokens:
@@ -95,15 +92,12 @@ def tokens_across(mapping: Mapping, values: pa.Array, inputs: Sequence[pa.Array]
 
 
 def _sha256(column: pa.Array) -> pa.Array:
-    """Each cell's hash, as hex digits. This takes half the time that DuckDB or hashlib does."""
+    """Each cell's hash, as hex digits."""
     cells = column.cast(pa.binary())
     if cells.null_count:
         cells = cells.drop_null()
-    digests = bytearray()
-    for start in range(0, len(cells), _CACHED_ROWS):
-        digests += b"".join(map(stringzilla.sha256, cells.slice(start, _CACHED_ROWS).to_pylist()))
     ends = pa.arange(0, 64 * len(cells) + 1, 64).cast(pa.int32())
-    found = pa.StringArray.from_buffers(len(cells), ends.buffers()[1], pa.py_buffer(hexlify(digests)))
+    found = pa.StringArray.from_buffers(len(cells), ends.buffers()[1], pa.py_buffer(hexlify(digests_of(cells))))
     if column.null_count:
         return pc.replace_with_mask(pa.nulls(len(column), pa.string()), column.is_valid(), found)
     return found

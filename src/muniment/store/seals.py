@@ -6,7 +6,6 @@ Invariant: a seed never leaves this module. What it hands out is the salts of th
 import hashlib
 import secrets
 import struct
-from binascii import unhexlify
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -21,8 +20,8 @@ from muniment.model.canonical import version_of
 from muniment.model.seals import Groups, OpenedRow, Seal, SealGroup, SealHeader, SealPath, SealSubject
 from muniment.store.blobs import Blobs
 from muniment.support.columns import whole
-from muniment.support.engine import compute
 from muniment.support.errors import DamageError, ErasedError
+from muniment.support.hashing import digests_of
 from muniment.support.work import in_order
 
 POSITION = "(position)"
@@ -280,10 +279,8 @@ def _leaves(rows: pa.Table, columns: Sequence[str], salts: pa.Array) -> bytes:
     pieces = []
     for start in range(0, len(rows), _JOINED):
         cells = binary.slice(start, _JOINED).columns
-        pieces.append(pc.binary_join_element_wise(b"", *cells, b"\xff", null_handling="replace"))
-    joined = pa.chunked_array(pieces)
-    digits = whole(compute({"joined": joined}, "SELECT sha256(joined) FROM given").column(0))
-    return unhexlify(digits.buffers()[2][: 2 * _HASH * len(rows)])
+        pieces.append(digests_of(pc.binary_join_element_wise(b"", *cells, b"\xff", null_handling="replace")))
+    return b"".join(pieces)
 
 
 def _parents(hashes: bytes) -> bytes:
