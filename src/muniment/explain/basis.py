@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from muniment.model import stamps
 from muniment.model.answers import Why
+from muniment.model.stamps import has_no_rule
 from muniment.model.state import Source
 
 if TYPE_CHECKING:  # the command line loads this module, and must do so before Arrow
@@ -18,7 +19,7 @@ def rests_on_a_word(claim: "Claim") -> bool:
 
 
 def _can_be_made_again(claim: "Claim") -> bool:
-    from muniment.rules.as_given import has_no_rule, reading_of
+    from muniment.rules.as_given import reading_of
     from muniment.support.columns import RefusedError
 
     assert claim.source and claim.mapping

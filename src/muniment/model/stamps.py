@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from muniment.model.canonical import short
 from muniment.model.names import Attribute
+from muniment.model.rules import RuleDefinition, Step
 
 READER = "stamps/1"
 INTERIM: Attribute = ("(interim)",)
@@ -103,3 +104,8 @@ def items(key: str, value: str, step: str, *raw: str) -> list[str]:
     while kept and not kept[-1]:
         kept.pop()
     return [key, value, step, *kept]
+
+
+def has_no_rule(rule: RuleDefinition) -> bool:
+    """Whether a stamp's value is meant to be its one attribute, in the field's type."""
+    return rule.step == Step(AS_GIVEN) and len(rule.attributes) == 1

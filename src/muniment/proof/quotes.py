@@ -15,7 +15,7 @@ from muniment.model.captures import Capture, ComparedColumn, Exchange
 from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions
 from muniment.model.names import find_column
 from muniment.model.rules import RuleDefinition
-from muniment.model.stamps import WRAPPERS, step_id
+from muniment.model.stamps import WRAPPERS, has_no_rule, step_id
 from muniment.model.state import Mapping, Source
 from muniment.proof.findings import Findings
 from muniment.proof.quoted_objects import as_objects, member_columns, object_passes_for, object_stands_for
@@ -25,7 +25,7 @@ from muniment.read.reading import Reading, open_reading
 from muniment.read.redacted import copy_of_page
 from muniment.resolve.kinds.declared import PagesOfRows
 from muniment.rules import types
-from muniment.rules.as_given import has_no_rule, reading_of
+from muniment.rules.as_given import reading_of
 from muniment.store.blobs import Blobs
 from muniment.store.tables import raw_columns
 from muniment.support.columns import NO_TEXT, blanks, each_distinct, filled, trimmed, whole

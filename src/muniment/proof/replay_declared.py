@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from muniment.build.stamped import stamped_spool
 from muniment.model import stamps, tokens
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.stamps import has_no_rule
 from muniment.proof.quotes import Examined, examine
 from muniment.proof.remake import Remaker
 from muniment.proof.replayer import Replayer
 from muniment.resolve.claims import Claim
 from muniment.resolve.kinds.declared import PagesOfRows
-from muniment.rules.as_given import has_no_rule
 from muniment.store.tables import Shape, raw_columns, raw_name, read_table
 from muniment.support.columns import whole
 from muniment.support.work import scratch

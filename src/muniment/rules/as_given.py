@@ -2,20 +2,14 @@
 
 import re
 
-from muniment.model import stamps
 from muniment.model.captures import ComparedColumn
-from muniment.model.rules import RuleDefinition, Step
+from muniment.model.rules import RuleDefinition
 from muniment.model.state import FieldDefinition
 from muniment.rules import dates, types
 from muniment.rules.stamped_values import Convert, converters
 
 _MILLISECONDS = re.compile(r"(-?[0-9]{1,15})(\.0)?")
 """A dataframe makes a fraction of a whole number whose column has blanks."""
-
-
-def has_no_rule(rule: RuleDefinition) -> bool:
-    """Whether a stamp's value is meant to be its one attribute, in the field's type."""
-    return rule.step == Step(stamps.AS_GIVEN) and len(rule.attributes) == 1
 
 
 def milliseconds(text: str) -> str | None:

@@ -15,9 +15,9 @@ from muniment.model.canonical import version_of
 from muniment.model.captures import ComparedColumn, Exchange
 from muniment.model.layout import MAX_PAGES, Layout
 from muniment.model.rules import STAMP_ENGINE, Code, RuleDefinition, Step
+from muniment.model.stamps import has_no_rule
 from muniment.proof.quotes import PublishedPage
 from muniment.rules import types
-from muniment.rules.as_given import has_no_rule
 from muniment.rules.stamped_values import Convert, converters
 from muniment.stamp import program
 from muniment.stamp.captured import CapturedPages

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 from muniment.model import stamps
 from muniment.model.captures import ComparedColumn
 from muniment.model.rules import RuleDefinition
+from muniment.model.stamps import has_no_rule
 from muniment.proof.quotes import Misquote, by_page
-from muniment.rules.as_given import has_no_rule, reading_of
+from muniment.rules.as_given import reading_of
 from muniment.stamp.pending import PendingCapture
 from muniment.store.tables import get_table
 from muniment.support.columns import each_distinct, filled, whole

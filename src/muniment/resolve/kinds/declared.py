@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from muniment.model import stamps, tokens
 from muniment.model.captures import Exchange
 from muniment.model.layout import MEMBER_SPAN, TABLE_SPAN
+from muniment.model.stamps import has_no_rule
 from muniment.model.state import Mapping, Source
 from muniment.resolve.kinds.base import Carried, ClaimKind, Identity, Rows, Where, Wording, encoded_columns, encoded_sql
 from muniment.resolve.records import Record
-from muniment.rules.as_given import has_no_rule
 from muniment.store.blobs import Blobs
 from muniment.store.tables import Filter, Shape, raw_columns, raw_name, read_table
 from muniment.support.columns import blanks, filled, joined
