@@ -13,8 +13,9 @@ from muniment.model.canonical import Frozen, short, version_of
 from muniment.model.citations import Edition, Finding, Passage, PassageCell, shortened
 from muniment.passages.anchors import Anchoring
 from muniment.passages.choosing import PlacesMeant, choose, numbering_of, pages_meant
+from muniment.passages.districts import Districts, in_column
 from muniment.passages.headings import keys_of
-from muniment.passages.quotes import Likeness, Occurrence, essence_of, likenesses
+from muniment.passages.quotes import Likeness, Occurrence, essence_of, leaves_out_too_much, likenesses
 from muniment.passages.sentences import marked_passage
 from muniment.read.documents import stored_document
 from muniment.store.blobs import Blobs
@@ -47,6 +48,9 @@ class ReadFrom(Frozen, frozen=True):
     """Which of the quote's occurrences. None if several fit."""
     pages: tuple[int, ...] = ()
     """Those of the places that fit, where several do."""
+    column: int | None = None
+    other_district: str = ""
+    """These two are as in `Belonging`."""
 
 
 class Shelf:
@@ -67,6 +71,7 @@ class Shelf:
         """Locate all of a table's citations of one document. `meant` has the edition of any for which that is known."""
         choices = {index: self._choices(index, quotations) for index in self.of(document)}
         usual = _edition_of_table(choices, quotations)
+        districts = Districts({quotation.key for quotation in quotations})
         found = {}
         for quotation in quotations:
             preferred = meant.get(quotation, usual)
@@ -79,7 +84,10 @@ class Shelf:
             if len(places) > 1:
                 found[quotation] = ReadFrom(edition, pages=tuple(place.page for place in places))
             else:
-                found[quotation] = ReadFrom(edition, self._text(edition).occurrences(quotation.quote).index(places[0]))
+                text = self._text(edition)
+                column, other = districts.belonging(text, places[0], quotation.key)
+                place = text.occurrences(quotation.quote).index(places[0])
+                found[quotation] = ReadFrom(edition, place, column=column, other_district=other)
         return found
 
     def trail(self, quotation: Quotation, read: ReadFrom) -> dict[int, Occurrence]:
@@ -108,7 +116,7 @@ class Shelf:
             return f"{quotation.document} has no edition in force by then", ""
         if read.edition is None:
             return self._not_found(quotation, current), ""
-        trail = self.trail(quotation, read)
+        trail = {index: in_column(place, read.column) for index, place in self.trail(quotation, read).items()}
         if not trail:
             return self._ambiguous(read, self.editions[read.edition]), ""
         if current in trail:
@@ -116,7 +124,7 @@ class Shelf:
             cell = PassageCell(passage.text, passage.edition.address, passage.page)
             if current != read.edition:
                 cell = passage_cell(self._text(read.edition), self.editions[read.edition].address, trail[read.edition])
-            return str(cell), _encoded(Finding(passage))
+            return str(cell._replace(other_district=read.other_district)), _encoded(Finding(passage))
         if current < min(trail):
             return f"its passage came with the edition of {self.editions[min(trail)].date}", ""
         last = max(trail)
@@ -167,6 +175,10 @@ class Shelf:
     def _not_found(self, quotation: Quotation, current: int) -> str:
         if len(quotation.quote) > _LONGEST_QUOTE:
             return f"its quote is over the limit of {_LONGEST_QUOTE:,} characters; leave some out with …"
+        text = self._text(current)
+        if not text.occurrences(quotation.quote) and leaves_out_too_much(text.document, quotation.quote):
+            problem = f"its words are in {self.editions[current].name}, but its … leads to another district or standard"
+            return f"{problem}; quote the number together with its own label"
         # The row may be a reading of another edition than the one in force, and then its slip is best seen there.
         nearest = {index: self._nearest(quotation, index) for index in (current, *self.of(quotation.document))}
         found = [(index, likeness) for index, likeness in nearest.items() if likeness]

@@ -70,13 +70,18 @@ class PassageCell(NamedTuple):
     text: str
     address: str = ""
     page: int | None = None
+    other_district: str = ""
+    """The id of another row, if the document shows that the passage is of that district."""
 
     def __str__(self) -> str:
         if not self.address:
             return self.text
+        where = self.address
         if self.page:
-            return f"{self.text}\npage {self.page} of {self.address}"
-        return f"{self.text}\n{self.address}"
+            where = f"page {self.page} of {where}"
+        if self.other_district:
+            where = f"{self.other_district}: {where}"
+        return f"{self.text}\n{where}"
 
     @classmethod
     def parse(cls, cell: str) -> "PassageCell":
@@ -84,10 +89,11 @@ class PassageCell(NamedTuple):
         text, _, last = cell.rpartition("\n")
         if not text:
             return cls(cell)
-        words = last.split()
+        district, _, where = last.rpartition(": ")
+        words = where.split()
         if len(words) == 1:
-            return cls(text, last)
-        return cls(text, words[-1], int(words[1]))
+            return cls(text, where, other_district=district)
+        return cls(text, words[-1], int(words[1]), district)
 
 
 def passage_column(field: str) -> str:

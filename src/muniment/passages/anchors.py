@@ -5,7 +5,8 @@ A passage is confirmed only at a place that has all of these, and only if there 
 2. The same headings above it, back to one that the document has only once, and the same district and sections.
 3. The same district last named before it, and the same line that introduces its list or heads its table.
 4. Where either edition repeats the quote: no rival whose words before it are clearly more like the other's.
-The numbers of sections and list items may differ.
+5. The same wording throughout its section, the same footnotes, and the same headings over its table's columns.
+The numbers of sections and list items may differ, and so may the amounts of other standards.
 """
 
 import re
@@ -17,10 +18,12 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from muniment.passages.document import Document, Flow
-from muniment.passages.headings import NAMED_DISTRICT, Heading, heading_in, keys_of, opens_item, without_numbering
+from muniment.passages.headings import NAMED_DISTRICT, Heading, heading_at, keys_of, opens_item, without_numbering
 from muniment.passages.measures import lacks_units, measures_in
+from muniment.passages.provisions import REPEAL, footnotes, lines_that_bear, wording
 from muniment.passages.quotes import Occurrence, likenesses, occurrences
 from muniment.passages.sentences import sentence_around
+from muniment.passages.tables import cells_in, columns_of
 from muniment.passages.words import RAISED
 
 _MOST_HEADINGS, _INTRODUCED_WITHIN = 12, 30
@@ -39,6 +42,8 @@ class _Setting(NamedTuple):
     district: str
     named: str
     introduction: str
+    wording: str
+    repeals: int
 
 
 class _Outline:
@@ -49,11 +54,14 @@ class _Outline:
         self._lines: list[int] = []
         self._headings: list[Heading] = []
         for index in range(len(flow.lines)):
-            heading = heading_in(flow.line(index))
-            if heading and not (heading.rank == "item" and not heading.of_district and self._is_in_list(index)):
+            heading = heading_at(flow, index)
+            if not heading:
+                continue
+            if heading.rank != "item" or heading.of_district or heading.is_styled or not self._is_in_list(index):
                 self._lines.append(index)
                 self._headings.append(heading)
         self._counts = Counter(heading.words for heading in self._headings)
+        self._wordings: dict[tuple[int, ...], str] = {}
 
     def _is_in_list(self, index: int) -> bool:
         """Whether an item has another right beside it, as those of a list of uses have."""
@@ -97,7 +105,74 @@ class _Outline:
             district=district.words if district else "",
             named=keys_of(named[-1]) if named else "",
             introduction=self._introduction(offset, count),
+            wording=self._wording(offset, depth),
+            repeals=sum(map(self._is_repealed, self._enclosing(offset))),
         )
+
+    def _wording(self, offset: int, depth: int) -> str:
+        """That of the section that an offset is in."""
+        flow, count = self._flow, self._count_above(offset)
+        first = self._opening(count, depth)
+        last = count
+        while last < len(self._headings) and not self._closes(last, first):
+            last += 1
+        bounds = [0, *self._lines, len(flow.lines)]
+        inner = [n for n in range(first + 1, last) if self._headings[n].rank == "item"]
+        titled = [self._lines[n] for n in inner if self._headings[n].text == flow.line(self._lines[n])]
+        lines = lines_that_bear(flow, range(bounds[first + 1], bounds[last + 1]), titled, flow.line_at(offset))
+        if lines not in self._wordings:
+            self._wordings[lines] = wording(flow, lines)
+        return self._wordings[lines]
+
+    def _opening(self, count: int, depth: int) -> int:
+        """Which heading opens the section under so many. Where none is clear, it is the one that tells the place."""
+        for index in reversed(range(max(count - _SECTIONS_WITHIN, 0), count)):
+            heading = self._headings[index]
+            if heading.rank == "major":
+                break
+            if _is_numbered_or_styled(heading) or (heading.of_district and not heading.text.endswith(":")):
+                return index
+        return max(count - max(depth, 1), -1)
+
+    def _closes(self, index: int, opening: int) -> bool:
+        heading = self._headings[index]
+        if opening < 0:
+            return heading.rank != "plain" or heading.of_district or heading.is_styled
+        opened = self._headings[opening]
+        if heading.rank == "section" and opened.number:
+            is_part = heading.number[:-1] == opened.number or heading.text.lower().startswith("table")
+            return not is_part
+        if _is_numbered_or_styled(heading):
+            return True
+        if _is_numbered_or_styled(opened):
+            return False
+        return heading.of_district or (not opened.of_district and heading.rank == opened.rank)
+
+    def _enclosing(self, offset: int) -> Iterator[int]:
+        """Which headings an offset is surely under: its district's, its sections' and its article's."""
+        number: tuple[str, ...] | None = None
+        has_district = False
+        for index in reversed(range(self._count_above(offset))):
+            heading = self._headings[index]
+            if heading.rank == "major":
+                yield index
+                return
+            if heading.rank == "section":
+                if number is None or (heading.number != number and number[: len(heading.number)] == heading.number):
+                    number = heading.number
+                    yield index
+            elif number is None and heading.of_district and not has_district:
+                has_district = not heading.text.endswith(":")
+                yield index
+
+    def headings_over(self, offset: int) -> list[str]:
+        """The headings that an offset is surely under, the nearest first."""
+        return [self._headings[index].text for index in self._enclosing(offset)]
+
+    def _is_repealed(self, index: int) -> bool:
+        """Whether a heading, or the line under it, says so."""
+        lines = self._flow.lines[self._lines[index] : self._lines[index] + 2]
+        return bool(REPEAL.search(self._flow.cut(lines[0][0], lines[-1][1])))
 
     def district(self, offset: int) -> Heading | None:
         """The nearest heading of a district above an offset, within its article."""
@@ -148,6 +223,8 @@ class _Outline:
         flow = self._flow
         own = flow.line_at(offset)
         top = max(self._lines[count - 1] if count else -1, own - _INTRODUCED_WITHIN)
+        if own - top < _INTRODUCED_WITHIN and top >= 0 and flow.line(top).endswith(":"):
+            top -= 1
         is_row = lacks_units(flow.line(own)) or (
             len(measures_in(flow.line(own))) > 1 and not flow.line(own).endswith(".")
         )
@@ -188,6 +265,10 @@ class Anchoring:
     def title(self, place: Occurrence) -> str:
         """The heading by which a person would find a place."""
         return dict(self._outlines)[place.flow].title(place.spans[-1][0])
+
+    def headings_over(self, place: Occurrence) -> list[str]:
+        """The headings that a place is surely under, in any order of reading."""
+        return [heading for outline, offset in self._offsets(place) for heading in outline.headings_over(offset)]
 
     def follow(self, place: Occurrence, quote: str, other: "Anchoring") -> Occurrence | None:
         """The same passage in the same setting in another edition. None if there is not exactly one."""
@@ -257,10 +338,21 @@ class Anchoring:
         flow = place.flow
         sentences = [_comparable(flow.cut(*sentence_around(flow, span))) for span in place.spans]
         # A sentence may have the quoted words twice, as a row does that gives two columns the same value.
-        start, _ = sentence_around(flow, place.spans[-1])
+        start, end = sentence_around(flow, place.spans[-1])
+        row = flow.line_at(place.spans[-1][1] - 1)
+        columns = columns_of(flow, row)
+        later_cells = [cell for cell in cells_in(flow, row) if cell[0] >= place.spans[-1][1]]
+        if columns and later_cells:  # they are of other districts or standards, and only their number matters
+            end = later_cells[0][0]
+            sentences[-1] = f"{_comparable(flow.cut(start, end))} {len(later_cells)}"
         sentences.append(_comparable(flow.cut(start, place.spans[-1][0])))
+        sentences += [*map(keys_of, columns), *footnotes(flow, (start, end))]
         located = zip(self._offsets(place), depths, strict=False)
         return *sentences, *(outline.setting(offset, depth) for (outline, offset), depth in located)
+
+
+def _is_numbered_or_styled(heading: Heading) -> bool:
+    return heading.rank in ("major", "section") or (heading.is_styled and heading.rank != "item")
 
 
 def _comparable(sentence: str) -> str:

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, compress, pairwise
+from types import MappingProxyType
 from typing import NamedTuple
 
 from muniment.passages.furniture import furniture_of
@@ -21,6 +22,10 @@ class PageText(NamedTuple):
     text: str
     rows: Sequence[Sequence[Span]] = ()
     """Where the layout is known: each row from top to bottom, as spans of `text` from left to right."""
+    headings: Collection[str] = ()
+    """The lines that the file itself styles as headings."""
+    middles: Mapping[int, float] = MappingProxyType({})
+    """On a PDF's page with a table: how far across the middle of each word is, by the offset of its start."""
 
 
 class WordIndex:
@@ -72,6 +77,12 @@ class Flow:
         """`pieces` pairs offsets of this flow with those of the file's order. `pages` has where each page starts."""
         self.text, self.glyphs = text, glyphs
         self._whole, self._pieces, self._pages = whole, pieces, pages
+        self.styled: Collection[str] = ()
+        """As `PageText.headings`."""
+        self.middles: Mapping[int, float] = {}
+        """As `PageText.middles`, by offsets in the file's order."""
+        self.as_seen: Flow | None = None
+        """The same text as its pages read across, if this is not that."""
 
     @cached_property
     def body(self) -> WordIndex:
@@ -156,6 +167,11 @@ class Document:
         found = [Flow(self._whole, text, [(0, 0)], self._starts, self.glyphs)]
         if any(page.rows for page in self.pages):
             found.append(self._across(text))
+            found[0].as_seen = found[1]
+        located = zip(self.pages, self._starts, strict=False)
+        middles = {base + at: middle for page, base in located for at, middle in page.middles.items()}
+        for flow in found:
+            flow.styled, flow.middles = {line for page in self.pages for line in page.headings}, middles
         return found
 
     def _across(self, text: str) -> Flow:

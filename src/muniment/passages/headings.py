@@ -1,11 +1,12 @@
-"""Which lines are headings. Plain text has no styles, so they are told by their wording."""
+"""Which lines are headings: those that the file styles so, and those that are worded as headings are."""
 
 import re
 from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from muniment.passages.measures import measures_in
+from muniment.passages.document import Flow
+from muniment.passages.measures import cells_of, measures_in
 from muniment.passages.words import WORD, key_of
 
 _NUMBERING = re.compile(
@@ -28,6 +29,7 @@ NAMED_DISTRICT = re.compile(
     rf"(?:\b(?!The\b|Zoning\b|Each\b|Any\b|This\b)[A-Z][\w/-]*\s+){{1,3}}(?:[Zz]oning\s+)?(?i:district|zone)\b|{_CODE}"
 )
 """A district, where a sentence names one."""
+_HEADS_COLUMNS = re.compile(rf"{_CODE}\S*\s+{_CODE}")
 _MOST_WORDS = 12
 
 
@@ -42,6 +44,7 @@ class Heading(NamedTuple):
     of_district: bool
     number: tuple[str, ...] = ()
     """Of a section: 3.2.1 comes under 3.2."""
+    is_styled: bool = False
 
 
 def without_numbering(line: str) -> str:
@@ -66,14 +69,22 @@ def keys_of(text: str) -> str:
     return "".join(map(key_of, WORD.findall(text)))
 
 
+def heading_at(flow: Flow, index: int) -> Heading | None:
+    """The heading that a flow has on a line."""
+    line = flow.line(index)
+    return heading_in(line, is_styled=line in flow.styled)
+
+
 @lru_cache(maxsize=1 << 15)
-def heading_in(line: str) -> Heading | None:
+def heading_in(line: str, *, is_styled: bool = False) -> Heading | None:
     """The heading that a line is, or that it starts with, as in "B. Village District. The purpose is…"."""
     numbering = _NUMBERING.match(line)
     rank, title, number = "plain", line, tuple[str, ...]()
     if numbering and without_numbering(line) != line:
         rank, title = str(numbering.lastgroup), line[numbering.end() :]
         number = tuple(re.findall(r"\d+", numbering["section"] or ""))
+    if is_styled and len(title.split()) <= 2 * _MOST_WORDS and not title.endswith((".", ":")):
+        return Heading(keys_of(title or line), line, rank, _names_a_district(title), number, is_styled=True)
     run_in = re.match(r"(.{3,80}?)(?:[.:]\s+(?=[A-Z])|\.$)", title)
     if run_in and (numbering or _names_a_district(run_in[1])):
         title = run_in[1]
@@ -93,6 +104,8 @@ def _is_a_title(title: str, rank: str) -> bool:
         return False
     is_titled = all(word[0].isupper() or _MINOR_WORDS.fullmatch(word) for word in words)
     is_short = len(words) <= 6 and (rank in ("major", "section") or _names_a_district(title))
+    if rank == "plain" and (title.endswith("-") or len(cells_of(title)) > 1 or _HEADS_COLUMNS.search(title)):
+        return False
     if not (is_titled or is_short) or _MINOR_WORDS.fullmatch(words[-1]):
         return False
     is_a_row = re.search(r"\d\S* +\d\S*$", title) or (

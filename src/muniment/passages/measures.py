@@ -23,7 +23,7 @@ _UNITS = {
     rf"(?:cubic|cu\.?)\s*{_FEET}": "ft^3",
     r"(?:cubic|cu\.?)\s*(?:yards?|yds?\.?)": "yd^3",
     rf"{_SQUARE}{_FEET}|sqft|s\.\s?f\b\.?|sf|(?:ft|feet)\.?[²2](?!\d)": "ft^2",
-    rf"{_SQUARE}{_METRES}|(?-i:m)[²2](?!\d)": "m^2",
+    rf"{_SQUARE}{_METRES}|(?-i:m)(?:2|\s*²|\s*\n2(?=\s*(?:[\n.,;]|\Z)))(?!\d)": "m^2",
     rf"{_SQUARE}(?:miles?|mi\b\.?)": "mile^2",
     rf"{_SQUARE}inch(?:es)?": "inch^2",
     rf"{_SQUARE}yards?": "yd^2",
@@ -35,6 +35,7 @@ _UNITS = {
     r"(?-i:yards?|yds?\b\.?)": "yd",
     r"miles?": "mile",
     _METRES: "m",
+    r"millimet(?:er|re)s?|(?-i:mm)": "mm",
     r"centimet(?:er|re)s?|cm": "cm",
     r"kilomet(?:er|re)s?|km": "km",
     r"per\s?cent|%": "percent",
@@ -90,7 +91,16 @@ _NO_NOUN = re.compile(
 _PER_AREA = re.compile(r"\)?\s*(?:[a-z]+\s+){0,2}?[a-z]+\s*(?:per|/)\s*(?:net |gross )?(acre|hectare)\b", re.IGNORECASE)
 _VALUE_OF = re.compile(r"(?:[:=]|\b(?:of|is|be|than|exceed))\s*$", re.IGNORECASE)
 _SHARES_UNIT = re.compile(r"\s*(?:to|by|or|x|×|-|–)\s*", re.IGNORECASE)
-_CELL = re.compile(rf"(?<![^\s:|])(?:{IN_DIGITS}|n/?a|none|[-–—]+)(?: ?[*{RAISED}]+)?(?:[\s|]+|\.?$)", re.IGNORECASE)
+_CELL = re.compile(
+    rf"(?<![^\s:|])(?:(?:{IN_DIGITS})(?:%(?:/\d+%)?| ac\.| acres?)?|n/?a|none|[-–—]+|(?<=\s\s)\[\d\])"
+    rf"(?: ?[*{RAISED}]+| ?\[\d\])?(?:[\s|]+|\.?$)",
+    re.IGNORECASE,
+)
+_PAIR = re.compile(r"([\d,.]+)/([\d,.]+)")
+_CAPTION = re.compile(r"\W*(?:table\b.*|(?:min|max|required).*|.*\b(?:setbacks|yards))\s*\([^()]*\)\W*", re.IGNORECASE)
+_OWN_STANDARD = re.compile(rf"\b(?:min|max)|{_PLAIN_COLUMN}|cover|density|area|size|%", re.IGNORECASE)
+BETWEEN_COLUMNS = " | "
+"""In a passage, between the headings of a row's cells."""
 
 
 class Measure(NamedTuple):
@@ -141,8 +151,26 @@ def measures_in(text: str) -> list[Measure]:
 
 def lacks_units(line: str) -> bool:
     """Whether a line ends in plain numbers that no label of its own explains, as a table's row may."""
-    cells = _cells_of(line)
-    return bool(cells and re.search(r"\d", line[cells[0] :])) and not units_of_labels(line)
+    cells = cells_of(line)
+    has_plain_number = cells and re.search(r"\d(?![\d,./]*(?:%|\]| ac))", line[cells[0] :], re.IGNORECASE)
+    return bool(has_plain_number) and not units_of_labels(line)
+
+
+def unit_of_caption(line: str) -> str | None:
+    """The unit that a line such as "Minimum Setbacks (ft.)" gives to all the rows under it."""
+    units = units_of_labels(line)
+    if len(units) != 1 or not _CAPTION.fullmatch(line) or re.search(r"\t.*\w", line):
+        return None
+    names_an_area = re.search(r"area|size", line, re.IGNORECASE) and units[0] in ("ft", "m")
+    standards = re.findall(rf"\b(?:min|max)|{_PLAIN_COLUMN}", line, re.IGNORECASE)
+    if names_an_area or len(standards) > 1:  # it heads several columns
+        return None
+    return units[0]
+
+
+def is_own_standard(line: str) -> bool:
+    """Whether a line under a caption names something that the caption's unit may not be for."""
+    return bool(_OWN_STANDARD.search(line))
 
 
 def units_of_labels(line: str) -> list[str]:
@@ -205,7 +233,22 @@ def _numbers(text: str) -> Iterator[_Number]:
             amount = None
         if not unit and re.match(rf"[^\W\d{RAISED}x]|[{GLYPHS}]|[:/]\d|\(\w\)", text[at : at + 3]):
             amount = None
-        yield _Number(amount, tuple(spans), unit, at)
+        pair = _PAIR.fullmatch(match[0])
+        if pair and not again and (unit or not text[at : at + 1].isalnum()) and _are_two_values(pair[1], pair[2]):
+            for written in pair.groups():  # each spans both, as a quote must
+                yield _Number(value_of(written), tuple(spans), unit, at)
+        else:
+            yield _Number(amount, tuple(spans), unit, at)
+
+
+def _are_two_values(first: str, second: str) -> bool:
+    """As 35/30 and 6,000/8,000 are. 1/20 and 25/100 may be fractions, 3/35 is of two kinds, and 2009/2010 is a date."""
+    one, other = value_of(first), value_of(second)
+    if not (one and other) or value_of(f"{first}/{second}") or _is_year(second):
+        return False
+    if one < other and other in (64, 100, 1000):
+        return False
+    return min(one, other) >= 5 and max(one, other) <= 3 * min(one, other)
 
 
 def _with_inches_added(text: str, numbers: list[_Number]) -> list[_Number]:
@@ -228,7 +271,8 @@ def _without_unit(text: str, amount: Fraction, number: _Number) -> Measure | Non
     line_start = text.rfind("\n", 0, start) + 1
     line = text[line_start:].partition("\n")[0]
     before, plain = text[line_start:start], Measure(amount, None, number.spans)
-    if start - line_start in _cells_of(line):
+    wraps = re.match(r" *\nstor(?:y|ies|eys?)\b", text[number.end :])
+    if start - line_start in cells_of(line) and not wraps:
         return _of_cell(plain, text[:line_start], line, start - line_start)
     if per_area := _PER_AREA.match(text, number.end):
         return plain._replace(unit=f"1/{per_area[1].lower()}")
@@ -253,7 +297,7 @@ def _is_year(written: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _cells_of(line: str) -> tuple[int, ...]:
+def cells_of(line: str) -> tuple[int, ...]:
     """Where each of the plain numbers and dashes starts with which a line ends."""
     starts, end = [], len(line)
     for cell in reversed(list(_CELL.finditer(line))):
@@ -264,13 +308,23 @@ def _cells_of(line: str) -> tuple[int, ...]:
     return tuple(reversed(starts))
 
 
+def _under(plain: Measure, heading: str) -> Measure:
+    """A cell's number, with what its own column's heading says of it."""
+    units = set(units_of_labels(heading))
+    if re.search(r"\barea\b", heading, re.IGNORECASE):
+        units -= {"ft", "m"}  # a caption's, which only happens to stand over it
+    if len(units) == 1 and not re.search(rf"{_PLAIN_COLUMN}|\bper\b", heading, re.IGNORECASE):
+        return plain._replace(unit=units.pop())
+    return plain._replace(counted=heading.lower())
+
+
 def _of_cell(plain: Measure, above: str, line: str, start: int) -> Measure | None:
     """A plain number at the end of a line takes the unit of its label, or else that of its column."""
-    cells = _cells_of(line)
+    cells = cells_of(line)
     label, column, count = line[: cells[0]][-2 * _NEAR :], cells.index(start), len(cells)
     if not label.strip():  # the value of a label on the line before, or a number astray
         above, _, label = above.rstrip("\n").rpartition("\n")
-        if not (label.rstrip().endswith(":") or (units_of_labels(label) and not _cells_of(label))):
+        if not (label.rstrip().endswith(":") or (units_of_labels(label) and not cells_of(label))):
             return None
     elif re.fullmatch(r"\s*:\s*", label):
         label = above.rstrip("\n").rpartition("\n")[2] + label
@@ -280,7 +334,14 @@ def _of_cell(plain: Measure, above: str, line: str, start: int) -> Measure | Non
         if len(own) == count:
             return plain._replace(unit=own[column])
         return plain._replace(unit=own[0]) if len(own) == 1 else None
-    headings = [unit for earlier in above.split("\n") for unit in units_of_columns(earlier)]
+    earlier_lines = above.split("\n")
+    for earlier in earlier_lines:
+        if BETWEEN_COLUMNS in earlier and len(columns := earlier.split(BETWEEN_COLUMNS)) == count:
+            return _under(plain, columns[column])
+    headings = [unit for earlier in earlier_lines for unit in units_of_columns(earlier)]
+    captions = list(filter(None, map(unit_of_caption, earlier_lines)))
+    if len(captions) == 1 and len(headings) <= 1 and not is_own_standard(label):
+        return plain._replace(unit=captions[0])
     if len(headings) == count and not re.search(f"{_PLAIN_COLUMN}|coverage", label, re.IGNORECASE):
         return plain._replace(unit=headings[column])
     if _is_year(line[start:].strip(" .")) or re.search(r"[.;]\s*$", label):

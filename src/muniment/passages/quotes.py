@@ -8,10 +8,14 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from muniment.passages.document import Document, Flow, Span, WordIndex
-from muniment.passages.headings import heading_in, is_of_another_district
+from muniment.passages.headings import NAMED_DISTRICT, heading_at, is_of_another_district
+from muniment.passages.measures import cells_of, measures_in
+from muniment.passages.sentences import sentence_around
 from muniment.passages.words import GLYPHS, NUMBER, RAISED, WORD, key_of, masked
 
 _ELLIPSIS = re.compile(r"…|\.(?: ?\.){2,}")
+_SPACED_FRACTION = re.compile(r"(?<=\d)(?: /|/ | / )(?=\d)")
+_PLAIN_NUMBER = re.compile(r"(?<![\w.,-])\d+(?:[.,/]\d+)*(?![A-Z\d])")
 _MOST_LEFT_OUT = 800
 """Words, for each ellipsis."""
 _RAREST, _MOST_VOTES, _CANDIDATES, _SLACK = 6, 500, 8, 4
@@ -58,7 +62,17 @@ def occurrences(document: Document, quote: str) -> list[Occurrence]:
     if not parts:
         return []
     found = _places(parts, [(flow, flow.body) for flow in document.flows])
-    return found or _places(parts, [(flow, index) for flow in document.flows for index in flow.other_indexes])
+    found = found or _places(parts, [(flow, index) for flow in document.flows for index in flow.other_indexes])
+    if not found and _SPACED_FRACTION.search(quote):
+        return occurrences(document, _SPACED_FRACTION.sub("/", quote))
+    return found
+
+
+def leaves_out_too_much(document: Document, quote: str) -> bool:
+    """Of a quote that is not found: whether its parts are there in order, so that only an ellipsis is at fault."""
+    parts = list(filter(None, (keys_in(document, part) for part in _ELLIPSIS.split(quote))))
+    indexes = ((flow, index) for flow in document.flows for index in (flow.body, *flow.other_indexes))
+    return len(parts) > 1 and any(any(_chains(flow, index, parts, checked=False)) for flow, index in indexes)
 
 
 def _places(parts: Sequence[list[str]], indexes: Sequence[tuple[Flow, WordIndex]]) -> list[Occurrence]:
@@ -86,14 +100,18 @@ def _with_closing_marks(flow: Flow, span: Span) -> Span:
     return span
 
 
-def _chains(flow: Flow, index: WordIndex, parts: Sequence[list[str]]) -> Iterator[list[Span]]:
+def _chains(flow: Flow, index: WordIndex, parts: Sequence[list[str]], *, checked: bool = True) -> Iterator[list[Span]]:
     """For each run of words that is the first part, the nearest runs after it that are the others."""
     for first in index.find("".join(parts[0])):
         runs = [first]
         for part in parts[1:]:
             after = runs[-1][1]
             following = next(index.find("".join(part), after, after + _MOST_LEFT_OUT), None)
-            if not following or not _may_leave_out(flow, index, (after, following[0]), parts[0], part):
+            if not following:
+                break
+            if checked and not _may_leave_out(flow, index, (after, following[0]), parts[0], part):
+                break
+            if checked and _strays(flow, index.in_text(runs[-1]), index.in_text(following)):
                 break
             runs.append(following)
         else:
@@ -107,7 +125,7 @@ def _may_leave_out(flow: Flow, index: WordIndex, gap: Span, opening: list[str], 
     start, end = index.in_text((gap[0] - 1, gap[0]))[1], index.starts[gap[1]]
     first_line, last_line = flow.line_at(start - 1), flow.line_at(end)
     for line in range(first_line + 1, last_line + 1):
-        heading = heading_in(flow.line(line))
+        heading = heading_at(flow, line)
         is_quoted = line == last_line and not any(key.startswith(NUMBER) for key in part)
         if heading and is_of_another_district(heading, opening) and not is_quoted:
             return False
@@ -118,8 +136,52 @@ def _may_leave_out(flow: Flow, index: WordIndex, gap: Span, opening: list[str], 
     if len(label) > 1:  # the same label with another number came first
         ends = (stop for _, stop in index.find("".join(label), *gap))
         return not any(index.keys[stop].startswith(NUMBER) for stop in ends)
-    # A number alone belongs to the words before the ellipsis only if no other label comes after their own number.
-    return not re.search(r"\d.*(?:\n|\.\s)\s*[A-Z]", flow.text[start : end + 1], re.DOTALL)
+    return True
+
+
+def _strays(flow: Flow, earlier: Span, later: Span) -> bool:
+    """Whether an ellipsis passes one provision's amounts for another's, without quoting that other's label."""
+    amount = _first_amount(flow.cut(*later))
+    if amount is None:
+        return False
+    line = flow.line_at(earlier[1] - 1)
+    is_row = len(cells_of(flow.line(line))) > 1
+    _, end = sentence_around(flow, (earlier[1] - 1, earlier[1]))
+    if is_row:
+        _, end = flow.lines[line]
+    if later[0] < end:
+        return False
+    passes_amount = _has_amount(flow.cut(earlier[0], later[0]))
+    if not re.search(r"[^\W\d]{2}", flow.cut(*later)[:amount]):  # it has no label at all
+        return passes_amount or bool(re.search(r"\d|\n.*\w.*\n", flow.cut(earlier[1], later[0])))
+    if _opens_provision(flow, later):
+        return False
+    if is_row:
+        return True
+    if NAMED_DISTRICT.search(flow.cut(*earlier)):
+        return False
+    if heading := heading_at(flow, line):
+        crossed = (heading_at(flow, index) for index in range(line + 1, flow.line_at(later[0]) + 1))
+        return not heading.of_district and any(one and one.rank == heading.rank for one in crossed)
+    return passes_amount
+
+
+def _opens_provision(flow: Flow, span: Span) -> bool:
+    """Whether no word but a list's numbering comes before a span in its sentence, or in its line of a list."""
+    start, _ = sentence_around(flow, span)
+    if flow.text[span[0]].isupper():
+        start = max(start, flow.lines[flow.line_at(span[0])][0])
+    return not re.search(r"[^\W\d]{3}", flow.cut(start, span[0]))
+
+
+def _has_amount(text: str) -> bool:
+    return any(measure.unit for measure in measures_in(text))
+
+
+def _first_amount(text: str) -> int | None:
+    """Where a text first has a number that is no part of a code. One in words counts if it has a unit."""
+    starts = [measure.spans[0][0] for measure in measures_in(text) if measure.unit]
+    return min([*starts, *(number.start() for number in _PLAIN_NUMBER.finditer(text))], default=None)
 
 
 def likenesses(document: Document, quote: str, pages: Collection[int] = ()) -> list[Likeness]:

@@ -4,10 +4,18 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from muniment.model.citations import CLOSE, LEFT_OUT, OPEN
+from muniment.model.citations import CLOSE, LEFT_OUT, OPEN, unmarked
 from muniment.passages.document import Flow, Span
-from muniment.passages.headings import heading_in, opens_item
-from muniment.passages.measures import lacks_units, units_of_columns, units_of_labels
+from muniment.passages.headings import heading_at, heading_in, opens_item
+from muniment.passages.measures import (
+    BETWEEN_COLUMNS,
+    is_own_standard,
+    lacks_units,
+    unit_of_caption,
+    units_of_columns,
+    units_of_labels,
+)
+from muniment.passages.tables import columns_of
 
 _FULL_STOP = re.compile(r"(?<=[.!?])[\"”’)]?\s+(?=[\"“(]?[A-Z])")
 _SHORTENED = re.compile(r"(?:\b(?:sq|ft|no|sec|art|min|max|approx|st|rd|ave|cu|ac|[a-z])|^\W*[\d.]+)\.$", re.IGNORECASE)
@@ -51,9 +59,9 @@ def marked_passage(flow: Flow, spans: Sequence[Span]) -> str:
             text += f"{_cut(flow, at, first)}{OPEN}{_cut(flow, first, last)}{CLOSE}"
             at = last
         parts.append(text + _cut(flow, at, end))
-    headings = _column_headings(flow, flow.line_at(spans[-1][1] - 1))
-    if headings and flow.lines[headings[-1]][1] <= groups[0][0][0]:
-        parts.insert(0, "\n".join(map(flow.line, headings)))
+    headings = _headings_with_units(flow, flow.line_at(spans[-1][1] - 1), groups[-1][0][0])
+    if headings and not any(headings in unmarked(part)[0] for part in parts):
+        parts.insert(len(parts) - 1, headings)
     return tidied(f"\n{LEFT_OUT}\n".join(parts))
 
 
@@ -94,6 +102,23 @@ def _runs_on(line: str, following: str) -> bool:
     return is_prose and not heading_in(line) and ":" not in following[:40]
 
 
+def _headings_with_units(flow: Flow, row: int, shown_from: int) -> str:
+    """What a row of plain numbers takes its units from, unless the passage has that already."""
+    if not lacks_units(flow.line(row)):
+        return ""
+    lines, columns = _column_headings(flow, row), columns_of(flow, row)
+    if len(lines) == 1 and unit_of_caption(flow.line(lines[0])):
+        if not any(is_own_standard(flow.line(index)) for index in range(lines[0] + 1, row)):
+            columns = []
+        else:
+            lines = []
+    if any(map(units_of_labels, columns)):
+        return BETWEEN_COLUMNS.join(columns)
+    if lines and flow.lines[lines[-1]][1] <= shown_from:
+        return "\n".join(map(flow.line, lines))
+    return ""
+
+
 def _column_headings(flow: Flow, row: int) -> list[int]:
     """The lines above a row of plain numbers that give the units of its columns."""
     if not lacks_units(flow.line(row)):
@@ -101,7 +126,9 @@ def _column_headings(flow: Flow, row: int) -> list[int]:
     found: list[int] = []
     for index in range(row - 1, max(row - _HEADINGS_WITHIN, -1), -1):
         line = flow.line(index)
-        heading = heading_in(line)
+        heading = heading_at(flow, index)
+        if not found and unit_of_caption(line) and re.search(r"\d", line):  # "Table 3: Setbacks (feet)"
+            return [index]
         if units_of_columns(line):
             found.insert(0, index)
             continue

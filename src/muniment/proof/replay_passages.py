@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from muniment.build.citing import passage_cell
 from muniment.model.citations import PassageCell
+from muniment.passages.districts import narrowings
 from muniment.read.documents import stored_document
 from muniment.resolve.claims import Claim
 from muniment.store.blobs import Blobs
@@ -42,7 +43,8 @@ def misquotation(blobs: Blobs, claim: Claim) -> str | None:
     cite, cited = claim.mapping.rule.cite, claim.source.tables[claim.first_stated[0]].cited
     encodings = {edition.address: edition.encoding for edition in (cited.editions if cited else ())}
     text = stored_document(blobs, passage.address, encodings.get(passage.address))
-    if any(passage_cell(text, passage.address, one) == passage for one in text.occurrences(_cell(claim, cite.quote))):
+    places = (one for place in text.occurrences(_cell(claim, cite.quote)) for one in narrowings(place))
+    if any(passage_cell(text, passage.address, one) == passage._replace(other_district="") for one in places):
         return None
     return f"For {claim.field}, the bytes of {cite.document} do not have the passage that is cited."
 

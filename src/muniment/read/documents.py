@@ -3,17 +3,16 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
 from muniment.model.layout import Layout, ReadOptions
 from muniment.passages.anchors import Anchoring
 from muniment.passages.document import Document, PageText
-from muniment.passages.words import raised
 from muniment.read.formats import first_bytes, letters
+from muniment.read.markup_text import HEADING, WORD_PARTS, WORD_TEXT, text_of_page, text_of_word
 from muniment.read.pdf_text import open_pdf, page_text
 from muniment.read.protocol import Member, Row, Sheet, batches_of
 from muniment.read.text import detect_encoding, open_text
@@ -23,7 +22,6 @@ from muniment.support.work import scratch
 
 MAX_TEXT = 64 << 20
 """Bytes of text or markup."""
-_WORD_TEXT = "word/document.xml"
 _OTHER_FORMAT = "Save it as PDF, .docx, HTML or plain text."
 
 
@@ -62,10 +60,10 @@ def read_document(path: Path, encoding: str | None = None) -> Document:
         _refuse_scan(page.text for page in pages)
         return Document(pages)
     text = _text_of(path, encoding).replace("\xad", "").replace("\u200b", "")
-    if not text.strip():
+    if not text.replace(HEADING, "").strip():
         raise UnreadableError("it has no text.", "Download it again, or save the page from a browser.")
     texts = text.removesuffix("\f").split("\f")
-    return Document([PageText(page) for page in texts], paged=len(texts) > 1)
+    return Document([_with_headings(page) for page in texts], paged=len(texts) > 1)
 
 
 def _refuse_scan(pages: Iterable[str]) -> None:
@@ -84,10 +82,7 @@ def _text_of(path: Path, encoding: str | None) -> str:
         text = re.sub("\r\n?", "\n", file.read())
     if not re.match(rb"<[!?a-zA-Z]", letters(start)):
         return text
-    page = _VisibleText()
-    page.feed(text)
-    page.close()
-    return "".join(page.pieces)
+    return text_of_page(text)
 
 
 def _refuse_large(size: int) -> None:
@@ -98,79 +93,15 @@ def _refuse_large(size: int) -> None:
 def _text_of_word(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
-            _refuse_large(archive.getinfo(_WORD_TEXT).file_size)
-            return "".join(_word_pieces(ElementTree.fromstring(archive.read(_WORD_TEXT)), "\n"))
+            names = {WORD_TEXT, *set(WORD_PARTS).intersection(archive.namelist())}
+            _refuse_large(sum(archive.getinfo(name).file_size for name in names))
+            return text_of_word({name: ElementTree.fromstring(archive.read(name)) for name in sorted(names)})
     except KeyError:
         raise UnreadableError("it is an archive or a workbook, and no document.", _OTHER_FORMAT) from None
     except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, RuntimeError) as error:
         raise UnreadableError(f"the Word file cannot be opened: {error}.", "Download it again.") from None
 
 
-def _name(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2]
-
-
-def _word_pieces(element: ElementTree.Element, line_end: str) -> Iterator[str]:
-    """The text as it reads with tracked changes accepted. A table's row is one line."""
-    name = _name(element)
-    if name in ("del", "moveFrom", "Fallback", "pPr"):
-        return
-    if name == "tr":
-        for cell in element:
-            yield from _word_pieces(cell, " ")
-        yield "\n"
-        return
-    styles = {}
-    if name == "r":
-        styles = {_name(style): "".join(style.attrib.values()) for style in element.iterfind("{*}rPr/*")}
-    if any(styles.get(hidden) in ("", "1", "true", "on") for hidden in ("strike", "dstrike", "vanish")):
-        return
-    text = "".join(piece for child in element for piece in _word_pieces(child, line_end))
-    if styles.get("vertAlign") == "superscript":
-        text = raised(text)
-    yield text
-    own = {"t": element.text or "", "tab": " ", "noBreakHyphen": "-", "br": line_end, "cr": line_end, "p": line_end}
-    yield own.get(name, "")
-
-
-class _VisibleText(HTMLParser):
-    """A page's text, with a line for each block and for each row of a table. What is struck out is left out."""
-
-    _BLOCKS = re.compile(r"p|div|br|li|h\d|d[dt]|section|article|header|footer|blockquote|pre|caption|[ou]l|hr")
-    _UNSEEN = ("script", "style", "title", "template", "del", "s", "strike")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._open: set[str] = set()
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._open.add(tag)
-        self._break_at(tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        self._open.discard(tag)
-        self._break_at(tag)
-
-    def handle_data(self, data: str) -> None:
-        if not self._open.isdisjoint(self._UNSEEN):
-            return
-        if "pre" not in self._open:
-            data = re.sub(r"[ \t\n\f]+", " ", data)
-        if "sup" in self._open:
-            data = raised(data)
-        self.pieces.append(data)
-
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        """Browsers take `<![` for a comment, where this parser would raise."""
-        return self.parse_bogus_comment(i)
-
-    def _break_at(self, tag: str) -> None:
-        if tag in ("tr", "table"):
-            self._open -= {"td", "th"}
-            self.pieces.append("\n")
-        elif tag in ("td", "th"):
-            self.pieces.append(" ")
-        elif self._BLOCKS.fullmatch(tag):
-            is_in_cell = not self._open.isdisjoint(("td", "th")) and not re.fullmatch(r"h\d", tag)
-            self.pieces.append(" " if is_in_cell else "\n")
+def _with_headings(text: str) -> PageText:
+    headings = {line.replace(HEADING, "").strip() for line in text.split("\n") if HEADING in line}
+    return PageText(text.replace(HEADING, ""), headings=headings)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pypdfium2
 
 from muniment.passages.document import PageText, Span
-from muniment.passages.words import raised
+from muniment.passages.words import RAISED, raised
 from muniment.support.errors import UnreadableError
 
 MAX_PAGES = 10_000
@@ -23,12 +23,14 @@ Box = tuple[float, float, float, float]
 
 _SAME_ROW, _TALLEST_ROW = 4.5, 7.5
 """Points. Baselines are one row while each is so near the last, and all are so near the first."""
-_LEAST_RISE = 1.5
+_LEAST_RISE, _WIDEST_LETTER = 1.5, 20
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\ud800-\udfff\uffff]")
 _BROKEN_WORD = re.compile("[\x02\ufffe\xad]")
 """How PDFium gives a hyphen at the end of a line. It leaves out the line break."""
 _LINE = re.compile(r"\S(?:[^\n\x02\ufffe]*[^\s\x02\ufffe])?[\x02\ufffe]?")
 _WORD = re.compile(r"\S+")
+_MARK_ON_ITS_OWN = re.compile(r"\n(\d{1,2})(?!\d)( ?\r\n)?")
+_ROW_OF_NUMBERS = re.compile(r"\d[%*]? +\d[\d,.]*%?(?: n/a)? ?\r?$", re.MULTILINE | re.IGNORECASE)
 
 
 class _Piece(NamedTuple):
@@ -62,7 +64,7 @@ def characters_of(page: Any) -> str:
 
 def page_text(page: Any) -> PageText:
     """A text page with its rows, and with footnote marks as superscripts, so that 35¹ is not 351."""
-    characters = characters_of(page)
+    characters = _with_marks_rejoined(characters_of(page), page)
     lines = [line.span() for line in _LINE.finditer(characters)]
     if not lines:
         return PageText("")
@@ -84,7 +86,7 @@ def page_text(page: Any) -> PageText:
             is_raised = height - before.height > _LEAST_RISE
             if is_raised and text[start:end].isdigit() and _is_smaller(page, start, before.span[1] - 1):
                 text = text[:start] + raised(text[start:end]) + text[end:]
-    return PageText(text, [_joined(text, row) for row in rows if row])
+    return PageText(text, [_joined(text, row) for row in rows if row], middles=_middles(text, origins))
 
 
 def boxes_of(page: Any, spans: Iterable[Span]) -> list[Box]:
@@ -114,10 +116,38 @@ class _Origins:
 
     def level_pieces(self, text: str, line: Span) -> list[_Piece]:
         """A line as one piece, if it ends on the baseline on which it starts; or else its words."""
-        (height, across), (last_height, last_across) = self.of(line[0]), self.of(line[1] - 1)
+        last = line[0] + max(len(text[line[0] : line[1]].rstrip(f"{RAISED} ")) - 1, 0)
+        (height, across), (last_height, last_across) = self.of(line[0]), self.of(last)
         if abs(height - last_height) < 0.5 and across <= last_across:
             return [_Piece(height, across, line)]
         return self.words(text, line)
+
+
+def _middles(text: str, origins: _Origins) -> dict[int, float]:
+    """Only where there is a table, since it is slow."""
+    if not _ROW_OF_NUMBERS.search(text):
+        return {}
+    words = (word.span() for word in _WORD.finditer(text))
+    return {start: (origins.of(start)[1] + origins.of(end - 1)[1]) / 2 for start, end in words}
+
+
+def _with_marks_rejoined(characters: str, page: Any) -> str:
+    """PDFium gives a high superscript, such as that of m², as a line of its own. Put it back in its line."""
+    for mark in _MARK_ON_ITS_OWN.finditer(characters):
+        start, end = mark.span(1)
+        before = len(characters[:start].rstrip()) - 1
+        if before < 0:
+            continue
+        origins = _Origins(page, before)
+        (level, across), (baseline, last_across) = origins.of(start), origins.of(before)
+        is_next_to_it = _LEAST_RISE < level - baseline < _TALLEST_ROW and 0 < across - last_across < _WIDEST_LETTER
+        if not (is_next_to_it and _is_smaller(page, start, before)):
+            continue
+        if mark.end() < len(characters) and abs(origins.of(mark.end())[0] - baseline) < 0.5:
+            end = mark.end()
+        joined = (" " * (start - before - 1) + raised(mark[1])).ljust(end - before - 1)
+        characters = characters[: before + 1] + joined + characters[end:]
+    return characters
 
 
 def _with_marks_raised(text: str, page: Any, origins: _Origins) -> str:

@@ -79,6 +79,9 @@ class CiteKind(RuleKind):
             return f"nobody is named in {rule.attributes[cite.reader][0]} as having read it"
         if cite.note is not None and raw[cite.note].strip():
             return None
+        if passage.other_district:
+            problem = f"its quote is of {passage.other_district}, and not of this row's district"
+            return f"{problem}; quote this district's own passage, or explain in a note why that one applies"
         if rule.type not in NUMERIC:
             if stated.says_text(passage.text, value):
                 return None
