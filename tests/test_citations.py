@@ -128,6 +128,8 @@ def test_an_amendment_confirms_or_ends_each_citation_and_the_past_stays(town):
     [ended] = town.review().amended
     assert (ended.entity, ended.resting, ended.was.page, ended.nearest.sentence) == ("j/V", 2, 1, LIMIT.format(40))
     assert "ended on 2024-01-01; 2 lots rest on it" in town.cli("review").stdout
+    said = town.cli("why", "1", "height", status=1).stdout
+    assert "has no height: the edition of 2024-01-01 does not confirm" in said
     assert {change.entity for change in town.diff("1", "2").changes} == {"j/V", "j/1", "j/2"}
 
     read_as(town, "V,35,Exceed  35 feet.,1,", BOTH[1], "new,,,,").build()  # an edit that reads nothing anew
@@ -222,7 +224,7 @@ def test_a_row_of_a_table_is_read_across_in_any_format(town, server, data):
         ('jurisdiction = "j"\nreleases = { 2010', 'jurisdiction = "k"\nreleases = { 2010', 'jurisdiction "k"'),
         ("[documents.bylaw]", "[documents.lots]", "a source has the same name"),
         ('"2010.pdf"', '"scan.pdf"', "scan.pdf: it is a scan without text"),
-        ('"2010.pdf"', '"gone.pdf"', "there is no file gone.pdf"),
+        ('"2010.pdf"', '"gone.pdf"', "documents.bylaw: there is no file gone.pdf"),
     ],
 )
 def test_a_citation_that_cannot_be_meant_is_refused(town, old, new, message):

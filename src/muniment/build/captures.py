@@ -28,8 +28,11 @@ class Missing(NamedTuple):
 class Intake:
     """One source's captures, as a build takes what is offered."""
 
-    def __init__(self, run: Transaction, checkout: Checkout, source: str, offers: Sequence[Offer]) -> None:
+    def __init__(
+        self, run: Transaction, checkout: Checkout, source: str, offers: Sequence[Offer], *, is_document: bool
+    ) -> None:
         self._run, self._checkout, self._source = run, checkout, source
+        self._setting = f"documents.{source}" if is_document else f"sources.{source}"
         before = run.sources.get(source)
         self.captures = _dated(before.captures if before else (), offers)
         self._published: dict[str | None, list[int]] = {}
@@ -67,7 +70,7 @@ class Intake:
         if offer.origin or offer.acquirer == PURGED:
             return
         if not last:
-            problem = f"sources.{self._source}: there is no file {offer.name}."
+            problem = f"{self._setting}: there is no file {offer.name}."
             raise InputError(problem, f"Paths start at the folder of {FILE}.")
         if not (last[0].is_gone or last[0].redacted):
             self.warnings.append(f"{self._source}: {offer.name} is missing, so its stored capture is used.")

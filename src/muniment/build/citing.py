@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from muniment.model.canonical import Frozen, short, version_of
-from muniment.model.citations import Edition, Finding, Passage, PassageCell, shortened
+from muniment.model.citations import NOT_CONFIRMED, Edition, Finding, Passage, PassageCell, shortened
 from muniment.passages.anchors import Anchoring
 from muniment.passages.choosing import PlacesMeant, choose, numbering_of, pages_meant
 from muniment.passages.districts import Districts, in_column
@@ -133,7 +133,7 @@ class Shelf:
         finding = Finding(
             self._passage(last, trail[last]), self.editions[ending], near and self._passage(current, near)
         )
-        problem = f"the edition of {self.editions[ending].date} does not confirm its passage; see `muniment review`"
+        problem = f"the edition of {self.editions[ending].date} {NOT_CONFIRMED}"
         return problem, _encoded(finding)
 
     def _text(self, index: int) -> Anchoring:

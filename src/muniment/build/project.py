@@ -143,7 +143,7 @@ def next_state(
         before = run.sources.get(name)
         if before and not before.definition.traits.in_project_file:
             raise InputError(f"{FILE}, sources.{name}: a worker stamps a source of that name.", "Rename this one.")
-        intake = Intake(run, checkout, name, offers[name])
+        intake = Intake(run, checkout, name, offers[name], is_document=definition.options.document)
         missing = list(unlisted(name, intake.captures, offers[name], Verdicts.of(name, standing)))
         task = _AdvanceTask(
             definition=definition,

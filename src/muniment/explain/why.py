@@ -24,6 +24,7 @@ from muniment.model.answers import (
     Why,
 )
 from muniment.model.captures import ERASED
+from muniment.model.citations import NOT_CONFIRMED
 from muniment.model.decisions import Decision
 from muniment.model.decisions.captures import WithdrawDecision
 from muniment.model.rules import MATCHED
@@ -315,11 +316,22 @@ def _lacking(resolver: EntityResolver, entity: Entity, mapping: Mapping) -> str:
             continue
         referred = describe_reference(view, entity.jurisdiction, item.kind, value)
         if referred.entity:
-            return f"the {referred.kind} {referred.entity} has no {item.field}"
+            lack = f"the {referred.kind} {referred.entity} has no {item.field}"
+            if reason := _why_not_cited(view.of_kind(item.kind).about(), entity.jurisdiction, value, item.field):
+                return f"{lack}: {reason}"
+            return lack
         if referred.decisions and referred.decisions[-1].kind == "split":
             return f'its {item.reference} is "{value}", and run {referred.decisions[-1].run} split that {referred.kind}'
         return f'its {item.reference} is "{value}", which is no {referred.kind}'
     return "an input has no value"
+
+
+def _why_not_cited(view: StoreView, jurisdiction: str, reference: str, field: str) -> str:
+    """If an amendment has ended the citation of a referred entity's field, the words that say so."""
+    entity = Entity(jurisdiction, view.decisions.survivor(jurisdiction, reference))
+    resolver = EntityResolver(view, jurisdiction, [entity.id], [field])
+    details = (silence.detail for silence, _ in _silences(resolver, entity, field, set()))
+    return next((detail for detail in details if NOT_CONFIRMED in detail), "")
 
 
 def _source_silences(

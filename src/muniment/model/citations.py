@@ -11,6 +11,8 @@ from muniment.model.canonical import Frozen
 
 OPEN, CLOSE, LEFT_OUT = "⟦", "⟧", "…"
 """Around the quoted words of a passage, and between its sentences where others are left out."""
+NOT_CONFIRMED = "does not confirm its passage; see `muniment review`"
+"""What is said of the edition that ends a citation."""
 DOCUMENT_READER = "document"
 _NEAR = 100
 

@@ -66,7 +66,7 @@ class _Outline:
     def _is_in_list(self, index: int) -> bool:
         """Whether an item has another right beside it, as those of a list of uses have."""
         beside = (other for other in (index - 1, index + 1) if 0 <= other < len(self._flow.lines))
-        return any(re.match(r"\d+\.", self._flow.line(other)) for other in beside)
+        return any(re.match(r"\d+\.(?!\d)", self._flow.line(other)) for other in beside)
 
     def depth(self, offset: int) -> int:
         """How many of the headings above an offset it takes to tell where that is."""
