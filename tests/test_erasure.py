@@ -327,6 +327,7 @@ def test_one_sale_of_a_row_with_several(town):
         kind = "sale"
         path = "roll.csv"
         jurisdiction = "j"
+        mode = "updates"
         key = []
         slots = [1, 2]
         fields = { lot = "id", buyer = "buyer_{slot}", price = "price_{slot}" }
@@ -485,6 +486,6 @@ def test_a_field_that_is_not_personal_can_be_erased_by_name(town, tmp_path):
 def test_an_id_that_is_a_hash_of_the_name_is_refused(town):
     roll(town, FIRST, settings="key = []", personal=False)
     [entity] = [entity for entity, owner in town.column("owner").items() if owner == NAME]
-    with pytest.raises(InputError, match="hashes of the cells"):
+    with pytest.raises(InputError, match="roll has no key"):
         erase(town, entity, "owner")
     assert town.column("owner")[entity] == NAME

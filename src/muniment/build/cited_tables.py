@@ -13,13 +13,13 @@ from muniment.build.citing import Quotation, ReadFrom, Shelf
 from muniment.build.spool import Opened, make_spool
 from muniment.build.tabulate import Tabulator
 from muniment.model.canonical import version_of
-from muniment.model.captures import Capture
+from muniment.model.captures import ERASED, Capture
 from muniment.model.citations import Cited, finding_column, is_added, passage_column
 from muniment.model.layout import MEMBER_SPAN
 from muniment.model.state import Source, SourceDefinition, Table
-from muniment.read.members import files_of
 from muniment.read.protocol import Batch, Sheet
-from muniment.read.reading import Reading, open_reading, reopen_reading
+from muniment.read.reading import Reading
+from muniment.read.redacted import reading_of
 from muniment.store.blobs import Blobs
 from muniment.store.tables import raw_columns
 from muniment.support.columns import texts
@@ -62,19 +62,17 @@ def open_citing(
 ) -> Iterator[CitingCapture]:
     """Read a capture's citations. With `recorded`, it is read as that table was."""
     hints = definition.match.published_names([*definition.match.attributes, *definition.attributes])
-    with files_of(blobs, capture, folder) as files:
-        if recorded:
-            reading = reopen_reading(files, capture.name, recorded.reader, recorded.layouts, hints, folder)
-        else:
-            reading = open_reading(files, capture.name, definition.options, hints, folder)
+    with reading_of(blobs, capture, recorded or definition.options, hints, folder) as reading:
         rows = []
-        for part in make_spool(blobs, definition, capture, folder, opened=Opened(capture.address, reading)).parts:
+        for part in make_spool(
+            blobs, definition, capture, folder, opened=Opened(capture.address, reading, as_kept=True)
+        ).parts:
             for row in part.to_pylist():
                 for field, cite in definition.cites.items():
                     raw = [row[name] for name in raw_columns(definition, field)]
                     page = "" if cite.page is None else raw[cite.page].strip()
                     quotation = Quotation(row["key"], field, cite.document, raw[cite.quote].strip(), page)
-                    if quotation.quote:
+                    if quotation.quote not in ("", ERASED):
                         rows.append(CitingRow(row["position"], quotation, raw))
         yield CitingCapture(capture, reading, rows)
 
@@ -106,7 +104,7 @@ def cited_table(
         Replies(blobs, {}),
         tabulator.scratch,
         tabulator.progress,
-        opened=Opened(opened.capture.address, _with_cells(opened.reading, added)),
+        opened=Opened(opened.capture.address, _with_cells(opened.reading, added), as_kept=True),
         seals=tabulator.seals.values(),
     )
     # Even a part is taken for the whole, since rows that it left standing would not be checked against an amendment.
@@ -125,7 +123,7 @@ def cited_table_again(tabulator: Tabulator, source: Source, t: int, done: Table 
 
 def _with_cells(reading: Reading, added: _Added) -> Reading:
     sheets = [_sheet_with_cells(sheet, number * MEMBER_SPAN, added) for number, sheet in enumerate(reading.sheets)]
-    return Reading(reading.name, reading.reader, sheets)
+    return Reading(reading.name, reading.reader, sheets, reading.verdicts, reading.twin_numbers)
 
 
 def _sheet_with_cells(sheet: Sheet, first_position: int, added: _Added) -> Sheet:

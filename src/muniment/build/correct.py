@@ -17,7 +17,9 @@ from muniment.model.names import find_column
 from muniment.model.runs import Named
 from muniment.read.reading import open_reading
 from muniment.resolve.entities import Entity, EntityResolver
+from muniment.resolve.erased import standing_erasures
 from muniment.resolve.find import candidates, kinds_with
+from muniment.resolve.suppression import Place, Suppression
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import view_as_shown
 from muniment.rules.typed_in import parse_typed
@@ -123,6 +125,7 @@ def correct(
     corrections: dict[tuple[Entity, str], Correction] = {}
     stale = []
     shown = _resolvers(view_as_shown(view), requests) if standing_suppressions(view.every_decision()) else {}
+    erased = Suppression(view, standing_erasures(view))
     for request in requests:
         place = _place(table, request)
         known = [
@@ -139,6 +142,11 @@ def correct(
             stale.append(problem)
             continue
         entity = known[0]._replace(id=view.decisions.survivor(*known[0]))
+        if erased and erased.withholds(view.kind, *entity, request.field):
+            raise InputError(
+                f"{place}{request.field} of {entity} is erased, and a correction would store it again.",
+                "Nothing was stored. If it is someone else's now, `muniment revert` the erasure's suppression first.",
+            )
         resolver = resolvers[entity.jurisdiction]
         now = next((claim.value for claim in resolver.claims(entity.id, request.field)), "")
         if request.expected is not None and _is_withheld(shown, entity, request.field):
@@ -164,7 +172,20 @@ def correct(
             )
     if stale and not (skip_stale and corrections):
         raise _stale_error(stale, len(requests), table)
+    documents = evidence[1:] if table else evidence
+    if documents and erased:
+        _refuse_documents(view, erased, [entity for entity, _ in corrections])
     return _decision(view, reason, tuple(evidence), tuple(corrections.values())), stale
+
+
+def _refuse_documents(view: StoreView, erased: Suppression, entities: Iterable[Entity]) -> None:
+    """The erased text is gone, so nothing could tell whether a document has it."""
+    for entity in entities:
+        if entity.id in erased.entities.get(Place(view.kind, entity.jurisdiction), ()):
+            raise InputError(
+                f"{entity} has been erased, and a document about it could store the erased cells again.",
+                "Nothing was stored. Leave out --evidence, and give the document's number in the reason.",
+            )
 
 
 def _resolvers(view: StoreView, requests: Sequence[Request]) -> dict[str, EntityResolver]:

@@ -43,5 +43,7 @@ def _renumbered(digits: str, group: Mapping[int, str], numbers: Mapping[int, int
             found[position] = key
             if key in free:
                 free.remove(key)
+            elif group[position] in free:  # it was a new twin, and so takes no other's number
+                free.remove(group[position])
     others = [position for position in group if position not in found]
     return found | dict(zip(others, free, strict=False))

@@ -92,7 +92,7 @@ def advance(
     source = replace(source, rule_seals=seal_rule_tables(blobs, definition, before.rule_seals if before else {}))
     if before and before.tables == source.tables:
         return replace(source, summary=before.summary)
-    return replace(source, summary=_summary(blobs, source))
+    return replace(source, summary=summary_of(blobs, source))
 
 
 def _in_their_places(captures: Sequence[Capture], verdicts: Verdicts) -> list[Capture]:
@@ -145,7 +145,7 @@ def append(blobs: Blobs, before: Source, definition: SourceDefinition, capture: 
         return source
     table = source.tables[-1]
     if table.complete or len(table.parts) != 1:
-        return replace(source, summary=_summary(blobs, source))
+        return replace(source, summary=summary_of(blobs, source))
     # Only the keys of the new table can have changed, so only they are counted again.
     own = among("key", whole(get_table(blobs, table.parts[0].records, ["key"])["key"]))
     were, are = _standing(blobs, earlier, own), _standing(blobs, source, own)
@@ -391,12 +391,13 @@ def _column_once_read(before: Source, capture: int, fields: list[str], now: Sour
     return None
 
 
-def _summary(blobs: Blobs, source: Source) -> Summary:
+def summary_of(blobs: Blobs, source: Source) -> Summary:
     """The counts of what stands. A row that was rejected whole counts as a record, and as one in quarantine."""
     if not source.tables:
         return Summary()
     tables = [source.tables[t] for t in source.standing]
-    if len(tables) == 1:  # its own counts serve, so no row need be read
+    # A lone table's own counts serve, so no row need be read, unless cells have been erased since they were made.
+    if len(tables) == 1 and not any(capture.redacted for capture in source.captures):
         last = source.tables[-1]
         tally = sum((last.columns[name].tally for name in source.definition.stated), Tally())
         found = Summary(last.counts.records, tally.claims, tally.quarantined, last.counts.repeated)

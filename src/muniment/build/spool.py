@@ -38,6 +38,8 @@ class Opened(NamedTuple):
 
     address: str
     reading: Reading
+    as_kept: bool = False
+    """It was read from the store, and so from any redacted copy."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def make_spool(
     parts = []
     rows_read = 0
     with ExitStack() as stack:
-        if opened and opened.address == capture.address and has_original(blobs, capture):
+        if opened and opened.address == capture.address and (opened.as_kept or has_original(blobs, capture)):
             reading = opened.reading
         else:
             how = recorded or definition.options

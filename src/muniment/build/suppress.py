@@ -7,17 +7,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from muniment.build.amended import subject_of
 from muniment.model.decisions.suppressions import SuppressDecision, Suppressed
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
-from muniment.model.names import find_column
+from muniment.model.names import MAIN, find_column, is_event
+from muniment.model.state import Source, SourceDefinition, State
 from muniment.read.reading import open_reading
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import candidates, find_entity
 from muniment.resolve.marks import names_of
 from muniment.resolve.privacy import privacy_of
 from muniment.resolve.suppressed_words import Words, withheld_texts
-from muniment.resolve.suppression import Suppression
+from muniment.resolve.suppression import Suppression, suppression_of
 from muniment.resolve.view import StoreView
+from muniment.store.tables import Shape
 from muniment.support.columns import trimmed
 from muniment.support.errors import InputError, MunimentError, suggest
 from muniment.support.work import scratch
@@ -90,7 +93,46 @@ def suppress(view: StoreView, requests: Sequence[SuppressRequest], reason: str) 
     decision = SuppressDecision(reason=reason, suppressed=tuple(dict.fromkeys(items)), entity_kind=view.kind)
     suppression = Suppression(view, [decision])
     _refuse_what_ids_show(suppression)
+    for source in view.sources():
+        named = {item.entity for item in items if item.jurisdiction == source.definition.jurisdiction}
+        if _loses_its_records(source.definition) and any(map(len, suppression.rows(source, named, Shape()))):
+            raise _without_a_key(source, "Nothing was recorded.")
     return replace(decision, reason_is_personal=Words(withheld_texts(suppression)).are_in(reason))
+
+
+def refuse_lost_keys(before: State, view: StoreView) -> None:
+    """Raise InputError if a build would leave the record of a suppressed entity in a source without a key."""
+    changed = (view.store.source(ref.address) for ref in view.whole.sources if ref not in before.sources)
+    keyless = [source for source in changed if _loses_its_records(source.definition) and not source.withdrawn]
+    if not keyless:
+        return
+    suppression = suppression_of(view)
+    if not suppression:
+        return
+    named_kinds = {decision.entity_kind for decision in suppression.decisions}
+    for source in keyless:
+        had_a_key = any(one.name == source.name and one.definition.match.key for one in suppression.sources)
+        if not had_a_key or source.definition.kind not in named_kinds:
+            continue
+        if any(map(len, suppression.rows(source, suppression.keys_of(source.name), Shape()))):
+            raise _without_a_key(source, "Nothing was built.")
+
+
+def _loses_its_records(definition: SourceDefinition) -> bool:
+    """Whether a row in which a cell changes is a new entity, and nothing says which earlier one it may be."""
+    match = definition.match
+    return match.by_row and not match.repeats and (definition.kind == MAIN or not subject_of(definition))
+
+
+def _without_a_key(source: Source, outcome: str) -> InputError:
+    remedy = 'a `key`, or key = { columns = ["…"], repeats = true } with columns that never change'
+    if is_event(source.definition.kind) and source.definition.mode != "updates":
+        remedy = 'a `key`, or mode = "updates"'
+    return InputError(
+        f"{source.name} has no key, so a row in which any cell changes is a new entity, and a withheld or erased "
+        "value would come back with it.",
+        f"{outcome} Give the source {remedy}, and build. Then name the entity by the id that it has.",
+    )
 
 
 def _refuse_what_ids_show(suppression: Suppression) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from muniment.explain.describe import decisions_behind
+from muniment.model.citations import on_one_line
 from muniment.model.rules import MATCHED
 from muniment.model.tokens import parse
 from muniment.model.withheld import WITHHELD
@@ -16,7 +17,7 @@ _LONGEST_CELL = 1 << 30
 
 
 def needs_withheld(view: StoreView, entity: Entity, claim: Claim) -> bool:
-    """Whether a claim is withheld, or its proof would hold an address or a reason that is."""
+    """Whether a claim is withheld, or its proof would hold an address, a reason or a passage that is."""
     mask = view.blobs.mask
     if not mask:
         return False
@@ -29,6 +30,12 @@ def needs_withheld(view: StoreView, entity: Entity, claim: Claim) -> bool:
             texts += [decision.reason for decision in decisions_behind(own, entity, one)]
             if one.source.definition.match.via:
                 texts.append(one.record.value(MATCHED))
+        if (
+            one.source
+            and one.field in one.source.definition.cites
+            and mask.is_named_in_prose(on_one_line(" ".join(one.raw)))
+        ):
+            return True
         if WITHHELD in texts:
             return True
     return False

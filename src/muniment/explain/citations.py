@@ -36,6 +36,8 @@ def with_citation(view: StoreView, claim: Claim, answer: Why) -> Why:
         return answer
     if rule.cite:
         passage = finding_of(source, record, claim.field).passage
+        if passage and passage.runs and view.blobs.mask and view.blobs.mask.has_file(passage.edition.address):
+            passage = replace(passage, runs=())  # its page is not shown
         return replace(answer, citation=passage and cited_by(source, record, claim.field, passage))
     if groups := groups_of(claim):
         return _with_groups(view, claim, groups, answer)
@@ -90,7 +92,7 @@ def citation_of(passage: Passage) -> Citation:
         page=passage.page,
         printed_page=passage.printed_page,
         heading=passage.heading or None,
-        quote=_quote_in(passage.text),
+        quote=_quote_in(passage.text) or passage.text,
         sentence=on_one_line(passage.text),
         marked=passage.text,
         pictured=bool(passage.runs),

@@ -2,7 +2,7 @@
 
 from muniment.explain.citations import finding_of, groups_of
 from muniment.explain.evidence import Evidence, find_evidence
-from muniment.explain.pdf_pages import pdf_of
+from muniment.explain.pdf_pages import pdf_of, sentence_of_groups
 from muniment.model.citations import Passage
 from muniment.model.tokens import meant_as_token
 from muniment.passages.sentences import tidied
@@ -12,7 +12,7 @@ from muniment.resolve.claims import Claim
 from muniment.resolve.find import find_claim
 from muniment.resolve.records import KeyHistory
 from muniment.resolve.view import StoreView
-from muniment.support.errors import InputError, MunimentError
+from muniment.support.errors import ErasedError, InputError, MunimentError
 from muniment.support.work import scratch
 
 
@@ -23,10 +23,14 @@ def marked_page(view: StoreView, token: str, edition: str | None = None) -> byte
     """
     claim = find_claim(view, token).claim
     if groups := groups_of(claim):
+        if not sentence_of_groups(view, claim, groups):
+            return None
         with pdf_of(view, claim) as path:
             return marked_pages(path, [(place.page, place.start, place.end) for place in groups])
     passage = passage_in(view, claim, edition)
     if not (passage and passage.runs and view.blobs.exists(passage.edition.address)):
+        return None
+    if view.blobs.mask and view.blobs.mask.has_file(passage.edition.address):
         return None
     with scratch() as folder, view.blobs.as_file(passage.edition.address, folder) as path:
         return marked_pages(path, passage.runs)
@@ -50,6 +54,10 @@ def text_by_page(view: StoreView, subject: str) -> tuple[Evidence, str]:
     for source in view.every_source(withdrawn=True):
         if any(capture.address == evidence.address for capture in source.captures):
             encoding = source.definition.options.encoding
+    if evidence.copy_of:
+        raise ErasedError(
+            f"The text of {subject} was destroyed by an erasure.", "Leave out --text for its redacted copy."
+        )
     if evidence.listed:
         raise InputError(f"{subject} is several files.", "Ask for one by its address, or leave out --text.")
     try:

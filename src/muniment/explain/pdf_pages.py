@@ -11,6 +11,7 @@ from muniment.read.members import files_of, unpack
 from muniment.read.pdf_text import open_pdf, page_text
 from muniment.resolve.claims import Claim
 from muniment.resolve.view import StoreView
+from muniment.support.errors import SuppressedError
 from muniment.support.work import scratch
 
 
@@ -25,16 +26,22 @@ def pdf_of(view: StoreView, claim: Claim) -> Iterator[Path]:
 
 
 def sentence_of_groups(view: StoreView, claim: Claim, groups: Sequence[GroupPlace]) -> str | None:
-    """The sentence of some groups, with them marked. None if the file is gone.
+    """The sentence of some groups, with them marked. None if the file is gone, or its pages are withheld.
 
     It is cut from the file each time, and never stored, since it may speak of others than the record's own entity.
     """
     assert claim.source and claim.record
-    if not view.blobs.exists(claim.source.capture_of(claim.record.t).address):
+    capture = claim.source.capture_of(claim.record.t)
+    if capture.redacted or not view.blobs.exists(capture.address):
         return None
-    with pdf_of(view, claim) as path, open_pdf(path) as pdf:
-        first, last = max(groups[0].page - 1, 1), min(groups[-1].page + 1, len(pdf))
-        pages = [page_text(pdf[number - 1].get_textpage()) for number in range(first, last + 1)]
+    try:
+        with pdf_of(view, claim) as path, open_pdf(path) as pdf:
+            first, last = max(groups[0].page - 1, 1), min(groups[-1].page + 1, len(pdf))
+            pages = [page_text(pdf[number - 1].get_textpage()) for number in range(first, last + 1)]
+    except SuppressedError:
+        return None
+    if view.blobs.mask and any(view.blobs.mask.is_named_in_prose(page.text) for page in pages):
+        return None
     flow = Document(pages).flows[0]
     if not all(flow.text[slice(*_span(flow, first, place))].strip() for place in groups):  # it is in a header
         flow = Document(pages[groups[0].page - first :][:1]).flows[0]

@@ -76,7 +76,7 @@ class Ranking:
     def _against_lead(self, claim: Claim) -> selection.Criterion:
         assert claim.source
         lead = self._standing[claim.source.name][0]
-        return selection.deciding(lead, claim, selection.record_order(claim.source, self._entity))
+        return selection.deciding(lead, claim, self._resolver.record_order(claim.source, self._entity))
 
 
 def _key(claim: Claim | None) -> str | None:

@@ -114,6 +114,8 @@ class Redaction(Frozen, frozen=True):
     """A redacted copy for each way in which it has been read, the latest first. For a worker, one for each page."""
     rows: str
     """The address of the list of the positions of the rows that lost cells."""
+    ranks: tuple[tuple[int, int], ...] = ()
+    """Where such rows share a key, the position of each and its place among them: see `resolve.row_order`."""
 
     @property
     def blobs(self) -> list[str]:

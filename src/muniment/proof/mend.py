@@ -10,14 +10,14 @@ from muniment.proof.findings import Trust
 from muniment.proof.inventory import Inventory
 from muniment.proof.replay_tables import TableReplay
 from muniment.resolve.view import StoreView
-from muniment.store import Store
+from muniment.store import MARKER, Store, objects_at
 from muniment.store.blobs import Blobs
 from muniment.support.errors import DamageError, InputError
 from muniment.support.work import Progress, scratch
 
 
 def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) -> Mended:
-    """From the files given, and then, for tables, by making them again from their captures."""
+    """From the files or copies of the store given, and then by making tables again from their captures."""
     before = Inventory(store)
     faults = before.faults()
     causes = before.described(faults)
@@ -32,7 +32,9 @@ def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) 
     with scratch() as folder:
         offered = store.overlaid(folder).blobs
         for path in files:
-            if not acquire(offered, path, str(path), None).address:
+            if (path / MARKER).is_file():  # only a copy of the store has the bytes of a redacted copy
+                take(Store(objects_at(str(path), cached=False)).blobs, compress=True)
+            elif not acquire(offered, path, str(path), None).address:
                 raise InputError(f"There is no file {path}.", "Check the path.")
         take(offered, compress=True)
     if any(map(store.blobs.problem, damaged)):

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from muniment.model.captures import Capture, Exchange, File, page_name
+from muniment.model.citations import is_added
 from muniment.model.erasure import Mention
 from muniment.model.layout import MEMBER_SPAN, ReadOptions
 from muniment.model.state import Table
@@ -161,7 +162,9 @@ class CaptureRedactor:
                     unread.pop(name, None)
                     own = _entry(found, name_of_reading(table.reader, table.layouts), table, target)
                     own.captures[name] = captures[name]
-                    own.found.update(column for column in table.found if column in table.header)
+                    own.found.update(
+                        column for column in table.found if column and column in table.header and not is_added(column)
+                    )
         for name, capture in list(unread.items()):  # it was held, or dropped, so it has never had a table
             target = readers[name[0]][0]
             options = target.definition.options

@@ -6,12 +6,11 @@ Such a run is worked out on a stage. Its captures and tables are redacted there,
 from msgspec.structs import replace
 
 from muniment.build.project import view_of
+from muniment.build.series import summary_of
 from muniment.model.captures import Capture
-from muniment.model.decisions.suppressions import SuppressDecision, standing_suppressions
 from muniment.model.runs import Run
-from muniment.model.state import State
-from muniment.resolve.erased import as_suppression
-from muniment.resolve.view import StoreView
+from muniment.model.state import Source, State
+from muniment.resolve.erased import standing_erasures
 from muniment.store.transaction import Transaction
 from muniment.support.work import Progress
 
@@ -41,16 +40,16 @@ def without_the_erased(run: Transaction, state: State, progress: Progress) -> St
 
     redactor = Redactor(Suppression(view, erasures), run.position, progress)
     redactor.redact_evidence(is_new, sources)
-    left = {source.name: redactor.redacted(source) for source in sources}
+    left = {source.name: _counted_again(run, redactor.redacted(source)) for source in sources}
     every = (ref for ref in state.sources if ref.jurisdiction not in run.passed)
     return replace(state, sources=run.refer(left.get(ref.name) or store.source(ref.address) for ref in every))
 
 
-def standing_erasures(view: StoreView) -> list[SuppressDecision]:
-    """The suppressions that stand and have been carried out as erasures, each with only the entities that were."""
-    standing = {decision.run for decision in standing_suppressions(view.every_decision())}
-    erasures = (one.erasure for one in view.store.gone.erasures)
-    return [as_suppression(view, erasure) for erasure in erasures if erasure.suppression in standing]
+def _counted_again(run: Transaction, source: Source) -> Source:
+    """The source, with a summary that does not count the erased cells as claims."""
+    if not any(capture.redacted for capture in source.captures):
+        return source
+    return replace(source, summary=summary_of(run.store.blobs, source))
 
 
 def commit(run: Transaction, kind: str, state: State) -> Run:

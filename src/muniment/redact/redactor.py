@@ -21,6 +21,7 @@ from muniment.redact.tables import TableRedactor
 from muniment.redact.targets import targets_of
 from muniment.redact.texts import Search, Texts
 from muniment.redact.typed import TypedRedactor, typed_values
+from muniment.resolve.row_order import rank_rows
 from muniment.resolve.suppression import Suppression
 from muniment.store.replacing import with_replacements
 from muniment.support.columns import whole
@@ -73,7 +74,7 @@ class Redactor:
         self.destroyed += Destroyed(cells=captures.cells)
         self.mentions += captures.mentions
         for name, left in captures.left.items():
-            self._redactions[name] = self._redaction(left)
+            self._redactions[name] = self._redaction(left, self._ranks(name))
             if left.declarations:
                 self._tables.aligned[name] |= left.declarations.replaced
 
@@ -103,7 +104,16 @@ class Redactor:
         self.destroyed += typed.destroyed
         self.mentions += typed.mentions
 
-    def _redaction(self, left: Left) -> Redaction:
+    def _ranks(self, name: CaptureId) -> dict[int, int]:
+        """By position, the order of the rows that share a key, under the latest rules that have read a capture."""
+        for source in self._suppression.sources:
+            tables = [t for t, table in enumerate(source.tables) if (source.name, table.capture) == name]
+            if tables:
+                ranks = rank_rows(self._blobs, source, self._suppression.keys_of(source.name), tables[-1:])
+                return {position: rank for (_, position), rank in ranks.items()}
+        return {}
+
+    def _redaction(self, left: Left, ranks: dict[int, int]) -> Redaction:
         earlier = left.capture.redacted or Redaction(0, (), (), "")
         copies = dict(left.copies)
         if left.capture.stamps:
@@ -113,6 +123,7 @@ class Redactor:
             files=tuple(sorted(left.files.union(earlier.files))),
             copies=tuple(Named(name, address) for name, address in copies.items()),
             rows=self._blobs.put_json(sorted(left.rows.union(erased_rows(self._blobs, left.capture)))),
+            ranks=tuple(sorted((dict(earlier.ranks) | ranks).items())),
         )
         # A held file that is offered again must not make a run each time.
         return earlier if redaction == earlier else replace(redaction, run=self._position)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import TypeVar
 
 import msgspec
@@ -19,6 +20,7 @@ from muniment.model.erasure import Destroyed, Mention
 from muniment.redact.tables import TableRedactor
 from muniment.redact.texts import Search
 from muniment.resolve.suppression import Place, Suppression
+from muniment.resolve.telling_words import TellingWords
 from muniment.store.seals import StoredSeal
 
 T = TypeVar("T")
@@ -103,11 +105,19 @@ class TypedRedactor:
             left = replace(decision, reason=self._search.texts.without_their_words(decision.reason))
         elif is_only_theirs:
             left = replace(decision, reason=self._reason_left(decision.reason))
-        elif any(theirs) and self._search.rare.within(decision.reason):
+        elif self._names_them(decision.reason) or (any(theirs) and self._search.rare.within(decision.reason)):
             left = replace(decision, reason=self._erased_reason())
-        if isinstance(decision, CorrectDecision) and isinstance(left, CorrectDecision) and any(theirs):
-            return self._corrections_left(decision, left, all(theirs))
+        if isinstance(decision, CorrectDecision) and isinstance(left, CorrectDecision):
+            return self._corrections_left(decision, left, theirs)
         return left
+
+    def _names_them(self, text: str | None) -> bool:
+        """Once the cells are gone nothing could find their words in a text, and so nothing could withhold it."""
+        return bool(text) and text != ERASED and self._telling.are_in(str(text))
+
+    @cached_property
+    def _telling(self) -> TellingWords:
+        return TellingWords(self._search.rare.all)
 
     def _reason_left(self, reason: str) -> str:
         if reason != ERASED and (self._all_text or self._search.texts.without_their_words(reason) != reason):
@@ -118,13 +128,16 @@ class TypedRedactor:
         self.destroyed += Destroyed(reasons=1)
         return ERASED
 
-    def _corrections_left(self, was: CorrectDecision, left: CorrectDecision, is_only_theirs: bool) -> CorrectDecision:
+    def _corrections_left(self, was: CorrectDecision, left: CorrectDecision, theirs: list[bool]) -> CorrectDecision:
         items = tuple(self._correction_left(was, number, item) for number, item in enumerate(was.corrections, 1))
         # A table of corrections has their rows. Any other document may be about anyone whom the decision names.
-        files = was.evidence if is_only_theirs else was.evidence[: 1 if items[0].line else 0]
+        files = was.evidence
+        if not all(theirs):
+            is_in_table = items[0].line and (any(theirs) or items != was.corrections)
+            files = was.evidence[: 1 if is_in_table else 0]
         going = [file.address for file in files if file.address not in was.erased_files]
         self.destroyed += Destroyed(documents=len(going))
-        evidence = tuple(replace(one, name=self._search.texts.without_their_words(one.name)) for one in was.evidence)
+        evidence = tuple(replace(one, name=self._name_left(one.name, any(theirs))) for one in was.evidence)
         left = replace(left, corrections=items, evidence=evidence, erased_files=(*was.erased_files, *going))
 
         numbers = range(1, len(items) + 1)
@@ -142,8 +155,17 @@ class TypedRedactor:
             left = replace(left, seal=replace(was.seal, secrets=self._blobs.put(secrets)))
         return left
 
+    def _name_left(self, name: str, is_theirs: bool) -> str:
+        if is_theirs or self._names_them(name):
+            return self._search.texts.without_their_words(name)
+        return name
+
     def _correction_left(self, decision: CorrectDecision, number: int, item: Correction) -> Correction:
-        if item.is_erased or not self._is_theirs(decision, item.jurisdiction, item.entity):
+        if item.is_erased:
+            return item
+        if not self._is_theirs(decision, item.jurisdiction, item.entity):
+            if self._names_them(item.reason):
+                return replace(item, reason=self._erased_reason())
             return item
         if self._suppression.withholds(decision.entity_kind, item.jurisdiction, item.entity, item.field):
             self._erased.add((decision.run, number))

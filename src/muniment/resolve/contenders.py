@@ -10,6 +10,7 @@ from muniment.resolve.attached import attached_rows
 from muniment.resolve.competitors import Competitors
 from muniment.resolve.live import tables_in_play
 from muniment.resolve.records import shape_to_select, with_link_cells
+from muniment.resolve.row_order import Ranks, ranks_of
 from muniment.resolve.side_by_side import side_by_side
 from muniment.store.tables import Filter, Shape, raw_columns, raw_name
 from muniment.support.columns import texts
@@ -22,7 +23,7 @@ _USUAL_FIELDS = 16
 _LEAST_ROWS = 256
 _CELLS_OF_A_PASS, _LEAST_COLUMNS, _NARROW = 24_000_000, 24, 100
 """A table of over `_NARROW` columns is sorted in passes, each with as many columns as hold so many cells."""
-_OF_A_ROW = ("key", "date", "confidence", "named", "share", "listed")
+_OF_A_ROW = ("key", "date", "confidence", "named", "share", "listed", "kept_rank")
 
 
 def contenders(
@@ -105,12 +106,23 @@ def contending_rows(
             shape = _narrowed(source, shape, columns)
         where = only.get(source.name) if only else None
         rows = attached_rows(db, view, source, shape, where, ended=ended)
+        if "kept_rank" in names:
+            rows = _with_ranks(db, rows, ranks_of(view.blobs, source))
         selects.append(f"SELECT {s} AS s, {entity_column} AS entity, {', '.join(map(quoted, names))} FROM {rows}")
     rows = f"({' UNION ALL BY NAME '.join(selects)})"
     retired = [entity for place, entity in view.decisions.split if place == here]
     if retired and not by_key:
         rows += f" ANTI JOIN {db.name(pa.table({'entity': texts(retired)}))} USING (entity)"
     return f"(FROM {rows} WHERE entity IS NOT NULL)"
+
+
+def _with_ranks(db: Database, rows: str, ranks: Ranks) -> str:
+    if not ranks:
+        return f"(SELECT *, 0::BIGINT AS kept_rank FROM {rows})"
+    given = pa.Table.from_pylist(
+        [{"t": t, "position": position, "kept": rank} for (t, position), rank in ranks.items()]
+    )
+    return f"(SELECT *, coalesce(kept, 0) AS kept_rank FROM {rows} LEFT JOIN {db.name(given)} USING (t, position))"
 
 
 def _shape(competitors: Competitors, source: Source, links: bool) -> Shape:
@@ -134,6 +146,8 @@ def _columns(source: Source, shape: Shape, links: bool) -> list[str]:
         names.append("share")
     if source.definition.gathers_events:
         names.append("listed")
+    if source.repeats_keys:
+        names.append("kept_rank")
     names += map(raw_name, shape.slots)
     for field in shape.fields:
         names += _of_field(shape, field)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from muniment.model import state
+from muniment.model.captures import ERASED
 from muniment.model.clock import START_OF_TIME
 from muniment.model.decisions.base import RecordDecision
 from muniment.model.decisions.corrections import CorrectDecision, digest
@@ -27,6 +28,7 @@ from muniment.resolve.claims import (
 )
 from muniment.resolve.records import KeyHistory, Record, date_of, key_history_of
 from muniment.resolve.related import Related
+from muniment.resolve.row_order import Ranks, ranks_of
 from muniment.resolve.selection import StandingRecord
 from muniment.resolve.view import StoreView
 from muniment.resolve.withheld_columns import without_withheld
@@ -64,6 +66,7 @@ class EntityResolver:
         self.ids = self._with_merged(entities)
         self.key_histories = self._read_histories(fields)
         self._criteria: dict[str, list[selection.Criterion]] = {}
+        self._ranks: dict[int, tuple[Source, Ranks]] = {}
         self._fields = [name for name in (view.fields if fields is None else fields) if name in view.fields]
         self.related = Related(self, EntityResolver)
         self._index()
@@ -247,8 +250,14 @@ class EntityResolver:
                 found[source.name].append(StandingRecord(source, record, date))
         for name, records in found.items():
             if len(records) > 1:
-                found[name] = selection.best_first(records, selection.record_order(records[0].source, entity))
+                found[name] = selection.best_first(records, self.record_order(records[0].source, entity))
         return found
+
+    def record_order(self, source: Source, entity: str) -> list[selection.Criterion]:
+        """The order in which a source's records for an entity lead."""
+        if id(source) not in self._ranks:  # it is kept, so that its id means no other
+            self._ranks[id(source)] = source, ranks_of(self.view.blobs, source)
+        return selection.record_order(source, entity, self._ranks[id(source)][1])
 
     def criteria(self, field: str) -> list[selection.Criterion]:
         """The order in which a field's claims are preferred."""
@@ -262,9 +271,14 @@ class EntityResolver:
         if wanted.across:
             claim, _ = self.across(entity, wanted.across)
             return [claim] if claim else []
-        partners_record = None
-        if wanted.partner and (of_partner := self.stated(entity, wanted.partner)):
-            partners_record = of_partner[0].record
+        return self._ranked(self._eligible(entity, field), field)
+
+    def _eligible(self, entity: str, field: str) -> list[StandingRecord]:
+        wanted, partners_record = self.view.fields[field], None
+        if wanted.partner:
+            of_partner = self.stated(entity, wanted.partner) or self._erased_claims(entity, wanted.partner)
+            if of_partner:
+                partners_record = of_partner[0].record
         eligible = []
         for records in self.standing(entity, field).values():
             definition = records[0].source.definition
@@ -274,7 +288,15 @@ class EntityResolver:
                 eligible += records
             else:
                 eligible.append(records[0])
-        return self._ranked(eligible, field)
+        return eligible
+
+    def _erased_claims(self, entity: str, field: str) -> list[Claim]:
+        """Best first, stand-ins for a field's claims that were erased. What went with those stays with their record."""
+        claims = []
+        for source, record, date in self._eligible(entity, field):
+            if ERASED in map(record.raw, source.definition.slots(field)):
+                claims.append(Claim(field, "", "", source=source, record=record, date=date))
+        return selection.best_first(claims, self.criteria(field))
 
     def passed_over(self, entity: str, field: str) -> list[Claim]:
         """The standing claims that could not be preferred: of other records, or apart from the field's partner."""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from muniment.model import tokens
 from muniment.model.decisions.corrections import KEPT_DIGITS, CorrectDecision
-from muniment.model.decisions.suppressions import SuppressDecision
+from muniment.model.decisions.suppressions import SuppressDecision, standing_suppressions
 from muniment.model.erasure import Erasure
 from muniment.model.layout import row_of
 from muniment.resolve.locators import entities_pointed_at, is_of_an_aggregate, located
@@ -22,6 +22,13 @@ def as_suppression(view: StoreView, erasure: Erasure) -> SuppressDecision:
     decision = view.store.unmasked.decision(view.run(erasure.suppression).decisions[0])
     assert isinstance(decision, SuppressDecision)
     return replace(decision, suppressed=erasure.suppressed)
+
+
+def standing_erasures(view: StoreView) -> list[SuppressDecision]:
+    """The suppressions that stand and have been carried out as erasures, each with only the entities that were."""
+    standing = {decision.run for decision in standing_suppressions(view.every_decision())}
+    erasures = (one.erasure for one in view.store.gone.erasures)
+    return [as_suppression(view, erasure) for erasure in erasures if erasure.suppression in standing]
 
 
 def erasure_of(view: StoreView, jurisdiction: str, entity: str) -> RecordedErasure | None:

@@ -21,20 +21,25 @@ from msgspec.structs import replace
 
 from muniment.model import stamps
 from muniment.model.canonical import version_of
+from muniment.model.captures import ERASED, Capture
 from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision, Correction
 from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.state import Source, SourceDefinition
 from muniment.model.withheld import WITHHELD
+from muniment.resolve.row_order import Ranks, rank_rows
 from muniment.resolve.suppressed_cells import SuppressedCells
 from muniment.resolve.suppressed_files import withheld_files
+from muniment.resolve.suppressed_prose import prose_captures, text_of, without_passages
 from muniment.resolve.suppressed_words import Words, withheld_texts
 from muniment.resolve.suppression import Asked, Place, Suppression
+from muniment.resolve.telling_words import TellingWords
 from muniment.resolve.view import StoreView
 from muniment.store.tables import Shape, raw_name
 from muniment.support.columns import texts
 
 _QUOTED = re.compile(r'"(.*)"', re.DOTALL)
+_NOTHING = pa.array([None, "", ERASED], pa.string())
 
 
 class SuppressionMask:
@@ -45,8 +50,10 @@ class SuppressionMask:
         self._lock = RLock()
         """Parts are read in several threads, and one is enough to work out what they withhold."""
         self._records: dict[int, tuple[SourceDefinition, list[tuple[pa.Array, SuppressedCells]]]] = {}
+        self._ranks: dict[int, tuple[Source, Ranks]] = {}
         self._entities: dict[tuple[str, str, str], Set[str]] = {}
         self._decisions: dict[int, Decision] = {}
+        self._naming: dict[str, bool] = {}
 
     def rows(self, rows: pa.Table, definition: SourceDefinition) -> pa.Table:
         if rows.schema == Shape().schema:  # they are only records, without a cell
@@ -55,7 +62,7 @@ class SuppressionMask:
             chosen = pc.is_in(rows["key"], keys)
             if pc.any(chosen).as_py():
                 rows = _without(rows, chosen, cells, definition)
-        return rows
+        return without_passages(rows, definition, self.is_named_in_prose)
 
     def _withheld_of(self, definition: SourceDefinition) -> list[tuple[pa.Array, SuppressedCells]]:
         """The keys of a source's suppressed records, in groups that withhold the same."""
@@ -67,6 +74,13 @@ class SuppressionMask:
                 found = [(texts(keys), self._suppression.cells(definition, asked)) for asked, keys in groups.items()]
                 self._records[id(definition)] = definition, found  # it is kept, so that its id means no other
             return self._records[id(definition)][1]
+
+    def ranks(self, source: Source) -> Ranks:
+        with self._lock:
+            if id(source) not in self._ranks:
+                keys, tables = self._suppression.keys_of(source.name), range(len(source.tables))
+                self._ranks[id(source)] = source, rank_rows(self._suppression.latest.blobs, source, keys, tables)
+            return self._ranks[id(source)][1]
 
     def slots(self, definition: SourceDefinition) -> Set[int]:
         return {slot for _, cells in self._withheld_of(definition) for slot in cells.slots}
@@ -103,20 +117,25 @@ class SuppressionMask:
 
     def _shown(self, decision: Decision) -> Decision:
         if isinstance(decision, SuppressDecision):
-            if decision.reason_is_personal:
+            if decision.reason_is_personal or self._is_named_in(decision.reason):
                 return replace(decision, reason=WITHHELD)
             return decision
-        if not self._suppression.is_named_by(decision):
-            return decision
-        # Only its own entities' words count: among thousands of names and addresses, any sentence would find one.
-        words = Words(withheld_texts(self._suppression.of_entities_in(decision)))
+        # Any word of its own entities counts. Of the others, who may be thousands, only one that tells.
+        words = Words([])
+        if self._suppression.is_named_by(decision):
+            words = Words(withheld_texts(self._suppression.of_entities_in(decision)))
         if isinstance(decision, CorrectDecision):
             items = tuple(self._correction(decision.entity_kind, item, words) for item in decision.corrections)
-            files = tuple(replace(file, name=_unless_among(words, file.name)) for file in decision.evidence)
+            files = tuple(replace(file, name=self._unless_among(words, file.name)) for file in decision.evidence)
             decision = replace(decision, corrections=items, evidence=files)
             if all(item.value == WITHHELD for item in items):
                 return replace(decision, reason=WITHHELD)
-        return replace(decision, reason=_unless_among(words, decision.reason))
+        return replace(decision, reason=self._unless_among(words, decision.reason))
+
+    def _unless_among(self, words: Words, text: str) -> str:
+        if words.are_in(text) or self._is_named_in(text):
+            return WITHHELD
+        return text
 
     def _correction(self, kind: str, item: Correction, words: Words) -> Correction:
         if item.is_erased:
@@ -124,7 +143,9 @@ class SuppressionMask:
         if item.entity in self.entities(kind, item.jurisdiction, item.field):
             return replace(item, value=WITHHELD, reason=WITHHELD)
         if item.reason and item.entity in self._suppression.entities.get(Place(kind, item.jurisdiction), ()):
-            return replace(item, reason=_unless_among(words, item.reason))
+            return replace(item, reason=self._unless_among(words, item.reason))
+        if item.reason and self._is_named_in(item.reason):
+            return replace(item, reason=WITHHELD)
         return item
 
     def repeats(self, text: str) -> bool:
@@ -132,6 +153,12 @@ class SuppressionMask:
 
     def mentions(self, text: str) -> bool:
         return self._words.are_in(text)
+
+    def is_named_in_prose(self, text: str) -> bool:
+        return self._telling.are_in_prose(text)
+
+    def _is_named_in(self, text: str) -> bool:
+        return self._telling.are_in(text)
 
     def scrubbed(self, sentence: str) -> str:
         # A cell may hold quotation marks itself, so all from the first to the last goes.
@@ -141,21 +168,35 @@ class SuppressionMask:
         return sentence
 
     def has_file(self, address: str) -> bool:
-        return address in self._files
+        if address in self._files:
+            return True
+        if address not in self._prose:
+            return False
+        with self._lock:  # a document is read only if it is asked for
+            if address not in self._naming:
+                text = text_of(self._suppression.latest.blobs, *self._prose[address])
+                self._naming[address] = self.is_named_in_prose(text)
+            return self._naming[address]
+
+    @cached_property
+    def _prose(self) -> dict[str, tuple[Source, Capture]]:
+        return {capture.address: (source, capture) for source, capture in prose_captures(self._suppression.sources)}
 
     @cached_property
     def _words(self) -> Words:
-        return Words(withheld_texts(self._suppression))
+        return Words(self._texts)
+
+    @cached_property
+    def _telling(self) -> TellingWords:
+        return TellingWords(self._texts)
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        return set(withheld_texts(self._suppression))
 
     @cached_property
     def _files(self) -> set[str]:
         return withheld_files(self._suppression)
-
-
-def _unless_among(words: Words, text: str) -> str:
-    if words.are_in(text):
-        return WITHHELD
-    return text
 
 
 def _without(rows: pa.Table, chosen: pa.ChunkedArray, cells: SuppressedCells, definition: SourceDefinition) -> pa.Table:
@@ -170,7 +211,7 @@ def _without(rows: pa.Table, chosen: pa.ChunkedArray, cells: SuppressedCells, de
             if name in columns:
                 shown[name] = pc.utf8_slice_codeunits(columns[name], 0, stamps.STEP_ID)
     for name in shown.keys() & columns.keys():
-        has_text = pc.fill_null(pc.not_equal(columns[name], ""), False)
+        has_text = pc.invert(pc.is_in(columns[name], _NOTHING))
         columns[name] = pc.if_else(pc.and_(chosen, has_text), shown[name], columns[name])
     return pa.table(columns, schema=rows.schema)
 

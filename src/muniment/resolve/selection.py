@@ -7,7 +7,7 @@ No criterion looks at when a capture was loaded or at where a row stands in it.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from muniment.model.rules import NUMERIC
@@ -21,6 +21,7 @@ from muniment.support.sql import pick, quoted
 T = TypeVar("T")
 TIE = "tie"
 _LOWER_VALUE, _RAW_TEXT = "a tie, broken by the lower value", "a tie, broken by the raw text"
+_AS_BEFORE = "a tie, broken by the rows' values before any was withheld"
 
 
 class StandingRecord(NamedTuple):
@@ -73,13 +74,21 @@ def outward_order(source: Source, entity: str) -> list[Criterion]:
     return [*order, _KEY]
 
 
-def record_order(source: Source, entity: str = "") -> list[Criterion]:
+def record_order(
+    source: Source, entity: str = "", ranks: Mapping[tuple[int, int], int] | None = None
+) -> list[Criterion]:
+    """Which of a source's records for an entity leads. SQL needs no `entity` or `ranks`, since each row has its own."""
+    return [*outward_order(source, entity), *inward_order(source, ranks or {})]
+
+
+def inward_order(source: Source, ranks: Mapping[tuple[int, int], int]) -> list[Criterion]:
     """Rows that share a key are told apart by their values, in the order of the field map, and then their raw text.
 
-    SQL needs no `entity`, since each row has its own.
+    Those that have lost cells keep the order that they had, which `ranks` gives: see `resolve.row_order`.
     """
-    order, definition = outward_order(source, entity), source.definition
+    order, definition = [], source.definition
     if source.repeats_keys and definition.selection > 1:
+        order.append(Criterion(TIE, _AS_BEFORE, lambda c: ranks.get((c.record.t, c.record.position), 0), "kept_rank"))
         for field in definition.stated:
             order += _by_value(field, numeric=definition.fields[field].rule.type in NUMERIC)
         order += map(_by_raw_text, definition.slots(*definition.stated))

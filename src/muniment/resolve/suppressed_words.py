@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from muniment.model import stamps
 from muniment.model.captures import ERASED
+from muniment.model.citations import is_added
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.resolve.suppression import Suppression
 from muniment.store.tables import Shape, raw_name
@@ -48,6 +49,7 @@ def withheld_texts(suppression: Suppression) -> Iterator[str]:
         for cells in set(by_key.values()):
             keys = [key for key, own in by_key.items() if own == cells]
             slots = [slot for slot in cells.slots if definition.attributes[slot] not in steps]
+            slots = [slot for slot in slots if not is_added(definition.attributes[slot][0])]  # whole sentences
             names = [*map(raw_name, slots), *(f"{field}.value" for field in cells.fields)]
             if not names:
                 continue

@@ -25,6 +25,7 @@ from muniment.model.state import Source, SourceDefinition
 from muniment.resolve.links import read_links
 from muniment.resolve.marks import KindAndField
 from muniment.resolve.matched import reference_links
+from muniment.resolve.possibly_the_same import in_doubt, said_to_be_new, successive_twins
 from muniment.resolve.referring import referring
 from muniment.resolve.suppressed_cells import Spread, SuppressedCells
 from muniment.resolve.view import StoreView
@@ -160,6 +161,7 @@ class Suppression:
             if new := _add(found[place], self._with_kin(place, ids), asked):
                 waiting += self._referring(place, new, asked)
                 waiting += [(other, same, asked) for other, same in self._renamed(place, new)]
+                waiting.append((place, self._possibly_the_same(place, new), asked))
         for (place, asked), ids in named.items():
             for other, referred, fields in self._sharing_rows(place, ids, asked):
                 _add(found[other], referred, fields)
@@ -267,6 +269,21 @@ class Suppression:
         down = [(one.entity, child) for one in splits for child in one.successors]
         up = [(child, parent) for parent, child in down]
         return _reached(ids, [*same, *down]) | _reached(ids, [*same, *up])
+
+    def _possibly_the_same(self, place: Place, ids: set[str]) -> set[str]:
+        """With the records that these may have become, or may have been, unless a person has said that they are two."""
+        found, compared = set[str](), set[tuple[str, str]]()
+        for source in self._sources_in(place):
+            definition = source.definition
+            if not (definition.match.by_row and definition.match.content):
+                continue
+            pairs = set(in_doubt(self.latest, source))
+            if (source.name, definition.match_version) not in compared:  # its latest state has all of its releases
+                compared.add((source.name, definition.match_version))
+                pairs.update(successive_twins(self.latest, source, ids))
+            settled = said_to_be_new(self.latest, source)
+            found.update(key for pair in pairs if pair[0] not in settled and ids.intersection(pair) for key in pair)
+        return found
 
     def _referring(self, place: Place, ids: set[str], asked: Asked) -> Iterator[tuple[Place, set[str], Asked]]:
         """With their personal fields, and any place or address by which they met one that is withheld."""

@@ -2,7 +2,7 @@
 
 1. Of each source's rows for an entity one leads, and only that one speaks, unless the source combines its records.
 2. A field takes the best claim of the rows that speak.
-3. A field that goes with another takes its value from the row that won that one.
+3. A field that goes with another takes its value from the row that won that one, even if that is erased.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,11 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from muniment.model.captures import ERASED
 from muniment.model.state import FieldDefinition
 from muniment.resolve import selection
 from muniment.resolve.competitors import Competitors
+from muniment.store.tables import raw_name
 from muniment.support.columns import filled, whole
 from muniment.support.engine import compute
 from muniment.support.sql import quoted
@@ -101,6 +103,8 @@ class Winners:
         shared = pa.nulls(len(self.entities), pa.int64())
         if partner in competitors.stating:
             shared = self._stating(partner, self.rows.get(partner, everyone))
+            if shared.null_count:
+                shared = pc.coalesce(shared, self._erased_winners(partner))
         outright = [
             s for s in competitors.stating[field.name] if not field.follows_partner(competitors.sources[s].definition)
         ]
@@ -111,6 +115,20 @@ class Winners:
         rows = self._stating(field.name, shared)
         if not self.uncontested or rows.null_count > self._stating(field.name, everyone).null_count:
             self.rows[field.name] = rows
+
+    def _erased_winners(self, field: str) -> pa.Array:
+        """For each entity, the row that would win a field if its cells had not been erased, or null."""
+        values, erased = self._columns[f"{field}.value"], pa.repeat(False, len(self._repeats))
+        for s in self._competitors.stating[field]:
+            source = self._competitors.sources[s]
+            if any(capture.redacted for capture in source.captures):
+                for slot in source.definition.slots(field):
+                    is_erased = pc.and_(pc.equal(self._columns[raw_name(slot)], ERASED), pc.equal(values, ""))
+                    erased = pc.or_(erased, pc.fill_null(pc.and_(self._of_sources([s]), is_erased), False))
+        if not erased.true_count:
+            return pa.nulls(len(self.entities), pa.int64())
+        restored = Winners(self._competitors, {**self._columns, f"{field}.value": pc.if_else(erased, ERASED, values)})
+        return restored._stating(field, restored.rows.get(field, pa.arange(0, len(self._repeats))))
 
     def _stating(self, field: str, rows: pa.Array) -> pa.Array:
         """These rows, with a null for each that has no value for the field."""

@@ -5,18 +5,24 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from muniment.model.citations import is_added
 from muniment.model.decisions.retention import HoldDecision
 from muniment.model.decisions.suppressions import SuppressDecision, Suppressed
 from muniment.model.erasure import Erasure, Mention
 from muniment.model.state import Source
 from muniment.proof.inventory import Inventory
 from muniment.redact.redactor import Redactor
-from muniment.resolve.suppression import Place, Suppression, place_of
+from muniment.resolve.suppressed_cells import SuppressedCells
+from muniment.resolve.suppressed_prose import prose_captures, text_of
+from muniment.resolve.suppressed_words import withheld_texts
+from muniment.resolve.suppression import Place, Suppression
+from muniment.resolve.telling_words import TellingWords
 from muniment.resolve.view import StoreView
 from muniment.retain.holds import protected
 from muniment.retain.purge import needed, quoting_plans, refuse_retained
 from muniment.store import Store
 from muniment.store.failed_runs import kept_blobs
+from muniment.store.tables import Shape, raw_name, read_tables
 from muniment.support.errors import InputError, ProtectedError
 from muniment.support.work import Progress
 
@@ -35,23 +41,6 @@ class ErasurePlan(NamedTuple):
     after: Inventory
     mentions: list[Mention]
     jurisdictions: set[str]
-
-
-def refuse_ids_that_tell(suppression: Suppression) -> None:
-    """Raise InputError if an entity is named by a hash of cells that are to go, since each decision keeps its id."""
-    named = {(one.entity_kind, *entity) for one in suppression.decisions for entity in one.entities()}
-    for source in suppression.latest.every_source():
-        definition = source.definition
-        if not definition.match.by_row:
-            continue
-        for key, cells in suppression.of_source(source).items():
-            hashed = definition.match.content or definition.attributes
-            tells = any(definition.attributes[slot] in hashed for slot in cells.slots)
-            if tells and (*place_of(definition), key) in named:
-                raise InputError(
-                    f"The records of {source.name} have no key, so their ids are hashes of the cells to be erased.",
-                    "Mark those fields with `personal = true`, and build. Then erase the record by its new id.",
-                )
 
 
 def held_entities(view: StoreView, request: SuppressDecision) -> Iterator[Blocked]:
@@ -98,6 +87,45 @@ def kept_whole(view: StoreView, erasure: Erasure) -> str | None:
         except ProtectedError as error:
             return f"{error.problem} {error.advice}"
     return None
+
+
+def named_in_prose(view: StoreView, request: SuppressDecision, erasure: Erasure) -> str | None:
+    """Why an erasure must wait for a document to go, if it must.
+
+    Others' tokens cover its passages, so it cannot be redacted. And with the cells gone, nothing could withhold them.
+    """
+    suppression = Suppression(view, [request])
+    words = TellingWords(withheld_texts(suppression))
+    redacted = {(one.source, one.number) for one in erasure.captures}
+    prose = {(source.name, one.number): (source, one) for source, one in prose_captures(suppression.sources)}
+    naming = set()
+    for (name, number), (source, capture) in prose.items():
+        if (name, number) not in redacted and words.are_spelled_in(text_of(view.blobs, source, capture)):
+            naming.add(f"{name}#{number + 1}")
+    for source in suppression.sources:
+        naming.update(f"{source.name}#{number + 1}" for number in _quoting(suppression, source, words))
+    if not naming:
+        return None
+    return (
+        f"A document has the same text, and cannot be redacted. Withdraw {', '.join(sorted(naming))}, "
+        "purge them together, and give the project those files without it."
+    )
+
+
+def _quoting(suppression: Suppression, source: Source, words: TellingWords) -> Iterator[int]:
+    """The numbers of a source's captures that cite a passage for a cell that is to go, or one that has its text."""
+    definition = source.definition
+    if not definition.cites:
+        return
+    going = suppression.of_source(source)
+    slots = [slot for slot, names in enumerate(definition.attributes) if is_added(names[0])]
+    every = dict.fromkeys(range(len(source.tables)))
+    for rows in read_tables(suppression.latest.blobs, source, every, Shape(slots=slots)):
+        for row in rows.to_pylist():
+            own = going.get(row["key"], SuppressedCells()).slots
+            cells = {slot: row[raw_name(slot)] for slot in slots if row[raw_name(slot)]}
+            if own.intersection(cells) or words.are_spelled_in(" ".join(cells.values()).replace("\\n", " ")):
+                yield source.tables[row["t"]].capture
 
 
 def survey(view: StoreView, request: SuppressDecision, reason: str, progress: Progress, all_text: bool) -> ErasurePlan:

@@ -17,13 +17,15 @@ Invariant: what is left names no blob that a purge removes. So a blob that the l
 and any other is what a purge has to remove.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from muniment.model.captures import Capture
+from muniment.model.decisions import ANY_KIND
+from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.erasure import OWED, Erasure, Owed
 from muniment.model.layout import TABLE_SPAN
 from muniment.model.retention import ERASURE_BEGUN, PURGE, PURGE_BEGUN, REMOVAL_DONE, Purge, Swept
@@ -208,7 +210,7 @@ def last_removal(run: Run) -> int:
     return run.latest.get(PURGE, 0)
 
 
-def owed_erasures(ledger: Ledger, blobs: Blobs, gone: Gone, standing: Container[int]) -> list[tuple[Run, Owed]]:
+def owed_erasures(ledger: Ledger, blobs: Blobs, gone: Gone, standing: Collection[int]) -> list[tuple[Run, Owed]]:
     """The erasures that could not be made, and have not been since, newest first. `standing` are runs of decisions."""
     settled = {(one.erasure.suppression, item) for one in gone.erasures for item in one.erasure.suppressed}
     found = []
@@ -218,6 +220,13 @@ def owed_erasures(ledger: Ledger, blobs: Blobs, gone: Gone, standing: Container[
         settled.update((owed.suppression, item) for item in left)
         if left and owed.suppression in standing:
             found.append((run, replace(owed, suppressed=left)))
+    for run in (ledger.entry(position).run for position in sorted(standing, reverse=True)):
+        decision = blobs.get_json(run.decisions[0], ANY_KIND)
+        if not (isinstance(decision, SuppressDecision) and decision.to_erase):
+            continue
+        if left := tuple(item for item in decision.suppressed if (run.position, item) not in settled):
+            why = "It stopped after the suppression. Run the same `muniment erase` again."
+            found.append((run, Owed(suppression=run.position, suppressed=left, why=why)))
     return found
 
 

@@ -1,10 +1,10 @@
 """What a store asks before it hands anything out, while a suppression stands. `resolve/mask.py` gives the answers."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import TYPE_CHECKING, Protocol
 
 from muniment.model.decisions import Decision
-from muniment.model.state import SourceDefinition
+from muniment.model.state import Source, SourceDefinition
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,6 +15,9 @@ class Mask(Protocol):
 
     def rows(self, rows: "pa.Table", definition: SourceDefinition) -> "pa.Table":
         """A source's rows, with WITHHELD in each cell that is."""
+
+    def ranks(self, source: Source) -> Mapping[tuple[int, int], int]:
+        """By table and position, the order that withheld rows have among those of their key."""
 
     def slots(self, definition: SourceDefinition) -> Set[int]:
         """The attributes of a source that are withheld of any record."""
@@ -33,6 +36,9 @@ class Mask(Protocol):
 
     def mentions(self, text: str) -> bool:
         """Whether a text shares a word with a withheld value."""
+
+    def is_named_in_prose(self, text: str) -> bool:
+        """Whether a document, or a passage of one, may name someone who is suppressed."""
 
     def repeats(self, text: str) -> bool:
         """Whether a text is a withheld value, and more than a code or a short number."""

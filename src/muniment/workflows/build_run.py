@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from muniment.build import attempts
 from muniment.build.checkout import Checkout
 from muniment.build.offers import Offers
-from muniment.build.project import define, next_state, refuse_half_changed
+from muniment.build.project import define, next_state, refuse_half_changed, view_of
 from muniment.build.spool import Opened
+from muniment.build.suppress import refuse_lost_keys
 from muniment.build.undoing import undone
 from muniment.build.workers import Workers
 from muniment.explain.build_report import behind, report
@@ -50,6 +51,7 @@ def build_from(
             run, project, definitions, offered, workers, checkout=checkout, geocode=not plan, opened=opened or {}
         )
         outcome.warnings.extend(offers.notes)
+        refuse_lost_keys(run.before, view_of(run, outcome.state))
         outcome = outcome._replace(state=intake.without_the_erased(run, outcome.state, workspace.progress))
         committed = None
         if outcome.state != run.before or run.rewinds:

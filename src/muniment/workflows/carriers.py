@@ -38,15 +38,23 @@ class _Finder:
 
     def _had(self, run: Run, position: int, kind: str, fields: Iterable[str]) -> bool:
         """Whether what a run sent, of these fields as they were at a position, may have had a withheld value."""
-        if position < self._since or self._fields.isdisjoint((kind, field) for field in fields):
+        if position < self._since or not self._has_fields(kind, fields):
             return False
+        return not self._was_withheld(run)
+
+    def _has_fields(self, kind: str, fields: Iterable[str]) -> bool:
+        return not self._fields.isdisjoint((kind, field) for field in fields)
+
+    def _was_withheld(self, run: Run) -> bool:
         then = standing_suppressions(self._view.earlier(run.position).every_decision())
         withheld = {item for one in then if one.entity_kind == self._decision.entity_kind for item in one.suppressed}
-        return not withheld.issuperset(self._decision.suppressed)
+        return withheld.issuperset(self._decision.suppressed)
 
     def deliveries(self) -> Iterator[EarlierCopy]:
         tables = set()
         for run, one in recorded(self._view):
+            if one.kind == "publish" and self._has_fields(one.entity_kind, one.fields) and self._was_withheld(run):
+                tables.add(one.target)  # this one removed it
             if one.target in tables or not self._had(run, one.position, one.entity_kind, one.fields):
                 continue
             next_step = _RECALL
@@ -75,7 +83,10 @@ class _Finder:
             drawn = made.drawn
             if not drawn or drawn.path in paths:
                 continue
-            if self._had(run, drawn.position, drawn.drawing.kind, [drawn.drawing.geometry, *drawn.drawing.fields]):
+            fields = [drawn.drawing.geometry, *drawn.drawing.fields]
+            if self._has_fields(drawn.drawing.kind, fields) and self._was_withheld(run):
+                paths.add(drawn.path)  # this one removed it
+            elif self._had(run, drawn.position, drawn.drawing.kind, fields):
                 paths.add(drawn.path)
                 next_step = f"`muniment tiles build {made.making.tileset}` removes it. Then clear any cache of tiles."
                 yield EarlierCopy(run.position, "tiles", drawn.path, None, next_step)

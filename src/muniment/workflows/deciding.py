@@ -1,7 +1,7 @@
 """Recording a decision, and telling its maker what follows from it."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,13 +16,16 @@ from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision
 from muniment.model.decisions.retention import RetainDecision
 from muniment.model.reports import Decided
+from muniment.model.runs import Named
 from muniment.model.withheld import WITHHELD
 from muniment.project import load
 from muniment.resolve.asking import about_entity, about_fields
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace, view_as_shown
+from muniment.store.blobs import Blobs
 from muniment.store.transaction import Transaction, transact
 from muniment.support.errors import InputError
+from muniment.support.work import scratch
 
 
 def decide(
@@ -76,23 +79,41 @@ def withdraw(workspace: Workspace, target: str, reason: str, *, plan: bool, trus
 
 def correct(workspace: Workspace, request: corrections.Request, reason: str, evidence: StrPath | None) -> Decided:
     """Store the evidence, and record one correction."""
-    files = []
-    if evidence:
-        files.append(corrections.store_evidence(workspace.store(masked=False).blobs, Path(evidence)))
-    return decide(
-        workspace,
-        lambda view: corrections.correct(view, [request], reason, files)[0],
-        about=lambda view: about_entity(workspace, view, request.entity, request.field),
-    )
+    with _set_aside(workspace, [evidence]) as (aside, files):
+
+        def make(view: StoreView) -> Decision:
+            decision, _ = corrections.correct(view, [request], reason, files)
+            _file(view, aside, files)
+            return decision
+
+        return decide(workspace, make, about=lambda view: about_entity(workspace, view, request.entity, request.field))
+
+
+@contextmanager
+def _set_aside(workspace: Workspace, paths: Sequence[StrPath | None]) -> Iterator[tuple[Blobs, list[Named]]]:
+    """Files wait in a scratch folder until their decision is made. One that is refused may name someone erased."""
+    with scratch() as folder:
+        aside = workspace.store(masked=False).overlaid(folder).blobs
+        yield aside, [corrections.store_evidence(aside, Path(path)) for path in paths if path]
+
+
+def _file(view: StoreView, aside: Blobs, files: Sequence[Named]) -> None:
+    for file in files:
+        view.blobs.put_chunks(aside.chunks(file.address), compress=True)
 
 
 def correct_table(
     workspace: Workspace, table: StrPath, *, reason: str, key: str | None, evidence: StrPath | None, skip_stale: bool
 ) -> Decided:
     """Store the table and the evidence, and record the table's corrections as one decision."""
-    blobs = workspace.store(masked=False).blobs
-    files = [corrections.store_evidence(blobs, Path(file)) for file in (table, evidence) if file]
-    requests = corrections.read_requests(blobs, files[0], key)
+    with _set_aside(workspace, [table, evidence]) as (aside, files):
+        return _correct_rows(workspace, aside, files, reason=reason, key=key, skip_stale=skip_stale)
+
+
+def _correct_rows(
+    workspace: Workspace, aside: Blobs, files: Sequence[Named], *, reason: str, key: str | None, skip_stale: bool
+) -> Decided:
+    requests = corrections.read_requests(aside, files[0], key)
     named = corrections.kinds_in_table(workspace.view(), requests, files[0].name)
     requests, left_out = _of_one_kind(workspace, requests, named, files[0].name)
     skipped: list[str] = []
@@ -100,6 +121,7 @@ def correct_table(
     def make(view: StoreView) -> Decision:
         nonlocal skipped
         decision, skipped = corrections.correct(view, requests, reason, files, skip_stale=skip_stale)
+        _file(view, aside, files)
         return decision
 
     def about(view: StoreView) -> StoreView:

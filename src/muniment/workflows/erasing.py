@@ -18,7 +18,15 @@ from muniment.resolve.suppressed_words import withheld_texts
 from muniment.resolve.suppression import Suppression
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import StrPath, Workspace
-from muniment.retain.erase import Blocked, ErasurePlan, held_entities, kept_whole, refuse_ids_that_tell, spared, survey
+from muniment.retain.erase import (
+    Blocked,
+    ErasurePlan,
+    held_entities,
+    kept_whole,
+    named_in_prose,
+    spared,
+    survey,
+)
 from muniment.retain.purge import needed
 from muniment.retain.receipt import is_last_writer, receipt_text, signed
 from muniment.store import Store
@@ -69,9 +77,8 @@ def _suppression(
     view = kind_of_requests(workspace, StoreView.at(workspace.store(masked=False)), requests)
     request = replace(suppress(view, requests, reason), entity_kind=view.kind)
     suppression = Suppression(view, [request])
-    refuse_ids_that_tell(suppression)
     reason = Texts(withheld_texts(suppression)).without_their_words(reason)
-    request = replace(request, reason=reason, reason_is_personal=False)
+    request = replace(request, reason=reason, reason_is_personal=False, to_erase=True)
     for decision in standing_suppressions(view.every_decision()):
         if decision.entity_kind == request.entity_kind and set(request.suppressed) <= set(decision.suppressed):
             return replace(request, run=decision.run)
@@ -99,7 +106,7 @@ class _Erasing:
         with store.staged():
             plan = survey(view, request, request.reason, self._workspace.progress, self._all_text)
             erasure, self._jurisdictions = plan.erasure, plan.jurisdictions
-            if why := kept_whole(view, erasure):
+            if why := kept_whole(view, erasure) or named_in_prose(view, request, erasure):
                 self._blocked.append(Blocked(request.suppressed, why))
                 return self._report(view, None)
             done = {item for one in self._recorded(store) for item in one.suppressed}

@@ -29,7 +29,11 @@ def verify_lines(result: Verified) -> Iterator[str]:
         yield f'To bring it up to date: muniment store copy "{behind.place}" "{behind.copy}"'
     yield from problems(result.problems, "failed")
     yield from problems(result.unchecked, "unchecked")
-    if any(item.problem.startswith("sha256:") for item in result.problems):
+    damaged = [item.what for item in result.problems if item.problem.startswith("sha256:")]
+    redacted = [what for what in damaged if what.startswith("the redacted copy of")]
+    if redacted:
+        yield "`muniment mend FOLDER` restores a redacted copy from a copy of the store. The original file cannot."
+    if len(damaged) > len(redacted):
         yield "`muniment mend FILE...` restores a capture from its original file, and makes tables again."
     if not result.problems:
         yield from ("", *grid(list(_what_held(result)), "  "))
@@ -89,7 +93,9 @@ def _mend_lines(result: Mended) -> Iterator[str]:
     yield from problems(result.remaining, "remains")
 
 
-@command(_mend_lines, lambda result: int(bool(result.remaining)), examples=["mend roll_2025.csv"])
+@command(
+    _mend_lines, lambda result: int(bool(result.remaining)), examples=["mend roll_2025.csv", "mend /mnt/backup/store"]
+)
 @click.argument("files", type=FILE, nargs=-1)
 @trust
 def mend(project: Project, **options: Any) -> Mended:

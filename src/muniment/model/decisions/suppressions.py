@@ -22,6 +22,8 @@ class SuppressDecision(Decision, frozen=True, kw_only=True, tag="suppress"):
     suppressed: tuple[Suppressed, ...]
     reason_is_personal: bool = False
     """Its reason shares a word with a withheld value, and so is withheld too."""
+    to_erase: bool = False
+    """It is the first step of an erasure, which is owed from then on."""
 
     def entities(self) -> list[EntityId]:
         return [(item.jurisdiction, item.entity) for item in self.suppressed]
