@@ -434,7 +434,14 @@ def test_a_merged_sale_that_is_amended_back_and_then_again_is_one_doubt(daily):
 
 
 @pytest.mark.parametrize(
-    ("columns", "month"), [("SaleDate", "%Y-%m"), ("SaleDate", "%m/%Y"), ("YrBuilt,MoSold,YrSold", "1950,%m,%Y")]
+    ("columns", "month"),
+    [
+        ("SaleDate", "%Y-%m"),
+        ("SaleDate", "%m/%Y"),
+        ("YrBuilt,MoSold,YrSold", "1950,%m,%Y"),
+        ("Mo Sold,Yr Sold", "%b,%Y"),
+        ("YrBuilt,YrSold", "1950,20%m"),
+    ],
 )
 def test_sales_that_are_dated_by_month_are_amended_and_missed(town, columns, month):
     def rows(lots):

@@ -1,4 +1,4 @@
-"""The day of each record without an id, from the cells that identify it. A month counts as its first day."""
+"""The day of each record without an id, from the cells that identify it. A month or a year counts as its first day."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,15 +14,15 @@ from muniment.support.engine import compute
 Meanings = Mapping[Attribute, pa.Array]
 _YEAR, _MONTH = r"(1[6-9]|20)\d\d", r"(0?[1-9]|1[0-2])"
 _MONTH_OF_A_YEAR = rf"^({_YEAR}[-/]{_MONTH}|{_MONTH}[-/]{_YEAR}|[A-Z]{{3,9}}[- ]{_YEAR})$"
-_READ = """
-    SELECT coalesce(
-        TRY_CAST(left(day, 10) AS DATE),
-        try_strptime(regexp_replace(day, '[/ ]', '-'), ['%Y-%m', '%m-%Y', '%b-%Y', '%B-%Y'])::DATE) AS day
+_FORMATS = ["%Y-%m", "%m-%Y", "%b-%Y", "%B-%Y", "%Y-%b", "%Y-%B", "%Y"]
+_READ = f"""
+    SELECT coalesce(TRY_CAST(left(day, 10) AS DATE), try_strptime(regexp_replace(day, '[/ ]', '-'), {_FORMATS})::DATE)
+        AS day
     FROM given"""
 
 
 def day_columns(definition: SourceDefinition, old: Meanings, new: Meanings) -> list[Attribute]:
-    """The identifying column that gives a day or a month, or else those of a year and a month. There may be none."""
+    """The identifying column that gives a day or a month, or else those of a year and any month. There may be none."""
     effective = definition.match.effective
     preferred = [attribute for attribute in old if effective and attribute in effective.attributes]
     for attribute in (*preferred, *old):

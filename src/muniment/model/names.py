@@ -49,6 +49,7 @@ MAIN = "entity"
 """What is stored for the kind of entity that `[fields]` describes, whatever the project calls it."""
 EVENTS = ("sale", "deed", "transfer", "transaction", "permit", "mortgage", "appeal", "inspection", "violation")
 _AMOUNTS = ("price", "consideration", "amount", "amt", "prix", "preis", "precio", "prijs")
+_YEAR_OF_SALE = re.compile(r"(year|yr)(.?of)?.?(sold|sale)|(sold|sale).?(year|yr)")
 _ROW_NUMBERS = ("fid", "gid", "gmlid", "objectid", "objectid1", "ogcfid", "oid", "rowid", "cartodbid")
 
 
@@ -77,13 +78,13 @@ def names_an_amount(name: str) -> bool:
 
 
 def year_and_month(columns: Iterable[str]) -> list[str]:
-    """Two columns whose names differ only as `Yr Sold` and `Mo Sold` do, or none."""
+    """Two columns whose names differ only as `Yr Sold` and `Mo Sold` do, or else a sale's year alone, or none."""
     by_name = {column.lower(): column for column in columns}
     for name, column in by_name.items():
         for year, month in (("year", "month"), ("yr", "mo"), ("yr", "month"), ("year", "mo")):
             if year in name and name.replace(year, month) in by_name:
                 return [column, by_name[name.replace(year, month)]]
-    return []
+    return [column for name, column in by_name.items() if _YEAR_OF_SALE.fullmatch(name)][:1]
 
 
 def names_a_row_number(name: str) -> bool:

@@ -18,8 +18,8 @@ from muniment.support.columns import texts
 _MOST_COMPARISONS = 250_000
 """Past this, the twins that have no exact match are paired in the order of their keys."""
 _DEED_NUMBER = re.compile(
-    r"(?i)deed|instrument|excise|book|page|receipt|ref(erence)?$|doc(ument)?$"
-    r"|(doc|document|recording|sale|transaction).?(id|n[our]|#)"
+    r"(?i)deed|instrument|excise|book|page|receipt|reception|liber$|folio|crfn|ref(erence)?$|doc(ument)?$"
+    r"|(doc|document|recording|sale|transaction|entry|filing|ref|reference).?(id|n[our]|#)"
 )
 _NO_DEED_NUMBER = re.compile(r"(?i)date|type|code|price|amount|tax$")
 
