@@ -1,10 +1,12 @@
 """What a suppression or an erasure must not change, and the ways by which a name must not come back."""
 
+import contextlib
+
 import pytest
-from people import NAME, NEIGHBOUR, RESPELLED, SURNAME, small_town
+from people import NAME, NEIGHBOUR, RESPELLED, SURNAME, names_the_person, small_town
 from test_erasure import FIRST, OTHERS, erase, is_in_the_store, roll, stands
 
-from muniment import InputError
+from muniment import InputError, SuppressedError
 from muniment.model.captures import ERASED
 from muniment.resolve.telling_words import TellingWords
 from muniment.workflows import erasing
@@ -133,6 +135,23 @@ def test_a_reason_about_a_neighbour_does_not_name_them(town, forget):
         assert not is_in_the_store(town)
         stands(town)
     town.bundle("3", "area", file=town.folder / "proof.zip")
+
+
+def test_a_neighbours_proof_does_not_name_them(town):
+    roll(town, FIRST)
+    town.merge("3", "2", reason=f"{SURNAME} saw the fence go")
+    town.correct("4", "area", "41", reason="Survey", evidence=town.write(f"{SURNAME}.txt", "41"))
+    table = town.write("fix.csv", f"id,field,value,old,reason\n5,area,51,50,{SURNAME}\n6,area,61,60,Survey\n")
+    town.correct_table(table, reason="Batch")
+    suppress(town)
+    for entity in "2456":
+        file = town.folder / f"{entity}.zip"
+        with contextlib.suppress(SuppressedError):
+            town.bundle(entity, "area", file=file)
+            assert town.verify_bundle(file).ok and not names_the_person(file.read_bytes())
+    assert (town.folder / "6.zip").exists()
+    with pytest.raises(SuppressedError):
+        town.evidence(town.why("6", "area").token, town.folder / "table.csv")
 
 
 def test_only_some_words_tell():

@@ -25,7 +25,8 @@ def needs_withheld(view: StoreView, entity: Entity, claim: Claim) -> bool:
         texts = [one.value]
         if one.decision:
             texts += [one.decision.reason, one.decision.reason_for(parse(one.token).position)]
-        elif one.source and one.record and mask.has_record(one.source.name, one.record.key):
+            texts += [file.name for file in one.decision.evidence]
+        elif one.source and one.record:
             own = view.of_kind(one.source.definition.kind)
             texts += [decision.reason for decision in decisions_behind(own, entity, one)]
             if one.source.definition.match.via:

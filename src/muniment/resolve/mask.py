@@ -196,7 +196,11 @@ class SuppressionMask:
 
     @cached_property
     def _files(self) -> set[str]:
-        return withheld_files(self._suppression)
+        found = withheld_files(self._suppression)
+        for decision in self._suppression.latest.every_decision():
+            if decision.files() and self.decision(decision) != decision:  # a table of corrections has its reasons
+                found.update(file.address for file in decision.files())
+        return found
 
 
 def _without(rows: pa.Table, chosen: pa.ChunkedArray, cells: SuppressedCells, definition: SourceDefinition) -> pa.Table:
