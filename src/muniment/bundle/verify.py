@@ -959,8 +959,15 @@ def with_commas(number: str) -> str:
     return f"{found[1]}{int(found[2]):,}{found[3] or ''}" if found else number
 
 
+def is_shape(value: str) -> bool:
+    """Whether a value is a list of coordinates, which would tell a reader nothing."""
+    return bool(re.fullmatch(r"((MULTI)?(POINT|LINESTRING|POLYGON) \([-+0-9.e(), ]+|GEOMETRYCOLLECTION \()+", value))
+
+
 def amount_of(value: str, unit: str | None) -> str:
     """Only an amount has commas between its thousands: a number without a unit may be a year, or an id."""
+    if is_shape(value):  # the fingerprint tells two shapes apart
+        return f"a shape, with the fingerprint {hashlib.sha256(value.encode()).hexdigest()[:16]}"
     if not unit:
         return value
     return f"{with_commas(value)} {unit.replace('^2', '²').replace('^3', '³')}"
